@@ -1,0 +1,80 @@
+cmake_minimum_required(VERSION 3.18)
+
+file(STRINGS include/rushlight.h version REGEX "define RUSH_VERSION")
+string(REGEX MATCH "[0-9.]+" version "${version}")
+project(rushlight VERSION ${version} LANGUAGES C DESCRIPTION "Tensors and automatic differentiation for CPUs")
+
+option(RUSHLIGHT_PYTHON "Build the Python extension" OFF)
+option(RUSHLIGHT_TESTS "Build the C tests" OFF)
+option(RUSHLIGHT_WERROR "Treat warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+
+find_package(Threads REQUIRED)
+if(RUSHLIGHT_PYTHON OR SKBUILD)
+    find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+else()
+    find_package(Python 3.8 REQUIRED COMPONENTS Interpreter)  # only to index the ops while building
+endif()
+
+include(cmake/Library.cmake)
+rushlight_kernels(RUSH_KERNELS)
+
+# An op call crosses many small functions in many files, so the shared builds are optimised as a whole.
+include(CheckIPOSupported)
+check_ipo_supported(RESULT can_link_whole)
+function(rushlight_link_whole target)
+    if(can_link_whole AND NOT DEFINED CMAKE_INTERPROCEDURAL_OPTIMIZATION)
+        set_target_properties(${target} PROPERTIES INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
+    endif()
+endfunction()
+
+if(RUSHLIGHT_PYTHON OR SKBUILD)
+    # The extension holds its own copy of the library, and exports none of it.
+    rushlight_core(rushlight_embedded -DRUSH_API=)
+    rushlight_link_whole(rushlight_embedded)
+    file(GLOB binding CONFIGURE_DEPENDS src/python/*.c)
+    Python_add_library(_C MODULE WITH_SOABI ${binding} ${RUSH_KERNELS})
+    rushlight_configure(_C -DRUSH_API=)
+    rushlight_link_whole(_C)
+    target_link_libraries(_C PRIVATE rushlight_embedded Threads::Threads m)
+endif()
+
+if(SKBUILD)
+    install(TARGETS _C DESTINATION rushlight)
+    return()
+endif()
+
+rushlight_core(rushlight_objects -fno-semantic-interposition)
+add_library(rushlight SHARED $<TARGET_OBJECTS:rushlight_objects> ${RUSH_KERNELS})
+add_library(rushlight_static STATIC $<TARGET_OBJECTS:rushlight_objects> ${RUSH_KERNELS})
+add_library(rushlight::rushlight ALIAS rushlight)
+add_library(rushlight::static ALIAS rushlight_static)
+set_target_properties(rushlight PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+set_target_properties(rushlight_static PROPERTIES OUTPUT_NAME rushlight EXPORT_NAME static)
+foreach(library rushlight rushlight_static)
+    target_include_directories(${library} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+    target_link_libraries(${library} PUBLIC m PRIVATE Threads::Threads)
+endforeach()
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+    # The pool's threads outlive any dlclose, so the code must too.
+    target_link_options(rushlight PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic-functions)
+endif()
+include(cmake/Install.cmake)
+
+file(GLOB examples CONFIGURE_DEPENDS examples/*.c)
+foreach(source IN LISTS examples)
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(${name} ${source})
+    target_compile_options(${name} PRIVATE ${RUSH_FLAGS})
+    target_link_libraries(${name} PRIVATE rushlight::static)
+endforeach()
+
+if(RUSHLIGHT_TESTS)
+    enable_testing()
+    add_subdirectory(tests/c)
+endif()

@@ -1,0 +1,68 @@
+# How the library's object files are built.
+
+set(RUSH_FLAGS
+    # Results must not depend on the compiler's choices: no fused multiply-add unless the source asks for one.
+    -ffp-contract=off -fno-math-errno -fno-trapping-math -fwrapv
+    # Rules share their signatures and descriptors leave fields out, so those two warnings say nothing here.
+    -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers)
+if(RUSHLIGHT_WERROR)
+    list(APPEND RUSH_FLAGS -Werror)
+endif()
+
+set(RUSH_ISAS scalar)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+    list(APPEND RUSH_ISAS avx2 avx512)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+    list(APPEND RUSH_ISAS neon)
+endif()
+set(RUSH_FLAGS_avx2 -mavx2 -mfma)
+set(RUSH_FLAGS_avx512 -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma -mprefer-vector-width=512 CACHE STRING
+    "Flags for the AVX-512 kernels")
+mark_as_advanced(RUSH_FLAGS_avx512)
+set(RUSH_ELEMENT_f32 ELEM_BITS=32 ELEM_IS_FLOAT=1)
+set(RUSH_ELEMENT_f64 ELEM_BITS=64 ELEM_IS_FLOAT=1)
+set(RUSH_ELEMENT_i64 ELEM_BITS=64 ELEM_IS_FLOAT=0)
+
+file(GLOB RUSH_SOURCES CONFIGURE_DEPENDS
+    src/base/*.c src/tensor/*.c src/random/*.c src/ops/*.c src/autograd/*.c src/optim/*.c src/io/*.c src/kernels/isa.c)
+file(GLOB RUSH_INDEXED CONFIGURE_DEPENDS src/ops/*.c src/kernels/pointwise/*.h tools/*.py)
+
+set(RUSH_GENERATED ${PROJECT_BINARY_DIR}/generated)
+add_custom_command(
+    OUTPUT ${RUSH_GENERATED}/stamp
+    BYPRODUCTS ${RUSH_GENERATED}/op_index.h ${RUSH_GENERATED}/op_index.c
+    COMMAND Python::Interpreter -B ${PROJECT_SOURCE_DIR}/tools/index_ops.py --private ${RUSH_GENERATED}
+    COMMAND ${CMAKE_COMMAND} -E touch ${RUSH_GENERATED}/stamp
+    DEPENDS ${RUSH_INDEXED}
+    COMMENT "Indexing the ops")
+add_custom_target(rushlight_index DEPENDS ${RUSH_GENERATED}/stamp)
+
+function(rushlight_configure target)
+    target_include_directories(${target} PRIVATE
+        ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src ${RUSH_GENERATED})
+    target_compile_definitions(${target} PRIVATE _GNU_SOURCE)
+    target_compile_options(${target} PRIVATE ${RUSH_FLAGS} ${ARGN})
+    set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
+endfunction()
+
+# Sets `objects` to the object files of the kernels, for every ISA and element type.
+function(rushlight_kernels objects)
+    foreach(isa IN LISTS RUSH_ISAS)
+        foreach(element f32 f64 i64)
+            set(target rushlight_${isa}_${element})
+            add_library(${target} OBJECT src/kernels/set.c src/kernels/loops.c)
+            rushlight_configure(${target} ${RUSH_FLAGS_${isa}})
+            target_compile_definitions(${target} PRIVATE
+                RUSH_ISA=${isa} RUSH_ISA_HEADER="kernels/simd/${isa}.h" RUSH_ELEM=${element} ${RUSH_ELEMENT_${element}})
+            list(APPEND all $<TARGET_OBJECTS:${target}>)
+        endforeach()
+    endforeach()
+    set(${objects} ${all} PARENT_SCOPE)
+endfunction()
+
+# An object library of everything but the kernels, with extra flags.
+function(rushlight_core target)
+    add_library(${target} OBJECT ${RUSH_SOURCES} ${RUSH_GENERATED}/op_index.c)
+    add_dependencies(${target} rushlight_index)
+    rushlight_configure(${target} ${ARGN})
+endfunction()

@@ -1,0 +1,302 @@
+// Rushlight: tensors and automatic differentiation for CPUs, with PyTorch's semantics.
+//
+// Three rules hold for every function here and in rushlight_ops.h:
+//
+//   Ownership  Arguments are borrowed. A returned tensor belongs to the innermost scope of the calling
+//              thread, and lives until that scope is left unless rush_retain() is called on it.
+//   Errors     A failure leaves an error pending on the calling thread. Until it is taken, ops do nothing
+//              and return NULL, so a run of calls needs one check, at its end.
+//   Threads    Scopes, errors and grad modes are per thread. Any thread may read any tensor; a write
+//              needs the caller's own locking.
+#ifndef RUSHLIGHT_H
+#define RUSHLIGHT_H
+
+#include <math.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define RUSH_VERSION "0.1.0"
+
+#ifndef RUSH_API
+#define RUSH_API __attribute__((visibility("default")))
+#endif
+
+// ---- Types
+
+typedef struct rush_tensor rush_tensor;
+typedef struct rush_generator rush_generator;
+typedef struct rush_optim rush_optim;
+typedef struct rush_archive rush_archive;
+
+typedef enum {
+    RUSH_AUTO,  // as an argument: let the op choose
+    RUSH_BOOL,
+    RUSH_UINT8,
+    RUSH_INT8,
+    RUSH_INT16,
+    RUSH_INT32,
+    RUSH_INT64,
+    RUSH_FLOAT16,
+    RUSH_BFLOAT16,
+    RUSH_FLOAT32,
+    RUSH_FLOAT64,
+} rush_dtype;
+
+typedef enum {
+    RUSH_PRESERVE_FORMAT,
+    RUSH_CONTIGUOUS_FORMAT,
+    RUSH_CHANNELS_LAST,
+    RUSH_CHANNELS_LAST_3D,
+} rush_memory_format;
+
+// Borrowed arrays. A zeroed one is empty.
+typedef struct {
+    const int64_t *items;
+    int count;
+} rush_ints;
+
+typedef struct {
+    rush_tensor *const *items;
+    int count;
+} rush_list;
+
+#define RUSH_ARRAY_(type, ...) (type[]){__VA_ARGS__}, (int)(sizeof((type[]){__VA_ARGS__}) / sizeof(type))
+#define RUSH_INTS(...) ((rush_ints){RUSH_ARRAY_(int64_t, __VA_ARGS__)})
+#define RUSH_LIST(...) ((rush_list){RUSH_ARRAY_(rush_tensor *, __VA_ARGS__)})
+
+// Python's None, for an optional argument. A pointer uses NULL, a double NAN and a dtype RUSH_AUTO.
+#define RUSH_NONE INT64_MIN
+#define RUSH_NO_INTS ((rush_ints){NULL, -1})
+
+// Item `index` of a list, or NULL past its end. A failed op returns an empty list.
+RUSH_API rush_tensor *rush_at(rush_list list, int index);
+
+// ---- Errors
+
+typedef enum {
+    RUSH_OK,
+    RUSH_RUNTIME_ERROR,
+    RUSH_VALUE_ERROR,
+    RUSH_TYPE_ERROR,
+    RUSH_INDEX_ERROR,
+    RUSH_NOT_IMPLEMENTED,
+    RUSH_OUT_OF_MEMORY,
+    RUSH_OS_ERROR,
+} rush_error_kind;
+
+typedef struct {
+    rush_error_kind kind;
+    int os_code;          // errno, for RUSH_OS_ERROR
+    const char *message;  // valid until this thread's next error
+} rush_error;
+
+RUSH_API bool rush_failed(void);
+// Returns the pending error and clears it. Without one, the kind is RUSH_OK and the message is "".
+RUSH_API rush_error rush_take_error(void);
+
+// ---- Lifetimes
+
+typedef struct {
+    size_t height_;
+} rush_scope;
+
+RUSH_API rush_scope rush_enter(void);
+// Releases what the scope owns, inner scopes included. False while an error is pending.
+RUSH_API bool rush_leave(rush_scope scope);
+// Leaves the scope and hands `result` to the enclosing one. NULL while an error is pending.
+RUSH_API rush_tensor *rush_leave_with(rush_scope scope, rush_tensor *result);
+// Both accept NULL and work while an error is pending.
+RUSH_API rush_tensor *rush_retain(rush_tensor *t);
+RUSH_API void rush_release(rush_tensor *t);
+
+// ---- Data in and out
+
+// A copy of row-major `data`.
+RUSH_API rush_tensor *rush_from_data(const void *data, rush_ints shape, rush_dtype dtype);
+// A tensor over the caller's memory. Strides count elements; NULL means row-major. `release(context)`, if
+// given, runs exactly once: when the last tensor over the memory dies, or at once if this call fails.
+RUSH_API rush_tensor *rush_from_memory(void *data, rush_ints shape, const int64_t *strides, rush_dtype dtype,
+                                       void (*release)(void *), void *context);
+
+// Operands that promote as Python's float, int and bool do: float16 times a number is float16.
+RUSH_API rush_tensor *rush_number(double value);
+RUSH_API rush_tensor *rush_integer(int64_t value);
+RUSH_API rush_tensor *rush_boolean(bool value);
+
+// The value of a one-element tensor; NaN, or 0 for an integer, after a failure.
+RUSH_API double rush_item(rush_tensor *t);
+RUSH_API int64_t rush_item_int(rush_tensor *t);
+// Copies the elements in row-major order, as `dtype`. `count` must be the number of elements.
+RUSH_API bool rush_to_data(rush_tensor *t, void *data, int64_t count, rush_dtype dtype);
+// The address of the first element, to read or write through the strides. Autograd does not see such writes.
+RUSH_API void *rush_data(rush_tensor *t);
+
+// The text that PyTorch prints for this tensor. It belongs to the innermost scope.
+RUSH_API const char *rush_repr(rush_tensor *t);
+
+typedef struct {
+    int precision, edge_items, line_width;
+    int64_t threshold;  // a tensor with more elements is summarised
+    int scientific;     // 1 always, 0 never, -1 by the values
+} rush_print_options;
+
+RUSH_API rush_print_options rush_get_print_options(void);
+RUSH_API void rush_set_print_options(rush_print_options options);
+
+// ---- Layout. Each of these accepts NULL, and then returns zero.
+
+RUSH_API int rush_dim(const rush_tensor *t);
+RUSH_API int64_t rush_numel(const rush_tensor *t);
+RUSH_API int64_t rush_size(const rush_tensor *t, int64_t dim);
+RUSH_API rush_ints rush_shape(const rush_tensor *t);
+RUSH_API rush_ints rush_strides(const rush_tensor *t);
+RUSH_API int64_t rush_storage_offset(const rush_tensor *t);
+RUSH_API rush_dtype rush_dtype_of(const rush_tensor *t);
+RUSH_API bool rush_is_contiguous(const rush_tensor *t);
+
+RUSH_API const char *rush_dtype_name(rush_dtype dtype);
+RUSH_API size_t rush_dtype_size(rush_dtype dtype);
+RUSH_API rush_dtype rush_promote_types(rush_dtype a, rush_dtype b);
+RUSH_API rush_dtype rush_default_dtype(void);
+RUSH_API void rush_set_default_dtype(rush_dtype dtype);
+
+// ---- Indexing: x[1:, None, rows] is rush_index(x, RUSH_KEY(RUSH_SLICE(1, RUSH_NONE, 1), RUSH_NEW_AXIS,
+//      RUSH_PICK(rows))).
+
+typedef enum { RUSH_KEY_AT, RUSH_KEY_SLICE, RUSH_KEY_NEW_AXIS, RUSH_KEY_ELLIPSIS, RUSH_KEY_PICK } rush_key_kind;
+
+typedef struct {
+    rush_key_kind kind;
+    int64_t start, stop, step;
+    rush_tensor *tensor;  // integer positions, or a bool mask
+} rush_key_item;
+
+typedef struct {
+    const rush_key_item *items;
+    int count;
+} rush_key;
+
+#define RUSH_AT(i) ((rush_key_item){RUSH_KEY_AT, (i), 0, 0, NULL})
+#define RUSH_SLICE(start, stop, step) ((rush_key_item){RUSH_KEY_SLICE, (start), (stop), (step), NULL})
+#define RUSH_ALL RUSH_SLICE(RUSH_NONE, RUSH_NONE, 1)
+#define RUSH_NEW_AXIS ((rush_key_item){RUSH_KEY_NEW_AXIS, 0, 0, 0, NULL})
+#define RUSH_ELLIPSIS ((rush_key_item){RUSH_KEY_ELLIPSIS, 0, 0, 0, NULL})
+#define RUSH_PICK(t) ((rush_key_item){RUSH_KEY_PICK, 0, 0, 0, (t)})
+#define RUSH_KEY(...) ((rush_key){RUSH_ARRAY_(rush_key_item, __VA_ARGS__)})
+
+RUSH_API rush_tensor *rush_index(rush_tensor *t, rush_key key);
+RUSH_API bool rush_assign(rush_tensor *t, rush_key key, rush_tensor *value);
+
+// ---- Autograd
+
+// Each setter returns the earlier setting, for the caller to restore.
+RUSH_API bool rush_is_grad_enabled(void);
+RUSH_API bool rush_set_grad_enabled(bool enabled);
+// Nothing is recorded in inference mode, whatever the grad mode, and results are inference tensors.
+RUSH_API bool rush_is_inference_mode(void);
+RUSH_API bool rush_set_inference_mode(bool enabled);
+
+RUSH_API bool rush_requires_grad(const rush_tensor *t);
+RUSH_API bool rush_is_leaf(rush_tensor *t);
+RUSH_API bool rush_is_inference(const rush_tensor *t);
+// Returns t, so that it nests: rush_retain(rush_set_requires_grad(rush_randn(shape), true)).
+RUSH_API rush_tensor *rush_set_requires_grad(rush_tensor *t, bool requires_grad);
+// The accumulated gradient, or NULL if there is none.
+RUSH_API rush_tensor *rush_get_grad(rush_tensor *t);
+RUSH_API bool rush_set_grad(rush_tensor *t, rush_tensor *grad);
+// Makes backward fill the gradient of t although it is not a leaf.
+RUSH_API bool rush_retain_grad(rush_tensor *t);
+
+// Flags for the two calls below.
+enum {
+    RUSH_RETAIN_GRAPH = 1,  // keep the saved tensors, for another backward pass
+    RUSH_CREATE_GRAPH = 2,  // record the pass itself; usually wanted with RUSH_RETAIN_GRAPH
+    RUSH_ALLOW_UNUSED = 4,  // an input that no output depends on gets NULL, not an error
+    RUSH_MATERIALIZE_GRADS = 8,  // such an input gets zeros
+};
+
+// Adds the gradient of a one-element tensor to the gradient of each leaf it depends on.
+RUSH_API bool rush_backward(rush_tensor *loss);
+// `grads` weighs the outputs: it is empty or as long as `outputs`, with NULL for a one-element output's 1.
+// If `inputs` is not empty, only those tensors receive a gradient.
+RUSH_API bool rush_backward_with(rush_list outputs, rush_list grads, rush_list inputs, unsigned flags);
+// Returns the gradients for `inputs` and accumulates nothing.
+RUSH_API rush_list rush_gradients(rush_list outputs, rush_list grads, rush_list inputs, unsigned flags);
+
+// ---- Random numbers: PyTorch's CPU stream. A NULL generator means the process's default one.
+
+RUSH_API void rush_manual_seed(uint64_t seed);
+RUSH_API rush_generator *rush_generator_new(void);
+RUSH_API void rush_generator_free(rush_generator *g);
+RUSH_API void rush_generator_seed(rush_generator *g, uint64_t seed);
+RUSH_API uint64_t rush_generator_initial_seed(rush_generator *g);
+// The state is a uint8 tensor that PyTorch's set_rng_state also accepts.
+RUSH_API rush_tensor *rush_generator_state(rush_generator *g);
+RUSH_API bool rush_generator_set_state(rush_generator *g, rush_tensor *state);
+
+// ---- Optimizers. Start from the defaults, which are PyTorch's, and change what you need.
+
+typedef struct {
+    double lr, momentum, dampening, weight_decay;
+    bool nesterov, maximize;
+} rush_sgd_options;
+
+typedef struct {
+    double lr, beta1, beta2, eps, weight_decay;
+    bool amsgrad, maximize, decoupled_weight_decay;
+} rush_adam_options;
+
+RUSH_API rush_sgd_options rush_sgd_defaults(void);
+RUSH_API rush_adam_options rush_adam_defaults(void);
+RUSH_API rush_adam_options rush_adamw_defaults(void);
+
+// An optimizer retains its parameters until it is freed.
+RUSH_API rush_optim *rush_sgd(rush_list parameters, rush_sgd_options options);
+RUSH_API rush_optim *rush_adam(rush_list parameters, rush_adam_options options);
+RUSH_API void rush_optim_free(rush_optim *optim);
+RUSH_API void rush_set_lr(rush_optim *optim, double lr);
+RUSH_API void rush_zero_grad(rush_optim *optim);
+// Updates each parameter that has a gradient. Does nothing while an error is pending.
+RUSH_API bool rush_step(rush_optim *optim);
+// Scales the gradients so that their joint norm is at most max_norm, and returns the norm they had.
+RUSH_API rush_tensor *rush_clip_grad_norm(rush_list parameters, double max_norm, double norm_type);
+
+// ---- Named tensors and string metadata, stored as safetensors
+
+RUSH_API rush_archive *rush_archive_new(void);
+RUSH_API void rush_archive_free(rush_archive *archive);
+// The archive retains the tensor and copies the strings. Saving fails if a name was used twice.
+RUSH_API bool rush_archive_put(rush_archive *archive, const char *name, rush_tensor *t);
+RUSH_API bool rush_archive_put_metadata(rush_archive *archive, const char *key, const char *value);
+// A missing name is an error. A missing key gives NULL.
+RUSH_API rush_tensor *rush_archive_get(const rush_archive *archive, const char *name);
+RUSH_API const char *rush_archive_metadata(const rush_archive *archive, const char *key);
+// The name or key at a position, counted from 0; NULL past the last.
+RUSH_API const char *rush_archive_name(const rush_archive *archive, int64_t position);
+RUSH_API const char *rush_archive_metadata_key(const rush_archive *archive, int64_t position);
+
+// Saving is atomic: after any failure, an earlier file at `path` is still whole.
+RUSH_API bool rush_save_safetensors(const rush_archive *archive, const char *path);
+RUSH_API rush_archive *rush_load_safetensors(const char *path);
+
+// ---- The process
+
+// "scalar", "avx2", "avx512" or "neon": the best that the CPU has, or the one named by RUSHLIGHT_ISA.
+RUSH_API const char *rush_isa(void);
+RUSH_API int rush_num_threads(void);
+RUSH_API void rush_set_num_threads(int count);
+// Returns memory that was kept for reuse to the system.
+RUSH_API void rush_empty_cache(void);
+
+#include "rushlight_ops.h"
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,838 @@
+// The ops. Include rushlight.h, not this. Each means what the PyTorch function in its comment means.
+// NAME_with also takes the optional arguments, and a name that ends in _ writes to its first.
+// Written by tools/index_ops.py from the ops' signatures. Run `make index` to update it.
+// clang-format off
+
+// ---- Activations
+
+// sigmoid(input)
+RUSH_API rush_tensor *rush_sigmoid(rush_tensor *input);
+RUSH_API rush_tensor *rush_sigmoid_(rush_tensor *input);
+// silu(input)
+RUSH_API rush_tensor *rush_silu(rush_tensor *input);
+RUSH_API rush_tensor *rush_silu_(rush_tensor *input);
+// logsigmoid(input)
+RUSH_API rush_tensor *rush_logsigmoid(rush_tensor *input);
+
+// ---- Arithmetic
+
+// mul(input, other)
+RUSH_API rush_tensor *rush_mul(rush_tensor *input, rush_tensor *other);
+RUSH_API rush_tensor *rush_mul_(rush_tensor *input, rush_tensor *other);
+// neg(input)
+RUSH_API rush_tensor *rush_neg(rush_tensor *input);
+RUSH_API rush_tensor *rush_neg_(rush_tensor *input);
+// floor_divide(input, other)
+RUSH_API rush_tensor *rush_floor_divide(rush_tensor *input, rush_tensor *other);
+RUSH_API rush_tensor *rush_floor_divide_(rush_tensor *input, rush_tensor *other);
+// remainder(input, other)
+RUSH_API rush_tensor *rush_remainder(rush_tensor *input, rush_tensor *other);
+RUSH_API rush_tensor *rush_remainder_(rush_tensor *input, rush_tensor *other);
+// fmod(input, other)
+RUSH_API rush_tensor *rush_fmod(rush_tensor *input, rush_tensor *other);
+RUSH_API rush_tensor *rush_fmod_(rush_tensor *input, rush_tensor *other);
+// floor(input)
+RUSH_API rush_tensor *rush_floor(rush_tensor *input);
+RUSH_API rush_tensor *rush_floor_(rush_tensor *input);
+// ceil(input)
+RUSH_API rush_tensor *rush_ceil(rush_tensor *input);
+RUSH_API rush_tensor *rush_ceil_(rush_tensor *input);
+// trunc(input)
+RUSH_API rush_tensor *rush_trunc(rush_tensor *input);
+RUSH_API rush_tensor *rush_trunc_(rush_tensor *input);
+// sign(input)
+RUSH_API rush_tensor *rush_sign(rush_tensor *input);
+RUSH_API rush_tensor *rush_sign_(rush_tensor *input);
+// abs(input)
+RUSH_API rush_tensor *rush_abs(rush_tensor *input);
+RUSH_API rush_tensor *rush_abs_(rush_tensor *input);
+// relu(input)
+RUSH_API rush_tensor *rush_relu(rush_tensor *input);
+RUSH_API rush_tensor *rush_relu_(rush_tensor *input);
+// maximum(input, other)
+RUSH_API rush_tensor *rush_maximum(rush_tensor *input, rush_tensor *other);
+// minimum(input, other)
+RUSH_API rush_tensor *rush_minimum(rush_tensor *input, rush_tensor *other);
+// clamp_min(input, min)
+RUSH_API rush_tensor *rush_clamp_min(rush_tensor *input, rush_tensor *min);
+RUSH_API rush_tensor *rush_clamp_min_(rush_tensor *input, rush_tensor *min);
+// clamp_max(input, max)
+RUSH_API rush_tensor *rush_clamp_max(rush_tensor *input, rush_tensor *max);
+RUSH_API rush_tensor *rush_clamp_max_(rush_tensor *input, rush_tensor *max);
+// eq(input, other)
+RUSH_API rush_tensor *rush_eq(rush_tensor *input, rush_tensor *other);
+RUSH_API rush_tensor *rush_eq_(rush_tensor *input, rush_tensor *other);
+// ne(input, other)
+RUSH_API rush_tensor *rush_ne(rush_tensor *input, rush_tensor *other);
+RUSH_API rush_tensor *rush_ne_(rush_tensor *input, rush_tensor *other);
+// lt(input, other)
+RUSH_API rush_tensor *rush_lt(rush_tensor *input, rush_tensor *other);
+RUSH_API rush_tensor *rush_lt_(rush_tensor *input, rush_tensor *other);
+// le(input, other)
+RUSH_API rush_tensor *rush_le(rush_tensor *input, rush_tensor *other);
+RUSH_API rush_tensor *rush_le_(rush_tensor *input, rush_tensor *other);
+// gt(input, other)
+RUSH_API rush_tensor *rush_gt(rush_tensor *input, rush_tensor *other);
+RUSH_API rush_tensor *rush_gt_(rush_tensor *input, rush_tensor *other);
+// ge(input, other)
+RUSH_API rush_tensor *rush_ge(rush_tensor *input, rush_tensor *other);
+RUSH_API rush_tensor *rush_ge_(rush_tensor *input, rush_tensor *other);
+
+// ---- Bitwise
+
+// bitwise_and(input, other)
+RUSH_API rush_tensor *rush_bitwise_and(rush_tensor *input, rush_tensor *other);
+RUSH_API rush_tensor *rush_bitwise_and_(rush_tensor *input, rush_tensor *other);
+// bitwise_or(input, other)
+RUSH_API rush_tensor *rush_bitwise_or(rush_tensor *input, rush_tensor *other);
+RUSH_API rush_tensor *rush_bitwise_or_(rush_tensor *input, rush_tensor *other);
+// bitwise_xor(input, other)
+RUSH_API rush_tensor *rush_bitwise_xor(rush_tensor *input, rush_tensor *other);
+RUSH_API rush_tensor *rush_bitwise_xor_(rush_tensor *input, rush_tensor *other);
+// bitwise_left_shift(input, other)
+RUSH_API rush_tensor *rush_bitwise_left_shift(rush_tensor *input, rush_tensor *other);
+RUSH_API rush_tensor *rush_bitwise_left_shift_(rush_tensor *input, rush_tensor *other);
+// bitwise_right_shift(input, other)
+RUSH_API rush_tensor *rush_bitwise_right_shift(rush_tensor *input, rush_tensor *other);
+RUSH_API rush_tensor *rush_bitwise_right_shift_(rush_tensor *input, rush_tensor *other);
+
+// ---- Elementary
+
+// true_divide(input, other)
+RUSH_API rush_tensor *rush_true_divide(rush_tensor *input, rush_tensor *other);
+RUSH_API rush_tensor *rush_true_divide_(rush_tensor *input, rush_tensor *other);
+// reciprocal(input)
+RUSH_API rush_tensor *rush_reciprocal(rush_tensor *input);
+RUSH_API rush_tensor *rush_reciprocal_(rush_tensor *input);
+// sqrt(input)
+RUSH_API rush_tensor *rush_sqrt(rush_tensor *input);
+RUSH_API rush_tensor *rush_sqrt_(rush_tensor *input);
+// rsqrt(input)
+RUSH_API rush_tensor *rush_rsqrt(rush_tensor *input);
+RUSH_API rush_tensor *rush_rsqrt_(rush_tensor *input);
+// hypot(input, other)
+RUSH_API rush_tensor *rush_hypot(rush_tensor *input, rush_tensor *other);
+RUSH_API rush_tensor *rush_hypot_(rush_tensor *input, rush_tensor *other);
+// exp(input)
+RUSH_API rush_tensor *rush_exp(rush_tensor *input);
+RUSH_API rush_tensor *rush_exp_(rush_tensor *input);
+// exp2(input)
+RUSH_API rush_tensor *rush_exp2(rush_tensor *input);
+RUSH_API rush_tensor *rush_exp2_(rush_tensor *input);
+// expm1(input)
+RUSH_API rush_tensor *rush_expm1(rush_tensor *input);
+RUSH_API rush_tensor *rush_expm1_(rush_tensor *input);
+// log(input)
+RUSH_API rush_tensor *rush_log(rush_tensor *input);
+RUSH_API rush_tensor *rush_log_(rush_tensor *input);
+// log2(input)
+RUSH_API rush_tensor *rush_log2(rush_tensor *input);
+RUSH_API rush_tensor *rush_log2_(rush_tensor *input);
+// log10(input)
+RUSH_API rush_tensor *rush_log10(rush_tensor *input);
+RUSH_API rush_tensor *rush_log10_(rush_tensor *input);
+// log1p(input)
+RUSH_API rush_tensor *rush_log1p(rush_tensor *input);
+RUSH_API rush_tensor *rush_log1p_(rush_tensor *input);
+// logaddexp(input, other)
+RUSH_API rush_tensor *rush_logaddexp(rush_tensor *input, rush_tensor *other);
+// sin(input)
+RUSH_API rush_tensor *rush_sin(rush_tensor *input);
+RUSH_API rush_tensor *rush_sin_(rush_tensor *input);
+// cos(input)
+RUSH_API rush_tensor *rush_cos(rush_tensor *input);
+RUSH_API rush_tensor *rush_cos_(rush_tensor *input);
+// tan(input)
+RUSH_API rush_tensor *rush_tan(rush_tensor *input);
+RUSH_API rush_tensor *rush_tan_(rush_tensor *input);
+// asin(input)
+RUSH_API rush_tensor *rush_asin(rush_tensor *input);
+RUSH_API rush_tensor *rush_asin_(rush_tensor *input);
+// acos(input)
+RUSH_API rush_tensor *rush_acos(rush_tensor *input);
+RUSH_API rush_tensor *rush_acos_(rush_tensor *input);
+// atan(input)
+RUSH_API rush_tensor *rush_atan(rush_tensor *input);
+RUSH_API rush_tensor *rush_atan_(rush_tensor *input);
+// atan2(input, other)
+RUSH_API rush_tensor *rush_atan2(rush_tensor *input, rush_tensor *other);
+RUSH_API rush_tensor *rush_atan2_(rush_tensor *input, rush_tensor *other);
+// sinh(input)
+RUSH_API rush_tensor *rush_sinh(rush_tensor *input);
+RUSH_API rush_tensor *rush_sinh_(rush_tensor *input);
+// cosh(input)
+RUSH_API rush_tensor *rush_cosh(rush_tensor *input);
+RUSH_API rush_tensor *rush_cosh_(rush_tensor *input);
+// tanh(input)
+RUSH_API rush_tensor *rush_tanh(rush_tensor *input);
+RUSH_API rush_tensor *rush_tanh_(rush_tensor *input);
+// asinh(input)
+RUSH_API rush_tensor *rush_asinh(rush_tensor *input);
+RUSH_API rush_tensor *rush_asinh_(rush_tensor *input);
+// acosh(input)
+RUSH_API rush_tensor *rush_acosh(rush_tensor *input);
+RUSH_API rush_tensor *rush_acosh_(rush_tensor *input);
+// atanh(input)
+RUSH_API rush_tensor *rush_atanh(rush_tensor *input);
+RUSH_API rush_tensor *rush_atanh_(rush_tensor *input);
+// erf(input)
+RUSH_API rush_tensor *rush_erf(rush_tensor *input);
+RUSH_API rush_tensor *rush_erf_(rush_tensor *input);
+// erfc(input)
+RUSH_API rush_tensor *rush_erfc(rush_tensor *input);
+RUSH_API rush_tensor *rush_erfc_(rush_tensor *input);
+
+// ---- Activations
+
+// gelu(input, approximate='none')
+RUSH_API rush_tensor *rush_gelu(rush_tensor *input);
+RUSH_API rush_tensor *rush_gelu_with(rush_tensor *input, const char *approximate);
+// leaky_relu(input, negative_slope=0.01)
+RUSH_API rush_tensor *rush_leaky_relu(rush_tensor *input);
+RUSH_API rush_tensor *rush_leaky_relu_with(rush_tensor *input, double negative_slope);
+RUSH_API rush_tensor *rush_leaky_relu_(rush_tensor *input);
+RUSH_API rush_tensor *rush_leaky_relu_with_(rush_tensor *input, double negative_slope);
+// elu(input, alpha=1.0)
+RUSH_API rush_tensor *rush_elu(rush_tensor *input);
+RUSH_API rush_tensor *rush_elu_with(rush_tensor *input, double alpha);
+RUSH_API rush_tensor *rush_elu_(rush_tensor *input);
+RUSH_API rush_tensor *rush_elu_with_(rush_tensor *input, double alpha);
+// selu(input)
+RUSH_API rush_tensor *rush_selu(rush_tensor *input);
+RUSH_API rush_tensor *rush_selu_(rush_tensor *input);
+// hardtanh(input, min_val=-1.0, max_val=1.0)
+RUSH_API rush_tensor *rush_hardtanh(rush_tensor *input);
+RUSH_API rush_tensor *rush_hardtanh_with(rush_tensor *input, double min_val, double max_val);
+RUSH_API rush_tensor *rush_hardtanh_(rush_tensor *input);
+RUSH_API rush_tensor *rush_hardtanh_with_(rush_tensor *input, double min_val, double max_val);
+// softplus(input, beta=1.0, threshold=20.0)
+RUSH_API rush_tensor *rush_softplus(rush_tensor *input);
+RUSH_API rush_tensor *rush_softplus_with(rush_tensor *input, double beta, double threshold);
+// mish(input)
+RUSH_API rush_tensor *rush_mish(rush_tensor *input);
+RUSH_API rush_tensor *rush_mish_(rush_tensor *input);
+// glu(input, dim=-1)
+RUSH_API rush_tensor *rush_glu(rush_tensor *input);
+RUSH_API rush_tensor *rush_glu_with(rush_tensor *input, int64_t dim);
+
+// ---- Arithmetic
+
+// add(input, other, alpha=None)
+RUSH_API rush_tensor *rush_add(rush_tensor *input, rush_tensor *other);
+RUSH_API rush_tensor *rush_add_with(rush_tensor *input, rush_tensor *other, rush_tensor *alpha);
+RUSH_API rush_tensor *rush_add_(rush_tensor *input, rush_tensor *other);
+RUSH_API rush_tensor *rush_add_with_(rush_tensor *input, rush_tensor *other, rush_tensor *alpha);
+// sub(input, other, alpha=None)
+RUSH_API rush_tensor *rush_sub(rush_tensor *input, rush_tensor *other);
+RUSH_API rush_tensor *rush_sub_with(rush_tensor *input, rush_tensor *other, rush_tensor *alpha);
+RUSH_API rush_tensor *rush_sub_(rush_tensor *input, rush_tensor *other);
+RUSH_API rush_tensor *rush_sub_with_(rush_tensor *input, rush_tensor *other, rush_tensor *alpha);
+// addcmul(input, tensor1, tensor2, value=None)
+RUSH_API rush_tensor *rush_addcmul(rush_tensor *input, rush_tensor *tensor1, rush_tensor *tensor2);
+RUSH_API rush_tensor *rush_addcmul_with(rush_tensor *input, rush_tensor *tensor1, rush_tensor *tensor2, rush_tensor *value);
+RUSH_API rush_tensor *rush_addcmul_(rush_tensor *input, rush_tensor *tensor1, rush_tensor *tensor2);
+RUSH_API rush_tensor *rush_addcmul_with_(rush_tensor *input, rush_tensor *tensor1, rush_tensor *tensor2, rush_tensor *value);
+// addcdiv(input, tensor1, tensor2, value=None)
+RUSH_API rush_tensor *rush_addcdiv(rush_tensor *input, rush_tensor *tensor1, rush_tensor *tensor2);
+RUSH_API rush_tensor *rush_addcdiv_with(rush_tensor *input, rush_tensor *tensor1, rush_tensor *tensor2, rush_tensor *value);
+RUSH_API rush_tensor *rush_addcdiv_(rush_tensor *input, rush_tensor *tensor1, rush_tensor *tensor2);
+RUSH_API rush_tensor *rush_addcdiv_with_(rush_tensor *input, rush_tensor *tensor1, rush_tensor *tensor2, rush_tensor *value);
+// lerp(input, end, weight)
+RUSH_API rush_tensor *rush_lerp(rush_tensor *input, rush_tensor *end, rush_tensor *weight);
+RUSH_API rush_tensor *rush_lerp_(rush_tensor *input, rush_tensor *end, rush_tensor *weight);
+// div(input, other, rounding_mode=None)
+RUSH_API rush_tensor *rush_div(rush_tensor *input, rush_tensor *other);
+RUSH_API rush_tensor *rush_div_with(rush_tensor *input, rush_tensor *other, const char *rounding_mode);
+RUSH_API rush_tensor *rush_div_(rush_tensor *input, rush_tensor *other);
+RUSH_API rush_tensor *rush_div_with_(rush_tensor *input, rush_tensor *other, const char *rounding_mode);
+// pow(input, exponent)
+RUSH_API rush_tensor *rush_pow(rush_tensor *input, rush_tensor *exponent);
+RUSH_API rush_tensor *rush_pow_(rush_tensor *input, rush_tensor *exponent);
+// square(input)
+RUSH_API rush_tensor *rush_square(rush_tensor *input);
+RUSH_API rush_tensor *rush_square_(rush_tensor *input);
+// round(input, decimals=0)
+RUSH_API rush_tensor *rush_round(rush_tensor *input);
+RUSH_API rush_tensor *rush_round_with(rush_tensor *input, int64_t decimals);
+RUSH_API rush_tensor *rush_round_(rush_tensor *input);
+RUSH_API rush_tensor *rush_round_with_(rush_tensor *input, int64_t decimals);
+// frac(input)
+RUSH_API rush_tensor *rush_frac(rush_tensor *input);
+RUSH_API rush_tensor *rush_frac_(rush_tensor *input);
+// xlogy(input, other)
+RUSH_API rush_tensor *rush_xlogy(rush_tensor *input, rush_tensor *other);
+RUSH_API rush_tensor *rush_xlogy_(rush_tensor *input, rush_tensor *other);
+// logit(input, eps=None)
+RUSH_API rush_tensor *rush_logit(rush_tensor *input);
+RUSH_API rush_tensor *rush_logit_with(rush_tensor *input, double eps);
+RUSH_API rush_tensor *rush_logit_(rush_tensor *input);
+RUSH_API rush_tensor *rush_logit_with_(rush_tensor *input, double eps);
+// clamp(input, min=None, max=None)
+RUSH_API rush_tensor *rush_clamp(rush_tensor *input, rush_tensor *min, rush_tensor *max);
+RUSH_API rush_tensor *rush_clamp_(rush_tensor *input, rush_tensor *min, rush_tensor *max);
+// where(condition, input, other)
+RUSH_API rush_tensor *rush_where(rush_tensor *condition, rush_tensor *input, rush_tensor *other);
+// where(input, condition, other)
+RUSH_API rush_tensor *rush_where_self(rush_tensor *input, rush_tensor *condition, rush_tensor *other);
+// masked_fill(input, mask, value)
+RUSH_API rush_tensor *rush_masked_fill(rush_tensor *input, rush_tensor *mask, rush_tensor *value);
+RUSH_API rush_tensor *rush_masked_fill_(rush_tensor *input, rush_tensor *mask, rush_tensor *value);
+// nan_to_num(input, nan=None, posinf=None, neginf=None)
+RUSH_API rush_tensor *rush_nan_to_num(rush_tensor *input);
+RUSH_API rush_tensor *rush_nan_to_num_with(rush_tensor *input, rush_tensor *nan, double posinf, double neginf);
+RUSH_API rush_tensor *rush_nan_to_num_(rush_tensor *input);
+RUSH_API rush_tensor *rush_nan_to_num_with_(rush_tensor *input, rush_tensor *nan, double posinf, double neginf);
+
+// ---- Attention
+
+// scaled_dot_product_attention(query, key, value, attn_mask=None, dropout_p=0.0, is_causal=False, scale=None, enable_gqa=False)
+RUSH_API rush_tensor *rush_scaled_dot_product_attention(rush_tensor *query, rush_tensor *key, rush_tensor *value);
+RUSH_API rush_tensor *rush_scaled_dot_product_attention_with(rush_tensor *query, rush_tensor *key, rush_tensor *value, rush_tensor *attn_mask, double dropout_p, bool is_causal, double scale, bool enable_gqa);
+
+// ---- Classification
+
+// cross_entropy(input, target, weight=None, ignore_index=-100, reduction='mean', label_smoothing=0.0)
+RUSH_API rush_tensor *rush_cross_entropy(rush_tensor *input, rush_tensor *target);
+RUSH_API rush_tensor *rush_cross_entropy_with(rush_tensor *input, rush_tensor *target, rush_tensor *weight, int64_t ignore_index, const char *reduction, double label_smoothing);
+// nll_loss(input, target, weight=None, ignore_index=-100, reduction='mean')
+RUSH_API rush_tensor *rush_nll_loss(rush_tensor *input, rush_tensor *target);
+RUSH_API rush_tensor *rush_nll_loss_with(rush_tensor *input, rush_tensor *target, rush_tensor *weight, int64_t ignore_index, const char *reduction);
+
+// ---- Copies
+
+// clone(input, memory_format=preserve_format)
+RUSH_API rush_tensor *rush_clone(rush_tensor *input);
+RUSH_API rush_tensor *rush_clone_with(rush_tensor *input, rush_memory_format memory_format);
+// to(input, dtype, copy=False, memory_format=preserve_format)
+RUSH_API rush_tensor *rush_to(rush_tensor *input, rush_dtype dtype);
+RUSH_API rush_tensor *rush_to_with(rush_tensor *input, rush_dtype dtype, bool copy, rush_memory_format memory_format);
+// type_as(input, other)
+RUSH_API rush_tensor *rush_type_as(rush_tensor *input, rush_tensor *other);
+// copy_(input, other, non_blocking=False)
+RUSH_API rush_tensor *rush_copy_(rush_tensor *input, rush_tensor *other);
+RUSH_API rush_tensor *rush_copy_with_(rush_tensor *input, rush_tensor *other, bool non_blocking);
+// fill_(input, value)
+RUSH_API rush_tensor *rush_fill_(rush_tensor *input, rush_tensor *value);
+// zero_(input)
+RUSH_API rush_tensor *rush_zero_(rush_tensor *input);
+// cat(tensors, dim=0)
+RUSH_API rush_tensor *rush_cat(rush_list tensors);
+RUSH_API rush_tensor *rush_cat_with(rush_list tensors, int64_t dim);
+// stack(tensors, dim=0)
+RUSH_API rush_tensor *rush_stack(rush_list tensors);
+RUSH_API rush_tensor *rush_stack_with(rush_list tensors, int64_t dim);
+// hstack(tensors)
+RUSH_API rush_tensor *rush_hstack(rush_list tensors);
+// vstack(tensors)
+RUSH_API rush_tensor *rush_vstack(rush_list tensors);
+// column_stack(tensors)
+RUSH_API rush_tensor *rush_column_stack(rush_list tensors);
+
+// ---- Factories
+
+// empty(size, dtype=None, memory_format=contiguous_format)
+RUSH_API rush_tensor *rush_empty(rush_ints size);
+RUSH_API rush_tensor *rush_empty_with(rush_ints size, rush_dtype dtype, rush_memory_format memory_format);
+// full(size, fill_value, dtype=None)
+RUSH_API rush_tensor *rush_full(rush_ints size, rush_tensor *fill_value);
+RUSH_API rush_tensor *rush_full_with(rush_ints size, rush_tensor *fill_value, rush_dtype dtype);
+// zeros(size, dtype=None)
+RUSH_API rush_tensor *rush_zeros(rush_ints size);
+RUSH_API rush_tensor *rush_zeros_with(rush_ints size, rush_dtype dtype);
+// ones(size, dtype=None)
+RUSH_API rush_tensor *rush_ones(rush_ints size);
+RUSH_API rush_tensor *rush_ones_with(rush_ints size, rush_dtype dtype);
+// empty_like(input, dtype=None, memory_format=preserve_format)
+RUSH_API rush_tensor *rush_empty_like(rush_tensor *input);
+RUSH_API rush_tensor *rush_empty_like_with(rush_tensor *input, rush_dtype dtype, rush_memory_format memory_format);
+// full_like(input, fill_value, dtype=None, memory_format=preserve_format)
+RUSH_API rush_tensor *rush_full_like(rush_tensor *input, rush_tensor *fill_value);
+RUSH_API rush_tensor *rush_full_like_with(rush_tensor *input, rush_tensor *fill_value, rush_dtype dtype, rush_memory_format memory_format);
+// zeros_like(input, dtype=None, memory_format=preserve_format)
+RUSH_API rush_tensor *rush_zeros_like(rush_tensor *input);
+RUSH_API rush_tensor *rush_zeros_like_with(rush_tensor *input, rush_dtype dtype, rush_memory_format memory_format);
+// ones_like(input, dtype=None, memory_format=preserve_format)
+RUSH_API rush_tensor *rush_ones_like(rush_tensor *input);
+RUSH_API rush_tensor *rush_ones_like_with(rush_tensor *input, rush_dtype dtype, rush_memory_format memory_format);
+// new_empty(input, size, dtype=None)
+RUSH_API rush_tensor *rush_new_empty(rush_tensor *input, rush_ints size);
+RUSH_API rush_tensor *rush_new_empty_with(rush_tensor *input, rush_ints size, rush_dtype dtype);
+// new_full(input, size, fill_value, dtype=None)
+RUSH_API rush_tensor *rush_new_full(rush_tensor *input, rush_ints size, rush_tensor *fill_value);
+RUSH_API rush_tensor *rush_new_full_with(rush_tensor *input, rush_ints size, rush_tensor *fill_value, rush_dtype dtype);
+// new_zeros(input, size, dtype=None)
+RUSH_API rush_tensor *rush_new_zeros(rush_tensor *input, rush_ints size);
+RUSH_API rush_tensor *rush_new_zeros_with(rush_tensor *input, rush_ints size, rush_dtype dtype);
+// new_ones(input, size, dtype=None)
+RUSH_API rush_tensor *rush_new_ones(rush_tensor *input, rush_ints size);
+RUSH_API rush_tensor *rush_new_ones_with(rush_tensor *input, rush_ints size, rush_dtype dtype);
+// arange(end, step=None, dtype=None)
+RUSH_API rush_tensor *rush_arange(rush_tensor *end);
+RUSH_API rush_tensor *rush_arange_with(rush_tensor *end, rush_tensor *step, rush_dtype dtype);
+// arange(start, end, step=None, dtype=None)
+RUSH_API rush_tensor *rush_arange_between(rush_tensor *start, rush_tensor *end);
+RUSH_API rush_tensor *rush_arange_between_with(rush_tensor *start, rush_tensor *end, rush_tensor *step, rush_dtype dtype);
+// linspace(start, end, steps, dtype=None)
+RUSH_API rush_tensor *rush_linspace(double start, double end, int64_t steps);
+RUSH_API rush_tensor *rush_linspace_with(double start, double end, int64_t steps, rush_dtype dtype);
+// logspace(start, end, steps, base=10.0, dtype=None)
+RUSH_API rush_tensor *rush_logspace(double start, double end, int64_t steps);
+RUSH_API rush_tensor *rush_logspace_with(double start, double end, int64_t steps, double base, rush_dtype dtype);
+// eye(n, m=None, dtype=None)
+RUSH_API rush_tensor *rush_eye(int64_t n);
+RUSH_API rush_tensor *rush_eye_with(int64_t n, int64_t m, rush_dtype dtype);
+
+// ---- Gather
+
+// gather(input, dim, index)
+RUSH_API rush_tensor *rush_gather(rush_tensor *input, int64_t dim, rush_tensor *index);
+// scatter(input, dim, index, src)
+RUSH_API rush_tensor *rush_scatter(rush_tensor *input, int64_t dim, rush_tensor *index, rush_tensor *src);
+RUSH_API rush_tensor *rush_scatter_(rush_tensor *input, int64_t dim, rush_tensor *index, rush_tensor *src);
+// scatter(input, dim, index, value)
+RUSH_API rush_tensor *rush_scatter_value(rush_tensor *input, int64_t dim, rush_tensor *index, rush_tensor *value);
+RUSH_API rush_tensor *rush_scatter_value_(rush_tensor *input, int64_t dim, rush_tensor *index, rush_tensor *value);
+// scatter_add(input, dim, index, src)
+RUSH_API rush_tensor *rush_scatter_add(rush_tensor *input, int64_t dim, rush_tensor *index, rush_tensor *src);
+RUSH_API rush_tensor *rush_scatter_add_(rush_tensor *input, int64_t dim, rush_tensor *index, rush_tensor *src);
+// one_hot(tensor, num_classes=-1)
+RUSH_API rush_tensor *rush_one_hot(rush_tensor *tensor);
+RUSH_API rush_tensor *rush_one_hot_with(rush_tensor *tensor, int64_t num_classes);
+
+// ---- Initialisers
+
+// trunc_normal_(input, mean, std, a, b, generator=None)
+RUSH_API rush_tensor *rush_trunc_normal_(rush_tensor *input, double mean, double std, double a, double b);
+RUSH_API rush_tensor *rush_trunc_normal_with_(rush_tensor *input, double mean, double std, double a, double b, rush_generator *generator);
+// orthogonal_(input, gain=1.0, generator=None)
+RUSH_API rush_tensor *rush_orthogonal_(rush_tensor *input);
+RUSH_API rush_tensor *rush_orthogonal_with_(rush_tensor *input, double gain, rush_generator *generator);
+
+// ---- Keys
+
+// argwhere(input)
+RUSH_API rush_tensor *rush_nonzero(rush_tensor *input);
+// where(condition) -> a list
+RUSH_API rush_list rush_nonzero_tuple(rush_tensor *condition);
+// masked_select(input, mask)
+RUSH_API rush_tensor *rush_masked_select(rush_tensor *input, rush_tensor *mask);
+// index_put(input, indices, values, accumulate=False)
+RUSH_API rush_tensor *rush_index_put(rush_tensor *input, rush_list indices, rush_tensor *values);
+RUSH_API rush_tensor *rush_index_put_with(rush_tensor *input, rush_list indices, rush_tensor *values, bool accumulate);
+RUSH_API rush_tensor *rush_index_put_(rush_tensor *input, rush_list indices, rush_tensor *values);
+RUSH_API rush_tensor *rush_index_put_with_(rush_tensor *input, rush_list indices, rush_tensor *values, bool accumulate);
+
+// ---- Logic
+
+// logical_not(input)
+RUSH_API rush_tensor *rush_logical_not(rush_tensor *input);
+RUSH_API rush_tensor *rush_logical_not_(rush_tensor *input);
+// logical_and(input, other)
+RUSH_API rush_tensor *rush_logical_and(rush_tensor *input, rush_tensor *other);
+RUSH_API rush_tensor *rush_logical_and_(rush_tensor *input, rush_tensor *other);
+// logical_or(input, other)
+RUSH_API rush_tensor *rush_logical_or(rush_tensor *input, rush_tensor *other);
+RUSH_API rush_tensor *rush_logical_or_(rush_tensor *input, rush_tensor *other);
+// logical_xor(input, other)
+RUSH_API rush_tensor *rush_logical_xor(rush_tensor *input, rush_tensor *other);
+RUSH_API rush_tensor *rush_logical_xor_(rush_tensor *input, rush_tensor *other);
+// bitwise_not(input)
+RUSH_API rush_tensor *rush_bitwise_not(rush_tensor *input);
+RUSH_API rush_tensor *rush_bitwise_not_(rush_tensor *input);
+// isnan(input)
+RUSH_API rush_tensor *rush_isnan(rush_tensor *input);
+// isinf(input)
+RUSH_API rush_tensor *rush_isinf(rush_tensor *input);
+// isfinite(input)
+RUSH_API rush_tensor *rush_isfinite(rush_tensor *input);
+// isclose(input, other, rtol=1e-05, atol=1e-08, equal_nan=False)
+RUSH_API rush_tensor *rush_isclose(rush_tensor *input, rush_tensor *other);
+RUSH_API rush_tensor *rush_isclose_with(rush_tensor *input, rush_tensor *other, double rtol, double atol, bool equal_nan);
+// allclose(input, other, rtol=1e-05, atol=1e-08, equal_nan=False)
+RUSH_API rush_tensor *rush_allclose(rush_tensor *input, rush_tensor *other);
+RUSH_API rush_tensor *rush_allclose_with(rush_tensor *input, rush_tensor *other, double rtol, double atol, bool equal_nan);
+// equal(input, other)
+RUSH_API rush_tensor *rush_equal(rush_tensor *input, rush_tensor *other);
+// all(input, dim=None, keepdim=False)
+RUSH_API rush_tensor *rush_all(rush_tensor *input);
+RUSH_API rush_tensor *rush_all_with(rush_tensor *input, rush_ints dim, bool keepdim);
+// any(input, dim=None, keepdim=False)
+RUSH_API rush_tensor *rush_any(rush_tensor *input);
+RUSH_API rush_tensor *rush_any_with(rush_tensor *input, rush_ints dim, bool keepdim);
+// count_nonzero(input, dim=None)
+RUSH_API rush_tensor *rush_count_nonzero(rush_tensor *input);
+RUSH_API rush_tensor *rush_count_nonzero_with(rush_tensor *input, rush_ints dim);
+
+// ---- Losses
+
+// mse_loss(input, target, reduction='mean')
+RUSH_API rush_tensor *rush_mse_loss(rush_tensor *input, rush_tensor *target);
+RUSH_API rush_tensor *rush_mse_loss_with(rush_tensor *input, rush_tensor *target, const char *reduction);
+// l1_loss(input, target, reduction='mean')
+RUSH_API rush_tensor *rush_l1_loss(rush_tensor *input, rush_tensor *target);
+RUSH_API rush_tensor *rush_l1_loss_with(rush_tensor *input, rush_tensor *target, const char *reduction);
+// huber_loss(input, target, reduction='mean', delta=1.0)
+RUSH_API rush_tensor *rush_huber_loss(rush_tensor *input, rush_tensor *target);
+RUSH_API rush_tensor *rush_huber_loss_with(rush_tensor *input, rush_tensor *target, const char *reduction, double delta);
+// smooth_l1_loss(input, target, reduction='mean', beta=1.0)
+RUSH_API rush_tensor *rush_smooth_l1_loss(rush_tensor *input, rush_tensor *target);
+RUSH_API rush_tensor *rush_smooth_l1_loss_with(rush_tensor *input, rush_tensor *target, const char *reduction, double beta);
+// binary_cross_entropy(input, target, weight=None, reduction='mean')
+RUSH_API rush_tensor *rush_binary_cross_entropy(rush_tensor *input, rush_tensor *target);
+RUSH_API rush_tensor *rush_binary_cross_entropy_with(rush_tensor *input, rush_tensor *target, rush_tensor *weight, const char *reduction);
+// binary_cross_entropy_with_logits(input, target, weight=None, reduction='mean', pos_weight=None)
+RUSH_API rush_tensor *rush_binary_cross_entropy_with_logits(rush_tensor *input, rush_tensor *target);
+RUSH_API rush_tensor *rush_binary_cross_entropy_with_logits_with(rush_tensor *input, rush_tensor *target, rush_tensor *weight, const char *reduction, rush_tensor *pos_weight);
+// kl_div(input, target, reduction='mean', log_target=False)
+RUSH_API rush_tensor *rush_kl_div(rush_tensor *input, rush_tensor *target);
+RUSH_API rush_tensor *rush_kl_div_with(rush_tensor *input, rush_tensor *target, const char *reduction, bool log_target);
+
+// ---- Matmul
+
+// linear(input, weight, bias=None)
+RUSH_API rush_tensor *rush_linear(rush_tensor *input, rush_tensor *weight, rush_tensor *bias);
+// matmul(input, other)
+RUSH_API rush_tensor *rush_matmul(rush_tensor *input, rush_tensor *other);
+// dot(input, tensor)
+RUSH_API rush_tensor *rush_dot(rush_tensor *input, rush_tensor *tensor);
+// mv(input, vec)
+RUSH_API rush_tensor *rush_mv(rush_tensor *input, rush_tensor *vec);
+// mm(input, mat2)
+RUSH_API rush_tensor *rush_mm(rush_tensor *input, rush_tensor *mat2);
+// bmm(input, mat2)
+RUSH_API rush_tensor *rush_bmm(rush_tensor *input, rush_tensor *mat2);
+// addmm(input, mat1, mat2, beta=None, alpha=None)
+RUSH_API rush_tensor *rush_addmm(rush_tensor *input, rush_tensor *mat1, rush_tensor *mat2);
+RUSH_API rush_tensor *rush_addmm_with(rush_tensor *input, rush_tensor *mat1, rush_tensor *mat2, rush_tensor *beta, rush_tensor *alpha);
+RUSH_API rush_tensor *rush_addmm_(rush_tensor *input, rush_tensor *mat1, rush_tensor *mat2);
+RUSH_API rush_tensor *rush_addmm_with_(rush_tensor *input, rush_tensor *mat1, rush_tensor *mat2, rush_tensor *beta, rush_tensor *alpha);
+// baddbmm(input, batch1, batch2, beta=None, alpha=None)
+RUSH_API rush_tensor *rush_baddbmm(rush_tensor *input, rush_tensor *batch1, rush_tensor *batch2);
+RUSH_API rush_tensor *rush_baddbmm_with(rush_tensor *input, rush_tensor *batch1, rush_tensor *batch2, rush_tensor *beta, rush_tensor *alpha);
+RUSH_API rush_tensor *rush_baddbmm_(rush_tensor *input, rush_tensor *batch1, rush_tensor *batch2);
+RUSH_API rush_tensor *rush_baddbmm_with_(rush_tensor *input, rush_tensor *batch1, rush_tensor *batch2, rush_tensor *beta, rush_tensor *alpha);
+// outer(input, vec2)
+RUSH_API rush_tensor *rush_outer(rush_tensor *input, rush_tensor *vec2);
+
+// ---- Norms
+
+// layer_norm(input, normalized_shape, weight=None, bias=None, eps=1e-05)
+RUSH_API rush_tensor *rush_layer_norm(rush_tensor *input, rush_ints normalized_shape, rush_tensor *weight, rush_tensor *bias);
+RUSH_API rush_tensor *rush_layer_norm_with(rush_tensor *input, rush_ints normalized_shape, rush_tensor *weight, rush_tensor *bias, double eps);
+// rms_norm(input, normalized_shape, weight=None, eps=None)
+RUSH_API rush_tensor *rush_rms_norm(rush_tensor *input, rush_ints normalized_shape, rush_tensor *weight);
+RUSH_API rush_tensor *rush_rms_norm_with(rush_tensor *input, rush_ints normalized_shape, rush_tensor *weight, double eps);
+
+// ---- Ordering
+
+// argmax(input, dim=None, keepdim=False)
+RUSH_API rush_tensor *rush_argmax(rush_tensor *input);
+RUSH_API rush_tensor *rush_argmax_with(rush_tensor *input, int64_t dim, bool keepdim);
+// argmin(input, dim=None, keepdim=False)
+RUSH_API rush_tensor *rush_argmin(rush_tensor *input);
+RUSH_API rush_tensor *rush_argmin_with(rush_tensor *input, int64_t dim, bool keepdim);
+// max(input)
+RUSH_API rush_tensor *rush_max(rush_tensor *input);
+// max(input, other)
+RUSH_API rush_tensor *rush_max_other(rush_tensor *input, rush_tensor *other);
+// max(input, dim, keepdim=False) -> values, indices
+RUSH_API rush_list rush_max_dim(rush_tensor *input, int64_t dim);
+RUSH_API rush_list rush_max_dim_with(rush_tensor *input, int64_t dim, bool keepdim);
+// min(input)
+RUSH_API rush_tensor *rush_min(rush_tensor *input);
+// min(input, other)
+RUSH_API rush_tensor *rush_min_other(rush_tensor *input, rush_tensor *other);
+// min(input, dim, keepdim=False) -> values, indices
+RUSH_API rush_list rush_min_dim(rush_tensor *input, int64_t dim);
+RUSH_API rush_list rush_min_dim_with(rush_tensor *input, int64_t dim, bool keepdim);
+// argsort(input, dim=-1, descending=False, stable=False)
+RUSH_API rush_tensor *rush_argsort(rush_tensor *input);
+RUSH_API rush_tensor *rush_argsort_with(rush_tensor *input, int64_t dim, bool descending, bool stable);
+// sort(input, dim=-1, descending=False, stable=False) -> values, indices
+RUSH_API rush_list rush_sort(rush_tensor *input);
+RUSH_API rush_list rush_sort_with(rush_tensor *input, int64_t dim, bool descending, bool stable);
+// topk(input, k, dim=-1, largest=True, sorted=True) -> values, indices
+RUSH_API rush_list rush_topk(rush_tensor *input, int64_t k);
+RUSH_API rush_list rush_topk_with(rush_tensor *input, int64_t k, int64_t dim, bool largest, bool sorted);
+
+// ---- Random
+
+// uniform_(input, from=0.0, to=1.0, generator=None)
+RUSH_API rush_tensor *rush_uniform_(rush_tensor *input);
+RUSH_API rush_tensor *rush_uniform_with_(rush_tensor *input, double from, double to, rush_generator *generator);
+// normal_(input, mean=0.0, std=1.0, generator=None)
+RUSH_API rush_tensor *rush_gaussian_(rush_tensor *input);
+RUSH_API rush_tensor *rush_gaussian_with_(rush_tensor *input, double mean, double std, rush_generator *generator);
+// exponential_(input, lambd=1.0, generator=None)
+RUSH_API rush_tensor *rush_exponential_(rush_tensor *input);
+RUSH_API rush_tensor *rush_exponential_with_(rush_tensor *input, double lambd, rush_generator *generator);
+// random_(input, from, to, generator=None)
+RUSH_API rush_tensor *rush_integers_(rush_tensor *input, int64_t from, int64_t to);
+RUSH_API rush_tensor *rush_integers_with_(rush_tensor *input, int64_t from, int64_t to, rush_generator *generator);
+// randperm(n, generator=None, dtype=None)
+RUSH_API rush_tensor *rush_randperm(int64_t n);
+RUSH_API rush_tensor *rush_randperm_with(int64_t n, rush_generator *generator, rush_dtype dtype);
+// multinomial(input, num_samples, replacement=False, generator=None)
+RUSH_API rush_tensor *rush_multinomial(rush_tensor *input, int64_t num_samples);
+RUSH_API rush_tensor *rush_multinomial_with(rush_tensor *input, int64_t num_samples, bool replacement, rush_generator *generator);
+
+// ---- Rearrange
+
+// flip(input, dims)
+RUSH_API rush_tensor *rush_flip(rush_tensor *input, rush_ints dims);
+// roll(input, shifts, dims=None)
+RUSH_API rush_tensor *rush_roll(rush_tensor *input, rush_ints shifts);
+RUSH_API rush_tensor *rush_roll_with(rush_tensor *input, rush_ints shifts, rush_ints dims);
+// repeat(input, repeats)
+RUSH_API rush_tensor *rush_repeat(rush_tensor *input, rush_ints repeats);
+// tile(input, dims)
+RUSH_API rush_tensor *rush_tile(rush_tensor *input, rush_ints dims);
+// repeat_interleave(input, repeats, dim=None, output_size=None)
+RUSH_API rush_tensor *rush_repeat_interleave(rush_tensor *input, rush_tensor *repeats);
+RUSH_API rush_tensor *rush_repeat_interleave_with(rush_tensor *input, rush_tensor *repeats, int64_t dim, int64_t output_size);
+// tril(input, diagonal=0)
+RUSH_API rush_tensor *rush_tril(rush_tensor *input);
+RUSH_API rush_tensor *rush_tril_with(rush_tensor *input, int64_t diagonal);
+RUSH_API rush_tensor *rush_tril_(rush_tensor *input);
+RUSH_API rush_tensor *rush_tril_with_(rush_tensor *input, int64_t diagonal);
+// triu(input, diagonal=0)
+RUSH_API rush_tensor *rush_triu(rush_tensor *input);
+RUSH_API rush_tensor *rush_triu_with(rush_tensor *input, int64_t diagonal);
+RUSH_API rush_tensor *rush_triu_(rush_tensor *input);
+RUSH_API rush_tensor *rush_triu_with_(rush_tensor *input, int64_t diagonal);
+// diag_embed(input, offset=0, dim1=-2, dim2=-1)
+RUSH_API rush_tensor *rush_diag_embed(rush_tensor *input);
+RUSH_API rush_tensor *rush_diag_embed_with(rush_tensor *input, int64_t offset, int64_t dim1, int64_t dim2);
+// diag(input, diagonal=0)
+RUSH_API rush_tensor *rush_diag(rush_tensor *input);
+RUSH_API rush_tensor *rush_diag_with(rush_tensor *input, int64_t diagonal);
+// pad(input, pad, mode='constant', value=None)
+RUSH_API rush_tensor *rush_pad(rush_tensor *input, rush_ints pad);
+RUSH_API rush_tensor *rush_pad_with(rush_tensor *input, rush_ints pad, const char *mode, rush_tensor *value);
+
+// ---- Reductions
+
+// sum(input, dim=None, keepdim=False, dtype=None)
+RUSH_API rush_tensor *rush_sum(rush_tensor *input);
+RUSH_API rush_tensor *rush_sum_with(rush_tensor *input, rush_ints dim, bool keepdim, rush_dtype dtype);
+// mean(input, dim=None, keepdim=False, dtype=None)
+RUSH_API rush_tensor *rush_mean(rush_tensor *input);
+RUSH_API rush_tensor *rush_mean_with(rush_tensor *input, rush_ints dim, bool keepdim, rush_dtype dtype);
+// sum_to_size(input, size)
+RUSH_API rush_tensor *rush_sum_to_size(rush_tensor *input, rush_ints size);
+// prod(input, dim=None, keepdim=False, dtype=None)
+RUSH_API rush_tensor *rush_prod(rush_tensor *input);
+RUSH_API rush_tensor *rush_prod_with(rush_tensor *input, rush_ints dim, bool keepdim, rush_dtype dtype);
+// amax(input, dim=None, keepdim=False)
+RUSH_API rush_tensor *rush_amax(rush_tensor *input);
+RUSH_API rush_tensor *rush_amax_with(rush_tensor *input, rush_ints dim, bool keepdim);
+// amin(input, dim=None, keepdim=False)
+RUSH_API rush_tensor *rush_amin(rush_tensor *input);
+RUSH_API rush_tensor *rush_amin_with(rush_tensor *input, rush_ints dim, bool keepdim);
+
+// ---- Sampling
+
+// rand(size, generator=None, dtype=None)
+RUSH_API rush_tensor *rush_rand(rush_ints size);
+RUSH_API rush_tensor *rush_rand_with(rush_ints size, rush_generator *generator, rush_dtype dtype);
+// rand_like(input, generator=None, dtype=None, memory_format=preserve_format)
+RUSH_API rush_tensor *rush_rand_like(rush_tensor *input);
+RUSH_API rush_tensor *rush_rand_like_with(rush_tensor *input, rush_generator *generator, rush_dtype dtype, rush_memory_format memory_format);
+// randn(size, generator=None, dtype=None)
+RUSH_API rush_tensor *rush_randn(rush_ints size);
+RUSH_API rush_tensor *rush_randn_with(rush_ints size, rush_generator *generator, rush_dtype dtype);
+// randn_like(input, generator=None, dtype=None, memory_format=preserve_format)
+RUSH_API rush_tensor *rush_randn_like(rush_tensor *input);
+RUSH_API rush_tensor *rush_randn_like_with(rush_tensor *input, rush_generator *generator, rush_dtype dtype, rush_memory_format memory_format);
+// randint(high, size, generator=None, dtype=None)
+RUSH_API rush_tensor *rush_randint(int64_t high, rush_ints size);
+RUSH_API rush_tensor *rush_randint_with(int64_t high, rush_ints size, rush_generator *generator, rush_dtype dtype);
+// randint(low, high, size, generator=None, dtype=None)
+RUSH_API rush_tensor *rush_randint_between(int64_t low, int64_t high, rush_ints size);
+RUSH_API rush_tensor *rush_randint_between_with(int64_t low, int64_t high, rush_ints size, rush_generator *generator, rush_dtype dtype);
+// randint_like(input, high, generator=None, dtype=None, memory_format=preserve_format)
+RUSH_API rush_tensor *rush_randint_like(rush_tensor *input, int64_t high);
+RUSH_API rush_tensor *rush_randint_like_with(rush_tensor *input, int64_t high, rush_generator *generator, rush_dtype dtype, rush_memory_format memory_format);
+// randint_like(input, low, high, generator=None, dtype=None, memory_format=preserve_format)
+RUSH_API rush_tensor *rush_randint_like_between(rush_tensor *input, int64_t low, int64_t high);
+RUSH_API rush_tensor *rush_randint_like_between_with(rush_tensor *input, int64_t low, int64_t high, rush_generator *generator, rush_dtype dtype, rush_memory_format memory_format);
+// random_(input, to=None, generator=None)
+RUSH_API rush_tensor *rush_integers_below_(rush_tensor *input);
+RUSH_API rush_tensor *rush_integers_below_with_(rush_tensor *input, int64_t to, rush_generator *generator);
+// normal(mean, std, size, generator=None, dtype=None)
+RUSH_API rush_tensor *rush_normal_of_size(double mean, double std, rush_ints size);
+RUSH_API rush_tensor *rush_normal_of_size_with(double mean, double std, rush_ints size, rush_generator *generator, rush_dtype dtype);
+// normal(mean, std, generator=None)
+RUSH_API rush_tensor *rush_normal(rush_tensor *mean, rush_tensor *std);
+RUSH_API rush_tensor *rush_normal_with(rush_tensor *mean, rush_tensor *std, rush_generator *generator);
+// bernoulli(input, p=None, generator=None)
+RUSH_API rush_tensor *rush_bernoulli(rush_tensor *input);
+RUSH_API rush_tensor *rush_bernoulli_with(rush_tensor *input, rush_tensor *p, rush_generator *generator);
+RUSH_API rush_tensor *rush_bernoulli_(rush_tensor *input);
+RUSH_API rush_tensor *rush_bernoulli_with_(rush_tensor *input, rush_tensor *p, rush_generator *generator);
+// dropout(input, p, train)
+RUSH_API rush_tensor *rush_dropout(rush_tensor *input, double p, bool train);
+RUSH_API rush_tensor *rush_dropout_(rush_tensor *input, double p, bool train);
+
+// ---- Scans
+
+// cumsum(input, dim, dtype=None)
+RUSH_API rush_tensor *rush_cumsum(rush_tensor *input, int64_t dim);
+RUSH_API rush_tensor *rush_cumsum_with(rush_tensor *input, int64_t dim, rush_dtype dtype);
+RUSH_API rush_tensor *rush_cumsum_(rush_tensor *input, int64_t dim);
+RUSH_API rush_tensor *rush_cumsum_with_(rush_tensor *input, int64_t dim, rush_dtype dtype);
+// cumprod(input, dim, dtype=None)
+RUSH_API rush_tensor *rush_cumprod(rush_tensor *input, int64_t dim);
+RUSH_API rush_tensor *rush_cumprod_with(rush_tensor *input, int64_t dim, rush_dtype dtype);
+RUSH_API rush_tensor *rush_cumprod_(rush_tensor *input, int64_t dim);
+RUSH_API rush_tensor *rush_cumprod_with_(rush_tensor *input, int64_t dim, rush_dtype dtype);
+// diff(input, n=1, dim=-1, prepend=None, append=None)
+RUSH_API rush_tensor *rush_diff(rush_tensor *input);
+RUSH_API rush_tensor *rush_diff_with(rush_tensor *input, int64_t n, int64_t dim, rush_tensor *prepend, rush_tensor *append);
+
+// ---- Shapes
+
+// contiguous(input, memory_format=contiguous_format)
+RUSH_API rush_tensor *rush_contiguous(rush_tensor *input);
+RUSH_API rush_tensor *rush_contiguous_with(rush_tensor *input, rush_memory_format memory_format);
+// reshape(input, shape)
+RUSH_API rush_tensor *rush_reshape(rush_tensor *input, rush_ints shape);
+// reshape_as(input, other)
+RUSH_API rush_tensor *rush_reshape_as(rush_tensor *input, rush_tensor *other);
+// view_as(input, other)
+RUSH_API rush_tensor *rush_view_as(rush_tensor *input, rush_tensor *other);
+// expand_as(input, other)
+RUSH_API rush_tensor *rush_expand_as(rush_tensor *input, rush_tensor *other);
+// broadcast_to(input, size)
+RUSH_API rush_tensor *rush_broadcast_to(rush_tensor *input, rush_ints size);
+// ravel(input)
+RUSH_API rush_tensor *rush_ravel(rush_tensor *input);
+// flatten(input, start_dim=0, end_dim=-1)
+RUSH_API rush_tensor *rush_flatten(rush_tensor *input);
+RUSH_API rush_tensor *rush_flatten_with(rush_tensor *input, int64_t start_dim, int64_t end_dim);
+// unflatten(input, dim, sizes)
+RUSH_API rush_tensor *rush_unflatten(rush_tensor *input, int64_t dim, rush_ints sizes);
+// t(input)
+RUSH_API rush_tensor *rush_t(rush_tensor *input);
+RUSH_API rush_tensor *rush_t_(rush_tensor *input);
+// movedim(input, source, destination)
+RUSH_API rush_tensor *rush_movedim(rush_tensor *input, rush_ints source, rush_ints destination);
+// narrow(input, dim, start, length)
+RUSH_API rush_tensor *rush_narrow(rush_tensor *input, int64_t dim, int64_t start, int64_t length);
+// split(input, split_size, dim=0) -> a list
+RUSH_API rush_list rush_split(rush_tensor *input, int64_t split_size);
+RUSH_API rush_list rush_split_with(rush_tensor *input, int64_t split_size, int64_t dim);
+// split(input, split_size, dim=0) -> a list
+RUSH_API rush_list rush_split_sizes(rush_tensor *input, rush_ints split_size);
+RUSH_API rush_list rush_split_sizes_with(rush_tensor *input, rush_ints split_size, int64_t dim);
+// chunk(input, chunks, dim=0) -> a list
+RUSH_API rush_list rush_chunk(rush_tensor *input, int64_t chunks);
+RUSH_API rush_list rush_chunk_with(rush_tensor *input, int64_t chunks, int64_t dim);
+// broadcast_tensors(tensors) -> a list
+RUSH_API rush_list rush_broadcast_tensors(rush_list tensors);
+// meshgrid(tensors, indexing=None) -> a list
+RUSH_API rush_list rush_meshgrid(rush_list tensors);
+RUSH_API rush_list rush_meshgrid_with(rush_list tensors, const char *indexing);
+
+// ---- Softmax
+
+// softmax(input, dim, dtype=None)
+RUSH_API rush_tensor *rush_softmax(rush_tensor *input, int64_t dim);
+RUSH_API rush_tensor *rush_softmax_with(rush_tensor *input, int64_t dim, rush_dtype dtype);
+// log_softmax(input, dim, dtype=None)
+RUSH_API rush_tensor *rush_log_softmax(rush_tensor *input, int64_t dim);
+RUSH_API rush_tensor *rush_log_softmax_with(rush_tensor *input, int64_t dim, rush_dtype dtype);
+
+// ---- Statistics
+
+// var(input, dim=None, unbiased=True, keepdim=False, correction=None)
+RUSH_API rush_tensor *rush_var(rush_tensor *input);
+RUSH_API rush_tensor *rush_var_with(rush_tensor *input, rush_ints dim, bool unbiased, bool keepdim, double correction);
+// var(input, unbiased)
+RUSH_API rush_tensor *rush_var_unbiased(rush_tensor *input, bool unbiased);
+// std(input, dim=None, unbiased=True, keepdim=False, correction=None)
+RUSH_API rush_tensor *rush_std(rush_tensor *input);
+RUSH_API rush_tensor *rush_std_with(rush_tensor *input, rush_ints dim, bool unbiased, bool keepdim, double correction);
+// std(input, unbiased)
+RUSH_API rush_tensor *rush_std_unbiased(rush_tensor *input, bool unbiased);
+// norm(input, p=None, dim=None, keepdim=False, dtype=None)
+RUSH_API rush_tensor *rush_norm(rush_tensor *input);
+RUSH_API rush_tensor *rush_norm_with(rush_tensor *input, double p, rush_ints dim, bool keepdim, rush_dtype dtype);
+// norm(input, p, dim=None, keepdim=False, dtype=None)
+RUSH_API rush_tensor *rush_norm_named(rush_tensor *input, const char *p);
+RUSH_API rush_tensor *rush_norm_named_with(rush_tensor *input, const char *p, rush_ints dim, bool keepdim, rush_dtype dtype);
+// normalize(input, p=2.0, dim=1, eps=1e-12)
+RUSH_API rush_tensor *rush_normalize(rush_tensor *input);
+RUSH_API rush_tensor *rush_normalize_with(rush_tensor *input, double p, rush_ints dim, double eps);
+// logsumexp(input, dim, keepdim=False)
+RUSH_API rush_tensor *rush_logsumexp(rush_tensor *input, rush_ints dim);
+RUSH_API rush_tensor *rush_logsumexp_with(rush_tensor *input, rush_ints dim, bool keepdim);
+// trace(input)
+RUSH_API rush_tensor *rush_trace(rush_tensor *input);
+
+// ---- Take
+
+// index_select(input, dim, index)
+RUSH_API rush_tensor *rush_index_select(rush_tensor *input, int64_t dim, rush_tensor *index);
+// index_add(input, dim, index, source, alpha=None)
+RUSH_API rush_tensor *rush_index_add(rush_tensor *input, int64_t dim, rush_tensor *index, rush_tensor *source);
+RUSH_API rush_tensor *rush_index_add_with(rush_tensor *input, int64_t dim, rush_tensor *index, rush_tensor *source, rush_tensor *alpha);
+RUSH_API rush_tensor *rush_index_add_(rush_tensor *input, int64_t dim, rush_tensor *index, rush_tensor *source);
+RUSH_API rush_tensor *rush_index_add_with_(rush_tensor *input, int64_t dim, rush_tensor *index, rush_tensor *source, rush_tensor *alpha);
+// index_copy(input, dim, index, source)
+RUSH_API rush_tensor *rush_index_copy(rush_tensor *input, int64_t dim, rush_tensor *index, rush_tensor *source);
+RUSH_API rush_tensor *rush_index_copy_(rush_tensor *input, int64_t dim, rush_tensor *index, rush_tensor *source);
+// index_fill(input, dim, index, value)
+RUSH_API rush_tensor *rush_index_fill(rush_tensor *input, int64_t dim, rush_tensor *index, rush_tensor *value);
+RUSH_API rush_tensor *rush_index_fill_(rush_tensor *input, int64_t dim, rush_tensor *index, rush_tensor *value);
+// take(input, index)
+RUSH_API rush_tensor *rush_take(rush_tensor *input, rush_tensor *index);
+// embedding(input, weight, padding_idx=None)
+RUSH_API rush_tensor *rush_embedding(rush_tensor *input, rush_tensor *weight);
+RUSH_API rush_tensor *rush_embedding_with(rush_tensor *input, rush_tensor *weight, int64_t padding_idx);
+
+// ---- Views
+
+// detach(input)
+RUSH_API rush_tensor *rush_detach(rush_tensor *input);
+// view(input, size)
+RUSH_API rush_tensor *rush_view(rush_tensor *input, rush_ints size);
+// view(input, dtype)
+RUSH_API rush_tensor *rush_view_dtype(rush_tensor *input, rush_dtype dtype);
+// expand(input, size)
+RUSH_API rush_tensor *rush_expand(rush_tensor *input, rush_ints size);
+// permute(input, dims)
+RUSH_API rush_tensor *rush_permute(rush_tensor *input, rush_ints dims);
+// transpose(input, dim0, dim1)
+RUSH_API rush_tensor *rush_transpose(rush_tensor *input, int64_t dim0, int64_t dim1);
+RUSH_API rush_tensor *rush_transpose_(rush_tensor *input, int64_t dim0, int64_t dim1);
+// unsqueeze(input, dim)
+RUSH_API rush_tensor *rush_unsqueeze(rush_tensor *input, int64_t dim);
+RUSH_API rush_tensor *rush_unsqueeze_(rush_tensor *input, int64_t dim);
+// squeeze(input, dim=None)
+RUSH_API rush_tensor *rush_squeeze(rush_tensor *input);
+RUSH_API rush_tensor *rush_squeeze_with(rush_tensor *input, rush_ints dim);
+RUSH_API rush_tensor *rush_squeeze_(rush_tensor *input);
+RUSH_API rush_tensor *rush_squeeze_with_(rush_tensor *input, rush_ints dim);
+// slice(input, dim, start, end, step=1)
+RUSH_API rush_tensor *rush_slice(rush_tensor *input, int64_t dim, int64_t start, int64_t end);
+RUSH_API rush_tensor *rush_slice_with(rush_tensor *input, int64_t dim, int64_t start, int64_t end, int64_t step);
+// select(input, dim, index)
+RUSH_API rush_tensor *rush_select(rush_tensor *input, int64_t dim, int64_t index);
+// diagonal(input, offset=0, dim1=0, dim2=1)
+RUSH_API rush_tensor *rush_diagonal(rush_tensor *input);
+RUSH_API rush_tensor *rush_diagonal_with(rush_tensor *input, int64_t offset, int64_t dim1, int64_t dim2);
+// unbind(input, dim=0) -> a list
+RUSH_API rush_list rush_unbind(rush_tensor *input);
+RUSH_API rush_list rush_unbind_with(rush_tensor *input, int64_t dim);
+// split_with_sizes(input, split_sizes, dim=0) -> a list
+RUSH_API rush_list rush_split_with_sizes(rush_tensor *input, rush_ints split_sizes);
+RUSH_API rush_list rush_split_with_sizes_with(rush_tensor *input, rush_ints split_sizes, int64_t dim);
+
+// ---- Windows
+
+// as_strided(input, size, stride, storage_offset=None)
+RUSH_API rush_tensor *rush_as_strided(rush_tensor *input, rush_ints size, rush_ints stride);
+RUSH_API rush_tensor *rush_as_strided_with(rush_tensor *input, rush_ints size, rush_ints stride, int64_t storage_offset);
+// unfold(input, dimension, size, step)
+RUSH_API rush_tensor *rush_unfold(rush_tensor *input, int64_t dimension, int64_t size, int64_t step);

@@ -1,0 +1,78 @@
+"""Rushlight: PyTorch's tensors and autograd for CPUs, in C. Use it as `import rushlight as torch`."""
+
+from __future__ import annotations
+
+import builtins as _builtins
+from math import e as e, inf as inf, nan as nan, pi as pi
+
+from . import _C, random as random
+from ._C import *  # the ops, the dtypes, Tensor, Generator and the grad modes
+from ._general import (
+    from_dlpack as from_dlpack,
+    get_default_device as get_default_device,
+    is_complex as is_complex,
+    is_floating_point as is_floating_point,
+    is_inference as is_inference,
+    is_tensor as is_tensor,
+    numel as numel,
+    set_default_device as set_default_device,
+    set_printoptions as set_printoptions,
+)
+from ._limits import finfo as finfo, iinfo as iinfo
+from ._tensor import (
+    BFloat16Tensor as BFloat16Tensor,
+    BoolTensor as BoolTensor,
+    ByteTensor as ByteTensor,
+    CharTensor as CharTensor,
+    DoubleTensor as DoubleTensor,
+    FloatTensor as FloatTensor,
+    HalfTensor as HalfTensor,
+    IntTensor as IntTensor,
+    LongTensor as LongTensor,
+    ShortTensor as ShortTensor,
+    nonzero as nonzero,
+)
+from ._values import (
+    Size as Size,
+    channels_last as channels_last,
+    channels_last_3d as channels_last_3d,
+    contiguous_format as contiguous_format,
+    device as device,
+    dtype as dtype,
+    layout as layout,
+    memory_format as memory_format,
+    preserve_format as preserve_format,
+    strided as strided,
+)
+from .random import *
+
+__rushlight__ = _C._version
+__version__ = f"2.13.0+rushlight.{__rushlight__}"  # scripts compare this with PyTorch's releases
+
+half, float, double = _C.float16, _C.float32, _C.float64
+short, int, long = _C.int16, _C.int32, _C.int64
+newaxis = None
+
+_SUBMODULES = ("autograd", "backends", "cuda", "nn", "optim", "safetensors", "utils")
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from . import (
+        autograd as autograd,
+        backends as backends,
+        cuda as cuda,
+        nn as nn,
+        optim as optim,
+        safetensors as safetensors,
+        utils as utils,
+    )
+else:
+    del TYPE_CHECKING, annotations
+
+    def __getattr__(name: str) -> object:
+        if name not in _SUBMODULES:
+            raise AttributeError(f"Rushlight has no torch.{name}")
+        return _builtins.__import__(f"{__name__}.{name}", fromlist=["_"])
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_SUBMODULES})

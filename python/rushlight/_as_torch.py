@@ -1,0 +1,80 @@
+"""Making `import torch` give Rushlight, in this process and in the workers that it spawns."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.machinery
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+    from typing import Any
+
+_SPAWN = "multiprocessing.spawn"
+
+
+class _Alias:
+    """Finds torch.NAME, and loads it as the very module rushlight.NAME."""
+
+    def find_spec(self, name: str, path: Sequence[str] | None = None, target: object = None) -> ModuleSpec | None:
+        if name == _SPAWN:
+            return _spawn_spec(path)
+        if name.partition(".")[0] != "torch":
+            return None
+        ours = "rushlight" + name.removeprefix("torch")
+        try:
+            module = importlib.import_module(ours)
+        except ModuleNotFoundError as error:
+            if error.name != ours:
+                raise
+            return None
+        spec = importlib.machinery.ModuleSpec(name, self, origin=module.__file__, loader_state=module)  # type: ignore[arg-type]
+        spec.submodule_search_locations = getattr(module, "__path__", None)
+        return spec
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, placeholder: ModuleType) -> None:
+        assert placeholder.__spec__
+        sys.modules[placeholder.__name__] = placeholder.__spec__.loader_state
+
+
+class _InstallOnArrival:
+    """Unpickling one installs the alias."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return install, ()
+
+
+def _prepare_workers(spawn: Any) -> None:
+    """A spawned worker unpickles its preparation data before it imports the script, so the alias travels there."""
+    plain = spawn.get_preparation_data
+    spawn.get_preparation_data = lambda name: {**plain(name), "rushlight": _InstallOnArrival()}
+
+
+class _SpawnLoader(importlib.machinery.SourceFileLoader):
+    def exec_module(self, module: ModuleType) -> None:
+        super().exec_module(module)
+        _prepare_workers(module)
+
+
+def _spawn_spec(path: Sequence[str] | None) -> ModuleSpec | None:
+    """Most scripts never import multiprocessing, which is slow to import; so it is prepared only if they do."""
+    spec = importlib.machinery.PathFinder.find_spec(_SPAWN, path)
+    if spec and spec.origin and isinstance(spec.loader, importlib.machinery.SourceFileLoader):
+        spec.loader = _SpawnLoader(_SPAWN, spec.origin)
+    return spec
+
+
+def install() -> None:
+    if any(isinstance(finder, _Alias) for finder in sys.meta_path):
+        return
+    if "torch" in sys.modules:
+        raise RuntimeError("PyTorch has already been imported, so Rushlight can't take its name")
+    sys.meta_path.insert(0, _Alias())
+    if _SPAWN in sys.modules:
+        _prepare_workers(sys.modules[_SPAWN])

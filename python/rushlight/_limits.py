@@ -1,0 +1,40 @@
+"""The numerical limits of each dtype."""
+
+from __future__ import annotations
+
+import math
+
+from . import _C, _values
+
+
+class finfo:
+    def __init__(self, dtype: _values.dtype | None = None) -> None:
+        dtype = dtype or _C.get_default_dtype()
+        if not (isinstance(dtype, _values.dtype) and dtype.is_floating_point):
+            raise TypeError(f"finfo needs a floating point dtype, not {dtype!r}; use iinfo for integers")
+        fraction_bits = {_C.float16: 10, _C.bfloat16: 7, _C.float32: 23, _C.float64: 52}[dtype]
+        self.dtype = dtype._name
+        self.bits = 8 * dtype.itemsize
+        top_exponent = 2 ** (self.bits - fraction_bits - 2) - 1
+        self.eps = 2.0**-fraction_bits
+        self.max = math.ldexp(2 - self.eps, top_exponent)
+        self.min = -self.max
+        self.tiny = self.smallest_normal = math.ldexp(1, 1 - top_exponent)
+        self.resolution = 10.0 ** -int(fraction_bits * math.log10(2))
+
+    def __repr__(self) -> str:
+        fields = ("resolution", "min", "max", "eps", "smallest_normal", "tiny")
+        return f"finfo({', '.join(f'{name}={getattr(self, name):g}' for name in fields)}, dtype={self.dtype})"
+
+
+class iinfo:
+    def __init__(self, dtype: _values.dtype) -> None:
+        if not isinstance(dtype, _values.dtype) or dtype.is_floating_point or dtype is _C.bool:
+            raise TypeError(f"iinfo needs an integer dtype, not {dtype!r}; use finfo for floating point")
+        self.dtype = dtype._name
+        self.bits = 8 * dtype.itemsize
+        self.max = (1 << self.bits - dtype.is_signed) - 1
+        self.min = -self.max - 1 if dtype.is_signed else 0
+
+    def __repr__(self) -> str:
+        return f"iinfo(min={self.min}, max={self.max}, dtype={self.dtype})"

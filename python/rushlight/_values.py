@@ -1,0 +1,127 @@
+"""The small value types that describe tensors. The extension imports this module, so it can't import the extension."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False  # `typing` alone would take longer to import than all of Rushlight
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from typing import Any, SupportsIndex
+
+
+class _Constant:
+    """One of a fixed set of objects, each an attribute of the package."""
+
+    __slots__ = ("_name",)
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __repr__(self) -> str:
+        return f"torch.{self._name}"
+
+    def __reduce__(self) -> str:
+        return self._name
+
+
+class dtype(_Constant):
+    __slots__ = ("is_floating_point", "is_signed", "itemsize")
+    __module__ = "rushlight"
+    is_complex = False
+
+    def __init__(self, name: str, itemsize: int, is_floating_point: int, is_signed: int) -> None:
+        super().__init__(name)
+        self.itemsize = itemsize
+        self.is_floating_point = bool(is_floating_point)
+        self.is_signed = bool(is_signed)
+
+
+class layout(_Constant):
+    __slots__ = ()
+    __module__ = "rushlight"
+
+
+class memory_format(_Constant):
+    __slots__ = ()
+    __module__ = "rushlight"
+
+
+strided = layout("strided")
+preserve_format = memory_format("preserve_format")
+contiguous_format = memory_format("contiguous_format")
+channels_last = memory_format("channels_last")
+channels_last_3d = memory_format("channels_last_3d")
+
+
+class device:
+    """Any of PyTorch's devices can be named, so that scripts can test for one. Only the CPU can be used."""
+
+    __slots__ = ("index", "type")
+    __module__ = "rushlight"
+    type: str
+    index: int | None
+
+    def __init__(self, type: str | int | device, index: int | None = None) -> None:
+        if not isinstance(type, (str, int, device)):
+            raise TypeError(f"device: expected a string or a device, not {type!r}")
+        kind, colon, number = (f"cuda:{type}" if isinstance(type, int) else str(type)).partition(":")
+        if kind not in ("cpu", "cuda", "mps", "xpu", "meta", "xla", "hpu", "mtia") or (colon and not number.isdecimal()):
+            raise RuntimeError(f"device: {type!r} is not a valid device string")
+        self.type, self.index = kind, int(number) if colon else index
+
+    def __str__(self) -> str:
+        return self.type if self.index is None else f"{self.type}:{self.index}"
+
+    def __repr__(self) -> str:
+        return f"device(type={self.type!r}{'' if self.index is None else f', index={self.index}'})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, device) and (self.type, self.index) == (other.type, other.index)
+
+    def __hash__(self) -> int:
+        return hash((self.type, self.index))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return device, (str(self),)
+
+
+_CPU = device("cpu")
+
+
+def _require_cpu(asked: str | int | device | None) -> None:
+    if asked is not None and device(asked).type != "cpu":
+        raise RuntimeError(f"device '{device(asked)}' is not available: Rushlight runs on the CPU only")
+
+
+class Size(tuple[int, ...]):
+    __slots__ = ()
+    __module__ = "rushlight"
+
+    def __new__(cls, sizes: Iterable[SupportsIndex] = ()) -> Size:
+        try:
+            return super().__new__(cls, [size.__index__() for size in sizes])
+        except AttributeError:
+            raise TypeError(f"Size: expected integers, not {sizes!r}") from None
+
+    def numel(self) -> int:
+        count = 1
+        for size in self:
+            count *= size
+        return count
+
+    def __repr__(self) -> str:
+        return f"torch.Size({list(self)})"
+
+    def __getitem__(self, key: Any) -> Any:
+        item = tuple.__getitem__(self, key)
+        return tuple.__new__(Size, item) if key.__class__ is slice else item
+
+    def __add__(self, other: Any) -> Size:
+        return Size((*self, *other)) if isinstance(other, tuple) else NotImplemented
+
+    def __radd__(self, other: Any) -> Size:
+        return Size((*other, *self)) if isinstance(other, tuple) else NotImplemented
+
+    def __mul__(self, times: SupportsIndex) -> Size:
+        return Size(tuple(self) * times)
+
+    __rmul__ = __mul__

@@ -1,0 +1,5 @@
+"""What the library runs on."""
+
+from . import cpu, mps
+
+__all__ = ["cpu", "mps"]

@@ -1,0 +1,5 @@
+"""Layers, losses and the tree of modules that holds them."""
+
+from . import functional as functional, init as init, modules as modules, utils as utils
+from .modules import *
+from .parameter import Parameter as Parameter

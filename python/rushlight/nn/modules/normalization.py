@@ -1,0 +1,52 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from ... import _C
+from ..._C import Tensor
+from .. import init
+from ..parameter import Parameter
+from .module import Module
+
+__all__ = ["LayerNorm", "RMSNorm"]
+
+
+class _Norm(Module):
+    weight: Parameter | None
+
+    def __init__(self, shape: int | Sequence[int], eps: Any, affine: bool, device: Any, dtype: Any) -> None:
+        super().__init__()
+        self.normalized_shape = tuple(shape) if isinstance(shape, Sequence) else (shape,)
+        self.eps, self.elementwise_affine = eps, affine
+        ones = _C.ones(self.normalized_shape, device=device, dtype=dtype)
+        self.register_parameter("weight", Parameter(ones) if affine else None)
+
+    def reset_parameters(self) -> None:
+        for name, parameter in self.named_parameters(recurse=False):
+            init.constant_(parameter, 1 if name == "weight" else 0)
+
+    def extra_repr(self) -> str:
+        return f"{self.normalized_shape}, eps={self.eps}, elementwise_affine={self.elementwise_affine}"
+
+
+class LayerNorm(_Norm):
+    bias: Parameter | None
+
+    def __init__(self, normalized_shape: int | Sequence[int], eps: float = 1e-5, elementwise_affine: bool = True, bias: bool = True, device: Any = None, dtype: Any = None) -> None:
+        super().__init__(normalized_shape, eps, elementwise_affine, device, dtype)
+        self.register_parameter("bias", Parameter(_C.zeros_like(self.weight)) if bias and self.weight is not None else None)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return _C.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
+
+    def extra_repr(self) -> str:
+        return f"{super().extra_repr()}, bias={self.bias is not None}"
+
+
+class RMSNorm(_Norm):
+    def __init__(self, normalized_shape: int | Sequence[int], eps: float | None = None, elementwise_affine: bool = True, device: Any = None, dtype: Any = None) -> None:
+        super().__init__(normalized_shape, eps, elementwise_affine, device, dtype)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return _C.rms_norm(input, self.normalized_shape, self.weight, self.eps)

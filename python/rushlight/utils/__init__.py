@@ -1,0 +1,3 @@
+from . import dlpack, hooks
+
+__all__ = ["dlpack", "hooks"]

@@ -1,0 +1,103 @@
+// Autograd's layer of the op call, and the graph that it records.
+//
+//   tensor --grad_fn--> node --edge per input--> node, or a leaf tensor
+//
+// A node is one primitive call: the op, its attributes, and the tensors that its derivative needs. Its edges never
+// change, and a backward pass keeps its own state elsewhere, so any number of passes may share a graph.
+#pragma once
+
+#include "ops/op.h"
+
+typedef struct rush_edge {
+    rush_node *node;  // at most one of these two is set
+    rush_tensor *leaf;
+    int output_index;
+    rush_dtype dtype;
+    rush_ints shape;
+} rush_edge;
+
+// An alias with no history, so that nothing done to the original later can tie the graph into a cycle.
+typedef struct {
+    rush_tensor *data;
+    uint32_t version;
+} rush_saved;
+
+struct rush_node {
+    atomic_int refs;
+    int n_in, n_out;
+    bool released;  // backward has dropped what it saved
+    uint8_t saved_outputs;  // as bits
+    const rush_op *op;
+    const char *name;
+    uint64_t sequence;  // above that of every node it has an edge to, whichever thread made them
+    size_t size;        // of the one block that holds all this
+    void *attrs;
+    rush_saved *saved;         // the inputs, then the outputs; NULL if nothing is saved
+    rush_tensor **retaining;   // not owned: per output, the tensor that asked for its gradient; or NULL
+    void *host;  // not owned: the binding's object for this node, while there is one
+    rush_node *next_dying;
+    rush_edge edges[];
+};
+
+static inline bool rush_is_recording(void) { return !rush_thread.no_grad && !rush_thread.inference; }
+
+static inline bool rush_needs_grad(const rush_tensor *t) {
+    return t->wants_grad || t->grad_fn || (t->base && (t->base->wants_grad || t->base->grad_fn));
+}
+
+static inline bool rush_must_record(const rush_call *c) {
+    if (!rush_is_recording()) return false;
+    for (int i = 0; i < c->n_in; i++) {
+        if (c->in[i] && rush_needs_grad(c->in[i])) return true;
+    }
+    return c->dest && rush_needs_grad(c->dest);
+}
+
+// ---- The op call (record.c, writes.c)
+
+void rush_autograd_call(rush_call *c, bool records);
+void rush_autograd_write(rush_call *c, bool records);  // with a destination, or inputs that it changes
+void rush_change_layout(rush_call *c);                 // the in-place form of a view op
+// Replaces those of the given inputs that share the destination's memory with copies, which backward can rely on.
+bool rush_protect_inputs(rush_call *c, unsigned inputs);
+
+// ---- Nodes (node.c)
+
+// A node for this call, with its edges and saved inputs. NULL if no input needs a gradient, or after an error.
+rush_node *rush_new_node(const rush_call *c);
+// Whether the derivative will need these inputs and outputs.
+unsigned rush_needed_saves(const rush_call *c);
+void rush_save_outputs(rush_node *node, const rush_call *c);
+// Saved tensor `index`, with its history if that is being recorded. NULL if it was not saved.
+rush_tensor *rush_unpack(rush_node *node, int index);
+void rush_release_saved(rush_node *node);
+void rush_drop_node(rush_node *node);
+static inline rush_node *rush_hold_node(rush_node *node) { return rush_ref(&node->refs), node; }
+
+rush_short_text rush_node_name(const rush_node *node);
+// Lets a composition put its own name on its last node, if that was made at or after `since`.
+void rush_rename_node(rush_tensor *t, uint64_t since, const char *name);
+
+// ---- A tensor's history (history.c)
+
+// Makes t output `index` of `node`, or a tensor with no history for NULL.
+void rush_set_history(rush_tensor *t, rush_node *node, int index);
+// t's node. A view whose base has been written since gets a new one, derived from the base.
+rush_node *rush_grad_fn(rush_tensor *t);
+// Where t's gradient goes. The edge is borrowed, and its shape is t's own.
+rush_edge rush_edge_to(rush_tensor *t);
+// For a view: its base, unless one of them has been given other data.
+static inline rush_tensor *rush_base_of(const rush_tensor *t) { return t->base && t->base->storage == t->storage ? t->base : NULL; }
+bool rush_refuse_view(const rush_tensor *t, const char *event);
+
+// t without its history. `.data` also gets a counter of its own.
+rush_tensor *rush_get_data(rush_tensor *t);
+bool rush_set_data(rush_tensor *t, rush_tensor *data);
+bool rush_detach_in_place(rush_tensor *t);
+
+// ---- Backward (engine.c, accumulate.c)
+
+// Whether nobody but the holder of this one reference can see t's memory.
+bool rush_is_sole_owner(const rush_tensor *t);
+// t.grad += grad. The caller holds one reference to `grad`; if it is the only one, t may keep the memory.
+void rush_accumulate(rush_tensor *t, rush_tensor *grad);

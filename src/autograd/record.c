@@ -1,0 +1,30 @@
+// Recording a call that makes new tensors: a node for its results, and for views a link to their base.
+#include "autograd/autograd.h"
+
+static void link_view(rush_tensor *view, rush_tensor *parent, int siblings) {
+    if (parent->is_inference || view->dtype != parent->dtype) return;
+    // A view that was made a leaf starts a history of its own, so it is a base in turn.
+    rush_tensor *base = parent->wants_grad ? NULL : rush_base_of(parent);
+    rush_view_origin origin = rush_thread.inference ? RUSH_INFERENCE_VIEW
+                              : rush_thread.no_grad ? RUSH_NO_GRAD_VIEW
+                              : siblings            ? RUSH_ONE_OF_MANY_VIEWS
+                                                    : RUSH_ORDINARY_VIEW;
+    view->base = rush_hold(base ? base : parent);
+    view->view_origin = base && parent->view_origin > origin ? parent->view_origin : origin;
+    view->history_version = rush_version(view);
+}
+
+void rush_autograd_call(rush_call *c, bool records) {
+    if (!rush_execute(c)) return;
+    const rush_op *op = c->op;
+    if (op->kind == RUSH_VIEW && rush_is_differentiable(op)) {
+        for (int i = 0; i < c->n_out; i++) link_view(c->out[i], c->in[0], op->count != NULL);
+    }
+    rush_node *node = records && c->n_out && rush_is_float(c->out[0]->dtype) ? rush_new_node(c) : NULL;
+    if (!node) return;
+    for (int i = 0; i < c->n_out; i++) {
+        if (rush_is_float(c->out[i]->dtype) && !(i < RUSH_MAX_INPUTS && op->fixed & RUSH_OUT(i))) rush_set_history(c->out[i], node, i);
+    }
+    rush_save_outputs(node, c);
+    rush_drop_node(node);
+}

@@ -1,0 +1,89 @@
+// In-place writes: who may be written, counting the write, and rewriting history.
+//
+// After a recorded write, the destination's history is the op's node. If the destination is a view, it is the
+// base's history that changes, to "the old base with this window replaced"; every view of that base then derives
+// its own from there when it is next used (history.c).
+#include "autograd/autograd.h"
+
+static bool is_leaf_that_learns(const rush_tensor *t) { return t->wants_grad && !t->grad_fn; }
+
+static bool may_change(rush_tensor *t, bool records) {
+    if (!RUSH_REQUIRE(!t->is_inference || rush_thread.inference, "an inference tensor can't be updated inplace outside inference mode; use a clone() of it") ||
+        !RUSH_REQUIRE(!t->is_number, "a number can't be written to") || !rush_counter_of(t))
+        return false;
+    if (!records) return true;
+    const rush_tensor *base = rush_base_of(t);
+    if (base && t->view_origin != RUSH_ORDINARY_VIEW) return rush_refuse_view(t, "is being modified inplace while grad mode is on");
+    return RUSH_REQUIRE(!is_leaf_that_learns(t) && !(base && is_leaf_that_learns(base)),
+                        "%s leaf tensor that requires grad is being used in an in-place operation; do that under no_grad()",
+                        is_leaf_that_learns(t) ? "a" : "a view of a");
+}
+
+static bool may_write(rush_tensor *t, bool records) {
+    return RUSH_REQUIRE(!t->storage->read_only, "the tensor shares the memory of a read-only array; write to a clone() of it") && may_change(t, records);
+}
+
+static void count_write(rush_tensor *t) { atomic_fetch_add_explicit(&t->counter->value, 1, memory_order_relaxed); }
+
+bool rush_protect_inputs(rush_call *c, unsigned inputs) {
+    for (int i = 0; i < c->n_in; i++) {
+        if (c->in[i] && inputs & rush_input_bit(i) && c->in[i]->storage == c->dest->storage) c->in[i] = rush_clone(c->in[i]);
+    }
+    return !rush_pending();
+}
+
+// The node for the base of `view`, once `node` has written that view. Made first: a failure must change nothing.
+static rush_node *node_for_base(rush_tensor *view, rush_tensor *base, rush_node *node) {
+    rush_tensor *written = rush_alias(view);
+    if (!written) return NULL;
+    rush_set_history(written, node, 0);
+    write_window_attrs attrs = {rush_strides_of(view), view->offset, rush_strides_of(base), base->offset};
+    return rush_new_node(&(rush_call){&rush_op_write_window, (rush_tensor *[]){base, written}, 2, &attrs, .n_out = 1});
+}
+
+static void write_recorded(rush_call *c) {
+    rush_tensor *dest = c->dest, *base = rush_base_of(dest);
+    if (!rush_protect_inputs(c, rush_needed_saves(c))) return;
+    // An op that ignores the old values, such as normal_, still leaves their history a gradient of zero.
+    rush_call overwrite = {&rush_op_copy, (rush_tensor *[]){dest, NULL}, 2, .n_out = 1};
+    rush_node *node = rush_new_node(rush_is_differentiable(c->op) && rush_needed_saves(c) ? c : &overwrite);
+    rush_node *base_node = node && base ? node_for_base(dest, base, node) : NULL;
+    if (!rush_pending() && rush_execute(c)) {
+        count_write(dest);
+        if (node) rush_save_outputs(node, c);
+        if (node) rush_set_history(base ? base : dest, base ? base_node : node, 0);
+    }
+    if (base_node) rush_drop_node(base_node);
+    if (node) rush_drop_node(node);
+}
+
+static void write_inputs(rush_call *c, bool records) {
+    for (int i = 0; i < c->n_in; i++) {
+        if (c->in[i] && c->op->writes & RUSH_IN(i) && !may_write(c->in[i], records)) return;
+    }
+    if (!rush_execute(c)) return;
+    for (int i = 0; i < c->n_in; i++) {
+        if (c->in[i] && c->op->writes & RUSH_IN(i)) count_write(c->in[i]);
+    }
+}
+
+void rush_autograd_write(rush_call *c, bool records) {
+    if (!c->dest) {
+        write_inputs(c, records);
+        return;
+    }
+    records &= rush_is_float(c->dest->dtype);
+    if (!may_write(c->dest, records)) return;
+    if (records) write_recorded(c);
+    else if (rush_execute(c)) count_write(c->dest);
+}
+
+void rush_change_layout(rush_call *c) {
+    rush_tensor *t = c->dest;
+    bool records = rush_must_record(c);
+    if (!RUSH_REQUIRE(!c->resizes_dest, "a view can't be stored in out=")) return;
+    rush_tensor *view = may_change(t, records) ? rush_invoke(&(rush_call){c->op, c->in, c->n_in, c->attrs}) : NULL;
+    if (!view || !rush_adopt_layout(t, view)) return;
+    count_write(t);
+    if (records && view != t) rush_set_history(t, view->grad_fn, view->output_index);
+}

@@ -1,0 +1,153 @@
+// What every layer uses: the thread's state, errors, memory and a few integer helpers.
+#pragma once
+
+#include <assert.h>
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <string.h>
+
+#include "rushlight.h"
+
+#define RUSH_MAX_DIMS 64  // so a set of dimensions fits a uint64_t
+#define RUSH_UNLIKELY(x) __builtin_expect(!!(x), 0)
+#define RUSH_LENGTH(array) ((int)(sizeof(array) / sizeof((array)[0])))
+
+static inline int64_t rush_smaller(int64_t a, int64_t b) { return a < b ? a : b; }
+static inline int64_t rush_larger(int64_t a, int64_t b) { return a > b ? a : b; }
+static inline int64_t rush_ceil_div(int64_t a, int64_t b) { return a / b + (a % b > 0); }
+static inline int64_t rush_round_up(int64_t a, int64_t b) { return rush_ceil_div(a, b) * b; }
+
+// ---- The thread
+
+enum { RUSH_SMALL_STEP = 64, RUSH_SMALL_CLASSES = 16 };
+
+// Kept to a few hundred bytes: it lives in the static TLS area, which libraries loaded by dlopen share.
+typedef struct {
+    rush_error_kind error;
+    int os_code;
+    char *message;
+    const char *op_name;  // the outermost op in progress, which is the one the user called
+
+    bool no_grad, inference;
+    bool registered;  // for cleanup when the thread exits
+    uint64_t next_sequence;
+    struct rush_node *dying_nodes;
+    bool freeing_nodes;
+
+    rush_tensor **owned;  // what the open scopes own, innermost last
+    size_t owned_count, owned_capacity;
+
+    void *free_blocks[RUSH_SMALL_CLASSES];
+    size_t free_bytes;
+} rush_thread_state;
+
+#ifdef __GLIBC__
+#define RUSH_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
+#else
+#define RUSH_THREAD_LOCAL _Thread_local
+#endif
+extern RUSH_THREAD_LOCAL rush_thread_state rush_thread;
+
+// Call before giving the thread's state anything that must be freed.
+void rush_register_thread(void);
+
+// Callbacks into a language binding. All are NULL in a plain C program.
+typedef struct {
+    void (*keep)(void *object), (*drop)(void *object);  // see rush_tensor.host
+    void *(*pause)(void);                               // around a long kernel: let other threads run
+    void (*resume)(void *paused);
+} rush_host_hooks;
+extern rush_host_hooks rush_host;
+
+// ---- Errors
+
+static inline bool rush_pending(void) { return RUSH_UNLIKELY(rush_thread.error != RUSH_OK); }
+
+// Leaves an error pending unless one already is, and returns NULL. The message gets the op's name in front.
+__attribute__((format(printf, 2, 3), cold)) void *rush_fail(rush_error_kind kind, const char *format, ...);
+// The same for a failed system call: "<what> <path>: <errno's text>".
+__attribute__((cold)) void *rush_fail_os(const char *what, const char *path);
+
+// True if the condition holds; otherwise fails with the message, whose arguments are evaluated only then.
+#define RUSH_CHECK(condition, kind, ...) (!RUSH_UNLIKELY(!(condition)) || (rush_fail(kind, __VA_ARGS__), false))
+#define RUSH_REQUIRE(condition, ...) RUSH_CHECK(condition, RUSH_RUNTIME_ERROR, __VA_ARGS__)
+
+// Names the work in progress for error messages, unless a caller already has. Restore the result afterwards.
+static inline const char *rush_begin_op(const char *name) {
+    const char *outer = rush_thread.op_name;
+    if (!outer) rush_thread.op_name = name;
+    return outer;
+}
+static inline void rush_end_op(const char *outer) { rush_thread.op_name = outer; }
+
+// "[2, 3]", for use within one expression.
+typedef struct {
+    char text[200];
+} rush_short_text;
+rush_short_text rush_show_ints(rush_ints ints);
+#define RUSH_SHOW(ints) (rush_show_ints(ints).text)
+
+// ---- Memory. A failed allocation leaves an error pending and returns NULL.
+
+void *rush_alloc_uncached(size_t size);
+void rush_free_uncached(void *block, size_t size);
+void rush_drop_free_blocks(void);
+
+// Sanitizer and fault-injection builds must see every allocation, so they keep nothing for reuse.
+#ifdef RUSH_CHECKED
+#define RUSH_SMALL_LIMIT 0
+#else
+#define RUSH_SMALL_LIMIT (RUSH_SMALL_STEP * RUSH_SMALL_CLASSES)
+#endif
+#define RUSH_FREE_BYTES_LIMIT (8u << 20)
+
+// `size` is never 0. Blocks over 1 KB are 64-byte aligned.
+static inline void *rush_alloc(size_t size) {
+    if (size <= RUSH_SMALL_LIMIT) {
+        size_t class = (size - 1) / RUSH_SMALL_STEP;
+        void **block = rush_thread.free_blocks[class];
+        if (block) {
+            rush_thread.free_blocks[class] = *block;
+            rush_thread.free_bytes -= (class + 1) * RUSH_SMALL_STEP;
+            return block;
+        }
+    }
+    return rush_alloc_uncached(size);
+}
+
+// `size` is the one that was asked for. Any thread may free any block.
+static inline void rush_free(void *block, size_t size) {
+    if (size <= RUSH_SMALL_LIMIT && rush_thread.free_bytes < RUSH_FREE_BYTES_LIMIT && rush_thread.registered) {
+        size_t class = (size - 1) / RUSH_SMALL_STEP;
+        *(void **)block = rush_thread.free_blocks[class];
+        rush_thread.free_blocks[class] = block;
+        rush_thread.free_bytes += (class + 1) * RUSH_SMALL_STEP;
+    } else {
+        rush_free_uncached(block, size);
+    }
+}
+
+// A growing array of bytes. Zero it to start. Once an append has failed, an error is pending.
+typedef struct {
+    char *data;
+    size_t size, capacity;
+} rush_buffer;
+
+void *rush_buffer_extend(rush_buffer *buffer, size_t size);  // the address of `size` new bytes
+void rush_buffer_append(rush_buffer *buffer, const void *data, size_t size);
+__attribute__((format(printf, 2, 3))) void rush_buffer_printf(rush_buffer *buffer, const char *format, ...);
+void rush_buffer_free(rush_buffer *buffer);
+
+#ifdef RUSH_CHECKED
+extern _Atomic int64_t rush_live_blocks;
+extern _Atomic int64_t rush_allocations_until_fault;  // counts down; the allocation that reaches 0 fails
+#endif
+
+// ---- Reference counts
+
+// True if that was the last reference. A sole owner skips the atomic write: nobody else can reach the count.
+static inline bool rush_unref(atomic_int *refs) {
+    return atomic_load_explicit(refs, memory_order_acquire) == 1 ||
+           atomic_fetch_sub_explicit(refs, 1, memory_order_acq_rel) == 1;
+}
+static inline int rush_ref(atomic_int *refs) { return atomic_fetch_add_explicit(refs, 1, memory_order_relaxed); }

@@ -1,0 +1,39 @@
+// The table of dtypes, and promotion between two of them.
+#include "base/dtype.h"
+
+#include <float.h>
+
+const rush_dtype_info rush_dtypes[RUSH_DTYPE_END] = {
+    [RUSH_AUTO] = {"auto", "", 0, RUSH_LOGICAL, RUSH_AUTO, 0, 0},
+    [RUSH_BOOL] = {"bool", "BOOL", 1, RUSH_LOGICAL, RUSH_INT64, 0, 1},
+    [RUSH_UINT8] = {"uint8", "U8", 1, RUSH_INTEGRAL, RUSH_INT64, 0, UINT8_MAX},
+    [RUSH_INT8] = {"int8", "I8", 1, RUSH_INTEGRAL, RUSH_INT64, INT8_MIN, INT8_MAX},
+    [RUSH_INT16] = {"int16", "I16", 2, RUSH_INTEGRAL, RUSH_INT64, INT16_MIN, INT16_MAX},
+    [RUSH_INT32] = {"int32", "I32", 4, RUSH_INTEGRAL, RUSH_INT64, INT32_MIN, INT32_MAX},
+    [RUSH_INT64] = {"int64", "I64", 8, RUSH_INTEGRAL, RUSH_INT64, -0x1p63, 0x1p63},
+    [RUSH_FLOAT16] = {"float16", "F16", 2, RUSH_FLOATING, RUSH_FLOAT32, -65504, 65504},
+    [RUSH_BFLOAT16] = {"bfloat16", "BF16", 2, RUSH_FLOATING, RUSH_FLOAT32, -0x1.fep127, 0x1.fep127},
+    [RUSH_FLOAT32] = {"float32", "F32", 4, RUSH_FLOATING, RUSH_FLOAT32, -FLT_MAX, FLT_MAX},
+    [RUSH_FLOAT64] = {"float64", "F64", 8, RUSH_FLOATING, RUSH_FLOAT64, -DBL_MAX, DBL_MAX},
+};
+
+static _Atomic rush_dtype default_dtype = RUSH_FLOAT32;
+
+const char *rush_dtype_name(rush_dtype dtype) { return rush_is_dtype(dtype) ? rush_dtypes[dtype].name : "none"; }
+size_t rush_dtype_size(rush_dtype dtype) { return rush_is_dtype(dtype) ? rush_dtypes[dtype].size : 0; }
+rush_dtype rush_default_dtype(void) { return atomic_load_explicit(&default_dtype, memory_order_relaxed); }
+
+void rush_set_default_dtype(rush_dtype dtype) {
+    if (RUSH_CHECK(rush_is_dtype(dtype) && rush_is_float(dtype), RUSH_TYPE_ERROR,
+                   "set_default_dtype: the default must be floating point, not %s", rush_dtype_name(dtype)))
+        default_dtype = dtype;
+}
+
+rush_dtype rush_promote_types(rush_dtype a, rush_dtype b) {
+    if (a == b || !rush_is_dtype(b)) return a;
+    if (!rush_is_dtype(a)) return b;
+    const rush_dtype_info *x = &rush_dtypes[a], *y = &rush_dtypes[b];
+    if (x->category != y->category) return x->category > y->category ? a : b;
+    if (x->size != y->size) return x->size > y->size ? a : b;
+    return x->category == RUSH_FLOATING ? RUSH_FLOAT32 : RUSH_INT16;  // the two halves; uint8 with int8
+}

@@ -1,0 +1,30 @@
+// Facts about dtypes. A new one needs a row in dtype.c and its conversions in kernels/convert.h.
+#pragma once
+
+#include "base/base.h"
+
+enum { RUSH_DTYPE_END = RUSH_FLOAT64 + 1 };
+
+// In order of promotion.
+typedef enum { RUSH_LOGICAL, RUSH_INTEGRAL, RUSH_FLOATING } rush_category;
+
+typedef struct {
+    const char *name;
+    const char *file_name;  // in safetensors
+    int size;
+    rush_category category;
+    rush_dtype compute;  // kernels exist for float32, float64 and int64; the rest widen to one of those
+    double lowest, highest;
+} rush_dtype_info;
+
+extern const rush_dtype_info rush_dtypes[RUSH_DTYPE_END];
+
+static inline bool rush_is_dtype(rush_dtype d) { return d > RUSH_AUTO && (int)d < RUSH_DTYPE_END; }
+static inline bool rush_is_float(rush_dtype d) { return rush_dtypes[d].category == RUSH_FLOATING; }
+static inline bool rush_is_half(rush_dtype d) { return d == RUSH_FLOAT16 || d == RUSH_BFLOAT16; }
+static inline rush_dtype rush_dtype_or(rush_dtype d, rush_dtype fallback) { return d ? d : fallback; }
+
+// Whether a result may be stored as `to` without being asked to convert it.
+static inline bool rush_can_cast(rush_dtype from, rush_dtype to) {
+    return rush_dtypes[from].category <= rush_dtypes[to].category;
+}

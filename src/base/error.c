@@ -1,0 +1,53 @@
+// The thread's pending error. The first failure sticks; later ones are its consequences.
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/base.h"
+
+enum { MESSAGE_SIZE = 1024 };
+
+void *rush_fail(rush_error_kind kind, const char *format, ...) {
+    rush_thread_state *t = &rush_thread;
+    if (t->error) return NULL;
+    t->error = kind;
+    t->os_code = 0;
+    rush_register_thread();
+    if (!t->message && !(t->message = malloc(MESSAGE_SIZE))) return NULL;
+
+    int used = t->op_name ? snprintf(t->message, MESSAGE_SIZE, "%s: ", t->op_name) : 0;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(t->message + used, MESSAGE_SIZE - used, format, arguments);
+    va_end(arguments);
+    return NULL;
+}
+
+void *rush_fail_os(const char *what, const char *path) {
+    if (rush_pending()) return NULL;
+    int code = errno;
+    rush_fail(RUSH_OS_ERROR, "%s %s: %s", what, path, strerror(code));
+    rush_thread.os_code = code;
+    return NULL;
+}
+
+bool rush_failed(void) { return rush_pending(); }
+
+rush_error rush_take_error(void) {
+    rush_thread_state *t = &rush_thread;
+    if (!t->error) return (rush_error){RUSH_OK, 0, ""};
+    rush_error error = {t->error, t->os_code, t->message ? t->message : "out of memory"};
+    t->error = RUSH_OK;
+    return error;
+}
+
+rush_short_text rush_show_ints(rush_ints ints) {
+    rush_short_text shown = {"["};
+    size_t used = 1, room = sizeof shown.text;
+    int i = 0;
+    for (; i < ints.count && used + 32 < room; i++)
+        used += snprintf(shown.text + used, room - used, "%s%" PRId64, i ? ", " : "", ints.items[i]);
+    snprintf(shown.text + used, room - used, "%s]", i < ints.count ? ", ..." : "");
+    return shown;
+}

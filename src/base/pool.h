@@ -1,0 +1,17 @@
+// Spreading a kernel over the thread pool.
+#pragma once
+
+#include "base/base.h"
+
+// Handles items [begin, end). It may run on any thread, so it must not allocate, fail or touch a tensor.
+typedef void rush_task(const void *context, int64_t begin, int64_t end, void *scratch);
+
+// Roughly the work worth handing to another core, in units of one float added to another through L2.
+#define RUSH_GRAIN 16384
+
+// Runs `task` over [0, count), where an item costs `cost` of those units. Each thread gets its own
+// `scratch_bytes`, 64-byte aligned. Results must not depend on how the range is cut.
+void rush_parallel(int64_t count, int64_t cost, size_t scratch_bytes, rush_task *task, const void *context);
+
+// How many CPUs this process should use: OMP_NUM_THREADS, else its affinity mask within its cgroup's quota.
+int rush_available_cpus(void);

@@ -1,0 +1,30 @@
+// The per-thread state, and its cleanup when a thread exits.
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "base/base.h"
+
+RUSH_THREAD_LOCAL rush_thread_state rush_thread;
+rush_host_hooks rush_host;
+
+static pthread_key_t exit_key;
+static bool have_exit_key;
+
+static void clean_up(void *unused) {
+    (void)unused;
+    rush_leave((rush_scope){0});
+    rush_drop_free_blocks();
+    free(rush_thread.owned);
+    free(rush_thread.message);
+    rush_thread = (rush_thread_state){0};
+}
+
+static void create_exit_key(void) { have_exit_key = pthread_key_create(&exit_key, clean_up) == 0; }
+
+void rush_register_thread(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (rush_thread.registered) return;
+    pthread_once(&once, create_exit_key);
+    if (have_exit_key) pthread_setspecific(exit_key, &rush_thread);
+    rush_thread.registered = true;
+}

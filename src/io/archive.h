@@ -1,0 +1,25 @@
+// Named tensors and string metadata, in memory.
+#pragma once
+
+#include "tensor/map.h"
+
+typedef struct {
+    char *name;
+    char *text;           // of a metadata entry
+    rush_tensor *tensor;  // of any other
+} rush_entry;
+
+typedef struct {
+    rush_buffer entries;
+    bool sorted;  // by name, so that a lookup can bisect
+} rush_entries;
+
+struct rush_archive {
+    rush_entries tensors, metadata;
+};
+
+static inline int64_t rush_entry_count(const rush_entries *list) { return list->entries.size / sizeof(rush_entry); }
+static inline rush_entry *rush_entry_at(const rush_entries *list, int64_t i) { return (rush_entry *)list->entries.data + i; }
+
+// Sorts by name. Returns a name that appears twice, if there is one.
+const char *rush_sort_entries(rush_entry *entries, int64_t count);

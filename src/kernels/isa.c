@@ -1,0 +1,50 @@
+// Picks the kernels for this CPU, once, when the library loads.
+#include <stdlib.h>
+
+#include "kernels/kernels.h"
+
+#define DECLARE(isa, name) extern const rush_kernel_set name##_##isa##_f32, name##_##isa##_f64, name##_##isa##_i64;
+#define ROW(isa, name) {&name##_##isa##_f32, &name##_##isa##_f64, &name##_##isa##_i64},
+#define NAME(isa, unused) #isa,
+
+RUSH_EACH_ISA(DECLARE, rush_kernels)
+const rush_kernel_set *const rush_kernel_sets[RUSH_ISAS][RUSH_ELEMENT_TYPES] = {RUSH_EACH_ISA(ROW, rush_kernels)};
+static const char *const names[RUSH_ISAS] = {RUSH_EACH_ISA(NAME, )};
+
+int rush_isa_row;
+static const char *refused;
+
+// Each row needs all that the rows before it need.
+static int best_row(void) {
+#ifdef __x86_64__
+    __builtin_cpu_init();
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return 0;
+    if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512dq") ||
+        !__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512vl"))
+        return 1;
+#endif
+    return RUSH_ISAS - 1;
+}
+
+bool rush_use_isa(const char *name) {
+    for (int row = best_row(); row >= 0; row--) {
+        if (strcmp(name, names[row]) == 0) {
+            rush_isa_row = row;
+            return true;
+        }
+    }
+    return false;
+}
+
+__attribute__((constructor)) static void choose(void) {
+    const char *asked = getenv("RUSHLIGHT_ISA");
+    rush_isa_row = best_row();
+    if (asked && *asked && !rush_use_isa(asked)) refused = asked;
+}
+
+const char *rush_isa(void) {
+    if (refused)
+        rush_fail(RUSH_VALUE_ERROR, "RUSHLIGHT_ISA is '%s', which this CPU can't run; its best is '%s'", refused,
+                  names[best_row()]);
+    return names[rush_isa_row];
+}

@@ -1,0 +1,172 @@
+// The kernels, as the layers above see them.
+//
+// A kernel is a pure function of pointers, sizes, strides and scratch from its caller. It never allocates,
+// starts threads or sees a tensor, and shapes alone fix the order of its sums. Strides count elements, and
+// `void *` data is of the element type that the kernel was built for.
+#pragma once
+
+#include "base/dtype.h"
+
+// ---- Pointwise loops
+
+enum { RUSH_MAX_OPERANDS = 4 };
+
+// out[i] = f(in[0][i], in[1][i], ...). Where bit k of `single` is set, in[k] is one value for every i.
+typedef void rush_loop(int64_t n, void *out, const void *const *in, unsigned single);
+
+// A rectangle of elements of any dtype, on its way to or from a packed block of the kernel's own type.
+typedef struct {
+    void *data;
+    rush_dtype dtype;
+    int64_t rows, columns, row_stride, column_stride;
+} rush_patch;
+
+// ---- Matrix products
+
+typedef struct {
+    const void *data;
+    int64_t row_stride, column_stride;
+} rush_matrix;
+
+// c[m, n] = a[m, k] b[k, n] + addend. The addend may be c itself, a bias (row stride 0) or NULL.
+typedef struct {
+    int64_t m, n, k;
+    rush_matrix a, b;
+    void *c;
+    const void *addend;
+    int64_t c_stride, addend_stride;
+    bool by_dots;  // for very few rows or columns; a's rows and b's columns must have unit stride
+} rush_gemm;
+
+enum { RUSH_TILE_ROWS = 6, RUSH_GEMM_SCRATCH = 512 << 10 };
+
+// ---- Reductions
+
+typedef enum { RUSH_SUM, RUSH_PRODUCT, RUSH_MAXIMUM, RUSH_MINIMUM } rush_reducer;
+
+// ---- Layers
+
+typedef struct {
+    int64_t width;
+    double eps;
+    const void *x, *weight, *bias;  // weight and bias may be NULL
+    void *y, *mean, *rstd;
+} rush_norm_rows;
+
+typedef struct {
+    int64_t width;
+    const void *grad, *x, *mean, *rstd, *weight;
+    void *grad_x;
+} rush_norm_backward_rows;
+
+typedef struct {
+    int64_t classes, ignore_index;
+    const void *logits;
+    const int64_t *target;
+    void *loss;  // per row; backward reads its gradient from here
+    void *lse;   // per row: the maximum, and the log of the sum of exponentials below it
+    void *grad_logits;
+} rush_cross_entropy_rows;
+
+// One head. Each matrix has unit column stride.
+typedef struct {
+    void *data;
+    int64_t stride;
+} rush_rows;
+
+typedef struct {
+    int64_t queries, keys, depth, value_depth;
+    double scale;
+    bool causal;
+    rush_rows q, k, v, out, bias;  // bias is added to the scores; its data may be NULL
+    void *scaling;  // per query: the shift of its scores, and one over the sum of their exponentials
+    rush_rows grad_out, grad_q, grad_k, grad_v;
+} rush_head;
+
+enum { RUSH_QUERY_BLOCK = 48 };
+
+static inline size_t rush_attention_scratch(const rush_head *h, size_t element_size) {
+    int64_t rows = 2 * RUSH_QUERY_BLOCK + h->depth + h->value_depth;
+    return RUSH_GEMM_SCRATCH + rows * rush_round_up(h->keys, 16) * element_size;
+}
+
+// ---- Optimizers
+
+typedef struct {
+    rush_sgd_options options;
+    bool first;  // the momentum starts as the gradient
+    void *parameter, *momentum;
+    const void *grad;
+} rush_sgd_update_args;
+
+typedef struct {
+    rush_adam_options options;
+    double step_size, root_correction;  // lr / (1 - beta1^t) and sqrt(1 - beta2^t)
+    void *parameter, *mean, *square, *max_square;
+    const void *grad;
+} rush_adam_update_args;
+
+// ---- One ISA and element type. The int64 sets have only the first group.
+
+typedef struct {
+    int tile_columns;
+    void (*gather)(void *block, const rush_patch *from);
+    void (*scatter)(const rush_patch *to, const void *block);
+    void (*fill)(void *out, const void *value, int64_t n);
+    void (*gemm)(const rush_gemm *g, void *scratch);
+    // out[r] = reduce(x[r * stride + (0 .. n)]), and out[j] = reduce(x[(0 .. rows) * stride + j]) for j < n.
+    void (*reduce_rows)(rush_reducer how, void *out, const void *x, int64_t rows, int64_t n, int64_t stride);
+    void (*reduce_columns)(rush_reducer how, void *out, const void *x, int64_t rows, int64_t n, int64_t stride);
+    // The position of the first largest or smallest of n elements, or of the first NaN.
+    int64_t (*find_extreme)(rush_reducer how, const void *x, int64_t n);
+    // A running sum or product down the rows of a packed [rows, n] block.
+    void (*scan)(rush_reducer how, void *out, const void *x, int64_t rows, int64_t n);
+    // Stable order of n elements, NaN last when ascending. `spare` has room for 4 n integers.
+    void (*argsort)(int64_t *order, int64_t *spare, const void *x, int64_t n, bool descending);
+    // to[offsets[i] + (0 .. n)] += from[i * n + (0 .. n)], for i < count.
+    void (*add_rows)(void *to, const int64_t *offsets, const void *from, int64_t count, int64_t n);
+
+    void (*softmax)(void *y, const void *x, int64_t rows, int64_t n, bool log);
+    void (*softmax_backward)(void *grad_x, const void *grad, const void *y, int64_t rows, int64_t n, bool log);
+    void (*layer_norm)(const rush_norm_rows *a, int64_t begin, int64_t end);
+    // Also sets `sums`, two rows of `width`, to these rows' share of the weight's and the bias's gradient.
+    void (*layer_norm_backward)(const rush_norm_backward_rows *a, int64_t begin, int64_t end, void *sums);
+    void (*cross_entropy)(const rush_cross_entropy_rows *a, int64_t begin, int64_t end);
+    void (*cross_entropy_backward)(const rush_cross_entropy_rows *a, int64_t begin, int64_t end);
+    void (*attention)(const rush_head *h, void *scratch);
+    void (*attention_backward)(const rush_head *h, void *scratch);
+    void (*sgd)(const rush_sgd_update_args *a, int64_t begin, int64_t end);
+    void (*adam)(const rush_adam_update_args *a, int64_t begin, int64_t end);
+    // Turns each 16 uniform numbers, in place, into 16 normal ones.
+    void (*box_muller)(void *x, int64_t n, double mean, double std);
+} rush_kernel_set;
+
+// ---- Choosing the ISA
+
+#if defined(__x86_64__)
+#define RUSH_EACH_ISA(X, argument) X(scalar, argument) X(avx2, argument) X(avx512, argument)
+enum { RUSH_ISAS = 3 };
+#elif defined(__aarch64__)
+#define RUSH_EACH_ISA(X, argument) X(scalar, argument) X(neon, argument)
+enum { RUSH_ISAS = 2 };
+#else
+#define RUSH_EACH_ISA(X, argument) X(scalar, argument)
+enum { RUSH_ISAS = 1 };
+#endif
+
+// Tables have a row per ISA, in the order above, and columns for float32, float64 and int64.
+enum { RUSH_ELEMENT_TYPES = 3 };
+static inline int rush_element_column(rush_dtype dtype) {
+    return dtype == RUSH_FLOAT64 ? 1 : rush_is_float(dtype) ? 0 : 2;
+}
+
+extern int rush_isa_row;
+extern const rush_kernel_set *const rush_kernel_sets[RUSH_ISAS][RUSH_ELEMENT_TYPES];
+
+// The kernels that compute for `dtype`, whose elements are of rush_dtypes[dtype].compute.
+static inline const rush_kernel_set *rush_kernels(rush_dtype dtype) {
+    return rush_kernel_sets[rush_isa_row][rush_element_column(dtype)];
+}
+
+// Switches to the named ISA; false if this CPU or build lacks it. No kernel may be running.
+bool rush_use_isa(const char *name);

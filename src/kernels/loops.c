@@ -1,0 +1,43 @@
+// The loop of every pointwise formula. The build compiles this file for each ISA and element type.
+#include "kernels/kernels.h"
+#include "kernels/pointwise/stamps.h"
+#include "kernels/vector_math.h"
+
+// A single value is read from a vector of copies, with a step of 0, so one loop serves every mix of operands.
+VECTOR void run_loop(val (*formula)(const val *), const int count, int64_t n, elem *out, const void *const *in, unsigned single) {
+    val copies[RUSH_MAX_OPERANDS], x[RUSH_MAX_OPERANDS];
+    const elem *at[RUSH_MAX_OPERANDS];
+    int64_t step[RUSH_MAX_OPERANDS];
+    UNROLL for (int k = 0; k < count; k++) {
+        at[k] = in[k], step[k] = LANES;
+        if (single >> k & 1) copies[k] = v_const(*at[k]), at[k] = (const elem *)&copies[k], step[k] = 0;
+    }
+    for (; n >= LANES; n -= LANES, out += LANES) {
+        UNROLL for (int k = 0; k < count; k++) x[k] = v_load(at[k]), at[k] += step[k];
+        v_store(out, formula(x));
+    }
+    if (LANES > 1 && n > 0) {
+        UNROLL for (int k = 0; k < count; k++) x[k] = v_load_first(at[k], n);
+        v_store_first(out, formula(x), n);
+    }
+}
+
+#define STAMP_LOOP(name, function, count)                                                          \
+    FORMULA name##_applied(const val *x) { return APPLY_##count(function, x); }                    \
+    void INSTANCE(rush_loop_##name)(int64_t n, void *out, const void *const *in, unsigned single) { \
+        run_loop(name##_applied, count, n, out, in, single);                                       \
+    }                                                                                              \
+    rush_loop INSTANCE(rush_loop_##name)
+
+#define STAMP_OP(name, count, ...) STAMP_LOOP(name, name##_value, count)
+
+#if ELEM_IS_FLOAT
+#define STAMP_CHAIN(function, count, saves) STAMP_LOOP(function, function, count)
+#include "kernels/pointwise/arithmetic.h"
+#include "kernels/pointwise/elementary.h"
+#include "kernels/pointwise/activations.h"
+#else
+#define STAMP_CHAIN(function, count, saves) struct function
+#include "kernels/pointwise/arithmetic.h"
+#include "kernels/pointwise/bitwise.h"
+#endif

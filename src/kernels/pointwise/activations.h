@@ -1,0 +1,93 @@
+// Activations and elementwise losses. stamps.h explains the form.
+
+FORMULA sigmoid_value(val x) { return v_sigmoid(x); }
+FORMULA sigmoid_chain(val d, val y) { return v_mul(d, v_mul(y, v_sub(v_const(1), y))); }
+RUSH_CHAIN(sigmoid_chain, Y);
+RUSH_UNARY(sigmoid, TO_FLOAT, sigmoid_chain, "inplace", .cost = 5);
+
+FORMULA silu_value(val x) { return v_mul(x, v_sigmoid(x)); }
+FORMULA silu_chain(val d, val x) {
+    val gate = v_sigmoid(x);
+    return v_mul(v_mul(d, gate), v_fma(x, v_sub(v_const(1), gate), v_const(1)));
+}
+RUSH_CHAIN(silu_chain, A);
+RUSH_UNARY(silu, FLOATS, silu_chain, "functional inplace", .cost = 5);
+
+FORMULA gelu_exact_value(val x) { return v_mul(x, v_normal_cdf(x)); }
+FORMULA gelu_exact_chain(val d, val x) {
+    return v_mul(d, v_fma(v_mul(x, v_const(M_2_SQRTPI * M_SQRT1_2 / 2)), v_bell(x), v_normal_cdf(x)));
+}
+RUSH_CHAIN(gelu_exact_chain, A);
+RUSH_UNARY(gelu_exact, FLOATS, gelu_exact_chain, "private", .node = "GeluBackward0", .cost = 7);
+
+// (1 + tanh u) / 2 is sigmoid(2 u), and 2 u is x times this, with `cubic` as 1. With 3, this is its derivative.
+FORMULA gelu_tanh_rate(val x, double cubic) {
+    const double rate = 2 * M_2_SQRTPI * M_SQRT1_2;
+    return v_fma(v_mul(x, x), v_const(cubic * 0.044715 * rate), v_const(rate));
+}
+FORMULA gelu_tanh_value(val x) { return v_mul(x, v_sigmoid(v_mul(x, gelu_tanh_rate(x, 1)))); }
+FORMULA gelu_tanh_chain(val d, val x) {
+    val gate = v_sigmoid(v_mul(x, gelu_tanh_rate(x, 1)));
+    return v_mul(d, v_fma(v_mul(x, sigmoid_chain(v_const(1), gate)), gelu_tanh_rate(x, 3), gate));
+}
+RUSH_CHAIN(gelu_tanh_chain, A);
+RUSH_UNARY(gelu_tanh, FLOATS, gelu_tanh_chain, "private", .node = "GeluBackward0", .cost = 6);
+
+FORMULA leaky_value(val x, val slope) { return v_select(v_gt(x, v_const(0)), x, v_mul(x, slope)); }
+FORMULA leaky_chain(val d, val x, val slope) { return v_select(v_gt(x, v_const(0)), d, v_mul(d, slope)); }
+RUSH_CHAIN(leaky_chain, AB);
+RUSH_BINARY(leaky, FLOATS, leaky_chain, fixed, "private", .node = "LeakyReluBackward0");
+
+FORMULA exponential_unit_value(val x, val alpha) { return v_select(v_gt(x, v_const(0)), x, v_mul(alpha, v_expm1(x))); }
+FORMULA exponential_unit_chain(val d, val x, val alpha) {
+    return v_select(v_gt(x, v_const(0)), d, v_mul(v_mul(d, alpha), v_exp(v_at_most(x, v_const(0)))));
+}
+RUSH_CHAIN(exponential_unit_chain, AB);
+RUSH_BINARY(exponential_unit, FLOATS, exponential_unit_chain, fixed, "private", .node = "EluBackward0", .cost = 5);
+
+// Unlike a clamp, it passes no gradient at the bounds themselves.
+FORMULA saturate_value(val x, val low, val high) { return v_at_most(v_at_least(x, low), high); }
+FORMULA saturate_chain(val d, val x, val low, val high) {
+    return v_select(v_either(v_le(x, low), v_ge(x, high)), v_const(0), d);
+}
+RUSH_CHAIN(saturate_chain, ABC);
+RUSH_TERNARY(saturate, FLOATS, saturate_chain, fixed, fixed, "private", .node = "HardtanhBackward0");
+
+FORMULA log_one_plus_exp(val x) { return v_add(v_at_least(x, v_const(0)), v_log1p(v_exp(v_neg(v_abs(x))))); }
+
+FORMULA smooth_ramp_value(val x, val beta, val threshold) {
+    val scaled = v_mul(x, beta);
+    return v_select(v_gt(scaled, threshold), x, v_div(log_one_plus_exp(scaled), beta));
+}
+FORMULA smooth_ramp_chain(val d, val x, val beta, val threshold) {
+    val scaled = v_mul(x, beta);
+    return v_select(v_gt(scaled, threshold), d, v_mul(d, v_sigmoid(scaled)));
+}
+RUSH_CHAIN(smooth_ramp_chain, ABC);
+RUSH_TERNARY(smooth_ramp, FLOATS, smooth_ramp_chain, fixed, fixed, "private", .node = "SoftplusBackward0", .cost = 10);
+
+FORMULA logsigmoid_value(val x) { return v_neg(log_one_plus_exp(v_neg(x))); }
+FORMULA logsigmoid_chain(val d, val x) { return v_mul(d, v_sigmoid(v_neg(x))); }
+RUSH_CHAIN(logsigmoid_chain, A);
+RUSH_UNARY(logsigmoid, FLOATS, logsigmoid_chain, "functional", .node = "LogSigmoidBackward0", .cost = 10);
+
+FORMULA squared_error_value(val a, val b) { return squared_value(v_sub(a, b)); }
+FORMULA squared_error_a_chain(val d, val a, val b) { return squared_chain(d, v_sub(a, b)); }
+FORMULA squared_error_b_chain(val d, val a, val b) { return squared_chain(d, v_sub(b, a)); }
+RUSH_CHAIN(squared_error_a_chain, AB);
+RUSH_CHAIN(squared_error_b_chain, AB);
+RUSH_BINARY(squared_error, FLOATS, squared_error_a_chain, squared_error_b_chain, "private");
+
+// The logarithms stop at -100 and the derivative's divisor at 1e-12, so a saturated probability stays finite.
+FORMULA bounded_log(val x) { return v_at_least(v_log(x), v_const(-100)); }
+FORMULA bounded_log_complement(val x) { return v_at_least(v_log1p(v_neg(x)), v_const(-100)); }
+FORMULA surprise_value(val p, val target) {
+    return v_sub(v_mul(v_sub(target, v_const(1)), bounded_log_complement(p)), v_mul(target, bounded_log(p)));
+}
+FORMULA surprise_p_chain(val d, val p, val target) {
+    return v_div(v_mul(d, v_sub(p, target)), v_at_least(sigmoid_chain(v_const(1), p), v_const(1e-12)));
+}
+FORMULA surprise_target_chain(val d, val p) { return v_mul(d, v_sub(bounded_log_complement(p), bounded_log(p))); }
+RUSH_CHAIN(surprise_p_chain, AB);
+RUSH_CHAIN(surprise_target_chain, A);
+RUSH_BINARY(surprise, FLOATS, surprise_p_chain, surprise_target_chain, "private", .check = check_probabilities, .cost = 12);

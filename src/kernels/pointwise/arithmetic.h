@@ -1,0 +1,157 @@
+// Pointwise ops on every dtype. stamps.h explains the form.
+
+FORMULA zero_unless(mask keep, val d) { return v_select(keep, d, v_const(0)); }
+FORMULA times_a(val d, val a) { return v_mul(d, a); }
+FORMULA times_b(val d, val b) { return v_mul(d, b); }
+FORMULA times_c(val d, val c) { return v_mul(d, c); }
+FORMULA negated(val d) { return v_neg(d); }
+RUSH_CHAIN(times_a, A);
+RUSH_CHAIN(times_b, B);
+RUSH_CHAIN(times_c, C);
+RUSH_CHAIN(negated, NOTHING);
+
+// ---- Sums and products
+
+FORMULA plus_value(val a, val b) { return v_add(a, b); }
+RUSH_BINARY(plus, PROMOTE, passes, passes, "private", .node = "AddBackward0");
+
+FORMULA minus_value(val a, val b) { return v_sub(a, b); }
+RUSH_BINARY(minus, NOT_BOOL, passes, negated, "private", .node = "SubBackward0");
+
+FORMULA plus_scaled_value(val a, val b, val alpha) { return v_fma(b, alpha, a); }
+RUSH_TERNARY(plus_scaled, PROMOTE, passes, times_c, times_b, "private", .node = "AddBackward0");
+
+FORMULA mul_value(val a, val b) { return v_mul(a, b); }
+RUSH_BINARY(mul, PROMOTE, times_b, times_a, "inplace alias=multiply");
+
+FORMULA neg_value(val x) { return v_neg(x); }
+RUSH_UNARY(neg, NOT_BOOL, negated, "inplace alias=negative");
+
+FORMULA squared_value(val x) { return v_mul(x, x); }
+FORMULA squared_chain(val d, val x) { return v_mul(d, v_add(x, x)); }
+RUSH_CHAIN(squared_chain, A);
+RUSH_UNARY(squared, PROMOTE, squared_chain, "private", .node = "PowBackward0");
+
+FORMULA cubed_value(val x) { return v_mul(v_mul(x, x), x); }
+FORMULA cubed_chain(val d, val x) { return v_mul(d, v_mul(v_const(3), v_mul(x, x))); }
+RUSH_CHAIN(cubed_chain, A);
+RUSH_UNARY(cubed, PROMOTE, cubed_chain, "private", .node = "PowBackward0");
+
+// Where the formulas read 0 * inf, the derivative is 0. The substitutes keep higher orders finite there too.
+FORMULA power_value(val a, val b) { return v_pow(a, b); }
+FORMULA power_base_chain(val d, val a, val b) {
+    mask varies = v_ne(b, v_const(0));
+    return zero_unless(varies, v_mul(d, v_mul(b, v_pow(a, v_select(varies, v_sub(b, v_const(1)), b)))));
+}
+FORMULA power_exponent_chain(val d, val a, val b) {
+    val base = v_select(v_both(v_eq(a, v_const(0)), v_ge(b, v_const(0))), v_const(1), a);
+    return v_mul(d, v_mul(v_pow(base, b), v_log(base)));
+}
+RUSH_CHAIN(power_base_chain, AB);
+RUSH_CHAIN(power_exponent_chain, AB);
+RUSH_BINARY(power, PROMOTE, power_base_chain, power_exponent_chain, "private", .node = "PowBackward0", .cost = 60);
+
+// ---- Division with rounding
+
+FORMULA floor_divide_value(val a, val b) { return v_floor_divide(a, b); }
+RUSH_BINARY(floor_divide, NOT_BOOL, flat, flat, "inplace", .check = check_divisor, .cost = 40);
+
+FORMULA trunc_divide_value(val a, val b) { return v_trunc_divide(a, b); }
+RUSH_BINARY(trunc_divide, NOT_BOOL, flat, flat, "private", .check = check_divisor, .cost = 4);
+
+FORMULA remainder_value(val a, val b) { return v_remainder(a, b); }
+FORMULA remainder_chain(val d, val a, val b) { return v_mul(v_neg(d), v_floor_divide(a, b)); }
+RUSH_CHAIN(remainder_chain, AB);
+RUSH_BINARY(remainder, NOT_BOOL, passes, remainder_chain, "inplace", .check = check_divisor, .cost = 40);
+
+FORMULA fmod_value(val a, val b) { return v_fmod(a, b); }
+FORMULA fmod_chain(val d, val a, val b) { return v_mul(v_neg(d), v_trunc_divide(a, b)); }
+RUSH_CHAIN(fmod_chain, AB);
+RUSH_BINARY(fmod, NOT_BOOL, passes, fmod_chain, "inplace", .check = check_divisor, .cost = 40);
+
+// ---- Steps
+
+FORMULA floor_value(val x) { return v_floor(x); }
+RUSH_UNARY(floor, NOT_BOOL, flat, "inplace");
+
+FORMULA ceil_value(val x) { return v_ceil(x); }
+RUSH_UNARY(ceil, NOT_BOOL, flat, "inplace");
+
+FORMULA trunc_value(val x) { return v_trunc(x); }
+RUSH_UNARY(trunc, NOT_BOOL, flat, "inplace alias=fix");
+
+FORMULA round_even_value(val x) { return v_round(x); }
+RUSH_UNARY(round_even, NOT_BOOL, flat, "private", .node = "RoundBackward0");
+
+FORMULA sign_value(val x) { return v_sign(x); }
+RUSH_UNARY(sign, PROMOTE, flat, "inplace alias=sgn");
+
+// ---- Kinks
+
+FORMULA abs_value(val x) { return v_abs(x); }
+FORMULA abs_chain(val d, val x) { return v_mul(d, v_sign(x)); }
+RUSH_CHAIN(abs_chain, A);
+RUSH_UNARY(abs, NOT_BOOL, abs_chain, "inplace alias=absolute");
+
+FORMULA relu_value(val x) { return v_at_least(x, v_const(0)); }
+FORMULA relu_chain(val d, val y) { return v_select(v_le(y, v_const(0)), v_const(0), d); }
+RUSH_CHAIN(relu_chain, Y);
+RUSH_UNARY(relu, NOT_BOOL, relu_chain, "inplace");
+
+// At a tie, maximum and minimum give each side half.
+FORMULA share_unless(mask lost, val d, val a, val b) {
+    return v_select(lost, v_const(0), v_select(v_eq(a, b), v_div(d, v_const(2)), d));
+}
+FORMULA unless_a_below(val d, val a, val b) { return share_unless(v_lt(a, b), d, a, b); }
+FORMULA unless_a_above(val d, val a, val b) { return share_unless(v_gt(a, b), d, a, b); }
+RUSH_CHAIN(unless_a_below, AB);
+RUSH_CHAIN(unless_a_above, AB);
+
+FORMULA maximum_value(val a, val b) { return v_maximum(a, b); }
+RUSH_BINARY(maximum, PROMOTE, unless_a_below, unless_a_above, "");
+
+FORMULA minimum_value(val a, val b) { return v_minimum(a, b); }
+RUSH_BINARY(minimum, PROMOTE, unless_a_above, unless_a_below, "");
+
+// At a tie, a clamp gives all to its input.
+FORMULA if_a_at_least(val d, val a, val b) { return zero_unless(v_ge(a, b), d); }
+FORMULA if_a_at_most(val d, val a, val b) { return zero_unless(v_le(a, b), d); }
+FORMULA if_a_below(val d, val a, val b) { return zero_unless(v_lt(a, b), d); }
+FORMULA if_a_above(val d, val a, val b) { return zero_unless(v_gt(a, b), d); }
+RUSH_CHAIN(if_a_at_least, AB);
+RUSH_CHAIN(if_a_at_most, AB);
+RUSH_CHAIN(if_a_below, AB);
+RUSH_CHAIN(if_a_above, AB);
+
+FORMULA clamp_min_value(val x, val low) { return v_maximum(x, low); }
+RUSH_BINARY(clamp_min, PROMOTE, if_a_at_least, if_a_below, "inplace other=min");
+
+FORMULA clamp_max_value(val x, val high) { return v_minimum(x, high); }
+RUSH_BINARY(clamp_max, PROMOTE, if_a_at_most, if_a_above, "inplace other=max");
+
+// ---- Comparing and choosing
+
+FORMULA eq_value(val a, val b) { return v_one_if(v_eq(a, b)); }
+RUSH_BINARY(eq, COMPARE, fixed, fixed, "inplace");
+
+FORMULA ne_value(val a, val b) { return v_one_if(v_ne(a, b)); }
+RUSH_BINARY(ne, COMPARE, fixed, fixed, "inplace alias=not_equal");
+
+FORMULA lt_value(val a, val b) { return v_one_if(v_lt(a, b)); }
+RUSH_BINARY(lt, COMPARE, fixed, fixed, "inplace alias=less");
+
+FORMULA le_value(val a, val b) { return v_one_if(v_le(a, b)); }
+RUSH_BINARY(le, COMPARE, fixed, fixed, "inplace alias=less_equal");
+
+FORMULA gt_value(val a, val b) { return v_one_if(v_gt(a, b)); }
+RUSH_BINARY(gt, COMPARE, fixed, fixed, "inplace alias=greater");
+
+FORMULA ge_value(val a, val b) { return v_one_if(v_ge(a, b)); }
+RUSH_BINARY(ge, COMPARE, fixed, fixed, "inplace alias=greater_equal");
+
+FORMULA choose_value(val yes, val no, val condition) { return v_select(v_ne(condition, v_const(0)), yes, no); }
+FORMULA if_chosen(val d, val condition) { return zero_unless(v_ne(condition, v_const(0)), d); }
+FORMULA unless_chosen(val d, val condition) { return zero_unless(v_eq(condition, v_const(0)), d); }
+RUSH_CHAIN(if_chosen, C);
+RUSH_CHAIN(unless_chosen, C);
+RUSH_TERNARY(choose, SELECT, if_chosen, unless_chosen, fixed, "private", .node = "WhereBackward0");

@@ -1,0 +1,38 @@
+// One rush_kernel_set. The build compiles this file for each ISA and element type.
+#include "kernels/gemm.h"
+#include "kernels/reduce.h"
+#include "kernels/sort.h"
+#if ELEM_IS_FLOAT
+#include "kernels/attention.h"
+#include "kernels/norm.h"
+#include "kernels/normal.h"
+#include "kernels/softmax.h"
+#include "kernels/updates.h"
+#endif
+
+const rush_kernel_set INSTANCE(rush_kernels) = {
+    .tile_columns = TILE_COLUMNS,
+    .gather = gather,
+    .scatter = scatter,
+    .fill = fill,
+    .gemm = gemm,
+    .reduce_rows = reduce_rows,
+    .reduce_columns = reduce_columns,
+    .find_extreme = find_extreme,
+    .scan = scan,
+    .argsort = argsort,
+    .add_rows = add_rows,
+#if ELEM_IS_FLOAT
+    .softmax = softmax,
+    .softmax_backward = softmax_backward,
+    .layer_norm = layer_norm,
+    .layer_norm_backward = layer_norm_backward,
+    .cross_entropy = cross_entropy,
+    .cross_entropy_backward = cross_entropy_backward,
+    .attention = attention,
+    .attention_backward = attention_backward,
+    .sgd = sgd,
+    .adam = adam,
+    .box_muller = box_muller,
+#endif
+};

@@ -1,0 +1,95 @@
+// The op call: every op enters here, passes through autograd, and reaches the backend.
+#include "autograd/autograd.h"
+
+static bool has_required_inputs(const rush_call *c) {
+    const rush_schema *s = c->op->schema;
+    for (int i = 0; i < c->n_in; i++) {
+        if (RUSH_UNLIKELY(!c->in[i]) && !(i < s->inputs && s->optional >> i & 1))
+            return rush_fail(RUSH_VALUE_ERROR, "tensor argument %d is NULL", i + 1);
+    }
+    return true;
+}
+
+// Keeps the results, and releases the composition's temporaries.
+static void keep_results(rush_call *c, rush_scope scope) {
+    if (c->n_out == 1) {
+        c->out[0] = rush_leave_with(scope, c->out[0]);
+        return;
+    }
+    int kept = rush_pending() ? 0 : c->n_out;
+    for (int i = 0; i < kept; i++) rush_hold(c->out[i]);
+    rush_leave(scope);
+    for (int i = 0; i < kept; i++) rush_own(c->out[i]);
+}
+
+static void compose(rush_call *c, bool records) {
+    rush_scope scope = rush_open();
+    uint64_t first_new_node = rush_thread.next_sequence;
+    rush_tensor *dest = c->dest;
+    if (records && dest && !c->op->works_inplace && !rush_protect_inputs(c, RUSH_INS_FROM(0))) return;
+    if (!c->op->works_inplace) c->dest = NULL;
+    rush_tensor *first = c->op->compose(c);
+    c->dest = dest;
+    if (c->n_out) c->out[0] = first;
+    if (records && first && c->op->node) rush_rename_node(first, first_new_node, c->op->node);
+    if (first && dest && !(c->op->works_inplace && first == dest) && rush_fit_destination(c, first)) rush_copy_(dest, first);
+    keep_results(c, scope);
+}
+
+static void dispatch(rush_call *c) {
+    if (c->op->select) {
+        const rush_op *chosen = c->op->select(c);
+        if (rush_pending()) return;
+        if (chosen) c->op = chosen, c->n_in = chosen->schema->inputs;
+    }
+    const rush_op *op = c->op;
+    if (c->dest && op->kind == RUSH_VIEW) {
+        rush_change_layout(c);
+        return;
+    }
+    bool records = rush_must_record(c);
+    if (c->resizes_dest && !RUSH_REQUIRE(!records, "out= does not support automatic differentiation, but an argument requires grad")) return;
+    if (!op->shape || (records && op->compose && !rush_is_differentiable(op))) compose(c, records);
+    else if (c->dest || op->writes) rush_autograd_write(c, records);
+    else if (records || op->kind == RUSH_VIEW) rush_autograd_call(c, records);
+    else rush_execute(c);
+}
+
+rush_tensor *rush_invoke(rush_call *c) {
+    if (rush_pending()) return NULL;
+    const char *outer = rush_begin_op(c->op->schema->name);
+    rush_tensor *result = NULL;
+    c->out = &result, c->n_out = 1;
+    if (has_required_inputs(c)) {
+        if (c->dest) {
+            rush_scope scope = rush_open();
+            dispatch(c);
+            rush_leave(scope);
+            result = c->dest;
+        } else {
+            dispatch(c);
+        }
+    }
+    c->out = NULL;
+    rush_end_op(outer);
+    return rush_pending() ? NULL : result;
+}
+
+rush_list rush_invoke_many(rush_call *c) {
+    if (rush_pending()) return (rush_list){0};
+    const char *outer = rush_begin_op(c->op->schema->name);
+    if (has_required_inputs(c)) c->n_out = c->op->count ? c->op->count(c) : c->op->schema->outputs;
+    if (!rush_pending() && (c->out = rush_scratch(c->n_out, sizeof *c->out))) {
+        memset(c->out, 0, c->n_out * sizeof *c->out);
+        dispatch(c);
+    }
+    rush_end_op(outer);
+    return rush_pending() ? (rush_list){0} : (rush_list){c->out, c->n_out};
+}
+
+rush_tensor **rush_join_inputs(rush_list first, rush_list rest) {
+    if (!RUSH_CHECK(rest.count >= 0, RUSH_VALUE_ERROR, "a list of tensors can't have %d items", rest.count)) return NULL;
+    rush_tensor **all = rush_scratch((int64_t)first.count + rest.count, sizeof *all);
+    for (int i = 0; all && i < first.count + rest.count; i++) all[i] = i < first.count ? first.items[i] : rest.items[i - first.count];
+    return all;
+}

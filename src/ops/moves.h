@@ -1,0 +1,21 @@
+// The driver under indexing, gather and scatter: blocks moved between listed places and a packed array.
+#pragma once
+
+#include "ops/common.h"
+
+// Block (g, i) starts at element groups[g] + rows[i] of the indexed tensor, and is number g * n_rows + i when packed.
+typedef struct {
+    const int64_t *groups, *rows;
+    int64_t n_groups, n_rows, block;
+} rush_places;
+
+void rush_take_blocks(rush_tensor *packed, rush_tensor *indexed, const rush_places *places);
+// Where a place repeats, the last block wins, or they add up in order. To add, the dtype must be a kernel type.
+void rush_put_blocks(rush_tensor *indexed, rush_tensor *packed, const rush_places *places, bool add);
+
+// The offsets of every position of `shape`, in memory that belongs to the scope.
+int64_t *rush_offsets_of(rush_ints shape, const int64_t *strides);
+
+// Whether `index` is int64 or int32; and whether all its values are in [lowest, size).
+bool rush_require_index_dtype(const rush_tensor *index, rush_error_kind kind);
+bool rush_require_indices(rush_tensor *index, int64_t lowest, int64_t size, int dim, rush_error_kind kind);

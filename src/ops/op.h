@@ -1,0 +1,189 @@
+// What an op is, and the one function through which every op is called.
+//
+// An op is a descriptor, written once, beside its rules:
+//
+//     RUSH_OP(cumsum, "cumsum(Tensor input, int dim, *, Dtype? dtype=None) [inplace]", .shape = ..., ...);
+//
+// tools/index_ops.py reads the signature and writes the C prototypes, the `cumsum_attrs` struct, the table that
+// Python parses arguments from, and the stubs. The first word is the C name; ops that share a Python name are
+// overloads, tried in order. Without a signature's `name(...)`, a pointwise op takes `input` and `other`.
+//
+//   Types     Tensor; Operand, a tensor or a number; Scalar, a number or a 0-d tensor; Tensor[]. These are the
+//             call's inputs. int, float, bool, int[], Dtype, Format, Generator and str are its attributes.
+//             `?` allows None. `*` starts the keyword-only parameters.
+//   C forms   rush_NAME takes the parameters before the first default, or before `|`; rush_NAME_with takes all.
+//   Results   one tensor, or `-> (name, name)`, or `-> Tensor[]` with a .count rule.
+//   Tags      By default an op is a function and a method. `function`, `method`, `functional` (for nn.functional)
+//             `c` (not in Python) and `private` narrow that. `inplace` adds NAME_, and `mutator` leaves only NAME_. `factory` adds
+//             device=, requires_grad= and the like. `verdict` makes the result a Python bool. `variadic` lets Python spread a Tensor[] over the arguments. `alias=NAME` is another name, `other=NAME` renames `other`.
+#pragma once
+
+#include "tensor/map.h"
+
+typedef struct rush_op rush_op;
+
+// ---- Signatures, as data
+
+typedef enum {
+    RUSH_TENSOR_PARAMETER,
+    RUSH_OPERAND_PARAMETER,
+    RUSH_SCALAR_PARAMETER,
+    RUSH_TENSORS_PARAMETER,
+    RUSH_INT_PARAMETER,
+    RUSH_FLOAT_PARAMETER,
+    RUSH_BOOL_PARAMETER,
+    RUSH_INTS_PARAMETER,
+    RUSH_DTYPE_PARAMETER,
+    RUSH_FORMAT_PARAMETER,
+    RUSH_GENERATOR_PARAMETER,
+    RUSH_STR_PARAMETER,
+} rush_parameter_type;
+
+typedef struct {
+    const char *name;
+    rush_parameter_type type;
+    int place;  // which input, or the offset in the attributes
+    bool optional, has_default;
+} rush_parameter;
+
+enum { RUSH_MAX_INPUTS = 8, RUSH_MAX_PARAMETERS = 16, RUSH_MAX_ATTRS_SIZE = 128 };
+
+typedef struct {
+    const char *name;
+    const rush_parameter *parameters;
+    int count, positional;
+    int inputs;         // not counting a list, whose tensors follow them
+    unsigned optional;  // the inputs that may be NULL
+    int outputs;        // 0 if .count decides
+    const char *const *output_names;
+    const void *defaults;  // of the attributes
+    size_t attrs_size;
+    bool has_ints;  // some attribute points to an array
+} rush_schema;
+
+// ---- Calls
+
+typedef struct {
+    const rush_op *op;
+    rush_tensor **in;  // the call may replace entries
+    int n_in;
+    const void *attrs;  // the op's NAME_attrs
+    rush_tensor *dest;  // for the in-place and out= forms: where the result goes
+    bool resizes_dest;  // out= may change its shape
+    rush_tensor **out;
+    int n_out;
+} rush_call;
+
+// Runs an op with one result, which is `dest` if that is given.
+rush_tensor *rush_invoke(rush_call *c);
+// Runs an op with several results.
+rush_list rush_invoke_many(rush_call *c);
+// The inputs of an op that takes a list, as one array that belongs to the innermost scope.
+rush_tensor **rush_join_inputs(rush_list first, rush_list rest);
+
+// What a derivative rule sees. Saved tensors are NULL unless the op asked for them.
+typedef struct {
+    const rush_op *op;
+    const void *attrs;
+    rush_tensor *const *in, *const *out;
+    rush_tensor *const *grads;  // one per output; NULL where none arrived
+    rush_tensor *grad;          // the first of those
+    const struct rush_edge *edges;
+    const bool *wanted;
+    int n_in, n_out;
+} rush_pullback;
+
+rush_ints rush_input_shape(const rush_pullback *p, int input);
+rush_dtype rush_input_dtype(const rush_pullback *p, int input);
+
+// ---- Descriptors
+
+typedef enum {
+    RUSH_GENERAL,
+    RUSH_POINTWISE,  // the inputs broadcast, and an element depends only on the same position
+    RUSH_VIEW,       // the results share the first input's storage
+} rush_kind;
+
+// How a pointwise op's dtype follows from its inputs' common one.
+typedef enum {
+    RUSH_PROMOTE,
+    RUSH_NOT_BOOL,
+    RUSH_TO_FLOAT,  // integers become the default float
+    RUSH_FLOATS,    // integers are refused
+    RUSH_INTEGERS,  // floats are refused
+    RUSH_COMPARE,   // the result is bool
+    RUSH_SELECT,    // the last input is a condition, and has no say
+} rush_promotion;
+
+// For .saves and .fixed. RUSH_IN(7) stands for every later input too.
+#define RUSH_IN(i) (1u << (i))
+#define RUSH_INS_FROM(i) (255u >> (i) << (i))
+#define RUSH_OUT(i) (256u << (i))
+
+struct rush_op {
+    const rush_schema *schema;
+    const char *signature;
+    const char *node;  // what Python shows as grad_fn, if not NameBackward0
+    rush_kind kind;
+
+    // Looks at the arguments and may name another op to run in this one's place, on the leading inputs.
+    const rush_op *(*select)(const rush_call *c);
+    // The op as other op calls. It returns the first result, and stores the others in c->out.
+    rush_tensor *(*compose)(const rush_call *c);
+    int (*count)(const rush_call *c);  // of the results; negative after an error
+
+    // A primitive has .shape: it checks the arguments and puts results without data in c->out. Then .check, if
+    // any, looks at values that could be errors, and .run computes. A primitive that also has .compose but no
+    // derivative is a fast path, which gives way to its composition when autograd must record it.
+    bool (*shape)(const rush_call *c);
+    bool (*check)(const rush_call *c);
+    void (*run)(const rush_call *c);
+    bool widens;       // .run sees inputs and results as float32, float64 or int64 only
+    bool works_inplace;  // .run accepts the first input as its result, or .compose ends with rush_finish
+    unsigned writes;   // inputs that .run changes
+
+    // The gradient for one input, in any shape and dtype that sums and casts to it; or for all at once.
+    rush_tensor *(*vjp)(const rush_pullback *p, int input);
+    void (*vjp_all)(const rush_pullback *p, rush_tensor **grads);
+    uint16_t saves[RUSH_MAX_INPUTS];  // what each input's gradient needs
+    unsigned fixed;                   // inputs and outputs that have no derivative
+
+    // Pointwise ops; see kernels/pointwise/stamps.h.
+    rush_promotion promotion;
+    int cost;  // of an element, in additions
+    rush_loop *const (*loops)[RUSH_ELEMENT_TYPES];
+    const rush_op *chains[3];
+};
+
+#define RUSH_OP(name, ...) const rush_op rush_op_##name = {.schema = &rush_schema_##name, .signature = __VA_ARGS__}
+
+static inline unsigned rush_input_bit(int input) { return RUSH_IN(input < RUSH_MAX_INPUTS ? input : RUSH_MAX_INPUTS - 1); }
+static inline bool rush_is_differentiable(const rush_op *op) { return op->vjp || op->vjp_all; }
+
+// ---- The backend: a primitive's shape, check and run, with no autograd
+
+bool rush_execute(rush_call *c);
+// Checks that c->dest can take this result, giving it the result's shape if it is an out= argument.
+bool rush_fit_destination(const rush_call *c, const rush_tensor *result);
+
+// ---- Every op, for bindings
+
+enum {
+    RUSH_AS_FUNCTION = 1,
+    RUSH_AS_METHOD = 2,
+    RUSH_AS_FUNCTIONAL = 4,
+    RUSH_AS_INPLACE = 8,
+    RUSH_AS_FACTORY = 16,
+    RUSH_AS_VARIADIC = 32,
+    RUSH_AS_VERDICT = 64,
+};
+
+typedef struct {
+    const char *name;
+    const rush_op *op;
+    unsigned forms;
+} rush_op_entry;
+
+extern const rush_op_entry rush_op_table[];  // sorted by name, ending with a NULL one
+
+#include "op_index.h"

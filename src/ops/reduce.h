@@ -1,0 +1,14 @@
+// The driver under every reduction.
+#pragma once
+
+#include "ops/common.h"
+
+// Reduces the dimensions in `set` into `out`, which is contiguous. The order of the arithmetic depends on the
+// input's shape and strides alone, and is a tree, so the error grows with the logarithm of the count.
+void rush_reduce(rush_reducer how, rush_tensor *out, rush_tensor *in, uint64_t set);
+
+// `shape` without the dimensions in `set`, or with 1 in their place.
+void rush_reduced_shape(rush_dims *result, rush_ints shape, uint64_t set, bool keepdim);
+
+// How many elements of `shape` go into each result.
+int64_t rush_reduced_count(rush_ints shape, uint64_t set);

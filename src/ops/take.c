@@ -1,0 +1,194 @@
+// Reading and writing at positions that tensors list.
+//
+// The primitives take index tensors for consecutive dimensions, from `dim` on. The indices broadcast together, and
+// their shape replaces those dimensions. With `wraps`, a negative index counts from the end.
+#include "ops/moves.h"
+
+typedef struct {
+    rush_tensor *t;
+    rush_list indices;
+    int dim;
+    bool wraps;
+} picking;
+
+static picking picking_of(const rush_call *c) {
+    take_at_attrs a;  // all three have these attributes
+    memcpy(&a, c->attrs, sizeof a);
+    int fixed = c->op->schema->inputs;
+    return (picking){c->in[0], {c->in + fixed, c->n_in - fixed}, (int)a.dim, a.wraps};
+}
+
+static bool index_shape(rush_dims *shape, picking p) {
+    shape->count = 0;
+    for (int k = 0; k < p.indices.count; k++) {
+        if (!rush_require_index_dtype(p.indices.items[k], RUSH_INDEX_ERROR)) return false;
+        if (rush_broadcast(shape, rush_shape_of(p.indices.items[k]))) continue;
+        rush_thread.error = RUSH_INDEX_ERROR;
+        return false;
+    }
+    return true;
+}
+
+static bool picked_shape(rush_dims *shape, picking p) {
+    rush_dims middle;
+    int after = p.dim + p.indices.count;
+    if (!index_shape(&middle, p)) return false;
+    rush_set_dims(shape, (rush_ints){p.t->shape, p.dim});
+    rush_push_dims(shape, middle.items, middle.count);
+    rush_push_dims(shape, p.t->shape + after, p.t->ndim - after);
+    return rush_count_elements(rush_ints_of(shape)) >= 0;
+}
+
+static bool check_indices(const rush_call *c) {
+    picking p = picking_of(c);
+    for (int k = 0; k < p.indices.count; k++) {
+        int64_t size = p.t->shape[p.dim + k];
+        if (!rush_require_indices(p.indices.items[k], p.wraps ? -size : 0, size, p.dim + k, RUSH_INDEX_ERROR)) return false;
+    }
+    return true;
+}
+
+// t's dimensions after the indexed ones make one block as far as they are contiguous, and more rows from there.
+static bool find_places(rush_places *places, picking p, const rush_tensor *t) {
+    rush_dims shape;
+    index_shape(&shape, p);
+    int after = p.dim + p.indices.count, end = t->ndim;
+    int64_t count = rush_product(shape.items, shape.count), block = 1;
+    for (; end > after && (t->shape[end - 1] == 1 || t->strides[end - 1] == block); end--) block *= t->shape[end - 1];
+    int64_t spread = rush_product(t->shape + after, end - after);
+    int64_t *rows = rush_scratch(count * spread, sizeof *rows);
+    const int64_t *groups = rush_offsets_of((rush_ints){t->shape, p.dim}, t->strides);
+
+    for (int k = 0; k < p.indices.count; k++) {
+        rush_tensor *index = p.indices.items[k];
+        if (index->numel != count) index = rush_copy_data(rush_new_buffer(rush_ints_of(&shape), RUSH_INT64), index);
+        const int64_t *values = rush_packed_data(index, RUSH_INT64), size = t->shape[p.dim + k], stride = t->strides[p.dim + k];
+        if (rush_pending()) return false;
+        for (int64_t i = 0; i < count; i++) rows[i] = (k ? rows[i] : 0) + (values[i] < 0 ? values[i] + size : values[i]) * stride;
+    }
+    const int64_t *within = spread > 1 ? rush_offsets_of((rush_ints){t->shape + after, end - after}, t->strides + after) : NULL;
+    for (int64_t i = count - 1; within && i >= 0; i--) {
+        for (int64_t j = spread - 1; j >= 0; j--) rows[i * spread + j] = rows[i] + within[j];
+    }
+    *places = (rush_places){groups, rows, rush_product(t->shape, p.dim), count * spread, block};
+    return !rush_pending();
+}
+
+static rush_list saved_indices(const rush_pullback *p) {
+    int fixed = p->op->schema->inputs;
+    return (rush_list){p->in + fixed, p->n_in - fixed};
+}
+
+// ---- Reading
+
+static bool take_at_shape(const rush_call *c) {
+    rush_dims shape;
+    return picked_shape(&shape, picking_of(c)) && rush_give(c, rush_new(rush_ints_of(&shape), NULL, c->in[0]->dtype));
+}
+static void take_at_run(const rush_call *c) {
+    rush_places places;
+    if (find_places(&places, picking_of(c), c->in[0])) rush_take_blocks(c->out[0], c->in[0], &places);
+}
+static rush_tensor *take_at_vjp(const rush_pullback *p, int input) {
+    const take_at_attrs *a = p->attrs;
+    return rush_add_at_(rush_input_zeros(p, input), p->grad, saved_indices(p), a->dim, a->wraps);
+}
+RUSH_OP(take_at, "take_at(Tensor input, Tensor[] indices, int dim, bool wraps) [private]", .node = "IndexBackward0", .shape = take_at_shape, .check = check_indices,
+        .run = take_at_run, .vjp = take_at_vjp, .saves = {RUSH_INS_FROM(1)});
+
+// ---- Writing
+
+static bool write_shape(const rush_call *c) {
+    rush_dims shape;
+    return picked_shape(&shape, picking_of(c)) && rush_require_same_dtype(c->in[0], c->in[1]) &&
+           RUSH_REQUIRE(rush_broadcasts_to(rush_shape_of(c->in[1]), rush_ints_of(&shape)), "shape mismatch: values of shape %s can't be broadcast to the indexed shape %s",
+                        RUSH_SHAPE(c->in[1]), RUSH_SHOW(rush_ints_of(&shape))) &&
+           rush_give(c, rush_new_in_format(c->in[0], RUSH_AUTO, RUSH_PRESERVE_FORMAT));
+}
+
+static void write_run(const rush_call *c) {
+    rush_tensor *out = rush_copy_data(c->out[0], c->in[0]), *values = c->in[1];
+    rush_dims shape;
+    rush_places places;
+    picked_shape(&shape, picking_of(c));
+    int64_t count = rush_product(shape.items, shape.count);
+    if (!out || !count || !find_places(&places, picking_of(c), out)) return;
+    if (values->numel != count || !values->contiguous) values = rush_copy_data(rush_new_buffer(rush_ints_of(&shape), out->dtype), values);
+    rush_put_blocks(out, values, &places, c->op == &rush_op_add_at);
+}
+
+static rush_tensor *put_at_vjp(const rush_pullback *p, int input) {
+    const put_at_attrs *a = p->attrs;
+    if (input == 1) return rush_take_at(p->grad, saved_indices(p), a->dim, a->wraps);
+    return rush_put_at(p->grad, rush_new_zeros(p->grad, (rush_ints){0}), saved_indices(p), a->dim, a->wraps);
+}
+RUSH_OP(put_at, "put_at(Tensor input, Tensor values, Tensor[] indices, int dim, bool wraps) [private inplace]", .node = "IndexPutBackward0", .shape = write_shape,
+        .check = check_indices, .run = write_run, .works_inplace = true, .vjp = put_at_vjp, .saves = {RUSH_INS_FROM(2), RUSH_INS_FROM(2)});
+
+static rush_tensor *add_at_vjp(const rush_pullback *p, int input) {
+    const add_at_attrs *a = p->attrs;
+    return input == 1 ? rush_take_at(p->grad, saved_indices(p), a->dim, a->wraps) : p->grad;
+}
+RUSH_OP(add_at, "add_at(Tensor input, Tensor values, Tensor[] indices, int dim, bool wraps) [private inplace]", .node = "IndexPutBackward0", .shape = write_shape,
+        .check = check_indices, .run = write_run, .widens = true, .works_inplace = true, .vjp = add_at_vjp, .saves = {0, RUSH_INS_FROM(2)});
+
+// ---- Along one dimension
+
+// The dimension, once `index` is known to be a list of positions; or -1.
+static int listed_dim(const rush_tensor *t, int64_t dim, const rush_tensor *index) {
+    bool fine = rush_require_index_dtype(index, RUSH_RUNTIME_ERROR) &&
+                RUSH_CHECK(index->ndim <= 1, RUSH_INDEX_ERROR, "the index must be a vector, but has shape %s", RUSH_SHAPE(index));
+    return fine ? rush_wrap_dim(dim, t->ndim) : -1;
+}
+
+static rush_tensor *index_select(const rush_call *c) {
+    rush_tensor *t = c->in[0], *index = c->in[1];
+    int d = listed_dim(t, ((const index_select_attrs *)c->attrs)->dim, index);
+    if (d < 0) return NULL;
+    rush_tensor *result = rush_take_at(t->ndim ? t : rush_flatten(t), RUSH_LIST(rush_flatten(index)), d, false);
+    return t->ndim ? result : rush_view_as(result, t);
+}
+RUSH_OP(index_select, "index_select(Tensor input, int dim, Tensor index)", .node = "IndexSelectBackward0", .compose = index_select);
+
+// `source` is one value for all positions if `fills`, and otherwise has a slice for each.
+static rush_tensor *write_along(const rush_call *c, const rush_op *op, int64_t dim, rush_tensor *source, bool fills) {
+    rush_tensor *t = c->in[0], *index = c->in[1];
+    int d = listed_dim(t, dim, index);
+    if (d < 0 || !source) return NULL;
+    rush_dims shape;
+    rush_set_dims(&shape, rush_shape_of(t));
+    shape.items[d] = index->numel;
+    if (!fills && t->ndim && !RUSH_REQUIRE(rush_same_ints(rush_ints_of(&shape), rush_shape_of(source)), "the source must have shape %s, not %s", RUSH_SHOW(rush_ints_of(&shape)), RUSH_SHAPE(source)))
+        return NULL;
+    put_at_attrs attrs = {d, fills};
+    if (t->ndim) return rush_finish(c, op, RUSH_LIST(t, source, rush_flatten(index)), &attrs);
+    return rush_view_as(rush_invoke(&(rush_call){op, (rush_tensor *[]){rush_flatten(t), source, rush_flatten(index)}, 3, &attrs}), t);
+}
+
+static rush_tensor *index_add(const rush_call *c) {
+    return write_along(c, &rush_op_add_at, ((const index_add_attrs *)c->attrs)->dim, c->in[3] ? rush_mul(c->in[2], rush_cast(c->in[3], c->in[2]->dtype)) : c->in[2], false);
+}
+RUSH_OP(index_add, "index_add(Tensor input, int dim, Tensor index, Tensor source, *, Scalar? alpha=None) [inplace]", .node = "IndexAddBackward0", .compose = index_add, .works_inplace = true);
+
+static rush_tensor *index_copy(const rush_call *c) { return write_along(c, &rush_op_put_at, ((const index_copy_attrs *)c->attrs)->dim, c->in[2], false); }
+RUSH_OP(index_copy, "index_copy(Tensor input, int dim, Tensor index, Tensor source) [inplace]", .node = "IndexCopyBackward0", .compose = index_copy, .works_inplace = true);
+
+static rush_tensor *index_fill(const rush_call *c) {
+    if (!rush_require_dims("the value", c->in[2], 0) || !rush_require_fits(c->in[2], c->in[0]->dtype)) return NULL;
+    return write_along(c, &rush_op_put_at, ((const index_fill_attrs *)c->attrs)->dim, rush_cast(c->in[2], c->in[0]->dtype), true);
+}
+RUSH_OP(index_fill, "index_fill(Tensor input, int dim, Tensor index, Scalar value) [inplace]", .node = "IndexFillBackward0", .compose = index_fill, .works_inplace = true);
+
+static rush_tensor *take(const rush_call *c) { return rush_take_at(rush_flatten(c->in[0]), RUSH_LIST(c->in[1]), 0, true); }
+RUSH_OP(take, "take(Tensor input, Tensor index)", .node = "TakeBackward0", .compose = take);
+
+static rush_tensor *embedding(const rush_call *c) {
+    int64_t padding = ((const embedding_attrs *)c->attrs)->padding_idx;
+    rush_tensor *index = c->in[0], *table = c->in[1];
+    if (!rush_require_dims("the weight", table, 2) || !rush_require_index_dtype(index, RUSH_RUNTIME_ERROR)) return NULL;
+    rush_tensor *rows = rush_take_at(table, RUSH_LIST(index), 0, false);
+    if (padding == RUSH_NONE || !rush_require_index(padding, -table->shape[0], table->shape[0], 0, RUSH_INDEX_ERROR) || !rush_requires_grad(rows)) return rows;
+    rush_tensor *learns = rush_ne(index, rush_integer(padding < 0 ? padding + table->shape[0] : padding));
+    return rush_choose(rows, rush_detach(rows), rush_unsqueeze(learns, -1));
+}
+RUSH_OP(embedding, "embedding(Tensor input, Tensor weight, int? padding_idx=None) [functional]", .node = "EmbeddingBackward0", .compose = embedding);

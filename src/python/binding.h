@@ -1,0 +1,106 @@
+// The Python extension, rushlight._C: what its files share.
+//
+// Every entry point opens a scope, converts its arguments, calls the library, and ends with one of the py_finish
+// functions, which closes the scope and turns a pending error into an exception. The GIL is held throughout,
+// except inside a long kernel.
+#pragma once
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "autograd/autograd.h"
+
+typedef struct {
+    PyObject_HEAD
+    rush_tensor *t;
+    PyObject *dict, *weak_references;
+} py_tensor;
+
+extern PyTypeObject *py_tensor_type;
+
+static inline bool py_is_tensor(PyObject *o) { return PyObject_TypeCheck(o, py_tensor_type); }
+static inline rush_tensor *py_unwrap(PyObject *o) { return ((py_tensor *)o)->t; }
+
+// The objects of rushlight._values.
+typedef struct {
+    PyObject *module, *cpu, *strided;
+    PyObject *dtypes[RUSH_DTYPE_END], *formats[RUSH_CHANNELS_LAST_3D + 1];
+    PyTypeObject *size;
+} py_value_table;
+extern py_value_table py_values;
+
+#define PY_METHOD(name, function, flags, doc) {name, (PyCFunction)(void (*)(void))(function), flags, doc}
+#define PY_WITH_KEYWORDS (METH_VARARGS | METH_KEYWORDS)
+#define PY_KEYWORDS(...) (char *[]){__VA_ARGS__, NULL}
+
+// ---- Results (results.c)
+
+// Raises the pending error, unless an exception is already set. Returns NULL.
+PyObject *py_raise(void);
+// The tensor's one Python object; None for NULL.
+PyObject *py_wrap(rush_tensor *t);
+// A first object for a tensor that has none.
+PyObject *py_wrap_as(PyTypeObject *type, rush_tensor *t);
+PyObject *py_wrap_all(rush_list tensors, PyTypeObject *struct_sequence);
+PyObject *py_ints(rush_ints ints, PyTypeObject *tuple_type);
+
+// Each closes the scope. A NULL result with no error pending means that an exception is set.
+PyObject *py_finish(rush_scope scope, rush_tensor *result);
+PyObject *py_finish_object(rush_scope scope, PyObject *result);
+static inline PyObject *py_finish_none(rush_scope scope) { return py_finish_object(scope, PyErr_Occurred() ? NULL : Py_NewRef(Py_None)); }
+static inline int py_finish_status(rush_scope scope) {
+    PyObject *none = py_finish_none(scope);
+    Py_XDECREF(none);
+    return none ? 0 : -1;
+}
+
+// ---- Arguments (arguments.c). Each returns 1, or 0 if the object is of another kind, or -1 with an exception set.
+//      What they make belongs to the innermost scope.
+
+int py_as_int(PyObject *o, int64_t *value);
+int py_as_float(PyObject *o, double *value);
+int py_as_bool(PyObject *o, bool *value);
+int py_as_number(PyObject *o, rush_tensor **t);
+static inline int py_as_operand(PyObject *o, rush_tensor **t) { return py_is_tensor(o) ? (*t = py_unwrap(o), 1) : py_as_number(o, t); }
+int py_as_dtype(PyObject *o, rush_dtype *dtype);
+int py_as_format(PyObject *o, rush_memory_format *format);
+int py_as_generator(PyObject *o, rush_generator **g);
+// From `count` objects. Up to RUSH_INLINE_DIMS of them go in `room`.
+int py_items_as_ints(PyObject *const *items, Py_ssize_t count, int64_t *room, rush_ints *ints);
+int py_items_as_tensors(PyObject *const *items, Py_ssize_t count, bool allow_none, rush_list *list);
+// From a tuple or list; for ints, also from one integer.
+int py_as_ints(PyObject *o, int64_t *room, rush_ints *ints);
+int py_as_tensors(PyObject *o, bool allow_none, rush_list *list);
+
+// Turns the result of one of those into success, or a TypeError that says what was `wanted`.
+bool py_expect(int converted, PyObject *o, const char *wanted);
+// An optional dtype= or device=; NULL and None are fine.
+bool py_optional_dtype(PyObject *o, rush_dtype *dtype);
+bool py_require_cpu(PyObject *device);
+
+// ---- Data (construct.c, buffers.c)
+
+// A copy of a number, array, tensor or nested sequence of them. NULL after an error or exception.
+rush_tensor *py_copy_data(PyObject *data, rush_dtype dtype);
+bool py_is_numpy(PyObject *o, const char *class_name);
+// A copy of a NumPy array or scalar; and a tensor over an array's own memory.
+rush_tensor *py_copy_array(PyObject *array);
+rush_tensor *py_share_array(PyObject *array);
+
+// ---- What each file adds to the module
+
+PyObject *py_tensor_new(PyTypeObject *type, PyObject *args, PyObject *keywords);
+PyObject *py_tensor_item(PyObject *self, PyObject *unused);
+PyObject *py_tensor_tolist(PyObject *self, PyObject *unused);
+PyObject *py_tensor_numpy(PyObject *self, PyObject *args, PyObject *keywords);
+PyObject *py_tensor_dlpack(PyObject *self, PyObject *args, PyObject *keywords);
+PyObject *py_tensor_grad_fn(PyObject *self, void *unused);
+PyObject *py_tensor_backward(PyObject *self, PyObject *args, PyObject *keywords);
+PyObject *py_subscript(PyObject *self, PyObject *key);
+int py_assign_subscript(PyObject *self, PyObject *key, PyObject *value);
+extern PyMethodDef py_tensor_methods[];
+extern const PyType_Slot py_operator_slots[], py_value_slots[];
+
+int py_add_tensor(PyObject *module), py_add_ops(PyObject *module), py_add_modes(PyObject *module), py_add_backward(PyObject *module), py_add_nodes(PyObject *module),
+    py_add_random(PyObject *module), py_add_construction(PyObject *module), py_add_buffers(PyObject *module), py_add_dlpack(PyObject *module),
+    py_add_module_base(PyObject *module), py_add_optim(PyObject *module), py_add_safetensors(PyObject *module), py_add_settings(PyObject *module);

@@ -1,0 +1,72 @@
+// The two hot paths of nn.Module: finding self.weight, and calling forward.
+#include "python/binding.h"
+
+static PyObject *registries[3], *forward_name, *hook_tables[2], *hooked_call_name;
+
+// A parameter, buffer or submodule. NULL without an exception means that there is none of that name.
+static PyObject *find_member(PyObject *attributes, PyObject *name) {
+    for (int i = 0; i < RUSH_LENGTH(registries); i++) {
+        PyObject *registry = PyDict_GetItemWithError(attributes, registries[i]);
+        PyObject *member = registry && PyDict_Check(registry) ? PyDict_GetItemWithError(registry, name) : NULL;
+        if (member) return Py_NewRef(member);
+    }
+    return NULL;
+}
+
+static PyObject *get_member(PyObject *self, PyObject *name) {
+    PyObject *attributes = PyObject_GenericGetDict(self, NULL), *member = attributes ? find_member(attributes, name) : NULL;
+    Py_XDECREF(attributes);
+    return member || PyErr_Occurred() ? member : PyErr_Format(PyExc_AttributeError, "'%s' object has no attribute '%S'", Py_TYPE(self)->tp_name, name);
+}
+
+// The usual search comes first, as with __getattr__, but its failure builds no exception.
+static PyObject *get_attribute(PyObject *self, PyObject *name) {
+    PyObject *found = _PyObject_GenericGetAttrWithDict(self, name, NULL, 1);
+    return found || PyErr_Occurred() ? found : get_member(self, name);
+}
+
+static PyObject *call(PyObject *self, PyObject *args, PyObject *keywords) {
+    PyObject *attributes = PyObject_GenericGetDict(self, NULL), *name = forward_name;
+    if (!attributes) return NULL;
+    for (int i = 0; i < RUSH_LENGTH(hook_tables); i++) {
+        PyObject *hooks = PyDict_GetItemWithError(attributes, hook_tables[i]);
+        if (!hooks || !PyDict_Check(hooks) || PyDict_GET_SIZE(hooks)) name = hooked_call_name;
+    }
+    Py_DECREF(attributes);
+    PyObject *method = PyObject_GetAttr(self, name), *result = method ? PyObject_Call(method, args, keywords) : NULL;
+    Py_XDECREF(method);
+    return result;
+}
+
+// Having a __getattr__ gives every subclass Python's slow two-step slot. Unless it has its own, it can keep ours.
+static PyObject *use_fast_lookup(PyObject *subclass, PyObject *unused);
+
+static PyTypeObject base_type = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "rushlight._C._ModuleBase", .tp_basicsize = sizeof(PyObject), .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+    .tp_getattro = get_attribute, .tp_call = call,
+    .tp_methods = (PyMethodDef[]){PY_METHOD("__getattr__", get_member, METH_O, NULL), PY_METHOD("_use_fast_lookup", use_fast_lookup, METH_NOARGS | METH_CLASS, NULL), {NULL}},
+};
+
+static bool inherits(PyObject *subclass, const char *name) {
+    PyObject *found = PyObject_GetAttrString(subclass, name);
+    Py_XDECREF(found);
+    return found == PyDict_GetItemString(base_type.tp_dict, name);
+}
+
+static PyObject *use_fast_lookup(PyObject *subclass, PyObject *unused) {
+    if (inherits(subclass, "__getattr__") && inherits(subclass, "__getattribute__")) ((PyTypeObject *)subclass)->tp_getattro = get_attribute;
+    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+}
+
+int py_add_module_base(PyObject *module) {
+    struct {
+        PyObject **slot;
+        const char *text;
+    } names[] = {{&registries[0], "_parameters"}, {&registries[1], "_modules"}, {&registries[2], "_buffers"}, {&forward_name, "forward"},
+                 {&hook_tables[0], "_forward_hooks"}, {&hook_tables[1], "_forward_pre_hooks"}, {&hooked_call_name, "_call_impl"}};
+    for (int i = 0; i < RUSH_LENGTH(names); i++) {
+        if (!(*names[i].slot = PyUnicode_InternFromString(names[i].text))) return -1;
+    }
+    base_type.tp_new = PyBaseObject_Type.tp_new;
+    return PyModule_AddType(module, &base_type);
+}

@@ -1,0 +1,77 @@
+// grad_fn: a handle on a node of the graph, or on the leaf at the end of an edge.
+#include "python/binding.h"
+
+typedef struct {
+    PyObject_HEAD
+    rush_node *node;
+    rush_tensor *leaf;
+} py_node;
+
+static PyTypeObject node_type;
+static PyObject *subclasses;  // by name: programs and graph viewers read type(t.grad_fn).__name__
+
+static PyObject *class_named(const char *name) {
+    PyObject *type = PyDict_GetItemString(subclasses, name);
+    if (type) return type;
+    type = PyObject_CallFunction((PyObject *)&PyType_Type, "s(O){s:(),s:s}", name, &node_type, "__slots__", "__module__", "builtins");
+    int failed = !type || PyDict_SetItemString(subclasses, name, type);
+    Py_XDECREF(type);
+    return failed ? NULL : type;
+}
+
+static PyObject *wrap_edge(const rush_edge *edge) {
+    if (!edge->node && !edge->leaf) Py_RETURN_NONE;
+    if (edge->node && edge->node->host) return Py_NewRef(edge->node->host);
+    PyTypeObject *type = (PyTypeObject *)class_named(edge->node ? rush_node_name(edge->node).text : "AccumulateGrad");
+    py_node *object = type ? (py_node *)type->tp_alloc(type, 0) : NULL;
+    if (object && edge->node) (object->node = rush_hold_node(edge->node))->host = object;
+    if (object) object->leaf = rush_retain(edge->leaf);
+    return (PyObject *)object;
+}
+
+PyObject *py_tensor_grad_fn(PyObject *self, void *unused) {
+    rush_scope scope = rush_open();
+    return py_finish_object(scope, wrap_edge(&(rush_edge){rush_grad_fn(py_unwrap(self))}));
+}
+
+static void deallocate(PyObject *self) {
+    py_node *object = (py_node *)self;
+    if (object->node) object->node->host = NULL, rush_drop_node(object->node);
+    rush_release(object->leaf);
+    Py_TYPE(self)->tp_free(self);
+}
+
+static PyObject *name(PyObject *self, PyObject *unused) { return PyUnicode_FromString(Py_TYPE(self)->tp_name); }
+
+static PyObject *next_functions(PyObject *self, void *unused) {
+    const rush_node *node = ((py_node *)self)->node;
+    PyObject *pairs = PyTuple_New(node ? node->n_in : 0);
+    for (int i = 0; pairs && node && i < node->n_in; i++) {
+        PyObject *pair = Py_BuildValue("Ni", wrap_edge(&node->edges[i]), node->edges[i].output_index);
+        if (pair) PyTuple_SET_ITEM(pairs, i, pair);
+        else Py_CLEAR(pairs);
+    }
+    return pairs;
+}
+
+static PyObject *variable(PyObject *self, void *unused) {
+    rush_tensor *leaf = ((py_node *)self)->leaf;
+    return leaf ? py_wrap(leaf) : PyErr_Format(PyExc_AttributeError, "only AccumulateGrad has a variable, not %s", Py_TYPE(self)->tp_name);
+}
+
+static const void *identity(PyObject *self) { return ((py_node *)self)->node ? (void *)((py_node *)self)->node : ((py_node *)self)->leaf; }
+static Py_hash_t hash(PyObject *self) { return (Py_hash_t)((uintptr_t)identity(self) >> 4); }
+
+static PyObject *compare(PyObject *self, PyObject *other, int how) {
+    if ((how != Py_EQ && how != Py_NE) || !PyObject_TypeCheck(other, &node_type)) Py_RETURN_NOTIMPLEMENTED;
+    return PyBool_FromLong((identity(self) == identity(other)) == (how == Py_EQ));
+}
+
+static PyTypeObject node_type = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "rushlight._C._Node", .tp_basicsize = sizeof(py_node), .tp_dealloc = deallocate, .tp_hash = hash,
+    .tp_richcompare = compare, .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+    .tp_methods = (PyMethodDef[]){PY_METHOD("name", name, METH_NOARGS, NULL), {NULL}},
+    .tp_getset = (PyGetSetDef[]){{"next_functions", next_functions}, {"variable", variable}, {NULL}},
+};
+
+int py_add_nodes(PyObject *module) { return (subclasses = PyDict_New()) ? PyModule_AddType(module, &node_type) : -1; }

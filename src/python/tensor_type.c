@@ -1,0 +1,153 @@
+// The Tensor type: its lifetime and its properties.
+#include "python/binding.h"
+
+#include <structmember.h>
+
+PyTypeObject *py_tensor_type;
+
+// ---- Lifetime
+
+// A tensor that only this one holds has its object kept alive by this one, which the collector should know.
+static PyObject *kept_object(const rush_tensor *held) { return held && held->refs == 2 ? held->host : NULL; }
+
+static int traverse(PyObject *self, visitproc visit, void *arg) {
+    const rush_tensor *t = py_unwrap(self);
+    Py_VISIT(Py_TYPE(self));
+    Py_VISIT(((py_tensor *)self)->dict);
+    if (t) Py_VISIT(kept_object(t->grad));
+    if (t) Py_VISIT(kept_object(t->base));
+    return 0;
+}
+
+static int clear(PyObject *self) {
+    Py_CLEAR(((py_tensor *)self)->dict);
+    return 0;
+}
+
+static void release(PyObject *self) {
+    PyTypeObject *type = Py_TYPE(self);
+    rush_tensor *t = py_unwrap(self);
+    if (t) t->host = NULL;
+    if (((py_tensor *)self)->weak_references) PyObject_ClearWeakRefs(self);
+    clear(self);
+    type->tp_free(self);
+    Py_DECREF(type);
+    rush_release(t);
+}
+
+static void deallocate(PyObject *self) {
+    PyObject_GC_UnTrack(self);
+    if (!py_unwrap(self) || !py_unwrap(self)->grad) {
+        release(self);
+        return;
+    }
+    Py_TRASHCAN_BEGIN(self, deallocate);  // gradients can chain, each the .grad of the last
+    release(self);
+    Py_TRASHCAN_END;
+}
+
+// ---- Properties
+
+#define GETTER(name, expression)                                \
+    static PyObject *get_##name(PyObject *self, void *unused) { \
+        rush_tensor *t = py_unwrap(self);                       \
+        (void)t;                                                \
+        return expression;                                      \
+    }
+
+GETTER(shape, py_ints(rush_shape_of(t), py_values.size))
+GETTER(ndim, PyLong_FromLong(t->ndim))
+GETTER(dtype, Py_NewRef(py_values.dtypes[t->dtype]))
+GETTER(device, Py_NewRef(py_values.cpu))
+GETTER(layout, Py_NewRef(py_values.strided))
+GETTER(itemsize, PyLong_FromSize_t(rush_element_size(t)))
+GETTER(nbytes, PyLong_FromLongLong(t->numel * rush_element_size(t)))
+GETTER(requires_grad, PyBool_FromLong(rush_needs_grad(t)))
+GETTER(retains_grad, PyBool_FromLong(t->retains_grad))
+GETTER(output_nr, PyLong_FromLong(t->output_index))
+GETTER(grad, py_wrap(t->grad))
+GETTER(base, py_wrap(t->base))
+
+static PyObject *get_is_leaf(PyObject *self, void *unused) {
+    rush_scope scope = rush_open();
+    return py_finish_object(scope, PyBool_FromLong(rush_is_leaf(py_unwrap(self))));
+}
+
+static PyObject *get_version(PyObject *self, void *unused) {
+    if (py_unwrap(self)->is_inference) return PyErr_Format(PyExc_RuntimeError, "_version: an inference tensor has no version counter");
+    return PyLong_FromUnsignedLong(rush_version(py_unwrap(self)));
+}
+
+static PyObject *get_data(PyObject *self, void *unused) {
+    rush_scope scope = rush_open();
+    return py_finish(scope, rush_get_data(py_unwrap(self)));
+}
+
+static PyObject *get_reversed(PyObject *self, void *unused) {
+    rush_scope scope = rush_open();
+    rush_dims order = {0};
+    for (int d = py_unwrap(self)->ndim; d > 0; d--) rush_push_dim(&order, d - 1);
+    return py_finish(scope, rush_permute(py_unwrap(self), rush_ints_of(&order)));
+}
+
+static PyObject *get_matrix_transpose(PyObject *self, void *unused) {
+    rush_scope scope = rush_open();
+    rush_tensor *t = py_unwrap(self);
+    return py_finish(scope, RUSH_REQUIRE(t->ndim != 1, "mT: the input must be a matrix or a batch of them, but has shape %s", RUSH_SHAPE(t)) ? rush_transpose(t, -1, t->ndim ? -2 : 0) : NULL);
+}
+
+static int set_requires_grad(PyObject *self, PyObject *value, void *unused) {
+    rush_scope scope = rush_open();
+    rush_tensor *t = py_unwrap(self);
+    if (RUSH_REQUIRE(value && PyBool_Check(value), "requires_grad must be a bool") &&
+        RUSH_REQUIRE(!t->grad_fn, "requires_grad can be set only on a leaf tensor; use detach() for a computed one"))
+        rush_set_requires_grad(t, value == Py_True);
+    return py_finish_status(scope);
+}
+
+static int set_grad(PyObject *self, PyObject *value, void *unused) {
+    rush_scope scope = rush_open();
+    bool none = !value || value == Py_None;
+    if (none || py_expect(py_is_tensor(value), value, "grad must be a Tensor or None")) rush_set_grad(py_unwrap(self), none ? NULL : py_unwrap(value));
+    return py_finish_status(scope);
+}
+
+static int set_data(PyObject *self, PyObject *value, void *unused) {
+    rush_scope scope = rush_open();
+    if (RUSH_REQUIRE(value, "data can't be deleted") && py_expect(py_is_tensor(value), value, "data must be a Tensor")) rush_set_data(py_unwrap(self), py_unwrap(value));
+    return py_finish_status(scope);
+}
+
+static PyGetSetDef properties[] = {
+    {"shape", get_shape}, {"ndim", get_ndim}, {"dtype", get_dtype}, {"device", get_device}, {"layout", get_layout},
+    {"itemsize", get_itemsize}, {"nbytes", get_nbytes}, {"requires_grad", get_requires_grad, set_requires_grad},
+    {"retains_grad", get_retains_grad}, {"output_nr", get_output_nr}, {"is_leaf", get_is_leaf}, {"grad", get_grad, set_grad},
+    {"grad_fn", py_tensor_grad_fn}, {"data", get_data, set_data}, {"T", get_reversed}, {"mT", get_matrix_transpose},
+    {"_base", get_base}, {"_version", get_version}, {"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict}, {NULL},
+};
+
+// ---- The type
+
+static Py_hash_t hash(PyObject *self) { return (Py_hash_t)((uintptr_t)self >> 4); }
+
+int py_add_tensor(PyObject *module) {
+    static PyMemberDef members[] = {
+        {"__dictoffset__", T_PYSSIZET, offsetof(py_tensor, dict), READONLY},
+        {"__weaklistoffset__", T_PYSSIZET, offsetof(py_tensor, weak_references), READONLY},
+        {NULL},
+    };
+    const PyType_Slot own[] = {
+        {Py_tp_doc, "A strided view of a storage, with its place in the autograd graph."},
+        {Py_tp_new, py_tensor_new}, {Py_tp_dealloc, deallocate}, {Py_tp_traverse, traverse}, {Py_tp_clear, clear}, {Py_tp_hash, hash},
+        {Py_tp_members, members}, {Py_tp_getset, properties}, {Py_tp_methods, py_tensor_methods},
+        {Py_mp_subscript, py_subscript}, {Py_mp_ass_subscript, py_assign_subscript}, {0},
+    };
+    const PyType_Slot *const groups[] = {own, py_operator_slots, py_value_slots};
+    PyType_Slot slots[80] = {{0}}, *end = slots;
+    for (int i = 0; i < RUSH_LENGTH(groups); i++) {
+        for (const PyType_Slot *slot = groups[i]; slot->slot; slot++) *end++ = *slot;
+    }
+    PyType_Spec spec = {"rushlight.Tensor", sizeof(py_tensor), 0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC, slots};
+    py_tensor_type = (PyTypeObject *)PyType_FromSpec(&spec);
+    return PyModule_AddObjectRef(module, "Tensor", (PyObject *)py_tensor_type);
+}

@@ -1,0 +1,73 @@
+// The public functions that read a tensor's layout, or move values in and out.
+#include "tensor/map.h"
+
+int rush_dim(const rush_tensor *t) { return t ? t->ndim : 0; }
+int64_t rush_numel(const rush_tensor *t) { return t ? t->numel : 0; }
+rush_ints rush_shape(const rush_tensor *t) { return t ? rush_shape_of(t) : (rush_ints){0}; }
+rush_ints rush_strides(const rush_tensor *t) { return t ? rush_strides_of(t) : (rush_ints){0}; }
+int64_t rush_storage_offset(const rush_tensor *t) { return t ? t->offset : 0; }
+rush_dtype rush_dtype_of(const rush_tensor *t) { return t ? t->dtype : RUSH_AUTO; }
+bool rush_is_contiguous(const rush_tensor *t) { return t && t->contiguous; }
+
+int64_t rush_size(const rush_tensor *t, int64_t dim) {
+    if (!t || !RUSH_CHECK(dim >= -t->ndim && dim < t->ndim, RUSH_INDEX_ERROR, "size: dimension %" PRId64 " is out of range for shape %s", dim, RUSH_SHAPE(t)))
+        return 0;
+    return t->shape[dim < 0 ? dim + t->ndim : dim];
+}
+
+static rush_tensor *number(const void *value, size_t size, rush_dtype dtype) {
+    rush_tensor *t = rush_new((rush_ints){0}, NULL, dtype);
+    if (!t) return NULL;
+    memcpy(rush_write(t), value, size);
+    t->is_number = true;
+    t->is_inference = false;
+    return t;
+}
+
+rush_tensor *rush_number(double value) { return number(&value, sizeof value, RUSH_FLOAT64); }
+rush_tensor *rush_integer(int64_t value) { return number(&value, sizeof value, RUSH_INT64); }
+rush_tensor *rush_boolean(bool value) { return number(&value, sizeof value, RUSH_BOOL); }
+
+double rush_first_double(const rush_tensor *t) {
+    double value;
+    rush_kernels(RUSH_FLOAT64)->gather(&value, &(rush_patch){(void *)rush_read(t), t->dtype, 1, 1, 0, 0});
+    return value;
+}
+
+int64_t rush_first_integer(const rush_tensor *t) {
+    int64_t value;
+    rush_kernels(RUSH_INT64)->gather(&value, &(rush_patch){(void *)rush_read(t), t->dtype, 1, 1, 0, 0});
+    return value;
+}
+
+static bool holds_one_value(const rush_tensor *t) {
+    return !rush_pending() && RUSH_CHECK(t, RUSH_VALUE_ERROR, "item: the tensor is NULL") &&
+           RUSH_REQUIRE(t->numel == 1, "item: a tensor of shape %s has %" PRId64 " elements and can't be converted to a scalar", RUSH_SHAPE(t), t->numel);
+}
+
+double rush_item(rush_tensor *t) { return holds_one_value(t) ? rush_first_double(t) : NAN; }
+int64_t rush_item_int(rush_tensor *t) { return holds_one_value(t) ? rush_first_integer(t) : 0; }
+
+rush_tensor *rush_from_data(const void *data, rush_ints shape, rush_dtype dtype) {
+    const char *outer = rush_begin_op("from_data");
+    rush_tensor *t = rush_new_buffer(shape, dtype);
+    if (t && t->numel && RUSH_CHECK(data, RUSH_VALUE_ERROR, "the data is NULL")) memcpy(rush_write(t), data, t->numel * rush_element_size(t));
+    rush_end_op(outer);
+    return rush_pending() ? NULL : t;
+}
+
+bool rush_to_data(rush_tensor *t, void *data, int64_t count, rush_dtype dtype) {
+    const char *outer = rush_begin_op("to_data");
+    rush_scope scope = rush_open();
+    if (RUSH_CHECK(t, RUSH_VALUE_ERROR, "the tensor is NULL") &&
+        RUSH_CHECK(count == t->numel, RUSH_VALUE_ERROR, "there is room for %" PRId64 " elements, but the shape is %s", count, RUSH_SHAPE(t)))
+        rush_copy_data(rush_from_memory(data, rush_shape_of(t), NULL, dtype, NULL, NULL), t);
+    rush_end_op(outer);
+    return rush_leave(scope);
+}
+
+void *rush_data(rush_tensor *t) {
+    if (!t) return NULL;
+    t->storage->exposed = true;
+    return rush_write(t);
+}

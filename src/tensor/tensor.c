@@ -1,0 +1,181 @@
+// Making and destroying tensors and their storages.
+#include "tensor/layout.h"
+
+enum { INLINE_BYTES = RUSH_SMALL_STEP * RUSH_SMALL_CLASSES - 128 };
+
+// ---- Storages
+
+static bool has_inline_data(const rush_storage *s) { return s->block_size > sizeof *s; }
+
+static rush_storage *new_storage(size_t bytes, bool inline_data) {
+    size_t alignment = bytes > 16 ? 64 : 16;
+    size_t block_size = sizeof(rush_storage) + (inline_data ? bytes + alignment - 16 + !bytes : 0);
+    rush_storage *s = rush_alloc(block_size);
+    if (!s) return NULL;
+    *s = (rush_storage){.refs = 1, .bytes = bytes, .block_size = block_size};
+    if (inline_data) s->data = (char *)(s + 1) + (-(uintptr_t)(s + 1) & (alignment - 1));
+    return s;
+}
+_Static_assert(sizeof(rush_storage) % 16 == 0, "inline data relies on the allocator's 16-byte alignment");
+
+// Separate data always comes from the aligned cache, which starts above the small sizes.
+static size_t data_block_size(const rush_storage *s) { return (size_t)rush_larger(s->bytes, RUSH_SMALL_STEP * RUSH_SMALL_CLASSES + 1); }
+
+static void release_storage(rush_storage *s) {
+    if (!rush_unref(&s->refs)) return;
+    if (s->release) s->release(s->context);
+    else if (s->data && !has_inline_data(s)) rush_free(s->data, data_block_size(s));
+    rush_free(s, s->block_size);
+}
+
+rush_tensor *rush_allocate(rush_tensor *t) {
+    if (!t || t->storage->data) return t;
+    return (t->storage->data = rush_alloc(data_block_size(t->storage))) ? t : NULL;
+}
+
+// ---- Layouts
+
+static void free_dims(rush_tensor *t) {
+    if (t->ndim > RUSH_INLINE_DIMS) rush_free(t->shape, 2 * t->ndim * sizeof(int64_t));
+}
+
+static bool set_dims(rush_tensor *t, rush_ints shape, const int64_t *strides) {
+    int n = shape.count;
+    int64_t *dims = n <= RUSH_INLINE_DIMS ? t->inline_dims : rush_alloc(2 * n * sizeof(int64_t));
+    if (!dims) return false;
+    free_dims(t);
+    t->ndim = n, t->shape = dims, t->strides = dims + n;
+    int64_t numel = 1, expected = 1;
+    bool contiguous = true;
+    for (int d = n - 1; d >= 0; d--) {
+        int64_t size = dims[d] = shape.items[d], stride = dims[n + d] = strides ? strides[d] : expected;
+        contiguous &= size == 1 || stride == expected;
+        expected *= size ? size : 1;
+        numel *= size;
+    }
+    t->numel = numel;
+    t->contiguous = contiguous || numel == 0;
+    return true;
+}
+
+// Takes over a reference to the storage, even on failure.
+static rush_tensor *new_tensor(rush_storage *storage, rush_ints shape, const int64_t *strides, rush_dtype dtype) {
+    if (!storage) return NULL;
+    rush_tensor *t = rush_alloc(sizeof *t);
+    if (!t) {
+        release_storage(storage);
+        return NULL;
+    }
+    memset(t, 0, offsetof(rush_tensor, inline_dims));
+    atomic_init(&t->refs, 1);
+    t->dtype = dtype;
+    t->storage = storage;
+    t->is_inference = rush_thread.inference;
+    if (set_dims(t, shape, strides)) return rush_own(t);
+    rush_destroy(t);
+    return NULL;
+}
+
+static bool check_dtype(rush_dtype dtype) {
+    return RUSH_CHECK(rush_is_dtype(dtype), RUSH_TYPE_ERROR, "%d is not a dtype", (int)dtype);
+}
+
+rush_tensor *rush_new(rush_ints shape, const int64_t *strides, rush_dtype dtype) {
+    if (rush_pending() || !check_dtype(dtype)) return NULL;
+    int64_t numel = rush_count_elements(shape), bytes;
+    if (numel < 0) return NULL;
+    if (__builtin_mul_overflow(numel, (int64_t)rush_dtypes[dtype].size, &bytes))
+        return rush_fail(RUSH_RUNTIME_ERROR, "the byte count of %s %s overflows", rush_dtypes[dtype].name, RUSH_SHOW(shape));
+    return new_tensor(new_storage(bytes, bytes <= INLINE_BYTES), shape, strides, dtype);
+}
+
+rush_tensor *rush_relayout(rush_tensor *t, rush_ints shape, const int64_t *strides, int64_t offset) {
+    if (rush_pending() || rush_count_elements(shape) < 0 || !rush_counter_of(t)) return NULL;
+    rush_ref(&t->storage->refs);
+    rush_tensor *view = new_tensor(t->storage, shape, strides, t->dtype);
+    if (!view) return NULL;
+    view->offset = offset;
+    view->is_inference = t->is_inference;
+    rush_ref(&t->counter->refs);
+    atomic_init(&view->counter, t->counter);
+    return view;
+}
+
+bool rush_adopt_layout(rush_tensor *t, const rush_tensor *source) {
+    if (t == source) return true;
+    if (!set_dims(t, rush_shape_of(source), source->strides)) return false;
+    rush_storage *old = t->storage;
+    rush_ref(&source->storage->refs);
+    t->storage = source->storage;
+    t->offset = source->offset;
+    t->dtype = source->dtype;
+    release_storage(old);
+    return true;
+}
+
+static void keep_memory(void *unused) { (void)unused; }
+
+// The bytes that a borrowed layout reaches, or -1 after an error.
+static int64_t borrowed_bytes(const void *data, rush_ints shape, const int64_t *strides, rush_dtype dtype) {
+    if (rush_pending() || !check_dtype(dtype)) return -1;
+    int64_t span = rush_count_elements(shape), size = rush_dtypes[dtype].size, bytes;
+    if (span >= 0 && strides) span = rush_span(shape, strides);
+    bool fine = span >= 0 && RUSH_REQUIRE(!__builtin_mul_overflow(span, size, &bytes), "the byte count of %s overflows", RUSH_SHOW(shape)) &&
+                RUSH_CHECK(data || !bytes, RUSH_VALUE_ERROR, "the data is NULL") &&
+                RUSH_CHECK((uintptr_t)data % size == 0, RUSH_VALUE_ERROR, "%s data must be aligned to %d bytes", rush_dtypes[dtype].name, (int)size);
+    return fine ? bytes : -1;
+}
+
+rush_tensor *rush_from_memory(void *data, rush_ints shape, const int64_t *strides, rush_dtype dtype,
+                              void (*release)(void *), void *context) {
+    const char *outer = rush_begin_op("from_memory");
+    int64_t bytes = borrowed_bytes(data, shape, strides, dtype);
+    rush_storage *s = bytes < 0 ? NULL : new_storage(bytes, !data);
+    if (s) {
+        if (data) s->data = data;
+        s->exposed = true;
+        s->release = release ? release : keep_memory;
+        s->context = context;
+    } else if (release) {
+        release(context);
+    }
+    rush_tensor *t = new_tensor(s, shape, strides, dtype);
+    rush_end_op(outer);
+    return t;
+}
+
+// ---- Counters
+
+rush_counter *rush_counter_of(rush_tensor *t) {
+    rush_counter *existing = atomic_load_explicit(&t->counter, memory_order_acquire);
+    if (existing) return existing;
+    rush_counter *fresh = rush_alloc(sizeof *fresh);
+    if (!fresh) return NULL;
+    *fresh = (rush_counter){1, 0};
+    if (atomic_compare_exchange_strong(&t->counter, &existing, fresh)) return fresh;
+    rush_free(fresh, sizeof *fresh);
+    return existing;
+}
+
+void rush_unshare_counter(rush_tensor *t) {
+    rush_counter *counter = atomic_load_explicit(&t->counter, memory_order_relaxed);
+    if (!counter) return;
+    atomic_store_explicit(&t->counter, NULL, memory_order_relaxed);
+    if (rush_unref(&counter->refs)) rush_free(counter, sizeof *counter);
+}
+
+void rush_destroy(rush_tensor *t) {
+    // A gradient may have a gradient, and a base a base, so this follows one link in a loop.
+    while (t) {
+        if (t->grad_fn) rush_forget_history(t);
+        rush_tensor *next = t->grad ? t->grad : t->base;
+        if (t->grad && t->base) rush_drop(t->base);
+        rush_unshare_counter(t);
+        release_storage(t->storage);
+        free_dims(t);
+        rush_free(t, sizeof *t);
+        t = NULL;
+        if (next && next->host) rush_drop(next);
+        else if (next && rush_unref(&next->refs)) t = next;
+    }
+}

@@ -1,0 +1,136 @@
+// Tensors and storages.
+//
+//   tensor ---> storage ---> data       a strided view of a block; the data may not exist yet
+//     |-------> counter                 shared with views and detached aliases; counts in-place writes
+//     |-------> base                    for a view: the tensor whose history it shares
+//     `-------> grad_fn, grad           autograd's, see autograd/node.h
+//
+// Nothing at this layer records a graph or counts a write: it is what ops are made of.
+#pragma once
+
+#include "base/dtype.h"
+
+typedef struct rush_node rush_node;
+
+typedef struct {
+    atomic_int refs;
+    bool exposed;    // code outside the library knows the address
+    bool read_only;  // borrowed from an owner that forbids writes
+    size_t bytes;
+    size_t block_size;  // of this struct's own allocation; small data sits in it, right after
+    char *data;
+    void (*release)(void *context);  // for borrowed data
+    void *context;
+} rush_storage;
+
+typedef struct {
+    atomic_int refs;
+    _Atomic uint32_t value;
+} rush_counter;
+
+// How a view came to be. Only an ordinary one may be written, or outlive a write to its base, while recording.
+typedef enum { RUSH_ORDINARY_VIEW, RUSH_ONE_OF_MANY_VIEWS, RUSH_NO_GRAD_VIEW, RUSH_INFERENCE_VIEW } rush_view_origin;
+
+enum { RUSH_INLINE_DIMS = 5 };
+
+struct rush_tensor {
+    atomic_int refs;
+    rush_dtype dtype;
+    int ndim;
+    bool contiguous;
+    bool is_number;  // stands for a Python number, and promotes like one
+    bool is_inference;
+    bool wants_grad;  // as set on a leaf; rush_requires_grad() also looks at the history
+    int64_t numel, offset;
+    int64_t *shape, *strides;
+    rush_storage *storage;
+    rush_counter *_Atomic counter;  // NULL until the first write or alias
+
+    rush_node *grad_fn;
+    rush_tensor *grad, *base;
+    uint32_t history_version;  // of a view: the counter's value when grad_fn was derived
+    int output_index;
+    uint8_t view_origin;
+    bool retains_grad;
+    atomic_flag accumulating;
+
+    // The binding's object for this tensor. It owns one reference, and while there are others the tensor keeps it
+    // alive in turn (rush_host.keep and .drop), so its identity and attributes last as long as the tensor.
+    void *host;
+
+    int64_t inline_dims[2 * RUSH_INLINE_DIMS];
+};
+
+static inline rush_ints rush_shape_of(const rush_tensor *t) { return (rush_ints){t->shape, t->ndim}; }
+static inline rush_ints rush_strides_of(const rush_tensor *t) { return (rush_ints){t->strides, t->ndim}; }
+static inline size_t rush_element_size(const rush_tensor *t) { return rush_dtypes[t->dtype].size; }
+#define RUSH_SHAPE(t) RUSH_SHOW(rush_shape_of(t))
+#define RUSH_DTYPE(t) (rush_dtypes[(t)->dtype].name)
+
+// ---- Lifetimes
+
+void rush_destroy(rush_tensor *t);
+bool rush_grow_scope(void);
+void rush_forget_history(rush_tensor *t);  // autograd's part of destroying a tensor
+
+static inline rush_tensor *rush_hold(rush_tensor *t) {
+    if (rush_ref(&t->refs) == 1 && t->host) rush_host.keep(t->host);
+    return t;
+}
+
+static inline void rush_drop(rush_tensor *t) {
+    void *host = t->host;
+    if (host) {  // a binding removes its object before it gives up its own reference
+        if (atomic_fetch_sub_explicit(&t->refs, 1, memory_order_acq_rel) == 2) rush_host.drop(host);
+    } else if (rush_unref(&t->refs)) {
+        rush_destroy(t);
+    }
+}
+
+// Hands one reference to the innermost scope.
+static inline rush_tensor *rush_own(rush_tensor *t) {
+    if (RUSH_UNLIKELY(rush_thread.owned_count == rush_thread.owned_capacity) && !rush_grow_scope()) {
+        rush_drop(t);
+        return NULL;
+    }
+    return rush_thread.owned[rush_thread.owned_count++] = t;
+}
+
+static inline rush_scope rush_open(void) { return (rush_scope){rush_thread.owned_count}; }
+
+// Memory that belongs to the innermost scope.
+void *rush_scratch(int64_t count, size_t size);
+
+// ---- Making tensors. Each result belongs to the innermost scope.
+
+// A tensor over a new storage that has no data yet. `strides` must be dense; NULL means row-major.
+rush_tensor *rush_new(rush_ints shape, const int64_t *strides, rush_dtype dtype);
+// Gives data to a storage that has none. Returns t.
+rush_tensor *rush_allocate(rush_tensor *t);
+static inline rush_tensor *rush_new_buffer(rush_ints shape, rush_dtype dtype) {
+    return rush_allocate(rush_new(shape, NULL, dtype));
+}
+
+// Another layout over t's storage, sharing its counter and with no history. The caller vouches for the bounds.
+rush_tensor *rush_relayout(rush_tensor *t, rush_ints shape, const int64_t *strides, int64_t offset);
+static inline rush_tensor *rush_alias(rush_tensor *t) { return rush_relayout(t, rush_shape_of(t), t->strides, t->offset); }
+// Makes t show what `source` shows. Its history, counter and identity stay.
+bool rush_adopt_layout(rush_tensor *t, const rush_tensor *source);
+
+// ---- Versions
+
+static inline uint32_t rush_version(const rush_tensor *t) {
+    rush_counter *counter = t->counter;
+    return counter ? atomic_load_explicit(&counter->value, memory_order_relaxed) : 0;
+}
+rush_counter *rush_counter_of(rush_tensor *t);
+void rush_unshare_counter(rush_tensor *t);
+
+// ---- Data. These two are the only way to it, so that a deferring backend can step in.
+
+static inline const void *rush_read(const rush_tensor *t) { return t->storage->data + t->offset * rush_element_size(t); }
+static inline void *rush_write(rush_tensor *t) { return t->storage->data + t->offset * rush_element_size(t); }
+
+// The first element, converted.
+double rush_first_double(const rush_tensor *t);
+int64_t rush_first_integer(const rush_tensor *t);
