@@ -78,7 +78,13 @@ class Form:
         attrs = f"&({op.c_name}_attrs){{{values}}}" if values else "NULL"
         dest = op.inputs[0].name if self.in_place else "NULL"
         call = f"&(rush_call){{&rush_op_{op.c_name}, {array}, {count}, {attrs}, {dest}}}"
-        return f"{self.prototype()} {{\n    return rush_invoke{'' if op.is_single else '_many'}({call});\n}}"
+        checks = [
+            f'    rush_check_{TYPES[p.type][1].lower()}("{op.name}", "{p.name}", {p.name}, {p.optional:d});'
+            for p in self.parameters
+            if p.type in ("int[]", "Dtype", "str")
+        ]
+        invoke = f"    return rush_invoke{'' if op.is_single else '_many'}({call});"
+        return "\n".join([self.prototype() + " {", *checks, invoke, "}"])
 
 
 def forms(op: Op) -> list[Form]:
@@ -140,7 +146,7 @@ def schema(op: Op) -> Iterator[str]:
 
 def private_source(ops: list[Op]) -> Iterator[str]:
     yield NOTICE
-    yield '#include "ops/op.h"'
+    yield '#include "ops/arguments.h"'
     rows = []
     for op in ops:
         yield from schema(op)

@@ -133,6 +133,10 @@ def tensor_is_complex(self: Tensor) -> bool:
     return self.dtype.is_complex
 
 
+def tensor_resolve_conj(self: Tensor) -> Tensor:
+    return self  # a real tensor is its own conjugate
+
+
 def tensor_cuda(self: Tensor, *arguments: Any, **options: Any) -> Tensor:
     return self.to("cuda")
 

@@ -27,8 +27,8 @@ static void save(rush_saved *saved, rush_tensor *t) {
         saved->data = rush_hold(t);
     } else if ((saved->data = rush_alias(t))) {
         rush_thread.owned_count--;  // the scope's reference becomes the node's
-        saved->version = rush_version(t);
     }
+    saved->version = rush_version(t);
 }
 
 void rush_save_outputs(rush_node *node, const rush_call *c) {

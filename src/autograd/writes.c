@@ -45,7 +45,7 @@ static void write_recorded(rush_call *c) {
     rush_tensor *dest = c->dest, *base = rush_base_of(dest);
     if (!rush_protect_inputs(c, rush_needed_saves(c))) return;
     // An op that ignores the old values, such as normal_, still leaves their history a gradient of zero.
-    rush_call overwrite = {&rush_op_copy, (rush_tensor *[]){dest, NULL}, 2, .n_out = 1};
+    rush_call overwrite = {&rush_op_copy, (rush_tensor *[]){dest, NULL}, 2, rush_schema_copy.defaults, .n_out = 1};
     rush_node *node = rush_new_node(rush_is_differentiable(c->op) && rush_needed_saves(c) ? c : &overwrite);
     rush_node *base_node = node && base ? node_for_base(dest, base, node) : NULL;
     if (!rush_pending() && rush_execute(c)) {

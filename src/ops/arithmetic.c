@@ -122,7 +122,8 @@ RUSH_OP(where_self, "where(Tensor input, Tensor condition, Operand other) [metho
 static rush_tensor *masked_fill(const rush_call *c) {
     rush_tensor *x = c->in[0], *mask = c->in[1], *value = c->in[2];
     if (!require_mask("the mask", mask) || !rush_require_dims("the value", value, 0) || !rush_require_fits(value, x->dtype)) return NULL;
-    return rush_finish(c, &rush_op_choose, RUSH_LIST(rush_cast(value, x->dtype), x, mask), NULL);
+    rush_tensor *result = rush_finish(c, &rush_op_choose, RUSH_LIST(rush_cast(value, x->dtype), x, mask), NULL);
+    return c->dest ? result : rush_contiguous(result);
 }
 RUSH_OP(masked_fill, "masked_fill(Tensor input, Tensor mask, Scalar value) [inplace]", .node = "MaskedFillBackward0", .compose = masked_fill, .works_inplace = true);
 

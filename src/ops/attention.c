@@ -101,8 +101,9 @@ static void attend_backward_run(const rush_call *c) {
 }
 static rush_tensor *attend_backward(const rush_call *c) {
     const attend_backward_attrs *a = c->attrs;
-    rush_tensor *q = c->in[Q], *k = c->in[K], *grad = c->in[GRAD_OUT], *p = probabilities(q, k, c->in[BIAS], a->causal, a->scale);
-    rush_tensor *grad_scores = rush_scale(rush_row_softmax_backward(rush_matmul(grad, rush_matrix_transpose(c->in[V])), p, false), a->scale);
+    rush_tensor *q = rush_widen(c->in[Q]), *k = rush_widen(c->in[K]), *v = rush_widen(c->in[V]), *grad = rush_widen(c->in[GRAD_OUT]);
+    rush_tensor *p = probabilities(q, k, c->in[BIAS], a->causal, a->scale);
+    rush_tensor *grad_scores = rush_scale(rush_row_softmax_backward(rush_matmul(grad, rush_matrix_transpose(v)), p, false), a->scale);
     c->out[1] = rush_matmul(rush_matrix_transpose(grad_scores), q);
     c->out[2] = rush_matmul(rush_matrix_transpose(p), grad);
     return rush_matmul(grad_scores, k);

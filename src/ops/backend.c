@@ -81,6 +81,19 @@ static bool has_own_elements(const rush_call *c) {
     return true;
 }
 
+// As in PyTorch, a dense input of a pointwise op is either the destination or apart from it. Other overlaps are
+// allowed, and are computed from the values before the write.
+static bool overlaps_plainly(const rush_call *c) {
+    for (int i = 0; c->op->kind == RUSH_POINTWISE && i < c->n_in; i++) {
+        const rush_tensor *t = c->in[i];
+        if (t->storage == c->dest->storage && !is_exactly(t, c->dest) && rush_ranges_meet(t, c->dest) && rush_is_dense(t) && rush_is_dense(c->dest) &&
+            !(t->contiguous && c->dest->contiguous && t->offset == c->dest->offset && t->numel == c->dest->numel))
+            return !rush_fail(RUSH_RUNTIME_ERROR, "some elements of an input (shape %s) and of the destination (shape %s) are the same memory location; clone() the input first",
+                              RUSH_SHAPE(t), RUSH_SHAPE(c->dest));
+    }
+    return false;
+}
+
 bool rush_execute(rush_call *c) {
     const rush_op *op = c->op;
     if (!op->shape(c) || rush_pending()) return false;
@@ -91,6 +104,7 @@ bool rush_execute(rush_call *c) {
         run(c);
     } else if (rush_fit_destination(c, c->out[0]) && has_own_elements(c)) {
         if (can_write_directly(c)) c->out[0] = c->dest;
+        else if (overlaps_plainly(c)) return rush_leave(scope);
         run(c);
         rush_copy_data(c->dest, c->out[0]);
         c->out[0] = c->dest;

@@ -36,11 +36,19 @@ static void compose(rush_call *c, bool records) {
     keep_results(c, scope);
 }
 
+#ifdef RUSH_CHECKED
+void (*rush_observe_op)(const rush_op *op);
+#define OBSERVE(op) (rush_observe_op ? rush_observe_op(op) : (void)0)
+#else
+#define OBSERVE(op) ((void)0)
+#endif
+
 static void dispatch(rush_call *c) {
+    OBSERVE(c->op);
     if (c->op->select) {
         const rush_op *chosen = c->op->select(c);
         if (rush_pending()) return;
-        if (chosen) c->op = chosen, c->n_in = chosen->schema->inputs;
+        if (chosen) c->op = chosen, c->n_in = chosen->schema->inputs, OBSERVE(chosen);
     }
     const rush_op *op = c->op;
     if (c->dest && op->kind == RUSH_VIEW) {

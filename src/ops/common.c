@@ -30,12 +30,12 @@ bool rush_require_fits(const rush_tensor *number, rush_dtype dtype) {
 }
 
 int rush_choice(const char *name, const char *text, const char *const *choices, rush_error_kind kind) {
-    for (int i = 0; text && choices[i]; i++) {
+    for (int i = 0; choices[i]; i++) {
         if (strcmp(text, choices[i]) == 0) return i;
     }
     char list[200];
     for (int i = 0, used = 0; choices[i]; i++) used += snprintf(list + used, sizeof list - used, "%s'%s'", i ? ", " : "", choices[i]);
-    rush_fail(kind, "'%s' is not a valid value for %s; use one of %s", text ? text : "NULL", name, list);
+    rush_fail(kind, "'%s' is not a valid value for %s; use one of %s", text, name, list);
     return -1;
 }
 

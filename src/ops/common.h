@@ -76,5 +76,12 @@ static inline rush_tensor *rush_mean_along(rush_tensor *t, int64_t dim, bool kee
 static inline rush_tensor *rush_matrix_transpose(rush_tensor *t) { return rush_transpose(t, -1, -2); }
 static inline rush_tensor *rush_positions(int64_t count) { return rush_arange(rush_integer(count)); }
 
+// t, which has the model's shape, with its dimensions in the model's memory order.
+static inline rush_tensor *rush_ordered_like(rush_tensor *t, rush_tensor *model) {
+    return model->contiguous ? rush_contiguous(t) : rush_copy_(rush_empty_like_with(model, rush_dtype_of(t), RUSH_PRESERVE_FORMAT), t);
+}
+// The first input as the start of a result that PyTorch makes contiguous, unless it is written in place.
+static inline rush_tensor *rush_contiguous_start(const rush_call *c) { return c->dest ? c->in[0] : rush_contiguous(c->in[0]); }
+
 // Zeros with the shape of a rule's input, for a gradient to be written into.
 static inline rush_tensor *rush_input_zeros(const rush_pullback *p, int input) { return rush_new_zeros(p->grad, rush_input_shape(p, input)); }

@@ -42,7 +42,7 @@ RUSH_OP(copy, "copy(Tensor input, Operand other, bool non_blocking=False) [mutat
 static rush_tensor *fill(const rush_call *c) {
     return rush_require_dims("the value", c->in[1], 0) && rush_require_fits(c->in[1], c->in[0]->dtype) ? rush_copy_(c->in[0], c->in[1]) : NULL;
 }
-RUSH_OP(fill, "fill(Tensor input, Scalar value) [mutator]", .node = "FillBackward2", .compose = fill, .works_inplace = true);
+RUSH_OP(fill, "fill(Tensor input, Operand value) [mutator]", .node = "FillBackward2", .compose = fill, .works_inplace = true);
 
 static rush_tensor *zero(const rush_call *c) { return rush_copy_(c->in[0], rush_integer(0)); }
 RUSH_OP(zero, "zero(Tensor input) [mutator]", .node = "ZeroBackward0", .compose = zero, .works_inplace = true);
@@ -52,10 +52,10 @@ RUSH_OP(zero, "zero(Tensor input) [mutator]", .node = "ZeroBackward0", .compose 
 // A 1-d tensor with no elements may join any others.
 static bool is_skipped(rush_ints shape) { return shape.count == 1 && shape.items[0] == 0; }
 
-static bool require_some(const rush_call *c) { return RUSH_CHECK(c->n_in, RUSH_VALUE_ERROR, "the list of tensors must be non-empty"); }
+static bool require_some(const rush_call *c, rush_error_kind kind) { return RUSH_CHECK(c->n_in, kind, "the list of tensors must be non-empty"); }
 
 static bool cat_shape(const rush_call *c) {
-    if (!require_some(c)) return false;
+    if (!require_some(c, RUSH_VALUE_ERROR)) return false;
     rush_tensor *model = c->in[0];
     rush_dtype dtype = model->dtype;
     bool channels_last = true;
@@ -112,7 +112,7 @@ RUSH_OP(cat, "cat(Tensor[] tensors, int dim=0) [function alias=concat alias=conc
 
 static rush_tensor *stack(const rush_call *c) {
     int64_t dim = ((const stack_attrs *)c->attrs)->dim;
-    rush_tensor **layers = require_some(c) ? rush_scratch(c->n_in, sizeof *layers) : NULL;
+    rush_tensor **layers = require_some(c, RUSH_RUNTIME_ERROR) ? rush_scratch(c->n_in, sizeof *layers) : NULL;
     for (int i = 0; layers && i < c->n_in; i++) {
         if (!RUSH_REQUIRE(rush_same_shape(c->in[i], c->in[0]), "each tensor must be of equal size, but the first is %s and number %d is %s", RUSH_SHAPE(c->in[0]), i, RUSH_SHAPE(c->in[i])))
             return NULL;

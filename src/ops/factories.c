@@ -97,7 +97,7 @@ static bool arange_shape(const rush_call *c) {
     rush_dtype dtype = rush_dtype_or(((const arange_between_attrs *)c->attrs)->dtype, all_integers(c) ? RUSH_INT64 : rush_default_dtype());
     double start = rush_item(c->in[0]), end = rush_item(c->in[1]), step = c->in[2] ? rush_item(c->in[2]) : 1;
     double steps = (end - start) / step;
-    if (all_integers(c) && step != 0 && fabs(end - start) < 0x1p62) {
+    if ((all_integers(c) || dtype == RUSH_INT64) && fabs(step) >= 1 && fabs(end - start) < 0x1p62) {
         int64_t distance = rush_item_int(c->in[1]) - rush_item_int(c->in[0]), stride = c->in[2] ? rush_item_int(c->in[2]) : 1;
         steps = distance && (distance < 0) != (stride < 0) ? -1 : (double)(distance / stride + (distance % stride != 0));
     }
@@ -124,6 +124,8 @@ static rush_tensor *arange(const rush_call *c) { return rush_arange_between_with
 RUSH_OP(arange, "arange(Scalar end, *, Scalar? step=None, Dtype? dtype=None) [factory]", .compose = arange);
 RUSH_OP(arange_between, "arange(Scalar start, Scalar end, Scalar? step=None, *, Dtype? dtype=None) [factory]", .shape = arange_shape, .run = arange_run);
 
+static double as_bound(double x, rush_dtype dtype) { return rush_is_float(or_default(dtype)) ? x : trunc(x); }
+
 static bool linspace_shape(const rush_call *c) {
     const linspace_attrs *a = c->attrs;
     return RUSH_REQUIRE(a->steps >= 0, "the number of steps must be non-negative, not %" PRId64, a->steps) &&
@@ -134,15 +136,17 @@ static void linspace_run(const rush_call *c) {
     const linspace_attrs *a = c->attrs;
     rush_tensor *exact = rush_new_buffer(RUSH_INTS(a->steps), RUSH_FLOAT64);
     if (!exact) return;
-    double step = a->steps > 1 ? (a->end - a->start) / (double)(a->steps - 1) : 0, *x = rush_write(exact);
-    for (int64_t i = 0; i < a->steps; i++) x[i] = i == 0 ? a->start : i < a->steps / 2 ? a->start + (double)i * step : a->end - (double)(a->steps - 1 - i) * step;
+    double start = as_bound(a->start, a->dtype), end = as_bound(a->end, a->dtype), *x = rush_write(exact);
+    double step = a->steps > 1 ? (end - start) / (double)(a->steps - 1) : 0;
+    for (int64_t i = 0; i < a->steps; i++) x[i] = i == 0 || i < a->steps / 2 ? start + (double)i * step : end - (double)(a->steps - 1 - i) * step;
     rush_copy_data(c->out[0], exact);
 }
 RUSH_OP(linspace, "linspace(float start, float end, int steps, *, Dtype? dtype=None) [factory]", .shape = linspace_shape, .run = linspace_run);
 
 static rush_tensor *logspace(const rush_call *c) {
     const logspace_attrs *a = c->attrs;
-    return rush_cast(rush_power(rush_number(a->base), rush_linspace_with(a->start, a->end, a->steps, RUSH_FLOAT64)), or_default(a->dtype));
+    rush_tensor *exponents = rush_linspace_with(as_bound(a->start, a->dtype), as_bound(a->end, a->dtype), a->steps, RUSH_FLOAT64);
+    return rush_cast(rush_power(rush_number(a->base), exponents), or_default(a->dtype));
 }
 RUSH_OP(logspace, "logspace(float start, float end, int steps, float base=10.0, *, Dtype? dtype=None) [factory]", .compose = logspace);
 

@@ -78,7 +78,7 @@ static rush_tensor *scatter_from(const rush_call *c, const rush_op *op, int64_t 
         if (rush_length(index, d) < source->shape[d]) source = rush_slice(source, d, 0, rush_length(index, d));
     }
     if (source && !rush_same_shape(source, index)) source = rush_reshape_as(source, index);
-    return rush_finish(c, op, RUSH_LIST(c->in[0], index, source), &(scatter_put_attrs){dim});
+    return rush_finish(c, op, RUSH_LIST(rush_contiguous_start(c), index, source), &(scatter_put_attrs){dim});
 }
 
 static rush_tensor *scatter(const rush_call *c) { return scatter_from(c, &rush_op_scatter_put, ((const scatter_attrs *)c->attrs)->dim, c->in[2]); }

@@ -56,7 +56,7 @@ static rush_tensor *kl_div(const rush_call *c) {
     const kl_div_attrs *a = c->attrs;
     rush_tensor *x = c->in[0], *target = c->in[1];
     rush_tensor *terms = a->log_target ? rush_mul(rush_exp(target), rush_minus(target, x)) : rush_minus(rush_xlogy(target, target), rush_mul(target, x));
-    if (!a->reduction || strcmp(a->reduction, "batchmean") != 0) return reduce(terms, a->reduction);
+    if (strcmp(a->reduction, "batchmean") != 0) return reduce(terms, a->reduction);
     return rush_true_divide(rush_sum(terms), rush_integer(rush_length(x, 0)));
 }
 RUSH_OP(kl_div, "kl_div(Tensor input, Tensor target, str reduction='mean', bool log_target=False) [functional]", .compose = kl_div);

@@ -125,8 +125,9 @@ static rush_tensor *add_product(const rush_call *c, int rank) {
     rush_tensor *product = product_of_ranks(c->in[1], rank, c->in[2], rank), *beta = c->in[3], *alpha = c->in[4];
     if (!product || !rush_require_same_dtype(product, c->in[0])) return NULL;
     rush_tensor *start = rush_expand_as(c->in[0], product);
-    if (beta) start = rush_item(beta) == 0 ? rush_zero_unless(rush_boolean(false), start) : rush_cast(rush_mul(start, beta), product->dtype);
-    return rush_add_with(start, product, alpha ? rush_cast(alpha, rush_dtypes[product->dtype].compute) : NULL);
+    rush_dtype factor_dtype = rush_dtypes[product->dtype].compute;
+    if (beta) start = rush_item(beta) == 0 ? rush_zero_unless(rush_boolean(false), start) : rush_mul(start, rush_cast(beta, factor_dtype));
+    return rush_add_with(start, product, alpha ? rush_cast(alpha, factor_dtype) : NULL);
 }
 
 static rush_tensor *addmm(const rush_call *c) { return add_product(c, 2); }

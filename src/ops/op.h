@@ -186,4 +186,8 @@ typedef struct {
 
 extern const rush_op_entry rush_op_table[];  // sorted by name, ending with a NULL one
 
+#ifdef RUSH_CHECKED
+extern void (*rush_observe_op)(const rush_op *op);  // sees each call, so that a test can tell which ops it missed
+#endif
+
 #include "op_index.h"

@@ -98,13 +98,13 @@ static rush_tensor *order_along(rush_tensor *t, int64_t dim, bool descending) {
 
 static rush_tensor *argsort(const rush_call *c) {
     const argsort_attrs *a = c->attrs;
-    return rush_contiguous(order_along(c->in[0], a->dim, a->descending));
+    return rush_ordered_like(order_along(c->in[0], a->dim, a->descending), c->in[0]);
 }
 RUSH_OP(argsort, "argsort(Tensor input, int dim=-1, bool descending=False, *, bool stable=False)", .compose = argsort);
 
 static rush_tensor *sort(const rush_call *c) {
     const sort_attrs *a = c->attrs;
-    return pick(c, a->dim, rush_argsort_with(c->in[0], a->dim, a->descending, true), true);
+    return rush_ordered_like(pick(c, a->dim, rush_argsort_with(c->in[0], a->dim, a->descending, true), true), c->in[0]);
 }
 RUSH_OP(sort, "sort(Tensor input, int dim=-1, bool descending=False, *, bool stable=False) -> (values, indices)", .node = "SortBackward0", .compose = sort);
 

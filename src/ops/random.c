@@ -121,9 +121,11 @@ static void integers_run(const rush_call *c) {
     rush_tensor *x = workspace(c, RUSH_INT64);
     if (!x) return;
     uint64_t end = a->to == RUSH_NONE ? (uint64_t)exact_limit(c->out[0]->dtype) + 1 : (uint64_t)a->to;
+    uint64_t range = end - (uint64_t)a->from;
+    bool all_of_int32 = a->to == RUSH_NONE && range == (uint64_t)INT32_MAX + 1;  // a power of two, so one word is fair
     int64_t *values = rush_write(x);
     rush_generator *g = rush_lock_generator(a->generator);
-    rush_draw_integers(g, values, x->numel, end - (uint64_t)a->from);
+    rush_draw_integers(g, values, x->numel, range, rush_is_wide_range(range) && !all_of_int32);
     rush_unlock_generator(g);
     for (int64_t i = 0, n = x->numel, from = a->from; from && i < n; i++) values[i] += from;
     rush_copy_data(c->out[0], x);
@@ -143,7 +145,7 @@ static void randperm_run(const rush_call *c) {
     for (int64_t i = 0; i < n; i++) order[i] = i;
     rush_generator *g = rush_lock_generator(((const randperm_attrs *)c->attrs)->generator);
     for (int64_t i = 0, ahead; i < n - 1; i++) {
-        rush_draw_integers(g, &ahead, 1, n - i);
+        rush_draw_integers(g, &ahead, 1, n - i, rush_is_wide_range(n));
         int64_t held = order[i];
         order[i] = order[i + ahead], order[i + ahead] = held;
     }

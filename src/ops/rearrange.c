@@ -10,7 +10,7 @@ static rush_tensor *flip(const rush_call *c) {
         int64_t size = c->in[0]->shape[d];
         if (set >> d & 1) t = rush_index_select(t, d, rush_minus(rush_integer(size - 1), rush_positions(size)));
     }
-    return t == c->in[0] ? rush_clone(t) : t;
+    return t == c->in[0] ? rush_clone(t) : rush_ordered_like(t, c->in[0]);
 }
 RUSH_OP(flip, "flip(Tensor input, int[] dims)", .node = "FlipBackward0", .compose = flip);
 
@@ -135,6 +135,8 @@ static rush_tensor *pad_with_value(rush_tensor *t, int dim, int64_t before, int6
 }
 
 static rush_tensor *pad_from_inside(rush_tensor *t, int dim, int64_t before, int64_t after, int mode) {
+    if (mode == CIRCULAR && (before < 0 || after < 0))  // what is cut off does not wrap around
+        return (t = pad_with_value(t, dim, rush_smaller(before, 0), rush_smaller(after, 0), NULL)) ? pad_from_inside(t, dim, rush_larger(before, 0), rush_larger(after, 0), mode) : NULL;
     int64_t size = t->shape[dim], most = mode == REFLECT ? size - 1 : mode == CIRCULAR ? size : size ? INT64_MAX : 0;
     if (!RUSH_REQUIRE(before <= most && after <= most, "padding (%" PRId64 ", %" PRId64 ") is too large for a dimension of size %" PRId64, before, after, size)) return NULL;
     rush_tensor *at = rush_minus(rush_positions(size + before + after), rush_integer(before)), *last = rush_integer(size - 1);

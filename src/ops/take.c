@@ -161,7 +161,7 @@ static rush_tensor *write_along(const rush_call *c, const rush_op *op, int64_t d
     if (!fills && t->ndim && !RUSH_REQUIRE(rush_same_ints(rush_ints_of(&shape), rush_shape_of(source)), "the source must have shape %s, not %s", RUSH_SHOW(rush_ints_of(&shape)), RUSH_SHAPE(source)))
         return NULL;
     put_at_attrs attrs = {d, fills};
-    if (t->ndim) return rush_finish(c, op, RUSH_LIST(t, source, rush_flatten(index)), &attrs);
+    if (t->ndim) return rush_finish(c, op, RUSH_LIST(fills ? t : rush_contiguous_start(c), source, rush_flatten(index)), &attrs);
     return rush_view_as(rush_invoke(&(rush_call){op, (rush_tensor *[]){rush_flatten(t), source, rush_flatten(index)}, 3, &attrs}), t);
 }
 
@@ -175,7 +175,12 @@ RUSH_OP(index_copy, "index_copy(Tensor input, int dim, Tensor index, Tensor sour
 
 static rush_tensor *index_fill(const rush_call *c) {
     if (!rush_require_dims("the value", c->in[2], 0) || !rush_require_fits(c->in[2], c->in[0]->dtype)) return NULL;
-    return write_along(c, &rush_op_put_at, ((const index_fill_attrs *)c->attrs)->dim, rush_cast(c->in[2], c->in[0]->dtype), true);
+    int64_t dim = ((const index_fill_attrs *)c->attrs)->dim;
+    rush_tensor *t = c->in[0], *value = rush_cast(c->in[2], t->dtype);
+    if (!rush_requires_grad(value)) return write_along(c, &rush_op_put_at, dim, value, true);
+    // A mask counts each position once in the value's gradient, however often it is listed.
+    rush_tensor *mask = rush_index_fill(rush_zeros_like_with(t, RUSH_BOOL, RUSH_PRESERVE_FORMAT), dim, c->in[1], rush_boolean(true));
+    return rush_masked_fill(t, mask, value);
 }
 RUSH_OP(index_fill, "index_fill(Tensor input, int dim, Tensor index, Scalar value) [inplace]", .node = "IndexFillBackward0", .compose = index_fill, .works_inplace = true);
 

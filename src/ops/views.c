@@ -49,7 +49,6 @@ static bool view_dtype_shape(const rush_call *c) {
     rush_tensor *t = c->in[0];
     rush_dtype dtype = ((const view_dtype_attrs *)c->attrs)->dtype;
     int64_t from = rush_element_size(t), to = rush_dtype_size(dtype);
-    if (!RUSH_CHECK(to, RUSH_TYPE_ERROR, "%d is not a dtype", (int)dtype)) return false;
     layout l;
     start(&l, t);
     keep_dims(&l, t, 0, t->ndim);

@@ -8,15 +8,15 @@ static bool is_numpy_scalar(PyObject *o) {
     return number && number->nb_float && PyObject_CheckBuffer(o) && py_is_numpy(o, "generic");
 }
 
-static int long_value(PyObject *o, int64_t *value) {
+static int long_value(PyObject *o, int64_t *value, PyObject *too_large) {
     int overflow;
     *value = PyLong_AsLongLongAndOverflow(o, &overflow);
-    if (overflow) PyErr_Format(PyExc_OverflowError, "the integer %R doesn't fit in int64", o);
+    if (overflow) PyErr_Format(too_large, "the integer %R overflows int64", o);
     return *value == -1 && PyErr_Occurred() ? -1 : 1;
 }
 
 int py_as_int(PyObject *o, int64_t *value) {
-    if (PyLong_Check(o)) return PyBool_Check(o) ? 0 : long_value(o, value);
+    if (PyLong_Check(o)) return PyBool_Check(o) ? 0 : long_value(o, value, PyExc_ValueError);
     if (py_is_tensor(o)) {
         rush_tensor *t = py_unwrap(o);
         if (t->numel != 1 || rush_dtypes[t->dtype].category != RUSH_INTEGRAL) return 0;
@@ -24,7 +24,7 @@ int py_as_int(PyObject *o, int64_t *value) {
         return made(rush_pending() ? NULL : t);
     }
     if (!PyIndex_Check(o)) return 0;
-    if (long_value(o, value) > 0) return 1;
+    if (long_value(o, value, PyExc_ValueError) > 0) return 1;
     return PyErr_ExceptionMatches(PyExc_TypeError) ? (PyErr_Clear(), 0) : -1;  // an array that is not one integer
 }
 
@@ -45,7 +45,7 @@ int py_as_number(PyObject *o, rush_tensor **t) {
     int64_t integer;
     if (PyFloat_Check(o)) return made(*t = rush_number(PyFloat_AS_DOUBLE(o)));
     if (PyBool_Check(o)) return made(*t = rush_boolean(o == Py_True));
-    if (PyLong_Check(o)) return long_value(o, &integer) < 0 ? -1 : made(*t = rush_integer(integer));
+    if (PyLong_Check(o)) return long_value(o, &integer, PyExc_OverflowError) < 0 ? -1 : made(*t = rush_integer(integer));
     if (!is_numpy_scalar(o)) return 0;
     PyObject *item = PyObject_CallMethod(o, "item", NULL);
     int converted = !item ? -1 : Py_TYPE(item) == Py_TYPE(o) ? 0 : py_as_number(item, t);

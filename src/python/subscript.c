@@ -19,10 +19,10 @@ static bool read_item(PyObject *o, rush_key_item *item) {
     if (py_is_tensor(o)) return (item->tensor = py_unwrap(o));
     if (PyLong_CheckExact(o) || (!PyBool_Check(o) && !PySequence_Check(o) && PyIndex_Check(o) && !py_is_numpy(o, "bool_"))) {
         item->kind = RUSH_KEY_AT;
-        item->start = PyNumber_AsSsize_t(o, PyExc_IndexError);
+        item->start = PyNumber_AsSsize_t(o, PyExc_ValueError);
         return item->start != -1 || !PyErr_Occurred();
     }
-    if (!PyBool_Check(o) && !py_is_numpy(o, "bool_") && (!PySequence_Check(o) || PyUnicode_Check(o)))
+    if (!PyBool_Check(o) && !py_is_numpy(o, "bool_") && !PySequence_Check(o))
         return PyErr_Format(PyExc_IndexError, "an index must be an integer, a slice, ..., None, or integers or bools in a tensor or list, not %s", Py_TYPE(o)->tp_name);
     item->tensor = py_copy_data(o, RUSH_AUTO);
     if (item->tensor && !item->tensor->numel && rush_is_float(item->tensor->dtype)) item->tensor = rush_to(item->tensor, RUSH_INT64);  // []

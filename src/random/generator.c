@@ -83,10 +83,8 @@ void rush_draw_doubles(rush_generator *g, double *out, int64_t count) {
     }
 }
 
-// From 2^28 on, one word would make the low values noticeably more likely, so two are used.
-void rush_draw_integers(rush_generator *g, int64_t *out, int64_t count, uint64_t range) {
+void rush_draw_integers(rush_generator *g, int64_t *out, int64_t count, uint64_t range, bool wide) {
     uint32_t words[2 * BATCH];
-    bool wide = range == 0 || range >= 1u << 28;
     for (int64_t n; (n = rush_smaller(count, BATCH)) > 0; count -= n, out += n) {
         rush_draw_words(g, words, wide ? 2 * n : n);
         for (int64_t i = 0; i < n; i++) out[i] = (int64_t)(!wide ? words[i] % (uint32_t)range : range ? join(words + 2 * i) % range : join(words + 2 * i));

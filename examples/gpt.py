@@ -1,0 +1,196 @@
+"""Train a small character GPT on a text, evaluate it, save it and sample from it.
+
+This is an ordinary PyTorch script:
+
+    python -m rushlight examples/gpt.py      # on Rushlight
+    python examples/gpt.py                   # on PyTorch
+
+gpt.c is the same program in C, and each can --load what the other saves.
+"""
+
+from __future__ import annotations
+
+import argparse
+import codecs
+import json
+import math
+import os
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+CONTEXT, WIDTH, HEADS, LAYERS = 64, 128, 4, 3
+BATCH, PEAK_LR, WARMUP_STEPS = 16, 3e-3, 50
+SHORTEST_TEXT = 10 * (CONTEXT + 1)  # the last tenth is held out, and must fill one context
+
+
+class Block(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.norm1, self.qkv, self.mix = nn.LayerNorm(WIDTH), nn.Linear(WIDTH, 3 * WIDTH), nn.Linear(WIDTH, WIDTH)
+        self.norm2, self.up, self.down = nn.LayerNorm(WIDTH), nn.Linear(WIDTH, 4 * WIDTH), nn.Linear(4 * WIDTH, WIDTH)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:  # [batch, time, width]
+        qkv = self.qkv(self.norm1(x)).unflatten(2, (3, HEADS, -1))
+        q, k, v = qkv.permute(2, 0, 3, 1, 4).unbind(0)  # each [batch, heads, time, width / heads]
+        attended = F.scaled_dot_product_attention(q, k, v, is_causal=True)
+        x = x + self.mix(attended.transpose(1, 2).flatten(2))
+        return x + self.down(F.gelu(self.up(self.norm2(x))))
+
+
+class GPT(nn.Module):
+    def __init__(self, vocabulary_size: int) -> None:
+        super().__init__()
+        self.tokens, self.positions = nn.Embedding(vocabulary_size, WIDTH), nn.Embedding(CONTEXT, WIDTH)
+        self.blocks = nn.Sequential(*(Block() for _ in range(LAYERS)))
+        self.norm, self.head = nn.LayerNorm(WIDTH), nn.Linear(WIDTH, vocabulary_size)
+
+    def forward(self, ids: torch.Tensor) -> torch.Tensor:  # [batch, time] -> [batch, time, vocabulary]
+        x = self.tokens(ids) + self.positions(torch.arange(ids.size(1)))
+        return self.head(self.norm(self.blocks(x)))
+
+
+def loss_at(model: GPT, ids: torch.Tensor, starts: torch.Tensor) -> torch.Tensor:
+    """The loss of predicting each next character, in the windows of the text that begin at `starts`."""
+    windows = ids[starts[:, None] + torch.arange(CONTEXT + 1)]
+    return F.cross_entropy(model(windows[:, :-1]).flatten(0, 1), windows[:, 1:].flatten())
+
+
+def learning_rate(step: int, steps: int) -> float:
+    return PEAK_LR * min(step / WARMUP_STEPS, 1) * (0.55 + 0.45 * math.cos(math.pi * step / steps))
+
+
+def show_progress(step: int, steps: int, loss: float, seconds: float) -> None:
+    """A terminal gets one line that is redrawn; a log gets twenty lines."""
+    live = sys.stdout.isatty()
+    if live or step == 1 or step * 20 // steps > (step - 1) * 20 // steps:
+        bar = "#" * (30 * step // steps)
+        line = f"[{bar:<30}] step {step}/{steps}  loss {loss:.4f}  {step * BATCH * CONTEXT / seconds:.0f} tokens/s "
+        print(line, end="\r" if live and step < steps else "\n", flush=True)
+
+
+def train(model: GPT, ids: torch.Tensor, steps: int) -> None:
+    optimizer = torch.optim.AdamW(model.parameters())
+    began = time.perf_counter()
+    for step in range(1, steps + 1):
+        optimizer.param_groups[0]["lr"] = learning_rate(step, steps)
+        loss = loss_at(model, ids, torch.randint(len(ids) - CONTEXT, (BATCH,)))
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        show_progress(step, steps, loss.item(), time.perf_counter() - began)
+
+
+@torch.no_grad()
+def evaluate(model: GPT, ids: torch.Tensor) -> float:
+    """The loss on up to 256 windows, evenly spread."""
+    room = len(ids) - CONTEXT
+    return loss_at(model, ids, torch.arange(0, room, max(CONTEXT, room // 256 + 1))).item()
+
+
+@torch.no_grad()
+def sample(model: GPT, ids: torch.Tensor, count: int) -> torch.Tensor:
+    for _ in range(count):
+        logits = model(ids[None, -CONTEXT:])[0, -1]
+        ids = torch.cat([ids, torch.multinomial(F.softmax(logits / 0.7, dim=0), 1)])
+    return ids
+
+
+# ---- Files. PyTorch itself can't read or write safetensors, but float32 needs only these few lines.
+
+
+def save(model: GPT, vocabulary: str, path: Path) -> None:
+    header: dict[str, object] = {"__metadata__": {"version": "1", "vocabulary": vocabulary}}
+    data = b""
+    for name, tensor in model.state_dict().items():
+        header[name] = {"dtype": "F32", "shape": tensor.shape, "data_offsets": [len(data), len(data) + tensor.nbytes]}
+        data += tensor.numpy().tobytes()
+    text = json.dumps(header).encode()
+    text += b" " * (-len(text) % 8)
+    unfinished = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        unfinished.write_bytes(len(text).to_bytes(8, "little") + text + data)
+        unfinished.replace(path)
+    finally:
+        unfinished.unlink(missing_ok=True)
+
+
+def load(path: Path) -> tuple[GPT, str]:
+    content = path.read_bytes()
+    start = 8 + int.from_bytes(content[:8], "little")
+    try:
+        header = json.loads(content[8:start])
+        metadata = header.pop("__metadata__")
+        if metadata["version"] != "1":
+            raise ValueError(f"its version is {metadata['version']}")
+        state = {}
+        for name, entry in header.items():
+            begin, end = entry["data_offsets"]
+            state[name] = torch.tensor(np.frombuffer(content[start + begin : start + end], "<f4")).view(entry["shape"])
+        model = GPT(len(metadata["vocabulary"]))
+        model.load_state_dict(state)
+    except (ValueError, LookupError, TypeError, AttributeError, RuntimeError) as error:
+        raise SystemExit(f"gpt: {path} is damaged, or is not this model's weights: {error}") from None
+    return model, metadata["vocabulary"]
+
+
+def read_text(path: Path | None) -> str:
+    if path is None:
+        from pydoc_data.topics import topics
+
+        return "\n".join(topics.values())
+    content = path.read_bytes()
+    marks = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF32_BE: "utf-32", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
+    try:
+        text = content.decode(next((name for mark, name in marks.items() if content.startswith(mark)), "utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise SystemExit(f"gpt: {path} is not text, or is not UTF-8: see byte {error.start}") from None
+    if "\0" in text:
+        raise SystemExit(f"gpt: {path} is not text: it contains NUL bytes")
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if len(text) < SHORTEST_TEXT:
+        raise SystemExit(f"gpt: {path} is too short: it has {len(text)} characters, and needs {SHORTEST_TEXT}")
+    return text
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Train a small character GPT, save it and sample from it.")
+    parser.add_argument("--steps", type=int, default=1500, metavar="N", help="training steps (default: %(default)s)")
+    parser.add_argument("--text", type=Path, metavar="FILE", help="what to learn (default: Python's help topics)")
+    parser.add_argument("--load", type=Path, metavar="FILE", help="start from these weights")
+    parser.add_argument("--save", type=Path, metavar="FILE", default=Path("gpt.safetensors"), help="default: %(default)s")
+    options = parser.parse_args()
+    if options.steps < 0:
+        parser.error(f"--steps can't be negative, but is {options.steps}")
+    if options.save.is_dir() or not os.access(options.save.parent, os.W_OK):
+        parser.error(f"can't write {options.save}")
+
+    torch.manual_seed(0)
+    text = read_text(options.text)
+    vocabulary = "".join(sorted(set(text)))
+    model, vocabulary = load(options.load) if options.load else (GPT(len(vocabulary)), vocabulary)
+    if unknown := set(text) - set(vocabulary):
+        raise SystemExit(f"gpt: the text has a character that {options.load} does not know: {min(unknown)!r}")
+    id_of = {character: i for i, character in enumerate(vocabulary)}
+    ids = torch.tensor([id_of[character] for character in text])
+    held_out = len(ids) // 10
+    print(f"{len(text)} characters of {len(vocabulary)} kinds, {sum(p.numel() for p in model.parameters())} parameters")
+
+    train(model, ids[:-held_out], options.steps)
+    print(f"validation loss {evaluate(model, ids[-held_out:]):.4f}")
+    save(model, vocabulary, options.save)
+    print(f"saved {options.save}\n")
+    written = "".join(vocabulary[i] for i in sample(model, ids[:1], 400).tolist())
+    print(codecs.decode(written.encode(sys.stdout.encoding, "replace"), sys.stdout.encoding))
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except OSError as error:
+        raise SystemExit(f"gpt: {error}") from None

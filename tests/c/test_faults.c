@@ -1,0 +1,75 @@
+// Fails allocation 1, 2, 3... in turn. Each failure must be an error that leaks nothing and breaks nothing.
+#include <unistd.h>
+
+#include "op_cases.h"
+
+static void fail_each_allocation(const char *name, void (*work)(const void *), const void *context) {
+    for (int64_t n = 1;; n++) {
+        int64_t live = rush_live_blocks;
+        rush_scope scope = rush_enter();
+        rush_allocations_until_fault = n;
+        work(context);
+        bool faulted = rush_allocations_until_fault <= 0;
+        rush_allocations_until_fault = 0;
+        rush_leave(scope);
+        rush_error error = rush_take_error();
+        bool fine = CHECK_THAT(error.kind == (faulted ? RUSH_OUT_OF_MEMORY : RUSH_OK), "%s, allocation %" PRId64 ": %s", name, n, error.message) &&
+                    CHECK_THAT(rush_live_blocks == live, "%s leaks when allocation %" PRId64 " fails", name, n) &&
+                    CHECK(rush_is_grad_enabled() && !rush_is_inference_mode() && !rush_thread.op_name);
+        if (!faulted || !fine) return;
+    }
+}
+
+static void run_twice_differentiated(const op_case *c, rush_dtype dtype) {
+    rush_tensor *inputs[CASE_INPUTS];
+    int count = make_inputs(c, dtype, inputs);
+    rush_tensor *result = run_case(c, inputs);
+    if (!c->differentiable) return;
+    rush_tensor *loss = rush_sum(rush_square(result));
+    unsigned flags = RUSH_CREATE_GRAPH | RUSH_RETAIN_GRAPH | RUSH_MATERIALIZE_GRADS;
+    rush_backward(rush_add(loss, rush_sum(rush_at(rush_gradients(RUSH_LIST(loss), (rush_list){0}, (rush_list){inputs, count}, flags), 0))));
+}
+
+static void run_in_half(const void *c) { run_twice_differentiated(c, RUSH_FLOAT16); }
+static void run_in_single(const void *c) { run_twice_differentiated(c, RUSH_FLOAT32); }
+
+TEST(every_op_survives_each_failed_allocation) {
+    for (const op_case *c = op_cases; c->text; c++) {
+        fail_each_allocation(c->text, run_in_single, c);
+        fail_each_allocation(c->text, run_in_half, c);
+    }
+}
+
+static void use_large_tensors(const void *unused) {
+    rush_tensor *x = rush_set_requires_grad(rush_ones(RUSH_INTS(1, 1, 1, 2, 600, 40)), true), *w = rush_set_requires_grad(rush_ones(RUSH_INTS(40, 40)), true);
+    rush_tensor *y = rush_layer_norm(rush_linear(x, w, NULL), RUSH_INTS(40), NULL, NULL);
+    rush_retain_grad(y);
+    rush_backward(rush_sum(rush_sum_with(rush_transpose(y, 3, 5), RUSH_INTS(3, 5), false, RUSH_AUTO)));
+    rush_repr(y);
+}
+
+static void save_and_load(const void *path) {
+    rush_archive *archive = rush_archive_new();
+    rush_archive_put(archive, "weight", rush_t(rush_ones(RUSH_INTS(30, 20))));
+    rush_archive_put_metadata(archive, "note", "text");
+    rush_save_safetensors(archive, path);
+    rush_archive_free(archive);
+    archive = rush_load_safetensors(path);
+    rush_archive_get(archive, "weight");
+    rush_archive_free(archive);
+}
+
+static void copy_a_generator(const void *unused) {
+    rush_generator *g = rush_generator_new();
+    rush_generator_set_state(g, rush_generator_state(NULL));
+    rush_generator_free(g);
+}
+
+TEST(the_rest_survives_each_failed_allocation) {
+    char path[64];
+    snprintf(path, sizeof path, "faults-%ld.safetensors", (long)getpid());
+    fail_each_allocation("large tensors", use_large_tensors, NULL);
+    fail_each_allocation("safetensors", save_and_load, path);
+    fail_each_allocation("generators", copy_a_generator, NULL);
+    unlink(path);
+}

@@ -1,0 +1,124 @@
+// Every row of the op table against finite differences, at orders 1 and 2.
+#include "op_cases.h"
+
+typedef struct {
+    const op_case *op;
+    int count;
+    rush_tensor *inputs[CASE_INPUTS];
+} subject;
+
+// The same weights for the same `seed` and shape. They keep a symmetric error from cancelling.
+static rush_tensor *weighted_sum(rush_tensor *t, int seed) {
+    rush_manual_seed(100 + seed);
+    return rush_sum(rush_mul(t, random_normal(rush_shape(t), rush_dtype_of(t))));
+}
+
+static rush_list gradients(const subject *s, rush_tensor *scalar, unsigned flags) {
+    return rush_gradients(RUSH_LIST(scalar), (rush_list){0}, (rush_list){s->inputs, s->count}, flags | RUSH_MATERIALIZE_GRADS);
+}
+
+// At order 1, a scalar made from the op's result; at order 2, one made from that scalar's gradients. The sine makes
+// the gradient that reaches the op depend on the inputs, so a linear op's rule is itself differentiated.
+static rush_tensor *objective(const subject *s, int order) {
+    rush_tensor *total = weighted_sum(rush_sin(run_case(s->op, s->inputs)), 0);
+    if (order == 1) return total;
+    rush_list grads = gradients(s, total, RUSH_CREATE_GRAPH | RUSH_RETAIN_GRAPH);
+    for (int i = 0; i < grads.count; i++) total = rush_add(total, weighted_sum(grads.items[i], 1 + i));
+    return total;
+}
+
+static double objective_at(const subject *s, int order, double *element, double value) {
+    rush_scope scope = rush_enter();
+    double before = *element;
+    *element = value;
+    double result = rush_item(objective(s, order));
+    *element = before;
+    rush_leave(scope);
+    return result;
+}
+
+static void check_order(const subject *s, int order) {
+    const double step = 1e-6;
+    rush_list grads = gradients(s, objective(s, order), 0);
+    if (!CHECK_THAT(grads.count == s->count, "%s failed at order %d", s->op->text, order)) return;
+    for (int k = 0; k < s->count; k++) {
+        rush_tensor *estimate = rush_zeros_like(s->inputs[k]);
+        double *x = rush_data(s->inputs[k]), *slope = rush_data(estimate);
+        for (int64_t i = 0; i < estimate->numel; i++)
+            slope[i] = (objective_at(s, order, &x[i], x[i] + step) - objective_at(s, order, &x[i], x[i] - step)) / (2 * step);
+        double gap = difference(grads.items[k], estimate);
+        CHECK_THAT(gap < 1e-5, "%s: order %d is off by %g for input %d", s->op->text, order, gap, k);
+    }
+}
+
+TEST_ON_EACH_ISA(derivatives_match_finite_differences) {
+    for (const op_case *c = op_cases; c->text; c++) {
+        rush_scope scope = rush_enter();
+        subject s = {c};
+        s.count = make_inputs(c, RUSH_FLOAT64, s.inputs);
+        for (int order = 1; c->differentiable && order <= 2; order++) check_order(&s, order);
+        rush_leave(scope);
+    }
+}
+
+// Finite differences need float64. The narrower types must then agree with it, at inputs that they can hold exactly.
+static void check_narrow(const op_case *c, rush_dtype dtype, double tolerance) {
+    subject narrow = {c}, wide = {c};
+    wide.count = narrow.count = make_inputs(c, dtype, narrow.inputs);
+    for (int k = 0; k < narrow.count; k++) wide.inputs[k] = rush_set_requires_grad(rush_to(rush_detach(narrow.inputs[k]), RUSH_FLOAT64), true);
+    rush_tensor *result = run_case(c, narrow.inputs), *reference = run_case(c, wide.inputs);
+    CHECK_THAT(difference(result, reference) < tolerance, "%s differs in %s", c->text, rush_dtype_name(dtype));
+    rush_list got = gradients(&narrow, rush_sum(rush_sin(result)), 0), wanted = gradients(&wide, rush_sum(rush_sin(reference)), 0);
+    for (int k = 0; k < narrow.count; k++)
+        CHECK_THAT(rush_dtype_of(rush_at(got, k)) == dtype && (dtype != RUSH_FLOAT32 || difference(rush_at(got, k), rush_at(wanted, k)) < 20 * tolerance),
+                   "%s: the gradient differs in %s", c->text, rush_dtype_name(dtype));
+}
+
+TEST_ON_EACH_ISA(narrow_types_agree_with_float64) {
+    for (const op_case *c = op_cases; c->text; c++) {
+        if (!c->differentiable || strstr(c->text, "gaussian")) continue;  // which draws other numbers for each dtype
+        rush_scope scope = rush_enter();
+        check_narrow(c, RUSH_FLOAT32, 1e-5);
+        check_narrow(c, RUSH_FLOAT16, 1e-2);
+        rush_leave(scope);
+    }
+}
+
+// ---- No op is left out
+
+static struct {
+    const rush_op *op;
+    bool smooth;
+} seen[1024];
+static bool in_smooth_row;
+
+static int place_of(const rush_op *op) {
+    int i = 0;
+    while (seen[i].op && seen[i].op != op) i++;
+    return i;
+}
+
+static void note(const rush_op *op) {
+    int i = place_of(op);
+    seen[i].op = op;
+    seen[i].smooth |= in_smooth_row;
+}
+
+TEST(every_op_has_a_row) {
+    for (const op_case *c = op_cases; c->text; c++) {
+        rush_scope scope = rush_enter();
+        subject s = {c};
+        s.count = make_inputs(c, RUSH_FLOAT64, s.inputs);
+        rush_observe_op = note, in_smooth_row = c->differentiable;
+        rush_tensor *result = run_case(c, s.inputs);
+        CHECK_THAT(result && rush_requires_grad(result) == c->differentiable, "%s is in the wrong kind of row", c->text);
+        if (c->differentiable) gradients(&s, rush_sum(result), 0);
+        rush_observe_op = NULL;
+        rush_leave(scope);
+    }
+    for (const rush_op_entry *e = rush_op_table; e->name; e++) {
+        if (!e->op->shape && !e->op->compose && !e->op->select) continue;  // only ever a node, made by a write to a view
+        bool has_derivative = rush_is_differentiable(e->op) && !(e->op->fixed & RUSH_IN(0));
+        CHECK_THAT(seen[place_of(e->op)].op && (seen[place_of(e->op)].smooth || !has_derivative), "no row of op_cases.def reaches %s", e->name);
+    }
+}

@@ -1,0 +1,76 @@
+// The pool, and using the library from several threads and across fork.
+#include <pthread.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/pool.h"
+#include "check.h"
+
+static void count_visits(const void *context, int64_t begin, int64_t end, void *scratch) {
+    memset(scratch, (int)begin, 100);
+    for (int64_t i = begin; i < end; i++) ((int *)context)[i] += ((unsigned char *)scratch)[99] == (unsigned char)begin;
+}
+
+TEST(each_item_runs_once_with_private_scratch) {
+    static int visits[1000];
+    for (int round = 1; round <= 2000; round++) {
+        rush_set_num_threads(1 + round % 7);
+        rush_parallel(1 + round % 1000, RUSH_GRAIN / (1 + round % 50), 100, count_visits, visits);
+    }
+    for (int i = 0; i < 1000; i++) CHECK(visits[i] == 2 * (1000 - i));
+    rush_set_num_threads(3);
+}
+
+// A little of everything that is shared out, as one vector.
+static rush_tensor *mixed_work(void) {
+    rush_generator *g = rush_generator_new();
+    rush_tensor *x = rush_randn_with(RUSH_INTS(1100, 50), g, RUSH_AUTO), *w = rush_set_requires_grad(rush_randn_with(RUSH_INTS(50, 50), g, RUSH_AUTO), true);
+    rush_generator_free(g);
+    rush_tensor *y = rush_layer_norm(rush_tanh(rush_linear(x, w, rush_select(w, 0, 0))), RUSH_INTS(50), rush_select(w, 0, 1), NULL);
+    rush_backward(rush_sum(rush_square(rush_softmax(y, 1))));
+    return rush_cat(RUSH_LIST(rush_flatten(rush_detach(y)), rush_flatten(rush_get_grad(w))));
+}
+
+TEST_ON_EACH_ISA(results_do_not_depend_on_the_number_of_threads) {
+    rush_tensor *expected = mixed_work();
+    for (int threads = 1; threads <= 9; threads += 4) {
+        rush_set_num_threads(threads);
+        CHECK_EQUAL(mixed_work(), expected);
+    }
+    rush_set_num_threads(3);
+}
+
+static void *train_shared_leaf(void *leaf) {
+    CHECK(rush_is_grad_enabled() && !rush_failed());
+    for (int i = 0; i < 50; i++) {
+        rush_scope scope = rush_enter();
+        rush_backward(rush_sum(rush_mul(rush_flatten(leaf), rush_number(2))));
+        rush_leave(scope);
+    }
+    rush_ones(RUSH_INTS(3));  // in no scope: the thread's exit releases it
+    return NULL;
+}
+
+TEST(threads_share_a_leaf_but_not_modes_or_errors) {
+    rush_tensor *leaf = rush_set_requires_grad(rush_zeros(RUSH_INTS(200, 200)), true);
+    pthread_t threads[4];
+    rush_set_grad_enabled(false);
+    rush_item(leaf);
+    for (int i = 0; i < 4; i++) pthread_create(&threads[i], NULL, train_shared_leaf, leaf);
+    for (int i = 0; i < 4; i++) pthread_join(threads[i], NULL);
+    CHECK_ERROR(rush_set_grad_enabled(true), RUSH_RUNTIME_ERROR, "40000 elements");
+    CHECK_EQUAL(rush_get_grad(leaf), rush_full_like(leaf, rush_number(400)));
+}
+
+// qemu-user and ThreadSanitizer can't start threads in the child of a threaded process.
+TEST(the_child_of_a_fork_can_compute) {
+    rush_tensor *expected = mixed_work();
+    pid_t child = fork();
+    if (child == 0) {
+        alarm(60);
+        if (getenv("RUSHLIGHT_TEST_NO_THREADS_AFTER_FORK")) rush_set_num_threads(1);
+        _exit(difference(mixed_work(), expected) != 0);
+    }
+    int status;
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+}
