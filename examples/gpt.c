@@ -98,7 +98,8 @@ static rush_tensor *run_block(const block *b, rush_tensor *x) {  // [batch, time
     rush_scope scope = rush_enter();
     rush_tensor *packed = rush_unflatten(linear(b->qkv, norm(b->norm1, x)), 2, RUSH_INTS(3, HEADS, -1));
     rush_list qkv = rush_unbind(rush_permute(packed, RUSH_INTS(2, 0, 3, 1, 4)));
-    rush_tensor *q = rush_at(qkv, 0), *k = rush_at(qkv, 1), *v = rush_at(qkv, 2);  // [batch, heads, time, width / heads]
+    rush_tensor *q = rush_at(qkv, 0), *k = rush_at(qkv, 1),
+                *v = rush_at(qkv, 2);  // [batch, heads, time, width / heads]
     rush_tensor *attended = rush_scaled_dot_product_attention_with(q, k, v, NULL, 0, /*is_causal=*/true, NAN, false);
     x = rush_add(x, linear(b->mix, rush_flatten_with(rush_transpose(attended, 1, 2), 2, -1)));
     return rush_leave_with(scope, rush_add(x, linear(b->down, rush_gelu(linear(b->up, norm(b->norm2, x))))));
@@ -133,8 +134,9 @@ static double now(void) {
 static void show_progress(long step, long steps, double loss, double seconds) {
     bool live = isatty(STDOUT_FILENO);
     if (!live && step > 1 && step * 20 / steps == (step - 1) * 20 / steps) return;
-    printf("[%-30.*s] step %ld/%ld  loss %.4f  %.0f tokens/s %c", (int)(30 * step / steps), "##############################", step, steps, loss,
-           step * BATCH * CONTEXT / seconds, live && step < steps ? '\r' : '\n');
+    printf("[%-30.*s] step %ld/%ld  loss %.4f  %.0f tokens/s %c", (int)(30 * step / steps),
+           "##############################", step, steps, loss, step * BATCH * CONTEXT / seconds,
+           live && step < steps ? '\r' : '\n');
     fflush(stdout);
 }
 
@@ -188,12 +190,14 @@ static wchar_t *read_text(const char *path) {
     ssize_t size = file ? getdelim(&bytes, &capacity, '\0', file) : -1;
     if (!file || ferror(file)) quit("can't read %s: %s", path, strerror(errno));
     wchar_t *text = allocate(size + 2, sizeof *text);
-    if (size > 0 && (bytes[size - 1] == '\0' || mbstowcs(text, bytes, size + 1) == (size_t)-1)) quit("%s is not text, or is not UTF-8", path);
+    if (size > 0 && (bytes[size - 1] == '\0' || mbstowcs(text, bytes, size + 1) == (size_t)-1))
+        quit("%s is not text, or is not UTF-8", path);
     for (const wchar_t *c = text + (*text == 0xfeff); *c; c++) {
         if (c[0] != '\r' || c[1] != '\n') text[length++] = *c == '\r' ? '\n' : *c;
     }
     text[length] = 0;
-    if (length < SHORTEST_TEXT) quit("%s is too short: it has %zu characters, and needs %d", path, length, SHORTEST_TEXT);
+    if (length < SHORTEST_TEXT)
+        quit("%s is too short: it has %zu characters, and needs %d", path, length, SHORTEST_TEXT);
     free(bytes);
     fclose(file);
     return text;
@@ -203,7 +207,8 @@ static int compare_characters(const void *a, const void *b) { return *(const wch
 
 // The characters that the loaded weights know or, without those, the text's; sorted.
 static wchar_t *vocabulary_for(const wchar_t *text, const rush_archive *loaded) {
-    const char *saved = rush_archive_metadata(loaded, "vocabulary"), *version = rush_archive_metadata(loaded, "version");
+    const char *saved = rush_archive_metadata(loaded, "vocabulary"),
+               *version = rush_archive_metadata(loaded, "version");
     if (loaded && !(saved && version && strcmp(version, "1") == 0)) quit("that file is not this model's weights");
     size_t length = saved ? strlen(saved) : wcslen(text), kinds = 0;
     wchar_t *vocabulary = allocate(length + 1, sizeof *vocabulary);
@@ -277,7 +282,8 @@ int main(int argc, char **argv) {
     rush_tensor *written = sample(&model, rush_slice(ids, 0, 0, 1), 400);
     check();
     printf("validation loss %.4f\nsaved %s\n\n", validation_loss, o.save);
-    for (int64_t i = 0; i < rush_numel(written); i++) printf("%lc", (wint_t)vocabulary[rush_item_int(rush_select(written, 0, i))]);
+    for (int64_t i = 0; i < rush_numel(written); i++)
+        printf("%lc", (wint_t)vocabulary[rush_item_int(rush_select(written, 0, i))]);
     printf("\n");
 
     free(text), free(vocabulary);

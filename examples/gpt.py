@@ -145,7 +145,12 @@ def read_text(path: Path | None) -> str:
 
         return "\n".join(topics.values())
     content = path.read_bytes()
-    marks = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF32_BE: "utf-32", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
+    marks = {
+        codecs.BOM_UTF32_LE: "utf-32",
+        codecs.BOM_UTF32_BE: "utf-32",
+        codecs.BOM_UTF16_LE: "utf-16",
+        codecs.BOM_UTF16_BE: "utf-16",
+    }
     try:
         text = content.decode(next((name for mark, name in marks.items() if content.startswith(mark)), "utf-8-sig"))
     except UnicodeDecodeError as error:
@@ -163,7 +168,9 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=1500, metavar="N", help="training steps (default: %(default)s)")
     parser.add_argument("--text", type=Path, metavar="FILE", help="what to learn (default: Python's help topics)")
     parser.add_argument("--load", type=Path, metavar="FILE", help="start from these weights")
-    parser.add_argument("--save", type=Path, metavar="FILE", default=Path("gpt.safetensors"), help="default: %(default)s")
+    parser.add_argument(
+        "--save", type=Path, metavar="FILE", default=Path("gpt.safetensors"), help="default: %(default)s"
+    )
     options = parser.parse_args()
     if options.steps < 0:
         parser.error(f"--steps can't be negative, but is {options.steps}")

@@ -214,9 +214,9 @@ RUSH_API bool rush_retain_grad(rush_tensor *t);
 
 // Flags for the two calls below.
 enum {
-    RUSH_RETAIN_GRAPH = 1,  // keep the saved tensors, for another backward pass
-    RUSH_CREATE_GRAPH = 2,  // record the pass itself; usually wanted with RUSH_RETAIN_GRAPH
-    RUSH_ALLOW_UNUSED = 4,  // an input that no output depends on gets NULL, not an error
+    RUSH_RETAIN_GRAPH = 1,       // keep the saved tensors, for another backward pass
+    RUSH_CREATE_GRAPH = 2,       // record the pass itself; usually wanted with RUSH_RETAIN_GRAPH
+    RUSH_ALLOW_UNUSED = 4,       // an input that no output depends on gets NULL, not an error
     RUSH_MATERIALIZE_GRADS = 8,  // such an input gets zeros
 };
 

@@ -1,8 +1,8 @@
 """Index the ops: write their C prototypes, argument tables and Python stubs. It writes no logic.
 
-    index_ops.py --private FOLDER    what the library is built from; CMake runs this
-    index_ops.py --public            include/rushlight_ops.h and python/rushlight/_ops.pyi, which are committed
-    index_ops.py --check             fail if those two are out of date
+index_ops.py --private FOLDER    what the library is built from; CMake runs this
+index_ops.py --public            include/rushlight_ops.h and python/rushlight/_ops.pyi, which are committed
+index_ops.py --check             fail if those two are out of date
 """
 
 from __future__ import annotations
@@ -170,7 +170,10 @@ def main() -> int:
 
     ops = find_ops(ROOT)
     if options.private:
-        files = {options.private / "op_index.h": private_header(ops), options.private / "op_index.c": private_source(ops)}
+        files = {
+            options.private / "op_index.h": private_header(ops),
+            options.private / "op_index.c": private_source(ops),
+        }
     else:
         files = {ROOT / "include/rushlight_ops.h": public_header(ops), ROOT / "python/rushlight/_ops.pyi": stubs(ops)}
     for path, lines in files.items():

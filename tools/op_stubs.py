@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from signatures import Op, Parameter
 
-HEADER = '''\
+HEADER = """\
 # Written by tools/index_ops.py from the ops' signatures. Run `make index` to update it.
 # mypy: disable-error-code="overload-overlap, overload-cannot-match"
 import builtins as _b
@@ -24,7 +24,7 @@ _Device = _C.device | _b.str | None
 class _ValuesAndIndices(_NamedTuple):
     values: _Tensor
     indices: _Tensor
-'''
+"""
 
 TYPES = {
     "Tensor": "_Tensor",
@@ -40,7 +40,12 @@ TYPES = {
     "Generator": "_C.Generator",
     "str": "_b.str",
 }
-FACTORY = ["layout: _C.layout | None = ...", "device: _Device = ...", "requires_grad: _b.bool = ...", "pin_memory: _b.bool = ..."]
+FACTORY = [
+    "layout: _C.layout | None = ...",
+    "device: _Device = ...",
+    "requires_grad: _b.bool = ...",
+    "pin_memory: _b.bool = ...",
+]
 
 
 def annotate(p: Parameter) -> str:

@@ -64,7 +64,9 @@ class device:
         if not isinstance(type, (str, int, device)):
             raise TypeError(f"device: expected a string or a device, not {type!r}")
         kind, colon, number = (f"cuda:{type}" if isinstance(type, int) else str(type)).partition(":")
-        if kind not in ("cpu", "cuda", "mps", "xpu", "meta", "xla", "hpu", "mtia") or (colon and not number.isdecimal()):
+        if kind not in ("cpu", "cuda", "mps", "xpu", "meta", "xla", "hpu", "mtia") or (
+            colon and not number.isdecimal()
+        ):
             raise RuntimeError(f"device: {type!r} is not a valid device string")
         self.type, self.index = kind, int(number) if colon else index
 

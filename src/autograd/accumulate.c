@@ -5,8 +5,8 @@
 
 bool rush_is_sole_owner(const rush_tensor *t) {
     int holders = t->base && t->base->refs == 1 && !t->base->host && t->base->storage == t->storage ? 2 : 1;
-    return t->refs == 1 && !t->host && t->storage->refs == holders && !t->storage->exposed && !rush_needs_grad(t) && !t->is_number &&
-           t->storage->bytes == t->numel * rush_element_size(t) && rush_is_dense(t);
+    return t->refs == 1 && !t->host && t->storage->refs == holders && !t->storage->exposed && !rush_needs_grad(t) &&
+           !t->is_number && t->storage->bytes == t->numel * rush_element_size(t) && rush_is_dense(t);
 }
 
 // A gradient has its tensor's strides if those are dense, so that optimizers can walk both as flat arrays.
@@ -28,12 +28,16 @@ static void lock(rush_tensor *t) {
 }
 
 void rush_accumulate(rush_tensor *t, rush_tensor *grad) {
-    if (!RUSH_REQUIRE(rush_same_shape(t, grad), "a gradient of shape %s is for a tensor whose shape has since become %s", RUSH_SHAPE(grad), RUSH_SHAPE(t)))
+    if (!RUSH_REQUIRE(rush_same_shape(t, grad),
+                      "a gradient of shape %s is for a tensor whose shape has since become %s", RUSH_SHAPE(grad),
+                      RUSH_SHAPE(t)))
         return;
     if (grad->dtype != t->dtype && !(grad = rush_convert(grad, t->dtype, RUSH_PRESERVE_FORMAT))) return;
     lock(t);
     rush_tensor *old = rush_get_grad(t);
-    rush_tensor *total = !old ? first_gradient(t, grad) : rush_is_recording() ? rush_add(old, grad) : rush_add_(old, grad);
+    rush_tensor *total = !old                  ? first_gradient(t, grad)
+                         : rush_is_recording() ? rush_add(old, grad)
+                                               : rush_add_(old, grad);
     if (total && total != old) rush_set_grad(t, total);
     atomic_flag_clear_explicit(&t->accumulating, memory_order_release);
 }

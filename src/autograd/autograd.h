@@ -25,16 +25,16 @@ typedef struct {
 struct rush_node {
     atomic_int refs;
     int n_in, n_out;
-    bool released;  // backward has dropped what it saved
+    bool released;          // backward has dropped what it saved
     uint8_t saved_outputs;  // as bits
     const rush_op *op;
     const char *name;
     uint64_t sequence;  // above that of every node it has an edge to, whichever thread made them
     size_t size;        // of the one block that holds all this
     void *attrs;
-    rush_saved *saved;         // the inputs, then the outputs; NULL if nothing is saved
-    rush_tensor **retaining;   // not owned: per output, the tensor that asked for its gradient; or NULL
-    void *host;  // not owned: the binding's object for this node, while there is one
+    rush_saved *saved;        // the inputs, then the outputs; NULL if nothing is saved
+    rush_tensor **retaining;  // not owned: per output, the tensor that asked for its gradient; or NULL
+    void *host;               // not owned: the binding's object for this node, while there is one
     rush_node *next_dying;
     rush_edge edges[];
 };
@@ -87,7 +87,9 @@ rush_node *rush_grad_fn(rush_tensor *t);
 // Where t's gradient goes. The edge is borrowed, and its shape is t's own.
 rush_edge rush_edge_to(rush_tensor *t);
 // For a view: its base, unless one of them has been given other data.
-static inline rush_tensor *rush_base_of(const rush_tensor *t) { return t->base && t->base->storage == t->storage ? t->base : NULL; }
+static inline rush_tensor *rush_base_of(const rush_tensor *t) {
+    return t->base && t->base->storage == t->storage ? t->base : NULL;
+}
 bool rush_refuse_view(const rush_tensor *t, const char *event);
 
 // t without its history. `.data` also gets a counter of its own.

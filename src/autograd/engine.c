@@ -14,8 +14,9 @@ typedef struct {
 // Undoes the broadcasting and promotion of the forward call.
 static rush_tensor *fit(rush_tensor *grad, const rush_edge *edge, const rush_node *from, int input) {
     if (!rush_same_ints(rush_shape_of(grad), edge->shape)) {
-        if (!RUSH_REQUIRE(rush_broadcasts_to(edge->shape, rush_shape_of(grad)), "%s returned an invalid gradient for input %d: shape %s, not %s",
-                          rush_node_name(from).text, input, RUSH_SHAPE(grad), RUSH_SHOW(edge->shape)))
+        if (!RUSH_REQUIRE(rush_broadcasts_to(edge->shape, rush_shape_of(grad)),
+                          "%s returned an invalid gradient for input %d: shape %s, not %s", rush_node_name(from).text,
+                          input, RUSH_SHAPE(grad), RUSH_SHOW(edge->shape)))
             return NULL;
         grad = rush_sum_to_size(grad, edge->shape);
     }
@@ -65,17 +66,20 @@ static void differentiate(pass *p, const rush_stop *stop, rush_tensor **saved, b
     rush_node *node = stop->node;
     rush_tensor **grads = p->slots + stop->first_slot, *first = NULL;
     for (int i = node->n_out - 1; i >= 0; i--) first = grads[i] ? grads[i] : first;
-    if (!first || !RUSH_REQUIRE(!node->released,
-                                "trying to backward through the graph a second time, but %s has freed its saved tensors; pass retain_graph=True "
-                                "to the first pass",
-                                rush_node_name(node).text))
+    if (!first ||
+        !RUSH_REQUIRE(
+            !node->released,
+            "trying to backward through the graph a second time, but %s has freed its saved tensors; pass retain_graph=True "
+            "to the first pass",
+            rush_node_name(node).text))
         return;
 
     rush_scope scope = rush_open();
     const int *targets = rush_targets_of(&p->plan, stop);
     for (int i = 0; i < node->n_in + node->n_out; i++) saved[i] = node->saved ? rush_unpack(node, i) : NULL;
     for (int i = 0; i < node->n_in; i++) wanted[i] = targets[i] >= 0;
-    rush_pullback pullback = {node->op, node->attrs, saved, saved + node->n_in, grads, first, node->edges, wanted, node->n_in, node->n_out};
+    rush_pullback pullback = {node->op, node->attrs, saved,  saved + node->n_in, grads,
+                              first,    node->edges, wanted, node->n_in,         node->n_out};
     if (node->op->vjp_all && !rush_pending()) node->op->vjp_all(&pullback, results);
     for (int i = 0; i < node->n_in; i++) {
         if (wanted[i] && node->op->vjp && !rush_pending()) results[i] = node->op->vjp(&pullback, i);
@@ -143,11 +147,17 @@ static void drop_edges(rush_edge *edges, int count) {
 
 static rush_tensor *starting_gradient(rush_tensor *output, rush_tensor *given, int position) {
     if (!given)
-        return RUSH_REQUIRE(output->numel == 1, "a gradient can be left out only for scalar outputs, but output %d has shape %s", position, RUSH_SHAPE(output))
-                   ? rush_ones_like(output) : NULL;
-    if (!RUSH_REQUIRE(rush_same_shape(given, output), "mismatch in shape: gradient %d is %s, but its output is %s", position, RUSH_SHAPE(given), RUSH_SHAPE(output)))
+        return RUSH_REQUIRE(output->numel == 1,
+                            "a gradient can be left out only for scalar outputs, but output %d has shape %s", position,
+                            RUSH_SHAPE(output))
+                   ? rush_ones_like(output)
+                   : NULL;
+    if (!RUSH_REQUIRE(rush_same_shape(given, output), "mismatch in shape: gradient %d is %s, but its output is %s",
+                      position, RUSH_SHAPE(given), RUSH_SHAPE(output)))
         return NULL;
-    return given->dtype == output->dtype && !given->is_number ? given : rush_convert(given, output->dtype, RUSH_PRESERVE_FORMAT);
+    return given->dtype == output->dtype && !given->is_number
+               ? given
+               : rush_convert(given, output->dtype, RUSH_PRESERVE_FORMAT);
 }
 
 static void run_plan(pass *p, rush_list outputs, rush_list grads, const rush_edge *roots) {
@@ -159,7 +169,8 @@ static void run_plan(pass *p, rush_list outputs, rush_list grads, const rush_edg
         rush_leave(scope);
     }
     for (int i = 0; i < outputs.count; i++) {
-        if (roots[i].leaf && p->fills_leaves) finish_leaf(p, rush_stop_at(&p->plan, rush_find_stop(&p->plan, &roots[i])));
+        if (roots[i].leaf && p->fills_leaves)
+            finish_leaf(p, rush_stop_at(&p->plan, rush_find_stop(&p->plan, &roots[i])));
     }
     for (int i = 0; i < rush_count_ints(&p->plan.order) && !rush_pending(); i++) {
         const rush_stop *stop = rush_stop_at(&p->plan, ((const int *)p->plan.order.data)[i]);
@@ -170,7 +181,8 @@ static void run_plan(pass *p, rush_list outputs, rush_list grads, const rush_edg
 
 static rush_tensor **slot_of(pass *p, const rush_edge *edge) {
     int index = rush_find_stop(&p->plan, edge);
-    return index < 0 ? NULL : &p->slots[rush_stop_at(&p->plan, index)->first_slot + (edge->node ? edge->output_index : 0)];
+    return index < 0 ? NULL
+                     : &p->slots[rush_stop_at(&p->plan, index)->first_slot + (edge->node ? edge->output_index : 0)];
 }
 
 // Gives the inputs' gradients to `results` as held references or, without that, to their .grad.
@@ -178,9 +190,12 @@ static void hand_over(pass *p, rush_list inputs, const rush_edge *edges, rush_te
     for (int i = 0; i < inputs.count && !rush_pending(); i++) {
         rush_tensor **slot = slot_of(p, &edges[i]), *grad = slot ? *slot : NULL;
         if (results) {
-            if (!grad && p->flags & RUSH_MATERIALIZE_GRADS) grad = rush_set_requires_grad(rush_zeros_like(inputs.items[i]), p->flags & RUSH_CREATE_GRAPH);
+            if (!grad && p->flags & RUSH_MATERIALIZE_GRADS)
+                grad = rush_set_requires_grad(rush_zeros_like(inputs.items[i]), p->flags & RUSH_CREATE_GRAPH);
             results[i] = rush_retain(grad);
-            (void)RUSH_REQUIRE(grad || p->flags & RUSH_ALLOW_UNUSED, "input %d appears to not have been used in the graph; set allow_unused=True if that is intended", i);
+            (void)RUSH_REQUIRE(
+                grad || p->flags & RUSH_ALLOW_UNUSED,
+                "input %d appears to not have been used in the graph; set allow_unused=True if that is intended", i);
         } else if (grad) {
             if (!inputs.items[i]->retains_grad) fill(inputs.items[i], grad);
             *slot = NULL;  // an input may be named twice
@@ -189,12 +204,14 @@ static void hand_over(pass *p, rush_list inputs, const rush_edge *edges, rush_te
     }
 }
 
-static void run_pass(const char *name, rush_list outputs, rush_list grads, rush_list inputs, unsigned flags, rush_tensor **results) {
+static void run_pass(const char *name, rush_list outputs, rush_list grads, rush_list inputs, unsigned flags,
+                     rush_tensor **results) {
     if (rush_pending()) return;
     const char *outer = rush_begin_op(name);
     rush_scope scope = rush_open();
     bool grad_mode = rush_set_grad_enabled(flags & RUSH_CREATE_GRAPH);
-    (void)RUSH_REQUIRE(!grads.count || grads.count == outputs.count, "got %d tensors and %d gradients", outputs.count, grads.count);
+    (void)RUSH_REQUIRE(!grads.count || grads.count == outputs.count, "got %d tensors and %d gradients", outputs.count,
+                       grads.count);
     rush_edge *roots = hold_edges(outputs, "output"), *targets = hold_edges(inputs, "input");
 
     pass p = {.flags = flags, .fills_leaves = !inputs.count};
@@ -221,7 +238,9 @@ bool rush_backward_with(rush_list outputs, rush_list grads, rush_list inputs, un
 bool rush_backward(rush_tensor *loss) { return rush_backward_with(RUSH_LIST(loss), (rush_list){0}, (rush_list){0}, 0); }
 
 rush_list rush_gradients(rush_list outputs, rush_list grads, rush_list inputs, unsigned flags) {
-    rush_tensor **results = RUSH_REQUIRE(inputs.count > 0, "grad: the list of inputs is empty") ? rush_scratch(inputs.count, sizeof *results) : NULL;
+    rush_tensor **results = RUSH_REQUIRE(inputs.count > 0, "grad: the list of inputs is empty")
+                                ? rush_scratch(inputs.count, sizeof *results)
+                                : NULL;
     if (!results) return (rush_list){0};
     memset(results, 0, inputs.count * sizeof *results);
     run_pass("grad", outputs, grads, inputs, flags, results);

@@ -30,7 +30,8 @@ bool rush_refuse_view(const rush_tensor *t, const char *event) {
         [RUSH_NO_GRAD_VIEW] = "in no_grad mode",
         [RUSH_INFERENCE_VIEW] = "in inference mode",
     };
-    return rush_fail(RUSH_RUNTIME_ERROR, "a view of shape %s was created %s and %s; its gradient would be ambiguous, so clone() it first",
+    return rush_fail(RUSH_RUNTIME_ERROR,
+                     "a view of shape %s was created %s and %s; its gradient would be ambiguous, so clone() it first",
                      RUSH_SHAPE(t), origins[t->view_origin], event);
 }
 
@@ -39,7 +40,8 @@ static void derive_from_base(rush_tensor *view, rush_tensor *base) {
         rush_refuse_view(view, "its base, or another view of it, has since been modified inplace");
         return;
     }
-    window_attrs attrs = {rush_shape_of(view), rush_strides_of(view), view->offset, rush_strides_of(base), base->offset};
+    window_attrs attrs = {rush_shape_of(view), rush_strides_of(view), view->offset, rush_strides_of(base),
+                          base->offset};
     rush_node *node = rush_new_node(&(rush_call){&rush_op_window, &base, 1, &attrs, .n_out = 1});
     if (!node) return;
     rush_set_history(view, node, 0);
@@ -48,7 +50,8 @@ static void derive_from_base(rush_tensor *view, rush_tensor *base) {
 
 rush_node *rush_grad_fn(rush_tensor *t) {
     rush_tensor *base = rush_base_of(t);
-    if (base && !t->wants_grad && t->history_version != rush_version(t) && rush_needs_grad(base)) derive_from_base(t, base);
+    if (base && !t->wants_grad && t->history_version != rush_version(t) && rush_needs_grad(base))
+        derive_from_base(t, base);
     return t->grad_fn;
 }
 
@@ -70,18 +73,25 @@ static bool usable(const rush_tensor *t, const char *op) {
 rush_tensor *rush_set_requires_grad(rush_tensor *t, bool requires_grad) {
     if (!usable(t, "requires_grad_")) return NULL;
     if (t->grad_fn)
-        return RUSH_REQUIRE(requires_grad, "requires_grad_: only a leaf tensor can be switched off; use detach() for a computed one") ? t : NULL;
+        return RUSH_REQUIRE(requires_grad,
+                            "requires_grad_: only a leaf tensor can be switched off; use detach() for a computed one")
+                   ? t
+                   : NULL;
     if (requires_grad &&
-        (!RUSH_REQUIRE(rush_is_float(t->dtype) && !t->is_number, "requires_grad_: only a floating point tensor can require gradients, and this is %s",
+        (!RUSH_REQUIRE(rush_is_float(t->dtype) && !t->is_number,
+                       "requires_grad_: only a floating point tensor can require gradients, and this is %s",
                        t->is_number ? "a number" : RUSH_DTYPE(t)) ||
-         !RUSH_REQUIRE(!t->is_inference || rush_thread.inference, "requires_grad_: an inference tensor can't require gradients outside inference mode")))
+         !RUSH_REQUIRE(!t->is_inference || rush_thread.inference,
+                       "requires_grad_: an inference tensor can't require gradients outside inference mode")))
         return NULL;
     t->wants_grad = requires_grad;
     return t;
 }
 
 bool rush_retain_grad(rush_tensor *t) {
-    if (!usable(t, "retain_grad") || !RUSH_REQUIRE(rush_needs_grad(t), "retain_grad: the tensor has requires_grad=False")) return false;
+    if (!usable(t, "retain_grad") ||
+        !RUSH_REQUIRE(rush_needs_grad(t), "retain_grad: the tensor has requires_grad=False"))
+        return false;
     if (rush_grad_fn(t)) {
         t->retains_grad = true;
         watch(t);
@@ -91,13 +101,16 @@ bool rush_retain_grad(rush_tensor *t) {
 
 // ---- Gradients and data
 
-rush_tensor *rush_get_grad(rush_tensor *t) { return usable(t, "grad") && t->grad ? rush_own(rush_hold(t->grad)) : NULL; }
+rush_tensor *rush_get_grad(rush_tensor *t) {
+    return usable(t, "grad") && t->grad ? rush_own(rush_hold(t->grad)) : NULL;
+}
 
 bool rush_set_grad(rush_tensor *t, rush_tensor *grad) {
     if (!usable(t, "grad")) return false;
     if (grad && (!RUSH_REQUIRE(grad != t, "grad: a tensor can't be its own gradient") ||
-                 !RUSH_REQUIRE(grad->dtype == t->dtype && rush_same_shape(grad, t), "grad: a %s gradient of size %s doesn't fit a %s tensor of size %s",
-                               RUSH_DTYPE(grad), RUSH_SHAPE(grad), RUSH_DTYPE(t), RUSH_SHAPE(t))))
+                 !RUSH_REQUIRE(grad->dtype == t->dtype && rush_same_shape(grad, t),
+                               "grad: a %s gradient of size %s doesn't fit a %s tensor of size %s", RUSH_DTYPE(grad),
+                               RUSH_SHAPE(grad), RUSH_DTYPE(t), RUSH_SHAPE(t))))
         return false;
     rush_tensor *old = t->grad;
     t->grad = rush_retain(grad);
@@ -112,8 +125,8 @@ rush_tensor *rush_get_data(rush_tensor *t) {
 }
 
 bool rush_set_data(rush_tensor *t, rush_tensor *data) {
-    return RUSH_REQUIRE(!rush_needs_grad(t) || rush_is_float(data->dtype), "data: a tensor that requires grad must stay floating point, not %s",
-                        RUSH_DTYPE(data)) &&
+    return RUSH_REQUIRE(!rush_needs_grad(t) || rush_is_float(data->dtype),
+                        "data: a tensor that requires grad must stay floating point, not %s", RUSH_DTYPE(data)) &&
            rush_adopt_layout(t, data);
 }
 

@@ -41,10 +41,11 @@ rush_tensor *rush_unpack(rush_node *node, int index) {
     rush_tensor *data = node->saved[index].data;
     if (!data) return NULL;
     uint32_t then = node->saved[index].version, now = rush_version(data);
-    if (!RUSH_REQUIRE(now == then,
-                      "a %s tensor of shape %s, which %s saved for the gradient computation, has been modified by an inplace operation: "
-                      "it is at version %u, not %u",
-                      RUSH_DTYPE(data), RUSH_SHAPE(data), rush_node_name(node).text, now, then))
+    if (!RUSH_REQUIRE(
+            now == then,
+            "a %s tensor of shape %s, which %s saved for the gradient computation, has been modified by an inplace operation: "
+            "it is at version %u, not %u",
+            RUSH_DTYPE(data), RUSH_SHAPE(data), rush_node_name(node).text, now, then))
         return NULL;
     if (!rush_is_recording()) return data;
 
@@ -98,12 +99,20 @@ rush_node *rush_new_node(const rush_call *c) {
 
     size_t saved_size = saves ? ((size_t)c->n_in + c->n_out) * sizeof(rush_saved) : 0;
     size_t attrs_size = rush_round_up(schema->attrs_size, sizeof(int64_t));
-    size_t size = sizeof(rush_node) + c->n_in * sizeof(rush_edge) + saved_size + attrs_size + count_ints(c) * sizeof(int64_t);
+    size_t size =
+        sizeof(rush_node) + c->n_in * sizeof(rush_edge) + saved_size + attrs_size + count_ints(c) * sizeof(int64_t);
     rush_node *node = rush_alloc(size);
     if (!node) return NULL;
     char *rest = (char *)(node->edges + c->n_in);
-    *node = (rush_node){.refs = 1, .n_in = c->n_in, .n_out = c->n_out, .op = c->op, .name = c->op->node, .size = size,
-                        .saved_outputs = saves / RUSH_OUT(0), .saved = saves ? (rush_saved *)rest : NULL, .attrs = rest + saved_size};
+    *node = (rush_node){.refs = 1,
+                        .n_in = c->n_in,
+                        .n_out = c->n_out,
+                        .op = c->op,
+                        .name = c->op->node,
+                        .size = size,
+                        .saved_outputs = saves / RUSH_OUT(0),
+                        .saved = saves ? (rush_saved *)rest : NULL,
+                        .attrs = rest + saved_size};
     for (size_t i = 0; i < saved_size / sizeof(rush_saved); i++) node->saved[i].data = NULL;
     int64_t *room = (int64_t *)(rest + saved_size + attrs_size);
     if (attrs_size) memcpy(node->attrs, c->attrs, schema->attrs_size);
@@ -116,7 +125,9 @@ rush_node *rush_new_node(const rush_call *c) {
     for (int i = 0; i < c->n_in; i++) {
         rush_tensor *t = c->in[i];
         rush_edge *edge = &node->edges[i];
-        *edge = has_derivative(c, i) ? rush_edge_to(t) : t ? (rush_edge){.dtype = t->dtype, .shape = rush_shape_of(t)} : (rush_edge){0};
+        *edge = has_derivative(c, i) ? rush_edge_to(t)
+                : t                  ? (rush_edge){.dtype = t->dtype, .shape = rush_shape_of(t)}
+                                     : (rush_edge){0};
         keep_ints(&edge->shape, &room);
         if (edge->leaf) rush_hold(edge->leaf);
         if (edge->node && rush_hold_node(edge->node)->sequence >= sequence) sequence = edge->node->sequence + 1;

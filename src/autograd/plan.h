@@ -21,9 +21,13 @@ typedef struct {
     int slots;
 } rush_plan;
 
-static inline rush_stop *rush_stop_at(const rush_plan *plan, int index) { return (rush_stop *)plan->stops.data + index; }
+static inline rush_stop *rush_stop_at(const rush_plan *plan, int index) {
+    return (rush_stop *)plan->stops.data + index;
+}
 static inline int rush_count_ints(const rush_buffer *buffer) { return (int)(buffer->size / sizeof(int)); }
-static inline const int *rush_targets_of(const rush_plan *plan, const rush_stop *stop) { return (const int *)plan->targets.data + stop->first_target; }
+static inline const int *rush_targets_of(const rush_plan *plan, const rush_stop *stop) {
+    return (const int *)plan->targets.data + stop->first_target;
+}
 
 // With no inputs, everything below the roots runs.
 bool rush_make_plan(rush_plan *plan, const rush_edge *roots, int n_roots, const rush_edge *inputs, int n_inputs);

@@ -23,7 +23,8 @@ void rush_autograd_call(rush_call *c, bool records) {
     rush_node *node = records && c->n_out && rush_is_float(c->out[0]->dtype) ? rush_new_node(c) : NULL;
     if (!node) return;
     for (int i = 0; i < c->n_out; i++) {
-        if (rush_is_float(c->out[i]->dtype) && !(i < RUSH_MAX_INPUTS && op->fixed & RUSH_OUT(i))) rush_set_history(c->out[i], node, i);
+        if (rush_is_float(c->out[i]->dtype) && !(i < RUSH_MAX_INPUTS && op->fixed & RUSH_OUT(i)))
+            rush_set_history(c->out[i], node, i);
     }
     rush_save_outputs(node, c);
     rush_drop_node(node);

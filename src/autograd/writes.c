@@ -8,26 +8,32 @@
 static bool is_leaf_that_learns(const rush_tensor *t) { return t->wants_grad && !t->grad_fn; }
 
 static bool may_change(rush_tensor *t, bool records) {
-    if (!RUSH_REQUIRE(!t->is_inference || rush_thread.inference, "an inference tensor can't be updated inplace outside inference mode; use a clone() of it") ||
+    if (!RUSH_REQUIRE(!t->is_inference || rush_thread.inference,
+                      "an inference tensor can't be updated inplace outside inference mode; use a clone() of it") ||
         !RUSH_REQUIRE(!t->is_number, "a number can't be written to") || !rush_counter_of(t))
         return false;
     if (!records) return true;
     const rush_tensor *base = rush_base_of(t);
-    if (base && t->view_origin != RUSH_ORDINARY_VIEW) return rush_refuse_view(t, "is being modified inplace while grad mode is on");
-    return RUSH_REQUIRE(!is_leaf_that_learns(t) && !(base && is_leaf_that_learns(base)),
-                        "%s leaf tensor that requires grad is being used in an in-place operation; do that under no_grad()",
-                        is_leaf_that_learns(t) ? "a" : "a view of a");
+    if (base && t->view_origin != RUSH_ORDINARY_VIEW)
+        return rush_refuse_view(t, "is being modified inplace while grad mode is on");
+    return RUSH_REQUIRE(
+        !is_leaf_that_learns(t) && !(base && is_leaf_that_learns(base)),
+        "%s leaf tensor that requires grad is being used in an in-place operation; do that under no_grad()",
+        is_leaf_that_learns(t) ? "a" : "a view of a");
 }
 
 static bool may_write(rush_tensor *t, bool records) {
-    return RUSH_REQUIRE(!t->storage->read_only, "the tensor shares the memory of a read-only array; write to a clone() of it") && may_change(t, records);
+    return RUSH_REQUIRE(!t->storage->read_only,
+                        "the tensor shares the memory of a read-only array; write to a clone() of it") &&
+           may_change(t, records);
 }
 
 static void count_write(rush_tensor *t) { atomic_fetch_add_explicit(&t->counter->value, 1, memory_order_relaxed); }
 
 bool rush_protect_inputs(rush_call *c, unsigned inputs) {
     for (int i = 0; i < c->n_in; i++) {
-        if (c->in[i] && inputs & rush_input_bit(i) && c->in[i]->storage == c->dest->storage) c->in[i] = rush_clone(c->in[i]);
+        if (c->in[i] && inputs & rush_input_bit(i) && c->in[i]->storage == c->dest->storage)
+            c->in[i] = rush_clone(c->in[i]);
     }
     return !rush_pending();
 }

@@ -22,7 +22,9 @@ static bool add(rush_entries *list, const char *name, const char *text, rush_ten
     return !rush_pending();
 }
 
-static int compare_names(const void *a, const void *b) { return strcmp(((const rush_entry *)a)->name, ((const rush_entry *)b)->name); }
+static int compare_names(const void *a, const void *b) {
+    return strcmp(((const rush_entry *)a)->name, ((const rush_entry *)b)->name);
+}
 
 const char *rush_sort_entries(rush_entry *entries, int64_t count) {
     if (count) qsort(entries, count, sizeof *entries, compare_names);
@@ -42,7 +44,9 @@ static const rush_entry *find(const rush_entries *list, const char *name) {
     return NULL;
 }
 
-static const char *name_at(const rush_entries *list, int64_t i) { return i >= 0 && i < rush_entry_count(list) ? rush_entry_at(list, i)->name : NULL; }
+static const char *name_at(const rush_entries *list, int64_t i) {
+    return i >= 0 && i < rush_entry_count(list) ? rush_entry_at(list, i)->name : NULL;
+}
 
 static void free_entries(rush_entries *list) {
     for (int64_t i = 0; i < rush_entry_count(list); i++) free_entry(rush_entry_at(list, i));
@@ -62,16 +66,20 @@ void rush_archive_free(rush_archive *archive) {
 }
 
 bool rush_archive_put(rush_archive *archive, const char *name, rush_tensor *t) {
-    return RUSH_CHECK(archive && name && t, RUSH_VALUE_ERROR, "archive_put: an argument is NULL") && add(&archive->tensors, name, NULL, t);
+    return RUSH_CHECK(archive && name && t, RUSH_VALUE_ERROR, "archive_put: an argument is NULL") &&
+           add(&archive->tensors, name, NULL, t);
 }
 
 bool rush_archive_put_metadata(rush_archive *archive, const char *key, const char *value) {
-    return RUSH_CHECK(archive && key && value, RUSH_VALUE_ERROR, "archive_put_metadata: an argument is NULL") && add(&archive->metadata, key, value, NULL);
+    return RUSH_CHECK(archive && key && value, RUSH_VALUE_ERROR, "archive_put_metadata: an argument is NULL") &&
+           add(&archive->metadata, key, value, NULL);
 }
 
 rush_tensor *rush_archive_get(const rush_archive *archive, const char *name) {
     const rush_entry *entry = archive ? find(&archive->tensors, name) : NULL;
-    if (rush_pending() || !RUSH_CHECK(entry, RUSH_VALUE_ERROR, "archive_get: there is no tensor named '%s'", name ? name : "NULL")) return NULL;
+    if (rush_pending() ||
+        !RUSH_CHECK(entry, RUSH_VALUE_ERROR, "archive_get: there is no tensor named '%s'", name ? name : "NULL"))
+        return NULL;
     return rush_own(rush_hold(entry->tensor));
 }
 
@@ -80,5 +88,9 @@ const char *rush_archive_metadata(const rush_archive *archive, const char *key) 
     return entry ? entry->text : NULL;
 }
 
-const char *rush_archive_name(const rush_archive *archive, int64_t position) { return archive ? name_at(&archive->tensors, position) : NULL; }
-const char *rush_archive_metadata_key(const rush_archive *archive, int64_t position) { return archive ? name_at(&archive->metadata, position) : NULL; }
+const char *rush_archive_name(const rush_archive *archive, int64_t position) {
+    return archive ? name_at(&archive->tensors, position) : NULL;
+}
+const char *rush_archive_metadata_key(const rush_archive *archive, int64_t position) {
+    return archive ? name_at(&archive->metadata, position) : NULL;
+}

@@ -19,7 +19,9 @@ struct rush_archive {
 };
 
 static inline int64_t rush_entry_count(const rush_entries *list) { return list->entries.size / sizeof(rush_entry); }
-static inline rush_entry *rush_entry_at(const rush_entries *list, int64_t i) { return (rush_entry *)list->entries.data + i; }
+static inline rush_entry *rush_entry_at(const rush_entries *list, int64_t i) {
+    return (rush_entry *)list->entries.data + i;
+}
 
 // Sorts by name. Returns a name that appears twice, if there is one.
 const char *rush_sort_entries(rush_entry *entries, int64_t count);

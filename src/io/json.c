@@ -4,7 +4,8 @@
 enum { DEEPEST = 64 };
 
 static bool refuse(const rush_json *j, const char *wanted) {
-    return rush_fail(RUSH_RUNTIME_ERROR, "the header is not valid JSON: expected %s at byte %td", wanted, j->at - j->start);
+    return rush_fail(RUSH_RUNTIME_ERROR, "the header is not valid JSON: expected %s at byte %td", wanted,
+                     j->at - j->start);
 }
 
 static int peek(rush_json *j) {
@@ -32,7 +33,8 @@ bool rush_json_more(rush_json *j, char closer, int64_t count) {
 bool rush_json_count(rush_json *j, int64_t *value) {
     if (peek(j) < '0' || peek(j) > '9') return refuse(j, "a whole number that is not negative");
     for (*value = 0; j->at < j->end && *j->at >= '0' && *j->at <= '9'; j->at++) {
-        if (__builtin_mul_overflow(*value, 10, value) || __builtin_add_overflow(*value, *j->at - '0', value)) return refuse(j, "a smaller number");
+        if (__builtin_mul_overflow(*value, 10, value) || __builtin_add_overflow(*value, *j->at - '0', value))
+            return refuse(j, "a smaller number");
     }
     return true;
 }
@@ -105,7 +107,8 @@ void rush_json_quote(rush_buffer *out, const char *text) {
     rush_buffer_append(out, "\"", 1);
     for (const char *at = text, *end = text + strlen(text); at < end;) {
         int length = character_length(at, end);
-        if (!RUSH_CHECK(length, RUSH_VALUE_ERROR, "a name or metadata value is not UTF-8 at its byte %td", at - text)) return;
+        if (!RUSH_CHECK(length, RUSH_VALUE_ERROR, "a name or metadata value is not UTF-8 at its byte %td", at - text))
+            return;
         if ((unsigned char)*at < ' ' || *at == '"' || *at == '\\') rush_buffer_printf(out, "\\u%04x", *at);
         else rush_buffer_append(out, at, length);
         at += length;

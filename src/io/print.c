@@ -5,13 +5,15 @@
 
 enum { INDENT = sizeof "tensor(" - 1, MOST_DIGITS = 64, CELL = 400 };
 
-static rush_print_options options = {.precision = 4, .edge_items = 3, .line_width = 80, .threshold = 1000, .scientific = -1};
+static rush_print_options options = {
+    .precision = 4, .edge_items = 3, .line_width = 80, .threshold = 1000, .scientific = -1};
 
 rush_print_options rush_get_print_options(void) { return options; }
 
 void rush_set_print_options(rush_print_options o) {
     if (RUSH_CHECK(o.precision >= 0 && o.precision <= MOST_DIGITS && o.edge_items >= 0, RUSH_VALUE_ERROR,
-                   "set_printoptions: precision %d must be from 0 to %d, and edgeitems %d not negative", o.precision, MOST_DIGITS, o.edge_items))
+                   "set_printoptions: precision %d must be from 0 to %d, and edgeitems %d not negative", o.precision,
+                   MOST_DIGITS, o.edge_items))
         options = o;
 }
 
@@ -38,13 +40,15 @@ static void visit_shown(printer *p, int dim, int64_t offset, void (*visit)(print
         return;
     }
     int64_t size = p->cursor.shape[dim];
-    for (int64_t i = 0; (i = next_shown(p, i, size)) < size; i++) visit_shown(p, dim + 1, offset + i * p->cursor.strides[dim], visit);
+    for (int64_t i = 0; (i = next_shown(p, i, size)) < size; i++)
+        visit_shown(p, dim + 1, offset + i * p->cursor.strides[dim], visit);
 }
 
 // ---- One element
 
 static int format(const printer *p, char *cell) {
-    if (p->cursor.dtype == RUSH_BOOL) return snprintf(cell, CELL, "%s", rush_first_integer(&p->cursor) ? "True" : "False");
+    if (p->cursor.dtype == RUSH_BOOL)
+        return snprintf(cell, CELL, "%s", rush_first_integer(&p->cursor) ? "True" : "False");
     if (!rush_is_float(p->cursor.dtype)) return snprintf(cell, CELL, "%" PRId64, rush_first_integer(&p->cursor));
     double x = rush_first_double(&p->cursor);
     if (!isfinite(x)) return snprintf(cell, CELL, "%s", isnan(x) ? "nan" : x > 0 ? "inf" : "-inf");
@@ -142,8 +146,13 @@ static void print_suffixes(printer *p, rush_tensor *t) {
 
 const char *rush_repr(rush_tensor *t) {
     if (rush_pending() || !RUSH_CHECK(t, RUSH_VALUE_ERROR, "repr: the tensor is NULL")) return "<error>";
-    printer p = {.cursor = {.dtype = t->dtype, .ndim = t->ndim, .shape = t->shape, .strides = t->strides, .storage = t->storage},
-                 .options = options, .summarised = t->numel > options.threshold, .whole_numbers = true, .smallest = INFINITY, .width = 1};
+    printer p = {
+        .cursor = {.dtype = t->dtype, .ndim = t->ndim, .shape = t->shape, .strides = t->strides, .storage = t->storage},
+        .options = options,
+        .summarised = t->numel > options.threshold,
+        .whole_numbers = true,
+        .smallest = INFINITY,
+        .width = 1};
     rush_buffer_printf(&p.text, "tensor(%s", t->numel ? "" : "[]");
     if (t->numel) print_values(&p, t);
     print_suffixes(&p, t);

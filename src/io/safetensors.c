@@ -32,7 +32,8 @@ static int compare_for_writing(const void *left, const void *right) {
 static rush_entry *sorted_copy(const rush_entries *list) {
     rush_entry *entries = rush_scratch(rush_entry_count(list), sizeof *entries);
     if (!entries || !list->entries.size) return entries;
-    const char *twice = rush_sort_entries(memcpy(entries, list->entries.data, list->entries.size), rush_entry_count(list));
+    const char *twice =
+        rush_sort_entries(memcpy(entries, list->entries.data, list->entries.size), rush_entry_count(list));
     return RUSH_CHECK(!twice, RUSH_VALUE_ERROR, "the name '%s' is used twice", twice) ? entries : NULL;
 }
 
@@ -46,7 +47,8 @@ static void describe_tensor(rush_buffer *header, const rush_entry *entry, int64_
     *offset += bytes_of(t);
 }
 
-static void write_header(rush_atomic_file *file, const rush_entry *tensors, int64_t count, const rush_entry *metadata, int64_t n_metadata) {
+static void write_header(rush_atomic_file *file, const rush_entry *tensors, int64_t count, const rush_entry *metadata,
+                         int64_t n_metadata) {
     rush_buffer header = {0};
     rush_buffer_printf(&header, "{%s", n_metadata ? "\"" METADATA "\":{" : "");
     for (int64_t i = 0; i < n_metadata; i++) {
@@ -61,7 +63,8 @@ static void write_header(rush_atomic_file *file, const rush_entry *tensors, int6
     }
     rush_buffer_printf(&header, "}%*s", (int)(7 - header.size % 8), "");
     uint64_t size = header.size;
-    (void)RUSH_CHECK(size <= LARGEST_HEADER, RUSH_VALUE_ERROR, "the names and metadata take %" PRIu64 " bytes, and the format allows %d", size, LARGEST_HEADER);
+    (void)RUSH_CHECK(size <= LARGEST_HEADER, RUSH_VALUE_ERROR,
+                     "the names and metadata take %" PRIu64 " bytes, and the format allows %d", size, LARGEST_HEADER);
     rush_write_file(file, &size, sizeof size);
     rush_write_file(file, header.data, header.size);
     rush_buffer_free(&header);
@@ -77,7 +80,8 @@ static void save(const rush_archive *archive, const char *path) {
     write_header(&file, tensors, count, metadata, rush_entry_count(&archive->metadata));
     for (int64_t i = 0; i < count; i++) {
         rush_scope scope = rush_open();
-        rush_write_file(&file, rush_packed_data(tensors[i].tensor, tensors[i].tensor->dtype), bytes_of(tensors[i].tensor));
+        rush_write_file(&file, rush_packed_data(tensors[i].tensor, tensors[i].tensor->dtype),
+                        bytes_of(tensors[i].tensor));
         rush_leave(scope);
     }
     rush_finish_file(&file);
@@ -106,7 +110,9 @@ typedef struct {
 
 static void read_counts(reader *r, rush_dims *counts) {
     counts->count = 0;
-    for (int64_t i = rush_json_expect(&r->json, '[') ? 0 : 1, count; rush_json_more(&r->json, ']', i) && rush_json_count(&r->json, &count); i++) rush_push_dim(counts, count);
+    for (int64_t i = rush_json_expect(&r->json, '[') ? 0 : 1, count;
+         rush_json_more(&r->json, ']', i) && rush_json_count(&r->json, &count); i++)
+        rush_push_dim(counts, count);
 }
 
 static rush_dtype read_dtype(reader *r) {
@@ -120,7 +126,8 @@ static rush_dtype read_dtype(reader *r) {
 
 // Reads `"key":` of the next member, if there is one. The object is opened along with the first.
 static bool next_member(reader *r, rush_buffer *key, int64_t count) {
-    return (count || rush_json_expect(&r->json, '{')) && rush_json_more(&r->json, '}', count) && rush_json_string(&r->json, key) && rush_json_expect(&r->json, ':');
+    return (count || rush_json_expect(&r->json, '{')) && rush_json_more(&r->json, '}', count) &&
+           rush_json_string(&r->json, key) && rush_json_expect(&r->json, ':');
 }
 
 static void read_tensor(reader *r) {
@@ -132,12 +139,14 @@ static void read_tensor(reader *r) {
         else if (strcmp(r->key.data, "data_offsets") == 0) read_counts(r, &offsets);
         else rush_json_skip(&r->json);
     }
-    if (!RUSH_REQUIRE(dtype && shape.count >= 0 && offsets.count == 2, "tensor '%s' needs a dtype, a shape and two data_offsets", r->name.data)) return;
+    if (!RUSH_REQUIRE(dtype && shape.count >= 0 && offsets.count == 2,
+                      "tensor '%s' needs a dtype, a shape and two data_offsets", r->name.data))
+        return;
     rush_scope scope = rush_open();
     extent e = {offsets.items[0], offsets.items[1], rush_new(rush_ints_of(&shape), NULL, dtype)};
     if (e.tensor &&
-        RUSH_REQUIRE(e.end - e.begin == bytes_of(e.tensor), "tensor '%s' is %s %s, which doesn't fit data_offsets %s", r->name.data, RUSH_DTYPE(e.tensor), RUSH_SHAPE(e.tensor),
-                     RUSH_SHOW(rush_ints_of(&offsets))) &&
+        RUSH_REQUIRE(e.end - e.begin == bytes_of(e.tensor), "tensor '%s' is %s %s, which doesn't fit data_offsets %s",
+                     r->name.data, RUSH_DTYPE(e.tensor), RUSH_SHAPE(e.tensor), RUSH_SHOW(rush_ints_of(&offsets))) &&
         rush_archive_put(r->archive, r->name.data, e.tensor))
         rush_buffer_append(&r->extents, &e, sizeof e);
     rush_leave(scope);
@@ -152,7 +161,8 @@ static void read_header(reader *r) {
     for (int64_t i = 0; next_member(r, &r->name, i); i++) {
         if (strcmp(r->name.data, METADATA) != 0) read_tensor(r);
         else if (!rush_json_accept(&r->json, "null"))
-            for (int64_t k = 0; next_member(r, &r->key, k) && rush_json_string(&r->json, &r->value); k++) rush_archive_put_metadata(r->archive, r->key.data, r->value.data);
+            for (int64_t k = 0; next_member(r, &r->key, k) && rush_json_string(&r->json, &r->value); k++)
+                rush_archive_put_metadata(r->archive, r->key.data, r->value.data);
     }
     if (!rush_json_finish(&r->json)) return;
     index_names(&r->archive->tensors);
@@ -166,7 +176,8 @@ static int compare_extents(const void *left, const void *right) {
 
 static bool read_exactly(FILE *file, const char *path, void *data, size_t size) {
     if (rush_pending() || fread(data, 1, size, file) == size) return !rush_pending();
-    return ferror(file) ? rush_fail_os("can't read", path) : rush_fail(RUSH_RUNTIME_ERROR, "%s is truncated, or is not a safetensors file", path);
+    return ferror(file) ? rush_fail_os("can't read", path)
+                        : rush_fail(RUSH_RUNTIME_ERROR, "%s is truncated, or is not a safetensors file", path);
 }
 
 static void read_data(reader *r, FILE *file, const char *path, int64_t available) {
@@ -174,10 +185,15 @@ static void read_data(reader *r, FILE *file, const char *path, int64_t available
     int64_t count = r->extents.size / sizeof *extents, end = 0;
     if (count) qsort(extents, count, sizeof *extents, compare_extents);
     for (int64_t i = 0; i < count; end = extents[i++].end) {
-        if (!RUSH_REQUIRE(extents[i].begin == end, "the tensors of %s overlap or leave a gap at data byte %" PRId64, path, end)) return;
+        if (!RUSH_REQUIRE(extents[i].begin == end, "the tensors of %s overlap or leave a gap at data byte %" PRId64,
+                          path, end))
+            return;
     }
-    if (!RUSH_REQUIRE(end == available, "%s is %s: its header describes %" PRId64 " bytes of data, and it has %" PRId64, path, end > available ? "truncated" : "damaged", end, available)) return;
-    for (int64_t i = 0; i < count && !rush_pending() && rush_allocate(extents[i].tensor); i++) read_exactly(file, path, rush_write(extents[i].tensor), bytes_of(extents[i].tensor));
+    if (!RUSH_REQUIRE(end == available, "%s is %s: its header describes %" PRId64 " bytes of data, and it has %" PRId64,
+                      path, end > available ? "truncated" : "damaged", end, available))
+        return;
+    for (int64_t i = 0; i < count && !rush_pending() && rush_allocate(extents[i].tensor); i++)
+        read_exactly(file, path, rush_write(extents[i].tensor), bytes_of(extents[i].tensor));
 }
 
 static void load(reader *r, FILE *file, const char *path) {
@@ -185,7 +201,9 @@ static void load(reader *r, FILE *file, const char *path) {
     uint64_t size;
     if (fstat(fileno(file), &status)) rush_fail_os("can't read", path);
     if (!read_exactly(file, path, &size, sizeof size) ||
-        !RUSH_REQUIRE(size <= LARGEST_HEADER && (int64_t)size <= status.st_size - 8, "%s is truncated, or is not a safetensors file: it claims a header of %" PRIu64 " bytes", path, size))
+        !RUSH_REQUIRE(size <= LARGEST_HEADER && (int64_t)size <= status.st_size - 8,
+                      "%s is truncated, or is not a safetensors file: it claims a header of %" PRIu64 " bytes", path,
+                      size))
         return;
     char *header = rush_scratch(size, 1);
     if (!read_exactly(file, path, header, size)) return;

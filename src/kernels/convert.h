@@ -17,27 +17,27 @@ static inline int64_t float_to_integer(double x) { return fabs(x) < 0x1p63 ? (in
 #endif
 
 // A row for each dtype: how it is stored, and the expressions that read and write one element, x.
-#define EACH_DTYPE(X)                                                                    \
-    X(RUSH_BOOL, uint8_t, x != 0, x != 0)                                                \
-    X(RUSH_UINT8, uint8_t, x, TO_INTEGER(x))                                             \
-    X(RUSH_INT8, int8_t, x, TO_INTEGER(x))                                               \
-    X(RUSH_INT16, int16_t, x, TO_INTEGER(x))                                             \
-    X(RUSH_INT32, int32_t, x, TO_INTEGER(x))                                             \
-    X(RUSH_INT64, int64_t, x, TO_INTEGER(x))                                             \
+#define EACH_DTYPE(X)                                                                         \
+    X(RUSH_BOOL, uint8_t, x != 0, x != 0)                                                     \
+    X(RUSH_UINT8, uint8_t, x, TO_INTEGER(x))                                                  \
+    X(RUSH_INT8, int8_t, x, TO_INTEGER(x))                                                    \
+    X(RUSH_INT16, int16_t, x, TO_INTEGER(x))                                                  \
+    X(RUSH_INT32, int32_t, x, TO_INTEGER(x))                                                  \
+    X(RUSH_INT64, int64_t, x, TO_INTEGER(x))                                                  \
     X(RUSH_FLOAT16, uint16_t, FROM_FLOAT(rush_from_float16(x)), rush_to_float16((float)x))    \
     X(RUSH_BFLOAT16, uint16_t, FROM_FLOAT(rush_from_bfloat16(x)), rush_to_bfloat16((float)x)) \
-    X(RUSH_FLOAT32, float, FROM_FLOAT(x), x)                                             \
+    X(RUSH_FLOAT32, float, FROM_FLOAT(x), x)                                                  \
     X(RUSH_FLOAT64, double, FROM_FLOAT(x), x)
 
 // Unit stride gets a loop of its own, which the compiler vectorises.
-#define EACH_ELEMENT(type, p, block, statement)                                      \
+#define EACH_ELEMENT(type, p, block, statement)                                                  \
     for (int64_t r = 0, n = p->columns, step = p->column_stride; r < p->rows; r++, block += n) { \
-        type *restrict row = (type *)p->data + r * p->row_stride;                    \
-        if (step == 1 && n >= 8) {                                                   \
-            for (int64_t j = 0, at = 0; j < n; j++, at++) statement                  \
-        } else {                                                                     \
-            for (int64_t j = 0, at = 0; j < n; j++, at += step) statement            \
-        }                                                                            \
+        type *restrict row = (type *)p->data + r * p->row_stride;                                \
+        if (step == 1 && n >= 8) {                                                               \
+            for (int64_t j = 0, at = 0; j < n; j++, at++) statement                              \
+        } else {                                                                                 \
+            for (int64_t j = 0, at = 0; j < n; j++, at += step) statement                        \
+        }                                                                                        \
     }
 
 // to[r * to_stride + c] = from[c * from_stride + r], a square of vectors at a time.
@@ -47,7 +47,7 @@ static inline void transpose(elem *to, int64_t to_stride, const elem *from, int6
     for (; c + LANES <= columns; c += LANES) {
         for (int64_t r = 0; r < square_rows; r += LANES) {
             val square[LANES];
-            UNROLL for (int i = 0; i < LANES; i++) square[i] = v_load(from + (c + i) * from_stride + r);
+    UNROLL for (int i = 0; i < LANES; i++) square[i] = v_load(from + (c + i) * from_stride + r);
             v_transpose(square);
             UNROLL for (int i = 0; i < LANES; i++) v_store(to + (r + i) * to_stride + c, square[i]);
         }

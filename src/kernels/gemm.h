@@ -11,7 +11,7 @@
 enum {
     TILE_ROWS = RUSH_TILE_ROWS,
     TILE_COLUMNS = TILE_VECTORS * LANES,
-    BLOCK_DEPTH = 256,
+    BLOCK_DEPTH = 256,  // or twice that, where A runs along k and so is never packed
     BLOCK_ROWS = 16 * TILE_ROWS,
     BLOCK_ELEMENTS = (256 << 10) / sizeof(elem),  // of B
     L1_ELEMENTS = (16 << 10) / sizeof(elem),
@@ -76,8 +76,28 @@ FOR_ROWS(3)
 FOR_ROWS(4)
 FOR_ROWS(5)
 FOR_ROWS(6)
+
+// The two layouts that large products use. With their steps known, the loop has an eighth fewer instructions.
+VECTOR void multiply_packed(const strip *s, int64_t columns, int64_t a_row, const int64_t a_step) {
+    strip known = *s;
+    known.a_row = a_row, known.a_step = a_step, known.b_step = TILE_COLUMNS;
+    for (int64_t j = 0; j < columns; j += TILE_COLUMNS, known.b += known.b_panel) {
+        UNROLL for (int i = 0; i < TILE_ROWS; i++) {
+            for (int line = 0; line < TILE_COLUMNS; line += 64 / sizeof(elem)) __builtin_prefetch(known.c + i * known.c_row + j + line, 1);
+        }
+        multiply_tile(TILE_ROWS, TILE_VECTORS, &known, known.b, j, LANES);
+    }
+}
+
+static void multiply_whole_strip(const strip *s, int64_t columns) {
+    bool packed_b = s->b_step == TILE_COLUMNS && columns >= TILE_COLUMNS;
+    if (packed_b && s->a_step == 1) multiply_packed(s, columns, s->a_row, 1);
+    else if (packed_b && s->a_step == TILE_ROWS && s->a_row == 1) multiply_packed(s, columns, 1, TILE_ROWS);
+    else multiply_6(s, columns);
+}
+
 static void (*const multiply_strip[TILE_ROWS + 1])(const strip *, int64_t) = {
-    NULL, multiply_1, multiply_2, multiply_3, multiply_4, multiply_5, multiply_6};
+    NULL, multiply_1, multiply_2, multiply_3, multiply_4, multiply_5, multiply_whole_strip};
 
 // Packs b[depth, columns] into panels of [depth, TILE_COLUMNS]. A last, narrower panel is padded with zeros.
 static void pack_b(elem *to, const elem *b, int64_t row, int64_t column, int64_t depth, int64_t columns) {
@@ -197,7 +217,8 @@ static void gemm(const rush_gemm *g, void *scratch) {
         return;
     }
     // Equal blocks, so that no last sliver pays a whole block's overheads. An empty sum still writes C.
-    int64_t depth = g->k <= BLOCK_DEPTH ? g->k : rush_ceil_div(g->k, rush_ceil_div(g->k, BLOCK_DEPTH));
+    int64_t deepest = g->a.column_stride == 1 ? 2 * BLOCK_DEPTH : BLOCK_DEPTH;
+    int64_t depth = g->k <= deepest ? g->k : rush_ceil_div(g->k, rush_ceil_div(g->k, deepest));
     int64_t width = g->n;
     if (rush_round_up(g->n, TILE_COLUMNS) * depth > BLOCK_ELEMENTS) {
         int64_t blocks = rush_ceil_div(g->n, BLOCK_ELEMENTS / depth / TILE_COLUMNS * TILE_COLUMNS);

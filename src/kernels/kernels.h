@@ -1,7 +1,7 @@
 // The kernels, as the layers above see them.
 //
 // A kernel is a pure function of pointers, sizes, strides and scratch from its caller. It never allocates,
-// starts threads or sees a tensor, and shapes alone fix the order of its sums. Strides count elements, and
+// starts threads or sees a tensor, and shapes and strides alone fix the order of its sums. Strides count elements, and
 // `void *` data is of the element type that the kernel was built for.
 #pragma once
 
@@ -79,7 +79,7 @@ typedef struct {
     double scale;
     bool causal;
     rush_rows q, k, v, out, bias;  // bias is added to the scores; its data may be NULL
-    void *scaling;  // per query: the shift of its scores, and one over the sum of their exponentials
+    void *scaling;                 // per query: the shift of its scores, and one over the sum of their exponentials
     rush_rows grad_out, grad_q, grad_k, grad_v;
 } rush_head;
 

@@ -4,7 +4,8 @@
 #include "kernels/vector_math.h"
 
 // A single value is read from a vector of copies, with a step of 0, so one loop serves every mix of operands.
-VECTOR void run_loop(val (*formula)(const val *), const int count, int64_t n, elem *out, const void *const *in, unsigned single) {
+VECTOR void run_loop(val (*formula)(const val *), const int count, int64_t n, elem *out, const void *const *in,
+                     unsigned single) {
     val copies[RUSH_MAX_OPERANDS], x[RUSH_MAX_OPERANDS];
     const elem *at[RUSH_MAX_OPERANDS];
     int64_t step[RUSH_MAX_OPERANDS];

@@ -15,12 +15,12 @@ typedef int64_t wide;
 #endif
 
 // Calls function(combine, identity, ...) with the reducer's own two, as constants.
-#define WITH_REDUCER(how, function, ...)                                       \
-    switch (how) {                                                             \
-        case RUSH_SUM: function(v_add, 0, __VA_ARGS__); break;                 \
-        case RUSH_PRODUCT: function(v_mul, 1, __VA_ARGS__); break;             \
-        case RUSH_MAXIMUM: function(v_maximum, LOWEST, __VA_ARGS__); break;    \
-        case RUSH_MINIMUM: function(v_minimum, HIGHEST, __VA_ARGS__); break;   \
+#define WITH_REDUCER(how, function, ...)                                     \
+    switch (how) {                                                           \
+        case RUSH_SUM: function(v_add, 0, __VA_ARGS__); break;               \
+        case RUSH_PRODUCT: function(v_mul, 1, __VA_ARGS__); break;           \
+        case RUSH_MAXIMUM: function(v_maximum, LOWEST, __VA_ARGS__); break;  \
+        case RUSH_MINIMUM: function(v_minimum, HIGHEST, __VA_ARGS__); break; \
     }
 
 // The result is in every lane.
@@ -29,7 +29,7 @@ VECTOR val fold_row(val (*combine)(val, val), elem identity, const elem *x, int6
     if (n >= 4 * LANES) {
         val parts[4] = {empty, empty, empty, empty};
         for (; n >= 4 * LANES; n -= 4 * LANES, x += 4 * LANES) {
-            UNROLL for (int j = 0; j < 4; j++) parts[j] = combine(parts[j], v_load(x + j * LANES));
+    UNROLL for (int j = 0; j < 4; j++) parts[j] = combine(parts[j], v_load(x + j * LANES));
         }
         total = combine(combine(parts[0], parts[1]), combine(parts[2], parts[3]));
     }
@@ -48,6 +48,8 @@ VECTOR void fold_columns(val (*combine)(val, val), elem identity, elem *out, con
     EACH_VECTOR(n, v_store_some(out + i, v_const(identity), left));
     for (; rows >= 8; rows -= 8, x += 8 * stride) {
         EACH_VECTOR(n, {
+            // Eight short streams defeat the hardware's prefetcher, so the next rows are fetched here, in order.
+            for (size_t line = 0; n == stride && line < 8 * sizeof(val); line += 64) __builtin_prefetch((const char *)(x + 8 * (stride + i)) + line);
             val pairs[4];
             for (int j = 0; j < 4; j++)
                 pairs[j] = combine(v_load_some(x + 2 * j * stride + i, left), v_load_some(x + (2 * j + 1) * stride + i, left));

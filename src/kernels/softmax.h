@@ -46,15 +46,19 @@ static void softmax(void *out, const void *in, int64_t rows, int64_t n, bool log
     }
 }
 
-static void softmax_backward(void *out, const void *grads, const void *results, int64_t rows, int64_t n, bool logarithm) {
+static void softmax_backward(void *out, const void *grads, const void *results, int64_t rows, int64_t n,
+                             bool logarithm) {
     const elem *grad = grads, *y = results;
     for (elem *grad_x = out; rows > 0; rows--, grad += n, y += n, grad_x += n) {
         if (logarithm) {
             val total = fold_row(v_add, 0, grad, n);
-            EACH_VECTOR(n, v_store_some(grad_x + i, v_load_some(grad + i, left) - v_exp_down(v_load_some(y + i, left)) * total, left));
+            EACH_VECTOR(
+                n, v_store_some(grad_x + i, v_load_some(grad + i, left) - v_exp_down(v_load_some(y + i, left)) * total,
+                                left));
         } else {
             elem mean = dot_row(grad, y, n);
-            EACH_VECTOR(n, v_store_some(grad_x + i, (v_load_some(grad + i, left) - mean) * v_load_some(y + i, left), left));
+            EACH_VECTOR(
+                n, v_store_some(grad_x + i, (v_load_some(grad + i, left) - mean) * v_load_some(y + i, left), left));
         }
     }
 }

@@ -38,16 +38,16 @@ VECTOR val v_load_padded(const elem *p, int64_t n, val padding) {
 
 // Runs the statements for each vector of a row of `count` elements, with `i` at its start and `left` elements
 // to handle. The whole vectors get their own copy, in which the tests of the functions above fold away.
-#define EACH_VECTOR(count, ...)                                    \
-    do {                                                           \
-        int64_t i = 0;                                             \
+#define EACH_VECTOR(count, ...)                                            \
+    do {                                                                   \
+        int64_t i = 0;                                                     \
         for (const int64_t left = LANES; i + left <= (count); i += left) { \
-            __VA_ARGS__;                                           \
-        }                                                          \
-        const int64_t left = (count) - i;                          \
-        if (LANES > 1 && left > 0 && left < LANES) {               \
-            __VA_ARGS__;                                           \
-        }                                                          \
+            __VA_ARGS__;                                                   \
+        }                                                                  \
+        const int64_t left = (count) - i;                                  \
+        if (LANES > 1 && left > 0 && left < LANES) {                       \
+            __VA_ARGS__;                                                   \
+        }                                                                  \
     } while (0)
 
 VECTOR val v_add(val a, val b) { return a + b; }

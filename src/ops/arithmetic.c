@@ -9,10 +9,13 @@ static bool is_number(const rush_tensor *t, double value) { return t->is_number 
 static bool require_alpha(const rush_call *c) {
     rush_dtype dtype = rush_result_type(c->in, 2);
     return rush_require_dims("alpha", c->in[2], 0) &&
-           RUSH_REQUIRE(rush_is_float(dtype) || !rush_is_float(c->in[2]->dtype), "alpha must not be a floating point number for %s tensors", rush_dtypes[dtype].name);
+           RUSH_REQUIRE(rush_is_float(dtype) || !rush_is_float(c->in[2]->dtype),
+                        "alpha must not be a floating point number for %s tensors", rush_dtypes[dtype].name);
 }
 
-static const rush_op *select_add(const rush_call *c) { return c->in[2] && require_alpha(c) ? &rush_op_plus_scaled : &rush_op_plus; }
+static const rush_op *select_add(const rush_call *c) {
+    return c->in[2] && require_alpha(c) ? &rush_op_plus_scaled : &rush_op_plus;
+}
 RUSH_OP(add, "add(Operand input, Operand other, *, Scalar? alpha=None) [inplace]", .select = select_add);
 
 static const rush_op *select_sub(const rush_call *c) {
@@ -22,22 +25,30 @@ static const rush_op *select_sub(const rush_call *c) {
 }
 static rush_tensor *sub(const rush_call *c) {
     rush_tensor *alpha = c->in[2];
-    alpha = !alpha->is_number ? rush_neg(alpha) : rush_is_float(alpha->dtype) ? rush_number(-rush_item(alpha)) : rush_integer(-rush_item_int(alpha));
+    alpha = !alpha->is_number             ? rush_neg(alpha)
+            : rush_is_float(alpha->dtype) ? rush_number(-rush_item(alpha))
+                                          : rush_integer(-rush_item_int(alpha));
     return rush_finish(c, &rush_op_plus_scaled, RUSH_LIST(c->in[0], c->in[1], alpha), NULL);
 }
-RUSH_OP(sub, "sub(Operand input, Operand other, *, Scalar? alpha=None) [inplace alias=subtract]", .node = "SubBackward0", .select = select_sub, .compose = sub, .works_inplace = true);
+RUSH_OP(sub, "sub(Operand input, Operand other, *, Scalar? alpha=None) [inplace alias=subtract]",
+        .node = "SubBackward0", .select = select_sub, .compose = sub, .works_inplace = true);
 
 static rush_tensor *add_term(const rush_call *c, rush_tensor *term) {
-    return c->in[3] ? rush_finish(c, &rush_op_add, RUSH_LIST(c->in[0], term, c->in[3]), NULL) : rush_finish(c, &rush_op_plus, RUSH_LIST(c->in[0], term), NULL);
+    return c->in[3] ? rush_finish(c, &rush_op_add, RUSH_LIST(c->in[0], term, c->in[3]), NULL)
+                    : rush_finish(c, &rush_op_plus, RUSH_LIST(c->in[0], term), NULL);
 }
 
 static rush_tensor *addcmul(const rush_call *c) { return add_term(c, rush_mul(c->in[1], c->in[2])); }
-RUSH_OP(addcmul, "addcmul(Tensor input, Tensor tensor1, Tensor tensor2, *, Scalar? value=None) [inplace]", .node = "AddcmulBackward0", .compose = addcmul, .works_inplace = true);
+RUSH_OP(addcmul, "addcmul(Tensor input, Tensor tensor1, Tensor tensor2, *, Scalar? value=None) [inplace]",
+        .node = "AddcmulBackward0", .compose = addcmul, .works_inplace = true);
 
 static rush_tensor *addcdiv(const rush_call *c) { return add_term(c, rush_true_divide(c->in[1], c->in[2])); }
-RUSH_OP(addcdiv, "addcdiv(Tensor input, Tensor tensor1, Tensor tensor2, *, Scalar? value=None) [inplace]", .node = "AddcdivBackward0", .compose = addcdiv, .works_inplace = true);
+RUSH_OP(addcdiv, "addcdiv(Tensor input, Tensor tensor1, Tensor tensor2, *, Scalar? value=None) [inplace]",
+        .node = "AddcdivBackward0", .compose = addcdiv, .works_inplace = true);
 
-static const rush_op *select_lerp(const rush_call *c) { return rush_require_same_dtype(c->in[0], c->in[1]) ? &rush_op_blend : NULL; }
+static const rush_op *select_lerp(const rush_call *c) {
+    return rush_require_same_dtype(c->in[0], c->in[1]) ? &rush_op_blend : NULL;
+}
 RUSH_OP(lerp, "lerp(Tensor input, Tensor end, Operand weight) [inplace]", .select = select_lerp);
 
 // ---- Quotients and powers
@@ -45,9 +56,11 @@ RUSH_OP(lerp, "lerp(Tensor input, Tensor end, Operand weight) [inplace]", .selec
 static const rush_op *select_div(const rush_call *c) {
     const char *mode = ((const div_attrs *)c->attrs)->rounding_mode;
     if (!mode) return &rush_op_true_divide;
-    return RUSH_CHOICE("rounding_mode", mode, RUSH_RUNTIME_ERROR, "floor", "trunc") == 0 ? &rush_op_floor_divide : &rush_op_trunc_divide;
+    return RUSH_CHOICE("rounding_mode", mode, RUSH_RUNTIME_ERROR, "floor", "trunc") == 0 ? &rush_op_floor_divide
+                                                                                         : &rush_op_trunc_divide;
 }
-RUSH_OP(div, "div(Operand input, Operand other, *, str? rounding_mode=None) [inplace alias=divide]", .select = select_div);
+RUSH_OP(div, "div(Operand input, Operand other, *, str? rounding_mode=None) [inplace alias=divide]",
+        .select = select_div);
 
 static const rush_op *select_pow(const rush_call *c) {
     const rush_tensor *base = c->in[0], *exponent = c->in[1];
@@ -56,7 +69,10 @@ static const rush_op *select_pow(const rush_call *c) {
     if (!rush_is_float(base->dtype) && !rush_is_float(exponent->dtype))
         (void)RUSH_REQUIRE(power >= 0, "integers can't be raised to the negative integer power %g", power);
     if (rush_result_type(c->in, 2) != base->dtype) return &rush_op_power;
-    return power == 2 ? &rush_op_squared : power == 3 ? &rush_op_cubed : power == 0.5 || power == -0.5 || power == -1 || power == -2 || power == 1 ? NULL : &rush_op_power;
+    return power == 2                                                                  ? &rush_op_squared
+           : power == 3                                                                ? &rush_op_cubed
+           : power == 0.5 || power == -0.5 || power == -1 || power == -2 || power == 1 ? NULL
+                                                                                       : &rush_op_power;
 }
 static rush_tensor *pow_by_name(const rush_call *c) {
     rush_tensor *x = c->in[0], *power = c->in[1];
@@ -65,27 +81,37 @@ static rush_tensor *pow_by_name(const rush_call *c) {
     if (is_number(power, -0.5)) return rush_rsqrt(x);
     return rush_reciprocal(is_number(power, -1) ? x : rush_squared(x));
 }
-RUSH_OP(pow, "pow(Operand input, Operand exponent) [inplace]", .node = "PowBackward0", .select = select_pow, .compose = pow_by_name);
+RUSH_OP(pow, "pow(Operand input, Operand exponent) [inplace]", .node = "PowBackward0", .select = select_pow,
+        .compose = pow_by_name);
 
-static rush_tensor *square(const rush_call *c) { return rush_finish(c, &rush_op_pow, RUSH_LIST(c->in[0], rush_integer(2)), NULL); }
+static rush_tensor *square(const rush_call *c) {
+    return rush_finish(c, &rush_op_pow, RUSH_LIST(c->in[0], rush_integer(2)), NULL);
+}
 RUSH_OP(square, "square(Tensor input) [inplace]", .compose = square, .works_inplace = true);
 
-static const rush_op *select_round(const rush_call *c) { return ((const round_attrs *)c->attrs)->decimals ? NULL : &rush_op_round_even; }
+static const rush_op *select_round(const rush_call *c) {
+    return ((const round_attrs *)c->attrs)->decimals ? NULL : &rush_op_round_even;
+}
 static rush_tensor *round_to_decimals(const rush_call *c) {
     int64_t decimals = ((const round_attrs *)c->attrs)->decimals;
     rush_tensor *x = c->in[0], *unit = rush_number(pow(10, fabs((double)decimals)));
     if (!rush_require_float(x)) return NULL;
-    return decimals > 0 ? rush_true_divide(rush_round_even(rush_mul(x, unit)), unit) : rush_mul(rush_round_even(rush_true_divide(x, unit)), unit);
+    return decimals > 0 ? rush_true_divide(rush_round_even(rush_mul(x, unit)), unit)
+                        : rush_mul(rush_round_even(rush_true_divide(x, unit)), unit);
 }
-RUSH_OP(round, "round(Tensor input, *, int decimals=0) [inplace]", .select = select_round, .compose = round_to_decimals);
+RUSH_OP(round, "round(Tensor input, *, int decimals=0) [inplace]", .select = select_round,
+        .compose = round_to_decimals);
 
-static rush_tensor *frac(const rush_call *c) { return rush_require_float(c->in[0]) ? rush_minus(c->in[0], rush_trunc(c->in[0])) : NULL; }
+static rush_tensor *frac(const rush_call *c) {
+    return rush_require_float(c->in[0]) ? rush_minus(c->in[0], rush_trunc(c->in[0])) : NULL;
+}
 RUSH_OP(frac, "frac(Tensor input) [inplace]", .node = "FracBackward0", .compose = frac);
 
 static rush_tensor *xlogy(const rush_call *c) {
     rush_dtype dtype = rush_as_float(rush_result_type(c->in, 2));
     rush_tensor *x = rush_cast(c->in[0], dtype), *y = rush_cast(c->in[1], dtype);
-    rush_tensor *vanishes = rush_bitwise_and(rush_eq(x, rush_integer(0)), rush_bitwise_or(rush_le(y, rush_integer(0)), rush_isinf(y)));
+    rush_tensor *vanishes =
+        rush_bitwise_and(rush_eq(x, rush_integer(0)), rush_bitwise_or(rush_le(y, rush_integer(0)), rush_isinf(y)));
     return rush_mul(x, rush_log(rush_choose(rush_integer(1), y, vanishes)));
 }
 RUSH_OP(xlogy, "xlogy(Operand input, Operand other) [inplace]", .compose = xlogy);
@@ -107,13 +133,16 @@ static rush_tensor *clamp(const rush_call *c) {
     if (low) x = rush_clamp_min(c->dest && rush_must_record(c) ? rush_clone(x) : x, low);
     return rush_finish(c, &rush_op_clamp_max, RUSH_LIST(x, high), NULL);
 }
-RUSH_OP(clamp, "clamp(Tensor input, Operand? min=None, Operand? max=None, |) [inplace alias=clip]", .node = "ClampBackward1", .compose = clamp, .works_inplace = true);
+RUSH_OP(clamp, "clamp(Tensor input, Operand? min=None, Operand? max=None, |) [inplace alias=clip]",
+        .node = "ClampBackward1", .compose = clamp, .works_inplace = true);
 
 static bool require_mask(const char *name, const rush_tensor *t) {
     return RUSH_REQUIRE(t->dtype == RUSH_BOOL, "%s must be a boolean tensor, not %s", name, RUSH_DTYPE(t));
 }
 
-static rush_tensor *where(const rush_call *c) { return require_mask("the condition", c->in[0]) ? rush_choose(c->in[1], c->in[2], c->in[0]) : NULL; }
+static rush_tensor *where(const rush_call *c) {
+    return require_mask("the condition", c->in[0]) ? rush_choose(c->in[1], c->in[2], c->in[0]) : NULL;
+}
 RUSH_OP(where, "where(Tensor condition, Operand input, Operand other) [function]", .compose = where);
 
 static rush_tensor *where_self(const rush_call *c) { return rush_where(c->in[1], c->in[0], c->in[2]); }
@@ -121,11 +150,14 @@ RUSH_OP(where_self, "where(Tensor input, Tensor condition, Operand other) [metho
 
 static rush_tensor *masked_fill(const rush_call *c) {
     rush_tensor *x = c->in[0], *mask = c->in[1], *value = c->in[2];
-    if (!require_mask("the mask", mask) || !rush_require_dims("the value", value, 0) || !rush_require_fits(value, x->dtype)) return NULL;
+    if (!require_mask("the mask", mask) || !rush_require_dims("the value", value, 0) ||
+        !rush_require_fits(value, x->dtype))
+        return NULL;
     rush_tensor *result = rush_finish(c, &rush_op_choose, RUSH_LIST(rush_cast(value, x->dtype), x, mask), NULL);
     return c->dest ? result : rush_contiguous(result);
 }
-RUSH_OP(masked_fill, "masked_fill(Tensor input, Tensor mask, Scalar value) [inplace]", .node = "MaskedFillBackward0", .compose = masked_fill, .works_inplace = true);
+RUSH_OP(masked_fill, "masked_fill(Tensor input, Tensor mask, Scalar value) [inplace]", .node = "MaskedFillBackward0",
+        .compose = masked_fill, .works_inplace = true);
 
 static rush_tensor *nan_to_num(const rush_call *c) {
     const nan_to_num_attrs *a = c->attrs;
@@ -136,4 +168,5 @@ static rush_tensor *nan_to_num(const rush_call *c) {
     y = rush_choose(rush_number(isnan(a->posinf) ? info->highest : a->posinf), y, rush_eq(x, rush_number(INFINITY)));
     return rush_choose(rush_number(isnan(a->neginf) ? info->lowest : a->neginf), y, rush_eq(x, rush_number(-INFINITY)));
 }
-RUSH_OP(nan_to_num, "nan_to_num(Tensor input, Scalar? nan=None, float? posinf=None, float? neginf=None) [inplace]", .node = "NanToNumBackward0", .compose = nan_to_num);
+RUSH_OP(nan_to_num, "nan_to_num(Tensor input, Scalar? nan=None, float? posinf=None, float? neginf=None) [inplace]",
+        .node = "NanToNumBackward0", .compose = nan_to_num);

@@ -9,7 +9,8 @@
 static rush_tensor *probabilities(rush_tensor *q, rush_tensor *k, rush_tensor *bias, bool causal, double scale) {
     rush_tensor *scores = rush_scale(rush_matmul(q, rush_matrix_transpose(k)), scale);
     if (causal) {
-        rush_tensor *visible = rush_le(rush_positions(rush_size(k, -2)), rush_unsqueeze(rush_positions(rush_size(q, -2)), 1));
+        rush_tensor *visible =
+            rush_le(rush_positions(rush_size(k, -2)), rush_unsqueeze(rush_positions(rush_size(q, -2)), 1));
         scores = rush_choose(scores, rush_number(-INFINITY), visible);
     }
     if (!bias) return rush_row_softmax(scores, false);
@@ -38,7 +39,8 @@ static void attend_heads(const void *context, int64_t begin, int64_t end, void *
         rush_rows at[OPERANDS];
         for (int k = 0; k < OPERANDS; k++) {
             int64_t offset = i / j->heads * j->operands[k].batch + i % j->heads * j->operands[k].head;
-            at[k] = (rush_rows){j->operands[k].data ? j->operands[k].data + offset * j->size : NULL, j->operands[k].row};
+            at[k] =
+                (rush_rows){j->operands[k].data ? j->operands[k].data + offset * j->size : NULL, j->operands[k].row};
         }
         rush_head h = j->head;
         h.q = at[Q], h.k = at[K], h.v = at[V], h.bias = at[BIAS], h.out = at[OUT], h.scaling = at[SCALING].data;
@@ -51,15 +53,20 @@ static void attend_heads(const void *context, int64_t begin, int64_t end, void *
 static void run_heads(const rush_call *c, rush_tensor **tensors, bool backward, bool causal, double scale) {
     const rush_tensor *q = tensors[Q], *v = tensors[V];
     const rush_kernel_set *kernels = rush_kernels(q->dtype);
-    heads_job job = {backward ? kernels->attention_backward : kernels->attention, {q->shape[2], v->shape[2], q->shape[3], v->shape[3], scale, causal}, q->shape[1], rush_element_size(q)};
+    heads_job job = {backward ? kernels->attention_backward : kernels->attention,
+                     {q->shape[2], v->shape[2], q->shape[3], v->shape[3], scale, causal},
+                     q->shape[1],
+                     rush_element_size(q)};
     for (int k = 0; k < OPERANDS; k++) {
         rush_tensor *t = tensors[k];
         if (t && t->strides[3] != 1 && t->shape[3] != 1) t = rush_packed(t, t->dtype);
         if (!t) continue;
         job.operands[k].data = k >= (backward ? GRAD_Q : OUT) ? rush_write(t) : (char *)rush_read(t);
-        job.operands[k].batch = t->strides[0], job.operands[k].head = t->strides[1], job.operands[k].row = t->strides[2];
+        job.operands[k].batch = t->strides[0], job.operands[k].head = t->strides[1],
+        job.operands[k].row = t->strides[2];
     }
-    int64_t cost = job.head.queries * job.head.keys * (4 + (job.head.depth + job.head.value_depth) / 8) * (backward ? 2 : 1);
+    int64_t cost =
+        job.head.queries * job.head.keys * (4 + (job.head.depth + job.head.value_depth) / 8) * (backward ? 2 : 1);
     rush_parallel(q->shape[0] * q->shape[1], cost, rush_attention_scratch(&job.head, job.size), attend_heads, &job);
 }
 
@@ -67,7 +74,8 @@ static void run_heads(const rush_call *c, rush_tensor **tensors, bool backward, 
 static rush_tensor *new_heads(const rush_tensor *t, int64_t depth) {
     int64_t heads = t->shape[1], rows = t->shape[2];
     const int64_t interleaved[] = {rows * heads * depth, depth, heads * depth, 1};
-    return rush_new(RUSH_INTS(t->shape[0], heads, rows, depth), t->strides[1] < t->strides[2] ? interleaved : NULL, t->dtype);
+    return rush_new(RUSH_INTS(t->shape[0], heads, rows, depth), t->strides[1] < t->strides[2] ? interleaved : NULL,
+                    t->dtype);
 }
 
 static bool attend_shape(const rush_call *c) {
@@ -77,17 +85,21 @@ static bool attend_shape(const rush_call *c) {
 }
 static void attend_run(const rush_call *c) {
     const attend_attrs *a = c->attrs;
-    run_heads(c, (rush_tensor *[OPERANDS]){c->in[0], c->in[1], c->in[2], c->in[3], c->out[0], c->out[1]}, false, a->causal, a->scale);
+    run_heads(c, (rush_tensor *[OPERANDS]){c->in[0], c->in[1], c->in[2], c->in[3], c->out[0], c->out[1]}, false,
+              a->causal, a->scale);
 }
 static void attend_vjp(const rush_pullback *p, rush_tensor **grads) {
     const attend_attrs *a = p->attrs;
-    rush_list all = rush_attend_backward(p->in[0], p->in[1], p->in[2], p->in[3], p->out[0], p->out[1], p->grad, a->causal, a->scale);
+    rush_list all = rush_attend_backward(p->in[0], p->in[1], p->in[2], p->in[3], p->out[0], p->out[1], p->grad,
+                                         a->causal, a->scale);
     for (int i = 0; i < 3; i++) grads[i] = rush_at(all, i);
 }
 enum { EVERYTHING = RUSH_INS_FROM(0) | RUSH_OUT(0) | RUSH_OUT(1) };
-RUSH_OP(attend, "attend(Tensor q, Tensor k, Tensor v, Tensor? bias, bool causal, float scale) -> (output, scaling) [private]",
-        .node = "ScaledDotProductFlashAttentionForCpuBackward0", .shape = attend_shape, .run = attend_run, .widens = true, .vjp_all = attend_vjp,
-        .saves = {EVERYTHING, EVERYTHING, EVERYTHING}, .fixed = RUSH_IN(3) | RUSH_OUT(1));
+RUSH_OP(attend,
+        "attend(Tensor q, Tensor k, Tensor v, Tensor? bias, bool causal, float scale) -> (output, scaling) [private]",
+        .node = "ScaledDotProductFlashAttentionForCpuBackward0", .shape = attend_shape, .run = attend_run,
+        .widens = true, .vjp_all = attend_vjp, .saves = {EVERYTHING, EVERYTHING, EVERYTHING},
+        .fixed = RUSH_IN(3) | RUSH_OUT(1));
 
 static bool attend_backward_shape(const rush_call *c) {
     for (int i = 0; i < 3; i++) c->out[i] = new_heads(c->in[i], c->in[i]->shape[3]);
@@ -101,23 +113,29 @@ static void attend_backward_run(const rush_call *c) {
 }
 static rush_tensor *attend_backward(const rush_call *c) {
     const attend_backward_attrs *a = c->attrs;
-    rush_tensor *q = rush_widen(c->in[Q]), *k = rush_widen(c->in[K]), *v = rush_widen(c->in[V]), *grad = rush_widen(c->in[GRAD_OUT]);
+    rush_tensor *q = rush_widen(c->in[Q]), *k = rush_widen(c->in[K]), *v = rush_widen(c->in[V]),
+                *grad = rush_widen(c->in[GRAD_OUT]);
     rush_tensor *p = probabilities(q, k, c->in[BIAS], a->causal, a->scale);
-    rush_tensor *grad_scores = rush_scale(rush_row_softmax_backward(rush_matmul(grad, rush_matrix_transpose(v)), p, false), a->scale);
+    rush_tensor *grad_scores =
+        rush_scale(rush_row_softmax_backward(rush_matmul(grad, rush_matrix_transpose(v)), p, false), a->scale);
     c->out[1] = rush_matmul(rush_matrix_transpose(grad_scores), q);
     c->out[2] = rush_matmul(rush_matrix_transpose(p), grad);
     return rush_matmul(grad_scores, k);
 }
-RUSH_OP(attend_backward,
-        "attend_backward(Tensor q, Tensor k, Tensor v, Tensor? bias, Tensor output, Tensor scaling, Tensor grad, bool causal, float scale) -> (q, k, v) [private]",
-        .shape = attend_backward_shape, .run = attend_backward_run, .widens = true, .compose = attend_backward);
+RUSH_OP(
+    attend_backward,
+    "attend_backward(Tensor q, Tensor k, Tensor v, Tensor? bias, Tensor output, Tensor scaling, Tensor grad, bool causal, float scale) -> (q, k, v) [private]",
+    .shape = attend_backward_shape, .run = attend_backward_run, .widens = true, .compose = attend_backward);
 
 // ---- The public op
 
-static bool require_attendable(const rush_tensor *q, const rush_tensor *k, const rush_tensor *v, const rush_tensor *mask) {
+static bool require_attendable(const rush_tensor *q, const rush_tensor *k, const rush_tensor *v,
+                               const rush_tensor *mask) {
     return rush_require_float(q) && rush_require_same_dtype(q, k) && rush_require_same_dtype(q, v) &&
-           RUSH_REQUIRE(q->ndim >= 2 && k->ndim >= 2 && v->ndim >= 2 && rush_size(q, -1) == rush_size(k, -1) && rush_size(k, -2) == rush_size(v, -2),
-                        "query %s, key %s and value %s must be [..., L, E], [..., S, E] and [..., S, Ev]", RUSH_SHAPE(q), RUSH_SHAPE(k), RUSH_SHAPE(v)) &&
+           RUSH_REQUIRE(q->ndim >= 2 && k->ndim >= 2 && v->ndim >= 2 && rush_size(q, -1) == rush_size(k, -1) &&
+                            rush_size(k, -2) == rush_size(v, -2),
+                        "query %s, key %s and value %s must be [..., L, E], [..., S, E] and [..., S, Ev]",
+                        RUSH_SHAPE(q), RUSH_SHAPE(k), RUSH_SHAPE(v)) &&
            RUSH_REQUIRE(!mask || mask->dtype == RUSH_BOOL || mask->dtype == RUSH_FLOAT32 || mask->dtype == q->dtype,
                         "attn_mask must be bool, float32 or the query's %s, not %s", RUSH_DTYPE(q), RUSH_DTYPE(mask));
 }
@@ -125,7 +143,9 @@ static bool require_attendable(const rush_tensor *q, const rush_tensor *k, const
 // Repeats each of t's heads for its group of the query's.
 static rush_tensor *share_heads(rush_tensor *t, const rush_tensor *q) {
     int64_t heads = rush_size(q, -3), own = rush_size(t, -3);
-    if (!RUSH_REQUIRE(own && heads % own == 0, "%" PRId64 " key or value heads must divide the query's %" PRId64, own, heads)) return NULL;
+    if (!RUSH_REQUIRE(own && heads % own == 0, "%" PRId64 " key or value heads must divide the query's %" PRId64, own,
+                      heads))
+        return NULL;
     return own == heads ? t : rush_repeat_interleave_with(t, rush_integer(heads / own), -3, RUSH_NONE);
 }
 
@@ -139,12 +159,17 @@ static rush_tensor *as_heads(rush_tensor *t, const rush_dims *batch, int64_t row
     return rush_flatten_with(t, 0, -4);
 }
 
-static rush_tensor *by_kernel(rush_tensor *q, rush_tensor *k, rush_tensor *v, rush_tensor *bias, bool causal, double scale) {
-    int64_t queries = rush_size(q, -2), keys = rush_size(k, -2), depth = rush_size(q, -1), value_depth = rush_size(v, -1);
+static rush_tensor *by_kernel(rush_tensor *q, rush_tensor *k, rush_tensor *v, rush_tensor *bias, bool causal,
+                              double scale) {
+    int64_t queries = rush_size(q, -2), keys = rush_size(k, -2), depth = rush_size(q, -1),
+            value_depth = rush_size(v, -1);
     rush_dims shape;
     rush_set_dims(&shape, (rush_ints){q->shape, q->ndim - 2});
-    if (!rush_broadcast(&shape, (rush_ints){k->shape, k->ndim - 2}) || !rush_broadcast(&shape, (rush_ints){v->shape, v->ndim - 2})) return NULL;
-    rush_list results = rush_attend(as_heads(q, &shape, queries, depth), as_heads(k, &shape, keys, depth), as_heads(v, &shape, keys, value_depth),
+    if (!rush_broadcast(&shape, (rush_ints){k->shape, k->ndim - 2}) ||
+        !rush_broadcast(&shape, (rush_ints){v->shape, v->ndim - 2}))
+        return NULL;
+    rush_list results = rush_attend(as_heads(q, &shape, queries, depth), as_heads(k, &shape, keys, depth),
+                                    as_heads(v, &shape, keys, value_depth),
                                     bias ? as_heads(bias, &shape, queries, keys) : NULL, causal, scale);
     rush_push_dims(&shape, (int64_t[]){queries, value_depth}, 2);
     return shape.count == 4 ? rush_at(results, 0) : rush_reshape(rush_at(results, 0), rush_ints_of(&shape));
@@ -159,11 +184,14 @@ static rush_tensor *scaled_dot_product_attention(const rush_call *c) {
     if (bias) bias = rush_cast(bias, rush_dtypes[q->dtype].compute);
     if (rush_pending()) return NULL;
     double scale = isnan(a->scale) ? 1 / sqrt((double)rush_larger(rush_size(q, -1), 1)) : a->scale;
-    if (a->dropout_p == 0 && q->numel && k->numel && v->numel && !(rush_is_recording() && rush_requires_grad(bias))) return by_kernel(q, k, v, bias, a->is_causal, scale);
-    rush_tensor *p = rush_dropout(probabilities(rush_widen(q), rush_widen(k), bias, a->is_causal, scale), a->dropout_p, true);
+    if (a->dropout_p == 0 && q->numel && k->numel && v->numel && !(rush_is_recording() && rush_requires_grad(bias)))
+        return by_kernel(q, k, v, bias, a->is_causal, scale);
+    rush_tensor *p =
+        rush_dropout(probabilities(rush_widen(q), rush_widen(k), bias, a->is_causal, scale), a->dropout_p, true);
     return rush_cast(rush_matmul(p, rush_widen(v)), q->dtype);
 }
-RUSH_OP(scaled_dot_product_attention,
-        "scaled_dot_product_attention(Tensor query, Tensor key, Tensor value, Tensor? attn_mask=None, float dropout_p=0.0, bool is_causal=False, *, "
-        "float? scale=None, bool enable_gqa=False) [functional]",
-        .compose = scaled_dot_product_attention);
+RUSH_OP(
+    scaled_dot_product_attention,
+    "scaled_dot_product_attention(Tensor query, Tensor key, Tensor value, Tensor? attn_mask=None, float dropout_p=0.0, bool is_causal=False, *, "
+    "float? scale=None, bool enable_gqa=False) [functional]",
+    .compose = scaled_dot_product_attention);

@@ -14,7 +14,8 @@ static void run_widened(const rush_call *c) {
     wide.in = rush_scratch((int64_t)c->n_in + c->n_out, sizeof *wide.in);
     if (!wide.in) return;
     wide.out = wide.in + c->n_in;
-    for (int i = 0; i < c->n_in; i++) wide.in[i] = is_narrow(c->in[i]) ? rush_copy_data(wide_twin(c->in[i]), c->in[i]) : c->in[i];
+    for (int i = 0; i < c->n_in; i++)
+        wide.in[i] = is_narrow(c->in[i]) ? rush_copy_data(wide_twin(c->in[i]), c->in[i]) : c->in[i];
     for (int i = 0; i < c->n_out; i++) wide.out[i] = is_narrow(c->out[i]) ? wide_twin(c->out[i]) : c->out[i];
     if (rush_pending()) return;
     c->op->run(&wide);
@@ -39,19 +40,23 @@ static void run(const rush_call *c) {
 
 bool rush_fit_destination(const rush_call *c, const rush_tensor *result) {
     rush_tensor *dest = c->dest;
-    if (!RUSH_REQUIRE(rush_can_cast(result->dtype, dest->dtype), "the result is %s, which can't be cast to the destination's %s",
-                      RUSH_DTYPE(result), RUSH_DTYPE(dest)))
+    if (!RUSH_REQUIRE(rush_can_cast(result->dtype, dest->dtype),
+                      "the result is %s, which can't be cast to the destination's %s", RUSH_DTYPE(result),
+                      RUSH_DTYPE(dest)))
         return false;
     if (rush_same_shape(result, dest)) return true;
-    if (!RUSH_REQUIRE(c->resizes_dest, "the result has shape %s, which doesn't match the destination's %s", RUSH_SHAPE(result), RUSH_SHAPE(dest)))
+    if (!RUSH_REQUIRE(c->resizes_dest, "the result has shape %s, which doesn't match the destination's %s",
+                      RUSH_SHAPE(result), RUSH_SHAPE(dest)))
         return false;
-    rush_tensor *resized = dest->contiguous && dest->numel >= result->numel ? rush_relayout(dest, rush_shape_of(result), NULL, dest->offset)
-                                                                           : rush_new_buffer(rush_shape_of(result), dest->dtype);
+    rush_tensor *resized = dest->contiguous && dest->numel >= result->numel
+                               ? rush_relayout(dest, rush_shape_of(result), NULL, dest->offset)
+                               : rush_new_buffer(rush_shape_of(result), dest->dtype);
     return resized && rush_adopt_layout(dest, resized);
 }
 
 static bool is_exactly(const rush_tensor *a, const rush_tensor *b) {
-    return a == b || (a->storage->data + a->offset * rush_element_size(a) == b->storage->data + b->offset * rush_element_size(b) &&
+    return a == b || (a->storage->data + a->offset * rush_element_size(a) ==
+                          b->storage->data + b->offset * rush_element_size(b) &&
                       a->dtype == b->dtype && rush_same_shape(a, b) && rush_same_strides(a, b->strides));
 }
 
@@ -73,9 +78,10 @@ static bool has_own_elements(const rush_call *c) {
     const rush_tensor *dest = c->dest;
     if (dest->contiguous || (c->op == &rush_op_copy && c->in[1]->ndim == 0)) return true;
     for (int d = 0; d < dest->ndim; d++) {
-        if (!RUSH_REQUIRE(dest->strides[d] != 0 || dest->shape[d] < 2,
-                          "more than one element of the destination (shape %s, strides %s) is the same memory location; clone() it first",
-                          RUSH_SHAPE(dest), RUSH_SHOW(rush_strides_of(dest))))
+        if (!RUSH_REQUIRE(
+                dest->strides[d] != 0 || dest->shape[d] < 2,
+                "more than one element of the destination (shape %s, strides %s) is the same memory location; clone() it first",
+                RUSH_SHAPE(dest), RUSH_SHOW(rush_strides_of(dest))))
             return false;
     }
     return true;
@@ -86,10 +92,13 @@ static bool has_own_elements(const rush_call *c) {
 static bool overlaps_plainly(const rush_call *c) {
     for (int i = 0; c->op->kind == RUSH_POINTWISE && i < c->n_in; i++) {
         const rush_tensor *t = c->in[i];
-        if (t->storage == c->dest->storage && !is_exactly(t, c->dest) && rush_ranges_meet(t, c->dest) && rush_is_dense(t) && rush_is_dense(c->dest) &&
+        if (t->storage == c->dest->storage && !is_exactly(t, c->dest) && rush_ranges_meet(t, c->dest) &&
+            rush_is_dense(t) && rush_is_dense(c->dest) &&
             !(t->contiguous && c->dest->contiguous && t->offset == c->dest->offset && t->numel == c->dest->numel))
-            return !rush_fail(RUSH_RUNTIME_ERROR, "some elements of an input (shape %s) and of the destination (shape %s) are the same memory location; clone() the input first",
-                              RUSH_SHAPE(t), RUSH_SHAPE(c->dest));
+            return !rush_fail(
+                RUSH_RUNTIME_ERROR,
+                "some elements of an input (shape %s) and of the destination (shape %s) are the same memory location; clone() the input first",
+                RUSH_SHAPE(t), RUSH_SHAPE(c->dest));
     }
     return false;
 }

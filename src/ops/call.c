@@ -32,7 +32,8 @@ static void compose(rush_call *c, bool records) {
     c->dest = dest;
     if (c->n_out) c->out[0] = first;
     if (records && first && c->op->node) rush_rename_node(first, first_new_node, c->op->node);
-    if (first && dest && !(c->op->works_inplace && first == dest) && rush_fit_destination(c, first)) rush_copy_(dest, first);
+    if (first && dest && !(c->op->works_inplace && first == dest) && rush_fit_destination(c, first))
+        rush_copy_(dest, first);
     keep_results(c, scope);
 }
 
@@ -56,7 +57,9 @@ static void dispatch(rush_call *c) {
         return;
     }
     bool records = rush_must_record(c);
-    if (c->resizes_dest && !RUSH_REQUIRE(!records, "out= does not support automatic differentiation, but an argument requires grad")) return;
+    if (c->resizes_dest &&
+        !RUSH_REQUIRE(!records, "out= does not support automatic differentiation, but an argument requires grad"))
+        return;
     if (!op->shape || (records && op->compose && !rush_is_differentiable(op))) compose(c, records);
     else if (c->dest || op->writes) rush_autograd_write(c, records);
     else if (records || op->kind == RUSH_VIEW) rush_autograd_call(c, records);
@@ -96,8 +99,10 @@ rush_list rush_invoke_many(rush_call *c) {
 }
 
 rush_tensor **rush_join_inputs(rush_list first, rush_list rest) {
-    if (!RUSH_CHECK(rest.count >= 0, RUSH_VALUE_ERROR, "a list of tensors can't have %d items", rest.count)) return NULL;
+    if (!RUSH_CHECK(rest.count >= 0, RUSH_VALUE_ERROR, "a list of tensors can't have %d items", rest.count))
+        return NULL;
     rush_tensor **all = rush_scratch((int64_t)first.count + rest.count, sizeof *all);
-    for (int i = 0; all && i < first.count + rest.count; i++) all[i] = i < first.count ? first.items[i] : rest.items[i - first.count];
+    for (int i = 0; all && i < first.count + rest.count; i++)
+        all[i] = i < first.count ? first.items[i] : rest.items[i - first.count];
     return all;
 }

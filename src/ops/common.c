@@ -24,7 +24,8 @@ rush_dtype rush_result_type(rush_tensor *const *operands, int count) {
 bool rush_require_fits(const rush_tensor *number, rush_dtype dtype) {
     if (!number->is_number || number->dtype == dtype || dtype == RUSH_BOOL || !rush_is_dtype(dtype)) return true;
     double value = rush_first_double(number), highest = rush_dtypes[dtype].highest;
-    double lowest = dtype == RUSH_UINT8 && number->dtype == RUSH_INT64 ? -highest : rush_dtypes[dtype].lowest;  // -1 is 255
+    double lowest =
+        dtype == RUSH_UINT8 && number->dtype == RUSH_INT64 ? -highest : rush_dtypes[dtype].lowest;  // -1 is 255
     return RUSH_REQUIRE((value >= lowest && value <= highest) || (rush_is_float(dtype) && !isfinite(value)),
                         "the value %g can't be converted to %s without overflow", value, rush_dtypes[dtype].name);
 }
@@ -34,7 +35,8 @@ int rush_choice(const char *name, const char *text, const char *const *choices, 
         if (strcmp(text, choices[i]) == 0) return i;
     }
     char list[200];
-    for (int i = 0, used = 0; choices[i]; i++) used += snprintf(list + used, sizeof list - used, "%s'%s'", i ? ", " : "", choices[i]);
+    for (int i = 0, used = 0; choices[i]; i++)
+        used += snprintf(list + used, sizeof list - used, "%s'%s'", i ? ", " : "", choices[i]);
     rush_fail(kind, "'%s' is not a valid value for %s; use one of %s", text, name, list);
     return -1;
 }
@@ -48,7 +50,8 @@ bool rush_infer_shape(rush_dims *shape, rush_ints asked, int64_t numel) {
         shape->items[unknown = d] = 1;
     }
     int64_t known = rush_count_elements(rush_ints_of(shape));
-    if (known < 0 || !RUSH_REQUIRE(unknown < 0 ? known == numel : known && numel % known == 0, "shape %s is invalid for an input of size %" PRId64, RUSH_SHOW(asked), numel))
+    if (known < 0 || !RUSH_REQUIRE(unknown < 0 ? known == numel : known && numel % known == 0,
+                                   "shape %s is invalid for an input of size %" PRId64, RUSH_SHOW(asked), numel))
         return false;
     if (unknown >= 0) shape->items[unknown] = numel / known;
     return true;
@@ -57,7 +60,9 @@ bool rush_infer_shape(rush_dims *shape, rush_ints asked, int64_t numel) {
 bool rush_require_probabilities(const char *name, rush_tensor *t) {
     const double *p = rush_packed_data(t, RUSH_FLOAT64);
     for (int64_t i = 0; p && i < t->numel; i++) {
-        if (!RUSH_REQUIRE(p[i] >= 0 && p[i] <= 1, "all elements of %s must be between 0 and 1, but one is %g", name, p[i])) return false;
+        if (!RUSH_REQUIRE(p[i] >= 0 && p[i] <= 1, "all elements of %s must be between 0 and 1, but one is %g", name,
+                          p[i]))
+            return false;
     }
     return p != NULL;
 }

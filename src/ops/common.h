@@ -30,12 +30,14 @@ static inline rush_tensor *rush_finish(const rush_call *c, const rush_op *op, ru
 }
 
 static inline bool rush_require_float(const rush_tensor *t) {
-    return RUSH_CHECK(rush_is_float(t->dtype), RUSH_NOT_IMPLEMENTED, "the input must be floating point, not %s", RUSH_DTYPE(t));
+    return RUSH_CHECK(rush_is_float(t->dtype), RUSH_NOT_IMPLEMENTED, "the input must be floating point, not %s",
+                      RUSH_DTYPE(t));
 }
 
 // `b` may be NULL.
 static inline bool rush_require_same_dtype(const rush_tensor *a, const rush_tensor *b) {
-    return RUSH_REQUIRE(!b || a->dtype == b->dtype, "the operands must have the same dtype, but are %s and %s", RUSH_DTYPE(a), RUSH_DTYPE(b));
+    return RUSH_REQUIRE(!b || a->dtype == b->dtype, "the operands must have the same dtype, but are %s and %s",
+                        RUSH_DTYPE(a), RUSH_DTYPE(b));
 }
 
 static inline bool rush_require_dims(const char *name, const rush_tensor *t, int ndim) {
@@ -43,12 +45,15 @@ static inline bool rush_require_dims(const char *name, const rush_tensor *t, int
 }
 
 static inline bool rush_require_index(int64_t index, int64_t lowest, int64_t size, int dim, rush_error_kind kind) {
-    return RUSH_CHECK(index >= lowest && index < size, kind, "index %" PRId64 " is out of bounds for dimension %d with size %" PRId64, index, dim, size);
+    return RUSH_CHECK(index >= lowest && index < size, kind,
+                      "index %" PRId64 " is out of bounds for dimension %d with size %" PRId64, index, dim, size);
 }
 
 // For .count.
 static inline int rush_result_count(int64_t count) {
-    return RUSH_REQUIRE(count >= 0 && count <= INT32_MAX / 8, "an op can't return %" PRId64 " tensors", count) ? (int)count : -1;
+    return RUSH_REQUIRE(count >= 0 && count <= INT32_MAX / 8, "an op can't return %" PRId64 " tensors", count)
+               ? (int)count
+               : -1;
 }
 
 // `asked`, with its -1, if any, replaced so that it holds `numel` elements.
@@ -65,23 +70,40 @@ int rush_choice(const char *name, const char *text, const char *const *choices, 
 
 // ---- Shorthands for compositions. Like ops, they accept NULL after a failure.
 
-static inline rush_tensor *rush_cast(rush_tensor *t, rush_dtype dtype) { return t && t->dtype == dtype ? t : rush_convert(t, dtype, RUSH_PRESERVE_FORMAT); }
+static inline rush_tensor *rush_cast(rush_tensor *t, rush_dtype dtype) {
+    return t && t->dtype == dtype ? t : rush_convert(t, dtype, RUSH_PRESERVE_FORMAT);
+}
 // Half types as float32, so that a composition rounds once, at its end.
-static inline rush_tensor *rush_widen(rush_tensor *t) { return t && rush_is_half(t->dtype) ? rush_cast(t, RUSH_FLOAT32) : t; }
-static inline rush_tensor *rush_scale(rush_tensor *t, double factor) { return factor == 1 ? t : rush_mul(t, rush_number(factor)); }
+static inline rush_tensor *rush_widen(rush_tensor *t) {
+    return t && rush_is_half(t->dtype) ? rush_cast(t, RUSH_FLOAT32) : t;
+}
+static inline rush_tensor *rush_scale(rush_tensor *t, double factor) {
+    return factor == 1 ? t : rush_mul(t, rush_number(factor));
+}
 static inline rush_tensor *rush_one_minus(rush_tensor *t) { return rush_minus(rush_integer(1), t); }
-static inline rush_tensor *rush_zero_unless(rush_tensor *keep, rush_tensor *t) { return rush_choose(t, rush_boolean(false), keep); }
-static inline rush_tensor *rush_sum_along(rush_tensor *t, int64_t dim, bool keepdim) { return rush_sum_with(t, RUSH_INTS(dim), keepdim, RUSH_AUTO); }
-static inline rush_tensor *rush_mean_along(rush_tensor *t, int64_t dim, bool keepdim) { return rush_mean_with(t, RUSH_INTS(dim), keepdim, RUSH_AUTO); }
+static inline rush_tensor *rush_zero_unless(rush_tensor *keep, rush_tensor *t) {
+    return rush_choose(t, rush_boolean(false), keep);
+}
+static inline rush_tensor *rush_sum_along(rush_tensor *t, int64_t dim, bool keepdim) {
+    return rush_sum_with(t, RUSH_INTS(dim), keepdim, RUSH_AUTO);
+}
+static inline rush_tensor *rush_mean_along(rush_tensor *t, int64_t dim, bool keepdim) {
+    return rush_mean_with(t, RUSH_INTS(dim), keepdim, RUSH_AUTO);
+}
 static inline rush_tensor *rush_matrix_transpose(rush_tensor *t) { return rush_transpose(t, -1, -2); }
 static inline rush_tensor *rush_positions(int64_t count) { return rush_arange(rush_integer(count)); }
 
 // t, which has the model's shape, with its dimensions in the model's memory order.
 static inline rush_tensor *rush_ordered_like(rush_tensor *t, rush_tensor *model) {
-    return model->contiguous ? rush_contiguous(t) : rush_copy_(rush_empty_like_with(model, rush_dtype_of(t), RUSH_PRESERVE_FORMAT), t);
+    return model->contiguous ? rush_contiguous(t)
+                             : rush_copy_(rush_empty_like_with(model, rush_dtype_of(t), RUSH_PRESERVE_FORMAT), t);
 }
 // The first input as the start of a result that PyTorch makes contiguous, unless it is written in place.
-static inline rush_tensor *rush_contiguous_start(const rush_call *c) { return c->dest ? c->in[0] : rush_contiguous(c->in[0]); }
+static inline rush_tensor *rush_contiguous_start(const rush_call *c) {
+    return c->dest ? c->in[0] : rush_contiguous(c->in[0]);
+}
 
 // Zeros with the shape of a rule's input, for a gradient to be written into.
-static inline rush_tensor *rush_input_zeros(const rush_pullback *p, int input) { return rush_new_zeros(p->grad, rush_input_shape(p, input)); }
+static inline rush_tensor *rush_input_zeros(const rush_pullback *p, int input) {
+    return rush_new_zeros(p->grad, rush_input_shape(p, input));
+}

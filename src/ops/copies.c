@@ -10,19 +10,21 @@ static bool convert_shape(const rush_call *c) {
     const convert_attrs *a = c->attrs;
     return rush_give(c, rush_new_in_format(c->in[0], a->dtype, a->memory_format));
 }
-RUSH_OP(convert, "convert(Tensor input, Dtype dtype, Format memory_format) [private]", .node = "ToCopyBackward0", .shape = convert_shape,
-        .run = copy_last_input, .vjp = pass_vjp);
+RUSH_OP(convert, "convert(Tensor input, Dtype dtype, Format memory_format) [private]", .node = "ToCopyBackward0",
+        .shape = convert_shape, .run = copy_last_input, .vjp = pass_vjp);
 
 static bool clone_shape(const rush_call *c) {
     return rush_give(c, rush_new_in_format(c->in[0], RUSH_AUTO, ((const clone_attrs *)c->attrs)->memory_format));
 }
-RUSH_OP(clone, "clone(Tensor input, *, Format memory_format=preserve_format)", .shape = clone_shape, .run = copy_last_input, .vjp = pass_vjp);
+RUSH_OP(clone, "clone(Tensor input, *, Format memory_format=preserve_format)", .shape = clone_shape,
+        .run = copy_last_input, .vjp = pass_vjp);
 
 static rush_tensor *to(const rush_call *c) {
     const to_attrs *a = c->attrs;
     rush_tensor *t = c->in[0];
     rush_dtype dtype = rush_dtype_or(a->dtype, t->dtype);
-    bool suits = dtype == t->dtype && (a->memory_format == RUSH_PRESERVE_FORMAT || rush_has_format(t, a->memory_format));
+    bool suits =
+        dtype == t->dtype && (a->memory_format == RUSH_PRESERVE_FORMAT || rush_has_format(t, a->memory_format));
     return suits && !a->copy && !t->is_number ? t : rush_convert(t, dtype, a->memory_format);
 }
 RUSH_OP(to, "to(Tensor input, Dtype? dtype, bool copy=False, Format memory_format=preserve_format) [c]", .compose = to);
@@ -31,18 +33,24 @@ static rush_tensor *type_as(const rush_call *c) { return rush_cast(c->in[0], c->
 RUSH_OP(type_as, "type_as(Tensor input, Tensor other) [method]", .compose = type_as);
 
 static bool copy_shape(const rush_call *c) {
-    return RUSH_REQUIRE(rush_broadcasts_to(rush_shape_of(c->in[1]), rush_shape_of(c->in[0])), "the source's size %s must match, or broadcast to, the destination's %s",
-                        RUSH_SHAPE(c->in[1]), RUSH_SHAPE(c->in[0])) &&
+    return RUSH_REQUIRE(rush_broadcasts_to(rush_shape_of(c->in[1]), rush_shape_of(c->in[0])),
+                        "the source's size %s must match, or broadcast to, the destination's %s", RUSH_SHAPE(c->in[1]),
+                        RUSH_SHAPE(c->in[0])) &&
            rush_give(c, rush_new_like(c->in[0]));
 }
-static rush_tensor *copy_vjp(const rush_pullback *p, int input) { return input == 1 ? p->grad : rush_input_zeros(p, input); }
-RUSH_OP(copy, "copy(Tensor input, Operand other, bool non_blocking=False) [mutator]", .kind = RUSH_POINTWISE, .node = "CopyBackwards", .shape = copy_shape,
-        .run = copy_last_input, .vjp = copy_vjp);
+static rush_tensor *copy_vjp(const rush_pullback *p, int input) {
+    return input == 1 ? p->grad : rush_input_zeros(p, input);
+}
+RUSH_OP(copy, "copy(Tensor input, Operand other, bool non_blocking=False) [mutator]", .kind = RUSH_POINTWISE,
+        .node = "CopyBackwards", .shape = copy_shape, .run = copy_last_input, .vjp = copy_vjp);
 
 static rush_tensor *fill(const rush_call *c) {
-    return rush_require_dims("the value", c->in[1], 0) && rush_require_fits(c->in[1], c->in[0]->dtype) ? rush_copy_(c->in[0], c->in[1]) : NULL;
+    return rush_require_dims("the value", c->in[1], 0) && rush_require_fits(c->in[1], c->in[0]->dtype)
+               ? rush_copy_(c->in[0], c->in[1])
+               : NULL;
 }
-RUSH_OP(fill, "fill(Tensor input, Operand value) [mutator]", .node = "FillBackward2", .compose = fill, .works_inplace = true);
+RUSH_OP(fill, "fill(Tensor input, Operand value) [mutator]", .node = "FillBackward2", .compose = fill,
+        .works_inplace = true);
 
 static rush_tensor *zero(const rush_call *c) { return rush_copy_(c->in[0], rush_integer(0)); }
 RUSH_OP(zero, "zero(Tensor input) [mutator]", .node = "ZeroBackward0", .compose = zero, .works_inplace = true);
@@ -52,7 +60,9 @@ RUSH_OP(zero, "zero(Tensor input) [mutator]", .node = "ZeroBackward0", .compose 
 // A 1-d tensor with no elements may join any others.
 static bool is_skipped(rush_ints shape) { return shape.count == 1 && shape.items[0] == 0; }
 
-static bool require_some(const rush_call *c, rush_error_kind kind) { return RUSH_CHECK(c->n_in, kind, "the list of tensors must be non-empty"); }
+static bool require_some(const rush_call *c, rush_error_kind kind) {
+    return RUSH_CHECK(c->n_in, kind, "the list of tensors must be non-empty");
+}
 
 static bool cat_shape(const rush_call *c) {
     if (!require_some(c, RUSH_VALUE_ERROR)) return false;
@@ -60,7 +70,8 @@ static bool cat_shape(const rush_call *c) {
     rush_dtype dtype = model->dtype;
     bool channels_last = true;
     for (int i = 0; i < c->n_in; i++) {
-        if (!RUSH_REQUIRE(c->in[i]->ndim, "tensor %d is zero-dimensional and can't be concatenated; use stack()", i)) return false;
+        if (!RUSH_REQUIRE(c->in[i]->ndim, "tensor %d is zero-dimensional and can't be concatenated; use stack()", i))
+            return false;
         if (is_skipped(rush_shape_of(model))) model = c->in[i];
         dtype = rush_promote_types(dtype, c->in[i]->dtype);
         channels_last &= !c->in[i]->contiguous && rush_has_format(c->in[i], RUSH_CHANNELS_LAST);
@@ -75,8 +86,10 @@ static bool cat_shape(const rush_call *c) {
         const rush_tensor *t = c->in[i];
         if (is_skipped(rush_shape_of(t))) continue;
         if (t->ndim == model->ndim) shape.items[d] = t->shape[d];
-        if (!RUSH_REQUIRE(rush_same_ints(rush_ints_of(&shape), rush_shape_of(t)), "sizes of tensors must match except in dimension %d, but tensor %d has shape %s and another %s",
-                          d, i, RUSH_SHAPE(t), RUSH_SHAPE(model)) ||
+        if (!RUSH_REQUIRE(
+                rush_same_ints(rush_ints_of(&shape), rush_shape_of(t)),
+                "sizes of tensors must match except in dimension %d, but tensor %d has shape %s and another %s", d, i,
+                RUSH_SHAPE(t), RUSH_SHAPE(model)) ||
             !RUSH_REQUIRE(!__builtin_add_overflow(total, t->shape[d], &total), "the joined size overflows"))
             return false;
     }
@@ -104,17 +117,21 @@ static void cat_vjp(const rush_pullback *p, rush_tensor **grads) {
     for (int i = 0; i < p->n_in; i++) {
         rush_ints shape = rush_input_shape(p, i);
         int64_t length = is_skipped(shape) ? 0 : shape.items[rush_wrap_dim(dim, shape.count)];
-        if (p->wanted[i]) grads[i] = is_skipped(shape) ? rush_input_zeros(p, i) : rush_slice(p->grad, dim, first, first + length);
+        if (p->wanted[i])
+            grads[i] = is_skipped(shape) ? rush_input_zeros(p, i) : rush_slice(p->grad, dim, first, first + length);
         first += length;
     }
 }
-RUSH_OP(cat, "cat(Tensor[] tensors, int dim=0) [function alias=concat alias=concatenate]", .shape = cat_shape, .run = cat_run, .vjp_all = cat_vjp);
+RUSH_OP(cat, "cat(Tensor[] tensors, int dim=0) [function alias=concat alias=concatenate]", .shape = cat_shape,
+        .run = cat_run, .vjp_all = cat_vjp);
 
 static rush_tensor *stack(const rush_call *c) {
     int64_t dim = ((const stack_attrs *)c->attrs)->dim;
     rush_tensor **layers = require_some(c, RUSH_RUNTIME_ERROR) ? rush_scratch(c->n_in, sizeof *layers) : NULL;
     for (int i = 0; layers && i < c->n_in; i++) {
-        if (!RUSH_REQUIRE(rush_same_shape(c->in[i], c->in[0]), "each tensor must be of equal size, but the first is %s and number %d is %s", RUSH_SHAPE(c->in[0]), i, RUSH_SHAPE(c->in[i])))
+        if (!RUSH_REQUIRE(rush_same_shape(c->in[i], c->in[0]),
+                          "each tensor must be of equal size, but the first is %s and number %d is %s",
+                          RUSH_SHAPE(c->in[0]), i, RUSH_SHAPE(c->in[i])))
             return NULL;
         layers[i] = rush_unsqueeze(c->in[i], dim);
     }

@@ -8,18 +8,25 @@ static rush_dtype or_default(rush_dtype dtype) { return rush_dtype_or(dtype, rus
 static bool empty_shape(const rush_call *c) {
     const empty_attrs *a = c->attrs;
     int64_t strides[RUSH_MAX_DIMS];
-    return rush_format_strides(strides, a->size, a->memory_format) && rush_give(c, rush_new(a->size, strides, or_default(a->dtype)));
+    return rush_format_strides(strides, a->size, a->memory_format) &&
+           rush_give(c, rush_new(a->size, strides, or_default(a->dtype)));
 }
-RUSH_OP(empty, "empty(int[] size, *, Dtype? dtype=None, Format memory_format=contiguous_format) [factory]", .shape = empty_shape, .run = leave_as_is);
+RUSH_OP(empty, "empty(int[] size, *, Dtype? dtype=None, Format memory_format=contiguous_format) [factory]",
+        .shape = empty_shape, .run = leave_as_is);
 
-static bool require_value(const rush_tensor *value, rush_dtype dtype) { return rush_require_dims("the value", value, 0) && rush_require_fits(value, dtype); }
+static bool require_value(const rush_tensor *value, rush_dtype dtype) {
+    return rush_require_dims("the value", value, 0) && rush_require_fits(value, dtype);
+}
 
 static bool full_shape(const rush_call *c) {
     const full_attrs *a = c->attrs;
-    rush_dtype dtype = rush_dtype_or(a->dtype, rush_is_float(c->in[0]->dtype) ? rush_default_dtype() : c->in[0]->dtype == RUSH_BOOL ? RUSH_BOOL : RUSH_INT64);
+    rush_dtype dtype = rush_dtype_or(a->dtype, rush_is_float(c->in[0]->dtype) ? rush_default_dtype()
+                                               : c->in[0]->dtype == RUSH_BOOL ? RUSH_BOOL
+                                                                              : RUSH_INT64);
     return require_value(c->in[0], dtype) && rush_give(c, rush_new(a->size, NULL, dtype));
 }
-RUSH_OP(full, "full(int[] size, Scalar fill_value, *, Dtype? dtype=None) [factory]", .shape = full_shape, .run = fill_with_last_input);
+RUSH_OP(full, "full(int[] size, Scalar fill_value, *, Dtype? dtype=None) [factory]", .shape = full_shape,
+        .run = fill_with_last_input);
 
 static bool zeros_shape(const rush_call *c) {
     const zeros_attrs *a = c->attrs;
@@ -40,26 +47,32 @@ static bool empty_like_shape(const rush_call *c) {
     const empty_like_attrs *a = c->attrs;
     return rush_give(c, rush_new_in_format(c->in[0], a->dtype, a->memory_format));
 }
-RUSH_OP(empty_like, "empty_like(Tensor input, *, Dtype? dtype=None, Format memory_format=preserve_format) [factory]", .shape = empty_like_shape, .run = leave_as_is);
+RUSH_OP(empty_like, "empty_like(Tensor input, *, Dtype? dtype=None, Format memory_format=preserve_format) [factory]",
+        .shape = empty_like_shape, .run = leave_as_is);
 
 static bool full_like_shape(const rush_call *c) {
     const full_like_attrs *a = c->attrs;
-    return rush_give(c, rush_new_in_format(c->in[0], a->dtype, a->memory_format)) && require_value(c->in[1], c->out[0]->dtype);
+    return rush_give(c, rush_new_in_format(c->in[0], a->dtype, a->memory_format)) &&
+           require_value(c->in[1], c->out[0]->dtype);
 }
-RUSH_OP(full_like, "full_like(Tensor input, Scalar fill_value, *, Dtype? dtype=None, Format memory_format=preserve_format) [factory]", .shape = full_like_shape,
-        .run = fill_with_last_input);
+RUSH_OP(
+    full_like,
+    "full_like(Tensor input, Scalar fill_value, *, Dtype? dtype=None, Format memory_format=preserve_format) [factory]",
+    .shape = full_like_shape, .run = fill_with_last_input);
 
 static rush_tensor *zeros_like(const rush_call *c) {
     const zeros_like_attrs *a = c->attrs;
     return rush_full_like_with(c->in[0], rush_integer(0), a->dtype, a->memory_format);
 }
-RUSH_OP(zeros_like, "zeros_like(Tensor input, *, Dtype? dtype=None, Format memory_format=preserve_format) [factory]", .compose = zeros_like);
+RUSH_OP(zeros_like, "zeros_like(Tensor input, *, Dtype? dtype=None, Format memory_format=preserve_format) [factory]",
+        .compose = zeros_like);
 
 static rush_tensor *ones_like(const rush_call *c) {
     const ones_like_attrs *a = c->attrs;
     return rush_full_like_with(c->in[0], rush_integer(1), a->dtype, a->memory_format);
 }
-RUSH_OP(ones_like, "ones_like(Tensor input, *, Dtype? dtype=None, Format memory_format=preserve_format) [factory]", .compose = ones_like);
+RUSH_OP(ones_like, "ones_like(Tensor input, *, Dtype? dtype=None, Format memory_format=preserve_format) [factory]",
+        .compose = ones_like);
 
 static rush_tensor *new_empty(const rush_call *c) {
     const new_empty_attrs *a = c->attrs;
@@ -71,7 +84,8 @@ static rush_tensor *new_full(const rush_call *c) {
     const new_full_attrs *a = c->attrs;
     return rush_full_with(a->size, c->in[1], rush_dtype_or(a->dtype, c->in[0]->dtype));
 }
-RUSH_OP(new_full, "new_full(Tensor input, int[] size, Scalar fill_value, *, Dtype? dtype=None) [method factory]", .compose = new_full);
+RUSH_OP(new_full, "new_full(Tensor input, int[] size, Scalar fill_value, *, Dtype? dtype=None) [method factory]",
+        .compose = new_full);
 
 static rush_tensor *new_zeros(const rush_call *c) {
     const new_zeros_attrs *a = c->attrs;
@@ -94,21 +108,27 @@ static bool all_integers(const rush_call *c) {
 }
 
 static bool arange_shape(const rush_call *c) {
-    rush_dtype dtype = rush_dtype_or(((const arange_between_attrs *)c->attrs)->dtype, all_integers(c) ? RUSH_INT64 : rush_default_dtype());
+    rush_dtype dtype = rush_dtype_or(((const arange_between_attrs *)c->attrs)->dtype,
+                                     all_integers(c) ? RUSH_INT64 : rush_default_dtype());
     double start = rush_item(c->in[0]), end = rush_item(c->in[1]), step = c->in[2] ? rush_item(c->in[2]) : 1;
     double steps = (end - start) / step;
     if ((all_integers(c) || dtype == RUSH_INT64) && fabs(step) >= 1 && fabs(end - start) < 0x1p62) {
-        int64_t distance = rush_item_int(c->in[1]) - rush_item_int(c->in[0]), stride = c->in[2] ? rush_item_int(c->in[2]) : 1;
-        steps = distance && (distance < 0) != (stride < 0) ? -1 : (double)(distance / stride + (distance % stride != 0));
+        int64_t distance = rush_item_int(c->in[1]) - rush_item_int(c->in[0]),
+                stride = c->in[2] ? rush_item_int(c->in[2]) : 1;
+        steps =
+            distance && (distance < 0) != (stride < 0) ? -1 : (double)(distance / stride + (distance % stride != 0));
     }
     return !rush_pending() && RUSH_CHECK(dtype != RUSH_BOOL, RUSH_NOT_IMPLEMENTED, "a range can't be bool") &&
-           RUSH_REQUIRE(step != 0 && steps >= 0 && steps < 0x1p62, "there is no finite range from %g to %g with step %g", start, end, step) &&
+           RUSH_REQUIRE(step != 0 && steps >= 0 && steps < 0x1p62,
+                        "there is no finite range from %g to %g with step %g", start, end, step) &&
            rush_give(c, rush_new(RUSH_INTS((int64_t)ceil(steps)), NULL, dtype));
 }
 static void arange_run(const rush_call *c) {
     rush_tensor *out = c->out[0];
     bool integers = !rush_is_float(out->dtype);
-    rush_tensor *exact = out->dtype == RUSH_INT64 || out->dtype == RUSH_FLOAT64 ? out : rush_new_buffer(rush_shape_of(out), integers ? RUSH_INT64 : RUSH_FLOAT64);
+    rush_tensor *exact = out->dtype == RUSH_INT64 || out->dtype == RUSH_FLOAT64
+                             ? out
+                             : rush_new_buffer(rush_shape_of(out), integers ? RUSH_INT64 : RUSH_FLOAT64);
     if (!exact) return;
     if (integers) {
         int64_t start = rush_item_int(c->in[0]), step = c->in[2] ? rush_item_int(c->in[2]) : 1, *x = rush_write(exact);
@@ -120,9 +140,12 @@ static void arange_run(const rush_call *c) {
     rush_copy_data(out, exact);
 }
 
-static rush_tensor *arange(const rush_call *c) { return rush_arange_between_with(rush_integer(0), c->in[0], c->in[1], ((const arange_attrs *)c->attrs)->dtype); }
+static rush_tensor *arange(const rush_call *c) {
+    return rush_arange_between_with(rush_integer(0), c->in[0], c->in[1], ((const arange_attrs *)c->attrs)->dtype);
+}
 RUSH_OP(arange, "arange(Scalar end, *, Scalar? step=None, Dtype? dtype=None) [factory]", .compose = arange);
-RUSH_OP(arange_between, "arange(Scalar start, Scalar end, Scalar? step=None, *, Dtype? dtype=None) [factory]", .shape = arange_shape, .run = arange_run);
+RUSH_OP(arange_between, "arange(Scalar start, Scalar end, Scalar? step=None, *, Dtype? dtype=None) [factory]",
+        .shape = arange_shape, .run = arange_run);
 
 static double as_bound(double x, rush_dtype dtype) { return rush_is_float(or_default(dtype)) ? x : trunc(x); }
 
@@ -138,17 +161,21 @@ static void linspace_run(const rush_call *c) {
     if (!exact) return;
     double start = as_bound(a->start, a->dtype), end = as_bound(a->end, a->dtype), *x = rush_write(exact);
     double step = a->steps > 1 ? (end - start) / (double)(a->steps - 1) : 0;
-    for (int64_t i = 0; i < a->steps; i++) x[i] = i == 0 || i < a->steps / 2 ? start + (double)i * step : end - (double)(a->steps - 1 - i) * step;
+    for (int64_t i = 0; i < a->steps; i++)
+        x[i] = i == 0 || i < a->steps / 2 ? start + (double)i * step : end - (double)(a->steps - 1 - i) * step;
     rush_copy_data(c->out[0], exact);
 }
-RUSH_OP(linspace, "linspace(float start, float end, int steps, *, Dtype? dtype=None) [factory]", .shape = linspace_shape, .run = linspace_run);
+RUSH_OP(linspace, "linspace(float start, float end, int steps, *, Dtype? dtype=None) [factory]",
+        .shape = linspace_shape, .run = linspace_run);
 
 static rush_tensor *logspace(const rush_call *c) {
     const logspace_attrs *a = c->attrs;
-    rush_tensor *exponents = rush_linspace_with(as_bound(a->start, a->dtype), as_bound(a->end, a->dtype), a->steps, RUSH_FLOAT64);
+    rush_tensor *exponents =
+        rush_linspace_with(as_bound(a->start, a->dtype), as_bound(a->end, a->dtype), a->steps, RUSH_FLOAT64);
     return rush_cast(rush_power(rush_number(a->base), exponents), or_default(a->dtype));
 }
-RUSH_OP(logspace, "logspace(float start, float end, int steps, float base=10.0, *, Dtype? dtype=None) [factory]", .compose = logspace);
+RUSH_OP(logspace, "logspace(float start, float end, int steps, float base=10.0, *, Dtype? dtype=None) [factory]",
+        .compose = logspace);
 
 static rush_tensor *eye(const rush_call *c) {
     const eye_attrs *a = c->attrs;

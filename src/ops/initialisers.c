@@ -24,10 +24,13 @@ static rush_tensor *propose(rush_tensor *like, const trunc_normal_attrs *a, rush
 static rush_tensor *trunc_normal(const rush_call *c) {
     enum { MOST_ROUNDS = 100000 };
     const trunc_normal_attrs *a = c->attrs;
-    if (!RUSH_REQUIRE(a->a <= a->b && a->std > 0, "a %g must not exceed b %g, and std %g must be positive", a->a, a->b, a->std)) return NULL;
+    if (!RUSH_REQUIRE(a->a <= a->b && a->std > 0, "a %g must not exceed b %g, and std %g must be positive", a->a, a->b,
+                      a->std))
+        return NULL;
     rush_tensor *pending, *result = propose(c->in[0], a, &pending);
     for (int round = 0; rush_item_int(rush_any(pending)); round++) {
-        if (!RUSH_REQUIRE(round < MOST_ROUNDS, "[%g, %g] is too far from the mean %g to sample", a->a, a->b, a->mean)) return NULL;
+        if (!RUSH_REQUIRE(round < MOST_ROUNDS, "[%g, %g] is too far from the mean %g to sample", a->a, a->b, a->mean))
+            return NULL;
         rush_scope scope = rush_open();
         rush_tensor *refused, *candidates = propose(result, a, &refused);
         rush_copy_(result, rush_choose(candidates, result, pending));
@@ -36,7 +39,10 @@ static rush_tensor *trunc_normal(const rush_call *c) {
     }
     return result;
 }
-RUSH_OP(trunc_normal, "trunc_normal(Tensor input, float mean, float std, float a, float b, Generator? generator=None) [functional mutator]", .compose = trunc_normal);
+RUSH_OP(
+    trunc_normal,
+    "trunc_normal(Tensor input, float mean, float std, float a, float b, Generator? generator=None) [functional mutator]",
+    .compose = trunc_normal);
 
 // ---- A random orthogonal matrix: the Q of a normal matrix's QR, with R's diagonal positive
 
@@ -55,10 +61,14 @@ static rush_tensor *orthonormalise(rush_tensor *rows) {
 static rush_tensor *orthogonal(const rush_call *c) {
     const orthogonal_attrs *a = c->attrs;
     rush_tensor *t = c->in[0];
-    if (!RUSH_CHECK(t->ndim >= 2, RUSH_VALUE_ERROR, "the tensor needs at least 2 dimensions, but has shape %s", RUSH_SHAPE(t))) return NULL;
-    rush_tensor *matrix = rush_randn_with(RUSH_INTS(t->shape[0], rush_product(t->shape + 1, t->ndim - 1)), a->generator, t->dtype);
+    if (!RUSH_CHECK(t->ndim >= 2, RUSH_VALUE_ERROR, "the tensor needs at least 2 dimensions, but has shape %s",
+                    RUSH_SHAPE(t)))
+        return NULL;
+    rush_tensor *matrix =
+        rush_randn_with(RUSH_INTS(t->shape[0], rush_product(t->shape + 1, t->ndim - 1)), a->generator, t->dtype);
     bool tall = rush_size(matrix, 0) >= rush_size(matrix, 1);
     matrix = orthonormalise(rush_convert(tall ? rush_t(matrix) : matrix, RUSH_FLOAT64, RUSH_CONTIGUOUS_FORMAT));
     return rush_reshape_as(rush_scale(tall ? rush_t(matrix) : matrix, a->gain), t);
 }
-RUSH_OP(orthogonal, "orthogonal(Tensor input, float gain=1.0, Generator? generator=None) [functional mutator]", .compose = orthogonal);
+RUSH_OP(orthogonal, "orthogonal(Tensor input, float gain=1.0, Generator? generator=None) [functional mutator]",
+        .compose = orthogonal);

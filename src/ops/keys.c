@@ -33,14 +33,16 @@ static int one_per_dim(const rush_call *c) { return (int)rush_larger(c->in[0]->n
 static rush_tensor *nonzero_tuple(const rush_call *c) {
     return rush_give_all(c, rush_unbind_with(rush_nonzero(c->in[0]->ndim ? c->in[0] : rush_flatten(c->in[0])), 1));
 }
-RUSH_OP(nonzero_tuple, "where(Tensor condition) -> Tensor[] [function]", .count = one_per_dim, .compose = nonzero_tuple);
+RUSH_OP(nonzero_tuple, "where(Tensor condition) -> Tensor[] [function]", .count = one_per_dim,
+        .compose = nonzero_tuple);
 
 static rush_tensor *masked_select(const rush_call *c) {
     if (!RUSH_REQUIRE(c->in[1]->dtype == RUSH_BOOL, "the mask must be bool, not %s", RUSH_DTYPE(c->in[1]))) return NULL;
     rush_list both = rush_broadcast_tensors(RUSH_LIST(c->in[0], c->in[1]));
     return rush_index(rush_at(both, 0), RUSH_KEY(RUSH_PICK(rush_at(both, 1))));
 }
-RUSH_OP(masked_select, "masked_select(Tensor input, Tensor mask)", .node = "MaskedSelectBackward0", .compose = masked_select);
+RUSH_OP(masked_select, "masked_select(Tensor input, Tensor mask)", .node = "MaskedSelectBackward0",
+        .compose = masked_select);
 
 // ---- Applying a key
 
@@ -66,13 +68,15 @@ static void add_index(selection *s, int dim, rush_tensor *index) {
 
 static bool require_mask_fits(const rush_tensor *mask, const rush_tensor *t, int dim) {
     return RUSH_CHECK(rush_same_ints(rush_shape_of(mask), (rush_ints){t->shape + dim, mask->ndim}), RUSH_INDEX_ERROR,
-                      "the shape of the mask %s does not match the shape of the indexed tensor %s from dimension %d", RUSH_SHAPE(mask), RUSH_SHAPE(t), dim);
+                      "the shape of the mask %s does not match the shape of the indexed tensor %s from dimension %d",
+                      RUSH_SHAPE(mask), RUSH_SHAPE(t), dim);
 }
 
 // Returns how many of the view's dimensions the tensor now accounts for.
 static int apply_tensor(selection *s, int dim, rush_tensor *index) {
     if (!RUSH_CHECK(index, RUSH_VALUE_ERROR, "an index tensor is NULL") ||
-        !RUSH_CHECK(!rush_is_float(index->dtype), RUSH_INDEX_ERROR, "tensors used as indices must be integers or bools, not %s", RUSH_DTYPE(index)))
+        !RUSH_CHECK(!rush_is_float(index->dtype), RUSH_INDEX_ERROR,
+                    "tensors used as indices must be integers or bools, not %s", RUSH_DTYPE(index)))
         return 0;
     if (!is_mask(index)) {
         if (index->ndim) add_index(s, dim, index);
@@ -90,7 +94,8 @@ static bool apply_key(selection *s, rush_tensor *t, rush_key key) {
     int64_t used = 0;
     for (int i = 0; i < key.count; i++) used += dims_used(&key.items[i]);
     if (!RUSH_CHECK(t, RUSH_VALUE_ERROR, "the tensor is NULL") ||
-        !RUSH_CHECK(used <= t->ndim, RUSH_INDEX_ERROR, "too many indices for a tensor of shape %s: %" PRId64 " were given", RUSH_SHAPE(t), used))
+        !RUSH_CHECK(used <= t->ndim, RUSH_INDEX_ERROR,
+                    "too many indices for a tensor of shape %s: %" PRId64 " were given", RUSH_SHAPE(t), used))
         return false;
     s->view = t, s->count = 0;
     for (int i = 0, dim = 0, spare = t->ndim - (int)used; i < key.count && !rush_pending(); i++) {
@@ -122,7 +127,9 @@ rush_tensor *rush_index(rush_tensor *t, rush_key key) {
     selection s;
     rush_tensor *result = NULL;
     if (apply_key(&s, t, key))
-        result = s.count ? rush_take_at(s.view, (rush_list){s.indices, s.count}, s.dims[0], true) : s.view == t ? rush_view_as(t, t) : s.view;
+        result = s.count       ? rush_take_at(s.view, (rush_list){s.indices, s.count}, s.dims[0], true)
+                 : s.view == t ? rush_view_as(t, t)
+                               : s.view;
     rush_end_op(outer);
     return rush_leave_with(scope, result);
 }
@@ -144,7 +151,9 @@ static void assign(rush_tensor *t, rush_key key, rush_tensor *value, bool accumu
     if (extra) value = rush_view(value, (rush_ints){value->shape + extra, value->ndim - extra});
 
     if (!s.count) accumulate ? rush_add_(s.view, value) : rush_copy_(s.view, value);
-    else (accumulate ? rush_add_at_ : rush_put_at_)(s.view, rush_dim(value) ? value : rush_cast(value, t->dtype), (rush_list){s.indices, s.count}, s.dims[0], true);
+    else
+        (accumulate ? rush_add_at_ : rush_put_at_)(s.view, rush_dim(value) ? value : rush_cast(value, t->dtype),
+                                                   (rush_list){s.indices, s.count}, s.dims[0], true);
 }
 
 bool rush_assign(rush_tensor *t, rush_key key, rush_tensor *value) {
@@ -159,7 +168,9 @@ static rush_tensor *index_put(const rush_call *c) {
     rush_tensor *result = c->dest == c->in[0] ? c->dest : rush_clone(c->in[0]);
     rush_key_item *items = rush_scratch(c->n_in - 2, sizeof *items);
     for (int i = 2; items && i < c->n_in; i++) items[i - 2] = RUSH_PICK(c->in[i]);
-    if (items) assign(result, (rush_key){items, c->n_in - 2}, c->in[1], ((const index_put_attrs *)c->attrs)->accumulate);
+    if (items)
+        assign(result, (rush_key){items, c->n_in - 2}, c->in[1], ((const index_put_attrs *)c->attrs)->accumulate);
     return result;
 }
-RUSH_OP(index_put, "index_put(Tensor input, Tensor[] indices, Tensor values, bool accumulate=False) [inplace]", .compose = index_put, .works_inplace = true);
+RUSH_OP(index_put, "index_put(Tensor input, Tensor[] indices, Tensor values, bool accumulate=False) [inplace]",
+        .compose = index_put, .works_inplace = true);

@@ -15,7 +15,9 @@ RUSH_OP(logical_or, "logical_or(Tensor input, Tensor other) [inplace]", .compose
 static rush_tensor *logical_xor(const rush_call *c) { return rush_bitwise_xor(truth(c->in[0]), truth(c->in[1])); }
 RUSH_OP(logical_xor, "logical_xor(Tensor input, Tensor other) [inplace]", .compose = logical_xor);
 
-static rush_tensor *bitwise_not(const rush_call *c) { return rush_bitwise_xor(c->in[0], c->in[0]->dtype == RUSH_BOOL ? rush_boolean(true) : rush_integer(-1)); }
+static rush_tensor *bitwise_not(const rush_call *c) {
+    return rush_bitwise_xor(c->in[0], c->in[0]->dtype == RUSH_BOOL ? rush_boolean(true) : rush_integer(-1));
+}
 RUSH_OP(bitwise_not, "bitwise_not(Tensor input) [inplace]", .compose = bitwise_not);
 
 static rush_tensor *test_nan(const rush_call *c) { return rush_ne(c->in[0], c->in[0]); }
@@ -32,23 +34,29 @@ RUSH_OP(isfinite, "isfinite(Tensor input)", .compose = test_finite);
 static rush_tensor *isclose(const rush_call *c) {
     const isclose_attrs *a = c->attrs;
     rush_tensor *x = c->in[0], *y = c->in[1];
-    if (!rush_require_same_dtype(x, y) || !RUSH_REQUIRE(a->rtol >= 0 && a->atol >= 0, "rtol %g and atol %g must not be negative", a->rtol, a->atol)) return NULL;
+    if (!rush_require_same_dtype(x, y) ||
+        !RUSH_REQUIRE(a->rtol >= 0 && a->atol >= 0, "rtol %g and atol %g must not be negative", a->rtol, a->atol))
+        return NULL;
     rush_dtype real = rush_as_float(x->dtype);
     rush_tensor *gap = rush_abs(rush_minus(rush_cast(rush_detach(x), real), rush_cast(rush_detach(y), real)));
     rush_tensor *allowed = rush_plus_scaled(rush_number(a->atol), magnitude(y), rush_number(a->rtol));
     rush_tensor *close = rush_bitwise_or(rush_eq(x, y), rush_bitwise_and(rush_isfinite(gap), rush_le(gap, allowed)));
     return a->equal_nan ? rush_bitwise_or(close, rush_bitwise_and(rush_isnan(x), rush_isnan(y))) : close;
 }
-RUSH_OP(isclose, "isclose(Tensor input, Tensor other, float rtol=1e-05, float atol=1e-08, bool equal_nan=False)", .compose = isclose);
+RUSH_OP(isclose, "isclose(Tensor input, Tensor other, float rtol=1e-05, float atol=1e-08, bool equal_nan=False)",
+        .compose = isclose);
 
 static rush_tensor *allclose(const rush_call *c) {
     const allclose_attrs *a = c->attrs;
     return rush_all(rush_isclose_with(c->in[0], c->in[1], a->rtol, a->atol, a->equal_nan));
 }
-RUSH_OP(allclose, "allclose(Tensor input, Tensor other, float rtol=1e-05, float atol=1e-08, bool equal_nan=False) [verdict]", .compose = allclose);
+RUSH_OP(allclose,
+        "allclose(Tensor input, Tensor other, float rtol=1e-05, float atol=1e-08, bool equal_nan=False) [verdict]",
+        .compose = allclose);
 
 static rush_tensor *equal(const rush_call *c) {
-    return rush_same_shape(c->in[0], c->in[1]) ? rush_all(rush_eq(c->in[0], c->in[1])) : rush_zeros_with((rush_ints){0}, RUSH_BOOL);
+    return rush_same_shape(c->in[0], c->in[1]) ? rush_all(rush_eq(c->in[0], c->in[1]))
+                                               : rush_zeros_with((rush_ints){0}, RUSH_BOOL);
 }
 RUSH_OP(equal, "equal(Tensor input, Tensor other) [verdict]", .compose = equal);
 
@@ -57,7 +65,9 @@ static rush_tensor *quantify(const rush_call *c, bool vacuous, rush_ints dims, b
     rush_tensor *t = c->in[0], *values = truth(t);
     rush_dtype dtype = t->dtype == RUSH_UINT8 ? RUSH_UINT8 : RUSH_BOOL;
     if (dims.count == 0) return rush_convert(values, dtype, RUSH_PRESERVE_FORMAT);
-    if (!t->numel) return rush_full_like_with(rush_sum_with(values, dims, keepdim, RUSH_AUTO), rush_boolean(vacuous), dtype, RUSH_CONTIGUOUS_FORMAT);
+    if (!t->numel)
+        return rush_full_like_with(rush_sum_with(values, dims, keepdim, RUSH_AUTO), rush_boolean(vacuous), dtype,
+                                   RUSH_CONTIGUOUS_FORMAT);
     return rush_cast((vacuous ? rush_amin_with : rush_amax_with)(values, dims, keepdim), dtype);
 }
 
@@ -73,5 +83,7 @@ static rush_tensor *any(const rush_call *c) {
 }
 RUSH_OP(any, "any(Tensor input, int[]? dim=None, bool keepdim=False)", .compose = any);
 
-static rush_tensor *count_nonzero(const rush_call *c) { return rush_sum_with(truth(c->in[0]), ((const count_nonzero_attrs *)c->attrs)->dim, false, RUSH_AUTO); }
+static rush_tensor *count_nonzero(const rush_call *c) {
+    return rush_sum_with(truth(c->in[0]), ((const count_nonzero_attrs *)c->attrs)->dim, false, RUSH_AUTO);
+}
 RUSH_OP(count_nonzero, "count_nonzero(Tensor input, int[]? dim=None)", .compose = count_nonzero);

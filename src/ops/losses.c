@@ -1,13 +1,20 @@
 // Losses that compare an input with a target, element by element.
 #include "ops/losses.h"
 
-static rush_tensor *reduce(rush_tensor *losses, const char *reduction) { return rush_reduce_loss(losses, rush_reduction_named(reduction)); }
+static rush_tensor *reduce(rush_tensor *losses, const char *reduction) {
+    return rush_reduce_loss(losses, rush_reduction_named(reduction));
+}
 static rush_tensor *distance(const rush_call *c) { return rush_abs(rush_sub(c->in[0], c->in[1])); }
 
-static rush_tensor *mse_loss(const rush_call *c) { return reduce(rush_squared_error(c->in[0], c->in[1]), ((const mse_loss_attrs *)c->attrs)->reduction); }
-RUSH_OP(mse_loss, "mse_loss(Tensor input, Tensor target, str reduction='mean') [functional]", .node = "MseLossBackward0", .compose = mse_loss);
+static rush_tensor *mse_loss(const rush_call *c) {
+    return reduce(rush_squared_error(c->in[0], c->in[1]), ((const mse_loss_attrs *)c->attrs)->reduction);
+}
+RUSH_OP(mse_loss, "mse_loss(Tensor input, Tensor target, str reduction='mean') [functional]",
+        .node = "MseLossBackward0", .compose = mse_loss);
 
-static rush_tensor *l1_loss(const rush_call *c) { return reduce(distance(c), ((const l1_loss_attrs *)c->attrs)->reduction); }
+static rush_tensor *l1_loss(const rush_call *c) {
+    return reduce(distance(c), ((const l1_loss_attrs *)c->attrs)->reduction);
+}
 RUSH_OP(l1_loss, "l1_loss(Tensor input, Tensor target, str reduction='mean') [functional]", .compose = l1_loss);
 
 // Half the squared distance up to `delta`, and a straight line from there.
@@ -18,45 +25,61 @@ static rush_tensor *huber(const rush_call *c, double delta) {
 
 static rush_tensor *huber_loss(const rush_call *c) {
     const huber_loss_attrs *a = c->attrs;
-    return RUSH_REQUIRE(a->delta > 0, "delta must be positive, not %g", a->delta) ? reduce(huber(c, a->delta), a->reduction) : NULL;
+    return RUSH_REQUIRE(a->delta > 0, "delta must be positive, not %g", a->delta)
+               ? reduce(huber(c, a->delta), a->reduction)
+               : NULL;
 }
-RUSH_OP(huber_loss, "huber_loss(Tensor input, Tensor target, str reduction='mean', float delta=1.0) [functional]", .node = "HuberLossBackward0", .compose = huber_loss);
+RUSH_OP(huber_loss, "huber_loss(Tensor input, Tensor target, str reduction='mean', float delta=1.0) [functional]",
+        .node = "HuberLossBackward0", .compose = huber_loss);
 
 static rush_tensor *smooth_l1_loss(const rush_call *c) {
     const smooth_l1_loss_attrs *a = c->attrs;
     if (!RUSH_REQUIRE(a->beta >= 0, "beta must not be negative, but is %g", a->beta)) return NULL;
     return reduce(a->beta > 0 ? rush_scale(huber(c, a->beta), 1 / a->beta) : distance(c), a->reduction);
 }
-RUSH_OP(smooth_l1_loss, "smooth_l1_loss(Tensor input, Tensor target, str reduction='mean', float beta=1.0) [functional]", .node = "SmoothL1LossBackward0", .compose = smooth_l1_loss);
+RUSH_OP(smooth_l1_loss,
+        "smooth_l1_loss(Tensor input, Tensor target, str reduction='mean', float beta=1.0) [functional]",
+        .node = "SmoothL1LossBackward0", .compose = smooth_l1_loss);
 
 static bool require_same_size(const rush_call *c) {
-    return RUSH_CHECK(rush_same_shape(c->in[0], c->in[1]), RUSH_VALUE_ERROR, "the target size %s must be the same as the input size %s", RUSH_SHAPE(c->in[1]), RUSH_SHAPE(c->in[0]));
+    return RUSH_CHECK(rush_same_shape(c->in[0], c->in[1]), RUSH_VALUE_ERROR,
+                      "the target size %s must be the same as the input size %s", RUSH_SHAPE(c->in[1]),
+                      RUSH_SHAPE(c->in[0]));
 }
-static rush_tensor *weighted(rush_tensor *losses, rush_tensor *weight) { return weight ? rush_mul(losses, rush_expand_as(weight, losses)) : losses; }
+static rush_tensor *weighted(rush_tensor *losses, rush_tensor *weight) {
+    return weight ? rush_mul(losses, rush_expand_as(weight, losses)) : losses;
+}
 
 static rush_tensor *binary_cross_entropy(const rush_call *c) {
     if (!require_same_size(c) || !rush_require_same_dtype(c->in[0], c->in[1])) return NULL;
-    return reduce(weighted(rush_surprise(c->in[0], c->in[1]), c->in[2]), ((const binary_cross_entropy_attrs *)c->attrs)->reduction);
+    return reduce(weighted(rush_surprise(c->in[0], c->in[1]), c->in[2]),
+                  ((const binary_cross_entropy_attrs *)c->attrs)->reduction);
 }
-RUSH_OP(binary_cross_entropy, "binary_cross_entropy(Tensor input, Tensor target, Tensor? weight=None, str reduction='mean') [functional]",
+RUSH_OP(binary_cross_entropy,
+        "binary_cross_entropy(Tensor input, Tensor target, Tensor? weight=None, str reduction='mean') [functional]",
         .node = "BinaryCrossEntropyBackward0", .compose = binary_cross_entropy);
 
 static rush_tensor *binary_cross_entropy_with_logits(const rush_call *c) {
     rush_tensor *x = c->in[0], *target = c->in[1], *positive = c->in[3];
     if (!require_same_size(c)) return NULL;
     rush_tensor *log_p = rush_logsigmoid(x);
-    if (positive) log_p = rush_mul(log_p, rush_plus_scaled(rush_integer(1), rush_minus(positive, rush_integer(1)), target));
-    return reduce(weighted(rush_minus(rush_mul(rush_one_minus(target), x), log_p), c->in[2]), ((const binary_cross_entropy_with_logits_attrs *)c->attrs)->reduction);
+    if (positive)
+        log_p = rush_mul(log_p, rush_plus_scaled(rush_integer(1), rush_minus(positive, rush_integer(1)), target));
+    return reduce(weighted(rush_minus(rush_mul(rush_one_minus(target), x), log_p), c->in[2]),
+                  ((const binary_cross_entropy_with_logits_attrs *)c->attrs)->reduction);
 }
-RUSH_OP(binary_cross_entropy_with_logits,
-        "binary_cross_entropy_with_logits(Tensor input, Tensor target, Tensor? weight=None, str reduction='mean', Tensor? pos_weight=None) [functional]",
-        .node = "BinaryCrossEntropyWithLogitsBackward0", .compose = binary_cross_entropy_with_logits);
+RUSH_OP(
+    binary_cross_entropy_with_logits,
+    "binary_cross_entropy_with_logits(Tensor input, Tensor target, Tensor? weight=None, str reduction='mean', Tensor? pos_weight=None) [functional]",
+    .node = "BinaryCrossEntropyWithLogitsBackward0", .compose = binary_cross_entropy_with_logits);
 
 static rush_tensor *kl_div(const rush_call *c) {
     const kl_div_attrs *a = c->attrs;
     rush_tensor *x = c->in[0], *target = c->in[1];
-    rush_tensor *terms = a->log_target ? rush_mul(rush_exp(target), rush_minus(target, x)) : rush_minus(rush_xlogy(target, target), rush_mul(target, x));
+    rush_tensor *terms = a->log_target ? rush_mul(rush_exp(target), rush_minus(target, x))
+                                       : rush_minus(rush_xlogy(target, target), rush_mul(target, x));
     if (strcmp(a->reduction, "batchmean") != 0) return reduce(terms, a->reduction);
     return rush_true_divide(rush_sum(terms), rush_integer(rush_length(x, 0)));
 }
-RUSH_OP(kl_div, "kl_div(Tensor input, Tensor target, str reduction='mean', bool log_target=False) [functional]", .compose = kl_div);
+RUSH_OP(kl_div, "kl_div(Tensor input, Tensor target, str reduction='mean', bool log_target=False) [functional]",
+        .compose = kl_div);

@@ -5,8 +5,12 @@
 
 enum { RUSH_MEAN_REDUCTION, RUSH_SUM_REDUCTION, RUSH_NO_REDUCTION };
 
-static inline int rush_reduction_named(const char *name) { return RUSH_CHOICE("reduction", name, RUSH_VALUE_ERROR, "mean", "sum", "none"); }
+static inline int rush_reduction_named(const char *name) {
+    return RUSH_CHOICE("reduction", name, RUSH_VALUE_ERROR, "mean", "sum", "none");
+}
 
 static inline rush_tensor *rush_reduce_loss(rush_tensor *losses, int reduction) {
-    return reduction == RUSH_MEAN_REDUCTION ? rush_mean(losses) : reduction == RUSH_SUM_REDUCTION ? rush_sum(losses) : losses;
+    return reduction == RUSH_MEAN_REDUCTION  ? rush_mean(losses)
+           : reduction == RUSH_SUM_REDUCTION ? rush_sum(losses)
+                                             : losses;
 }

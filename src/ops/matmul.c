@@ -3,10 +3,13 @@
 #include "ops/multiply.h"
 
 static bool require_numeric_pair(const rush_tensor *a, const rush_tensor *b) {
-    return rush_require_same_dtype(a, b) && RUSH_CHECK(a->dtype != RUSH_BOOL, RUSH_NOT_IMPLEMENTED, "bool tensors can't be multiplied as matrices");
+    return rush_require_same_dtype(a, b) &&
+           RUSH_CHECK(a->dtype != RUSH_BOOL, RUSH_NOT_IMPLEMENTED, "bool tensors can't be multiplied as matrices");
 }
 
-static rush_matrix last_two_dims(const rush_tensor *t) { return (rush_matrix){rush_read(t), t->strides[t->ndim - 2], t->strides[t->ndim - 1]}; }
+static rush_matrix last_two_dims(const rush_tensor *t) {
+    return (rush_matrix){rush_read(t), t->strides[t->ndim - 2], t->strides[t->ndim - 1]};
+}
 
 // ---- Batches of matrices
 
@@ -34,10 +37,12 @@ static void matrix_product_run(const rush_call *c) {
 }
 
 static rush_tensor *matrix_product_vjp(const rush_pullback *p, int input) {
-    return input == 0 ? rush_matrix_product(p->grad, rush_matrix_transpose(p->in[1])) : rush_matrix_product(rush_matrix_transpose(p->in[0]), p->grad);
+    return input == 0 ? rush_matrix_product(p->grad, rush_matrix_transpose(p->in[1]))
+                      : rush_matrix_product(rush_matrix_transpose(p->in[0]), p->grad);
 }
-RUSH_OP(matrix_product, "matrix_product(Tensor input, Tensor other) [private]", .node = "MmBackward0", .shape = matrix_product_shape, .run = matrix_product_run,
-        .widens = true, .vjp = matrix_product_vjp, .saves = {RUSH_IN(1), RUSH_IN(0)});
+RUSH_OP(matrix_product, "matrix_product(Tensor input, Tensor other) [private]", .node = "MmBackward0",
+        .shape = matrix_product_shape, .run = matrix_product_run, .widens = true, .vjp = matrix_product_vjp,
+        .saves = {RUSH_IN(1), RUSH_IN(0)});
 
 // ---- Rows times one matrix, plus a bias: input[..., k] weight[n, k] + bias[n]
 
@@ -46,16 +51,20 @@ static bool affine_shape(const rush_call *c) {
     rush_dims shape;
     rush_set_dims(&shape, rush_shape_of(x));
     shape.items[x->ndim - 1] = weight->shape[0];
-    return require_numeric_pair(x, weight) && rush_require_same_dtype(x, c->in[2]) && rush_give(c, rush_new(rush_ints_of(&shape), NULL, x->dtype));
+    return require_numeric_pair(x, weight) && rush_require_same_dtype(x, c->in[2]) &&
+           rush_give(c, rush_new(rush_ints_of(&shape), NULL, x->dtype));
 }
 
 static void affine_run(const rush_call *c) {
     rush_tensor *x = c->in[0], *weight = c->in[1], *out = c->out[0];
     int64_t n = weight->shape[0], k = weight->shape[1], m = out->numel / n, strides[2];
-    rush_matrix rows = x->contiguous || !rush_strides_for_view(strides, x, RUSH_INTS(m, k)) ? (rush_matrix){rush_packed_data(x, x->dtype), k, 1}
-                                                                                            : (rush_matrix){rush_read(x), strides[0], strides[1]};
+    rush_matrix rows = x->contiguous || !rush_strides_for_view(strides, x, RUSH_INTS(m, k))
+                           ? (rush_matrix){rush_packed_data(x, x->dtype), k, 1}
+                           : (rush_matrix){rush_read(x), strides[0], strides[1]};
     rush_matrix columns = {rush_read(weight), weight->strides[1], weight->strides[0]};
-    rush_multiply(out->dtype, (rush_gemm){m, n, k, rows, columns, rush_write(out), rush_packed_data(c->in[2], x->dtype), n, 0}, 1, NULL, NULL);
+    rush_multiply(out->dtype,
+                  (rush_gemm){m, n, k, rows, columns, rush_write(out), rush_packed_data(c->in[2], x->dtype), n, 0}, 1,
+                  NULL, NULL);
 }
 
 static rush_tensor *as_rows(rush_tensor *t) {
@@ -66,29 +75,34 @@ static rush_tensor *affine_vjp(const rush_pullback *p, int input) {
     if (input == 0) return rush_affine(p->grad, rush_matrix_transpose(p->in[1]), NULL);
     return input == 1 ? rush_matrix_product(rush_matrix_transpose(as_rows(p->grad)), as_rows(p->in[0])) : p->grad;
 }
-RUSH_OP(affine, "affine(Tensor input, Tensor weight, Tensor? bias) [private]", .node = "AddmmBackward0", .shape = affine_shape, .run = affine_run, .widens = true,
-        .vjp = affine_vjp, .saves = {RUSH_IN(1), RUSH_IN(0)});
+RUSH_OP(affine, "affine(Tensor input, Tensor weight, Tensor? bias) [private]", .node = "AddmmBackward0",
+        .shape = affine_shape, .run = affine_run, .widens = true, .vjp = affine_vjp, .saves = {RUSH_IN(1), RUSH_IN(0)});
 
 static const rush_op *select_linear(const rush_call *c) {
     const rush_tensor *x = c->in[0], *weight = c->in[1], *bias = c->in[2];
-    if (!RUSH_REQUIRE(x->ndim && (weight->ndim == 1 || weight->ndim == 2), "input %s needs at least 1 dimension, and weight %s 1 or 2", RUSH_SHAPE(x), RUSH_SHAPE(weight)) ||
-        !RUSH_REQUIRE(x->shape[x->ndim - 1] == weight->shape[weight->ndim - 1], "input %s needs %" PRId64 " columns to match weight %s; these shapes cannot be multiplied",
+    if (!RUSH_REQUIRE(x->ndim && (weight->ndim == 1 || weight->ndim == 2),
+                      "input %s needs at least 1 dimension, and weight %s 1 or 2", RUSH_SHAPE(x), RUSH_SHAPE(weight)) ||
+        !RUSH_REQUIRE(x->shape[x->ndim - 1] == weight->shape[weight->ndim - 1],
+                      "input %s needs %" PRId64 " columns to match weight %s; these shapes cannot be multiplied",
                       RUSH_SHAPE(x), weight->shape[weight->ndim - 1], RUSH_SHAPE(weight)))
         return NULL;
-    return weight->ndim == 2 && (!bias || (bias->ndim == 1 && bias->numel == weight->shape[0])) ? &rush_op_affine : NULL;
+    return weight->ndim == 2 && (!bias || (bias->ndim == 1 && bias->numel == weight->shape[0])) ? &rush_op_affine
+                                                                                                : NULL;
 }
 static rush_tensor *linear(const rush_call *c) {
     rush_tensor *product = rush_matmul(c->in[0], rush_t(c->in[1])), *bias = c->in[2];
     return bias && rush_require_same_dtype(c->in[0], bias) ? rush_add(product, rush_expand_as(bias, product)) : product;
 }
-RUSH_OP(linear, "linear(Tensor input, Tensor weight, Tensor? bias=None, |) [functional]", .select = select_linear, .compose = linear);
+RUSH_OP(linear, "linear(Tensor input, Tensor weight, Tensor? bias=None, |) [functional]", .select = select_linear,
+        .compose = linear);
 
 // ---- matmul, and its forms for fixed numbers of dimensions
 
 static const rush_op *select_matmul(const rush_call *c) {
     const rush_tensor *a = c->in[0], *b = c->in[1];
-    if (!RUSH_REQUIRE(a->ndim && b->ndim && a->shape[a->ndim - 1] == b->shape[b->ndim > 1 ? b->ndim - 2 : 0], "shapes %s and %s cannot be multiplied: their inner sizes must match",
-                      RUSH_SHAPE(a), RUSH_SHAPE(b)))
+    if (!RUSH_REQUIRE(a->ndim && b->ndim && a->shape[a->ndim - 1] == b->shape[b->ndim > 1 ? b->ndim - 2 : 0],
+                      "shapes %s and %s cannot be multiplied: their inner sizes must match", RUSH_SHAPE(a),
+                      RUSH_SHAPE(b)))
         return NULL;
     return a->ndim >= 2 && (b->ndim > 2 || (a->ndim == 2 && b->ndim == 2)) ? &rush_op_matrix_product : NULL;
 }
@@ -103,7 +117,8 @@ RUSH_OP(matmul, "matmul(Tensor input, Tensor other)", .select = select_matmul, .
 
 static rush_tensor *product_of_ranks(rush_tensor *a, int a_rank, rush_tensor *b, int b_rank) {
     if (!rush_require_dims("the first operand", a, a_rank) || !rush_require_dims("the second operand", b, b_rank) ||
-        !RUSH_REQUIRE(a_rank < 3 || a->shape[0] == b->shape[0], "the batch sizes of %s and %s must match", RUSH_SHAPE(a), RUSH_SHAPE(b)))
+        !RUSH_REQUIRE(a_rank < 3 || a->shape[0] == b->shape[0], "the batch sizes of %s and %s must match",
+                      RUSH_SHAPE(a), RUSH_SHAPE(b)))
         return NULL;
     return rush_matmul(a, b);
 }
@@ -126,17 +141,24 @@ static rush_tensor *add_product(const rush_call *c, int rank) {
     if (!product || !rush_require_same_dtype(product, c->in[0])) return NULL;
     rush_tensor *start = rush_expand_as(c->in[0], product);
     rush_dtype factor_dtype = rush_dtypes[product->dtype].compute;
-    if (beta) start = rush_item(beta) == 0 ? rush_zero_unless(rush_boolean(false), start) : rush_mul(start, rush_cast(beta, factor_dtype));
+    if (beta)
+        start = rush_item(beta) == 0 ? rush_zero_unless(rush_boolean(false), start)
+                                     : rush_mul(start, rush_cast(beta, factor_dtype));
     return rush_add_with(start, product, alpha ? rush_cast(alpha, factor_dtype) : NULL);
 }
 
 static rush_tensor *addmm(const rush_call *c) { return add_product(c, 2); }
-RUSH_OP(addmm, "addmm(Tensor input, Tensor mat1, Tensor mat2, *, Scalar? beta=None, Scalar? alpha=None) [inplace]", .node = "AddmmBackward0", .compose = addmm);
+RUSH_OP(addmm, "addmm(Tensor input, Tensor mat1, Tensor mat2, *, Scalar? beta=None, Scalar? alpha=None) [inplace]",
+        .node = "AddmmBackward0", .compose = addmm);
 
 static rush_tensor *baddbmm(const rush_call *c) { return add_product(c, 3); }
-RUSH_OP(baddbmm, "baddbmm(Tensor input, Tensor batch1, Tensor batch2, *, Scalar? beta=None, Scalar? alpha=None) [inplace]", .node = "BaddbmmBackward0", .compose = baddbmm);
+RUSH_OP(baddbmm,
+        "baddbmm(Tensor input, Tensor batch1, Tensor batch2, *, Scalar? beta=None, Scalar? alpha=None) [inplace]",
+        .node = "BaddbmmBackward0", .compose = baddbmm);
 
 static rush_tensor *outer(const rush_call *c) {
-    return rush_require_dims("the first operand", c->in[0], 1) && rush_require_dims("the second operand", c->in[1], 1) ? rush_mul(rush_unsqueeze(c->in[0], 1), c->in[1]) : NULL;
+    return rush_require_dims("the first operand", c->in[0], 1) && rush_require_dims("the second operand", c->in[1], 1)
+               ? rush_mul(rush_unsqueeze(c->in[0], 1), c->in[1])
+               : NULL;
 }
 RUSH_OP(outer, "outer(Tensor input, Tensor vec2) [alias=ger]", .compose = outer);

@@ -12,7 +12,8 @@ typedef struct {
 } move_job;
 
 // Inlined for each common size of block, which turns the memcpy into a move.
-static inline __attribute__((always_inline)) void move_rows(char *indexed, char *packed, const int64_t *rows, int64_t count, int64_t size, int64_t bytes, bool puts) {
+static inline __attribute__((always_inline)) void move_rows(char *indexed, char *packed, const int64_t *rows,
+                                                            int64_t count, int64_t size, int64_t bytes, bool puts) {
     for (int64_t i = 0; i < count && puts; i++) memcpy(indexed + rows[i] * size, packed + i * bytes, bytes);
     for (int64_t i = 0; i < count && !puts; i++) memcpy(packed + i * bytes, indexed + rows[i] * size, bytes);
 }
@@ -20,7 +21,8 @@ static inline __attribute__((always_inline)) void move_rows(char *indexed, char 
 static void move_blocks(const move_job *j, int64_t begin, int64_t end) {
     const rush_places *p = &j->places;
     const int64_t bytes = p->block * j->size;
-    for (int64_t group = begin / p->n_rows, first = begin % p->n_rows, count; begin < end; begin += count, group++, first = 0) {
+    for (int64_t group = begin / p->n_rows, first = begin % p->n_rows, count; begin < end;
+         begin += count, group++, first = 0) {
         count = rush_smaller(p->n_rows - first, end - begin);
         char *indexed = j->indexed + p->groups[group] * j->size, *packed = j->packed + begin * bytes;
         if (j->adds) j->adds->add_rows(indexed, p->rows + first, packed, count, p->block);
@@ -30,7 +32,9 @@ static void move_blocks(const move_job *j, int64_t begin, int64_t end) {
     }
 }
 
-static void move_some_blocks(const void *context, int64_t begin, int64_t end, void *scratch) { move_blocks(context, begin, end); }
+static void move_some_blocks(const void *context, int64_t begin, int64_t end, void *scratch) {
+    move_blocks(context, begin, end);
+}
 
 // Only different groups are sure to write different places.
 static void move_some_groups(const void *context, int64_t begin, int64_t end, void *scratch) {
@@ -46,7 +50,12 @@ void rush_take_blocks(rush_tensor *packed, rush_tensor *indexed, const rush_plac
 
 void rush_put_blocks(rush_tensor *indexed, rush_tensor *packed, const rush_places *places, bool add) {
     if (rush_pending() || !packed->numel) return;
-    move_job job = {*places, rush_write(indexed), (char *)rush_read(packed), rush_element_size(indexed), add ? rush_kernels(indexed->dtype) : NULL, true};
+    move_job job = {*places,
+                    rush_write(indexed),
+                    (char *)rush_read(packed),
+                    rush_element_size(indexed),
+                    add ? rush_kernels(indexed->dtype) : NULL,
+                    true};
     rush_parallel(places->n_groups, places->n_rows * (places->block + 6), 0, move_some_groups, &job);
 }
 
@@ -57,7 +66,8 @@ int64_t *rush_offsets_of(rush_ints shape, const int64_t *strides) {
 }
 
 bool rush_require_index_dtype(const rush_tensor *index, rush_error_kind kind) {
-    return RUSH_CHECK(index->dtype == RUSH_INT64 || index->dtype == RUSH_INT32, kind, "indices must be int64 (long) or int32, not %s", RUSH_DTYPE(index));
+    return RUSH_CHECK(index->dtype == RUSH_INT64 || index->dtype == RUSH_INT32, kind,
+                      "indices must be int64 (long) or int32, not %s", RUSH_DTYPE(index));
 }
 
 bool rush_require_indices(rush_tensor *index, int64_t lowest, int64_t size, int dim, rush_error_kind kind) {

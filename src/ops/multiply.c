@@ -16,19 +16,25 @@ typedef struct {
     int64_t down, across, deep;    // how many parts each way
 } job;
 
-static const void *advance(const void *data, int64_t elements, const job *j) { return data ? (const char *)data + elements * j->size : NULL; }
+static const void *advance(const void *data, int64_t elements, const job *j) {
+    return data ? (const char *)data + elements * j->size : NULL;
+}
 
 static void multiply_parts(const void *context, int64_t begin, int64_t end, void *scratch) {
     const job *j = context;
     for (int64_t part = begin; part < end; part++) {
         int64_t layer = part / (j->down * j->across), item = layer / j->deep;
-        int64_t row = part / j->across % j->down * j->rows, column = part % j->across * j->columns, k = layer % j->deep * j->depth;
+        int64_t row = part / j->across % j->down * j->rows, column = part % j->across * j->columns,
+                k = layer % j->deep * j->depth;
         rush_gemm g = j->g;
-        g.a.data = advance(g.a.data, (j->a_offsets ? j->a_offsets[item] : 0) + row * g.a.row_stride + k * g.a.column_stride, j);
-        g.b.data = advance(g.b.data, (j->b_offsets ? j->b_offsets[item] : 0) + k * g.b.row_stride + column * g.b.column_stride, j);
+        g.a.data = advance(g.a.data,
+                           (j->a_offsets ? j->a_offsets[item] : 0) + row * g.a.row_stride + k * g.a.column_stride, j);
+        g.b.data = advance(
+            g.b.data, (j->b_offsets ? j->b_offsets[item] : 0) + k * g.b.row_stride + column * g.b.column_stride, j);
         g.c = (void *)advance(g.c, (layer * g.m + row) * g.c_stride + column, j);
         g.addend = k ? NULL : advance(g.addend, row * g.addend_stride + column, j);
-        g.m = rush_smaller(j->rows, g.m - row), g.n = rush_smaller(j->columns, g.n - column), g.k = rush_smaller(j->depth, g.k - k);
+        g.m = rush_smaller(j->rows, g.m - row), g.n = rush_smaller(j->columns, g.n - column),
+        g.k = rush_smaller(j->depth, g.k - k);
         j->kernels->gemm(&g, scratch);
     }
 }
@@ -39,10 +45,16 @@ static void cut_result(job *j, int64_t parts) {
     int64_t least = INT64_MAX;
     for (int64_t down = parts; down >= 1; down--) {
         int64_t rows = rush_smaller(rush_round_up(rush_ceil_div(j->g.m, down), 2), j->g.m);
-        int64_t columns = rush_smaller(rush_round_up(rush_ceil_div(j->g.n, parts / down), j->kernels->tile_columns), j->g.n);
+        int64_t columns =
+            rush_smaller(rush_round_up(rush_ceil_div(j->g.n, parts / down), j->kernels->tile_columns), j->g.n);
         int64_t cost = (rows + PACKING_IN_ROWS) * (columns + READING_IN_COLUMNS);
         if (cost < least) least = cost, j->rows = rows, j->columns = columns;
     }
+    // A wide part is packed a block at a time anyway. As parts of their own, the blocks can go to whichever thread
+    // is ahead, which matters when one core is shared or slower.
+    bool lengthy = (double)j->rows * (double)j->g.k >= 4 * RUSH_GRAIN;
+    for (int halvings = 0; lengthy && parts > 1 && halvings < 2 && j->columns >= 256; halvings++)
+        j->columns = rush_round_up(rush_ceil_div(j->columns, 2), j->kernels->tile_columns);
     j->down = rush_ceil_div(j->g.m, j->rows);
     j->across = rush_ceil_div(j->g.n, j->columns);
 }
@@ -53,7 +65,8 @@ static void normalise(job *j) {
     if (g->n == 1 && g->m > 1 && g->a.row_stride == 1 && g->a.column_stride != 1 && !g->addend) {
         const int64_t *offsets = j->a_offsets;
         j->a_offsets = j->b_offsets, j->b_offsets = offsets;
-        *g = (rush_gemm){1, g->m, g->k, {g->b.data, 0, g->b.row_stride}, {g->a.data, g->a.column_stride, 1}, g->c, .c_stride = g->m};
+        *g = (rush_gemm){
+            1, g->m, g->k, {g->b.data, 0, g->b.row_stride}, {g->a.data, g->a.column_stride, 1}, g->c, .c_stride = g->m};
     }
     if (g->n == 1) g->b.column_stride = 1;
     g->by_dots = rush_smaller(g->m, g->n) <= 3 && g->k >= 16 && g->a.column_stride == 1 && g->b.row_stride == 1;
@@ -65,7 +78,8 @@ void rush_multiply(rush_dtype dtype, rush_gemm g, int64_t count, const int64_t *
     normalise(&j);
     g = j.g;
     j.rows = g.m, j.columns = g.n, j.depth = g.k;
-    double products = (double)rush_larger(g.m, 4) * (double)rush_larger(g.n, 8) * (double)(g.k + 4) * (double)j.size / 4;
+    double products =
+        (double)rush_larger(g.m, 4) * (double)rush_larger(g.n, 8) * (double)(g.k + 4) * (double)j.size / 4;
     double grains = products / PRODUCTS_PER_UNIT / RUSH_GRAIN;
 
     if (count == 1 && g.m * g.n <= SMALL_RESULT && g.k >= 4 * DEPTH_PIECE) {
@@ -76,6 +90,7 @@ void rush_multiply(rush_dtype dtype, rush_gemm g, int64_t count, const int64_t *
         cut_result(&j, (int64_t)fmin(grains, rush_num_threads()));
     }
     int64_t parts = j.down * j.across * j.deep;
-    rush_parallel(count * parts, (int64_t)fmin(products / PRODUCTS_PER_UNIT / (double)parts + 100, 0x1p60), RUSH_GEMM_SCRATCH, multiply_parts, &j);
+    rush_parallel(count * parts, (int64_t)fmin(products / PRODUCTS_PER_UNIT / (double)parts + 100, 0x1p60),
+                  RUSH_GEMM_SCRATCH, multiply_parts, &j);
     if (j.deep > 1 && !rush_pending()) j.kernels->reduce_columns(RUSH_SUM, g.c, j.g.c, j.deep, g.m * g.n, g.m * g.n);
 }

@@ -27,18 +27,20 @@ static void row_norm_run(const rush_call *c) {
     rush_dtype dtype = c->out[0]->dtype;
     int64_t width = rush_size(c->in[0], -1);
     forward_job job = {rush_kernels(dtype),
-                       {width, ((const row_norm_attrs *)c->attrs)->eps, rush_packed_data(c->in[0], dtype), rush_packed_data(c->in[1], dtype),
-                        rush_packed_data(c->in[2], dtype), rush_write(c->out[0]), rush_write(c->out[1]), rush_write(c->out[2])}};
+                       {width, ((const row_norm_attrs *)c->attrs)->eps, rush_packed_data(c->in[0], dtype),
+                        rush_packed_data(c->in[1], dtype), rush_packed_data(c->in[2], dtype), rush_write(c->out[0]),
+                        rush_write(c->out[1]), rush_write(c->out[2])}};
     rush_parallel(c->out[1]->numel, 2 * width + 100, 0, normalise_rows, &job);
 }
 static void row_norm_vjp(const rush_pullback *p, rush_tensor **grads) {
-    rush_list all = rush_row_norm_backward(p->grad, p->in[0], p->in[1], p->out[1], p->out[2], ((const row_norm_attrs *)p->attrs)->eps);
+    rush_list all = rush_row_norm_backward(p->grad, p->in[0], p->in[1], p->out[1], p->out[2],
+                                           ((const row_norm_attrs *)p->attrs)->eps);
     for (int i = 0; i < 3; i++) grads[i] = rush_at(all, i);
 }
 enum { NORM_SAVES = RUSH_IN(0) | RUSH_IN(1) | RUSH_OUT(1) | RUSH_OUT(2) };
-RUSH_OP(row_norm, "row_norm(Tensor input, Tensor? weight, Tensor? bias, float eps) -> (output, mean, rstd) [private]", .node = "NativeLayerNormBackward0",
-        .shape = row_norm_shape, .run = row_norm_run, .widens = true, .vjp_all = row_norm_vjp, .saves = {NORM_SAVES, NORM_SAVES, NORM_SAVES},
-        .fixed = RUSH_OUT(1) | RUSH_OUT(2));
+RUSH_OP(row_norm, "row_norm(Tensor input, Tensor? weight, Tensor? bias, float eps) -> (output, mean, rstd) [private]",
+        .node = "NativeLayerNormBackward0", .shape = row_norm_shape, .run = row_norm_run, .widens = true,
+        .vjp_all = row_norm_vjp, .saves = {NORM_SAVES, NORM_SAVES, NORM_SAVES}, .fixed = RUSH_OUT(1) | RUSH_OUT(2));
 
 // The weight's and bias's gradients are summed a fixed group of rows at a time, so threads don't change them.
 enum { GROUP_ROWS = 64 };
@@ -53,7 +55,8 @@ typedef struct {
 static void differentiate_groups(const void *context, int64_t begin, int64_t end, void *scratch) {
     const backward_job *j = context;
     for (int64_t g = begin; g < end; g++)
-        j->kernels->layer_norm_backward(&j->rows, g * GROUP_ROWS, rush_smaller((g + 1) * GROUP_ROWS, j->count), j->sums + g * j->sum_bytes);
+        j->kernels->layer_norm_backward(&j->rows, g * GROUP_ROWS, rush_smaller((g + 1) * GROUP_ROWS, j->count),
+                                        j->sums + g * j->sum_bytes);
 }
 
 static bool row_norm_backward_shape(const rush_call *c) {
@@ -64,21 +67,27 @@ static bool row_norm_backward_shape(const rush_call *c) {
 static void row_norm_backward_run(const rush_call *c) {
     rush_dtype dtype = c->out[0]->dtype;
     int64_t width = c->out[1]->numel, count = c->in[3]->numel, groups = rush_ceil_div(count, GROUP_ROWS);
-    rush_tensor *sums = rush_new_buffer(RUSH_INTS(groups, 2 * width), dtype), *totals = rush_new_buffer(RUSH_INTS(2 * width), dtype);
+    rush_tensor *sums = rush_new_buffer(RUSH_INTS(groups, 2 * width), dtype),
+                *totals = rush_new_buffer(RUSH_INTS(2 * width), dtype);
     if (!totals) return;
-    backward_job job = {rush_kernels(dtype),
-                        {width, rush_packed_data(c->in[0], dtype), rush_packed_data(c->in[1], dtype), rush_read(c->in[3]), rush_read(c->in[4]),
-                         rush_packed_data(c->in[2], dtype), rush_write(c->out[0])},
-                        count, 2 * width * rush_element_size(sums), rush_write(sums)};
+    backward_job job = {
+        rush_kernels(dtype),
+        {width, rush_packed_data(c->in[0], dtype), rush_packed_data(c->in[1], dtype), rush_read(c->in[3]),
+         rush_read(c->in[4]), rush_packed_data(c->in[2], dtype), rush_write(c->out[0])},
+        count,
+        2 * width * rush_element_size(sums),
+        rush_write(sums)};
     rush_parallel(groups, rush_smaller(count, GROUP_ROWS) * (4 * width + 100), 0, differentiate_groups, &job);
     if (!rush_pending()) rush_reduce(RUSH_SUM, totals, sums, 1);
     for (int i = 0; i < 2; i++) rush_copy_data(c->out[1 + i], rush_relayout(totals, RUSH_INTS(width), NULL, i * width));
 }
 // The saved mean and rstd carry no history, so the formula derives them from the input again.
 static rush_tensor *row_norm_backward(const rush_call *c) {
-    rush_tensor *grad = c->in[0], *x = c->in[1], *weight = c->in[2], *centred = rush_minus(x, rush_mean_along(x, -1, true));
+    rush_tensor *grad = c->in[0], *x = c->in[1], *weight = c->in[2],
+                *centred = rush_minus(x, rush_mean_along(x, -1, true));
     rush_tensor *eps = rush_number(((const row_norm_backward_attrs *)c->attrs)->eps);
-    rush_tensor *rstd = rush_rsqrt(rush_plus(rush_mean_along(rush_squared(centred), -1, true), eps)), *normalised = rush_mul(centred, rstd);
+    rush_tensor *rstd = rush_rsqrt(rush_plus(rush_mean_along(rush_squared(centred), -1, true), eps)),
+                *normalised = rush_mul(centred, rstd);
     rush_ints row = {x->shape + x->ndim - 1, 1};
     c->out[1] = rush_sum_to_size(rush_mul(grad, normalised), row);
     c->out[2] = rush_sum_to_size(grad, row);
@@ -86,21 +95,24 @@ static rush_tensor *row_norm_backward(const rush_call *c) {
     rush_tensor *along_x = rush_mul(normalised, rush_mean_along(rush_mul(grad, normalised), -1, true));
     return rush_mul(rush_minus(rush_minus(grad, rush_mean_along(grad, -1, true)), along_x), rstd);
 }
-RUSH_OP(row_norm_backward,
-        "row_norm_backward(Tensor grad, Tensor input, Tensor? weight, Tensor mean, Tensor rstd, float eps) -> (input, weight, bias) [private]",
-        .shape = row_norm_backward_shape, .run = row_norm_backward_run, .widens = true, .compose = row_norm_backward);
+RUSH_OP(
+    row_norm_backward,
+    "row_norm_backward(Tensor grad, Tensor input, Tensor? weight, Tensor mean, Tensor rstd, float eps) -> (input, weight, bias) [private]",
+    .shape = row_norm_backward_shape, .run = row_norm_backward_run, .widens = true, .compose = row_norm_backward);
 
 // ---- Over any trailing dimensions
 
 static bool require_normalisable(const rush_call *c, rush_ints shape) {
     rush_tensor *x = c->in[0];
     if (!rush_require_float(x) ||
-        !RUSH_REQUIRE(shape.count > 0 && shape.count <= x->ndim && rush_same_ints(shape, (rush_ints){x->shape + x->ndim - shape.count, shape.count}),
+        !RUSH_REQUIRE(shape.count > 0 && shape.count <= x->ndim &&
+                          rush_same_ints(shape, (rush_ints){x->shape + x->ndim - shape.count, shape.count}),
                       "the input's shape %s must end with normalized_shape %s", RUSH_SHAPE(x), RUSH_SHOW(shape)))
         return false;
     for (int i = 1; i < c->n_in; i++) {
         const rush_tensor *t = c->in[i];
-        if (t && (!RUSH_REQUIRE(rush_same_ints(shape, rush_shape_of(t)), "the %s has shape %s, not normalized_shape %s", i == 1 ? "weight" : "bias", RUSH_SHAPE(t), RUSH_SHOW(shape)) ||
+        if (t && (!RUSH_REQUIRE(rush_same_ints(shape, rush_shape_of(t)), "the %s has shape %s, not normalized_shape %s",
+                                i == 1 ? "weight" : "bias", RUSH_SHAPE(t), RUSH_SHOW(shape)) ||
                   (t->dtype != rush_dtypes[x->dtype].compute && !rush_require_same_dtype(x, t))))
             return false;
     }
@@ -112,10 +124,14 @@ static rush_tensor *layer_norm(const rush_call *c) {
     rush_tensor *x = c->in[0], *weight = c->in[1], *bias = c->in[2];
     if (!require_normalisable(c, a->normalized_shape)) return NULL;
     rush_tensor *rows = rush_flatten_with(x, -a->normalized_shape.count, -1);
-    rush_tensor *y = rush_at(rush_row_norm(rows, weight ? rush_flatten(weight) : NULL, bias ? rush_flatten(bias) : NULL, a->eps), 0);
+    rush_tensor *y =
+        rush_at(rush_row_norm(rows, weight ? rush_flatten(weight) : NULL, bias ? rush_flatten(bias) : NULL, a->eps), 0);
     return rows == x ? y : rush_view_as(y, x);
 }
-RUSH_OP(layer_norm, "layer_norm(Tensor input, int[] normalized_shape, Tensor? weight=None, Tensor? bias=None, |, float eps=1e-05) [function]", .compose = layer_norm);
+RUSH_OP(
+    layer_norm,
+    "layer_norm(Tensor input, int[] normalized_shape, Tensor? weight=None, Tensor? bias=None, |, float eps=1e-05) [function]",
+    .compose = layer_norm);
 
 static rush_tensor *rms_norm(const rush_call *c) {
     const rms_norm_attrs *a = c->attrs;
@@ -123,8 +139,10 @@ static rush_tensor *rms_norm(const rush_call *c) {
     rush_dims dims = {0};
     while (dims.count < a->normalized_shape.count) rush_push_dim(&dims, -1 - dims.count);
     double eps = !isnan(a->eps) ? a->eps : c->in[0]->dtype == RUSH_FLOAT64 ? DBL_EPSILON : FLT_EPSILON;
-    rush_tensor *x = rush_widen(c->in[0]), *mean_square = rush_mean_with(rush_squared(x), rush_ints_of(&dims), true, RUSH_AUTO);
+    rush_tensor *x = rush_widen(c->in[0]),
+                *mean_square = rush_mean_with(rush_squared(x), rush_ints_of(&dims), true, RUSH_AUTO);
     rush_tensor *y = rush_mul(x, rush_rsqrt(rush_plus(mean_square, rush_number(eps))));
     return rush_cast(c->in[1] ? rush_mul(y, c->in[1]) : y, c->in[0]->dtype);
 }
-RUSH_OP(rms_norm, "rms_norm(Tensor input, int[] normalized_shape, Tensor? weight=None, |, float? eps=None) [function]", .compose = rms_norm);
+RUSH_OP(rms_norm, "rms_norm(Tensor input, int[] normalized_shape, Tensor? weight=None, |, float? eps=None) [function]",
+        .compose = rms_norm);

@@ -14,8 +14,10 @@
 //   C forms   rush_NAME takes the parameters before the first default, or before `|`; rush_NAME_with takes all.
 //   Results   one tensor, or `-> (name, name)`, or `-> Tensor[]` with a .count rule.
 //   Tags      By default an op is a function and a method. `function`, `method`, `functional` (for nn.functional)
-//             `c` (not in Python) and `private` narrow that. `inplace` adds NAME_, and `mutator` leaves only NAME_. `factory` adds
-//             device=, requires_grad= and the like. `verdict` makes the result a Python bool. `variadic` lets Python spread a Tensor[] over the arguments. `alias=NAME` is another name, `other=NAME` renames `other`.
+//             `c` (not in Python) and `private` narrow that. `inplace` adds NAME_, and `mutator` leaves only NAME_.
+//             `factory` adds device=, requires_grad= and the like. `verdict` makes the result a Python bool. `variadic`
+//             lets Python spread a Tensor[] over the arguments. `alias=NAME` is another name, `other=NAME` renames
+//             `other`.
 #pragma once
 
 #include "tensor/map.h"
@@ -138,9 +140,9 @@ struct rush_op {
     bool (*shape)(const rush_call *c);
     bool (*check)(const rush_call *c);
     void (*run)(const rush_call *c);
-    bool widens;       // .run sees inputs and results as float32, float64 or int64 only
+    bool widens;         // .run sees inputs and results as float32, float64 or int64 only
     bool works_inplace;  // .run accepts the first input as its result, or .compose ends with rush_finish
-    unsigned writes;   // inputs that .run changes
+    unsigned writes;     // inputs that .run changes
 
     // The gradient for one input, in any shape and dtype that sums and casts to it; or for all at once.
     rush_tensor *(*vjp)(const rush_pullback *p, int input);
@@ -157,7 +159,9 @@ struct rush_op {
 
 #define RUSH_OP(name, ...) const rush_op rush_op_##name = {.schema = &rush_schema_##name, .signature = __VA_ARGS__}
 
-static inline unsigned rush_input_bit(int input) { return RUSH_IN(input < RUSH_MAX_INPUTS ? input : RUSH_MAX_INPUTS - 1); }
+static inline unsigned rush_input_bit(int input) {
+    return RUSH_IN(input < RUSH_MAX_INPUTS ? input : RUSH_MAX_INPUTS - 1);
+}
 static inline bool rush_is_differentiable(const rush_op *op) { return op->vjp || op->vjp_all; }
 
 // ---- The backend: a primitive's shape, check and run, with no autograd

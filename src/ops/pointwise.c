@@ -8,7 +8,8 @@ static rush_dtype operand_dtype(const rush_call *c) {
     rush_promotion promotion = c->op->promotion;
     rush_dtype dtype = c->in[0]->dtype;
     bool alike = !c->in[0]->is_number;
-    for (int i = 1; i < c->n_in; i++) alike &= c->in[i]->dtype == dtype || (c->in[i]->is_number && rush_is_float(dtype));
+    for (int i = 1; i < c->n_in; i++)
+        alike &= c->in[i]->dtype == dtype || (c->in[i]->is_number && rush_is_float(dtype));
     if (!alike) dtype = rush_result_type(c->in, c->n_in - (promotion == RUSH_SELECT));
     return promotion == RUSH_TO_FLOAT ? rush_as_float(dtype) : dtype;
 }
@@ -16,9 +17,15 @@ static rush_dtype operand_dtype(const rush_call *c) {
 static bool accepts(rush_promotion promotion, rush_dtype dtype) {
     const char *name = rush_dtypes[dtype].name;
     switch (promotion) {
-        case RUSH_NOT_BOOL: return RUSH_CHECK(dtype != RUSH_BOOL, RUSH_NOT_IMPLEMENTED, "bool tensors are not supported; use ~, ^ or a logical op, or convert them");
-        case RUSH_FLOATS: return RUSH_CHECK(rush_is_float(dtype), RUSH_NOT_IMPLEMENTED, "the input must be floating point, not %s", name);
-        case RUSH_INTEGERS: return RUSH_CHECK(!rush_is_float(dtype), RUSH_NOT_IMPLEMENTED, "the operands must be integers or bools, not %s", name);
+        case RUSH_NOT_BOOL:
+            return RUSH_CHECK(dtype != RUSH_BOOL, RUSH_NOT_IMPLEMENTED,
+                              "bool tensors are not supported; use ~, ^ or a logical op, or convert them");
+        case RUSH_FLOATS:
+            return RUSH_CHECK(rush_is_float(dtype), RUSH_NOT_IMPLEMENTED, "the input must be floating point, not %s",
+                              name);
+        case RUSH_INTEGERS:
+            return RUSH_CHECK(!rush_is_float(dtype), RUSH_NOT_IMPLEMENTED,
+                              "the operands must be integers or bools, not %s", name);
         default: return true;
     }
 }
@@ -61,7 +68,8 @@ static void pointwise_run(const rush_call *c) {
         bool keeps_digits = t->ndim == 0 && rush_is_half(dtype) && op->promotion != RUSH_COMPARE;
         if (!exact && !keeps_digits && !(in[i] = rush_packed(t, dtype))) return;
     }
-    rush_map(op->loops[rush_isa_row][rush_element_column(compute)], compute, op->cost ? op->cost : 1, c->out[0], in, c->n_in);
+    rush_map(op->loops[rush_isa_row][rush_element_column(compute)], compute, op->cost ? op->cost : 1, c->out[0], in,
+             c->n_in);
 }
 
 static const rush_op passes_op, flat_op, fixed_op;
@@ -181,28 +189,31 @@ typedef rush_tensor *val, *mask;
 #define INTEGER_LOOPS(isa, name) {NULL, NULL, LOOP(name, isa, i64)},
 #define ALL_LOOPS(isa, name) {LOOP(name, isa, f32), LOOP(name, isa, f64), LOOP(name, isa, i64)},
 
-#define LOOP_TABLE(name, row)            \
-    RUSH_EACH_ISA(DECLARE_LOOPS, name)   \
+#define LOOP_TABLE(name, row)          \
+    RUSH_EACH_ISA(DECLARE_LOOPS, name) \
     static rush_loop *const name##_loops[RUSH_ISAS][RUSH_ELEMENT_TYPES] = {RUSH_EACH_ISA(row, name)}
 
 #define SHARED_RULES .kind = RUSH_POINTWISE, .shape = pointwise_shape, .run = pointwise_run
 
-#define STAMP_CHAIN(function, arity, saved)                                                   \
-    LOOP_TABLE(function, FLOAT_LOOPS);                                                        \
-    enum { function##_saves = saved, function##_is_fixed = 0 };                               \
-    static rush_tensor *function##_composed(const rush_call *c) {                             \
-        rush_tensor *const *x = as_gradient_dtype(c);                                         \
-        return APPLY_##arity(function, x);                                                    \
-    }                                                                                         \
-    static const rush_op function##_op = {                                                    \
-        .schema = &(const rush_schema){.name = #function, .inputs = arity, .outputs = 1},     \
-        SHARED_RULES, .promotion = RUSH_FLOATS, .cost = 2, .loops = function##_loops, .compose = function##_composed}
+#define STAMP_CHAIN(function, arity, saved)                                               \
+    LOOP_TABLE(function, FLOAT_LOOPS);                                                    \
+    enum { function##_saves = saved, function##_is_fixed = 0 };                           \
+    static rush_tensor *function##_composed(const rush_call *c) {                         \
+        rush_tensor *const *x = as_gradient_dtype(c);                                     \
+        return APPLY_##arity(function, x);                                                \
+    }                                                                                     \
+    static const rush_op function##_op = {                                                \
+        .schema = &(const rush_schema){.name = #function, .inputs = arity, .outputs = 1}, \
+        SHARED_RULES,                                                                     \
+        .promotion = RUSH_FLOATS,                                                         \
+        .cost = 2,                                                                        \
+        .loops = function##_loops,                                                        \
+        .compose = function##_composed}
 
-#define STAMP_OP(name, arity, dtypes, a, b, c, ...)                                                  \
-    LOOP_TABLE(name, LOOPS_HERE);                                                                    \
-    RUSH_OP(name, __VA_ARGS__, SHARED_RULES, .promotion = RUSH_##dtypes, .loops = name##_loops,      \
-            .vjp = pointwise_vjp, .chains = {&a##_op, &b##_op, &c##_op},                             \
-            .saves = {a##_saves, b##_saves, c##_saves},                                              \
+#define STAMP_OP(name, arity, dtypes, a, b, c, ...)                                                                   \
+    LOOP_TABLE(name, LOOPS_HERE);                                                                                     \
+    RUSH_OP(name, __VA_ARGS__, SHARED_RULES, .promotion = RUSH_##dtypes, .loops = name##_loops, .vjp = pointwise_vjp, \
+            .chains = {&a##_op, &b##_op, &c##_op}, .saves = {a##_saves, b##_saves, c##_saves},                        \
             .fixed = a##_is_fixed | b##_is_fixed << 1 | c##_is_fixed << 2)
 
 // clang-format off

@@ -3,12 +3,16 @@
 #include "ops/common.h"
 #include "random/generator.h"
 
-static bool like_input(const rush_call *c) { return rush_give(c, rush_new_in_format(c->in[0], RUSH_AUTO, RUSH_PRESERVE_FORMAT)); }
+static bool like_input(const rush_call *c) {
+    return rush_give(c, rush_new_in_format(c->in[0], RUSH_AUTO, RUSH_PRESERVE_FORMAT));
+}
 
 // Dense memory of `dtype` in the result's order: the result itself, if it is that.
 static rush_tensor *workspace(const rush_call *c, rush_dtype dtype) {
     rush_tensor *out = c->out[0];
-    return out->dtype == dtype && rush_is_dense(out) ? out : rush_allocate(rush_new_in_format(out, dtype, RUSH_PRESERVE_FORMAT));
+    return out->dtype == dtype && rush_is_dense(out)
+               ? out
+               : rush_allocate(rush_new_in_format(out, dtype, RUSH_PRESERVE_FORMAT));
 }
 
 static void draw_uniform(rush_generator *g, rush_dtype dtype, void *out, int64_t count) {
@@ -29,20 +33,25 @@ static rush_tensor *uniform_workspace(const rush_call *c, rush_generator *g, rus
 static bool uniform_shape(const rush_call *c) {
     const uniform_attrs *a = c->attrs;
     return rush_require_float(c->in[0]) &&
-           RUSH_REQUIRE(a->from <= a->to && a->to - a->from <= rush_dtypes[c->in[0]->dtype].highest, "[%g, %g) is not a range of %s", a->from, a->to, RUSH_DTYPE(c->in[0])) &&
+           RUSH_REQUIRE(a->from <= a->to && a->to - a->from <= rush_dtypes[c->in[0]->dtype].highest,
+                        "[%g, %g) is not a range of %s", a->from, a->to, RUSH_DTYPE(c->in[0])) &&
            like_input(c);
 }
 static void uniform_run(const rush_call *c) {
     const uniform_attrs *a = c->attrs;
-    rush_tensor *out = c->out[0], *u = uniform_workspace(c, a->generator, rush_dtypes[out->dtype].compute), *from = rush_number(a->from);
+    rush_tensor *out = c->out[0], *u = uniform_workspace(c, a->generator, rush_dtypes[out->dtype].compute),
+                *from = rush_number(a->from);
     bool unit = a->from == 0 && a->to == 1;
     if (!unit) rush_compute(&rush_op_plus_scaled, u, RUSH_LIST(from, u, rush_number(a->to - a->from)));
     if (!rush_copy_data(out, u) || (unit && u->dtype == out->dtype)) return;
     // Rounding may have reached the open end, which then wraps around to the closed one.
-    rush_tensor *reached = rush_compute(&rush_op_eq, rush_allocate(rush_new_in_format(out, RUSH_BOOL, RUSH_PRESERVE_FORMAT)), RUSH_LIST(out, rush_number(a->to)));
+    rush_tensor *reached =
+        rush_compute(&rush_op_eq, rush_allocate(rush_new_in_format(out, RUSH_BOOL, RUSH_PRESERVE_FORMAT)),
+                     RUSH_LIST(out, rush_number(a->to)));
     rush_compute(&rush_op_choose, out, RUSH_LIST(from, out, reached));
 }
-RUSH_OP(uniform, "uniform(Tensor input, float from=0.0, float to=1.0, *, Generator? generator=None) [mutator]", .shape = uniform_shape, .run = uniform_run, .works_inplace = true);
+RUSH_OP(uniform, "uniform(Tensor input, float from=0.0, float to=1.0, *, Generator? generator=None) [mutator]",
+        .shape = uniform_shape, .run = uniform_run, .works_inplace = true);
 
 static bool gaussian_shape(const rush_call *c) {
     double std = ((const gaussian_attrs *)c->attrs)->std;
@@ -67,11 +76,13 @@ static void gaussian_run(const rush_call *c) {
     if (!x) return;
     rush_generator *g = rush_lock_generator(a->generator);
     if (in_blocks) gaussian_in_blocks(g, x, a, rush_is_half(out->dtype));
-    for (int64_t i = 0; !in_blocks && i < x->numel; i++) ((double *)rush_write(x))[i] = rush_draw_normal(g) * a->std + a->mean;
+    for (int64_t i = 0; !in_blocks && i < x->numel; i++)
+        ((double *)rush_write(x))[i] = rush_draw_normal(g) * a->std + a->mean;
     rush_unlock_generator(g);
     rush_copy_data(out, x);
 }
-RUSH_OP(gaussian, "normal(Tensor input, float mean=0.0, float std=1.0, *, Generator? generator=None) [mutator]", .shape = gaussian_shape, .run = gaussian_run, .works_inplace = true);
+RUSH_OP(gaussian, "normal(Tensor input, float mean=0.0, float std=1.0, *, Generator? generator=None) [mutator]",
+        .shape = gaussian_shape, .run = gaussian_run, .works_inplace = true);
 
 static bool exponential_shape(const rush_call *c) {
     double rate = ((const exponential_attrs *)c->attrs)->lambd;
@@ -84,36 +95,46 @@ static void exponential_run(const rush_call *c) {
     rush_compute(&rush_op_log1p, u, RUSH_LIST(u));
     rush_copy_data(c->out[0], rush_compute(&rush_op_mul, u, RUSH_LIST(u, rush_number(-1 / a->lambd))));
 }
-RUSH_OP(exponential, "exponential(Tensor input, float lambd=1.0, *, Generator? generator=None) [mutator]", .shape = exponential_shape, .run = exponential_run, .works_inplace = true);
+RUSH_OP(exponential, "exponential(Tensor input, float lambd=1.0, *, Generator? generator=None) [mutator]",
+        .shape = exponential_shape, .run = exponential_run, .works_inplace = true);
 
 // ---- Discrete
 
 static bool coin_flips_shape(const rush_call *c) {
     return rush_require_float(c->in[1]) &&
-           RUSH_REQUIRE(rush_broadcasts_to(rush_shape_of(c->in[1]), rush_shape_of(c->in[0])), "probabilities of shape %s don't broadcast to %s", RUSH_SHAPE(c->in[1]), RUSH_SHAPE(c->in[0])) &&
+           RUSH_REQUIRE(rush_broadcasts_to(rush_shape_of(c->in[1]), rush_shape_of(c->in[0])),
+                        "probabilities of shape %s don't broadcast to %s", RUSH_SHAPE(c->in[1]),
+                        RUSH_SHAPE(c->in[0])) &&
            like_input(c);
 }
 static bool coin_flips_check(const rush_call *c) { return rush_require_probabilities("p", c->in[1]); }
 // The numbers are drawn as wide as the probabilities are, and a Python number is a double.
 static void coin_flips_run(const rush_call *c) {
-    rush_tensor *u = uniform_workspace(c, ((const coin_flips_attrs *)c->attrs)->generator, rush_dtypes[c->in[1]->dtype].compute);
+    rush_tensor *u =
+        uniform_workspace(c, ((const coin_flips_attrs *)c->attrs)->generator, rush_dtypes[c->in[1]->dtype].compute);
     rush_compute(&rush_op_lt, c->out[0], RUSH_LIST(u, c->in[1]));
 }
-RUSH_OP(coin_flips, "coin_flips(Tensor input, Tensor p, Generator? generator) [private inplace]", .shape = coin_flips_shape, .check = coin_flips_check, .run = coin_flips_run,
-        .works_inplace = true);
+RUSH_OP(coin_flips, "coin_flips(Tensor input, Tensor p, Generator? generator) [private inplace]",
+        .shape = coin_flips_shape, .check = coin_flips_check, .run = coin_flips_run, .works_inplace = true);
 
 // The largest integer up to which the dtype holds every integer.
 static int64_t exact_limit(rush_dtype dtype) {
     int digits = dtype == RUSH_FLOAT64 ? 53 : dtype == RUSH_FLOAT32 ? 24 : dtype == RUSH_FLOAT16 ? 11 : 8;
-    return rush_is_float(dtype) ? (int64_t)1 << digits : dtype == RUSH_INT64 ? INT64_MAX : (int64_t)rush_dtypes[dtype].highest;
+    return rush_is_float(dtype)  ? (int64_t)1 << digits
+           : dtype == RUSH_INT64 ? INT64_MAX
+                                 : (int64_t)rush_dtypes[dtype].highest;
 }
 
 static bool integers_shape(const rush_call *c) {
     const integers_attrs *a = c->attrs;
     const rush_dtype_info *info = &rush_dtypes[c->in[0]->dtype];
     int64_t last = a->to == RUSH_NONE ? exact_limit(c->in[0]->dtype) : a->to - 1;
-    return RUSH_REQUIRE(a->from <= last, "the range from %" PRId64 " to %" PRId64 " is empty: 'from' must be less than 'to'", a->from, last + 1) &&
-           RUSH_REQUIRE((double)a->from >= info->lowest && (double)last <= info->highest, "the range from %" PRId64 " to %" PRId64 " is out of bounds for %s", a->from, last + 1, info->name) &&
+    return RUSH_REQUIRE(a->from <= last,
+                        "the range from %" PRId64 " to %" PRId64 " is empty: 'from' must be less than 'to'", a->from,
+                        last + 1) &&
+           RUSH_REQUIRE((double)a->from >= info->lowest && (double)last <= info->highest,
+                        "the range from %" PRId64 " to %" PRId64 " is out of bounds for %s", a->from, last + 1,
+                        info->name) &&
            like_input(c);
 }
 static void integers_run(const rush_call *c) {
@@ -130,13 +151,16 @@ static void integers_run(const rush_call *c) {
     for (int64_t i = 0, n = x->numel, from = a->from; from && i < n; i++) values[i] += from;
     rush_copy_data(c->out[0], x);
 }
-RUSH_OP(integers, "random(Tensor input, int from, int? to, *, Generator? generator=None) [mutator]", .shape = integers_shape, .run = integers_run, .works_inplace = true);
+RUSH_OP(integers, "random(Tensor input, int from, int? to, *, Generator? generator=None) [mutator]",
+        .shape = integers_shape, .run = integers_run, .works_inplace = true);
 
 static bool randperm_shape(const rush_call *c) {
     const randperm_attrs *a = c->attrs;
     rush_dtype dtype = rush_dtype_or(a->dtype, RUSH_INT64);
-    return RUSH_REQUIRE(a->n >= 0, "n must be non-negative, not %" PRId64, a->n) && rush_give(c, rush_new(RUSH_INTS(a->n), NULL, dtype)) &&
-           RUSH_REQUIRE(a->n - 1 <= exact_limit(dtype), "%s can't hold every integer below %" PRId64, rush_dtypes[dtype].name, a->n);
+    return RUSH_REQUIRE(a->n >= 0, "n must be non-negative, not %" PRId64, a->n) &&
+           rush_give(c, rush_new(RUSH_INTS(a->n), NULL, dtype)) &&
+           RUSH_REQUIRE(a->n - 1 <= exact_limit(dtype), "%s can't hold every integer below %" PRId64,
+                        rush_dtypes[dtype].name, a->n);
 }
 static void randperm_run(const rush_call *c) {
     rush_tensor *x = workspace(c, RUSH_INT64);
@@ -152,17 +176,22 @@ static void randperm_run(const rush_call *c) {
     rush_unlock_generator(g);
     rush_copy_data(c->out[0], x);
 }
-RUSH_OP(randperm, "randperm(int n, *, Generator? generator=None, Dtype? dtype=None) [factory]", .shape = randperm_shape, .run = randperm_run);
+RUSH_OP(randperm, "randperm(int n, *, Generator? generator=None, Dtype? dtype=None) [factory]", .shape = randperm_shape,
+        .run = randperm_run);
 
 // ---- Categories
 
 static bool multinomial_shape(const rush_call *c) {
     const multinomial_attrs *a = c->attrs;
     const rush_tensor *p = c->in[0];
-    return RUSH_REQUIRE(rush_is_float(p->dtype) && (p->ndim == 1 || p->ndim == 2), "the weights must be a floating point vector or matrix, not %s %s", RUSH_DTYPE(p), RUSH_SHAPE(p)) &&
-           RUSH_REQUIRE(a->num_samples > 0 && (a->replacement || a->num_samples <= rush_size(p, -1)), "can't draw %" PRId64 " samples from %" PRId64 " categories%s",
-                        a->num_samples, rush_size(p, -1), a->replacement ? "" : " without replacement") &&
-           rush_give(c, rush_new(p->ndim == 1 ? RUSH_INTS(a->num_samples) : RUSH_INTS(p->shape[0], a->num_samples), NULL, RUSH_INT64));
+    return RUSH_REQUIRE(rush_is_float(p->dtype) && (p->ndim == 1 || p->ndim == 2),
+                        "the weights must be a floating point vector or matrix, not %s %s", RUSH_DTYPE(p),
+                        RUSH_SHAPE(p)) &&
+           RUSH_REQUIRE(a->num_samples > 0 && (a->replacement || a->num_samples <= rush_size(p, -1)),
+                        "can't draw %" PRId64 " samples from %" PRId64 " categories%s", a->num_samples,
+                        rush_size(p, -1), a->replacement ? "" : " without replacement") &&
+           rush_give(c, rush_new(p->ndim == 1 ? RUSH_INTS(a->num_samples) : RUSH_INTS(p->shape[0], a->num_samples),
+                                 NULL, RUSH_INT64));
 }
 
 static bool multinomial_check(const rush_call *c) {
@@ -171,9 +200,13 @@ static bool multinomial_check(const rush_call *c) {
     for (int64_t r = 0; p && r < rows; r++) {
         double total = 0;
         for (int64_t i = r * n; i < (r + 1) * n; total += p[i++]) {
-            if (!RUSH_REQUIRE(p[i] >= 0 && isfinite(p[i]), "the probability tensor holds %g; it must have no inf, nan or element < 0", p[i])) return false;
+            if (!RUSH_REQUIRE(p[i] >= 0 && isfinite(p[i]),
+                              "the probability tensor holds %g; it must have no inf, nan or element < 0", p[i]))
+                return false;
         }
-        if (!RUSH_REQUIRE(total > 0, "invalid multinomial distribution: the probabilities of row %" PRId64 " sum to 0", r)) return false;
+        if (!RUSH_REQUIRE(total > 0, "invalid multinomial distribution: the probabilities of row %" PRId64 " sum to 0",
+                          r))
+            return false;
     }
     return p != NULL;
 }
@@ -189,7 +222,8 @@ static void sample_by_race(int64_t *out, int64_t samples, const double *p, int64
     memcpy(out, order, samples * sizeof *out);
 }
 
-static void sample_by_search(int64_t *out, int64_t samples, const double *p, int64_t n, double *cumulative, rush_generator *g) {
+static void sample_by_search(int64_t *out, int64_t samples, const double *p, int64_t n, double *cumulative,
+                             rush_generator *g) {
     rush_kernels(RUSH_FLOAT64)->scan(RUSH_SUM, cumulative, p, n, 1);
     for (int64_t s = 0; s < samples; s++) {
         double u;
@@ -212,8 +246,9 @@ static void multinomial_run(const rush_call *c) {
     if (!work) return;
     rush_generator *g = rush_lock_generator(a->generator);
     for (int64_t r = 0; r < c->in[0]->numel / n; r++)
-        (a->replacement && a->num_samples > 1 ? sample_by_search : sample_by_race)(out + r * a->num_samples, a->num_samples, p + r * n, n, work, g);
+        (a->replacement && a->num_samples > 1 ? sample_by_search : sample_by_race)(
+            out + r * a->num_samples, a->num_samples, p + r * n, n, work, g);
     rush_unlock_generator(g);
 }
-RUSH_OP(multinomial, "multinomial(Tensor input, int num_samples, bool replacement=False, *, Generator? generator=None)", .shape = multinomial_shape, .check = multinomial_check,
-        .run = multinomial_run);
+RUSH_OP(multinomial, "multinomial(Tensor input, int num_samples, bool replacement=False, *, Generator? generator=None)",
+        .shape = multinomial_shape, .check = multinomial_check, .run = multinomial_run);

@@ -17,27 +17,35 @@ typedef struct {
 static void reduce_pieces(const void *context, int64_t begin, int64_t end, void *scratch) {
     const step *s = context;
     if (s->inner == 1 && s->pieces == 1) {
-        s->kernels->reduce_rows(s->how, s->out + begin * s->size, s->in + begin * s->length * s->size, end - begin, s->length, s->length);
+        s->kernels->reduce_rows(s->how, s->out + begin * s->size, s->in + begin * s->length * s->size, end - begin,
+                                s->length, s->length);
         return;
     }
     for (int64_t i = begin; i < end; i++) {
-        int64_t column = i % s->strips * COLUMN_STRIP, piece = i / s->strips, outer = piece / s->pieces, first = piece % s->pieces * s->piece;
+        int64_t column = i % s->strips * COLUMN_STRIP, piece = i / s->strips, outer = piece / s->pieces,
+                first = piece % s->pieces * s->piece;
         int64_t length = rush_smaller(s->piece, s->length - first);
         const char *in = s->in + ((outer * s->length + first) * s->inner + column) * s->size;
         char *out = s->out + (piece * s->inner + column) * s->size;
         if (s->inner == 1) s->kernels->reduce_rows(s->how, out, in, 1, length, 0);
-        else s->kernels->reduce_columns(s->how, out, in, length, rush_smaller(COLUMN_STRIP, s->inner - column), s->inner);
+        else
+            s->kernels->reduce_columns(s->how, out, in, length, rush_smaller(COLUMN_STRIP, s->inner - column),
+                                       s->inner);
     }
 }
 
 // Returns the [outer, inner] result, which is in `out` unless that is NULL.
-static const void *reduce_run(rush_reducer how, rush_dtype dtype, void *out, const void *in, int64_t outer, int64_t length, int64_t inner) {
-    step s = {rush_kernels(dtype), how, in, NULL, rush_dtypes[dtype].size, length, inner, inner == 1 ? ROW_PIECE : COLUMN_PIECE};
+static const void *reduce_run(rush_reducer how, rush_dtype dtype, void *out, const void *in, int64_t outer,
+                              int64_t length, int64_t inner) {
+    step s = {rush_kernels(dtype),     how,    in,    NULL,
+              rush_dtypes[dtype].size, length, inner, inner == 1 ? ROW_PIECE : COLUMN_PIECE};
     s.strips = rush_ceil_div(inner, COLUMN_STRIP);
     do {
         s.pieces = rush_larger(rush_ceil_div(s.length, s.piece), 1);
         s.out = s.pieces == 1 && out ? out : rush_scratch(outer * s.pieces * inner, s.size);
-        int64_t cost = rush_smaller(s.piece, s.length) * (inner == 1 ? 1 : rush_smaller(rush_round_up(inner, 8), COLUMN_STRIP)) * 2 / 3 + 8;
+        int64_t cost = rush_smaller(s.piece, s.length) *
+                           (inner == 1 ? 1 : rush_smaller(rush_round_up(inner, 8), COLUMN_STRIP)) * 2 / 3 +
+                       8;
         rush_parallel(outer * s.pieces * s.strips, cost, 0, reduce_pieces, &s);
         s.in = s.out, s.length = s.pieces;
     } while (s.pieces > 1);
@@ -46,7 +54,8 @@ static const void *reduce_run(rush_reducer how, rush_dtype dtype, void *out, con
 
 void rush_reduce(rush_reducer how, rush_tensor *out, rush_tensor *in, uint64_t set) {
     rush_dtype dtype = rush_dtypes[out->dtype].compute;
-    if (in->dtype != dtype || !rush_is_dense(in)) in = rush_copy_data(rush_allocate(rush_new_in_format(in, dtype, RUSH_PRESERVE_FORMAT)), in);
+    if (in->dtype != dtype || !rush_is_dense(in))
+        in = rush_copy_data(rush_allocate(rush_new_in_format(in, dtype, RUSH_PRESERVE_FORMAT)), in);
     if (!in) return;
 
     // The result comes out with the kept dimensions in the input's memory order, which `strides` describes.
@@ -64,14 +73,18 @@ void rush_reduce(rush_reducer how, rush_tensor *out, rush_tensor *in, uint64_t s
     for (int64_t i = 0, inner = 1; i <= last_reduced && !rush_pending();) {
         int64_t length = 1, outer = 1;
         for (; !(set >> order[i] & 1); i++) inner *= in->shape[order[i]];
-        for (; i <= last_reduced && (set >> order[i] & 1 || in->shape[order[i]] == 1); i++) length *= in->shape[order[i]];
+        for (; i <= last_reduced && (set >> order[i] & 1 || in->shape[order[i]] == 1); i++)
+            length *= in->shape[order[i]];
         for (int k = (int)i; k < in->ndim; k++) outer *= in->shape[order[k]];
-        if (length != 1) data = reduce_run(how, dtype, direct && i > last_reduced ? rush_write(out) : NULL, data, outer, length, inner);
+        if (length != 1)
+            data =
+                reduce_run(how, dtype, direct && i > last_reduced ? rush_write(out) : NULL, data, outer, length, inner);
     }
     if (direct || rush_pending()) return;
     rush_dims shape;
     rush_reduced_shape(&shape, rush_shape_of(in), set, true);
-    rush_copy_data(rush_relayout(out, rush_ints_of(&shape), NULL, out->offset), rush_from_memory((void *)data, rush_ints_of(&shape), strides, dtype, NULL, NULL));
+    rush_copy_data(rush_relayout(out, rush_ints_of(&shape), NULL, out->offset),
+                   rush_from_memory((void *)data, rush_ints_of(&shape), strides, dtype, NULL, NULL));
 }
 
 void rush_reduced_shape(rush_dims *result, rush_ints shape, uint64_t set, bool keepdim) {

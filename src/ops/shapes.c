@@ -4,16 +4,21 @@
 static rush_tensor *contiguous(const rush_call *c) {
     rush_memory_format format = ((const contiguous_attrs *)c->attrs)->memory_format;
     if (rush_has_format(c->in[0], format)) return c->in[0];
-    return RUSH_REQUIRE(format != RUSH_PRESERVE_FORMAT, "preserve_format does not say which layout to make") ? rush_clone_with(c->in[0], format) : NULL;
+    return RUSH_REQUIRE(format != RUSH_PRESERVE_FORMAT, "preserve_format does not say which layout to make")
+               ? rush_clone_with(c->in[0], format)
+               : NULL;
 }
-RUSH_OP(contiguous, "contiguous(Tensor input, *, Format memory_format=contiguous_format) [method]", .compose = contiguous);
+RUSH_OP(contiguous, "contiguous(Tensor input, *, Format memory_format=contiguous_format) [method]",
+        .compose = contiguous);
 
 static rush_tensor *reshape(const rush_call *c) {
     rush_ints asked = ((const reshape_attrs *)c->attrs)->shape;
     rush_tensor *t = c->in[0];
     rush_dims shape;
     int64_t strides[RUSH_MAX_DIMS];
-    if (!t->contiguous && rush_infer_shape(&shape, asked, t->numel) && !rush_strides_for_view(strides, t, rush_ints_of(&shape))) t = rush_contiguous(t);
+    if (!t->contiguous && rush_infer_shape(&shape, asked, t->numel) &&
+        !rush_strides_for_view(strides, t, rush_ints_of(&shape)))
+        t = rush_contiguous(t);
     return rush_view(t, asked);
 }
 RUSH_OP(reshape, "reshape(Tensor input, int[] shape)", .compose = reshape);
@@ -27,10 +32,14 @@ RUSH_OP(view_as, "view_as(Tensor input, Tensor other) [method]", .compose = view
 static rush_tensor *expand_as(const rush_call *c) { return rush_expand(c->in[0], rush_shape_of(c->in[1])); }
 RUSH_OP(expand_as, "expand_as(Tensor input, Tensor other) [method]", .compose = expand_as);
 
-static rush_tensor *broadcast_to(const rush_call *c) { return rush_expand(c->in[0], ((const broadcast_to_attrs *)c->attrs)->size); }
+static rush_tensor *broadcast_to(const rush_call *c) {
+    return rush_expand(c->in[0], ((const broadcast_to_attrs *)c->attrs)->size);
+}
 RUSH_OP(broadcast_to, "broadcast_to(Tensor input, int[] size)", .compose = broadcast_to);
 
-static rush_tensor *ravel(const rush_call *c) { return rush_view(rush_contiguous(c->in[0]), RUSH_INTS(c->in[0]->numel)); }
+static rush_tensor *ravel(const rush_call *c) {
+    return rush_view(rush_contiguous(c->in[0]), RUSH_INTS(c->in[0]->numel));
+}
 RUSH_OP(ravel, "ravel(Tensor input)", .compose = ravel);
 
 // t's shape with dimensions [first, last] replaced.
@@ -46,9 +55,11 @@ static rush_tensor *flatten(const rush_call *c) {
     const flatten_attrs *a = c->attrs;
     rush_tensor *t = c->in[0];
     int first = rush_wrap_dim(a->start_dim, t->ndim), last = rush_wrap_dim(a->end_dim, t->ndim);
-    if (first < 0 || last < 0 || !RUSH_REQUIRE(first <= last, "start_dim %d comes after end_dim %d", first, last)) return NULL;
+    if (first < 0 || last < 0 || !RUSH_REQUIRE(first <= last, "start_dim %d comes after end_dim %d", first, last))
+        return NULL;
     if (t->ndim == 0) return rush_view(t, RUSH_INTS(1));
-    return first == last ? t : replace_dims(t, first, last, RUSH_INTS(rush_product(t->shape + first, last - first + 1)));
+    return first == last ? t
+                         : replace_dims(t, first, last, RUSH_INTS(rush_product(t->shape + first, last - first + 1)));
 }
 RUSH_OP(flatten, "flatten(Tensor input, int start_dim=0, int end_dim=-1)", .compose = flatten);
 
@@ -57,7 +68,9 @@ static rush_tensor *unflatten(const rush_call *c) {
     rush_tensor *t = c->in[0];
     rush_dims sizes;
     int d = rush_wrap_dim(a->dim, t->ndim);
-    if (d < 0 || !RUSH_REQUIRE(t->ndim && a->sizes.count > 0, "a tensor of shape %s can't be split into sizes %s", RUSH_SHAPE(t), RUSH_SHOW(a->sizes)) ||
+    if (d < 0 ||
+        !RUSH_REQUIRE(t->ndim && a->sizes.count > 0, "a tensor of shape %s can't be split into sizes %s", RUSH_SHAPE(t),
+                      RUSH_SHOW(a->sizes)) ||
         !rush_infer_shape(&sizes, a->sizes, t->shape[d]))
         return NULL;
     return replace_dims(t, d, d, rush_ints_of(&sizes));
@@ -66,7 +79,9 @@ RUSH_OP(unflatten, "unflatten(Tensor input, int dim, int[] sizes)", .compose = u
 
 static rush_tensor *t_(const rush_call *c) {
     rush_tensor *t = c->in[0];
-    return RUSH_REQUIRE(t->ndim <= 2, "the input must have at most 2 dimensions, but has shape %s", RUSH_SHAPE(t)) ? rush_transpose(t, 0, -1) : NULL;
+    return RUSH_REQUIRE(t->ndim <= 2, "the input must have at most 2 dimensions, but has shape %s", RUSH_SHAPE(t))
+               ? rush_transpose(t, 0, -1)
+               : NULL;
 }
 RUSH_OP(t, "t(Tensor input) [inplace]", .kind = RUSH_VIEW, .node = "TBackward0", .compose = t_);
 
@@ -74,11 +89,14 @@ static rush_tensor *movedim(const rush_call *c) {
     const movedim_attrs *a = c->attrs;
     rush_tensor *t = c->in[0];
     uint64_t moved = 0, filled = 0;
-    if (!RUSH_REQUIRE(a->source.count == a->destination.count, "source %s and destination %s differ in length", RUSH_SHOW(a->source), RUSH_SHOW(a->destination)) ||
-        (a->source.count && (!rush_dim_set(a->source, t->ndim, &moved) || !rush_dim_set(a->destination, t->ndim, &filled))))
+    if (!RUSH_REQUIRE(a->source.count == a->destination.count, "source %s and destination %s differ in length",
+                      RUSH_SHOW(a->source), RUSH_SHOW(a->destination)) ||
+        (a->source.count &&
+         (!rush_dim_set(a->source, t->ndim, &moved) || !rush_dim_set(a->destination, t->ndim, &filled))))
         return NULL;
     int64_t order[RUSH_MAX_DIMS];
-    for (int i = 0; i < a->source.count; i++) order[rush_wrap_dim(a->destination.items[i], t->ndim)] = rush_wrap_dim(a->source.items[i], t->ndim);
+    for (int i = 0; i < a->source.count; i++)
+        order[rush_wrap_dim(a->destination.items[i], t->ndim)] = rush_wrap_dim(a->source.items[i], t->ndim);
     for (int d = 0, next = 0; d < t->ndim; d++) {
         if (filled >> d & 1) continue;
         while (moved >> next & 1) next++;
@@ -99,8 +117,10 @@ static rush_tensor *narrow(const rush_call *c) {
     int d = cuttable_dim(c->in[0], a->dim);
     if (d < 0) return NULL;
     int64_t size = c->in[0]->shape[d], start = a->start < 0 ? a->start + size : a->start;
-    if (!RUSH_CHECK(start >= 0 && start <= size, RUSH_INDEX_ERROR, "start %" PRId64 " is out of range for size %" PRId64, a->start, size) ||
-        !RUSH_REQUIRE(a->length >= 0 && a->length <= size - start, "start %" PRId64 " and length %" PRId64 " exceed size %" PRId64, start, a->length, size))
+    if (!RUSH_CHECK(start >= 0 && start <= size, RUSH_INDEX_ERROR,
+                    "start %" PRId64 " is out of range for size %" PRId64, a->start, size) ||
+        !RUSH_REQUIRE(a->length >= 0 && a->length <= size - start,
+                      "start %" PRId64 " and length %" PRId64 " exceed size %" PRId64, start, a->length, size))
         return NULL;
     return rush_slice(c->in[0], d, start, start + a->length);
 }
@@ -117,21 +137,27 @@ static int split_count(const rush_call *c) {
     const split_attrs *a = c->attrs;
     int d = cuttable_dim(c->in[0], a->dim);
     int64_t size = d < 0 ? 0 : c->in[0]->shape[d];
-    if (!RUSH_REQUIRE(a->split_size > 0 || (a->split_size == 0 && size == 0), "the size of a piece must be positive, not %" PRId64, a->split_size)) return -1;
+    if (!RUSH_REQUIRE(a->split_size > 0 || (a->split_size == 0 && size == 0),
+                      "the size of a piece must be positive, not %" PRId64, a->split_size))
+        return -1;
     return size ? rush_result_count(rush_ceil_div(size, a->split_size)) : 1;
 }
 static rush_tensor *split(const rush_call *c) {
     const split_attrs *a = c->attrs;
     return split_evenly(c, a->dim, a->split_size);
 }
-RUSH_OP(split, "split(Tensor input, int split_size, int dim=0) -> Tensor[]", .node = "SplitBackward0", .count = split_count, .compose = split);
+RUSH_OP(split, "split(Tensor input, int split_size, int dim=0) -> Tensor[]", .node = "SplitBackward0",
+        .count = split_count, .compose = split);
 
-static int split_sizes_count(const rush_call *c) { return rush_result_count(((const split_sizes_attrs *)c->attrs)->split_size.count); }
+static int split_sizes_count(const rush_call *c) {
+    return rush_result_count(((const split_sizes_attrs *)c->attrs)->split_size.count);
+}
 static rush_tensor *split_sizes(const rush_call *c) {
     const split_sizes_attrs *a = c->attrs;
     return rush_give_all(c, rush_split_with_sizes_with(c->in[0], a->split_size, a->dim));
 }
-RUSH_OP(split_sizes, "split(Tensor input, int[] split_size, int dim=0) -> Tensor[]", .count = split_sizes_count, .compose = split_sizes);
+RUSH_OP(split_sizes, "split(Tensor input, int[] split_size, int dim=0) -> Tensor[]", .count = split_sizes_count,
+        .compose = split_sizes);
 
 static int chunk_count(const rush_call *c) {
     const chunk_attrs *a = c->attrs;
@@ -156,15 +182,18 @@ static rush_tensor *broadcast_tensors(const rush_call *c) {
     for (int i = 0; i < c->n_in; i++) c->out[i] = rush_expand(c->in[i], rush_ints_of(&shape));
     return c->n_in ? c->out[0] : NULL;
 }
-RUSH_OP(broadcast_tensors, "broadcast_tensors(Tensor[] tensors) -> Tensor[] [function variadic]", .count = one_per_input, .compose = broadcast_tensors);
+RUSH_OP(broadcast_tensors, "broadcast_tensors(Tensor[] tensors) -> Tensor[] [function variadic]",
+        .count = one_per_input, .compose = broadcast_tensors);
 
 static rush_tensor *meshgrid(const rush_call *c) {
     const char *indexing = ((const meshgrid_attrs *)c->attrs)->indexing;
     bool swapped = indexing && RUSH_CHOICE("indexing", indexing, RUSH_RUNTIME_ERROR, "ij", "xy") == 1 && c->n_in > 1;
-    if (!RUSH_REQUIRE(c->n_in > 0 && c->n_in <= RUSH_MAX_DIMS, "a grid can't be made from %d tensors", c->n_in)) return NULL;
+    if (!RUSH_REQUIRE(c->n_in > 0 && c->n_in <= RUSH_MAX_DIMS, "a grid can't be made from %d tensors", c->n_in))
+        return NULL;
     int64_t grid[RUSH_MAX_DIMS], line[RUSH_MAX_DIMS];
     for (int i = 0; i < c->n_in; i++) {
-        if (!RUSH_REQUIRE(c->in[i]->ndim <= 1, "tensor %d must be 0-d or 1-d, but has shape %s", i, RUSH_SHAPE(c->in[i])) ||
+        if (!RUSH_REQUIRE(c->in[i]->ndim <= 1, "tensor %d must be 0-d or 1-d, but has shape %s", i,
+                          RUSH_SHAPE(c->in[i])) ||
             !rush_require_same_dtype(c->in[0], c->in[i]))
             return NULL;
         grid[swapped && i < 2 ? 1 - i : i] = c->in[i]->numel;
@@ -175,4 +204,5 @@ static rush_tensor *meshgrid(const rush_call *c) {
     }
     return c->out[0];
 }
-RUSH_OP(meshgrid, "meshgrid(Tensor[] tensors, *, str? indexing=None) -> Tensor[] [function variadic]", .count = one_per_input, .compose = meshgrid);
+RUSH_OP(meshgrid, "meshgrid(Tensor[] tensors, *, str? indexing=None) -> Tensor[] [function variadic]",
+        .count = one_per_input, .compose = meshgrid);

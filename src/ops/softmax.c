@@ -13,41 +13,53 @@ typedef struct {
 static void softmax_some_rows(const void *context, int64_t begin, int64_t end, void *scratch) {
     const softmax_job *j = context;
     int64_t at = begin * j->row_bytes;
-    if (j->results) j->kernels->softmax_backward(j->out + at, j->first + at, j->results + at, end - begin, j->width, j->log);
+    if (j->results)
+        j->kernels->softmax_backward(j->out + at, j->first + at, j->results + at, end - begin, j->width, j->log);
     else j->kernels->softmax(j->out + at, j->first + at, end - begin, j->width, j->log);
 }
 
 static void run(const rush_call *c, bool log) {
     rush_tensor *out = c->out[0];
     int64_t width = rush_length(out, out->ndim - 1);
-    softmax_job job = {rush_kernels(out->dtype), rush_write(out), rush_packed_data(c->in[0], out->dtype),
-                       c->n_in > 1 ? rush_packed_data(c->in[1], out->dtype) : NULL, width, width * rush_element_size(out), log};
+    softmax_job job = {rush_kernels(out->dtype),
+                       rush_write(out),
+                       rush_packed_data(c->in[0], out->dtype),
+                       c->n_in > 1 ? rush_packed_data(c->in[1], out->dtype) : NULL,
+                       width,
+                       width * rush_element_size(out),
+                       log};
     rush_parallel(out->numel / width, 4 * width + 100, 0, softmax_some_rows, &job);
 }
 
-static bool shape_like_input(const rush_call *c) { return rush_require_float(c->in[0]) && rush_give(c, rush_new_like(c->in[0])); }
+static bool shape_like_input(const rush_call *c) {
+    return rush_require_float(c->in[0]) && rush_give(c, rush_new_like(c->in[0]));
+}
 
 static void row_softmax_run(const rush_call *c) { run(c, ((const row_softmax_attrs *)c->attrs)->log); }
 static rush_tensor *row_softmax_vjp(const rush_pullback *p, int input) {
     return rush_row_softmax_backward(p->grad, p->out[0], ((const row_softmax_attrs *)p->attrs)->log);
 }
-RUSH_OP(row_softmax, "row_softmax(Tensor input, bool log) [private]", .shape = shape_like_input, .run = row_softmax_run, .widens = true, .vjp = row_softmax_vjp,
-        .saves = {RUSH_OUT(0)});
+RUSH_OP(row_softmax, "row_softmax(Tensor input, bool log) [private]", .shape = shape_like_input, .run = row_softmax_run,
+        .widens = true, .vjp = row_softmax_vjp, .saves = {RUSH_OUT(0)});
 
-static void row_softmax_backward_run(const rush_call *c) { run(c, ((const row_softmax_backward_attrs *)c->attrs)->log); }
+static void row_softmax_backward_run(const rush_call *c) {
+    run(c, ((const row_softmax_backward_attrs *)c->attrs)->log);
+}
 static rush_tensor *row_softmax_backward(const rush_call *c) {
     rush_tensor *grad = c->in[0], *y = c->in[1];
-    if (((const row_softmax_backward_attrs *)c->attrs)->log) return rush_minus(grad, rush_mul(rush_exp(y), rush_sum_along(grad, -1, true)));
+    if (((const row_softmax_backward_attrs *)c->attrs)->log)
+        return rush_minus(grad, rush_mul(rush_exp(y), rush_sum_along(grad, -1, true)));
     return rush_mul(y, rush_minus(grad, rush_sum_along(rush_mul(grad, y), -1, true)));
 }
-RUSH_OP(row_softmax_backward, "row_softmax_backward(Tensor grad, Tensor result, bool log) [private]", .shape = shape_like_input, .run = row_softmax_backward_run,
-        .widens = true, .compose = row_softmax_backward);
+RUSH_OP(row_softmax_backward, "row_softmax_backward(Tensor grad, Tensor result, bool log) [private]",
+        .shape = shape_like_input, .run = row_softmax_backward_run, .widens = true, .compose = row_softmax_backward);
 
 static rush_tensor *along(rush_tensor *t, int64_t dim, rush_dtype dtype, bool log) {
     int d = rush_wrap_dim(dim, t->ndim);
     bool is_last = d >= t->ndim - 1;
     if (dtype) t = rush_cast(t, dtype);
-    return is_last ? rush_row_softmax(t, log) : rush_contiguous(rush_transpose(rush_row_softmax(rush_transpose(t, d, -1), log), d, -1));
+    return is_last ? rush_row_softmax(t, log)
+                   : rush_contiguous(rush_transpose(rush_row_softmax(rush_transpose(t, d, -1), log), d, -1));
 }
 
 static rush_tensor *softmax(const rush_call *c) {
@@ -60,4 +72,5 @@ static rush_tensor *log_softmax(const rush_call *c) {
     const log_softmax_attrs *a = c->attrs;
     return along(c->in[0], a->dim, a->dtype, true);
 }
-RUSH_OP(log_softmax, "log_softmax(Tensor input, int dim, Dtype? dtype=None)", .node = "LogSoftmaxBackward0", .compose = log_softmax);
+RUSH_OP(log_softmax, "log_softmax(Tensor input, int dim, Dtype? dtype=None)", .node = "LogSoftmaxBackward0",
+        .compose = log_softmax);

@@ -43,7 +43,8 @@ static bool check_indices(const rush_call *c) {
     picking p = picking_of(c);
     for (int k = 0; k < p.indices.count; k++) {
         int64_t size = p.t->shape[p.dim + k];
-        if (!rush_require_indices(p.indices.items[k], p.wraps ? -size : 0, size, p.dim + k, RUSH_INDEX_ERROR)) return false;
+        if (!rush_require_indices(p.indices.items[k], p.wraps ? -size : 0, size, p.dim + k, RUSH_INDEX_ERROR))
+            return false;
     }
     return true;
 }
@@ -62,11 +63,14 @@ static bool find_places(rush_places *places, picking p, const rush_tensor *t) {
     for (int k = 0; k < p.indices.count; k++) {
         rush_tensor *index = p.indices.items[k];
         if (index->numel != count) index = rush_copy_data(rush_new_buffer(rush_ints_of(&shape), RUSH_INT64), index);
-        const int64_t *values = rush_packed_data(index, RUSH_INT64), size = t->shape[p.dim + k], stride = t->strides[p.dim + k];
+        const int64_t *values = rush_packed_data(index, RUSH_INT64), size = t->shape[p.dim + k],
+                      stride = t->strides[p.dim + k];
         if (rush_pending()) return false;
-        for (int64_t i = 0; i < count; i++) rows[i] = (k ? rows[i] : 0) + (values[i] < 0 ? values[i] + size : values[i]) * stride;
+        for (int64_t i = 0; i < count; i++)
+            rows[i] = (k ? rows[i] : 0) + (values[i] < 0 ? values[i] + size : values[i]) * stride;
     }
-    const int64_t *within = spread > 1 ? rush_offsets_of((rush_ints){t->shape + after, end - after}, t->strides + after) : NULL;
+    const int64_t *within =
+        spread > 1 ? rush_offsets_of((rush_ints){t->shape + after, end - after}, t->strides + after) : NULL;
     for (int64_t i = count - 1; within && i >= 0; i--) {
         for (int64_t j = spread - 1; j >= 0; j--) rows[i * spread + j] = rows[i] + within[j];
     }
@@ -93,15 +97,17 @@ static rush_tensor *take_at_vjp(const rush_pullback *p, int input) {
     const take_at_attrs *a = p->attrs;
     return rush_add_at_(rush_input_zeros(p, input), p->grad, saved_indices(p), a->dim, a->wraps);
 }
-RUSH_OP(take_at, "take_at(Tensor input, Tensor[] indices, int dim, bool wraps) [private]", .node = "IndexBackward0", .shape = take_at_shape, .check = check_indices,
-        .run = take_at_run, .vjp = take_at_vjp, .saves = {RUSH_INS_FROM(1)});
+RUSH_OP(take_at, "take_at(Tensor input, Tensor[] indices, int dim, bool wraps) [private]", .node = "IndexBackward0",
+        .shape = take_at_shape, .check = check_indices, .run = take_at_run, .vjp = take_at_vjp,
+        .saves = {RUSH_INS_FROM(1)});
 
 // ---- Writing
 
 static bool write_shape(const rush_call *c) {
     rush_dims shape;
     return picked_shape(&shape, picking_of(c)) && rush_require_same_dtype(c->in[0], c->in[1]) &&
-           RUSH_REQUIRE(rush_broadcasts_to(rush_shape_of(c->in[1]), rush_ints_of(&shape)), "shape mismatch: values of shape %s can't be broadcast to the indexed shape %s",
+           RUSH_REQUIRE(rush_broadcasts_to(rush_shape_of(c->in[1]), rush_ints_of(&shape)),
+                        "shape mismatch: values of shape %s can't be broadcast to the indexed shape %s",
                         RUSH_SHAPE(c->in[1]), RUSH_SHOW(rush_ints_of(&shape))) &&
            rush_give(c, rush_new_in_format(c->in[0], RUSH_AUTO, RUSH_PRESERVE_FORMAT));
 }
@@ -113,7 +119,8 @@ static void write_run(const rush_call *c) {
     picked_shape(&shape, picking_of(c));
     int64_t count = rush_product(shape.items, shape.count);
     if (!out || !count || !find_places(&places, picking_of(c), out)) return;
-    if (values->numel != count || !values->contiguous) values = rush_copy_data(rush_new_buffer(rush_ints_of(&shape), out->dtype), values);
+    if (values->numel != count || !values->contiguous)
+        values = rush_copy_data(rush_new_buffer(rush_ints_of(&shape), out->dtype), values);
     rush_put_blocks(out, values, &places, c->op == &rush_op_add_at);
 }
 
@@ -122,22 +129,25 @@ static rush_tensor *put_at_vjp(const rush_pullback *p, int input) {
     if (input == 1) return rush_take_at(p->grad, saved_indices(p), a->dim, a->wraps);
     return rush_put_at(p->grad, rush_new_zeros(p->grad, (rush_ints){0}), saved_indices(p), a->dim, a->wraps);
 }
-RUSH_OP(put_at, "put_at(Tensor input, Tensor values, Tensor[] indices, int dim, bool wraps) [private inplace]", .node = "IndexPutBackward0", .shape = write_shape,
-        .check = check_indices, .run = write_run, .works_inplace = true, .vjp = put_at_vjp, .saves = {RUSH_INS_FROM(2), RUSH_INS_FROM(2)});
+RUSH_OP(put_at, "put_at(Tensor input, Tensor values, Tensor[] indices, int dim, bool wraps) [private inplace]",
+        .node = "IndexPutBackward0", .shape = write_shape, .check = check_indices, .run = write_run,
+        .works_inplace = true, .vjp = put_at_vjp, .saves = {RUSH_INS_FROM(2), RUSH_INS_FROM(2)});
 
 static rush_tensor *add_at_vjp(const rush_pullback *p, int input) {
     const add_at_attrs *a = p->attrs;
     return input == 1 ? rush_take_at(p->grad, saved_indices(p), a->dim, a->wraps) : p->grad;
 }
-RUSH_OP(add_at, "add_at(Tensor input, Tensor values, Tensor[] indices, int dim, bool wraps) [private inplace]", .node = "IndexPutBackward0", .shape = write_shape,
-        .check = check_indices, .run = write_run, .widens = true, .works_inplace = true, .vjp = add_at_vjp, .saves = {0, RUSH_INS_FROM(2)});
+RUSH_OP(add_at, "add_at(Tensor input, Tensor values, Tensor[] indices, int dim, bool wraps) [private inplace]",
+        .node = "IndexPutBackward0", .shape = write_shape, .check = check_indices, .run = write_run, .widens = true,
+        .works_inplace = true, .vjp = add_at_vjp, .saves = {0, RUSH_INS_FROM(2)});
 
 // ---- Along one dimension
 
 // The dimension, once `index` is known to be a list of positions; or -1.
 static int listed_dim(const rush_tensor *t, int64_t dim, const rush_tensor *index) {
     bool fine = rush_require_index_dtype(index, RUSH_RUNTIME_ERROR) &&
-                RUSH_CHECK(index->ndim <= 1, RUSH_INDEX_ERROR, "the index must be a vector, but has shape %s", RUSH_SHAPE(index));
+                RUSH_CHECK(index->ndim <= 1, RUSH_INDEX_ERROR, "the index must be a vector, but has shape %s",
+                           RUSH_SHAPE(index));
     return fine ? rush_wrap_dim(dim, t->ndim) : -1;
 }
 
@@ -148,7 +158,8 @@ static rush_tensor *index_select(const rush_call *c) {
     rush_tensor *result = rush_take_at(t->ndim ? t : rush_flatten(t), RUSH_LIST(rush_flatten(index)), d, false);
     return t->ndim ? result : rush_view_as(result, t);
 }
-RUSH_OP(index_select, "index_select(Tensor input, int dim, Tensor index)", .node = "IndexSelectBackward0", .compose = index_select);
+RUSH_OP(index_select, "index_select(Tensor input, int dim, Tensor index)", .node = "IndexSelectBackward0",
+        .compose = index_select);
 
 // `source` is one value for all positions if `fills`, and otherwise has a slice for each.
 static rush_tensor *write_along(const rush_call *c, const rush_op *op, int64_t dim, rush_tensor *source, bool fills) {
@@ -158,20 +169,29 @@ static rush_tensor *write_along(const rush_call *c, const rush_op *op, int64_t d
     rush_dims shape;
     rush_set_dims(&shape, rush_shape_of(t));
     shape.items[d] = index->numel;
-    if (!fills && t->ndim && !RUSH_REQUIRE(rush_same_ints(rush_ints_of(&shape), rush_shape_of(source)), "the source must have shape %s, not %s", RUSH_SHOW(rush_ints_of(&shape)), RUSH_SHAPE(source)))
+    if (!fills && t->ndim &&
+        !RUSH_REQUIRE(rush_same_ints(rush_ints_of(&shape), rush_shape_of(source)),
+                      "the source must have shape %s, not %s", RUSH_SHOW(rush_ints_of(&shape)), RUSH_SHAPE(source)))
         return NULL;
     put_at_attrs attrs = {d, fills};
-    if (t->ndim) return rush_finish(c, op, RUSH_LIST(fills ? t : rush_contiguous_start(c), source, rush_flatten(index)), &attrs);
-    return rush_view_as(rush_invoke(&(rush_call){op, (rush_tensor *[]){rush_flatten(t), source, rush_flatten(index)}, 3, &attrs}), t);
+    if (t->ndim)
+        return rush_finish(c, op, RUSH_LIST(fills ? t : rush_contiguous_start(c), source, rush_flatten(index)), &attrs);
+    return rush_view_as(
+        rush_invoke(&(rush_call){op, (rush_tensor *[]){rush_flatten(t), source, rush_flatten(index)}, 3, &attrs}), t);
 }
 
 static rush_tensor *index_add(const rush_call *c) {
-    return write_along(c, &rush_op_add_at, ((const index_add_attrs *)c->attrs)->dim, c->in[3] ? rush_mul(c->in[2], rush_cast(c->in[3], c->in[2]->dtype)) : c->in[2], false);
+    return write_along(c, &rush_op_add_at, ((const index_add_attrs *)c->attrs)->dim,
+                       c->in[3] ? rush_mul(c->in[2], rush_cast(c->in[3], c->in[2]->dtype)) : c->in[2], false);
 }
-RUSH_OP(index_add, "index_add(Tensor input, int dim, Tensor index, Tensor source, *, Scalar? alpha=None) [inplace]", .node = "IndexAddBackward0", .compose = index_add, .works_inplace = true);
+RUSH_OP(index_add, "index_add(Tensor input, int dim, Tensor index, Tensor source, *, Scalar? alpha=None) [inplace]",
+        .node = "IndexAddBackward0", .compose = index_add, .works_inplace = true);
 
-static rush_tensor *index_copy(const rush_call *c) { return write_along(c, &rush_op_put_at, ((const index_copy_attrs *)c->attrs)->dim, c->in[2], false); }
-RUSH_OP(index_copy, "index_copy(Tensor input, int dim, Tensor index, Tensor source) [inplace]", .node = "IndexCopyBackward0", .compose = index_copy, .works_inplace = true);
+static rush_tensor *index_copy(const rush_call *c) {
+    return write_along(c, &rush_op_put_at, ((const index_copy_attrs *)c->attrs)->dim, c->in[2], false);
+}
+RUSH_OP(index_copy, "index_copy(Tensor input, int dim, Tensor index, Tensor source) [inplace]",
+        .node = "IndexCopyBackward0", .compose = index_copy, .works_inplace = true);
 
 static rush_tensor *index_fill(const rush_call *c) {
     if (!rush_require_dims("the value", c->in[2], 0) || !rush_require_fits(c->in[2], c->in[0]->dtype)) return NULL;
@@ -179,12 +199,16 @@ static rush_tensor *index_fill(const rush_call *c) {
     rush_tensor *t = c->in[0], *value = rush_cast(c->in[2], t->dtype);
     if (!rush_requires_grad(value)) return write_along(c, &rush_op_put_at, dim, value, true);
     // A mask counts each position once in the value's gradient, however often it is listed.
-    rush_tensor *mask = rush_index_fill(rush_zeros_like_with(t, RUSH_BOOL, RUSH_PRESERVE_FORMAT), dim, c->in[1], rush_boolean(true));
+    rush_tensor *mask =
+        rush_index_fill(rush_zeros_like_with(t, RUSH_BOOL, RUSH_PRESERVE_FORMAT), dim, c->in[1], rush_boolean(true));
     return rush_masked_fill(t, mask, value);
 }
-RUSH_OP(index_fill, "index_fill(Tensor input, int dim, Tensor index, Scalar value) [inplace]", .node = "IndexFillBackward0", .compose = index_fill, .works_inplace = true);
+RUSH_OP(index_fill, "index_fill(Tensor input, int dim, Tensor index, Scalar value) [inplace]",
+        .node = "IndexFillBackward0", .compose = index_fill, .works_inplace = true);
 
-static rush_tensor *take(const rush_call *c) { return rush_take_at(rush_flatten(c->in[0]), RUSH_LIST(c->in[1]), 0, true); }
+static rush_tensor *take(const rush_call *c) {
+    return rush_take_at(rush_flatten(c->in[0]), RUSH_LIST(c->in[1]), 0, true);
+}
 RUSH_OP(take, "take(Tensor input, Tensor index)", .node = "TakeBackward0", .compose = take);
 
 static rush_tensor *embedding(const rush_call *c) {
@@ -192,8 +216,11 @@ static rush_tensor *embedding(const rush_call *c) {
     rush_tensor *index = c->in[0], *table = c->in[1];
     if (!rush_require_dims("the weight", table, 2) || !rush_require_index_dtype(index, RUSH_RUNTIME_ERROR)) return NULL;
     rush_tensor *rows = rush_take_at(table, RUSH_LIST(index), 0, false);
-    if (padding == RUSH_NONE || !rush_require_index(padding, -table->shape[0], table->shape[0], 0, RUSH_INDEX_ERROR) || !rush_requires_grad(rows)) return rows;
+    if (padding == RUSH_NONE || !rush_require_index(padding, -table->shape[0], table->shape[0], 0, RUSH_INDEX_ERROR) ||
+        !rush_requires_grad(rows))
+        return rows;
     rush_tensor *learns = rush_ne(index, rush_integer(padding < 0 ? padding + table->shape[0] : padding));
     return rush_choose(rows, rush_detach(rows), rush_unsqueeze(learns, -1));
 }
-RUSH_OP(embedding, "embedding(Tensor input, Tensor weight, int? padding_idx=None) [functional]", .node = "EmbeddingBackward0", .compose = embedding);
+RUSH_OP(embedding, "embedding(Tensor input, Tensor weight, int? padding_idx=None) [functional]",
+        .node = "EmbeddingBackward0", .compose = embedding);

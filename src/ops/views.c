@@ -7,18 +7,25 @@ typedef struct {
 } layout;
 
 static void start(layout *l, const rush_tensor *t) { l->shape.count = l->strides.count = 0, l->offset = t->offset; }
-static void add_dim(layout *l, int64_t size, int64_t stride) { rush_push_dim(&l->shape, size), rush_push_dim(&l->strides, stride); }
+static void add_dim(layout *l, int64_t size, int64_t stride) {
+    rush_push_dim(&l->shape, size), rush_push_dim(&l->strides, stride);
+}
 static void keep_dims(layout *l, const rush_tensor *t, int begin, int end) {
     for (int d = begin; d < end; d++) add_dim(l, t->shape[d], t->strides[d]);
 }
-static rush_tensor *finish(const layout *l, rush_tensor *t) { return rush_relayout(t, rush_ints_of(&l->shape), l->strides.items, l->offset); }
+static rush_tensor *finish(const layout *l, rush_tensor *t) {
+    return rush_relayout(t, rush_ints_of(&l->shape), l->strides.items, l->offset);
+}
 
 static int sliceable_dim(const rush_tensor *t, int64_t dim) {
-    return RUSH_CHECK(t->ndim, RUSH_INDEX_ERROR, "a 0-dim tensor has no dimension to cut") ? rush_wrap_dim(dim, t->ndim) : -1;
+    return RUSH_CHECK(t->ndim, RUSH_INDEX_ERROR, "a 0-dim tensor has no dimension to cut") ? rush_wrap_dim(dim, t->ndim)
+                                                                                           : -1;
 }
 
 // For a view that only rearranges: the gradient in the input's shape.
-static rush_tensor *reshape_vjp(const rush_pullback *p, int input) { return rush_reshape(p->grad, rush_input_shape(p, input)); }
+static rush_tensor *reshape_vjp(const rush_pullback *p, int input) {
+    return rush_reshape(p->grad, rush_input_shape(p, input));
+}
 
 // For a view of part of its input: zeros, with the gradient written through the same view.
 static rush_tensor *embed_vjp(const rush_pullback *p, int input) {
@@ -38,9 +45,10 @@ static bool view_shape(const rush_call *c) {
     layout l;
     start(&l, t);
     return rush_infer_shape(&l.shape, a->size, t->numel) &&
-           RUSH_REQUIRE(rush_strides_for_view(l.strides.items, t, rush_ints_of(&l.shape)),
-                        "shape %s is not compatible with the input's size %s and stride %s; use reshape(), which may copy", RUSH_SHOW(a->size),
-                        RUSH_SHAPE(t), RUSH_SHOW(rush_strides_of(t))) &&
+           RUSH_REQUIRE(
+               rush_strides_for_view(l.strides.items, t, rush_ints_of(&l.shape)),
+               "shape %s is not compatible with the input's size %s and stride %s; use reshape(), which may copy",
+               RUSH_SHOW(a->size), RUSH_SHAPE(t), RUSH_SHOW(rush_strides_of(t))) &&
            rush_give(c, finish(&l, t));
 }
 RUSH_OP(view, "view(Tensor input, int[] size) [method]", .kind = RUSH_VIEW, .shape = view_shape, .vjp = reshape_vjp);
@@ -55,11 +63,12 @@ static bool view_dtype_shape(const rush_call *c) {
     if (from != to) {
         // The last dimension changes its size; every other step must stay a whole number of elements.
         int last = t->ndim - 1;
-        bool whole = last >= 0 && t->strides[last] == 1 && t->shape[last] * from % to == 0 && t->offset * from % to == 0 &&
-                     (uintptr_t)t->storage->data % to == 0;
-        for (int d = 0; d < last; d++) whole &= t->strides[d] * from % to == 0, l.strides.items[d] = t->strides[d] * from / to;
-        if (!RUSH_REQUIRE(whole, "%s of shape %s and strides %s doesn't divide into whole, aligned %s elements", RUSH_DTYPE(t), RUSH_SHAPE(t),
-                          RUSH_SHOW(rush_strides_of(t)), rush_dtypes[dtype].name))
+        bool whole = last >= 0 && t->strides[last] == 1 && t->shape[last] * from % to == 0 &&
+                     t->offset * from % to == 0 && (uintptr_t)t->storage->data % to == 0;
+        for (int d = 0; d < last; d++)
+            whole &= t->strides[d] * from % to == 0, l.strides.items[d] = t->strides[d] * from / to;
+        if (!RUSH_REQUIRE(whole, "%s of shape %s and strides %s doesn't divide into whole, aligned %s elements",
+                          RUSH_DTYPE(t), RUSH_SHAPE(t), RUSH_SHOW(rush_strides_of(t)), rush_dtypes[dtype].name))
             return false;
         l.shape.items[last] = t->shape[last] * from / to;
         l.offset = t->offset * from / to;
@@ -73,28 +82,36 @@ RUSH_OP(view_dtype, "view(Tensor input, Dtype dtype) [method]", .kind = RUSH_VIE
 static bool expand_shape(const rush_call *c) {
     rush_ints size = ((const expand_attrs *)c->attrs)->size;
     rush_tensor *t = c->in[0];
-    if (!RUSH_REQUIRE(size.count >= t->ndim, "size %s has fewer dimensions than the input's %s", RUSH_SHOW(size), RUSH_SHAPE(t))) return false;
+    if (!RUSH_REQUIRE(size.count >= t->ndim, "size %s has fewer dimensions than the input's %s", RUSH_SHOW(size),
+                      RUSH_SHAPE(t)))
+        return false;
     if (size.count > RUSH_MAX_DIMS) return rush_refuse_shape(size) >= 0;
     int64_t shape[RUSH_MAX_DIMS], strides[RUSH_MAX_DIMS], inner_reach = t->ndim > 0;
     for (int d = size.count - 1; d >= 0; d--) {
         int own = d - (size.count - t->ndim);
         int64_t had = own < 0 ? 1 : t->shape[own];
         shape[d] = size.items[d] == -1 && own >= 0 ? had : size.items[d];
-        if (!RUSH_REQUIRE(shape[d] == had || had == 1, "the expanded size %s must match the input's %s, except where that is 1", RUSH_SHOW(size), RUSH_SHAPE(t)))
+        if (!RUSH_REQUIRE(shape[d] == had || had == 1,
+                          "the expanded size %s must match the input's %s, except where that is 1", RUSH_SHOW(size),
+                          RUSH_SHAPE(t)))
             return false;
         strides[d] = shape[d] != had ? 0 : own < 0 ? inner_reach : t->strides[own];
         inner_reach = shape[d] * strides[d];
     }
     return rush_give(c, rush_relayout(t, (rush_ints){shape, size.count}, strides, t->offset));
 }
-static rush_tensor *expand_vjp(const rush_pullback *p, int input) { return rush_sum_to_size(p->grad, rush_input_shape(p, input)); }
-RUSH_OP(expand, "expand(Tensor input, int[] size) [method]", .kind = RUSH_VIEW, .shape = expand_shape, .vjp = expand_vjp);
+static rush_tensor *expand_vjp(const rush_pullback *p, int input) {
+    return rush_sum_to_size(p->grad, rush_input_shape(p, input));
+}
+RUSH_OP(expand, "expand(Tensor input, int[] size) [method]", .kind = RUSH_VIEW, .shape = expand_shape,
+        .vjp = expand_vjp);
 
 static bool permute_shape(const rush_call *c) {
     rush_ints dims = ((const permute_attrs *)c->attrs)->dims;
     rush_tensor *t = c->in[0];
     uint64_t seen;
-    if (!RUSH_REQUIRE(dims.count == t->ndim, "the order %s must name each dimension of shape %s", RUSH_SHOW(dims), RUSH_SHAPE(t)) ||
+    if (!RUSH_REQUIRE(dims.count == t->ndim, "the order %s must name each dimension of shape %s", RUSH_SHOW(dims),
+                      RUSH_SHAPE(t)) ||
         !rush_dim_set(dims, t->ndim, &seen))
         return false;
     layout l;
@@ -130,8 +147,8 @@ static rush_tensor *transpose_vjp(const rush_pullback *p, int input) {
     const transpose_attrs *a = p->attrs;
     return rush_transpose(p->grad, a->dim0, a->dim1);
 }
-RUSH_OP(transpose, "transpose(Tensor input, int dim0, int dim1) [inplace alias=swapaxes alias=swapdims]", .kind = RUSH_VIEW,
-        .shape = transpose_shape, .vjp = transpose_vjp);
+RUSH_OP(transpose, "transpose(Tensor input, int dim0, int dim1) [inplace alias=swapaxes alias=swapdims]",
+        .kind = RUSH_VIEW, .shape = transpose_shape, .vjp = transpose_vjp);
 
 static bool unsqueeze_shape(const rush_call *c) {
     rush_tensor *t = c->in[0];
@@ -144,7 +161,8 @@ static bool unsqueeze_shape(const rush_call *c) {
     keep_dims(&l, t, d, t->ndim);
     return rush_give(c, finish(&l, t));
 }
-RUSH_OP(unsqueeze, "unsqueeze(Tensor input, int dim) [inplace]", .kind = RUSH_VIEW, .shape = unsqueeze_shape, .vjp = reshape_vjp);
+RUSH_OP(unsqueeze, "unsqueeze(Tensor input, int dim) [inplace]", .kind = RUSH_VIEW, .shape = unsqueeze_shape,
+        .vjp = reshape_vjp);
 
 static bool squeeze_shape(const rush_call *c) {
     rush_ints dims = ((const squeeze_attrs *)c->attrs)->dim;
@@ -158,7 +176,8 @@ static bool squeeze_shape(const rush_call *c) {
     }
     return rush_give(c, finish(&l, t));
 }
-RUSH_OP(squeeze, "squeeze(Tensor input, int[]? dim=None) [inplace]", .kind = RUSH_VIEW, .shape = squeeze_shape, .vjp = reshape_vjp);
+RUSH_OP(squeeze, "squeeze(Tensor input, int[]? dim=None) [inplace]", .kind = RUSH_VIEW, .shape = squeeze_shape,
+        .vjp = reshape_vjp);
 
 // ---- Parts
 
@@ -168,7 +187,8 @@ static rush_tensor *cut(rush_tensor *t, int d, int64_t first, int64_t length, in
     keep_dims(&l, t, 0, t->ndim);
     l.offset += first * t->strides[d];
     l.shape.items[d] = length;
-    if (__builtin_mul_overflow(t->strides[d], step, &l.strides.items[d])) l.strides.items[d] = t->strides[d];  // then length < 2
+    if (__builtin_mul_overflow(t->strides[d], step, &l.strides.items[d]))
+        l.strides.items[d] = t->strides[d];  // then length < 2
     return finish(&l, t);
 }
 
@@ -189,12 +209,14 @@ static bool slice_shape(const rush_call *c) {
     const slice_attrs *a = c->attrs;
     rush_tensor *t = c->in[0];
     int d = sliceable_dim(t, a->dim);
-    if (d < 0 || !RUSH_CHECK(a->step > 0, RUSH_VALUE_ERROR, "step must be greater than zero, not %" PRId64, a->step)) return false;
+    if (d < 0 || !RUSH_CHECK(a->step > 0, RUSH_VALUE_ERROR, "step must be greater than zero, not %" PRId64, a->step))
+        return false;
     int64_t first = slice_bound(a->start, t->shape[d], 0), end = slice_bound(a->end, t->shape[d], t->shape[d]);
     int64_t length = end <= first ? 0 : a->step == 1 ? end - first : rush_ceil_div(end - first, a->step);
     return rush_give(c, cut(t, d, first, length, a->step));
 }
-RUSH_OP(slice, "slice(Tensor input, int dim, int? start, int? end, int step=1) [c]", .kind = RUSH_VIEW, .shape = slice_shape, .vjp = embed_vjp);
+RUSH_OP(slice, "slice(Tensor input, int dim, int? start, int? end, int step=1) [c]", .kind = RUSH_VIEW,
+        .shape = slice_shape, .vjp = embed_vjp);
 
 static bool select_shape(const rush_call *c) {
     const select_attrs *a = c->attrs;
@@ -209,7 +231,9 @@ static bool diagonal_shape(const rush_call *c) {
     const diagonal_attrs *a = c->attrs;
     rush_tensor *t = c->in[0];
     int rows = rush_wrap_dim(a->dim1, t->ndim), columns = rush_wrap_dim(a->dim2, t->ndim);
-    if (rows < 0 || columns < 0 || !RUSH_REQUIRE(rows != columns, "the two dimensions must differ, but both are %d", rows)) return false;
+    if (rows < 0 || columns < 0 ||
+        !RUSH_REQUIRE(rows != columns, "the two dimensions must differ, but both are %d", rows))
+        return false;
     int64_t down = a->offset < 0 ? -rush_larger(a->offset, -t->shape[rows]) : 0, right = rush_larger(a->offset, 0);
     int64_t length = rush_larger(rush_smaller(t->shape[rows] - down, t->shape[columns] - right), 0);
     layout l;
@@ -221,7 +245,8 @@ static bool diagonal_shape(const rush_call *c) {
     if (length) l.offset += down * t->strides[rows] + right * t->strides[columns];
     return rush_give(c, finish(&l, t));
 }
-RUSH_OP(diagonal, "diagonal(Tensor input, int offset=0, int dim1=0, int dim2=1)", .kind = RUSH_VIEW, .shape = diagonal_shape, .vjp = embed_vjp);
+RUSH_OP(diagonal, "diagonal(Tensor input, int offset=0, int dim1=0, int dim2=1)", .kind = RUSH_VIEW,
+        .shape = diagonal_shape, .vjp = embed_vjp);
 
 // ---- All the parts at once. One node joins their gradients, where a slice each would add up n tensors of zeros.
 
@@ -235,22 +260,29 @@ static bool unbind_shape(const rush_call *c) {
     return !rush_pending();
 }
 static rush_tensor *unbind_vjp(const rush_pullback *p, int input) {
-    rush_tensor **parts = rush_scratch(p->n_out, sizeof *parts), *zeros = rush_expand_as(rush_new_zeros(p->grad, (rush_ints){0}), p->grad);
+    rush_tensor **parts = rush_scratch(p->n_out, sizeof *parts),
+                *zeros = rush_expand_as(rush_new_zeros(p->grad, (rush_ints){0}), p->grad);
     for (int i = 0; parts && i < p->n_out; i++) parts[i] = p->grads[i] ? p->grads[i] : zeros;
     return rush_stack_with((rush_list){parts, p->n_out}, ((const unbind_attrs *)p->attrs)->dim);
 }
-RUSH_OP(unbind, "unbind(Tensor input, int dim=0) -> Tensor[]", .kind = RUSH_VIEW, .count = unbind_count, .shape = unbind_shape, .vjp = unbind_vjp);
+RUSH_OP(unbind, "unbind(Tensor input, int dim=0) -> Tensor[]", .kind = RUSH_VIEW, .count = unbind_count,
+        .shape = unbind_shape, .vjp = unbind_vjp);
 
-static int split_count(const rush_call *c) { return rush_result_count(((const split_with_sizes_attrs *)c->attrs)->split_sizes.count); }
+static int split_count(const rush_call *c) {
+    return rush_result_count(((const split_with_sizes_attrs *)c->attrs)->split_sizes.count);
+}
 static bool split_shape(const rush_call *c) {
     const split_with_sizes_attrs *a = c->attrs;
     rush_tensor *t = c->in[0];
     int d = sliceable_dim(t, a->dim), i = 0;
     if (d < 0) return false;
     int64_t first = 0;
-    for (; i < c->n_out && a->split_sizes.items[i] >= 0 && a->split_sizes.items[i] <= t->shape[d] - first; first += a->split_sizes.items[i++])
+    for (; i < c->n_out && a->split_sizes.items[i] >= 0 && a->split_sizes.items[i] <= t->shape[d] - first;
+         first += a->split_sizes.items[i++])
         c->out[i] = cut(t, d, first, a->split_sizes.items[i], 1);
-    return RUSH_REQUIRE(i == c->n_out && first == t->shape[d], "the sizes %s must be non-negative and sum exactly to %" PRId64, RUSH_SHOW(a->split_sizes), t->shape[d]);
+    return RUSH_REQUIRE(i == c->n_out && first == t->shape[d],
+                        "the sizes %s must be non-negative and sum exactly to %" PRId64, RUSH_SHOW(a->split_sizes),
+                        t->shape[d]);
 }
 static rush_tensor *split_vjp(const rush_pullback *p, int input) {
     const split_with_sizes_attrs *a = p->attrs;
@@ -263,5 +295,5 @@ static rush_tensor *split_vjp(const rush_pullback *p, int input) {
     }
     return rush_cat_with((rush_list){parts, p->n_out}, a->dim);
 }
-RUSH_OP(split_with_sizes, "split_with_sizes(Tensor input, int[] split_sizes, int dim=0) -> Tensor[]", .kind = RUSH_VIEW, .count = split_count,
-        .shape = split_shape, .vjp = split_vjp);
+RUSH_OP(split_with_sizes, "split_with_sizes(Tensor input, int[] split_sizes, int dim=0) -> Tensor[]", .kind = RUSH_VIEW,
+        .count = split_count, .shape = split_shape, .vjp = split_vjp);

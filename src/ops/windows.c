@@ -17,7 +17,9 @@ static int64_t rebase(geometry *a, geometry *b) {
     return rush_larger(end_of(*a), end_of(*b));
 }
 
-static rush_tensor *look(rush_tensor *flat, geometry g) { return rush_window(flat, g.shape, g.strides, g.offset, RUSH_INTS(1), 0); }
+static rush_tensor *look(rush_tensor *flat, geometry g) {
+    return rush_window(flat, g.shape, g.strides, g.offset, RUSH_INTS(1), 0);
+}
 
 // A flat buffer in which each element holds the sum of the values that `g` puts there.
 static rush_tensor *spread(rush_tensor *values, geometry g, int64_t length) {
@@ -35,32 +37,38 @@ static rush_tensor *collect(rush_tensor *flat, geometry g, int64_t length) {
 static bool window_shape(const rush_call *c) {
     const window_attrs *a = c->attrs;
     rush_tensor *t = c->in[0];
-    if (!RUSH_REQUIRE(a->size.count == a->stride.count, "size %s and stride %s differ in length", RUSH_SHOW(a->size), RUSH_SHOW(a->stride)) ||
+    if (!RUSH_REQUIRE(a->size.count == a->stride.count, "size %s and stride %s differ in length", RUSH_SHOW(a->size),
+                      RUSH_SHOW(a->stride)) ||
         rush_count_elements(a->size) < 0)
         return false;
     int64_t span = rush_span(a->size, a->stride.items), room = t->storage->bytes / rush_element_size(t);
     return span >= 0 &&
            RUSH_REQUIRE(a->offset >= 0 && (span ? a->offset <= room - span : a->offset <= INT64_MAX / 16),
-                        "size %s, stride %s and offset %" PRId64 " are out of bounds for a storage of %" PRId64 " elements", RUSH_SHOW(a->size),
-                        RUSH_SHOW(a->stride), a->offset, room) &&
+                        "size %s, stride %s and offset %" PRId64 " are out of bounds for a storage of %" PRId64
+                        " elements",
+                        RUSH_SHOW(a->size), RUSH_SHOW(a->stride), a->offset, room) &&
            rush_give(c, rush_relayout(t, a->size, a->stride.items, a->offset));
 }
 static rush_tensor *window_vjp(const rush_pullback *p, int input) {
     const window_attrs *a = p->attrs;
     if (!p->grad->numel) return rush_input_zeros(p, input);
-    geometry part = {a->size, a->stride, a->offset}, whole = {rush_input_shape(p, input), a->input_stride, a->input_offset};
+    geometry part = {a->size, a->stride, a->offset},
+             whole = {rush_input_shape(p, input), a->input_stride, a->input_offset};
     int64_t length = rebase(&part, &whole);
     return collect(spread(p->grad, part, length), whole, length);
 }
-RUSH_OP(window, "window(Tensor input, int[] size, int[] stride, int offset, int[] input_stride, int input_offset) [private]", .kind = RUSH_VIEW,
-        .node = "AsStridedBackward0", .shape = window_shape, .vjp = window_vjp);
+RUSH_OP(window,
+        "window(Tensor input, int[] size, int[] stride, int offset, int[] input_stride, int input_offset) [private]",
+        .kind = RUSH_VIEW, .node = "AsStridedBackward0", .shape = window_shape, .vjp = window_vjp);
 
 // `base` with the window replaced by `part`. The write itself has happened by the time autograd makes this node.
 static void write_window_vjp(const rush_pullback *p, rush_tensor **grads) {
     const write_window_attrs *a = p->attrs;
-    geometry part = {rush_input_shape(p, 1), a->stride, a->offset}, whole = {rush_input_shape(p, 0), a->base_stride, a->base_offset};
+    geometry part = {rush_input_shape(p, 1), a->stride, a->offset},
+             whole = {rush_input_shape(p, 0), a->base_stride, a->base_offset};
     int64_t length = rebase(&part, &whole);
-    bool as_it_is = !p->wanted[0] && p->grad->contiguous && rush_same_strides(p->grad, whole.strides.items) && p->grad->offset == 0 && length == p->grad->numel;
+    bool as_it_is = !p->wanted[0] && p->grad->contiguous && rush_same_strides(p->grad, whole.strides.items) &&
+                    p->grad->offset == 0 && length == p->grad->numel;
     rush_tensor *flat = as_it_is ? rush_view(p->grad, RUSH_INTS(length)) : spread(p->grad, whole, length);
     grads[1] = collect(flat, part, length);
     if (!p->wanted[0]) return;
@@ -68,22 +76,28 @@ static void write_window_vjp(const rush_pullback *p, rush_tensor **grads) {
     rush_zero_(look(flat, part));
     grads[0] = collect(flat, whole, length);
 }
-RUSH_OP(write_window, "write_window(Tensor base, Tensor part, int[] stride, int offset, int[] base_stride, int base_offset) [private]",
-        .node = "CopySlices", .vjp_all = write_window_vjp);
+RUSH_OP(
+    write_window,
+    "write_window(Tensor base, Tensor part, int[] stride, int offset, int[] base_stride, int base_offset) [private]",
+    .node = "CopySlices", .vjp_all = write_window_vjp);
 
 static rush_tensor *as_strided(const rush_call *c) {
     const as_strided_attrs *a = c->attrs;
     rush_tensor *t = c->in[0];
-    return rush_window(t, a->size, a->stride, a->storage_offset == RUSH_NONE ? t->offset : a->storage_offset, rush_strides_of(t), t->offset);
+    return rush_window(t, a->size, a->stride, a->storage_offset == RUSH_NONE ? t->offset : a->storage_offset,
+                       rush_strides_of(t), t->offset);
 }
-RUSH_OP(as_strided, "as_strided(Tensor input, int[] size, int[] stride, int? storage_offset=None)", .compose = as_strided);
+RUSH_OP(as_strided, "as_strided(Tensor input, int[] size, int[] stride, int? storage_offset=None)",
+        .compose = as_strided);
 
 static rush_tensor *unfold(const rush_call *c) {
     const unfold_attrs *a = c->attrs;
     rush_tensor *t = c->in[0];
     int d = rush_wrap_dim(a->dimension, t->ndim);
-    if (d < 0 || !RUSH_REQUIRE(a->size >= 0 && a->size <= rush_length(t, d) && a->step > 0,
-                               "windows of size %" PRId64 " and step %" PRId64 " don't fit a dimension of size %" PRId64, a->size, a->step, rush_length(t, d)))
+    if (d < 0 ||
+        !RUSH_REQUIRE(a->size >= 0 && a->size <= rush_length(t, d) && a->step > 0,
+                      "windows of size %" PRId64 " and step %" PRId64 " don't fit a dimension of size %" PRId64,
+                      a->size, a->step, rush_length(t, d)))
         return NULL;
     rush_dims shape, strides;
     rush_set_dims(&shape, rush_shape_of(t));
@@ -93,4 +107,5 @@ static rush_tensor *unfold(const rush_call *c) {
     if (t->ndim) shape.items[d] = (t->shape[d] - a->size) / a->step + 1, strides.items[d] *= a->step;
     return rush_as_strided(t, rush_ints_of(&shape), rush_ints_of(&strides));
 }
-RUSH_OP(unfold, "unfold(Tensor input, int dimension, int size, int step) [method]", .node = "UnfoldBackward0", .compose = unfold);
+RUSH_OP(unfold, "unfold(Tensor input, int dimension, int size, int step) [method]", .node = "UnfoldBackward0",
+        .compose = unfold);

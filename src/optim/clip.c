@@ -9,7 +9,9 @@ rush_tensor *rush_grad_norm(rush_list parameters, double norm_type) {
         rush_tensor *grad = rush_get_grad(parameters.items[i]);
         if (grad) norms[count++] = rush_norm_with(grad, norm_type, RUSH_NO_INTS, false, RUSH_AUTO);
     }
-    rush_tensor *total = count ? rush_norm_with(rush_stack((rush_list){norms, count}), norm_type, RUSH_NO_INTS, false, RUSH_AUTO) : rush_zeros((rush_ints){0});
+    rush_tensor *total =
+        count ? rush_norm_with(rush_stack((rush_list){norms, count}), norm_type, RUSH_NO_INTS, false, RUSH_AUTO)
+              : rush_zeros((rush_ints){0});
     rush_set_grad_enabled(grad_mode);
     return total;
 }
@@ -19,7 +21,8 @@ rush_tensor *rush_clip_grad_norm(rush_list parameters, double max_norm, double n
     rush_scope scope = rush_open();
     rush_tensor *total = rush_grad_norm(parameters, norm_type);
     bool grad_mode = rush_set_grad_enabled(false);
-    rush_tensor *factor = rush_clamp_max(rush_div(rush_number(max_norm), rush_add(total, rush_number(1e-6))), rush_integer(1));
+    rush_tensor *factor =
+        rush_clamp_max(rush_div(rush_number(max_norm), rush_add(total, rush_number(1e-6))), rush_integer(1));
     for (int i = 0; i < parameters.count; i++) {
         rush_tensor *grad = rush_get_grad(parameters.items[i]);
         if (grad) rush_mul_(grad, factor);

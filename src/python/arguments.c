@@ -29,7 +29,8 @@ int py_as_int(PyObject *o, int64_t *value) {
 }
 
 int py_as_float(PyObject *o, double *value) {
-    bool is_value = py_is_tensor(o) && py_unwrap(o)->ndim == 0 && !(rush_is_recording() && rush_needs_grad(py_unwrap(o)));
+    bool is_value =
+        py_is_tensor(o) && py_unwrap(o)->ndim == 0 && !(rush_is_recording() && rush_needs_grad(py_unwrap(o)));
     if (!PyFloat_Check(o) && !PyLong_Check(o) && !is_value && !is_numpy_scalar(o)) return 0;
     *value = PyFloat_AsDouble(o);
     return *value == -1 && PyErr_Occurred() ? -1 : 1;
@@ -45,7 +46,8 @@ int py_as_number(PyObject *o, rush_tensor **t) {
     int64_t integer;
     if (PyFloat_Check(o)) return made(*t = rush_number(PyFloat_AS_DOUBLE(o)));
     if (PyBool_Check(o)) return made(*t = rush_boolean(o == Py_True));
-    if (PyLong_Check(o)) return long_value(o, &integer, PyExc_OverflowError) < 0 ? -1 : made(*t = rush_integer(integer));
+    if (PyLong_Check(o))
+        return long_value(o, &integer, PyExc_OverflowError) < 0 ? -1 : made(*t = rush_integer(integer));
     if (!is_numpy_scalar(o)) return 0;
     PyObject *item = PyObject_CallMethod(o, "item", NULL);
     int converted = !item ? -1 : Py_TYPE(item) == Py_TYPE(o) ? 0 : py_as_number(item, t);
@@ -54,7 +56,10 @@ int py_as_number(PyObject *o, rush_tensor **t) {
 }
 
 int py_as_dtype(PyObject *o, rush_dtype *dtype) {
-    *dtype = o == (PyObject *)&PyFloat_Type ? RUSH_FLOAT64 : o == (PyObject *)&PyLong_Type ? RUSH_INT64 : o == (PyObject *)&PyBool_Type ? RUSH_BOOL : RUSH_AUTO;
+    *dtype = o == (PyObject *)&PyFloat_Type  ? RUSH_FLOAT64
+             : o == (PyObject *)&PyLong_Type ? RUSH_INT64
+             : o == (PyObject *)&PyBool_Type ? RUSH_BOOL
+                                             : RUSH_AUTO;
     for (rush_dtype d = RUSH_BOOL; rush_is_dtype(d); d++) {
         if (o == py_values.dtypes[d]) *dtype = d;
     }
@@ -99,7 +104,9 @@ int py_items_as_tensors(PyObject *const *items, Py_ssize_t count, bool allow_non
 }
 
 int py_as_tensors(PyObject *o, bool allow_none, rush_list *list) {
-    return PyTuple_Check(o) || PyList_Check(o) ? py_items_as_tensors(PySequence_Fast_ITEMS(o), PySequence_Fast_GET_SIZE(o), allow_none, list) : 0;
+    return PyTuple_Check(o) || PyList_Check(o)
+               ? py_items_as_tensors(PySequence_Fast_ITEMS(o), PySequence_Fast_GET_SIZE(o), allow_none, list)
+               : 0;
 }
 
 // ---- With their own errors

@@ -16,25 +16,31 @@ typedef struct {
     unsigned flags;
 } request;
 
-static bool read_request(request *r, PyObject *outputs, PyObject *grads, PyObject *inputs, PyObject *retain_graph, int create_graph) {
+static bool read_request(request *r, PyObject *outputs, PyObject *grads, PyObject *inputs, PyObject *retain_graph,
+                         int create_graph) {
     int retain = retain_graph == Py_None ? create_graph : PyObject_IsTrue(retain_graph);
     r->flags = (retain ? RUSH_RETAIN_GRAPH : 0) | (create_graph ? RUSH_CREATE_GRAPH : 0);
     return retain >= 0 && tensors_in(outputs, false, "the outputs must be Tensors only", &r->outputs) &&
-           tensors_in(grads, true, "the gradients must be Tensors or None only", &r->grads) && tensors_in(inputs, false, "the inputs must be Tensors only", &r->inputs) &&
+           tensors_in(grads, true, "the gradients must be Tensors or None only", &r->grads) &&
+           tensors_in(inputs, false, "the inputs must be Tensors only", &r->inputs) &&
            RUSH_REQUIRE(inputs == Py_None || r->inputs.count, "the `inputs` argument can't be empty");
 }
 
-static PyObject *run_backward(PyObject *outputs, PyObject *grads, PyObject *retain_graph, int create_graph, PyObject *inputs) {
+static PyObject *run_backward(PyObject *outputs, PyObject *grads, PyObject *retain_graph, int create_graph,
+                              PyObject *inputs) {
     rush_scope scope = rush_open();
     request r;
-    if (read_request(&r, outputs, grads, inputs, retain_graph, create_graph)) rush_backward_with(r.outputs, r.grads, r.inputs, r.flags);
+    if (read_request(&r, outputs, grads, inputs, retain_graph, create_graph))
+        rush_backward_with(r.outputs, r.grads, r.inputs, r.flags);
     return py_finish_none(scope);
 }
 
 PyObject *py_tensor_backward(PyObject *self, PyObject *args, PyObject *keywords) {
     PyObject *gradient = Py_None, *retain_graph = Py_None, *inputs = Py_None;
     int create_graph = 0;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "|OOpO:backward", PY_KEYWORDS("gradient", "retain_graph", "create_graph", "inputs"), &gradient, &retain_graph, &create_graph, &inputs))
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "|OOpO:backward",
+                                     PY_KEYWORDS("gradient", "retain_graph", "create_graph", "inputs"), &gradient,
+                                     &retain_graph, &create_graph, &inputs))
         return NULL;
     return run_backward(self, gradient, retain_graph, create_graph, inputs);
 }
@@ -42,8 +48,9 @@ PyObject *py_tensor_backward(PyObject *self, PyObject *args, PyObject *keywords)
 static PyObject *backward(PyObject *module, PyObject *args, PyObject *keywords) {
     PyObject *tensors, *grads = Py_None, *retain_graph = Py_None, *inputs = Py_None;
     int create_graph = 0;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O|OOp$O:backward", PY_KEYWORDS("tensors", "grad_tensors", "retain_graph", "create_graph", "inputs"), &tensors, &grads,
-                                     &retain_graph, &create_graph, &inputs))
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O|OOp$O:backward",
+                                     PY_KEYWORDS("tensors", "grad_tensors", "retain_graph", "create_graph", "inputs"),
+                                     &tensors, &grads, &retain_graph, &create_graph, &inputs))
         return NULL;
     return run_backward(tensors, grads, retain_graph, create_graph, inputs);
 }
@@ -51,15 +58,21 @@ static PyObject *backward(PyObject *module, PyObject *args, PyObject *keywords) 
 static PyObject *grad(PyObject *module, PyObject *args, PyObject *keywords) {
     PyObject *outputs, *inputs, *grads = Py_None, *retain_graph = Py_None, *allow_unused = Py_None;
     int create_graph = 0, only_inputs = 1, batched = 0, materialize = 0;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "OO|OOppOpp:grad",
-                                     PY_KEYWORDS("outputs", "inputs", "grad_outputs", "retain_graph", "create_graph", "only_inputs", "allow_unused", "is_grads_batched", "materialize_grads"),
-                                     &outputs, &inputs, &grads, &retain_graph, &create_graph, &only_inputs, &allow_unused, &batched, &materialize))
+    if (!PyArg_ParseTupleAndKeywords(
+            args, keywords, "OO|OOppOpp:grad",
+            PY_KEYWORDS("outputs", "inputs", "grad_outputs", "retain_graph", "create_graph", "only_inputs",
+                        "allow_unused", "is_grads_batched", "materialize_grads"),
+            &outputs, &inputs, &grads, &retain_graph, &create_graph, &only_inputs, &allow_unused, &batched,
+            &materialize))
         return NULL;
     rush_scope scope = rush_open();
     request r;
     int allow = allow_unused == Py_None ? materialize : PyObject_IsTrue(allow_unused);
-    if (allow < 0 || !RUSH_CHECK(allow || !materialize, RUSH_VALUE_ERROR, "grad: materialize_grads=True needs allow_unused to be True or left out") ||
-        !RUSH_CHECK(only_inputs && !batched, RUSH_NOT_IMPLEMENTED, "grad: %s is not supported", batched ? "is_grads_batched=True" : "only_inputs=False") ||
+    if (allow < 0 ||
+        !RUSH_CHECK(allow || !materialize, RUSH_VALUE_ERROR,
+                    "grad: materialize_grads=True needs allow_unused to be True or left out") ||
+        !RUSH_CHECK(only_inputs && !batched, RUSH_NOT_IMPLEMENTED, "grad: %s is not supported",
+                    batched ? "is_grads_batched=True" : "only_inputs=False") ||
         !read_request(&r, outputs, grads, inputs, retain_graph, create_graph))
         return py_finish_object(scope, NULL);
     r.flags |= (allow ? RUSH_ALLOW_UNUSED : 0) | (materialize ? RUSH_MATERIALIZE_GRADS : 0);
@@ -68,8 +81,10 @@ static PyObject *grad(PyObject *module, PyObject *args, PyObject *keywords) {
 
 int py_add_backward(PyObject *module) {
     static PyMethodDef functions[] = {
-        PY_METHOD("_backward", backward, PY_WITH_KEYWORDS, "Add the gradients of the tensors to the .grad of each leaf that they depend on."),
-        PY_METHOD("_grad", grad, PY_WITH_KEYWORDS, "The gradients of the outputs with respect to the inputs. No .grad changes."),
+        PY_METHOD("_backward", backward, PY_WITH_KEYWORDS,
+                  "Add the gradients of the tensors to the .grad of each leaf that they depend on."),
+        PY_METHOD("_grad", grad, PY_WITH_KEYWORDS,
+                  "The gradients of the outputs with respect to the inputs. No .grad changes."),
         {NULL},
     };
     return PyModule_AddFunctions(module, functions);

@@ -31,7 +31,8 @@ extern py_value_table py_values;
 
 #define PY_METHOD(name, function, flags, doc) {name, (PyCFunction)(void (*)(void))(function), flags, doc}
 #define PY_WITH_KEYWORDS (METH_VARARGS | METH_KEYWORDS)
-#define PY_KEYWORDS(...) (char *[]){__VA_ARGS__, NULL}
+#define PY_KEYWORDS(...) \
+    (char *[]) { __VA_ARGS__, NULL }
 
 // ---- Results (results.c)
 
@@ -47,7 +48,9 @@ PyObject *py_ints(rush_ints ints, PyTypeObject *tuple_type);
 // Each closes the scope. A NULL result with no error pending means that an exception is set.
 PyObject *py_finish(rush_scope scope, rush_tensor *result);
 PyObject *py_finish_object(rush_scope scope, PyObject *result);
-static inline PyObject *py_finish_none(rush_scope scope) { return py_finish_object(scope, PyErr_Occurred() ? NULL : Py_NewRef(Py_None)); }
+static inline PyObject *py_finish_none(rush_scope scope) {
+    return py_finish_object(scope, PyErr_Occurred() ? NULL : Py_NewRef(Py_None));
+}
 static inline int py_finish_status(rush_scope scope) {
     PyObject *none = py_finish_none(scope);
     Py_XDECREF(none);
@@ -61,7 +64,9 @@ int py_as_int(PyObject *o, int64_t *value);
 int py_as_float(PyObject *o, double *value);
 int py_as_bool(PyObject *o, bool *value);
 int py_as_number(PyObject *o, rush_tensor **t);
-static inline int py_as_operand(PyObject *o, rush_tensor **t) { return py_is_tensor(o) ? (*t = py_unwrap(o), 1) : py_as_number(o, t); }
+static inline int py_as_operand(PyObject *o, rush_tensor **t) {
+    return py_is_tensor(o) ? (*t = py_unwrap(o), 1) : py_as_number(o, t);
+}
 int py_as_dtype(PyObject *o, rush_dtype *dtype);
 int py_as_format(PyObject *o, rush_memory_format *format);
 int py_as_generator(PyObject *o, rush_generator **g);
@@ -101,6 +106,8 @@ int py_assign_subscript(PyObject *self, PyObject *key, PyObject *value);
 extern PyMethodDef py_tensor_methods[];
 extern const PyType_Slot py_operator_slots[], py_value_slots[];
 
-int py_add_tensor(PyObject *module), py_add_ops(PyObject *module), py_add_modes(PyObject *module), py_add_backward(PyObject *module), py_add_nodes(PyObject *module),
-    py_add_random(PyObject *module), py_add_construction(PyObject *module), py_add_buffers(PyObject *module), py_add_dlpack(PyObject *module),
-    py_add_module_base(PyObject *module), py_add_optim(PyObject *module), py_add_safetensors(PyObject *module), py_add_settings(PyObject *module);
+int py_add_tensor(PyObject *module), py_add_ops(PyObject *module), py_add_modes(PyObject *module),
+    py_add_backward(PyObject *module), py_add_nodes(PyObject *module), py_add_random(PyObject *module),
+    py_add_construction(PyObject *module), py_add_buffers(PyObject *module), py_add_dlpack(PyObject *module),
+    py_add_module_base(PyObject *module), py_add_optim(PyObject *module), py_add_safetensors(PyObject *module),
+    py_add_settings(PyObject *module);

@@ -2,15 +2,17 @@
 #include "python/binding.h"
 
 static const char *const formats[RUSH_DTYPE_END] = {
-    [RUSH_BOOL] = "?", [RUSH_UINT8] = "B", [RUSH_INT8] = "b", [RUSH_INT16] = "h", [RUSH_INT32] = "i",
-    [RUSH_INT64] = sizeof(long) == 8 ? "l" : "q", [RUSH_FLOAT16] = "e", [RUSH_FLOAT32] = "f", [RUSH_FLOAT64] = "d",
+    [RUSH_BOOL] = "?",    [RUSH_UINT8] = "B",   [RUSH_INT8] = "b",
+    [RUSH_INT16] = "h",   [RUSH_INT32] = "i",   [RUSH_INT64] = sizeof(long) == 8 ? "l" : "q",
+    [RUSH_FLOAT16] = "e", [RUSH_FLOAT32] = "f", [RUSH_FLOAT64] = "d",
 };
 
 bool py_is_numpy(PyObject *o, const char *class_name) {
     for (PyTypeObject *type = Py_TYPE(o); type; type = type->tp_base) {
         if (strncmp(type->tp_name, "numpy.", 6) != 0) continue;
         const char *name = type->tp_name + 6;
-        if (strcmp(name, class_name) == 0 || (strcmp(name, "bool") == 0 && strcmp(class_name, "bool_") == 0)) return true;
+        if (strcmp(name, class_name) == 0 || (strcmp(name, "bool") == 0 && strcmp(class_name, "bool_") == 0))
+            return true;
     }
     return false;
 }
@@ -24,8 +26,13 @@ static rush_dtype dtype_of(const Py_buffer *view, PyObject *array) {
         if (formats[d] && strcmp(format, formats[d]) == 0) return d;
     }
     PyObject *dtype = PyObject_GetAttrString(array, "dtype");
-    if (dtype && *format == '>') PyErr_Format(PyExc_ValueError, "can't convert an array of %S, whose byte order is not the machine's", dtype);
-    else if (dtype) PyErr_Format(PyExc_TypeError, "can't convert an array of %S; the supported dtypes are bool, uint8, int8 to int64 and float16 to float64", dtype);
+    if (dtype && *format == '>')
+        PyErr_Format(PyExc_ValueError, "can't convert an array of %S, whose byte order is not the machine's", dtype);
+    else if (dtype)
+        PyErr_Format(
+            PyExc_TypeError,
+            "can't convert an array of %S; the supported dtypes are bool, uint8, int8 to int64 and float16 to float64",
+            dtype);
     Py_XDECREF(dtype);
     return RUSH_AUTO;
 }
@@ -55,7 +62,9 @@ rush_tensor *py_copy_array(PyObject *array) {
     if (!dtype) return NULL;
     rush_tensor *t;
     if (regular) t = rush_clone(rush_from_memory(view.buf, rush_ints_of(&shape), strides, dtype, NULL, NULL));
-    else if ((t = rush_new_buffer(rush_ints_of(&shape), dtype)) && PyBuffer_ToContiguous(rush_write(t), &view, view.len, 'C')) t = NULL;
+    else if ((t = rush_new_buffer(rush_ints_of(&shape), dtype)) &&
+             PyBuffer_ToContiguous(rush_write(t), &view, view.len, 'C'))
+        t = NULL;
     PyBuffer_Release(&view);
     return t;
 }
@@ -80,13 +89,17 @@ rush_tensor *py_share_array(PyObject *array) {
     bool regular;
     rush_dtype dtype = view ? inspect(array, view, &shape, strides, &regular) : (PyErr_NoMemory(), RUSH_AUTO);
     if (!dtype) return PyMem_Free(view), NULL;
-    (void)RUSH_CHECK(regular, RUSH_VALUE_ERROR, "from_numpy: the array has a negative stride or is not aligned, so its memory can't be shared; pass array.copy()");
+    (void)RUSH_CHECK(
+        regular, RUSH_VALUE_ERROR,
+        "from_numpy: the array has a negative stride or is not aligned, so its memory can't be shared; pass array.copy()");
     return borrow(view, 0, rush_ints_of(&shape), strides, dtype);
 }
 
 static PyObject *from_numpy(PyObject *module, PyObject *array) {
     rush_scope scope = rush_open();
-    return py_finish(scope, py_expect(py_is_numpy(array, "ndarray"), array, "from_numpy: expected an np.ndarray") ? py_share_array(array) : NULL);
+    return py_finish(scope, py_expect(py_is_numpy(array, "ndarray"), array, "from_numpy: expected an np.ndarray")
+                                ? py_share_array(array)
+                                : NULL);
 }
 
 static PyObject *frombuffer(PyObject *module, PyObject *args, PyObject *keywords) {
@@ -94,16 +107,23 @@ static PyObject *frombuffer(PyObject *module, PyObject *args, PyObject *keywords
     long long count = -1, offset = 0;
     int requires_grad = 0;
     rush_dtype dtype;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O|$OLLp:frombuffer", PY_KEYWORDS("buffer", "dtype", "count", "offset", "requires_grad"), &buffer, &asked, &count, &offset, &requires_grad) ||
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O|$OLLp:frombuffer",
+                                     PY_KEYWORDS("buffer", "dtype", "count", "offset", "requires_grad"), &buffer,
+                                     &asked, &count, &offset, &requires_grad) ||
         !py_expect(py_as_dtype(asked, &dtype), asked, "frombuffer: dtype must be a torch.dtype"))
         return NULL;
     Py_buffer *view = PyMem_Malloc(sizeof *view);
-    if (!view || PyObject_GetBuffer(buffer, view, PyBUF_SIMPLE)) return PyMem_Free(view), view ? NULL : PyErr_NoMemory();
+    if (!view || PyObject_GetBuffer(buffer, view, PyBUF_SIMPLE))
+        return PyMem_Free(view), view ? NULL : PyErr_NoMemory();
     rush_scope scope = rush_open();
     long long size = rush_dtypes[dtype].size, rest = view->len - offset;
-    bool fits = RUSH_CHECK(offset >= 0 && rest > 0 && count != 0 && (count < 0 ? rest % size == 0 : count <= rest / size), RUSH_VALUE_ERROR,
-                           "frombuffer: count %lld and offset %lld don't fit %s elements to a buffer of %zd bytes", count, offset, rush_dtypes[dtype].name, view->len);
-    return py_finish(scope, rush_set_requires_grad(borrow(view, fits ? offset : 0, RUSH_INTS(count < 0 ? rest / size : count), NULL, dtype), requires_grad));
+    bool fits = RUSH_CHECK(
+        offset >= 0 && rest > 0 && count != 0 && (count < 0 ? rest % size == 0 : count <= rest / size),
+        RUSH_VALUE_ERROR, "frombuffer: count %lld and offset %lld don't fit %s elements to a buffer of %zd bytes",
+        count, offset, rush_dtypes[dtype].name, view->len);
+    return py_finish(scope, rush_set_requires_grad(borrow(view, fits ? offset : 0,
+                                                          RUSH_INTS(count < 0 ? rest / size : count), NULL, dtype),
+                                                   requires_grad));
 }
 
 // ---- To an array. It holds this object, which holds an alias: the tensor itself may be given other data later.
@@ -121,8 +141,15 @@ static int get_buffer(PyObject *self, Py_buffer *view, int flags) {
         PyErr_SetString(PyExc_BufferError, "a tensor's memory is strided, and may be read-only");
         return -1;
     }
-    *view = (Py_buffer){.buf = rush_data(t), .obj = Py_NewRef(self), .len = t->numel * rush_element_size(t), .itemsize = rush_element_size(t),
-                        .readonly = t->storage->read_only, .ndim = t->ndim, .format = (char *)formats[t->dtype], .shape = e->dims, .strides = e->dims + t->ndim};
+    *view = (Py_buffer){.buf = rush_data(t),
+                        .obj = Py_NewRef(self),
+                        .len = t->numel * rush_element_size(t),
+                        .itemsize = rush_element_size(t),
+                        .readonly = t->storage->read_only,
+                        .ndim = t->ndim,
+                        .format = (char *)formats[t->dtype],
+                        .shape = e->dims,
+                        .strides = e->dims + t->ndim};
     return 0;
 }
 
@@ -132,8 +159,11 @@ static void free_exported(PyObject *self) {
 }
 
 static PyTypeObject exported_type = {
-    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "rushlight._C._Memory", .tp_basicsize = sizeof(exported), .tp_itemsize = sizeof(Py_ssize_t),
-    .tp_dealloc = free_exported, .tp_as_buffer = &(PyBufferProcs){get_buffer},
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "rushlight._C._Memory",
+    .tp_basicsize = sizeof(exported),
+    .tp_itemsize = sizeof(Py_ssize_t),
+    .tp_dealloc = free_exported,
+    .tp_as_buffer = &(PyBufferProcs){get_buffer},
 };
 
 static PyObject *as_array(rush_tensor *t) {
@@ -146,7 +176,8 @@ static PyObject *as_array(rush_tensor *t) {
     exported *e = asarray ? PyObject_NewVar(exported, &exported_type, 2 * t->ndim) : NULL;
     if (!e) return NULL;
     e->t = rush_hold(t);
-    for (int d = 0; d < t->ndim; d++) e->dims[d] = t->shape[d], e->dims[t->ndim + d] = t->strides[d] * rush_element_size(t);
+    for (int d = 0; d < t->ndim; d++)
+        e->dims[d] = t->shape[d], e->dims[t->ndim + d] = t->strides[d] * rush_element_size(t);
     PyObject *array = PyObject_CallOneArg(asarray, (PyObject *)e);
     Py_DECREF(e);
     return array;
@@ -157,15 +188,18 @@ PyObject *py_tensor_numpy(PyObject *self, PyObject *args, PyObject *keywords) {
     if (!PyArg_ParseTupleAndKeywords(args, keywords, "|$p:numpy", PY_KEYWORDS("force"), &force)) return NULL;
     rush_scope scope = rush_open();
     rush_tensor *t = py_unwrap(self);
-    bool allowed = RUSH_REQUIRE(force || !rush_is_grad_enabled() || !rush_needs_grad(t), "numpy: the tensor requires grad; use tensor.detach().numpy()") &&
-                   RUSH_CHECK(formats[t->dtype], RUSH_TYPE_ERROR, "numpy: NumPy has no %s; convert with float() first", RUSH_DTYPE(t));
+    bool allowed = RUSH_REQUIRE(force || !rush_is_grad_enabled() || !rush_needs_grad(t),
+                                "numpy: the tensor requires grad; use tensor.detach().numpy()") &&
+                   RUSH_CHECK(formats[t->dtype], RUSH_TYPE_ERROR, "numpy: NumPy has no %s; convert with float() first",
+                              RUSH_DTYPE(t));
     return py_finish_object(scope, allowed && (t = rush_detach(t)) ? as_array(t) : NULL);
 }
 
 int py_add_buffers(PyObject *module) {
     static PyMethodDef functions[] = {
         PY_METHOD("from_numpy", from_numpy, METH_O, "A tensor over the array's memory."),
-        PY_METHOD("frombuffer", frombuffer, PY_WITH_KEYWORDS, "A vector over the memory of any object with the buffer protocol."),
+        PY_METHOD("frombuffer", frombuffer, PY_WITH_KEYWORDS,
+                  "A vector over the memory of any object with the buffer protocol."),
         {NULL},
     };
     return PyType_Ready(&exported_type) ? -1 : PyModule_AddFunctions(module, functions);

@@ -12,7 +12,9 @@ typedef struct {
     int64_t written;
 } builder;
 
-static bool is_sequence(PyObject *o) { return PyList_Check(o) || PyTuple_Check(o) || (PySequence_Check(o) && !PyUnicode_Check(o) && !PyBytes_Check(o)); }
+static bool is_sequence(PyObject *o) {
+    return PyList_Check(o) || PyTuple_Check(o) || (PySequence_Check(o) && !PyUnicode_Check(o) && !PyBytes_Check(o));
+}
 
 // 1 for a tensor or anything NumPy's, which brings its own shape and dtype.
 static int as_block(PyObject *o, rush_tensor **t) {
@@ -22,21 +24,29 @@ static int as_block(PyObject *o, rush_tensor **t) {
 }
 
 static bool expect_size(builder *b, int dim, int64_t size) {
-    if (!b->shape_known && !RUSH_CHECK(dim < RUSH_MAX_DIMS, RUSH_VALUE_ERROR, "the data has too many dimensions: more than %d", RUSH_MAX_DIMS)) return false;
+    if (!b->shape_known && !RUSH_CHECK(dim < RUSH_MAX_DIMS, RUSH_VALUE_ERROR,
+                                       "the data has too many dimensions: more than %d", RUSH_MAX_DIMS))
+        return false;
     if (!b->shape_known) rush_push_dim(&b->shape, size);
-    return RUSH_CHECK(dim < b->shape.count, RUSH_TYPE_ERROR, "expected a number at dimension %d, but got a sequence", dim) &&
-           RUSH_CHECK(b->shape.items[dim] == size, RUSH_VALUE_ERROR, "expected a sequence of length %" PRId64 " at dimension %d, but got one of %" PRId64, b->shape.items[dim], dim, size);
+    return RUSH_CHECK(dim < b->shape.count, RUSH_TYPE_ERROR, "expected a number at dimension %d, but got a sequence",
+                      dim) &&
+           RUSH_CHECK(b->shape.items[dim] == size, RUSH_VALUE_ERROR,
+                      "expected a sequence of length %" PRId64 " at dimension %d, but got one of %" PRId64,
+                      b->shape.items[dim], dim, size);
 }
 
 static bool expect_leaf(builder *b, int dim) {
     b->shape_known = true;
-    return RUSH_CHECK(dim == b->shape.count, RUSH_TYPE_ERROR, "expected a sequence at dimension %d, but got a number", dim);
+    return RUSH_CHECK(dim == b->shape.count, RUSH_TYPE_ERROR, "expected a sequence at dimension %d, but got a number",
+                      dim);
 }
 
 static bool take_number(builder *b, PyObject *o, int dim) {
     if (!expect_leaf(b, dim)) return false;
     if (!b->staging) {
-        b->dtype = rush_promote_types(b->dtype, PyFloat_Check(o) ? rush_default_dtype() : PyBool_Check(o) ? RUSH_BOOL : RUSH_INT64);
+        b->dtype = rush_promote_types(b->dtype, PyFloat_Check(o)  ? rush_default_dtype()
+                                                : PyBool_Check(o) ? RUSH_BOOL
+                                                                  : RUSH_INT64);
         return true;
     }
     if (b->staging->dtype == RUSH_FLOAT64) {
@@ -46,8 +56,10 @@ static bool take_number(builder *b, PyObject *o, int dim) {
     rush_scope scope = rush_open();
     rush_tensor *number;
     int64_t *slot = (int64_t *)rush_write(b->staging) + b->written++;
-    bool taken = b->dtype == RUSH_INT64 && PyLong_CheckExact(o) ? py_as_int(o, slot) > 0
-                                                               : py_as_number(o, &number) > 0 && rush_require_fits(number, b->dtype) && (*slot = rush_first_integer(number), true);
+    bool taken = b->dtype == RUSH_INT64 && PyLong_CheckExact(o)
+                     ? py_as_int(o, slot) > 0
+                     : py_as_number(o, &number) > 0 && rush_require_fits(number, b->dtype) &&
+                           (*slot = rush_first_integer(number), true);
     return rush_leave(scope) && taken;
 }
 
@@ -72,12 +84,16 @@ static bool take(builder *b, PyObject *o, int dim) {
     if (is_block) return taken;
     if (PyFloat_Check(o)) return take_number(b, o, dim);
     if (!is_sequence(o))
-        return rush_fail(!PyUnicode_Check(o) ? RUSH_RUNTIME_ERROR : dim ? RUSH_VALUE_ERROR : RUSH_TYPE_ERROR, "could not infer a dtype for %s, which is not a number or a sequence", Py_TYPE(o)->tp_name);
+        return rush_fail(!PyUnicode_Check(o) ? RUSH_RUNTIME_ERROR
+                         : dim               ? RUSH_VALUE_ERROR
+                                             : RUSH_TYPE_ERROR,
+                         "could not infer a dtype for %s, which is not a number or a sequence", Py_TYPE(o)->tp_name);
 
     PyObject *items = PySequence_Tuple(o);  // a snapshot: converting an item may run code that changes a list
     taken = items && expect_size(b, dim, PyTuple_GET_SIZE(items));
     if (taken && !PyTuple_GET_SIZE(items)) b->shape_known = true;
-    for (Py_ssize_t i = 0; taken && i < PyTuple_GET_SIZE(items); i++) taken = take(b, PyTuple_GET_ITEM(items, i), dim + 1);
+    for (Py_ssize_t i = 0; taken && i < PyTuple_GET_SIZE(items); i++)
+        taken = take(b, PyTuple_GET_ITEM(items, i), dim + 1);
     Py_XDECREF(items);
     return taken;
 }
@@ -85,11 +101,15 @@ static bool take(builder *b, PyObject *o, int dim) {
 static rush_tensor *build(PyObject *data, rush_dtype dtype) {
     rush_tensor *block;
     int is_block = as_block(data, &block);
-    if (is_block) return is_block < 0 ? NULL : rush_to_with(py_is_tensor(data) ? rush_detach(block) : block, dtype, py_is_tensor(data), RUSH_PRESERVE_FORMAT);
+    if (is_block)
+        return is_block < 0 ? NULL
+                            : rush_to_with(py_is_tensor(data) ? rush_detach(block) : block, dtype, py_is_tensor(data),
+                                           RUSH_PRESERVE_FORMAT);
     builder b = {0};
     if (!take(&b, data, 0)) return NULL;
     b.dtype = rush_dtype_or(dtype, rush_dtype_or(b.dtype, rush_default_dtype()));
-    b.staging = rush_new_buffer(rush_ints_of(&b.shape), rush_dtypes[b.dtype].category == RUSH_INTEGRAL ? RUSH_INT64 : RUSH_FLOAT64);
+    b.staging = rush_new_buffer(rush_ints_of(&b.shape),
+                                rush_dtypes[b.dtype].category == RUSH_INTEGRAL ? RUSH_INT64 : RUSH_FLOAT64);
     return b.staging && take(&b, data, 0) ? rush_packed(b.staging, b.dtype) : NULL;
 }
 
@@ -106,22 +126,29 @@ static PyObject *tensor(PyObject *module, PyObject *args, PyObject *keywords) {
     PyObject *data, *asked = NULL, *device = NULL;
     int requires_grad = 0, pinned = 0;
     rush_dtype dtype;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O|$OOpp:tensor", PY_KEYWORDS("data", "dtype", "device", "requires_grad", "pin_memory"), &data, &asked, &device, &requires_grad, &pinned) ||
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O|$OOpp:tensor",
+                                     PY_KEYWORDS("data", "dtype", "device", "requires_grad", "pin_memory"), &data,
+                                     &asked, &device, &requires_grad, &pinned) ||
         !py_optional_dtype(asked, &dtype) || !py_require_cpu(device))
         return NULL;
     rush_scope scope = rush_open();
-    rush_tensor *t = RUSH_REQUIRE(!pinned, "tensor: pin_memory needs an accelerator, and there is none") ? py_copy_data(data, dtype) : NULL;
+    rush_tensor *t = RUSH_REQUIRE(!pinned, "tensor: pin_memory needs an accelerator, and there is none")
+                         ? py_copy_data(data, dtype)
+                         : NULL;
     return py_finish(scope, t && requires_grad ? rush_set_requires_grad(t, true) : t);
 }
 
 static PyObject *as_tensor(PyObject *module, PyObject *args, PyObject *keywords) {
     PyObject *data, *asked = NULL, *device = NULL;
     rush_dtype dtype;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O|OO:as_tensor", PY_KEYWORDS("data", "dtype", "device"), &data, &asked, &device) || !py_optional_dtype(asked, &dtype) ||
-        !py_require_cpu(device))
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O|OO:as_tensor", PY_KEYWORDS("data", "dtype", "device"), &data,
+                                     &asked, &device) ||
+        !py_optional_dtype(asked, &dtype) || !py_require_cpu(device))
         return NULL;
     rush_scope scope = rush_open();
-    rush_tensor *t = py_is_tensor(data) ? py_unwrap(data) : py_is_numpy(data, "ndarray") ? py_share_array(data) : py_copy_data(data, dtype);
+    rush_tensor *t = py_is_tensor(data)             ? py_unwrap(data)
+                     : py_is_numpy(data, "ndarray") ? py_share_array(data)
+                                                    : py_copy_data(data, dtype);
     return py_finish(scope, t ? rush_to(t, dtype) : NULL);
 }
 
@@ -132,13 +159,16 @@ static rush_tensor *construct(PyObject *args, rush_dtype dtype) {
     if (only && is_sequence(only) && Py_TYPE(only) != py_values.size) return py_copy_data(only, dtype);
     int64_t room[RUSH_INLINE_DIMS] = {0};
     rush_ints shape = {room, 1};
-    if (PyTuple_GET_SIZE(args) && !py_expect(py_as_ints(only ? only : args, room, &shape), only ? only : args, "Tensor() takes sizes or a sequence of data")) return NULL;
+    if (PyTuple_GET_SIZE(args) && !py_expect(py_as_ints(only ? only : args, room, &shape), only ? only : args,
+                                             "Tensor() takes sizes or a sequence of data"))
+        return NULL;
     return rush_empty_with(shape, dtype, RUSH_CONTIGUOUS_FORMAT);
 }
 
 PyObject *py_tensor_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
     PyObject *device = keywords ? PyDict_GetItemString(keywords, "device") : NULL;
-    if (keywords && PyDict_GET_SIZE(keywords) > (device != NULL)) return PyErr_Format(PyExc_TypeError, "Tensor() takes no keyword but device; use torch.tensor()");
+    if (keywords && PyDict_GET_SIZE(keywords) > (device != NULL))
+        return PyErr_Format(PyExc_TypeError, "Tensor() takes no keyword but device; use torch.tensor()");
     rush_scope scope = rush_open();
     rush_tensor *t = py_require_cpu(device) ? construct(args, rush_default_dtype()) : NULL;
     return py_finish_object(scope, t ? py_wrap_as(type, t) : NULL);
@@ -147,16 +177,21 @@ PyObject *py_tensor_new(PyTypeObject *type, PyObject *args, PyObject *keywords) 
 static PyObject *typed_tensor(PyObject *module, PyObject *args) {
     PyObject *asked, *arguments;
     rush_dtype dtype;
-    if (!PyArg_ParseTuple(args, "OO!", &asked, &PyTuple_Type, &arguments) || !py_optional_dtype(asked, &dtype)) return NULL;
+    if (!PyArg_ParseTuple(args, "OO!", &asked, &PyTuple_Type, &arguments) || !py_optional_dtype(asked, &dtype))
+        return NULL;
     rush_scope scope = rush_open();
     rush_tensor *t = construct(arguments, dtype);
-    return py_finish(scope, t && RUSH_CHECK(t->dtype == dtype, RUSH_TYPE_ERROR, "expected a tensor of %s, not %s", rush_dtype_name(dtype), RUSH_DTYPE(t)) ? t : NULL);
+    return py_finish(scope, t && RUSH_CHECK(t->dtype == dtype, RUSH_TYPE_ERROR, "expected a tensor of %s, not %s",
+                                            rush_dtype_name(dtype), RUSH_DTYPE(t))
+                                ? t
+                                : NULL);
 }
 
 int py_add_construction(PyObject *module) {
     static PyMethodDef functions[] = {
         PY_METHOD("tensor", tensor, PY_WITH_KEYWORDS, "A new tensor with a copy of the data."),
-        PY_METHOD("as_tensor", as_tensor, PY_WITH_KEYWORDS, "The data as a tensor, sharing its memory and history where that is possible."),
+        PY_METHOD("as_tensor", as_tensor, PY_WITH_KEYWORDS,
+                  "The data as a tensor, sharing its memory and history where that is possible."),
         PY_METHOD("_typed_tensor", typed_tensor, METH_VARARGS, NULL),
         {NULL},
     };

@@ -30,7 +30,13 @@ enum { DL_INT = 0, DL_UINT = 1, DL_FLOAT = 2, DL_BFLOAT = 4, DL_BOOL = 6 };
 #define LEGACY "dltensor"
 #define VERSIONED "dltensor_versioned"
 
-static int code_of(rush_dtype d) { return d == RUSH_BOOL ? DL_BOOL : d == RUSH_UINT8 ? DL_UINT : d == RUSH_BFLOAT16 ? DL_BFLOAT : rush_is_float(d) ? DL_FLOAT : DL_INT; }
+static int code_of(rush_dtype d) {
+    return d == RUSH_BOOL       ? DL_BOOL
+           : d == RUSH_UINT8    ? DL_UINT
+           : d == RUSH_BFLOAT16 ? DL_BFLOAT
+           : rush_is_float(d)   ? DL_FLOAT
+                                : DL_INT;
+}
 
 // ---- Out. The context is a private alias, whose shape and strides never change.
 
@@ -60,7 +66,9 @@ static void destroy_capsule(PyObject *capsule) {
 }
 
 static PyObject *export(rush_tensor *alias, bool versioned, bool copied) {
-    dl_tensor tensor = {rush_data(alias), DL_CPU, 0, alias->ndim, code_of(alias->dtype), 8 * rush_element_size(alias), 1, alias->shape, alias->strides, 0};
+    dl_tensor tensor = {
+        rush_data(alias), DL_CPU,         0, alias->ndim, code_of(alias->dtype), 8 * rush_element_size(alias), 1,
+        alias->shape,     alias->strides, 0};
     void *block = malloc(sizeof(dl_versioned));
     if (!block) return PyErr_NoMemory();
     uint64_t flags = (alias->storage->read_only ? DL_READ_ONLY : 0) | (copied ? DL_COPIED : 0);
@@ -74,15 +82,18 @@ static PyObject *export(rush_tensor *alias, bool versioned, bool copied) {
 PyObject *py_tensor_dlpack(PyObject *self, PyObject *args, PyObject *keywords) {
     PyObject *stream = Py_None, *version = Py_None, *device = Py_None;
     int copy = 0, major = 0, minor, device_type = DL_CPU, device_id;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "|$OOOp:__dlpack__", PY_KEYWORDS("stream", "max_version", "dl_device", "copy"), &stream, &version, &device, &copy) ||
-        (version != Py_None && !PyArg_Parse(version, "(ii)", &major, &minor)) || (device != Py_None && !PyArg_Parse(device, "(ii)", &device_type, &device_id)))
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "|$OOOp:__dlpack__",
+                                     PY_KEYWORDS("stream", "max_version", "dl_device", "copy"), &stream, &version,
+                                     &device, &copy) ||
+        (version != Py_None && !PyArg_Parse(version, "(ii)", &major, &minor)) ||
+        (device != Py_None && !PyArg_Parse(device, "(ii)", &device_type, &device_id)))
         return NULL;
     rush_tensor *t = py_unwrap(self);
-    const char *refusal = rush_needs_grad(t)                                       ? "the tensor requires grad; use detach()"
-                          : device_type != DL_CPU                                  ? "the only device is the CPU"
-                          : stream != Py_None && PyLong_AsLong(stream) != -1       ? "a CPU has no streams"
-                          : t->storage->read_only && major < 1 && !copy            ? "read-only memory needs DLPack 1.0"
-                                                                                   : NULL;
+    const char *refusal = rush_needs_grad(t)                                 ? "the tensor requires grad; use detach()"
+                          : device_type != DL_CPU                            ? "the only device is the CPU"
+                          : stream != Py_None && PyLong_AsLong(stream) != -1 ? "a CPU has no streams"
+                          : t->storage->read_only && major < 1 && !copy      ? "read-only memory needs DLPack 1.0"
+                                                                             : NULL;
     if (refusal || PyErr_Occurred()) return refusal ? PyErr_Format(PyExc_BufferError, "__dlpack__: %s", refusal) : NULL;
     rush_scope scope = rush_open();
     rush_tensor *alias = copy ? rush_clone(t) : rush_detach(t);
@@ -94,21 +105,27 @@ PyObject *py_tensor_dlpack(PyObject *self, PyObject *args, PyObject *keywords) {
 static PyObject *from_capsule(PyObject *module, PyObject *capsule) {
     bool versioned = PyCapsule_IsValid(capsule, VERSIONED);
     if (!versioned && !PyCapsule_IsValid(capsule, LEGACY))
-        return PyErr_Format(PyExc_RuntimeError, "from_dlpack: %R is an invalid capsule; each can be consumed only once", capsule);
+        return PyErr_Format(PyExc_RuntimeError, "from_dlpack: %R is an invalid capsule; each can be consumed only once",
+                            capsule);
     void *managed = PyCapsule_GetPointer(capsule, versioned ? VERSIONED : LEGACY);
-    if (versioned && ((dl_versioned *)managed)->major != 1) return PyErr_Format(PyExc_BufferError, "from_dlpack: version %u is not supported", ((dl_versioned *)managed)->major);
+    if (versioned && ((dl_versioned *)managed)->major != 1)
+        return PyErr_Format(PyExc_BufferError, "from_dlpack: version %u is not supported",
+                            ((dl_versioned *)managed)->major);
     const dl_tensor *in = versioned ? &((dl_versioned *)managed)->tensor : &((dl_legacy *)managed)->tensor;
     rush_dtype dtype = RUSH_FLOAT64;
     while (dtype && (code_of(dtype) != in->code || 8 * rush_dtypes[dtype].size != in->bits)) dtype--;
     if (in->device_type != DL_CPU || !dtype || in->lanes != 1)
-        return PyErr_Format(PyExc_BufferError, "from_dlpack: device type %d with dtype code %d of %d bits is not supported", in->device_type, in->code, in->bits);
+        return PyErr_Format(PyExc_BufferError,
+                            "from_dlpack: device type %d with dtype code %d of %d bits is not supported",
+                            in->device_type, in->code, in->bits);
 
     PyCapsule_SetName(capsule, versioned ? "used_" VERSIONED : "used_" LEGACY);
     bool read_only = versioned && ((dl_versioned *)managed)->flags & DL_READ_ONLY;
     rush_scope scope = rush_open();
     const char *outer = rush_begin_op("from_dlpack");
-    rush_tensor *t = rush_from_memory(in->data ? (char *)in->data + in->byte_offset : NULL, (rush_ints){in->shape, in->ndim}, in->strides, dtype,
-                                      versioned ? release_versioned : release_legacy, managed);
+    rush_tensor *t =
+        rush_from_memory(in->data ? (char *)in->data + in->byte_offset : NULL, (rush_ints){in->shape, in->ndim},
+                         in->strides, dtype, versioned ? release_versioned : release_legacy, managed);
     rush_end_op(outer);
     if (t) t->storage->read_only = read_only;
     return py_finish(scope, t);

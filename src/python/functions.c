@@ -16,7 +16,9 @@ static PyTypeObject *results_type(op_function *f, const rush_schema *s) {
     PyStructSequence_Field fields[RUSH_MAX_INPUTS + 1] = {{NULL}};
     for (int i = 0; i < s->outputs; i++) fields[i].name = s->output_names[i];
     PyObject *name = PyBytes_FromFormat("torch.return_types.%s", s->name);  // the type points into it, so it is kept
-    return f->named_results = name ? PyStructSequence_NewType(&(PyStructSequence_Desc){PyBytes_AS_STRING(name), NULL, fields, s->outputs}) : NULL;
+    return f->named_results = name ? PyStructSequence_NewType(
+                                         &(PyStructSequence_Desc){PyBytes_AS_STRING(name), NULL, fields, s->outputs})
+                                   : NULL;
 }
 
 static PyObject *run(op_function *f, const rush_op_entry *entry, py_parsed *parsed, rush_scope scope) {
@@ -35,10 +37,13 @@ static PyObject *explain(op_function *f, PyObject *const *args, Py_ssize_t count
     PyObject *message = PyUnicode_FromFormat("%s():", f->first->name);
     for (const rush_op_entry *entry = f->first; message && entry < f->end; entry++) {
         py_parsed parsed;
-        if (!(entry->forms & f->place) || py_parse(&parsed, entry, f->place == RUSH_AS_METHOD, args, count, keywords) != 0) continue;
+        if (!(entry->forms & f->place) ||
+            py_parse(&parsed, entry, f->place == RUSH_AS_METHOD, args, count, keywords) != 0)
+            continue;
         const char *signature = entry->op->signature, *end = strchr(signature, ')');
         PyUnicode_AppendAndDel(&message, PyUnicode_FromString(f->end - f->first > 1 && end ? "\n  as " : ""));
-        if (f->end - f->first > 1 && end) PyUnicode_AppendAndDel(&message, PyUnicode_FromStringAndSize(signature, end + 1 - signature));
+        if (f->end - f->first > 1 && end)
+            PyUnicode_AppendAndDel(&message, PyUnicode_FromStringAndSize(signature, end + 1 - signature));
         PyUnicode_AppendAndDel(&message, PyUnicode_FromString(" "));
         PyUnicode_AppendAndDel(&message, PyUnicode_FromFormat(parsed.problem, parsed.subject, parsed.found));
     }
@@ -53,7 +58,8 @@ static PyObject *call(PyObject *self, PyObject *const *args, size_t flagged_coun
     rush_scope scope = rush_open();
     py_parsed parsed;
     for (const rush_op_entry *entry = f->first; entry < f->end; entry++) {
-        int matched = entry->forms & f->place ? py_parse(&parsed, entry, f->place == RUSH_AS_METHOD, args, count, keywords) : 0;
+        int matched =
+            entry->forms & f->place ? py_parse(&parsed, entry, f->place == RUSH_AS_METHOD, args, count, keywords) : 0;
         if (matched) return matched > 0 ? run(f, entry, &parsed, scope) : py_finish_object(scope, NULL);
     }
     return py_finish_object(scope, explain(f, args, count, keywords));
@@ -61,14 +67,22 @@ static PyObject *call(PyObject *self, PyObject *const *args, size_t flagged_coun
 
 // ---- The types. A method binds to its tensor; a function stored on a class must not bind.
 
-static PyObject *bind(PyObject *self, PyObject *instance, PyObject *type) { return instance && instance != Py_None ? PyMethod_New(self, instance) : Py_NewRef(self); }
+static PyObject *bind(PyObject *self, PyObject *instance, PyObject *type) {
+    return instance && instance != Py_None ? PyMethod_New(self, instance) : Py_NewRef(self);
+}
 
-static PyObject *get_name(PyObject *self, void *unused) { return PyUnicode_FromString(((op_function *)self)->first->name); }
+static PyObject *get_name(PyObject *self, void *unused) {
+    return PyUnicode_FromString(((op_function *)self)->first->name);
+}
 static PyObject *get_module(PyObject *self, void *unused) { return PyUnicode_FromString("rushlight._C"); }
 
 static PyObject *get_qualified_name(PyObject *self, void *unused) {
     op_function *f = (op_function *)self;
-    return PyUnicode_FromFormat("%s%s", f->place == RUSH_AS_METHOD ? "Tensor." : f->place == RUSH_AS_FUNCTIONAL ? "_functional." : "", f->first->name);
+    return PyUnicode_FromFormat("%s%s",
+                                f->place == RUSH_AS_METHOD       ? "Tensor."
+                                : f->place == RUSH_AS_FUNCTIONAL ? "_functional."
+                                                                 : "",
+                                f->first->name);
 }
 
 static PyObject *get_doc(PyObject *self, void *unused) {
@@ -78,26 +92,35 @@ static PyObject *get_doc(PyObject *self, void *unused) {
         const rush_schema *s = entry->op->schema;
         if (!(entry->forms & f->place)) continue;
         for (int i = 0; i < s->count; i++)
-            PyUnicode_AppendAndDel(&doc, PyUnicode_FromFormat("%s%s%s%s%s", i ? "" : entry->name, i ? ", " : "(", i == s->positional ? "*, " : "", s->parameters[i].name,
+            PyUnicode_AppendAndDel(&doc, PyUnicode_FromFormat("%s%s%s%s%s", i ? "" : entry->name, i ? ", " : "(",
+                                                              i == s->positional ? "*, " : "", s->parameters[i].name,
                                                               s->parameters[i].has_default ? "=..." : ""));
         PyUnicode_AppendAndDel(&doc, PyUnicode_FromString(")\n"));
     }
     return doc;
 }
 
-static PyObject *repr(PyObject *self) { return PyUnicode_FromFormat("<built-in op %s>", ((op_function *)self)->first->name); }
+static PyObject *repr(PyObject *self) {
+    return PyUnicode_FromFormat("<built-in op %s>", ((op_function *)self)->first->name);
+}
 static PyObject *reduce(PyObject *self, PyObject *unused) { return get_qualified_name(self, NULL); }
 
-static PyGetSetDef properties[] = {{"__name__", get_name}, {"__qualname__", get_qualified_name}, {"__module__", get_module}, {"__doc__", get_doc}, {NULL}};
+static PyGetSetDef properties[] = {{"__name__", get_name},
+                                   {"__qualname__", get_qualified_name},
+                                   {"__module__", get_module},
+                                   {"__doc__", get_doc},
+                                   {NULL}};
 static PyMethodDef methods[] = {{"__reduce__", reduce, METH_NOARGS}, {NULL}};
 
-#define CALLABLE(name, flags)                                                                                       \
-    PyVarObject_HEAD_INIT(NULL, 0).tp_name = name, .tp_basicsize = sizeof(op_function), .tp_repr = repr,            \
-    .tp_call = PyVectorcall_Call, .tp_vectorcall_offset = offsetof(op_function, call), .tp_getset = properties,      \
-    .tp_methods = methods, .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL | (flags)
+#define CALLABLE(name, flags)                                                                                      \
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = name, .tp_basicsize = sizeof(op_function), .tp_repr = repr,           \
+                                .tp_call = PyVectorcall_Call, .tp_vectorcall_offset = offsetof(op_function, call), \
+                                .tp_getset = properties, .tp_methods = methods,                                    \
+                                .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL | (flags)
 
 static PyTypeObject function_type = {CALLABLE("rushlight._C._Function", 0)};
-static PyTypeObject method_type = {CALLABLE("rushlight._C._Method", Py_TPFLAGS_METHOD_DESCRIPTOR), .tp_descr_get = bind};
+static PyTypeObject method_type = {CALLABLE("rushlight._C._Method", Py_TPFLAGS_METHOD_DESCRIPTOR),
+                                   .tp_descr_get = bind};
 
 static int offer(PyObject *owner, unsigned place, const rush_op_entry *first, const rush_op_entry *end) {
     op_function *f = PyObject_New(op_function, place == RUSH_AS_METHOD ? &method_type : &function_type);
@@ -110,7 +133,8 @@ static int offer(PyObject *owner, unsigned place, const rush_op_entry *first, co
 
 int py_add_ops(PyObject *module) {
     PyObject *functional = PyModule_New("rushlight._C._functional");
-    int status = PyType_Ready(&function_type) || PyType_Ready(&method_type) || PyModule_AddObjectRef(module, "_functional", functional);
+    int status = PyType_Ready(&function_type) || PyType_Ready(&method_type) ||
+                 PyModule_AddObjectRef(module, "_functional", functional);
     for (const rush_op_entry *first = rush_op_table, *end; !status && first->name; first = end) {
         unsigned forms = 0;
         for (end = first; end->name && strcmp(end->name, first->name) == 0; end++) forms |= end->forms;

@@ -18,7 +18,8 @@ QUESTION(is_floating_point, PyBool_FromLong(rush_is_float(t->dtype)))
 QUESTION(is_inference, PyBool_FromLong(t->is_inference))
 
 // The one optional argument of a method, given by position or by `name`; None if it was left out.
-static PyObject *only_argument(const char *method, const char *name, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+static PyObject *only_argument(const char *method, const char *name, PyObject *const *args, Py_ssize_t count,
+                               PyObject *keywords) {
     Py_ssize_t named = keywords ? PyTuple_GET_SIZE(keywords) : 0;
     if (count + named > 1 || (named && PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(keywords, 0), name) != 0))
         return PyErr_Format(PyExc_TypeError, "%s() takes one argument at most, '%s'", method, name);
@@ -30,15 +31,18 @@ static PyObject *all_or_one(const char *method, rush_ints values, PyTypeObject *
     if (which == Py_None) return py_ints(values, type);
     if (!which || !py_expect(py_as_int(which, &d), which, "dim must be an int")) return NULL;
     if (d >= -values.count && d < values.count) return PyLong_FromLongLong(values.items[d < 0 ? d + values.count : d]);
-    return PyErr_Format(PyExc_IndexError, "%s: dimension %lld is out of range for a tensor of %d dimensions", method, (long long)d, values.count);
+    return PyErr_Format(PyExc_IndexError, "%s: dimension %lld is out of range for a tensor of %d dimensions", method,
+                        (long long)d, values.count);
 }
 
 static PyObject *size(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
-    return all_or_one("size", rush_shape_of(py_unwrap(self)), py_values.size, only_argument("size", "dim", args, count, keywords));
+    return all_or_one("size", rush_shape_of(py_unwrap(self)), py_values.size,
+                      only_argument("size", "dim", args, count, keywords));
 }
 
 static PyObject *stride(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
-    return all_or_one("stride", rush_strides_of(py_unwrap(self)), NULL, only_argument("stride", "dim", args, count, keywords));
+    return all_or_one("stride", rush_strides_of(py_unwrap(self)), NULL,
+                      only_argument("stride", "dim", args, count, keywords));
 }
 
 static bool optional_format(PyObject *o, rush_memory_format *format) {
@@ -56,18 +60,25 @@ static PyObject *is_contiguous(PyObject *self, PyObject *const *args, Py_ssize_t
 static PyObject *convert(PyObject *self, rush_dtype dtype, bool copy, PyObject *memory_format) {
     rush_scope scope = rush_open();
     rush_memory_format format = RUSH_PRESERVE_FORMAT;
-    return py_finish(scope, optional_format(memory_format, &format) ? rush_to_with(py_unwrap(self), dtype, copy, format) : NULL);
+    return py_finish(
+        scope, optional_format(memory_format, &format) ? rush_to_with(py_unwrap(self), dtype, copy, format) : NULL);
 }
 
 // to(dtype, ...), to(other, ...) or to(device, dtype, ...). On one device every copy is done at once, blocking or not.
 static PyObject *to(PyObject *self, PyObject *args, PyObject *keywords) {
-    PyObject *first = PyTuple_GET_SIZE(args) ? PyTuple_GET_ITEM(args, 0) : Py_None, *device = NULL, *asked = NULL, *format = Py_None;
+    PyObject *first = PyTuple_GET_SIZE(args) ? PyTuple_GET_ITEM(args, 0) : Py_None, *device = NULL, *asked = NULL,
+             *format = Py_None;
     int non_blocking = 0, copy = 0;
     rush_dtype dtype = py_is_tensor(first) ? py_unwrap(first)->dtype : RUSH_AUTO;
-    bool parsed = dtype || py_as_dtype(first, &dtype)
-                      ? PyArg_ParseTupleAndKeywords(args, keywords, "O|pp$OO:to", PY_KEYWORDS("", "non_blocking", "copy", "memory_format", "device"), &first, &non_blocking, &copy, &format, &device)
-                      : PyArg_ParseTupleAndKeywords(args, keywords, "|OOpp$O:to", PY_KEYWORDS("device", "dtype", "non_blocking", "copy", "memory_format"), &device, &asked, &non_blocking, &copy, &format) &&
-                            py_optional_dtype(asked, &dtype);
+    bool parsed =
+        dtype || py_as_dtype(first, &dtype)
+            ? PyArg_ParseTupleAndKeywords(args, keywords, "O|pp$OO:to",
+                                          PY_KEYWORDS("", "non_blocking", "copy", "memory_format", "device"), &first,
+                                          &non_blocking, &copy, &format, &device)
+            : PyArg_ParseTupleAndKeywords(args, keywords, "|OOpp$O:to",
+                                          PY_KEYWORDS("device", "dtype", "non_blocking", "copy", "memory_format"),
+                                          &device, &asked, &non_blocking, &copy, &format) &&
+                  py_optional_dtype(asked, &dtype);
     return parsed && py_require_cpu(device) ? convert(self, dtype, copy, format) : NULL;
 }
 
@@ -94,7 +105,8 @@ static PyObject *requires_grad_(PyObject *self, PyObject *const *args, Py_ssize_
     rush_scope scope = rush_open();
     PyObject *asked = only_argument("requires_grad_", "requires_grad", args, count, keywords);
     bool wanted = true;
-    bool parsed = asked && (asked == Py_None || py_expect(py_as_bool(asked, &wanted), asked, "requires_grad must be a bool"));
+    bool parsed =
+        asked && (asked == Py_None || py_expect(py_as_bool(asked, &wanted), asked, "requires_grad must be a bool"));
     return py_finish(scope, parsed ? rush_set_requires_grad(py_unwrap(self), wanted) : NULL);
 }
 
@@ -125,16 +137,38 @@ static PyObject *make_subclass(PyObject *unused, PyObject *args) {
 #define FAST(name, function) PY_METHOD(name, function, METH_FASTCALL | METH_KEYWORDS, NULL)
 
 PyMethodDef py_tensor_methods[] = {
-    PLAIN("dim", dim), PLAIN("ndimension", dim), PLAIN("numel", numel), PLAIN("nelement", numel), PLAIN("element_size", element_size),
-    PLAIN("storage_offset", storage_offset), PLAIN("data_ptr", data_ptr), PLAIN("is_floating_point", is_floating_point),
-    PLAIN("is_inference", is_inference), PLAIN("item", py_tensor_item), PLAIN("tolist", py_tensor_tolist), PLAIN("retain_grad", retain_grad),
-    PLAIN("detach_", detach_), FAST("size", size), FAST("stride", stride), FAST("is_contiguous", is_contiguous),
-    FAST("requires_grad_", requires_grad_), FAST("cpu", to_cpu), FAST("bool", to_bool), FAST("byte", to_byte), FAST("char", to_char),
-    FAST("short", to_short), FAST("int", to_int), FAST("long", to_long), FAST("half", to_half), FAST("bfloat16", to_bfloat16),
-    FAST("float", to_float), FAST("double", to_double),
+    PLAIN("dim", dim),
+    PLAIN("ndimension", dim),
+    PLAIN("numel", numel),
+    PLAIN("nelement", numel),
+    PLAIN("element_size", element_size),
+    PLAIN("storage_offset", storage_offset),
+    PLAIN("data_ptr", data_ptr),
+    PLAIN("is_floating_point", is_floating_point),
+    PLAIN("is_inference", is_inference),
+    PLAIN("item", py_tensor_item),
+    PLAIN("tolist", py_tensor_tolist),
+    PLAIN("retain_grad", retain_grad),
+    PLAIN("detach_", detach_),
+    FAST("size", size),
+    FAST("stride", stride),
+    FAST("is_contiguous", is_contiguous),
+    FAST("requires_grad_", requires_grad_),
+    FAST("cpu", to_cpu),
+    FAST("bool", to_bool),
+    FAST("byte", to_byte),
+    FAST("char", to_char),
+    FAST("short", to_short),
+    FAST("int", to_int),
+    FAST("long", to_long),
+    FAST("half", to_half),
+    FAST("bfloat16", to_bfloat16),
+    FAST("float", to_float),
+    FAST("double", to_double),
     PY_METHOD("to", to, PY_WITH_KEYWORDS, NULL),
     PY_METHOD("numpy", py_tensor_numpy, PY_WITH_KEYWORDS, "A NumPy array over the same memory."),
-    PY_METHOD("backward", py_tensor_backward, PY_WITH_KEYWORDS, "Add this tensor's gradient to the .grad of each leaf that it depends on."),
+    PY_METHOD("backward", py_tensor_backward, PY_WITH_KEYWORDS,
+              "Add this tensor's gradient to the .grad of each leaf that it depends on."),
     PY_METHOD("__dlpack__", py_tensor_dlpack, PY_WITH_KEYWORDS, NULL),
     PY_METHOD("_make_subclass", make_subclass, METH_VARARGS | METH_STATIC, NULL),
     {NULL},

@@ -36,7 +36,9 @@ static PyObject *leave(PyObject *self, PyObject *const *args, Py_ssize_t count) 
     Py_RETURN_NONE;
 }
 
-static PyObject *clone_manager(PyObject *self, PyObject *unused) { return new_manager(Py_TYPE(self), ((manager *)self)->kind, ((manager *)self)->setting); }
+static PyObject *clone_manager(PyObject *self, PyObject *unused) {
+    return new_manager(Py_TYPE(self), ((manager *)self)->kind, ((manager *)self)->setting);
+}
 
 static PyObject *decorate(PyObject *self, PyObject *args, PyObject *keywords) {
     PyObject *function;
@@ -51,9 +53,12 @@ static PyObject *decorate(PyObject *self, PyObject *args, PyObject *keywords) {
 // `argument` is NULL, the setting, or the function under a decorator that has no parentheses.
 static PyObject *create(PyTypeObject *type, mode_kind kind, PyObject *argument) {
     if (!argument && kind != SET_GRAD_ENABLED) return new_manager(type, kind, kind != NO_GRAD);
-    if (argument && kind >= SET_GRAD_ENABLED && PyBool_Check(argument)) return new_manager(type, kind, argument == Py_True);
+    if (argument && kind >= SET_GRAD_ENABLED && PyBool_Check(argument))
+        return new_manager(type, kind, argument == Py_True);
     if (kind == SET_GRAD_ENABLED || !PyCallable_Check(argument))
-        return PyErr_Format(PyExc_TypeError, "%s() takes %s, not %R", type->tp_name, kind >= SET_GRAD_ENABLED ? "a bool" : "a function or nothing", argument ? argument : Py_None);
+        return PyErr_Format(PyExc_TypeError, "%s() takes %s, not %R", type->tp_name,
+                            kind >= SET_GRAD_ENABLED ? "a bool" : "a function or nothing",
+                            argument ? argument : Py_None);
     PyObject *m = create(type, kind, NULL), *decorated = m ? PyObject_CallOneArg(m, argument) : NULL;
     Py_XDECREF(m);
     return decorated;
@@ -63,10 +68,14 @@ static PyObject *construct(PyTypeObject *type, PyObject *args, PyObject *keyword
     mode_kind kind = 0;
     PyObject *argument = NULL;
     while (!PyType_IsSubtype(type, &types[kind])) kind++;
-    return PyArg_ParseTupleAndKeywords(args, keywords, "|O", PY_KEYWORDS(kind >= SET_GRAD_ENABLED ? "mode" : "orig_func"), &argument) ? create(type, kind, argument) : NULL;
+    return PyArg_ParseTupleAndKeywords(args, keywords, "|O",
+                                       PY_KEYWORDS(kind >= SET_GRAD_ENABLED ? "mode" : "orig_func"), &argument)
+               ? create(type, kind, argument)
+               : NULL;
 }
 
-static PyObject *construct_quickly(PyObject *callable, PyObject *const *args, size_t flagged_count, PyObject *keywords) {
+static PyObject *construct_quickly(PyObject *callable, PyObject *const *args, size_t flagged_count,
+                                   PyObject *keywords) {
     PyTypeObject *type = (PyTypeObject *)callable;
     Py_ssize_t count = PyVectorcall_NARGS(flagged_count), named = keywords ? PyTuple_GET_SIZE(keywords) : 0;
     if (count + named > 1 || (named && PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(keywords, 0), "mode") != 0))
@@ -75,22 +84,34 @@ static PyObject *construct_quickly(PyObject *callable, PyObject *const *args, si
 }
 
 static PyObject *is_grad_enabled(PyObject *module, PyObject *unused) { return PyBool_FromLong(rush_is_grad_enabled()); }
-static PyObject *is_inference_mode_enabled(PyObject *module, PyObject *unused) { return PyBool_FromLong(rush_is_inference_mode()); }
+static PyObject *is_inference_mode_enabled(PyObject *module, PyObject *unused) {
+    return PyBool_FromLong(rush_is_inference_mode());
+}
 
 int py_add_modes(PyObject *module) {
     static const char *const names[KINDS][2] = {
         {"rushlight.no_grad", "Record nothing for reverse-mode autograd on this thread."},
         {"rushlight.enable_grad", "Record for reverse-mode autograd on this thread."},
-        {"rushlight.set_grad_enabled", "Switch recording on or off: at once, for a block, or for each call of a function."},
+        {"rushlight.set_grad_enabled",
+         "Switch recording on or off: at once, for a block, or for each call of a function."},
         {"rushlight.inference_mode", "Record nothing, and make tensors that can never join a graph as saved values."},
     };
-    static PyMethodDef methods[] = {PY_METHOD("__enter__", enter, METH_NOARGS, NULL), PY_METHOD("__exit__", leave, METH_FASTCALL, NULL),
-                                    PY_METHOD("clone", clone_manager, METH_NOARGS, NULL), {NULL}};
-    static PyMethodDef functions[] = {PY_METHOD("is_grad_enabled", is_grad_enabled, METH_NOARGS, NULL),
-                                      PY_METHOD("is_inference_mode_enabled", is_inference_mode_enabled, METH_NOARGS, NULL), {NULL}};
+    static PyMethodDef methods[] = {PY_METHOD("__enter__", enter, METH_NOARGS, NULL),
+                                    PY_METHOD("__exit__", leave, METH_FASTCALL, NULL),
+                                    PY_METHOD("clone", clone_manager, METH_NOARGS, NULL),
+                                    {NULL}};
+    static PyMethodDef functions[] = {
+        PY_METHOD("is_grad_enabled", is_grad_enabled, METH_NOARGS, NULL),
+        PY_METHOD("is_inference_mode_enabled", is_inference_mode_enabled, METH_NOARGS, NULL),
+        {NULL}};
     for (int kind = 0; kind < KINDS; kind++) {
-        types[kind] = (PyTypeObject){PyVarObject_HEAD_INIT(NULL, 0).tp_name = names[kind][0], .tp_doc = names[kind][1], .tp_basicsize = sizeof(manager),
-                                     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, .tp_methods = methods, .tp_call = decorate, .tp_new = construct,
+        types[kind] = (PyTypeObject){PyVarObject_HEAD_INIT(NULL, 0).tp_name = names[kind][0],
+                                     .tp_doc = names[kind][1],
+                                     .tp_basicsize = sizeof(manager),
+                                     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+                                     .tp_methods = methods,
+                                     .tp_call = decorate,
+                                     .tp_new = construct,
                                      .tp_vectorcall = construct_quickly};
         if (PyModule_AddType(module, &types[kind])) return -1;
     }

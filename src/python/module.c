@@ -11,15 +11,18 @@ static void resume_python(void *state) { PyEval_RestoreThread(state); }
 static int add_values(PyObject *module) {
     static const char *const formats[] = {"preserve_format", "contiguous_format", "channels_last", "channels_last_3d"};
     py_value_table *v = &py_values;
-    if (!(v->module = PyImport_ImportModule("rushlight._values")) || !(v->cpu = PyObject_GetAttrString(v->module, "_CPU")) ||
-        !(v->strided = PyObject_GetAttrString(v->module, "strided")) || !(v->size = (PyTypeObject *)PyObject_GetAttrString(v->module, "Size")))
+    if (!(v->module = PyImport_ImportModule("rushlight._values")) ||
+        !(v->cpu = PyObject_GetAttrString(v->module, "_CPU")) ||
+        !(v->strided = PyObject_GetAttrString(v->module, "strided")) ||
+        !(v->size = (PyTypeObject *)PyObject_GetAttrString(v->module, "Size")))
         return -1;
     for (int i = 0; i < RUSH_LENGTH(formats); i++) {
         if (!(v->formats[i] = PyObject_GetAttrString(v->module, formats[i]))) return -1;
     }
     for (rush_dtype d = RUSH_BOOL; rush_is_dtype(d); d++) {
         const rush_dtype_info *info = &rush_dtypes[d];
-        v->dtypes[d] = PyObject_CallMethod(v->module, "dtype", "siii", info->name, info->size, rush_is_float(d), info->lowest < 0);
+        v->dtypes[d] =
+            PyObject_CallMethod(v->module, "dtype", "siii", info->name, info->size, rush_is_float(d), info->lowest < 0);
         if (PyModule_AddObjectRef(module, info->name, v->dtypes[d])) return -1;
     }
     return PyModule_AddStringConstant(module, "_version", RUSH_VERSION);
@@ -27,8 +30,10 @@ static int add_values(PyObject *module) {
 
 PyMODINIT_FUNC PyInit__C(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "rushlight._C", "The binding of librushlight.", -1};
-    int (*const parts[])(PyObject *) = {add_values, py_add_tensor, py_add_ops, py_add_modes, py_add_backward, py_add_nodes, py_add_random, py_add_construction,
-                                        py_add_buffers, py_add_dlpack, py_add_module_base, py_add_optim, py_add_safetensors, py_add_settings};
+    int (*const parts[])(PyObject *) = {add_values,         py_add_tensor,  py_add_ops,         py_add_modes,
+                                        py_add_backward,    py_add_nodes,   py_add_random,      py_add_construction,
+                                        py_add_buffers,     py_add_dlpack,  py_add_module_base, py_add_optim,
+                                        py_add_safetensors, py_add_settings};
     rush_isa();
     if (rush_pending()) return py_raise();
     rush_host = (rush_host_hooks){keep, drop, pause_python, resume_python};

@@ -14,9 +14,12 @@ static PyObject *find_member(PyObject *attributes, PyObject *name) {
 }
 
 static PyObject *get_member(PyObject *self, PyObject *name) {
-    PyObject *attributes = PyObject_GenericGetDict(self, NULL), *member = attributes ? find_member(attributes, name) : NULL;
+    PyObject *attributes = PyObject_GenericGetDict(self, NULL),
+             *member = attributes ? find_member(attributes, name) : NULL;
     Py_XDECREF(attributes);
-    return member || PyErr_Occurred() ? member : PyErr_Format(PyExc_AttributeError, "'%s' object has no attribute '%S'", Py_TYPE(self)->tp_name, name);
+    return member || PyErr_Occurred()
+               ? member
+               : PyErr_Format(PyExc_AttributeError, "'%s' object has no attribute '%S'", Py_TYPE(self)->tp_name, name);
 }
 
 // The usual search comes first, as with __getattr__, but its failure builds no exception.
@@ -42,9 +45,14 @@ static PyObject *call(PyObject *self, PyObject *args, PyObject *keywords) {
 static PyObject *use_fast_lookup(PyObject *subclass, PyObject *unused);
 
 static PyTypeObject base_type = {
-    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "rushlight._C._ModuleBase", .tp_basicsize = sizeof(PyObject), .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
-    .tp_getattro = get_attribute, .tp_call = call,
-    .tp_methods = (PyMethodDef[]){PY_METHOD("__getattr__", get_member, METH_O, NULL), PY_METHOD("_use_fast_lookup", use_fast_lookup, METH_NOARGS | METH_CLASS, NULL), {NULL}},
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "rushlight._C._ModuleBase",
+    .tp_basicsize = sizeof(PyObject),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+    .tp_getattro = get_attribute,
+    .tp_call = call,
+    .tp_methods = (PyMethodDef[]){PY_METHOD("__getattr__", get_member, METH_O, NULL),
+                                  PY_METHOD("_use_fast_lookup", use_fast_lookup, METH_NOARGS | METH_CLASS, NULL),
+                                  {NULL}},
 };
 
 static bool inherits(PyObject *subclass, const char *name) {
@@ -54,7 +62,8 @@ static bool inherits(PyObject *subclass, const char *name) {
 }
 
 static PyObject *use_fast_lookup(PyObject *subclass, PyObject *unused) {
-    if (inherits(subclass, "__getattr__") && inherits(subclass, "__getattribute__")) ((PyTypeObject *)subclass)->tp_getattro = get_attribute;
+    if (inherits(subclass, "__getattr__") && inherits(subclass, "__getattribute__"))
+        ((PyTypeObject *)subclass)->tp_getattro = get_attribute;
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }
 
@@ -62,8 +71,10 @@ int py_add_module_base(PyObject *module) {
     struct {
         PyObject **slot;
         const char *text;
-    } names[] = {{&registries[0], "_parameters"}, {&registries[1], "_modules"}, {&registries[2], "_buffers"}, {&forward_name, "forward"},
-                 {&hook_tables[0], "_forward_hooks"}, {&hook_tables[1], "_forward_pre_hooks"}, {&hooked_call_name, "_call_impl"}};
+    } names[] = {{&registries[0], "_parameters"},     {&registries[1], "_modules"},
+                 {&registries[2], "_buffers"},        {&forward_name, "forward"},
+                 {&hook_tables[0], "_forward_hooks"}, {&hook_tables[1], "_forward_pre_hooks"},
+                 {&hooked_call_name, "_call_impl"}};
     for (int i = 0; i < RUSH_LENGTH(names); i++) {
         if (!(*names[i].slot = PyUnicode_InternFromString(names[i].text))) return -1;
     }

@@ -13,7 +13,8 @@ static PyObject *subclasses;  // by name: programs and graph viewers read type(t
 static PyObject *class_named(const char *name) {
     PyObject *type = PyDict_GetItemString(subclasses, name);
     if (type) return type;
-    type = PyObject_CallFunction((PyObject *)&PyType_Type, "s(O){s:(),s:s}", name, &node_type, "__slots__", "__module__", "builtins");
+    type = PyObject_CallFunction((PyObject *)&PyType_Type, "s(O){s:(),s:s}", name, &node_type, "__slots__",
+                                 "__module__", "builtins");
     int failed = !type || PyDict_SetItemString(subclasses, name, type);
     Py_XDECREF(type);
     return failed ? NULL : type;
@@ -56,10 +57,14 @@ static PyObject *next_functions(PyObject *self, void *unused) {
 
 static PyObject *variable(PyObject *self, void *unused) {
     rush_tensor *leaf = ((py_node *)self)->leaf;
-    return leaf ? py_wrap(leaf) : PyErr_Format(PyExc_AttributeError, "only AccumulateGrad has a variable, not %s", Py_TYPE(self)->tp_name);
+    return leaf ? py_wrap(leaf)
+                : PyErr_Format(PyExc_AttributeError, "only AccumulateGrad has a variable, not %s",
+                               Py_TYPE(self)->tp_name);
 }
 
-static const void *identity(PyObject *self) { return ((py_node *)self)->node ? (void *)((py_node *)self)->node : ((py_node *)self)->leaf; }
+static const void *identity(PyObject *self) {
+    return ((py_node *)self)->node ? (void *)((py_node *)self)->node : ((py_node *)self)->leaf;
+}
 static Py_hash_t hash(PyObject *self) { return (Py_hash_t)((uintptr_t)identity(self) >> 4); }
 
 static PyObject *compare(PyObject *self, PyObject *other, int how) {
@@ -68,8 +73,12 @@ static PyObject *compare(PyObject *self, PyObject *other, int how) {
 }
 
 static PyTypeObject node_type = {
-    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "rushlight._C._Node", .tp_basicsize = sizeof(py_node), .tp_dealloc = deallocate, .tp_hash = hash,
-    .tp_richcompare = compare, .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "rushlight._C._Node",
+    .tp_basicsize = sizeof(py_node),
+    .tp_dealloc = deallocate,
+    .tp_hash = hash,
+    .tp_richcompare = compare,
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
     .tp_methods = (PyMethodDef[]){PY_METHOD("name", name, METH_NOARGS, NULL), {NULL}},
     .tp_getset = (PyGetSetDef[]){{"next_functions", next_functions}, {"variable", variable}, {NULL}},
 };

@@ -11,7 +11,8 @@ static int convert(py_parsed *parsed, const rush_parameter *p, int position, PyO
     switch (p->type) {
         case RUSH_TENSOR_PARAMETER: return py_is_tensor(o) && (parsed->inputs[p->place] = py_unwrap(o));
         case RUSH_OPERAND_PARAMETER: return py_as_operand(o, &parsed->inputs[p->place]);
-        case RUSH_SCALAR_PARAMETER: return py_is_tensor(o) && py_unwrap(o)->ndim ? 0 : py_as_operand(o, &parsed->inputs[p->place]);
+        case RUSH_SCALAR_PARAMETER:
+            return py_is_tensor(o) && py_unwrap(o)->ndim ? 0 : py_as_operand(o, &parsed->inputs[p->place]);
         case RUSH_TENSORS_PARAMETER: return py_as_tensors(o, false, &parsed->input_list);
         case RUSH_INT_PARAMETER: return py_as_int(o, attr);
         case RUSH_FLOAT_PARAMETER: return py_as_float(o, attr);
@@ -45,9 +46,11 @@ static int wrong_type(py_parsed *parsed, const rush_parameter *p, PyObject *o) {
 }
 
 // The keywords that are no op's own.
-static int common_keyword(py_parsed *parsed, const rush_op_entry *entry, bool as_method, const char *name, PyObject *value) {
+static int common_keyword(py_parsed *parsed, const rush_op_entry *entry, bool as_method, const char *name,
+                          PyObject *value) {
     const rush_op *op = entry->op;
-    if (strcmp(name, "out") == 0 && !as_method && op->schema->outputs == 1 && !(entry->forms & (RUSH_AS_INPLACE | RUSH_AS_VERDICT))) {
+    if (strcmp(name, "out") == 0 && !as_method && op->schema->outputs == 1 &&
+        !(entry->forms & (RUSH_AS_INPLACE | RUSH_AS_VERDICT))) {
         if (value == Py_None) return 1;
         if (!py_is_tensor(value)) return mismatch(parsed, MUST_BE("a Tensor"), name, Py_TYPE(value)->tp_name);
         parsed->call.dest = py_unwrap(value);
@@ -57,19 +60,27 @@ static int common_keyword(py_parsed *parsed, const rush_op_entry *entry, bool as
     if (entry->forms & RUSH_AS_FACTORY) {
         if (strcmp(name, "device") == 0) return py_require_cpu(value) ? 1 : -1;
         if (strcmp(name, "requires_grad") == 0)
-            return value == Py_None || py_as_bool(value, &parsed->requires_grad) || mismatch(parsed, MUST_BE("a bool"), name, Py_TYPE(value)->tp_name);
-        if (strcmp(name, "layout") == 0) return value == Py_None || value == py_values.strided || mismatch(parsed, "%s can only be torch.strided", name, NULL);
-        if (strcmp(name, "pin_memory") == 0) return value == Py_None || value == Py_False || mismatch(parsed, "%s needs an accelerator, and there is none", name, NULL);
+            return value == Py_None || py_as_bool(value, &parsed->requires_grad) ||
+                   mismatch(parsed, MUST_BE("a bool"), name, Py_TYPE(value)->tp_name);
+        if (strcmp(name, "layout") == 0)
+            return value == Py_None || value == py_values.strided ||
+                   mismatch(parsed, "%s can only be torch.strided", name, NULL);
+        if (strcmp(name, "pin_memory") == 0)
+            return value == Py_None || value == Py_False ||
+                   mismatch(parsed, "%s needs an accelerator, and there is none", name, NULL);
     }
     return mismatch(parsed, "got an unexpected keyword argument '%s'", name, NULL);
 }
 
-static int place_keywords(py_parsed *parsed, const rush_op_entry *entry, bool as_method, PyObject **given, PyObject *const *values, PyObject *keywords) {
+static int place_keywords(py_parsed *parsed, const rush_op_entry *entry, bool as_method, PyObject **given,
+                          PyObject *const *values, PyObject *keywords) {
     const rush_schema *s = entry->op->schema;
     for (Py_ssize_t k = 0; k < PyTuple_GET_SIZE(keywords); k++) {
         const char *name = PyUnicode_AsUTF8(PyTuple_GET_ITEM(keywords, k));
         if (!name) return -1;
-        const char *meaning = strcmp(name, "axis") == 0 ? "dim" : strcmp(name, "keepdims") == 0 ? "keepdim" : name;  // NumPy's spellings
+        const char *meaning = strcmp(name, "axis") == 0       ? "dim"
+                              : strcmp(name, "keepdims") == 0 ? "keepdim"
+                                                              : name;  // NumPy's spellings
         int i = 0, placed = 1;
         while (i < s->count && strcmp(meaning, s->parameters[i].name) != 0) i++;
         if (i == s->count) placed = common_keyword(parsed, entry, as_method, name, values[k]);
@@ -96,7 +107,8 @@ static void inherit_dtype(py_parsed *parsed, const rush_schema *s) {
     }
 }
 
-int py_parse(py_parsed *parsed, const rush_op_entry *entry, bool as_method, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+int py_parse(py_parsed *parsed, const rush_op_entry *entry, bool as_method, PyObject *const *args, Py_ssize_t count,
+             PyObject *keywords) {
     const rush_schema *s = entry->op->schema;
     parsed->call = (rush_call){entry->op, parsed->inputs, s->inputs, parsed->attrs};
     parsed->requires_grad = false;
@@ -113,8 +125,10 @@ int py_parse(py_parsed *parsed, const rush_op_entry *entry, bool as_method, PyOb
     for (int i = 0; i < s->count; i++) {
         const rush_parameter *p = &s->parameters[i];
         if (spread && i == as_method) {
-            converted = p->type == RUSH_INTS_PARAMETER ? py_items_as_ints(args + i, count - i, parsed->ints[i], (rush_ints *)(parsed->attrs + p->place))
-                                                       : py_items_as_tensors(args + i, count - i, false, &parsed->input_list);
+            converted =
+                p->type == RUSH_INTS_PARAMETER
+                    ? py_items_as_ints(args + i, count - i, parsed->ints[i], (rush_ints *)(parsed->attrs + p->place))
+                    : py_items_as_tensors(args + i, count - i, false, &parsed->input_list);
         } else if (given[i] && !(p->optional && given[i] == Py_None)) {
             converted = convert(parsed, p, i, given[i]);
         } else if (!given[i] && !p->has_default) {
@@ -127,7 +141,8 @@ int py_parse(py_parsed *parsed, const rush_op_entry *entry, bool as_method, PyOb
     if (entry->forms & RUSH_AS_INPLACE) parsed->call.dest = parsed->inputs[0];
     if (parsed->call.resizes_dest) inherit_dtype(parsed, s);
     if (parsed->input_list.count) {
-        parsed->call.in = s->inputs ? rush_join_inputs((rush_list){parsed->inputs, s->inputs}, parsed->input_list) : (rush_tensor **)parsed->input_list.items;
+        parsed->call.in = s->inputs ? rush_join_inputs((rush_list){parsed->inputs, s->inputs}, parsed->input_list)
+                                    : (rush_tensor **)parsed->input_list.items;
         parsed->call.n_in += parsed->input_list.count;
     }
     return 1;

@@ -16,4 +16,5 @@ typedef struct {
 } py_parsed;
 
 // 1 with parsed->call ready, 0 with parsed->problem set, or -1 with an exception.
-int py_parse(py_parsed *parsed, const rush_op_entry *entry, bool as_method, PyObject *const *args, Py_ssize_t count, PyObject *keywords);
+int py_parse(py_parsed *parsed, const rush_op_entry *entry, bool as_method, PyObject *const *args, Py_ssize_t count,
+             PyObject *keywords);

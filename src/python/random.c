@@ -11,11 +11,15 @@ static PyTypeObject generator_type;
 
 static rush_generator *generator_of(PyObject *self) { return ((py_generator *)self)->g; }
 
-int py_as_generator(PyObject *o, rush_generator **g) { return PyObject_TypeCheck(o, &generator_type) && (*g = generator_of(o), true); }
+int py_as_generator(PyObject *o, rush_generator **g) {
+    return PyObject_TypeCheck(o, &generator_type) && (*g = generator_of(o), true);
+}
 
 static PyObject *construct(PyTypeObject *type, PyObject *args, PyObject *keywords) {
     PyObject *device = NULL;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "|O:Generator", PY_KEYWORDS("device"), &device) || !py_require_cpu(device)) return NULL;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "|O:Generator", PY_KEYWORDS("device"), &device) ||
+        !py_require_cpu(device))
+        return NULL;
     rush_scope scope = rush_open();
     py_generator *self = (py_generator *)type->tp_alloc(type, 0);
     if (self) self->g = rush_generator_new();
@@ -35,12 +39,15 @@ static PyObject *manual_seed(PyObject *self, PyObject *seed) {
     uint64_t value = (uint64_t)PyLong_AsLongLongAndOverflow(integer, &overflow);
     if (overflow) value = PyLong_AsUnsignedLongLong(integer);
     Py_DECREF(integer);
-    if (PyErr_Occurred()) return PyErr_Clear(), PyErr_Format(PyExc_ValueError, "manual_seed: the seed %R overflows 64 bits", seed);
+    if (PyErr_Occurred())
+        return PyErr_Clear(), PyErr_Format(PyExc_ValueError, "manual_seed: the seed %R overflows 64 bits", seed);
     rush_generator_seed(generator_of(self), value);
     return Py_NewRef(self);
 }
 
-static PyObject *initial_seed(PyObject *self, PyObject *unused) { return PyLong_FromUnsignedLongLong(rush_generator_initial_seed(generator_of(self))); }
+static PyObject *initial_seed(PyObject *self, PyObject *unused) {
+    return PyLong_FromUnsignedLongLong(rush_generator_initial_seed(generator_of(self)));
+}
 
 static PyObject *seed(PyObject *self, PyObject *unused) {
     rush_generator_seed(generator_of(self), rush_entropy());
@@ -54,21 +61,32 @@ static PyObject *get_state(PyObject *self, PyObject *unused) {
 
 static PyObject *set_state(PyObject *self, PyObject *state) {
     rush_scope scope = rush_open();
-    bool set = py_expect(py_is_tensor(state), state, "set_state: the state must be a uint8 Tensor") && rush_generator_set_state(generator_of(self), py_unwrap(state));
+    bool set = py_expect(py_is_tensor(state), state, "set_state: the state must be a uint8 Tensor") &&
+               rush_generator_set_state(generator_of(self), py_unwrap(state));
     return py_finish_object(scope, set ? Py_NewRef(self) : NULL);
 }
 
-static PyObject *reduce(PyObject *self, PyObject *unused) { return Py_BuildValue("O()N", Py_TYPE(self), get_state(self, NULL)); }
+static PyObject *reduce(PyObject *self, PyObject *unused) {
+    return Py_BuildValue("O()N", Py_TYPE(self), get_state(self, NULL));
+}
 static PyObject *get_device(PyObject *self, void *unused) { return Py_NewRef(py_values.cpu); }
 
 static PyTypeObject generator_type = {
-    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "rushlight.Generator", .tp_doc = "A random stream of its own, with PyTorch's numbers.",
-    .tp_basicsize = sizeof(py_generator), .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, .tp_new = construct, .tp_dealloc = deallocate,
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "rushlight.Generator",
+    .tp_doc = "A random stream of its own, with PyTorch's numbers.",
+    .tp_basicsize = sizeof(py_generator),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+    .tp_new = construct,
+    .tp_dealloc = deallocate,
     .tp_getset = (PyGetSetDef[]){{"device", get_device}, {NULL}},
-    .tp_methods = (PyMethodDef[]){
-        PY_METHOD("manual_seed", manual_seed, METH_O, NULL), PY_METHOD("initial_seed", initial_seed, METH_NOARGS, NULL),
-        PY_METHOD("seed", seed, METH_NOARGS, NULL), PY_METHOD("get_state", get_state, METH_NOARGS, NULL), PY_METHOD("set_state", set_state, METH_O, NULL),
-        PY_METHOD("__setstate__", set_state, METH_O, NULL), PY_METHOD("__reduce__", reduce, METH_NOARGS, NULL), {NULL}},
+    .tp_methods = (PyMethodDef[]){PY_METHOD("manual_seed", manual_seed, METH_O, NULL),
+                                  PY_METHOD("initial_seed", initial_seed, METH_NOARGS, NULL),
+                                  PY_METHOD("seed", seed, METH_NOARGS, NULL),
+                                  PY_METHOD("get_state", get_state, METH_NOARGS, NULL),
+                                  PY_METHOD("set_state", set_state, METH_O, NULL),
+                                  PY_METHOD("__setstate__", set_state, METH_O, NULL),
+                                  PY_METHOD("__reduce__", reduce, METH_NOARGS, NULL),
+                                  {NULL}},
 };
 
 int py_add_random(PyObject *module) {

@@ -45,7 +45,9 @@ PyObject *py_wrap_as(PyTypeObject *type, rush_tensor *t) {
     return object;
 }
 
-PyObject *py_wrap(rush_tensor *t) { return !t ? Py_NewRef(Py_None) : t->host ? Py_NewRef(t->host) : py_wrap_as(py_tensor_type, t); }
+PyObject *py_wrap(rush_tensor *t) {
+    return !t ? Py_NewRef(Py_None) : t->host ? Py_NewRef(t->host) : py_wrap_as(py_tensor_type, t);
+}
 
 PyObject *py_wrap_all(rush_list tensors, PyTypeObject *struct_sequence) {
     if (rush_pending()) return NULL;
@@ -83,7 +85,9 @@ PyObject *py_finish_object(rush_scope scope, PyObject *result) {
 
 PyObject *py_finish(rush_scope scope, rush_tensor *result) {
     if (!result || rush_pending()) return py_finish_object(scope, NULL);
-    if (result->host || rush_thread.owned_count == scope.height_ || rush_thread.owned[rush_thread.owned_count - 1] != result) return py_finish_object(scope, py_wrap(result));
+    if (result->host || rush_thread.owned_count == scope.height_ ||
+        rush_thread.owned[rush_thread.owned_count - 1] != result)
+        return py_finish_object(scope, py_wrap(result));
     rush_thread.owned_count--;  // the scope's reference becomes the object's
     PyObject *object = adopt(py_tensor_type, result);
     if (!object) rush_drop(result);

@@ -14,18 +14,24 @@ static bool read_item(PyObject *o, rush_key_item *item) {
     if (PySlice_Check(o)) {
         PySliceObject *slice = (PySliceObject *)o;
         item->kind = RUSH_KEY_SLICE;
-        return slice_part(slice->start, &item->start, RUSH_NONE) && slice_part(slice->stop, &item->stop, RUSH_NONE) && slice_part(slice->step, &item->step, 1);
+        return slice_part(slice->start, &item->start, RUSH_NONE) && slice_part(slice->stop, &item->stop, RUSH_NONE) &&
+               slice_part(slice->step, &item->step, 1);
     }
     if (py_is_tensor(o)) return (item->tensor = py_unwrap(o));
-    if (PyLong_CheckExact(o) || (!PyBool_Check(o) && !PySequence_Check(o) && PyIndex_Check(o) && !py_is_numpy(o, "bool_"))) {
+    if (PyLong_CheckExact(o) ||
+        (!PyBool_Check(o) && !PySequence_Check(o) && PyIndex_Check(o) && !py_is_numpy(o, "bool_"))) {
         item->kind = RUSH_KEY_AT;
         item->start = PyNumber_AsSsize_t(o, PyExc_ValueError);
         return item->start != -1 || !PyErr_Occurred();
     }
     if (!PyBool_Check(o) && !py_is_numpy(o, "bool_") && !PySequence_Check(o))
-        return PyErr_Format(PyExc_IndexError, "an index must be an integer, a slice, ..., None, or integers or bools in a tensor or list, not %s", Py_TYPE(o)->tp_name);
+        return PyErr_Format(
+            PyExc_IndexError,
+            "an index must be an integer, a slice, ..., None, or integers or bools in a tensor or list, not %s",
+            Py_TYPE(o)->tp_name);
     item->tensor = py_copy_data(o, RUSH_AUTO);
-    if (item->tensor && !item->tensor->numel && rush_is_float(item->tensor->dtype)) item->tensor = rush_to(item->tensor, RUSH_INT64);  // []
+    if (item->tensor && !item->tensor->numel && rush_is_float(item->tensor->dtype))
+        item->tensor = rush_to(item->tensor, RUSH_INT64);  // []
     return item->tensor;
 }
 
@@ -51,7 +57,9 @@ static rush_tensor *apply(rush_tensor *t, PyObject *key, rush_tensor *value) {
     for (Py_ssize_t i = 0; i < count; i++) {
         if (!items || !read_item(PyTuple_Check(key) ? PyTuple_GET_ITEM(key, i) : key, &items[i])) return NULL;
     }
-    return !value ? rush_index(t, (rush_key){items, (int)count}) : rush_assign(t, (rush_key){items, (int)count}, value) ? t : NULL;
+    return !value                                                 ? rush_index(t, (rush_key){items, (int)count})
+           : rush_assign(t, (rush_key){items, (int)count}, value) ? t
+                                                                  : NULL;
 }
 
 PyObject *py_subscript(PyObject *self, PyObject *key) {

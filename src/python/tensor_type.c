@@ -61,7 +61,7 @@ GETTER(dtype, Py_NewRef(py_values.dtypes[t->dtype]))
 GETTER(device, Py_NewRef(py_values.cpu))
 GETTER(layout, Py_NewRef(py_values.strided))
 GETTER(itemsize, PyLong_FromSize_t(rush_element_size(t)))
-GETTER(nbytes, PyLong_FromLongLong(t->numel * rush_element_size(t)))
+GETTER(nbytes, PyLong_FromLongLong(t->numel *rush_element_size(t)))
 GETTER(requires_grad, PyBool_FromLong(rush_needs_grad(t)))
 GETTER(retains_grad, PyBool_FromLong(t->retains_grad))
 GETTER(output_nr, PyLong_FromLong(t->output_index))
@@ -74,7 +74,8 @@ static PyObject *get_is_leaf(PyObject *self, void *unused) {
 }
 
 static PyObject *get_version(PyObject *self, void *unused) {
-    if (py_unwrap(self)->is_inference) return PyErr_Format(PyExc_RuntimeError, "_version: an inference tensor has no version counter");
+    if (py_unwrap(self)->is_inference)
+        return PyErr_Format(PyExc_RuntimeError, "_version: an inference tensor has no version counter");
     return PyLong_FromUnsignedLong(rush_version(py_unwrap(self)));
 }
 
@@ -93,7 +94,11 @@ static PyObject *get_reversed(PyObject *self, void *unused) {
 static PyObject *get_matrix_transpose(PyObject *self, void *unused) {
     rush_scope scope = rush_open();
     rush_tensor *t = py_unwrap(self);
-    return py_finish(scope, RUSH_REQUIRE(t->ndim != 1, "mT: the input must be a matrix or a batch of them, but has shape %s", RUSH_SHAPE(t)) ? rush_transpose(t, -1, t->ndim ? -2 : 0) : NULL);
+    return py_finish(
+        scope,
+        RUSH_REQUIRE(t->ndim != 1, "mT: the input must be a matrix or a batch of them, but has shape %s", RUSH_SHAPE(t))
+            ? rush_transpose(t, -1, t->ndim ? -2 : 0)
+            : NULL);
 }
 
 static int set_requires_grad(PyObject *self, PyObject *value, void *unused) {
@@ -108,22 +113,39 @@ static int set_requires_grad(PyObject *self, PyObject *value, void *unused) {
 static int set_grad(PyObject *self, PyObject *value, void *unused) {
     rush_scope scope = rush_open();
     bool none = !value || value == Py_None;
-    if (none || py_expect(py_is_tensor(value), value, "grad must be a Tensor or None")) rush_set_grad(py_unwrap(self), none ? NULL : py_unwrap(value));
+    if (none || py_expect(py_is_tensor(value), value, "grad must be a Tensor or None"))
+        rush_set_grad(py_unwrap(self), none ? NULL : py_unwrap(value));
     return py_finish_status(scope);
 }
 
 static int set_data(PyObject *self, PyObject *value, void *unused) {
     rush_scope scope = rush_open();
-    if (RUSH_REQUIRE(value, "data can't be deleted") && py_expect(py_is_tensor(value), value, "data must be a Tensor")) rush_set_data(py_unwrap(self), py_unwrap(value));
+    if (RUSH_REQUIRE(value, "data can't be deleted") && py_expect(py_is_tensor(value), value, "data must be a Tensor"))
+        rush_set_data(py_unwrap(self), py_unwrap(value));
     return py_finish_status(scope);
 }
 
 static PyGetSetDef properties[] = {
-    {"shape", get_shape}, {"ndim", get_ndim}, {"dtype", get_dtype}, {"device", get_device}, {"layout", get_layout},
-    {"itemsize", get_itemsize}, {"nbytes", get_nbytes}, {"requires_grad", get_requires_grad, set_requires_grad},
-    {"retains_grad", get_retains_grad}, {"output_nr", get_output_nr}, {"is_leaf", get_is_leaf}, {"grad", get_grad, set_grad},
-    {"grad_fn", py_tensor_grad_fn}, {"data", get_data, set_data}, {"T", get_reversed}, {"mT", get_matrix_transpose},
-    {"_base", get_base}, {"_version", get_version}, {"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict}, {NULL},
+    {"shape", get_shape},
+    {"ndim", get_ndim},
+    {"dtype", get_dtype},
+    {"device", get_device},
+    {"layout", get_layout},
+    {"itemsize", get_itemsize},
+    {"nbytes", get_nbytes},
+    {"requires_grad", get_requires_grad, set_requires_grad},
+    {"retains_grad", get_retains_grad},
+    {"output_nr", get_output_nr},
+    {"is_leaf", get_is_leaf},
+    {"grad", get_grad, set_grad},
+    {"grad_fn", py_tensor_grad_fn},
+    {"data", get_data, set_data},
+    {"T", get_reversed},
+    {"mT", get_matrix_transpose},
+    {"_base", get_base},
+    {"_version", get_version},
+    {"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict},
+    {NULL},
 };
 
 // ---- The type
@@ -138,16 +160,25 @@ int py_add_tensor(PyObject *module) {
     };
     const PyType_Slot own[] = {
         {Py_tp_doc, "A strided view of a storage, with its place in the autograd graph."},
-        {Py_tp_new, py_tensor_new}, {Py_tp_dealloc, deallocate}, {Py_tp_traverse, traverse}, {Py_tp_clear, clear}, {Py_tp_hash, hash},
-        {Py_tp_members, members}, {Py_tp_getset, properties}, {Py_tp_methods, py_tensor_methods},
-        {Py_mp_subscript, py_subscript}, {Py_mp_ass_subscript, py_assign_subscript}, {0},
+        {Py_tp_new, py_tensor_new},
+        {Py_tp_dealloc, deallocate},
+        {Py_tp_traverse, traverse},
+        {Py_tp_clear, clear},
+        {Py_tp_hash, hash},
+        {Py_tp_members, members},
+        {Py_tp_getset, properties},
+        {Py_tp_methods, py_tensor_methods},
+        {Py_mp_subscript, py_subscript},
+        {Py_mp_ass_subscript, py_assign_subscript},
+        {0},
     };
     const PyType_Slot *const groups[] = {own, py_operator_slots, py_value_slots};
     PyType_Slot slots[80] = {{0}}, *end = slots;
     for (int i = 0; i < RUSH_LENGTH(groups); i++) {
         for (const PyType_Slot *slot = groups[i]; slot->slot; slot++) *end++ = *slot;
     }
-    PyType_Spec spec = {"rushlight.Tensor", sizeof(py_tensor), 0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC, slots};
+    PyType_Spec spec = {"rushlight.Tensor", sizeof(py_tensor), 0,
+                        Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC, slots};
     py_tensor_type = (PyTypeObject *)PyType_FromSpec(&spec);
     return PyModule_AddObjectRef(module, "Tensor", (PyObject *)py_tensor_type);
 }

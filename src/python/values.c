@@ -3,7 +3,8 @@
 
 static PyObject *number_of(rush_dtype dtype, const void *value) {
     if (rush_is_float(dtype)) return PyFloat_FromDouble(*(const double *)value);
-    return dtype == RUSH_BOOL ? PyBool_FromLong(*(const int64_t *)value != 0) : PyLong_FromLongLong(*(const int64_t *)value);
+    return dtype == RUSH_BOOL ? PyBool_FromLong(*(const int64_t *)value != 0)
+                              : PyLong_FromLongLong(*(const int64_t *)value);
 }
 
 PyObject *py_tensor_item(PyObject *self, PyObject *unused) {
@@ -27,14 +28,18 @@ static PyObject *nested_list(const rush_tensor *t, rush_dtype dtype, int dim, co
 
 PyObject *py_tensor_tolist(PyObject *self, PyObject *unused) {
     rush_scope scope = rush_open();
-    rush_tensor *t = py_unwrap(self), *wide = rush_packed(rush_alias(t), rush_is_float(t->dtype) ? RUSH_FLOAT64 : RUSH_INT64);
+    rush_tensor *t = py_unwrap(self),
+                *wide = rush_packed(rush_alias(t), rush_is_float(t->dtype) ? RUSH_FLOAT64 : RUSH_INT64);
     const char *values = wide ? rush_read(wide) : NULL;
     return py_finish_object(scope, wide ? nested_list(wide, t->dtype, 0, &values) : NULL);
 }
 
 static PyObject *converted_item(PyObject *self, PyObject *(*convert)(PyObject *)) {
     rush_tensor *t = py_unwrap(self);
-    if (t->numel != 1) return PyErr_Format(PyExc_ValueError, "only one element tensors can be converted to Python scalars, and this has shape %s", RUSH_SHAPE(t));
+    if (t->numel != 1)
+        return PyErr_Format(PyExc_ValueError,
+                            "only one element tensors can be converted to Python scalars, and this has shape %s",
+                            RUSH_SHAPE(t));
     PyObject *item = py_tensor_item(self, NULL), *result = item ? convert(item) : NULL;
     Py_XDECREF(item);
     return result;
@@ -46,12 +51,16 @@ static PyObject *as_float(PyObject *self) { return converted_item(self, PyNumber
 static PyObject *as_index(PyObject *self) {
     rush_tensor *t = py_unwrap(self);
     if (t->numel == 1 && !rush_is_float(t->dtype)) return as_int(self);
-    return PyErr_Format(PyExc_TypeError, "only integer tensors of a single element can be an index, not %s %s", RUSH_DTYPE(t), RUSH_SHAPE(t));
+    return PyErr_Format(PyExc_TypeError, "only integer tensors of a single element can be an index, not %s %s",
+                        RUSH_DTYPE(t), RUSH_SHAPE(t));
 }
 
 static int as_bool(PyObject *self) {
     rush_tensor *t = py_unwrap(self);
-    bool truth = RUSH_REQUIRE(t->numel == 1, "the Boolean value of a tensor of shape %s is ambiguous; use any() or all()", RUSH_SHAPE(t)) && rush_item(t) != 0;
+    bool truth =
+        RUSH_REQUIRE(t->numel == 1, "the Boolean value of a tensor of shape %s is ambiguous; use any() or all()",
+                     RUSH_SHAPE(t)) &&
+        rush_item(t) != 0;
     return rush_pending() ? (py_raise(), -1) : truth;
 }
 
@@ -63,7 +72,8 @@ static Py_ssize_t length(PyObject *self) {
 
 static PyObject *iterate(PyObject *self) {
     rush_scope scope = rush_open();
-    PyObject *rows = length(self) < 0 ? NULL : py_wrap_all(rush_unbind(py_unwrap(self)), NULL), *iterator = rows ? PyObject_GetIter(rows) : NULL;
+    PyObject *rows = length(self) < 0 ? NULL : py_wrap_all(rush_unbind(py_unwrap(self)), NULL),
+             *iterator = rows ? PyObject_GetIter(rows) : NULL;
     Py_XDECREF(rows);
     return py_finish_object(scope, iterator);
 }
@@ -74,6 +84,6 @@ static PyObject *repr(PyObject *self) {
 }
 
 const PyType_Slot py_value_slots[] = {
-    {Py_nb_int, as_int}, {Py_nb_float, as_float}, {Py_nb_index, as_index}, {Py_nb_bool, as_bool},
-    {Py_mp_length, length}, {Py_tp_iter, iterate}, {Py_tp_repr, repr}, {0},
+    {Py_nb_int, as_int},    {Py_nb_float, as_float}, {Py_nb_index, as_index}, {Py_nb_bool, as_bool},
+    {Py_mp_length, length}, {Py_tp_iter, iterate},   {Py_tp_repr, repr},      {0},
 };

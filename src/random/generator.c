@@ -87,7 +87,10 @@ void rush_draw_integers(rush_generator *g, int64_t *out, int64_t count, uint64_t
     uint32_t words[2 * BATCH];
     for (int64_t n; (n = rush_smaller(count, BATCH)) > 0; count -= n, out += n) {
         rush_draw_words(g, words, wide ? 2 * n : n);
-        for (int64_t i = 0; i < n; i++) out[i] = (int64_t)(!wide ? words[i] % (uint32_t)range : range ? join(words + 2 * i) % range : join(words + 2 * i));
+        for (int64_t i = 0; i < n; i++)
+            out[i] = (int64_t)(!wide   ? words[i] % (uint32_t)range
+                               : range ? join(words + 2 * i) % range
+                                       : join(words + 2 * i));
     }
 }
 
@@ -151,10 +154,13 @@ rush_tensor *rush_generator_state(rush_generator *g) {
 
 bool rush_generator_set_state(rush_generator *g, rush_tensor *state) {
     saved_state saved;
-    if (!RUSH_CHECK(rush_dtype_of(state) == RUSH_UINT8, RUSH_TYPE_ERROR, "set_state: the state must be a uint8 tensor, not %s", rush_dtype_name(rush_dtype_of(state))) ||
-        !RUSH_REQUIRE(state->numel == sizeof saved, "set_state: the state must have %zu bytes, not %" PRId64, sizeof saved, state->numel) ||
+    if (!RUSH_CHECK(rush_dtype_of(state) == RUSH_UINT8, RUSH_TYPE_ERROR,
+                    "set_state: the state must be a uint8 tensor, not %s", rush_dtype_name(rush_dtype_of(state))) ||
+        !RUSH_REQUIRE(state->numel == sizeof saved, "set_state: the state must have %zu bytes, not %" PRId64,
+                      sizeof saved, state->numel) ||
         !rush_to_data(state, &saved, sizeof saved, RUSH_UINT8) ||
-        !RUSH_REQUIRE(saved.seeded && saved.left > 0 && saved.left <= WORDS + 1, "set_state: these bytes are not a generator's state"))
+        !RUSH_REQUIRE(saved.seeded && saved.left > 0 && saved.left <= WORDS + 1,
+                      "set_state: these bytes are not a generator's state"))
         return false;
     g = rush_lock_generator(g);
     g->seed = saved.seed, g->next = WORDS + 1 - saved.left;

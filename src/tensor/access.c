@@ -10,7 +10,8 @@ rush_dtype rush_dtype_of(const rush_tensor *t) { return t ? t->dtype : RUSH_AUTO
 bool rush_is_contiguous(const rush_tensor *t) { return t && t->contiguous; }
 
 int64_t rush_size(const rush_tensor *t, int64_t dim) {
-    if (!t || !RUSH_CHECK(dim >= -t->ndim && dim < t->ndim, RUSH_INDEX_ERROR, "size: dimension %" PRId64 " is out of range for shape %s", dim, RUSH_SHAPE(t)))
+    if (!t || !RUSH_CHECK(dim >= -t->ndim && dim < t->ndim, RUSH_INDEX_ERROR,
+                          "size: dimension %" PRId64 " is out of range for shape %s", dim, RUSH_SHAPE(t)))
         return 0;
     return t->shape[dim < 0 ? dim + t->ndim : dim];
 }
@@ -42,7 +43,9 @@ int64_t rush_first_integer(const rush_tensor *t) {
 
 static bool holds_one_value(const rush_tensor *t) {
     return !rush_pending() && RUSH_CHECK(t, RUSH_VALUE_ERROR, "item: the tensor is NULL") &&
-           RUSH_REQUIRE(t->numel == 1, "item: a tensor of shape %s has %" PRId64 " elements and can't be converted to a scalar", RUSH_SHAPE(t), t->numel);
+           RUSH_REQUIRE(t->numel == 1,
+                        "item: a tensor of shape %s has %" PRId64 " elements and can't be converted to a scalar",
+                        RUSH_SHAPE(t), t->numel);
 }
 
 double rush_item(rush_tensor *t) { return holds_one_value(t) ? rush_first_double(t) : NAN; }
@@ -51,7 +54,8 @@ int64_t rush_item_int(rush_tensor *t) { return holds_one_value(t) ? rush_first_i
 rush_tensor *rush_from_data(const void *data, rush_ints shape, rush_dtype dtype) {
     const char *outer = rush_begin_op("from_data");
     rush_tensor *t = rush_new_buffer(shape, dtype);
-    if (t && t->numel && RUSH_CHECK(data, RUSH_VALUE_ERROR, "the data is NULL")) memcpy(rush_write(t), data, t->numel * rush_element_size(t));
+    if (t && t->numel && RUSH_CHECK(data, RUSH_VALUE_ERROR, "the data is NULL"))
+        memcpy(rush_write(t), data, t->numel * rush_element_size(t));
     rush_end_op(outer);
     return rush_pending() ? NULL : t;
 }
@@ -60,7 +64,8 @@ bool rush_to_data(rush_tensor *t, void *data, int64_t count, rush_dtype dtype) {
     const char *outer = rush_begin_op("to_data");
     rush_scope scope = rush_open();
     if (RUSH_CHECK(t, RUSH_VALUE_ERROR, "the tensor is NULL") &&
-        RUSH_CHECK(count == t->numel, RUSH_VALUE_ERROR, "there is room for %" PRId64 " elements, but the shape is %s", count, RUSH_SHAPE(t)))
+        RUSH_CHECK(count == t->numel, RUSH_VALUE_ERROR, "there is room for %" PRId64 " elements, but the shape is %s",
+                   count, RUSH_SHAPE(t)))
         rush_copy_data(rush_from_memory(data, rush_shape_of(t), NULL, dtype, NULL, NULL), t);
     rush_end_op(outer);
     return rush_leave(scope);

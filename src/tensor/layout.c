@@ -2,7 +2,8 @@
 #include "tensor/layout.h"
 
 int64_t rush_refuse_shape(rush_ints shape) {
-    if (!RUSH_REQUIRE((unsigned)shape.count <= RUSH_MAX_DIMS, "a tensor has at most %d dimensions", RUSH_MAX_DIMS)) return -1;
+    if (!RUSH_REQUIRE((unsigned)shape.count <= RUSH_MAX_DIMS, "a tensor has at most %d dimensions", RUSH_MAX_DIMS))
+        return -1;
     for (int d = 0; d < shape.count; d++) {
         if (!RUSH_REQUIRE(shape.items[d] >= 0, "shape %s has a negative dimension", RUSH_SHOW(shape))) return -1;
     }
@@ -35,7 +36,8 @@ bool rush_dim_set(rush_ints dims, int ndim, uint64_t *set) {
     *set = dims.count > 0 || ndim == 0 ? 0 : UINT64_MAX >> (64 - ndim);
     for (int i = 0; i < dims.count; i++) {
         int d = rush_wrap_dim(dims.items[i], ndim);
-        if (d < 0 || !RUSH_REQUIRE(!(*set >> d & 1), "dimension %d appears more than once in %s", d, RUSH_SHOW(dims))) return false;
+        if (d < 0 || !RUSH_REQUIRE(!(*set >> d & 1), "dimension %d appears more than once in %s", d, RUSH_SHOW(dims)))
+            return false;
         *set |= (uint64_t)1 << d;
     }
     return true;
@@ -47,8 +49,10 @@ bool rush_broadcast(rush_dims *shape, rush_ints other) {
     for (int back = 1; back <= shape->count && back <= other.count; back++) {
         int64_t a = shape->items[shape->count - back], b = other.items[other.count - back];
         if (!RUSH_REQUIRE(a == b || a == 1 || b == 1,
-                          "shapes %s and %s don't broadcast: size %" PRId64 " must match size %" PRId64 " at dimension %d",
-                          RUSH_SHOW(rush_ints_of(shape)), RUSH_SHOW(other), a, b, (int)rush_larger(shape->count, other.count) - back))
+                          "shapes %s and %s don't broadcast: size %" PRId64 " must match size %" PRId64
+                          " at dimension %d",
+                          RUSH_SHOW(rush_ints_of(shape)), RUSH_SHOW(other), a, b,
+                          (int)rush_larger(shape->count, other.count) - back))
             return false;
     }
     int count = (int)rush_larger(shape->count, other.count);
@@ -120,9 +124,11 @@ static int rank_of_format(rush_memory_format format) {
 bool rush_format_strides(int64_t *strides, rush_ints shape, rush_memory_format format) {
     int rank = rank_of_format(format), order[RUSH_MAX_DIMS];
     if (rush_count_elements(shape) < 0 ||
-        !RUSH_REQUIRE(!rank || shape.count == rank, "this channels-last format needs %d dimensions, but the shape is %s", rank, RUSH_SHOW(shape)))
+        !RUSH_REQUIRE(!rank || shape.count == rank,
+                      "this channels-last format needs %d dimensions, but the shape is %s", rank, RUSH_SHOW(shape)))
         return false;
-    for (int i = 0; i < shape.count; i++) order[i] = !rank ? shape.count - 1 - i : i == 0 ? 1 : i == rank - 1 ? 0 : rank - i;
+    for (int i = 0; i < shape.count; i++)
+        order[i] = !rank ? shape.count - 1 - i : i == 0 ? 1 : i == rank - 1 ? 0 : rank - i;
     fill_strides(strides, shape, order);
     return true;
 }
@@ -138,14 +144,17 @@ rush_tensor *rush_new_in_format(rush_tensor *t, rush_dtype dtype, rush_memory_fo
 bool rush_has_format(rush_tensor *t, rush_memory_format format) {
     int64_t strides[RUSH_MAX_DIMS];
     int rank = rank_of_format(format);
-    return rank ? t->ndim == rank && rush_format_strides(strides, rush_shape_of(t), format) && rush_same_strides(t, strides) : t->contiguous;
+    return rank ? t->ndim == rank && rush_format_strides(strides, rush_shape_of(t), format) &&
+                      rush_same_strides(t, strides)
+                : t->contiguous;
 }
 
 bool rush_strides_for_view(int64_t *strides, const rush_tensor *t, rush_ints shape) {
     if (t->numel == 0 || t->ndim == 0) {
         bool unchanged = rush_same_ints(shape, rush_shape_of(t));
         int64_t stride = 1;
-        for (int d = shape.count - 1; d >= 0; stride *= rush_larger(shape.items[d--], 1)) strides[d] = unchanged ? t->strides[d] : stride;
+        for (int d = shape.count - 1; d >= 0; stride *= rush_larger(shape.items[d--], 1))
+            strides[d] = unchanged ? t->strides[d] : stride;
         return true;
     }
     // From the back, each run of t's dimensions that is evenly spaced in memory must be cut into whole new ones.
@@ -155,7 +164,8 @@ bool rush_strides_for_view(int64_t *strides, const rush_tensor *t, rush_ints sha
         run *= t->shape[d];
         if (d > 0 && (t->shape[d - 1] == 1 || t->strides[d - 1] == run * spacing)) continue;
         int64_t covered = 1;
-        for (; next >= 0 && (covered < run || shape.items[next] == 1); covered *= shape.items[next--]) strides[next] = covered * spacing;
+        for (; next >= 0 && (covered < run || shape.items[next] == 1); covered *= shape.items[next--])
+            strides[next] = covered * spacing;
         if (covered != run) return false;
         if (d > 0) run = 1, spacing = t->strides[d - 1];
     }
@@ -186,7 +196,8 @@ bool rush_may_repeat(rush_ints shape, const int64_t *strides) {
 }
 
 bool rush_is_dense(const rush_tensor *t) {
-    return t->contiguous || (rush_span(rush_shape_of(t), t->strides) == t->numel && !rush_may_repeat(rush_shape_of(t), t->strides));
+    return t->contiguous ||
+           (rush_span(rush_shape_of(t), t->strides) == t->numel && !rush_may_repeat(rush_shape_of(t), t->strides));
 }
 
 bool rush_ranges_meet(const rush_tensor *a, const rush_tensor *b) {

@@ -58,7 +58,8 @@ int64_t rush_span(rush_ints shape, const int64_t *strides);
 int rush_refuse_dim(int64_t dim, int ndim);
 static inline int rush_wrap_dim(int64_t dim, int ndim) {
     int range = ndim ? ndim : 1;
-    return RUSH_UNLIKELY(dim < -range || dim >= range) ? rush_refuse_dim(dim, ndim) : (int)(dim < 0 ? dim + range : dim);
+    return RUSH_UNLIKELY(dim < -range || dim >= range) ? rush_refuse_dim(dim, ndim)
+                                                       : (int)(dim < 0 ? dim + range : dim);
 }
 // The size along a wrapped dimension, which for a 0-d tensor is 1.
 static inline int64_t rush_length(const rush_tensor *t, int dim) { return t->ndim ? t->shape[dim] : 1; }

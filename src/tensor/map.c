@@ -28,7 +28,8 @@ typedef struct {
 
 static bool continues(const plan *p, rush_tensor *const *tensors, int d, int ndim) {
     for (int k = 0; k < p->count; k++) {
-        if (rush_broadcast_stride(tensors[k], d, ndim) != p->sides[k].strides[p->ndim - 1] * p->shape[p->ndim - 1]) return false;
+        if (rush_broadcast_stride(tensors[k], d, ndim) != p->sides[k].strides[p->ndim - 1] * p->shape[p->ndim - 1])
+            return false;
     }
     return true;
 }
@@ -45,7 +46,8 @@ static void merge_dims(plan *p, rush_tensor *const *tensors) {
             p->shape[p->ndim - 1] *= out->shape[d];
             continue;
         }
-        for (int k = 0; k < p->count; k++) p->sides[k].strides[p->ndim] = rush_broadcast_stride(tensors[k], d, out->ndim);
+        for (int k = 0; k < p->count; k++)
+            p->sides[k].strides[p->ndim] = rush_broadcast_stride(tensors[k], d, out->ndim);
         p->shape[p->ndim++] = out->shape[d];
     }
     for (; p->ndim < 2; p->shape[p->ndim++] = 1) {
@@ -60,7 +62,8 @@ static bool face_transposed_input(plan *p) {
             if (p->sides[k].strides[d] != 1) continue;
             int64_t held = p->shape[1];
             p->shape[1] = p->shape[d], p->shape[d] = held;
-            for (side *s = p->sides; s < p->sides + p->count; s++) held = s->strides[1], s->strides[1] = s->strides[d], s->strides[d] = held;
+            for (side *s = p->sides; s < p->sides + p->count; s++)
+                held = s->strides[1], s->strides[1] = s->strides[d], s->strides[d] = held;
             return true;
         }
     }
@@ -93,7 +96,8 @@ static void run_rows(const plan *p, const rush_patch *patches) {
 }
 
 static bool is_packed(const plan *p, const rush_patch *patch) {
-    return patch->dtype == p->compute && patch->column_stride == 1 && (patch->rows == 1 || patch->row_stride == patch->columns);
+    return patch->dtype == p->compute && patch->column_stride == 1 &&
+           (patch->rows == 1 || patch->row_stride == patch->columns);
 }
 
 static void run_blocks(const plan *p, rush_patch *patches) {
@@ -131,13 +135,15 @@ static void run_tiles(const void *context, int64_t begin, int64_t end, void *scr
     }
     for (int64_t tile = begin; tile < end; tile++) {
         int64_t column = at[0] * p->tile_columns, row = at[1] * p->tile_rows;
-        int64_t columns = rush_smaller(p->tile_columns, p->shape[0] - column), rows = rush_smaller(p->tile_rows, p->shape[1] - row);
+        int64_t columns = rush_smaller(p->tile_columns, p->shape[0] - column),
+                rows = rush_smaller(p->tile_rows, p->shape[1] - row);
         rush_patch patches[MAX_SIDES];
         for (int k = 0; k < p->count; k++) {
             const side *s = &p->sides[k];
             int64_t offset = column * s->strides[0] + row * s->strides[1];
             for (int d = 2; d < p->ndim; d++) offset += at[d] * s->strides[d];
-            patches[k] = (rush_patch){s->data + offset * s->size, s->dtype, rows, columns, s->strides[1], s->strides[0]};
+            patches[k] =
+                (rush_patch){s->data + offset * s->size, s->dtype, rows, columns, s->strides[1], s->strides[0]};
         }
         if (p->in_place) run_rows(p, patches);
         else run_blocks(p, patches);
@@ -176,7 +182,9 @@ static bool map_directly(rush_loop *loop, rush_dtype compute, rush_tensor *out, 
 
 void rush_map(rush_loop *loop, rush_dtype compute, int cost, rush_tensor *out, rush_tensor *const *in, int count) {
     if (out->numel == 0) return;
-    if (out->numel < 2 * RUSH_GRAIN && out->numel * cost < 2 * RUSH_GRAIN && map_directly(loop, compute, out, in, count)) return;
+    if (out->numel < 2 * RUSH_GRAIN && out->numel * cost < 2 * RUSH_GRAIN &&
+        map_directly(loop, compute, out, in, count))
+        return;
 
     plan p;
     p.loop = loop, p.kernels = rush_kernels(compute), p.compute = compute, p.count = count + 1;
@@ -202,8 +210,11 @@ void rush_map(rush_loop *loop, rush_dtype compute, int cost, rush_tensor *out, r
 
 rush_tensor *rush_copy_data(rush_tensor *to, rush_tensor *from) {
     if (!to || !from || rush_pending()) return NULL;
-    if (rush_read(to) == rush_read(from) && to->dtype == from->dtype && rush_same_shape(to, from) && rush_same_strides(to, from->strides)) return to;
-    if (to->dtype == from->dtype && to->contiguous && from->contiguous && to->numel == from->numel && rush_element_size(to) < 4) {
+    if (rush_read(to) == rush_read(from) && to->dtype == from->dtype && rush_same_shape(to, from) &&
+        rush_same_strides(to, from->strides))
+        return to;
+    if (to->dtype == from->dtype && to->contiguous && from->contiguous && to->numel == from->numel &&
+        rush_element_size(to) < 4) {
         memcpy(rush_write(to), rush_read(from), to->numel * rush_element_size(to));
         return to;
     }

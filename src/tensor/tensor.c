@@ -19,7 +19,9 @@ static rush_storage *new_storage(size_t bytes, bool inline_data) {
 _Static_assert(sizeof(rush_storage) % 16 == 0, "inline data relies on the allocator's 16-byte alignment");
 
 // Separate data always comes from the aligned cache, which starts above the small sizes.
-static size_t data_block_size(const rush_storage *s) { return (size_t)rush_larger(s->bytes, RUSH_SMALL_STEP * RUSH_SMALL_CLASSES + 1); }
+static size_t data_block_size(const rush_storage *s) {
+    return (size_t)rush_larger(s->bytes, RUSH_SMALL_STEP * RUSH_SMALL_CLASSES + 1);
+}
 
 static void release_storage(rush_storage *s) {
     if (!rush_unref(&s->refs)) return;
@@ -85,7 +87,8 @@ rush_tensor *rush_new(rush_ints shape, const int64_t *strides, rush_dtype dtype)
     int64_t numel = rush_count_elements(shape), bytes;
     if (numel < 0) return NULL;
     if (__builtin_mul_overflow(numel, (int64_t)rush_dtypes[dtype].size, &bytes))
-        return rush_fail(RUSH_RUNTIME_ERROR, "the byte count of %s %s overflows", rush_dtypes[dtype].name, RUSH_SHOW(shape));
+        return rush_fail(RUSH_RUNTIME_ERROR, "the byte count of %s %s overflows", rush_dtypes[dtype].name,
+                         RUSH_SHOW(shape));
     return new_tensor(new_storage(bytes, bytes <= INLINE_BYTES), shape, strides, dtype);
 }
 
@@ -120,9 +123,12 @@ static int64_t borrowed_bytes(const void *data, rush_ints shape, const int64_t *
     if (rush_pending() || !check_dtype(dtype)) return -1;
     int64_t span = rush_count_elements(shape), size = rush_dtypes[dtype].size, bytes;
     if (span >= 0 && strides) span = rush_span(shape, strides);
-    bool fine = span >= 0 && RUSH_REQUIRE(!__builtin_mul_overflow(span, size, &bytes), "the byte count of %s overflows", RUSH_SHOW(shape)) &&
-                RUSH_CHECK(data || !bytes, RUSH_VALUE_ERROR, "the data is NULL") &&
-                RUSH_CHECK((uintptr_t)data % size == 0, RUSH_VALUE_ERROR, "%s data must be aligned to %d bytes", rush_dtypes[dtype].name, (int)size);
+    bool fine =
+        span >= 0 &&
+        RUSH_REQUIRE(!__builtin_mul_overflow(span, size, &bytes), "the byte count of %s overflows", RUSH_SHOW(shape)) &&
+        RUSH_CHECK(data || !bytes, RUSH_VALUE_ERROR, "the data is NULL") &&
+        RUSH_CHECK((uintptr_t)data % size == 0, RUSH_VALUE_ERROR, "%s data must be aligned to %d bytes",
+                   rush_dtypes[dtype].name, (int)size);
     return fine ? bytes : -1;
 }
 

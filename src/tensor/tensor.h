@@ -113,7 +113,9 @@ static inline rush_tensor *rush_new_buffer(rush_ints shape, rush_dtype dtype) {
 
 // Another layout over t's storage, sharing its counter and with no history. The caller vouches for the bounds.
 rush_tensor *rush_relayout(rush_tensor *t, rush_ints shape, const int64_t *strides, int64_t offset);
-static inline rush_tensor *rush_alias(rush_tensor *t) { return rush_relayout(t, rush_shape_of(t), t->strides, t->offset); }
+static inline rush_tensor *rush_alias(rush_tensor *t) {
+    return rush_relayout(t, rush_shape_of(t), t->strides, t->offset);
+}
 // Makes t show what `source` shows. Its history, counter and identity stay.
 bool rush_adopt_layout(rush_tensor *t, const rush_tensor *source);
 
@@ -128,7 +130,9 @@ void rush_unshare_counter(rush_tensor *t);
 
 // ---- Data. These two are the only way to it, so that a deferring backend can step in.
 
-static inline const void *rush_read(const rush_tensor *t) { return t->storage->data + t->offset * rush_element_size(t); }
+static inline const void *rush_read(const rush_tensor *t) {
+    return t->storage->data + t->offset * rush_element_size(t);
+}
 static inline void *rush_write(rush_tensor *t) { return t->storage->data + t->offset * rush_element_size(t); }
 
 // The first element, converted.

@@ -9,8 +9,8 @@
 
 void register_test(const char *name, void (*test)(void), bool on_each_isa);
 
-#define TEST_(name, on_each_isa)                                                                   \
-    static void name(void);                                                                        \
+#define TEST_(name, on_each_isa)                                                                                \
+    static void name(void);                                                                                     \
     __attribute__((constructor)) static void register_##name(void) { register_test(#name, name, on_each_isa); } \
     static void name(void)
 #define TEST(name) TEST_(name, false)
@@ -31,10 +31,13 @@ bool check_close(const char *file, int line, rush_tensor *actual, rush_tensor *e
 #define CHECK_CLOSE(actual, expected, tolerance) check_close(__FILE__, __LINE__, actual, expected, tolerance)
 #define CHECK_EQUAL(actual, expected) CHECK_CLOSE(actual, expected, 0)
 
-#define VECTOR_OF(type, dtype, ...) rush_from_data((type[]){__VA_ARGS__}, RUSH_INTS(RUSH_LENGTH(((type[]){__VA_ARGS__}))), dtype)
+#define VECTOR_OF(type, dtype, ...) \
+    rush_from_data((type[]){__VA_ARGS__}, RUSH_INTS(RUSH_LENGTH(((type[]){__VA_ARGS__}))), dtype)
 #define DOUBLES(...) VECTOR_OF(double, RUSH_FLOAT64, __VA_ARGS__)
 #define LONGS(...) VECTOR_OF(int64_t, RUSH_INT64, __VA_ARGS__)
 
-static inline rush_tensor *random_normal(rush_ints shape, rush_dtype dtype) { return rush_randn_with(shape, NULL, dtype); }
+static inline rush_tensor *random_normal(rush_ints shape, rush_dtype dtype) {
+    return rush_randn_with(shape, NULL, dtype);
+}
 // The elements in row-major order, in memory that belongs to the scope.
 static inline const double *doubles_of(rush_tensor *t) { return rush_packed_data(t, RUSH_FLOAT64); }

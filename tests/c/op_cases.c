@@ -11,7 +11,8 @@ static rush_tensor *joined(rush_list list) {
 }
 
 // The base, after `write` has changed a view of it.
-static rush_tensor *written_through(rush_tensor *a, rush_tensor *b, rush_tensor *(*write)(rush_tensor *, rush_tensor *)) {
+static rush_tensor *written_through(rush_tensor *a, rush_tensor *b,
+                                    rush_tensor *(*write)(rush_tensor *, rush_tensor *)) {
     rush_tensor *base = rush_clone(a), *sibling = rush_expand(rush_slice(base, 1, 1, 2), RUSH_INTS(2, 3));
     write(rush_select(rush_t(base), 0, 1), b);
     return rush_mul(base, sibling);
@@ -24,7 +25,8 @@ static rush_tensor *assigned(rush_tensor *a, rush_key key, rush_tensor *value) {
 
 static rush_tensor *stepped(rush_tensor *a, bool adam) {
     rush_tensor *p = rush_clone(rush_detach(a));
-    rush_optim *optim = adam ? rush_adam(RUSH_LIST(p), rush_adam_defaults()) : rush_sgd(RUSH_LIST(p), (rush_sgd_options){0.1, 0.9});
+    rush_optim *optim =
+        adam ? rush_adam(RUSH_LIST(p), rush_adam_defaults()) : rush_sgd(RUSH_LIST(p), (rush_sgd_options){0.1, 0.9});
     rush_set_grad(p, rush_ones_like(p));
     rush_clip_grad_norm(RUSH_LIST(p), 1, 2);
     rush_step(optim);

@@ -21,7 +21,8 @@ TEST(the_first_error_sticks_and_protects_the_weights) {
     rush_scope scope = rush_enter();
     rush_tensor *loss = rush_sum(rush_gelu(rush_linear(rush_ones(RUSH_INTS(64, 780)), w, NULL)));
     bool anything_ran = loss || rush_backward(loss) || rush_step(optim) || !isnan(rush_item(loss)) || rush_leave(scope);
-    CHECK_ERROR(rush_optim_free(optim), RUSH_RUNTIME_ERROR, "linear: input [64, 780] needs 784 columns to match weight [128, 784]");
+    CHECK_ERROR(rush_optim_free(optim), RUSH_RUNTIME_ERROR,
+                "linear: input [64, 780] needs 784 columns to match weight [128, 784]");
     CHECK(!anything_ran && rush_item(rush_min(w)) == 1 && rush_take_error().kind == RUSH_OK);
 }
 
@@ -49,35 +50,45 @@ TEST(borrowed_memory_is_shared_and_released_once) {
     int32_t copy[3];
     int released = 0;
     rush_scope scope = rush_enter();
-    rush_tensor *column = rush_leave_with(scope, rush_select(rush_from_memory(data, RUSH_INTS(3, 2), NULL, RUSH_FLOAT32, count_release, &released), 1, 1));
-    CHECK(rush_to_data(rush_mul_(column, rush_number(10)), copy, 3, RUSH_INT32) && copy[2] == 50 && data[3] == 30 && released == 0);
+    rush_tensor *column = rush_leave_with(
+        scope,
+        rush_select(rush_from_memory(data, RUSH_INTS(3, 2), NULL, RUSH_FLOAT32, count_release, &released), 1, 1));
+    CHECK(rush_to_data(rush_mul_(column, rush_number(10)), copy, 3, RUSH_INT32) && copy[2] == 50 && data[3] == 30 &&
+          released == 0);
     rush_leave(scope);
-    CHECK_ERROR(rush_from_memory(data, RUSH_INTS(-1), NULL, RUSH_FLOAT32, count_release, &released), RUSH_RUNTIME_ERROR, "negative");
+    CHECK_ERROR(rush_from_memory(data, RUSH_INTS(-1), NULL, RUSH_FLOAT32, count_release, &released), RUSH_RUNTIME_ERROR,
+                "negative");
     CHECK(released == 2);
 }
 
 TEST(numbers_promote_like_python_s) {
     rush_tensor *half = rush_ones_with(RUSH_INTS(2), RUSH_FLOAT16), *bytes = rush_ones_with(RUSH_INTS(2), RUSH_UINT8);
-    CHECK(rush_dtype_of(rush_mul(half, rush_number(2))) == RUSH_FLOAT16 && rush_dtype_of(rush_add(bytes, rush_integer(2))) == RUSH_UINT8);
-    CHECK(rush_dtype_of(rush_mul(bytes, rush_number(2))) == RUSH_FLOAT32 && rush_promote_types(RUSH_UINT8, RUSH_INT8) == RUSH_INT16);
+    CHECK(rush_dtype_of(rush_mul(half, rush_number(2))) == RUSH_FLOAT16 &&
+          rush_dtype_of(rush_add(bytes, rush_integer(2))) == RUSH_UINT8);
+    CHECK(rush_dtype_of(rush_mul(bytes, rush_number(2))) == RUSH_FLOAT32 &&
+          rush_promote_types(RUSH_UINT8, RUSH_INT8) == RUSH_INT16);
 }
 
 TEST(tensors_print_as_in_pytorch) {
     CHECK_TEXT(rush_repr(rush_view(LONGS(1, -20, 3, 4), RUSH_INTS(2, 2))), "tensor([[  1, -20],\n        [  3,   4]])");
-    CHECK_TEXT(rush_repr(rush_div(leaf(), rush_number(4))), "tensor([0.2500, 0.5000, 0.7500], dtype=torch.float64, grad_fn=<DivBackward0>)");
+    CHECK_TEXT(rush_repr(rush_div(leaf(), rush_number(4))),
+               "tensor([0.2500, 0.5000, 0.7500], dtype=torch.float64, grad_fn=<DivBackward0>)");
 }
 
 TEST(derivatives_of_any_order) {
     rush_tensor *x = leaf(), *y = rush_pow(x, rush_number(5));
     for (int order = 0; order < 4; order++)
-        y = rush_at(rush_gradients(RUSH_LIST(rush_sum(y)), (rush_list){0}, RUSH_LIST(x), RUSH_CREATE_GRAPH | RUSH_RETAIN_GRAPH), 0);
+        y = rush_at(
+            rush_gradients(RUSH_LIST(rush_sum(y)), (rush_list){0}, RUSH_LIST(x), RUSH_CREATE_GRAPH | RUSH_RETAIN_GRAPH),
+            0);
     CHECK_CLOSE(y, DOUBLES(120, 240, 360), 1e-14);
     CHECK(!rush_get_grad(x));
 }
 
 TEST(misused_graphs_are_errors) {
     rush_tensor *x = leaf(), *y = rush_exp(x), *loss = rush_sum(rush_mul(x, x));
-    CHECK(rush_backward_with(RUSH_LIST(loss), (rush_list){0}, (rush_list){0}, RUSH_RETAIN_GRAPH) && rush_backward(loss));
+    CHECK(rush_backward_with(RUSH_LIST(loss), (rush_list){0}, (rush_list){0}, RUSH_RETAIN_GRAPH) &&
+          rush_backward(loss));
     CHECK_EQUAL(rush_get_grad(x), DOUBLES(4, 8, 12));
     CHECK_ERROR(rush_backward(loss), RUSH_RUNTIME_ERROR, "second time");
     CHECK_ERROR(rush_backward(rush_sum(rush_neg_(y))), RUSH_RUNTIME_ERROR, "modified by an inplace operation");

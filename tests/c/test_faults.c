@@ -13,7 +13,8 @@ static void fail_each_allocation(const char *name, void (*work)(const void *), c
         rush_allocations_until_fault = 0;
         rush_leave(scope);
         rush_error error = rush_take_error();
-        bool fine = CHECK_THAT(error.kind == (faulted ? RUSH_OUT_OF_MEMORY : RUSH_OK), "%s, allocation %" PRId64 ": %s", name, n, error.message) &&
+        bool fine = CHECK_THAT(error.kind == (faulted ? RUSH_OUT_OF_MEMORY : RUSH_OK), "%s, allocation %" PRId64 ": %s",
+                               name, n, error.message) &&
                     CHECK_THAT(rush_live_blocks == live, "%s leaks when allocation %" PRId64 " fails", name, n) &&
                     CHECK(rush_is_grad_enabled() && !rush_is_inference_mode() && !rush_thread.op_name);
         if (!faulted || !fine) return;
@@ -27,7 +28,9 @@ static void run_twice_differentiated(const op_case *c, rush_dtype dtype) {
     if (!c->differentiable) return;
     rush_tensor *loss = rush_sum(rush_square(result));
     unsigned flags = RUSH_CREATE_GRAPH | RUSH_RETAIN_GRAPH | RUSH_MATERIALIZE_GRADS;
-    rush_backward(rush_add(loss, rush_sum(rush_at(rush_gradients(RUSH_LIST(loss), (rush_list){0}, (rush_list){inputs, count}, flags), 0))));
+    rush_backward(rush_add(
+        loss,
+        rush_sum(rush_at(rush_gradients(RUSH_LIST(loss), (rush_list){0}, (rush_list){inputs, count}, flags), 0))));
 }
 
 static void run_in_half(const void *c) { run_twice_differentiated(c, RUSH_FLOAT16); }
@@ -41,7 +44,8 @@ TEST(every_op_survives_each_failed_allocation) {
 }
 
 static void use_large_tensors(const void *unused) {
-    rush_tensor *x = rush_set_requires_grad(rush_ones(RUSH_INTS(1, 1, 1, 2, 600, 40)), true), *w = rush_set_requires_grad(rush_ones(RUSH_INTS(40, 40)), true);
+    rush_tensor *x = rush_set_requires_grad(rush_ones(RUSH_INTS(1, 1, 1, 2, 600, 40)), true),
+                *w = rush_set_requires_grad(rush_ones(RUSH_INTS(40, 40)), true);
     rush_tensor *y = rush_layer_norm(rush_linear(x, w, NULL), RUSH_INTS(40), NULL, NULL);
     rush_retain_grad(y);
     rush_backward(rush_sum(rush_sum_with(rush_transpose(y, 3, 5), RUSH_INTS(3, 5), false, RUSH_AUTO)));

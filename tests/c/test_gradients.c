@@ -14,7 +14,8 @@ static rush_tensor *weighted_sum(rush_tensor *t, int seed) {
 }
 
 static rush_list gradients(const subject *s, rush_tensor *scalar, unsigned flags) {
-    return rush_gradients(RUSH_LIST(scalar), (rush_list){0}, (rush_list){s->inputs, s->count}, flags | RUSH_MATERIALIZE_GRADS);
+    return rush_gradients(RUSH_LIST(scalar), (rush_list){0}, (rush_list){s->inputs, s->count},
+                          flags | RUSH_MATERIALIZE_GRADS);
 }
 
 // At order 1, a scalar made from the op's result; at order 2, one made from that scalar's gradients. The sine makes
@@ -45,7 +46,8 @@ static void check_order(const subject *s, int order) {
         rush_tensor *estimate = rush_zeros_like(s->inputs[k]);
         double *x = rush_data(s->inputs[k]), *slope = rush_data(estimate);
         for (int64_t i = 0; i < estimate->numel; i++)
-            slope[i] = (objective_at(s, order, &x[i], x[i] + step) - objective_at(s, order, &x[i], x[i] - step)) / (2 * step);
+            slope[i] =
+                (objective_at(s, order, &x[i], x[i] + step) - objective_at(s, order, &x[i], x[i] - step)) / (2 * step);
         double gap = difference(grads.items[k], estimate);
         CHECK_THAT(gap < 1e-5, "%s: order %d is off by %g for input %d", s->op->text, order, gap, k);
     }
@@ -65,12 +67,15 @@ TEST_ON_EACH_ISA(derivatives_match_finite_differences) {
 static void check_narrow(const op_case *c, rush_dtype dtype, double tolerance) {
     subject narrow = {c}, wide = {c};
     wide.count = narrow.count = make_inputs(c, dtype, narrow.inputs);
-    for (int k = 0; k < narrow.count; k++) wide.inputs[k] = rush_set_requires_grad(rush_to(rush_detach(narrow.inputs[k]), RUSH_FLOAT64), true);
+    for (int k = 0; k < narrow.count; k++)
+        wide.inputs[k] = rush_set_requires_grad(rush_to(rush_detach(narrow.inputs[k]), RUSH_FLOAT64), true);
     rush_tensor *result = run_case(c, narrow.inputs), *reference = run_case(c, wide.inputs);
     CHECK_THAT(difference(result, reference) < tolerance, "%s differs in %s", c->text, rush_dtype_name(dtype));
-    rush_list got = gradients(&narrow, rush_sum(rush_sin(result)), 0), wanted = gradients(&wide, rush_sum(rush_sin(reference)), 0);
+    rush_list got = gradients(&narrow, rush_sum(rush_sin(result)), 0),
+              wanted = gradients(&wide, rush_sum(rush_sin(reference)), 0);
     for (int k = 0; k < narrow.count; k++)
-        CHECK_THAT(rush_dtype_of(rush_at(got, k)) == dtype && (dtype != RUSH_FLOAT32 || difference(rush_at(got, k), rush_at(wanted, k)) < 20 * tolerance),
+        CHECK_THAT(rush_dtype_of(rush_at(got, k)) == dtype &&
+                       (dtype != RUSH_FLOAT32 || difference(rush_at(got, k), rush_at(wanted, k)) < 20 * tolerance),
                    "%s: the gradient differs in %s", c->text, rush_dtype_name(dtype));
 }
 
@@ -111,14 +116,17 @@ TEST(every_op_has_a_row) {
         s.count = make_inputs(c, RUSH_FLOAT64, s.inputs);
         rush_observe_op = note, in_smooth_row = c->differentiable;
         rush_tensor *result = run_case(c, s.inputs);
-        CHECK_THAT(result && rush_requires_grad(result) == c->differentiable, "%s is in the wrong kind of row", c->text);
+        CHECK_THAT(result && rush_requires_grad(result) == c->differentiable, "%s is in the wrong kind of row",
+                   c->text);
         if (c->differentiable) gradients(&s, rush_sum(result), 0);
         rush_observe_op = NULL;
         rush_leave(scope);
     }
     for (const rush_op_entry *e = rush_op_table; e->name; e++) {
-        if (!e->op->shape && !e->op->compose && !e->op->select) continue;  // only ever a node, made by a write to a view
+        if (!e->op->shape && !e->op->compose && !e->op->select)
+            continue;  // only ever a node, made by a write to a view
         bool has_derivative = rush_is_differentiable(e->op) && !(e->op->fixed & RUSH_IN(0));
-        CHECK_THAT(seen[place_of(e->op)].op && (seen[place_of(e->op)].smooth || !has_derivative), "no row of op_cases.def reaches %s", e->name);
+        CHECK_THAT(seen[place_of(e->op)].op && (seen[place_of(e->op)].smooth || !has_derivative),
+                   "no row of op_cases.def reaches %s", e->name);
     }
 }

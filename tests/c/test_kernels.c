@@ -7,7 +7,8 @@ static const int widths[] = {1, 2, 7, 8, 9, 16, 17, 33, 64, 130, 1100};
 // Element `flat` of t, broadcast to `shape`, by nothing but its strides.
 static double element(rush_tensor *t, rush_ints shape, int64_t flat) {
     rush_tensor cursor = {.dtype = t->dtype, .offset = t->offset, .storage = t->storage};
-    for (int d = shape.count - 1; d >= 0; flat /= shape.items[d--]) cursor.offset += flat % shape.items[d] * rush_broadcast_stride(t, d, shape.count);
+    for (int d = shape.count - 1; d >= 0; flat /= shape.items[d--])
+        cursor.offset += flat % shape.items[d] * rush_broadcast_stride(t, d, shape.count);
     return rush_first_double(&cursor);
 }
 
@@ -22,7 +23,8 @@ static rush_tensor *scrambled(rush_ints shape, bool may_broadcast) {
         sizes[i] = (may_broadcast && pick(4) == 0 ? 1 : shape.items[order[i]]) * steps[i];
         back[order[i]] = i;
     }
-    rush_tensor *t = rush_randint_with(4, (rush_ints){sizes, shape.count}, NULL, pick(2) ? RUSH_FLOAT32 : RUSH_UINT8 + pick(9));
+    rush_tensor *t =
+        rush_randint_with(4, (rush_ints){sizes, shape.count}, NULL, pick(2) ? RUSH_FLOAT32 : RUSH_UINT8 + pick(9));
     for (int i = 0; i < shape.count; i++) t = rush_slice_with(t, i, 0, RUSH_NONE, steps[i]);
     return rush_permute(t, (rush_ints){back, shape.count});
 }
@@ -40,10 +42,13 @@ TEST_ON_EACH_ISA(pointwise_ops_follow_any_strides) {
         rush_scope scope = rush_enter();
         int64_t sizes[4];
         rush_ints shape = random_shape(sizes);
-        rush_tensor *a = scrambled(shape, false), *b = scrambled(shape, true), *copy = scrambled(shape, false), *product = rush_mul(a, b);
+        rush_tensor *a = scrambled(shape, false), *b = scrambled(shape, true), *copy = scrambled(shape, false),
+                    *product = rush_mul(a, b);
         rush_copy_(copy, b);
         for (int64_t i = 0; i < a->numel; i++) {
-            if (!CHECK(element(product, shape, i) == element(a, shape, i) * element(b, shape, i) && element(copy, shape, i) == element(b, shape, i))) break;
+            if (!CHECK(element(product, shape, i) == element(a, shape, i) * element(b, shape, i) &&
+                       element(copy, shape, i) == element(b, shape, i)))
+                break;
         }
         rush_leave(scope);
     }
@@ -59,7 +64,8 @@ TEST_ON_EACH_ISA(reductions_follow_any_strides) {
             if (pick(2)) rush_push_dim(&dims, d);
         }
         rush_tensor *t = scrambled(shape, false), *sum = rush_sum_with(t, rush_ints_of(&dims), true, RUSH_FLOAT32);
-        rush_tensor *places = rush_view_as(rush_positions(sum->numel), sum), *sums = rush_zeros_like(rush_to(sum, RUSH_FLOAT64)), *maxima = rush_clone(sums);
+        rush_tensor *places = rush_view_as(rush_positions(sum->numel), sum),
+                    *sums = rush_zeros_like(rush_to(sum, RUSH_FLOAT64)), *maxima = rush_clone(sums);
         double *total = rush_data(sums), *most = rush_data(maxima);
         for (int64_t i = 0; i < t->numel; i++) {
             int64_t at = (int64_t)element(places, shape, i);
@@ -98,18 +104,27 @@ static void check_layer(layer *run, rush_list inputs) {
     rush_tensor *in[2][3], *results[2], *weights = NULL;
     rush_list grads[2];
     for (int fused = 0; fused < 2; fused++) {
-        for (int i = 0; i < inputs.count; i++) in[fused][i] = rush_set_requires_grad(rush_to(rush_detach(inputs.items[i]), fused ? RUSH_FLOAT32 : RUSH_FLOAT64), true);
+        for (int i = 0; i < inputs.count; i++)
+            in[fused][i] = rush_set_requires_grad(
+                rush_to(rush_detach(inputs.items[i]), fused ? RUSH_FLOAT32 : RUSH_FLOAT64), true);
         results[fused] = run(in[fused], fused);
         if (!weights) weights = random_normal(rush_shape(results[fused]), RUSH_FLOAT32);
-        grads[fused] = rush_gradients(RUSH_LIST(results[fused]), RUSH_LIST(weights), (rush_list){in[fused], inputs.count}, 0);
+        grads[fused] =
+            rush_gradients(RUSH_LIST(results[fused]), RUSH_LIST(weights), (rush_list){in[fused], inputs.count}, 0);
     }
     CHECK_CLOSE(results[1], results[0], 2e-5);
     for (int i = 0; i < inputs.count; i++) CHECK_CLOSE(rush_at(grads[1], i), rush_at(grads[0], i), 1e-4);
 }
 
-static rush_tensor *log_probabilities(rush_tensor *x) { return rush_sub(x, rush_logsumexp_with(x, RUSH_INTS(-1), true)); }
-static rush_tensor *softmax(rush_tensor *const *in, bool fused) { return fused ? rush_softmax(in[0], -1) : rush_exp(log_probabilities(in[0])); }
-static rush_tensor *log_softmax(rush_tensor *const *in, bool fused) { return fused ? rush_log_softmax(in[0], -1) : log_probabilities(in[0]); }
+static rush_tensor *log_probabilities(rush_tensor *x) {
+    return rush_sub(x, rush_logsumexp_with(x, RUSH_INTS(-1), true));
+}
+static rush_tensor *softmax(rush_tensor *const *in, bool fused) {
+    return fused ? rush_softmax(in[0], -1) : rush_exp(log_probabilities(in[0]));
+}
+static rush_tensor *log_softmax(rush_tensor *const *in, bool fused) {
+    return fused ? rush_log_softmax(in[0], -1) : log_probabilities(in[0]);
+}
 
 static rush_tensor *cross_entropy(rush_tensor *const *in, bool fused) {
     rush_tensor *labels = rush_remainder(rush_positions(in[0]->shape[0]), rush_integer(in[0]->shape[1]));
@@ -141,15 +156,19 @@ TEST_ON_EACH_ISA(softmax_handles_infinities) {
 static rush_tensor *attention(rush_tensor *const *in, bool fused, bool causal) {
     rush_tensor *visible = rush_tril(rush_ones_with(RUSH_INTS(in[0]->shape[2], in[1]->shape[2]), RUSH_BOOL));
     if (!causal) visible = rush_flip(visible, RUSH_INTS(1));
-    if (fused) return rush_scaled_dot_product_attention_with(in[0], in[1], in[2], causal ? NULL : visible, 0, causal, 0.3, false);
-    rush_tensor *scores = rush_where(visible, rush_scale(rush_matmul(in[0], rush_matrix_transpose(in[1])), 0.3), rush_number(-INFINITY));
+    if (fused)
+        return rush_scaled_dot_product_attention_with(in[0], in[1], in[2], causal ? NULL : visible, 0, causal, 0.3,
+                                                      false);
+    rush_tensor *scores =
+        rush_where(visible, rush_scale(rush_matmul(in[0], rush_matrix_transpose(in[1])), 0.3), rush_number(-INFINITY));
     return rush_matmul(rush_exp(log_probabilities(scores)), in[2]);
 }
 static rush_tensor *causal_attention(rush_tensor *const *in, bool fused) { return attention(in, fused, true); }
 static rush_tensor *masked_attention(rush_tensor *const *in, bool fused) { return attention(in, fused, false); }
 
 TEST_ON_EACH_ISA(attention_matches_its_formula) {
-    static const int shapes[][4] = {{1, 1, 1, 1}, {1, 40, 16, 16}, {17, 9, 5, 7}, {64, 64, 32, 32}, {150, 131, 9, 18}, {20, 300, 8, 3}};
+    static const int shapes[][4] = {{1, 1, 1, 1},     {1, 40, 16, 16},   {17, 9, 5, 7},
+                                    {64, 64, 32, 32}, {150, 131, 9, 18}, {20, 300, 8, 3}};
     for (int i = 0; i < RUSH_LENGTH(shapes); i++) {
         const int *s = shapes[i];
         rush_tensor *q = rush_transpose(rush_randn(RUSH_INTS(2, s[0], 2, s[2])), 1, 2);
@@ -173,8 +192,10 @@ static rush_tensor *after_three_steps(rush_optim *optim, rush_tensor *p) {
 TEST_ON_EACH_ISA(updates_match_their_formulas) {
     for (int w = 0; w < RUSH_LENGTH(widths); w++) {
         rush_tensor *start = random_normal(RUSH_INTS(widths[w], 21), RUSH_FLOAT64);
-        rush_tensor *sgd = rush_clone(start), *adam = rush_clone(start), *expected_sgd = rush_clone(start), *expected_adam = rush_clone(start);
-        for (double *p = rush_data(expected_sgd), *q = rush_data(expected_adam), *end = p + start->numel; p < end; p++, q++) {
+        rush_tensor *sgd = rush_clone(start), *adam = rush_clone(start), *expected_sgd = rush_clone(start),
+                    *expected_adam = rush_clone(start);
+        for (double *p = rush_data(expected_sgd), *q = rush_data(expected_adam), *end = p + start->numel; p < end;
+             p++, q++) {
             double velocity = 0, mean = 0, square = 0;
             for (int t = 1; t <= 3; t++) {
                 double g = sin(*p) + 0.01 * *p, h = sin(*q);

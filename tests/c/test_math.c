@@ -15,26 +15,30 @@ static const struct function {
     double reach;     // half the points are uniform within this; the rest are any bits at all
     double worst[2];  // ULP, in float32 and float64
 } functions[] = {
-    {"exp", rush_exp, expl, 90, {1.1, 1.1}},          {"expm1", rush_expm1, expm1l, 3, {2, 2}},
-    {"log", rush_log, logl, 3, {1, 1}},               {"log1p", rush_log1p, log1pl, 2, {1, 1}},
-    {"sin", rush_sin, sinl, 100, {1.7, 1.7}},         {"cos", rush_cos, cosl, 100, {1.7, 1.7}},
-    {"tanh", rush_tanh, tanhl, 4, {3, 3}},            {"sigmoid", rush_sigmoid, sigmoidl, 20, {2.6, 2.6}},
-    {"erf", rush_erf, erfl, 3, {1.6, 1.6}},           {"erfc", rush_erfc, erfcl, 10, {6, 6}},
+    {"exp", rush_exp, expl, 90, {1.1, 1.1}},  {"expm1", rush_expm1, expm1l, 3, {2, 2}},
+    {"log", rush_log, logl, 3, {1, 1}},       {"log1p", rush_log1p, log1pl, 2, {1, 1}},
+    {"sin", rush_sin, sinl, 100, {1.7, 1.7}}, {"cos", rush_cos, cosl, 100, {1.7, 1.7}},
+    {"tanh", rush_tanh, tanhl, 4, {3, 3}},    {"sigmoid", rush_sigmoid, sigmoidl, 20, {2.6, 2.6}},
+    {"erf", rush_erf, erfl, 3, {1.6, 1.6}},   {"erfc", rush_erfc, erfcl, 10, {6, 6}},
 };
 
 static rush_tensor *sample(int64_t count, double reach, rush_dtype dtype) {
-    static const double special[] = {0.0, -0.0, 1, -1, INFINITY, -INFINITY, NAN, FLT_MIN, FLT_TRUE_MIN, DBL_TRUE_MIN, FLT_MAX, 88.7, -103.9, 709.7, -745};
+    static const double special[] = {0.0,          -0.0,         1,       -1,   INFINITY, -INFINITY, NAN, FLT_MIN,
+                                     FLT_TRUE_MIN, DBL_TRUE_MIN, FLT_MAX, 88.7, -103.9,   709.7,     -745};
     rush_tensor *any = rush_empty_with(RUSH_INTS(count / 2), dtype, RUSH_CONTIGUOUS_FORMAT);
     rush_generator *g = rush_lock_generator(NULL);
     rush_draw_words(g, rush_data(any), any->numel * rush_element_size(any) / 4);
     rush_unlock_generator(g);
-    rush_tensor *unit = rush_uniform_with_(rush_empty_with(rush_shape(any), RUSH_FLOAT64, RUSH_CONTIGUOUS_FORMAT), -reach, reach, NULL);
-    return rush_cat(RUSH_LIST(rush_to(rush_from_data(special, RUSH_INTS(RUSH_LENGTH(special)), RUSH_FLOAT64), dtype), any, rush_to(unit, dtype)));
+    rush_tensor *unit =
+        rush_uniform_with_(rush_empty_with(rush_shape(any), RUSH_FLOAT64, RUSH_CONTIGUOUS_FORMAT), -reach, reach, NULL);
+    return rush_cat(RUSH_LIST(rush_to(rush_from_data(special, RUSH_INTS(RUSH_LENGTH(special)), RUSH_FLOAT64), dtype),
+                              any, rush_to(unit, dtype)));
 }
 
 static double ulps(double got, long double exact, bool single) {
     double rounded = single ? (float)exact : (double)exact;
-    if (isnan(rounded) || isinf(rounded) || exact == 0) return (isnan(got) && isnan(rounded)) || (got == rounded && signbit(got) == signbit(rounded)) ? 0 : INFINITY;
+    if (isnan(rounded) || isinf(rounded) || exact == 0)
+        return (isnan(got) && isnan(rounded)) || (got == rounded && signbit(got) == signbit(rounded)) ? 0 : INFINITY;
     int exponent = ilogbl(exact), lowest = single ? FLT_MIN_EXP - 1 : DBL_MIN_EXP - 1;
     long double error = fabsl(got - exact) / ldexpl(1, (exponent > lowest ? exponent : lowest) - (single ? 23 : 52));
     return isnan(error) ? INFINITY : (double)error;
@@ -46,7 +50,8 @@ static double worst_error(const struct function *f, int64_t count, bool single) 
     const double *x = doubles_of(input), *y = doubles_of(f->op(input));
     double worst = 0;
     for (int64_t i = 0; i < input->numel; i++) {
-        if (f->op == rush_sigmoid && y[i] < (single ? FLT_MIN : DBL_MIN) && x[i] < -80) continue;  // it flushes subnormals
+        if (f->op == rush_sigmoid && y[i] < (single ? FLT_MIN : DBL_MIN) && x[i] < -80)
+            continue;  // it flushes subnormals
         worst = fmax(worst, ulps(y[i], f->exact(x[i]), single));
     }
     rush_leave(scope);
@@ -70,16 +75,19 @@ TEST_ON_EACH_ISA(pointwise_results_are_the_scalar_build_s_bits) {
     const char *isa = rush_isa();
     for (rush_dtype dtype = RUSH_FLOAT32; dtype <= RUSH_FLOAT64; dtype++) {
         for (const rush_op_entry *e = rush_op_table; e->name; e++) {
-            if (!e->op->loops || e->op->check || e->op->promotion == RUSH_INTEGERS || e->forms & RUSH_AS_INPLACE) continue;
+            if (!e->op->loops || e->op->check || e->op->promotion == RUSH_INTEGERS || e->forms & RUSH_AS_INPLACE)
+                continue;
             rush_scope scope = rush_enter();
-            rush_tensor *x = sample(1002, 5, dtype), *in[] = {x, rush_roll(x, RUSH_INTS(1)), rush_flip(x, RUSH_INTS(0))}, *results[2];
+            rush_tensor *x = sample(1002, 5, dtype),
+                        *in[] = {x, rush_roll(x, RUSH_INTS(1)), rush_flip(x, RUSH_INTS(0))}, *results[2];
             for (int i = 0; i < 2; i++) {
                 rush_use_isa(i ? isa : "scalar");
                 results[i] = rush_invoke(&(rush_call){e->op, in, e->op->schema->inputs});
             }
             const double *a = doubles_of(results[0]), *b = doubles_of(results[1]);
             for (int64_t i = 0; i < x->numel; i++)
-                CHECK_THAT(memcmp(&a[i], &b[i], sizeof *a) == 0 || (isnan(a[i]) && isnan(b[i])), "%s gives %a, not %a", e->name, b[i], a[i]);
+                CHECK_THAT(memcmp(&a[i], &b[i], sizeof *a) == 0 || (isnan(a[i]) && isnan(b[i])), "%s gives %a, not %a",
+                           e->name, b[i], a[i]);
             rush_leave(scope);
         }
     }
@@ -90,7 +98,8 @@ TEST_ON_EACH_ISA(gelu_is_accurate_in_both_tails) {
     const double *at = doubles_of(x), *y = doubles_of(rush_gelu(x));
     for (int64_t i = 0; i < x->numel; i++) {
         double exact = at[i] * erfc(-at[i] * M_SQRT1_2) / 2;
-        CHECK_THAT(fabs(y[i] - exact) <= fabs(exact) * FLT_EPSILON * (4 + at[i] * at[i] / 2), "gelu(%g) is %g, not %g", at[i], y[i], exact);
+        CHECK_THAT(fabs(y[i] - exact) <= fabs(exact) * FLT_EPSILON * (4 + at[i] * at[i] / 2), "gelu(%g) is %g, not %g",
+                   at[i], y[i], exact);
     }
 }
 
@@ -98,10 +107,13 @@ TEST_ON_EACH_ISA(gelu_is_accurate_in_both_tails) {
 TEST(half_types_round_to_nearest_even) {
     for (uint16_t h = 0; h < 0x7c00; h++) {
         float x = rush_from_float16(h), half = (x + (h == 0x7bff ? 65536 : rush_from_float16(h + 1))) / 2;
-        CHECK(x == ldexpf(h < 0x400 ? 2 * h : 0x400 + h % 0x400, (h >> 10) - 25) && rush_to_float16(-x) == (h | 0x8000));
-        CHECK(rush_to_float16(half) == h + h % 2 && rush_to_float16(nextafterf(half, 0)) == h && rush_to_float16(nextafterf(half, INFINITY)) == h + 1);
+        CHECK(x == ldexpf(h < 0x400 ? 2 * h : 0x400 + h % 0x400, (h >> 10) - 25) &&
+              rush_to_float16(-x) == (h | 0x8000));
+        CHECK(rush_to_float16(half) == h + h % 2 && rush_to_float16(nextafterf(half, 0)) == h &&
+              rush_to_float16(nextafterf(half, INFINITY)) == h + 1);
     }
-    for (uint16_t h = 0; h < 0x7f80; h++) CHECK(rush_to_bfloat16(rush_bits_float((uint32_t)h << 16 | 0x8000)) == h + h % 2);
+    for (uint16_t h = 0; h < 0x7f80; h++)
+        CHECK(rush_to_bfloat16(rush_bits_float((uint32_t)h << 16 | 0x8000)) == h + h % 2);
     CHECK(isnan(rush_from_float16(rush_to_float16(NAN))) && isnan(rush_from_bfloat16(rush_to_bfloat16(NAN))));
     CHECK(rush_from_float16(rush_to_float16(-1e10f)) == -INFINITY);
 }

@@ -44,7 +44,8 @@ static bool save_one(rush_tensor *t) {
 TEST(every_dtype_and_layout_comes_back) {
     const char *odd = "a \"b\"\\\n\xc3\xa9\xf0\x9f\x95\xaf";
     rush_archive *saved = rush_archive_new();
-    for (rush_dtype d = RUSH_BOOL; rush_is_dtype(d); d++) rush_archive_put(saved, rush_dtype_name(d), rush_t(rush_randint_with(2, RUSH_INTS(3, 5), NULL, d)));
+    for (rush_dtype d = RUSH_BOOL; rush_is_dtype(d); d++)
+        rush_archive_put(saved, rush_dtype_name(d), rush_t(rush_randint_with(2, RUSH_INTS(3, 5), NULL, d)));
     rush_archive_put(saved, odd, rush_ones((rush_ints){0}));
     rush_archive_put(saved, "", rush_ones(RUSH_INTS(0, 4)));
     rush_archive_put_metadata(saved, "key", odd);
@@ -61,9 +62,11 @@ TEST(every_dtype_and_layout_comes_back) {
     unlink(path());
 }
 
-#define ENTRY(name, dtype, shape, offsets) "\"" name "\":{\"dtype\":\"" dtype "\",\"shape\":[" shape "],\"data_offsets\":[" offsets "]}"
-static const char *const GOOD = "{\"__metadata__\": {\"k\": \"\\u00e9\\ud83d\\udd6f\\n\"},\n" ENTRY("b", "I16", "2", "8,12") ", \"a\": {\"extra\": [1.5, {\"x\": null}], "
-                                "\"shape\": [], \"dtype\": \"F64\", \"data_offsets\": [0, 8]}}  ";
+#define ENTRY(name, dtype, shape, offsets) \
+    "\"" name "\":{\"dtype\":\"" dtype "\",\"shape\":[" shape "],\"data_offsets\":[" offsets "]}"
+static const char *const GOOD = "{\"__metadata__\": {\"k\": \"\\u00e9\\ud83d\\udd6f\\n\"},\n" ENTRY(
+    "b", "I16", "2", "8,12") ", \"a\": {\"extra\": [1.5, {\"x\": null}], "
+                             "\"shape\": [], \"dtype\": \"F64\", \"data_offsets\": [0, 8]}}  ";
 
 TEST(other_writers_styles_are_read) {
     rush_archive *archive = load_header(GOOD, 12);
@@ -91,7 +94,8 @@ TEST(a_damaged_header_is_refused_with_its_cause) {
         {"{" ENTRY("\xff", "F32", "2", "0,8") "}", "UTF-8"},
         {"{\"a\":{\"dtype\":\"F32\"}}", "needs a dtype, a shape"},
     };
-    for (int i = 0; i < RUSH_LENGTH(cases); i++) CHECK_ERROR(load_header(cases[i].header, 8), RUSH_RUNTIME_ERROR, cases[i].cause);
+    for (int i = 0; i < RUSH_LENGTH(cases); i++)
+        CHECK_ERROR(load_header(cases[i].header, 8), RUSH_RUNTIME_ERROR, cases[i].cause);
     CHECK_ERROR(rush_load_safetensors("no/such/file"), RUSH_OS_ERROR, "no/such/file");
 }
 

@@ -24,9 +24,11 @@ TEST(each_item_runs_once_with_private_scratch) {
 // A little of everything that is shared out, as one vector.
 static rush_tensor *mixed_work(void) {
     rush_generator *g = rush_generator_new();
-    rush_tensor *x = rush_randn_with(RUSH_INTS(1100, 50), g, RUSH_AUTO), *w = rush_set_requires_grad(rush_randn_with(RUSH_INTS(50, 50), g, RUSH_AUTO), true);
+    rush_tensor *x = rush_randn_with(RUSH_INTS(1100, 50), g, RUSH_AUTO),
+                *w = rush_set_requires_grad(rush_randn_with(RUSH_INTS(50, 50), g, RUSH_AUTO), true);
     rush_generator_free(g);
-    rush_tensor *y = rush_layer_norm(rush_tanh(rush_linear(x, w, rush_select(w, 0, 0))), RUSH_INTS(50), rush_select(w, 0, 1), NULL);
+    rush_tensor *y =
+        rush_layer_norm(rush_tanh(rush_linear(x, w, rush_select(w, 0, 0))), RUSH_INTS(50), rush_select(w, 0, 1), NULL);
     rush_backward(rush_sum(rush_square(rush_softmax(y, 1))));
     return rush_cat(RUSH_LIST(rush_flatten(rush_detach(y)), rush_flatten(rush_get_grad(w))));
 }

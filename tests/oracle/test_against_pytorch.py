@@ -15,8 +15,16 @@ DTYPES = ["bool", "uint8", "int8", "int16", "int32", "int64", "float16", "bfloat
 
 def describe(value, torch):
     if isinstance(value, torch.Tensor):
-        strides = [stride for stride, size in zip(value.stride(), value.shape, strict=True) if size > 1 and value.numel()]
-        return str(value.dtype), tuple(value.shape), strides, value.requires_grad, value.detach().double().numpy().copy()
+        strides = [
+            stride for stride, size in zip(value.stride(), value.shape, strict=True) if size > 1 and value.numel()
+        ]
+        return (
+            str(value.dtype),
+            tuple(value.shape),
+            strides,
+            value.requires_grad,
+            value.detach().double().numpy().copy(),
+        )
     return [describe(item, torch) for item in value] if isinstance(value, (list, tuple)) else value
 
 
@@ -26,7 +34,9 @@ def outcome(program, torch):
         with warnings.catch_warnings(action="ignore"):
             return describe(program(torch), torch)
     except Exception as error:
-        return next(kind for kind in (IndexError, ValueError, TypeError, RuntimeError, Exception) if isinstance(error, kind))
+        return next(
+            kind for kind in (IndexError, ValueError, TypeError, RuntimeError, Exception) if isinstance(error, kind)
+        )
 
 
 def assert_alike(ours, theirs):
@@ -54,7 +64,12 @@ def lines(name):
 def test_one_line_program(line):
     def program(torch):
         names = {"torch": torch, "nn": torch.nn, "F": torch.nn.functional, "np": np}
-        names.update(x=torch.arange(24.0).view(2, 3, 4), m=torch.ones(2, 3), w=torch.ones(2, 3, requires_grad=True), T=torch.tensor)
+        names.update(
+            x=torch.arange(24.0).view(2, 3, 4),
+            m=torch.ones(2, 3),
+            w=torch.ones(2, 3, requires_grad=True),
+            T=torch.tensor,
+        )
         *statements, expression = line.split("; ")
         exec("\n".join(statements), names)
         return eval(expression, names)
@@ -64,10 +79,14 @@ def test_one_line_program(line):
 
 @pytest.mark.parametrize("symbol", ["+", "*", "/", "//", "%", "**", "<", "==", "&", "+="])
 def test_promotion(symbol):
-    operands = [f"T([3, 1]).to(torch.{d})" for d in DTYPES] + [f"T(2).to(torch.{d})" for d in DTYPES] + ["2", "2.5", "True"]
+    operands = (
+        [f"T([3, 1]).to(torch.{d})" for d in DTYPES] + [f"T(2).to(torch.{d})" for d in DTYPES] + ["2", "2.5", "True"]
+    )
     for left, right in itertools.product(operands[:-3], operands):
 
-        def program(torch, source=f"a = {left}; b = {right}; " + ("a += b; c = a" if symbol == "+=" else f"c = a {symbol} b")):
+        def program(
+            torch, source=f"a = {left}; b = {right}; " + ("a += b; c = a" if symbol == "+=" else f"c = a {symbol} b")
+        ):
             exec(source, names := {"torch": torch, "T": torch.tensor})
             return names["c"]
 
@@ -80,7 +99,16 @@ def random_key(rng, torch, shape):
         positions = [rng.randrange(-size, size) for _ in range(2)]
         bounds = [rng.choice([None, rng.randint(-5, 5)]) for _ in range(2)]
         mask = [i < 2 for i in rng.sample(range(size), size)]
-        return rng.choice([positions[0], slice(*bounds, rng.choice([None, 2])), slice(None), positions, torch.tensor(positions)[:, None], torch.tensor(mask)])
+        return rng.choice(
+            [
+                positions[0],
+                slice(*bounds, rng.choice([None, 2])),
+                slice(None),
+                positions,
+                torch.tensor(positions)[:, None],
+                torch.tensor(mask),
+            ]
+        )
 
     key = [item(size) for size in shape[: rng.randint(0, len(shape))]]
     for extra in rng.sample([None, None, True], rng.randint(0, 2)):
@@ -95,7 +123,11 @@ def test_indexing(seed):
         key = random_key(random.Random(seed), torch, x.shape)
         picked, written = x[key], x.clone()
         written[key] = 7.0
-        return picked, written, torch.autograd.grad((picked * picked).sum() + (written * written).sum(), x)[0].contiguous()
+        return (
+            picked,
+            written,
+            torch.autograd.grad((picked * picked).sum() + (written * written).sum(), x)[0].contiguous(),
+        )
 
     agree(program)
 
@@ -136,7 +168,9 @@ def test_printing(seed):
     def program(torch):
         rng = random.Random(seed)
         shape = [rng.choice([0, 1, 2, 3, 3, 7, 7, 12, 40]) for _ in range(rng.randint(0, 3))]
-        t = torch.tensor(np.random.default_rng(seed).normal(size=shape) * 10.0 ** rng.randint(-6, 9) + rng.choice([0, 0, 500]))
+        t = torch.tensor(
+            np.random.default_rng(seed).normal(size=shape) * 10.0 ** rng.randint(-6, 9) + rng.choice([0, 0, 500])
+        )
         t = t.round() if rng.random() < 0.3 else t
         dtype = getattr(torch, rng.choice([*DTYPES, "float32", "float32"]))
         t = t.to(dtype) if dtype.is_floating_point else t.long().to(dtype)
@@ -154,7 +188,9 @@ def test_printing(seed):
 )  # fmt: skip
 def test_optimizers(name, options):
     def program(torch):
-        model = torch.nn.Sequential(torch.nn.Linear(5, 20), torch.nn.Dropout(0.2), torch.nn.LayerNorm(20), torch.nn.Linear(20, 3))
+        model = torch.nn.Sequential(
+            torch.nn.Linear(5, 20), torch.nn.Dropout(0.2), torch.nn.LayerNorm(20), torch.nn.Linear(20, 3)
+        )
         optimizer = getattr(torch.optim, name)(model.parameters(), lr=0.01, **options)
         for _ in range(10):
             optimizer.zero_grad()

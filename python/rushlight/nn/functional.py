@@ -52,7 +52,9 @@ def relu6(input: Tensor, inplace: bool = False) -> Tensor:
 
 
 def _implied_dim(name: str, input: Tensor, stacklevel: int) -> int:
-    warnings.warn(f"{name} should be given dim=; choosing it from the number of dimensions is deprecated", stacklevel=stacklevel)
+    warnings.warn(
+        f"{name} should be given dim=; choosing it from the number of dimensions is deprecated", stacklevel=stacklevel
+    )
     return 0 if input.ndim in (0, 1, 3) else 1
 
 
@@ -60,7 +62,9 @@ def softmax(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: 
     return _C.softmax(input, _implied_dim("softmax", input, _stacklevel) if dim is None else dim, dtype)
 
 
-def log_softmax(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: _values.dtype | None = None) -> Tensor:
+def log_softmax(
+    input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: _values.dtype | None = None
+) -> Tensor:
     return _C.log_softmax(input, _implied_dim("log_softmax", input, _stacklevel) if dim is None else dim, dtype)
 
 
@@ -76,7 +80,15 @@ def _refuse_embedding_options(max_norm: float | None, scale_grad_by_freq: bool, 
         raise NotImplementedError("embedding: max_norm, scale_grad_by_freq and sparse are not supported")
 
 
-def embedding(input: Tensor, weight: Tensor, padding_idx: int | None = None, max_norm: float | None = None, norm_type: float = 2.0, scale_grad_by_freq: bool = False, sparse: bool = False) -> Tensor:
+def embedding(
+    input: Tensor,
+    weight: Tensor,
+    padding_idx: int | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2.0,
+    scale_grad_by_freq: bool = False,
+    sparse: bool = False,
+) -> Tensor:
     _refuse_embedding_options(max_norm, scale_grad_by_freq, sparse)
     return _ops.embedding(input, weight, padding_idx)
 
@@ -94,19 +106,33 @@ def _reduction(size_average: bool | None, reduce: bool | None, reduction: str) -
 
 def _paired(input: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
     if isinstance(input, Tensor) and isinstance(target, Tensor) and input.shape != target.shape:
-        warnings.warn(f"the target size {target.shape} differs from the input size {input.shape}; they broadcast, which is rarely intended", stacklevel=3)
+        warnings.warn(
+            f"the target size {target.shape} differs from the input size {input.shape}; they broadcast, which is rarely intended",
+            stacklevel=3,
+        )
     return input, target
 
 
-def mse_loss(input: Tensor, target: Tensor, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean") -> Tensor:
+def mse_loss(
+    input: Tensor, target: Tensor, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean"
+) -> Tensor:
     return _ops.mse_loss(*_paired(input, target), _reduction(size_average, reduce, reduction))
 
 
-def l1_loss(input: Tensor, target: Tensor, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean") -> Tensor:
+def l1_loss(
+    input: Tensor, target: Tensor, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean"
+) -> Tensor:
     return _ops.l1_loss(*_paired(input, target), _reduction(size_average, reduce, reduction))
 
 
-def smooth_l1_loss(input: Tensor, target: Tensor, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean", beta: float = 1.0) -> Tensor:
+def smooth_l1_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    beta: float = 1.0,
+) -> Tensor:
     return _ops.smooth_l1_loss(*_paired(input, target), _reduction(size_average, reduce, reduction), beta)
 
 
@@ -114,21 +140,64 @@ def huber_loss(input: Tensor, target: Tensor, reduction: str = "mean", delta: fl
     return _ops.huber_loss(*_paired(input, target), reduction, delta)
 
 
-def kl_div(input: Tensor, target: Tensor, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean", log_target: bool = False) -> Tensor:
+def kl_div(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    log_target: bool = False,
+) -> Tensor:
     return _ops.kl_div(input, target, _reduction(size_average, reduce, reduction), log_target)
 
 
-def binary_cross_entropy(input: Tensor, target: Tensor, weight: Tensor | None = None, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean") -> Tensor:
+def binary_cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
     return _ops.binary_cross_entropy(input, target, weight, _reduction(size_average, reduce, reduction))
 
 
-def binary_cross_entropy_with_logits(input: Tensor, target: Tensor, weight: Tensor | None = None, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean", pos_weight: Tensor | None = None) -> Tensor:
-    return _ops.binary_cross_entropy_with_logits(input, target, weight, _reduction(size_average, reduce, reduction), pos_weight)
+def binary_cross_entropy_with_logits(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    pos_weight: Tensor | None = None,
+) -> Tensor:
+    return _ops.binary_cross_entropy_with_logits(
+        input, target, weight, _reduction(size_average, reduce, reduction), pos_weight
+    )
 
 
-def nll_loss(input: Tensor, target: Tensor, weight: Tensor | None = None, size_average: bool | None = None, ignore_index: int = -100, reduce: bool | None = None, reduction: str = "mean") -> Tensor:
+def nll_loss(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    ignore_index: int = -100,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
     return _ops.nll_loss(input, target, weight, ignore_index, _reduction(size_average, reduce, reduction))
 
 
-def cross_entropy(input: Tensor, target: Tensor, weight: Tensor | None = None, size_average: bool | None = None, ignore_index: int = -100, reduce: bool | None = None, reduction: str = "mean", label_smoothing: float = 0.0) -> Tensor:
-    return _ops.cross_entropy(input, target, weight, ignore_index, _reduction(size_average, reduce, reduction), label_smoothing)
+def cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    ignore_index: int = -100,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
+    return _ops.cross_entropy(
+        input, target, weight, ignore_index, _reduction(size_average, reduce, reduction), label_smoothing
+    )

@@ -72,7 +72,9 @@ class Optimizer:
         position = {id(p): i for i, p in enumerate(parameters)}
         return {
             "state": {position.get(id(p), p): state for p, state in self.state.items()},
-            "param_groups": [{**group, "params": [position[id(p)] for p in group["params"]]} for group in self.param_groups],
+            "param_groups": [
+                {**group, "params": [position[id(p)] for p in group["params"]]} for group in self.param_groups
+            ],
         }
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
@@ -82,7 +84,9 @@ class Optimizer:
             raise ValueError(f"the state dict has parameter groups of sizes {sizes[0]}, but the optimizer {sizes[1]}")
         pairs = list(zip(saved, self.param_groups, strict=True))
         at = {i: p for new, old in pairs for i, p in zip(new["params"], old["params"], strict=True)}
-        state = {at.get(i, i): _restored(value, at[i]) if i in at else value for i, value in state_dict["state"].items()}
+        state = {
+            at.get(i, i): _restored(value, at[i]) if i in at else value for i, value in state_dict["state"].items()
+        }
         self.state = defaultdict(dict, state)
         self.param_groups = [{**old, **new, "params": old["params"]} for new, old in pairs]
 

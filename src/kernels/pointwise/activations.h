@@ -90,4 +90,5 @@ FORMULA surprise_p_chain(val d, val p, val target) {
 FORMULA surprise_target_chain(val d, val p) { return v_mul(d, v_sub(bounded_log_complement(p), bounded_log(p))); }
 RUSH_CHAIN(surprise_p_chain, AB);
 RUSH_CHAIN(surprise_target_chain, A);
-RUSH_BINARY(surprise, FLOATS, surprise_p_chain, surprise_target_chain, "private", .check = check_probabilities, .cost = 12);
+RUSH_BINARY(surprise, FLOATS, surprise_p_chain, surprise_target_chain, "private", .check = check_probabilities,
+            .cost = 12);

@@ -41,7 +41,8 @@ RUSH_BINARY(hypot, FLOATS, hypot_a_chain, hypot_b_chain, "inplace", .cost = 30);
 // Exact at both ends: it starts from whichever is nearer.
 FORMULA blend_value(val from, val to, val weight) {
     mask near_start = v_lt(v_abs(weight), v_const(0.5));
-    return v_fma(v_select(near_start, weight, v_sub(weight, v_const(1))), v_sub(to, from), v_select(near_start, from, to));
+    return v_fma(v_select(near_start, weight, v_sub(weight, v_const(1))), v_sub(to, from),
+                 v_select(near_start, from, to));
 }
 FORMULA blend_start_chain(val d, val weight) { return v_mul(d, v_sub(v_const(1), weight)); }
 FORMULA blend_weight_chain(val d, val from, val to) { return v_mul(d, v_sub(to, from)); }

@@ -33,9 +33,19 @@ class _Norm(Module):
 class LayerNorm(_Norm):
     bias: Parameter | None
 
-    def __init__(self, normalized_shape: int | Sequence[int], eps: float = 1e-5, elementwise_affine: bool = True, bias: bool = True, device: Any = None, dtype: Any = None) -> None:
+    def __init__(
+        self,
+        normalized_shape: int | Sequence[int],
+        eps: float = 1e-5,
+        elementwise_affine: bool = True,
+        bias: bool = True,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
         super().__init__(normalized_shape, eps, elementwise_affine, device, dtype)
-        self.register_parameter("bias", Parameter(_C.zeros_like(self.weight)) if bias and self.weight is not None else None)
+        self.register_parameter(
+            "bias", Parameter(_C.zeros_like(self.weight)) if bias and self.weight is not None else None
+        )
 
     def forward(self, input: Tensor) -> Tensor:
         return _C.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
@@ -45,7 +55,14 @@ class LayerNorm(_Norm):
 
 
 class RMSNorm(_Norm):
-    def __init__(self, normalized_shape: int | Sequence[int], eps: float | None = None, elementwise_affine: bool = True, device: Any = None, dtype: Any = None) -> None:
+    def __init__(
+        self,
+        normalized_shape: int | Sequence[int],
+        eps: float | None = None,
+        elementwise_affine: bool = True,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
         super().__init__(normalized_shape, eps, elementwise_affine, device, dtype)
 
     def forward(self, input: Tensor) -> Tensor:
