@@ -127,7 +127,8 @@ def schema(op: Op) -> Iterator[str]:
     yield "    .parameters = (const rush_parameter[]){"
     for p in op.parameters:
         place = f"offsetof({attrs}, {p.name})" if not p.is_input else [*op.inputs, p].index(p)
-        yield f'        {{"{p.name}", RUSH_{TYPES[p.type][1]}_PARAMETER, {place}, {p.optional:d}, {bool(p.default):d}}},'
+        kind = f"RUSH_{TYPES[p.type][1]}_PARAMETER"
+        yield f'        {{"{p.name}", {kind}, {place}, {p.optional:d}, {bool(p.default):d}}},'
     yield "    },"
     yield f"    .count = {len(op.parameters)}, .positional = {sum(not p.keyword_only for p in op.parameters)},"
     yield f"    .inputs = {len(op.inputs)}, .optional = {sum(p.optional << i for i, p in enumerate(op.inputs))},"

@@ -133,14 +133,28 @@ def test_indexing(seed):
 
 
 VIEWS = [
-    lambda t: t.transpose(0, -1), lambda t: t[..., :2], lambda t: t[1:], lambda t: t.unsqueeze(0), lambda t: t[0] if t.ndim > 1 else t,
-    lambda t: t.flatten(), lambda t: t.detach(), lambda t: t * 2, lambda t: t.sin(), lambda t: t.clone(), lambda t: t.expand(2, *t.shape),
+    lambda t: t.transpose(0, -1),
+    lambda t: t[..., :2],
+    lambda t: t[1:],
+    lambda t: t.unsqueeze(0),
+    lambda t: t[0] if t.ndim > 1 else t,
+    lambda t: t.flatten(),
+    lambda t: t.detach(),
+    lambda t: t * 2,
+    lambda t: t.sin(),
+    lambda t: t.clone(),
+    lambda t: t.expand(2, *t.shape),
     lambda t: t + t.sum(-1, keepdim=True),
-]  # fmt: skip
+]
 WRITES = [
-    lambda t, s: t.mul_(2), lambda t, s: t.add_(s), lambda t, s: t.zero_(), lambda t, s: t.mul_(s), lambda t, s: t.copy_(s),
-    lambda t, s: t.tanh_(), lambda t, s: t.cos_(),
-]  # fmt: skip
+    lambda t, s: t.mul_(2),
+    lambda t, s: t.add_(s),
+    lambda t, s: t.zero_(),
+    lambda t, s: t.mul_(s),
+    lambda t, s: t.copy_(s),
+    lambda t, s: t.tanh_(),
+    lambda t, s: t.cos_(),
+]
 
 
 @pytest.mark.parametrize("seed", range(1000))
@@ -183,9 +197,15 @@ def test_printing(seed):
 
 @pytest.mark.parametrize(
     "name, options",
-    [("SGD", {}), ("SGD", dict(momentum=0.9, dampening=0.1, weight_decay=0.1)), ("SGD", dict(momentum=0.5, nesterov=True, maximize=True)),
-     ("Adam", {}), ("Adam", dict(amsgrad=True, weight_decay=0.1, betas=(0.5, 0.6))), ("AdamW", dict(maximize=True))],
-)  # fmt: skip
+    [
+        ("SGD", {}),
+        ("SGD", dict(momentum=0.9, dampening=0.1, weight_decay=0.1)),
+        ("SGD", dict(momentum=0.5, nesterov=True, maximize=True)),
+        ("Adam", {}),
+        ("Adam", dict(amsgrad=True, weight_decay=0.1, betas=(0.5, 0.6))),
+        ("AdamW", dict(maximize=True)),
+    ],
+)
 def test_optimizers(name, options):
     def program(torch):
         model = torch.nn.Sequential(

@@ -20,7 +20,8 @@ def check(tensor, expected):
 
 @pytest.mark.parametrize(
     "name",
-    "exp exp2 expm1 log log2 log10 log1p sqrt sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arctanh square reciprocal negative floor ceil sign isnan isfinite".split(),
+    "exp exp2 expm1 log log2 log10 log1p sqrt sin cos tan arcsin arccos arctan "
+    "sinh cosh tanh arcsinh arctanh square reciprocal negative floor ceil sign isnan isfinite".split(),
 )
 def test_unary(name):
     check(getattr(torch, name)(torch.tensor(X)), getattr(np, name)(X))

@@ -107,7 +107,7 @@ def _reduction(size_average: bool | None, reduce: bool | None, reduction: str) -
 def _paired(input: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
     if isinstance(input, Tensor) and isinstance(target, Tensor) and input.shape != target.shape:
         warnings.warn(
-            f"the target size {target.shape} differs from the input size {input.shape}; they broadcast, which is rarely intended",
+            f"the target size {target.shape} differs from the input size {input.shape}, so they will broadcast",
             stacklevel=3,
         )
     return input, target

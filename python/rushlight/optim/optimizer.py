@@ -99,7 +99,7 @@ class Optimizer:
 
 
 class _BuiltIn(Optimizer):
-    """`foreach`, `fused` and `capturable` choose among PyTorch's implementations. Here there is one, and it is fused."""
+    """`foreach`, `fused` and `capturable` choose among PyTorch's implementations. Here there is only one."""
 
     _is_adam: bool
 
