@@ -62,6 +62,7 @@ endfunction()
 
 # An object library of everything but the kernels, with extra flags.
 function(rushlight_core target)
+    set_source_files_properties(${RUSH_GENERATED}/op_index.c PROPERTIES GENERATED ON)
     add_library(${target} OBJECT ${RUSH_SOURCES} ${RUSH_GENERATED}/op_index.c)
     add_dependencies(${target} rushlight_index)
     rushlight_configure(${target} ${ARGN})
