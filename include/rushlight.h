@@ -96,6 +96,8 @@ typedef struct {
 } rush_error;
 
 RUSH_API bool rush_failed(void);
+// How a callback fails. Does nothing if an error is already pending.
+RUSH_API void rush_raise(rush_error_kind kind, const char *message);
 // Returns the pending error and clears it. Without one, the kind is RUSH_OK and the message is "".
 RUSH_API rush_error rush_take_error(void);
 
@@ -110,6 +112,10 @@ RUSH_API rush_scope rush_enter(void);
 RUSH_API bool rush_leave(rush_scope scope);
 // Leaves the scope and hands `result` to the enclosing one. NULL while an error is pending.
 RUSH_API rush_tensor *rush_leave_with(rush_scope scope, rush_tensor *result);
+// The same for a list, whose array moves too. Items may be NULL.
+RUSH_API rush_list rush_leave_with_all(rush_scope scope, rush_list results);
+// A copy of the list that belongs to the innermost scope, with its items: how a function returns a RUSH_LIST.
+RUSH_API rush_list rush_keep(rush_list list);
 // Both accept NULL and work while an error is pending.
 RUSH_API rush_tensor *rush_retain(rush_tensor *t);
 RUSH_API void rush_release(rush_tensor *t);
@@ -218,6 +224,7 @@ enum {
     RUSH_CREATE_GRAPH = 2,       // record the pass itself; usually wanted with RUSH_RETAIN_GRAPH
     RUSH_ALLOW_UNUSED = 4,       // an input that no output depends on gets NULL, not an error
     RUSH_MATERIALIZE_GRADS = 8,  // such an input gets zeros
+    RUSH_BATCHED_GRADS = 16,     // `grads` have an extra first dimension, which the results get too
 };
 
 // Adds the gradient of a one-element tensor to the gradient of each leaf it depends on.
@@ -227,6 +234,96 @@ RUSH_API bool rush_backward(rush_tensor *loss);
 RUSH_API bool rush_backward_with(rush_list outputs, rush_list grads, rush_list inputs, unsigned flags);
 // Returns the gradients for `inputs` and accumulates nothing.
 RUSH_API rush_list rush_gradients(rush_list outputs, rush_list grads, rush_list inputs, unsigned flags);
+
+// In anomaly mode, a derivative that produces a NaN is an error.
+RUSH_API bool rush_set_anomaly_mode(bool enabled);
+// t's graph as Graphviz text: op names, shapes and saved bytes. It belongs to the innermost scope.
+RUSH_API const char *rush_graph_dot(rush_tensor *t);
+
+// ---- Hooks. A callback runs in a scope of its own. `release(context)`, if given, runs once when it is done with.
+
+typedef struct rush_hook rush_hook;
+
+// `hook` sees t's gradient, and returns a replacement or NULL. The handle must be given to rush_free_hook.
+RUSH_API rush_hook *rush_register_hook(rush_tensor *t, rush_tensor *(*hook)(rush_tensor *grad, void *context),
+                                       void *context, void (*release)(void *));
+// `hook` sees the leaf itself, once its .grad has been updated. Its result is not used.
+RUSH_API rush_hook *rush_register_post_accumulate_hook(rush_tensor *leaf,
+                                                       rush_tensor *(*hook)(rush_tensor *leaf, void *context),
+                                                       void *context, void (*release)(void *));
+RUSH_API void rush_remove_hook(rush_hook *hook);
+// Gives up the handle. A hook that was not removed stays in force.
+RUSH_API void rush_free_hook(rush_hook *hook);
+
+// While they are the innermost on this thread, each tensor saved for backward is replaced by what `pack` returns.
+typedef struct {
+    void *(*pack)(rush_tensor *t, void *context);
+    rush_tensor *(*unpack)(void *packed, void *context);
+    void (*discard)(void *packed);  // may be NULL
+    void *context;
+    void (*release)(void *context);
+} rush_saved_hooks;
+
+RUSH_API bool rush_push_saved_hooks(rush_saved_hooks hooks);
+RUSH_API void rush_pop_saved_hooks(void);
+// While `message` is not NULL, pushing hooks fails with it; so does this call if some are set. The text is
+// borrowed. Returns the earlier message, for the caller to restore.
+RUSH_API const char *rush_disable_saved_hooks(const char *message);
+
+// ---- Custom functions. Each callback returns lists that outlive it, such as those of rush_keep.
+
+typedef enum { RUSH_RANDOMNESS_ERROR, RUSH_RANDOMNESS_SAME, RUSH_RANDOMNESS_DIFFERENT } rush_randomness;
+
+typedef struct {
+    void *data;                   // what rush_apply was given; `setup` may put state for this call in its place
+    void (*release)(void *data);  // and then set this, to have it freed with the graph
+    const bool *needs_grad;       // for each input
+    // `setup` sets these. `backward` reads `saved`, and `jvp` reads `saved_for_jvp`.
+    rush_list saved, saved_for_jvp;
+    rush_list dirty;  // inputs that `forward` wrote, which it must also return
+    rush_list non_differentiable;
+    bool materialize_grads;  // true unless `setup` clears it: a missing gradient or tangent is zeros, not NULL
+    const char *name;        // of the node
+} rush_context;
+
+// Under transforms, `forward` runs once and `setup` once for each level. Only `forward` is required.
+typedef struct {
+    const char *name;
+    rush_list (*forward)(rush_context *context, rush_list inputs);
+    void (*setup)(rush_context *context, rush_list inputs, rush_list outputs);
+    rush_list (*backward)(rush_context *context, rush_list grads);  // a gradient, or NULL, for each input
+    rush_list (*jvp)(rush_context *context, rush_list tangents);    // a tangent, or NULL, for each output
+    // The inputs for which `batched` is true, and all the results, have a batch of `size` as their first dimension.
+    rush_list (*vmap)(rush_context *context, rush_list inputs, const bool *batched, int64_t size,
+                      rush_randomness randomness);
+} rush_custom;
+
+// `function` must outlive the graph.
+RUSH_API rush_list rush_apply(const rush_custom *function, rush_list inputs, void *data);
+
+// ---- Transforms. They nest in any order, and give true derivatives whatever the grad mode.
+
+typedef rush_list rush_function(rush_list inputs, void *context);
+
+// The gradients of f's only result, a 0-d tensor. `value`, `outputs`: where to put what f returned; may be NULL.
+RUSH_API rush_list rush_grad(rush_function *f, void *context, rush_list inputs, rush_tensor **value);
+RUSH_API rush_list rush_vjp(rush_function *f, void *context, rush_list inputs, rush_list cotangents,
+                            rush_list *outputs);
+RUSH_API rush_list rush_jvp(rush_function *f, void *context, rush_list inputs, rush_list tangents, rush_list *outputs);
+
+// A block for each output and, within that, each input, shaped like the one followed by the other. Forward mode
+// is the cheaper when the inputs have fewer elements.
+typedef enum { RUSH_REVERSE_MODE, RUSH_FORWARD_MODE } rush_strategy;
+RUSH_API rush_list rush_jacobian(rush_function *f, void *context, rush_list inputs, rush_strategy strategy);
+RUSH_API rush_list rush_hessian(rush_function *f, void *context, rush_list inputs);
+
+// Zero it for the defaults. An empty list of dimensions means 0 for each tensor; RUSH_NONE means no batch.
+typedef struct {
+    rush_ints in_dims, out_dims;
+    rush_randomness randomness;
+    int64_t chunk_size;  // samples at a time, to bound memory; 0 means all
+} rush_vmap_options;
+RUSH_API rush_list rush_vmap(rush_function *f, void *context, rush_list inputs, rush_vmap_options options);
 
 // ---- Random numbers: PyTorch's CPU stream. A NULL generator means the process's default one.
 

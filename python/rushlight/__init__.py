@@ -53,7 +53,7 @@ half, float, double = _C.float16, _C.float32, _C.float64
 short, int, long = _C.int16, _C.int32, _C.int64
 newaxis = None
 
-_SUBMODULES = ("autograd", "backends", "cuda", "nn", "optim", "safetensors", "utils")
+_SUBMODULES = ("autograd", "backends", "cuda", "func", "nn", "optim", "safetensors", "utils")
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -61,15 +61,19 @@ if TYPE_CHECKING:
         autograd as autograd,
         backends as backends,
         cuda as cuda,
+        func as func,
         nn as nn,
         optim as optim,
         safetensors as safetensors,
         utils as utils,
     )
+    from .func import vmap as vmap
 else:
     del TYPE_CHECKING, annotations
 
     def __getattr__(name: str) -> object:
+        if name == "vmap":
+            return __getattr__("func").vmap
         if name not in _SUBMODULES:
             raise AttributeError(f"Rushlight has no torch.{name}")
         return _builtins.__import__(f"{__name__}.{name}", fromlist=["_"])

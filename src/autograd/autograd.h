@@ -16,15 +16,19 @@ typedef struct rush_edge {
     rush_ints shape;
 } rush_edge;
 
-// An alias with no history, so that nothing done to the original later can tie the graph into a cycle.
 typedef struct {
+    // An alias with no history, so that nothing done to the original later can tie the graph into a cycle. If hooks
+    // packed the values, it has the shape and dtype only.
     rush_tensor *data;
     uint32_t version;
+    int origin;  // which of the node's inputs, and then outputs, it was; -1 for neither, and then it is no alias
+    struct rush_packer *packer;
+    void *packed;
 } rush_saved;
 
 struct rush_node {
     atomic_int refs;
-    int n_in, n_out;
+    int n_in, n_out, n_saved;
     bool released;          // backward has dropped what it saved
     uint8_t saved_outputs;  // as bits
     const rush_op *op;
@@ -35,6 +39,9 @@ struct rush_node {
     rush_saved *saved;        // the inputs, then the outputs; NULL if nothing is saved
     rush_tensor **retaining;  // not owned: per output, the tensor that asked for its gradient; or NULL
     void *host;               // not owned: the binding's object for this node, while there is one
+    struct rush_hook *hooks;
+    struct rush_custom_call *custom;  // for a custom function, which also owns `saved`
+    int visits;                       // zero, except during a binding's walk for its cycle collector
     rush_node *next_dying;
     rush_edge edges[];
 };
@@ -53,9 +60,24 @@ static inline bool rush_must_record(const rush_call *c) {
     return c->dest && rush_needs_grad(c->dest);
 }
 
+// Whether any kind of derivative, at any level, may be taken through t.
+static inline bool rush_may_differentiate(const rush_tensor *t) {
+    return t && (t->level || rush_thread.forward.on || (rush_is_recording() && rush_needs_grad(t)));
+}
+
 // ---- The op call (record.c, writes.c)
 
-void rush_autograd_call(rush_call *c, bool records);
+// The call at the innermost autograd level, whose inputs all belong to that level.
+void rush_autograd_dispatch(rush_call *c);
+// The composition of an op, with the same effect as the op. `guarded` keeps its inputs safe from its destination.
+void rush_run_composed(rush_call *c, bool guarded);
+// Runs the call at the levels below or, from level 0, on the backend.
+bool rush_lower_level(rush_call *c);
+static inline bool rush_lower(rush_call *c) { return rush_thread.level ? rush_lower_level(c) : rush_execute(c); }
+// After a custom function has written t: makes it output `index` of the node.
+void rush_rewrite_history(rush_tensor *t, rush_node *node, int index);
+bool rush_may_write(rush_tensor *t, bool records);
+
 void rush_autograd_write(rush_call *c, bool records);  // with a destination, or inputs that it changes
 void rush_change_layout(rush_call *c);                 // the in-place form of a view op
 // Replaces those of the given inputs that share the destination's memory with copies, which backward can rely on.
@@ -67,12 +89,24 @@ bool rush_protect_inputs(rush_call *c, unsigned inputs);
 rush_node *rush_new_node(const rush_call *c);
 // Whether the derivative will need these inputs and outputs.
 unsigned rush_needed_saves(const rush_call *c);
-void rush_save_outputs(rush_node *node, const rush_call *c);
-// Saved tensor `index`, with its history if that is being recorded. NULL if it was not saved.
-rush_tensor *rush_unpack(rush_node *node, int index);
-void rush_release_saved(rush_node *node);
 void rush_drop_node(rush_node *node);
 static inline rush_node *rush_hold_node(rush_node *node) { return rush_ref(&node->refs), node; }
+
+// ---- Saved tensors (saved.c)
+
+void rush_save(rush_saved *saved, rush_tensor *t, int origin);
+void rush_save_outputs(rush_node *node, const rush_call *c);
+// Saved tensor `index`, with its history if asked. NULL if it was not saved.
+rush_tensor *rush_unpack(rush_node *node, int index, bool with_history);
+void rush_release_saved(rush_node *node);
+
+typedef struct rush_packer {
+    atomic_int refs;
+    rush_saved_hooks hooks;
+    struct rush_packer *below;
+} rush_packer;
+
+// ---- Names (node.c)
 
 rush_short_text rush_node_name(const rush_node *node);
 // Lets a composition put its own name on its last node, if that was made at or after `since`.

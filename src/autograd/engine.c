@@ -1,6 +1,8 @@
 // The backward pass. It runs on the calling thread, makes ordinary op calls, and keeps all its state here, so it
 // is re-entrant, and recording it (create_graph) is only a matter of the grad mode.
+#include "autograd/hooks.h"
 #include "autograd/plan.h"
+#include "transforms/level.h"
 
 typedef struct {
     rush_plan plan;
@@ -31,7 +33,7 @@ static void deliver(pass *p, const rush_stop *stop, int output_index, rush_tenso
         return;
     }
     rush_scope scope = rush_open();
-    bool plain = !rush_is_recording();
+    bool plain = !rush_is_recording() && !rush_thread.level;
     *slot = rush_retain(plain && rush_is_sole_owner(old)    ? rush_add_(old, grad)
                         : plain && rush_is_sole_owner(grad) ? rush_add_(grad, old)
                                                             : rush_add(old, grad));
@@ -50,12 +52,18 @@ static void clear_slots(pass *p, const rush_stop *stop) {
 static void fill(rush_tensor *t, rush_tensor *grad) {
     rush_scope scope = rush_open();
     if (grad && !rush_pending()) rush_accumulate(t, grad);
+    if (grad && t->hooks) rush_run_accumulated_hooks(t, grad);
     rush_leave(scope);
 }
 
-static void finish_leaf(pass *p, const rush_stop *stop) {
-    if (!p->fills_leaves || stop->arrivals) return;
-    if (stop->leaf->wants_grad && !stop->leaf->grad_fn) fill(stop->leaf, p->slots[stop->first_slot]);
+static void finish_leaf(pass *p, rush_stop *stop) {
+    if (stop->arrivals || !(p->fills_leaves || stop->requested)) return;
+    stop->arrivals = -1;  // a leaf may be a root twice
+    rush_tensor **slot = &p->slots[stop->first_slot];
+    if (stop->leaf->hooks) rush_run_tensor_hooks(stop->leaf->hooks, slot, 1);
+    if (!p->fills_leaves) return;
+    if (stop->leaf->hooks) rush_run_node_hooks(stop->leaf->hooks, RUSH_BEFORE_NODE, slot, 1, (rush_list){0});
+    if (stop->leaf->wants_grad && !stop->leaf->grad_fn) fill(stop->leaf, *slot);
     clear_slots(p, stop);
 }
 
@@ -76,10 +84,11 @@ static void differentiate(pass *p, const rush_stop *stop, rush_tensor **saved, b
 
     rush_scope scope = rush_open();
     const int *targets = rush_targets_of(&p->plan, stop);
-    for (int i = 0; i < node->n_in + node->n_out; i++) saved[i] = node->saved ? rush_unpack(node, i) : NULL;
+    for (int i = 0; i < node->n_in + node->n_out; i++)
+        saved[i] = node->saved && !node->custom ? rush_unpack(node, i, rush_is_recording()) : NULL;
     for (int i = 0; i < node->n_in; i++) wanted[i] = targets[i] >= 0;
-    rush_pullback pullback = {node->op, node->attrs, saved,  saved + node->n_in, grads,
-                              first,    node->edges, wanted, node->n_in,         node->n_out};
+    rush_pullback pullback = {node->op,    node->attrs, saved,      saved + node->n_in, grads, first,
+                              node->edges, wanted,      node->n_in, node->n_out,        node};
     if (node->op->vjp_all && !rush_pending()) node->op->vjp_all(&pullback, results);
     for (int i = 0; i < node->n_in; i++) {
         if (wanted[i] && node->op->vjp && !rush_pending()) results[i] = node->op->vjp(&pullback, i);
@@ -98,13 +107,21 @@ static void run_node(pass *p, const rush_stop *stop) {
     rush_tensor **results = saved + count;
     for (int i = 0; i < node->n_in; i++) results[i] = NULL;
 
+    rush_tensor **grads = p->slots + stop->first_slot;
+    if (node->hooks) rush_run_node_hooks(node->hooks, RUSH_BEFORE_NODE, grads, node->n_out, (rush_list){0});
     differentiate(p, stop, saved, (bool *)(results + count), results);
+    if (RUSH_UNLIKELY(rush_thread.anomaly)) rush_check_for_nan(node, results);
+    if (node->hooks)
+        rush_run_node_hooks(node->hooks, RUSH_AFTER_NODE, results, node->n_in, (rush_list){grads, node->n_out});
     if (!stop->requested) clear_slots(p, stop);
     if (!(p->flags & RUSH_RETAIN_GRAPH) && !rush_pending()) rush_release_saved(node);
 
     const int *targets = rush_targets_of(&p->plan, stop);
     for (int i = 0; i < node->n_in; i++) {
-        if (targets[i] < 0) continue;
+        if (targets[i] < 0) {
+            rush_release(results[i]);
+            continue;
+        }
         rush_stop *target = rush_stop_at(&p->plan, targets[i]);
         if (results[i]) deliver(p, target, node->edges[i].output_index, results[i]);
         target->arrivals--;
@@ -169,12 +186,14 @@ static void run_plan(pass *p, rush_list outputs, rush_list grads, const rush_edg
         rush_leave(scope);
     }
     for (int i = 0; i < outputs.count; i++) {
-        if (roots[i].leaf && p->fills_leaves)
-            finish_leaf(p, rush_stop_at(&p->plan, rush_find_stop(&p->plan, &roots[i])));
+        int index = rush_find_stop(&p->plan, &roots[i]);
+        if (roots[i].leaf && index >= 0) finish_leaf(p, rush_stop_at(&p->plan, index));
     }
     for (int i = 0; i < rush_count_ints(&p->plan.order) && !rush_pending(); i++) {
         const rush_stop *stop = rush_stop_at(&p->plan, ((const int *)p->plan.order.data)[i]);
-        if (stop->node->retaining && (stop->runs || stop->requested)) fill_retained(p, stop);
+        if (!stop->runs && !stop->requested) continue;
+        if (stop->node->hooks) rush_run_tensor_hooks(stop->node->hooks, p->slots + stop->first_slot, stop->node->n_out);
+        if (stop->node->retaining) fill_retained(p, stop);
         if (stop->runs) run_node(p, stop);
     }
 }
@@ -191,7 +210,9 @@ static void hand_over(pass *p, rush_list inputs, const rush_edge *edges, rush_te
         rush_tensor **slot = slot_of(p, &edges[i]), *grad = slot ? *slot : NULL;
         if (results) {
             if (!grad && p->flags & RUSH_MATERIALIZE_GRADS)
-                grad = rush_set_requires_grad(rush_zeros_like(inputs.items[i]), p->flags & RUSH_CREATE_GRAPH);
+                grad = rush_set_requires_grad(
+                    rush_zeros_with(rush_shape_of(inputs.items[i]), inputs.items[i]->dtype),
+                    p->flags & RUSH_CREATE_GRAPH && !rush_thread.level && !inputs.items[i]->level);
             results[i] = rush_retain(grad);
             (void)RUSH_REQUIRE(
                 grad || p->flags & RUSH_ALLOW_UNUSED,
@@ -231,13 +252,28 @@ static void run_pass(const char *name, rush_list outputs, rush_list grads, rush_
 }
 
 bool rush_backward_with(rush_list outputs, rush_list grads, rush_list inputs, unsigned flags) {
+    (void)RUSH_REQUIRE(!rush_thread.level && !(flags & RUSH_BATCHED_GRADS),
+                       "backward: .grad can't be filled inside a transform, or from batched gradients; use grad");
     run_pass("backward", outputs, grads, inputs, flags, NULL);
     return !rush_pending();
 }
 
 bool rush_backward(rush_tensor *loss) { return rush_backward_with(RUSH_LIST(loss), (rush_list){0}, (rush_list){0}, 0); }
 
+typedef struct {
+    rush_list outputs, inputs;
+    unsigned flags;
+} request;
+
+static rush_list gradients_of_one_sample(rush_list grads, void *context) {
+    const request *r = context;
+    return rush_gradients(r->outputs, grads, r->inputs, r->flags);
+}
+
 rush_list rush_gradients(rush_list outputs, rush_list grads, rush_list inputs, unsigned flags) {
+    if (flags & RUSH_BATCHED_GRADS)
+        return rush_vmap(gradients_of_one_sample, &(request){outputs, inputs, flags & ~RUSH_BATCHED_GRADS}, grads,
+                         (rush_vmap_options){0});
     rush_tensor **results = RUSH_REQUIRE(inputs.count > 0, "grad: the list of inputs is empty")
                                 ? rush_scratch(inputs.count, sizeof *results)
                                 : NULL;

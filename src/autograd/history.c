@@ -1,5 +1,6 @@
 // A tensor's place in the graph, and the public functions that read and change it.
-#include "autograd/autograd.h"
+#include "autograd/forward.h"
+#include "autograd/hooks.h"
 
 static void watch(rush_tensor *t) {
     rush_node *node = t->grad_fn;
@@ -8,16 +9,22 @@ static void watch(rush_tensor *t) {
     if (node->retaining) node->retaining[t->output_index] = t;
 }
 
-void rush_forget_history(rush_tensor *t) {
+static void forget_history(rush_tensor *t) {
     rush_node *node = t->grad_fn;
     if (node->retaining && node->retaining[t->output_index] == t) node->retaining[t->output_index] = NULL;
     t->grad_fn = NULL;
     rush_drop_node(node);
 }
 
+void rush_forget_autograd(rush_tensor *t) {
+    if (t->dual) rush_drop_tangent(t);
+    if (t->hooks) rush_drop_hooks(&t->hooks);
+    if (t->grad_fn) forget_history(t);
+}
+
 void rush_set_history(rush_tensor *t, rush_node *node, int index) {
     if (node) rush_hold_node(node);
-    if (t->grad_fn) rush_forget_history(t);
+    if (t->grad_fn) forget_history(t);
     t->grad_fn = node;
     t->output_index = index;
     if (t->base) t->history_version = rush_version(t);
@@ -72,6 +79,9 @@ static bool usable(const rush_tensor *t, const char *op) {
 
 rush_tensor *rush_set_requires_grad(rush_tensor *t, bool requires_grad) {
     if (!usable(t, "requires_grad_")) return NULL;
+    if (!RUSH_REQUIRE(!requires_grad || !t->batched || (t->inner && t->inner->ndim == t->ndim),
+                      "requires_grad_: inside vmap, use func.grad or func.vjp instead"))
+        return NULL;
     if (t->grad_fn)
         return RUSH_REQUIRE(requires_grad,
                             "requires_grad_: only a leaf tensor can be switched off; use detach() for a computed one")
@@ -125,7 +135,8 @@ rush_tensor *rush_get_data(rush_tensor *t) {
 }
 
 bool rush_set_data(rush_tensor *t, rush_tensor *data) {
-    return RUSH_REQUIRE(!rush_needs_grad(t) || rush_is_float(data->dtype),
+    return RUSH_REQUIRE(!t->level && !data->level, "data: it can't be replaced inside a transform") &&
+           RUSH_REQUIRE(!rush_needs_grad(t) || rush_is_float(data->dtype),
                         "data: a tensor that requires grad must stay floating point, not %s", RUSH_DTYPE(data)) &&
            rush_adopt_layout(t, data);
 }
@@ -134,5 +145,7 @@ bool rush_detach_in_place(rush_tensor *t) {
     if (!RUSH_REQUIRE(!t->base, "detach_: a view can't be detached in place; use detach()")) return false;
     t->wants_grad = t->retains_grad = false;
     rush_set_history(t, NULL, 0);
-    return true;
+    if (t->dual) rush_drop_tangent(t);
+    rush_tensor *twin = t->level ? rush_detach(t) : t;  // the levels below have histories too
+    return twin && rush_adopt_layout(t, twin);
 }

@@ -10,6 +10,12 @@ bool rush_set_grad_enabled(bool enabled) {
     return before;
 }
 
+bool rush_set_anomaly_mode(bool enabled) {
+    bool before = rush_thread.anomaly;
+    rush_thread.anomaly = enabled;
+    return before;
+}
+
 bool rush_set_inference_mode(bool enabled) {
     bool before = rush_thread.inference;
     rush_thread.inference = enabled;

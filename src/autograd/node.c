@@ -2,7 +2,8 @@
 #include <ctype.h>
 #include <stdio.h>
 
-#include "autograd/autograd.h"
+#include "autograd/custom.h"
+#include "autograd/hooks.h"
 
 static bool has_derivative(const rush_call *c, int input) {
     return c->in[input] && !(c->op->fixed & rush_input_bit(input)) && rush_needs_grad(c->in[input]);
@@ -17,54 +18,6 @@ unsigned rush_needed_saves(const rush_call *c) {
         if (has_derivative(c, i)) saves |= ANY_DERIVATIVE | c->op->saves[i < RUSH_MAX_INPUTS ? i : RUSH_MAX_INPUTS - 1];
     }
     return saves;
-}
-
-// ---- Saved tensors
-
-static void save(rush_saved *saved, rush_tensor *t) {
-    if (!RUSH_REQUIRE(!t->is_inference, "an inference tensor can't be saved for backward; use a clone() of it")) return;
-    if (t->is_number) {
-        saved->data = rush_hold(t);
-    } else if ((saved->data = rush_alias(t))) {
-        rush_thread.owned_count--;  // the scope's reference becomes the node's
-    }
-    saved->version = rush_version(t);
-}
-
-void rush_save_outputs(rush_node *node, const rush_call *c) {
-    for (int i = 0; i < c->n_out && node->saved_outputs >> i; i++) {
-        if (node->saved_outputs >> i & 1) save(&node->saved[node->n_in + i], c->out[i]);
-    }
-}
-
-rush_tensor *rush_unpack(rush_node *node, int index) {
-    rush_tensor *data = node->saved[index].data;
-    if (!data) return NULL;
-    uint32_t then = node->saved[index].version, now = rush_version(data);
-    if (!RUSH_REQUIRE(
-            now == then,
-            "a %s tensor of shape %s, which %s saved for the gradient computation, has been modified by an inplace operation: "
-            "it is at version %u, not %u",
-            RUSH_DTYPE(data), RUSH_SHAPE(data), rush_node_name(node).text, now, then))
-        return NULL;
-    if (!rush_is_recording()) return data;
-
-    int output = index - node->n_in;
-    rush_edge edge = output < 0 ? node->edges[index] : (rush_edge){.node = node, .output_index = output};
-    if (output >= 0 && (node->op->fixed & RUSH_OUT(output) || !rush_is_float(data->dtype))) return data;
-    if (edge.leaf) return edge.leaf->storage == data->storage && rush_same_shape(edge.leaf, data) ? edge.leaf : data;
-    if (edge.node && (data = rush_alias(data))) rush_set_history(data, edge.node, edge.output_index);
-    return data;
-}
-
-void rush_release_saved(rush_node *node) {
-    if (!node->saved || node->released) return;
-    node->released = true;
-    for (int i = 0; i < node->n_in + node->n_out; i++) {
-        rush_tensor *data = node->saved[i].data;
-        node->saved[i].data = NULL;
-        if (data) rush_drop(data);
-    }
 }
 
 // ---- Making a node
@@ -107,6 +60,7 @@ rush_node *rush_new_node(const rush_call *c) {
     *node = (rush_node){.refs = 1,
                         .n_in = c->n_in,
                         .n_out = c->n_out,
+                        .n_saved = saves ? c->n_in + c->n_out : 0,
                         .op = c->op,
                         .name = c->op->node,
                         .size = size,
@@ -131,10 +85,11 @@ rush_node *rush_new_node(const rush_call *c) {
         keep_ints(&edge->shape, &room);
         if (edge->leaf) rush_hold(edge->leaf);
         if (edge->node && rush_hold_node(edge->node)->sequence >= sequence) sequence = edge->node->sequence + 1;
-        if (t && saves & rush_input_bit(i)) save(&node->saved[i], t);
+        if (t && saves & rush_input_bit(i)) rush_save(&node->saved[i], t, i);
     }
     node->sequence = sequence > rush_thread.next_sequence ? sequence : rush_thread.next_sequence;
     rush_thread.next_sequence = node->sequence + 1;
+    if (RUSH_UNLIKELY(rush_thread.anomaly)) rush_note_origin(node);
     if (!rush_pending()) return node;
     rush_drop_node(node);
     return NULL;
@@ -158,6 +113,8 @@ void rush_drop_node(rush_node *node) {
             if (edge->node) rush_drop_node(edge->node);
             if (edge->leaf) rush_drop(edge->leaf);
         }
+        if (node->hooks) rush_drop_hooks(&node->hooks);
+        if (node->custom) rush_free_custom_call(node);
         if (node->retaining) rush_free(node->retaining, node->n_out * sizeof *node->retaining);
         rush_free(node, node->size);
     }
@@ -177,5 +134,6 @@ rush_short_text rush_node_name(const rush_node *node) {
 }
 
 void rush_rename_node(rush_tensor *t, uint64_t since, const char *name) {
-    if (t->grad_fn && t->grad_fn->sequence >= since && t->grad_fn->refs == 1) t->grad_fn->name = name;
+    if (t->grad_fn && !t->grad_fn->custom && t->grad_fn->sequence >= since && t->grad_fn->refs == 1)
+        t->grad_fn->name = name;
 }

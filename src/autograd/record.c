@@ -1,5 +1,5 @@
 // Recording a call that makes new tensors: a node for its results, and for views a link to their base.
-#include "autograd/autograd.h"
+#include "autograd/forward.h"
 
 static void link_view(rush_tensor *view, rush_tensor *parent, int siblings) {
     if (parent->is_inference || view->dtype != parent->dtype) return;
@@ -14,18 +14,36 @@ static void link_view(rush_tensor *view, rush_tensor *parent, int siblings) {
     view->history_version = rush_version(view);
 }
 
-void rush_autograd_call(rush_call *c, bool records) {
-    if (!rush_execute(c)) return;
+static void record(rush_call *c, bool records, bool carries) {
+    if (!rush_lower(c)) return;
     const rush_op *op = c->op;
     if (op->kind == RUSH_VIEW && rush_is_differentiable(op)) {
         for (int i = 0; i < c->n_out; i++) link_view(c->out[i], c->in[0], op->count != NULL);
     }
-    rush_node *node = records && c->n_out && rush_is_float(c->out[0]->dtype) ? rush_new_node(c) : NULL;
-    if (!node) return;
-    for (int i = 0; i < c->n_out; i++) {
+    if (!c->n_out || !rush_is_float(c->out[0]->dtype)) return;
+    rush_node *node = records ? rush_new_node(c) : NULL;
+    for (int i = 0; node && i < c->n_out; i++) {
         if (rush_is_float(c->out[i]->dtype) && !(i < RUSH_MAX_INPUTS && op->fixed & RUSH_OUT(i)))
             rush_set_history(c->out[i], node, i);
     }
+    if (carries) rush_push_tangents(c);  // before the results are saved, which keeps their tangents too
+    if (!node) return;
     rush_save_outputs(node, c);
     rush_drop_node(node);
+}
+
+void rush_autograd_dispatch(rush_call *c) {
+    const rush_op *op = c->op;
+    bool records = rush_must_record(c), carries = rush_forward()->on && rush_has_tangents(c);
+    if (c->resizes_dest &&
+        !RUSH_REQUIRE(
+            !records && !carries,
+            "out= does not support automatic differentiation, but an argument requires grad or has a tangent"))
+        return;
+    if (!op->shape || ((records || carries) && op->compose && !rush_is_differentiable(op)))
+        rush_run_composed(c, records || carries);
+    else if (c->dest && carries) rush_write_with_tangent(c, records);
+    else if (c->dest || op->writes) rush_autograd_write(c, records);
+    else if (records || carries || op->kind == RUSH_VIEW) record(c, records, carries);
+    else rush_lower(c);
 }

@@ -3,7 +3,7 @@
 // After a recorded write, the destination's history is the op's node. If the destination is a view, it is the
 // base's history that changes, to "the old base with this window replaced"; every view of that base then derives
 // its own from there when it is next used (history.c).
-#include "autograd/autograd.h"
+#include "autograd/forward.h"
 
 static bool is_leaf_that_learns(const rush_tensor *t) { return t->wants_grad && !t->grad_fn; }
 
@@ -22,13 +22,16 @@ static bool may_change(rush_tensor *t, bool records) {
         is_leaf_that_learns(t) ? "a" : "a view of a");
 }
 
-static bool may_write(rush_tensor *t, bool records) {
+bool rush_may_write(rush_tensor *t, bool records) {
     return RUSH_REQUIRE(!t->storage->read_only,
                         "the tensor shares the memory of a read-only array; write to a clone() of it") &&
            may_change(t, records);
 }
 
-static void count_write(rush_tensor *t) { atomic_fetch_add_explicit(&t->counter->value, 1, memory_order_relaxed); }
+// All levels share one counter, so only level 0 counts.
+static void count_write(rush_tensor *t) {
+    if (!rush_thread.level) atomic_fetch_add_explicit(&t->counter->value, 1, memory_order_relaxed);
+}
 
 bool rush_protect_inputs(rush_call *c, unsigned inputs) {
     for (int i = 0; i < c->n_in; i++) {
@@ -39,12 +42,19 @@ bool rush_protect_inputs(rush_call *c, unsigned inputs) {
 }
 
 // The node for the base of `view`, once `node` has written that view. Made first: a failure must change nothing.
-static rush_node *node_for_base(rush_tensor *view, rush_tensor *base, rush_node *node) {
+static rush_node *node_for_base(rush_tensor *view, rush_tensor *base, rush_node *node, int index) {
     rush_tensor *written = rush_alias(view);
     if (!written) return NULL;
-    rush_set_history(written, node, 0);
+    rush_set_history(written, node, index);
     write_window_attrs attrs = {rush_strides_of(view), view->offset, rush_strides_of(base), base->offset};
     return rush_new_node(&(rush_call){&rush_op_write_window, (rush_tensor *[]){base, written}, 2, &attrs, .n_out = 1});
+}
+
+void rush_rewrite_history(rush_tensor *t, rush_node *node, int index) {
+    rush_tensor *base = rush_base_of(t);
+    rush_node *base_node = base ? node_for_base(t, base, node, index) : NULL;
+    if (!base) rush_set_history(t, node, index);
+    if (base_node) rush_set_history(base, base_node, 0), rush_drop_node(base_node);
 }
 
 static void write_recorded(rush_call *c) {
@@ -53,8 +63,8 @@ static void write_recorded(rush_call *c) {
     // An op that ignores the old values, such as normal_, still leaves their history a gradient of zero.
     rush_call overwrite = {&rush_op_copy, (rush_tensor *[]){dest, NULL}, 2, rush_schema_copy.defaults, .n_out = 1};
     rush_node *node = rush_new_node(rush_is_differentiable(c->op) && rush_needed_saves(c) ? c : &overwrite);
-    rush_node *base_node = node && base ? node_for_base(dest, base, node) : NULL;
-    if (!rush_pending() && rush_execute(c)) {
+    rush_node *base_node = node && base ? node_for_base(dest, base, node, 0) : NULL;
+    if (!rush_pending() && rush_lower(c)) {
         count_write(dest);
         if (node) rush_save_outputs(node, c);
         if (node) rush_set_history(base ? base : dest, base ? base_node : node, 0);
@@ -65,9 +75,9 @@ static void write_recorded(rush_call *c) {
 
 static void write_inputs(rush_call *c, bool records) {
     for (int i = 0; i < c->n_in; i++) {
-        if (c->in[i] && c->op->writes & RUSH_IN(i) && !may_write(c->in[i], records)) return;
+        if (c->in[i] && c->op->writes & RUSH_IN(i) && !rush_may_write(c->in[i], records)) return;
     }
-    if (!rush_execute(c)) return;
+    if (!rush_lower(c)) return;
     for (int i = 0; i < c->n_in; i++) {
         if (c->in[i] && c->op->writes & RUSH_IN(i)) count_write(c->in[i]);
     }
@@ -79,9 +89,9 @@ void rush_autograd_write(rush_call *c, bool records) {
         return;
     }
     records &= rush_is_float(c->dest->dtype);
-    if (!may_write(c->dest, records)) return;
+    if (!rush_may_write(c->dest, records)) return;
     if (records) write_recorded(c);
-    else if (rush_execute(c)) count_write(c->dest);
+    else if (rush_lower(c)) count_write(c->dest);
 }
 
 void rush_change_layout(rush_call *c) {
@@ -89,7 +99,11 @@ void rush_change_layout(rush_call *c) {
     bool records = rush_must_record(c);
     if (!RUSH_REQUIRE(!c->resizes_dest, "a view can't be stored in out=")) return;
     rush_tensor *view = may_change(t, records) ? rush_invoke(&(rush_call){c->op, c->in, c->n_in, c->attrs}) : NULL;
-    if (!view || !rush_adopt_layout(t, view)) return;
+    if (!view ||
+        !RUSH_REQUIRE(view->level == t->level, "a tensor from outside a transform can't change its shape inside it") ||
+        !rush_adopt_layout(t, view))
+        return;
+    if (view->dual) rush_set_tangent(t, rush_tangent(view));
     count_write(t);
     if (records && view != t) rush_set_history(t, view->grad_fn, view->output_index);
 }

@@ -21,6 +21,12 @@ static inline int64_t rush_round_up(int64_t a, int64_t b) { return rush_ceil_div
 
 enum { RUSH_SMALL_STEP = 64, RUSH_SMALL_CLASSES = 16 };
 
+// Forward mode at one autograd level.
+typedef struct {
+    bool on;
+    struct rush_dual *duals;  // a ring of all the tangents, while the level lasts; else NULL
+} rush_forward_state;
+
 // Kept to a few hundred bytes: it lives in the static TLS area, which libraries loaded by dlopen share.
 typedef struct {
     rush_error_kind error;
@@ -28,7 +34,12 @@ typedef struct {
     char *message;
     const char *op_name;  // the outermost op in progress, which is the one the user called
 
-    bool no_grad, inference;
+    bool no_grad, inference, anomaly;
+    struct rush_level *level;    // the innermost transform; NULL for level 0
+    rush_forward_state forward;  // of level 0
+    struct rush_packer *packer;  // the innermost saved-tensor hooks
+    const char *packing_refusal;
+
     bool registered;  // for cleanup when the thread exits
     uint64_t next_sequence;
     struct rush_node *dying_nodes;
@@ -56,6 +67,7 @@ typedef struct {
     void (*keep)(void *object), (*drop)(void *object);  // see rush_tensor.host
     void *(*pause)(void);                               // around a long kernel: let other threads run
     void (*resume)(void *paused);
+    void (*locate)(char *text, size_t size);  // the line of the user's program that is running
 } rush_host_hooks;
 extern rush_host_hooks rush_host;
 

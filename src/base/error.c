@@ -32,6 +32,10 @@ void *rush_fail_os(const char *what, const char *path) {
     return NULL;
 }
 
+void rush_raise(rush_error_kind kind, const char *message) {
+    rush_fail(kind ? kind : RUSH_RUNTIME_ERROR, "%s", message ? message : "failed");
+}
+
 bool rush_failed(void) { return rush_pending(); }
 
 rush_error rush_take_error(void) {

@@ -67,7 +67,7 @@ void rush_archive_free(rush_archive *archive) {
 
 bool rush_archive_put(rush_archive *archive, const char *name, rush_tensor *t) {
     return RUSH_CHECK(archive && name && t, RUSH_VALUE_ERROR, "archive_put: an argument is NULL") &&
-           add(&archive->tensors, name, NULL, t);
+           rush_require_unbatched("archive_put", t) && add(&archive->tensors, name, NULL, t);
 }
 
 bool rush_archive_put_metadata(rush_archive *archive, const char *key, const char *value) {

@@ -146,6 +146,7 @@ static void print_suffixes(printer *p, rush_tensor *t) {
 
 const char *rush_repr(rush_tensor *t) {
     if (rush_pending() || !RUSH_CHECK(t, RUSH_VALUE_ERROR, "repr: the tensor is NULL")) return "<error>";
+    while (t->batched && t->inner) t = t->inner;  // inside vmap, the whole batch
     printer p = {
         .cursor = {.dtype = t->dtype, .ndim = t->ndim, .shape = t->shape, .strides = t->strides, .storage = t->storage},
         .options = options,
@@ -156,9 +157,6 @@ const char *rush_repr(rush_tensor *t) {
     rush_buffer_printf(&p.text, "tensor(%s", t->numel ? "" : "[]");
     if (t->numel) print_values(&p, t);
     print_suffixes(&p, t);
-    rush_buffer_append(&p.text, ")", 2);
-    char *text = rush_scratch(p.text.size, 1);
-    if (text) memcpy(text, p.text.data, p.text.size);
-    rush_buffer_free(&p.text);
-    return text ? text : "<error>";
+    rush_buffer_printf(&p.text, ")");
+    return rush_finish_text(&p.text, "<error>");
 }

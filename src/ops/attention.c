@@ -1,7 +1,7 @@
 // Scaled dot-product attention: a kernel over [batch, heads, rows, depth], and the formula for everything else.
 #include "autograd/autograd.h"
 #include "base/pool.h"
-#include "ops/common.h"
+#include "ops/batching.h"
 
 // ---- The formula
 
@@ -59,7 +59,7 @@ static void run_heads(const rush_call *c, rush_tensor **tensors, bool backward, 
                      rush_element_size(q)};
     for (int k = 0; k < OPERANDS; k++) {
         rush_tensor *t = tensors[k];
-        if (t && t->strides[3] != 1 && t->shape[3] != 1) t = rush_packed(t, t->dtype);
+        if (t && (k == SCALING || (t->strides[3] != 1 && t->shape[3] != 1))) t = rush_packed(t, t->dtype);
         if (!t) continue;
         job.operands[k].data = k >= (backward ? GRAD_Q : OUT) ? rush_write(t) : (char *)rush_read(t);
         job.operands[k].batch = t->strides[0], job.operands[k].head = t->strides[1],
@@ -94,12 +94,22 @@ static void attend_vjp(const rush_pullback *p, rush_tensor **grads) {
                                          a->causal, a->scale);
     for (int i = 0; i < 3; i++) grads[i] = rush_at(all, i);
 }
+static rush_tensor *attend_jvp(const rush_call *c, rush_tensor *const *tangents) {
+    const attend_attrs *a = c->attrs;
+    rush_tensor *q = rush_widen(c->in[Q]), *k = rush_widen(c->in[K]),
+                *p = probabilities(q, k, c->in[BIAS], a->causal, a->scale), *scores = rush_zeros_like(p);
+    if (tangents[Q]) scores = rush_plus(scores, rush_matmul(rush_widen(tangents[Q]), rush_matrix_transpose(k)));
+    if (tangents[K]) scores = rush_plus(scores, rush_matmul(q, rush_matrix_transpose(rush_widen(tangents[K]))));
+    rush_tensor *total =
+        rush_matmul(rush_row_softmax_backward(rush_scale(scores, a->scale), p, false), rush_widen(c->in[V]));
+    return tangents[V] ? rush_plus(total, rush_matmul(p, rush_widen(tangents[V]))) : total;
+}
 enum { EVERYTHING = RUSH_INS_FROM(0) | RUSH_OUT(0) | RUSH_OUT(1) };
 RUSH_OP(attend,
         "attend(Tensor q, Tensor k, Tensor v, Tensor? bias, bool causal, float scale) -> (output, scaling) [private]",
         .node = "ScaledDotProductFlashAttentionForCpuBackward0", .shape = attend_shape, .run = attend_run,
         .widens = true, .vjp_all = attend_vjp, .saves = {EVERYTHING, EVERYTHING, EVERYTHING},
-        .fixed = RUSH_IN(3) | RUSH_OUT(1));
+        .fixed = RUSH_IN(3) | RUSH_OUT(1), .jvp = attend_jvp, .batch = rush_batch_folding);
 
 static bool attend_backward_shape(const rush_call *c) {
     for (int i = 0; i < 3; i++) c->out[i] = new_heads(c->in[i], c->in[i]->shape[3]);
@@ -125,7 +135,8 @@ static rush_tensor *attend_backward(const rush_call *c) {
 RUSH_OP(
     attend_backward,
     "attend_backward(Tensor q, Tensor k, Tensor v, Tensor? bias, Tensor output, Tensor scaling, Tensor grad, bool causal, float scale) -> (q, k, v) [private]",
-    .shape = attend_backward_shape, .run = attend_backward_run, .widens = true, .compose = attend_backward);
+    .shape = attend_backward_shape, .run = attend_backward_run, .widens = true, .compose = attend_backward,
+    .batch = rush_batch_folding);
 
 // ---- The public op
 
@@ -184,7 +195,7 @@ static rush_tensor *scaled_dot_product_attention(const rush_call *c) {
     if (bias) bias = rush_cast(bias, rush_dtypes[q->dtype].compute);
     if (rush_pending()) return NULL;
     double scale = isnan(a->scale) ? 1 / sqrt((double)rush_larger(rush_size(q, -1), 1)) : a->scale;
-    if (a->dropout_p == 0 && q->numel && k->numel && v->numel && !(rush_is_recording() && rush_requires_grad(bias)))
+    if (a->dropout_p == 0 && q->numel && k->numel && v->numel && !rush_may_differentiate(bias))
         return by_kernel(q, k, v, bias, a->is_causal, scale);
     rush_tensor *p =
         rush_dropout(probabilities(rush_widen(q), rush_widen(k), bias, a->is_causal, scale), a->dropout_p, true);

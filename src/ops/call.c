@@ -1,5 +1,5 @@
-// The op call: every op enters here, passes through autograd, and reaches the backend.
-#include "autograd/autograd.h"
+// The op call: every op enters here, passes through any transforms and autograd, and reaches the backend.
+#include "transforms/level.h"
 
 static bool has_required_inputs(const rush_call *c) {
     const rush_schema *s = c->op->schema;
@@ -22,16 +22,16 @@ static void keep_results(rush_call *c, rush_scope scope) {
     for (int i = 0; i < kept; i++) rush_own(c->out[i]);
 }
 
-static void compose(rush_call *c, bool records) {
+void rush_run_composed(rush_call *c, bool guarded) {
     rush_scope scope = rush_open();
     uint64_t first_new_node = rush_thread.next_sequence;
     rush_tensor *dest = c->dest;
-    if (records && dest && !c->op->works_inplace && !rush_protect_inputs(c, RUSH_INS_FROM(0))) return;
+    if (guarded && dest && !c->op->works_inplace && !rush_protect_inputs(c, RUSH_INS_FROM(0))) return;
     if (!c->op->works_inplace) c->dest = NULL;
     rush_tensor *first = c->op->compose(c);
     c->dest = dest;
     if (c->n_out) c->out[0] = first;
-    if (records && first && c->op->node) rush_rename_node(first, first_new_node, c->op->node);
+    if (guarded && first && c->op->node) rush_rename_node(first, first_new_node, c->op->node);
     if (first && dest && !(c->op->works_inplace && first == dest) && rush_fit_destination(c, first))
         rush_copy_(dest, first);
     keep_results(c, scope);
@@ -44,26 +44,18 @@ void (*rush_observe_op)(const rush_op *op);
 #define OBSERVE(op) ((void)0)
 #endif
 
-static void dispatch(rush_call *c) {
+void rush_dispatch(rush_call *c) {
     OBSERVE(c->op);
     if (c->op->select) {
         const rush_op *chosen = c->op->select(c);
         if (rush_pending()) return;
         if (chosen) c->op = chosen, c->n_in = chosen->schema->inputs, OBSERVE(chosen);
     }
-    const rush_op *op = c->op;
-    if (c->dest && op->kind == RUSH_VIEW) {
-        rush_change_layout(c);
-        return;
-    }
-    bool records = rush_must_record(c);
-    if (c->resizes_dest &&
-        !RUSH_REQUIRE(!records, "out= does not support automatic differentiation, but an argument requires grad"))
-        return;
-    if (!op->shape || (records && op->compose && !rush_is_differentiable(op))) compose(c, records);
-    else if (c->dest || op->writes) rush_autograd_write(c, records);
-    else if (records || op->kind == RUSH_VIEW) rush_autograd_call(c, records);
-    else rush_execute(c);
+    uint64_t levels = 0;
+    for (int i = 0; i < c->n_in; i++) levels |= c->in[i] ? c->in[i]->level : 0;
+    if (c->dest && c->op->kind == RUSH_VIEW) rush_change_layout(c);
+    else if (RUSH_UNLIKELY(levels || rush_thread.level || (c->dest && c->dest->level))) rush_level_dispatch(c);
+    else rush_autograd_dispatch(c);
 }
 
 rush_tensor *rush_invoke(rush_call *c) {
@@ -74,11 +66,11 @@ rush_tensor *rush_invoke(rush_call *c) {
     if (has_required_inputs(c)) {
         if (c->dest) {
             rush_scope scope = rush_open();
-            dispatch(c);
+            rush_dispatch(c);
             rush_leave(scope);
             result = c->dest;
         } else {
-            dispatch(c);
+            rush_dispatch(c);
         }
     }
     c->out = NULL;
@@ -92,7 +84,7 @@ rush_list rush_invoke_many(rush_call *c) {
     if (has_required_inputs(c)) c->n_out = c->op->count ? c->op->count(c) : c->op->schema->outputs;
     if (!rush_pending() && (c->out = rush_scratch(c->n_out, sizeof *c->out))) {
         memset(c->out, 0, c->n_out * sizeof *c->out);
-        dispatch(c);
+        rush_dispatch(c);
     }
     rush_end_op(outer);
     return rush_pending() ? (rush_list){0} : (rush_list){c->out, c->n_out};

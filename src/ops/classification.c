@@ -1,5 +1,6 @@
 // Losses over classes: cross-entropy, with a kernel for hard labels, and the negative log-likelihood.
 #include "base/pool.h"
+#include "ops/batching.h"
 #include "ops/losses.h"
 
 // ---- The loss of each row of [rows, classes]
@@ -51,9 +52,17 @@ static rush_tensor *row_losses_vjp(const rush_pullback *p, int input) {
     return rush_row_losses_backward(p->grad, p->in[0], p->in[1], p->out[1],
                                     ((const row_losses_attrs *)p->attrs)->ignore_index);
 }
+static rush_tensor *row_losses_jvp(const rush_call *c, rush_tensor *const *tangents) {
+    int64_t ignored = ((const row_losses_attrs *)c->attrs)->ignore_index;
+    return rush_sum_along(
+        rush_mul(rush_row_losses_backward(rush_ones_like(c->out[0]), c->in[0], c->in[1], c->out[1], ignored),
+                 tangents[0]),
+        1, false);
+}
 RUSH_OP(row_losses, "row_losses(Tensor logits, Tensor target, int ignore_index) -> (loss, lse) [private]",
         .shape = row_losses_shape, .check = row_losses_check, .run = row_losses_run, .widens = true,
-        .vjp = row_losses_vjp, .saves = {RUSH_IN(0) | RUSH_IN(1) | RUSH_OUT(1)}, .fixed = RUSH_OUT(1));
+        .vjp = row_losses_vjp, .saves = {RUSH_IN(0) | RUSH_IN(1) | RUSH_OUT(1)}, .fixed = RUSH_OUT(1),
+        .jvp = row_losses_jvp, .batch = rush_batch_folding);
 
 static bool row_losses_backward_shape(const rush_call *c) { return rush_give(c, rush_new_like(c->in[1])); }
 // The targets are checked again, since a write through .data or NumPy may have changed them unseen.
@@ -65,7 +74,7 @@ static void row_losses_backward_run(const rush_call *c) {
     row_job job = {rush_kernels(dtype)->cross_entropy_backward,
                    {.ignore_index = ((const row_losses_backward_attrs *)c->attrs)->ignore_index,
                     .loss = (void *)rush_packed_data(c->in[0], dtype),
-                    .lse = (void *)rush_read(c->in[3]),
+                    .lse = (void *)rush_packed_data(c->in[3], dtype),
                     .grad_logits = rush_write(c->out[0])}};
     run_rows(&job, c->in[1], c->in[2]);
 }
@@ -79,7 +88,7 @@ static rush_tensor *row_losses_backward(const rush_call *c) {
 RUSH_OP(row_losses_backward,
         "row_losses_backward(Tensor grad, Tensor logits, Tensor target, Tensor lse, int ignore_index) [private]",
         .shape = row_losses_backward_shape, .check = row_losses_backward_check, .run = row_losses_backward_run,
-        .widens = true, .compose = row_losses_backward);
+        .widens = true, .compose = row_losses_backward, .batch = rush_batch_folding);
 
 // The labels, with 0 for the ignored ones. It is a primitive so that a bad label is an IndexError that names it.
 static bool usable_labels_shape(const rush_call *c) {
@@ -96,7 +105,8 @@ static void usable_labels_run(const rush_call *c) {
     for (int64_t i = 0; labels && i < c->in[0]->numel; i++) out[i] = labels[i] == ignored ? 0 : labels[i];
 }
 RUSH_OP(usable_labels, "usable_labels(Tensor target, int classes, int ignore_index) [private]",
-        .shape = usable_labels_shape, .check = usable_labels_check, .run = usable_labels_run);
+        .shape = usable_labels_shape, .check = usable_labels_check, .run = usable_labels_run,
+        .batch = rush_batch_shifting);
 
 // ---- Any layout: [classes], [batch, classes] or [batch, classes, ...]
 

@@ -1,23 +1,35 @@
 // Copying, converting and joining.
-#include "ops/common.h"
+#include "ops/batching.h"
 
 // ---- One tensor
 
 static rush_tensor *pass_vjp(const rush_pullback *p, int input) { return p->grad; }
 static void copy_last_input(const rush_call *c) { rush_copy_data(c->out[0], c->in[c->n_in - 1]); }
 
+// A memory format says nothing about where a batch goes, so it is preserved.
+static rush_tensor *copy_batch(const rush_batch *b) {
+    const rush_tensor *sample = b->sample_out[0];
+    return rush_convert(b->in[0], sample->dtype, sample->contiguous ? RUSH_CONTIGUOUS_FORMAT : RUSH_PRESERVE_FORMAT);
+}
+
+// The same memory and history, but no view: it has no base, and its own tangent.
+static bool identity_shape(const rush_call *c) { return rush_give(c, rush_alias(c->in[0])); }
+static void identity_run(const rush_call *c) {}
+RUSH_OP(identity, "identity(Tensor input) [private]", .node = "AliasBackward0", .shape = identity_shape,
+        .run = identity_run, .vjp = pass_vjp, .linear = RUSH_IN(0), .batch = rush_batch_shifting);
+
 static bool convert_shape(const rush_call *c) {
     const convert_attrs *a = c->attrs;
     return rush_give(c, rush_new_in_format(c->in[0], a->dtype, a->memory_format));
 }
 RUSH_OP(convert, "convert(Tensor input, Dtype dtype, Format memory_format) [private]", .node = "ToCopyBackward0",
-        .shape = convert_shape, .run = copy_last_input, .vjp = pass_vjp);
+        .shape = convert_shape, .run = copy_last_input, .vjp = pass_vjp, .linear = RUSH_IN(0), .batch = copy_batch);
 
 static bool clone_shape(const rush_call *c) {
     return rush_give(c, rush_new_in_format(c->in[0], RUSH_AUTO, ((const clone_attrs *)c->attrs)->memory_format));
 }
 RUSH_OP(clone, "clone(Tensor input, *, Format memory_format=preserve_format)", .shape = clone_shape,
-        .run = copy_last_input, .vjp = pass_vjp);
+        .run = copy_last_input, .vjp = pass_vjp, .linear = RUSH_IN(0), .batch = copy_batch);
 
 static rush_tensor *to(const rush_call *c) {
     const to_attrs *a = c->attrs;
@@ -42,7 +54,8 @@ static rush_tensor *copy_vjp(const rush_pullback *p, int input) {
     return input == 1 ? p->grad : rush_input_zeros(p, input);
 }
 RUSH_OP(copy, "copy(Tensor input, Operand other, bool non_blocking=False) [mutator]", .kind = RUSH_POINTWISE,
-        .node = "CopyBackwards", .shape = copy_shape, .run = copy_last_input, .vjp = copy_vjp);
+        .node = "CopyBackwards", .shape = copy_shape, .run = copy_last_input, .vjp = copy_vjp,
+        .linear = RUSH_IN(0) | RUSH_IN(1), .batch = rush_batch_pointwise);
 
 static rush_tensor *fill(const rush_call *c) {
     return rush_require_dims("the value", c->in[1], 0) && rush_require_fits(c->in[1], c->in[0]->dtype)
@@ -122,8 +135,17 @@ static void cat_vjp(const rush_pullback *p, rush_tensor **grads) {
         first += length;
     }
 }
+static rush_tensor *cat_batch(const rush_batch *b) {
+    int count = 0;
+    for (int i = 0; i < b->n_in; i++) {
+        if (b->sample_in[i]->ndim == b->sample_out[0]->ndim)
+            b->in[count++] = rush_cast(rush_with_batch(b, i), b->sample_out[0]->dtype);
+    }
+    int64_t dim = ((const cat_attrs *)b->attrs)->dim;
+    return rush_cat_with((rush_list){b->in, count}, dim + (dim >= 0));
+}
 RUSH_OP(cat, "cat(Tensor[] tensors, int dim=0) [function alias=concat alias=concatenate]", .shape = cat_shape,
-        .run = cat_run, .vjp_all = cat_vjp);
+        .run = cat_run, .vjp_all = cat_vjp, .linear = RUSH_INS_FROM(0), .batch = cat_batch);
 
 static rush_tensor *stack(const rush_call *c) {
     int64_t dim = ((const stack_attrs *)c->attrs)->dim;

@@ -1,5 +1,5 @@
 // Tensors made from nothing, or from another's shape.
-#include "ops/common.h"
+#include "ops/batching.h"
 
 static void leave_as_is(const rush_call *c) {}
 static void fill_with_last_input(const rush_call *c) { rush_copy_data(c->out[0], c->in[c->n_in - 1]); }
@@ -43,12 +43,23 @@ RUSH_OP(ones, "ones(int[] size, *, Dtype? dtype=None) [factory]", .compose = one
 
 // ---- Like another tensor
 
+// A result has every batch that its model has, so that batched values can be written into it.
+static rush_tensor *like_batch(const rush_batch *b) {
+    const rush_tensor *sample = b->sample_out[0];
+    rush_dims shape = {1, {b->size}};
+    rush_push_dims(&shape, sample->shape, sample->ndim);
+    if (b->n_in == 1) return rush_new_empty_with(b->in[0], rush_ints_of(&shape), sample->dtype);
+    if (!b->batched[1]) return rush_new_full_with(b->in[0], rush_ints_of(&shape), b->in[1], sample->dtype);
+    return rush_convert(rush_expand(rush_aligned(b, 1, sample->ndim), rush_ints_of(&shape)), sample->dtype,
+                        RUSH_CONTIGUOUS_FORMAT);
+}
+
 static bool empty_like_shape(const rush_call *c) {
     const empty_like_attrs *a = c->attrs;
     return rush_give(c, rush_new_in_format(c->in[0], a->dtype, a->memory_format));
 }
 RUSH_OP(empty_like, "empty_like(Tensor input, *, Dtype? dtype=None, Format memory_format=preserve_format) [factory]",
-        .shape = empty_like_shape, .run = leave_as_is);
+        .shape = empty_like_shape, .run = leave_as_is, .batch = like_batch);
 
 static bool full_like_shape(const rush_call *c) {
     const full_like_attrs *a = c->attrs;
@@ -58,7 +69,7 @@ static bool full_like_shape(const rush_call *c) {
 RUSH_OP(
     full_like,
     "full_like(Tensor input, Scalar fill_value, *, Dtype? dtype=None, Format memory_format=preserve_format) [factory]",
-    .shape = full_like_shape, .run = fill_with_last_input);
+    .shape = full_like_shape, .run = fill_with_last_input, .batch = like_batch);
 
 static rush_tensor *zeros_like(const rush_call *c) {
     const zeros_like_attrs *a = c->attrs;
@@ -74,14 +85,25 @@ static rush_tensor *ones_like(const rush_call *c) {
 RUSH_OP(ones_like, "ones_like(Tensor input, *, Dtype? dtype=None, Format memory_format=preserve_format) [factory]",
         .compose = ones_like);
 
+// With a batched model, the new_ ops go through a _like op, whose rule gives the result a batch too.
+static rush_tensor *filled_like_batch(rush_tensor *model, rush_ints size, rush_tensor *value, rush_dtype dtype) {
+    rush_tensor *one = rush_sum(rush_slice(rush_unsqueeze(rush_detach(model), 0), 0, 0, 0));
+    return rush_count_elements(size) < 0
+               ? NULL
+               : rush_full_like_with(rush_expand(one, size), value, rush_dtype_or(dtype, model->dtype),
+                                     RUSH_CONTIGUOUS_FORMAT);
+}
+
 static rush_tensor *new_empty(const rush_call *c) {
     const new_empty_attrs *a = c->attrs;
+    if (c->in[0]->batched) return filled_like_batch(c->in[0], a->size, rush_integer(0), a->dtype);
     return rush_empty_with(a->size, rush_dtype_or(a->dtype, c->in[0]->dtype), RUSH_CONTIGUOUS_FORMAT);
 }
 RUSH_OP(new_empty, "new_empty(Tensor input, int[] size, *, Dtype? dtype=None) [method factory]", .compose = new_empty);
 
 static rush_tensor *new_full(const rush_call *c) {
     const new_full_attrs *a = c->attrs;
+    if (c->in[0]->batched) return filled_like_batch(c->in[0], a->size, c->in[1], a->dtype);
     return rush_full_with(a->size, c->in[1], rush_dtype_or(a->dtype, c->in[0]->dtype));
 }
 RUSH_OP(new_full, "new_full(Tensor input, int[] size, Scalar fill_value, *, Dtype? dtype=None) [method factory]",
@@ -89,6 +111,7 @@ RUSH_OP(new_full, "new_full(Tensor input, int[] size, Scalar fill_value, *, Dtyp
 
 static rush_tensor *new_zeros(const rush_call *c) {
     const new_zeros_attrs *a = c->attrs;
+    if (c->in[0]->batched) return filled_like_batch(c->in[0], a->size, rush_integer(0), a->dtype);
     return rush_zeros_with(a->size, rush_dtype_or(a->dtype, c->in[0]->dtype));
 }
 RUSH_OP(new_zeros, "new_zeros(Tensor input, int[] size, *, Dtype? dtype=None) [method factory]", .compose = new_zeros);

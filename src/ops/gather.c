@@ -1,4 +1,5 @@
 // gather and scatter: each element of the index names a position along `dim`, and keeps its own along the others.
+#include "ops/batching.h"
 #include "ops/moves.h"
 
 static int dim_of(const rush_call *c) {
@@ -46,10 +47,12 @@ static void gather_run(const rush_call *c) {
     if (find_places(&places, c->in[0], dim_of(c), c->in[1])) rush_take_blocks(c->out[0], c->in[0], &places);
 }
 static rush_tensor *gather_vjp(const rush_pullback *p, int input) {
-    return rush_scatter_sum_(rush_input_zeros(p, input), ((const gather_attrs *)p->attrs)->dim, p->in[1], p->grad);
+    return (rush_thread.level ? rush_scatter_sum : rush_scatter_sum_)(
+        rush_input_zeros(p, input), ((const gather_attrs *)p->attrs)->dim, p->in[1], p->grad);
 }
 RUSH_OP(gather, "gather(Tensor input, int dim, Tensor index)", .shape = gather_shape, .check = check_index,
-        .run = gather_run, .vjp = gather_vjp, .saves = {RUSH_IN(1)});
+        .run = gather_run, .vjp = gather_vjp, .saves = {RUSH_IN(1)}, .linear = RUSH_IN(0),
+        .batch = rush_batch_shifting);
 
 // ---- Scattering a source that has the index's shape
 
@@ -71,14 +74,16 @@ static rush_tensor *scatter_put_vjp(const rush_pullback *p, int input) {
 }
 RUSH_OP(scatter_put, "scatter_put(Tensor input, int dim, Tensor index, Tensor src) [private]",
         .node = "ScatterBackward0", .shape = scatter_shape, .check = check_index, .run = scatter_run,
-        .works_inplace = true, .vjp = scatter_put_vjp, .saves = {RUSH_IN(1), 0, RUSH_IN(1)});
+        .works_inplace = true, .vjp = scatter_put_vjp, .saves = {RUSH_IN(1), 0, RUSH_IN(1)},
+        .linear = RUSH_IN(0) | RUSH_IN(2), .batch = rush_batch_shifting);
 
 static rush_tensor *scatter_sum_vjp(const rush_pullback *p, int input) {
     return input == 2 ? rush_gather(p->grad, ((const scatter_sum_attrs *)p->attrs)->dim, p->in[1]) : p->grad;
 }
 RUSH_OP(scatter_sum, "scatter_sum(Tensor input, int dim, Tensor index, Tensor src) [private inplace]",
         .node = "ScatterAddBackward0", .shape = scatter_shape, .check = check_index, .run = scatter_run, .widens = true,
-        .works_inplace = true, .vjp = scatter_sum_vjp, .saves = {0, 0, RUSH_IN(1)});
+        .works_inplace = true, .vjp = scatter_sum_vjp, .saves = {0, 0, RUSH_IN(1)}, .linear = RUSH_IN(0) | RUSH_IN(2),
+        .batch = rush_batch_shifting);
 
 // ---- Scattering any source
 

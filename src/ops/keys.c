@@ -79,9 +79,10 @@ static int apply_tensor(selection *s, int dim, rush_tensor *index) {
                     "tensors used as indices must be integers or bools, not %s", RUSH_DTYPE(index)))
         return 0;
     if (!is_mask(index)) {
-        if (index->ndim) add_index(s, dim, index);
+        bool picks = index->ndim || index->batched;
+        if (picks) add_index(s, dim, index);
         else s->view = rush_select(s->view, dim, rush_item_int(index));
-        return index->ndim > 0;
+        return picks;
     }
     if (index->ndim == 0) s->view = rush_unsqueeze(s->view, dim);
     else if (!require_mask_fits(index, s->view, dim)) return 0;

@@ -1,4 +1,5 @@
 // Matrix products.
+#include "ops/batching.h"
 #include "ops/moves.h"
 #include "ops/multiply.h"
 
@@ -9,6 +10,19 @@ static bool require_numeric_pair(const rush_tensor *a, const rush_tensor *b) {
 
 static rush_matrix last_two_dims(const rush_tensor *t) {
     return (rush_matrix){rush_read(t), t->strides[t->ndim - 2], t->strides[t->ndim - 1]};
+}
+
+// The product rule, for an op that is linear in each of its first two inputs.
+static rush_tensor *product_jvp(const rush_call *c, rush_tensor *const *tangents) {
+    rush_tensor *total = c->n_in > 2 ? tangents[2] : NULL;
+    for (int i = 0; i < 2; i++) {
+        if (!tangents[i]) continue;
+        rush_tensor *in[3] = {c->in[0], c->in[1], NULL};
+        in[i] = tangents[i];
+        rush_tensor *term = rush_invoke(&(rush_call){c->op, in, c->n_in});
+        total = total ? rush_plus(total, term) : term;
+    }
+    return total;
 }
 
 // ---- Batches of matrices
@@ -40,9 +54,12 @@ static rush_tensor *matrix_product_vjp(const rush_pullback *p, int input) {
     return input == 0 ? rush_matrix_product(p->grad, rush_matrix_transpose(p->in[1]))
                       : rush_matrix_product(rush_matrix_transpose(p->in[0]), p->grad);
 }
+static rush_tensor *matrix_product_batch(const rush_batch *b) {
+    return rush_matmul(rush_aligned(b, 0, b->sample_out[0]->ndim), rush_aligned(b, 1, b->sample_out[0]->ndim));
+}
 RUSH_OP(matrix_product, "matrix_product(Tensor input, Tensor other) [private]", .node = "MmBackward0",
         .shape = matrix_product_shape, .run = matrix_product_run, .widens = true, .vjp = matrix_product_vjp,
-        .saves = {RUSH_IN(1), RUSH_IN(0)});
+        .saves = {RUSH_IN(1), RUSH_IN(0)}, .jvp = product_jvp, .batch = matrix_product_batch);
 
 // ---- Rows times one matrix, plus a bias: input[..., k] weight[n, k] + bias[n]
 
@@ -75,8 +92,18 @@ static rush_tensor *affine_vjp(const rush_pullback *p, int input) {
     if (input == 0) return rush_affine(p->grad, rush_matrix_transpose(p->in[1]), NULL);
     return input == 1 ? rush_matrix_product(rush_matrix_transpose(as_rows(p->grad)), as_rows(p->in[0])) : p->grad;
 }
+static rush_tensor *affine_batch(const rush_batch *b) {
+    if (!b->batched[1] && !b->batched[2]) return rush_affine(b->in[0], b->in[1], b->in[2]);
+    const rush_tensor *x = b->sample_in[0];
+    int64_t count = rush_product(x->shape, x->ndim - 1), depth = x->shape[x->ndim - 1];
+    rush_tensor *rows =
+        rush_reshape(b->in[0], b->batched[0] ? RUSH_INTS(b->size, count, depth) : RUSH_INTS(count, depth));
+    rush_tensor *product = rush_matmul(rows, rush_matrix_transpose(b->in[1]));
+    return b->in[2] ? rush_plus(product, rush_aligned(b, 2, 2)) : product;
+}
 RUSH_OP(affine, "affine(Tensor input, Tensor weight, Tensor? bias) [private]", .node = "AddmmBackward0",
-        .shape = affine_shape, .run = affine_run, .widens = true, .vjp = affine_vjp, .saves = {RUSH_IN(1), RUSH_IN(0)});
+        .shape = affine_shape, .run = affine_run, .widens = true, .vjp = affine_vjp, .saves = {RUSH_IN(1), RUSH_IN(0)},
+        .jvp = product_jvp, .batch = affine_batch);
 
 static const rush_op *select_linear(const rush_call *c) {
     const rush_tensor *x = c->in[0], *weight = c->in[1], *bias = c->in[2];

@@ -2,6 +2,7 @@
 #include <float.h>
 
 #include "base/pool.h"
+#include "ops/batching.h"
 #include "ops/reduce.h"
 
 // ---- Over the last dimension
@@ -37,10 +38,30 @@ static void row_norm_vjp(const rush_pullback *p, rush_tensor **grads) {
                                            ((const row_norm_attrs *)p->attrs)->eps);
     for (int i = 0; i < 3; i++) grads[i] = rush_at(all, i);
 }
+// Without the weight, the Jacobian is symmetric, so backward serves here too.
+static rush_tensor *row_norm_jvp(const rush_call *c, rush_tensor *const *tangents) {
+    double eps = ((const row_norm_attrs *)c->attrs)->eps;
+    rush_tensor *total =
+        tangents[0] ? rush_at(rush_row_norm_backward(tangents[0], c->in[0], NULL, c->out[1], c->out[2], eps), 0)
+                    : rush_integer(0);
+    if (c->in[1]) total = rush_mul(total, c->in[1]);
+    if (tangents[1]) total = rush_plus_scaled(total, rush_at(rush_row_norm(c->in[0], NULL, NULL, eps), 0), tangents[1]);
+    return tangents[2] ? rush_plus(total, tangents[2]) : total;
+}
+static rush_tensor *row_norm_batch(const rush_batch *b) {
+    bool shared = !b->batched[1] && !b->batched[2];
+    rush_list all = rush_row_norm(rush_with_batch(b, 0), shared ? b->in[1] : NULL, shared ? b->in[2] : NULL,
+                                  ((const row_norm_attrs *)b->attrs)->eps);
+    rush_tensor *y = rush_at(all, 0);
+    b->out[1] = rush_at(all, 1), b->out[2] = rush_at(all, 2);
+    if (!shared && b->in[1]) y = rush_mul(y, rush_aligned(b, 1, b->sample_in[0]->ndim));
+    return !shared && b->in[2] ? rush_plus(y, rush_aligned(b, 2, b->sample_in[0]->ndim)) : y;
+}
 enum { NORM_SAVES = RUSH_IN(0) | RUSH_IN(1) | RUSH_OUT(1) | RUSH_OUT(2) };
 RUSH_OP(row_norm, "row_norm(Tensor input, Tensor? weight, Tensor? bias, float eps) -> (output, mean, rstd) [private]",
         .node = "NativeLayerNormBackward0", .shape = row_norm_shape, .run = row_norm_run, .widens = true,
-        .vjp_all = row_norm_vjp, .saves = {NORM_SAVES, NORM_SAVES, NORM_SAVES}, .fixed = RUSH_OUT(1) | RUSH_OUT(2));
+        .vjp_all = row_norm_vjp, .saves = {NORM_SAVES, NORM_SAVES, NORM_SAVES}, .fixed = RUSH_OUT(1) | RUSH_OUT(2),
+        .jvp = row_norm_jvp, .batch = row_norm_batch);
 
 // The weight's and bias's gradients are summed a fixed group of rows at a time, so threads don't change them.
 enum { GROUP_ROWS = 64 };
@@ -72,8 +93,8 @@ static void row_norm_backward_run(const rush_call *c) {
     if (!totals) return;
     backward_job job = {
         rush_kernels(dtype),
-        {width, rush_packed_data(c->in[0], dtype), rush_packed_data(c->in[1], dtype), rush_read(c->in[3]),
-         rush_read(c->in[4]), rush_packed_data(c->in[2], dtype), rush_write(c->out[0])},
+        {width, rush_packed_data(c->in[0], dtype), rush_packed_data(c->in[1], dtype), rush_packed_data(c->in[3], dtype),
+         rush_packed_data(c->in[4], dtype), rush_packed_data(c->in[2], dtype), rush_write(c->out[0])},
         count,
         2 * width * rush_element_size(sums),
         rush_write(sums)};

@@ -93,7 +93,21 @@ typedef struct {
     const struct rush_edge *edges;
     const bool *wanted;
     int n_in, n_out;
+    rush_node *node;
 } rush_pullback;
+
+// What a batching rule sees. It runs below the batch level, and each of its results has the batch in front.
+typedef struct {
+    const rush_op *op;
+    const void *attrs;
+    rush_tensor **in;  // which the rule may replace; those that are `batched` have the batch in front
+    const bool *batched;
+    rush_tensor *const *sample_in, *const *sample_out;  // the layouts of one sample's call
+    rush_tensor **out;
+    int n_in, n_out;
+    int64_t size;
+    rush_randomness randomness;
+} rush_batch;
 
 rush_ints rush_input_shape(const rush_pullback *p, int input);
 rush_dtype rush_input_dtype(const rush_pullback *p, int input);
@@ -150,6 +164,16 @@ struct rush_op {
     uint16_t saves[RUSH_MAX_INPUTS];  // what each input's gradient needs
     unsigned fixed;                   // inputs and outputs that have no derivative
 
+    // Forward mode: the first result's tangent, given the inputs' (NULL for none). Or, with no rule, the inputs in
+    // which the op is jointly linear, so that it is its own rule.
+    rush_tensor *(*jvp)(const rush_call *c, rush_tensor *const *tangents);
+    unsigned linear;
+
+    // vmap: returns the first result, and stores the others in b->out. ops/batching.h has the rules that many ops
+    // share. A fast path with no rule gives way to its composition.
+    rush_tensor *(*batch)(const rush_batch *b);
+    bool random;  // so its rule runs even if no input is batched
+
     // Pointwise ops; see kernels/pointwise/stamps.h.
     rush_promotion promotion;
     int cost;  // of an element, in additions
@@ -163,6 +187,9 @@ static inline unsigned rush_input_bit(int input) {
     return RUSH_IN(input < RUSH_MAX_INPUTS ? input : RUSH_MAX_INPUTS - 1);
 }
 static inline bool rush_is_differentiable(const rush_op *op) { return op->vjp || op->vjp_all; }
+
+// What rush_invoke does once the call is known to be complete, at the innermost level. c->out must have room.
+void rush_dispatch(rush_call *c);
 
 // ---- The backend: a primitive's shape, check and run, with no autograd
 

@@ -1,7 +1,7 @@
 // Finding and sorting. Two primitives give positions along the last dimension; values come from a gather, which
 // also carries the gradient.
 #include "base/pool.h"
-#include "ops/common.h"
+#include "ops/batching.h"
 
 typedef struct {
     const rush_kernel_set *kernels;
@@ -40,7 +40,7 @@ static void extreme_position_run(const rush_call *c) {
     run_on_rows(c, ((const extreme_position_attrs *)c->attrs)->largest, 2, 0, find_in_rows);
 }
 RUSH_OP(extreme_position, "extreme_position(Tensor input, bool largest) [private]", .shape = extreme_position_shape,
-        .run = extreme_position_run);
+        .run = extreme_position_run, .batch = rush_batch_shifting);
 
 static bool row_order_shape(const rush_call *c) {
     return rush_give(c, rush_new(rush_shape_of(c->in[0]), NULL, RUSH_INT64));
@@ -53,8 +53,8 @@ static void sort_rows(const void *context, int64_t begin, int64_t end, void *scr
 static void row_order_run(const rush_call *c) {
     run_on_rows(c, ((const row_order_attrs *)c->attrs)->descending, 80, 4 * sizeof(int64_t), sort_rows);
 }
-RUSH_OP(row_order, "row_order(Tensor input, bool descending) [private]", .shape = row_order_shape,
-        .run = row_order_run);
+RUSH_OP(row_order, "row_order(Tensor input, bool descending) [private]", .shape = row_order_shape, .run = row_order_run,
+        .batch = rush_batch_shifting);
 
 // ---- Extremes
 

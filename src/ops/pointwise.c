@@ -1,6 +1,7 @@
 // The pointwise primitives' descriptors: the formulas of kernels/pointwise/, with `val` as a tensor.
 #include "kernels/pointwise/stamps.h"
-#include "ops/common.h"
+#include "autograd/autograd.h"
+#include "ops/batching.h"
 
 // ---- The rules that all of them share
 
@@ -87,6 +88,20 @@ static rush_tensor *pointwise_vjp(const rush_pullback *p, int input) {
     }
     if (p->op->saves[input] & RUSH_OUT(0)) in[count++] = p->out[0];
     return rush_invoke(&(rush_call){.op = chain, .in = in, .n_in = count});
+}
+
+// The same chains, with a tangent for d.
+static rush_tensor *pointwise_jvp(const rush_call *c, rush_tensor *const *tangents) {
+    rush_tensor *total = NULL;
+    for (int i = 0; i < c->n_in; i++) {
+        if (!tangents[i] || c->op->fixed & RUSH_IN(i)) continue;
+        rush_tensor *d = rush_cast(tangents[i], c->out[0]->dtype);
+        rush_edge edges[RUSH_MAX_OPERANDS] = {{0}};  // of no shape, so a flat derivative is one zero
+        rush_tensor *term =
+            d ? pointwise_vjp(&(rush_pullback){c->op, NULL, c->in, c->out, &d, d, edges, NULL, c->n_in, 1}, i) : NULL;
+        total = total ? rush_plus(total, term) : term;
+    }
+    return total;
 }
 
 // The formula must not meet an integer, or a number that would bring in the default dtype.
@@ -193,7 +208,8 @@ typedef rush_tensor *val, *mask;
     RUSH_EACH_ISA(DECLARE_LOOPS, name) \
     static rush_loop *const name##_loops[RUSH_ISAS][RUSH_ELEMENT_TYPES] = {RUSH_EACH_ISA(row, name)}
 
-#define SHARED_RULES .kind = RUSH_POINTWISE, .shape = pointwise_shape, .run = pointwise_run
+#define SHARED_RULES \
+    .kind = RUSH_POINTWISE, .shape = pointwise_shape, .run = pointwise_run, .batch = rush_batch_pointwise
 
 #define STAMP_CHAIN(function, arity, saved)                                               \
     LOOP_TABLE(function, FLOAT_LOOPS);                                                    \
@@ -213,7 +229,7 @@ typedef rush_tensor *val, *mask;
 #define STAMP_OP(name, arity, dtypes, a, b, c, ...)                                                                   \
     LOOP_TABLE(name, LOOPS_HERE);                                                                                     \
     RUSH_OP(name, __VA_ARGS__, SHARED_RULES, .promotion = RUSH_##dtypes, .loops = name##_loops, .vjp = pointwise_vjp, \
-            .chains = {&a##_op, &b##_op, &c##_op}, .saves = {a##_saves, b##_saves, c##_saves},                        \
+            .jvp = pointwise_jvp, .chains = {&a##_op, &b##_op, &c##_op}, .saves = {a##_saves, b##_saves, c##_saves},  \
             .fixed = a##_is_fixed | b##_is_fixed << 1 | c##_is_fixed << 2)
 
 // clang-format off

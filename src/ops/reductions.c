@@ -1,4 +1,6 @@
 // The reduction primitives.
+#include "autograd/autograd.h"
+#include "ops/batching.h"
 #include "ops/reduce.h"
 
 // Every reduction's attributes begin with these two, so one set of rules serves them all.
@@ -49,6 +51,17 @@ static rush_tensor *unreduce(const rush_pullback *p, rush_tensor *t) {
     return rush_reshape(t, rush_ints_of(&shape));
 }
 
+// Each element reaches one result, so its partial derivative is its gradient when every result's is 1.
+static rush_tensor *reduction_jvp(const rush_call *c, rush_tensor *const *tangents) {
+    rush_tensor *ones = rush_ones_like(c->out[0]);
+    rush_edge edge = {.dtype = c->in[0]->dtype, .shape = rush_shape_of(c->in[0])};
+    rush_tensor *slopes =
+        ones ? c->op->vjp(&(rush_pullback){c->op, c->attrs, c->in, c->out, &ones, ones, &edge, &(bool){true}, 1, 1}, 0)
+             : NULL;
+    return rush_sum_with(rush_mul(slopes, tangents[0]), read_attrs(c->attrs).dim, read_attrs(c->attrs).keepdim,
+                         RUSH_AUTO);
+}
+
 // ---- Sums
 
 static rush_dtype accumulator(const rush_tensor *t, rush_dtype asked) {
@@ -63,7 +76,7 @@ static rush_tensor *sum_vjp(const rush_pullback *p, int input) {
     return rush_expand(unreduce(p, p->grad), rush_input_shape(p, input));
 }
 RUSH_OP(sum, "sum(Tensor input, int[]? dim=None, bool keepdim=False, *, Dtype? dtype=None)", .shape = sum_shape,
-        .run = sum_run, .vjp = sum_vjp);
+        .run = sum_run, .vjp = sum_vjp, .linear = RUSH_IN(0), .batch = rush_batch_reduction);
 
 static rush_tensor *count_of(const void *attrs, rush_ints shape) {
     return rush_integer(rush_reduced_count(shape, reduced_dims(attrs, shape.count)));
@@ -88,7 +101,7 @@ static rush_tensor *mean_vjp(const rush_pullback *p, int input) {
     return rush_expand(unreduce(p, rush_true_divide(p->grad, count_of(p->attrs, shape))), shape);
 }
 RUSH_OP(mean, "mean(Tensor input, int[]? dim=None, bool keepdim=False, *, Dtype? dtype=None)", .shape = mean_shape,
-        .run = mean_run, .vjp = mean_vjp);
+        .run = mean_run, .vjp = mean_vjp, .linear = RUSH_IN(0), .batch = rush_batch_reduction);
 
 static rush_tensor *sum_to_size(const rush_call *c) {
     rush_ints size = ((const sum_to_size_attrs *)c->attrs)->size;
@@ -128,7 +141,7 @@ static rush_tensor *prod_vjp(const rush_pullback *p, int input) {
     return grad;
 }
 RUSH_OP(prod, "prod(Tensor input, int[]? dim=None, bool keepdim=False, *, Dtype? dtype=None)", .shape = prod_shape,
-        .run = prod_run, .vjp = prod_vjp, .saves = {RUSH_IN(0)});
+        .run = prod_run, .vjp = prod_vjp, .saves = {RUSH_IN(0)}, .jvp = reduction_jvp, .batch = rush_batch_reduction);
 
 // ---- Extremes
 
@@ -150,8 +163,8 @@ static rush_tensor *extreme_vjp(const rush_pullback *p, int input) {
 
 static void amax_run(const rush_call *c) { run(c, RUSH_MAXIMUM, c->out[0]); }
 RUSH_OP(amax, "amax(Tensor input, int[]? dim=None, bool keepdim=False)", .shape = extreme_shape, .run = amax_run,
-        .vjp = extreme_vjp, .saves = {RUSH_IN(0) | RUSH_OUT(0)});
+        .vjp = extreme_vjp, .saves = {RUSH_IN(0) | RUSH_OUT(0)}, .jvp = reduction_jvp, .batch = rush_batch_reduction);
 
 static void amin_run(const rush_call *c) { run(c, RUSH_MINIMUM, c->out[0]); }
 RUSH_OP(amin, "amin(Tensor input, int[]? dim=None, bool keepdim=False)", .shape = extreme_shape, .run = amin_run,
-        .vjp = extreme_vjp, .saves = {RUSH_IN(0) | RUSH_OUT(0)});
+        .vjp = extreme_vjp, .saves = {RUSH_IN(0) | RUSH_OUT(0)}, .jvp = reduction_jvp, .batch = rush_batch_reduction);

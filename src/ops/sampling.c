@@ -1,4 +1,5 @@
 // The random ops that are composed from the primitives in random.c.
+#include "autograd/autograd.h"
 #include "ops/common.h"
 
 // A tensor of this shape and dtype that takes no memory, for a primitive to imitate.
@@ -100,12 +101,13 @@ static rush_tensor *normal(const rush_call *c) {
     rush_dims shape;
     rush_set_dims(&shape, rush_shape_of(mean));
     if (!rush_broadcast(&shape, rush_shape_of(std)) ||
-        !RUSH_REQUIRE(rush_item_int(rush_all(rush_ge(std, rush_integer(0)))), "all elements of std must be >= 0"))
+        !RUSH_REQUIRE(std->batched || rush_item_int(rush_all(rush_ge(std, rush_integer(0)))),
+                      "all elements of std must be >= 0"))
         return NULL;
     rush_tensor *noise = rush_gaussian_with(model(rush_ints_of(&shape), rush_result_type(c->in, 2)), 0, 1,
                                             ((const normal_attrs *)c->attrs)->generator);
     rush_tensor *sample = rush_plus_scaled(mean, noise, std);
-    return rush_requires_grad(sample) ? rush_choose(rush_detach(sample), sample, rush_boolean(true)) : sample;
+    return rush_may_differentiate(sample) ? rush_choose(rush_detach(sample), sample, rush_boolean(true)) : sample;
 }
 RUSH_OP(normal, "normal(Operand mean, Operand std, *, Generator? generator=None) [function]", .compose = normal);
 
@@ -128,8 +130,9 @@ static rush_tensor *dropout(const rush_call *c) {
         return NULL;
     if (!a->train || a->p == 0 || !x->numel) return x;
     if (!rush_require_float(x)) return NULL;
-    rush_tensor *factors =
-        a->p == 1 ? rush_integer(0) : rush_div_(rush_coin_flips(x, rush_number(1 - a->p), NULL), rush_number(1 - a->p));
+    rush_tensor *keep = rush_number(1 - a->p), *factors = a->p == 1 ? rush_integer(0) : rush_coin_flips(x, keep, NULL);
+    // The samples of a batch may share one draw, which then can't be written.
+    if (a->p < 1) factors = rush_thread.level ? rush_div(factors, keep) : rush_div_(factors, keep);
     return rush_finish(c, &rush_op_mul, RUSH_LIST(x, factors), NULL);
 }
 RUSH_OP(dropout, "dropout(Tensor input, float p, bool train) [function inplace]", .compose = dropout,

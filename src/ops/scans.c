@@ -1,6 +1,6 @@
 // Running sums and products along a dimension, and differences, their inverse.
 #include "base/pool.h"
-#include "ops/common.h"
+#include "ops/batching.h"
 
 typedef struct {
     rush_reducer how;
@@ -42,7 +42,8 @@ static rush_tensor *running_sum_vjp(const rush_pullback *p, int input) {
     return rush_flip(rush_running_sum(rush_flip(p->grad, RUSH_INTS(dim)), dim), RUSH_INTS(dim));
 }
 RUSH_OP(running_sum, "running_sum(Tensor input, int dim) [private]", .node = "CumsumBackward0",
-        .shape = running_sum_shape, .run = running_sum_run, .widens = true, .vjp = running_sum_vjp);
+        .shape = running_sum_shape, .run = running_sum_run, .widens = true, .vjp = running_sum_vjp,
+        .linear = RUSH_IN(0), .batch = rush_batch_shifting);
 
 static rush_tensor *cumsum(const rush_call *c) {
     const cumsum_attrs *a = c->attrs;
@@ -71,22 +72,33 @@ static void running_product_run(const rush_call *c) {
     scan(c, RUSH_PRODUCT, ((const running_product_attrs *)c->attrs)->dim);
 }
 
-// The gradient is (the product before i) times s[i], where s[i] = grad[i] + x[i + 1] s[i + 1]. The recurrence is
-// solved by doubling its reach, which divides by nothing and so is right at zeros, to every order.
+// The s for which s[i] = terms[i] + factors[i] s[i + direction]. Doubling its reach divides by nothing, and so is
+// right at zeros, to every order.
+static rush_tensor *solve_recurrence(rush_tensor *terms, rush_tensor *factors, int64_t dim, int direction) {
+    for (int64_t reach = 1; reach < rush_size(terms, dim); reach *= 2) {
+        terms = rush_plus_scaled(terms, factors, shifted(terms, dim, direction * reach, 0));
+        factors = rush_mul(factors, shifted(factors, dim, direction * reach, 0));
+    }
+    return terms;
+}
+
+// The gradient is (the product before i) times s[i], where s[i] = grad[i] + x[i + 1] s[i + 1].
 static rush_tensor *running_product_vjp(const rush_pullback *p, int input) {
     int64_t dim = ((const running_product_attrs *)p->attrs)->dim;
     rush_tensor *x = p->in[0], *s = p->grad;
     if (x->numel <= 1) return s;
-    rush_tensor *factor = shifted(x, dim, 1, 0);
-    for (int64_t reach = 1; reach < rush_size(x, dim); reach *= 2) {
-        s = rush_plus_scaled(s, factor, shifted(s, dim, reach, 0));
-        factor = rush_mul(factor, shifted(factor, dim, reach, 0));
-    }
-    return rush_mul(rush_products_before(x, dim), s);
+    return rush_mul(rush_products_before(x, dim), solve_recurrence(s, shifted(x, dim, 1, 0), dim, 1));
+}
+// The tangent obeys t[i] = (the product before i) tangent[i] + x[i] t[i - 1], which doubling solves too.
+static rush_tensor *running_product_jvp(const rush_call *c, rush_tensor *const *tangents) {
+    int64_t dim = ((const running_product_attrs *)c->attrs)->dim;
+    rush_tensor *x = c->in[0];
+    return x->numel <= 1 ? tangents[0]
+                         : solve_recurrence(rush_mul(rush_products_before(x, dim), tangents[0]), x, dim, -1);
 }
 RUSH_OP(running_product, "running_product(Tensor input, int dim) [private]", .node = "CumprodBackward0",
         .shape = running_product_shape, .run = running_product_run, .widens = true, .vjp = running_product_vjp,
-        .saves = {RUSH_IN(0)});
+        .saves = {RUSH_IN(0)}, .jvp = running_product_jvp, .batch = rush_batch_shifting);
 
 static rush_tensor *cumprod(const rush_call *c) {
     const cumprod_attrs *a = c->attrs;

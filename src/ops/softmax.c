@@ -1,6 +1,6 @@
 // softmax and log_softmax: a kernel over the last dimension, and a transpose around it for any other.
 #include "base/pool.h"
-#include "ops/common.h"
+#include "ops/batching.h"
 
 typedef struct {
     const rush_kernel_set *kernels;
@@ -39,8 +39,14 @@ static void row_softmax_run(const rush_call *c) { run(c, ((const row_softmax_att
 static rush_tensor *row_softmax_vjp(const rush_pullback *p, int input) {
     return rush_row_softmax_backward(p->grad, p->out[0], ((const row_softmax_attrs *)p->attrs)->log);
 }
+// Softmax's Jacobian is symmetric, so backward serves here too.
+static rush_tensor *row_softmax_jvp(const rush_call *c, rush_tensor *const *tangents) {
+    if (!((const row_softmax_attrs *)c->attrs)->log) return rush_row_softmax_backward(tangents[0], c->out[0], false);
+    return rush_minus(tangents[0], rush_sum_along(rush_mul(tangents[0], rush_exp(c->out[0])), -1, true));
+}
 RUSH_OP(row_softmax, "row_softmax(Tensor input, bool log) [private]", .shape = shape_like_input, .run = row_softmax_run,
-        .widens = true, .vjp = row_softmax_vjp, .saves = {RUSH_OUT(0)});
+        .widens = true, .vjp = row_softmax_vjp, .saves = {RUSH_OUT(0)}, .jvp = row_softmax_jvp,
+        .batch = rush_batch_shifting);
 
 static void row_softmax_backward_run(const rush_call *c) {
     run(c, ((const row_softmax_backward_attrs *)c->attrs)->log);
@@ -52,7 +58,8 @@ static rush_tensor *row_softmax_backward(const rush_call *c) {
     return rush_mul(y, rush_minus(grad, rush_sum_along(rush_mul(grad, y), -1, true)));
 }
 RUSH_OP(row_softmax_backward, "row_softmax_backward(Tensor grad, Tensor result, bool log) [private]",
-        .shape = shape_like_input, .run = row_softmax_backward_run, .widens = true, .compose = row_softmax_backward);
+        .shape = shape_like_input, .run = row_softmax_backward_run, .widens = true, .compose = row_softmax_backward,
+        .batch = rush_batch_shifting);
 
 static rush_tensor *along(rush_tensor *t, int64_t dim, rush_dtype dtype, bool log) {
     int d = rush_wrap_dim(dim, t->ndim);

@@ -5,7 +5,7 @@
 // t^(1/p), with the derivative at 0 taken as 0 and not infinity.
 static rush_tensor *root(rush_tensor *t, double p) {
     rush_tensor *power = rush_number(1 / p);
-    if (!rush_is_recording() || !rush_requires_grad(t)) return rush_pow(t, power);
+    if (!rush_may_differentiate(t)) return rush_pow(t, power);
     rush_tensor *nonzero = rush_ne(t, rush_integer(0));
     return rush_zero_unless(nonzero, rush_pow(rush_choose(t, rush_integer(1), nonzero), power));
 }

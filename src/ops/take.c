@@ -2,6 +2,8 @@
 //
 // The primitives take index tensors for consecutive dimensions, from `dim` on. The indices broadcast together, and
 // their shape replaces those dimensions. With `wraps`, a negative index counts from the end.
+#include "autograd/autograd.h"
+#include "ops/batching.h"
 #include "ops/moves.h"
 
 typedef struct {
@@ -83,6 +85,31 @@ static rush_list saved_indices(const rush_pullback *p) {
     return (rush_list){p->in + fixed, p->n_in - fixed};
 }
 
+// If the indices differ from sample to sample, the batch becomes one more indexed dimension, in front of the others.
+static rush_tensor *picking_batch(const rush_batch *b) {
+    picking p = picking_of(&(rush_call){b->op, (rush_tensor **)b->sample_in, b->n_in, b->attrs});
+    int fixed = b->op->schema->inputs;
+    bool varies = false;
+    for (int i = fixed; i < b->n_in; i++) varies |= b->batched[i];
+    rush_dims positions, picked;
+    rush_tensor **in = rush_scratch(b->n_in + 1, sizeof *in);
+    if (!in || !index_shape(&positions, p) || !picked_shape(&picked, p)) return NULL;
+
+    rush_ints front = RUSH_INTS(0), place = RUSH_INTS(varies ? p.dim : 0);
+    in[0] = rush_movedim(rush_with_batch(b, 0), front, place);
+    if (fixed > 1)
+        in[1] = b->batched[1] || varies
+                    ? rush_movedim(rush_expand_batch(b, rush_aligned(b, 1, picked.count), rush_ints_of(&picked)), front,
+                                   place)
+                    : b->in[1];
+    if (varies) in[fixed] = rush_positions(b->size);
+    while (varies && in[fixed] && in[fixed]->ndim <= positions.count) in[fixed] = rush_unsqueeze(in[fixed], -1);
+    for (int i = fixed; i < b->n_in; i++) in[i + varies] = rush_aligned(b, i, positions.count);
+    return rush_movedim(
+        rush_invoke(&(rush_call){b->op, in, b->n_in + varies, &(take_at_attrs){p.dim + !varies, p.wraps}}), place,
+        front);
+}
+
 // ---- Reading
 
 static bool take_at_shape(const rush_call *c) {
@@ -95,11 +122,13 @@ static void take_at_run(const rush_call *c) {
 }
 static rush_tensor *take_at_vjp(const rush_pullback *p, int input) {
     const take_at_attrs *a = p->attrs;
-    return rush_add_at_(rush_input_zeros(p, input), p->grad, saved_indices(p), a->dim, a->wraps);
+    // Under vmap the indices may have a batch that the zeros lack, so the result can't be made in place.
+    return (rush_thread.level ? rush_add_at : rush_add_at_)(rush_input_zeros(p, input), p->grad, saved_indices(p),
+                                                            a->dim, a->wraps);
 }
 RUSH_OP(take_at, "take_at(Tensor input, Tensor[] indices, int dim, bool wraps) [private]", .node = "IndexBackward0",
         .shape = take_at_shape, .check = check_indices, .run = take_at_run, .vjp = take_at_vjp,
-        .saves = {RUSH_INS_FROM(1)});
+        .saves = {RUSH_INS_FROM(1)}, .linear = RUSH_IN(0), .batch = picking_batch);
 
 // ---- Writing
 
@@ -131,7 +160,8 @@ static rush_tensor *put_at_vjp(const rush_pullback *p, int input) {
 }
 RUSH_OP(put_at, "put_at(Tensor input, Tensor values, Tensor[] indices, int dim, bool wraps) [private inplace]",
         .node = "IndexPutBackward0", .shape = write_shape, .check = check_indices, .run = write_run,
-        .works_inplace = true, .vjp = put_at_vjp, .saves = {RUSH_INS_FROM(2), RUSH_INS_FROM(2)});
+        .works_inplace = true, .vjp = put_at_vjp, .saves = {RUSH_INS_FROM(2), RUSH_INS_FROM(2)},
+        .linear = RUSH_IN(0) | RUSH_IN(1), .batch = picking_batch);
 
 static rush_tensor *add_at_vjp(const rush_pullback *p, int input) {
     const add_at_attrs *a = p->attrs;
@@ -139,7 +169,8 @@ static rush_tensor *add_at_vjp(const rush_pullback *p, int input) {
 }
 RUSH_OP(add_at, "add_at(Tensor input, Tensor values, Tensor[] indices, int dim, bool wraps) [private inplace]",
         .node = "IndexPutBackward0", .shape = write_shape, .check = check_indices, .run = write_run, .widens = true,
-        .works_inplace = true, .vjp = add_at_vjp, .saves = {0, RUSH_INS_FROM(2)});
+        .works_inplace = true, .vjp = add_at_vjp, .saves = {0, RUSH_INS_FROM(2)}, .linear = RUSH_IN(0) | RUSH_IN(1),
+        .batch = picking_batch);
 
 // ---- Along one dimension
 
@@ -197,7 +228,7 @@ static rush_tensor *index_fill(const rush_call *c) {
     if (!rush_require_dims("the value", c->in[2], 0) || !rush_require_fits(c->in[2], c->in[0]->dtype)) return NULL;
     int64_t dim = ((const index_fill_attrs *)c->attrs)->dim;
     rush_tensor *t = c->in[0], *value = rush_cast(c->in[2], t->dtype);
-    if (!rush_requires_grad(value)) return write_along(c, &rush_op_put_at, dim, value, true);
+    if (!rush_may_differentiate(value)) return write_along(c, &rush_op_put_at, dim, value, true);
     // A mask counts each position once in the value's gradient, however often it is listed.
     rush_tensor *mask =
         rush_index_fill(rush_zeros_like_with(t, RUSH_BOOL, RUSH_PRESERVE_FORMAT), dim, c->in[1], rush_boolean(true));
@@ -217,7 +248,7 @@ static rush_tensor *embedding(const rush_call *c) {
     if (!rush_require_dims("the weight", table, 2) || !rush_require_index_dtype(index, RUSH_RUNTIME_ERROR)) return NULL;
     rush_tensor *rows = rush_take_at(table, RUSH_LIST(index), 0, false);
     if (padding == RUSH_NONE || !rush_require_index(padding, -table->shape[0], table->shape[0], 0, RUSH_INDEX_ERROR) ||
-        !rush_requires_grad(rows))
+        !rush_may_differentiate(rows))
         return rows;
     rush_tensor *learns = rush_ne(index, rush_integer(padding < 0 ? padding + table->shape[0] : padding));
     return rush_choose(rows, rush_detach(rows), rush_unsqueeze(learns, -1));

@@ -1,5 +1,5 @@
 // The view primitives: new layouts over the same storage. Their derivatives are views too, or the view's inverse.
-#include "ops/common.h"
+#include "ops/batching.h"
 
 typedef struct {
     rush_dims shape, strides;
@@ -37,7 +37,7 @@ static rush_tensor *embed_vjp(const rush_pullback *p, int input) {
 // ---- Rearranging
 
 static bool detach_shape(const rush_call *c) { return rush_give(c, rush_alias(c->in[0])); }
-RUSH_OP(detach, "detach(Tensor input)", .kind = RUSH_VIEW, .shape = detach_shape);
+RUSH_OP(detach, "detach(Tensor input)", .kind = RUSH_VIEW, .shape = detach_shape, .batch = rush_batch_shifting);
 
 static bool view_shape(const rush_call *c) {
     const view_attrs *a = c->attrs;
@@ -51,7 +51,9 @@ static bool view_shape(const rush_call *c) {
                RUSH_SHOW(a->size), RUSH_SHAPE(t), RUSH_SHOW(rush_strides_of(t))) &&
            rush_give(c, finish(&l, t));
 }
-RUSH_OP(view, "view(Tensor input, int[] size) [method]", .kind = RUSH_VIEW, .shape = view_shape, .vjp = reshape_vjp);
+static rush_tensor *view_batch(const rush_batch *b) { return rush_as_batch_of(b, b->in[0], b->sample_out[0]); }
+RUSH_OP(view, "view(Tensor input, int[] size) [method]", .kind = RUSH_VIEW, .shape = view_shape, .vjp = reshape_vjp,
+        .linear = RUSH_IN(0), .batch = view_batch);
 
 static bool view_dtype_shape(const rush_call *c) {
     rush_tensor *t = c->in[0];
@@ -77,7 +79,8 @@ static bool view_dtype_shape(const rush_call *c) {
     c->out[0]->dtype = dtype;
     return true;
 }
-RUSH_OP(view_dtype, "view(Tensor input, Dtype dtype) [method]", .kind = RUSH_VIEW, .shape = view_dtype_shape);
+RUSH_OP(view_dtype, "view(Tensor input, Dtype dtype) [method]", .kind = RUSH_VIEW, .shape = view_dtype_shape,
+        .batch = rush_batch_shifting);
 
 static bool expand_shape(const rush_call *c) {
     rush_ints size = ((const expand_attrs *)c->attrs)->size;
@@ -103,8 +106,11 @@ static bool expand_shape(const rush_call *c) {
 static rush_tensor *expand_vjp(const rush_pullback *p, int input) {
     return rush_sum_to_size(p->grad, rush_input_shape(p, input));
 }
+static rush_tensor *expand_batch(const rush_batch *b) {
+    return rush_expand_batch(b, rush_aligned(b, 0, b->sample_out[0]->ndim), rush_shape_of(b->sample_out[0]));
+}
 RUSH_OP(expand, "expand(Tensor input, int[] size) [method]", .kind = RUSH_VIEW, .shape = expand_shape,
-        .vjp = expand_vjp);
+        .vjp = expand_vjp, .linear = RUSH_IN(0), .batch = expand_batch);
 
 static bool permute_shape(const rush_call *c) {
     rush_ints dims = ((const permute_attrs *)c->attrs)->dims;
@@ -128,7 +134,14 @@ static rush_tensor *permute_vjp(const rush_pullback *p, int input) {
     for (int i = 0; i < dims.count; i++) inverse[rush_wrap_dim(dims.items[i], dims.count)] = i;
     return rush_permute(p->grad, (rush_ints){inverse, dims.count});
 }
-RUSH_OP(permute, "permute(Tensor input, int[] dims)", .kind = RUSH_VIEW, .shape = permute_shape, .vjp = permute_vjp);
+static rush_tensor *permute_batch(const rush_batch *b) {
+    rush_ints dims = ((const permute_attrs *)b->attrs)->dims;
+    rush_dims order = {1, {0}};
+    for (int i = 0; i < dims.count; i++) rush_push_dim(&order, 1 + rush_wrap_dim(dims.items[i], dims.count));
+    return rush_permute(b->in[0], rush_ints_of(&order));
+}
+RUSH_OP(permute, "permute(Tensor input, int[] dims)", .kind = RUSH_VIEW, .shape = permute_shape, .vjp = permute_vjp,
+        .linear = RUSH_IN(0), .batch = permute_batch);
 
 static bool transpose_shape(const rush_call *c) {
     const transpose_attrs *a = c->attrs;
@@ -148,7 +161,8 @@ static rush_tensor *transpose_vjp(const rush_pullback *p, int input) {
     return rush_transpose(p->grad, a->dim0, a->dim1);
 }
 RUSH_OP(transpose, "transpose(Tensor input, int dim0, int dim1) [inplace alias=swapaxes alias=swapdims]",
-        .kind = RUSH_VIEW, .shape = transpose_shape, .vjp = transpose_vjp);
+        .kind = RUSH_VIEW, .shape = transpose_shape, .vjp = transpose_vjp, .linear = RUSH_IN(0),
+        .batch = rush_batch_shifting);
 
 static bool unsqueeze_shape(const rush_call *c) {
     rush_tensor *t = c->in[0];
@@ -162,7 +176,7 @@ static bool unsqueeze_shape(const rush_call *c) {
     return rush_give(c, finish(&l, t));
 }
 RUSH_OP(unsqueeze, "unsqueeze(Tensor input, int dim) [inplace]", .kind = RUSH_VIEW, .shape = unsqueeze_shape,
-        .vjp = reshape_vjp);
+        .vjp = reshape_vjp, .linear = RUSH_IN(0), .batch = rush_batch_shifting);
 
 static bool squeeze_shape(const rush_call *c) {
     rush_ints dims = ((const squeeze_attrs *)c->attrs)->dim;
@@ -177,7 +191,7 @@ static bool squeeze_shape(const rush_call *c) {
     return rush_give(c, finish(&l, t));
 }
 RUSH_OP(squeeze, "squeeze(Tensor input, int[]? dim=None) [inplace]", .kind = RUSH_VIEW, .shape = squeeze_shape,
-        .vjp = reshape_vjp);
+        .vjp = reshape_vjp, .linear = RUSH_IN(0), .batch = rush_batch_shifting);
 
 // ---- Parts
 
@@ -216,7 +230,7 @@ static bool slice_shape(const rush_call *c) {
     return rush_give(c, cut(t, d, first, length, a->step));
 }
 RUSH_OP(slice, "slice(Tensor input, int dim, int? start, int? end, int step=1) [c]", .kind = RUSH_VIEW,
-        .shape = slice_shape, .vjp = embed_vjp);
+        .shape = slice_shape, .vjp = embed_vjp, .linear = RUSH_IN(0), .batch = rush_batch_shifting);
 
 static bool select_shape(const rush_call *c) {
     const select_attrs *a = c->attrs;
@@ -225,7 +239,8 @@ static bool select_shape(const rush_call *c) {
     return d >= 0 && rush_require_index(a->index, -t->shape[d], t->shape[d], d, RUSH_INDEX_ERROR) &&
            rush_give(c, layer(t, d, a->index < 0 ? a->index + t->shape[d] : a->index));
 }
-RUSH_OP(select, "select(Tensor input, int dim, int index)", .kind = RUSH_VIEW, .shape = select_shape, .vjp = embed_vjp);
+RUSH_OP(select, "select(Tensor input, int dim, int index)", .kind = RUSH_VIEW, .shape = select_shape, .vjp = embed_vjp,
+        .linear = RUSH_IN(0), .batch = rush_batch_shifting);
 
 static bool diagonal_shape(const rush_call *c) {
     const diagonal_attrs *a = c->attrs;
@@ -246,7 +261,7 @@ static bool diagonal_shape(const rush_call *c) {
     return rush_give(c, finish(&l, t));
 }
 RUSH_OP(diagonal, "diagonal(Tensor input, int offset=0, int dim1=0, int dim2=1)", .kind = RUSH_VIEW,
-        .shape = diagonal_shape, .vjp = embed_vjp);
+        .shape = diagonal_shape, .vjp = embed_vjp, .linear = RUSH_IN(0), .batch = rush_batch_shifting);
 
 // ---- All the parts at once. One node joins their gradients, where a slice each would add up n tensors of zeros.
 
@@ -266,7 +281,7 @@ static rush_tensor *unbind_vjp(const rush_pullback *p, int input) {
     return rush_stack_with((rush_list){parts, p->n_out}, ((const unbind_attrs *)p->attrs)->dim);
 }
 RUSH_OP(unbind, "unbind(Tensor input, int dim=0) -> Tensor[]", .kind = RUSH_VIEW, .count = unbind_count,
-        .shape = unbind_shape, .vjp = unbind_vjp);
+        .shape = unbind_shape, .vjp = unbind_vjp, .linear = RUSH_IN(0), .batch = rush_batch_shifting);
 
 static int split_count(const rush_call *c) {
     return rush_result_count(((const split_with_sizes_attrs *)c->attrs)->split_sizes.count);
@@ -296,4 +311,5 @@ static rush_tensor *split_vjp(const rush_pullback *p, int input) {
     return rush_cat_with((rush_list){parts, p->n_out}, a->dim);
 }
 RUSH_OP(split_with_sizes, "split_with_sizes(Tensor input, int[] split_sizes, int dim=0) -> Tensor[]", .kind = RUSH_VIEW,
-        .count = split_count, .shape = split_shape, .vjp = split_vjp);
+        .count = split_count, .shape = split_shape, .vjp = split_vjp, .linear = RUSH_IN(0),
+        .batch = rush_batch_shifting);

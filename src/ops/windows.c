@@ -1,6 +1,6 @@
 // Views given by raw strides. Any view is such a window on its base, which is how autograd follows a write
 // through one. The derivatives lay a gradient out in a flat buffer just as the storage is laid out.
-#include "ops/common.h"
+#include "ops/batching.h"
 
 typedef struct {
     rush_ints shape, strides;
@@ -34,6 +34,12 @@ static rush_tensor *collect(rush_tensor *flat, geometry g, int64_t length) {
     return repeats(g) ? rush_div(values, look(spread(rush_ones_like(values), g, length), g)) : values;
 }
 
+// A flat buffer that `g` shows as these values, which agree wherever positions share an element.
+static rush_tensor *lay_out(rush_tensor *values, geometry g, int64_t length) {
+    if (repeats(g)) values = rush_div(values, look(spread(rush_ones_like(values), g, length), g));
+    return spread(values, g, length);
+}
+
 static bool window_shape(const rush_call *c) {
     const window_attrs *a = c->attrs;
     rush_tensor *t = c->in[0];
@@ -57,9 +63,25 @@ static rush_tensor *window_vjp(const rush_pullback *p, int input) {
     int64_t length = rebase(&part, &whole);
     return collect(spread(p->grad, part, length), whole, length);
 }
+static rush_tensor *window_jvp(const rush_call *c, rush_tensor *const *tangents) {
+    const window_attrs *a = c->attrs;
+    geometry part = {a->size, a->stride, a->offset},
+             whole = {rush_shape_of(c->in[0]), a->input_stride, a->input_offset};
+    int64_t length = rebase(&part, &whole);
+    return look(lay_out(tangents[0], whole, length), part);
+}
+static rush_tensor *window_batch(const rush_batch *b) {
+    const window_attrs *a = b->attrs;
+    rush_tensor *t = b->in[0];
+    rush_dims size = {1, {b->size}}, stride = {1, {t->strides[0]}};
+    rush_push_dims(&size, a->size.items, a->size.count);
+    rush_push_dims(&stride, a->stride.items, a->stride.count);
+    return rush_as_strided_with(t, rush_ints_of(&size), rush_ints_of(&stride), a->offset);
+}
 RUSH_OP(window,
         "window(Tensor input, int[] size, int[] stride, int offset, int[] input_stride, int input_offset) [private]",
-        .kind = RUSH_VIEW, .node = "AsStridedBackward0", .shape = window_shape, .vjp = window_vjp);
+        .kind = RUSH_VIEW, .node = "AsStridedBackward0", .shape = window_shape, .vjp = window_vjp, .jvp = window_jvp,
+        .batch = window_batch);
 
 // `base` with the window replaced by `part`. The write itself has happened by the time autograd makes this node.
 static void write_window_vjp(const rush_pullback *p, rush_tensor **grads) {
@@ -76,10 +98,22 @@ static void write_window_vjp(const rush_pullback *p, rush_tensor **grads) {
     rush_zero_(look(flat, part));
     grads[0] = collect(flat, whole, length);
 }
+static rush_tensor *write_window_jvp(const rush_call *c, rush_tensor *const *tangents) {
+    const write_window_attrs *a = c->attrs;
+    geometry part = {rush_shape_of(c->in[1]), a->stride, a->offset},
+             whole = {rush_shape_of(c->in[0]), a->base_stride, a->base_offset};
+    int64_t length = rebase(&part, &whole);
+    rush_tensor *written = lay_out(tangents[1], part, length),
+                *inside = lay_out(rush_ones_like(c->in[1]), part, length);
+    return look(tangents[0]
+                    ? rush_choose(written, lay_out(tangents[0], whole, length), rush_ne(inside, rush_integer(0)))
+                    : written,
+                whole);
+}
 RUSH_OP(
     write_window,
     "write_window(Tensor base, Tensor part, int[] stride, int offset, int[] base_stride, int base_offset) [private]",
-    .node = "CopySlices", .vjp_all = write_window_vjp);
+    .node = "CopySlices", .vjp_all = write_window_vjp, .jvp = write_window_jvp);
 
 static rush_tensor *as_strided(const rush_call *c) {
     const as_strided_attrs *a = c->attrs;

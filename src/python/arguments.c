@@ -29,8 +29,8 @@ int py_as_int(PyObject *o, int64_t *value) {
 }
 
 int py_as_float(PyObject *o, double *value) {
-    bool is_value =
-        py_is_tensor(o) && py_unwrap(o)->ndim == 0 && !(rush_is_recording() && rush_needs_grad(py_unwrap(o)));
+    bool is_value = py_is_tensor(o) && py_unwrap(o)->ndim == 0 && !py_unwrap(o)->dual &&
+                    !(rush_is_recording() && rush_needs_grad(py_unwrap(o)));
     if (!PyFloat_Check(o) && !PyLong_Check(o) && !is_value && !is_numpy_scalar(o)) return 0;
     *value = PyFloat_AsDouble(o);
     return *value == -1 && PyErr_Occurred() ? -1 : 1;

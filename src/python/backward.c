@@ -71,11 +71,11 @@ static PyObject *grad(PyObject *module, PyObject *args, PyObject *keywords) {
     if (allow < 0 ||
         !RUSH_CHECK(allow || !materialize, RUSH_VALUE_ERROR,
                     "grad: materialize_grads=True needs allow_unused to be True or left out") ||
-        !RUSH_CHECK(only_inputs && !batched, RUSH_NOT_IMPLEMENTED, "grad: %s is not supported",
-                    batched ? "is_grads_batched=True" : "only_inputs=False") ||
+        !RUSH_CHECK(only_inputs, RUSH_NOT_IMPLEMENTED, "grad: only_inputs=False is not supported") ||
         !read_request(&r, outputs, grads, inputs, retain_graph, create_graph))
         return py_finish_object(scope, NULL);
-    r.flags |= (allow ? RUSH_ALLOW_UNUSED : 0) | (materialize ? RUSH_MATERIALIZE_GRADS : 0);
+    r.flags |= (allow ? RUSH_ALLOW_UNUSED : 0) | (materialize ? RUSH_MATERIALIZE_GRADS : 0) |
+               (batched ? RUSH_BATCHED_GRADS : 0);
     return py_finish_object(scope, py_wrap_all(rush_gradients(r.outputs, r.grads, r.inputs, r.flags), NULL));
 }
 

@@ -101,6 +101,8 @@ PyObject *py_tensor_numpy(PyObject *self, PyObject *args, PyObject *keywords);
 PyObject *py_tensor_dlpack(PyObject *self, PyObject *args, PyObject *keywords);
 PyObject *py_tensor_grad_fn(PyObject *self, void *unused);
 PyObject *py_tensor_backward(PyObject *self, PyObject *args, PyObject *keywords);
+PyObject *py_tensor_register_hook(PyObject *self, PyObject *hook);
+PyObject *py_tensor_register_accumulated_hook(PyObject *self, PyObject *hook);
 PyObject *py_subscript(PyObject *self, PyObject *key);
 int py_assign_subscript(PyObject *self, PyObject *key, PyObject *value);
 extern PyMethodDef py_tensor_methods[];
@@ -110,4 +112,5 @@ int py_add_tensor(PyObject *module), py_add_ops(PyObject *module), py_add_modes(
     py_add_backward(PyObject *module), py_add_nodes(PyObject *module), py_add_random(PyObject *module),
     py_add_construction(PyObject *module), py_add_buffers(PyObject *module), py_add_dlpack(PyObject *module),
     py_add_module_base(PyObject *module), py_add_optim(PyObject *module), py_add_safetensors(PyObject *module),
-    py_add_settings(PyObject *module);
+    py_add_settings(PyObject *module), py_add_hooks(PyObject *module), py_add_custom(PyObject *module),
+    py_add_transforms(PyObject *module);

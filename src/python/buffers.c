@@ -188,7 +188,8 @@ PyObject *py_tensor_numpy(PyObject *self, PyObject *args, PyObject *keywords) {
     if (!PyArg_ParseTupleAndKeywords(args, keywords, "|$p:numpy", PY_KEYWORDS("force"), &force)) return NULL;
     rush_scope scope = rush_open();
     rush_tensor *t = py_unwrap(self);
-    bool allowed = RUSH_REQUIRE(force || !rush_is_grad_enabled() || !rush_needs_grad(t),
+    bool allowed = rush_require_unbatched("numpy", t) &&
+                   RUSH_REQUIRE(force || !rush_is_grad_enabled() || !rush_needs_grad(t),
                                 "numpy: the tensor requires grad; use tensor.detach().numpy()") &&
                    RUSH_CHECK(formats[t->dtype], RUSH_TYPE_ERROR, "numpy: NumPy has no %s; convert with float() first",
                               RUSH_DTYPE(t));

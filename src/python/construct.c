@@ -3,6 +3,7 @@
 // One pass finds the shape and dtype. A second writes the values as float64 or int64, which are then converted.
 #include "ops/common.h"
 #include "python/binding.h"
+#include "transforms/level.h"
 
 typedef struct {
     rush_dims shape;
@@ -68,7 +69,7 @@ static bool take_block(builder *b, rush_tensor *t, int dim) {
     for (int d = 0; d < t->ndim && !(t->numel == 1 && t->host); d++) {
         if (!expect_size(b, dim++, t->shape[d])) return false;
     }
-    if (!expect_leaf(b, dim)) return false;
+    if (!expect_leaf(b, dim) || !rush_require_unbatched("a list of tensors", t)) return false;
     if (!b->staging) b->dtype = rush_promote_types(b->dtype, t->dtype);
     else if (rush_copy_data(rush_relayout(b->staging, rush_shape_of(t), NULL, b->written), t)) b->written += t->numel;
     return !rush_pending();
@@ -115,7 +116,7 @@ static rush_tensor *build(PyObject *data, rush_dtype dtype) {
 
 rush_tensor *py_copy_data(PyObject *data, rush_dtype dtype) {
     const char *outer = rush_begin_op("tensor");
-    rush_tensor *t = build(data, dtype);
+    rush_tensor *t = rush_at_this_level(build(data, dtype));
     rush_end_op(outer);
     return t;
 }

@@ -97,7 +97,8 @@ PyObject *py_tensor_dlpack(PyObject *self, PyObject *args, PyObject *keywords) {
     if (refusal || PyErr_Occurred()) return refusal ? PyErr_Format(PyExc_BufferError, "__dlpack__: %s", refusal) : NULL;
     rush_scope scope = rush_open();
     rush_tensor *alias = copy ? rush_clone(t) : rush_detach(t);
-    return py_finish_object(scope, alias ? export(alias, major >= 1, copy) : NULL);
+    return py_finish_object(
+        scope, alias && rush_require_unbatched("__dlpack__", alias) ? export(alias, major >= 1, copy) : NULL);
 }
 
 // ---- In

@@ -13,7 +13,8 @@ QUESTION(dim, PyLong_FromLong(t->ndim))
 QUESTION(numel, PyLong_FromLongLong(t->numel))
 QUESTION(element_size, PyLong_FromSize_t(rush_element_size(t)))
 QUESTION(storage_offset, PyLong_FromLongLong(t->offset))
-QUESTION(data_ptr, PyLong_FromVoidPtr(t->numel ? rush_data(t) : NULL))
+QUESTION(data_ptr,
+         rush_require_unbatched("data_ptr", t) ? PyLong_FromVoidPtr(t->numel ? rush_data(t) : NULL) : py_raise())
 QUESTION(is_floating_point, PyBool_FromLong(rush_is_float(t->dtype)))
 QUESTION(is_inference, PyBool_FromLong(t->is_inference))
 
@@ -169,6 +170,10 @@ PyMethodDef py_tensor_methods[] = {
     PY_METHOD("numpy", py_tensor_numpy, PY_WITH_KEYWORDS, "A NumPy array over the same memory."),
     PY_METHOD("backward", py_tensor_backward, PY_WITH_KEYWORDS,
               "Add this tensor's gradient to the .grad of each leaf that it depends on."),
+    PY_METHOD("register_hook", py_tensor_register_hook, METH_O,
+              "Call hook(grad) when this tensor's gradient is ready; it may return another."),
+    PY_METHOD("register_post_accumulate_grad_hook", py_tensor_register_accumulated_hook, METH_O,
+              "Call hook(self) once this leaf's .grad has been updated."),
     PY_METHOD("__dlpack__", py_tensor_dlpack, PY_WITH_KEYWORDS, NULL),
     PY_METHOD("_make_subclass", make_subclass, METH_VARARGS | METH_STATIC, NULL),
     {NULL},

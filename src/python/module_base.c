@@ -1,7 +1,7 @@
 // The two hot paths of nn.Module: finding self.weight, and calling forward.
 #include "python/binding.h"
 
-static PyObject *registries[3], *forward_name, *hook_tables[2], *hooked_call_name;
+static PyObject *registries[3], *forward_name, *hook_tables[3], *hooked_call_name;
 
 // A parameter, buffer or submodule. NULL without an exception means that there is none of that name.
 static PyObject *find_member(PyObject *attributes, PyObject *name) {
@@ -33,7 +33,7 @@ static PyObject *call(PyObject *self, PyObject *args, PyObject *keywords) {
     if (!attributes) return NULL;
     for (int i = 0; i < RUSH_LENGTH(hook_tables); i++) {
         PyObject *hooks = PyDict_GetItemWithError(attributes, hook_tables[i]);
-        if (!hooks || !PyDict_Check(hooks) || PyDict_GET_SIZE(hooks)) name = hooked_call_name;
+        if (hooks && (!PyDict_Check(hooks) || PyDict_GET_SIZE(hooks))) name = hooked_call_name;
     }
     Py_DECREF(attributes);
     PyObject *method = PyObject_GetAttr(self, name), *result = method ? PyObject_Call(method, args, keywords) : NULL;
@@ -71,10 +71,10 @@ int py_add_module_base(PyObject *module) {
     struct {
         PyObject **slot;
         const char *text;
-    } names[] = {{&registries[0], "_parameters"},     {&registries[1], "_modules"},
-                 {&registries[2], "_buffers"},        {&forward_name, "forward"},
-                 {&hook_tables[0], "_forward_hooks"}, {&hook_tables[1], "_forward_pre_hooks"},
-                 {&hooked_call_name, "_call_impl"}};
+    } names[] = {{&registries[0], "_parameters"},      {&registries[1], "_modules"},
+                 {&registries[2], "_buffers"},         {&forward_name, "forward"},
+                 {&hook_tables[0], "_forward_hooks"},  {&hook_tables[1], "_forward_pre_hooks"},
+                 {&hook_tables[2], "_backward_hooks"}, {&hooked_call_name, "_call_impl"}};
     for (int i = 0; i < RUSH_LENGTH(names); i++) {
         if (!(*names[i].slot = PyUnicode_InternFromString(names[i].text))) return -1;
     }

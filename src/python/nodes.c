@@ -1,5 +1,6 @@
 // grad_fn: a handle on a node of the graph, or on the leaf at the end of an edge.
-#include "python/binding.h"
+#include "autograd/hooks.h"
+#include "python/callbacks.h"
 
 typedef struct {
     PyObject_HEAD
@@ -62,6 +63,15 @@ static PyObject *variable(PyObject *self, void *unused) {
                                Py_TYPE(self)->tp_name);
 }
 
+static PyObject *add_hook(PyObject *self, bool before, rush_node_hook *run, PyObject *hook) {
+    return py_wrap_hook(rush_register_node_hook(((py_node *)self)->node, ((py_node *)self)->leaf, before, run,
+                                                py_hold_object(hook), py_release_object));
+}
+static PyObject *register_hook(PyObject *self, PyObject *hook) { return add_hook(self, false, py_run_node_hook, hook); }
+static PyObject *register_prehook(PyObject *self, PyObject *hook) {
+    return add_hook(self, true, py_run_node_prehook, hook);
+}
+
 static const void *identity(PyObject *self) {
     return ((py_node *)self)->node ? (void *)((py_node *)self)->node : ((py_node *)self)->leaf;
 }
@@ -79,7 +89,10 @@ static PyTypeObject node_type = {
     .tp_hash = hash,
     .tp_richcompare = compare,
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
-    .tp_methods = (PyMethodDef[]){PY_METHOD("name", name, METH_NOARGS, NULL), {NULL}},
+    .tp_methods = (PyMethodDef[]){PY_METHOD("name", name, METH_NOARGS, NULL),
+                                  PY_METHOD("register_hook", register_hook, METH_O, NULL),
+                                  PY_METHOD("register_prehook", register_prehook, METH_O, NULL),
+                                  {NULL}},
     .tp_getset = (PyGetSetDef[]){{"next_functions", next_functions}, {"variable", variable}, {NULL}},
 };
 

@@ -1,5 +1,5 @@
 // The Tensor type: its lifetime and its properties.
-#include "python/binding.h"
+#include "python/callbacks.h"
 
 #include <structmember.h>
 
@@ -16,7 +16,7 @@ static int traverse(PyObject *self, visitproc visit, void *arg) {
     Py_VISIT(((py_tensor *)self)->dict);
     if (t) Py_VISIT(kept_object(t->grad));
     if (t) Py_VISIT(kept_object(t->base));
-    return 0;
+    return t ? py_traverse_graph(t, visit, arg) : 0;
 }
 
 static int clear(PyObject *self) {

@@ -28,8 +28,8 @@ static PyObject *nested_list(const rush_tensor *t, rush_dtype dtype, int dim, co
 
 PyObject *py_tensor_tolist(PyObject *self, PyObject *unused) {
     rush_scope scope = rush_open();
-    rush_tensor *t = py_unwrap(self),
-                *wide = rush_packed(rush_alias(t), rush_is_float(t->dtype) ? RUSH_FLOAT64 : RUSH_INT64);
+    rush_tensor *t = py_unwrap(self), *wide = rush_packed(rush_require_unbatched("tolist", t) ? rush_alias(t) : NULL,
+                                                          rush_is_float(t->dtype) ? RUSH_FLOAT64 : RUSH_INT64);
     const char *values = wide ? rush_read(wide) : NULL;
     return py_finish_object(scope, wide ? nested_list(wide, t->dtype, 0, &values) : NULL);
 }

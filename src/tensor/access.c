@@ -43,6 +43,7 @@ int64_t rush_first_integer(const rush_tensor *t) {
 
 static bool holds_one_value(const rush_tensor *t) {
     return !rush_pending() && RUSH_CHECK(t, RUSH_VALUE_ERROR, "item: the tensor is NULL") &&
+           rush_require_unbatched("item", t) &&
            RUSH_REQUIRE(t->numel == 1,
                         "item: a tensor of shape %s has %" PRId64 " elements and can't be converted to a scalar",
                         RUSH_SHAPE(t), t->numel);
@@ -63,7 +64,7 @@ rush_tensor *rush_from_data(const void *data, rush_ints shape, rush_dtype dtype)
 bool rush_to_data(rush_tensor *t, void *data, int64_t count, rush_dtype dtype) {
     const char *outer = rush_begin_op("to_data");
     rush_scope scope = rush_open();
-    if (RUSH_CHECK(t, RUSH_VALUE_ERROR, "the tensor is NULL") &&
+    if (RUSH_CHECK(t, RUSH_VALUE_ERROR, "the tensor is NULL") && rush_require_unbatched("to_data", t) &&
         RUSH_CHECK(count == t->numel, RUSH_VALUE_ERROR, "there is room for %" PRId64 " elements, but the shape is %s",
                    count, RUSH_SHAPE(t)))
         rush_copy_data(rush_from_memory(data, rush_shape_of(t), NULL, dtype, NULL, NULL), t);
@@ -72,7 +73,7 @@ bool rush_to_data(rush_tensor *t, void *data, int64_t count, rush_dtype dtype) {
 }
 
 void *rush_data(rush_tensor *t) {
-    if (!t) return NULL;
+    if (!t || !rush_require_unbatched("data", t)) return NULL;
     t->storage->exposed = true;
     return rush_write(t);
 }

@@ -33,6 +33,26 @@ rush_tensor *rush_leave_with(rush_scope scope, rush_tensor *result) {
     return rush_own(result);
 }
 
+rush_list rush_keep(rush_list list) {
+    rush_tensor **items = rush_scratch(list.count, sizeof *items);
+    for (int i = 0; items && i < list.count; i++) items[i] = list.items[i] ? rush_own(rush_hold(list.items[i])) : NULL;
+    return rush_pending() ? (rush_list){0} : (rush_list){items, list.count};
+}
+
+rush_list rush_leave_with_all(rush_scope scope, rush_list results) {
+    // The kept references are made on top of the stack, and then change places with those that must go.
+    size_t doomed = rush_thread.owned_count > scope.height_ ? rush_thread.owned_count - scope.height_ : 0,
+           bottom = rush_thread.owned_count - doomed;
+    results = rush_keep(results);
+    size_t kept = rush_pending() ? 0 : rush_thread.owned_count - bottom - doomed;
+    for (rush_tensor **at = rush_thread.owned + bottom, **end = at + kept; kept && at < end; at++) {
+        rush_tensor *held = at[0];
+        at[0] = at[doomed], at[doomed] = held;
+    }
+    rush_leave((rush_scope){bottom + kept});
+    return results;
+}
+
 rush_tensor *rush_retain(rush_tensor *t) { return t ? rush_hold(t) : NULL; }
 
 void rush_release(rush_tensor *t) {
@@ -42,6 +62,14 @@ void rush_release(rush_tensor *t) {
 void *rush_scratch(int64_t count, size_t size) {
     rush_tensor *block = rush_new_buffer(RUSH_INTS(count, (int64_t)size), RUSH_UINT8);
     return block ? rush_write(block) : NULL;
+}
+
+const char *rush_finish_text(rush_buffer *buffer, const char *otherwise) {
+    rush_buffer_append(buffer, "", 1);
+    char *text = rush_scratch(buffer->size, 1);
+    if (text) memcpy(text, buffer->data, buffer->size);
+    rush_buffer_free(buffer);
+    return text ? text : otherwise;
 }
 
 rush_tensor *rush_at(rush_list list, int index) { return index >= 0 && index < list.count ? list.items[index] : NULL; }

@@ -104,6 +104,12 @@ rush_tensor *rush_relayout(rush_tensor *t, rush_ints shape, const int64_t *strid
     return view;
 }
 
+rush_tensor *rush_alias(rush_tensor *t) {
+    rush_tensor *alias = rush_relayout(t, rush_shape_of(t), t->strides, t->offset);
+    if (alias && t->inner) alias->inner = rush_hold(t->inner), alias->level = t->level, alias->batched = t->batched;
+    return alias;
+}
+
 bool rush_adopt_layout(rush_tensor *t, const rush_tensor *source) {
     if (t == source) return true;
     if (!set_dims(t, rush_shape_of(source), source->strides)) return false;
@@ -112,7 +118,10 @@ bool rush_adopt_layout(rush_tensor *t, const rush_tensor *source) {
     t->storage = source->storage;
     t->offset = source->offset;
     t->dtype = source->dtype;
+    rush_tensor *old_inner = t->inner;
+    t->inner = rush_retain(source->inner), t->level = source->level, t->batched = source->batched;
     release_storage(old);
+    rush_release(old_inner);
     return true;
 }
 
@@ -173,7 +182,8 @@ void rush_unshare_counter(rush_tensor *t) {
 void rush_destroy(rush_tensor *t) {
     // A gradient may have a gradient, and a base a base, so this follows one link in a loop.
     while (t) {
-        if (t->grad_fn) rush_forget_history(t);
+        if (t->grad_fn || t->hooks || t->dual) rush_forget_autograd(t);
+        if (t->inner) rush_drop(t->inner);
         rush_tensor *next = t->grad ? t->grad : t->base;
         if (t->grad && t->base) rush_drop(t->base);
         rush_unshare_counter(t);

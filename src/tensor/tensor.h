@@ -54,6 +54,15 @@ struct rush_tensor {
     bool retains_grad;
     atomic_flag accumulating;
 
+    struct rush_hook *hooks;  // of a leaf
+    struct rush_dual *dual;   // the tangent
+
+    // Inside a transform, a tensor wraps one from a level below; see transforms/level.h. It shares that one's
+    // storage and counter, and shows the layout that the program should see.
+    rush_tensor *inner;
+    uint64_t level;  // 0 if it wraps nothing
+    bool batched;    // at this level or one below, so no single value can be read
+
     // The binding's object for this tensor. It owns one reference, and while there are others the tensor keeps it
     // alive in turn (rush_host.keep and .drop), so its identity and attributes last as long as the tensor.
     void *host;
@@ -71,7 +80,7 @@ static inline size_t rush_element_size(const rush_tensor *t) { return rush_dtype
 
 void rush_destroy(rush_tensor *t);
 bool rush_grow_scope(void);
-void rush_forget_history(rush_tensor *t);  // autograd's part of destroying a tensor
+void rush_forget_autograd(rush_tensor *t);  // autograd's part of destroying a tensor
 
 static inline rush_tensor *rush_hold(rush_tensor *t) {
     if (rush_ref(&t->refs) == 1 && t->host) rush_host.keep(t->host);
@@ -100,6 +109,8 @@ static inline rush_scope rush_open(void) { return (rush_scope){rush_thread.owned
 
 // Memory that belongs to the innermost scope.
 void *rush_scratch(int64_t count, size_t size);
+// Frees the buffer, and returns its text in such memory; or `otherwise` after a failure.
+const char *rush_finish_text(rush_buffer *buffer, const char *otherwise);
 
 // ---- Making tensors. Each result belongs to the innermost scope.
 
@@ -113,9 +124,8 @@ static inline rush_tensor *rush_new_buffer(rush_ints shape, rush_dtype dtype) {
 
 // Another layout over t's storage, sharing its counter and with no history. The caller vouches for the bounds.
 rush_tensor *rush_relayout(rush_tensor *t, rush_ints shape, const int64_t *strides, int64_t offset);
-static inline rush_tensor *rush_alias(rush_tensor *t) {
-    return rush_relayout(t, rush_shape_of(t), t->strides, t->offset);
-}
+// The same layout, and the same tensor inside if t is a wrapper.
+rush_tensor *rush_alias(rush_tensor *t);
 // Makes t show what `source` shows. Its history, counter and identity stay.
 bool rush_adopt_layout(rush_tensor *t, const rush_tensor *source);
 
@@ -134,6 +144,12 @@ static inline const void *rush_read(const rush_tensor *t) {
     return t->storage->data + t->offset * rush_element_size(t);
 }
 static inline void *rush_write(rush_tensor *t) { return t->storage->data + t->offset * rush_element_size(t); }
+
+// Refuses a tensor that stands for a whole batch.
+static inline bool rush_require_unbatched(const char *op, const rush_tensor *t) {
+    return RUSH_REQUIRE(
+        !t->batched, "%s: inside vmap, a tensor has no single value to read; it may also have escaped from there", op);
+}
 
 // The first element, converted.
 double rush_first_double(const rush_tensor *t);

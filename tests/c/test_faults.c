@@ -16,7 +16,8 @@ static void fail_each_allocation(const char *name, void (*work)(const void *), c
         bool fine = CHECK_THAT(error.kind == (faulted ? RUSH_OUT_OF_MEMORY : RUSH_OK), "%s, allocation %" PRId64 ": %s",
                                name, n, error.message) &&
                     CHECK_THAT(rush_live_blocks == live, "%s leaks when allocation %" PRId64 " fails", name, n) &&
-                    CHECK(rush_is_grad_enabled() && !rush_is_inference_mode() && !rush_thread.op_name);
+                    CHECK(rush_is_grad_enabled() && !rush_is_inference_mode() && !rush_thread.op_name &&
+                          !rush_thread.level && !rush_thread.packing_refusal);
         if (!faulted || !fine) return;
     }
 }
@@ -35,6 +36,28 @@ static void run_twice_differentiated(const op_case *c, rush_dtype dtype) {
 
 static void run_in_half(const void *c) { run_twice_differentiated(c, RUSH_FLOAT16); }
 static void run_in_single(const void *c) { run_twice_differentiated(c, RUSH_FLOAT32); }
+
+static rush_list scalar_of(rush_list inputs, void *c) {
+    return rush_keep(RUSH_LIST(rush_sum(
+        rush_square(run_case(c, (rush_tensor *[]){rush_at(inputs, 0), rush_at(inputs, 1), rush_at(inputs, 2)})))));
+}
+
+// Forward mode over reverse mode, under vmap.
+static void run_transformed(const void *c) {
+    rush_tensor *inputs[CASE_INPUTS];
+    int count = make_inputs(c, RUSH_FLOAT32, inputs);
+    rush_set_grad_enabled(false);
+    rush_hessian(scalar_of, (void *)c, (rush_list){inputs, count});
+    rush_set_grad_enabled(true);
+}
+
+TEST(transforms_survive_each_failed_allocation) {
+    for (const op_case *c = op_cases; c->text; c++) {
+        bool is_random = strstr(c->text, "gaussian") || strstr(c->text, "dropout") || strstr(c->text, "0.3, true");
+        if (c->differentiable && !is_random && (c - op_cases) % 3 == 0)
+            fail_each_allocation(c->text, run_transformed, c);
+    }
+}
 
 TEST(every_op_survives_each_failed_allocation) {
     for (const op_case *c = op_cases; c->text; c++) {

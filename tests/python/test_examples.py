@@ -1,4 +1,4 @@
-"""The two GPT programs, the README's samples, and the installed C library. They need what `make` builds."""
+"""The examples, the README's samples, and the installed C library. They need what `make` builds."""
 
 import os
 import re
@@ -80,3 +80,14 @@ def test_the_readme_s_c_sample_builds_against_the_installed_library(run, root, t
         run("cc", "-std=c11", "sample.c", "-o", "out/plain", *flags.split(), f"-Wl,-rpath,{folder.parent}")
         programs.append("out/plain")
     assert {run(tmp_path / program) for program in programs} == {"tensor([ 3., 12., 27.])\n"}
+
+
+def test_newton_finds_the_minimum(run, root):
+    assert re.search(r"minimum at tensor\(\[(1\.0*,?\s*){10}\]", run(root / "build/main/newton"))
+
+
+def test_the_pinn_learns(run, root):
+    def error(steps):
+        return float(re.search(r"solution: (\S+)", run("rushlight", root / "examples/pinn.py", "--steps", steps))[1])
+
+    assert error(400) < 0.7 * error(0)

@@ -69,11 +69,28 @@ class Module(_C._ModuleBase):
                 args, kwargs = (
                     changed if with_kwargs else (changed if isinstance(changed, tuple) else (changed,), kwargs)
                 )
+        watch = None
+        if self.__dict__.get("_backward_hooks"):
+            from ._backward_hooks import Watch
+
+            watch = Watch(self, list(self._backward_hooks.values()))
+            args = watch.inputs(args)
         result = self.forward(*args, **kwargs)
         for hook, with_kwargs in tuple(self._forward_hooks.values()):
             changed = hook(self, args, kwargs, result) if with_kwargs else hook(self, args, result)
             result = result if changed is None else changed
-        return result
+        return watch.outputs(result) if watch else result
+
+    def _add_backward_hook(self, hook: Callable[..., Any], before: bool, prepend: bool) -> RemovableHandle:
+        return _add_hook(self.__dict__.setdefault("_backward_hooks", OrderedDict()), (hook, before), prepend)
+
+    def register_full_backward_hook(self, hook: Callable[..., Any], prepend: bool = False) -> RemovableHandle:
+        """hook(module, grad_input, grad_output) may return another grad_input."""
+        return self._add_backward_hook(hook, False, prepend)
+
+    def register_full_backward_pre_hook(self, hook: Callable[..., Any], prepend: bool = False) -> RemovableHandle:
+        """hook(module, grad_output) may return another grad_output."""
+        return self._add_backward_hook(hook, True, prepend)
 
     def register_forward_pre_hook(
         self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False

@@ -1,0 +1,97 @@
+"""Modules as functions of their parameters."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from .. import _C
+from .._C import Tensor
+
+if TYPE_CHECKING:
+    from ..nn import Module
+
+_Place = tuple[dict[str, Any], str]  # a module's registry, and a key in it
+
+
+def _places(module: Module, prefix: str, found: dict[str, _Place]) -> dict[str, _Place]:
+    for registry in module._parameters, module._buffers:
+        for name in registry:
+            found[prefix + name] = registry, name
+    for name, child in module._modules.items():
+        if child is not None:
+            _places(child, f"{prefix}{name}.", found)
+    return found
+
+
+def _merged(given: Any) -> dict[str, Tensor]:
+    parts = [given] if isinstance(given, Mapping) else given
+    if not isinstance(parts, (list, tuple)) or not all(isinstance(part, Mapping) for part in parts):
+        raise ValueError(
+            f"functional_call: expected a dict of tensors, or a sequence of them, not {type(given).__name__}"
+        )
+    merged = {name: value for part in parts for name, value in part.items()}
+    if len(merged) < sum(map(len, parts)):
+        raise ValueError("functional_call: some names appear in more than one of the dicts")
+    return merged
+
+
+def _tie(values: dict[str, Tensor], places: dict[str, _Place]) -> None:
+    """Gives each name of a shared tensor the value that one of its names was given."""
+    owners = {name: id(registry[key]) for name, (registry, key) in places.items() if registry[key] is not None}
+    chosen: dict[int, Tensor] = {}
+    for name in values.keys() & owners.keys():
+        if chosen.setdefault(owners[name], values[name]) is not values[name]:
+            raise ValueError(f"functional_call: got multiple values for {name!r} and the names tied to it")
+    values.update((name, chosen[owner]) for name, owner in owners.items() if owner in chosen)
+
+
+def functional_call(
+    module: Module,
+    parameter_and_buffer_dicts: Mapping[str, Tensor] | Sequence[Mapping[str, Tensor]],
+    args: Any = None,
+    kwargs: dict[str, Any] | None = None,
+    *,
+    tie_weights: bool = True,
+    strict: bool = False,
+) -> Any:
+    """Calls the module with these tensors in place of its own, which are then put back."""
+    values, places = _merged(parameter_and_buffer_dicts), _places(module, "", {})
+    if tie_weights:
+        _tie(values, places)
+    if strict:
+        missing = [name for name, (registry, key) in places.items() if registry[key] is not None and name not in values]
+        if missing or values.keys() - places.keys():
+            raise RuntimeError(
+                f"functional_call: missing key(s) {missing}, unexpected key(s) {sorted(values.keys() - places.keys())}"
+            )
+    for name in values.keys() - places.keys():  # a plain attribute
+        path, _, key = name.rpartition(".")
+        places[name] = vars(module.get_submodule(path)), key
+
+    absent = object()
+    before = [(registry, key, registry.get(key, absent)) for registry, key in map(places.__getitem__, values)]
+    try:
+        for (registry, key, _), value in zip(before, values.values(), strict=True):
+            registry[key] = value
+        return module(*(args if isinstance(args, tuple) else () if args is None else (args,)), **(kwargs or {}))
+    finally:
+        for registry, key, value in before:
+            registry[key] = value
+            if value is absent:
+                del registry[key]
+
+
+def stack_module_state(models: Sequence[Module]) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+    """The models' parameters and buffers, each stacked along a new first dimension, for vmap."""
+    if len({(type(model), model.training) for model in models}) != 1:
+        raise RuntimeError("stack_module_state: it needs at least one model, all of one class and in one mode")
+
+    def stacked(members: list[dict[str, Any]]) -> dict[str, Tensor]:
+        with _C.no_grad():
+            return {
+                name: _C.stack([own[name] for own in members]).requires_grad_(first.requires_grad)
+                for name, first in members[0].items()
+            }
+
+    return stacked([dict(m.named_parameters()) for m in models]), stacked([dict(m.named_buffers()) for m in models])

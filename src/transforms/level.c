@@ -1,0 +1,77 @@
+// The stack of levels, and how an op call moves down it.
+#include "transforms/level.h"
+
+#include "autograd/forward.h"
+
+void rush_push_level(rush_level *level) {
+    static _Atomic uint64_t last_id;
+    if (!level->id) level->id = ++last_id;
+    level->below = rush_thread.level;
+    rush_thread.level = level;
+}
+
+void rush_pop_level(rush_level *level) {
+    assert(rush_thread.level == level);
+    if (level->forward.duals) rush_end_forward();
+    rush_thread.level = level->below;
+}
+
+rush_tensor *rush_wrap(const rush_level *level, rush_tensor *inner) {
+    int hidden = level->batches;
+    rush_tensor *t = inner ? rush_relayout(inner, (rush_ints){inner->shape + hidden, inner->ndim - hidden},
+                                           inner->strides + hidden, inner->offset)
+                           : NULL;
+    if (t) t->inner = rush_hold(inner), t->level = level->id, t->batched = level->batches || inner->batched;
+    return t;
+}
+
+rush_tensor *rush_at_this_level(rush_tensor *t) {
+    const rush_level *level = rush_thread.level;
+    uint64_t id = level ? level->id : 0;
+    for (; t && t->level > id; t = t->inner) {
+        if (!RUSH_REQUIRE(t->inner->ndim == t->ndim,
+                          "a tensor has escaped from the vmap that batched it; return it from the function instead"))
+            return NULL;
+    }
+    return t && level && !level->batches && t->level != id && !t->is_number ? rush_wrap(level, t) : t;
+}
+
+bool rush_lower_level(rush_call *c) {
+    const rush_level *level = rush_thread.level;
+    rush_tensor *room[RUSH_MAX_INPUTS];
+    rush_call below = *c;
+    below.in = c->n_in <= RUSH_MAX_INPUTS ? room : rush_scratch(c->n_in, sizeof *room);
+    if (rush_pending()) return false;
+    for (int i = 0; i < c->n_in; i++) below.in[i] = rush_unwrap(level, c->in[i]);
+    below.dest = rush_unwrap(level, c->dest);
+
+    rush_descent from = rush_descend();
+    rush_dispatch(&below);
+    rush_ascend(from);
+    for (int i = 0; i < c->n_out && !rush_pending(); i++)
+        c->out[i] = c->dest ? c->dest : level->batches ? c->out[i] : rush_wrap(level, c->out[i]);
+    return !rush_pending();
+}
+
+void rush_level_dispatch(rush_call *c) {
+    const rush_level *level = rush_thread.level;
+    if (!RUSH_REQUIRE(!c->resizes_dest || !level, "out= can't be used inside a transform")) return;
+    if (level && !c->op->shape) {  // its calls will each come this way
+        rush_run_composed(c, true);
+        return;
+    }
+    rush_call here = *c;
+    here.dest = rush_at_this_level(c->dest);
+    for (int i = 0; i < c->n_in; i++)
+        c->in[i] = c->dest && c->in[i] == c->dest ? here.dest : rush_at_this_level(c->in[i]);
+    if (rush_pending()) return;
+    if (level && level->batches) {
+        rush_batch_dispatch(&here);
+        return;
+    }
+    bool captured = level && c->dest && c->dest->level != level->id;
+    if (RUSH_REQUIRE(
+            !captured || !(rush_must_record(&here) || (level->forward.on && rush_has_tangents(&here))),
+            "a tensor from outside a transform can't take an in-place write that the transform must differentiate; pass it in as an argument"))
+        rush_autograd_dispatch(&here);
+}
