@@ -74,7 +74,7 @@ static void differentiate(pass *p, const rush_stop *stop, rush_tensor **saved, b
     rush_node *node = stop->node;
     rush_tensor **grads = p->slots + stop->first_slot, *first = NULL;
     for (int i = node->n_out - 1; i >= 0; i--) first = grads[i] ? grads[i] : first;
-    if (!first ||
+    if ((!first && !node->custom) ||  // a custom function runs even without a gradient, for what else it may do
         !RUSH_REQUIRE(
             !node->released,
             "trying to backward through the graph a second time, but %s has freed its saved tensors; pass retain_graph=True "

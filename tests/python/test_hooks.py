@@ -1,5 +1,6 @@
 """Hooks, custom functions, checkpoints, and the tools for finding faults."""
 
+import contextlib
 import gc
 import weakref
 
@@ -167,3 +168,41 @@ def test_anomaly_mode_names_the_forward_line():
 def test_the_graph_as_graphviz_text():
     text = graph.to_dot(leaf().exp().sum())
     assert text.startswith("digraph") and 'label="ExpBackward0\\nsaves 24 bytes"' in text and "float64 [3]" in text
+
+
+def test_a_checkpoint_enters_one_context_for_each_run():
+    entered = []
+
+    @contextlib.contextmanager
+    def noting(name):
+        entered.append(name)
+        yield
+
+    y = checkpoint(torch.sin, leaf(), context_fn=lambda: (noting("first"), noting("again")))
+    assert entered == ["first"]
+    y.sum().backward()
+    assert entered == ["first", "again"]
+
+
+def test_gradcheck_notices_a_backward_that_varies_or_invents_a_gradient():
+    def doubling(error):
+        class Double(Function):
+            forward = staticmethod(lambda ctx, x: 2 * x)
+            backward = staticmethod(lambda ctx, grad: 2 * grad + error(grad))
+
+        return Double.apply
+
+    x = torch.ones(2, dtype=torch.float64, requires_grad=True)
+    noisy, biased = doubling(lambda grad: 1e-8 * grad * torch.rand_like(grad)), doubling(lambda grad: 1e-8)
+    with pytest.raises(RuntimeError, match="not reentrant"):
+        gradcheck(noisy, x)
+    with pytest.raises(RuntimeError, match="undefined"):
+        gradcheck(biased, x)
+    assert gradcheck(noisy, x, nondet_tol=1e-7) and gradcheck(biased, x, check_undefined_grad=False)
+    assert gradcheck(lambda x: (x.sin(), x.prod()), x, check_forward_ad=True, check_batched_forward_grad=True)
+
+
+def test_a_checkpointed_function_may_take_derivatives_itself():
+    x = leaf()
+    checkpoint(lambda x: grad(x.sin().sum(), x, create_graph=True)[0] * x, x).sum().backward()
+    assert x.grad.tolist() == pytest.approx((x.cos() - x * x.sin()).tolist())

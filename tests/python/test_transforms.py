@@ -174,3 +174,9 @@ def test_dual_tensors_follow_writes_and_backward():
         assert forward_ad.unpack_dual(column).tangent.tolist() == [0, V[1].exp().item()]
         assert torch.equal(forward_ad.unpack_dual(slope).tangent, V.exp())
     assert forward_ad.unpack_dual(board).tangent is None
+
+
+def test_new_tensors_have_every_batch_of_their_model():
+    x = torch.arange(24.0).view(2, 4, 3)
+    for make in torch.zeros_like, torch.empty_like, lambda v: v.new_ones(3):
+        assert func.vmap(func.vmap(lambda v, make=make: make(v).copy_(v)))(x).equal(x)

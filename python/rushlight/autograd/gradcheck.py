@@ -9,6 +9,7 @@ from typing import Any
 from .. import _C
 from .._C import Tensor
 from . import forward_ad
+from .function import Function
 
 __all__ = ["GradcheckError", "gradcheck", "gradgradcheck"]
 
@@ -55,6 +56,36 @@ def _forward(func: Callable[..., Any], inputs: tuple[Any, ...], input: Tensor) -
     return [_C.stack(parts, -1) for parts in zip(*columns, strict=True)]
 
 
+def _batched_forward(func: Callable[..., Any], inputs: tuple[Any, ...], input: Tensor) -> Any:
+    def of_input(values: tuple[Tensor, ...]) -> tuple[list[Any], int]:
+        return _real(func(*(values[0] if t is input else t for t in inputs))), 0
+
+    return _C._jacobian(of_input, [input.detach()], True, 0, 0)[0]
+
+
+class _NoGradient(Function):
+    @staticmethod
+    def forward(ctx: Any, input: Tensor) -> Tensor:
+        return input.clone()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> None:
+        return None
+
+
+def _absent_means_zero(outputs: list[Tensor], inputs: list[Tensor]) -> bool:
+    ends = [_NoGradient.apply(t).sum() for t in outputs if t.requires_grad]
+    grads = _C._grad(ends, inputs, retain_graph=True, allow_unused=True) if ends else ()
+    return not any(grad is not None and grad.any() for grad in grads)
+
+
+def _agree(found: Tensor | None, expected: Tensor | None, rtol: float, atol: float) -> bool:
+    if expected is None:
+        return found is None
+    found = _C.zeros_like(expected) if found is None else found.reshape_as(expected)
+    return _C.allclose(found.double(), expected.double(), rtol, atol)
+
+
 @_C.enable_grad()
 def gradcheck(
     func: Callable[..., Any],
@@ -64,12 +95,21 @@ def gradcheck(
     atol: float = 1e-5,
     rtol: float = 1e-3,
     raise_exception: bool = True,
+    nondet_tol: float = 0.0,
+    check_undefined_grad: bool = True,
     check_batched_grad: bool = False,
+    check_batched_forward_grad: bool = False,
     check_forward_ad: bool = False,
     check_backward_ad: bool = True,
     fast_mode: bool = False,
 ) -> bool:
     """Compares whole Jacobians, with fast_mode too."""
+
+    def fail(message: str) -> bool:
+        if raise_exception:
+            raise GradcheckError(message)
+        return False
+
     inputs = _as_tuple(inputs)
     if not _wanted(inputs):
         raise ValueError("gradcheck: at least one input must be a Tensor with requires_grad=True")
@@ -86,15 +126,19 @@ def gradcheck(
             ways["batched reverse mode"] = _C._jacobian_blocks(outputs, [input], True, False)
         if check_forward_ad:
             ways["forward mode"] = _forward(func, inputs, input)
+        if check_batched_forward_grad:
+            ways["batched forward mode"] = _batched_forward(func, inputs, input)
         for way, o in ((way, o) for way in ways for o in checked if input.numel()):
-            found = _C.zeros_like(numerical[o]) if ways[way][o] is None else ways[way][o].reshape_as(numerical[o])
-            if not _C.allclose(found.double(), numerical[o].double(), rtol, atol):
-                if raise_exception:
-                    raise GradcheckError(
-                        f"Jacobian mismatch for output {o} with respect to input {i}, in {way}:\n"
-                        f"numerical: {numerical[o]}\nanalytical: {found}"
-                    )
-                return False
+            if not _agree(ways[way][o], numerical[o], rtol, atol):
+                return fail(
+                    f"Jacobian mismatch for output {o} with respect to input {i}, in {way}:\n"
+                    f"numerical: {numerical[o]}\nanalytical: {ways[way][o]}"
+                )
+        again = _C._jacobian_blocks(outputs, [input], False, False) if check_backward_ad else ()
+        if not all(_agree(block, ways["reverse mode"][o], 0, nondet_tol) for o, block in enumerate(again)):
+            return fail(f"backward is not reentrant: two runs differ by more than nondet_tol for input {i}")
+    if check_backward_ad and check_undefined_grad and not _absent_means_zero(outputs, _wanted(inputs)):
+        return fail("backward must give zeros or None when the gradients of the outputs are undefined")
     return True
 
 

@@ -39,6 +39,7 @@ class _Recomputation:
         self.function, self.args, self.random_state = function, args, random_state
         self.versions = self._versions()
         self.count = 0
+        self.finished = False  # until then, a derivative taken inside the function may ask for an early tensor
         self.values: dict[int, Tensor] = {}
 
     def _versions(self) -> list[int]:
@@ -56,7 +57,7 @@ class _Recomputation:
             keep = saved_tensors_hooks(lambda t: self.values.setdefault(next(numbers), t), lambda t: t)
             with _replaying(self.random_state), keep:
                 self.function(*self.args)
-            if len(self.values) != self.count:
+            if len(self.values) < self.count or (self.finished and len(self.values) > self.count):
                 raise CheckpointError(
                     f"checkpoint: the function saved {self.count} tensors, and {len(self.values)} when run again"
                 )
@@ -88,17 +89,26 @@ def checkpoint(
     *args: Any,
     use_reentrant: bool | None = None,
     preserve_rng_state: bool = True,
+    context_fn: Callable[[], tuple[Any, Any]] | None = None,
     **kwargs: Any,
 ) -> Any:
     """function(*args, **kwargs). With use_reentrant=True, the older way, autograd.grad can't be used."""
     random_state = default_generator.get_state() if preserve_rng_state else None
-    if use_reentrant and kwargs:
-        raise ValueError(f"checkpoint: use_reentrant=True takes no keyword arguments, but got {list(kwargs)}")
+    if use_reentrant and (kwargs or context_fn):
+        raise ValueError("checkpoint: use_reentrant=True takes no context_fn, and no keywords for the function")
     if use_reentrant:
         return _Reentrant.apply(function, [random_state], *args)
-    frame = _Recomputation(lambda *args: function(*args, **kwargs), args, random_state)
-    with saved_tensors_hooks(frame.pack, frame.unpack):
-        return function(*args, **kwargs)
+    first, later = context_fn() if context_fn else (contextlib.nullcontext(), contextlib.nullcontext())
+
+    def again(*args: Any) -> None:
+        with later:
+            function(*args, **kwargs)
+
+    frame = _Recomputation(again, args, random_state)
+    with saved_tensors_hooks(frame.pack, frame.unpack), first:
+        result = function(*args, **kwargs)
+    frame.finished = True
+    return result
 
 
 def checkpoint_sequential(
