@@ -126,7 +126,8 @@ static void start_workers(int count) {
 // The child of a fork has only the forking thread, which was outside any job.
 static void forget_workers(void) {
     pool.state = 0;
-    pool.workers = pool.sleepers = 0;
+    pool.workers = 0;
+    pool.sleepers = 0;
     atomic_flag_clear(&pool.in_use);
     pthread_mutex_init(&pool.mutex, NULL);
     pthread_cond_init(&pool.wake, NULL);
