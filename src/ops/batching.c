@@ -1,7 +1,7 @@
 // Batching rules that many primitives share.
 #include "ops/batching.h"
 
-static rush_ints batch_shape(rush_dims *room, const rush_batch *b, rush_ints shape) {
+rush_ints rush_batch_shape(rush_dims *room, const rush_batch *b, rush_ints shape) {
     room->count = 1, room->items[0] = b->size;
     rush_push_dims(room, shape.items, shape.count);
     return rush_ints_of(room);
@@ -9,12 +9,12 @@ static rush_ints batch_shape(rush_dims *room, const rush_batch *b, rush_ints sha
 
 rush_tensor *rush_expand_batch(const rush_batch *b, rush_tensor *t, rush_ints shape) {
     rush_dims room;
-    return rush_expand(t, batch_shape(&room, b, shape));
+    return rush_expand(t, rush_batch_shape(&room, b, shape));
 }
 
 rush_tensor *rush_as_batch_of(const rush_batch *b, rush_tensor *t, const rush_tensor *sample) {
     rush_dims room;
-    rush_ints shape = batch_shape(&room, b, rush_shape_of(sample));
+    rush_ints shape = rush_batch_shape(&room, b, rush_shape_of(sample));
     return t && rush_same_ints(rush_shape_of(t), shape) ? t : rush_reshape(t, shape);
 }
 

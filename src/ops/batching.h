@@ -7,6 +7,8 @@
 rush_tensor *rush_with_batch(const rush_batch *b, int i);
 // Input i, ready to broadcast against a batch of samples with `ndim` dimensions.
 rush_tensor *rush_aligned(const rush_batch *b, int i, int ndim);
+// The shape of a batch of samples of this shape, stored in `room`.
+rush_ints rush_batch_shape(rush_dims *room, const rush_batch *b, rush_ints shape);
 // t expanded, or reshaped, to a batch of samples of this shape.
 rush_tensor *rush_expand_batch(const rush_batch *b, rush_tensor *t, rush_ints shape);
 rush_tensor *rush_as_batch_of(const rush_batch *b, rush_tensor *t, const rush_tensor *sample);

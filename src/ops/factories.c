@@ -46,12 +46,11 @@ RUSH_OP(ones, "ones(int[] size, *, Dtype? dtype=None) [factory]", .compose = one
 // A result has every batch that its model has, so that batched values can be written into it.
 static rush_tensor *like_batch(const rush_batch *b) {
     const rush_tensor *sample = b->sample_out[0];
-    rush_dims shape = {1, {b->size}};
-    rush_push_dims(&shape, sample->shape, sample->ndim);
-    if (b->n_in == 1) return rush_new_empty_with(b->in[0], rush_ints_of(&shape), sample->dtype);
-    if (!b->batched[1]) return rush_new_full_with(b->in[0], rush_ints_of(&shape), b->in[1], sample->dtype);
-    return rush_convert(rush_expand(rush_aligned(b, 1, sample->ndim), rush_ints_of(&shape)), sample->dtype,
-                        RUSH_CONTIGUOUS_FORMAT);
+    rush_dims room;
+    rush_ints shape = rush_batch_shape(&room, b, rush_shape_of(sample));
+    if (b->n_in == 1) return rush_new_empty_with(b->in[0], shape, sample->dtype);
+    if (!b->batched[1]) return rush_new_full_with(b->in[0], shape, b->in[1], sample->dtype);
+    return rush_convert(rush_expand(rush_aligned(b, 1, sample->ndim), shape), sample->dtype, RUSH_CONTIGUOUS_FORMAT);
 }
 
 static bool empty_like_shape(const rush_call *c) {

@@ -73,10 +73,9 @@ static rush_tensor *window_jvp(const rush_call *c, rush_tensor *const *tangents)
 static rush_tensor *window_batch(const rush_batch *b) {
     const window_attrs *a = b->attrs;
     rush_tensor *t = b->in[0];
-    rush_dims size = {1, {b->size}}, stride = {1, {t->strides[0]}};
-    rush_push_dims(&size, a->size.items, a->size.count);
+    rush_dims size, stride = {1, {t->strides[0]}};
     rush_push_dims(&stride, a->stride.items, a->stride.count);
-    return rush_as_strided_with(t, rush_ints_of(&size), rush_ints_of(&stride), a->offset);
+    return rush_as_strided_with(t, rush_batch_shape(&size, b, a->size), rush_ints_of(&stride), a->offset);
 }
 RUSH_OP(window,
         "window(Tensor input, int[] size, int[] stride, int offset, int[] input_stride, int input_offset) [private]",
