@@ -43,8 +43,9 @@ static rush_tensor *random_batch(const rush_batch *b) {
     if (!RUSH_REQUIRE(!parameters_vary, "vmap with randomness='same' can't draw from batched probabilities"))
         return NULL;
     if (b->n_in && b->batched[0]) b->in[0] = rush_select(b->in[0], 0, 0);
-    return rush_expand_batch(b, rush_invoke(&(rush_call){b->op, b->in, b->n_in, b->attrs}),
-                             rush_shape_of(b->sample_out[0]));
+    rush_tensor *draw = rush_invoke(&(rush_call){b->op, b->in, b->n_in, b->attrs});
+    // Each sample gets its own copy, since a new tensor may be written in place.
+    return rush_contiguous(rush_expand_batch(b, draw, rush_shape_of(b->sample_out[0])));
 }
 
 // ---- Continuous

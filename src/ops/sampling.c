@@ -130,9 +130,8 @@ static rush_tensor *dropout(const rush_call *c) {
         return NULL;
     if (!a->train || a->p == 0 || !x->numel) return x;
     if (!rush_require_float(x)) return NULL;
-    rush_tensor *keep = rush_number(1 - a->p), *factors = a->p == 1 ? rush_integer(0) : rush_coin_flips(x, keep, NULL);
-    // The samples of a batch may share one draw, which then can't be written.
-    if (a->p < 1) factors = rush_thread.level ? rush_div(factors, keep) : rush_div_(factors, keep);
+    rush_tensor *keep = rush_number(1 - a->p);
+    rush_tensor *factors = a->p == 1 ? rush_integer(0) : rush_div_(rush_coin_flips(x, keep, NULL), keep);
     return rush_finish(c, &rush_op_mul, RUSH_LIST(x, factors), NULL);
 }
 RUSH_OP(dropout, "dropout(Tensor input, float p, bool train) [function inplace]", .compose = dropout,

@@ -180,3 +180,11 @@ def test_new_tensors_have_every_batch_of_their_model():
     x = torch.arange(24.0).view(2, 4, 3)
     for make in torch.zeros_like, torch.empty_like, lambda v: v.new_ones(3):
         assert func.vmap(func.vmap(lambda v, make=make: make(v).copy_(v)))(x).equal(x)
+
+
+def test_a_draw_that_the_samples_share_can_be_written_in_place():
+    x = torch.arange(6.0).view(3, 2)
+    torch.manual_seed(0)
+    expected = torch.rand(2) * x
+    torch.manual_seed(0)
+    assert func.vmap(lambda v: torch.rand_like(v).mul_(v), randomness="same")(x).equal(expected)
