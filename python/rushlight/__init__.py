@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins as _builtins
+from importlib.util import find_spec as _find_spec
 from math import e as e, inf as inf, nan as nan, pi as pi
 
 from . import _C, random as random
@@ -53,7 +54,10 @@ half, float, double = _C.float16, _C.float32, _C.float64
 short, int, long = _C.int16, _C.int32, _C.int64
 newaxis = None
 
-_SUBMODULES = ("autograd", "backends", "cuda", "func", "nn", "optim", "safetensors", "utils")
+# Submodules load on first use, and so do these names from them.
+_LAZY = {
+    "vmap": "func",
+}
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -72,11 +76,13 @@ else:
     del TYPE_CHECKING, annotations
 
     def __getattr__(name: str) -> object:
-        if name == "vmap":
-            return __getattr__("func").vmap
-        if name not in _SUBMODULES:
+        if name in _LAZY:
+            return getattr(__getattr__(_LAZY[name]), name)
+        if not name.isidentifier() or name == "__main__" or not _find_spec(f"{__name__}.{name}"):
             raise AttributeError(f"Rushlight has no torch.{name}")
         return _builtins.__import__(f"{__name__}.{name}", fromlist=["_"])
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *_SUBMODULES})
+        from pkgutil import iter_modules
+
+        return sorted({*globals(), *_LAZY, *(m.name for m in iter_modules(__path__) if m.name != "__main__")})

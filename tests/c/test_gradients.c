@@ -238,6 +238,6 @@ TEST(every_op_has_a_row) {
             continue;  // only ever a node, made by a write to a view
         bool has_derivative = rush_is_differentiable(e->op) && !(e->op->fixed & RUSH_IN(0));
         CHECK_THAT(seen[place_of(e->op)].op && (seen[place_of(e->op)].smooth || !has_derivative),
-                   "no row of op_cases.def reaches %s", e->name);
+                   "no row in cases/ reaches %s", e->name);
     }
 }
