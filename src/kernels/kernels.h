@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/dtype.h"
+#include "kernels/update_rules.h"
 
 // ---- Pointwise loops
 
@@ -90,22 +91,6 @@ static inline size_t rush_attention_scratch(const rush_head *h, size_t element_s
     return RUSH_GEMM_SCRATCH + rows * rush_round_up(h->keys, 16) * element_size;
 }
 
-// ---- Optimizers
-
-typedef struct {
-    rush_sgd_options options;
-    bool first;  // the momentum starts as the gradient
-    void *parameter, *momentum;
-    const void *grad;
-} rush_sgd_update_args;
-
-typedef struct {
-    rush_adam_options options;
-    double step_size, root_correction;  // lr / (1 - beta1^t) and sqrt(1 - beta2^t)
-    void *parameter, *mean, *square, *max_square;
-    const void *grad;
-} rush_adam_update_args;
-
 // ---- One ISA and element type. The int64 sets have only the first group.
 
 typedef struct {
@@ -135,8 +120,7 @@ typedef struct {
     void (*cross_entropy_backward)(const rush_cross_entropy_rows *a, int64_t begin, int64_t end);
     void (*attention)(const rush_head *h, void *scratch);
     void (*attention_backward)(const rush_head *h, void *scratch);
-    void (*sgd)(const rush_sgd_update_args *a, int64_t begin, int64_t end);
-    void (*adam)(const rush_adam_update_args *a, int64_t begin, int64_t end);
+    void (*update)(const rush_update_args *a, int64_t begin, int64_t end);
     // Turns each 16 uniform numbers, in place, into 16 normal ones.
     void (*box_muller)(void *x, int64_t n, double mean, double std);
 } rush_kernel_set;

@@ -31,8 +31,7 @@ const rush_kernel_set INSTANCE(rush_kernels) = {
     .cross_entropy_backward = cross_entropy_backward,
     .attention = attention,
     .attention_backward = attention_backward,
-    .sgd = sgd,
-    .adam = adam,
+    .update = update,
     .box_muller = box_muller,
 #endif
 };

@@ -1,4 +1,4 @@
-// The optimizers: their options and state. The arithmetic is in ops/updates.c.
+// rush_optim: an optimizer for C programs, which holds its parameters and their state.
 #include "optim/optim.h"
 
 // ---- Options
@@ -15,54 +15,6 @@ rush_adam_options rush_adamw_defaults(void) {
     return options;
 }
 
-static bool in_range(const char *optimizer, const char *name, double value, double end) {
-    return RUSH_CHECK(value >= 0 && (value < end || isinf(end)), RUSH_VALUE_ERROR,
-                      "%s: invalid %s %g; it must be in [0, %g)", optimizer, name, value, end);
-}
-
-bool rush_check_sgd_options(const rush_sgd_options *o) {
-    return in_range("SGD", "learning rate", o->lr, INFINITY) && in_range("SGD", "momentum", o->momentum, INFINITY) &&
-           in_range("SGD", "weight_decay", o->weight_decay, INFINITY) &&
-           RUSH_CHECK(!o->nesterov || (o->momentum > 0 && o->dampening == 0), RUSH_VALUE_ERROR,
-                      "SGD: Nesterov momentum needs a momentum and zero dampening");
-}
-
-bool rush_check_adam_options(const rush_adam_options *o) {
-    return in_range("Adam", "learning rate", o->lr, INFINITY) && in_range("Adam", "eps", o->eps, INFINITY) &&
-           in_range("Adam", "beta1", o->beta1, 1) && in_range("Adam", "beta2", o->beta2, 1) &&
-           in_range("Adam", "weight_decay", o->weight_decay, INFINITY);
-}
-
-// ---- One parameter
-
-// State is made as ordinary tensors even in inference mode, since later steps may be outside it.
-static void make_state(rush_tensor **slot, rush_tensor *model) {
-    if (*slot) return;
-    bool inference = rush_set_inference_mode(false);
-    *slot = model ? rush_zeros_like(model)
-                  : rush_zeros_with((rush_ints){0}, rush_promote_types(RUSH_FLOAT32, rush_default_dtype()));
-    rush_set_inference_mode(inference);
-}
-
-bool rush_sgd_step(rush_tensor *p, rush_tensor **state, const rush_sgd_options *o) {
-    bool first = !state[RUSH_VELOCITY], grad_mode = rush_set_grad_enabled(false);
-    if (o->momentum != 0) make_state(&state[RUSH_VELOCITY], p);
-    rush_sgd_update(p, p->grad, o->momentum != 0 ? state[RUSH_VELOCITY] : NULL, first, o->lr, o->momentum, o->dampening,
-                    o->weight_decay, o->nesterov, o->maximize);
-    rush_set_grad_enabled(grad_mode);
-    return !rush_pending();
-}
-
-bool rush_adam_step(rush_tensor *p, rush_tensor **state, const rush_adam_options *o) {
-    bool grad_mode = rush_set_grad_enabled(false);
-    for (int i = 0; i < RUSH_STATE_SIZE - !o->amsgrad; i++) make_state(&state[i], i == RUSH_STEP_COUNT ? NULL : p);
-    rush_adam_update(p, p->grad, state[RUSH_EXP_AVG], state[RUSH_EXP_AVG_SQ],
-                     o->amsgrad ? state[RUSH_MAX_EXP_AVG_SQ] : NULL, state[RUSH_STEP_COUNT], o->lr, o->beta1, o->beta2,
-                     o->eps, o->weight_decay, o->maximize, o->decoupled_weight_decay);
-    rush_set_grad_enabled(grad_mode);
-    return !rush_pending();
-}
-
 // ---- rush_optim
 
 typedef struct {
@@ -70,36 +22,48 @@ typedef struct {
 } member;
 
 struct rush_optim {
-    bool is_adam;
-    rush_sgd_options sgd;
-    rush_adam_options adam;
+    rush_group_step group;
     int count;
     member members[];
 };
 
 static size_t size_of_optim(int count) { return sizeof(rush_optim) + count * sizeof(member); }
 
-static rush_optim *new_optim(const char *name, rush_list parameters, rush_optim settings) {
+static rush_optim *new_optim(rush_list parameters, rush_group_step group) {
+    const char *name = rush_optimizer_kinds[group.rule].name;
+    if (!rush_check_options(group.rule, group.options)) return NULL;
     if (!RUSH_CHECK(parameters.count > 0, RUSH_VALUE_ERROR, "%s: the parameter list is empty", name)) return NULL;
     for (int i = 0; i < parameters.count; i++)
         (void)RUSH_CHECK(rush_is_leaf(parameters.items[i]), RUSH_VALUE_ERROR,
                          "%s: parameter %d is NULL or not a leaf tensor", name, i);
     rush_optim *optim = rush_pending() ? NULL : rush_alloc(size_of_optim(parameters.count));
     if (!optim) return NULL;
-    *optim = settings;
+    *optim = (rush_optim){group};
     for (; optim->count < parameters.count; optim->count++)
         optim->members[optim->count] = (member){rush_hold(parameters.items[optim->count])};
     return optim;
 }
 
-rush_optim *rush_sgd(rush_list parameters, rush_sgd_options options) {
-    return rush_check_sgd_options(&options) ? new_optim("SGD", parameters, (rush_optim){.sgd = options}) : NULL;
+rush_optim *rush_sgd(rush_list parameters, rush_sgd_options o) {
+    return new_optim(parameters, (rush_group_step){RUSH_SGD_RULE,
+                                                   {[RUSH_LR] = o.lr,
+                                                    [RUSH_MAXIMIZE] = o.maximize,
+                                                    [RUSH_WEIGHT_DECAY] = o.weight_decay,
+                                                    [RUSH_MOMENTUM] = o.momentum,
+                                                    [RUSH_DAMPENING] = o.dampening,
+                                                    [RUSH_NESTEROV] = o.nesterov}});
 }
 
-rush_optim *rush_adam(rush_list parameters, rush_adam_options options) {
-    return rush_check_adam_options(&options)
-               ? new_optim("Adam", parameters, (rush_optim){.is_adam = true, .adam = options})
-               : NULL;
+rush_optim *rush_adam(rush_list parameters, rush_adam_options o) {
+    return new_optim(parameters, (rush_group_step){RUSH_ADAM_RULE,
+                                                   {[RUSH_LR] = o.lr,
+                                                    [RUSH_MAXIMIZE] = o.maximize,
+                                                    [RUSH_WEIGHT_DECAY] = o.weight_decay,
+                                                    [RUSH_DECOUPLED] = o.decoupled_weight_decay,
+                                                    [RUSH_EPS] = o.eps,
+                                                    [RUSH_BETA1] = o.beta1,
+                                                    [RUSH_BETA2] = o.beta2,
+                                                    [RUSH_VARIANT] = o.amsgrad}});
 }
 
 void rush_optim_free(rush_optim *optim) {
@@ -116,8 +80,9 @@ static bool usable(const rush_optim *optim, const char *op) {
 }
 
 void rush_set_lr(rush_optim *optim, double lr) {
-    if (usable(optim, "set_lr") && in_range("set_lr", "learning rate", lr, INFINITY))
-        optim->sgd.lr = optim->adam.lr = lr;
+    if (usable(optim, "set_lr") &&
+        RUSH_CHECK(lr >= 0, RUSH_VALUE_ERROR, "set_lr: invalid learning rate %g; it must be at least 0", lr))
+        optim->group.options[RUSH_LR] = lr;
 }
 
 void rush_zero_grad(rush_optim *optim) {
@@ -126,16 +91,16 @@ void rush_zero_grad(rush_optim *optim) {
 }
 
 bool rush_step(rush_optim *optim) {
-    for (int i = 0; usable(optim, "step") && i < optim->count; i++) {
-        member *m = &optim->members[i], next = *m;
-        if (!m->parameter->grad) continue;
-        rush_scope scope = rush_open();
-        bool stepped = optim->is_adam ? rush_adam_step(m->parameter, next.state, &optim->adam)
-                                      : rush_sgd_step(m->parameter, next.state, &optim->sgd);
-        for (int k = 0; stepped && k < RUSH_STATE_SIZE; k++) {
+    if (!usable(optim, "step")) return false;
+    rush_scope scope = rush_open();
+    rush_group_step group = optim->group;
+    group.tensor = rush_options_tensor(group.options);
+    for (member *m = optim->members; m < optim->members + optim->count; m++) {
+        member next = *m;
+        if (!m->parameter->grad || !rush_step_parameter(m->parameter, next.state, &group)) continue;
+        for (int k = 0; k < RUSH_STATE_SIZE; k++) {
             if (!m->state[k]) m->state[k] = rush_retain(next.state[k]);
         }
-        rush_leave(scope);
     }
-    return !rush_pending();
+    return rush_leave(scope);
 }

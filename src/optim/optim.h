@@ -1,16 +1,56 @@
-// One parameter's optimizer step, for rush_optim and for bindings that keep the state themselves.
+// What each optimizer's options and state are, and one parameter's step: for rush_optim, and for bindings that keep
+// the state themselves. The arithmetic is in kernels/updates.h.
 #pragma once
 
 #include "autograd/autograd.h"
 
-enum { RUSH_STEP_COUNT, RUSH_EXP_AVG, RUSH_EXP_AVG_SQ, RUSH_MAX_EXP_AVG_SQ, RUSH_STATE_SIZE, RUSH_VELOCITY = 0 };
+// The values that an option may take.
+typedef enum { RUSH_ANY_VALUE, RUSH_FLAG, RUSH_NOT_NEGATIVE, RUSH_BELOW_ONE, RUSH_UP_TO_ONE } rush_option_range;
 
-bool rush_check_sgd_options(const rush_sgd_options *options);
-bool rush_check_adam_options(const rush_adam_options *options);
+typedef struct {
+    const char *name;  // its key in a group of torch.optim
+    int place;         // in the array of options
+    rush_option_range range;
+    bool pair;  // it is two numbers, and takes the next place too
+} rush_option;
 
-// The parameter must have a gradient. State that is needed but NULL is made, and belongs to the innermost scope.
-bool rush_sgd_step(rush_tensor *parameter, rush_tensor **state, const rush_sgd_options *options);
-bool rush_adam_step(rush_tensor *parameter, rush_tensor **state, const rush_adam_options *options);
+// A parameter's state is RUSH_UPDATE_ARRAYS tensors like it, and then two numbers.
+enum { RUSH_STEP_COUNT = RUSH_UPDATE_ARRAYS, RUSH_MOMENTUM_PRODUCT, RUSH_STATE_SIZE, RUSH_MAX_NAMED_OPTIONS = 8 };
+
+typedef struct {
+    const char *name;  // its key in torch.optim's state
+    int only_with;     // an option that must not be 0
+    int starts_as;     // an option; with none it starts as 0, or 1 if it is a product
+} rush_state_slot;
+
+typedef struct {
+    const char *name;
+    rush_option options[RUSH_MAX_NAMED_OPTIONS];  // up to the first without a name
+    rush_state_slot state[RUSH_STATE_SIZE];       // those without a name are not used
+} rush_optimizer_kind;
+
+extern const rush_optimizer_kind rush_optimizer_kinds[RUSH_UPDATE_RULES];
+
+bool rush_check_options(rush_update_rule rule, const double *options);
+
+// One group's step.
+typedef struct {
+    rush_update_rule rule;
+    double options[RUSH_UPDATE_OPTIONS];
+    rush_tensor *tensor;  // the options as the update op's input, which all of the group's parameters share
+} rush_group_step;
+
+static inline rush_tensor *rush_options_tensor(const double *options) {
+    return rush_from_data(options, RUSH_INTS(RUSH_UPDATE_OPTIONS), RUSH_FLOAT64);
+}
+
+static inline bool rush_uses_state(const rush_group_step *group, int slot) {
+    const rush_state_slot *s = &rush_optimizer_kinds[group->rule].state[slot];
+    return s->name && (s->only_with == RUSH_NO_OPTION || group->options[s->only_with] != 0);
+}
+
+// The parameter must have a gradient. State that is used but NULL is made, and belongs to the innermost scope.
+bool rush_step_parameter(rush_tensor *parameter, rush_tensor **state, const rush_group_step *group);
 
 // The joint norm of the parameters' gradients.
 rush_tensor *rush_grad_norm(rush_list parameters, double norm_type);

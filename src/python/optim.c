@@ -3,84 +3,102 @@
 
 #include "python/binding.h"
 
-typedef struct {
-    bool is_adam;
-    rush_sgd_options sgd;
-    rush_adam_options adam;
-} settings;
+// The names in rush_optimizer_kinds, as strings.
+static struct {
+    PyObject *options[RUSH_MAX_NAMED_OPTIONS], *state[RUSH_STATE_SIZE];
+} keys[RUSH_UPDATE_RULES];
+static PyObject *params_key;
 
-static PyObject *adam_keys[RUSH_STATE_SIZE], *velocity_key;
+static int as_rule(PyObject *name, rush_update_rule *rule) {
+    for (*rule = 0; PyUnicode_Check(name) && *rule < RUSH_UPDATE_RULES; ++*rule) {
+        if (PyUnicode_CompareWithASCIIString(name, rush_optimizer_kinds[*rule].name) == 0) return 1;
+    }
+    PyErr_Format(PyExc_ValueError, "there is no optimizer named %R", name);
+    return 0;
+}
 
 // ---- A group's options
 
-static PyObject *option(PyObject *group, const char *name) {
-    return PyErr_Occurred() ? NULL : PyMapping_GetItemString(group, name);
+static void read_number(PyObject *o, int place, double *options, rush_tensor **tensors) {
+    if (tensors && py_is_tensor(o)) tensors[place] = rush_own(rush_hold(py_unwrap(o))), options[place] = NAN;
+    else options[place] = PyFloat_AsDouble(o);
 }
 
-static double as_double(PyObject *owned) {
-    double value = owned ? PyFloat_AsDouble(owned) : 0;
-    Py_XDECREF(owned);
-    return value;
-}
-
-static double number(PyObject *group, const char *name) { return as_double(option(group, name)); }
-
-static bool flag(PyObject *group, const char *name) {
-    PyObject *value = option(group, name);
-    bool set = value && PyObject_IsTrue(value) > 0;
-    Py_XDECREF(value);
-    return set;
-}
-
-static bool read_settings(settings *s, PyObject *group) {
-    if (s->is_adam) {
-        PyObject *betas = option(group, "betas");
-        s->adam = (rush_adam_options){.lr = number(group, "lr"),
-                                      .eps = number(group, "eps"),
-                                      .weight_decay = number(group, "weight_decay"),
-                                      .amsgrad = flag(group, "amsgrad"),
-                                      .maximize = flag(group, "maximize"),
-                                      .decoupled_weight_decay = flag(group, "decoupled_weight_decay")};
-        if (!PyErr_Occurred()) PyArg_Parse(betas, "(dd);betas must be two numbers", &s->adam.beta1, &s->adam.beta2);
-        Py_XDECREF(betas);
+static void read_option(PyObject *o, const rush_option *option, double *options, rush_tensor **tensors) {
+    if (option->range == RUSH_FLAG) {
+        options[option->place] = PyObject_IsTrue(o);
+    } else if (!option->pair) {
+        read_number(o, option->place, options, tensors);
     } else {
-        s->sgd =
-            (rush_sgd_options){number(group, "lr"),           number(group, "momentum"), number(group, "dampening"),
-                               number(group, "weight_decay"), flag(group, "nesterov"),   flag(group, "maximize")};
+        PyObject *pair = PySequence_Tuple(o);
+        if (pair && PyTuple_GET_SIZE(pair) != 2)
+            PyErr_Format(PyExc_ValueError, "%s must be two numbers, not %R", option->name, o);
+        for (int i = 0; i < 2 && !PyErr_Occurred(); i++)
+            read_number(PyTuple_GET_ITEM(pair, i), option->place + i, options, tensors);
+        Py_XDECREF(pair);
+    }
+}
+
+// Fills all RUSH_UPDATE_OPTIONS places of `options` from a group's dict. If there is an array of `tensors`, an option
+// that is a Tensor is not read, but goes to its place there. False with an exception set.
+static bool read_options(rush_update_rule rule, PyObject *group, double *options, rush_tensor **tensors) {
+    const rush_option *named = rush_optimizer_kinds[rule].options;
+    memset(options, 0, RUSH_UPDATE_OPTIONS * sizeof *options);
+    for (int i = 0; named[i].name && !PyErr_Occurred(); i++) {
+        PyObject *value = PyObject_GetItem(group, keys[rule].options[i]);
+        if (value) read_option(value, &named[i], options, tensors);
+        Py_XDECREF(value);
     }
     return !PyErr_Occurred();
 }
 
+static bool begin_group(rush_group_step *step, PyObject *group) {
+    rush_tensor *tensors[RUSH_UPDATE_OPTIONS] = {NULL};
+    if (!read_options(step->rule, group, step->options, tensors)) return false;
+    step->tensor = rush_options_tensor(step->options);
+    for (int i = 0; i < RUSH_UPDATE_OPTIONS; i++) {
+        if (tensors[i])
+            rush_copy_(rush_select(step->tensor, 0, i), rush_reshape(rush_detach(tensors[i]), (rush_ints){0}));
+    }
+    return !rush_pending();
+}
+
 static PyObject *check_options(PyObject *module, PyObject *args) {
     PyObject *group;
-    int is_adam;
-    if (!PyArg_ParseTuple(args, "pO", &is_adam, &group)) return NULL;
+    rush_update_rule rule;
+    double options[RUSH_UPDATE_OPTIONS];
+    if (!PyArg_ParseTuple(args, "O&O", as_rule, &rule, &group)) return NULL;
     rush_scope scope = rush_open();
-    settings s = {is_adam};
-    if (read_settings(&s, group)) is_adam ? rush_check_adam_options(&s.adam) : rush_check_sgd_options(&s.sgd);
+    if (read_options(rule, group, options, NULL)) rush_check_options(rule, options);
     return py_finish_none(scope);
 }
 
 // ---- Stepping
 
-static bool step_parameter(rush_tensor *parameter, PyObject *all_state, const settings *s) {
-    PyObject *const *keys = s->is_adam ? adam_keys : &velocity_key;
-    int count = s->is_adam ? RUSH_STATE_SIZE : s->sgd.momentum != 0;
-    PyObject *own = count ? PyObject_GetItem(all_state, parameter->host) : NULL;
-    bool fine = !count || (own && py_expect(PyDict_Check(own), own, "a parameter's state must be a dict"));
-    rush_scope scope = rush_open();
-    rush_tensor *before[RUSH_STATE_SIZE] = {NULL}, *state[RUSH_STATE_SIZE] = {NULL};
-    for (int i = 0; fine && i < count; i++) {
-        PyObject *value = PyDict_GetItemWithError(own, keys[i]);
-        if (value && value != Py_None &&
-            (fine = py_expect(py_is_tensor(value), value, "an optimizer's state must be Tensors")))
-            before[i] = state[i] = rush_own(rush_hold(py_unwrap(value)));
+static bool load_state(PyObject *own, const rush_group_step *step, rush_tensor **state) {
+    if (!py_expect(PyDict_Check(own), own, "a parameter's state must be a dict")) return false;
+    for (int i = 0; i < RUSH_STATE_SIZE; i++) {
+        PyObject *value = rush_uses_state(step, i) ? PyDict_GetItem(own, keys[step->rule].state[i]) : NULL;
+        if (!value || value == Py_None) continue;
+        if (!py_expect(py_is_tensor(value), value, "an optimizer's state must be Tensors")) return false;
+        state[i] = rush_own(rush_hold(py_unwrap(value)));
     }
-    fine = fine && (s->is_adam ? rush_adam_step(parameter, state, &s->adam) : rush_sgd_step(parameter, state, &s->sgd));
-    for (int i = 0; fine && i < count; i++) {
+    return true;
+}
+
+static bool step_parameter(rush_tensor *parameter, PyObject *all_state, const rush_group_step *step) {
+    rush_scope scope = rush_open();
+    rush_tensor *before[RUSH_STATE_SIZE] = {NULL}, *state[RUSH_STATE_SIZE];
+    PyObject *own = NULL;
+    bool fine = !rush_uses_state(step, 0) ||
+                ((own = PyObject_GetItem(all_state, parameter->host)) && load_state(own, step, before));
+    memcpy(state, before, sizeof state);
+    fine = fine && rush_step_parameter(parameter, state, step);
+    for (int k = 0; fine && k < RUSH_STATE_SIZE; k++) {
+        int i = (RUSH_STEP_COUNT + k) % RUSH_STATE_SIZE;  // as in PyTorch, the numbers come first
         if (state[i] == before[i]) continue;
         PyObject *value = py_wrap(state[i]);
-        fine = value && PyDict_SetItem(own, keys[i], value) == 0;
+        fine = value && PyDict_SetItem(own, keys[step->rule].state[i], value) == 0;
         Py_XDECREF(value);
     }
     Py_XDECREF(own);
@@ -88,7 +106,7 @@ static bool step_parameter(rush_tensor *parameter, PyObject *all_state, const se
 }
 
 static bool parameters_of(PyObject *group, rush_list *parameters) {
-    PyObject *list = option(group, "params");
+    PyObject *list = PyObject_GetItem(group, params_key);
     bool fine = list && py_expect(py_as_tensors(list, false, parameters), list, "params must be a list of Tensors");
     Py_XDECREF(list);
     return fine;
@@ -96,17 +114,16 @@ static bool parameters_of(PyObject *group, rush_list *parameters) {
 
 static PyObject *step(PyObject *module, PyObject *args) {
     PyObject *groups, *state;
-    int is_adam;
-    if (!PyArg_ParseTuple(args, "pO!O", &is_adam, &PyList_Type, &groups, &state)) return NULL;
+    rush_group_step step;
+    if (!PyArg_ParseTuple(args, "O&O!O", as_rule, &step.rule, &PyList_Type, &groups, &state)) return NULL;
     rush_scope scope = rush_open();
     bool fine = true;
     for (Py_ssize_t g = 0; fine && g < PyList_GET_SIZE(groups); g++) {
         PyObject *group = Py_NewRef(PyList_GET_ITEM(groups, g));
-        settings s = {is_adam};
         rush_list parameters;
-        fine = read_settings(&s, group) && parameters_of(group, &parameters);
+        fine = begin_group(&step, group) && parameters_of(group, &parameters);
         for (int i = 0; fine && i < parameters.count; i++)
-            fine = !parameters.items[i]->grad || step_parameter(parameters.items[i], state, &s);
+            fine = !parameters.items[i]->grad || step_parameter(parameters.items[i], state, &step);
         Py_DECREF(group);
     }
     return py_finish_none(scope);
@@ -144,11 +161,9 @@ static PyObject *clip_grad_norm(PyObject *module, PyObject *args) {
     return py_finish(scope, PyErr_Occurred() ? NULL : rush_clip_grad_norm(parameters, max_norm, norm_type));
 }
 
+static bool intern(PyObject **key, const char *name) { return !name || (*key = PyUnicode_InternFromString(name)); }
+
 int py_add_optim(PyObject *module) {
-    static const char *const names[] = {[RUSH_STEP_COUNT] = "step",
-                                        [RUSH_EXP_AVG] = "exp_avg",
-                                        [RUSH_EXP_AVG_SQ] = "exp_avg_sq",
-                                        [RUSH_MAX_EXP_AVG_SQ] = "max_exp_avg_sq"};
     static PyMethodDef functions[] = {
         PY_METHOD("_check_optimizer_options", check_options, METH_VARARGS, NULL),
         PY_METHOD("_optimizer_step", step, METH_VARARGS, NULL),
@@ -156,9 +171,12 @@ int py_add_optim(PyObject *module) {
         PY_METHOD("_clip_grad_norm", clip_grad_norm, METH_VARARGS, "With no limit, only the norm."),
         {NULL},
     };
-    for (int i = 0; i < RUSH_STATE_SIZE; i++) {
-        if (!(adam_keys[i] = PyUnicode_InternFromString(names[i]))) return -1;
+    bool fine = intern(&params_key, "params");
+    for (int rule = 0; rule < RUSH_UPDATE_RULES; rule++) {
+        const rush_optimizer_kind *kind = &rush_optimizer_kinds[rule];
+        for (int i = 0; i < RUSH_MAX_NAMED_OPTIONS; i++)
+            fine = fine && intern(&keys[rule].options[i], kind->options[i].name);
+        for (int i = 0; i < RUSH_STATE_SIZE; i++) fine = fine && intern(&keys[rule].state[i], kind->state[i].name);
     }
-    return (velocity_key = PyUnicode_InternFromString("momentum_buffer")) ? PyModule_AddFunctions(module, functions)
-                                                                          : -1;
+    return fine ? PyModule_AddFunctions(module, functions) : -1;
 }

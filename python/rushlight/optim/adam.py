@@ -7,7 +7,7 @@ __all__ = ["Adam"]
 
 
 class Adam(_BuiltIn):
-    _is_adam = True
+    _rule = "Adam"
 
     def __init__(
         self,

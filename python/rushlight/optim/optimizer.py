@@ -101,12 +101,12 @@ class Optimizer:
 class _BuiltIn(Optimizer):
     """`foreach`, `fused` and `capturable` choose among PyTorch's implementations. Here there is only one."""
 
-    _is_adam: bool
+    _rule: str
 
     def __init__(self, params: _Parameters, defaults: dict[str, Any]) -> None:
         if defaults["differentiable"]:
             raise NotImplementedError(f"{type(self).__name__}: differentiable=True is not supported")
-        _C._check_optimizer_options(self._is_adam, defaults)
+        _C._check_optimizer_options(self._rule, defaults)
         super().__init__(params, defaults)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
@@ -114,5 +114,5 @@ class _BuiltIn(Optimizer):
         if closure is not None:
             with _C.enable_grad():
                 loss = closure()
-        _C._optimizer_step(self._is_adam, self.param_groups, self.state)
+        _C._optimizer_step(self._rule, self.param_groups, self.state)
         return loss

@@ -7,7 +7,7 @@ __all__ = ["SGD"]
 
 
 class SGD(_BuiltIn):
-    _is_adam = False
+    _rule = "SGD"
 
     def __init__(
         self,

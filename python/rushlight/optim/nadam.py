@@ -1,0 +1,38 @@
+from __future__ import annotations
+
+from .._C import Tensor
+from .optimizer import _BuiltIn, _Parameters
+
+__all__ = ["NAdam"]
+
+
+class NAdam(_BuiltIn):
+    """Adam with Nesterov momentum."""
+
+    _rule = "NAdam"
+
+    def __init__(
+        self,
+        params: _Parameters,
+        lr: float | Tensor = 2e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        momentum_decay: float = 4e-3,
+        decoupled_weight_decay: bool = False,
+        *,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        capturable: bool = False,
+        differentiable: bool = False,
+    ) -> None:
+        options = dict(
+            lr=lr,
+            betas=betas,
+            eps=eps,
+            weight_decay=weight_decay,
+            momentum_decay=momentum_decay,
+            decoupled_weight_decay=decoupled_weight_decay,
+        )
+        common = dict(foreach=foreach, maximize=maximize, capturable=capturable, differentiable=differentiable)
+        super().__init__(params, {**options, **common})

@@ -1,0 +1,94 @@
+// The optimizers: the options and state of each, under PyTorch's names, and the step of one parameter.
+#include "optim/optim.h"
+
+// clang-format off
+#define COMMON {"lr", RUSH_LR, RUSH_NOT_NEGATIVE}, {"maximize", RUSH_MAXIMIZE, RUSH_FLAG}
+#define WEIGHT_DECAY {"weight_decay", RUSH_WEIGHT_DECAY, RUSH_NOT_NEGATIVE}
+#define DECOUPLED {"decoupled_weight_decay", RUSH_DECOUPLED, RUSH_FLAG}
+#define EPS {"eps", RUSH_EPS, RUSH_NOT_NEGATIVE}
+#define BETAS {"betas", RUSH_BETA1, RUSH_BELOW_ONE, .pair = true}
+#define MOMENTUM {"momentum", RUSH_MOMENTUM, RUSH_NOT_NEGATIVE}
+#define STEP [RUSH_STEP_COUNT] = {"step"}
+
+const rush_optimizer_kind rush_optimizer_kinds[RUSH_UPDATE_RULES] = {
+    [RUSH_SGD_RULE] = {"SGD",
+        {COMMON, WEIGHT_DECAY, MOMENTUM, {"dampening", RUSH_DAMPENING}, {"nesterov", RUSH_NESTEROV, RUSH_FLAG}},
+        {{"momentum_buffer", .only_with = RUSH_MOMENTUM}}},
+    [RUSH_ADAM_RULE] = {"Adam",
+        {COMMON, WEIGHT_DECAY, DECOUPLED, EPS, BETAS, {"amsgrad", RUSH_VARIANT, RUSH_FLAG}},
+        {{"exp_avg"}, {"exp_avg_sq"}, {"max_exp_avg_sq", .only_with = RUSH_VARIANT}, STEP}},
+    [RUSH_RMSPROP_RULE] = {"RMSprop",
+        {COMMON, WEIGHT_DECAY, EPS, MOMENTUM, {"alpha", RUSH_BETA2, RUSH_NOT_NEGATIVE},
+         {"centered", RUSH_VARIANT, RUSH_FLAG}},
+        {{"square_avg"}, {"momentum_buffer", .only_with = RUSH_MOMENTUM}, {"grad_avg", .only_with = RUSH_VARIANT}, STEP}},
+    [RUSH_ADAGRAD_RULE] = {"Adagrad",
+        {COMMON, WEIGHT_DECAY, EPS, {"lr_decay", RUSH_DECAY, RUSH_NOT_NEGATIVE},
+         {"initial_accumulator_value", RUSH_LEAST, RUSH_NOT_NEGATIVE}},
+        {{"sum", .starts_as = RUSH_LEAST}, STEP}},
+    [RUSH_ADADELTA_RULE] = {"Adadelta",
+        {COMMON, WEIGHT_DECAY, EPS, {"rho", RUSH_BETA2, RUSH_UP_TO_ONE}},
+        {{"square_avg"}, {"acc_delta"}, STEP}},
+    [RUSH_ADAMAX_RULE] = {"Adamax",
+        {COMMON, WEIGHT_DECAY, EPS, BETAS},
+        {{"exp_avg"}, {"exp_inf"}, STEP}},
+    [RUSH_RADAM_RULE] = {"RAdam",
+        {COMMON, WEIGHT_DECAY, DECOUPLED, EPS, BETAS},
+        {{"exp_avg"}, {"exp_avg_sq"}, STEP}},
+    [RUSH_NADAM_RULE] = {"NAdam",
+        {COMMON, WEIGHT_DECAY, DECOUPLED, EPS, BETAS, {"momentum_decay", RUSH_DECAY, RUSH_NOT_NEGATIVE}},
+        {{"exp_avg"}, {"exp_avg_sq"}, STEP, [RUSH_MOMENTUM_PRODUCT] = {"mu_product"}}},
+    [RUSH_RPROP_RULE] = {"Rprop",
+        {COMMON, {"etas", RUSH_BETA1, .pair = true}, {"step_sizes", RUSH_LEAST, .pair = true}},
+        {{"prev"}, {"step_size", .starts_as = RUSH_LR}, STEP}},
+};
+// clang-format on
+
+static bool in_range(const char *optimizer, const rush_option *option, double value) {
+    rush_option_range range = option->range;
+    bool low_enough = range == RUSH_BELOW_ONE ? value < 1 : range != RUSH_UP_TO_ONE || value <= 1;
+    const char *wanted = range == RUSH_BELOW_ONE ? "in [0, 1)" : range == RUSH_UP_TO_ONE ? "in [0, 1]" : "at least 0";
+    return RUSH_CHECK(range == RUSH_ANY_VALUE || (value >= 0 && low_enough), RUSH_VALUE_ERROR,
+                      "%s: invalid %s %g; it must be %s", optimizer,
+                      option->place == RUSH_LR ? "learning rate" : option->name, value, wanted);
+}
+
+bool rush_check_options(rush_update_rule rule, const double *o) {
+    const rush_optimizer_kind *kind = &rush_optimizer_kinds[rule];
+    for (const rush_option *option = kind->options; option->name; option++) {
+        for (int i = 0; i <= option->pair; i++) {
+            if (!in_range(kind->name, option, o[option->place + i])) return false;
+        }
+    }
+    return RUSH_CHECK(!o[RUSH_NESTEROV] || (o[RUSH_MOMENTUM] > 0 && o[RUSH_DAMPENING] == 0), RUSH_VALUE_ERROR,
+                      "SGD: Nesterov momentum needs a momentum and zero dampening") &&
+           RUSH_CHECK(rule != RUSH_RPROP_RULE || (0 < o[RUSH_BETA1] && o[RUSH_BETA1] < 1 && 1 < o[RUSH_BETA2]),
+                      RUSH_VALUE_ERROR, "Rprop: invalid etas %g and %g; they must be in (0, 1) and above 1",
+                      o[RUSH_BETA1], o[RUSH_BETA2]);
+}
+
+// State is made as ordinary tensors even in inference mode, since later steps may be outside it.
+static rush_tensor *new_state(rush_tensor *parameter, const rush_group_step *group, int slot) {
+    bool inference = rush_set_inference_mode(false);
+    int start = rush_optimizer_kinds[group->rule].state[slot].starts_as;
+    rush_dtype counting = rush_promote_types(RUSH_FLOAT32, rush_default_dtype());
+    rush_tensor *t = slot == RUSH_STEP_COUNT         ? rush_zeros_with((rush_ints){0}, counting)
+                     : slot == RUSH_MOMENTUM_PRODUCT ? rush_ones_with((rush_ints){0}, counting)
+                                                     : rush_zeros_like(parameter);
+    if (start != RUSH_NO_OPTION) rush_copy_(t, rush_select(group->tensor, 0, start));
+    rush_set_inference_mode(inference);
+    return t;
+}
+
+bool rush_step_parameter(rush_tensor *p, rush_tensor **state, const rush_group_step *group) {
+    const char *outer = rush_begin_op(rush_optimizer_kinds[group->rule].name);
+    bool first = !state[0], grad_mode = rush_set_grad_enabled(false);
+    rush_tensor *used[RUSH_STATE_SIZE] = {NULL};
+    for (int i = 0; i < RUSH_STATE_SIZE; i++) {
+        if (rush_uses_state(group, i)) used[i] = state[i] = state[i] ? state[i] : new_state(p, group, i);
+    }
+    rush_update(p, p->grad, used[0], used[1], used[2], used[RUSH_STEP_COUNT], used[RUSH_MOMENTUM_PRODUCT],
+                group->tensor, group->rule, first);
+    rush_set_grad_enabled(grad_mode);
+    rush_end_op(outer);
+    return !rush_pending();
+}
