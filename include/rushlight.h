@@ -142,6 +142,12 @@ RUSH_API bool rush_to_data(rush_tensor *t, void *data, int64_t count, rush_dtype
 // The address of the first element, to read or write through the strides. Autograd does not see such writes.
 RUSH_API void *rush_data(rush_tensor *t);
 
+// A meta tensor has a layout and no values. An op with one among its inputs gives meta results, and reading one is an
+// error. In meta mode, which is per thread, so do the factories. The setter returns the earlier setting.
+RUSH_API bool rush_is_meta(const rush_tensor *t);
+RUSH_API rush_tensor *rush_to_meta(rush_tensor *t);  // with no history
+RUSH_API bool rush_set_meta_mode(bool enabled);
+
 // The text that PyTorch prints for this tensor. It belongs to the innermost scope.
 RUSH_API const char *rush_repr(rush_tensor *t);
 

@@ -85,4 +85,10 @@ else:
     def __dir__() -> list[str]:
         from pkgutil import iter_modules
 
-        return sorted({*globals(), *_LAZY, *(m.name for m in iter_modules(__path__) if m.name != "__main__")})
+        return sorted(
+            {
+                *globals(),
+                *_LAZY,
+                *(m.name for m in iter_modules(__spec__.submodule_search_locations) if m.name != "__main__"),
+            }
+        )

@@ -233,6 +233,7 @@ static void run_pass(const char *name, rush_list outputs, rush_list grads, rush_
     bool grad_mode = rush_set_grad_enabled(flags & RUSH_CREATE_GRAPH);
     (void)RUSH_REQUIRE(!grads.count || grads.count == outputs.count, "got %d tensors and %d gradients", outputs.count,
                        grads.count);
+    bool meta = rush_set_meta_mode(rush_is_meta(rush_at(outputs, 0)));
     rush_edge *roots = hold_edges(outputs, "output"), *targets = hold_edges(inputs, "input");
 
     pass p = {.flags = flags, .fills_leaves = !inputs.count};
@@ -247,6 +248,7 @@ static void run_pass(const char *name, rush_list outputs, rush_list grads, rush_
     drop_edges(roots, outputs.count);
     drop_edges(targets, inputs.count);
     rush_set_grad_enabled(grad_mode);
+    rush_set_meta_mode(meta);
     rush_leave(scope);
     rush_end_op(outer);
 }

@@ -40,6 +40,14 @@ typedef struct {
     struct rush_packer *packer;  // the innermost saved-tensor hooks
     const char *packing_refusal;
 
+    bool meta;        // factories make tensors without data
+    bool outlining;   // a new storage gets no data, however small
+    int deferring;    // above 0, primitives wait in the trace
+    uint32_t sealed;  // while a call is recorded for replay, its number: only what it made itself may be read
+    struct rush_trace *trace;
+    struct rush_region *region;    // the innermost compiled region
+    struct rush_capture *capture;  // while exporting
+
     bool registered;  // for cleanup when the thread exits
     uint64_t next_sequence;
     struct rush_node *dying_nodes;
@@ -98,6 +106,8 @@ typedef struct {
 } rush_short_text;
 rush_short_text rush_show_ints(rush_ints ints);
 #define RUSH_SHOW(ints) (rush_show_ints(ints).text)
+// The line of the user's program that is running.
+rush_short_text rush_locate(void);
 
 // ---- Memory. A failed allocation leaves an error pending and returns NULL.
 

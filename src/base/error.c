@@ -55,3 +55,9 @@ rush_short_text rush_show_ints(rush_ints ints) {
     snprintf(shown.text + used, room - used, "%s]", i < ints.count ? ", ..." : "");
     return shown;
 }
+
+rush_short_text rush_locate(void) {
+    rush_short_text where = {"in C"};
+    if (rush_host.locate) rush_host.locate(where.text, sizeof where.text);
+    return where;
+}

@@ -55,9 +55,11 @@ bool rush_fit_destination(const rush_call *c, const rush_tensor *result) {
 }
 
 static bool is_exactly(const rush_tensor *a, const rush_tensor *b) {
-    return a == b || (a->storage->data + a->offset * rush_element_size(a) ==
-                          b->storage->data + b->offset * rush_element_size(b) &&
-                      a->dtype == b->dtype && rush_same_shape(a, b) && rush_same_strides(a, b->strides));
+    if (a == b) return true;
+    bool same_start = a->storage == b->storage
+                          ? a->offset == b->offset
+                          : a->storage->exposed && b->storage->exposed && rush_address(a) == rush_address(b);
+    return same_start && a->dtype == b->dtype && rush_same_shape(a, b) && rush_same_strides(a, b->strides);
 }
 
 // Whether the kernel can write the destination while it is still reading its inputs.
@@ -103,8 +105,47 @@ static bool overlaps_plainly(const rush_call *c) {
     return false;
 }
 
+// ---- Meta tensors
+
+bool rush_has_meta_input(const rush_call *c) {
+    uint32_t marks = c->dest ? rush_marks(c->dest->storage) : 0;
+    for (int i = 0; i < c->n_in; i++) marks |= c->in[i] ? rush_marks(c->in[i]->storage) : 0;
+    return RUSH_UNLIKELY(marks & RUSH_META);
+}
+
+static bool makes_meta(const rush_call *c) {
+    bool from_nothing = rush_thread.meta && !c->dest;
+    for (int i = 0; from_nothing && i < c->n_in; i++) from_nothing = !c->in[i] || c->in[i]->is_number;
+    return from_nothing || rush_has_meta_input(c);
+}
+
+static bool outline(rush_call *c) {
+    bool outer = rush_thread.outlining;
+    rush_thread.outlining = true;
+    bool fine = c->op->shape(c);
+    rush_thread.outlining = outer;
+    return fine && !rush_pending();
+}
+
+static bool execute_on_meta(rush_call *c) {
+    if (!outline(c)) return false;
+    for (int i = 0; i < c->n_out; i++) {
+        if (!c->out[i]->storage->data && !rush_marks(c->out[i]->storage)) c->out[i]->storage->marks = RUSH_META;
+    }
+    bool writes_values = c->dest && !rush_is_meta(c->dest);
+    for (int i = 0; i < c->n_in; i++)
+        writes_values |= c->in[i] && c->op->writes & rush_input_bit(i) && !rush_is_meta(c->in[i]);
+    if (!RUSH_CHECK(!writes_values, RUSH_NOT_IMPLEMENTED, "can't copy out of a meta tensor: it has no data"))
+        return false;
+    if (c->dest && rush_fit_destination(c, c->out[0])) c->out[0] = c->dest, c->dest->storage->marks |= RUSH_META;
+    return !rush_pending();
+}
+
+// ---- The call
+
 bool rush_execute(rush_call *c) {
     const rush_op *op = c->op;
+    if (op->kind != RUSH_VIEW && makes_meta(c)) return execute_on_meta(c);
     if (!op->shape(c) || rush_pending()) return false;
     if (op->kind == RUSH_VIEW) return true;
     rush_scope scope = rush_open();

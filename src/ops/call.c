@@ -28,7 +28,10 @@ void rush_run_composed(rush_call *c, bool guarded) {
     rush_tensor *dest = c->dest;
     if (guarded && dest && !c->op->works_inplace && !rush_protect_inputs(c, RUSH_INS_FROM(0))) return;
     if (!c->op->works_inplace) c->dest = NULL;
+    bool meta = rush_thread.meta;
+    rush_thread.meta |= rush_has_meta_input(c);  // so that what it makes along the way is meta too
     rush_tensor *first = c->op->compose(c);
+    rush_thread.meta = meta;
     c->dest = dest;
     if (c->n_out) c->out[0] = first;
     if (guarded && first && c->op->node) rush_rename_node(first, first_new_node, c->op->node);

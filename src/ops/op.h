@@ -157,6 +157,8 @@ struct rush_op {
     bool widens;         // .run sees inputs and results as float32, float64 or int64 only
     bool works_inplace;  // .run accepts the first input as its result, or .compose ends with rush_finish
     unsigned writes;     // inputs that .run changes
+    unsigned models;     // inputs whose layout alone matters
+    bool immediate;      // compile runs it at the call, as it does a random op, unless the call is recorded for replay
 
     // The gradient for one input, in any shape and dtype that sums and casts to it; or for all at once.
     rush_tensor *(*vjp)(const rush_pullback *p, int input);
@@ -176,7 +178,8 @@ struct rush_op {
 
     // Pointwise ops; see kernels/pointwise/stamps.h.
     rush_promotion promotion;
-    int cost;  // of an element, in additions
+    int cost;             // of an element, in additions
+    const char *formula;  // the name of its function of `val`
     rush_loop *const (*loops)[RUSH_ELEMENT_TYPES];
     const rush_op *chains[3];
 };
@@ -194,6 +197,7 @@ void rush_dispatch(rush_call *c);
 // ---- The backend: a primitive's shape, check and run, with no autograd
 
 bool rush_execute(rush_call *c);
+bool rush_has_meta_input(const rush_call *c);
 // Checks that c->dest can take this result, giving it the result's shape if it is an out= argument.
 bool rush_fit_destination(const rush_call *c, const rush_tensor *result);
 

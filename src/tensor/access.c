@@ -17,9 +17,9 @@ int64_t rush_size(const rush_tensor *t, int64_t dim) {
 }
 
 static rush_tensor *number(const void *value, size_t size, rush_dtype dtype) {
-    rush_tensor *t = rush_new((rush_ints){0}, NULL, dtype);
+    rush_tensor *t = rush_pending() ? NULL : rush_new_over(rush_new_storage(size, true), (rush_ints){0}, NULL, dtype);
     if (!t) return NULL;
-    memcpy(rush_write(t), value, size);
+    memcpy(rush_address(t), value, size);
     t->is_number = true;
     t->is_inference = false;
     return t;
@@ -74,6 +74,8 @@ bool rush_to_data(rush_tensor *t, void *data, int64_t count, rush_dtype dtype) {
 
 void *rush_data(rush_tensor *t) {
     if (!t || !rush_require_unbatched("data", t)) return NULL;
+    void *data = rush_write(t);
+    if (rush_is_unsettled(t, true) && rush_pending()) return NULL;
     t->storage->exposed = true;
-    return rush_write(t);
+    return data;
 }

@@ -12,7 +12,7 @@ static rush_storage *new_storage(size_t bytes, bool inline_data) {
     size_t block_size = sizeof(rush_storage) + (inline_data ? bytes + alignment - 16 + !bytes : 0);
     rush_storage *s = rush_alloc(block_size);
     if (!s) return NULL;
-    *s = (rush_storage){.refs = 1, .bytes = bytes, .block_size = block_size};
+    *s = (rush_storage){.refs = 1, .birth = rush_thread.sealed, .bytes = bytes, .block_size = block_size};
     if (inline_data) s->data = (char *)(s + 1) + (-(uintptr_t)(s + 1) & (alignment - 1));
     return s;
 }
@@ -23,16 +23,25 @@ static size_t data_block_size(const rush_storage *s) {
     return (size_t)rush_larger(s->bytes, RUSH_SMALL_STEP * RUSH_SMALL_CLASSES + 1);
 }
 
-static void release_storage(rush_storage *s) {
+void rush_release_storage(rush_storage *s) {
     if (!rush_unref(&s->refs)) return;
     if (s->release) s->release(s->context);
     else if (s->data && !has_inline_data(s)) rush_free(s->data, data_block_size(s));
     rush_free(s, s->block_size);
 }
 
+bool rush_allocate_storage(rush_storage *s) { return s->data || (s->data = rush_alloc(data_block_size(s))); }
+
+rush_storage *rush_new_storage(size_t bytes, bool with_data) {
+    rush_storage *s = new_storage(bytes, with_data && bytes <= INLINE_BYTES);
+    if (!s || !with_data || rush_allocate_storage(s)) return s;
+    rush_release_storage(s);
+    return NULL;
+}
+
+// A marked storage gets its data from whoever marked it.
 rush_tensor *rush_allocate(rush_tensor *t) {
-    if (!t || t->storage->data) return t;
-    return (t->storage->data = rush_alloc(data_block_size(t->storage))) ? t : NULL;
+    return !t || rush_marks(t->storage) || rush_allocate_storage(t->storage) ? t : NULL;
 }
 
 // ---- Layouts
@@ -60,12 +69,11 @@ static bool set_dims(rush_tensor *t, rush_ints shape, const int64_t *strides) {
     return true;
 }
 
-// Takes over a reference to the storage, even on failure.
-static rush_tensor *new_tensor(rush_storage *storage, rush_ints shape, const int64_t *strides, rush_dtype dtype) {
+rush_tensor *rush_new_over(rush_storage *storage, rush_ints shape, const int64_t *strides, rush_dtype dtype) {
     if (!storage) return NULL;
     rush_tensor *t = rush_alloc(sizeof *t);
     if (!t) {
-        release_storage(storage);
+        rush_release_storage(storage);
         return NULL;
     }
     memset(t, 0, offsetof(rush_tensor, inline_dims));
@@ -89,13 +97,13 @@ rush_tensor *rush_new(rush_ints shape, const int64_t *strides, rush_dtype dtype)
     if (__builtin_mul_overflow(numel, (int64_t)rush_dtypes[dtype].size, &bytes))
         return rush_fail(RUSH_RUNTIME_ERROR, "the byte count of %s %s overflows", rush_dtypes[dtype].name,
                          RUSH_SHOW(shape));
-    return new_tensor(new_storage(bytes, bytes <= INLINE_BYTES), shape, strides, dtype);
+    return rush_new_over(new_storage(bytes, bytes <= INLINE_BYTES && !rush_thread.outlining), shape, strides, dtype);
 }
 
 rush_tensor *rush_relayout(rush_tensor *t, rush_ints shape, const int64_t *strides, int64_t offset) {
     if (rush_pending() || rush_count_elements(shape) < 0 || !rush_counter_of(t)) return NULL;
     rush_ref(&t->storage->refs);
-    rush_tensor *view = new_tensor(t->storage, shape, strides, t->dtype);
+    rush_tensor *view = rush_new_over(t->storage, shape, strides, t->dtype);
     if (!view) return NULL;
     view->offset = offset;
     view->is_inference = t->is_inference;
@@ -120,7 +128,7 @@ bool rush_adopt_layout(rush_tensor *t, const rush_tensor *source) {
     t->dtype = source->dtype;
     rush_tensor *old_inner = t->inner;
     t->inner = rush_retain(source->inner), t->level = source->level, t->batched = source->batched;
-    release_storage(old);
+    rush_release_storage(old);
     rush_release(old_inner);
     return true;
 }
@@ -154,7 +162,7 @@ rush_tensor *rush_from_memory(void *data, rush_ints shape, const int64_t *stride
     } else if (release) {
         release(context);
     }
-    rush_tensor *t = new_tensor(s, shape, strides, dtype);
+    rush_tensor *t = rush_new_over(s, shape, strides, dtype);
     rush_end_op(outer);
     return t;
 }
@@ -187,7 +195,7 @@ void rush_destroy(rush_tensor *t) {
         rush_tensor *next = t->grad ? t->grad : t->base;
         if (t->grad && t->base) rush_drop(t->base);
         rush_unshare_counter(t);
-        release_storage(t->storage);
+        rush_release_storage(t->storage);
         free_dims(t);
         rush_free(t, sizeof *t);
         t = NULL;

@@ -12,16 +12,37 @@
 
 typedef struct rush_node rush_node;
 
+// A storage's marks: the reasons why its data can't simply be used.
+enum {
+    RUSH_UNWRITTEN = 1,  // a trace has a write to it that has not run
+    RUSH_META = 2,       // it has no values
+    RUSH_LOST = 4,       // the flush that should have computed it failed
+    RUSH_HELD = 8,       // times the number of traces that hold it, each with one of `refs`
+};
+
 typedef struct {
     atomic_int refs;
-    bool exposed;    // code outside the library knows the address
-    bool read_only;  // borrowed from an owner that forbids writes
+    _Atomic uint32_t marks;
+    atomic_int slot;  // in the trace that took it last
+    uint32_t birth;   // rush_thread.sealed, when it was made
+    bool exposed;     // code outside the library knows the address
+    bool read_only;   // borrowed from an owner that forbids writes
     size_t bytes;
     size_t block_size;  // of this struct's own allocation; small data sits in it, right after
     char *data;
     void (*release)(void *context);  // for borrowed data
     void *context;
-} rush_storage;
+} __attribute__((aligned(16))) rush_storage;
+
+static inline uint32_t rush_marks(const rush_storage *s) {
+    return atomic_load_explicit(&s->marks, memory_order_acquire);
+}
+// The references that the program has, without those of traces.
+static inline int rush_storage_users(const rush_storage *s) { return s->refs - (int)(rush_marks(s) / RUSH_HELD); }
+// A storage without data, unless `with_data`; the caller has its one reference.
+rush_storage *rush_new_storage(size_t bytes, bool with_data);
+bool rush_allocate_storage(rush_storage *s);
+void rush_release_storage(rush_storage *s);
 
 typedef struct {
     atomic_int refs;
@@ -126,6 +147,8 @@ static inline rush_tensor *rush_new_buffer(rush_ints shape, rush_dtype dtype) {
 rush_tensor *rush_relayout(rush_tensor *t, rush_ints shape, const int64_t *strides, int64_t offset);
 // The same layout, and the same tensor inside if t is a wrapper.
 rush_tensor *rush_alias(rush_tensor *t);
+// A layout over a storage, with a counter of its own. Takes over a reference to the storage, even on failure.
+rush_tensor *rush_new_over(rush_storage *storage, rush_ints shape, const int64_t *strides, rush_dtype dtype);
 // Makes t show what `source` shows. Its history, counter and identity stay.
 bool rush_adopt_layout(rush_tensor *t, const rush_tensor *source);
 
@@ -140,16 +163,28 @@ void rush_unshare_counter(rush_tensor *t);
 
 // ---- Data. These two are the only way to it, so that a deferring backend can step in.
 
-static inline const void *rush_read(const rush_tensor *t) {
-    return t->storage->data + t->offset * rush_element_size(t);
-}
-static inline void *rush_write(rush_tensor *t) { return t->storage->data + t->offset * rush_element_size(t); }
+// Runs whatever must come before t is read, or written. False, after an error, if t has no values to give.
+bool rush_settle(const rush_tensor *t, bool for_writing);
+void *rush_settled_address(const rush_tensor *t, bool for_writing);
+void rush_flush_holders(rush_storage *s);  // compile's part of that
 
-// Refuses a tensor that stands for a whole batch.
-static inline bool rush_require_unbatched(const char *op, const rush_tensor *t) {
-    return RUSH_REQUIRE(
-        !t->batched, "%s: inside vmap, a tensor has no single value to read; it may also have escaped from there", op);
+static inline bool rush_is_unsettled(const rush_tensor *t, bool for_writing) {
+    return RUSH_UNLIKELY((rush_marks(t->storage) & (for_writing ? ~0u : RUSH_HELD - 1)) | rush_thread.sealed);
 }
+static inline void *rush_address(const rush_tensor *t) { return t->storage->data + t->offset * rush_element_size(t); }
+
+// After a failure, each gives memory that is safe to use and means nothing.
+static inline const void *rush_read(const rush_tensor *t) {
+    return rush_is_unsettled(t, false) ? rush_settled_address(t, false) : rush_address(t);
+}
+static inline void *rush_write(rush_tensor *t) {
+    return rush_is_unsettled(t, true) ? rush_settled_address(t, true) : rush_address(t);
+}
+
+// Call before showing t's values to the program. Refuses a whole batch, and a tensor with no values.
+bool rush_require_unbatched(const char *op, const rush_tensor *t);
+// False where reading a value would be an error or break a graph, so that an optional check can be left out.
+bool rush_may_read_values(void);
 
 // The first element, converted.
 double rush_first_double(const rush_tensor *t);

@@ -1,0 +1,76 @@
+// The slow way to a tensor's data, taken when its storage is marked: it is pending in a trace, or has no values.
+#include <sys/mman.h>
+
+#include "tensor/tensor.h"
+
+static bool has_values(const rush_tensor *t) {
+    uint32_t marks = rush_marks(t->storage);
+    return RUSH_CHECK(!(marks & RUSH_META), RUSH_NOT_IMPLEMENTED, "a meta tensor has no data to read") &&
+           RUSH_REQUIRE(!(marks & RUSH_LOST), "the compiled code that should have computed this tensor failed");
+}
+
+static bool is_pending(const rush_storage *s, bool for_writing) {
+    return rush_marks(s) & (for_writing ? ~(uint32_t)(RUSH_META | RUSH_LOST) : RUSH_UNWRITTEN);
+}
+
+bool rush_settle(const rush_tensor *t, bool for_writing) {
+    rush_storage *s = t->storage;
+    if (t->is_number && !for_writing) return true;
+    if (rush_thread.sealed && (s->birth != rush_thread.sealed || is_pending(s, for_writing))) {
+        rush_short_text where = rush_locate();
+        return rush_fail(RUSH_RUNTIME_ERROR,
+                         "a function compiled with static=True can't read a tensor's value, since a replay runs none "
+                         "of its code; return the tensor instead (%s)",
+                         where.text);
+    }
+    if (is_pending(s, for_writing)) rush_flush_holders(s);
+    return has_values(t) && RUSH_REQUIRE(!(rush_marks(s) & RUSH_UNWRITTEN), "this tensor's values are still pending");
+}
+
+// Address space that no one else uses, and that costs nothing until it is touched. It only ever grows.
+static void *nowhere(size_t bytes) {
+    static _Thread_local struct {
+        void *start;
+        size_t bytes;
+    } room;
+    if (bytes >= room.bytes) {
+        size_t size = 2 * bytes + 4096;
+        void *start = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        if (start != MAP_FAILED) room.start = start, room.bytes = size;
+    }
+    return room.start;
+}
+
+void *rush_settled_address(const rush_tensor *t, bool for_writing) {
+    return rush_settle(t, for_writing) ? rush_address(t) : nowhere(t->storage->bytes);
+}
+
+bool rush_require_unbatched(const char *op, const rush_tensor *t) {
+    const char *outer = rush_begin_op(op);
+    bool fine =
+        RUSH_REQUIRE(!t->batched,
+                     "inside vmap, a tensor has no single value to read; it may also have escaped from there") &&
+        (!rush_is_unsettled(t, false) || rush_settle(t, false));
+    rush_end_op(outer);
+    return fine;
+}
+
+bool rush_may_read_values(void) { return !rush_thread.sealed && !rush_thread.capture && !rush_thread.meta; }
+
+// ---- Meta tensors
+
+bool rush_is_meta(const rush_tensor *t) { return t && rush_marks(t->storage) & RUSH_META; }
+
+rush_tensor *rush_to_meta(rush_tensor *t) {
+    if (rush_pending() || !RUSH_CHECK(t, RUSH_VALUE_ERROR, "to_meta: the tensor is NULL")) return NULL;
+    rush_tensor *twin =
+        rush_new_over(rush_new_storage(t->storage->bytes, false), rush_shape_of(t), t->strides, t->dtype);
+    if (twin) twin->offset = t->offset, twin->storage->marks = RUSH_META;
+    return twin;
+}
+
+bool rush_set_meta_mode(bool enabled) {
+    bool before = rush_thread.meta;
+    rush_thread.meta = enabled;
+    return before;
+}
