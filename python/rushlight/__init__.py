@@ -6,7 +6,7 @@ import builtins as _builtins
 from importlib.util import find_spec as _find_spec
 from math import e as e, inf as inf, nan as nan, pi as pi
 
-from . import _C, random as random
+from . import _C, _values, random as random
 from ._C import *  # the ops, the dtypes, Tensor, Generator and the grad modes
 from ._general import (
     from_dlpack as from_dlpack,
@@ -57,6 +57,9 @@ newaxis = None
 # Submodules load on first use, and so do these names from them.
 _LAZY = {
     "vmap": "func",
+    "load": "serialization",
+    "save": "serialization",
+    **{f"{kind}Storage": "storage" for kind in ("Typed", "Untyped", *_values._LEGACY_NAMES)},
 }
 
 TYPE_CHECKING = False
@@ -69,9 +72,13 @@ if TYPE_CHECKING:
         nn as nn,
         optim as optim,
         safetensors as safetensors,
+        serialization as serialization,
+        testing as testing,
         utils as utils,
     )
     from .func import vmap as vmap
+    from .serialization import load as load, save as save
+    from .storage import TypedStorage as TypedStorage, UntypedStorage as UntypedStorage
 else:
     del TYPE_CHECKING, annotations
 

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any
 
-PICKLE_VERSION = 1
+PICKLE_VERSION = 2  # which added strides; a contiguous tensor is still written as 1
 
 
 class _TensorType(type):
@@ -44,13 +44,41 @@ DoubleTensor = _tensor_type("DoubleTensor", _C.float64)
 
 
 def _unpickle(
-    version: int, cls: type[Tensor], dtype: _values.dtype, shape: list[int], data: bytes, requires_grad: bool
+    version: int,
+    cls: type[Tensor],
+    dtype: _values.dtype,
+    shape: list[int],
+    data: bytes,
+    requires_grad: bool,
+    strides: tuple[int, ...] | None = None,
 ) -> Tensor:
     """Stored pickles name this function, so it can never move."""
     if version > PICKLE_VERSION:
         raise RuntimeError(f"this tensor was pickled in format {version}, by a newer Rushlight")
-    values = _C.frombuffer(bytearray(data), dtype=dtype).clone() if data else _C.empty(0, dtype=dtype)
-    return Tensor._make_subclass(cls, values.view(shape), requires_grad)
+    memory = _C._new_storage(len(data))
+    _C._write_bytes(memory, 0, data)
+    if strides is None:
+        values = _C._tensor_over(memory, dtype, 0, [len(data) // dtype.itemsize], [1]).view(shape)
+    else:
+        values = _C._tensor_over(memory, dtype, 0, shape, strides)
+    return Tensor._make_subclass(cls, values, requires_grad)
+
+
+def _copy_values(t: Tensor, memo: dict[int, Any]) -> Tensor:
+    """Within one deepcopy, tensors that share a storage get copies that share one."""
+    import copy
+
+    from .storage import UntypedStorage
+
+    if _C._in_transform():
+        return t.clone()
+    storage = UntypedStorage._of(t)
+    if id(storage) in memo or not t.is_contiguous() or t.nbytes != len(storage):
+        return copy.deepcopy(storage, memo)._tensor(t.dtype, t.storage_offset(), t.shape, t.stride())
+    twin = t.clone()
+    memo[id(storage)] = UntypedStorage._of(twin)
+    memo.setdefault(id(memo), []).append(storage)  # where deepcopy keeps alive what it has the id of
+    return twin
 
 
 def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
@@ -61,11 +89,30 @@ def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
 
 
 def tensor___reduce_ex__(self: Tensor, protocol: int) -> tuple[Any, ...]:
-    if not self.is_leaf:
-        raise RuntimeError("a tensor with a grad_fn can't be pickled; detach() it first")
-    data = self.detach().clone(memory_format=_values.contiguous_format).as_strided([self.numel()], [1])
-    fields = type(self), self.dtype, list(self.shape), data.view(_C.uint8).numpy().tobytes(), self.requires_grad
+    plain = Tensor._make_subclass(Tensor, self)
+    if not plain.is_cpu:
+        from . import _utils
+
+        layout = plain.dtype, tuple(plain.shape), plain.stride(), self.requires_grad
+        return _utils._rebuild_from_type_v2, (_utils._rebuild_meta_tensor_no_storage, type(self), layout, self.__dict__)
+    head = type(self), plain.dtype, list(plain.shape)
+    if plain.is_contiguous():
+        return _unpickle, (1, *head, _C._to_bytes(plain), self.requires_grad), self.__dict__ or None
+    dense = plain.clone()
+    fields = *head, _C._to_bytes(_C._storage_of(dense)), self.requires_grad, dense.stride()
     return _unpickle, (PICKLE_VERSION, *fields), self.__dict__ or None
+
+
+def tensor_untyped_storage(self: Tensor) -> Any:
+    from .storage import UntypedStorage
+
+    return UntypedStorage._of(self)
+
+
+def tensor_storage(self: Tensor) -> Any:
+    from .storage import TypedStorage
+
+    return TypedStorage(wrap_storage=tensor_untyped_storage(self), dtype=self.dtype)
 
 
 def tensor___copy__(self: Tensor) -> Tensor:
@@ -79,7 +126,8 @@ def tensor___deepcopy__(self: Tensor, memo: dict[int, Any]) -> Tensor:
 
     if not self.is_leaf:
         raise RuntimeError("deepcopy: only leaf tensors can be copied, and this one has a grad_fn; detach() it first")
-    twin = memo[id(self)] = Tensor._make_subclass(type(self), self.detach().clone(), self.requires_grad)
+    values = _copy_values(Tensor._make_subclass(Tensor, self), memo)
+    twin = memo[id(self)] = Tensor._make_subclass(type(self), values, self.requires_grad)
     twin.grad = copy.deepcopy(self.grad, memo)
     twin.__dict__.update(copy.deepcopy(self.__dict__, memo))
     return twin

@@ -35,6 +35,14 @@ class dtype(_Constant):
         self.is_signed = bool(is_signed)
 
 
+# The first word of FloatTensor, FloatStorage and their kin.
+_LEGACY_NAMES = {
+    "Bool": "bool", "Byte": "uint8", "Char": "int8", "Short": "int16", "Int": "int32", "Long": "int64",
+    "Half": "float16", "BFloat16": "bfloat16", "Float": "float32", "Double": "float64",
+    "ComplexFloat": "complex64", "ComplexDouble": "complex128",
+}  # fmt: skip
+
+
 class layout(_Constant):
     __slots__ = ()
     __module__ = "rushlight"

@@ -113,4 +113,4 @@ int py_add_tensor(PyObject *module), py_add_ops(PyObject *module), py_add_modes(
     py_add_construction(PyObject *module), py_add_buffers(PyObject *module), py_add_dlpack(PyObject *module),
     py_add_module_base(PyObject *module), py_add_optim(PyObject *module), py_add_safetensors(PyObject *module),
     py_add_settings(PyObject *module), py_add_hooks(PyObject *module), py_add_custom(PyObject *module),
-    py_add_transforms(PyObject *module), py_add_compile(PyObject *module);
+    py_add_transforms(PyObject *module), py_add_storage(PyObject *module), py_add_compile(PyObject *module);

@@ -1,0 +1,93 @@
+"""The functions that checkpoints call to make their tensors. PyTorch's format fixes their names and arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from . import _C, _values
+from ._C import Tensor
+from .storage import TypedStorage, UntypedStorage
+
+_Ints = Sequence[int]
+
+
+def _rebuild_tensor_v3(
+    storage: TypedStorage | UntypedStorage,
+    storage_offset: int,
+    size: _Ints,
+    stride: _Ints,
+    requires_grad: bool,
+    backward_hooks: object,
+    dtype: _values.dtype,
+    metadata: dict[str, bool] | None = None,
+) -> Tensor:
+    """`backward_hooks` is always empty. `metadata` has the operations that PyTorch had put off."""
+    tensor: Any = storage._tensor(dtype, storage_offset, size, stride)
+    if metadata and metadata.get("conj"):
+        tensor = tensor.conj()
+    if metadata and metadata.get("neg"):
+        tensor = tensor.neg()
+    return tensor.requires_grad_(requires_grad)
+
+
+def _rebuild_tensor_v2(
+    storage: TypedStorage,
+    storage_offset: int,
+    size: _Ints,
+    stride: _Ints,
+    requires_grad: bool,
+    backward_hooks: object,
+    metadata: dict[str, bool] | None = None,
+) -> Tensor:
+    return _rebuild_tensor_v3(
+        storage, storage_offset, size, stride, requires_grad, backward_hooks, storage.dtype, metadata
+    )
+
+
+def _rebuild_tensor(storage: TypedStorage, storage_offset: int, size: _Ints, stride: _Ints) -> Tensor:
+    return _rebuild_tensor_v2(storage, storage_offset, size, stride, False, None)
+
+
+def _rebuild_meta_tensor_no_storage(dtype: _values.dtype, size: _Ints, stride: _Ints, requires_grad: bool) -> Tensor:
+    span = 1 + sum((length - 1) * step for length, step in zip(size, stride, strict=True)) if all(size) else 0
+    room = _C.empty(span, dtype=dtype, device="meta")
+    return _C._tensor_over(room, dtype, 0, size, stride).requires_grad_(requires_grad)
+
+
+def _rebuild_parameter(data: Tensor, requires_grad: bool, backward_hooks: object) -> Tensor:
+    from .nn.parameter import Parameter
+
+    return Parameter(data, requires_grad)
+
+
+def _rebuild_parameter_with_state(data: Tensor, requires_grad: bool, backward_hooks: object, state: Any) -> Tensor:
+    return _set_state(_rebuild_parameter(data, requires_grad, backward_hooks), state)
+
+
+def _rebuild_from_type_v2(func: Callable[..., Tensor], new_type: type[Tensor], args: Any, state: Any) -> Tensor:
+    plain = func(*args)
+    return _set_state(Tensor._make_subclass(new_type, plain, plain.requires_grad), state)
+
+
+def _get_state(tensor: Tensor) -> Any:
+    """What pickle would store of any object: its attributes and, if it has any, its slots."""
+    import copyreg
+
+    own = getattr(type(tensor), "__getstate__", None)
+    if own is not getattr(object, "__getstate__", None):
+        return own(tensor)  # type: ignore[misc]
+    names = copyreg._slotnames(type(tensor))  # type: ignore[attr-defined]
+    slots = {name: getattr(tensor, name) for name in names if hasattr(tensor, name)}
+    return (tensor.__dict__, slots) if slots else tensor.__dict__ or None
+
+
+def _set_state(tensor: Tensor, state: Any) -> Tensor:
+    if hasattr(type(tensor), "__setstate__"):
+        type(tensor).__setstate__(tensor, state)  # type: ignore[attr-defined]
+    elif state:
+        attributes, slots = state if isinstance(state, tuple) else (state, {})
+        tensor.__dict__.update(attributes or {})
+        for name, value in slots.items():
+            setattr(tensor, name, value)
+    return tensor

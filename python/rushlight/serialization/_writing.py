@@ -1,0 +1,102 @@
+"""From an object to its pickle and the storages that the pickle refers to."""
+
+from __future__ import annotations
+
+import io
+import pickle
+from collections import OrderedDict
+from collections.abc import Iterator
+from typing import Any
+
+from .. import _C, _utils, _values
+from .._C import Tensor
+from ..nn.parameter import Parameter
+from ..storage import _KINDS, TypedStorage, UntypedStorage
+from . import _names
+
+CHUNK_BYTES = 1 << 20  # data moves in pieces that stay in the cache
+
+
+def chunks(storage: UntypedStorage) -> Iterator[bytes]:
+    for start in range(0, len(storage), CHUNK_BYTES):
+        yield _C._to_bytes(storage._tensor(_C.uint8, start, [min(CHUNK_BYTES, len(storage) - start)], [1]))
+
+
+def _no_hooks() -> OrderedDict[int, Any]:
+    return OrderedDict()
+
+
+class Writer:
+    def __init__(self, root: object, pickle_module: Any, protocol: int, legacy: bool) -> None:
+        self.storages: dict[int, TypedStorage] = {}  # each with the dtype that it was first seen as
+        self.keys: dict[int, str] = {}
+        self.protocol, self.legacy = protocol, legacy
+        # Only the pickler written in Python lets a global go by another name than its own.
+        base: Any = pickle._Pickler if pickle_module is pickle else pickle_module.Pickler
+        writer = self
+
+        class Pickler(base):
+            def persistent_id(self, value: Any) -> Any:
+                return writer._reference(value) if isinstance(value, (TypedStorage, UntypedStorage)) else None
+
+            def reducer_override(self, value: Any) -> Any:
+                reduced = writer._reduce(value)
+                if reduced is NotImplemented and hasattr(base, "reducer_override"):
+                    return super().reducer_override(value)
+                return reduced
+
+            def save(self, value: Any, *options: Any, **named: Any) -> None:
+                if id(value) in self.memo or not (name := _names.name_of(value)):
+                    return super().save(value, *options, **named)
+                self.write(pickle.GLOBAL + f"{name[0]}\n{name[1]}\n".encode())
+                self.memoize(value)
+
+        stream = io.BytesIO()
+        Pickler(stream, protocol=protocol).dump(root)
+        self.pickle = stream.getvalue()
+
+    def records(self) -> Iterator[tuple[str, TypedStorage]]:
+        return ((self.keys[identity], storage) for identity, storage in self.storages.items())
+
+    def _record(self, storage: UntypedStorage, dtype: _values.dtype) -> TypedStorage:
+        if storage._cdata not in self.storages:
+            self.keys[storage._cdata] = str(len(self.keys))
+            whole = len(storage) % dtype.itemsize == 0
+            self.storages[storage._cdata] = TypedStorage(wrap_storage=storage, dtype=dtype if whole else _C.uint8)
+        return self.storages[storage._cdata]
+
+    def _reference(self, value: TypedStorage | UntypedStorage) -> tuple[Any, ...]:
+        typed = self._record(value.untyped(), getattr(value, "dtype", _C.uint8))
+        if isinstance(value, TypedStorage) and value.dtype is not typed.dtype:
+            raise RuntimeError(f"save: one storage can't be saved both as {typed.dtype} and as {value.dtype}")
+        reference = "storage", _KINDS[typed.dtype], self.keys[typed._cdata], "cpu", len(typed)
+        return (*reference, None) if self.legacy else reference
+
+    def _reduce_data(self, t: Tensor, requires_grad: bool) -> tuple[Any, tuple[Any, ...]]:
+        if not t.is_cpu:
+            return _utils._rebuild_meta_tensor_no_storage, (t.dtype, tuple(t.shape), t.stride(), requires_grad)
+        typed = self._record(UntypedStorage._of(t), t.dtype)
+        fields = typed, t.storage_offset(), tuple(t.shape), t.stride(), requires_grad, _no_hooks()
+        if typed.dtype is t.dtype:
+            return _utils._rebuild_tensor_v2, fields
+        return _utils._rebuild_tensor_v3, (*fields, t.dtype)
+
+    def _reduce(self, value: Any) -> Any:
+        if isinstance(value, _values.layout):
+            from . import _get_layout
+
+            return _get_layout, (str(value),)
+        if isinstance(value, _values.Size):
+            return _values.Size, (tuple(value),)
+        if not isinstance(value, Tensor) or type(value).__reduce_ex__ is not Tensor.__reduce_ex__:
+            return NotImplemented
+        state = _utils._get_state(value)
+        if type(value) is Parameter:
+            fields = value.data, value.requires_grad, _no_hooks()
+            if state:
+                return _utils._rebuild_parameter_with_state, (*fields, state)
+            return _utils._rebuild_parameter, fields
+        rebuild, arguments = self._reduce_data(value, value.requires_grad)
+        if type(value) is Tensor and not state:
+            return rebuild, arguments
+        return _utils._rebuild_from_type_v2, (rebuild, type(value), arguments, state)

@@ -1,0 +1,212 @@
+"""The block of memory behind a tensor, as checkpoints and older code see it."""
+
+from __future__ import annotations
+
+import os
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+from . import _C, _values
+from ._C import Tensor
+
+__all__ = ["TypedStorage", "UntypedStorage"]
+
+
+class _Storage:
+    """Both kinds are a vector over the whole block, of bytes or of elements."""
+
+    _vector: Tensor
+    is_cuda = is_sparse = False
+
+    @property
+    def device(self) -> _values.device:
+        return self._vector.device
+
+    @property
+    def _cdata(self) -> int:
+        return _C._storage_id(self._vector)
+
+    def data_ptr(self) -> int:
+        return self._vector.data_ptr()
+
+    def nbytes(self) -> int:
+        return self._vector.nbytes
+
+    def element_size(self) -> int:
+        return self._vector.itemsize
+
+    def size(self) -> int:
+        return len(self._vector)
+
+    __len__ = size
+
+    def tolist(self) -> list[Any]:
+        return self._vector.tolist()
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.tolist())
+
+    def __setitem__(self, index: int | slice, value: float) -> None:
+        self._vector[index] = value
+
+    def __getitem__(self, index: int | slice) -> Any:
+        if not isinstance(index, slice):
+            return self._vector[index].item()
+        if index.step not in (None, 1):
+            raise RuntimeError(f"a slice of a storage must have a step of 1, not {index.step}")
+        part = self._vector[index]
+        if part.numel() and part.is_cpu:  # a storage of its own, over the same memory
+            part = _C.from_numpy(part.view(_C.uint8).numpy())
+            return self._like(part)
+        return self._like(part.clone())
+
+    def _like(self, tensor: Tensor) -> Any:
+        raise NotImplementedError
+
+    def fill_(self, value: float) -> Any:
+        self._vector.fill_(value)
+        return self
+
+    def copy_(self, source: _Storage, non_blocking: bool | None = None) -> Any:
+        if len(source) != len(self):
+            raise RuntimeError(f"copy_: the storages have {len(self)} and {len(source)} elements")
+        self._vector.copy_(source._vector)
+        return self
+
+    def clone(self) -> Any:
+        return self._like(self._vector.clone())
+
+    def to(self, *, device: _values.device | str, non_blocking: bool = False) -> Any:
+        moved = self._vector.to(device)
+        return self if moved is self._vector else self._like(moved)
+
+    def cpu(self) -> Any:
+        return self.to(device="cpu")
+
+    def cuda(self, device: Any = None, non_blocking: bool = False) -> Any:
+        return self.to(device="cuda")
+
+    def is_pinned(self, device: Any = "cuda") -> bool:
+        return False
+
+    def __repr__(self) -> str:
+        return f"[torch.storage.{type(self).__name__}(device={self.device}) of size {len(self)}]"
+
+    def _tensor(self, dtype: _values.dtype, offset: int, shape: Any, strides: Any) -> Tensor:
+        return _C._tensor_over(self._vector, dtype, offset, shape, strides)
+
+
+class UntypedStorage(_Storage):
+    _live: weakref.WeakValueDictionary[int, UntypedStorage] = weakref.WeakValueDictionary()
+
+    def __new__(cls, source: Any = 0, *, device: _values.device | str | None = None) -> UntypedStorage:
+        """`source` is a number of bytes, or the bytes themselves."""
+        if isinstance(source, int):
+            return cls._of(_C.empty(source, dtype=_C.uint8, device=device or "cpu"))
+        return cls._of(_C.tensor(list(source), dtype=_C.uint8, device=device or "cpu"))
+
+    @classmethod
+    def _of(cls, tensor: Tensor) -> UntypedStorage:
+        """The one object for this tensor's storage."""
+        fresh = object.__new__(cls)
+        fresh._vector = _C._storage_of(tensor)
+        return cls._live.setdefault(fresh._cdata, fresh)
+
+    _like = _of
+
+    @classmethod
+    def from_file(cls, filename: str | os.PathLike[str], shared: bool = False, nbytes: int = 0) -> UntypedStorage:
+        """Maps the file's first `nbytes`. Writes reach the file only if it is `shared`."""
+        import mmap
+
+        try:
+            with open(filename, "a+b" if shared else "rb") as file:
+                size = os.fstat(file.fileno()).st_size
+                if size < nbytes and not shared:
+                    raise RuntimeError(f"from_file: {filename} has {size} bytes, fewer than {nbytes}")
+                if size < nbytes:
+                    file.truncate(nbytes)
+                if not nbytes:
+                    return cls()
+                pages = mmap.mmap(file.fileno(), nbytes, access=mmap.ACCESS_WRITE if shared else mmap.ACCESS_COPY)
+        except OSError as error:
+            raise RuntimeError(f"from_file: can't map {filename}: {error.strerror}") from error
+        return cls._of(_C.frombuffer(pages, dtype=_C.uint8))
+
+    def untyped(self) -> UntypedStorage:
+        return self
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> UntypedStorage:
+        return self.clone()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _from_bytes, (_C._to_bytes(self._vector),)
+
+
+class _Kind(type):
+    """Makes FloatStorage and its kin answer isinstance."""
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        if not type.__instancecheck__(TypedStorage, instance):
+            return False
+        return cls is TypedStorage or getattr(instance, "dtype", None) is getattr(cls, "dtype", None)
+
+
+class TypedStorage(_Storage, metaclass=_Kind):
+    dtype: _values.dtype
+
+    def __init__(
+        self,
+        source: Any = 0,
+        *,
+        wrap_storage: UntypedStorage | None = None,
+        dtype: _values.dtype | None = None,
+        device: _values.device | str | None = None,
+    ) -> None:
+        self.dtype = dtype or getattr(type(self), "dtype", None) or _C.get_default_dtype()
+        if wrap_storage is None:
+            make: Any = _C.empty if isinstance(source, int) else _C.tensor
+            wrap_storage = UntypedStorage._of(make(source, dtype=self.dtype, device=device or "cpu"))
+        self._untyped_storage = wrap_storage
+        self._vector = wrap_storage._tensor(self.dtype, 0, [len(wrap_storage) // self.dtype.itemsize], [1])
+
+    def _like(self, tensor: Tensor) -> TypedStorage:
+        return TypedStorage(wrap_storage=UntypedStorage._of(tensor), dtype=self.dtype)
+
+    def untyped(self) -> UntypedStorage:
+        return self._untyped_storage
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _typed, (self._untyped_storage, self.dtype)
+
+
+def _from_bytes(data: bytes) -> UntypedStorage:
+    """Stored pickles name this function and the next."""
+    vector = _C._new_storage(len(data))
+    _C._write_bytes(vector, 0, data)
+    return UntypedStorage._of(vector)
+
+
+def _typed(storage: UntypedStorage, dtype: _values.dtype) -> TypedStorage:
+    return TypedStorage(wrap_storage=storage, dtype=dtype)
+
+
+def _load_from_bytes(b: bytes) -> Any:
+    """How a plain pickle from PyTorch holds a storage."""
+    import io
+
+    from .serialization import load
+
+    return load(io.BytesIO(b))
+
+
+# By dtype. Checkpoints name these classes.
+_KINDS: dict[_values.dtype, type[TypedStorage]] = {
+    getattr(_C, dtype): _Kind(
+        f"{name}Storage", (TypedStorage,), {"dtype": getattr(_C, dtype), "__module__": "rushlight"}
+    )  # type: ignore[misc]
+    for name, dtype in _values._LEGACY_NAMES.items()
+    if hasattr(_C, dtype)
+}
+globals().update({kind.__name__: kind for kind in _KINDS.values()})

@@ -1,0 +1,124 @@
+// What rushlight.storage and checkpoints are made of. A storage appears as a vector of all its bytes.
+//
+// Bytes are copied in and out, never lent, so none of this marks a storage as exposed.
+#include "io/atomic_file.h"
+#include "python/binding.h"
+#include "tensor/layout.h"
+
+static rush_tensor *plain_tensor(PyObject *o) {
+    return py_expect(py_is_tensor(o), o, "expected a Tensor") && rush_require_unbatched("storage", py_unwrap(o))
+               ? py_unwrap(o)
+               : NULL;
+}
+
+// A tensor over t's storage that has nothing else in common with t.
+static rush_tensor *reinterpret(rush_tensor *t, rush_dtype dtype, rush_ints shape, const int64_t *strides,
+                                int64_t offset) {
+    rush_tensor *other = rush_relayout(t, shape, strides, offset);
+    if (!other) return NULL;
+    other->dtype = dtype;
+    other->is_inference = rush_is_inference_mode();
+    rush_unshare_counter(other);
+    return other;
+}
+
+static PyObject *storage_id(PyObject *module, PyObject *o) {
+    return py_expect(py_is_tensor(o), o, "expected a Tensor") ? PyLong_FromVoidPtr(py_unwrap(o)->storage) : NULL;
+}
+
+static PyObject *storage_of(PyObject *module, PyObject *o) {
+    rush_scope scope = rush_open();
+    rush_tensor *t = plain_tensor(o);
+    return py_finish(scope, t ? reinterpret(t, RUSH_UINT8, RUSH_INTS((int64_t)t->storage->bytes), NULL, 0) : NULL);
+}
+
+static PyObject *new_storage(PyObject *module, PyObject *size) {
+    long long bytes;
+    if (!PyArg_Parse(size, "L", &bytes)) return NULL;
+    rush_scope scope = rush_open();
+    return py_finish(scope, rush_new_buffer(RUSH_INTS(bytes), RUSH_UINT8));
+}
+
+static bool fits(const rush_storage *s, rush_dtype dtype, rush_ints shape, rush_ints strides, int64_t offset) {
+    int64_t size = rush_dtypes[dtype].size, room = (int64_t)s->bytes / size, span;
+    return RUSH_REQUIRE(shape.count == strides.count, "shape %s and strides %s differ in length", RUSH_SHOW(shape),
+                        RUSH_SHOW(strides)) &&
+           rush_count_elements(shape) >= 0 && (span = rush_span(shape, strides.items)) >= 0 &&
+           RUSH_REQUIRE(offset >= 0 && (span == 0 || (offset <= room && span <= room - offset)),
+                        "shape %s with strides %s and offset %" PRId64 " doesn't fit a storage of %" PRId64
+                        " %s elements",
+                        RUSH_SHOW(shape), RUSH_SHOW(strides), offset, room, rush_dtypes[dtype].name) &&
+           RUSH_REQUIRE(!s->release || (uintptr_t)s->data % size == 0, "the storage is not aligned for %s",
+                        rush_dtypes[dtype].name);
+}
+
+static PyObject *tensor_over(PyObject *module, PyObject *args) {
+    PyObject *source, *asked, *sizes, *steps;
+    long long offset;
+    if (!PyArg_ParseTuple(args, "OOLOO", &source, &asked, &offset, &sizes, &steps)) return NULL;
+    rush_scope scope = rush_open();
+    int64_t room[2][RUSH_INLINE_DIMS];
+    rush_ints shape, strides;
+    rush_dtype dtype;
+    rush_tensor *t = plain_tensor(source);
+    bool fine = t && py_expect(py_as_dtype(asked, &dtype), asked, "dtype must be a torch.dtype") &&
+                py_expect(py_as_ints(sizes, room[0], &shape), sizes, "a shape must be ints only") &&
+                py_expect(py_as_ints(steps, room[1], &strides), steps, "strides must be ints only") &&
+                fits(t->storage, dtype, shape, strides, offset);
+    return py_finish(scope, fine ? reinterpret(t, dtype, shape, strides.items, offset) : NULL);
+}
+
+static PyObject *to_bytes(PyObject *module, PyObject *o) {
+    rush_scope scope = rush_open();
+    rush_tensor *t = plain_tensor(o);
+    int64_t size = 0;
+    bool fine = t && RUSH_REQUIRE(!__builtin_mul_overflow(t->numel, (int64_t)rush_element_size(t), &size),
+                                  "the byte count of %s overflows", RUSH_SHAPE(t));
+    PyObject *bytes = fine ? PyBytes_FromStringAndSize(NULL, size) : NULL;
+    if (bytes && size) rush_to_data(t, PyBytes_AS_STRING(bytes), t->numel, t->dtype);
+    return py_finish_object(scope, bytes);
+}
+
+static PyObject *write_bytes(PyObject *module, PyObject *args) {
+    PyObject *o;
+    Py_ssize_t start;
+    Py_buffer view;
+    if (!PyArg_ParseTuple(args, "Ony*", &o, &start, &view)) return NULL;
+    rush_scope scope = rush_open();
+    rush_tensor *t = plain_tensor(o);
+    if (t && RUSH_REQUIRE(!t->storage->read_only, "the storage is read-only") &&
+        fits(t->storage, RUSH_UINT8, RUSH_INTS(view.len), RUSH_INTS(1), start))
+        rush_copy_data(reinterpret(t, RUSH_UINT8, RUSH_INTS(view.len), NULL, start),
+                       rush_from_memory(view.buf, RUSH_INTS(view.len), NULL, RUSH_UINT8, NULL, NULL));
+    PyObject *none = py_finish_none(scope);
+    PyBuffer_Release(&view);
+    return none;
+}
+
+// Calls write(descriptor). The path then holds all that it wrote or, if it raised, what the path held before.
+static PyObject *write_atomically(PyObject *module, PyObject *args) {
+    PyObject *path, *write;
+    if (!PyArg_ParseTuple(args, "O&O", PyUnicode_FSConverter, &path, &write)) return NULL;
+    rush_scope scope = rush_open();
+    rush_atomic_file file;
+    rush_start_file(&file, PyBytes_AS_STRING(path));
+    PyObject *result = rush_pending() ? NULL : PyObject_CallFunction(write, "i", fileno(file.stream));
+    if (!result) rush_fail(RUSH_RUNTIME_ERROR, "writing failed");
+    rush_finish_file(&file);
+    Py_DECREF(path);
+    return py_finish_object(scope, result);
+}
+
+int py_add_storage(PyObject *module) {
+    static PyMethodDef functions[] = {
+        PY_METHOD("_storage_id", storage_id, METH_O, NULL),
+        PY_METHOD("_storage_of", storage_of, METH_O, NULL),
+        PY_METHOD("_new_storage", new_storage, METH_O, NULL),
+        PY_METHOD("_tensor_over", tensor_over, METH_VARARGS, NULL),
+        PY_METHOD("_to_bytes", to_bytes, METH_O, NULL),
+        PY_METHOD("_write_bytes", write_bytes, METH_VARARGS, NULL),
+        PY_METHOD("_write_atomically", write_atomically, METH_VARARGS, NULL),
+        {NULL},
+    };
+    return PyModule_AddFunctions(module, functions);
+}
