@@ -41,7 +41,7 @@ if(RUSHLIGHT_PYTHON OR SKBUILD)
     Python_add_library(_C MODULE WITH_SOABI ${binding} ${RUSH_KERNELS})
     rushlight_configure(_C -DRUSH_API=)
     rushlight_link_whole(_C)
-    target_link_libraries(_C PRIVATE rushlight_embedded Threads::Threads m)
+    target_link_libraries(_C PRIVATE rushlight_embedded Threads::Threads m ${CMAKE_DL_LIBS})
 endif()
 
 if(SKBUILD)
@@ -58,7 +58,7 @@ set_target_properties(rushlight PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 
 set_target_properties(rushlight_static PROPERTIES OUTPUT_NAME rushlight EXPORT_NAME static)
 foreach(library rushlight rushlight_static)
     target_include_directories(${library} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-    target_link_libraries(${library} PUBLIC m PRIVATE Threads::Threads)
+    target_link_libraries(${library} PUBLIC m PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 endforeach()
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
     # The pool's threads outlive any dlclose, so the code must too.

@@ -45,6 +45,8 @@ typedef enum {
     RUSH_BFLOAT16,
     RUSH_FLOAT32,
     RUSH_FLOAT64,
+    RUSH_COMPLEX64,  // the real part, then the imaginary part
+    RUSH_COMPLEX128,
 } rush_dtype;
 
 typedef enum {
@@ -87,6 +89,7 @@ typedef enum {
     RUSH_NOT_IMPLEMENTED,
     RUSH_OUT_OF_MEMORY,
     RUSH_OS_ERROR,
+    RUSH_LINALG_ERROR,  // a matrix is singular, or can't be factorized
 } rush_error_kind;
 
 typedef struct {
@@ -129,12 +132,13 @@ RUSH_API rush_tensor *rush_from_data(const void *data, rush_ints shape, rush_dty
 RUSH_API rush_tensor *rush_from_memory(void *data, rush_ints shape, const int64_t *strides, rush_dtype dtype,
                                        void (*release)(void *), void *context);
 
-// Operands that promote as Python's float, int and bool do: float16 times a number is float16.
+// Operands that promote as Python's float, int, bool and complex do: float16 times a number is float16.
 RUSH_API rush_tensor *rush_number(double value);
 RUSH_API rush_tensor *rush_integer(int64_t value);
 RUSH_API rush_tensor *rush_boolean(bool value);
+RUSH_API rush_tensor *rush_complex_number(double real, double imaginary);
 
-// The value of a one-element tensor; NaN, or 0 for an integer, after a failure.
+// The value of a real tensor of one element; NaN, or 0 for an integer, after a failure.
 RUSH_API double rush_item(rush_tensor *t);
 RUSH_API int64_t rush_item_int(rush_tensor *t);
 // Copies the elements in row-major order, as `dtype`. `count` must be the number of elements.

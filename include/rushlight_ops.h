@@ -298,6 +298,36 @@ RUSH_API rush_tensor *rush_cross_entropy_with(rush_tensor *input, rush_tensor *t
 RUSH_API rush_tensor *rush_nll_loss(rush_tensor *input, rush_tensor *target);
 RUSH_API rush_tensor *rush_nll_loss_with(rush_tensor *input, rush_tensor *target, rush_tensor *weight, int64_t ignore_index, const char *reduction);
 
+// ---- Complex
+
+// view_as_real(input)
+RUSH_API rush_tensor *rush_view_as_real(rush_tensor *input);
+// view_as_complex(input)
+RUSH_API rush_tensor *rush_view_as_complex(rush_tensor *input);
+// real(input)
+RUSH_API rush_tensor *rush_real(rush_tensor *input);
+// imag(input)
+RUSH_API rush_tensor *rush_imag(rush_tensor *input);
+// angle(input)
+RUSH_API rush_tensor *rush_angle(rush_tensor *input);
+// isreal(input)
+RUSH_API rush_tensor *rush_isreal(rush_tensor *input);
+// complex(real, imag)
+RUSH_API rush_tensor *rush_complex(rush_tensor *real, rush_tensor *imag);
+// polar(abs, angle)
+RUSH_API rush_tensor *rush_polar(rush_tensor *abs, rush_tensor *angle);
+// conj(input)
+RUSH_API rush_tensor *rush_conj(rush_tensor *input);
+// conj_physical(input)
+RUSH_API rush_tensor *rush_conj_physical(rush_tensor *input);
+RUSH_API rush_tensor *rush_conj_physical_(rush_tensor *input);
+// resolve_conj(input)
+RUSH_API rush_tensor *rush_resolve_conj(rush_tensor *input);
+// resolve_neg(input)
+RUSH_API rush_tensor *rush_resolve_neg(rush_tensor *input);
+// adjoint(input)
+RUSH_API rush_tensor *rush_adjoint(rush_tensor *input);
+
 // ---- Copies
 
 // clone(input, memory_format=preserve_format)

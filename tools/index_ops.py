@@ -139,6 +139,8 @@ def schema(op: Op) -> Iterator[str]:
     if op.attributes:
         yield f"    .defaults = &(const {attrs}){{{', '.join(map(default_of, op.attributes))}}},"
         yield f"    .attrs_size = sizeof({attrs}), .has_ints = {any(p.type == 'int[]' for p in op.attributes):d},"
+    for p in [p for p in op.attributes if p.type == "Dtype"][:1]:
+        yield f"    .dtype_end = offsetof({attrs}, {p.name}) + sizeof(rush_dtype),"
     yield "};"
     size = f"sizeof({attrs})" if op.attributes else 0
     limits = f"{len(op.inputs)} <= RUSH_MAX_INPUTS && {len(op.parameters)} <= RUSH_MAX_PARAMETERS"

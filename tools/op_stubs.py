@@ -28,8 +28,8 @@ class _ValuesAndIndices(_NamedTuple):
 
 TYPES = {
     "Tensor": "_Tensor",
-    "Operand": "_Tensor | _b.float",
-    "Scalar": "_Tensor | _b.float",
+    "Operand": "_Tensor | _b.complex",
+    "Scalar": "_Tensor | _b.complex",
     "Tensor[]": "_Sequence[_Tensor]",
     "int": "_b.int",
     "float": "_b.float",

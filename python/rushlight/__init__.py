@@ -8,6 +8,7 @@ from math import e as e, inf as inf, nan as nan, pi as pi
 
 from . import _C, _values, random as random
 from ._C import *  # the ops, the dtypes, Tensor, Generator and the grad modes
+from ._complex import is_conj as is_conj, is_neg as is_neg
 from ._general import (
     from_dlpack as from_dlpack,
     get_default_device as get_default_device,
@@ -51,6 +52,7 @@ __rushlight__ = _C._version
 __version__ = f"2.13.0+rushlight.{__rushlight__}"  # scripts compare this with PyTorch's releases
 
 half, float, double = _C.float16, _C.float32, _C.float64
+cfloat, cdouble = _C.complex64, _C.complex128
 short, int, long = _C.int16, _C.int32, _C.int64
 newaxis = None
 

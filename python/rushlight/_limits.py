@@ -10,7 +10,7 @@ from . import _C, _values
 class finfo:
     def __init__(self, dtype: _values.dtype | None = None) -> None:
         dtype = dtype or _C.get_default_dtype()
-        if not (isinstance(dtype, _values.dtype) and dtype.is_floating_point):
+        if not (isinstance(dtype, _values.dtype) and (dtype := dtype.to_real()).is_floating_point):
             raise TypeError(f"finfo needs a floating point dtype, not {dtype!r}; use iinfo for integers")
         fraction_bits = {_C.float16: 10, _C.bfloat16: 7, _C.float32: 23, _C.float64: 52}[dtype]
         self.dtype = dtype._name
@@ -29,7 +29,7 @@ class finfo:
 
 class iinfo:
     def __init__(self, dtype: _values.dtype) -> None:
-        if not isinstance(dtype, _values.dtype) or dtype.is_floating_point or dtype is _C.bool:
+        if not isinstance(dtype, _values.dtype) or dtype.to_real().is_floating_point or dtype is _C.bool:
             raise TypeError(f"iinfo needs an integer dtype, not {dtype!r}; use finfo for floating point")
         self.dtype = dtype._name
         self.bits = 8 * dtype.itemsize

@@ -41,6 +41,8 @@ HalfTensor = _tensor_type("HalfTensor", _C.float16)
 BFloat16Tensor = _tensor_type("BFloat16Tensor", _C.bfloat16)
 FloatTensor = _tensor_type("FloatTensor", _C.float32)
 DoubleTensor = _tensor_type("DoubleTensor", _C.float64)
+_tensor_type("ComplexFloatTensor", _C.complex64)
+_tensor_type("ComplexDoubleTensor", _C.complex128)
 
 
 def _unpickle(
@@ -175,14 +177,6 @@ def tensor_new(self: Tensor, *arguments: Any) -> Tensor:
 
 def tensor_new_tensor(self: Tensor, data: Any, *, dtype: _values.dtype | None = None, **options: Any) -> Tensor:
     return _C.tensor(data, dtype=dtype or self.dtype, **options)
-
-
-def tensor_is_complex(self: Tensor) -> bool:
-    return self.dtype.is_complex
-
-
-def tensor_resolve_conj(self: Tensor) -> Tensor:
-    return self  # a real tensor is its own conjugate
 
 
 def tensor_cuda(self: Tensor, *arguments: Any, **options: Any) -> Tensor:

@@ -24,15 +24,27 @@ class _Constant:
 
 
 class dtype(_Constant):
-    __slots__ = ("is_floating_point", "is_signed", "itemsize")
+    __slots__ = ("is_complex", "is_floating_point", "is_signed", "itemsize")
     __module__ = "rushlight"
-    is_complex = False
 
-    def __init__(self, name: str, itemsize: int, is_floating_point: int, is_signed: int) -> None:
+    def __init__(self, name: str, itemsize: int, is_floating_point: int, is_signed: int, is_complex: int) -> None:
         super().__init__(name)
         self.itemsize = itemsize
         self.is_floating_point = bool(is_floating_point)
         self.is_signed = bool(is_signed)
+        self.is_complex = bool(is_complex)
+
+    def to_real(self) -> dtype:
+        from . import _C
+
+        return {_C.complex64: _C.float32, _C.complex128: _C.float64}.get(self, self)
+
+    def to_complex(self) -> dtype:
+        from . import _C
+
+        if not (self.is_floating_point or self.is_complex):
+            raise RuntimeError(f"{self} has no complex counterpart")
+        return _C.complex128 if self.to_real() is _C.float64 else _C.complex64
 
 
 # The first word of FloatTensor, FloatStorage and their kin.

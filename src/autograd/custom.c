@@ -65,7 +65,7 @@ typedef struct {
 
 static bool is_differentiable(const application *a, int output) {
     rush_tensor *t = a->returned.items[output];
-    return rush_is_float(t->dtype) && position_in(a->context.non_differentiable, t) < 0;
+    return rush_is_inexact(t->dtype) && position_in(a->context.non_differentiable, t) < 0;
 }
 
 // An output gets a history of its own, so one that is also something else is replaced by an alias.

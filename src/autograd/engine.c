@@ -166,7 +166,10 @@ static rush_tensor *starting_gradient(rush_tensor *output, rush_tensor *given, i
     if (!given)
         return RUSH_REQUIRE(output->numel == 1,
                             "a gradient can be left out only for scalar outputs, but output %d has shape %s", position,
-                            RUSH_SHAPE(output))
+                            RUSH_SHAPE(output)) &&
+                       RUSH_REQUIRE(!rush_is_complex(output->dtype),
+                                    "a gradient can be left out only for real scalar outputs, but output %d is %s",
+                                    position, RUSH_DTYPE(output))
                    ? rush_ones_like(output)
                    : NULL;
     if (!RUSH_REQUIRE(rush_same_shape(given, output), "mismatch in shape: gradient %d is %s, but its output is %s",

@@ -69,7 +69,7 @@ void rush_set_tangent(rush_tensor *t, rush_tensor *tangent) {
 }
 
 bool rush_give_tangent(rush_tensor *t, rush_tensor *tangent) {
-    if (RUSH_CHECK(tangent && rush_is_float(t->dtype) && rush_is_float(tangent->dtype), RUSH_VALUE_ERROR,
+    if (RUSH_CHECK(tangent && rush_is_inexact(t->dtype) && rush_is_inexact(tangent->dtype), RUSH_VALUE_ERROR,
                    "a primal and its tangent must be floating point tensors") &&
         RUSH_REQUIRE(rush_same_shape(t, tangent), "a tangent of size %s doesn't fit a primal of size %s",
                      RUSH_SHAPE(tangent), RUSH_SHAPE(t)))
@@ -97,7 +97,8 @@ rush_tensor *rush_tangent(rush_tensor *t) {
     rush_tensor *base = t ? rush_base_of(t) : NULL;
     if (base && base->dual && (!t->dual || t->dual->version != rush_version(t))) {
         window_attrs attrs = {rush_shape_of(t), rush_strides_of(t), t->offset, rush_strides_of(base), base->offset};
-        rush_set_tangent(t, apply_rule(&(rush_call){&rush_op_window, &base, 1, &attrs}, &base->dual->tangent));
+        rush_set_tangent(t,
+                         apply_rule(&(rush_call){&rush_op_window, &base, 1, &attrs, .out = &t}, &base->dual->tangent));
     }
     return t && t->dual ? t->dual->tangent : NULL;
 }
@@ -154,7 +155,7 @@ void rush_push_tangents(const rush_call *c) {
 // The op runs out of place, on a copy that the tangent's own graph can save. Only the final copy is a write.
 void rush_write_with_tangent(rush_call *c, bool records) {
     rush_tensor *dest = c->dest;
-    if (!rush_may_write(dest, records && rush_is_float(dest->dtype))) return;
+    if (!rush_may_write(dest, records && rush_is_inexact(dest->dtype))) return;
     if (c->op != &rush_op_copy) {
         rush_tensor *result = rush_protect_inputs(c, RUSH_INS_FROM(0))
                                   ? rush_invoke(&(rush_call){c->op, c->in, c->n_in, c->attrs})
@@ -165,5 +166,6 @@ void rush_write_with_tangent(rush_call *c, bool records) {
     rush_tensor *tangent = rush_tangent(c->in[1]);
     if (tangent) rush_own(rush_hold(tangent));
     rush_autograd_write(c, records);
-    if (rush_is_float(dest->dtype) && !rush_pending()) rush_rewrite_tangent(dest, tangent ? tangent : rush_integer(0));
+    if (rush_is_inexact(dest->dtype) && !rush_pending())
+        rush_rewrite_tangent(dest, tangent ? tangent : rush_integer(0));
 }

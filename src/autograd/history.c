@@ -88,8 +88,8 @@ rush_tensor *rush_set_requires_grad(rush_tensor *t, bool requires_grad) {
                    ? t
                    : NULL;
     if (requires_grad &&
-        (!RUSH_REQUIRE(rush_is_float(t->dtype) && !t->is_number,
-                       "requires_grad_: only a floating point tensor can require gradients, and this is %s",
+        (!RUSH_REQUIRE(rush_is_inexact(t->dtype) && !t->is_number,
+                       "requires_grad_: only a floating point or complex tensor can require gradients, and this is %s",
                        t->is_number ? "a number" : RUSH_DTYPE(t)) ||
          !RUSH_REQUIRE(!t->is_inference || rush_thread.inference,
                        "requires_grad_: an inference tensor can't require gradients outside inference mode")))
@@ -136,7 +136,7 @@ rush_tensor *rush_get_data(rush_tensor *t) {
 
 bool rush_set_data(rush_tensor *t, rush_tensor *data) {
     return RUSH_REQUIRE(!t->level && !data->level, "data: it can't be replaced inside a transform") &&
-           RUSH_REQUIRE(!rush_needs_grad(t) || rush_is_float(data->dtype),
+           RUSH_REQUIRE(!rush_needs_grad(t) || rush_is_inexact(data->dtype),
                         "data: a tensor that requires grad must stay floating point, not %s", RUSH_DTYPE(data)) &&
            rush_adopt_layout(t, data);
 }

@@ -2,7 +2,7 @@
 #include "autograd/forward.h"
 
 static void link_view(rush_tensor *view, rush_tensor *parent, int siblings) {
-    if (parent->is_inference || view->dtype != parent->dtype) return;
+    if (parent->is_inference) return;
     // A view that was made a leaf starts a history of its own, so it is a base in turn.
     rush_tensor *base = parent->wants_grad ? NULL : rush_base_of(parent);
     rush_view_origin origin = rush_thread.inference ? RUSH_INFERENCE_VIEW
@@ -20,10 +20,10 @@ static void record(rush_call *c, bool records, bool carries) {
     if (op->kind == RUSH_VIEW && rush_is_differentiable(op)) {
         for (int i = 0; i < c->n_out; i++) link_view(c->out[i], c->in[0], op->count != NULL);
     }
-    if (!c->n_out || !rush_is_float(c->out[0]->dtype)) return;
+    if (!c->n_out || !rush_is_inexact(c->out[0]->dtype)) return;
     rush_node *node = records ? rush_new_node(c) : NULL;
     for (int i = 0; node && i < c->n_out; i++) {
-        if (rush_is_float(c->out[i]->dtype) && !(i < RUSH_MAX_INPUTS && op->fixed & RUSH_OUT(i)))
+        if (rush_is_inexact(c->out[i]->dtype) && !(i < RUSH_MAX_INPUTS && op->fixed & RUSH_OUT(i)))
             rush_set_history(c->out[i], node, i);
     }
     if (carries) rush_push_tangents(c);  // before the results are saved, which keeps their tangents too

@@ -125,6 +125,6 @@ rush_tensor *rush_unpack(rush_node *node, int index, bool with_history) {
         return NULL;
     if (!data || !with_history || origin < 0) return data;
     if (output < 0) return attach(data, node->edges[origin]);
-    bool constant = !rush_is_float(data->dtype) || (output < RUSH_MAX_INPUTS && node->op->fixed & RUSH_OUT(output));
+    bool constant = !rush_is_inexact(data->dtype) || (output < RUSH_MAX_INPUTS && node->op->fixed & RUSH_OUT(output));
     return constant ? data : attach(data, (rush_edge){.node = node, .output_index = output});
 }

@@ -88,7 +88,7 @@ void rush_autograd_write(rush_call *c, bool records) {
         write_inputs(c, records);
         return;
     }
-    records &= rush_is_float(c->dest->dtype);
+    records &= rush_is_inexact(c->dest->dtype);
     if (!rush_may_write(c->dest, records)) return;
     if (records) write_recorded(c);
     else if (rush_lower(c)) count_write(c->dest);

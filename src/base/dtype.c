@@ -15,6 +15,8 @@ const rush_dtype_info rush_dtypes[RUSH_DTYPE_END] = {
     [RUSH_BFLOAT16] = {"bfloat16", "BF16", 2, RUSH_FLOATING, RUSH_FLOAT32, -0x1.fep127, 0x1.fep127},
     [RUSH_FLOAT32] = {"float32", "F32", 4, RUSH_FLOATING, RUSH_FLOAT32, -FLT_MAX, FLT_MAX},
     [RUSH_FLOAT64] = {"float64", "F64", 8, RUSH_FLOATING, RUSH_FLOAT64, -DBL_MAX, DBL_MAX},
+    [RUSH_COMPLEX64] = {"complex64", "C64", 8, RUSH_COMPLEX, RUSH_COMPLEX64, -FLT_MAX, FLT_MAX},
+    [RUSH_COMPLEX128] = {"complex128", "C128", 16, RUSH_COMPLEX, RUSH_COMPLEX128, -DBL_MAX, DBL_MAX},
 };
 
 static _Atomic rush_dtype default_dtype = RUSH_FLOAT32;
@@ -33,6 +35,7 @@ rush_dtype rush_promote_types(rush_dtype a, rush_dtype b) {
     if (a == b || !rush_is_dtype(b)) return a;
     if (!rush_is_dtype(a)) return b;
     const rush_dtype_info *x = &rush_dtypes[a], *y = &rush_dtypes[b];
+    if ((rush_is_complex(a) && b == RUSH_FLOAT64) || (rush_is_complex(b) && a == RUSH_FLOAT64)) return RUSH_COMPLEX128;
     if (x->category != y->category) return x->category > y->category ? a : b;
     if (x->size != y->size) return x->size > y->size ? a : b;
     return x->category == RUSH_FLOATING ? RUSH_FLOAT32 : RUSH_INT16;  // the two halves; uint8 with int8

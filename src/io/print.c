@@ -17,13 +17,19 @@ void rush_set_print_options(rush_print_options o) {
         options = o;
 }
 
+// How real numbers are written. The two parts of complex numbers have one each.
+typedef struct {
+    bool whole_numbers, scientific;
+    double smallest, largest;  // of the magnitudes that are finite and not zero
+    int width;
+} style;
+
 typedef struct printer {
     rush_tensor cursor;  // the tensor, with its offset at the element in hand
     rush_print_options options;
     bool summarised;
-    bool whole_numbers, scientific;
-    double smallest, largest;  // of the magnitudes that are finite and not zero
-    int width;
+    style styles[2];
+    int part;  // of a complex element: the one in hand
     rush_buffer text;
 } printer;
 
@@ -46,31 +52,51 @@ static void visit_shown(printer *p, int dim, int64_t offset, void (*visit)(print
 
 // ---- One element
 
+static double value_in_hand(const printer *p) {
+    if (!p->part) return rush_first_double(&p->cursor);
+    const void *parts = rush_read(&p->cursor);
+    return p->cursor.dtype == RUSH_COMPLEX64 ? ((const float *)parts)[1] : ((const double *)parts)[1];
+}
+
 static int format(const printer *p, char *cell) {
     if (p->cursor.dtype == RUSH_BOOL)
         return snprintf(cell, CELL, "%s", rush_first_integer(&p->cursor) ? "True" : "False");
-    if (!rush_is_float(p->cursor.dtype)) return snprintf(cell, CELL, "%" PRId64, rush_first_integer(&p->cursor));
-    double x = rush_first_double(&p->cursor);
+    if (!rush_is_inexact(p->cursor.dtype)) return snprintf(cell, CELL, "%" PRId64, rush_first_integer(&p->cursor));
+    double x = value_in_hand(p);
     if (!isfinite(x)) return snprintf(cell, CELL, "%s", isnan(x) ? "nan" : x > 0 ? "inf" : "-inf");
-    if (p->scientific) return snprintf(cell, CELL, "%.*e", p->options.precision, x);
-    return p->whole_numbers ? snprintf(cell, CELL, "%.0f.", x) : snprintf(cell, CELL, "%.*f", p->options.precision, x);
+    const style *s = &p->styles[p->part];
+    if (s->scientific) return snprintf(cell, CELL, "%.*e", p->options.precision, x);
+    return s->whole_numbers ? snprintf(cell, CELL, "%.0f.", x) : snprintf(cell, CELL, "%.*f", p->options.precision, x);
 }
 
 static bool sets_the_style(const printer *p) {
-    double x = rush_first_double(&p->cursor);
-    return !rush_is_float(p->cursor.dtype) || (isfinite(x) && x != 0);
+    double x = value_in_hand(p);
+    return !rush_is_inexact(p->cursor.dtype) || (isfinite(x) && x != 0);
 }
 
 static void note_magnitude(printer *p) {
-    double size = fabs(rush_first_double(&p->cursor));
+    double size = fabs(value_in_hand(p));
+    style *s = &p->styles[p->part];
     if (!sets_the_style(p)) return;
-    p->smallest = fmin(p->smallest, size), p->largest = fmax(p->largest, size);
-    p->whole_numbers &= size == ceil(size);
+    s->smallest = fmin(s->smallest, size), s->largest = fmax(s->largest, size);
+    s->whole_numbers &= size == ceil(size);
 }
 
 static void note_width(printer *p) {
     char cell[CELL];
-    if (sets_the_style(p)) p->width = (int)rush_larger(p->width, format(p, cell));
+    style *s = &p->styles[p->part];
+    if (sets_the_style(p)) s->width = (int)rush_larger(s->width, format(p, cell));
+}
+
+static void print_element(printer *p) {
+    char cell[CELL];
+    p->part = 0;
+    format(p, cell);
+    rush_buffer_printf(&p->text, "%*s", p->styles[0].width, cell);
+    if (!rush_is_complex(p->cursor.dtype)) return;
+    p->part = 1;
+    format(p, cell);
+    rush_buffer_printf(&p->text, "%s%sj", *cell == '-' ? "" : "+", cell);
 }
 
 // ---- The nested brackets
@@ -82,7 +108,8 @@ static void new_line(printer *p, int count, int indent) {
 }
 
 static void separate(printer *p, int dim, int64_t written) {
-    int64_t per_line = rush_larger((p->options.line_width - INDENT - dim) / (p->width + 2), 1);
+    int width = p->styles[0].width + (rush_is_complex(p->cursor.dtype) ? p->styles[1].width + 1 : 0);
+    int64_t per_line = rush_larger((p->options.line_width - INDENT - dim) / (width + 2), 1);
     int below = p->cursor.ndim - dim - 1;
     if (written && (below || written % per_line == 0)) new_line(p, below ? below : 1, INDENT + dim + 1);
     else if (written) rush_buffer_printf(&p->text, ", ");
@@ -91,9 +118,7 @@ static void separate(printer *p, int dim, int64_t written) {
 static void print_from(printer *p, int dim, int64_t offset) {
     p->cursor.offset = offset;
     if (dim == p->cursor.ndim) {
-        char cell[CELL];
-        format(p, cell);
-        rush_buffer_printf(&p->text, "%*s", p->width, cell);
+        print_element(p);
         return;
     }
     rush_buffer_printf(&p->text, "[");
@@ -110,10 +135,14 @@ static void print_from(printer *p, int dim, int64_t offset) {
 }
 
 static void print_values(printer *p, const rush_tensor *t) {
-    visit_shown(p, 0, t->offset, note_magnitude);
-    bool wide_range = p->largest / p->smallest > 1000 || p->largest > 1e8 || p->smallest < 1e-4;
-    p->scientific = p->options.scientific < 0 ? wide_range : p->options.scientific;
-    visit_shown(p, 0, t->offset, note_width);
+    for (p->part = 0; p->part <= rush_is_complex(t->dtype); p->part++) {
+        style *s = &p->styles[p->part];
+        *s = (style){.whole_numbers = true, .smallest = INFINITY, .width = 1};
+        visit_shown(p, 0, t->offset, note_magnitude);
+        bool wide_range = s->largest / s->smallest > 1000 || s->largest > 1e8 || s->smallest < 1e-4;
+        s->scientific = p->options.scientific < 0 ? wide_range : p->options.scientific;
+        visit_shown(p, 0, t->offset, note_width);
+    }
     print_from(p, 0, t->offset);
 }
 
@@ -135,7 +164,9 @@ static void print_suffixes(printer *p, rush_tensor *t) {
         size.text[strlen(size.text) - 1] = '\0';
         add_suffix(p, &line_length, "size=(", size.text + 1, ")");
     }
-    bool implied = t->dtype == rush_default_dtype() || (t->numel && (t->dtype == RUSH_INT64 || t->dtype == RUSH_BOOL));
+    bool implied =
+        t->dtype == rush_default_dtype() || (t->numel && (t->dtype == RUSH_INT64 || t->dtype == RUSH_BOOL ||
+                                                          t->dtype == rush_complex_dtype(rush_default_dtype())));
     if (!implied) add_suffix(p, &line_length, "dtype=torch.", RUSH_DTYPE(t), "");
     if (rush_pending()) return;
     rush_node *node = rush_grad_fn(t);
@@ -150,10 +181,7 @@ const char *rush_repr(rush_tensor *t) {
     printer p = {
         .cursor = {.dtype = t->dtype, .ndim = t->ndim, .shape = t->shape, .strides = t->strides, .storage = t->storage},
         .options = options,
-        .summarised = t->numel > options.threshold,
-        .whole_numbers = true,
-        .smallest = INFINITY,
-        .width = 1};
+        .summarised = t->numel > options.threshold};
     rush_buffer_printf(&p.text, "tensor(%s", t->numel ? "" : "[]");
     if (t->numel) print_values(&p, t);
     print_suffixes(&p, t);

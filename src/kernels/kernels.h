@@ -91,6 +91,31 @@ static inline size_t rush_attention_scratch(const rush_head *h, size_t element_s
     return RUSH_GEMM_SCRATCH + rows * rush_round_up(h->keys, 16) * element_size;
 }
 
+// ---- Complex numbers and small matrices
+
+// out[i] = f(a[i * a_step], b[i * b_step]), for complex a and b. A function of one operand leaves b alone.
+typedef void rush_complex_loop(int64_t n, void *out, const void *a, int64_t a_step, const void *b, int64_t b_step);
+
+typedef enum {
+    RUSH_TIMES,
+    RUSH_TIMES_CONJUGATE,
+    RUSH_OVER,
+    RUSH_CONJUGATE,
+    RUSH_TIMES_I,
+    RUSH_MAGNITUDE,  // the only one whose result is real
+    RUSH_COMPLEX_LOOPS,
+} rush_complex_formula;
+
+enum { RUSH_SMALL_ORDER = 32 };
+
+// t x = b, for a triangular t of order n <= RUSH_SMALL_ORDER. b is packed in column-major order, and becomes x.
+typedef struct {
+    int64_t n, columns;
+    rush_matrix t;
+    bool upper, unit_diagonal;
+    void *b;
+} rush_triangular_system;
+
 // ---- One ISA and element type. The int64 sets have only the first group.
 
 typedef struct {
@@ -123,6 +148,12 @@ typedef struct {
     void (*update)(const rush_update_args *a, int64_t begin, int64_t end);
     // Turns each 16 uniform numbers, in place, into 16 normal ones.
     void (*box_muller)(void *x, int64_t n, double mean, double std);
+
+    rush_complex_loop *complex_loops[RUSH_COMPLEX_LOOPS];
+    // In place, on packed column-major matrices. They give what LAPACK's potrf and getrf give, and return its `info`.
+    int (*cholesky)(void *a, int64_t n);
+    int (*lu)(void *a, int32_t *pivots, int64_t m, int64_t n);
+    void (*solve_triangular)(const rush_triangular_system *s);
 } rush_kernel_set;
 
 // ---- Choosing the ISA

@@ -4,6 +4,8 @@
 #include "kernels/sort.h"
 #if ELEM_IS_FLOAT
 #include "kernels/attention.h"
+#include "kernels/complex.h"
+#include "kernels/factorize.h"
 #include "kernels/norm.h"
 #include "kernels/normal.h"
 #include "kernels/softmax.h"
@@ -33,5 +35,9 @@ const rush_kernel_set INSTANCE(rush_kernels) = {
     .attention_backward = attention_backward,
     .update = update,
     .box_muller = box_muller,
+    .complex_loops = COMPLEX_LOOPS,
+    .cholesky = cholesky,
+    .lu = lu,
+    .solve_triangular = solve_triangular,
 #endif
 };

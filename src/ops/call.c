@@ -49,13 +49,18 @@ void (*rush_observe_op)(const rush_op *op);
 
 void rush_dispatch(rush_call *c) {
     OBSERVE(c->op);
-    if (c->op->select) {
+    uint64_t levels = 0;
+    unsigned dtypes = 1u << rush_asked_dtype(c) | (c->dest ? 1u << c->dest->dtype : 0);
+    for (int i = 0; i < c->n_in; i++) {
+        if (c->in[i]) levels |= c->in[i]->level, dtypes |= 1u << c->in[i]->dtype;
+    }
+    if (RUSH_UNLIKELY(dtypes & (1u << RUSH_COMPLEX64 | 1u << RUSH_COMPLEX128))) {
+        if (!rush_route_complex(c)) return;
+    } else if (c->op->select) {
         const rush_op *chosen = c->op->select(c);
         if (rush_pending()) return;
         if (chosen) c->op = chosen, c->n_in = chosen->schema->inputs, OBSERVE(chosen);
     }
-    uint64_t levels = 0;
-    for (int i = 0; i < c->n_in; i++) levels |= c->in[i] ? c->in[i]->level : 0;
     if (c->dest && c->op->kind == RUSH_VIEW) rush_change_layout(c);
     else if (RUSH_UNLIKELY(levels || rush_thread.level || (c->dest && c->dest->level))) rush_level_dispatch(c);
     else rush_autograd_dispatch(c);

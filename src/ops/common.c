@@ -3,9 +3,10 @@
 
 #include <stdio.h>
 
-// A lesser kind of operand has a say only if it is of a higher category.
+// A lesser kind of operand has a say only if it is of a higher category. A complex one leaves a float its precision.
 static rush_dtype outrank(rush_dtype greater, rush_dtype lesser) {
     if (!greater || !lesser) return greater ? greater : lesser;
+    if (rush_is_complex(lesser) && rush_is_float(greater)) return rush_complex_dtype(greater);
     return rush_dtypes[lesser].category > rush_dtypes[greater].category ? lesser : greater;
 }
 
@@ -15,7 +16,7 @@ rush_dtype rush_result_type(rush_tensor *const *operands, int count) {
     for (int i = 0; i < count; i++) {
         const rush_tensor *t = operands[i];
         int kind = t->ndim ? DIMENSIONED : t->is_number ? NUMBER : ZERO_D;
-        rush_dtype dtype = t->is_number && t->dtype == RUSH_FLOAT64 ? rush_default_dtype() : t->dtype;
+        rush_dtype dtype = t->is_number ? rush_number_dtype(t) : t->dtype;
         of[kind] = !of[kind] || of[kind] == dtype ? dtype : rush_promote_types(of[kind], dtype);
     }
     return outrank(of[DIMENSIONED], outrank(of[ZERO_D], of[NUMBER]));
@@ -23,10 +24,14 @@ rush_dtype rush_result_type(rush_tensor *const *operands, int count) {
 
 bool rush_require_fits(const rush_tensor *number, rush_dtype dtype) {
     if (!number->is_number || number->dtype == dtype || dtype == RUSH_BOOL || !rush_is_dtype(dtype)) return true;
+    if (rush_is_complex(number->dtype) && !rush_is_complex(dtype) &&
+        !RUSH_REQUIRE(((const double *)rush_read(number))[1] == 0,
+                      "a complex value can't be converted to %s without overflow", rush_dtypes[dtype].name))
+        return false;
     double value = rush_first_double(number), highest = rush_dtypes[dtype].highest;
     double lowest =
         dtype == RUSH_UINT8 && number->dtype == RUSH_INT64 ? -highest : rush_dtypes[dtype].lowest;  // -1 is 255
-    return RUSH_REQUIRE((value >= lowest && value <= highest) || (rush_is_float(dtype) && !isfinite(value)),
+    return RUSH_REQUIRE((value >= lowest && value <= highest) || (rush_is_inexact(dtype) && !isfinite(value)),
                         "the value %g can't be converted to %s without overflow", value, rush_dtypes[dtype].name);
 }
 

@@ -6,7 +6,16 @@
 // The dtype that PyTorch gives a mix of tensors, 0-d tensors and numbers.
 rush_dtype rush_result_type(rush_tensor *const *operands, int count);
 
-static inline rush_dtype rush_as_float(rush_dtype dtype) { return rush_is_float(dtype) ? dtype : rush_default_dtype(); }
+// The dtype that a number of t's kind gets when nothing else decides.
+static inline rush_dtype rush_number_dtype(const rush_tensor *t) {
+    if (rush_is_inexact(t->dtype))
+        return rush_is_float(t->dtype) ? rush_default_dtype() : rush_complex_dtype(rush_default_dtype());
+    return t->dtype == RUSH_BOOL ? RUSH_BOOL : RUSH_INT64;
+}
+
+static inline rush_dtype rush_as_float(rush_dtype dtype) {
+    return rush_is_inexact(dtype) ? dtype : rush_default_dtype();
+}
 
 // For .shape: sets the only result.
 static inline bool rush_give(const rush_call *c, rush_tensor *result) { return (c->out[0] = result) != NULL; }

@@ -20,9 +20,7 @@ static bool require_value(const rush_tensor *value, rush_dtype dtype) {
 
 static bool full_shape(const rush_call *c) {
     const full_attrs *a = c->attrs;
-    rush_dtype dtype = rush_dtype_or(a->dtype, rush_is_float(c->in[0]->dtype) ? rush_default_dtype()
-                                               : c->in[0]->dtype == RUSH_BOOL ? RUSH_BOOL
-                                                                              : RUSH_INT64);
+    rush_dtype dtype = rush_dtype_or(a->dtype, rush_number_dtype(c->in[0]));
     return require_value(c->in[0], dtype) && rush_give(c, rush_new(a->size, NULL, dtype));
 }
 RUSH_OP(full, "full(int[] size, Scalar fill_value, *, Dtype? dtype=None) [factory]", .shape = full_shape,

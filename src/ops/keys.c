@@ -75,7 +75,7 @@ static bool require_mask_fits(const rush_tensor *mask, const rush_tensor *t, int
 // Returns how many of the view's dimensions the tensor now accounts for.
 static int apply_tensor(selection *s, int dim, rush_tensor *index) {
     if (!RUSH_CHECK(index, RUSH_VALUE_ERROR, "an index tensor is NULL") ||
-        !RUSH_CHECK(!rush_is_float(index->dtype), RUSH_INDEX_ERROR,
+        !RUSH_CHECK(!rush_is_inexact(index->dtype), RUSH_INDEX_ERROR,
                     "tensors used as indices must be integers or bools, not %s", RUSH_DTYPE(index)))
         return 0;
     if (!is_mask(index)) {

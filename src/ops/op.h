@@ -61,6 +61,7 @@ typedef struct {
     const void *defaults;  // of the attributes
     size_t attrs_size;
     bool has_ints;  // some attribute points to an array
+    int dtype_end;  // the offset just past its dtype attribute; 0 if it has none
 } rush_schema;
 
 // ---- Calls
@@ -141,6 +142,7 @@ struct rush_op {
     const char *signature;
     const char *node;  // what Python shows as grad_fn, if not NameBackward0
     rush_kind kind;
+    bool takes_complex;  // else a call with complex tensors goes by ops/complex_rules.c, which may refuse it
 
     // Looks at the arguments and may name another op to run in this one's place, on the leading inputs.
     const rush_op *(*select)(const rush_call *c);
@@ -193,6 +195,13 @@ static inline bool rush_is_differentiable(const rush_op *op) { return op->vjp ||
 
 // What rush_invoke does once the call is known to be complete, at the innermost level. c->out must have room.
 void rush_dispatch(rush_call *c);
+// For a call that involves a complex dtype: makes c->op an op that can take it, or fails.
+bool rush_route_complex(rush_call *c);
+
+static inline rush_dtype rush_asked_dtype(const rush_call *c) {
+    int end = c->op->schema->dtype_end;
+    return end ? ((const rush_dtype *)((const char *)c->attrs + end))[-1] : RUSH_AUTO;
+}
 
 // ---- The backend: a primitive's shape, check and run, with no autograd
 

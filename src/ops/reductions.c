@@ -65,7 +65,7 @@ static rush_tensor *reduction_jvp(const rush_call *c, rush_tensor *const *tangen
 // ---- Sums
 
 static rush_dtype accumulator(const rush_tensor *t, rush_dtype asked) {
-    return rush_dtype_or(asked, rush_is_float(t->dtype) ? t->dtype : RUSH_INT64);
+    return rush_dtype_or(asked, rush_is_inexact(t->dtype) ? t->dtype : RUSH_INT64);
 }
 
 static bool sum_shape(const rush_call *c) {

@@ -31,7 +31,7 @@ static bool scan_shape(const rush_call *c, int64_t dim) {
 }
 
 static rush_tensor *as_accumulator(rush_tensor *t, rush_dtype asked) {
-    return rush_cast(t, rush_dtype_or(asked, rush_is_float(t->dtype) ? t->dtype : RUSH_INT64));
+    return rush_cast(t, rush_dtype_or(asked, rush_is_inexact(t->dtype) ? t->dtype : RUSH_INT64));
 }
 
 // Linear, so reverse mode is the same sum from the far end.

@@ -1,11 +1,26 @@
 // Views given by raw strides. Any view is such a window on its base, which is how autograd follows a write
 // through one. The derivatives lay a gradient out in a flat buffer just as the storage is laid out.
 #include "ops/batching.h"
+#include "ops/complex.h"
 
 typedef struct {
     rush_ints shape, strides;
     int64_t offset;
+    bool paired;  // of complex values, laid out as their parts
 } geometry;
+
+// Between a complex tensor and a real one on the same storage, everything is measured in real numbers.
+static void measure_alike(geometry *a, rush_dtype a_dtype, geometry *b, rush_dtype b_dtype) {
+    geometry *g = rush_is_complex(a_dtype) == rush_is_complex(b_dtype) ? NULL : rush_is_complex(a_dtype) ? a : b;
+    int count = g ? g->shape.count + 1 : 0;
+    int64_t *dims = g ? rush_scratch(2 * count, sizeof *dims) : NULL;
+    if (!dims) return;
+    for (int d = 0; d < count - 1; d++) dims[d] = g->shape.items[d], dims[count + d] = 2 * g->strides.items[d];
+    dims[count - 1] = 2, dims[2 * count - 1] = 1;
+    *g = (geometry){{dims, count}, {dims + count, count}, 2 * g->offset, true};
+}
+static rush_tensor *measured(rush_tensor *values, geometry g) { return g.paired ? rush_view_as_real(values) : values; }
+static rush_tensor *restored(rush_tensor *values, geometry g) { return g.paired ? rush_from_pairs(values) : values; }
 
 static int64_t end_of(geometry g) { return g.offset + rush_span(g.shape, g.strides.items); }
 static bool repeats(geometry g) { return rush_may_repeat(g.shape, g.strides.items); }
@@ -60,15 +75,17 @@ static rush_tensor *window_vjp(const rush_pullback *p, int input) {
     if (!p->grad->numel) return rush_input_zeros(p, input);
     geometry part = {a->size, a->stride, a->offset},
              whole = {rush_input_shape(p, input), a->input_stride, a->input_offset};
+    measure_alike(&part, p->grad->dtype, &whole, rush_input_dtype(p, input));
     int64_t length = rebase(&part, &whole);
-    return collect(spread(p->grad, part, length), whole, length);
+    return restored(collect(spread(measured(p->grad, part), part, length), whole, length), whole);
 }
 static rush_tensor *window_jvp(const rush_call *c, rush_tensor *const *tangents) {
     const window_attrs *a = c->attrs;
     geometry part = {a->size, a->stride, a->offset},
              whole = {rush_shape_of(c->in[0]), a->input_stride, a->input_offset};
+    measure_alike(&part, c->out[0]->dtype, &whole, c->in[0]->dtype);
     int64_t length = rebase(&part, &whole);
-    return look(lay_out(tangents[0], whole, length), part);
+    return restored(look(lay_out(measured(tangents[0], whole), whole, length), part), part);
 }
 static rush_tensor *window_batch(const rush_batch *b) {
     const window_attrs *a = b->attrs;
@@ -87,27 +104,31 @@ static void write_window_vjp(const rush_pullback *p, rush_tensor **grads) {
     const write_window_attrs *a = p->attrs;
     geometry part = {rush_input_shape(p, 1), a->stride, a->offset},
              whole = {rush_input_shape(p, 0), a->base_stride, a->base_offset};
+    measure_alike(&part, rush_input_dtype(p, 1), &whole, rush_input_dtype(p, 0));
     int64_t length = rebase(&part, &whole);
-    bool as_it_is = !p->wanted[0] && p->grad->contiguous && rush_same_strides(p->grad, whole.strides.items) &&
-                    p->grad->offset == 0 && length == p->grad->numel;
-    rush_tensor *flat = as_it_is ? rush_view(p->grad, RUSH_INTS(length)) : spread(p->grad, whole, length);
-    grads[1] = collect(flat, part, length);
+    bool as_it_is = !p->wanted[0] && !whole.paired && p->grad->contiguous &&
+                    rush_same_strides(p->grad, whole.strides.items) && p->grad->offset == 0 && length == p->grad->numel;
+    rush_tensor *flat =
+        as_it_is ? rush_view(p->grad, RUSH_INTS(length)) : spread(measured(p->grad, whole), whole, length);
+    grads[1] = restored(collect(flat, part, length), part);
     if (!p->wanted[0]) return;
     grads[1] = rush_clone(grads[1]);
     rush_zero_(look(flat, part));
-    grads[0] = collect(flat, whole, length);
+    grads[0] = restored(collect(flat, whole, length), whole);
 }
 static rush_tensor *write_window_jvp(const rush_call *c, rush_tensor *const *tangents) {
     const write_window_attrs *a = c->attrs;
     geometry part = {rush_shape_of(c->in[1]), a->stride, a->offset},
              whole = {rush_shape_of(c->in[0]), a->base_stride, a->base_offset};
+    measure_alike(&part, c->in[1]->dtype, &whole, c->in[0]->dtype);
     int64_t length = rebase(&part, &whole);
-    rush_tensor *written = lay_out(tangents[1], part, length),
-                *inside = lay_out(rush_ones_like(c->in[1]), part, length);
-    return look(tangents[0]
-                    ? rush_choose(written, lay_out(tangents[0], whole, length), rush_ne(inside, rush_integer(0)))
-                    : written,
-                whole);
+    rush_tensor *flat = lay_out(measured(tangents[1], part), part, length);
+    if (tangents[0]) {
+        rush_tensor *inside = lay_out(rush_ones_like(measured(c->in[1], part)), part, length);
+        flat =
+            rush_choose(flat, lay_out(measured(tangents[0], whole), whole, length), rush_ne(inside, rush_integer(0)));
+    }
+    return restored(look(flat, whole), whole);
 }
 RUSH_OP(
     write_window,

@@ -48,6 +48,7 @@ int py_as_number(PyObject *o, rush_tensor **t) {
     if (PyBool_Check(o)) return made(*t = rush_boolean(o == Py_True));
     if (PyLong_Check(o))
         return long_value(o, &integer, PyExc_OverflowError) < 0 ? -1 : made(*t = rush_integer(integer));
+    if (PyComplex_Check(o)) return made(*t = rush_complex_number(PyComplex_RealAsDouble(o), PyComplex_ImagAsDouble(o)));
     if (!is_numpy_scalar(o)) return 0;
     PyObject *item = PyObject_CallMethod(o, "item", NULL);
     int converted = !item ? -1 : Py_TYPE(item) == Py_TYPE(o) ? 0 : py_as_number(item, t);
@@ -56,10 +57,11 @@ int py_as_number(PyObject *o, rush_tensor **t) {
 }
 
 int py_as_dtype(PyObject *o, rush_dtype *dtype) {
-    *dtype = o == (PyObject *)&PyFloat_Type  ? RUSH_FLOAT64
-             : o == (PyObject *)&PyLong_Type ? RUSH_INT64
-             : o == (PyObject *)&PyBool_Type ? RUSH_BOOL
-                                             : RUSH_AUTO;
+    *dtype = o == (PyObject *)&PyFloat_Type     ? RUSH_FLOAT64
+             : o == (PyObject *)&PyLong_Type    ? RUSH_INT64
+             : o == (PyObject *)&PyBool_Type    ? RUSH_BOOL
+             : o == (PyObject *)&PyComplex_Type ? RUSH_COMPLEX128
+                                                : RUSH_AUTO;
     for (rush_dtype d = RUSH_BOOL; rush_is_dtype(d); d++) {
         if (o == py_values.dtypes[d]) *dtype = d;
     }

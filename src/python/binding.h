@@ -36,6 +36,8 @@ extern py_value_table py_values;
 
 // ---- Results (results.c)
 
+extern PyObject *py_linalg_error;
+
 // Raises the pending error, unless an exception is already set. Returns NULL.
 PyObject *py_raise(void);
 // The tensor's one Python object; None for NULL.
@@ -113,4 +115,5 @@ int py_add_tensor(PyObject *module), py_add_ops(PyObject *module), py_add_modes(
     py_add_construction(PyObject *module), py_add_buffers(PyObject *module), py_add_dlpack(PyObject *module),
     py_add_module_base(PyObject *module), py_add_optim(PyObject *module), py_add_safetensors(PyObject *module),
     py_add_settings(PyObject *module), py_add_hooks(PyObject *module), py_add_custom(PyObject *module),
-    py_add_transforms(PyObject *module), py_add_storage(PyObject *module), py_add_compile(PyObject *module);
+    py_add_transforms(PyObject *module), py_add_storage(PyObject *module), py_add_compile(PyObject *module),
+    py_add_libraries(PyObject *module);

@@ -2,9 +2,10 @@
 #include "python/binding.h"
 
 static const char *const formats[RUSH_DTYPE_END] = {
-    [RUSH_BOOL] = "?",    [RUSH_UINT8] = "B",   [RUSH_INT8] = "b",
-    [RUSH_INT16] = "h",   [RUSH_INT32] = "i",   [RUSH_INT64] = sizeof(long) == 8 ? "l" : "q",
-    [RUSH_FLOAT16] = "e", [RUSH_FLOAT32] = "f", [RUSH_FLOAT64] = "d",
+    [RUSH_BOOL] = "?",       [RUSH_UINT8] = "B",       [RUSH_INT8] = "b",
+    [RUSH_INT16] = "h",      [RUSH_INT32] = "i",       [RUSH_INT64] = sizeof(long) == 8 ? "l" : "q",
+    [RUSH_FLOAT16] = "e",    [RUSH_FLOAT32] = "f",     [RUSH_FLOAT64] = "d",
+    [RUSH_COMPLEX64] = "Zf", [RUSH_COMPLEX128] = "Zd",
 };
 
 bool py_is_numpy(PyObject *o, const char *class_name) {
@@ -31,7 +32,7 @@ static rush_dtype dtype_of(const Py_buffer *view, PyObject *array) {
     else if (dtype)
         PyErr_Format(
             PyExc_TypeError,
-            "can't convert an array of %S; the supported dtypes are bool, uint8, int8 to int64 and float16 to float64",
+            "can't convert an array of %S; the supported dtypes are bool, uint8, int8 to int64, float16 to float64, complex64 and complex128",
             dtype);
     Py_XDECREF(dtype);
     return RUSH_AUTO;

@@ -1,6 +1,6 @@
 // Tensors from Python data: numbers, arrays, tensors and nested sequences of them.
 //
-// One pass finds the shape and dtype. A second writes the values as float64 or int64, which are then converted.
+// One pass finds the shape and dtype. A second writes the values as int64, float64 or complex128, to be converted.
 #include "ops/common.h"
 #include "python/binding.h"
 #include "transforms/level.h"
@@ -45,10 +45,15 @@ static bool expect_leaf(builder *b, int dim) {
 static bool take_number(builder *b, PyObject *o, int dim) {
     if (!expect_leaf(b, dim)) return false;
     if (!b->staging) {
-        b->dtype = rush_promote_types(b->dtype, PyFloat_Check(o)  ? rush_default_dtype()
-                                                : PyBool_Check(o) ? RUSH_BOOL
-                                                                  : RUSH_INT64);
+        b->dtype = rush_promote_types(b->dtype, PyFloat_Check(o)     ? rush_default_dtype()
+                                                : PyBool_Check(o)    ? RUSH_BOOL
+                                                : PyComplex_Check(o) ? rush_complex_dtype(rush_default_dtype())
+                                                                     : RUSH_INT64);
         return true;
+    }
+    if (b->staging->dtype == RUSH_COMPLEX128) {
+        Py_complex value = ((Py_complex *)rush_write(b->staging))[b->written++] = PyComplex_AsCComplex(o);
+        return value.real != -1 || !PyErr_Occurred();
     }
     if (b->staging->dtype == RUSH_FLOAT64) {
         double value = ((double *)rush_write(b->staging))[b->written++] = PyFloat_AsDouble(o);
@@ -83,7 +88,7 @@ static bool take(builder *b, PyObject *o, int dim) {
     bool taken = is_block > 0 && take_block(b, block, dim);
     rush_leave(scope);
     if (is_block) return taken;
-    if (PyFloat_Check(o)) return take_number(b, o, dim);
+    if (PyFloat_Check(o) || PyComplex_Check(o)) return take_number(b, o, dim);
     if (!is_sequence(o))
         return rush_fail(!PyUnicode_Check(o) ? RUSH_RUNTIME_ERROR
                          : dim               ? RUSH_VALUE_ERROR
@@ -109,8 +114,9 @@ static rush_tensor *build(PyObject *data, rush_dtype dtype) {
     builder b = {0};
     if (!take(&b, data, 0)) return NULL;
     b.dtype = rush_dtype_or(dtype, rush_dtype_or(b.dtype, rush_default_dtype()));
-    b.staging = rush_new_buffer(rush_ints_of(&b.shape),
-                                rush_dtypes[b.dtype].category == RUSH_INTEGRAL ? RUSH_INT64 : RUSH_FLOAT64);
+    b.staging = rush_new_buffer(rush_ints_of(&b.shape), rush_dtypes[b.dtype].category == RUSH_INTEGRAL ? RUSH_INT64
+                                                        : rush_is_complex(b.dtype)                     ? RUSH_COMPLEX128
+                                                                                                       : RUSH_FLOAT64);
     return b.staging && take(&b, data, 0) ? rush_packed(b.staging, b.dtype) : NULL;
 }
 

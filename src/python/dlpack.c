@@ -26,7 +26,7 @@ typedef struct dl_versioned {
 } dl_versioned;
 
 enum { DL_CPU = 1, DL_READ_ONLY = 1, DL_COPIED = 2 };
-enum { DL_INT = 0, DL_UINT = 1, DL_FLOAT = 2, DL_BFLOAT = 4, DL_BOOL = 6 };
+enum { DL_INT = 0, DL_UINT = 1, DL_FLOAT = 2, DL_BFLOAT = 4, DL_COMPLEX = 5, DL_BOOL = 6 };
 #define LEGACY "dltensor"
 #define VERSIONED "dltensor_versioned"
 
@@ -34,6 +34,7 @@ static int code_of(rush_dtype d) {
     return d == RUSH_BOOL       ? DL_BOOL
            : d == RUSH_UINT8    ? DL_UINT
            : d == RUSH_BFLOAT16 ? DL_BFLOAT
+           : rush_is_complex(d) ? DL_COMPLEX
            : rush_is_float(d)   ? DL_FLOAT
                                 : DL_INT;
 }
@@ -113,7 +114,7 @@ static PyObject *from_capsule(PyObject *module, PyObject *capsule) {
         return PyErr_Format(PyExc_BufferError, "from_dlpack: version %u is not supported",
                             ((dl_versioned *)managed)->major);
     const dl_tensor *in = versioned ? &((dl_versioned *)managed)->tensor : &((dl_legacy *)managed)->tensor;
-    rush_dtype dtype = RUSH_FLOAT64;
+    rush_dtype dtype = RUSH_COMPLEX128;
     while (dtype && (code_of(dtype) != in->code || 8 * rush_dtypes[dtype].size != in->bits)) dtype--;
     if (in->device_type != DL_CPU || !dtype || in->lanes != 1)
         return PyErr_Format(PyExc_BufferError,

@@ -21,8 +21,8 @@ static int add_values(PyObject *module) {
     }
     for (rush_dtype d = RUSH_BOOL; rush_is_dtype(d); d++) {
         const rush_dtype_info *info = &rush_dtypes[d];
-        v->dtypes[d] =
-            PyObject_CallMethod(v->module, "dtype", "siii", info->name, info->size, rush_is_float(d), info->lowest < 0);
+        v->dtypes[d] = PyObject_CallMethod(v->module, "dtype", "siiii", info->name, info->size, rush_is_float(d),
+                                           info->lowest < 0, rush_is_complex(d));
         if (PyModule_AddObjectRef(module, info->name, v->dtypes[d])) return -1;
     }
     return PyModule_AddStringConstant(module, "_version", RUSH_VERSION);
@@ -34,7 +34,7 @@ PyMODINIT_FUNC PyInit__C(void) {
                                         py_add_backward,    py_add_nodes,    py_add_random,      py_add_construction,
                                         py_add_buffers,     py_add_dlpack,   py_add_module_base, py_add_optim,
                                         py_add_safetensors, py_add_settings, py_add_hooks,       py_add_custom,
-                                        py_add_transforms,  py_add_storage,  py_add_compile};
+                                        py_add_transforms,  py_add_storage,  py_add_compile,     py_add_libraries};
     rush_isa();
     if (rush_pending()) return py_raise();
     rush_host = (rush_host_hooks){keep, drop, pause_python, resume_python};

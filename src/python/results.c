@@ -7,6 +7,7 @@ PyObject *py_raise(void) {
     PyObject *type = error.kind == RUSH_VALUE_ERROR       ? PyExc_ValueError
                      : error.kind == RUSH_TYPE_ERROR      ? PyExc_TypeError
                      : error.kind == RUSH_INDEX_ERROR     ? PyExc_IndexError
+                     : error.kind == RUSH_LINALG_ERROR    ? py_linalg_error
                      : error.kind == RUSH_NOT_IMPLEMENTED ? PyExc_NotImplementedError
                                                           : PyExc_RuntimeError;
     PyObject *value = PyUnicode_DecodeUTF8(error.message, strlen(error.message), "replace");

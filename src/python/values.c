@@ -2,21 +2,29 @@
 #include "python/binding.h"
 
 static PyObject *number_of(rush_dtype dtype, const void *value) {
+    if (rush_is_complex(dtype)) return PyComplex_FromCComplex(*(const Py_complex *)value);
     if (rush_is_float(dtype)) return PyFloat_FromDouble(*(const double *)value);
     return dtype == RUSH_BOOL ? PyBool_FromLong(*(const int64_t *)value != 0)
                               : PyLong_FromLongLong(*(const int64_t *)value);
 }
 
+static PyObject *complex_item(rush_tensor *t) {
+    rush_scope scope = rush_open();
+    double real = rush_item(rush_real(t)), imaginary = rush_item(rush_imag(t));
+    return py_finish_object(scope, PyComplex_FromDoubles(real, imaginary));
+}
+
 PyObject *py_tensor_item(PyObject *self, PyObject *unused) {
     rush_tensor *t = py_unwrap(self);
+    if (rush_is_complex(t->dtype)) return complex_item(t);
     double real = rush_is_float(t->dtype) ? rush_item(t) : 0;
     int64_t integer = rush_is_float(t->dtype) ? 0 : rush_item_int(t);
     return rush_pending() ? py_raise() : number_of(t->dtype, rush_is_float(t->dtype) ? (void *)&real : &integer);
 }
 
-// `values` walks through packed doubles or int64s.
+// `values` walks through packed int64s, doubles or pairs of doubles.
 static PyObject *nested_list(const rush_tensor *t, rush_dtype dtype, int dim, const char **values) {
-    if (dim == t->ndim) return number_of(dtype, (*values += 8) - 8);
+    if (dim == t->ndim) return number_of(dtype, (*values += rush_element_size(t)) - rush_element_size(t));
     PyObject *list = PyList_New(t->shape[dim]);
     for (Py_ssize_t i = 0; list && i < t->shape[dim]; i++) {
         PyObject *item = nested_list(t, dtype, dim + 1, values);
@@ -28,8 +36,10 @@ static PyObject *nested_list(const rush_tensor *t, rush_dtype dtype, int dim, co
 
 PyObject *py_tensor_tolist(PyObject *self, PyObject *unused) {
     rush_scope scope = rush_open();
-    rush_tensor *t = py_unwrap(self), *wide = rush_packed(rush_require_unbatched("tolist", t) ? rush_alias(t) : NULL,
-                                                          rush_is_float(t->dtype) ? RUSH_FLOAT64 : RUSH_INT64);
+    rush_tensor *t = py_unwrap(self),
+                *wide =
+                    rush_packed(rush_require_unbatched("tolist", t) ? rush_alias(t) : NULL,
+                                rush_is_inexact(t->dtype) ? rush_promote_types(t->dtype, RUSH_FLOAT64) : RUSH_INT64);
     const char *values = wide ? rush_read(wide) : NULL;
     return py_finish_object(scope, wide ? nested_list(wide, t->dtype, 0, &values) : NULL);
 }
@@ -50,13 +60,19 @@ static PyObject *as_float(PyObject *self) { return converted_item(self, PyNumber
 
 static PyObject *as_index(PyObject *self) {
     rush_tensor *t = py_unwrap(self);
-    if (t->numel == 1 && !rush_is_float(t->dtype)) return as_int(self);
+    if (t->numel == 1 && !rush_is_inexact(t->dtype)) return as_int(self);
     return PyErr_Format(PyExc_TypeError, "only integer tensors of a single element can be an index, not %s %s",
                         RUSH_DTYPE(t), RUSH_SHAPE(t));
 }
 
 static int as_bool(PyObject *self) {
     rush_tensor *t = py_unwrap(self);
+    if (rush_is_complex(t->dtype) && t->numel == 1) {
+        PyObject *item = complex_item(t);
+        int truth = item ? PyObject_IsTrue(item) : -1;
+        Py_XDECREF(item);
+        return truth;
+    }
     bool truth =
         RUSH_REQUIRE(t->numel == 1, "the Boolean value of a tensor of shape %s is ambiguous; use any() or all()",
                      RUSH_SHAPE(t)) &&

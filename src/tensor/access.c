@@ -28,22 +28,28 @@ static rush_tensor *number(const void *value, size_t size, rush_dtype dtype) {
 rush_tensor *rush_number(double value) { return number(&value, sizeof value, RUSH_FLOAT64); }
 rush_tensor *rush_integer(int64_t value) { return number(&value, sizeof value, RUSH_INT64); }
 rush_tensor *rush_boolean(bool value) { return number(&value, sizeof value, RUSH_BOOL); }
+rush_tensor *rush_complex_number(double real, double imaginary) {
+    return number((double[]){real, imaginary}, 2 * sizeof real, RUSH_COMPLEX128);
+}
 
 double rush_first_double(const rush_tensor *t) {
     double value;
-    rush_kernels(RUSH_FLOAT64)->gather(&value, &(rush_patch){(void *)rush_read(t), t->dtype, 1, 1, 0, 0});
+    rush_kernels(RUSH_FLOAT64)
+        ->gather(&value, &(rush_patch){(void *)rush_read(t), rush_real_dtype(t->dtype), 1, 1, 0, 0});
     return value;
 }
 
 int64_t rush_first_integer(const rush_tensor *t) {
     int64_t value;
-    rush_kernels(RUSH_INT64)->gather(&value, &(rush_patch){(void *)rush_read(t), t->dtype, 1, 1, 0, 0});
+    rush_kernels(RUSH_INT64)
+        ->gather(&value, &(rush_patch){(void *)rush_read(t), rush_real_dtype(t->dtype), 1, 1, 0, 0});
     return value;
 }
 
 static bool holds_one_value(const rush_tensor *t) {
     return !rush_pending() && RUSH_CHECK(t, RUSH_VALUE_ERROR, "item: the tensor is NULL") &&
            rush_require_unbatched("item", t) &&
+           RUSH_REQUIRE(!rush_is_complex(t->dtype), "a real number is needed here, not a complex one") &&
            RUSH_REQUIRE(t->numel == 1,
                         "item: a tensor of shape %s has %" PRId64 " elements and can't be converted to a scalar",
                         RUSH_SHAPE(t), t->numel);

@@ -218,6 +218,7 @@ rush_tensor *rush_copy_data(rush_tensor *to, rush_tensor *from) {
         memcpy(rush_write(to), rush_read(from), to->numel * rush_element_size(to));
         return to;
     }
+    if (RUSH_UNLIKELY(rush_is_complex(to->dtype) || rush_is_complex(from->dtype))) return rush_copy_complex(to, from);
     // Convert once: on the way in if the destination is a kernel type, else on the way out.
     rush_dtype compute = rush_dtypes[to->dtype].compute == to->dtype ? to->dtype : rush_dtypes[from->dtype].compute;
     rush_map(NULL, compute, 1, to, &from, 1);

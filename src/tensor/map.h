@@ -11,6 +11,10 @@ void rush_map(rush_loop *loop, rush_dtype compute, int cost, rush_tensor *out, r
 // Converts and broadcasts. Returns `to`. Accepts NULL for either, as the result of a failure.
 rush_tensor *rush_copy_data(rush_tensor *to, rush_tensor *from);
 void rush_zero_data(rush_tensor *t);
+// rush_copy_data, where either side is complex. A real destination gets the real part.
+rush_tensor *rush_copy_complex(rush_tensor *to, rush_tensor *from);
+// A complex tensor's memory as real numbers, with a last dimension of 2.
+rush_tensor *rush_data_as_pairs(rush_tensor *t);
 
 // t's elements in row-major order as `dtype`: t itself if it already is that, else a copy. NULL stays NULL.
 rush_tensor *rush_packed(rush_tensor *t, rush_dtype dtype);

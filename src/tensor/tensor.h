@@ -186,6 +186,6 @@ bool rush_require_unbatched(const char *op, const rush_tensor *t);
 // False where reading a value would be an error or break a graph, so that an optional check can be left out.
 bool rush_may_read_values(void);
 
-// The first element, converted.
+// The first element, or its real part, converted.
 double rush_first_double(const rush_tensor *t);
 int64_t rush_first_integer(const rush_tensor *t);

@@ -6,7 +6,7 @@ static rush_list wrap_inputs(const rush_level *level, rush_list inputs) {
     rush_tensor **wrapped = rush_new_items(inputs.count);
     for (int i = 0; wrapped && i < inputs.count; i++) {
         rush_tensor *t = inputs.items[i];
-        if (RUSH_REQUIRE(t && rush_is_float(t->dtype),
+        if (RUSH_REQUIRE(t && rush_is_inexact(t->dtype),
                          "input %d must be a floating point tensor to be differentiated, not %s", i,
                          t ? RUSH_DTYPE(t) : "NULL"))
             wrapped[i] = rush_wrap(level, t);

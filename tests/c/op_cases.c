@@ -1,6 +1,7 @@
 // Turns the rows of op_cases.def into functions, and makes their inputs.
 #include "op_cases.h"
 
+#include "cases/linalg.h"
 #include "ops/common.h"
 
 // Several results as one.
@@ -39,8 +40,9 @@ static rush_tensor *stepped(rush_tensor *a, bool adam) {
 #define COPY(t) rush_clone(t)
 #define MASK rush_gt(LONGS(1, 0, 1), rush_integer(0))
 #define GRID rush_view(LONGS(2, 0, 1, 1), I(2, 2))
-#define NAME_(line) case_at_##line
-#define NAME(line) NAME_(line)
+#define NAME_(family, line) family##_case_at_##line
+#define NAME_IN(family, line) NAME_(family, line)
+#define NAME(line) NAME_IN(FAMILY, line)
 
 #define ROW(inputs, differentiable, text, ...) \
     static rush_tensor *NAME(__LINE__)(rush_tensor * a, rush_tensor * b, rush_tensor * c) { return __VA_ARGS__; }

@@ -1,0 +1,70 @@
+// Cholesky, LU and triangular solves for matrices so small that calling LAPACK would cost more than the arithmetic.
+// Matrices are packed in column-major order: entry (i, j) is a[i + j * rows].
+#pragma once
+
+#include "kernels/kernels.h"
+#include "kernels/vector.h"
+
+// y -= factor x. Partial vectors would stall the next column's loads, so the ragged end goes one at a time.
+static inline void subtract_multiple(elem *restrict y, const elem *restrict x, elem factor, int64_t n) {
+    int64_t i = 0;
+    for (; i + LANES <= n; i += LANES) v_store(y + i, v_load(y + i) - v_load(x + i) * v_const(factor));
+    for (int left = 0; left < LANES - 1 && i < n; left++, i++) y[i] -= x[i] * factor;
+}
+
+static int cholesky(void *matrix, int64_t n) {
+    elem *a = matrix;
+    for (int64_t j = 0; j < n; j++) {
+        elem *column = a + j * n;
+        for (int64_t k = 0; k < j; k++) subtract_multiple(column + j, a + k * n + j, a[k * n + j], n - j);
+        if (!(column[j] > 0)) return (int)j + 1;
+        elem root = column[j] = (elem)sqrt(column[j]);
+        for (int64_t i = j + 1; i < n; i++) column[i] /= root;
+    }
+    return 0;
+}
+
+static int lu(void *matrix, int32_t *pivots, int64_t m, int64_t n) {
+    elem *a = matrix;
+    int info = 0;
+    for (int64_t j = 0; j < m && j < n; j++) {
+        elem *column = a + j * m;
+        int64_t best = j;
+        for (int64_t i = j + 1; i < m; i++) best = fabs(column[i]) > fabs(column[best]) ? i : best;
+        pivots[j] = (int32_t)best + 1;
+        for (elem *other = a; other < a + n * m; other += m) {
+            elem held = other[j];
+            other[j] = other[best], other[best] = held;
+        }
+        const elem pivot = column[j];
+        if (pivot == 0 && !info) info = (int)j + 1;
+        for (int64_t i = j + 1; pivot != 0 && i < m; i++) column[i] /= pivot;
+        for (int64_t k = j + 1; k < n; k++)
+            subtract_multiple(a + k * m + j + 1, column + j + 1, a[k * m + j], m - j - 1);
+    }
+    return info;
+}
+
+// Each lane solves for a column of its own, so the triangle's strides don't matter.
+static void solve_triangular(const rush_triangular_system *s) {
+    const elem *t = s->t.data;
+    const int64_t n = s->n, down = s->t.row_stride, across = s->t.column_stride;
+    val x[RUSH_SMALL_ORDER];
+    for (int64_t first = 0; first < s->columns; first += LANES) {
+        elem *b = (elem *)s->b + first * n;
+        const int64_t lanes = rush_smaller(LANES, s->columns - first);
+        for (int64_t i = 0; i < n; i++) x[i] = v_const(0);
+        for (int64_t lane = 0; lane < lanes; lane++) {
+            for (int64_t i = 0; i < n; i++) x[i][lane] = b[lane * n + i];
+        }
+        for (int64_t step = 0; step < n; step++) {
+            const int64_t j = s->upper ? n - 1 - step : step;
+            const val known = x[j] = s->unit_diagonal ? x[j] : x[j] / v_const(t[j * (down + across)]);
+            for (int64_t i = s->upper ? 0 : j + 1, end = s->upper ? j : n; i < end; i++)
+                x[i] -= known * v_const(t[i * down + j * across]);
+        }
+        for (int64_t lane = 0; lane < lanes; lane++) {
+            for (int64_t i = 0; i < n; i++) b[lane * n + i] = x[i][lane];
+        }
+    }
+}
