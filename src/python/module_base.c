@@ -1,7 +1,8 @@
 // The two hot paths of nn.Module: finding self.weight, and calling forward.
 #include "python/binding.h"
 
-static PyObject *registries[3], *forward_name, *hook_tables[3], *hooked_call_name;
+static PyObject *registries[3], *forward_name, *hook_tables[4], *hooked_call_name, *compiled_call_name;
+static PyObject *global_hooks;  // a tuple of dicts
 
 // A parameter, buffer or submodule. NULL without an exception means that there is none of that name.
 static PyObject *find_member(PyObject *attributes, PyObject *name) {
@@ -35,10 +36,20 @@ static PyObject *call(PyObject *self, PyObject *args, PyObject *keywords) {
         PyObject *hooks = PyDict_GetItemWithError(attributes, hook_tables[i]);
         if (hooks && (!PyDict_Check(hooks) || PyDict_GET_SIZE(hooks))) name = hooked_call_name;
     }
+    for (int i = 0; global_hooks && i < PyTuple_GET_SIZE(global_hooks); i++) {
+        if (PyDict_Size(PyTuple_GET_ITEM(global_hooks, i))) name = hooked_call_name;
+    }
+    PyObject *compiled = PyDict_GetItemWithError(attributes, compiled_call_name);
+    if (compiled && compiled != Py_None) name = compiled_call_name;
     Py_DECREF(attributes);
     PyObject *method = PyObject_GetAttr(self, name), *result = method ? PyObject_Call(method, args, keywords) : NULL;
     Py_XDECREF(method);
     return result;
+}
+
+static PyObject *watch_global_hooks(PyObject *unused, PyObject *tables) {
+    Py_XSETREF(global_hooks, Py_NewRef(tables));
+    Py_RETURN_NONE;
 }
 
 // Having a __getattr__ gives every subclass Python's slow two-step slot. Unless it has its own, it can keep ours.
@@ -50,9 +61,11 @@ static PyTypeObject base_type = {
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
     .tp_getattro = get_attribute,
     .tp_call = call,
-    .tp_methods = (PyMethodDef[]){PY_METHOD("__getattr__", get_member, METH_O, NULL),
-                                  PY_METHOD("_use_fast_lookup", use_fast_lookup, METH_NOARGS | METH_CLASS, NULL),
-                                  {NULL}},
+    .tp_methods =
+        (PyMethodDef[]){PY_METHOD("__getattr__", get_member, METH_O, NULL),
+                        PY_METHOD("_use_fast_lookup", use_fast_lookup, METH_NOARGS | METH_CLASS, NULL),
+                        PY_METHOD("_watch_global_hooks", watch_global_hooks, METH_VARARGS | METH_STATIC, NULL),
+                        {NULL}},
 };
 
 static bool inherits(PyObject *subclass, const char *name) {
@@ -74,7 +87,8 @@ int py_add_module_base(PyObject *module) {
     } names[] = {{&registries[0], "_parameters"},      {&registries[1], "_modules"},
                  {&registries[2], "_buffers"},         {&forward_name, "forward"},
                  {&hook_tables[0], "_forward_hooks"},  {&hook_tables[1], "_forward_pre_hooks"},
-                 {&hook_tables[2], "_backward_hooks"}, {&hooked_call_name, "_call_impl"}};
+                 {&hook_tables[2], "_backward_hooks"}, {&hook_tables[3], "_backward_pre_hooks"},
+                 {&hooked_call_name, "_call_impl"},    {&compiled_call_name, "_compiled_call_impl"}};
     for (int i = 0; i < RUSH_LENGTH(names); i++) {
         if (!(*names[i].slot = PyUnicode_InternFromString(names[i].text))) return -1;
     }

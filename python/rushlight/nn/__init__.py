@@ -2,4 +2,4 @@
 
 from . import functional as functional, init as init, modules as modules, utils as utils
 from .modules import *
-from .parameter import Parameter as Parameter
+from .parameter import Buffer as Buffer, Parameter as Parameter

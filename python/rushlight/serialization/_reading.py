@@ -5,13 +5,13 @@ from __future__ import annotations
 import pickle
 import struct
 from collections.abc import Callable
-from typing import IO, Any
+from typing import IO, Any, ClassVar
 
 from .. import _C, _values
 from ..storage import _KINDS, TypedStorage, UntypedStorage
 from . import _names
 
-_INSTRUCTIONS: dict[int, Any] = pickle._Unpickler.dispatch
+_INSTRUCTIONS: Any = pickle._Unpickler.dispatch
 
 
 class Damaged(Exception):
@@ -31,7 +31,7 @@ class _Restricted(pickle._Unpickler):
 
     allowed: dict[str, Any]
     stack: list[Any]
-    dispatch = dict(_INSTRUCTIONS)
+    dispatch: ClassVar[Any] = dict(_INSTRUCTIONS)
 
     def find_class(self, module: str, name: str) -> Any:
         key = _names.spelling(module, name)

@@ -11,14 +11,19 @@ _ids = itertools.count()
 class RemovableHandle:
     """Stands for one entry of a table of hooks, whose key is `id`."""
 
-    def __init__(self, hooks: dict[int, Any]) -> None:
+    _extras: Any = ()
+
+    def __init__(self, hooks: dict[int, Any], *, extra_dict: Any = None) -> None:
+        """`extra_dict` is one or more tables that use the same key."""
         self._hooks = hooks
+        self._extras = [extra_dict] if isinstance(extra_dict, dict) else extra_dict or ()
         self.id = next(_ids)
         while self.id in hooks:  # a table that was unpickled brings ids of its own
             self.id = next(_ids)
 
     def remove(self) -> None:
-        self._hooks.pop(self.id, None)
+        for table in self._hooks, *self._extras:
+            table.pop(self.id, None)
 
     def __enter__(self) -> RemovableHandle:
         return self

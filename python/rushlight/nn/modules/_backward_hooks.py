@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,7 @@ from ..._C import Tensor
 from ...autograd import Function
 
 _Values = tuple[Any, ...]
+_Hooks = list[Callable[..., Any]]
 
 
 class _Tap(Function):
@@ -33,14 +35,14 @@ def _needs_grad(values: _Values) -> bool:
 
 
 class Watch:
-    """One call of a module. Each hook comes with whether it runs before the module's backward."""
+    """One call of a module, with the hooks that run before its backward, after it, and after its last node's."""
 
-    def __init__(self, module: Any, hooks: list[tuple[Callable[..., Any], bool]]) -> None:
-        self.module, self.hooks = module, hooks
+    def __init__(self, module: Any, before: _Hooks, after: _Hooks, on_last_node: _Hooks) -> None:
+        self.module, self.before, self.after, self.on_last_node = module, before, after, on_last_node
         self.grad_outputs: _Values = ()
 
-    def _run(self, before: bool, grads: _Values, *others: _Values) -> _Values:
-        for hook in (hook for hook, is_before in self.hooks if is_before == before):
+    def _run(self, hooks: _Hooks, grads: _Values, *others: _Values) -> _Values:
+        for hook in hooks:
             changed = hook(self.module, grads, *others)
             if changed is not None and len(changed) != len(grads):
                 raise RuntimeError(f"a backward hook returned {len(changed)} gradients, not {len(grads)}")
@@ -48,22 +50,26 @@ class Watch:
         return grads
 
     def _before(self, grads: _Values) -> _Values:
-        self.grad_outputs = grads = self._run(True, grads)
+        self.grad_outputs = grads = self._run(self.before, grads)
         if not self.has_inputs:
             self._after((None,) * self.count)
         return grads
 
     def _after(self, grads: _Values) -> _Values:
         grad_outputs, self.grad_outputs = self.grad_outputs, ()
-        return self._run(False, grads, grad_outputs) if grad_outputs else grads
+        return self._run(self.after, grads, grad_outputs) if grad_outputs else grads
 
     def inputs(self, args: _Values) -> _Values:
-        self.count, self.has_inputs = len(args), _needs_grad(args)
+        self.count, self.has_inputs = len(args), bool(self.after) and _needs_grad(args)
         return _Tap.apply(self._after, *args) if self.has_inputs else args
 
     def outputs(self, result: Any) -> Any:
         values = result if isinstance(result, tuple) else (result,)
-        if not _needs_grad(values):
+        last = next((t.grad_fn for t in values if isinstance(t, Tensor)), None)
+        for hook in self.on_last_node:
+            if last is not None:
+                last.register_hook(functools.partial(hook, self.module))
+        if not (self.before or self.after) or not _needs_grad(values):
             return result
         values = _Tap.apply(self._before, *values)
         return getattr(result, "_make", tuple)(values) if isinstance(result, tuple) else values[0]

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import warnings
+from collections import OrderedDict
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..._C import Tensor, no_grad
 from ..parameter import Parameter
 
 if TYPE_CHECKING:
     from .module import Module
+
+_EXTRA_STATE_KEY_SUFFIX = "_extra_state"
 
 
 class _IncompatibleKeys(NamedTuple):
@@ -22,35 +26,111 @@ class _IncompatibleKeys(NamedTuple):
         return f"_IncompatibleKeys(missing_keys={self.missing_keys}, unexpected_keys={self.unexpected_keys})"
 
 
-def _misfit(key: str, own: Tensor, given: object) -> str | None:
+def _misfit(key: str, own: Tensor, given: object, assign: bool) -> str | None:
     if not isinstance(given, Tensor):
         return f'"{key}" must be a Tensor, not {type(given).__name__}.'
     if given.shape != own.shape and (own.ndim, given.shape) != (0, (1,)):
         return f"size mismatch for {key}: the checkpoint has shape {given.shape}, and the model {own.shape}."
+    if given.is_meta and not (own.is_meta or assign):
+        return f'"{key}" is a meta tensor, which has no data to copy.'
     return None
 
 
-def load(root: Module, state: Mapping[str, Tensor], strict: bool, assign: bool) -> _IncompatibleKeys:
-    """Everything is checked before anything is copied, so a refused state dict leaves the model as it was."""
-    if not isinstance(state, Mapping):
-        raise TypeError(f"load_state_dict: expected a dict, not {type(state).__name__}")
-    own = root.state_dict(keep_vars=True)
-    keys = _IncompatibleKeys([key for key in own if key not in state], [key for key in state if key not in own])
+def _take(module: Module, name: str, own: Tensor, given: Tensor, assign: bool) -> None:
+    if assign and isinstance(own, Parameter):
+        wanted = own.requires_grad
+        setattr(
+            module, name, given.requires_grad_(wanted) if isinstance(given, Parameter) else Parameter(given, wanted)
+        )
+    elif assign:
+        setattr(module, name, given)
+    elif own.is_meta and not given.is_meta:
+        warnings.warn(f"loading into the meta tensor {name!r} keeps no values; pass assign=True", stacklevel=2)
+    else:
+        with no_grad():
+            own.copy_(given.reshape_as(own))
+
+
+def load_members(
+    module: Module,
+    state: dict[str, Any],
+    prefix: str,
+    metadata: dict[str, Any],
+    strict: bool,
+    missing: list[str],
+    unexpected: list[str],
+    errors: list[str],
+    write: bool = True,
+) -> None:
+    own, assign = module._persistent_tensors(), metadata.get("assign_to_params_buffers", False)
+    for name, tensor in own.items():
+        if prefix + name in state and (problem := _misfit(prefix + name, tensor, state[prefix + name], assign)):
+            errors.append(problem)
+        elif prefix + name in state and write:
+            _take(module, name, tensor, state[prefix + name], assign)
+    names = list(own)
+    if module._overrides("set_extra_state"):
+        names.append(_EXTRA_STATE_KEY_SUFFIX)
+        if prefix + _EXTRA_STATE_KEY_SUFFIX in state:
+            module.set_extra_state(state[prefix + _EXTRA_STATE_KEY_SUFFIX])
+    if strict:
+        missing += [prefix + name for name in names if prefix + name not in state]
+        for key in filter(lambda key: key.startswith(prefix), state):
+            first, dot, _ = key[len(prefix) :].partition(".")
+            if first not in (module._modules if dot else names):
+                unexpected.append(key)
+
+
+def _load_tree(root: Module, state: Mapping[str, Any], strict: bool, assign: bool, write: bool) -> _IncompatibleKeys:
+    keys, versions = _IncompatibleKeys([], []), getattr(state, "_metadata", None) or {}
+    errors: list[str] = []
+
+    def visit(module: Module, part: dict[str, Any], prefix: str) -> None:
+        metadata = {**versions.get(prefix[:-1], {}), "assign_to_params_buffers": assign}
+        if write:
+            module._load_from_state_dict(part, prefix, metadata, True, keys[0], keys[1], errors)
+        else:
+            load_members(module, part, prefix, metadata, True, keys[0], keys[1], errors, write=False)
+        for name, child in module._modules.items():
+            if child is not None:
+                path = f"{prefix}{name}."
+                visit(child, {key: value for key, value in part.items() if key.startswith(path)}, path)
+        for hook in module._load_state_dict_post_hooks.values():
+            hook(module, keys)
+
+    visit(root, OrderedDict(state), "")
     problems = [
         f"{kind} key(s) in state_dict: " + ", ".join(f'"{key}"' for key in found) + "."
         for kind, found in zip(("Missing", "Unexpected"), keys, strict=True)
         if strict and found
     ]
-    problems += filter(None, (_misfit(key, tensor, state[key]) for key, tensor in own.items() if key in state))
-    if problems:
-        raise RuntimeError("\n\t".join([f"Error(s) in loading state_dict for {type(root).__name__}:", *problems]))
-
-    with no_grad():
-        for key, tensor in own.items():
-            if key in state and not assign:
-                tensor.copy_(state[key].reshape_as(tensor))
-            elif key in state:
-                path, _, name = key.rpartition(".")
-                value = Parameter(state[key], tensor.requires_grad) if isinstance(tensor, Parameter) else state[key]
-                setattr(root.get_submodule(path), name, value)
+    if problems or errors:
+        heading = f"Error(s) in loading state_dict for {type(root).__name__}:"
+        raise RuntimeError("\n\t".join([heading, *problems, *errors]))
     return keys
+
+
+def _loads_its_own_way(module: Module) -> bool:
+    hooked = module._load_state_dict_pre_hooks or module._load_state_dict_post_hooks
+    return bool(hooked) or module._overrides("_load_from_state_dict") or module._overrides("set_extra_state")
+
+
+def load(root: Module, state: Mapping[str, Any], strict: bool, assign: bool) -> _IncompatibleKeys:
+    """A refused state dict leaves the tensors as they were: it is checked first if it can be, and undone if not."""
+    if not isinstance(state, Mapping):
+        raise TypeError(f"load_state_dict: expected a dict, not {type(state).__name__}")
+    if not any(map(_loads_its_own_way, root.modules())):
+        _load_tree(root, state, strict, assign, write=False)
+        return _load_tree(root, state, strict, assign, write=True)
+
+    registries: list[Any] = [registry for m in root.modules() for registry in (m._parameters, m._buffers)]
+    members = [(registry, name, t) for registry in registries for name, t in registry.items() if t is not None]
+    values = [None if assign else t.detach().clone() for _, _, t in members]
+    try:
+        return _load_tree(root, state, strict, assign, write=True)
+    except BaseException:
+        for (registry, name, tensor), value in zip(members, values, strict=True):
+            registry[name] = tensor
+            if value is not None and value.shape == tensor.shape:
+                tensor.data.copy_(value)
+        raise

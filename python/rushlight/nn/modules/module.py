@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import builtins
+import sys
+import warnings
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from ... import _C, _values
@@ -12,22 +14,74 @@ from ..._C import Tensor
 from ...utils.hooks import RemovableHandle
 from ..parameter import Parameter
 from . import _state
+from ._state import _EXTRA_STATE_KEY_SUFFIX as _EXTRA_STATE_KEY_SUFFIX, _IncompatibleKeys as _IncompatibleKeys
 
 __all__ = ["Module"]
 
 _M = TypeVar("_M", bound="Module")
+_Hook = Callable[..., Any]
+_Hooks = OrderedDict[int, Any]
 _REGISTRIES = ("_parameters", "_buffers", "_modules")
+# Pickles carry these names between the libraries, and other libraries look into the tables.
+_HOOK_TABLES = (
+    *("_backward_pre_hooks", "_backward_hooks", "_forward_pre_hooks", "_forward_pre_hooks_with_kwargs"),
+    *("_forward_hooks", "_forward_hooks_with_kwargs", "_forward_hooks_always_called"),
+    *("_state_dict_hooks", "_state_dict_pre_hooks", "_load_state_dict_pre_hooks", "_load_state_dict_post_hooks"),
+)
+
+# Hooks on every module. The last two tables say which of the forward hooks have that option.
+_global_backward_pre_hooks: _Hooks = OrderedDict()
+_global_backward_hooks: _Hooks = OrderedDict()
+_global_forward_pre_hooks: _Hooks = OrderedDict()
+_global_forward_hooks: _Hooks = OrderedDict()
+_global_forward_hooks_with_kwargs: _Hooks = OrderedDict()
+_global_forward_hooks_always_called: _Hooks = OrderedDict()
+_C._ModuleBase._watch_global_hooks(
+    _global_backward_pre_hooks, _global_backward_hooks, _global_forward_pre_hooks, _global_forward_hooks
+)
 
 
 def _join(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix else name
 
 
-def _add_hook(hooks: OrderedDict[int, Any], entry: Any, prepend: bool) -> RemovableHandle:
-    handle = RemovableHandle(hooks)
-    hooks[handle.id] = entry
+def _add_hook(hooks: _Hooks, hook: Any, prepend: bool = False, *options: tuple[_Hooks, bool]) -> RemovableHandle:
+    handle = RemovableHandle(hooks, extra_dict=[table for table, _ in options])
+    hooks[handle.id] = hook
     hooks.move_to_end(handle.id, last=not prepend)
+    for table, chosen in options:
+        if chosen:
+            table[handle.id] = True
     return handle
+
+
+def register_module_forward_pre_hook(hook: _Hook) -> RemovableHandle:
+    return _add_hook(_global_forward_pre_hooks, hook)
+
+
+def register_module_forward_hook(
+    hook: _Hook, *, with_kwargs: bool = False, always_call: bool = False
+) -> RemovableHandle:
+    options = (_global_forward_hooks_with_kwargs, with_kwargs), (_global_forward_hooks_always_called, always_call)
+    return _add_hook(_global_forward_hooks, hook, False, *options)
+
+
+def register_module_full_backward_pre_hook(hook: _Hook) -> RemovableHandle:
+    return _add_hook(_global_backward_pre_hooks, hook)
+
+
+def register_module_full_backward_hook(hook: _Hook) -> RemovableHandle:
+    return _add_hook(_global_backward_hooks, hook)
+
+
+class _WrappedHook:
+    """A hook before loading, which may or may not take the module first. PyTorch's pickles name this class."""
+
+    def __init__(self, hook: _Hook, module: Module | None = None) -> None:
+        self.hook, self.with_module = hook, module is not None
+
+    def call(self, module: Module, *arguments: Any) -> None:
+        self.hook(*(module,) * self.with_module, *arguments)
 
 
 class Module(_C._ModuleBase):
@@ -36,19 +90,40 @@ class Module(_C._ModuleBase):
     _buffers: dict[str, Tensor | None]
     _modules: dict[str, Module | None]
     _non_persistent_buffers_set: set[str]
-    _forward_pre_hooks: OrderedDict[int, tuple[Callable[..., Any], bool]]  # each with its with_kwargs
-    _forward_hooks: OrderedDict[int, tuple[Callable[..., Any], bool]]
+    _is_full_backward_hook: bool | None
+    _compiled_call_impl: Callable[..., Any] | None = None
+    _version = 1  # of what the class puts in a state dict
+    call_super_init = False
 
-    def __init__(self) -> None:
-        self.__dict__.update(
-            training=True,
-            _parameters={},
-            _buffers={},
-            _modules={},
-            _non_persistent_buffers_set=set(),
-            _forward_pre_hooks=OrderedDict(),
-            _forward_hooks=OrderedDict(),
-        )
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        if (args or kwargs) and not self.call_super_init:
+            raise TypeError(f"Module.__init__() takes no arguments, but {type(self).__name__} passed it some")
+        own = self.__dict__
+        own.update(training=True, _parameters={}, _buffers={}, _modules={}, _non_persistent_buffers_set=set())
+        own["_is_full_backward_hook"] = None
+        for table in _HOOK_TABLES:
+            own[table] = OrderedDict()
+        if self.call_super_init:
+            super().__init__(*args, **kwargs)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in self.__dict__.items() if name != "_compiled_call_impl"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        own = self.__dict__
+        own.update(state)
+        own.setdefault("_is_full_backward_hook", None)
+        own.setdefault("_non_persistent_buffers_set", set())
+        for table in _HOOK_TABLES:
+            own.setdefault(table, OrderedDict())
+        # Older pickles paired each hook with a flag.
+        for table in "_forward_pre_hooks", "_forward_hooks", "_backward_hooks":
+            for key, (hook, flag) in [item for item in own[table].items() if isinstance(item[1], tuple)]:
+                own[table][key] = hook
+                if flag and table == "_backward_hooks":
+                    own["_backward_pre_hooks"][key] = own[table].pop(key)
+                elif flag:
+                    own[f"{table}_with_kwargs"][key] = True
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -63,44 +138,78 @@ class Module(_C._ModuleBase):
 
     def _call_impl(self, *args: Any, **kwargs: Any) -> Any:
         """A call when there are hooks."""
-        for hook, with_kwargs in tuple(self._forward_pre_hooks.values()):
-            changed = hook(self, args, kwargs) if with_kwargs else hook(self, args)
-            if changed is not None:
-                args, kwargs = (
-                    changed if with_kwargs else (changed if isinstance(changed, tuple) else (changed,), kwargs)
-                )
-        watch = None
-        if self.__dict__.get("_backward_hooks"):
-            from ._backward_hooks import Watch
+        result, watch, after = None, None, [*_global_forward_hooks.items(), *self._forward_hooks.items()]
 
-            watch = Watch(self, list(self._backward_hooks.values()))
-            args = watch.inputs(args)
-        result = self.forward(*args, **kwargs)
-        for hook, with_kwargs in tuple(self._forward_hooks.values()):
+        def run_next_hook() -> Any:
+            key, hook = after.pop(0)
+            with_kwargs = key in self._forward_hooks_with_kwargs or key in _global_forward_hooks_with_kwargs
             changed = hook(self, args, kwargs, result) if with_kwargs else hook(self, args, result)
-            result = result if changed is None else changed
+            return result if changed is None else changed
+
+        try:
+            for key, hook in (*_global_forward_pre_hooks.items(), *self._forward_pre_hooks.items()):
+                if key in self._forward_pre_hooks_with_kwargs:
+                    args, kwargs = hook(self, args, kwargs) or (args, kwargs)
+                elif (changed := hook(self, args)) is not None:
+                    args = changed if isinstance(changed, tuple) else (changed,)
+            if self._backward_hooks or self._backward_pre_hooks or _global_backward_hooks or _global_backward_pre_hooks:
+                watch = self._watch_backward()
+                args = watch.inputs(args)
+            result = self.forward(*args, **kwargs)
+            after = [*_global_forward_hooks.items(), *self._forward_hooks.items()]
+            while after:
+                result = run_next_hook()
+        except Exception:
+            always = {*self._forward_hooks_always_called, *_global_forward_hooks_always_called}
+            after = [(key, hook) for key, hook in after if key in always]
+            while after:
+                try:
+                    result = run_next_hook()
+                except Exception as error:
+                    warnings.warn(f"a forward hook with always_call=True raised as well: {error}", stacklevel=2)
+            raise
         return watch.outputs(result) if watch else result
 
-    def _add_backward_hook(self, hook: Callable[..., Any], before: bool, prepend: bool) -> RemovableHandle:
-        return _add_hook(self.__dict__.setdefault("_backward_hooks", OrderedDict()), (hook, before), prepend)
+    def _watch_backward(self) -> Any:
+        from ._backward_hooks import Watch
 
-    def register_full_backward_hook(self, hook: Callable[..., Any], prepend: bool = False) -> RemovableHandle:
+        own, is_old = list(self._backward_hooks.values()), self._is_full_backward_hook is False
+        before = [*_global_backward_pre_hooks.values(), *self._backward_pre_hooks.values()]
+        return Watch(self, before, [*_global_backward_hooks.values(), *([] if is_old else own)], own if is_old else [])
+
+    def _add_backward_hook(self, hook: _Hook, is_full: bool, prepend: bool) -> RemovableHandle:
+        if self._is_full_backward_hook is (not is_full):
+            raise RuntimeError("a module can have full backward hooks or the older kind, but not both")
+        self._is_full_backward_hook = is_full
+        return _add_hook(self._backward_hooks, hook, prepend)
+
+    def register_backward_hook(self, hook: _Hook) -> RemovableHandle:
+        """The older kind, which sees the gradients of the module's last op only."""
+        return self._add_backward_hook(hook, False, False)
+
+    def register_full_backward_hook(self, hook: _Hook, prepend: bool = False) -> RemovableHandle:
         """hook(module, grad_input, grad_output) may return another grad_input."""
-        return self._add_backward_hook(hook, False, prepend)
-
-    def register_full_backward_pre_hook(self, hook: Callable[..., Any], prepend: bool = False) -> RemovableHandle:
-        """hook(module, grad_output) may return another grad_output."""
         return self._add_backward_hook(hook, True, prepend)
 
+    def register_full_backward_pre_hook(self, hook: _Hook, prepend: bool = False) -> RemovableHandle:
+        """hook(module, grad_output) may return another grad_output."""
+        return _add_hook(self._backward_pre_hooks, hook, prepend)
+
     def register_forward_pre_hook(
-        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
+        self, hook: _Hook, *, prepend: bool = False, with_kwargs: bool = False
     ) -> RemovableHandle:
-        return _add_hook(self._forward_pre_hooks, (hook, with_kwargs), prepend)
+        return _add_hook(self._forward_pre_hooks, hook, prepend, (self._forward_pre_hooks_with_kwargs, with_kwargs))
 
     def register_forward_hook(
-        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
+        self, hook: _Hook, *, prepend: bool = False, with_kwargs: bool = False, always_call: bool = False
     ) -> RemovableHandle:
-        return _add_hook(self._forward_hooks, (hook, with_kwargs), prepend)
+        options = (self._forward_hooks_with_kwargs, with_kwargs), (self._forward_hooks_always_called, always_call)
+        return _add_hook(self._forward_hooks, hook, prepend, *options)
+
+    def compile(self, *args: Any, **kwargs: Any) -> None:
+        """From here on, calls of this very module are compiled, with torch.compile's arguments."""
+        package: Any = sys.modules["rushlight"]
+        self._compiled_call_impl = package.compile(self._call_impl, *args, **kwargs)
 
     # ---- Members
 
@@ -136,6 +245,11 @@ class Module(_C._ModuleBase):
 
     def __setattr__(self, name: str, value: Any) -> None:
         before = self._registry_of(name)
+        if isinstance(value, Tensor) and hasattr(value, "_is_buffer") and before != "_parameters":
+            if before == "_modules" or name in self.__dict__:
+                delattr(self, name)
+            self.register_buffer(name, value, value.__dict__["persistent"])
+            return
         registry = (
             "_parameters" if isinstance(value, Parameter) else "_modules" if isinstance(value, Module) else before
         )
@@ -173,6 +287,16 @@ class Module(_C._ModuleBase):
     def get_submodule(self, target: str) -> Module:
         return self._get_member(target, Module)
 
+    def set_submodule(self, target: str, module: Module, strict: bool = False) -> None:
+        """With `strict`, it only replaces one that is there."""
+        if not target or not isinstance(module, Module):
+            raise ValueError(f"set_submodule: expected a name and a Module, not {target!r} and {type(module).__name__}")
+        path, _, name = target.rpartition(".")
+        parent = self.get_submodule(path)
+        if strict or hasattr(parent, name):
+            parent.get_submodule(name)
+        setattr(parent, name, module)
+
     def get_parameter(self, target: str) -> Parameter:
         return self._get_member(target, Parameter)
 
@@ -207,26 +331,32 @@ class Module(_C._ModuleBase):
     def modules(self) -> Iterator[Module]:
         return (module for _, module in self.named_modules())
 
-    def _named_tensors(
-        self, registry: str, prefix: str, recurse: bool, remove_duplicate: bool
+    def _named_members(
+        self,
+        get_members_fn: Callable[[Module], Iterable[tuple[str, Any]]],
+        prefix: str = "",
+        recurse: bool = True,
+        remove_duplicate: bool = True,
     ) -> Iterator[tuple[str, Any]]:
-        seen = set()
-        for path, module in self.named_modules(None, prefix, remove_duplicate) if recurse else [(prefix, self)]:
-            for name, tensor in module.__dict__[registry].items():
-                if tensor is not None and id(tensor) not in seen:
+        seen = {}  # it keeps them alive, so that no id is reused
+        for path, module in (
+            self.named_modules(prefix=prefix, remove_duplicate=remove_duplicate) if recurse else [(prefix, self)]
+        ):
+            for name, member in get_members_fn(module):
+                if member is not None and id(member) not in seen:
                     if remove_duplicate:
-                        seen.add(id(tensor))
-                    yield _join(path, name), tensor
+                        seen[id(member)] = member
+                    yield _join(path, name), member
 
     def named_parameters(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
-        return self._named_tensors("_parameters", prefix, recurse, remove_duplicate)
+        return self._named_members(lambda module: module._parameters.items(), prefix, recurse, remove_duplicate)
 
     def named_buffers(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Tensor]]:
-        return self._named_tensors("_buffers", prefix, recurse, remove_duplicate)
+        return self._named_members(lambda module: module._buffers.items(), prefix, recurse, remove_duplicate)
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
         return (parameter for _, parameter in self.named_parameters(recurse=recurse))
@@ -263,70 +393,157 @@ class Module(_C._ModuleBase):
 
     # ---- State
 
-    def state_dict(
-        self, *, destination: dict[str, Any] | None = None, prefix: str = "", keep_vars: bool = False
-    ) -> dict[str, Any]:
-        state = OrderedDict() if destination is None else destination
-        for name, tensor in (*self._parameters.items(), *self._buffers.items()):
-            if tensor is not None and name not in self._non_persistent_buffers_set:
-                state[prefix + name] = tensor if keep_vars else tensor.detach()
+    def get_extra_state(self) -> Any:
+        """A class that overrides this and set_extra_state gets one more entry in its state dict."""
+        raise RuntimeError(f"{type(self).__name__} has no extra state")
+
+    def set_extra_state(self, state: Any) -> None:
+        raise RuntimeError(f"{type(self).__name__} has no extra state")
+
+    def _overrides(self, method: str) -> bool:
+        return getattr(type(self), method) is not getattr(Module, method)
+
+    def _persistent_tensors(self) -> dict[str, Tensor]:
+        members = (*self._parameters.items(), *self._buffers.items())
+        return {name: t for name, t in members if t is not None and name not in self._non_persistent_buffers_set}
+
+    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
+        for name, tensor in self._persistent_tensors().items():
+            destination[prefix + name] = tensor if keep_vars else tensor.detach()
+        if self._overrides("get_extra_state"):
+            destination[prefix + _EXTRA_STATE_KEY_SUFFIX] = self.get_extra_state()
+
+    def state_dict(self, destination: Any = None, prefix: str = "", keep_vars: bool = False) -> dict[str, Any]:
+        state = destination
+        if state is None:
+            state = OrderedDict()
+            vars(state)["_metadata"] = OrderedDict()
+        metadata = {"version": self._version}
+        if hasattr(state, "_metadata"):
+            state._metadata[prefix[:-1]] = metadata
+        for hook in self._state_dict_pre_hooks.values():
+            hook(self, prefix, keep_vars)
+        self._save_to_state_dict(state, prefix, keep_vars)
         for name, child in self._modules.items():
             if child is not None:
                 child.state_dict(destination=state, prefix=f"{prefix}{name}.", keep_vars=keep_vars)
+        for hook in self._state_dict_hooks.values():
+            if (changed := hook(self, state, prefix, metadata)) is not None:
+                state = changed
         return state
+
+    def _load_from_state_dict(
+        self,
+        state_dict: dict[str, Any],
+        prefix: str,
+        local_metadata: dict[str, Any],
+        strict: bool,
+        missing_keys: list[str],
+        unexpected_keys: list[str],
+        error_msgs: list[str],
+    ) -> None:
+        """Loads this module's own members, and adds to the three lists. A class overrides it to read older layouts."""
+        problems = missing_keys, unexpected_keys, error_msgs
+        for hook in self._load_state_dict_pre_hooks.values():
+            hook.call(self, state_dict, prefix, local_metadata, strict, *problems)
+        _state.load_members(self, state_dict, prefix, local_metadata, strict, *problems)
 
     def load_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
-    ) -> _state._IncompatibleKeys:
+    ) -> _IncompatibleKeys:
         return _state.load(self, state_dict, strict, assign)
 
-    # ---- Conversions. A parameter keeps its identity, so an optimizer that holds it goes on working.
+    def register_state_dict_pre_hook(self, hook: _Hook) -> RemovableHandle:
+        """hook(module, prefix, keep_vars)"""
+        return _add_hook(self._state_dict_pre_hooks, hook)
 
-    def _apply(self: _M, fn: Callable[[Tensor], Tensor]) -> _M:
-        for child in self.children():
+    def register_state_dict_post_hook(self, hook: _Hook) -> RemovableHandle:
+        """hook(module, state_dict, prefix, local_metadata)"""
+        return _add_hook(self._state_dict_hooks, hook)
+
+    _register_state_dict_hook = register_state_dict_post_hook
+
+    def _register_load_state_dict_pre_hook(self, hook: _Hook, with_module: bool = False) -> RemovableHandle:
+        return _add_hook(self._load_state_dict_pre_hooks, _WrappedHook(hook, self if with_module else None))
+
+    def register_load_state_dict_pre_hook(self, hook: _Hook) -> RemovableHandle:
+        """The hook gets the module, then the arguments of _load_from_state_dict."""
+        return self._register_load_state_dict_pre_hook(hook, with_module=True)
+
+    def register_load_state_dict_post_hook(self, hook: _Hook) -> RemovableHandle:
+        """hook(module, incompatible_keys) may change the two lists."""
+        return _add_hook(self._load_state_dict_post_hooks, hook)
+
+    # ---- Conversions. On its device a parameter keeps its identity, so an optimizer that holds it goes on working.
+
+    def _apply(self: _M, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> _M:
+        for child in self.children() if recurse else ():
             child._apply(fn)
         with _C.no_grad():
-            for parameter in self.parameters(recurse=False):
-                parameter.data = fn(parameter)
-                if parameter.grad is not None:
-                    parameter.grad = fn(parameter.grad)
+            for name, parameter in self._parameters.items():
+                if parameter is None:
+                    continue
+                data, grad = fn(parameter), None if parameter.grad is None else fn(parameter.grad)
+                if data.device != parameter.device:
+                    parameter = self._parameters[name] = Parameter(data, parameter.requires_grad)
+                elif data is not parameter:
+                    parameter.data = data
+                parameter.grad = grad
         for name, buffer in self._buffers.items():
             self._buffers[name] = None if buffer is None else fn(buffer)
         return self
 
     def to(self: _M, *args: Any, memory_format: _values.memory_format | None = None, **kwargs: Any) -> _M:
-        """Converts the floating point members. The format applies to those of 4 or 5 dimensions."""
-        if not _C.empty(0).to(*args, **kwargs).is_floating_point():
-            raise TypeError("Module.to: the dtype must be floating point")
+        """The dtype applies to members that are not integers, and the format to those of 4 or 5 dimensions."""
+        probe = _C.empty(0, dtype=_C.float32, device="cpu").to(*args, **kwargs)
+        if not (probe.is_floating_point() or probe.is_complex()):
+            raise TypeError("Module.to: the dtype must be floating point or complex")
+
+        named = [
+            value
+            for value in (*args[:1], kwargs.get("device"))
+            if not isinstance(value, (_values.dtype, builtins.type))
+        ]
+        device = probe.device if any(value is not None for value in named) else None
 
         def convert(t: Tensor) -> Tensor:
-            t = t.to(*args, **kwargs) if t.is_floating_point() else t
+            t = t.to(*args, **kwargs) if t.is_floating_point() or t.is_complex() else t.to(device)
             return t.to(memory_format=memory_format) if t.ndim in (4, 5) else t
 
         return self._apply(convert)
 
+    def to_empty(self: _M, *, device: _values.device | str | None, recurse: bool = True) -> _M:
+        """Gives each member uninitialised memory on the device. This is how a module leaves `meta`."""
+        return self._apply(lambda t: _C.empty_like(t, device=device), recurse=recurse)
+
     def type(self: _M, dst_type: Any) -> _M:
         return self._apply(lambda t: t.type(dst_type))
 
+    def _to_real(self: _M, dtype: _values.dtype) -> _M:
+        return self._apply(lambda t: t.to(dtype) if t.is_floating_point() else t)
+
     def float(self: _M) -> _M:
-        return self.to(_C.float32)
+        return self._to_real(_C.float32)
 
     def double(self: _M) -> _M:
-        return self.to(_C.float64)
+        return self._to_real(_C.float64)
 
     def half(self: _M) -> _M:
-        return self.to(_C.float16)
+        return self._to_real(_C.float16)
 
     def bfloat16(self: _M) -> _M:
-        return self.to(_C.bfloat16)
+        return self._to_real(_C.bfloat16)
 
     def cpu(self: _M) -> _M:
-        return self
+        return self._apply(Tensor.cpu)
 
     def cuda(self: _M, device: Any = None) -> _M:
         return self.to("cuda")
 
     # ---- Printing
+
+    def _get_name(self) -> str:
+        return self.__class__.__name__
 
     def extra_repr(self) -> str:
         return ""
@@ -339,4 +556,4 @@ class Module(_C._ModuleBase):
         body = "\n".join([extra, *children] if extra else children)
         if children or "\n" in extra:
             body = "\n  " + body.replace("\n", "\n  ") + "\n"
-        return f"{self.__class__.__name__}({body})"
+        return f"{self._get_name()}({body})"
