@@ -1,10 +1,12 @@
 """Optimizers. A step is one call into C."""
 
+from . import lr_scheduler
 from .adadelta import Adadelta
 from .adagrad import Adagrad
 from .adam import Adam
 from .adamax import Adamax
 from .adamw import AdamW
+from .lbfgs import LBFGS
 from .nadam import NAdam
 from .optimizer import Optimizer
 from .radam import RAdam
@@ -12,4 +14,24 @@ from .rmsprop import RMSprop
 from .rprop import Rprop
 from .sgd import SGD
 
-__all__ = ["Adadelta", "Adagrad", "Adam", "Adamax", "AdamW", "NAdam", "Optimizer", "RAdam", "RMSprop", "Rprop", "SGD"]
+__all__ = [
+    "Adadelta",
+    "Adagrad",
+    "Adam",
+    "Adamax",
+    "AdamW",
+    "NAdam",
+    "Optimizer",
+    "RAdam",
+    "RMSprop",
+    "Rprop",
+    "SGD",
+    "LBFGS",
+    "lr_scheduler",
+]
+
+
+def __getattr__(name: str) -> object:
+    if name != "swa_utils":  # which needs nn, and so loads on first use
+        raise AttributeError(f"Rushlight has no torch.optim.{name}")
+    return __import__(f"{__name__}.{name}", fromlist=["_"])

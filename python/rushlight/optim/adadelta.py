@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from .._C import Tensor
-from .optimizer import _BuiltIn, _Parameters
+from .optimizer import ParamsT, _BuiltIn
 
 __all__ = ["Adadelta"]
 
@@ -13,7 +13,7 @@ class Adadelta(_BuiltIn):
 
     def __init__(
         self,
-        params: _Parameters,
+        params: ParamsT,
         lr: float | Tensor = 1.0,
         rho: float = 0.9,
         eps: float = 1e-6,

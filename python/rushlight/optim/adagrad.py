@@ -1,7 +1,8 @@
 from __future__ import annotations
 
+from .. import _C
 from .._C import Tensor
-from .optimizer import _BuiltIn, _Parameters
+from .optimizer import ParamsT, _BuiltIn
 
 __all__ = ["Adagrad"]
 
@@ -13,7 +14,7 @@ class Adagrad(_BuiltIn):
 
     def __init__(
         self,
-        params: _Parameters,
+        params: ParamsT,
         lr: float | Tensor = 1e-2,
         lr_decay: float = 0,
         weight_decay: float = 0,
@@ -34,3 +35,7 @@ class Adagrad(_BuiltIn):
         )
         common = dict(foreach=foreach, maximize=maximize, differentiable=differentiable, fused=fused)
         super().__init__(params, {**options, **common})
+        for group in self.param_groups:  # as in PyTorch, the state is there before the first step
+            for p in group["params"]:
+                start = group["initial_accumulator_value"] * (1 + 1j if p.is_complex() else 1)
+                self.state[p].update(step=_C.zeros((), dtype=_C.float32), sum=_C.full_like(p, start))

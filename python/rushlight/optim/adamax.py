@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from .._C import Tensor
-from .optimizer import _BuiltIn, _Parameters
+from .optimizer import ParamsT, _BuiltIn
 
 __all__ = ["Adamax"]
 
@@ -13,7 +13,7 @@ class Adamax(_BuiltIn):
 
     def __init__(
         self,
-        params: _Parameters,
+        params: ParamsT,
         lr: float | Tensor = 2e-3,
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from .._C import Tensor
 from .adam import Adam
-from .optimizer import _Parameters
+from .optimizer import ParamsT
 
 __all__ = ["AdamW"]
 
@@ -12,7 +12,7 @@ class AdamW(Adam):
 
     def __init__(
         self,
-        params: _Parameters,
+        params: ParamsT,
         lr: float | Tensor = 1e-3,
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,

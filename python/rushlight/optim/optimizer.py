@@ -3,16 +3,64 @@
 from __future__ import annotations
 
 import copy
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, TypeAlias
 
 from .. import _C
 from .._C import Tensor
+from ..utils.hooks import RemovableHandle
 
-__all__ = ["Optimizer"]
+__all__ = ["Optimizer", "register_optimizer_step_post_hook", "register_optimizer_step_pre_hook"]
 
-_Parameters = Iterable[Tensor] | Iterable[dict[str, Any]] | Iterable[tuple[str, Tensor]]
+ParamsT: TypeAlias = Iterable[Tensor] | Iterable[dict[str, Any]] | Iterable[tuple[str, Tensor]]
+StateDict: TypeAlias = dict[str, Any]
+_Hook: TypeAlias = Callable[..., Any]
+_Hooks: TypeAlias = dict[int, _Hook]
+
+required: Any = object()  # as a default, it makes each group give the option itself
+_before_any_step: _Hooks = {}
+_after_any_step: _Hooks = {}
+
+
+def _add_hook(hooks: _Hooks, hook: _Hook, prepend: bool = False) -> RemovableHandle:
+    handle = RemovableHandle(hooks)
+    later = {key: hooks.pop(key) for key in list(hooks)} if prepend else {}
+    hooks.update({handle.id: hook, **later})
+    return handle
+
+
+def register_optimizer_step_pre_hook(hook: _Hook) -> RemovableHandle:
+    return _add_hook(_before_any_step, hook)
+
+
+def register_optimizer_step_post_hook(hook: _Hook) -> RemovableHandle:
+    return _add_hook(_after_any_step, hook)
+
+
+def _with_hooks(step: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(step)
+    def hooked(self: Optimizer, *args: Any, **kwargs: Any) -> Any:
+        self._opt_called = True
+        if not (self._hooks or _before_any_step or _after_any_step) or self._stepping:
+            return step(self, *args, **kwargs)
+        args = (self, *args)
+        for hook in [*_before_any_step.values(), *self._hooks_for("step_pre")]:
+            if (changed := hook(self, args, kwargs)) is not None:
+                if not isinstance(changed, tuple) or len(changed) != 2:
+                    raise RuntimeError(f"a step pre-hook must return None or (args, kwargs), not {changed!r}")
+                args, kwargs = changed
+        self._stepping = True  # so that super().step() does not run them again
+        try:
+            result = step(*args, **kwargs)
+        finally:
+            self._stepping = False
+        for hook in [*self._hooks_for("step_post"), *_after_any_step.values()]:
+            hook(self, args, kwargs)
+        return result
+
+    return hooked
 
 
 def _restored(value: Any, parameter: Tensor, key: Any = None) -> Any:
@@ -26,7 +74,16 @@ def _restored(value: Any, parameter: Tensor, key: Any = None) -> Any:
 
 
 class Optimizer:
-    def __init__(self, params: _Parameters, defaults: dict[str, Any]) -> None:
+    # These have defaults because wrappers of other optimizers often skip __init__.
+    _hooks: dict[str, _Hooks] | None = None
+    _stepping = _opt_called = False
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "step" in vars(cls):
+            cls.step = _with_hooks(cls.step)  # type: ignore[method-assign]
+
+    def __init__(self, params: ParamsT, defaults: dict[str, Any]) -> None:
         if isinstance(params, Tensor):
             raise TypeError("an optimizer's params must be an iterable of Tensors or dicts, not one Tensor")
         self.defaults = defaults
@@ -56,7 +113,8 @@ class Optimizer:
             raise ValueError("some parameters appear in more than one parameter group")
         param_group["params"] = parameters
         for name, default in self.defaults.items():
-            param_group.setdefault(name, default)
+            if param_group.setdefault(name, default) is required:
+                raise ValueError(f"a parameter group must give a value for {name}")
         self.param_groups.append(param_group)
 
     def zero_grad(self, set_to_none: bool = True) -> None:
@@ -66,18 +124,24 @@ class Optimizer:
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         raise NotImplementedError(f"{type(self).__name__} has no step()")
 
-    def state_dict(self) -> dict[str, Any]:
+    # ---- Saving
+
+    def state_dict(self) -> StateDict:
         """Parameters appear as their positions, counted through all the groups."""
+        for hook in self._hooks_for("state_dict_pre"):
+            hook(self)
         parameters = [p for group in self.param_groups for p in group["params"]]
         position = {id(p): i for i, p in enumerate(parameters)}
-        return {
+        state_dict = {
             "state": {position.get(id(p), p): state for p, state in self.state.items()},
             "param_groups": [
                 {**group, "params": [position[id(p)] for p in group["params"]]} for group in self.param_groups
             ],
         }
+        return self._through_hooks("state_dict_post", state_dict)
 
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+    def load_state_dict(self, state_dict: StateDict) -> None:
+        state_dict = self._through_hooks("load_state_dict_pre", dict(state_dict))
         saved = copy.deepcopy(state_dict["param_groups"])
         sizes = [[len(group["params"]) for group in groups] for groups in (saved, self.param_groups)]
         if sizes[0] != sizes[1]:
@@ -87,8 +151,49 @@ class Optimizer:
         state = {
             at.get(i, i): _restored(value, at[i]) if i in at else value for i, value in state_dict["state"].items()
         }
-        self.state = defaultdict(dict, state)
-        self.param_groups = [{**old, **new, "params": old["params"]} for new, old in pairs]
+        groups = [{**old, **new, "params": old["params"]} for new, old in pairs]
+        self.__setstate__({"state": defaultdict(dict, state), "param_groups": groups})
+        for hook in self._hooks_for("load_state_dict_post"):
+            hook(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"defaults": self.defaults, "state": self.state, "param_groups": self.param_groups}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+
+    # ---- Hooks
+
+    def _hooks_for(self, event: str) -> list[_Hook]:
+        return list(self._hooks.get(event, {}).values()) if self._hooks else []
+
+    def _through_hooks(self, event: str, state_dict: StateDict) -> StateDict:
+        for hook in self._hooks_for(event):
+            changed = hook(self, state_dict)
+            state_dict = state_dict if changed is None else changed
+        return state_dict
+
+    def _register(self, event: str, hook: _Hook, prepend: bool = False) -> RemovableHandle:
+        self._hooks = self._hooks or {}
+        return _add_hook(self._hooks.setdefault(event, {}), hook, prepend)
+
+    def register_step_pre_hook(self, hook: _Hook) -> RemovableHandle:
+        return self._register("step_pre", hook)
+
+    def register_step_post_hook(self, hook: _Hook) -> RemovableHandle:
+        return self._register("step_post", hook)
+
+    def register_state_dict_pre_hook(self, hook: _Hook, prepend: bool = False) -> RemovableHandle:
+        return self._register("state_dict_pre", hook, prepend)
+
+    def register_state_dict_post_hook(self, hook: _Hook, prepend: bool = False) -> RemovableHandle:
+        return self._register("state_dict_post", hook, prepend)
+
+    def register_load_state_dict_pre_hook(self, hook: _Hook, prepend: bool = False) -> RemovableHandle:
+        return self._register("load_state_dict_pre", hook, prepend)
+
+    def register_load_state_dict_post_hook(self, hook: _Hook, prepend: bool = False) -> RemovableHandle:
+        return self._register("load_state_dict_post", hook, prepend)
 
     def __repr__(self) -> str:
         lines = [f"{type(self).__name__} ("]
@@ -103,11 +208,18 @@ class _BuiltIn(Optimizer):
 
     _rule: str
 
-    def __init__(self, params: _Parameters, defaults: dict[str, Any]) -> None:
+    def __init__(self, params: ParamsT, defaults: dict[str, Any]) -> None:
         if defaults["differentiable"]:
             raise NotImplementedError(f"{type(self).__name__}: differentiable=True is not supported")
         _C._check_optimizer_options(self._rule, defaults)
         super().__init__(params, defaults)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        for own in self.state.values():  # older releases of PyTorch saved plain numbers
+            for key in ("step", "mu_product"):
+                if isinstance(own.get(key), int | float):
+                    own[key] = _C.tensor(own[key], dtype=_C.float32)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         loss = None

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from .._C import Tensor
-from .optimizer import _BuiltIn, _Parameters
+from .optimizer import ParamsT, _BuiltIn
 
 __all__ = ["Rprop"]
 
@@ -13,7 +13,7 @@ class Rprop(_BuiltIn):
 
     def __init__(
         self,
-        params: _Parameters,
+        params: ParamsT,
         lr: float | Tensor = 1e-2,
         etas: tuple[float, float] = (0.5, 1.2),
         step_sizes: tuple[float, float] = (1e-6, 50),

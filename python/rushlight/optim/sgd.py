@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from .._C import Tensor
-from .optimizer import _BuiltIn, _Parameters
+from .optimizer import ParamsT, _BuiltIn
 
 __all__ = ["SGD"]
 
@@ -11,7 +11,7 @@ class SGD(_BuiltIn):
 
     def __init__(
         self,
-        params: _Parameters,
+        params: ParamsT,
         lr: float | Tensor = 1e-3,
         momentum: float = 0,
         dampening: float = 0,
