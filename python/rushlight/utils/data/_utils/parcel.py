@@ -1,0 +1,72 @@
+"""A value on its way from a worker: a pickle on the socket, and its large tensors in a file in memory beside it.
+
+The receiver copies them out, so its tensors are ordinary ones and hold no file open.
+"""
+
+from __future__ import annotations
+
+import io
+import mmap
+import os
+import pickle
+import tempfile
+from multiprocessing import reduction
+from multiprocessing.connection import Connection
+from typing import Any
+
+from .... import _C
+from ...._C import Tensor
+
+LARGE, ALIGNMENT = 1 << 16, 64
+
+
+def _rebuild(data: Any, dtype: Any, shape: tuple[int, ...], requires_grad: bool) -> Tensor:
+    return _C.frombuffer(data, dtype=_C.uint8).clone().view(dtype).view(shape).requires_grad_(requires_grad)
+
+
+class _Pickler(pickle.Pickler):
+    def __init__(self, file: io.BytesIO) -> None:
+        self.large = large = list[pickle.PickleBuffer]()
+        super().__init__(file, 5, buffer_callback=lambda buffer: not large or buffer is not large[-1])
+
+    def reducer_override(self, t: Any) -> Any:
+        if type(t) is not Tensor or not t.numel() or not t.is_leaf or vars(t):
+            return NotImplemented
+        flat = t.detach().resolve_conj().contiguous().as_strided([t.numel()], [1])
+        data = pickle.PickleBuffer(flat.view(_C.uint8).numpy())
+        if t.nbytes >= LARGE:
+            self.large.append(data)
+        return _rebuild, (data, t.dtype, tuple(t.shape), t.requires_grad)
+
+
+class Parcel:
+    """Holds a copy, so the worker may reuse its buffers at once."""
+
+    def __init__(self, value: Any) -> None:
+        text = io.BytesIO()
+        pickler = _Pickler(text)
+        pickler.dump(value)
+        self.text, self.spans = text.getvalue(), []
+        if pickler.large:
+            self.file = (
+                open(os.memfd_create("batch"), "wb") if hasattr(os, "memfd_create") else tempfile.TemporaryFile()
+            )
+            for buffer in pickler.large:
+                start = self.file.seek(-self.file.tell() % ALIGNMENT, os.SEEK_CUR)
+                self.spans.append((start, start + self.file.write(buffer)))
+            self.file.flush()
+
+    def send(self, connection: Connection) -> None:
+        connection.send((self.text, self.spans))
+        if self.spans:
+            with self.file:
+                reduction.send_handle(connection, self.file.fileno(), None)
+
+
+def receive(connection: Connection) -> Any:
+    text, spans = connection.recv()
+    if not spans:
+        return pickle.loads(text)
+    with open(reduction.recv_handle(connection), "rb") as file:
+        memory = memoryview(mmap.mmap(file.fileno(), 0))
+    return pickle.loads(text, buffers=[memory[start:end] for start, end in spans])
