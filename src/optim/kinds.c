@@ -66,6 +66,9 @@ bool rush_check_options(rush_update_rule rule, const double *o) {
                       o[RUSH_BETA1], o[RUSH_BETA2]);
 }
 
+// The two parts of a complex element are optimized as two real ones.
+static rush_tensor *as_real(rush_tensor *t) { return t && rush_is_complex(t->dtype) ? rush_view_as_real(t) : t; }
+
 // State is made as ordinary tensors even in inference mode, since later steps may be outside it.
 static rush_tensor *new_state(rush_tensor *parameter, const rush_group_step *group, int slot) {
     bool inference = rush_set_inference_mode(false);
@@ -74,7 +77,7 @@ static rush_tensor *new_state(rush_tensor *parameter, const rush_group_step *gro
     rush_tensor *t = slot == RUSH_STEP_COUNT         ? rush_zeros_with((rush_ints){0}, counting)
                      : slot == RUSH_MOMENTUM_PRODUCT ? rush_ones_with((rush_ints){0}, counting)
                                                      : rush_zeros_like(parameter);
-    if (start != RUSH_NO_OPTION) rush_copy_(t, rush_select(group->tensor, 0, start));
+    if (start != RUSH_NO_OPTION) rush_copy_(as_real(t), rush_select(group->tensor, 0, start));
     rush_set_inference_mode(inference);
     return t;
 }
@@ -84,10 +87,12 @@ bool rush_step_parameter(rush_tensor *p, rush_tensor **state, const rush_group_s
     bool first = !state[0], grad_mode = rush_set_grad_enabled(false);
     rush_tensor *used[RUSH_STATE_SIZE] = {NULL};
     for (int i = 0; i < RUSH_STATE_SIZE; i++) {
-        if (rush_uses_state(group, i)) used[i] = state[i] = state[i] ? state[i] : new_state(p, group, i);
+        if (!rush_uses_state(group, i)) continue;
+        if (!state[i]) state[i] = new_state(p, group, i);
+        used[i] = as_real(state[i]);
     }
-    rush_update(p, p->grad, used[0], used[1], used[2], used[RUSH_STEP_COUNT], used[RUSH_MOMENTUM_PRODUCT],
-                group->tensor, group->rule, first);
+    rush_update(as_real(p), as_real(p->grad), used[0], used[1], used[2], used[RUSH_STEP_COUNT],
+                used[RUSH_MOMENTUM_PRODUCT], group->tensor, group->rule, first);
     rush_set_grad_enabled(grad_mode);
     rush_end_op(outer);
     return !rush_pending();

@@ -143,3 +143,21 @@ def test_averaged_weights(options, expected):
         torch.nn.init.constant_(model.weight, value)
         averaged.update_parameters(model)
     assert averaged(torch.ones(1)).item() == expected
+
+
+@pytest.mark.parametrize("name", OPTIMIZERS)
+def test_a_complex_parameter_moves_like_two_real_ones(name):
+    def trained(p, as_real):
+        def closure():
+            optimizer.zero_grad()
+            loss = (as_real(p) - torch.arange(6.0).view(3, 2)).square().sum()
+            loss.backward()
+            return loss
+
+        optimizer = getattr(torch.optim, name)([p.requires_grad_()], **OPTIMIZERS[name])
+        for _ in range(3):
+            optimizer.step(closure)
+        return as_real(p)
+
+    pairs = trained(torch.zeros(3, dtype=torch.complex64), torch.view_as_real)
+    assert torch.equal(pairs, trained(torch.zeros(3, 2), lambda p: p))
