@@ -113,6 +113,9 @@ RUSH_API rush_tensor *rush_rsqrt_(rush_tensor *input);
 // hypot(input, other)
 RUSH_API rush_tensor *rush_hypot(rush_tensor *input, rush_tensor *other);
 RUSH_API rush_tensor *rush_hypot_(rush_tensor *input, rush_tensor *other);
+// copysign(input, other)
+RUSH_API rush_tensor *rush_copysign(rush_tensor *input, rush_tensor *other);
+RUSH_API rush_tensor *rush_copysign_(rush_tensor *input, rush_tensor *other);
 // exp(input)
 RUSH_API rush_tensor *rush_exp(rush_tensor *input);
 RUSH_API rush_tensor *rush_exp_(rush_tensor *input);
@@ -181,6 +184,15 @@ RUSH_API rush_tensor *rush_erf_(rush_tensor *input);
 // erfc(input)
 RUSH_API rush_tensor *rush_erfc(rush_tensor *input);
 RUSH_API rush_tensor *rush_erfc_(rush_tensor *input);
+// erfinv(input)
+RUSH_API rush_tensor *rush_erfinv(rush_tensor *input);
+RUSH_API rush_tensor *rush_erfinv_(rush_tensor *input);
+// lgamma(input)
+RUSH_API rush_tensor *rush_lgamma(rush_tensor *input);
+RUSH_API rush_tensor *rush_lgamma_(rush_tensor *input);
+// digamma(input)
+RUSH_API rush_tensor *rush_digamma(rush_tensor *input);
+RUSH_API rush_tensor *rush_digamma_(rush_tensor *input);
 
 // ---- Activations
 
@@ -358,6 +370,11 @@ RUSH_API rush_tensor *rush_vstack(rush_list tensors);
 // column_stack(tensors)
 RUSH_API rush_tensor *rush_column_stack(rush_list tensors);
 
+// ---- Einsum
+
+// einsum(equation, operands)
+RUSH_API rush_tensor *rush_einsum(const char *equation, rush_list operands);
+
 // ---- Factories
 
 // empty(size, dtype=None, memory_format=contiguous_format)
@@ -411,6 +428,63 @@ RUSH_API rush_tensor *rush_logspace_with(double start, double end, int64_t steps
 // eye(n, m=None, dtype=None)
 RUSH_API rush_tensor *rush_eye(int64_t n);
 RUSH_API rush_tensor *rush_eye_with(int64_t n, int64_t m, rush_dtype dtype);
+
+// ---- Formulas
+
+// positive(input)
+RUSH_API rush_tensor *rush_positive(rush_tensor *input);
+// signbit(input)
+RUSH_API rush_tensor *rush_signbit(rush_tensor *input);
+// isposinf(input)
+RUSH_API rush_tensor *rush_isposinf(rush_tensor *input);
+// isneginf(input)
+RUSH_API rush_tensor *rush_isneginf(rush_tensor *input);
+// heaviside(input, values)
+RUSH_API rush_tensor *rush_heaviside(rush_tensor *input, rush_tensor *values);
+RUSH_API rush_tensor *rush_heaviside_(rush_tensor *input, rush_tensor *values);
+// fmax(input, other)
+RUSH_API rush_tensor *rush_fmax(rush_tensor *input, rush_tensor *other);
+// fmin(input, other)
+RUSH_API rush_tensor *rush_fmin(rush_tensor *input, rush_tensor *other);
+// rsub(input, other, alpha=None)
+RUSH_API rush_tensor *rush_rsub(rush_tensor *input, rush_tensor *other);
+RUSH_API rush_tensor *rush_rsub_with(rush_tensor *input, rush_tensor *other, rush_tensor *alpha);
+// float_power(input, exponent)
+RUSH_API rush_tensor *rush_float_power(rush_tensor *input, rush_tensor *exponent);
+RUSH_API rush_tensor *rush_float_power_(rush_tensor *input, rush_tensor *exponent);
+// lcm(input, other)
+RUSH_API rush_tensor *rush_lcm(rush_tensor *input, rush_tensor *other);
+RUSH_API rush_tensor *rush_lcm_(rush_tensor *input, rush_tensor *other);
+// ldexp(input, other)
+RUSH_API rush_tensor *rush_ldexp(rush_tensor *input, rush_tensor *other);
+RUSH_API rush_tensor *rush_ldexp_(rush_tensor *input, rush_tensor *other);
+// frexp(input) -> mantissa, exponent
+RUSH_API rush_list rush_frexp(rush_tensor *input);
+// deg2rad(input)
+RUSH_API rush_tensor *rush_deg2rad(rush_tensor *input);
+RUSH_API rush_tensor *rush_deg2rad_(rush_tensor *input);
+// rad2deg(input)
+RUSH_API rush_tensor *rush_rad2deg(rush_tensor *input);
+RUSH_API rush_tensor *rush_rad2deg_(rush_tensor *input);
+// sinc(input)
+RUSH_API rush_tensor *rush_sinc(rush_tensor *input);
+RUSH_API rush_tensor *rush_sinc_(rush_tensor *input);
+// logaddexp2(input, other)
+RUSH_API rush_tensor *rush_logaddexp2(rush_tensor *input, rush_tensor *other);
+// xlog1py(input, other)
+RUSH_API rush_tensor *rush_xlog1py(rush_tensor *input, rush_tensor *other);
+// entr(input)
+RUSH_API rush_tensor *rush_entr(rush_tensor *input);
+// ndtr(input)
+RUSH_API rush_tensor *rush_ndtr(rush_tensor *input);
+// polygamma(n, input)
+RUSH_API rush_tensor *rush_polygamma(int64_t n, rush_tensor *input);
+// polygamma(input, n)
+RUSH_API rush_tensor *rush_polygamma_of(rush_tensor *input, int64_t n);
+RUSH_API rush_tensor *rush_polygamma_of_(rush_tensor *input, int64_t n);
+// mvlgamma(input, p)
+RUSH_API rush_tensor *rush_mvlgamma(rush_tensor *input, int64_t p);
+RUSH_API rush_tensor *rush_mvlgamma_(rush_tensor *input, int64_t p);
 
 // ---- Gather
 
@@ -585,6 +659,33 @@ RUSH_API rush_list rush_sort_with(rush_tensor *input, int64_t dim, bool descendi
 RUSH_API rush_list rush_topk(rush_tensor *input, int64_t k);
 RUSH_API rush_list rush_topk_with(rush_tensor *input, int64_t k, int64_t dim, bool largest, bool sorted);
 
+// ---- Products
+
+// tensordot(a, b, dims_a, dims_b)
+RUSH_API rush_tensor *rush_tensordot(rush_tensor *a, rush_tensor *b, rush_ints dims_a, rush_ints dims_b);
+// inner(input, other)
+RUSH_API rush_tensor *rush_inner(rush_tensor *input, rush_tensor *other);
+// kron(input, other)
+RUSH_API rush_tensor *rush_kron(rush_tensor *input, rush_tensor *other);
+// cross(input, other, dim=None)
+RUSH_API rush_tensor *rush_cross(rush_tensor *input, rush_tensor *other);
+RUSH_API rush_tensor *rush_cross_with(rush_tensor *input, rush_tensor *other, int64_t dim);
+// addmv(input, mat, vec, beta=None, alpha=None)
+RUSH_API rush_tensor *rush_addmv(rush_tensor *input, rush_tensor *mat, rush_tensor *vec);
+RUSH_API rush_tensor *rush_addmv_with(rush_tensor *input, rush_tensor *mat, rush_tensor *vec, rush_tensor *beta, rush_tensor *alpha);
+RUSH_API rush_tensor *rush_addmv_(rush_tensor *input, rush_tensor *mat, rush_tensor *vec);
+RUSH_API rush_tensor *rush_addmv_with_(rush_tensor *input, rush_tensor *mat, rush_tensor *vec, rush_tensor *beta, rush_tensor *alpha);
+// addbmm(input, batch1, batch2, beta=None, alpha=None)
+RUSH_API rush_tensor *rush_addbmm(rush_tensor *input, rush_tensor *batch1, rush_tensor *batch2);
+RUSH_API rush_tensor *rush_addbmm_with(rush_tensor *input, rush_tensor *batch1, rush_tensor *batch2, rush_tensor *beta, rush_tensor *alpha);
+RUSH_API rush_tensor *rush_addbmm_(rush_tensor *input, rush_tensor *batch1, rush_tensor *batch2);
+RUSH_API rush_tensor *rush_addbmm_with_(rush_tensor *input, rush_tensor *batch1, rush_tensor *batch2, rush_tensor *beta, rush_tensor *alpha);
+// addr(input, vec1, vec2, beta=None, alpha=None)
+RUSH_API rush_tensor *rush_addr(rush_tensor *input, rush_tensor *vec1, rush_tensor *vec2);
+RUSH_API rush_tensor *rush_addr_with(rush_tensor *input, rush_tensor *vec1, rush_tensor *vec2, rush_tensor *beta, rush_tensor *alpha);
+RUSH_API rush_tensor *rush_addr_(rush_tensor *input, rush_tensor *vec1, rush_tensor *vec2);
+RUSH_API rush_tensor *rush_addr_with_(rush_tensor *input, rush_tensor *vec1, rush_tensor *vec2, rush_tensor *beta, rush_tensor *alpha);
+
 // ---- Random
 
 // uniform_(input, from=0.0, to=1.0, generator=None)
@@ -703,6 +804,80 @@ RUSH_API rush_tensor *rush_bernoulli_with_(rush_tensor *input, rush_tensor *p, r
 // dropout(input, p, train)
 RUSH_API rush_tensor *rush_dropout(rush_tensor *input, double p, bool train);
 RUSH_API rush_tensor *rush_dropout_(rush_tensor *input, double p, bool train);
+
+// ---- Scalar_functions
+
+// zeta(input, other)
+RUSH_API rush_tensor *rush_zeta(rush_tensor *input, rush_tensor *other);
+// igamma(input, other)
+RUSH_API rush_tensor *rush_igamma(rush_tensor *input, rush_tensor *other);
+RUSH_API rush_tensor *rush_igamma_(rush_tensor *input, rush_tensor *other);
+// igammac(input, other)
+RUSH_API rush_tensor *rush_igammac(rush_tensor *input, rush_tensor *other);
+RUSH_API rush_tensor *rush_igammac_(rush_tensor *input, rush_tensor *other);
+// erfcx(input)
+RUSH_API rush_tensor *rush_erfcx(rush_tensor *input);
+// log_ndtr(input)
+RUSH_API rush_tensor *rush_log_ndtr(rush_tensor *input);
+// ndtri(input)
+RUSH_API rush_tensor *rush_ndtri(rush_tensor *input);
+// i0(input)
+RUSH_API rush_tensor *rush_i0(rush_tensor *input);
+RUSH_API rush_tensor *rush_i0_(rush_tensor *input);
+// i1(input)
+RUSH_API rush_tensor *rush_i1(rush_tensor *input);
+// i0e(input)
+RUSH_API rush_tensor *rush_i0e(rush_tensor *input);
+// i1e(input)
+RUSH_API rush_tensor *rush_i1e(rush_tensor *input);
+// modified_bessel_k0(input)
+RUSH_API rush_tensor *rush_modified_bessel_k0(rush_tensor *input);
+// modified_bessel_k1(input)
+RUSH_API rush_tensor *rush_modified_bessel_k1(rush_tensor *input);
+// scaled_modified_bessel_k0(input)
+RUSH_API rush_tensor *rush_scaled_modified_bessel_k0(rush_tensor *input);
+// scaled_modified_bessel_k1(input)
+RUSH_API rush_tensor *rush_scaled_modified_bessel_k1(rush_tensor *input);
+// bessel_j0(input)
+RUSH_API rush_tensor *rush_bessel_j0(rush_tensor *input);
+// bessel_j1(input)
+RUSH_API rush_tensor *rush_bessel_j1(rush_tensor *input);
+// bessel_y0(input)
+RUSH_API rush_tensor *rush_bessel_y0(rush_tensor *input);
+// bessel_y1(input)
+RUSH_API rush_tensor *rush_bessel_y1(rush_tensor *input);
+// spherical_bessel_j0(input)
+RUSH_API rush_tensor *rush_spherical_bessel_j0(rush_tensor *input);
+// chebyshev_polynomial_t(x, n)
+RUSH_API rush_tensor *rush_chebyshev_polynomial_t(rush_tensor *x, rush_tensor *n);
+// chebyshev_polynomial_u(x, n)
+RUSH_API rush_tensor *rush_chebyshev_polynomial_u(rush_tensor *x, rush_tensor *n);
+// chebyshev_polynomial_v(x, n)
+RUSH_API rush_tensor *rush_chebyshev_polynomial_v(rush_tensor *x, rush_tensor *n);
+// chebyshev_polynomial_w(x, n)
+RUSH_API rush_tensor *rush_chebyshev_polynomial_w(rush_tensor *x, rush_tensor *n);
+// shifted_chebyshev_polynomial_t(x, n)
+RUSH_API rush_tensor *rush_shifted_chebyshev_polynomial_t(rush_tensor *x, rush_tensor *n);
+// shifted_chebyshev_polynomial_u(x, n)
+RUSH_API rush_tensor *rush_shifted_chebyshev_polynomial_u(rush_tensor *x, rush_tensor *n);
+// shifted_chebyshev_polynomial_v(x, n)
+RUSH_API rush_tensor *rush_shifted_chebyshev_polynomial_v(rush_tensor *x, rush_tensor *n);
+// shifted_chebyshev_polynomial_w(x, n)
+RUSH_API rush_tensor *rush_shifted_chebyshev_polynomial_w(rush_tensor *x, rush_tensor *n);
+// hermite_polynomial_h(x, n)
+RUSH_API rush_tensor *rush_hermite_polynomial_h(rush_tensor *x, rush_tensor *n);
+// hermite_polynomial_he(x, n)
+RUSH_API rush_tensor *rush_hermite_polynomial_he(rush_tensor *x, rush_tensor *n);
+// laguerre_polynomial_l(x, n)
+RUSH_API rush_tensor *rush_laguerre_polynomial_l(rush_tensor *x, rush_tensor *n);
+// legendre_polynomial_p(x, n)
+RUSH_API rush_tensor *rush_legendre_polynomial_p(rush_tensor *x, rush_tensor *n);
+// nextafter(input, other)
+RUSH_API rush_tensor *rush_nextafter(rush_tensor *input, rush_tensor *other);
+RUSH_API rush_tensor *rush_nextafter_(rush_tensor *input, rush_tensor *other);
+// gcd(input, other)
+RUSH_API rush_tensor *rush_gcd(rush_tensor *input, rush_tensor *other);
+RUSH_API rush_tensor *rush_gcd_(rush_tensor *input, rush_tensor *other);
 
 // ---- Scans
 

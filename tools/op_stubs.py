@@ -20,10 +20,6 @@ from . import _C
 _Tensor = _C.Tensor
 _Ints = _b.int | _Sequence[_b.int]
 _Device = _C.device | _b.str | None
-
-class _ValuesAndIndices(_NamedTuple):
-    values: _Tensor
-    indices: _Tensor
 """
 
 TYPES = {
@@ -53,6 +49,17 @@ def annotate(p: Parameter) -> str:
     return f"{name}: {TYPES[p.type]}{' | None' * p.optional}{' = ...' * bool(p.default)}"
 
 
+def results_class(names: list[str]) -> str:
+    return "_" + "And".join(name.title().replace("_", "") for name in names)
+
+
+def results_classes(ops: list[Op]) -> Iterator[str]:
+    for names in sorted({tuple(op.results) for op in ops if op.places and op.results and not op.is_single}):
+        yield f"class {results_class(list(names))}(_NamedTuple):"
+        yield from (f"    {name}: _Tensor" for name in names)
+        yield ""
+
+
 def signatures(op: Op, suffix: str, place: str) -> Iterator[str]:
     parameters = op.parameters[place == "method" :]
     positional = [p for p in parameters if not p.keyword_only]
@@ -60,8 +67,8 @@ def signatures(op: Op, suffix: str, place: str) -> Iterator[str]:
     if place != "method" and not suffix and op.is_single and "verdict" not in op.flags:
         keywords.append("out: _Tensor | None = ...")
     result = "_b.bool" if "verdict" in op.flags else "_Tensor" if op.is_single else "tuple[_Tensor, ...]"
-    if op.results == ["values", "indices"]:
-        result = "_ValuesAndIndices"
+    if op.results and not op.is_single:
+        result = results_class(op.results)
 
     ways = [[*map(annotate, positional), *["*"] * bool(keywords)]]
     if len(positional) == 1 and (positional[0].type == "int[]" or "variadic" in op.flags):
@@ -83,6 +90,7 @@ def definitions(ops: list[Op], place: str, indent: str) -> Iterator[str]:
 
 def stubs(ops: list[Op]) -> Iterator[str]:
     yield HEADER
+    yield from results_classes(ops)
     yield "class _Methods:"
     yield from definitions(ops, "method", "    ")
     yield "\nclass _functional:"

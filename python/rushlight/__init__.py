@@ -9,6 +9,7 @@ from math import e as e, inf as inf, nan as nan, pi as pi
 from . import _C, _values, random as random
 from ._C import *  # the ops, the dtypes, Tensor, Generator and the grad modes
 from ._complex import is_conj as is_conj, is_neg as is_neg
+from ._functions import *
 from ._general import (
     from_dlpack as from_dlpack,
     get_default_device as get_default_device,
@@ -75,6 +76,7 @@ if TYPE_CHECKING:
         optim as optim,
         safetensors as safetensors,
         serialization as serialization,
+        special as special,
         testing as testing,
         utils as utils,
     )

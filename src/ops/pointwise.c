@@ -192,6 +192,11 @@ typedef rush_tensor *val, *mask;
 #define v_atanh rush_atanh
 #define v_erf rush_erf
 #define v_erfc rush_erfc
+#define v_erfinv rush_erfinv
+#define v_lgamma rush_lgamma
+#define v_digamma rush_digamma
+#define v_polygamma rush_digamma_derivative
+#define v_copysign rush_copysign
 #define v_sigmoid rush_sigmoid
 #define v_bell(x) rush_exp(rush_scale(rush_squared(x), -0.5))
 #define v_normal_cdf(x) rush_scale(rush_erfc(rush_scale(x, -M_SQRT1_2)), 0.5)

@@ -15,11 +15,17 @@ static const struct function {
     double reach;     // half the points are uniform within this; the rest are any bits at all
     double worst[2];  // ULP, in float32 and float64
 } functions[] = {
-    {"exp", rush_exp, expl, 90, {1.1, 1.1}},  {"expm1", rush_expm1, expm1l, 3, {2, 2}},
-    {"log", rush_log, logl, 3, {1, 1}},       {"log1p", rush_log1p, log1pl, 2, {1, 1}},
-    {"sin", rush_sin, sinl, 100, {1.7, 1.7}}, {"cos", rush_cos, cosl, 100, {1.7, 1.7}},
-    {"tanh", rush_tanh, tanhl, 4, {3, 3}},    {"sigmoid", rush_sigmoid, sigmoidl, 20, {2.6, 2.6}},
-    {"erf", rush_erf, erfl, 3, {1.6, 1.6}},   {"erfc", rush_erfc, erfcl, 10, {6, 6}},
+    {"exp", rush_exp, expl, 90, {1.1, 1.1}},      {"expm1", rush_expm1, expm1l, 3, {2, 2}},
+    {"log", rush_log, logl, 3, {1, 1}},           {"log1p", rush_log1p, log1pl, 2, {1, 1}},
+    {"sin", rush_sin, sinl, 100, {1.7, 1.7}},     {"cos", rush_cos, cosl, 100, {1.7, 1.7}},
+    {"tanh", rush_tanh, tanhl, 4, {3, 3}},        {"sigmoid", rush_sigmoid, sigmoidl, 20, {2.6, 2.6}},
+    {"erf", rush_erf, erfl, 3, {1.6, 1.6}},       {"erfc", rush_erfc, erfcl, 10, {6, 6}},
+    {"exp2", rush_exp2, exp2l, 130, {1, 1}},      {"log2", rush_log2, log2l, 3, {0.6, 0.6}},
+    {"log10", rush_log10, log10l, 3, {0.6, 0.6}}, {"tan", rush_tan, tanl, 100, {4, 4}},
+    {"asin", rush_asin, asinl, 1, {2.5, 2.5}},    {"acos", rush_acos, acosl, 1, {1.6, 1.6}},
+    {"atan", rush_atan, atanl, 4, {2, 2}},        {"sinh", rush_sinh, sinhl, 4, {3, 3}},
+    {"cosh", rush_cosh, coshl, 4, {3, 3}},        {"asinh", rush_asinh, asinhl, 4, {2.5, 2.5}},
+    {"acosh", rush_acosh, acoshl, 4, {2.5, 2.5}}, {"atanh", rush_atanh, atanhl, 1, {2.5, 2.5}},
 };
 
 static rush_tensor *sample(int64_t count, double reach, rush_dtype dtype) {
@@ -67,6 +73,48 @@ TEST(errors_are_within_their_stated_bounds) {
         }
         printf("%-8s float32 %.2f  float64 %.2f\n", f->name, worst[0], worst[1]);
         CHECK_THAT(worst[0] <= f->worst[0] && worst[1] <= f->worst[1], "%s is less accurate than stated", f->name);
+    }
+}
+
+static const struct {
+    const char *name;
+    rush_tensor *(*op)(rush_tensor *, rush_tensor *);
+    long double (*exact)(long double, long double);
+    double reach[2], worst;
+} pairwise[] = {
+    {"pow", rush_power, powl, {2, 2000}, 1.3},  {"pow", rush_power, powl, {100, 20}, 1.3},
+    {"atan2", rush_atan2, atan2l, {4, 4}, 2.5}, {"hypot", rush_hypot, hypotl, {4, 4}, 1.3},
+    {"fmod", rush_fmod, fmodl, {1e7, 4}, 0},
+};
+
+// A grid, so that every pair of special values meets. Some of the second arguments are integers.
+TEST(errors_with_two_arguments_are_within_their_stated_bounds) {
+    for (int f = 0; f < RUSH_LENGTH(pairwise); f++) {
+        for (rush_dtype dtype = RUSH_FLOAT32; dtype <= RUSH_FLOAT64; dtype++) {
+            rush_tensor *a = sample(400, pairwise[f].reach[0], dtype), *b = sample(200, pairwise[f].reach[1], dtype);
+            b = rush_cat(RUSH_LIST(b, rush_round(b)));
+            const double *x = doubles_of(a), *y = doubles_of(b),
+                         *z = doubles_of(pairwise[f].op(rush_unsqueeze(a, 1), b));
+            double worst = 0;
+            for (int64_t i = 0; i < a->numel * b->numel; i++)
+                worst =
+                    fmax(worst, ulps(z[i], pairwise[f].exact(x[i / b->numel], y[i % b->numel]), dtype == RUSH_FLOAT32));
+            CHECK_THAT(worst <= pairwise[f].worst, "%s is off by %g ULP in %s", pairwise[f].name, worst,
+                       rush_dtype_name(dtype));
+        }
+    }
+}
+
+TEST(powers_and_logarithms_that_can_be_exact_are) {
+    for (rush_dtype dtype = RUSH_FLOAT32; dtype <= RUSH_FLOAT64; dtype++) {
+        for (int base = 2; base < 200; base++) {
+            for (double n = 0, power = 1; power < (dtype == RUSH_FLOAT32 ? 0x1p24 : 0x1p53); n++, power *= base) {
+                rush_tensor *exponent = rush_to(DOUBLES(n), dtype), *result = rush_to(DOUBLES(power), dtype);
+                CHECK_EQUAL(rush_pow(rush_number(base), exponent), result);
+                if (base == 2) CHECK_EQUAL(rush_exp2(exponent), result);
+                if (base == 2 || base == 10) CHECK_EQUAL((base == 2 ? rush_log2 : rush_log10)(result), exponent);
+            }
+        }
     }
 }
 

@@ -49,7 +49,7 @@ FORMULA power_exponent_chain(val d, val a, val b) {
 }
 RUSH_CHAIN(power_base_chain, AB);
 RUSH_CHAIN(power_exponent_chain, AB);
-RUSH_BINARY(power, PROMOTE, power_base_chain, power_exponent_chain, "private", .node = "PowBackward0", .cost = 60);
+RUSH_BINARY(power, PROMOTE, power_base_chain, power_exponent_chain, "private", .node = "PowBackward0", .cost = 15);
 
 // ---- Division with rounding
 

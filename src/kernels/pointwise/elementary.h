@@ -36,7 +36,12 @@ FORMULA hypot_a_chain(val d, val a, val b) { return v_mul(d, v_div(a, v_hypot(a,
 FORMULA hypot_b_chain(val d, val b, val y) { return v_mul(d, v_div(b, y)); }
 RUSH_CHAIN(hypot_a_chain, AB);
 RUSH_CHAIN(hypot_b_chain, BY);
-RUSH_BINARY(hypot, FLOATS, hypot_a_chain, hypot_b_chain, "inplace", .cost = 30);
+RUSH_BINARY(hypot, FLOATS, hypot_a_chain, hypot_b_chain, "inplace", .cost = 4);
+
+FORMULA copysign_value(val a, val b) { return v_copysign(a, b); }
+FORMULA copysign_chain(val d, val a, val b) { return v_mul(v_mul(d, v_sign(a)), v_copysign(v_const(1), b)); }
+RUSH_CHAIN(copysign_chain, AB);
+RUSH_BINARY(copysign, TO_FLOAT, copysign_chain, flat, "inplace");
 
 // Exact at both ends: it starts from whichever is nearer.
 FORMULA blend_value(val from, val to, val weight) {
@@ -58,7 +63,7 @@ RUSH_UNARY(exp, TO_FLOAT, times_y, "inplace", .cost = 4);
 FORMULA exp2_value(val x) { return v_exp2(x); }
 FORMULA exp2_chain(val d, val y) { return v_mul(d, v_mul(y, v_const(M_LN2))); }
 RUSH_CHAIN(exp2_chain, Y);
-RUSH_UNARY(exp2, TO_FLOAT, exp2_chain, "inplace", .cost = 30);
+RUSH_UNARY(exp2, TO_FLOAT, exp2_chain, "inplace", .cost = 6);
 
 FORMULA expm1_value(val x) { return v_expm1(x); }
 FORMULA expm1_chain(val d, val y) { return v_mul(d, v_add(y, v_const(1))); }
@@ -71,12 +76,12 @@ RUSH_UNARY(log, TO_FLOAT, over_a, "inplace", .cost = 5);
 FORMULA log2_value(val x) { return v_log2(x); }
 FORMULA log2_chain(val d, val x) { return v_div(d, v_mul(x, v_const(M_LN2))); }
 RUSH_CHAIN(log2_chain, A);
-RUSH_UNARY(log2, TO_FLOAT, log2_chain, "inplace", .cost = 30);
+RUSH_UNARY(log2, TO_FLOAT, log2_chain, "inplace", .cost = 8);
 
 FORMULA log10_value(val x) { return v_log10(x); }
 FORMULA log10_chain(val d, val x) { return v_div(d, v_mul(x, v_const(M_LN10))); }
 RUSH_CHAIN(log10_chain, A);
-RUSH_UNARY(log10, TO_FLOAT, log10_chain, "inplace", .cost = 30);
+RUSH_UNARY(log10, TO_FLOAT, log10_chain, "inplace", .cost = 8);
 
 FORMULA log1p_value(val x) { return v_log1p(x); }
 FORMULA log1p_chain(val d, val x) { return v_div(d, v_add(x, v_const(1))); }
@@ -109,22 +114,22 @@ RUSH_UNARY(cos, TO_FLOAT, cos_chain, "inplace", .cost = 5);
 FORMULA tan_value(val x) { return v_tan(x); }
 FORMULA tan_chain(val d, val y) { return v_mul(d, one_plus_square(y)); }
 RUSH_CHAIN(tan_chain, Y);
-RUSH_UNARY(tan, TO_FLOAT, tan_chain, "inplace", .cost = 60);
+RUSH_UNARY(tan, TO_FLOAT, tan_chain, "inplace", .cost = 6);
 
 FORMULA asin_value(val x) { return v_asin(x); }
 FORMULA asin_chain(val d, val x) { return v_div(d, v_sqrt(one_minus_square(x))); }
 RUSH_CHAIN(asin_chain, A);
-RUSH_UNARY(asin, TO_FLOAT, asin_chain, "inplace alias=arcsin", .cost = 60);
+RUSH_UNARY(asin, TO_FLOAT, asin_chain, "inplace alias=arcsin", .cost = 5);
 
 FORMULA acos_value(val x) { return v_acos(x); }
 FORMULA acos_chain(val d, val x) { return v_neg(asin_chain(d, x)); }
 RUSH_CHAIN(acos_chain, A);
-RUSH_UNARY(acos, TO_FLOAT, acos_chain, "inplace alias=arccos", .cost = 60);
+RUSH_UNARY(acos, TO_FLOAT, acos_chain, "inplace alias=arccos", .cost = 5);
 
 FORMULA atan_value(val x) { return v_atan(x); }
 FORMULA atan_chain(val d, val x) { return v_div(d, one_plus_square(x)); }
 RUSH_CHAIN(atan_chain, A);
-RUSH_UNARY(atan, TO_FLOAT, atan_chain, "inplace alias=arctan", .cost = 60);
+RUSH_UNARY(atan, TO_FLOAT, atan_chain, "inplace alias=arctan", .cost = 6);
 
 FORMULA atan2_value(val a, val b) { return v_atan2(a, b); }
 FORMULA atan2_a_chain(val d, val a, val b) {
@@ -134,19 +139,19 @@ FORMULA atan2_a_chain(val d, val a, val b) {
 FORMULA atan2_b_chain(val d, val a, val b) { return v_neg(atan2_a_chain(d, b, a)); }
 RUSH_CHAIN(atan2_a_chain, AB);
 RUSH_CHAIN(atan2_b_chain, AB);
-RUSH_BINARY(atan2, TO_FLOAT, atan2_a_chain, atan2_b_chain, "inplace alias=arctan2", .cost = 60);
+RUSH_BINARY(atan2, TO_FLOAT, atan2_a_chain, atan2_b_chain, "inplace alias=arctan2", .cost = 6);
 
 // ---- Hyperbolic functions
 
 FORMULA sinh_value(val x) { return v_sinh(x); }
 FORMULA sinh_chain(val d, val x) { return v_mul(d, v_cosh(x)); }
 RUSH_CHAIN(sinh_chain, A);
-RUSH_UNARY(sinh, TO_FLOAT, sinh_chain, "inplace", .cost = 60);
+RUSH_UNARY(sinh, TO_FLOAT, sinh_chain, "inplace", .cost = 5);
 
 FORMULA cosh_value(val x) { return v_cosh(x); }
 FORMULA cosh_chain(val d, val x) { return v_mul(d, v_sinh(x)); }
 RUSH_CHAIN(cosh_chain, A);
-RUSH_UNARY(cosh, TO_FLOAT, cosh_chain, "inplace", .cost = 60);
+RUSH_UNARY(cosh, TO_FLOAT, cosh_chain, "inplace", .cost = 5);
 
 // The derivative is an op of its own, because PINNs differentiate it twice more.
 FORMULA tanh_value(val x) { return v_tanh(x); }
@@ -171,17 +176,17 @@ RUSH_TERNARY(tanh_bend, FLOATS, tanh_bend_a_chain, tanh_bend_b_chain, tanh_slope
 FORMULA asinh_value(val x) { return v_asinh(x); }
 FORMULA asinh_chain(val d, val x) { return v_div(d, v_sqrt(one_plus_square(x))); }
 RUSH_CHAIN(asinh_chain, A);
-RUSH_UNARY(asinh, TO_FLOAT, asinh_chain, "inplace alias=arcsinh", .cost = 60);
+RUSH_UNARY(asinh, TO_FLOAT, asinh_chain, "inplace alias=arcsinh", .cost = 10);
 
 FORMULA acosh_value(val x) { return v_acosh(x); }
 FORMULA acosh_chain(val d, val x) { return v_div(d, v_sqrt(v_mul(v_sub(x, v_const(1)), v_add(x, v_const(1))))); }
 RUSH_CHAIN(acosh_chain, A);
-RUSH_UNARY(acosh, TO_FLOAT, acosh_chain, "inplace alias=arccosh", .cost = 60);
+RUSH_UNARY(acosh, TO_FLOAT, acosh_chain, "inplace alias=arccosh", .cost = 9);
 
 FORMULA atanh_value(val x) { return v_atanh(x); }
 FORMULA atanh_chain(val d, val x) { return v_div(d, one_minus_square(x)); }
 RUSH_CHAIN(atanh_chain, A);
-RUSH_UNARY(atanh, TO_FLOAT, atanh_chain, "inplace alias=arctanh", .cost = 60);
+RUSH_UNARY(atanh, TO_FLOAT, atanh_chain, "inplace alias=arctanh", .cost = 8);
 
 // ---- The error function
 
@@ -194,3 +199,26 @@ FORMULA erfc_value(val x) { return v_erfc(x); }
 FORMULA erfc_chain(val d, val x) { return v_neg(erf_chain(d, x)); }
 RUSH_CHAIN(erfc_chain, A);
 RUSH_UNARY(erfc, TO_FLOAT, erfc_chain, "inplace", .cost = 8);
+
+FORMULA erfinv_value(val x) { return v_erfinv(x); }
+FORMULA erfinv_chain(val d, val y) { return v_mul(d, v_mul(v_const(1 / M_2_SQRTPI), v_exp(v_mul(y, y)))); }
+RUSH_CHAIN(erfinv_chain, Y);
+RUSH_UNARY(erfinv, TO_FLOAT, erfinv_chain, "inplace", .cost = 10);
+
+// ---- The logarithm of the gamma function, and its derivatives
+
+FORMULA lgamma_value(val x) { return v_lgamma(x); }
+FORMULA lgamma_chain(val d, val x) { return v_mul(d, v_digamma(x)); }
+RUSH_CHAIN(lgamma_chain, A);
+RUSH_UNARY(lgamma, TO_FLOAT, lgamma_chain, "inplace", .cost = 12);
+
+FORMULA digamma_value(val x) { return v_digamma(x); }
+FORMULA digamma_chain(val d, val x) { return v_mul(d, v_polygamma(x, v_const(1))); }
+RUSH_CHAIN(digamma_chain, A);
+RUSH_UNARY(digamma, TO_FLOAT, digamma_chain, "inplace", .cost = 12);
+
+FORMULA digamma_derivative_value(val x, val order) { return v_polygamma(x, order); }
+FORMULA digamma_derivative_chain(val d, val x, val order) { return v_mul(d, v_polygamma(x, v_add(order, v_const(1)))); }
+RUSH_CHAIN(digamma_derivative_chain, AB);
+RUSH_BINARY(digamma_derivative, TO_FLOAT, digamma_derivative_chain, fixed, "private", .node = "PolygammaBackward0",
+            .cost = 100);

@@ -1,0 +1,147 @@
+// Pointwise functions that are short formulas in the primitives.
+#include "autograd/autograd.h"
+#include "ops/common.h"
+
+// Integers as the default float, and half types widened, so that a formula rounds once: in `rounded`.
+static rush_tensor *as_real(rush_tensor *t) { return rush_widen(rush_cast(t, rush_as_float(t->dtype))); }
+static rush_tensor *rounded(const rush_call *c, rush_tensor *t) { return rush_cast(t, rush_as_float(c->in[0]->dtype)); }
+static rush_tensor *is_zero(rush_tensor *t) { return rush_eq(t, rush_integer(0)); }
+
+// ---- Signs and steps
+
+static rush_tensor *positive(const rush_call *c) {
+    return RUSH_REQUIRE(c->in[0]->dtype != RUSH_BOOL, "bool tensors have no sign") ? c->in[0] : NULL;
+}
+RUSH_OP(positive, "positive(Tensor input)", .compose = positive);
+
+static rush_tensor *test_sign(const rush_call *c) {
+    rush_tensor *t = rush_detach(c->in[0]);
+    return rush_lt(rush_is_float(c->in[0]->dtype) ? rush_copysign(rush_integer(1), t) : t, rush_integer(0));
+}
+RUSH_OP(signbit, "signbit(Tensor input)", .compose = test_sign);
+
+static rush_tensor *isposinf(const rush_call *c) { return rush_eq(c->in[0], rush_number(INFINITY)); }
+RUSH_OP(isposinf, "isposinf(Tensor input)", .compose = isposinf);
+
+static rush_tensor *isneginf(const rush_call *c) { return rush_eq(c->in[0], rush_number(-INFINITY)); }
+RUSH_OP(isneginf, "isneginf(Tensor input)", .compose = isneginf);
+
+static rush_tensor *heaviside(const rush_call *c) {
+    rush_tensor *x = c->in[0];
+    if (!rush_require_same_dtype(x, c->in[1])) return NULL;
+    return rush_choose(c->in[1], rush_cast(rush_gt(x, rush_integer(0)), x->dtype), is_zero(x));
+}
+RUSH_OP(heaviside, "heaviside(Tensor input, Tensor values) [inplace]", .compose = heaviside);
+
+// The first operand wins a tie, and either beats a NaN.
+static rush_tensor *unless_nan(const rush_call *c, rush_tensor *first_wins) {
+    return rush_choose(c->in[0], c->in[1], rush_bitwise_or(first_wins, rush_isnan(c->in[1])));
+}
+
+static rush_tensor *larger(const rush_call *c) { return unless_nan(c, rush_ge(c->in[0], c->in[1])); }
+RUSH_OP(fmax, "fmax(Tensor input, Tensor other)", .node = "FmaxBackward0", .compose = larger);
+
+static rush_tensor *smaller(const rush_call *c) { return unless_nan(c, rush_le(c->in[0], c->in[1])); }
+RUSH_OP(fmin, "fmin(Tensor input, Tensor other)", .node = "FminBackward0", .compose = smaller);
+
+// ---- Arithmetic
+
+static rush_tensor *rsub(const rush_call *c) { return rush_sub_with(c->in[1], c->in[0], c->in[2]); }
+RUSH_OP(rsub, "rsub(Tensor input, Operand other, *, Scalar? alpha=None) [function]", .node = "RsubBackward1",
+        .compose = rsub);
+
+static rush_tensor *as_double(rush_tensor *t) {
+    return t->is_number && !rush_is_float(t->dtype) ? rush_number(rush_item(t)) : rush_cast(t, RUSH_FLOAT64);
+}
+static rush_tensor *float_power(const rush_call *c) { return rush_pow(as_double(c->in[0]), as_double(c->in[1])); }
+RUSH_OP(float_power, "float_power(Operand input, Operand exponent) [inplace]", .compose = float_power);
+
+static rush_tensor *lcm(const rush_call *c) {
+    rush_tensor *divisor = rush_gcd(c->in[0], c->in[1]);
+    return rush_abs(
+        rush_mul(rush_trunc_divide(c->in[0], rush_choose(rush_integer(1), divisor, is_zero(divisor))), c->in[1]));
+}
+RUSH_OP(lcm, "lcm(Tensor input, Tensor other) [inplace]", .compose = lcm);
+
+// An integer power comes in two factors, since the result may be in range where the power is not.
+static rush_tensor *times_power_of_two(const rush_call *c) {
+    rush_dtype dtype = rush_as_float(rush_result_type(c->in, 2));
+    rush_tensor *x = rush_cast(c->in[0], dtype), *exponent = rush_widen(rush_cast(c->in[1], dtype));
+    if (rush_is_float(c->in[1]->dtype)) return rush_cast(rush_mul(x, rush_exp2(exponent)), dtype);
+    rush_tensor *half = rush_trunc(rush_scale(exponent, 0.5));
+    return rush_cast(rush_mul(rush_mul(rush_widen(x), rush_exp2(half)), rush_exp2(rush_minus(exponent, half))), dtype);
+}
+RUSH_OP(ldexp, "ldexp(Tensor input, Tensor other) [inplace]", .compose = times_power_of_two);
+
+static rush_tensor *split_exponent(const rush_call *c) {
+    if (!rush_require_float(c->in[0])) return NULL;
+    return rush_ldexp(c->in[0], rush_neg(c->out[1] = rush_binary_exponent(c->in[0])));
+}
+RUSH_OP(frexp, "frexp(Tensor input) -> (mantissa, exponent)", .node = "FrexpBackward0", .compose = split_exponent);
+
+// ---- Angles
+
+static rush_tensor *deg2rad(const rush_call *c) { return rush_scale(c->in[0], M_PI / 180); }
+RUSH_OP(deg2rad, "deg2rad(Tensor input) [inplace]", .node = "Deg2RadBackward0", .compose = deg2rad);
+
+static rush_tensor *rad2deg(const rush_call *c) { return rush_scale(c->in[0], 180 / M_PI); }
+RUSH_OP(rad2deg, "rad2deg(Tensor input) [inplace]", .node = "Rad2DegBackward0", .compose = rad2deg);
+
+// Near 0 the quotient's derivatives cancel to nothing, so a few terms of its series stand in.
+static rush_tensor *sinc(const rush_call *c) {
+    rush_tensor *x = rush_scale(as_real(c->in[0]), M_PI), *one = rush_integer(1);
+    if (!rush_may_differentiate(x)) return rounded(c, rush_choose(one, rush_true_divide(rush_sin(x), x), is_zero(x)));
+    rush_tensor *near = rush_lt(rush_abs(rush_detach(x)), rush_number(0.1)), *far = rush_choose(one, x, near);
+    rush_tensor *square = rush_squared(rush_zero_unless(near, x)), *series = one;
+    for (int k = 8; k > 0; k -= 2) series = rush_plus_scaled(one, rush_scale(square, -1.0 / (k * (k + 1))), series);
+    return rounded(c, rush_choose(series, rush_true_divide(rush_sin(far), far), near));
+}
+RUSH_OP(sinc, "sinc(Tensor input) [inplace]", .node = "SincBackward0", .compose = sinc);
+
+// ---- Logarithms
+
+static rush_tensor *logaddexp2(const rush_call *c) {
+    if (!rush_require_float(rush_is_float(c->in[0]->dtype) ? c->in[0] : c->in[1])) return NULL;
+    return rush_scale(rush_logaddexp(rush_scale(c->in[0], M_LN2), rush_scale(c->in[1], M_LN2)), M_LOG2E);
+}
+RUSH_OP(logaddexp2, "logaddexp2(Tensor input, Tensor other)", .node = "Logaddexp2Backward0", .compose = logaddexp2);
+
+static rush_tensor *xlog1py(const rush_call *c) {
+    rush_dtype dtype = rush_as_float(rush_result_type(c->in, 2));
+    rush_tensor *x = rush_cast(c->in[0], dtype), *y = rush_cast(c->in[1], dtype);
+    rush_tensor *vanishes =
+        rush_bitwise_and(is_zero(x), rush_bitwise_or(rush_le(y, rush_integer(-1)), rush_isposinf(y)));
+    return rush_mul(x, rush_log1p(rush_choose(rush_integer(0), y, vanishes)));
+}
+RUSH_OP(xlog1py, "xlog1py(Operand input, Operand other) [functional]", .node = "SpecialXlog1PyBackward0",
+        .compose = xlog1py);
+
+static rush_tensor *entr(const rush_call *c) {
+    rush_tensor *x = as_real(c->in[0]);
+    return rounded(c, rush_choose(rush_number(-INFINITY), rush_neg(rush_xlogy(x, x)), rush_lt(x, rush_integer(0))));
+}
+RUSH_OP(entr, "entr(Tensor input) [functional]", .node = "SpecialEntrBackward0", .compose = entr);
+
+// ---- Distributions
+
+static rush_tensor *ndtr(const rush_call *c) {
+    return rounded(c, rush_scale(rush_erfc(rush_scale(as_real(c->in[0]), -M_SQRT1_2)), 0.5));
+}
+RUSH_OP(ndtr, "ndtr(Tensor input) [functional]", .compose = ndtr);
+
+static rush_tensor *polygamma(const rush_call *c) {
+    int64_t n = ((const polygamma_attrs *)c->attrs)->n;
+    if (!RUSH_REQUIRE(n >= 0, "the order n must not be negative, but is %" PRId64, n)) return NULL;
+    return n ? rounded(c, rush_digamma_derivative(as_real(c->in[0]), rush_integer(n))) : rush_digamma(c->in[0]);
+}
+RUSH_OP(polygamma, "polygamma(int n, Tensor input) [function]", .compose = polygamma);
+RUSH_OP(polygamma_of, "polygamma(Tensor input, int n) [method inplace]", .compose = polygamma);
+
+static rush_tensor *mvlgamma(const rush_call *c) {
+    int64_t p = ((const mvlgamma_attrs *)c->attrs)->p;
+    if (!RUSH_REQUIRE(p >= 1, "p must be at least 1, not %" PRId64, p)) return NULL;
+    rush_tensor *x = as_real(c->in[0]), *halves = rush_scale(rush_cast(rush_positions(p), rush_dtype_of(x)), 0.5);
+    rush_tensor *total = rush_sum_along(rush_lgamma(rush_minus(rush_unsqueeze(x, -1), halves)), -1, false);
+    return rounded(c, rush_plus(total, rush_number((double)p * (double)(p - 1) / 4 * log(M_PI))));
+}
+RUSH_OP(mvlgamma, "mvlgamma(Tensor input, int p) [inplace]", .node = "MvlgammaBackward0", .compose = mvlgamma);
