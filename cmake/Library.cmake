@@ -51,7 +51,7 @@ function(rushlight_kernels objects)
     foreach(isa IN LISTS RUSH_ISAS)
         foreach(element f32 f64 i64)
             set(target rushlight_${isa}_${element})
-            add_library(${target} OBJECT src/kernels/set.c src/kernels/loops.c)
+            add_library(${target} OBJECT src/kernels/set.c src/kernels/layers.c src/kernels/loops.c)
             rushlight_configure(${target} ${RUSH_FLAGS_${isa}})
             target_compile_definitions(${target} PRIVATE
                 RUSH_ISA=${isa} RUSH_ISA_HEADER="kernels/simd/${isa}.h" RUSH_ELEM=${element} ${RUSH_ELEMENT_${element}})

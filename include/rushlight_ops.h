@@ -301,6 +301,22 @@ RUSH_API rush_tensor *rush_nan_to_num_with_(rush_tensor *input, rush_tensor *nan
 RUSH_API rush_tensor *rush_scaled_dot_product_attention(rush_tensor *query, rush_tensor *key, rush_tensor *value);
 RUSH_API rush_tensor *rush_scaled_dot_product_attention_with(rush_tensor *query, rush_tensor *key, rush_tensor *value, rush_tensor *attn_mask, double dropout_p, bool is_causal, double scale, bool enable_gqa);
 
+// ---- Channel_norms
+
+// batch_norm(input, weight, bias, running_mean, running_var, training, momentum, eps, cudnn_enabled=False)
+RUSH_API rush_tensor *rush_batch_norm(rush_tensor *input, rush_tensor *weight, rush_tensor *bias, rush_tensor *running_mean, rush_tensor *running_var, bool training, double momentum, double eps);
+RUSH_API rush_tensor *rush_batch_norm_with(rush_tensor *input, rush_tensor *weight, rush_tensor *bias, rush_tensor *running_mean, rush_tensor *running_var, bool training, double momentum, double eps, bool cudnn_enabled);
+// native_batch_norm(input, weight, bias, running_mean, running_var, training, momentum, eps) -> output, mean, rstd
+RUSH_API rush_list rush_native_batch_norm(rush_tensor *input, rush_tensor *weight, rush_tensor *bias, rush_tensor *running_mean, rush_tensor *running_var, bool training, double momentum, double eps);
+// instance_norm(input, weight, bias, running_mean, running_var, use_input_stats, momentum, eps, cudnn_enabled=False)
+RUSH_API rush_tensor *rush_instance_norm(rush_tensor *input, rush_tensor *weight, rush_tensor *bias, rush_tensor *running_mean, rush_tensor *running_var, bool use_input_stats, double momentum, double eps);
+RUSH_API rush_tensor *rush_instance_norm_with(rush_tensor *input, rush_tensor *weight, rush_tensor *bias, rush_tensor *running_mean, rush_tensor *running_var, bool use_input_stats, double momentum, double eps, bool cudnn_enabled);
+// group_norm(input, num_groups, weight=None, bias=None, eps=1e-05, cudnn_enabled=True)
+RUSH_API rush_tensor *rush_group_norm(rush_tensor *input, int64_t num_groups, rush_tensor *weight, rush_tensor *bias);
+RUSH_API rush_tensor *rush_group_norm_with(rush_tensor *input, int64_t num_groups, rush_tensor *weight, rush_tensor *bias, double eps, bool cudnn_enabled);
+// native_group_norm(input, weight, bias, N, C, HxW, group, eps) -> output, mean, rstd
+RUSH_API rush_list rush_native_group_norm(rush_tensor *input, rush_tensor *weight, rush_tensor *bias, int64_t N, int64_t C, int64_t HxW, int64_t group, double eps);
+
 // ---- Classification
 
 // cross_entropy(input, target, weight=None, ignore_index=-100, reduction='mean', label_smoothing=0.0)
@@ -339,6 +355,38 @@ RUSH_API rush_tensor *rush_resolve_conj(rush_tensor *input);
 RUSH_API rush_tensor *rush_resolve_neg(rush_tensor *input);
 // adjoint(input)
 RUSH_API rush_tensor *rush_adjoint(rush_tensor *input);
+
+// ---- Convolution
+
+// conv1d(input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1)
+RUSH_API rush_tensor *rush_conv1d(rush_tensor *input, rush_tensor *weight, rush_tensor *bias);
+RUSH_API rush_tensor *rush_conv1d_with(rush_tensor *input, rush_tensor *weight, rush_tensor *bias, rush_ints stride, rush_ints padding, rush_ints dilation, int64_t groups);
+// conv1d(input, weight, bias=None, stride=1, padding='valid', dilation=1, groups=1)
+RUSH_API rush_tensor *rush_conv1d_named(rush_tensor *input, rush_tensor *weight, rush_tensor *bias, rush_ints stride, const char *padding);
+RUSH_API rush_tensor *rush_conv1d_named_with(rush_tensor *input, rush_tensor *weight, rush_tensor *bias, rush_ints stride, const char *padding, rush_ints dilation, int64_t groups);
+// conv_transpose1d(input, weight, bias=None, stride=1, padding=0, output_padding=0, groups=1, dilation=1)
+RUSH_API rush_tensor *rush_conv_transpose1d(rush_tensor *input, rush_tensor *weight, rush_tensor *bias);
+RUSH_API rush_tensor *rush_conv_transpose1d_with(rush_tensor *input, rush_tensor *weight, rush_tensor *bias, rush_ints stride, rush_ints padding, rush_ints output_padding, int64_t groups, rush_ints dilation);
+// conv2d(input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1)
+RUSH_API rush_tensor *rush_conv2d(rush_tensor *input, rush_tensor *weight, rush_tensor *bias);
+RUSH_API rush_tensor *rush_conv2d_with(rush_tensor *input, rush_tensor *weight, rush_tensor *bias, rush_ints stride, rush_ints padding, rush_ints dilation, int64_t groups);
+// conv2d(input, weight, bias=None, stride=1, padding='valid', dilation=1, groups=1)
+RUSH_API rush_tensor *rush_conv2d_named(rush_tensor *input, rush_tensor *weight, rush_tensor *bias, rush_ints stride, const char *padding);
+RUSH_API rush_tensor *rush_conv2d_named_with(rush_tensor *input, rush_tensor *weight, rush_tensor *bias, rush_ints stride, const char *padding, rush_ints dilation, int64_t groups);
+// conv_transpose2d(input, weight, bias=None, stride=1, padding=0, output_padding=0, groups=1, dilation=1)
+RUSH_API rush_tensor *rush_conv_transpose2d(rush_tensor *input, rush_tensor *weight, rush_tensor *bias);
+RUSH_API rush_tensor *rush_conv_transpose2d_with(rush_tensor *input, rush_tensor *weight, rush_tensor *bias, rush_ints stride, rush_ints padding, rush_ints output_padding, int64_t groups, rush_ints dilation);
+// conv3d(input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1)
+RUSH_API rush_tensor *rush_conv3d(rush_tensor *input, rush_tensor *weight, rush_tensor *bias);
+RUSH_API rush_tensor *rush_conv3d_with(rush_tensor *input, rush_tensor *weight, rush_tensor *bias, rush_ints stride, rush_ints padding, rush_ints dilation, int64_t groups);
+// conv3d(input, weight, bias=None, stride=1, padding='valid', dilation=1, groups=1)
+RUSH_API rush_tensor *rush_conv3d_named(rush_tensor *input, rush_tensor *weight, rush_tensor *bias, rush_ints stride, const char *padding);
+RUSH_API rush_tensor *rush_conv3d_named_with(rush_tensor *input, rush_tensor *weight, rush_tensor *bias, rush_ints stride, const char *padding, rush_ints dilation, int64_t groups);
+// conv_transpose3d(input, weight, bias=None, stride=1, padding=0, output_padding=0, groups=1, dilation=1)
+RUSH_API rush_tensor *rush_conv_transpose3d(rush_tensor *input, rush_tensor *weight, rush_tensor *bias);
+RUSH_API rush_tensor *rush_conv_transpose3d_with(rush_tensor *input, rush_tensor *weight, rush_tensor *bias, rush_ints stride, rush_ints padding, rush_ints output_padding, int64_t groups, rush_ints dilation);
+// convolution(input, weight, bias, stride, padding, dilation, transposed, output_padding, groups)
+RUSH_API rush_tensor *rush_convolution(rush_tensor *input, rush_tensor *weight, rush_tensor *bias, rush_ints stride, rush_ints padding, rush_ints dilation, bool transposed, rush_ints output_padding, int64_t groups);
 
 // ---- Copies
 
@@ -659,6 +707,50 @@ RUSH_API rush_list rush_sort_with(rush_tensor *input, int64_t dim, bool descendi
 RUSH_API rush_list rush_topk(rush_tensor *input, int64_t k);
 RUSH_API rush_list rush_topk_with(rush_tensor *input, int64_t k, int64_t dim, bool largest, bool sorted);
 
+// ---- Pooling
+
+// max_pool1d(input, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False)
+RUSH_API rush_tensor *rush_max_pool1d(rush_tensor *input, rush_ints kernel_size);
+RUSH_API rush_tensor *rush_max_pool1d_with(rush_tensor *input, rush_ints kernel_size, rush_ints stride, rush_ints padding, rush_ints dilation, bool ceil_mode);
+// max_pool1d_with_indices(input, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False) -> values, indices
+RUSH_API rush_list rush_max_pool1d_with_indices(rush_tensor *input, rush_ints kernel_size);
+RUSH_API rush_list rush_max_pool1d_with_indices_with(rush_tensor *input, rush_ints kernel_size, rush_ints stride, rush_ints padding, rush_ints dilation, bool ceil_mode);
+// adaptive_max_pool1d(input, output_size) -> values, indices
+RUSH_API rush_list rush_adaptive_max_pool1d(rush_tensor *input, rush_ints output_size);
+// max_pool2d(input, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False)
+RUSH_API rush_tensor *rush_max_pool2d(rush_tensor *input, rush_ints kernel_size);
+RUSH_API rush_tensor *rush_max_pool2d_with(rush_tensor *input, rush_ints kernel_size, rush_ints stride, rush_ints padding, rush_ints dilation, bool ceil_mode);
+// max_pool2d_with_indices(input, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False) -> values, indices
+RUSH_API rush_list rush_max_pool2d_with_indices(rush_tensor *input, rush_ints kernel_size);
+RUSH_API rush_list rush_max_pool2d_with_indices_with(rush_tensor *input, rush_ints kernel_size, rush_ints stride, rush_ints padding, rush_ints dilation, bool ceil_mode);
+// adaptive_max_pool2d(input, output_size) -> values, indices
+RUSH_API rush_list rush_adaptive_max_pool2d(rush_tensor *input, rush_ints output_size);
+// max_pool3d(input, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False)
+RUSH_API rush_tensor *rush_max_pool3d(rush_tensor *input, rush_ints kernel_size);
+RUSH_API rush_tensor *rush_max_pool3d_with(rush_tensor *input, rush_ints kernel_size, rush_ints stride, rush_ints padding, rush_ints dilation, bool ceil_mode);
+// max_pool3d_with_indices(input, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False) -> values, indices
+RUSH_API rush_list rush_max_pool3d_with_indices(rush_tensor *input, rush_ints kernel_size);
+RUSH_API rush_list rush_max_pool3d_with_indices_with(rush_tensor *input, rush_ints kernel_size, rush_ints stride, rush_ints padding, rush_ints dilation, bool ceil_mode);
+// adaptive_max_pool3d(input, output_size) -> values, indices
+RUSH_API rush_list rush_adaptive_max_pool3d(rush_tensor *input, rush_ints output_size);
+// max_unpool(input, indices, output_size)
+RUSH_API rush_tensor *rush_max_unpool(rush_tensor *input, rush_tensor *indices, rush_ints output_size);
+// avg_pool1d(input, kernel_size, stride=None, padding=0, ceil_mode=False, count_include_pad=True)
+RUSH_API rush_tensor *rush_avg_pool1d(rush_tensor *input, rush_ints kernel_size);
+RUSH_API rush_tensor *rush_avg_pool1d_with(rush_tensor *input, rush_ints kernel_size, rush_ints stride, rush_ints padding, bool ceil_mode, bool count_include_pad);
+// avg_pool2d(input, kernel_size, stride=None, padding=0, ceil_mode=False, count_include_pad=True, divisor_override=None)
+RUSH_API rush_tensor *rush_avg_pool2d(rush_tensor *input, rush_ints kernel_size);
+RUSH_API rush_tensor *rush_avg_pool2d_with(rush_tensor *input, rush_ints kernel_size, rush_ints stride, rush_ints padding, bool ceil_mode, bool count_include_pad, int64_t divisor_override);
+// avg_pool3d(input, kernel_size, stride=None, padding=0, ceil_mode=False, count_include_pad=True, divisor_override=None)
+RUSH_API rush_tensor *rush_avg_pool3d(rush_tensor *input, rush_ints kernel_size);
+RUSH_API rush_tensor *rush_avg_pool3d_with(rush_tensor *input, rush_ints kernel_size, rush_ints stride, rush_ints padding, bool ceil_mode, bool count_include_pad, int64_t divisor_override);
+// adaptive_avg_pool1d(input, output_size)
+RUSH_API rush_tensor *rush_adaptive_avg_pool1d(rush_tensor *input, rush_ints output_size);
+// adaptive_avg_pool2d(input, output_size)
+RUSH_API rush_tensor *rush_adaptive_avg_pool2d(rush_tensor *input, rush_ints output_size);
+// adaptive_avg_pool3d(input, output_size)
+RUSH_API rush_tensor *rush_adaptive_avg_pool3d(rush_tensor *input, rush_ints output_size);
+
 // ---- Products
 
 // tensordot(a, b, dims_a, dims_b)
@@ -760,6 +852,12 @@ RUSH_API rush_tensor *rush_amax_with(rush_tensor *input, rush_ints dim, bool kee
 // amin(input, dim=None, keepdim=False)
 RUSH_API rush_tensor *rush_amin(rush_tensor *input);
 RUSH_API rush_tensor *rush_amin_with(rush_tensor *input, rush_ints dim, bool keepdim);
+
+// ---- Resample
+
+// interpolate(input, size=None, mode='nearest', align_corners=False, antialias=False, recompute_scale_factor=False, width_scale=None, height_scale=None, depth_scale=None)
+RUSH_API rush_tensor *rush_interpolate(rush_tensor *input, rush_ints size, const char *mode);
+RUSH_API rush_tensor *rush_interpolate_with(rush_tensor *input, rush_ints size, const char *mode, bool align_corners, bool antialias, bool recompute_scale_factor, double width_scale, double height_scale, double depth_scale);
 
 // ---- Sampling
 

@@ -1,14 +1,18 @@
 // Picks the kernels for this CPU, once, when the library loads.
 #include <stdlib.h>
 
-#include "kernels/kernels.h"
+#include "kernels/layers.h"
 
-#define DECLARE(isa, name) extern const rush_kernel_set name##_##isa##_f32, name##_##isa##_f64, name##_##isa##_i64;
+#define INSTANCES(isa, name) name##_##isa##_f32, name##_##isa##_f64, name##_##isa##_i64
+#define DECLARE(isa, unused)                                   \
+    extern const rush_kernel_set INSTANCES(isa, rush_kernels); \
+    extern const rush_layer_set INSTANCES(isa, rush_layers);
 #define ROW(isa, name) {&name##_##isa##_f32, &name##_##isa##_f64, &name##_##isa##_i64},
 #define NAME(isa, unused) #isa,
 
-RUSH_EACH_ISA(DECLARE, rush_kernels)
+RUSH_EACH_ISA(DECLARE, )
 const rush_kernel_set *const rush_kernel_sets[RUSH_ISAS][RUSH_ELEMENT_TYPES] = {RUSH_EACH_ISA(ROW, rush_kernels)};
+const rush_layer_set *const rush_layer_sets[RUSH_ISAS][RUSH_ELEMENT_TYPES] = {RUSH_EACH_ISA(ROW, rush_layers)};
 static const char *const names[RUSH_ISAS] = {RUSH_EACH_ISA(NAME, )};
 
 int rush_isa_row;

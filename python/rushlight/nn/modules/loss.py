@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ..._C import Tensor
 from .. import functional as F
+from ..functional._losses import _reduction
 from .module import Module
 
 __all__ = [
@@ -22,7 +23,7 @@ __all__ = [
 class _Loss(Module):
     def __init__(self, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean") -> None:
         super().__init__()
-        self.reduction = F._reduction(size_average, reduce, reduction)
+        self.reduction = _reduction(size_average, reduce, reduction)
 
 
 class _WeightedLoss(_Loss):

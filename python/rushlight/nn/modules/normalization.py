@@ -9,7 +9,12 @@ from .. import init
 from ..parameter import Parameter
 from .module import Module
 
-__all__ = ["LayerNorm", "RMSNorm"]
+__all__ = ["GroupNorm", "LayerNorm", "RMSNorm"]
+
+
+def _reset_affine(self: Module) -> None:
+    for name, parameter in self.named_parameters(recurse=False):
+        init.constant_(parameter, 1 if name == "weight" else 0)
 
 
 class _Norm(Module):
@@ -22,9 +27,7 @@ class _Norm(Module):
         ones = _C.ones(self.normalized_shape, device=device, dtype=dtype)
         self.register_parameter("weight", Parameter(ones) if affine else None)
 
-    def reset_parameters(self) -> None:
-        for name, parameter in self.named_parameters(recurse=False):
-            init.constant_(parameter, 1 if name == "weight" else 0)
+    reset_parameters = _reset_affine
 
     def extra_repr(self) -> str:
         return f"{self.normalized_shape}, eps={self.eps}, elementwise_affine={self.elementwise_affine}"
@@ -67,3 +70,36 @@ class RMSNorm(_Norm):
 
     def forward(self, input: Tensor) -> Tensor:
         return _C.rms_norm(input, self.normalized_shape, self.weight, self.eps)
+
+
+class GroupNorm(Module):
+    weight: Parameter | None
+    bias: Parameter | None
+
+    def __init__(
+        self,
+        num_groups: int,
+        num_channels: int,
+        eps: float = 1e-5,
+        affine: bool = True,
+        device: Any = None,
+        dtype: Any = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        super().__init__()
+        if num_channels % num_groups:
+            raise ValueError(f"GroupNorm: num_channels ({num_channels}) must be divisible by num_groups ({num_groups})")
+        self.num_groups, self.num_channels, self.eps, self.affine = num_groups, num_channels, eps, affine
+        ones = _C.ones(num_channels, device=device, dtype=dtype)
+        self.register_parameter("weight", Parameter(ones) if affine else None)
+        self.register_parameter("bias", Parameter(_C.zeros_like(ones)) if affine and bias else None)
+
+    reset_parameters = _reset_affine
+
+    def forward(self, input: Tensor) -> Tensor:
+        return _C.group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
+
+    def extra_repr(self) -> str:
+        sizes = f"{self.num_groups}, {self.num_channels}"
+        return f"{sizes}, eps={self.eps}, affine={self.affine}, bias={self.bias is not None}"

@@ -1,0 +1,158 @@
+"""Convolution, pooling and resampling."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ... import _C
+from ..._C import Tensor, _functional as _ops
+
+_Sizes = int | Sequence[int]
+
+conv1d, conv2d, conv3d = _C.conv1d, _C.conv2d, _C.conv3d
+conv_transpose1d, conv_transpose2d, conv_transpose3d = _C.conv_transpose1d, _C.conv_transpose2d, _C.conv_transpose3d
+avg_pool1d, avg_pool2d, avg_pool3d = _C.avg_pool1d, _ops.avg_pool2d, _ops.avg_pool3d
+adaptive_avg_pool1d = _C.adaptive_avg_pool1d
+pad = _ops.pad
+
+
+def _each(value: Any, axes: int) -> tuple[Any, ...]:
+    return tuple(value) if isinstance(value, list | tuple) else (value,) * axes
+
+
+def _named(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    """So that a function which a factory made pickles, and shows in tracebacks, under its public name."""
+    function.__name__ = function.__qualname__ = name
+    return function
+
+
+# ---- Pooling
+
+
+def _max_pool(name: str, plain: Callable[..., Any], with_indices: Callable[..., Any]) -> Callable[..., Any]:
+    def max_pool(
+        input: Tensor,
+        kernel_size: _Sizes,
+        stride: _Sizes | None = None,
+        padding: _Sizes = 0,
+        dilation: _Sizes = 1,
+        ceil_mode: bool = False,
+        return_indices: bool = False,
+    ) -> Any:
+        return (with_indices if return_indices else plain)(input, kernel_size, stride, padding, dilation, ceil_mode)
+
+    return _named(name, max_pool)
+
+
+max_pool1d = _max_pool("max_pool1d", _C.max_pool1d, _C.max_pool1d_with_indices)
+max_pool2d = _max_pool("max_pool2d", _C.max_pool2d, _ops.max_pool2d_with_indices)
+max_pool3d = _max_pool("max_pool3d", _C.max_pool3d, _ops.max_pool3d_with_indices)
+max_pool1d_with_indices = _max_pool("max_pool1d_with_indices", *[_C.max_pool1d_with_indices] * 2)
+max_pool2d_with_indices = _max_pool("max_pool2d_with_indices", *[_ops.max_pool2d_with_indices] * 2)
+max_pool3d_with_indices = _max_pool("max_pool3d_with_indices", *[_ops.max_pool3d_with_indices] * 2)
+
+
+def _adapted(input: Tensor, output_size: Any) -> Any:
+    """None keeps an axis as it is."""
+    if isinstance(output_size, list | tuple) and None in output_size and len(output_size) < input.ndim:
+        return [input.shape[i] if size is None else size for i, size in enumerate(output_size, -len(output_size))]
+    return output_size
+
+
+def adaptive_avg_pool2d(input: Tensor, output_size: int | Sequence[int | None]) -> Tensor:
+    return _ops.adaptive_avg_pool2d(input, _adapted(input, output_size))
+
+
+def adaptive_avg_pool3d(input: Tensor, output_size: int | Sequence[int | None]) -> Tensor:
+    return _ops.adaptive_avg_pool3d(input, _adapted(input, output_size))
+
+
+def _adaptive_max_pool(name: str, op: Callable[..., Any]) -> Callable[..., Any]:
+    def adaptive_max_pool(input: Tensor, output_size: int | Sequence[int | None], return_indices: bool = False) -> Any:
+        both = op(input, _adapted(input, output_size))
+        return both if return_indices or name.endswith("indices") else both[0]
+
+    return _named(name, adaptive_max_pool)
+
+
+adaptive_max_pool1d = _adaptive_max_pool("adaptive_max_pool1d", _C.adaptive_max_pool1d)
+adaptive_max_pool2d = _adaptive_max_pool("adaptive_max_pool2d", _ops.adaptive_max_pool2d)
+adaptive_max_pool3d = _adaptive_max_pool("adaptive_max_pool3d", _ops.adaptive_max_pool3d)
+adaptive_max_pool1d_with_indices = _adaptive_max_pool("adaptive_max_pool1d_with_indices", _C.adaptive_max_pool1d)
+adaptive_max_pool2d_with_indices = _adaptive_max_pool("adaptive_max_pool2d_with_indices", _ops.adaptive_max_pool2d)
+adaptive_max_pool3d_with_indices = _adaptive_max_pool("adaptive_max_pool3d_with_indices", _ops.adaptive_max_pool3d)
+
+
+def _max_unpool(axes: int) -> Callable[..., Tensor]:
+    def max_unpool(
+        input: Tensor,
+        indices: Tensor,
+        kernel_size: _Sizes,
+        stride: _Sizes | None = None,
+        padding: _Sizes = 0,
+        output_size: Sequence[int] | None = None,
+    ) -> Tensor:
+        steps = _each(kernel_size if stride is None else stride, axes)
+        geometry = zip(input.shape[-axes:], _each(kernel_size, axes), steps, _each(padding, axes), strict=True)
+        usual = [(size - 1) * step + window - 2 * margin for size, window, step, margin in geometry]
+        if output_size is None:
+            return _ops.max_unpool(input, indices, usual)
+        asked = list(output_size[-axes:])
+        if len(output_size) not in (axes, axes + 2) or any(
+            abs(a - u) >= s for a, u, s in zip(asked, usual, steps, strict=True)
+        ):
+            raise ValueError(f"max_unpool{axes}d: output_size {output_size} must be less than a stride from {usual}")
+        return _ops.max_unpool(input, indices, asked)
+
+    return _named(f"max_unpool{axes}d", max_unpool)
+
+
+max_unpool1d, max_unpool2d, max_unpool3d = _max_unpool(1), _max_unpool(2), _max_unpool(3)
+
+
+# ---- Resampling
+
+
+def interpolate(
+    input: Tensor,
+    size: _Sizes | None = None,
+    scale_factor: float | Sequence[float] | None = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+    antialias: bool = False,
+) -> Tensor:
+    if (size is None) == (scale_factor is None) or (size is not None and recompute_scale_factor):
+        raise ValueError("interpolate: give either size, or scale_factor with or without recompute_scale_factor")
+    if align_corners is not None and mode in ("nearest", "nearest-exact", "area"):
+        raise ValueError(f"interpolate: align_corners has no meaning in mode {mode!r}")
+    given = _each(scale_factor if size is None else size, input.ndim - 2)
+    if 3 <= input.ndim <= 5 and len(given) != input.ndim - 2:
+        raise ValueError(
+            f"interpolate: {given} must have an entry for each spatial dimension of the input, {input.shape}"
+        )
+    scales = given[:-4:-1] if size is None else ()
+    return _ops.interpolate(
+        input, size, mode, bool(align_corners), bool(antialias), bool(recompute_scale_factor), *scales
+    )
+
+
+def _upsample(name: str, input: Tensor, *args: Any) -> Tensor:
+    warnings.warn(f"nn.functional.{name} is deprecated; use nn.functional.interpolate", stacklevel=3)
+    return interpolate(input, *args)
+
+
+def upsample(
+    input: Tensor, size: Any = None, scale_factor: Any = None, mode: str = "nearest", align_corners: bool | None = None
+) -> Tensor:
+    return _upsample("upsample", input, size, scale_factor, mode, align_corners)
+
+
+def upsample_nearest(input: Tensor, size: Any = None, scale_factor: Any = None) -> Tensor:
+    return _upsample("upsample_nearest", input, size, scale_factor)
+
+
+def upsample_bilinear(input: Tensor, size: Any = None, scale_factor: Any = None) -> Tensor:
+    return _upsample("upsample_bilinear", input, size, scale_factor, "bilinear", True)

@@ -1,0 +1,96 @@
+"""Batch normalisation as modules."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ... import _C
+from ..._C import Tensor
+from .. import functional as F, init
+from ..parameter import Parameter
+from .module import Module
+
+__all__ = ["BatchNorm1d", "BatchNorm2d", "BatchNorm3d"]
+
+
+class _NormBase(Module):
+    _version = 2
+    _ranks: tuple[int, ...]
+    weight: Parameter | None
+    bias: Parameter | None
+    running_mean: Tensor | None
+    running_var: Tensor | None
+    num_batches_tracked: Tensor | None
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        device: Any = None,
+        dtype: Any = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        super().__init__()
+        self.num_features, self.eps, self.momentum = num_features, eps, momentum
+        self.affine, self.track_running_stats = affine, track_running_stats
+        ones = _C.ones(num_features, device=device, dtype=dtype)
+        self.register_parameter("weight", Parameter(ones.clone()) if affine else None)
+        self.register_parameter("bias", Parameter(_C.zeros_like(ones)) if affine and bias else None)
+        count = ones.new_zeros((), dtype=_C.int64)
+        for name, start in {
+            "running_mean": _C.zeros_like(ones),
+            "running_var": ones,
+            "num_batches_tracked": count,
+        }.items():
+            self.register_buffer(name, start if track_running_stats else None)
+
+    def reset_running_stats(self) -> None:
+        for buffer, value in (self.running_mean, 0), (self.running_var, 1), (self.num_batches_tracked, 0):
+            if buffer is not None and self.track_running_stats:
+                buffer.fill_(value)
+
+    def reset_parameters(self) -> None:
+        self.reset_running_stats()
+        for parameter, value in (self.weight, 1), (self.bias, 0):
+            if parameter is not None:
+                init.constant_(parameter, value)
+
+    def _check_input_dim(self, input: Tensor) -> None:
+        if input.ndim not in self._ranks:
+            wanted = " or ".join(f"{rank}D" for rank in self._ranks)
+            raise ValueError(f"{type(self).__name__}: expected {wanted} input (got {input.ndim}D input)")
+
+    def extra_repr(self) -> str:
+        return (
+            f"{self.num_features}, eps={self.eps}, momentum={self.momentum}, affine={self.affine}, "
+            f"bias={self.bias is not None}, track_running_stats={self.track_running_stats}"
+        )
+
+
+class _BatchNorm(_NormBase):
+    def forward(self, input: Tensor) -> Tensor:
+        self._check_input_dim(input)
+        mean, variance, count, momentum = self.running_mean, self.running_var, self.num_batches_tracked, self.momentum
+        if self.training and not self.track_running_stats:
+            mean = variance = None
+        elif self.training and count is not None:
+            count.add_(1)
+            momentum = 1 / count.item() if momentum is None else momentum  # then every batch counts alike
+        own = self.training or (mean is None and variance is None)
+        return F.batch_norm(input, mean, variance, self.weight, self.bias, own, momentum or 0.0, self.eps)
+
+
+class BatchNorm1d(_BatchNorm):
+    _ranks = (2, 3)
+
+
+class BatchNorm2d(_BatchNorm):
+    _ranks = (4,)
+
+
+class BatchNorm3d(_BatchNorm):
+    _ranks = (5,)

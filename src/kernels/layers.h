@@ -1,0 +1,153 @@
+// The kernels of convolution, pooling, resampling, channel norms and recurrences, as the ops see them.
+//
+// All have one form: a struct of arguments, a range of items and scratch. That is also the pool's form of a task.
+#pragma once
+
+#include "kernels/kernels.h"
+
+typedef void rush_layer_kernel(const void *arguments, int64_t begin, int64_t end, void *scratch);
+
+// ---- Channel norms, over a packed [outer, channels, inner]
+
+typedef struct {
+    int64_t outer, channels, inner;
+    int64_t group;       // this many neighbouring channels share their statistics
+    int64_t block_rows;  // of `outer`; each block of them is summed apart
+    double eps;
+    bool own_statistics;        // mean and variance are those of x, so backward goes through them
+    const void *x, *grad;       // grad is NULL on the way forward
+    const void *weight, *bias;  // may be NULL
+    void *mean, *variance;      // [channels]
+    double *sums;               // [blocks, 3, channels]: a centre, and the sums of u and u (x - centre)
+    void *factors;              // [3, channels]: y = (x - mean) factors[0] + factors[1] + grad factors[2]
+    void *y, *grad_weight, *grad_bias;
+} rush_channel_norm_args;
+
+// ---- Convolution
+
+// Points on a grid, numbered in row-major order. A stride may be negative.
+typedef struct {
+    int64_t size[4], stride[4];
+} rush_lattice;
+
+static inline int64_t rush_points(const rush_lattice *l) { return l->size[0] * l->size[1] * l->size[2] * l->size[3]; }
+
+// An element is at data[group * g + channel * c + the offset of a point].
+typedef struct {
+    void *data;
+    int64_t group, channel;
+    rush_lattice at;
+} rush_sheet;
+
+// y[g, c, p] = bias[g, c] + the sum over t of x[g, pixels[p] + taps[t]] w[g, c, t].
+// A pixel is a sample and a place in it, and a tap is an input channel and a place in the window.
+typedef struct {
+    int64_t groups, channels;
+    void *x;
+    int64_t x_group;
+    rush_lattice pixels, taps;
+    rush_sheet w, y;
+    const void *bias;
+    void *packed;    // the weights as panels, or `slices` shares of their gradient
+    int64_t slices;  // of the pixels, or of the samples
+
+    // The depthwise kernels take a sample at a time, and copy its `source` points to `inside` a zeroed buffer of
+    // `padded` vectors. Their pixels and taps are places in that buffer.
+    int64_t samples, x_sample, y_sample, padded, corner;
+    rush_lattice source, inside;
+} rush_correlation;
+
+enum { RUSH_PIXEL_CHUNK = 240 };
+
+// Copies packed [count, size[0], size[1], size[2], unit] into the middle of zeros.
+typedef struct {
+    const void *from;
+    void *to;
+    int64_t size[3], unit;
+    int64_t stride[3], plane, corner;  // in `to`
+} rush_padding_args;
+
+// ---- Max pooling, over packed [outer, pixels, channels] if `interleaved`, else [channels, pixels]
+
+typedef struct {
+    int64_t size, pooled, window, stride, padding, dilation;  // a window of 0 adapts to the sizes
+} rush_pooled_axis;
+
+typedef struct {
+    int64_t channels;
+    bool interleaved;
+    rush_pooled_axis axes[3];
+    void *x, *y, *positions;  // positions are integers as wide as an element
+} rush_max_pool_args;
+
+// ---- Resampling, over packed [outer, depth, height, width, inner]
+
+// A banded matrix: result i is the sum over j < count[i] of weights[i * width + j] input[first[i] + j].
+typedef struct {
+    int64_t from, to, width;
+    const int64_t *first, *count;
+    const void *weights;
+} rush_band;
+
+typedef struct {
+    int64_t inner;
+    rush_band bands[3];
+    const void *x;
+    void *y;
+} rush_resample_args;
+
+// ---- Recurrences
+
+typedef enum { RUSH_TANH_CELL, RUSH_RELU_CELL, RUSH_GRU_CELL, RUSH_LSTM_CELL } rush_cell;
+
+static inline int64_t rush_gates_of(rush_cell cell) {
+    return cell == RUSH_LSTM_CELL ? 4 : cell == RUSH_GRU_CELL ? 3 : 1;
+}
+
+// Everything is packed. A state is h, or for an LSTM h and c along a first dimension.
+typedef struct {
+    rush_cell cell;
+    bool reverse;
+    int64_t steps, batch, width;
+    int64_t slice;                    // the rows of the batch in one item
+    const void *drive;                // [steps, batch, gates * width]: the input's share of each gate
+    const void *initial;              // [1 or 2, batch, width]
+    const void *panels, *bias;        // the hidden state's weights, from pack_weights, and its bias or NULL
+    void *states;                     // [1 or 2, steps, batch, width]
+    void *gates;                      // [steps, batch, 4 * width], for a GRU or an LSTM
+    const void *grad;                 // like states
+    void *grad_drive, *grad_product;  // the second is for the hidden state's share, which only a GRU has apart
+    void *grad_initial;
+} rush_recurrence;
+
+// ---- One ISA and element type. The comments say what an item is. The int64 sets have only the first group.
+
+typedef struct {
+    int lanes, panel;  // the elements in a vector, and the channels in a panel
+
+    rush_layer_kernel *pad;                // a plane
+    rush_layer_kernel *pack_weights;       // a panel of a group
+    rush_layer_kernel *correlate;          // the same, for a chunk of pixels
+    rush_layer_kernel *correlate_weights;  // the same, for a slice
+    rush_layer_kernel *unpack_weights;     // a panel of a group
+    rush_layer_kernel *depthwise;          // a vector of groups of a sample
+    rush_layer_kernel *depthwise_input;    // likewise
+    rush_layer_kernel *depthwise_weights;  // a vector of groups of a slice
+    rush_layer_kernel *depthwise_unpack;   // a vector of groups
+    rush_layer_kernel *max_pool;           // a vector of channels of one `outer`
+    rush_layer_kernel *max_pool_backward;  // one `outer` if interleaved, else a channel
+
+    rush_layer_kernel *channel_sums;     // a block if inner is 1, else a channel of a block
+    rush_layer_kernel *channel_moments;  // a group
+    rush_layer_kernel *channel_factors;  // a group
+    rush_layer_kernel *channel_affine;   // a row of channels if inner is 1, else a row of `inner`
+    rush_layer_kernel *resample;         // a row of the result
+    rush_layer_kernel *recur;            // a slice
+    rush_layer_kernel *recur_backward;   // a slice
+} rush_layer_set;
+
+extern const rush_layer_set *const rush_layer_sets[RUSH_ISAS][RUSH_ELEMENT_TYPES];
+
+static inline const rush_layer_set *rush_layers(rush_dtype dtype) {
+    return rush_layer_sets[rush_isa_row][rush_element_column(dtype)];
+}
