@@ -1,3 +1,5 @@
+from typing import TYPE_CHECKING
+
 from .activation import *
 from .batchnorm import *
 from .container import *
@@ -13,3 +15,6 @@ from .padding import *
 from .pooling import *
 from .sparse import *
 from .upsampling import *
+
+if not TYPE_CHECKING:  # only the classes: our `utils` must not hide nn.utils
+    __all__ = [name for name, value in globals().items() if isinstance(value, type)]
