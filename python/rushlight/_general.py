@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from . import _C
 from ._C import Tensor
-from ._values import _CPU, _require_cpu, device
+from ._values import _CPU, _META, _is_meta, _require_cpu, device
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,11 +34,11 @@ def numel(input: Tensor) -> int:
 
 
 def get_default_device() -> device:
-    return _CPU
+    return _META if _C._default_to_meta(None) else _CPU
 
 
 def set_default_device(device: device | str | None) -> None:
-    _require_cpu(device)
+    _C._default_to_meta(_is_meta(device))
 
 
 def from_dlpack(ext_tensor: Any, *, device: device | str | None = None, copy: bool | None = None) -> Tensor:

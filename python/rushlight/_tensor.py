@@ -87,6 +87,26 @@ def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
     return _C.where(input) if as_tuple else _C.argwhere(input)
 
 
+def _keep_class(cls: type[Tensor], func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    """The default __torch_function__: the call as usual, with results of this class."""
+    if not all(issubclass(cls, kind) for kind in types):
+        return NotImplemented
+    return _C._call_as(cls, func, tuple(args), kwargs or {})
+
+
+class _PlainTensors:
+    """Within the block no __torch_function__ is called."""
+
+    def __enter__(self) -> None:
+        self.before = _C._switch_off_overrides(True)
+
+    def __exit__(self, *exception: object) -> None:
+        _C._switch_off_overrides(self.before)
+
+
+vars(_C).update(DisableTorchFunctionSubclass=_PlainTensors, DisableTorchFunction=_PlainTensors)
+
+
 # ---- Each function below becomes the method of its name, without the leading `tensor_`.
 
 
@@ -136,7 +156,7 @@ def tensor___deepcopy__(self: Tensor, memo: dict[int, Any]) -> Tensor:
 
 
 def tensor___format__(self: Tensor, specification: str) -> str:
-    if self.ndim == 0 and type(self) is Tensor:
+    if self.ndim == 0 and type(self) is Tensor and not self.is_meta:
         return format(self.item(), specification)
     return object.__format__(self, specification)
 
@@ -171,12 +191,42 @@ def tensor_type(self: Tensor, dtype: Any = None, non_blocking: bool = False) -> 
     return self.to(dtype=_C.get_default_dtype() if dtype is Tensor else named.get(dtype, dtype))
 
 
-def tensor_new(self: Tensor, *arguments: Any) -> Tensor:
-    return _C._typed_tensor(self.dtype, arguments)
+def tensor_new(self: Tensor, *arguments: Any, device: Any = None) -> Tensor:
+    return _C._typed_tensor(self.dtype, arguments).to(self.device if device is None else device)
 
 
 def tensor_new_tensor(self: Tensor, data: Any, *, dtype: _values.dtype | None = None, **options: Any) -> Tensor:
-    return _C.tensor(data, dtype=dtype or self.dtype, **options)
+    return _C.tensor(data, dtype=dtype or self.dtype, **{"device": self.device, **options})
+
+
+def tensor_as_subclass(self: Tensor, cls: type[Tensor]) -> Tensor:
+    return _C._as_subclass(self, cls)
+
+
+def tensor__describe(self: Tensor, text: str | None) -> str:
+    """The repr of a subclass, from that of a plain tensor; or of a meta tensor, for which there is none."""
+    if text is None:
+        notes = [f"device='{self.device}'", f"size={tuple(self.shape)}"]
+        notes += [f"dtype={self.dtype}"] * (self.dtype is not _C.get_default_dtype())
+        notes += [f"grad_fn=<{self.grad_fn.name()}>"] if self.grad_fn else ["requires_grad=True"] * self.requires_grad
+        text = f"tensor(..., {', '.join(notes)})"
+    if type(self) is Tensor or type(self).__torch_function__ is _C._disabled_torch_function_impl:
+        return text
+    name = type(self).__name__
+    return name + text.removeprefix("tensor").replace("\n" + " " * len("tensor"), "\n" + " " * len(name))
+
+
+def tensor_pin_memory(self: Tensor, device: Any = None) -> Tensor:
+    """Pinning only speeds up copies to a GPU."""
+    return self
+
+
+def tensor_is_pinned(self: Tensor, device: Any = None) -> bool:
+    return False
+
+
+def tensor_get_device(self: Tensor) -> int:
+    return -1
 
 
 def tensor_cuda(self: Tensor, *arguments: Any, **options: Any) -> Tensor:
@@ -187,8 +237,10 @@ _MEMBERS = {
     **{name.removeprefix("tensor_"): member for name, member in globals().items() if name.startswith("tensor_")},
     "nonzero": nonzero,
     "__array_priority__": 1000,  # so that array * tensor comes here
-    "is_cpu": True,
-    **dict.fromkeys(("is_cuda", "is_mps", "is_xpu", "is_meta", "is_sparse", "is_quantized", "is_nested"), False),
+    "__torch_function__": classmethod(_keep_class),
+    **dict.fromkeys(
+        ("is_cuda", "is_mps", "is_xpu", "is_mkldnn", "is_sparse_csr", "is_sparse", "is_quantized", "is_nested"), False
+    ),
 }
 for _name, _member in _MEMBERS.items():
     setattr(Tensor, _name, _member)

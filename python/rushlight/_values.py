@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import _thread
+
 TYPE_CHECKING = False  # `typing` alone would take longer to import than all of Rushlight
 if TYPE_CHECKING:
     from collections.abc import Iterable
@@ -73,7 +75,7 @@ channels_last_3d = memory_format("channels_last_3d")
 
 
 class device:
-    """Any of PyTorch's devices can be named, so that scripts can test for one. Only the CPU can be used."""
+    """Any of PyTorch's devices can be named, so that scripts can test for one. Only `cpu` and `meta` can be used."""
 
     __slots__ = ("index", "type")
     __module__ = "rushlight"
@@ -105,13 +107,35 @@ class device:
     def __reduce__(self) -> tuple[Any, ...]:
         return device, (str(self),)
 
+    def __enter__(self) -> device:
+        """Within the block, this thread's factories put their tensors here."""
+        from . import _C
 
-_CPU = device("cpu")
+        _outer_defaults.before = _C._default_to_meta(_is_meta(self)), getattr(_outer_defaults, "before", None)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        from . import _C
+
+        was_meta, _outer_defaults.before = _outer_defaults.before
+        _C._default_to_meta(was_meta)
+
+
+_CPU, _META = device("cpu"), device("meta")
+_outer_defaults = _thread._local()  # a linked list, of the `with device` blocks that the thread is in
 
 
 def _require_cpu(asked: str | int | device | None) -> None:
     if asked is not None and device(asked).type != "cpu":
         raise RuntimeError(f"device '{device(asked)}' is not available: Rushlight runs on the CPU only")
+
+
+def _is_meta(asked: str | int | device | None) -> bool:
+    """Refuses a GPU."""
+    if asked is not None and device(asked).type == "meta":
+        return True
+    _require_cpu(asked)
+    return False
 
 
 class Size(tuple[int, ...]):

@@ -1,5 +1,6 @@
 // The backward pass. It runs on the calling thread, makes ordinary op calls, and keeps all its state here, so it
 // is re-entrant, and recording it (create_graph) is only a matter of the grad mode.
+#include "io/profile.h"
 #include "autograd/hooks.h"
 #include "autograd/plan.h"
 #include "transforms/level.h"
@@ -109,7 +110,9 @@ static void run_node(pass *p, const rush_stop *stop) {
 
     rush_tensor **grads = p->slots + stop->first_slot;
     if (node->hooks) rush_run_node_hooks(node->hooks, RUSH_BEFORE_NODE, grads, node->n_out, (rush_list){0});
+    int64_t began = rush_begin_span();
     differentiate(p, stop, saved, (bool *)(results + count), results);
+    if (began) rush_end_span(began, (const char *[]){rush_node_name(node).text, NULL}, grads, node->n_out);
     if (RUSH_UNLIKELY(rush_thread.anomaly)) rush_check_for_nan(node, results);
     if (node->hooks)
         rush_run_node_hooks(node->hooks, RUSH_AFTER_NODE, results, node->n_in, (rush_list){grads, node->n_out});

@@ -1,4 +1,5 @@
 // The op call: every op enters here, passes through any transforms and autograd, and reaches the backend.
+#include "io/profile.h"
 #include "transforms/level.h"
 
 static bool has_required_inputs(const rush_call *c) {
@@ -66,6 +67,22 @@ void rush_dispatch(rush_call *c) {
     else rush_autograd_dispatch(c);
 }
 
+// The inputs are copied first, because the call may replace them with tensors that don't outlast it.
+static void dispatch_timed(rush_call *c, int64_t began) {
+    const char *name = c->op->schema->name, *suffix = c->dest && !c->resizes_dest ? "_" : "";
+    rush_tensor *inputs[RUSH_MAX_INPUTS];
+    int count = rush_smaller(c->n_in, RUSH_MAX_INPUTS);
+    for (int i = 0; i < count; i++) inputs[i] = c->in[i];
+    rush_dispatch(c);
+    rush_end_span(began, (const char *[]){"aten::", name, suffix, NULL}, inputs, count);
+}
+
+static inline void dispatch(rush_call *c) {
+    int64_t began = rush_begin_span();
+    if (began) dispatch_timed(c, began);
+    else rush_dispatch(c);
+}
+
 rush_tensor *rush_invoke(rush_call *c) {
     if (rush_pending()) return NULL;
     const char *outer = rush_begin_op(c->op->schema->name);
@@ -74,11 +91,11 @@ rush_tensor *rush_invoke(rush_call *c) {
     if (has_required_inputs(c)) {
         if (c->dest) {
             rush_scope scope = rush_open();
-            rush_dispatch(c);
+            dispatch(c);
             rush_leave(scope);
             result = c->dest;
         } else {
-            rush_dispatch(c);
+            dispatch(c);
         }
     }
     c->out = NULL;
@@ -92,7 +109,7 @@ rush_list rush_invoke_many(rush_call *c) {
     if (has_required_inputs(c)) c->n_out = c->op->count ? c->op->count(c) : c->op->schema->outputs;
     if (!rush_pending() && (c->out = rush_scratch(c->n_out, sizeof *c->out))) {
         memset(c->out, 0, c->n_out * sizeof *c->out);
-        rush_dispatch(c);
+        dispatch(c);
     }
     rush_end_op(outer);
     return rush_pending() ? (rush_list){0} : (rush_list){c->out, c->n_out};

@@ -23,7 +23,7 @@ static inline rush_tensor *py_unwrap(PyObject *o) { return ((py_tensor *)o)->t; 
 
 // The objects of rushlight._values.
 typedef struct {
-    PyObject *module, *cpu, *strided;
+    PyObject *module, *cpu, *meta, *strided;
     PyObject *dtypes[RUSH_DTYPE_END], *formats[RUSH_CHANNELS_LAST_3D + 1];
     PyTypeObject *size;
 } py_value_table;
@@ -85,6 +85,35 @@ bool py_expect(int converted, PyObject *o, const char *wanted);
 bool py_optional_dtype(PyObject *o, rush_dtype *dtype);
 bool py_require_cpu(PyObject *device);
 
+// ---- Devices (devices.c)
+
+typedef enum { PY_UNSTATED, PY_CPU, PY_META } py_device;
+extern RUSH_THREAD_LOCAL bool py_defaults_to_meta;
+
+// An optional device=. False, with an exception, for a GPU.
+bool py_as_device(PyObject *o, py_device *device);
+static inline py_device py_or_default(py_device device) { return !device && py_defaults_to_meta ? PY_META : device; }
+// The tensors that export runs a model on have no data either, but they stand for tensors on the CPU.
+static inline bool py_is_meta(const rush_tensor *t) { return rush_is_meta(t) && !rush_thread.capture; }
+rush_tensor *py_move(rush_tensor *t, py_device device);
+rush_tensor *py_run_factory(rush_call *c, py_device device);
+
+// ---- __torch_function__ (subclasses.c) and autocast (autocast.c)
+
+extern bool py_subclasses_exist;  // until the first tensor with a __torch_function__ is made, no call looks for one
+bool py_has_override(PyTypeObject *type);
+bool py_any_override(PyObject *const *args, Py_ssize_t count, PyObject *keywords);
+PyObject *py_call_override(PyObject *function, PyObject *const *args, Py_ssize_t count, PyObject *keywords);
+// The same for a method or property of Tensor, by name.
+PyObject *py_override_member(const char *name, PyObject *const *args, Py_ssize_t count);
+static inline bool py_is_overridden(PyObject *const *args, Py_ssize_t count) {
+    return RUSH_UNLIKELY(py_subclasses_exist) && py_any_override(args, count, NULL);
+}
+
+extern RUSH_THREAD_LOCAL rush_dtype py_autocast_dtype;  // RUSH_AUTO while it is off
+// Replaces the inputs that this op should get in another dtype. False after an error or exception.
+bool py_autocast(const char *op, rush_tensor **inputs, int count);
+
 // ---- Data (construct.c, buffers.c)
 
 // A copy of a number, array, tensor or nested sequence of them. NULL after an error or exception.
@@ -115,5 +144,6 @@ int py_add_tensor(PyObject *module), py_add_ops(PyObject *module), py_add_modes(
     py_add_construction(PyObject *module), py_add_buffers(PyObject *module), py_add_dlpack(PyObject *module),
     py_add_module_base(PyObject *module), py_add_optim(PyObject *module), py_add_safetensors(PyObject *module),
     py_add_settings(PyObject *module), py_add_hooks(PyObject *module), py_add_custom(PyObject *module),
-    py_add_transforms(PyObject *module), py_add_storage(PyObject *module), py_add_compile(PyObject *module),
-    py_add_libraries(PyObject *module);
+    py_add_transforms(PyObject *module), py_add_storage(PyObject *module), py_add_devices(PyObject *module),
+    py_add_subclasses(PyObject *module), py_add_autocast(PyObject *module), py_add_profile(PyObject *module),
+    py_add_compile(PyObject *module), py_add_libraries(PyObject *module);

@@ -133,14 +133,15 @@ static PyObject *tensor(PyObject *module, PyObject *args, PyObject *keywords) {
     PyObject *data, *asked = NULL, *device = NULL;
     int requires_grad = 0, pinned = 0;
     rush_dtype dtype;
+    py_device where;
     if (!PyArg_ParseTupleAndKeywords(args, keywords, "O|$OOpp:tensor",
                                      PY_KEYWORDS("data", "dtype", "device", "requires_grad", "pin_memory"), &data,
                                      &asked, &device, &requires_grad, &pinned) ||
-        !py_optional_dtype(asked, &dtype) || !py_require_cpu(device))
+        !py_optional_dtype(asked, &dtype) || !py_as_device(device, &where))
         return NULL;
     rush_scope scope = rush_open();
     rush_tensor *t = RUSH_REQUIRE(!pinned, "tensor: pin_memory needs an accelerator, and there is none")
-                         ? py_copy_data(data, dtype)
+                         ? py_move(py_copy_data(data, dtype), py_or_default(where))
                          : NULL;
     return py_finish(scope, t && requires_grad ? rush_set_requires_grad(t, true) : t);
 }
@@ -148,15 +149,16 @@ static PyObject *tensor(PyObject *module, PyObject *args, PyObject *keywords) {
 static PyObject *as_tensor(PyObject *module, PyObject *args, PyObject *keywords) {
     PyObject *data, *asked = NULL, *device = NULL;
     rush_dtype dtype;
+    py_device where;
     if (!PyArg_ParseTupleAndKeywords(args, keywords, "O|OO:as_tensor", PY_KEYWORDS("data", "dtype", "device"), &data,
                                      &asked, &device) ||
-        !py_optional_dtype(asked, &dtype) || !py_require_cpu(device))
+        !py_optional_dtype(asked, &dtype) || !py_as_device(device, &where))
         return NULL;
     rush_scope scope = rush_open();
     rush_tensor *t = py_is_tensor(data)             ? py_unwrap(data)
                      : py_is_numpy(data, "ndarray") ? py_share_array(data)
                                                     : py_copy_data(data, dtype);
-    return py_finish(scope, t ? rush_to(t, dtype) : NULL);
+    return py_finish(scope, t ? py_move(rush_to(t, dtype), py_or_default(where)) : NULL);
 }
 
 // Tensor(2, 3) and Tensor(x.shape) are uninitialised; Tensor(data) has the default dtype; Tensor(t) is an alias.
@@ -177,7 +179,8 @@ PyObject *py_tensor_new(PyTypeObject *type, PyObject *args, PyObject *keywords) 
     if (keywords && PyDict_GET_SIZE(keywords) > (device != NULL))
         return PyErr_Format(PyExc_TypeError, "Tensor() takes no keyword but device; use torch.tensor()");
     rush_scope scope = rush_open();
-    rush_tensor *t = py_require_cpu(device) ? construct(args, rush_default_dtype()) : NULL;
+    py_device where;
+    rush_tensor *t = py_as_device(device, &where) ? py_move(construct(args, rush_default_dtype()), where) : NULL;
     return py_finish_object(scope, t ? py_wrap_as(type, t) : NULL);
 }
 

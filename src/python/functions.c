@@ -23,11 +23,15 @@ static PyTypeObject *results_type(op_function *f, const rush_schema *s) {
 
 static PyObject *run(op_function *f, const rush_op_entry *entry, py_parsed *parsed, rush_scope scope) {
     const rush_schema *s = entry->op->schema;
+    if (RUSH_UNLIKELY(py_autocast_dtype) && !parsed->call.dest &&
+        !py_autocast(s->name, parsed->call.in, parsed->call.n_in))
+        return py_finish_object(scope, NULL);
     if (s->outputs != 1) {
         PyTypeObject *type = results_type(f, s);
         return py_finish_object(scope, PyErr_Occurred() ? NULL : py_wrap_all(rush_invoke_many(&parsed->call), type));
     }
-    rush_tensor *result = rush_invoke(&parsed->call);
+    rush_tensor *result =
+        entry->forms & RUSH_AS_FACTORY ? py_run_factory(&parsed->call, parsed->device) : rush_invoke(&parsed->call);
     if (entry->forms & RUSH_AS_VERDICT) return py_finish_object(scope, PyBool_FromLong(rush_item_int(result) != 0));
     return py_finish(scope, parsed->requires_grad ? rush_set_requires_grad(result, true) : result);
 }
@@ -55,6 +59,8 @@ static PyObject *explain(op_function *f, PyObject *const *args, Py_ssize_t count
 static PyObject *call(PyObject *self, PyObject *const *args, size_t flagged_count, PyObject *keywords) {
     op_function *f = (op_function *)self;
     Py_ssize_t count = PyVectorcall_NARGS(flagged_count);
+    if (RUSH_UNLIKELY(py_subclasses_exist) && py_any_override(args, count, keywords))
+        return py_call_override(self, args, count, keywords);
     rush_scope scope = rush_open();
     py_parsed parsed;
     for (const rush_op_entry *entry = f->first; entry < f->end; entry++) {
@@ -62,7 +68,9 @@ static PyObject *call(PyObject *self, PyObject *const *args, size_t flagged_coun
             entry->forms & f->place ? py_parse(&parsed, entry, f->place == RUSH_AS_METHOD, args, count, keywords) : 0;
         if (matched) return matched > 0 ? run(f, entry, &parsed, scope) : py_finish_object(scope, NULL);
     }
-    return py_finish_object(scope, explain(f, args, count, keywords));
+    bool is_foreign = py_any_override(args, count, keywords);  // a class that is no Tensor may have one too
+    return py_finish_object(
+        scope, is_foreign ? py_call_override(self, args, count, keywords) : explain(f, args, count, keywords));
 }
 
 // ---- The types. A method binds to its tensor; a function stored on a class must not bind.

@@ -13,8 +13,9 @@ QUESTION(dim, PyLong_FromLong(t->ndim))
 QUESTION(numel, PyLong_FromLongLong(t->numel))
 QUESTION(element_size, PyLong_FromSize_t(rush_element_size(t)))
 QUESTION(storage_offset, PyLong_FromLongLong(t->offset))
-QUESTION(data_ptr,
-         rush_require_unbatched("data_ptr", t) ? PyLong_FromVoidPtr(t->numel ? rush_data(t) : NULL) : py_raise())
+QUESTION(data_ptr, py_is_meta(t)                           ? PyLong_FromLong(0)
+                   : rush_require_unbatched("data_ptr", t) ? PyLong_FromVoidPtr(t->numel ? rush_data(t) : NULL)
+                                                           : py_raise())
 QUESTION(is_floating_point, PyBool_FromLong(rush_is_float(t->dtype)))
 QUESTION(is_inference, PyBool_FromLong(t->is_inference))
 
@@ -58,15 +59,26 @@ static PyObject *is_contiguous(PyObject *self, PyObject *const *args, Py_ssize_t
 
 // ---- Conversions
 
-static PyObject *convert(PyObject *self, rush_dtype dtype, bool copy, PyObject *memory_format) {
+static PyObject *convert(PyObject *self, py_device device, rush_dtype dtype, bool copy, PyObject *memory_format) {
     rush_scope scope = rush_open();
     rush_memory_format format = RUSH_PRESERVE_FORMAT;
-    return py_finish(
-        scope, optional_format(memory_format, &format) ? rush_to_with(py_unwrap(self), dtype, copy, format) : NULL);
+    rush_tensor *t = optional_format(memory_format, &format) ? py_move(py_unwrap(self), device) : NULL;
+    return py_finish(scope, t ? rush_to_with(t, dtype, copy, format) : NULL);
+}
+
+// A __torch_function__ gets the call as it was written.
+static PyObject *override_method(const char *name, PyObject *self, PyObject *args, PyObject *keywords) {
+    PyObject *module = PyImport_ImportModule("rushlight.overrides");
+    PyObject *result = module ? PyObject_CallMethod(module, "_dispatch_method", "sOOO", name, self,
+                                                    args ? args : Py_None, keywords ? keywords : Py_None)
+                              : NULL;
+    Py_XDECREF(module);
+    return result;
 }
 
 // to(dtype, ...), to(other, ...) or to(device, dtype, ...). On one device every copy is done at once, blocking or not.
 static PyObject *to(PyObject *self, PyObject *args, PyObject *keywords) {
+    if (py_is_overridden(&self, 1)) return override_method("to", self, args, keywords);
     PyObject *first = PyTuple_GET_SIZE(args) ? PyTuple_GET_ITEM(args, 0) : Py_None, *device = NULL, *asked = NULL,
              *format = Py_None;
     int non_blocking = 0, copy = 0;
@@ -80,12 +92,24 @@ static PyObject *to(PyObject *self, PyObject *args, PyObject *keywords) {
                                           PY_KEYWORDS("device", "dtype", "non_blocking", "copy", "memory_format"),
                                           &device, &asked, &non_blocking, &copy, &format) &&
                   py_optional_dtype(asked, &dtype);
-    return parsed && py_require_cpu(device) ? convert(self, dtype, copy, format) : NULL;
+    py_device where;
+    if (!parsed || !py_as_device(device, &where)) return NULL;
+    if (py_is_tensor(first)) where = py_is_meta(py_unwrap(first)) ? PY_META : PY_CPU;
+    return convert(self, where, dtype, copy, format);
 }
 
-#define CONVERSION(name, dtype)                                                                               \
-    static PyObject *to_##name(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) { \
-        return convert(self, dtype, false, only_argument(#name, "memory_format", args, count, keywords));     \
+static PyObject *convert_by_name(const char *method, rush_dtype dtype, PyObject *self, PyObject *format) {
+    if (!format || !py_is_overridden(&self, 1))
+        return convert(self, dtype ? PY_UNSTATED : PY_CPU, dtype, false, format);
+    PyObject *keywords = format == Py_None ? PyDict_New() : Py_BuildValue("{sO}", "memory_format", format);
+    PyObject *result = keywords ? override_method(method, self, NULL, keywords) : NULL;
+    Py_XDECREF(keywords);
+    return result;
+}
+
+#define CONVERSION(name, dtype)                                                                                   \
+    static PyObject *to_##name(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {     \
+        return convert_by_name(#name, dtype, self, only_argument(#name, "memory_format", args, count, keywords)); \
     }
 
 CONVERSION(cpu, RUSH_AUTO)

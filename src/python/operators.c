@@ -9,35 +9,60 @@ static int operand(PyObject *o, rush_tensor **t) {
     return (*t = py_copy_array(o)) ? 1 : -1;
 }
 
-static inline PyObject *binary(binary_op *op, PyObject *left, PyObject *right) {
+// What a __torch_function__ is told was called: a method of the left operand or, if that is no tensor, of the right.
+static PyObject *overridden(const char *method, const char *reflected, PyObject *left, PyObject *right) {
+    bool is_reflected = !py_is_tensor(left);
+    PyObject *self = is_reflected ? right : left, *other = is_reflected ? left : right;
+    other = py_is_numpy(other, "ndarray") ? py_wrap(py_copy_array(other)) : Py_NewRef(other);
+    PyObject *result = other && !rush_pending()
+                           ? py_override_member(is_reflected ? reflected : method, (PyObject *[]){self, other}, 2)
+                           : NULL;
+    Py_XDECREF(other);
+    return result;
+}
+
+static inline PyObject *binary(binary_op *op, const char *method, const char *reflected, PyObject *left,
+                               PyObject *right) {
     rush_scope scope = rush_open();
     rush_tensor *a, *b;
     int converted = operand(left, &a);
     if (converted > 0) converted = operand(right, &b);
-    return converted > 0 ? py_finish(scope, op(a, b))
-                         : py_finish_object(scope, converted ? NULL : Py_NewRef(Py_NotImplemented));
+    if (converted < 0) return py_finish_object(scope, NULL);
+    if (!converted && !(py_is_tensor(left) && py_any_override(&right, 1, NULL)))
+        return py_finish_object(scope, Py_NewRef(Py_NotImplemented));
+    if (!converted || py_is_overridden((PyObject *[]){left, right}, 2))
+        return py_finish_object(scope, overridden(method, reflected, left, right));
+    return py_finish(scope, op(a, b));
 }
 
-#define BINARY(name)                                                                                           \
-    static PyObject *name##_slot(PyObject *left, PyObject *right) { return binary(rush_##name, left, right); } \
-    static PyObject *name##_inplace_slot(PyObject *left, PyObject *right) {                                    \
-        return binary(rush_##name##_, left, right);                                                            \
+#define BINARY(name, word)                                                  \
+    static PyObject *name##_slot(PyObject *left, PyObject *right) {         \
+        return binary(rush_##name, #name, "__r" #word "__", left, right);   \
+    }                                                                       \
+    static PyObject *name##_inplace_slot(PyObject *left, PyObject *right) { \
+        return binary(rush_##name##_, #name "_", NULL, left, right);        \
     }
 
-BINARY(add)
-BINARY(sub)
-BINARY(mul)
-BINARY(div)
-BINARY(floor_divide)
-BINARY(remainder)
-BINARY(pow)
-BINARY(bitwise_and)
-BINARY(bitwise_or)
-BINARY(bitwise_xor)
-BINARY(bitwise_left_shift)
-BINARY(bitwise_right_shift)
+BINARY(add, add)
+BINARY(sub, sub)
+BINARY(mul, mul)
+BINARY(div, truediv)
+BINARY(floor_divide, floordiv)
+BINARY(remainder, mod)
+BINARY(pow, pow)
+BINARY(bitwise_and, and)
+BINARY(bitwise_or, or)
+BINARY(bitwise_xor, xor)
+BINARY(bitwise_left_shift, lshift)
+BINARY(bitwise_right_shift, rshift)
 
-static PyObject *matmul_slot(PyObject *left, PyObject *right) { return binary(rush_matmul, left, right); }
+static rush_tensor *matmul(rush_tensor *a, rush_tensor *b) {
+    rush_tensor *inputs[] = {a, b};
+    return !py_autocast_dtype || py_autocast("matmul", inputs, 2) ? rush_matmul(inputs[0], inputs[1]) : NULL;
+}
+static PyObject *matmul_slot(PyObject *left, PyObject *right) {
+    return binary(matmul, "matmul", "__rmatmul__", left, right);
+}
 
 static PyObject *power(PyObject *base, PyObject *exponent, PyObject *modulus) {
     return modulus == Py_None ? pow_slot(base, exponent) : Py_NewRef(Py_NotImplemented);
@@ -49,23 +74,26 @@ static PyObject *power_inplace(PyObject *base, PyObject *exponent, PyObject *unu
 static PyObject *compare(PyObject *self, PyObject *other, int how) {
     static binary_op *const ops[] = {[Py_LT] = rush_lt, [Py_LE] = rush_le, [Py_EQ] = rush_eq,
                                      [Py_NE] = rush_ne, [Py_GT] = rush_gt, [Py_GE] = rush_ge};
-    return binary(ops[how], self, other);
+    static const char *const names[] = {[Py_LT] = "lt", [Py_LE] = "le", [Py_EQ] = "eq",
+                                        [Py_NE] = "ne", [Py_GT] = "gt", [Py_GE] = "ge"};
+    return binary(ops[how], names[how], NULL, self, other);
 }
 
-static PyObject *unary(rush_tensor *(*op)(rush_tensor *), PyObject *self) {
+static PyObject *unary(rush_tensor *(*op)(rush_tensor *), const char *method, PyObject *self) {
+    if (py_is_overridden(&self, 1)) return py_override_member(method, &self, 1);
     rush_scope scope = rush_open();
     return py_finish(scope, op(py_unwrap(self)));
 }
 
-static PyObject *negative(PyObject *self) { return unary(rush_neg, self); }
-static PyObject *absolute(PyObject *self) { return unary(rush_abs, self); }
+static PyObject *negative(PyObject *self) { return unary(rush_neg, "neg", self); }
+static PyObject *absolute(PyObject *self) { return unary(rush_abs, "abs", self); }
 static PyObject *positive(PyObject *self) { return Py_NewRef(self); }
 
 static PyObject *invert(PyObject *self) {
     rush_tensor *t = py_unwrap(self);
     return rush_is_float(t->dtype)
                ? PyErr_Format(PyExc_TypeError, "~ needs an integer or bool tensor, not %s", RUSH_DTYPE(t))
-               : unary(rush_bitwise_not, self);
+               : unary(rush_bitwise_not, "__invert__", self);
 }
 
 #define SLOTS(slot, name) \

@@ -58,7 +58,7 @@ static int common_keyword(py_parsed *parsed, const rush_op_entry *entry, bool as
         return 1;
     }
     if (entry->forms & RUSH_AS_FACTORY) {
-        if (strcmp(name, "device") == 0) return py_require_cpu(value) ? 1 : -1;
+        if (strcmp(name, "device") == 0) return py_as_device(value, &parsed->device) ? 1 : -1;
         if (strcmp(name, "requires_grad") == 0)
             return value == Py_None || py_as_bool(value, &parsed->requires_grad) ||
                    mismatch(parsed, MUST_BE("a bool"), name, Py_TYPE(value)->tp_name);
@@ -112,6 +112,7 @@ int py_parse(py_parsed *parsed, const rush_op_entry *entry, bool as_method, PyOb
     const rush_schema *s = entry->op->schema;
     parsed->call = (rush_call){entry->op, parsed->inputs, s->inputs, parsed->attrs};
     parsed->requires_grad = false;
+    parsed->device = PY_UNSTATED;
     parsed->input_list.count = 0;
     bool spread = takes_spread(entry, as_method, args, count);
     if (count > s->positional && !spread) return mismatch(parsed, "got too many positional arguments", NULL, NULL);

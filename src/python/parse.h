@@ -6,6 +6,7 @@
 typedef struct {
     rush_call call;
     bool requires_grad;
+    py_device device;
     // Why it did not match: a format with up to two %s.
     const char *problem, *subject, *found;
 

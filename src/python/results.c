@@ -41,6 +41,7 @@ static PyObject *adopt(PyTypeObject *type, rush_tensor *t) {
 }
 
 PyObject *py_wrap_as(PyTypeObject *type, rush_tensor *t) {
+    if (type != py_tensor_type && !py_subclasses_exist) py_subclasses_exist = py_has_override(type);
     PyObject *object = adopt(type, rush_hold(t));
     if (!object) rush_drop(t);
     return object;

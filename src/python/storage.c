@@ -6,7 +6,8 @@
 #include "tensor/layout.h"
 
 static rush_tensor *plain_tensor(PyObject *o) {
-    return py_expect(py_is_tensor(o), o, "expected a Tensor") && rush_require_unbatched("storage", py_unwrap(o))
+    return py_expect(py_is_tensor(o), o, "expected a Tensor") &&
+                   RUSH_REQUIRE(!py_unwrap(o)->batched, "inside vmap, a tensor has no storage of its own")
                ? py_unwrap(o)
                : NULL;
 }
@@ -72,8 +73,9 @@ static PyObject *to_bytes(PyObject *module, PyObject *o) {
     rush_scope scope = rush_open();
     rush_tensor *t = plain_tensor(o);
     int64_t size = 0;
-    bool fine = t && RUSH_REQUIRE(!__builtin_mul_overflow(t->numel, (int64_t)rush_element_size(t), &size),
-                                  "the byte count of %s overflows", RUSH_SHAPE(t));
+    bool fine = t && rush_require_unbatched("storage", t) &&
+                RUSH_REQUIRE(!__builtin_mul_overflow(t->numel, (int64_t)rush_element_size(t), &size),
+                             "the byte count of %s overflows", RUSH_SHAPE(t));
     PyObject *bytes = fine ? PyBytes_FromStringAndSize(NULL, size) : NULL;
     if (bytes && size) rush_to_data(t, PyBytes_AS_STRING(bytes), t->numel, t->dtype);
     return py_finish_object(scope, bytes);

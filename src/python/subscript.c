@@ -63,11 +63,19 @@ static rush_tensor *apply(rush_tensor *t, PyObject *key, rush_tensor *value) {
 }
 
 PyObject *py_subscript(PyObject *self, PyObject *key) {
+    PyObject *const args[] = {self, key};
+    if (py_is_overridden(args, 2)) return py_override_member("__getitem__", args, 2);
     rush_scope scope = rush_open();
     return py_finish(scope, apply(py_unwrap(self), key, NULL));
 }
 
 int py_assign_subscript(PyObject *self, PyObject *key, PyObject *value) {
+    PyObject *const args[] = {self, key, value};
+    if (value && py_is_overridden(args, 3)) {
+        PyObject *none = py_override_member("__setitem__", args, 3);
+        Py_XDECREF(none);
+        return none ? 0 : -1;
+    }
     rush_scope scope = rush_open();
     rush_tensor *source;
     if (RUSH_CHECK(value, RUSH_TYPE_ERROR, "a tensor's items can't be deleted") &&

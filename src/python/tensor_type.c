@@ -58,7 +58,9 @@ static void deallocate(PyObject *self) {
 GETTER(shape, py_ints(rush_shape_of(t), py_values.size))
 GETTER(ndim, PyLong_FromLong(t->ndim))
 GETTER(dtype, Py_NewRef(py_values.dtypes[t->dtype]))
-GETTER(device, Py_NewRef(py_values.cpu))
+GETTER(device, Py_NewRef(py_is_meta(t) ? py_values.meta : py_values.cpu))
+GETTER(is_cpu, PyBool_FromLong(!py_is_meta(t)))
+GETTER(is_meta, PyBool_FromLong(py_is_meta(t)))
 GETTER(layout, Py_NewRef(py_values.strided))
 GETTER(itemsize, PyLong_FromSize_t(rush_element_size(t)))
 GETTER(nbytes, PyLong_FromLongLong(t->numel *rush_element_size(t)))
@@ -80,11 +82,13 @@ static PyObject *get_version(PyObject *self, void *unused) {
 }
 
 static PyObject *get_data(PyObject *self, void *unused) {
+    if (py_is_overridden(&self, 1)) return py_override_member("data", &self, 1);
     rush_scope scope = rush_open();
     return py_finish(scope, rush_get_data(py_unwrap(self)));
 }
 
 static PyObject *get_reversed(PyObject *self, void *unused) {
+    if (py_is_overridden(&self, 1)) return py_override_member("T", &self, 1);
     rush_scope scope = rush_open();
     rush_dims order = {0};
     for (int d = py_unwrap(self)->ndim; d > 0; d--) rush_push_dim(&order, d - 1);
@@ -92,6 +96,7 @@ static PyObject *get_reversed(PyObject *self, void *unused) {
 }
 
 static PyObject *get_matrix_transpose(PyObject *self, void *unused) {
+    if (py_is_overridden(&self, 1)) return py_override_member("mT", &self, 1);
     rush_scope scope = rush_open();
     rush_tensor *t = py_unwrap(self);
     return py_finish(
@@ -130,6 +135,8 @@ static PyGetSetDef properties[] = {
     {"ndim", get_ndim},
     {"dtype", get_dtype},
     {"device", get_device},
+    {"is_cpu", get_is_cpu},
+    {"is_meta", get_is_meta},
     {"layout", get_layout},
     {"itemsize", get_itemsize},
     {"nbytes", get_nbytes},

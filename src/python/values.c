@@ -88,7 +88,9 @@ static Py_ssize_t length(PyObject *self) {
 
 static PyObject *iterate(PyObject *self) {
     rush_scope scope = rush_open();
-    PyObject *rows = length(self) < 0 ? NULL : py_wrap_all(rush_unbind(py_unwrap(self)), NULL),
+    PyObject *rows = length(self) < 0             ? NULL
+                     : py_is_overridden(&self, 1) ? py_override_member("unbind", &self, 1)
+                                                  : py_wrap_all(rush_unbind(py_unwrap(self)), NULL),
              *iterator = rows ? PyObject_GetIter(rows) : NULL;
     Py_XDECREF(rows);
     return py_finish_object(scope, iterator);
@@ -96,7 +98,11 @@ static PyObject *iterate(PyObject *self) {
 
 static PyObject *repr(PyObject *self) {
     rush_scope scope = rush_open();
-    return py_finish_object(scope, PyUnicode_FromString(rush_repr(py_unwrap(self))));
+    bool is_meta = rush_is_meta(py_unwrap(self));
+    PyObject *text = is_meta ? Py_NewRef(Py_None) : PyUnicode_FromString(rush_repr(py_unwrap(self)));
+    if (text && !rush_pending() && (is_meta || py_has_override(Py_TYPE(self))))
+        Py_SETREF(text, PyObject_CallMethod(self, "_describe", "O", text));
+    return py_finish_object(scope, text);
 }
 
 const PyType_Slot py_value_slots[] = {

@@ -11,6 +11,8 @@ __all__ = ["Buffer", "Parameter"]
 class Parameter(Tensor):
     """A tensor that a Module registers when it is assigned as an attribute. It shares `data`'s memory."""
 
+    __torch_function__ = _C._disabled_torch_function_impl  # so ops on a parameter give plain tensors
+
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Parameter:
         return Tensor._make_subclass(cls, _C.empty(0) if data is None else data, requires_grad)
 

@@ -1,0 +1,66 @@
+// Spans are appended under one lock. Nesting and totals are left to the reader.
+#include "io/profile.h"
+
+#include <pthread.h>
+#include <time.h>
+
+atomic_bool rush_profiling;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static rush_profile profile;
+static bool keeps_shapes;
+static int threads;
+static _Thread_local int this_thread;
+
+int64_t rush_clock(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+
+// A forked worker has no one to report to, and may have inherited the lock while it was held.
+static void forget_in_child(void) {
+    rush_profiling = false;
+    pthread_mutex_init(&lock, NULL);
+    profile = (rush_profile){0};
+}
+static void watch_forks(void) { pthread_atfork(NULL, NULL, forget_in_child); }
+
+bool rush_start_profile(bool with_shapes) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_forks);
+    pthread_mutex_lock(&lock);
+    bool was_idle = !atomic_exchange(&rush_profiling, true);
+    if (was_idle) keeps_shapes = with_shapes;
+    pthread_mutex_unlock(&lock);
+    return was_idle;
+}
+
+rush_profile rush_stop_profile(void) {
+    pthread_mutex_lock(&lock);
+    rush_profile taken = profile;
+    profile = (rush_profile){0};
+    rush_profiling = false;
+    pthread_mutex_unlock(&lock);
+    return taken;
+}
+
+static void add_shape(const rush_tensor *t) {
+    int64_t ndim = t ? t->ndim : 0;
+    rush_buffer_append(&profile.sizes, &ndim, sizeof ndim);
+    if (ndim) rush_buffer_append(&profile.sizes, t->shape, ndim * sizeof *t->shape);
+}
+
+void rush_end_span(int64_t start, const char *const *name, rush_tensor *const *inputs, int count) {
+    rush_timed_span span = {.start = start, .end = rush_clock()};
+    for (; *name; name++) strncat(span.name, *name, sizeof span.name - 1 - strlen(span.name));
+    pthread_mutex_lock(&lock);
+    if (rush_profiling && !rush_pending()) {
+        span.thread = this_thread ? this_thread : (this_thread = ++threads);
+        span.inputs = keeps_shapes ? count : 0;
+        span.first_size = profile.sizes.size / sizeof(int64_t);
+        for (int i = 0; i < span.inputs; i++) add_shape(inputs[i]);
+        if (!rush_pending()) rush_buffer_append(&profile.spans, &span, sizeof span);
+    }
+    pthread_mutex_unlock(&lock);
+}
