@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import builtins as _builtins
-from importlib.util import find_spec as _find_spec
 from math import e as e, inf as inf, nan as nan, pi as pi
 
-from . import _C, _values, random as random
+from . import _C, _loading, _values, random as random
 from ._C import *  # the ops, the dtypes, Tensor, Generator and the grad modes
 from ._complex import is_conj as is_conj, is_neg as is_neg
 from ._functions import *
@@ -60,7 +59,18 @@ newaxis = None
 # Submodules load on first use, and so do these names from them.
 _LAZY = {
     "vmap": "func",
+    "GradScaler": "amp",
+    "install_as_torch": "_as_torch",
     "load": "serialization",
+    **dict.fromkeys(
+        "autocast get_autocast_dtype is_autocast_cpu_enabled is_autocast_enabled".split(), "amp.autocast_mode"
+    ),
+    **dict.fromkeys(
+        """are_deterministic_algorithms_enabled get_float32_matmul_precision get_num_interop_threads
+        is_deterministic_algorithms_warn_only_enabled set_default_tensor_type set_float32_matmul_precision
+        set_flush_denormal set_num_interop_threads use_deterministic_algorithms""".split(),
+        "_settings",
+    ),
     "save": "serialization",
     **{f"{kind}Storage": "storage" for kind in ("Typed", "Untyped", *_values._LEGACY_NAMES)},
 }
@@ -68,18 +78,25 @@ _LAZY = {
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from . import (
+        amp as amp,
         autograd as autograd,
         backends as backends,
         cuda as cuda,
         func as func,
+        jit as jit,
         nn as nn,
         optim as optim,
+        profiler as profiler,
         safetensors as safetensors,
         serialization as serialization,
         special as special,
         testing as testing,
         utils as utils,
+        version as version,
     )
+    from ._as_torch import install_as_torch as install_as_torch
+    from ._settings import *
+    from .amp import GradScaler as GradScaler, autocast as autocast
     from .func import vmap as vmap
     from .serialization import load as load, save as save
     from .storage import TypedStorage as TypedStorage, UntypedStorage as UntypedStorage
@@ -88,10 +105,11 @@ else:
 
     def __getattr__(name: str) -> object:
         if name in _LAZY:
-            return getattr(__getattr__(_LAZY[name]), name)
-        if not name.isidentifier() or name == "__main__" or not _find_spec(f"{__name__}.{name}"):
-            raise AttributeError(f"Rushlight has no torch.{name}")
-        return _builtins.__import__(f"{__name__}.{name}", fromlist=["_"])
+            value = globals()[name] = getattr(
+                _builtins.__import__(f"{__name__}.{_LAZY[name]}", fromlist=["__name__"]), name
+            )
+            return value
+        return _loading.submodule(__name__, name)
 
     def __dir__() -> list[str]:
         from pkgutil import iter_modules

@@ -3,9 +3,11 @@
 usage: python -m rushlight SCRIPT [ARGUMENT ...]
        python -m rushlight -m MODULE [ARGUMENT ...]
        python -m rushlight -c CODE [ARGUMENT ...]
+       python -m rushlight --check PATH ...
        python -m rushlight --version
 
 The program runs as it would under python itself, but `import torch` gives Rushlight.
+--check runs nothing: it lists the torch names that Rushlight lacks in files, folders and notebooks.
 """
 
 from __future__ import annotations
@@ -65,10 +67,14 @@ def _main(arguments: list[str], usage: str) -> int:
     if first in ("-h", "--help", "--version"):
         print(f"rushlight {__rushlight__}" if first == "--version" else usage.strip())
         return 0
+    if first == "--check":
+        from ._check import check
+
+        return check(rest) if rest else _refuse("--check needs a file or a folder")
     if first.startswith("-") and (first not in ("-m", "-c") or not rest):
         return _refuse(f"{first} needs an argument" if first in ("-m", "-c") else f"unknown option {first}")
 
-    _as_torch.install()
+    _as_torch.install_as_torch()
     sys.argv = [first, *rest[first.startswith("-") :]]
     if first == "-m":
         _run_module(rest[0], True)

@@ -30,10 +30,37 @@ class _Alias:
         except ModuleNotFoundError as error:
             if error.name != ours:
                 raise
-            return None
+            if sys._getframe(2).f_globals["__name__"] == "importlib.util":  # it only asks whether there is one
+                return None
+            raise ModuleNotFoundError(f"No module named {name!r}: Rushlight has no {name}", name=name) from None
         spec = importlib.machinery.ModuleSpec(name, self, origin=module.__file__, loader_state=module)  # type: ignore[arg-type]
         spec.submodule_search_locations = getattr(module, "__path__", None)
         return spec
+
+    def find_distributions(self, context: Any = None) -> list[Any]:
+        """Libraries ask importlib.metadata whether torch is installed, and which version."""
+        if getattr(context, "name", None) is not None and context.name.lower() != "torch":
+            return []
+        from importlib import metadata
+        from pathlib import Path
+
+        from . import __version__
+
+        class Torch(metadata.Distribution):
+            def read_text(self, filename: str) -> str | None:
+                texts = {
+                    "METADATA": f"Metadata-Version: 2.1\nName: torch\nVersion: {__version__}\n",
+                    "top_level.txt": "torch\n",
+                }
+                return texts.get(filename)
+
+            def locate_file(self, path: Any) -> Any:
+                return Path(__file__).parent.parent / path
+
+        return [Torch()]
+
+    def invalidate_caches(self) -> None:
+        pass
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None
@@ -47,7 +74,7 @@ class _InstallOnArrival:
     """Unpickling one installs the alias."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return install, ()
+        return install_as_torch, ()
 
 
 def _prepare_workers(spawn: Any) -> None:
@@ -70,11 +97,12 @@ def _spawn_spec(path: Sequence[str] | None) -> ModuleSpec | None:
     return spec
 
 
-def install() -> None:
+def install_as_torch() -> None:
+    """From here on `import torch` gives Rushlight. Call it before anything imports torch."""
     if any(isinstance(finder, _Alias) for finder in sys.meta_path):
         return
-    if "torch" in sys.modules:
-        raise RuntimeError("PyTorch has already been imported, so Rushlight can't take its name")
+    if sys.modules.get("torch") not in (None, sys.modules["rushlight"]):
+        raise RuntimeError("PyTorch has already been imported, so Rushlight can't take its name; restart Python first")
     sys.meta_path.insert(0, _Alias())
     if _SPAWN in sys.modules:
         _prepare_workers(sys.modules[_SPAWN])

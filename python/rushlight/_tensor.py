@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from . import _C, _values
+from . import _C, _lacking, _values
 from ._C import Tensor
 
 TYPE_CHECKING = False
@@ -244,3 +244,4 @@ _MEMBERS = {
 }
 for _name, _member in _MEMBERS.items():
     setattr(Tensor, _name, _member)
+_C._set_last_resort(_lacking.Members)

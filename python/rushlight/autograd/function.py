@@ -34,7 +34,7 @@ def _fill(flags: tuple[bool, ...], tensors: Sequence[Any], others: Sequence[Any]
 class FunctionCtx:
     """What forward, or setup_context, leaves for backward and jvp. Any attribute may be set on it."""
 
-    needs_input_grad: tuple[bool, ...]
+    needs_input_grad: tuple[bool, ...] = ()
     _function: type[Function]
     _input_flags: tuple[bool, ...]
     _output_flags: tuple[bool, ...]

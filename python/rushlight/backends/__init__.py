@@ -1,5 +1,5 @@
-"""What the library runs on."""
+"""What the library runs on, and the settings of what it doesn't."""
 
-from . import cpu, mps
+from . import cpu, cuda, cudnn, mkl, mkldnn, mps
 
-__all__ = ["cpu", "mps"]
+__all__ = ["cpu", "cuda", "cudnn", "mkl", "mkldnn", "mps"]

@@ -1,5 +1,5 @@
-__all__ = ["is_available"]
+from .._no_gpu import is_available
 
+__all__ = ["is_available", "is_built"]
 
-def is_available() -> bool:
-    return False
+is_built = is_available

@@ -9,10 +9,14 @@ from typing import Any
 
 from .. import _C
 from .._C import Tensor, default_generator
+from ..amp.autocast_mode import _as_it_is_now, autocast
 from ..autograd import Function
 from ..autograd.graph import saved_tensors_hooks
 
 __all__ = ["CheckpointError", "checkpoint", "checkpoint_sequential"]
+
+
+_Setting = tuple[Tensor | None, autocast]  # of the first run: the random state, if that is kept, and the precision
 
 
 class CheckpointError(RuntimeError):
@@ -20,12 +24,12 @@ class CheckpointError(RuntimeError):
 
 
 @contextlib.contextmanager
-def _replaying(random_state: Tensor | None) -> Iterator[None]:
-    now = default_generator.get_state()
+def _replaying(setting: _Setting) -> Iterator[None]:
+    (random_state, precision), now = setting, default_generator.get_state()
     try:
         if random_state is not None:
             default_generator.set_state(random_state)
-        with _C.enable_grad():
+        with _C.enable_grad(), precision:
             yield
     finally:
         if random_state is not None:
@@ -35,10 +39,12 @@ def _replaying(random_state: Tensor | None) -> Iterator[None]:
 class _Recomputation:
     """The graph is the ordinary one, but each tensor that it would save is only a number until it is needed."""
 
-    def __init__(self, function: Callable[..., Any], args: tuple[Any, ...], random_state: Tensor | None) -> None:
-        self.function, self.args, self.random_state = function, args, random_state
+    def __init__(
+        self, function: Callable[..., Any], args: tuple[Any, ...], setting: _Setting, compare: bool, debug: bool
+    ) -> None:
+        self.function, self.args, self.setting, self.compare, self.debug = function, args, setting, compare, debug
         self.versions = self._versions()
-        self.count = 0
+        self.layouts: list[tuple[Any, ...]] = []  # of what the first run saved
         self.finished = False  # until then, a derivative taken inside the function may ask for an early tensor
         self.values: dict[int, Tensor] = {}
 
@@ -46,8 +52,19 @@ class _Recomputation:
         return [t._version for t in self.args if isinstance(t, Tensor) and not t.is_inference()]
 
     def pack(self, tensor: Tensor) -> int:
-        self.count += 1
-        return self.count - 1
+        self.layouts.append((tensor.shape, tensor.dtype))
+        return len(self.layouts) - 1
+
+    def _check_rerun(self) -> None:
+        first, again = self.layouts, [(t.shape, t.dtype) for t in self.values.values()]
+        problem = None
+        if len(again) < len(first) or (self.finished and len(again) > len(first)):
+            problem = f"the function saved {len(first)} tensors, and {len(again)} when run again"
+        elif self.compare and again[: len(first)] != first:
+            before, after = next(pair for pair in zip(first, again, strict=False) if pair[0] != pair[1])
+            problem = f"a saved tensor was {before}, and {after} when the function ran again"
+        if problem:
+            raise CheckpointError(f"checkpoint: {problem}" + f"\nfirst run: {first}\nsecond run: {again}" * self.debug)
 
     def unpack(self, number: int) -> Tensor:
         if number not in self.values:
@@ -55,19 +72,16 @@ class _Recomputation:
                 raise RuntimeError("checkpoint: an input has been modified by an inplace operation since the call")
             numbers, self.values = itertools.count(), {}
             keep = saved_tensors_hooks(lambda t: self.values.setdefault(next(numbers), t), lambda t: t)
-            with _replaying(self.random_state), keep:
+            with _replaying(self.setting), keep:
                 self.function(*self.args)
-            if len(self.values) < self.count or (self.finished and len(self.values) > self.count):
-                raise CheckpointError(
-                    f"checkpoint: the function saved {self.count} tensors, and {len(self.values)} when run again"
-                )
+            self._check_rerun()
         return self.values.pop(number)
 
 
 class _Reentrant(Function):
     @staticmethod
-    def forward(ctx: Any, function: Callable[..., Any], random_state: Any, *args: Any) -> Any:
-        ctx.function, ctx.random_state = function, random_state[0]
+    def forward(ctx: Any, function: Callable[..., Any], setting: _Setting, *args: Any) -> Any:
+        ctx.function, ctx.setting = function, setting
         ctx.others = [None if isinstance(arg, Tensor) else arg for arg in args]
         ctx.save_for_backward(*(arg if isinstance(arg, Tensor) else None for arg in args))
         return function(*args)
@@ -76,7 +90,7 @@ class _Reentrant(Function):
     def backward(ctx: Any, *grads: Any) -> Any:
         pairs = zip(ctx.saved_tensors, ctx.others, strict=True)
         args = [other if t is None else t.detach().requires_grad_(t.requires_grad) for t, other in pairs]
-        with _replaying(ctx.random_state):
+        with _replaying(ctx.setting):
             result = ctx.function(*args)
         outputs = result if isinstance(result, tuple) else (result,)
         live = [(t, g) for t, g in zip(outputs, grads, strict=True) if isinstance(t, Tensor) and t.requires_grad]
@@ -90,21 +104,27 @@ def checkpoint(
     use_reentrant: bool | None = None,
     preserve_rng_state: bool = True,
     context_fn: Callable[[], tuple[Any, Any]] | None = None,
+    determinism_check: str = "default",
+    debug: bool = False,
     **kwargs: Any,
 ) -> Any:
     """function(*args, **kwargs). With use_reentrant=True, the older way, autograd.grad can't be used."""
-    random_state = default_generator.get_state() if preserve_rng_state else None
-    if use_reentrant and (kwargs or context_fn):
-        raise ValueError("checkpoint: use_reentrant=True takes no context_fn, and no keywords for the function")
+    setting = default_generator.get_state() if preserve_rng_state else None, _as_it_is_now()
+    if determinism_check not in ("default", "none"):
+        raise ValueError(f"checkpoint: determinism_check must be 'default' or 'none', not {determinism_check!r}")
+    if use_reentrant and (kwargs or context_fn or debug):
+        raise ValueError(
+            "checkpoint: use_reentrant=True takes no context_fn or debug, and no keywords for the function"
+        )
     if use_reentrant:
-        return _Reentrant.apply(function, [random_state], *args)
+        return _Reentrant.apply(function, setting, *args)
     first, later = context_fn() if context_fn else (contextlib.nullcontext(), contextlib.nullcontext())
 
     def again(*args: Any) -> None:
         with later:
             function(*args, **kwargs)
 
-    frame = _Recomputation(again, args, random_state)
+    frame = _Recomputation(again, args, setting, determinism_check == "default", bool(debug))
     with saved_tensors_hooks(frame.pack, frame.unpack), first:
         result = function(*args, **kwargs)
     frame.finished = True

@@ -1,0 +1,5 @@
+__all__ = ["is_available"]
+
+
+def is_available() -> bool:
+    return False

@@ -1,0 +1,58 @@
+"""TorchScript's decorators, which leave code as it is: a scripted function means what it means in Python.
+
+Nothing is compiled, so there is no archive to save or load. torch.compile and torch.export do those jobs.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Final as Final, TypeVar
+
+from ..nn import Module
+
+_T = TypeVar("_T")
+
+
+class ScriptModule(Module):
+    """A base class for modules with script_method methods."""
+
+
+class RecursiveScriptModule(ScriptModule):
+    """For isinstance. No module is one."""
+
+
+class TracerWarning(Warning):
+    """For filters. Nothing is traced."""
+
+
+def is_scripting() -> bool:
+    return False
+
+
+def is_tracing() -> bool:
+    return False
+
+
+def script(obj: _T, optimize: bool | None = None, *, example_inputs: Any = None) -> _T:
+    if not callable(obj) and not isinstance(obj, (dict, list)):
+        raise TypeError(f"jit.script: expected a function, a class or a Module, not {type(obj).__name__}")
+    return obj
+
+
+def trace(func: _T, example_inputs: Any = None, *arguments: Any, **options: Any) -> _T:
+    """Later calls follow the function's own branches, not those that the example took."""
+    return script(func)
+
+
+def export(fn: _T) -> _T:
+    return fn
+
+
+unused = script_method = script_if_tracing = _script_if_tracing = interface = _overload = _overload_method = export
+
+
+def ignore(drop: Any = False) -> Any:
+    return drop if callable(drop) else export
+
+
+def annotate(the_type: Any, the_value: _T) -> _T:
+    return the_value

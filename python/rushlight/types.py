@@ -1,0 +1,7 @@
+"""Names for annotations."""
+
+from . import _values
+from ._values import Size as Size
+
+Number = int | float | bool
+Device = _values.device | str | int | None

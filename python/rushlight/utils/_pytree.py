@@ -1,0 +1,217 @@
+"""Nested containers as leaves and a structure. A class registered here is a container for func and export too."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from .. import _tree
+
+PyTree = Context = Any
+KeyPath = tuple[Any, ...]
+_IsLeaf = Callable[[Any], bool] | None
+
+SUPPORTED_NODES = _tree.NODES
+
+
+@dataclasses.dataclass(frozen=True)
+class SequenceKey:
+    idx: int
+
+    def __str__(self) -> str:
+        return f"[{self.idx!r}]"
+
+    def get(self, sequence: Any) -> Any:
+        return sequence[self.idx]
+
+
+@dataclasses.dataclass(frozen=True)
+class MappingKey:
+    key: Any
+
+    def __str__(self) -> str:
+        return f"[{self.key!r}]"
+
+    def get(self, mapping: Any) -> Any:
+        return mapping[self.key]
+
+
+@dataclasses.dataclass(frozen=True)
+class GetAttrKey:
+    name: str
+
+    def __str__(self) -> str:
+        return f".{self.name}"
+
+    def get(self, obj: Any) -> Any:
+        return getattr(obj, self.name)
+
+
+def _count(structure: _tree.Structure) -> int:
+    return 1 if structure is None else sum(map(_count, structure[2]))
+
+
+def _parts(tree: Any, structure: _tree.Structure, found: list[Any]) -> None:
+    """What the tree has in the place of each of the structure's leaves."""
+    if structure is None:
+        found.append(tree)
+        return
+    children: list[Any] = []
+    top = iter([False])
+    own = _tree.flatten(tree, children, lambda _: next(top, True))
+    if own and own[0] in _tree._MAPPINGS and structure[0] in _tree._MAPPINGS and set(own[1]) == set(structure[1]):
+        children = [tree[key] for key in structure[1]]
+    elif not own or own[:2] != structure[:2] or len(children) != len(structure[2]):
+        raise ValueError(f"the trees differ: expected {TreeSpec(structure)}, but got a {type(tree).__name__}")
+    for child, part in zip(children, structure[2], strict=True):
+        _parts(child, part, found)
+
+
+class TreeSpec:
+    def __init__(self, structure: _tree.Structure = None) -> None:
+        self._structure = structure
+        self.type, self.context, parts = structure or (None, None, ())
+        if self.type in _tree._MAPPINGS:
+            self.context = list(self.context)
+        self.num_children, self.num_leaves = len(parts), _count(structure)
+
+    def is_leaf(self) -> bool:
+        return self._structure is None
+
+    def children(self) -> list[TreeSpec]:
+        return [TreeSpec(part) for part in self._structure[2]] if self._structure else []
+
+    children_specs = property(children)
+
+    def flatten_up_to(self, tree: PyTree) -> list[Any]:
+        found: list[Any] = []
+        _parts(tree, self._structure, found)
+        return found
+
+    def unflatten(self, leaves: Iterable[Any]) -> PyTree:
+        if len(leaves := list(leaves)) != self.num_leaves:
+            raise ValueError(f"unflatten: got {len(leaves)} leaves for a structure that holds {self.num_leaves}")
+        return _tree.unflatten(self._structure, leaves)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, TreeSpec) and self._structure == other._structure
+
+    def __hash__(self) -> int:
+        return hash((self.type, self.num_leaves))
+
+    def __repr__(self) -> str:
+        return f"TreeSpec({self.type.__name__}, {self.context}, {self.children()})" if self._structure else "*"
+
+
+def register_pytree_node(
+    cls: type,
+    flatten_fn: Callable[[Any], tuple[Iterable[Any], Any]],
+    unflatten_fn: Callable[[list[Any], Any], Any],
+    *,
+    serialized_type_name: str | None = None,
+    flatten_with_keys_fn: Callable[[Any], Any] | None = None,
+) -> None:
+    """flatten_fn(value) gives (children, context), and unflatten_fn(children, context) the value again."""
+    if cls in _tree.NODES or cls in (tuple, list, *_tree._MAPPINGS):
+        raise ValueError(f"{cls} is already registered as a pytree node")
+    _tree.NODES[cls] = _tree.Node(flatten_fn, unflatten_fn, serialized_type_name, flatten_with_keys_fn)
+
+
+_register_pytree_node = register_pytree_node
+
+
+def register_dataclass(cls: type, *, serialized_type_name: str | None = None) -> None:
+    names = [field.name for field in dataclasses.fields(cls) if field.init]
+    register_pytree_node(
+        cls,
+        lambda value: ([getattr(value, name) for name in names], names),
+        lambda children, _: cls(**dict(zip(names, children, strict=True))),
+        serialized_type_name=serialized_type_name,
+        flatten_with_keys_fn=lambda value: ([(GetAttrKey(name), getattr(value, name)) for name in names], names),
+    )
+
+
+def _dict_flatten(d: dict[Any, Any]) -> tuple[list[Any], Context]:
+    return list(d.values()), list(d)
+
+
+def _dict_unflatten(values: Iterable[Any], context: Context) -> dict[Any, Any]:
+    return dict(zip(context, values, strict=True))
+
+
+def _dict_flatten_with_keys(d: dict[Any, Any]) -> tuple[list[tuple[MappingKey, Any]], Context]:
+    return [(MappingKey(key), value) for key, value in d.items()], list(d.keys())
+
+
+def tree_flatten(tree: PyTree, is_leaf: _IsLeaf = None) -> tuple[list[Any], TreeSpec]:
+    leaves: list[Any] = []
+    return leaves, TreeSpec(_tree.flatten(tree, leaves, is_leaf))
+
+
+def tree_unflatten(leaves: Iterable[Any], treespec: TreeSpec) -> PyTree:
+    return treespec.unflatten(leaves)
+
+
+def tree_leaves(tree: PyTree, is_leaf: _IsLeaf = None) -> list[Any]:
+    return tree_flatten(tree, is_leaf)[0]
+
+
+def tree_structure(tree: PyTree, is_leaf: _IsLeaf = None) -> TreeSpec:
+    return tree_flatten(tree, is_leaf)[1]
+
+
+def tree_map(func: Callable[..., Any], tree: PyTree, *rests: PyTree, is_leaf: _IsLeaf = None) -> PyTree:
+    leaves, spec = tree_flatten(tree, is_leaf)
+    return spec.unflatten(map(func, leaves, *map(spec.flatten_up_to, rests)))
+
+
+def tree_map_(func: Callable[..., Any], tree: PyTree, *rests: PyTree, is_leaf: _IsLeaf = None) -> PyTree:
+    tree_map(func, tree, *rests, is_leaf=is_leaf)
+    return tree
+
+
+def tree_map_only(kind: Any, /, func: Callable[[Any], Any], tree: PyTree, is_leaf: _IsLeaf = None) -> PyTree:
+    """`kind` is what isinstance takes, or a predicate."""
+    is_predicate = callable(kind) and not isinstance(kind, type)
+
+    def apply(leaf: Any) -> Any:
+        return func(leaf) if (kind(leaf) if is_predicate else isinstance(leaf, kind)) else leaf
+
+    return tree_map(apply, tree, is_leaf=is_leaf)
+
+
+def tree_all(pred: Callable[[Any], bool], tree: PyTree, is_leaf: _IsLeaf = None) -> bool:
+    return all(map(pred, tree_leaves(tree, is_leaf)))
+
+
+def tree_any(pred: Callable[[Any], bool], tree: PyTree, is_leaf: _IsLeaf = None) -> bool:
+    return any(map(pred, tree_leaves(tree, is_leaf)))
+
+
+def _keyed_leaves(tree: Any, structure: _tree.Structure, path: KeyPath) -> Iterator[tuple[KeyPath, Any]]:
+    if structure is None:
+        yield path, tree
+        return
+    kind, _, parts = structure
+    entries: Any
+    if kind in _tree.NODES:
+        if not (with_keys := _tree.NODES[kind].flatten_with_keys):
+            raise ValueError(f"{kind} was registered without a flatten_with_keys_fn")
+        entries = with_keys(tree)[0]
+    elif isinstance(tree, dict):
+        entries = _dict_flatten_with_keys(tree)[0]
+    else:
+        keys = map(GetAttrKey, kind._fields) if hasattr(kind, "_fields") else map(SequenceKey, range(len(tree)))
+        entries = zip(keys, tree, strict=True)
+    for (key, child), part in zip(entries, parts, strict=True):
+        yield from _keyed_leaves(child, part, (*path, key))
+
+
+def tree_flatten_with_path(tree: PyTree, is_leaf: _IsLeaf = None) -> tuple[list[tuple[KeyPath, Any]], TreeSpec]:
+    spec = tree_structure(tree, is_leaf)
+    return list(_keyed_leaves(tree, spec._structure, ())), spec
+
+
+def keystr(kp: KeyPath) -> str:
+    return "".join(map(str, kp))
