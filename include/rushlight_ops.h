@@ -1094,6 +1094,30 @@ RUSH_API rush_tensor *rush_take(rush_tensor *input, rush_tensor *index);
 RUSH_API rush_tensor *rush_embedding(rush_tensor *input, rush_tensor *weight);
 RUSH_API rush_tensor *rush_embedding_with(rush_tensor *input, rush_tensor *weight, int64_t padding_idx);
 
+// ---- Variates
+
+// _standard_gamma(input, generator=None)
+RUSH_API rush_tensor *rush_standard_gamma(rush_tensor *input);
+RUSH_API rush_tensor *rush_standard_gamma_with(rush_tensor *input, rush_generator *generator);
+// _sample_dirichlet(input, generator=None)
+RUSH_API rush_tensor *rush_sample_dirichlet(rush_tensor *input);
+RUSH_API rush_tensor *rush_sample_dirichlet_with(rush_tensor *input, rush_generator *generator);
+// poisson(input, generator=None)
+RUSH_API rush_tensor *rush_poisson(rush_tensor *input);
+RUSH_API rush_tensor *rush_poisson_with(rush_tensor *input, rush_generator *generator);
+// binomial(count, prob, generator=None)
+RUSH_API rush_tensor *rush_binomial(rush_tensor *count, rush_tensor *prob);
+RUSH_API rush_tensor *rush_binomial_with(rush_tensor *count, rush_tensor *prob, rush_generator *generator);
+// cauchy_(input, median=0.0, sigma=1.0, generator=None)
+RUSH_API rush_tensor *rush_cauchy_(rush_tensor *input);
+RUSH_API rush_tensor *rush_cauchy_with_(rush_tensor *input, double median, double sigma, rush_generator *generator);
+// log_normal_(input, mean=1.0, std=2.0, generator=None)
+RUSH_API rush_tensor *rush_log_normal_(rush_tensor *input);
+RUSH_API rush_tensor *rush_log_normal_with_(rush_tensor *input, double mean, double std, rush_generator *generator);
+// geometric_(input, p, generator=None)
+RUSH_API rush_tensor *rush_geometric_(rush_tensor *input, double p);
+RUSH_API rush_tensor *rush_geometric_with_(rush_tensor *input, double p, rush_generator *generator);
+
 // ---- Views
 
 // detach(input)

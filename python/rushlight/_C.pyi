@@ -8,7 +8,12 @@ from typing import Any, TypeVar, overload
 from typing_extensions import Self
 
 from ._ops import *
-from ._ops import _functional as _functional, _Methods
+from ._ops import (
+    _functional as _functional,
+    _Methods,
+    _sample_dirichlet as _sample_dirichlet,
+    _standard_gamma as _standard_gamma,
+)
 from ._values import Size, device as device, dtype as dtype, layout as layout, memory_format as memory_format
 
 _T = TypeVar("_T", bound=Tensor)
@@ -348,3 +353,4 @@ def _jacobian_blocks(
 ) -> _Flat: ...
 def _vmap(f: _FlatFunction, inputs: Sequence[Any], in_dims: _Flat, randomness: int, chunk_size: int, /) -> _Flat: ...
 def _may_read_values() -> _b.bool: ...
+def _is_all_true(input: Tensor, /) -> _b.bool: ...

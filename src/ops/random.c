@@ -1,6 +1,6 @@
 // The random primitives. Each fills a tensor shaped like its input, in memory order, drawing exactly what PyTorch
 // draws. They run on one thread and hold the generator only while they draw.
-#include "ops/batching.h"
+#include "ops/random.h"
 #include "random/generator.h"
 
 static bool like_input(const rush_call *c) {
@@ -29,18 +29,20 @@ static rush_tensor *uniform_workspace(const rush_call *c, rush_generator *g, rus
 }
 
 // For the same numbers in each sample, the op runs once on one sample's shape. Otherwise it runs on the whole batch.
-static rush_tensor *random_batch(const rush_batch *b) {
+rush_tensor *rush_batch_random(const rush_batch *b) {
     if (b->randomness == RUSH_RANDOMNESS_DIFFERENT) {
         if (b->op == &rush_op_randperm)
             return rush_argsort(rush_rand_with(RUSH_INTS(b->size, b->sample_out[0]->numel),
                                                ((const randperm_attrs *)b->attrs)->generator, RUSH_FLOAT64));
         b->in[0] = rush_with_batch(b, 0);
         if (b->op == &rush_op_multinomial) b->in[0] = rush_flatten_with(b->in[0], 0, -2);
-        if (b->n_in > 1) b->in[1] = rush_aligned(b, 1, b->sample_in[0]->ndim);
+        for (int i = 1; i < b->n_in; i++) b->in[i] = rush_aligned(b, i, b->sample_in[0]->ndim);
         return rush_invoke(&(rush_call){b->op, b->in, b->n_in, b->attrs});
     }
-    bool parameters_vary = b->op == &rush_op_multinomial ? b->batched[0] : b->n_in > 1 && b->batched[1];
-    if (!RUSH_REQUIRE(!parameters_vary, "vmap with randomness='same' can't draw from batched probabilities"))
+    bool parameters_vary = b->op == &rush_op_multinomial && b->batched[0];
+    for (int i = 1; i < b->n_in; i++) parameters_vary |= b->batched[i];
+    if (!RUSH_REQUIRE(!parameters_vary,
+                      "vmap with randomness='same' can't draw from batched probabilities or parameters"))
         return NULL;
     if (b->n_in && b->batched[0]) b->in[0] = rush_select(b->in[0], 0, 0);
     rush_tensor *draw = rush_invoke(&(rush_call){b->op, b->in, b->n_in, b->attrs});
@@ -71,7 +73,7 @@ static void uniform_run(const rush_call *c) {
     rush_compute(&rush_op_choose, out, RUSH_LIST(from, out, reached));
 }
 RUSH_OP(uniform, "uniform(Tensor input, float from=0.0, float to=1.0, *, Generator? generator=None) [mutator]",
-        .shape = uniform_shape, .run = uniform_run, .works_inplace = true, .random = true, .batch = random_batch);
+        .shape = uniform_shape, .run = uniform_run, .works_inplace = true, .random = true, .batch = rush_batch_random);
 
 static bool gaussian_shape(const rush_call *c) {
     double std = ((const gaussian_attrs *)c->attrs)->std;
@@ -102,7 +104,8 @@ static void gaussian_run(const rush_call *c) {
     rush_copy_data(out, x);
 }
 RUSH_OP(gaussian, "normal(Tensor input, float mean=0.0, float std=1.0, *, Generator? generator=None) [mutator]",
-        .shape = gaussian_shape, .run = gaussian_run, .works_inplace = true, .random = true, .batch = random_batch);
+        .shape = gaussian_shape, .run = gaussian_run, .works_inplace = true, .random = true,
+        .batch = rush_batch_random);
 
 static bool exponential_shape(const rush_call *c) {
     double rate = ((const exponential_attrs *)c->attrs)->lambd;
@@ -117,7 +120,7 @@ static void exponential_run(const rush_call *c) {
 }
 RUSH_OP(exponential, "exponential(Tensor input, float lambd=1.0, *, Generator? generator=None) [mutator]",
         .shape = exponential_shape, .run = exponential_run, .works_inplace = true, .random = true,
-        .batch = random_batch);
+        .batch = rush_batch_random);
 
 // ---- Discrete
 
@@ -137,7 +140,7 @@ static void coin_flips_run(const rush_call *c) {
 }
 RUSH_OP(coin_flips, "coin_flips(Tensor input, Tensor p, Generator? generator) [private inplace]",
         .shape = coin_flips_shape, .check = coin_flips_check, .run = coin_flips_run, .works_inplace = true,
-        .random = true, .batch = random_batch);
+        .random = true, .batch = rush_batch_random);
 
 // The largest integer up to which the dtype holds every integer.
 static int64_t exact_limit(rush_dtype dtype) {
@@ -174,7 +177,8 @@ static void integers_run(const rush_call *c) {
     rush_copy_data(c->out[0], x);
 }
 RUSH_OP(integers, "random(Tensor input, int from, int? to, *, Generator? generator=None) [mutator]",
-        .shape = integers_shape, .run = integers_run, .works_inplace = true, .random = true, .batch = random_batch);
+        .shape = integers_shape, .run = integers_run, .works_inplace = true, .random = true,
+        .batch = rush_batch_random);
 
 static bool randperm_shape(const rush_call *c) {
     const randperm_attrs *a = c->attrs;
@@ -199,7 +203,7 @@ static void randperm_run(const rush_call *c) {
     rush_copy_data(c->out[0], x);
 }
 RUSH_OP(randperm, "randperm(int n, *, Generator? generator=None, Dtype? dtype=None) [factory]", .shape = randperm_shape,
-        .run = randperm_run, .random = true, .batch = random_batch);
+        .run = randperm_run, .random = true, .batch = rush_batch_random);
 
 // ---- Categories
 
@@ -274,4 +278,4 @@ static void multinomial_run(const rush_call *c) {
 }
 RUSH_OP(multinomial, "multinomial(Tensor input, int num_samples, bool replacement=False, *, Generator? generator=None)",
         .shape = multinomial_shape, .check = multinomial_check, .run = multinomial_run, .random = true,
-        .batch = random_batch);
+        .batch = rush_batch_random);

@@ -89,7 +89,20 @@ static PyTypeObject generator_type = {
                                   {NULL}},
 };
 
+// Unlike bool(t.all()), this may be asked inside vmap, where it covers every sample. With no values, it is true.
+static PyObject *is_all_true(PyObject *module, PyObject *tensor) {
+    if (!py_expect(py_is_tensor(tensor), tensor, "_is_all_true takes a Tensor")) return NULL;
+    rush_tensor *t = py_unwrap(tensor);
+    while (t->inner) t = t->inner;
+    if (!t->numel || rush_is_meta(t)) Py_RETURN_TRUE;
+    rush_scope scope = rush_open();
+    const bool *values = rush_packed_data(t, RUSH_BOOL);
+    return py_finish_object(scope, rush_pending() ? NULL : PyBool_FromLong(!memchr(values, false, t->numel)));
+}
+
 int py_add_random(PyObject *module) {
+    static PyMethodDef functions[] = {PY_METHOD("_is_all_true", is_all_true, METH_O, NULL), {NULL}};
+    if (PyModule_AddFunctions(module, functions)) return -1;
     PyObject *standard = PyModule_AddType(module, &generator_type) ? NULL : generator_type.tp_alloc(&generator_type, 0);
     int status = PyModule_AddObjectRef(module, "default_generator", standard);
     Py_XDECREF(standard);

@@ -1,0 +1,48 @@
+from __future__ import annotations
+
+from .. import _C
+from .._C import Tensor
+from . import constraints
+from .dirichlet import Dirichlet
+from .distribution import _Shape
+from .exp_family import ExponentialFamily
+from .utils import (
+    broadcast_all,
+)
+
+__all__ = ["Beta"]
+
+
+class Beta(ExponentialFamily):
+    arg_constraints = {"concentration1": constraints.positive, "concentration0": constraints.positive}
+    support = constraints.unit_interval
+    has_rsample = True
+
+    def __init__(
+        self, concentration1: Tensor | float, concentration0: Tensor | float, validate_args: bool | None = None
+    ) -> None:
+        self.concentration1, self.concentration0 = pair = broadcast_all(concentration1, concentration0)
+        self._dirichlet = Dirichlet(_C.stack(pair, -1), False)
+        super().__init__(self._dirichlet.batch_shape, validate_args=validate_args)
+
+    @property
+    def mean(self) -> Tensor:
+        return self._dirichlet.mean[..., 0]
+
+    @property
+    def mode(self) -> Tensor:
+        return self._dirichlet.mode[..., 0]
+
+    @property
+    def variance(self) -> Tensor:
+        return self._dirichlet.variance[..., 0]
+
+    def rsample(self, sample_shape: _Shape = ()) -> Tensor:
+        return self._dirichlet.rsample(sample_shape)[..., 0]
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        self._check(value)
+        return self._dirichlet.log_prob(_C.stack([value, 1 - value], -1))
+
+    def entropy(self) -> Tensor:
+        return self._dirichlet.entropy()

@@ -1,0 +1,85 @@
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .. import _C
+from .._C import Tensor
+from .._limits import finfo
+
+__all__ = ["broadcast_all", "clamp_probs", "lazy_property", "logits_to_probs", "probs_to_logits"]
+
+euler_constant = 0.5772156649015329
+_LOG_ROOT_TWO_PI = math.log(math.tau) / 2
+
+
+def broadcast_all(*values: Any) -> Sequence[Tensor]:
+    """Numbers take the dtype of the first tensor."""
+    for value in values:
+        if not isinstance(value, Tensor):
+            break
+    else:
+        return values if len({value.shape for value in values}) == 1 else _C.broadcast_tensors(*values)
+    from numbers import Number
+
+    if not all(isinstance(value, Tensor | Number) for value in values):
+        raise ValueError(f"parameters must be tensors or numbers, not {[type(value).__name__ for value in values]}")
+    dtype = next((value.dtype for value in values if isinstance(value, Tensor)), _C.get_default_dtype())
+    return _C.broadcast_tensors(*[v if isinstance(v, Tensor) else _C.tensor(v, dtype=dtype) for v in values])
+
+
+def _broadcast_shapes(*shapes: Sequence[int]) -> Any:
+    return _C.broadcast_tensors(*[_C.empty(()).expand(shape) for shape in shapes])[0].shape
+
+
+def _standard_normal(shape: Sequence[int], dtype: Any, device: Any = None) -> Tensor:
+    return _C.randn(shape, dtype=dtype, device=device)
+
+
+def _sum_rightmost(value: Any, dim: int) -> Any:
+    return value.sum(tuple(range(-dim, 0))) if dim else value
+
+
+def _log_beta(a: Tensor, b: Tensor) -> Tensor:
+    return a.lgamma() + b.lgamma() - (a + b).lgamma()
+
+
+def _cholesky(matrix: Tensor) -> Tensor:
+    from ..linalg import cholesky
+
+    return cholesky(matrix)
+
+
+def _solve(tril: Tensor, columns: Tensor) -> Tensor:
+    from ..linalg import solve_triangular
+
+    return solve_triangular(tril, columns, upper=False)
+
+
+def clamp_probs(probs: Tensor) -> Tensor:
+    eps = finfo(probs.dtype).eps
+    return probs.clamp(eps, 1 - eps)
+
+
+def logits_to_probs(logits: Tensor, is_binary: bool = False) -> Tensor:
+    return logits.sigmoid() if is_binary else logits.softmax(-1)
+
+
+def probs_to_logits(probs: Tensor, is_binary: bool = False) -> Tensor:
+    p = clamp_probs(probs)
+    return p.log() - (-p).log1p() if is_binary else p.log()
+
+
+class lazy_property:
+    """Computed on first use, and always with its graph, since a later use may need one."""
+
+    def __init__(self, wrapped: Callable[[Any], Any]) -> None:
+        self.wrapped, self.__doc__ = wrapped, wrapped.__doc__
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        if instance is None:
+            return self
+        with _C.enable_grad():
+            value = vars(instance)[self.wrapped.__name__] = self.wrapped(instance)
+        return value
