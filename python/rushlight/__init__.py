@@ -10,6 +10,8 @@ from ._C import *  # the ops, the dtypes, Tensor, Generator and the grad modes
 from ._complex import is_conj as is_conj, is_neg as is_neg
 from ._functions import *
 from ._general import (
+    _assert as _assert,
+    asarray as asarray,
     from_dlpack as from_dlpack,
     get_default_device as get_default_device,
     is_complex as is_complex,
@@ -55,6 +57,7 @@ half, float, double = _C.float16, _C.float32, _C.float64
 cfloat, cdouble = _C.complex64, _C.complex128
 short, int, long = _C.int16, _C.int32, _C.int64
 newaxis = None
+globals().update(_values._NAMED_ONLY)
 
 # Submodules load on first use, and so do these names from them.
 _LAZY = {

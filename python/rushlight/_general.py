@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from math import gcd
+
 from . import _C
 from ._C import Tensor
-from ._values import _CPU, _META, _is_meta, _require_cpu, device
+from ._values import _CPU, _META, _is_meta, _require_cpu, device, dtype
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -33,6 +35,11 @@ def numel(input: Tensor) -> int:
     return input.numel()
 
 
+def _assert(condition: object, message: str) -> None:
+    if not condition:
+        raise AssertionError(message)
+
+
 def get_default_device() -> device:
     return _META if _C._default_to_meta(None) else _CPU
 
@@ -51,6 +58,44 @@ def from_dlpack(ext_tensor: Any, *, device: device | str | None = None, copy: bo
             ext_tensor = ext_tensor.__dlpack__()
     shared = _C._from_capsule(ext_tensor)
     return shared.clone() if copy else shared
+
+
+def _over_memory(source: Any, dtype: dtype | None, may_copy: bool) -> Tensor | None:
+    """A tensor that shares with a storage, a NumPy array, a DLPack object or a buffer; None for anything else."""
+    if isinstance(vector := getattr(source, "_vector", None), Tensor):
+        # Part of a mapped file may start at any byte, and the caller will view it as something wider.
+        is_askew = may_copy and vector.data_ptr() % gcd(vector.nbytes, 8)
+        return (vector.clone() if is_askew else vector.data).view(dtype or _C.get_default_dtype())
+    if type(source).__module__ == "numpy":
+        return _C.as_tensor(source, device="cpu") if hasattr(source, "__len__") else None
+    if hasattr(source, "__dlpack__") or type(source).__name__ == "PyCapsule":
+        return from_dlpack(source)
+    try:
+        memoryview(source)
+    except TypeError:
+        return None
+    return _C.frombuffer(source, dtype=dtype or _C.get_default_dtype())
+
+
+def asarray(
+    obj: Any,
+    *,
+    dtype: dtype | None = None,
+    device: device | str | None = None,
+    copy: bool | None = None,
+    requires_grad: bool | None = None,
+) -> Tensor:
+    """Shares memory if it can, unless `copy` says that it must or must not."""
+    shared = obj if isinstance(obj, Tensor) else _over_memory(obj, dtype, copy is not False)
+    if shared is None:
+        result = _C.tensor(obj, dtype=dtype, device=device)
+    else:
+        result = shared.to(device, dtype, copy=bool(copy))
+    if copy is False and result is not shared:
+        raise ValueError(f"asarray: this {type(obj).__name__} can't become such a tensor without a copy")
+    if requires_grad is None or requires_grad == result.requires_grad:
+        return result
+    return result.requires_grad_() if requires_grad else result.detach()
 
 
 def set_printoptions(

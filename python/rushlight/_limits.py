@@ -6,18 +6,22 @@ import math
 
 from . import _C, _values
 
+_FRACTION_BITS = {"float8_e5m2": 2, "float8_e4m3fn": 3, "bfloat16": 7, "float16": 10, "float32": 23, "float64": 52}
+
 
 class finfo:
     def __init__(self, dtype: _values.dtype | None = None) -> None:
         dtype = dtype or _C.get_default_dtype()
         if not (isinstance(dtype, _values.dtype) and (dtype := dtype.to_real()).is_floating_point):
             raise TypeError(f"finfo needs a floating point dtype, not {dtype!r}; use iinfo for integers")
-        fraction_bits = {_C.float16: 10, _C.bfloat16: 7, _C.float32: 23, _C.float64: 52}[dtype]
+        fraction_bits = _FRACTION_BITS[dtype._name]
         self.dtype = dtype._name
         self.bits = 8 * dtype.itemsize
         top_exponent = 2 ** (self.bits - fraction_bits - 2) - 1
         self.eps = 2.0**-fraction_bits
         self.max = math.ldexp(2 - self.eps, top_exponent)
+        if self.dtype.endswith("fn"):  # it has no infinity, so the highest exponent holds numbers too, and one NaN
+            self.max = math.ldexp(2 - 2 * self.eps, top_exponent + 1)
         self.min = -self.max
         self.tiny = self.smallest_normal = math.ldexp(1, 1 - top_exponent)
         self.resolution = 10.0 ** -int(fraction_bits * math.log10(2))

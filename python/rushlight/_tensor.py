@@ -105,6 +105,7 @@ class _PlainTensors:
 
 
 vars(_C).update(DisableTorchFunctionSubclass=_PlainTensors, DisableTorchFunction=_PlainTensors)
+vars(_C).update(device=_values.device, dtype=_values.dtype, Size=_values.Size, _log_api_usage_once=lambda name: None)
 
 
 # ---- Each function below becomes the method of its name, without the leading `tensor_`.
@@ -129,6 +130,57 @@ def tensor_untyped_storage(self: Tensor) -> Any:
     from .storage import UntypedStorage
 
     return UntypedStorage._of(self)
+
+
+def tensor_set_(
+    self: Tensor, source: Any = None, storage_offset: int = 0, size: Any = None, stride: Any = None
+) -> Tensor:
+    """Makes the tensor show another's memory, or a storage."""
+    if self.requires_grad and _C.is_grad_enabled():
+        raise RuntimeError("set_: the tensor requires grad; call it under no_grad")
+    source = self.new_empty(0) if source is None else source
+    if getattr(source, "dtype", self.dtype) is not self.dtype:
+        raise RuntimeError(f"set_: expected a source of {self.dtype}, not {source.dtype}")
+    if size is not None or not isinstance(source, Tensor):
+        owner = source if isinstance(source, Tensor) else source._vector
+        size = [owner.nbytes // self.itemsize] if size is None else size
+        stride = stride or _C.empty(size, device="meta").stride()
+        source = _C._tensor_over(owner, self.dtype, owner.storage_offset() + storage_offset, size, stride)
+    self.data = source
+    return self
+
+
+def tensor_resize_(self: Tensor, *size: Any, memory_format: Any = None) -> Tensor:
+    """Keeps the storage's first elements. To grow, the tensor moves to a new storage, without its views."""
+    if self.requires_grad:
+        raise RuntimeError("resize_: a tensor that requires grad can't be resized")
+    wanted = _C.empty(*size, dtype=self.dtype, device="meta", memory_format=memory_format)
+    if wanted.shape == self.shape and memory_format is None:
+        return self
+    memory, needed = _C._storage_of(self), wanted.nbytes + self.storage_offset() * self.itemsize
+    if needed > len(memory):
+        memory = _C.cat([memory, memory.new_empty(needed - len(memory))])
+    self.data = _C._tensor_over(memory, self.dtype, self.storage_offset(), wanted.shape, wanted.stride())
+    return self
+
+
+def tensor_resize_as_(self: Tensor, the_template: Tensor, *, memory_format: Any = None) -> Tensor:
+    return tensor_resize_(self, the_template.shape, memory_format=memory_format)
+
+
+def tensor_is_set_to(self: Tensor, tensor: Tensor) -> bool:
+    ours, theirs = ((_C._storage_id(t), t.storage_offset(), t.shape, t.stride()) for t in (self, tensor))
+    return ours == theirs
+
+
+def tensor_is_shared(self: Tensor) -> bool:
+    return False
+
+
+def tensor_apply_(self: Tensor, callable: Any) -> Tensor:
+    if self.requires_grad:
+        raise RuntimeError("apply_: the tensor requires grad; use detach().apply_()")
+    return self.copy_(self.new_tensor([callable(value) for value in self.flatten().tolist()]).view(self.shape))
 
 
 def tensor_storage(self: Tensor) -> Any:
@@ -239,7 +291,18 @@ _MEMBERS = {
     "__array_priority__": 1000,  # so that array * tensor comes here
     "__torch_function__": classmethod(_keep_class),
     **dict.fromkeys(
-        ("is_cuda", "is_mps", "is_xpu", "is_mkldnn", "is_sparse_csr", "is_sparse", "is_quantized", "is_nested"), False
+        (
+            "is_cuda",
+            "is_mps",
+            "is_xpu",
+            "is_xla",
+            "is_mkldnn",
+            "is_sparse_csr",
+            "is_sparse",
+            "is_quantized",
+            "is_nested",
+        ),
+        False,
     ),
 }
 for _name, _member in _MEMBERS.items():

@@ -1,4 +1,4 @@
-"""Nested tuples, lists, dicts and registered classes, as a flat list of leaves and a structure to put leaves back into."""
+"""Nested containers, as a flat list of leaves and a structure to put leaves back into."""
 
 from __future__ import annotations
 

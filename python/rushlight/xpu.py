@@ -5,3 +5,4 @@ from ._no_gpu import device_count, empty_cache, is_available, manual_seed, synch
 __all__ = ["device_count", "empty_cache", "is_available", "manual_seed", "manual_seed_all", "synchronize"]
 
 manual_seed_all = manual_seed
+is_current_stream_capturing = is_available

@@ -65,7 +65,9 @@ int py_as_dtype(PyObject *o, rush_dtype *dtype) {
     for (rush_dtype d = RUSH_BOOL; rush_is_dtype(d); d++) {
         if (o == py_values.dtypes[d]) *dtype = d;
     }
-    return *dtype != RUSH_AUTO;
+    if (*dtype || Py_TYPE(o) != Py_TYPE(py_values.dtypes[RUSH_BOOL])) return *dtype != RUSH_AUTO;
+    PyErr_Format(PyExc_TypeError, "Rushlight has no tensors of %R", o);
+    return -1;
 }
 
 int py_as_format(PyObject *o, rush_memory_format *format) {

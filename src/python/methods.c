@@ -83,8 +83,10 @@ static PyObject *to(PyObject *self, PyObject *args, PyObject *keywords) {
              *format = Py_None;
     int non_blocking = 0, copy = 0;
     rush_dtype dtype = py_is_tensor(first) ? py_unwrap(first)->dtype : RUSH_AUTO;
+    int starts_with_dtype = dtype ? 1 : py_as_dtype(first, &dtype);
+    if (starts_with_dtype < 0) return NULL;
     bool parsed =
-        dtype || py_as_dtype(first, &dtype)
+        starts_with_dtype
             ? PyArg_ParseTupleAndKeywords(args, keywords, "O|pp$OO:to",
                                           PY_KEYWORDS("", "non_blocking", "copy", "memory_format", "device"), &first,
                                           &non_blocking, &copy, &format, &device)

@@ -10,12 +10,14 @@ from .._C import Generator, Tensor, no_grad
 __all__ = [
     "calculate_gain",
     "constant_",
+    "dirac_",
     "eye_",
     "kaiming_normal_",
     "kaiming_uniform_",
     "normal_",
     "ones_",
     "orthogonal_",
+    "sparse_",
     "trunc_normal_",
     "uniform_",
     "xavier_normal_",
@@ -60,6 +62,26 @@ def eye_(tensor: Tensor) -> Tensor:
         raise ValueError(f"eye_: the tensor must have 2 dimensions, but its shape is {list(tensor.shape)}")
     with no_grad():
         return tensor.copy_(_C.eye(*tensor.shape))
+
+
+def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
+    """Makes a convolution pass on as many of its input channels as each group can."""
+    if tensor.ndim not in (3, 4, 5) or tensor.shape[0] % groups:
+        raise ValueError(f"dirac_: {list(tensor.shape)} is not the shape of a convolution with {groups} groups")
+    centre = [size // 2 for size in tensor.shape[2:]]
+    with no_grad():
+        tensor.zero_()[(..., *centre)] = _C.eye(len(tensor) // groups, tensor.shape[1]).repeat(groups, 1)
+    return tensor
+
+
+def sparse_(tensor: Tensor, sparsity: float, std: float = 0.01, generator: Generator | None = None) -> Tensor:
+    """Normal, but for that fraction of each column, which is zero."""
+    if tensor.ndim != 2:
+        raise ValueError(f"sparse_: the tensor must have 2 dimensions, but its shape is {list(tensor.shape)}")
+    with no_grad():
+        for column in tensor.normal_(0, std, generator=generator).t():
+            column[_C.randperm(len(column))[: math.ceil(sparsity * len(column))]] = 0
+    return tensor
 
 
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Generator | None = None) -> Tensor:

@@ -8,7 +8,8 @@ from typing import Any
 
 from .. import _tree
 
-PyTree = Context = Any
+PyTree = Any
+Context = Any
 KeyPath = tuple[Any, ...]
 _IsLeaf = Callable[[Any], bool] | None
 
@@ -71,7 +72,8 @@ def _parts(tree: Any, structure: _tree.Structure, found: list[Any]) -> None:
 class TreeSpec:
     def __init__(self, structure: _tree.Structure = None) -> None:
         self._structure = structure
-        self.type, self.context, parts = structure or (None, None, ())
+        fields: Any = structure or (None, None, ())
+        self.type, self.context, parts = fields
         if self.type in _tree._MAPPINGS:
             self.context = list(self.context)
         self.num_children, self.num_leaves = len(parts), _count(structure)

@@ -1,0 +1,5 @@
+from ._C import Tensor
+
+
+class FakeTensor(Tensor):
+    """For isinstance. No tensor is one."""

@@ -1,0 +1,17 @@
+#!/bin/sh
+# Runs five libraries, unmodified and without PyTorch, on the Rushlight in python/ (build it first, with `make`).
+#
+#   tests/libraries/run.sh [PYTEST ARGUMENT ...]
+#
+# They are installed in $LIBRARIES_VENV, outside the project. distilgpt2 is downloaded from Hugging Face.
+set -e
+here=$(cd "$(dirname "$0")" && pwd)
+venv=${LIBRARIES_VENV:-${XDG_CACHE_HOME:-$HOME/.cache}/rushlight-libraries}
+
+[ -x "$venv/bin/python" ] || "${PYTHON:-python3}" -m venv "$venv"
+if ! cat "$here"/requirements*.txt | cmp -s - "$venv/installed.txt"; then
+    "$venv/bin/python" -m pip install -q -r "$here/requirements.txt"
+    "$venv/bin/python" -m pip install -q --no-deps -r "$here/requirements-without-torch.txt"
+    cat "$here"/requirements*.txt >"$venv/installed.txt"
+fi
+PYTHONPATH="$here/../../python" exec "$venv/bin/python" -m rushlight -m pytest -c "$here/pytest.ini" "$here" "$@"

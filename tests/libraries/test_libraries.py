@@ -1,0 +1,143 @@
+"""Real libraries, on whatever `torch` is. Run on PyTorch itself, these tests record what Rushlight must then match."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+RECORD = Path(__file__).with_name("pytorch.json")
+
+
+def agrees(name, value, **tolerances):
+    value, known = value.tolist() if hasattr(value, "tolist") else value, json.loads(RECORD.read_text())
+    if not hasattr(torch, "__rushlight__"):
+        lines = (f"{json.dumps(key)}: {json.dumps(item)}" for key, item in sorted({**known, name: value}.items()))
+        RECORD.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    elif tolerances:
+        np.testing.assert_allclose(value, known[name], **tolerances)
+    else:
+        assert value == known[name]
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.mark.parametrize("method", ["dopri5", "rk4", "implicit_adams"])
+@pytest.mark.parametrize("solver", ["odeint", "odeint_adjoint"])
+def test_torchdiffeq(solver, method):
+    import torchdiffeq
+
+    class Field(torch.nn.Sequential):
+        def forward(self, t, y):
+            return super().forward(y) * t.cos()
+
+    field = Field(torch.nn.Linear(2, 8), torch.nn.Tanh(), torch.nn.Linear(8, 2)).double()
+    start = torch.tensor([[2.0, 0.0], [0.5, -1.0]], dtype=torch.float64, requires_grad=True)
+    times = torch.linspace(0, 2, 9, dtype=torch.float64, requires_grad=True)
+    path = getattr(torchdiffeq, solver)(field, start, times, method=method)
+    path.square().sum().backward()
+    found = torch.cat([t.flatten() for t in (path[-1], start.grad, times.grad[-2:], field[2].bias.grad)])
+    agrees(f"{solver} {method}", found, rtol=1e-6)
+
+
+def test_einops():
+    import einops
+    from einops.layers.torch import EinMix, Rearrange, Reduce
+
+    x = torch.randn(2, 3, 4, 4, requires_grad=True)
+    for function, arguments, sizes in [
+        (einops.rearrange, ["b c (h p) w -> b (h w) (p c)"], {"p": 2}),
+        (einops.reduce, ["b c (h p) w -> b h", "max"], {"p": 2}),
+        (einops.repeat, ["b c h w -> b (r c) h w"], {"r": 2}),
+    ]:
+        expected = function(x.detach().numpy(), *arguments, **sizes)
+        np.testing.assert_array_equal(function(x, *arguments, **sizes).detach(), expected)
+    packed, shapes = einops.pack([x, x[:, 0]], "b * w")
+    assert torch.equal(einops.unpack(packed, shapes, "b * w")[0], x)
+    agrees("einops einsum", einops.einsum(x, x, "b c h w, b d h w -> c d"), rtol=1e-5, atol=1e-5)
+    mix = EinMix("b n c -> b n d", weight_shape="c d", bias_shape="d", c=3, d=2)
+    result = torch.nn.Sequential(Rearrange("b c h w -> b (h w) c"), mix, Reduce("b n d -> b d", "mean"))(x)
+    result.square().sum().backward()
+    agrees("einops layers", torch.cat([result, mix.weight.grad]), rtol=1e-4, atol=1e-6)
+
+
+def test_safetensors(tmp_path):
+    from safetensors import safe_open, torch as files
+
+    path = str(tmp_path / "x.safetensors")
+    dtypes = torch.float32, torch.bfloat16, torch.float16, torch.int64, torch.bool, torch.complex64
+    tensors = {"empty": torch.ones(0, 2), **{str(dtype): torch.arange(6).view(2, 3).to(dtype) for dtype in dtypes}}
+    files.save_file(tensors, path, metadata={"step": "1"})
+    torch.testing.assert_close(files.load_file(path), tensors)
+    torch.testing.assert_close(files.load(files.save(tensors)), tensors)
+    with safe_open(path, "pt") as file:
+        assert file.get_slice("torch.int64")[1:, :2].tolist() == [[3, 4]]
+
+    def tied():
+        model = torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.Linear(2, 2))
+        model[1].weight = model[0].weight
+        return model
+
+    source, target = tied(), tied()
+    files.save_model(source, path)
+    files.load_model(target, path)
+    torch.testing.assert_close(target.state_dict(), source.state_dict())
+
+
+def test_stable_baselines(tmp_path):
+    from stable_baselines3 import PPO
+    from stable_baselines3.common.evaluation import evaluate_policy
+
+    agent = PPO("MlpPolicy", "CartPole-v1", seed=0, tensorboard_log=str(tmp_path)).learn(20_000)
+    agent.save(tmp_path / "agent")
+    restored = PPO.load(tmp_path / "agent", env=agent.get_env())
+    torch.testing.assert_close(restored.policy.state_dict(), agent.policy.state_dict())
+    assert evaluate_policy(restored, restored.get_env(), n_eval_episodes=5)[0] >= 195  # at random, about 22
+    restored.learn(1)
+
+
+def test_tensorboard(tmp_path):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+    from torch.utils.tensorboard import SummaryWriter
+
+    with SummaryWriter(tmp_path) as writer:
+        writer.add_scalar("loss", torch.tensor(0.5, requires_grad=True), 3)
+        writer.add_text("note", "words")
+        writer.add_histogram("weights", torch.arange(10.0))
+        writer.add_images("samples", torch.rand(3, 3, 4, 5))
+        writer.add_scalars("both", {"a": 1, "b": 2})
+        writer.add_hparams({"rate": 0.1}, {"score": 1})
+    log = EventAccumulator(str(tmp_path)).Reload()
+    assert [(event.step, event.value) for event in log.Scalars("loss")] == [(3, 0.5)]
+    assert log.Tensors("note/text_summary")[0].tensor_proto.string_val == [b"words"]
+    assert (log.Histograms("weights")[0].histogram_value.sum, log.Images("samples")[0].width) == (45, 15)
+
+
+def test_transformers(tmp_path):
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained("distilbert/distilgpt2", padding_side="left")
+    tokenizer.pad_token = tokenizer.eos_token
+    model = AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2")
+    batch = tokenizer(["The lamp burned low, and the", "Once upon"], padding=True, return_tensors="pt")
+    with torch.no_grad():
+        agrees("distilgpt2 logits", model(**batch).logits[:, -1, ::5000], rtol=1e-5)
+    agrees("distilgpt2 greedy", tokenizer.batch_decode(model.generate(**batch, max_new_tokens=16, do_sample=False)))
+    agrees("distilgpt2 beams", tokenizer.batch_decode(model.generate(**batch, max_new_tokens=6, num_beams=3)))
+    torch.manual_seed(0)
+    sampled = model.generate(**batch, max_new_tokens=6, do_sample=True, top_p=0.9, repetition_penalty=1.2)
+    agrees("distilgpt2 samples", tokenizer.batch_decode(sampled))
+
+    tokens, losses = batch["input_ids"][:1], []
+    optimizer = torch.optim.AdamW(model.train().parameters(), lr=1e-4)
+    for _ in range(2):
+        losses.append(model(tokens, labels=tokens).loss)
+        losses[-1].backward()
+        optimizer.step(), optimizer.zero_grad()
+    agrees("distilgpt2 losses", torch.stack(losses), rtol=1e-3)
+    model.eval().save_pretrained(tmp_path)
+    torch.testing.assert_close(AutoModelForCausalLM.from_pretrained(tmp_path)(tokens).logits, model(tokens).logits)
