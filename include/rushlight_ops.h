@@ -295,6 +295,95 @@ RUSH_API rush_tensor *rush_nan_to_num_with(rush_tensor *input, rush_tensor *nan,
 RUSH_API rush_tensor *rush_nan_to_num_(rush_tensor *input);
 RUSH_API rush_tensor *rush_nan_to_num_with_(rush_tensor *input, rush_tensor *nan, double posinf, double neginf);
 
+// ---- Assembly
+
+// atleast_1d(input)
+RUSH_API rush_tensor *rush_atleast_1d(rush_tensor *input);
+// atleast_1d(tensors) -> a list
+RUSH_API rush_list rush_atleast_1d_each(rush_list tensors);
+// atleast_2d(input)
+RUSH_API rush_tensor *rush_atleast_2d(rush_tensor *input);
+// atleast_2d(tensors) -> a list
+RUSH_API rush_list rush_atleast_2d_each(rush_list tensors);
+// atleast_3d(input)
+RUSH_API rush_tensor *rush_atleast_3d(rush_tensor *input);
+// atleast_3d(tensors) -> a list
+RUSH_API rush_list rush_atleast_3d_each(rush_list tensors);
+// dstack(tensors)
+RUSH_API rush_tensor *rush_dstack(rush_list tensors);
+// block_diag(tensors)
+RUSH_API rush_tensor *rush_block_diag(rush_list tensors);
+// cartesian_prod(tensors)
+RUSH_API rush_tensor *rush_cartesian_prod(rush_list tensors);
+// combinations(input, r=2, with_replacement=False)
+RUSH_API rush_tensor *rush_combinations(rush_tensor *input);
+RUSH_API rush_tensor *rush_combinations_with(rush_tensor *input, int64_t r, bool with_replacement);
+// tensor_split(input, tensor_indices_or_sections, dim=0) -> a list
+RUSH_API rush_list rush_tensor_split_by(rush_tensor *input, rush_tensor *tensor_indices_or_sections);
+RUSH_API rush_list rush_tensor_split_by_with(rush_tensor *input, rush_tensor *tensor_indices_or_sections, int64_t dim);
+// tensor_split(input, sections, dim=0) -> a list
+RUSH_API rush_list rush_tensor_split(rush_tensor *input, int64_t sections);
+RUSH_API rush_list rush_tensor_split_with(rush_tensor *input, int64_t sections, int64_t dim);
+// tensor_split(input, indices, dim=0) -> a list
+RUSH_API rush_list rush_tensor_split_at(rush_tensor *input, rush_ints indices);
+RUSH_API rush_list rush_tensor_split_at_with(rush_tensor *input, rush_ints indices, int64_t dim);
+// hsplit(input, sections) -> a list
+RUSH_API rush_list rush_hsplit(rush_tensor *input, int64_t sections);
+// hsplit(input, indices) -> a list
+RUSH_API rush_list rush_hsplit_at(rush_tensor *input, rush_ints indices);
+// vsplit(input, sections) -> a list
+RUSH_API rush_list rush_vsplit(rush_tensor *input, int64_t sections);
+// vsplit(input, indices) -> a list
+RUSH_API rush_list rush_vsplit_at(rush_tensor *input, rush_ints indices);
+// dsplit(input, sections) -> a list
+RUSH_API rush_list rush_dsplit(rush_tensor *input, int64_t sections);
+// dsplit(input, indices) -> a list
+RUSH_API rush_list rush_dsplit_at(rush_tensor *input, rush_ints indices);
+// flipud(input)
+RUSH_API rush_tensor *rush_flipud(rush_tensor *input);
+// fliplr(input)
+RUSH_API rush_tensor *rush_fliplr(rush_tensor *input);
+// rot90(input, k=1, dims=None)
+RUSH_API rush_tensor *rush_rot90(rush_tensor *input);
+RUSH_API rush_tensor *rush_rot90_with(rush_tensor *input, int64_t k, rush_ints dims);
+// diagflat(input, offset=0)
+RUSH_API rush_tensor *rush_diagflat(rush_tensor *input);
+RUSH_API rush_tensor *rush_diagflat_with(rush_tensor *input, int64_t offset);
+// constant_pad_nd(input, pad, value=None)
+RUSH_API rush_tensor *rush_constant_pad_nd(rush_tensor *input, rush_ints pad);
+RUSH_API rush_tensor *rush_constant_pad_nd_with(rush_tensor *input, rush_ints pad, rush_tensor *value);
+// select_scatter(input, src, dim, index)
+RUSH_API rush_tensor *rush_select_scatter(rush_tensor *input, rush_tensor *src, int64_t dim, int64_t index);
+// slice_scatter(input, src, dim=0, start=None, end=None, step=1)
+RUSH_API rush_tensor *rush_slice_scatter(rush_tensor *input, rush_tensor *src);
+RUSH_API rush_tensor *rush_slice_scatter_with(rush_tensor *input, rush_tensor *src, int64_t dim, int64_t start, int64_t end, int64_t step);
+// diagonal_scatter(input, src, offset=0, dim1=0, dim2=1)
+RUSH_API rush_tensor *rush_diagonal_scatter(rush_tensor *input, rush_tensor *src);
+RUSH_API rush_tensor *rush_diagonal_scatter_with(rush_tensor *input, rush_tensor *src, int64_t offset, int64_t dim1, int64_t dim2);
+// fill(input, value)
+RUSH_API rush_tensor *rush_filled(rush_tensor *input, rush_tensor *value);
+// fill_diagonal_(input, fill_value, wrap=False)
+RUSH_API rush_tensor *rush_fill_diagonal_(rush_tensor *input, rush_tensor *fill_value);
+RUSH_API rush_tensor *rush_fill_diagonal_with_(rush_tensor *input, rush_tensor *fill_value, bool wrap);
+// masked_scatter(input, mask, source)
+RUSH_API rush_tensor *rush_masked_scatter(rush_tensor *input, rush_tensor *mask, rush_tensor *source);
+RUSH_API rush_tensor *rush_masked_scatter_(rush_tensor *input, rush_tensor *mask, rush_tensor *source);
+// put(input, index, source, accumulate=False)
+RUSH_API rush_tensor *rush_put(rush_tensor *input, rush_tensor *index, rush_tensor *source);
+RUSH_API rush_tensor *rush_put_with(rush_tensor *input, rush_tensor *index, rush_tensor *source, bool accumulate);
+RUSH_API rush_tensor *rush_put_(rush_tensor *input, rush_tensor *index, rush_tensor *source);
+RUSH_API rush_tensor *rush_put_with_(rush_tensor *input, rush_tensor *index, rush_tensor *source, bool accumulate);
+// tril_indices(row, col, offset=0, dtype=None)
+RUSH_API rush_tensor *rush_tril_indices(int64_t row, int64_t col);
+RUSH_API rush_tensor *rush_tril_indices_with(int64_t row, int64_t col, int64_t offset, rush_dtype dtype);
+// triu_indices(row, col, offset=0, dtype=None)
+RUSH_API rush_tensor *rush_triu_indices(int64_t row, int64_t col);
+RUSH_API rush_tensor *rush_triu_indices_with(int64_t row, int64_t col, int64_t offset, rush_dtype dtype);
+// unravel_index(indices, shape) -> a list
+RUSH_API rush_list rush_unravel_index(rush_tensor *indices, rush_ints shape);
+// nonzero_static(input, size, fill_value=-1)
+RUSH_API rush_tensor *rush_nonzero_static(rush_tensor *input, int64_t size, int64_t fill_value);
+
 // ---- Attention
 
 // scaled_dot_product_attention(query, key, value, attn_mask=None, dropout_p=0.0, is_causal=False, scale=None, enable_gqa=False)
@@ -417,6 +506,31 @@ RUSH_API rush_tensor *rush_hstack(rush_list tensors);
 RUSH_API rush_tensor *rush_vstack(rush_list tensors);
 // column_stack(tensors)
 RUSH_API rush_tensor *rush_column_stack(rush_list tensors);
+
+// ---- Counting
+
+// searchsorted(sorted_sequence, input, out_int32=False, right=False, side=None, sorter=None)
+RUSH_API rush_tensor *rush_searchsorted(rush_tensor *sorted_sequence, rush_tensor *input);
+RUSH_API rush_tensor *rush_searchsorted_with(rush_tensor *sorted_sequence, rush_tensor *input, bool out_int32, bool right, const char *side, rush_tensor *sorter);
+// bucketize(input, boundaries, out_int32=False, right=False)
+RUSH_API rush_tensor *rush_bucketize(rush_tensor *input, rush_tensor *boundaries);
+RUSH_API rush_tensor *rush_bucketize_with(rush_tensor *input, rush_tensor *boundaries, bool out_int32, bool right);
+// isin(elements, test_elements, assume_unique=False, invert=False)
+RUSH_API rush_tensor *rush_isin(rush_tensor *elements, rush_tensor *test_elements);
+RUSH_API rush_tensor *rush_isin_with(rush_tensor *elements, rush_tensor *test_elements, bool assume_unique, bool invert);
+// distinct(input, sorts, return_inverse, dim) -> values, inverse, counts
+RUSH_API rush_list rush_distinct(rush_tensor *input, bool sorts, bool return_inverse, int64_t dim);
+// bincount(input, weights=None, minlength=0)
+RUSH_API rush_tensor *rush_bincount(rush_tensor *input);
+RUSH_API rush_tensor *rush_bincount_with(rush_tensor *input, rush_tensor *weights, int64_t minlength);
+// histc(input, bins=100, min=0.0, max=0.0)
+RUSH_API rush_tensor *rush_histc(rush_tensor *input);
+RUSH_API rush_tensor *rush_histc_with(rush_tensor *input, int64_t bins, double min, double max);
+// even_edges(input, bins, low=None, high=None)
+RUSH_API rush_tensor *rush_even_edges(rush_tensor *input, int64_t bins);
+RUSH_API rush_tensor *rush_even_edges_with(rush_tensor *input, int64_t bins, double low, double high);
+// count_in_cells(points, weight, edges, density)
+RUSH_API rush_tensor *rush_count_in_cells(rush_tensor *points, rush_tensor *weight, rush_list edges, bool density);
 
 // ---- Einsum
 
@@ -547,6 +661,25 @@ RUSH_API rush_tensor *rush_scatter_value_(rush_tensor *input, int64_t dim, rush_
 // scatter_add(input, dim, index, src)
 RUSH_API rush_tensor *rush_scatter_add(rush_tensor *input, int64_t dim, rush_tensor *index, rush_tensor *src);
 RUSH_API rush_tensor *rush_scatter_add_(rush_tensor *input, int64_t dim, rush_tensor *index, rush_tensor *src);
+// scatter_reduce(input, dim, index, src, reduce, include_self=True)
+RUSH_API rush_tensor *rush_scatter_reduce(rush_tensor *input, int64_t dim, rush_tensor *index, rush_tensor *src, const char *reduce);
+RUSH_API rush_tensor *rush_scatter_reduce_with(rush_tensor *input, int64_t dim, rush_tensor *index, rush_tensor *src, const char *reduce, bool include_self);
+RUSH_API rush_tensor *rush_scatter_reduce_(rush_tensor *input, int64_t dim, rush_tensor *index, rush_tensor *src, const char *reduce);
+RUSH_API rush_tensor *rush_scatter_reduce_with_(rush_tensor *input, int64_t dim, rush_tensor *index, rush_tensor *src, const char *reduce, bool include_self);
+// scatter(input, dim, index, src, reduce)
+RUSH_API rush_tensor *rush_scatter_combining(rush_tensor *input, int64_t dim, rush_tensor *index, rush_tensor *src, const char *reduce);
+RUSH_API rush_tensor *rush_scatter_combining_(rush_tensor *input, int64_t dim, rush_tensor *index, rush_tensor *src, const char *reduce);
+// scatter(input, dim, index, value, reduce)
+RUSH_API rush_tensor *rush_scatter_value_combining(rush_tensor *input, int64_t dim, rush_tensor *index, rush_tensor *value, const char *reduce);
+RUSH_API rush_tensor *rush_scatter_value_combining_(rush_tensor *input, int64_t dim, rush_tensor *index, rush_tensor *value, const char *reduce);
+// index_reduce(input, dim, index, source, reduce, include_self=True)
+RUSH_API rush_tensor *rush_index_reduce(rush_tensor *input, int64_t dim, rush_tensor *index, rush_tensor *source, const char *reduce);
+RUSH_API rush_tensor *rush_index_reduce_with(rush_tensor *input, int64_t dim, rush_tensor *index, rush_tensor *source, const char *reduce, bool include_self);
+RUSH_API rush_tensor *rush_index_reduce_(rush_tensor *input, int64_t dim, rush_tensor *index, rush_tensor *source, const char *reduce);
+RUSH_API rush_tensor *rush_index_reduce_with_(rush_tensor *input, int64_t dim, rush_tensor *index, rush_tensor *source, const char *reduce, bool include_self);
+// take_along_dim(input, indices, dim=None)
+RUSH_API rush_tensor *rush_take_along_dim(rush_tensor *input, rush_tensor *indices);
+RUSH_API rush_tensor *rush_take_along_dim_with(rush_tensor *input, rush_tensor *indices, int64_t dim);
 // one_hot(tensor, num_classes=-1)
 RUSH_API rush_tensor *rush_one_hot(rush_tensor *tensor);
 RUSH_API rush_tensor *rush_one_hot_with(rush_tensor *tensor, int64_t num_classes);
@@ -697,15 +830,42 @@ RUSH_API rush_tensor *rush_min_other(rush_tensor *input, rush_tensor *other);
 // min(input, dim, keepdim=False) -> values, indices
 RUSH_API rush_list rush_min_dim(rush_tensor *input, int64_t dim);
 RUSH_API rush_list rush_min_dim_with(rush_tensor *input, int64_t dim, bool keepdim);
+// aminmax(input, dim=None, keepdim=False) -> min, max
+RUSH_API rush_list rush_aminmax(rush_tensor *input);
+RUSH_API rush_list rush_aminmax_with(rush_tensor *input, int64_t dim, bool keepdim);
 // argsort(input, dim=-1, descending=False, stable=False)
 RUSH_API rush_tensor *rush_argsort(rush_tensor *input);
 RUSH_API rush_tensor *rush_argsort_with(rush_tensor *input, int64_t dim, bool descending, bool stable);
 // sort(input, dim=-1, descending=False, stable=False) -> values, indices
 RUSH_API rush_list rush_sort(rush_tensor *input);
 RUSH_API rush_list rush_sort_with(rush_tensor *input, int64_t dim, bool descending, bool stable);
+// msort(input)
+RUSH_API rush_tensor *rush_msort(rush_tensor *input);
 // topk(input, k, dim=-1, largest=True, sorted=True) -> values, indices
 RUSH_API rush_list rush_topk(rush_tensor *input, int64_t k);
 RUSH_API rush_list rush_topk_with(rush_tensor *input, int64_t k, int64_t dim, bool largest, bool sorted);
+// kthvalue(input, k, dim=-1, keepdim=False) -> values, indices
+RUSH_API rush_list rush_kthvalue(rush_tensor *input, int64_t k);
+RUSH_API rush_list rush_kthvalue_with(rush_tensor *input, int64_t k, int64_t dim, bool keepdim);
+// median(input)
+RUSH_API rush_tensor *rush_median(rush_tensor *input);
+// median(input, dim, keepdim=False) -> values, indices
+RUSH_API rush_list rush_median_dim(rush_tensor *input, int64_t dim);
+RUSH_API rush_list rush_median_dim_with(rush_tensor *input, int64_t dim, bool keepdim);
+// nanmedian(input)
+RUSH_API rush_tensor *rush_nanmedian(rush_tensor *input);
+// nanmedian(input, dim, keepdim=False) -> values, indices
+RUSH_API rush_list rush_nanmedian_dim(rush_tensor *input, int64_t dim);
+RUSH_API rush_list rush_nanmedian_dim_with(rush_tensor *input, int64_t dim, bool keepdim);
+// mode(input, dim=-1, keepdim=False) -> values, indices
+RUSH_API rush_list rush_mode(rush_tensor *input);
+RUSH_API rush_list rush_mode_with(rush_tensor *input, int64_t dim, bool keepdim);
+// quantile(input, q, dim=None, keepdim=False, interpolation='linear')
+RUSH_API rush_tensor *rush_quantile(rush_tensor *input, rush_tensor *q);
+RUSH_API rush_tensor *rush_quantile_with(rush_tensor *input, rush_tensor *q, int64_t dim, bool keepdim, const char *interpolation);
+// nanquantile(input, q, dim=None, keepdim=False, interpolation='linear')
+RUSH_API rush_tensor *rush_nanquantile(rush_tensor *input, rush_tensor *q);
+RUSH_API rush_tensor *rush_nanquantile_with(rush_tensor *input, rush_tensor *q, int64_t dim, bool keepdim, const char *interpolation);
 
 // ---- Pooling
 
@@ -755,6 +915,8 @@ RUSH_API rush_tensor *rush_adaptive_avg_pool3d(rush_tensor *input, rush_ints out
 
 // tensordot(a, b, dims_a, dims_b)
 RUSH_API rush_tensor *rush_tensordot(rush_tensor *a, rush_tensor *b, rush_ints dims_a, rush_ints dims_b);
+// vdot(input, other)
+RUSH_API rush_tensor *rush_vdot(rush_tensor *input, rush_tensor *other);
 // inner(input, other)
 RUSH_API rush_tensor *rush_inner(rush_tensor *input, rush_tensor *other);
 // kron(input, other)
@@ -858,6 +1020,32 @@ RUSH_API rush_tensor *rush_amin_with(rush_tensor *input, rush_ints dim, bool kee
 // interpolate(input, size=None, mode='nearest', align_corners=False, antialias=False, recompute_scale_factor=False, width_scale=None, height_scale=None, depth_scale=None)
 RUSH_API rush_tensor *rush_interpolate(rush_tensor *input, rush_ints size, const char *mode);
 RUSH_API rush_tensor *rush_interpolate_with(rush_tensor *input, rush_ints size, const char *mode, bool align_corners, bool antialias, bool recompute_scale_factor, double width_scale, double height_scale, double depth_scale);
+
+// ---- Sampled
+
+// trapezoid(y, x=None, dx=None, dim=-1)
+RUSH_API rush_tensor *rush_trapezoid(rush_tensor *y);
+RUSH_API rush_tensor *rush_trapezoid_with(rush_tensor *y, rush_tensor *x, rush_tensor *dx, int64_t dim);
+// cumulative_trapezoid(y, x=None, dx=None, dim=-1)
+RUSH_API rush_tensor *rush_cumulative_trapezoid(rush_tensor *y);
+RUSH_API rush_tensor *rush_cumulative_trapezoid_with(rush_tensor *y, rush_tensor *x, rush_tensor *dx, int64_t dim);
+// slopes_along(input, spacing, dim, edge_order)
+RUSH_API rush_tensor *rush_slopes_along(rush_tensor *input, rush_tensor *spacing, int64_t dim, int64_t edge_order);
+// hann_window(window_length, periodic=True, dtype=None)
+RUSH_API rush_tensor *rush_hann_window(int64_t window_length);
+RUSH_API rush_tensor *rush_hann_window_with(int64_t window_length, bool periodic, rush_dtype dtype);
+// hamming_window(window_length, periodic=True, alpha=0.54, beta=0.46, dtype=None)
+RUSH_API rush_tensor *rush_hamming_window(int64_t window_length);
+RUSH_API rush_tensor *rush_hamming_window_with(int64_t window_length, bool periodic, double alpha, double beta, rush_dtype dtype);
+// blackman_window(window_length, periodic=True, dtype=None)
+RUSH_API rush_tensor *rush_blackman_window(int64_t window_length);
+RUSH_API rush_tensor *rush_blackman_window_with(int64_t window_length, bool periodic, rush_dtype dtype);
+// bartlett_window(window_length, periodic=True, dtype=None)
+RUSH_API rush_tensor *rush_bartlett_window(int64_t window_length);
+RUSH_API rush_tensor *rush_bartlett_window_with(int64_t window_length, bool periodic, rush_dtype dtype);
+// kaiser_window(window_length, periodic=True, beta=12.0, dtype=None)
+RUSH_API rush_tensor *rush_kaiser_window(int64_t window_length);
+RUSH_API rush_tensor *rush_kaiser_window_with(int64_t window_length, bool periodic, double beta, rush_dtype dtype);
 
 // ---- Sampling
 
@@ -989,6 +1177,12 @@ RUSH_API rush_tensor *rush_cumprod(rush_tensor *input, int64_t dim);
 RUSH_API rush_tensor *rush_cumprod_with(rush_tensor *input, int64_t dim, rush_dtype dtype);
 RUSH_API rush_tensor *rush_cumprod_(rush_tensor *input, int64_t dim);
 RUSH_API rush_tensor *rush_cumprod_with_(rush_tensor *input, int64_t dim, rush_dtype dtype);
+// logcumsumexp(input, dim)
+RUSH_API rush_tensor *rush_logcumsumexp(rush_tensor *input, int64_t dim);
+// cummax(input, dim) -> values, indices
+RUSH_API rush_list rush_cummax(rush_tensor *input, int64_t dim);
+// cummin(input, dim) -> values, indices
+RUSH_API rush_list rush_cummin(rush_tensor *input, int64_t dim);
 // diff(input, n=1, dim=-1, prepend=None, append=None)
 RUSH_API rush_tensor *rush_diff(rush_tensor *input);
 RUSH_API rush_tensor *rush_diff_with(rush_tensor *input, int64_t n, int64_t dim, rush_tensor *prepend, rush_tensor *append);
@@ -1058,6 +1252,27 @@ RUSH_API rush_tensor *rush_std(rush_tensor *input);
 RUSH_API rush_tensor *rush_std_with(rush_tensor *input, rush_ints dim, bool unbiased, bool keepdim, double correction);
 // std(input, unbiased)
 RUSH_API rush_tensor *rush_std_unbiased(rush_tensor *input, bool unbiased);
+// var_mean(input, dim=None, unbiased=True, keepdim=False, correction=None) -> var, mean
+RUSH_API rush_list rush_var_mean(rush_tensor *input);
+RUSH_API rush_list rush_var_mean_with(rush_tensor *input, rush_ints dim, bool unbiased, bool keepdim, double correction);
+// var_mean(input, unbiased) -> var, mean
+RUSH_API rush_list rush_var_mean_unbiased(rush_tensor *input, bool unbiased);
+// std_mean(input, dim=None, unbiased=True, keepdim=False, correction=None) -> std, mean
+RUSH_API rush_list rush_std_mean(rush_tensor *input);
+RUSH_API rush_list rush_std_mean_with(rush_tensor *input, rush_ints dim, bool unbiased, bool keepdim, double correction);
+// std_mean(input, unbiased) -> std, mean
+RUSH_API rush_list rush_std_mean_unbiased(rush_tensor *input, bool unbiased);
+// nansum(input, dim=None, keepdim=False, dtype=None)
+RUSH_API rush_tensor *rush_nansum(rush_tensor *input);
+RUSH_API rush_tensor *rush_nansum_with(rush_tensor *input, rush_ints dim, bool keepdim, rush_dtype dtype);
+// nanmean(input, dim=None, keepdim=False, dtype=None)
+RUSH_API rush_tensor *rush_nanmean(rush_tensor *input);
+RUSH_API rush_tensor *rush_nanmean_with(rush_tensor *input, rush_ints dim, bool keepdim, rush_dtype dtype);
+// cov(input, correction=1, fweights=None, aweights=None)
+RUSH_API rush_tensor *rush_cov(rush_tensor *input);
+RUSH_API rush_tensor *rush_cov_with(rush_tensor *input, int64_t correction, rush_tensor *fweights, rush_tensor *aweights);
+// corrcoef(input)
+RUSH_API rush_tensor *rush_corrcoef(rush_tensor *input);
 // norm(input, p=None, dim=None, keepdim=False, dtype=None)
 RUSH_API rush_tensor *rush_norm(rush_tensor *input);
 RUSH_API rush_tensor *rush_norm_with(rush_tensor *input, double p, rush_ints dim, bool keepdim, rush_dtype dtype);
@@ -1067,6 +1282,15 @@ RUSH_API rush_tensor *rush_norm_named_with(rush_tensor *input, const char *p, ru
 // normalize(input, p=2.0, dim=1, eps=1e-12)
 RUSH_API rush_tensor *rush_normalize(rush_tensor *input);
 RUSH_API rush_tensor *rush_normalize_with(rush_tensor *input, double p, rush_ints dim, double eps);
+// renorm(input, p, dim, maxnorm)
+RUSH_API rush_tensor *rush_renorm(rush_tensor *input, double p, int64_t dim, double maxnorm);
+RUSH_API rush_tensor *rush_renorm_(rush_tensor *input, double p, int64_t dim, double maxnorm);
+// dist(input, other, p=2.0)
+RUSH_API rush_tensor *rush_dist(rush_tensor *input, rush_tensor *other);
+RUSH_API rush_tensor *rush_dist_with(rush_tensor *input, rush_tensor *other, double p);
+// cdist(x1, x2, p=2.0, compute_mode='use_mm_for_euclid_dist_if_necessary')
+RUSH_API rush_tensor *rush_cdist(rush_tensor *x1, rush_tensor *x2);
+RUSH_API rush_tensor *rush_cdist_with(rush_tensor *x1, rush_tensor *x2, double p, const char *compute_mode);
 // logsumexp(input, dim, keepdim=False)
 RUSH_API rush_tensor *rush_logsumexp(rush_tensor *input, rush_ints dim);
 RUSH_API rush_tensor *rush_logsumexp_with(rush_tensor *input, rush_ints dim, bool keepdim);

@@ -89,7 +89,7 @@ def parse_parameters(text: str) -> list[Parameter]:
     for item in items:
         if item in ("*", "|"):
             keyword_only |= item == "*"
-            short = False
+            short &= item == "*" and items[-1] == "|"  # a final | keeps even the keywords
             continue
         found = PARAMETER.fullmatch(item)
         if not found or found[1] not in INPUT_TYPES + ATTRIBUTE_TYPES:

@@ -2,14 +2,52 @@
 
 from __future__ import annotations
 
+from . import _C
 from ._C import Tensor, _functional as _ops
+from ._values import Size, contiguous_format
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Callable, Iterable, Sequence
     from typing import Any
 
-__all__ = ["einsum", "tensordot"]
+    from ._values import device, dtype
+
+__all__ = [
+    "alias_copy",
+    "asarray",
+    "broadcast_shapes",
+    "can_cast",
+    "diagonal_copy",
+    "einsum",
+    "expand_copy",
+    "gradient",
+    "histogram",
+    "histogramdd",
+    "is_nonzero",
+    "is_same_size",
+    "is_signed",
+    "narrow_copy",
+    "permute_copy",
+    "promote_types",
+    "result_type",
+    "scalar_tensor",
+    "select_copy",
+    "split_copy",
+    "split_with_sizes_copy",
+    "squeeze_copy",
+    "t_copy",
+    "tensordot",
+    "transpose_copy",
+    "unbind_copy",
+    "unfold_copy",
+    "unique",
+    "unique_consecutive",
+    "unsqueeze_copy",
+    "view_copy",
+]
+
+# ---- Products
 
 _LETTERS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 
@@ -46,3 +84,209 @@ def tensordot(a: Tensor, b: Tensor, dims: Any = 2, out: Tensor | None = None) ->
     if not isinstance(dims, (list, tuple)) or len(dims) != 2:
         raise RuntimeError(f"tensordot: dims must be an int or a list of dimensions for each tensor, not {dims!r}")
     return _ops.tensordot(a, b, dims[0], dims[1], out=out)
+
+
+def gradient(
+    input: Tensor, *, spacing: Any = None, dim: int | Sequence[int] | None = None, edge_order: int = 1
+) -> tuple[Tensor, ...]:
+    """The derivative along each of `dim`. `spacing` is a step, or for each dimension a step or the coordinates."""
+    dims = range(input.ndim) if dim is None else [dim] if isinstance(dim, int) else dim
+    spacings = spacing if isinstance(spacing, (list, tuple)) else [1 if spacing is None else spacing] * len(dims)
+    if len(spacings) != len(dims) or len({d % max(input.ndim, 1) for d in dims}) != len(dims):
+        raise RuntimeError(
+            f"gradient: needs distinct dimensions and a spacing for each, not {dims} and {len(spacings)}"
+        )
+    return tuple(_ops.slopes_along(input, step, d, edge_order) for step, d in zip(spacings, dims, strict=True))
+
+
+# ---- Counting
+
+
+def _distinct(input: Tensor, sorts: bool, inverse: bool, counts: bool, dim: int | None) -> Any:
+    found = _ops.distinct(input, sorts, bool(inverse), dim)
+    wanted = tuple(result for result, asked in zip(found, (True, inverse, counts), strict=True) if asked)
+    return wanted if inverse or counts else found.values
+
+
+def unique(
+    input: Tensor,
+    sorted: bool = True,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    dim: int | None = None,
+) -> Any:
+    """The distinct elements, or slices along `dim`. They are always sorted, which sorted=False also allows."""
+    return _distinct(input, True, return_inverse, return_counts, dim)
+
+
+def unique_consecutive(
+    input: Tensor, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
+) -> Any:
+    """The first of each run of equal elements, or slices along `dim`."""
+    return _distinct(input, False, return_inverse, return_counts, dim)
+
+
+class _Histogram(tuple[Tensor, "Any"]):
+    __slots__ = ()
+    hist = property(lambda self: self[0])
+    bin_edges = property(lambda self: self[1])
+
+
+def histogramdd(
+    input: Tensor, bins: Any, range: Sequence[float] | None = None, weight: Tensor | None = None, density: bool = False
+) -> _Histogram:
+    """Counts points, whose coordinates are the last dimension. For each, `bins` has a number or the edges."""
+    coordinates = input.unbind(-1)
+    bins = bins if isinstance(bins, (list, tuple)) else [bins] * len(coordinates)
+    if len(bins) != len(coordinates) or (range is not None and len(range) != 2 * len(bins)):
+        raise RuntimeError(
+            f"histogram: points of shape {list(input.shape)} need bins, and any range, for each coordinate"
+        )
+    if range is not None and any(isinstance(given, Tensor) for given in bins):
+        raise TypeError("histogram: a range can't be given together with the edges of the bins")
+    edges = tuple(
+        given.detach().clone()
+        if isinstance(given, Tensor)
+        else _ops.even_edges(x, given, *(range or ())[2 * d : 2 * d + 2])
+        for d, (x, given) in enumerate(zip(coordinates, bins, strict=True))
+    )
+    return _Histogram((_ops.count_in_cells(input, weight, edges, density), edges))
+
+
+def histogram(
+    input: Tensor,
+    bins: int | Tensor = 100,
+    *,
+    range: Sequence[float] | None = None,
+    weight: Tensor | None = None,
+    density: bool = False,
+) -> _Histogram:
+    counts, (edges,) = histogramdd(
+        input.flatten()[:, None], bins, range, weight if weight is None else weight.flatten(), density
+    )
+    return _Histogram((counts, edges))
+
+
+# ---- Making tensors
+
+
+def _over_buffer(obj: object, dtype: dtype | None) -> Tensor | None:
+    try:
+        memoryview(obj)  # type: ignore[arg-type]
+    except TypeError:
+        return None
+    return _C.frombuffer(obj, dtype=dtype or _C.get_default_dtype())
+
+
+def asarray(
+    obj: Any,
+    *,
+    dtype: dtype | None = None,
+    device: device | str | None = None,
+    copy: bool | None = None,
+    requires_grad: bool | None = None,
+) -> Tensor:
+    """A tensor that shares obj's memory if it can and `copy` allows, and otherwise has a copy."""
+    if isinstance(obj, Tensor):
+        shared: Tensor | None = obj
+    elif hasattr(obj, "__array_interface__"):
+        shared = _C.as_tensor(obj)
+    else:
+        shared = _C._from_capsule(obj) if type(obj).__name__ == "PyCapsule" else _over_buffer(obj, dtype)
+    if shared is None:
+        result = _C.tensor(obj, dtype=dtype, device=device)
+    else:
+        result = shared.to(device=device, dtype=dtype, copy=bool(copy))
+    if copy is False and result is not shared:
+        raise ValueError(
+            f"asarray: this {type(obj).__name__} can't become the tensor that was asked for without a copy"
+        )
+    if requires_grad is None or requires_grad == result.requires_grad:
+        return result
+    return result.requires_grad_() if requires_grad else result.detach()
+
+
+def scalar_tensor(s: float, *, dtype: dtype | None = None, **options: Any) -> Tensor:
+    return _C.full((), s, dtype=dtype or _C.get_default_dtype(), **options)
+
+
+def _copying(view: Callable[..., Any]) -> Callable[..., Any]:
+    def copy(input: Tensor, *arguments: Any, **options: Any) -> Any:
+        views = view(input, *arguments, **options)
+        if isinstance(views, Tensor):
+            return views.clone(memory_format=contiguous_format)
+        return tuple(part.clone(memory_format=contiguous_format) for part in views)
+
+    return copy
+
+
+alias_copy = _copying(lambda input: input)
+diagonal_copy = _copying(Tensor.diagonal)
+expand_copy = _copying(Tensor.expand)
+narrow_copy = _copying(Tensor.narrow)
+permute_copy = _copying(Tensor.permute)
+select_copy = _copying(Tensor.select)
+split_copy = _copying(Tensor.split)
+split_with_sizes_copy = _copying(Tensor.split_with_sizes)
+squeeze_copy = _copying(Tensor.squeeze)
+t_copy = _copying(Tensor.t)
+transpose_copy = _copying(Tensor.transpose)
+unbind_copy = _copying(Tensor.unbind)
+unfold_copy = _copying(Tensor.unfold)
+unsqueeze_copy = _copying(Tensor.unsqueeze)
+view_copy = _copying(Tensor.view)
+
+# ---- Questions about shapes and dtypes
+
+
+def broadcast_shapes(*shapes: int | Sequence[int]) -> Size:
+    point = _C.empty((), dtype=_C.bool)
+    return _C.broadcast_tensors(point, *map(point.expand, shapes))[0].shape
+
+
+def result_type(tensor: Tensor | complex, other: Tensor | complex) -> dtype:
+    """The dtype of a sum. Only whether an operand has dimensions matters, so small stand-ins take their place."""
+    a, b = (_C.zeros((0,) * (x.ndim > 0), dtype=x.dtype) if isinstance(x, Tensor) else x for x in (tensor, other))
+    return _C.add(a, b).dtype
+
+
+def promote_types(type1: dtype, type2: dtype) -> dtype:
+    return _C.add(_C.empty(0, dtype=type1), _C.empty(0, dtype=type2)).dtype
+
+
+def can_cast(from_: dtype, to: dtype) -> bool:
+    def category(kind: dtype) -> tuple[bool, ...]:
+        return kind.is_complex, kind.is_floating_point, kind is not _C.bool
+
+    return category(from_) <= category(to)
+
+
+def is_nonzero(input: Tensor) -> bool:
+    return bool(input)
+
+
+def is_same_size(input: Tensor, other: Tensor) -> bool:
+    return input.shape == other.shape
+
+
+def is_signed(input: Tensor) -> bool:
+    return input.dtype.is_signed
+
+
+# ---- What is only a method
+
+
+def _values(self: Tensor) -> Tensor:
+    raise RuntimeError("values: only a sparse tensor has these, and this one is dense")
+
+
+def _apply(self: Tensor, callable: Callable[[Any], Any]) -> Tensor:
+    if self.requires_grad:
+        raise RuntimeError("apply_: the tensor requires grad; detach() it first")
+    return self.copy_(_C.tensor([callable(x) for x in self.flatten().tolist()], dtype=self.dtype).view(self.shape))
+
+
+for _method in (histogram, is_nonzero, is_same_size, is_signed, unique, unique_consecutive):
+    setattr(Tensor, _method.__name__, _method)
+for _name, _member in {"narrow_copy": narrow_copy, "values": _values, "apply_": _apply}.items():
+    setattr(Tensor, _name, _member)

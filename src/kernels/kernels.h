@@ -45,6 +45,9 @@ enum { RUSH_TILE_ROWS = 6, RUSH_GEMM_SCRATCH = 512 << 10 };
 
 typedef enum { RUSH_SUM, RUSH_PRODUCT, RUSH_MAXIMUM, RUSH_MINIMUM } rush_reducer;
 
+// Which positions of a row to list: all in order, the first k of those, the k-th alone, or the lower median's.
+typedef enum { RUSH_SORTED, RUSH_TOP, RUSH_TOP_UNSORTED, RUSH_KTH, RUSH_MEDIAN, RUSH_MEDIAN_OF_NUMBERS } rush_ranking;
+
 // ---- Layers
 
 typedef struct {
@@ -133,8 +136,16 @@ typedef struct {
     void (*scan)(rush_reducer how, void *out, const void *x, int64_t rows, int64_t n);
     // Stable order of n elements, NaN last when ascending. `spare` has room for 4 n integers.
     void (*argsort)(int64_t *order, int64_t *spare, const void *x, int64_t n, bool descending);
-    // to[offsets[i] + (0 .. n)] += from[i * n + (0 .. n)], for i < count.
-    void (*add_rows)(void *to, const int64_t *offsets, const void *from, int64_t count, int64_t n);
+    // The same room, for what needs no stable order or only part of one. k is at least 1.
+    void (*rank)(rush_ranking how, int64_t *order, int64_t *spare, const void *x, int64_t n, int64_t k,
+                 bool descending);
+    // For each value, how many of n sorted elements are below it; with `right`, or equal to it.
+    void (*search)(int64_t *places, const void *sorted, int64_t n, const void *values, int64_t count, bool right);
+    // Down the rows of a packed [rows, n] block, the row of the last largest or smallest so far, or of the last NaN.
+    void (*track_extreme)(rush_reducer how, int64_t *out, const void *x, int64_t rows, int64_t n);
+    // Combines from[i * n + (0 .. n)] into to[offsets[i] + (0 .. n)], for i < count.
+    void (*combine_rows)(rush_reducer how, void *to, const int64_t *offsets, const void *from, int64_t count,
+                         int64_t n);
 
     void (*softmax)(void *y, const void *x, int64_t rows, int64_t n, bool log);
     void (*softmax_backward)(void *grad_x, const void *grad, const void *y, int64_t rows, int64_t n, bool log);

@@ -104,11 +104,31 @@ static void scan(rush_reducer how, void *to, const void *from, int64_t rows, int
     }
 }
 
-static void add_rows(void *to, const int64_t *offsets, const void *from, int64_t count, int64_t n) {
-    const elem *x = from;
-    for (int64_t r = 0; r < count; r++, x += n) {
-        elem *row = (elem *)to + offsets[r];
-        if (n == 1) *row += *x;
-        else EACH_VECTOR(n, v_store_some(row + i, v_load_some(row + i, left) + v_load_some(x + i, left), left));
+static void track_extreme(rush_reducer how, int64_t *out, const void *data, int64_t rows, int64_t n) {
+    enum { WIDTH = 64 };
+    const elem *x = data;
+    for (int64_t start = 0; start < n; start += WIDTH) {
+        int64_t width = rush_smaller(n - start, WIDTH), leaders[WIDTH];
+        elem best[WIDTH];
+        for (int64_t j = 0; j < width; j++) best[j] = x[start + j], leaders[j] = 0;
+        for (int64_t r = 0, at = start; r < rows; r++, at += n) {
+            for (int64_t j = 0; j < width; j++) {
+                const elem next = x[at + j];
+                if ((how == RUSH_MAXIMUM ? next >= best[j] : next <= best[j]) || isnan((double)next)) best[j] = next, leaders[j] = r;
+                out[at + j] = leaders[j];
+            }
+        }
     }
+}
+
+VECTOR void fold_into(val (*combine)(val, val), elem identity, elem *to, const int64_t *offsets, const elem *x, int64_t count, int64_t n) {
+    for (int64_t r = 0; r < count && n == 1; r++) to[offsets[r]] = combine(v_const(to[offsets[r]]), v_const(x[r]))[0];
+    for (int64_t r = 0; r < count && n > 1; r++, x += n) {
+        elem *row = to + offsets[r];
+        EACH_VECTOR(n, v_store_some(row + i, combine(v_load_some(row + i, left), v_load_some(x + i, left)), left));
+    }
+}
+
+static void combine_rows(rush_reducer how, void *to, const int64_t *offsets, const void *from, int64_t count, int64_t n) {
+    WITH_REDUCER(how, fold_into, to, offsets, from, count, n)
 }

@@ -23,7 +23,10 @@ const rush_kernel_set INSTANCE(rush_kernels) = {
     .find_extreme = find_extreme,
     .scan = scan,
     .argsort = argsort,
-    .add_rows = add_rows,
+    .rank = rank,
+    .search = search,
+    .track_extreme = track_extreme,
+    .combine_rows = combine_rows,
 #if ELEM_IS_FLOAT
     .softmax = softmax,
     .softmax_backward = softmax_backward,

@@ -284,4 +284,4 @@ static rush_tensor *einsum(const rush_call *c) {
     }
     return terms[0].tensor == c->in[0] ? rush_view_as(c->in[0], c->in[0]) : terms[0].tensor;
 }
-RUSH_OP(einsum, "einsum(str equation, Tensor[] operands) [functional]", .compose = einsum);
+RUSH_OP(einsum, "einsum(str equation, Tensor[] operands) [functional]", .takes_complex = true, .compose = einsum);

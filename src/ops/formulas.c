@@ -12,7 +12,7 @@ static rush_tensor *is_zero(rush_tensor *t) { return rush_eq(t, rush_integer(0))
 static rush_tensor *positive(const rush_call *c) {
     return RUSH_REQUIRE(c->in[0]->dtype != RUSH_BOOL, "bool tensors have no sign") ? c->in[0] : NULL;
 }
-RUSH_OP(positive, "positive(Tensor input)", .compose = positive);
+RUSH_OP(positive, "positive(Tensor input)", .takes_complex = true, .compose = positive);
 
 static rush_tensor *test_sign(const rush_call *c) {
     rush_tensor *t = rush_detach(c->in[0]);
@@ -48,7 +48,7 @@ RUSH_OP(fmin, "fmin(Tensor input, Tensor other)", .node = "FminBackward0", .comp
 
 static rush_tensor *rsub(const rush_call *c) { return rush_sub_with(c->in[1], c->in[0], c->in[2]); }
 RUSH_OP(rsub, "rsub(Tensor input, Operand other, *, Scalar? alpha=None) [function]", .node = "RsubBackward1",
-        .compose = rsub);
+        .takes_complex = true, .compose = rsub);
 
 static rush_tensor *as_double(rush_tensor *t) {
     return t->is_number && !rush_is_float(t->dtype) ? rush_number(rush_item(t)) : rush_cast(t, RUSH_FLOAT64);

@@ -39,7 +39,7 @@ RUSH_OP(nonzero_tuple, "where(Tensor condition) -> Tensor[] [function]", .count 
 static rush_tensor *masked_select(const rush_call *c) {
     if (!RUSH_REQUIRE(c->in[1]->dtype == RUSH_BOOL, "the mask must be bool, not %s", RUSH_DTYPE(c->in[1]))) return NULL;
     rush_list both = rush_broadcast_tensors(RUSH_LIST(c->in[0], c->in[1]));
-    return rush_index(rush_at(both, 0), RUSH_KEY(RUSH_PICK(rush_at(both, 1))));
+    return rush_index(rush_flatten(rush_at(both, 0)), RUSH_KEY(RUSH_PICK(rush_flatten(rush_at(both, 1)))));
 }
 RUSH_OP(masked_select, "masked_select(Tensor input, Tensor mask)", .node = "MaskedSelectBackward0",
         .compose = masked_select);

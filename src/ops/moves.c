@@ -7,8 +7,9 @@ typedef struct {
     rush_places places;
     char *indexed, *packed;
     int64_t size;
-    const rush_kernel_set *adds;
     bool puts;
+    const rush_kernel_set *combines;
+    rush_reducer how;
 } move_job;
 
 // Inlined for each common size of block, which turns the memcpy into a move.
@@ -25,10 +26,13 @@ static void move_blocks(const move_job *j, int64_t begin, int64_t end) {
          begin += count, group++, first = 0) {
         count = rush_smaller(p->n_rows - first, end - begin);
         char *indexed = j->indexed + p->groups[group] * j->size, *packed = j->packed + begin * bytes;
-        if (j->adds) j->adds->add_rows(indexed, p->rows + first, packed, count, p->block);
-        else if (bytes == 4) move_rows(indexed, packed, p->rows + first, count, j->size, 4, j->puts);
-        else if (bytes == 8) move_rows(indexed, packed, p->rows + first, count, j->size, 8, j->puts);
-        else move_rows(indexed, packed, p->rows + first, count, j->size, bytes, j->puts);
+        const int64_t *rows = p->rows + group * p->row_step + first;
+        if (j->combines) j->combines->combine_rows(j->how, indexed, rows, packed, count, p->block);
+        else if (bytes == 1) move_rows(indexed, packed, rows, count, j->size, 1, j->puts);
+        else if (bytes == 2) move_rows(indexed, packed, rows, count, j->size, 2, j->puts);
+        else if (bytes == 4) move_rows(indexed, packed, rows, count, j->size, 4, j->puts);
+        else if (bytes == 8) move_rows(indexed, packed, rows, count, j->size, 8, j->puts);
+        else move_rows(indexed, packed, rows, count, j->size, bytes, j->puts);
     }
 }
 
@@ -48,15 +52,25 @@ void rush_take_blocks(rush_tensor *packed, rush_tensor *indexed, const rush_plac
     rush_parallel(places->n_groups * places->n_rows, places->block + 6, 0, move_some_blocks, &job);
 }
 
-void rush_put_blocks(rush_tensor *indexed, rush_tensor *packed, const rush_places *places, bool add) {
+static void write_blocks(rush_tensor *indexed, rush_tensor *packed, const rush_places *places, bool combines,
+                         rush_reducer how) {
     if (rush_pending() || !packed->numel) return;
     move_job job = {*places,
                     rush_write(indexed),
                     (char *)rush_read(packed),
                     rush_element_size(indexed),
-                    add ? rush_kernels(indexed->dtype) : NULL,
-                    true};
+                    true,
+                    combines ? rush_kernels(indexed->dtype) : NULL,
+                    how};
     rush_parallel(places->n_groups, places->n_rows * (places->block + 6), 0, move_some_groups, &job);
+}
+
+void rush_put_blocks(rush_tensor *indexed, rush_tensor *packed, const rush_places *places, bool add) {
+    write_blocks(indexed, packed, places, add, RUSH_SUM);
+}
+
+void rush_combine_blocks(rush_reducer how, rush_tensor *indexed, rush_tensor *packed, const rush_places *places) {
+    write_blocks(indexed, packed, places, true, how);
 }
 
 int64_t *rush_offsets_of(rush_ints shape, const int64_t *strides) {
@@ -70,9 +84,15 @@ bool rush_require_index_dtype(const rush_tensor *index, rush_error_kind kind) {
                       "indices must be int64 (long) or int32, not %s", RUSH_DTYPE(index));
 }
 
+// A sweep with no branch clears nearly every call. Only a bad index has to be found.
 bool rush_require_indices(rush_tensor *index, int64_t lowest, int64_t size, int dim, rush_error_kind kind) {
-    const int64_t *values = rush_packed_data(index, RUSH_INT64);
-    for (int64_t i = 0, n = index->numel; values && i < n; i++) {
+    int64_t shape[RUSH_MAX_DIMS], signs = 0;
+    for (int d = 0; d < index->ndim; d++) shape[d] = index->strides[d] ? index->shape[d] : index->shape[d] > 0;
+    if (!index->contiguous)
+        index = rush_relayout(index, (rush_ints){shape, index->ndim}, index->strides, index->offset);
+    const int64_t *values = rush_packed_data(index, RUSH_INT64), n = values ? index->numel : 0;
+    for (int64_t i = 0; i < n; i++) signs |= (values[i] - lowest) | (size - 1 - values[i]);
+    for (int64_t i = 0; signs < 0 && i < n; i++) {
         if (!rush_require_index(values[i], lowest, size, dim, kind)) return false;
     }
     return values != NULL;

@@ -3,15 +3,18 @@
 
 #include "ops/common.h"
 
-// Block (g, i) starts at element groups[g] + rows[i] of the indexed tensor, and is number g * n_rows + i when packed.
+// Block (g, i) starts at element groups[g] + rows[g * row_step + i] of the indexed tensor, and is number g * n_rows + i
+// when packed.
 typedef struct {
     const int64_t *groups, *rows;
     int64_t n_groups, n_rows, block;
+    int64_t row_step;  // 0 if the groups share their rows
 } rush_places;
 
 void rush_take_blocks(rush_tensor *packed, rush_tensor *indexed, const rush_places *places);
 // Where a place repeats, the last block wins, or they add up in order. To add, the dtype must be a kernel type.
 void rush_put_blocks(rush_tensor *indexed, rush_tensor *packed, const rush_places *places, bool add);
+void rush_combine_blocks(rush_reducer how, rush_tensor *indexed, rush_tensor *packed, const rush_places *places);
 
 // The offsets of every position of `shape`, in memory that belongs to the scope.
 int64_t *rush_offsets_of(rush_ints shape, const int64_t *strides);

@@ -1,5 +1,6 @@
-// Finding and sorting. Two primitives give positions along the last dimension; values come from a gather, which
+// Finding and sorting. Three primitives give positions along the last dimension; values come from a gather, which
 // also carries the gradient.
+#include "autograd/autograd.h"
 #include "base/pool.h"
 #include "ops/batching.h"
 
@@ -7,21 +8,26 @@ typedef struct {
     const rush_kernel_set *kernels;
     const char *in;
     int64_t *out;
-    int64_t length, row_bytes;
+    int64_t length, row_bytes, results;
     bool largest;
+    const void *attrs;
 } row_job;
 
+// `scratch` is a number of rows.
 static void run_on_rows(const rush_call *c, bool largest, int cost, size_t scratch, rush_task *task) {
     rush_tensor *t = c->in[0];
-    rush_dtype dtype = rush_dtypes[t->dtype].compute;
     int64_t length = rush_length(t, t->ndim - 1);
+    // The float32 kernels keep positions in 32 bits.
+    rush_dtype dtype = rush_is_float(t->dtype) && length > INT32_MAX ? RUSH_FLOAT64 : rush_dtypes[t->dtype].compute;
     row_job job = {rush_kernels(dtype),
                    rush_packed_data(t, dtype),
                    rush_write(c->out[0]),
                    length,
                    length * rush_dtypes[dtype].size,
-                   largest};
-    rush_parallel(t->numel / length, length * cost + 30, length * scratch, task, &job);
+                   c->out[0]->numel / (t->numel / length),
+                   largest,
+                   c->attrs};
+    rush_parallel(t->numel / length, length * cost + 30, scratch * job.row_bytes, task, &job);
 }
 
 static bool extreme_position_shape(const rush_call *c) {
@@ -51,10 +57,31 @@ static void sort_rows(const void *context, int64_t begin, int64_t end, void *scr
         j->kernels->argsort(j->out + r * j->length, scratch, j->in + r * j->row_bytes, j->length, j->largest);
 }
 static void row_order_run(const rush_call *c) {
-    run_on_rows(c, ((const row_order_attrs *)c->attrs)->descending, 80, 4 * sizeof(int64_t), sort_rows);
+    run_on_rows(c, ((const row_order_attrs *)c->attrs)->descending, 60, 4, sort_rows);
 }
 RUSH_OP(row_order, "row_order(Tensor input, bool descending) [private]", .shape = row_order_shape, .run = row_order_run,
         .batch = rush_batch_shifting);
+
+static bool row_ranks_shape(const rush_call *c) {
+    const row_ranks_attrs *a = c->attrs;
+    rush_dims shape;
+    rush_set_dims(&shape, rush_shape_of(c->in[0]));
+    if (shape.count) shape.items[shape.count - 1] = a->ranking >= RUSH_KTH ? 1 : a->k;
+    return rush_give(c, rush_new(rush_ints_of(&shape), NULL, RUSH_INT64));
+}
+static void rank_rows(const void *context, int64_t begin, int64_t end, void *scratch) {
+    const row_job *j = context;
+    const row_ranks_attrs *a = j->attrs;
+    for (int64_t r = begin; r < end; r++)
+        j->kernels->rank((rush_ranking)a->ranking, j->out + r * j->results, scratch, j->in + r * j->row_bytes,
+                         j->length, rush_larger(a->k, 1), j->largest);
+}
+static void row_ranks_run(const rush_call *c) {
+    const row_ranks_attrs *a = c->attrs;
+    run_on_rows(c, a->descending, a->ranking == RUSH_SORTED ? 80 : 15, 4, rank_rows);
+}
+RUSH_OP(row_ranks, "row_ranks(Tensor input, int ranking, int k, bool descending) [private]", .shape = row_ranks_shape,
+        .run = row_ranks_run, .batch = rush_batch_shifting);
 
 // ---- Extremes
 
@@ -110,35 +137,175 @@ RUSH_OP(min_other, "min(Tensor input, Tensor other)", .select = select_minimum);
 RUSH_OP(min_dim, "min(Tensor input, int dim, bool keepdim=False) -> (values, indices)", .node = "MinBackward0",
         .compose = min_dim);
 
-// ---- Sorting. Every sort is stable and every top k is sorted, which `stable=False` and `sorted=False` also allow.
+static rush_tensor *aminmax(const rush_call *c) {
+    const aminmax_attrs *a = c->attrs;
+    rush_ints dims = {&a->dim, a->dim != RUSH_NONE};
+    c->out[1] = rush_amax_with(c->in[0], dims, a->keepdim);
+    return rush_amin_with(c->in[0], dims, a->keepdim);
+}
+RUSH_OP(aminmax, "aminmax(Tensor input, *, int? dim=None, bool keepdim=False) -> (min, max)", .compose = aminmax);
 
-static rush_tensor *order_along(rush_tensor *t, int64_t dim, bool descending) {
-    return rush_transpose(rush_row_order(rush_transpose(t, dim, -1), descending), dim, -1);
+// ---- Sorting
+
+static rush_tensor *dim_last(rush_tensor *t, int64_t dim) { return dim == -1 ? t : rush_transpose(t, dim, -1); }
+
+static rush_tensor *ranks_along(rush_tensor *t, int64_t dim, rush_ranking how, int64_t k, bool descending) {
+    return dim_last(rush_row_ranks(dim_last(t, dim), how, k, descending), dim);
 }
 
+// A long vector of integers goes up by radix whatever was asked, as in PyTorch, and so keeps its ties in order.
 static rush_tensor *argsort(const rush_call *c) {
     const argsort_attrs *a = c->attrs;
-    return rush_ordered_like(order_along(c->in[0], a->dim, a->descending), c->in[0]);
+    rush_tensor *t = c->in[0];
+    int d = rush_wrap_dim(a->dim, t->ndim);
+    if (d < 0) return NULL;
+    bool by_radix = a->stable || (t->ndim == 1 && t->numel >= 1 << 15 && !a->descending &&
+                                  rush_dtypes[t->dtype].category == RUSH_INTEGRAL);
+    return rush_ordered_like(by_radix ? dim_last(rush_row_order(dim_last(t, a->dim), a->descending), a->dim)
+                                      : ranks_along(t, a->dim, RUSH_SORTED, rush_length(t, d), a->descending),
+                             t);
 }
 RUSH_OP(argsort, "argsort(Tensor input, int dim=-1, bool descending=False, *, bool stable=False)", .compose = argsort);
 
 static rush_tensor *sort(const rush_call *c) {
     const sort_attrs *a = c->attrs;
-    return rush_ordered_like(pick(c, a->dim, rush_argsort_with(c->in[0], a->dim, a->descending, true), true), c->in[0]);
+    return rush_ordered_like(pick(c, a->dim, rush_argsort_with(c->in[0], a->dim, a->descending, a->stable), true),
+                             c->in[0]);
 }
 RUSH_OP(sort, "sort(Tensor input, int dim=-1, bool descending=False, *, bool stable=False) -> (values, indices)",
         .node = "SortBackward0", .compose = sort);
 
+static rush_tensor *msort(const rush_call *c) { return rush_at(rush_sort_with(c->in[0], 0, false, true), 0); }
+RUSH_OP(msort, "msort(Tensor input)", .compose = msort);
+
+// ---- Selecting
+
+static bool require_rank(const rush_tensor *t, int64_t dim, int64_t k, int64_t lowest) {
+    int d = rush_wrap_dim(dim, t->ndim);
+    return d >= 0 &&
+           RUSH_CHECK(lowest == 0 || rush_length(t, d), RUSH_INDEX_ERROR,
+                      "there is nothing to select along a dimension of size 0") &&
+           RUSH_REQUIRE(k >= lowest && k <= rush_length(t, d),
+                        "k = %" PRId64 " is out of range for a dimension of size %" PRId64, k, rush_length(t, d));
+}
+
 static rush_tensor *topk(const rush_call *c) {
     const topk_attrs *a = c->attrs;
-    rush_tensor *t = c->in[0];
-    int d = rush_wrap_dim(a->dim, t->ndim);
-    if (d < 0 ||
-        !RUSH_REQUIRE(a->k >= 0 && a->k <= rush_length(t, d),
-                      "k = %" PRId64 " is out of range for a dimension of size %" PRId64, a->k, rush_length(t, d)))
-        return NULL;
-    rush_tensor *order = order_along(t, d, a->largest);
-    return pick(c, d, t->ndim ? rush_clone_with(rush_slice(order, d, 0, a->k), RUSH_CONTIGUOUS_FORMAT) : order, true);
+    if (!require_rank(c->in[0], a->dim, a->k, 0)) return NULL;
+    rush_tensor *order =
+        ranks_along(c->in[0], a->dim, a->sorted ? RUSH_TOP : RUSH_TOP_UNSORTED, c->in[0]->ndim ? a->k : 1, a->largest);
+    return pick(c, a->dim, rush_contiguous(order), true);
 }
 RUSH_OP(topk, "topk(Tensor input, int k, int dim=-1, bool largest=True, bool sorted=True) -> (values, indices)",
         .node = "TopkBackward0", .compose = topk);
+
+static rush_tensor *pick_one(const rush_call *c, rush_ranking how, int64_t k, int64_t dim, bool keepdim) {
+    return require_rank(c->in[0], dim, k, 1)
+               ? pick(c, dim, rush_contiguous(ranks_along(c->in[0], dim, how, k, false)), keepdim)
+               : NULL;
+}
+
+static rush_tensor *kthvalue(const rush_call *c) {
+    const kthvalue_attrs *a = c->attrs;
+    return pick_one(c, RUSH_KTH, a->k, a->dim, a->keepdim);
+}
+RUSH_OP(kthvalue, "kthvalue(Tensor input, int k, int dim=-1, bool keepdim=False) -> (values, indices)",
+        .node = "KthvalueBackward0", .compose = kthvalue);
+
+// With no position to report, elements that tie share the gradient, as they do in amax.
+static rush_tensor *median_of_all(rush_tensor *t, rush_ranking how) {
+    if (!t->numel) return rush_cast(rush_mean(rush_cast(t, rush_as_float(t->dtype))), t->dtype);
+    rush_tensor *flat = rush_flatten(t), *value = rush_take(flat, rush_squeeze(rush_row_ranks(flat, how, 1, false)));
+    if (!rush_may_differentiate(t) || !rush_is_float(t->dtype)) return value;
+    rush_tensor *ties = rush_bitwise_or(rush_eq(t, value), rush_bitwise_and(rush_isnan(t), rush_isnan(value)));
+    return rush_amax(rush_choose(t, rush_number(-INFINITY), ties));
+}
+
+static rush_tensor *median(const rush_call *c) { return median_of_all(c->in[0], RUSH_MEDIAN); }
+static rush_tensor *median_dim(const rush_call *c) {
+    const median_dim_attrs *a = c->attrs;
+    return pick_one(c, RUSH_MEDIAN, 1, a->dim, a->keepdim);
+}
+RUSH_OP(median, "median(Tensor input)", .node = "MedianBackward0", .compose = median);
+RUSH_OP(median_dim, "median(Tensor input, int dim, bool keepdim=False) -> (values, indices)", .node = "MedianBackward1",
+        .compose = median_dim);
+
+static rush_tensor *nanmedian(const rush_call *c) { return median_of_all(c->in[0], RUSH_MEDIAN_OF_NUMBERS); }
+static rush_tensor *nanmedian_dim(const rush_call *c) {
+    const nanmedian_dim_attrs *a = c->attrs;
+    return pick_one(c, RUSH_MEDIAN_OF_NUMBERS, 1, a->dim, a->keepdim);
+}
+RUSH_OP(nanmedian, "nanmedian(Tensor input)", .node = "NanmedianBackward0", .compose = nanmedian);
+RUSH_OP(nanmedian_dim, "nanmedian(Tensor input, int dim, bool keepdim=False) -> (values, indices)",
+        .node = "NanmedianBackward1", .compose = nanmedian_dim);
+
+// In sorted order, the end of the first longest run: the element that is furthest from its run's start.
+static rush_tensor *mode(const rush_call *c) {
+    const mode_attrs *a = c->attrs;
+    rush_tensor *t = c->in[0];
+    if (!require_rank(t, a->dim, 1, 1)) return NULL;
+    if (!t->ndim) return pick_one(c, RUSH_KTH, 1, a->dim, a->keepdim);
+    int64_t length = rush_size(t, a->dim);
+    rush_tensor *rows = dim_last(rush_detach(t), a->dim), *order = rush_row_ranks(rows, RUSH_SORTED, length, false);
+    rush_tensor *sorted = rush_gather(rows, -1, order), *places = rush_positions(length);
+    rush_tensor *starts = rush_ne(sorted, rush_roll_with(sorted, RUSH_INTS(1), RUSH_INTS(-1)));
+    rush_tensor *start = rush_at(rush_cummax(rush_zero_unless(starts, places), -1), 0);
+    rush_tensor *end = rush_argmax_with(rush_minus(places, start), -1, true);
+    return pick(c, a->dim, rush_contiguous(dim_last(rush_gather(order, -1, end), a->dim)), a->keepdim);
+}
+RUSH_OP(mode, "mode(Tensor input, int dim=-1, bool keepdim=False) -> (values, indices)", .node = "ModeBackward0",
+        .compose = mode);
+
+// ---- Quantiles
+
+enum { LINEAR, LOWER, HIGHER, MIDPOINT, NEAREST };
+
+static bool require_quantiles(const rush_tensor *t, rush_tensor *q) {
+    return RUSH_REQUIRE(t->numel && rush_is_float(t->dtype),
+                        "the input must be floating point and non-empty, but is %s of shape %s", RUSH_DTYPE(t),
+                        RUSH_SHAPE(t)) &&
+           RUSH_REQUIRE(q->ndim <= 1, "q must be a number or a vector, but has shape %s", RUSH_SHAPE(q)) &&
+           (q->is_number || rush_require_same_dtype(t, q)) &&
+           (q->batched || !(q->is_number || rush_may_read_values()) || rush_require_probabilities("q", q));
+}
+
+// The ranks are worked out in the input's dtype, as in PyTorch, unless that can't count the elements.
+static rush_tensor *interpolate_ranks(const rush_call *c, bool skips_nan) {
+    const quantile_attrs *a = c->attrs;
+    rush_tensor *t = c->in[0], *q = c->in[1];
+    int how = RUSH_CHOICE("interpolation", a->interpolation, RUSH_RUNTIME_ERROR, "linear", "lower", "higher",
+                          "midpoint", "nearest");
+    if (how < 0 || !require_quantiles(t, q)) return NULL;
+    bool whole = (a->dim == RUSH_NONE || rush_wrap_dim(a->dim, t->ndim) < 0 || !t->ndim);
+    rush_tensor *rows = whole ? rush_flatten(t) : rush_movedim(t, RUSH_INTS(a->dim), RUSH_INTS(-1));
+    int64_t last = rush_size(rows, -1) - 1;
+    rush_tensor *nans = rush_sum_along(rush_isnan(rows), -1, true), *order = rush_row_order(rows, false);
+    rush_tensor *fractions = rush_cast(q, last > 1 << 24 ? RUSH_FLOAT64 : rush_dtypes[t->dtype].compute);
+    rush_tensor *ranks =
+        rush_mul(rush_flatten(fractions), rush_clamp_min(rush_minus(rush_integer(last), nans), rush_integer(0)));
+    if (!skips_nan) ranks = rush_choose(rush_integer(last), ranks, rush_gt(nans, rush_integer(0)));
+
+    rush_tensor *below = rush_cast((how == HIGHER    ? rush_ceil
+                                    : how == NEAREST ? rush_round
+                                                     : rush_floor)(ranks),
+                                   RUSH_INT64);
+    rush_tensor *result = rush_gather(rows, -1, rush_gather(order, -1, below));
+    if (how == LINEAR || how == MIDPOINT) {
+        rush_tensor *above = rush_gather(rows, -1, rush_gather(order, -1, rush_cast(rush_ceil(ranks), RUSH_INT64)));
+        result =
+            rush_lerp(result, above, how == LINEAR ? rush_cast(rush_minus(ranks, below), t->dtype) : rush_number(0.5));
+    }
+    result = rush_movedim(result, RUSH_INTS(-1), RUSH_INTS(0));
+    while (a->keepdim && result && result->ndim <= t->ndim)
+        result = rush_unsqueeze(result, whole ? -1 : a->dim + (a->dim >= 0));
+    return q->ndim ? result : rush_squeeze_with(result, RUSH_INTS(0));
+}
+
+static rush_tensor *quantile(const rush_call *c) { return interpolate_ranks(c, false); }
+RUSH_OP(quantile, "quantile(Tensor input, Operand q, int? dim=None, bool keepdim=False, *, str interpolation='linear')",
+        .compose = quantile);
+
+static rush_tensor *nanquantile(const rush_call *c) { return interpolate_ranks(c, true); }
+RUSH_OP(nanquantile,
+        "nanquantile(Tensor input, Operand q, int? dim=None, bool keepdim=False, *, str interpolation='linear')",
+        .compose = nanquantile);

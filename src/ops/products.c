@@ -36,7 +36,11 @@ static rush_tensor *tensordot(const rush_call *c) {
     rush_tensor *rows = contracted_last(a, &first, &shape), *columns = contracted_last(b, &second, &shape);
     return rush_view(rush_matmul(rows, rush_t(columns)), rush_ints_of(&shape));
 }
-RUSH_OP(tensordot, "tensordot(Tensor a, Tensor b, int[] dims_a, int[] dims_b) [functional]", .compose = tensordot);
+RUSH_OP(tensordot, "tensordot(Tensor a, Tensor b, int[] dims_a, int[] dims_b) [functional]", .takes_complex = true,
+        .compose = tensordot);
+
+static rush_tensor *vdot(const rush_call *c) { return rush_dot(rush_conj(c->in[0]), c->in[1]); }
+RUSH_OP(vdot, "vdot(Tensor input, Tensor other)", .node = "VdotBackward0", .takes_complex = true, .compose = vdot);
 
 static rush_tensor *inner(const rush_call *c) {
     rush_tensor *a = c->in[0], *b = c->in[1];
@@ -46,7 +50,7 @@ static rush_tensor *inner(const rush_call *c) {
                ? rush_tensordot(a, b, RUSH_INTS(-1), RUSH_INTS(-1))
                : NULL;
 }
-RUSH_OP(inner, "inner(Tensor input, Tensor other)", .compose = inner);
+RUSH_OP(inner, "inner(Tensor input, Tensor other)", .takes_complex = true, .compose = inner);
 
 // The two shapes interleave, and broadcasting does the rest.
 static rush_tensor *kron(const rush_call *c) {
@@ -60,7 +64,7 @@ static rush_tensor *kron(const rush_call *c) {
     return rush_reshape(rush_mul(rush_view(a, rush_ints_of(&first)), rush_view(b, rush_ints_of(&second))),
                         rush_ints_of(&shape));
 }
-RUSH_OP(kron, "kron(Tensor input, Tensor other)", .compose = kron);
+RUSH_OP(kron, "kron(Tensor input, Tensor other)", .takes_complex = true, .compose = kron);
 
 static rush_tensor *cross(const rush_call *c) {
     int64_t dim = ((const cross_attrs *)c->attrs)->dim;
@@ -78,7 +82,8 @@ static rush_tensor *cross(const rush_call *c) {
     }
     return rush_stack_with((rush_list){parts, 3}, dim);
 }
-RUSH_OP(cross, "cross(Tensor input, Tensor other, int? dim=None)", .node = "LinalgCrossBackward0", .compose = cross);
+RUSH_OP(cross, "cross(Tensor input, Tensor other, int? dim=None)", .node = "LinalgCrossBackward0",
+        .takes_complex = true, .compose = cross);
 
 // ---- beta input + alpha product, as addmm does it
 
@@ -91,7 +96,7 @@ static rush_tensor *addmv(const rush_call *c) {
     return rush_squeeze_with(column, RUSH_INTS(1));
 }
 RUSH_OP(addmv, "addmv(Tensor input, Tensor mat, Tensor vec, *, Scalar? beta=None, Scalar? alpha=None) [inplace]",
-        .node = "AddmvBackward0", .compose = addmv);
+        .node = "AddmvBackward0", .takes_complex = true, .compose = addmv);
 
 // The batch joins the inner dimension, so the sum of the products is one product.
 static rush_tensor *addbmm(const rush_call *c) {
@@ -105,7 +110,7 @@ static rush_tensor *addbmm(const rush_call *c) {
 }
 RUSH_OP(addbmm,
         "addbmm(Tensor input, Tensor batch1, Tensor batch2, *, Scalar? beta=None, Scalar? alpha=None) [inplace]",
-        .node = "AddbmmBackward0", .compose = addbmm);
+        .node = "AddbmmBackward0", .takes_complex = true, .compose = addbmm);
 
 static rush_tensor *addr(const rush_call *c) {
     rush_dtype dtype = rush_result_type(c->in, 3);
@@ -118,4 +123,4 @@ static rush_tensor *addr(const rush_call *c) {
     return rush_add_with(start, product, c->in[4]);
 }
 RUSH_OP(addr, "addr(Tensor input, Tensor vec1, Tensor vec2, *, Scalar? beta=None, Scalar? alpha=None) [inplace]",
-        .node = "AddrBackward0", .compose = addr);
+        .node = "AddrBackward0", .takes_complex = true, .compose = addr);

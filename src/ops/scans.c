@@ -1,29 +1,48 @@
-// Running sums and products along a dimension, and differences, their inverse.
+// Running sums, products and extremes along a dimension, and differences, their inverse.
 #include "base/pool.h"
 #include "ops/batching.h"
 
+// The result as [outer, length, inner], and inputs of its shape, packed.
 typedef struct {
-    rush_reducer how;
-    rush_dtype dtype;
-    const char *in;
+    const char *in, *factors;
     char *out;
+    rush_dtype dtype;
     int64_t length, inner;
+    int variant;
 } scan_job;
+
+// `out` is contiguous, and the inputs are read as `dtype`.
+static void run_blocks(const rush_call *c, int64_t dim, rush_tensor *out, rush_dtype dtype, int variant, int cost,
+                       rush_task *task) {
+    if (!out) return;
+    int d = rush_wrap_dim(dim, out->ndim);
+    int64_t outer = rush_product(out->shape, d), length = rush_length(out, d);
+    scan_job job = {rush_packed_data(c->in[0], dtype),
+                    c->n_in > 1 ? rush_packed_data(c->in[1], dtype) : NULL,
+                    rush_write(out),
+                    dtype,
+                    length,
+                    out->numel / outer / length,
+                    variant};
+    rush_parallel(outer, cost * length * job.inner, 0, task, &job);
+}
+
+static void run_in_float64(const rush_call *c, int64_t dim, int variant, int cost, rush_task *task) {
+    rush_tensor *out = c->out[0],
+                *wide = out->dtype == RUSH_FLOAT64 ? out : rush_new_buffer(rush_shape_of(out), RUSH_FLOAT64);
+    run_blocks(c, dim, wide, RUSH_FLOAT64, variant, cost, task);
+    if (!rush_pending()) rush_copy_data(out, wide);
+}
 
 static void scan_blocks(const void *context, int64_t begin, int64_t end, void *scratch) {
     const scan_job *j = context;
     int64_t bytes = j->length * j->inner * rush_dtypes[j->dtype].size;
     for (int64_t i = begin; i < end; i++)
-        rush_kernels(j->dtype)->scan(j->how, j->out + i * bytes, j->in + i * bytes, j->length, j->inner);
+        rush_kernels(j->dtype)->scan(j->variant, j->out + i * bytes, j->in + i * bytes, j->length, j->inner);
 }
 
 static void scan(const rush_call *c, rush_reducer how, int64_t dim) {
-    rush_tensor *out = c->out[0];
-    int d = rush_wrap_dim(dim, out->ndim);
-    int64_t outer = rush_product(out->shape, d), length = rush_length(out, d);
-    scan_job job = {
-        how, out->dtype, rush_packed_data(c->in[0], out->dtype), rush_write(out), length, out->numel / outer / length};
-    rush_parallel(outer, 6 * length * job.inner, 0, scan_blocks, &job);
+    run_blocks(c, dim, c->out[0], c->out[0]->dtype, how, 6, scan_blocks);
 }
 
 static bool scan_shape(const rush_call *c, int64_t dim) {
@@ -59,6 +78,48 @@ static rush_tensor *shifted(rush_tensor *t, int64_t dim, int64_t steps, int64_t 
         dim);
 }
 
+// ---- The s for which s[i] = terms[i] + factors[i] s[i + direction]. The derivatives of the scans below are such.
+
+static void recur_in_blocks(const void *context, int64_t begin, int64_t end, void *scratch) {
+    const scan_job *j = context;
+    const double *terms = (const double *)j->in, *factors = (const double *)j->factors;
+    double *s = (double *)j->out;
+    const int64_t size = j->length * j->inner, back = j->variant * j->inner;
+    for (int64_t block = begin; block < end; block++) {
+        int64_t i = back < 0 ? block * size : (block + 1) * size - 1, done = 0;
+        for (; done < j->inner; done++, i -= j->variant) s[i] = terms[i];
+        for (; done < size; done++, i -= j->variant) s[i] = terms[i] + factors[i] * s[i + back];
+    }
+}
+
+static bool carried_sum_shape(const rush_call *c) {
+    return rush_wrap_dim(((const carried_sum_attrs *)c->attrs)->dim, c->in[0]->ndim) >= 0 &&
+           rush_give(c, rush_new(rush_shape_of(c->in[0]), NULL, rush_result_type(c->in, 2)));
+}
+static void carried_sum_run(const rush_call *c) {
+    const carried_sum_attrs *a = c->attrs;
+    run_in_float64(c, a->dim, (int)a->direction, 10, recur_in_blocks);
+}
+static void carried_sum_vjp(const rush_pullback *p, rush_tensor **grads) {
+    const carried_sum_attrs *a = p->attrs;
+    grads[0] = rush_carried_sum(p->grad, shifted(p->in[1], a->dim, -a->direction, 0), a->dim, -a->direction);
+    if (p->wanted[1]) grads[1] = rush_mul(grads[0], shifted(p->out[0], a->dim, a->direction, 0));
+}
+static rush_tensor *carried_sum_jvp(const rush_call *c, rush_tensor *const *tangents) {
+    const carried_sum_attrs *a = c->attrs;
+    rush_tensor *terms = tangents[0];
+    if (tangents[1]) {
+        rush_tensor *carried = rush_mul(tangents[1], shifted(c->out[0], a->dim, a->direction, 0));
+        terms = terms ? rush_plus(terms, carried) : carried;
+    }
+    return rush_carried_sum(terms, c->in[1], a->dim, a->direction);
+}
+RUSH_OP(carried_sum, "carried_sum(Tensor terms, Tensor factors, int dim, int direction) [private]",
+        .shape = carried_sum_shape, .run = carried_sum_run, .vjp_all = carried_sum_vjp,
+        .saves = {RUSH_IN(1), RUSH_IN(1) | RUSH_OUT(0)}, .jvp = carried_sum_jvp, .batch = rush_batch_shifting);
+
+// ---- Products. Their derivatives divide by nothing, and so are right at zeros, to every order.
+
 static rush_tensor *products_before(const rush_call *c) {
     int64_t dim = ((const products_before_attrs *)c->attrs)->dim;
     return rush_running_product(shifted(c->in[0], dim, -1, 1), dim);
@@ -72,29 +133,19 @@ static void running_product_run(const rush_call *c) {
     scan(c, RUSH_PRODUCT, ((const running_product_attrs *)c->attrs)->dim);
 }
 
-// The s for which s[i] = terms[i] + factors[i] s[i + direction]. Doubling its reach divides by nothing, and so is
-// right at zeros, to every order.
-static rush_tensor *solve_recurrence(rush_tensor *terms, rush_tensor *factors, int64_t dim, int direction) {
-    for (int64_t reach = 1; reach < rush_size(terms, dim); reach *= 2) {
-        terms = rush_plus_scaled(terms, factors, shifted(terms, dim, direction * reach, 0));
-        factors = rush_mul(factors, shifted(factors, dim, direction * reach, 0));
-    }
-    return terms;
-}
-
 // The gradient is (the product before i) times s[i], where s[i] = grad[i] + x[i + 1] s[i + 1].
 static rush_tensor *running_product_vjp(const rush_pullback *p, int input) {
     int64_t dim = ((const running_product_attrs *)p->attrs)->dim;
     rush_tensor *x = p->in[0], *s = p->grad;
     if (x->numel <= 1) return s;
-    return rush_mul(rush_products_before(x, dim), solve_recurrence(s, shifted(x, dim, 1, 0), dim, 1));
+    return rush_mul(rush_products_before(x, dim), rush_carried_sum(s, shifted(x, dim, 1, 0), dim, 1));
 }
-// The tangent obeys t[i] = (the product before i) tangent[i] + x[i] t[i - 1], which doubling solves too.
+// The tangent obeys t[i] = (the product before i) tangent[i] + x[i] t[i - 1].
 static rush_tensor *running_product_jvp(const rush_call *c, rush_tensor *const *tangents) {
     int64_t dim = ((const running_product_attrs *)c->attrs)->dim;
     rush_tensor *x = c->in[0];
     return x->numel <= 1 ? tangents[0]
-                         : solve_recurrence(rush_mul(rush_products_before(x, dim), tangents[0]), x, dim, -1);
+                         : rush_carried_sum(rush_mul(rush_products_before(x, dim), tangents[0]), x, dim, -1);
 }
 RUSH_OP(running_product, "running_product(Tensor input, int dim) [private]", .node = "CumprodBackward0",
         .shape = running_product_shape, .run = running_product_run, .widens = true, .vjp = running_product_vjp,
@@ -105,6 +156,90 @@ static rush_tensor *cumprod(const rush_call *c) {
     return rush_running_product(as_accumulator(c->in[0], a->dtype), a->dim);
 }
 RUSH_OP(cumprod, "cumprod(Tensor input, int dim, *, Dtype? dtype=None) [inplace]", .compose = cumprod);
+
+// ---- Logarithms of sums
+
+// Keeps the largest element so far, and the sum of the exponentials relative to it.
+static void log_sum_blocks(const void *context, int64_t begin, int64_t end, void *scratch) {
+    const scan_job *j = context;
+    for (int64_t line = begin * j->inner; line < end * j->inner; line++) {
+        const int64_t start = line / j->inner * j->length * j->inner + line % j->inner;
+        const double *x = (const double *)j->in + start;
+        double *out = (double *)j->out + start, largest = -INFINITY, others = 0;
+        for (int64_t i = 0; i < j->length * j->inner; i += j->inner) {
+            if (x[i] > largest) others = (others + 1) * exp(largest - x[i]), largest = x[i];
+            else others += x[i] == largest ? 1 : exp(x[i] - largest);
+            out[i] = largest + (others < 1 ? log1p(others) : log(1 + others));
+        }
+    }
+}
+
+// exp(part - whole), where nothing has no share even of nothing.
+static rush_tensor *share(rush_tensor *part, rush_tensor *whole) {
+    return rush_exp(rush_minus(part, rush_choose(rush_integer(0), whole, rush_isneginf(whole))));
+}
+
+static bool logcumsumexp_shape(const rush_call *c) {
+    return rush_require_float(c->in[0]) && scan_shape(c, ((const logcumsumexp_attrs *)c->attrs)->dim);
+}
+static void logcumsumexp_run(const rush_call *c) {
+    run_in_float64(c, ((const logcumsumexp_attrs *)c->attrs)->dim, 0, 80, log_sum_blocks);
+}
+// y[i] = logaddexp(y[i - 1], x[i]), and each of the two has its share of the derivative.
+static rush_tensor *earlier_shares(rush_tensor *y, int64_t dim, int direction) {
+    rush_tensor *shares = share(rush_slice(y, dim, 0, -1), rush_slice(y, dim, 1, RUSH_NONE)),
+                *none = rush_zeros_like(rush_slice(y, dim, 0, 1));
+    return rush_cat_with(direction > 0 ? RUSH_LIST(shares, none) : RUSH_LIST(none, shares), dim);
+}
+static rush_tensor *logcumsumexp_vjp(const rush_pullback *p, int input) {
+    int64_t dim = ((const logcumsumexp_attrs *)p->attrs)->dim;
+    rush_tensor *x = p->in[0], *y = p->out[0];
+    return x->numel <= 1 ? p->grad
+                         : rush_mul(share(x, y), rush_carried_sum(p->grad, earlier_shares(y, dim, 1), dim, 1));
+}
+static rush_tensor *logcumsumexp_jvp(const rush_call *c, rush_tensor *const *tangents) {
+    int64_t dim = ((const logcumsumexp_attrs *)c->attrs)->dim;
+    rush_tensor *x = c->in[0], *y = c->out[0];
+    return x->numel <= 1 ? tangents[0]
+                         : rush_carried_sum(rush_mul(share(x, y), tangents[0]), earlier_shares(y, dim, -1), dim, -1);
+}
+RUSH_OP(logcumsumexp, "logcumsumexp(Tensor input, int dim)", .shape = logcumsumexp_shape, .run = logcumsumexp_run,
+        .vjp = logcumsumexp_vjp, .saves = {RUSH_IN(0) | RUSH_OUT(0)}, .jvp = logcumsumexp_jvp,
+        .batch = rush_batch_shifting);
+
+// ---- Extremes
+
+static void track_in_blocks(const void *context, int64_t begin, int64_t end, void *scratch) {
+    const scan_job *j = context;
+    const int64_t size = j->length * j->inner;
+    for (int64_t i = begin; i < end; i++)
+        rush_kernels(j->dtype)->track_extreme(j->variant, (int64_t *)j->out + i * size,
+                                              j->in + i * size * rush_dtypes[j->dtype].size, j->length, j->inner);
+}
+
+static bool leaders_shape(const rush_call *c) {
+    return rush_wrap_dim(((const leaders_attrs *)c->attrs)->dim, c->in[0]->ndim) >= 0 &&
+           rush_give(c, rush_new(rush_shape_of(c->in[0]), NULL, RUSH_INT64));
+}
+static void leaders_run(const rush_call *c) {
+    const leaders_attrs *a = c->attrs;
+    run_blocks(c, a->dim, c->out[0], rush_dtypes[c->in[0]->dtype].compute, (int)a->reducer, 8, track_in_blocks);
+}
+RUSH_OP(leaders, "leaders(Tensor input, int dim, int reducer) [private]", .shape = leaders_shape, .run = leaders_run,
+        .batch = rush_batch_shifting);
+
+static rush_tensor *running_extreme(const rush_call *c, rush_reducer how) {
+    int64_t dim = ((const cummax_attrs *)c->attrs)->dim;
+    return rush_gather(c->in[0], dim, c->out[1] = rush_leaders(c->in[0], dim, how));
+}
+
+static rush_tensor *cummax(const rush_call *c) { return running_extreme(c, RUSH_MAXIMUM); }
+RUSH_OP(cummax, "cummax(Tensor input, int dim) -> (values, indices)", .node = "CummaxBackward0", .compose = cummax);
+
+static rush_tensor *cummin(const rush_call *c) { return running_extreme(c, RUSH_MINIMUM); }
+RUSH_OP(cummin, "cummin(Tensor input, int dim) -> (values, indices)", .node = "CumminBackward0", .compose = cummin);
+
+// ---- Differences
 
 static rush_tensor *diff(const rush_call *c) {
     const diff_attrs *a = c->attrs;

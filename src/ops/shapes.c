@@ -146,8 +146,8 @@ static rush_tensor *split(const rush_call *c) {
     const split_attrs *a = c->attrs;
     return split_evenly(c, a->dim, a->split_size);
 }
-RUSH_OP(split, "split(Tensor input, int split_size, int dim=0) -> Tensor[]", .node = "SplitBackward0",
-        .count = split_count, .compose = split);
+RUSH_OP(split, "split(Tensor input, int split_size, int dim=0) -> Tensor[] [alias=unsafe_split]",
+        .node = "SplitBackward0", .count = split_count, .compose = split);
 
 static int split_sizes_count(const rush_call *c) {
     return rush_result_count(((const split_sizes_attrs *)c->attrs)->split_size.count);
@@ -170,7 +170,8 @@ static rush_tensor *chunk(const rush_call *c) {
     const chunk_attrs *a = c->attrs;
     return split_evenly(c, a->dim, rush_ceil_div(rush_size(c->in[0], a->dim), a->chunks));
 }
-RUSH_OP(chunk, "chunk(Tensor input, int chunks, int dim=0) -> Tensor[]", .count = chunk_count, .compose = chunk);
+RUSH_OP(chunk, "chunk(Tensor input, int chunks, int dim=0) -> Tensor[] [alias=unsafe_chunk]", .count = chunk_count,
+        .compose = chunk);
 
 // ---- Several tensors at once
 

@@ -1,4 +1,4 @@
-// Reductions that are composed from others: moments, norms and logsumexp.
+// Reductions that are composed from others: moments, norms, distances and logsumexp.
 #include "autograd/autograd.h"
 #include "ops/reduce.h"
 
@@ -47,6 +47,99 @@ RUSH_OP(std, "std(Tensor input, int[]? dim=None, bool unbiased=True, bool keepdi
         .node = "StdBackward0", .compose = std);
 RUSH_OP(std_unbiased, "std(Tensor input, bool unbiased)", .node = "StdBackward0", .compose = std_unbiased);
 
+// The two overloads of var_mean and of std_mean. The attributes are those of the first, or just `unbiased`.
+static rush_tensor *with_mean(const rush_call *c, bool only_unbiased, bool as_deviation) {
+    var_mean_attrs a = only_unbiased ? (var_mean_attrs){RUSH_NO_INTS, *(const bool *)c->attrs, false, NAN}
+                                     : *(const var_mean_attrs *)c->attrs;
+    rush_tensor *spread =
+        (as_deviation ? rush_std_with : rush_var_with)(c->in[0], a.dim, a.unbiased, a.keepdim, a.correction);
+    c->out[1] = rush_mean_with(c->in[0], a.dim, a.keepdim, RUSH_AUTO);
+    return spread;
+}
+
+static rush_tensor *var_mean(const rush_call *c) { return with_mean(c, false, false); }
+static rush_tensor *var_mean_unbiased(const rush_call *c) { return with_mean(c, true, false); }
+RUSH_OP(
+    var_mean,
+    "var_mean(Tensor input, int[]? dim=None, bool unbiased=True, bool keepdim=False, *, float? correction=None) -> (var, mean) [function]",
+    .takes_complex = true, .compose = var_mean);
+RUSH_OP(var_mean_unbiased, "var_mean(Tensor input, bool unbiased) -> (var, mean) [function]", .takes_complex = true,
+        .compose = var_mean_unbiased);
+
+static rush_tensor *std_mean(const rush_call *c) { return with_mean(c, false, true); }
+static rush_tensor *std_mean_unbiased(const rush_call *c) { return with_mean(c, true, true); }
+RUSH_OP(
+    std_mean,
+    "std_mean(Tensor input, int[]? dim=None, bool unbiased=True, bool keepdim=False, *, float? correction=None) -> (std, mean) [function]",
+    .takes_complex = true, .compose = std_mean);
+RUSH_OP(std_mean_unbiased, "std_mean(Tensor input, bool unbiased) -> (std, mean) [function]", .takes_complex = true,
+        .compose = std_mean_unbiased);
+
+static rush_tensor *nansum(const rush_call *c) {
+    const nansum_attrs *a = c->attrs;
+    rush_tensor *t = c->in[0];
+    return rush_sum_with(rush_is_inexact(t->dtype) ? rush_zero_unless(rush_eq(t, t), t) : t, a->dim, a->keepdim,
+                         a->dtype);
+}
+RUSH_OP(nansum, "nansum(Tensor input, int[]? dim=None, bool keepdim=False, *, Dtype? dtype=None)",
+        .node = "NansumBackward0", .compose = nansum);
+
+static rush_tensor *nanmean(const rush_call *c) {
+    const nanmean_attrs *a = c->attrs;
+    rush_tensor *t = rush_to(c->in[0], a->dtype);
+    if (!t || !rush_require_float(c->in[0]) || !rush_require_float(t)) return NULL;
+    rush_tensor *count = rush_sum_with(rush_eq(t, t), a->dim, a->keepdim, RUSH_AUTO);
+    return rush_cast(rush_true_divide(rush_nansum_with(rush_widen(t), a->dim, a->keepdim, RUSH_AUTO), count), t->dtype);
+}
+RUSH_OP(nanmean, "nanmean(Tensor input, int[]? dim=None, bool keepdim=False, *, Dtype? dtype=None)",
+        .compose = nanmean);
+
+// ---- Covariance
+
+static bool require_weights(const char *name, rush_tensor *w, rush_category category, int64_t count) {
+    return !w || (RUSH_REQUIRE(w->ndim <= 1 && w->numel == count && rush_dtypes[w->dtype].category == category,
+                               "%s must be %s, one for each of %" PRId64 " observations, but are %s of shape %s", name,
+                               category == RUSH_INTEGRAL ? "integers" : "floating point", count, RUSH_DTYPE(w),
+                               RUSH_SHAPE(w)) &&
+                  RUSH_REQUIRE(!count || w->batched || !rush_may_read_values() ||
+                                   (rush_item(rush_amin(w)) >= 0 && rush_item(rush_amax(w)) > 0),
+                               "%s must not be negative, nor all zero", name));
+}
+
+static rush_tensor *cov(const rush_call *c) {
+    rush_tensor *t = c->in[0], *repeats = c->in[1], *trust = c->in[2];
+    if (!RUSH_REQUIRE(t->ndim <= 2 && t->dtype != RUSH_BOOL,
+                      "the input must be numbers in at most 2 dimensions, but is %s of shape %s", RUSH_DTYPE(t),
+                      RUSH_SHAPE(t)))
+        return NULL;
+    int64_t count = rush_length(t, t->ndim - 1);
+    if (!require_weights("fweights", repeats, RUSH_INTEGRAL, count) ||
+        !require_weights("aweights", trust, RUSH_FLOATING, count))
+        return NULL;
+    rush_tensor *x = rush_cast(rush_atleast_2d(t), rush_as_float(t->dtype)), *weights = repeats && trust
+                                                                                            ? rush_mul(repeats, trust)
+                                                                                        : repeats ? repeats
+                                                                                                  : trust;
+    rush_tensor *total = weights ? rush_sum(weights) : rush_number((double)count),
+                *lost = rush_integer(((const cov_attrs *)c->attrs)->correction);
+    x = rush_minus(x, rush_true_divide(rush_sum_along(weights ? rush_mul(x, weights) : x, 1, true), total));
+    if (trust) lost = rush_true_divide(rush_mul(lost, rush_sum(rush_mul(weights, trust))), total);
+    rush_tensor *products = rush_matmul(x, rush_adjoint(weights ? rush_mul(x, weights) : x));
+    return rush_squeeze(rush_true_divide(products, weights ? rush_clamp_min(rush_minus(total, lost), rush_integer(0))
+                                                           : rush_number(fmax((double)count - rush_item(lost), 0))));
+}
+RUSH_OP(cov, "cov(Tensor input, *, int correction=1, Tensor? fweights=None, Tensor? aweights=None)",
+        .takes_complex = true, .compose = cov);
+
+static rush_tensor *corrcoef(const rush_call *c) {
+    rush_tensor *covariance = rush_cov(c->in[0]);
+    if (!rush_dim(covariance)) return rush_true_divide(covariance, covariance);
+    rush_tensor *deviations = rush_sqrt(rush_diagonal(covariance));
+    return rush_clamp(rush_true_divide(rush_true_divide(covariance, rush_unsqueeze(deviations, 1)), deviations),
+                      rush_integer(-1), rush_integer(1));
+}
+RUSH_OP(corrcoef, "corrcoef(Tensor input)", .compose = corrcoef);
+
 // ---- Norms
 
 static rush_tensor *norm(const rush_call *c) {
@@ -82,6 +175,83 @@ static rush_tensor *normalize(const rush_call *c) {
 }
 RUSH_OP(normalize, "normalize(Tensor input, float p=2.0, int[] dim=1, float eps=1e-12) [functional]",
         .compose = normalize);
+
+static rush_tensor *renorm(const rush_call *c) {
+    const renorm_attrs *a = c->attrs;
+    rush_tensor *t = c->in[0];
+    int kept = rush_wrap_dim(a->dim, t->ndim);
+    if (kept < 0 ||
+        !RUSH_REQUIRE(a->p > 0 && a->maxnorm >= 0, "p must be positive and maxnorm non-negative, not %g and %g", a->p,
+                      a->maxnorm) ||
+        !RUSH_REQUIRE(t->ndim > 1, "the input needs at least 2 dimensions, but has shape %s", RUSH_SHAPE(t)))
+        return NULL;
+    rush_dims dims = {0};
+    for (int d = 0; d < t->ndim; d++) {
+        if (d != kept) rush_push_dim(&dims, d);
+    }
+    rush_tensor *norms = rush_norm_with(rush_widen(t), a->p, rush_ints_of(&dims), true, RUSH_AUTO),
+                *limit = rush_number(a->maxnorm);
+    rush_tensor *factors = rush_choose(rush_true_divide(limit, rush_plus(norms, rush_number(1e-7))), rush_integer(1),
+                                       rush_gt(norms, limit));
+    return rush_cast(rush_mul(t, factors), t->dtype);
+}
+RUSH_OP(renorm, "renorm(Tensor input, float p, int dim, float maxnorm) [inplace]", .node = "RenormBackward0",
+        .takes_complex = true, .compose = renorm);
+
+// ---- Distances
+
+static rush_tensor *dist(const rush_call *c) {
+    return rush_norm_with(rush_minus(c->in[0], c->in[1]), ((const dist_attrs *)c->attrs)->p, RUSH_NO_INTS, false,
+                          RUSH_AUTO);
+}
+RUSH_OP(dist, "dist(Tensor input, Tensor other, float p=2.0)", .node = "DistBackward0", .takes_complex = true,
+        .compose = dist);
+
+// |a - b|^2 = (-2 a, |a|^2, 1) . (b, 1, |b|^2), which is one matrix product.
+static rush_tensor *distances_by_product(rush_tensor *a, rush_tensor *b) {
+    rush_tensor *a_norms = rush_sum_along(rush_squared(a), -1, true),
+                *b_norms = rush_sum_along(rush_squared(b), -1, true);
+    rush_tensor *left = rush_cat_with(RUSH_LIST(rush_scale(a, -2), a_norms, rush_ones_like(a_norms)), -1);
+    rush_tensor *right = rush_cat_with(RUSH_LIST(b, rush_ones_like(b_norms), b_norms), -1);
+    return root(rush_relu(rush_matmul(left, rush_matrix_transpose(right))), 2);
+}
+
+// A few rows of `a` at a time, so that their differences stay in the cache.
+static rush_tensor *distances_by_rows(rush_tensor *a, rush_tensor *b, double p) {
+    enum { ROOM = 1 << 17, MOST_PARTS = 1 << 12 };
+    int64_t rows = rush_size(a, -2), step = rush_larger(ROOM / (b->numel + 1), rows / MOST_PARTS + 1),
+            count = rush_larger(rush_ceil_div(rows, step), 1);
+    rush_list some = rush_split_with(rush_unsqueeze(a, -2), step, -3);
+    rush_tensor **parts = rush_scratch(count, sizeof *parts), *others = rush_unsqueeze(b, -3);
+    for (int i = 0; parts && i < count; i++) {
+        rush_scope scope = rush_open();
+        parts[i] = rush_leave_with(
+            scope, rush_norm_with(rush_minus(rush_at(some, i), others), p, RUSH_INTS(-1), false, RUSH_AUTO));
+    }
+    return rush_cat_with((rush_list){parts, (int)count}, -2);
+}
+
+static rush_tensor *cdist(const rush_call *c) {
+    const cdist_attrs *attrs = c->attrs;
+    rush_tensor *a = c->in[0], *b = c->in[1];
+    enum { IF_LARGE, ALWAYS, NEVER };
+    int by_product =
+        RUSH_CHOICE("compute_mode", attrs->compute_mode, RUSH_VALUE_ERROR, "use_mm_for_euclid_dist_if_necessary",
+                    "use_mm_for_euclid_dist", "donot_use_mm_for_euclid_dist");
+    if (by_product < 0 || !require_real(a) || !rush_require_same_dtype(a, b) ||
+        !RUSH_REQUIRE(attrs->p >= 0, "p must be non-negative, not %g", attrs->p) ||
+        !RUSH_REQUIRE(a->ndim >= 2 && b->ndim >= 2 && rush_size(a, -1) == rush_size(b, -1),
+                      "shapes %s and %s must be matrices with the same number of columns", RUSH_SHAPE(a),
+                      RUSH_SHAPE(b)))
+        return NULL;
+    if (attrs->p == 2 &&
+        (by_product == ALWAYS || (by_product == IF_LARGE && rush_larger(rush_size(a, -2), rush_size(b, -2)) > 25)))
+        return rush_cast(distances_by_product(rush_widen(a), rush_widen(b)), a->dtype);
+    return distances_by_rows(a, b, attrs->p);
+}
+RUSH_OP(cdist,
+        "cdist(Tensor x1, Tensor x2, float p=2.0, str compute_mode='use_mm_for_euclid_dist_if_necessary') [function]",
+        .node = "CdistBackward0", .compose = cdist);
 
 // ---- Others
 

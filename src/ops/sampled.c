@@ -1,0 +1,146 @@
+// Functions known by their samples: integrals, derivatives, and the windows that taper a signal.
+#include "ops/common.h"
+
+static rush_tensor *earlier(rush_tensor *t, int64_t dim) { return rush_slice(t, dim, 0, -1); }
+static rush_tensor *later(rush_tensor *t, int64_t dim) { return rush_slice(t, dim, 1, RUSH_NONE); }
+
+// A vector, ready to broadcast along dimension d of t.
+static rush_tensor *along(rush_tensor *vector, const rush_tensor *t, int d) {
+    for (d++; d < t->ndim; d++) vector = rush_unsqueeze(vector, -1);
+    return vector;
+}
+
+// ---- The trapezoid rule
+
+// Between each two samples. The dimension is counted from the end, where broadcasting leaves it.
+static rush_tensor *areas(const rush_call *c, int64_t *dim) {
+    rush_tensor *y = c->in[0], *x = c->in[1], *dx = c->in[2];
+    int d = rush_wrap_dim(((const trapezoid_attrs *)c->attrs)->dim, y->ndim);
+    if (d < 0 || !RUSH_CHECK(!x || !dx, RUSH_TYPE_ERROR, "give either x or dx, not both") ||
+        !RUSH_REQUIRE(y->dtype != RUSH_BOOL, "bool tensors can't be integrated") ||
+        !RUSH_REQUIRE(!x || x->ndim != 1 || x->numel == rush_size(y, d),
+                      "there must be one x for each sample along dimension %d of %s, not %" PRId64, d, RUSH_SHAPE(y),
+                      x->numel))
+        return NULL;
+    *dim = d - y->ndim;
+    if (x) {
+        x = x->ndim == 1 ? along(x, y, d) : x;
+        while (x && x->ndim < y->ndim) x = rush_unsqueeze(x, 0);
+        dx = rush_minus(later(x, *dim), earlier(x, *dim));
+    }
+    rush_tensor *sums = rush_plus(earlier(y, *dim), later(y, *dim));
+    return rush_scale(dx ? rush_mul(sums, dx) : sums, 0.5);
+}
+
+static rush_tensor *trapezoid(const rush_call *c) {
+    int64_t dim = 0;
+    rush_tensor *parts = areas(c, &dim);
+    return rush_sum_along(parts, dim, false);
+}
+RUSH_OP(trapezoid, "trapezoid(Tensor y, Tensor? x=None, *, Scalar? dx=None, int dim=-1) [function alias=trapz]",
+        .takes_complex = true, .compose = trapezoid);
+
+static rush_tensor *cumulative_trapezoid(const rush_call *c) {
+    int64_t dim = 0;
+    rush_tensor *parts = areas(c, &dim);
+    return rush_cumsum(parts, dim);
+}
+RUSH_OP(cumulative_trapezoid,
+        "cumulative_trapezoid(Tensor y, Tensor? x=None, *, Scalar? dx=None, int dim=-1) [function]",
+        .takes_complex = true, .compose = cumulative_trapezoid);
+
+// ---- Derivatives
+
+// The slope of the parabola through each three samples, from divided differences. `spacing` is a step or coordinates.
+static rush_tensor *slopes_along(const rush_call *c) {
+    const slopes_along_attrs *a = c->attrs;
+    rush_tensor *y = c->in[0], *spacing = c->in[1];
+    int d = rush_wrap_dim(a->dim, y->ndim);
+    if (d < 0 ||
+        !RUSH_REQUIRE(a->edge_order == 1 || a->edge_order == 2, "edge_order must be 1 or 2, not %" PRId64,
+                      a->edge_order) ||
+        !RUSH_REQUIRE(rush_length(y, d) > a->edge_order, "dimension %d of %s must be longer than edge_order", d,
+                      RUSH_SHAPE(y)) ||
+        !RUSH_REQUIRE(!spacing->ndim || (spacing->ndim == 1 && spacing->numel == y->shape[d]),
+                      "the spacing must be a number, or a coordinate for each of %" PRId64 " samples, but has shape %s",
+                      y->shape[d], RUSH_SHAPE(spacing)))
+        return NULL;
+    const int64_t dim = d - y->ndim;
+    rush_tensor *steps = spacing->ndim ? along(rush_diff(spacing), y, d) : spacing;
+    rush_tensor *slopes = rush_true_divide(rush_minus(later(y, dim), earlier(y, dim)), steps);
+    rush_tensor *before = spacing->ndim ? earlier(steps, dim) : rush_number(0.5),
+                *after = spacing->ndim ? later(steps, dim) : before;
+    rush_tensor *bends = rush_minus(later(slopes, dim), earlier(slopes, dim));
+    if (spacing->ndim) bends = rush_true_divide(bends, rush_plus(before, after));
+    rush_tensor *rises = rush_mul(bends, before), *first = rush_slice(slopes, dim, 0, 1),
+                *last = rush_slice(slopes, dim, -1, RUSH_NONE);
+    if (a->edge_order == 2) {
+        first = rush_minus(first, rush_slice(rises, dim, 0, 1));
+        last = rush_plus(last, rush_slice(rush_mul(bends, after), dim, -1, RUSH_NONE));
+    }
+    return rush_cat_with(RUSH_LIST(first, rush_plus(earlier(slopes, dim), rises), last), dim);
+}
+RUSH_OP(slopes_along, "slopes_along(Tensor input, Operand spacing, int dim, int edge_order) [functional]",
+        .takes_complex = true, .compose = slopes_along);
+
+// ---- Windows. Each is a function on [-1, 1], worked out in float64.
+
+// A periodic window is the symmetric one that is a sample longer, without that sample.
+static rush_tensor *window_places(int64_t length, bool periodic) {
+    if (!RUSH_REQUIRE(length >= 0 && length < INT64_MAX, "the length must be non-negative, not %" PRId64, length))
+        return NULL;
+    return rush_slice(rush_linspace_with(length == 1 ? 0 : -1, 1, length + periodic, RUSH_FLOAT64), 0, 0, length);
+}
+
+static rush_tensor *as_window(rush_tensor *values, rush_dtype dtype) {
+    rush_tensor *window = rush_cast(values, rush_dtype_or(dtype, rush_default_dtype()));
+    return window && rush_require_float(window) ? window : NULL;
+}
+
+// a + b cos(pi x) + c cos(2 pi x)
+static rush_tensor *cosine_sum(int64_t length, bool periodic, double a, double b, double c) {
+    rush_tensor *angle = rush_scale(window_places(length, periodic), M_PI);
+    if (length == 1) return rush_ones_like(angle);
+    rush_tensor *sum = rush_plus_scaled(rush_number(a), rush_cos(angle), rush_number(b));
+    return c ? rush_plus_scaled(sum, rush_cos(rush_scale(angle, 2)), rush_number(c)) : sum;
+}
+
+static rush_tensor *hann_window(const rush_call *c) {
+    const hann_window_attrs *a = c->attrs;
+    return as_window(cosine_sum(a->window_length, a->periodic, 0.5, 0.5, 0), a->dtype);
+}
+RUSH_OP(hann_window, "hann_window(int window_length, bool periodic=True, *, Dtype? dtype=None) [factory]",
+        .compose = hann_window);
+
+static rush_tensor *hamming_window(const rush_call *c) {
+    const hamming_window_attrs *a = c->attrs;
+    return as_window(cosine_sum(a->window_length, a->periodic, a->alpha, a->beta, 0), a->dtype);
+}
+RUSH_OP(
+    hamming_window,
+    "hamming_window(int window_length, bool periodic=True, float alpha=0.54, float beta=0.46, *, Dtype? dtype=None) [factory]",
+    .compose = hamming_window);
+
+static rush_tensor *blackman_window(const rush_call *c) {
+    const blackman_window_attrs *a = c->attrs;
+    return as_window(cosine_sum(a->window_length, a->periodic, 0.42, 0.5, 0.08), a->dtype);
+}
+RUSH_OP(blackman_window, "blackman_window(int window_length, bool periodic=True, *, Dtype? dtype=None) [factory]",
+        .compose = blackman_window);
+
+static rush_tensor *bartlett_window(const rush_call *c) {
+    const bartlett_window_attrs *a = c->attrs;
+    return as_window(rush_one_minus(rush_abs(window_places(a->window_length, a->periodic))), a->dtype);
+}
+RUSH_OP(bartlett_window, "bartlett_window(int window_length, bool periodic=True, *, Dtype? dtype=None) [factory]",
+        .compose = bartlett_window);
+
+static rush_tensor *kaiser_window(const rush_call *c) {
+    const kaiser_window_attrs *a = c->attrs;
+    rush_tensor *beta = rush_full_with((rush_ints){0}, rush_number(a->beta), RUSH_FLOAT64);
+    rush_tensor *heights = rush_sqrt(rush_one_minus(rush_squared(window_places(a->window_length, a->periodic))));
+    return as_window(rush_true_divide(rush_i0(rush_mul(heights, beta)), rush_i0(beta)), a->dtype);
+}
+RUSH_OP(kaiser_window,
+        "kaiser_window(int window_length, bool periodic=True, float beta=12.0, *, Dtype? dtype=None) [factory]",
+        .compose = kaiser_window);
