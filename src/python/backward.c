@@ -26,13 +26,41 @@ static bool read_request(request *r, PyObject *outputs, PyObject *grads, PyObjec
            RUSH_REQUIRE(inputs == Py_None || r->inputs.count, "the `inputs` argument can't be empty");
 }
 
+// ---- Work that must wait until every gradient is complete
+
+static _Thread_local int open_passes;
+static _Thread_local PyObject *afterwards;  // a list, or NULL
+
+static PyObject *after_backward(PyObject *module, PyObject *function) {
+    if (!open_passes) return PyErr_Format(PyExc_RuntimeError, "a callback can be queued only during backward()");
+    if (!afterwards && !(afterwards = PyList_New(0))) return NULL;
+    return PyList_Append(afterwards, function) ? NULL : Py_NewRef(Py_None);
+}
+
+// Passes may nest, as in a reentrant checkpoint. The callbacks run when the outermost ends, unless it has failed.
+static PyObject *close_pass(PyObject *result) {
+    if (--open_passes || !afterwards) return result;
+    PyObject *functions = afterwards;
+    afterwards = NULL;
+    for (Py_ssize_t i = 0; result && i < PyList_GET_SIZE(functions); i++) {
+        PyObject *ignored = PyObject_CallNoArgs(PyList_GET_ITEM(functions, i));
+        if (!ignored) Py_CLEAR(result);
+        Py_XDECREF(ignored);
+    }
+    Py_DECREF(functions);
+    return result;
+}
+
+// ---- The passes
+
 static PyObject *run_backward(PyObject *outputs, PyObject *grads, PyObject *retain_graph, int create_graph,
                               PyObject *inputs) {
     rush_scope scope = rush_open();
     request r;
+    open_passes++;
     if (read_request(&r, outputs, grads, inputs, retain_graph, create_graph))
         rush_backward_with(r.outputs, r.grads, r.inputs, r.flags);
-    return py_finish_none(scope);
+    return close_pass(py_finish_none(scope));
 }
 
 PyObject *py_tensor_backward(PyObject *self, PyObject *args, PyObject *keywords) {
@@ -85,6 +113,7 @@ int py_add_backward(PyObject *module) {
                   "Add the gradients of the tensors to the .grad of each leaf that they depend on."),
         PY_METHOD("_grad", grad, PY_WITH_KEYWORDS,
                   "The gradients of the outputs with respect to the inputs. No .grad changes."),
+        PY_METHOD("_after_backward", after_backward, METH_O, NULL),
         {NULL},
     };
     return PyModule_AddFunctions(module, functions);

@@ -2,7 +2,6 @@
 // agree.
 #include "random/variates.h"
 
-#include <float.h>
 #include <math.h>
 
 static double uniform(rush_generator *g) {
@@ -98,27 +97,35 @@ double rush_draw_gamma(rush_generator *g, double a, double unused) {
 // The slope is -(dP/da) / density, for the cumulative P (Figurnov, Mohamed and Mnih, 2018). P's series and the
 // continued fraction of 1 - P each have the density as a factor, so each is summed here along with its derivative.
 enum { MOST_TERMS = 1000, NEARLY_NORMAL = 2000 };
+static const double PRECISION = 1e-10;
 
 static double slope_by_series(double x, double a, double log_ratio) {
     double term = x / a, harmonic = 1 / a, slope = 0;
     for (int k = 1; k < MOST_TERMS; k++) {
         double part = term * (harmonic - log_ratio);
         slope += part;
-        if (term * (harmonic + fabs(log_ratio)) <= DBL_EPSILON * slope) break;
-        term *= x / (a + k), harmonic += 1 / (a + k);
+        if (term * (harmonic + fabs(log_ratio)) <= PRECISION * fabs(slope)) break;
+        double inverse = 1 / (a + k);
+        term *= x * inverse, harmonic += inverse;
     }
     return slope;
 }
 
+// Each convergent is `above / below`, by Wallis's recurrence. A value is followed by its derivative.
 static double slope_by_fraction(double x, double a, double log_ratio) {
-    double value = 0, derivative = 0;  // of the tail, from the far end
-    for (int k = 20 + (int)(100 / x + 6 * sqrt(a)); k > 0; k--) {
-        double below = x - a + 2 * k + 1 + value;
-        value = k * (a - k) / below;
-        derivative = (k - value * (derivative - 1)) / below;
+    double above[2] = {1, 0}, below[2] = {x - a + 1, -1}, old_above[2] = {0, 0}, old_below[2] = {1, 0}, slope = 0;
+    for (int k = 1; k < MOST_TERMS; k++) {
+        double scale = 1 / below[0], last = slope, b = x - a + 2 * k + 1, c = k * (a - k);
+        slope = x * scale * (above[0] * (log_ratio - below[1] * scale) + above[1]);
+        if (k > 2 && fabs(slope - last) <= PRECISION * slope) break;
+        for (int side = 0; side < 2; side++) {
+            double *now = side ? below : above, *old = side ? old_below : old_above;
+            double next = b * now[0] + c * old[0], derivative = b * now[1] - now[0] + c * old[1] + k * old[0];
+            old[0] = now[0] * scale, old[1] = now[1] * scale;
+            now[0] = next * scale, now[1] = derivative * scale;
+        }
     }
-    double whole = x - a + 1 + value;
-    return x * (log_ratio - (derivative - 1) / whole) / whole;
+    return slope;
 }
 
 double rush_gamma_quantile_slope(double x, double a, double digamma) {
@@ -127,5 +134,5 @@ double rush_gamma_quantile_slope(double x, double a, double digamma) {
         double w = cbrt(x / a);
         return w * w * (w + 1.5 * (1 - w + 1 / (9 * a)));
     }
-    return (x < a + 1 ? slope_by_series : slope_by_fraction)(x, a, log(x) - digamma);
+    return (x < a + 1 + 2 * sqrt(a) ? slope_by_series : slope_by_fraction)(x, a, log(x) - digamma);
 }
