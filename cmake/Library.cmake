@@ -36,7 +36,14 @@ add_custom_command(
     COMMAND ${CMAKE_COMMAND} -E touch ${RUSH_GENERATED}/stamp
     DEPENDS ${RUSH_INDEXED}
     COMMENT "Indexing the ops")
-add_custom_target(rushlight_index DEPENDS ${RUSH_GENERATED}/stamp)
+file(GLOB_RECURSE RUSH_EMBEDDED CONFIGURE_DEPENDS src/kernels/*.h)
+add_custom_command(
+    OUTPUT ${RUSH_GENERATED}/sources.c
+    COMMAND ${CMAKE_COMMAND} -E make_directory ${RUSH_GENERATED}
+    COMMAND Python::Interpreter -B ${PROJECT_SOURCE_DIR}/tools/embed_sources.py ${RUSH_GENERATED}/sources.c
+    DEPENDS ${RUSH_EMBEDDED} ${PROJECT_SOURCE_DIR}/tools/embed_sources.py
+    COMMENT "Embedding the kernels' sources")
+add_custom_target(rushlight_index DEPENDS ${RUSH_GENERATED}/stamp ${RUSH_GENERATED}/sources.c)
 
 function(rushlight_configure target)
     target_include_directories(${target} PRIVATE
@@ -63,8 +70,8 @@ endfunction()
 
 # An object library of everything but the kernels, with extra flags.
 function(rushlight_core target)
-    set_source_files_properties(${RUSH_GENERATED}/op_index.c PROPERTIES GENERATED ON)
-    add_library(${target} OBJECT ${RUSH_SOURCES} ${RUSH_GENERATED}/op_index.c)
+    set_source_files_properties(${RUSH_GENERATED}/op_index.c ${RUSH_GENERATED}/sources.c PROPERTIES GENERATED ON)
+    add_library(${target} OBJECT ${RUSH_SOURCES} ${RUSH_GENERATED}/op_index.c ${RUSH_GENERATED}/sources.c)
     add_dependencies(${target} rushlight_index)
     rushlight_configure(${target} ${ARGN})
 endfunction()

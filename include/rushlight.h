@@ -335,6 +335,30 @@ typedef struct {
 } rush_vmap_options;
 RUSH_API rush_list rush_vmap(rush_function *f, void *context, rush_list inputs, rush_vmap_options options);
 
+// ---- Compiling. Ops in a compiled region mean what they always do, but their arithmetic waits until a value is read
+//      or the region ends, and then runs fused. So does the backward pass of what was recorded there.
+
+// Regions nest, and end even while an error is pending. Leave a scope first, so that its tensors need no memory.
+RUSH_API bool rush_begin_compiled(void);
+RUSH_API bool rush_end_compiled(void);
+RUSH_API bool rush_is_compiling(void);
+// Runs what is waiting.
+RUSH_API bool rush_graph_break(void);
+
+typedef struct rush_compiled rush_compiled;
+
+// With RUSH_STATIC, f is called until two calls in a row do the same, and from then on their work is replayed without
+// it. Such an f can't read a value, or return a tensor that requires grad.
+enum { RUSH_STATIC = 1 };
+RUSH_API rush_compiled *rush_compile(rush_function *f, void *context, unsigned flags);
+RUSH_API rush_list rush_call_compiled(rush_compiled *compiled, rush_list inputs);
+RUSH_API void rush_compiled_free(rush_compiled *compiled);
+
+// Calls f compiled, and describes its graphs, breaks, fused groups and generated C. The text belongs to the scope.
+RUSH_API const char *rush_explain(rush_function *f, void *context, rush_list inputs);
+// Forgets every plan and recording.
+RUSH_API void rush_reset_compiler(void);
+
 // ---- Random numbers: PyTorch's CPU stream. A NULL generator means the process's default one.
 
 RUSH_API void rush_manual_seed(uint64_t seed);

@@ -64,6 +64,7 @@ _LAZY = {
     "vmap": "func",
     "GradScaler": "amp",
     "install_as_torch": "_as_torch",
+    "compile": "compiler",
     "load": "serialization",
     **dict.fromkeys(
         "autocast get_autocast_dtype is_autocast_cpu_enabled is_autocast_enabled".split(), "amp.autocast_mode"
@@ -84,6 +85,7 @@ if TYPE_CHECKING:
         amp as amp,
         autograd as autograd,
         backends as backends,
+        compiler as compiler,
         cuda as cuda,
         func as func,
         jit as jit,
@@ -100,6 +102,7 @@ if TYPE_CHECKING:
     from ._as_torch import install_as_torch as install_as_torch
     from ._settings import *
     from .amp import GradScaler as GradScaler, autocast as autocast
+    from .compiler import compile as compile
     from .func import vmap as vmap
     from .serialization import load as load, save as save
     from .storage import TypedStorage as TypedStorage, UntypedStorage as UntypedStorage

@@ -2,6 +2,7 @@
 #include <sched.h>
 
 #include "autograd/autograd.h"
+#include "compile/replay.h"
 
 bool rush_is_sole_owner(const rush_tensor *t) {
     int holders = t->base && t->base->refs == 1 && !t->base->host && t->base->storage == t->storage ? 2 : 1;
@@ -34,6 +35,7 @@ void rush_accumulate(rush_tensor *t, rush_tensor *grad) {
                       RUSH_SHAPE(t)))
         return;
     if (grad->dtype != t->dtype && !(grad = rush_convert(grad, t->dtype, RUSH_PRESERVE_FORMAT))) return;
+    if (RUSH_UNLIKELY(rush_thread.sealed)) rush_note_gradient(t, true);
     lock(t);
     rush_tensor *old = rush_get_grad(t);
     rush_tensor *total = !old                  ? first_gradient(t, grad)

@@ -30,6 +30,7 @@ struct rush_node {
     atomic_int refs;
     int n_in, n_out, n_saved;
     bool released;          // backward has dropped what it saved
+    bool deferred;          // it was recorded in compiled code, so its backward is compiled too
     uint8_t saved_outputs;  // as bits
     const rush_op *op;
     const char *name;

@@ -2,13 +2,14 @@
 // is re-entrant, and recording it (create_graph) is only a matter of the grad mode.
 #include "io/profile.h"
 #include "autograd/hooks.h"
-#include "autograd/plan.h"
+#include "autograd/route.h"
 #include "transforms/level.h"
 
 typedef struct {
-    rush_plan plan;
+    rush_route route;
     rush_tensor **slots;  // the gradients that have arrived so far; each is a held reference
     unsigned flags;
+    bool defers;        // from the first node of compiled code on
     bool fills_leaves;  // no inputs were named, so every leaf is wanted
 } pass;
 
@@ -84,7 +85,7 @@ static void differentiate(pass *p, const rush_stop *stop, rush_tensor **saved, b
         return;
 
     rush_scope scope = rush_open();
-    const int *targets = rush_targets_of(&p->plan, stop);
+    const int *targets = rush_targets_of(&p->route, stop);
     for (int i = 0; i < node->n_in + node->n_out; i++)
         saved[i] = node->saved && !node->custom ? rush_unpack(node, i, rush_is_recording()) : NULL;
     for (int i = 0; i < node->n_in; i++) wanted[i] = targets[i] >= 0;
@@ -119,13 +120,13 @@ static void run_node(pass *p, const rush_stop *stop) {
     if (!stop->requested) clear_slots(p, stop);
     if (!(p->flags & RUSH_RETAIN_GRAPH) && !rush_pending()) rush_release_saved(node);
 
-    const int *targets = rush_targets_of(&p->plan, stop);
+    const int *targets = rush_targets_of(&p->route, stop);
     for (int i = 0; i < node->n_in; i++) {
         if (targets[i] < 0) {
             rush_release(results[i]);
             continue;
         }
-        rush_stop *target = rush_stop_at(&p->plan, targets[i]);
+        rush_stop *target = rush_stop_at(&p->route, targets[i]);
         if (results[i]) deliver(p, target, node->edges[i].output_index, results[i]);
         target->arrivals--;
         if (target->leaf) finish_leaf(p, target);
@@ -183,21 +184,22 @@ static rush_tensor *starting_gradient(rush_tensor *output, rush_tensor *given, i
                : rush_convert(given, output->dtype, RUSH_PRESERVE_FORMAT);
 }
 
-static void run_plan(pass *p, rush_list outputs, rush_list grads, const rush_edge *roots) {
+static void follow_route(pass *p, rush_list outputs, rush_list grads, const rush_edge *roots) {
     for (int i = 0; i < outputs.count && !rush_pending(); i++) {
         rush_scope scope = rush_open();
-        int index = rush_find_stop(&p->plan, &roots[i]);
+        int index = rush_find_stop(&p->route, &roots[i]);
         rush_tensor *grad = starting_gradient(outputs.items[i], rush_at(grads, i), i);
-        if (grad && index >= 0) deliver(p, rush_stop_at(&p->plan, index), roots[i].output_index, rush_hold(grad));
+        if (grad && index >= 0) deliver(p, rush_stop_at(&p->route, index), roots[i].output_index, rush_hold(grad));
         rush_leave(scope);
     }
     for (int i = 0; i < outputs.count; i++) {
-        int index = rush_find_stop(&p->plan, &roots[i]);
-        if (roots[i].leaf && index >= 0) finish_leaf(p, rush_stop_at(&p->plan, index));
+        int index = rush_find_stop(&p->route, &roots[i]);
+        if (roots[i].leaf && index >= 0) finish_leaf(p, rush_stop_at(&p->route, index));
     }
-    for (int i = 0; i < rush_count_ints(&p->plan.order) && !rush_pending(); i++) {
-        const rush_stop *stop = rush_stop_at(&p->plan, ((const int *)p->plan.order.data)[i]);
+    for (int i = 0; i < rush_count_ints(&p->route.order) && !rush_pending(); i++) {
+        const rush_stop *stop = rush_stop_at(&p->route, ((const int *)p->route.order.data)[i]);
         if (!stop->runs && !stop->requested) continue;
+        if (stop->node->deferred && !p->defers) p->defers = true, rush_thread.deferring++;
         if (stop->node->hooks) rush_run_tensor_hooks(stop->node->hooks, p->slots + stop->first_slot, stop->node->n_out);
         if (stop->node->retaining) fill_retained(p, stop);
         if (stop->runs) run_node(p, stop);
@@ -205,9 +207,9 @@ static void run_plan(pass *p, rush_list outputs, rush_list grads, const rush_edg
 }
 
 static rush_tensor **slot_of(pass *p, const rush_edge *edge) {
-    int index = rush_find_stop(&p->plan, edge);
+    int index = rush_find_stop(&p->route, edge);
     return index < 0 ? NULL
-                     : &p->slots[rush_stop_at(&p->plan, index)->first_slot + (edge->node ? edge->output_index : 0)];
+                     : &p->slots[rush_stop_at(&p->route, index)->first_slot + (edge->node ? edge->output_index : 0)];
 }
 
 // Gives the inputs' gradients to `results` as held references or, without that, to their .grad.
@@ -243,19 +245,20 @@ static void run_pass(const char *name, rush_list outputs, rush_list grads, rush_
     rush_edge *roots = hold_edges(outputs, "output"), *targets = hold_edges(inputs, "input");
 
     pass p = {.flags = flags, .fills_leaves = !inputs.count};
-    if (!rush_pending() && rush_make_plan(&p.plan, roots, outputs.count, targets, inputs.count) &&
-        (p.slots = rush_scratch(p.plan.slots, sizeof *p.slots))) {
-        memset(p.slots, 0, p.plan.slots * sizeof *p.slots);
-        run_plan(&p, outputs, grads, roots);
+    if (!rush_pending() && rush_find_route(&p.route, roots, outputs.count, targets, inputs.count) &&
+        (p.slots = rush_scratch(p.route.slots, sizeof *p.slots))) {
+        memset(p.slots, 0, p.route.slots * sizeof *p.slots);
+        follow_route(&p, outputs, grads, roots);
         hand_over(&p, inputs, targets, results);
-        for (int i = 0; i < p.plan.slots; i++) rush_release(p.slots[i]);
+        for (int i = 0; i < p.route.slots; i++) rush_release(p.slots[i]);
     }
-    rush_free_plan(&p.plan);
+    rush_free_route(&p.route);
     drop_edges(roots, outputs.count);
     drop_edges(targets, inputs.count);
     rush_set_grad_enabled(grad_mode);
     rush_set_meta_mode(meta);
     rush_leave(scope);
+    if (p.defers) rush_stop_deferring();
     rush_end_op(outer);
 }
 

@@ -1,5 +1,6 @@
 // A tensor's place in the graph, and the public functions that read and change it.
 #include "autograd/forward.h"
+#include "compile/replay.h"
 #include "autograd/hooks.h"
 
 static void watch(rush_tensor *t) {
@@ -122,6 +123,7 @@ bool rush_set_grad(rush_tensor *t, rush_tensor *grad) {
                                "grad: a %s gradient of size %s doesn't fit a %s tensor of size %s", RUSH_DTYPE(grad),
                                RUSH_SHAPE(grad), RUSH_DTYPE(t), RUSH_SHAPE(t))))
         return false;
+    if (RUSH_UNLIKELY(rush_thread.sealed)) rush_note_gradient(t, false);
     rush_tensor *old = t->grad;
     t->grad = rush_retain(grad);
     rush_release(old);

@@ -61,6 +61,7 @@ rush_node *rush_new_node(const rush_call *c) {
                         .n_in = c->n_in,
                         .n_out = c->n_out,
                         .n_saved = saves ? c->n_in + c->n_out : 0,
+                        .deferred = rush_thread.deferring,
                         .op = c->op,
                         .name = c->op->node,
                         .size = size,

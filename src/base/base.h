@@ -44,7 +44,7 @@ typedef struct {
     bool outlining;   // a new storage gets no data, however small
     int deferring;    // above 0, primitives wait in the trace
     uint32_t sealed;  // while a call is recorded for replay, its number: only what it made itself may be read
-    struct rush_trace *trace;
+    struct rush_thread_trace *trace;
     struct rush_region *region;    // the innermost compiled region
     struct rush_capture *capture;  // while exporting
 
@@ -69,6 +69,10 @@ extern RUSH_THREAD_LOCAL rush_thread_state rush_thread;
 
 // Call before giving the thread's state anything that must be freed.
 void rush_register_thread(void);
+
+// Compile's parts in a thread's exit, and in a change to a setting that pending work depends on.
+void rush_disown_trace(void);
+void rush_flush_every_trace(void);
 
 // Callbacks into a language binding. All are NULL in a plain C program.
 typedef struct {

@@ -28,7 +28,7 @@ rush_dtype rush_default_dtype(void) { return atomic_load_explicit(&default_dtype
 void rush_set_default_dtype(rush_dtype dtype) {
     if (RUSH_CHECK(rush_is_dtype(dtype) && rush_is_float(dtype), RUSH_TYPE_ERROR,
                    "set_default_dtype: the default must be floating point, not %s", rush_dtype_name(dtype)))
-        default_dtype = dtype;
+        rush_flush_every_trace(), default_dtype = dtype;
 }
 
 rush_dtype rush_promote_types(rush_dtype a, rush_dtype b) {

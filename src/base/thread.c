@@ -13,6 +13,7 @@ static bool have_exit_key;
 static void clean_up(void *unused) {
     (void)unused;
     rush_leave((rush_scope){0});
+    if (rush_thread.trace) rush_disown_trace();
     rush_drop_free_blocks();
     free(rush_thread.owned);
     free(rush_thread.message);

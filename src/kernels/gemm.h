@@ -15,6 +15,7 @@ enum {
     BLOCK_ROWS = 16 * TILE_ROWS,
     BLOCK_ELEMENTS = (256 << 10) / sizeof(elem),  // of B
     L1_ELEMENTS = (16 << 10) / sizeof(elem),
+    EPILOGUE_ELEMENTS = L1_ELEMENTS / 2,
 };
 _Static_assert((BLOCK_ELEMENTS + (BLOCK_ROWS + LANES) * BLOCK_DEPTH) * sizeof(elem) <= RUSH_GEMM_SCRATCH, "");
 
@@ -164,7 +165,8 @@ static void multiply_block(const rush_gemm *g, int64_t k0, int64_t depth, int64_
     elem *packed_a = scratch + BLOCK_ELEMENTS;
     edge.a_row = body.a_row = a_row;
     edge.a_step = body.a_step = packs_a ? TILE_ROWS : a_step;
-    for (int64_t i = 0, rows; i < g->m; i += rows) {
+    const bool finishes = g->epilogue.run && k0 + depth == g->k;
+    for (int64_t i = 0, finished = 0, rows; i < g->m; i += rows) {
         // Seven or eight last rows go as four and the rest: a tile of one or two rows can't keep the FMA units busy.
         rows = !packs_a && g->m - i > TILE_ROWS && g->m - i <= 8 ? 4 : rush_smaller(g->m - i, TILE_ROWS);
         if (packs_a && i % BLOCK_ROWS == 0) pack_a(packed_a, a + i, a_step, rush_smaller(g->m - i, BLOCK_ROWS), depth);
@@ -172,10 +174,14 @@ static void multiply_block(const rush_gemm *g, int64_t k0, int64_t depth, int64_
         body.c = (elem *)g->c + i * g->c_stride + j0;
         body.addend = addend ? addend + i * body.addend_row + j0 : NULL;
         if (whole) multiply_strip[rows](&body, whole);
-        if (whole == columns) continue;
-        edge.c = body.c + whole;
-        edge.addend = addend ? body.addend + whole : NULL;
-        multiply_strip[rows](&edge, columns - whole);
+        if (whole < columns) {
+            edge.c = body.c + whole;
+            edge.addend = addend ? body.addend + whole : NULL;
+            multiply_strip[rows](&edge, columns - whole);
+        }
+        if (!finishes || (i + rows < g->m && (i + rows - finished) * columns < EPILOGUE_ELEMENTS)) continue;
+        g->epilogue.run(g->epilogue.context, (elem *)g->c + finished * g->c_stride + j0, i + rows - finished, columns);
+        finished = i + rows;
     }
 }
 

@@ -8,12 +8,18 @@
     extern const rush_kernel_set INSTANCES(isa, rush_kernels); \
     extern const rush_layer_set INSTANCES(isa, rush_layers);
 #define ROW(isa, name) {&name##_##isa##_f32, &name##_##isa##_f64, &name##_##isa##_i64},
-#define NAME(isa, unused) #isa,
+#define FACTS(isa, unused) {#isa, FLAGS_##isa},
+
+// As in cmake/Library.cmake.
+#define FLAGS_scalar ""
+#define FLAGS_neon ""
+#define FLAGS_avx2 "-mavx2 -mfma"
+#define FLAGS_avx512 "-mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma -mprefer-vector-width=512"
 
 RUSH_EACH_ISA(DECLARE, )
 const rush_kernel_set *const rush_kernel_sets[RUSH_ISAS][RUSH_ELEMENT_TYPES] = {RUSH_EACH_ISA(ROW, rush_kernels)};
 const rush_layer_set *const rush_layer_sets[RUSH_ISAS][RUSH_ELEMENT_TYPES] = {RUSH_EACH_ISA(ROW, rush_layers)};
-static const char *const names[RUSH_ISAS] = {RUSH_EACH_ISA(NAME, )};
+const rush_isa_facts rush_isas[RUSH_ISAS] = {RUSH_EACH_ISA(FACTS, )};
 
 int rush_isa_row;
 static const char *refused;
@@ -32,7 +38,7 @@ static int best_row(void) {
 
 bool rush_use_isa(const char *name) {
     for (int row = best_row(); row >= 0; row--) {
-        if (strcmp(name, names[row]) == 0) {
+        if (strcmp(name, rush_isas[row].name) == 0) {
             rush_isa_row = row;
             return true;
         }
@@ -49,6 +55,6 @@ __attribute__((constructor)) static void choose(void) {
 const char *rush_isa(void) {
     if (refused)
         rush_fail(RUSH_VALUE_ERROR, "RUSHLIGHT_ISA is '%s', which this CPU can't run; its best is '%s'", refused,
-                  names[best_row()]);
-    return names[rush_isa_row];
+                  rush_isas[best_row()].name);
+    return rush_isas[rush_isa_row].name;
 }

@@ -29,6 +29,13 @@ typedef struct {
     int64_t row_stride, column_stride;
 } rush_matrix;
 
+// Work to do on each rectangle of a product as soon as it is complete. `cost` is an element's, as for the pool.
+typedef struct {
+    void (*run)(const void *context, const void *corner, int64_t rows, int64_t columns);
+    const void *context;
+    int cost;
+} rush_epilogue;
+
 // c[m, n] = a[m, k] b[k, n] + addend. The addend may be c itself, a bias (row stride 0) or NULL.
 typedef struct {
     int64_t m, n, k;
@@ -36,7 +43,8 @@ typedef struct {
     void *c;
     const void *addend;
     int64_t c_stride, addend_stride;
-    bool by_dots;  // for very few rows or columns; a's rows and b's columns must have unit stride
+    bool by_dots;            // for very few rows or columns; a's rows and b's columns must have unit stride
+    rush_epilogue epilogue;  // only for a product of at least 8 rows, 16 columns and 8192 elements
 } rush_gemm;
 
 enum { RUSH_TILE_ROWS = 6, RUSH_GEMM_SCRATCH = 512 << 10 };
@@ -186,7 +194,12 @@ static inline int rush_element_column(rush_dtype dtype) {
     return dtype == RUSH_FLOAT64 ? 1 : rush_is_float(dtype) ? 0 : 2;
 }
 
+typedef struct {
+    const char *name, *flags;  // for a C compiler
+} rush_isa_facts;
+
 extern int rush_isa_row;
+extern const rush_isa_facts rush_isas[RUSH_ISAS];
 extern const rush_kernel_set *const rush_kernel_sets[RUSH_ISAS][RUSH_ELEMENT_TYPES];
 
 // The kernels that compute for `dtype`, whose elements are of rush_dtypes[dtype].compute.

@@ -34,11 +34,8 @@ VECTOR void run_loop(val (*formula)(const val *), const int count, int64_t n, el
 
 #if ELEM_IS_FLOAT
 #define STAMP_CHAIN(function, count, saves) STAMP_LOOP(function, function, count)
-#include "kernels/pointwise/arithmetic.h"
-#include "kernels/pointwise/elementary.h"
-#include "kernels/pointwise/activations.h"
+#include "kernels/float_formulas.h"
 #else
 #define STAMP_CHAIN(function, count, saves) struct function
-#include "kernels/pointwise/arithmetic.h"
-#include "kernels/pointwise/bitwise.h"
+#include "kernels/integer_formulas.h"
 #endif

@@ -1,4 +1,4 @@
-// The eager backend: works out a primitive's results, finds them memory, and runs its kernel now.
+// The backend: works out a primitive's results and checks the call; then runs its kernel now, or defers it.
 #include "ops/op.h"
 
 static bool is_narrow(const rush_tensor *t) { return t && rush_dtypes[t->dtype].compute != t->dtype; }
@@ -25,17 +25,52 @@ static void run_widened(const rush_call *c) {
     }
 }
 
-static void run(const rush_call *c) {
-    bool narrow = false, empty = !c->op->writes;
+void rush_run_kernel(const rush_call *c) {
+    bool narrow = false;
+    for (int i = 0; c->op->widens && i < c->n_in; i++) narrow |= is_narrow(c->in[i]);
+    for (int i = 0; c->op->widens && i < c->n_out; i++) narrow |= is_narrow(c->out[i]);
+    if (narrow) run_widened(c);
+    else c->op->run(c);
+}
+
+// Before the kernel starts, so that it never meets a flush or its failure.
+static bool settle_operands(const rush_call *c) {
+    for (int i = 0; i < c->n_in; i++) {
+        bool writes = c->op->writes & rush_input_bit(i);
+        if (c->in[i] && !(c->op->models & rush_input_bit(i)) && rush_is_unsettled(c->in[i], writes) &&
+            !rush_settle(c->in[i], writes))
+            return false;
+    }
+    return !c->dest || !rush_is_unsettled(c->dest, true) || rush_settle(c->dest, true);
+}
+
+// `marked` says whether any operand's storage has marks.
+static void run(const rush_call *c, bool marked) {
+    bool empty = !c->op->writes;
+    for (int i = 0; i < c->n_out; i++) empty &= c->out[i]->numel == 0;
+    if (RUSH_UNLIKELY(rush_thread.deferring) && !empty && rush_defer(c, rush_thread.sealed && c->op->check)) return;
     for (int i = 0; i < c->n_out; i++) {
         if (!rush_allocate(c->out[i])) return;
-        narrow |= is_narrow(c->out[i]);
-        empty &= c->out[i]->numel == 0;
     }
-    if (empty) return;
-    for (int i = 0; c->op->widens && i < c->n_in; i++) narrow |= is_narrow(c->in[i]);
-    if (narrow && c->op->widens) run_widened(c);
-    else c->op->run(c);
+    if (!empty && (!marked || settle_operands(c))) rush_run_kernel(c);
+}
+
+// A replay checks as it runs. While it is recorded, indices that are at hand are also checked at their own line.
+static bool check(const rush_call *c) {
+    uint32_t sealed = rush_thread.sealed;
+    if (!sealed) return c->op->check(c);
+    bool has_indices = false;
+    for (int i = 0; i < c->n_in; i++) {
+        const rush_tensor *t = c->in[i];
+        if (!t || rush_is_inexact(t->dtype) || t->is_number || c->op->models & rush_input_bit(i)) continue;
+        if (rush_marks(t->storage) & RUSH_UNWRITTEN) return true;
+        has_indices = true;
+    }
+    if (!has_indices || c->op->kind == RUSH_POINTWISE || c->op->random) return true;
+    rush_thread.sealed = 0;
+    bool fine = c->op->check(c);
+    rush_thread.sealed = sealed;
+    return fine;
 }
 
 bool rush_fit_destination(const rush_call *c, const rush_tensor *result) {
@@ -107,18 +142,21 @@ static bool overlaps_plainly(const rush_call *c) {
 
 // ---- Meta tensors
 
-bool rush_has_meta_input(const rush_call *c) {
+static uint32_t marks_of(const rush_call *c) {
     uint32_t marks = c->dest ? rush_marks(c->dest->storage) : 0;
     for (int i = 0; i < c->n_in; i++) marks |= c->in[i] ? rush_marks(c->in[i]->storage) : 0;
-    return RUSH_UNLIKELY(marks & RUSH_META);
+    return marks;
 }
 
-static bool makes_meta(const rush_call *c) {
-    bool from_nothing = rush_thread.meta && !c->dest;
+bool rush_has_meta_input(const rush_call *c) { return RUSH_UNLIKELY(marks_of(c) & RUSH_META); }
+
+static bool is_factory_call(const rush_call *c) {
+    bool from_nothing = !c->dest;
     for (int i = 0; from_nothing && i < c->n_in; i++) from_nothing = !c->in[i] || c->in[i]->is_number;
-    return from_nothing || rush_has_meta_input(c);
+    return from_nothing;
 }
 
+// The results' layouts, with no memory.
 static bool outline(rush_call *c) {
     bool outer = rush_thread.outlining;
     rush_thread.outlining = true;
@@ -143,21 +181,27 @@ static bool execute_on_meta(rush_call *c) {
 
 // ---- The call
 
+static void run_into_destination(rush_call *c, bool marked) {
+    if (!rush_fit_destination(c, c->out[0]) || !has_own_elements(c)) return;
+    if (can_write_directly(c)) c->out[0] = c->dest;
+    else if (overlaps_plainly(c)) return;
+    run(c, marked);
+    if (c->out[0] != c->dest && !rush_pending())
+        run(&(rush_call){&rush_op_copy, (rush_tensor *[]){c->dest, c->out[0]}, 2, rush_schema_copy.defaults, c->dest,
+                         .out = &c->dest, .n_out = 1},
+            marked || rush_thread.deferring);
+    c->out[0] = c->dest;
+}
+
 bool rush_execute(rush_call *c) {
     const rush_op *op = c->op;
-    if (op->kind != RUSH_VIEW && makes_meta(c)) return execute_on_meta(c);
-    if (!op->shape(c) || rush_pending()) return false;
-    if (op->kind == RUSH_VIEW) return true;
+    if (op->kind == RUSH_VIEW || !op->run) return op->shape(c) && !rush_pending();
+    uint32_t marks = marks_of(c);
+    if (RUSH_UNLIKELY(marks & RUSH_META || (rush_thread.meta && is_factory_call(c)))) return execute_on_meta(c);
+    if (rush_thread.deferring ? !outline(c) : !op->shape(c) || rush_pending()) return false;
     rush_scope scope = rush_open();
-    if (op->check && !op->check(c)) return rush_leave(scope);
-    if (!c->dest) {
-        run(c);
-    } else if (rush_fit_destination(c, c->out[0]) && has_own_elements(c)) {
-        if (can_write_directly(c)) c->out[0] = c->dest;
-        else if (overlaps_plainly(c)) return rush_leave(scope);
-        run(c);
-        rush_copy_data(c->dest, c->out[0]);
-        c->out[0] = c->dest;
-    }
+    if (op->check && !check(c)) return rush_leave(scope);
+    if (c->dest) run_into_destination(c, marks);
+    else run(c, marks);
     return rush_thread.owned_count == scope.height_ ? !rush_pending() : rush_leave(scope);
 }

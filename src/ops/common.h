@@ -21,6 +21,10 @@ static inline rush_dtype rush_as_float(rush_dtype dtype) {
 static inline bool rush_give(const rush_call *c, rush_tensor *result) { return (c->out[0] = result) != NULL; }
 static inline rush_tensor *rush_new_like(const rush_tensor *t) { return rush_new(rush_shape_of(t), NULL, t->dtype); }
 
+// Two kinds of .run that compile knows: a copy of the last input, converted and broadcast; and no values at all.
+void rush_copy_last_input(const rush_call *c);
+void rush_leave_as_is(const rush_call *c);
+
 // For .run: out = op(in...) by a pointwise primitive's kernel, with no checks and no autograd.
 static inline rush_tensor *rush_compute(const rush_op *op, rush_tensor *out, rush_list in) {
     if (!rush_pending()) op->run(&(rush_call){op, (rush_tensor **)in.items, in.count, .out = &out, .n_out = 1});

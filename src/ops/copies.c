@@ -4,7 +4,7 @@
 // ---- One tensor
 
 static rush_tensor *pass_vjp(const rush_pullback *p, int input) { return p->grad; }
-static void copy_last_input(const rush_call *c) { rush_copy_data(c->out[0], c->in[c->n_in - 1]); }
+void rush_copy_last_input(const rush_call *c) { rush_copy_data(c->out[0], c->in[c->n_in - 1]); }
 
 // A memory format says nothing about where a batch goes, so it is preserved.
 static rush_tensor *copy_batch(const rush_batch *b) {
@@ -14,22 +14,22 @@ static rush_tensor *copy_batch(const rush_batch *b) {
 
 // The same memory and history, but no view: it has no base, and its own tangent.
 static bool identity_shape(const rush_call *c) { return rush_give(c, rush_alias(c->in[0])); }
-static void identity_run(const rush_call *c) {}
 RUSH_OP(identity, "identity(Tensor input) [private]", .node = "AliasBackward0", .shape = identity_shape,
-        .run = identity_run, .vjp = pass_vjp, .linear = RUSH_IN(0), .batch = rush_batch_shifting);
+        .vjp = pass_vjp, .linear = RUSH_IN(0), .batch = rush_batch_shifting);
 
 static bool convert_shape(const rush_call *c) {
     const convert_attrs *a = c->attrs;
     return rush_give(c, rush_new_in_format(c->in[0], a->dtype, a->memory_format));
 }
 RUSH_OP(convert, "convert(Tensor input, Dtype dtype, Format memory_format) [private]", .node = "ToCopyBackward0",
-        .shape = convert_shape, .run = copy_last_input, .vjp = pass_vjp, .linear = RUSH_IN(0), .batch = copy_batch);
+        .shape = convert_shape, .run = rush_copy_last_input, .vjp = pass_vjp, .linear = RUSH_IN(0),
+        .batch = copy_batch);
 
 static bool clone_shape(const rush_call *c) {
     return rush_give(c, rush_new_in_format(c->in[0], RUSH_AUTO, ((const clone_attrs *)c->attrs)->memory_format));
 }
 RUSH_OP(clone, "clone(Tensor input, *, Format memory_format=preserve_format)", .shape = clone_shape,
-        .run = copy_last_input, .vjp = pass_vjp, .linear = RUSH_IN(0), .batch = copy_batch);
+        .run = rush_copy_last_input, .vjp = pass_vjp, .linear = RUSH_IN(0), .batch = copy_batch);
 
 static rush_tensor *to(const rush_call *c) {
     const to_attrs *a = c->attrs;
@@ -54,8 +54,8 @@ static rush_tensor *copy_vjp(const rush_pullback *p, int input) {
     return input == 1 ? p->grad : rush_input_zeros(p, input);
 }
 RUSH_OP(copy, "copy(Tensor input, Operand other, bool non_blocking=False) [mutator]", .kind = RUSH_POINTWISE,
-        .node = "CopyBackwards", .shape = copy_shape, .run = copy_last_input, .vjp = copy_vjp,
-        .linear = RUSH_IN(0) | RUSH_IN(1), .batch = rush_batch_pointwise);
+        .node = "CopyBackwards", .models = RUSH_IN(0), .shape = copy_shape, .run = rush_copy_last_input,
+        .vjp = copy_vjp, .linear = RUSH_IN(0) | RUSH_IN(1), .batch = rush_batch_pointwise);
 
 static rush_tensor *fill(const rush_call *c) {
     return rush_require_dims("the value", c->in[1], 0) && rush_require_fits(c->in[1], c->in[0]->dtype)

@@ -1,8 +1,7 @@
 // Tensors made from nothing, or from another's shape.
 #include "ops/batching.h"
 
-static void leave_as_is(const rush_call *c) {}
-static void fill_with_last_input(const rush_call *c) { rush_copy_data(c->out[0], c->in[c->n_in - 1]); }
+void rush_leave_as_is(const rush_call *c) {}
 static rush_dtype or_default(rush_dtype dtype) { return rush_dtype_or(dtype, rush_default_dtype()); }
 
 static bool empty_shape(const rush_call *c) {
@@ -12,7 +11,7 @@ static bool empty_shape(const rush_call *c) {
            rush_give(c, rush_new(a->size, strides, or_default(a->dtype)));
 }
 RUSH_OP(empty, "empty(int[] size, *, Dtype? dtype=None, Format memory_format=contiguous_format) [factory]",
-        .shape = empty_shape, .run = leave_as_is);
+        .shape = empty_shape, .immediate = true, .run = rush_leave_as_is);
 
 static bool require_value(const rush_tensor *value, rush_dtype dtype) {
     return rush_require_dims("the value", value, 0) && rush_require_fits(value, dtype);
@@ -24,7 +23,7 @@ static bool full_shape(const rush_call *c) {
     return require_value(c->in[0], dtype) && rush_give(c, rush_new(a->size, NULL, dtype));
 }
 RUSH_OP(full, "full(int[] size, Scalar fill_value, *, Dtype? dtype=None) [factory]", .shape = full_shape,
-        .run = fill_with_last_input);
+        .run = rush_copy_last_input);
 
 static bool zeros_shape(const rush_call *c) {
     const zeros_attrs *a = c->attrs;
@@ -56,7 +55,8 @@ static bool empty_like_shape(const rush_call *c) {
     return rush_give(c, rush_new_in_format(c->in[0], a->dtype, a->memory_format));
 }
 RUSH_OP(empty_like, "empty_like(Tensor input, *, Dtype? dtype=None, Format memory_format=preserve_format) [factory]",
-        .shape = empty_like_shape, .run = leave_as_is, .batch = like_batch);
+        .shape = empty_like_shape, .models = RUSH_IN(0), .immediate = true, .run = rush_leave_as_is,
+        .batch = like_batch);
 
 static bool full_like_shape(const rush_call *c) {
     const full_like_attrs *a = c->attrs;
@@ -66,7 +66,7 @@ static bool full_like_shape(const rush_call *c) {
 RUSH_OP(
     full_like,
     "full_like(Tensor input, Scalar fill_value, *, Dtype? dtype=None, Format memory_format=preserve_format) [factory]",
-    .shape = full_like_shape, .run = fill_with_last_input, .batch = like_batch);
+    .shape = full_like_shape, .models = RUSH_IN(0), .run = rush_copy_last_input, .batch = like_batch);
 
 static rush_tensor *zeros_like(const rush_call *c) {
     const zeros_like_attrs *a = c->attrs;

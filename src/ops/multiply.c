@@ -80,6 +80,7 @@ void rush_multiply(rush_dtype dtype, rush_gemm g, int64_t count, const int64_t *
     j.rows = g.m, j.columns = g.n, j.depth = g.k;
     double products =
         (double)rush_larger(g.m, 4) * (double)rush_larger(g.n, 8) * (double)(g.k + 4) * (double)j.size / 4;
+    products += (double)g.m * (double)g.n * g.epilogue.cost * PRODUCTS_PER_UNIT;
     double grains = products / PRODUCTS_PER_UNIT / RUSH_GRAIN;
 
     if (count == 1 && g.m * g.n <= SMALL_RESULT && g.k >= 4 * DEPTH_PIECE) {

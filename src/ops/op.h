@@ -48,6 +48,14 @@ typedef struct {
     bool optional, has_default;
 } rush_parameter;
 
+static inline bool rush_is_attribute(const rush_parameter *p) { return p->type > RUSH_TENSORS_PARAMETER; }
+// Of one that is neither a list nor a text.
+static inline size_t rush_attribute_size(const rush_parameter *p) {
+    return p->type == RUSH_BOOL_PARAMETER                                        ? sizeof(bool)
+           : p->type == RUSH_DTYPE_PARAMETER || p->type == RUSH_FORMAT_PARAMETER ? sizeof(rush_dtype)
+                                                                                 : sizeof(int64_t);
+}
+
 enum { RUSH_MAX_INPUTS = 8, RUSH_MAX_PARAMETERS = 16, RUSH_MAX_ATTRS_SIZE = 128 };
 
 typedef struct {
@@ -63,6 +71,8 @@ typedef struct {
     bool has_ints;  // some attribute points to an array
     int dtype_end;  // the offset just past its dtype attribute; 0 if it has none
 } rush_schema;
+
+bool rush_same_attributes(const rush_schema *s, const void *a, const void *b);
 
 // ---- Calls
 
@@ -207,6 +217,13 @@ static inline rush_dtype rush_asked_dtype(const rush_call *c) {
 
 bool rush_execute(rush_call *c);
 bool rush_has_meta_input(const rush_call *c);
+// Just .run, on operands that have their data, widened if the op asks for that.
+void rush_run_kernel(const rush_call *c);
+// Appends the call to the thread's trace, or fails; false means that it must run now instead. With `unchecked`, the
+// op's .check runs with it. See compile/trace.h.
+bool rush_defer(const rush_call *c, bool unchecked);
+// Undoes rush_thread.deferring++, and flushes if that was the last.
+void rush_stop_deferring(void);
 // Checks that c->dest can take this result, giving it the result's shape if it is an out= argument.
 bool rush_fit_destination(const rush_call *c, const rush_tensor *result);
 

@@ -228,13 +228,15 @@ typedef rush_tensor *val, *mask;
         SHARED_RULES,                                                                     \
         .promotion = RUSH_FLOATS,                                                         \
         .cost = 2,                                                                        \
+        .formula = #function,                                                             \
         .loops = function##_loops,                                                        \
         .compose = function##_composed}
 
-#define STAMP_OP(name, arity, dtypes, a, b, c, ...)                                                                   \
-    LOOP_TABLE(name, LOOPS_HERE);                                                                                     \
-    RUSH_OP(name, __VA_ARGS__, SHARED_RULES, .promotion = RUSH_##dtypes, .loops = name##_loops, .vjp = pointwise_vjp, \
-            .jvp = pointwise_jvp, .chains = {&a##_op, &b##_op, &c##_op}, .saves = {a##_saves, b##_saves, c##_saves},  \
+#define STAMP_OP(name, arity, dtypes, a, b, c, ...)                                             \
+    LOOP_TABLE(name, LOOPS_HERE);                                                               \
+    RUSH_OP(name, __VA_ARGS__, SHARED_RULES, .promotion = RUSH_##dtypes, .loops = name##_loops, \
+            .formula = #name "_value", .vjp = pointwise_vjp, .jvp = pointwise_jvp,              \
+            .chains = {&a##_op, &b##_op, &c##_op}, .saves = {a##_saves, b##_saves, c##_saves},  \
             .fixed = a##_is_fixed | b##_is_fixed << 1 | c##_is_fixed << 2)
 
 // clang-format off

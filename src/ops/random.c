@@ -73,7 +73,8 @@ static void uniform_run(const rush_call *c) {
     rush_compute(&rush_op_choose, out, RUSH_LIST(from, out, reached));
 }
 RUSH_OP(uniform, "uniform(Tensor input, float from=0.0, float to=1.0, *, Generator? generator=None) [mutator]",
-        .shape = uniform_shape, .run = uniform_run, .works_inplace = true, .random = true, .batch = rush_batch_random);
+        .shape = uniform_shape, .models = RUSH_IN(0), .run = uniform_run, .works_inplace = true, .random = true,
+        .batch = rush_batch_random);
 
 static bool gaussian_shape(const rush_call *c) {
     double std = ((const gaussian_attrs *)c->attrs)->std;
@@ -104,7 +105,7 @@ static void gaussian_run(const rush_call *c) {
     rush_copy_data(out, x);
 }
 RUSH_OP(gaussian, "normal(Tensor input, float mean=0.0, float std=1.0, *, Generator? generator=None) [mutator]",
-        .shape = gaussian_shape, .run = gaussian_run, .works_inplace = true, .random = true,
+        .shape = gaussian_shape, .models = RUSH_IN(0), .run = gaussian_run, .works_inplace = true, .random = true,
         .batch = rush_batch_random);
 
 static bool exponential_shape(const rush_call *c) {
@@ -119,7 +120,7 @@ static void exponential_run(const rush_call *c) {
     rush_copy_data(c->out[0], rush_compute(&rush_op_mul, u, RUSH_LIST(u, rush_number(-1 / a->lambd))));
 }
 RUSH_OP(exponential, "exponential(Tensor input, float lambd=1.0, *, Generator? generator=None) [mutator]",
-        .shape = exponential_shape, .run = exponential_run, .works_inplace = true, .random = true,
+        .shape = exponential_shape, .models = RUSH_IN(0), .run = exponential_run, .works_inplace = true, .random = true,
         .batch = rush_batch_random);
 
 // ---- Discrete
@@ -139,8 +140,8 @@ static void coin_flips_run(const rush_call *c) {
     rush_compute(&rush_op_lt, c->out[0], RUSH_LIST(u, c->in[1]));
 }
 RUSH_OP(coin_flips, "coin_flips(Tensor input, Tensor p, Generator? generator) [private inplace]",
-        .shape = coin_flips_shape, .check = coin_flips_check, .run = coin_flips_run, .works_inplace = true,
-        .random = true, .batch = rush_batch_random);
+        .shape = coin_flips_shape, .models = RUSH_IN(0), .check = coin_flips_check, .run = coin_flips_run,
+        .works_inplace = true, .random = true, .batch = rush_batch_random);
 
 // The largest integer up to which the dtype holds every integer.
 static int64_t exact_limit(rush_dtype dtype) {
@@ -177,7 +178,7 @@ static void integers_run(const rush_call *c) {
     rush_copy_data(c->out[0], x);
 }
 RUSH_OP(integers, "random(Tensor input, int from, int? to, *, Generator? generator=None) [mutator]",
-        .shape = integers_shape, .run = integers_run, .works_inplace = true, .random = true,
+        .shape = integers_shape, .models = RUSH_IN(0), .run = integers_run, .works_inplace = true, .random = true,
         .batch = rush_batch_random);
 
 static bool randperm_shape(const rush_call *c) {

@@ -34,9 +34,8 @@ static void reduce_pieces(const void *context, int64_t begin, int64_t end, void 
     }
 }
 
-// Returns the [outer, inner] result, which is in `out` unless that is NULL.
-static const void *reduce_run(rush_reducer how, rush_dtype dtype, void *out, const void *in, int64_t outer,
-                              int64_t length, int64_t inner) {
+const void *rush_reduce_run(rush_reducer how, rush_dtype dtype, void *out, const void *in, int64_t outer,
+                            int64_t length, int64_t inner) {
     step s = {rush_kernels(dtype),     how,    in,    NULL,
               rush_dtypes[dtype].size, length, inner, inner == 1 ? ROW_PIECE : COLUMN_PIECE};
     s.strips = rush_ceil_div(inner, COLUMN_STRIP);
@@ -77,8 +76,8 @@ void rush_reduce(rush_reducer how, rush_tensor *out, rush_tensor *in, uint64_t s
             length *= in->shape[order[i]];
         for (int k = (int)i; k < in->ndim; k++) outer *= in->shape[order[k]];
         if (length != 1)
-            data =
-                reduce_run(how, dtype, direct && i > last_reduced ? rush_write(out) : NULL, data, outer, length, inner);
+            data = rush_reduce_run(how, dtype, direct && i > last_reduced ? rush_write(out) : NULL, data, outer, length,
+                                   inner);
     }
     if (direct || rush_pending()) return;
     rush_dims shape;

@@ -7,6 +7,11 @@
 // input's shape and strides alone, and is a tree, so the error grows with the logarithm of the count.
 void rush_reduce(rush_reducer how, rush_tensor *out, rush_tensor *in, uint64_t set);
 
+// Reduces the middle of a packed [outer, length, inner] block. Returns the result, which is in `out` unless that is
+// NULL.
+const void *rush_reduce_run(rush_reducer how, rush_dtype dtype, void *out, const void *in, int64_t outer,
+                            int64_t length, int64_t inner);
+
 // `shape` without the dimensions in `set`, or with 1 in their place.
 void rush_reduced_shape(rush_dims *result, rush_ints shape, uint64_t set, bool keepdim);
 

@@ -1,6 +1,8 @@
 // rush_optim: an optimizer for C programs, which holds its parameters and their state.
 #include "optim/optim.h"
 
+#include "compile/replay.h"
+
 // ---- Options
 
 rush_sgd_options rush_sgd_defaults(void) { return (rush_sgd_options){.lr = 1e-3}; }
@@ -22,6 +24,7 @@ typedef struct {
 } member;
 
 struct rush_optim {
+    atomic_int refs;  // its maker's, and those of recordings
     rush_group_step group;
     int count;
     member members[];
@@ -38,7 +41,7 @@ static rush_optim *new_optim(rush_list parameters, rush_group_step group) {
                          "%s: parameter %d is NULL or not a leaf tensor", name, i);
     rush_optim *optim = rush_pending() ? NULL : rush_alloc(size_of_optim(parameters.count));
     if (!optim) return NULL;
-    *optim = (rush_optim){group};
+    *optim = (rush_optim){1, group};
     for (; optim->count < parameters.count; optim->count++)
         optim->members[optim->count] = (member){rush_hold(parameters.items[optim->count])};
     return optim;
@@ -67,7 +70,7 @@ rush_optim *rush_adam(rush_list parameters, rush_adam_options o) {
 }
 
 void rush_optim_free(rush_optim *optim) {
-    if (!optim) return;
+    if (!optim || !rush_unref(&optim->refs)) return;
     for (member *m = optim->members; m < optim->members + optim->count; m++) {
         rush_drop(m->parameter);
         for (int i = 0; i < RUSH_STATE_SIZE; i++) rush_release(m->state[i]);
@@ -90,11 +93,19 @@ void rush_zero_grad(rush_optim *optim) {
         rush_set_grad(optim->members[i].parameter, NULL);
 }
 
+static bool read_options(double *options, void *optim, int unused) {
+    return memcpy(options, ((rush_optim *)optim)->group.options, RUSH_UPDATE_OPTIONS * sizeof *options);
+}
+static void release_optim(void *optim) { rush_optim_free(optim); }
+
 bool rush_step(rush_optim *optim) {
     if (!usable(optim, "step")) return false;
     rush_scope scope = rush_open();
     rush_group_step group = optim->group;
     group.tensor = rush_options_tensor(group.options);
+    if (rush_thread.sealed)
+        rush_ref(&optim->refs),
+            rush_note_settings(group.tensor, (rush_settings_source){read_options, optim, release_optim});
     for (member *m = optim->members; m < optim->members + optim->count; m++) {
         member next = *m;
         if (!m->parameter->grad || !rush_step_parameter(m->parameter, next.state, &group)) continue;

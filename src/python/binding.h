@@ -123,6 +123,13 @@ bool py_is_numpy(PyObject *o, const char *class_name);
 rush_tensor *py_copy_array(PyObject *array);
 rush_tensor *py_share_array(PyObject *array);
 
+// ---- fullgraph=True (compile.c)
+
+// False, with an error pending, if a branch on a value would break a graph that must stay whole.
+bool py_allow_branch(void);
+// Takes over a number that was read from a tensor, and returns one that refuses such a branch.
+PyObject *py_mark_read(PyObject *number);
+
 // ---- What each file adds to the module
 
 PyObject *py_tensor_new(PyTypeObject *type, PyObject *args, PyObject *keywords);

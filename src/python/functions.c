@@ -32,7 +32,8 @@ static PyObject *run(op_function *f, const rush_op_entry *entry, py_parsed *pars
     }
     rush_tensor *result =
         entry->forms & RUSH_AS_FACTORY ? py_run_factory(&parsed->call, parsed->device) : rush_invoke(&parsed->call);
-    if (entry->forms & RUSH_AS_VERDICT) return py_finish_object(scope, PyBool_FromLong(rush_item_int(result) != 0));
+    if (entry->forms & RUSH_AS_VERDICT)
+        return py_finish_object(scope, PyBool_FromLong(py_allow_branch() && rush_item_int(result) != 0));
     return py_finish(scope, parsed->requires_grad ? rush_set_requires_grad(result, true) : result);
 }
 

@@ -1,7 +1,8 @@
 // The optimizers' steps, over torch.optim's own layout: a list of groups, and a dict of state for each parameter.
 #include "optim/optim.h"
 
-#include "python/binding.h"
+#include "compile/replay.h"
+#include "python/callbacks.h"
 
 // The names in rush_optimizer_kinds, as strings.
 static struct {
@@ -52,10 +53,19 @@ static bool read_options(rush_update_rule rule, PyObject *group, double *options
     return !PyErr_Occurred();
 }
 
+// For a replay. An option that is a Tensor is left out, since the plan itself copies it in.
+static bool read_options_again(double *options, void *group, int rule) {
+    rush_tensor *tensors[RUSH_UPDATE_OPTIONS];
+    return read_options(rule, group, options, tensors) || py_callback_failed();
+}
+
 static bool begin_group(rush_group_step *step, PyObject *group) {
     rush_tensor *tensors[RUSH_UPDATE_OPTIONS] = {NULL};
     if (!read_options(step->rule, group, step->options, tensors)) return false;
     step->tensor = rush_options_tensor(step->options);
+    if (rush_thread.sealed)
+        rush_note_settings(step->tensor, (rush_settings_source){read_options_again, py_hold_object(group),
+                                                                py_release_object, step->rule});
     for (int i = 0; i < RUSH_UPDATE_OPTIONS; i++) {
         if (tensors[i])
             rush_copy_(rush_select(step->tensor, 0, i), rush_reshape(rush_detach(tensors[i]), (rush_ints){0}));

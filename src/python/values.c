@@ -19,7 +19,8 @@ PyObject *py_tensor_item(PyObject *self, PyObject *unused) {
     if (rush_is_complex(t->dtype)) return complex_item(t);
     double real = rush_is_float(t->dtype) ? rush_item(t) : 0;
     int64_t integer = rush_is_float(t->dtype) ? 0 : rush_item_int(t);
-    return rush_pending() ? py_raise() : number_of(t->dtype, rush_is_float(t->dtype) ? (void *)&real : &integer);
+    return rush_pending() ? py_raise()
+                          : py_mark_read(number_of(t->dtype, rush_is_float(t->dtype) ? (void *)&real : &integer));
 }
 
 // `values` walks through packed int64s, doubles or pairs of doubles.
@@ -67,6 +68,7 @@ static PyObject *as_index(PyObject *self) {
 
 static int as_bool(PyObject *self) {
     rush_tensor *t = py_unwrap(self);
+    if (!py_allow_branch()) return py_raise(), -1;
     if (rush_is_complex(t->dtype) && t->numel == 1) {
         PyObject *item = complex_item(t);
         int truth = item ? PyObject_IsTrue(item) : -1;

@@ -110,16 +110,25 @@ rush_generator *rush_generator_new(void) {
     rush_generator *g = rush_pending() ? NULL : rush_alloc(sizeof *g);
     if (!g) return NULL;
     atomic_flag_clear(&g->busy);
+    atomic_init(&g->refs, 1);
     seed(g, NEW_GENERATOR_SEED);
     return g;
 }
 
 void rush_generator_free(rush_generator *g) {
-    if (g) rush_free(g, sizeof *g);
+    if (g && rush_unref(&g->refs)) rush_free(g, sizeof *g);
+}
+
+// The draws of a call that is being recorded are still to come.
+static bool is_at_hand(void) {
+    return !rush_pending() &&
+           RUSH_REQUIRE(
+               !rush_thread.sealed,
+               "a function compiled with static=True can't seed a generator or use its state, since a replay runs none of its code");
 }
 
 void rush_generator_seed(rush_generator *g, uint64_t value) {
-    if (rush_pending()) return;
+    if (!is_at_hand()) return;
     seed(g = rush_lock_generator(g), value);
     rush_unlock_generator(g);
 }
@@ -144,6 +153,7 @@ typedef struct {
 _Static_assert(sizeof(saved_state) == 5056, "PyTorch checks the size");
 
 rush_tensor *rush_generator_state(rush_generator *g) {
+    if (!is_at_hand()) return NULL;
     g = rush_lock_generator(g);
     saved_state saved = {g->seed, WORDS + 1 - g->next, 1, g->next, .has_spare_normal = g->has_spare_normal};
     if (g->has_spare_normal) saved.spare_normal = g->spare_normal;
@@ -154,7 +164,8 @@ rush_tensor *rush_generator_state(rush_generator *g) {
 
 bool rush_generator_set_state(rush_generator *g, rush_tensor *state) {
     saved_state saved;
-    if (!RUSH_CHECK(rush_dtype_of(state) == RUSH_UINT8, RUSH_TYPE_ERROR,
+    if (!is_at_hand() ||
+        !RUSH_CHECK(rush_dtype_of(state) == RUSH_UINT8, RUSH_TYPE_ERROR,
                     "set_state: the state must be a uint8 tensor, not %s", rush_dtype_name(rush_dtype_of(state))) ||
         !RUSH_REQUIRE(state->numel == sizeof saved, "set_state: the state must have %zu bytes, not %" PRId64,
                       sizeof saved, state->numel) ||

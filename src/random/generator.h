@@ -7,6 +7,7 @@ enum { RUSH_TWISTER_WORDS = 624 };
 
 struct rush_generator {
     atomic_flag busy;
+    atomic_int refs;  // its maker's, and those of recordings
     bool seeded, has_spare_normal;
     int next;  // the first unused word of `state`
     uint64_t seed;

@@ -55,8 +55,6 @@ bool rush_require_unbatched(const char *op, const rush_tensor *t) {
     return fine;
 }
 
-bool rush_may_read_values(void) { return !rush_thread.sealed && !rush_thread.capture && !rush_thread.meta; }
-
 // ---- Meta tensors
 
 bool rush_is_meta(const rush_tensor *t) { return t && rush_marks(t->storage) & RUSH_META; }

@@ -184,6 +184,10 @@ void rush_unshare_counter(rush_tensor *t) {
     rush_counter *counter = atomic_load_explicit(&t->counter, memory_order_relaxed);
     if (!counter) return;
     atomic_store_explicit(&t->counter, NULL, memory_order_relaxed);
+    rush_release_counter(counter);
+}
+
+void rush_release_counter(rush_counter *counter) {
     if (rush_unref(&counter->refs)) rush_free(counter, sizeof *counter);
 }
 

@@ -25,6 +25,7 @@ typedef struct {
     _Atomic uint32_t marks;
     atomic_int slot;  // in the trace that took it last
     uint32_t birth;   // rush_thread.sealed, when it was made
+    atomic_int pins;  // of `refs`, those of recordings
     bool exposed;     // code outside the library knows the address
     bool read_only;   // borrowed from an owner that forbids writes
     size_t bytes;
@@ -73,6 +74,7 @@ struct rush_tensor {
     int output_index;
     uint8_t view_origin;
     bool retains_grad;
+    bool gradient_noted;  // by the recording in progress
     atomic_flag accumulating;
 
     struct rush_hook *hooks;  // of a leaf
@@ -160,6 +162,7 @@ static inline uint32_t rush_version(const rush_tensor *t) {
 }
 rush_counter *rush_counter_of(rush_tensor *t);
 void rush_unshare_counter(rush_tensor *t);
+void rush_release_counter(rush_counter *counter);
 
 // ---- Data. These two are the only way to it, so that a deferring backend can step in.
 

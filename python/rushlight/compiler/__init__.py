@@ -1,0 +1,88 @@
+"""torch.compile, and the functions around it. docs/compile.md says what each argument means here."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from .. import _C
+from ._compile import BACKENDS as _BACKENDS, compile as compile
+from ._explain import explain as explain
+
+__all__ = [
+    "allow_in_graph",
+    "assume_constant_result",
+    "compile",
+    "cudagraph_mark_step_begin",
+    "disable",
+    "explain",
+    "is_compiling",
+    "is_dynamo_compiling",
+    "is_exporting",
+    "list_backends",
+    "reset",
+]
+
+_T = TypeVar("_T")
+
+# So that a child finds no other thread in the middle of a flush.
+os.register_at_fork(before=_C._flush_every_trace)
+
+
+def disable(fn: Any = None, recursive: bool = True, *, reason: str | None = None) -> Any:
+    """Calls of `fn` run eagerly, with all that they call unless that is itself compiled. `reason` is for readers."""
+    if fn is None:
+        return functools.partial(disable, recursive=recursive, reason=reason)
+    if not callable(fn):
+        raise TypeError(f"compiler.disable: expected a function, not {type(fn).__name__}")
+    if isinstance(fn, _C._ModuleBase):
+        from ._module import OptimizedModule
+
+        return OptimizedModule(fn, disable)
+    if isinstance(fn, type):
+        fn.__call__ = disable(fn.__call__)  # type: ignore[method-assign]
+        return fn
+
+    @functools.wraps(fn)
+    def disabled(*args: Any, **kwargs: Any) -> Any:
+        return _C._call_disabled(fn, args, kwargs)
+
+    return disabled
+
+
+def is_exporting() -> bool:
+    return _C._is_exporting()
+
+
+def is_dynamo_compiling() -> bool:
+    return _C._is_compiling()
+
+
+def is_compiling() -> bool:
+    """True inside a compiled function, and while exporting."""
+    return _C._is_compiling() or _C._is_exporting()
+
+
+def reset() -> None:
+    """Forgets every plan, and every recording of a static function."""
+    _C._reset_compiler()
+
+
+def list_backends(exclude_tags: object = ("debug", "experimental")) -> list[str]:
+    return [name for name in _BACKENDS if not exclude_tags or name == "inductor"]
+
+
+def allow_in_graph(fn: _T) -> _T:
+    """Any function already is: compile sees ops, never Python."""
+    return fn
+
+
+def assume_constant_result(fn: Callable[..., _T]) -> Callable[..., _T]:
+    """Nothing needs assuming: `fn` runs on each call, or under static=True until the replays begin."""
+    return fn
+
+
+def cudagraph_mark_step_begin() -> None:
+    """A call never overwrites an earlier call's results, so steps need no marking."""

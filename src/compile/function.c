@@ -1,0 +1,172 @@
+// Compiled functions. A static one keeps a recording for each signature that it has been called with.
+#include "autograd/autograd.h"
+#include "compile/region.h"
+#include "compile/replay.h"
+
+enum { MOST_SIGNATURES = 16, MOST_ATTEMPTS = 4 };
+
+typedef struct variant {
+    struct variant *next;
+    rush_buffer signature;
+    rush_recording *recording;  // the last one
+    bool matched;               // it matched the one before it
+    bool has_matched;           // ever; from then on, a difference only means more recording
+    int attempts;
+} variant;
+
+struct rush_compiled {
+    rush_function *f;
+    void *context;
+    unsigned flags;
+    atomic_flag busy;
+    uint64_t epoch;
+    rush_buffer signature;
+    variant *variants;  // the most recently used first
+};
+
+static void free_variants(variant **link) {
+    for (variant *v; (v = *link); rush_free(v, sizeof *v)) {
+        *link = v->next;
+        rush_buffer_free(&v->signature);
+        rush_free_recording(v->recording);
+    }
+}
+
+rush_compiled *rush_compile(rush_function *f, void *context, unsigned flags) {
+    bool fine = !rush_pending() && RUSH_CHECK(f, RUSH_VALUE_ERROR, "compile: the function is NULL") &&
+                RUSH_CHECK(!(flags & ~RUSH_STATIC), RUSH_VALUE_ERROR, "compile: unknown flags %#x", flags);
+    rush_compiled *compiled = fine ? rush_alloc(sizeof *compiled) : NULL;
+    if (compiled) *compiled = (rush_compiled){f, context, flags, ATOMIC_FLAG_INIT, rush_compiler_epoch};
+    return compiled;
+}
+
+void rush_compiled_free(rush_compiled *compiled) {
+    if (!compiled) return;
+    free_variants(&compiled->variants);
+    rush_buffer_free(&compiled->signature);
+    rush_free(compiled, sizeof *compiled);
+}
+
+// ---- Signatures
+
+// The inputs, and then their gradients, which a backward pass inside would add to.
+static rush_list arguments_of(rush_list inputs) {
+    rush_tensor **all = rush_scratch(2 * (int64_t)inputs.count, sizeof *all);
+    for (int i = 0; all && i < inputs.count; i++) {
+        rush_tensor *t = all[i] = inputs.items[i];
+        all[inputs.count + i] = t && t->grad ? rush_own(rush_hold(t->grad)) : NULL;
+    }
+    return all ? (rush_list){all, 2 * inputs.count} : (rush_list){0};
+}
+
+// What the function may have looked at: modes, layouts, flags, and which arguments share memory. False if a replay
+// could not stand for it, since autograd must see the call.
+static bool describe(rush_buffer *signature, rush_list arguments) {
+    const rush_thread_state *thread = &rush_thread;
+    bool plain = !thread->level && !thread->forward.duals && !thread->anomaly && !thread->packer && !thread->meta &&
+                 !thread->deferring && !thread->capture;
+    int64_t modes[] = {thread->no_grad, thread->inference, rush_default_dtype()};
+    signature->size = 0;
+    rush_buffer_append(signature, modes, sizeof modes);
+    for (int i = 0; i < arguments.count; i++) {
+        const rush_tensor *t = arguments.items[i];
+        int first = 0;
+        while (t && (!arguments.items[first] || arguments.items[first]->storage != t->storage)) first++;
+        const rush_tensor *twin = arguments.items[first];
+        int64_t facts[6] = {0};
+        if (t) {
+            plain &= !t->level && !t->hooks && !t->is_number &&
+                     !(rush_needs_grad(t) && !t->wants_grad && rush_is_recording());
+            int64_t apart = t->offset * (int64_t)rush_element_size(t) - twin->offset * (int64_t)rush_element_size(twin);
+            memcpy(facts, (int64_t[]){t->dtype, t->ndim, t->wants_grad + 2 * t->is_inference, first, apart, twin == t},
+                   sizeof facts);
+        }
+        rush_buffer_append(signature, facts, sizeof facts);
+        if (t) rush_buffer_append(signature, t->shape, t->ndim * sizeof *t->shape);
+        if (t) rush_buffer_append(signature, t->strides, t->ndim * sizeof *t->strides);
+    }
+    return plain && !rush_pending();
+}
+
+static variant *variant_for(rush_compiled *compiled) {
+    const rush_buffer *signature = &compiled->signature;
+    if (compiled->epoch != rush_compiler_epoch)
+        compiled->epoch = rush_compiler_epoch, free_variants(&compiled->variants);
+    variant **link = &compiled->variants, *v;
+    for (int count = 1; (v = *link); link = &v->next) {
+        if (v->signature.size == signature->size && !memcmp(v->signature.data, signature->data, signature->size)) break;
+        if (count++ < MOST_SIGNATURES) continue;
+        free_variants(link);
+        v = NULL;
+        break;
+    }
+    if (v) *link = v->next;
+    else if (!(v = rush_alloc(sizeof *v))) return NULL;
+    else *v = (variant){0}, rush_buffer_append(&v->signature, signature->data, signature->size);
+    v->next = compiled->variants;
+    return compiled->variants = v;
+}
+
+// ---- Calls
+
+static rush_list call_deferred(rush_function *f, void *context, rush_list inputs) {
+    if (!rush_enter_region(0, NULL)) return (rush_list){0};
+    rush_scope scope = rush_open();
+    rush_list outputs = rush_leave_with_all(scope, f(inputs, context));  // first, so that its temporaries are dead
+    return rush_leave_region() ? outputs : (rush_list){0};
+}
+
+static void compare(variant *v, rush_recording *latest) {
+    rush_short_text difference;
+    v->matched = v->recording && rush_recordings_match(v->recording, latest, &difference);
+    v->has_matched |= v->matched;
+    rush_free_recording(v->recording);
+    v->recording = latest;
+    if (!v->has_matched && ++v->attempts >= MOST_ATTEMPTS)
+        rush_fail(
+            RUSH_RUNTIME_ERROR,
+            "a function compiled with static=True must do the same on every call, but after %d calls no two in a row "
+            "have matched: %s. Pass what changes as a tensor argument",
+            v->attempts, difference.text);
+}
+
+static rush_list call_and_record(variant *v, rush_function *f, void *context, rush_list inputs, rush_list arguments,
+                                 void **remark) {
+    if (!rush_enter_region(0, NULL)) return (rush_list){0};
+    rush_recording *latest;
+    rush_list outputs = rush_record(f, context, inputs, arguments, &latest);
+    rush_leave_region();
+    if (latest && *remark) rush_host.keep(latest->remark = *remark);
+    for (int i = 0; i < outputs.count; i++)
+        (void)RUSH_REQUIRE(
+            !outputs.items[i] || !rush_needs_grad(outputs.items[i]),
+            "a function compiled with static=True can't return a tensor that requires grad, since a replay "
+            "builds no graph; call backward inside it, and detach result %d",
+            i);
+    if (rush_pending()) rush_free_recording(latest);
+    else if (latest) compare(v, latest);
+    return outputs;
+}
+
+rush_list rush_call_static(rush_compiled *compiled, rush_function *f, void *context, rush_list inputs, void **remark) {
+    if (rush_pending()) return (rush_list){0};
+    // A second thread, or a call from inside the first, runs the function itself.
+    if (atomic_flag_test_and_set(&compiled->busy)) return call_deferred(f, context, inputs);
+    rush_scope scope = rush_open();
+    rush_list arguments = arguments_of(inputs), outputs;
+    variant *v = describe(&compiled->signature, arguments) ? variant_for(compiled) : NULL;
+    if (!v) outputs = call_deferred(f, context, inputs);
+    else if (v->matched && rush_can_replay(v->recording, arguments))
+        outputs = rush_replay(v->recording, arguments), *remark = v->recording->remark;
+    else outputs = call_and_record(v, f, context, inputs, arguments, remark);
+    atomic_flag_clear(&compiled->busy);
+    return rush_leave_with_all(scope, outputs);
+}
+
+rush_list rush_call_compiled(rush_compiled *compiled, rush_list inputs) {
+    if (rush_pending() || !RUSH_CHECK(compiled, RUSH_VALUE_ERROR, "call_compiled: the function is NULL"))
+        return (rush_list){0};
+    return compiled->flags & RUSH_STATIC
+               ? rush_call_static(compiled, compiled->f, compiled->context, inputs, &(void *){NULL})
+               : call_deferred(compiled->f, compiled->context, inputs);
+}

@@ -1,0 +1,162 @@
+// Deciding when a plan's loops are built, and keeping the ones that this process has loaded.
+#include "compile/jit.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+// Heat is elements times instructions. By this much, the first tier has used a few percent of a build's time.
+#define HOT 100000000
+#define SETTLED (-1)  // a plan's heat once it has all the loops it will get
+enum { MOST_LOOPS = 4096, MOST_LOOPS_A_BUILD = 256, BUCKETS = 1024, MOST_FAILURES = 3 };
+
+// Loaded code is never unloaded, so neither are these; their number is bounded instead.
+typedef struct loop {
+    struct loop *next_in_bucket, *next_to_build;
+    rush_dtype compute;
+    int isa;
+    rush_inner_loop *inner;
+    bool finished;  // its build has ended, well or not
+    char text[];
+} loop;
+
+static struct {
+    pthread_mutex_t mutex;
+    loop *buckets[BUCKETS], *waiting;
+    int count, failures;
+    bool building;  // one build runs at a time
+    rush_build_settings settings;
+    _Atomic uint64_t builds;  // that have ended
+} jit = {.mutex = PTHREAD_MUTEX_INITIALIZER};
+
+static void lock(void) { pthread_mutex_lock(&jit.mutex); }
+static void unlock(void) { pthread_mutex_unlock(&jit.mutex); }
+static void forget_builder(void) { jit.building = false, unlock(); }
+__attribute__((constructor)) static void survive_fork(void) { pthread_atfork(lock, unlock, forget_builder); }
+
+typedef enum { IN_BACKGROUND, NEVER, AT_ONCE } policy;
+
+static policy read_policy(void) {
+    const char *asked = getenv("RUSHLIGHT_JIT");
+    if (!asked || !*asked) return IN_BACKGROUND;
+    return strcmp(asked, "sync") == 0 ? AT_ONCE : strcmp(asked, "off") == 0 ? NEVER : IN_BACKGROUND;
+}
+
+// ---- Building
+
+// Moves loops of one element type from the queue to a list.
+static loop *take_batch(void) {
+    loop *batch = NULL, *model = jit.waiting;
+    int count = 0;
+    for (loop **link = &jit.waiting, *l; (l = *link) && count < MOST_LOOPS_A_BUILD;) {
+        if (l->compute != model->compute || l->isa != model->isa) link = &l->next_to_build;
+        else *link = l->next_to_build, l->next_to_build = batch, batch = l, count++;
+    }
+    return batch;
+}
+
+static void *build_batch(const loop *batch, const rush_build_settings *settings) {
+    rush_buffer text = {0};
+    rush_source_set included = {{0}};
+    char header[64];
+    snprintf(header, sizeof header, "kernels/simd/%s.h", rush_isas[batch->isa].name);
+    rush_print_element(&text, batch->compute);
+    rush_print_source(&text, header, &included);
+    rush_print_formulas(&text, batch->compute, &included);
+    int i = 0;
+    for (const loop *l = batch; l; l = l->next_to_build) rush_buffer_printf(&text, "void loop_%d%s", i++, l->text);
+    void *library = rush_pending() ? NULL : rush_load_library(settings, text.data, rush_isas[batch->isa].flags);
+    rush_buffer_free(&text);
+    rush_take_error();
+    return library;
+}
+
+static void *build_all(void *unused) {
+    lock();
+    while (jit.waiting) {
+        loop *batch = take_batch();
+        rush_build_settings settings = jit.settings;
+        bool hopeless = jit.failures >= MOST_FAILURES;
+        unlock();
+        void *library = hopeless ? NULL : build_batch(batch, &settings);
+        lock();
+        jit.failures = library ? 0 : jit.failures + !hopeless;
+        for (int i = 0; batch; batch = batch->next_to_build) {
+            char name[32];
+            snprintf(name, sizeof name, "loop_%d", i++);
+            batch->inner = library ? (rush_inner_loop *)dlsym(library, name) : NULL, batch->finished = true;
+        }
+        jit.builds++;
+    }
+    jit.building = false;
+    unlock();
+    return NULL;
+}
+
+// Needs the lock. The thread handles no signals.
+static bool start_builder(pthread_t *thread) {
+    sigset_t all, before;
+    rush_build_settings settings;
+    rush_read_build_settings(&settings);
+    if (strcmp(settings.compiler, jit.settings.compiler) || strcmp(settings.folder, jit.settings.folder))
+        jit.failures = 0;
+    jit.settings = settings;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    jit.building = pthread_create(thread, NULL, build_all, NULL) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return jit.building;
+}
+
+// ---- A plan's loops
+
+// Needs the lock. A new one joins the queue. NULL past the bound.
+static loop *find_loop(const rush_buffer *text, rush_dtype compute) {
+    loop **bucket = &jit.buckets[rush_hash_bytes(0, text->data, text->size) % BUCKETS], *l = *bucket;
+    while (l && (l->compute != compute || l->isa != rush_isa_row || strcmp(l->text, text->data))) l = l->next_in_bucket;
+    if (l || jit.count == MOST_LOOPS || !(l = malloc(sizeof *l + text->size + 1))) return l;
+    *l = (loop){*bucket, jit.waiting, compute, rush_isa_row};
+    memcpy(l->text, text->data, text->size + 1);
+    jit.count++;
+    return *bucket = jit.waiting = l;
+}
+
+// Installs the loops that are ready, and asks for the rest. Returns whether any is still to come.
+static bool collect_loops(rush_plan *plan, policy how) {
+    rush_buffer text = {0};
+    bool unfinished = false;
+    pthread_t thread;
+    lock();
+    for (const rush_stage *s = plan->stages; s < plan->stages + plan->n_stages; s++) {
+        if (!s->group || !rush_is_worth_building(s->group) || s->group->inner != rush_run_strips) continue;
+        text.size = 0;
+        rush_print_loop(&text, s->group);
+        const loop *l = rush_pending() ? NULL : find_loop(&text, s->group->tiling.compute);
+        if (l && l->inner) s->group->inner = l->inner;
+        unfinished |= l && !l->finished;
+    }
+    plan->builds_seen = jit.builds;
+    bool started = jit.waiting && !jit.building && start_builder(&thread);
+    unlock();
+    rush_buffer_free(&text);
+    rush_take_error();  // with no memory for this, the first tier will do
+    if (started && how == AT_ONCE) pthread_join(thread, NULL);
+    else if (started) pthread_detach(thread);
+    return unfinished;
+}
+
+void rush_warm(rush_plan *plan) {
+    int64_t heat = plan->heat;
+    if (heat == SETTLED) return;
+    if (heat == 0) {  // a first run is never hot, however large
+        policy how = read_policy();
+        plan->heat =
+            how == NEVER || (how == AT_ONCE && !(collect_loops(plan, how) && collect_loops(plan, how))) ? SETTLED : 1;
+    } else if (heat < HOT) {
+        if ((plan->heat = heat + plan->fused_work) >= HOT && !collect_loops(plan, IN_BACKGROUND)) plan->heat = SETTLED;
+    } else if (plan->builds_seen != jit.builds && !collect_loops(plan, IN_BACKGROUND)) {
+        plan->heat = SETTLED;
+    }
+}

@@ -1,0 +1,128 @@
+// Finds each entry's form, and spells a few ops as pointwise ones, which can fuse.
+// Keeps: every result's bits. Each entry is still a valid call of its op, so it can always run as one.
+#include "compile/plan.h"
+#include "ops/common.h"
+
+typedef struct {
+    rush_plan *plan;
+    rush_entry *entries;
+    int count;
+} lowering;
+
+static bool is_kernel_type(rush_dtype dtype) {
+    return dtype == RUSH_FLOAT32 || dtype == RUSH_FLOAT64 || dtype == RUSH_INT64;
+}
+static bool is_real(rush_dtype dtype) { return dtype <= RUSH_FLOAT64; }
+
+static rush_operand integer(int64_t value) {
+    return (rush_operand){RUSH_CONSTANT,     RUSH_INT64,      .contiguous = true,
+                          .is_number = true, .offset = value, .numel = 1};
+}
+
+// The type in which a pointwise entry computes, if its result needs no rounding or wrapping after that.
+static rush_dtype map_type(const rush_entry *e) {
+    rush_dtype result = e->out->dtype;
+    for (int k = 0; k < e->n_in + e->n_out; k++) {
+        if (!is_real(e->in[k].dtype)) return RUSH_AUTO;
+    }
+    if (!e->op->formula && !is_kernel_type(result)) result = e->out[-1].dtype;  // a copy converts on its way out
+    if (e->op->promotion == RUSH_COMPARE) {
+        rush_tensor a = rush_layout_of(&e->in[0]), b = rush_layout_of(&e->in[1]);
+        result = rush_result_type((rush_tensor *[]){&a, &b}, 2);
+    }
+    return is_kernel_type(result) ? result : RUSH_AUTO;
+}
+
+static void keep(lowering *l, rush_entry e) {
+    if ((e.op->formula || e.op->run == rush_copy_last_input) && !e.unchecked && (e.compute = map_type(&e)))
+        e.form = RUSH_MAP;
+    l->entries[l->count++] = e;
+}
+
+static void add_map(lowering *l, const rush_op *op, int count, const rush_operand *in, rush_operand out) {
+    rush_operand *operands = RUSH_TAKE(&l->plan->heap, count + 1, rush_operand);
+    if (!operands) return;
+    memcpy(operands, in, count * sizeof *in);
+    operands[count] = out;
+    keep(l, (rush_entry){op, op->schema->defaults, count, 1, operands, operands + count});
+}
+
+static void add_copy(lowering *l, rush_operand from, rush_operand to) { add_map(l, &rush_op_clone, 1, &from, to); }
+
+static void lower_cat(lowering *l, const rush_entry *e) {
+    rush_operand piece = *e->out;
+    int d = rush_wrap_dim(((const cat_attrs *)e->attrs)->dim, piece.ndim);
+    for (const rush_operand *in = e->in; in < e->out; in++) {
+        if (!in->numel) continue;
+        piece.shape = in->shape, piece.numel = in->numel;
+        piece.contiguous = e->out->contiguous && rush_product(in->shape, d) == 1;
+        add_copy(l, *in, piece);
+        piece.offset += in->shape[d] * piece.strides[d] * rush_dtypes[piece.dtype].size;
+    }
+}
+
+static void lower_reduction(lowering *l, rush_entry e, rush_reducer how) {
+    rush_tensor in = rush_layout_of(e.in);
+    amax_attrs attrs;  // the first fields of every reduction's
+    memcpy(&attrs, e.attrs, sizeof attrs);
+    rush_dim_set(attrs.dim, in.ndim, &e.reduced);
+    bool divides = e.op == &rush_op_mean && is_kernel_type(e.out->dtype);
+    if (divides) e.op = &rush_op_sum;
+    if (is_kernel_type(e.out->dtype) && e.in->kind == RUSH_SLOT && in.dtype == e.out->dtype && in.numel &&
+        rush_is_dense(&in))
+        e.form = RUSH_REDUCTION, e.compute = in.dtype;
+    e.reducer = how;
+    keep(l, e);
+    if (!divides) return;
+    int64_t count = 1;
+    for (int d = 0; d < in.ndim; d++) count *= e.reduced >> d & 1 ? in.shape[d] : 1;
+    add_map(l, &rush_op_true_divide, 2, (rush_operand[]){*e.out, integer(count)}, *e.out);
+}
+_Static_assert(sizeof(sum_attrs) == sizeof(mean_attrs), "a mean's attributes serve its sum");
+
+// With one term to a sum, a product is an outer product: a fused multiply-add from zero, as in the kernel.
+static void lower_outer_product(lowering *l, const rush_entry *e) {
+    rush_operand b = e->in[1];
+    if (e->op == &rush_op_affine) b.ndim = 1, b.contiguous = b.strides[0] == 1;
+    add_map(l, &rush_op_plus_scaled, 3, (rush_operand[]){integer(0), e->in[0], b}, *e->out);
+    if (e->n_in > 2 && e->in[2].kind) add_map(l, &rush_op_plus, 2, (rush_operand[]){*e->out, e->in[2]}, *e->out);
+}
+
+static void lower_product(lowering *l, rush_entry e) {
+    rush_tensor a = rush_layout_of(&e.in[0]), b = rush_layout_of(&e.in[1]);
+    bool transposed = e.op == &rush_op_affine, plain_bias = e.n_in < 3 || !e.in[2].kind || e.in[2].contiguous;
+    int64_t k = a.shape[a.ndim - 1], n = e.out->shape[e.out->ndim - 1], m = e.out->numel / n, strides[2];
+    if (is_kernel_type(a.dtype) && k == 1) {
+        lower_outer_product(l, &e);
+        return;
+    }
+    if (is_kernel_type(a.dtype) && k && plain_bias && a.numel == m * k && b.numel == k * n &&
+        rush_strides_for_view(strides, &a, RUSH_INTS(m, k)) && (e.gemm = RUSH_TAKE(&l->plan->heap, 1, rush_gemm))) {
+        if (!transposed) strides[0] = a.strides[a.ndim - 2], strides[1] = a.strides[a.ndim - 1];
+        else if (a.contiguous) strides[0] = k, strides[1] = 1;
+        const int64_t *last = b.strides + b.ndim - 2;
+        *e.gemm = (rush_gemm){
+            m, n, k, {NULL, strides[0], strides[1]}, {NULL, last[transposed], last[!transposed]}, .c_stride = n};
+        e.form = RUSH_MULTIPLY, e.compute = a.dtype;
+    }
+    keep(l, e);
+}
+
+void rush_lower_entries(rush_plan *plan, rush_heap *scratch) {
+    int most = 0;
+    for (const rush_entry *e = plan->entries; e < plan->entries + plan->n_entries; e++)
+        most += e->op == &rush_op_cat ? e->n_in : e->op == &rush_op_mean || e->op == &rush_op_affine ? 2 : 1;
+    lowering l = {plan, RUSH_TAKE(&plan->heap, most, rush_entry)};
+    for (const rush_entry *e = plan->entries; !rush_pending() && e < plan->entries + plan->n_entries; e++) {
+        const rush_op *op = e->op;
+        if (op == &rush_op_zeros) add_copy(&l, integer(0), *e->out);
+        else if (op == &rush_op_cat) lower_cat(&l, e);
+        else if (op == &rush_op_sum || op == &rush_op_mean) lower_reduction(&l, *e, RUSH_SUM);
+        else if (op == &rush_op_prod) lower_reduction(&l, *e, RUSH_PRODUCT);
+        else if (op == &rush_op_amax) lower_reduction(&l, *e, RUSH_MAXIMUM);
+        else if (op == &rush_op_amin) lower_reduction(&l, *e, RUSH_MINIMUM);
+        else if (op == &rush_op_affine || op == &rush_op_matrix_product) lower_product(&l, *e);
+        else if (op->run != rush_leave_as_is) keep(&l, *e);
+    }
+    plan->entries = l.entries, plan->n_entries = l.count;
+}

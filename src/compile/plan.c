@@ -1,0 +1,70 @@
+// Making a plan: its memory, and the order of the passes.
+#include "compile/plan.h"
+
+#include "compile/jit.h"
+
+typedef struct rush_heap_chunk {
+    struct rush_heap_chunk *next;
+    size_t size;
+} rush_heap_chunk;
+
+void *rush_heap_take(rush_heap *heap, size_t count, size_t size) {
+    size_t bytes = (size_t)rush_round_up((int64_t)(count * size) + !count, 16);
+    if (rush_pending()) return NULL;
+    if (bytes > heap->room) {
+        size_t chunk_size = sizeof(rush_heap_chunk) + (size_t)rush_larger(bytes, 2048 + heap->bytes / 4 / 16 * 16);
+        rush_heap_chunk *chunk = rush_alloc(chunk_size);
+        if (!chunk) return NULL;
+        *chunk = (rush_heap_chunk){heap->chunks, chunk_size};
+        heap->chunks = chunk, heap->room = chunk_size - sizeof *chunk, heap->bytes += chunk_size;
+    }
+    char *taken = (char *)heap->chunks + heap->chunks->size - heap->room;
+    heap->room -= bytes;
+    return memset(taken, 0, bytes);
+}
+
+void rush_free_heap(rush_heap *heap) {
+    for (rush_heap_chunk *chunk = heap->chunks, *next; chunk; chunk = next)
+        next = chunk->next, rush_free(chunk, chunk->size);
+}
+
+rush_plan *rush_make_plan(rush_ints key, int entries) {
+    static void (*const passes[])(rush_plan *, rush_heap *) = {
+        rush_decode, rush_lower_entries, rush_share_values,     rush_drop_dead,
+        rush_fuse,   rush_build_groups,  rush_place_temporaries};
+    rush_heap heap = {0}, scratch = {0};
+    rush_plan *plan = RUSH_TAKE(&heap, 1, rush_plan);
+    if (!plan) return NULL;
+    plan->refs = 1;
+    plan->heap = heap, plan->n_calls = entries;
+    int64_t *words = RUSH_TAKE(&plan->heap, key.count, int64_t);
+    if (words) plan->key = (rush_ints){memcpy(words, key.items, key.count * sizeof *words), key.count};
+    for (int i = 0; i < RUSH_LENGTH(passes) && !rush_pending(); i++) passes[i](plan, &scratch);
+    rush_free_heap(&scratch);
+    if (!rush_pending()) return plan;
+    rush_drop_plan(plan);
+    return NULL;
+}
+
+void rush_drop_plan(rush_plan *plan) {
+    if (!rush_unref(&plan->refs)) return;
+    rush_heap heap = plan->heap;  // which holds the plan too
+    rush_free_heap(&heap);
+}
+
+rush_tensor rush_layout_of(const rush_operand *o) {
+    return (rush_tensor){.dtype = o->dtype,
+                         .ndim = o->ndim,
+                         .contiguous = o->contiguous,
+                         .is_number = o->is_number,
+                         .numel = o->numel,
+                         .shape = (int64_t *)o->shape,
+                         .strides = (int64_t *)o->strides};
+}
+
+bool rush_covers_slot(const rush_plan *plan, const rush_operand *o) {
+    const rush_slot_facts *slot = &plan->slots[o->index];
+    if (!slot->fresh || o->numel * rush_dtypes[o->dtype].size != slot->bytes) return false;
+    rush_tensor layout = rush_layout_of(o);
+    return rush_is_dense(&layout);
+}

@@ -1,0 +1,181 @@
+// A plan: what a trace's key becomes, and then runs as, for every trace with that key.
+//
+//   key --decode--> entries --lower, simplify--> entries --fuse--> stages --build groups, place--> plan
+//
+// An entry is one primitive on slots, which stand for storages. A stage is what runs: one entry through its op's own
+// kernel, or a group of pointwise entries and their reductions in one pass over memory, perhaps as the epilogue of a
+// matrix product. Once made, a plan changes only by gaining compiled inner loops, so threads may share it.
+#pragma once
+
+#include "kernels/tiles.h"
+#include "ops/op.h"
+
+// ---- Memory that is freed all at once. It comes zeroed; NULL means that an error is pending.
+
+typedef struct {
+    struct rush_heap_chunk *chunks;
+    size_t room, bytes;
+} rush_heap;
+
+void *rush_heap_take(rush_heap *heap, size_t count, size_t size);
+void rush_free_heap(rush_heap *heap);
+#define RUSH_TAKE(heap, count, type) ((type *)rush_heap_take(heap, count, sizeof(type)))
+
+// ---- The key's words; trace.h has their order
+
+typedef enum {
+    RUSH_ABSENT,
+    RUSH_MODEL,     // only a layout
+    RUSH_NUMBER,    // given to each run
+    RUSH_CONSTANT,  // a number in the key
+    RUSH_SLOT,
+} rush_operand_kind;
+
+typedef struct {
+    int32_t index;  // of the slot or the number
+    uint8_t kind, dtype, ndim;
+    uint8_t contiguous : 1, is_number : 7;
+} rush_operand_head;
+_Static_assert(sizeof(rush_operand_head) == sizeof(int64_t), "one word, with no padding");
+
+enum { RUSH_SLOT_LIVE = 1, RUSH_SLOT_FRESH = 2, RUSH_SLOT_BYTE = 4 };
+
+static inline int64_t rush_entry_counts(int inputs, int outputs, bool unchecked) {
+    return (int64_t)inputs << 32 | (int64_t)outputs << 1 | unchecked;
+}
+
+// ---- Entries
+
+typedef struct {
+    rush_operand_kind kind;
+    rush_dtype dtype;
+    int index, ndim;
+    bool contiguous, is_number;
+    int64_t offset;  // in bytes from the slot's base; or a constant's bits
+    int64_t numel;
+    const int64_t *shape, *strides;
+} rush_operand;
+
+typedef enum {
+    RUSH_CALL,       // only its op's .run can compute it
+    RUSH_MAP,        // pointwise: a formula or, with none, a copy of its last input
+    RUSH_REDUCTION,  // of a dense input
+    RUSH_MULTIPLY,   // one matrix product, of its first two inputs plus its third
+} rush_form;
+
+typedef struct rush_entry {
+    const rush_op *op;
+    const void *attrs;
+    int n_in, n_out;
+    rush_operand *in, *out;  // one array
+    bool unchecked;          // the op's .check has yet to run
+    bool dead;
+    rush_form form;
+    rush_dtype compute;  // unless it is a call: float32, float64 or int64
+    rush_reducer reducer;
+    uint64_t reduced;         // the dimensions
+    rush_gemm *gemm;          // without its addresses
+    struct rush_walk *walk;   // while fusing
+    struct rush_entry *next;  // in its stage
+} rush_entry;
+
+static inline bool rush_entry_writes(const rush_entry *e, int k) {
+    return e->in[k].kind == RUSH_SLOT && (k >= e->n_in || e->op->writes & rush_input_bit(k));
+}
+static inline bool rush_entry_reads(const rush_entry *e, int k) { return k < e->n_in && e->in[k].kind == RUSH_SLOT; }
+// It must run, and in its turn, whoever uses its results.
+static inline bool rush_has_effect(const rush_entry *e) { return e->unchecked || e->op->random; }
+
+typedef struct {
+    bool fresh, live;  // made by an entry; and held by the program afterwards
+    int64_t bytes;     // if fresh
+    int64_t place;     // in the arena, or -1
+} rush_slot_facts;
+
+// ---- Stages
+
+// Values in a group are numbered: its scalars, its loaded ports, and then a result for each instruction.
+typedef struct {
+    const rush_op *op;  // NULL for a copy
+    int count, in[RUSH_MAX_OPERANDS];
+    // The first tier works on strips of memory, its places: the scalars, all ports, and then temporaries.
+    rush_loop *loop;
+    int from[RUSH_MAX_OPERANDS], to;
+    unsigned single;
+} rush_instruction;
+
+typedef struct {
+    rush_operand operand;
+    int value;                     // that a stored port gets
+    int64_t outer, pieces, inner;  // of a reduction's partial results, of which one piece is the result itself
+} rush_binding;
+
+enum { RUSH_MOST_FUSED = 64, RUSH_MOST_PORTS = RUSH_MOST_FUSED * (RUSH_MAX_OPERANDS + 1) };
+
+typedef struct {
+    rush_tiling tiling;
+    int n_scalars, n_loads, n_instructions;
+    int n_strip_instructions;  // with the copies that the first tier needs at its end
+    int n_temporaries, cost;
+    rush_operand *scalars;
+    rush_binding *bindings;  // for each port
+    rush_instruction *instructions;
+    rush_inner_loop *_Atomic inner;
+} rush_group;
+
+// A single instruction already runs as one loop.
+static inline bool rush_is_worth_building(const rush_group *g) { return g->n_strip_instructions > 1; }
+
+typedef struct {
+    rush_entry *call;   // runs first, if there is one
+    rush_entry *first;  // of the group's entries
+    rush_group *group;
+} rush_stage;
+
+typedef struct rush_plan {
+    atomic_int refs;
+    struct rush_plan *next;
+    uint64_t hash;
+    rush_heap heap;
+    rush_ints key;
+    rush_dtype default_dtype;
+    int n_calls;  // as they were recorded
+    int n_entries, n_slots, n_stages;
+    rush_entry *entries;
+    rush_slot_facts *slots;
+    rush_stage *stages;
+    int64_t arena_bytes;
+    int64_t fused_work;  // of one run, in the groups that compiled code would speed up
+    _Atomic int64_t heat;
+    _Atomic uint64_t builds_seen;
+} rush_plan;
+
+rush_plan *rush_make_plan(rush_ints key, int entries);
+void rush_drop_plan(rush_plan *plan);
+// The name of the op whose entry holds this word of the key, or NULL past the last. `position` counts entries.
+const char *rush_op_at_word(const rush_plan *plan, int word, int *position);
+
+// ---- The passes, in order. Each does nothing while an error is pending. `scratch` lasts until the plan is made.
+
+void rush_decode(rush_plan *plan, rush_heap *scratch);
+void rush_lower_entries(rush_plan *plan, rush_heap *scratch);
+void rush_share_values(rush_plan *plan, rush_heap *scratch);
+void rush_drop_dead(rush_plan *plan, rush_heap *scratch);
+void rush_fuse(rush_plan *plan, rush_heap *scratch);
+void rush_build_groups(rush_plan *plan, rush_heap *scratch);
+void rush_place_temporaries(rush_plan *plan, rush_heap *scratch);
+
+// A tensor that only shows an operand's layout, and has no storage.
+rush_tensor rush_layout_of(const rush_operand *o);
+// Whether writing it replaces all of its slot.
+bool rush_covers_slot(const rush_plan *plan, const rush_operand *o);
+
+// ---- Running (run.c)
+
+// An address for each slot, with the arena behind them. The caller sets those of the slots that are not in the arena.
+char **rush_new_workspace(const rush_plan *plan);
+void rush_free_workspace(const rush_plan *plan, char **bases);
+bool rush_run_plan(rush_plan *plan, char **bases, const int64_t *numbers);
+// The first tier (strips.c).
+rush_inner_loop rush_run_strips;
+void rush_assign_places(rush_group *g);

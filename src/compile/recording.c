@@ -1,0 +1,277 @@
+// Recording one call of a static function, and comparing two recordings.
+#include <stdio.h>
+
+#include "compile/replay.h"
+#include "compile/trace.h"
+
+typedef struct {
+    rush_storage *storage;  // not held: the trace has it
+    rush_counter *counter;
+} noted_write;
+
+typedef struct {
+    rush_storage *storage;  // only compared
+    rush_settings_source source;
+} noted_settings;
+
+#define EACH(type, item, buffer) \
+    for (type *item = (type *)(buffer).data; (buffer).size && (char *)item < (buffer).data + (buffer).size; item++)
+
+static _Thread_local rush_recording *current;
+
+// ---- Notes
+
+void rush_note_write(const rush_tensor *t) {
+    noted_write *note = t->counter ? rush_buffer_extend(&current->writes, sizeof *note) : NULL;
+    if (note) *note = (noted_write){t->storage, t->counter}, rush_ref(&t->counter->refs);
+}
+
+void rush_note_generator(rush_generator *g) {
+    rush_generator **note = rush_buffer_extend(&current->generators, sizeof *note);
+    if (note) *note = g, rush_ref(&g->refs);
+}
+
+void rush_note_gradient(rush_tensor *t, bool adds) {
+    if (t->gradient_noted) return;
+    rush_recorded_gradient *note = rush_buffer_extend(&current->gradients, sizeof *note);
+    if (note)
+        *note = (rush_recorded_gradient){rush_hold(t), -1, adds, t->grad ? t->grad->storage : NULL},
+        t->gradient_noted = true;
+}
+
+void rush_note_settings(rush_tensor *values, rush_settings_source source) {
+    noted_settings *note = values ? rush_buffer_extend(&current->settings, sizeof *note) : NULL;
+    if (note) *note = (noted_settings){values->storage, source}, rush_ref(&values->storage->refs);
+    else if (source.release) source.release(source.context);
+}
+
+// ---- Recording
+
+static int argument_that_is(rush_list arguments, const rush_tensor *t) {
+    for (int i = 0; i < arguments.count; i++) {
+        if (arguments.items[i] == t) return i;
+    }
+    return -1;
+}
+
+static void record_tensor(rush_recording *r, rush_recorded_tensor *out, rush_tensor *t, rush_list arguments) {
+    if (!t || rush_pending()) return;
+    rush_thread_trace *trace = rush_thread.trace;
+    *out = (rush_recorded_tensor){t->dtype, rush_take_slot(trace, t), t->ndim, argument_that_is(arguments, t),
+                                  t->is_inference};
+    if (!(out->dims = RUSH_TAKE(&r->heap, 2 * t->ndim, int64_t))) return;
+    out->offset = t->offset * (int64_t)rush_element_size(t) - rush_slots(trace)[out->slot].base;
+    for (int d = 0; d < t->ndim; d++) out->dims[d] = t->shape[d], out->dims[t->ndim + d] = t->strides[d];
+}
+
+// Leaves that the function made and dropped don't matter, and their gradients are dead.
+static void forget_dead_leaves(rush_recording *r, rush_list arguments) {
+    int count, kept = 0;
+    rush_recorded_gradient *notes = rush_gradients_of(r, &count);
+    for (int i = 0; i < count; i++) {
+        rush_recorded_gradient note = notes[i];
+        note.leaf->gradient_noted = false;
+        note.argument = argument_that_is(arguments, note.leaf);
+        bool dead = note.argument < 0 && note.leaf->storage->birth == rush_thread.sealed;
+        if (dead || note.argument >= 0) rush_drop(note.leaf), note.leaf = NULL;
+        if (!dead) notes[kept++] = note;
+    }
+    r->gradients.size = kept * sizeof *notes;
+}
+
+typedef struct {
+    rush_recording *recording;
+    rush_list arguments;
+    uint32_t call;
+} capture;
+
+static void bind_slot(const capture *c, const rush_slot *slot, bool live, rush_slot_source *source) {
+    rush_recording *r = c->recording;
+    rush_storage *s = slot->storage;
+    bool made_here = slot->fresh || s->birth == c->call;
+    source->base = slot->base, source->bytes = s->bytes, source->written = slot->written;
+    if (made_here && !slot->fresh && (source->first_values = RUSH_TAKE(&r->heap, s->bytes, char)))
+        memcpy(source->first_values, s->data, s->bytes);
+    if (source->kind == RUSH_ARGUMENT) {
+        const rush_tensor *t = c->arguments.items[source->argument];
+        source->base -= t->offset * (int64_t)rush_element_size(t), source->bytes = 0;
+    } else if (!made_here || (source->kind != RUSH_RESULT && (live || !slot->fresh))) {
+        source->kind = made_here ? RUSH_OWN : RUSH_LASTING, source->storage = s;
+        rush_ref(&s->refs), s->pins++;
+    }
+}
+
+// Runs when the flush has its plan, which is when it is known what the program still holds.
+static void capture_trace(rush_thread_trace *trace, rush_plan *plan, void *context) {
+    const capture *c = context;
+    rush_recording *r = c->recording;
+    if (!(r->slots = RUSH_TAKE(&r->heap, plan->n_slots, rush_slot_source))) return;
+    r->plan = plan, rush_ref(&plan->refs);
+    for (int i = 0; i < r->n_outputs; i++) {
+        if (r->outputs[i].dtype) r->slots[r->outputs[i].slot].kind = RUSH_RESULT;
+    }
+    EACH(rush_recorded_gradient, note, r->gradients) {
+        if (note->grad.dtype) r->slots[note->grad.slot].kind = RUSH_RESULT;
+    }
+    for (int i = c->arguments.count - 1; i >= 0; i--) {
+        int slot = c->arguments.items[i] ? rush_find_slot(trace, c->arguments.items[i]->storage) : -1;
+        if (slot >= 0) r->slots[slot].kind = RUSH_ARGUMENT, r->slots[slot].argument = i;
+    }
+    for (int i = 0; i < plan->n_slots; i++) bind_slot(c, &rush_slots(trace)[i], plan->slots[i].live, &r->slots[i]);
+    EACH(noted_write, note, r->writes) {
+        int slot = rush_find_slot(trace, note->storage);
+        if (slot >= 0 && r->slots[slot].kind == RUSH_LASTING) r->slots[slot].counter = note->counter;
+    }
+    EACH(noted_settings, note, r->settings) {
+        int slot = rush_find_slot(trace, note->storage);
+        if (slot >= 0) r->slots[slot].settings = note->source;
+    }
+}
+
+// A scheduler inside the function would stop with the replays.
+static void require_steady_settings(const rush_recording *r) {
+    for (int i = 0; i < r->plan->n_slots && !rush_pending(); i++) {
+        const rush_slot_source *s = &r->slots[i];
+        double *now = s->settings.read ? rush_scratch(s->bytes, 1) : NULL;
+        if (now && s->settings.read(now, s->settings.context, s->settings.variant))
+            (void)RUSH_REQUIRE(
+                !memcmp(now, s->first_values, s->bytes),
+                "a function compiled with static=True changes an optimizer's options, which a replay would "
+                "not do; step the scheduler outside it");
+    }
+}
+
+static void finish(rush_recording *r, rush_list outputs, rush_list arguments, uint64_t flushes) {
+    rush_thread_trace *trace = rush_thread.trace;
+    capture c = {r, arguments, rush_thread.sealed};
+    forget_dead_leaves(r, arguments);
+    rush_thread.sealed = 0;
+    r->n_outputs = outputs.count, r->outputs = RUSH_TAKE(&r->heap, outputs.count, rush_recorded_tensor);
+    rush_lock_trace(trace);
+    for (int i = 0; r->outputs && i < outputs.count; i++) record_tensor(r, &r->outputs[i], outputs.items[i], arguments);
+    EACH(rush_recorded_gradient, note, r->gradients)
+    record_tensor(r, &note->grad, (note->leaf ? note->leaf : arguments.items[note->argument])->grad, (rush_list){0});
+    bool whole = !rush_pending() && trace->flushes == flushes;
+    if (whole && !trace->slots.size) rush_take_slot(trace, rush_integer(0));  // so that there is a plan, of nothing
+    rush_flush_trace(trace, whole ? capture_trace : NULL, &c);
+    rush_unlock_trace(trace);
+    if (r->plan) require_steady_settings(r);
+}
+
+rush_list rush_record(rush_function *f, void *context, rush_list inputs, rush_list arguments,
+                      rush_recording **recording) {
+    static _Atomic uint32_t calls;
+    rush_heap heap = {0};
+    rush_recording *r = rush_own_trace() && rush_flush(NULL) ? RUSH_TAKE(&heap, 1, rush_recording) : NULL;
+    *recording = NULL;
+    if (!r) return (rush_list){0};
+    r->heap = heap;
+    r->arguments = RUSH_TAKE(&r->heap, arguments.count, rush_recorded_argument);
+    for (; r->arguments && r->n_arguments < arguments.count; r->n_arguments++) {
+        rush_tensor *t = arguments.items[r->n_arguments];
+        if (t)
+            r->arguments[r->n_arguments] = (rush_recorded_argument){t->storage, t->offset}, rush_ref(&t->storage->refs),
+            t->storage->pins++;
+    }
+    uint64_t flushes = rush_thread.trace->flushes;
+    current = r;
+    while (!(rush_thread.sealed = ++calls)) continue;
+    rush_scope scope = rush_open();
+    rush_list outputs = rush_leave_with_all(scope, rush_pending() ? (rush_list){0} : f(inputs, context));
+    finish(r, outputs, arguments, flushes);
+    current = NULL;
+    if (r->plan && !rush_pending()) *recording = r;
+    else rush_free_recording(r);
+    return rush_pending() ? (rush_list){0} : outputs;
+}
+
+static void unpin(rush_storage **s) {
+    if (!*s) return;
+    (*s)->pins--;
+    rush_release_storage(*s);
+    *s = NULL;
+}
+
+void rush_free_recording(rush_recording *r) {
+    if (!r) return;
+    for (int i = 0; r->plan && i < r->plan->n_slots; i++) unpin(&r->slots[i].storage);
+    for (int i = 0; i < r->n_arguments; i++) unpin(&r->arguments[i].storage);
+    EACH(rush_recorded_gradient, note, r->gradients) rush_release(note->leaf);
+    EACH(rush_generator *, note, r->generators) rush_generator_free(*note);
+    EACH(noted_write, note, r->writes) rush_release_counter(note->counter);
+    EACH(noted_settings, note, r->settings) {
+        rush_release_storage(note->storage);
+        if (note->source.release) note->source.release(note->source.context);
+    }
+    rush_buffer_free(&r->gradients), rush_buffer_free(&r->generators), rush_buffer_free(&r->writes),
+        rush_buffer_free(&r->settings);
+    if (r->plan) rush_drop_plan(r->plan);
+    if (r->remark) rush_host.drop(r->remark);
+    rush_heap heap = r->heap;
+    rush_free_heap(&heap);
+}
+
+// ---- Comparing
+
+static bool same_tensor(const rush_recorded_tensor *a, const rush_recorded_tensor *b) {
+    return a->dtype == b->dtype && a->slot == b->slot && a->ndim == b->ndim && a->argument == b->argument &&
+           a->offset == b->offset && (!a->ndim || !memcmp(a->dims, b->dims, 2 * a->ndim * sizeof *a->dims));
+}
+
+static const char *first_user(const rush_plan *plan, int slot) {
+    for (const rush_entry *e = plan->entries; e < plan->entries + plan->n_entries; e++) {
+        for (int k = 0; k < e->n_in + e->n_out; k++) {
+            if (e->in[k].kind == RUSH_SLOT && e->in[k].index == slot) return e->op->schema->name;
+        }
+    }
+    return "the result";
+}
+
+#define DIFFER(...) (snprintf(difference->text, sizeof difference->text, __VA_ARGS__), false)
+
+static bool same_plan(const rush_plan *a, const rush_plan *b, rush_short_text *difference) {
+    int word = 0, position;
+    while (word < a->key.count && word < b->key.count && a->key.items[word] == b->key.items[word]) word++;
+    if (word == a->key.count && word == b->key.count) return true;
+    const char *before = rush_op_at_word(a, word, &position), *after = rush_op_at_word(b, word, &position);
+    if (!before && !after) return DIFFER("it kept other results");
+    if (before != after)
+        return DIFFER("op %d was %s, and then %s", position + 1, before ? before : "absent", after ? after : "absent");
+    return DIFFER("op %d, %s, had another number, shape, offset or operand", position + 1, after);
+}
+
+static bool same_slots(const rush_recording *a, const rush_recording *b, rush_short_text *difference) {
+    for (int i = 0; i < a->plan->n_slots; i++) {
+        const rush_slot_source *p = &a->slots[i], *q = &b->slots[i];
+        if (p->kind != q->kind || p->argument != q->argument || p->bytes != q->bytes ||
+            p->settings.context != q->settings.context || (p->kind == RUSH_LASTING && p->storage != q->storage))
+            return DIFFER("%s used another tensor, which was not an argument", first_user(b->plan, i));
+        if (p->base != q->base) return DIFFER("%s used another part of a tensor", first_user(b->plan, i));
+        if (p->first_values && !p->settings.read && memcmp(p->first_values, q->first_values, p->bytes))
+            return DIFFER("%s used a constant with other values", first_user(b->plan, i));
+    }
+    return true;
+}
+
+static bool same_results(const rush_recording *a, const rush_recording *b, rush_short_text *difference) {
+    int count;
+    const rush_recorded_gradient *p = rush_gradients_of(a, &count), *q = rush_gradients_of(b, &count);
+    bool same = a->n_outputs == b->n_outputs;
+    for (int i = 0; same && i < a->n_outputs; i++) same = same_tensor(&a->outputs[i], &b->outputs[i]);
+    if (!same) return DIFFER("it returned other tensors");
+    same = a->gradients.size == b->gradients.size;
+    for (int i = 0; same && i < count; i++)
+        same = p[i].leaf == q[i].leaf && p[i].argument == q[i].argument && same_tensor(&p[i].grad, &q[i].grad);
+    return same || DIFFER("it set other gradients");
+}
+
+bool rush_recordings_match(const rush_recording *a, rush_recording *b, rush_short_text *difference) {
+    if (!same_plan(a->plan, b->plan, difference) || !same_slots(a, b, difference) || !same_results(a, b, difference))
+        return false;
+    for (int i = 0; i < b->n_arguments; i++) {
+        rush_recorded_argument *now = &b->arguments[i];
+        now->pinned = now->storage && now->storage == a->arguments[i].storage && now->offset == a->arguments[i].offset;
+        if (!now->pinned) unpin(&now->storage);
+    }
+    return true;
+}

@@ -1,0 +1,78 @@
+// Entering and leaving compiled regions, and graph breaks.
+#include "compile/region.h"
+
+#include "compile/trace.h"
+
+_Atomic uint64_t rush_compiler_epoch;
+
+bool rush_is_compiling(void) { return rush_thread.region && !(rush_thread.region->flags & RUSH_DISABLED); }
+
+static bool is_unbroken(void) { return rush_thread.region && rush_thread.region->flags & RUSH_UNBROKEN; }
+
+bool rush_may_read_values(void) {
+    return !rush_thread.sealed && !rush_thread.capture && !rush_thread.meta && !is_unbroken();
+}
+
+bool rush_allow_break(const char *what) {
+    return RUSH_REQUIRE(!is_unbroken() && !rush_thread.sealed, "%s would break the graph, which %s forbids (%s)", what,
+                        rush_thread.sealed ? "static=True" : "fullgraph=True", rush_locate().text);
+}
+
+// ---- Reports
+
+void rush_report_graph(rush_thread_trace *trace, rush_plan *plan, void *reason) {
+    rush_region *region = rush_thread.region;
+    while (region && !region->reports) region = region->outer;
+    rush_graph_report *report = region ? rush_alloc(sizeof *report) : NULL;
+    if (!report) return;
+    *report = (rush_graph_report){NULL, rush_thread.op_name, reason, rush_locate(), plan};
+    if (plan) rush_ref(&plan->refs);
+    *region->reports = report, region->reports = &report->next;
+}
+
+void rush_free_reports(rush_graph_report *report) {
+    for (rush_graph_report *next; report; report = next) {
+        next = report->next;
+        if (report->plan) rush_drop_plan(report->plan);
+        rush_free(report, sizeof *report);
+    }
+}
+
+// ---- Breaks and regions
+
+static bool break_graph(const char *reason) {
+    if (rush_pending() || !rush_allow_break(reason)) return false;
+    uint64_t flushes = rush_thread.trace ? rush_thread.trace->flushes : 0;
+    if (!rush_flush(reason)) return false;
+    if (!rush_thread.trace || rush_thread.trace->flushes == flushes) rush_report_graph(NULL, NULL, (void *)reason);
+    return true;
+}
+
+bool rush_graph_break(void) { return rush_is_compiling() ? break_graph("a call of graph_break") : !rush_pending(); }
+
+bool rush_enter_region(unsigned flags, rush_graph_report **reports) {
+    if (flags & RUSH_DISABLED && rush_thread.deferring && !break_graph("a call of a disabled function")) return false;
+    rush_region *region = rush_pending() ? NULL : rush_alloc(sizeof *region);
+    if (!region) return false;
+    *region =
+        (rush_region){rush_thread.region, flags | (is_unbroken() ? RUSH_UNBROKEN : 0), rush_thread.deferring, reports};
+    rush_thread.region = region;
+    rush_thread.deferring = flags & RUSH_DISABLED ? 0 : rush_thread.deferring + 1;
+    return true;
+}
+
+bool rush_leave_region(void) {
+    rush_region *region = rush_thread.region;
+    if (!RUSH_REQUIRE(region, "end_compiled: no compiled region is open")) return false;
+    if (!region->deferring || (region->reports && !rush_thread.sealed)) rush_flush(NULL);
+    rush_thread.region = region->outer, rush_thread.deferring = region->deferring;
+    rush_free(region, sizeof *region);
+    return !rush_pending();
+}
+
+bool rush_begin_compiled(void) { return rush_enter_region(0, NULL); }
+bool rush_end_compiled(void) { return rush_leave_region(); }
+
+void rush_stop_deferring(void) {
+    if (!--rush_thread.deferring) rush_flush(NULL);
+}

@@ -1,0 +1,130 @@
+// Running a recording again, in place of its function.
+#include "compile/replay.h"
+
+// ---- Whether it still holds
+
+static rush_storage *storage_of(const rush_slot_source *s, rush_list arguments) {
+    return s->kind == RUSH_ARGUMENT ? arguments.items[s->argument]->storage : s->storage;
+}
+
+static bool may_overlap(const rush_storage *a, const rush_storage *b) {
+    return a == b || (a->exposed && b->exposed && a->data < b->data + b->bytes && b->data < a->data + a->bytes);
+}
+
+// The plan takes its slots to be apart, which an argument, or memory from outside, need not be.
+static bool is_apart(const rush_recording *r, int i, rush_list arguments) {
+    const rush_storage *storage = storage_of(&r->slots[i], arguments);
+    if (!storage->exposed && (r->slots[i].kind != RUSH_ARGUMENT || !storage->pins)) return true;
+    for (int k = 0; k < r->plan->n_slots; k++) {
+        const rush_storage *other = storage_of(&r->slots[k], arguments);
+        if (k != i && other && (r->slots[i].written || r->slots[k].written) && may_overlap(storage, other))
+            return false;
+    }
+    return true;
+}
+
+static bool slot_holds(const rush_recording *r, int i, rush_list arguments) {
+    const rush_slot_source *s = &r->slots[i];
+    const rush_storage *storage = storage_of(s, arguments);
+    if (!storage) return true;
+    // A lasting tensor that only recordings still hold has been replaced, and the function would use the new one.
+    return !(s->kind == RUSH_LASTING && storage->refs == storage->pins) &&
+           !(rush_marks(storage) & (RUSH_META | RUSH_LOST)) && !(s->written && storage->read_only) &&
+           is_apart(r, i, arguments);
+}
+
+static rush_tensor *leaf_of(const rush_recorded_gradient *note, rush_list arguments) {
+    return note->leaf ? note->leaf : arguments.items[note->argument];
+}
+
+bool rush_can_replay(const rush_recording *r, rush_list arguments) {
+    bool holds = r->plan->default_dtype == rush_default_dtype();
+    for (int i = 0; holds && i < r->n_arguments; i++) {
+        const rush_recorded_argument *a = &r->arguments[i];
+        holds = !a->pinned || (a->storage == arguments.items[i]->storage && a->offset == arguments.items[i]->offset);
+    }
+    for (int i = 0; holds && i < r->plan->n_slots; i++) holds = slot_holds(r, i, arguments);
+    int count;
+    for (const rush_recorded_gradient *note = rush_gradients_of(r, &count); holds && count--; note++) {
+        const rush_tensor *leaf = note->leaf;
+        holds = !leaf || !note->adds || (leaf->wants_grad && note->found == (leaf->grad ? leaf->grad->storage : NULL));
+    }
+    return holds;
+}
+
+// ---- The replay
+
+// Returns the slot's storage, to which a result's holder then has a reference.
+static rush_storage *bind(const rush_slot_source *s, rush_list arguments, int64_t *base) {
+    rush_storage *storage = s->kind == RUSH_RESULT ? rush_new_storage(s->bytes, true) : storage_of(s, arguments);
+    if (!storage) return NULL;
+    if (rush_marks(storage)) rush_flush_holders(storage);
+    const rush_tensor *t = s->kind == RUSH_ARGUMENT ? arguments.items[s->argument] : NULL;
+    *base = s->base + (t ? t->offset * (int64_t)rush_element_size(t) : 0);
+    if (s->settings.read) s->settings.read((double *)storage->data, s->settings.context, s->settings.variant);
+    else if (s->first_values && (s->written || s->kind == RUSH_RESULT))
+        memcpy(storage->data, s->first_values, s->bytes);
+    return storage;
+}
+
+typedef struct {
+    rush_storage *storage;
+    int64_t base;
+    rush_tensor *shown;  // a tensor over it, whose counter the others share
+} bound_slot;
+
+static rush_tensor *show(const rush_recorded_tensor *recorded, bound_slot *slots, rush_list arguments) {
+    if (!recorded->dtype || rush_pending()) return NULL;
+    if (recorded->argument >= 0) return arguments.items[recorded->argument];
+    bound_slot *slot = &slots[recorded->slot];
+    rush_ints shape = {recorded->dims, recorded->ndim};
+    if (!slot->shown) rush_ref(&slot->storage->refs);
+    rush_tensor *t =
+        slot->shown ? rush_relayout(slot->shown, shape, shape.items + shape.count, 0)
+                    : (slot->shown = rush_new_over(slot->storage, shape, shape.items + shape.count, recorded->dtype));
+    if (!t) return NULL;
+    t->dtype = recorded->dtype, t->is_inference = recorded->is_inference;
+    t->offset = (slot->base + recorded->offset) / (int64_t)rush_element_size(t);
+    return t;
+}
+
+static void count_writes(const rush_recording *r, rush_list arguments) {
+    for (const rush_slot_source *s = r->slots; s < r->slots + r->plan->n_slots; s++) {
+        rush_counter *counter =
+            s->written && s->kind == RUSH_ARGUMENT ? rush_counter_of(arguments.items[s->argument]) : s->counter;
+        if (counter) counter->value++;
+    }
+}
+
+static void set_gradients(const rush_recording *r, bound_slot *slots, rush_list arguments) {
+    int count;
+    for (const rush_recorded_gradient *note = rush_gradients_of(r, &count); count-- && !rush_pending(); note++) {
+        rush_tensor *leaf = leaf_of(note, arguments), *old = leaf->grad;
+        if (old && note->grad.dtype && old->storage == slots[note->grad.slot].storage) continue;
+        leaf->grad = rush_retain(show(&note->grad, slots, arguments));
+        rush_release(old);
+    }
+}
+
+rush_list rush_replay(rush_recording *r, rush_list arguments) {
+    const int count = r->plan->n_slots;
+    bound_slot *slots = rush_scratch(count, sizeof *slots);
+    rush_tensor **outputs = rush_scratch(r->n_outputs, sizeof *outputs);
+    char **bases = outputs ? rush_new_workspace(r->plan) : NULL;
+    if (!bases) return (rush_list){0};
+    for (int i = 0; i < count; i++) {
+        const rush_slot_source *s = &r->slots[i];
+        slots[i].storage = s->kind == RUSH_TEMPORARY || rush_pending() ? NULL : bind(s, arguments, &slots[i].base);
+        slots[i].shown = s->kind == RUSH_ARGUMENT ? arguments.items[s->argument] : NULL;
+        if (slots[i].storage) bases[i] = slots[i].storage->data + slots[i].base;
+    }
+    if (!rush_pending()) count_writes(r, arguments);
+    if (!rush_pending()) rush_run_plan(r->plan, bases, NULL);
+    rush_free_workspace(r->plan, bases);
+    for (int i = 0; i < r->n_outputs; i++) outputs[i] = show(&r->outputs[i], slots, arguments);
+    set_gradients(r, slots, arguments);
+    for (int i = 0; i < count; i++) {
+        if (r->slots[i].kind == RUSH_RESULT && slots[i].storage) rush_release_storage(slots[i].storage);
+    }
+    return rush_pending() ? (rush_list){0} : (rush_list){outputs, r->n_outputs};
+}

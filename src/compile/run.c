@@ -1,0 +1,168 @@
+// Running a plan's stages.
+#include "base/pool.h"
+#include "compile/jit.h"
+#include "ops/multiply.h"
+#include "ops/reduce.h"
+
+typedef struct {
+    char *const *bases;
+    const int64_t *numbers;
+} memory;
+
+static char *address(const memory *m, const rush_operand *o) {
+    switch (o->kind) {
+        case RUSH_SLOT: return m->bases[o->index] + o->offset;
+        case RUSH_NUMBER: return (char *)&m->numbers[o->index];
+        case RUSH_CONSTANT: return (char *)&o->offset;
+        default: return NULL;
+    }
+}
+
+// ---- A call: the op's own kernel, on tensors that are only layouts and addresses
+
+typedef struct {
+    rush_tensor tensor;
+    rush_storage storage;
+    rush_counter counter;
+} bare_tensor;
+
+static rush_tensor *make_bare(bare_tensor *bare, const memory *m, const rush_operand *o) {
+    static _Alignas(16) char no_data[16];
+    if (o->kind == RUSH_ABSENT) return NULL;
+    rush_tensor *t = memset(&bare->tensor, 0, offsetof(rush_tensor, inline_dims));
+    // Each count has this one reference to spare, so a kernel's views of the tensor never free it.
+    bare->storage = (rush_storage){.refs = 1, .data = o->kind == RUSH_MODEL ? no_data : address(m, o)};
+    bare->counter = (rush_counter){1};
+    atomic_init(&t->refs, 1), atomic_init(&t->counter, &bare->counter);
+    t->dtype = o->dtype, t->ndim = o->ndim, t->contiguous = o->contiguous, t->is_number = o->is_number;
+    t->numel = o->numel, t->shape = (int64_t *)o->shape, t->strides = (int64_t *)o->strides;
+    t->storage = &bare->storage;
+    return t;
+}
+
+static void run_call(const memory *m, const rush_entry *e) {
+    enum { USUAL = 12 };
+    const int count = e->n_in + e->n_out;
+    rush_scope scope = rush_open();
+    bare_tensor room[USUAL], *bare = count <= USUAL ? room : rush_scratch(count, sizeof *bare);
+    rush_tensor *pointers[USUAL], **tensors = count <= USUAL ? pointers : rush_scratch(count, sizeof *tensors);
+    if (!rush_pending()) {
+        for (int k = 0; k < count; k++) tensors[k] = make_bare(&bare[k], m, &e->in[k]);
+        if (e->n_in && e->n_out && e->op->works_inplace && e->in->kind == RUSH_SLOT && e->in->index == e->out->index)
+            tensors[e->n_in] = tensors[0];
+        rush_call c = {e->op, tensors, e->n_in, e->attrs, .out = tensors + e->n_in, .n_out = e->n_out};
+        rush_thread.op_name = e->op->schema->name;
+        if (!e->unchecked || e->op->check(&c)) rush_run_kernel(&c);
+    }
+    rush_leave(scope);
+}
+
+// ---- A group
+
+typedef struct {
+    rush_tile_job tiles;
+    const char *product;  // where the matrix starts, for an epilogue
+    char *bases[RUSH_MOST_PORTS];
+    _Alignas(8) char scalars[RUSH_MOST_PORTS * sizeof(double)];
+} group_job;
+
+static void read_scalar(const rush_tile_job *j, void *to, const void *from, rush_dtype dtype) {
+    rush_dtype compute = j->tiling->compute;
+    if (compute == RUSH_FLOAT32 && dtype == RUSH_FLOAT64) *(float *)to = (float)*(const double *)from;
+    else if (compute == RUSH_FLOAT32 && dtype == RUSH_FLOAT32) *(float *)to = *(const float *)from;
+    else j->kernels->gather(to, &(rush_patch){(void *)from, dtype, 1, 1, 0, 0});
+}
+
+static void prepare(group_job *job, const memory *m, const rush_group *g) {
+    const rush_tiling *t = &g->tiling;
+    job->tiles = (rush_tile_job){
+        t,         rush_kernels(t->compute), atomic_load_explicit(&g->inner, memory_order_acquire), g, job->scalars,
+        job->bases};
+    for (int i = 0; i < g->n_scalars; i++)
+        read_scalar(&job->tiles, job->scalars + i * t->size, address(m, &g->scalars[i]), g->scalars[i].dtype);
+    for (int k = 0; k < t->n_ports; k++) {
+        const rush_binding *b = &g->bindings[k];
+        job->bases[k] =
+            b->pieces > 1 ? rush_scratch(b->outer * b->pieces * b->inner, t->size) : address(m, &b->operand);
+    }
+}
+
+static void run_some_tiles(const void *job, int64_t begin, int64_t end, void *unused) {
+    _Alignas(64) char scratch[RUSH_TILE_SCRATCH];
+    rush_run_tiles(job, begin, end, scratch);
+}
+
+static void run_group(const memory *m, const rush_group *g) {
+    const rush_tiling *t = &g->tiling;
+    rush_scope scope = rush_open();
+    group_job job;
+    prepare(&job, m, g);
+    if (t->tiles == 1) run_some_tiles(&job, 0, 1, NULL);
+    else rush_parallel(t->tiles, t->tile_columns * t->tile_rows * g->cost, 0, run_some_tiles, &job);
+    if (rush_thread.owned_count == scope.height_) return;
+    for (int k = g->n_loads; k < t->n_ports && !rush_pending(); k++) {
+        const rush_binding *b = &g->bindings[k];
+        if (b->pieces > 1)
+            rush_reduce_run(t->ports[k].reducer, t->compute, address(m, &b->operand), job.bases[k], b->outer, b->pieces,
+                            b->inner);
+    }
+    rush_leave(scope);
+}
+
+// ---- A matrix product
+
+static void run_epilogue(const void *context, const void *corner, int64_t rows, int64_t columns) {
+    _Alignas(64) char scratch[RUSH_TILE_SCRATCH];
+    const group_job *job = context;
+    const rush_tiling *t = job->tiles.tiling;
+    int64_t start = ((const char *)corner - job->product) / t->size;
+    rush_run_rectangle(&job->tiles, start / t->shape[0], rows, start % t->shape[0], columns, scratch);
+}
+
+static void run_product(const memory *m, const rush_entry *e, const rush_group *epilogue) {
+    rush_scope scope = rush_open();
+    rush_gemm g = *e->gemm;
+    g.a.data = address(m, &e->in[0]), g.b.data = address(m, &e->in[1]), g.c = address(m, e->out);
+    g.addend = e->n_in > 2 ? address(m, &e->in[2]) : NULL;
+    group_job job;
+    if (epilogue) {
+        prepare(&job, m, epilogue);
+        job.product = g.c;
+        g.epilogue = (rush_epilogue){run_epilogue, &job, epilogue->cost};
+    }
+    rush_multiply(e->compute, g, 1, NULL, NULL);
+    if (rush_thread.owned_count != scope.height_) rush_leave(scope);
+}
+
+// ---- The plan
+
+static size_t table_bytes(const rush_plan *plan) { return rush_round_up(plan->n_slots * sizeof(char *) + 1, 64); }
+// The allocator aligns only what is larger than its small sizes.
+static size_t workspace_bytes(const rush_plan *plan) {
+    return rush_larger(table_bytes(plan) + plan->arena_bytes, 2048);
+}
+
+char **rush_new_workspace(const rush_plan *plan) { return rush_alloc(workspace_bytes(plan)); }
+void rush_free_workspace(const rush_plan *plan, char **bases) { rush_free(bases, workspace_bytes(plan)); }
+
+bool rush_run_plan(rush_plan *plan, char **bases, const int64_t *numbers) {
+    if (plan->fused_work) rush_warm(plan);
+    char *arena = (char *)bases + table_bytes(plan);
+    for (int i = 0; i < plan->n_slots; i++) {
+        if (plan->slots[i].place >= 0) bases[i] = arena + plan->slots[i].place;
+    }
+    const char *op_name = rush_thread.op_name;
+    const int deferring = rush_thread.deferring;
+    const uint32_t sealed = rush_thread.sealed;
+    const bool outlining = rush_thread.outlining;
+    rush_thread.deferring = rush_thread.sealed = rush_thread.outlining = 0;
+    const memory m = {bases, numbers};
+    for (const rush_stage *s = plan->stages; s < plan->stages + plan->n_stages && !rush_pending(); s++) {
+        if (!s->call) run_group(&m, s->group);
+        else if (s->call->form == RUSH_MULTIPLY) run_product(&m, s->call, s->group);
+        else run_call(&m, s->call);
+    }
+    rush_thread.op_name = op_name, rush_thread.deferring = deferring;
+    rush_thread.sealed = sealed, rush_thread.outlining = outlining;
+    return !rush_pending();
+}

@@ -1,0 +1,88 @@
+// The first tier of a group's inner loop: strips that fit in L1 pass through the eager loops, one after another.
+#include "compile/plan.h"
+
+enum { STRIP_BYTES = 2048, TEMPORARY_BYTES = 32 << 10, MOST_VALUES = RUSH_MOST_PORTS + RUSH_MOST_FUSED };
+
+// ---- Where each value lives
+
+// The stored port that instruction i can write directly: one whose old values nothing needs after it. Or -1.
+static int own_port(const rush_group *g, int i, const int *last_use) {
+    for (int k = g->n_loads; k < g->tiling.n_ports; k++) {
+        bool usable = g->bindings[k].value == g->n_scalars + g->n_loads + i;
+        for (int j = 0; usable && j < g->n_loads; j++)
+            usable = g->bindings[j].operand.index != g->bindings[k].operand.index || last_use[g->n_scalars + j] <= i;
+        if (usable) return k;
+    }
+    return -1;
+}
+
+static void set_source(const rush_group *g, rush_instruction *instruction, int k, int place) {
+    int port = place - g->n_scalars;
+    instruction->from[k] = place;
+    if (port < 0 || (port < g->n_loads && g->tiling.ports[port].mode == RUSH_REPEATED)) instruction->single |= 1u << k;
+}
+
+void rush_assign_places(rush_group *g) {
+    const int inputs = g->n_scalars + g->n_loads, first_temporary = g->n_scalars + g->tiling.n_ports;
+    int places[MOST_VALUES], last_use[MOST_VALUES], spare[RUSH_MOST_FUSED], n_spare = 0;
+    for (int v = 0; v < inputs + g->n_instructions; v++) places[v] = v, last_use[v] = -1;
+    for (int i = 0; i < g->n_instructions; i++) {
+        for (int k = 0; k < g->instructions[i].count; k++) last_use[g->instructions[i].in[k]] = i;
+    }
+    for (int k = g->n_loads; k < g->tiling.n_ports; k++) last_use[g->bindings[k].value] = g->n_instructions;
+
+    for (int i = 0; i < g->n_instructions; i++) {
+        rush_instruction *instruction = &g->instructions[i];
+        if (instruction->op)
+            instruction->loop = instruction->op->loops[rush_isa_row][rush_element_column(g->tiling.compute)];
+        for (int k = 0; k < instruction->count; k++) {
+            int value = instruction->in[k];
+            set_source(g, instruction, k, places[value]);
+            if (last_use[value] == i && places[value] >= first_temporary)
+                spare[n_spare++] = places[value], last_use[value] = -1;
+        }
+        int port = own_port(g, i, last_use);
+        places[inputs + i] = instruction->to = port >= 0 ? g->n_scalars + port
+                                               : n_spare ? spare[--n_spare]
+                                                         : first_temporary + g->n_temporaries++;
+    }
+    g->n_strip_instructions = g->n_instructions;
+    for (int k = g->n_loads; k < g->tiling.n_ports; k++) {
+        if (places[g->bindings[k].value] == g->n_scalars + k) continue;
+        rush_instruction *copy = &g->instructions[g->n_strip_instructions++];
+        copy->count = 1, copy->to = g->n_scalars + k;
+        set_source(g, copy, 0, places[g->bindings[k].value]);
+    }
+}
+
+// ---- Running
+
+static void run_strip(const rush_group *g, char *const *places, int64_t n) {
+    for (const rush_instruction *i = g->instructions, *end = i + g->n_strip_instructions; i < end; i++) {
+        const void *in[RUSH_MAX_OPERANDS];
+        for (int k = 0; k < i->count; k++) in[k] = places[i->from[k]];
+        if (i->loop) i->loop(n, places[i->to], in, i->single);
+        else if (i->single) rush_kernels(g->tiling.compute)->fill(places[i->to], in[0], n);
+        else memmove(places[i->to], in[0], n * g->tiling.size);
+    }
+}
+
+void rush_run_strips(const void *program, int64_t rows, int64_t columns, char *const *data, const int64_t *row_bytes,
+                     const void *scalars) {
+    const rush_group *g = program;
+    const rush_tiling *t = &g->tiling;
+    _Alignas(64) char temporaries[TEMPORARY_BYTES];
+    char *places[MOST_VALUES], **ports = places + g->n_scalars;
+    int strip_bytes =
+        g->n_temporaries * STRIP_BYTES <= TEMPORARY_BYTES ? STRIP_BYTES : TEMPORARY_BYTES / RUSH_MOST_FUSED;
+    int64_t strip = g->n_strip_instructions == 1 && !g->n_temporaries ? columns : strip_bytes / t->size;
+    for (int i = 0; i < g->n_scalars; i++) places[i] = (char *)scalars + i * t->size;
+    for (int i = 0; i < g->n_temporaries; i++) ports[t->n_ports + i] = temporaries + i * strip_bytes;
+    for (int64_t r = 0; r < rows; r++) {
+        for (int64_t c = 0; c < columns; c += strip) {
+            for (int k = 0; k < t->n_ports; k++)
+                ports[k] = data[k] + r * row_bytes[k] + (t->ports[k].mode == RUSH_REPEATED ? 0 : c * t->size);
+            run_strip(g, places, rush_smaller(strip, columns - c));
+        }
+    }
+}

@@ -1,0 +1,71 @@
+// The pending trace: the primitives that a thread has called and not yet run.
+//
+// A trace holds storages and copied layouts, never tensors, so a value that the program drops before the flush is
+// seen to be dead. Everything that a plan may depend on goes into one array of words, the key:
+//
+//   entry     op | inputs and outputs, counted | attributes... | operand...
+//   operand   rush_operand_head | byte offset, or a constant's bits | shape... | strides...
+//   at last   a word for each slot (its bytes and RUSH_SLOT_ flags) | the slots, counted | the default dtype
+//
+// What it may not depend on stays outside: which storage is in each slot, the offset at which a storage from outside
+// was first seen, and the values of numbers.
+//
+// Any thread may flush any trace, under its lock. A thread that waits for that lock lets the host's threads run.
+#pragma once
+
+#include "compile/plan.h"
+
+typedef struct {
+    rush_storage *storage;
+    int64_t base;  // the byte from which the key's offsets count
+    bool fresh;    // it is the result of an entry
+    bool written;
+} rush_slot;
+
+typedef struct rush_thread_trace {
+    atomic_flag busy;
+    atomic_bool owned;  // by a thread. A trace is never freed: the next new thread takes it over
+    bool abandoned;     // by a thread that a fork left behind in mid-flush
+    struct rush_thread_trace *next;
+    int entries;
+    uint64_t hash, flushes;
+    size_t taken_bytes;  // of storages from outside, since the last look for dead ones
+    rush_buffer key, slots, numbers;
+    rush_plan *plans;  // the most recently used first
+} rush_thread_trace;
+
+static inline rush_slot *rush_slots(const rush_thread_trace *trace) { return (rush_slot *)trace->slots.data; }
+static inline int rush_count_slots(const rush_thread_trace *trace) {
+    return (int)(trace->slots.size / sizeof(rush_slot));
+}
+
+// ---- The threads' traces (traces.c)
+
+rush_thread_trace *rush_own_trace(void);  // NULL after an error
+void rush_wait_for_trace(rush_thread_trace *trace);
+static inline void rush_lock_trace(rush_thread_trace *trace) {
+    if (RUSH_UNLIKELY(atomic_flag_test_and_set_explicit(&trace->busy, memory_order_acquire)))
+        rush_wait_for_trace(trace);
+}
+static inline void rush_unlock_trace(rush_thread_trace *trace) {
+    atomic_flag_clear_explicit(&trace->busy, memory_order_release);
+}
+extern atomic_int rush_trace_count;
+
+// ---- Recording (trace.c). These need the lock.
+
+int rush_find_slot(const rush_thread_trace *trace, const rush_storage *s);  // or -1
+// The slot of t's storage, which the trace takes if it has to. -1 after an error.
+int rush_take_slot(rush_thread_trace *trace, const rush_tensor *t);
+
+// ---- Flushing (flush.c)
+
+// Sees a trace and its plan just before it runs.
+typedef void rush_flush_watcher(rush_thread_trace *trace, rush_plan *plan, void *context);
+// Needs the lock. If it fails before anything has run, the trace stays as it is.
+bool rush_flush_trace(rush_thread_trace *trace, rush_flush_watcher *watcher, void *context);
+// Lets go of every storage. Results that `ran` no plan are lost.
+void rush_clear_trace(rush_thread_trace *trace, bool ran);
+void rush_forget_plans(rush_thread_trace *trace);
+// Flushes this thread's trace. `reason` is for explain; NULL means that the compiled code has ended.
+bool rush_flush(const char *reason);

@@ -1,0 +1,135 @@
+// The driver under a fused group: it cuts the elements into tiles, and hands each to the group's inner loop.
+//
+// The inner loop sees rows of packed elements of one type. A port that is not like that in memory passes through a
+// block of scratch, and so does a value on its way to a reduction. The tiles depend on the shapes alone, so the results
+// don't depend on which inner loop runs, or on how many threads.
+#pragma once
+
+#include "kernels/kernels.h"
+
+enum { RUSH_TILE_DIMS = 6, RUSH_TILE_SCRATCH = 64 << 10 };
+
+// `data` and `row_bytes` have an item for each port.
+typedef void rush_inner_loop(const void *program, int64_t rows, int64_t columns, char *const *data,
+                             const int64_t *row_bytes, const void *scalars);
+
+typedef enum {
+    RUSH_DIRECT,
+    RUSH_REPEATED,  // one element for each row
+    RUSH_GATHERED,
+    RUSH_SCATTERED,
+    RUSH_FOLDS_ROWS,     // to [all rows, across]
+    RUSH_FOLDS_TILES,    // to [tiles]
+    RUSH_FOLDS_COLUMNS,  // to [tiles / across, all columns]
+} rush_port_mode;
+
+typedef struct {
+    rush_port_mode mode;
+    rush_dtype dtype;
+    rush_reducer reducer;
+    int64_t size, strides[RUSH_TILE_DIMS];
+} rush_port;
+
+typedef struct {
+    rush_dtype compute;
+    int size, ndim, n_ports;
+    bool joins_rows;                // whole rows follow one another in every port
+    int64_t shape[RUSH_TILE_DIMS];  // columns, rows, and then the outer dimensions
+    int64_t tile_columns, tile_rows, across, down, tiles;
+    const rush_port *ports;
+} rush_tiling;
+
+typedef struct {
+    const rush_tiling *tiling;
+    const rush_kernel_set *kernels;
+    rush_inner_loop *inner;
+    const void *program, *scalars;
+    char *const *bases;
+} rush_tile_job;
+
+static inline int64_t rush_block_bytes(const rush_tiling *t) {
+    return rush_round_up(t->tile_columns * t->tile_rows * t->size, 64);
+}
+// After the blocks come a pointer and a step for each port.
+static inline int64_t rush_port_table_bytes(int ports) {
+    return rush_round_up(2 * ports * (int64_t)sizeof(int64_t), 64);
+}
+
+static inline rush_patch rush_tile_patch(const rush_tile_job *j, int k, const int64_t *at, int64_t rows,
+                                         int64_t columns) {
+    const rush_port *p = &j->tiling->ports[k];
+    int64_t offset = 0;
+    for (int d = 0; d < j->tiling->ndim; d++) offset += at[d] * p->strides[d];
+    return (rush_patch){j->bases[k] + offset * p->size, p->dtype, rows, columns, p->strides[1], p->strides[0]};
+}
+
+static inline void rush_fold_block(const rush_tile_job *j, int k, int64_t tile, int64_t row, int64_t rows,
+                                   int64_t columns, const char *block) {
+    const rush_tiling *t = j->tiling;
+    const rush_port *p = &t->ports[k];
+    int64_t band = tile / t->across, piece = tile % t->across, first_row = band / t->down * t->shape[1] + row;
+    char *to = j->bases[k];
+    if (p->mode == RUSH_FOLDS_TILES) {
+        j->kernels->reduce_rows(p->reducer, to + tile * t->size, block, 1, rows * columns, 0);
+    } else if (p->mode == RUSH_FOLDS_COLUMNS) {
+        to += (band * t->shape[0] + piece * t->tile_columns) * t->size;
+        j->kernels->reduce_columns(p->reducer, to, block, rows, columns, columns);
+    } else if (t->across == 1) {
+        j->kernels->reduce_rows(p->reducer, to + first_row * t->size, block, rows, columns, columns);
+    } else {
+        for (int64_t r = 0; r < rows; r++)
+            j->kernels->reduce_rows(p->reducer, to + ((first_row + r) * t->across + piece) * t->size,
+                                    block + r * columns * t->size, 1, columns, 0);
+    }
+}
+
+// The rectangle that starts `at` these positions, and is no larger than a tile. Only reductions need its number.
+static inline void rush_run_tile(const rush_tile_job *j, int64_t tile, const int64_t *at, int64_t rows, int64_t columns,
+                                 char *scratch) {
+    const rush_tiling *t = j->tiling;
+    int64_t *row_bytes = (int64_t *)scratch;
+    char **data = (char **)(row_bytes + t->n_ports), *block = scratch + rush_port_table_bytes(t->n_ports);
+    for (int k = 0; k < t->n_ports; k++) {
+        const rush_port *p = &t->ports[k];
+        rush_patch patch = rush_tile_patch(j, k, at, rows, columns);
+        if (p->mode <= RUSH_REPEATED) {
+            data[k] = patch.data, row_bytes[k] = p->strides[1] * p->size;
+            continue;
+        }
+        data[k] = block, row_bytes[k] = columns * t->size, block += rush_block_bytes(t);
+        if (p->mode == RUSH_GATHERED) j->kernels->gather(data[k], &patch);
+    }
+    bool joined = t->joins_rows && columns == t->shape[0];
+    j->inner(j->program, joined ? 1 : rows, joined ? rows * columns : columns, data, row_bytes, j->scalars);
+    for (int k = 0; k < t->n_ports; k++) {
+        if (t->ports[k].mode > RUSH_SCATTERED) rush_fold_block(j, k, tile, at[1], rows, columns, data[k]);
+        if (t->ports[k].mode != RUSH_SCATTERED) continue;
+        rush_patch patch = rush_tile_patch(j, k, at, rows, columns);
+        j->kernels->scatter(&patch, data[k]);
+    }
+}
+
+static inline void rush_run_tiles(const rush_tile_job *j, int64_t begin, int64_t end, char *scratch) {
+    const rush_tiling *t = j->tiling;
+    for (int64_t tile = begin; tile < end; tile++) {
+        int64_t at[RUSH_TILE_DIMS] = {0};
+        for (int64_t d = 0, rest = tile; rest; d++) {
+            int64_t count = d == 0 ? t->across : d == 1 ? t->down : t->shape[d];
+            at[d] = rest % count, rest /= count;
+        }
+        at[0] *= t->tile_columns, at[1] *= t->tile_rows;
+        rush_run_tile(j, tile, at, rush_smaller(t->tile_rows, t->shape[1] - at[1]),
+                      rush_smaller(t->tile_columns, t->shape[0] - at[0]), scratch);
+    }
+}
+
+// Any rectangle of a group that has two dimensions and no reduction: how a matrix product runs its epilogue.
+static inline void rush_run_rectangle(const rush_tile_job *j, int64_t row, int64_t rows, int64_t column,
+                                      int64_t columns, char *scratch) {
+    const rush_tiling *t = j->tiling;
+    for (int64_t r = 0; r < rows; r += t->tile_rows) {
+        for (int64_t c = 0; c < columns; c += t->tile_columns)
+            rush_run_tile(j, 0, (int64_t[RUSH_TILE_DIMS]){column + c, row + r}, rush_smaller(t->tile_rows, rows - r),
+                          rush_smaller(t->tile_columns, columns - c), scratch);
+    }
+}
