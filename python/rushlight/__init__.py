@@ -11,9 +11,14 @@ from ._complex import is_conj as is_conj, is_neg as is_neg
 from ._functions import *
 from ._general import (
     _assert as _assert,
+    _check as _check,
+    _check_tensor_all as _check_tensor_all,
+    _check_tensor_all_with as _check_tensor_all_with,
+    _check_with as _check_with,
     asarray as asarray,
     from_dlpack as from_dlpack,
     get_default_device as get_default_device,
+    get_device_module as get_device_module,
     is_complex as is_complex,
     is_floating_point as is_floating_point,
     is_inference as is_inference,
@@ -63,6 +68,7 @@ globals().update(_values._NAMED_ONLY)
 _LAZY = {
     "vmap": "func",
     "GradScaler": "amp",
+    **dict.fromkeys(("Event", "OutOfMemoryError", "Stream"), "cuda"),
     "install_as_torch": "_as_torch",
     "compile": "compiler",
     "load": "serialization",

@@ -68,7 +68,7 @@ def _main(arguments: list[str], usage: str) -> int:
         print(f"rushlight {__rushlight__}" if first == "--version" else usage.strip())
         return 0
     if first == "--check":
-        from ._check import check
+        from ._checker import check
 
         return check(rest) if rest else _refuse("--check needs a file or a folder")
     if first.startswith("-") and (first not in ("-m", "-c") or not rest):

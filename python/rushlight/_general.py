@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from math import gcd
 
-from . import _C
+from . import _C, _loading, _values
 from ._C import Tensor
 from ._values import _CPU, _META, _is_meta, _require_cpu, device, dtype
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
 _PRINT_PROFILES = {"default": (4, 1000, 3, 80), "short": (2, 1000, 2, 80), "full": (4, float("inf"), 3, 80)}
@@ -40,8 +41,30 @@ def _assert(condition: object, message: str) -> None:
         raise AssertionError(message)
 
 
+def _check_with(error_type: type[Exception], cond: object, message: Callable[[], str] | None = None) -> None:
+    if not cond:
+        raise error_type(message() if message else "a condition that was checked is False")
+
+
+def _check(cond: object, message: Callable[[], str] | None = None) -> None:
+    _check_with(RuntimeError, cond, message)
+
+
+def _check_tensor_all_with(error_type: type[Exception], cond: Tensor, message: Callable[[], str] | None = None) -> None:
+    _check_with(error_type, cond.all(), message)
+
+
+def _check_tensor_all(cond: Tensor, message: Callable[[], str] | None = None) -> None:
+    _check_tensor_all_with(RuntimeError, cond, message)
+
+
 def get_default_device() -> device:
     return _META if _C._default_to_meta(None) else _CPU
+
+
+def get_device_module(device: device | str | None = None) -> Any:
+    """torch.cpu, torch.cuda and so on."""
+    return _loading.submodule("rushlight", _values.device(device or "cpu").type)
 
 
 def set_default_device(device: device | str | None) -> None:

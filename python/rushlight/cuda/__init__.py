@@ -38,6 +38,9 @@ class _OnGpu:
 class CUDAGraph(_OnGpu): ...
 
 
+class graph(_OnGpu): ...
+
+
 class Event(_OnGpu): ...
 
 
@@ -63,8 +66,14 @@ def device(device: Any) -> contextlib.AbstractContextManager[None]:
     return contextlib.nullcontext()
 
 
-def stream(stream: Stream | None) -> contextlib.AbstractContextManager[None]:
-    return contextlib.nullcontext()
+class StreamContext(contextlib.nullcontext[None]):
+    """Selects a stream, which can only be None."""
+
+    def __init__(self, stream: Stream | None) -> None:
+        super().__init__()
+
+
+stream = StreamContext
 
 
 def get_rng_state_all() -> list[Any]:

@@ -7,12 +7,12 @@ from __future__ import annotations
 
 from typing import Any, Final as Final, TypeVar
 
-from ..nn import Module
+from .. import nn
 
 _T = TypeVar("_T")
 
 
-class ScriptModule(Module):
+class ScriptModule(nn.Module):
     """A base class for modules with script_method methods."""
 
 

@@ -1,0 +1,2 @@
+def is_compile_supported(device_type: str) -> bool:
+    return device_type == "cpu"
