@@ -2,8 +2,9 @@
 
 This is an ordinary PyTorch script:
 
-    python -m rushlight examples/gpt.py      # on Rushlight
-    python examples/gpt.py                   # on PyTorch
+    python -m rushlight examples/gpt.py                   # on Rushlight
+    mpiexec -n 4 python -m rushlight examples/gpt.py      # on four ranks, each with a batch of its own
+    python examples/gpt.py                                # on PyTorch
 
 gpt.c is the same program in C, and each can --load what the other saves.
 """
@@ -15,18 +16,22 @@ import codecs
 import json
 import math
 import os
+import pickle
 import sys
 import time
+import zlib
 from pathlib import Path
 
 import numpy as np
 import torch
+import torch.distributed as dist
 import torch.nn.functional as F
 from torch import nn
 
 CONTEXT, WIDTH, HEADS, LAYERS = 64, 128, 4, 3
 BATCH, PEAK_LR, WARMUP_STEPS = 16, 3e-3, 50
 SHORTEST_TEXT = 10 * (CONTEXT + 1)  # the last tenth is held out, and must fill one context
+RANK, RANKS = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
 
 
 class Block(nn.Module):
@@ -55,7 +60,7 @@ class GPT(nn.Module):
         return self.head(self.norm(self.blocks(x)))
 
 
-def loss_at(model: GPT, ids: torch.Tensor, starts: torch.Tensor) -> torch.Tensor:
+def loss_at(model: nn.Module, ids: torch.Tensor, starts: torch.Tensor) -> torch.Tensor:
     """The loss of predicting each next character, in the windows of the text that begin at `starts`."""
     windows = ids[starts[:, None] + torch.arange(CONTEXT + 1)]
     return F.cross_entropy(model(windows[:, :-1]).flatten(0, 1), windows[:, 1:].flatten())
@@ -65,25 +70,60 @@ def learning_rate(step: int, steps: int) -> float:
     return PEAK_LR * min(step / WARMUP_STEPS, 1) * (0.55 + 0.45 * math.cos(math.pi * step / steps))
 
 
-def show_progress(step: int, steps: int, loss: float, seconds: float) -> None:
+def show_progress(step: int, steps: int, loss: float, steps_per_second: float) -> None:
     """A terminal gets one line that is redrawn; a log gets twenty lines."""
     live = sys.stdout.isatty()
     if live or step == 1 or step * 20 // steps > (step - 1) * 20 // steps:
-        bar = "#" * (30 * step // steps)
-        line = f"[{bar:<30}] step {step}/{steps}  loss {loss:.4f}  {step * BATCH * CONTEXT / seconds:.0f} tokens/s "
+        bar, speed = "#" * (30 * step // steps), steps_per_second * RANKS * BATCH * CONTEXT
+        line = f"[{bar:<30}] step {step}/{steps}  loss {loss:.4f}  {speed:.0f} tokens/s "
         print(line, end="\r" if live and step < steps else "\n", flush=True)
 
 
-def train(model: GPT, ids: torch.Tensor, steps: int) -> None:
+def train(model: GPT, ids: torch.Tensor, steps: int, checkpoint: Path | None, every: int) -> None:
     optimizer = torch.optim.AdamW(model.parameters())
-    began = time.perf_counter()
-    for step in range(1, steps + 1):
-        optimizer.param_groups[0]["lr"] = learning_rate(step, steps)
-        loss = loss_at(model, ids, torch.randint(len(ids) - CONTEXT, (BATCH,)))
+    run = {"version": 1, "steps": steps, "ranks": RANKS, "text": zlib.crc32(ids.numpy())}
+    done = resume(checkpoint, run, model, optimizer) if checkpoint else 0
+    trained = nn.parallel.DistributedDataParallel(model) if RANKS > 1 else model
+
+    def train_step(starts: torch.Tensor) -> torch.Tensor:
+        loss = loss_at(trained, ids, starts)
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
-        show_progress(step, steps, loss.item(), time.perf_counter() - began)
+        return loss.detach()
+
+    began = time.perf_counter()
+    for step in range(done + 1, steps + 1):
+        optimizer.param_groups[0]["lr"] = learning_rate(step, steps)
+        # All ranks draw the same numbers and each takes its row, so one generator's state resumes them all.
+        loss = train_step(torch.randint(len(ids) - CONTEXT, (RANKS, BATCH))[RANK])
+        if RANKS > 1:
+            dist.all_reduce(loss)
+        if RANK == 0:
+            show_progress(step, steps, loss.item() / RANKS, (step - done) / (time.perf_counter() - began))
+        if RANK == 0 and checkpoint and (step % every == 0 or step == steps):
+            state = {"model": model.state_dict(), "optimizer": optimizer.state_dict(), "random": torch.get_rng_state()}
+            torch.save({"run": run, "step": step, **state}, checkpoint)  # on Rushlight, all of it or nothing
+
+
+def resume(path: Path, run: dict[str, int], model: GPT, optimizer: torch.optim.Optimizer) -> int:
+    """Returns how many steps the checkpoint has done, if there is one. Only rank 0 needs to see the file."""
+    try:
+        shared = [torch.load(path) if RANK == 0 and path.exists() else None]
+        if RANK == 0 and shared[0] is not None and shared[0]["run"] != run:
+            raise ValueError(f"it is of the run {shared[0]['run']}, and this is {run}")
+    except (ValueError, LookupError, TypeError, RuntimeError, EOFError, pickle.UnpicklingError) as error:
+        raise SystemExit(f"gpt: can't resume from {path}: {error}") from None
+    if RANKS > 1:
+        dist.broadcast_object_list(shared, src=0)
+    if (state := shared[0]) is None:
+        return 0
+    model.load_state_dict(state["model"])
+    optimizer.load_state_dict(state["optimizer"])
+    torch.set_rng_state(state["random"])
+    if RANK == 0:
+        print(f"resuming from {path} after step {state['step']}", flush=True)
+    return state["step"]
 
 
 @torch.no_grad()
@@ -171,11 +211,20 @@ def main() -> None:
     parser.add_argument(
         "--save", type=Path, metavar="FILE", default=Path("gpt.safetensors"), help="default: %(default)s"
     )
+    parser.add_argument("--checkpoint", type=Path, metavar="FILE", help="keep the run here, and resume it if it exists")
+    parser.add_argument(
+        "--every", type=int, default=100, metavar="N", help="steps per checkpoint (default: %(default)s)"
+    )
     options = parser.parse_args()
     if options.steps < 0:
         parser.error(f"--steps can't be negative, but is {options.steps}")
-    if options.save.is_dir() or not os.access(options.save.parent, os.W_OK):
-        parser.error(f"can't write {options.save}")
+    if options.every < 1:
+        parser.error(f"--every must be at least 1, but is {options.every}")
+    for path in options.save, options.checkpoint:
+        if RANK == 0 and path and (path.is_dir() or not os.access(path.parent, os.W_OK)):
+            parser.error(f"can't write {path}")
+    if RANKS > 1:
+        dist.init_process_group("gloo")
 
     torch.manual_seed(0)
     text = read_text(options.text)
@@ -186,9 +235,15 @@ def main() -> None:
     id_of = {character: i for i, character in enumerate(vocabulary)}
     ids = torch.tensor([id_of[character] for character in text])
     held_out = len(ids) // 10
-    print(f"{len(text)} characters of {len(vocabulary)} kinds, {sum(p.numel() for p in model.parameters())} parameters")
+    size = sum(p.numel() for p in model.parameters())
+    if RANK == 0:
+        print(f"{len(text)} characters of {len(vocabulary)} kinds, {size} parameters")
 
-    train(model, ids[:-held_out], options.steps)
+    train(model, ids[:-held_out], options.steps, options.checkpoint, options.every)
+    if RANKS > 1:
+        dist.destroy_process_group()
+    if RANK > 0:
+        return
     print(f"validation loss {evaluate(model, ids[-held_out:]):.4f}")
     save(model, vocabulary, options.save)
     print(f"saved {options.save}\n")

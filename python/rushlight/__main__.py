@@ -18,7 +18,7 @@ import runpy
 import sys
 import types
 
-from . import __rushlight__, _as_torch
+from . import __rushlight__, _as_torch, _launch
 
 
 def _refuse(problem: str) -> int:
@@ -75,6 +75,15 @@ def _main(arguments: list[str], usage: str) -> int:
         return _refuse(f"{first} needs an argument" if first in ("-m", "-c") else f"unknown option {first}")
 
     _as_torch.install_as_torch()
+    if _launch.become_rank():
+        from .distributed import _job
+
+        with _job.guarded():
+            return _run(first, rest)
+    return _run(first, rest)
+
+
+def _run(first: str, rest: list[str]) -> int:
     sys.argv = [first, *rest[first.startswith("-") :]]
     if first == "-m":
         _run_module(rest[0], True)
