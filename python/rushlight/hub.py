@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 import os
 import re
 import sys
@@ -27,9 +28,8 @@ class _NoBar(contextlib.nullcontext[Any]):
         pass
 
 
-tqdm: Any
 try:
-    from tqdm import tqdm
+    tqdm: Any = importlib.import_module("tqdm").tqdm
 except ImportError:
     tqdm = _NoBar
 

@@ -134,6 +134,10 @@ bool rush_detach_in_place(rush_tensor *t);
 
 // ---- Backward (engine.c, accumulate.c)
 
+// For hooks: a number for the innermost pass on this thread, or 0; and whether that pass delivers along an edge.
+uint64_t rush_current_pass(void);
+bool rush_pass_reaches(const rush_edge *edge);
+
 // Whether nobody but the holder of this one reference can see t's memory.
 bool rush_is_sole_owner(const rush_tensor *t);
 // t.grad += grad. The caller holds one reference to `grad`; if it is the only one, t may keep the memory.

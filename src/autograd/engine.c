@@ -11,7 +11,18 @@ typedef struct {
     unsigned flags;
     bool defers;        // from the first node of compiled code on
     bool fills_leaves;  // no inputs were named, so every leaf is wanted
+    uint64_t id;
 } pass;
+
+static RUSH_THREAD_LOCAL const pass *innermost;
+
+uint64_t rush_current_pass(void) { return innermost ? innermost->id : 0; }
+
+bool rush_pass_reaches(const rush_edge *edge) {
+    int index = innermost ? rush_find_stop(&innermost->route, edge) : -1;
+    const rush_stop *stop = index < 0 ? NULL : rush_stop_at(&innermost->route, index);
+    return stop && (stop->requested || (stop->node ? stop->runs : innermost->fills_leaves));
+}
 
 // ---- Delivering a gradient
 
@@ -244,11 +255,15 @@ static void run_pass(const char *name, rush_list outputs, rush_list grads, rush_
     bool meta = rush_set_meta_mode(rush_is_meta(rush_at(outputs, 0)));
     rush_edge *roots = hold_edges(outputs, "output"), *targets = hold_edges(inputs, "input");
 
-    pass p = {.flags = flags, .fills_leaves = !inputs.count};
+    static _Atomic uint64_t passes;
+    pass p = {.flags = flags, .fills_leaves = !inputs.count, .id = ++passes};
     if (!rush_pending() && rush_find_route(&p.route, roots, outputs.count, targets, inputs.count) &&
         (p.slots = rush_scratch(p.route.slots, sizeof *p.slots))) {
         memset(p.slots, 0, p.route.slots * sizeof *p.slots);
+        const pass *around = innermost;
+        innermost = &p;
         follow_route(&p, outputs, grads, roots);
+        innermost = around;
         hand_over(&p, inputs, targets, results);
         for (int i = 0; i < p.route.slots; i++) rush_release(p.slots[i]);
     }

@@ -1,5 +1,6 @@
 // Flushing a trace: finding its plan, giving memory to the results that the program still holds, and running it.
 #include "compile/trace.h"
+#include "io/profile.h"
 
 enum { MOST_PLANS = 128 };
 #define MOST_PLAN_BYTES ((size_t)32 << 20)
@@ -91,7 +92,9 @@ bool rush_flush_trace(rush_thread_trace *trace, rush_flush_watcher *watcher, voi
     // Writes that came before an error must still happen.
     rush_error_kind earlier = rush_thread.error;
     rush_thread.error = RUSH_OK;
+    int64_t began = rush_begin_span();
     bool ran = flush(trace, watcher, context);
+    if (began) rush_end_span(began, (const char *[]){"compiled plan", NULL}, NULL, 0);
     if (ran) rush_thread.error = earlier;
     return ran;
 }

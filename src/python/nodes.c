@@ -72,6 +72,14 @@ static PyObject *register_prehook(PyObject *self, PyObject *hook) {
     return add_hook(self, true, py_run_node_prehook, hook);
 }
 
+static PyObject *is_reached(PyObject *self, PyObject *unused) {
+    return PyBool_FromLong(
+        rush_pass_reaches(&(rush_edge){.node = ((py_node *)self)->node, .leaf = ((py_node *)self)->leaf}));
+}
+static PyObject *current_pass(PyObject *unused, PyObject *nothing) {
+    return PyLong_FromUnsignedLongLong(rush_current_pass());
+}
+
 static const void *identity(PyObject *self) {
     return ((py_node *)self)->node ? (void *)((py_node *)self)->node : ((py_node *)self)->leaf;
 }
@@ -92,6 +100,8 @@ static PyTypeObject node_type = {
     .tp_methods = (PyMethodDef[]){PY_METHOD("name", name, METH_NOARGS, NULL),
                                   PY_METHOD("register_hook", register_hook, METH_O, NULL),
                                   PY_METHOD("register_prehook", register_prehook, METH_O, NULL),
+                                  PY_METHOD("_is_reached", is_reached, METH_NOARGS, NULL),
+                                  PY_METHOD("_current_pass", current_pass, METH_NOARGS | METH_STATIC, NULL),
                                   {NULL}},
     .tp_getset = (PyGetSetDef[]){{"next_functions", next_functions}, {"variable", variable}, {NULL}},
 };

@@ -110,3 +110,37 @@ def test_dirac_and_sparse_initialisers():
     x = torch.randn(1, 4, 5)
     assert_close(nn.functional.conv1d(x, nn.init.dirac_(torch.empty(4, 2, 3), groups=2), padding=1, groups=2), x)
     assert (nn.init.sparse_(torch.empty(10, 3), 0.25) == 0).sum(0).tolist() == [3, 3, 3]
+
+
+def test_a_hook_on_several_gradients():
+    a, b, seen, first = torch.ones(1, requires_grad=True), torch.ones(1, requires_grad=True), [], []
+    c, d = a * 2, a * b
+    register = torch.autograd.graph.register_multi_grad_hook
+    with register([a, b, c, d], lambda grads: seen.append([g if g is None else g.item() for g in grads])):
+        handle = register([a, c], first.append, mode="any")
+        c.backward(retain_graph=True)
+        torch.autograd.grad(c + d, b, retain_graph=True)
+        (c + d).backward(retain_graph=True)
+    handle.remove()
+    c.backward()
+    assert seen == [[2, None, 1, None], [None, 1, None, 1], [3, 1, 1, 1]] and first == [1, 1]
+    assert torch.autograd.gradcheck(torch.sin, a.double(), check_grad_dtypes=True)
+
+
+def test_weights_are_downloaded_once_and_checked(tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path / "home"))
+    torch.save(torch.ones(1), tmp_path / "net-0000.pt")
+    url = (tmp_path / "net-0000.pt").as_uri()
+    with pytest.raises(RuntimeError, match="invalid hash"):
+        torch.hub.load_state_dict_from_url(url, progress=False, check_hash=True)
+    assert not list((tmp_path / "home/hub/checkpoints").iterdir())
+    assert torch.utils.model_zoo.load_url(url, progress=False) == 1
+    (tmp_path / "net-0000.pt").unlink()
+    assert torch.hub.load_state_dict_from_url(url) == 1
+
+
+def test_checks_and_markers():
+    torch._check(True), torch._assert(True, ""), torch.get_device_module().synchronize()
+    with pytest.raises(ValueError, match="why"):
+        torch._check_tensor_all_with(ValueError, torch.tensor([True, False]), lambda: "why")
+    assert torch.fx.wrap(torch.ao.quantization.QuantStub())(torch.ones(1)) == 1

@@ -97,6 +97,7 @@ def gradcheck(
     raise_exception: bool = True,
     nondet_tol: float = 0.0,
     check_undefined_grad: bool = True,
+    check_grad_dtypes: bool = False,
     check_batched_grad: bool = False,
     check_batched_forward_grad: bool = False,
     check_forward_ad: bool = False,
@@ -137,6 +138,10 @@ def gradcheck(
         again = _C._jacobian_blocks(outputs, [input], False, False) if check_backward_ad else ()
         if not all(_agree(block, ways["reverse mode"][o], 0, nondet_tol) for o, block in enumerate(again)):
             return fail(f"backward is not reentrant: two runs differ by more than nondet_tol for input {i}")
+    if check_backward_ad and check_grad_dtypes and (live := [t for t in outputs if t.requires_grad]):
+        grads = _C._grad(live, _wanted(inputs), list(map(_C.ones_like, live)), True, materialize_grads=True)
+        if any(grad.dtype is not t.dtype for grad, t in zip(grads, _wanted(inputs), strict=True)):
+            return fail("a gradient's dtype differs from its input's")
     if check_backward_ad and check_undefined_grad and not _absent_means_zero(outputs, _wanted(inputs)):
         return fail("backward must give zeros or None when the gradients of the outputs are undefined")
     return True

@@ -1,15 +1,23 @@
-"""Hooks on what the graph saves, and a picture of the graph."""
+"""Hooks on what the graph saves and on several gradients at once, and a picture of the graph."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from .. import _C
 from .._C import Tensor, _Node as Node
 
-__all__ = ["Node", "disable_saved_tensors_hooks", "save_on_cpu", "saved_tensors_hooks", "to_dot"]
+__all__ = [
+    "Node",
+    "disable_saved_tensors_hooks",
+    "register_multi_grad_hook",
+    "save_on_cpu",
+    "saved_tensors_hooks",
+    "to_dot",
+]
 
 
 class saved_tensors_hooks:
@@ -40,6 +48,43 @@ def disable_saved_tensors_hooks(error_message: str) -> Iterator[None]:
         yield
     finally:
         _C._disable_saved_hooks(before)
+
+
+class _Handles(contextlib.ExitStack):
+    def remove(self) -> None:
+        self.close()
+
+
+def _node_of(tensor: Tensor) -> Any:
+    if tensor.grad_fn is not None:
+        return tensor.grad_fn
+    with _C.enable_grad():
+        view: Any = tensor.view_as(tensor)
+    return view.grad_fn.next_functions[0][0]
+
+
+def register_multi_grad_hook(tensors: Sequence[Tensor], fn: Callable[[Any], None], *, mode: str = "all") -> _Handles:
+    """Once in a pass: fn(grads) when all that it computes are ready, with None for the rest; or fn(the first)."""
+    if mode not in ("all", "any"):
+        raise ValueError(f"register_multi_grad_hook: mode must be 'all' or 'any', not {mode!r}")
+    nodes = {i: _node_of(tensor) for i, tensor in enumerate(tensors) if tensor.requires_grad}
+    count, handles = len(tensors), _Handles()
+    arrived: dict[int, dict[int, Tensor | None]] = {}  # by pass, and by position
+
+    def hook(position: int, grad: Tensor) -> None:
+        grads = arrived.setdefault(Node._current_pass(), {})
+        grads[position] = grad if mode == "all" else None
+        is_last = len(grads) == sum(node._is_reached() for node in nodes.values())
+        if is_last:
+            del arrived[Node._current_pass()]
+        if mode == "any" and len(grads) == 1:
+            fn(grad)
+        elif mode == "all" and is_last:
+            fn([grads.get(i) for i in range(count)])
+
+    for i in nodes:
+        handles.callback(tensors[i].register_hook(functools.partial(hook, i)).remove)
+    return handles
 
 
 class _Dot(str):
