@@ -707,6 +707,197 @@ RUSH_API rush_tensor *rush_index_put_with(rush_tensor *input, rush_list indices,
 RUSH_API rush_tensor *rush_index_put_(rush_tensor *input, rush_list indices, rush_tensor *values);
 RUSH_API rush_tensor *rush_index_put_with_(rush_tensor *input, rush_list indices, rush_tensor *values, bool accumulate);
 
+// ---- Linalg_eigen
+
+// linalg_eigh(input, UPLO='L') -> eigenvalues, eigenvectors
+RUSH_API rush_list rush_linalg_eigh(rush_tensor *input);
+RUSH_API rush_list rush_linalg_eigh_with(rush_tensor *input, const char *UPLO);
+// linalg_eigvalsh(input, UPLO='L')
+RUSH_API rush_tensor *rush_linalg_eigvalsh(rush_tensor *input);
+RUSH_API rush_tensor *rush_linalg_eigvalsh_with(rush_tensor *input, const char *UPLO);
+// linalg_eig(input) -> eigenvalues, eigenvectors
+RUSH_API rush_list rush_linalg_eig(rush_tensor *input);
+// linalg_eigvals(input)
+RUSH_API rush_tensor *rush_linalg_eigvals(rush_tensor *input);
+
+// ---- Linalg_exp
+
+// linalg_matrix_exp(input)
+RUSH_API rush_tensor *rush_linalg_matrix_exp(rush_tensor *input);
+// matrix_exp(input)
+RUSH_API rush_tensor *rush_matrix_exp(rush_tensor *input);
+
+// ---- Linalg_lu
+
+// linalg_lu_factor_ex(A, pivot=True, check_errors=False) -> LU, pivots, info
+RUSH_API rush_list rush_linalg_lu_factor_ex(rush_tensor *A);
+RUSH_API rush_list rush_linalg_lu_factor_ex_with(rush_tensor *A, bool pivot, bool check_errors);
+// linalg_lu_factor(A, pivot=True) -> LU, pivots
+RUSH_API rush_list rush_linalg_lu_factor(rush_tensor *A);
+RUSH_API rush_list rush_linalg_lu_factor_with(rush_tensor *A, bool pivot);
+// lu_unpack(LU_data, LU_pivots, unpack_data=True, unpack_pivots=True) -> P, L, U
+RUSH_API rush_list rush_lu_unpack(rush_tensor *LU_data, rush_tensor *LU_pivots);
+RUSH_API rush_list rush_lu_unpack_with(rush_tensor *LU_data, rush_tensor *LU_pivots, bool unpack_data, bool unpack_pivots);
+// linalg_lu(A, pivot=True) -> P, L, U
+RUSH_API rush_list rush_linalg_lu(rush_tensor *A);
+RUSH_API rush_list rush_linalg_lu_with(rush_tensor *A, bool pivot);
+// linalg_lu_solve(LU, pivots, B, left=True, adjoint=False)
+RUSH_API rush_tensor *rush_linalg_lu_solve(rush_tensor *LU, rush_tensor *pivots, rush_tensor *B);
+RUSH_API rush_tensor *rush_linalg_lu_solve_with(rush_tensor *LU, rush_tensor *pivots, rush_tensor *B, bool left, bool adjoint);
+// lu_solve(input, LU_data, LU_pivots)
+RUSH_API rush_tensor *rush_lu_solve(rush_tensor *input, rush_tensor *LU_data, rush_tensor *LU_pivots);
+
+// ---- Linalg_norms
+
+// linalg_vector_norm(input, ord=2.0, dim=None, keepdim=False, dtype=None)
+RUSH_API rush_tensor *rush_linalg_vector_norm(rush_tensor *input);
+RUSH_API rush_tensor *rush_linalg_vector_norm_with(rush_tensor *input, double ord, rush_ints dim, bool keepdim, rush_dtype dtype);
+// linalg_matrix_norm(input, ord='fro', dim=None, keepdim=False, dtype=None)
+RUSH_API rush_tensor *rush_linalg_matrix_norm(rush_tensor *input);
+RUSH_API rush_tensor *rush_linalg_matrix_norm_with(rush_tensor *input, const char *ord, rush_ints dim, bool keepdim, rush_dtype dtype);
+// linalg_matrix_norm(input, ord, dim=None, keepdim=False, dtype=None)
+RUSH_API rush_tensor *rush_linalg_matrix_p_norm(rush_tensor *input, double ord);
+RUSH_API rush_tensor *rush_linalg_matrix_p_norm_with(rush_tensor *input, double ord, rush_ints dim, bool keepdim, rush_dtype dtype);
+// linalg_norm(input, ord=None, dim=None, keepdim=False, dtype=None)
+RUSH_API rush_tensor *rush_linalg_norm(rush_tensor *input);
+RUSH_API rush_tensor *rush_linalg_norm_with(rush_tensor *input, double ord, rush_ints dim, bool keepdim, rush_dtype dtype);
+// linalg_norm(input, ord, dim=None, keepdim=False, dtype=None)
+RUSH_API rush_tensor *rush_linalg_norm_named(rush_tensor *input, const char *ord);
+RUSH_API rush_tensor *rush_linalg_norm_named_with(rush_tensor *input, const char *ord, rush_ints dim, bool keepdim, rush_dtype dtype);
+// linalg_cond(input, p=None)
+RUSH_API rush_tensor *rush_linalg_cond(rush_tensor *input);
+RUSH_API rush_tensor *rush_linalg_cond_with(rush_tensor *input, double p);
+// linalg_cond(input, p)
+RUSH_API rush_tensor *rush_linalg_cond_named(rush_tensor *input, const char *p);
+
+// ---- Linalg_products
+
+// linalg_cross(input, other, dim=-1)
+RUSH_API rush_tensor *rush_linalg_cross(rush_tensor *input, rush_tensor *other);
+RUSH_API rush_tensor *rush_linalg_cross_with(rush_tensor *input, rush_tensor *other, int64_t dim);
+// linalg_vecdot(x, y, dim=-1)
+RUSH_API rush_tensor *rush_linalg_vecdot(rush_tensor *x, rush_tensor *y);
+RUSH_API rush_tensor *rush_linalg_vecdot_with(rush_tensor *x, rush_tensor *y, int64_t dim);
+// linalg_vander(x, N=None)
+RUSH_API rush_tensor *rush_linalg_vander(rush_tensor *x);
+RUSH_API rush_tensor *rush_linalg_vander_with(rush_tensor *x, int64_t N);
+// vander(x, N=None, increasing=False)
+RUSH_API rush_tensor *rush_vander(rush_tensor *x);
+RUSH_API rush_tensor *rush_vander_with(rush_tensor *x, int64_t N, bool increasing);
+// linalg_diagonal(A, offset=0, dim1=-2, dim2=-1)
+RUSH_API rush_tensor *rush_linalg_diagonal(rush_tensor *A);
+RUSH_API rush_tensor *rush_linalg_diagonal_with(rush_tensor *A, int64_t offset, int64_t dim1, int64_t dim2);
+// linalg_multi_dot(tensors)
+RUSH_API rush_tensor *rush_linalg_multi_dot(rush_list tensors);
+// linalg_matrix_power(input, n)
+RUSH_API rush_tensor *rush_linalg_matrix_power(rush_tensor *input, int64_t n);
+// matrix_power(input, n)
+RUSH_API rush_tensor *rush_matrix_power(rush_tensor *input, int64_t n);
+
+// ---- Linalg_qr
+
+// geqrf(input) -> a, tau
+RUSH_API rush_list rush_geqrf(rush_tensor *input);
+// linalg_householder_product(input, tau)
+RUSH_API rush_tensor *rush_linalg_householder_product(rush_tensor *input, rush_tensor *tau);
+// orgqr(input, input2)
+RUSH_API rush_tensor *rush_orgqr(rush_tensor *input, rush_tensor *input2);
+// ormqr(input, input2, input3, left=True, transpose=False)
+RUSH_API rush_tensor *rush_ormqr(rush_tensor *input, rush_tensor *input2, rush_tensor *input3);
+RUSH_API rush_tensor *rush_ormqr_with(rush_tensor *input, rush_tensor *input2, rush_tensor *input3, bool left, bool transpose);
+// linalg_qr(A, mode='reduced') -> Q, R
+RUSH_API rush_list rush_linalg_qr(rush_tensor *A);
+RUSH_API rush_list rush_linalg_qr_with(rush_tensor *A, const char *mode);
+// qr(input, some=True) -> Q, R
+RUSH_API rush_list rush_qr(rush_tensor *input);
+RUSH_API rush_list rush_qr_with(rush_tensor *input, bool some);
+
+// ---- Linalg_solve
+
+// linalg_solve_ex(A, B, left=True, check_errors=False) -> result, info
+RUSH_API rush_list rush_linalg_solve_ex(rush_tensor *A, rush_tensor *B);
+RUSH_API rush_list rush_linalg_solve_ex_with(rush_tensor *A, rush_tensor *B, bool left, bool check_errors);
+// linalg_solve(A, B, left=True)
+RUSH_API rush_tensor *rush_linalg_solve(rush_tensor *A, rush_tensor *B);
+RUSH_API rush_tensor *rush_linalg_solve_with(rush_tensor *A, rush_tensor *B, bool left);
+// linalg_inv_ex(A, check_errors=False) -> inverse, info
+RUSH_API rush_list rush_linalg_inv_ex(rush_tensor *A);
+RUSH_API rush_list rush_linalg_inv_ex_with(rush_tensor *A, bool check_errors);
+// linalg_inv(A)
+RUSH_API rush_tensor *rush_linalg_inv(rush_tensor *A);
+// inverse(input)
+RUSH_API rush_tensor *rush_inverse(rush_tensor *input);
+// linalg_det(A)
+RUSH_API rush_tensor *rush_linalg_det(rush_tensor *A);
+// det(input)
+RUSH_API rush_tensor *rush_det(rush_tensor *input);
+// linalg_slogdet(A) -> sign, logabsdet
+RUSH_API rush_list rush_linalg_slogdet(rush_tensor *A);
+// slogdet(input) -> sign, logabsdet
+RUSH_API rush_list rush_slogdet(rush_tensor *input);
+// logdet(input)
+RUSH_API rush_tensor *rush_logdet(rush_tensor *input);
+// linalg_tensorinv(input, ind=2)
+RUSH_API rush_tensor *rush_linalg_tensorinv(rush_tensor *input);
+RUSH_API rush_tensor *rush_linalg_tensorinv_with(rush_tensor *input, int64_t ind);
+// linalg_tensorsolve(input, other, dims=None)
+RUSH_API rush_tensor *rush_linalg_tensorsolve(rush_tensor *input, rush_tensor *other);
+RUSH_API rush_tensor *rush_linalg_tensorsolve_with(rush_tensor *input, rush_tensor *other, rush_ints dims);
+
+// ---- Linalg_svd
+
+// linalg_svd(A, full_matrices=True, driver=None) -> U, S, Vh
+RUSH_API rush_list rush_linalg_svd(rush_tensor *A);
+RUSH_API rush_list rush_linalg_svd_with(rush_tensor *A, bool full_matrices, const char *driver);
+// linalg_svdvals(A, driver=None)
+RUSH_API rush_tensor *rush_linalg_svdvals(rush_tensor *A);
+RUSH_API rush_tensor *rush_linalg_svdvals_with(rush_tensor *A, const char *driver);
+// svd(input, some=True, compute_uv=True) -> U, S, V
+RUSH_API rush_list rush_svd(rush_tensor *input);
+RUSH_API rush_list rush_svd_with(rush_tensor *input, bool some, bool compute_uv);
+// linalg_matrix_rank(input, atol=None, rtol=None, hermitian=False)
+RUSH_API rush_tensor *rush_linalg_matrix_rank(rush_tensor *input);
+RUSH_API rush_tensor *rush_linalg_matrix_rank_with(rush_tensor *input, rush_tensor *atol, rush_tensor *rtol, bool hermitian);
+// linalg_matrix_rank(input, tol, hermitian=False)
+RUSH_API rush_tensor *rush_linalg_matrix_rank_above(rush_tensor *input, rush_tensor *tol);
+RUSH_API rush_tensor *rush_linalg_matrix_rank_above_with(rush_tensor *input, rush_tensor *tol, bool hermitian);
+// linalg_pinv(input, atol=None, rtol=None, hermitian=False)
+RUSH_API rush_tensor *rush_linalg_pinv(rush_tensor *input);
+RUSH_API rush_tensor *rush_linalg_pinv_with(rush_tensor *input, rush_tensor *atol, rush_tensor *rtol, bool hermitian);
+// linalg_pinv(input, rcond, hermitian=False)
+RUSH_API rush_tensor *rush_linalg_pinv_above(rush_tensor *input, rush_tensor *rcond);
+RUSH_API rush_tensor *rush_linalg_pinv_above_with(rush_tensor *input, rush_tensor *rcond, bool hermitian);
+// pinverse(input, rcond=1e-15)
+RUSH_API rush_tensor *rush_pinverse(rush_tensor *input);
+RUSH_API rush_tensor *rush_pinverse_with(rush_tensor *input, double rcond);
+// linalg_lstsq(input, b, rcond=None, driver=None) -> solution, residuals, rank, singular_values
+RUSH_API rush_list rush_linalg_lstsq(rush_tensor *input, rush_tensor *b);
+RUSH_API rush_list rush_linalg_lstsq_with(rush_tensor *input, rush_tensor *b, double rcond, const char *driver);
+
+// ---- Linalg_triangular
+
+// linalg_solve_triangular(input, B, upper, left=True, unitriangular=False)
+RUSH_API rush_tensor *rush_linalg_solve_triangular(rush_tensor *input, rush_tensor *B);
+RUSH_API rush_tensor *rush_linalg_solve_triangular_with(rush_tensor *input, rush_tensor *B, bool upper, bool left, bool unitriangular);
+// triangular_solve(input, A, upper=True, transpose=False, unitriangular=False) -> solution, cloned_coefficient
+RUSH_API rush_list rush_triangular_solve(rush_tensor *input, rush_tensor *A);
+RUSH_API rush_list rush_triangular_solve_with(rush_tensor *input, rush_tensor *A, bool upper, bool transpose, bool unitriangular);
+// linalg_cholesky_ex(input, upper=False, check_errors=False) -> L, info
+RUSH_API rush_list rush_linalg_cholesky_ex(rush_tensor *input);
+RUSH_API rush_list rush_linalg_cholesky_ex_with(rush_tensor *input, bool upper, bool check_errors);
+// linalg_cholesky(input, upper=False)
+RUSH_API rush_tensor *rush_linalg_cholesky(rush_tensor *input);
+RUSH_API rush_tensor *rush_linalg_cholesky_with(rush_tensor *input, bool upper);
+// cholesky(input, upper=False)
+RUSH_API rush_tensor *rush_cholesky(rush_tensor *input);
+RUSH_API rush_tensor *rush_cholesky_with(rush_tensor *input, bool upper);
+// cholesky_solve(input, input2, upper=False)
+RUSH_API rush_tensor *rush_cholesky_solve(rush_tensor *input, rush_tensor *input2);
+RUSH_API rush_tensor *rush_cholesky_solve_with(rush_tensor *input, rush_tensor *input2, bool upper);
+// cholesky_inverse(input, upper=False)
+RUSH_API rush_tensor *rush_cholesky_inverse(rush_tensor *input);
+RUSH_API rush_tensor *rush_cholesky_inverse_with(rush_tensor *input, bool upper);
+
 // ---- Logic
 
 // logical_not(input)

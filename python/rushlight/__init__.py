@@ -39,6 +39,7 @@ from ._tensor import (
     IntTensor as IntTensor,
     LongTensor as LongTensor,
     ShortTensor as ShortTensor,
+    lu as lu,
     nonzero as nonzero,
 )
 from ._values import (
@@ -93,8 +94,10 @@ if TYPE_CHECKING:
         backends as backends,
         compiler as compiler,
         cuda as cuda,
+        fft as fft,
         func as func,
         jit as jit,
+        linalg as linalg,
         nn as nn,
         optim as optim,
         profiler as profiler,

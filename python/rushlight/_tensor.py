@@ -83,6 +83,10 @@ def _copy_values(t: Tensor, memo: dict[int, Any]) -> Tensor:
     return twin
 
 
+def lu(A: Tensor, pivot: bool = True, get_infos: bool = False) -> tuple[Tensor, ...]:
+    return _C._functional.linalg_lu_factor_ex(A, pivot=pivot)[: 3 if get_infos else 2]
+
+
 def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
     return _C.where(input) if as_tuple else _C.argwhere(input)
 
@@ -301,6 +305,7 @@ def tensor_cuda(self: Tensor, *arguments: Any, **options: Any) -> Tensor:
 
 _MEMBERS = {
     **{name.removeprefix("tensor_"): member for name, member in globals().items() if name.startswith("tensor_")},
+    "lu": lu,
     "nonzero": nonzero,
     "__array_priority__": 1000,  # so that array * tensor comes here
     "__torch_function__": classmethod(_keep_class),

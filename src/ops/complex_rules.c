@@ -366,6 +366,7 @@ static const rush_op *const blind[] = {
     OP(div), OP(square), OP(addcmul), OP(addcdiv), OP(lerp), OP(sum_to_size), OP(cumsum), OP(cumprod), OP(diff),
     OP(trace), OP(norm_named), OP(normalize), OP(linear), OP(matmul), OP(dot), OP(mv), OP(mm), OP(bmm), OP(addmm),
     OP(baddbmm), OP(outer), OP(isnan), OP(isclose), OP(allclose), OP(equal), OP(all), OP(any), OP(count_nonzero),
+    OP(einsum), OP(tensordot), OP(inner), OP(kron), OP(cross), OP(addmv), OP(addbmm), OP(addr), OP(positive), OP(rsub),
     OP(logical_not), OP(logical_and), OP(logical_or), OP(logical_xor),
 };
 // clang-format on

@@ -169,8 +169,9 @@ static rush_tensor *add_product(const rush_call *c, int rank) {
     rush_tensor *start = rush_expand_as(c->in[0], product);
     rush_dtype factor_dtype = rush_dtypes[product->dtype].compute;
     if (beta)
-        start = rush_item(beta) == 0 ? rush_zero_unless(rush_boolean(false), start)
-                                     : rush_mul(start, rush_cast(beta, factor_dtype));
+        start = rush_item(rush_is_complex(beta->dtype) ? rush_abs(beta) : beta) == 0
+                    ? rush_zero_unless(rush_boolean(false), start)
+                    : rush_mul(start, rush_cast(beta, factor_dtype));
     return rush_add_with(start, product, alpha ? rush_cast(alpha, factor_dtype) : NULL);
 }
 

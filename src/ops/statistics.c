@@ -161,9 +161,9 @@ RUSH_OP(norm, "norm(Tensor input, float? p=None, int[]? dim=None, bool keepdim=F
 
 static rush_tensor *norm_named(const rush_call *c) {
     const norm_named_attrs *a = c->attrs;
-    return RUSH_CHOICE("p", a->p, RUSH_NOT_IMPLEMENTED, "fro") < 0
-               ? NULL
-               : rush_norm_with(c->in[0], 2, a->dim, a->keepdim, a->dtype);
+    if (RUSH_CHOICE("p", a->p, RUSH_RUNTIME_ERROR, "fro", "nuc") == 0)
+        return rush_norm_with(c->in[0], 2, a->dim, a->keepdim, a->dtype);
+    return rush_linalg_norm_named_with(c->in[0], a->p, a->dim, a->keepdim, a->dtype);
 }
 RUSH_OP(norm_named, "norm(Tensor input, str p, int[]? dim=None, bool keepdim=False, *, Dtype? dtype=None)",
         .compose = norm_named);
