@@ -11,6 +11,12 @@ RUSH_API rush_tensor *rush_sigmoid_(rush_tensor *input);
 // silu(input)
 RUSH_API rush_tensor *rush_silu(rush_tensor *input);
 RUSH_API rush_tensor *rush_silu_(rush_tensor *input);
+// hardsigmoid(input)
+RUSH_API rush_tensor *rush_hardsigmoid(rush_tensor *input);
+RUSH_API rush_tensor *rush_hardsigmoid_(rush_tensor *input);
+// hardswish(input)
+RUSH_API rush_tensor *rush_hardswish(rush_tensor *input);
+RUSH_API rush_tensor *rush_hardswish_(rush_tensor *input);
 // logsigmoid(input)
 RUSH_API rush_tensor *rush_logsigmoid(rush_tensor *input);
 
@@ -226,6 +232,31 @@ RUSH_API rush_tensor *rush_mish_(rush_tensor *input);
 // glu(input, dim=-1)
 RUSH_API rush_tensor *rush_glu(rush_tensor *input);
 RUSH_API rush_tensor *rush_glu_with(rush_tensor *input, int64_t dim);
+// celu(input, alpha=1.0)
+RUSH_API rush_tensor *rush_celu(rush_tensor *input);
+RUSH_API rush_tensor *rush_celu_with(rush_tensor *input, double alpha);
+RUSH_API rush_tensor *rush_celu_(rush_tensor *input);
+RUSH_API rush_tensor *rush_celu_with_(rush_tensor *input, double alpha);
+// prelu(input, weight)
+RUSH_API rush_tensor *rush_prelu(rush_tensor *input, rush_tensor *weight);
+// rrelu(input, lower=0.125, upper=0.3333333333333333, training=False, generator=None)
+RUSH_API rush_tensor *rush_rrelu(rush_tensor *input);
+RUSH_API rush_tensor *rush_rrelu_with(rush_tensor *input, double lower, double upper, bool training, rush_generator *generator);
+RUSH_API rush_tensor *rush_rrelu_(rush_tensor *input);
+RUSH_API rush_tensor *rush_rrelu_with_(rush_tensor *input, double lower, double upper, bool training, rush_generator *generator);
+// threshold(input, threshold, value)
+RUSH_API rush_tensor *rush_threshold(rush_tensor *input, rush_tensor *threshold, rush_tensor *value);
+RUSH_API rush_tensor *rush_threshold_(rush_tensor *input, rush_tensor *threshold, rush_tensor *value);
+// hardshrink(input, lambd=0.5)
+RUSH_API rush_tensor *rush_hardshrink(rush_tensor *input);
+RUSH_API rush_tensor *rush_hardshrink_with(rush_tensor *input, double lambd);
+// softshrink(input, lambd=0.5)
+RUSH_API rush_tensor *rush_softshrink(rush_tensor *input);
+RUSH_API rush_tensor *rush_softshrink_with(rush_tensor *input, double lambd);
+// softsign(input)
+RUSH_API rush_tensor *rush_softsign(rush_tensor *input);
+// tanhshrink(input)
+RUSH_API rush_tensor *rush_tanhshrink(rush_tensor *input);
 
 // ---- Arithmetic
 
@@ -532,6 +563,12 @@ RUSH_API rush_tensor *rush_even_edges_with(rush_tensor *input, int64_t bins, dou
 // count_in_cells(points, weight, edges, density)
 RUSH_API rush_tensor *rush_count_in_cells(rush_tensor *points, rush_tensor *weight, rush_list edges, bool density);
 
+// ---- Ctc
+
+// ctc_loss(log_probs, targets, input_lengths, target_lengths, blank=0, reduction='mean', zero_infinity=False)
+RUSH_API rush_tensor *rush_ctc_loss(rush_tensor *log_probs, rush_tensor *targets, rush_tensor *input_lengths, rush_tensor *target_lengths);
+RUSH_API rush_tensor *rush_ctc_loss_with(rush_tensor *log_probs, rush_tensor *targets, rush_tensor *input_lengths, rush_tensor *target_lengths, int64_t blank, const char *reduction, bool zero_infinity);
+
 // ---- Einsum
 
 // einsum(equation, operands)
@@ -684,6 +721,17 @@ RUSH_API rush_tensor *rush_take_along_dim_with(rush_tensor *input, rush_tensor *
 RUSH_API rush_tensor *rush_one_hot(rush_tensor *tensor);
 RUSH_API rush_tensor *rush_one_hot_with(rush_tensor *tensor, int64_t num_classes);
 
+// ---- Grid_sample
+
+// grid_sampler(input, grid, interpolation_mode, padding_mode, align_corners)
+RUSH_API rush_tensor *rush_grid_sampler(rush_tensor *input, rush_tensor *grid, int64_t interpolation_mode, int64_t padding_mode, bool align_corners);
+// grid_sampler_2d(input, grid, interpolation_mode, padding_mode, align_corners)
+RUSH_API rush_tensor *rush_grid_sampler_2d(rush_tensor *input, rush_tensor *grid, int64_t interpolation_mode, int64_t padding_mode, bool align_corners);
+// grid_sampler_3d(input, grid, interpolation_mode, padding_mode, align_corners)
+RUSH_API rush_tensor *rush_grid_sampler_3d(rush_tensor *input, rush_tensor *grid, int64_t interpolation_mode, int64_t padding_mode, bool align_corners);
+// affine_grid_generator(theta, size, align_corners)
+RUSH_API rush_tensor *rush_affine_grid_generator(rush_tensor *theta, rush_ints size, bool align_corners);
+
 // ---- Initialisers
 
 // trunc_normal_(input, mean, std, a, b, generator=None)
@@ -706,6 +754,25 @@ RUSH_API rush_tensor *rush_index_put(rush_tensor *input, rush_list indices, rush
 RUSH_API rush_tensor *rush_index_put_with(rush_tensor *input, rush_list indices, rush_tensor *values, bool accumulate);
 RUSH_API rush_tensor *rush_index_put_(rush_tensor *input, rush_list indices, rush_tensor *values);
 RUSH_API rush_tensor *rush_index_put_with_(rush_tensor *input, rush_list indices, rush_tensor *values, bool accumulate);
+
+// ---- Layers
+
+// feature_dropout(input, p, train)
+RUSH_API rush_tensor *rush_feature_dropout(rush_tensor *input, double p, bool train);
+RUSH_API rush_tensor *rush_feature_dropout_(rush_tensor *input, double p, bool train);
+// alpha_dropout(input, p, train)
+RUSH_API rush_tensor *rush_alpha_dropout(rush_tensor *input, double p, bool train);
+RUSH_API rush_tensor *rush_alpha_dropout_(rush_tensor *input, double p, bool train);
+// feature_alpha_dropout(input, p, train)
+RUSH_API rush_tensor *rush_feature_alpha_dropout(rush_tensor *input, double p, bool train);
+RUSH_API rush_tensor *rush_feature_alpha_dropout_(rush_tensor *input, double p, bool train);
+// bilinear(input1, input2, weight, bias=None)
+RUSH_API rush_tensor *rush_bilinear(rush_tensor *input1, rush_tensor *input2, rush_tensor *weight, rush_tensor *bias);
+// embedding_renorm_(input, indices, max_norm, norm_type)
+RUSH_API rush_tensor *rush_embedding_renorm_(rush_tensor *input, rush_tensor *indices, double max_norm, double norm_type);
+// embedding_bag(input, weight, offsets=None, mode='mean', per_sample_weights=None, include_last_offset=False, padding_idx=None, scale_grad_by_freq=False)
+RUSH_API rush_tensor *rush_embedding_bag(rush_tensor *input, rush_tensor *weight, rush_tensor *offsets, const char *mode);
+RUSH_API rush_tensor *rush_embedding_bag_with(rush_tensor *input, rush_tensor *weight, rush_tensor *offsets, const char *mode, rush_tensor *per_sample_weights, bool include_last_offset, int64_t padding_idx, bool scale_grad_by_freq);
 
 // ---- Linalg_eigen
 
@@ -962,6 +1029,45 @@ RUSH_API rush_tensor *rush_binary_cross_entropy_with_logits_with(rush_tensor *in
 // kl_div(input, target, reduction='mean', log_target=False)
 RUSH_API rush_tensor *rush_kl_div(rush_tensor *input, rush_tensor *target);
 RUSH_API rush_tensor *rush_kl_div_with(rush_tensor *input, rush_tensor *target, const char *reduction, bool log_target);
+// poisson_nll_loss(input, target, log_input=True, full=False, eps=1e-08, reduction='mean')
+RUSH_API rush_tensor *rush_poisson_nll_loss(rush_tensor *input, rush_tensor *target);
+RUSH_API rush_tensor *rush_poisson_nll_loss_with(rush_tensor *input, rush_tensor *target, bool log_input, bool full, double eps, const char *reduction);
+// gaussian_nll_loss(input, target, var, full=False, eps=1e-06, reduction='mean')
+RUSH_API rush_tensor *rush_gaussian_nll_loss(rush_tensor *input, rush_tensor *target, rush_tensor *var);
+RUSH_API rush_tensor *rush_gaussian_nll_loss_with(rush_tensor *input, rush_tensor *target, rush_tensor *var, bool full, double eps, const char *reduction);
+
+// ---- Margin_losses
+
+// cosine_similarity(x1, x2, dim=1, eps=1e-08)
+RUSH_API rush_tensor *rush_cosine_similarity(rush_tensor *x1, rush_tensor *x2);
+RUSH_API rush_tensor *rush_cosine_similarity_with(rush_tensor *x1, rush_tensor *x2, int64_t dim, double eps);
+// pairwise_distance(x1, x2, p=2.0, eps=1e-06, keepdim=False)
+RUSH_API rush_tensor *rush_pairwise_distance(rush_tensor *x1, rush_tensor *x2);
+RUSH_API rush_tensor *rush_pairwise_distance_with(rush_tensor *x1, rush_tensor *x2, double p, double eps, bool keepdim);
+// margin_ranking_loss(input1, input2, target, margin=0.0, reduction='mean')
+RUSH_API rush_tensor *rush_margin_ranking_loss(rush_tensor *input1, rush_tensor *input2, rush_tensor *target);
+RUSH_API rush_tensor *rush_margin_ranking_loss_with(rush_tensor *input1, rush_tensor *input2, rush_tensor *target, double margin, const char *reduction);
+// hinge_embedding_loss(input, target, margin=1.0, reduction='mean')
+RUSH_API rush_tensor *rush_hinge_embedding_loss(rush_tensor *input, rush_tensor *target);
+RUSH_API rush_tensor *rush_hinge_embedding_loss_with(rush_tensor *input, rush_tensor *target, double margin, const char *reduction);
+// cosine_embedding_loss(input1, input2, target, margin=0.0, reduction='mean')
+RUSH_API rush_tensor *rush_cosine_embedding_loss(rush_tensor *input1, rush_tensor *input2, rush_tensor *target);
+RUSH_API rush_tensor *rush_cosine_embedding_loss_with(rush_tensor *input1, rush_tensor *input2, rush_tensor *target, double margin, const char *reduction);
+// triplet_margin_loss(anchor, positive, negative, margin=1.0, p=2.0, eps=1e-06, swap=False, reduction='mean')
+RUSH_API rush_tensor *rush_triplet_margin_loss(rush_tensor *anchor, rush_tensor *positive, rush_tensor *negative);
+RUSH_API rush_tensor *rush_triplet_margin_loss_with(rush_tensor *anchor, rush_tensor *positive, rush_tensor *negative, double margin, double p, double eps, bool swap, const char *reduction);
+// soft_margin_loss(input, target, reduction='mean')
+RUSH_API rush_tensor *rush_soft_margin_loss(rush_tensor *input, rush_tensor *target);
+RUSH_API rush_tensor *rush_soft_margin_loss_with(rush_tensor *input, rush_tensor *target, const char *reduction);
+// multilabel_soft_margin_loss(input, target, weight=None, reduction='mean')
+RUSH_API rush_tensor *rush_multilabel_soft_margin_loss(rush_tensor *input, rush_tensor *target);
+RUSH_API rush_tensor *rush_multilabel_soft_margin_loss_with(rush_tensor *input, rush_tensor *target, rush_tensor *weight, const char *reduction);
+// multi_margin_loss(input, target, p=1.0, margin=1.0, weight=None, reduction='mean')
+RUSH_API rush_tensor *rush_multi_margin_loss(rush_tensor *input, rush_tensor *target);
+RUSH_API rush_tensor *rush_multi_margin_loss_with(rush_tensor *input, rush_tensor *target, double p, double margin, rush_tensor *weight, const char *reduction);
+// multilabel_margin_loss(input, target, reduction='mean')
+RUSH_API rush_tensor *rush_multilabel_margin_loss(rush_tensor *input, rush_tensor *target);
+RUSH_API rush_tensor *rush_multilabel_margin_loss_with(rush_tensor *input, rush_tensor *target, const char *reduction);
 
 // ---- Matmul
 
@@ -998,6 +1104,14 @@ RUSH_API rush_tensor *rush_layer_norm_with(rush_tensor *input, rush_ints normali
 // rms_norm(input, normalized_shape, weight=None, eps=None)
 RUSH_API rush_tensor *rush_rms_norm(rush_tensor *input, rush_ints normalized_shape, rush_tensor *weight);
 RUSH_API rush_tensor *rush_rms_norm_with(rush_tensor *input, rush_ints normalized_shape, rush_tensor *weight, double eps);
+// native_layer_norm(input, normalized_shape, weight, bias, eps) -> output, mean, rstd
+RUSH_API rush_list rush_native_layer_norm(rush_tensor *input, rush_ints normalized_shape, rush_tensor *weight, rush_tensor *bias, double eps);
+// local_response_norm(input, size, alpha=0.0001, beta=0.75, k=1.0)
+RUSH_API rush_tensor *rush_local_response_norm(rush_tensor *input, int64_t size);
+RUSH_API rush_tensor *rush_local_response_norm_with(rush_tensor *input, int64_t size, double alpha, double beta, double k);
+// norm_except_dim(v, pow=2, dim=0)
+RUSH_API rush_tensor *rush_norm_except_dim(rush_tensor *v);
+RUSH_API rush_tensor *rush_norm_except_dim_with(rush_tensor *v, int64_t pow, int64_t dim);
 
 // ---- Ordering
 
@@ -1057,6 +1171,21 @@ RUSH_API rush_tensor *rush_quantile_with(rush_tensor *input, rush_tensor *q, int
 // nanquantile(input, q, dim=None, keepdim=False, interpolation='linear')
 RUSH_API rush_tensor *rush_nanquantile(rush_tensor *input, rush_tensor *q);
 RUSH_API rush_tensor *rush_nanquantile_with(rush_tensor *input, rush_tensor *q, int64_t dim, bool keepdim, const char *interpolation);
+
+// ---- Patches
+
+// im2col(input, kernel_size, dilation=1, padding=0, stride=1)
+RUSH_API rush_tensor *rush_im2col(rush_tensor *input, rush_ints kernel_size);
+RUSH_API rush_tensor *rush_im2col_with(rush_tensor *input, rush_ints kernel_size, rush_ints dilation, rush_ints padding, rush_ints stride);
+// col2im(input, output_size, kernel_size, dilation=1, padding=0, stride=1)
+RUSH_API rush_tensor *rush_col2im(rush_tensor *input, rush_ints output_size, rush_ints kernel_size);
+RUSH_API rush_tensor *rush_col2im_with(rush_tensor *input, rush_ints output_size, rush_ints kernel_size, rush_ints dilation, rush_ints padding, rush_ints stride);
+// pixel_shuffle(input, upscale_factor)
+RUSH_API rush_tensor *rush_pixel_shuffle(rush_tensor *input, int64_t upscale_factor);
+// pixel_unshuffle(input, downscale_factor)
+RUSH_API rush_tensor *rush_pixel_unshuffle(rush_tensor *input, int64_t downscale_factor);
+// channel_shuffle(input, groups)
+RUSH_API rush_tensor *rush_channel_shuffle(rush_tensor *input, int64_t groups);
 
 // ---- Pooling
 
@@ -1185,6 +1314,12 @@ RUSH_API rush_tensor *rush_diag_with(rush_tensor *input, int64_t diagonal);
 // pad(input, pad, mode='constant', value=None)
 RUSH_API rush_tensor *rush_pad(rush_tensor *input, rush_ints pad);
 RUSH_API rush_tensor *rush_pad_with(rush_tensor *input, rush_ints pad, const char *mode, rush_tensor *value);
+
+// ---- Recurrences
+
+// recurrent_layer(input, h, c, weight_ih, weight_hh, bias_ih, bias_hh, weight_hr, mode, reverse=False, batch_sizes=None) -> output, h, c
+RUSH_API rush_list rush_recurrent_layer(rush_tensor *input, rush_tensor *h, rush_tensor *c, rush_tensor *weight_ih, rush_tensor *weight_hh, rush_tensor *bias_ih, rush_tensor *bias_hh, rush_tensor *weight_hr, const char *mode);
+RUSH_API rush_list rush_recurrent_layer_with(rush_tensor *input, rush_tensor *h, rush_tensor *c, rush_tensor *weight_ih, rush_tensor *weight_hh, rush_tensor *bias_ih, rush_tensor *bias_hh, rush_tensor *weight_hr, const char *mode, bool reverse, rush_ints batch_sizes);
 
 // ---- Reductions
 

@@ -45,7 +45,9 @@ def main() -> None:
     compute, size = TOKENS_PER_STEP / alone, 4 * rounds[0][0][1]
     overhead = max(options.ranks * TOKENS_PER_STEP / together - compute, 0)
     print(f"1 rank: {alone:.0f} tokens/s. {options.ranks} ranks: {together:.0f} tokens/s, {together / alone:.2f}x")
-    print(f"A step computes for {compute * 1e3:.1f} ms, and averages {size / 1e6:.2f} MB in {overhead * 1e3:.1f} ms more")
+    print(
+        f"A step computes for {compute * 1e3:.1f} ms, and averages {size / 1e6:.2f} MB in {overhead * 1e3:.1f} ms more"
+    )
     print("\nEstimated speed-up, with one rank on each node:\n")
     print(f"| nodes | {' | '.join(NETWORKS)} |\n|{'---|' * (1 + len(NETWORKS))}")
     for nodes in 4, 16, 64:

@@ -1,9 +1,13 @@
 // One rush_layer_set. The build compiles this file for each ISA and element type.
 #include "kernels/convolution.h"
 #include "kernels/depthwise.h"
+#include "kernels/patches.h"
 #include "kernels/pooling.h"
 #if ELEM_IS_FLOAT
 #include "kernels/channel_norm.h"
+#include "kernels/ctc.h"
+#include "kernels/grid_sample.h"
+#include "kernels/recurrence.h"
 #include "kernels/resample.h"
 #endif
 
@@ -21,11 +25,21 @@ const rush_layer_set INSTANCE(rush_layers) = {
     .depthwise_unpack = depthwise_unpack,
     .max_pool = max_pool,
     .max_pool_backward = max_pool_backward,
+    .copy_patches = copy_patches,
+    .sum_patches = sum_patches,
+    .copy_borders = copy_borders,
+    .sum_borders = sum_borders,
 #if ELEM_IS_FLOAT
     .channel_sums = channel_sums,
     .channel_moments = channel_moments,
     .channel_factors = channel_factors,
     .channel_affine = channel_affine,
     .resample = resample,
+    .grid_sample = grid_sample,
+    .grid_sample_backward = grid_sample_backward,
+    .recur = recur,
+    .recur_backward = recur_backward,
+    .ctc = ctc,
+    .ctc_backward = ctc_backward,
 #endif
 };

@@ -80,6 +80,38 @@ typedef struct {
     void *x, *y, *positions;  // positions are integers as wide as an element
 } rush_max_pool_args;
 
+// ---- Patches, between packed x [planes, pixels] and columns [planes, taps, results]
+
+typedef struct {
+    rush_pooled_axis axes[3];
+    void *x, *columns;
+    const void *bias;  // what the sums start from, for each of `channels` planes in turn; or NULL
+    int64_t channels;
+} rush_patch_args;
+
+// ---- Borders, between packed x [planes, size..., inner] and y [planes, padded..., inner]
+
+typedef enum { RUSH_REFLECT, RUSH_REPLICATE, RUSH_CIRCULAR } rush_border_mode;
+
+typedef struct {
+    rush_border_mode mode;
+    int64_t inner, size[3], padded[3], before[3];
+    void *x, *y;
+} rush_border_args;
+
+// ---- Sampling packed x [batch, channels, pixels] at grid [batch, points, axes]
+
+typedef enum { RUSH_GRID_ZEROS, RUSH_GRID_BORDER, RUSH_GRID_REFLECTION } rush_grid_padding;
+
+typedef struct {
+    int axes, taps;  // along an axis: 1 for the nearest, 2 for linear and 4 for cubic
+    rush_grid_padding padding;
+    bool corners;
+    int64_t channels, pixels, points, size[3];
+    const void *x, *grid;
+    void *y, *grad_x, *grad_grid;
+} rush_grid_args;
+
 // ---- Resampling, over packed [outer, depth, height, width, inner]
 
 // A banded matrix: result i is the sum over j < count[i] of weights[i * width + j] input[first[i] + j].
@@ -109,10 +141,11 @@ typedef struct {
     rush_cell cell;
     bool reverse;
     int64_t steps, batch, width;
-    int64_t slice;                    // the rows of the batch in one item
+    int64_t step;                     // how many are done
     const void *drive;                // [steps, batch, gates * width]: the input's share of each gate
     const void *initial;              // [1 or 2, batch, width]
-    const void *panels, *bias;        // the hidden state's weights, from pack_weights, and its bias or NULL
+    rush_matrix weights;              // of the hidden state, as the right operand of this direction's product
+    const void *panels, *bias;        // the same from pack_weights, and their bias; either may be NULL
     void *states;                     // [1 or 2, steps, batch, width]
     void *gates;                      // [steps, batch, 4 * width], for a GRU or an LSTM
     const void *grad;                 // like states
@@ -120,30 +153,46 @@ typedef struct {
     void *grad_initial;
 } rush_recurrence;
 
+enum { RUSH_RECURRENT_ROWS = 48 };
+
+// ---- Connectionist temporal classification
+
+typedef struct {
+    int64_t steps, batch, classes, longest, blank;
+    int64_t pitch;  // room for the states and two more, in whole vectors
+    const int64_t *targets, *input_lengths, *target_lengths;
+    const void *log_probs;
+    void *losses, *grad;
+} rush_ctc_args;
+
 // ---- One ISA and element type. The comments say what an item is. The int64 sets have only the first group.
 
 typedef struct {
     int lanes, panel;  // the elements in a vector, and the channels in a panel
 
-    rush_layer_kernel *pad;                // a plane
-    rush_layer_kernel *pack_weights;       // a panel of a group
-    rush_layer_kernel *correlate;          // the same, for a chunk of pixels
-    rush_layer_kernel *correlate_weights;  // the same, for a slice
-    rush_layer_kernel *unpack_weights;     // a panel of a group
-    rush_layer_kernel *depthwise;          // a vector of groups of a sample
-    rush_layer_kernel *depthwise_input;    // likewise
-    rush_layer_kernel *depthwise_weights;  // a vector of groups of a slice
-    rush_layer_kernel *depthwise_unpack;   // a vector of groups
-    rush_layer_kernel *max_pool;           // a vector of channels of one `outer`
-    rush_layer_kernel *max_pool_backward;  // one `outer` if interleaved, else a channel
+    rush_layer_kernel *pad;                         // a plane
+    rush_layer_kernel *pack_weights;                // a panel of a group
+    rush_layer_kernel *correlate;                   // the same, for a chunk of pixels
+    rush_layer_kernel *correlate_weights;           // the same, for a slice
+    rush_layer_kernel *unpack_weights;              // a panel of a group
+    rush_layer_kernel *depthwise;                   // a vector of groups of a sample
+    rush_layer_kernel *depthwise_input;             // likewise
+    rush_layer_kernel *depthwise_weights;           // a vector of groups of a slice
+    rush_layer_kernel *depthwise_unpack;            // a vector of groups
+    rush_layer_kernel *max_pool;                    // a vector of channels of one `outer`
+    rush_layer_kernel *max_pool_backward;           // one `outer` if interleaved, else a channel
+    rush_layer_kernel *copy_patches, *sum_patches;  // a plane
+    rush_layer_kernel *copy_borders, *sum_borders;  // a plane
 
-    rush_layer_kernel *channel_sums;     // a block if inner is 1, else a channel of a block
-    rush_layer_kernel *channel_moments;  // a group
-    rush_layer_kernel *channel_factors;  // a group
-    rush_layer_kernel *channel_affine;   // a row of channels if inner is 1, else a row of `inner`
-    rush_layer_kernel *resample;         // a row of the result
-    rush_layer_kernel *recur;            // a slice
-    rush_layer_kernel *recur_backward;   // a slice
+    rush_layer_kernel *channel_sums;            // a block if inner is 1, else a channel of a block
+    rush_layer_kernel *channel_moments;         // a group
+    rush_layer_kernel *channel_factors;         // a group
+    rush_layer_kernel *channel_affine;          // a row of channels if inner is 1, else a row of `inner`
+    rush_layer_kernel *resample;                // a row of the result
+    rush_layer_kernel *grid_sample;             // a vector of points of a sample
+    rush_layer_kernel *grid_sample_backward;    // a sample
+    rush_layer_kernel *recur, *recur_backward;  // a slice of the batch for a panel
+    rush_layer_kernel *ctc, *ctc_backward;      // a sample
 } rush_layer_set;
 
 extern const rush_layer_set *const rush_layer_sets[RUSH_ISAS][RUSH_ELEMENT_TYPES];

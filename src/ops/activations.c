@@ -54,3 +54,75 @@ static rush_tensor *glu(const rush_call *c) {
     return rush_mul(rush_at(halves, 0), rush_sigmoid(rush_at(halves, 1)));
 }
 RUSH_OP(glu, "glu(Tensor input, int dim=-1) [functional]", .node = "GluBackward0", .compose = glu);
+
+static rush_tensor *celu(const rush_call *c) {
+    double alpha = ((const celu_attrs *)c->attrs)->alpha;
+    rush_tensor *x = real_input(c), *zero = rush_integer(0);
+    if (!RUSH_REQUIRE(alpha != 0, "alpha can't be 0")) return NULL;
+    if (alpha == 1) return rush_elu(x);
+    return rush_choose(x, rush_scale(rush_expm1(rush_scale(rush_clamp_max(x, zero), 1 / alpha)), alpha),
+                       rush_gt(x, zero));
+}
+RUSH_OP(celu, "celu(Tensor input, float alpha=1.0) [function inplace]", .node = "CeluBackward0", .compose = celu);
+
+static rush_tensor *prelu(const rush_call *c) {
+    rush_tensor *x = real_input(c), *slopes = c->in[1];
+    if (!x || !rush_require_same_dtype(x, slopes) ||
+        !RUSH_REQUIRE(slopes->ndim <= 1 && (slopes->numel == 1 || (x->ndim > 1 && slopes->numel == x->shape[1])),
+                      "the weight must be one number, or one for each channel of the input %s, but has shape %s",
+                      RUSH_SHAPE(x), RUSH_SHAPE(slopes)))
+        return NULL;
+    if (slopes->numel == 1) return rush_leaky(x, rush_squeeze(slopes));
+    for (int d = 2; d < x->ndim; d++) slopes = rush_unsqueeze(slopes, 1);
+    return rush_leaky(x, slopes);
+}
+RUSH_OP(prelu, "prelu(Tensor input, Tensor weight)", .node = "PreluKernelBackward0", .compose = prelu);
+
+static rush_tensor *rrelu(const rush_call *c) {
+    const rrelu_attrs *a = c->attrs;
+    rush_tensor *x = real_input(c);
+    if (!RUSH_REQUIRE(a->lower <= a->upper, "the lower bound %g is above the upper, %g", a->lower, a->upper))
+        return NULL;
+    if (!a->training) return rush_leaky(x, rush_number((a->lower + a->upper) / 2));
+    return rush_leaky(x, rush_plus_scaled(rush_number(a->lower),
+                                          rush_rand_like_with(x, a->generator, RUSH_AUTO, RUSH_PRESERVE_FORMAT),
+                                          rush_number(a->upper - a->lower)));
+}
+RUSH_OP(
+    rrelu,
+    "rrelu(Tensor input, float lower=0.125, float upper=0.3333333333333333, bool training=False, Generator? generator=None) [function inplace]",
+    .compose = rrelu);
+
+static rush_tensor *threshold(const rush_call *c) {
+    rush_tensor *x = c->in[0];
+    return rush_choose(rush_cast(c->in[2], x->dtype), x, rush_le(x, rush_cast(c->in[1], x->dtype)));
+}
+RUSH_OP(threshold, "threshold(Tensor input, Scalar threshold, Scalar value) [function inplace]",
+        .node = "ThresholdBackward0", .compose = threshold);
+
+static rush_tensor *zero_within(rush_tensor *t, rush_tensor *x, double bound) {
+    return rush_choose(rush_integer(0), t, rush_le(rush_abs(x), rush_number(bound)));
+}
+
+static rush_tensor *hardshrink(const rush_call *c) {
+    return zero_within(real_input(c), c->in[0], ((const hardshrink_attrs *)c->attrs)->lambd);
+}
+RUSH_OP(hardshrink, "hardshrink(Tensor input, float lambd=0.5)", .node = "HardshrinkBackward0", .compose = hardshrink);
+
+static rush_tensor *softshrink(const rush_call *c) {
+    double bound = ((const softshrink_attrs *)c->attrs)->lambd;
+    rush_tensor *x = real_input(c);
+    return RUSH_REQUIRE(bound >= 0, "lambd must not be negative, but is %g", bound)
+               ? rush_minus(x, rush_clamp(x, rush_number(-bound), rush_number(bound)))
+               : NULL;
+}
+RUSH_OP(softshrink, "softshrink(Tensor input, float lambd=0.5) [functional]", .node = "SoftshrinkBackward0",
+        .compose = softshrink);
+
+static rush_tensor *softsign(const rush_call *c) {
+    return rush_true_divide(c->in[0], rush_plus(rush_abs(c->in[0]), rush_integer(1)));
+}
+RUSH_OP(softsign, "softsign(Tensor input) [functional]", .compose = softsign);
+
+static rush_tensor *tanhshrink(const rush_call *c) { return rush_minus(c->in[0], rush_tanh(c->in[0])); }
+RUSH_OP(tanhshrink, "tanhshrink(Tensor input) [functional]", .compose = tanhshrink);

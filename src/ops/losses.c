@@ -83,3 +83,45 @@ static rush_tensor *kl_div(const rush_call *c) {
 }
 RUSH_OP(kl_div, "kl_div(Tensor input, Tensor target, str reduction='mean', bool log_target=False) [functional]",
         .compose = kl_div);
+
+// With `full`, Stirling's approximation of log(target!) is added for targets above 1.
+static rush_tensor *poisson_nll_loss(const rush_call *c) {
+    const poisson_nll_loss_attrs *a = c->attrs;
+    rush_tensor *x = c->in[0], *target = c->in[1];
+    rush_tensor *losses = a->log_input ? rush_minus(rush_exp(x), rush_mul(target, x))
+                                       : rush_minus(x, rush_mul(target, rush_log(rush_plus(x, rush_number(a->eps)))));
+    if (!a->full) return reduce(losses, a->reduction);
+    rush_tensor *n = rush_clamp_min(target, rush_integer(1));
+    rush_tensor *stirling =
+        rush_plus(rush_minus(rush_mul(n, rush_log(n)), n), rush_scale(rush_log(rush_scale(n, 2 * M_PI)), 0.5));
+    return reduce(rush_plus(losses, rush_zero_unless(rush_gt(target, rush_integer(1)), stirling)), a->reduction);
+}
+RUSH_OP(
+    poisson_nll_loss,
+    "poisson_nll_loss(Tensor input, Tensor target, bool log_input=True, bool full=False, float eps=1e-08, str reduction='mean') [functional]",
+    .compose = poisson_nll_loss);
+
+// A variance below eps counts as eps, though the gradient still reaches it.
+static rush_tensor *gaussian_nll_loss(const rush_call *c) {
+    const gaussian_nll_loss_attrs *a = c->attrs;
+    rush_tensor *x = c->in[0], *variance = c->in[2]->is_number ? rush_full_like(x, c->in[2]) : c->in[2];
+    if (!variance) return NULL;
+    if (x->ndim && rush_same_ints(rush_shape_of(variance), (rush_ints){x->shape, x->ndim - 1}))
+        variance = rush_unsqueeze(variance, -1);
+    if (!variance ||
+        !RUSH_CHECK(variance->ndim == x->ndim && rush_broadcasts_to(rush_shape_of(variance), rush_shape_of(x)),
+                    RUSH_VALUE_ERROR, "var %s is of incorrect size for an input of shape %s", RUSH_SHAPE(c->in[2]),
+                    RUSH_SHAPE(x)) ||
+        !RUSH_CHECK(variance->batched || !rush_item(rush_any(rush_lt(variance, rush_integer(0)))), RUSH_VALUE_ERROR,
+                    "var has negative entries"))
+        return NULL;
+    rush_tensor *plain = rush_detach(variance);
+    variance = rush_plus(variance, rush_minus(rush_clamp_min(plain, rush_number(a->eps)), plain));
+    rush_tensor *losses = rush_scale(
+        rush_plus(rush_log(variance), rush_true_divide(rush_squared(rush_minus(x, c->in[1])), variance)), 0.5);
+    return reduce(a->full ? rush_plus(losses, rush_number(log(2 * M_PI) / 2)) : losses, a->reduction);
+}
+RUSH_OP(
+    gaussian_nll_loss,
+    "gaussian_nll_loss(Tensor input, Tensor target, Operand var, bool full=False, float eps=1e-06, str reduction='mean') [functional]",
+    .compose = gaussian_nll_loss);

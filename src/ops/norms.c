@@ -1,4 +1,4 @@
-// Layer and RMS normalisation.
+// Layer, RMS, local response and weight normalisation.
 #include <float.h>
 
 #include "base/pool.h"
@@ -167,3 +167,58 @@ static rush_tensor *rms_norm(const rush_call *c) {
 }
 RUSH_OP(rms_norm, "rms_norm(Tensor input, int[] normalized_shape, Tensor? weight=None, |, float? eps=None) [function]",
         .compose = rms_norm);
+
+static rush_tensor *native_layer_norm(const rush_call *c) {
+    const native_layer_norm_attrs *a = c->attrs;
+    rush_tensor *x = c->in[0], *weight = c->in[1], *bias = c->in[2];
+    if (!require_normalisable(c, a->normalized_shape)) return NULL;
+    rush_list all = rush_row_norm(rush_flatten_with(x, -a->normalized_shape.count, -1),
+                                  weight ? rush_flatten(weight) : NULL, bias ? rush_flatten(bias) : NULL, a->eps);
+    rush_dims shape;
+    rush_set_dims(&shape, (rush_ints){x->shape, x->ndim - a->normalized_shape.count});
+    while (shape.count < x->ndim) rush_push_dim(&shape, 1);
+    for (int i = 1; i < 3; i++) c->out[i] = rush_view(rush_at(all, i), rush_ints_of(&shape));
+    return rush_view_as(rush_at(all, 0), x);
+}
+RUSH_OP(
+    native_layer_norm,
+    "native_layer_norm(Tensor input, int[] normalized_shape, Tensor? weight, Tensor? bias, float eps) -> (output, mean, rstd) [function]",
+    .compose = native_layer_norm);
+
+// ---- Over neighbouring channels
+
+static rush_tensor *local_response_norm(const rush_call *c) {
+    const local_response_norm_attrs *a = c->attrs;
+    rush_tensor *x = c->in[0];
+    if (!RUSH_CHECK(x->ndim >= 3 && a->size > 0 && a->size <= INT32_MAX, RUSH_VALUE_ERROR,
+                    "expected 3 or more dimensions and a positive size, not shape %s and %" PRId64, RUSH_SHAPE(x),
+                    a->size))
+        return NULL;
+    if (!x->numel) return rush_clone(x);
+    rush_tensor *squares = rush_reshape(rush_squared(x), RUSH_INTS(x->shape[0], 1, x->shape[1], -1));
+    rush_tensor *means = rush_avg_pool2d_with(squares, RUSH_INTS(a->size, 1), RUSH_INTS(1), RUSH_INTS(a->size / 2, 0),
+                                              false, true, RUSH_NONE);
+    means = rush_reshape_as(rush_slice(means, 2, 0, x->shape[1]), x);
+    return rush_true_divide(
+        x, rush_pow(rush_plus(rush_mul(means, rush_number(a->alpha)), rush_number(a->k)), rush_number(a->beta)));
+}
+RUSH_OP(local_response_norm,
+        "local_response_norm(Tensor input, int size, float alpha=0.0001, float beta=0.75, float k=1.0) [functional]",
+        .compose = local_response_norm);
+
+// ---- Of weights
+
+// The dimensions that remain have size 1. A `dim` of -1 excepts none, and gives a 0-d result.
+static rush_tensor *norm_except_dim(const rush_call *c) {
+    const norm_except_dim_attrs *a = c->attrs;
+    rush_tensor *v = c->in[0];
+    if (a->dim == -1) return rush_norm_with(v, (double)a->pow, (rush_ints){NULL, -1}, false, RUSH_AUTO);
+    int kept = rush_wrap_dim(a->dim, v->ndim);
+    rush_dims dims = {0};
+    for (int d = 0; d <= v->ndim; d++) {
+        if (d != kept) rush_push_dim(&dims, d);
+    }
+    return rush_squeeze_with(
+        rush_norm_with(rush_unsqueeze(v, -1), (double)a->pow, rush_ints_of(&dims), true, RUSH_AUTO), RUSH_INTS(-1));
+}
+RUSH_OP(norm_except_dim, "norm_except_dim(Tensor v, int pow=2, int dim=0) [function]", .compose = norm_except_dim);

@@ -36,7 +36,9 @@ RUSH_UNARY(gelu_tanh, FLOATS, gelu_tanh_chain, "private", .node = "GeluBackward0
 FORMULA leaky_value(val x, val slope) { return v_select(v_gt(x, v_const(0)), x, v_mul(x, slope)); }
 FORMULA leaky_chain(val d, val x, val slope) { return v_select(v_gt(x, v_const(0)), d, v_mul(d, slope)); }
 RUSH_CHAIN(leaky_chain, AB);
-RUSH_BINARY(leaky, FLOATS, leaky_chain, fixed, "private", .node = "LeakyReluBackward0");
+FORMULA leaky_slope_chain(val d, val x) { return v_select(v_gt(x, v_const(0)), v_const(0), v_mul(d, x)); }
+RUSH_CHAIN(leaky_slope_chain, A);
+RUSH_BINARY(leaky, FLOATS, leaky_chain, leaky_slope_chain, "private", .node = "LeakyReluBackward0");
 
 FORMULA exponential_unit_value(val x, val alpha) { return v_select(v_gt(x, v_const(0)), x, v_mul(alpha, v_expm1(x))); }
 FORMULA exponential_unit_chain(val d, val x, val alpha) {
@@ -52,6 +54,23 @@ FORMULA saturate_chain(val d, val x, val low, val high) {
 }
 RUSH_CHAIN(saturate_chain, ABC);
 RUSH_TERNARY(saturate, FLOATS, saturate_chain, fixed, fixed, "private", .node = "HardtanhBackward0");
+
+FORMULA hardsigmoid_value(val x) {
+    return v_div(saturate_value(v_add(x, v_const(3)), v_const(0), v_const(6)), v_const(6));
+}
+FORMULA hardsigmoid_chain(val d, val x) {
+    return v_select(v_lt(v_abs(x), v_const(3)), v_div(d, v_const(6)), v_const(0));
+}
+RUSH_CHAIN(hardsigmoid_chain, A);
+RUSH_UNARY(hardsigmoid, FLOATS, hardsigmoid_chain, "functional inplace");
+
+FORMULA hardswish_value(val x) { return v_mul(x, hardsigmoid_value(x)); }
+FORMULA hardswish_chain(val d, val x) {
+    val ramp = v_mul(d, v_fma(x, v_const(1.0 / 3), v_const(0.5)));
+    return v_select(v_le(x, v_const(-3)), v_const(0), v_select(v_lt(x, v_const(3)), ramp, d));
+}
+RUSH_CHAIN(hardswish_chain, A);
+RUSH_UNARY(hardswish, FLOATS, hardswish_chain, "functional inplace");
 
 FORMULA log_one_plus_exp(val x) { return v_add(v_at_least(x, v_const(0)), v_log1p(v_exp(v_neg(v_abs(x))))); }
 

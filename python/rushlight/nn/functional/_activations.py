@@ -10,6 +10,8 @@ from ..._C import Tensor, _functional as _ops
 tanh, sigmoid, logsigmoid = _C.tanh, _C.sigmoid, _ops.logsigmoid
 gelu, glu, softplus = _ops.gelu, _ops.glu, _ops.softplus
 relu_, selu_, elu_, leaky_relu_, hardtanh_ = _C.relu_, _C.selu_, _ops.elu_, _ops.leaky_relu_, _ops.hardtanh_
+celu_, rrelu_, threshold_, prelu = _C.celu_, _C.rrelu_, _C.threshold_, _C.prelu
+hardshrink, softshrink, softsign, tanhshrink = _C.hardshrink, _ops.softshrink, _ops.softsign, _ops.tanhshrink
 
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
@@ -59,3 +61,36 @@ def log_softmax(
     input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: _values.dtype | None = None
 ) -> Tensor:
     return _C.log_softmax(input, _implied_dim("log_softmax", input, _stacklevel) if dim is None else dim, dtype)
+
+
+def softmin(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: _values.dtype | None = None) -> Tensor:
+    return _C.softmax(-input, _implied_dim("softmin", input, _stacklevel) if dim is None else dim, dtype)
+
+
+def gumbel_softmax(logits: Tensor, tau: float = 1, hard: bool = False, eps: float = 1e-10, dim: int = -1) -> Tensor:
+    if eps != 1e-10:
+        warnings.warn("gumbel_softmax: eps is deprecated and has no effect", stacklevel=2)
+    soft = ((logits - logits.new_empty(logits.shape).exponential_().log()) / tau).softmax(dim)
+    return _C.zeros_like(soft).scatter(dim, soft.argmax(dim, True), 1.0) - soft.detach() + soft if hard else soft
+
+
+def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    return (celu_ if inplace else _C.celu)(input, alpha)
+
+
+def rrelu(
+    input: Tensor, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False, inplace: bool = False
+) -> Tensor:
+    return (rrelu_ if inplace else _C.rrelu)(input, lower, upper, bool(training))
+
+
+def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
+    return (threshold_ if inplace else _C.threshold)(input, threshold, value)
+
+
+def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
+    return (_ops.hardsigmoid_ if inplace else _ops.hardsigmoid)(input)
+
+
+def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
+    return (_ops.hardswish_ if inplace else _ops.hardswish)(input)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,7 +16,9 @@ conv1d, conv2d, conv3d = _C.conv1d, _C.conv2d, _C.conv3d
 conv_transpose1d, conv_transpose2d, conv_transpose3d = _C.conv_transpose1d, _C.conv_transpose2d, _C.conv_transpose3d
 avg_pool1d, avg_pool2d, avg_pool3d = _C.avg_pool1d, _ops.avg_pool2d, _ops.avg_pool3d
 adaptive_avg_pool1d = _C.adaptive_avg_pool1d
-pad = _ops.pad
+pad, unfold, fold = _ops.pad, _ops.im2col, _ops.col2im
+pixel_shuffle, pixel_unshuffle = _C.pixel_shuffle, _C.pixel_unshuffle
+channel_shuffle = native_channel_shuffle = _C.channel_shuffle
 
 
 def _each(value: Any, axes: int) -> tuple[Any, ...]:
@@ -112,6 +115,21 @@ def _max_unpool(axes: int) -> Callable[..., Tensor]:
 max_unpool1d, max_unpool2d, max_unpool3d = _max_unpool(1), _max_unpool(2), _max_unpool(3)
 
 
+def _lp_pool(axes: int, average: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def lp_pool(
+        input: Tensor, norm_type: float, kernel_size: _Sizes, stride: _Sizes | None = None, ceil_mode: bool = False
+    ) -> Tensor:
+        means = average(input.pow(norm_type), kernel_size, stride, 0, ceil_mode)
+        return (means.masked_fill(means == 0, 0) * math.prod(_each(kernel_size, axes))).pow(
+            1 / norm_type
+        )  # no slope at 0
+
+    return _named(f"lp_pool{axes}d", lp_pool)
+
+
+lp_pool1d, lp_pool2d, lp_pool3d = _lp_pool(1, avg_pool1d), _lp_pool(2, avg_pool2d), _lp_pool(3, avg_pool3d)
+
+
 # ---- Resampling
 
 
@@ -156,3 +174,26 @@ def upsample_nearest(input: Tensor, size: Any = None, scale_factor: Any = None) 
 
 def upsample_bilinear(input: Tensor, size: Any = None, scale_factor: Any = None) -> Tensor:
     return _upsample("upsample_bilinear", input, size, scale_factor, "bilinear", True)
+
+
+def _corners(name: str, align_corners: bool | None) -> bool:
+    if align_corners is None:
+        warnings.warn(f"{name}: align_corners defaults to False; before PyTorch 1.3 it was True", stacklevel=3)
+    return bool(align_corners)
+
+
+def grid_sample(
+    input: Tensor, grid: Tensor, mode: str = "bilinear", padding_mode: str = "zeros", align_corners: bool | None = None
+) -> Tensor:
+    modes, paddings = ("bilinear", "nearest", "bicubic"), ("zeros", "border", "reflection")
+    if mode not in modes or padding_mode not in paddings:
+        raise ValueError(
+            f"grid_sample: the modes must be among {modes} and {paddings}, not {mode!r} and {padding_mode!r}"
+        )
+    return _C.grid_sampler(
+        input, grid, modes.index(mode), paddings.index(padding_mode), _corners("grid_sample", align_corners)
+    )
+
+
+def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool | None = None) -> Tensor:
+    return _C.affine_grid_generator(theta, size, _corners("affine_grid", align_corners))

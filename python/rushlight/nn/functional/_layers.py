@@ -1,20 +1,73 @@
-"""Linear maps, dropout and embeddings."""
+"""Linear maps, distances, dropout and embeddings."""
 
 from __future__ import annotations
+
+import warnings
 
 from ... import _C
 from ..._C import Tensor, _functional as _ops
 
-linear, one_hot = _ops.linear, _ops.one_hot
+linear, bilinear, one_hot = _ops.linear, _C.bilinear, _ops.one_hot
+cosine_similarity, pairwise_distance = _C.cosine_similarity, _C.pairwise_distance
+
+
+def pdist(input: Tensor, p: float = 2) -> Tensor:
+    if input.ndim != 2:
+        raise RuntimeError(f"pdist: the input must be 2D, but its shape is {input.shape}")
+    rows, columns = _C.triu_indices(len(input), len(input), 1)
+    return _C.cdist(input, input, p, "donot_use_mm_for_euclid_dist")[rows, columns]
+
+
+# ---- Dropout
 
 
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     return (_C.dropout_ if inplace else _C.dropout)(input, p, bool(training))
 
 
-def _refuse_embedding_options(max_norm: float | None, scale_grad_by_freq: bool, sparse: bool) -> None:
-    if max_norm is not None or scale_grad_by_freq or sparse:
-        raise NotImplementedError("embedding: max_norm, scale_grad_by_freq and sparse are not supported")
+def alpha_dropout(input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False) -> Tensor:
+    return (_C.alpha_dropout_ if inplace else _C.alpha_dropout)(input, p, bool(training))
+
+
+def feature_alpha_dropout(input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False) -> Tensor:
+    return (_C.feature_alpha_dropout_ if inplace else _C.feature_alpha_dropout)(input, p, bool(training))
+
+
+def _drop_channels(input: Tensor, batched: bool, p: float, training: bool, inplace: bool) -> Tensor:
+    op = _C.feature_dropout_ if inplace else _C.feature_dropout
+    return op(input, p, bool(training)) if batched else op(input.unsqueeze(0), p, bool(training)).squeeze(0)
+
+
+def dropout1d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    if input.ndim not in (2, 3):
+        raise RuntimeError(f"dropout1d: expected a 2D or 3D input, but its shape is {input.shape}")
+    return _drop_channels(input, input.ndim == 3, p, training, inplace)
+
+
+def dropout2d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    if input.ndim != 4:
+        warnings.warn(f"dropout2d: a {input.ndim}D input is taken as [batch, channels, ...]", stacklevel=2)
+    return _drop_channels(input, True, p, training, inplace)
+
+
+def dropout3d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    if input.ndim not in (4, 5):
+        warnings.warn(f"dropout3d: a {input.ndim}D input is taken as [channels, ...]", stacklevel=2)
+    return _drop_channels(input, input.ndim == 5, p, training, inplace)
+
+
+# ---- Embeddings
+
+
+def _refuse_sparse(sparse: bool) -> None:
+    if sparse:
+        raise NotImplementedError("embedding: sparse gradients are not supported; pass sparse=False")
+
+
+def _prepare_table(input: Tensor, weight: Tensor, max_norm: float | None, norm_type: float, sparse: bool) -> None:
+    _refuse_sparse(sparse)
+    if max_norm is not None:
+        _C.embedding_renorm_(weight.detach(), input, max_norm, norm_type)
 
 
 def embedding(
@@ -26,5 +79,26 @@ def embedding(
     scale_grad_by_freq: bool = False,
     sparse: bool = False,
 ) -> Tensor:
-    _refuse_embedding_options(max_norm, scale_grad_by_freq, sparse)
-    return _ops.embedding(input, weight, padding_idx)
+    if sparse or max_norm is not None:
+        _prepare_table(input, weight, max_norm, norm_type, sparse)
+    rows = _ops.embedding(input, weight, padding_idx)
+    return _ops.scale_grad_by_freq(rows, input, len(weight)) if scale_grad_by_freq else rows
+
+
+def embedding_bag(
+    input: Tensor,
+    weight: Tensor,
+    offsets: Tensor | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2,
+    scale_grad_by_freq: bool = False,
+    mode: str = "mean",
+    sparse: bool = False,
+    per_sample_weights: Tensor | None = None,
+    include_last_offset: bool = False,
+    padding_idx: int | None = None,
+) -> Tensor:
+    _prepare_table(input, weight, max_norm, norm_type, sparse)
+    return _ops.embedding_bag(
+        input, weight, offsets, mode, per_sample_weights, include_last_offset, padding_idx, scale_grad_by_freq
+    )

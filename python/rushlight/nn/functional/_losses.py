@@ -3,8 +3,13 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
 
+from ... import _C
 from ..._C import Tensor, _functional as _ops
+
+gaussian_nll_loss = _ops.gaussian_nll_loss
 
 
 def _reduction(size_average: bool | None, reduce: bool | None, reduction: str) -> str:
@@ -24,16 +29,39 @@ def _paired(input: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
     return input, target
 
 
-def mse_loss(
-    input: Tensor, target: Tensor, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean"
+def _weighted(
+    op: Callable[..., Tensor], pair: tuple[Tensor, Tensor], weight: Tensor, reduction: str, *args: float
 ) -> Tensor:
-    return _ops.mse_loss(*_paired(input, target), _reduction(size_average, reduce, reduction))
+    if weight.shape != pair[0].shape or reduction not in ("none", "sum", "mean"):
+        raise ValueError(f"the weight must be of size {pair[0].shape}, and the reduction 'none', 'sum' or 'mean'")
+    losses = op(*pair, "none", *args) * weight
+    if reduction == "mean":
+        return losses.mean() if op is _ops.huber_loss else losses.sum() / weight.sum()
+    return losses.sum() if reduction == "sum" else losses
+
+
+def mse_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    weight: Tensor | None = None,
+) -> Tensor:
+    pair, reduction = _paired(input, target), _reduction(size_average, reduce, reduction)
+    return _ops.mse_loss(*pair, reduction) if weight is None else _weighted(_ops.mse_loss, pair, weight, reduction)
 
 
 def l1_loss(
-    input: Tensor, target: Tensor, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean"
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    weight: Tensor | None = None,
 ) -> Tensor:
-    return _ops.l1_loss(*_paired(input, target), _reduction(size_average, reduce, reduction))
+    pair, reduction = _paired(input, target), _reduction(size_average, reduce, reduction)
+    return _ops.l1_loss(*pair, reduction) if weight is None else _weighted(_ops.l1_loss, pair, weight, reduction)
 
 
 def smooth_l1_loss(
@@ -47,8 +75,13 @@ def smooth_l1_loss(
     return _ops.smooth_l1_loss(*_paired(input, target), _reduction(size_average, reduce, reduction), beta)
 
 
-def huber_loss(input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0) -> Tensor:
-    return _ops.huber_loss(*_paired(input, target), reduction, delta)
+def huber_loss(
+    input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0, weight: Tensor | None = None
+) -> Tensor:
+    pair = _paired(input, target)
+    if weight is None:
+        return _ops.huber_loss(*pair, reduction, delta)
+    return _weighted(_ops.huber_loss, pair, weight, reduction, delta)
 
 
 def kl_div(
@@ -111,4 +144,155 @@ def cross_entropy(
 ) -> Tensor:
     return _ops.cross_entropy(
         input, target, weight, ignore_index, _reduction(size_average, reduce, reduction), label_smoothing
+    )
+
+
+def soft_margin_loss(
+    input: Tensor, target: Tensor, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean"
+) -> Tensor:
+    return _ops.soft_margin_loss(input, target, _reduction(size_average, reduce, reduction))
+
+
+def multilabel_margin_loss(
+    input: Tensor, target: Tensor, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean"
+) -> Tensor:
+    return _ops.multilabel_margin_loss(input, target, _reduction(size_average, reduce, reduction))
+
+
+def multilabel_soft_margin_loss(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    return _ops.multilabel_soft_margin_loss(input, target, weight, _reduction(size_average, reduce, reduction))
+
+
+def multi_margin_loss(
+    input: Tensor,
+    target: Tensor,
+    p: int = 1,
+    margin: float = 1.0,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    return _ops.multi_margin_loss(input, target, p, margin, weight, _reduction(size_average, reduce, reduction))
+
+
+def hinge_embedding_loss(
+    input: Tensor,
+    target: Tensor,
+    margin: float = 1.0,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    return _ops.hinge_embedding_loss(input, target, margin, _reduction(size_average, reduce, reduction))
+
+
+def margin_ranking_loss(
+    input1: Tensor,
+    input2: Tensor,
+    target: Tensor,
+    margin: float = 0.0,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    return _ops.margin_ranking_loss(input1, input2, target, margin, _reduction(size_average, reduce, reduction))
+
+
+def cosine_embedding_loss(
+    input1: Tensor,
+    input2: Tensor,
+    target: Tensor,
+    margin: float = 0.0,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    return _ops.cosine_embedding_loss(input1, input2, target, margin, _reduction(size_average, reduce, reduction))
+
+
+def triplet_margin_loss(
+    anchor: Tensor,
+    positive: Tensor,
+    negative: Tensor,
+    margin: float = 1.0,
+    p: float = 2.0,
+    eps: float = 1e-6,
+    swap: bool = False,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    return _ops.triplet_margin_loss(
+        anchor, positive, negative, margin, p, eps, swap, _reduction(size_average, reduce, reduction)
+    )
+
+
+def triplet_margin_with_distance_loss(
+    anchor: Tensor,
+    positive: Tensor,
+    negative: Tensor,
+    *,
+    distance_function: Callable[[Tensor, Tensor], Tensor] | None = None,
+    margin: float = 1.0,
+    swap: bool = False,
+    reduction: str = "mean",
+) -> Tensor:
+    if distance_function is None:
+        return _ops.triplet_margin_loss(anchor, positive, negative, margin, swap=swap, reduction=reduction)
+    near, far = distance_function(anchor, positive), distance_function(anchor, negative)
+    return _ops.triplet_hinge(near, far, distance_function(positive, negative) if swap else None, margin, reduction)
+
+
+def poisson_nll_loss(
+    input: Tensor,
+    target: Tensor,
+    log_input: bool = True,
+    full: bool = False,
+    size_average: bool | None = None,
+    eps: float = 1e-8,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    return _ops.poisson_nll_loss(input, target, log_input, full, eps, _reduction(size_average, reduce, reduction))
+
+
+def ctc_loss(
+    log_probs: Tensor,
+    targets: Tensor,
+    input_lengths: Tensor | Sequence[int],
+    target_lengths: Tensor | Sequence[int],
+    blank: int = 0,
+    reduction: str = "mean",
+    zero_infinity: bool = False,
+) -> Tensor:
+    lengths = _C.as_tensor(input_lengths), _C.as_tensor(target_lengths)
+    return _ops.ctc_loss(log_probs, targets, *lengths, blank, reduction, zero_infinity)
+
+
+def linear_cross_entropy(
+    input: Tensor,
+    linear_weight: Tensor,
+    target: Tensor,
+    *,
+    linear_bias: Tensor | None = None,
+    weight: Tensor | None = None,
+    reduction: str = "mean",
+    ignore_index: int | None = None,
+    label_smoothing: float = 0.0,
+    options: Any = None,
+) -> Tensor:
+    if options is not None:
+        raise NotImplementedError("linear_cross_entropy: chunking is not supported; pass options=None")
+    logits = _ops.linear(input, linear_weight.flatten(0, -2), None if linear_bias is None else linear_bias.flatten())
+    ignored = -100 if ignore_index is None else ignore_index
+    return _ops.cross_entropy(
+        logits.unflatten(-1, linear_weight.shape[:-1]), target, weight, ignored, reduction, label_smoothing
     )

@@ -8,6 +8,7 @@ from ... import _C
 from ..._C import Tensor, _functional as _ops
 
 layer_norm, rms_norm, group_norm, normalize = _C.layer_norm, _C.rms_norm, _C.group_norm, _ops.normalize
+local_response_norm = _ops.local_response_norm
 
 
 def batch_norm(

@@ -59,6 +59,15 @@ class _NormBase(Module):
             if parameter is not None:
                 init.constant_(parameter, value)
 
+    def _load_from_state_dict(
+        self, state_dict: Any, prefix: str, local_metadata: Any, *args: Any, **kwargs: Any
+    ) -> None:
+        """Checkpoints from before version 2 have no count of batches."""
+        if self.num_batches_tracked is not None and (local_metadata.get("version") or 0) < 2:
+            count = _C.tensor(0) if self.num_batches_tracked.is_meta else self.num_batches_tracked
+            state_dict.setdefault(f"{prefix}num_batches_tracked", count)
+        super()._load_from_state_dict(state_dict, prefix, local_metadata, *args, **kwargs)
+
     def _check_input_dim(self, input: Tensor) -> None:
         if input.ndim not in self._ranks:
             wanted = " or ".join(f"{rank}D" for rank in self._ranks)

@@ -8,9 +8,10 @@ from typing import Any
 
 from ... import _C
 from ..._C import Tensor
-from .. import functional as F, init
+from .. import functional as F
 from ..common_types import _size_any_t
 from ..parameter import Parameter
+from .linear import _reset_uniformly
 from .module import Module
 from .utils import _ntuple
 
@@ -64,11 +65,7 @@ class _ConvNd(Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
-        init.kaiming_uniform_(self.weight, a=math.sqrt(5))
-        if self.bias is not None:
-            fan_in, _ = init._calculate_fan_in_and_fan_out(self.weight)
-            bound = 1 / math.sqrt(fan_in) if fan_in else 0
-            init.uniform_(self.bias, -bound, bound)
+        _reset_uniformly(self.weight, self.bias, math.prod(self.weight.shape[1:]))
 
     def extra_repr(self) -> str:
         usual = {

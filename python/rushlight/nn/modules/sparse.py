@@ -5,14 +5,14 @@ from typing import Any
 from ... import _C
 from ..._C import Tensor
 from .. import functional as F, init
-from ..functional._layers import _refuse_embedding_options
+from ..functional._layers import _refuse_sparse
 from ..parameter import Parameter
 from .module import Module
 
-__all__ = ["Embedding"]
+__all__ = ["Embedding", "EmbeddingBag"]
 
 
-class Embedding(Module):
+class _Table(Module):
     def __init__(
         self,
         num_embeddings: int,
@@ -28,7 +28,7 @@ class Embedding(Module):
         dtype: Any = None,
     ) -> None:
         super().__init__()
-        _refuse_embedding_options(max_norm, scale_grad_by_freq, sparse)
+        _refuse_sparse(sparse)
         if padding_idx is not None and not -num_embeddings <= padding_idx < num_embeddings:
             raise AssertionError(f"Embedding: padding_idx {padding_idx} must be within num_embeddings {num_embeddings}")
         if _weight is not None and _weight.shape != (num_embeddings, embedding_dim):
@@ -49,20 +49,56 @@ class Embedding(Module):
             self.reset_parameters()
 
     @classmethod
-    def from_pretrained(cls, embeddings: Tensor, freeze: bool = True, *args: Any, **kwargs: Any) -> Embedding:
+    def from_pretrained(cls, embeddings: Tensor, freeze: bool = True, *args: Any, **kwargs: Any) -> Any:
         rows, columns = embeddings.shape
-        return cls(rows, columns, *args, **{**kwargs, "_weight": embeddings, "_freeze": freeze})
+        table = cls(rows, columns, *args, **{**kwargs, "_weight": embeddings})
+        return table.requires_grad_(not freeze)
 
     def reset_parameters(self) -> None:
         init.normal_(self.weight)
         if self.padding_idx is not None:
             self.weight.detach()[self.padding_idx] = 0
 
+    def _unusual(self, **usual: Any) -> str:
+        shown = (f", {name}={getattr(self, name)!r}" for name in usual if getattr(self, name) != usual[name])
+        return f"{self.num_embeddings}, {self.embedding_dim}{''.join(shown)}"
+
+
+class Embedding(_Table):
     def forward(self, input: Tensor) -> Tensor:
         return F.embedding(
             input, self.weight, self.padding_idx, self.max_norm, self.norm_type, self.scale_grad_by_freq, self.sparse
         )
 
     def extra_repr(self) -> str:
-        padding = "" if self.padding_idx is None else f", padding_idx={self.padding_idx}"
-        return f"{self.num_embeddings}, {self.embedding_dim}{padding}"
+        return self._unusual(padding_idx=None, max_norm=None, norm_type=2, scale_grad_by_freq=False)
+
+
+class EmbeddingBag(_Table):
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        mode: str = "mean",
+        sparse: bool = False,
+        _weight: Tensor | None = None,
+        include_last_offset: bool = False,
+        padding_idx: int | None = None,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        options = padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse, _weight
+        super().__init__(num_embeddings, embedding_dim, *options, device=device, dtype=dtype)
+        self.mode, self.include_last_offset = mode, include_last_offset
+
+    def forward(self, input: Tensor, offsets: Tensor | None = None, per_sample_weights: Tensor | None = None) -> Tensor:
+        options = self.max_norm, self.norm_type, self.scale_grad_by_freq, self.mode, self.sparse
+        return F.embedding_bag(
+            input, self.weight, offsets, *options, per_sample_weights, self.include_last_offset, self.padding_idx
+        )
+
+    def extra_repr(self) -> str:
+        return self._unusual(max_norm=None, norm_type=2, scale_grad_by_freq=False, mode=None, padding_idx=None)

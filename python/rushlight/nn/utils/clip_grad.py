@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from ... import _C
 from ..._C import Tensor
 
-__all__ = ["clip_grad_norm_", "clip_grad_value_"]
+__all__ = ["clip_grad_norm", "clip_grad_norm_", "clip_grad_value_", "clip_grads_with_norm_", "get_total_norm"]
 
 
 def _listed(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
@@ -33,3 +33,30 @@ def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float, f
         for parameter in _listed(parameters):
             if parameter.grad is not None:
                 parameter.grad.clamp_(-clip_value, clip_value)
+
+
+def get_total_norm(
+    tensors: Tensor | Iterable[Tensor],
+    norm_type: float = 2.0,
+    error_if_nonfinite: bool = False,
+    foreach: bool | None = None,
+) -> Tensor:
+    with _C.no_grad():
+        norms = [tensor.norm(float(norm_type)) for tensor in _listed(tensors)]
+        total = _C.stack(norms).norm(float(norm_type)) if norms else _C.tensor(0.0)
+    if error_if_nonfinite and not total.isfinite():
+        raise RuntimeError(f"get_total_norm: the total norm is {total.item()}, which is non-finite")
+    return total
+
+
+def clip_grads_with_norm_(
+    parameters: Tensor | Iterable[Tensor], max_norm: float, total_norm: Tensor, foreach: bool | None = None
+) -> None:
+    with _C.no_grad():
+        factor = (max_norm / (total_norm + 1e-6)).clamp(max=1.0)
+        for parameter in _listed(parameters):
+            if parameter.grad is not None:
+                parameter.grad.mul_(factor)
+
+
+clip_grad_norm = clip_grad_norm_  # its older name
