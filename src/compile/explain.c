@@ -52,7 +52,8 @@ const char *rush_explain(rush_function *f, void *context, rush_list inputs) {
     rush_graph_report *reports = NULL;
     rush_buffer text = {0};
     if (RUSH_CHECK(f, RUSH_VALUE_ERROR, "explain: the function is NULL") && rush_enter_region(0, &reports)) {
-        f(inputs, context);
+        rush_scope scope = rush_open();
+        rush_leave_with_all(scope, f(inputs, context));
         if (rush_leave_region()) rush_print_reports(&text, reports);
     }
     rush_free_reports(reports);

@@ -143,6 +143,12 @@ static rush_list call_and_record(variant *v, rush_function *f, void *context, ru
             "a function compiled with static=True can't return a tensor that requires grad, since a replay "
             "builds no graph; call backward inside it, and detach result %d",
             i);
+    for (int i = 0; i < inputs.count; i++)
+        (void)RUSH_REQUIRE(
+            !inputs.items[i] || !inputs.items[i]->grad_fn || !rush_is_recording(),
+            "a function compiled with static=True can't write values that require grad into an argument, "
+            "since a replay builds no graph; detach what it writes into argument %d",
+            i);
     if (rush_pending()) rush_free_recording(latest);
     else if (latest) compare(v, latest);
     return outputs;

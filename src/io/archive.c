@@ -8,14 +8,14 @@ static char *copy_text(const char *text) {
     return copy ? strcpy(copy, text) : NULL;
 }
 
-static void free_entry(rush_entry *entry) {
+static void free_entry(rush_named *entry) {
     if (entry->name) rush_free(entry->name, strlen(entry->name) + 1);
     if (entry->text) rush_free(entry->text, strlen(entry->text) + 1);
     rush_release(entry->tensor);
 }
 
 static bool add(rush_entries *list, const char *name, const char *text, rush_tensor *t) {
-    rush_entry entry = {copy_text(name), copy_text(text), rush_retain(t)};
+    rush_named entry = {copy_text(name), copy_text(text), rush_retain(t)};
     if (!rush_pending()) rush_buffer_append(&list->entries, &entry, sizeof entry);
     if (rush_pending()) free_entry(&entry);
     list->sorted = false;
@@ -23,10 +23,10 @@ static bool add(rush_entries *list, const char *name, const char *text, rush_ten
 }
 
 static int compare_names(const void *a, const void *b) {
-    return strcmp(((const rush_entry *)a)->name, ((const rush_entry *)b)->name);
+    return strcmp(((const rush_named *)a)->name, ((const rush_named *)b)->name);
 }
 
-const char *rush_sort_entries(rush_entry *entries, int64_t count) {
+const char *rush_sort_entries(rush_named *entries, int64_t count) {
     if (count) qsort(entries, count, sizeof *entries, compare_names);
     for (int64_t i = 1; i < count; i++) {
         if (compare_names(&entries[i - 1], &entries[i]) == 0) return entries[i].name;
@@ -34,22 +34,22 @@ const char *rush_sort_entries(rush_entry *entries, int64_t count) {
     return NULL;
 }
 
-static const rush_entry *find(const rush_entries *list, const char *name) {
-    rush_entry key = {(char *)name};
-    if (!name || !rush_entry_count(list)) return NULL;
-    if (list->sorted) return bsearch(&key, list->entries.data, rush_entry_count(list), sizeof key, compare_names);
-    for (int64_t i = 0; i < rush_entry_count(list); i++) {
-        if (compare_names(&key, rush_entry_at(list, i)) == 0) return rush_entry_at(list, i);
+static const rush_named *find(const rush_entries *list, const char *name) {
+    rush_named key = {(char *)name};
+    if (!name || !rush_named_count(list)) return NULL;
+    if (list->sorted) return bsearch(&key, list->entries.data, rush_named_count(list), sizeof key, compare_names);
+    for (int64_t i = 0; i < rush_named_count(list); i++) {
+        if (compare_names(&key, rush_named_at(list, i)) == 0) return rush_named_at(list, i);
     }
     return NULL;
 }
 
 static const char *name_at(const rush_entries *list, int64_t i) {
-    return i >= 0 && i < rush_entry_count(list) ? rush_entry_at(list, i)->name : NULL;
+    return i >= 0 && i < rush_named_count(list) ? rush_named_at(list, i)->name : NULL;
 }
 
 static void free_entries(rush_entries *list) {
-    for (int64_t i = 0; i < rush_entry_count(list); i++) free_entry(rush_entry_at(list, i));
+    for (int64_t i = 0; i < rush_named_count(list); i++) free_entry(rush_named_at(list, i));
     rush_buffer_free(&list->entries);
 }
 
@@ -76,7 +76,7 @@ bool rush_archive_put_metadata(rush_archive *archive, const char *key, const cha
 }
 
 rush_tensor *rush_archive_get(const rush_archive *archive, const char *name) {
-    const rush_entry *entry = archive ? find(&archive->tensors, name) : NULL;
+    const rush_named *entry = archive ? find(&archive->tensors, name) : NULL;
     if (rush_pending() ||
         !RUSH_CHECK(entry, RUSH_VALUE_ERROR, "archive_get: there is no tensor named '%s'", name ? name : "NULL"))
         return NULL;
@@ -84,7 +84,7 @@ rush_tensor *rush_archive_get(const rush_archive *archive, const char *name) {
 }
 
 const char *rush_archive_metadata(const rush_archive *archive, const char *key) {
-    const rush_entry *entry = archive ? find(&archive->metadata, key) : NULL;
+    const rush_named *entry = archive ? find(&archive->metadata, key) : NULL;
     return entry ? entry->text : NULL;
 }
 

@@ -7,7 +7,7 @@ typedef struct {
     char *name;
     char *text;           // of a metadata entry
     rush_tensor *tensor;  // of any other
-} rush_entry;
+} rush_named;
 
 typedef struct {
     rush_buffer entries;
@@ -18,10 +18,10 @@ struct rush_archive {
     rush_entries tensors, metadata;
 };
 
-static inline int64_t rush_entry_count(const rush_entries *list) { return list->entries.size / sizeof(rush_entry); }
-static inline rush_entry *rush_entry_at(const rush_entries *list, int64_t i) {
-    return (rush_entry *)list->entries.data + i;
+static inline int64_t rush_named_count(const rush_entries *list) { return list->entries.size / sizeof(rush_named); }
+static inline rush_named *rush_named_at(const rush_entries *list, int64_t i) {
+    return (rush_named *)list->entries.data + i;
 }
 
 // Sorts by name. Returns a name that appears twice, if there is one.
-const char *rush_sort_entries(rush_entry *entries, int64_t count);
+const char *rush_sort_entries(rush_named *entries, int64_t count);

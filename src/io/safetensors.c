@@ -24,20 +24,20 @@ static int64_t bytes_of(const rush_tensor *t) { return t->numel * rush_element_s
 
 // Wider elements first, so that every tensor is aligned without padding.
 static int compare_for_writing(const void *left, const void *right) {
-    const rush_entry *a = left, *b = right;
+    const rush_named *a = left, *b = right;
     int wider = (int)rush_element_size(b->tensor) - (int)rush_element_size(a->tensor);
     return wider ? wider : strcmp(a->name, b->name);
 }
 
-static rush_entry *sorted_copy(const rush_entries *list) {
-    rush_entry *entries = rush_scratch(rush_entry_count(list), sizeof *entries);
+static rush_named *sorted_copy(const rush_entries *list) {
+    rush_named *entries = rush_scratch(rush_named_count(list), sizeof *entries);
     if (!entries || !list->entries.size) return entries;
     const char *twice =
-        rush_sort_entries(memcpy(entries, list->entries.data, list->entries.size), rush_entry_count(list));
+        rush_sort_entries(memcpy(entries, list->entries.data, list->entries.size), rush_named_count(list));
     return RUSH_CHECK(!twice, RUSH_VALUE_ERROR, "the name '%s' is used twice", twice) ? entries : NULL;
 }
 
-static void describe_tensor(rush_buffer *header, const rush_entry *entry, int64_t *offset) {
+static void describe_tensor(rush_buffer *header, const rush_named *entry, int64_t *offset) {
     const rush_tensor *t = entry->tensor;
     if (!RUSH_CHECK(strcmp(entry->name, METADATA) != 0, RUSH_VALUE_ERROR, "a tensor can't be named " METADATA)) return;
     rush_json_quote(header, entry->name);
@@ -47,7 +47,7 @@ static void describe_tensor(rush_buffer *header, const rush_entry *entry, int64_
     *offset += bytes_of(t);
 }
 
-static void write_header(rush_atomic_file *file, const rush_entry *tensors, int64_t count, const rush_entry *metadata,
+static void write_header(rush_atomic_file *file, const rush_named *tensors, int64_t count, const rush_named *metadata,
                          int64_t n_metadata) {
     rush_buffer header = {0};
     rush_buffer_printf(&header, "{%s", n_metadata ? "\"" METADATA "\":{" : "");
@@ -71,13 +71,13 @@ static void write_header(rush_atomic_file *file, const rush_entry *tensors, int6
 }
 
 static void save(const rush_archive *archive, const char *path) {
-    int64_t count = rush_entry_count(&archive->tensors);
-    rush_entry *tensors = sorted_copy(&archive->tensors), *metadata = sorted_copy(&archive->metadata);
+    int64_t count = rush_named_count(&archive->tensors);
+    rush_named *tensors = sorted_copy(&archive->tensors), *metadata = sorted_copy(&archive->metadata);
     if (rush_pending()) return;
     qsort(tensors, count, sizeof *tensors, compare_for_writing);
     rush_atomic_file file;
     rush_start_file(&file, path);
-    write_header(&file, tensors, count, metadata, rush_entry_count(&archive->metadata));
+    write_header(&file, tensors, count, metadata, rush_named_count(&archive->metadata));
     for (int64_t i = 0; i < count; i++) {
         rush_scope scope = rush_open();
         rush_write_file(&file, rush_packed_data(tensors[i].tensor, tensors[i].tensor->dtype),
@@ -153,7 +153,7 @@ static void read_tensor(reader *r) {
 }
 
 static void index_names(rush_entries *list) {
-    const char *twice = rush_sort_entries((rush_entry *)list->entries.data, rush_entry_count(list));
+    const char *twice = rush_sort_entries((rush_named *)list->entries.data, rush_named_count(list));
     list->sorted = RUSH_REQUIRE(!twice, "the name '%s' appears twice", twice);
 }
 

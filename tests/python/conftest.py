@@ -34,3 +34,10 @@ def run(tmp_path):
         return done.stdout + done.stderr
 
     return run
+
+
+@pytest.fixture(autouse=True, scope="session")
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RUSHLIGHT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield

@@ -1,0 +1,200 @@
+// Compiled code against eager code: every op, fused groups of every geometry, replays, threads, and failed allocations.
+#include <pthread.h>
+
+#include "compile/trace.h"
+#include "op_cases.h"
+#include "ops/common.h"
+
+static rush_list value_and_gradients(rush_list inputs, void *context) {
+    const op_case *c = context;
+    rush_tensor *in[CASE_INPUTS] = {NULL}, *results[CASE_INPUTS + 1];
+    for (int i = 0; i < inputs.count; i++) in[i] = rush_scale(inputs.items[i], 0.99);  // so the op's inputs are pending
+    rush_tensor *value = run_case(c, in);
+    rush_list grads = c->differentiable ? rush_gradients(RUSH_LIST(rush_sum(rush_square(value))), (rush_list){0},
+                                                         inputs, RUSH_MATERIALIZE_GRADS)
+                                        : (rush_list){0};
+    results[0] = rush_detach(value);
+    for (int i = 0; i < grads.count; i++) results[i + 1] = grads.items[i];
+    return rush_keep((rush_list){results, grads.count + 1});
+}
+
+static void check_lists(const char *name, rush_list actual, rush_list expected, double tolerance) {
+    CHECK_THAT(actual.count == expected.count, "%s: %s", name, rush_take_error().message);
+    for (int i = 0; i < actual.count; i++) {
+        rush_tensor *a = actual.items[i], *e = expected.items[i];
+        CHECK_THAT(difference(a, e) <= tolerance && rush_same_strides(a, e->strides), "%s: result %d differs by %g",
+                   name, i, difference(a, e));
+    }
+}
+
+static void check_compiled(const char *name, rush_function *f, void *context, rush_list inputs, double tolerance) {
+    rush_scope scope = rush_enter();
+    rush_compiled *compiled = rush_compile(f, context, 0);
+    rush_list expected = f(inputs, context);
+    for (int run = 0; run < 2; run++) check_lists(name, rush_call_compiled(compiled, inputs), expected, tolerance);
+    rush_compiled_free(compiled);
+    rush_leave(scope);
+}
+
+TEST(every_op_gives_eagers_values_and_gradients) {
+    for (const op_case *c = op_cases; c->text; c++) {
+        rush_tensor *inputs[CASE_INPUTS];
+        if (strstr(c->text, "empty")) continue;
+        int count = make_inputs(c, RUSH_FLOAT64, inputs);
+        check_compiled(c->text, value_and_gradients, (void *)c, (rush_list){inputs, count}, 1e-13);
+    }
+    rush_reset_compiler();
+}
+
+// Broadcast rows and columns, a transposed operand, a mask, and every kind of fused reduction.
+static rush_list fuse_everything(rush_list inputs, void *context) {
+    rush_tensor *x = inputs.items[0], *turned = rush_matrix_transpose(inputs.items[1]);
+    rush_tensor *row = rush_slice(x, -2, 0, 1), *column = rush_slice(x, -1, 0, 1);
+    rush_tensor *y = rush_tanh(rush_add(rush_mul(x, row), column)), *z = rush_mul(y, turned);
+    return rush_keep(RUSH_LIST(rush_gt(y, rush_number(0.1)), rush_mean_along(y, -1, false),
+                               rush_mean_along(z, 0, false), rush_mean(z), rush_amax_with(z, RUSH_INTS(-1, -2), false),
+                               rush_mean_with(y, RUSH_INTS(0, 1), false, RUSH_AUTO)));
+}
+
+static rush_list two_layers(rush_list inputs, void *context) {
+    rush_tensor *x = inputs.items[0], *w = inputs.items[1], *h = rush_linear(x, w, rush_select(rush_t(w), 0, 0));
+    return rush_keep(
+        RUSH_LIST(rush_add(rush_relu(rush_matmul(rush_tanh(h), w)), x), rush_mul(h, rush_select(h, 0, 0))));
+}
+
+TEST_ON_EACH_ISA(groups_of_any_geometry) {
+    static const int64_t sizes[] = {1, 3, 16, 65, 300, 4100};
+    for (int i = 0; i < 6 * 6; i++) {
+        int64_t m = sizes[i / 6], n = sizes[i % 6];
+        if (m * n > 300000) continue;
+        rush_dtype dtype = i % 2 ? RUSH_FLOAT32 : RUSH_FLOAT64;
+        check_compiled("groups", fuse_everything, NULL,
+                       RUSH_LIST(random_normal(RUSH_INTS(2, m, n), dtype), random_normal(RUSH_INTS(2, n, m), dtype)),
+                       1e-5);
+        check_compiled(
+            "epilogues", two_layers, NULL,
+            RUSH_LIST(random_normal(RUSH_INTS(m, 600), dtype), random_normal(RUSH_INTS(n % 1000, 600), dtype)), 0);
+    }
+    rush_reset_compiler();
+}
+
+static rush_list wasteful(rush_list inputs, void *context) {
+    rush_tensor *x = inputs.items[0];
+    rush_scope scope = rush_enter();
+    rush_exp(x);
+    rush_tensor *a = rush_sin(x);
+    rush_tensor *b = rush_sin(x);
+    rush_tensor *h = rush_linear(rush_mul(a, b), x, NULL);
+    rush_tensor *total = rush_leave_with(scope, rush_sum(rush_neg(rush_softmax(rush_relu(h), 1))));
+    rush_graph_break();
+    return rush_keep(RUSH_LIST(rush_neg(total)));
+}
+
+TEST(explain_shows_what_was_dropped_and_fused) {
+    const char *text = rush_explain(wasteful, NULL, RUSH_LIST(rush_ones(RUSH_INTS(128, 128))));
+    CHECK_THAT(
+        strstr(text, "\n  sin mul: float32 [128, 128], loads 1, stores 1\n  affine, then relu: float32 [128, 128]") &&
+            strstr(text, "Break: a call of graph_break") && strstr(text, "Graph 2: 1 ops") && !strstr(text, "exp") &&
+            strstr(text, "sin_value(x0)"),
+        "%s", text);
+    rush_reset_compiler();
+}
+
+// ---- Replays
+
+typedef struct {
+    rush_tensor *weight;
+    rush_optim *optim;
+    int calls;
+} learner;
+
+static learner new_learner(void) {
+    rush_tensor *weight = rush_set_requires_grad(rush_full(RUSH_INTS(3, 5), rush_number(0.1)), true);
+    return (learner){weight, rush_adam(RUSH_LIST(weight), rush_adam_defaults())};
+}
+
+static rush_list learn(rush_list inputs, void *context) {
+    learner *l = context;
+    rush_tensor *loss = rush_cross_entropy(rush_linear(rush_at(inputs, 0), l->weight, NULL), rush_at(inputs, 1));
+    rush_zero_grad(l->optim);
+    rush_backward(loss);
+    rush_step(l->optim);
+    l->calls++;
+    return rush_keep(RUSH_LIST(rush_detach(loss)));
+}
+
+TEST(a_static_step_replays_with_new_data_and_learning_rates) {
+    learner eager = new_learner(), replayed = new_learner();
+    rush_compiled *step = rush_compile(learn, &replayed, RUSH_STATIC);
+    for (int i = 0; i < 10; i++) {
+        rush_list batch = RUSH_LIST(random_normal(RUSH_INTS(2, 5), RUSH_FLOAT32), LONGS(i % 3, 1));
+        rush_set_lr(eager.optim, 0.1 / (i + 1)), rush_set_lr(replayed.optim, 0.1 / (i + 1));
+        check_lists("the loss", rush_call_compiled(step, batch), learn(batch, &eager), 1e-6);
+    }
+    CHECK(replayed.calls == 3);
+    CHECK_ERROR(rush_call_compiled(step, RUSH_LIST(rush_ones(RUSH_INTS(2, 5)), LONGS(0, 3))), RUSH_INDEX_ERROR,
+                "target 3");
+    CHECK_CLOSE(replayed.weight, eager.weight, 1e-6);
+    CHECK_CLOSE(rush_get_grad(replayed.weight), rush_get_grad(eager.weight), 1e-6);
+    rush_compiled_free(step), rush_optim_free(eager.optim), rush_optim_free(replayed.optim);
+    rush_reset_compiler();
+}
+
+// ---- Threads
+
+static void *read_shared(void *shared) {
+    bool right = true;
+    for (int i = 0; i < 300; i++) {
+        rush_scope scope = rush_enter();
+        rush_begin_compiled();
+        right &= rush_item(rush_sum(rush_add(rush_mul(shared, rush_integer(i)), shared))) == 100 * (i + 1);
+        right &= rush_end_compiled() && rush_leave(scope);
+    }
+    return right ? shared : NULL;
+}
+
+TEST(threads_share_a_tensor_that_is_pending_in_another_trace) {
+    pthread_t threads[3];
+    rush_begin_compiled();
+    rush_tensor *shared = rush_add(rush_zeros(RUSH_INTS(100)), rush_integer(1));
+    for (int i = 0; i < RUSH_LENGTH(threads); i++) CHECK(pthread_create(&threads[i], NULL, read_shared, shared) == 0);
+    for (int i = 0; i < RUSH_LENGTH(threads); i++) {
+        void *result;
+        CHECK(pthread_join(threads[i], &result) == 0 && result);
+    }
+    rush_end_compiled();
+    rush_reset_compiler();
+}
+
+// ---- Faults
+
+static void train_compiled(unsigned flags) {
+    learner l = new_learner();
+    rush_compiled *step = rush_compile(learn, &l, flags);
+    rush_list batch = RUSH_LIST(rush_ones(RUSH_INTS(2, 5)), LONGS(0, 1));
+    for (int i = 0; i < 5; i++) rush_call_compiled(step, batch);
+    rush_compiled_free(step), rush_optim_free(l.optim);
+}
+
+TEST(each_failed_allocation_is_an_error_that_leaks_nothing) {
+    setenv("RUSHLIGHT_JIT", "off", 1);
+    for (unsigned flags = 0; flags <= RUSH_STATIC; flags++) {
+        for (int64_t n = 1, faulted = true; faulted; n++) {
+            int64_t live = rush_live_blocks;
+            rush_scope scope = rush_enter();
+            rush_allocations_until_fault = n;
+            train_compiled(flags);
+            faulted = rush_allocations_until_fault <= 0;
+            rush_allocations_until_fault = 0;
+            rush_leave(scope);
+            rush_error error = rush_take_error();
+            CHECK_THAT(error.kind == (faulted ? RUSH_OUT_OF_MEMORY : RUSH_OK), "allocation %" PRId64 ": %s", n,
+                       error.message);
+            CHECK(rush_flush(NULL) && !rush_thread.deferring && !rush_thread.sealed && !rush_is_compiling());
+            rush_reset_compiler();
+            if (!CHECK_THAT(rush_live_blocks == live, "a leak when allocation %" PRId64 " fails, with flags %u", n,
+                            flags))
+                return;
+        }
+    }
+}

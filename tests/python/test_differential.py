@@ -1,0 +1,33 @@
+"""Random programs give the same values, gradients, strides, aliasing and versions, however they are run."""
+
+import os
+
+import pytest
+from programs import Program
+
+import rushlight as torch
+
+COUNT = int(os.environ.get("RUSHLIGHT_TEST_PROGRAMS", 150))
+
+
+@pytest.mark.parametrize("seed", range(COUNT))
+def test_compiled(seed, monkeypatch):
+    monkeypatch.setenv("RUSHLIGHT_JIT", "sync" if seed % 15 == 0 else "off")
+    program = Program(seed)
+    for turn in range(2):
+        program.check(torch.compile(program.function), turn)
+
+
+@pytest.mark.parametrize("seed", range(COUNT // 3))
+def test_static(seed):
+    program = Program(seed, pure=True)
+    plain = program.function
+    program.function = lambda *inputs: [t.detach() for t in plain(*inputs)]
+    static = torch.compile(program.function, static=True)
+    plain(*(inputs := program.inputs()))
+    if any(t.requires_grad for t in inputs[1:]):
+        with pytest.raises(RuntimeError, match="can't write values that require grad into an argument"):
+            static(*program.inputs())
+        return
+    for turn in range(4):
+        program.check(static, turn, versions=False)
