@@ -100,8 +100,9 @@ static rush_tensor *normal(const rush_call *c) {
     rush_tensor *mean = c->in[0], *std = c->in[1];
     rush_dims shape;
     rush_set_dims(&shape, rush_shape_of(mean));
+    bool readable = !std->batched && !rush_is_meta(std) && rush_may_read_values();
     if (!rush_broadcast(&shape, rush_shape_of(std)) ||
-        !RUSH_REQUIRE(std->batched || rush_item_int(rush_all(rush_ge(std, rush_integer(0)))),
+        !RUSH_REQUIRE(!readable || rush_item_int(rush_all(rush_ge(std, rush_integer(0)))),
                       "all elements of std must be >= 0"))
         return NULL;
     rush_tensor *noise = rush_gaussian_with(model(rush_ints_of(&shape), rush_result_type(c->in, 2)), 0, 1,

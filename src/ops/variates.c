@@ -58,7 +58,7 @@ static rush_tensor *variates_jvp(const rush_call *c, rush_tensor *const *tangent
     return tangents[A] ? rush_mul(tangents[A], slope_of(c->out[0], c->in[A])) : rush_zeros_like(c->out[0]);
 }
 RUSH_OP(variates, "variates(Tensor model, Tensor a, Tensor? b, Tensor? valid, int law, Generator? generator) [private]",
-        .shape = variates_shape, .check = variates_check, .run = variates_run, .random = true,
+        .shape = variates_shape, .models = RUSH_IN(MODEL), .check = variates_check, .run = variates_run, .random = true,
         .batch = rush_batch_random, .vjp = variates_vjp, .jvp = variates_jvp, .saves = {[A] = RUSH_IN(A) | RUSH_OUT(0)},
         .fixed = RUSH_INS_FROM(0) & ~RUSH_IN(A));
 

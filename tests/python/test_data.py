@@ -98,9 +98,9 @@ def test_contradictory_options_are_refused(options):
 
 @pytest.mark.parametrize("context", ["fork", "spawn"])
 def test_workers_give_the_same_batches(context):
-    dataset = data.TensorDataset(torch.randn(9, 9001), torch.arange(9), torch.randn(9, 20001).bfloat16())
+    dataset = data.TensorDataset(torch.randn(25, 9001), torch.arange(25), torch.randn(25, 20001).bfloat16())
     loader = data.DataLoader(dataset, 2, num_workers=2, multiprocessing_context=context)
-    for ours, theirs in zip(data.DataLoader(dataset, 2), loader, strict=True):
+    for ours, theirs in zip(data.DataLoader(dataset, 2), list(loader), strict=True):
         assert all(map(torch.equal, ours, theirs))
     assert not multiprocessing.active_children()
 
@@ -156,3 +156,12 @@ def test_an_error_in_a_worker_is_raised_in_its_place():
 def test_a_broken_worker_never_hangs_the_loader(function, options, message):
     with pytest.raises(Exception, match=message):
         list(data.DataLoader(Calls(function), num_workers=2, **options))
+
+
+def test_workers_end_with_the_main_process(run):
+    code = """
+import os, time, torch
+stuck = iter(torch.utils.data.DataLoader([999] * 4, None, collate_fn=time.sleep, num_workers=2))
+os.kill(os.getpid(), 9)
+"""
+    assert run("rushlight", "-c", code, status=-9) == ""  # which returns once nothing holds the output open

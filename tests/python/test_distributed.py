@@ -132,4 +132,4 @@ def test_over_tcp_between_two_hosts(job):
     status, output = job(2, RANKS / "training.py", start=[*isolated, RANKS / "two_hosts.sh"])
     assert (status, output.count("passed")) == (0, 2), output
     sent = [int(count) for count in re.findall(r"sent (\d+)", output)]
-    assert len(sent) == 2 and min(sent) > 36 * 600 * 8  # steps, parameters and bytes
+    assert len(sent) == 2 and min(sent) > 54 * 600 * 8  # steps, parameters and bytes

@@ -175,3 +175,38 @@ def test_copies():
     d = D.RelaxedOneHotCategorical(0.5, logits=torch.zeros(3))
     x = d.rsample()
     assert copy.deepcopy(d).log_prob(x) == pickle.loads(pickle.dumps(d)).log_prob(x) == d.log_prob(x)
+
+
+@pytest.mark.parametrize("mode", ["fullgraph", "static"])
+@pytest.mark.parametrize("text", [*CASES, "Categorical(logits=x)"])
+def test_compiled_whole(text, mode):
+    def score():
+        d = eval(text, names)
+        return d.log_prob(d.sample((3,))).detach()
+
+    def scores(function):
+        torch.manual_seed(0)
+        return torch.stack([function() for _ in range(5)])
+
+    names = vars(D) | dict(zip("abpx", build(text)[1], strict=True))
+    assert torch.allclose(scores(torch.compile(score, **{mode: True})), scores(score))
+
+
+@pytest.mark.parametrize("form", ["covariance_matrix", "precision_matrix", "scale_tril", "low rank"])
+def test_multivariate_normal(form):
+    loc, factor, diagonal = (torch.rand(*shape, dtype=torch.float64) + 0.1 for shape in ((2, 3), (2, 3, 2), (3,)))
+    covariance = factor @ factor.mT + diagonal.diag()
+    forms = dict(covariance_matrix=covariance, precision_matrix=covariance.inverse())
+    forms["scale_tril"] = torch.linalg.cholesky(covariance)
+    d = (
+        D.MultivariateNormal(loc, **{form: forms[form]})
+        if form in forms
+        else D.LowRankMultivariateNormal(loc, factor, diagonal)
+    )
+    assert all(torch.allclose(getattr(d, name), matrix) for name, matrix in forms.items())
+    x, standard = d.rsample((N,)), D.MultivariateNormal(loc[0], torch.eye(3, dtype=torch.float64))
+    assert_mean((x - loc).unsqueeze(-1) * (x - loc).unsqueeze(-2), covariance)
+    assert_mean(-d.log_prob(x), d.entropy())
+    assert_mean(d.log_prob(x) - standard.log_prob(x), D.kl_divergence(d, standard))
+    assert torch.allclose(standard.log_prob(x), D.Normal(loc[0], 1).log_prob(x).sum(-1))
+    assert not constraints.positive_definite.check(-covariance).any()

@@ -161,3 +161,17 @@ def test_a_complex_parameter_moves_like_two_real_ones(name):
 
     pairs = trained(torch.zeros(3, dtype=torch.complex64), torch.view_as_real)
     assert torch.equal(pairs, trained(torch.zeros(3, 2), lambda p: p))
+
+
+@pytest.mark.parametrize("rate", [float, torch.tensor])
+@pytest.mark.parametrize("name", [name for name in OPTIMIZERS if name != "LBFGS"])
+def test_a_static_step_follows_a_schedule(name, rate):
+    def trained(wrap):
+        optimizer = make(name, lr=rate(0.05))
+        scheduler, step = schedulers.ExponentialLR(optimizer, 0.8), wrap(lambda: descend(optimizer, 1))
+        for _ in range(9):
+            end = step()
+            scheduler.step()
+        return end
+
+    assert torch.allclose(trained(lambda step: torch.compile(step, static=True)), trained(lambda step: step))

@@ -129,10 +129,11 @@ class Work:
 class ProcessGroup:
     def __init__(self, ranks: list[int], backend: str, timeout: float, comm: Any, side: Any) -> None:
         self.ranks, self.backend, self.timeout, self._comm, self._side = ranks, backend, timeout, comm, side
+        self._rank = side.rank
         self._closing: Work | None = None
 
     def rank(self) -> int:
-        return self._side.rank
+        return self._rank
 
     def size(self) -> int:
         return len(self.ranks)
@@ -160,6 +161,9 @@ _groups: list[ProcessGroup] = []
 
 def make_group(ranks: list[int], backend: str, timeout: float) -> ProcessGroup:
     """Each of `ranks` must call this, and no other."""
+    for old in [group for group in _groups if group._closing and group._closing.is_completed()]:
+        _groups.remove(old)  # MPI has only so many communicators
+        old._comm.Free(), old._side.Free()
     world = _job.MPI.COMM_WORLD
     comm = world.Create_group(world.group.Incl(ranks))
     _groups.append(ProcessGroup(ranks, backend, timeout, comm, comm.Dup()))

@@ -67,7 +67,7 @@ def abort(status: int) -> NoReturn:
 def fail(status: int) -> None:
     """Ends every rank, if this is one."""
     if _is_rank() and _can_join():
-        print(f"rushlight: rank {MPI.COMM_WORLD.rank} failed, so the job ends", file=sys.stderr)
+        sys.stderr.write(f"rushlight: rank {MPI.COMM_WORLD.rank} failed, so the job ends\n")
         abort(status)
 
 
@@ -78,7 +78,7 @@ def _leave() -> None:
         try:
             say_goodbye()
         except (Exception, KeyboardInterrupt) as error:
-            print(f"rushlight: {error or 'interrupted'}", file=sys.stderr)
+            sys.stderr.write(f"rushlight: {str(error) or 'interrupted'}\n")
             abort(1)
 
 

@@ -49,12 +49,19 @@ def twice_over_one_graph(model, x, share):
     y.square().mean().backward()
 
 
+def compiled_model(model, x, share):
+    plain(torch.compile(model), x, share)
+
+
 WAYS = {
     "plain": plain,
     "double backward": with_a_gradient_in_the_loss,
     "unused on some ranks": lambda model, x, share: plain(model, x, share, detour=share == 1),
+    "used at times": lambda model, x, share: plain(model, x, share, detour=x[0, 0] > 0),
     "reentrant": lambda model, x, share: plain(model, x, share, recompute=True),
     "no_sync": accumulated,
+    "compiled model": compiled_model,
+    "compiled step": torch.compile(with_a_gradient_in_the_loss),
     "retained": twice_over_one_graph,
 }
 
@@ -79,6 +86,12 @@ for name, way in WAYS.items():
             for optimizer in optimizers:
                 optimizer.step()
         torch.testing.assert_close(parallel.module.state_dict(), alone.state_dict(), rtol=1e-9, atol=1e-11)
+
+# Buckets leave while backward is still running, even though some parameters get no gradient.
+y, sent = parallel(batch[rank]), []
+parallel.module.first.bias.register_hook(lambda grad: sent.append(parallel._reducer.sent))
+y.sum().backward()
+assert sent[0] >= 8
 
 # A pass that fails half way is forgotten. Then a copy, in another dtype, agrees with one pass over the whole batch.
 y = parallel(inner := batch[rank].clone().requires_grad_() * 1)

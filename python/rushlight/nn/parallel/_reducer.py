@@ -34,12 +34,14 @@ class _Bucket(Staged):
     def __init__(self, parameters: list[Tensor]) -> None:
         super().__init__(parameters, summing_dtype(parameters[0].dtype))
         self.work: Work | None = None
+        self.usual: set[int] = set()  # those that have ever had a gradient on this rank
         self.reset()
+        self.missing = set(range(len(parameters)))
 
     def reset(self) -> None:
         self.wait()
         self.work, self.stale = None, False
-        self.missing = set(range(len(self.tensors)))  # from this pass
+        self.missing = set(self.usual)  # so after the first pass, an unused parameter holds nothing up
         self.touched = [False] * len(self.tensors)  # since the last average, so passes under no_sync count too
 
     def wait(self) -> None:
@@ -96,12 +98,13 @@ class Reducer:
 
     def arrive(self, bucket: _Bucket, index: int) -> None:
         bucket.touched[index] = True
+        bucket.usual.add(index)
         if not self.armed:
             return
         if not self.running:
             _C._after_backward(self._finish)
             self.running = True
-        bucket.stale |= bucket.work is not None  # nested passes can add to one gradient twice
+        bucket.stale |= bucket.work is not None  # it was not expected, or nested passes add to it twice
         bucket.missing.discard(index)
         while self.sent < len(self.buckets) and not self.buckets[self.sent].missing:
             self.buckets[self.sent].send(self.group)

@@ -174,21 +174,21 @@ class _MultiProcessingDataLoaderIter(_BaseDataLoaderIter):
         from ._utils.pool import Pool  # multiprocessing is slow to import
 
         super().__init__(loader)
-        self._ahead, self._in_order = loader.prefetch_factor or 2, loader.in_order
-        self._persistent = loader.persistent_workers
+        self._in_order, self._persistent = loader.in_order, loader.persistent_workers
         self._pool = Pool(
             self._fetcher,
             loader.num_workers,
+            loader.prefetch_factor or 2,
             loader.multiprocessing_context,
             self._base_seed,
             loader.worker_init_fn,
             loader.timeout,
         )
-        self._pool.begin(self._sampler_iter, self._ahead)
+        self._pool.begin(self._sampler_iter)
 
     def _restart(self) -> bool:
         if self._pool.processes:
-            self._pool.begin(iter(self._index_sampler), self._ahead)
+            self._pool.begin(iter(self._index_sampler))
         return bool(self._pool.processes)
 
     def __next__(self) -> Any:

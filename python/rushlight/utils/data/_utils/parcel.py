@@ -12,7 +12,7 @@ import pickle
 import tempfile
 from multiprocessing import reduction
 from multiprocessing.connection import Connection
-from typing import Any
+from typing import Any, BinaryIO
 
 from .... import _C
 from ...._C import Tensor
@@ -39,28 +39,28 @@ class _Pickler(pickle.Pickler):
         return _rebuild, (data, t.dtype, tuple(t.shape), t.requires_grad)
 
 
-class Parcel:
-    """Holds a copy, so the worker may reuse its buffers at once."""
+def memory_file() -> BinaryIO:
+    return open(os.memfd_create("batch"), "wb") if hasattr(os, "memfd_create") else tempfile.TemporaryFile()
 
-    def __init__(self, value: Any) -> None:
+
+class Parcel:
+    """Holds a copy, so the worker may reuse its buffers at once. The file may be reused once this has been received."""
+
+    def __init__(self, value: Any, file: BinaryIO) -> None:
         text = io.BytesIO()
         pickler = _Pickler(text)
         pickler.dump(value)
-        self.text, self.spans = text.getvalue(), []
-        if pickler.large:
-            self.file = (
-                open(os.memfd_create("batch"), "wb") if hasattr(os, "memfd_create") else tempfile.TemporaryFile()
-            )
-            for buffer in pickler.large:
-                start = self.file.seek(-self.file.tell() % ALIGNMENT, os.SEEK_CUR)
-                self.spans.append((start, start + self.file.write(buffer)))
-            self.file.flush()
+        self.text, self.file, self.spans, end = text.getvalue(), file, [], 0
+        for buffer in pickler.large:
+            start = file.seek(end + -end % ALIGNMENT)
+            end = start + file.write(buffer)
+            self.spans.append((start, end))
+        file.flush()
 
     def send(self, connection: Connection) -> None:
         connection.send((self.text, self.spans))
         if self.spans:
-            with self.file:
-                reduction.send_handle(connection, self.file.fileno(), None)
+            reduction.send_handle(connection, self.file.fileno(), None)
 
 
 def receive(connection: Connection) -> Any:
@@ -68,5 +68,5 @@ def receive(connection: Connection) -> Any:
     if not spans:
         return pickle.loads(text)
     with open(reduction.recv_handle(connection), "rb") as file:
-        memory = memoryview(mmap.mmap(file.fileno(), 0))
+        memory = memoryview(mmap.mmap(file.fileno(), 0, mmap.MAP_SHARED | getattr(mmap, "MAP_POPULATE", 0)))
     return pickle.loads(text, buffers=[memory[start:end] for start, end in spans])

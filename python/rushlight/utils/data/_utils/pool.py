@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import multiprocessing
 import os
 import pickle
@@ -24,7 +25,7 @@ from .... import _C
 from ..dataset import IterableDataset
 from . import worker
 from .fetch import Fetcher
-from .parcel import Parcel, receive
+from .parcel import Parcel, memory_file, receive
 
 BATCH, END, ERROR = range(3)
 GRACE_SECONDS = 5  # for a worker to finish its batch when it is told to stop
@@ -54,15 +55,18 @@ def _send_answers(connection: Connection, answers: queue.SimpleQueue[Parcel]) ->
         os._exit(1)  # which the main process notices, if it is still there
 
 
-def _failure(error: Exception, index: int) -> Parcel:
+def _failure(error: Exception, index: int) -> tuple[type[Exception], str]:
     text = f"Caught {type(error).__name__} in DataLoader worker process {index}.\nOriginal {traceback.format_exc()}"
     try:
-        return Parcel((ERROR, (type(error), text)))
+        pickle.dumps(type(error))
     except (pickle.PicklingError, AttributeError):  # a local class
-        return Parcel((ERROR, (RuntimeError, text)))
+        return RuntimeError, text
+    return type(error), text
 
 
-def _work(connection: Connection, fetcher: Fetcher, index: int, count: int, base_seed: int, init: Any) -> None:
+def _work(
+    connection: Connection, fetcher: Fetcher, index: int, count: int, ahead: int, base_seed: int, init: Any
+) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the main process, which then stops this one
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     tasks: queue.SimpleQueue[bytes] = queue.SimpleQueue()
@@ -79,21 +83,23 @@ def _work(connection: Connection, fetcher: Fetcher, index: int, count: int, base
 
     stream: Iterator[Any] = iter(())
     streaming_epoch, end = None, object()
+    files = itertools.cycle([memory_file() for _ in range(ahead)])  # no more answers than this are ever unread
     while (task := tasks.get()) and not stopping.is_set():
+        file = next(files)
         try:
             if init:
                 init(index)  # if it fails, it fails each task
                 init = None
             epoch, key = pickle.loads(task)
             if not isinstance(fetcher.dataset, IterableDataset):
-                answers.put(Parcel((BATCH, fetcher.at(key))))
+                answers.put(Parcel((BATCH, fetcher.at(key)), file))
                 continue
             if epoch != streaming_epoch:
                 stream, streaming_epoch = fetcher.stream(), epoch
             batch = next(stream, end)
-            answers.put(Parcel((END, None) if batch is end else (BATCH, batch)))
+            answers.put(Parcel((END, None) if batch is end else (BATCH, batch), file))
         except Exception as error:
-            answers.put(_failure(error, index))
+            answers.put(Parcel((ERROR, _failure(error, index)), file))
 
 
 # ---- In the main process
@@ -134,6 +140,7 @@ class Pool:
         self,
         fetcher: Fetcher,
         count: int,
+        ahead: int,
         context: Any,
         base_seed: int,
         init: Callable[[int], None] | None,
@@ -143,7 +150,7 @@ class Pool:
         self.connections: list[Connection] = []
         self.owing: deque[int] = deque()  # a worker for each unanswered task, oldest first
         self.keys: Iterator[Any] = iter(())
-        self.timeout, self.epoch, self.failed = timeout, 0, False
+        self.ahead, self.timeout, self.epoch, self.failed = ahead, timeout, 0, False
         self.stop = weakref.finalize(self, _stop, os.getpid(), self.processes, self.connections)
         context = context or multiprocessing
         for index in range(count):
@@ -151,17 +158,17 @@ class Pool:
             self.connections.append(ours)
             with theirs:
                 process = context.Process(
-                    target=_work, args=(theirs, fetcher, index, count, base_seed, init), daemon=True
+                    target=_work, args=(theirs, fetcher, index, count, ahead, base_seed, init), daemon=True
                 )
                 process.start()
             self.processes.append(process)
 
-    def begin(self, keys: Iterator[Any], ahead: int) -> None:
+    def begin(self, keys: Iterator[Any]) -> None:
         """Starts an epoch, after dropping what is left of the last."""
         while self.owing:
             self._receive(True)
         self.keys, self.epoch = keys, self.epoch + 1
-        for index in [*range(len(self.processes))] * ahead:
+        for index in [*range(len(self.processes))] * self.ahead:
             self._assign(index)
 
     def next(self, in_order: bool) -> Any:
