@@ -266,7 +266,8 @@ def tensor_new(self: Tensor, *arguments: Any, device: Any = None) -> Tensor:
 
 
 def tensor_new_tensor(self: Tensor, data: Any, *, dtype: _values.dtype | None = None, **options: Any) -> Tensor:
-    return _C.tensor(data, dtype=dtype or self.dtype, **{"device": self.device, **options})
+    made = _C.tensor(data, dtype=dtype or self.dtype, **{"device": self.device, **options})
+    return Tensor._make_subclass(type(self), made, made.requires_grad) if _C._overrides(self) else made
 
 
 def tensor_as_subclass(self: Tensor, cls: type[Tensor]) -> Tensor:

@@ -4,17 +4,26 @@
 
 RUSH_THREAD_LOCAL rush_dtype py_autocast_dtype;
 
-static PyObject *choose;  // from an op's name to True (narrow its inputs), False (widen them to float32) or None
+// From an op's name and its first string argument, to True (narrow its inputs), False (widen them) or None.
+static PyObject *choose;
 
-bool py_autocast(const char *op, rush_tensor **inputs, int count) {
-    PyObject *narrows = PyObject_CallFunction(choose, "s", op);
+static const char *first_string(const rush_call *c) {
+    const rush_schema *s = c->op->schema;
+    for (const rush_parameter *p = s->parameters; p < s->parameters + s->count; p++) {
+        if (p->type == RUSH_STR_PARAMETER) return *(const char *const *)((const char *)c->attrs + p->place);
+    }
+    return NULL;
+}
+
+bool py_autocast(rush_call *c) {
+    PyObject *narrows = PyObject_CallFunction(choose, "sz", c->op->schema->name, first_string(c));
     if (!narrows) return false;
     rush_dtype dtype = narrows == Py_True ? py_autocast_dtype : narrows == Py_False ? RUSH_FLOAT32 : RUSH_AUTO;
     Py_DECREF(narrows);
-    for (int i = 0; dtype && i < count; i++) {
-        rush_tensor *t = inputs[i];
+    for (int i = 0; dtype && i < c->n_in; i++) {
+        rush_tensor *t = c->in[i];
         if (t && rush_is_float(t->dtype) && t->dtype != RUSH_FLOAT64 && t->dtype != dtype && !t->is_number)
-            inputs[i] = rush_to(t, dtype);
+            c->in[i] = rush_to(t, dtype);
     }
     return !rush_pending();
 }

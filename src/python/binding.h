@@ -112,7 +112,7 @@ static inline bool py_is_overridden(PyObject *const *args, Py_ssize_t count) {
 
 extern RUSH_THREAD_LOCAL rush_dtype py_autocast_dtype;  // RUSH_AUTO while it is off
 // Replaces the inputs that this op should get in another dtype. False after an error or exception.
-bool py_autocast(const char *op, rush_tensor **inputs, int count);
+bool py_autocast(rush_call *c);
 
 // ---- Data (construct.c, buffers.c)
 

@@ -23,8 +23,7 @@ static PyTypeObject *results_type(op_function *f, const rush_schema *s) {
 
 static PyObject *run(op_function *f, const rush_op_entry *entry, py_parsed *parsed, rush_scope scope) {
     const rush_schema *s = entry->op->schema;
-    if (RUSH_UNLIKELY(py_autocast_dtype) && !parsed->call.dest &&
-        !py_autocast(s->name, parsed->call.in, parsed->call.n_in))
+    if (RUSH_UNLIKELY(py_autocast_dtype) && !parsed->call.dest && !py_autocast(&parsed->call))
         return py_finish_object(scope, NULL);
     if (s->outputs != 1) {
         PyTypeObject *type = results_type(f, s);

@@ -58,7 +58,9 @@ BINARY(bitwise_right_shift, rshift)
 
 static rush_tensor *matmul(rush_tensor *a, rush_tensor *b) {
     rush_tensor *inputs[] = {a, b};
-    return !py_autocast_dtype || py_autocast("matmul", inputs, 2) ? rush_matmul(inputs[0], inputs[1]) : NULL;
+    return !py_autocast_dtype || py_autocast(&(rush_call){&rush_op_matmul, inputs, 2})
+               ? rush_matmul(inputs[0], inputs[1])
+               : NULL;
 }
 static PyObject *matmul_slot(PyObject *left, PyObject *right) {
     return binary(matmul, "matmul", "__rmatmul__", left, right);

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Runs five libraries, unmodified and without PyTorch, on the Rushlight in python/ (build it first, with `make`).
+# Runs real libraries, unmodified and without PyTorch, on the Rushlight in python/ (build it first, with `make`).
 #
 #   tests/libraries/run.sh [PYTEST ARGUMENT ...]
 #

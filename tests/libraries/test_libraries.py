@@ -141,3 +141,25 @@ def test_transformers(tmp_path):
     agrees("distilgpt2 losses", torch.stack(losses), rtol=1e-3)
     model.eval().save_pretrained(tmp_path)
     torch.testing.assert_close(AutoModelForCausalLM.from_pretrained(tmp_path)(tokens).logits, model(tokens).logits)
+
+
+def test_torchvision():
+    from PIL import Image
+    from torchvision import models, transforms, tv_tensors
+    from torchvision.transforms import v2
+
+    pixels = np.random.default_rng(0).integers(256, size=(32, 32, 3), dtype=np.uint8)
+    expected = (pixels[2:30, 2:30, :][:, ::-1].transpose(2, 0, 1) / 255 - 0.5) / 0.25
+    for api, convert in (transforms, [transforms.ToTensor()]), (v2, [v2.ToImage(), v2.ToDtype(torch.float32, True)]):
+        steps = [*convert, api.CenterCrop(28), api.RandomHorizontalFlip(1), api.Normalize([0.5], [0.25])]
+        image = api.Compose(steps)(Image.fromarray(pixels))
+        np.testing.assert_allclose(image, expected, atol=1e-6)
+    assert type(image) is tv_tensors.Image
+
+    model, batch, losses = models.resnet18(num_classes=2), torch.stack([image, -image]), []
+    optimizer = torch.optim.Adam(model.parameters(), lr=1e-4)
+    for _ in range(5):
+        losses.append(torch.nn.functional.cross_entropy(model(batch), torch.tensor([0, 1])))
+        losses[-1].backward()
+        optimizer.step(), optimizer.zero_grad()
+    assert losses[-1] < losses[0] / 2

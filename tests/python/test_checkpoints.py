@@ -135,6 +135,18 @@ def test_damage_never_gives_wrong_numbers():
             assert "load: " in str(error)
 
 
+@pytest.mark.parametrize("size", [8191, 8192, 18_791, 300_001])
+def test_checksums_are_those_of_zip(size):
+    data = torch.randint(256, [size], dtype=torch.uint8)
+    assert zipfile.ZipFile(io.BytesIO(blob := dumps(data))).testzip() is None and torch.equal(loads(blob), data)
+
+
+def test_records_beyond_the_old_zip_limit(monkeypatch):
+    monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 100)
+    blob = dumps(torch.full([50], 1234.5))
+    assert loads(blob).tolist() == [1234.5] * 50 and blob.index(torch.tensor(1234.5).numpy().tobytes()) % 64 == 0
+
+
 def test_saving_is_atomic(tmp_path, monkeypatch):
     path = tmp_path / "model.pt"
     torch.save(torch.ones(2), path)

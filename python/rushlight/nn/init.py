@@ -102,6 +102,8 @@ def trunc_normal_(
     b: float = 2.0,
     generator: Generator | None = None,
 ) -> Tensor:
+    if tensor.is_meta:  # drawing again until the values fit would have to read them
+        return tensor
     with no_grad():
         return _C._functional.trunc_normal_(tensor, mean, std, a, b, generator)
 

@@ -14,12 +14,14 @@ from ..nn.parameter import Parameter
 from ..storage import _KINDS, TypedStorage, UntypedStorage
 from . import _names
 
-CHUNK_BYTES = 1 << 20  # data moves in pieces that stay in the cache
+CHUNK_BYTES = 1 << 18  # data moves in pieces that stay in the cache
+_ATOMS, _CONTAINERS = {int, float, bool, type(None)}, {str, tuple, list, dict}  # which need no look at hooks
 
 
 def chunks(storage: UntypedStorage) -> Iterator[bytes]:
-    for start in range(0, len(storage), CHUNK_BYTES):
-        yield _C._to_bytes(storage._tensor(_C.uint8, start, [min(CHUNK_BYTES, len(storage) - start)], [1]))
+    size = len(storage)
+    for start in range(0, size, CHUNK_BYTES):
+        yield _C._to_bytes(storage._tensor(_C.uint8, start, [min(CHUNK_BYTES, size - start)], [1]))
 
 
 def _no_hooks() -> OrderedDict[int, Any]:
@@ -45,11 +47,19 @@ class Writer:
                     return super().reducer_override(value)
                 return reduced
 
-            def save(self, value: Any, *options: Any, **named: Any) -> None:
-                if id(value) in self.memo or not (name := _names.name_of(value)):
-                    return super().save(value, *options, **named)
-                self.write(pickle.GLOBAL + f"{name[0]}\n{name[1]}\n".encode())
-                self.memoize(value)
+            def save(self, value: Any, save_persistent_id: bool = True) -> None:
+                if (kind := type(value)) in _ATOMS:
+                    self.dispatch[kind](self, value)
+                elif known := self.memo.get(id(value)):
+                    self.write(self.get(known[0]))
+                elif kind in _CONTAINERS:
+                    self.framer.commit_frame()
+                    self.dispatch[kind](self, value)
+                elif name := _names.name_of(value):
+                    self.write(pickle.GLOBAL + f"{name[0]}\n{name[1]}\n".encode())
+                    self.memoize(value)
+                else:
+                    super().save(value, save_persistent_id)
 
         stream = io.BytesIO()
         Pickler(stream, protocol=protocol).dump(root)

@@ -16,11 +16,18 @@ from ..storage import UntypedStorage
 from ._reading import Damaged, Reader
 from ._writing import CHUNK_BYTES, Writer, chunks
 
-_VERSION, _NEWEST_VERSION = 3, 10
+_VERSION, _NEWEST_VERSION = b"3\n", 10
 _ALIGNMENT = 64  # of each record's data, so that it can be mapped
 _SIGNATURE = b"PK\3\4"
 _HEADER = struct.Struct("<4s22xHH")  # of a record: the signature, and the lengths of the two fields that follow
 _ZIP64_FIELD_BYTES = 20
+_CHECKSUM_FOLLOWS = 8  # a flag: it comes after the data
+
+
+def _crc32(data: bytes, checksum: int) -> int:
+    if len(data) < 8192:
+        return zlib.crc32(data, checksum)
+    return zlib.crc32(_C._fold_for_crc(data, checksum), 0xFFFFFFFF)
 
 
 class _Sink:
@@ -48,16 +55,22 @@ def write(writer: Writer, file: IO[bytes]) -> None:
         entry, large = zipfile.ZipInfo(f"archive/{name}"), size >= zipfile.ZIP64_LIMIT
         padding = -(sink.position + _HEADER.size + len(entry.filename) + 4 + large * _ZIP64_FIELD_BYTES) % _ALIGNMENT
         entry.extra = struct.pack("<2sH", b"FB", padding) + bytes(padding)
-        with archive.open(entry, "w", force_zip64=large) as record:
-            for piece in pieces:
-                record.write(piece)
+        entry.flag_bits, entry.header_offset, entry.CRC = _CHECKSUM_FOLLOWS, sink.position, 0
+        entry.file_size = entry.compress_size = size
+        sink.write(entry.FileHeader(large))
+        for piece in pieces:
+            entry.CRC = _crc32(piece, entry.CRC)
+            sink.write(piece)
+        sink.write(struct.pack("<4sIQQ" if large else "<4sIII", b"PK\7\10", entry.CRC, size, size))
+        archive.filelist.append(entry)
+        archive.start_dir = sink.position
 
-    with zipfile.ZipFile(sink, "w") as archive:
+    with zipfile.ZipFile(sink, "w") as archive:  # which writes the directory
         add("data.pkl", len(writer.pickle), [writer.pickle])
-        add("byteorder", 0, [sys.byteorder.encode()])
+        add("byteorder", len(sys.byteorder), [sys.byteorder.encode()])
         for key, storage in writer.records():
             add(f"data/{key}", storage.nbytes(), chunks(storage.untyped()))
-        add("version", 0, [b"%d\n" % _VERSION])
+        add("version", len(_VERSION), [_VERSION])
 
 
 def starts(file: IO[bytes]) -> bool:
@@ -100,7 +113,7 @@ class Archive:
                 source.seek(self._start(entry))
             left, checksum = entry.file_size, 0
             while left and (piece := source.read(min(left, CHUNK_BYTES))):
-                left, checksum = left - len(piece), zlib.crc32(piece, checksum)
+                left, checksum = left - len(piece), _crc32(piece, checksum)
                 yield piece
         except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
             raise Damaged(f"record {entry.filename} can't be unpacked: {error}") from error

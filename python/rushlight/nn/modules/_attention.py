@@ -13,6 +13,8 @@ from .module import Module
 
 
 class MultiheadAttention(Module):
+    __module__ = "rushlight.nn.modules.activation"  # where pickles look for it
+
     def __init__(
         self,
         embed_dim: int,

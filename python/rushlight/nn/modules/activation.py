@@ -79,6 +79,10 @@ class ReLU(_MaybeInPlace):
 
 
 class ReLU6(_MaybeInPlace):
+    def __init__(self, inplace: bool = False) -> None:
+        super().__init__(inplace)
+        self.min_val, self.max_val = 0.0, 6.0
+
     def forward(self, input: Tensor) -> Tensor:
         return F.relu6(input, self.inplace)
 

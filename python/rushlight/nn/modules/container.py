@@ -168,6 +168,10 @@ class ParameterList(_OfParameters, _List):
         super().__init__()
         self.extend(() if values is None else values)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """With what PyTorch needs to load it."""
+        return {**super().__getstate__(), "_size": len(self)}
+
 
 class ModuleDict(_Dict):
     def __init__(self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]] | None = None) -> None:
@@ -179,6 +183,10 @@ class ParameterDict(_OfParameters, _Dict):
     def __init__(self, parameters: Mapping[str, Tensor] | Iterable[tuple[str, Tensor]] | None = None) -> None:
         super().__init__()
         self.update(parameters or ())
+
+    def __getstate__(self) -> dict[str, Any]:
+        """With what PyTorch needs to load it."""
+        return {**super().__getstate__(), "_keys": dict.fromkeys(self)}
 
     def update(self, parameters: Any) -> None:
         """As in PyTorch, a plain dict goes in sorted by key."""

@@ -93,6 +93,17 @@ class RNNBase(_Recurrent):
         self._flat_weights_names = [name for names in self._all_weights for name in names]
         self.reset_parameters()
 
+    def __getstate__(self) -> dict[str, Any]:
+        """With what PyTorch needs to load it."""
+        return {**super().__getstate__(), "_flat_weights": [getattr(self, name) for name in self._flat_weights_names]}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({name: value for name, value in state.items() if name != "_flat_weights"})
+        self._slots = [
+            [next((name for name in names if name.startswith(kind)), "") for kind in _KINDS]
+            for names in self._all_weights
+        ]
+
     @property
     def all_weights(self) -> list[list[Parameter]]:
         return [[getattr(self, name) for name in names] for names in self._all_weights]

@@ -86,6 +86,10 @@ class _Layer(Module):
 class TransformerEncoderLayer(_Layer):
     _attentions = ("self_attn",)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """With what PyTorch needs to load it. The 0 keeps it from taking a fast path."""
+        return {**super().__getstate__(), "activation_relu_or_gelu": 0}
+
     def _ff_block(self, x: Tensor) -> Tensor:
         return self.dropout2(self._feed_forward(x))
 
