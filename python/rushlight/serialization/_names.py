@@ -6,6 +6,7 @@ import _compat_pickle
 import collections
 import functools
 import importlib
+import sys
 import types
 from collections.abc import Iterable
 from typing import Any
@@ -32,8 +33,9 @@ def name_of(value: Any) -> tuple[str, str] | None:
         return "torch.nn.functional", value.__name__
     if "." in name:
         return None
-    if module == "rushlight._C" and not name.startswith("_"):
-        return "torch", name
+    parent, _, last = module.rpartition(".")
+    if last.startswith("_") and not name.startswith("_") and getattr(sys.modules[parent], name, None) is value:
+        module = parent  # PyTorch has none of our private modules
     return "torch" + module.removeprefix("rushlight"), name
 
 
