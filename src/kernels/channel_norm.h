@@ -49,17 +49,36 @@ VECTOR void sum_one_channel(const rush_channel_norm_args *a, const elem *grad, i
     sums[2 * a->channels] = product + v_sum(held.product);
 }
 
-VECTOR void sum_side_by_side(const rush_channel_norm_args *a, int64_t first_row, int64_t rows, int64_t c, int64_t lanes,
-                             double *sums) {
-    const int64_t n = a->channels, at = first_row * n + c;
-    val centre = a->grad ? v_load_some((const elem *)a->mean + c, lanes)
-                         : sum_channel_terms(a->x, NULL, at, rows, n, v_const(0), lanes).plain / (elem)rows;
-    channel_terms t = a->grad ? sum_channel_terms(a->x, a->grad, at, rows, n, centre, lanes)
-                              : sum_channel_terms(a->x, NULL, at, rows, n, centre, lanes);
-    for (int j = 0; j < lanes; j++)
-        sums[c + j] = centre[j], sums[n + c + j] = t.plain[j], sums[2 * n + c + j] = t.product[j];
+// Takes a few rows at a time in memory order. `held` has the centres, and gets the two sums, each of `pitch`.
+VECTOR void sum_side_by_side(const rush_channel_norm_args *a, const elem *grad, int64_t first, int64_t rows, elem *held, int64_t pitch) {
+    const int64_t n = a->channels;
+    memset(held + pitch, 0, 2 * pitch * sizeof(elem));
+    for (int64_t row = first; row < first + rows; row += 8) {
+        EACH_VECTOR(n, {
+            channel_terms t = sum_channel_terms(a->x, grad, row * n + i, rush_smaller(first + rows - row, 8), n, v_load(held + i), left);
+            v_store(held + pitch + i, v_load(held + pitch + i) + t.plain);
+            v_store(held + 2 * pitch + i, v_load(held + 2 * pitch + i) + t.product);
+        });
+    }
 }
 
+static void sum_all_channels(const rush_channel_norm_args *a, int64_t first, int64_t rows, double *sums, elem *held) {
+    const int64_t n = a->channels, pitch = rush_round_up(n, LANES);
+    memset(held, 0, pitch * sizeof(elem));
+    if (a->grad) {
+        memcpy(held, a->mean, n * sizeof(elem));
+        sum_side_by_side(a, a->grad, first, rows, held, pitch);
+    } else {
+        sum_side_by_side(a, NULL, first, rows, held, pitch);
+        for (int64_t i = 0; i < pitch; i += LANES) v_store(held + i, v_load(held + pitch + i) / (elem)rows);
+        sum_side_by_side(a, NULL, first, rows, held, pitch);
+    }
+    for (int k = 0; k < 3; k++) {
+        for (int64_t c = 0; c < n; c++) sums[k * n + c] = held[k * pitch + c];
+    }
+}
+
+// Scratch: three rows of channels, in whole vectors.
 static void channel_sums(const void *arguments, int64_t begin, int64_t end, void *scratch) {
     const rush_channel_norm_args *a = arguments;
     for (int64_t item = begin; item < end; item++) {
@@ -67,7 +86,7 @@ static void channel_sums(const void *arguments, int64_t begin, int64_t end, void
         int64_t first = block * a->block_rows, rows = rush_smaller(a->block_rows, a->outer - first);
         double *sums = a->sums + block * 3 * a->channels;
         if (a->inner == 1) {
-            EACH_VECTOR(a->channels, sum_side_by_side(a, first, rows, i, left, sums));
+            sum_all_channels(a, first, rows, sums, scratch);
             continue;
         }
         int64_t at = (first * a->channels + c) * a->inner;

@@ -37,15 +37,25 @@ VECTOR bool are_neighbours(const int64_t *offsets) {
     return gaps == 0;
 }
 
+// Where a square of neighbours that includes vector i starts, or -1. At the end of a run it overlaps the one before.
+VECTOR int64_t square_for(const lane_view *v, int64_t i, int64_t count) {
+    if (!v->offsets) return v->step == 1 && count >= LANES ? rush_smaller(i, count - LANES) : -1;
+    if (i + LANES <= count && are_neighbours(v->offsets + i)) return i;
+    int64_t end = i + 1;
+    while (end < count && v->offsets[end] == v->offsets[end - 1] + 1) end++;
+    return end - i > 2 && end >= LANES && are_neighbours(v->offsets + end - LANES) ? end - LANES : -1;
+}
+
 VECTOR void move_lanes(const bool stores, const lane_view v, int64_t count) {
 #define IN_BLOCK(i) (v.block + v.pitch * (v.places ? v.places[i] : (i)))
-    for (int64_t i = 0; i < count;) {
+    for (int64_t i = 0, start; i < count;) {
         elem *data = v.data + (v.offsets ? v.offsets[i] : i * v.step);
         if (v.lane_stride == 1 || v.lanes == 1) {
             if (stores) v_store_some(data, v_load(IN_BLOCK(i)), v.lanes);
             else v_store(IN_BLOCK(i), v_load_some(data, v.lanes));
             i++;
-        } else if (i + LANES <= count && (v.offsets ? are_neighbours(v.offsets + i) : v.step == 1)) {
+        } else if ((start = square_for(&v, i, count)) >= 0) {
+            data -= i - start, i = start;
             val square[LANES];
     UNROLL for (int j = 0; j < LANES; j++) {
                 if (stores) square[j] = v_load(IN_BLOCK(i + j));

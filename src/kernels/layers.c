@@ -1,14 +1,14 @@
 // One rush_layer_set. The build compiles this file for each ISA and element type.
 #include "kernels/convolution.h"
 #include "kernels/depthwise.h"
-#include "kernels/patches.h"
-#include "kernels/pooling.h"
+#include "kernels/interleaved.h"
 #if ELEM_IS_FLOAT
 #include "kernels/channel_norm.h"
 #include "kernels/ctc.h"
 #include "kernels/grid_sample.h"
 #include "kernels/recurrence.h"
 #include "kernels/resample.h"
+#include "kernels/winograd.h"
 #endif
 
 const rush_layer_set INSTANCE(rush_layers) = {
@@ -23,13 +23,20 @@ const rush_layer_set INSTANCE(rush_layers) = {
     .depthwise_input = depthwise_input,
     .depthwise_weights = depthwise_weights,
     .depthwise_unpack = depthwise_unpack,
+    .depthwise_interleaved = depthwise_interleaved,
+    .depthwise_interleaved_weights = depthwise_interleaved_weights,
+    .transpose = transpose_planes,
     .max_pool = max_pool,
+    .max_pool_interleaved = max_pool_interleaved,
     .max_pool_backward = max_pool_backward,
     .copy_patches = copy_patches,
     .sum_patches = sum_patches,
     .copy_borders = copy_borders,
     .sum_borders = sum_borders,
 #if ELEM_IS_FLOAT
+    .winograd_pack = winograd_pack,
+    .winograd = winograd,
+    .winograd_weights = winograd_weights,
     .channel_sums = channel_sums,
     .channel_moments = channel_moments,
     .channel_factors = channel_factors,

@@ -59,6 +59,30 @@ typedef struct {
 
 enum { RUSH_PIXEL_CHUNK = 240 };
 
+// A correlation of one group through a 3x3 window. Its x is packed [batch, height, width, inputs].
+typedef struct {
+    rush_correlation c;
+    int64_t inputs, height, width, padding[2];
+    int64_t tiles;  // of 2x2 results
+    bool flipped;   // the window is read backwards
+} rush_winograd;
+
+// The tiles in a chunk, and the channels in a block of the weights' gradient.
+enum { RUSH_WINOGRAD_TILES = 48, RUSH_WINOGRAD_INPUTS = 66, RUSH_WINOGRAD_OUTPUTS = 128 };
+
+static inline size_t rush_winograd_scratch(int64_t inputs, int64_t panel, size_t element_size) {
+    int64_t pitch = inputs + 48, rows = 16 * (RUSH_WINOGRAD_TILES + 1);
+    return (rows * (pitch + panel) + 4 * RUSH_WINOGRAD_TILES * panel + pitch) * element_size +
+           (9 * RUSH_WINOGRAD_TILES + pitch) * sizeof(int64_t);
+}
+
+// Packed [count, rows, columns] becomes [count, columns, rows].
+typedef struct {
+    const void *from;
+    void *to;
+    int64_t rows, columns;
+} rush_transpose_args;
+
 // Copies packed [count, size[0], size[1], size[2], unit] into the middle of zeros.
 typedef struct {
     const void *from;
@@ -79,6 +103,16 @@ typedef struct {
     rush_pooled_axis axes[3];
     void *x, *y, *positions;  // positions are integers as wide as an element
 } rush_max_pool_args;
+
+// ---- Depthwise convolution between packed channels-last x and y, with weights [taps, channels]
+
+typedef struct {
+    rush_pooled_axis axes[3];
+    int64_t channels, rows, slices;
+    bool transposed;
+    void *x, *y, *weights;
+    const void *bias;
+} rush_depthwise_args;
 
 // ---- Patches, between packed x [planes, pixels] and columns [planes, taps, results]
 
@@ -170,20 +204,27 @@ typedef struct {
 typedef struct {
     int lanes, panel;  // the elements in a vector, and the channels in a panel
 
-    rush_layer_kernel *pad;                         // a plane
-    rush_layer_kernel *pack_weights;                // a panel of a group
-    rush_layer_kernel *correlate;                   // the same, for a chunk of pixels
-    rush_layer_kernel *correlate_weights;           // the same, for a slice
-    rush_layer_kernel *unpack_weights;              // a panel of a group
-    rush_layer_kernel *depthwise;                   // a vector of groups of a sample
-    rush_layer_kernel *depthwise_input;             // likewise
-    rush_layer_kernel *depthwise_weights;           // a vector of groups of a slice
-    rush_layer_kernel *depthwise_unpack;            // a vector of groups
-    rush_layer_kernel *max_pool;                    // a vector of channels of one `outer`
-    rush_layer_kernel *max_pool_backward;           // one `outer` if interleaved, else a channel
-    rush_layer_kernel *copy_patches, *sum_patches;  // a plane
-    rush_layer_kernel *copy_borders, *sum_borders;  // a plane
+    rush_layer_kernel *pad;                            // a plane
+    rush_layer_kernel *pack_weights;                   // a panel of a group
+    rush_layer_kernel *correlate;                      // the same, for a chunk of pixels
+    rush_layer_kernel *correlate_weights;              // the same, for a slice
+    rush_layer_kernel *unpack_weights;                 // a panel of a group
+    rush_layer_kernel *depthwise;                      // a vector of groups of a sample
+    rush_layer_kernel *depthwise_input;                // likewise
+    rush_layer_kernel *depthwise_weights;              // a vector of groups of a slice
+    rush_layer_kernel *depthwise_unpack;               // a vector of groups
+    rush_layer_kernel *depthwise_interleaved;          // a row of the result
+    rush_layer_kernel *depthwise_interleaved_weights;  // a slice
+    rush_layer_kernel *transpose;                      // a chunk of columns
+    rush_layer_kernel *max_pool;                       // a vector of channels
+    rush_layer_kernel *max_pool_interleaved;           // a row of the result
+    rush_layer_kernel *max_pool_backward;              // one `outer` if interleaved, else a channel
+    rush_layer_kernel *copy_patches, *sum_patches;     // a plane
+    rush_layer_kernel *copy_borders, *sum_borders;     // a plane
 
+    rush_layer_kernel *winograd_pack;           // a panel
+    rush_layer_kernel *winograd;                // a panel of a chunk of tiles
+    rush_layer_kernel *winograd_weights;        // a block of channels of a slice
     rush_layer_kernel *channel_sums;            // a block if inner is 1, else a channel of a block
     rush_layer_kernel *channel_moments;         // a group
     rush_layer_kernel *channel_factors;         // a group

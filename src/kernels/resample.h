@@ -5,26 +5,42 @@
 #include "kernels/layers.h"
 #include "kernels/vector.h"
 
-static void resample_along_row(elem *y, const elem *row, const rush_band *band, int64_t inner) {
+static void resample_pixels(elem *y, const elem *row, const rush_band *band, int64_t inner) {
     const rush_band b = *band;
     const elem *weights = b.weights;
     for (int64_t k = 0; k < b.to; k++, weights += b.width, y += inner) {
         const elem *x = row + b.first[k] * inner;
         const int64_t count = b.count[k];
-        if (inner > 1) {
-            EACH_VECTOR(inner, {
-                val sum = count ? v_load_some(x + i, left) * weights[0] : v_const(0);
-                for (int64_t j = 1; j < count; j++) sum += v_load_some(x + j * inner + i, left) * weights[j];
-                v_store_some(y + i, sum, left);
-            });
-        } else if (count == 2) {
-            *y = x[0] * weights[0] + x[1] * weights[1];
-        } else {
-            elem sum = count ? x[0] * weights[0] : 0;
-            for (int64_t j = 1; j < count; j++) sum += x[j] * weights[j];
-            *y = sum;
-        }
+        EACH_VECTOR(inner, {
+            val sum = count ? v_load_some(x + i, left) * weights[0] : v_const(0);
+            for (int64_t j = 1; j < count; j++) sum += v_load_some(x + j * inner + i, left) * weights[j];
+            v_store_some(y + i, sum, left);
+        });
     }
+}
+
+// A constant `width` unrolls the sum for the results that use the whole band.
+VECTOR void resample_elements(elem *restrict y, const elem *row, const rush_band b, const int64_t width) {
+    const elem *weights = b.weights;
+    for (int64_t k = 0; k < b.to; k++, weights += width) {
+        const elem *x = row + b.first[k];
+        elem sum = 0;
+        if (__builtin_expect(b.count[k] == width && width > 0, 1)) {
+            sum = x[0] * weights[0];
+            _Pragma("GCC unroll 4") for (int64_t j = 1; j < width; j++) sum += x[j] * weights[j];
+        } else {
+            for (int64_t j = 0; j < b.count[k]; j++) sum += x[j] * weights[j];
+        }
+        y[k] = sum;
+    }
+}
+
+__attribute__((noinline)) static void resample_along_row(elem *y, const elem *row, const rush_band *b, int64_t inner) {
+    if (inner > 1) resample_pixels(y, row, b, inner);
+    else if (b->width == 1) resample_elements(y, row, *b, 1);
+    else if (b->width == 2) resample_elements(y, row, *b, 2);
+    else if (b->width == 4) resample_elements(y, row, *b, 4);
+    else resample_elements(y, row, *b, b->width);
 }
 
 // Whether results i - 1 and i are the same, as when enlarging by nearest neighbours.

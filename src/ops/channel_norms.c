@@ -10,8 +10,7 @@ static rush_channel_norm_args describe(rush_tensor *x, bool channels_last, int64
     int64_t pixels = rush_product(x->shape + 2, x->ndim - 2);
     rush_channel_norm_args a = {x->shape[0] * (channels_last ? pixels : 1), x->shape[1], channels_last ? 1 : pixels,
                                 group};
-    a.block_rows = a.inner == 1 ? rush_larger(32, rush_smaller(256, 16384 / rush_larger(a.channels, 1)))
-                                : rush_ceil_div(4096, rush_larger(a.inner, 1));
+    a.block_rows = a.inner == 1 ? 256 : rush_ceil_div(4096, rush_larger(a.inner, 1));
     a.x = rush_image_data(x, channels_last);
     return a;
 }
@@ -19,7 +18,10 @@ static rush_channel_norm_args describe(rush_tensor *x, bool channels_last, int64
 static void sum_blocks(rush_channel_norm_args *a, const rush_layer_set *kernels) {
     int64_t blocks = rush_ceil_div(a->outer, a->block_rows), items = a->inner == 1 ? blocks : blocks * a->channels;
     a->sums = rush_scratch(3 * blocks * a->channels, sizeof(double));
-    if (items) rush_parallel(items, a->outer * a->channels * a->inner / items + 50, 0, kernels->channel_sums, a);
+    if (items)
+        rush_parallel(items, a->outer * a->channels * a->inner / items + 50,
+                      a->inner == 1 ? 3 * (a->channels + kernels->lanes) * sizeof(double) : 0, kernels->channel_sums,
+                      a);
 }
 
 static void transform(rush_channel_norm_args *a, rush_tensor *out) {

@@ -1,23 +1,11 @@
-#include "ops/correlate.h"
-
+// The general ways of making a convolution.
 #include "base/pool.h"
+#include "ops/convolution_job.h"
 
-enum { PRODUCTS_PER_UNIT = 8, ENOUGH_ITEMS = 32, CACHE_LINE = 64 };
+typedef rush_volume volume;
+typedef rush_convolution_job job;
 
-// A tensor's sizes and strides, always with three axes.
-typedef struct {
-    char *data;
-    int64_t size[5], stride[5];
-} volume;
-
-typedef struct {
-    const rush_layer_set *kernels;
-    rush_tensor *const *tensors;
-    int64_t bytes;  // of an element
-    volume x, w, y;
-    const void *bias;
-    int64_t groups, inputs, outputs, stride[3], padding[3], dilation[3];
-} job;
+enum { CACHE_LINE = 64 };
 
 static volume volume_of(rush_tensor *t, bool writes) {
     volume v = {
@@ -29,10 +17,8 @@ static volume volume_of(rush_tensor *t, bool writes) {
     return v;
 }
 
-// v's axes after a first dimension of the caller's choosing. They have the sizes of `extent`, and `steps` times
-// their strides.
-static rush_lattice lattice_of(int64_t count, int64_t stride, const volume *v, const volume *extent,
-                               const int64_t *steps) {
+rush_lattice rush_lattice_of(int64_t count, int64_t stride, const volume *v, const volume *extent,
+                             const int64_t *steps) {
     rush_lattice l = {{count}, {stride}};
     for (int d = 0; d < 3; d++)
         l.size[1 + d] = extent->size[2 + d], l.stride[1 + d] = v->stride[2 + d] * (steps ? steps[d] : 1);
@@ -84,7 +70,7 @@ static size_t scratch_for(const job *j, int64_t taps) {
     return RUSH_PIXEL_CHUNK * j->kernels->panel * j->bytes + (2 * RUSH_PIXEL_CHUNK + taps) * sizeof(int64_t);
 }
 
-static void multiply(const job *j, rush_correlation *a) {
+void rush_run_correlation(const job *j, rush_correlation *a) {
     order_taps(a);
     int64_t width = j->kernels->panel, panels = a->groups * rush_ceil_div(a->channels, width);
     int64_t taps = rush_points(&a->taps), pixels = rush_points(&a->pixels);
@@ -93,8 +79,8 @@ static void multiply(const job *j, rush_correlation *a) {
     if (packed) a->packed = rush_write(packed);
     rush_parallel(panels, taps * width * 2, scratch_for(j, taps), j->kernels->pack_weights, a);
     rush_parallel(rush_ceil_div(pixels, RUSH_PIXEL_CHUNK) * panels,
-                  rush_smaller(pixels, RUSH_PIXEL_CHUNK) * width * (taps + 8) / PRODUCTS_PER_UNIT, scratch_for(j, taps),
-                  j->kernels->correlate, a);
+                  rush_smaller(pixels, RUSH_PIXEL_CHUNK) * width * (taps + 8) / RUSH_PRODUCTS_PER_UNIT,
+                  scratch_for(j, taps), j->kernels->correlate, a);
     rush_leave(scope);
 }
 
@@ -107,10 +93,10 @@ static rush_correlation over_x(const job *j) {
         j->outputs,
         x.data,
         j->inputs * x.stride[1],
-        .pixels = lattice_of(x.size[0], x.stride[0], &x, y, j->stride),
-        .taps = lattice_of(j->inputs, x.stride[1], &x, w, j->dilation),
-        .w = {w->data, j->outputs * w->stride[0], w->stride[0], lattice_of(j->inputs, w->stride[1], w, w, NULL)},
-        .y = {y->data, j->outputs * y->stride[1], y->stride[1], lattice_of(y->size[0], y->stride[0], y, y, NULL)},
+        .pixels = rush_lattice_of(x.size[0], x.stride[0], &x, y, j->stride),
+        .taps = rush_lattice_of(j->inputs, x.stride[1], &x, w, j->dilation),
+        .w = {w->data, j->outputs * w->stride[0], w->stride[0], rush_lattice_of(j->inputs, w->stride[1], w, w, NULL)},
+        .y = {y->data, j->outputs * y->stride[1], y->stride[1], rush_lattice_of(y->size[0], y->stride[0], y, y, NULL)},
         .bias = j->bias};
 }
 
@@ -120,13 +106,13 @@ static void make_w(const job *j) {
     order_taps(&a);
     int64_t width = j->kernels->panel, panels = a.groups * rush_ceil_div(a.channels, width);
     int64_t taps = rush_points(&a.taps), pixels = rush_points(&a.pixels);
-    a.slices = rush_larger(1, rush_smaller(ENOUGH_ITEMS / panels, pixels / (2 * RUSH_PIXEL_CHUNK)));
+    a.slices = rush_larger(1, rush_smaller(RUSH_ENOUGH_ITEMS / panels, pixels / (2 * RUSH_PIXEL_CHUNK)));
     rush_tensor *shares =
         rush_new_buffer(RUSH_INTS(a.slices, panels, rush_round_up(taps, RUSH_TILE_ROWS), width), j->tensors[0]->dtype);
     if (!shares) return;
     a.packed = rush_write(shares);
-    rush_parallel(a.slices * panels, pixels / a.slices * width * (taps + 8) / PRODUCTS_PER_UNIT, scratch_for(j, taps),
-                  j->kernels->correlate_weights, &a);
+    rush_parallel(a.slices * panels, pixels / a.slices * width * (taps + 8) / RUSH_PRODUCTS_PER_UNIT,
+                  scratch_for(j, taps), j->kernels->correlate_weights, &a);
     rush_parallel(panels, taps * width * (a.slices + 1), scratch_for(j, taps), j->kernels->unpack_weights, &a);
 }
 
@@ -151,11 +137,11 @@ static void make_x(job *j) {
                               j->inputs,
                               y.data,
                               j->outputs * y.stride[1],
-                              .pixels = lattice_of(y.size[0], y.stride[0], &y, x, NULL),
+                              .pixels = rush_lattice_of(y.size[0], y.stride[0], &y, x, NULL),
                               .taps = {{j->outputs}, {y.stride[1]}},
                               .w = {w->data, j->outputs * w->stride[0], w->stride[1], {{j->outputs}, {w->stride[0]}}},
                               .y = {x->data, j->inputs * x->stride[1], x->stride[1],
-                                    lattice_of(x->size[0], x->stride[0], x, x, j->stride)},
+                                    rush_lattice_of(x->size[0], x->stride[0], x, x, j->stride)},
                               .bias = j->bias};
         for (int64_t d = 2, rest = phase; d >= 0; rest /= phases[d--]) {
             int64_t stride = j->stride[d], dilation = j->dilation[d], window = w->size[2 + d], first = rest % phases[d];
@@ -171,7 +157,7 @@ static void make_x(job *j) {
                   (before[d] + (first + j->padding[d] - tap * dilation) / stride) * y.stride[2 + d] * j->bytes;
             a.w.data = (char *)a.w.data + tap * w->stride[2 + d] * j->bytes;
         }
-        multiply(j, &a);
+        rush_run_correlation(j, &a);
     }
 }
 
@@ -188,18 +174,18 @@ static void by_groups(const job *j, rush_convolution_role result) {
         j->outputs,
         x->data,
         j->inputs * x->stride[1],
-        .pixels = lattice_of(1, 0, &room, y, j->stride),
-        .taps = lattice_of(j->inputs, plane, &room, w, j->dilation),
-        .w = {w->data, j->outputs * w->stride[0], w->stride[0], lattice_of(j->inputs, w->stride[1], w, w, NULL)},
-        .y = {y->data, j->outputs * y->stride[1], y->stride[1], lattice_of(1, 0, y, y, NULL)},
+        .pixels = rush_lattice_of(1, 0, &room, y, j->stride),
+        .taps = rush_lattice_of(j->inputs, plane, &room, w, j->dilation),
+        .w = {w->data, j->outputs * w->stride[0], w->stride[0], rush_lattice_of(j->inputs, w->stride[1], w, w, NULL)},
+        .y = {y->data, j->outputs * y->stride[1], y->stride[1], rush_lattice_of(1, 0, y, y, NULL)},
         .bias = j->bias,
         .samples = x->size[0],
         .x_sample = x->stride[0],
         .y_sample = y->stride[0],
         .padded = j->inputs * plane,
         .corner = corner,
-        .source = lattice_of(j->inputs, x->stride[1], x, x, NULL),
-        .inside = lattice_of(j->inputs, plane, &room, x, NULL)};
+        .source = rush_lattice_of(j->inputs, x->stride[1], x, x, NULL),
+        .inside = rush_lattice_of(j->inputs, plane, &room, x, NULL)};
     int64_t lanes = j->kernels->lanes, blocks = rush_ceil_div(j->groups, lanes), taps = rush_points(&a.taps),
             pixels = rush_points(&a.pixels);
     size_t scratch = (a.padded + RUSH_PIXEL_CHUNK + taps + 1) * lanes * j->bytes +
@@ -210,7 +196,7 @@ static void by_groups(const job *j, rush_convolution_role result) {
                       result == RUSH_Y ? j->kernels->depthwise : j->kernels->depthwise_input, &a);
         return;
     }
-    a.slices = rush_larger(1, rush_smaller(ENOUGH_ITEMS / blocks, a.samples));
+    a.slices = rush_larger(1, rush_smaller(RUSH_ENOUGH_ITEMS / blocks, a.samples));
     a.packed = rush_scratch(a.slices * blocks * j->outputs * taps * lanes, j->bytes);
     rush_parallel(a.slices * blocks, cost * (a.samples / a.slices), scratch, j->kernels->depthwise_weights, &a);
     rush_parallel(blocks, a.slices * j->outputs * taps * lanes, taps * sizeof(int64_t), j->kernels->depthwise_unpack,
@@ -240,12 +226,13 @@ void rush_correlate(rush_convolution_role result, rush_tensor *const *tensors, r
         j.stride[d] = rush_on_axis(g.stride, d, 1), j.padding[d] = rush_on_axis(g.padding, d, 0);
         j.dilation[d] = rush_on_axis(g.dilation, d, 1);
     }
+    if (rush_convolve_by_shortcut(&j, result)) return;
     int64_t across = result == RUSH_X ? j.inputs : j.outputs;  // what would fill the lanes otherwise
     if (across <= 4 && j.inputs * j.outputs <= 16 && j.groups >= 2 * across) {
         by_groups(&j, result);
     } else if (result == RUSH_Y) {
         rush_correlation a = over_x(&j);
-        multiply(&j, &a);
+        rush_run_correlation(&j, &a);
     } else if (result == RUSH_X) {
         make_x(&j);
     } else {

@@ -1,5 +1,7 @@
 #include "ops/images.h"
 
+#include "base/pool.h"
+
 // Each dimension, in the layout's order, must step over all of the last one. Images of a single pixel are both
 // layouts at once, and count as channels-last only if their strides go out of their way to say so.
 bool rush_is_channels_last(const rush_tensor *t) {
@@ -26,16 +28,27 @@ rush_ints rush_image_shape(rush_dims *room, int64_t batch, int64_t channels, rus
     return rush_ints_of(room);
 }
 
+static rush_memory_format format_for(const rush_tensor *t, bool channels_last) {
+    return !channels_last ? RUSH_CONTIGUOUS_FORMAT : t->ndim == 4 ? RUSH_CHANNELS_LAST : RUSH_CHANNELS_LAST_3D;
+}
+
 void *rush_image_data(rush_tensor *t, bool channels_last) {
-    if (!channels_last) return (void *)rush_packed_data(t, t->dtype);
-    if (!rush_has_format(t, t->ndim == 4 ? RUSH_CHANNELS_LAST : RUSH_CHANNELS_LAST_3D))
-        t = rush_copy_data(rush_allocate(rush_new_image(rush_shape_of(t), t->dtype, true)), t);
-    return t ? (void *)rush_read(t) : NULL;
+    if (rush_has_format(t, format_for(t, channels_last))) return (void *)rush_read(t);
+    rush_tensor *copy = rush_allocate(rush_new_image(rush_shape_of(t), t->dtype, channels_last));
+    if (!copy) return NULL;
+    if (!t->numel || !rush_has_format(t, format_for(t, !channels_last)))
+        return rush_copy_data(copy, t), rush_write(copy);
+    int64_t channels = t->shape[1], pixels = rush_product(t->shape + 2, t->ndim - 2);
+    rush_transpose_args a = {rush_read(t), rush_write(copy), channels_last ? channels : pixels,
+                             channels_last ? pixels : channels};
+    rush_parallel(t->shape[0] * rush_ceil_div(a.columns, RUSH_PIXEL_CHUNK),
+                  2 * a.rows * rush_smaller(a.columns, RUSH_PIXEL_CHUNK), 0,
+                  rush_layers(rush_element_size(t) == 4 ? RUSH_FLOAT32 : RUSH_FLOAT64)->transpose, &a);
+    return a.to;
 }
 
 rush_tensor *rush_in_layout_of(rush_tensor *t, const rush_tensor *model) {
-    if (!t || !rush_is_channels_last(model)) return rush_contiguous(t);
-    return rush_contiguous_with(t, t->ndim == 4 ? RUSH_CHANNELS_LAST : RUSH_CHANNELS_LAST_3D);
+    return rush_contiguous_with(t, format_for(model, rush_is_channels_last(model)));
 }
 
 rush_ints rush_per_axis(int64_t *room, const char *name, rush_ints given, int axes, int64_t least) {

@@ -36,9 +36,14 @@ static void window_maxima_run(const rush_call *c) {
         spans += axis->pooled;
     }
     a.x = rush_image_data(x, a.interleaved), a.y = rush_write(y), a.positions = rush_write(c->out[1]);
-    rush_parallel((a.interleaved ? x->shape[0] : 1) * rush_ceil_div(a.channels, kernels->lanes),
-                  2 * vectors * kernels->lanes,
-                  vectors * kernels->lanes * rush_element_size(x) + 2 * spans * sizeof(int64_t), kernels->max_pool, &a);
+    int64_t rows = x->shape[0] * a.axes[0].pooled * a.axes[1].pooled;
+    if (a.interleaved)
+        rush_parallel(rows, (x->numel + 2 * y->numel) / rows, pixels_of(x) * sizeof(int64_t),
+                      kernels->max_pool_interleaved, &a);
+    else
+        rush_parallel(rush_ceil_div(a.channels, kernels->lanes), 2 * vectors * kernels->lanes,
+                      vectors * kernels->lanes * rush_element_size(x) + 2 * spans * sizeof(int64_t), kernels->max_pool,
+                      &a);
 }
 
 static rush_tensor *flat_pixels(rush_tensor *t) { return rush_flatten_with(t, 2, -1); }

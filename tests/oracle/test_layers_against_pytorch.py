@@ -95,6 +95,17 @@ def test_convolution(seed):
     compare(f"conv{'_transpose' * transposed}{axes}d", shapes[: r.randint(2, 3)], **settings, **options(r))
 
 
+@pytest.mark.parametrize("seed", range(150))
+def test_convolution_shortcuts(seed):
+    r = random.Random(seed)
+    many, few, size = r.randint(16, 150), r.randint(1, 4), [r.randint(5, 15), r.randint(5, 15)]
+    inputs, outputs, groups = r.choice([(many, r.randint(16, 150), 1), (many, few, 1), (few, many, 1), (1, 1, many)])
+    window, stride = ([3, 3], 1) if min(inputs, outputs) > 4 else ([r.randint(1, 5), r.randint(1, 5)], r.randint(1, 2))
+    name, weight = r.choice([("conv2d", (outputs * groups, inputs)), ("conv_transpose2d", (inputs * groups, outputs))])
+    shapes = [(r.randint(1, 9), inputs * groups, *size), (*weight, *window), (outputs * groups,)]
+    compare(name, shapes, stride, [r.randint(0, 2), r.randint(0, 2)], groups=groups, **options(r))
+
+
 @pytest.mark.parametrize("last", [False, True])
 @pytest.mark.parametrize("window", [1, 3])
 def test_convolution_with_strides_that_collide_in_the_cache(window, last):
