@@ -94,6 +94,8 @@ if TYPE_CHECKING:
         backends as backends,
         compiler as compiler,
         cuda as cuda,
+        distributed as distributed,
+        distributions as distributions,
         fft as fft,
         func as func,
         jit as jit,

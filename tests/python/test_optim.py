@@ -175,3 +175,9 @@ def test_a_static_step_follows_a_schedule(name, rate):
         return end
 
     assert torch.allclose(trained(lambda step: torch.compile(step, static=True)), trained(lambda step: step))
+
+
+def test_update_bn_measures_the_whole_pass():
+    norm, batches = torch.nn.BatchNorm1d(3).eval(), torch.randn(4, 8, 3) + 5
+    swa_utils.update_bn(batches, norm)
+    assert torch.allclose(norm.running_mean, batches.mean((0, 1))) and norm.momentum == 0.1 and not norm.training
