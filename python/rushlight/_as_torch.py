@@ -30,7 +30,7 @@ class _Alias:
         except ModuleNotFoundError as error:
             if error.name != ours:
                 raise
-            if sys._getframe(2).f_globals["__name__"] == "importlib.util":  # it only asks whether there is one
+            if sys._getframe(2).f_globals.get("__name__") == "importlib.util":  # it only asks whether there is one
                 return None
             raise ModuleNotFoundError(f"No module named {name!r}: Rushlight has no {name}", name=name) from None
         spec = importlib.machinery.ModuleSpec(name, self, origin=module.__file__, loader_state=module)  # type: ignore[arg-type]

@@ -21,9 +21,9 @@ _ABSENT = object()
 
 def _member(owner: Any, name: str) -> Any:
     try:
-        return getattr(owner, name, _ABSENT)
-    except ImportError:  # it is there, and needs a package that is not
-        return None
+        return getattr(owner, name)
+    except AttributeError as error:
+        return None if isinstance(error.__cause__, ImportError) else _ABSENT  # it may only need another package
 
 
 def _first_missing(path: list[str]) -> str | None:

@@ -23,8 +23,8 @@ def submodule(parent: str, name: str) -> Any:
         try:
             return __import__(f"{parent}.{name}", fromlist=["__name__"])
         except ModuleNotFoundError as error:
-            if error.name != f"{parent}.{name}":
-                raise
+            if error.name != f"{parent}.{name}":  # it is there, and needs a package that is not
+                raise AttributeError(str(error)) from error
     raise lacking(f"torch{parent.removeprefix('rushlight')}.{name}")
 
 

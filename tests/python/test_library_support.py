@@ -144,3 +144,11 @@ def test_checks_and_markers():
     with pytest.raises(ValueError, match="why"):
         torch._check_tensor_all_with(ValueError, torch.tensor([True, False]), lambda: "why")
     assert torch.fx.wrap(torch.ao.quantization.QuantStub())(torch.ones(1)) == 1
+
+
+def test_sync_batch_norm_in_one_process():
+    model, x = nn.Sequential(nn.BatchNorm1d(2, eps=0.5)), torch.randn(4, 2)
+    expected = model(x)
+    assert_close(nn.SyncBatchNorm.convert_sync_batchnorm(model)(x), expected)
+    assert type(model[0]) is nn.SyncBatchNorm and model[0].num_batches_tracked == 2
+    assert isinstance(torch.compile(model), torch._dynamo.eval_frame.OptimizedModule)

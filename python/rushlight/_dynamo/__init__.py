@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from .. import _C
+from .. import _C, _loading
 from ..compiler import (
     allow_in_graph as allow_in_graph,
     assume_constant_result as assume_constant_result,
@@ -43,4 +43,4 @@ def __getattr__(name: str) -> Any:
         from ..compiler._module import OptimizedModule
 
         return OptimizedModule
-    raise AttributeError(f"Rushlight has no torch._dynamo.{name}")
+    return _loading.submodule(__name__, name)

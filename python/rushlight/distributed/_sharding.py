@@ -14,6 +14,8 @@ _NAMES = {
     "_composable": "",
     "_composable.fsdp": "fully_shard",
     "_functional_collectives": "all_to_all_single_autograd wait_tensor",
+    "algorithms": "",
+    "algorithms.join": "Join",
     "device_mesh": "DeviceMesh init_device_mesh",
     "fsdp": "CPUOffloadPolicy FSDPModule FullyShardedDataParallel MixedPrecisionPolicy fully_shard",
     "tensor": f"DeviceMesh DTensor distribute_tensor {_PLACEMENTS}",

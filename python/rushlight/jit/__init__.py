@@ -3,8 +3,6 @@
 Nothing is compiled, so there is no archive to save or load. torch.compile and torch.export do those jobs.
 """
 
-from __future__ import annotations
-
 from typing import Any, Final as Final, TypeVar
 
 from .. import nn

@@ -1,6 +1,6 @@
 """Annotations for an argument that is one number, or one for each dimension."""
 
-from typing import Any
+from typing import Any, Dict as Dict, List as List, Optional as Optional, Tuple as Tuple  # noqa: UP035
 
 
 class _BroadcastingList:

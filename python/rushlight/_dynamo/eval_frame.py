@@ -1,0 +1,1 @@
+from ..compiler._module import OptimizedModule as OptimizedModule
