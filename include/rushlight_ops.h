@@ -794,6 +794,15 @@ RUSH_API rush_tensor *rush_linalg_matrix_exp(rush_tensor *input);
 // matrix_exp(input)
 RUSH_API rush_tensor *rush_matrix_exp(rush_tensor *input);
 
+// ---- Linalg_low_rank
+
+// svd_lowrank(A, q=6, niter=2, M=None) -> U, S, V
+RUSH_API rush_list rush_svd_lowrank(rush_tensor *A);
+RUSH_API rush_list rush_svd_lowrank_with(rush_tensor *A, int64_t q, int64_t niter, rush_tensor *M);
+// pca_lowrank(A, q=None, center=True, niter=2) -> U, S, V
+RUSH_API rush_list rush_pca_lowrank(rush_tensor *A);
+RUSH_API rush_list rush_pca_lowrank_with(rush_tensor *A, int64_t q, bool center, int64_t niter);
+
 // ---- Linalg_lu
 
 // linalg_lu_factor_ex(A, pivot=True, check_errors=False) -> LU, pivots, info

@@ -55,7 +55,25 @@ static void pair_magnitude_loop(int64_t n, void *to, const void *first, int64_t 
     }
 }
 
-#define COMPLEX_LOOPS                                                                        \
-    {[RUSH_TIMES] = pair_times_loop,     [RUSH_TIMES_CONJUGATE] = pair_times_conjugate_loop, \
-     [RUSH_OVER] = pair_over_loop,       [RUSH_CONJUGATE] = pair_conjugate_loop,             \
-     [RUSH_TIMES_I] = pair_times_i_loop, [RUSH_MAGNITUDE] = pair_magnitude_loop}
+static void pair_from_parts_loop(int64_t n, void *to, const void *first, int64_t a_step, const void *second,
+                                 int64_t b_step) {
+    pair *restrict out = to;
+    const elem *re = first, *im = second;
+    const mask lanes = v_lane_numbers(), woven = lanes / 2 + (lanes & 1) * LANES;
+    int64_t i = 0;
+    for (; LANES > 1 && a_step == 1 && b_step <= 1 && i + LANES <= n; i += LANES) {
+        val a = v_load(re + i), b = b_step ? v_load(im + i) : v_const(*im);
+        v_store(&out[i].re, v_shuffle(a, b, woven));
+        v_store(&out[i].re + LANES, v_shuffle(a, b, woven + LANES / 2));
+    }
+    for (; i < n; i++) out[i] = (pair){re[i * a_step], im[i * b_step]};
+}
+
+#define COMPLEX_LOOPS                                    \
+    {[RUSH_TIMES] = pair_times_loop,                     \
+     [RUSH_TIMES_CONJUGATE] = pair_times_conjugate_loop, \
+     [RUSH_OVER] = pair_over_loop,                       \
+     [RUSH_CONJUGATE] = pair_conjugate_loop,             \
+     [RUSH_TIMES_I] = pair_times_i_loop,                 \
+     [RUSH_MAGNITUDE] = pair_magnitude_loop,             \
+     [RUSH_FROM_PARTS] = pair_from_parts_loop}

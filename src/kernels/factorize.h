@@ -5,15 +5,20 @@
 #include "kernels/kernels.h"
 #include "kernels/vector.h"
 
+// Gives the tiniest orders a copy of the code each, which unrolls.
+#define BY_ORDER(n, call) (n == 2 ? call(2) : n == 3 ? call(3) : n == 4 ? call(4) : call(n))
+
 // y -= factor x. Partial vectors would stall the next column's loads, so the ragged end goes one at a time.
-static inline void subtract_multiple(elem *restrict y, const elem *restrict x, elem factor, int64_t n) {
+VECTOR void subtract_multiple(elem *restrict y, const elem *restrict x, elem factor, int64_t n) {
     int64_t i = 0;
     for (; i + LANES <= n; i += LANES) v_store(y + i, v_load(y + i) - v_load(x + i) * v_const(factor));
     for (int left = 0; left < LANES - 1 && i < n; left++, i++) y[i] -= x[i] * factor;
 }
 
-static int cholesky(void *matrix, int64_t n) {
-    elem *a = matrix;
+VECTOR int cholesky_of(elem *a, const int64_t n) {
+    for (int64_t j = 1; j < n; j++) {
+        for (int64_t i = 0; i < j; i++) a[j * n + i] = 0;
+    }
     for (int64_t j = 0; j < n; j++) {
         elem *column = a + j * n;
         for (int64_t k = 0; k < j; k++) subtract_multiple(column + j, a + k * n + j, a[k * n + j], n - j);
@@ -24,8 +29,12 @@ static int cholesky(void *matrix, int64_t n) {
     return 0;
 }
 
-static int lu(void *matrix, int32_t *pivots, int64_t m, int64_t n) {
-    elem *a = matrix;
+static int cholesky(void *a, int64_t n) {
+#define CHOLESKY(order) cholesky_of(a, order)
+    return BY_ORDER(n, CHOLESKY);
+}
+
+VECTOR int lu_of(elem *a, int32_t *pivots, const int64_t m, const int64_t n) {
     int info = 0;
     for (int64_t j = 0; j < m && j < n; j++) {
         elem *column = a + j * m;
@@ -45,8 +54,28 @@ static int lu(void *matrix, int32_t *pivots, int64_t m, int64_t n) {
     return info;
 }
 
+static int lu(void *a, int32_t *pivots, int64_t m, int64_t n) {
+#define LU(order) lu_of(a, pivots, order, order)
+    return m == n ? BY_ORDER(n, LU) : lu_of(a, pivots, m, n);
+}
+
+VECTOR void substitute(const rush_triangular_system *s, const int64_t n) {
+    // An upper triangle is a lower one with both orders reversed.
+    const int64_t way = s->upper ? -1 : 1, last = s->upper ? n - 1 : 0;
+    const int64_t down = way * s->t.row_stride, across = way * s->t.column_stride;
+    const elem *t = (const elem *)s->t.data + last * (s->t.row_stride + s->t.column_stride);
+    for (int64_t column = 0; column < s->columns; column++) {
+        elem x[RUSH_SMALL_ORDER], *b = (elem *)s->b + column * n + last;
+        for (int64_t i = 0; i < n; i++) {
+            elem rest = b[i * way];
+            for (int64_t j = 0; j < i; j++) rest -= x[j] * t[i * down + j * across];
+            b[i * way] = x[i] = s->unit_diagonal ? rest : rest / t[i * (down + across)];
+        }
+    }
+}
+
 // Each lane solves for a column of its own, so the triangle's strides don't matter.
-static void solve_triangular(const rush_triangular_system *s) {
+static void substitute_in_lanes(const rush_triangular_system *s) {
     const elem *t = s->t.data;
     const int64_t n = s->n, down = s->t.row_stride, across = s->t.column_stride;
     val x[RUSH_SMALL_ORDER];
@@ -67,4 +96,10 @@ static void solve_triangular(const rush_triangular_system *s) {
             for (int64_t i = 0; i < n; i++) b[lane * n + i] = x[i][lane];
         }
     }
+}
+
+static void solve_triangular(const rush_triangular_system *s) {
+#define SUBSTITUTE(order) substitute(s, order)
+    if (s->n <= 4 || s->columns == 1) BY_ORDER(s->n, SUBSTITUTE);
+    else substitute_in_lanes(s);
 }

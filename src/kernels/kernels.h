@@ -102,7 +102,7 @@ static inline size_t rush_attention_scratch(const rush_head *h, size_t element_s
     return RUSH_GEMM_SCRATCH + rows * rush_round_up(h->keys, 16) * element_size;
 }
 
-// ---- Complex numbers and small matrices
+// ---- Complex numbers, small matrices and short Fourier transforms
 
 // out[i] = f(a[i * a_step], b[i * b_step]), for complex a and b. A function of one operand leaves b alone.
 typedef void rush_complex_loop(int64_t n, void *out, const void *a, int64_t a_step, const void *b, int64_t b_step);
@@ -113,7 +113,8 @@ typedef enum {
     RUSH_OVER,
     RUSH_CONJUGATE,
     RUSH_TIMES_I,
-    RUSH_MAGNITUDE,  // the only one whose result is real
+    RUSH_MAGNITUDE,   // the only one whose result is real
+    RUSH_FROM_PARTS,  // the only one whose operands are
     RUSH_COMPLEX_LOOPS,
 } rush_complex_formula;
 
@@ -126,6 +127,27 @@ typedef struct {
     bool upper, unit_diagonal;
     void *b;
 } rush_triangular_system;
+
+// Lines of `count` real or complex elements, which have 1 or 2 parts. The starts and the stride count parts.
+typedef struct {
+    void *data;
+    const int64_t *starts;
+    int64_t stride, count;
+    int parts;
+} rush_line_set;
+
+enum { RUSH_LARGEST_RADIX = 31 };
+
+// Transforms of length n, which has no larger prime factor. Opposite a real side, a line has n / 2 + 1 elements.
+typedef struct {
+    rush_line_set in, out;
+    int64_t n;
+    bool inverse;
+    double scale;
+    const void *roots;  // exp(-2 pi i k / n), for k < n
+} rush_fourier_lines;
+
+static inline size_t rush_fourier_scratch(int64_t n) { return 4 * (n + 1) * 64; }
 
 // ---- One ISA and element type. The int64 sets have only the first group.
 
@@ -169,10 +191,12 @@ typedef struct {
     void (*box_muller)(void *x, int64_t n, double mean, double std);
 
     rush_complex_loop *complex_loops[RUSH_COMPLEX_LOOPS];
-    // In place, on packed column-major matrices. They give what LAPACK's potrf and getrf give, and return its `info`.
+    // In place, on packed column-major matrices. As LAPACK's potrf, but zeroing the rest, and getrf. Each returns
+    // `info`.
     int (*cholesky)(void *a, int64_t n);
     int (*lu)(void *a, int32_t *pivots, int64_t m, int64_t n);
     void (*solve_triangular)(const rush_triangular_system *s);
+    void (*fourier)(const rush_fourier_lines *f, int64_t begin, int64_t end, void *scratch);
 } rush_kernel_set;
 
 // ---- Choosing the ISA

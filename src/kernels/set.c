@@ -6,6 +6,7 @@
 #include "kernels/attention.h"
 #include "kernels/complex.h"
 #include "kernels/factorize.h"
+#include "kernels/fourier.h"
 #include "kernels/norm.h"
 #include "kernels/normal.h"
 #include "kernels/softmax.h"
@@ -42,5 +43,6 @@ const rush_kernel_set INSTANCE(rush_kernels) = {
     .cholesky = cholesky,
     .lu = lu,
     .solve_triangular = solve_triangular,
+    .fourier = fourier,
 #endif
 };

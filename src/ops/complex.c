@@ -52,8 +52,7 @@ RUSH_OP(view_as_complex, "view_as_complex(Tensor input) [function]", .kind = RUS
 rush_tensor *rush_from_pairs(rush_tensor *pairs) {
     const rush_tensor *whole = pairs;  // under vmap, the batch's stride counts too
     while (whole && whole->inner) whole = whole->inner;
-    if (whole && !lies_in_pairs(whole))
-        pairs = rush_stack_with(RUSH_LIST(rush_select(pairs, -1, 0), rush_select(pairs, -1, 1)), -1);
+    if (whole && !lies_in_pairs(whole)) return rush_join_parts(rush_select(pairs, -1, 0), rush_select(pairs, -1, 1));
     return rush_identity(rush_view_as_complex(pairs));
 }
 
@@ -85,9 +84,7 @@ RUSH_OP(isreal, "isreal(Tensor input)", .takes_complex = true, .compose = isreal
 
 static rush_tensor *from_parts(const rush_call *c) {
     if (!require_parts(c->in[0]) || !rush_require_same_dtype(c->in[0], c->in[1])) return NULL;
-    rush_list parts = {c->in, 2};
-    if (!rush_same_shape(c->in[0], c->in[1])) parts = rush_broadcast_tensors(parts);
-    return rush_from_pairs(rush_stack_with(parts, -1));
+    return rush_join_parts(c->in[0], c->in[1]);
 }
 RUSH_OP(complex, "complex(Tensor real, Tensor imag) [function]", .node = "ComplexBackward0", .compose = from_parts);
 

@@ -1,4 +1,4 @@
-// The pointwise primitives on complex tensors. Their operands have one complex dtype, and broadcast.
+// The pointwise primitives on complex tensors. An op's operands have one dtype, and broadcast.
 #include <complex.h>
 #undef complex
 
@@ -77,7 +77,7 @@ static void run_loop(const rush_call *c, rush_complex_formula formula) {
 static bool give_broadcast(const rush_call *c, rush_dtype dtype) {
     rush_dims shape;
     int64_t strides[RUSH_MAX_DIMS];
-    assert(rush_is_complex(c->in[0]->dtype) && c->in[0]->dtype == c->in[c->n_in - 1]->dtype);
+    assert(c->in[0]->dtype == c->in[c->n_in - 1]->dtype);
     rush_set_dims(&shape, rush_shape_of(c->in[0]));
     if (!rush_broadcast(&shape, rush_shape_of(c->in[c->n_in - 1]))) return false;
     rush_strides_like(strides, rush_ints_of(&shape), c->in, c->n_in);
@@ -95,6 +95,14 @@ static rush_tensor *broadcast_batch(const rush_batch *b) {
 static rush_tensor *sum_of_present(rush_tensor *a, rush_tensor *b) { return a && b ? rush_plus(a, b) : a ? a : b; }
 
 // ---- Arithmetic
+
+static bool join_shape(const rush_call *c) { return give_broadcast(c, rush_complex_dtype(c->in[0]->dtype)); }
+static void join_run(const rush_call *c) { run_loop(c, RUSH_FROM_PARTS); }
+static rush_tensor *join_vjp(const rush_pullback *p, int input) {
+    return input ? rush_imag(p->grad) : rush_real(p->grad);
+}
+RUSH_OP(join_parts, "join_parts(Tensor real, Tensor imag) [private]", SHARED_RULES, .node = "ComplexBackward0",
+        .shape = join_shape, .run = join_run, .vjp = join_vjp, .linear = RUSH_IN(0) | RUSH_IN(1));
 
 static void conjugate_run(const rush_call *c) { run_loop(c, RUSH_CONJUGATE); }
 static rush_tensor *conjugate_vjp(const rush_pullback *p, int input) { return rush_complex_conjugate(p->grad); }
@@ -147,8 +155,17 @@ RUSH_OP(complex_magnitude, "complex_magnitude(Tensor input) [private]", SHARED_R
 
 // ---- Powers
 
+// clog works out |z|² - 1 exactly, which is slow, and needed only close to the unit circle.
+static double _Complex logarithm(double _Complex z) {
+    double large = fmax(fabs(creal(z)), fabs(cimag(z))), small = fmin(fabs(creal(z)), fabs(cimag(z)));
+    double squared = creal(z) * creal(z) + cimag(z) * cimag(z);
+    if (!(squared > 0x1p-900 && squared < INFINITY) || fabs(squared - 1) < 0x1p-4) return clog(z);
+    return __builtin_complex(
+        (squared > 0.5 && squared < 2 ? log1p((large - 1) * (large + 1) + small * small) : log(squared)) / 2, carg(z));
+}
+
 static double _Complex power(double _Complex a, double _Complex b) {
-    return b == 0 ? 1 : a == 0 && creal(b) > 0 ? 0 : cpow(a, b);
+    return b == 0 ? 1 : a == 0 && creal(b) > 0 ? 0 : cexp(b * logarithm(a));
 }
 static void power_run(const rush_call *c) { run(c, NULL, power); }
 
@@ -178,13 +195,14 @@ RUSH_OP(complex_power, "complex_power(Tensor a, Tensor b) [private]", SHARED_RUL
 // Near 0, the real part is log(1 + 2x + x² + y²) / 2.
 static double _Complex clog1p(double _Complex z) {
     double x = creal(z), y = cimag(z);
-    double _Complex far = clog(1 + z);
+    double _Complex far = logarithm(1 + z);
     return fabs(x) + fabs(y) < 0.5 ? __builtin_complex(log1p(x * (2 + x) + y * y) / 2, cimag(far)) : far;
 }
 
-#define EACH_FUNCTION(X)                                                                                              \
-    X(SQRT, csqrt)                                                                                                    \
-    X(LOG, clog) X(LOG1P, clog1p) X(SIN, csin) X(COS, ccos) X(TAN, ctan) X(ASIN, casin) X(ACOS, cacos) X(ATAN, catan) \
+#define EACH_FUNCTION(X)                                                                                 \
+    X(SQRT, csqrt)                                                                                       \
+    X(LOG, logarithm)                                                                                    \
+    X(LOG1P, clog1p) X(SIN, csin) X(COS, ccos) X(TAN, ctan) X(ASIN, casin) X(ACOS, cacos) X(ATAN, catan) \
         X(SINH, csinh) X(COSH, ccosh) X(TANH, ctanh) X(ASINH, casinh) X(ACOSH, cacosh) X(ATANH, catanh)
 #define DEFINE(id, name) \
     static double _Complex apply_##name(double _Complex z, double _Complex unused) { return name(z); }

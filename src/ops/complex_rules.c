@@ -222,6 +222,23 @@ static rush_tensor *affine(const rush_call *c) {
 
 // ---- Reductions
 
+// sum and mean, whose attributes are alike, leave the pairs' own dimension alone.
+static rush_tensor *total(const rush_call *c) {
+    sum_attrs a;
+    memcpy(&a, c->attrs, sizeof a);
+    rush_tensor *t = c->in[0];
+    rush_dims dims = {0};
+    uint64_t set;
+    if (!t->ndim || (a.dtype && a.dtype != t->dtype)) return linear(c);
+    if (!rush_dim_set(a.dim, t->ndim, &set)) return NULL;
+    for (int d = 0; d < t->ndim; d++) {
+        if (set >> d & 1) rush_push_dim(&dims, d);
+    }
+    a.dim = rush_ints_of(&dims), a.dtype = RUSH_AUTO;
+    return rush_from_pairs(
+        rush_invoke(&(rush_call){stand_in_of(c)->original, (rush_tensor *[]){rush_view_as_real(t)}, 1, &a}));
+}
+
 // Each pass doubles the number of factors in every partial product.
 static rush_tensor *running_products(rush_tensor *t, int64_t dim) {
     if (rush_wrap_dim(dim, t->ndim) < 0 || !t->ndim || rush_size(t, dim) < 2) return rush_clone(t);
@@ -322,8 +339,8 @@ static const stand_in rules[] = {
     RULE(nan_to_num, on_pairs, "NanToNumBackward0"),
     RULE(matrix_product, matrix_product, "MmBackward0"),
     RULE(affine, affine, "AddmmBackward0"),
-    RULE(sum, linear, "SumBackward0"),
-    RULE(mean, linear, "MeanBackward0"),
+    RULE(sum, total, "SumBackward0"),
+    RULE(mean, total, "MeanBackward0"),
     RULE(running_sum, linear, "CumsumBackward0"),
     RULE(add_at, linear, "IndexPutBackward0"),
     RULE(scatter_sum, linear, "ScatterAddBackward0"),
@@ -354,6 +371,10 @@ static const rush_op *const blind[] = {
     OP(unflatten), OP(movedim), OP(narrow), OP(split), OP(split_sizes), OP(chunk), OP(broadcast_tensors), OP(meshgrid),
     OP(as_strided), OP(unfold), OP(flip), OP(roll), OP(repeat), OP(tile), OP(repeat_interleave), OP(tril), OP(triu),
     OP(diag_embed), OP(diag), OP(pad),
+    OP(atleast_1d), OP(atleast_1d_each), OP(atleast_2d), OP(atleast_2d_each), OP(atleast_3d), OP(atleast_3d_each),
+    OP(dstack), OP(block_diag), OP(cartesian_prod), OP(combinations), OP(tensor_split_by), OP(tensor_split),
+    OP(tensor_split_at), OP(hsplit), OP(hsplit_at), OP(vsplit), OP(vsplit_at), OP(dsplit), OP(dsplit_at), OP(flipud),
+    OP(fliplr), OP(rot90), OP(diagflat), OP(constant_pad_nd), OP(filled), OP(fill_diagonal),
     // Factories
     OP(empty), OP(full), OP(zeros), OP(ones), OP(empty_like), OP(full_like), OP(zeros_like), OP(ones_like),
     OP(new_empty), OP(new_full), OP(new_zeros), OP(new_ones), OP(arange), OP(eye), OP(rand), OP(rand_like), OP(randn),
@@ -361,7 +382,8 @@ static const rush_op *const blind[] = {
     // Indexing
     OP(take_at), OP(put_at), OP(gather), OP(scatter_put), OP(scatter), OP(scatter_value), OP(scatter_add),
     OP(index_select), OP(index_add), OP(index_copy), OP(index_fill), OP(index_put), OP(take), OP(embedding),
-    OP(masked_select), OP(masked_fill), OP(where), OP(where_self), OP(nonzero_tuple),
+    OP(masked_select), OP(masked_fill), OP(where), OP(where_self), OP(nonzero_tuple), OP(select_scatter),
+    OP(slice_scatter), OP(diagonal_scatter), OP(masked_scatter), OP(put),
     // Arithmetic and logic
     OP(div), OP(square), OP(addcmul), OP(addcdiv), OP(lerp), OP(sum_to_size), OP(cumsum), OP(cumprod), OP(diff),
     OP(trace), OP(norm_named), OP(normalize), OP(linear), OP(matmul), OP(dot), OP(mv), OP(mm), OP(bmm), OP(addmm),

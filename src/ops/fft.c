@@ -1,48 +1,32 @@
-// Discrete Fourier transforms: three primitives along one dimension, and torch.fft in terms of them.
+// Discrete Fourier transforms: the primitives along one dimension, and torch.fft in terms of them.
 #include "ops/fft.h"
 
+#include "base/pool.h"
 #include "ops/batching.h"
+#include "ops/moves.h"
 
 void (*rush_fft_host)(const rush_fft_request *request);
 
-// ---- The primitives. All three have the attributes of the first.
+// ---- The primitives: a transform along `dim`, by our kernel or by the host. Both have the same attributes.
 
-typedef fft_c2c_attrs transform_attrs;
-
-static transform_attrs read_attrs(const void *attrs) {
-    transform_attrs a;
+static fourier_attrs read_attrs(const void *attrs) {
+    fourier_attrs a;
     memcpy(&a, attrs, sizeof a);
     return a;
 }
 
-static bool give_resized(const rush_call *c, int64_t length, rush_dtype dtype) {
+static bool fourier_shape(const rush_call *c) {
+    fourier_attrs a = read_attrs(c->attrs);
+    rush_tensor *t = c->in[0];
     rush_dims shape;
-    int64_t strides[RUSH_MAX_DIMS];
-    rush_set_dims(&shape, rush_shape_of(c->in[0]));
-    shape.items[read_attrs(c->attrs).dim] = length;
-    rush_format_strides(strides, rush_ints_of(&shape), RUSH_CONTIGUOUS_FORMAT);
-    return RUSH_CHECK(rush_fft_host, RUSH_NOT_IMPLEMENTED, "Fourier transforms need NumPy, and so Python") &&
-           rush_give(c, rush_new(rush_ints_of(&shape), strides, dtype));
+    rush_set_dims(&shape, rush_shape_of(t));
+    shape.items[a.dim] = a.kind == RUSH_REAL_TO_HALF ? a.n / 2 + 1 : a.n;
+    rush_dtype dtype = a.kind == RUSH_HALF_TO_REAL ? rush_real_dtype(t->dtype) : rush_complex_dtype(t->dtype);
+    return rush_give(c, rush_new(rush_ints_of(&shape), NULL, dtype));
 }
-
-static void transform_run(const rush_call *c) {
-    transform_attrs a = read_attrs(c->attrs);
-    rush_fft_host(&(rush_fft_request){c->in[0], c->out[0], (int)a.dim, a.n, a.inverse, (rush_fft_scaling)a.scaling});
-}
-
-#define SHARED_RULES \
-    .takes_complex = true, .immediate = true, .run = transform_run, .linear = RUSH_IN(0), .batch = rush_batch_shifting
-
-static bool c2c_shape(const rush_call *c) { return give_resized(c, read_attrs(c->attrs).n, c->in[0]->dtype); }
-static rush_tensor *c2c_vjp(const rush_pullback *p, int input) {
-    transform_attrs a = read_attrs(p->attrs);
-    return rush_fft_c2c(p->grad, a.dim, a.n, !a.inverse, a.scaling);
-}
-RUSH_OP(fft_c2c, "fft_c2c(Tensor input, int dim, int n, bool inverse, int scaling) [private]", SHARED_RULES,
-        .node = "FftC2CBackward0", .shape = c2c_shape, .vjp = c2c_vjp);
 
 // In half a spectrum, each frequency but 0 and n / 2 stands for its mirror image too. Those are scaled.
-static rush_tensor *scale_mirrored(rush_tensor *half, transform_attrs a, double factor) {
+static rush_tensor *scale_mirrored(rush_tensor *half, fourier_attrs a, double factor) {
     rush_tensor *doubled = rush_mul(rush_positions(a.n / 2 + 1), rush_integer(2));
     rush_tensor *mirrored = rush_ne(rush_remainder(doubled, rush_integer(a.n)), rush_integer(0));
     rush_tensor *weights = rush_choose(rush_number(factor), rush_number(1), mirrored);
@@ -50,25 +34,90 @@ static rush_tensor *scale_mirrored(rush_tensor *half, transform_attrs a, double 
     return rush_mul(half, rush_cast(weights, rush_dtype_of(half)));
 }
 
-static bool r2c_shape(const rush_call *c) {
-    return give_resized(c, read_attrs(c->attrs).n / 2 + 1, rush_complex_dtype(c->in[0]->dtype));
+// The adjoint goes the other way, with the same scaling.
+static rush_tensor *fourier_vjp(const rush_pullback *p, int input) {
+    fourier_attrs a = read_attrs(p->attrs);
+    if (a.kind == RUSH_COMPLEX_TO_COMPLEX) return rush_fourier(p->grad, a.dim, a.n, a.kind, !a.inverse, a.scaling);
+    if (a.kind == RUSH_REAL_TO_HALF)
+        return rush_fourier(scale_mirrored(p->grad, a, 0.5), a.dim, a.n, RUSH_HALF_TO_REAL, true, a.scaling);
+    return scale_mirrored(rush_fourier(p->grad, a.dim, a.n, RUSH_REAL_TO_HALF, false, a.scaling), a, 2);
 }
-static rush_tensor *r2c_vjp(const rush_pullback *p, int input) {
-    transform_attrs a = read_attrs(p->attrs);
-    return rush_fft_c2r(scale_mirrored(p->grad, a, 0.5), a.dim, a.n, true, a.scaling);
-}
-RUSH_OP(fft_r2c, "fft_r2c(Tensor input, int dim, int n, bool inverse, int scaling) [private]", SHARED_RULES,
-        .node = "FftR2CBackward0", .shape = r2c_shape, .vjp = r2c_vjp);
 
-static bool c2r_shape(const rush_call *c) {
-    return give_resized(c, read_attrs(c->attrs).n, rush_real_dtype(c->in[0]->dtype));
+#define SHARED_RULES                                                                         \
+    .takes_complex = true, .node = "FftBackward0", .vjp = fourier_vjp, .linear = RUSH_IN(0), \
+    .batch = rush_batch_shifting
+
+static bool host_shape(const rush_call *c) {
+    return RUSH_CHECK(rush_fft_host, RUSH_NOT_IMPLEMENTED, "a transform of this length needs NumPy, and so Python") &&
+           fourier_shape(c);
 }
-static rush_tensor *c2r_vjp(const rush_pullback *p, int input) {
-    transform_attrs a = read_attrs(p->attrs);
-    return scale_mirrored(rush_fft_r2c(p->grad, a.dim, a.n, false, a.scaling), a, 2);
+static void host_run(const rush_call *c) {
+    fourier_attrs a = read_attrs(c->attrs);
+    rush_fft_host(&(rush_fft_request){c->in[0], c->out[0], (int)a.dim, a.n, a.inverse, (rush_fft_scaling)a.scaling});
 }
-RUSH_OP(fft_c2r, "fft_c2r(Tensor input, int dim, int n, bool inverse, int scaling) [private]", SHARED_RULES,
-        .node = "FftC2RBackward0", .shape = c2r_shape, .vjp = c2r_vjp);
+RUSH_OP(host_fourier, "host_fourier(Tensor input, int dim, int n, int kind, bool inverse, int scaling) [private]",
+        SHARED_RULES, .immediate = true, .shape = host_shape, .run = host_run);
+
+// The kernel's blocks must fit in the cache. The length alone decides, so a batch never changes a line's result.
+static const rush_op *select_fourier(const rush_call *c) {
+    enum { LONGEST = 4096 };
+    int64_t n = read_attrs(c->attrs).n, rest = n;
+    for (int factor = 2; factor <= RUSH_LARGEST_RADIX && rest > 1; factor++) {
+        while (rest % factor == 0) rest /= factor;
+    }
+    return rest == 1 && n <= LONGEST ? NULL : &rush_op_host_fourier;
+}
+
+// The first quarter, where there is one, gives the others exactly.
+static const void *roots_of_unity(int64_t n, rush_dtype dtype) {
+    rush_tensor *table = rush_new_buffer(RUSH_INTS(2 * n), RUSH_FLOAT64);
+    double *w = table ? rush_write(table) : NULL;
+    for (int64_t k = 0, quarter = n / 4; w && k < n; k++) {
+        double angle = -2 * M_PI * (double)k / (double)n, *root = w + 2 * k;
+        if (n % 4 == 0 && k >= quarter) root[0] = root[1 - 2 * quarter], root[1] = -root[-2 * quarter];
+        else if (2 * k > n) root[0] = w[2 * (n - k)], root[1] = -w[2 * (n - k) + 1];
+        else root[0] = cos(angle), root[1] = 2 * k == n ? 0 : sin(angle);
+    }
+    return rush_packed_data(table, dtype);
+}
+
+static rush_line_set lines_of(const rush_tensor *t, void *data, int64_t dim) {
+    int parts = 1 + rush_is_complex(t->dtype);
+    rush_dims shape = {0}, strides = {0};
+    for (int d = 0; d < t->ndim; d++) {
+        if (d != dim) rush_push_dim(&shape, t->shape[d]), rush_push_dim(&strides, t->strides[d] * parts);
+    }
+    return (rush_line_set){data, rush_offsets_of(rush_ints_of(&shape), strides.items), t->strides[dim] * parts,
+                           t->shape[dim], parts};
+}
+
+enum { LINES_TOGETHER = 16 };  // a multiple of any vector's lanes
+
+typedef struct {
+    const rush_kernel_set *kernels;
+    int64_t count;
+    rush_fourier_lines lines;
+} fourier_job;
+
+static void transform_lines(const void *context, int64_t begin, int64_t end, void *scratch) {
+    const fourier_job *j = context;
+    j->kernels->fourier(&j->lines, begin * LINES_TOGETHER, rush_smaller(end * LINES_TOGETHER, j->count), scratch);
+}
+
+static void fourier_run(const rush_call *c) {
+    fourier_attrs a = read_attrs(c->attrs);
+    rush_tensor *in = c->in[0], *out = c->out[0];
+    rush_dtype real = rush_real_dtype(in->dtype);
+    double scale = a.scaling == RUSH_UNSCALED ? 1 : 1 / (a.scaling == RUSH_OVER_N ? (double)a.n : sqrt((double)a.n));
+    fourier_job job = {rush_kernels(real),
+                       out->numel / out->shape[a.dim],
+                       {lines_of(in, (void *)rush_read(in), a.dim), lines_of(out, rush_write(out), a.dim), a.n,
+                        a.inverse, scale, roots_of_unity(a.n, real)}};
+    rush_parallel(rush_ceil_div(job.count, LINES_TOGETHER), LINES_TOGETHER * a.n * 8, rush_fourier_scratch(a.n),
+                  transform_lines, &job);
+}
+RUSH_OP(fourier, "fourier(Tensor input, int dim, int n, int kind, bool inverse, int scaling) [private]", SHARED_RULES,
+        .select = select_fourier, .shape = fourier_shape, .run = fourier_run);
 
 static rush_tensor *resized(rush_tensor *t, int dim, int64_t length) {
     int64_t size = rush_size(t, dim);
@@ -91,9 +140,9 @@ rush_tensor *rush_transform(rush_tensor *t, rush_fft_kind kind, int64_t dim, int
         return NULL;
     t = rush_cast(t, kind == RUSH_REAL_TO_HALF ? rush_as_float(t->dtype) : rush_complex_dtype(t->dtype));
     t = resized(t, d, kind == RUSH_HALF_TO_REAL ? n / 2 + 1 : n);
-    if (kind == RUSH_COMPLEX_TO_COMPLEX) return rush_fft_c2c(t, d, n, inverse, scaling);
-    if (kind == RUSH_HALF_TO_REAL) return rush_fft_c2r(inverse ? t : rush_conj(t), d, n, true, scaling);
-    t = rush_fft_r2c(t, d, n, false, scaling);
+    if (kind == RUSH_COMPLEX_TO_COMPLEX) return rush_fourier(t, d, n, kind, inverse, scaling);
+    if (kind == RUSH_HALF_TO_REAL) return rush_fourier(inverse ? t : rush_conj(t), d, n, kind, true, scaling);
+    t = rush_fourier(t, d, n, kind, false, scaling);
     return inverse ? rush_conj(t) : t;
 }
 

@@ -1,4 +1,5 @@
-// Fourier transforms are computed by the binding's host, so they are not part of the C API.
+// Fourier transforms. Long ones, and those with a large prime factor, are left to the binding's host, so none is part
+// of the C API.
 #pragma once
 
 #include "ops/common.h"

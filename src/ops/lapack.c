@@ -67,9 +67,7 @@ static bool load(void) {
 }
 
 bool rush_require_lapack(const rush_tensor *t) {
-    int64_t m = t->shape[t->ndim - 2], n = t->shape[t->ndim - 1], k = rush_smaller(m, n);
-    // The largest workspace is that of the SVD, with 7 k² + 7 k elements.
-    return RUSH_REQUIRE(m <= INT32_MAX && n <= INT32_MAX && m * n <= INT32_MAX && k <= 17000,
+    return RUSH_REQUIRE(t->shape[t->ndim - 2] * t->shape[t->ndim - 1] <= INT32_MAX,
                         "matrices of shape %s are too large for LAPACK's 32-bit indices", RUSH_SHAPE(t)) &&
            (loaded || load());
 }

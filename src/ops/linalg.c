@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "autograd/forward.h"
+#include "ops/moves.h"
 
 // ---- Arguments
 
@@ -82,8 +83,28 @@ rush_tensor *rush_new_scalars(const rush_tensor *model, rush_dtype dtype) {
     return rush_new(rush_batch_of(model), NULL, dtype);
 }
 
+static bool is_packed_by_columns(const rush_tensor *t) {
+    int64_t reach = rush_rows_of(t) * rush_columns_of(t);
+    bool packed = t->strides[t->ndim - 2] == 1 && t->strides[t->ndim - 1] == rush_rows_of(t);
+    for (int d = t->ndim - 3; d >= 0; reach *= t->shape[d--]) packed &= t->strides[d] == reach;
+    return packed;
+}
+
+// Every matrix has its entries at the same offsets, so they are listed once.
+rush_tensor *rush_copy_matrices(rush_tensor *to, rush_tensor *from) {
+    enum { TINY_AREA = 49 };
+    if (!to || !from) return NULL;
+    int64_t m = rush_rows_of(to), n = rush_columns_of(to), entries[TINY_AREA];
+    if (m * n > TINY_AREA || !to->numel || !is_packed_by_columns(to)) return rush_copy_data(to, from);
+    const int64_t *last = from->strides + from->ndim - 2, count = to->numel / (m * n);
+    rush_list_offsets(entries, RUSH_INTS(n, m), (int64_t[]){last[1], last[0]});
+    const int64_t *starts = count > 1 ? rush_offsets_of(rush_batch_of(from), from->strides) : &(const int64_t){0};
+    rush_take_blocks(to, from, &(rush_places){starts, entries, count, m * n, 1});
+    return rush_pending() ? NULL : to;
+}
+
 rush_tensor *rush_column_major_copy(rush_tensor *t) {
-    return rush_copy_data(rush_allocate(rush_new_matrices_like(t)), t);
+    return rush_copy_matrices(rush_allocate(rush_new_matrices_like(t)), t);
 }
 
 rush_tensor *rush_column_major(rush_tensor *t) {

@@ -56,6 +56,8 @@ static inline rush_tensor *rush_new_matrices_like(const rush_tensor *t) {
     return rush_new_matrices(t, rush_rows_of(t), rush_columns_of(t), t->dtype);
 }
 
+// For .run: rush_copy_data between batches of one shape and dtype, which is faster when the matrices are tiny.
+rush_tensor *rush_copy_matrices(rush_tensor *to, rush_tensor *from);
 // For .run: a packed column-major copy; and t itself if its matrices already are that.
 rush_tensor *rush_column_major_copy(rush_tensor *t);
 rush_tensor *rush_column_major(rush_tensor *t);

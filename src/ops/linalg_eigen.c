@@ -68,7 +68,7 @@ void rush_require_no_phase(rush_tensor *slopes) {
 
 static bool hermitian_shape(const rush_call *c) {
     const rush_tensor *a = c->in[0];
-    if (!rush_require_square(a) || !rush_require_lapack(a)) return false;
+    if (!rush_require_square(a) || !rush_require_decomposable(a)) return false;
     c->out[0] = rush_new_vectors(a, rush_rows_of(a), rush_real_dtype(a->dtype));
     c->out[1] = rush_new_matrices_like(a);
     c->out[2] = rush_new_scalars(a, RUSH_INT32);
@@ -97,7 +97,7 @@ static void clear_other_triangle(const rush_problem *p) {
 }
 
 static void hermitian_run(const rush_call *c) {
-    rush_tensor *a = rush_copy_data(c->out[1], c->in[0]);
+    rush_tensor *a = rush_copy_matrices(c->out[1], c->in[0]);
     int n = (int)rush_rows_of(c->in[0]), reals = rush_is_complex(c->in[0]->dtype) ? 1 + 5 * n + 2 * n * n : 0;
     rush_solve_each(clear_other_triangle, c->attrs, RUSH_LIST(a), 1, 0);
     rush_decompose_each(decompose_hermitian, (rush_workspace){1, reals, 3 + 5 * n, c->attrs},
@@ -147,7 +147,7 @@ static bool wants_vectors(const void *attrs) { return ((const general_eigen_attr
 
 static bool general_shape(const rush_call *c) {
     const rush_tensor *a = c->in[0];
-    if (!rush_require_square(a) || !rush_require_lapack(a)) return false;
+    if (!rush_require_square(a) || !rush_require_decomposable(a)) return false;
     int64_t n = rush_rows_of(a);
     c->out[0] = rush_new_vectors(a, n, rush_complex_dtype(a->dtype));
     c->out[1] = rush_new_matrices(a, n, wants_vectors(c->attrs) ? n : 0, rush_complex_dtype(a->dtype));

@@ -59,7 +59,7 @@ static void factorize(const rush_problem *p) {
     else RUSH_LAPACK(RUSH_GETRF, p->dtype, &p->m, &p->n, p->data[0], &p->m, p->data[1], info);
 }
 static void factors_run(const rush_call *c) {
-    rush_solve_each(factorize, NULL, RUSH_LIST(rush_copy_data(c->out[0], c->in[0]), c->out[1], c->out[2]), 7, 0);
+    rush_solve_each(factorize, NULL, RUSH_LIST(rush_copy_matrices(c->out[0], c->in[0]), c->out[1], c->out[2]), 7, 0);
 }
 
 // A matrix as its leading square, and what lies right of that or below it, or NULL.

@@ -44,7 +44,7 @@ static bool reflections_shape(const rush_call *c) {
     return !rush_pending();
 }
 static void reflections_run(const rush_call *c) {
-    run(find_reflections, rush_copy_data(c->out[0], c->in[0]), c->out[1], 3);
+    run(find_reflections, rush_copy_matrices(c->out[0], c->in[0]), c->out[1], 3);
 }
 RUSH_OP(reflections, "reflections(Tensor a) -> (a, tau) [private]", .takes_complex = true, .shape = reflections_shape,
         .run = reflections_run, .batch = rush_batch_of_problems);
@@ -88,7 +88,7 @@ static bool product_shape(const rush_call *c) {
            rush_give(c, rush_new_matrices_like(c->in[0]));
 }
 static void product_run(const rush_call *c) {
-    run(multiply_reflections, rush_copy_data(c->out[0], c->in[0]), rush_packed(c->in[1], c->in[1]->dtype), 1);
+    run(multiply_reflections, rush_copy_matrices(c->out[0], c->in[0]), rush_packed(c->in[1], c->in[1]->dtype), 1);
 }
 static rush_tensor *product(const rush_call *c) {
     rush_tensor *a = c->in[0];
@@ -139,9 +139,9 @@ static void factors_run(const rush_call *c) {
     rush_tensor *a = c->in[0], *q = c->out[0], *r = c->out[1];
     int64_t m = rush_rows_of(a), n = rush_columns_of(a), k = rush_order_of(a);
     rush_tensor *tau = rush_allocate(rush_new_vectors(a, k, a->dtype)), *packed = rush_rows_of(r) == m ? r : q;
-    run(find_reflections, rush_copy_data(packed, a), tau, 3);
-    if (packed == q) rush_copy_data(r, corner(q, k, n));
-    else rush_copy_data(corner(q, m, k), corner(r, m, k));
+    run(find_reflections, rush_copy_matrices(packed, a), tau, 3);
+    if (packed == q) rush_copy_matrices(r, corner(q, k, n));
+    else rush_copy_matrices(corner(q, m, k), corner(r, m, k));
     run(multiply_reflections, q, tau, 1);
     rush_solve_each(clear_below_diagonal, NULL, RUSH_LIST(r), 1, 0);
 }

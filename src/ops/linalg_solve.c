@@ -65,7 +65,7 @@ static void solve(const rush_problem *p) {
     if (adjoint) exchange_rows(p, true);
 }
 static void solution_run(const rush_call *c) {
-    rush_tensor *x = rush_copy_data(c->out[0], c->in[RIGHT_SIDE]), *pivots = c->in[PIVOTS];
+    rush_tensor *x = rush_copy_matrices(c->out[0], c->in[RIGHT_SIDE]), *pivots = c->in[PIVOTS];
     if (pivots->strides[pivots->ndim - 1] != 1) pivots = rush_packed(pivots, RUSH_INT32);
     rush_solve_each(solve, c->attrs, RUSH_LIST(x, rush_column_major(c->in[FACTORS]), pivots), 1, 0);
 }

@@ -21,6 +21,12 @@ static inline rush_work_arrays rush_work_arrays_of(const rush_problem *p) {
     return (rush_work_arrays){p->work, reals, reals + 8 * rush_larger(w->reals, 1)};
 }
 
+// For .shape. The largest workspace, the SVD's, has 7 k² + 7 k elements, and LAPACK counts them in 32 bits.
+static inline bool rush_require_decomposable(const rush_tensor *a) {
+    return RUSH_REQUIRE(rush_order_of(a) <= 17000, "matrices of shape %s are too large to decompose", RUSH_SHAPE(a)) &&
+           rush_require_lapack(a);
+}
+
 // Runs `decompose` on each matrix of the first operand, which it may destroy. The last operand is `info`. A matrix
 // that is not finite never reaches LAPACK, which might hang on it or stop the process.
 void rush_decompose_each(void (*decompose)(const rush_problem *p), rush_workspace least, rush_list operands);

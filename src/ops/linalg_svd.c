@@ -9,7 +9,7 @@ static extent extent_in(const void *attrs) { return (extent)((const singular_fac
 
 static bool factors_shape(const rush_call *c) {
     const rush_tensor *a = c->in[0];
-    if (!rush_require_matrices(a) || !rush_require_lapack(a)) return false;
+    if (!rush_require_matrices(a) || !rush_require_decomposable(a)) return false;
     extent kept = extent_in(c->attrs);
     int64_t m = rush_rows_of(a), n = rush_columns_of(a), k = kept == NO_VECTORS ? 0 : rush_order_of(a);
     c->out[0] = rush_new_matrices(a, m, kept == FULL ? m : k, a->dtype);

@@ -28,7 +28,7 @@ static void solve(const rush_problem *p) {
     rush_solve_triangular_system(p->dtype, &s, false);
 }
 static void solution_run(const rush_call *c) {
-    rush_tensor *t = c->in[0], *x = rush_copy_data(c->out[0], c->in[1]);
+    rush_tensor *t = c->in[0], *x = rush_copy_matrices(c->out[0], c->in[1]);
     int64_t n = rush_rows_of(t);
     bool row_major = t->strides[t->ndim - 1] == 1 && t->strides[t->ndim - 2] == n;
     if (!x || !(row_major || rush_is_small(t->dtype, n) || (t = rush_column_major(t)))) return;
@@ -101,8 +101,11 @@ static void factorize(const rush_problem *p) {
     char *l = p->data[0];
     int32_t *info = p->data[1];
     int64_t size = rush_dtypes[p->dtype].size;
-    if (!p->n || rush_is_small(p->dtype, p->n)) *info = p->n ? rush_kernels(p->dtype)->cholesky(l, p->n) : 0;
-    else RUSH_LAPACK(RUSH_POTRF, p->dtype, "L", &p->n, l, &p->n, info);
+    if (rush_is_small(p->dtype, p->n)) {
+        *info = rush_kernels(p->dtype)->cholesky(l, p->n);
+        return;
+    }
+    RUSH_LAPACK(RUSH_POTRF, p->dtype, "L", &p->n, l, &(int){p->n + !p->n}, info);
     for (int64_t j = 0; j < p->n; j++) {
         // OpenBLAS lets a NaN through.
         const char *diagonal = l + j * (p->n + 1) * size;
@@ -112,7 +115,7 @@ static void factorize(const rush_problem *p) {
     }
 }
 static void factor_run(const rush_call *c) {
-    rush_solve_each(factorize, NULL, RUSH_LIST(rush_copy_data(c->out[0], c->in[0]), c->out[1]), 3, 0);
+    rush_solve_each(factorize, NULL, RUSH_LIST(rush_copy_matrices(c->out[0], c->in[0]), c->out[1]), 3, 0);
 }
 
 // Both modes follow from l⁻¹ da l⁻ᴴ = x + xᴴ, where x = l⁻¹ dl is lower triangular.
@@ -159,8 +162,8 @@ static void solve_twice(const rush_problem *p) {
         p->dtype, &(rush_triangular_system){p->m, p->n, {p->data[1], p->m, 1}, true, false, p->data[0]}, true);
 }
 static void definite_run(const rush_call *c) {
-    rush_solve_each(solve_twice, NULL, RUSH_LIST(rush_copy_data(c->out[0], c->in[1]), rush_column_major(c->in[0])), 1,
-                    0);
+    rush_solve_each(solve_twice, NULL, RUSH_LIST(rush_copy_matrices(c->out[0], c->in[1]), rush_column_major(c->in[0])),
+                    1, 0);
 }
 
 static rush_tensor *plus_adjoint(rush_tensor *t) { return rush_plus(t, rush_adjoint(t)); }

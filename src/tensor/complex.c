@@ -42,6 +42,10 @@ rush_tensor *rush_copy_complex(rush_tensor *to, rush_tensor *from) {
         rush_copy_data(to, to->dtype == RUSH_BOOL ? truth_values(from) : parts_of(from, 0, 1));
     } else if (rush_is_complex(from->dtype)) {
         rush_copy_data(rush_data_as_pairs(to), rush_data_as_pairs(from));
+    } else if (to->contiguous && from->contiguous && to->numel == from->numel &&
+               from->dtype == rush_real_dtype(to->dtype)) {
+        rush_kernels(from->dtype)
+            ->complex_loops[RUSH_FROM_PARTS](to->numel, rush_write(to), rush_read(from), 1, &(double){0}, 0);
     } else {
         rush_copy_data(parts_of(to, 0, 1), from);
         rush_copy_data(parts_of(to, 1, 1), rush_integer(0));

@@ -1,4 +1,4 @@
-"""Checking derivatives against central differences. Use float64 inputs."""
+"""Checking derivatives against central differences. Use float64 or complex128 inputs."""
 
 from __future__ import annotations
 
@@ -23,7 +23,18 @@ def _as_tuple(values: Any) -> tuple[Any, ...]:
 
 
 def _real(result: Any) -> list[Tensor]:
-    return [t for t in _as_tuple(result) if isinstance(t, Tensor) and t.is_floating_point()]
+    tensors = (_C.view_as_real(t) if t.is_complex() else t for t in _as_tuple(result) if isinstance(t, Tensor))
+    return [t for t in tensors if t.is_floating_point()]
+
+
+def _on_pairs(func: Callable[..., Any], inputs: tuple[Any, ...]) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+    """The same function and inputs, with each complex input that requires grad given as pairs of real numbers."""
+    pairs = {id(t): _C.view_as_real(t.detach()).requires_grad_() for t in _wanted(inputs) if t.is_complex()}
+
+    def of_pairs(*values: Any) -> Any:
+        return func(*(_C.complex(*v.unbind(-1)) if id(t) in pairs else v for v, t in zip(values, inputs, strict=True)))
+
+    return of_pairs if pairs else func, tuple(pairs.get(id(t), t) for t in inputs)
 
 
 def _wanted(inputs: tuple[Any, ...]) -> list[Tensor]:
@@ -111,7 +122,7 @@ def gradcheck(
             raise GradcheckError(message)
         return False
 
-    inputs = _as_tuple(inputs)
+    func, inputs = _on_pairs(func, _as_tuple(inputs))
     if not _wanted(inputs):
         raise ValueError("gradcheck: at least one input must be a Tensor with requires_grad=True")
     if any(t.dtype is not _C.float64 for t in _wanted(inputs)):
@@ -170,7 +181,7 @@ def gradgradcheck(
 
     return gradcheck(
         gradients,
-        inputs + _as_tuple(grad_outputs),
+        inputs + tuple(_real(grad_outputs)),
         check_forward_ad=check_fwd_over_rev,
         check_backward_ad=check_rev_over_rev,
         **options,
