@@ -22,6 +22,7 @@ from ._general import (
     is_complex as is_complex,
     is_floating_point as is_floating_point,
     is_inference as is_inference,
+    is_storage as is_storage,
     is_tensor as is_tensor,
     numel as numel,
     set_default_device as set_default_device,
@@ -55,9 +56,10 @@ from ._values import (
     strided as strided,
 )
 from .random import *
+from .torch_version import TorchVersion as _Version
 
 __rushlight__ = _C._version
-__version__ = f"2.13.0+rushlight.{__rushlight__}"  # scripts compare this with PyTorch's releases
+__version__ = _Version(f"2.13.0+rushlight.{__rushlight__}")  # scripts compare this with PyTorch's releases
 
 half, float, double = _C.float16, _C.float32, _C.float64
 cfloat, cdouble = _C.complex64, _C.complex128
@@ -69,12 +71,15 @@ globals().update(_values._NAMED_ONLY)
 _LAZY = {
     "vmap": "func",
     "GradScaler": "amp",
+    "to_dlpack": "utils.dlpack",
     **dict.fromkeys(("Event", "OutOfMemoryError", "Stream"), "cuda"),
     "install_as_torch": "_as_torch",
     "compile": "compiler",
     "load": "serialization",
     **dict.fromkeys(
-        "autocast get_autocast_dtype is_autocast_cpu_enabled is_autocast_enabled".split(), "amp.autocast_mode"
+        """autocast get_autocast_cpu_dtype get_autocast_dtype get_autocast_gpu_dtype is_autocast_cpu_enabled
+        is_autocast_enabled""".split(),
+        "amp.autocast_mode",
     ),
     **dict.fromkeys(
         """are_deterministic_algorithms_enabled get_float32_matmul_precision get_num_interop_threads

@@ -20,6 +20,12 @@ def is_tensor(obj: object) -> bool:
     return isinstance(obj, Tensor)
 
 
+def is_storage(obj: object) -> bool:
+    from .storage import _Storage
+
+    return isinstance(obj, _Storage)
+
+
 def is_floating_point(input: Tensor) -> bool:
     return input.is_floating_point()
 

@@ -192,7 +192,17 @@ def tensor_is_set_to(self: Tensor, tensor: Tensor) -> bool:
 
 
 def tensor_is_shared(self: Tensor) -> bool:
-    return False
+    from . import _sharing
+
+    return _sharing.is_shared(self)
+
+
+def tensor_share_memory_(self: Tensor) -> Tensor:
+    """Moves the tensor, without the views that it has so far, to memory that other processes can write."""
+    from . import _sharing
+
+    _sharing.share(self)
+    return self
 
 
 def tensor_apply_(self: Tensor, callable: Any) -> Tensor:

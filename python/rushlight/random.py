@@ -20,6 +20,20 @@ def initial_seed() -> int:
     return default_generator.initial_seed()
 
 
+class fork_rng:
+    """After the block, the default generator is as it was before."""
+
+    def __init__(self, devices: object = None, enabled: bool = True, *, device_type: str = "cuda") -> None:
+        self.enabled = enabled
+
+    def __enter__(self) -> None:
+        self.state = get_rng_state()
+
+    def __exit__(self, *exception: object) -> None:
+        if self.enabled:
+            set_rng_state(self.state)
+
+
 def get_rng_state() -> Tensor:
     return default_generator.get_state()
 

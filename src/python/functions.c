@@ -11,14 +11,37 @@ typedef struct {
 
 // ---- Calling
 
-static PyTypeObject *results_type(op_function *f, const rush_schema *s) {
-    if (f->named_results || !s->output_names) return s->output_names ? f->named_results : NULL;
+static PyObject *return_types;  // by the op's name
+
+// A borrowed reference.
+static PyObject *return_type(const rush_schema *s) {
+    PyObject *type = PyDict_GetItemString(return_types, s->name);
+    if (type) return type;
     PyStructSequence_Field fields[RUSH_MAX_INPUTS + 1] = {{NULL}};
     for (int i = 0; i < s->outputs; i++) fields[i].name = s->output_names[i];
     PyObject *name = PyBytes_FromFormat("torch.return_types.%s", s->name);  // the type points into it, so it is kept
-    return f->named_results = name ? PyStructSequence_NewType(
-                                         &(PyStructSequence_Desc){PyBytes_AS_STRING(name), NULL, fields, s->outputs})
-                                   : NULL;
+    PyObject *home = name ? PyUnicode_FromString("rushlight.return_types") : NULL;
+    type = home ? (PyObject *)PyStructSequence_NewType(
+                      &(PyStructSequence_Desc){PyBytes_AS_STRING(name), NULL, fields, s->outputs})
+                : NULL;
+    bool failed =
+        !type || PyObject_SetAttrString(type, "__module__", home) || PyDict_SetItemString(return_types, s->name, type);
+    Py_XDECREF(home);
+    Py_XDECREF(type);
+    return failed ? NULL : type;
+}
+
+static PyObject *find_return_type(PyObject *module, PyObject *name) {
+    for (const rush_op_entry *entry = rush_op_table; PyUnicode_Check(name) && entry->name; entry++) {
+        const rush_schema *s = entry->op->schema;
+        if (s->output_names && PyUnicode_CompareWithASCIIString(name, s->name) == 0) return Py_XNewRef(return_type(s));
+    }
+    Py_RETURN_NONE;
+}
+
+static PyTypeObject *results_type(op_function *f, const rush_schema *s) {
+    if (s->output_names && !f->named_results) f->named_results = (PyTypeObject *)return_type(s);
+    return s->output_names ? f->named_results : NULL;
 }
 
 static PyObject *run(op_function *f, const rush_op_entry *entry, py_parsed *parsed, rush_scope scope) {
@@ -141,7 +164,9 @@ static int offer(PyObject *owner, unsigned place, const rush_op_entry *first, co
 
 int py_add_ops(PyObject *module) {
     PyObject *functional = PyModule_New("rushlight._C._functional");
-    int status = PyType_Ready(&function_type) || PyType_Ready(&method_type) ||
+    static PyMethodDef functions[] = {PY_METHOD("_return_type", find_return_type, METH_O, NULL), {NULL}};
+    int status = !(return_types = PyDict_New()) || PyModule_AddFunctions(module, functions) ||
+                 PyType_Ready(&function_type) || PyType_Ready(&method_type) ||
                  PyModule_AddObjectRef(module, "_functional", functional);
     for (const rush_op_entry *first = rush_op_table, *end; !status && first->name; first = end) {
         unsigned forms = 0;

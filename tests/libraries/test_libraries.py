@@ -143,6 +143,18 @@ def test_transformers(tmp_path):
     torch.testing.assert_close(AutoModelForCausalLM.from_pretrained(tmp_path)(tokens).logits, model(tokens).logits)
 
 
+def test_transformers_trainer(tmp_path):
+    from transformers import LlamaConfig, LlamaForCausalLM, Trainer, TrainingArguments
+
+    sizes = dict(vocab_size=50, hidden_size=16, intermediate_size=16, num_hidden_layers=1, num_attention_heads=2)
+    model = LlamaForCausalLM(LlamaConfig(**sizes))
+    data = [{"input_ids": tokens, "labels": tokens} for tokens in torch.randint(50, (8, 6))]
+    options = dict(max_steps=4, save_steps=2, per_device_train_batch_size=2, learning_rate=0.01)
+    trainer = Trainer(model, TrainingArguments(tmp_path, gradient_checkpointing=True, **options), train_dataset=data)
+    agrees("Trainer loss", trainer.train().training_loss, rtol=1e-4)
+    agrees("Trainer resumed", trainer.train(str(tmp_path / "checkpoint-2")).training_loss, rtol=1e-4)
+
+
 def test_torchvision():
     from PIL import Image
     from torchvision import models, transforms, tv_tensors

@@ -203,3 +203,58 @@ def test_hooks_that_are_global_old_or_always_called():
     with pytest.raises(IndexError):
         model(torch.tensor([9]))
     assert seen[-1] is None
+
+
+def test_lazy_layers_become_ordinary_ones():
+    def build():
+        return nn.Sequential(
+            nn.LazyConv1d(4, 2, groups=2), nn.LazyBatchNorm1d(), nn.Flatten(), nn.LazyLinear(3)
+        ).double()
+
+    model, x = build(), torch.ones(2, 6, 3, dtype=torch.float64).cumsum(0)
+    optimizer, unused = torch.optim.SGD(model.parameters(), lr=1), copy.deepcopy(model)
+    with pytest.raises(ValueError, match="no shape yet"):
+        model[0].weight * 2
+    model(x)[0].sum().backward()
+    before = model[3].bias.detach().clone()
+    optimizer.step()
+    assert_close(model[3].bias, before - 1)
+    assert [type(model[i]) for i in (0, 1, 3)] == [nn.Conv1d, nn.BatchNorm1d, nn.Linear] and model[3].in_features == 8
+    assert type(model[1].running_mean) is torch.Tensor and not model[0]._forward_pre_hooks
+    unused.load_state_dict(build().state_dict())
+    unused.load_state_dict(model.state_dict())
+    assert_close(unused(x), model(x))
+    assert nn.LazyInstanceNorm1d()(x.float()).shape == nn.LazyConvTranspose1d(6, 1)(x.float()).shape
+
+
+def test_versions_results_and_forked_generators():
+    assert (2, 2) < torch.__version__ and "2.2.1" <= torch.__version__ < "2.14" and torch.__version__ >= "2.13.0"
+    best = torch.ones(2).max(0)
+    assert type(pickle.loads(pickle.dumps(best))) is torch.return_types.max is type(torch.max(torch.ones(2), 0))
+    with torch.random.fork_rng():
+        drawn = torch.rand(1)
+    assert torch.rand(1) == drawn and torch.is_storage(drawn.untyped_storage())
+
+
+HOGWILD = """
+import torch, torch.multiprocessing as mp
+
+def work(rank, model, private):
+    model.bias.data[rank] = rank + 1
+    private += 1
+    assert rank < 2
+
+if __name__ == "__main__":
+    model, private = torch.nn.Linear(1, 3).share_memory(), torch.zeros(1)
+    for method in "spawn", "fork":
+        model.bias.data.zero_()
+        mp.start_processes(work, (model, private), nprocs=2, start_method=method)
+        print(model.bias.tolist(), private.item(), model.bias.is_shared(), private.is_shared())
+    mp.start_processes(work, (model, private), nprocs=3, start_method="fork")
+"""
+
+
+def test_processes_can_share_a_model(run, tmp_path):
+    (tmp_path / "hogwild.py").write_text(HOGWILD)
+    output = run("rushlight", "hogwild.py", status=1)
+    assert output.startswith("[1.0, 2.0, 0.0] 0.0 True False\n" * 2) and "process 2 raised" in output

@@ -57,6 +57,14 @@ def get_autocast_dtype(device_type: str) -> _values.dtype:
     return _C._get_autocast() or _C.bfloat16 if device_type == "cpu" else _C.float16
 
 
+def get_autocast_cpu_dtype() -> _values.dtype:
+    return get_autocast_dtype("cpu")
+
+
+def get_autocast_gpu_dtype() -> _values.dtype:
+    return get_autocast_dtype("cuda")
+
+
 def is_autocast_cpu_enabled() -> bool:
     return is_autocast_enabled("cpu")
 

@@ -11,3 +11,10 @@ matmul = _Settings(
     allow_bf16_reduced_precision_reduction=True,
     fp32_precision="none",
 )
+
+
+def enable_flash_sdp(enabled: bool) -> None:
+    """Chooses among attention kernels, of which Rushlight has one."""
+
+
+enable_cudnn_sdp = enable_math_sdp = enable_mem_efficient_sdp = enable_flash_sdp

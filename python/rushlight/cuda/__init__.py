@@ -14,10 +14,10 @@ from .._no_gpu import (
     synchronize as synchronize,
 )
 
-manual_seed_all = manual_seed
+manual_seed_all, ipc_collect = manual_seed, empty_cache
 is_initialized = is_current_stream_capturing = is_tf32_supported = is_available
 memory_allocated = max_memory_allocated = memory_reserved = max_memory_reserved = _no_gpu.bytes_used
-reset_peak_memory_stats = _no_gpu.reset_statistics
+reset_peak_memory_stats = reset_max_memory_allocated = _no_gpu.reset_statistics
 current_device = current_stream = default_stream = init = _no_gpu.refuse
 get_device_capability = get_device_name = get_device_properties = get_rng_state = mem_get_info = _no_gpu.refuse
 

@@ -18,6 +18,7 @@ _NAMES = {
     "algorithms.join": "Join",
     "device_mesh": "DeviceMesh init_device_mesh",
     "fsdp": "CPUOffloadPolicy FSDPModule FullyShardedDataParallel MixedPrecisionPolicy fully_shard",
+    "fsdp.fully_sharded_data_parallel": "FullyShardedDataParallel",
     "tensor": f"DeviceMesh DTensor distribute_tensor {_PLACEMENTS}",
     "tensor._utils": "compute_local_shape_and_global_offset",
     "tensor.placement_types": _PLACEMENTS,

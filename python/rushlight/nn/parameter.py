@@ -5,7 +5,7 @@ from typing import Any
 from .. import _C
 from .._C import Tensor
 
-__all__ = ["Buffer", "Parameter"]
+__all__ = ["Buffer", "Parameter", "UninitializedBuffer", "UninitializedParameter", "is_lazy"]
 
 
 class Parameter(Tensor):
@@ -32,3 +32,42 @@ class _BufferType(type):
 
 class Buffer(metaclass=_BufferType):
     """Marks a tensor so that a Module registers it as a buffer when it is assigned as an attribute."""
+
+
+class UninitializedTensorMixin(Tensor):
+    """A member of a lazy module. It can be converted, but not used, until it is given a shape."""
+
+    cls_to_become: type[Tensor]
+    _HARMLESS = frozenset("__get__ bfloat16 cpu detach double float half to".split())
+
+    @classmethod
+    def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func.__name__ not in cls._HARMLESS:
+            raise ValueError(f"{func.__name__}: an {cls.__name__} has no shape yet; call its module on an input first")
+        return _C._disabled_torch_function_impl(func, types, args, kwargs)
+
+    def materialize(self, shape: Any, device: Any = None, dtype: Any = None) -> None:
+        """The object stays the same, so an optimizer that holds it goes on working."""
+        self.data = _C.empty(shape, device=device or self.device, dtype=dtype or self.dtype)
+        self.__class__ = self.cls_to_become  # type: ignore[assignment]
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}>"
+
+
+class UninitializedParameter(UninitializedTensorMixin, Parameter):
+    cls_to_become = Parameter
+
+    def __new__(cls, requires_grad: bool = True, device: Any = None, dtype: Any = None) -> UninitializedParameter:
+        return Tensor._make_subclass(cls, _C.empty(0, device=device, dtype=dtype), requires_grad)
+
+
+class UninitializedBuffer(UninitializedTensorMixin):
+    cls_to_become = Tensor
+
+    def __new__(cls, requires_grad: bool = False, device: Any = None, dtype: Any = None) -> UninitializedBuffer:
+        return Tensor._make_subclass(cls, _C.empty(0, device=device, dtype=dtype), requires_grad)
+
+
+def is_lazy(param: object) -> bool:
+    return isinstance(param, UninitializedTensorMixin)

@@ -13,6 +13,7 @@ from typing import Any
 
 from .. import _C, _utils, _values, storage
 from ..nn.parameter import Parameter
+from ..torch_version import TorchVersion
 
 _PACKAGE = importlib.import_module("rushlight")
 _GLOBAL_TYPES = (type, types.FunctionType, types.BuiltinFunctionType, type(_C.add))
@@ -83,7 +84,7 @@ def _always_allowed() -> dict[str, Any]:
 
     values = [
         *(collections.OrderedDict, collections.Counter, bytes, bytearray, set, frozenset, complex),
-        *(_C.Tensor, Parameter, _values.Size, _values.device, _get_layout),
+        *(_C.Tensor, Parameter, _values.Size, _values.device, _get_layout, TorchVersion),
         *(storage.TypedStorage, storage.UntypedStorage, *storage._KINDS.values()),
         *(value for name, value in vars(_utils).items() if name.startswith("_rebuild_")),
         *(value for value in vars(_PACKAGE).values() if isinstance(value, (_values.dtype, _values.memory_format))),

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..._C import Tensor, no_grad
-from ..parameter import Parameter
+from ..parameter import Parameter, is_lazy
 
 if TYPE_CHECKING:
     from .module import Module
@@ -46,7 +46,7 @@ def _take(module: Module, name: str, own: Tensor, given: Tensor, assign: bool) -
         setattr(module, name, given)
     elif own.is_meta and not given.is_meta:
         warnings.warn(f"loading into the meta tensor {name!r} keeps no values; pass assign=True", stacklevel=2)
-    else:
+    elif not is_lazy(own):
         with no_grad():
             own.copy_(given.reshape_as(own))
 

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from ... import _C, _values
 from ..._C import Tensor
 from ...utils.hooks import RemovableHandle
-from ..parameter import Parameter
+from ..parameter import Parameter, is_lazy
 from . import _state
 from ._state import _EXTRA_STATE_KEY_SUFFIX as _EXTRA_STATE_KEY_SUFFIX, _IncompatibleKeys as _IncompatibleKeys
 
@@ -484,13 +484,16 @@ class Module(_C._ModuleBase):
                 if parameter is None:
                     continue
                 data, grad = fn(parameter), None if parameter.grad is None else fn(parameter.grad)
-                if data.device != parameter.device:
+                if data.device != parameter.device and not is_lazy(parameter):
                     parameter = self._parameters[name] = Parameter(data, parameter.requires_grad)
                 elif data is not parameter:
                     parameter.data = data
                 parameter.grad = grad
         for name, buffer in self._buffers.items():
-            self._buffers[name] = None if buffer is None else fn(buffer)
+            if buffer is not None and is_lazy(buffer):
+                buffer.data = fn(buffer)
+            elif buffer is not None:
+                self._buffers[name] = fn(buffer)
         return self
 
     def to(self: _M, *args: Any, memory_format: _values.memory_format | None = None, **kwargs: Any) -> _M:
@@ -536,6 +539,9 @@ class Module(_C._ModuleBase):
 
     def cpu(self: _M) -> _M:
         return self._apply(Tensor.cpu)
+
+    def share_memory(self: _M) -> _M:
+        return self._apply(Tensor.share_memory_)
 
     def cuda(self: _M, device: Any = None) -> _M:
         return self.to("cuda")
