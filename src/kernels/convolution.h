@@ -7,7 +7,7 @@
 
 #include "kernels/lanes.h"
 
-enum { PANEL = TILE_VECTORS * LANES, PANEL_ROWS = RUSH_TILE_ROWS, PANEL_DEPTH = 320 };
+enum { PANEL = TILE_VECTORS * LANES, PANEL_ROWS = RUSH_TILE_ROWS };
 
 // c[i, :] = start[i, :] + the sum over k of x[rows[i] + steps[k]] b[k, :], for a whole number of tiles of rows.
 typedef struct {
@@ -77,18 +77,20 @@ static void pack_weights(const void *arguments, int64_t begin, int64_t end, void
         move_panel(false, (elem *)a->packed + i * taps * PANEL, &a->w, panel_of(a, i), scratch, taps);
 }
 
-// Scratch: a chunk of panel rows, two tables of a chunk, and one of the taps.
+// Scratch: two blocks of panel rows, two tables of a chunk, and two of the taps.
 typedef struct {
-    elem block[RUSH_PIXEL_CHUNK * PANEL];
+    elem block[RUSH_PIXEL_CHUNK * PANEL], weights[RUSH_PANEL_DEPTH * PANEL];
     int64_t in_x[RUSH_PIXEL_CHUNK], in_y[RUSH_PIXEL_CHUNK], taps[];
 } correlation_scratch;
 
+// Without `packed`, each piece of the weights is packed as it is needed, which is quicker if that is only once.
 static void correlate(const void *arguments, int64_t begin, int64_t end, void *scratch) {
     const rush_correlation *a = arguments;
     correlation_scratch *s = scratch;
     const int64_t taps = rush_points(&a->taps), pixels = rush_points(&a->pixels), panels = count_panels(a);
-    const int64_t depth = taps ? rush_ceil_div(taps, rush_ceil_div(taps, PANEL_DEPTH)) : 1;
+    const int64_t depth = taps ? rush_ceil_div(taps, rush_ceil_div(taps, RUSH_PANEL_DEPTH)) : 1;
     list_points(s->taps, &a->taps, 0, taps);
+    if (!a->packed) list_points(s->taps + taps, &a->w.at, 0, taps);
     for (int64_t item = begin; item < end; item++) {
         const int64_t first = item / panels * RUSH_PIXEL_CHUNK, index = item % panels,
                       count = rush_smaller(pixels - first, RUSH_PIXEL_CHUNK);
@@ -98,7 +100,8 @@ static void correlate(const void *arguments, int64_t begin, int64_t end, void *s
         elem bias[PANEL] = {0};
         if (a->bias) memcpy(bias, (const elem *)a->bias + p.group * a->channels + p.first, p.width * sizeof(elem));
         for (int64_t k = 0; k == 0 || k < taps; k += depth) {
-            indexed_product product = {(const elem *)a->x + p.group * a->x_group, (const elem *)a->packed + (index * taps + k) * PANEL,
+            if (!a->packed) move_panel(false, s->weights, &a->w, p, s->taps + taps + k, rush_smaller(depth, taps - k));
+            indexed_product product = {(const elem *)a->x + p.group * a->x_group, a->packed ? (const elem *)a->packed + (index * taps + k) * PANEL : s->weights,
                 k ? s->block : bias, s->in_x, s->taps + k, count, rush_smaller(depth, taps - k), k ? PANEL : 0, s->block};
             multiply_indexed(&product, p.width);
         }

@@ -57,7 +57,7 @@ typedef struct {
     rush_lattice source, inside;
 } rush_correlation;
 
-enum { RUSH_PIXEL_CHUNK = 240 };
+enum { RUSH_PIXEL_CHUNK = 240, RUSH_PANEL_DEPTH = 320 };
 
 // A correlation of one group through a 3x3 window. Its x is packed [batch, height, width, inputs].
 typedef struct {

@@ -198,6 +198,7 @@ static rush_tensor *by_running_statistics(const rush_call *c, double eps) {
 static rush_tensor *normalise_batch(const rush_call *c, bool training, double momentum, double eps,
                                     rush_list *moments) {
     rush_tensor *x = c->in[INPUT];
+    if (x->ndim == 1 && !x->numel && c->op == &rush_op_batch_norm) return rush_clone(x);
     if (!require_per_channel(c)) return NULL;
     if (!training) return by_running_statistics(c, eps);
     *moments = rush_channel_moments(rush_detach(x), 1);
@@ -264,19 +265,19 @@ RUSH_OP(
     "instance_norm(Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? running_var, bool use_input_stats, float momentum, float eps, bool cudnn_enabled=False) [function]",
     .compose = instance_norm);
 
-static rush_tensor *normalise_groups(const rush_call *c, int64_t groups, double eps, rush_list *moments) {
+static rush_tensor *normalise_groups(const rush_call *c, int64_t groups, double eps) {
     rush_tensor *x = c->in[INPUT];
     if (!require_per_channel(c) ||
         !RUSH_REQUIRE(groups > 0 && x->shape[1] % groups == 0,
                       "the channels of an input of shape %s must be divisible by num_groups, %" PRId64, RUSH_SHAPE(x),
                       groups))
         return NULL;
-    return rush_in_layout_of(normalise_samples(c, rush_larger(x->shape[1] / groups, 1), eps, moments), x);
+    return rush_in_layout_of(normalise_samples(c, rush_larger(x->shape[1] / groups, 1), eps, &(rush_list){0}), x);
 }
 
 static rush_tensor *group_norm(const rush_call *c) {
     const group_norm_attrs *a = c->attrs;
-    return normalise_groups(c, a->num_groups, a->eps, &(rush_list){0});
+    return normalise_groups(c, a->num_groups, a->eps);
 }
 RUSH_OP(
     group_norm,
@@ -286,18 +287,15 @@ RUSH_OP(
 static rush_tensor *native_group_norm(const rush_call *c) {
     const native_group_norm_attrs *a = c->attrs;
     rush_tensor *x = c->in[INPUT];
-    rush_list moments;
-    rush_tensor *y = normalise_groups(c, a->group, a->eps, &moments);
+    rush_tensor *y = normalise_groups(c, a->group, a->eps);
     if (!y ||
         !RUSH_REQUIRE(a->N == x->shape[0] && a->C == x->shape[1] && a->HxW == rush_product(x->shape + 2, x->ndim - 2),
                       "N, C and HxW don't describe an input of shape %s", RUSH_SHAPE(x)))
         return NULL;
-    for (int i = 0; i < 2; i++) {
-        rush_tensor *moment = x->numel
-                                  ? rush_select(rush_view(rush_at(moments, i), RUSH_INTS(a->N, a->group, -1)), 2, 0)
-                                  : rush_new_zeros(x, RUSH_INTS(a->N, a->group));
-        c->out[1 + i] = i ? inverse_deviation(moment, a->eps) : rush_contiguous(moment);
-    }
+    rush_tensor *groups = rush_reshape(x, RUSH_INTS(a->N, a->group, a->C / a->group * a->HxW));
+    c->out[1] = rush_mean_along(groups, 2, false);
+    c->out[2] = inverse_deviation(
+        rush_mean_along(rush_squared(rush_minus(groups, rush_unsqueeze(c->out[1], 2))), 2, false), a->eps);
     return y;
 }
 RUSH_OP(

@@ -18,6 +18,7 @@ typedef struct {
     int64_t bytes;  // of an element
     rush_volume x, w, y;
     const void *bias;
+    rush_tensor *spread_bias;  // the same, with the result's shape
     int64_t groups, inputs, outputs, stride[3], padding[3], dilation[3];
 } rush_convolution_job;
 

@@ -1,6 +1,8 @@
 // Convolutions whose shape allows a faster way than the general ones.
 #include "base/pool.h"
 #include "ops/convolution_job.h"
+#include "ops/moves.h"
+#include "ops/multiply.h"
 
 typedef rush_convolution_job job;
 
@@ -13,6 +15,59 @@ static rush_pooled_axis axis_of(const job *j, int d, bool flipped) {
     return flipped
                ? (rush_pooled_axis){a.pooled, a.size, a.window, 1, (a.window - 1) * a.dilation - a.padding, a.dilation}
                : a;
+}
+
+// ---- 1x1: a plain matrix product for each sample, or one for them all if the channels come last
+
+static bool by_products(const job *j, rush_convolution_role result) {
+    rush_tensor *out = j->tensors[result];
+    const int64_t pixels = rush_product(j->x.size + 2, 3), samples = j->x.size[0], in = j->inputs, n = j->outputs;
+    const bool last = rush_is_channels_last(result == RUSH_W ? j->tensors[RUSH_X] : out);
+    bool suits = j->groups == 1 && window_of(j) == 1 && rush_smaller(in, n) >= 16 && (last || pixels >= 128);
+    for (int d = 0; d < 3; d++) suits &= j->stride[d] == 1 && j->padding[d] == 0;
+    if (!suits) return false;
+
+    const char *x = result == RUSH_X ? NULL : rush_image_data(j->tensors[RUSH_X], last),
+               *y = result == RUSH_Y ? NULL : rush_image_data(j->tensors[RUSH_Y], last);
+    const bool back = result == RUSH_X;
+    const int64_t from = back ? n : in, to = back ? in : n, from_stride = j->w.stride[!back],
+                  to_stride = j->w.stride[back];
+    if (result == RUSH_W && last) {
+        rush_multiply(out->dtype,
+                      (rush_gemm){n, in, samples * pixels, {y, 1, n}, {x, in, 1}, j->w.data, .c_stride = in}, 1, NULL,
+                      NULL);
+    } else if (result == RUSH_W) {
+        for (int64_t i = 0; i < samples && !rush_pending();
+             i++, x += in * pixels * j->bytes, y += n * pixels * j->bytes)
+            rush_multiply(
+                out->dtype,
+                (rush_gemm){n, in, pixels, {y, pixels, 1}, {x, 1, pixels}, j->w.data, i ? j->w.data : NULL, in, in}, 1,
+                NULL, NULL);
+    } else if (last) {
+        rush_multiply(out->dtype,
+                      (rush_gemm){samples * pixels,
+                                  to,
+                                  from,
+                                  {back ? y : x, from, 1},
+                                  {j->w.data, from_stride, to_stride},
+                                  rush_write(out),
+                                  j->bias,
+                                  to,
+                                  0},
+                      1, NULL, NULL);
+    } else {
+        rush_multiply(out->dtype,
+                      (rush_gemm){to,
+                                  pixels,
+                                  from,
+                                  {j->w.data, to_stride, from_stride},
+                                  {back ? y : x, pixels, 1},
+                                  rush_write(out),
+                                  .c_stride = pixels},
+                      samples, NULL, rush_offsets_of(RUSH_INTS(samples), (int64_t[]){from * pixels}));
+        if (j->bias) rush_compute(&rush_op_plus, out, RUSH_LIST(out, j->spread_bias));
+    }
+    return true;
 }
 
 // ---- 3x3, with enough channels and tiles to repay the transforms
@@ -142,5 +197,6 @@ static bool depthwise_interleaved(const job *j, rush_convolution_role result) {
 }
 
 bool rush_convolve_by_shortcut(const job *j, rush_convolution_role result) {
-    return by_winograd(j, result) || by_columns(j, result) || depthwise_interleaved(j, result);
+    return by_products(j, result) || by_winograd(j, result) || by_columns(j, result) ||
+           depthwise_interleaved(j, result);
 }

@@ -67,7 +67,8 @@ static void order_taps(rush_correlation *a) {
 }
 
 static size_t scratch_for(const job *j, int64_t taps) {
-    return RUSH_PIXEL_CHUNK * j->kernels->panel * j->bytes + (2 * RUSH_PIXEL_CHUNK + taps) * sizeof(int64_t);
+    return (RUSH_PIXEL_CHUNK + RUSH_PANEL_DEPTH) * j->kernels->panel * j->bytes +
+           2 * (RUSH_PIXEL_CHUNK + taps) * sizeof(int64_t);
 }
 
 void rush_run_correlation(const job *j, rush_correlation *a) {
@@ -75,9 +76,11 @@ void rush_run_correlation(const job *j, rush_correlation *a) {
     int64_t width = j->kernels->panel, panels = a->groups * rush_ceil_div(a->channels, width);
     int64_t taps = rush_points(&a->taps), pixels = rush_points(&a->pixels);
     rush_scope scope = rush_open();
-    rush_tensor *packed = rush_new_buffer(RUSH_INTS(panels, taps + 1, width), j->tensors[0]->dtype);
-    if (packed) a->packed = rush_write(packed);
-    rush_parallel(panels, taps * width * 2, scratch_for(j, taps), j->kernels->pack_weights, a);
+    if (pixels > RUSH_PIXEL_CHUNK) {
+        rush_tensor *packed = rush_new_buffer(RUSH_INTS(panels, taps + 1, width), j->tensors[0]->dtype);
+        if (packed) a->packed = rush_write(packed);
+        rush_parallel(panels, taps * width * 2, scratch_for(j, taps), j->kernels->pack_weights, a);
+    }
     rush_parallel(rush_ceil_div(pixels, RUSH_PIXEL_CHUNK) * panels,
                   rush_smaller(pixels, RUSH_PIXEL_CHUNK) * width * (taps + 8) / RUSH_PRODUCTS_PER_UNIT,
                   scratch_for(j, taps), j->kernels->correlate, a);
@@ -206,9 +209,10 @@ static void by_groups(const job *j, rush_convolution_role result) {
 void rush_correlate(rush_convolution_role result, rush_tensor *const *tensors, rush_tensor *bias,
                     rush_convolution_geometry g) {
     rush_tensor *out = tensors[result], *w = tensors[RUSH_W];
+    rush_tensor *spread =
+        bias ? rush_relayout(bias, rush_shape_of(out), (int64_t[5]){0, bias->strides[0]}, bias->offset) : NULL;
     if (!tensors[RUSH_X]->numel || !w->numel || !tensors[RUSH_Y]->numel) {
-        int64_t strides[5] = {0, bias ? bias->strides[0] : 0};
-        if (bias) rush_copy_data(out, rush_relayout(bias, rush_shape_of(out), strides, bias->offset));
+        if (bias) rush_copy_data(out, spread);
         else rush_zero_data(out);
         return;
     }
@@ -219,6 +223,7 @@ void rush_correlate(rush_convolution_role result, rush_tensor *const *tensors, r
              volume_of(w, result == RUSH_W),
              volume_of(tensors[RUSH_Y], result == RUSH_Y),
              rush_packed_data(bias, out->dtype),
+             spread,
              g.groups,
              w->shape[1],
              w->shape[0] / g.groups};

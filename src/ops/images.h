@@ -36,3 +36,6 @@ static inline rush_tensor *rush_batched_like(rush_tensor *result, const rush_ten
 // For .batch: input i with the batch joined to its channels, and a result with the batch taken out of them.
 rush_tensor *rush_batch_into_channels(const rush_batch *b, int i);
 rush_tensor *rush_batch_from_channels(const rush_batch *b, rush_tensor *result, const rush_tensor *sample);
+
+// pad's kernel, for an image that only grows. NULL without an error means that this case is not one of those.
+rush_tensor *rush_pad_borders(rush_tensor *t, rush_ints pad, rush_border_mode mode);

@@ -126,6 +126,22 @@ RUSH_OP(bordered, "bordered(Tensor input, int[] size, int[] before, int mode, bo
         .shape = bordered_shape, .run = bordered_run, .widens = true, .vjp = bordered_vjp, .linear = RUSH_IN(0),
         .batch = rush_batch_folding);
 
+rush_tensor *rush_pad_borders(rush_tensor *t, rush_ints pad, rush_border_mode mode) {
+    int axes = pad.count / 2;
+    int64_t size[3], before[3];
+    if (axes < 1 || axes > 3 || t->ndim <= axes || t->ndim > axes + 2 || !t->numel ||
+        rush_dtypes[t->dtype].category > RUSH_FLOATING)
+        return NULL;
+    for (int d = 0; d < axes; d++) {
+        const int64_t length = t->shape[t->ndim - axes + d], *ends = pad.items + 2 * (axes - 1 - d);
+        int64_t most = mode == RUSH_REFLECT ? length - 1 : mode == RUSH_CIRCULAR ? length : INT32_MAX;
+        if (rush_smaller(ends[0], ends[1]) < 0 || rush_larger(ends[0], ends[1]) > most) return NULL;
+        before[d] = ends[0], size[d] = length + ends[0] + ends[1];
+    }
+    return rush_batched_like(
+        rush_bordered(rush_as_images(t, axes), (rush_ints){size, axes}, (rush_ints){before, axes}, mode, false), t);
+}
+
 // ---- Shuffles
 
 // The last three dimensions, cut into five and put in another order, as three again.

@@ -1,5 +1,6 @@
 """Layers against PyTorch's, at random geometries that cross the kernels' tile sizes: values, strides and gradients."""
 
+import importlib
 import random
 import warnings
 
@@ -100,10 +101,14 @@ def test_convolution_shortcuts(seed):
     r = random.Random(seed)
     many, few, size = r.randint(16, 150), r.randint(1, 4), [r.randint(5, 15), r.randint(5, 15)]
     inputs, outputs, groups = r.choice([(many, r.randint(16, 150), 1), (many, few, 1), (few, many, 1), (1, 1, many)])
-    window, stride = ([3, 3], 1) if min(inputs, outputs) > 4 else ([r.randint(1, 5), r.randint(1, 5)], r.randint(1, 2))
+    window, stride = (
+        ([r.choice([1, 3])] * 2, 1)
+        if min(inputs, outputs) > 4
+        else ([r.randint(1, 5), r.randint(1, 5)], r.randint(1, 2))
+    )
     name, weight = r.choice([("conv2d", (outputs * groups, inputs)), ("conv_transpose2d", (inputs * groups, outputs))])
     shapes = [(r.randint(1, 9), inputs * groups, *size), (*weight, *window), (outputs * groups,)]
-    compare(name, shapes, stride, [r.randint(0, 2), r.randint(0, 2)], groups=groups, **options(r))
+    compare(name, shapes, stride, [r.randint(0, 2) % n for n in window], groups=groups, **options(r))
 
 
 @pytest.mark.parametrize("last", [False, True])
@@ -252,6 +257,13 @@ nn.utils.spectral_norm(nn.ConvTranspose2d(3, 4, 2), n_power_iterations=2); R(2, 
 nn.utils.remove_spectral_norm(nn.utils.spectral_norm(nn.Linear(3, 4))); R(2, 3)
 nn.utils.parametrizations.weight_norm(nn.Linear(3, 4), dim=1); R(2, 3)
 nn.utils.parametrizations.spectral_norm(nn.Conv2d(3, 4, 2)); R(2, 3, 2, 2)
+nn.utils.parametrizations.orthogonal(nn.Linear(3, 3)); R(2, 3)
+nn.utils.parametrizations.orthogonal(nn.Linear(5, 3)); R(2, 5)
+nn.utils.parametrizations.orthogonal(nn.Linear(2, 4), 'weight', 'cayley'); R(2, 2)
+nn.utils.parametrizations.orthogonal(nn.Linear(2, 4), use_trivialization=False); R(2, 2)
+prune.ln_structured(prune.l1_unstructured(nn.Conv1d(3, 4, 2), 'weight', 0.3), 'weight', 1, 2, 1); R(2, 3, 4)
+prune.random_unstructured(nn.Linear(3, 4), 'weight', 5); R(2, 3)
+nn.AdaptiveLogSoftmaxWithLoss(16, 9, [2, 5]); R(4, 16), torch.tensor([1, 8, 2, 5])
 nn.utils.fuse_conv_bn_eval(nn.Conv2d(3, 4, 2).eval(), nn.BatchNorm2d(4).eval()); R(2, 3, 2, 2)
 nn.Identity(); rnn.pad_packed_sequence(rnn.pack_sequence([R(2, 3), R(4, 3)], False), True, 2.0, 5),
 nn.Identity(); rnn.pad_sequence([R(2, 3), R(4, 3)], padding_value=1.0, padding_side='left')
@@ -277,6 +289,7 @@ def test_modules(line):
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
                 names = {"torch": library, "nn": library.nn, "rnn": library.nn.utils.rnn, "R": draw}
+                names["prune"] = importlib.import_module(f"{library.__name__}.nn.utils.prune")
                 module, args = (eval(part, names) for part in line.split("; "))
                 results = flat(module(args) if hasattr(args, "data") else module(*args))
         finally:

@@ -1,6 +1,7 @@
 from typing import TYPE_CHECKING
 
 from .activation import *
+from .adaptive import *
 from .batchnorm import *
 from .channelshuffle import *
 from .container import *
