@@ -67,8 +67,8 @@ class _Layer(LazyModuleMixin):
     def __init__(self, *args: Any, device: Any = None, **kwargs: Any) -> None:
         with _values.device("meta"):  # where initialising draws no random numbers
             super().__init__(0, *args, **kwargs)
-        registry: dict[str, Any]
-        for registry, kind in (self._parameters, UninitializedParameter), (self._buffers, UninitializedBuffer):
+        registries: list[Any] = [self._parameters, self._buffers]
+        for registry, kind in zip(registries, (UninitializedParameter, UninitializedBuffer), strict=True):
             for name, t in registry.items():
                 if t is not None:  # the count of batches has a shape already
                     registry[name] = kind(device=device, dtype=t.dtype) if t.ndim else _C.tensor(0, device=device)
