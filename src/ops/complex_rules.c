@@ -21,10 +21,12 @@ static const stand_in *stand_in_of(const rush_call *c) { return (const stand_in 
 static rush_tensor *promoted(const rush_call *c, int i) { return rush_to(c->in[i], rush_result_type(c->in, 2)); }
 static rush_tensor *pairs(const rush_call *c, int i) { return rush_view_as_real(promoted(c, i)); }
 
-// The original op on other inputs, asking for the real counterpart of any dtype that was asked for.
+// The original op on real inputs, asking for the real counterpart of any dtype that was asked for.
 static rush_tensor *call_real(const rush_call *c, const rush_op *op, rush_tensor **in) {
     _Alignas(8) char attrs[RUSH_MAX_ATTRS_SIZE];
     const rush_schema *s = op->schema;
+    for (int i = 0; i < c->n_in && !rush_pending(); i++)
+        (void)RUSH_REQUIRE(!rush_is_complex(rush_dtype_of(in[i])), "tensor argument %d can't be complex", i + 1);
     if (s->attrs_size) memcpy(attrs, c->attrs, s->attrs_size);
     if (s->dtype_end) ((rush_dtype *)(attrs + s->dtype_end))[-1] = rush_real_dtype(rush_asked_dtype(c));
     return rush_invoke(&(rush_call){op, in, c->n_in, attrs});
@@ -189,6 +191,19 @@ static rush_tensor *linear(const rush_call *c) {
     return rush_complex(results[0], results[1]);
 }
 
+// For a convolution: a product of its first two inputs, plus a bias.
+static rush_tensor *bilinear(const rush_call *c) {
+    if (!rush_require_same_dtype(c->in[0], c->in[1]) || !rush_require_same_dtype(c->in[0], c->in[2])) return NULL;
+    const rush_op *op = stand_in_of(c)->original;
+    rush_tensor *parts[2][3] = {{NULL}};
+    for (int i = 0; i < 3 && c->in[i]; i++) parts[0][i] = rush_real(c->in[i]), parts[1][i] = rush_imag(c->in[i]);
+    rush_tensor *re_re = call_real(c, op, (rush_tensor *[]){parts[0][0], parts[0][1], parts[0][2]}),
+                *re_im = call_real(c, op, (rush_tensor *[]){parts[0][0], parts[1][1], parts[1][2]}),
+                *im_re = call_real(c, op, (rush_tensor *[]){parts[1][0], parts[0][1], NULL}),
+                *im_im = call_real(c, op, (rush_tensor *[]){parts[1][0], parts[1][1], NULL});
+    return rush_complex(rush_minus(re_re, im_im), rush_plus(re_im, im_re));
+}
+
 // ---- Matrix products, each as a single real one. The smaller operand is the one that is written out twice.
 
 static rush_tensor *as_real_rows(rush_tensor *t) { return rush_flatten_with(rush_view_as_real(t), -2, -1); }
@@ -339,6 +354,15 @@ static const stand_in rules[] = {
     RULE(nan_to_num, on_pairs, "NanToNumBackward0"),
     RULE(matrix_product, matrix_product, "MmBackward0"),
     RULE(affine, affine, "AddmmBackward0"),
+    RULE(conv1d, bilinear, "ConvolutionBackward0"),
+    RULE(conv2d, bilinear, "ConvolutionBackward0"),
+    RULE(conv3d, bilinear, "ConvolutionBackward0"),
+    RULE(conv1d_named, bilinear, "ConvolutionBackward0"),
+    RULE(conv2d_named, bilinear, "ConvolutionBackward0"),
+    RULE(conv3d_named, bilinear, "ConvolutionBackward0"),
+    RULE(conv_transpose1d, bilinear, "ConvolutionBackward0"),
+    RULE(conv_transpose2d, bilinear, "ConvolutionBackward0"),
+    RULE(conv_transpose3d, bilinear, "ConvolutionBackward0"),
     RULE(sum, total, "SumBackward0"),
     RULE(mean, total, "MeanBackward0"),
     RULE(running_sum, linear, "CumsumBackward0"),
@@ -374,7 +398,8 @@ static const rush_op *const blind[] = {
     OP(atleast_1d), OP(atleast_1d_each), OP(atleast_2d), OP(atleast_2d_each), OP(atleast_3d), OP(atleast_3d_each),
     OP(dstack), OP(block_diag), OP(cartesian_prod), OP(combinations), OP(tensor_split_by), OP(tensor_split),
     OP(tensor_split_at), OP(hsplit), OP(hsplit_at), OP(vsplit), OP(vsplit_at), OP(dsplit), OP(dsplit_at), OP(flipud),
-    OP(fliplr), OP(rot90), OP(diagflat), OP(constant_pad_nd), OP(filled), OP(fill_diagonal),
+    OP(fliplr), OP(rot90), OP(diagflat), OP(constant_pad_nd), OP(filled), OP(fill_diagonal), OP(pixel_shuffle),
+    OP(pixel_unshuffle), OP(channel_shuffle),
     // Factories
     OP(empty), OP(full), OP(zeros), OP(ones), OP(empty_like), OP(full_like), OP(zeros_like), OP(ones_like),
     OP(new_empty), OP(new_full), OP(new_zeros), OP(new_ones), OP(arange), OP(eye), OP(rand), OP(rand_like), OP(randn),
@@ -389,7 +414,8 @@ static const rush_op *const blind[] = {
     OP(trace), OP(norm_named), OP(normalize), OP(linear), OP(matmul), OP(dot), OP(mv), OP(mm), OP(bmm), OP(addmm),
     OP(baddbmm), OP(outer), OP(isnan), OP(isclose), OP(allclose), OP(equal), OP(all), OP(any), OP(count_nonzero),
     OP(einsum), OP(tensordot), OP(inner), OP(kron), OP(cross), OP(addmv), OP(addbmm), OP(addr), OP(positive), OP(rsub),
-    OP(logical_not), OP(logical_and), OP(logical_or), OP(logical_xor),
+    OP(logical_not), OP(logical_and), OP(logical_or), OP(logical_xor), OP(sinc), OP(softsign), OP(tanhshrink),
+    OP(l1_loss),
 };
 // clang-format on
 

@@ -121,8 +121,15 @@ static void solve_some(const void *context, int64_t begin, int64_t end, void *sc
     }
 }
 
-// Up to this order, the pool shares out whole matrices. Larger ones go one at a time, for LAPACK's threads to share.
-enum { ONE_THREAD_ORDER = 64 };
+// Our pool shares out whole matrices. OpenBLAS's threads wait for each other at every step, so they get only a few
+// large matrices, one at a time.
+static bool leaves_threads_to_lapack(int64_t count, double cost) {
+    static atomic_int current;
+    if (!loaded || !set_threads) return false;
+    int threads = count < rush_num_threads() && cost >= 384.0 * 384 * 384 ? rush_num_threads() : 1;
+    if (current != threads) set_threads(current = threads);
+    return threads > 1;
+}
 
 void rush_solve_each(void (*solve)(const rush_problem *p), const void *context, rush_list operands, unsigned written,
                      size_t work_bytes) {
@@ -140,10 +147,7 @@ void rush_solve_each(void (*solve)(const rush_problem *p), const void *context, 
         b.sizes[k] = rush_element_size(t);
         if (b.count > 1) b.offsets[k] = rush_offsets_of(shape, t->strides);
     }
-    static atomic_int threads;
-    if (loaded && set_threads && atomic_exchange(&threads, rush_num_threads()) != rush_num_threads())
-        set_threads(rush_num_threads());
-    b.per_item = rush_smaller(m, n) > ONE_THREAD_ORDER ? b.count : 1;
-    double cost = ((double)m * (double)n * (double)(rush_smaller(m, n) + 8) + 50) * (double)b.per_item;
+    double cost = (double)m * (double)n * (double)(rush_smaller(m, n) + 8) + 50;
+    b.per_item = leaves_threads_to_lapack(b.count, cost) ? b.count : 1;
     if (b.count) rush_parallel(b.count / b.per_item, (int64_t)fmin(cost, 0x1p60), work_bytes, solve_some, &b);
 }

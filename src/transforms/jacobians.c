@@ -101,6 +101,14 @@ static rush_list forward_blocks(rush_callable *f, rush_list inputs, rush_vmap_op
 
 // ---- Either
 
+// A function of complex numbers has no single Jacobian unless it is holomorphic.
+static bool require_real(rush_list tensors, int count) {
+    for (int i = 0; i < count; i++)
+        (void)RUSH_REQUIRE(!rush_is_complex(rush_dtype_of(tensors.items[i])),
+                           "the inputs and outputs must be real, not complex; use view_as_real and view_as_complex");
+    return !rush_pending();
+}
+
 rush_list rush_jacobian_of(rush_callable *f, rush_list inputs, rush_strategy strategy, rush_vmap_options options,
                            rush_list *results) {
     const char *outer = rush_begin_op("jacobian");
@@ -110,8 +118,10 @@ rush_list rush_jacobian_of(rush_callable *f, rush_list inputs, rush_strategy str
     else if (rush_record_tape(f, inputs, &tape, results))
         blocks = rush_jacobian_blocks(tape.outputs, tape.inputs, options.chunk_size,
                                       RUSH_MATERIALIZE_GRADS | (rush_is_grad_enabled() ? RUSH_CREATE_GRAPH : 0));
+    bool real =
+        !rush_pending() && require_real(inputs, inputs.count) && require_real(*results, results->count - f->aux);
     rush_end_op(outer);
-    return blocks;
+    return real ? blocks : (rush_list){0};
 }
 
 rush_list rush_jacobian(rush_function *f, void *context, rush_list inputs, rush_strategy strategy) {

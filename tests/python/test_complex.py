@@ -160,6 +160,21 @@ def test_rotary_embedding():
     assert torch.allclose(*(torch.autograd.grad(y.sin().sum(), x)[0] for y in (turned, by_hand)))
 
 
+def test_convolution():
+    x, weight, bias = normal(1, 1, 6), normal(1, 1, 3), normal(1)
+    expected = np.convolve(x.numpy().ravel(), weight.numpy().ravel()[::-1], "valid") + bias.item()
+    assert_near(torch.nn.functional.conv1d(x, weight, bias).flatten(), expected)
+
+
+@pytest.mark.parametrize("jacobian", [torch.func.jacrev, torch.func.jacfwd])
+def test_a_jacobian_needs_real_ends(jacobian):
+    x = torch.ones(1)
+    assert jacobian(lambda x: (x * 2j).abs())(x).item() == 2
+    for function, argument in [(torch.abs, x * 1j), (lambda x: x * 1j, x)]:
+        with pytest.raises(RuntimeError, match="must be real"):
+            jacobian(function)(argument)
+
+
 def test_adjoints():
     z = normal(2, 3)
     for adjoint in (z.H, z.mH, z.adjoint(), z.T.conj_physical().resolve_conj()):

@@ -20,6 +20,7 @@ def tensors():
         torch.int64,
         torch.int8,
         torch.bool,
+        torch.complex64,
     ]
     return lambda rng: rng.choice(shapes).remainder(rng.choice([2, 3, 99])).to(rng.choice(dtypes), copy=True)
 
