@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+
 from . import _C, _lacking, _values
 from ._C import Tensor
 
@@ -91,11 +93,23 @@ def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
     return _C.where(input) if as_tuple else _C.argwhere(input)
 
 
+def _own_version(func: Any) -> Any:
+    """PyTorch, if it is in the process, hands over a call of its own that meets our tensors. Our namesake takes it."""
+    pytorch = sys.modules.get("torch")
+    name = pytorch.overrides.resolve_name(func) if pytorch and not hasattr(pytorch, "__rushlight__") else None
+    if not name:
+        return func
+    found: Any = sys.modules[__package__]
+    for part in name.split(".")[1:]:
+        found = getattr(found, part)
+    return found
+
+
 def _keep_class(cls: type[Tensor], func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
     """The default __torch_function__: the call as usual, with results of this class."""
     if not all(issubclass(cls, kind) for kind in types):
         return NotImplemented
-    return _C._call_as(cls, func, tuple(args), kwargs or {})
+    return _C._call_as(cls, _own_version(func), tuple(args), kwargs or {})
 
 
 class _PlainTensors:

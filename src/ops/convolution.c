@@ -111,8 +111,7 @@ typedef struct {
 static bool require_operands(const rush_tensor *x, const rush_tensor *w, const rush_tensor *bias, const request *r) {
     if (!rush_require_dims("the weight", w, r->axes + 2) || !rush_require_same_dtype(x, w) ||
         !rush_require_same_dtype(x, bias) ||
-        !RUSH_CHECK(rush_is_float(x->dtype) || rush_dtypes[x->dtype].category == RUSH_INTEGRAL, RUSH_NOT_IMPLEMENTED,
-                    "%s tensors can't be convolved", RUSH_DTYPE(x)) ||
+        !RUSH_CHECK(x->dtype != RUSH_BOOL, RUSH_NOT_IMPLEMENTED, "%s tensors can't be convolved", RUSH_DTYPE(x)) ||
         !RUSH_REQUIRE(r->groups > 0 && r->groups <= w->shape[0] && w->shape[0] % r->groups == 0,
                       "groups is %" PRId64 ", but must be positive and divide the first size of the weight, %s",
                       r->groups, RUSH_SHAPE(w)))
@@ -126,6 +125,14 @@ static bool require_operands(const rush_tensor *x, const rush_tensor *w, const r
            RUSH_REQUIRE(!bias || (bias->ndim == 1 && bias->numel == out),
                         "the bias must have one element for each of %" PRId64 " channels, but has shape %s", out,
                         RUSH_SHAPE(bias));
+}
+
+static rush_tensor *apply(rush_convolution_role role, rush_tensor *x, rush_tensor *w, rush_tensor *bias, attrs a) {
+    if (rush_pending()) return NULL;
+    if (!rush_is_complex(x->dtype)) return make(role, (rush_tensor *[]){x, w, x}, bias, a);
+    rush_tensor *xr = rush_real(x), *xi = rush_imag(x), *wr = rush_real(w), *wi = rush_imag(w);
+    return rush_complex(rush_minus(apply(role, xr, wr, bias ? rush_real(bias) : NULL, a), apply(role, xi, wi, NULL, a)),
+                        rush_plus(apply(role, xr, wi, bias ? rush_imag(bias) : NULL, a), apply(role, xi, wr, NULL, a)));
 }
 
 static rush_tensor *convolve_images(const rush_call *c, request r) {
@@ -160,7 +167,7 @@ static rush_tensor *convolve_images(const rush_call *c, request r) {
                 RUSH_SHAPE(x), RUSH_SHOW(a.padding), RUSH_SHAPE(w), RUSH_SHOW(a.dilation)))
             return NULL;
     }
-    return rush_batched_like(make(r.transposed ? RUSH_X : RUSH_Y, (rush_tensor *[]){x, w, x}, c->in[2], a), c->in[0]);
+    return rush_batched_like(apply(r.transposed ? RUSH_X : RUSH_Y, x, w, c->in[2], a), c->in[0]);
 }
 
 static rush_tensor *conv(const rush_call *c) {
@@ -182,39 +189,39 @@ static rush_tensor *conv_transpose(const rush_call *c) {
 RUSH_OP(
     conv1d,
     "conv1d(Tensor input, Tensor weight, Tensor? bias=None, |, int[] stride=1, int[] padding=0, int[] dilation=1, int groups=1) [function]",
-    .compose = conv);
+    .compose = conv, .takes_complex = true);
 RUSH_OP(
     conv1d_named,
     "conv1d(Tensor input, Tensor weight, Tensor? bias=None, int[] stride=1, str padding='valid', |, int[] dilation=1, int groups=1) [function]",
-    .compose = conv_named);
+    .compose = conv_named, .takes_complex = true);
 RUSH_OP(
     conv_transpose1d,
     "conv_transpose1d(Tensor input, Tensor weight, Tensor? bias=None, |, int[] stride=1, int[] padding=0, int[] output_padding=0, int groups=1, int[] dilation=1) [function]",
-    .compose = conv_transpose);
+    .compose = conv_transpose, .takes_complex = true);
 RUSH_OP(
     conv2d,
     "conv2d(Tensor input, Tensor weight, Tensor? bias=None, |, int[] stride=1, int[] padding=0, int[] dilation=1, int groups=1) [function]",
-    .compose = conv);
+    .compose = conv, .takes_complex = true);
 RUSH_OP(
     conv2d_named,
     "conv2d(Tensor input, Tensor weight, Tensor? bias=None, int[] stride=1, str padding='valid', |, int[] dilation=1, int groups=1) [function]",
-    .compose = conv_named);
+    .compose = conv_named, .takes_complex = true);
 RUSH_OP(
     conv_transpose2d,
     "conv_transpose2d(Tensor input, Tensor weight, Tensor? bias=None, |, int[] stride=1, int[] padding=0, int[] output_padding=0, int groups=1, int[] dilation=1) [function]",
-    .compose = conv_transpose);
+    .compose = conv_transpose, .takes_complex = true);
 RUSH_OP(
     conv3d,
     "conv3d(Tensor input, Tensor weight, Tensor? bias=None, |, int[] stride=1, int[] padding=0, int[] dilation=1, int groups=1) [function]",
-    .compose = conv);
+    .compose = conv, .takes_complex = true);
 RUSH_OP(
     conv3d_named,
     "conv3d(Tensor input, Tensor weight, Tensor? bias=None, int[] stride=1, str padding='valid', |, int[] dilation=1, int groups=1) [function]",
-    .compose = conv_named);
+    .compose = conv_named, .takes_complex = true);
 RUSH_OP(
     conv_transpose3d,
     "conv_transpose3d(Tensor input, Tensor weight, Tensor? bias=None, |, int[] stride=1, int[] padding=0, int[] output_padding=0, int groups=1, int[] dilation=1) [function]",
-    .compose = conv_transpose);
+    .compose = conv_transpose, .takes_complex = true);
 
 static rush_tensor *convolution(const rush_call *c) {
     const convolution_attrs *a = c->attrs;
@@ -229,4 +236,4 @@ static rush_tensor *convolution(const rush_call *c) {
 RUSH_OP(
     convolution,
     "convolution(Tensor input, Tensor weight, Tensor? bias, int[] stride, int[] padding, int[] dilation, bool transposed, int[] output_padding, int groups) [function]",
-    .compose = convolution);
+    .compose = convolution, .takes_complex = true);

@@ -129,8 +129,7 @@ RUSH_OP(bordered, "bordered(Tensor input, int[] size, int[] before, int mode, bo
 rush_tensor *rush_pad_borders(rush_tensor *t, rush_ints pad, rush_border_mode mode) {
     int axes = pad.count / 2;
     int64_t size[3], before[3];
-    if (axes < 1 || axes > 3 || t->ndim <= axes || t->ndim > axes + 2 || !t->numel ||
-        rush_dtypes[t->dtype].category > RUSH_FLOATING)
+    if (axes < 1 || axes > 3 || t->ndim <= axes || t->ndim > axes + 2 || !t->numel || rush_is_complex(t->dtype))
         return NULL;
     for (int d = 0; d < axes; d++) {
         const int64_t length = t->shape[t->ndim - axes + d], *ends = pad.items + 2 * (axes - 1 - d);

@@ -301,3 +301,8 @@ def test_modules(line):
     ours, theirs = run(rushlight), run(torch)
     assert ours[:2] == theirs[:2]
     assert_same(ours[2], theirs[2], line)
+
+
+def test_a_pytorch_layer_without_parameters_takes_our_tensors():
+    x = rushlight.randn(1, 4, 4)
+    assert torch.nn.MaxPool2d(2)(x).equal(rushlight.nn.functional.max_pool2d(x, 2))

@@ -37,6 +37,11 @@ def test_convolution_weighs_each_window(kind, axes, mode):
     assert_close(layer(x[0]), layer(x)[0])
 
 
+def test_complex_convolution():
+    layer, x = nn.Conv1d(2, 3, 4, dtype=torch.complex128), torch.randn(2, 4, dtype=torch.complex128)
+    assert_close(layer(x)[:, 0], (layer.weight * x).sum((1, 2)) + layer.bias)
+
+
 def test_same_padding_puts_the_odd_one_last():
     assert F.conv1d(torch.tensor([[1, 2, 3]]), torch.tensor([[[1, 10]]]), padding="same").tolist() == [[21, 32, 3]]
 
