@@ -66,6 +66,8 @@ def signatures(op: Op, suffix: str, place: str) -> Iterator[str]:
     keywords = [annotate(p) for p in parameters if p.keyword_only] + FACTORY * ("factory" in op.flags)
     if place != "method" and not suffix and op.is_single and "verdict" not in op.flags:
         keywords.append("out: _Tensor | None = ...")
+    if place != "method" and len(op.results or []) > 1:
+        keywords.append("out: _Sequence[_Tensor] | None = ...")
     result = "_b.bool" if "verdict" in op.flags else "_Tensor" if op.is_single else "tuple[_Tensor, ...]"
     if op.results and not op.is_single:
         result = results_class(op.results)

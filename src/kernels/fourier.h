@@ -113,7 +113,8 @@ VECTOR void fourier_pass(phasor *restrict y, const phasor *restrict x, const rus
     for (int64_t p = 0; p < groups; p++) {
         for (int64_t q = 0; q < width; q++) {
             phasor a[RUSH_LARGEST_RADIX];
-            for (int j = 0; j < radix; j++) a[j] = x[q + width * (p + j * groups)];
+            a[0] = x[q + width * p];
+            for (int j = 1; j < radix; j++) a[j] = x[q + width * (p + j * groups)];
             if (radix % 2) odd_butterfly(a, radix, roots, radix_step);
             else even_butterfly(a, radix);
             phasor *to = y + q + width * radix * p;

@@ -44,13 +44,25 @@ static PyTypeObject *results_type(op_function *f, const rush_schema *s) {
     return s->output_names ? f->named_results : NULL;
 }
 
+// Several results are computed apart, and then each is stored as out= stores one.
+static rush_list invoke_many(py_parsed *parsed) {
+    rush_list results = rush_invoke_many(&parsed->call), to = parsed->destinations;
+    if (!to.count) return results;
+    const char *outer = rush_begin_op(parsed->call.op->schema->name);
+    for (int i = 0; i < results.count; i++)
+        rush_invoke(&(rush_call){&rush_op_clone, (rush_tensor *[]){results.items[i]}, 1, rush_schema_clone.defaults,
+                                 to.items[i], true});
+    rush_end_op(outer);
+    return to;
+}
+
 static PyObject *run(op_function *f, const rush_op_entry *entry, py_parsed *parsed, rush_scope scope) {
     const rush_schema *s = entry->op->schema;
     if (RUSH_UNLIKELY(py_autocast_dtype) && !parsed->call.dest && !py_autocast(&parsed->call))
         return py_finish_object(scope, NULL);
     if (s->outputs != 1) {
         PyTypeObject *type = results_type(f, s);
-        return py_finish_object(scope, PyErr_Occurred() ? NULL : py_wrap_all(rush_invoke_many(&parsed->call), type));
+        return py_finish_object(scope, PyErr_Occurred() ? NULL : py_wrap_all(invoke_many(parsed), type));
     }
     rush_tensor *result =
         entry->forms & RUSH_AS_FACTORY ? py_run_factory(&parsed->call, parsed->device) : rush_invoke(&parsed->call);

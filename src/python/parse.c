@@ -57,6 +57,12 @@ static int common_keyword(py_parsed *parsed, const rush_op_entry *entry, bool as
         parsed->call.resizes_dest = true;
         return 1;
     }
+    if (strcmp(name, "out") == 0 && !as_method && op->schema->outputs > 1) {
+        int converted = value == Py_None ? 1 : py_as_tensors(value, false, &parsed->destinations);
+        if (converted < 0 || value == Py_None || (converted && parsed->destinations.count == op->schema->outputs))
+            return converted;
+        return mismatch(parsed, "argument '%s' must be a tuple with a Tensor for each result", name, NULL);
+    }
     if (entry->forms & RUSH_AS_FACTORY) {
         if (strcmp(name, "device") == 0) return py_as_device(value, &parsed->device) ? 1 : -1;
         if (strcmp(name, "requires_grad") == 0)
@@ -113,7 +119,7 @@ int py_parse(py_parsed *parsed, const rush_op_entry *entry, bool as_method, PyOb
     parsed->call = (rush_call){entry->op, parsed->inputs, s->inputs, parsed->attrs};
     parsed->requires_grad = false;
     parsed->device = PY_UNSTATED;
-    parsed->input_list.count = 0;
+    parsed->input_list.count = parsed->destinations.count = 0;
     bool spread = takes_spread(entry, as_method, args, count);
     if (count > s->positional && !spread) return mismatch(parsed, "got too many positional arguments", NULL, NULL);
 

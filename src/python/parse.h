@@ -12,6 +12,7 @@ typedef struct {
 
     rush_tensor *inputs[RUSH_MAX_INPUTS];
     rush_list input_list;
+    rush_list destinations;  // out=, for an op with several results
     _Alignas(8) char attrs[RUSH_MAX_ATTRS_SIZE];
     int64_t ints[RUSH_MAX_PARAMETERS][RUSH_INLINE_DIMS];
 } py_parsed;

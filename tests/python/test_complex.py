@@ -196,6 +196,8 @@ def test_an_op_that_has_no_meaning_for_them_refuses(name):
 def test_a_complex_result_does_not_fit_a_real_tensor():
     with pytest.raises(RuntimeError, match="can't be cast"):
         torch.ones(2).mul_(1j)
+    with pytest.raises(RuntimeError, match="can't be complex"):
+        torch.ones(2).nan_to_num(1j)
     assert torch.add(torch.ones(2), 1, out=torch.zeros(2).cfloat()).tolist() == [2, 2]
 
 

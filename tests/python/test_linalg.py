@@ -165,7 +165,8 @@ def test_vector_norms(order, dtype):
 
 def test_products(dtype):
     x, y = torch.randn(2, 4, 3, dtype=dtype)
-    near(linalg.cross(x, y), np.cross(x.numpy(), y.numpy()))
+    for product in (linalg.cross(x, y), torch.cross(x, y), x.cross(y)):
+        near(product, np.cross(x.numpy(), y.numpy()))
     near(linalg.vecdot(x, y), (x.numpy().conj() * y.numpy()).sum(1))
     near(linalg.multi_dot([x[0], y.T, x, y.T]), x[0] @ y.T @ x @ y.T)
     near(linalg.matrix_power(x[:3], 5), np.linalg.matrix_power(x[:3].numpy(), 5))
@@ -221,6 +222,17 @@ SINGULAR = torch.stack([torch.eye(3), torch.ones(3, 3)])
 def test_failures_are_raised_at_the_call(function, argument, message):
     with pytest.raises(linalg.LinAlgError, match=message):
         function(argument)
+
+
+def test_several_results_can_go_to_out():
+    a, out = torch.randn(3, 2), (torch.empty(0), torch.empty(2, 2))
+    found = linalg.qr(a, out=out)
+    assert found.Q is out[0] and found.R is out[1]
+    near(out[0] @ out[1], a)
+    with pytest.raises(TypeError, match="each result"):
+        linalg.qr(a, out=out[:1])
+    with pytest.raises(RuntimeError, match="linalg_qr: out= does not support"):
+        linalg.qr(a.requires_grad_(), out=out)
 
 
 def test_the_ex_forms_report_instead():
