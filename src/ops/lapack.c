@@ -127,7 +127,7 @@ static bool leaves_threads_to_lapack(int64_t count, double cost) {
     static atomic_int current;
     if (!loaded || !set_threads) return false;
     int threads = count < rush_num_threads() && cost >= 384.0 * 384 * 384 ? rush_num_threads() : 1;
-    if (current != threads) current = threads, set_threads(threads);
+    if (atomic_exchange(&current, threads) != threads) set_threads(threads);
     return threads > 1;
 }
 

@@ -197,7 +197,7 @@ def test_a_complex_result_does_not_fit_a_real_tensor():
     with pytest.raises(RuntimeError, match="can't be cast"):
         torch.ones(2).mul_(1j)
     with pytest.raises(RuntimeError, match="can't be complex"):
-        torch.ones(2).nan_to_num(1j)
+        torch.ones(2).cfloat().nan_to_num(1j)
     assert torch.add(torch.ones(2), 1, out=torch.zeros(2).cfloat()).tolist() == [2, 2]
 
 
