@@ -78,6 +78,11 @@ def digamma_tail(z: Any) -> Any:
     return (mp.digamma(x) - mp.log(x) + 1 / (2 * x)) / z
 
 
+def trigamma_tail(z: Any) -> Any:
+    x = 1 / mp.sqrt(z)
+    return (mp.psi(1, x) - 1 / x - z / 2) * x**3
+
+
 FITS = [
     Fit("exp", "exp(r) = 1 + r + r^2 P(r)", exp_tail, (-0.3467, 0.3467), {32: 5, 64: 11}),
     Fit("log", "2 atanh(s) = 2 s + s^3 P(s^2)", log_tail, (0, 0.02944), {32: 3, 64: 7}),
@@ -105,6 +110,7 @@ FITS = [
     Fit("lgamma", "lgamma(2 + t) = t P(t)", lgamma_ratio, (-0.5, 0.5), {32: 9, 64: 18}),
     Fit("stirling", "lgamma(x) = Stirling's formula + P(1 / x^2) / x", stirling_tail, (0, 1 / 64), {32: 2, 64: 6}),
     Fit("digamma", "digamma(x) = log(x) - 1 / (2 x) + P(1 / x^2) / x^2", digamma_tail, (0, 1 / 64), {32: 2, 64: 6}),
+    Fit("trigamma", "trigamma(x) = 1 / x + 1 / (2 x^2) + P(1 / x^2) / x^3", trigamma_tail, (0, 1 / 64), {32: 3, 64: 7}),
 ]
 
 

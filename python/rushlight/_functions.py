@@ -103,7 +103,7 @@ def gradient(
 
 
 def _distinct(input: Tensor, sorts: bool, inverse: bool, counts: bool, dim: int | None) -> Any:
-    found = _ops.distinct(input, sorts, bool(inverse), dim)
+    found = _ops.distinct(input, sorts, bool(inverse), bool(counts), dim)
     wanted = tuple(result for result, asked in zip(found, (True, inverse, counts), strict=True) if asked)
     return wanted if inverse or counts else found.values
 

@@ -72,6 +72,10 @@ static const elem stirling_polynomial[] = {
 static const elem digamma_polynomial[] = {
     0.008272198552423103, -0.08333321417101687,
 };
+// trigamma(x) = 1 / x + 1 / (2 x^2) + P(1 / x^2) / x^3, for P's argument in [0, 0.015625]
+static const elem trigamma_polynomial[] = {
+    0.023057932455410355, -0.033328977800094244, 0.1666666628930928,
+};
 #else
 // exp(r) = 1 + r + r^2 P(r), for P's argument in [-0.3467, 0.3467]
 static const elem exp_polynomial[] = {
@@ -170,6 +174,11 @@ static const elem stirling_polynomial[] = {
 static const elem digamma_polynomial[] = {
     0.017711160415846534, -0.007519088230747095, 0.004166217650696842, -0.003968252342841619,
     0.008333333331168558, -0.08333333333333287,
+};
+// trigamma(x) = 1 / x + 1 / (2 x^2) + P(1 / x^2) / x^3, for P's argument in [0, 0.015625]
+static const elem trigamma_polynomial[] = {
+    0.8586880107331692, -0.24699740954161503, 0.07569481310235808, -0.03333299706371194,
+    0.023809522943893217, -0.03333333333249287, 0.16666666666666655,
 };
 #endif
 // clang-format on

@@ -39,7 +39,12 @@ VECTOR val fold_row(val (*combine)(val, val), elem identity, const elem *x, int6
 
 VECTOR void fold_rows(val (*combine)(val, val), elem identity, elem *out, const elem *x, int64_t rows, int64_t n,
                       int64_t stride) {
-    for (int64_t r = 0; r < rows; r++) out[r] = fold_row(combine, identity, x + r * stride, n)[0];
+    for (int64_t r = 0; n <= 4 && r < rows; r++) {  // so few are quicker one by one than through a mask and a fold
+        val total = v_const(identity);
+        for (int64_t i = 0; i < n; i++) total = combine(total, v_const(x[r * stride + i]));
+        out[r] = total[0];
+    }
+    for (int64_t r = 0; n > 4 && r < rows; r++) out[r] = fold_row(combine, identity, x + r * stride, n)[0];
 }
 
 // Takes rows eight at a time, in memory order, so each total is loaded and stored once per eight.

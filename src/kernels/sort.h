@@ -9,7 +9,7 @@
 
 typedef struct {
     unsigned_word key, position;
-} entry;
+} entry;  // also read as two lanes of a vector
 
 #define NAN_KEY (~(unsigned_word)0)
 
@@ -136,22 +136,44 @@ static void order_best_few(int64_t *order, entry *heap, const elem *x, int64_t n
 
 // ---- Quicksort and quickselect
 
-// Hoare's partition about a median of three, for n > 3. Returns where the upper part starts. Where each of his two
-// scans would stop is listed first, in `stops`, which takes the unpredictable branches out of them.
-static int64_t partition(entry *e, int64_t n, unsigned_word *stops) {
+enum { BLOCK = 32 };
+
+// A bit for each of the first n entries, BLOCK at most, whose key is at least the pivot; or, unless `above`, at most.
+VECTOR uint32_t find_stops(const entry *e, int64_t n, unsigned_word pivot, bool above) {
+    const int64_t count = rush_smaller(n, BLOCK);
+    uint32_t stops = 0;
+    for (int i = 0; LANES == 1 && i < count; i++) stops |= (uint32_t)(above ? e[i].key >= pivot : e[i].key <= pivot) << i;
+    if (LANES == 1) return stops;
+    const bits lanes = (bits)v_lane_numbers(), weights = (~lanes & 1) << (lanes >> 1);  // keys are in the even lanes
+    bits found = {0};
+    EACH_VECTOR(2 * count, {
+        const bits words = (bits)v_load_some((const elem *)e + i, left);
+        found |= (bits)(above ? words >= pivot : words <= pivot) & weights << (unsigned_word)(i / 2);
+    });
+    UNROLL for (int i = 0; i < LANES; i += 2) stops |= (uint32_t)found[i];
+    return stops & UINT32_MAX >> (BLOCK - count);
+}
+
+// Hoare's partition about a median of three, for n > 3. Returns where the upper part starts. The places where his two
+// scans would stop are found a block at a time, which takes the unpredictable branches out of them.
+static int64_t partition(entry *e, int64_t n) {
     const unsigned_word a = e[1].key, b = e[n / 2].key, c = e[n - 1].key;
     exchange(e, e + ((a < b) == (b < c) ? n / 2 : (a < b) == (a < c) ? n - 1 : 1));
     const unsigned_word pivot = e->key;
-    unsigned_word *up = stops, *down = stops + n;
-    for (int64_t i = 1; i < n; i++) {
-        const unsigned_word key = e[i].key;
-        *up = *down = (unsigned_word)i;
-        up += key >= pivot, down += key <= pivot;
+    int64_t low = 0, high = (n - 1) / BLOCK * BLOCK, end = n;
+    uint32_t ups = find_stops(e, n, pivot, true) & ~1u, downs = find_stops(e + high, n - high, pivot, false);
+    for (;;) {
+        while (!ups && (low += BLOCK) < end) ups = find_stops(e + low, n - low, pivot, true);
+        if (!ups) return end;
+        while (!downs) downs = find_stops(e + (high -= BLOCK), BLOCK, pivot, false);  // the pivot itself is a stop
+        do {
+            const int last = 31 - __builtin_clz(downs);
+            const int64_t up = low + __builtin_ctz(ups);
+            if (up >= high + last) return rush_smaller(up, end);
+            exchange(e + up, e + (end = high + last));
+            ups &= ups - 1, downs ^= 1u << last;
+        } while (ups && downs);
     }
-    *up = (unsigned_word)n;
-    unsigned_word end = (unsigned_word)n;
-    for (up = stops; down > stops + n && *up < down[-1]; up++) exchange(e + *up, e + (end = *--down));
-    return (int64_t)(*up < end ? *up : end);
 }
 
 // A run of bad pivots ends in a heapsort.
@@ -159,74 +181,103 @@ static int patience(int64_t n) { return 2 * (63 - __builtin_clzll(n | 1)); }
 
 static void heapsort_entries(entry *e, int64_t n) { make_heap(e, n), drain_heap(e, n); }
 
-static void quicksort(int64_t *order, entry *e, int64_t n, unsigned_word *stops, int rounds) {
+static void quicksort(int64_t *order, entry *e, int64_t n, int rounds) {
     for (int64_t cut; n > FEW && rounds-- > 0; n = cut) {
-        cut = partition(e, n, stops);
-        quicksort(order + cut, e + cut, n - cut, stops, rounds);
+        cut = partition(e, n);
+        quicksort(order + cut, e + cut, n - cut, rounds);
     }
     if (n <= FEW) order_few(order, e, n);
     else heapsort_entries(e, n), list_positions(order, e, n);
 }
 
 // Puts the entry of that rank in its place, with none larger before it.
-static void quickselect(entry *e, int64_t n, int64_t rank, unsigned_word *stops) {
+static void quickselect(entry *e, int64_t n, int64_t rank) {
     for (int rounds = patience(n); n > 3 && rounds-- > 0;) {
-        int64_t cut = partition(e, n, stops);
+        int64_t cut = partition(e, n);
         if (cut <= rank) e += cut, n -= cut, rank -= cut;
         else n = cut;
     }
     (n <= 3 ? insertion_sort : heapsort_entries)(e, n);
 }
 
+static inline void order_pair(entry *a, entry *b) {
+    if (a->key > b->key) exchange(a, b);
+}
+
+// The same with Sedgewick's partition, which leaves the pivot in its final place. PyTorch's kthvalue breaks ties so.
+static void select_one(entry *e, int64_t n, int64_t rank) {
+    int64_t first = 0, last = n - 1;
+    for (int rounds = patience(n) + 4; last - first > 1 && rounds-- > 0;) {
+        int64_t up = first + 1, down = last;
+        exchange(e + (first + last) / 2, e + up);
+        order_pair(e + up, e + last), order_pair(e + first, e + last), order_pair(e + up, e + first);
+        for (const unsigned_word pivot = e[first].key;; exchange(e + up, e + down)) {
+            while (e[++up].key < pivot) continue;
+            while (e[--down].key > pivot) continue;
+            if (down < up) break;
+        }
+        exchange(e + first, e + down);
+        if (down <= rank) first = up;
+        if (down >= rank) last = down - 1;
+    }
+    (last - first <= 1 ? insertion_sort : heapsort_entries)(e + first, last - first + 1);
+}
+
 // The position that a stable sort would put at that rank.
-static int64_t stable_select(entry *e, const elem *x, int64_t n, int64_t rank, unsigned_word *stops) {
-    quickselect(e, n, rank, stops);
+static int64_t stable_select(entry *e, const elem *x, int64_t n, int64_t rank) {
+    quickselect(e, n, rank);
     int64_t earlier = 0, i = 0;
     for (int64_t j = 0; j < rank; j++) earlier += e[j].key == e[rank].key;
     for (const elem value = x[e[rank].position]; (earlier -= x[i] == value) >= 0;) i++;
     return i;
 }
 
-static int64_t find_median(entry *e, const elem *x, int64_t n, bool skips_nan, unsigned_word *stops) {
+static int64_t find_median(entry *e, const elem *x, int64_t n, bool skips_nan) {
     int64_t nans = 0, first = 0;
     for (int64_t i = 0; ELEM_IS_FLOAT && i < n; i++) nans += e[i].key == NAN_KEY;
-    if (!nans || (skips_nan && nans < n)) return stable_select(e, x, n, (n - nans - 1) / 2, stops);
+    if (!nans || (skips_nan && nans < n)) return stable_select(e, x, n, (n - nans - 1) / 2);
     while (e[first].key != NAN_KEY) first++;
     return first;
 }
 
 static void rank(rush_ranking how, int64_t *order, int64_t *spare, const void *x, int64_t n, int64_t k, bool descending) {
     entry *e = (entry *)spare;
-    unsigned_word *stops = (unsigned_word *)(e + n);
     const bool top = how == RUSH_TOP || how == RUSH_TOP_UNSORTED, few = top && k <= n / 64;
     make_entries(e, x, few ? k : n, descending);
     if (few) {
         order_best_few(order, e, x, n, k, descending);
-    } else if (top || how == RUSH_KTH) {
-        quickselect(e, n, k - 1, stops);
-        list_positions(order, top ? e : e + k - 1, top ? k : 1);
-        if (how == RUSH_TOP) quicksort(order, e, k - 1, stops, patience(k - 1));
+    } else if (how == RUSH_KTH) {
+        select_one(e, n, k - 1);
+        list_positions(order, e + k - 1, 1);
+    } else if (top) {
+        quickselect(e, n, k - 1);
+        list_positions(order, e, k);
+        if (how == RUSH_TOP) quicksort(order, e, k - 1, patience(k - 1));
     } else if (how == RUSH_SORTED) {
-        quicksort(order, e, n, stops, patience(n));
+        quicksort(order, e, n, patience(n));
     } else {
-        *order = find_median(e, x, n, how == RUSH_MEDIAN_OF_NUMBERS, stops);
+        *order = find_median(e, x, n, how == RUSH_MEDIAN_OF_NUMBERS);
     }
 }
 
 // ---- Binary search
 
-// Several searches advance together, so that their loads overlap. NaN comes after every number.
-static void search(int64_t *places, const void *sorted, int64_t n, const void *sought, int64_t count, bool right) {
-    enum { TOGETHER = 8 };
-    const elem *x = sorted, *values = sought;
-    for (; count > 0; count -= TOGETHER, values += TOGETHER, places += TOGETHER) {
-        const int64_t some = rush_smaller(count, TOGETHER);
-        for (int j = 0; j < some; j++) places[j] = 0;
-        for (int64_t left = n + 1, half; (half = left / 2); left -= half) {
-            for (int j = 0; j < some; j++) {
-                const elem probe = x[places[j] + half - 1];
-                places[j] += half & -(int64_t)((right ? probe <= values[j] : probe < values[j]) | isnan((double)values[j]));
-            }
+// The searches advance together, so that their loads overlap. NaN comes after every number.
+VECTOR void search_together(int64_t *places, const elem *x, int64_t n, const elem *values, const int count, const bool right) {
+    int64_t at[8] = {0};
+    for (int64_t left = n + 1, half; (half = left / 2); left -= half) {
+        UNROLL for (int j = 0; j < count; j++) {
+            const elem probe = x[at[j] + half - 1];
+            at[j] += half & -(int64_t)(right ? probe <= values[j] : probe < values[j]);
         }
     }
+    UNROLL for (int j = 0; j < count; j++) places[j] = isnan((double)values[j]) ? n : at[j];
+}
+
+static void search(int64_t *places, const void *sorted, int64_t n, const void *sought, int64_t count, bool right) {
+    const elem *values = sought;
+    int64_t i = 0;
+    for (; i + 8 <= count && right; i += 8) search_together(places + i, sorted, n, values + i, 8, true);
+    for (; i + 8 <= count; i += 8) search_together(places + i, sorted, n, values + i, 8, false);
+    for (; i < count; i++) search_together(places + i, sorted, n, values + i, 1, right);
 }

@@ -399,13 +399,32 @@ VECTOR val v_digamma(val x) {
     return v_select(reflected, v_select(v_eq(t, v_const(0)), v_const(NAN), mirror), result);
 }
 
+VECTOR val v_trigamma(val x) {
+    mask reflected = v_lt(x, v_const(0));
+    val a = v_select(reflected, 1 - x, x), above = v_const(0), below = v_const(1);
+    UNROLL for (int k = 0; k < 8; k++) {
+        val square = (a + (elem)k) * (a + (elem)k);
+        above = v_fma(above, square, below), below *= square;
+    }
+    mask small = v_lt(a, v_const(8));
+    val inverse = 1 / v_select(small, a + 8, a), z = inverse * inverse;
+    val tail = v_fma(v_fma(POLYNOMIAL(trigamma, z), inverse, v_const(0.5)), z, inverse);
+    val result = tail + v_select(small, above / below, v_const(0));
+    if (!v_any(reflected)) return result;
+    val root = (elem)HALF_TURN / v_sin((x - v_round(x)) * (elem)HALF_TURN);
+    return v_select(reflected, v_fma(root, root, -result), result);
+}
+
 // The n-th derivative of digamma, for n >= 1.
 static inline elem polygamma_of(elem x, elem n) {
     double factor = 1;
     for (int k = 2; k <= n && k <= 171; k++) factor *= k;  // which is infinite by then
     return (elem)((floor(n / 2) == n / 2 ? -factor : factor) * hurwitz_zeta(n + 1.0, x));
 }
-VECTOR val v_polygamma(val x, val n) { return v_each2(polygamma_of, x, n); }
+VECTOR val v_polygamma(val x, val n) {
+    mask higher = v_gt(n, v_const(1));
+    return v_any(higher) ? v_select(higher, v_each2(polygamma_of, x, n), v_trigamma(x)) : v_trigamma(x);
+}
 
 // ---- Division that rounds toward zero
 
@@ -434,11 +453,11 @@ VECTOR val v_remainder(val a, val b) {
 
 // Goes through the exact remainder, since floor(a / b) is wrong where the quotient rounds up to an integer.
 VECTOR val v_floor_divide(val a, val b) {
-    val r = v_fmod(a, b), step_down = v_one_if(v_overshot(r, b));
 #if ELEM_IS_FLOAT
-    val quotient = v_copysign(v_round((a - r) / b) - step_down, a / b);
+    val r = v_fmod(a, b), quotient = v_copysign(v_round((a - r) / b) - v_one_if(v_overshot(r, b)), a / b);
     return v_select(v_eq(b, v_const(0)), a / b, quotient);
 #else
-    return v_trunc_divide(a, b) - step_down;
+    val quotient = v_trunc_divide(a, b);
+    return quotient - v_one_if(v_overshot(a - quotient * b, b));
 #endif
 }

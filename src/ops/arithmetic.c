@@ -107,15 +107,6 @@ static rush_tensor *frac(const rush_call *c) {
 }
 RUSH_OP(frac, "frac(Tensor input) [inplace]", .node = "FracBackward0", .compose = frac);
 
-static rush_tensor *xlogy(const rush_call *c) {
-    rush_dtype dtype = rush_as_float(rush_result_type(c->in, 2));
-    rush_tensor *x = rush_cast(c->in[0], dtype), *y = rush_cast(c->in[1], dtype);
-    rush_tensor *vanishes =
-        rush_bitwise_and(rush_eq(x, rush_integer(0)), rush_bitwise_or(rush_le(y, rush_integer(0)), rush_isinf(y)));
-    return rush_mul(x, rush_log(rush_choose(rush_integer(1), y, vanishes)));
-}
-RUSH_OP(xlogy, "xlogy(Operand input, Operand other) [inplace]", .compose = xlogy);
-
 static rush_tensor *logit(const rush_call *c) {
     double eps = ((const logit_attrs *)c->attrs)->eps;
     rush_tensor *p = isnan(eps) ? c->in[0] : rush_clamp(c->in[0], rush_number(eps), rush_number(1 - eps));
@@ -164,9 +155,9 @@ static rush_tensor *nan_to_num(const rush_call *c) {
     rush_tensor *x = c->in[0];
     if (!rush_is_float(x->dtype)) return rush_clone(x);
     const rush_dtype_info *info = &rush_dtypes[x->dtype];
-    rush_tensor *y = rush_choose(c->in[1] ? c->in[1] : rush_integer(0), x, rush_isnan(x));
-    y = rush_choose(rush_number(isnan(a->posinf) ? info->highest : a->posinf), y, rush_eq(x, rush_number(INFINITY)));
-    return rush_choose(rush_number(isnan(a->neginf) ? info->lowest : a->neginf), y, rush_eq(x, rush_number(-INFINITY)));
+    rush_tensor *y = rush_without_infinity(x, rush_number(isnan(a->posinf) ? info->highest : a->posinf),
+                                           rush_number(isnan(a->neginf) ? info->lowest : a->neginf));
+    return rush_without_nan(y, c->in[1] ? rush_cast(c->in[1], x->dtype) : rush_integer(0));
 }
 RUSH_OP(nan_to_num, "nan_to_num(Tensor input, Scalar? nan=None, float? posinf=None, float? neginf=None) [inplace]",
         .node = "NanToNumBackward0", .compose = nan_to_num);

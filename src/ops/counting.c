@@ -99,13 +99,14 @@ RUSH_OP(isin,
 
 // ---- Distinct values
 
-// Rows that are equal so far share a rank. Pairs of neighbouring ranks are then ranked as one number, which halves the
-// columns, so wide rows take few sorts.
+// Along each line, numbers from 0 up to its length that order as its elements do.
 static rush_tensor *dense_ranks(rush_tensor *lines) {
     rush_tensor *order = rush_row_order(lines, false), *sorted = rush_gather(lines, 1, order);
     rush_tensor *rises = rush_ne(sorted, rush_roll_with(sorted, RUSH_INTS(1), RUSH_INTS(1)));
     return rush_scatter(order, 1, order, rush_cumsum(rises, 1));
 }
+
+// The ranks in two neighbouring columns make one number, which halves the columns, so wide rows take few rounds.
 static rush_tensor *lexical_order(rush_tensor *rows) {
     rush_tensor *lines = rush_t(rows), *base = rush_integer(rush_size(rows, 0) + 1);
     for (int64_t count; (count = rush_size(lines, 0)) > 1;) {
@@ -130,21 +131,23 @@ static rush_tensor *distinct(const rush_call *c) {
                                 RUSH_SHAPE(t), a->dim))
         return NULL;
     rush_tensor *rows = rush_reshape(items, RUSH_INTS(count, count ? items->numel / count : 1));
-    rush_tensor *order = a->sorts ? lexical_order(rows) : rush_positions(count);
-    if (a->sorts) rows = rush_index_select(rows, 0, order);
+    rush_tensor *order = a->sorts ? lexical_order(rows) : NULL;
+    if (order) rows = rush_index_select(rows, 0, order);
     rush_tensor *differs = rush_ne(rush_slice(rows, 0, 1, count), rush_slice(rows, 0, 0, -1));
     differs = rush_size(rows, 1) == 1 ? rush_flatten(differs) : rush_any_with(differs, RUSH_INTS(1), false);
     rush_tensor *is_first = rush_cat(RUSH_LIST(rush_ones_with(RUSH_INTS(count > 0), RUSH_BOOL), differs));
     rush_tensor *firsts = rush_flatten(rush_nonzero(is_first)), *nothing = rush_positions(0);
-    c->out[1] = a->return_inverse ? rush_scatter(order, 0, order, rush_minus(rush_cumsum(is_first, 0), rush_integer(1)))
-                                  : nothing;
-    if (a->return_inverse && whole) c->out[1] = rush_view_as(c->out[1], t);
-    c->out[2] = rush_diff_with(firsts, 1, 0, NULL, rush_full(RUSH_INTS(1), rush_integer(count)));
-    return rush_index_select(whole ? items : t, whole ? 0 : a->dim, rush_take(order, firsts));
+    rush_tensor *inverse = a->return_inverse ? rush_minus(rush_cumsum(is_first, 0), rush_integer(1)) : nothing;
+    if (a->return_inverse && order) inverse = rush_scatter(order, 0, order, inverse);
+    c->out[1] = a->return_inverse && whole ? rush_view_as(inverse, t) : inverse;
+    c->out[2] = a->return_counts ? rush_diff_with(firsts, 1, 0, NULL, rush_full(RUSH_INTS(1), rush_integer(count)))
+                                 : rush_clone(nothing);
+    return rush_index_select(whole ? items : t, whole ? 0 : a->dim, order ? rush_take(order, firsts) : firsts);
 }
-RUSH_OP(distinct,
-        "distinct(Tensor input, bool sorts, bool return_inverse, int? dim) -> (values, inverse, counts) [functional]",
-        .compose = distinct);
+RUSH_OP(
+    distinct,
+    "distinct(Tensor input, bool sorts, bool return_inverse, bool return_counts, int? dim) -> (values, inverse, counts) [functional]",
+    .compose = distinct);
 
 // ---- Counts
 

@@ -226,7 +226,10 @@ static rush_tensor *as_matrices(const labelling *l, term t, labels batch, labels
 static term multiply(const labelling *l, term a, term b, labels needed) {
     const labels all = a.labels | b.labels, inner = all & ~needed, batch = a.labels & b.labels & needed;
     const labels groups[] = {batch, a.labels & ~b.labels, b.labels & ~a.labels};
-    if (volume(l, inner) == 1) {
+    // Many short dot products are quicker as one product and one sum, except that half types would round twice.
+    bool dots = batch && a.labels == b.labels && a.tensor->dtype == b.tensor->dtype && !rush_is_half(a.tensor->dtype) &&
+                a.tensor->dtype != RUSH_BOOL && volume(l, inner) < 128;
+    if (dots || volume(l, inner) == 1) {
         rush_tensor *product = rush_mul(aligned(l, a, all), aligned(l, b, all));
         return summed((term){product, all}, inner, rush_dtype_of(product));
     }

@@ -33,17 +33,6 @@ static rush_tensor *heaviside(const rush_call *c) {
 }
 RUSH_OP(heaviside, "heaviside(Tensor input, Tensor values) [inplace]", .compose = heaviside);
 
-// The first operand wins a tie, and either beats a NaN.
-static rush_tensor *unless_nan(const rush_call *c, rush_tensor *first_wins) {
-    return rush_choose(c->in[0], c->in[1], rush_bitwise_or(first_wins, rush_isnan(c->in[1])));
-}
-
-static rush_tensor *larger(const rush_call *c) { return unless_nan(c, rush_ge(c->in[0], c->in[1])); }
-RUSH_OP(fmax, "fmax(Tensor input, Tensor other)", .node = "FmaxBackward0", .compose = larger);
-
-static rush_tensor *smaller(const rush_call *c) { return unless_nan(c, rush_le(c->in[0], c->in[1])); }
-RUSH_OP(fmin, "fmin(Tensor input, Tensor other)", .node = "FminBackward0", .compose = smaller);
-
 // ---- Arithmetic
 
 static rush_tensor *rsub(const rush_call *c) { return rush_sub_with(c->in[1], c->in[0], c->in[2]); }

@@ -116,11 +116,11 @@ static rush_tensor *addr(const rush_call *c) {
     rush_dtype dtype = rush_result_type(c->in, 3);
     rush_tensor *product = rush_cast(rush_outer(c->in[1], c->in[2]), dtype), *start = rush_expand_as(c->in[0], product),
                 *beta = c->in[3];
-    if (beta && !RUSH_REQUIRE(rush_can_cast(beta->dtype, dtype), "beta must not be %s for %s tensors", RUSH_DTYPE(beta),
-                              rush_dtypes[dtype].name))
+    if (beta && !RUSH_REQUIRE(rush_is_inexact(dtype) || !rush_is_inexact(beta->dtype),
+                              "beta must not be %s for %s tensors", RUSH_DTYPE(beta), rush_dtypes[dtype].name))
         return NULL;
     if (beta) start = rush_mul(rush_zero_unless(rush_ne(beta, rush_integer(0)), start), beta);
-    return rush_add_with(start, product, c->in[4]);
+    return rush_cast(rush_add_with(start, product, c->in[4]), dtype);
 }
 RUSH_OP(addr, "addr(Tensor input, Tensor vec1, Tensor vec2, *, Scalar? beta=None, Scalar? alpha=None) [inplace]",
         .node = "AddrBackward0", .takes_complex = true, .compose = addr);

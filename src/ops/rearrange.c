@@ -87,13 +87,34 @@ static rush_tensor *repeat_interleave(const rush_call *c) {
     if (!RUSH_CHECK(!rush_is_float(counts->dtype), RUSH_TYPE_ERROR, "repeats must be integers, not %s",
                     RUSH_DTYPE(counts)))
         return NULL;
-    rush_tensor *positions = rush_repeated_positions(rush_expand(counts, RUSH_INTS(rush_size(t, dim))));
-    if (!positions || !RUSH_REQUIRE(a->output_size == RUSH_NONE || a->output_size == positions->numel,
-                                    "output_size is %" PRId64 ", but the repeats add up to %" PRId64, a->output_size,
-                                    positions->numel))
+    // With one count for all, as for the heads of grouped attention, it is a broadcast and its derivative a sum.
+    int d = rush_wrap_dim(dim, rush_dim(t));
+    int64_t size = rush_size(t, dim);
+    if (rush_pending() ||
+        !RUSH_REQUIRE(!counts->is_number || rush_first_integer(counts) >= 0, "repeats can't be negative"))
         return NULL;
-    return rush_index_select(t, dim, positions);
+    if (counts->is_number) {
+        rush_dims shape;
+        rush_set_dims(&shape, (rush_ints){t->shape, d + 1});
+        rush_push_dim(&shape, rush_first_integer(counts));
+        rush_push_dims(&shape, t->shape + d + 1, t->ndim - d - 1);
+        t = rush_expand(rush_unsqueeze(t, d + 1), rush_ints_of(&shape));
+        t = rush_flatten_with(rush_clone_with(t, RUSH_CONTIGUOUS_FORMAT), d, d + 1);
+    } else {
+        t = rush_index_select(t, dim, rush_repeated_positions(rush_expand(counts, RUSH_INTS(size))));
+    }
+    return t && RUSH_REQUIRE(a->output_size == RUSH_NONE || a->output_size == t->shape[d],
+                             "output_size is %" PRId64 ", but the repeats add up to %" PRId64, a->output_size,
+                             t->shape[d])
+               ? t
+               : NULL;
 }
+static rush_tensor *repeated_indices(const rush_call *c) {
+    return rush_repeat_interleave_with(rush_cast(rush_positions(c->in[0]->numel), c->in[0]->dtype), c->in[0], 0,
+                                       ((const repeated_indices_attrs *)c->attrs)->output_size);
+}
+RUSH_OP(repeated_indices, "repeat_interleave(Tensor repeats, *, int? output_size=None) [function]",
+        .compose = repeated_indices);
 RUSH_OP(repeat_interleave, "repeat_interleave(Tensor input, Operand repeats, int? dim=None, *, int? output_size=None)",
         .compose = repeat_interleave);
 
@@ -102,8 +123,10 @@ RUSH_OP(repeat_interleave, "repeat_interleave(Tensor input, Operand repeats, int
 static rush_tensor *triangle(rush_tensor *t, rush_tensor *(*compare)(rush_tensor *, rush_tensor *), int64_t diagonal) {
     if (!RUSH_REQUIRE(t->ndim >= 2, "the input must have at least 2 dimensions, but has shape %s", RUSH_SHAPE(t)))
         return NULL;
-    rush_tensor *rows = rush_unsqueeze(rush_positions(rush_size(t, -2)), 1);
-    return rush_zero_unless(compare(rush_minus(rush_positions(rush_size(t, -1)), rows), rush_integer(diagonal)), t);
+    int64_t rows = rush_size(t, -2), columns = rush_size(t, -1);
+    rush_tensor *edge =
+        rush_plus(rush_positions(rows), rush_integer(rush_larger(rush_smaller(diagonal, columns), -rows)));
+    return rush_zero_unless(compare(rush_positions(columns), rush_unsqueeze(edge, 1)), t);
 }
 
 static rush_tensor *tril(const rush_call *c) {

@@ -264,15 +264,24 @@ RUSH_OP(legendre_polynomial_p, "legendre_polynomial_p(Operand x, Operand n) [fun
 
 // ---- The digits of numbers
 
-static uint16_t next_half(uint16_t bits, double x, double y) {
-    return x == 0 ? (y > 0 ? 1 : 0x8001) : (x < y) == (x > 0) ? bits + 1 : bits - 1;
-}
-#define NEXT_HALF(type) x == y ? y : isunordered(x, y) ? NAN : rush_from_##type(next_half(rush_to_##type(x), x, y))
+// A number's neighbours have the next bits up and down, except across zero.
+#define NEXT(word, to_bits, from_bits)                                                           \
+    x == y              ? y                                                                      \
+    : isunordered(x, y) ? NAN                                                                    \
+                        : from_bits(x == 0 ? (word)((word)(y < 0) << (8 * sizeof(word) - 1) | 1) \
+                                           : (word)(to_bits(x) - 1 + 2 * ((x < y) == (x > 0))))
 
-LOOP(next_float16, float, 2, NEXT_HALF(float16));
-LOOP(next_bfloat16, float, 2, NEXT_HALF(bfloat16));
-LOOP(next_float32, float, 2, nextafterf(x, y));
-LOOP(next_float64, double, 2, nextafter(x, y));
+typedef union {
+    double value;
+    uint64_t bits;
+} double_bits;
+static uint64_t bits_of_double(double x) { return (double_bits){.value = x}.bits; }
+static double double_of_bits(uint64_t bits) { return (double_bits){.bits = bits}.value; }
+
+LOOP(next_float16, float, 2, NEXT(uint16_t, rush_to_float16, rush_from_float16));
+LOOP(next_bfloat16, float, 2, NEXT(uint16_t, rush_to_bfloat16, rush_from_bfloat16));
+LOOP(next_float32, float, 2, NEXT(uint32_t, rush_float_bits, rush_bits_float));
+LOOP(next_float64, double, 2, NEXT(uint64_t, bits_of_double, double_of_bits));
 
 static bool nextafter_shape(const rush_call *c) {
     return give_broadcast(c, rush_result_type(c->in, 2)) && rush_require_float(c->out[0]);

@@ -78,7 +78,7 @@ RUSH_OP(std_mean_unbiased, "std_mean(Tensor input, bool unbiased) -> (std, mean)
 static rush_tensor *nansum(const rush_call *c) {
     const nansum_attrs *a = c->attrs;
     rush_tensor *t = c->in[0];
-    return rush_sum_with(rush_is_inexact(t->dtype) ? rush_zero_unless(rush_eq(t, t), t) : t, a->dim, a->keepdim,
+    return rush_sum_with(rush_is_float(t->dtype) ? rush_without_nan(t, rush_integer(0)) : t, a->dim, a->keepdim,
                          a->dtype);
 }
 RUSH_OP(nansum, "nansum(Tensor input, int[]? dim=None, bool keepdim=False, *, Dtype? dtype=None)",

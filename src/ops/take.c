@@ -59,9 +59,14 @@ static bool find_places(rush_places *places, picking p, const rush_tensor *t) {
     int64_t count = rush_product(shape.items, shape.count), block = 1;
     for (; end > after && (t->shape[end - 1] == 1 || t->strides[end - 1] == block); end--) block *= t->shape[end - 1];
     int64_t spread = rush_product(t->shape + after, end - after);
-    int64_t *rows = rush_scratch(count * spread, sizeof *rows);
     const int64_t *groups = rush_offsets_of((rush_ints){t->shape, p.dim}, t->strides);
+    *places = (rush_places){groups, NULL, rush_product(t->shape, p.dim), count * spread, block};
+    if (p.indices.count == 1 && !p.wraps && spread == 1 && t->strides[p.dim] == 1) {  // the indices are the offsets
+        places->rows = rush_packed_data(p.indices.items[0], RUSH_INT64);
+        return !rush_pending();
+    }
 
+    int64_t *rows = rush_scratch(count * spread, sizeof *rows);
     for (int k = 0; k < p.indices.count; k++) {
         rush_tensor *index = p.indices.items[k];
         if (index->numel != count) index = rush_copy_data(rush_new_buffer(rush_ints_of(&shape), RUSH_INT64), index);
@@ -76,7 +81,7 @@ static bool find_places(rush_places *places, picking p, const rush_tensor *t) {
     for (int64_t i = count - 1; within && i >= 0; i--) {
         for (int64_t j = spread - 1; j >= 0; j--) rows[i * spread + j] = rows[i] + within[j];
     }
-    *places = (rush_places){groups, rows, rush_product(t->shape, p.dim), count * spread, block};
+    places->rows = rows;
     return !rush_pending();
 }
 

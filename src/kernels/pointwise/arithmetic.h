@@ -113,6 +113,24 @@ RUSH_BINARY(maximum, PROMOTE, unless_a_below, unless_a_above, "");
 FORMULA minimum_value(val a, val b) { return v_minimum(a, b); }
 RUSH_BINARY(minimum, PROMOTE, unless_a_above, unless_a_below, "");
 
+// At a tie, fmax and fmin give all to the first. Either side beats a NaN.
+FORMULA first_unless_beaten(mask holds, val first, val second, val b) {
+    return v_select(v_either(holds, v_ne(b, b)), first, second);
+}
+FORMULA fmax_value(val a, val b) { return first_unless_beaten(v_ge(a, b), a, b, b); }
+FORMULA fmax_a_chain(val d, val a, val b) { return first_unless_beaten(v_ge(a, b), d, v_const(0), b); }
+FORMULA fmax_b_chain(val d, val a, val b) { return first_unless_beaten(v_ge(a, b), v_const(0), d, b); }
+RUSH_CHAIN(fmax_a_chain, AB);
+RUSH_CHAIN(fmax_b_chain, AB);
+RUSH_BINARY(fmax, PROMOTE, fmax_a_chain, fmax_b_chain, "");
+
+FORMULA fmin_value(val a, val b) { return first_unless_beaten(v_le(a, b), a, b, b); }
+FORMULA fmin_a_chain(val d, val a, val b) { return fmax_a_chain(d, v_neg(a), v_neg(b)); }
+FORMULA fmin_b_chain(val d, val a, val b) { return fmax_b_chain(d, v_neg(a), v_neg(b)); }
+RUSH_CHAIN(fmin_a_chain, AB);
+RUSH_CHAIN(fmin_b_chain, AB);
+RUSH_BINARY(fmin, PROMOTE, fmin_a_chain, fmin_b_chain, "");
+
 // At a tie, a clamp gives all to its input.
 FORMULA if_a_at_least(val d, val a, val b) { return zero_unless(v_ge(a, b), d); }
 FORMULA if_a_at_most(val d, val a, val b) { return zero_unless(v_le(a, b), d); }

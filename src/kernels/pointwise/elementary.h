@@ -55,6 +55,20 @@ RUSH_CHAIN(blend_start_chain, C);
 RUSH_CHAIN(blend_weight_chain, AB);
 RUSH_TERNARY(blend, FLOATS, blend_start_chain, times_c, blend_weight_chain, "private", .node = "LerpBackward0");
 
+// ---- Replacing what is not finite
+
+FORMULA without_nan_value(val x, val other) { return v_select(v_eq(x, x), x, other); }
+FORMULA if_number(val d, val x) { return zero_unless(v_eq(x, x), d); }
+RUSH_CHAIN(if_number, A);
+RUSH_BINARY(without_nan, FLOATS, if_number, fixed, "private");
+
+FORMULA without_infinity_value(val x, val high, val low) {
+    return v_select(v_eq(x, v_const(INFINITY)), high, v_select(v_eq(x, v_const(-INFINITY)), low, x));
+}
+FORMULA unless_infinite(val d, val x) { return zero_unless(v_ne(v_abs(x), v_const(INFINITY)), d); }
+RUSH_CHAIN(unless_infinite, A);
+RUSH_TERNARY(without_infinity, FLOATS, unless_infinite, fixed, fixed, "private");
+
 // ---- Exponentials and logarithms
 
 FORMULA exp_value(val x) { return v_exp(x); }
@@ -87,6 +101,18 @@ FORMULA log1p_value(val x) { return v_log1p(x); }
 FORMULA log1p_chain(val d, val x) { return v_div(d, v_add(x, v_const(1))); }
 RUSH_CHAIN(log1p_chain, A);
 RUSH_UNARY(log1p, TO_FLOAT, log1p_chain, "inplace", .cost = 6);
+
+// Where a is 0, so is the result, unless b is NaN. A b that would spoil that is replaced, in the derivatives too.
+FORMULA harmless(val a, val b) {
+    return v_select(v_both(v_eq(a, v_const(0)), v_either(v_le(b, v_const(0)), v_eq(b, v_const(INFINITY)))), v_const(1),
+                    b);
+}
+FORMULA xlogy_value(val a, val b) { return v_mul(a, v_log(harmless(a, b))); }
+FORMULA xlogy_a_chain(val d, val a, val b) { return v_mul(d, v_log(harmless(a, b))); }
+FORMULA xlogy_b_chain(val d, val a, val b) { return v_mul(d, v_div(a, harmless(a, b))); }
+RUSH_CHAIN(xlogy_a_chain, AB);
+RUSH_CHAIN(xlogy_b_chain, AB);
+RUSH_BINARY(xlogy, TO_FLOAT, xlogy_a_chain, xlogy_b_chain, "inplace", .cost = 6);
 
 // Equal arguments are a gap of 0 even when they are infinite.
 FORMULA logaddexp_value(val a, val b) {
@@ -221,4 +247,4 @@ FORMULA digamma_derivative_value(val x, val order) { return v_polygamma(x, order
 FORMULA digamma_derivative_chain(val d, val x, val order) { return v_mul(d, v_polygamma(x, v_add(order, v_const(1)))); }
 RUSH_CHAIN(digamma_derivative_chain, AB);
 RUSH_BINARY(digamma_derivative, TO_FLOAT, digamma_derivative_chain, fixed, "private", .node = "PolygammaBackward0",
-            .cost = 100);
+            .cost = 20);
