@@ -59,6 +59,10 @@ RUSH_API rush_tensor *rush_relu_(rush_tensor *input);
 RUSH_API rush_tensor *rush_maximum(rush_tensor *input, rush_tensor *other);
 // minimum(input, other)
 RUSH_API rush_tensor *rush_minimum(rush_tensor *input, rush_tensor *other);
+// fmax(input, other)
+RUSH_API rush_tensor *rush_fmax(rush_tensor *input, rush_tensor *other);
+// fmin(input, other)
+RUSH_API rush_tensor *rush_fmin(rush_tensor *input, rush_tensor *other);
 // clamp_min(input, min)
 RUSH_API rush_tensor *rush_clamp_min(rush_tensor *input, rush_tensor *min);
 RUSH_API rush_tensor *rush_clamp_min_(rush_tensor *input, rush_tensor *min);
@@ -143,6 +147,9 @@ RUSH_API rush_tensor *rush_log10_(rush_tensor *input);
 // log1p(input)
 RUSH_API rush_tensor *rush_log1p(rush_tensor *input);
 RUSH_API rush_tensor *rush_log1p_(rush_tensor *input);
+// xlogy(input, other)
+RUSH_API rush_tensor *rush_xlogy(rush_tensor *input, rush_tensor *other);
+RUSH_API rush_tensor *rush_xlogy_(rush_tensor *input, rush_tensor *other);
 // logaddexp(input, other)
 RUSH_API rush_tensor *rush_logaddexp(rush_tensor *input, rush_tensor *other);
 // sin(input)
@@ -302,9 +309,6 @@ RUSH_API rush_tensor *rush_round_with_(rush_tensor *input, int64_t decimals);
 // frac(input)
 RUSH_API rush_tensor *rush_frac(rush_tensor *input);
 RUSH_API rush_tensor *rush_frac_(rush_tensor *input);
-// xlogy(input, other)
-RUSH_API rush_tensor *rush_xlogy(rush_tensor *input, rush_tensor *other);
-RUSH_API rush_tensor *rush_xlogy_(rush_tensor *input, rush_tensor *other);
 // logit(input, eps=None)
 RUSH_API rush_tensor *rush_logit(rush_tensor *input);
 RUSH_API rush_tensor *rush_logit_with(rush_tensor *input, double eps);
@@ -549,8 +553,8 @@ RUSH_API rush_tensor *rush_bucketize_with(rush_tensor *input, rush_tensor *bound
 // isin(elements, test_elements, assume_unique=False, invert=False)
 RUSH_API rush_tensor *rush_isin(rush_tensor *elements, rush_tensor *test_elements);
 RUSH_API rush_tensor *rush_isin_with(rush_tensor *elements, rush_tensor *test_elements, bool assume_unique, bool invert);
-// distinct(input, sorts, return_inverse, dim) -> values, inverse, counts
-RUSH_API rush_list rush_distinct(rush_tensor *input, bool sorts, bool return_inverse, int64_t dim);
+// distinct(input, sorts, return_inverse, return_counts, dim) -> values, inverse, counts
+RUSH_API rush_list rush_distinct(rush_tensor *input, bool sorts, bool return_inverse, bool return_counts, int64_t dim);
 // bincount(input, weights=None, minlength=0)
 RUSH_API rush_tensor *rush_bincount(rush_tensor *input);
 RUSH_API rush_tensor *rush_bincount_with(rush_tensor *input, rush_tensor *weights, int64_t minlength);
@@ -579,6 +583,9 @@ RUSH_API rush_tensor *rush_einsum(const char *equation, rush_list operands);
 // empty(size, dtype=None, memory_format=contiguous_format)
 RUSH_API rush_tensor *rush_empty(rush_ints size);
 RUSH_API rush_tensor *rush_empty_with(rush_ints size, rush_dtype dtype, rush_memory_format memory_format);
+// empty_strided(size, stride, dtype=None)
+RUSH_API rush_tensor *rush_empty_strided(rush_ints size, rush_ints stride);
+RUSH_API rush_tensor *rush_empty_strided_with(rush_ints size, rush_ints stride, rush_dtype dtype);
 // full(size, fill_value, dtype=None)
 RUSH_API rush_tensor *rush_full(rush_ints size, rush_tensor *fill_value);
 RUSH_API rush_tensor *rush_full_with(rush_ints size, rush_tensor *fill_value, rush_dtype dtype);
@@ -641,10 +648,6 @@ RUSH_API rush_tensor *rush_isneginf(rush_tensor *input);
 // heaviside(input, values)
 RUSH_API rush_tensor *rush_heaviside(rush_tensor *input, rush_tensor *values);
 RUSH_API rush_tensor *rush_heaviside_(rush_tensor *input, rush_tensor *values);
-// fmax(input, other)
-RUSH_API rush_tensor *rush_fmax(rush_tensor *input, rush_tensor *other);
-// fmin(input, other)
-RUSH_API rush_tensor *rush_fmin(rush_tensor *input, rush_tensor *other);
 // rsub(input, other, alpha=None)
 RUSH_API rush_tensor *rush_rsub(rush_tensor *input, rush_tensor *other);
 RUSH_API rush_tensor *rush_rsub_with(rush_tensor *input, rush_tensor *other, rush_tensor *alpha);
@@ -1301,6 +1304,9 @@ RUSH_API rush_tensor *rush_roll_with(rush_tensor *input, rush_ints shifts, rush_
 RUSH_API rush_tensor *rush_repeat(rush_tensor *input, rush_ints repeats);
 // tile(input, dims)
 RUSH_API rush_tensor *rush_tile(rush_tensor *input, rush_ints dims);
+// repeat_interleave(repeats, output_size=None)
+RUSH_API rush_tensor *rush_repeated_indices(rush_tensor *repeats);
+RUSH_API rush_tensor *rush_repeated_indices_with(rush_tensor *repeats, int64_t output_size);
 // repeat_interleave(input, repeats, dim=None, output_size=None)
 RUSH_API rush_tensor *rush_repeat_interleave(rush_tensor *input, rush_tensor *repeats);
 RUSH_API rush_tensor *rush_repeat_interleave_with(rush_tensor *input, rush_tensor *repeats, int64_t dim, int64_t output_size);

@@ -110,6 +110,7 @@ if TYPE_CHECKING:
         profiler as profiler,
         safetensors as safetensors,
         serialization as serialization,
+        signal as signal,
         special as special,
         testing as testing,
         utils as utils,
@@ -126,9 +127,9 @@ else:
     del TYPE_CHECKING, annotations
 
     def __getattr__(name: str) -> object:
-        if name in _LAZY:
+        if name in _LAZY or name.startswith("_foreach_"):
             value = globals()[name] = getattr(
-                _builtins.__import__(f"{__name__}.{_LAZY[name]}", fromlist=["__name__"]), name
+                _builtins.__import__(f"{__name__}.{_LAZY.get(name, '_foreach')}", fromlist=["__name__"]), name
             )
             return value
         return _loading.submodule(__name__, name)

@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from ._values import device, dtype
 
 __all__ = [
+    "fill_",
+    "zero_",
+    "detach_",
     "alias_copy",
     "asarray",
     "broadcast_shapes",
@@ -273,11 +276,19 @@ def is_signed(input: Tensor) -> bool:
     return input.dtype.is_signed
 
 
+fill_, zero_, detach_ = Tensor.fill_, Tensor.zero_, Tensor.detach_
+
 # ---- What is only a method
 
 
 def _values(self: Tensor) -> Tensor:
     raise RuntimeError("values: only a sparse tensor has these, and this one is dense")
+
+
+def _new_empty_strided(
+    self: Tensor, size: Sequence[int], stride: Sequence[int], *, dtype: dtype | None = None, **options: Any
+) -> Tensor:
+    return _C.empty_strided(size, stride, dtype=dtype or self.dtype, **{"device": self.device, **options})
 
 
 def _apply(self: Tensor, callable: Callable[[Any], Any]) -> Tensor:
@@ -288,5 +299,12 @@ def _apply(self: Tensor, callable: Callable[[Any], Any]) -> Tensor:
 
 for _method in (histogram, is_nonzero, is_same_size, is_signed, unique, unique_consecutive):
     setattr(Tensor, _method.__name__, _method)
-for _name, _member in {"narrow_copy": narrow_copy, "values": _values, "apply_": _apply}.items():
+for _name, _member in {
+    "narrow_copy": narrow_copy,
+    "values": _values,
+    "apply_": _apply,
+    "new_empty_strided": _new_empty_strided,
+    "__div__": Tensor.__truediv__,
+    "__rdiv__": Tensor.__rtruediv__,
+}.items():
     setattr(Tensor, _name, _member)

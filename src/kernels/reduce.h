@@ -109,9 +109,8 @@ static void scan(rush_reducer how, void *to, const void *from, int64_t rows, int
     }
 }
 
-static void track_extreme(rush_reducer how, int64_t *out, const void *data, int64_t rows, int64_t n) {
+VECTOR void track_columns(rush_reducer how, int64_t *out, const elem *x, int64_t rows, const int64_t n) {
     enum { WIDTH = 64 };
-    const elem *x = data;
     for (int64_t start = 0; start < n; start += WIDTH) {
         int64_t width = rush_smaller(n - start, WIDTH), leaders[WIDTH];
         elem best[WIDTH];
@@ -124,6 +123,12 @@ static void track_extreme(rush_reducer how, int64_t *out, const void *data, int6
             }
         }
     }
+}
+
+// A single column gets its own copy of the loop, which keeps the best so far in a register.
+static void track_extreme(rush_reducer how, int64_t *out, const void *x, int64_t rows, int64_t n) {
+    if (n == 1) track_columns(how, out, x, rows, 1);
+    else track_columns(how, out, x, rows, n);
 }
 
 VECTOR void fold_into(val (*combine)(val, val), elem identity, elem *to, const int64_t *offsets, const elem *x, int64_t count, int64_t n) {

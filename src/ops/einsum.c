@@ -224,8 +224,10 @@ static rush_tensor *as_matrices(const labelling *l, term t, labels batch, labels
 }
 
 static term multiply(const labelling *l, term a, term b, labels needed) {
+    const labels only_a = a.labels & ~b.labels, only_b = b.labels & ~a.labels;
+    if (only_a && only_b && only_b < bit(lowest(only_a))) return multiply(l, b, a, needed);  // which comes out in order
     const labels all = a.labels | b.labels, inner = all & ~needed, batch = a.labels & b.labels & needed;
-    const labels groups[] = {batch, a.labels & ~b.labels, b.labels & ~a.labels};
+    const labels groups[] = {batch, only_a, only_b};
     // Many short dot products are quicker as one product and one sum, except that half types would round twice.
     bool dots = batch && a.labels == b.labels && a.tensor->dtype == b.tensor->dtype && !rush_is_half(a.tensor->dtype) &&
                 a.tensor->dtype != RUSH_BOOL && volume(l, inner) < 128;

@@ -13,6 +13,19 @@ static bool empty_shape(const rush_call *c) {
 RUSH_OP(empty, "empty(int[] size, *, Dtype? dtype=None, Format memory_format=contiguous_format) [factory]",
         .shape = empty_shape, .immediate = true, .run = rush_leave_as_is);
 
+static rush_tensor *empty_strided(const rush_call *c) {
+    const empty_strided_attrs *a = c->attrs;
+    if (!RUSH_REQUIRE(a->size.count == a->stride.count, "size %s and stride %s differ in length", RUSH_SHOW(a->size),
+                      RUSH_SHOW(a->stride)) ||
+        rush_count_elements(a->size) < 0)
+        return NULL;
+    rush_tensor *memory =
+        rush_empty_with(RUSH_INTS(rush_span(a->size, a->stride.items)), a->dtype, RUSH_CONTIGUOUS_FORMAT);
+    return rush_detach(rush_as_strided(memory, a->size, a->stride));
+}
+RUSH_OP(empty_strided, "empty_strided(int[] size, int[] stride, *, Dtype? dtype=None) [factory]", .takes_complex = true,
+        .compose = empty_strided);
+
 static bool require_value(const rush_tensor *value, rush_dtype dtype) {
     return rush_require_dims("the value", value, 0) && rush_require_fits(value, dtype);
 }

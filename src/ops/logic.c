@@ -3,7 +3,9 @@
 
 static rush_tensor *truth(rush_tensor *t) { return rush_cast(t, RUSH_BOOL); }
 
-static rush_tensor *logical_not(const rush_call *c) { return rush_eq(c->in[0], rush_boolean(false)); }
+static rush_tensor *logical_not(const rush_call *c) {
+    return c->in[0]->dtype == RUSH_BOOL ? rush_bitwise_not(c->in[0]) : rush_eq(c->in[0], rush_boolean(false));
+}
 RUSH_OP(logical_not, "logical_not(Tensor input) [inplace]", .compose = logical_not);
 
 static rush_tensor *logical_and(const rush_call *c) { return rush_bitwise_and(truth(c->in[0]), truth(c->in[1])); }

@@ -13,12 +13,20 @@ typedef struct {
     const void *attrs;
 } row_job;
 
-// `scratch` is a number of rows.
-static void run_on_rows(const rush_call *c, bool largest, int cost, size_t scratch, rush_task *task) {
+// The float32 kernels sort about twice as fast as the others, but keep positions in 32 bits.
+static rush_dtype sorting_dtype(rush_tensor *t) {
+    if (rush_length(t, t->ndim - 1) > INT32_MAX) return rush_is_float(t->dtype) ? RUSH_FLOAT64 : RUSH_INT64;
+    if (rush_is_float(t->dtype)) return rush_dtypes[t->dtype].compute;
+    const int64_t *values = rush_element_size(t) > 2 ? rush_packed_data(t, RUSH_INT64) : NULL, half = 1 << 23;
+    uint64_t reach = 0;
+    for (int64_t i = 0, n = values ? t->numel : 0; i < n; i++) reach |= (uint64_t)(values[i] + half);
+    return reach < 2 * half ? RUSH_FLOAT32 : RUSH_INT64;  // which holds such integers exactly
+}
+
+// The rows are read as `dtype`, and `scratch` is a number of them.
+static void run_on_rows(const rush_call *c, rush_dtype dtype, bool largest, int cost, size_t scratch, rush_task *task) {
     rush_tensor *t = c->in[0];
     int64_t length = rush_length(t, t->ndim - 1);
-    // The float32 kernels keep positions in 32 bits.
-    rush_dtype dtype = rush_is_float(t->dtype) && length > INT32_MAX ? RUSH_FLOAT64 : rush_dtypes[t->dtype].compute;
     row_job job = {rush_kernels(dtype),
                    rush_packed_data(t, dtype),
                    rush_write(c->out[0]),
@@ -43,7 +51,8 @@ static void find_in_rows(const void *context, int64_t begin, int64_t end, void *
             j->kernels->find_extreme(j->largest ? RUSH_MAXIMUM : RUSH_MINIMUM, j->in + r * j->row_bytes, j->length);
 }
 static void extreme_position_run(const rush_call *c) {
-    run_on_rows(c, ((const extreme_position_attrs *)c->attrs)->largest, 2, 0, find_in_rows);
+    run_on_rows(c, rush_dtypes[c->in[0]->dtype].compute, ((const extreme_position_attrs *)c->attrs)->largest, 2, 0,
+                find_in_rows);
 }
 RUSH_OP(extreme_position, "extreme_position(Tensor input, bool largest) [private]", .shape = extreme_position_shape,
         .run = extreme_position_run, .batch = rush_batch_shifting);
@@ -57,7 +66,9 @@ static void sort_rows(const void *context, int64_t begin, int64_t end, void *scr
         j->kernels->argsort(j->out + r * j->length, scratch, j->in + r * j->row_bytes, j->length, j->largest);
 }
 static void row_order_run(const rush_call *c) {
-    run_on_rows(c, ((const row_order_attrs *)c->attrs)->descending, 60, 4, sort_rows);
+    // Integers keep their own keys, since few digits of those vary.
+    rush_dtype dtype = rush_is_float(c->in[0]->dtype) ? sorting_dtype(c->in[0]) : RUSH_INT64;
+    run_on_rows(c, dtype, ((const row_order_attrs *)c->attrs)->descending, 60, 4, sort_rows);
 }
 RUSH_OP(row_order, "row_order(Tensor input, bool descending) [private]", .shape = row_order_shape, .run = row_order_run,
         .batch = rush_batch_shifting);
@@ -78,7 +89,7 @@ static void rank_rows(const void *context, int64_t begin, int64_t end, void *scr
 }
 static void row_ranks_run(const rush_call *c) {
     const row_ranks_attrs *a = c->attrs;
-    run_on_rows(c, a->descending, a->ranking == RUSH_SORTED ? 80 : 15, 4, rank_rows);
+    run_on_rows(c, sorting_dtype(c->in[0]), a->descending, a->ranking == RUSH_SORTED ? 80 : 15, 4, rank_rows);
 }
 RUSH_OP(row_ranks, "row_ranks(Tensor input, int ranking, int k, bool descending) [private]", .shape = row_ranks_shape,
         .run = row_ranks_run, .batch = rush_batch_shifting);

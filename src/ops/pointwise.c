@@ -2,6 +2,7 @@
 #include "kernels/pointwise/stamps.h"
 #include "autograd/autograd.h"
 #include "ops/batching.h"
+#include "ops/masks.h"
 
 // ---- The rules that all of them share
 
@@ -61,6 +62,7 @@ static void pointwise_run(const rush_call *c) {
     const rush_op *op = c->op;
     rush_dtype dtype = op->promotion == RUSH_COMPARE ? operand_dtype(c) : c->out[0]->dtype;
     rush_dtype compute = rush_dtypes[dtype].compute;
+    if (dtype == RUSH_BOOL && rush_combine_masks(c)) return;
     rush_tensor *in[RUSH_MAX_OPERANDS];
     for (int i = 0; i < c->n_in; i++) {
         // An operand counts as its value in the common dtype, except that arithmetic keeps a number's digits.
