@@ -63,9 +63,9 @@ rush_ints rush_per_axis(int64_t *room, const char *name, rush_ints given, int ax
 }
 
 rush_tensor *rush_as_images(rush_tensor *input, int axes) {
-    if (!RUSH_REQUIRE(input->ndim == axes + 1 || input->ndim == axes + 2,
-                      "expected a %dD (unbatched) or %dD (batched) input, but its shape is %s", axes + 1, axes + 2,
-                      RUSH_SHAPE(input)))
+    if (!input || !RUSH_REQUIRE(input->ndim == axes + 1 || input->ndim == axes + 2,
+                                "expected a %dD (unbatched) or %dD (batched) input, but its shape is %s", axes + 1,
+                                axes + 2, RUSH_SHAPE(input)))
         return NULL;
     return input->ndim == axes + 1 ? rush_unsqueeze(input, 0) : input;
 }

@@ -92,7 +92,7 @@ RUSH_OP(
     "col2im(Tensor input, int[] output_size, int[] kernel_size, int[] dilation=1, int[] padding=0, int[] stride=1) [functional]",
     .node = "Col2ImBackward0", .compose = col2im);
 
-// ---- An image grown to `size` by its own pixels, with at most one reflection or wrap; or, transposed, their sums back
+// ---- An image grown to `size` by zeros, or by one reflection or wrap of itself; or, transposed, their sums back
 
 static bool bordered_shape(const rush_call *c) {
     const rush_tensor *x = c->in[0];
@@ -129,7 +129,7 @@ RUSH_OP(bordered, "bordered(Tensor input, int[] size, int[] before, int mode, bo
 rush_tensor *rush_pad_borders(rush_tensor *t, rush_ints pad, rush_border_mode mode) {
     int axes = pad.count / 2;
     int64_t size[3], before[3];
-    if (axes < 1 || axes > 3 || t->ndim <= axes || t->ndim > axes + 2 || !t->numel || rush_is_complex(t->dtype))
+    if (axes < 1 || axes > 3 || t->ndim <= axes || t->ndim > axes + 2 || !t->numel || !rush_is_float(t->dtype))
         return NULL;
     for (int d = 0; d < axes; d++) {
         const int64_t length = t->shape[t->ndim - axes + d], *ends = pad.items + 2 * (axes - 1 - d);
@@ -137,8 +137,8 @@ rush_tensor *rush_pad_borders(rush_tensor *t, rush_ints pad, rush_border_mode mo
         if (rush_smaller(ends[0], ends[1]) < 0 || rush_larger(ends[0], ends[1]) > most) return NULL;
         before[d] = ends[0], size[d] = length + ends[0] + ends[1];
     }
-    return rush_batched_like(
-        rush_bordered(rush_as_images(t, axes), (rush_ints){size, axes}, (rush_ints){before, axes}, mode, false), t);
+    rush_tensor *x = rush_as_images(mode == RUSH_CIRCULAR ? rush_contiguous(t) : t, axes);  // as PyTorch lays it out
+    return rush_batched_like(rush_bordered(x, (rush_ints){size, axes}, (rush_ints){before, axes}, mode, false), t);
 }
 
 // ---- Shuffles

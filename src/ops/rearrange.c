@@ -1,5 +1,5 @@
 // Ops that move or repeat elements: flips, tilings, triangles and padding.
-#include "ops/common.h"
+#include "ops/images.h"
 
 static rush_tensor *flip(const rush_call *c) {
     rush_ints dims = ((const flip_attrs *)c->attrs)->dims;
@@ -166,8 +166,6 @@ RUSH_OP(diag, "diag(Tensor input, int diagonal=0)", .compose = diag);
 
 // ---- Padding
 
-enum { CONSTANT, REFLECT, REPLICATE, CIRCULAR };
-
 static rush_tensor *pad_with_value(rush_tensor *t, int dim, int64_t before, int64_t after, rush_tensor *value) {
     rush_dims shape;
     rush_set_dims(&shape, rush_shape_of(t));
@@ -180,20 +178,23 @@ static rush_tensor *pad_with_value(rush_tensor *t, int dim, int64_t before, int6
 }
 
 static rush_tensor *pad_from_inside(rush_tensor *t, int dim, int64_t before, int64_t after, int mode) {
-    if (mode == CIRCULAR && (before < 0 || after < 0))  // what is cut off does not wrap around
+    if (mode == RUSH_CIRCULAR && (before < 0 || after < 0))  // what is cut off does not wrap around
         return (t = pad_with_value(t, dim, rush_smaller(before, 0), rush_smaller(after, 0), NULL))
                    ? pad_from_inside(t, dim, rush_larger(before, 0), rush_larger(after, 0), mode)
                    : NULL;
-    int64_t size = t->shape[dim], most = mode == REFLECT ? size - 1 : mode == CIRCULAR ? size : size ? INT64_MAX : 0;
+    int64_t size = t->shape[dim], most = mode == RUSH_REFLECT    ? size - 1
+                                         : mode == RUSH_CIRCULAR ? size
+                                         : size                  ? INT64_MAX
+                                                                 : 0;
     if (!RUSH_REQUIRE(before <= most && after <= most,
                       "padding (%" PRId64 ", %" PRId64 ") is too large for a dimension of size %" PRId64, before, after,
                       size))
         return NULL;
     rush_tensor *at = rush_minus(rush_positions(size + before + after), rush_integer(before)),
                 *last = rush_integer(size - 1);
-    at = mode == REFLECT     ? rush_minus(last, rush_abs(rush_minus(last, rush_abs(at))))
-         : mode == REPLICATE ? rush_clamp(at, rush_integer(0), last)
-                             : rush_remainder(at, rush_integer(size));
+    at = mode == RUSH_REFLECT     ? rush_minus(last, rush_abs(rush_minus(last, rush_abs(at))))
+         : mode == RUSH_REPLICATE ? rush_clamp(at, rush_integer(0), last)
+                                  : rush_remainder(at, rush_integer(size));
     return rush_index_select(t, dim, at);
 }
 
@@ -204,13 +205,16 @@ static rush_tensor *pad(const rush_call *c) {
     if (mode < 0 ||
         !RUSH_REQUIRE(a->pad.count % 2 == 0 && a->pad.count <= 2 * t->ndim,
                       "%s must be pairs, at most one for each dimension of %s", RUSH_SHOW(a->pad), RUSH_SHAPE(t)) ||
-        !RUSH_REQUIRE(mode == CONSTANT || !value || rush_item(value) == 0, "mode '%s' takes no value", a->mode))
+        !RUSH_REQUIRE(mode == RUSH_CONSTANT || !value || rush_item(value) == 0, "mode '%s' takes no value", a->mode))
         return NULL;
+    bool plain = !value || (value->is_number && rush_first_double(value) == 0 && !signbit(rush_first_double(value)));
+    rush_tensor *image = plain ? rush_pad_borders(t, a->pad, mode) : NULL;
+    if (image || rush_pending()) return image;
     for (int i = 0; t && i < a->pad.count; i += 2) {
         int dim = t->ndim - 1 - i / 2;
         int64_t before = a->pad.items[i], after = a->pad.items[i + 1];
-        t = mode == CONSTANT ? pad_with_value(t, dim, before, after, value)
-                             : pad_from_inside(t, dim, before, after, mode);
+        t = mode == RUSH_CONSTANT ? pad_with_value(t, dim, before, after, value)
+                                  : pad_from_inside(t, dim, before, after, mode);
     }
     return t == c->in[0] ? rush_clone(t) : t;
 }

@@ -74,12 +74,12 @@ static rush_recurrence describe(const recur_attrs *attrs, rush_tensor *const *in
                              initial->shape[2],   .initial = rush_packed_data(initial, initial->dtype)};
 }
 
-// The weights are [depth, groups * width]. More than one step repays packing them.
+// The weights are [depth, groups * width]. More than one step repays packing them, unless dot products do better.
 static void run_steps(rush_recurrence *a, rush_dtype dtype, int64_t depth, int64_t groups, bool backward) {
     const rush_layer_set *kernels = rush_layers(dtype);
     int64_t size = rush_dtypes[dtype].size, panels = rush_ceil_div(a->width, kernels->panel),
             rows = rush_smaller(a->batch, RUSH_RECURRENT_ROWS);
-    if (a->steps > 1) {
+    if (a->steps > 1 && (backward || a->batch > 2)) {
         rush_matrix w = a->weights;
         rush_correlation packing = {groups, a->width,
                                     .w = {(void *)w.data,

@@ -126,6 +126,10 @@ static bool resample_shape(const rush_call *c) {
 static void resample_run(const rush_call *c) {
     const resample_attrs *a = c->attrs;
     rush_tensor *x = c->in[0], *y = c->out[0];
+    if (!x->numel) {
+        rush_zero_data(y);
+        return;
+    }
     bool last = rush_is_channels_last(x);
     const double scales[] = {a->depth_scale, a->height_scale, a->width_scale};
     rush_ints from = rush_axes_of(rush_shape_of(a->transposed ? y : x)),

@@ -80,7 +80,7 @@ static rush_tensor *image_layer(int which, rush_tensor *x) {
         case 0: return rush_max_pool2d_with(x, I(3, 2), I(2), I(1), I(1, 2), true);
         case 1: return rush_avg_pool2d_with(x, I(3), I(2, 1), I(1), false, false, RUSH_NONE);
         case 2: return rush_interpolate(x, I(20, 7), "bicubic");
-        case 3: return rush_bordered(x, I(14, 20), I(2, 1), 0, false);
+        case 3: return rush_bordered(x, I(14, 20), I(2, 1), 1, false);
         case 4: return rush_batch_norm(x, NULL, NULL, NULL, NULL, true, 0.1, 1e-5);
         default: return NULL;
     }

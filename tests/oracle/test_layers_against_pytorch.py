@@ -167,7 +167,7 @@ def test_grid_sample(seed):
 
 
 @pytest.mark.parametrize("last", [False, True])
-@pytest.mark.parametrize("mode", ["reflect", "replicate", "circular"])
+@pytest.mark.parametrize("mode", ["constant", "reflect", "replicate", "circular"])
 def test_borders(mode, last):
     for shape, amounts in [
         ((2, 3, 11), (3, 0)),
@@ -175,7 +175,7 @@ def test_borders(mode, last):
         ((3, 4, 5), (1, 1, 2, 2)),
         ((1, 2, 3, 4, 5), (1, 2, 3, 0, 2, 1)),
     ]:
-        compare("pad", [shape], amounts, mode, last=last and mode != "circular")
+        compare("pad", [shape], amounts, mode, last=last)
 
 
 # Each is a module and the arguments of its call. R(...) is a random tensor.
