@@ -240,10 +240,20 @@ static int64_t find_median(entry *e, const elem *x, int64_t n, bool skips_nan) {
     return first;
 }
 
+// The quickest way to the best of a short row. It gives up at a tie, where the result depends on the method.
+static bool order_untied(int64_t *order, const entry *e, int64_t n, int64_t k) {
+    int64_t all[FEW];
+    bool tied = false;
+    order_few(all, e, n);
+    for (int64_t i = 0; i < k; i++) order[i] = all[i], tied |= i + 1 < n && e[all[i]].key == e[all[i + 1]].key;
+    return !tied;
+}
+
 static void rank(rush_ranking how, int64_t *order, int64_t *spare, const void *x, int64_t n, int64_t k, bool descending) {
     entry *e = (entry *)spare;
     const bool top = how == RUSH_TOP || how == RUSH_TOP_UNSORTED, few = top && k <= n / 64;
     make_entries(e, x, few ? k : n, descending);
+    if (how == RUSH_TOP && n <= FEW && order_untied(order, e, n, k)) return;
     if (few) {
         order_best_few(order, e, x, n, k, descending);
     } else if (how == RUSH_KTH) {
