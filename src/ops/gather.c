@@ -76,7 +76,7 @@ static rush_tensor *gather_vjp(const rush_pullback *p, int input) {
         rush_input_zeros(p, input), ((const gather_attrs *)p->attrs)->dim, p->in[1], p->grad);
 }
 RUSH_OP(gather, "gather(Tensor input, int dim, Tensor index)", .shape = gather_shape, .check = check_index,
-        .run = gather_run, .vjp = gather_vjp, .saves = {RUSH_IN(1)}, .linear = RUSH_IN(0),
+        .fixed = RUSH_IN(1), .run = gather_run, .vjp = gather_vjp, .saves = {RUSH_IN(1)}, .linear = RUSH_IN(0),
         .batch = rush_batch_shifting);
 
 // ---- Scattering a source that has the index's shape
@@ -101,17 +101,17 @@ static rush_tensor *scatter_put_vjp(const rush_pullback *p, int input) {
                       : rush_scatter_value(p->grad, dim, p->in[1], rush_integer(0));
 }
 RUSH_OP(scatter_put, "scatter_put(Tensor input, int dim, Tensor index, Tensor src) [private]",
-        .node = "ScatterBackward0", .shape = scatter_shape, .check = check_index, .run = scatter_run,
-        .works_inplace = true, .vjp = scatter_put_vjp, .saves = {RUSH_IN(1), 0, RUSH_IN(1)},
+        .node = "ScatterBackward0", .shape = scatter_shape, .check = check_index, .fixed = RUSH_IN(1),
+        .run = scatter_run, .works_inplace = true, .vjp = scatter_put_vjp, .saves = {RUSH_IN(1), 0, RUSH_IN(1)},
         .linear = RUSH_IN(0) | RUSH_IN(2), .batch = rush_batch_shifting);
 
 static rush_tensor *scatter_sum_vjp(const rush_pullback *p, int input) {
     return input == 2 ? rush_gather(p->grad, ((const scatter_sum_attrs *)p->attrs)->dim, p->in[1]) : p->grad;
 }
 RUSH_OP(scatter_sum, "scatter_sum(Tensor input, int dim, Tensor index, Tensor src) [private inplace]",
-        .node = "ScatterAddBackward0", .shape = scatter_shape, .check = check_index, .run = scatter_run, .widens = true,
-        .works_inplace = true, .vjp = scatter_sum_vjp, .saves = {0, 0, RUSH_IN(1)}, .linear = RUSH_IN(0) | RUSH_IN(2),
-        .batch = rush_batch_shifting);
+        .node = "ScatterAddBackward0", .shape = scatter_shape, .check = check_index, .fixed = RUSH_IN(1),
+        .run = scatter_run, .widens = true, .works_inplace = true, .vjp = scatter_sum_vjp, .saves = {0, 0, RUSH_IN(1)},
+        .linear = RUSH_IN(0) | RUSH_IN(2), .batch = rush_batch_shifting);
 
 // Whatever ties for an extreme shares its derivative evenly.
 static void extreme_slopes(rush_tensor *const *in, rush_tensor *out, int64_t dim, rush_tensor **slopes) {
@@ -159,8 +159,8 @@ static rush_tensor *scatter_combine_jvp(const rush_call *c, rush_tensor *const *
 }
 #define EVERYTHING (RUSH_IN(0) | RUSH_IN(1) | RUSH_IN(2) | RUSH_OUT(0))
 RUSH_OP(scatter_combine, "scatter_combine(Tensor input, int dim, Tensor index, Tensor src, int reducer) [private]",
-        .node = "ScatterReduceBackward0", .shape = scatter_shape, .check = check_index, .run = scatter_run,
-        .widens = true, .vjp_all = scatter_combine_vjp, .saves = {EVERYTHING, 0, EVERYTHING},
+        .node = "ScatterReduceBackward0", .shape = scatter_shape, .check = check_index, .fixed = RUSH_IN(1),
+        .run = scatter_run, .widens = true, .vjp_all = scatter_combine_vjp, .saves = {EVERYTHING, 0, EVERYTHING},
         .jvp = scatter_combine_jvp, .batch = rush_batch_shifting);
 
 // ---- Scattering any source
