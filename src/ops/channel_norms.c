@@ -265,6 +265,18 @@ RUSH_OP(
     "instance_norm(Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? running_var, bool use_input_stats, float momentum, float eps, bool cudnn_enabled=False) [function]",
     .compose = instance_norm);
 
+// Joining the samples of a channels-last batch would take two transposes, so large ones go one by one.
+static rush_tensor *normalise_each_sample(const rush_call *c, int64_t group, double eps) {
+    rush_list samples = rush_split(c->in[INPUT], 1);
+    rush_tensor **results = rush_scratch(samples.count, sizeof *results);
+    for (int i = 0; results && i < samples.count; i++) {
+        rush_list moments = rush_channel_moments(rush_detach(samples.items[i]), group);
+        results[i] = rush_channel_norm(samples.items[i], c->in[WEIGHT], c->in[BIAS], rush_at(moments, 0),
+                                       rush_at(moments, 1), group, eps, true);
+    }
+    return results ? rush_cat((rush_list){results, samples.count}) : NULL;
+}
+
 static rush_tensor *normalise_groups(const rush_call *c, int64_t groups, double eps) {
     rush_tensor *x = c->in[INPUT];
     if (!require_per_channel(c) ||
@@ -272,7 +284,10 @@ static rush_tensor *normalise_groups(const rush_call *c, int64_t groups, double 
                       "the channels of an input of shape %s must be divisible by num_groups, %" PRId64, RUSH_SHAPE(x),
                       groups))
         return NULL;
-    return rush_in_layout_of(normalise_samples(c, rush_larger(x->shape[1] / groups, 1), eps, &(rush_list){0}), x);
+    int64_t group = rush_larger(x->shape[1] / groups, 1);
+    bool apart = rush_is_channels_last(x) && x->numel / x->shape[0] >= 8192;
+    return rush_in_layout_of(
+        apart ? normalise_each_sample(c, group, eps) : normalise_samples(c, group, eps, &(rush_list){0}), x);
 }
 
 static rush_tensor *group_norm(const rush_call *c) {

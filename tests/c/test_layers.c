@@ -82,6 +82,7 @@ static rush_tensor *image_layer(int which, rush_tensor *x) {
         case 2: return rush_interpolate(x, I(20, 7), "bicubic");
         case 3: return rush_bordered(x, I(14, 20), I(2, 1), 1, false);
         case 4: return rush_batch_norm(x, NULL, NULL, NULL, NULL, true, 0.1, 1e-5);
+        case 5: return rush_group_norm(x, 5, NULL, NULL);
         default: return NULL;
     }
 }
