@@ -1,4 +1,4 @@
-// Cholesky, LU and triangular solves for matrices so small that calling LAPACK would cost more than the arithmetic.
+// Cholesky, LU, QR and triangular solves for matrices so small that calling LAPACK would cost more than the arithmetic.
 // Matrices are packed in column-major order: entry (i, j) is a[i + j * rows].
 #pragma once
 
@@ -102,4 +102,48 @@ static void solve_triangular(const rush_triangular_system *s) {
 #define SUBSTITUTE(order) substitute(s, order)
     if (s->n <= 4 || s->columns == 1) BY_ORDER(s->n, SUBSTITUTE);
     else substitute_in_lanes(s);
+}
+
+// ---- Householder reflections, with LAPACK's signs and layout
+
+// Applies 1 - tau v vᵀ to columns of `length` entries. v's first entry is taken to be 1.
+VECTOR void reflect_columns(elem *column, int64_t stride, int64_t count, const elem *v, elem tau, int64_t length) {
+    for (int64_t k = 0; k < count && tau != 0; k++, column += stride) {
+        elem along = column[0];
+        for (int64_t i = 1; i < length; i++) along += v[i] * column[i];
+        column[0] -= tau * along;
+        subtract_multiple(column + 1, v + 1, tau * along, length - 1);
+    }
+}
+
+// Scaling by the largest entry keeps the squares in range. A NaN counts as the largest.
+VECTOR elem length_of(const elem *x, int64_t n) {
+    elem largest = 0, sum = 0;
+    for (int64_t i = 0; i < n; i++) largest = fabs(x[i]) > largest || x[i] != x[i] ? (elem)fabs(x[i]) : largest;
+    for (int64_t i = 0; i < n && largest != 0; i++) sum += (x[i] / largest) * (x[i] / largest);
+    return largest * (elem)sqrt(sum);
+}
+
+static void find_reflections(void *matrix, void *factors, int64_t m, int64_t n) {
+    elem *tau = factors;
+    for (int64_t j = 0; j < m && j < n; j++) {
+        elem *v = (elem *)matrix + j * m + j;
+        bool cleared = true;
+        for (int64_t i = 1; i < m - j; i++) cleared &= v[i] == 0;
+        tau[j] = 0;
+        if (cleared) continue;
+        const elem image = (elem)-copysign(length_of(v, m - j), v[0]), gap = v[0] - image;
+        for (int64_t i = 1; i < m - j; i++) v[i] /= gap;
+        tau[j] = -gap / image, v[0] = image;
+        reflect_columns(v + m, m, n - j - 1, v, tau[j], m - j);
+    }
+}
+
+// From the last reflection to the first, so that each column is free by the time that it is needed.
+static void multiply_reflections(void *matrix, const void *factors, int64_t m, int64_t n, int64_t count) {
+    for (int64_t j = n - 1; j >= 0; j--) {
+        elem *column = (elem *)matrix + j * m, tau = j < count ? ((const elem *)factors)[j] : 0;
+        reflect_columns(column + m + j, m, n - j - 1, column + j, tau, m - j);
+        for (int64_t i = 0; i < m; i++) column[i] = i == j ? 1 - tau : i > j && j < count ? -tau * column[i] : 0;
+    }
 }

@@ -195,6 +195,9 @@ typedef struct {
     // `info`.
     int (*cholesky)(void *a, int64_t n);
     int (*lu)(void *a, int32_t *pivots, int64_t m, int64_t n);
+    // Likewise, as geqrf and orgqr.
+    void (*find_reflections)(void *a, void *tau, int64_t m, int64_t n);
+    void (*multiply_reflections)(void *a, const void *tau, int64_t m, int64_t n, int64_t count);
     void (*solve_triangular)(const rush_triangular_system *s);
     void (*fourier)(const rush_fourier_lines *f, int64_t begin, int64_t end, void *scratch);
 } rush_kernel_set;

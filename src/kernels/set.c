@@ -42,6 +42,8 @@ const rush_kernel_set INSTANCE(rush_kernels) = {
     .complex_loops = COMPLEX_LOOPS,
     .cholesky = cholesky,
     .lu = lu,
+    .find_reflections = find_reflections,
+    .multiply_reflections = multiply_reflections,
     .solve_triangular = solve_triangular,
     .fourier = fourier,
 #endif

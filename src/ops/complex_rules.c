@@ -191,19 +191,6 @@ static rush_tensor *linear(const rush_call *c) {
     return rush_complex(results[0], results[1]);
 }
 
-// For a convolution: a product of its first two inputs, plus a bias.
-static rush_tensor *bilinear(const rush_call *c) {
-    if (!rush_require_same_dtype(c->in[0], c->in[1]) || !rush_require_same_dtype(c->in[0], c->in[2])) return NULL;
-    const rush_op *op = stand_in_of(c)->original;
-    rush_tensor *parts[2][3] = {{NULL}};
-    for (int i = 0; i < 3 && c->in[i]; i++) parts[0][i] = rush_real(c->in[i]), parts[1][i] = rush_imag(c->in[i]);
-    rush_tensor *re_re = call_real(c, op, (rush_tensor *[]){parts[0][0], parts[0][1], parts[0][2]}),
-                *re_im = call_real(c, op, (rush_tensor *[]){parts[0][0], parts[1][1], parts[1][2]}),
-                *im_re = call_real(c, op, (rush_tensor *[]){parts[1][0], parts[0][1], NULL}),
-                *im_im = call_real(c, op, (rush_tensor *[]){parts[1][0], parts[1][1], NULL});
-    return rush_complex(rush_minus(re_re, im_im), rush_plus(re_im, im_re));
-}
-
 // ---- Matrix products, each as a single real one. The smaller operand is the one that is written out twice.
 
 static rush_tensor *as_real_rows(rush_tensor *t) { return rush_flatten_with(rush_view_as_real(t), -2, -1); }
@@ -354,15 +341,6 @@ static const stand_in rules[] = {
     RULE(nan_to_num, on_pairs, "NanToNumBackward0"),
     RULE(matrix_product, matrix_product, "MmBackward0"),
     RULE(affine, affine, "AddmmBackward0"),
-    RULE(conv1d, bilinear, "ConvolutionBackward0"),
-    RULE(conv2d, bilinear, "ConvolutionBackward0"),
-    RULE(conv3d, bilinear, "ConvolutionBackward0"),
-    RULE(conv1d_named, bilinear, "ConvolutionBackward0"),
-    RULE(conv2d_named, bilinear, "ConvolutionBackward0"),
-    RULE(conv3d_named, bilinear, "ConvolutionBackward0"),
-    RULE(conv_transpose1d, bilinear, "ConvolutionBackward0"),
-    RULE(conv_transpose2d, bilinear, "ConvolutionBackward0"),
-    RULE(conv_transpose3d, bilinear, "ConvolutionBackward0"),
     RULE(sum, total, "SumBackward0"),
     RULE(mean, total, "MeanBackward0"),
     RULE(running_sum, linear, "CumsumBackward0"),
@@ -413,7 +391,6 @@ static const rush_op *const blind[] = {
     OP(div), OP(square), OP(addcmul), OP(addcdiv), OP(lerp), OP(sum_to_size), OP(cumsum), OP(cumprod), OP(diff),
     OP(trace), OP(norm_named), OP(normalize), OP(linear), OP(matmul), OP(dot), OP(mv), OP(mm), OP(bmm), OP(addmm),
     OP(baddbmm), OP(outer), OP(isnan), OP(isclose), OP(allclose), OP(equal), OP(all), OP(any), OP(count_nonzero),
-    OP(einsum), OP(tensordot), OP(inner), OP(kron), OP(cross), OP(addmv), OP(addbmm), OP(addr), OP(positive), OP(rsub),
     OP(logical_not), OP(logical_and), OP(logical_or), OP(logical_xor), OP(sinc), OP(softsign), OP(tanhshrink),
     OP(l1_loss),
 };

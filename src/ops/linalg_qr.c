@@ -8,15 +8,22 @@
 // Room for LAPACK's blocked algorithms, whose blocks are never wider than this.
 static int workspace_for(int64_t columns) { return (int)rush_smaller(64 * (columns + 1), INT32_MAX); }
 
+static bool require_routines(const rush_tensor *a) {
+    return rush_is_small(a->dtype, rush_rows_of(a)) || rush_require_lapack(a);
+}
+
 static void find_reflections(const rush_problem *p) {
     int room = workspace_for(p->n), info;
-    if (p->m && p->n)
+    if (rush_is_small(p->dtype, p->m)) rush_kernels(p->dtype)->find_reflections(p->data[0], p->data[1], p->m, p->n);
+    else if (p->m && p->n)
         RUSH_LAPACK(RUSH_GEQRF, p->dtype, &p->m, &p->n, p->data[0], &p->m, p->data[1], p->work, &room, &info);
 }
 
 static void multiply_reflections(const rush_problem *p) {
     int count = (int)*(const int64_t *)p->context, room = workspace_for(p->n), info;
-    if (p->m && p->n)
+    if (rush_is_small(p->dtype, p->m))
+        rush_kernels(p->dtype)->multiply_reflections(p->data[0], p->data[1], p->m, p->n, count);
+    else if (p->m && p->n)
         RUSH_LAPACK(RUSH_ORGQR, p->dtype, &p->m, &p->n, &count, p->data[0], &p->m, p->data[1], p->work, &room, &info);
 }
 
@@ -39,7 +46,7 @@ static rush_tensor *corner(rush_tensor *t, int64_t rows, int64_t columns) {
 
 static bool reflections_shape(const rush_call *c) {
     const rush_tensor *a = c->in[0];
-    if (!rush_require_matrices(a) || !rush_require_lapack(a)) return false;
+    if (!rush_require_matrices(a) || !require_routines(a)) return false;
     c->out[0] = rush_new_matrices_like(a), c->out[1] = rush_new_vectors(a, rush_order_of(a), a->dtype);
     return !rush_pending();
 }
@@ -84,8 +91,7 @@ static bool require_tall_reflections(const rush_call *c) {
 }
 
 static bool product_shape(const rush_call *c) {
-    return require_tall_reflections(c) && rush_require_lapack(c->in[0]) &&
-           rush_give(c, rush_new_matrices_like(c->in[0]));
+    return require_tall_reflections(c) && require_routines(c->in[0]) && rush_give(c, rush_new_matrices_like(c->in[0]));
 }
 static void product_run(const rush_call *c) {
     run(multiply_reflections, rush_copy_matrices(c->out[0], c->in[0]), rush_packed(c->in[1], c->in[1]->dtype), 1);
@@ -125,7 +131,7 @@ static bool factors_shape(const rush_call *c) {
     int64_t inner = ((const qr_factors_attrs *)c->attrs)->complete ? rush_rows_of(a) : rush_order_of(a);
     c->out[0] = rush_new_matrices(a, rush_rows_of(a), inner, a->dtype);
     c->out[1] = rush_new_matrices(a, inner, rush_columns_of(a), a->dtype);
-    return !rush_pending() && rush_require_lapack(a) && rush_require_lapack(c->out[0]);
+    return !rush_pending() && require_routines(a) && require_routines(c->out[0]);
 }
 
 static void clear_below_diagonal(const rush_problem *p) {

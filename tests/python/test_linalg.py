@@ -85,6 +85,7 @@ def test_qr_and_lu(shape, dtype):
         near(q @ r.triu(), a)
         near(r, r.triu())
     assert linalg.qr(a, "complete").Q.shape == (2, shape[0], shape[0])
+    near(linalg.qr(a * 1e30).R / 1e30, np.linalg.qr(a.numpy(), "r"))
     near(linalg.qr(a, "r").R, torch.qr(a).R)
     packed, tau = torch.geqrf(a)
     near(linalg.householder_product(packed[..., : min(shape)], tau), linalg.qr(a).Q)
