@@ -115,7 +115,7 @@ static rush_tensor *sum_to_size(const rush_call *c) {
     for (int d = 0; d < t->ndim; d++) {
         if (d < leading || (size.items[d - leading] == 1 && t->shape[d] != 1)) rush_push_dim(&dims, d);
     }
-    if (!dims.count) return t;
+    if (!dims.count) return t->ndim ? t : rush_cast(t, accumulator(t, RUSH_AUTO));
     t = rush_sum_with(t, rush_ints_of(&dims), !leading, RUSH_AUTO);
     return t && t->ndim != size.count ? rush_view(t, size) : t;
 }
