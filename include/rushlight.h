@@ -415,6 +415,41 @@ RUSH_API const char *rush_archive_metadata_key(const rush_archive *archive, int6
 RUSH_API bool rush_save_safetensors(const rush_archive *archive, const char *path);
 RUSH_API rush_archive *rush_load_safetensors(const char *path);
 
+// ---- Programs: models that torch.export has recorded. Running one makes the model's calls again, so autograd, the
+//      transforms and compiling all work on it.
+
+typedef struct rush_program rush_program;
+
+// A damaged or newer file is refused. Saving stores the parameters and buffers as they are now, atomically.
+RUSH_API rush_program *rush_load_program(const char *path);
+RUSH_API bool rush_save_program(const rush_program *program, const char *path);
+RUSH_API void rush_program_free(rush_program *program);
+
+RUSH_API rush_list rush_run_program(rush_program *program, rush_list inputs);
+
+// The Program's own tensors, so an optimizer over them trains it.
+RUSH_API rush_list rush_program_parameters(const rush_program *program);
+RUSH_API rush_tensor *rush_program_tensor(const rush_program *program, const char *name);  // a parameter or buffer
+// By position; NULL past the last.
+RUSH_API const char *rush_program_input_name(const rush_program *program, int position);
+RUSH_API const char *rush_program_output_name(const rush_program *program, int position);
+// Zeros like the example that an input was exported with: its shape, its dtype, and whether it requires grad.
+RUSH_API rush_tensor *rush_program_example(const rush_program *program, int position);
+// As text, and as Graphviz text. Both belong to the innermost scope.
+RUSH_API const char *rush_program_text(const rush_program *program);
+RUSH_API const char *rush_program_dot(const rush_program *program);
+
+typedef enum { RUSH_EMIT_FORWARD, RUSH_EMIT_VJP, RUSH_EMIT_SGD, RUSH_EMIT_ADAM } rush_emit_kind;
+
+typedef struct {
+    rush_emit_kind kind;
+    double lr;  // for training; 0 means the optimizer's default
+    bool with_main;
+} rush_emit_options;
+
+// Writes PREFIX.c and PREFIX.h, which need only libm. Their shapes are the examples'.
+RUSH_API bool rush_emit_c(const rush_program *program, const char *prefix, rush_emit_options options);
+
 // ---- The process
 
 // "scalar", "avx2", "avx512" or "neon": the best that the CPU has, or the one named by RUSHLIGHT_ISA.

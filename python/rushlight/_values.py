@@ -153,7 +153,8 @@ class Size(tuple[int, ...]):
 
     def __new__(cls, sizes: Iterable[SupportsIndex] = ()) -> Size:
         try:
-            return super().__new__(cls, [size.__index__() for size in sizes])
+            items: list[Any] = [size if hasattr(size, "_number") else size.__index__() for size in sizes]
+            return super().__new__(cls, items)  # a size that export traces stays as it is
         except AttributeError:
             raise TypeError(f"Size: expected integers, not {sizes!r}") from None
 

@@ -45,8 +45,10 @@ typedef struct {
     int deferring;    // above 0, primitives wait in the trace
     uint32_t sealed;  // while a call is recorded for replay, its number: only what it made itself may be read
     struct rush_thread_trace *trace;
-    struct rush_region *region;    // the innermost compiled region
-    struct rush_capture *capture;  // while exporting
+    struct rush_region *region;     // the innermost compiled region
+    uint32_t era;                   // what new storages are stamped with, so that a recording knows its own
+    struct rush_capture *capture;   // while exporting, except within a call
+    struct rush_capture *recorder;  // while primitives are recorded for ahead-of-time autograd
 
     bool registered;  // for cleanup when the thread exits
     uint64_t next_sequence;
@@ -67,6 +69,8 @@ typedef struct {
 #endif
 extern RUSH_THREAD_LOCAL rush_thread_state rush_thread;
 
+uint32_t rush_new_era(void);  // never 0
+
 // Call before giving the thread's state anything that must be freed.
 void rush_register_thread(void);
 
@@ -80,6 +84,7 @@ typedef struct {
     void *(*pause)(void);                               // around a long kernel: let other threads run
     void (*resume)(void *paused);
     void (*locate)(char *text, size_t size);  // the line of the user's program that is running
+    bool (*is_interrupted)(void);
 } rush_host_hooks;
 extern rush_host_hooks rush_host;
 

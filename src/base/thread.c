@@ -29,3 +29,9 @@ void rush_register_thread(void) {
     if (have_exit_key) pthread_setspecific(exit_key, &rush_thread);
     rush_thread.registered = true;
 }
+
+uint32_t rush_new_era(void) {
+    static _Atomic uint32_t last;
+    uint32_t era = ++last;
+    return era ? era : ++last;
+}

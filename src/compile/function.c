@@ -64,7 +64,7 @@ static rush_list arguments_of(rush_list inputs) {
 static bool describe(rush_buffer *signature, rush_list arguments) {
     const rush_thread_state *thread = &rush_thread;
     bool plain = !thread->level && !thread->forward.duals && !thread->anomaly && !thread->packer && !thread->meta &&
-                 !thread->deferring && !thread->capture;
+                 !thread->deferring && !thread->capture && !thread->recorder;
     int64_t modes[] = {thread->no_grad, thread->inference, rush_default_dtype()};
     signature->size = 0;
     rush_buffer_append(signature, modes, sizeof modes);

@@ -7,19 +7,9 @@
 // matrix product. Once made, a plan changes only by gaining compiled inner loops, so threads may share it.
 #pragma once
 
+#include "base/heap.h"
 #include "kernels/tiles.h"
 #include "ops/op.h"
-
-// ---- Memory that is freed all at once. It comes zeroed; NULL means that an error is pending.
-
-typedef struct {
-    struct rush_heap_chunk *chunks;
-    size_t room, bytes;
-} rush_heap;
-
-void *rush_heap_take(rush_heap *heap, size_t count, size_t size);
-void rush_free_heap(rush_heap *heap);
-#define RUSH_TAKE(heap, count, type) ((type *)rush_heap_take(heap, count, sizeof(type)))
 
 // ---- The key's words; trace.h has their order
 

@@ -160,7 +160,6 @@ static void finish(rush_recording *r, rush_list outputs, rush_list arguments, ui
 
 rush_list rush_record(rush_function *f, void *context, rush_list inputs, rush_list arguments,
                       rush_recording **recording) {
-    static _Atomic uint32_t calls;
     rush_heap heap = {0};
     rush_recording *r = rush_own_trace() && rush_flush(NULL) ? RUSH_TAKE(&heap, 1, rush_recording) : NULL;
     *recording = NULL;
@@ -175,11 +174,12 @@ rush_list rush_record(rush_function *f, void *context, rush_list inputs, rush_li
     }
     uint64_t flushes = rush_thread.trace->flushes;
     current = r;
-    while (!(rush_thread.sealed = ++calls)) continue;
+    uint32_t era = rush_thread.era;
+    rush_thread.sealed = rush_thread.era = rush_new_era();
     rush_scope scope = rush_open();
     rush_list outputs = rush_leave_with_all(scope, rush_pending() ? (rush_list){0} : f(inputs, context));
     finish(r, outputs, arguments, flushes);
-    current = NULL;
+    current = NULL, rush_thread.era = era;
     if (r->plan && !rush_pending()) *recording = r;
     else rush_free_recording(r);
     return rush_pending() ? (rush_list){0} : outputs;

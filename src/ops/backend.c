@@ -196,6 +196,7 @@ static void run_into_destination(rush_call *c, bool marked) {
 bool rush_execute(rush_call *c) {
     const rush_op *op = c->op;
     if (op->kind == RUSH_VIEW || !op->run) return op->shape(c) && !rush_pending();
+    if (RUSH_UNLIKELY(rush_thread.recorder)) return rush_record_primitive(c);
     uint32_t marks = marks_of(c);
     if (RUSH_UNLIKELY(marks & RUSH_META || (rush_thread.meta && is_factory_call(c)))) return execute_on_meta(c);
     if (rush_thread.deferring ? !outline(c) : !op->shape(c) || rush_pending()) return false;

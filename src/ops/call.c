@@ -85,6 +85,7 @@ static inline void dispatch(rush_call *c) {
 
 rush_tensor *rush_invoke(rush_call *c) {
     if (rush_pending()) return NULL;
+    if (RUSH_UNLIKELY(rush_thread.capture)) return rush_at(rush_capture_call(c), 0);
     const char *outer = rush_begin_op(c->op->schema->name);
     rush_tensor *result = NULL;
     c->out = &result, c->n_out = 1;
@@ -105,6 +106,7 @@ rush_tensor *rush_invoke(rush_call *c) {
 
 rush_list rush_invoke_many(rush_call *c) {
     if (rush_pending()) return (rush_list){0};
+    if (RUSH_UNLIKELY(rush_thread.capture)) return rush_capture_call(c);
     const char *outer = rush_begin_op(c->op->schema->name);
     if (has_required_inputs(c)) c->n_out = c->op->count ? c->op->count(c) : c->op->schema->outputs;
     if (!rush_pending() && (c->out = rush_scratch(c->n_out, sizeof *c->out))) {

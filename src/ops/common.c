@@ -72,7 +72,7 @@ bool rush_require_probabilities(const char *name, rush_tensor *t) {
     return p != NULL;
 }
 
-static bool same_attribute(const rush_parameter *p, const void *a, const void *b) {
+bool rush_same_attribute(const rush_parameter *p, const void *a, const void *b) {
     if (p->type == RUSH_INTS_PARAMETER) return rush_same_ints(*(const rush_ints *)a, *(const rush_ints *)b);
     if (p->type != RUSH_STR_PARAMETER) return memcmp(a, b, rush_attribute_size(p)) == 0;
     const char *x = *(const char *const *)a, *y = *(const char *const *)b;
@@ -81,7 +81,7 @@ static bool same_attribute(const rush_parameter *p, const void *a, const void *b
 
 bool rush_same_attributes(const rush_schema *s, const void *a, const void *b) {
     for (const rush_parameter *p = s->parameters; s->attrs_size && p < s->parameters + s->count; p++) {
-        if (rush_is_attribute(p) && !same_attribute(p, (const char *)a + p->place, (const char *)b + p->place))
+        if (rush_is_attribute(p) && !rush_same_attribute(p, (const char *)a + p->place, (const char *)b + p->place))
             return false;
     }
     return true;

@@ -79,7 +79,7 @@ static int apply_tensor(selection *s, int dim, rush_tensor *index) {
                     "tensors used as indices must be integers or bools, not %s", RUSH_DTYPE(index)))
         return 0;
     if (!is_mask(index)) {
-        bool picks = index->ndim || index->batched;
+        bool picks = index->ndim || index->batched || rush_thread.sealed || rush_thread.recorder;  // or it is read
         if (picks) add_index(s, dim, index);
         else s->view = rush_select(s->view, dim, rush_item_int(index));
         return picks;

@@ -60,6 +60,8 @@ enum { RUSH_MAX_INPUTS = 8, RUSH_MAX_PARAMETERS = 16, RUSH_MAX_ATTRS_SIZE = 128 
 
 typedef struct {
     const char *name;
+    const char *c_name;  // which tells overloads apart, and is what a saved Program calls it
+    bool is_public;
     const rush_parameter *parameters;
     int count, positional;
     int inputs;         // not counting a list, whose tensors follow them
@@ -72,6 +74,7 @@ typedef struct {
     int dtype_end;  // the offset just past its dtype attribute; 0 if it has none
 } rush_schema;
 
+bool rush_same_attribute(const rush_parameter *p, const void *a, const void *b);
 bool rush_same_attributes(const rush_schema *s, const void *a, const void *b);
 
 // ---- Calls
@@ -226,6 +229,11 @@ bool rush_defer(const rush_call *c, bool unchecked);
 void rush_stop_deferring(void);
 // Checks that c->dest can take this result, giving it the result's shape if it is an out= argument.
 bool rush_fit_destination(const rush_call *c, const rush_tensor *result);
+
+// ---- Export's parts in a call; see export/capture.h
+
+rush_list rush_capture_call(const rush_call *c);
+bool rush_record_primitive(rush_call *c);
 
 // ---- Every op, for bindings
 

@@ -20,18 +20,22 @@ int py_as_int(PyObject *o, int64_t *value) {
     if (py_is_tensor(o)) {
         rush_tensor *t = py_unwrap(o);
         if (t->numel != 1 || rush_dtypes[t->dtype].category != RUSH_INTEGRAL) return 0;
+        if (rush_thread.capture && rush_is_traced(t) && py_item_as_symbol(t, value)) return 1;
         *value = rush_item_int(t);
         return made(rush_pending() ? NULL : t);
     }
+    if (py_as_symbol(o, value, false)) return 1;
     if (!PyIndex_Check(o)) return 0;
     if (long_value(o, value, PyExc_ValueError) > 0) return 1;
     return PyErr_ExceptionMatches(PyExc_TypeError) ? (PyErr_Clear(), 0) : -1;  // an array that is not one integer
 }
 
 int py_as_float(PyObject *o, double *value) {
+    int64_t symbol;
+    if (!PyFloat_Check(o) && py_as_symbol(o, &symbol, true)) return memcpy(value, &symbol, sizeof symbol), 1;
     bool is_value = py_is_tensor(o) && py_unwrap(o)->ndim == 0 && !py_unwrap(o)->dual &&
                     !(rush_is_recording() && rush_needs_grad(py_unwrap(o)));
-    if (!PyFloat_Check(o) && !PyLong_Check(o) && !is_value && !is_numpy_scalar(o)) return 0;
+    if (!PyFloat_Check(o) && !PyLong_Check(o) && !is_value && !is_numpy_scalar(o) && !py_number_in_symbol(o)) return 0;
     *value = PyFloat_AsDouble(o);
     return *value == -1 && PyErr_Occurred() ? -1 : 1;
 }
@@ -49,6 +53,7 @@ int py_as_number(PyObject *o, rush_tensor **t) {
     if (PyLong_Check(o))
         return long_value(o, &integer, PyExc_OverflowError) < 0 ? -1 : made(*t = rush_integer(integer));
     if (PyComplex_Check(o)) return made(*t = rush_complex_number(PyComplex_RealAsDouble(o), PyComplex_ImagAsDouble(o)));
+    if ((*t = py_number_in_symbol(o))) return 1;
     if (!is_numpy_scalar(o)) return 0;
     PyObject *item = PyObject_CallMethod(o, "item", NULL);
     int converted = !item ? -1 : Py_TYPE(item) == Py_TYPE(o) ? 0 : py_as_number(item, t);

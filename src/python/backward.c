@@ -1,4 +1,5 @@
 // backward and grad.
+#include "export/capture.h"
 #include "python/binding.h"
 
 // A tensor, None, or any iterable of tensors.
@@ -24,6 +25,12 @@ static bool read_request(request *r, PyObject *outputs, PyObject *grads, PyObjec
            tensors_in(grads, true, "the gradients must be Tensors or None only", &r->grads) &&
            tensors_in(inputs, false, "the inputs must be Tensors only", &r->inputs) &&
            RUSH_REQUIRE(inputs == Py_None || r->inputs.count, "the `inputs` argument can't be empty");
+}
+
+static rush_list perform(const rush_construct *pass, const request *r) {
+    rush_list both = rush_list_of(rush_join_inputs(r->outputs, r->grads), r->outputs.count + r->grads.count);
+    rush_list all = rush_list_of(rush_join_inputs(both, r->inputs), both.count + r->inputs.count);
+    return rush_perform(pass, (rush_construct_call){all, RUSH_INTS(r->outputs.count, r->grads.count, r->flags)});
 }
 
 // ---- Work that must wait until every gradient is complete
@@ -58,8 +65,7 @@ static PyObject *run_backward(PyObject *outputs, PyObject *grads, PyObject *reta
     rush_scope scope = rush_open();
     request r;
     open_passes++;
-    if (read_request(&r, outputs, grads, inputs, retain_graph, create_graph))
-        rush_backward_with(r.outputs, r.grads, r.inputs, r.flags);
+    if (read_request(&r, outputs, grads, inputs, retain_graph, create_graph)) perform(&rush_backward_construct, &r);
     return close_pass(py_finish_none(scope));
 }
 
@@ -104,7 +110,7 @@ static PyObject *grad(PyObject *module, PyObject *args, PyObject *keywords) {
         return py_finish_object(scope, NULL);
     r.flags |= (allow ? RUSH_ALLOW_UNUSED : 0) | (materialize ? RUSH_MATERIALIZE_GRADS : 0) |
                (batched ? RUSH_BATCHED_GRADS : 0);
-    return py_finish_object(scope, py_wrap_all(rush_gradients(r.outputs, r.grads, r.inputs, r.flags), NULL));
+    return py_finish_object(scope, py_wrap_all(perform(&rush_gradients_construct, &r), NULL));
 }
 
 int py_add_backward(PyObject *module) {

@@ -93,8 +93,6 @@ extern RUSH_THREAD_LOCAL bool py_defaults_to_meta;
 // An optional device=. False, with an exception, for a GPU.
 bool py_as_device(PyObject *o, py_device *device);
 static inline py_device py_or_default(py_device device) { return !device && py_defaults_to_meta ? PY_META : device; }
-// The tensors that export runs a model on have no data either, but they stand for tensors on the CPU.
-static inline bool py_is_meta(const rush_tensor *t) { return rush_is_meta(t) && !rush_thread.capture; }
 rush_tensor *py_move(rush_tensor *t, py_device device);
 rush_tensor *py_run_factory(rush_call *c, py_device device);
 
@@ -130,6 +128,25 @@ bool py_allow_branch(void);
 // Takes over a number that was read from a tensor, and returns one that refuses such a branch.
 PyObject *py_mark_read(PyObject *number);
 
+// ---- Exporting (symbols.c)
+
+// A number as Python's own or, if it is a value of the Program, as a symbol. `meaning` says what it is, for guards.
+PyObject *py_traced_number(rush_tensor *number, const char *meaning);
+rush_tensor *py_number_in_symbol(PyObject *o);  // NULL for anything else
+// Between py_take_symbols(true) and (false), a symbol converts to the word that names it, for the next call's use.
+void py_take_symbols(bool takes);
+bool py_as_symbol(PyObject *o, int64_t *symbol, bool may_be_float);
+bool py_item_as_symbol(rush_tensor *t, int64_t *symbol);
+bool py_has_free_sizes(const rush_tensor *t);
+PyObject *py_traced_size(rush_tensor *t, int d);
+PyObject *py_traced_shape(rush_tensor *t);
+PyObject *py_traced_item(rush_tensor *t);
+// Fails while exporting, since a Program holds no Python.
+bool py_refuse_in_export(const char *what);
+
+// rush_set_requires_grad, which export records.
+rush_tensor *py_set_requires_grad(rush_tensor *t, bool requires_grad);
+
 // ---- What each file adds to the module
 
 PyObject *py_tensor_new(PyTypeObject *type, PyObject *args, PyObject *keywords);
@@ -153,4 +170,5 @@ int py_add_tensor(PyObject *module), py_add_ops(PyObject *module), py_add_modes(
     py_add_settings(PyObject *module), py_add_hooks(PyObject *module), py_add_custom(PyObject *module),
     py_add_transforms(PyObject *module), py_add_storage(PyObject *module), py_add_devices(PyObject *module),
     py_add_subclasses(PyObject *module), py_add_autocast(PyObject *module), py_add_profile(PyObject *module),
-    py_add_compile(PyObject *module), py_add_libraries(PyObject *module);
+    py_add_compile(PyObject *module), py_add_export(PyObject *module), py_add_symbols(PyObject *module),
+    py_add_libraries(PyObject *module);

@@ -89,6 +89,12 @@ static bool take(builder *b, PyObject *o, int dim) {
     rush_leave(scope);
     if (is_block) return taken;
     if (PyFloat_Check(o) || PyComplex_Check(o)) return take_number(b, o, dim);
+    if (py_number_in_symbol(o)) {
+        PyObject *pinned = PyObject_CallMethod(o, "_pinned", NULL);
+        taken = pinned && take_number(b, pinned, dim);
+        Py_XDECREF(pinned);
+        return taken;
+    }
     if (!is_sequence(o))
         return rush_fail(!PyUnicode_Check(o) ? RUSH_RUNTIME_ERROR
                          : dim               ? RUSH_VALUE_ERROR
@@ -111,6 +117,7 @@ static rush_tensor *build(PyObject *data, rush_dtype dtype) {
         return is_block < 0 ? NULL
                             : rush_to_with(py_is_tensor(data) ? rush_detach(block) : block, dtype, py_is_tensor(data),
                                            RUSH_PRESERVE_FORMAT);
+    if ((block = py_number_in_symbol(data))) return rush_full_with((rush_ints){0}, block, dtype);
     builder b = {0};
     if (!take(&b, data, 0)) return NULL;
     b.dtype = rush_dtype_or(dtype, rush_dtype_or(b.dtype, rush_default_dtype()));
@@ -143,7 +150,7 @@ static PyObject *tensor(PyObject *module, PyObject *args, PyObject *keywords) {
     rush_tensor *t = RUSH_REQUIRE(!pinned, "tensor: pin_memory needs an accelerator, and there is none")
                          ? py_move(py_copy_data(data, dtype), py_or_default(where))
                          : NULL;
-    return py_finish(scope, t && requires_grad ? rush_set_requires_grad(t, true) : t);
+    return py_finish(scope, t && requires_grad ? py_set_requires_grad(t, true) : t);
 }
 
 static PyObject *as_tensor(PyObject *module, PyObject *args, PyObject *keywords) {

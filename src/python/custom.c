@@ -1,4 +1,5 @@
 // autograd.Function, as a rush_custom. The data is a _Call, and after setup the ctx; see autograd/function.py.
+#include "export/capture.h"
 #include "python/callbacks.h"
 
 static PyObject *flags(const bool *values, int count) {
@@ -53,9 +54,11 @@ static PyObject *apply(PyObject *module, PyObject *args) {
     rush_scope scope = rush_open();
     PyObject *record;
     rush_list inputs;
-    return py_finish_object(scope, PyArg_ParseTuple(args, "OO&", &record, py_tensor_list, &inputs)
-                                       ? py_wrap_all(rush_apply(&function, inputs, record), NULL)
-                                       : NULL);
+    return py_finish_object(
+        scope,
+        PyArg_ParseTuple(args, "OO&", &record, py_tensor_list, &inputs)
+            ? py_wrap_all((rush_thread.capture ? rush_capture_custom : rush_apply)(&function, inputs, record), NULL)
+            : NULL);
 }
 
 static PyObject *in_transform(PyObject *module, PyObject *unused) { return PyBool_FromLong(rush_thread.level != NULL); }

@@ -15,7 +15,7 @@ bool py_as_device(PyObject *o, py_device *device) {
 }
 
 rush_tensor *py_move(rush_tensor *t, py_device device) {
-    if (!t || !device || py_is_meta(t) == (device == PY_META)) return t;
+    if (!t || !device || rush_is_meta(t) == (device == PY_META)) return t;
     if (device == PY_CPU)
         return rush_fail(RUSH_NOT_IMPLEMENTED,
                          "can't copy out of a meta tensor: it has no data; a module leaves meta with to_empty()");
@@ -24,7 +24,7 @@ rush_tensor *py_move(rush_tensor *t, py_device device) {
 
 rush_tensor *py_run_factory(rush_call *c, py_device device) {
     if (c->op->schema->parameters[0].type == RUSH_TENSOR_PARAMETER) {  // it follows a model, which it doesn't read
-        if (device && py_is_meta(c->in[0]) != (device == PY_META))
+        if (device && rush_is_meta(c->in[0]) != (device == PY_META))
             c->in[0] = device == PY_META ? rush_to_meta(c->in[0]) : rush_allocate(rush_new_like(c->in[0]));
         return rush_invoke(c);
     }

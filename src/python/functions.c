@@ -68,7 +68,7 @@ static PyObject *run(op_function *f, const rush_op_entry *entry, py_parsed *pars
         entry->forms & RUSH_AS_FACTORY ? py_run_factory(&parsed->call, parsed->device) : rush_invoke(&parsed->call);
     if (entry->forms & RUSH_AS_VERDICT)
         return py_finish_object(scope, PyBool_FromLong(py_allow_branch() && rush_item_int(result) != 0));
-    return py_finish(scope, parsed->requires_grad ? rush_set_requires_grad(result, true) : result);
+    return py_finish(scope, parsed->requires_grad ? py_set_requires_grad(result, true) : result);
 }
 
 // Says why each overload refused the arguments.
@@ -99,8 +99,10 @@ static PyObject *call(PyObject *self, PyObject *const *args, size_t flagged_coun
     rush_scope scope = rush_open();
     py_parsed parsed;
     for (const rush_op_entry *entry = f->first; entry < f->end; entry++) {
+        if (RUSH_UNLIKELY(rush_thread.capture)) py_take_symbols(true);
         int matched =
             entry->forms & f->place ? py_parse(&parsed, entry, f->place == RUSH_AS_METHOD, args, count, keywords) : 0;
+        if (RUSH_UNLIKELY(rush_thread.capture)) py_take_symbols(false);
         if (matched) return matched > 0 ? run(f, entry, &parsed, scope) : py_finish_object(scope, NULL);
     }
     bool is_foreign = py_any_override(args, count, keywords);  // a class that is no Tensor may have one too

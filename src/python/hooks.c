@@ -71,10 +71,12 @@ rush_list py_run_node_hook(rush_list grads, rush_list incoming, void *hook) {
 }
 
 PyObject *py_tensor_register_hook(PyObject *self, PyObject *hook) {
+    if (py_refuse_in_export("a hook on a tensor; use an autograd.Function")) return py_raise();
     return py_wrap_hook(rush_register_hook(py_unwrap(self), run_tensor_hook, py_hold_object(hook), py_release_object));
 }
 
 PyObject *py_tensor_register_accumulated_hook(PyObject *self, PyObject *hook) {
+    if (py_refuse_in_export("a hook on a tensor")) return py_raise();
     return py_wrap_hook(
         rush_register_post_accumulate_hook(py_unwrap(self), run_tensor_hook, py_hold_object(hook), py_release_object));
 }
@@ -156,7 +158,8 @@ static PyObject *graph_dot(PyObject *module, PyObject *t) {
 // ---- forward_ad, which belongs to level 0
 
 static bool outside_transforms(void) {
-    return RUSH_REQUIRE(!rush_thread.level, "forward_ad can't be used inside a transform; use func.jvp there");
+    return !py_refuse_in_export("forward_ad; use func.jvp") &&
+           RUSH_REQUIRE(!rush_thread.level, "forward_ad can't be used inside a transform; use func.jvp there");
 }
 
 static PyObject *set_dual_level(PyObject *module, PyObject *open) {

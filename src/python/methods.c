@@ -1,4 +1,5 @@
 // The methods of Tensor that are not ops: questions about layout, conversions, and autograd's flags.
+#include "export/capture.h"
 #include "python/binding.h"
 
 // ---- Layout
@@ -10,10 +11,10 @@
     }
 
 QUESTION(dim, PyLong_FromLong(t->ndim))
-QUESTION(numel, PyLong_FromLongLong(t->numel))
+QUESTION(numel, rush_thread.capture &&py_has_free_sizes(t) ? py_traced_size(t, -1) : PyLong_FromLongLong(t->numel))
 QUESTION(element_size, PyLong_FromSize_t(rush_element_size(t)))
 QUESTION(storage_offset, PyLong_FromLongLong(t->offset))
-QUESTION(data_ptr, py_is_meta(t)                           ? PyLong_FromLong(0)
+QUESTION(data_ptr, rush_is_meta(t)                         ? PyLong_FromLong(0)
                    : rush_require_unbatched("data_ptr", t) ? PyLong_FromVoidPtr(t->numel ? rush_data(t) : NULL)
                                                            : py_raise())
 QUESTION(is_floating_point, PyBool_FromLong(rush_is_float(t->dtype)))
@@ -38,8 +39,15 @@ static PyObject *all_or_one(const char *method, rush_ints values, PyTypeObject *
 }
 
 static PyObject *size(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
-    return all_or_one("size", rush_shape_of(py_unwrap(self)), py_values.size,
-                      only_argument("size", "dim", args, count, keywords));
+    rush_tensor *t = py_unwrap(self);
+    PyObject *which = only_argument("size", "dim", args, count, keywords),
+             *plain = all_or_one("size", rush_shape_of(t), py_values.size, which);
+    int64_t d;
+    if (!plain || !rush_thread.capture || !py_has_free_sizes(t)) return plain;
+    Py_DECREF(plain);
+    return which == Py_None           ? py_traced_shape(t)
+           : py_as_int(which, &d) > 0 ? py_traced_size(t, rush_wrap_dim(d, t->ndim))
+                                      : NULL;
 }
 
 static PyObject *stride(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
@@ -96,7 +104,7 @@ static PyObject *to(PyObject *self, PyObject *args, PyObject *keywords) {
                   py_optional_dtype(asked, &dtype);
     py_device where;
     if (!parsed || !py_as_device(device, &where)) return NULL;
-    if (py_is_tensor(first)) where = py_is_meta(py_unwrap(first)) ? PY_META : PY_CPU;
+    if (py_is_tensor(first)) where = rush_is_meta(py_unwrap(first)) ? PY_META : PY_CPU;
     return convert(self, where, dtype, copy, format);
 }
 
@@ -128,24 +136,31 @@ CONVERSION(double, RUSH_FLOAT64)
 
 // ---- Autograd
 
+rush_tensor *py_set_requires_grad(rush_tensor *t, bool requires_grad) {
+    if (!rush_thread.capture || !t) return rush_set_requires_grad(t, requires_grad);
+    rush_perform(&rush_requires_grad_construct, (rush_construct_call){RUSH_LIST(t), RUSH_INTS(requires_grad)});
+    return rush_pending() ? NULL : t;
+}
+
 static PyObject *requires_grad_(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
     rush_scope scope = rush_open();
     PyObject *asked = only_argument("requires_grad_", "requires_grad", args, count, keywords);
     bool wanted = true;
     bool parsed =
         asked && (asked == Py_None || py_expect(py_as_bool(asked, &wanted), asked, "requires_grad must be a bool"));
-    return py_finish(scope, parsed ? rush_set_requires_grad(py_unwrap(self), wanted) : NULL);
+    return py_finish(scope, parsed ? py_set_requires_grad(py_unwrap(self), wanted) : NULL);
 }
 
 static PyObject *retain_grad(PyObject *self, PyObject *unused) {
     rush_scope scope = rush_open();
-    rush_retain_grad(py_unwrap(self));
+    rush_perform(&rush_retain_grad_construct, (rush_construct_call){RUSH_LIST(py_unwrap(self))});
     return py_finish_none(scope);
 }
 
 static PyObject *detach_(PyObject *self, PyObject *unused) {
     rush_scope scope = rush_open();
-    return py_finish(scope, rush_detach_in_place(py_unwrap(self)) ? py_unwrap(self) : NULL);
+    rush_perform(&rush_detach_construct, (rush_construct_call){RUSH_LIST(py_unwrap(self))});
+    return py_finish(scope, py_unwrap(self));
 }
 
 static PyObject *make_subclass(PyObject *unused, PyObject *args) {
@@ -156,7 +171,7 @@ static PyObject *make_subclass(PyObject *unused, PyObject *args) {
         !py_expect(PyType_IsSubtype(type, py_tensor_type), (PyObject *)type, "the class must derive from Tensor"))
         return NULL;
     rush_scope scope = rush_open();
-    rush_tensor *t = rush_set_requires_grad(rush_detach(py_unwrap(data)), requires_grad);
+    rush_tensor *t = py_set_requires_grad(rush_detach(py_unwrap(data)), requires_grad);
     return py_finish_object(scope, t ? py_wrap_as(type, t) : NULL);
 }
 

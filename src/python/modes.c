@@ -1,4 +1,5 @@
 // no_grad, enable_grad, set_grad_enabled and inference_mode: context managers that are also decorators.
+#include "export/capture.h"
 #include "python/binding.h"
 
 typedef enum { NO_GRAD, ENABLE_GRAD, SET_GRAD_ENABLED, INFERENCE_MODE, KINDS } mode_kind;
@@ -8,6 +9,7 @@ typedef struct {
     mode_kind kind;
     bool setting;  // grad mode or, for inference_mode, that
     bool grad_before, inference_before;
+    signed char bare_before;  // what export had recorded, before set_grad_enabled was called
 } manager;
 
 static PyTypeObject types[KINDS];
@@ -18,7 +20,14 @@ static PyObject *new_manager(PyTypeObject *type, mode_kind kind, bool setting) {
     m->kind = kind, m->setting = setting;
     m->grad_before = rush_is_grad_enabled(), m->inference_before = rush_is_inference_mode();
     if (kind == SET_GRAD_ENABLED) rush_set_grad_enabled(setting);  // it acts when called, entered or not
+    m->bare_before =
+        kind == SET_GRAD_ENABLED && rush_thread.capture ? (signed char)rush_capture_bare_mode(setting) : -1;
     return (PyObject *)m;
+}
+
+// The call has turned out to be for a block or a function.
+static void take_back_bare_mode(const manager *m) {
+    if (m->kind == SET_GRAD_ENABLED && rush_thread.capture) rush_capture_bare_mode(m->bare_before);
 }
 
 static PyObject *enter(PyObject *self, PyObject *unused) {
@@ -26,14 +35,20 @@ static PyObject *enter(PyObject *self, PyObject *unused) {
     bool before = rush_set_grad_enabled(m->kind == INFERENCE_MODE ? !m->setting : m->setting);
     if (m->kind != SET_GRAD_ENABLED) m->grad_before = before;
     if (m->kind == INFERENCE_MODE) m->inference_before = rush_set_inference_mode(m->setting);
-    Py_RETURN_NONE;
+    if (!RUSH_UNLIKELY(rush_thread.capture)) Py_RETURN_NONE;
+    take_back_bare_mode(m);
+    rush_capture_region(m->kind == INFERENCE_MODE ? &rush_inference_mode_construct : &rush_grad_mode_construct,
+                        m->setting);
+    return py_finish_none(rush_open());
 }
 
 static PyObject *leave(PyObject *self, PyObject *const *args, Py_ssize_t count) {
     manager *m = (manager *)self;
     rush_set_grad_enabled(m->grad_before);
     if (m->kind == INFERENCE_MODE) rush_set_inference_mode(m->inference_before);
-    Py_RETURN_NONE;
+    if (!RUSH_UNLIKELY(rush_thread.capture)) Py_RETURN_NONE;
+    rush_capture_end_of_region();
+    return py_finish_none(rush_open());
 }
 
 static PyObject *clone_manager(PyObject *self, PyObject *unused) {
@@ -44,6 +59,7 @@ static PyObject *decorate(PyObject *self, PyObject *args, PyObject *keywords) {
     PyObject *function;
     if (!PyArg_ParseTupleAndKeywords(args, keywords, "O:__call__", PY_KEYWORDS("func"), &function)) return NULL;
     if (((manager *)self)->kind == SET_GRAD_ENABLED) rush_set_grad_enabled(((manager *)self)->grad_before);
+    take_back_bare_mode((manager *)self);
     PyObject *module = PyImport_ImportModule("rushlight._decorate");
     PyObject *decorated = module ? PyObject_CallMethod(module, "decorate", "OO", self, function) : NULL;
     Py_XDECREF(module);

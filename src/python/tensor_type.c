@@ -3,6 +3,8 @@
 
 #include <structmember.h>
 
+#include "export/capture.h"
+
 PyTypeObject *py_tensor_type;
 
 // ---- Lifetime
@@ -55,20 +57,27 @@ static void deallocate(PyObject *self) {
         return expression;                                      \
     }
 
-GETTER(shape, py_ints(rush_shape_of(t), py_values.size))
+GETTER(shape, RUSH_UNLIKELY(rush_thread.capture) && py_has_free_sizes(t) ? py_traced_shape(t)
+                                                                         : py_ints(rush_shape_of(t), py_values.size))
 GETTER(ndim, PyLong_FromLong(t->ndim))
 GETTER(dtype, Py_NewRef(py_values.dtypes[t->dtype]))
-GETTER(device, Py_NewRef(py_is_meta(t) ? py_values.meta : py_values.cpu))
-GETTER(is_cpu, PyBool_FromLong(!py_is_meta(t)))
-GETTER(is_meta, PyBool_FromLong(py_is_meta(t)))
+GETTER(device, Py_NewRef(rush_is_meta(t) ? py_values.meta : py_values.cpu))
+GETTER(is_cpu, PyBool_FromLong(!rush_is_meta(t)))
+GETTER(is_meta, PyBool_FromLong(rush_is_meta(t)))
 GETTER(layout, Py_NewRef(py_values.strided))
 GETTER(itemsize, PyLong_FromSize_t(rush_element_size(t)))
 GETTER(nbytes, PyLong_FromLongLong(t->numel *rush_element_size(t)))
 GETTER(requires_grad, PyBool_FromLong(rush_needs_grad(t)))
 GETTER(retains_grad, PyBool_FromLong(t->retains_grad))
 GETTER(output_nr, PyLong_FromLong(t->output_index))
-GETTER(grad, py_wrap(t->grad))
 GETTER(base, py_wrap(t->base))
+
+static PyObject *get_grad(PyObject *self, void *unused) {
+    rush_scope scope = rush_open();
+    rush_tensor *t = py_unwrap(self);
+    if (!rush_thread.capture || !t->grad) return py_wrap(t->grad);
+    return py_finish(scope, rush_at(rush_perform(&rush_get_grad_construct, (rush_construct_call){RUSH_LIST(t)}), 0));
+}
 
 static PyObject *get_is_leaf(PyObject *self, void *unused) {
     rush_scope scope = rush_open();
@@ -84,7 +93,8 @@ static PyObject *get_version(PyObject *self, void *unused) {
 static PyObject *get_data(PyObject *self, void *unused) {
     if (py_is_overridden(&self, 1)) return py_override_member("data", &self, 1);
     rush_scope scope = rush_open();
-    return py_finish(scope, rush_get_data(py_unwrap(self)));
+    return py_finish(scope,
+                     rush_at(rush_perform(&rush_data_construct, (rush_construct_call){RUSH_LIST(py_unwrap(self))}), 0));
 }
 
 static PyObject *get_reversed(PyObject *self, void *unused) {
@@ -111,7 +121,7 @@ static int set_requires_grad(PyObject *self, PyObject *value, void *unused) {
     rush_tensor *t = py_unwrap(self);
     if (RUSH_REQUIRE(value && PyBool_Check(value), "requires_grad must be a bool") &&
         RUSH_REQUIRE(!t->grad_fn, "requires_grad can be set only on a leaf tensor; use detach() for a computed one"))
-        rush_set_requires_grad(t, value == Py_True);
+        py_set_requires_grad(t, value == Py_True);
     return py_finish_status(scope);
 }
 
@@ -119,14 +129,15 @@ static int set_grad(PyObject *self, PyObject *value, void *unused) {
     rush_scope scope = rush_open();
     bool none = !value || value == Py_None;
     if (none || py_expect(py_is_tensor(value), value, "grad must be a Tensor or None"))
-        rush_set_grad(py_unwrap(self), none ? NULL : py_unwrap(value));
+        rush_perform(&rush_set_grad_construct,
+                     (rush_construct_call){RUSH_LIST(py_unwrap(self), none ? NULL : py_unwrap(value))});
     return py_finish_status(scope);
 }
 
 static int set_data(PyObject *self, PyObject *value, void *unused) {
     rush_scope scope = rush_open();
     if (RUSH_REQUIRE(value, "data can't be deleted") && py_expect(py_is_tensor(value), value, "data must be a Tensor"))
-        rush_set_data(py_unwrap(self), py_unwrap(value));
+        rush_perform(&rush_set_data_construct, (rush_construct_call){RUSH_LIST(py_unwrap(self), py_unwrap(value))});
     return py_finish_status(scope);
 }
 

@@ -1,8 +1,7 @@
 // The transforms, over flat tuples of tensors; rushlight.func adds the containers.
 //
 // A function here takes one tuple, and returns its results with either how many of them are aux, or their out_dims.
-#include "transforms/transforms.h"
-
+#include "export/capture.h"
 #include "python/callbacks.h"
 
 typedef struct {
@@ -41,35 +40,46 @@ static int as_callable(PyObject *function, void *result) {
     return 1;
 }
 
-static PyObject *finish_pair(rush_scope scope, rush_list first, rush_list second) {
-    return py_finish_object(scope, rush_pending() || PyErr_Occurred()
-                                       ? NULL
-                                       : Py_BuildValue("(NN)", py_wrap_all(first, NULL), py_wrap_all(second, NULL)));
+static rush_list joined(rush_list a, rush_list b) { return rush_list_of(rush_join_inputs(a, b), a.count + b.count); }
+
+// The first `count` of the list, and the rest.
+static PyObject *finish_pair(rush_scope scope, rush_list all, int64_t count) {
+    return py_finish_object(
+        scope, rush_pending() || PyErr_Occurred()
+                   ? NULL
+                   : Py_BuildValue("(NN)", py_wrap_all((rush_list){all.items, (int)count}, NULL),
+                                   py_wrap_all((rush_list){all.items + count, all.count - (int)count}, NULL)));
 }
 
 static PyObject *finish_list(rush_scope scope, rush_list list) {
     return py_finish_object(scope, PyErr_Occurred() ? NULL : py_wrap_all(list, NULL));
 }
 
+static rush_list transform(const rush_construct *construct, py_callable *f, rush_list inputs, rush_ints options) {
+    return rush_perform(construct, (rush_construct_call){inputs, options, .bodies = &f->callable});
+}
+
 static PyObject *grad(PyObject *module, PyObject *args) {
     rush_scope scope = rush_open();
     py_callable f;
-    rush_list inputs, results = {0}, grads = {0};
+    rush_list inputs = {0}, all = {0};
     if (PyArg_ParseTuple(args, "O&O&", as_callable, &f, py_tensor_list, &inputs))
-        grads = rush_grad_of(&f.callable, inputs, &results);
-    return finish_pair(scope, grads, results);
+        all = transform(&rush_grad_construct, &f, inputs, (rush_ints){0});
+    return finish_pair(scope, all, inputs.count);
 }
 
+// The tape's inputs and outputs, and then what the function returned.
 static PyObject *record_tape(PyObject *module, PyObject *args) {
     rush_scope scope = rush_open();
     py_callable f;
-    rush_list inputs, results;
-    rush_tape tape;
-    bool recorded = PyArg_ParseTuple(args, "O&O&", as_callable, &f, py_tensor_list, &inputs) &&
-                    rush_record_tape(&f.callable, inputs, &tape, &results);
-    return py_finish_object(scope, recorded ? Py_BuildValue("((NN)N)", py_wrap_all(tape.inputs, NULL),
-                                                            py_wrap_all(tape.outputs, NULL), py_wrap_all(results, NULL))
-                                            : NULL);
+    rush_list inputs;
+    if (!PyArg_ParseTuple(args, "O&O&", as_callable, &f, py_tensor_list, &inputs)) return py_finish_object(scope, NULL);
+    rush_list all = transform(&rush_tape_construct, &f, inputs, (rush_ints){0});
+    if (rush_pending()) return py_finish_object(scope, NULL);
+    rush_list outputs = {all.items + inputs.count, (all.count - inputs.count - f.callable.aux) / 2};
+    rush_list results = {outputs.items + outputs.count, outputs.count + f.callable.aux};
+    return py_finish_object(scope, Py_BuildValue("((NN)N)", py_wrap_all((rush_list){all.items, inputs.count}, NULL),
+                                                 py_wrap_all(outputs, NULL), py_wrap_all(results, NULL)));
 }
 
 static PyObject *pull_back(PyObject *module, PyObject *args) {
@@ -79,30 +89,34 @@ static PyObject *pull_back(PyObject *module, PyObject *args) {
     int retain, create;
     if (PyArg_ParseTuple(args, "(O&O&)O&pp", py_tensor_list, &tape.inputs, py_tensor_list, &tape.outputs,
                          py_tensor_list, &cotangents, &retain, &create))
-        grads = rush_pull_back(tape, cotangents, (retain ? RUSH_RETAIN_GRAPH : 0) | (create ? RUSH_CREATE_GRAPH : 0));
+        grads = rush_perform(
+            &rush_pull_back_construct,
+            (rush_construct_call){joined(joined(tape.outputs, cotangents), tape.inputs),
+                                  RUSH_INTS(tape.outputs.count, cotangents.count,
+                                            (retain ? RUSH_RETAIN_GRAPH : 0) | (create ? RUSH_CREATE_GRAPH : 0))});
     return finish_list(scope, grads);
 }
 
 static PyObject *jvp(PyObject *module, PyObject *args) {
     rush_scope scope = rush_open();
-    py_callable f;
-    rush_list inputs, tangents, results = {0}, pushed = {0};
+    py_callable f = {{NULL}};
+    rush_list inputs, tangents, all = {0};
     int strict;
     if (PyArg_ParseTuple(args, "O&O&O&p", as_callable, &f, py_tensor_list, &inputs, py_tensor_list, &tangents, &strict))
-        pushed = rush_jvp_of(&f.callable, inputs, tangents, &results, strict);
-    return finish_pair(scope, pushed, results);
+        all = transform(&rush_jvp_construct, &f, joined(inputs, tangents), RUSH_INTS(inputs.count, strict));
+    return finish_pair(scope, all, (all.count - f.callable.aux) / 2);
 }
 
+// A block for each output and input, and then the outputs with what is aux.
 static PyObject *jacobian(PyObject *module, PyObject *args) {
     rush_scope scope = rush_open();
-    py_callable f;
-    rush_list inputs, results = {0}, blocks = {0};
+    py_callable f = {{NULL}};
+    rush_list inputs = {0}, all = {0};
     int forward, randomness;
     long long chunk_size;
     if (PyArg_ParseTuple(args, "O&O&piL", as_callable, &f, py_tensor_list, &inputs, &forward, &randomness, &chunk_size))
-        blocks = rush_jacobian_of(&f.callable, inputs, forward ? RUSH_FORWARD_MODE : RUSH_REVERSE_MODE,
-                                  (rush_vmap_options){.randomness = randomness, .chunk_size = chunk_size}, &results);
-    return finish_pair(scope, blocks, results);
+        all = transform(&rush_jacobian_construct, &f, inputs, RUSH_INTS(randomness, chunk_size, forward));
+    return finish_pair(scope, all, (all.count - f.callable.aux) / (inputs.count + 1) * inputs.count);
 }
 
 static PyObject *jacobian_blocks(PyObject *module, PyObject *args) {
@@ -110,22 +124,40 @@ static PyObject *jacobian_blocks(PyObject *module, PyObject *args) {
     rush_list outputs, inputs, blocks = {0};
     int vectorize, create;
     if (PyArg_ParseTuple(args, "O&O&pp", py_tensor_list, &outputs, py_tensor_list, &inputs, &vectorize, &create))
-        blocks =
-            rush_jacobian_blocks(outputs, inputs, !vectorize, RUSH_ALLOW_UNUSED | (create ? RUSH_CREATE_GRAPH : 0));
+        blocks = rush_perform(&rush_jacobian_blocks_construct,
+                              (rush_construct_call){joined(outputs, inputs),
+                                                    RUSH_INTS(outputs.count, !vectorize,
+                                                              RUSH_ALLOW_UNUSED | (create ? RUSH_CREATE_GRAPH : 0))});
     return finish_list(scope, blocks);
 }
 
 static PyObject *vmap(PyObject *module, PyObject *args) {
     rush_scope scope = rush_open();
     py_callable f;
-    rush_list inputs, results = {0};
+    rush_list inputs;
     rush_ints in_dims;
     int randomness;
     long long chunk_size;
-    if (PyArg_ParseTuple(args, "O&O&O&iL", as_callable, &f, py_tensor_list, &inputs, optional_dims, &in_dims,
-                         &randomness, &chunk_size))
-        results = rush_vmap_of(&f.callable, inputs,
-                               (rush_vmap_options){in_dims, .randomness = randomness, .chunk_size = chunk_size});
+    int64_t *options = PyArg_ParseTuple(args, "O&O&O&iL", as_callable, &f, py_tensor_list, &inputs, optional_dims,
+                                        &in_dims, &randomness, &chunk_size)
+                           ? rush_scratch(2 + in_dims.count, sizeof *options)
+                           : NULL;
+    if (!options) return py_finish_object(scope, NULL);
+    options[0] = randomness, options[1] = chunk_size;
+    memcpy(options + 2, in_dims.items, in_dims.count * sizeof *options);
+    return finish_list(scope, transform(&rush_vmap_construct, &f, inputs, (rush_ints){options, 2 + in_dims.count}));
+}
+
+// cond takes its predicate as the first tensor.
+static PyObject *control(PyObject *module, PyObject *args) {
+    rush_scope scope = rush_open();
+    py_callable first, second;
+    rush_list inputs, results = {0};
+    int loops;
+    if (PyArg_ParseTuple(args, "pO&O&O&", &loops, as_callable, &first, as_callable, &second, py_tensor_list, &inputs))
+        results =
+            rush_perform(loops ? &rush_while_loop_construct : &rush_cond_construct,
+                         (rush_construct_call){inputs, .bodies = (rush_callable[]){first.callable, second.callable}});
     return finish_list(scope, results);
 }
 
@@ -138,6 +170,7 @@ int py_add_transforms(PyObject *module) {
         PY_METHOD("_jacobian", jacobian, METH_VARARGS, NULL),
         PY_METHOD("_jacobian_blocks", jacobian_blocks, METH_VARARGS, NULL),
         PY_METHOD("_vmap", vmap, METH_VARARGS, NULL),
+        PY_METHOD("_control", control, METH_VARARGS, NULL),
         {NULL},
     };
     return PyModule_AddFunctions(module, functions);

@@ -17,6 +17,7 @@ static PyObject *complex_item(rush_tensor *t) {
 PyObject *py_tensor_item(PyObject *self, PyObject *unused) {
     rush_tensor *t = py_unwrap(self);
     if (rush_is_complex(t->dtype)) return complex_item(t);
+    if (rush_thread.capture && rush_is_traced(t)) return py_traced_item(t);
     double real = rush_is_float(t->dtype) ? rush_item(t) : 0;
     int64_t integer = rush_is_float(t->dtype) ? 0 : rush_item_int(t);
     return rush_pending() ? py_raise()
@@ -83,6 +84,12 @@ static int as_bool(PyObject *self) {
 }
 
 static Py_ssize_t length(PyObject *self) {
+    if (rush_thread.capture && py_has_free_sizes(py_unwrap(self))) {  // which this pins
+        PyObject *size = py_traced_size(py_unwrap(self), 0);
+        Py_ssize_t pinned = size ? PyNumber_AsSsize_t(size, NULL) : -1;
+        Py_XDECREF(size);
+        return pinned;
+    }
     if (py_unwrap(self)->ndim) return py_unwrap(self)->shape[0];
     PyErr_SetString(PyExc_TypeError, "a 0-d tensor has no len() and can't be iterated over");
     return -1;

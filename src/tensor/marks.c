@@ -50,6 +50,7 @@ bool rush_require_unbatched(const char *op, const rush_tensor *t) {
     bool fine =
         RUSH_REQUIRE(!t->batched,
                      "inside vmap, a tensor has no single value to read; it may also have escaped from there") &&
+        (!rush_thread.capture || !rush_is_traced(t) || rush_refuse_traced_read()) &&
         (!rush_is_unsettled(t, false) || rush_settle(t, false));
     rush_end_op(outer);
     return fine;

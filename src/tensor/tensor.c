@@ -12,7 +12,7 @@ static rush_storage *new_storage(size_t bytes, bool inline_data) {
     size_t block_size = sizeof(rush_storage) + (inline_data ? bytes + alignment - 16 + !bytes : 0);
     rush_storage *s = rush_alloc(block_size);
     if (!s) return NULL;
-    *s = (rush_storage){.refs = 1, .birth = rush_thread.sealed, .bytes = bytes, .block_size = block_size};
+    *s = (rush_storage){.refs = 1, .birth = rush_thread.era, .bytes = bytes, .block_size = block_size};
     if (inline_data) s->data = (char *)(s + 1) + (-(uintptr_t)(s + 1) & (alignment - 1));
     return s;
 }

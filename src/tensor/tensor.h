@@ -24,7 +24,7 @@ typedef struct {
     atomic_int refs;
     _Atomic uint32_t marks;
     atomic_int slot;  // in the trace that took it last
-    uint32_t birth;   // rush_thread.sealed, when it was made
+    uint32_t birth;   // rush_thread.era, when it was made
     atomic_int pins;  // of `refs`, those of recordings
     bool exposed;     // code outside the library knows the address
     bool read_only;   // borrowed from an owner that forbids writes
@@ -186,6 +186,9 @@ static inline void *rush_write(rush_tensor *t) {
 
 // Call before showing t's values to the program. Refuses a whole batch, and a tensor with no values.
 bool rush_require_unbatched(const char *op, const rush_tensor *t);
+// Export's parts in that: whether t's values come from the Program's inputs, and the error if so.
+bool rush_is_traced(const rush_tensor *t);
+bool rush_refuse_traced_read(void);
 // False where reading a value would be an error or break a graph, so that an optional check can be left out.
 bool rush_may_read_values(void);
 

@@ -1,0 +1,153 @@
+"""export itself: running a module on stand-ins, under a capture."""
+
+from __future__ import annotations
+
+import inspect
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from .. import _C, random
+from .._C import Tensor
+from ..func._modules import _places
+from ..nn import Module
+from . import _containers
+from ._program import BUFFER, INPUT, PARAMETER, ExportedProgram
+from .dynamic_shapes import _FreeSizes, _Hint
+
+
+def _argument_names(module: Any, count: int) -> Iterator[str]:
+    """Of `count` positional arguments."""
+    module = getattr(module, "_orig_mod", module)
+    names = list(getattr(module, "_argument_names", ()))
+    for parameter in () if names else inspect.signature(module.forward).parameters.values():
+        if parameter.kind is parameter.VAR_POSITIONAL:
+            names += [f"{parameter.name}_{i}" for i in range(count)]
+        elif parameter.kind <= parameter.POSITIONAL_OR_KEYWORD:
+            names.append(parameter.name)
+    if len(names) < count:
+        raise TypeError(f"export: forward takes {len(names)} positional arguments, but the example has {count}")
+    return iter(names[:count])
+
+
+class _State:
+    """A module's parameters and buffers, each once, and every place where one is registered."""
+
+    def __init__(self, module: Module) -> None:
+        self.places = {name: place for name, place in _places(module, "", {}).items() if place[0][place[1]] is not None}
+        self.originals = {name: registry[key] for name, (registry, key) in self.places.items()}
+        first: dict[int, str] = {}
+        self.owners = {name: first.setdefault(id(t), name) for name, t in self.originals.items()}
+        parameters = {id(p) for p in module.parameters()}
+        slots = [
+            (PARAMETER if key in parameters else BUFFER, name, self.originals[name], ()) for key, name in first.items()
+        ]
+        self.slots = sorted(slots, key=lambda slot: slot[0])
+        self.transient = [name for name in self.places if name.rpartition(".")[2] in self._transient_keys(module, name)]
+
+    @staticmethod
+    def _transient_keys(module: Module, name: str) -> Any:
+        return module.get_submodule(name.rpartition(".")[0])._non_persistent_buffers_set
+
+    def install(self, tensors: dict[str, Any]) -> None:
+        for name, (registry, key) in self.places.items():
+            registry[key] = tensors[self.owners[name]]
+
+    def record_assignments(self, stand_ins: dict[str, Any]) -> None:
+        """`self.count = self.count + 1` becomes a write to the buffer."""
+        assigned = {
+            self.owners[name]: registry[key].detach().clone()
+            for name, (registry, key) in self.places.items()
+            if registry[key] is not stand_ins[self.owners[name]]
+        }
+        with _C.no_grad():
+            for name, value in assigned.items():
+                if (value.shape, value.dtype) != (stand_ins[name].shape, stand_ins[name].dtype):
+                    raise RuntimeError(f"export: forward gives '{name}' another shape or dtype")
+                stand_ins[name].copy_(value)
+
+
+def _try_other_sizes(program: object, state: _State, inputs: list[Any], free: _FreeSizes) -> None:
+    """Runs the Program on meta tensors, so that a dim that the model pins is reported now."""
+
+    def problem(sizes: dict[int, int]) -> RuntimeError | None:
+        tensors = []
+        for _, _, t, rules in [*state.slots, *inputs]:
+            shape = list(t.shape)
+            for d, dim, scale, offset in rules:
+                shape[d] = sizes.get(dim, free.examples[dim]) * scale + offset
+            tensors.append(_C.empty(shape, dtype=t.dtype, device="meta", requires_grad=t.requires_grad))
+        try:
+            with _C.device("meta"):
+                _C._run_program(program, tensors[: len(state.slots)], tensors[len(state.slots) :])
+        except (RuntimeError, IndexError, ValueError) as error:
+            return RuntimeError(str(error))
+        return None
+
+    for index, (name, _, _) in enumerate(free.dims if free.dims and not problem({}) else ()):
+        problems = [(sizes[index], problem(sizes)) for sizes in free.trials(index)]
+        failed = [(size, error) for size, error in problems if error]
+        hint = free.hints[index]
+        if failed and (hint is None or (hint is _Hint.DYNAMIC and len(failed) == len(problems))):
+            raise RuntimeError(
+                f"export: the model does not allow the dim '{name}' to be {failed[0][0]}: {failed[0][1]}"
+            )
+
+
+def export(
+    mod: Module,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any] | None = None,
+    *,
+    dynamic_shapes: Any = None,
+    strict: bool = False,
+) -> ExportedProgram:
+    """Records what `mod(*args, **kwargs)` does. Neither the module nor the arguments change.
+
+    `strict` chooses between PyTorch's two tracers. There is one here, and it refuses what it can't follow.
+    """
+    if not isinstance(mod, Module):
+        raise ValueError(f"export: expected a torch.nn.Module, not {type(mod).__name__}")
+    if not isinstance(args, tuple):
+        raise RuntimeError(f"export: args must be a tuple of example arguments, not {type(args).__name__}")
+    names = list(_argument_names(mod, len(args)))
+    named = {**dict(zip(names, args, strict=True)), **(kwargs or {})}
+    state, free = _State(mod), _FreeSizes()
+    inputs: list[Any] = []
+
+    def add_input(path: str, t: Any, spec: Any) -> int:
+        inputs.append((INPUT, path, t, free.rules(path, t, spec)))
+        return len(inputs) - 1
+
+    described = _containers.describe(named, "", add_input, dynamic_shapes)
+
+    def run(stand_ins: tuple[Any, ...]) -> tuple[list[Tensor], tuple[str, ...], str]:
+        own_state = {slot[1]: t for slot, t in zip(state.slots, stand_ins, strict=False)}
+        own = _containers.build(described, stand_ins[len(state.slots) :])
+        state.install(own_state)
+        result = mod(*[own.pop(name) for name in names], **own)
+        state.record_assignments(own_state)
+        outputs: dict[str, Tensor] = {}
+
+        def add_output(path: str, t: Any, spec: Any) -> int:
+            outputs[path] = getattr(t, "_number", t)
+            return len(outputs) - 1
+
+        notes = {
+            "arguments": names,
+            "inputs": described,
+            "outputs": _containers.describe(result, "" if isinstance(result, dict) else "output", add_output),
+            "tied": {name: owner for name, owner in state.owners.items() if name != owner},
+            "transient": state.transient,
+        }
+        return list(outputs.values()), tuple(outputs), json.dumps(notes)
+
+    stream = random.get_rng_state()
+    try:
+        with _C.inference_mode(False):  # which also turns grad mode on, as the model may need it
+            program = _C._capture(tuple(free.dims), (*state.slots, *inputs), run)
+            _try_other_sizes(program, state, inputs, free)
+    finally:
+        state.install(state.originals)
+        random.set_rng_state(stream)
+    return ExportedProgram(program, (args, kwargs or {}))

@@ -1,0 +1,106 @@
+"""Dim, and reading export's dynamic_shapes."""
+
+from __future__ import annotations
+
+import enum
+from typing import Any
+
+from .._C import Tensor
+
+__all__ = ["Dim", "dims"]
+
+_UNBOUNDED = 2**63 - 1
+
+
+class _Hint(enum.Enum):
+    AUTO = "it may vary as far as the model allows"
+    DYNAMIC = "the same, but it is an error if the model pins it"
+    STATIC = "it is fixed"
+
+
+class Dim:
+    """A size that may differ from run to run. `2 * dim + 1` is a size that follows it."""
+
+    AUTO, DYNAMIC, STATIC = _Hint.AUTO, _Hint.DYNAMIC, _Hint.STATIC
+
+    def __init__(self, name: str, *, min: int | None = None, max: int | None = None) -> None:
+        self.__name__, self.min, self.max = name, min or 0, _UNBOUNDED if max is None else max
+        self._root, self._scale, self._offset = self, 1, 0
+        if not name.isidentifier() or not 0 <= self.min < self.max:
+            raise ValueError(f"Dim: needs an identifier and 0 <= min < max, not {name!r}, {min} and {max}")
+
+    def _derived(self, scale: Any, offset: Any) -> Dim:
+        if type(scale) is not int or type(offset) is not int or scale <= 0:
+            raise NotImplementedError(
+                f"Dim: {self.__name__} can only be multiplied by a positive int, or have one added"
+            )
+        dim = Dim(self._root.__name__)
+        dim._root, dim._scale, dim._offset = self._root, self._scale * scale, self._offset * scale + offset
+        return dim
+
+    def __add__(self, other: int) -> Dim:
+        return self._derived(1, other)
+
+    def __sub__(self, other: int) -> Dim:
+        return self._derived(1, -other)
+
+    def __mul__(self, other: int) -> Dim:
+        return self._derived(other, 0)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __repr__(self) -> str:
+        return f"Dim({self.__name__!r}, min={self.min}{'' if self.max == _UNBOUNDED else f', max={self.max}'})"
+
+
+def dims(*names: str, min: int | None = None, max: int | None = None) -> tuple[Dim, ...]:
+    return tuple(Dim(name, min=min, max=max) for name in names)
+
+
+class _FreeSizes:
+    """The dims of one export, and for each input the rules of its free sizes: (dimension, dim, scale, offset)."""
+
+    def __init__(self) -> None:
+        self.dims: list[tuple[str, int, int]] = []
+        self.hints: list[_Hint | None] = []
+        self.examples: list[int] = []
+
+    def _index(self, dim: Dim, hint: _Hint | None, size: int, where: str) -> int:
+        root = dim._root
+        value, rest = divmod(size - dim._offset, dim._scale)
+        bounds = root.__name__, root.min, root.max
+        if bounds not in self.dims:
+            self.dims.append(bounds), self.hints.append(hint), self.examples.append(value)  # type: ignore[func-returns-value]
+        index = self.dims.index(bounds)
+        if rest or value != self.examples[index] or not root.min <= value <= root.max:
+            raise RuntimeError(f"export: {where} is {size}, which does not fit {root} or its other uses")
+        return index
+
+    def rules(self, name: str, t: Tensor, spec: Any) -> tuple[tuple[int, int, int, int], ...]:
+        if isinstance(spec, (tuple, list)) and len(spec) == t.ndim:
+            spec = dict(enumerate(spec))
+        if not isinstance(spec or {}, dict) or not all(
+            isinstance(d, int) and -t.ndim <= d < t.ndim for d in spec or ()
+        ):
+            raise RuntimeError(f"export: dynamic_shapes has {spec!r} for {name}, which has {t.ndim} dimensions")
+        found = []
+        for d, dim in (spec or {}).items():
+            where, hint = f"{name}.shape[{d % t.ndim}]", dim if isinstance(dim, _Hint) else None
+            if hint in (_Hint.AUTO, _Hint.DYNAMIC):
+                dim = Dim(f"s{len(self.dims)}")
+            if isinstance(dim, Dim):
+                found.append((d % t.ndim, self._index(dim, hint, t.shape[d], where), dim._scale, dim._offset))
+            elif dim not in (None, _Hint.STATIC, t.shape[d]):
+                raise RuntimeError(f"export: dynamic_shapes has {dim!r} for {where}, which is {t.shape[d]}")
+        return tuple(found)
+
+    def trials(self, index: int) -> list[dict[int, int]]:
+        """Other values for a dim. As in PyTorch, 0 and 1 may be special. Unnamed dims of one size move together."""
+        (_, least, most), example, hint = self.dims[index], self.examples[index], self.hints[index]
+        together = [
+            i for i, size in enumerate(self.examples) if i == index or (hint and self.hints[i] and size == example)
+        ]
+        sizes = {example + 1, example - 1, 2 * example + 1, max(least, 2), most if most <= 4096 else example}
+        return [
+            dict.fromkeys(together, size) for size in sorted(sizes) if max(least, 2) <= size <= most and size != example
+        ]

@@ -1,0 +1,120 @@
+// A saved Program: a safetensors file of its parameters, buffers and constants, with this metadata.
+//
+//   rushlight.format     "1"
+//   rushlight.program    its text
+//   rushlight.notes      a binding's own, if any
+//   rushlight.checksum   of those two and of each tensor's bytes, in the order of the slots
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "export/program.h"
+
+static uint64_t add_to_sum(uint64_t sum, const void *data, size_t size) {
+    for (size_t at = 0; at < size; at += 8) {
+        uint64_t word = 0;
+        memcpy(&word, (const char *)data + at, size - at < 8 ? size - at : 8);
+        sum = (sum ^ word) * 0x9e3779b97f4a7c15u, sum ^= sum >> 29;
+    }
+    return sum + size;
+}
+
+static rush_short_text checksum(const rush_program *p, const char *text) {
+    uint64_t sum =
+        add_to_sum(add_to_sum(0, text, strlen(text)), p->host_notes, p->host_notes ? strlen(p->host_notes) : 0);
+    int count;
+    for (const rush_program_slot *slot = rush_program_slots(p, &count); count-- && !rush_pending(); slot++) {
+        rush_scope scope = rush_open();
+        const rush_tensor *t = slot->tensor;
+        const void *data = t ? rush_packed_data(slot->tensor, t->dtype) : NULL;
+        if (data && !rush_pending()) sum = add_to_sum(sum, data, t->numel * rush_element_size(t));
+        rush_leave(scope);
+    }
+    rush_short_text hex;
+    snprintf(hex.text, sizeof hex.text, "%016" PRIx64, sum);
+    return hex;
+}
+
+// ---- Saving
+
+static void fill(rush_archive *archive, const rush_program *p) {
+    rush_buffer text = {0};
+    char version[16];
+    int count;
+    snprintf(version, sizeof version, "%d", RUSH_PROGRAM_VERSION);
+    rush_print_program(&text, p, true);
+    const char *printed = rush_finish_text(&text, "");
+    for (const rush_program_slot *slot = rush_program_slots(p, &count); count--; slot++) {
+        if (slot->tensor &&
+            RUSH_REQUIRE(slot->tensor->dtype == slot->dtype &&
+                             rush_same_ints(rush_shape_of(slot->tensor), (rush_ints){slot->example, slot->ndim}),
+                         "'%s' has changed its dtype or shape since the export", slot->name))
+            rush_archive_put(archive, slot->name, slot->tensor);
+    }
+    rush_archive_put_metadata(archive, "rushlight.format", version);
+    rush_archive_put_metadata(archive, "rushlight.program", printed);
+    if (p->host_notes) rush_archive_put_metadata(archive, "rushlight.notes", p->host_notes);
+    rush_archive_put_metadata(archive, "rushlight.checksum", checksum(p, printed).text);
+}
+
+bool rush_save_program(const rush_program *p, const char *path) {
+    const char *outer = rush_begin_op("save_program");
+    rush_scope scope = rush_open();
+    rush_archive *archive = RUSH_CHECK(p, RUSH_VALUE_ERROR, "the Program is NULL") ? rush_archive_new() : NULL;
+    if (archive) fill(archive, p);
+    if (!rush_pending()) rush_save_safetensors(archive, path);
+    rush_archive_free(archive);
+    rush_end_op(outer);
+    return rush_leave(scope);
+}
+
+// ---- Loading
+
+static void take_tensor(rush_program *p, rush_program_slot *slot, const rush_archive *archive) {
+    rush_scope scope = rush_open();
+    rush_ints shape = {slot->example, slot->ndim};
+    rush_tensor *t = rush_archive_get(archive, slot->name);
+    if (t &&
+        RUSH_REQUIRE(t->dtype == slot->dtype && rush_same_ints(rush_shape_of(t), shape),
+                     "the file is damaged: '%s' is not what the Program says", slot->name) &&
+        slot->strides &&
+        RUSH_REQUIRE(rush_span(shape, slot->strides) == t->numel && !rush_may_repeat(shape, slot->strides),
+                     "the file is damaged: the strides of '%s' leave gaps", slot->name))
+        t = rush_copy_data(rush_allocate(rush_new(shape, slot->strides, t->dtype)), t);
+    if (t) t->is_inference = false;
+    slot->tensor = rush_keep_tensor(p, rush_set_requires_grad(t, slot->requires_grad)), slot->strides = NULL;
+    rush_leave(scope);
+}
+
+static rush_program *program_in(const rush_archive *archive, const char *path) {
+    const char *format = rush_archive_metadata(archive, "rushlight.format"),
+               *text = rush_archive_metadata(archive, "rushlight.program"),
+               *sum = rush_archive_metadata(archive, "rushlight.checksum");
+    if (!RUSH_REQUIRE(format, "%s holds tensors, but no Program", path) ||
+        !RUSH_REQUIRE(atol(format) <= RUSH_PROGRAM_VERSION,
+                      "%s has format version %.20s, from a newer Rushlight; this one reads up to %d", path, format,
+                      RUSH_PROGRAM_VERSION) ||
+        !RUSH_REQUIRE(strcmp(format, "1") == 0 && text && sum, "%s is damaged: its metadata is incomplete", path))
+        return NULL;
+    rush_program *p = rush_parse_program(text);
+    if (!p) return NULL;
+    int count;
+    p->host_notes = rush_keep_text(p, rush_archive_metadata(archive, "rushlight.notes"));
+    for (rush_program_slot *slot = rush_program_slots(p, &count); count-- && !rush_pending(); slot++) {
+        if (slot->kind != RUSH_INPUT_SLOT) take_tensor(p, slot, archive);
+    }
+    if (!rush_pending() &&
+        RUSH_REQUIRE(strcmp(sum, checksum(p, text).text) == 0, "%s is damaged: its checksum is wrong", path) &&
+        !rush_pending())
+        return p;
+    rush_program_free(p);
+    return NULL;
+}
+
+rush_program *rush_load_program(const char *path) {
+    const char *outer = rush_begin_op("load_program");
+    rush_archive *archive = rush_load_safetensors(path);
+    rush_program *p = archive ? program_in(archive, path) : NULL;
+    rush_archive_free(archive);
+    rush_end_op(outer);
+    return p;
+}

@@ -1,0 +1,141 @@
+// Copying statements from one Program to another, and on the way spelling some ops as simpler ones.
+// Keeps: blocks, so modes, transforms and custom functions; and validity for every size, since no rule looks at one.
+#include "export/program.h"
+
+typedef struct {
+    rush_program *to;
+    rush_statement **end;
+    int *map;
+    bool decompose;
+} copier;
+
+static void map_value(int *value, void *map) { *value = ((int *)map)[*value]; }
+
+rush_argument *rush_copy_arguments(rush_program *to, const rush_argument *arguments, int count, const int *map) {
+    rush_argument *copy = RUSH_TAKE(&to->heap, count, rush_argument);
+    for (int i = 0; copy && i < count; i++) {
+        int value = arguments[i].value;
+        copy[i] = (rush_argument){value >= 0 && map ? map[value] : value, rush_keep_tensor(to, arguments[i].number)};
+    }
+    return copy;
+}
+
+static int map_new_values(copier *c, int first, int count) {
+    int start = rush_new_values(c->to, count);
+    for (int i = 0; i < count; i++) c->map[first + i] = start + i;
+    return start;
+}
+
+// ---- Decompositions
+
+static rush_argument add_call(copier *c, const rush_op *op, rush_argument a, rush_argument b, rush_argument third) {
+    rush_statement *s = RUSH_TAKE(&c->to->heap, 1, rush_statement);
+    if (!s) return (rush_argument){-1};
+    *s = (rush_statement){
+        .op = op,
+        .attrs = rush_keep_attributes(c->to, op->schema, NULL),
+        .dest = -1,
+        .n_arguments = op->schema->inputs,
+        .arguments = rush_copy_arguments(c->to, (rush_argument[]){a, b, third}, op->schema->inputs, NULL),
+        .first_result = rush_new_values(c->to, 1),
+        .n_results = 1};
+    *c->end = s, c->end = &s->next;
+    return (rush_argument){s->first_result};
+}
+
+// The value of the result, or -1 if the op stays.
+static int decompose(copier *c, const rush_op *op, const rush_argument *in) {
+    const rush_argument none = {-1};
+    if (op == &rush_op_linear) {
+        rush_argument product = add_call(c, &rush_op_matmul, in[0], add_call(c, &rush_op_t, in[1], none, none), none);
+        return in[2].value < 0 ? product.value : add_call(c, &rush_op_add, product, in[2], none).value;
+    }
+    if (op == &rush_op_silu)
+        return add_call(c, &rush_op_mul, in[0], add_call(c, &rush_op_sigmoid, in[0], none, none), none).value;
+    if (op == &rush_op_square)
+        return add_call(c, &rush_op_pow, in[0], (rush_argument){-1, rush_integer(2)}, none).value;
+    if (op == &rush_op_addcmul)
+        return add_call(c, &rush_op_add, in[0], add_call(c, &rush_op_mul, in[1], in[2], none), in[3]).value;
+    if (op == &rush_op_addcdiv)
+        return add_call(c, &rush_op_add, in[0], add_call(c, &rush_op_div, in[1], in[2], none), in[3]).value;
+    return -1;
+}
+
+// ---- Copying
+
+static void copy_block(copier *c, rush_block *to, const rush_block *from) {
+    *to = (rush_block){map_new_values(c, from->first_parameter, from->n_parameters),
+                       from->n_parameters,
+                       NULL,
+                       from->n_results,
+                       .options = rush_keep_ints(c->to, from->options),
+                       .text = rush_keep_text(c->to, from->text)};
+    rush_statement **end = &to->first;
+    rush_copy_statements(c->to, &end, from->first, NULL, c->map, c->decompose);
+    to->results = rush_copy_arguments(c->to, from->results, from->n_results, c->map);
+}
+
+static void copy_statement(copier *c, const rush_statement *from) {
+    rush_program *p = c->to;
+    int n_blocks = from->construct ? from->construct->n_blocks : 0;
+    rush_statement *s = RUSH_TAKE(&p->heap, 1, rush_statement);
+    if (!s) return;
+    *s = *from;
+    s->next = NULL, s->deaths = NULL, s->attrs = s->op ? rush_keep_attributes(p, s->op->schema, s->attrs) : NULL;
+    s->options = rush_keep_ints(p, s->options), s->text = rush_keep_text(p, s->text),
+    s->remark = rush_keep_text(p, s->remark);
+    s->arguments = rush_copy_arguments(p, s->arguments, s->n_arguments, NULL),
+    s->blocks = RUSH_TAKE(&p->heap, n_blocks, rush_block);
+    if (rush_pending()) return;
+    rush_visit_uses(s, map_value, c->map);
+    int simpler = c->decompose && s->op && s->dest < 0 ? decompose(c, s->op, s->arguments) : -1;
+    if (simpler >= 0) {
+        c->map[from->first_result] = simpler;
+        return;
+    }
+    for (int i = 0; i < n_blocks; i++) copy_block(c, &s->blocks[i], &from->blocks[i]);
+    s->first_result = map_new_values(c, from->first_result, from->n_results);
+    *c->end = s, c->end = &s->next;
+}
+
+void rush_copy_statements(rush_program *to, rush_statement ***end, const rush_statement *first,
+                          const rush_statement *stop, int *map, bool decompose) {
+    copier c = {to, *end, map, decompose};
+    for (const rush_statement *s = first; s != stop && !rush_pending(); s = s->next) copy_statement(&c, s);
+    *end = c.end;
+}
+
+rush_program_slot *rush_copy_slot(rush_program *to, const rush_program_slot *from, int *map) {
+    rush_program_slot slot = *from;
+    slot.name = rush_keep_text(to, from->name), slot.tensor = rush_keep_tensor(to, from->tensor);
+    slot.example = (int64_t *)rush_keep_ints(to, (rush_ints){from->example, from->ndim}).items;
+    slot.strides = from->strides ? (int64_t *)rush_keep_ints(to, (rush_ints){from->strides, from->ndim}).items : NULL;
+    slot.sizes = RUSH_TAKE(&to->heap, from->ndim, rush_size_rule);
+    rush_program_slot *added = slot.sizes ? rush_buffer_extend(&to->slots, sizeof slot) : NULL;
+    if (!added) return NULL;
+    memcpy(slot.sizes, from->sizes, from->ndim * sizeof *slot.sizes);
+    map[from->value] = slot.value = rush_new_values(to, 1), to->n_inputs += slot.kind == RUSH_INPUT_SLOT;
+    *added = slot;
+    return added;
+}
+
+rush_program *rush_decompose(const rush_program *p, bool decompose) {
+    rush_scope scope = rush_open();
+    int count, *map = rush_scratch(p->n_values, sizeof *map);
+    rush_program *copy = rush_new_program();
+    if (!copy) return rush_leave(scope), NULL;
+    memset(map, -1, p->n_values * sizeof *map);
+    for (const rush_free_dim *dim = rush_program_dims(p, &count); count--; dim++)
+        rush_buffer_append(&copy->dims, &(rush_free_dim){rush_keep_text(copy, dim->name), dim->least, dim->most},
+                           sizeof *dim);
+    for (const rush_program_slot *slot = rush_program_slots(p, &count); count--; slot++)
+        rush_copy_slot(copy, slot, map);
+    copy_block(&(copier){copy, NULL, map, decompose}, &copy->body, &p->body);
+    copy->host_notes = rush_keep_text(copy, p->host_notes);
+    copy->output_names = RUSH_TAKE(&copy->heap, p->body.n_results, const char *);
+    for (int i = 0; copy->output_names && i < p->body.n_results; i++)
+        copy->output_names[i] = rush_keep_text(copy, p->output_names[i]);
+    if (rush_leave(scope) && rush_finish_program(copy)) return copy;
+    rush_program_free(copy);
+    return NULL;
+}

@@ -1,0 +1,272 @@
+// torch.export: making, running and storing Programs. rushlight.export adds the containers and the modules.
+#include "export/capture.h"
+#include "python/callbacks.h"
+
+// ---- A Program is a capsule
+
+static void free_program(PyObject *capsule) { rush_program_free(PyCapsule_GetPointer(capsule, "rush_program")); }
+
+// Takes the Program over.
+static PyObject *wrap_program(rush_program *p) {
+    PyObject *capsule = p && !rush_pending() ? PyCapsule_New(p, "rush_program", free_program) : NULL;
+    if (!capsule) rush_program_free(p);
+    return capsule;
+}
+
+static int as_program(PyObject *o, void *result) {
+    return (*(void **)result = PyCapsule_GetPointer(o, "rush_program")) != NULL;
+}
+
+// ---- Capture
+
+static bool forgive(rush_short_text *why) {
+    if (!PyErr_Occurred())
+        return snprintf(why->text, sizeof why->text, "%s", rush_thread.message ? rush_thread.message : "");
+    if (!PyErr_ExceptionMatches(PyExc_Exception)) return false;
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    PyObject *text = PyUnicode_FromFormat("%S", value ? value : type),
+             *plain = text ? PyUnicode_AsEncodedString(text, "ascii", "replace") : NULL;
+    snprintf(why->text, sizeof why->text, "%s", plain ? PyBytes_AS_STRING(plain) : "");
+    Py_XDECREF(plain), Py_XDECREF(text), Py_XDECREF(type), Py_XDECREF(value), Py_XDECREF(traceback);
+    PyErr_Clear();
+    return true;
+}
+
+// Each is (name, least, most).
+static bool add_dims(rush_program *p, PyObject *dims) {
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(dims); i++) {
+        const char *name;
+        long long least, most;
+        if (!PyArg_ParseTuple(PyTuple_GET_ITEM(dims, i), "sLL", &name, &least, &most)) return false;
+        rush_buffer_append(&p->dims, &(rush_free_dim){rush_keep_text(p, name), least, most}, sizeof(rush_free_dim));
+    }
+    return !rush_pending();
+}
+
+// `item` is (kind, name, tensor, ((dimension, dim, scale, offset), ...)). Returns the tensor that stands in for it.
+static rush_tensor *add_slot(rush_capture *c, PyObject *item) {
+    int kind, d, dim;
+    long long scale, offset;
+    const char *name;
+    PyObject *tensor, *rules;
+    if (!PyArg_ParseTuple(item, "isO!O!", &kind, &name, py_tensor_type, &tensor, &PyTuple_Type, &rules))
+        return py_callback_failed();
+    rush_tensor *t = py_unwrap(tensor), *stand_in = rush_stand_in_for(t);
+    rush_program_slot *slot = rush_add_slot(c->frame.program, kind, name, t);
+    for (Py_ssize_t i = 0; slot && i < PyTuple_GET_SIZE(rules); i++) {
+        if (!PyArg_ParseTuple(PyTuple_GET_ITEM(rules, i), "iiLL", &d, &dim, &scale, &offset))
+            return py_callback_failed();
+        slot->sizes[d] = (rush_size_rule){dim, scale, offset};
+    }
+    if (slot) rush_trace_slot(c, slot, stand_in);
+    return stand_in;
+}
+
+static void name_outputs(rush_program *p, PyObject *names) {
+    for (int i = 0; !rush_pending() && i < p->body.n_results && i < PyTuple_GET_SIZE(names); i++) {
+        const char *name = PyUnicode_AsUTF8(PyTuple_GET_ITEM(names, i));
+        p->output_names[i] = name ? rush_keep_text(p, name) : py_callback_failed();
+    }
+}
+
+// The function takes the stand-ins, and returns its tensors, their names, and its notes.
+static PyObject *capture(PyObject *module, PyObject *args) {
+    PyObject *dims, *slots, *function, *result = NULL, *names = NULL;
+    if (!PyArg_ParseTuple(args, "O!O!O", &PyTuple_Type, &dims, &PyTuple_Type, &slots, &function)) return NULL;
+    rush_scope scope = rush_open();
+    rush_program *p = rush_new_program();
+    rush_capture *c = rush_scratch(1, sizeof *c);
+    rush_tensor **stand_ins = rush_new_items(PyTuple_GET_SIZE(slots));
+    rush_list outputs = {0};
+    const char *notes = NULL;
+    if (stand_ins && rush_begin_capture(c, p)) {
+        if (!add_dims(p, dims)) py_callback_failed();
+        for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(slots) && !rush_pending(); i++)
+            stand_ins[i] = add_slot(c, PyTuple_GET_ITEM(slots, i));
+        c->forgive = forgive, rush_thread.capture = c;
+        if (!rush_pending())
+            result = py_call_back(
+                function,
+                Py_BuildValue("(N)", py_wrap_all((rush_list){stand_ins, (int)PyTuple_GET_SIZE(slots)}, NULL)));
+        if (result && !PyArg_ParseTuple(result, "O&O!s", py_tensor_list, &outputs, &PyTuple_Type, &names, &notes))
+            py_callback_failed();
+        if (rush_end_capture(c, outputs)) p->host_notes = rush_keep_text(p, notes), name_outputs(p, names);
+    }
+    Py_XDECREF(result);
+    return py_finish_object(scope, wrap_program(p));
+}
+
+// ---- Programs
+
+static PyObject *run(PyObject *module, PyObject *args) {
+    rush_scope scope = rush_open();
+    rush_program *p;
+    rush_list state, inputs;
+    bool parsed = PyArg_ParseTuple(args, "O&O&O&", as_program, &p, py_tensor_list, &state, py_tensor_list, &inputs);
+    rush_list outputs = parsed ? rush_run_with_state(p, state, inputs) : (rush_list){0};
+    PyObject *tuple = parsed && !PyErr_Occurred() && !rush_pending() ? PyTuple_New(outputs.count) : NULL;
+    for (int i = 0; tuple && i < outputs.count; i++) {
+        PyObject *item = outputs.items[i] && outputs.items[i]->is_number
+                             ? py_traced_number(outputs.items[i], "an output")
+                             : py_wrap(outputs.items[i]);
+        if (item) PyTuple_SET_ITEM(tuple, i, item);
+        else Py_CLEAR(tuple);
+    }
+    return py_finish_object(scope, tuple);
+}
+
+static PyObject *describe_statements(const rush_statement *s);
+
+static PyObject *describe_arguments(const rush_argument *arguments, int count) {
+    PyObject *tuple = PyTuple_New(count);
+    for (int i = 0; tuple && i < count; i++) {
+        const rush_argument *a = &arguments[i];
+        PyObject *item = a->number      ? Py_BuildValue("(N)", py_traced_number(a->number, ""))
+                         : a->value < 0 ? Py_BuildValue("(O)", Py_None)
+                                        : PyLong_FromLong(a->value);
+        if (item) PyTuple_SET_ITEM(tuple, i, item);
+        else Py_CLEAR(tuple);
+    }
+    return tuple;
+}
+
+// (name, first result, results, arguments, options, whether it is in place, blocks). An argument is a value's number,
+// or a tuple of one literal. A block is (first parameter, parameters, statements, results).
+static PyObject *describe_statement(const rush_statement *s) {
+    PyObject *blocks = PyList_New(0);
+    for (int i = 0; blocks && s->construct && i < s->construct->n_blocks; i++) {
+        const rush_block *b = &s->blocks[i];
+        PyObject *block = Py_BuildValue("(iiNN)", b->first_parameter, b->n_parameters, describe_statements(b->first),
+                                        describe_arguments(b->results, b->n_results));
+        if (!block || PyList_Append(blocks, block)) Py_CLEAR(blocks);
+        Py_XDECREF(block);
+    }
+    return Py_BuildValue("(siiNNiN)", s->op ? s->op->schema->name : s->construct->name, s->first_result, s->n_results,
+                         describe_arguments(s->arguments, s->n_arguments), py_ints(s->options, NULL), s->dest, blocks);
+}
+
+static PyObject *describe_statements(const rush_statement *s) {
+    PyObject *list = PyList_New(0);
+    for (; list && s; s = s->next) {
+        PyObject *item = describe_statement(s);
+        if (!item || PyList_Append(list, item)) Py_CLEAR(list);
+        Py_XDECREF(item);
+    }
+    return list;
+}
+
+static PyObject *statements(PyObject *module, PyObject *capsule) {
+    rush_program *p;
+    return as_program(capsule, &p) ? Py_BuildValue("(NN)", describe_statements(p->body.first),
+                                                   describe_arguments(p->body.results, p->body.n_results))
+                                   : NULL;
+}
+
+// ([(kind, name, value, tensor or None)], [(name, least, most)], output names, notes, copies)
+static PyObject *facts(PyObject *module, PyObject *capsule) {
+    rush_program *p;
+    int count;
+    if (!as_program(capsule, &p)) return NULL;
+    const rush_program_slot *slots = rush_program_slots(p, &count);
+    PyObject *all = PyTuple_New(count);
+    for (int i = 0; all && i < count; i++)
+        PyTuple_SET_ITEM(
+            all, i, Py_BuildValue("(isiN)", slots[i].kind, slots[i].name, slots[i].value, py_wrap(slots[i].tensor)));
+    const rush_free_dim *dims = rush_program_dims(p, &count);
+    PyObject *ranges = PyTuple_New(count), *names = PyTuple_New(p->body.n_results);
+    for (int i = 0; ranges && i < count; i++)
+        PyTuple_SET_ITEM(ranges, i,
+                         Py_BuildValue("(sLL)", dims[i].name, (long long)dims[i].least, (long long)dims[i].most));
+    for (int i = 0; names && i < p->body.n_results; i++)
+        PyTuple_SET_ITEM(names, i, PyUnicode_FromString(p->output_names[i]));
+    PyObject *result = Py_BuildValue("(NNNzL)", all, ranges, names, p->host_notes, (long long)p->copies);
+    if (PyErr_Occurred()) Py_CLEAR(result);
+    return result;
+}
+
+static PyObject *example(PyObject *module, PyObject *args) {
+    rush_scope scope = rush_open();
+    rush_program *p;
+    int position;
+    return py_finish(
+        scope, PyArg_ParseTuple(args, "O&i", as_program, &p, &position) ? rush_program_example(p, position) : NULL);
+}
+
+static PyObject *text(PyObject *module, PyObject *capsule) {
+    rush_scope scope = rush_open();
+    rush_program *p;
+    return py_finish_object(scope, as_program(capsule, &p) ? PyUnicode_FromString(rush_program_text(p)) : NULL);
+}
+
+// A copy, with other notes and other parameters and buffers if those are given.
+static PyObject *rewrite(PyObject *module, PyObject *args) {
+    rush_scope scope = rush_open();
+    rush_program *p;
+    int decompose;
+    const char *notes;
+    rush_list state;
+    rush_program *copy = PyArg_ParseTuple(args, "O&pzO&", as_program, &p, &decompose, &notes, py_tensor_list, &state)
+                             ? rush_decompose(p, decompose)
+                             : NULL;
+    int count = 0, next = 0;
+    for (rush_program_slot *slot = copy ? rush_program_slots(copy, &count) : NULL; count-- && next < state.count;
+         slot++) {
+        if (slot->kind <= RUSH_BUFFER_SLOT) slot->tensor = rush_keep_tensor(copy, state.items[next++]);
+    }
+    if (copy && notes) copy->host_notes = rush_keep_text(copy, notes);
+    return py_finish_object(scope, wrap_program(copy));
+}
+
+static PyObject *split(PyObject *module, PyObject *args) {
+    rush_scope scope = rush_open();
+    rush_program *p;
+    rush_list inputs;
+    rush_halves halves;
+    int guess;
+    if (!PyArg_ParseTuple(args, "O&O&p", as_program, &p, py_tensor_list, &inputs, &guess))
+        return py_finish_object(scope, NULL);
+    bool *differentiable = rush_scratch(p->body.n_results, sizeof *differentiable);
+    if (!differentiable || !rush_split_ahead(p, inputs, guess, &halves, differentiable))
+        return py_finish_object(scope, NULL);
+    return py_finish_object(
+        scope, Py_BuildValue("(NNNy#)", wrap_program(halves.joint), wrap_program(halves.forward),
+                             wrap_program(halves.backward), (char *)differentiable, (Py_ssize_t)p->body.n_results));
+}
+
+// ---- Files
+
+static PyObject *save(PyObject *module, PyObject *args) {
+    rush_program *p;
+    PyObject *path;
+    if (!PyArg_ParseTuple(args, "O&O&", as_program, &p, PyUnicode_FSConverter, &path)) return NULL;
+    rush_save_program(p, PyBytes_AS_STRING(path));
+    Py_DECREF(path);
+    return py_finish_none(rush_open());
+}
+
+static PyObject *load(PyObject *module, PyObject *args) {
+    PyObject *path;
+    if (!PyArg_ParseTuple(args, "O&", PyUnicode_FSConverter, &path)) return NULL;
+    rush_program *p = rush_load_program(PyBytes_AS_STRING(path));
+    Py_DECREF(path);
+    return py_finish_object(rush_open(), wrap_program(p));
+}
+
+static bool is_interrupted(void) { return PyErr_CheckSignals() < 0; }
+
+int py_add_export(PyObject *module) {
+    static PyMethodDef functions[] = {PY_METHOD("_capture", capture, METH_VARARGS, NULL),
+                                      PY_METHOD("_run_program", run, METH_VARARGS, NULL),
+                                      PY_METHOD("_program_statements", statements, METH_O, NULL),
+                                      PY_METHOD("_program_facts", facts, METH_O, NULL),
+                                      PY_METHOD("_program_example", example, METH_VARARGS, NULL),
+                                      PY_METHOD("_program_text", text, METH_O, NULL),
+                                      PY_METHOD("_rewrite_program", rewrite, METH_VARARGS, NULL),
+                                      PY_METHOD("_split_program", split, METH_VARARGS, NULL),
+                                      PY_METHOD("_save_program", save, METH_VARARGS, NULL),
+                                      PY_METHOD("_load_program", load, METH_VARARGS, NULL),
+                                      {NULL}};
+    rush_host.is_interrupted = is_interrupted;
+    return PyModule_AddFunctions(module, functions);
+}
