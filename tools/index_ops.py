@@ -124,7 +124,7 @@ def private_header(ops: list[Op]) -> Iterator[str]:
 def schema(op: Op) -> Iterator[str]:
     attrs = f"{op.c_name}_attrs"
     yield f'\nconst rush_schema rush_schema_{op.c_name} = {{\n    .name = "{op.name}",'
-    yield f'    .c_name = "{op.c_name}", .is_public = {"private" not in op.flags:d},'
+    yield f'    .c_name = "{op.c_name}", .is_public = {"private" not in op.flags or bool(op.places):d},'
     yield "    .parameters = (const rush_parameter[]){"
     for p in op.parameters:
         place = f"offsetof({attrs}, {p.name})" if not p.is_input else [*op.inputs, p].index(p)

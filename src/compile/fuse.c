@@ -20,9 +20,10 @@ typedef struct {
 
 // ---- Which groups can be one
 
-// A copy to a narrower type rounds, and a reduction ends only after the loop, so neither result can stay in a register.
+// A result of a narrower type is rounded, and a reduction ends only after the loop, so neither result can stay in a
+// register.
 static bool stays_in_register(const rush_entry *e) {
-    return e->form == RUSH_MAP && (e->op->formula || e->out->dtype == e->compute);
+    return e->form == RUSH_MAP && (e->out->dtype == e->compute || (e->op->formula && e->op->promotion == RUSH_COMPARE));
 }
 
 static bool can_precede(const rush_entry *a, const rush_entry *b) {

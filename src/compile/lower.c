@@ -19,21 +19,34 @@ static rush_operand integer(int64_t value) {
                           .is_number = true, .offset = value, .numel = 1};
 }
 
-// The type in which a pointwise entry computes, if its result needs no rounding or wrapping after that.
+// The type in which a pointwise entry computes; none if its operands would first have to be rounded or wrapped.
 static rush_dtype map_type(const rush_entry *e) {
-    rush_dtype result = e->out->dtype;
+    rush_dtype common = e->out->dtype;
     for (int k = 0; k < e->n_in + e->n_out; k++) {
         if (!is_real(e->in[k].dtype)) return RUSH_AUTO;
     }
-    if (!e->op->formula && !is_kernel_type(result)) result = e->out[-1].dtype;  // a copy converts on its way out
-    if (e->op->promotion == RUSH_COMPARE) {
-        rush_tensor a = rush_layout_of(&e->in[0]), b = rush_layout_of(&e->in[1]);
-        result = rush_result_type((rush_tensor *[]){&a, &b}, 2);
+    if (!e->op->formula) {
+        // A copy converts once: on its way in, or else on its way out. Between equals, it is best left to move bytes.
+        const rush_operand *from = &e->out[-1];
+        return is_kernel_type(common)                                            ? common
+               : from->dtype == common && from->contiguous && e->out->contiguous ? RUSH_AUTO
+                                                                                 : rush_dtypes[from->dtype].compute;
     }
-    return is_kernel_type(result) ? result : RUSH_AUTO;
+    bool compares = e->op->promotion == RUSH_COMPARE;
+    if (compares) {
+        rush_tensor a = rush_layout_of(&e->in[0]), b = rush_layout_of(&e->in[1]);
+        common = rush_result_type((rush_tensor *[]){&a, &b}, 2);
+    }
+    for (const rush_operand *in = e->in; !is_kernel_type(common) && in < e->out; in++) {
+        if (in->dtype != common && in->dtype != RUSH_BOOL && !(in->ndim == 0 && rush_is_half(common) && !compares))
+            return RUSH_AUTO;
+    }
+    return rush_dtypes[common].compute;
 }
 
 static void keep(lowering *l, rush_entry e) {
+    // A divisor is checked only if it is an integer.
+    if (e.op->formula && e.op->promotion == RUSH_NOT_BOOL && rush_is_float(e.out->dtype)) e.unchecked = false;
     if ((e.op->formula || e.op->run == rush_copy_last_input) && !e.unchecked && (e.compute = map_type(&e)))
         e.form = RUSH_MAP;
     l->entries[l->count++] = e;

@@ -81,6 +81,8 @@ rush_list rush_define_values(rush_capture *c, int first, rush_list tensors, rush
     rush_tensor **own = rush_grow_frame(c) ? rush_new_items(tensors.count) : NULL;
     rush_capture *capture = rush_thread.capture;
     rush_thread.capture = NULL;
+    bool grad_mode = rush_set_grad_enabled(true),
+         inference = rush_set_inference_mode(false);  // a view keeps its history
     for (int i = 0; own && i < tensors.count; i++) {
         // At another run it may be a copy, as that of contiguous() is.
         rush_tensor *t = own[i] = tensors.items[i];
@@ -88,6 +90,7 @@ rush_list rush_define_values(rush_capture *c, int first, rush_list tensors, rush
         if (known >= 0 && is_visible(c, known) && !t->is_number && !c->below_autograd) own[i] = rush_view_as(t, t);
         define(c, first + i, own[i], (rush_value_facts){dependence, c->blocks[c->depth].serial});
     }
+    rush_set_grad_enabled(grad_mode), rush_set_inference_mode(inference);
     rush_thread.capture = capture;
     return rush_list_of(own, tensors.count);
 }

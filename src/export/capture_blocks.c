@@ -152,7 +152,7 @@ rush_list rush_perform_with_blocks(rush_capture *c, const rush_construct *constr
 static void record_rule(rush_capture *c, rush_block *b, const char *name, rush_list (*rule)(rush_context *, rush_list),
                         rush_context context, rush_list *saved, rush_list models) {
     rush_short_text why = {"it is more than three rules deep"};
-    rush_list parameters = rush_list_of(rush_join_inputs(*saved, models), saved->count + models.count);
+    rush_list parameters = rush_joined(*saved, models);
     int depth = c->depth;
     bool grad_mode = rush_set_grad_enabled(true), recorded = false;
     if (rule && c->custom_depth < MOST_RULES_IN_RULES && !rush_pending()) {
@@ -220,8 +220,7 @@ rush_list rush_capture_custom(const rush_custom *function, rush_list inputs, voi
     const rush_list lists[RUSH_KEPT] = {outputs, context.saved, context.saved_for_jvp, context.dirty,
                                         context.non_differentiable};
     int64_t lengths[RUSH_CUSTOM_LISTS];
-    for (int i = 0; i < RUSH_KEPT; i++)
-        all = rush_list_of(rush_join_inputs(all, lists[i]), all.count + (int)(lengths[i] = lists[i].count));
+    for (int i = 0; i < RUSH_KEPT; i++) all = rush_joined(all, lists[i]), lengths[i] = lists[i].count;
     const rush_argument *results = rush_capture_arguments(c, all);
 
     int first_own = c->frame.program->n_values;

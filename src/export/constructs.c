@@ -9,7 +9,6 @@
 #define NOTHING ((rush_list){0})
 
 static rush_list one(rush_tensor *t) { return rush_keep(RUSH_LIST(t)); }
-static rush_list joined(rush_list a, rush_list b) { return rush_list_of(rush_join_inputs(a, b), a.count + b.count); }
 
 static rush_tensor *required(const rush_construct_call *c, int i) {
     return RUSH_CHECK(c->in.items[i], RUSH_VALUE_ERROR, "tensor argument %d is None", i + 1) ? c->in.items[i] : NULL;
@@ -57,7 +56,7 @@ rush_construct_call rush_key_call(rush_list first, rush_key key) {
         memcpy(options + 4 * i, (int64_t[]){item->kind, item->start, item->stop, item->step}, 4 * sizeof *options);
         if (item->kind == RUSH_KEY_PICK) picks[count++] = item->tensor;
     }
-    return (rush_construct_call){joined(first, (rush_list){picks, count}), {options, picks ? 4 * key.count : 0}};
+    return (rush_construct_call){rush_joined(first, (rush_list){picks, count}), {options, picks ? 4 * key.count : 0}};
 }
 
 static rush_key key_of(const rush_construct_call *c, int first) {
@@ -158,7 +157,7 @@ CONSTRUCT(jacobian_blocks, "jacobian_blocks", 0, 3, 0, jacobian_blocks);
 
 static rush_list grad(const rush_construct_call *c) {
     rush_list results = {0}, grads = rush_grad_of(c->bodies, c->in, &results);
-    return joined(grads, results);
+    return rush_joined(grads, results);
 }
 CONSTRUCT(grad, "func_grad", 0, 0, 1, grad);
 
@@ -166,7 +165,7 @@ static rush_list tape(const rush_construct_call *c) {
     rush_list results = {0};
     rush_tape recorded;
     return rush_record_tape(c->bodies, c->in, &recorded, &results)
-               ? joined(joined(recorded.inputs, recorded.outputs), results)
+               ? rush_joined(rush_joined(recorded.inputs, recorded.outputs), results)
                : NOTHING;
 }
 CONSTRUCT(tape, "func_vjp", 0, 0, 1, tape);
@@ -175,7 +174,7 @@ CONSTRUCT(tape, "func_vjp", 0, 0, 1, tape);
 static rush_list jvp(const rush_construct_call *c) {
     rush_list rest = complete(c->in), inputs = take(&rest, c->options.items[0]), results = {0};
     rush_list pushed = rush_pending() ? NOTHING : rush_jvp_of(c->bodies, inputs, rest, &results, c->options.items[1]);
-    return joined(pushed, results);
+    return rush_joined(pushed, results);
 }
 CONSTRUCT(jvp, "func_jvp", 0, 2, 1, jvp);
 
@@ -193,7 +192,7 @@ static rush_list jacobian(const rush_construct_call *c) {
     if (rush_pending()) return NOTHING;
     rush_list blocks = rush_jacobian_of(c->bodies, inputs, c->options.items[2] ? RUSH_FORWARD_MODE : RUSH_REVERSE_MODE,
                                         options, &results);
-    return joined(blocks, results);
+    return rush_joined(blocks, results);
 }
 CONSTRUCT(jacobian, "func_jacobian", 0, 3, 1, jacobian);
 

@@ -27,7 +27,7 @@ static void nonzero_run(const rush_call *c) {
         for (int d = last - 1; d >= 0 && ++at[d] == t->shape[d]; d--) at[d] = 0;
     }
 }
-RUSH_OP(nonzero, "argwhere(Tensor input)", .shape = nonzero_shape, .run = nonzero_run);
+RUSH_OP(nonzero, "argwhere(Tensor input)", .shape = nonzero_shape, .run = nonzero_run, .immediate = true);
 
 static int one_per_dim(const rush_call *c) { return (int)rush_larger(c->in[0]->ndim, 1); }
 static rush_tensor *nonzero_tuple(const rush_call *c) {

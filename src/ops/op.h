@@ -61,7 +61,7 @@ enum { RUSH_MAX_INPUTS = 8, RUSH_MAX_PARAMETERS = 16, RUSH_MAX_ATTRS_SIZE = 128 
 typedef struct {
     const char *name;
     const char *c_name;  // which tells overloads apart, and is what a saved Program calls it
-    bool is_public;
+    bool is_public;      // in C or in Python, so it stays as it is
     const rush_parameter *parameters;
     int count, positional;
     int inputs;         // not counting a list, whose tensors follow them

@@ -28,8 +28,7 @@ static bool read_request(request *r, PyObject *outputs, PyObject *grads, PyObjec
 }
 
 static rush_list perform(const rush_construct *pass, const request *r) {
-    rush_list both = rush_list_of(rush_join_inputs(r->outputs, r->grads), r->outputs.count + r->grads.count);
-    rush_list all = rush_list_of(rush_join_inputs(both, r->inputs), both.count + r->inputs.count);
+    rush_list all = rush_joined(rush_joined(r->outputs, r->grads), r->inputs);
     return rush_perform(pass, (rush_construct_call){all, RUSH_INTS(r->outputs.count, r->grads.count, r->flags)});
 }
 

@@ -40,8 +40,6 @@ static int as_callable(PyObject *function, void *result) {
     return 1;
 }
 
-static rush_list joined(rush_list a, rush_list b) { return rush_list_of(rush_join_inputs(a, b), a.count + b.count); }
-
 // The first `count` of the list, and the rest.
 static PyObject *finish_pair(rush_scope scope, rush_list all, int64_t count) {
     return py_finish_object(
@@ -91,7 +89,7 @@ static PyObject *pull_back(PyObject *module, PyObject *args) {
                          py_tensor_list, &cotangents, &retain, &create))
         grads = rush_perform(
             &rush_pull_back_construct,
-            (rush_construct_call){joined(joined(tape.outputs, cotangents), tape.inputs),
+            (rush_construct_call){rush_joined(rush_joined(tape.outputs, cotangents), tape.inputs),
                                   RUSH_INTS(tape.outputs.count, cotangents.count,
                                             (retain ? RUSH_RETAIN_GRAPH : 0) | (create ? RUSH_CREATE_GRAPH : 0))});
     return finish_list(scope, grads);
@@ -103,7 +101,7 @@ static PyObject *jvp(PyObject *module, PyObject *args) {
     rush_list inputs, tangents, all = {0};
     int strict;
     if (PyArg_ParseTuple(args, "O&O&O&p", as_callable, &f, py_tensor_list, &inputs, py_tensor_list, &tangents, &strict))
-        all = transform(&rush_jvp_construct, &f, joined(inputs, tangents), RUSH_INTS(inputs.count, strict));
+        all = transform(&rush_jvp_construct, &f, rush_joined(inputs, tangents), RUSH_INTS(inputs.count, strict));
     return finish_pair(scope, all, (all.count - f.callable.aux) / 2);
 }
 
@@ -125,7 +123,7 @@ static PyObject *jacobian_blocks(PyObject *module, PyObject *args) {
     int vectorize, create;
     if (PyArg_ParseTuple(args, "O&O&pp", py_tensor_list, &outputs, py_tensor_list, &inputs, &vectorize, &create))
         blocks = rush_perform(&rush_jacobian_blocks_construct,
-                              (rush_construct_call){joined(outputs, inputs),
+                              (rush_construct_call){rush_joined(outputs, inputs),
                                                     RUSH_INTS(outputs.count, !vectorize,
                                                               RUSH_ALLOW_UNUSED | (create ? RUSH_CREATE_GRAPH : 0))});
     return finish_list(scope, blocks);

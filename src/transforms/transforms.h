@@ -37,6 +37,10 @@ static inline rush_list rush_list_of(rush_tensor **items, int count) {
     return rush_pending() ? (rush_list){0} : (rush_list){items, count};
 }
 
+static inline rush_list rush_joined(rush_list a, rush_list b) {
+    return rush_list_of(rush_join_inputs(a, b), a.count + b.count);
+}
+
 // Calls f as the user's own code: errors in it name their own op.
 static inline rush_list rush_call_back(const rush_callable *f, rush_list inputs) {
     const char *op_name = rush_thread.op_name;

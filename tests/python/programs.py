@@ -36,7 +36,14 @@ POINTWISE = [
     "torch.nn.functional.dropout({a}, 0.3)",
     "{a}[torch.arange(2) * 2]",
 ]
-ROUNDING = ["{a}.half().to({a}.dtype)", "({a}.bfloat16() * 3).to({a}.dtype)", "({a} * 9).int().to({a}.dtype)"]
+ROUNDING = [
+    "{a}.half().to({a}.dtype)",
+    "({a}.bfloat16() * 3).to({a}.dtype)",
+    "({a} * 9).int().to({a}.dtype)",
+    "(({a} > 0) & ~({b} > 0.5)) * {a}",
+    "(({a} * 99).to(torch.int8) * ({b} * 99).to(torch.int8)).to({a}.dtype)",
+    "({a}.half() * {b}.half() + 0.1).tanh().to({a}.dtype)",
+]
 VIEWS = [
     "{a}.transpose(0, -1)",
     "{a}[1:]",

@@ -1,6 +1,7 @@
 """Random programs give the same values, gradients, strides, aliasing and versions, however they are run."""
 
 import os
+import random
 
 import pytest
 from programs import Program
@@ -31,3 +32,30 @@ def test_static(seed):
         return
     for turn in range(4):
         program.check(static, turn, versions=False)
+
+
+class Holder(torch.nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x0, x1, x2):
+        return self.function(x0, x1, x2)
+
+
+@pytest.mark.parametrize("seed", range(COUNT))
+def test_exported(seed, tmp_path):
+    """And then exported again, decomposed, reloaded and compiled, in any order."""
+    program = Program(seed, pure=True)
+    exported = torch.export.export(Holder(program.function), program.inputs(9))
+    program.check(exported.module())
+
+    def reload(exported):
+        torch.export.save(exported, tmp_path / "program")
+        return torch.export.load(tmp_path / "program")
+
+    routes = [lambda e: torch.export.export(e.module(), program.inputs(9)), lambda e: e.run_decompositions(), reload]
+    for route in random.Random(seed).sample(routes, 3):
+        exported = route(exported)
+        program.check(exported.module(), 1)
+    program.check(torch.compile(exported.module(), fullgraph=True))

@@ -36,7 +36,7 @@ class _Point:
     ) -> None:
         self.name, self.create_graph, self.strict = name, create_graph, strict
         self.inputs = tuple(
-            t.view_as(t) if create_graph and t.requires_grad else t.detach().requires_grad_()
+            (t.view_as(t) if create_graph and (t.requires_grad or _C._is_exporting()) else t.detach()).requires_grad_()
             for t in _tensors(name, "inputs", inputs)
         )
         self.result = func(*self.inputs)

@@ -32,7 +32,7 @@ class ExponentialFamily(Distribution):
         from ..autograd import grad
 
         with _C.enable_grad():
-            here = [p.clone() if p.requires_grad else p.detach().requires_grad_() for p in self._natural_params]
+            here = [p.clone().requires_grad_() for p in self._natural_params]
             height = self._log_normalizer(*here)
             slopes = grad(height.sum(), here, create_graph=True)
         for slope, start, end in zip(slopes, here, point, strict=True):

@@ -116,6 +116,8 @@ def checkpoint(
         raise ValueError(
             "checkpoint: use_reentrant=True takes no context_fn or debug, and no keywords for the function"
         )
+    if _C._is_exporting():  # it only trades time for memory, and a Program has no Python to run again
+        return function(*args, **kwargs)
     if use_reentrant:
         return _Reentrant.apply(function, setting, *args)
     first, later = context_fn() if context_fn else (contextlib.nullcontext(), contextlib.nullcontext())

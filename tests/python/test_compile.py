@@ -1,0 +1,305 @@
+import copy
+import os
+import pickle
+import stat
+import sys
+import threading
+
+import numpy as np
+import pytest
+
+import rushlight as torch
+from rushlight import nn
+from rushlight.testing import assert_close
+
+F = nn.functional
+
+
+# ---- What is optimised
+
+
+def stages(function, *args):
+    return [stage for graph in torch.compiler.explain(function)(*args).graphs for stage in graph.stages]
+
+
+def test_a_chain_and_its_backward_are_one_pass():
+    x = torch.randn(1000, requires_grad=True)
+    (stage,) = (s for s in stages(lambda: torch.autograd.grad((x * 2 + 1).tanh().square().mean(), x)) if "1000" in s)
+    assert stage.endswith("float32 [1000], loads 1, stores 1")
+
+
+def test_an_outer_product_fuses_into_its_reduction():
+    a, b = torch.randn(9, 20, 1), torch.randn(9, 1, 30)
+    (stage,) = stages(lambda: (a @ b).flatten(1).pow(2).sum(1))
+    assert stage.startswith("plus_scaled squared sum")
+
+
+@pytest.mark.parametrize("grad", [torch.ones(70, 80), torch.ones(80, 70).t(), torch.ones(80).expand(70, 80)])
+def test_backward_copies_no_gradient(grad):
+    x = torch.randn(70, 80, requires_grad=True)
+    assert not any("copy" in stage for stage in stages(lambda: torch.autograd.grad(x.sin().exp(), x, grad)))
+
+
+def test_explain_gives_each_break_its_reason_and_line():
+    def function(x):
+        y = (x + 1).sin()
+        if y.sum() > 0:
+            torch._dynamo.graph_break()
+        return torch.compiler.disable(torch.neg)(y[y > 0] * 2)
+
+    explanation = torch.compiler.explain(function)(torch.ones(3))
+    first = function.__code__.co_firstlineno
+    found = [(reason, int(location.split()[-1]) - first) for reason, location in explanation.break_reasons]
+    assert found == [
+        ("item: a tensor's values are needed", 2),
+        ("a call of graph_break", 3),
+        ("index: a tensor's values are needed", 4),
+        ("a call of a disabled function", 4),
+    ]
+    assert explanation.graphs[0].fused_groups[0].startswith("plus sin sum") and "sin_value(" in str(explanation)
+
+
+# ---- The arguments
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x if x.sum() > 0 else -x,
+        lambda x: x if x[0] else -x,
+        lambda x: x if x.sum().item() / 2 > 0 else -x,
+        lambda x: torch.equal(x, x),
+        lambda x: torch._dynamo.graph_break(),
+        lambda x: torch.compiler.disable(torch.sin)(x),
+    ],
+)
+def test_fullgraph_names_the_line_that_breaks(function):
+    with pytest.raises(RuntimeError, match=f'fullgraph.*test_compile.py", line {function.__code__.co_firstlineno}'):
+        torch.compile(function, fullgraph=True)(torch.ones(2))
+    assert not torch.compiler.is_compiling()
+
+
+def test_fullgraph_allows_a_value_that_is_only_computed_with():
+    scaled, largest = torch.compile(lambda x: (x * x.max().item(), x.max().item()), fullgraph=True)(torch.ones(2) * 3)
+    assert scaled.tolist() == [9, 9] and largest == 3
+
+
+def test_unknown_arguments_are_refused():
+    for options in ({"backend": "tvm"}, {"backend": print}, {"mode": "fastest"}):
+        with pytest.raises(RuntimeError, match="must be one of"):
+            torch.compile(torch.sin, **options)
+
+
+def test_a_compiled_module_is_still_the_module():
+    model = nn.Sequential(nn.Linear(2, 2), nn.Dropout())
+    compiled = torch.compile(model, mode="reduce-overhead")
+    compiled.eval().note = "kept"
+    assert not model.training and not compiled.training and model.note == "kept"
+    assert list(compiled.state_dict()) == ["_orig_mod.0.weight", "_orig_mod.0.bias"]
+    x = torch.ones(2)
+    for twin in (compiled, copy.deepcopy(compiled), pickle.loads(pickle.dumps(compiled))):
+        assert torch.equal(twin(x), model(x))
+    model.register_forward_hook(lambda *_: torch.compiler.is_compiling())
+    model.compile()
+    assert model(x) is True
+
+
+def test_a_result_too_large_fails_at_its_own_line():
+    def function(x):
+        with pytest.raises(RuntimeError, match="out of memory"):
+            x.expand(2**50) + 1
+        return x + 1
+
+    assert torch.compile(function)(torch.ones(1)) == 2
+
+
+# ---- static=True
+
+
+def train(wrap, zero_inside, steps=12):
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Embedding(9, 4), nn.Dropout(0.2), nn.BatchNorm1d(4), nn.Linear(4, 3))
+    optimizer, calls = torch.optim.AdamW(model.parameters(), lr=0.1), []
+    schedule = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.9)
+
+    def step(batch):
+        calls.append(1)
+        if zero_inside:
+            optimizer.zero_grad()
+        loss = F.cross_entropy(model(batch["x"]), batch["x"] % 3)
+        loss.backward()
+        nn.utils.clip_grad_norm_(model.parameters(), 0.5)
+        optimizer.step()
+        return {"loss": loss.detach(), "size": len(batch["x"])}
+
+    run, data, results = wrap(step), np.arange(100) * 7 % 9, []
+    for i in range(steps):
+        if not zero_inside:
+            optimizer.zero_grad()
+        results.append(run({"x": torch.from_numpy(data)[i : i + 8]}))
+        schedule.step()
+        if i == 7:  # which replaces every state tensor
+            optimizer.load_state_dict(optimizer.state_dict())
+    return (results, model.state_dict(), [p.grad for p in model.parameters()], torch.rand(1)), len(calls)
+
+
+@pytest.mark.parametrize("zero_inside", [True, False])
+def test_a_static_step_follows_its_data_schedule_and_random_numbers(zero_inside):
+    actual, calls = train(lambda step: torch.compile(step, static=True), zero_inside)
+    assert_close(actual, train(lambda step: step, zero_inside)[0], atol=1e-4, rtol=1e-4)
+    assert calls == 5
+
+
+def test_an_argument_that_is_also_in_the_closure():
+    reference = torch.ones(3)
+    static = torch.compile(lambda x: x - reference, static=True)
+    assert [static(x)[0].item() for x in [reference] * 3 + [torch.full((3,), float(k)) for k in range(5)]] == [
+        0,
+        0,
+        0,
+        -1,
+        0,
+        1,
+        2,
+        3,
+    ]
+
+
+def test_static_results_are_fresh_and_writes_are_counted():
+    total = torch.zeros(2)
+    static = torch.compile(lambda x, k: (torch.tensor([1.0, 2.0]).mul_(x), total.add_(k)), static=True)
+    results = [static(torch.tensor(float(i)), 1)[0] for i in range(5)]
+    loss = (torch.ones(2, requires_grad=True) * total).sum()
+    static(torch.tensor(0.0), 1), static(torch.tensor(0.0), 10)
+    assert [r.tolist() for r in results] == [[i, 2 * i] for i in range(5)] and total.tolist() == [16, 16]
+    with pytest.raises(RuntimeError, match="inplace"):
+        loss.backward()
+
+
+def test_a_replay_checks_indices_before_it_writes():
+    table, count = torch.arange(3.0), torch.zeros(())
+    static = torch.compile(lambda i: (table[i + 1], count.add_(1)), static=True)
+    for i in (0, 1, 0, 1):
+        assert static(torch.tensor([i]))[0] == i + 1
+    with pytest.raises(IndexError, match="index 3 is out of bounds"):
+        static(torch.tensor([2]))
+    assert count == 4
+
+
+def changing_scalar(x, calls=[]):  # noqa: B006
+    calls.append(1)
+    return x * len(calls)
+
+
+def changing_closure(x, state=[torch.ones(2)]):  # noqa: B006, B008
+    state[0] = state[0] + x
+    return x + 1
+
+
+@pytest.mark.parametrize(
+    "function, message",
+    [
+        (lambda x: x * x.sum().item(), "can't read a tensor's value.*test_compile.py"),
+        (lambda x: x.tolist(), "can't read a tensor's value"),
+        (lambda x: x[x > 0], "can't read a tensor's value"),
+        (lambda x: x * torch.ones(2, requires_grad=True), "can't return a tensor that requires grad"),
+        (lambda x: torch.manual_seed(1), "can't seed a generator"),
+        (changing_scalar, "after 4 calls.*op 1, mul, had another number"),
+        (changing_closure, "plus used another tensor"),
+        (lambda x: x + torch.tensor(np.random.default_rng().random(2)), "a constant with other values"),
+    ],
+)
+def test_what_a_replay_could_not_repeat_is_refused(function, message):
+    static = torch.compile(function, static=True)
+    with pytest.raises(RuntimeError, match=message):
+        for _ in range(4):
+            static(torch.ones(2))
+
+
+def test_threads_share_a_static_function():
+    static, results = torch.compile(lambda x: (x @ x).sum(), static=True), {}
+
+    def work(k):
+        results[k] = {static(torch.full((200, 200), float(k))).item() for _ in range(20)}
+
+    threads = [threading.Thread(target=work, args=(k,)) for k in range(3)]
+    [thread.start() for thread in threads], [thread.join() for thread in threads]
+    assert results == {k: {200**3 * k * k} for k in range(3)}
+
+
+# ---- The second tier and its cache
+
+SCRIPT = """
+import sys, time, rushlight as torch
+def chain(x, k):
+    return ((x * k + 1).tanh() * x).abs().sum(0)
+compiled, end = torch.compile(chain), time.monotonic() + float(sys.argv[1])
+for rows in (70, 300, 1000):
+    x = torch.linspace(-3, 3, rows * 99).view(rows, 99)
+    first = compiled(x, rows / 100)
+    torch.testing.assert_close(first, chain(x, rows / 100))
+while time.monotonic() < end and "loops-" not in open("/proc/self/maps").read():
+    compiled(x, 0.5)
+assert torch.equal(compiled(x, 10.0), first)
+print("loops-" in open("/proc/self/maps").read())
+"""
+
+
+@pytest.fixture
+def build(run, tmp_path):
+    """Runs the script, and returns whether it loaded generated code, and how many builds there have been."""
+    (compiler := tmp_path / "cc").write_text(f'#!/bin/sh\necho >> "{tmp_path}/log"\nexec cc "$@"\n')
+    compiler.chmod(0o755), (tmp_path / "log").touch()
+
+    def build(seconds=0, **settings):
+        defaults = {"CC": str(compiler), "RUSHLIGHT_JIT": "sync", "RUSHLIGHT_CACHE_DIR": str(tmp_path / "a cache")}
+        printed = run(sys.executable, "-c", SCRIPT, seconds, env={**os.environ, **defaults, **settings})
+        return printed.split() == ["True"], len((tmp_path / "log").read_text())
+
+    return build
+
+
+def test_one_build_serves_all_shapes_and_later_processes(build, tmp_path):
+    assert [build(RUSHLIGHT_JIT="off"), build(RUSHLIGHT_JIT=""), build(), build()] == [
+        (False, 0),
+        (False, 0),
+        (True, 1),
+        (True, 1),
+    ]
+    (library,) = (tmp_path / "a cache").iterdir()
+    assert (stat.S_IMODE(library.parent.stat().st_mode), stat.S_IMODE(library.stat().st_mode)) == (0o700, 0o600)
+    for builds, damage in enumerate([lambda data: data[:5000], lambda data: data[:900] + bytes(99) + data[999:]], 2):
+        library.write_bytes(damage(library.read_bytes()))
+        assert build() == (True, builds)
+
+
+def test_a_hot_plan_is_built_in_the_background(build):
+    assert build(120, RUSHLIGHT_JIT="") == (True, 1)
+
+
+def test_a_call_never_waits_for_the_compiler(build, tmp_path):
+    assert build(1, RUSHLIGHT_JIT="", CC="sleep 1000; cc")[0] is False
+    assert not list((tmp_path / "a cache").glob("*"))
+
+
+@pytest.mark.parametrize("compiler", ["/no/such/compiler", "false", "true", 'echo junk > "$1"; true'])
+def test_results_stay_right_with_a_broken_compiler(build, tmp_path, compiler):
+    assert build(CC=compiler) == (False, 0) and not list((tmp_path / "a cache").iterdir())
+
+
+def test_a_cache_that_others_can_write_or_that_cannot_exist_is_not_used(build, tmp_path):
+    (shared := tmp_path / "shared").mkdir(), shared.chmod(0o777)
+    for folder in (shared, tmp_path / "log" / "below a file"):
+        assert build(RUSHLIGHT_CACHE_DIR=str(folder)) == (False, 0)
+
+
+def test_processes_share_a_cache_that_stays_bounded(build, tmp_path):
+    (cache := tmp_path / "a cache").mkdir(0o700)
+    for i in range(3):
+        with open(cache / f"loops-old{i}.so", "wb") as file:
+            file.truncate(30 << 20)
+        os.utime(cache / f"loops-old{i}.so", (i, i))
+    loaded = []
+    threads = [threading.Thread(target=lambda: loaded.append(build()[0])) for _ in range(2)]
+    [thread.start() for thread in threads], [thread.join() for thread in threads]
+    assert loaded == [True, True] and len(list(cache.iterdir())) <= 3 and not (cache / "loops-old0.so").exists()
