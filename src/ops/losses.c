@@ -112,8 +112,9 @@ static rush_tensor *gaussian_nll_loss(const rush_call *c) {
         !RUSH_CHECK(variance->ndim == x->ndim && rush_broadcasts_to(rush_shape_of(variance), rush_shape_of(x)),
                     RUSH_VALUE_ERROR, "var %s is of incorrect size for an input of shape %s", RUSH_SHAPE(c->in[2]),
                     RUSH_SHAPE(x)) ||
-        !RUSH_CHECK(variance->batched || !rush_item(rush_any(rush_lt(variance, rush_integer(0)))), RUSH_VALUE_ERROR,
-                    "var has negative entries"))
+        !RUSH_CHECK(variance->batched || rush_is_meta(variance) || !rush_may_read_values() ||
+                        !rush_item(rush_any(rush_lt(variance, rush_integer(0)))),
+                    RUSH_VALUE_ERROR, "var has negative entries"))
         return NULL;
     rush_tensor *plain = rush_detach(variance);
     variance = rush_plus(variance, rush_minus(rush_clamp_min(plain, rush_number(a->eps)), plain));

@@ -10,6 +10,7 @@ from . import constraints
 from ._families import _Chances, _one_of
 from .constraints import Constraint
 from .distribution import _Shape
+from .utils import _same_shape
 
 __all__ = ["Categorical"]
 
@@ -57,7 +58,7 @@ class Categorical(_Chances):
     def log_prob(self, value: Tensor) -> Tensor:
         self._check(value)
         index, logits = value.long().unsqueeze(-1), self.logits
-        if value.shape != self._batch_shape:
+        if not _same_shape(value.shape, self._batch_shape):
             index, logits = _C.broadcast_tensors(index, logits)
             index = index[..., :1]
         return logits.gather(-1, index).squeeze(-1)

@@ -9,6 +9,7 @@ from .._values import Size
 from . import constraints
 from .constraints import Constraint
 from .utils import (
+    _same_shape,
     lazy_property,
 )
 
@@ -62,7 +63,8 @@ class Distribution:
         if event and shape[-len(event) :] != event:
             raise ValueError(f"a value of shape {tuple(shape)} does not end in the event shape {tuple(event)}")
         expected = self._batch_shape + event if event else self._batch_shape
-        if shape != expected and any(1 != a != b != 1 for a, b in zip(shape[::-1], expected[::-1], strict=False)):
+        pairs = () if _same_shape(shape, expected) else zip(shape[::-1], expected[::-1], strict=False)
+        if pairs and any(1 != a != b != 1 for a, b in pairs):
             raise ValueError(f"a value of shape {tuple(shape)} does not broadcast with {tuple(expected)}")
         if _C._may_read_values():
             self._require("the value", value, self.support)

@@ -14,13 +14,18 @@ euler_constant = 0.5772156649015329
 _LOG_ROOT_TWO_PI = math.log(math.tau) / 2
 
 
+def _same_shape(a: Sequence[int], b: Sequence[int]) -> bool:
+    """Tuples compare their items before their lengths, which under export would guard on unrelated sizes."""
+    return len(a) == len(b) and a == b
+
+
 def broadcast_all(*values: Any) -> Sequence[Tensor]:
     """Numbers take the dtype of the first tensor."""
     for value in values:
-        if not isinstance(value, Tensor):
+        if not isinstance(value, Tensor) or not _same_shape(value.shape, values[0].shape):
             break
     else:
-        return values if len({value.shape for value in values}) == 1 else _C.broadcast_tensors(*values)
+        return values
     from numbers import Number
 
     if not all(isinstance(value, Tensor | Number) for value in values):

@@ -14,7 +14,7 @@ cosine_similarity, pairwise_distance = _C.cosine_similarity, _C.pairwise_distanc
 def pdist(input: Tensor, p: float = 2) -> Tensor:
     if input.ndim != 2:
         raise RuntimeError(f"pdist: the input must be 2D, but its shape is {input.shape}")
-    rows, columns = _C.triu_indices(len(input), len(input), 1)
+    rows, columns = _C.triu_indices(input.shape[0], input.shape[0], 1)
     return _C.cdist(input, input, p, "donot_use_mm_for_euclid_dist")[rows, columns]
 
 

@@ -88,9 +88,18 @@ class _BatchNorm(_NormBase):
             mean = variance = None
         elif self.training and count is not None:
             count.add_(1)
-            momentum = 1 / count.item() if momentum is None else momentum  # then every batch counts alike
+            if momentum is None and mean is not None and variance is not None:
+                return self._count_every_batch_alike(input, mean, variance, count)
         own = self.training or (mean is None and variance is None)
         return F.batch_norm(input, mean, variance, self.weight, self.bias, own, momentum or 0.0, self.eps)
+
+    def _count_every_batch_alike(self, input: Tensor, mean: Tensor, variance: Tensor, count: Tensor) -> Tensor:
+        """The count stays a tensor, since compile and export can't read it."""
+        latest = mean.clone(), variance.clone()
+        output = F.batch_norm(input, *latest, self.weight, self.bias, True, 1.0, self.eps)
+        for running, value in zip((mean, variance), latest, strict=True):
+            running.add_((value - running) / count)
+        return output
 
 
 class BatchNorm1d(_BatchNorm):
