@@ -224,6 +224,17 @@ static rush_tensor *affine(const rush_call *c) {
 
 // ---- Reductions
 
+// One pair is too narrow for a vector, so a long row of them is first reduced in equal stretches, to one stretch.
+static rush_tensor *fold_rows(const rush_op *op, rush_tensor *pairs) {
+    int64_t length = pairs ? pairs->shape[pairs->ndim - 2] : 0;
+    for (int64_t width = 64; length >= 256 && width >= 4; width--) {
+        if (length % width) continue;
+        rush_tensor *stretches = rush_unflatten(pairs, -2, RUSH_INTS(length / width, width));
+        return rush_invoke(&(rush_call){op, &stretches, 1, &(sum_attrs){.dim = RUSH_INTS(-3), .dtype = RUSH_AUTO}});
+    }
+    return pairs;
+}
+
 // sum and mean, whose attributes are alike, leave the pairs' own dimension alone.
 static rush_tensor *total(const rush_call *c) {
     sum_attrs a;
@@ -237,8 +248,10 @@ static rush_tensor *total(const rush_call *c) {
         if (set >> d & 1) rush_push_dim(&dims, d);
     }
     a.dim = rush_ints_of(&dims), a.dtype = RUSH_AUTO;
-    return rush_from_pairs(
-        rush_invoke(&(rush_call){stand_in_of(c)->original, (rush_tensor *[]){rush_view_as_real(t)}, 1, &a}));
+    const rush_op *op = stand_in_of(c)->original;
+    rush_tensor *pairs = rush_view_as_real(t);
+    if (set >> (t->ndim - 1) & 1) pairs = fold_rows(op, pairs);
+    return rush_from_pairs(rush_invoke(&(rush_call){op, &pairs, 1, &a}));
 }
 
 // Each pass doubles the number of factors in every partial product.

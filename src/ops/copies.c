@@ -41,7 +41,13 @@ static rush_tensor *to(const rush_call *c) {
 }
 RUSH_OP(to, "to(Tensor input, Dtype? dtype, bool copy=False, Format memory_format=preserve_format) [c]", .compose = to);
 
-static rush_tensor *type_as(const rush_call *c) { return rush_cast(c->in[0], c->in[1]->dtype); }
+// A type includes the device.
+static rush_tensor *type_as(const rush_call *c) {
+    rush_tensor *t = c->in[0], *model = c->in[1];
+    if (rush_is_meta(t) == rush_is_meta(model)) return rush_cast(t, model->dtype);
+    if (rush_is_meta(t)) return rush_fail(RUSH_NOT_IMPLEMENTED, "can't copy out of a meta tensor: it has no data");
+    return rush_copy_(rush_empty_like(rush_cast(rush_to_meta(t), model->dtype)), t);
+}
 RUSH_OP(type_as, "type_as(Tensor input, Tensor other) [method]", .compose = type_as);
 
 static bool copy_shape(const rush_call *c) {

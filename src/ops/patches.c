@@ -143,14 +143,20 @@ rush_tensor *rush_pad_borders(rush_tensor *t, rush_ints pad, rush_border_mode mo
 
 // ---- Shuffles
 
-// The last three dimensions, cut into five and put in another order, as three again.
-static rush_tensor *rearranged(rush_tensor *x, rush_ints cut, rush_ints order, rush_ints joined) {
-    rush_dims shape;
+// The last three dimensions, cut into five and put in another order, as three again. The first one or three of
+// the five become the channels.
+static rush_tensor *rearranged(rush_tensor *x, rush_ints cut, rush_ints order, rush_ints joined, int channel_parts) {
+    rush_dims shape, pieces;
     rush_set_dims(&shape, (rush_ints){x->shape, x->ndim - 3});
     rush_push_dims(&shape, joined.items, 3);
-    rush_tensor *parts =
-        rush_movedim(rush_unflatten(rush_flatten_with(x, -3, -1), -1, cut), order, RUSH_INTS(-5, -4, -3, -2, -1));
-    return rush_in_layout_of(rush_view(rush_clone_with(parts, RUSH_CONTIGUOUS_FORMAT), rush_ints_of(&shape)), x);
+    rush_set_dims(&pieces, (rush_ints){x->shape, x->ndim - 3});
+    rush_push_dims(&pieces, cut.items, 5);
+    rush_tensor *parts = rush_movedim(rush_reshape(x, rush_ints_of(&pieces)), order, RUSH_INTS(-5, -4, -3, -2, -1));
+    if (x->ndim != 4 || !rush_is_channels_last(x) || joined.items[0] < 8)  // so few channels make poor runs
+        return rush_in_layout_of(rush_view(rush_clone_with(parts, RUSH_CONTIGUOUS_FORMAT), rush_ints_of(&shape)), x);
+    parts = rush_permute(parts, channel_parts == 1 ? RUSH_INTS(0, 2, 3, 4, 5, 1) : RUSH_INTS(0, 4, 5, 1, 2, 3));
+    rush_ints pixels = RUSH_INTS(x->shape[0], joined.items[1], joined.items[2], joined.items[0]);
+    return rush_movedim(rush_view(rush_clone_with(parts, RUSH_CONTIGUOUS_FORMAT), pixels), RUSH_INTS(3), RUSH_INTS(1));
 }
 
 static bool require_shuffle(const rush_tensor *x, int64_t factor) {
@@ -167,7 +173,7 @@ static rush_tensor *pixel_shuffle(const rush_call *c) {
     return RUSH_REQUIRE(n[0] % (r * r) == 0, "the channels of %s must be divisible by the square of %" PRId64,
                         RUSH_SHAPE(x), r)
                ? rearranged(x, RUSH_INTS(n[0] / (r * r), r, r, n[1], n[2]), RUSH_INTS(-5, -2, -4, -1, -3),
-                            RUSH_INTS(n[0] / (r * r), n[1] * r, n[2] * r))
+                            RUSH_INTS(n[0] / (r * r), n[1] * r, n[2] * r), 1)
                : NULL;
 }
 RUSH_OP(pixel_shuffle, "pixel_shuffle(Tensor input, int upscale_factor) [function]", .node = "PixelShuffleBackward0",
@@ -181,7 +187,7 @@ static rush_tensor *pixel_unshuffle(const rush_call *c) {
     return RUSH_REQUIRE(n[1] % r == 0 && n[2] % r == 0, "the height and width of %s must be divisible by %" PRId64,
                         RUSH_SHAPE(x), r)
                ? rearranged(x, RUSH_INTS(n[0], n[1] / r, r, n[2] / r, r), RUSH_INTS(-5, -3, -1, -4, -2),
-                            RUSH_INTS(n[0] * r * r, n[1] / r, n[2] / r))
+                            RUSH_INTS(n[0] * r * r, n[1] / r, n[2] / r), 3)
                : NULL;
 }
 RUSH_OP(pixel_unshuffle, "pixel_unshuffle(Tensor input, int downscale_factor) [function]",
