@@ -45,7 +45,7 @@ def leaves(value):
 
 
 def summary(torch, expression):
-    """The types and shapes of the results, and a sum in which each of their numbers, and the inputs', has its own weight."""
+    """The types and shapes of the results, and a weighted sum of their numbers and of what the inputs then hold."""
     before, tensors = torch.get_default_dtype(), inputs(torch)
     torch.set_default_dtype(torch.float64)
     torch.manual_seed(0)

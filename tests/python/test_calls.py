@@ -50,7 +50,9 @@ def test_each_name_of_the_first_tier_appears_in_a_test(root):
     if not listed.exists():
         pytest.skip("the list of names is not here")
     text = "".join(path.read_text() for path in [*(root / "tests" / "python").rglob("*.py"), calls.TABLE])
-    functions = set(re.findall(r"\b(?:torch|both)\.(\w+)", text)) | set(re.findall(r"rushlight(?:\.| import )(\w+)", text))
+    functions = set(re.findall(r"\b(?:torch|both)\.(\w+)", text)) | set(
+        re.findall(r"rushlight(?:\.| import )(\w+)", text)
+    )
     methods = set(re.findall(r"(?<!torch)(?<!\bnp)(?<!\bF)(?<!math)(?<!linalg)\.(\w+)", text))
     words = set(re.findall(r"\w+", text))
 
