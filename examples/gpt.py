@@ -79,7 +79,7 @@ def show_progress(step: int, steps: int, loss: float, steps_per_second: float) -
         print(line, end="\r" if live and step < steps else "\n", flush=True)
 
 
-def train(model: GPT, ids: torch.Tensor, steps: int, checkpoint: Path | None, every: int) -> None:
+def train(model: GPT, ids: torch.Tensor, steps: int, checkpoint: Path | None, every: int, compiled: bool) -> None:
     optimizer = torch.optim.AdamW(model.parameters())
     run = {"version": 1, "steps": steps, "ranks": RANKS, "text": zlib.crc32(ids.numpy())}
     done = resume(checkpoint, run, model, optimizer) if checkpoint else 0
@@ -92,11 +92,12 @@ def train(model: GPT, ids: torch.Tensor, steps: int, checkpoint: Path | None, ev
         optimizer.step()
         return loss.detach()
 
+    run_step = torch.compile(train_step) if compiled else train_step
     began = time.perf_counter()
     for step in range(done + 1, steps + 1):
         optimizer.param_groups[0]["lr"] = learning_rate(step, steps)
         # All ranks draw the same numbers and each takes its row, so one generator's state resumes them all.
-        loss = train_step(torch.randint(len(ids) - CONTEXT, (RANKS, BATCH))[RANK])
+        loss = run_step(torch.randint(len(ids) - CONTEXT, (RANKS, BATCH))[RANK])
         if RANKS > 1:
             dist.all_reduce(loss)
         if RANK == 0:
@@ -215,6 +216,7 @@ def main() -> None:
     parser.add_argument(
         "--every", type=int, default=100, metavar="N", help="steps per checkpoint (default: %(default)s)"
     )
+    parser.add_argument("--compile", action="store_true", help="compile the whole training step")
     options = parser.parse_args()
     if options.steps < 0:
         parser.error(f"--steps can't be negative, but is {options.steps}")
@@ -239,7 +241,7 @@ def main() -> None:
     if RANK == 0:
         print(f"{len(text)} characters of {len(vocabulary)} kinds, {size} parameters")
 
-    train(model, ids[:-held_out], options.steps, options.checkpoint, options.every)
+    train(model, ids[:-held_out], options.steps, options.checkpoint, options.every, options.compile)
     if RANKS > 1:
         dist.destroy_process_group()
     if RANK > 0:

@@ -30,6 +30,12 @@ def test_the_losses_are_pytorch_s(gpt, tmp_path, content):
     assert losses(gpt("--steps", 3)) == pytest.approx(PYTORCH_LOSSES, abs=2e-4)
 
 
+def test_the_compiled_step_has_the_same_losses(run, root, tmp_path):
+    (tmp_path / "text").write_text(TEXT)
+    output = runner("python", run, root)("--steps", 3, "--compile")
+    assert losses(output) == pytest.approx(PYTORCH_LOSSES, abs=2e-4)
+
+
 @pytest.mark.parametrize("writer, reader", [("python", "c"), ("c", "python")])
 def test_each_opens_the_other_s_weights(run, root, tmp_path, writer, reader):
     (tmp_path / "text").write_bytes(TEXT.encode())
