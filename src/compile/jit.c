@@ -155,7 +155,8 @@ void rush_warm(rush_plan *plan) {
         plan->heat =
             how == NEVER || (how == AT_ONCE && !(collect_loops(plan, how) && collect_loops(plan, how))) ? SETTLED : 1;
     } else if (heat < HOT) {
-        if ((plan->heat = heat + plan->fused_work) >= HOT && !collect_loops(plan, IN_BACKGROUND)) plan->heat = SETTLED;
+        plan->heat = heat += plan->fused_work;
+        if (heat >= HOT && !collect_loops(plan, IN_BACKGROUND)) plan->heat = SETTLED;
     } else if (plan->builds_seen != jit.builds && !collect_loops(plan, IN_BACKGROUND)) {
         plan->heat = SETTLED;
     }
