@@ -23,6 +23,7 @@ typedef struct {
 } rush_slot;
 
 typedef struct rush_thread_trace {
+    atomic_int waiters;  // while there are any, a newcomer waits too, or a busy owner would starve them
     atomic_flag busy;
     atomic_bool owned;  // by a thread. A trace is never freed: the next new thread takes it over
     bool abandoned;     // by a thread that a fork left behind in mid-flush
@@ -44,7 +45,7 @@ static inline int rush_count_slots(const rush_thread_trace *trace) {
 rush_thread_trace *rush_own_trace(void);  // NULL after an error
 void rush_wait_for_trace(rush_thread_trace *trace);
 static inline void rush_lock_trace(rush_thread_trace *trace) {
-    if (RUSH_UNLIKELY(atomic_flag_test_and_set_explicit(&trace->busy, memory_order_acquire)))
+    if (RUSH_UNLIKELY(trace->waiters || atomic_flag_test_and_set_explicit(&trace->busy, memory_order_acquire)))
         rush_wait_for_trace(trace);
 }
 static inline void rush_unlock_trace(rush_thread_trace *trace) {

@@ -27,18 +27,21 @@ rush_thread_trace *rush_own_trace(void) {
 
 void rush_disown_trace(void) { rush_thread.trace->owned = false; }
 
-// The holder may itself be waiting for the host's lock, at the end of a long kernel.
+// The holder may itself be waiting for the host's lock, at the end of a long kernel. That may be the only time when it
+// lets others have the host's lock, so the trace is taken without it.
 void rush_wait_for_trace(rush_thread_trace *trace) {
-    do {
-        void *paused = rush_host.pause ? rush_host.pause() : NULL;
-        sched_yield();
-        if (paused) rush_host.resume(paused);
-    } while (atomic_flag_test_and_set_explicit(&trace->busy, memory_order_acquire));
+    void *paused = rush_host.pause ? rush_host.pause() : NULL;
+    trace->waiters++;
+    do sched_yield();
+    while (atomic_flag_test_and_set_explicit(&trace->busy, memory_order_acquire));
+    trace->waiters--;
+    if (paused) rush_host.resume(paused);
 }
 
 // A child has only the thread that forked. It can still flush the others' traces, unless they were in use.
 static void after_fork(void) {
     for (rush_thread_trace *trace = traces; trace; trace = trace->next) {
+        trace->waiters = 0;
         if (trace == rush_thread.trace) continue;
         trace->abandoned |= atomic_flag_test_and_set(&trace->busy);
         trace->owned = false;
