@@ -4,7 +4,10 @@
 #   make demo-c    the same from C
 #   make test      the C and Python tests
 #   make lint      the formatters, the linter and the type checker; `make format` applies the formatters
-#   make sanitize  the C tests under AddressSanitizer and UBSan
+#   make sanitize  the C tests under AddressSanitizer and UBSan       ONLY="api|compile" picks some
+#   make sanitize-python  the Python tests under the same             ARGS="tests/python/test_nn.py" goes to pytest
+#   make tsan      the tests that use threads, under ThreadSanitizer
+#   make fuzz      libFuzzer on each parser; it needs clang           SECONDS=60 for each
 #   make test-arm  the C tests for AArch64, under qemu-user
 #   make index     update the two committed files that list the ops
 
@@ -18,7 +21,13 @@ BUILD := "$(BIN)/cmake" --build
 CTEST := "$(BIN)/ctest" --output-on-failure --no-tests=error -j2 --test-dir
 C_FILES = $(shell find include src tests examples -name '*.[ch]')
 
-.PHONY: all extension demo demo-c test lint format sanitize test-arm index clean
+# The sanitizers use clang if it has its runtime libraries (Debian's libclang-rt-dev), since the fuzzers share their build.
+CLANG_ASAN = $(wildcard $(shell clang -print-file-name=libclang_rt.asan-$$(uname -m).so 2>/dev/null))
+SANITIZED = -DRUSHLIGHT_TESTS=ON -DCMAKE_BUILD_TYPE=None $(if $(CLANG_ASAN),-DCMAKE_C_COMPILER=clang)
+ASAN_LIBRARY = $(or $(CLANG_ASAN),$(shell $(CC) -print-file-name=libasan.so))
+SECONDS ?= 60
+
+.PHONY: all extension demo demo-c test lint format sanitize sanitize-python tsan fuzz test-arm index clean
 .NOTPARALLEL:
 .PRECIOUS: .venv/requirements-%
 
@@ -53,6 +62,7 @@ test: all
 
 lint: .venv/requirements-dev .venv/requirements-lint
 	.venv/bin/python tools/index_ops.py --check
+	.venv/bin/python tools/check_layers.py
 	.venv/bin/clang-format --dry-run --Werror $(C_FILES)
 	.venv/bin/ruff format --check .
 	.venv/bin/ruff check .
@@ -63,11 +73,33 @@ format: .venv/requirements-lint
 	.venv/bin/ruff check --fix-only .
 	.venv/bin/ruff format .
 
-sanitize: .venv/requirements-dev
-	$(CONFIGURE) -B build/sanitize -DRUSHLIGHT_TESTS=ON -DCMAKE_BUILD_TYPE=None \
+build/asan/build.ninja: .venv/requirements-dev
+	$(CONFIGURE) -B build/asan $(SANITIZED) -DRUSHLIGHT_PYTHON=ON -DRUSHLIGHT_CHECKED_PYTHON=ON \
+	    $(if $(CLANG_ASAN),-DRUSHLIGHT_FUZZ=ON) $$(grep -qs avx512vl /proc/cpuinfo || echo -DRUSH_IDLE_ISAS=avx512) \
 	    -DCMAKE_C_FLAGS="-O1 -g1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
-	$(BUILD) build/sanitize --target c_tests
-	$(CTEST) build/sanitize
+
+sanitize: build/asan/build.ninja
+	$(BUILD) build/asan --target c_tests
+	$(CTEST) build/asan $(if $(ONLY),-R "$(ONLY)")
+
+# Python does not free all that it holds at exit, so leaks are left to the C tests.
+sanitize-python: build/asan/build.ninja
+	$(BUILD) build/asan --target _C
+	rm -rf build/asan/python && cp -R python build/asan && cp build/asan/_C*.so build/asan/python/rushlight/
+	PYTHONPATH="$(CURDIR)/build/asan/python" PYTHONMALLOC=malloc LD_PRELOAD="$(ASAN_LIBRARY)" \
+	    ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 .venv/bin/python -m pytest -q --capture=sys \
+	    $(or $(ARGS),$(addprefix --ignore=tests/python/test_,distributed.py examples.py endurance.py))
+
+tsan: .venv/requirements-dev
+	$(CONFIGURE) -B build/tsan $(SANITIZED) "-DRUSH_IDLE_ISAS=avx2;avx512;neon" -DCMAKE_C_FLAGS="-O1 -g1 -fsanitize=thread"
+	$(BUILD) build/tsan --target test_threads test_compile
+	RUSHLIGHT_ISA=scalar RUSHLIGHT_TEST_NO_THREADS_AFTER_FORK=1 build/tsan/tests/c/test_threads
+	RUSHLIGHT_ISA=scalar build/tsan/tests/c/test_compile threads
+
+fuzz: extension build/asan/build.ninja
+	@test -n "$(CLANG_ASAN)" || { echo "make fuzz needs clang with its runtime libraries"; exit 1; }
+	$(BUILD) build/asan --target fuzzers
+	tests/fuzz/run.sh build/asan $(SECONDS)
 
 test-arm: .venv/requirements-dev
 	$(CONFIGURE) -B build/arm -DRUSHLIGHT_TESTS=ON --toolchain cmake/aarch64.cmake

@@ -2,6 +2,7 @@
 #include "op_cases.h"
 
 #include "cases/linalg.h"
+#include "export/capture.h"
 #include "ops/common.h"
 
 // Several results as one.
@@ -74,4 +75,22 @@ int make_inputs(const op_case *c, rush_dtype dtype, rush_tensor **inputs) {
 rush_tensor *run_case(const op_case *c, rush_tensor *const *inputs) {
     rush_manual_seed(2);
     return c->call(inputs[0], inputs[1], inputs[2]);
+}
+
+rush_program *export_case(const op_case *c, rush_tensor *const *inputs) {
+    rush_program *p = rush_new_program();
+    rush_capture capture;
+    rush_tensor *stand_ins[CASE_INPUTS] = {NULL};
+    if (rush_begin_capture(&capture, p)) {
+        for (int i = 0; i < CASE_INPUTS && inputs[i] && !rush_pending(); i++) {
+            stand_ins[i] = rush_stand_in_for(inputs[i]);
+            rush_program_slot *slot =
+                rush_add_slot(p, i ? RUSH_INPUT_SLOT : RUSH_PARAMETER_SLOT, (char[]){(char)('a' + i), 0}, inputs[i]);
+            if (slot) rush_trace_slot(&capture, slot, stand_ins[i]);
+        }
+        rush_thread.capture = &capture;
+        if (rush_end_capture(&capture, RUSH_LIST(run_case(c, stand_ins)))) return p;
+    }
+    rush_program_free(p);
+    return NULL;
 }

@@ -20,3 +20,5 @@ extern const op_case op_cases[];  // ends with a NULL text
 int make_inputs(const op_case *c, rush_dtype dtype, rush_tensor **inputs);
 // Every call of a case draws the same random numbers.
 rush_tensor *run_case(const op_case *c, rush_tensor *const *inputs);
+// A Program whose first input is a parameter. NULL after an error, as for a case that reads values.
+rush_program *export_case(const op_case *c, rush_tensor *const *inputs);

@@ -17,7 +17,7 @@ static void fail_each_allocation(const char *name, void (*work)(const void *), c
                                name, n, error.message) &&
                     CHECK_THAT(rush_live_blocks == live, "%s leaks when allocation %" PRId64 " fails", name, n) &&
                     CHECK(rush_is_grad_enabled() && !rush_is_inference_mode() && !rush_thread.op_name &&
-                          !rush_thread.level && !rush_thread.packing_refusal);
+                          !rush_thread.level && !rush_thread.packing_refusal && !rush_thread.capture);
         if (!faulted || !fine) return;
     }
 }
@@ -64,6 +64,31 @@ TEST(every_op_survives_each_failed_allocation) {
         fail_each_allocation(c->text, run_in_single, c);
         fail_each_allocation(c->text, run_in_half, c);
     }
+}
+
+static void export_save_load_and_run(const void *c) {
+    char path[64];
+    snprintf(path, sizeof path, "faults-%ld.program", (long)getpid());
+    rush_tensor *inputs[CASE_INPUTS];
+    int count = make_inputs(c, RUSH_FLOAT32, inputs);
+    rush_program *p = export_case(c, inputs);
+    rush_save_program(p, path);
+    rush_program_free(p);
+    p = rush_load_program(path);
+    unlink(path);
+    rush_backward(rush_sum(rush_at(rush_run_program(p, (rush_list){inputs + 1, count - 1}), 0)));
+    rush_program_dot(p);
+    rush_program_free(p);
+}
+
+TEST(programs_survive_each_failed_allocation) {
+    int tried = 0;
+    for (const op_case *c = op_cases; c->text; c++) {
+        if (!c->differentiable || (c - op_cases) % 23) continue;
+        export_save_load_and_run(c);
+        if (rush_take_error().kind == RUSH_OK) fail_each_allocation(c->text, export_save_load_and_run, c), tried++;
+    }
+    CHECK(tried >= 20);
 }
 
 static void use_large_tensors(const void *unused) {
