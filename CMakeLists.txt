@@ -24,6 +24,7 @@ else()
 endif()
 
 include(cmake/Library.cmake)
+include(cmake/Command.cmake)
 rushlight_kernels(RUSH_KERNELS)
 
 # An op call crosses many small functions in many files, so the shared builds are optimised as a whole.
@@ -53,6 +54,9 @@ if(RUSHLIGHT_PYTHON OR SKBUILD)
 endif()
 
 if(SKBUILD)
+    rushlight_command(rushlight_embedded ${RUSH_KERNELS})
+    rushlight_link_whole(rushlight_command)
+    install(TARGETS rushlight_command DESTINATION ${SKBUILD_SCRIPTS_DIR})
     install(TARGETS _C DESTINATION rushlight)
     return()
 endif()
@@ -72,6 +76,7 @@ if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
     # The pool's threads outlive any dlclose, so the code must too.
     target_link_options(rushlight PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic-functions)
 endif()
+rushlight_command(rushlight_objects ${RUSH_KERNELS})
 include(cmake/Install.cmake)
 
 file(GLOB examples CONFIGURE_DEPENDS examples/*.c)

@@ -1,9 +1,11 @@
-# The headers, both libraries, the CMake package and the pkg-config file. The installed tree may be moved.
+# The headers, both libraries, the command, the CMake package and the pkg-config file.
+# The installed tree may be moved.
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
 set(package ${CMAKE_INSTALL_LIBDIR}/cmake/rushlight)
 install(TARGETS rushlight rushlight_static EXPORT rushlight-targets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS rushlight_command)
 install(DIRECTORY include/ TYPE INCLUDE)
 install(EXPORT rushlight-targets NAMESPACE rushlight:: DESTINATION ${package})
 write_basic_package_version_file(rushlight-config-version.cmake COMPATIBILITY AnyNewerVersion)

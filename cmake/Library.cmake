@@ -30,7 +30,7 @@ set(RUSH_ELEMENT_i64 ELEM_BITS=64 ELEM_IS_FLOAT=0)
 
 file(GLOB RUSH_SOURCES CONFIGURE_DEPENDS
     src/base/*.c src/tensor/*.c src/random/*.c src/ops/*.c src/autograd/*.c src/transforms/*.c src/optim/*.c src/io/*.c
-    src/compile/*.c src/export/*.c src/kernels/isa.c)
+    src/compile/*.c src/export/*.c src/emit/*.c src/kernels/isa.c)
 file(GLOB RUSH_INDEXED CONFIGURE_DEPENDS src/ops/*.c src/kernels/pointwise/*.h tools/*.py)
 
 set(RUSH_GENERATED ${PROJECT_BINARY_DIR}/generated)
@@ -41,7 +41,7 @@ add_custom_command(
     COMMAND ${CMAKE_COMMAND} -E touch ${RUSH_GENERATED}/stamp
     DEPENDS ${RUSH_INDEXED}
     COMMENT "Indexing the ops")
-file(GLOB_RECURSE RUSH_EMBEDDED CONFIGURE_DEPENDS src/kernels/*.h)
+file(GLOB_RECURSE RUSH_EMBEDDED CONFIGURE_DEPENDS src/kernels/*.h src/emit/runtime/*.h)
 add_custom_command(
     OUTPUT ${RUSH_GENERATED}/sources.c
     COMMAND ${CMAKE_COMMAND} -E make_directory ${RUSH_GENERATED}

@@ -10,6 +10,8 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+FOLDERS = ["src/kernels", "src/emit/runtime"]
+STAND_INS = {"emit/runtime/dtype.h": "base/dtype.h"}  # stored under the name that the kernels include
 
 # How a header starts, at the margin, a function, a constant table, a type, and a list of constants.
 FUNCTION = r"^(?:static|VECTOR|FORMULA)\b[^=;(]*?(\w+)(?:\(|\[)"
@@ -38,11 +40,12 @@ def row(path: Path) -> str:
     text = re.sub(r"^(#pragma once|#include RUSH_ISA_HEADER)?\n", "", text + "\n", flags=re.M)
     macros = sorted(set(re.findall(r"^#define (\w+)", text, re.M)))
     names, macro_names = ("".join(f"{name} " for name in group) for group in (definitions(text), macros))
-    return f'{{"{path.relative_to(ROOT / "src").as_posix()}",\n{literal(text)},\n"{names}",\n"{macro_names}"}},'
+    name = path.relative_to(ROOT / "src").as_posix()
+    return f'{{"{STAND_INS.get(name, name)}",\n{literal(text)},\n"{names}",\n"{macro_names}"}},'
 
 
 def main(output: Path) -> None:
-    rows = "\n".join(row(path) for path in sorted((ROOT / "src/kernels").rglob("*.h")))
+    rows = "\n".join(row(path) for folder in FOLDERS for path in sorted((ROOT / folder).rglob("*.h")))
     notice = "// Written by tools/embed_sources.py."
     output.write_text(
         f'{notice}\n#include "compile/jit.h"\nconst rush_source rush_sources[] = {{\n{rows}\n{{NULL}}}};\n',

@@ -14,12 +14,30 @@ typedef struct {
     rush_settings_source source;
 } noted_settings;
 
+typedef struct {
+    const rush_op *op;
+    rush_dtype result;
+    const char *caller;
+} noted_call;
+
 #define EACH(type, item, buffer) \
     for (type *item = (type *)(buffer).data; (buffer).size && (char *)item < (buffer).data + (buffer).size; item++)
 
 static _Thread_local rush_recording *current;
 
 // ---- Notes
+
+void rush_note_call(const rush_call *c) {
+    noted_call *note = c->n_out && rush_thread.op_name ? rush_buffer_extend(&current->calls, sizeof *note) : NULL;
+    if (note) *note = (noted_call){c->op, c->out[0]->dtype, rush_thread.op_name};
+}
+
+const char *rush_caller_of(const rush_recording *r, const rush_entry *e) {
+    EACH(noted_call, note, r->calls) {
+        if (note->op == e->op && note->result == e->out->dtype) return note->caller;
+    }
+    return e->op->schema->name;
+}
 
 void rush_note_write(const rush_tensor *t) {
     noted_write *note = t->counter ? rush_buffer_extend(&current->writes, sizeof *note) : NULL;
@@ -204,7 +222,7 @@ void rush_free_recording(rush_recording *r) {
         if (note->source.release) note->source.release(note->source.context);
     }
     rush_buffer_free(&r->gradients), rush_buffer_free(&r->generators), rush_buffer_free(&r->writes),
-        rush_buffer_free(&r->settings);
+        rush_buffer_free(&r->settings), rush_buffer_free(&r->calls);
     if (r->plan) rush_drop_plan(r->plan);
     if (r->remark) rush_host.drop(r->remark);
     rush_heap heap = r->heap;

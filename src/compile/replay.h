@@ -16,6 +16,7 @@
 
 // ---- What the layers above tell a recording. Call them only while the thread is sealed.
 
+void rush_note_call(const rush_call *c);
 void rush_note_write(const rush_tensor *t);
 void rush_note_generator(rush_generator *g);
 // t's gradient is about to be set or, with `adds`, added to.
@@ -78,7 +79,7 @@ typedef struct rush_recording {
     rush_recorded_argument *arguments;
     rush_slot_source *slots;
     rush_recorded_tensor *outputs;
-    rush_buffer gradients, generators, writes, settings;  // what was noted
+    rush_buffer gradients, generators, writes, settings, calls;  // what was noted
 } rush_recording;
 
 // Runs f with the thread sealed, and returns its results. `*recording` is NULL if there was an error, or if another
@@ -88,6 +89,9 @@ rush_list rush_record(rush_function *f, void *context, rush_list inputs, rush_li
 void rush_free_recording(rush_recording *r);
 // False, with the first difference described, if the function did not do the same twice. Else it sets b's pins.
 bool rush_recordings_match(const rush_recording *a, rush_recording *b, rush_short_text *difference);
+
+// The op that the program called, when it came to this entry; or the entry's own name.
+const char *rush_caller_of(const rush_recording *r, const rush_entry *e);
 
 static inline rush_recorded_gradient *rush_gradients_of(const rush_recording *r, int *count) {
     *count = (int)(r->gradients.size / sizeof(rush_recorded_gradient));

@@ -191,6 +191,7 @@ static bool hoards(rush_thread_trace *trace) {
 }
 
 bool rush_defer(const rush_call *call, bool unchecked) {
+    if (rush_thread.sealed) rush_note_call(call);
     rush_call c = *call;
     bool outside = false, lost = false;
     for (int k = 0; k < c.n_in + c.n_out; k++) {

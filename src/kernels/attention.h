@@ -30,8 +30,8 @@ static void transpose_padded(elem *to, int64_t stride, rush_rows from, int64_t k
 static inline elem *row_of(rush_rows m, int64_t row) { return (elem *)m.data + row * m.stride; }
 static inline rush_matrix rows_from(rush_rows m, int64_t row) { return (rush_matrix){row_of(m, row), m.stride, 1}; }
 
-static void product(elem *c, int64_t stride, bool add, int64_t m, int64_t n, int64_t k, rush_matrix a, rush_matrix b,
-                    void *scratch) {
+static void head_gemm(elem *c, int64_t stride, bool add, int64_t m, int64_t n, int64_t k, rush_matrix a, rush_matrix b,
+                      void *scratch) {
     gemm(&(rush_gemm){m, n, k, a, b, c, add ? c : NULL, stride, stride, false}, scratch);
 }
 
@@ -48,8 +48,8 @@ static inline int64_t block_rows(const rush_head *h, int64_t first) {
 // The final scores of queries [first, first + rows), for `width` keys; -inf where a key is hidden or padding.
 static void score_block(const rush_head *h, const attention_space *s, int64_t first, int64_t rows, int64_t width,
                         void *scratch) {
-    product(s->scores, s->stride, false, rows, width, h->depth, rows_from(h->q, first),
-            (rush_matrix){s->keys_across, s->stride, 1}, scratch);
+    head_gemm(s->scores, s->stride, false, rows, width, h->depth, rows_from(h->q, first),
+              (rush_matrix){s->keys_across, s->stride, 1}, scratch);
     const elem scale = (elem)h->scale;
     for (int64_t r = 0; r < rows; r++) {
         elem *row = s->scores + r * s->stride;
@@ -80,8 +80,8 @@ static void attention(const rush_head *h, void *scratch) {
             elem *row = s.scores + r * s.stride, sum = sum_exponentials(row, row, v_const(shifts[r]), width);
             sums[r] = sum == 0 ? 1 : sum;
         }
-        product(row_of(h->out, first), h->out.stride, false, rows, h->value_depth, seen,
-                (rush_matrix){s.scores, s.stride, 1}, rows_from(h->v, 0), scratch);
+        head_gemm(row_of(h->out, first), h->out.stride, false, rows, h->value_depth, seen,
+                  (rush_matrix){s.scores, s.stride, 1}, rows_from(h->v, 0), scratch);
         for (int64_t r = 0; r < rows; r++) scale_row(row_of(h->out, first + r), 1 / sums[r], h->value_depth);
         for (int64_t r = 0; r < rows; r++) {
             ((elem *)h->scaling)[2 * (first + r)] = shifts[r];
@@ -104,8 +104,8 @@ static void attention_backward(const rush_head *h, void *scratch) {
         int64_t seen = keys_seen(h, first + rows), width = rush_round_up(seen, LANES);
         rush_matrix grad_out = rows_from(h->grad_out, first);
         score_block(h, &s, first, rows, width, scratch);
-        product(s.grad_scores, s.stride, false, rows, width, h->value_depth, grad_out,
-                (rush_matrix){s.values_across, s.stride, 1}, scratch);
+        head_gemm(s.grad_scores, s.stride, false, rows, width, h->value_depth, grad_out,
+                  (rush_matrix){s.values_across, s.stride, 1}, scratch);
         for (int64_t r = 0; r < rows; r++) {
             elem *p = s.scores + r * s.stride, *grad = s.grad_scores + r * s.stride;
             elem mean = dot_row(row_of(h->grad_out, first + r), row_of(h->out, first + r), h->value_depth);
@@ -117,10 +117,10 @@ static void attention_backward(const rush_head *h, void *scratch) {
             }
         }
         rush_matrix p_across = {s.scores, 1, s.stride}, grad_across = {s.grad_scores, 1, s.stride};
-        product(h->grad_v.data, h->grad_v.stride, true, seen, h->value_depth, rows, p_across, grad_out, scratch);
-        product(h->grad_k.data, h->grad_k.stride, true, seen, h->depth, rows, grad_across, rows_from(h->q, first),
-                scratch);
-        product(row_of(h->grad_q, first), h->grad_q.stride, false, rows, h->depth, seen,
-                (rush_matrix){s.grad_scores, s.stride, 1}, rows_from(h->k, 0), scratch);
+        head_gemm(h->grad_v.data, h->grad_v.stride, true, seen, h->value_depth, rows, p_across, grad_out, scratch);
+        head_gemm(h->grad_k.data, h->grad_k.stride, true, seen, h->depth, rows, grad_across, rows_from(h->q, first),
+                  scratch);
+        head_gemm(row_of(h->grad_q, first), h->grad_q.stride, false, rows, h->depth, seen,
+                  (rush_matrix){s.grad_scores, s.stride, 1}, rows_from(h->k, 0), scratch);
     }
 }

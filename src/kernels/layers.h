@@ -125,7 +125,7 @@ typedef struct {
 
 // ---- Borders, between packed x [planes, size..., inner] and y [planes, padded..., inner]
 
-typedef enum { RUSH_CONSTANT, RUSH_REFLECT, RUSH_REPLICATE, RUSH_CIRCULAR } rush_border_mode;  // the constant is 0
+typedef enum { RUSH_ZERO_FILL, RUSH_REFLECT, RUSH_REPLICATE, RUSH_CIRCULAR } rush_border_mode;
 
 typedef struct {
     rush_border_mode mode;

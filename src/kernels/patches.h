@@ -62,7 +62,7 @@ static int64_t inside_of(const rush_border_args *a, int axis, int64_t i) {
     int64_t last = a->size[axis] - 1;
     i -= a->before[axis];
     if (i >= 0 && i <= last) return i;
-    if (a->mode == RUSH_CONSTANT) return -1;
+    if (a->mode == RUSH_ZERO_FILL) return -1;
     return a->mode == RUSH_REFLECT     ? (i < 0 ? -i : 2 * last - i)
            : a->mode == RUSH_REPLICATE ? (i < 0 ? 0 : last)
            : i < 0                     ? i + last + 1
@@ -75,14 +75,14 @@ VECTOR void move_borders(const bool sums, const rush_border_args *a, int64_t beg
     elem *y = (elem *)a->y + begin * padded;
     for (int64_t item = begin; item < end; item++) {
         if (sums) memset((elem *)a->x + item * plane, 0, plane * sizeof(elem));
-        else if (a->mode == RUSH_CONSTANT) memset(y, 0, padded * sizeof(elem));
+        else if (a->mode == RUSH_ZERO_FILL) memset(y, 0, padded * sizeof(elem));
         for (int64_t d = 0; d < a->padded[0]; d++) {
             for (int64_t h = 0; h < a->padded[1]; h++, y += a->padded[2] * n) {
                 const int64_t layer = inside_of(a, 0, d), line = inside_of(a, 1, h);
                 if (layer < 0 || line < 0) continue;
                 elem *x = (elem *)a->x + item * plane + (layer * a->size[1] + line) * row;
-                if (a->mode == RUSH_CONSTANT) move_patch_row(sums, x, 1, y + a->before[2] * n, row);
-                for (int64_t w = 0, run; a->mode != RUSH_CONSTANT && w < a->padded[2]; w += run) {
+                if (a->mode == RUSH_ZERO_FILL) move_patch_row(sums, x, 1, y + a->before[2] * n, row);
+                for (int64_t w = 0, run; a->mode != RUSH_ZERO_FILL && w < a->padded[2]; w += run) {
                     run = w == a->before[2] ? a->size[2] : 1;
                     move_patch_row(sums, x + inside_of(a, 2, w) * n, 1, y + w * n, run * n);
                 }

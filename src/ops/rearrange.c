@@ -205,7 +205,7 @@ static rush_tensor *pad(const rush_call *c) {
     if (mode < 0 ||
         !RUSH_REQUIRE(a->pad.count % 2 == 0 && a->pad.count <= 2 * t->ndim,
                       "%s must be pairs, at most one for each dimension of %s", RUSH_SHOW(a->pad), RUSH_SHAPE(t)) ||
-        !RUSH_REQUIRE(mode == RUSH_CONSTANT || !value || rush_item(value) == 0, "mode '%s' takes no value", a->mode))
+        !RUSH_REQUIRE(mode == RUSH_ZERO_FILL || !value || rush_item(value) == 0, "mode '%s' takes no value", a->mode))
         return NULL;
     bool plain = !value || (value->is_number && rush_first_double(value) == 0 && !signbit(rush_first_double(value)));
     rush_tensor *image = plain ? rush_pad_borders(t, a->pad, mode) : NULL;
@@ -213,8 +213,8 @@ static rush_tensor *pad(const rush_call *c) {
     for (int i = 0; t && i < a->pad.count; i += 2) {
         int dim = t->ndim - 1 - i / 2;
         int64_t before = a->pad.items[i], after = a->pad.items[i + 1];
-        t = mode == RUSH_CONSTANT ? pad_with_value(t, dim, before, after, value)
-                                  : pad_from_inside(t, dim, before, after, mode);
+        t = mode == RUSH_ZERO_FILL ? pad_with_value(t, dim, before, after, value)
+                                   : pad_from_inside(t, dim, before, after, mode);
     }
     return t == c->in[0] ? rush_clone(t) : t;
 }

@@ -123,18 +123,9 @@ static bool resample_shape(const rush_call *c) {
                           x->dtype, rush_is_channels_last(x)));
 }
 
-static void resample_run(const rush_call *c) {
-    const resample_attrs *a = c->attrs;
-    rush_tensor *x = c->in[0], *y = c->out[0];
-    if (!x->numel) {
-        rush_zero_data(y);
-        return;
-    }
-    bool last = rush_is_channels_last(x);
+void rush_find_bands(rush_band *bands, const resample_attrs *a, rush_ints input, rush_ints result, rush_dtype dtype) {
     const double scales[] = {a->depth_scale, a->height_scale, a->width_scale};
-    rush_ints from = rush_axes_of(rush_shape_of(a->transposed ? y : x)),
-              to = rush_axes_of(rush_shape_of(a->transposed ? x : y));
-    rush_resample_args args = {last ? x->shape[1] : 1, .x = rush_image_data(x, last), .y = rush_write(y)};
+    const rush_ints from = a->transposed ? result : input, to = a->transposed ? input : result;
     for (int d = 0; d < 3; d++) {
         axis along = {d < 3 - from.count ? RUSH_WINDOW_SUM : (rush_resampling)a->method,
                       rush_on_axis(from, d, 1),
@@ -146,8 +137,20 @@ static void resample_run(const rush_call *c) {
         along.step = a->corners      ? (along.to > 1 ? (double)(along.from - 1) / (double)(along.to - 1) : 0)
                      : scales[d] > 0 ? 1 / scales[d]
                                      : (double)along.from / (double)along.to;
-        args.bands[d] = band_of(&along, a->transposed, y->dtype);
+        bands[d] = band_of(&along, a->transposed, dtype);
     }
+}
+
+static void resample_run(const rush_call *c) {
+    const resample_attrs *a = c->attrs;
+    rush_tensor *x = c->in[0], *y = c->out[0];
+    if (!x->numel) {
+        rush_zero_data(y);
+        return;
+    }
+    bool last = rush_is_channels_last(x);
+    rush_resample_args args = {last ? x->shape[1] : 1, .x = rush_image_data(x, last), .y = rush_write(y)};
+    rush_find_bands(args.bands, a, rush_axes_of(rush_shape_of(x)), rush_axes_of(rush_shape_of(y)), y->dtype);
     const rush_band *b = args.bands;
     rush_parallel(y->numel / (b[2].to * args.inner),
                   args.inner * (b[2].from * b[0].width * b[1].width + b[2].to * b[2].width * (last ? 1 : 6)) + 20,
