@@ -9,6 +9,7 @@
 #   make tsan      the tests that use threads, under ThreadSanitizer
 #   make fuzz      libFuzzer on each parser; it needs clang           SECONDS=60 for each
 #   make test-arm  the C tests for AArch64, under qemu-user
+#   make bench     time Rushlight beside PyTorch and JAX              ARGS="steps --rounds 1"
 #   make index     update the two committed files that list the ops
 
 PYTHON ?= python3
@@ -27,7 +28,7 @@ SANITIZED = -DRUSHLIGHT_TESTS=ON -DCMAKE_BUILD_TYPE=None $(if $(CLANG_ASAN),-DCM
 ASAN_LIBRARY = $(or $(CLANG_ASAN),$(shell $(CC) -print-file-name=libasan.so))
 SECONDS ?= 60
 
-.PHONY: all extension demo demo-c test lint format sanitize sanitize-python tsan fuzz test-arm index clean
+.PHONY: all extension demo demo-c test lint format sanitize sanitize-python tsan fuzz test-arm bench index clean
 .NOTPARALLEL:
 .PRECIOUS: .venv/requirements-%
 
@@ -105,6 +106,9 @@ test-arm: .venv/requirements-dev
 	$(CONFIGURE) -B build/arm -DRUSHLIGHT_TESTS=ON --toolchain cmake/aarch64.cmake
 	$(BUILD) build/arm --target c_tests
 	RUSHLIGHT_TEST_NO_THREADS_AFTER_FORK=1 $(CTEST) build/arm
+
+bench:
+	PYTHON="$(PYTHON)" bench/run.sh $(ARGS)
 
 index:
 	$(PYTHON) tools/index_ops.py --public

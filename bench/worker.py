@@ -1,7 +1,7 @@
 """Measure one workload on whatever `torch` is in this process, and print the reading as JSON.
 
-    worker.py                                the workloads and their groups
-    worker.py NAME MODE SECONDS [THREADS]    THREADS is default, one or best
+worker.py                                the workloads and their groups
+worker.py NAME MODE SECONDS [THREADS]    THREADS is default, one or best
 """
 
 import dataclasses
