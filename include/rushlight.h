@@ -17,6 +17,7 @@
 #include <stdint.h>
 
 #ifdef __cplusplus
+#include <initializer_list>
 extern "C" {
 #endif
 
@@ -67,7 +68,13 @@ typedef struct {
     int count;
 } rush_list;
 
+// In C these arrays last to the end of their block; in C++, only to the end of their statement.
+#ifdef __cplusplus
+#define RUSH_ARRAY_(type, ...) \
+    std::initializer_list<type>{__VA_ARGS__}.begin(), (int)(sizeof((type[]){__VA_ARGS__}) / sizeof(type))
+#else
 #define RUSH_ARRAY_(type, ...) (type[]){__VA_ARGS__}, (int)(sizeof((type[]){__VA_ARGS__}) / sizeof(type))
+#endif
 #define RUSH_INTS(...) ((rush_ints){RUSH_ARRAY_(int64_t, __VA_ARGS__)})
 #define RUSH_LIST(...) ((rush_list){RUSH_ARRAY_(rush_tensor *, __VA_ARGS__)})
 
