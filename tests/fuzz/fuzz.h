@@ -24,11 +24,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     char *copy = memcpy(calloc(size + 1, 1), data, size);
     rush_set_num_threads(1);
     rush_manual_seed(0);
+    int64_t live = rush_live_blocks;
     rush_scope scope = rush_enter();
     try_input(copy, size);
     rush_leave(scope);
     rush_take_error();
     free(copy);
-    if (!rush_is_grad_enabled() || rush_is_inference_mode() || rush_thread.op_name || rush_thread.level) abort();
+    assert(rush_live_blocks == live);
+    assert(rush_is_grad_enabled() && !rush_is_inference_mode() && !rush_thread.op_name && !rush_thread.level);
     return 0;
 }

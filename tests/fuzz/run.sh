@@ -16,7 +16,7 @@ export ASAN_OPTIONS=allocator_may_return_null=1:max_allocation_size_mb=32
 limit=-max_total_time=$seconds
 [ "$seconds" != 0 ] || limit=-runs=0
 for parser in ${@:-program safetensors einsum}; do
-    if ! "./fuzz_$parser" "$limit" -timeout=20 -malloc_limit_mb=1000000000 -dict="$here/words.dict" "$parser" 2>log; then
+    if ! "./fuzz_$parser" "$limit" -timeout=20 -detect_leaks=0 -entropic=0 -print_funcs=0 -malloc_limit_mb=1000000000 -dict="$here/words.dict" "$parser" 2>log; then
         tail -n 80 log
         exit 1
     fi
