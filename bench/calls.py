@@ -1,7 +1,6 @@
 """The fixed cost of a call: the tensors are so small that their arithmetic is free."""
 
 import torch
-
 from parts import Workload, floats, initialized
 from stopwatch import Program
 

@@ -2,11 +2,10 @@
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, distributions, nn
-from torch.utils.data import DataLoader, TensorDataset
-
 from parts import Training, Workload, floats, initialized, integers, perceptron
 from stopwatch import Program
+from torch import Tensor, distributions, nn
+from torch.utils.data import DataLoader, TensorDataset
 
 
 def prime_mlp() -> Training:

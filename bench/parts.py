@@ -4,11 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import torch
-from torch import nn
-
 import inputs
+import torch
 from stopwatch import Program
+from torch import nn
 
 
 def floats(name: str, *shape: int) -> torch.Tensor:

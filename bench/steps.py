@@ -2,11 +2,10 @@
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
-from torch.func import functional_call, grad, vmap
-
 from parts import Training, Workload, floats, initialized, integers, perceptron
 from stopwatch import Program
+from torch import Tensor, nn
+from torch.func import functional_call, grad, vmap
 
 
 def policy_mlp() -> Training:

@@ -8,11 +8,10 @@ import sys
 from collections.abc import Callable
 from itertools import pairwise
 
+import inputs
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-
-import inputs
 from stopwatch import Program, take_reading
 
 Layer = dict[str, Array]  # weight and bias

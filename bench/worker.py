@@ -8,14 +8,14 @@ import dataclasses
 import json
 import sys
 
-import torch
-
 import calls
-import kernels
 import others
 import steps
+import torch
 from parts import Training, Workload
 from stopwatch import Program, Reading, seconds_per_call, take_reading
+
+import kernels
 
 GROUPS = {group.__name__: group.WORKLOADS for group in (calls, kernels, steps, others)}
 
