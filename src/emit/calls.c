@@ -71,28 +71,23 @@ static void emit_reduction(rush_emitter *e, const rush_entry *call) {
     else rush_c_copy(e, *out, in);
 }
 
+// running_sum, running_product and leaders.
 static void emit_scan(rush_emitter *e, const rush_entry *call) {
-    const rush_operand *out = call->out, in = rush_c_packed(e, call->in[0], out->dtype);
-    int64_t dim;  // the only attribute of both
+    const rush_operand *out = call->out;
+    const bool tracks = call->op == &rush_op_leaders;
+    const rush_operand in = rush_c_packed(e, call->in[0], tracks ? rush_dtypes[call->in->dtype].compute : out->dtype);
+    const int how = tracks                             ? (int)((const leaders_attrs *)call->attrs)->reducer
+                    : call->op == &rush_op_running_sum ? RUSH_SUM
+                                                       : RUSH_PRODUCT;
+    int64_t dim;  // the first attribute of all three
     memcpy(&dim, call->attrs, sizeof dim);
     const int d = rush_wrap_dim(dim, out->ndim);
     const int64_t block = out->numel / rush_product(out->shape, d), length = out->ndim ? out->shape[d] : 1;
-    const char *type = rush_c_type(out->dtype);
     RUSH_SAY(e, "for (int64_t i = 0; i < %" PRId64 "; i += %" PRId64 ")", out->numel, block);
     RUSH_SAY(e, "    %s(%d, (%s *)%s + i, (%s *)%s + i, %" PRId64 ", %" PRId64 ");",
-             rush_c_kernel(e, "kernels/reduce.h", "scan", out->dtype),
-             call->op == &rush_op_running_sum ? RUSH_SUM : RUSH_PRODUCT, type, rush_c_address(e, *out), type,
-             rush_c_address(e, in), length, block / length);
-}
-
-static void emit_extreme_position(rush_emitter *e, const rush_entry *call) {
-    const rush_operand in = rush_c_packed(e, call->in[0], rush_dtypes[call->in->dtype].compute);
-    const int64_t rows = call->out->numel, length = in.numel / rows;
-    RUSH_SAY(e, "for (int64_t i = 0; i < %" PRId64 "; i++)", rows);
-    RUSH_SAY(e, "    ((int64_t *)%s)[i] = %s(%d, (%s *)%s + i * %" PRId64 ", %" PRId64 ");",
-             rush_c_address(e, *call->out), rush_c_kernel(e, "kernels/reduce.h", "find_extreme", in.dtype),
-             ((const extreme_position_attrs *)call->attrs)->largest ? RUSH_MAXIMUM : RUSH_MINIMUM,
-             rush_c_type(in.dtype), rush_c_address(e, in), length, length);
+             rush_c_kernel(e, "kernels/reduce.h", tracks ? "track_extreme" : "scan", in.dtype), how,
+             rush_c_type(out->dtype), rush_c_address(e, *out), rush_c_type(in.dtype), rush_c_address(e, in), length,
+             block / length);
 }
 
 // ---- Any op of numbers alone, such as arange: its result is known now
@@ -129,7 +124,13 @@ static const struct {
     {&rush_op_amin, emit_reduction},
     {&rush_op_running_sum, emit_scan},
     {&rush_op_running_product, emit_scan},
-    {&rush_op_extreme_position, emit_extreme_position},
+    {&rush_op_leaders, emit_scan},
+    {&rush_op_extreme_position, rush_emit_extreme_position},
+    {&rush_op_row_order, rush_emit_order},
+    {&rush_op_row_ranks, rush_emit_ranks},
+    {&rush_op_search_rows, rush_emit_search},
+    {&rush_op_recur, rush_emit_recurrence},
+    {&rush_op_recur_backward, rush_emit_recurrence_backward},
     {&rush_op_matrix_product, rush_emit_matrix_product},
     {&rush_op_affine, rush_emit_affine},
     {&rush_op_take_at, rush_emit_picking},

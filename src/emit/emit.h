@@ -135,6 +135,8 @@ rush_call_emitter rush_emit_losses, rush_emit_attention, rush_emit_update;
 rush_call_emitter rush_emit_convolution, rush_emit_patches, rush_emit_borders;  // images.c
 rush_call_emitter rush_emit_maxima, rush_emit_spread_maxima, rush_emit_resampling;
 rush_call_emitter rush_emit_moments, rush_emit_channel_norm;
+rush_call_emitter rush_emit_extreme_position, rush_emit_order, rush_emit_ranks, rush_emit_search;  // ordering.c
+rush_call_emitter rush_emit_recurrence, rush_emit_recurrence_backward;                             // recurrences.c
 
 // ---- The kernels' sources (source.c)
 

@@ -5,7 +5,10 @@
 #include "kernels/convolution.h"
 #include "kernels/vector_math.h"
 
+#ifndef PANEL_GEMM  // emitted code has the function itself
 extern const rush_kernel_set INSTANCE(rush_kernels);
+#define PANEL_GEMM INSTANCE(rush_kernels).gemm
+#endif
 
 typedef struct {
     int64_t first_row, rows, panel, first, width;
@@ -27,7 +30,7 @@ static void multiply_by_panel(elem *block, const elem *x, int64_t depth, const r
     if (!a->panels) {
         g.b.data = (const elem *)g.b.data + (gate * a->width + it.first) * g.b.column_stride;
         g.by_dots = it.rows <= 3 && g.b.row_stride == 1;
-        INSTANCE(rush_kernels).gemm(&g, scratch);
+        PANEL_GEMM(&g, scratch);
         return;
     }
     g.b = (rush_matrix){(const elem *)a->panels + (gate * rush_ceil_div(a->width, PANEL) + it.panel) * depth * PANEL,
@@ -35,7 +38,7 @@ static void multiply_by_panel(elem *block, const elem *x, int64_t depth, const r
     g.n = rush_round_up(it.width, LANES);
     for (int64_t left = it.rows, strips = rush_ceil_div(left, PANEL_ROWS); left > 0; left -= g.m, strips--) {
         g.m = rush_ceil_div(left, strips);
-        INSTANCE(rush_kernels).gemm(&g, scratch);
+        PANEL_GEMM(&g, scratch);
         g.a.data = (const elem *)g.a.data + g.m * depth, g.c = (elem *)g.c + g.m * PANEL;
     }
 }

@@ -91,6 +91,28 @@ TEST(programs_survive_each_failed_allocation) {
     CHECK(tried >= 20);
 }
 
+static void export_and_emit(const void *c) {
+    char prefix[64], path[80];
+    snprintf(prefix, sizeof prefix, "faults-%ld", (long)getpid());
+    rush_tensor *inputs[CASE_INPUTS];
+    make_inputs(c, RUSH_FLOAT32, inputs);
+    rush_program *p = export_case(c, inputs);
+    rush_emit_c(p, prefix, (rush_emit_options){RUSH_EMIT_VJP, .with_main = true});
+    rush_program_free(p);
+    rush_reset_compiler();
+    for (const char *kind = "ch"; *kind; kind++) snprintf(path, sizeof path, "%s.%c", prefix, *kind), unlink(path);
+}
+
+TEST(emitting_survives_each_failed_allocation) {
+    int tried = 0;
+    for (const op_case *c = op_cases; c->text; c++) {
+        if (!c->differentiable || (c - op_cases) % 61) continue;
+        export_and_emit(c);
+        if (rush_take_error().kind == RUSH_OK) fail_each_allocation(c->text, export_and_emit, c), tried++;
+    }
+    CHECK(tried >= 4);
+}
+
 static void use_large_tensors(const void *unused) {
     rush_tensor *x = rush_set_requires_grad(rush_ones(RUSH_INTS(1, 1, 1, 2, 600, 40)), true),
                 *w = rush_set_requires_grad(rush_ones(RUSH_INTS(40, 40)), true);

@@ -164,9 +164,19 @@ def images(m, x, y, index):
     )
 
 
-@pytest.mark.parametrize("function", [floats, images])
+def sequences(m, x, y, index):
+    return (
+        *(m.lstm(x)[0], m.gru(x.transpose(0, 1))[1], x.sort(1, descending=True, stable=True).values, x.topk(2).values),
+        *(x.median(0).values, x.cummax(1).values, x * torch.searchsorted(x.sort().values, y[:, :4].contiguous()).sum()),
+        x[0, :2, :3] * index.argsort(stable=True),
+    )
+
+
+@pytest.mark.parametrize("function", [floats, images, sequences])
 def test_a_vjp_gives_the_outputs_and_then_the_gradients(tmp_path, function):
-    model = Model(function, scale=nn.Parameter(torch.randn(5)), unused=nn.Parameter(torch.randn(2)))
+    model = Model(
+        function, scale=nn.Parameter(torch.randn(5)), lstm=nn.LSTM(5, 3, bidirectional=True), gru=nn.GRU(5, 70)
+    )
     x, y, index = torch.randn(3, 4, 5), torch.randn(3, 5, 2), torch.tensor([[0, 3, 1], [2, 2, 0]])
     save(tmp_path, model, x, y, index)
     build(tmp_path, "--vjp", compiler=["cc", "-Og", *NATIVE])
