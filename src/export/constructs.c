@@ -84,7 +84,8 @@ static rush_list restride(const rush_construct_call *c) {
     rush_tensor *t = required(c, 0);
     const int64_t *o = c->options.items;
     int ndim = c->options.count / 2 - 1;
-    if (!t || !RUSH_REQUIRE(rush_is_dtype((rush_dtype)o[0]), "restride: there is no such dtype")) return NOTHING;
+    if (!t || !RUSH_REQUIRE(o[0] > RUSH_AUTO && o[0] < RUSH_DTYPE_END, "restride: there is no such dtype"))
+        return NOTHING;
     int64_t size = rush_dtypes[o[0]].size, start = t->offset * (int64_t)rush_element_size(t) + o[1];
     rush_tensor *all = rush_relayout(t, RUSH_INTS((int64_t)t->storage->bytes / size), NULL, 0);
     if (all) all->dtype = (rush_dtype)o[0];
