@@ -5,6 +5,7 @@
 
 #include "base/pool.h"
 #include "check.h"
+#include "export/program.h"
 
 static void count_visits(const void *context, int64_t begin, int64_t end, void *scratch) {
     memset(scratch, (int)begin, 100);
@@ -65,6 +66,36 @@ TEST(threads_share_a_leaf_but_not_modes_or_errors) {
 }
 
 // qemu-user and ThreadSanitizer can't start threads in the child of a threaded process.
+typedef struct {
+    rush_program *program;
+    rush_tensor *weight;
+} shared_model;
+
+static void *train_shared(void *context) {
+    const shared_model *model = context;
+    for (int i = 0; i < 150; i++) {
+        rush_scope scope = rush_enter();
+        rush_begin_compiled();
+        rush_backward(rush_at(rush_run_program(model->program, RUSH_LIST(rush_t(model->weight))), 0));
+        rush_end_compiled();
+        if (i % 40 == 0) rush_reset_compiler(), rush_empty_cache();
+        CHECK(rush_leave(scope));
+    }
+    return NULL;
+}
+
+TEST(threads_train_through_one_compiled_program) {
+    shared_model model = {
+        rush_parse_program("input %0 \"w\" float32[4, 4]\n%1 = mul(%0, 2)\n%2 = sum(%1)\noutput \"y\" %2\n"),
+        rush_set_requires_grad(rush_ones(RUSH_INTS(4, 4)), true)};
+    pthread_t threads[3];
+    for (int i = 0; i < RUSH_LENGTH(threads); i++) CHECK(pthread_create(&threads[i], NULL, train_shared, &model) == 0);
+    for (int i = 0; i < RUSH_LENGTH(threads); i++) pthread_join(threads[i], NULL);
+    CHECK_EQUAL(rush_get_grad(model.weight), rush_full_like(model.weight, rush_integer(3 * 150 * 2)));
+    rush_program_free(model.program);
+    rush_reset_compiler();
+}
+
 TEST(the_child_of_a_fork_can_compute) {
     rush_tensor *expected = mixed_work();
     pid_t child = fork();
