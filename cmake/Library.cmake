@@ -13,6 +13,8 @@ set(RUSH_CHECKED_FLAGS -DRUSH_CHECKED -UNDEBUG -O1)
 set(RUSH_ISAS scalar)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
     list(APPEND RUSH_ISAS avx2 avx512)
+    # gcc would clear a tensor's header with `rep stos`, which takes longer to start than memset takes to finish.
+    list(APPEND RUSH_FLAGS $<$<C_COMPILER_ID:GNU>:-mstringop-strategy=libcall>)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
     list(APPEND RUSH_ISAS neon)
 endif()

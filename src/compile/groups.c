@@ -111,6 +111,7 @@ static void choose_tiles(rush_group *g, rush_port *ports) {
     t->tile_rows = rush_smaller(t->shape[1], area / t->tile_columns);
     t->across = rush_ceil_div(t->shape[0], t->tile_columns), t->down = rush_ceil_div(t->shape[1], t->tile_rows);
     t->tiles = t->across * t->down * rush_product(t->shape + 2, t->ndim - 2);
+    g->is_one_row = t->tiles == 1 && t->joins_rows && !staged;
 }
 
 static void set_port(rush_group *g, rush_port *p, rush_binding *binding, use u) {

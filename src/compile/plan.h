@@ -107,6 +107,7 @@ typedef struct {
     int n_scalars, n_loads, n_instructions;
     int n_strip_instructions;  // with the copies that the first tier needs at its end
     int n_temporaries, cost;
+    bool is_one_row;  // a single tile, whose ports are all packed memory of its own type
     rush_operand *scalars;
     rush_binding *bindings;  // for each port
     rush_instruction *instructions;

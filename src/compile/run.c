@@ -97,7 +97,9 @@ static void run_group(const memory *m, const rush_group *g) {
     rush_scope scope = rush_open();
     group_job job;
     prepare(&job, m, g);
-    if (t->tiles == 1) run_some_tiles(&job, 0, 1, NULL);
+    static const int64_t no_steps[RUSH_MOST_PORTS];
+    if (g->is_one_row) job.tiles.inner(g, 1, t->shape[0] * t->shape[1], job.bases, no_steps, job.scalars);
+    else if (t->tiles == 1) run_some_tiles(&job, 0, 1, NULL);
     else rush_parallel(t->tiles, t->tile_columns * t->tile_rows * g->cost, 0, run_some_tiles, &job);
     if (rush_thread.owned_count == scope.height_) return;
     for (int k = g->n_loads; k < t->n_ports && !rush_pending(); k++) {
@@ -145,6 +147,21 @@ static size_t workspace_bytes(const rush_plan *plan) {
 char **rush_new_workspace(const rush_plan *plan) { return rush_alloc(workspace_bytes(plan)); }
 void rush_free_workspace(const rush_plan *plan, char **bases) { rush_free(bases, workspace_bytes(plan)); }
 
+// A long plan of small stages outgrows the cache, and would spend its time waiting for its own description.
+static void prefetch_stages(const rush_stage *next, const rush_stage *after) {
+    if (after->call) __builtin_prefetch(after->call), __builtin_prefetch(&after->call->gemm);
+    for (size_t at = 0; after->group && at < sizeof(rush_group); at += 64)
+        __builtin_prefetch((const char *)after->group + at);
+    const rush_entry *e = next->call;
+    for (int k = 0; e && k < 4; k++) __builtin_prefetch(e->in + k);
+    if (e && e->gemm) __builtin_prefetch(e->gemm), __builtin_prefetch(&e->gemm->epilogue);
+    const rush_group *g = next->group;
+    if (!g) return;
+    __builtin_prefetch(g->scalars), __builtin_prefetch(g->instructions);
+    for (int k = 0; k < rush_smaller(g->tiling.n_ports, 4); k++)
+        __builtin_prefetch(&g->bindings[k]), __builtin_prefetch(&g->bindings[k].pieces);
+}
+
 bool rush_run_plan(rush_plan *plan, char **bases, const int64_t *numbers) {
     if (plan->fused_work) rush_warm(plan);
     char *arena = (char *)bases + table_bytes(plan);
@@ -158,6 +175,7 @@ bool rush_run_plan(rush_plan *plan, char **bases, const int64_t *numbers) {
     rush_thread.deferring = rush_thread.sealed = rush_thread.outlining = 0;
     const memory m = {bases, numbers};
     for (const rush_stage *s = plan->stages; s < plan->stages + plan->n_stages && !rush_pending(); s++) {
+        if (s + 2 < plan->stages + plan->n_stages) prefetch_stages(s + 1, s + 2);
         if (!s->call) run_group(&m, s->group);
         else if (s->call->form == RUSH_MULTIPLY) run_product(&m, s->call, s->group);
         else run_call(&m, s->call);

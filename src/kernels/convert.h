@@ -64,6 +64,17 @@ static void gather(void *packed, const rush_patch *from) {
         transpose(block, from->columns, from->data, from->column_stride, from->rows, from->columns);
         return;
     }
+    if (same_type && from->column_stride <= 1 && from->column_stride >= 0 && from->columns >= LANES) {
+        const int64_t n = from->columns, rows = from->rows, row_stride = from->row_stride;
+        const bool repeats = !from->column_stride;
+        const elem *row = from->data;
+        for (int64_t r = 0; r < rows; r++, row += row_stride, block += n) {
+            // A last vector overlaps the one before it.
+            for (int64_t j = 0; j < n - LANES; j += LANES) v_store(block + j, repeats ? v_const(*row) : v_load(row + j));
+            v_store(block + n - LANES, repeats ? v_const(*row) : v_load(row + n - LANES));
+        }
+        return;
+    }
 #define GATHER(dtype, type, read, write)                                           \
     case dtype:                                                                    \
         EACH_ELEMENT(type, from, block, { type x = row[at]; block[j] = (elem)(read); }) \

@@ -17,11 +17,7 @@ static rush_tensor *l1_loss(const rush_call *c) {
 }
 RUSH_OP(l1_loss, "l1_loss(Tensor input, Tensor target, str reduction='mean') [functional]", .compose = l1_loss);
 
-// Half the squared distance up to `delta`, and a straight line from there.
-static rush_tensor *huber(const rush_call *c, double delta) {
-    rush_tensor *gap = rush_sub(c->in[0], c->in[1]), *inner = rush_clamp(gap, rush_number(-delta), rush_number(delta));
-    return rush_mul(inner, rush_plus_scaled(gap, inner, rush_number(-0.5)));
-}
+static rush_tensor *huber(const rush_call *c, double delta) { return rush_huber(c->in[0], c->in[1], rush_number(delta)); }
 
 static rush_tensor *huber_loss(const rush_call *c) {
     const huber_loss_attrs *a = c->attrs;
@@ -35,7 +31,8 @@ RUSH_OP(huber_loss, "huber_loss(Tensor input, Tensor target, str reduction='mean
 static rush_tensor *smooth_l1_loss(const rush_call *c) {
     const smooth_l1_loss_attrs *a = c->attrs;
     if (!RUSH_REQUIRE(a->beta >= 0, "beta must not be negative, but is %g", a->beta)) return NULL;
-    return reduce(a->beta > 0 ? rush_scale(huber(c, a->beta), 1 / a->beta) : distance(c), a->reduction);
+    rush_tensor *losses = a->beta > 0 ? huber(c, a->beta) : distance(c);
+    return reduce(a->beta > 0 && a->beta != 1 ? rush_scale(losses, 1 / a->beta) : losses, a->reduction);
 }
 RUSH_OP(smooth_l1_loss,
         "smooth_l1_loss(Tensor input, Tensor target, str reduction='mean', float beta=1.0) [functional]",

@@ -195,8 +195,12 @@ static void randperm_run(const rush_call *c) {
     int64_t *order = rush_write(x), n = x->numel;
     for (int64_t i = 0; i < n; i++) order[i] = i;
     rush_generator *g = rush_lock_generator(((const randperm_attrs *)c->attrs)->generator);
+    uint32_t words[256];
+    const bool wide = rush_is_wide_range(n);
     for (int64_t i = 0, ahead; i < n - 1; i++) {
-        rush_draw_integers(g, &ahead, 1, n - i, rush_is_wide_range(n));
+        if (!wide && i % 256 == 0) rush_draw_words(g, words, rush_smaller(256, n - 1 - i));
+        if (wide) rush_draw_integers(g, &ahead, 1, n - i, true);
+        else ahead = words[i % 256] % (uint32_t)(n - i);
         int64_t held = order[i];
         order[i] = order[i + ahead], order[i + ahead] = held;
     }

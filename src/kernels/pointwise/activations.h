@@ -97,6 +97,20 @@ RUSH_CHAIN(squared_error_a_chain, AB);
 RUSH_CHAIN(squared_error_b_chain, AB);
 RUSH_BINARY(squared_error, FLOATS, squared_error_a_chain, squared_error_b_chain, "private");
 
+// Half the squared distance up to `delta`, and a straight line from there.
+FORMULA huber_slope(val gap, val delta) {
+    return v_select(v_gt(gap, delta), delta, v_select(v_lt(gap, v_neg(delta)), v_neg(delta), gap));
+}
+FORMULA huber_value(val a, val b, val delta) {
+    val gap = v_sub(a, b), slope = huber_slope(gap, delta);
+    return v_mul(slope, v_sub(gap, v_mul(slope, v_const(0.5))));
+}
+FORMULA huber_a_chain(val d, val a, val b, val delta) { return v_mul(d, huber_slope(v_sub(a, b), delta)); }
+FORMULA huber_b_chain(val d, val a, val b, val delta) { return v_mul(d, huber_slope(v_sub(b, a), delta)); }
+RUSH_CHAIN(huber_a_chain, ABC);
+RUSH_CHAIN(huber_b_chain, ABC);
+RUSH_TERNARY(huber, TO_FLOAT, huber_a_chain, huber_b_chain, fixed, "private");
+
 // The logarithms stop at -100 and the derivative's divisor at 1e-12, so a saturated probability stays finite.
 FORMULA bounded_log(val x) { return v_at_least(v_log(x), v_const(-100)); }
 FORMULA bounded_log_complement(val x) { return v_at_least(v_log1p(v_neg(x)), v_const(-100)); }

@@ -147,6 +147,11 @@ RUSH_BINARY(clamp_min, PROMOTE, if_a_at_least, if_a_below, "inplace other=min");
 FORMULA clamp_max_value(val x, val high) { return v_minimum(x, high); }
 RUSH_BINARY(clamp_max, PROMOTE, if_a_at_most, if_a_above, "inplace other=max");
 
+FORMULA between_value(val x, val low, val high) { return v_minimum(v_maximum(x, low), high); }
+FORMULA if_between(val d, val x, val low, val high) { return if_a_at_most(if_a_at_least(d, x, low), x, high); }
+RUSH_CHAIN(if_between, ABC);
+RUSH_TERNARY(between, PROMOTE, if_between, fixed, fixed, "private");
+
 // ---- Comparing and choosing
 
 FORMULA eq_value(val a, val b) { return v_one_if(v_eq(a, b)); }
