@@ -130,12 +130,28 @@ static void compare(variant *v, rush_recording *latest) {
             v->attempts, difference.text);
 }
 
+// Where the inputs' elements are, in a number. A replay writes data, and would never move them.
+static uint64_t digest_layouts(rush_list inputs) {
+    uint64_t sum = 0;
+    for (int i = 0; i < inputs.count; i++) {
+        const rush_tensor *t = inputs.items[i];
+        if (t) sum = (sum ^ (uintptr_t)t->storage) * 0x9e3779b97f4a7c15u + (uint64_t)t->offset;
+        for (int d = 0; t && d < t->ndim; d++)
+            sum = ((sum ^ (uint64_t)t->shape[d]) * 0x9e3779b97f4a7c15u ^ (uint64_t)t->strides[d]) * 0x9e3779b97f4a7c15u;
+    }
+    return sum;
+}
+
 static rush_list call_and_record(variant *v, rush_function *f, void *context, rush_list inputs, rush_list arguments,
                                  void **remark) {
     if (!rush_enter_region(0, NULL)) return (rush_list){0};
     rush_recording *latest;
+    uint64_t layouts = digest_layouts(inputs);
     rush_list outputs = rush_record(f, context, inputs, arguments, &latest);
     rush_leave_region();
+    (void)RUSH_REQUIRE(layouts == digest_layouts(inputs),
+                       "a function compiled with static=True changes an argument's shape, strides or storage in "
+                       "place, which a replay would not do; make a view of it instead");
     if (latest && *remark) rush_host.keep(latest->remark = *remark);
     for (int i = 0; i < outputs.count; i++)
         (void)RUSH_REQUIRE(

@@ -205,6 +205,8 @@ def changing_closure(x, state=[torch.ones(2)]):  # noqa: B006, B008
         (lambda x: x * torch.ones(2, requires_grad=True), "can't return a tensor that requires grad"),
         (lambda x: torch.manual_seed(1), "can't seed a generator"),
         (changing_scalar, "after 4 calls.*op 1, mul, had another number"),
+        (lambda x: x.unsqueeze_(0), "shape, strides or storage"),
+        (lambda x: setattr(x, "data", x * 2), "shape, strides or storage"),
         (changing_closure, "plus used another tensor"),
         (lambda x: x + torch.tensor(np.random.default_rng().random(2)), "a constant with other values"),
     ],
