@@ -121,7 +121,8 @@ static rush_tensor *clamp(const rush_call *c) {
     rush_tensor *x = c->in[0], *low = c->in[1], *high = c->in[2];
     if (!RUSH_REQUIRE(low || high, "at least one of min and max must be given")) return NULL;
     if (!high) return rush_finish(c, &rush_op_clamp_min, RUSH_LIST(x, low), NULL);
-    if (low && low->is_number && high->is_number) return rush_finish(c, &rush_op_between, RUSH_LIST(x, low, high), NULL);
+    if (low && low->is_number && high->is_number)
+        return rush_finish(c, &rush_op_between, RUSH_LIST(x, low, high), NULL);
     if (low) x = rush_clamp_min(c->dest && rush_must_record(c) ? rush_clone(x) : x, low);
     return rush_finish(c, &rush_op_clamp_max, RUSH_LIST(x, high), NULL);
 }

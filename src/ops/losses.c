@@ -17,7 +17,9 @@ static rush_tensor *l1_loss(const rush_call *c) {
 }
 RUSH_OP(l1_loss, "l1_loss(Tensor input, Tensor target, str reduction='mean') [functional]", .compose = l1_loss);
 
-static rush_tensor *huber(const rush_call *c, double delta) { return rush_huber(c->in[0], c->in[1], rush_number(delta)); }
+static rush_tensor *huber(const rush_call *c, double delta) {
+    return rush_huber(c->in[0], c->in[1], rush_number(delta));
+}
 
 static rush_tensor *huber_loss(const rush_call *c) {
     const huber_loss_attrs *a = c->attrs;
