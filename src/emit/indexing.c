@@ -61,7 +61,7 @@ static rush_operand usable_index(rush_emitter *e, rush_operand index, int64_t lo
     for (int d = 0; d < index.ndim; d++) shape[d] = index.strides[d] ? index.shape[d] : index.shape[d] > 0;
     rush_operand packed =
         rush_c_packed(e, rush_c_relayout(index, (rush_ints){shape, index.ndim}, index.strides), RUSH_INT64);
-    rush_c_check_indices(e, packed, lowest, size, size ? lowest : INT64_MIN);
+    rush_c_check_indices(e, packed, lowest, size, lowest);
     return expanded(packed, rush_operand_shape(&index));
 }
 

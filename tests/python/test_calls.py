@@ -2,9 +2,9 @@
 
 import re
 
+import calls
 import pytest
 
-import calls
 import rushlight as torch
 
 
