@@ -20,7 +20,7 @@ static rush_dtype sorting_dtype(rush_tensor *t) {
     const int64_t *values = rush_element_size(t) > 2 ? rush_packed_data(t, RUSH_INT64) : NULL, half = 1 << 23;
     uint64_t reach = 0;
     for (int64_t i = 0, n = values ? t->numel : 0; i < n; i++) reach |= (uint64_t)(values[i] + half);
-    return reach < 2 * half ? RUSH_FLOAT32 : RUSH_INT64;  // which holds such integers exactly
+    return reach < 2 * (uint64_t)half ? RUSH_FLOAT32 : RUSH_INT64;  // which holds such integers exactly
 }
 
 // The rows are read as `dtype`, and `scratch` is a number of them.
