@@ -165,9 +165,9 @@ rush_list rush_run_with_state(rush_program *p, rush_list state, rush_list inputs
 
 // clang-format off
 #define RUSH_EACH_CONSTRUCT(X) \
-    X(inference_mode) X(size) X(scalar) X(item) X(guard) X(index) X(assign) X(restride) X(data) X(set_data) \
-    X(detach) X(requires_grad) X(retain_grad) X(get_grad) X(set_grad) X(gradients) X(backward) X(grad) X(tape) \
-    X(pull_back) X(jvp) X(jacobian) X(jacobian_blocks) X(vmap) X(cond) X(while_loop) X(custom)
+    X(grad_mode) X(inference_mode) X(size) X(scalar) X(item) X(guard) X(index) X(assign) X(restride) X(data) \
+    X(set_data) X(detach) X(requires_grad) X(retain_grad) X(get_grad) X(set_grad) X(gradients) X(backward) X(grad) \
+    X(tape) X(pull_back) X(jvp) X(jacobian) X(jacobian_blocks) X(vmap) X(cond) X(while_loop) X(custom)
 // clang-format on
 #define RUSH_DECLARE_CONSTRUCT(name) extern const rush_construct rush_##name##_construct;
 RUSH_EACH_CONSTRUCT(RUSH_DECLARE_CONSTRUCT)

@@ -201,8 +201,9 @@ static double _Complex clog1p(double _Complex z) {
 
 // clang-format off
 #define EACH_FUNCTION(X) \
-    X(LOG, logarithm) X(LOG1P, clog1p) X(SIN, csin) X(COS, ccos) X(TAN, ctan) X(ASIN, casin) X(ACOS, cacos) \
-    X(ATAN, catan) X(SINH, csinh) X(COSH, ccosh) X(TANH, ctanh) X(ASINH, casinh) X(ACOSH, cacosh) X(ATANH, catanh)
+    X(SQRT, csqrt) X(LOG, logarithm) X(LOG1P, clog1p) X(SIN, csin) X(COS, ccos) X(TAN, ctan) X(ASIN, casin) \
+    X(ACOS, cacos) X(ATAN, catan) X(SINH, csinh) X(COSH, ccosh) X(TANH, ctanh) X(ASINH, casinh) X(ACOSH, cacosh) \
+    X(ATANH, catanh)
 // clang-format on
 #define DEFINE(id, name) \
     static double _Complex apply_##name(double _Complex z, double _Complex unused) { return name(z); }
