@@ -12,7 +12,7 @@
 typedef struct {
     rush_program *program;
     const char *start, *at, *end;
-    bool *defined;
+    rush_buffer defined;  // a flag for each value so far
     int most_values, depth;
     rush_buffer string;
     const rush_op **ops;  // the public ones, by their names in C
@@ -95,12 +95,17 @@ static int value_number(parser *p) {
 
 static int used_value(parser *p) {
     int value = value_number(p);
-    return p->defined[value] ? value : refuse(p, "its values to be defined first");
+    return (size_t)value < p->defined.size && p->defined.data[value] ? value
+                                                                     : refuse(p, "its values to be defined first");
 }
 
 static void define(parser *p, int first, int count) {
-    for (int value = first; value < first + count && (!p->defined[value] || refuse(p, "new values")); value++)
-        p->defined[value] = true;
+    int64_t missing = first + count - (int64_t)p->defined.size;
+    char *flags = missing > 0 ? rush_buffer_extend(&p->defined, missing) : NULL;
+    if (flags) memset(flags, 0, missing);
+    else if (missing > 0) return;
+    for (int value = first; value < first + count && (!p->defined.data[value] || refuse(p, "new values")); value++)
+        p->defined.data[value] = true;
     p->program->n_values = (int)rush_larger(p->program->n_values, first + count);
 }
 
@@ -385,15 +390,14 @@ rush_program *rush_parse_program(const char *text) {
     parser p = {rush_new_program(), text, text, text + length,
                 .most_values = (int)rush_smaller(64 * (int64_t)length + 4096, RUSH_MOST_VALUES)};
     list_public_ops(&p);
-    if ((p.defined = rush_scratch(p.most_values, sizeof *p.defined))) {
-        memset(p.defined, 0, p.most_values);
+    if (!rush_pending()) {
         int n_dims = 0;
         while (accept(&p, "dim")) free_dim(&p, n_dims++);
         for (int kind; (kind = choice(&p, rush_slot_words, RUSH_LENGTH(rush_slot_words))) >= 0;) slot(&p, kind, n_dims);
         statements(&p, &p.program->body);
         outputs(&p);
     }
-    rush_buffer_free(&p.string);
+    rush_buffer_free(&p.string), rush_buffer_free(&p.defined);
     if (rush_leave(scope) && rush_finish_program(p.program)) return p.program;
     rush_program_free(p.program);
     return NULL;

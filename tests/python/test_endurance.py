@@ -154,5 +154,46 @@ def test_a_full_disk_or_a_kill_leaves_the_earlier_file(run, kind):
     run(sys.executable, __file__, "fail_to_save", kind)
 
 
+def pass_the_limits():
+    def header(text, claimed=None):
+        with open("file", "wb") as file:
+            file.write((claimed or len(text)).to_bytes(8, "little") + text)
+            file.truncate(8 + (claimed or len(text)))
+        return load_file("file")
+
+    def program(text):
+        save_file({}, "file", metadata={"rushlight.format": "1", "rushlight.program": text, "rushlight.checksum": "0"})
+        return torch.export.load("file")
+
+    def nested_regions(depth):
+        class Nested(nn.Module):
+            def forward(self, x, depth=depth):
+                with torch.set_grad_enabled(depth % 2 == 0):
+                    return self.forward(x + 1, depth - 1) if depth else x
+
+        return torch.export.export(Nested(), (torch.ones(1),))
+
+    with open("/proc/self/statm") as file:
+        cap = int(file.read().split()[0]) * resource.getpagesize() + (64 << 20)
+    resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
+    for attempt, message in [
+        (lambda: torch.ones([1] * 65), "64"),
+        (lambda: torch.ones(1 << 40, 1 << 40), "overflow"),
+        (lambda: torch.ones(1 << 30), "memory"),
+        (lambda: header(b"{", claimed=101 << 20), "header"),
+        (lambda: header(b'{"a":{"b":' + b"[" * 100_000), "less nesting"),
+        (lambda: program('input %60000000 "x" float32[]\n'), "line 1"),
+        (lambda: program("@wrap_with_set_grad_enabled(False) {\n" * 100_000), "fewer blocks"),
+        (lambda: nested_regions(150), "100 deep"),
+    ]:
+        with pytest.raises((RuntimeError, ValueError, MemoryError), match=message):
+            attempt()
+    assert nested_regions(50).module()(torch.ones(1)).item() == 51
+
+
+def test_what_is_past_a_limit_is_refused_in_little_memory(run):
+    run(sys.executable, __file__, "pass_the_limits")
+
+
 if __name__ == "__main__":
     globals()[sys.argv[1]](*sys.argv[2:])
