@@ -4,7 +4,9 @@ set(RUSH_FLAGS
     # Results must not depend on the compiler's choices: no fused multiply-add unless the source asks for one.
     -ffp-contract=off -fno-math-errno -fno-trapping-math -fwrapv
     # Rules share their signatures and descriptors leave fields out, so those two warnings say nothing here.
-    -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers)
+    -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers
+    # A request to unroll is a hint, which clang declines in sanitized builds.
+    $<$<C_COMPILER_ID:Clang,AppleClang>:-Wno-pass-failed>)
 if(RUSHLIGHT_WERROR)
     list(APPEND RUSH_FLAGS -Werror)
 endif()
