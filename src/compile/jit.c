@@ -7,8 +7,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-// Heat is elements times instructions. By this much, the first tier has used a few percent of a build's time.
-#define HOT 100000000
+// Heat is elements times instructions. A build takes a core from the program for about half a second, so it waits until
+// the first tier has spent about that long.
+#define HOT INT64_C(4000000000)
 #define SETTLED (-1)  // a plan's heat once it has all the loops it will get
 enum { MOST_LOOPS = 4096, MOST_LOOPS_A_BUILD = 256, BUCKETS = 1024, MOST_FAILURES = 3 };
 
