@@ -280,7 +280,7 @@ def test_a_hot_plan_is_built_in_the_background(build):
 
 
 def test_a_call_never_waits_for_the_compiler(build, tmp_path):
-    assert build(1, RUSHLIGHT_JIT="", CC="sleep 1000; cc")[0] is False
+    assert build(3, RUSHLIGHT_JIT="", CC="sleep 1000; cc")[0] is False
     assert not list((tmp_path / "a cache").glob("*"))
 
 
