@@ -11,14 +11,13 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Sequence
     from typing import Any
 
-    from ._values import device, dtype
+    from ._values import dtype
 
 __all__ = [
     "fill_",
     "zero_",
     "detach_",
     "alias_copy",
-    "asarray",
     "broadcast_shapes",
     "can_cast",
     "diagonal_copy",
@@ -171,42 +170,6 @@ def histogram(
 
 
 # ---- Making tensors
-
-
-def _over_buffer(obj: object, dtype: dtype | None) -> Tensor | None:
-    try:
-        memoryview(obj)  # type: ignore[arg-type]
-    except TypeError:
-        return None
-    return _C.frombuffer(obj, dtype=dtype or _C.get_default_dtype())
-
-
-def asarray(
-    obj: Any,
-    *,
-    dtype: dtype | None = None,
-    device: device | str | None = None,
-    copy: bool | None = None,
-    requires_grad: bool | None = None,
-) -> Tensor:
-    """A tensor that shares obj's memory if it can and `copy` allows, and otherwise has a copy."""
-    if isinstance(obj, Tensor):
-        shared: Tensor | None = obj
-    elif hasattr(obj, "__array_interface__"):
-        shared = _C.as_tensor(obj)
-    else:
-        shared = _C._from_capsule(obj) if type(obj).__name__ == "PyCapsule" else _over_buffer(obj, dtype)
-    if shared is None:
-        result = _C.tensor(obj, dtype=dtype, device=device)
-    else:
-        result = shared.to(device=device, dtype=dtype, copy=bool(copy))
-    if copy is False and result is not shared:
-        raise ValueError(
-            f"asarray: this {type(obj).__name__} can't become the tensor that was asked for without a copy"
-        )
-    if requires_grad is None or requires_grad == result.requires_grad:
-        return result
-    return result.requires_grad_() if requires_grad else result.detach()
 
 
 def scalar_tensor(s: float, *, dtype: dtype | None = None, **options: Any) -> Tensor:
