@@ -1,5 +1,6 @@
 // Compiled functions. A static one keeps a recording for each signature that it has been called with.
 #include "autograd/autograd.h"
+#include "compile/jit.h"
 #include "compile/region.h"
 #include "compile/replay.h"
 
@@ -135,9 +136,10 @@ static uint64_t digest_layouts(rush_list inputs) {
     uint64_t sum = 0;
     for (int i = 0; i < inputs.count; i++) {
         const rush_tensor *t = inputs.items[i];
-        if (t) sum = (sum ^ (uintptr_t)t->storage) * 0x9e3779b97f4a7c15u + (uint64_t)t->offset;
-        for (int d = 0; t && d < t->ndim; d++)
-            sum = ((sum ^ (uint64_t)t->shape[d]) * 0x9e3779b97f4a7c15u ^ (uint64_t)t->strides[d]) * 0x9e3779b97f4a7c15u;
+        if (!t) continue;
+        sum = rush_hash_bytes(sum, (int64_t[]){(intptr_t)t->storage, t->offset}, 2 * sizeof(int64_t));
+        sum = rush_hash_bytes(sum, t->shape, t->ndim * sizeof *t->shape);
+        sum = rush_hash_bytes(sum, t->strides, t->ndim * sizeof *t->strides);
     }
     return sum;
 }
