@@ -76,9 +76,7 @@ _LAZY = {
     "install_as_torch": "_as_torch",
     "compile": "compiler",
     **dict.fromkeys("cond while_loop".split(), "_higher_order_ops"),
-    **dict.fromkeys(
-        "SymBool SymFloat SymInt _check sym_float sym_int sym_max sym_min sym_not".split(), "export._symbols"
-    ),
+    **dict.fromkeys("SymBool SymFloat SymInt sym_float sym_int sym_max sym_min sym_not".split(), "export._symbols"),
     "load": "serialization",
     **dict.fromkeys(
         """autocast get_autocast_cpu_dtype get_autocast_dtype get_autocast_gpu_dtype is_autocast_cpu_enabled

@@ -48,8 +48,11 @@ def _assert(condition: object, message: str) -> None:
 
 
 def _check_with(error_type: type[Exception], cond: object, message: Callable[[], str] | None = None) -> None:
-    if not cond:
+    """Raises unless the condition holds. An exported Program checks it on each run, even if it depends on data."""
+    if not getattr(cond, "_value", cond):
         raise error_type(message() if message else "a condition that was checked is False")
+    if hasattr(cond, "_number"):
+        _C._guard(cond, f"{cond} holds", True)
 
 
 def _check(cond: object, message: Callable[[], str] | None = None) -> None:

@@ -307,3 +307,16 @@ def test_a_wrong_guess_of_strides_costs_one_copy(guess, format):
     split(x).backward(grad)
     assert torch.equal(x.grad, grad * x.cos())
     assert (split.forward.copies, split.backward.copies) == (0, guess != (format is torch.channels_last))
+
+
+def test_a_check_on_data_is_made_on_every_run():
+    def root_of_sum(x):
+        torch._check(x.sum().item() > 0)
+        return x.sum().sqrt()
+
+    for program in (original := export(Wrap(root_of_sum), (torch.ones(4),)), reloaded(original)):
+        assert program.module()(torch.full((4,), 4.0)) == 4
+        with pytest.raises(RuntimeError, match="holds"):
+            program.module()(-torch.ones(4))
+    with pytest.raises(RuntimeError, match="checked is False"):
+        export(Wrap(root_of_sum), (-torch.ones(4),))

@@ -125,11 +125,3 @@ def sym_float(a: Any) -> Any:
 
 def sym_not(a: Any) -> Any:
     return a == 0
-
-
-def _check(condition: Any, message: Callable[[], str] | None = None) -> None:
-    """Raises unless the condition holds. A Program checks it on each run, even if it depends on data."""
-    if not getattr(condition, "_value", condition):
-        raise RuntimeError(message() if message else f"the check {condition} failed")
-    if hasattr(condition, "_number"):
-        _C._guard(condition, f"{condition} holds", True)
