@@ -36,7 +36,7 @@ PyMODINIT_FUNC PyInit__C(void) {
         py_add_random,      py_add_construction, py_add_buffers,  py_add_dlpack,  py_add_module_base, py_add_optim,
         py_add_safetensors, py_add_settings,     py_add_hooks,    py_add_custom,  py_add_transforms,  py_add_storage,
         py_add_devices,     py_add_subclasses,   py_add_autocast, py_add_profile, py_add_compile,     py_add_export,
-        py_add_symbols,     py_add_libraries};
+        py_add_symbols,     py_add_libraries,    py_add_trees};
     rush_isa();
     if (rush_pending()) return py_raise();
     rush_host = (rush_host_hooks){keep, drop, pause_python, resume_python};

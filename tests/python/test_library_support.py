@@ -152,3 +152,20 @@ def test_sync_batch_norm_in_one_process():
     assert_close(nn.SyncBatchNorm.convert_sync_batchnorm(model)(x), expected)
     assert type(model[0]) is nn.SyncBatchNorm and model[0].num_batches_tracked == 2
     assert isinstance(torch.compile(model), torch._dynamo.eval_frame.OptimizedModule)
+
+
+def test_pytrees_that_never_end_or_misbehave():
+    endless = []
+    endless.append({"again": endless})
+    with pytest.raises(RecursionError):
+        pytree.tree_flatten(endless)
+
+    class Odd:
+        pass
+
+    pytree.register_pytree_node(Odd, lambda odd: ([1],), lambda children, context: Odd())
+    with pytest.raises(TypeError, match="children and a context"):
+        pytree.tree_flatten([Odd()])
+
+    shrinking = [[1], 2, 3]
+    assert pytree.tree_leaves(shrinking, is_leaf=lambda x: x == [1] and shrinking.clear()) == [1, 2, 3]
