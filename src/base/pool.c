@@ -33,7 +33,7 @@ static struct {
     _Alignas(64) _Atomic uint64_t state;
     job job;
     _Alignas(64) atomic_flag in_use;
-    atomic_int wanted, sleepers;
+    atomic_int wanted, lent, sleepers;
     int workers;
     pthread_mutex_t mutex;
     pthread_cond_t wake;
@@ -41,6 +41,10 @@ static struct {
         _Alignas(64) atomic_int next;
     } shares[MAX_THREADS];
 } pool = {.in_use = ATOMIC_FLAG_INIT, .mutex = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
+
+static int usable_threads(void) { return (int)rush_larger(rush_num_threads() - pool.lent, 1); }
+
+void rush_lend_cpu(bool lent) { pool.lent = lent; }
 
 // Spins at first, then lets whoever else wants this core have it.
 static void relax(int round) {
@@ -101,7 +105,7 @@ static uint64_t await_job(uint64_t seen, bool stay_awake) {
 static void *work(void *argument) {
     int me = (int)(intptr_t)argument;
     for (uint64_t seen = 0;;) {
-        uint64_t state = await_job(seen, me < pool.wanted);
+        uint64_t state = await_job(seen, me < usable_threads());
         while (state & OPEN && !atomic_compare_exchange_weak(&pool.state, &state, state + 1)) continue;
         seen = state / SERIAL;
         if (!(state & OPEN)) continue;
@@ -127,7 +131,7 @@ static void start_workers(int count) {
 static void forget_workers(void) {
     pool.state = 0;
     pool.workers = 0;
-    pool.sleepers = 0;
+    pool.lent = pool.sleepers = 0;
     atomic_flag_clear(&pool.in_use);
     pthread_mutex_init(&pool.mutex, NULL);
     pthread_cond_init(&pool.wake, NULL);
@@ -156,7 +160,7 @@ void rush_parallel(int64_t count, int64_t cost, size_t scratch_bytes, rush_task 
     job j = {task, context, count, 1, 1, NULL, scratch_bytes ? (size_t)rush_round_up(scratch_bytes, 2048) : 0};
     if (grains >= 2) {
         int64_t pieces = grains < (double)count ? (int64_t)grains : count;
-        j.threads = (int)rush_smaller(rush_num_threads(), pieces);
+        j.threads = (int)rush_smaller(usable_threads(), pieces);
         j.chunks = (int)rush_smaller(CHUNKS_PER_THREAD, pieces / j.threads);
     }
     if (scratch_bytes && !(j.scratch = rush_alloc(j.threads * j.scratch_bytes))) return;

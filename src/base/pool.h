@@ -13,5 +13,8 @@ typedef void rush_task(const void *context, int64_t begin, int64_t end, void *sc
 // `scratch_bytes`, 64-byte aligned. Results must not depend on how the range is cut.
 void rush_parallel(int64_t count, int64_t cost, size_t scratch_bytes, rush_task *task, const void *context);
 
+// While a process of our own needs a CPU, jobs leave it one. A worker that shared a CPU would hold up the others.
+void rush_lend_cpu(bool lent);
+
 // How many CPUs this process should use: OMP_NUM_THREADS, else its affinity mask within its cgroup's quota.
 int rush_available_cpus(void);

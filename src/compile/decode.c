@@ -20,12 +20,11 @@ static const int64_t *read_attributes(const int64_t *at, const rush_schema *s, c
 }
 
 static const int64_t *read_operand(const int64_t *at, rush_operand *o) {
-    rush_operand_head head;
-    memcpy(&head, at, sizeof head);
-    *o = (rush_operand){head.kind,       head.dtype,        head.index, head.ndim,
-                        head.contiguous, head.is_number,    at[1],      rush_product(at + 2, head.ndim),
-                        at + 2,          at + 2 + head.ndim};
-    return at + 2 + 2 * head.ndim;
+    const int64_t head = at[0], *shape = at + 2;
+    const int ndim = head >> 16 & 255;
+    *o = (rush_operand){head & 255,     head >> 8 & 255, (int)(head >> 32),         ndim,  head >> 24 & 1,
+                        head >> 25 & 1, at[1],           rush_product(shape, ndim), shape, shape + ndim};
+    return shape + 2 * ndim;
 }
 
 static const int64_t *read_head(const int64_t *at, rush_entry *e) {

@@ -2,46 +2,11 @@
 #include "compile/trace.h"
 #include "io/profile.h"
 
-enum { MOST_PLANS = 128 };
-#define MOST_PLAN_BYTES ((size_t)32 << 20)
-
-// ---- The trace's plans
-
-static void drop_plans_from(rush_plan **link) {
-    for (rush_plan *plan; (plan = *link); rush_drop_plan(plan)) *link = plan->next;
-}
-
-void rush_forget_plans(rush_thread_trace *trace) { drop_plans_from(&trace->plans); }
-
-static void trim_plans(rush_thread_trace *trace) {
-    rush_plan **link = &trace->plans->next;
-    size_t bytes = 0;
-    for (int count = 1; *link && count < MOST_PLANS && (bytes += (*link)->heap.bytes) <= MOST_PLAN_BYTES; count++)
-        link = &(*link)->next;
-    drop_plans_from(link);
-}
-
-static rush_plan *plan_for(rush_thread_trace *trace) {
-    rush_ints key = {(const int64_t *)trace->key.data, (int)(trace->key.size / sizeof(int64_t))};
-    rush_plan **link = &trace->plans, *plan;
-    for (; (plan = *link); link = &plan->next) {
-        if (plan->hash == trace->hash && plan->key.count == key.count &&
-            !memcmp(plan->key.items, key.items, trace->key.size))
-            break;
-    }
-    bool known = plan != NULL;
-    if (known) *link = plan->next;
-    else if (!(plan = rush_make_plan(key, trace->entries))) return NULL;
-    plan->hash = trace->hash, plan->next = trace->plans, trace->plans = plan;
-    if (!known) trim_plans(trace);
-    return plan;
-}
-
-// ---- The flush
+static size_t end_bytes(const rush_thread_trace *trace) { return (rush_count_slots(trace) + 2) * sizeof(int64_t); }
 
 static bool end_key(rush_thread_trace *trace) {
     int count = rush_count_slots(trace);
-    int64_t *words = rush_buffer_extend(&trace->key, (count + 2) * sizeof *words);
+    int64_t *words = rush_buffer_extend(&trace->key, end_bytes(trace));
     if (!words) return false;
     for (int i = 0; i < count; i++) {
         const rush_slot *slot = &rush_slots(trace)[i];
@@ -69,14 +34,15 @@ void rush_clear_trace(rush_thread_trace *trace, bool ran) {
         rush_release_storage(s);
     }
     trace->key.size = trace->slots.size = trace->numbers.size = trace->taken_bytes = 0;
-    trace->entries = 0, trace->hash = 0;
+    trace->entries = 0, trace->hash = 0, trace->is_novel = false;
+    rush_drop_guess(trace);
     trace->flushes++;
 }
 
 static bool flush(rush_thread_trace *trace, rush_flush_watcher *watcher, void *context) {
-    size_t key_size = trace->key.size;
-    rush_plan *plan = end_key(trace) ? plan_for(trace) : NULL;
-    trace->key.size = key_size;
+    if (!end_key(trace)) return false;
+    rush_plan *plan = rush_plan_for(trace);
+    trace->key.size -= end_bytes(trace);
     char **bases = plan ? rush_new_workspace(plan) : NULL;
     if (!bases) return false;
     if (bind_slots(trace, plan, bases)) {

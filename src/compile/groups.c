@@ -2,8 +2,6 @@
 // Needs: stages in which all uses of a written slot are in step. A result is stored only if something later needs it.
 #include "compile/walk.h"
 
-enum { TILE_AREA = 4096, SHORT_ROW = 64, SQUARE = 64, FOLDED_WIDTH = 256 };
-
 // While building, a value is one of these kinds plus its position among its kind.
 enum { SCALAR = 0, LOAD = 1 << 10, RESULT = 2 << 10, POSITION = LOAD - 1 };
 
@@ -69,50 +67,7 @@ static int number_of(const builder *b, int value) {
     return (value & POSITION) + (value >= LOAD ? b->n_scalars : 0) + (value >= RESULT ? b->n_loads : 0);
 }
 
-// ---- Tiles
-
-// If a port runs along another dimension than the count does, makes that one the rows, so that tiles are squares.
-static bool face_transposed_port(rush_tiling *t, rush_port *ports, bool may_reorder) {
-    for (const rush_port *p = ports; p < ports + t->n_ports; p++) {
-        for (int d = 1; p->strides[0] > 1 && d < (may_reorder ? t->ndim : 2); d++) {
-            if (p->strides[d] != 1) continue;
-            int64_t held = t->shape[1];
-            t->shape[1] = t->shape[d], t->shape[d] = held;
-            for (rush_port *q = ports; q < ports + t->n_ports; q++)
-                held = q->strides[1], q->strides[1] = q->strides[d], q->strides[d] = held;
-            return true;
-        }
-    }
-    return false;
-}
-
-static void choose_tiles(rush_group *g, rush_port *ports) {
-    rush_tiling *t = &g->tiling;
-    bool folds = false, folds_columns = false;
-    for (const rush_port *p = ports; p < ports + t->n_ports; p++)
-        folds |= p->mode > RUSH_SCATTERED, folds_columns |= p->mode == RUSH_FOLDS_COLUMNS;
-    bool transposes = face_transposed_port(t, ports, !folds);
-    int staged = 0;
-    t->joins_rows = true;
-    for (int k = 0; k < t->n_ports; k++) {
-        rush_port *p = &ports[k];
-        bool loads = k < g->n_loads, packed = p->strides[0] == 1 && (t->shape[1] == 1 || p->strides[1] == t->shape[0]);
-        bool by_rows = t->shape[0] >= SHORT_ROW && p->strides[0] <= 1;
-        if (p->mode == RUSH_DIRECT && (p->dtype != t->compute || !(packed || by_rows)))
-            p->mode = loads ? RUSH_GATHERED : RUSH_SCATTERED;
-        else if (p->mode == RUSH_DIRECT && !p->strides[0]) p->mode = RUSH_REPEATED;
-        staged += p->mode >= RUSH_GATHERED;
-        t->joins_rows &= packed || p->mode >= RUSH_GATHERED;
-    }
-    int64_t room = (RUSH_TILE_SCRATCH - rush_port_table_bytes(t->n_ports)) / rush_larger(staged, 1) / 64 * 64;
-    int64_t area = rush_smaller(TILE_AREA, room / t->size);
-    int64_t widest = transposes ? rush_larger(SQUARE, area / t->shape[1]) : folds_columns ? FOLDED_WIDTH : area;
-    t->tile_columns = rush_smaller(t->shape[0], rush_smaller(widest, area));
-    t->tile_rows = rush_smaller(t->shape[1], area / t->tile_columns);
-    t->across = rush_ceil_div(t->shape[0], t->tile_columns), t->down = rush_ceil_div(t->shape[1], t->tile_rows);
-    t->tiles = t->across * t->down * rush_product(t->shape + 2, t->ndim - 2);
-    g->is_one_row = t->tiles == 1 && t->joins_rows && !staged;
-}
+// ---- Ports
 
 static void set_port(rush_group *g, rush_port *p, rush_binding *binding, use u) {
     const rush_tiling *t = &g->tiling;
@@ -127,12 +82,6 @@ static void set_port(rush_group *g, rush_port *p, rush_binding *binding, use u) 
     }
     for (int64_t d = 0, step = 1; d < t->ndim; step *= t->shape[d++]) p->strides[d] = rush_stride_at(path_of(u), step);
     if (t->shape[0] == 1) p->strides[0] = 1;
-}
-
-static void count_pieces(const rush_tiling *t, const rush_port *p, rush_binding *b) {
-    bool columns = p->mode == RUSH_FOLDS_COLUMNS;
-    b->outer = columns ? 1 : b->operand.numel, b->inner = columns ? b->operand.numel : 1;
-    b->pieces = columns ? t->tiles / t->across : p->mode == RUSH_FOLDS_ROWS ? t->across : t->tiles / b->outer;
 }
 
 static void set_shape(rush_tiling *t, const rush_stage *stage) {
@@ -197,10 +146,8 @@ static void build_group(rush_plan *plan, rush_stage *stage, builder *b, const bo
         g->cost += instruction->op ? instruction->op->cost * 2 + 1 : 1;
     }
     g->cost = (g->cost + 2) / 3;
-    choose_tiles(g, ports);
-    for (int k = g->n_loads; k < g->tiling.n_ports; k++) {
-        if (ports[k].mode > RUSH_SCATTERED) count_pieces(&g->tiling, &ports[k], &g->bindings[k]);
-    }
+    rush_choose_tiles(g, ports, &plan->heap);
+    if (rush_pending()) return;
     if (stage->call) share_product_memory(plan, stage, needed);
     rush_assign_places(g);
     if (rush_is_worth_building(g)) plan->fused_work += (stage->first->walk->numel + 256) * g->n_strip_instructions;

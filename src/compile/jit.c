@@ -7,9 +7,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-// Heat is elements times instructions. A build takes a core from the program for about half a second, so it waits until
-// the first tier has spent about that long.
-#define HOT INT64_C(4000000000)
+// Heat is elements times instructions; this much takes the first tier about 10 ms. A build costs more, but its result
+// also serves later runs of the program.
+#define HOT INT64_C(50000000)
 #define SETTLED (-1)  // a plan's heat once it has all the loops it will get
 enum { MOST_LOOPS = 4096, MOST_LOOPS_A_BUILD = 256, BUCKETS = 1024, MOST_FAILURES = 3 };
 

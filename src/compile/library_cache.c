@@ -17,6 +17,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/pool.h"
 #include "compile/jit.h"
 
 extern char **environ;
@@ -173,7 +174,9 @@ static void run_compiler(const char *compiler, const char *flags) {
             running.parent = getpid();
             running.compiler = child;
             setpriority(PRIO_PGRP, child, getpriority(PRIO_PROCESS, 0) + 5);
+            rush_lend_cpu(true);
             await(child);
+            rush_lend_cpu(false);
             running.compiler = 0;
         }
         posix_spawnattr_destroy(&attributes);

@@ -1,7 +1,7 @@
 // Finds each entry's form, and spells a few ops as pointwise ones, which can fuse.
 // Keeps: every result's bits. Each entry is still a valid call of its op, so it can always run as one.
 #include "compile/plan.h"
-#include "ops/common.h"
+#include "ops/multiply.h"
 
 typedef struct {
     rush_plan *plan;
@@ -116,7 +116,7 @@ static void lower_product(lowering *l, rush_entry e) {
         const int64_t *last = b.strides + b.ndim - 2;
         *e.gemm = (rush_gemm){
             m, n, k, {NULL, strides[0], strides[1]}, {NULL, last[transposed], last[!transposed]}, .c_stride = n};
-        e.form = RUSH_MULTIPLY, e.compute = a.dtype;
+        e.form = RUSH_MULTIPLY, e.compute = a.dtype, e.is_small = rush_prepare_small_product(e.gemm, a.dtype);
     }
     keep(l, e);
 }

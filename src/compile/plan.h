@@ -21,12 +21,10 @@ typedef enum {
     RUSH_SLOT,
 } rush_operand_kind;
 
-typedef struct {
-    int32_t index;  // of the slot or the number
-    uint8_t kind, dtype, ndim;
-    uint8_t contiguous : 1, is_number : 7;
-} rush_operand_head;
-_Static_assert(sizeof(rush_operand_head) == sizeof(int64_t), "one word, with no padding");
+// An operand's first word. `index` is that of its slot or number.
+static inline int64_t rush_operand_head(rush_operand_kind kind, int index, const rush_tensor *t) {
+    return (int64_t)index << 32 | t->is_number << 25 | t->contiguous << 24 | t->ndim << 16 | t->dtype << 8 | kind;
+}
 
 enum { RUSH_SLOT_LIVE = 1, RUSH_SLOT_FRESH = 2, RUSH_SLOT_BYTE = 4 };
 
@@ -65,6 +63,7 @@ typedef struct rush_entry {
     rush_reducer reducer;
     uint64_t reduced;         // the dimensions
     rush_gemm *gemm;          // without its addresses
+    bool is_small;            // the kernel takes that as it is; see ops/multiply.h
     struct rush_walk *walk;   // while fusing
     struct rush_entry *next;  // in its stage
 } rush_entry;
@@ -103,7 +102,8 @@ typedef struct {
 enum { RUSH_MOST_FUSED = 64, RUSH_MOST_PORTS = RUSH_MOST_FUSED * (RUSH_MAX_OPERANDS + 1) };
 
 typedef struct {
-    rush_tiling tiling;
+    // The same tiles, for a printed loop and for strips. Those have a cost for each row, so they gather short ones.
+    rush_tiling tiling, strip_tiling;
     int n_scalars, n_loads, n_instructions;
     int n_strip_instructions;  // with the copies that the first tier needs at its end
     int n_temporaries, cost;
@@ -167,6 +167,8 @@ bool rush_covers_slot(const rush_plan *plan, const rush_operand *o);
 char **rush_new_workspace(const rush_plan *plan);
 void rush_free_workspace(const rush_plan *plan, char **bases);
 bool rush_run_plan(rush_plan *plan, char **bases, const int64_t *numbers);
+// Sets a group's tiles and its ports' modes, given their strides (tiling.c).
+void rush_choose_tiles(rush_group *g, rush_port *ports, rush_heap *heap);
 // The first tier (strips.c).
 rush_inner_loop rush_run_strips;
 void rush_assign_places(rush_group *g);

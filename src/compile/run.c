@@ -70,14 +70,14 @@ static void read_scalar(const rush_tile_job *j, void *to, const void *from, rush
     rush_dtype compute = j->tiling->compute;
     if (compute == RUSH_FLOAT32 && dtype == RUSH_FLOAT64) *(float *)to = (float)*(const double *)from;
     else if (compute == RUSH_FLOAT32 && dtype == RUSH_FLOAT32) *(float *)to = *(const float *)from;
+    else if (compute == RUSH_FLOAT32 && dtype == RUSH_INT64) *(float *)to = (float)*(const int64_t *)from;
     else j->kernels->gather(to, &(rush_patch){(void *)from, dtype, 1, 1, 0, 0});
 }
 
 static void prepare(group_job *job, const memory *m, const rush_group *g) {
-    const rush_tiling *t = &g->tiling;
-    job->tiles = (rush_tile_job){
-        t,         rush_kernels(t->compute), atomic_load_explicit(&g->inner, memory_order_acquire), g, job->scalars,
-        job->bases};
+    rush_inner_loop *inner = atomic_load_explicit(&g->inner, memory_order_acquire);
+    const rush_tiling *t = inner == rush_run_strips ? &g->strip_tiling : &g->tiling;
+    job->tiles = (rush_tile_job){t, rush_kernels(t->compute), inner, g, job->scalars, job->bases};
     for (int i = 0; i < g->n_scalars; i++)
         read_scalar(&job->tiles, job->scalars + i * t->size, address(m, &g->scalars[i]), g->scalars[i].dtype);
     for (int k = 0; k < t->n_ports; k++) {
@@ -93,10 +93,10 @@ static void run_some_tiles(const void *job, int64_t begin, int64_t end, void *un
 }
 
 static void run_group(const memory *m, const rush_group *g) {
-    const rush_tiling *t = &g->tiling;
     rush_scope scope = rush_open();
     group_job job;
     prepare(&job, m, g);
+    const rush_tiling *t = job.tiles.tiling;
     static const int64_t no_steps[RUSH_MOST_PORTS];
     if (g->is_one_row) job.tiles.inner(g, 1, t->shape[0] * t->shape[1], job.bases, no_steps, job.scalars);
     else if (t->tiles == 1) run_some_tiles(&job, 0, 1, NULL);
@@ -132,7 +132,8 @@ static void run_product(const memory *m, const rush_entry *e, const rush_group *
         job.product = g.c;
         g.epilogue = (rush_epilogue){run_epilogue, &job, epilogue->cost};
     }
-    rush_multiply(e->compute, g, 1, NULL, NULL);
+    if (e->is_small && !epilogue) rush_multiply_small(e->compute, &g);
+    else rush_multiply(e->compute, g, 1, NULL, NULL);
     if (rush_thread.owned_count != scope.height_) rush_leave(scope);
 }
 

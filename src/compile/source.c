@@ -27,6 +27,7 @@ void rush_print_loop(rush_buffer *text, const rush_group *g) {
         rush_buffer_printf(text, "    const val s%d = v_const(((const elem *)scalars)[%d]);\n", i, i);
     rush_buffer_printf(text, "    for (int64_t r = 0; r < rows; r++) {\n");
     for (int k = 0; k < t->n_ports; k++) {
+        if (t->ports[k].twin) continue;
         rush_buffer_printf(text, "        elem *p%d = (elem *)(data[%d] + r * row_bytes[%d]);\n", k, k, k);
         if (t->ports[k].mode == RUSH_REPEATED)
             rush_buffer_printf(text, "        const val x%d = v_const(*p%d);\n", g->n_scalars + k, k);
@@ -38,6 +39,7 @@ void rush_print_loop(rush_buffer *text, const rush_group *g) {
     }
     for (int i = 0; i < g->n_instructions; i++) print_instruction(text, g, i);
     for (int k = g->n_loads; k < t->n_ports; k++) {
+        if (t->ports[k].twin) continue;
         rush_buffer_printf(text, "            v_store_some(p%d + i, ", k);
         print_value(text, g, g->bindings[k].value);
         rush_buffer_printf(text, ", left);\n");

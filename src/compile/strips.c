@@ -8,7 +8,7 @@ enum { STRIP_BYTES = 2048, TEMPORARY_BYTES = 32 << 10, MOST_VALUES = RUSH_MOST_P
 // The stored port that instruction i can write directly: one whose old values nothing needs after it. Or -1.
 static int own_port(const rush_group *g, int i, const int *last_use) {
     for (int k = g->n_loads; k < g->tiling.n_ports; k++) {
-        bool usable = g->bindings[k].value == g->n_scalars + g->n_loads + i;
+        bool usable = !g->strip_tiling.ports[k].twin && g->bindings[k].value == g->n_scalars + g->n_loads + i;
         for (int j = 0; usable && j < g->n_loads; j++)
             usable = g->bindings[j].operand.index != g->bindings[k].operand.index || last_use[g->n_scalars + j] <= i;
         if (usable) return k;
@@ -19,7 +19,8 @@ static int own_port(const rush_group *g, int i, const int *last_use) {
 static void set_source(const rush_group *g, rush_instruction *instruction, int k, int place) {
     int port = place - g->n_scalars;
     instruction->from[k] = place;
-    if (port < 0 || (port < g->n_loads && g->tiling.ports[port].mode == RUSH_REPEATED)) instruction->single |= 1u << k;
+    if (port < 0 || (port < g->n_loads && g->strip_tiling.ports[port].mode == RUSH_REPEATED))
+        instruction->single |= 1u << k;
 }
 
 void rush_assign_places(rush_group *g) {
@@ -48,7 +49,7 @@ void rush_assign_places(rush_group *g) {
     }
     g->n_strip_instructions = g->n_instructions;
     for (int k = g->n_loads; k < g->tiling.n_ports; k++) {
-        if (places[g->bindings[k].value] == g->n_scalars + k) continue;
+        if (g->strip_tiling.ports[k].twin || places[g->bindings[k].value] == g->n_scalars + k) continue;
         rush_instruction *copy = &g->instructions[g->n_strip_instructions++];
         copy->count = 1, copy->to = g->n_scalars + k;
         set_source(g, copy, 0, places[g->bindings[k].value]);
@@ -70,7 +71,7 @@ static void run_strip(const rush_group *g, char *const *places, int64_t n) {
 void rush_run_strips(const void *program, int64_t rows, int64_t columns, char *const *data, const int64_t *row_bytes,
                      const void *scalars) {
     const rush_group *g = program;
-    const rush_tiling *t = &g->tiling;
+    const rush_tiling *t = &g->strip_tiling;
     _Alignas(64) char temporaries[TEMPORARY_BYTES];
     char *places[MOST_VALUES], **ports = places + g->n_scalars;
     int strip_bytes =

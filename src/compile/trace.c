@@ -3,12 +3,13 @@
 
 #include "compile/replay.h"
 
-enum { MOST_ENTRIES = 16384 };
+enum { MOST_ENTRIES = 16384, KEY_PIECE = 2048 };
 #define LARGE_BYTES ((size_t)64 << 20)
+#define INLINE static inline __attribute__((always_inline))
 
 // ---- Slots
 
-int rush_find_slot(const rush_thread_trace *trace, const rush_storage *s) {
+INLINE int find_slot(const rush_thread_trace *trace, const rush_storage *s) {
     if (rush_marks(s) < RUSH_HELD) return -1;
     int count = rush_count_slots(trace), slot = atomic_load_explicit(&s->slot, memory_order_relaxed);
     if (slot < count && rush_slots(trace)[slot].storage == s) return slot;
@@ -16,21 +17,31 @@ int rush_find_slot(const rush_thread_trace *trace, const rush_storage *s) {
     return count;
 }
 
+int rush_find_slot(const rush_thread_trace *trace, const rush_storage *s) { return find_slot(trace, s); }
+
 static inline void *extend(rush_buffer *buffer, size_t size) {
     if (RUSH_UNLIKELY(buffer->size + size > buffer->capacity)) return rush_buffer_extend(buffer, size);
     return buffer->data + (buffer->size += size) - size;
 }
 
-int rush_take_slot(rush_thread_trace *trace, const rush_tensor *t) {
+// A result too large to exist must fail at its own line. Memory that is never touched costs nothing.
+static bool can_be_allocated(size_t bytes) {
+    void *trial = rush_alloc(bytes);
+    if (trial) rush_free(trial, bytes);
+    return trial != NULL;
+}
+
+INLINE int take_slot(rush_thread_trace *trace, const rush_tensor *t) {
     rush_storage *s = t->storage;
-    int index = rush_find_slot(trace, s);
+    int index = find_slot(trace, s);
     if (index >= 0) return index;
+    if (RUSH_UNLIKELY(s->bytes >= 16 * LARGE_BYTES) && !s->data && !can_be_allocated(s->bytes)) return -1;
     index = rush_count_slots(trace);
     rush_slot *slot = extend(&trace->slots, sizeof *slot);
     if (!slot) return -1;
     atomic_store_explicit(&s->slot, index, memory_order_relaxed);
     if (s->data) {
-        *slot = (rush_slot){s, t->offset * (int64_t)rush_element_size(t)};
+        *slot = (rush_slot){s, t->offset * rush_dtypes[t->dtype].size};
         trace->taken_bytes += s->bytes;
         rush_ref(&s->refs);
         s->marks += RUSH_HELD;
@@ -41,6 +52,8 @@ int rush_take_slot(rush_thread_trace *trace, const rush_tensor *t) {
     }
     return index;
 }
+
+int rush_take_slot(rush_thread_trace *trace, const rush_tensor *t) { return take_slot(trace, t); }
 
 // ---- The key
 
@@ -71,47 +84,70 @@ static void put_attributes(rush_thread_trace *trace, const rush_schema *s, const
     }
 }
 
-static void put_operand(rush_thread_trace *trace, const rush_tensor *t, bool is_model, bool writes) {
-    int64_t *at = extend(&trace->key, (2 + (t ? 2 * t->ndim : 0)) * sizeof *at);
-    if (!at) return;
-    at[0] = at[1] = 0;
-    if (!t) return;
-    rush_operand_head head = {0, RUSH_MODEL, (uint8_t)t->dtype, (uint8_t)t->ndim, t->contiguous, t->is_number};
-    for (int d = 0; d < t->ndim; d++) at[2 + d] = t->shape[d], at[2 + t->ndim + d] = t->strides[d];
+// A replay never sees another value, so there a number is part of the key. Returns the word of its head.
+static int64_t put_number(rush_thread_trace *trace, const rush_tensor *t, int64_t *bits) {
+    bool constant = rush_thread.sealed;
+    size_t index = constant ? 0 : trace->numbers.size / sizeof *bits;
+    int64_t *value = constant ? bits : extend(&trace->numbers, sizeof *bits);
+    if (value && t->dtype == RUSH_BOOL) *value = 0, memcpy(value, rush_address(t), 1);
+    else if (value) memcpy(value, rush_address(t), sizeof *value);
+    return rush_operand_head(constant ? RUSH_CONSTANT : RUSH_NUMBER, (int)index, t);
+}
+
+// Writes at `at`, and returns the next place. Most tensors have few dimensions; their words are copied without a
+// loop, and any that are too many get overwritten.
+INLINE int64_t *put_operand(rush_thread_trace *trace, int64_t *at, const rush_tensor *t, bool is_model, bool writes) {
+    const int ndim = t->ndim;
+    const int64_t *dims = t->shape;  // the strides follow
+    at[1] = 0, at[2] = dims[0], at[3] = dims[1], at[4] = dims[2], at[5] = dims[3];
+    for (int i = 4; i < 2 * ndim; i++) at[2 + i] = dims[i];
     if (t->is_number && rush_element_size(t) <= sizeof *at) {
-        // A replay never sees another value, so there a number is part of the key.
-        head.kind = rush_thread.sealed ? RUSH_CONSTANT : RUSH_NUMBER;
-        if (!rush_thread.sealed) head.index = (int)(trace->numbers.size / sizeof *at);
-        int64_t *value = rush_thread.sealed ? &at[1] : extend(&trace->numbers, sizeof *at);
-        if (value && t->dtype == RUSH_BOOL) *value = 0, memcpy(value, rush_address(t), 1);
-        else if (value) memcpy(value, rush_address(t), sizeof *value);
-    } else if (!is_model && (head.index = rush_take_slot(trace, t)) >= 0) {
-        rush_slot *slot = &rush_slots(trace)[head.index];
-        head.kind = RUSH_SLOT;
-        at[1] = t->offset * (int64_t)rush_element_size(t) - slot->base;
+        at[0] = put_number(trace, t, &at[1]);
+    } else if (RUSH_UNLIKELY(is_model)) {
+        at[0] = rush_operand_head(RUSH_MODEL, 0, t);
+    } else {
+        int index = take_slot(trace, t);
+        if (index < 0) return at;
+        rush_slot *slot = &rush_slots(trace)[index];
+        at[0] = rush_operand_head(RUSH_SLOT, index, t);
+        at[1] = t->offset * rush_dtypes[t->dtype].size - slot->base;
         if (writes && !slot->written) slot->written = true, t->storage->marks |= RUSH_UNWRITTEN;
         if (writes && !slot->fresh && rush_thread.sealed) rush_note_write(t);
     }
-    memcpy(at, &head, sizeof head);
+    return at + 2 + 2 * ndim;
 }
 
 static bool writes_input(const rush_call *c, int i) { return c->op->writes & rush_input_bit(i); }
 static bool is_model(const rush_call *c, int i) { return c->op->models & rush_input_bit(i); }
 
-static void put_entry(rush_thread_trace *trace, const rush_call *c, bool unchecked) {
+// `dims` counts those of all the operands.
+static void put_operands(rush_thread_trace *trace, const rush_call *c, int64_t dims) {
+    int64_t *at = extend(&trace->key, (2 * (c->n_in + c->n_out + dims) + 4) * sizeof *at);
+    if (!at) return;
+    const bool plain = !c->op->models && !c->op->writes;
+    for (int i = 0; i < c->n_in; i++) {
+        if (!c->in[i]) *at++ = 0, *at++ = 0;
+        else if (plain) at = put_operand(trace, at, c->in[i], false, false);
+        else at = put_operand(trace, at, c->in[i], is_model(c, i), writes_input(c, i));
+    }
+    for (int i = 0; i < c->n_out; i++) at = put_operand(trace, at, c->out[i], false, true);
+    trace->key.size = (char *)at - trace->key.data;
+}
+
+static void put_entry(rush_thread_trace *trace, const rush_call *c, bool unchecked, int64_t dims) {
     const rush_schema *s = c->op->schema;
     size_t key_size = trace->key.size, numbers_size = trace->numbers.size;
     int64_t *at = extend(&trace->key, 2 * sizeof *at);
     if (!at) return;
     at[0] = (intptr_t)c->op, at[1] = rush_entry_counts(c->n_in, c->n_out, unchecked);
     if (s->attrs_size) put_attributes(trace, s, c->attrs ? c->attrs : s->defaults);
-    for (int i = 0; i < c->n_in; i++) put_operand(trace, c->in[i], is_model(c, i), writes_input(c, i));
-    for (int i = 0; i < c->n_out; i++) put_operand(trace, c->out[i], false, true);
+    put_operands(trace, c, dims);
     if (rush_pending()) {
         trace->key.size = key_size, trace->numbers.size = numbers_size;
         return;
     }
     trace->entries++;
+    if (trace->key.size >= KEY_PIECE && !trace->is_novel) rush_shorten_key(trace);
     trace->hash = (trace->hash ^ (uintptr_t)c->op ^ (uint64_t)(c->n_out ? c->out[0]->numel : 0)) * 0x9e3779b97f4a7c15u;
 }
 
@@ -127,7 +163,8 @@ static rush_tensor *data_operand(const rush_call *c, int k, bool *writes) {
 // Takes the lock, once no other thread's trace has to run before this call.
 static bool lock_in_turn(rush_thread_trace *trace, const rush_call *c) {
     rush_lock_trace(trace);
-    for (int k = 0; rush_trace_count > 1 && k < c->n_in + c->n_out; k++) {
+    if (rush_trace_count == 1) return true;
+    for (int k = 0; k < c->n_in + c->n_out; k++) {
         bool writes;
         rush_tensor *t = data_operand(c, k, &writes);
         uint32_t marks = t ? rush_marks(t->storage) : 0;
@@ -169,18 +206,6 @@ static bool shield_from_outside(rush_call *c) {
     return true;
 }
 
-// A result too large to exist must fail at its own line. Memory that is never touched costs nothing.
-static bool can_be_allocated(const rush_call *c) {
-    for (int i = 0; i < c->n_out; i++) {
-        const rush_storage *s = c->out[i]->storage;
-        if (s->data || s->bytes < 16 * LARGE_BYTES) continue;
-        void *trial = rush_alloc(s->bytes);
-        if (!trial) return false;
-        rush_free(trial, s->bytes);
-    }
-    return true;
-}
-
 // Whether the trace alone keeps much memory alive, as it does the random numbers of a long loop.
 static bool hoards(rush_thread_trace *trace) {
     if (trace->taken_bytes < LARGE_BYTES) return false;
@@ -190,21 +215,30 @@ static bool hoards(rush_thread_trace *trace) {
     return dead >= 2 * LARGE_BYTES;
 }
 
-bool rush_defer(const rush_call *call, bool unchecked) {
-    if (rush_thread.sealed) rush_note_call(call);
-    rush_call c = *call;
-    bool outside = false, lost = false;
-    for (int k = 0; k < c.n_in + c.n_out; k++) {
-        const rush_tensor *t = k < c.n_in ? c.in[k] : c.out[k - c.n_in];
-        if (t) outside |= t->storage->exposed, lost |= rush_marks(t->storage) & RUSH_LOST;
-    }
-    if (lost || (!rush_thread.sealed && (c.op->immediate || c.op->random || (outside && !shield_from_outside(&c)))))
-        return rush_pending();
+static void append(const rush_call *c, bool unchecked, int64_t dims) {
     rush_thread_trace *trace = rush_thread.trace ? rush_thread.trace : rush_own_trace();
-    if (rush_pending() || !can_be_allocated(&c) || !lock_in_turn(trace, &c)) return true;
-    put_entry(trace, &c, unchecked);
-    bool full = !rush_thread.sealed && (trace->entries >= MOST_ENTRIES || hoards(trace));
+    if (rush_pending() || !lock_in_turn(trace, c)) return;
+    put_entry(trace, c, unchecked, dims);
+    bool full = (trace->entries >= MOST_ENTRIES || hoards(trace)) && !rush_thread.sealed;
     rush_unlock_trace(trace);
     if (full) rush_flush("the trace is full");
+}
+
+bool rush_defer(const rush_call *c, uint32_t marks) {
+    const bool sealed = rush_thread.sealed;
+    if (sealed) rush_note_call(c);
+    if (marks & RUSH_LOST || (!sealed && (c->op->immediate || c->op->random))) return rush_pending();
+    bool outside = false;
+    int64_t dims = 0;
+    for (int i = 0; i < c->n_in; i++) {
+        if (c->in[i]) outside |= c->in[i]->storage->exposed, dims += c->in[i]->ndim;
+    }
+    for (int i = 0; i < c->n_out; i++) outside |= c->out[i]->storage->exposed, dims += c->out[i]->ndim;
+    rush_call shielded;
+    if (RUSH_UNLIKELY(outside && !sealed)) {
+        shielded = *c, c = &shielded;
+        if (!shield_from_outside(&shielded)) return rush_pending();
+    }
+    append(c, sealed && c->op->check, dims);
     return true;
 }

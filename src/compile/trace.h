@@ -17,9 +17,9 @@
 
 typedef struct {
     rush_storage *storage;
-    int64_t base;  // the byte from which the key's offsets count
-    bool fresh;    // it is the result of an entry
-    bool written;
+    int64_t base : 62;  // the byte from which the key's offsets count
+    bool fresh : 1;     // it is the result of an entry
+    bool written : 1;
 } rush_slot;
 
 typedef struct rush_thread_trace {
@@ -33,6 +33,9 @@ typedef struct rush_thread_trace {
     size_t taken_bytes;  // of storages from outside, since the last look for dead ones
     rush_buffer key, slots, numbers;
     rush_plan *plans;  // the most recently used first
+    rush_plan *guess;  // held. The key is the first
+    size_t matched;    // so many bytes of this plan's, and then those in the buffer
+    bool is_novel;     // the buffer has outgrown every guess
 } rush_thread_trace;
 
 static inline rush_slot *rush_slots(const rush_thread_trace *trace) { return (rush_slot *)trace->slots.data; }
@@ -59,6 +62,15 @@ int rush_find_slot(const rush_thread_trace *trace, const rush_storage *s);  // o
 // The slot of t's storage, which the trace takes if it has to. -1 after an error.
 int rush_take_slot(rush_thread_trace *trace, const rush_tensor *t);
 
+// ---- Its plans (plan_cache.c). These need the lock.
+
+// Empties the key's buffer if a plan has the same words.
+void rush_shorten_key(rush_thread_trace *trace);
+void rush_drop_guess(rush_thread_trace *trace);
+// The plan for a key that has its end. NULL after an error.
+rush_plan *rush_plan_for(rush_thread_trace *trace);
+void rush_forget_plans(rush_thread_trace *trace);
+
 // ---- Flushing (flush.c)
 
 // Sees a trace and its plan just before it runs.
@@ -67,6 +79,5 @@ typedef void rush_flush_watcher(rush_thread_trace *trace, rush_plan *plan, void 
 bool rush_flush_trace(rush_thread_trace *trace, rush_flush_watcher *watcher, void *context);
 // Lets go of every storage. Results that `ran` no plan are lost.
 void rush_clear_trace(rush_thread_trace *trace, bool ran);
-void rush_forget_plans(rush_thread_trace *trace);
 // Flushes this thread's trace. `reason` is for explain; NULL means that the compiled code has ended.
 bool rush_flush(const char *reason);

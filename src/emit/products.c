@@ -1,32 +1,20 @@
 // Matrix products, as calls of the GEMM kernel.
 #include "emit/emit.h"
+#include "ops/multiply.h"
 
-// The most that kernels/gemm.h uses on any ISA: a block of B in panels of at most 256 bytes a row, unless it packs A
-// too.
-static int64_t scratch_bytes(const rush_gemm *g, rush_dtype dtype) {
-    const int64_t size = rush_dtypes[dtype].size, depth = rush_smaller(g->k, g->a.column_stride == 1 ? 512 : 256);
-    if (g->by_dots) return 0;
-    if (g->a.row_stride == 1 && depth * g->a.column_stride * size > 32 << 10) return RUSH_GEMM_SCRATCH;
-    return rush_smaller(rush_round_up(g->n * size, 256) * depth, 256 << 10);
-}
-
-// The kernel is chosen as in ops/multiply.c.
 void rush_c_multiply(rush_emitter *e, rush_dtype dtype, rush_gemm g, const char *a, const char *b, const char *c,
                      const char *addend, const char *epilogue) {
-    if (g.n == 1 && g.m > 1 && g.a.row_stride == 1 && g.a.column_stride != 1 && !addend) {
+    if (rush_normalise_product(&g, addend)) {
         const char *held = a;
         a = b, b = held;
-        g = (rush_gemm){1, g.m, g.k, {NULL, 0, g.b.row_stride}, {NULL, g.a.column_stride, 1}, .c_stride = g.m};
     }
-    if (g.n == 1) g.b.column_stride = 1;
-    g.by_dots = rush_smaller(g.m, g.n) <= 3 && g.k >= 16 && g.a.column_stride == 1 && g.b.row_stride == 1;
     RUSH_SAY(e,
              "%s(&(rush_gemm){%" PRId64 ", %" PRId64 ", %" PRId64 ", {%s, %" PRId64 ", %" PRId64 "}, {%s, %" PRId64
              ", %" PRId64 "},",
              rush_c_kernel(e, "kernels/gemm.h", "gemm", dtype), g.m, g.n, g.k, a, g.a.row_stride, g.a.column_stride, b,
              g.b.row_stride, g.b.column_stride);
     RUSH_SAY(e, "    %s, %s, %" PRId64 ", %" PRId64 ", %d, {%s}}, %s);", c, addend ? addend : "NULL", g.c_stride,
-             g.addend_stride, g.by_dots, epilogue ? epilogue : "0", rush_c_room(e, scratch_bytes(&g, dtype)));
+             g.addend_stride, g.by_dots, epilogue ? epilogue : "0", rush_c_room(e, rush_product_scratch(&g, dtype)));
 }
 
 static const char *address_if_any(rush_emitter *e, rush_operand o) { return o.kind ? rush_c_address(e, o) : NULL; }

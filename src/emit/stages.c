@@ -52,8 +52,8 @@ static const char *loop_of(rush_emitter *e, const rush_group *g) {
 static void print_tiling(rush_emitter *e, const rush_tiling *t) {
     RUSH_SAY(e, "static const rush_port ports[] = {");
     for (const rush_port *p = t->ports; p < t->ports + t->n_ports; p++)
-        RUSH_SAY(e, "    {%d, %d, %d, %" PRId64 ", %s},", p->mode, p->dtype, p->reducer, p->size,
-                 rush_c_ints(p->strides, t->ndim));
+        RUSH_SAY(e, "    {%d, %d, %d, %" PRId64 ", %s, %d},", p->mode, p->dtype, p->reducer, p->size,
+                 rush_c_ints(p->strides, t->ndim), p->twin);
     RUSH_SAY(e, "};");
     RUSH_SAY(e,
              "static const rush_tiling tiling = {%d, %d, %d, %d, %d, %s, %" PRId64 ", %" PRId64 ", %" PRId64
@@ -97,7 +97,7 @@ void rush_c_tile_job(rush_emitter *e, const rush_group *g, const rush_operand *t
 
 const char *rush_c_tile_scratch(rush_emitter *e, const rush_tiling *t) {
     int64_t bytes = rush_port_table_bytes(t->n_ports);
-    for (int k = 0; k < t->n_ports; k++) bytes += t->ports[k].mode > RUSH_REPEATED ? rush_block_bytes(t) : 0;
+    for (int k = 0; k < t->n_ports; k++) bytes += rush_is_staged(&t->ports[k]) ? rush_block_bytes(t) : 0;
     return rush_c_room(e, bytes);
 }
 

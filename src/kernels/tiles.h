@@ -28,7 +28,10 @@ typedef struct {
     rush_dtype dtype;
     rush_reducer reducer;
     int64_t size, strides[RUSH_TILE_DIMS];
+    int twin;  // a fold of what an earlier, direct port stores reads it there: this is that port, plus one
 } rush_port;
+
+static inline bool rush_is_staged(const rush_port *p) { return p->mode > RUSH_REPEATED && !p->twin; }
 
 typedef struct {
     rush_dtype compute;
@@ -64,22 +67,23 @@ static inline rush_patch rush_tile_patch(const rush_tile_job *j, int k, const in
 }
 
 static inline void rush_fold_block(const rush_tile_job *j, int k, int64_t tile, int64_t row, int64_t rows,
-                                   int64_t columns, const char *block) {
+                                   int64_t columns, const char *block, int64_t stride) {
     const rush_tiling *t = j->tiling;
     const rush_port *p = &t->ports[k];
-    int64_t band = tile / t->across, piece = tile % t->across, first_row = band / t->down * t->shape[1] + row;
+    int64_t band = t->across == 1 ? tile : tile / t->across, piece = tile - band * t->across;
+    int64_t first_row = p->mode == RUSH_FOLDS_ROWS ? band / t->down * t->shape[1] + row : 0;
     char *to = j->bases[k];
     if (p->mode == RUSH_FOLDS_TILES) {
         j->kernels->reduce_rows(p->reducer, to + tile * t->size, block, 1, rows * columns, 0);
     } else if (p->mode == RUSH_FOLDS_COLUMNS) {
         to += (band * t->shape[0] + piece * t->tile_columns) * t->size;
-        j->kernels->reduce_columns(p->reducer, to, block, rows, columns, columns);
+        j->kernels->reduce_columns(p->reducer, to, block, rows, columns, stride);
     } else if (t->across == 1) {
-        j->kernels->reduce_rows(p->reducer, to + first_row * t->size, block, rows, columns, columns);
+        j->kernels->reduce_rows(p->reducer, to + first_row * t->size, block, rows, columns, stride);
     } else {
         for (int64_t r = 0; r < rows; r++)
             j->kernels->reduce_rows(p->reducer, to + ((first_row + r) * t->across + piece) * t->size,
-                                    block + r * columns * t->size, 1, columns, 0);
+                                    block + r * stride * t->size, 1, columns, 0);
     }
 }
 
@@ -91,6 +95,10 @@ static inline void rush_run_tile(const rush_tile_job *j, int64_t tile, const int
     char **data = (char **)(row_bytes + t->n_ports), *block = scratch + rush_port_table_bytes(t->n_ports);
     for (int k = 0; k < t->n_ports; k++) {
         const rush_port *p = &t->ports[k];
+        if (p->twin) {
+            data[k] = data[p->twin - 1], row_bytes[k] = row_bytes[p->twin - 1];
+            continue;
+        }
         rush_patch patch = rush_tile_patch(j, k, at, rows, columns);
         if (p->mode <= RUSH_REPEATED) {
             data[k] = patch.data, row_bytes[k] = p->strides[1] * p->size;
@@ -102,8 +110,11 @@ static inline void rush_run_tile(const rush_tile_job *j, int64_t tile, const int
     bool joined = t->joins_rows && columns == t->shape[0];
     j->inner(j->program, joined ? 1 : rows, joined ? rows * columns : columns, data, row_bytes, j->scalars);
     for (int k = 0; k < t->n_ports; k++) {
-        if (t->ports[k].mode > RUSH_SCATTERED) rush_fold_block(j, k, tile, at[1], rows, columns, data[k]);
-        if (t->ports[k].mode != RUSH_SCATTERED) continue;
+        const rush_port *p = &t->ports[k];
+        if (p->mode > RUSH_SCATTERED)
+            rush_fold_block(j, k, tile, at[1], rows, columns, data[k],
+                            p->twin ? t->ports[p->twin - 1].strides[1] : columns);
+        if (p->mode != RUSH_SCATTERED) continue;
         rush_patch patch = rush_tile_patch(j, k, at, rows, columns);
         j->kernels->scatter(&patch, data[k]);
     }

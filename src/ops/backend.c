@@ -44,15 +44,15 @@ static bool settle_operands(const rush_call *c) {
     return !c->dest || !rush_is_unsettled(c->dest, true) || rush_settle(c->dest, true);
 }
 
-// `marked` says whether any operand's storage has marks.
-static void run(const rush_call *c, bool marked) {
+// `marks` are those of all the operands' storages.
+static void run(const rush_call *c, uint32_t marks) {
     bool empty = !c->op->writes;
     for (int i = 0; i < c->n_out; i++) empty &= c->out[i]->numel == 0;
-    if (RUSH_UNLIKELY(rush_thread.deferring) && !empty && rush_defer(c, rush_thread.sealed && c->op->check)) return;
+    if (RUSH_UNLIKELY(rush_thread.deferring) && !empty && rush_defer(c, marks)) return;
     for (int i = 0; i < c->n_out; i++) {
         if (!rush_allocate(c->out[i])) return;
     }
-    if (!empty && (!marked || settle_operands(c))) rush_run_kernel(c);
+    if (!empty && (!marks || settle_operands(c))) rush_run_kernel(c);
 }
 
 // A replay checks as it runs. While it is recorded, indices that are at hand are also checked at their own line.
@@ -181,15 +181,15 @@ static bool execute_on_meta(rush_call *c) {
 
 // ---- The call
 
-static void run_into_destination(rush_call *c, bool marked) {
+static void run_into_destination(rush_call *c, uint32_t marks) {
     if (!rush_fit_destination(c, c->out[0]) || !has_own_elements(c)) return;
     if (can_write_directly(c)) c->out[0] = c->dest;
     else if (overlaps_plainly(c)) return;
-    run(c, marked);
+    run(c, marks);
     if (c->out[0] != c->dest && !rush_pending())
         run(&(rush_call){&rush_op_copy, (rush_tensor *[]){c->dest, c->out[0]}, 2, rush_schema_copy.defaults, c->dest,
                          .out = &c->dest, .n_out = 1},
-            marked || rush_thread.deferring);
+            marks | rush_marks(c->out[0]->storage));
     c->out[0] = c->dest;
 }
 

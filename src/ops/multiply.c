@@ -6,6 +6,7 @@
 #include "base/pool.h"
 
 enum { SMALL_RESULT = 64 * 64, DEPTH_PIECE = 256, MOST_DEPTH_PIECES = 64, PRODUCTS_PER_UNIT = 8 };
+enum { LONE_GRAINS = 12, SMALL_SCRATCH = 64 << 10 };
 
 typedef struct {
     const rush_kernel_set *kernels;
@@ -59,39 +60,83 @@ static void cut_result(job *j, int64_t parts) {
     j->across = rush_ceil_div(j->g.n, j->columns);
 }
 
-// Strides along a dimension of size 1 are free, and a transposed matrix times a vector is best done transposed.
-static void normalise(job *j) {
-    rush_gemm *g = &j->g;
-    if (g->n == 1 && g->m > 1 && g->a.row_stride == 1 && g->a.column_stride != 1 && !g->addend) {
-        const int64_t *offsets = j->a_offsets;
-        j->a_offsets = j->b_offsets, j->b_offsets = offsets;
+// ---- The shape's facts
+
+static bool is_better_transposed(const rush_gemm *g) {
+    return g->n == 1 && g->m > 1 && g->a.row_stride == 1 && g->a.column_stride != 1;
+}
+
+bool rush_normalise_product(rush_gemm *g, bool has_addend) {
+    bool swaps = !has_addend && is_better_transposed(g);
+    if (swaps)
         *g = (rush_gemm){
             1, g->m, g->k, {g->b.data, 0, g->b.row_stride}, {g->a.data, g->a.column_stride, 1}, g->c, .c_stride = g->m};
-    }
     if (g->n == 1) g->b.column_stride = 1;
     g->by_dots = rush_smaller(g->m, g->n) <= 3 && g->k >= 16 && g->a.column_stride == 1 && g->b.row_stride == 1;
+    return swaps;
+}
+
+// A block of B in panels of at most 256 bytes a row, unless the kernel packs A too.
+int64_t rush_product_scratch(const rush_gemm *g, rush_dtype dtype) {
+    const int64_t size = rush_dtypes[dtype].size, depth = rush_smaller(g->k, g->a.column_stride == 1 ? 512 : 256);
+    if (g->by_dots) return 0;
+    if (g->a.row_stride == 1 && depth * g->a.column_stride * size > 32 << 10) return RUSH_GEMM_SCRATCH;
+    return rush_smaller(rush_round_up(g->n * size, 256) * depth, 256 << 10);
+}
+
+// In the pool's units.
+static double work_of(const rush_gemm *g, int64_t size) {
+    double products =
+        (double)rush_larger(g->m, 4) * (double)rush_larger(g->n, 8) * (double)(g->k + 4) * (double)size / 4;
+    return products / PRODUCTS_PER_UNIT + (double)g->m * (double)g->n * g->epilogue.cost;
+}
+
+// The ops around a small product run on one thread. Its operands would have to cross to another core, and its result
+// back, which can take longer than the product where cores share no cache.
+static bool is_worth_sharing(const rush_gemm *g, double work) {
+    return work >= (g->m * rush_larger(g->n, g->k) >= 2 * RUSH_GRAIN ? 2 : LONE_GRAINS) * RUSH_GRAIN;
+}
+
+static bool is_cut_in_depth(const rush_gemm *g) { return g->m * g->n <= SMALL_RESULT && g->k >= 4 * DEPTH_PIECE; }
+
+// ---- Running
+
+bool rush_prepare_small_product(rush_gemm *g, rush_dtype dtype) {
+    if (is_better_transposed(g)) return false;
+    rush_normalise_product(g, false);
+    return !is_worth_sharing(g, work_of(g, rush_dtypes[dtype].size)) && !is_cut_in_depth(g) &&
+           rush_product_scratch(g, dtype) <= SMALL_SCRATCH;
+}
+
+void rush_multiply_small(rush_dtype dtype, const rush_gemm *g) {
+    _Alignas(64) char scratch[SMALL_SCRATCH];
+    rush_kernels(dtype)->gemm(g, scratch);
 }
 
 void rush_multiply(rush_dtype dtype, rush_gemm g, int64_t count, const int64_t *a_offsets, const int64_t *b_offsets) {
     if (rush_pending()) return;
-    job j = {rush_kernels(dtype), g, rush_dtypes[dtype].size, a_offsets, b_offsets, .down = 1, .across = 1, .deep = 1};
-    normalise(&j);
-    g = j.g;
-    j.rows = g.m, j.columns = g.n, j.depth = g.k;
-    double products =
-        (double)rush_larger(g.m, 4) * (double)rush_larger(g.n, 8) * (double)(g.k + 4) * (double)j.size / 4;
-    products += (double)g.m * (double)g.n * g.epilogue.cost * PRODUCTS_PER_UNIT;
-    double grains = products / PRODUCTS_PER_UNIT / RUSH_GRAIN;
-
-    if (count == 1 && g.m * g.n <= SMALL_RESULT && g.k >= 4 * DEPTH_PIECE) {
+    bool swaps = rush_normalise_product(&g, g.addend);
+    job j = {rush_kernels(dtype),
+             g,
+             rush_dtypes[dtype].size,
+             swaps ? b_offsets : a_offsets,
+             swaps ? a_offsets : b_offsets,
+             g.m,
+             g.n,
+             g.k,
+             1,
+             1,
+             1};
+    double work = work_of(&g, j.size);
+    if (count == 1 && is_cut_in_depth(&g)) {
         j.depth = rush_larger(DEPTH_PIECE, rush_ceil_div(g.k, MOST_DEPTH_PIECES));
         j.deep = rush_ceil_div(g.k, j.depth);
         if (!(j.g.c = rush_scratch(j.deep * g.m * g.n, j.size))) return;
-    } else if (grains >= 2 && count < 2 * rush_num_threads()) {
-        cut_result(&j, (int64_t)fmin(grains, rush_num_threads()));
+    } else if (is_worth_sharing(&g, work) && count < 2 * rush_num_threads()) {
+        cut_result(&j, (int64_t)fmin(work / RUSH_GRAIN, rush_num_threads()));
     }
     int64_t parts = j.down * j.across * j.deep;
-    rush_parallel(count * parts, (int64_t)fmin(products / PRODUCTS_PER_UNIT / (double)parts + 100, 0x1p60),
-                  RUSH_GEMM_SCRATCH, multiply_parts, &j);
+    rush_parallel(count * parts, (int64_t)fmin(work / (double)parts + 100, 0x1p60), RUSH_GEMM_SCRATCH, multiply_parts,
+                  &j);
     if (j.deep > 1 && !rush_pending()) j.kernels->reduce_columns(RUSH_SUM, g.c, j.g.c, j.deep, g.m * g.n, g.m * g.n);
 }

@@ -222,9 +222,9 @@ bool rush_execute(rush_call *c);
 bool rush_has_meta_input(const rush_call *c);
 // Just .run, on operands that have their data, widened if the op asks for that.
 void rush_run_kernel(const rush_call *c);
-// Appends the call to the thread's trace, or fails; false means that it must run now instead. With `unchecked`, the
-// op's .check runs with it. See compile/trace.h.
-bool rush_defer(const rush_call *c, bool unchecked);
+// Appends the call to the thread's trace, or fails; false means that it must run now instead. `marks` are those of its
+// operands' storages. See compile/trace.h.
+bool rush_defer(const rush_call *c, uint32_t marks);
 // Undoes rush_thread.deferring++, and flushes if that was the last.
 void rush_stop_deferring(void);
 // Checks that c->dest can take this result, giving it the result's shape if it is an out= argument.
