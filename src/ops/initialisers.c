@@ -5,8 +5,22 @@
 
 static double normal_mass_below(double z) { return erfc(-z * M_SQRT1_2) / 2; }
 
+// Robert's method (1995) for a long tail that starts `distance` deviations from the mean: exponential candidates.
+static rush_tensor *propose_in_tail(rush_tensor *like, const trunc_normal_attrs *a, double distance,
+                                    rush_tensor **refused) {
+    const double rate = distance / 2 + hypot(distance, 2) / 2;
+    const bool above = a->mean < a->a;
+    rush_tensor *draws = rush_exponential_with(like, 1, a->generator);
+    rush_tensor *x =
+        rush_plus_scaled(rush_number(above ? a->a : a->b), draws, rush_number((above ? a->std : -a->std) / rate));
+    rush_tensor *log_share = rush_scale(rush_squared(rush_minus(draws, rush_number(1))), -0.5 / rate / rate);
+    *refused = rush_gt(rush_log(rush_uniform_with(like, 0, 1, a->generator)), log_share);
+    *refused = rush_bitwise_or(*refused, above ? rush_gt(x, rush_number(a->b)) : rush_lt(x, rush_number(a->a)));
+    return x;
+}
+
 // One candidate for each element, and which of them are refused. Where the interval holds little of the mass,
-// candidates are uniform on it, and pass in proportion to the density.
+// candidates are uniform on it, and pass in proportion to the density; unless fewer than about 1 in 30 would.
 static rush_tensor *propose(rush_tensor *like, const trunc_normal_attrs *a, rush_tensor **refused) {
     if (normal_mass_below((a->b - a->mean) / a->std) - normal_mass_below((a->a - a->mean) / a->std) > 0.3) {
         rush_tensor *x = rush_gaussian_with(like, a->mean, a->std, a->generator);
@@ -14,6 +28,7 @@ static rush_tensor *propose(rush_tensor *like, const trunc_normal_attrs *a, rush
         return x;
     }
     double peak = (fmin(fmax(a->mean, a->a), a->b) - a->mean) / a->std;
+    if (peak && (a->b - a->a) / a->std * fmax(fabs(peak), 1) > 30) return propose_in_tail(like, a, fabs(peak), refused);
     rush_tensor *x = rush_uniform_with(like, a->a, a->b, a->generator);
     rush_tensor *z = rush_div(rush_minus(x, rush_number(a->mean)), rush_number(a->std));
     rush_tensor *log_share = rush_plus_scaled(rush_number(peak * peak / 2), rush_squared(z), rush_number(-0.5));
@@ -22,14 +37,15 @@ static rush_tensor *propose(rush_tensor *like, const trunc_normal_attrs *a, rush
 }
 
 static rush_tensor *trunc_normal(const rush_call *c) {
-    enum { MOST_ROUNDS = 100000 };
+    enum { MOST_ROUNDS = 2000 };
     const trunc_normal_attrs *a = c->attrs;
     if (!RUSH_REQUIRE(a->a <= a->b && a->std > 0, "a %g must not exceed b %g, and std %g must be positive", a->a, a->b,
                       a->std))
         return NULL;
     rush_tensor *pending, *result = propose(c->in[0], a, &pending);
     for (int round = 0; rush_item_int(rush_any(pending)); round++) {
-        if (!RUSH_REQUIRE(round < MOST_ROUNDS, "[%g, %g] is too far from the mean %g to sample", a->a, a->b, a->mean))
+        if (!RUSH_REQUIRE(round < MOST_ROUNDS, "%s can't resolve [%g, %g] around the mean %g", RUSH_DTYPE(result), a->a,
+                          a->b, a->mean))
             return NULL;
         rush_scope scope = rush_open();
         rush_tensor *refused, *candidates = propose(result, a, &refused);

@@ -1,5 +1,7 @@
 """The random stream. The expected numbers were recorded from PyTorch 2.13."""
 
+import math
+
 import pytest
 
 import rushlight as torch
@@ -38,3 +40,14 @@ def test_state_can_be_restored_in_another_generator():
     torch.randn(3)  # leaves half a pair of normals
     generator = torch.Generator().set_state(torch.get_rng_state())
     assert torch.equal(torch.randn(5, generator=generator), torch.randn(5))
+
+
+@pytest.mark.parametrize("low, high, mean", [(3, math.inf, 3.28310), (-1e6, -1, -1.52514), (50, 250, 50.01998)])
+def test_trunc_normal_in_a_long_tail(low, high, mean):
+    x = nn.init.trunc_normal_(torch.empty(40_000), a=low, b=high)
+    assert low <= x.min() and x.max() <= high
+    assert abs(x.double().mean() - mean) < 4 * x.std() / 200
+
+
+def test_trunc_normal_far_beyond_its_interval_ends():
+    assert nn.init.trunc_normal_(torch.empty(15), mean=2.0**62, std=5, a=-(2.0**63), b=1).eq(1).all()
