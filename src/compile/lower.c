@@ -2,6 +2,7 @@
 // Keeps: every result's bits. Each entry is still a valid call of its op, so it can always run as one.
 #include "compile/plan.h"
 #include "ops/multiply.h"
+#include "ops/narrow.h"
 
 typedef struct {
     rush_plan *plan;
@@ -19,6 +20,8 @@ static rush_operand integer(int64_t value) {
                           .is_number = true, .offset = value, .numel = 1};
 }
 
+static bool has_packed_rows(const rush_operand *o) { return o->contiguous || o->strides[o->ndim - 1] == 1; }
+
 // The type in which a pointwise entry computes; none if its operands would first have to be rounded or wrapped.
 static rush_dtype map_type(const rush_entry *e) {
     rush_dtype common = e->out->dtype;
@@ -28,15 +31,17 @@ static rush_dtype map_type(const rush_entry *e) {
     if (!e->op->formula) {
         // A copy converts once: on its way in, or else on its way out. Between equals, it is best left to move bytes.
         const rush_operand *from = &e->out[-1];
-        return is_kernel_type(common)                                            ? common
-               : from->dtype == common && from->contiguous && e->out->contiguous ? RUSH_AUTO
-                                                                                 : rush_dtypes[from->dtype].compute;
+        return is_kernel_type(common) ? common
+               : from->dtype == common && has_packed_rows(from) && has_packed_rows(e->out)
+                   ? RUSH_AUTO
+                   : rush_dtypes[from->dtype].compute;
     }
     bool compares = e->op->promotion == RUSH_COMPARE;
     if (compares) {
         rush_tensor a = rush_layout_of(&e->in[0]), b = rush_layout_of(&e->in[1]);
         common = rush_result_type((rush_tensor *[]){&a, &b}, 2);
     }
+    if (e->out->numel >= 4096 && rush_find_narrow_loop(e->op, common)) return RUSH_AUTO;  // quicker than a group
     for (const rush_operand *in = e->in; !is_kernel_type(common) && in < e->out; in++) {
         if (in->dtype != common && in->dtype != RUSH_BOOL && !(in->ndim == 0 && rush_is_half(common) && !compares))
             return RUSH_AUTO;

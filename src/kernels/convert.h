@@ -64,6 +64,13 @@ static void gather(void *packed, const rush_patch *from) {
         transpose(block, from->columns, from->data, from->column_stride, from->rows, from->columns);
         return;
     }
+    if (from->row_stride == 0 && from->rows > 1 && from->columns < LANES) {
+        rush_patch first = *from;
+        first.rows = 1, gather(block, &first);
+        for (int64_t done = from->columns, all = from->rows * done; done < all; done *= 2)
+            memcpy(block + done, block, rush_smaller(done, all - done) * sizeof(elem));
+        return;
+    }
     if (same_type && from->column_stride <= 1 && from->column_stride >= 0 && from->columns >= LANES) {
         const int64_t n = from->columns, rows = from->rows, row_stride = from->row_stride;
         const bool repeats = !from->column_stride;

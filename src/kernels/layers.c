@@ -2,6 +2,7 @@
 #include "kernels/convolution.h"
 #include "kernels/depthwise.h"
 #include "kernels/interleaved.h"
+#include "kernels/stencil.h"
 #if ELEM_IS_FLOAT
 #include "kernels/channel_norm.h"
 #include "kernels/ctc.h"
@@ -25,6 +26,7 @@ const rush_layer_set INSTANCE(rush_layers) = {
     .depthwise_unpack = depthwise_unpack,
     .depthwise_interleaved = depthwise_interleaved,
     .depthwise_interleaved_weights = depthwise_interleaved_weights,
+    .stencil = stencil,
     .transpose = transpose_planes,
     .max_pool = max_pool,
     .max_pool_interleaved = max_pool_interleaved,

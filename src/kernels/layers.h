@@ -114,6 +114,15 @@ typedef struct {
     const void *bias;
 } rush_depthwise_args;
 
+// ---- A stencil, from packed x [samples, inputs, pixels] and w [outputs, inputs, taps] to y [samples, outputs, pixels]
+
+typedef struct {
+    rush_pooled_axis axes[3];  // of stride 1
+    int64_t inputs, outputs;
+    const void *x, *w, *bias;
+    void *y;
+} rush_stencil_args;
+
 // ---- Patches, between packed x [planes, pixels] and columns [planes, taps, results]
 
 typedef struct {
@@ -215,6 +224,7 @@ typedef struct {
     rush_layer_kernel *depthwise_unpack;               // a vector of groups
     rush_layer_kernel *depthwise_interleaved;          // a row of the result
     rush_layer_kernel *depthwise_interleaved_weights;  // a slice
+    rush_layer_kernel *stencil;                        // a row of the result
     rush_layer_kernel *transpose;                      // a chunk of columns
     rush_layer_kernel *max_pool;                       // a vector of channels
     rush_layer_kernel *max_pool_interleaved;           // a row of the result

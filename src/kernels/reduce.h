@@ -109,7 +109,18 @@ static void scan(rush_reducer how, void *to, const void *from, int64_t rows, int
     }
 }
 
-VECTOR void track_columns(rush_reducer how, int64_t *out, const elem *x, int64_t rows, const int64_t n) {
+VECTOR bool takes_the_lead(const rush_reducer how, elem next, elem best) {
+    return (how == RUSH_MAXIMUM ? next >= best : next <= best) | (next != next);
+}
+
+VECTOR void track_columns(const rush_reducer how, int64_t *out, const elem *x, int64_t rows, const int64_t n) {
+    if (n == 1) {
+        elem best = x[0];
+        for (int64_t r = 0, leader = 0; r < rows; out[r++] = leader) {
+            if (__builtin_expect(takes_the_lead(how, x[r], best), 0)) best = x[r], leader = r;
+        }
+        return;
+    }
     enum { WIDTH = 64 };
     for (int64_t start = 0; start < n; start += WIDTH) {
         int64_t width = rush_smaller(n - start, WIDTH), leaders[WIDTH];
@@ -118,17 +129,17 @@ VECTOR void track_columns(rush_reducer how, int64_t *out, const elem *x, int64_t
         for (int64_t r = 0, at = start; r < rows; r++, at += n) {
             for (int64_t j = 0; j < width; j++) {
                 const elem next = x[at + j];
-                if ((how == RUSH_MAXIMUM ? next >= best[j] : next <= best[j]) || isnan((double)next)) best[j] = next, leaders[j] = r;
-                out[at + j] = leaders[j];
+                const bool leads = takes_the_lead(how, next, best[j]);
+                best[j] = leads ? next : best[j];
+                out[at + j] = leaders[j] = leads ? r : leaders[j];
             }
         }
     }
 }
 
-// A single column gets its own copy of the loop, which keeps the best so far in a register.
 static void track_extreme(rush_reducer how, int64_t *out, const void *x, int64_t rows, int64_t n) {
-    if (n == 1) track_columns(how, out, x, rows, 1);
-    else track_columns(how, out, x, rows, n);
+    if (how == RUSH_MAXIMUM) track_columns(RUSH_MAXIMUM, out, x, rows, n);
+    else track_columns(RUSH_MINIMUM, out, x, rows, n);
 }
 
 VECTOR void fold_into(val (*combine)(val, val), elem identity, elem *to, const int64_t *offsets, const elem *x, int64_t count, int64_t n) {

@@ -11,6 +11,8 @@
 #include "kernels/normal.h"
 #include "kernels/softmax.h"
 #include "kernels/updates.h"
+#else
+#include "kernels/narrow.h"
 #endif
 
 const rush_kernel_set INSTANCE(rush_kernels) = {
@@ -46,5 +48,7 @@ const rush_kernel_set INSTANCE(rush_kernels) = {
     .multiply_reflections = multiply_reflections,
     .solve_triangular = solve_triangular,
     .fourier = fourier,
+#else
+    .narrow_loops = narrow_loops,
 #endif
 };

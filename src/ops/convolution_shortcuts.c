@@ -161,6 +161,26 @@ static bool by_columns(const job *j, rush_convolution_role result) {
     return true;
 }
 
+// With few channels on both sides and long rows, the pixels of a row fill the lanes.
+static bool by_rows(const job *j, rush_convolution_role result) {
+    const bool back = result == RUSH_X;
+    const rush_volume *from = back ? &j->y : &j->x, *to = back ? &j->x : &j->y;
+    rush_tensor *out = j->tensors[result];
+    if (result == RUSH_W || j->groups > 1 || !out->contiguous || to->size[1] > 4 || to->size[4] < 24 * to->size[1] ||
+        j->stride[0] > 1 || j->stride[1] > 1 || j->stride[2] > 1)
+        return false;
+    rush_stencil_args a = {{axis_of(j, 0, back), axis_of(j, 1, back), axis_of(j, 2, back)},
+                           from->size[1],
+                           to->size[1],
+                           rush_image_data(j->tensors[back ? RUSH_Y : RUSH_X], false),
+                           back ? flipped_weights(j) : rush_packed_data(j->tensors[RUSH_W], out->dtype),
+                           j->bias,
+                           rush_write(out)};
+    rush_parallel(out->numel / to->size[4], a.inputs * window_of(j) * (to->size[4] + 64) / 2, 0, j->kernels->stencil,
+                  &a);
+    return true;
+}
+
 // ---- One filter for each channel of a channels-last image
 
 static bool depthwise_interleaved(const job *j, rush_convolution_role result) {
@@ -197,6 +217,6 @@ static bool depthwise_interleaved(const job *j, rush_convolution_role result) {
 }
 
 bool rush_convolve_by_shortcut(const job *j, rush_convolution_role result) {
-    return by_products(j, result) || by_winograd(j, result) || by_columns(j, result) ||
+    return by_products(j, result) || by_winograd(j, result) || by_columns(j, result) || by_rows(j, result) ||
            depthwise_interleaved(j, result);
 }

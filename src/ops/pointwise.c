@@ -2,7 +2,7 @@
 #include "kernels/pointwise/stamps.h"
 #include "autograd/autograd.h"
 #include "ops/batching.h"
-#include "ops/masks.h"
+#include "ops/narrow.h"
 
 // ---- The rules that all of them share
 
@@ -62,7 +62,6 @@ static void pointwise_run(const rush_call *c) {
     const rush_op *op = c->op;
     rush_dtype dtype = op->promotion == RUSH_COMPARE ? operand_dtype(c) : c->out[0]->dtype;
     rush_dtype compute = rush_dtypes[dtype].compute;
-    if (dtype == RUSH_BOOL && rush_combine_masks(c)) return;
     rush_tensor *in[RUSH_MAX_OPERANDS];
     for (int i = 0; i < c->n_in; i++) {
         // An operand counts as its value in the common dtype, except that arithmetic keeps a number's digits.
@@ -71,6 +70,7 @@ static void pointwise_run(const rush_call *c) {
         bool keeps_digits = t->ndim == 0 && rush_is_half(dtype) && op->promotion != RUSH_COMPARE;
         if (!exact && !keeps_digits && !(in[i] = rush_packed(t, dtype))) return;
     }
+    if (dtype <= RUSH_INT32 && in[0]->dtype == dtype && rush_map_narrow(op, c->out[0], in)) return;
     rush_map(op->loops[rush_isa_row][rush_element_column(compute)], compute, op->cost ? op->cost : 1, c->out[0], in,
              c->n_in);
 }

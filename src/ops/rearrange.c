@@ -126,7 +126,9 @@ static rush_tensor *triangle(rush_tensor *t, rush_tensor *(*compare)(rush_tensor
     int64_t rows = rush_size(t, -2), columns = rush_size(t, -1);
     rush_tensor *edge =
         rush_plus(rush_positions(rows), rush_integer(rush_larger(rush_smaller(diagonal, columns), -rows)));
-    return rush_zero_unless(compare(rush_positions(columns), rush_unsqueeze(edge, 1)), t);
+    rush_dtype exact = rows + columns < 1 << 24 ? RUSH_FLOAT32 : RUSH_INT64;  // floats compare faster
+    return rush_zero_unless(
+        compare(rush_cast(rush_positions(columns), exact), rush_unsqueeze(rush_cast(edge, exact), 1)), t);
 }
 
 static rush_tensor *tril(const rush_call *c) {

@@ -72,7 +72,9 @@ static bool face_transposed_input(plan *p) {
 
 static void choose_tiles(plan *p) {
     p->in_place = p->shape[0] >= SHORT_ROW && p->sides[0].strides[0] == 1;
-    for (int k = 0; k < p->count; k++) p->in_place &= p->sides[k].dtype == p->compute && p->sides[k].strides[0] <= 1;
+    bool moves_bytes = !p->loop && p->sides[0].dtype == p->sides[1].dtype && p->sides[1].strides[0] == 1;
+    for (int k = 0; !moves_bytes && k < p->count; k++)
+        p->in_place &= p->sides[k].dtype == p->compute && p->sides[k].strides[0] <= 1;
     int64_t area = p->in_place ? LONG_RUN : BLOCK;
     int64_t widest = face_transposed_input(p) ? rush_larger(SQUARE, BLOCK / p->shape[1]) : area;
     p->tile_columns = rush_smaller(p->shape[0], widest);

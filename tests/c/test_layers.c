@@ -65,6 +65,8 @@ TEST_ON_EACH_ISA(convolution_matches_plain_loops) {
         {2, 1, 67, 131, 7, 7, 3, 1, 1, 1},                                    // and in blocks of channels
         {2, 1, 3, 10, 13, 12, 5, 2, 2, 1},                                    // an image's gradient
         {2, 1, 10, 2, 9, 8, 3, 1, 3, 2},                                      // an image
+        {2, 1, 1, 1, 5, 37, 3, 1, 1, 1},                                      // a stencil
+        {2, 1, 3, 2, 4, 77, 4, 1, 7, 2},                                      // and one that reaches past its padding
         {2, 75, 1, 1, 17, 18, 3, 1, 1, 1},                                    // depthwise
         {3, 19, 1, 1, 9, 11, 4, 2, 1, 2},   {2, 11, 2, 3, 8, 9, 3, 2, 1, 1},  // narrow groups
     };

@@ -334,3 +334,16 @@ def test_layers_pickle():
 def test_mistakes_are_named(call, kind, fragment):
     with pytest.raises(kind, match=fragment):
         call(torch.randn(2, 3, 4, 4))
+
+
+@pytest.mark.parametrize("shape", [(70,), (3, 70), (3, 4, 70)])
+@pytest.mark.parametrize("dtype", [torch.float64, torch.int64])
+def test_stencils_on_long_rows(shape, dtype):
+    axes = len(shape)
+    conv, back = getattr(F, f"conv{axes}d"), getattr(F, f"conv_transpose{axes}d")
+    x, w = torch.randint(9, (2, 2, *shape), dtype=dtype), torch.randint(9, (2, 2, *[3] * axes), dtype=dtype)
+    bias = torch.tensor([5, -7], dtype=dtype)
+    terms = windows(F.pad(x, [1] * 2 * axes), axes, 3, 1).double()
+    expected = torch.einsum("nc...t,oct->n...o", terms, w.flatten(2).double()) + bias
+    assert conv(x, w, bias, padding=1).double().equal(expected.movedim(-1, 1))
+    assert back(x, w.transpose(0, 1).flip(list(range(2, 2 + axes))), bias, padding=1).equal(conv(x, w, bias, padding=1))

@@ -303,3 +303,23 @@ def test_rarer_functions():
 def test_nextafter(dtype):
     a = np.array([0, -0.0, 1, -3, np.finfo(dtype).smallest_subnormal, np.inf, np.nan], dtype)
     same(torch.tensor(a)[:, None].nextafter(torch.tensor(a)), np.nextafter(a[:, None], a), 0)
+
+
+NARROW = [
+    (name, dtype)
+    for dtype in (torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32)
+    for name in "add mul maximum minimum bitwise_and bitwise_or bitwise_xor eq ne lt le gt ge".split()
+    + ["sub", "bitwise_left_shift", "bitwise_right_shift"] * (dtype != torch.bool)
+]
+
+
+@pytest.mark.parametrize("name, dtype", NARROW)
+def test_narrow_integers_wrap_as_int64_would(name, dtype):
+    op, spread = getattr(torch, name), 2 if dtype == torch.bool else 2**33
+    a, b = torch.randint(spread, (2, 70, 61)).to(dtype)
+    b[:40] = torch.randint(-2, 70, (40, 61)).to(dtype)
+    b[-1] = a[-1]
+    for x, y in (a, b), (a, b[0]), (a[0], b), (a, b[3, 3]), (a[0, 0], b), (a, b[:, :1]), (a.T, b.T):
+        found = op(x, y)
+        assert found.dtype == (torch.bool if len(name) == 2 else dtype)
+        assert found.equal(op(x.long(), y.long()).to(found.dtype)) and found.equal(torch.compile(op)(x, y))

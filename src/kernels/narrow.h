@@ -1,0 +1,27 @@
+// The loops of RUSH_NARROW_OPS, in plain C for the compiler to vectorise. `out` may be one of the operands.
+#pragma once
+
+#include "kernels/kernels.h"
+
+#define NARROW_LOOP(name, type, result, read, expression)                                     \
+    static void name(int64_t n, void *out, const void *first, const void *second) {           \
+        for (int64_t i = 0; i < n; i++) {                                                     \
+            const type a = ((const type *)first)[i] read, b = ((const type *)second)[i] read; \
+            const int32_t value = expression;                                                 \
+            ((result *)out)[i] = (result)value;                                               \
+        }                                                                                     \
+    }
+
+#define RESULT_ARITHMETIC(type) type
+#define RESULT_COMPARISON(type) bool
+
+#define NARROW_LOOPS(name, kind, expression)                                 \
+    NARROW_LOOP(name##_bool, uint8_t, bool, != 0, expression)                \
+    NARROW_LOOP(name##_uint8, uint8_t, RESULT_##kind(uint8_t), , expression) \
+    NARROW_LOOP(name##_int8, int8_t, RESULT_##kind(int8_t), , expression)    \
+    NARROW_LOOP(name##_int16, int16_t, RESULT_##kind(int16_t), , expression) \
+    NARROW_LOOP(name##_int32, int32_t, RESULT_##kind(int32_t), , expression)
+RUSH_NARROW_OPS(NARROW_LOOPS)
+
+#define NARROW_ROW(name, ...) {name##_bool, name##_uint8, name##_int8, name##_int16, name##_int32},
+static rush_narrow_loop *const narrow_loops[][RUSH_NARROW_DTYPES] = {RUSH_NARROW_OPS(NARROW_ROW)};
