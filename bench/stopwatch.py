@@ -26,14 +26,19 @@ def seconds_per_call(program: Program, budget: float) -> float:
     return statistics.median(timer.repeat(SAMPLES, calls)) / calls
 
 
-def take_reading(program: Program, budget: float) -> Reading:
-    """`value` digests the last warm-up call's result, which in training depends on the updates before it."""
+def take_reading(program: Program, budget: float, settle: float = 0) -> Reading:
+    """`value` digests the last warm-up call's result, which in training depends on the updates before it.
+
+    The program then runs untimed for `settle` seconds.
+    """
     began = time.perf_counter()
     for _ in range(WARMUP_CALLS):
         result = program()
     warmup = time.perf_counter() - began
     value = None if result is None else abs(result).sum().item()
     del result
+    while time.perf_counter() - began < warmup + settle:
+        program()
     seconds = seconds_per_call(program, budget)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
     return {"seconds": seconds, "warmup_seconds": warmup, "peak_mb": peak, "value": value}

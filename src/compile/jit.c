@@ -7,9 +7,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-// Heat is elements times instructions; this much takes the first tier about 10 ms. A build costs more, but its result
-// also serves later runs of the program.
-#define HOT INT64_C(50000000)
+#include "base/pool.h"
+
+// Heat is elements times instructions. A build takes a CPU from the pool for up to half a second, so it waits until the
+// first tier has spent about that long; or for about 10 ms, if the plan has little else for that CPU to do.
+#define HOT INT64_C(4000000000)
+#define HOT_SOONER (HOT / 80)
 #define SETTLED (-1)  // a plan's heat once it has all the loops it will get
 enum { MOST_LOOPS = 4096, MOST_LOOPS_A_BUILD = 256, BUCKETS = 1024, MOST_FAILURES = 3 };
 
@@ -58,11 +61,24 @@ static loop *take_batch(void) {
     return batch;
 }
 
+// gcc spends half of a build reading all of <immintrin.h>. With its guard set, it reads only these parts.
+static const char few_intrinsics[] = "#if defined(__AVX2__) && !defined(__clang__)\n"
+                                     "#define _IMMINTRIN_H_INCLUDED\n"
+                                     "#include <smmintrin.h>\n"
+                                     "#include <avxintrin.h>\n"
+                                     "#include <avx2intrin.h>\n"
+                                     "#include <fmaintrin.h>\n"
+                                     "#ifdef __AVX512F__\n"
+                                     "#include <avx512fintrin.h>\n"
+                                     "#endif\n"
+                                     "#endif\n";
+
 static void *build_batch(const loop *batch, const rush_build_settings *settings) {
     rush_buffer text = {0};
     rush_source_set included = {{0}};
     char header[64];
     snprintf(header, sizeof header, "kernels/simd/%s.h", rush_isas[batch->isa].name);
+    rush_buffer_printf(&text, "%s", few_intrinsics);
     rush_print_element(&text, batch->compute);
     rush_print_source(&text, header, &included);
     rush_print_formulas(&text, batch->compute, &included);
@@ -148,13 +164,25 @@ static bool collect_loops(rush_plan *plan, policy how) {
     return unfinished;
 }
 
+static int64_t first_heat(const rush_plan *plan) {
+    double shared_work = 0;
+    for (const rush_stage *s = plan->stages; s < plan->stages + plan->n_stages; s++) {
+        const rush_entry *e = s->call;
+        if (!e || !e->n_out || e->is_small) continue;
+        if (e->gemm) shared_work += (double)e->out->numel * (double)e->gemm->k / 8;
+        else if (e->out->numel >= RUSH_GRAIN) shared_work += 8 * (double)e->out->numel;
+    }
+    return shared_work < (double)plan->fused_work ? HOT - HOT_SOONER : 1;
+}
+
 void rush_warm(rush_plan *plan) {
     int64_t heat = plan->heat;
     if (heat == SETTLED) return;
     if (heat == 0) {  // a first run is never hot, however large
         policy how = read_policy();
-        plan->heat =
-            how == NEVER || (how == AT_ONCE && !(collect_loops(plan, how) && collect_loops(plan, how))) ? SETTLED : 1;
+        plan->heat = how == NEVER || (how == AT_ONCE && !(collect_loops(plan, how) && collect_loops(plan, how)))
+                         ? SETTLED
+                         : first_heat(plan);
     } else if (heat < HOT) {
         plan->heat = heat += plan->fused_work;
         if (heat >= HOT && !collect_loops(plan, IN_BACKGROUND)) plan->heat = SETTLED;
