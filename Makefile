@@ -20,7 +20,7 @@ export PYTHONPATH := $(CURDIR)/python
 CONFIGURE := "$(BIN)/cmake" -S . -G Ninja --log-level=WARNING -DPython_EXECUTABLE="$(BIN)/python" $(CMAKE_ARGS)
 BUILD := "$(BIN)/cmake" --build
 CTEST := "$(BIN)/ctest" --output-on-failure --no-tests=error -j2 --test-dir
-C_FILES = $(shell find include src tests examples -name '*.[ch]')
+C_FILES = $(shell find include src tests examples bench -name '*.[ch]')
 
 # The sanitizers use clang if it has its runtime libraries (Debian's libclang-rt-dev), since the fuzzers share their build.
 CLANG_ASAN = $(wildcard $(shell clang -print-file-name=libclang_rt.asan-$$(uname -m).so 2>/dev/null))

@@ -110,7 +110,7 @@ static void scan(rush_reducer how, void *to, const void *from, int64_t rows, int
 }
 
 VECTOR bool takes_the_lead(const rush_reducer how, elem next, elem best) {
-    return (how == RUSH_MAXIMUM ? next >= best : next <= best) | (next != next);
+    return (how == RUSH_MAXIMUM ? next >= best : next <= best) || isnan((double)next);
 }
 
 VECTOR void track_columns(const rush_reducer how, int64_t *out, const elem *x, int64_t rows, const int64_t n) {
