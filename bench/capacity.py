@@ -16,7 +16,7 @@ from typing import Any
 
 import steps
 import torch
-from parts import Training, floats, perceptron
+from parts import Training, Workload, floats, perceptron
 from results import figure, table, times
 from stopwatch import Program, seconds_per_call
 from worker import prepare
@@ -48,7 +48,7 @@ def run_for(program: Program, seconds: float) -> float:
 # ---- The fraction of the cores' peak
 
 # The multiply-adds in each workload's matrix products. Backward has two for each forward one, except at the input.
-ARITHMETIC = [
+ARITHMETIC: list[tuple[Workload, str, int]] = [
     (kernels.matmul_1024, "eager", 1024**3),
     (steps.digits_mlp, "static", 128 * (2 * 784 * 256 + 3 * (256 * 256 + 256 * 10))),
     (steps.gpt, "static", 3 * 768 * (4 * (12 * 128 * 128 + 65 * 128) + 128 * 65)),
@@ -143,6 +143,11 @@ def sharing() -> str:
 # ---- Compiled against our own eager
 
 
+def turn(program: Program) -> float:
+    program()  # brings its memory back into the caches
+    return run_for(program, 0.03)
+
+
 def modes() -> str:
     """The modes take short turns in one process, so that the host's changes of speed fall on all alike."""
     rows = []
@@ -150,7 +155,7 @@ def modes() -> str:
         programs = [prepare(workload, mode) for mode in MODES]
         for program in programs:
             run_for(program, 0.6)
-        rounds = [[run_for(program, 0.03) for program in programs] for _ in range(60)]
+        rounds = [[turn(program) for program in programs] for _ in range(60)]
         gains = [statistics.median(rates[i] / rates[0] for rates in rounds) for i in (1, 2)]
         rows.append([f"`{workload.__name__}`", *map(times, gains)])
     return table(["workload", "`step` over eager", "`static` over eager"], rows)

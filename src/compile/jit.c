@@ -9,7 +9,7 @@
 
 #include "base/pool.h"
 
-// Heat is elements times instructions. A build takes a CPU from the pool for up to half a second, so it waits until the
+// Heat is elements times their cost. A build takes a CPU from the pool for up to half a second, so it waits until the
 // first tier has spent about that long; or for about 10 ms, if the plan has little else for that CPU to do.
 #define HOT INT64_C(4000000000)
 #define HOT_SOONER (HOT / 80)

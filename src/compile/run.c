@@ -148,6 +148,8 @@ static size_t workspace_bytes(const rush_plan *plan) {
 char **rush_new_workspace(const rush_plan *plan) { return rush_alloc(workspace_bytes(plan)); }
 void rush_free_workspace(const rush_plan *plan, char **bases) { rush_free(bases, workspace_bytes(plan)); }
 
+enum { LONG_PLAN = 64 };
+
 // A long plan of small stages outgrows the cache, and would spend its time waiting for its own description.
 static void prefetch_stages(const rush_stage *next, const rush_stage *after) {
     if (after->call) __builtin_prefetch(after->call), __builtin_prefetch(&after->call->gemm);
@@ -176,7 +178,7 @@ bool rush_run_plan(rush_plan *plan, char **bases, const int64_t *numbers) {
     rush_thread.deferring = rush_thread.sealed = rush_thread.outlining = 0;
     const memory m = {bases, numbers};
     for (const rush_stage *s = plan->stages; s < plan->stages + plan->n_stages && !rush_pending(); s++) {
-        if (s + 2 < plan->stages + plan->n_stages) prefetch_stages(s + 1, s + 2);
+        if (plan->n_stages > LONG_PLAN && s + 2 < plan->stages + plan->n_stages) prefetch_stages(s + 1, s + 2);
         if (!s->call) run_group(&m, s->group);
         else if (s->call->form == RUSH_MULTIPLY) run_product(&m, s->call, s->group);
         else run_call(&m, s->call);

@@ -8,7 +8,7 @@ RUSH_UNARY(sigmoid, TO_FLOAT, sigmoid_chain, "inplace", .cost = 5);
 FORMULA silu_value(val x) { return v_mul(x, v_sigmoid(x)); }
 FORMULA silu_chain(val d, val x) {
     val gate = v_sigmoid(x);
-    return v_mul(v_mul(d, gate), v_fma(x, v_sub(v_const(1), gate), v_const(1)));
+    return v_mul(d, v_mul(gate, v_fma(x, v_sub(v_const(1), gate), v_const(1))));
 }
 RUSH_CHAIN(silu_chain, A);
 RUSH_UNARY(silu, FLOATS, silu_chain, "functional inplace", .cost = 5);
