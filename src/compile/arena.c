@@ -1,8 +1,12 @@
 // Places the temporaries, the fresh slots that the program no longer holds, in one arena.
 // A slot has its place from the first stage that touches it to the last. It takes the smallest hole that fits and,
 // among equals, the one freed last, which is the likeliest to be in cache.
+//
+// Threads share out a large slot in order. If it takes only a hole of its own size, each gets memory that it used last,
+// and no cache line has to change cores. That is preferred, unless it costs much more memory.
 #include "compile/plan.h"
 
+enum { SHARED_BYTES = 64 << 10 };
 enum { MOST_HOLES = 256 };  // past this the oldest is forgotten, which keeps the pass linear
 
 typedef struct {
@@ -12,11 +16,14 @@ typedef struct {
 typedef struct {
     rush_plan *plan;
     int *last_stage;
+    bool keeps_sizes;
     int stage, n_holes;
     hole holes[MOST_HOLES];  // the oldest first
 } arena;
 
 static int64_t room_for(const rush_slot_facts *slot) { return rush_round_up(slot->bytes + !slot->bytes, 64); }
+
+static bool is_shared_out(const arena *a, int64_t bytes) { return a->keeps_sizes && bytes >= SHARED_BYTES; }
 
 static hole take_hole(arena *a, int i) {
     hole taken = a->holes[i];
@@ -32,6 +39,7 @@ static void place(arena *a, int index) {
     int64_t bytes = room_for(slot), *end = &a->plan->arena_bytes;
     int best = -1, at_end = -1;
     for (int i = 0; i < a->n_holes; i++) {
+        if (a->holes[i].bytes != bytes && is_shared_out(a, rush_larger(bytes, a->holes[i].bytes))) continue;
         if (a->holes[i].bytes >= bytes && (best < 0 || a->holes[i].bytes <= a->holes[best].bytes)) best = i;
         if (a->holes[i].start + a->holes[i].bytes == *end) at_end = i;
     }
@@ -51,6 +59,7 @@ static void release(arena *a, int index) {
     hole freed = {a->plan->slots[index].place, room_for(&a->plan->slots[index])};
     for (int i = a->n_holes - 1; i >= 0; i--) {
         hole h = a->holes[i];
+        if (is_shared_out(a, h.bytes + freed.bytes)) continue;
         if (h.start + h.bytes != freed.start && freed.start + freed.bytes != h.start) continue;
         freed = (hole){rush_smaller(h.start, freed.start), freed.bytes + take_hole(a, i).bytes};
     }
@@ -70,10 +79,20 @@ static void each_temporary(arena *a, void (*action)(arena *, int)) {
     for (int k = 0; g && k < g->tiling.n_ports; k++) visit(a, &g->bindings[k].operand, action);
 }
 
+static int64_t place_all(arena *a, bool keeps_sizes) {
+    rush_plan *plan = a->plan;
+    a->keeps_sizes = keeps_sizes, a->n_holes = 0, plan->arena_bytes = 0;
+    for (int i = 0; i < plan->n_slots; i++) plan->slots[i].place = -1;
+    for (a->stage = 0; a->stage < plan->n_stages; a->stage++) each_temporary(a, note_use);
+    for (a->stage = 0; a->stage < plan->n_stages; a->stage++) each_temporary(a, place), each_temporary(a, release);
+    return plan->arena_bytes;
+}
+
 void rush_place_temporaries(rush_plan *plan, rush_heap *scratch) {
     arena a;
-    a.plan = plan, a.n_holes = 0;
+    a.plan = plan;
     if (!(a.last_stage = RUSH_TAKE(scratch, plan->n_slots, int))) return;
-    for (a.stage = 0; a.stage < plan->n_stages; a.stage++) each_temporary(&a, note_use);
-    for (a.stage = 0; a.stage < plan->n_stages; a.stage++) each_temporary(&a, place), each_temporary(&a, release);
+    const int64_t least = plan->tight_arena_bytes = place_all(&a, false);
+    for (int i = 0; i < plan->n_slots; i++) plan->slots[i].tight_place = plan->slots[i].place;
+    if (least >= SHARED_BYTES && place_all(&a, true) > least + least / 2) place_all(&a, false);
 }

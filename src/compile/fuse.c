@@ -12,6 +12,7 @@ typedef struct {
     int count;
     rush_cuts cuts;
     int64_t kept_columns;  // by a reduction, if any; no cut may be below that
+    bool follows_product;  // so it may become an epilogue, which is worth more than taking in a reduction of columns
 } draft;
 
 typedef struct {
@@ -47,7 +48,8 @@ static bool merge(draft *merged, draft before, draft after) {
         !rush_add_cuts(&before.cuts, &after.cuts))
         return false;
     before.kept_columns = rush_larger(before.kept_columns, after.kept_columns);
-    if (before.kept_columns && before.cuts.at[0] != before.kept_columns) return false;
+    before.follows_product |= after.follows_product;
+    if (before.kept_columns && (before.follows_product || before.cuts.at[0] != before.kept_columns)) return false;
     for (const rush_entry *a = before.first; a; a = a->next) {
         for (const rush_entry *b = after.first; b; b = b->next) {
             if (!can_precede(a, b)) return false;
@@ -59,13 +61,16 @@ static bool merge(draft *merged, draft before, draft after) {
 }
 
 // An epilogue runs on each band of the product while that is in cache. Small products are there anyway.
+static bool takes_epilogue(const rush_entry *e, int64_t numel) {
+    return e && e->form == RUSH_MULTIPLY && e->out->numel == numel && numel >= 8192 && e->gemm->m >= 8 &&
+           e->gemm->n >= 16;
+}
+
 static bool attach_epilogue(rush_entry *product, draft *group) {
-    if (product->form != RUSH_MULTIPLY || !group->first || group->call) return false;
+    if (!group->first || group->call || !takes_epilogue(product, group->first->walk->numel)) return false;
     const rush_gemm *g = product->gemm;
     rush_cuts cuts = group->cuts;
-    if (g->m * g->n < 8192 || g->m < 8 || g->n < 16 || group->first->walk->numel != g->m * g->n ||
-        group->first->compute != product->compute || !rush_add_cut(&cuts, g->n) || cuts.count != 2)
-        return false;
+    if (group->first->compute != product->compute || !rush_add_cut(&cuts, g->n) || cuts.count != 2) return false;
     for (const rush_entry *e = group->first; e; e = e->next) {
         if (e->form != RUSH_MAP) return false;
         for (int j = 0; j < product->n_in; j++) {
@@ -131,6 +136,14 @@ static int join_earlier(sweep *s, draft *drafts, const rush_entry *e, draft alon
     return -1;
 }
 
+static bool reads_product(const sweep *s, const draft *drafts, const rush_entry *e) {
+    for (int k = 0; k < e->n_in; k++) {
+        int writer = e->in[k].kind == RUSH_SLOT ? s->slots[e->in[k].index].write : -1;
+        if (writer >= 0 && takes_epilogue(drafts[writer].call, e->walk->numel)) return true;
+    }
+    return false;
+}
+
 static int gather_forward(sweep *s, draft *drafts, rush_heap *scratch) {
     int count = 0;
     start_sweep(s, 1, -1);
@@ -141,6 +154,7 @@ static int gather_forward(sweep *s, draft *drafts, rush_heap *scratch) {
         if ((e->walk = rush_new_walk(e, scratch))) {
             bool folds_columns = e->form == RUSH_REDUCTION && rush_folds_columns(e);
             draft group = {NULL, e, e, 1, e->walk->cuts, folds_columns ? e->out->numel : 0};
+            group.follows_product = e->form == RUSH_MAP && reads_product(s, drafts, e);
             stage = join_earlier(s, drafts, e, group);
             if (e->form == RUSH_MAP) alone = group;
         }

@@ -150,7 +150,8 @@ static void build_group(rush_plan *plan, rush_stage *stage, builder *b, const bo
     if (rush_pending()) return;
     if (stage->call) share_product_memory(plan, stage, needed);
     rush_assign_places(g);
-    if (rush_is_worth_building(g)) plan->fused_work += (stage->first->walk->numel + 256) * rush_larger(g->n_strip_instructions, g->cost);
+    if (rush_is_worth_building(g))
+        plan->fused_work += (stage->first->walk->numel + 256) * rush_larger(g->n_strip_instructions, g->cost);
 }
 
 static void need(bool *needed, const rush_operand *o) {

@@ -146,7 +146,9 @@ static void lower_slope(lowering *l, const rush_entry *e) {
 void rush_lower_entries(rush_plan *plan, rush_heap *scratch) {
     int most = 0;
     for (const rush_entry *e = plan->entries; e < plan->entries + plan->n_entries; e++)
-        most += e->op == &rush_op_cat ? e->n_in : 1 + (e->op == &rush_op_mean || e->op == &rush_op_affine || has_shared_slope(e->op));
+        most += e->op == &rush_op_cat
+                    ? e->n_in
+                    : 1 + (e->op == &rush_op_mean || e->op == &rush_op_affine || has_shared_slope(e->op));
     lowering l = {plan, RUSH_TAKE(&plan->heap, most, rush_entry)};
     for (const rush_entry *e = plan->entries; !rush_pending() && e < plan->entries + plan->n_entries; e++) {
         const rush_op *op = e->op;

@@ -76,9 +76,10 @@ static inline bool rush_entry_reads(const rush_entry *e, int k) { return k < e->
 static inline bool rush_has_effect(const rush_entry *e) { return e->unchecked || e->op->random; }
 
 typedef struct {
-    bool fresh, live;  // made by an entry; and held by the program afterwards
-    int64_t bytes;     // if fresh
-    int64_t place;     // in the arena, or -1
+    bool fresh, live;     // made by an entry; and held by the program afterwards
+    int64_t bytes;        // if fresh
+    int64_t place;        // in the arena, or -1
+    int64_t tight_place;  // the same, in the smallest arena, for code that has one thread
 } rush_slot_facts;
 
 // ---- Stages
@@ -135,7 +136,7 @@ typedef struct rush_plan {
     rush_entry *entries;
     rush_slot_facts *slots;
     rush_stage *stages;
-    int64_t arena_bytes;
+    int64_t arena_bytes, tight_arena_bytes;
     int64_t fused_work;  // of one run, in the groups that compiled code would speed up
     _Atomic int64_t heat;
     _Atomic uint64_t builds_seen;

@@ -121,6 +121,16 @@ static void run_epilogue(const void *context, const void *corner, int64_t rows, 
     rush_run_rectangle(&job->tiles, start / t->shape[0], rows, start % t->shape[0], columns, scratch);
 }
 
+static void find_arrays_beside(rush_epilogue *e, const group_job *job) {
+    const rush_tiling *t = job->tiles.tiling;
+    for (int k = 0, found = 0; k < t->n_ports && found < RUSH_LENGTH(e->beside); k++) {
+        const intptr_t distance = (intptr_t)job->bases[k] - (intptr_t)job->product;
+        if (t->ports[k].mode == RUSH_DIRECT && t->ports[k].strides[1] == t->shape[0] && distance &&
+            distance != e->beside[0])
+            e->beside[found++] = distance;
+    }
+}
+
 static void run_product(const memory *m, const rush_entry *e, const rush_group *epilogue) {
     rush_scope scope = rush_open();
     rush_gemm g = *e->gemm;
@@ -131,6 +141,7 @@ static void run_product(const memory *m, const rush_entry *e, const rush_group *
         prepare(&job, m, epilogue);
         job.product = g.c;
         g.epilogue = (rush_epilogue){run_epilogue, &job, epilogue->cost};
+        find_arrays_beside(&g.epilogue, &job);
     }
     if (e->is_small && !epilogue) rush_multiply_small(e->compute, &g);
     else rush_multiply(e->compute, g, 1, NULL, NULL);

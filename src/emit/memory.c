@@ -74,7 +74,7 @@ static int64_t take_room(rush_emitter *e, int64_t bytes) {
 
 static const char *place_slot(rush_emitter *e, int i) {
     const rush_slot_source *source = &e->step->recording->slots[i];
-    if (e->plan->slots[i].place >= 0) return rush_c_format("w + %" PRId64, e->plan->slots[i].place);
+    if (e->plan->slots[i].tight_place >= 0) return rush_c_format("w + %" PRId64, e->plan->slots[i].tight_place);
     if (source->kind == RUSH_TEMPORARY) return "w";  // fused away
     if (source->kind == RUSH_ARGUMENT) {
         e->writes[source->argument] |= source->written;
@@ -96,7 +96,7 @@ void rush_place_slots(rush_emitter *e) {
     e->bases = rush_scratch(e->plan->n_slots, sizeof *e->bases);
     if (!(e->writes = rush_scratch(e->step->n_arguments, sizeof *e->writes))) return;
     for (int i = 0; i < e->step->n_arguments; i++) e->writes[i] = e->step->arguments[i].is_result;
-    take_room(e, e->plan->arena_bytes);
+    take_room(e, e->plan->tight_arena_bytes);
     for (int i = 0; i < e->plan->n_slots && !rush_pending(); i++) e->bases[i] = place_slot(e, i);
     e->scratch_start = e->scratch_end;
 }

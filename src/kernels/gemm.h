@@ -24,6 +24,7 @@ typedef struct {
     int64_t depth, a_row, a_step, b_step, b_panel, c_row, addend_row;
     const elem *a, *b, *addend;
     elem *c;
+    const intptr_t *beside;  // as for an epilogue; or NULL
 } strip;
 
 // The tile `column` columns into the strip. Its last vector has `last` columns of C, but B has all its lanes.
@@ -78,6 +79,15 @@ FOR_ROWS(4)
 FOR_ROWS(5)
 FOR_ROWS(6)
 
+VECTOR void prefetch_beside(const strip *s, int64_t column) {
+    UNROLL for (int i = 0; i < TILE_ROWS; i++) {
+        for (int line = 0; line < TILE_COLUMNS; line += 64 / sizeof(elem)) {
+            const uintptr_t at = (uintptr_t)(s->c + i * s->c_row + column + line);
+            UNROLL for (int k = 0; k < 2; k++) __builtin_prefetch((const void *)(at + s->beside[k]), 0, 2);
+        }
+    }
+}
+
 // The two layouts that large products use. With their steps known, the loop has an eighth fewer instructions.
 VECTOR void multiply_packed(const strip *s, int64_t columns, int64_t a_row, const int64_t a_step) {
     strip known = *s;
@@ -86,6 +96,7 @@ VECTOR void multiply_packed(const strip *s, int64_t columns, int64_t a_row, cons
         UNROLL for (int i = 0; i < TILE_ROWS; i++) {
             for (int line = 0; line < TILE_COLUMNS; line += 64 / sizeof(elem)) __builtin_prefetch(known.c + i * known.c_row + j + line, 1);
         }
+        if (known.beside) prefetch_beside(&known, j);
         multiply_tile(TILE_ROWS, TILE_VECTORS, &known, known.b, j, LANES);
     }
 }
@@ -166,6 +177,7 @@ static void multiply_block(const rush_gemm *g, int64_t k0, int64_t depth, int64_
     edge.a_row = body.a_row = a_row;
     edge.a_step = body.a_step = packs_a ? TILE_ROWS : a_step;
     const bool finishes = g->epilogue.run && k0 + depth == g->k;
+    if (finishes && g->epilogue.beside[0]) body.beside = g->epilogue.beside;
     for (int64_t i = 0, finished = 0, rows; i < g->m; i += rows) {
         // Seven or eight last rows go as four and the rest: a tile of one or two rows can't keep the FMA units busy.
         rows = !packs_a && g->m - i > TILE_ROWS && g->m - i <= 8 ? 4 : rush_smaller(g->m - i, TILE_ROWS);

@@ -58,6 +58,7 @@ typedef struct {
     void (*run)(const void *context, const void *corner, int64_t rows, int64_t columns);
     const void *context;
     int cost;
+    intptr_t beside[2];  // from an element of the product to others that the work uses, in bytes; those are prefetched
 } rush_epilogue;
 
 // c[m, n] = a[m, k] b[k, n] + addend. The addend may be c itself, a bias (row stride 0) or NULL.

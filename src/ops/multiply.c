@@ -1,9 +1,10 @@
 // A product is cut along its rows or columns, whichever makes the threads repeat less. Neither changes any sum.
-// A small result with a long inner dimension, as in a weight's gradient, is cut along that instead; this does
-// change the sums, so the shape alone decides it.
+// A long inner dimension, as in a weight's gradient, is cut too; this does change the sums, so the layout alone
+// decides it.
 #include "ops/multiply.h"
 
 #include "base/pool.h"
+#include "ops/reduce.h"
 
 enum { SMALL_RESULT = 64 * 64, DEPTH_PIECE = 256, MOST_DEPTH_PIECES = 64, PRODUCTS_PER_UNIT = 8 };
 enum { LONE_GRAINS = 12, SMALL_SCRATCH = 64 << 10 };
@@ -40,15 +41,18 @@ static void multiply_parts(const void *context, int64_t begin, int64_t end, void
     }
 }
 
-// Finds the grid of about `parts` whose busiest thread does least. Each part packs its own columns of B.
+// Finds the grid of about `parts` whose busiest thread does least. Each part packs its own columns of B. Other ops
+// share out rows, so an element of A, B or C that is cut another way must cross between cores.
 static void cut_result(job *j, int64_t parts) {
-    enum { PACKING_IN_ROWS = 24, READING_IN_COLUMNS = 8 };
+    enum { PACKING_IN_ROWS = 24, READING_IN_COLUMNS = 8, CROSSING = 28 };
     int64_t least = INT64_MAX;
     for (int64_t down = parts; down >= 1; down--) {
         int64_t rows = rush_smaller(rush_round_up(rush_ceil_div(j->g.m, down), 2), j->g.m);
         int64_t columns =
             rush_smaller(rush_round_up(rush_ceil_div(j->g.n, parts / down), j->kernels->tile_columns), j->g.n);
         int64_t cost = (rows + PACKING_IN_ROWS) * (columns + READING_IN_COLUMNS);
+        if (rows < j->g.m) cost += CROSSING * columns;
+        if (columns < j->g.n) cost += CROSSING * (rows + rows * columns / (j->g.k + 1));
         if (cost < least) least = cost, j->rows = rows, j->columns = columns;
     }
     // A wide part is packed a block at a time anyway. As parts of their own, the blocks can go to whichever thread
@@ -97,14 +101,21 @@ static bool is_worth_sharing(const rush_gemm *g, double work) {
     return work >= (g->m * rush_larger(g->n, g->k) >= 2 * RUSH_GRAIN ? 2 : LONE_GRAINS) * RUSH_GRAIN;
 }
 
-static bool is_cut_in_depth(const rush_gemm *g) { return g->m * g->n <= SMALL_RESULT && g->k >= 4 * DEPTH_PIECE; }
+// How many pieces the inner dimension is cut into. In a weight's gradient that is the batch, whose halves are in
+// different cores' caches.
+static int64_t depth_pieces(const rush_gemm *g) {
+    if (g->m * g->n <= SMALL_RESULT && g->k >= 4 * DEPTH_PIECE)
+        return rush_smaller(rush_ceil_div(g->k, DEPTH_PIECE), MOST_DEPTH_PIECES);
+    bool across_batch = g->a.row_stride == 1 && g->b.column_stride == 1 && g->a.column_stride > 1 && !g->epilogue.run;
+    return across_batch && g->k >= 2 * DEPTH_PIECE && g->k * (g->m + g->n) >= 4 * g->m * g->n ? 2 : 1;
+}
 
 // ---- Running
 
 bool rush_prepare_small_product(rush_gemm *g, rush_dtype dtype) {
     if (is_better_transposed(g)) return false;
     rush_normalise_product(g, false);
-    return !is_worth_sharing(g, work_of(g, rush_dtypes[dtype].size)) && !is_cut_in_depth(g) &&
+    return !is_worth_sharing(g, work_of(g, rush_dtypes[dtype].size)) && depth_pieces(g) == 1 &&
            rush_product_scratch(g, dtype) <= SMALL_SCRATCH;
 }
 
@@ -128,15 +139,15 @@ void rush_multiply(rush_dtype dtype, rush_gemm g, int64_t count, const int64_t *
              1,
              1};
     double work = work_of(&g, j.size);
-    if (count == 1 && is_cut_in_depth(&g)) {
-        j.depth = rush_larger(DEPTH_PIECE, rush_ceil_div(g.k, MOST_DEPTH_PIECES));
-        j.deep = rush_ceil_div(g.k, j.depth);
+    if (count == 1 && (j.deep = depth_pieces(&g)) > 1) {
+        j.depth = rush_ceil_div(g.k, j.deep), j.deep = rush_ceil_div(g.k, j.depth);
         if (!(j.g.c = rush_scratch(j.deep * g.m * g.n, j.size))) return;
-    } else if (is_worth_sharing(&g, work) && count < 2 * rush_num_threads()) {
-        cut_result(&j, (int64_t)fmin(work / RUSH_GRAIN, rush_num_threads()));
     }
+    int64_t threads = rush_num_threads(), shares = threads / j.deep;
+    if (shares > 1 && is_worth_sharing(&g, work) && count < 2 * threads)
+        cut_result(&j, (int64_t)fmax(fmin(work / RUSH_GRAIN / (double)j.deep, (double)shares), 1));
     int64_t parts = j.down * j.across * j.deep;
     rush_parallel(count * parts, (int64_t)fmin(work / (double)parts + 100, 0x1p60), RUSH_GEMM_SCRATCH, multiply_parts,
                   &j);
-    if (j.deep > 1 && !rush_pending()) j.kernels->reduce_columns(RUSH_SUM, g.c, j.g.c, j.deep, g.m * g.n, g.m * g.n);
+    if (j.deep > 1 && !rush_pending()) rush_reduce_run(RUSH_SUM, dtype, g.c, j.g.c, 1, j.deep, g.m * g.n);
 }
