@@ -6,7 +6,7 @@ project(rushlight VERSION ${version} LANGUAGES C DESCRIPTION "Tensors and automa
 
 option(RUSHLIGHT_PYTHON "Build the Python extension" OFF)
 option(RUSHLIGHT_TESTS "Build the C tests" OFF)
-option(RUSHLIGHT_CHECKED_PYTHON "Put the tests' checked library in the extension, for sanitizers" OFF)
+option(RUSHLIGHT_CHECKED_PYTHON "Put the tests' checked library in the extension and the command, for sanitizers" OFF)
 option(RUSHLIGHT_FUZZ "Build the fuzzers with the tests; needs clang and a sanitizer" OFF)
 option(RUSHLIGHT_WERROR "Treat warnings as errors" OFF)
 
@@ -76,7 +76,12 @@ if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
     # The pool's threads outlive any dlclose, so the code must too.
     target_link_options(rushlight PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic-functions)
 endif()
-rushlight_command(rushlight_objects ${RUSH_KERNELS})
+if(RUSHLIGHT_CHECKED_PYTHON)
+    rushlight_command(rushlight_checked ${RUSH_KERNELS})
+    target_compile_options(rushlight_command PRIVATE ${RUSH_CHECKED_FLAGS})
+else()
+    rushlight_command(rushlight_objects ${RUSH_KERNELS})
+endif()
 include(cmake/Install.cmake)
 
 file(GLOB examples CONFIGURE_DEPENDS examples/*.c)

@@ -1,5 +1,6 @@
 """The `rushlight` command as the tests run it, and the programs that it emits."""
 
+import os
 import subprocess
 from pathlib import Path
 
@@ -12,12 +13,13 @@ STRICT = ["-std=c11", "-Wall", "-Wextra", "-Werror"]
 
 
 def built(name):
-    """A program of the latest build that has it."""
-    return max((path for path in ROOT.glob(f"build/*/{name}") if path.is_file()), key=lambda path: path.stat().st_mtime)
+    return ROOT / "build" / os.environ.get("RUSHLIGHT_TEST_BUILD", "main") / name
 
 
 def execute(folder, *command, status=0, input=b""):
-    done = subprocess.run(list(map(str, command)), cwd=folder, capture_output=True, input=input, timeout=300)
+    environment = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}  # Python's sanitizer
+    options = dict(cwd=folder, env=environment, capture_output=True, input=input, timeout=300)
+    done = subprocess.run(list(map(str, command)), **options)
     assert done.returncode == status, done.stderr.decode()[:5000]
     return done
 
