@@ -387,37 +387,6 @@ RUSH_API rush_tensor *rush_diagflat_with(rush_tensor *input, int64_t offset);
 // constant_pad_nd(input, pad, value=None)
 RUSH_API rush_tensor *rush_constant_pad_nd(rush_tensor *input, rush_ints pad);
 RUSH_API rush_tensor *rush_constant_pad_nd_with(rush_tensor *input, rush_ints pad, rush_tensor *value);
-// select_scatter(input, src, dim, index)
-RUSH_API rush_tensor *rush_select_scatter(rush_tensor *input, rush_tensor *src, int64_t dim, int64_t index);
-// slice_scatter(input, src, dim=0, start=None, end=None, step=1)
-RUSH_API rush_tensor *rush_slice_scatter(rush_tensor *input, rush_tensor *src);
-RUSH_API rush_tensor *rush_slice_scatter_with(rush_tensor *input, rush_tensor *src, int64_t dim, int64_t start, int64_t end, int64_t step);
-// diagonal_scatter(input, src, offset=0, dim1=0, dim2=1)
-RUSH_API rush_tensor *rush_diagonal_scatter(rush_tensor *input, rush_tensor *src);
-RUSH_API rush_tensor *rush_diagonal_scatter_with(rush_tensor *input, rush_tensor *src, int64_t offset, int64_t dim1, int64_t dim2);
-// fill(input, value)
-RUSH_API rush_tensor *rush_filled(rush_tensor *input, rush_tensor *value);
-// fill_diagonal_(input, fill_value, wrap=False)
-RUSH_API rush_tensor *rush_fill_diagonal_(rush_tensor *input, rush_tensor *fill_value);
-RUSH_API rush_tensor *rush_fill_diagonal_with_(rush_tensor *input, rush_tensor *fill_value, bool wrap);
-// masked_scatter(input, mask, source)
-RUSH_API rush_tensor *rush_masked_scatter(rush_tensor *input, rush_tensor *mask, rush_tensor *source);
-RUSH_API rush_tensor *rush_masked_scatter_(rush_tensor *input, rush_tensor *mask, rush_tensor *source);
-// put(input, index, source, accumulate=False)
-RUSH_API rush_tensor *rush_put(rush_tensor *input, rush_tensor *index, rush_tensor *source);
-RUSH_API rush_tensor *rush_put_with(rush_tensor *input, rush_tensor *index, rush_tensor *source, bool accumulate);
-RUSH_API rush_tensor *rush_put_(rush_tensor *input, rush_tensor *index, rush_tensor *source);
-RUSH_API rush_tensor *rush_put_with_(rush_tensor *input, rush_tensor *index, rush_tensor *source, bool accumulate);
-// tril_indices(row, col, offset=0, dtype=None)
-RUSH_API rush_tensor *rush_tril_indices(int64_t row, int64_t col);
-RUSH_API rush_tensor *rush_tril_indices_with(int64_t row, int64_t col, int64_t offset, rush_dtype dtype);
-// triu_indices(row, col, offset=0, dtype=None)
-RUSH_API rush_tensor *rush_triu_indices(int64_t row, int64_t col);
-RUSH_API rush_tensor *rush_triu_indices_with(int64_t row, int64_t col, int64_t offset, rush_dtype dtype);
-// unravel_index(indices, shape) -> a list
-RUSH_API rush_list rush_unravel_index(rush_tensor *indices, rush_ints shape);
-// nonzero_static(input, size, fill_value=-1)
-RUSH_API rush_tensor *rush_nonzero_static(rush_tensor *input, int64_t size, int64_t fill_value);
 
 // ---- Attention
 
@@ -1177,12 +1146,6 @@ RUSH_API rush_list rush_nanmedian_dim_with(rush_tensor *input, int64_t dim, bool
 // mode(input, dim=-1, keepdim=False) -> values, indices
 RUSH_API rush_list rush_mode(rush_tensor *input);
 RUSH_API rush_list rush_mode_with(rush_tensor *input, int64_t dim, bool keepdim);
-// quantile(input, q, dim=None, keepdim=False, interpolation='linear')
-RUSH_API rush_tensor *rush_quantile(rush_tensor *input, rush_tensor *q);
-RUSH_API rush_tensor *rush_quantile_with(rush_tensor *input, rush_tensor *q, int64_t dim, bool keepdim, const char *interpolation);
-// nanquantile(input, q, dim=None, keepdim=False, interpolation='linear')
-RUSH_API rush_tensor *rush_nanquantile(rush_tensor *input, rush_tensor *q);
-RUSH_API rush_tensor *rush_nanquantile_with(rush_tensor *input, rush_tensor *q, int64_t dim, bool keepdim, const char *interpolation);
 
 // ---- Patches
 
@@ -1243,6 +1206,19 @@ RUSH_API rush_tensor *rush_adaptive_avg_pool2d(rush_tensor *input, rush_ints out
 // adaptive_avg_pool3d(input, output_size)
 RUSH_API rush_tensor *rush_adaptive_avg_pool3d(rush_tensor *input, rush_ints output_size);
 
+// ---- Positions
+
+// tril_indices(row, col, offset=0, dtype=None)
+RUSH_API rush_tensor *rush_tril_indices(int64_t row, int64_t col);
+RUSH_API rush_tensor *rush_tril_indices_with(int64_t row, int64_t col, int64_t offset, rush_dtype dtype);
+// triu_indices(row, col, offset=0, dtype=None)
+RUSH_API rush_tensor *rush_triu_indices(int64_t row, int64_t col);
+RUSH_API rush_tensor *rush_triu_indices_with(int64_t row, int64_t col, int64_t offset, rush_dtype dtype);
+// unravel_index(indices, shape) -> a list
+RUSH_API rush_list rush_unravel_index(rush_tensor *indices, rush_ints shape);
+// nonzero_static(input, size, fill_value=-1)
+RUSH_API rush_tensor *rush_nonzero_static(rush_tensor *input, int64_t size, int64_t fill_value);
+
 // ---- Products
 
 // tensordot(a, b, dims_a, dims_b)
@@ -1271,6 +1247,15 @@ RUSH_API rush_tensor *rush_addr(rush_tensor *input, rush_tensor *vec1, rush_tens
 RUSH_API rush_tensor *rush_addr_with(rush_tensor *input, rush_tensor *vec1, rush_tensor *vec2, rush_tensor *beta, rush_tensor *alpha);
 RUSH_API rush_tensor *rush_addr_(rush_tensor *input, rush_tensor *vec1, rush_tensor *vec2);
 RUSH_API rush_tensor *rush_addr_with_(rush_tensor *input, rush_tensor *vec1, rush_tensor *vec2, rush_tensor *beta, rush_tensor *alpha);
+
+// ---- Quantiles
+
+// quantile(input, q, dim=None, keepdim=False, interpolation='linear')
+RUSH_API rush_tensor *rush_quantile(rush_tensor *input, rush_tensor *q);
+RUSH_API rush_tensor *rush_quantile_with(rush_tensor *input, rush_tensor *q, int64_t dim, bool keepdim, const char *interpolation);
+// nanquantile(input, q, dim=None, keepdim=False, interpolation='linear')
+RUSH_API rush_tensor *rush_nanquantile(rush_tensor *input, rush_tensor *q);
+RUSH_API rush_tensor *rush_nanquantile_with(rush_tensor *input, rush_tensor *q, int64_t dim, bool keepdim, const char *interpolation);
 
 // ---- Random
 
@@ -1355,6 +1340,30 @@ RUSH_API rush_tensor *rush_amax_with(rush_tensor *input, rush_ints dim, bool kee
 // amin(input, dim=None, keepdim=False)
 RUSH_API rush_tensor *rush_amin(rush_tensor *input);
 RUSH_API rush_tensor *rush_amin_with(rush_tensor *input, rush_ints dim, bool keepdim);
+
+// ---- Replacing
+
+// select_scatter(input, src, dim, index)
+RUSH_API rush_tensor *rush_select_scatter(rush_tensor *input, rush_tensor *src, int64_t dim, int64_t index);
+// slice_scatter(input, src, dim=0, start=None, end=None, step=1)
+RUSH_API rush_tensor *rush_slice_scatter(rush_tensor *input, rush_tensor *src);
+RUSH_API rush_tensor *rush_slice_scatter_with(rush_tensor *input, rush_tensor *src, int64_t dim, int64_t start, int64_t end, int64_t step);
+// diagonal_scatter(input, src, offset=0, dim1=0, dim2=1)
+RUSH_API rush_tensor *rush_diagonal_scatter(rush_tensor *input, rush_tensor *src);
+RUSH_API rush_tensor *rush_diagonal_scatter_with(rush_tensor *input, rush_tensor *src, int64_t offset, int64_t dim1, int64_t dim2);
+// fill(input, value)
+RUSH_API rush_tensor *rush_filled(rush_tensor *input, rush_tensor *value);
+// fill_diagonal_(input, fill_value, wrap=False)
+RUSH_API rush_tensor *rush_fill_diagonal_(rush_tensor *input, rush_tensor *fill_value);
+RUSH_API rush_tensor *rush_fill_diagonal_with_(rush_tensor *input, rush_tensor *fill_value, bool wrap);
+// masked_scatter(input, mask, source)
+RUSH_API rush_tensor *rush_masked_scatter(rush_tensor *input, rush_tensor *mask, rush_tensor *source);
+RUSH_API rush_tensor *rush_masked_scatter_(rush_tensor *input, rush_tensor *mask, rush_tensor *source);
+// put(input, index, source, accumulate=False)
+RUSH_API rush_tensor *rush_put(rush_tensor *input, rush_tensor *index, rush_tensor *source);
+RUSH_API rush_tensor *rush_put_with(rush_tensor *input, rush_tensor *index, rush_tensor *source, bool accumulate);
+RUSH_API rush_tensor *rush_put_(rush_tensor *input, rush_tensor *index, rush_tensor *source);
+RUSH_API rush_tensor *rush_put_with_(rush_tensor *input, rush_tensor *index, rush_tensor *source, bool accumulate);
 
 // ---- Resample
 

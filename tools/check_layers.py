@@ -9,33 +9,19 @@ from pathlib import Path
 
 SOURCE = Path(__file__).resolve().parents[1] / "src"
 
-# From the bottom up. The folders of one layer may include each other: an op call passes through the transforms and
-# autograd, whose rules are op calls in turn.
-LAYERS = [
-    {"base"},
-    {"kernels"},
-    {"tensor"},
-    {"random"},
-    {"ops", "autograd", "transforms"},
-    {"io"},
-    {"compile"},
-    {"optim", "export"},
-    {"emit"},
-    {"python", "cli"},
-]
-# Headers through which a lower layer tells a higher one what it is doing.
-LISTENERS = {"io/profile.h", "compile/replay.h"}
+# From the bottom up.
+LAYERS = "base kernels tensor random call autograd transforms ops io compile optim export emit python cli".split()
 
 
 def faults() -> Iterator[str]:
-    heights = {folder: height for height, layer in enumerate(LAYERS) for folder in layer}
+    heights = {folder: height for height, folder in enumerate(LAYERS)}
     for path in sorted(SOURCE.rglob("*.[ch]")):
         name = path.relative_to(SOURCE)
         if name.parts[0] not in heights:
             yield f"src/{name} is in no layer"
             continue
         for header, folder in re.findall(r'^#include "((\w+)/.+?)"', path.read_text(encoding="utf-8"), re.MULTILINE):
-            if heights.get(folder, 0) > heights[name.parts[0]] and header not in LISTENERS:
+            if heights.get(folder, 0) > heights[name.parts[0]]:
                 yield f"src/{name} includes {header}, from a layer above it"
 
 

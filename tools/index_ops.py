@@ -150,7 +150,7 @@ def schema(op: Op) -> Iterator[str]:
 
 def private_source(ops: list[Op]) -> Iterator[str]:
     yield NOTICE
-    yield '#include "ops/arguments.h"'
+    yield '#include "call/arguments.h"'
     rows = []
     for op in ops:
         yield from schema(op)

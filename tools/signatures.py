@@ -1,4 +1,4 @@
-"""Find the ops in the C sources and parse their signatures. src/ops/op.h describes the language."""
+"""Find the ops in the C sources and parse their signatures. src/call/op.h describes the language."""
 
 from __future__ import annotations
 

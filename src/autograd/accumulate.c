@@ -2,7 +2,6 @@
 #include <sched.h>
 
 #include "autograd/autograd.h"
-#include "compile/replay.h"
 
 bool rush_is_sole_owner(const rush_tensor *t) {
     int holders = t->base && t->base->refs == 1 && !t->base->host && t->base->storage == t->storage ? 2 : 1;

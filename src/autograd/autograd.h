@@ -6,7 +6,7 @@
 // change, and a backward pass keeps its own state elsewhere, so any number of passes may share a graph.
 #pragma once
 
-#include "ops/op.h"
+#include "call/op.h"
 
 typedef struct rush_edge {
     rush_node *node;  // at most one of these two is set
@@ -142,3 +142,6 @@ bool rush_pass_reaches(const rush_edge *edge);
 bool rush_is_sole_owner(const rush_tensor *t);
 // t.grad += grad. The caller holds one reference to `grad`; if it is the only one, t may keep the memory.
 void rush_accumulate(rush_tensor *t, rush_tensor *grad);
+
+// Compile's part while a call is recorded for replay: t's gradient is about to be set or, with `adds`, added to.
+void rush_note_gradient(rush_tensor *t, bool adds);

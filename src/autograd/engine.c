@@ -1,9 +1,9 @@
 // The backward pass. It runs on the calling thread, makes ordinary op calls, and keeps all its state here, so it
 // is re-entrant, and recording it (create_graph) is only a matter of the grad mode.
-#include "io/profile.h"
+#include "call/profile.h"
 #include "autograd/hooks.h"
 #include "autograd/route.h"
-#include "transforms/level.h"
+#include "autograd/level.h"
 
 typedef struct {
     rush_route route;

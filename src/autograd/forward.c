@@ -3,7 +3,7 @@
 
 #include <sched.h>
 
-#include "ops/common.h"
+#include "call/common.h"
 
 // ---- Tangents, and the ring of all those of a level. A tensor may die on any thread, hence the lock.
 

@@ -1,7 +1,7 @@
 // Forward mode: a tangent beside each tensor's history, at the innermost autograd level.
 #pragma once
 
-#include "transforms/level.h"
+#include "autograd/level.h"
 
 static inline rush_forward_state *rush_forward(void) {
     return rush_thread.level ? &rush_thread.level->forward : &rush_thread.forward;

@@ -1,6 +1,5 @@
 // A tensor's place in the graph, and the public functions that read and change it.
 #include "autograd/forward.h"
-#include "compile/replay.h"
 #include "autograd/hooks.h"
 
 static void watch(rush_tensor *t) {

@@ -9,7 +9,7 @@
 
 #include "base/heap.h"
 #include "kernels/tiles.h"
-#include "ops/op.h"
+#include "call/op.h"
 
 // ---- The key's words; trace.h has their order
 

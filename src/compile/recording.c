@@ -1,6 +1,5 @@
-// Recording one call of a static function, and comparing two recordings.
-#include <stdio.h>
-
+// Recording one call of a static function.
+#include "autograd/autograd.h"
 #include "compile/replay.h"
 #include "compile/trace.h"
 
@@ -203,7 +202,7 @@ rush_list rush_record(rush_function *f, void *context, rush_list inputs, rush_li
     return rush_pending() ? (rush_list){0} : outputs;
 }
 
-static void unpin(rush_storage **s) {
+void rush_unpin(rush_storage **s) {
     if (!*s) return;
     (*s)->pins--;
     rush_release_storage(*s);
@@ -212,8 +211,8 @@ static void unpin(rush_storage **s) {
 
 void rush_free_recording(rush_recording *r) {
     if (!r) return;
-    for (int i = 0; r->plan && i < r->plan->n_slots; i++) unpin(&r->slots[i].storage);
-    for (int i = 0; i < r->n_arguments; i++) unpin(&r->arguments[i].storage);
+    for (int i = 0; r->plan && i < r->plan->n_slots; i++) rush_unpin(&r->slots[i].storage);
+    for (int i = 0; i < r->n_arguments; i++) rush_unpin(&r->arguments[i].storage);
     EACH(rush_recorded_gradient, note, r->gradients) rush_release(note->leaf);
     EACH(rush_generator *, note, r->generators) rush_generator_free(*note);
     EACH(noted_write, note, r->writes) rush_release_counter(note->counter);
@@ -227,69 +226,4 @@ void rush_free_recording(rush_recording *r) {
     if (r->remark) rush_host.drop(r->remark);
     rush_heap heap = r->heap;
     rush_free_heap(&heap);
-}
-
-// ---- Comparing
-
-static bool same_tensor(const rush_recorded_tensor *a, const rush_recorded_tensor *b) {
-    return a->dtype == b->dtype && a->slot == b->slot && a->ndim == b->ndim && a->argument == b->argument &&
-           a->offset == b->offset && (!a->ndim || !memcmp(a->dims, b->dims, 2 * a->ndim * sizeof *a->dims));
-}
-
-static const char *first_user(const rush_plan *plan, int slot) {
-    for (const rush_entry *e = plan->entries; e < plan->entries + plan->n_entries; e++) {
-        for (int k = 0; k < e->n_in + e->n_out; k++) {
-            if (e->in[k].kind == RUSH_SLOT && e->in[k].index == slot) return e->op->schema->name;
-        }
-    }
-    return "the result";
-}
-
-#define DIFFER(...) (snprintf(difference->text, sizeof difference->text, __VA_ARGS__), false)
-
-static bool same_plan(const rush_plan *a, const rush_plan *b, rush_short_text *difference) {
-    int word = 0, position;
-    while (word < a->key.count && word < b->key.count && a->key.items[word] == b->key.items[word]) word++;
-    if (word == a->key.count && word == b->key.count) return true;
-    const char *before = rush_op_at_word(a, word, &position), *after = rush_op_at_word(b, word, &position);
-    if (!before && !after) return DIFFER("it kept other results");
-    if (before != after)
-        return DIFFER("op %d was %s, and then %s", position + 1, before ? before : "absent", after ? after : "absent");
-    return DIFFER("op %d, %s, had another number, shape, offset or operand", position + 1, after);
-}
-
-static bool same_slots(const rush_recording *a, const rush_recording *b, rush_short_text *difference) {
-    for (int i = 0; i < a->plan->n_slots; i++) {
-        const rush_slot_source *p = &a->slots[i], *q = &b->slots[i];
-        if (p->kind != q->kind || p->argument != q->argument || p->bytes != q->bytes ||
-            p->settings.context != q->settings.context || (p->kind == RUSH_LASTING && p->storage != q->storage))
-            return DIFFER("%s used another tensor, which was not an argument", first_user(b->plan, i));
-        if (p->base != q->base) return DIFFER("%s used another part of a tensor", first_user(b->plan, i));
-        if (p->first_values && !p->settings.read && memcmp(p->first_values, q->first_values, p->bytes))
-            return DIFFER("%s used a constant with other values", first_user(b->plan, i));
-    }
-    return true;
-}
-
-static bool same_results(const rush_recording *a, const rush_recording *b, rush_short_text *difference) {
-    int count;
-    const rush_recorded_gradient *p = rush_gradients_of(a, &count), *q = rush_gradients_of(b, &count);
-    bool same = a->n_outputs == b->n_outputs;
-    for (int i = 0; same && i < a->n_outputs; i++) same = same_tensor(&a->outputs[i], &b->outputs[i]);
-    if (!same) return DIFFER("it returned other tensors");
-    same = a->gradients.size == b->gradients.size;
-    for (int i = 0; same && i < count; i++)
-        same = p[i].leaf == q[i].leaf && p[i].argument == q[i].argument && same_tensor(&p[i].grad, &q[i].grad);
-    return same || DIFFER("it set other gradients");
-}
-
-bool rush_recordings_match(const rush_recording *a, rush_recording *b, rush_short_text *difference) {
-    if (!same_plan(a->plan, b->plan, difference) || !same_slots(a, b, difference) || !same_results(a, b, difference))
-        return false;
-    for (int i = 0; i < b->n_arguments; i++) {
-        rush_recorded_argument *now = &b->arguments[i];
-        now->pinned = now->storage && now->storage == a->arguments[i].storage && now->offset == a->arguments[i].offset;
-        if (!now->pinned) unpin(&now->storage);
-    }
-    return true;
 }

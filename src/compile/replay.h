@@ -14,13 +14,11 @@
 #include "compile/plan.h"
 #include "random/generator.h"
 
-// ---- What the layers above tell a recording. Call them only while the thread is sealed.
+// ---- What other layers tell a recording. Call them only while the thread is sealed.
 
 void rush_note_call(const rush_call *c);
 void rush_note_write(const rush_tensor *t);
 void rush_note_generator(rush_generator *g);
-// t's gradient is about to be set or, with `adds`, added to.
-void rush_note_gradient(rush_tensor *t, bool adds);
 
 // Settings that a replay must read again, as a function that fills a tensor of doubles. False after an error.
 typedef struct {
@@ -31,7 +29,7 @@ typedef struct {
 } rush_settings_source;
 void rush_note_settings(rush_tensor *values, rush_settings_source source);
 
-// ---- Recordings (recording.c)
+// ---- Recordings (recording.c, matching.c)
 
 typedef enum { RUSH_TEMPORARY, RUSH_ARGUMENT, RUSH_LASTING, RUSH_OWN, RUSH_RESULT } rush_source_kind;
 
@@ -87,6 +85,8 @@ typedef struct rush_recording {
 rush_list rush_record(rush_function *f, void *context, rush_list inputs, rush_list arguments,
                       rush_recording **recording);
 void rush_free_recording(rush_recording *r);
+// Lets go of a storage that a recording holds, if any.
+void rush_unpin(rush_storage **s);
 // False, with the first difference described, if the function did not do the same twice. Else it sets b's pins.
 bool rush_recordings_match(const rush_recording *a, rush_recording *b, rush_short_text *difference);
 

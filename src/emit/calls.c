@@ -1,6 +1,6 @@
 // The entries that a plan leaves to their op's own kernel: which of them can be emitted, and the general ones.
 #include "emit/emit.h"
-#include "ops/common.h"
+#include "call/common.h"
 #include "ops/reduce.h"
 
 // ---- Pointwise ops

@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "export/capture.h"
-#include "ops/common.h"
+#include "call/common.h"
 
 // ---- The joint Program
 

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "ops/common.h"
+#include "call/common.h"
 
 // ---- Addresses. The capture holds every tensor that is here, so none is reused.
 

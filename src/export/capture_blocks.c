@@ -6,7 +6,7 @@
 
 #include "autograd/forward.h"
 #include "export/capture.h"
-#include "ops/common.h"
+#include "call/common.h"
 
 enum { MOST_RULES_IN_RULES = 3 };  // a backward may apply its own function, and so on for ever
 

@@ -3,7 +3,7 @@
 // file's.
 #include "autograd/forward.h"
 #include "export/program.h"
-#include "ops/common.h"
+#include "call/common.h"
 
 #define CONSTRUCT(name, ...) const rush_construct rush_##name##_construct = {__VA_ARGS__}
 #define NOTHING ((rush_list){0})

@@ -1,6 +1,6 @@
 // The constructs that decide: arithmetic on sizes, guards, cond and while_loop.
 #include "export/program.h"
-#include "ops/common.h"
+#include "call/common.h"
 
 #define CONSTRUCT(name, ...) const rush_construct rush_##name##_construct = {__VA_ARGS__}
 

@@ -4,7 +4,7 @@
 // the other two blocks use, as a Python function would from its ctx or closure. Those two take what was saved for
 // them, and then the gradients or tangents. Under vmap, the function becomes one whose blocks each run under vmap.
 #include "export/program.h"
-#include "ops/batching.h"
+#include "call/batching.h"
 
 const rush_construct rush_custom_construct = {"custom_function", 0, 0, 3};
 

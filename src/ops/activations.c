@@ -1,5 +1,5 @@
 // The activations that take parameters, on top of kernels/pointwise/activations.h.
-#include "ops/common.h"
+#include "call/common.h"
 
 static const rush_op *select_gelu(const rush_call *c) {
     return RUSH_CHOICE("approximate", ((const gelu_attrs *)c->attrs)->approximate, RUSH_RUNTIME_ERROR, "none", "tanh")

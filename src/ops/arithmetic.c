@@ -1,6 +1,6 @@
 // The pointwise ops that pick a primitive by their arguments, or combine a few.
 #include "autograd/autograd.h"
-#include "ops/common.h"
+#include "call/common.h"
 
 static bool is_number(const rush_tensor *t, double value) { return t->is_number && rush_first_double(t) == value; }
 

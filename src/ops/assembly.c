@@ -1,8 +1,5 @@
-// Tensors put together from others, cut into uneven pieces, or copied with a part replaced.
-#include "ops/common.h"
-
-// Nothing here looks at an element's value.
-#define MOVES(function) .takes_complex = true, .compose = function
+// Tensors put together from others, cut into uneven pieces, or turned.
+#include "call/common.h"
 
 static bool require_at_least(const rush_tensor *t, int ndim) {
     return RUSH_REQUIRE(t->ndim >= ndim, "the input must have at least %d dimensions, but has shape %s", ndim,
@@ -23,26 +20,26 @@ static rush_tensor *raise_all(const rush_call *c, int ndim) {
 }
 
 static rush_tensor *atleast_1d(const rush_call *c) { return raise_all(c, 1); }
-RUSH_OP(atleast_1d, "atleast_1d(Tensor input) [function]", MOVES(atleast_1d));
+RUSH_OP(atleast_1d, "atleast_1d(Tensor input) [function]", .takes_complex = true, .compose = atleast_1d);
 RUSH_OP(atleast_1d_each, "atleast_1d(Tensor[] tensors) -> Tensor[] [function variadic]", .count = one_per_input,
-        MOVES(atleast_1d));
+        .takes_complex = true, .compose = atleast_1d);
 
 static rush_tensor *atleast_2d(const rush_call *c) { return raise_all(c, 2); }
-RUSH_OP(atleast_2d, "atleast_2d(Tensor input) [function]", MOVES(atleast_2d));
+RUSH_OP(atleast_2d, "atleast_2d(Tensor input) [function]", .takes_complex = true, .compose = atleast_2d);
 RUSH_OP(atleast_2d_each, "atleast_2d(Tensor[] tensors) -> Tensor[] [function variadic]", .count = one_per_input,
-        MOVES(atleast_2d));
+        .takes_complex = true, .compose = atleast_2d);
 
 static rush_tensor *atleast_3d(const rush_call *c) { return raise_all(c, 3); }
-RUSH_OP(atleast_3d, "atleast_3d(Tensor input) [function]", MOVES(atleast_3d));
+RUSH_OP(atleast_3d, "atleast_3d(Tensor input) [function]", .takes_complex = true, .compose = atleast_3d);
 RUSH_OP(atleast_3d_each, "atleast_3d(Tensor[] tensors) -> Tensor[] [function variadic]", .count = one_per_input,
-        MOVES(atleast_3d));
+        .takes_complex = true, .compose = atleast_3d);
 
 // ---- Joining
 
 static rush_tensor *dstack(const rush_call *c) {
     return rush_cat_with(rush_atleast_3d_each((rush_list){c->in, c->n_in}), 2);
 }
-RUSH_OP(dstack, "dstack(Tensor[] tensors) [function]", MOVES(dstack));
+RUSH_OP(dstack, "dstack(Tensor[] tensors) [function]", .takes_complex = true, .compose = dstack);
 
 // Each block is a band of rows, between zeros.
 static rush_tensor *block_diag(const rush_call *c) {
@@ -66,7 +63,7 @@ static rush_tensor *block_diag(const rush_call *c) {
     return rush_cat((rush_list){bands, c->n_in});
 }
 RUSH_OP(block_diag, "block_diag(Tensor[] tensors) [function variadic]", .node = "BlockDiagBackward0",
-        MOVES(block_diag));
+        .takes_complex = true, .compose = block_diag);
 
 static rush_tensor *cartesian_prod(const rush_call *c) {
     for (int i = 0; i < c->n_in; i++) {
@@ -75,7 +72,8 @@ static rush_tensor *cartesian_prod(const rush_call *c) {
     return c->n_in == 1 ? c->in[0]
                         : rush_flatten_with(rush_stack_with(rush_meshgrid((rush_list){c->in, c->n_in}), -1), 0, -2);
 }
-RUSH_OP(cartesian_prod, "cartesian_prod(Tensor[] tensors) [function variadic]", MOVES(cartesian_prod));
+RUSH_OP(cartesian_prod, "cartesian_prod(Tensor[] tensors) [function variadic]", .takes_complex = true,
+        .compose = cartesian_prod);
 
 // Rows of r positions below n, in lexical order, each at least `gap` above the one before it.
 static bool choices_shape(const rush_call *c) {
@@ -108,7 +106,7 @@ static rush_tensor *combinations(const rush_call *c) {
     return a->r ? rush_take(t, rush_choices(t->numel, a->r, !a->with_replacement)) : rush_new_empty(t, RUSH_INTS(0));
 }
 RUSH_OP(combinations, "combinations(Tensor input, int r=2, bool with_replacement=False) [function]",
-        MOVES(combinations));
+        .takes_complex = true, .compose = combinations);
 
 // ---- Cutting. Unlike those of split, these pieces are ordinary views, which may be written.
 
@@ -156,11 +154,11 @@ static rush_tensor *tensor_split_by(const rush_call *c) {
     return rush_pending() ? NULL : cut(c, ((const tensor_split_by_attrs *)c->attrs)->dim, cuts);
 }
 RUSH_OP(tensor_split_by, "tensor_split(Tensor input, Tensor tensor_indices_or_sections, int dim=0) -> Tensor[]",
-        .count = count_by_tensor, MOVES(tensor_split_by));
+        .count = count_by_tensor, .takes_complex = true, .compose = tensor_split_by);
 RUSH_OP(tensor_split, "tensor_split(Tensor input, int sections, int dim=0) -> Tensor[]", .count = count_sections,
-        MOVES(tensor_split));
+        .takes_complex = true, .compose = tensor_split);
 RUSH_OP(tensor_split_at, "tensor_split(Tensor input, int[] indices, int dim=0) -> Tensor[]", .count = count_cuts,
-        MOVES(tensor_split_at));
+        .takes_complex = true, .compose = tensor_split_at);
 
 // Sections must be even here.
 static rush_tensor *cut_along(const rush_call *c, int dim, int ndim) {
@@ -174,28 +172,34 @@ static rush_tensor *cut_along(const rush_call *c, int dim, int ndim) {
 }
 
 static rush_tensor *hsplit(const rush_call *c) { return cut_along(c, c->in[0]->ndim > 1, 1); }
-RUSH_OP(hsplit, "hsplit(Tensor input, int sections) -> Tensor[]", .count = count_sections, MOVES(hsplit));
-RUSH_OP(hsplit_at, "hsplit(Tensor input, int[] indices) -> Tensor[]", .count = count_cuts, MOVES(hsplit));
+RUSH_OP(hsplit, "hsplit(Tensor input, int sections) -> Tensor[]", .count = count_sections, .takes_complex = true,
+        .compose = hsplit);
+RUSH_OP(hsplit_at, "hsplit(Tensor input, int[] indices) -> Tensor[]", .count = count_cuts, .takes_complex = true,
+        .compose = hsplit);
 
 static rush_tensor *vsplit(const rush_call *c) { return cut_along(c, 0, 2); }
-RUSH_OP(vsplit, "vsplit(Tensor input, int sections) -> Tensor[]", .count = count_sections, MOVES(vsplit));
-RUSH_OP(vsplit_at, "vsplit(Tensor input, int[] indices) -> Tensor[]", .count = count_cuts, MOVES(vsplit));
+RUSH_OP(vsplit, "vsplit(Tensor input, int sections) -> Tensor[]", .count = count_sections, .takes_complex = true,
+        .compose = vsplit);
+RUSH_OP(vsplit_at, "vsplit(Tensor input, int[] indices) -> Tensor[]", .count = count_cuts, .takes_complex = true,
+        .compose = vsplit);
 
 static rush_tensor *dsplit(const rush_call *c) { return cut_along(c, 2, 3); }
-RUSH_OP(dsplit, "dsplit(Tensor input, int sections) -> Tensor[]", .count = count_sections, MOVES(dsplit));
-RUSH_OP(dsplit_at, "dsplit(Tensor input, int[] indices) -> Tensor[]", .count = count_cuts, MOVES(dsplit));
+RUSH_OP(dsplit, "dsplit(Tensor input, int sections) -> Tensor[]", .count = count_sections, .takes_complex = true,
+        .compose = dsplit);
+RUSH_OP(dsplit_at, "dsplit(Tensor input, int[] indices) -> Tensor[]", .count = count_cuts, .takes_complex = true,
+        .compose = dsplit);
 
 // ---- Turning
 
 static rush_tensor *flipud(const rush_call *c) {
     return require_at_least(c->in[0], 1) ? rush_flip(c->in[0], RUSH_INTS(0)) : NULL;
 }
-RUSH_OP(flipud, "flipud(Tensor input)", MOVES(flipud));
+RUSH_OP(flipud, "flipud(Tensor input)", .takes_complex = true, .compose = flipud);
 
 static rush_tensor *fliplr(const rush_call *c) {
     return require_at_least(c->in[0], 2) ? rush_flip(c->in[0], RUSH_INTS(1)) : NULL;
 }
-RUSH_OP(fliplr, "fliplr(Tensor input)", MOVES(fliplr));
+RUSH_OP(fliplr, "fliplr(Tensor input)", .takes_complex = true, .compose = fliplr);
 
 static rush_tensor *rot90(const rush_call *c) {
     const rot90_attrs *a = c->attrs;
@@ -209,184 +213,16 @@ static rush_tensor *rot90(const rush_call *c) {
     if (a->k % 2 == 0) return a->k % 4 ? rush_flip(t, dims) : rush_clone_with(t, RUSH_CONTIGUOUS_FORMAT);
     return rush_transpose(rush_flip(t, RUSH_INTS(dims.items[(a->k & 3) == 1])), dims.items[0], dims.items[1]);
 }
-RUSH_OP(rot90, "rot90(Tensor input, int k=1, int[]? dims=None)", .node = "Rot90Backward0", MOVES(rot90));
+RUSH_OP(rot90, "rot90(Tensor input, int k=1, int[]? dims=None)", .node = "Rot90Backward0", .takes_complex = true,
+        .compose = rot90);
 
 static rush_tensor *diagflat(const rush_call *c) {
     return rush_diag_with(rush_flatten(c->in[0]), ((const diagflat_attrs *)c->attrs)->offset);
 }
-RUSH_OP(diagflat, "diagflat(Tensor input, int offset=0)", MOVES(diagflat));
+RUSH_OP(diagflat, "diagflat(Tensor input, int offset=0)", .takes_complex = true, .compose = diagflat);
 
 static rush_tensor *constant_pad_nd(const rush_call *c) {
     return rush_pad_with(c->in[0], ((const constant_pad_nd_attrs *)c->attrs)->pad, "constant", c->in[1]);
 }
 RUSH_OP(constant_pad_nd, "constant_pad_nd(Tensor input, int[] pad, Scalar? value=None) [function]",
-        .node = "ConstantPadNdBackward0", MOVES(constant_pad_nd));
-
-// ---- Replacing a part
-
-// A copy of the input that can take the source, which under vmap may have a batch that the input lacks.
-static rush_tensor *writable_copy(const rush_call *c) {
-    rush_tensor *t = c->in[0];
-    return c->in[1]->batched ? rush_where(rush_new_ones_with(c->in[1], (rush_ints){0}, RUSH_BOOL), t, t)
-                             : rush_clone(t);
-}
-
-static rush_tensor *with_part(rush_tensor *whole, rush_tensor *part, rush_tensor *source) {
-    return part &&
-                   RUSH_REQUIRE(rush_same_shape(part, source),
-                                "the source %s must have the shape of the part that it replaces, %s",
-                                RUSH_SHAPE(source), RUSH_SHAPE(part)) &&
-                   rush_copy_(part, source)
-               ? whole
-               : NULL;
-}
-
-static rush_tensor *select_scatter(const rush_call *c) {
-    const select_scatter_attrs *a = c->attrs;
-    rush_tensor *whole = writable_copy(c);
-    return with_part(whole, rush_select(whole, a->dim, a->index), c->in[1]);
-}
-RUSH_OP(select_scatter, "select_scatter(Tensor input, Tensor src, int dim, int index)", MOVES(select_scatter));
-
-static rush_tensor *slice_scatter(const rush_call *c) {
-    const slice_scatter_attrs *a = c->attrs;
-    rush_tensor *whole = writable_copy(c);
-    return with_part(whole, rush_slice_with(whole, a->dim, a->start, a->end, a->step), c->in[1]);
-}
-RUSH_OP(slice_scatter, "slice_scatter(Tensor input, Tensor src, int dim=0, int? start=None, int? end=None, int step=1)",
-        MOVES(slice_scatter));
-
-static rush_tensor *diagonal_scatter(const rush_call *c) {
-    const diagonal_scatter_attrs *a = c->attrs;
-    rush_tensor *whole = writable_copy(c);
-    return with_part(whole, rush_diagonal_with(whole, a->offset, a->dim1, a->dim2), c->in[1]);
-}
-RUSH_OP(diagonal_scatter, "diagonal_scatter(Tensor input, Tensor src, int offset=0, int dim1=0, int dim2=1)",
-        MOVES(diagonal_scatter));
-
-static rush_tensor *filled(const rush_call *c) { return rush_fill_(writable_copy(c), c->in[1]); }
-RUSH_OP(filled, "fill(Tensor input, Scalar value) [function]", MOVES(filled));
-
-// With `wrap`, a tall matrix starts another diagonal one row after each one ends.
-static rush_tensor *fill_diagonal(const rush_call *c) {
-    rush_tensor *t = c->in[0];
-    bool cube = true, wraps = ((const fill_diagonal_attrs *)c->attrs)->wrap && t->ndim == 2;
-    for (int d = 1; d < t->ndim; d++) cube &= t->shape[d] == t->shape[0];
-    if (!require_at_least(t, 2) ||
-        !RUSH_REQUIRE(t->ndim == 2 || cube, "all dimensions of %s must be of equal length", RUSH_SHAPE(t)))
-        return NULL;
-    for (int64_t row = 0; row == 0 || (wraps && t->numel && row < t->shape[0]); row += t->shape[1] + 1) {
-        rush_tensor *line = rush_slice(t, 0, row, RUSH_NONE);
-        while (rush_dim(line) > 1) line = rush_diagonal(line);
-        rush_fill_(line, c->in[1]);
-    }
-    return t;
-}
-RUSH_OP(fill_diagonal, "fill_diagonal(Tensor input, Scalar fill_value, bool wrap=False) [mutator]",
-        .works_inplace = true, MOVES(fill_diagonal));
-
-// The k-th place that is set takes the k-th element of the source. No shape depends on the mask.
-static rush_tensor *masked_scatter(const rush_call *c) {
-    rush_tensor *source = rush_flatten(c->in[2]);
-    if (!RUSH_REQUIRE(c->in[1]->dtype == RUSH_BOOL, "the mask must be bool, not %s", RUSH_DTYPE(c->in[1])) ||
-        !rush_require_same_dtype(c->in[0], c->in[2]))
-        return NULL;
-    rush_list both = rush_broadcast_tensors(RUSH_LIST(c->in[0], c->in[1]));
-    rush_tensor *t = rush_at(both, 0), *mask = rush_at(both, 1), *counts = rush_cumsum(rush_flatten(mask), 0);
-    if (!counts) return NULL;
-    int64_t needed =
-        counts->numel && !mask->batched && rush_may_read_values() ? rush_item_int(rush_select(counts, 0, -1)) : 0;
-    if (!RUSH_REQUIRE(needed <= source->numel,
-                      "the mask has %" PRId64 " places set, but the source only %" PRId64 " elements", needed,
-                      source->numel))
-        return NULL;
-    source = rush_cat(RUSH_LIST(rush_new_zeros(source, RUSH_INTS(1)), source));
-    return rush_contiguous(rush_choose(rush_view_as(rush_index_select(source, 0, counts), t), t, mask));
-}
-RUSH_OP(masked_scatter, "masked_scatter(Tensor input, Tensor mask, Tensor source) [inplace]",
-        .node = "MaskedScatterBackward0", MOVES(masked_scatter));
-
-static rush_tensor *put(const rush_call *c) {
-    rush_tensor *t = c->in[0], *index = c->in[1], *source = c->in[2];
-    if (!RUSH_CHECK(index->numel == source->numel, RUSH_INDEX_ERROR,
-                    "the index %s and the source %s must have as many elements", RUSH_SHAPE(index), RUSH_SHAPE(source)))
-        return NULL;
-    bool adds = ((const put_attrs *)c->attrs)->accumulate;
-    return rush_view_as((adds ? rush_add_at : rush_put_at)(rush_flatten(t), rush_flatten(source),
-                                                           RUSH_LIST(rush_flatten(index)), 0, true),
-                        t);
-}
-RUSH_OP(put, "put(Tensor input, Tensor index, Tensor source, bool accumulate=False) [inplace]", .node = "PutBackward0",
-        MOVES(put));
-
-// ---- Lists of positions
-
-// Row by row, each as a run of columns, so that the work is that of the result and not of the matrix.
-static int64_t row_length(const triangle_positions_attrs *a, int64_t row) {
-    int64_t below = rush_larger(rush_smaller(row + a->offset + a->lower, a->columns), 0);
-    return a->lower ? below : a->columns - below;
-}
-static bool triangle_positions_shape(const rush_call *c) {
-    const triangle_positions_attrs *a = c->attrs;
-    int64_t count = 0;
-    for (int64_t row = 0; row < a->rows; row++) count += row_length(a, row);
-    return rush_give(c, rush_new(RUSH_INTS(2, count), NULL, RUSH_INT64));
-}
-static void triangle_positions_run(const rush_call *c) {
-    const triangle_positions_attrs *a = c->attrs;
-    int64_t *rows = rush_write(c->out[0]), *columns = rows + c->out[0]->shape[1];
-    for (int64_t row = 0; row < a->rows; row++) {
-        const int64_t length = row_length(a, row), first = a->lower ? 0 : a->columns - length;
-        for (int64_t j = 0; j < length; j++) *rows++ = row, *columns++ = first + j;
-    }
-}
-RUSH_OP(triangle_positions, "triangle_positions(int rows, int columns, int offset, bool lower) [private]",
-        .shape = triangle_positions_shape, .run = triangle_positions_run);
-
-static rush_tensor *triangle_indices(const rush_call *c, bool lower) {
-    const tril_indices_attrs *a = c->attrs;
-    if (!RUSH_REQUIRE(a->row >= 0 && a->col >= 0 && a->row <= INT32_MAX && a->col <= INT32_MAX,
-                      "row and col must be non-negative and below 2^31, not %" PRId64 " and %" PRId64, a->row, a->col))
-        return NULL;
-    int64_t offset = rush_larger(rush_smaller(a->offset, a->col), -a->row);
-    return rush_to(rush_triangle_positions(a->row, a->col, offset, lower), a->dtype);
-}
-
-static rush_tensor *tril_indices(const rush_call *c) { return triangle_indices(c, true); }
-RUSH_OP(tril_indices, "tril_indices(int row, int col, int offset=0, *, Dtype? dtype=None) [factory]",
-        .compose = tril_indices);
-
-static rush_tensor *triu_indices(const rush_call *c) { return triangle_indices(c, false); }
-RUSH_OP(triu_indices, "triu_indices(int row, int col, int offset=0, *, Dtype? dtype=None) [factory]",
-        .compose = triu_indices);
-
-static int one_per_size(const rush_call *c) {
-    return rush_result_count(((const unravel_index_attrs *)c->attrs)->shape.count);
-}
-static rush_tensor *unravel_index(const rush_call *c) {
-    rush_ints shape = ((const unravel_index_attrs *)c->attrs)->shape;
-    if (!RUSH_CHECK(rush_dtypes[c->in[0]->dtype].category == RUSH_INTEGRAL, RUSH_TYPE_ERROR,
-                    "the indices must be integers, not %s", RUSH_DTYPE(c->in[0])) ||
-        rush_count_elements(shape) < 0)
-        return NULL;
-    rush_tensor *rest = rush_cast(c->in[0], RUSH_INT64);
-    for (int d = shape.count - 1; d >= 0; d--) {
-        c->out[d] = rush_remainder(rest, rush_integer(shape.items[d]));
-        if (d) rest = rush_floor_divide(rest, rush_integer(shape.items[d]));
-    }
-    return shape.count ? c->out[0] : NULL;
-}
-RUSH_OP(unravel_index, "unravel_index(Tensor indices, int[] shape) -> Tensor[] [function]", .count = one_per_size,
-        .compose = unravel_index);
-
-// The k-th element that is set is where the running count first reaches k. No shape depends on the values.
-static rush_tensor *nonzero_static(const rush_call *c) {
-    const nonzero_static_attrs *a = c->attrs;
-    rush_tensor *t = c->in[0], *filler = rush_integer(a->fill_value);
-    if (!t->numel || !t->ndim) return rush_full(RUSH_INTS(a->size, t->ndim), filler);
-    rush_tensor *places =
-        rush_search_rows(rush_cumsum(rush_flatten(rush_cast(t, RUSH_BOOL)), 0), rush_positions(a->size), true);
-    rush_tensor *found = rush_unsqueeze(rush_lt(places, rush_integer(t->numel)), 1);
-    return rush_choose(rush_stack_with(rush_unravel_index(places, rush_shape_of(t)), 1), filler, found);
-}
-RUSH_OP(nonzero_static, "nonzero_static(Tensor input, *, int size, int fill_value=-1, |)", MOVES(nonzero_static));
+        .node = "ConstantPadNdBackward0", .takes_complex = true, .compose = constant_pad_nd);

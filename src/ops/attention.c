@@ -1,7 +1,7 @@
 // Scaled dot-product attention: a kernel over [batch, heads, rows, depth], and the formula for everything else.
 #include "autograd/autograd.h"
 #include "base/pool.h"
-#include "ops/batching.h"
+#include "call/batching.h"
 
 // ---- The formula
 

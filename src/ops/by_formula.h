@@ -2,7 +2,7 @@
 // forward mode and higher orders, while a kernel serves plain backward.
 #pragma once
 
-#include "ops/common.h"
+#include "call/common.h"
 
 // A .jvp rule.
 rush_tensor *rush_jvp_by_formula(const rush_call *c, rush_tensor *const *tangents);

@@ -1,6 +1,6 @@
 // Losses over classes: cross-entropy, with a kernel for hard labels, and the negative log-likelihood.
 #include "base/pool.h"
-#include "ops/batching.h"
+#include "call/batching.h"
 #include "ops/losses.h"
 
 // ---- The loss of each row of [rows, classes]

@@ -1,7 +1,7 @@
 // Going between complex tensors and their real parts.
 #include "ops/complex.h"
 
-#include "ops/batching.h"
+#include "call/batching.h"
 
 // ---- The two views
 

@@ -4,7 +4,7 @@
 // through unchanged, and a holomorphic f multiplies a tangent by f'(z) and a gradient by its conjugate.
 #pragma once
 
-#include "ops/common.h"
+#include "call/common.h"
 
 // A complex tensor from real pairs that nothing else uses. It is no view, and copies only if the strides force it.
 rush_tensor *rush_from_pairs(rush_tensor *pairs);

@@ -3,7 +3,7 @@
 #undef complex
 
 #include "base/pool.h"
-#include "ops/batching.h"
+#include "call/batching.h"
 #include "ops/complex.h"
 #include "ops/moves.h"
 

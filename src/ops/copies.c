@@ -1,5 +1,5 @@
 // Copying, converting and joining.
-#include "ops/batching.h"
+#include "call/batching.h"
 
 // ---- One tensor
 

@@ -1,6 +1,6 @@
 // Which values there are, where they belong and how often they occur: searching, unique and histograms.
 #include "base/pool.h"
-#include "ops/batching.h"
+#include "call/batching.h"
 
 // ---- Searching
 

@@ -2,7 +2,7 @@
 //
 // Subscripts are renumbered as labels: the result's first and in its order, then those that are summed. Every tensor
 // along the way has its dimensions in the order of their labels, so a set of bits says which they are.
-#include "ops/common.h"
+#include "call/common.h"
 
 // A subscript is a letter's code, or ELLIPSIS + k for the k-th last of the dimensions that `...` stands for.
 enum { ELLIPSIS = 128, SUBSCRIPTS = ELLIPSIS + RUSH_MAX_DIMS, UNLABELLED = -1 };

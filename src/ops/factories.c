@@ -1,5 +1,5 @@
 // Tensors made from nothing, or from another's shape.
-#include "ops/batching.h"
+#include "call/batching.h"
 
 void rush_leave_as_is(const rush_call *c) {}
 static rush_dtype or_default(rush_dtype dtype) { return rush_dtype_or(dtype, rush_default_dtype()); }

@@ -2,7 +2,7 @@
 #include "ops/fft.h"
 
 #include "base/pool.h"
-#include "ops/batching.h"
+#include "call/batching.h"
 #include "ops/moves.h"
 
 void (*rush_fft_host)(const rush_fft_request *request);

@@ -2,7 +2,7 @@
 // of the C API.
 #pragma once
 
-#include "ops/common.h"
+#include "call/common.h"
 
 typedef enum { RUSH_UNSCALED, RUSH_OVER_ROOT_N, RUSH_OVER_N } rush_fft_scaling;
 

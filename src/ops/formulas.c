@@ -1,6 +1,6 @@
 // Pointwise functions that are short formulas in the primitives.
 #include "autograd/autograd.h"
-#include "ops/common.h"
+#include "call/common.h"
 
 // Integers as the default float, and half types widened, so that a formula rounds once: in `rounded`.
 static rush_tensor *as_real(rush_tensor *t) { return rush_widen(rush_cast(t, rush_as_float(t->dtype))); }

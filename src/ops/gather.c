@@ -1,6 +1,6 @@
 // gather and scatter: each element of the index names a position along `dim`, and keeps its own along the others.
 #include "base/pool.h"
-#include "ops/batching.h"
+#include "call/batching.h"
 #include "ops/moves.h"
 
 static int dim_of(const rush_call *c) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/layers.h"
-#include "ops/batching.h"
+#include "call/batching.h"
 
 // Whether an image of 4 or 5 dimensions has its channels innermost, so that results should too.
 bool rush_is_channels_last(const rush_tensor *t);

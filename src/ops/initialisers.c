@@ -1,5 +1,5 @@
 // The initialisers that take more than one draw.
-#include "ops/common.h"
+#include "call/common.h"
 
 // ---- A normal distribution cut to [a, b], by rejection
 

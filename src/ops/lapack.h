@@ -1,7 +1,7 @@
 // LAPACK, loaded on first use, and the driver that takes a batch of matrices through it or through our own kernels.
 #pragma once
 
-#include "ops/common.h"
+#include "call/common.h"
 
 // For complex dtypes, a name stands for its counterpart: ungqr for orgqr, and heevd for syevd.
 typedef enum {

@@ -5,7 +5,7 @@
 // The public op then passes that to rush_confirm, which raises the error.
 #pragma once
 
-#include "ops/batching.h"
+#include "call/batching.h"
 #include "ops/complex.h"
 
 // What a nonzero `info` means.

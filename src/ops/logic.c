@@ -1,5 +1,5 @@
 // Tests that give bool, and the logic on them.
-#include "ops/common.h"
+#include "call/common.h"
 
 static rush_tensor *truth(rush_tensor *t) { return rush_cast(t, RUSH_BOOL); }
 

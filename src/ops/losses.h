@@ -1,7 +1,7 @@
 // The `reduction` argument that every loss takes.
 #pragma once
 
-#include "ops/common.h"
+#include "call/common.h"
 
 enum { RUSH_MEAN_REDUCTION, RUSH_SUM_REDUCTION, RUSH_NO_REDUCTION };
 

@@ -1,5 +1,5 @@
 // Matrix products.
-#include "ops/batching.h"
+#include "call/batching.h"
 #include "ops/moves.h"
 #include "ops/multiply.h"
 

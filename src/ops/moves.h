@@ -1,7 +1,7 @@
 // The driver under indexing, gather and scatter: blocks moved between listed places and a packed array.
 #pragma once
 
-#include "ops/common.h"
+#include "call/common.h"
 
 // Block (g, i) starts at element groups[g] + rows[g * row_step + i] of the indexed tensor, and is number g * n_rows + i
 // when packed.

@@ -143,7 +143,7 @@ void rush_multiply(rush_dtype dtype, rush_gemm g, int64_t count, const int64_t *
         j.depth = rush_ceil_div(g.k, j.deep), j.deep = rush_ceil_div(g.k, j.depth);
         if (!(j.g.c = rush_scratch(j.deep * g.m * g.n, j.size))) return;
     }
-    int64_t threads = rush_num_threads(), shares = threads / j.deep;
+    int64_t threads = rush_num_threads(), shares = j.deep == 2 && threads % 2 ? threads : threads / j.deep;
     if (shares > 1 && is_worth_sharing(&g, work) && count < 2 * threads)
         cut_result(&j, (int64_t)fmax(fmin(work / RUSH_GRAIN / (double)j.deep, (double)shares), 1));
     int64_t parts = j.down * j.across * j.deep;

@@ -2,7 +2,7 @@
 // element to an int64 and back.
 #pragma once
 
-#include "ops/common.h"
+#include "call/common.h"
 
 // For operands of this dtype; NULL if there is none.
 rush_narrow_loop *rush_find_narrow_loop(const rush_op *op, rush_dtype dtype);

@@ -2,7 +2,7 @@
 #include <float.h>
 
 #include "base/pool.h"
-#include "ops/batching.h"
+#include "call/batching.h"
 #include "ops/reduce.h"
 
 // ---- Over the last dimension

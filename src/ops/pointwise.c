@@ -1,7 +1,7 @@
 // The pointwise primitives' descriptors: the formulas of kernels/pointwise/, with `val` as a tensor.
 #include "kernels/pointwise/stamps.h"
 #include "autograd/autograd.h"
-#include "ops/batching.h"
+#include "call/batching.h"
 #include "ops/narrow.h"
 
 // ---- The rules that all of them share

@@ -1,5 +1,5 @@
 // Products of tensors that come down to a matrix product or to broadcasting.
-#include "ops/common.h"
+#include "call/common.h"
 
 // t as [the other dimensions, `dims`]. The sizes of the others are added to `shape`.
 static rush_tensor *contracted_last(rush_tensor *t, const rush_dims *dims, rush_dims *shape) {

@@ -1,7 +1,7 @@
 // The driver under every reduction.
 #pragma once
 
-#include "ops/common.h"
+#include "call/common.h"
 
 // Reduces the dimensions in `set` into `out`, which is contiguous. The order of the arithmetic depends on the
 // input's shape and strides alone, and is a tree, so the error grows with the logarithm of the count.

@@ -1,6 +1,6 @@
 // The reduction primitives.
 #include "autograd/autograd.h"
-#include "ops/batching.h"
+#include "call/batching.h"
 #include "ops/reduce.h"
 
 // Every reduction's attributes begin with these two, so one set of rules serves them all.

@@ -1,5 +1,5 @@
 // Functions known by their samples: integrals, derivatives, and the windows that taper a signal.
-#include "ops/common.h"
+#include "call/common.h"
 
 static rush_tensor *earlier(rush_tensor *t, int64_t dim) { return rush_slice(t, dim, 0, -1); }
 static rush_tensor *later(rush_tensor *t, int64_t dim) { return rush_slice(t, dim, 1, RUSH_NONE); }

@@ -1,6 +1,6 @@
 // The random ops that are composed from the primitives in random.c.
 #include "autograd/autograd.h"
-#include "ops/common.h"
+#include "call/common.h"
 
 // A tensor of this shape and dtype that takes no memory, for a primitive to imitate.
 static rush_tensor *model(rush_ints size, rush_dtype dtype) {

@@ -1,7 +1,7 @@
 // Pointwise primitives that call a C function for each element, and so are built once and not for each ISA.
 #include "kernels/half.h"
 #include "kernels/special.h"
-#include "ops/batching.h"
+#include "call/batching.h"
 
 // ---- The rules that all of them share
 

@@ -1,6 +1,6 @@
 // Running sums, products and extremes along a dimension, and differences, their inverse.
 #include "base/pool.h"
-#include "ops/batching.h"
+#include "call/batching.h"
 
 // The result as [outer, length, inner], and inputs of its shape, packed.
 typedef struct {

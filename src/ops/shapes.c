@@ -1,5 +1,5 @@
 // Changes of shape that are made from the view primitives, copying only where no view will do.
-#include "ops/common.h"
+#include "call/common.h"
 
 static rush_tensor *contiguous(const rush_call *c) {
     rush_memory_format format = ((const contiguous_attrs *)c->attrs)->memory_format;

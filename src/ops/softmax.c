@@ -1,6 +1,6 @@
 // softmax and log_softmax: a kernel over the last dimension, and a transpose around it for any other.
 #include "base/pool.h"
-#include "ops/batching.h"
+#include "call/batching.h"
 
 typedef struct {
     const rush_kernel_set *kernels;

@@ -3,7 +3,7 @@
 // The primitives take index tensors for consecutive dimensions, from `dim` on. The indices broadcast together, and
 // their shape replaces those dimensions. With `wraps`, a negative index counts from the end.
 #include "autograd/autograd.h"
-#include "ops/batching.h"
+#include "call/batching.h"
 #include "ops/moves.h"
 
 typedef struct {

@@ -1,6 +1,6 @@
 // The optimizer update. It changes a parameter and its state in one pass, and returns the parameter.
 #include "base/pool.h"
-#include "ops/common.h"
+#include "call/common.h"
 
 // The inputs before STEP go element by element with the parameter.
 enum { PARAMETER, GRAD, STATE, STEP = STATE + RUSH_UPDATE_ARRAYS, PRODUCT, OPTIONS };

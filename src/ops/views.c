@@ -1,5 +1,5 @@
 // The view primitives: new layouts over the same storage. Their derivatives are views too, or the view's inverse.
-#include "ops/batching.h"
+#include "call/batching.h"
 
 typedef struct {
     rush_dims shape, strides;

@@ -1,6 +1,6 @@
 // Views given by raw strides. Any view is such a window on its base, which is how autograd follows a write
 // through one. The derivatives lay a gradient out in a flat buffer just as the storage is laid out.
-#include "ops/batching.h"
+#include "call/batching.h"
 #include "ops/complex.h"
 
 typedef struct {

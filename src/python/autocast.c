@@ -1,5 +1,5 @@
 // Autocast converts an op's inputs before the call, so autograd, transforms, compile and export see ordinary casts.
-#include "ops/common.h"
+#include "call/common.h"
 #include "python/binding.h"
 
 RUSH_THREAD_LOCAL rush_dtype py_autocast_dtype;

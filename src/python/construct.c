@@ -1,9 +1,9 @@
 // Tensors from Python data: numbers, arrays, tensors and nested sequences of them.
 //
 // One pass finds the shape and dtype. A second writes the values as int64, float64 or complex128, to be converted.
-#include "ops/common.h"
+#include "call/common.h"
 #include "python/binding.h"
-#include "transforms/level.h"
+#include "autograd/level.h"
 
 typedef struct {
     rush_dims shape;

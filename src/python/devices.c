@@ -1,5 +1,5 @@
 // The two devices. A tensor on `meta` has a shape and no data.
-#include "ops/common.h"
+#include "call/common.h"
 #include "python/binding.h"
 
 RUSH_THREAD_LOCAL bool py_defaults_to_meta;

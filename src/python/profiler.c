@@ -1,5 +1,5 @@
 // What rushlight.profiler is made of.
-#include "io/profile.h"
+#include "call/profile.h"
 
 #include "python/binding.h"
 

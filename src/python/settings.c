@@ -1,5 +1,5 @@
 // Process-wide settings, and questions about dtypes.
-#include "ops/common.h"
+#include "call/common.h"
 #include "python/binding.h"
 
 static PyObject *none_or_raise(void) { return rush_pending() ? py_raise() : Py_NewRef(Py_None); }

@@ -80,7 +80,7 @@ struct rush_tensor {
     struct rush_hook *hooks;  // of a leaf
     struct rush_dual *dual;   // the tangent
 
-    // Inside a transform, a tensor wraps one from a level below; see transforms/level.h. It shares that one's
+    // Inside a transform, a tensor wraps one from a level below; see autograd/level.h. It shares that one's
     // storage and counter, and shows the layout that the program should see.
     rush_tensor *inner;
     uint64_t level;  // 0 if it wraps nothing

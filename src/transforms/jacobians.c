@@ -1,5 +1,5 @@
 // Jacobians and Hessians: vmap over a basis of cotangents, or of tangents.
-#include "ops/common.h"
+#include "call/common.h"
 #include "transforms/transforms.h"
 
 static int64_t total_size(rush_list tensors) {

@@ -1,5 +1,5 @@
 // The stack of levels, and how an op call moves down it.
-#include "transforms/level.h"
+#include "autograd/level.h"
 
 #include "autograd/forward.h"
 

@@ -1,7 +1,7 @@
 // The transforms in the form that bindings need, where a function also returns values that are only passed along.
 #pragma once
 
-#include "transforms/level.h"
+#include "autograd/level.h"
 
 typedef struct {
     rush_function *f;

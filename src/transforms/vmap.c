@@ -1,5 +1,5 @@
 // vmap: a function run at a batch level. Inputs and results may be NULL, and stay so.
-#include "ops/batching.h"
+#include "call/batching.h"
 #include "transforms/transforms.h"
 
 static int64_t dim_at(rush_ints dims, int i) { return dims.count > 0 ? dims.items[i] : 0; }

@@ -3,7 +3,7 @@
 
 #include "cases/linalg.h"
 #include "export/capture.h"
-#include "ops/common.h"
+#include "call/common.h"
 
 // Several results as one.
 static rush_tensor *joined(rush_list list) {

@@ -3,7 +3,7 @@
 
 #include "compile/trace.h"
 #include "op_cases.h"
-#include "ops/common.h"
+#include "call/common.h"
 
 static rush_list value_and_gradients(rush_list inputs, void *context) {
     const op_case *c = context;

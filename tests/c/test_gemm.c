@@ -49,8 +49,8 @@ TEST_ON_EACH_ISA(edges_of_a_tile) {
 }
 
 TEST_ON_EACH_ISA(edges_of_a_block) {
-    static const int shapes[][3] = {{97, 270, 257}, {200, 135, 90}, {7, 1100, 70}, {33, 31, 1030},
-                                    {1, 300, 520},  {300, 1, 520},  {2, 3, 20000}, {700, 5, 3}};
+    static const int shapes[][3] = {{97, 270, 257}, {200, 135, 90}, {7, 1100, 70}, {33, 31, 1030}, {1, 300, 520},
+                                    {300, 1, 520},  {2, 3, 20000},  {700, 5, 3},   {90, 70, 601}};
     for (int i = 0; i < RUSH_LENGTH(shapes); i++) {
         for (int layouts = 0; layouts < 6; layouts++)
             check_product(shapes[i][0], shapes[i][1], shapes[i][2], layouts, dtypes[(i + layouts) % 2]);

@@ -1,6 +1,6 @@
 // The drivers and fused kernels against plain loops or composed formulas, on sizes around each vector width.
 #include "check.h"
-#include "ops/common.h"
+#include "call/common.h"
 
 static const int widths[] = {1, 2, 7, 8, 9, 16, 17, 33, 64, 130, 1100};
 

@@ -1,7 +1,7 @@
 // The layers' kernels on each ISA, at sizes that cross their vectors, panels and chunks. A convolution must match
 // plain loops; the others must match their own formula, or themselves in the other layout.
 #include "check.h"
-#include "ops/common.h"
+#include "call/common.h"
 
 #define I RUSH_INTS
 

@@ -1,6 +1,7 @@
 import copy
 import os
 import pickle
+import re
 import stat
 import sys
 import threading
@@ -305,3 +306,53 @@ def test_processes_share_a_cache_that_stays_bounded(build, tmp_path):
     threads = [threading.Thread(target=lambda: loaded.append(build()[0])) for _ in range(2)]
     [thread.start() for thread in threads], [thread.join() for thread in threads]
     assert loaded == [True, True] and len(list(cache.iterdir())) <= 3 and not (cache / "loops-old0.so").exists()
+
+
+def test_long_traces_that_part_late_get_their_own_plans():
+    def walk(x, turn, length):
+        for i in range(length):
+            x = x.cos() if i == turn else x.sin() + 1
+        return x
+
+    compiled, x = torch.compile(walk), torch.randn(5)
+    for turn, length in [(-1, 200), (-1, 200), (150, 200), (-1, 120), (-1, 200), (199, 200), (-1, 260), (150, 200)] * 2:
+        assert compiled(x, turn, length).equal(walk(x, turn, length))
+
+
+def test_a_reset_in_the_middle_of_a_known_trace():
+    def walk(x, resets):
+        for i in range(200):
+            x = x.sin() + 1
+            if resets and i == 150:
+                torch.compiler.reset()
+        return x
+
+    compiled, x = torch.compile(walk), torch.randn(5)
+    assert compiled(x, False).equal(walk(x, False)) and compiled(x, True).equal(walk(x, False))
+
+
+@pytest.mark.parametrize("jit", ["off", "sync"])
+@pytest.mark.parametrize("rows, columns", [(7, 5), (40, 33), (300, 70), (9, 600), (3, 5000)])
+def test_a_value_that_is_both_kept_and_folded(monkeypatch, jit, rows, columns):
+    def both(x, row, column):
+        y = x * row + column
+        return y, y.sum(0), y.amax(1)
+
+    monkeypatch.setenv("RUSHLIGHT_JIT", jit)
+    torch.compiler.reset()
+    inputs = [torch.randint(9, shape).float() for shape in ((rows, columns), (columns,), (rows, 1))]
+    assert all(map(torch.equal, torch.compile(both)(*inputs), both(*inputs)))
+
+
+@pytest.mark.parametrize("jit", ["off", "sync"])
+@pytest.mark.parametrize("activation", [nn.GELU(), nn.GELU("tanh"), nn.SiLU()])
+def test_an_activation_s_slope_joins_its_forward_loop(monkeypatch, jit, activation):
+    def pulled_back(x, matrix):
+        y = activation(x)
+        return y.detach(), *torch.autograd.grad(y, x, y.detach().gt(0).float() @ matrix)
+
+    monkeypatch.setenv("RUSHLIGHT_JIT", jit)
+    torch.compiler.reset()
+    x, matrix = torch.randn(150, 70, requires_grad=True), torch.randint(9, (70, 70)).float()
+    assert all(map(torch.equal, torch.compile(pulled_back)(x, matrix), pulled_back(x, matrix)))
+    assert re.search(r"(gelu_exact|gelu_tanh|silu) .*\1_chain", str(torch.compiler.explain(pulled_back)(x, matrix)))

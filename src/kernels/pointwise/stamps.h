@@ -7,7 +7,7 @@
 //         `function` takes d and then the operands, which are what autograd saves. They are named from A, B, C
 //         (the inputs) and Y (the output), as in the list below.
 //     RUSH_UNARY(name, dtypes, chain, tags, fields...), RUSH_BINARY and RUSH_TERNARY with a chain per input
-//         `dtypes` is a rush_promotion without its prefix, and `tags` are those of a signature (ops/op.h). Three
+//         `dtypes` is a rush_promotion without its prefix, and `tags` are those of a signature (call/op.h). Three
 //         chains are built in: `passes` (the derivative is 1), `flat` (it is 0) and `fixed` (there is none).
 //
 // kernels/loops.c includes the formulas with `val` as a SIMD register, for the loops. ops/pointwise.c includes

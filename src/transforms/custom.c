@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "autograd/forward.h"
-#include "ops/batching.h"
+#include "call/batching.h"
 #include "transforms/transforms.h"
 
 static int position_in(rush_list list, const rush_tensor *t) {

@@ -1,5 +1,5 @@
 // Spans are appended under one lock. Nesting and totals are left to the reader.
-#include "io/profile.h"
+#include "call/profile.h"
 
 #include <pthread.h>
 #include <time.h>

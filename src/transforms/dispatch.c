@@ -1,6 +1,6 @@
 // The op call: every op enters here, passes through any transforms and autograd, and reaches the backend.
-#include "io/profile.h"
-#include "transforms/level.h"
+#include "call/profile.h"
+#include "autograd/level.h"
 
 static bool has_required_inputs(const rush_call *c) {
     const rush_schema *s = c->op->schema;

@@ -186,7 +186,7 @@ struct rush_op {
     rush_tensor *(*jvp)(const rush_call *c, rush_tensor *const *tangents);
     unsigned linear;
 
-    // vmap: returns the first result, and stores the others in b->out. ops/batching.h has the rules that many ops
+    // vmap: returns the first result, and stores the others in b->out. call/batching.h has the rules that many ops
     // share. A fast path with no rule gives way to its composition.
     rush_tensor *(*batch)(const rush_batch *b);
     bool random;  // so its rule runs even if no input is batched

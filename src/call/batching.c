@@ -1,5 +1,5 @@
 // Batching rules that many primitives share.
-#include "ops/batching.h"
+#include "call/batching.h"
 
 rush_ints rush_batch_shape(rush_dims *room, const rush_batch *b, rush_ints shape) {
     room->count = 1, room->items[0] = b->size;

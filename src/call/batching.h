@@ -1,7 +1,7 @@
 // Batching rules that many primitives share, and the pieces that the others are made from.
 #pragma once
 
-#include "ops/common.h"
+#include "call/common.h"
 
 // Input i with the batch in front, repeated if it has none.
 rush_tensor *rush_with_batch(const rush_batch *b, int i);

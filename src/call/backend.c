@@ -1,5 +1,5 @@
 // The backend: works out a primitive's results and checks the call; then runs its kernel now, or defers it.
-#include "ops/op.h"
+#include "call/op.h"
 
 static bool is_narrow(const rush_tensor *t) { return t && rush_dtypes[t->dtype].compute != t->dtype; }
 

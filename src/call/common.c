@@ -1,5 +1,5 @@
 // Checks and dtype rules that many ops share.
-#include "ops/common.h"
+#include "call/common.h"
 
 #include <stdio.h>
 

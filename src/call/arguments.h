@@ -2,7 +2,7 @@
 // but a signature does not. Each leaves an error pending, which stops the call.
 #pragma once
 
-#include "ops/op.h"
+#include "call/op.h"
 
 static inline void rush_check_dtype(const char *op, const char *name, rush_dtype dtype, bool optional) {
     (void)RUSH_CHECK(rush_is_dtype(dtype) || (optional && dtype == RUSH_AUTO), RUSH_TYPE_ERROR, "%s: %d is not a dtype",

@@ -1,0 +1,98 @@
+// Copies of a tensor with a part replaced.
+#include "call/common.h"
+
+// A copy of the input that can take the source, which under vmap may have a batch that the input lacks.
+static rush_tensor *writable_copy(const rush_call *c) {
+    rush_tensor *t = c->in[0];
+    return c->in[1]->batched ? rush_where(rush_new_ones_with(c->in[1], (rush_ints){0}, RUSH_BOOL), t, t)
+                             : rush_clone(t);
+}
+
+static rush_tensor *with_part(rush_tensor *whole, rush_tensor *part, rush_tensor *source) {
+    return part &&
+                   RUSH_REQUIRE(rush_same_shape(part, source),
+                                "the source %s must have the shape of the part that it replaces, %s",
+                                RUSH_SHAPE(source), RUSH_SHAPE(part)) &&
+                   rush_copy_(part, source)
+               ? whole
+               : NULL;
+}
+
+static rush_tensor *select_scatter(const rush_call *c) {
+    const select_scatter_attrs *a = c->attrs;
+    rush_tensor *whole = writable_copy(c);
+    return with_part(whole, rush_select(whole, a->dim, a->index), c->in[1]);
+}
+RUSH_OP(select_scatter, "select_scatter(Tensor input, Tensor src, int dim, int index)", .takes_complex = true,
+        .compose = select_scatter);
+
+static rush_tensor *slice_scatter(const rush_call *c) {
+    const slice_scatter_attrs *a = c->attrs;
+    rush_tensor *whole = writable_copy(c);
+    return with_part(whole, rush_slice_with(whole, a->dim, a->start, a->end, a->step), c->in[1]);
+}
+RUSH_OP(slice_scatter, "slice_scatter(Tensor input, Tensor src, int dim=0, int? start=None, int? end=None, int step=1)",
+        .takes_complex = true, .compose = slice_scatter);
+
+static rush_tensor *diagonal_scatter(const rush_call *c) {
+    const diagonal_scatter_attrs *a = c->attrs;
+    rush_tensor *whole = writable_copy(c);
+    return with_part(whole, rush_diagonal_with(whole, a->offset, a->dim1, a->dim2), c->in[1]);
+}
+RUSH_OP(diagonal_scatter, "diagonal_scatter(Tensor input, Tensor src, int offset=0, int dim1=0, int dim2=1)",
+        .takes_complex = true, .compose = diagonal_scatter);
+
+static rush_tensor *filled(const rush_call *c) { return rush_fill_(writable_copy(c), c->in[1]); }
+RUSH_OP(filled, "fill(Tensor input, Scalar value) [function]", .takes_complex = true, .compose = filled);
+
+// With `wrap`, a tall matrix starts another diagonal one row after each one ends.
+static rush_tensor *fill_diagonal(const rush_call *c) {
+    rush_tensor *t = c->in[0];
+    bool cube = true, wraps = ((const fill_diagonal_attrs *)c->attrs)->wrap && t->ndim == 2;
+    for (int d = 1; d < t->ndim; d++) cube &= t->shape[d] == t->shape[0];
+    if (!RUSH_REQUIRE(t->ndim >= 2, "the input must have at least 2 dimensions, but has shape %s", RUSH_SHAPE(t)) ||
+        !RUSH_REQUIRE(t->ndim == 2 || cube, "all dimensions of %s must be of equal length", RUSH_SHAPE(t)))
+        return NULL;
+    for (int64_t row = 0; row == 0 || (wraps && t->numel && row < t->shape[0]); row += t->shape[1] + 1) {
+        rush_tensor *line = rush_slice(t, 0, row, RUSH_NONE);
+        while (rush_dim(line) > 1) line = rush_diagonal(line);
+        rush_fill_(line, c->in[1]);
+    }
+    return t;
+}
+RUSH_OP(fill_diagonal, "fill_diagonal(Tensor input, Scalar fill_value, bool wrap=False) [mutator]",
+        .works_inplace = true, .takes_complex = true, .compose = fill_diagonal);
+
+// The k-th place that is set takes the k-th element of the source. No shape depends on the mask.
+static rush_tensor *masked_scatter(const rush_call *c) {
+    rush_tensor *source = rush_flatten(c->in[2]);
+    if (!RUSH_REQUIRE(c->in[1]->dtype == RUSH_BOOL, "the mask must be bool, not %s", RUSH_DTYPE(c->in[1])) ||
+        !rush_require_same_dtype(c->in[0], c->in[2]))
+        return NULL;
+    rush_list both = rush_broadcast_tensors(RUSH_LIST(c->in[0], c->in[1]));
+    rush_tensor *t = rush_at(both, 0), *mask = rush_at(both, 1), *counts = rush_cumsum(rush_flatten(mask), 0);
+    if (!counts) return NULL;
+    int64_t needed =
+        counts->numel && !mask->batched && rush_may_read_values() ? rush_item_int(rush_select(counts, 0, -1)) : 0;
+    if (!RUSH_REQUIRE(needed <= source->numel,
+                      "the mask has %" PRId64 " places set, but the source only %" PRId64 " elements", needed,
+                      source->numel))
+        return NULL;
+    source = rush_cat(RUSH_LIST(rush_new_zeros(source, RUSH_INTS(1)), source));
+    return rush_contiguous(rush_choose(rush_view_as(rush_index_select(source, 0, counts), t), t, mask));
+}
+RUSH_OP(masked_scatter, "masked_scatter(Tensor input, Tensor mask, Tensor source) [inplace]",
+        .node = "MaskedScatterBackward0", .takes_complex = true, .compose = masked_scatter);
+
+static rush_tensor *put(const rush_call *c) {
+    rush_tensor *t = c->in[0], *index = c->in[1], *source = c->in[2];
+    if (!RUSH_CHECK(index->numel == source->numel, RUSH_INDEX_ERROR,
+                    "the index %s and the source %s must have as many elements", RUSH_SHAPE(index), RUSH_SHAPE(source)))
+        return NULL;
+    bool adds = ((const put_attrs *)c->attrs)->accumulate;
+    return rush_view_as((adds ? rush_add_at : rush_put_at)(rush_flatten(t), rush_flatten(source),
+                                                           RUSH_LIST(rush_flatten(index)), 0, true),
+                        t);
+}
+RUSH_OP(put, "put(Tensor input, Tensor index, Tensor source, bool accumulate=False) [inplace]", .node = "PutBackward0",
+        .takes_complex = true, .compose = put);
