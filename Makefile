@@ -86,7 +86,7 @@ sanitize: build/asan/build.ninja
 # Python does not free all that it holds at exit, so leaks are left to the C tests.
 # The files left out train for long, or cap their own memory.
 sanitize-python: build/asan/build.ninja
-	$(BUILD) build/asan --target _C rushlight_command
+	$(BUILD) build/asan --target _C rushlight_command train_program
 	rm -rf build/asan/python && cp -R python build/asan && cp build/asan/_C*.so build/asan/python/rushlight/
 	PYTHONPATH="$(CURDIR)/build/asan/python" RUSHLIGHT_TEST_BUILD=asan PYTHONMALLOC=malloc LD_PRELOAD="$(ASAN_LIBRARY)" \
 	    ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 .venv/bin/python -m pytest -q --capture=sys \

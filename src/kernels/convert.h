@@ -52,12 +52,23 @@ static inline void transpose(elem *to, int64_t to_stride, const elem *from, int6
             UNROLL for (int i = 0; i < LANES; i++) v_store(to + (r + i) * to_stride + c, square[i]);
         }
     }
-    for (int64_t r = c < columns ? 0 : square_rows; r < rows; r++) {
-        for (int64_t j = r < square_rows ? c : 0; j < columns; j++) to[r * to_stride + j] = from[j * from_stride + r];
+    // Each edge is walked along its length.
+    for (; c < columns; c++) {
+        _Pragma("GCC unroll 4") for (int64_t r = 0; r < square_rows; r++) to[r * to_stride + c] = from[c * from_stride + r];
+    }
+    for (int64_t r = square_rows; r < rows; r++) {
+        _Pragma("GCC unroll 4") for (int64_t j = 0; j < columns; j++) to[r * to_stride + j] = from[j * from_stride + r];
     }
 }
 
-static void gather(void *packed, const rush_patch *from) {
+// Rows that follow one another are one long row.
+static inline rush_patch joined_rows(const rush_patch *p) {
+    bool joins = p->row_stride == p->columns * p->column_stride;
+    return joins ? (rush_patch){p->data, p->dtype, 1, p->rows * p->columns, 0, p->column_stride} : *p;
+}
+
+static void gather(void *packed, const rush_patch *patch) {
+    const rush_patch joined = joined_rows(patch), *from = &joined;
     elem *restrict block = packed;
     bool same_type = from->dtype == (!ELEM_IS_FLOAT ? RUSH_INT64 : ELEM_BITS == 32 ? RUSH_FLOAT32 : RUSH_FLOAT64);
     if (same_type && from->row_stride == 1 && from->column_stride > 1) {
@@ -65,8 +76,7 @@ static void gather(void *packed, const rush_patch *from) {
         return;
     }
     if (from->row_stride == 0 && from->rows > 1 && from->columns < LANES) {
-        rush_patch first = *from;
-        first.rows = 1, gather(block, &first);
+        gather(block, &(rush_patch){from->data, from->dtype, 1, from->columns, 0, from->column_stride});
         for (int64_t done = from->columns, all = from->rows * done; done < all; done *= 2)
             memcpy(block + done, block, rush_smaller(done, all - done) * sizeof(elem));
         return;
@@ -92,7 +102,8 @@ static void gather(void *packed, const rush_patch *from) {
     }
 }
 
-static void scatter(const rush_patch *to, const void *packed) {
+static void scatter(const rush_patch *patch, const void *packed) {
+    const rush_patch joined = joined_rows(patch), *to = &joined;
     const elem *restrict block = packed;
 #define SCATTER(dtype, type, read, write)                                         \
     case dtype:                                                                   \

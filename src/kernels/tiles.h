@@ -71,7 +71,7 @@ static inline void rush_fold_block(const rush_tile_job *j, int k, int64_t tile, 
     const rush_tiling *t = j->tiling;
     const rush_port *p = &t->ports[k];
     int64_t band = t->across == 1 ? tile : tile / t->across, piece = tile - band * t->across;
-    int64_t first_row = p->mode == RUSH_FOLDS_ROWS ? band / t->down * t->shape[1] + row : 0;
+    int64_t first_row = p->mode == RUSH_FOLDS_ROWS ? (t->down == 1 ? band : band / t->down) * t->shape[1] + row : 0;
     char *to = j->bases[k];
     if (p->mode == RUSH_FOLDS_TILES) {
         j->kernels->reduce_rows(p->reducer, to + tile * t->size, block, 1, rows * columns, 0);
@@ -99,13 +99,14 @@ static inline void rush_run_tile(const rush_tile_job *j, int64_t tile, const int
             data[k] = data[p->twin - 1], row_bytes[k] = row_bytes[p->twin - 1];
             continue;
         }
-        rush_patch patch = rush_tile_patch(j, k, at, rows, columns);
         if (p->mode <= RUSH_REPEATED) {
-            data[k] = patch.data, row_bytes[k] = p->strides[1] * p->size;
+            data[k] = rush_tile_patch(j, k, at, rows, columns).data, row_bytes[k] = p->strides[1] * p->size;
             continue;
         }
         data[k] = block, row_bytes[k] = columns * t->size, block += rush_block_bytes(t);
-        if (p->mode == RUSH_GATHERED) j->kernels->gather(data[k], &patch);
+        if (p->mode != RUSH_GATHERED) continue;
+        rush_patch patch = rush_tile_patch(j, k, at, rows, columns);
+        j->kernels->gather(data[k], &patch);
     }
     bool joined = t->joins_rows && columns == t->shape[0];
     j->inner(j->program, joined ? 1 : rows, joined ? rows * columns : columns, data, row_bytes, j->scalars);
@@ -122,15 +123,20 @@ static inline void rush_run_tile(const rush_tile_job *j, int64_t tile, const int
 
 static inline void rush_run_tiles(const rush_tile_job *j, int64_t begin, int64_t end, char *scratch) {
     const rush_tiling *t = j->tiling;
+    int64_t at[RUSH_TILE_DIMS] = {0};
+    for (int64_t d = 0, rest = begin; rest; d++) {
+        int64_t count = d == 0 ? t->across : d == 1 ? t->down : t->shape[d];
+        at[d] = rest % count, rest /= count;
+    }
+    at[0] *= t->tile_columns, at[1] *= t->tile_rows;
     for (int64_t tile = begin; tile < end; tile++) {
-        int64_t at[RUSH_TILE_DIMS] = {0};
-        for (int64_t d = 0, rest = tile; rest; d++) {
-            int64_t count = d == 0 ? t->across : d == 1 ? t->down : t->shape[d];
-            at[d] = rest % count, rest /= count;
-        }
-        at[0] *= t->tile_columns, at[1] *= t->tile_rows;
         rush_run_tile(j, tile, at, rush_smaller(t->tile_rows, t->shape[1] - at[1]),
                       rush_smaller(t->tile_columns, t->shape[0] - at[0]), scratch);
+        for (int d = 0; d < t->ndim && (at[d] += d == 0   ? t->tile_columns
+                                                 : d == 1 ? t->tile_rows
+                                                          : 1) >= t->shape[d];
+             d++)
+            at[d] = 0;
     }
 }
 
