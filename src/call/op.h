@@ -171,6 +171,7 @@ struct rush_op {
     void (*run)(const rush_call *c);
     bool widens;         // .run sees inputs and results as float32, float64 or int64 only
     bool works_inplace;  // .run accepts the first input as its result, or .compose ends with rush_finish
+    bool writes_rows;    // .run accepts results of any strides whose last is 1
     unsigned writes;     // inputs that .run changes
     unsigned models;     // inputs whose layout alone matters
     bool immediate;      // compile runs it at the call, as it does a random op, unless the call is recorded for replay

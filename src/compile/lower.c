@@ -75,6 +75,7 @@ static void lower_cat(lowering *l, const rush_entry *e) {
         piece.shape = in->shape, piece.numel = in->numel;
         piece.contiguous = e->out->contiguous && rush_product(in->shape, d) == 1;
         add_copy(l, *in, piece);
+        if (!rush_pending()) l->entries[l->count - 1].is_first_write = true;
         piece.offset += in->shape[d] * piece.strides[d] * rush_dtypes[piece.dtype].size;
     }
 }

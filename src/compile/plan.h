@@ -57,6 +57,7 @@ typedef struct rush_entry {
     int n_in, n_out;
     rush_operand *in, *out;  // one array
     bool unchecked;          // the op's .check has yet to run
+    bool is_first_write;     // of fresh memory, which nothing has read either
     bool dead;
     rush_form form;
     rush_dtype compute;  // unless it is a call: float32, float64 or int64
@@ -153,6 +154,7 @@ void rush_decode(rush_plan *plan, rush_heap *scratch);
 void rush_lower_entries(rush_plan *plan, rush_heap *scratch);
 void rush_share_values(rush_plan *plan, rush_heap *scratch);
 void rush_drop_dead(rush_plan *plan, rush_heap *scratch);
+void rush_drop_copies(rush_plan *plan, rush_heap *scratch);
 void rush_fuse(rush_plan *plan, rush_heap *scratch);
 void rush_build_groups(rush_plan *plan, rush_heap *scratch);
 void rush_place_temporaries(rush_plan *plan, rush_heap *scratch);

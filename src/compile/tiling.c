@@ -2,7 +2,11 @@
 #include "compile/plan.h"
 
 enum { TILE_AREA = 4096, SQUARE = 64, FOLDED_WIDTH = 256, STAGED_BYTES = 24 << 10 /* for L1 */ };
-enum { SHORT_FOR_A_LOOP = 16, SHORT_FOR_STRIPS = 96 };  // rows below these are gathered, unless they join up
+enum {
+    SHORT_FOR_A_LOOP = 16,
+    SHORT_FOR_COPIES = 24,
+    SHORT_FOR_STRIPS = 96
+};  // rows below these are gathered, unless they join up
 
 // If a port runs along another dimension than the count does, makes that one the rows, so that tiles are squares.
 static bool face_transposed_port(rush_tiling *t, rush_port *ports, bool may_reorder) {
@@ -71,7 +75,7 @@ void rush_choose_tiles(rush_group *g, rush_port *ports, rush_heap *heap) {
     if (!strip_ports) return;
     *strips = *t;
     memcpy(strip_ports, ports, t->n_ports * sizeof *ports);
-    int staged = choose_modes(g, strips, strip_ports, SHORT_FOR_STRIPS);
+    int staged = choose_modes(g, strips, strip_ports, g->n_instructions ? SHORT_FOR_STRIPS : SHORT_FOR_COPIES);
     choose_modes(g, t, ports, SHORT_FOR_A_LOOP);
     set_tiles(strips, staged, transposes, folds_columns), set_tiles(t, staged, transposes, folds_columns);
     g->is_one_row = t->tiles == 1 && strips->joins_rows && !staged && !folds;

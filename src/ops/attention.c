@@ -135,8 +135,8 @@ static rush_tensor *attend_backward(const rush_call *c) {
 RUSH_OP(
     attend_backward,
     "attend_backward(Tensor q, Tensor k, Tensor v, Tensor? bias, Tensor output, Tensor scaling, Tensor grad, bool causal, float scale) -> (q, k, v) [private]",
-    .shape = attend_backward_shape, .run = attend_backward_run, .widens = true, .compose = attend_backward,
-    .batch = rush_batch_folding);
+    .shape = attend_backward_shape, .run = attend_backward_run, .writes_rows = true, .widens = true,
+    .compose = attend_backward, .batch = rush_batch_folding);
 
 // ---- The public op
 

@@ -1,6 +1,7 @@
 import copy
 import os
 import pickle
+import random
 import re
 import stat
 import sys
@@ -356,3 +357,47 @@ def test_an_activation_s_slope_joins_its_forward_loop(monkeypatch, jit, activati
     x, matrix = torch.randn(150, 70, requires_grad=True), torch.randint(9, (70, 70)).float()
     assert all(map(torch.equal, torch.compile(pulled_back)(x, matrix), pulled_back(x, matrix)))
     assert re.search(r"(gelu_exact|gelu_tanh|silu) .*\1_chain", str(torch.compiler.explain(pulled_back)(x, matrix)))
+
+
+@pytest.mark.parametrize(
+    "heads_of",
+    [
+        lambda x: x.unflatten(2, (3, 2, 5)).permute(2, 0, 3, 1, 4).unbind(),
+        lambda x: [part.unflatten(2, (2, 5)).transpose(1, 2) for part in x.chunk(3, 2)],
+    ],
+)
+def test_attention_s_gradients_are_made_in_their_final_place(heads_of):
+    def pulled_back(x, grad):
+        return torch.autograd.grad(F.scaled_dot_product_attention(*heads_of(x)), x, grad)[0]
+
+    x, grad = torch.randn(3, 7, 30, requires_grad=True), torch.randn(3, 2, 7, 5)
+    assert torch.compile(pulled_back)(x, grad).equal(pulled_back(x, grad))
+    assert "copy" not in str(torch.compiler.explain(pulled_back)(x, grad))
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_chains_of_copies(seed):
+    def shuffled(x):
+        choices, kept = random.Random(seed), []
+        for _ in range(6):
+            dim, order = choices.randrange(x.dim()), choices.sample(range(x.dim()), x.dim())
+            match choices.randrange(7):
+                case 0:
+                    x = x.permute(order).contiguous()
+                case 1:
+                    x = torch.cat([x, x.narrow(dim, 0, 1) + 1], dim)
+                case 2:
+                    x = torch.stack([x, x.clone()], dim).flatten(dim, dim + 1)
+                case 3:
+                    x = x.reshape([x.size(d) for d in order]).clone()
+                case 4:
+                    x = F.pad(x, [0, 0] * dim + [1, 2])
+                case 5:
+                    x = x.clone()
+                    x.select(dim, -1).fill_(7)
+                case _:
+                    kept.append(x := x.double().float())
+        return x, *kept
+
+    x = torch.randn(2, 3, 4)
+    assert all(map(torch.equal, torch.compile(shuffled)(x), shuffled(x)))
