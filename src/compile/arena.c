@@ -67,8 +67,40 @@ static void release(arena *a, int index) {
     a->holes[a->n_holes++] = freed;
 }
 
+static bool is_temporary(const arena *a, const rush_operand *o) {
+    return o->kind == RUSH_SLOT && a->plan->slots[o->index].fresh && !a->plan->slots[o->index].live;
+}
+
+// ---- A group's result takes the place of an input that dies there, and so is written to lines that are in cache
+
+static bool can_overwrite(const rush_group *g, int load, int store) {
+    const rush_port *p = &g->tiling.ports[load], *q = &g->tiling.ports[store];
+    const rush_operand *in = &g->bindings[load].operand, *out = &g->bindings[store].operand;
+    bool can = q->mode <= RUSH_SCATTERED && p->size == q->size && in->offset == out->offset &&
+               !memcmp(p->strides, q->strides, sizeof p->strides);
+    for (int k = 0; k < g->n_scalars; k++) can &= g->scalars[k].kind != RUSH_SLOT || g->scalars[k].index != in->index;
+    for (int k = 0; k < g->tiling.n_ports; k++) can &= k == load || g->bindings[k].operand.index != in->index;
+    return can && rush_is_read_before_written(g, load, store);
+}
+
+static void reuse_inputs(arena *a, const rush_group *g) {
+    for (int store = g->n_loads; store < g->tiling.n_ports; store++) {
+        const rush_operand *out = &g->bindings[store].operand;
+        rush_slot_facts *result = &a->plan->slots[out->index];
+        for (int load = 0; is_temporary(a, out) && result->place < 0 && load < g->n_loads; load++) {
+            const rush_operand *in = &g->bindings[load].operand;
+            const rush_slot_facts *dying = &a->plan->slots[in->index];
+            if (is_temporary(a, in) && a->last_stage[in->index] == a->stage && dying->place >= 0 &&
+                dying->bytes == result->bytes && can_overwrite(g, load, store))
+                result->place = dying->place, a->last_stage[in->index] = -1;
+        }
+    }
+}
+
+// ---- The pass
+
 static void visit(arena *a, const rush_operand *o, void (*action)(arena *, int)) {
-    if (o->kind == RUSH_SLOT && a->plan->slots[o->index].fresh && !a->plan->slots[o->index].live) action(a, o->index);
+    if (is_temporary(a, o)) action(a, o->index);
 }
 
 static void each_temporary(arena *a, void (*action)(arena *, int)) {
@@ -84,7 +116,10 @@ static int64_t place_all(arena *a, bool keeps_sizes) {
     a->keeps_sizes = keeps_sizes, a->n_holes = 0, plan->arena_bytes = 0;
     for (int i = 0; i < plan->n_slots; i++) plan->slots[i].place = -1;
     for (a->stage = 0; a->stage < plan->n_stages; a->stage++) each_temporary(a, note_use);
-    for (a->stage = 0; a->stage < plan->n_stages; a->stage++) each_temporary(a, place), each_temporary(a, release);
+    for (a->stage = 0; a->stage < plan->n_stages; a->stage++) {
+        if (!plan->stages[a->stage].call) reuse_inputs(a, plan->stages[a->stage].group);
+        each_temporary(a, place), each_temporary(a, release);
+    }
     return plan->arena_bytes;
 }
 

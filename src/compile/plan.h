@@ -175,3 +175,5 @@ void rush_choose_tiles(rush_group *g, rush_port *ports, rush_heap *heap);
 // The first tier (strips.c).
 rush_inner_loop rush_run_strips;
 void rush_assign_places(rush_group *g);
+// Whether a strip has done with one port by the time that it writes another.
+bool rush_is_read_before_written(const rush_group *g, int load, int store);

@@ -56,6 +56,17 @@ void rush_assign_places(rush_group *g) {
     }
 }
 
+bool rush_is_read_before_written(const rush_group *g, int load, int store) {
+    bool written = false;
+    for (const rush_instruction *i = g->instructions; i < g->instructions + g->n_strip_instructions; i++) {
+        for (int k = 0; written && k < i->count; k++) {
+            if (i->from[k] == g->n_scalars + load) return false;
+        }
+        written |= i->to == g->n_scalars + store;
+    }
+    return true;
+}
+
 // ---- Running
 
 static void run_strip(const rush_group *g, char *const *places, int64_t n) {
