@@ -176,14 +176,27 @@ static void train_compiled(unsigned flags) {
     rush_compiled_free(step), rush_optim_free(l.optim);
 }
 
+// The second trace follows the first for long, and then goes further. Each ends with a chain of copies.
+static void outgrow_a_plan(void) {
+    for (int length = 30; length <= 120; length += 90) {
+        if (!rush_begin_compiled()) return;
+        rush_scope scope = rush_enter();
+        rush_tensor *x = rush_ones(RUSH_INTS(2, 3));
+        for (int i = 0; i < length; i++) x = rush_neg(x);
+        rush_leave_with(scope, rush_contiguous(rush_t(rush_cat(RUSH_LIST(x, x)))));
+        rush_end_compiled();
+    }
+}
+
 TEST(each_failed_allocation_is_an_error_that_leaks_nothing) {
     setenv("RUSHLIGHT_JIT", "off", 1);
-    for (unsigned flags = 0; flags <= RUSH_STATIC; flags++) {
+    for (int way = 0; way < 3; way++) {
         for (int64_t n = 1, faulted = true; faulted; n++) {
             int64_t live = rush_live_blocks;
             rush_scope scope = rush_enter();
             rush_allocations_until_fault = n;
-            train_compiled(flags);
+            if (way == 2) outgrow_a_plan();
+            else train_compiled(way ? RUSH_STATIC : 0);
             faulted = rush_allocations_until_fault <= 0;
             rush_allocations_until_fault = 0;
             rush_leave(scope);
@@ -192,8 +205,7 @@ TEST(each_failed_allocation_is_an_error_that_leaks_nothing) {
                        error.message);
             CHECK(rush_flush(NULL) && !rush_thread.deferring && !rush_thread.sealed && !rush_is_compiling());
             rush_reset_compiler();
-            if (!CHECK_THAT(rush_live_blocks == live, "a leak when allocation %" PRId64 " fails, with flags %u", n,
-                            flags))
+            if (!CHECK_THAT(rush_live_blocks == live, "a leak when allocation %" PRId64 " fails, in way %d", n, way))
                 return;
         }
     }

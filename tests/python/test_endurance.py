@@ -52,10 +52,12 @@ def stay_flat(mode, sizes):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize(
-    "mode, sizes", [("eager", 1), ("compiled", 1), ("static", 1), ("exported", 1), ("eager", 199), ("compiled", 199)]
+    "mode, sizes, jit",
+    [(mode, 1, "off") for mode in ("eager", "compiled", "static", "exported")]
+    + [("eager", 199, "off"), ("compiled", 199, "off"), ("compiled", 199, "sync"), ("static", 1, "sync")],
 )
-def test_memory_stays_flat(run, mode, sizes):
-    run(sys.executable, __file__, "stay_flat", mode, sizes, env={**os.environ, "RUSHLIGHT_JIT": "off"})
+def test_memory_stays_flat(run, mode, sizes, jit):
+    run(sys.executable, __file__, "stay_flat", mode, sizes, env={**os.environ, "RUSHLIGHT_JIT": jit})
 
 
 def be_interrupted(mode):
