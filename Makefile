@@ -84,13 +84,13 @@ sanitize: build/asan/build.ninja
 	$(CTEST) build/asan $(if $(ONLY),-R "$(ONLY)")
 
 # Python does not free all that it holds at exit, so leaks are left to the C tests.
-# The files left out train for long, or cap their own memory.
+# The tests left out train for long, cap their own memory, or run Python and the command from one shell.
 sanitize-python: build/asan/build.ninja
 	$(BUILD) build/asan --target _C rushlight_command train_program
 	rm -rf build/asan/python && cp -R python build/asan && cp build/asan/_C*.so build/asan/python/rushlight/
 	PYTHONPATH="$(CURDIR)/build/asan/python" RUSHLIGHT_TEST_BUILD=asan PYTHONMALLOC=malloc LD_PRELOAD="$(ASAN_LIBRARY)" \
 	    ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 .venv/bin/python -m pytest -q --capture=sys \
-	    $(or $(ARGS),$(addprefix --ignore=tests/python/test_,examples.py endurance.py))
+	    $(or $(ARGS),$(addprefix --ignore=tests/python/test_,examples.py endurance.py) -k "not manual_s_walk")
 
 tsan: .venv/requirements-dev
 	$(CONFIGURE) -B build/tsan $(SANITIZED) "-DRUSH_IDLE_ISAS=avx2;avx512;neon" -DCMAKE_C_FLAGS="-O1 -g1 -fsanitize=thread"
