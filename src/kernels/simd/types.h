@@ -30,7 +30,11 @@ typedef unsigned_word bits __attribute__((vector_size(VECTOR_BYTES)));
 enum { LANES = VECTOR_BYTES / sizeof(elem) };
 
 #define VECTOR static inline __attribute__((always_inline, unused))
+#ifdef __clang__  // given a count, it would make that many copies of a loop whose bound it does not know yet
+#define UNROLL _Pragma("clang loop unroll(full)")
+#else
 #define UNROLL _Pragma("GCC unroll 32")
+#endif
 
 VECTOR mask v_lane_numbers(void) {
     mask m = {0};
