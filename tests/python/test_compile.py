@@ -401,3 +401,35 @@ def test_chains_of_copies(seed):
 
     x = torch.randn(2, 3, 4)
     assert all(map(torch.equal, torch.compile(shuffled)(x), shuffled(x)))
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("RUSHLIGHT_TEST_PROGRAMS", 60))))
+def test_random_programs_on_tensors_of_many_tiles(seed):
+    """Small whole numbers keep every sum exact, so any difference is a fault in the plan."""
+    rows, columns = random.Random(seed).choice([(130, 70), (600, 33), (90, 300), (1100, 17), (3000, 3)])
+
+    def program(*inputs):
+        choices, values, kept = random.Random(seed), list(inputs[:2]), []
+        steps = [
+            lambda a, b: a + b,
+            lambda a, b: (a - 1) * b[0],
+            lambda a, b: a.maximum(b[:, :1]),
+            lambda a, b: a @ inputs[2] + b,
+            lambda a, b: b @ (a.T @ b % 3),
+            lambda a, b: a - b.sum(0),
+            lambda a, b: a + b.amax(1, keepdim=True),
+            lambda a, b: torch.cat([a[:, 1:], b[:, :1]], 1),
+            lambda a, b: torch.stack([a, b]).permute(1, 0, 2).contiguous().sum(1),
+            lambda a, b: a.T.contiguous().T,
+            lambda a, b: a.clone().sub_(b).where(a > b, a),
+            lambda a, b: (a.to(torch.int16) + b.to(torch.int16)).float(),
+        ]
+        for _ in range(12):
+            value = choices.choice(steps)(choices.choice(values[-3:]), choices.choice(values)) % 5
+            values.append(value)
+            if choices.random() < 0.3:
+                kept.append(choices.choice([value, value.sum(0), value.amax(1), value.sum()]))
+        return values[-1], *kept
+
+    inputs = [torch.randint(5, shape).float() for shape in [(rows, columns)] * 2 + [(columns, columns)]]
+    assert all(map(torch.equal, torch.compile(program)(*inputs), program(*inputs)))
