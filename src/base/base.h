@@ -50,6 +50,8 @@ typedef struct {
     struct rush_capture *capture;   // while exporting, except within a call
     struct rush_capture *recorder;  // while primitives are recorded for ahead-of-time autograd
 
+    struct rush_gathering *gathering;  // while steps run together; see base/pool.h
+
     bool registered;  // for cleanup when the thread exits
     uint64_t next_sequence;
     struct rush_node *dying_nodes;

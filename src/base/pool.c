@@ -3,7 +3,8 @@
 // A job is cut into a few chunks per thread. Each thread starts on its own share, so from one op to the next
 // the same rows stay in the same core's cache, and then takes what the others have not reached. The caller is
 // thread 0. It waits only for workers that joined the job while it was open, so a worker that is asleep or
-// descheduled delays nothing. One job runs at a time; a second caller does its work alone.
+// descheduled delays nothing. Jobs that run together are one such job, with a thread's shares one after another.
+// The pool serves one caller at a time; a second does its work alone.
 #include "base/pool.h"
 
 #include <pthread.h>
@@ -25,13 +26,19 @@ typedef struct {
     const void *context;
     int64_t count;
     int threads, chunks;  // chunks per thread
+} job;
+
+// Jobs that run together, with the most threads and scratch that any needs.
+typedef struct {
     char *scratch;
     size_t scratch_bytes;
-} job;
+    int threads, count;
+    job jobs[RUSH_MOST_TOGETHER];
+} batch;
 
 static struct {
     _Alignas(64) _Atomic uint64_t state;
-    job job;
+    batch batch;
     _Alignas(64) atomic_flag in_use;
     atomic_int wanted, lent, sleepers;
     int workers;
@@ -70,18 +77,30 @@ static int64_t boundary(const job *j, int chunk) {
     return j->count / total * chunk + j->count % total * chunk / total;
 }
 
-static void take_chunks(const job *j, int me) {
-    void *scratch = j->scratch ? j->scratch + me * j->scratch_bytes : NULL;
-    for (int turn = 0; turn < j->threads; turn++) {
-        int owner = (me + turn) % j->threads;
-        atomic_int *next = &pool.shares[owner].next;
-        while (atomic_load_explicit(next, memory_order_relaxed) < j->chunks) {
-            int taken = atomic_fetch_add_explicit(next, 1, memory_order_relaxed);
-            if (taken >= j->chunks) break;
-            int chunk = owner * j->chunks + taken;
-            j->task(j->context, boundary(j, chunk), boundary(j, chunk + 1), scratch);
+static void take_share(const batch *b, int owner, void *scratch) {
+    atomic_int *next = &pool.shares[owner].next;
+    int first = 0, taken = -1;  // chunks are numbered through all the jobs that the owner has a share of
+    for (const job *j = b->jobs; j < b->jobs + b->count; j++) {
+        if (owner >= j->threads) continue;
+        const int end = first + j->chunks;
+        while (taken < end) {
+            if (taken >= first) {
+                int chunk = owner * j->chunks + taken - first;
+                j->task(j->context, boundary(j, chunk), boundary(j, chunk + 1), scratch);
+            }
+            if (atomic_load_explicit(next, memory_order_relaxed) >= end) {
+                taken = -1;
+                break;
+            }
+            taken = atomic_fetch_add_explicit(next, 1, memory_order_relaxed);
         }
+        first = end;
     }
+}
+
+static void take_chunks(const batch *b, int me) {
+    void *scratch = b->scratch ? b->scratch + me * b->scratch_bytes : NULL;
+    for (int turn = 0; turn < b->threads; turn++) take_share(b, (me + turn) % b->threads, scratch);
 }
 
 // Returns the state once its serial number is not `seen`. A worker that has been getting no share sleeps at once.
@@ -109,7 +128,7 @@ static void *work(void *argument) {
         while (state & OPEN && !atomic_compare_exchange_weak(&pool.state, &state, state + 1)) continue;
         seen = state / SERIAL;
         if (!(state & OPEN)) continue;
-        if (me < pool.job.threads) take_chunks(&pool.job, me);
+        if (me < pool.batch.threads) take_chunks(&pool.batch, me);
         atomic_fetch_sub_explicit(&pool.state, 1, memory_order_release);
     }
     return NULL;
@@ -139,41 +158,95 @@ static void forget_workers(void) {
 
 __attribute__((constructor)) static void survive_fork(void) { pthread_atfork(NULL, NULL, forget_workers); }
 
-static void share_out(const job *j) {
-    if (pool.workers < j->threads - 1) start_workers(j->threads - 1);
-    pool.job = *j;
-    for (int i = 0; i < j->threads; i++) atomic_store_explicit(&pool.shares[i].next, 0, memory_order_relaxed);
+static void share_out(const batch *b) {
+    if (pool.workers < b->threads - 1) start_workers(b->threads - 1);
+    memcpy(&pool.batch, b, offsetof(batch, jobs) + b->count * sizeof(job));
+    for (int i = 0; i < b->threads; i++) atomic_store_explicit(&pool.shares[i].next, 0, memory_order_relaxed);
     pool.state += SERIAL + OPEN;
     if (pool.sleepers) {
         pthread_mutex_lock(&pool.mutex);
         pthread_mutex_unlock(&pool.mutex);
         pthread_cond_broadcast(&pool.wake);
     }
-    take_chunks(j, 0);
+    take_chunks(b, 0);
     pool.state -= OPEN;
     for (int round = 0; atomic_load_explicit(&pool.state, memory_order_acquire) & MEMBERS; round++) relax(round);
 }
 
-void rush_parallel(int64_t count, int64_t cost, size_t scratch_bytes, rush_task *task, const void *context) {
-    if (count <= 0 || rush_pending()) return;
+static void run_batch(batch *b, double grains) {
+    if (b->scratch_bytes && !(b->scratch = rush_alloc(b->threads * b->scratch_bytes))) return;
+    void *paused = grains >= LONG_JOB_GRAINS && rush_host.pause ? rush_host.pause() : NULL;
+    if (b->threads > 1 && !atomic_flag_test_and_set_explicit(&pool.in_use, memory_order_acquire)) {
+        share_out(b);
+        atomic_flag_clear_explicit(&pool.in_use, memory_order_release);
+    } else {
+        for (const job *j = b->jobs; j < b->jobs + b->count; j++) j->task(j->context, 0, j->count, b->scratch);
+    }
+    if (paused) rush_host.resume(paused);
+    if (b->scratch) rush_free(b->scratch, b->threads * b->scratch_bytes);
+}
+
+static void start_batch(batch *b) { b->scratch = NULL, b->scratch_bytes = 0, b->threads = 1, b->count = 0; }
+
+// Returns its size in grains.
+static double add_job(batch *b, int64_t count, int64_t cost, size_t scratch_bytes, rush_task *task,
+                      const void *context) {
     double grains = (double)count * (double)cost / RUSH_GRAIN;
-    job j = {task, context, count, 1, 1, NULL, scratch_bytes ? (size_t)rush_round_up(scratch_bytes, 2048) : 0};
+    job j = {task, context, count, 1, 1};
     if (grains >= 2) {
         int64_t pieces = grains < (double)count ? (int64_t)grains : count;
         j.threads = (int)rush_smaller(usable_threads(), pieces);
         j.chunks = (int)rush_smaller(CHUNKS_PER_THREAD, pieces / j.threads);
     }
-    if (scratch_bytes && !(j.scratch = rush_alloc(j.threads * j.scratch_bytes))) return;
+    // Jobs that can't be cut go last, for whichever thread is done first.
+    int at = b->count++;
+    for (; j.threads > 1 && at && b->jobs[at - 1].threads == 1; at--) b->jobs[at] = b->jobs[at - 1];
+    b->jobs[at] = j, b->threads = (int)rush_larger(b->threads, j.threads);
+    b->scratch_bytes = rush_larger(b->scratch_bytes, rush_round_up(scratch_bytes, 2048));
+    return grains;
+}
 
-    void *paused = grains >= LONG_JOB_GRAINS && rush_host.pause ? rush_host.pause() : NULL;
-    if (j.threads > 1 && !atomic_flag_test_and_set_explicit(&pool.in_use, memory_order_acquire)) {
-        share_out(&j);
-        atomic_flag_clear_explicit(&pool.in_use, memory_order_release);
-    } else {
-        task(context, 0, count, j.scratch);
+// ---- Steps that run together. A step that hands in a job waits inside rush_parallel, with its context alive on the
+// stack, and the next step starts from there. After the last, all the jobs run and the steps return in turn.
+
+struct rush_gathering {
+    rush_step_function *step;
+    const void *context;
+    int next, count;
+    double grains;
+    batch batch;
+};
+
+static void gather_rest(struct rush_gathering *g) {
+    const char *op_name = rush_thread.op_name;
+    while (g->next < g->count && !rush_pending()) rush_thread.gathering = g, g->step(g->context, g->next++);
+    rush_thread.gathering = NULL, rush_thread.op_name = op_name;
+    batch *b = &g->batch;
+    if (!b->count || rush_pending()) return;
+    b->threads = (int)rush_larger(b->threads, rush_smaller(usable_threads(), (int64_t)fmin(g->grains / 2, b->count)));
+    run_batch(b, g->grains);
+    b->count = 0;
+}
+
+void rush_run_together(int count, rush_step_function *step, const void *context) {
+    assert(count <= RUSH_MOST_TOGETHER && !rush_thread.gathering);
+    struct rush_gathering g;
+    g.step = step, g.context = context, g.next = 0, g.count = count, g.grains = 0;
+    start_batch(&g.batch);
+    gather_rest(&g);
+}
+
+void rush_parallel(int64_t count, int64_t cost, size_t scratch_bytes, rush_task *task, const void *context) {
+    if (count <= 0 || rush_pending()) return;
+    struct rush_gathering *g = rush_thread.gathering;
+    if (RUSH_UNLIKELY(g)) {
+        g->grains += add_job(&g->batch, count, cost, scratch_bytes, task, context);
+        gather_rest(g);
+        return;
     }
-    if (paused) rush_host.resume(paused);
-    if (j.scratch) rush_free(j.scratch, j.threads * j.scratch_bytes);
+    batch alone;
+    start_batch(&alone);
+    run_batch(&alone, add_job(&alone, count, cost, scratch_bytes, task, context));
 }
 
 int rush_num_threads(void) {

@@ -13,6 +13,12 @@ typedef void rush_task(const void *context, int64_t begin, int64_t end, void *sc
 // `scratch_bytes`, 64-byte aligned. Results must not depend on how the range is cut.
 void rush_parallel(int64_t count, int64_t cost, size_t scratch_bytes, rush_task *task, const void *context);
 
+// Calls `step` with each index below `count`, on this thread. The steps must be independent of one another: the first
+// job that each gives to rush_parallel joins those of the others, so that the threads wait once for them all.
+typedef void rush_step_function(const void *context, int index);
+enum { RUSH_MOST_TOGETHER = 24 };  // the steps are on the stack at once
+void rush_run_together(int count, rush_step_function *step, const void *context);
+
 // While a process of our own needs a CPU, jobs leave it one. A worker that shared a CPU would hold up the others.
 void rush_lend_cpu(bool lent);
 

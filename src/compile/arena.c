@@ -1,6 +1,6 @@
 // Places the temporaries, the fresh slots that the program no longer holds, in one arena.
-// A slot has its place from the first stage that touches it to the last. It takes the smallest hole that fits and,
-// among equals, the one freed last, which is the likeliest to be in cache.
+// A slot has its place from the first stage or wave that touches it to the last. It takes the smallest hole that fits
+// and, among equals, the one freed last, which is the likeliest to be in cache.
 //
 // Threads share out a large slot in order. If it takes only a hole of its own size, each gets memory that it used last,
 // and no cache line has to change cores. That is preferred, unless it costs much more memory.
@@ -13,10 +13,11 @@ typedef struct {
     int64_t start, bytes;
 } hole;
 
-typedef struct {
+typedef struct arena {
     rush_plan *plan;
     int *last_stage;
     bool keeps_sizes;
+    void (*action)(struct arena *, int slot);
     int stage, n_holes;
     hole holes[MOST_HOLES];  // the oldest first
 } arena;
@@ -99,26 +100,33 @@ static void reuse_inputs(arena *a, const rush_group *g) {
 
 // ---- The pass
 
-static void visit(arena *a, const rush_operand *o, void (*action)(arena *, int)) {
-    if (is_temporary(a, o)) action(a, o->index);
+static void visit(void *context, const rush_operand *o, bool writes) {
+    arena *a = context;
+    if (is_temporary(a, o)) a->action(a, o->index);
 }
 
-static void each_temporary(arena *a, void (*action)(arena *, int)) {
-    const rush_entry *e = a->plan->stages[a->stage].call;
-    const rush_group *g = a->plan->stages[a->stage].group;
-    for (int k = 0; e && k < e->n_in + e->n_out; k++) visit(a, &e->in[k], action);
-    for (int k = 0; g && k < g->n_scalars; k++) visit(a, &g->scalars[k], action);
-    for (int k = 0; g && k < g->tiling.n_ports; k++) visit(a, &g->bindings[k].operand, action);
+static void each_temporary(arena *a, int stages, void (*action)(arena *, int)) {
+    a->action = action;
+    for (int i = 0; i < stages; i++) rush_visit_slots(&a->plan->stages[a->stage + i], visit, a);
 }
 
-static int64_t place_all(arena *a, bool keeps_sizes) {
+typedef enum { BY_STAGES, BY_WAVES, BY_WAVES_AND_SIZES } manner;
+
+static int64_t place_all(arena *a, manner how) {
     rush_plan *plan = a->plan;
-    a->keeps_sizes = keeps_sizes, a->n_holes = 0, plan->arena_bytes = 0;
+    a->keeps_sizes = how == BY_WAVES_AND_SIZES, a->n_holes = 0, plan->arena_bytes = 0;
     for (int i = 0; i < plan->n_slots; i++) plan->slots[i].place = -1;
-    for (a->stage = 0; a->stage < plan->n_stages; a->stage++) each_temporary(a, note_use);
-    for (a->stage = 0; a->stage < plan->n_stages; a->stage++) {
-        if (!plan->stages[a->stage].call) reuse_inputs(a, plan->stages[a->stage].group);
-        each_temporary(a, place), each_temporary(a, release);
+    for (int pass = 0; pass < 2; pass++) {
+        for (int count = a->stage = 0; a->stage < plan->n_stages; a->stage += count) {
+            const rush_stage *first = &plan->stages[a->stage];
+            count = how == BY_STAGES ? 1 : 1 + first->companions;
+            if (pass == 0) {
+                each_temporary(a, count, note_use);
+                continue;
+            }
+            if (count == 1 && !first->call) reuse_inputs(a, first->group);
+            each_temporary(a, count, place), each_temporary(a, count, release);
+        }
     }
     return plan->arena_bytes;
 }
@@ -127,7 +135,10 @@ void rush_place_temporaries(rush_plan *plan, rush_heap *scratch) {
     arena a;
     a.plan = plan;
     if (!(a.last_stage = RUSH_TAKE(scratch, plan->n_slots, int))) return;
-    const int64_t least = plan->tight_arena_bytes = place_all(&a, false);
+    const int64_t least = plan->tight_arena_bytes = place_all(&a, BY_STAGES);
     for (int i = 0; i < plan->n_slots; i++) plan->slots[i].tight_place = plan->slots[i].place;
-    if (least >= SHARED_BYTES && place_all(&a, true) > least + least / 2) place_all(&a, false);
+    bool has_waves = false;
+    for (int i = 0; i < plan->n_stages; i++) has_waves |= plan->stages[i].companions > 0;
+    if ((has_waves || least >= SHARED_BYTES) && place_all(&a, BY_WAVES_AND_SIZES) > least + least / 2)
+        place_all(&a, BY_WAVES);
 }

@@ -29,8 +29,9 @@ void rush_print_reports(rush_buffer *text, const rush_graph_report *reports) {
         if (plan)
             rush_buffer_printf(text, "Graph %d: %d ops in %d stages, with %" PRId64 " bytes of temporaries\n", ++graphs,
                                plan->n_calls, plan->n_stages, plan->arena_bytes);
-        for (int i = 0; plan && i < plan->n_stages; i++) {
-            rush_buffer_printf(text, "  ");
+        for (int i = 0, wave_end = -1; plan && i < plan->n_stages; i++) {
+            rush_buffer_printf(text, i <= wave_end ? "  & " : "  ");
+            if (plan->stages[i].companions) wave_end = i + plan->stages[i].companions;
             rush_print_stage(text, plan, &plan->stages[i]);
             rush_buffer_printf(text, "\n");
         }

@@ -166,12 +166,7 @@ static bool collect_loops(rush_plan *plan, policy how) {
 
 static int64_t first_heat(const rush_plan *plan) {
     double shared_work = 0;
-    for (const rush_stage *s = plan->stages; s < plan->stages + plan->n_stages; s++) {
-        const rush_entry *e = s->call;
-        if (!e || !e->n_out || e->is_small) continue;
-        if (e->gemm) shared_work += (double)e->out->numel * (double)e->gemm->k / 8;
-        else if (e->out->numel >= RUSH_GRAIN) shared_work += 8 * (double)e->out->numel;
-    }
+    for (int i = 0; i < plan->n_stages; i++) shared_work += rush_shared_work(plan->stages[i].call);
     return shared_work < (double)plan->fused_work ? HOT - HOT_SOONER : 1;
 }
 

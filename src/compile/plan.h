@@ -123,6 +123,7 @@ typedef struct {
     rush_entry *call;   // runs first, if there is one
     rush_entry *first;  // of the group's entries
     rush_group *group;
+    int companions;  // how many of the stages after it run together with it, as a wave
 } rush_stage;
 
 typedef struct rush_plan {
@@ -157,10 +158,16 @@ void rush_drop_dead(rush_plan *plan, rush_heap *scratch);
 void rush_drop_copies(rush_plan *plan, rush_heap *scratch);
 void rush_fuse(rush_plan *plan, rush_heap *scratch);
 void rush_build_groups(rush_plan *plan, rush_heap *scratch);
+void rush_form_waves(rush_plan *plan, rush_heap *scratch);
 void rush_place_temporaries(rush_plan *plan, rush_heap *scratch);
 
 // A tensor that only shows an operand's layout, and has no storage.
 rush_tensor rush_layout_of(const rush_operand *o);
+// Calls `visit` with each of a stage's operands that is in a slot.
+typedef void rush_slot_visitor(void *context, const rush_operand *o, bool writes);
+void rush_visit_slots(const rush_stage *stage, rush_slot_visitor *visit, void *context);
+// Roughly what the pool could share out of a stage's call, in its units.
+double rush_shared_work(const rush_entry *call);
 // Whether writing it replaces all of its slot.
 bool rush_covers_slot(const rush_plan *plan, const rush_operand *o);
 

@@ -7,6 +7,7 @@
 typedef struct {
     char *const *bases;
     const int64_t *numbers;
+    const rush_stage *wave;
 } memory;
 
 static char *address(const memory *m, const rush_operand *o) {
@@ -143,7 +144,7 @@ static void run_product(const memory *m, const rush_entry *e, const rush_group *
         g.epilogue = (rush_epilogue){run_epilogue, &job, epilogue->cost};
         find_arrays_beside(&g.epilogue, &job);
     }
-    if (e->is_small && !epilogue) rush_multiply_small(e->compute, &g);
+    if (e->is_small && !epilogue && !rush_thread.gathering) rush_multiply_small(e->compute, &g);
     else rush_multiply(e->compute, g, 1, NULL, NULL);
     if (rush_thread.owned_count != scope.height_) rush_leave(scope);
 }
@@ -158,6 +159,17 @@ static size_t workspace_bytes(const rush_plan *plan) {
 
 char **rush_new_workspace(const rush_plan *plan) { return rush_alloc(workspace_bytes(plan)); }
 void rush_free_workspace(const rush_plan *plan, char **bases) { rush_free(bases, workspace_bytes(plan)); }
+
+static inline void run_stage(const memory *m, const rush_stage *s) {
+    if (!s->call) run_group(m, s->group);
+    else if (s->call->form == RUSH_MULTIPLY) run_product(m, s->call, s->group);
+    else run_call(m, s->call);
+}
+
+static void run_in_wave(const void *context, int index) {
+    const memory *m = context;
+    run_stage(m, m->wave + index);
+}
 
 enum { LONG_PLAN = 64 };
 
@@ -187,12 +199,11 @@ bool rush_run_plan(rush_plan *plan, char **bases, const int64_t *numbers) {
     const uint32_t sealed = rush_thread.sealed;
     const bool outlining = rush_thread.outlining;
     rush_thread.deferring = rush_thread.sealed = rush_thread.outlining = 0;
-    const memory m = {bases, numbers};
+    memory m = {bases, numbers};
     for (const rush_stage *s = plan->stages; s < plan->stages + plan->n_stages && !rush_pending(); s++) {
         if (plan->n_stages > LONG_PLAN && s + 2 < plan->stages + plan->n_stages) prefetch_stages(s + 1, s + 2);
-        if (!s->call) run_group(&m, s->group);
-        else if (s->call->form == RUSH_MULTIPLY) run_product(&m, s->call, s->group);
-        else run_call(&m, s->call);
+        if (!s->companions) run_stage(&m, s);
+        else m.wave = s, rush_run_together(1 + s->companions, run_in_wave, &m), s += s->companions;
     }
     rush_thread.op_name = op_name, rush_thread.deferring = deferring;
     rush_thread.sealed = sealed, rush_thread.outlining = outlining;

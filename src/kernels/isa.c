@@ -13,8 +13,8 @@
 // As in cmake/Library.cmake.
 #define FLAGS_scalar ""
 #define FLAGS_neon ""
-#define FLAGS_avx2 "-mavx2 -mfma"
-#define FLAGS_avx512 "-mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma -mprefer-vector-width=512"
+#define FLAGS_avx2 "-mavx2 -mfma -mprfchw"
+#define FLAGS_avx512 "-mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma -mprfchw -mprefer-vector-width=512"
 
 RUSH_EACH_ISA(DECLARE, )
 const rush_kernel_set *const rush_kernel_sets[RUSH_ISAS][RUSH_ELEMENT_TYPES] = {RUSH_EACH_ISA(ROW, rush_kernels)};
