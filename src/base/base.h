@@ -50,6 +50,7 @@ typedef struct {
     struct rush_capture *capture;   // while exporting, except within a call
     struct rush_capture *recorder;  // while primitives are recorded for ahead-of-time autograd
 
+    int worker;                        // its number in the pool, or 0
     struct rush_gathering *gathering;  // while steps run together; see base/pool.h
 
     bool registered;  // for cleanup when the thread exits
@@ -110,6 +111,8 @@ static inline const char *rush_begin_op(const char *name) {
     return outer;
 }
 static inline void rush_end_op(const char *outer) { rush_thread.op_name = outer; }
+
+int64_t rush_clock(void);  // nanoseconds on CLOCK_MONOTONIC
 
 // "[2, 3]", for use within one expression.
 typedef struct {

@@ -50,3 +50,22 @@ int rush_available_cpus(void) {
 #endif
     return (int)rush_larger(within_cgroups(cpus), 1);
 }
+
+int rush_current_cpu(void) {
+#ifdef __linux__
+    return sched_getcpu();
+#else
+    return -1;
+#endif
+}
+
+void rush_leave_cpu(int cpu) {
+#ifdef __linux__
+    cpu_set_t allowed, others;
+    if (cpu < 0 || sched_getcpu() != cpu || sched_getaffinity(0, sizeof allowed, &allowed)) return;
+    others = allowed;
+    CPU_CLR(cpu, &others);
+    if (CPU_COUNT(&others) && !sched_setaffinity(0, sizeof others, &others))
+        sched_setaffinity(0, sizeof allowed, &allowed);
+#endif
+}

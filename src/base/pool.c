@@ -5,14 +5,16 @@
 // thread 0. It waits only for workers that joined the job while it was open, so a worker that is asleep or
 // descheduled delays nothing. Jobs that run together are one such job, with a thread's shares one after another.
 // The pool serves one caller at a time; a second does its work alone.
+//
+// Worker 1 also runs errands. Meanwhile it is the caller of its own jobs, and whoever waits for it is their thread 0.
 #include "base/pool.h"
 
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
-#include <time.h>
 
-enum { MAX_THREADS = 256, CHUNKS_PER_THREAD = 4, BUSY_SPINS = 512 };
+enum { MAX_THREADS = 256, CHUNKS_PER_THREAD = 4, BUSY_SPINS = 512, RUNNER = 1 };
+enum { MOST_JOBS = 32, MOST_STACK = 128 << 10 /* for steps that run together */, RUNNER_STACK = 8 << 20 };
 #define AWAKE_NANOSECONDS 1000000  // an idle worker sleeps after this long
 #define LONG_JOB_GRAINS 64         // from this size on, the host's other threads may run meanwhile
 
@@ -32,16 +34,22 @@ typedef struct {
 typedef struct {
     char *scratch;
     size_t scratch_bytes;
-    int threads, count;
-    job jobs[RUSH_MOST_TOGETHER];
+    short caller, threads;
+    int count;
+    job jobs[MOST_JOBS];
 } batch;
+
+enum { NO_ERRAND, BEING_OFFERED, OFFERED, TAKEN, FINISHED };
 
 static struct {
     _Alignas(64) _Atomic uint64_t state;
     batch batch;
+    _Alignas(64) atomic_int errand_state;
+    atomic_bool has_runner, runner_sleeps;
+    rush_errand *errand;
+    void *errand_context;
     _Alignas(64) atomic_flag in_use;
-    atomic_int wanted, lent, sleepers;
-    int workers;
+    _Alignas(64) atomic_int wanted, lent, sleepers, workers, wakers_cpu;
     pthread_mutex_t mutex;
     pthread_cond_t wake;
     struct {
@@ -54,22 +62,18 @@ static int usable_threads(void) { return (int)rush_larger(rush_num_threads() - p
 void rush_lend_cpu(bool lent) { pool.lent = lent; }
 
 // Spins at first, then lets whoever else wants this core have it.
-static void relax(int round) {
-    if (round >= BUSY_SPINS) {
+bool rush_linger(rush_patience *p) {
+    if (p->rounds >= BUSY_SPINS) {
         sched_yield();
-        return;
+        if (!p->deadline) p->deadline = rush_clock() + AWAKE_NANOSECONDS;
+        return rush_clock() < p->deadline;
     }
 #if defined(__x86_64__)
     __builtin_ia32_pause();
 #elif defined(__aarch64__)
     __asm__ volatile("isb");
 #endif
-}
-
-static int64_t nanoseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000000000ll + now.tv_nsec;
+    return ++p->rounds;
 }
 
 static int64_t boundary(const job *j, int chunk) {
@@ -103,45 +107,87 @@ static void take_chunks(const batch *b, int me) {
     for (int turn = 0; turn < b->threads; turn++) take_share(b, (me + turn) % b->threads, scratch);
 }
 
-// Returns the state once its serial number is not `seen`. A worker that has been getting no share sleeps at once.
-static uint64_t await_job(uint64_t seen, bool stay_awake) {
-    int64_t deadline = 0;
-    for (int round = 0; stay_awake; round++) {
-        uint64_t state = atomic_load_explicit(&pool.state, memory_order_relaxed);
-        if (state / SERIAL != seen) return state;
-        relax(round);
-        if (round == BUSY_SPINS) deadline = nanoseconds() + AWAKE_NANOSECONDS;
-        stay_awake = round <= BUSY_SPINS || nanoseconds() < deadline;
+// Helps with the job that began after number `seen`, if it is still open. Returns the latest job's number.
+static uint64_t join_job(uint64_t seen, int me) {
+    uint64_t state = atomic_load_explicit(&pool.state, memory_order_relaxed);
+    if (state / SERIAL == seen) return seen;
+    while (state & OPEN && !atomic_compare_exchange_weak(&pool.state, &state, state + 1)) continue;
+    if (state & OPEN) {
+        if (me < pool.batch.threads && me != pool.batch.caller) take_chunks(&pool.batch, me);
+        atomic_fetch_sub_explicit(&pool.state, 1, memory_order_release);
+    }
+    return state / SERIAL;
+}
+
+static bool has_work(uint64_t seen, int me) {
+    return pool.state / SERIAL != seen || (me == RUNNER && pool.errand_state == OFFERED);
+}
+
+// In a virtual machine, Linux often wakes a thread on its waker's CPU, and takes milliseconds to part the two.
+static void leave_wakers_cpu(int me) {
+    if (me < usable_threads()) rush_leave_cpu(pool.wakers_cpu);
+}
+
+// A worker that has been getting no share sleeps at once.
+static void await_work(uint64_t seen, int me) {
+    for (rush_patience patience = {0}; me < usable_threads();) {
+        if (has_work(seen, me)) return;
+        if (!rush_linger(&patience)) break;
     }
     pthread_mutex_lock(&pool.mutex);
     pool.sleepers++;
-    while (pool.state / SERIAL == seen) pthread_cond_wait(&pool.wake, &pool.mutex);
+    if (me == RUNNER) pool.runner_sleeps = true;
+    while (!has_work(seen, me)) pthread_cond_wait(&pool.wake, &pool.mutex);
+    if (me == RUNNER) pool.runner_sleeps = false;
     pool.sleepers--;
     pthread_mutex_unlock(&pool.mutex);
-    return pool.state;
+    leave_wakers_cpu(me);
+}
+
+static void wake_sleepers(void) {
+    pool.wakers_cpu = rush_current_cpu();
+    pthread_mutex_lock(&pool.mutex);
+    pthread_mutex_unlock(&pool.mutex);
+    pthread_cond_broadcast(&pool.wake);
+}
+
+static bool move_errand(int from, int to) {
+    return pool.errand_state == from && atomic_compare_exchange_strong(&pool.errand_state, &from, to);
 }
 
 static void *work(void *argument) {
-    int me = (int)(intptr_t)argument;
-    for (uint64_t seen = 0;;) {
-        uint64_t state = await_job(seen, me < usable_threads());
-        while (state & OPEN && !atomic_compare_exchange_weak(&pool.state, &state, state + 1)) continue;
-        seen = state / SERIAL;
-        if (!(state & OPEN)) continue;
-        if (me < pool.batch.threads) take_chunks(&pool.batch, me);
-        atomic_fetch_sub_explicit(&pool.state, 1, memory_order_release);
+    const int me = rush_thread.worker = (int)(intptr_t)argument;
+    leave_wakers_cpu(me);
+    for (uint64_t seen = 0;; seen = join_job(seen, me)) {
+        await_work(seen, me);
+        if (me != RUNNER || !move_errand(OFFERED, TAKEN)) continue;
+        pool.errand(pool.errand_context);
+        atomic_store_explicit(&pool.errand_state, FINISHED, memory_order_release);
     }
     return NULL;
+}
+
+// An errand needs the stack that a program's own thread has, which is more than some systems give.
+static bool start_worker(int number) {
+    pthread_t thread;
+    pthread_attr_t attributes;
+    if (pthread_attr_init(&attributes)) return false;
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    if (number == RUNNER) pthread_attr_setstacksize(&attributes, RUNNER_STACK);
+    const bool started = pthread_create(&thread, &attributes, work, (void *)(intptr_t)number) == 0;
+    pthread_attr_destroy(&attributes);
+    return started;
 }
 
 // A worker that can't be started is no error: the others take its share. Workers never handle signals.
 static void start_workers(int count) {
     sigset_t all, before;
+    pool.wakers_cpu = rush_current_cpu();
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     while (pool.workers < count) {
-        pthread_t thread;
-        if (pthread_create(&thread, NULL, work, (void *)(intptr_t)++pool.workers) == 0) pthread_detach(thread);
+        const int number = ++pool.workers;
+        if (start_worker(number) && number == RUNNER) pool.has_runner = true;
     }
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
@@ -151,6 +197,7 @@ static void forget_workers(void) {
     pool.state = 0;
     pool.workers = 0;
     pool.lent = pool.sleepers = 0;
+    pool.errand_state = NO_ERRAND, pool.has_runner = pool.runner_sleeps = false;
     atomic_flag_clear(&pool.in_use);
     pthread_mutex_init(&pool.mutex, NULL);
     pthread_cond_init(&pool.wake, NULL);
@@ -163,19 +210,16 @@ static void share_out(const batch *b) {
     memcpy(&pool.batch, b, offsetof(batch, jobs) + b->count * sizeof(job));
     for (int i = 0; i < b->threads; i++) atomic_store_explicit(&pool.shares[i].next, 0, memory_order_relaxed);
     pool.state += SERIAL + OPEN;
-    if (pool.sleepers) {
-        pthread_mutex_lock(&pool.mutex);
-        pthread_mutex_unlock(&pool.mutex);
-        pthread_cond_broadcast(&pool.wake);
-    }
-    take_chunks(b, 0);
+    if (pool.sleepers) wake_sleepers();
+    take_chunks(b, b->caller);
     pool.state -= OPEN;
-    for (int round = 0; atomic_load_explicit(&pool.state, memory_order_acquire) & MEMBERS; round++) relax(round);
+    for (rush_patience patience = {0}; atomic_load_explicit(&pool.state, memory_order_acquire) & MEMBERS;)
+        rush_linger(&patience);
 }
 
 static void run_batch(batch *b, double grains) {
     if (b->scratch_bytes && !(b->scratch = rush_alloc(b->threads * b->scratch_bytes))) return;
-    void *paused = grains >= LONG_JOB_GRAINS && rush_host.pause ? rush_host.pause() : NULL;
+    void *paused = grains >= LONG_JOB_GRAINS && !b->caller && rush_host.pause ? rush_host.pause() : NULL;
     if (b->threads > 1 && !atomic_flag_test_and_set_explicit(&pool.in_use, memory_order_acquire)) {
         share_out(b);
         atomic_flag_clear_explicit(&pool.in_use, memory_order_release);
@@ -186,7 +230,9 @@ static void run_batch(batch *b, double grains) {
     if (b->scratch) rush_free(b->scratch, b->threads * b->scratch_bytes);
 }
 
-static void start_batch(batch *b) { b->scratch = NULL, b->scratch_bytes = 0, b->threads = 1, b->count = 0; }
+static void start_batch(batch *b) {
+    b->scratch = NULL, b->scratch_bytes = 0, b->caller = (short)rush_thread.worker, b->threads = 1, b->count = 0;
+}
 
 // Returns its size in grains.
 static double add_job(batch *b, int64_t count, int64_t cost, size_t scratch_bytes, rush_task *task,
@@ -201,7 +247,7 @@ static double add_job(batch *b, int64_t count, int64_t cost, size_t scratch_byte
     // Jobs that can't be cut go last, for whichever thread is done first.
     int at = b->count++;
     for (; j.threads > 1 && at && b->jobs[at - 1].threads == 1; at--) b->jobs[at] = b->jobs[at - 1];
-    b->jobs[at] = j, b->threads = (int)rush_larger(b->threads, j.threads);
+    b->jobs[at] = j, b->threads = (short)rush_larger(b->threads, j.threads);
     b->scratch_bytes = rush_larger(b->scratch_bytes, rush_round_up(scratch_bytes, 2048));
     return grains;
 }
@@ -212,28 +258,32 @@ static double add_job(batch *b, int64_t count, int64_t cost, size_t scratch_byte
 struct rush_gathering {
     rush_step_function *step;
     const void *context;
-    int next, count;
+    int next, end;
+    const char *stack;  // where the first step began
     double grains;
     batch batch;
 };
 
 static void gather_rest(struct rush_gathering *g) {
     const char *op_name = rush_thread.op_name;
-    while (g->next < g->count && !rush_pending()) rush_thread.gathering = g, g->step(g->context, g->next++);
+    while (g->next < g->end && !rush_pending()) rush_thread.gathering = g, g->step(g->context, g->next++);
     rush_thread.gathering = NULL, rush_thread.op_name = op_name;
     batch *b = &g->batch;
     if (!b->count || rush_pending()) return;
-    b->threads = (int)rush_larger(b->threads, rush_smaller(usable_threads(), (int64_t)fmin(g->grains / 2, b->count)));
+    b->threads = (short)rush_larger(b->threads, rush_smaller(usable_threads(), (int64_t)fmin(g->grains / 2, b->count)));
     run_batch(b, g->grains);
     b->count = 0;
 }
 
 void rush_run_together(int count, rush_step_function *step, const void *context) {
-    assert(count <= RUSH_MOST_TOGETHER && !rush_thread.gathering);
+    assert(!rush_thread.gathering);
     struct rush_gathering g;
-    g.step = step, g.context = context, g.next = 0, g.count = count, g.grains = 0;
-    start_batch(&g.batch);
-    gather_rest(&g);
+    g.step = step, g.context = context, g.next = 0, g.stack = __builtin_frame_address(0);
+    while (g.next < count && !rush_pending()) {
+        g.end = count, g.grains = 0;
+        start_batch(&g.batch);
+        gather_rest(&g);
+    }
 }
 
 void rush_parallel(int64_t count, int64_t cost, size_t scratch_bytes, rush_task *task, const void *context) {
@@ -241,12 +291,44 @@ void rush_parallel(int64_t count, int64_t cost, size_t scratch_bytes, rush_task 
     struct rush_gathering *g = rush_thread.gathering;
     if (RUSH_UNLIKELY(g)) {
         g->grains += add_job(&g->batch, count, cost, scratch_bytes, task, context);
+        const intptr_t stack_bytes = (intptr_t)g->stack - (intptr_t)__builtin_frame_address(0);
+        if (g->batch.count == MOST_JOBS || stack_bytes > MOST_STACK) g->end = g->next;
         gather_rest(g);
         return;
     }
     batch alone;
     start_batch(&alone);
     run_batch(&alone, add_job(&alone, count, cost, scratch_bytes, task, context));
+}
+
+// ---- Errands
+
+static bool has_runner(void) {
+    if (!pool.workers && !atomic_flag_test_and_set_explicit(&pool.in_use, memory_order_acquire)) {
+        start_workers(RUNNER);
+        atomic_flag_clear_explicit(&pool.in_use, memory_order_release);
+    }
+    return pool.has_runner;
+}
+
+bool rush_offer_errand(rush_errand *errand, void *context) {
+    if (usable_threads() <= RUNNER || !has_runner() || !move_errand(NO_ERRAND, BEING_OFFERED)) return false;
+    pool.errand = errand, pool.errand_context = context;
+    pool.errand_state = OFFERED;
+    if (pool.runner_sleeps) wake_sleepers();
+    return true;
+}
+
+void rush_recall_errand(bool lengthy) {
+    if (move_errand(OFFERED, NO_ERRAND)) return;
+    void *paused = lengthy && rush_host.pause ? rush_host.pause() : NULL;
+    rush_patience patience = {0};
+    for (uint64_t seen = 0; pool.errand_state != FINISHED; rush_linger(&patience)) {
+        const uint64_t latest = join_job(seen, 0);
+        if (latest != seen) seen = latest, patience = (rush_patience){0};
+    }
+    atomic_store_explicit(&pool.errand_state, NO_ERRAND, memory_order_release);
+    if (paused) rush_host.resume(paused);
 }
 
 int rush_num_threads(void) {

@@ -16,11 +16,27 @@ void rush_parallel(int64_t count, int64_t cost, size_t scratch_bytes, rush_task 
 // Calls `step` with each index below `count`, on this thread. The steps must be independent of one another: the first
 // job that each gives to rush_parallel joins those of the others, so that the threads wait once for them all.
 typedef void rush_step_function(const void *context, int index);
-enum { RUSH_MOST_TOGETHER = 24 };  // the steps are on the stack at once
 void rush_run_together(int count, rush_step_function *step, const void *context);
+
+// An errand is a call that a worker makes while its sender goes on. It may do all that any thread may, but must leave
+// no error. False if there is no worker to spare; else it must be recalled, and may or may not have run by then.
+typedef void rush_errand(void *context);
+bool rush_offer_errand(rush_errand *errand, void *context);
+// Returns once no worker is in it, and helps with its jobs until then. If `lengthy`, the host's threads run meanwhile.
+void rush_recall_errand(bool lengthy);
+
+// One round of waiting for another thread. False once that has gone on for long enough to sleep or give up.
+typedef struct {
+    int rounds;
+    int64_t deadline;
+} rush_patience;
+bool rush_linger(rush_patience *patience);
 
 // While a process of our own needs a CPU, jobs leave it one. A worker that shared a CPU would hold up the others.
 void rush_lend_cpu(bool lent);
 
 // How many CPUs this process should use: OMP_NUM_THREADS, else its affinity mask within its cgroup's quota.
 int rush_available_cpus(void);
+int rush_current_cpu(void);  // or -1
+// Moves this thread to another of its CPUs if it is on that one. Its affinity stays as it was.
+void rush_leave_cpu(int cpu);

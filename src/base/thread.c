@@ -1,6 +1,7 @@
 // The per-thread state, and its cleanup when a thread exits.
 #include <pthread.h>
 #include <stdlib.h>
+#include <time.h>
 
 #include "base/base.h"
 
@@ -34,4 +35,10 @@ uint32_t rush_new_era(void) {
     static _Atomic uint32_t last;
     uint32_t era = ++last;
     return era ? era : ++last;
+}
+
+int64_t rush_clock(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000000ll + now.tv_nsec;
 }

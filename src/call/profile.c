@@ -2,7 +2,6 @@
 #include "call/profile.h"
 
 #include <pthread.h>
-#include <time.h>
 
 atomic_bool rush_profiling;
 
@@ -11,12 +10,6 @@ static rush_profile profile;
 static bool keeps_shapes;
 static int threads;
 static _Thread_local int this_thread;
-
-int64_t rush_clock(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
-}
 
 // A forked worker has no one to report to, and may have inherited the lock while it was held.
 static void forget_in_child(void) {

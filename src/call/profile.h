@@ -23,7 +23,6 @@ bool rush_start_profile(bool with_shapes);
 // The caller frees both buffers.
 rush_profile rush_stop_profile(void);
 
-int64_t rush_clock(void);
 // 0 unless a profile is being taken. Any other result goes to rush_end_span.
 static inline int64_t rush_begin_span(void) {
     return RUSH_UNLIKELY(atomic_load_explicit(&rush_profiling, memory_order_relaxed)) ? rush_clock() : 0;

@@ -1,4 +1,6 @@
 // From a key's words back to entries, which point into them.
+#include <limits.h>
+
 #include "compile/plan.h"
 
 // Each reader returns the word after what it has read. `attrs` may be NULL.
@@ -35,6 +37,12 @@ static const int64_t *read_head(const int64_t *at, rush_entry *e) {
     return at + 2;
 }
 
+static void note_operand(rush_plan *plan, const rush_entry *e, const rush_operand *o) {
+    if (o->kind == RUSH_NUMBER) plan->n_numbers = o->index + 1;
+    if (o->kind == RUSH_SLOT && plan->slots[o->index].first_call == INT_MAX)
+        plan->slots[o->index].first_call = e->position;
+}
+
 void rush_decode(rush_plan *plan, rush_heap *scratch) {
     const int64_t *at = plan->key.items, *end = at + plan->key.count;
     plan->default_dtype = (rush_dtype)end[-1], plan->n_slots = (int)end[-2], plan->n_entries = plan->n_calls;
@@ -43,15 +51,16 @@ void rush_decode(rush_plan *plan, rush_heap *scratch) {
     if (!plan->entries) return;
     for (int i = 0; i < plan->n_slots; i++) {
         int64_t word = end[i - plan->n_slots - 2];
-        plan->slots[i] = (rush_slot_facts){word & RUSH_SLOT_FRESH, word & RUSH_SLOT_LIVE, word / RUSH_SLOT_BYTE, -1};
+        plan->slots[i] =
+            (rush_slot_facts){word & RUSH_SLOT_FRESH, word & RUSH_SLOT_LIVE, word / RUSH_SLOT_BYTE, INT_MAX, -1};
     }
     for (rush_entry *e = plan->entries; e < plan->entries + plan->n_entries; e++) {
         at = read_head(at, e);
         char *attrs = e->op->schema->attrs_size ? RUSH_TAKE(&plan->heap, e->op->schema->attrs_size, char) : NULL;
         if (!(e->in = RUSH_TAKE(&plan->heap, e->n_in + e->n_out, rush_operand))) return;
-        e->attrs = attrs, e->out = e->in + e->n_in;
+        e->attrs = attrs, e->out = e->in + e->n_in, e->position = (int)(e - plan->entries);
         at = read_attributes(at, e->op->schema, attrs);
-        for (int k = 0; k < e->n_in + e->n_out; k++) at = read_operand(at, &e->in[k]);
+        for (int k = 0; k < e->n_in + e->n_out; k++) at = read_operand(at, &e->in[k]), note_operand(plan, e, &e->in[k]);
     }
 }
 

@@ -17,16 +17,8 @@ static bool end_key(rush_thread_trace *trace) {
     return true;
 }
 
-static bool bind_slots(const rush_thread_trace *trace, const rush_plan *plan, char **bases) {
-    for (int i = 0; i < plan->n_slots; i++) {
-        const rush_slot *slot = &rush_slots(trace)[i];
-        if (slot->fresh && plan->slots[i].live && !rush_allocate_storage(slot->storage)) return false;
-        bases[i] = slot->storage->data ? slot->storage->data + slot->base : NULL;
-    }
-    return true;
-}
-
 void rush_clear_trace(rush_thread_trace *trace, bool ran) {
+    rush_drop_guess(trace);  // first, as a worker may be using the storages
     for (rush_slot *slot = rush_slots(trace), *end = slot + rush_count_slots(trace); slot < end; slot++) {
         rush_storage *s = slot->storage;
         if (s->refs > 1 && slot->fresh && !ran) s->marks |= RUSH_LOST;
@@ -35,21 +27,39 @@ void rush_clear_trace(rush_thread_trace *trace, bool ran) {
     }
     trace->key.size = trace->slots.size = trace->numbers.size = trace->taken_bytes = 0;
     trace->entries = 0, trace->hash = 0, trace->is_novel = false;
-    rush_drop_guess(trace);
     trace->flushes++;
 }
 
-static bool flush(rush_thread_trace *trace, rush_flush_watcher *watcher, void *context) {
-    if (!end_key(trace)) return false;
-    rush_plan *plan = rush_plan_for(trace);
-    trace->key.size -= end_bytes(trace);
-    char **bases = plan ? rush_new_workspace(plan) : NULL;
-    if (!bases) return false;
-    if (bind_slots(trace, plan, bases)) {
+static void run_here(rush_thread_trace *trace, rush_plan *plan, rush_flush_watcher *watcher, void *context) {
+    char **bases = rush_new_workspace(plan);
+    if (!bases) return;
+    int bound = 0;
+    while (bound < plan->n_slots && rush_bind_slot(&rush_slots(trace)[bound], &plan->slots[bound], &bases[bound]))
+        bound++;
+    if (bound == plan->n_slots) {
         if (watcher) watcher(trace, plan, context);
         rush_clear_trace(trace, rush_run_plan(plan, bases, (const int64_t *)trace->numbers.data));
     }
     rush_free_workspace(plan, bases);
+}
+
+static bool flush(rush_thread_trace *trace, rush_flush_watcher *watcher, void *context) {
+    rush_overlap *overlap = &trace->overlap;
+    if (overlap->is_lost) rush_cancel_overlap(overlap);
+    const int64_t flushed = overlap->began ? rush_clock() : 0;
+    if (!end_key(trace)) return false;
+    rush_plan *plan = rush_plan_for(trace);
+    trace->key.size -= end_bytes(trace);
+    if (!plan) return false;
+    const int64_t began = overlap->began;  // a wrong guess has cleared both
+    const bool overlapped = overlap->plan;
+    if (!overlapped) {
+        run_here(trace, plan, watcher, context);
+    } else if (rush_confirm_overlap(trace)) {
+        if (watcher) watcher(trace, plan, context);
+        rush_clear_trace(trace, rush_finish_overlap(overlap));
+    }
+    if (began) rush_note_pace(&plan->pace, overlapped, began, flushed, rush_clock());
     return !rush_pending();
 }
 

@@ -7,7 +7,7 @@
 typedef struct {
     rush_plan *plan;
     rush_entry *entries;
-    int count;
+    int count, position;
 } lowering;
 
 static bool is_kernel_type(rush_dtype dtype) {
@@ -54,7 +54,7 @@ static void keep(lowering *l, rush_entry e) {
     if (e.op->formula && e.op->promotion == RUSH_NOT_BOOL && rush_is_float(e.out->dtype)) e.unchecked = false;
     if ((e.op->formula || e.op->run == rush_copy_last_input) && !e.unchecked && (e.compute = map_type(&e)))
         e.form = RUSH_MAP;
-    l->entries[l->count++] = e;
+    e.position = l->position, l->entries[l->count++] = e;
 }
 
 static void add_map(lowering *l, const rush_op *op, int count, const rush_operand *in, rush_operand out) {
@@ -153,6 +153,7 @@ void rush_lower_entries(rush_plan *plan, rush_heap *scratch) {
     lowering l = {plan, RUSH_TAKE(&plan->heap, most, rush_entry)};
     for (const rush_entry *e = plan->entries; !rush_pending() && e < plan->entries + plan->n_entries; e++) {
         const rush_op *op = e->op;
+        l.position = e->position;
         if (op == &rush_op_zeros) add_copy(&l, integer(0), *e->out);
         else if (op == &rush_op_cat) lower_cat(&l, e);
         else if (op == &rush_op_sum || op == &rush_op_mean) lower_reduction(&l, *e, RUSH_SUM);

@@ -5,8 +5,8 @@
 
 rush_plan *rush_make_plan(rush_ints key, int entries) {
     static void (*const passes[])(rush_plan *, rush_heap *) = {
-        rush_decode, rush_lower_entries, rush_share_values, rush_drop_dead,        rush_drop_copies,
-        rush_fuse,   rush_build_groups,  rush_form_waves,   rush_place_temporaries};
+        rush_decode, rush_lower_entries, rush_share_values, rush_drop_dead,         rush_drop_copies,
+        rush_fuse,   rush_build_groups,  rush_form_waves,   rush_find_early_stages, rush_place_temporaries};
     rush_heap heap = {0}, scratch = {0};
     rush_plan *plan = RUSH_TAKE(&heap, 1, rush_plan);
     if (!plan) return NULL;

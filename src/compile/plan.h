@@ -4,7 +4,7 @@
 //
 // An entry is one primitive on slots, which stand for storages. A stage is what runs: one entry through its op's own
 // kernel, or a group of pointwise entries and their reductions in one pass over memory, perhaps as the epilogue of a
-// matrix product. Once made, a plan changes only by gaining compiled inner loops, so threads may share it.
+// matrix product. Once made, what a plan runs changes only by gaining compiled inner loops, so threads may share it.
 #pragma once
 
 #include "base/heap.h"
@@ -56,6 +56,7 @@ typedef struct rush_entry {
     const void *attrs;
     int n_in, n_out;
     rush_operand *in, *out;  // one array
+    int position;            // of the call that it comes from
     bool unchecked;          // the op's .check has yet to run
     bool is_first_write;     // of fresh memory, which nothing has read either
     bool dead;
@@ -79,6 +80,7 @@ static inline bool rush_has_effect(const rush_entry *e) { return e->unchecked ||
 typedef struct {
     bool fresh, live;     // made by an entry; and held by the program afterwards
     int64_t bytes;        // if fresh
+    int first_call;       // the position of the one that brought it in
     int64_t place;        // in the arena, or -1
     int64_t tight_place;  // the same, in the smallest arena, for code that has one thread
 } rush_slot_facts;
@@ -123,18 +125,31 @@ typedef struct {
     rush_entry *call;   // runs first, if there is one
     rush_entry *first;  // of the group's entries
     rush_group *group;
-    int companions;  // how many of the stages after it run together with it, as a wave
+    int companions;    // how many of the stages after it run together with it, as a wave
+    int calls_needed;  // it may run early once this many calls have matched; INT_MAX if never. See overlap.h
 } rush_stage;
+
+typedef enum { RUSH_OVERLAP_IF_FASTER, RUSH_OVERLAP_NEVER, RUSH_OVERLAP_IN_STEP } rush_overlap_policy;
+
+// How long a plan's calls take, in nanoseconds, which decides whether they overlap (pacing.c).
+typedef struct {
+    rush_overlap_policy policy;
+    int runs;
+    int64_t tracing, running, period;  // lately, without overlap
+    int64_t last_end;
+    int64_t rest;    // the time yet to be spent without overlap
+    int64_t credit;  // what overlap has saved, and may lose
+} rush_pace;
 
 typedef struct rush_plan {
     atomic_int refs;
     struct rush_plan *next;
-    uint64_t hash;
+    uint64_t hash, next_hash;  // of its trace, and of the one that last followed it
     rush_heap heap;
     rush_ints key;
     rush_dtype default_dtype;
     int n_calls;  // as they were recorded
-    int n_entries, n_slots, n_stages;
+    int n_entries, n_slots, n_numbers, n_stages;
     rush_entry *entries;
     rush_slot_facts *slots;
     rush_stage *stages;
@@ -142,6 +157,7 @@ typedef struct rush_plan {
     int64_t fused_work;  // of one run, in the groups that compiled code would speed up
     _Atomic int64_t heat;
     _Atomic uint64_t builds_seen;
+    rush_pace pace;  // belongs to the trace that made the plan
 } rush_plan;
 
 rush_plan *rush_make_plan(rush_ints key, int entries);
@@ -159,6 +175,7 @@ void rush_drop_copies(rush_plan *plan, rush_heap *scratch);
 void rush_fuse(rush_plan *plan, rush_heap *scratch);
 void rush_build_groups(rush_plan *plan, rush_heap *scratch);
 void rush_form_waves(rush_plan *plan, rush_heap *scratch);
+void rush_find_early_stages(rush_plan *plan, rush_heap *scratch);
 void rush_place_temporaries(rush_plan *plan, rush_heap *scratch);
 
 // A tensor that only shows an operand's layout, and has no storage.
@@ -177,6 +194,9 @@ bool rush_covers_slot(const rush_plan *plan, const rush_operand *o);
 char **rush_new_workspace(const rush_plan *plan);
 void rush_free_workspace(const rush_plan *plan, char **bases);
 bool rush_run_plan(rush_plan *plan, char **bases, const int64_t *numbers);
+// Its parts. Neither end of the stages may be inside a wave.
+char *rush_arena_of(const rush_plan *plan, char **bases);
+bool rush_run_stages(const rush_plan *plan, char *const *bases, const int64_t *numbers, int begin, int end);
 // Sets a group's tiles and its ports' modes, given their strides (tiling.c).
 void rush_choose_tiles(rush_group *g, rush_port *ports, rush_heap *heap);
 // The first tier (strips.c).

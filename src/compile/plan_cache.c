@@ -31,18 +31,32 @@ static bool continues(const rush_thread_trace *trace, const rush_plan *plan) {
            !memcmp((const char *)plan->key.items + trace->matched, trace->key.data, trace->key.size);
 }
 
+// Of the plans that start this way: the one that followed the latest plan before, or else the most recent.
+static rush_plan *first_guess(const rush_thread_trace *trace) {
+    rush_plan *guess = NULL;
+    for (rush_plan *plan = trace->plans; plan; plan = plan->next) {
+        const bool is_due = plan->hash == trace->plans->next_hash;
+        if ((guess && !is_due) || !continues(trace, plan)) continue;
+        if (is_due) return plan;
+        guess = plan;
+    }
+    return guess;
+}
+
 void rush_shorten_key(rush_thread_trace *trace) {
-    rush_plan *plan = trace->guess ? trace->guess : trace->plans;
-    while (plan && !continues(trace, plan)) plan = trace->guess ? NULL : plan->next;
+    rush_plan *plan = !trace->guess ? first_guess(trace) : continues(trace, trace->guess) ? trace->guess : NULL;
     if (!plan) {
-        trace->is_novel = true;
+        trace->is_novel = true, rush_cancel_overlap(&trace->overlap);
         return;
     }
-    if (!trace->guess) trace->guess = plan, rush_ref(&plan->refs);
+    const bool is_new = !trace->guess;
+    if (is_new) trace->guess = plan, rush_ref(&plan->refs);
     trace->matched += trace->key.size, trace->key.size = 0;
+    if (is_new || trace->overlap.plan) rush_advance_overlap(trace, is_new);
 }
 
 void rush_drop_guess(rush_thread_trace *trace) {
+    rush_cancel_overlap(&trace->overlap);
     if (trace->guess) rush_drop_plan(trace->guess);
     trace->guess = NULL, trace->matched = 0;
 }
@@ -73,6 +87,7 @@ rush_plan *rush_plan_for(rush_thread_trace *trace) {
         if (!restore_key(trace)) return NULL;
         link = find_plan(trace);
     }
+    if (trace->plans) trace->plans->next_hash = trace->hash;
     rush_plan *plan = *link;
     bool known = plan != NULL;
     rush_ints key = {(const int64_t *)trace->key.data, (int)(trace->key.size / sizeof(int64_t))};

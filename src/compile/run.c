@@ -88,7 +88,8 @@ static void prepare(group_job *job, const memory *m, const rush_group *g) {
     }
 }
 
-static void run_some_tiles(const void *job, int64_t begin, int64_t end, void *unused) {
+// Not inlined, so that the stages of a wave have small frames.
+__attribute__((noinline)) static void run_some_tiles(const void *job, int64_t begin, int64_t end, void *unused) {
     _Alignas(64) char scratch[RUSH_TILE_SCRATCH];
     rush_run_tiles(job, begin, end, scratch);
 }
@@ -158,6 +159,7 @@ static size_t workspace_bytes(const rush_plan *plan) {
 }
 
 char **rush_new_workspace(const rush_plan *plan) { return rush_alloc(workspace_bytes(plan)); }
+char *rush_arena_of(const rush_plan *plan, char **bases) { return (char *)bases + table_bytes(plan); }
 void rush_free_workspace(const rush_plan *plan, char **bases) { rush_free(bases, workspace_bytes(plan)); }
 
 static inline void run_stage(const memory *m, const rush_stage *s) {
@@ -188,19 +190,14 @@ static void prefetch_stages(const rush_stage *next, const rush_stage *after) {
         __builtin_prefetch(&g->bindings[k]), __builtin_prefetch(&g->bindings[k].pieces);
 }
 
-bool rush_run_plan(rush_plan *plan, char **bases, const int64_t *numbers) {
-    if (plan->fused_work) rush_warm(plan);
-    char *arena = (char *)bases + table_bytes(plan);
-    for (int i = 0; i < plan->n_slots; i++) {
-        if (plan->slots[i].place >= 0) bases[i] = arena + plan->slots[i].place;
-    }
+bool rush_run_stages(const rush_plan *plan, char *const *bases, const int64_t *numbers, int begin, int end) {
     const char *op_name = rush_thread.op_name;
     const int deferring = rush_thread.deferring;
     const uint32_t sealed = rush_thread.sealed;
     const bool outlining = rush_thread.outlining;
     rush_thread.deferring = rush_thread.sealed = rush_thread.outlining = 0;
     memory m = {bases, numbers};
-    for (const rush_stage *s = plan->stages; s < plan->stages + plan->n_stages && !rush_pending(); s++) {
+    for (const rush_stage *s = plan->stages + begin; s < plan->stages + end && !rush_pending(); s++) {
         if (plan->n_stages > LONG_PLAN && s + 2 < plan->stages + plan->n_stages) prefetch_stages(s + 1, s + 2);
         if (!s->companions) run_stage(&m, s);
         else m.wave = s, rush_run_together(1 + s->companions, run_in_wave, &m), s += s->companions;
@@ -208,4 +205,13 @@ bool rush_run_plan(rush_plan *plan, char **bases, const int64_t *numbers) {
     rush_thread.op_name = op_name, rush_thread.deferring = deferring;
     rush_thread.sealed = sealed, rush_thread.outlining = outlining;
     return !rush_pending();
+}
+
+bool rush_run_plan(rush_plan *plan, char **bases, const int64_t *numbers) {
+    if (plan->fused_work) rush_warm(plan);
+    char *arena = rush_arena_of(plan, bases);
+    for (int i = 0; i < plan->n_slots; i++) {
+        if (plan->slots[i].place >= 0) bases[i] = arena + plan->slots[i].place;
+    }
+    return rush_run_stages(plan, bases, numbers, 0, plan->n_stages);
 }

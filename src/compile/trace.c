@@ -3,7 +3,7 @@
 
 #include "compile/replay.h"
 
-enum { MOST_ENTRIES = 16384, KEY_PIECE = 2048 };
+enum { MOST_ENTRIES = 16384, FIRST_PIECE = 256, LARGEST_PIECE = 2048 /* bytes of a key */ };
 #define LARGE_BYTES ((size_t)64 << 20)
 #define INLINE static inline __attribute__((always_inline))
 
@@ -147,7 +147,9 @@ static void put_entry(rush_thread_trace *trace, const rush_call *c, bool uncheck
         return;
     }
     trace->entries++;
-    if (trace->key.size >= KEY_PIECE && !trace->is_novel) rush_shorten_key(trace);
+    // Pieces start small, so that a worker can begin soon.
+    if (trace->key.size >= rush_smaller(FIRST_PIECE + trace->matched / 2, LARGEST_PIECE) && !trace->is_novel)
+        rush_shorten_key(trace);
     trace->hash = (trace->hash ^ (uintptr_t)c->op ^ (uint64_t)(c->n_out ? c->out[0]->numel : 0)) * 0x9e3779b97f4a7c15u;
 }
 

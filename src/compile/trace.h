@@ -13,7 +13,7 @@
 // Any thread may flush any trace, under its lock. A thread that waits for that lock lets the host's threads run.
 #pragma once
 
-#include "compile/plan.h"
+#include "compile/overlap.h"
 
 typedef struct {
     rush_storage *storage;
@@ -36,6 +36,7 @@ typedef struct rush_thread_trace {
     rush_plan *guess;  // held. The key is the first
     size_t matched;    // so many bytes of this plan's, and then those in the buffer
     bool is_novel;     // the buffer has outgrown every guess
+    rush_overlap overlap;
 } rush_thread_trace;
 
 static inline rush_slot *rush_slots(const rush_thread_trace *trace) { return (rush_slot *)trace->slots.data; }
@@ -73,6 +74,12 @@ void rush_forget_plans(rush_thread_trace *trace);
 
 // ---- Flushing (flush.c)
 
+// Gives a result its memory if the program will hold it, and sets the slot's address. False after an error.
+static inline bool rush_bind_slot(const rush_slot *slot, const rush_slot_facts *facts, char **base) {
+    if (slot->fresh && facts->live && !rush_allocate_storage(slot->storage)) return false;
+    *base = slot->storage->data ? slot->storage->data + slot->base : NULL;
+    return true;
+}
 // Sees a trace and its plan just before it runs.
 typedef void rush_flush_watcher(rush_thread_trace *trace, rush_plan *plan, void *context);
 // Needs the lock. If it fails before anything has run, the trace stays as it is.

@@ -4,6 +4,8 @@
 #include "base/pool.h"
 #include "compile/walk.h"
 
+enum { LONGEST_WAVE = 32 };  // all its temporaries need room at once
+
 typedef struct {
     int write, use;  // the last stage that wrote the slot, and that read or wrote it; counted from 1
 } slot_history;
@@ -28,7 +30,8 @@ static double work_of(const rush_stage *stage) {
     return rush_shared_work(stage->call) + (stage->group ? (double)stage->first->walk->numel * stage->group->cost : 0);
 }
 
-static bool has_effect(const rush_stage *stage) { return stage->call && rush_has_effect(stage->call); }
+// An op that is otherwise run at its call may run the host's code.
+static bool runs_alone(const rush_stage *s) { return s->call && (rush_has_effect(s->call) || s->call->op->immediate); }
 
 void rush_form_waves(rush_plan *plan, rush_heap *scratch) {
     sweep s = {RUSH_TAKE(scratch, plan->n_slots, slot_history)};
@@ -37,7 +40,7 @@ void rush_form_waves(rush_plan *plan, rush_heap *scratch) {
         const rush_stage *stage = &plan->stages[i];
         s.stage = i + 1, s.needs = 0;
         rush_visit_slots(stage, find_need, &s), rush_visit_slots(stage, note_use, &s);
-        if (s.needs > first || i - first == RUSH_MOST_TOGETHER || has_effect(stage) || has_effect(&plan->stages[first]))
+        if (s.needs > first || i - first == LONGEST_WAVE || runs_alone(stage) || runs_alone(&plan->stages[first]))
             first = i, work = 0;
         // Small stages by themselves are quickest on the core that has their operands.
         if ((work += work_of(stage)) >= 4 * RUSH_GRAIN) plan->stages[first].companions = i - first;

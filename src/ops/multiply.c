@@ -119,7 +119,8 @@ bool rush_prepare_small_product(rush_gemm *g, rush_dtype dtype) {
            rush_product_scratch(g, dtype) <= SMALL_SCRATCH;
 }
 
-void rush_multiply_small(rush_dtype dtype, const rush_gemm *g) {
+// Not inlined, so that only a small product has this frame.
+__attribute__((noinline)) void rush_multiply_small(rush_dtype dtype, const rush_gemm *g) {
     _Alignas(64) char scratch[SMALL_SCRATCH];
     rush_kernels(dtype)->gemm(g, scratch);
 }

@@ -1,5 +1,7 @@
 // Compiled code against eager code: every op, fused groups of every geometry, replays, threads, and failed allocations.
 #include <pthread.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "compile/trace.h"
 #include "op_cases.h"
@@ -36,14 +38,21 @@ static void check_compiled(const char *name, rush_function *f, void *context, ru
     rush_leave(scope);
 }
 
+// Each second run is then on a worker, as early as it can be.
+static void overlap_in_step(bool on) {
+    rush_reset_compiler(), rush_set_num_threads(3);
+    setenv("RUSHLIGHT_OVERLAP", on ? "sync" : "off", 1);
+}
+
 TEST(every_op_gives_eagers_values_and_gradients) {
+    overlap_in_step(true);
     for (const op_case *c = op_cases; c->text; c++) {
         rush_tensor *inputs[CASE_INPUTS];
         if (strstr(c->text, "empty")) continue;
         int count = make_inputs(c, RUSH_FLOAT64, inputs);
         check_compiled(c->text, value_and_gradients, (void *)c, (rush_list){inputs, count}, 1e-13);
     }
-    rush_reset_compiler();
+    overlap_in_step(false);
 }
 
 // Broadcast rows and columns, a transposed operand, a mask, and every kind of fused reduction.
@@ -166,6 +175,86 @@ TEST(threads_share_a_tensor_that_is_pending_in_another_trace) {
     rush_reset_compiler();
 }
 
+// Its products are large enough to share out, and every fifth step ends early.
+static void *train_wide(void *result) {
+    rush_scope outer = rush_enter();
+    rush_tensor *x = rush_sin(rush_reshape(rush_cumsum(rush_ones(RUSH_INTS(300 * 64)), 0), RUSH_INTS(300, 64)));
+    rush_tensor *w = rush_set_requires_grad(rush_scale(rush_narrow(x, 0, 0, 64), 0.1), true);
+    rush_optim *optim = rush_adam(RUSH_LIST(w), rush_adam_defaults());
+    for (int i = 0; i < 20; i++) {
+        rush_begin_compiled();
+        rush_scope scope = rush_enter();
+        rush_zero_grad(optim);
+        rush_backward(rush_mean(rush_square(rush_linear(rush_tanh(rush_linear(x, w, NULL)), w, NULL))));
+        if (i % 5 != 4) rush_step(optim);
+        rush_leave(scope);
+        rush_end_compiled();
+    }
+    *(rush_tensor **)result = rush_retain(rush_detach(w));
+    rush_optim_free(optim);
+    return rush_leave(outer) ? result : NULL;
+}
+
+TEST(threads_take_turns_with_the_worker_that_overlaps) {
+    rush_tensor *expected, *actual[3];
+    pthread_t threads[RUSH_LENGTH(actual)];
+    overlap_in_step(false);
+    CHECK(train_wide(&expected));
+    overlap_in_step(true);
+    for (int i = 0; i < RUSH_LENGTH(threads); i++)
+        CHECK(pthread_create(&threads[i], NULL, train_wide, &actual[i]) == 0);
+    for (int i = 0; i < RUSH_LENGTH(threads); i++) {
+        CHECK(pthread_join(threads[i], NULL) == 0);
+        CHECK_EQUAL(actual[i], expected);
+        rush_release(actual[i]);
+    }
+    rush_release(expected);
+    overlap_in_step(false);
+}
+
+TEST(a_fork_in_the_middle_of_an_overlap_leaves_both_sides_right) {
+    overlap_in_step(true);
+    for (int run = 0; run < 2; run++) {
+        rush_begin_compiled();
+        rush_scope scope = rush_enter();
+        rush_tensor *x = rush_ones(RUSH_INTS(4));
+        for (int i = 0; i < 9; i++) x = rush_cumsum(x, 0);
+        CHECK((rush_thread.trace->overlap.plan != NULL) == (run == 1));
+        const pid_t child = run ? fork() : -1;
+        if (child == 0) alarm(60);
+        x = rush_leave_with(scope, rush_cumsum(x, 0));
+        const bool right = rush_end_compiled() && doubles_of(x)[3] == 286;
+        if (child == 0) _exit(!right);
+        int status = 0;
+        CHECK(right && (!run || waitpid(child, &status, 0) == child) && status == 0);
+    }
+    overlap_in_step(false);
+}
+
+// ---- Whether to overlap, with made-up times in microseconds
+
+// The share of calls that overlap, over twenty seconds.
+static double share_overlapped(int tracing, int running, int gap, int overlapped) {
+    rush_pace pace = {0};
+    int64_t calls = 0, chosen = 0;
+    for (int64_t now = 1; now < INT64_C(20000000000); calls++) {
+        const bool overlaps = rush_wants_overlap(&pace);
+        const int64_t ended = now + 1000 * (overlaps ? overlapped : tracing + running);
+        rush_note_pace(&pace, overlaps, now, now + 1000 * tracing, ended);
+        now = ended + 1000 * gap, chosen += overlaps;
+    }
+    return (double)chosen / (double)calls;
+}
+
+TEST(overlap_is_kept_only_where_it_pays) {
+    CHECK(share_overlapped(15, 35, 1, 38) > 0.98);
+    CHECK(share_overlapped(300, 20000, 1, 20100) > 0.8);
+    CHECK(share_overlapped(15, 35, 1, 100) < 0.02);    // it loses
+    CHECK(share_overlapped(15, 35, 1, 4000) < 0.001);  // the worker has no core
+    CHECK(share_overlapped(15, 35, 900, 38) == 0);     // a core would spin for a gain of 1%
+    CHECK(share_overlapped(3, 2, 1, 4) == 0);
+}
+
 // ---- Faults
 
 static void train_compiled(unsigned flags) {
@@ -190,17 +279,19 @@ static void outgrow_a_plan(void) {
 
 TEST(each_failed_allocation_is_an_error_that_leaks_nothing) {
     setenv("RUSHLIGHT_JIT", "off", 1);
-    for (int way = 0; way < 3; way++) {
+    for (int way = 0; way < 4; way++) {
+        overlap_in_step(way == 3);
         for (int64_t n = 1, faulted = true; faulted; n++) {
             int64_t live = rush_live_blocks;
             rush_scope scope = rush_enter();
             rush_allocations_until_fault = n;
             if (way == 2) outgrow_a_plan();
-            else train_compiled(way ? RUSH_STATIC : 0);
+            else train_compiled(way == 1 ? RUSH_STATIC : 0);
             faulted = rush_allocations_until_fault <= 0;
             rush_allocations_until_fault = 0;
             rush_leave(scope);
             rush_error error = rush_take_error();
+            if (way == 3 && faulted && !error.kind) error.kind = RUSH_OUT_OF_MEMORY;  // it went on without overlap
             CHECK_THAT(error.kind == (faulted ? RUSH_OUT_OF_MEMORY : RUSH_OK), "allocation %" PRId64 ": %s", n,
                        error.message);
             CHECK(rush_flush(NULL) && !rush_thread.deferring && !rush_thread.sealed && !rush_is_compiling());

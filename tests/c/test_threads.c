@@ -22,6 +22,27 @@ TEST(each_item_runs_once_with_private_scratch) {
     rush_set_num_threads(3);
 }
 
+enum { STEPS = 100, ITEMS = 60 };
+
+// Some steps have no job, some one that can't be cut, and some a second that needs the first.
+static void visit_in_step(const void *context, int index) {
+    int *visits = (int *)context + index * ITEMS;
+    for (int job = 0; job < index % 3; job++) {
+        rush_parallel(ITEMS, index % 5 ? RUSH_GRAIN / (index % 5 * 5) : 1, 100, count_visits, visits);
+        for (int i = 0; i < ITEMS; i++) CHECK(visits[i] == job + 1);
+    }
+}
+
+TEST(steps_that_run_together_each_see_their_job_done) {
+    for (int round = 0; round < 60; round++) {
+        int visits[STEPS * ITEMS] = {0};
+        rush_set_num_threads(1 + round % 7);
+        rush_run_together(STEPS, visit_in_step, visits);
+        for (int i = 0; i < STEPS * ITEMS; i++) CHECK(visits[i] == i / ITEMS % 3);
+    }
+    rush_set_num_threads(3);
+}
+
 // A little of everything that is shared out, as one vector.
 static rush_tensor *mixed_work(void) {
     rush_generator *g = rush_generator_new();

@@ -1,6 +1,8 @@
 """Seeded random programs, as source text, and everything that can be observed of a run of one."""
 
+import copy
 import random
+import re
 
 import numpy as np
 
@@ -114,9 +116,20 @@ class Program:
             lines.append(line)
             names += [name] * bool(name)
         kept = [name for name in names[3:-1] if rng.random() < 0.2] + names[-1:]
-        self.source = "\n    ".join(["def program(x0, x1, x2):", *lines, f"return {', '.join(kept)},"])
-        exec(self.source, scope := {"torch": torch})
-        self.function = scope["program"]
+        self._define("\n    ".join(["def program(x0, x1, x2):", *lines, f"return {', '.join(kept)},"]))
+
+    def cut_short(self, share):
+        """A program that starts like this one."""
+        lines = self.source.splitlines()[:-1]
+        lines = lines[: max(2, int(share * len(lines)))]
+        last = re.findall(r"\b(x\d+) = ", "x2 = " + "\n".join(lines))[-1]
+        other = copy.copy(self)
+        other._define("\n".join([*lines, f"    return {last} * 3,"]))
+        return other
+
+    def _define(self, source):
+        exec(source, scope := {"torch": torch})
+        self.source, self.function = source, scope["program"]
 
     @staticmethod
     def _takes(line, scope, a, b):

@@ -42,6 +42,23 @@ def test_backward_copies_no_gradient(grad):
     assert not any("copy" in stage for stage in stages(lambda: torch.autograd.grad(x.sin().exp(), x, grad)))
 
 
+def test_a_layer_s_gradients_are_one_wave_and_the_updates_another():
+    layer, x = nn.Linear(300, 200), torch.randn(256, 300, requires_grad=True)
+    optimizer, grad = torch.optim.SGD(layer.parameters()), torch.ones(256, 200)
+
+    def step():
+        layer(x).backward(grad)
+        optimizer.step()
+
+    text = str(torch.compiler.explain(step)())
+    assert re.findall(r"^  (& )?(matrix_product|sum|update)", text, re.MULTILINE) == [
+        ("& ", "matrix_product"),
+        ("& ", "sum"),
+        ("", "update"),
+        ("& ", "update"),
+    ]
+
+
 def test_explain_gives_each_break_its_reason_and_line():
     def function(x):
         y = (x + 1).sin()

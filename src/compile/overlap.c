@@ -1,0 +1,176 @@
+// Running a guessed plan on a worker; see overlap.h.
+#include <limits.h>
+#include <stdio.h>
+
+#include "base/pool.h"
+#include "compile/jit.h"
+#include "compile/trace.h"
+
+// ---- Which stages may run early
+
+typedef struct {
+    const rush_plan *plan;
+    int calls;
+} need;
+
+static void need_call(need *n, int position) { n->calls = (int)rush_larger(n->calls, position + 1); }
+
+static void need_slot(void *context, const rush_operand *o, bool writes) {
+    need *n = context;
+    const rush_slot_facts *slot = &n->plan->slots[o->index];
+    if (writes && !slot->fresh) n->calls = INT_MAX;
+    else need_call(n, slot->first_call);
+}
+
+void rush_find_early_stages(rush_plan *plan, rush_heap *scratch) {
+    need n = {plan};
+    for (rush_stage *s = plan->stages; s < plan->stages + plan->n_stages; s++) {
+        if (s->call) need_call(&n, s->call->position);
+        if (s->call && rush_has_effect(s->call)) n.calls = INT_MAX;
+        for (const rush_entry *e = s->first; e; e = e->next) need_call(&n, e->position);
+        rush_visit_slots(s, need_slot, &n);
+        s->calls_needed = n.calls;
+    }
+    const bool starts_early = plan->n_stages && plan->stages->calls_needed < plan->n_calls;
+    plan->pace.policy = starts_early ? rush_read_overlap_policy() : RUSH_OVERLAP_NEVER;
+}
+
+// ---- The worker's side
+
+enum { CANCELLED = -1, CONFIRMED = INT_MAX, CACHE_LINE = 64 };
+
+// Each thread writes its own cache lines of this.
+typedef struct rush_shared_run {
+    const rush_plan *plan;
+    char **bases;
+    atomic_int matched;  // calls; the slots and numbers that they brought are bound
+    char apart[2 * CACHE_LINE];
+    atomic_int done;  // stages
+    rush_error_kind error;
+    rush_short_text message;
+    int64_t numbers[];
+} shared_run;
+
+static bool is_in_step(const shared_run *r) { return r->plan->pace.policy == RUSH_OVERLAP_IN_STEP; }
+
+// The end of the wave that starts at this stage, if it can run; else the stage.
+static int next_stop(const shared_run *r, int stage, int matched) {
+    if (stage == r->plan->n_stages) return stage;
+    const int end = stage + 1 + r->plan->stages[stage].companions;
+    return r->plan->stages[end - 1].calls_needed <= matched ? end : stage;
+}
+
+// If the program is long in coming with its next calls, this leaves the remaining stages to the flush.
+static void run_early(void *context) {
+    shared_run *r = context;
+    rush_patience patience = {0};
+    for (int done = 0; done < r->plan->n_stages;) {
+        const int matched = atomic_load_explicit(&r->matched, memory_order_acquire);
+        const int stop = next_stop(r, done, matched);
+        if (stop == done) {
+            if (matched == CANCELLED || (!rush_linger(&patience) && !is_in_step(r))) return;
+            continue;
+        }
+        if (!rush_run_stages(r->plan, r->bases, r->numbers, done, stop)) {
+            const rush_error error = rush_take_error();
+            r->error = error.kind, snprintf(r->message.text, sizeof r->message.text, "%s", error.message);
+        }
+        done = r->error ? r->plan->n_stages : stop, patience = (rush_patience){0};
+        atomic_store_explicit(&r->done, done, memory_order_release);
+    }
+}
+
+// ---- The program's side
+
+static size_t run_bytes(const rush_plan *plan) { return sizeof(shared_run) + plan->n_numbers * sizeof(int64_t); }
+
+static void free_run(rush_overlap *o) {
+    if (o->run && o->run->bases) rush_free_workspace(o->plan, o->run->bases);
+    if (o->run) rush_free(o->run, run_bytes(o->plan));
+    o->plan = NULL, o->run = NULL, o->is_lost = false;
+}
+
+static void start(rush_overlap *o, rush_plan *plan) {
+    o->plan = plan, o->bound_slots = o->bound_numbers = 0;
+    shared_run *r = o->run = rush_alloc(run_bytes(plan));
+    if (r) {
+        r->plan = plan, r->bases = rush_new_workspace(plan), r->error = RUSH_OK;
+        atomic_init(&r->matched, 0), atomic_init(&r->done, 0);
+    }
+    if (rush_pending() || !rush_offer_errand(run_early, r)) free_run(o);
+}
+
+// What the key says only at its end is compared here. False if that differs, or after an error.
+static bool bind_new_operands(rush_thread_trace *trace) {
+    rush_overlap *o = &trace->overlap;
+    const int slots = rush_count_slots(trace), numbers = (int)(trace->numbers.size / sizeof(int64_t));
+    if (slots > o->plan->n_slots || numbers > o->plan->n_numbers) return false;
+    char **bases = o->run->bases, *arena = rush_arena_of(o->plan, bases);
+    for (int i = o->bound_slots; i < slots; o->bound_slots = ++i) {
+        const rush_slot *slot = &rush_slots(trace)[i];
+        const rush_slot_facts *facts = &o->plan->slots[i];
+        if (slot->fresh != facts->fresh || (slot->fresh && (int64_t)slot->storage->bytes != facts->bytes)) return false;
+        if (facts->place >= 0) bases[i] = arena + facts->place;
+        else if (!rush_bind_slot(slot, facts, &bases[i])) return false;
+    }
+    for (; o->bound_numbers < numbers; o->bound_numbers++)
+        o->run->numbers[o->bound_numbers] = ((const int64_t *)trace->numbers.data)[o->bound_numbers];
+    return true;
+}
+
+static void publish(shared_run *r, int matched) {
+    atomic_store_explicit(&r->matched, matched, memory_order_release);
+    if (matched == CANCELLED || !is_in_step(r)) return;
+    rush_patience patience = {0};
+    for (int done; done = r->done, next_stop(r, done, matched) != done;) rush_linger(&patience);
+}
+
+static void recall(const rush_overlap *o) {
+    enum { LENGTHY_NANOSECONDS = 100000 };
+    rush_recall_errand(o->plan->pace.running > LENGTHY_NANOSECONDS);
+}
+
+void rush_advance_overlap(rush_thread_trace *trace, bool is_new_guess) {
+    rush_overlap *o = &trace->overlap;
+    rush_plan *plan = trace->guess;
+    if (is_new_guess && !rush_thread.sealed) {
+        if (plan->pace.policy == RUSH_OVERLAP_IF_FASTER) o->began = rush_clock();
+        if (rush_wants_overlap(&plan->pace)) start(o, plan);
+    }
+    if (o->plan && !o->is_lost && bind_new_operands(trace)) publish(o->run, trace->entries);
+    else if (o->plan) rush_cancel_overlap(o);
+    rush_take_error();  // with no memory for this, the flush will do
+}
+
+void rush_cancel_overlap(rush_overlap *o) {
+    if (o->plan) {
+        if (!o->is_lost) publish(o->run, CANCELLED), recall(o);
+        if (o->began) rush_note_wrong_guess(&o->plan->pace);
+        free_run(o);
+    }
+    o->began = 0;
+}
+
+bool rush_confirm_overlap(rush_thread_trace *trace) {
+    if (!bind_new_operands(trace)) rush_cancel_overlap(&trace->overlap);
+    return trace->overlap.plan;
+}
+
+// The message names its op already.
+static void raise_as_it_was(const shared_run *r) {
+    const char *op_name = rush_thread.op_name;
+    rush_thread.op_name = NULL;
+    rush_fail(r->error, "%s", r->message.text);
+    rush_thread.op_name = op_name;
+}
+
+bool rush_finish_overlap(rush_overlap *o) {
+    shared_run *r = o->run;
+    publish(r, CONFIRMED);
+    if (o->plan->fused_work) rush_warm(o->plan);
+    recall(o);
+    if (r->error) raise_as_it_was(r);
+    else rush_run_stages(o->plan, r->bases, r->numbers, r->done, o->plan->n_stages);
+    free_run(o);
+    return !rush_pending();
+}

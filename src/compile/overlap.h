@@ -1,0 +1,45 @@
+// Overlap: a worker runs the plan that a trace seems to be repeating, while the program is still tracing it.
+//
+//   program   | forward | backward | optimizer | flush ...waits... |
+//   worker       | forward stages | backward stages    | updates   |
+//
+// Until the flush has compared the whole key, the plan is only a guess. So a stage runs early only if its own calls
+// have matched, and if all that it writes is the trace's own results, which nobody reads before the flush. What it
+// reads is held by the trace, so nobody writes that before the flush either. A wrong guess has then changed nothing,
+// and the right plan starts from its beginning. After a right guess the worker runs the rest too, as its cache has the
+// data.
+#pragma once
+
+#include "compile/plan.h"
+
+struct rush_thread_trace;
+
+// One for each trace, and under its lock.
+typedef struct {
+    rush_plan *plan;  // the trace's guess, while a worker has it; else NULL
+    int64_t began;    // when the guess was made, if this call is being timed
+    int bound_slots, bound_numbers;
+    bool is_lost;  // in a fork, with its worker
+    struct rush_shared_run *run;
+} rush_overlap;
+
+// ---- overlap.c
+
+// More of the trace has matched its guess, which may be a new one.
+void rush_advance_overlap(struct rush_thread_trace *trace, bool is_new_guess);
+// The guess was wrong, or is dropped. Returns when the worker has stopped.
+void rush_cancel_overlap(rush_overlap *o);
+// The guess was right: gives the last results their memory. False after an error; the trace can then be flushed again.
+bool rush_confirm_overlap(struct rush_thread_trace *trace);
+// Has the rest of the plan run, as by rush_run_plan.
+bool rush_finish_overlap(rush_overlap *o);
+
+// ---- Whether it pays (pacing.c)
+
+rush_overlap_policy rush_read_overlap_policy(void);
+static inline bool rush_wants_overlap(const rush_pace *p) {
+    return p->policy == RUSH_OVERLAP_IN_STEP || (p->rest <= 0 && p->credit > 0);
+}
+// Takes in one call, from the guess through the start of the flush to its end.
+void rush_note_pace(rush_pace *p, bool overlapped, int64_t began, int64_t flushed, int64_t ended);
+void rush_note_wrong_guess(rush_pace *p);
