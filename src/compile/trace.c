@@ -148,7 +148,7 @@ static void put_entry(rush_thread_trace *trace, const rush_call *c, bool uncheck
     }
     trace->entries++;
     // Pieces start small, so that a worker can begin soon.
-    if (trace->key.size >= rush_smaller(FIRST_PIECE + trace->matched / 2, LARGEST_PIECE) && !trace->is_novel)
+    if ((int64_t)trace->key.size >= rush_smaller(FIRST_PIECE + trace->matched / 2, LARGEST_PIECE) && !trace->is_novel)
         rush_shorten_key(trace);
     trace->hash = (trace->hash ^ (uintptr_t)c->op ^ (uint64_t)(c->n_out ? c->out[0]->numel : 0)) * 0x9e3779b97f4a7c15u;
 }
