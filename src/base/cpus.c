@@ -51,6 +51,14 @@ int rush_available_cpus(void) {
     return (int)rush_larger(within_cgroups(cpus), 1);
 }
 
+int rush_idle_cpus(void) {
+    FILE *file = fopen("/proc/loadavg", "re");
+    int runnable = 1;
+    if (file && fscanf(file, "%*s %*s %*s %d/", &runnable) != 1) runnable = 1;
+    if (file) fclose(file);
+    return (int)sysconf(_SC_NPROCESSORS_ONLN) - runnable;
+}
+
 int rush_current_cpu(void) {
 #ifdef __linux__
     return sched_getcpu();

@@ -319,6 +319,10 @@ bool rush_offer_errand(rush_errand *errand, void *context) {
     return true;
 }
 
+bool rush_has_cpu_for_errands(void) {
+    return usable_threads() > RUNNER && rush_idle_cpus() + pool.workers - pool.sleepers > 0;
+}
+
 void rush_recall_errand(bool lengthy) {
     if (move_errand(OFFERED, NO_ERRAND)) return;
     void *paused = lengthy && rush_host.pause ? rush_host.pause() : NULL;

@@ -22,6 +22,8 @@ void rush_run_together(int count, rush_step_function *step, const void *context)
 // no error. False if there is no worker to spare; else it must be recalled, and may or may not have run by then.
 typedef void rush_errand(void *context);
 bool rush_offer_errand(rush_errand *errand, void *context);
+// Whether that worker would have a CPU to itself. This takes some microseconds.
+bool rush_has_cpu_for_errands(void);
 // Returns once no worker is in it, and helps with its jobs until then. If `lengthy`, the host's threads run meanwhile.
 void rush_recall_errand(bool lengthy);
 
@@ -37,6 +39,8 @@ void rush_lend_cpu(bool lent);
 
 // How many CPUs this process should use: OMP_NUM_THREADS, else its affinity mask within its cgroup's quota.
 int rush_available_cpus(void);
+// How many of the machine's have no thread to run just now, as far as it says. Below 0 if threads are queueing.
+int rush_idle_cpus(void);
 int rush_current_cpu(void);  // or -1
 // Moves this thread to another of its CPUs if it is on that one. Its affinity stays as it was.
 void rush_leave_cpu(int cpu);

@@ -135,7 +135,7 @@ void rush_advance_overlap(rush_thread_trace *trace, bool is_new_guess) {
     rush_plan *plan = trace->guess;
     if (is_new_guess && !rush_thread.sealed) {
         if (plan->pace.policy == RUSH_OVERLAP_IF_FASTER) o->began = rush_clock();
-        if (rush_wants_overlap(&plan->pace)) start(o, plan);
+        if (rush_decide_overlap(&plan->pace)) start(o, plan);
     }
     if (o->plan && !o->is_lost && bind_new_operands(trace)) publish(o->run, trace->entries);
     else if (o->plan) rush_cancel_overlap(o);

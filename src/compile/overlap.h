@@ -37,9 +37,9 @@ bool rush_finish_overlap(rush_overlap *o);
 // ---- Whether it pays (pacing.c)
 
 rush_overlap_policy rush_read_overlap_policy(void);
-static inline bool rush_wants_overlap(const rush_pace *p) {
-    return p->policy == RUSH_OVERLAP_IN_STEP || (p->rest <= 0 && p->credit > 0);
-}
+static inline bool rush_wants_overlap(const rush_pace *p) { return p->rest <= 0 && p->credit > 0; }
+// The same for this call, given also the policy and the machine's load.
+bool rush_decide_overlap(rush_pace *p);
 // Takes in one call, from the guess through the start of the flush to its end.
 void rush_note_pace(rush_pace *p, bool overlapped, int64_t began, int64_t flushed, int64_t ended);
 void rush_note_wrong_guess(rush_pace *p);

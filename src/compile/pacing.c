@@ -5,9 +5,10 @@
 // as was lost, which bounds the cost of trying again.
 #include <stdlib.h>
 
+#include "base/pool.h"
 #include "compile/overlap.h"
 
-enum { FIRST_RUNS = 4, MEASURING_RUNS = 8, REST_PER_LOSS = 64 };
+enum { FIRST_RUNS = 4, MEASURING_RUNS = 8, REST_PER_LOSS = 64, MOST_DOUBLINGS = 4 };
 // In nanoseconds.
 enum {
     LEAST_GAIN = 4000,
@@ -46,15 +47,23 @@ static void note_alone(rush_pace *p, int64_t tracing, int64_t running, int64_t p
 
 static void add_saving(rush_pace *p, int64_t saving) {
     p->credit += saving;
-    if (p->credit <= 0) p->rest = REST_PER_LOSS * (TRIAL - p->credit);
+    if (p->credit <= 0)
+        p->rest = REST_PER_LOSS * (TRIAL - p->credit) << p->failures, p->failures += p->failures < MOST_DOUBLINGS;
     // The time alone may be out of date.
-    else if (p->credit > MOST_CREDIT) p->rest = MEASURING_RUNS * time_alone(p), p->credit /= 2;
+    else if (p->credit > MOST_CREDIT) p->rest = MEASURING_RUNS * time_alone(p), p->credit /= 2, p->failures = 0;
 }
 
 void rush_note_pace(rush_pace *p, bool overlapped, int64_t began, int64_t flushed, int64_t ended) {
     if (overlapped) add_saving(p, time_alone(p) - (ended - began));
     else note_alone(p, flushed - began, ended - flushed, ended - p->last_end);
-    p->last_end = ended;
+    p->last_end = ended, p->overlapped = overlapped;
 }
 
-void rush_note_wrong_guess(rush_pace *p) { add_saving(p, -time_alone(p) / 4); }
+void rush_note_wrong_guess(rush_pace *p) { add_saving(p, -time_alone(p) / 4), p->overlapped = true; }
+
+// A trial on a busy machine would also slow the other processes, which no credit counts.
+bool rush_decide_overlap(rush_pace *p) {
+    if (p->policy == RUSH_OVERLAP_IN_STEP) return true;
+    if (rush_wants_overlap(p) && !p->overlapped && !rush_has_cpu_for_errands()) p->rest = 4 * TRIAL;
+    return rush_wants_overlap(p);
+}

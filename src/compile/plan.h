@@ -134,7 +134,8 @@ typedef enum { RUSH_OVERLAP_IF_FASTER, RUSH_OVERLAP_NEVER, RUSH_OVERLAP_IN_STEP 
 // How long a plan's calls take, in nanoseconds, which decides whether they overlap (pacing.c).
 typedef struct {
     rush_overlap_policy policy;
-    int runs;
+    int runs, failures;                // in a row
+    bool overlapped;                   // the last call
     int64_t tracing, running, period;  // lately, without overlap
     int64_t last_end;
     int64_t rest;    // the time yet to be spent without overlap
