@@ -57,6 +57,11 @@ static inline bool rush_require_dims(const char *name, const rush_tensor *t, int
     return RUSH_REQUIRE(t->ndim == ndim, "%s must be %d-dimensional, but has shape %s", name, ndim, RUSH_SHAPE(t));
 }
 
+static inline bool rush_require_at_least(const rush_tensor *t, int ndim) {
+    return RUSH_REQUIRE(t->ndim >= ndim, "the input must have at least %d dimensions, but has shape %s", ndim,
+                        RUSH_SHAPE(t));
+}
+
 static inline bool rush_require_index(int64_t index, int64_t lowest, int64_t size, int dim, rush_error_kind kind) {
     return RUSH_CHECK(index >= lowest && index < size, kind,
                       "index %" PRId64 " is out of bounds for dimension %d with size %" PRId64, index, dim, size);

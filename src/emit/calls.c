@@ -90,6 +90,18 @@ static void emit_scan(rush_emitter *e, const rush_entry *call) {
              block / length);
 }
 
+static void emit_reversal(rush_emitter *e, const rush_entry *call) {
+    const rush_operand *out = call->out, in = rush_c_packed(e, call->in[0], out->dtype);
+    const int d = rush_wrap_dim(((const reversed_attrs *)call->attrs)->dim, out->ndim);
+    const int64_t length = out->shape[d], blocks = rush_product(out->shape, d) * length;
+    const int64_t bytes = out->numel / blocks * rush_dtypes[out->dtype].size;
+    RUSH_SAY(e, "const int64_t length = %" PRId64 ", bytes = %" PRId64 ";", length, bytes);
+    RUSH_SAY(e, "for (int64_t i = 0; i < %" PRId64 "; i++)", blocks);
+    RUSH_SAY(
+        e, "    memcpy((char *)%s + i * bytes, (const char *)%s + (i + length - 1 - i %% length * 2) * bytes, bytes);",
+        rush_c_address(e, *out), rush_c_address(e, in));
+}
+
 // ---- Any op of numbers alone, such as arange: its result is known now
 
 static bool has_only_numbers(const rush_entry *call) {
@@ -125,6 +137,7 @@ static const struct {
     {&rush_op_running_sum, emit_scan},
     {&rush_op_running_product, emit_scan},
     {&rush_op_leaders, emit_scan},
+    {&rush_op_reversed, emit_reversal},
     {&rush_op_extreme_position, rush_emit_extreme_position},
     {&rush_op_row_order, rush_emit_order},
     {&rush_op_row_ranks, rush_emit_ranks},

@@ -1,11 +1,6 @@
 // Tensors put together from others, cut into uneven pieces, or turned.
 #include "call/common.h"
 
-static bool require_at_least(const rush_tensor *t, int ndim) {
-    return RUSH_REQUIRE(t->ndim >= ndim, "the input must have at least %d dimensions, but has shape %s", ndim,
-                        RUSH_SHAPE(t));
-}
-
 // ---- More dimensions
 
 static int one_per_input(const rush_call *c) { return c->n_in; }
@@ -118,7 +113,7 @@ static int section_count(int64_t sections) {
 
 // At `cuts`, or with none into c->n_out pieces of which the first may be longer by one.
 static rush_tensor *cut(const rush_call *c, int64_t dim, const int64_t *cuts) {
-    if (!require_at_least(c->in[0], 1)) return NULL;
+    if (!rush_require_at_least(c->in[0], 1)) return NULL;
     int64_t size = rush_size(c->in[0], dim), start = 0;
     for (int i = 0; i < c->n_out; i++) {
         int64_t end = i == c->n_out - 1 ? size : cuts ? cuts[i] : start + size / c->n_out + (i < size % c->n_out);
@@ -162,7 +157,7 @@ RUSH_OP(tensor_split_at, "tensor_split(Tensor input, int[] indices, int dim=0) -
 
 // Sections must be even here.
 static rush_tensor *cut_along(const rush_call *c, int dim, int ndim) {
-    if (!require_at_least(c->in[0], ndim)) return NULL;
+    if (!rush_require_at_least(c->in[0], ndim)) return NULL;
     if (c->op->count == count_cuts) return cut(c, dim, ((const rush_ints *)c->attrs)->items);
     return RUSH_REQUIRE(c->in[0]->shape[dim] % c->n_out == 0,
                         "dimension %d of shape %s is not divisible into %d sections", dim, RUSH_SHAPE(c->in[0]),
@@ -192,12 +187,12 @@ RUSH_OP(dsplit_at, "dsplit(Tensor input, int[] indices) -> Tensor[]", .count = c
 // ---- Turning
 
 static rush_tensor *flipud(const rush_call *c) {
-    return require_at_least(c->in[0], 1) ? rush_flip(c->in[0], RUSH_INTS(0)) : NULL;
+    return rush_require_at_least(c->in[0], 1) ? rush_flip(c->in[0], RUSH_INTS(0)) : NULL;
 }
 RUSH_OP(flipud, "flipud(Tensor input)", .takes_complex = true, .compose = flipud);
 
 static rush_tensor *fliplr(const rush_call *c) {
-    return require_at_least(c->in[0], 2) ? rush_flip(c->in[0], RUSH_INTS(1)) : NULL;
+    return rush_require_at_least(c->in[0], 2) ? rush_flip(c->in[0], RUSH_INTS(1)) : NULL;
 }
 RUSH_OP(fliplr, "fliplr(Tensor input)", .takes_complex = true, .compose = fliplr);
 
@@ -206,7 +201,7 @@ static rush_tensor *rot90(const rush_call *c) {
     rush_tensor *t = c->in[0];
     rush_ints dims = a->dims.count < 0 ? RUSH_INTS(0, 1) : a->dims;
     uint64_t plane;
-    if (!require_at_least(t, 2) ||
+    if (!rush_require_at_least(t, 2) ||
         !RUSH_REQUIRE(dims.count == 2, "a plane has 2 dimensions, not %s", RUSH_SHOW(dims)) ||
         !rush_dim_set(dims, t->ndim, &plane))
         return NULL;

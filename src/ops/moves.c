@@ -10,7 +10,6 @@ typedef struct {
     bool puts;
     const rush_kernel_set *combines;
     rush_reducer how;
-    bool reverses;  // it takes single elements, and each row is the one before the last
 } move_job;
 
 // Inlined for each common size of block, which turns the memcpy into a move.
@@ -18,12 +17,6 @@ static inline __attribute__((always_inline)) void move_rows(char *indexed, char 
                                                             int64_t count, int64_t size, int64_t bytes, bool puts) {
     for (int64_t i = 0; i < count && puts; i++) memcpy(indexed + rows[i] * size, packed + i * bytes, bytes);
     for (int64_t i = 0; i < count && !puts; i++) memcpy(packed + i * bytes, indexed + rows[i] * size, bytes);
-}
-
-// The compiler vectorises this for a known size.
-static inline __attribute__((always_inline)) void take_reversed(char *restrict packed, const char *restrict last,
-                                                                int64_t count, int64_t size) {
-    for (int64_t i = 0; i < count; i++) memcpy(packed + i * size, last - i * size, size);
 }
 
 static void move_blocks(const move_job *j, int64_t begin, int64_t end) {
@@ -35,8 +28,6 @@ static void move_blocks(const move_job *j, int64_t begin, int64_t end) {
         char *indexed = j->indexed + p->groups[group] * j->size, *packed = j->packed + begin * bytes;
         const int64_t *rows = p->rows + group * p->row_step + first;
         if (j->combines) j->combines->combine_rows(j->how, indexed, rows, packed, count, p->block);
-        else if (j->reverses && bytes == 4) take_reversed(packed, indexed + rows[0] * 4, count, 4);
-        else if (j->reverses && bytes == 8) take_reversed(packed, indexed + rows[0] * 8, count, 8);
         else if (bytes == 1) move_rows(indexed, packed, rows, count, j->size, 1, j->puts);
         else if (bytes == 2) move_rows(indexed, packed, rows, count, j->size, 2, j->puts);
         else if (bytes == 4) move_rows(indexed, packed, rows, count, j->size, 4, j->puts);
@@ -58,9 +49,7 @@ static void move_some_groups(const void *context, int64_t begin, int64_t end, vo
 void rush_take_blocks(rush_tensor *packed, rush_tensor *indexed, const rush_places *places) {
     if (rush_pending() || !packed->numel) return;
     move_job job = {*places, (char *)rush_read(indexed), rush_write(packed), rush_element_size(indexed)};
-    job.reverses = places->block == 1 && !places->row_step;
-    for (int64_t i = 1; job.reverses && i < places->n_rows; i++) job.reverses = places->rows[i] == places->rows[0] - i;
-    rush_parallel(places->n_groups * places->n_rows, job.reverses ? 1 : places->block + 6, 0, move_some_blocks, &job);
+    rush_parallel(places->n_groups * places->n_rows, places->block + 6, 0, move_some_blocks, &job);
 }
 
 static void write_blocks(rush_tensor *indexed, rush_tensor *packed, const rush_places *places, bool combines,

@@ -1,18 +1,5 @@
-// Ops that move or repeat elements: flips, tilings, triangles and padding.
+// Ops that move or repeat elements: rolls, tilings, triangles and padding.
 #include "ops/images.h"
-
-static rush_tensor *flip(const rush_call *c) {
-    rush_ints dims = ((const flip_attrs *)c->attrs)->dims;
-    rush_tensor *t = c->in[0];
-    uint64_t set = 0;
-    if (dims.count && !rush_dim_set(dims, t->ndim, &set)) return NULL;
-    for (int d = 0; d < c->in[0]->ndim; d++) {
-        int64_t size = c->in[0]->shape[d];
-        if (set >> d & 1) t = rush_index_select(t, d, rush_minus(rush_integer(size - 1), rush_positions(size)));
-    }
-    return t == c->in[0] ? rush_clone(t) : rush_ordered_like(t, c->in[0]);
-}
-RUSH_OP(flip, "flip(Tensor input, int[] dims)", .node = "FlipBackward0", .compose = flip);
 
 static rush_tensor *roll_along(rush_tensor *t, int64_t shift, int64_t dim) {
     int64_t size = rush_size(t, dim), cut = size ? (size - shift % size) % size : 0;
@@ -121,8 +108,7 @@ RUSH_OP(repeat_interleave, "repeat_interleave(Tensor input, Operand repeats, int
 // ---- Triangles and diagonals
 
 static rush_tensor *triangle(rush_tensor *t, rush_tensor *(*compare)(rush_tensor *, rush_tensor *), int64_t diagonal) {
-    if (!RUSH_REQUIRE(t->ndim >= 2, "the input must have at least 2 dimensions, but has shape %s", RUSH_SHAPE(t)))
-        return NULL;
+    if (!rush_require_at_least(t, 2)) return NULL;
     int64_t rows = rush_size(t, -2), columns = rush_size(t, -1);
     rush_tensor *edge =
         rush_plus(rush_positions(rows), rush_integer(rush_larger(rush_smaller(diagonal, columns), -rows)));

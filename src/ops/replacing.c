@@ -50,7 +50,7 @@ static rush_tensor *fill_diagonal(const rush_call *c) {
     rush_tensor *t = c->in[0];
     bool cube = true, wraps = ((const fill_diagonal_attrs *)c->attrs)->wrap && t->ndim == 2;
     for (int d = 1; d < t->ndim; d++) cube &= t->shape[d] == t->shape[0];
-    if (!RUSH_REQUIRE(t->ndim >= 2, "the input must have at least 2 dimensions, but has shape %s", RUSH_SHAPE(t)) ||
+    if (!rush_require_at_least(t, 2) ||
         !RUSH_REQUIRE(t->ndim == 2 || cube, "all dimensions of %s must be of equal length", RUSH_SHAPE(t)))
         return NULL;
     for (int64_t row = 0; row == 0 || (wraps && t->numel && row < t->shape[0]); row += t->shape[1] + 1) {

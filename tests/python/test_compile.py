@@ -59,6 +59,12 @@ def test_a_layer_s_gradients_are_one_wave_and_the_updates_another():
     ]
 
 
+def test_a_flip_breaks_no_graph():
+    x = torch.randn(5, 7, requires_grad=True)
+    explanation = torch.compiler.explain(lambda: torch.autograd.grad(x.flip(0, 1).cumsum(1).sin().sum(), x))()
+    assert explanation.break_reasons == [] and len(explanation.graphs) == 1
+
+
 def test_explain_gives_each_break_its_reason_and_line():
     def function(x):
         y = (x + 1).sin()
