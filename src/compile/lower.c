@@ -127,11 +127,6 @@ static void lower_product(lowering *l, rush_entry e) {
     keep(l, e);
 }
 
-// These chains are d times a slope, and the slope repeats most of the work of the op itself.
-static bool has_shared_slope(const rush_op *op) {
-    return op == rush_op_gelu_exact.chains[0] || op == rush_op_gelu_tanh.chains[0] || op == rush_op_silu.chains[0];
-}
-
 // Without d, the slope can join the forward op's loop, and be kept in place of its input.
 static void lower_slope(lowering *l, const rush_entry *e) {
     const rush_operand d = e->in[0], x = e->in[1], out = *e->out;
@@ -149,7 +144,7 @@ void rush_lower_entries(rush_plan *plan, rush_heap *scratch) {
     for (const rush_entry *e = plan->entries; e < plan->entries + plan->n_entries; e++)
         most += e->op == &rush_op_cat
                     ? e->n_in
-                    : 1 + (e->op == &rush_op_mean || e->op == &rush_op_affine || has_shared_slope(e->op));
+                    : 1 + (e->op == &rush_op_mean || e->op == &rush_op_affine || e->op->has_shared_slope);
     lowering l = {plan, RUSH_TAKE(&plan->heap, most, rush_entry)};
     for (const rush_entry *e = plan->entries; !rush_pending() && e < plan->entries + plan->n_entries; e++) {
         const rush_op *op = e->op;
@@ -161,7 +156,7 @@ void rush_lower_entries(rush_plan *plan, rush_heap *scratch) {
         else if (op == &rush_op_amax) lower_reduction(&l, *e, RUSH_MAXIMUM);
         else if (op == &rush_op_amin) lower_reduction(&l, *e, RUSH_MINIMUM);
         else if (op == &rush_op_affine || op == &rush_op_matrix_product) lower_product(&l, *e);
-        else if (has_shared_slope(op)) lower_slope(&l, e);
+        else if (op->has_shared_slope) lower_slope(&l, e);
         else if (op->run != rush_leave_as_is) keep(&l, *e);
     }
     plan->entries = l.entries, plan->n_entries = l.count;

@@ -33,9 +33,9 @@ VECTOR void run_loop(val (*formula)(const val *), const int count, int64_t n, el
 #define STAMP_OP(name, count, ...) STAMP_LOOP(name, name##_value, count)
 
 #if ELEM_IS_FLOAT
-#define STAMP_CHAIN(function, count, saves) STAMP_LOOP(function, function, count)
+#define STAMP_CHAIN(function, count, saves, slope) STAMP_LOOP(function, function, count)
 #include "kernels/float_formulas.h"
 #else
-#define STAMP_CHAIN(function, count, saves) struct function
+#define STAMP_CHAIN(function, count, saves, slope) struct function
 #include "kernels/integer_formulas.h"
 #endif

@@ -218,7 +218,7 @@ typedef rush_tensor *val, *mask;
 #define SHARED_RULES \
     .kind = RUSH_POINTWISE, .shape = pointwise_shape, .run = pointwise_run, .batch = rush_batch_pointwise
 
-#define STAMP_CHAIN(function, arity, saved)                                               \
+#define STAMP_CHAIN(function, arity, saved, slope)                                        \
     LOOP_TABLE(function, FLOAT_LOOPS);                                                    \
     enum { function##_saves = saved, function##_is_fixed = 0 };                           \
     static rush_tensor *function##_composed(const rush_call *c) {                         \
@@ -230,6 +230,7 @@ typedef rush_tensor *val, *mask;
         SHARED_RULES,                                                                     \
         .promotion = RUSH_FLOATS,                                                         \
         .cost = 2,                                                                        \
+        .has_shared_slope = slope,                                                        \
         .formula = #function,                                                             \
         .loops = function##_loops,                                                        \
         .compose = function##_composed}
