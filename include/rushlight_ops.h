@@ -604,6 +604,11 @@ RUSH_API rush_tensor *rush_logspace_with(double start, double end, int64_t steps
 RUSH_API rush_tensor *rush_eye(int64_t n);
 RUSH_API rush_tensor *rush_eye_with(int64_t n, int64_t m, rush_dtype dtype);
 
+// ---- Flip
+
+// flip(input, dims)
+RUSH_API rush_tensor *rush_flip(rush_tensor *input, rush_ints dims);
+
 // ---- Formulas
 
 // positive(input)
@@ -1280,8 +1285,6 @@ RUSH_API rush_tensor *rush_multinomial_with(rush_tensor *input, int64_t num_samp
 
 // ---- Rearrange
 
-// flip(input, dims)
-RUSH_API rush_tensor *rush_flip(rush_tensor *input, rush_ints dims);
 // roll(input, shifts, dims=None)
 RUSH_API rush_tensor *rush_roll(rush_tensor *input, rush_ints shifts);
 RUSH_API rush_tensor *rush_roll_with(rush_tensor *input, rush_ints shifts, rush_ints dims);

@@ -197,7 +197,8 @@ static void forget_workers(void) {
     pool.state = 0;
     pool.workers = 0;
     pool.lent = pool.sleepers = 0;
-    pool.errand_state = NO_ERRAND, pool.has_runner = pool.runner_sleeps = false;
+    pool.errand_state = NO_ERRAND;
+    pool.has_runner = pool.runner_sleeps = false;
     atomic_flag_clear(&pool.in_use);
     pthread_mutex_init(&pool.mutex, NULL);
     pthread_cond_init(&pool.wake, NULL);

@@ -41,7 +41,8 @@ void rush_wait_for_trace(rush_thread_trace *trace) {
 // A child has only the thread that forked. It can still flush the others' traces, unless they were in use.
 static void after_fork(void) {
     for (rush_thread_trace *trace = traces; trace; trace = trace->next) {
-        trace->waiters = 0, trace->overlap.is_lost = trace->overlap.plan;
+        trace->waiters = 0;
+        trace->overlap.is_lost = trace->overlap.plan;
         if (trace == rush_thread.trace) continue;
         trace->abandoned |= atomic_flag_test_and_set(&trace->busy);
         trace->owned = false;
