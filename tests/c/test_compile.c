@@ -208,6 +208,13 @@ TEST(threads_take_turns_with_the_worker_that_overlaps) {
         CHECK_EQUAL(actual[i], expected);
         rush_release(actual[i]);
     }
+    // Without its waits, which would hide a race from ThreadSanitizer.
+    rush_reset_compiler(), unsetenv("RUSHLIGHT_OVERLAP");
+    for (int i = 0; i < 3; i++) {
+        CHECK(train_wide(actual));
+        CHECK_EQUAL(actual[0], expected);
+        rush_release(actual[0]);
+    }
     rush_release(expected);
     overlap_in_step(false);
 }
