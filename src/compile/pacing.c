@@ -39,18 +39,19 @@ static int64_t time_alone(const rush_pace *p) { return p->tracing + p->running; 
 static void note_alone(rush_pace *p, int64_t tracing, int64_t running, int64_t period) {
     const bool is_cold = p->runs < FIRST_RUNS;
     blend(&p->tracing, tracing, is_cold), blend(&p->running, running, is_cold), blend(&p->period, period, is_cold);
-    if (!p->runs) p->rest = TRIAL;
+    p->rest = p->runs ? rush_larger(p->rest - period, 0) : TRIAL;
     p->runs += is_cold;
-    p->rest = rush_larger(p->rest - tracing - running, 0);
     p->credit = !is_cold && could_gain(p) ? rush_larger(p->credit, TRIAL) : 0;
 }
 
 static void add_saving(rush_pace *p, int64_t saving) {
     p->credit += saving;
-    if (p->credit <= 0)
-        p->rest = REST_PER_LOSS * (TRIAL - p->credit) << p->failures, p->failures += p->failures < MOST_DOUBLINGS;
-    // The time alone may be out of date.
-    else if (p->credit > MOST_CREDIT) p->rest = MEASURING_RUNS * time_alone(p), p->credit /= 2, p->failures = 0;
+    if (p->credit <= 0) {  // a great loss is more likely the program's own pause than the worker's
+        p->rest = REST_PER_LOSS * rush_smaller(TRIAL - p->credit, MOST_CREDIT) << p->failures;
+        p->failures += p->failures < MOST_DOUBLINGS;
+    } else if (p->credit > MOST_CREDIT) {  // the time alone may be out of date
+        p->rest = MEASURING_RUNS * time_alone(p), p->credit /= 2, p->failures = 0;
+    }
 }
 
 void rush_note_pace(rush_pace *p, bool overlapped, int64_t began, int64_t flushed, int64_t ended) {
