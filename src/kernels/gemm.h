@@ -178,9 +178,12 @@ static void multiply_block(const rush_gemm *g, int64_t k0, int64_t depth, int64_
     edge.a_step = body.a_step = packs_a ? TILE_ROWS : a_step;
     const bool finishes = g->epilogue.run && k0 + depth == g->k;
     if (finishes && g->epilogue.beside[0]) body.beside = g->epilogue.beside;
-    for (int64_t i = 0, finished = 0, rows; i < g->m; i += rows) {
+    const int64_t start = packs_a ? 0 : g->first_row / TILE_ROWS * TILE_ROWS;
+    for (int64_t i = start, end = g->m, finished = i, rows;; i += rows) {
+        if (i == g->m) i = finished = 0, end = start;
+        if (i == end) break;
         // Seven or eight last rows go as four and the rest: a tile of one or two rows can't keep the FMA units busy.
-        rows = !packs_a && g->m - i > TILE_ROWS && g->m - i <= 8 ? 4 : rush_smaller(g->m - i, TILE_ROWS);
+        rows = !packs_a && end - i > TILE_ROWS && end - i <= 8 ? 4 : rush_smaller(end - i, TILE_ROWS);
         if (packs_a && i % BLOCK_ROWS == 0) pack_a(packed_a, a + i, a_step, rush_smaller(g->m - i, BLOCK_ROWS), depth);
         edge.a = body.a = packs_a ? packed_a + i % BLOCK_ROWS * depth : a + i * a_row;
         body.c = (elem *)g->c + i * g->c_stride + j0;
@@ -191,7 +194,7 @@ static void multiply_block(const rush_gemm *g, int64_t k0, int64_t depth, int64_
             edge.addend = addend ? body.addend + whole : NULL;
             multiply_strip[rows](&edge, columns - whole);
         }
-        if (!finishes || (i + rows < g->m && (i + rows - finished) * columns < EPILOGUE_ELEMENTS)) continue;
+        if (!finishes || (i + rows < end && (i + rows - finished) * columns < EPILOGUE_ELEMENTS)) continue;
         g->epilogue.run(g->epilogue.context, (elem *)g->c + finished * g->c_stride + j0, i + rows - finished, columns);
         finished = i + rows;
     }

@@ -70,6 +70,7 @@ typedef struct {
     int64_t c_stride, addend_stride;
     bool by_dots;            // for very few rows or columns; a's rows and b's columns must have unit stride
     rush_epilogue epilogue;  // only for a product of at least 8 rows, 16 columns and 8192 elements
+    int64_t first_row;       // below m: the rows are done from about there on, and then those before
 } rush_gemm;
 
 enum { RUSH_TILE_ROWS = 6, RUSH_GEMM_SCRATCH = 512 << 10 };

@@ -37,6 +37,8 @@ static void multiply_parts(const void *context, int64_t begin, int64_t end, void
         g.addend = k ? NULL : advance(g.addend, row * g.addend_stride + column, j);
         g.m = rush_smaller(j->rows, g.m - row), g.n = rush_smaller(j->columns, g.n - column),
         g.k = rush_smaller(j->depth, g.k - k);
+        // Neighbours keep to different rows, or each one's prefetcher would take lines that the other is writing.
+        g.first_row = part % j->across % 2 * g.m / 2;
         j->kernels->gemm(&g, scratch);
     }
 }
