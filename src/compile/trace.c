@@ -208,6 +208,21 @@ static bool shield_from_outside(rush_call *c) {
     return true;
 }
 
+// A few integers that can be computed now are likely to be indices or labels. Those are checked at their op's call,
+// which would flush all that is waiting if they were too.
+static bool makes_indices(const rush_call *c) {
+    enum { MOST_INDICES = 1 << 16 };
+    if (c->n_out != 1 || (c->out[0]->dtype != RUSH_INT64 && c->out[0]->dtype != RUSH_INT32) ||
+        c->out[0]->numel > MOST_INDICES)
+        return false;
+    for (int k = 0; k <= c->n_in; k++) {
+        bool writes;
+        const rush_tensor *t = data_operand(c, k, &writes);
+        if (t && rush_is_unsettled(t, writes)) return false;
+    }
+    return true;
+}
+
 // Whether the trace alone keeps much memory alive, as it does the random numbers of a long loop.
 static bool hoards(rush_thread_trace *trace) {
     if (trace->taken_bytes < LARGE_BYTES) return false;
@@ -229,7 +244,8 @@ static void append(const rush_call *c, bool unchecked, int64_t dims) {
 bool rush_defer(const rush_call *c, uint32_t marks) {
     const bool sealed = rush_thread.sealed;
     if (sealed) rush_note_call(c);
-    if (marks & RUSH_LOST || (!sealed && (c->op->immediate || c->op->random))) return rush_pending();
+    if (marks & RUSH_LOST || (!sealed && (c->op->immediate || c->op->random || makes_indices(c))))
+        return rush_pending();
     bool outside = false;
     int64_t dims = 0;
     for (int i = 0; i < c->n_in; i++) {

@@ -65,6 +65,17 @@ def test_a_flip_breaks_no_graph():
     assert explanation.break_reasons == [] and len(explanation.graphs) == 1
 
 
+def test_indices_and_labels_that_are_computed_inside_break_no_graph():
+    text, table, starts = torch.randint(9, (99,)), torch.randn(9, 9, requires_grad=True), torch.tensor([3, 50])
+
+    def step():
+        windows = text[starts[:, None] + torch.arange(8)]
+        logits = F.embedding(windows[:, :-1], table).sin() + F.embedding(torch.arange(7), table)
+        F.cross_entropy(logits.flatten(0, 1), windows[:, 1:].flatten()).backward()
+
+    assert torch.compiler.explain(step)().break_reasons == []
+
+
 def test_explain_gives_each_break_its_reason_and_line():
     def function(x):
         y = (x + 1).sin()
