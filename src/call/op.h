@@ -198,7 +198,8 @@ struct rush_op {
     const char *formula;  // the name of its function of `val`
     rush_loop *const (*loops)[RUSH_ELEMENT_TYPES];
     const rush_op *chains[3];
-    bool has_shared_slope;  // a chain made with RUSH_SLOPE
+    // Of a chain made with RUSH_SLOPE. Given one d and a row of x, these also write the op's value, to in[2].
+    rush_loop *const (*paired_loops)[RUSH_ELEMENT_TYPES];
 };
 
 #define RUSH_OP(name, ...) const rush_op rush_op_##name = {.schema = &rush_schema_##name, .signature = __VA_ARGS__}

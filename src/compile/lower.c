@@ -142,9 +142,8 @@ static void lower_slope(lowering *l, const rush_entry *e) {
 void rush_lower_entries(rush_plan *plan, rush_heap *scratch) {
     int most = 0;
     for (const rush_entry *e = plan->entries; e < plan->entries + plan->n_entries; e++)
-        most += e->op == &rush_op_cat
-                    ? e->n_in
-                    : 1 + (e->op == &rush_op_mean || e->op == &rush_op_affine || e->op->has_shared_slope);
+        most += e->op == &rush_op_cat ? e->n_in
+                                      : 1 + (e->op == &rush_op_mean || e->op == &rush_op_affine || e->op->paired_loops);
     lowering l = {plan, RUSH_TAKE(&plan->heap, most, rush_entry)};
     for (const rush_entry *e = plan->entries; !rush_pending() && e < plan->entries + plan->n_entries; e++) {
         const rush_op *op = e->op;
@@ -156,7 +155,7 @@ void rush_lower_entries(rush_plan *plan, rush_heap *scratch) {
         else if (op == &rush_op_amax) lower_reduction(&l, *e, RUSH_MAXIMUM);
         else if (op == &rush_op_amin) lower_reduction(&l, *e, RUSH_MINIMUM);
         else if (op == &rush_op_affine || op == &rush_op_matrix_product) lower_product(&l, *e);
-        else if (op->has_shared_slope) lower_slope(&l, e);
+        else if (op->paired_loops) lower_slope(&l, e);
         else if (op->run != rush_leave_as_is) keep(&l, *e);
     }
     plan->entries = l.entries, plan->n_entries = l.count;

@@ -95,6 +95,7 @@ typedef struct {
     rush_loop *loop;
     int from[RUSH_MAX_OPERANDS], to;
     unsigned single;
+    int n_places;  // in `from`. 0 if the next instruction's loop does the work of both
 } rush_instruction;
 
 typedef struct {
@@ -110,7 +111,7 @@ typedef struct {
     rush_tiling tiling, strip_tiling;
     int n_scalars, n_loads, n_instructions;
     int n_strip_instructions;  // with the copies that the first tier needs at its end
-    int n_temporaries, cost;
+    int n_temporaries, n_paired, cost;
     bool is_one_row;  // a single tile, whose ports are all packed memory of its own type
     rush_operand *scalars;
     rush_binding *bindings;  // for each port
@@ -119,7 +120,7 @@ typedef struct {
 } rush_group;
 
 // A single instruction already runs as one loop.
-static inline bool rush_is_worth_building(const rush_group *g) { return g->n_strip_instructions > 1; }
+static inline bool rush_is_worth_building(const rush_group *g) { return g->n_strip_instructions - g->n_paired > 1; }
 
 typedef struct {
     rush_entry *call;   // runs first, if there is one

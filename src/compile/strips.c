@@ -18,9 +18,18 @@ static int own_port(const rush_group *g, int i, const int *last_use) {
 
 static void set_source(const rush_group *g, rush_instruction *instruction, int k, int place) {
     int port = place - g->n_scalars;
-    instruction->from[k] = place;
+    instruction->from[k] = place, instruction->n_places = k + 1;
     if (port < 0 || (port < g->n_loads && g->strip_tiling.ports[port].mode == RUSH_REPEATED))
         instruction->single |= 1u << k;
+}
+
+// An op and then its slope, of the same row, are one loop.
+static void try_pairing(rush_group *g, rush_instruction *value, rush_instruction *slope) {
+    if (!value->op || !slope->op || !slope->op->paired_loops || slope->op != value->op->chains[0] ||
+        slope->in[1] != value->in[0] || slope->single != 1)
+        return;
+    slope->loop = slope->op->paired_loops[rush_isa_row][rush_element_column(g->tiling.compute)];
+    slope->from[slope->n_places++] = value->to, value->n_places = 0, g->n_paired++;
 }
 
 void rush_assign_places(rush_group *g) {
@@ -46,6 +55,7 @@ void rush_assign_places(rush_group *g) {
         places[inputs + i] = instruction->to = port >= 0 ? g->n_scalars + port
                                                : n_spare ? spare[--n_spare]
                                                          : first_temporary + g->n_temporaries++;
+        if (i) try_pairing(g, instruction - 1, instruction);
     }
     g->n_strip_instructions = g->n_instructions;
     for (int k = g->n_loads; k < g->tiling.n_ports; k++) {
@@ -72,7 +82,8 @@ bool rush_is_read_before_written(const rush_group *g, int load, int store) {
 static void run_strip(const rush_group *g, char *const *places, int64_t n) {
     for (const rush_instruction *i = g->instructions, *end = i + g->n_strip_instructions; i < end; i++) {
         const void *in[RUSH_MAX_OPERANDS];
-        for (int k = 0; k < i->count; k++) in[k] = places[i->from[k]];
+        if (!i->n_places) continue;
+        for (int k = 0; k < i->n_places; k++) in[k] = places[i->from[k]];
         if (i->loop) i->loop(n, places[i->to], in, i->single);
         else if (i->single) rush_kernels(g->tiling.compute)->fill(places[i->to], in[0], n);
         else memmove(places[i->to], in[0], n * g->tiling.size);
@@ -87,7 +98,7 @@ void rush_run_strips(const void *program, int64_t rows, int64_t columns, char *c
     char *places[MOST_VALUES], **ports = places + g->n_scalars;
     int strip_bytes =
         g->n_temporaries * STRIP_BYTES <= TEMPORARY_BYTES ? STRIP_BYTES : TEMPORARY_BYTES / RUSH_MOST_FUSED;
-    int64_t strip = g->n_strip_instructions == 1 && !g->n_temporaries ? columns : strip_bytes / t->size;
+    int64_t strip = !rush_is_worth_building(g) && !g->n_temporaries ? columns : strip_bytes / t->size;
     for (int i = 0; i < g->n_scalars; i++) places[i] = (char *)scalars + i * t->size;
     for (int i = 0; i < g->n_temporaries; i++) ports[t->n_ports + i] = temporaries + i * strip_bytes;
     for (int64_t r = 0; r < rows; r++) {

@@ -23,6 +23,17 @@ VECTOR void run_loop(val (*formula)(const val *), const int count, int64_t n, el
     }
 }
 
+// The compiler computes once what the two formulas share.
+VECTOR void run_paired_loop(val (*value)(val), val (*chain)(val, val), int64_t n, elem *out, const void *const *in) {
+    const val d = v_const(*(const elem *)in[0]);
+    const elem *const xs = in[1];
+    elem *const values = (elem *)in[2];
+    EACH_VECTOR(n, {
+        const val x = v_load_some(xs + i, left), y = value(x), slope = chain(d, x);
+        v_store_some(values + i, y, left), v_store_some(out + i, slope, left);
+    });
+}
+
 #define STAMP_LOOP(name, function, count)                                                          \
     FORMULA name##_applied(const val *x) { return APPLY_##count(function, x); }                    \
     void INSTANCE(rush_loop_##name)(int64_t n, void *out, const void *const *in, unsigned single) { \
@@ -33,9 +44,14 @@ VECTOR void run_loop(val (*formula)(const val *), const int count, int64_t n, el
 #define STAMP_OP(name, count, ...) STAMP_LOOP(name, name##_value, count)
 
 #if ELEM_IS_FLOAT
-#define STAMP_CHAIN(function, count, saves, slope) STAMP_LOOP(function, function, count)
+#define STAMP_CHAIN(function, count, saves) STAMP_LOOP(function, function, count)
+#define STAMP_SLOPE(name)                                                                                    \
+    void INSTANCE(rush_loop_##name##_paired)(int64_t n, void *out, const void *const *in, unsigned single) { \
+        run_paired_loop(name##_value, name##_chain, n, out, in);                                             \
+    }                                                                                                        \
+    STAMP_LOOP(name##_chain, name##_chain, 2)
 #include "kernels/float_formulas.h"
 #else
-#define STAMP_CHAIN(function, count, saves, slope) struct function
+#define STAMP_CHAIN(function, count, saves) struct function
 #include "kernels/integer_formulas.h"
 #endif

@@ -218,7 +218,7 @@ typedef rush_tensor *val, *mask;
 #define SHARED_RULES \
     .kind = RUSH_POINTWISE, .shape = pointwise_shape, .run = pointwise_run, .batch = rush_batch_pointwise
 
-#define STAMP_CHAIN(function, arity, saved, slope)                                        \
+#define DESCRIBE_CHAIN(function, arity, saved, paired)                                    \
     LOOP_TABLE(function, FLOAT_LOOPS);                                                    \
     enum { function##_saves = saved, function##_is_fixed = 0 };                           \
     static rush_tensor *function##_composed(const rush_call *c) {                         \
@@ -230,10 +230,14 @@ typedef rush_tensor *val, *mask;
         SHARED_RULES,                                                                     \
         .promotion = RUSH_FLOATS,                                                         \
         .cost = 2,                                                                        \
-        .has_shared_slope = slope,                                                        \
+        .paired_loops = paired,                                                           \
         .formula = #function,                                                             \
         .loops = function##_loops,                                                        \
         .compose = function##_composed}
+#define STAMP_CHAIN(function, arity, saved) DESCRIBE_CHAIN(function, arity, saved, NULL)
+#define STAMP_SLOPE(name)                   \
+    LOOP_TABLE(name##_paired, FLOAT_LOOPS); \
+    DESCRIBE_CHAIN(name##_chain, 2, RUSH_IN(0), name##_paired_loops)
 
 #define STAMP_OP(name, arity, dtypes, a, b, c, ...)                                             \
     LOOP_TABLE(name, LOOPS_HERE);                                                               \

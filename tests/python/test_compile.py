@@ -393,6 +393,23 @@ def test_an_activation_s_slope_joins_its_forward_loop(monkeypatch, jit, activati
     assert re.search(r"(gelu_exact|gelu_tanh|silu) .*\1_chain", str(torch.compiler.explain(pulled_back)(x, matrix)))
 
 
+@pytest.mark.parametrize("shape", [(1,), (7,), (33, 1), (5, 1003), (40000,)])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16])
+@pytest.mark.parametrize("activation", [F.gelu, F.silu])
+def test_a_value_and_its_slope_in_one_strip(monkeypatch, activation, dtype, shape):
+    def both(x, grad):
+        y = activation(x * 3)
+        z = activation(x.expand(*shape[:-1], 200) if shape[-1] == 1 else x)
+        return y.detach() + 1, z.detach(), *torch.autograd.grad([y, z.sum()], x, [grad, None])
+
+    monkeypatch.setenv("RUSHLIGHT_JIT", "off")
+    torch.compiler.reset()
+    x, grad = torch.randn(shape, dtype=dtype, requires_grad=True), torch.randn(shape, dtype=dtype)
+    actual, expected = torch.compile(both)(x, grad), both(x, grad)
+    assert all(map(torch.equal, actual[:2], expected[:2]))
+    assert_close(actual[2], expected[2])
+
+
 @pytest.mark.parametrize(
     "heads_of",
     [

@@ -10,14 +10,14 @@ FORMULA silu_chain(val d, val x) {
     val gate = v_sigmoid(x);
     return v_mul(d, v_mul(gate, v_fma(x, v_sub(v_const(1), gate), v_const(1))));
 }
-RUSH_SLOPE(silu_chain);
+RUSH_SLOPE(silu);
 RUSH_UNARY(silu, FLOATS, silu_chain, "functional inplace", .cost = 5);
 
 FORMULA gelu_exact_value(val x) { return v_mul(x, v_normal_cdf(x)); }
 FORMULA gelu_exact_chain(val d, val x) {
     return v_mul(d, v_fma(v_mul(x, v_const(M_2_SQRTPI * M_SQRT1_2 / 2)), v_bell(x), v_normal_cdf(x)));
 }
-RUSH_SLOPE(gelu_exact_chain);
+RUSH_SLOPE(gelu_exact);
 RUSH_UNARY(gelu_exact, FLOATS, gelu_exact_chain, "private", .node = "GeluBackward0", .cost = 7);
 
 // (1 + tanh u) / 2 is sigmoid(2 u), and 2 u is x times this, with `cubic` as 1. With 3, this is its derivative.
@@ -30,7 +30,7 @@ FORMULA gelu_tanh_chain(val d, val x) {
     val gate = v_sigmoid(v_mul(x, gelu_tanh_rate(x, 1)));
     return v_mul(d, v_fma(v_mul(x, sigmoid_chain(v_const(1), gate)), gelu_tanh_rate(x, 3), gate));
 }
-RUSH_SLOPE(gelu_tanh_chain);
+RUSH_SLOPE(gelu_tanh);
 RUSH_UNARY(gelu_tanh, FLOATS, gelu_tanh_chain, "private", .node = "GeluBackward0", .cost = 6);
 
 FORMULA leaky_value(val x, val slope) { return v_select(v_gt(x, v_const(0)), x, v_mul(x, slope)); }

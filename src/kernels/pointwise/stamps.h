@@ -6,15 +6,16 @@
 //     RUSH_CHAIN(function, operands)
 //         `function` takes d and then the operands, which are what autograd saves. They are named from A, B, C
 //         (the inputs) and Y (the output), as in the list below.
-//     RUSH_SLOPE(function)
-//         A chain of A that is d times a slope, where the slope repeats most of the work of the op itself.
+//     RUSH_SLOPE(name)
+//         In place of RUSH_CHAIN(NAME_chain, A), where that is d times a slope which repeats most of the work of
+//         NAME_value. Compiled code then computes the two in one loop.
 //     RUSH_UNARY(name, dtypes, chain, tags, fields...), RUSH_BINARY and RUSH_TERNARY with a chain per input
 //         `dtypes` is a rush_promotion without its prefix, and `tags` are those of a signature (call/op.h). Three
 //         chains are built in: `passes` (the derivative is 1), `flat` (it is 0) and `fixed` (there is none).
 //
 // kernels/loops.c includes the formulas with `val` as a SIMD register, for the loops. ops/pointwise.c includes
-// them with `val` as a tensor, for the descriptors and to differentiate a chain again. Each defines STAMP_OP and
-// STAMP_CHAIN. Formulas use only v_ functions, which exist in both worlds.
+// them with `val` as a tensor, for the descriptors and to differentiate a chain again. Each defines the STAMP_
+// macros. Formulas use only v_ functions, which exist in both worlds.
 #pragma once
 
 #define FORMULA static inline __attribute__((always_inline, unused)) val
@@ -36,9 +37,9 @@
 #define APPLY_3(f, x) f(x[0], x[1], x[2])
 #define APPLY_4(f, x) f(x[0], x[1], x[2], x[3])
 
-#define RUSH_CHAIN_(function, count_and_saves) STAMP_CHAIN(function, count_and_saves, false)
+#define RUSH_CHAIN_(function, count_and_saves) STAMP_CHAIN(function, count_and_saves)
 #define RUSH_CHAIN(function, operands) RUSH_CHAIN_(function, OPERANDS_##operands)
-#define RUSH_SLOPE(function) STAMP_CHAIN(function, 2, RUSH_IN(0), true)
+#define RUSH_SLOPE(name) STAMP_SLOPE(name)
 
 #define RUSH_UNARY(name, dtypes, a, ...) STAMP_OP(name, 1, dtypes, a, fixed, fixed, __VA_ARGS__)
 #define RUSH_BINARY(name, dtypes, a, b, ...) STAMP_OP(name, 2, dtypes, a, b, fixed, __VA_ARGS__)
