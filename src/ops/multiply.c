@@ -7,7 +7,7 @@
 #include "ops/reduce.h"
 
 enum { SMALL_RESULT = 64 * 64, DEPTH_PIECE = 256, MOST_DEPTH_PIECES = 64, PRODUCTS_PER_UNIT = 8 };
-enum { LONE_GRAINS = 12, SMALL_SCRATCH = 64 << 10 };
+enum { LONE_GRAINS = 12, SMALL_SCRATCH = 64 << 10, BLOCK_BYTES = 256 << 10 };
 
 typedef struct {
     const rush_kernel_set *kernels;
@@ -58,9 +58,12 @@ static void cut_result(job *j, int64_t parts) {
         if (cost < least) least = cost, j->rows = rows, j->columns = columns;
     }
     // A wide part is packed a block at a time anyway. As parts of their own, the blocks can go to whichever thread
-    // is ahead, which matters when one core is shared or slower.
+    // is ahead, which matters when one core is shared or slower. But an epilogue streams best along whole rows,
+    // so its parts get no narrower than a block.
+    const int64_t widest =
+        j->g.epilogue.run ? rush_larger(BLOCK_BYTES / j->size / rush_smaller(j->g.k, 512), 255) : 255;
     bool lengthy = (double)j->rows * (double)j->g.k >= 4 * RUSH_GRAIN;
-    for (int halvings = 0; lengthy && parts > 1 && halvings < 2 && j->columns >= 256; halvings++)
+    for (int halvings = 0; lengthy && parts > 1 && halvings < 2 && j->columns > widest; halvings++)
         j->columns = rush_round_up(rush_ceil_div(j->columns, 2), j->kernels->tile_columns);
     j->down = rush_ceil_div(j->g.m, j->rows);
     j->across = rush_ceil_div(j->g.n, j->columns);
@@ -87,7 +90,7 @@ int64_t rush_product_scratch(const rush_gemm *g, rush_dtype dtype) {
     const int64_t size = rush_dtypes[dtype].size, depth = rush_smaller(g->k, g->a.column_stride == 1 ? 512 : 256);
     if (g->by_dots) return 0;
     if (g->a.row_stride == 1 && depth * g->a.column_stride * size > 32 << 10) return RUSH_GEMM_SCRATCH;
-    return rush_smaller(rush_round_up(g->n * size, 256) * depth, 256 << 10);
+    return rush_smaller(rush_round_up(g->n * size, 256) * depth, BLOCK_BYTES);
 }
 
 // In the pool's units.
