@@ -7,43 +7,25 @@
 // The pool serves one caller at a time; a second does its work alone.
 //
 // Worker 1 also runs errands. Meanwhile it is the caller of its own jobs, and whoever waits for it is their thread 0.
-#include "base/pool.h"
+#include "base/jobs.h"
 
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 
-enum { MAX_THREADS = 256, CHUNKS_PER_THREAD = 4, BUSY_SPINS = 512, RUNNER = 1 };
-enum { MOST_JOBS = 32, MOST_STACK = 128 << 10 /* for steps that run together */, RUNNER_STACK = 8 << 20 };
+enum { MAX_THREADS = 256, BUSY_SPINS = 512, RUNNER = 1, RUNNER_STACK = 8 << 20 };
 #define AWAKE_NANOSECONDS 1000000  // an idle worker sleeps after this long
-#define LONG_JOB_GRAINS 64         // from this size on, the host's other threads may run meanwhile
 
 // pool.state: the job's serial number above, then whether it is open, then how many workers are in it.
 #define SERIAL ((uint64_t)1 << 32)
 #define OPEN ((uint64_t)1 << 31)
 #define MEMBERS (OPEN - 1)
 
-typedef struct {
-    rush_task *task;
-    const void *context;
-    int64_t count;
-    int threads, chunks;  // chunks per thread
-} job;
-
-// Jobs that run together, with the most threads and scratch that any needs.
-typedef struct {
-    char *scratch;
-    size_t scratch_bytes;
-    short caller, threads;
-    int count;
-    job jobs[MOST_JOBS];
-} batch;
-
 enum { NO_ERRAND, BEING_OFFERED, OFFERED, TAKEN, FINISHED };
 
 static struct {
     _Alignas(64) _Atomic uint64_t state;
-    batch batch;
+    rush_jobs batch;
     _Alignas(64) atomic_int errand_state;
     atomic_bool has_runner, runner_sleeps;
     rush_errand *errand;
@@ -57,7 +39,7 @@ static struct {
     } shares[MAX_THREADS];
 } pool = {.in_use = ATOMIC_FLAG_INIT, .mutex = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
 
-static int usable_threads(void) { return (int)rush_larger(rush_num_threads() - pool.lent, 1); }
+int rush_usable_threads(void) { return (int)rush_larger(rush_num_threads() - pool.lent, 1); }
 
 void rush_lend_cpu(bool lent) { pool.lent = lent; }
 
@@ -76,15 +58,15 @@ bool rush_linger(rush_patience *p) {
     return ++p->rounds;
 }
 
-static int64_t boundary(const job *j, int chunk) {
+static int64_t boundary(const rush_job *j, int chunk) {
     int64_t total = j->threads * j->chunks;
     return j->count / total * chunk + j->count % total * chunk / total;
 }
 
-static void take_share(const batch *b, int owner, void *scratch) {
+static void take_share(const rush_jobs *b, int owner, void *scratch) {
     atomic_int *next = &pool.shares[owner].next;
     int first = 0, taken = -1;  // chunks are numbered through all the jobs that the owner has a share of
-    for (const job *j = b->jobs; j < b->jobs + b->count; j++) {
+    for (const rush_job *j = b->jobs; j < b->jobs + b->count; j++) {
         if (owner >= j->threads) continue;
         const int end = first + j->chunks;
         while (taken < end) {
@@ -102,7 +84,7 @@ static void take_share(const batch *b, int owner, void *scratch) {
     }
 }
 
-static void take_chunks(const batch *b, int me) {
+static void take_chunks(const rush_jobs *b, int me) {
     void *scratch = b->scratch ? b->scratch + me * b->scratch_bytes : NULL;
     for (int turn = 0; turn < b->threads; turn++) take_share(b, (me + turn) % b->threads, scratch);
 }
@@ -125,12 +107,12 @@ static bool has_work(uint64_t seen, int me) {
 
 // In a virtual machine, Linux often wakes a thread on its waker's CPU, and takes milliseconds to part the two.
 static void leave_wakers_cpu(int me) {
-    if (me < usable_threads()) rush_leave_cpu(pool.wakers_cpu);
+    if (me < rush_usable_threads()) rush_leave_cpu(pool.wakers_cpu);
 }
 
 // A worker that has been getting no share sleeps at once.
 static void await_work(uint64_t seen, int me) {
-    for (rush_patience patience = {0}; me < usable_threads();) {
+    for (rush_patience patience = {0}; me < rush_usable_threads();) {
         if (has_work(seen, me)) return;
         if (!rush_linger(&patience)) break;
     }
@@ -206,9 +188,10 @@ static void forget_workers(void) {
 
 __attribute__((constructor)) static void survive_fork(void) { pthread_atfork(NULL, NULL, forget_workers); }
 
-static void share_out(const batch *b) {
+bool rush_share_out(const rush_jobs *b) {
+    if (atomic_flag_test_and_set_explicit(&pool.in_use, memory_order_acquire)) return false;
     if (pool.workers < b->threads - 1) start_workers(b->threads - 1);
-    memcpy(&pool.batch, b, offsetof(batch, jobs) + b->count * sizeof(job));
+    memcpy(&pool.batch, b, offsetof(rush_jobs, jobs) + b->count * sizeof(rush_job));
     for (int i = 0; i < b->threads; i++) atomic_store_explicit(&pool.shares[i].next, 0, memory_order_relaxed);
     pool.state += SERIAL + OPEN;
     if (pool.sleepers) wake_sleepers();
@@ -216,90 +199,8 @@ static void share_out(const batch *b) {
     pool.state -= OPEN;
     for (rush_patience patience = {0}; atomic_load_explicit(&pool.state, memory_order_acquire) & MEMBERS;)
         rush_linger(&patience);
-}
-
-static void run_batch(batch *b, double grains) {
-    if (b->scratch_bytes && !(b->scratch = rush_alloc(b->threads * b->scratch_bytes))) return;
-    void *paused = grains >= LONG_JOB_GRAINS && !b->caller && rush_host.pause ? rush_host.pause() : NULL;
-    if (b->threads > 1 && !atomic_flag_test_and_set_explicit(&pool.in_use, memory_order_acquire)) {
-        share_out(b);
-        atomic_flag_clear_explicit(&pool.in_use, memory_order_release);
-    } else {
-        for (const job *j = b->jobs; j < b->jobs + b->count; j++) j->task(j->context, 0, j->count, b->scratch);
-    }
-    if (paused) rush_host.resume(paused);
-    if (b->scratch) rush_free(b->scratch, b->threads * b->scratch_bytes);
-}
-
-static void start_batch(batch *b) {
-    b->scratch = NULL, b->scratch_bytes = 0, b->caller = (short)rush_thread.worker, b->threads = 1, b->count = 0;
-}
-
-// Returns its size in grains.
-static double add_job(batch *b, int64_t count, int64_t cost, size_t scratch_bytes, rush_task *task,
-                      const void *context) {
-    double grains = (double)count * (double)cost / RUSH_GRAIN;
-    job j = {task, context, count, 1, 1};
-    if (grains >= 2) {
-        int64_t pieces = grains < (double)count ? (int64_t)grains : count;
-        j.threads = (int)rush_smaller(usable_threads(), pieces);
-        j.chunks = (int)rush_smaller(CHUNKS_PER_THREAD, pieces / j.threads);
-    }
-    // Jobs that can't be cut go last, for whichever thread is done first.
-    int at = b->count++;
-    for (; j.threads > 1 && at && b->jobs[at - 1].threads == 1; at--) b->jobs[at] = b->jobs[at - 1];
-    b->jobs[at] = j, b->threads = (short)rush_larger(b->threads, j.threads);
-    b->scratch_bytes = rush_larger(b->scratch_bytes, rush_round_up(scratch_bytes, 2048));
-    return grains;
-}
-
-// ---- Steps that run together. A step that hands in a job waits inside rush_parallel, with its context alive on the
-// stack, and the next step starts from there. After the last, all the jobs run and the steps return in turn.
-
-struct rush_gathering {
-    rush_step_function *step;
-    const void *context;
-    int next, end;
-    const char *stack;  // where the first step began
-    double grains;
-    batch batch;
-};
-
-static void gather_rest(struct rush_gathering *g) {
-    const char *op_name = rush_thread.op_name;
-    while (g->next < g->end && !rush_pending()) rush_thread.gathering = g, g->step(g->context, g->next++);
-    rush_thread.gathering = NULL, rush_thread.op_name = op_name;
-    batch *b = &g->batch;
-    if (!b->count || rush_pending()) return;
-    b->threads = (short)rush_larger(b->threads, rush_smaller(usable_threads(), (int64_t)fmin(g->grains / 2, b->count)));
-    run_batch(b, g->grains);
-    b->count = 0;
-}
-
-void rush_run_together(int count, rush_step_function *step, const void *context) {
-    assert(!rush_thread.gathering);
-    struct rush_gathering g;
-    g.step = step, g.context = context, g.next = 0, g.stack = __builtin_frame_address(0);
-    while (g.next < count && !rush_pending()) {
-        g.end = count, g.grains = 0;
-        start_batch(&g.batch);
-        gather_rest(&g);
-    }
-}
-
-void rush_parallel(int64_t count, int64_t cost, size_t scratch_bytes, rush_task *task, const void *context) {
-    if (count <= 0 || rush_pending()) return;
-    struct rush_gathering *g = rush_thread.gathering;
-    if (RUSH_UNLIKELY(g)) {
-        g->grains += add_job(&g->batch, count, cost, scratch_bytes, task, context);
-        const intptr_t stack_bytes = (intptr_t)g->stack - (intptr_t)__builtin_frame_address(0);
-        if (g->batch.count == MOST_JOBS || stack_bytes > MOST_STACK) g->end = g->next;
-        gather_rest(g);
-        return;
-    }
-    batch alone;
-    start_batch(&alone);
-    run_batch(&alone, add_job(&alone, count, cost, scratch_bytes, task, context));
+    atomic_flag_clear_explicit(&pool.in_use, memory_order_release);
+    return true;
 }
 
 // ---- Errands
@@ -313,7 +214,7 @@ static bool has_runner(void) {
 }
 
 bool rush_offer_errand(rush_errand *errand, void *context) {
-    if (usable_threads() <= RUNNER || !has_runner() || !move_errand(NO_ERRAND, BEING_OFFERED)) return false;
+    if (rush_usable_threads() <= RUNNER || !has_runner() || !move_errand(NO_ERRAND, BEING_OFFERED)) return false;
     pool.errand = errand, pool.errand_context = context;
     pool.errand_state = OFFERED;
     if (pool.runner_sleeps) wake_sleepers();
@@ -321,7 +222,7 @@ bool rush_offer_errand(rush_errand *errand, void *context) {
 }
 
 bool rush_has_cpu_for_errands(void) {
-    return usable_threads() > RUNNER && rush_idle_cpus() + pool.workers - pool.sleepers > 0;
+    return rush_usable_threads() > RUNNER && rush_idle_cpus() + pool.workers - pool.sleepers > 0;
 }
 
 void rush_recall_errand(bool lengthy) {

@@ -112,21 +112,20 @@ static void each_temporary(arena *a, int stages, void (*action)(arena *, int)) {
 
 typedef enum { BY_STAGES, BY_WAVES, BY_WAVES_AND_SIZES } manner;
 
+static int stages_at_once(const arena *a, manner how) {
+    return how == BY_STAGES ? 1 : 1 + a->plan->stages[a->stage].companions;
+}
+
 static int64_t place_all(arena *a, manner how) {
     rush_plan *plan = a->plan;
     a->keeps_sizes = how == BY_WAVES_AND_SIZES, a->n_holes = 0, plan->arena_bytes = 0;
     for (int i = 0; i < plan->n_slots; i++) plan->slots[i].place = -1;
-    for (int pass = 0; pass < 2; pass++) {
-        for (int count = a->stage = 0; a->stage < plan->n_stages; a->stage += count) {
-            const rush_stage *first = &plan->stages[a->stage];
-            count = how == BY_STAGES ? 1 : 1 + first->companions;
-            if (pass == 0) {
-                each_temporary(a, count, note_use);
-                continue;
-            }
-            if (count == 1 && !first->call) reuse_inputs(a, first->group);
-            each_temporary(a, count, place), each_temporary(a, count, release);
-        }
+    for (a->stage = 0; a->stage < plan->n_stages; a->stage += stages_at_once(a, how))
+        each_temporary(a, stages_at_once(a, how), note_use);
+    for (a->stage = 0; a->stage < plan->n_stages; a->stage += stages_at_once(a, how)) {
+        const int count = stages_at_once(a, how);
+        if (count == 1 && !plan->stages[a->stage].call) reuse_inputs(a, plan->stages[a->stage].group);
+        each_temporary(a, count, place), each_temporary(a, count, release);
     }
     return plan->arena_bytes;
 }

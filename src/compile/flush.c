@@ -17,8 +17,9 @@ static bool end_key(rush_thread_trace *trace) {
     return true;
 }
 
-void rush_clear_trace(rush_thread_trace *trace, bool ran) {
-    rush_drop_guess(trace);  // first, as a worker may be using the storages
+// Lets go of every storage. Results that `ran` no plan are lost.
+static void clear_trace(rush_thread_trace *trace, bool ran) {
+    rush_drop_guess(trace);
     for (rush_slot *slot = rush_slots(trace), *end = slot + rush_count_slots(trace); slot < end; slot++) {
         rush_storage *s = slot->storage;
         if (s->refs > 1 && slot->fresh && !ran) s->marks |= RUSH_LOST;
@@ -38,7 +39,7 @@ static void run_here(rush_thread_trace *trace, rush_plan *plan, rush_flush_watch
         bound++;
     if (bound == plan->n_slots) {
         if (watcher) watcher(trace, plan, context);
-        rush_clear_trace(trace, rush_run_plan(plan, bases, (const int64_t *)trace->numbers.data));
+        clear_trace(trace, rush_run_plan(plan, bases, (const int64_t *)trace->numbers.data));
     }
     rush_free_workspace(plan, bases);
 }
@@ -57,7 +58,7 @@ static bool flush(rush_thread_trace *trace, rush_flush_watcher *watcher, void *c
         run_here(trace, plan, watcher, context);
     } else if (rush_confirm_overlap(trace)) {
         if (watcher) watcher(trace, plan, context);
-        rush_clear_trace(trace, rush_finish_overlap(overlap));
+        clear_trace(trace, rush_finish_overlap(overlap));
     }
     if (began) rush_note_pace(&plan->pace, overlapped, began, flushed, rush_clock());
     return !rush_pending();

@@ -6,8 +6,8 @@
 // Until the flush has compared the whole key, the plan is only a guess. So a stage runs early only if its own calls
 // have matched, and if all that it writes is the trace's own results, which nobody reads before the flush. What it
 // reads is held by the trace, so nobody writes that before the flush either. A wrong guess has then changed nothing,
-// and the right plan starts from its beginning. After a right guess the worker runs the rest too, as its cache has the
-// data.
+// and the right plan starts from its beginning. After a right guess the worker, whose cache has the data, runs the
+// rest.
 #pragma once
 
 #include "compile/plan.h"

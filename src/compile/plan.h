@@ -1,6 +1,6 @@
 // A plan: what a trace's key becomes, and then runs as, for every trace with that key.
 //
-//   key --decode--> entries --lower, simplify--> entries --fuse--> stages --build groups, place--> plan
+//   key --decode--> entries --lower, simplify--> entries --fuse--> stages --groups, waves, arena--> plan
 //
 // An entry is one primitive on slots, which stand for storages. A stage is what runs: one entry through its op's own
 // kernel, or a group of pointwise entries and their reductions in one pass over memory, perhaps as the epilogue of a
@@ -196,8 +196,8 @@ bool rush_covers_slot(const rush_plan *plan, const rush_operand *o);
 char **rush_new_workspace(const rush_plan *plan);
 void rush_free_workspace(const rush_plan *plan, char **bases);
 bool rush_run_plan(rush_plan *plan, char **bases, const int64_t *numbers);
-// Its parts. Neither end of the stages may be inside a wave.
 char *rush_arena_of(const rush_plan *plan, char **bases);
+// Some of the stages, given every address that they use. Neither end may be inside a wave.
 bool rush_run_stages(const rush_plan *plan, char *const *bases, const int64_t *numbers, int begin, int end);
 // Sets a group's tiles and its ports' modes, given their strides (tiling.c).
 void rush_choose_tiles(rush_group *g, rush_port *ports, rush_heap *heap);

@@ -84,7 +84,5 @@ static inline bool rush_bind_slot(const rush_slot *slot, const rush_slot_facts *
 typedef void rush_flush_watcher(rush_thread_trace *trace, rush_plan *plan, void *context);
 // Needs the lock. If it fails before anything has run, the trace stays as it is.
 bool rush_flush_trace(rush_thread_trace *trace, rush_flush_watcher *watcher, void *context);
-// Lets go of every storage. Results that `ran` no plan are lost.
-void rush_clear_trace(rush_thread_trace *trace, bool ran);
 // Flushes this thread's trace. `reason` is for explain; NULL means that the compiled code has ended.
 bool rush_flush(const char *reason);
