@@ -133,7 +133,7 @@ static void recall(const rush_overlap *o) {
 void rush_advance_overlap(rush_thread_trace *trace, bool is_new_guess) {
     rush_overlap *o = &trace->overlap;
     rush_plan *plan = trace->guess;
-    if (is_new_guess && !rush_thread.sealed) {
+    if (is_new_guess && !rush_thread.sealed && rush_num_threads() > 1) {
         if (plan->pace.policy == RUSH_OVERLAP_IF_FASTER) o->began = rush_clock();
         if (rush_decide_overlap(&plan->pace)) start(o, plan);
     }
