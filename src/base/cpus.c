@@ -70,7 +70,8 @@ int rush_current_cpu(void) {
 void rush_leave_cpu(int cpu) {
 #ifdef __linux__
     cpu_set_t allowed, others;
-    if (cpu < 0 || sched_getcpu() != cpu || sched_getaffinity(0, sizeof allowed, &allowed)) return;
+    if (cpu < 0 || sched_getcpu() != cpu || rush_idle_cpus() < 0 || sched_getaffinity(0, sizeof allowed, &allowed))
+        return;
     others = allowed;
     CPU_CLR(cpu, &others);
     if (CPU_COUNT(&others) && !sched_setaffinity(0, sizeof others, &others))

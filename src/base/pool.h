@@ -39,8 +39,8 @@ void rush_lend_cpu(bool lent);
 
 // How many CPUs this process should use: OMP_NUM_THREADS, else its affinity mask within its cgroup's quota.
 int rush_available_cpus(void);
-// How many of the machine's have no thread to run just now, as far as it says. Below 0 if threads are queueing.
+// The machine's CPUs less its runnable threads, as far as it says.
 int rush_idle_cpus(void);
 int rush_current_cpu(void);  // or -1
-// Moves this thread to another of its CPUs if it is on that one. Its affinity stays as it was.
+// Moves this thread to another of its CPUs if it is on that one, unless all are busy. Its affinity stays as it was.
 void rush_leave_cpu(int cpu);
