@@ -9,10 +9,11 @@
 
 #include "base/pool.h"
 
-// Heat is elements times their cost. A build takes a CPU from the pool for up to half a second, so it waits until the
-// first tier has spent about that long; or for about 10 ms, if the plan has little else for that CPU to do.
-#define HOT INT64_C(4000000000)
-#define HOT_SOONER (HOT / 80)
+// Heat is elements times their cost. A build takes a CPU from the pool for up to half a second and saves about a third
+// of the first tier's time, so it waits until that tier has spent three times as long; or for about 10 ms, if the plan
+// has little else for that CPU to do.
+#define HOT INT64_C(12000000000)
+#define HOT_SOONER (HOT / 240)
 #define SETTLED (-1)  // a plan's heat once it has all the loops it will get
 enum { MOST_LOOPS = 4096, MOST_LOOPS_A_BUILD = 256, BUCKETS = 1024, MOST_FAILURES = 3 };
 
