@@ -63,24 +63,19 @@ static int64_t boundary(const rush_job *j, int chunk) {
     return j->count / total * chunk + j->count % total * chunk / total;
 }
 
+static int chunks_of(const rush_job *j, int owner) { return owner < j->threads ? j->chunks : 0; }
+
+// An owner's chunks are numbered through all the jobs.
 static void take_share(const rush_jobs *b, int owner, void *scratch) {
     atomic_int *next = &pool.shares[owner].next;
-    int first = 0, taken = -1;  // chunks are numbered through all the jobs that the owner has a share of
-    for (const rush_job *j = b->jobs; j < b->jobs + b->count; j++) {
-        if (owner >= j->threads) continue;
-        const int end = first + j->chunks;
-        while (taken < end) {
-            if (taken >= first) {
-                int chunk = owner * j->chunks + taken - first;
-                j->task(j->context, boundary(j, chunk), boundary(j, chunk + 1), scratch);
-            }
-            if (atomic_load_explicit(next, memory_order_relaxed) >= end) {
-                taken = -1;
-                break;
-            }
-            taken = atomic_fetch_add_explicit(next, 1, memory_order_relaxed);
-        }
-        first = end;
+    int total = 0, first = 0;
+    for (int i = 0; i < b->count; i++) total += chunks_of(&b->jobs[i], owner);
+    for (const rush_job *j = b->jobs; atomic_load_explicit(next, memory_order_relaxed) < total;) {
+        const int taken = atomic_fetch_add_explicit(next, 1, memory_order_relaxed);
+        if (taken >= total) break;
+        while (taken >= first + chunks_of(j, owner)) first += chunks_of(j++, owner);
+        const int chunk = owner * j->chunks + taken - first;
+        j->task(j->context, boundary(j, chunk), boundary(j, chunk + 1), scratch);
     }
 }
 
