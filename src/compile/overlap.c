@@ -105,13 +105,11 @@ static bool bind_new_operands(rush_thread_trace *trace) {
     rush_overlap *o = &trace->overlap;
     const int slots = rush_count_slots(trace), numbers = (int)(trace->numbers.size / sizeof(int64_t));
     if (slots > o->plan->n_slots || numbers > o->plan->n_numbers) return false;
-    char **bases = o->run->bases, *arena = rush_arena_of(o->plan, bases);
     for (int i = o->bound_slots; i < slots; o->bound_slots = ++i) {
         const rush_slot *slot = &rush_slots(trace)[i];
         const rush_slot_facts *facts = &o->plan->slots[i];
         if (slot->fresh != facts->fresh || (slot->fresh && (int64_t)slot->storage->bytes != facts->bytes)) return false;
-        if (facts->place >= 0) bases[i] = arena + facts->place;
-        else if (!rush_bind_slot(slot, facts, &bases[i])) return false;
+        if (!rush_bind_slot(slot, facts, &o->run->bases[i])) return false;
     }
     for (; o->bound_numbers < numbers; o->bound_numbers++)
         o->run->numbers[o->bound_numbers] = ((const int64_t *)trace->numbers.data)[o->bound_numbers];

@@ -196,7 +196,6 @@ bool rush_covers_slot(const rush_plan *plan, const rush_operand *o);
 char **rush_new_workspace(const rush_plan *plan);
 void rush_free_workspace(const rush_plan *plan, char **bases);
 bool rush_run_plan(rush_plan *plan, char **bases, const int64_t *numbers);
-char *rush_arena_of(const rush_plan *plan, char **bases);
 // Some of the stages, given every address that they use. Neither end may be inside a wave.
 bool rush_run_stages(const rush_plan *plan, char *const *bases, const int64_t *numbers, int begin, int end);
 // Sets a group's tiles and its ports' modes, given their strides (tiling.c).

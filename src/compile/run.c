@@ -158,8 +158,14 @@ static size_t workspace_bytes(const rush_plan *plan) {
     return rush_larger(table_bytes(plan) + plan->arena_bytes, 2048);
 }
 
-char **rush_new_workspace(const rush_plan *plan) { return rush_alloc(workspace_bytes(plan)); }
-char *rush_arena_of(const rush_plan *plan, char **bases) { return (char *)bases + table_bytes(plan); }
+char **rush_new_workspace(const rush_plan *plan) {
+    char **bases = rush_alloc(workspace_bytes(plan));
+    for (int i = 0; bases && i < plan->n_slots; i++) {
+        if (plan->slots[i].place >= 0) bases[i] = (char *)bases + table_bytes(plan) + plan->slots[i].place;
+    }
+    return bases;
+}
+
 void rush_free_workspace(const rush_plan *plan, char **bases) { rush_free(bases, workspace_bytes(plan)); }
 
 static inline void run_stage(const memory *m, const rush_stage *s) {
@@ -209,9 +215,5 @@ bool rush_run_stages(const rush_plan *plan, char *const *bases, const int64_t *n
 
 bool rush_run_plan(rush_plan *plan, char **bases, const int64_t *numbers) {
     if (plan->fused_work) rush_warm(plan);
-    char *arena = rush_arena_of(plan, bases);
-    for (int i = 0; i < plan->n_slots; i++) {
-        if (plan->slots[i].place >= 0) bases[i] = arena + plan->slots[i].place;
-    }
     return rush_run_stages(plan, bases, numbers, 0, plan->n_stages);
 }

@@ -74,8 +74,9 @@ void rush_forget_plans(rush_thread_trace *trace);
 
 // ---- Flushing (flush.c)
 
-// Gives a result its memory if the program will hold it, and sets the slot's address. False after an error.
+// Sets the address of a slot outside the arena; a result that the program will hold gets memory. False after an error.
 static inline bool rush_bind_slot(const rush_slot *slot, const rush_slot_facts *facts, char **base) {
+    if (facts->place >= 0) return true;
     if (slot->fresh && facts->live && !rush_allocate_storage(slot->storage)) return false;
     *base = slot->storage->data ? slot->storage->data + slot->base : NULL;
     return true;
