@@ -8,6 +8,17 @@ foreach(library harness op_cases)
     rushlight_configure(${library} ${RUSH_CHECKED_FLAGS})
 endforeach()
 
+# The tests use the LAPACK that the Python package would, so they need none from the system.
+set(environment ASAN_OPTIONS=allocator_may_return_null=1:malloc_context_size=4)
+if(NOT CMAKE_CROSSCOMPILING)
+    execute_process(
+        COMMAND ${Python_EXECUTABLE} -B -c
+            "import os, runpy, sys; os.write(1, runpy.run_path(sys.argv[1])['lapack_path']() or b'')"
+            ${PROJECT_SOURCE_DIR}/python/rushlight/_libraries.py
+        OUTPUT_VARIABLE lapack)
+    list(APPEND environment RUSHLIGHT_LAPACK=${lapack})
+endif()
+
 file(GLOB tests CONFIGURE_DEPENDS test_*.c)
 foreach(source IN LISTS tests)
     get_filename_component(name ${source} NAME_WE)
@@ -15,8 +26,7 @@ foreach(source IN LISTS tests)
     rushlight_configure(${name} ${RUSH_CHECKED_FLAGS})
     target_link_libraries(${name} PRIVATE harness rushlight_checked Threads::Threads m ${CMAKE_DL_LIBS})
     add_test(NAME ${name} COMMAND ${name})
-    set_tests_properties(${name} PROPERTIES
-        ENVIRONMENT ASAN_OPTIONS=allocator_may_return_null=1:malloc_context_size=4 TIMEOUT 1800)
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 1800)
     list(APPEND programs ${name})
 endforeach()
 foreach(name test_gradients test_faults test_compile)
