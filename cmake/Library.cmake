@@ -5,6 +5,8 @@ set(RUSH_FLAGS
     -ffp-contract=off -fno-math-errno -fno-trapping-math -fwrapv
     # Rules share their signatures and descriptors leave fields out, so those two warnings say nothing here.
     -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers
+    # Borrowed memory may start at any byte, so no loop may count on reaching an aligned address.
+    $<$<C_COMPILER_ID:GNU>:--param=vect-max-peeling-for-alignment=0>
     # A request to unroll is a hint, which clang declines in sanitized builds.
     $<$<C_COMPILER_ID:Clang,AppleClang>:-Wno-pass-failed>)
 if(RUSHLIGHT_WERROR)

@@ -442,12 +442,18 @@ RUSH_API rush_tensor *rush_conj(rush_tensor *input);
 // conj_physical(input)
 RUSH_API rush_tensor *rush_conj_physical(rush_tensor *input);
 RUSH_API rush_tensor *rush_conj_physical_(rush_tensor *input);
+// conj(input)
+RUSH_API rush_tensor *rush_conj_view(rush_tensor *input);
+// _neg_view(input)
+RUSH_API rush_tensor *rush_neg_view(rush_tensor *input);
 // resolve_conj(input)
 RUSH_API rush_tensor *rush_resolve_conj(rush_tensor *input);
 // resolve_neg(input)
 RUSH_API rush_tensor *rush_resolve_neg(rush_tensor *input);
 // adjoint(input)
 RUSH_API rush_tensor *rush_adjoint(rush_tensor *input);
+// adjoint(input)
+RUSH_API rush_tensor *rush_adjoint_view(rush_tensor *input);
 
 // ---- Convolution
 

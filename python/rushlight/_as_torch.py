@@ -6,6 +6,8 @@ import importlib
 import importlib.machinery
 import sys
 
+from . import _loading
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -13,15 +15,14 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
-_SPAWN = "multiprocessing.spawn"
+
+_INSTALLER = "rushlight._as_torch_on_import"
 
 
 class _Alias:
     """Finds torch.NAME, and loads it as the very module rushlight.NAME."""
 
     def find_spec(self, name: str, path: Sequence[str] | None = None, target: object = None) -> ModuleSpec | None:
-        if name == _SPAWN:
-            return _spawn_spec(path)
         if name.partition(".")[0] != "torch":
             return None
         ours = "rushlight" + name.removeprefix("torch")
@@ -67,7 +68,11 @@ class _Alias:
 
     def exec_module(self, placeholder: ModuleType) -> None:
         assert placeholder.__spec__
-        sys.modules[placeholder.__name__] = placeholder.__spec__.loader_state
+        module = sys.modules[placeholder.__name__] = placeholder.__spec__.loader_state
+        # Importing a submodule for the first time would put it in the place of a function of the same name.
+        for name, value in vars(module).items() if hasattr(module, "__path__") else ():
+            if (submodule := sys.modules.get(f"{module.__name__}.{name}")) and submodule is not value:
+                sys.modules[f"{placeholder.__name__}.{name}"] = submodule
 
 
 class _InstallOnArrival:
@@ -83,18 +88,17 @@ def _prepare_workers(spawn: Any) -> None:
     spawn.get_preparation_data = lambda name: {**plain(name), "rushlight": _InstallOnArrival()}
 
 
-class _SpawnLoader(importlib.machinery.SourceFileLoader):
-    def exec_module(self, module: ModuleType) -> None:
-        super().exec_module(module)
-        _prepare_workers(module)
+def _prepare_fork_server(forkserver: Any) -> None:
+    """The server imports what it is told to preload, the script included, before it has any worker to prepare."""
+    server, start = forkserver.ForkServer, forkserver.ForkServer.ensure_running
 
+    def ensure_running(self: Any) -> None:
+        if _INSTALLER not in self._preload_modules:
+            self._preload_modules = [_INSTALLER, *self._preload_modules]
+        start(self)
 
-def _spawn_spec(path: Sequence[str] | None) -> ModuleSpec | None:
-    """Most scripts never import multiprocessing, which is slow to import; so it is prepared only if they do."""
-    spec = importlib.machinery.PathFinder.find_spec(_SPAWN, path)
-    if spec and spec.origin and isinstance(spec.loader, importlib.machinery.SourceFileLoader):
-        spec.loader = _SpawnLoader(_SPAWN, spec.origin)
-    return spec
+    server.ensure_running = ensure_running
+    forkserver.ensure_running = forkserver._forkserver.ensure_running
 
 
 def install_as_torch() -> None:
@@ -104,5 +108,5 @@ def install_as_torch() -> None:
     if sys.modules.get("torch") not in (None, sys.modules["rushlight"]):
         raise RuntimeError("PyTorch has already been imported, so Rushlight can't take its name; restart Python first")
     sys.meta_path.insert(0, _Alias())
-    if _SPAWN in sys.modules:
-        _prepare_workers(sys.modules[_SPAWN])
+    _loading.after_import("multiprocessing.spawn", __name__, "_prepare_workers")
+    _loading.after_import("multiprocessing.forkserver", __name__, "_prepare_fork_server")

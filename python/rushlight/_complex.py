@@ -7,13 +7,11 @@ from ._C import Tensor
 
 
 def is_conj(input: Tensor) -> bool:
-    """Never: a conjugate is computed when it is asked for."""
-    return False
+    return input.is_conj()
 
 
 def is_neg(input: Tensor) -> bool:
-    """Never: a negation is computed when it is asked for."""
-    return False
+    return input.is_neg()
 
 
 def _is_complex(self: Tensor) -> bool:
@@ -48,8 +46,6 @@ def _hermitian_transpose(self: Tensor) -> Tensor:
 
 _MEMBERS = {
     "is_complex": _is_complex,
-    "is_conj": is_conj,
-    "is_neg": is_neg,
     "cfloat": _cfloat,
     "cdouble": _cdouble,
     "__complex__": _as_complex,

@@ -84,12 +84,24 @@ def from_dlpack(ext_tensor: Any, *, device: device | str | None = None, copy: bo
     """A tensor over the memory of a DLPack capsule, or of an object that can give one."""
     _require_cpu(device)
     if hasattr(ext_tensor, "__dlpack__"):
+        asked = {"dl_device": None if device is None else (1, 0), "copy": copy}
         try:
-            ext_tensor = ext_tensor.__dlpack__(max_version=(1, 0))
+            ext_tensor = ext_tensor.__dlpack__(max_version=(1, 0), **{k: v for k, v in asked.items() if v is not None})
+            copy = False
         except TypeError:  # a producer from before DLPack 1.0
             ext_tensor = ext_tensor.__dlpack__()
     shared = _C._from_capsule(ext_tensor)
     return shared.clone() if copy else shared
+
+
+def _foreign(data: Any, dtype: dtype | None) -> Tensor | None:
+    """For the constructors: a tensor over a storage, or over another library's array."""
+    if isinstance(vector := getattr(data, "_vector", None), Tensor):
+        own = getattr(data, "dtype", None)
+        if own and dtype and own is not dtype:
+            raise RuntimeError(f"expected a storage of {dtype}, not {own}")
+        return vector.view(own or dtype or _C.get_default_dtype())
+    return from_dlpack(data) if hasattr(data, "__dlpack__") else None
 
 
 def _over_memory(source: Any, dtype: dtype | None, may_copy: bool) -> Tensor | None:

@@ -39,3 +39,15 @@ def transform(source: Any, result: Any, axis: int, n: int, inverse: int, scaling
             result[...] = function(source, n, axis, norm)
         else:
             function(source, n, axis, norm, out=result)
+
+
+def convert_array(array: Any, kind: str | None) -> Any:
+    """An array or a scalar of a dtype that no tensor has, as an array of that kind."""
+    if not array.dtype.isnative:
+        raise ValueError(f"can't convert an array of {array.dtype}, whose byte order is not the machine's")
+    if kind is None or array.dtype.kind not in "ufc":
+        raise TypeError(
+            f"can't convert an array of {array.dtype}; the supported dtypes are bool, uint8, int8 to int64, float16 to "
+            "float64, complex64 and complex128" + ", so pass dtype=" * (array.dtype.kind in "ufc")
+        )
+    return array.astype(kind)

@@ -44,3 +44,36 @@ def watch(folders: Iterable[str]) -> None:
 
 
 watch([os.path.dirname(__file__)])
+
+
+# ---- Preparing a module of Python's own, which is slow to import, only if the program does import it
+
+_waiting: dict[str, tuple[str, str]] = {}
+
+
+def _prepare(module: ModuleType, owner: str, function: str) -> None:
+    getattr(__import__(owner, fromlist=[function]), function)(module)
+
+
+class _PreparingLoader(machinery.SourceFileLoader):
+    def exec_module(self, module: ModuleType) -> None:
+        super().exec_module(module)
+        _prepare(module, *_waiting[self.name])
+
+
+class _PreparingFinder:
+    @staticmethod
+    def find_spec(name: str, path: Any = None, target: object = None) -> machinery.ModuleSpec | None:
+        spec = machinery.PathFinder.find_spec(name, path) if name in _waiting else None
+        if spec and spec.origin and isinstance(spec.loader, machinery.SourceFileLoader):
+            spec.loader = _PreparingLoader(name, spec.origin)
+        return spec
+
+
+def after_import(name: str, owner: str, function: str) -> None:
+    """Calls a function of the module `owner` with the module `name`: now, or when that has been imported."""
+    if name in sys.modules:
+        return _prepare(sys.modules[name], owner, function)
+    if not _waiting:
+        sys.meta_path.insert(0, _PreparingFinder)
+    _waiting[name] = owner, function

@@ -1,62 +1,111 @@
-"""Tensors in memory that other processes can write too: forked ones inherit it, and multiprocessing sends it."""
+"""Tensors in memory that other processes can write too: forked ones inherit it, and multiprocessing sends it.
+
+Sending a tensor shares it first. Its values travel along in that case, since the sender may be gone before the receiver
+asks it for the memory; nobody is then left to share with.
+"""
 
 from __future__ import annotations
 
-import mmap
+import contextlib
 import os
-import tempfile
-import weakref
-from multiprocessing import reduction
+import threading
+from collections.abc import Iterator
 from typing import Any
 
 from . import _C
 from ._C import Tensor
-from .nn.parameter import Parameter
+
+_thread = threading.local()
 
 
-class _Pages(mmap.mmap):
-    """Lives as long as the storage over it does."""
+def _new_file(size: int) -> int:
+    import tempfile
 
-    file: int
-
-
-_pages: weakref.WeakValueDictionary[int, _Pages] = weakref.WeakValueDictionary()  # by the storage's id
-
-
-def _map(file: int) -> Tensor:
-    """Takes over the descriptor."""
-    pages = _Pages(file, 0)
-    pages.file = file
-    weakref.finalize(pages, os.close, file)
-    memory = _C.frombuffer(pages, dtype=_C.uint8)
-    _pages[_C._storage_id(memory)] = pages
-    return memory
-
-
-def is_shared(t: Tensor) -> bool:
-    return _C._storage_id(t) in _pages
-
-
-def share(t: Tensor) -> None:
-    old = _C._storage_of(t)
-    if is_shared(t) or not len(old) or t.is_meta:
-        return
     with open(os.memfd_create("tensor"), "rb+") if hasattr(os, "memfd_create") else tempfile.TemporaryFile() as file:
-        file.truncate(len(old))
-        memory = _map(os.dup(file.fileno())).copy_(old)
-    t.data = _C._tensor_over(memory, t.dtype, t.storage_offset(), t.shape, t.stride())
+        file.truncate(size)
+        return os.dup(file.fileno())
 
 
-def _receive(handle: Any, kind: type[Tensor], layout: Any, requires_grad: bool) -> Tensor:
-    return Tensor._make_subclass(kind, _C._tensor_over(_map(handle.detach()), *layout), requires_grad)
+def share(t: Tensor, for_sending: bool = False) -> None:
+    """Sending can't be refused, since a queue does it on a thread of its own, and would drop the item."""
+    if not t.is_meta:
+        _C._share(t, None if t.is_shared() else _new_file(len(_C._storage_of(t)) or 1), for_sending)
 
 
-def _send(t: Tensor) -> Any:
-    if not is_shared(t):
-        return t.__reduce_ex__(2)
-    handle, layout = reduction.DupFd(_pages[_C._storage_id(t)].file), (t.dtype, t.storage_offset(), t.shape, t.stride())
-    return _receive, (handle, type(t), layout, t.requires_grad), t.__dict__ or None
+@contextlib.contextmanager
+def copying() -> Iterator[None]:
+    """Within the block, only tensors that are shared already are sent as shared."""
+    before, _thread.copies = getattr(_thread, "copies", False), True
+    try:
+        yield
+    finally:
+        _thread.copies = before
 
 
-for _kind in Tensor, Parameter:
-    reduction.ForkingPickler.register(_kind, _send)
+class _Memory:
+    """A storage on its way. A message has one for each, and it arrives as a vector of bytes, or as None."""
+
+    def __init__(self, t: Tensor) -> None:
+        self.vector = _C._storage_of(t)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from multiprocessing.resource_sharer import DupFd
+
+        handle = DupFd(_C._shared_file(self.vector))
+        return _fetch, (handle, len(self.vector), _C._is_shared_by_sending(self.vector))
+
+
+def _fetch(handle: Any, size: int, has_copy: bool) -> Tensor | None:
+    try:
+        return _C._receive(handle.detach(), size, has_copy)
+    except (ConnectionError, FileNotFoundError, EOFError):
+        if not has_copy:
+            raise
+        return None
+
+
+def _rebuild(
+    vector: Tensor | None, layout: Any, signs: Any, values: bytes | None, kind: type[Tensor], requires_grad: bool
+) -> Tensor:
+    from . import _tensor, _utils
+
+    if vector is None:
+        assert values is not None
+        return _tensor._unpickle(1, kind, layout[0], layout[2], values, requires_grad)
+    return Tensor._make_subclass(kind, _utils._with_signs(_C._tensor_over(vector, *layout), signs), requires_grad)
+
+
+def _rebuild_storage(vector: Tensor) -> Any:
+    return vector.untyped_storage()
+
+
+def _reduce(pickler: Any, value: Any) -> Any:
+    from . import _utils
+    from .storage import UntypedStorage
+
+    if type(value) is UntypedStorage:
+        return _rebuild_storage, (value._vector,)
+    if not isinstance(value, Tensor) or type(value).__reduce_ex__ is not Tensor.__reduce_ex__:
+        return NotImplemented
+    t = Tensor._make_subclass(Tensor, value)
+    if not value.is_leaf:
+        raise RuntimeError("a tensor that requires grad and is no leaf can't be sent to another process; detach() it")
+    if t.is_meta or not (t.is_shared() or (t.numel() and not getattr(_thread, "copies", False))):
+        return NotImplemented
+    share(t, for_sending=True)
+    memory = vars(pickler).setdefault("_memories", {}).setdefault(_C._storage_id(t), _Memory(t))
+    layout = t.dtype, t.storage_offset(), tuple(t.shape), t.stride()
+    values = _C._to_bytes(t) if _C._is_shared_by_sending(t) else None
+    fields = memory, layout, _utils._signs_of(t), values, type(value), value.requires_grad
+    return _rebuild, fields, _utils._get_state(value)
+
+
+def send_tensors_shared(reduction: Any) -> None:
+    """A table of reducers would miss the subclasses."""
+    others = getattr(reduction.ForkingPickler, "reducer_override", lambda pickler, value: NotImplemented)
+
+    def reducer_override(pickler: Any, value: Any) -> Any:
+        is_ours = isinstance(value, Tensor) or type(value).__module__ == "rushlight.storage"
+        return _reduce(pickler, value) if is_ours else others(pickler, value)
+
+    reduction.ForkingPickler.reducer_override = reducer_override

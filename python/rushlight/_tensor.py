@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from . import _C, _lacking, _values
+from . import _C, _lacking, _loading, _values
 from ._C import Tensor
 
 TYPE_CHECKING = False
@@ -74,7 +74,7 @@ def _copy_values(t: Tensor, memo: dict[int, Any]) -> Tensor:
 
     from .storage import UntypedStorage
 
-    if _C._in_transform():
+    if _C._in_transform() or t.is_conj() or t.is_neg():
         return t.clone()
     storage = UntypedStorage._of(t)
     if id(storage) in memo or not t.is_contiguous() or t.nbytes != len(storage):
@@ -167,9 +167,7 @@ def tensor_untyped_storage(self: Tensor) -> Any:
 def tensor_set_(
     self: Tensor, source: Any = None, storage_offset: int = 0, size: Any = None, stride: Any = None
 ) -> Tensor:
-    """Makes the tensor show another's memory, or a storage."""
-    if self.requires_grad and _C.is_grad_enabled():
-        raise RuntimeError("set_: the tensor requires grad; call it under no_grad")
+    """Makes the tensor show another's memory, or a storage, which grows if it must."""
     source = self.new_empty(0) if source is None else source
     if getattr(source, "dtype", self.dtype) is not self.dtype:
         raise RuntimeError(f"set_: expected a source of {self.dtype}, not {source.dtype}")
@@ -177,26 +175,25 @@ def tensor_set_(
         owner = source if isinstance(source, Tensor) else source._vector
         size = [owner.nbytes // self.itemsize] if size is None else size
         stride = stride or _C.empty(size, device="meta").stride()
-        source = _C._tensor_over(owner, self.dtype, owner.storage_offset() + storage_offset, size, stride)
-    self.data = source
-    return self
+        offset = owner.storage_offset() + storage_offset
+        if all(size) and len(size) == len(stride):
+            last = offset + sum((length - 1) * step for length, step in zip(size, stride, strict=True))
+            _C._grow_storage(owner, (last + 1) * self.itemsize)
+        source = _C._tensor_over(owner, self.dtype, offset, size, stride)
+    return _C._take_layout(self, source, True)
 
 
 def tensor_resize_(self: Tensor, *size: Any, memory_format: Any = None) -> Tensor:
-    """Keeps the storage's first elements. To grow, the tensor moves to a new storage, without its views."""
-    if self.requires_grad:
-        raise RuntimeError("resize_: a tensor that requires grad can't be resized")
+    """Keeps the storage's first elements. A storage that grows takes all of its tensors along."""
     wanted = _C.empty(*size, dtype=self.dtype, device="meta", memory_format=memory_format)
-    if wanted.shape == self.shape and memory_format is None:
+    if wanted.shape == self.shape and memory_format is None and not self.requires_grad:
         return self
-    memory, needed = _C._storage_of(self), wanted.nbytes + self.storage_offset() * self.itemsize
-    if needed > len(memory):
-        memory = _C.cat([memory, memory.new_empty(needed - len(memory))])
-    self.data = _C._tensor_over(memory, self.dtype, self.storage_offset(), wanted.shape, wanted.stride())
-    return self
+    return _C._take_layout(self, wanted, False)
 
 
 def tensor_resize_as_(self: Tensor, the_template: Tensor, *, memory_format: Any = None) -> Tensor:
+    if memory_format is _values.preserve_format:
+        return _C._take_layout(self, _C.empty_like(the_template, device="meta"), False)
     return tensor_resize_(self, the_template.shape, memory_format=memory_format)
 
 
@@ -206,23 +203,15 @@ def tensor_is_set_to(self: Tensor, tensor: Tensor) -> bool:
 
 
 def tensor_is_shared(self: Tensor) -> bool:
-    from . import _sharing
-
-    return _sharing.is_shared(self)
+    return _C._shared_file(self) is not None
 
 
 def tensor_share_memory_(self: Tensor) -> Tensor:
-    """Moves the tensor, without the views that it has so far, to memory that other processes can write."""
+    """Moves the storage, with all of its tensors, to memory that other processes can write."""
     from . import _sharing
 
     _sharing.share(self)
     return self
-
-
-def tensor_apply_(self: Tensor, callable: Any) -> Tensor:
-    if self.requires_grad:
-        raise RuntimeError("apply_: the tensor requires grad; use detach().apply_()")
-    return self.copy_(self.new_tensor([callable(value) for value in self.flatten().tolist()]).view(self.shape))
 
 
 def tensor_storage(self: Tensor) -> Any:
@@ -256,18 +245,22 @@ def tensor___format__(self: Tensor, specification: str) -> str:
 
 
 def tensor___array__(self: Tensor, dtype: Any = None, copy: bool | None = None) -> Any:
-    array = self.numpy()
+    array = (self.resolve_conj().resolve_neg() if copy else self).numpy()
     if copy is False and dtype is not None and array.dtype != dtype:
         raise ValueError(f"a {self.dtype} tensor can't become an array of {dtype} without a copy")
     return array.astype(array.dtype if dtype is None else dtype, copy=bool(copy))
 
 
 def tensor___array_wrap__(self: Tensor, array: Any, context: Any = None, return_scalar: bool = False) -> Tensor:
-    return _C.as_tensor(array)
+    return _C.as_tensor(array, device="cpu")
 
 
 def tensor___dlpack_device__(self: Tensor) -> tuple[int, int]:
-    return 1, 0  # DLPack's number for the CPU
+    from .utils.dlpack import DLDeviceType
+
+    if self.is_meta:
+        raise ValueError("__dlpack_device__: DLPack has no meta device")
+    return DLDeviceType.kDLCPU, 0
 
 
 def tensor___contains__(self: Tensor, element: Tensor | float) -> bool:
@@ -332,7 +325,7 @@ _MEMBERS = {
     **{name.removeprefix("tensor_"): member for name, member in globals().items() if name.startswith("tensor_")},
     "lu": lu,
     "nonzero": nonzero,
-    "__array_priority__": 1000,  # so that array * tensor comes here
+    "__array_priority__": 1000,  # so that a NumPy scalar times a tensor comes here
     "__torch_function__": classmethod(_keep_class),
     **dict.fromkeys(
         (
@@ -352,3 +345,4 @@ _MEMBERS = {
 for _name, _member in _MEMBERS.items():
     setattr(Tensor, _name, _member)
 _C._set_last_resort(_lacking.Members)
+_loading.after_import("multiprocessing.reduction", "rushlight._sharing", "send_tensors_shared")

@@ -22,13 +22,19 @@ def _rebuild_tensor_v3(
     dtype: _values.dtype,
     metadata: dict[str, bool] | None = None,
 ) -> Tensor:
-    """`backward_hooks` is always empty. `metadata` has the operations that PyTorch had put off."""
-    tensor: Any = storage._tensor(dtype, storage_offset, size, stride)
-    if metadata and metadata.get("conj"):
-        tensor = tensor.conj()
-    if metadata and metadata.get("neg"):
-        tensor = tensor.neg()
+    """`backward_hooks` is always empty. `metadata` says whether it is a conjugated or negated view."""
+    tensor = _with_signs(storage._tensor(dtype, storage_offset, size, stride), metadata or {})
     return tensor.requires_grad_(requires_grad)
+
+
+def _signs_of(tensor: Tensor) -> dict[str, bool]:
+    return {sign: True for sign, is_set in (("conj", tensor.is_conj()), ("neg", tensor.is_neg())) if is_set}
+
+
+def _with_signs(tensor: Tensor, signs: dict[str, bool]) -> Tensor:
+    if signs.get("conj"):
+        tensor = tensor.conj().detach()
+    return tensor._neg_view().detach() if signs.get("neg") else tensor
 
 
 def _rebuild_tensor_v2(

@@ -1,4 +1,4 @@
-"""Python's multiprocessing, and `spawn`. A tensor is sent as a copy, unless share_memory_ has been called on it."""
+"""Python's multiprocessing, and `spawn`. A tensor that is sent shares its memory with the receiver."""
 
 from __future__ import annotations
 

@@ -16,16 +16,20 @@ __all__ = ["TypedStorage", "UntypedStorage"]
 class _Storage:
     """Both kinds are a vector over the whole block, of bytes or of elements."""
 
-    _vector: Tensor
+    _owner: Tensor  # any tensor over the block, which may grow
     is_cuda = is_sparse = False
 
     @property
+    def _vector(self) -> Tensor:
+        return _C._storage_of(self._owner)
+
+    @property
     def device(self) -> _values.device:
-        return self._vector.device
+        return self._owner.device
 
     @property
     def _cdata(self) -> int:
-        return _C._storage_id(self._vector)
+        return _C._storage_id(self._owner)
 
     def data_ptr(self) -> int:
         return self._vector.data_ptr()
@@ -40,6 +44,25 @@ class _Storage:
         return len(self._vector)
 
     __len__ = size
+
+    def __sizeof__(self) -> int:
+        return object.__sizeof__(self) + self.nbytes()
+
+    def resizable(self) -> bool:
+        return _C._is_resizable(self._owner)
+
+    def resize_(self, size: int) -> Any:
+        if size < len(self):
+            raise NotImplementedError("resize_: a storage can't shrink, since its tensors would reach past its end")
+        _C._grow_storage(self._owner, size * self.element_size())
+        return self
+
+    def share_memory_(self) -> Any:
+        self._owner.share_memory_()
+        return self
+
+    def is_shared(self) -> bool:
+        return self._owner.is_shared()
 
     def tolist(self) -> list[Any]:
         return self._vector.tolist()
@@ -56,10 +79,7 @@ class _Storage:
         if index.step not in (None, 1):
             raise RuntimeError(f"a slice of a storage must have a step of 1, not {index.step}")
         part = self._vector[index]
-        if part.numel() and part.is_cpu:  # a storage of its own, over the same memory
-            part = _C.from_numpy(part.view(_C.uint8).numpy())
-            return self._like(part)
-        return self._like(part.clone())
+        return self._like(_C._part_of(part) if part.numel() and part.is_cpu else part.clone())
 
     def _like(self, tensor: Tensor) -> Any:
         raise NotImplementedError
@@ -78,8 +98,8 @@ class _Storage:
         return self._like(self._vector.clone())
 
     def to(self, *, device: _values.device | str, non_blocking: bool = False) -> Any:
-        moved = self._vector.to(device)
-        return self if moved is self._vector else self._like(moved)
+        moved = (vector := self._vector).to(device)
+        return self if moved is vector else self._like(moved)
 
     def cpu(self) -> Any:
         return self.to(device="cpu")
@@ -94,7 +114,7 @@ class _Storage:
         return f"[torch.storage.{type(self).__name__}(device={self.device}) of size {len(self)}]"
 
     def _tensor(self, dtype: _values.dtype, offset: int, shape: Any, strides: Any) -> Tensor:
-        return _C._tensor_over(self._vector, dtype, offset, shape, strides)
+        return _C._tensor_over(self._owner, dtype, offset, shape, strides)
 
 
 class UntypedStorage(_Storage):
@@ -110,7 +130,7 @@ class UntypedStorage(_Storage):
     def _of(cls, tensor: Tensor) -> UntypedStorage:
         """The one object for this tensor's storage."""
         fresh = object.__new__(cls)
-        fresh._vector = _C._storage_of(tensor)
+        fresh._owner = _C._storage_of(tensor)
         return cls._live.setdefault(fresh._cdata, fresh)
 
     _like = _of
@@ -118,8 +138,6 @@ class UntypedStorage(_Storage):
     @classmethod
     def from_file(cls, filename: str | os.PathLike[str], shared: bool = False, nbytes: int = 0) -> UntypedStorage:
         """Maps the file's first `nbytes`. Writes reach the file only if it is `shared`."""
-        import mmap
-
         try:
             with open(filename, "a+b" if shared else "rb") as file:
                 size = os.fstat(file.fileno()).st_size
@@ -127,12 +145,9 @@ class UntypedStorage(_Storage):
                     raise RuntimeError(f"from_file: {filename} has {size} bytes, fewer than {nbytes}")
                 if size < nbytes:
                     file.truncate(nbytes)
-                if not nbytes:
-                    return cls()
-                pages = mmap.mmap(file.fileno(), nbytes, access=mmap.ACCESS_WRITE if shared else mmap.ACCESS_COPY)
+                return cls._of(_C._map_file(file.fileno(), nbytes, shared)) if nbytes else cls()
         except OSError as error:
             raise RuntimeError(f"from_file: can't map {filename}: {error.strerror}") from error
-        return cls._of(_C.frombuffer(pages, dtype=_C.uint8))
 
     def untyped(self) -> UntypedStorage:
         return self
@@ -169,7 +184,11 @@ class TypedStorage(_Storage, metaclass=_Kind):
             make: Any = _C.empty if isinstance(source, int) else _C.tensor
             wrap_storage = UntypedStorage._of(make(source, dtype=self.dtype, device=device or "cpu"))
         self._untyped_storage = wrap_storage
-        self._vector = wrap_storage._tensor(self.dtype, 0, [len(wrap_storage) // self.dtype.itemsize], [1])
+        self._owner = wrap_storage._owner
+
+    @property
+    def _vector(self) -> Tensor:
+        return self._tensor(self.dtype, 0, [len(self._untyped_storage) // self.dtype.itemsize], [1])
 
     def _like(self, tensor: Tensor) -> TypedStorage:
         return TypedStorage(wrap_storage=UntypedStorage._of(tensor), dtype=self.dtype)

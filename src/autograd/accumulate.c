@@ -6,7 +6,7 @@
 bool rush_is_sole_owner(const rush_tensor *t) {
     int holders = t->base && t->base->refs == 1 && !t->base->host && t->base->storage == t->storage ? 2 : 1;
     return t->refs == 1 && !t->host && !t->dual && rush_storage_users(t->storage) == holders && !t->storage->exposed &&
-           !rush_needs_grad(t) && !t->is_number && t->storage->bytes == t->numel * rush_element_size(t) &&
+           !rush_needs_grad(t) && !t->is_number && !t->signs && t->storage->bytes == t->numel * rush_element_size(t) &&
            rush_is_dense(t);
 }
 

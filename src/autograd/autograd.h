@@ -31,7 +31,9 @@ struct rush_node {
     int n_in, n_out, n_saved;
     bool released;          // backward has dropped what it saved
     bool deferred;          // it was recorded in compiled code, so its backward is compiled too
+    bool shows_edges_swapped;  // to the program: as in PyTorch, the tensor of `2 * x` comes first
     uint8_t saved_outputs;  // as bits
+    uint8_t detached_outputs;  // likewise: their tensors have been detached in place
     const rush_op *op;
     const char *name;
     uint64_t sequence;  // above that of every node it has an edge to, whichever thread made them
@@ -77,10 +79,15 @@ bool rush_lower_level(rush_call *c);
 static inline bool rush_lower(rush_call *c) { return rush_thread.level ? rush_lower_level(c) : rush_execute(c); }
 // After a custom function has written t: makes it output `index` of the node.
 void rush_rewrite_history(rush_tensor *t, rush_node *node, int index);
+// Makes `view` a view of `parent`, or of its base.
+void rush_link_view(rush_tensor *view, rush_tensor *parent, rush_view_origin origin);
 bool rush_may_write(rush_tensor *t, bool records);
 
 void rush_autograd_write(rush_call *c, bool records);  // with a destination, or inputs that it changes
 void rush_change_layout(rush_call *c);                 // the in-place form of a view op
+// resize_, and set_ for a `source`, which t then shows.
+bool rush_resize_in_place(rush_tensor *t, rush_ints shape, const int64_t *strides);
+bool rush_set_in_place(rush_tensor *t, rush_tensor *source);
 // Replaces those of the given inputs that share the destination's memory with copies, which backward can rely on.
 bool rush_protect_inputs(rush_call *c, unsigned inputs);
 
@@ -125,6 +132,15 @@ rush_edge rush_edge_to(rush_tensor *t);
 static inline rush_tensor *rush_base_of(const rush_tensor *t) {
     return t->base && t->base->storage == t->storage ? t->base : NULL;
 }
+// A view as a window on its base, and a write to it as one to the base.
+static inline window_attrs rush_window_of(const rush_tensor *view, const rush_tensor *base) {
+    return (window_attrs){.size = rush_shape_of(view), .stride = rush_strides_of(view), .offset = view->offset,
+                          .input_stride = rush_strides_of(base), .input_offset = base->offset, .signs = view->signs, .input_signs = base->signs};
+}
+static inline write_window_attrs rush_written_window_of(const rush_tensor *view, const rush_tensor *base) {
+    return (write_window_attrs){.stride = rush_strides_of(view), .offset = view->offset,
+                          .base_stride = rush_strides_of(base), .base_offset = base->offset, .signs = view->signs, .base_signs = base->signs};
+}
 bool rush_refuse_view(const rush_tensor *t, const char *event);
 
 // t without its history. `.data` also gets a counter of its own.
@@ -137,6 +153,7 @@ bool rush_detach_in_place(rush_tensor *t);
 // For hooks: a number for the innermost pass on this thread, or 0; and whether that pass delivers along an edge.
 uint64_t rush_current_pass(void);
 bool rush_pass_reaches(const rush_edge *edge);
+bool rush_pass_fills_every_leaf(void);
 
 // Whether nobody but the holder of this one reference can see t's memory.
 bool rush_is_sole_owner(const rush_tensor *t);

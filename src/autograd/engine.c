@@ -11,12 +11,15 @@ typedef struct {
     unsigned flags;
     bool defers;        // from the first node of compiled code on
     bool fills_leaves;  // no inputs were named, so every leaf is wanted
+    bool accumulates;   // into .grad, as backward does and grad does not
     uint64_t id;
 } pass;
 
 static RUSH_THREAD_LOCAL const pass *innermost;
 
 uint64_t rush_current_pass(void) { return innermost ? innermost->id : 0; }
+
+bool rush_pass_fills_every_leaf(void) { return !innermost || innermost->fills_leaves; }
 
 bool rush_pass_reaches(const rush_edge *edge) {
     int index = innermost ? rush_find_stop(&innermost->route, edge) : -1;
@@ -74,7 +77,7 @@ static void finish_leaf(pass *p, rush_stop *stop) {
     stop->arrivals = -1;  // a leaf may be a root twice
     rush_tensor **slot = &p->slots[stop->first_slot];
     if (stop->leaf->hooks) rush_run_tensor_hooks(stop->leaf->hooks, slot, 1);
-    if (!p->fills_leaves) return;
+    if (!p->accumulates) return;
     if (stop->leaf->hooks) rush_run_node_hooks(stop->leaf->hooks, RUSH_BEFORE_NODE, slot, 1, (rush_list){0});
     if (stop->leaf->wants_grad && !stop->leaf->grad_fn) fill(stop->leaf, *slot);
     clear_slots(p, stop);
@@ -83,9 +86,9 @@ static void finish_leaf(pass *p, rush_stop *stop) {
 // ---- Running a node
 
 // Leaves in `results` a held reference to each wanted input's gradient, or NULL.
-static void differentiate(pass *p, const rush_stop *stop, rush_tensor **saved, bool *wanted, rush_tensor **results) {
+static void differentiate(pass *p, const rush_stop *stop, rush_tensor **grads, rush_tensor **saved, bool *wanted, rush_tensor **results) {
     rush_node *node = stop->node;
-    rush_tensor **grads = p->slots + stop->first_slot, *first = NULL;
+    rush_tensor *first = NULL;
     for (int i = node->n_out - 1; i >= 0; i--) first = grads[i] ? grads[i] : first;
     if ((!first && !node->custom) ||  // a custom function runs even without a gradient, for what else it may do
         !RUSH_REQUIRE(
@@ -110,6 +113,13 @@ static void differentiate(pass *p, const rush_stop *stop, rush_tensor **saved, b
     rush_leave(scope);
 }
 
+static void run_after_hooks(const rush_node *node, rush_tensor **results, rush_tensor **grads) {
+    rush_tensor *swapped[2] = {node->shows_edges_swapped ? results[1] : NULL, node->shows_edges_swapped ? results[0] : NULL};
+    rush_run_node_hooks(node->hooks, RUSH_AFTER_NODE, node->shows_edges_swapped ? swapped : results, node->n_in,
+                        (rush_list){grads, node->n_out});
+    for (int i = 0; node->shows_edges_swapped && i < 2; i++) results[i] = swapped[1 - i];
+}
+
 static void run_node(pass *p, const rush_stop *stop) {
     enum { USUAL = 12 };
     rush_node *node = stop->node;
@@ -121,15 +131,19 @@ static void run_node(pass *p, const rush_stop *stop) {
     for (int i = 0; i < node->n_in; i++) results[i] = NULL;
 
     rush_tensor **grads = p->slots + stop->first_slot;
+    // What the pass hands over is the gradient from before the node's own hooks.
+    const bool has_copies = stop->requested && node->hooks;
+    if (has_copies && !(grads = rush_join_inputs((rush_list){grads, node->n_out}, (rush_list){0}))) return;
+    for (int i = 0; has_copies && i < node->n_out; i++) rush_retain(grads[i]);
     if (node->hooks) rush_run_node_hooks(node->hooks, RUSH_BEFORE_NODE, grads, node->n_out, (rush_list){0});
     int64_t began = rush_begin_span();
-    differentiate(p, stop, saved, (bool *)(results + count), results);
+    if (stop->runs) differentiate(p, stop, grads, saved, (bool *)(results + count), results);
     if (began) rush_end_span(began, (const char *[]){rush_node_name(node).text, NULL}, grads, node->n_out);
     if (RUSH_UNLIKELY(rush_thread.anomaly)) rush_check_for_nan(node, results);
-    if (node->hooks)
-        rush_run_node_hooks(node->hooks, RUSH_AFTER_NODE, results, node->n_in, (rush_list){grads, node->n_out});
+    if (node->hooks) run_after_hooks(node, results, grads);
+    for (int i = 0; has_copies && i < node->n_out; i++) rush_release(grads[i]);
     if (!stop->requested) clear_slots(p, stop);
-    if (!(p->flags & RUSH_RETAIN_GRAPH) && !rush_pending()) rush_release_saved(node);
+    if (stop->runs && !(p->flags & RUSH_RETAIN_GRAPH) && !rush_pending()) rush_release_saved(node);
 
     const int *targets = rush_targets_of(&p->route, stop);
     for (int i = 0; i < node->n_in; i++) {
@@ -213,7 +227,7 @@ static void follow_route(pass *p, rush_list outputs, rush_list grads, const rush
         if (stop->node->deferred && !p->defers) p->defers = true, rush_thread.deferring++;
         if (stop->node->hooks) rush_run_tensor_hooks(stop->node->hooks, p->slots + stop->first_slot, stop->node->n_out);
         if (stop->node->retaining) fill_retained(p, stop);
-        if (stop->runs) run_node(p, stop);
+        if (stop->runs || (p->accumulates && stop->node->hooks)) run_node(p, stop);
     }
 }
 
@@ -256,7 +270,7 @@ static void run_pass(const char *name, rush_list outputs, rush_list grads, rush_
     rush_edge *roots = hold_edges(outputs, "output"), *targets = hold_edges(inputs, "input");
 
     static _Atomic uint64_t passes;
-    pass p = {.flags = flags, .fills_leaves = !inputs.count, .id = ++passes};
+    pass p = {.flags = flags, .fills_leaves = !inputs.count, .accumulates = !results, .id = ++passes};
     if (!rush_pending() && rush_find_route(&p.route, roots, outputs.count, targets, inputs.count) &&
         (p.slots = rush_scratch(p.route.slots, sizeof *p.slots))) {
         memset(p.slots, 0, p.route.slots * sizeof *p.slots);

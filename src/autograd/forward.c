@@ -96,7 +96,7 @@ static rush_tensor *apply_rule(const rush_call *c, rush_tensor *const *tangents)
 rush_tensor *rush_tangent(rush_tensor *t) {
     rush_tensor *base = t ? rush_base_of(t) : NULL;
     if (base && base->dual && (!t->dual || t->dual->version != rush_version(t))) {
-        window_attrs attrs = {rush_shape_of(t), rush_strides_of(t), t->offset, rush_strides_of(base), base->offset};
+        window_attrs attrs = rush_window_of(t, base);
         rush_set_tangent(t,
                          apply_rule(&(rush_call){&rush_op_window, &base, 1, &attrs, .out = &t}, &base->dual->tangent));
     }
@@ -107,7 +107,7 @@ void rush_rewrite_tangent(rush_tensor *t, rush_tensor *tangent) {
     rush_tensor *base = rush_base_of(t);
     rush_set_tangent(t, tangent);
     if (!base || rush_pending()) return;
-    write_window_attrs attrs = {rush_strides_of(t), t->offset, rush_strides_of(base), base->offset};
+    write_window_attrs attrs = rush_written_window_of(t, base);
     rush_tensor *tangents[] = {rush_tangent(base), t->dual->tangent};
     rush_set_tangent(base,
                      apply_rule(&(rush_call){&rush_op_write_window, (rush_tensor *[]){base, t}, 2, &attrs}, tangents));

@@ -34,6 +34,7 @@ void rush_set_history(rush_tensor *t, rush_node *node, int index) {
 bool rush_refuse_view(const rush_tensor *t, const char *event) {
     static const char *const origins[] = {
         [RUSH_ONE_OF_MANY_VIEWS] = "by an op that returns multiple views, such as unbind or split,",
+        [RUSH_CUSTOM_VIEW] = "by a custom Function or a backward hook, which returned its input or a view of it,",
         [RUSH_NO_GRAD_VIEW] = "in no_grad mode",
         [RUSH_INFERENCE_VIEW] = "in inference mode",
     };
@@ -47,8 +48,7 @@ static void derive_from_base(rush_tensor *view, rush_tensor *base) {
         rush_refuse_view(view, "its base, or another view of it, has since been modified inplace");
         return;
     }
-    window_attrs attrs = {rush_shape_of(view), rush_strides_of(view), view->offset, rush_strides_of(base),
-                          base->offset};
+    window_attrs attrs = rush_window_of(view, base);
     rush_node *node = rush_new_node(&(rush_call){&rush_op_window, &base, 1, &attrs, .n_out = 1});
     if (!node) return;
     rush_set_history(view, node, 0);
@@ -118,6 +118,7 @@ rush_tensor *rush_get_grad(rush_tensor *t) {
 bool rush_set_grad(rush_tensor *t, rush_tensor *grad) {
     if (!usable(t, "grad")) return false;
     if (grad && (!RUSH_REQUIRE(grad != t, "grad: a tensor can't be its own gradient") ||
+                 !RUSH_REQUIRE(rush_is_meta(grad) == rush_is_meta(t), "grad: it must be on its tensor's device") ||
                  !RUSH_REQUIRE(grad->dtype == t->dtype && rush_same_shape(grad, t),
                                "grad: a %s gradient of size %s doesn't fit a %s tensor of size %s", RUSH_DTYPE(grad),
                                RUSH_SHAPE(grad), RUSH_DTYPE(t), RUSH_SHAPE(t))))
@@ -137,6 +138,7 @@ rush_tensor *rush_get_data(rush_tensor *t) {
 
 bool rush_set_data(rush_tensor *t, rush_tensor *data) {
     return RUSH_REQUIRE(!t->level && !data->level, "data: it can't be replaced inside a transform") &&
+           RUSH_REQUIRE(rush_is_meta(t) == rush_is_meta(data), "data: it can't move a tensor between meta and the cpu") &&
            RUSH_REQUIRE(!rush_needs_grad(t) || rush_is_inexact(data->dtype),
                         "data: a tensor that requires grad must stay floating point, not %s", RUSH_DTYPE(data)) &&
            rush_adopt_layout(t, data);
@@ -145,6 +147,7 @@ bool rush_set_data(rush_tensor *t, rush_tensor *data) {
 bool rush_detach_in_place(rush_tensor *t) {
     if (!RUSH_REQUIRE(!t->base, "detach_: a view can't be detached in place; use detach()")) return false;
     t->wants_grad = t->retains_grad = false;
+    if (t->grad_fn && t->output_index < 8) t->grad_fn->detached_outputs |= 1 << t->output_index;
     rush_set_history(t, NULL, 0);
     if (t->dual) rush_drop_tangent(t);
     rush_tensor *twin = t->level ? rush_detach(t) : t;  // the levels below have histories too

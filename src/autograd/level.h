@@ -18,6 +18,7 @@ typedef struct rush_level {
     int64_t size;  // of the batch
     rush_randomness randomness;
     bool stops_recording;  // a reverse-mode level that was entered with grad mode off
+    bool in_inference;     // or with inference mode on
     rush_forward_state forward;
 } rush_level;
 
@@ -28,16 +29,21 @@ void rush_pop_level(rush_level *level);
 // Steps below the innermost level and back.
 typedef struct {
     rush_level *level;
-    bool no_grad;
+    bool no_grad, inference;
 } rush_descent;
 
 static inline rush_descent rush_descend(void) {
-    rush_descent from = {rush_thread.level, rush_thread.no_grad};
+    rush_descent from = {rush_thread.level, rush_thread.no_grad, rush_thread.inference};
     rush_thread.level = from.level->below;
     rush_thread.no_grad |= from.level->stops_recording;
+    rush_thread.inference |= from.level->in_inference;
     return from;
 }
-static inline void rush_ascend(rush_descent to) { rush_thread.level = to.level, rush_thread.no_grad = to.no_grad; }
+static inline void rush_ascend(rush_descent to) {
+    rush_thread.level = to.level;
+    rush_thread.no_grad = to.no_grad;
+    rush_thread.inference = to.inference;
+}
 
 // All three accept NULL. A batch level wraps a tensor that has the batch in front.
 rush_tensor *rush_wrap(const rush_level *level, rush_tensor *inner);

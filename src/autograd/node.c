@@ -62,6 +62,7 @@ rush_node *rush_new_node(const rush_call *c) {
                         .n_out = c->n_out,
                         .n_saved = saves ? c->n_in + c->n_out : 0,
                         .deferred = rush_thread.deferring,
+                        .shows_edges_swapped = c->n_in == 2 && c->in[0] && c->in[0]->is_number,
                         .op = c->op,
                         .name = c->op->node,
                         .size = size,

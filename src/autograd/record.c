@@ -1,24 +1,27 @@
 // Recording a call that makes new tensors: a node for its results, and for views a link to their base.
 #include "autograd/forward.h"
 
-static void link_view(rush_tensor *view, rush_tensor *parent, int siblings) {
+void rush_link_view(rush_tensor *view, rush_tensor *parent, rush_view_origin origin) {
     if (parent->is_inference) return;
     // A view that was made a leaf starts a history of its own, so it is a base in turn.
     rush_tensor *base = parent->wants_grad ? NULL : rush_base_of(parent);
-    rush_view_origin origin = rush_thread.inference ? RUSH_INFERENCE_VIEW
-                              : rush_thread.no_grad ? RUSH_NO_GRAD_VIEW
-                              : siblings            ? RUSH_ONE_OF_MANY_VIEWS
-                                                    : RUSH_ORDINARY_VIEW;
     view->base = rush_hold(base ? base : parent);
     view->view_origin = base && parent->view_origin > origin ? parent->view_origin : origin;
     view->history_version = rush_version(view);
+}
+
+static rush_view_origin origin_of_views(const rush_op *op) {
+    return rush_thread.inference ? RUSH_INFERENCE_VIEW
+           : rush_thread.no_grad ? RUSH_NO_GRAD_VIEW
+           : op->count           ? RUSH_ONE_OF_MANY_VIEWS
+                                 : RUSH_ORDINARY_VIEW;
 }
 
 static void record(rush_call *c, bool records, bool carries) {
     if (!rush_lower(c)) return;
     const rush_op *op = c->op;
     if (op->kind == RUSH_VIEW && rush_is_differentiable(op)) {
-        for (int i = 0; i < c->n_out; i++) link_view(c->out[i], c->in[0], op->count != NULL);
+        for (int i = 0; i < c->n_out; i++) rush_link_view(c->out[i], c->in[0], origin_of_views(op));
     }
     if (!c->n_out || !rush_is_inexact(c->out[0]->dtype)) return;
     rush_node *node = records ? rush_new_node(c) : NULL;

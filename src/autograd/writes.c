@@ -46,7 +46,7 @@ static rush_node *node_for_base(rush_tensor *view, rush_tensor *base, rush_node 
     rush_tensor *written = rush_alias(view);
     if (!written) return NULL;
     rush_set_history(written, node, index);
-    write_window_attrs attrs = {rush_strides_of(view), view->offset, rush_strides_of(base), base->offset};
+    write_window_attrs attrs = rush_written_window_of(view, base);
     return rush_new_node(&(rush_call){&rush_op_write_window, (rush_tensor *[]){base, written}, 2, &attrs, .n_out = 1});
 }
 
@@ -106,4 +106,22 @@ void rush_change_layout(rush_call *c) {
     if (view->dual) rush_set_tangent(t, rush_tangent(view));
     count_write(t);
     if (records && view != t) rush_set_history(t, view->grad_fn, view->output_index);
+}
+
+bool rush_resize_in_place(rush_tensor *t, rush_ints shape, const int64_t *strides) {
+    if (!RUSH_REQUIRE(!rush_needs_grad(t) && !t->dual, "a tensor that requires grad, or has a tangent, can't be resized") ||
+        !RUSH_REQUIRE(!t->level, "a tensor can't be resized inside a transform") || !may_change(t, false))
+        return false;
+    const bool changes = !rush_same_ints(shape, rush_shape_of(t));
+    if (!rush_resize(t, shape, strides)) return false;
+    if (changes) count_write(t);
+    return true;
+}
+
+bool rush_set_in_place(rush_tensor *t, rush_tensor *source) {
+    if (!RUSH_REQUIRE(!rush_needs_grad(t) || !rush_is_recording(), "the tensor requires grad; call it under no_grad") ||
+        !may_change(t, false) || !rush_set_data(t, source))
+        return false;
+    count_write(t);
+    return true;
 }

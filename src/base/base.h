@@ -84,10 +84,13 @@ void rush_flush_every_trace(void);
 // Callbacks into a language binding. All are NULL in a plain C program.
 typedef struct {
     void (*keep)(void *object), (*drop)(void *object);  // see rush_tensor.host
-    void *(*pause)(void);                               // around a long kernel: let other threads run
+    void *(*pause)(void);                               // around a wait: let other threads run
     void (*resume)(void *paused);
     void (*locate)(char *text, size_t size);  // the line of the user's program that is running
     bool (*is_interrupted)(void);
+    void *(*pause_for_kernel)(void);  // likewise, unless a thread awaits the kernels
+    void (*resume_after_kernel)(void *paused);
+    bool (*await_kernels)(void);  // until no other thread is in one; true if it let them run for that
 } rush_host_hooks;
 extern rush_host_hooks rush_host;
 
@@ -99,6 +102,15 @@ static inline bool rush_pending(void) { return RUSH_UNLIKELY(rush_thread.error !
 __attribute__((format(printf, 2, 3), cold)) void *rush_fail(rush_error_kind kind, const char *format, ...);
 // The same for a failed system call: "<what> <path>: <errno's text>".
 __attribute__((cold)) void *rush_fail_os(const char *what, const char *path);
+
+// An error that is put aside, to be raised later or on another thread.
+typedef struct {
+    rush_error_kind kind;
+    char message[400];
+} rush_kept_error;
+// Clears the pending error, if any. Only the first is kept.
+void rush_keep_error(rush_kept_error *kept);
+void rush_raise_kept(const rush_kept_error *kept);
 
 // True if the condition holds; otherwise fails with the message, whose arguments are evaluated only then.
 #define RUSH_CHECK(condition, kind, ...) (!RUSH_UNLIKELY(!(condition)) || (rush_fail(kind, __VA_ARGS__), false))

@@ -31,6 +31,7 @@ static inline rush_dtype rush_dtype_or(rush_dtype d, rush_dtype fallback) { retu
 static inline rush_dtype rush_real_dtype(rush_dtype d) {
     return d == RUSH_COMPLEX64 ? RUSH_FLOAT32 : d == RUSH_COMPLEX128 ? RUSH_FLOAT64 : d;
 }
+static inline int rush_alignment_of(rush_dtype d) { return rush_dtypes[rush_real_dtype(d)].size; }
 // The complex dtype of d's precision. For an integer dtype, that is the default's.
 static inline rush_dtype rush_complex_dtype(rush_dtype d) {
     rush_dtype part = rush_is_inexact(d) ? rush_real_dtype(d) : rush_default_dtype();

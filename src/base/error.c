@@ -46,6 +46,20 @@ rush_error rush_take_error(void) {
     return error;
 }
 
+void rush_keep_error(rush_kept_error *kept) {
+    const rush_error error = rush_take_error();
+    if (!error.kind || kept->kind) return;
+    kept->kind = error.kind;
+    snprintf(kept->message, sizeof kept->message, "%s", error.message);
+}
+
+void rush_raise_kept(const rush_kept_error *kept) {
+    const char *op_name = rush_thread.op_name;
+    rush_thread.op_name = NULL;  // the message names its op already
+    if (kept->kind) rush_fail(kept->kind, "%s", kept->message);
+    rush_thread.op_name = op_name;
+}
+
 rush_short_text rush_show_ints(rush_ints ints) {
     rush_short_text shown = {"["};
     size_t used = 1, room = sizeof shown.text;

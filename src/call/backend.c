@@ -73,20 +73,44 @@ static bool check(const rush_call *c) {
     return fine;
 }
 
-bool rush_fit_destination(const rush_call *c, const rush_tensor *result) {
+bool rush_prepare_out(rush_call *c, const rush_tensor *dest) {
+    for (int i = 0; i < c->n_in; i++) {
+        const rush_tensor *t = c->in[i];
+        if (t && c->op->out_rules & RUSH_OUT_APART &&
+            !RUSH_REQUIRE(t != dest && !(rush_ranges_meet(t, dest) && rush_is_dense(t) && rush_is_dense(dest)),
+                          "some elements of input %d and of out= are the same memory location; clone() the input first",
+                          i + 1))
+            return false;
+    }
+    return true;
+}
+
+// A new shape comes with the result's order of dimensions. A storage that must grow takes its other tensors along.
+static bool resize_destination(const rush_call *c, const rush_tensor *result) {
     rush_tensor *dest = c->dest;
-    if (!RUSH_REQUIRE(rush_can_cast(result->dtype, dest->dtype),
+    for (int i = 0; i < c->n_in; i++) {
+        if (c->in[i] == dest && !(c->in[i] = rush_alias(dest))) return false;  // which keeps the old shape
+    }
+    const int64_t *strides = rush_is_dense(result) ? result->strides : NULL;
+    const rush_storage *s = dest->storage;
+    const bool has_room = (uint64_t)result->numel + dest->offset <= s->bytes / rush_element_size(dest);
+    if (has_room || rush_storage_users(s) > 1 || s->release || rush_is_meta(dest) || dest->signs)
+        return rush_resize(dest, rush_shape_of(result), strides);
+    const rush_tensor *fresh = rush_allocate(rush_new(rush_shape_of(result), strides, dest->dtype));
+    return fresh && rush_adopt_layout(dest, fresh);
+}
+
+bool rush_fit_destination(const rush_call *c, const rush_tensor *result) {
+    const rush_tensor *dest = c->dest;
+    const bool exact = c->resizes_dest && c->op->out_rules & RUSH_OUT_SAME_DTYPE;
+    if (!RUSH_REQUIRE(exact ? result->dtype == dest->dtype : rush_can_cast(result->dtype, dest->dtype),
                       "the result is %s, which can't be cast to the destination's %s", RUSH_DTYPE(result),
                       RUSH_DTYPE(dest)))
         return false;
     if (rush_same_shape(result, dest)) return true;
-    if (!RUSH_REQUIRE(c->resizes_dest, "the result has shape %s, which doesn't match the destination's %s",
-                      RUSH_SHAPE(result), RUSH_SHAPE(dest)))
-        return false;
-    rush_tensor *resized = dest->contiguous && dest->numel >= result->numel
-                               ? rush_relayout(dest, rush_shape_of(result), NULL, dest->offset)
-                               : rush_new_buffer(rush_shape_of(result), dest->dtype);
-    return resized && rush_adopt_layout(dest, resized);
+    return RUSH_REQUIRE(c->resizes_dest, "the result has shape %s, which doesn't match the destination's %s",
+                        RUSH_SHAPE(result), RUSH_SHAPE(dest)) &&
+           resize_destination(c, result);
 }
 
 static bool is_exactly(const rush_tensor *a, const rush_tensor *b) {
@@ -150,6 +174,24 @@ static uint32_t marks_of(const rush_call *c) {
 
 bool rush_has_meta_input(const rush_call *c) { return RUSH_UNLIKELY(marks_of(c) & RUSH_META); }
 
+// As in PyTorch, a 0-d tensor goes with either device, and so do indices; and anything may be written into a meta tensor.
+bool rush_require_one_device(const rush_call *c) {
+    if (rush_is_meta(c->dest) && !c->resizes_dest) return true;
+    bool meets_meta = rush_is_meta(c->dest);
+    const rush_tensor *with_values = NULL;
+    for (int i = 0; i < c->n_in; i++) {
+        const rush_tensor *t = c->in[i];
+        if (!t || c->op->models & rush_input_bit(i)) continue;
+        const bool may_be_index = !rush_is_inexact(t->dtype) && c->op->kind != RUSH_POINTWISE && c->op != &rush_op_cat;
+        meets_meta |= rush_is_meta(t);
+        if (!rush_is_meta(t) && t->ndim && !may_be_index) with_values = t;
+    }
+    return RUSH_REQUIRE(!meets_meta || !with_values || c->op == &rush_op_copy,
+                        "expected all tensors to be on the same device, but one is on meta, where it has no data, and "
+                        "one of shape %s is on the cpu",
+                        RUSH_SHAPE(with_values));
+}
+
 static bool is_factory_call(const rush_call *c) {
     bool from_nothing = !c->dest;
     for (int i = 0; from_nothing && i < c->n_in; i++) from_nothing = !c->in[i] || c->in[i]->is_number;
@@ -165,8 +207,9 @@ static bool outline(rush_call *c) {
     return fine && !rush_pending();
 }
 
+// In meta mode the call is part of another, which has been checked, and may have made constants of its own.
 static bool execute_on_meta(rush_call *c) {
-    if (!outline(c)) return false;
+    if ((!rush_thread.meta && !rush_require_one_device(c)) || !outline(c)) return false;
     for (int i = 0; i < c->n_out; i++) {
         if (!c->out[i]->storage->data && !rush_marks(c->out[i]->storage)) c->out[i]->storage->marks = RUSH_META;
     }

@@ -98,6 +98,11 @@ static inline rush_tensor *rush_widen(rush_tensor *t) {
 static inline rush_tensor *rush_scale(rush_tensor *t, double factor) {
     return factor == 1 ? t : rush_mul(t, rush_number(factor));
 }
+// t conjugated, negated or both, and computed: no view.
+static inline rush_tensor *rush_apply_signs(rush_tensor *t, int signs) {
+    if (signs & RUSH_CONJUGATED) t = rush_conj(t);
+    return signs & RUSH_NEGATED ? rush_neg(t) : t;
+}
 static inline rush_tensor *rush_one_minus(rush_tensor *t) { return rush_minus(rush_integer(1), t); }
 static inline rush_tensor *rush_zero_unless(rush_tensor *keep, rush_tensor *t) {
     return rush_choose(t, rush_boolean(false), keep);

@@ -145,6 +145,9 @@ typedef enum {
     RUSH_SELECT,    // the last input is a condition, and has no say
 } rush_promotion;
 
+// For .out_rules: what PyTorch asks of this op's out= beyond the usual.
+enum { RUSH_OUT_APART = 1 /* from the inputs */, RUSH_OUT_SAME_DTYPE = 2 /* as the result */ };
+
 // For .saves and .fixed. RUSH_IN(7) stands for every later input too.
 #define RUSH_IN(i) (1u << (i))
 #define RUSH_INS_FROM(i) (255u >> (i) << (i))
@@ -174,6 +177,7 @@ struct rush_op {
     bool writes_rows;    // .run accepts results of any strides whose last is 1
     unsigned writes;     // inputs that .run changes
     unsigned models;     // inputs whose layout alone matters
+    unsigned out_rules;
     bool immediate;      // compile runs it at the call, as it does a random op, unless the call is recorded for replay
 
     // The gradient for one input, in any shape and dtype that sums and casts to it; or for all at once.
@@ -223,13 +227,19 @@ static inline rush_dtype rush_asked_dtype(const rush_call *c) {
 
 bool rush_execute(rush_call *c);
 bool rush_has_meta_input(const rush_call *c);
+// For a call with a meta tensor: refuses another that has values, since they would silently count for nothing.
+bool rush_require_one_device(const rush_call *c);
 // Just .run, on operands that have their data, widened if the op asks for that.
 void rush_run_kernel(const rush_call *c);
 // Appends the call to the thread's trace, or fails; false means that it must run now instead. `marks` are those of its
 // operands' storages. See compile/trace.h.
 bool rush_defer(const rush_call *c, uint32_t marks);
+// t[..., index] along `dim` for a 0-d index, while a call is recorded for replay. See compile/replay.h.
+rush_tensor *rush_select_while_sealed(rush_tensor *t, int dim, rush_tensor *index);
 // Undoes rush_thread.deferring++, and flushes if that was the last.
 void rush_stop_deferring(void);
+// Before a call with out=, for each of its destinations: checks the op's .out_rules.
+bool rush_prepare_out(rush_call *c, const rush_tensor *dest);
 // Checks that c->dest can take this result, giving it the result's shape if it is an out= argument.
 bool rush_fit_destination(const rush_call *c, const rush_tensor *result);
 
@@ -237,6 +247,8 @@ bool rush_fit_destination(const rush_call *c, const rush_tensor *result);
 
 rush_list rush_capture_call(const rush_call *c);
 bool rush_record_primitive(rush_call *c);
+// Indexing with a 0-d tensor, while primitives are recorded. See call/picks.h.
+rush_tensor *rush_select_ahead(rush_tensor *t, int dim, rush_tensor *index);
 
 // ---- Every op, for bindings
 

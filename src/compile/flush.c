@@ -17,12 +17,11 @@ static bool end_key(rush_thread_trace *trace) {
     return true;
 }
 
-// Lets go of every storage. Results that `ran` no plan are lost.
-static void clear_trace(rush_thread_trace *trace, bool ran) {
+// Lets go of every storage.
+static void clear_trace(rush_thread_trace *trace) {
     rush_drop_guess(trace);
     for (rush_slot *slot = rush_slots(trace), *end = slot + rush_count_slots(trace); slot < end; slot++) {
         rush_storage *s = slot->storage;
-        if (s->refs > 1 && slot->fresh && !ran) s->marks |= RUSH_LOST;
         if (s->refs > 1) s->marks -= RUSH_HELD + (slot->written ? RUSH_UNWRITTEN : 0);
         rush_release_storage(s);
     }
@@ -31,17 +30,19 @@ static void clear_trace(rush_thread_trace *trace, bool ran) {
     trace->flushes++;
 }
 
-static void run_here(rush_thread_trace *trace, rush_plan *plan, rush_flush_watcher *watcher, void *context) {
+// False if the plan gets no memory, and so does not begin.
+static bool run_here(rush_thread_trace *trace, rush_plan *plan, rush_flush_watcher *watcher, void *context) {
     char **bases = rush_new_workspace(plan);
-    if (!bases) return;
+    if (!bases) return false;
     int bound = 0;
     while (bound < plan->n_slots && rush_bind_slot(&rush_slots(trace)[bound], &plan->slots[bound], &bases[bound]))
         bound++;
     if (bound == plan->n_slots) {
         if (watcher) watcher(trace, plan, context);
-        clear_trace(trace, rush_run_plan(plan, bases, (const int64_t *)trace->numbers.data));
+        rush_run_plan(plan, bases, (const int64_t *)trace->numbers.data);
     }
     rush_free_workspace(plan, bases);
+    return bound == plan->n_slots;
 }
 
 static bool flush(rush_thread_trace *trace, rush_flush_watcher *watcher, void *context) {
@@ -53,13 +54,12 @@ static bool flush(rush_thread_trace *trace, rush_flush_watcher *watcher, void *c
     trace->key.size -= end_bytes(trace);
     if (!plan) return false;
     const int64_t began = overlap->began;  // a wrong guess has cleared both
-    const bool overlapped = overlap->plan;
-    if (!overlapped) {
-        run_here(trace, plan, watcher, context);
-    } else if (rush_confirm_overlap(trace)) {
-        if (watcher) watcher(trace, plan, context);
-        clear_trace(trace, rush_finish_overlap(overlap));
-    }
+    const bool overlapped = overlap->plan && rush_confirm_overlap(trace);
+    if (overlapped && watcher) watcher(trace, plan, context);
+    if (overlapped) rush_finish_overlap(overlap);
+    const bool has_begun = overlapped || run_here(trace, plan, watcher, context);
+    if (rush_pending()) rush_salvage(trace, plan, has_begun);
+    clear_trace(trace);
     if (began) rush_note_pace(&plan->pace, overlapped, began, flushed, rush_clock());
     return !rush_pending();
 }

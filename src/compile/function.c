@@ -13,6 +13,7 @@ typedef struct variant {
     bool matched;               // it matched the one before it
     bool has_matched;           // ever; from then on, a difference only means more recording
     int attempts;
+    rush_picking picking;
 } variant;
 
 struct rush_compiled {
@@ -79,7 +80,7 @@ static bool describe(rush_buffer *signature, rush_list arguments) {
             plain &= !t->level && !t->hooks && !t->is_number &&
                      !(rush_needs_grad(t) && !t->wants_grad && rush_is_recording());
             int64_t apart = t->offset * (int64_t)rush_element_size(t) - twin->offset * (int64_t)rush_element_size(twin);
-            memcpy(facts, (int64_t[]){t->dtype, t->ndim, t->wants_grad + 2 * t->is_inference, first, apart, twin == t},
+            memcpy(facts, (int64_t[]){t->dtype, t->ndim, t->wants_grad + 2 * t->is_inference + 4 * t->signs, first, apart, twin == t},
                    sizeof facts);
         }
         rush_buffer_append(signature, facts, sizeof facts);
@@ -149,7 +150,7 @@ static rush_list call_and_record(variant *v, rush_function *f, void *context, ru
     if (!rush_enter_region(0, NULL)) return (rush_list){0};
     rush_recording *latest;
     uint64_t layouts = digest_layouts(inputs);
-    rush_list outputs = rush_record(f, context, inputs, arguments, &latest);
+    rush_list outputs = rush_record(f, context, inputs, arguments, &v->picking, &latest);
     rush_leave_region();
     (void)RUSH_REQUIRE(layouts == digest_layouts(inputs),
                        "a function compiled with static=True changes an argument's shape, strides or storage in "

@@ -117,8 +117,8 @@ static void lower_product(lowering *l, rush_entry e) {
     }
     if (is_kernel_type(a.dtype) && k && plain_bias && a.numel == m * k && b.numel == k * n &&
         rush_strides_for_view(strides, &a, RUSH_INTS(m, k)) && (e.gemm = RUSH_TAKE(&l->plan->heap, 1, rush_gemm))) {
-        if (!transposed) strides[0] = a.strides[a.ndim - 2], strides[1] = a.strides[a.ndim - 1];
-        else if (a.contiguous) strides[0] = k, strides[1] = 1;
+        // The rows may come from any of the leading dimensions, so only the folded strides describe them.
+        if (a.contiguous) strides[0] = k, strides[1] = 1;
         const int64_t *last = b.strides + b.ndim - 2;
         *e.gemm = (rush_gemm){
             m, n, k, {NULL, strides[0], strides[1]}, {NULL, last[transposed], last[!transposed]}, .c_stride = n};

@@ -1,6 +1,5 @@
 // Running a guessed plan on a worker; see overlap.h.
 #include <limits.h>
-#include <stdio.h>
 
 #include "base/pool.h"
 #include "compile/jit.h"
@@ -46,8 +45,7 @@ typedef struct rush_shared_run {
     atomic_int matched;  // calls; the slots and numbers that they brought are bound
     char apart[2 * CACHE_LINE];
     atomic_int done;  // stages
-    rush_error_kind error;
-    rush_short_text message;
+    rush_kept_error error;
     int64_t numbers[];
 } shared_run;
 
@@ -71,11 +69,8 @@ static void run_early(void *context) {
             if (matched == CANCELLED || (!rush_linger(&patience) && !is_in_step(r))) return;
             continue;
         }
-        if (!rush_run_stages(r->plan, r->bases, r->numbers, done, stop)) {
-            const rush_error error = rush_take_error();
-            r->error = error.kind, snprintf(r->message.text, sizeof r->message.text, "%s", error.message);
-        }
-        done = r->error ? r->plan->n_stages : stop, patience = (rush_patience){0};
+        if (!rush_run_stages(r->plan, r->bases, r->numbers, done, stop)) rush_keep_error(&r->error);
+        done = r->error.kind ? r->plan->n_stages : stop, patience = (rush_patience){0};
         atomic_store_explicit(&r->done, done, memory_order_release);
     }
 }
@@ -94,7 +89,7 @@ static void start(rush_overlap *o, rush_plan *plan) {
     o->plan = plan, o->bound_slots = o->bound_numbers = 0;
     shared_run *r = o->run = rush_alloc(run_bytes(plan));
     if (r) {
-        r->plan = plan, r->bases = rush_new_workspace(plan), r->error = RUSH_OK;
+        r->plan = plan, r->bases = rush_new_workspace(plan), r->error.kind = RUSH_OK;
         atomic_init(&r->matched, 0), atomic_init(&r->done, 0);
     }
     if (rush_pending() || !rush_offer_errand(run_early, r)) free_run(o);
@@ -151,15 +146,8 @@ void rush_cancel_overlap(rush_overlap *o) {
 
 bool rush_confirm_overlap(rush_thread_trace *trace) {
     if (!bind_new_operands(trace)) rush_cancel_overlap(&trace->overlap);
+    rush_take_error();  // the flush meets it again, and knows what to do
     return trace->overlap.plan;
-}
-
-// The message names its op already.
-static void raise_as_it_was(const shared_run *r) {
-    const char *op_name = rush_thread.op_name;
-    rush_thread.op_name = NULL;
-    rush_fail(r->error, "%s", r->message.text);
-    rush_thread.op_name = op_name;
 }
 
 bool rush_finish_overlap(rush_overlap *o) {
@@ -167,7 +155,7 @@ bool rush_finish_overlap(rush_overlap *o) {
     publish(r, CONFIRMED);
     if (o->plan->fused_work) rush_warm(o->plan);
     recall(o);
-    if (r->error) raise_as_it_was(r);
+    if (r->error.kind) rush_raise_kept(&r->error);
     else rush_run_stages(o->plan, r->bases, r->numbers, r->done, o->plan->n_stages);
     free_run(o);
     return !rush_pending();

@@ -29,7 +29,7 @@ typedef struct {
 void rush_advance_overlap(struct rush_thread_trace *trace, bool is_new_guess);
 // The guess was wrong, or is dropped. Returns when the worker has stopped.
 void rush_cancel_overlap(rush_overlap *o);
-// The guess was right: gives the last results their memory. False after an error; the trace can then be flushed again.
+// The guess was right: gives the last results their memory. False if there is none, and the overlap is over.
 bool rush_confirm_overlap(struct rush_thread_trace *trace);
 // Has the rest of the plan run, as by rush_run_plan.
 bool rush_finish_overlap(rush_overlap *o);

@@ -24,9 +24,16 @@ typedef struct {
 
 static _Thread_local rush_recording *current;
 
+rush_recording *rush_current_recording(void) { return current; }
+
 // ---- Notes
 
 void rush_note_call(const rush_call *c) {
+    rush_note_picked_writes(current, c);
+    for (int i = 0; i < c->n_in; i++) {
+        const rush_tensor *t = c->in[i];
+        if (t && t->storage->exposed && !(c->op->models & rush_input_bit(i))) rush_note_outside_read(t, false);
+    }
     noted_call *note = c->n_out && rush_thread.op_name ? rush_buffer_extend(&current->calls, sizeof *note) : NULL;
     if (note) *note = (noted_call){c->op, c->out[0]->dtype, rush_thread.op_name};
 }
@@ -75,7 +82,7 @@ static void record_tensor(rush_recording *r, rush_recorded_tensor *out, rush_ten
     if (!t || rush_pending()) return;
     rush_thread_trace *trace = rush_thread.trace;
     *out = (rush_recorded_tensor){t->dtype, rush_take_slot(trace, t), t->ndim, argument_that_is(arguments, t),
-                                  t->is_inference};
+                                  t->is_inference, t->signs};
     if (!(out->dims = RUSH_TAKE(&r->heap, 2 * t->ndim, int64_t))) return;
     out->offset = t->offset * (int64_t)rush_element_size(t) - rush_slots(trace)[out->slot].base;
     for (int d = 0; d < t->ndim; d++) out->dims[d] = t->shape[d], out->dims[t->ndim + d] = t->strides[d];
@@ -162,26 +169,28 @@ static void finish(rush_recording *r, rush_list outputs, rush_list arguments, ui
     rush_thread_trace *trace = rush_thread.trace;
     capture c = {r, arguments, rush_thread.sealed};
     forget_dead_leaves(r, arguments);
+    rush_review_hazards(r, outputs, trace->flushes != flushes);
     rush_thread.sealed = 0;
     r->n_outputs = outputs.count, r->outputs = RUSH_TAKE(&r->heap, outputs.count, rush_recorded_tensor);
     rush_lock_trace(trace);
     for (int i = 0; r->outputs && i < outputs.count; i++) record_tensor(r, &r->outputs[i], outputs.items[i], arguments);
     EACH(rush_recorded_gradient, note, r->gradients)
     record_tensor(r, &note->grad, (note->leaf ? note->leaf : arguments.items[note->argument])->grad, (rush_list){0});
-    bool whole = !rush_pending() && trace->flushes == flushes;
+    bool whole = !rush_pending() && trace->flushes == flushes && !r->has_read_index && !r->needs_views;
     if (whole && !trace->slots.size) rush_take_slot(trace, rush_integer(0));  // so that there is a plan, of nothing
     rush_flush_trace(trace, whole ? capture_trace : NULL, &c);
     rush_unlock_trace(trace);
     if (r->plan) require_steady_settings(r);
 }
 
-rush_list rush_record(rush_function *f, void *context, rush_list inputs, rush_list arguments,
+rush_list rush_record(rush_function *f, void *context, rush_list inputs, rush_list arguments, rush_picking *picking,
                       rush_recording **recording) {
     rush_heap heap = {0};
     rush_recording *r = rush_own_trace() && rush_flush(NULL) ? RUSH_TAKE(&heap, 1, rush_recording) : NULL;
     *recording = NULL;
     if (!r) return (rush_list){0};
     r->heap = heap;
+    r->gathers = *picking == RUSH_PICKS_GATHER;
     r->arguments = RUSH_TAKE(&r->heap, arguments.count, rush_recorded_argument);
     for (; r->arguments && r->n_arguments < arguments.count; r->n_arguments++) {
         rush_tensor *t = arguments.items[r->n_arguments];
@@ -197,6 +206,8 @@ rush_list rush_record(rush_function *f, void *context, rush_list inputs, rush_li
     rush_list outputs = rush_leave_with_all(scope, rush_pending() ? (rush_list){0} : f(inputs, context));
     finish(r, outputs, arguments, flushes);
     current = NULL, rush_thread.era = era;
+    if (r->needs_views) *picking = RUSH_PICKS_NEED_VIEWS;
+    else if (r->has_read_index && *picking == RUSH_PICKS_UNTRIED && !rush_pending()) *picking = RUSH_PICKS_GATHER;
     if (r->plan && !rush_pending()) *recording = r;
     else rush_free_recording(r);
     return rush_pending() ? (rush_list){0} : outputs;
@@ -222,6 +233,7 @@ void rush_free_recording(rush_recording *r) {
     }
     rush_buffer_free(&r->gradients), rush_buffer_free(&r->generators), rush_buffer_free(&r->writes),
         rush_buffer_free(&r->settings), rush_buffer_free(&r->calls);
+    rush_free_hazards(r);
     if (r->plan) rush_drop_plan(r->plan);
     if (r->remark) rush_host.drop(r->remark);
     rush_heap heap = r->heap;

@@ -7,17 +7,13 @@ static rush_storage *storage_of(const rush_slot_source *s, rush_list arguments) 
     return s->kind == RUSH_ARGUMENT ? arguments.items[s->argument]->storage : s->storage;
 }
 
-static bool may_overlap(const rush_storage *a, const rush_storage *b) {
-    return a == b || (a->exposed && b->exposed && a->data < b->data + b->bytes && b->data < a->data + a->bytes);
-}
-
 // The plan takes its slots to be apart, which an argument, or memory from outside, need not be.
 static bool is_apart(const rush_recording *r, int i, rush_list arguments) {
     const rush_storage *storage = storage_of(&r->slots[i], arguments);
     if (!storage->exposed && (r->slots[i].kind != RUSH_ARGUMENT || !storage->pins)) return true;
     for (int k = 0; k < r->plan->n_slots; k++) {
         const rush_storage *other = storage_of(&r->slots[k], arguments);
-        if (k != i && other && (r->slots[i].written || r->slots[k].written) && may_overlap(storage, other))
+        if (k != i && other && (r->slots[i].written || r->slots[k].written) && rush_storages_meet(storage, other))
             return false;
     }
     return true;
@@ -38,7 +34,7 @@ static rush_tensor *leaf_of(const rush_recorded_gradient *note, rush_list argume
 }
 
 bool rush_can_replay(const rush_recording *r, rush_list arguments) {
-    bool holds = r->plan->default_dtype == rush_default_dtype();
+    bool holds = r->plan->default_dtype == rush_default_dtype() && rush_copied_memory_is_unchanged(r);
     for (int i = 0; holds && i < r->n_arguments; i++) {
         const rush_recorded_argument *a = &r->arguments[i];
         holds = !a->pinned || (a->storage == arguments.items[i]->storage && a->offset == arguments.items[i]->offset);
@@ -83,7 +79,7 @@ static rush_tensor *show(const rush_recorded_tensor *recorded, bound_slot *slots
         slot->shown ? rush_relayout(slot->shown, shape, shape.items + shape.count, 0)
                     : (slot->shown = rush_new_over(slot->storage, shape, shape.items + shape.count, recorded->dtype));
     if (!t) return NULL;
-    t->dtype = recorded->dtype, t->is_inference = recorded->is_inference;
+    t->dtype = recorded->dtype, t->is_inference = recorded->is_inference, t->signs = recorded->signs;
     t->offset = (slot->base + recorded->offset) / (int64_t)rush_element_size(t);
     return t;
 }

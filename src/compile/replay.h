@@ -9,8 +9,13 @@
 //   it a result      that is returned, or that becomes a gradient; a replay makes it anew
 //
 // A replay is used only while what it assumes still holds. Otherwise the function simply runs, and is recorded again.
+//
+// Two things need more care (hazards.c). Memory from outside may change with no op to show it. And indexing with a 0-d
+// tensor gives a view, which a replay could not move: it gathers a copy instead, once a call with real views has shown
+// that the source is neither written afterwards nor returned. A function that does either is never replayed.
 #pragma once
 
+#include "call/picks.h"
 #include "compile/plan.h"
 #include "random/generator.h"
 
@@ -19,6 +24,8 @@
 void rush_note_call(const rush_call *c);
 void rush_note_write(const rush_tensor *t);
 void rush_note_generator(rush_generator *g);
+// An op will read t, whose memory is exposed; or its values have just been copied, and are a constant from here on.
+void rush_note_outside_read(const rush_tensor *t, bool is_copied);
 
 // Settings that a replay must read again, as a function that fills a tensor of doubles. False after an error.
 typedef struct {
@@ -51,6 +58,7 @@ typedef struct {
     int slot, ndim;
     int argument;  // that it is, or -1
     bool is_inference;
+    uint8_t signs;
     int64_t offset;  // in bytes from the slot's base
     int64_t *dims;   // the shape, then the strides
 } rush_recorded_tensor;
@@ -69,6 +77,14 @@ typedef struct {
     bool pinned;  // both recordings had these very elements, so nothing shows that the function would follow others
 } rush_recorded_argument;
 
+typedef struct {
+    rush_storage *storage;  // held
+    const char *start;
+    size_t bytes;
+    char *values;  // as they were
+    bool is_copied;
+} rush_outside_read;
+
 typedef struct rush_recording {
     rush_heap heap;
     rush_plan *plan;
@@ -77,13 +93,21 @@ typedef struct rush_recording {
     rush_recorded_argument *arguments;
     rush_slot_source *slots;
     rush_recorded_tensor *outputs;
-    rush_buffer gradients, generators, writes, settings, calls;  // what was noted
+    rush_buffer gradients, generators, writes, settings, calls, outside_reads;  // what was noted
+    // Indexing with 0-d tensors:
+    rush_buffer picked;  // the storages that it has made views of, held until the call ends
+    rush_picks copies;   // or, if it gathers, the copies
+    bool gathers, has_read_index, needs_views;
 } rush_recording;
 
-// Runs f with the thread sealed, and returns its results. `*recording` is NULL if there was an error, or if another
-// thread flushed part of the call. Arguments may be NULL. The caller has a region open.
-rush_list rush_record(rush_function *f, void *context, rush_list inputs, rush_list arguments,
+typedef enum { RUSH_PICKS_UNTRIED, RUSH_PICKS_GATHER, RUSH_PICKS_NEED_VIEWS } rush_picking;
+
+// Runs f with the thread sealed, and returns its results. `*recording` is NULL if there was an error, if another
+// thread flushed part of the call, or if an index was read. `picking` carries what is known of 0-d indices from call to
+// call. Arguments may be NULL. The caller has a region open.
+rush_list rush_record(rush_function *f, void *context, rush_list inputs, rush_list arguments, rush_picking *picking,
                       rush_recording **recording);
+rush_recording *rush_current_recording(void);
 void rush_free_recording(rush_recording *r);
 // Lets go of a storage that a recording holds, if any.
 void rush_unpin(rush_storage **s);
@@ -97,6 +121,14 @@ static inline rush_recorded_gradient *rush_gradients_of(const rush_recording *r,
     *count = (int)(r->gradients.size / sizeof(rush_recorded_gradient));
     return (rush_recorded_gradient *)r->gradients.data;
 }
+
+// ---- What a recording would not show (hazards.c)
+
+void rush_note_picked_writes(rush_recording *r, const rush_call *c);
+// When f has returned, and before its trace runs.
+void rush_review_hazards(rush_recording *r, rush_list outputs, bool has_flushed);
+bool rush_copied_memory_is_unchanged(const rush_recording *r);
+void rush_free_hazards(rush_recording *r);
 
 // ---- Replaying (replay.c)
 

@@ -208,6 +208,22 @@ static bool shield_from_outside(rush_call *c) {
     return true;
 }
 
+// A plan takes its slots to be apart. Two storages over one array are not, which matters once either is written.
+static bool meets_another_slot(rush_thread_trace *trace, const rush_call *c) {
+    bool meets = false;
+    rush_lock_trace(trace);
+    for (int k = 0; k < c->n_in + c->n_out; k++) {
+        bool writes;
+        const rush_tensor *t = data_operand(c, k, &writes);
+        for (int i = 0; t && t->storage->exposed && i < rush_count_slots(trace); i++) {
+            const rush_slot *slot = &rush_slots(trace)[i];
+            meets |= slot->storage != t->storage && (writes || slot->written) && rush_storages_meet(slot->storage, t->storage);
+        }
+    }
+    rush_unlock_trace(trace);
+    return meets;
+}
+
 // A few integers that can be computed now are likely to be indices or labels. Those are checked at their op's call,
 // which would flush all that is waiting if they were too.
 static bool makes_indices(const rush_call *c) {
@@ -257,6 +273,8 @@ bool rush_defer(const rush_call *c, uint32_t marks) {
         shielded = *c, c = &shielded;
         if (!shield_from_outside(&shielded)) return rush_pending();
     }
+    if (RUSH_UNLIKELY(outside && sealed) && meets_another_slot(rush_thread.trace, c) && !rush_flush("two tensors share an array"))
+        return true;
     append(c, sealed && c->op->check, dims);
     return true;
 }

@@ -83,7 +83,9 @@ static inline bool rush_bind_slot(const rush_slot *slot, const rush_slot_facts *
 }
 // Sees a trace and its plan just before it runs.
 typedef void rush_flush_watcher(rush_thread_trace *trace, rush_plan *plan, void *context);
-// Needs the lock. If it fails before anything has run, the trace stays as it is.
+// Needs the lock. If no plan can be made, the trace stays as it is; else it ends up empty.
 bool rush_flush_trace(rush_thread_trace *trace, rush_flush_watcher *watcher, void *context);
+// After the plan's error: runs the calls that still can, and marks the other results as lost (salvage.c).
+void rush_salvage(rush_thread_trace *trace, const rush_plan *failed, bool has_begun);
 // Flushes this thread's trace. `reason` is for explain; NULL means that the compiled code has ended.
 bool rush_flush(const char *reason);

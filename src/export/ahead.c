@@ -144,6 +144,7 @@ bool rush_split_ahead(rush_program *p, rush_list inputs, bool guess_strides, rus
         rush_list outputs = rush_pending() ? (rush_list){0}
                                            : rush_run_with_state(p, (rush_list){all.items, n_state},
                                                                  (rush_list){all.items + n_state, inputs.count});
+        rush_check_last_picks(&c.picks, outputs);
         for (int i = 0; i < outputs.count; i++) differentiable[i] = rush_requires_grad(outputs.items[i]);
         const rush_argument *own = rush_capture_arguments(&c, outputs);
         rush_statement **middle = c.blocks[0].end;

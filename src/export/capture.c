@@ -302,8 +302,13 @@ rush_list rush_capture_call(const rush_call *call) {
     return rush_complete_statement(c, s, NULL);
 }
 
+rush_tensor *rush_select_ahead(rush_tensor *t, int dim, rush_tensor *index) {
+    return rush_pick_copy(&rush_thread.recorder->picks, t, dim, index);
+}
+
 bool rush_record_primitive(rush_call *call) {
     rush_capture *c = rush_thread.recorder;
+    if (!rush_check_picks(&c->picks, call)) return false;
     rush_thread.recorder = NULL;
     rush_statement *s = rush_new_statement(c, NULL, &(rush_construct_call){{call->in, call->n_in}});
     if (s)
@@ -371,6 +376,7 @@ void rush_stop_capture(rush_capture *c) {
     for (size_t i = 0; i < c->values.size / sizeof(rush_tensor *); i++) rush_release(c->frame.values[i]);
     for (size_t at = 0; at < c->held.size; at += sizeof(rush_tensor *)) rush_drop(*(rush_tensor **)(c->held.data + at));
     rush_buffer_free(&c->values), rush_buffer_free(&c->facts), rush_buffer_free(&c->held);
+    rush_free_picks(&c->picks);
     if (c->seen) rush_free(c->seen, c->seen_capacity * sizeof *c->seen);
 }
 

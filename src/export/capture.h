@@ -5,6 +5,7 @@
 // A tensor that the capture has not seen made is a constant.
 #pragma once
 
+#include "call/picks.h"
 #include "export/program.h"
 
 // What a value's sizes depend on or, for a number, what it does.
@@ -32,6 +33,7 @@ typedef struct rush_capture {
     int depth, serials, custom_depth;
     rush_open_block blocks[RUSH_MOST_NESTING + 1];
     bool below_autograd;  // it records primitives, as the backend gets them
+    rush_picks picks;     // likewise
     bool has_free_sizes, takes_symbols;
     // After a rule of a custom function has failed: takes the host's error, and says what it was. False if that error
     // must not be swallowed.

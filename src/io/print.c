@@ -178,12 +178,14 @@ static void print_suffixes(printer *p, rush_tensor *t) {
 const char *rush_repr(rush_tensor *t) {
     if (rush_pending() || !RUSH_CHECK(t, RUSH_VALUE_ERROR, "repr: the tensor is NULL")) return "<error>";
     while (t->batched && t->inner) t = t->inner;  // inside vmap, the whole batch
+    const rush_tensor *v = rush_resolved_data(t);
+    if (!v) return "<error>";
     printer p = {
-        .cursor = {.dtype = t->dtype, .ndim = t->ndim, .shape = t->shape, .strides = t->strides, .storage = t->storage},
+        .cursor = {.dtype = v->dtype, .ndim = v->ndim, .shape = v->shape, .strides = v->strides, .storage = v->storage},
         .options = options,
         .summarised = t->numel > options.threshold};
     rush_buffer_printf(&p.text, "tensor(%s", t->numel ? "" : "[]");
-    if (t->numel) print_values(&p, t);
+    if (t->numel) print_values(&p, v);
     print_suffixes(&p, t);
     rush_buffer_printf(&p.text, ")");
     return rush_finish_text(&p.text, "<error>");

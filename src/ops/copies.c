@@ -48,7 +48,7 @@ static rush_tensor *type_as(const rush_call *c) {
     if (rush_is_meta(t)) return rush_fail(RUSH_NOT_IMPLEMENTED, "can't copy out of a meta tensor: it has no data");
     return rush_copy_(rush_empty_like(rush_cast(rush_to_meta(t), model->dtype)), t);
 }
-RUSH_OP(type_as, "type_as(Tensor input, Tensor other) [method]", .compose = type_as);
+RUSH_OP(type_as, "type_as(Tensor input, Tensor other) [method]", .models = RUSH_IN(1), .compose = type_as);
 
 static bool copy_shape(const rush_call *c) {
     return RUSH_REQUIRE(rush_broadcasts_to(rush_shape_of(c->in[1]), rush_shape_of(c->in[0])),

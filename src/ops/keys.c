@@ -48,6 +48,7 @@ RUSH_OP(masked_select, "masked_select(Tensor input, Tensor mask)", .node = "Mask
 
 typedef struct {
     rush_tensor *view;
+    bool gives_view;  // it is read, and eager code would make no copy
     int count;  // of index tensors, each for one dimension of the view
     int64_t dims[RUSH_MAX_DIMS];
     rush_tensor *indices[RUSH_MAX_DIMS];
@@ -72,17 +73,27 @@ static bool require_mask_fits(const rush_tensor *mask, const rush_tensor *t, int
                       RUSH_SHAPE(mask), RUSH_SHAPE(t), dim);
 }
 
+// It stands for an integer.
+static bool is_position(const rush_tensor *index) { return !is_mask(index) && !index->ndim && !index->batched; }
+
+// Where the value can't be read, it picks like any other index. Returns whether its dimension is still in the view.
+static bool apply_position(selection *s, int dim, rush_tensor *index) {
+    if (!rush_thread.sealed && !rush_thread.recorder) s->view = rush_select(s->view, dim, rush_item_int(index));
+    else if (!s->gives_view) return add_index(s, dim, index), true;
+    else s->view = (rush_thread.sealed ? rush_select_while_sealed : rush_select_ahead)(s->view, dim, index);
+    return false;
+}
+
 // Returns how many of the view's dimensions the tensor now accounts for.
 static int apply_tensor(selection *s, int dim, rush_tensor *index) {
     if (!RUSH_CHECK(index, RUSH_VALUE_ERROR, "an index tensor is NULL") ||
         !RUSH_CHECK(!rush_is_inexact(index->dtype), RUSH_INDEX_ERROR,
                     "tensors used as indices must be integers or bools, not %s", RUSH_DTYPE(index)))
         return 0;
+    if (is_position(index)) return apply_position(s, dim, index);
     if (!is_mask(index)) {
-        bool picks = index->ndim || index->batched || rush_thread.sealed || rush_thread.recorder;  // or it is read
-        if (picks) add_index(s, dim, index);
-        else s->view = rush_select(s->view, dim, rush_item_int(index));
-        return picks;
+        add_index(s, dim, index);
+        return 1;
     }
     if (index->ndim == 0) s->view = rush_unsqueeze(s->view, dim);
     else if (!require_mask_fits(index, s->view, dim)) return 0;
@@ -91,9 +102,26 @@ static int apply_tensor(selection *s, int dim, rush_tensor *index) {
     return positions.count;
 }
 
-static bool apply_key(selection *s, rush_tensor *t, rush_key key) {
+// Makes the picked dimensions neighbours. Those of positions have no say in where, since an integer would have none.
+static void gather_picked_dims(selection *s) {
+    int first = 0, last = s->count - 1;
+    while (first < last && is_position(s->indices[first])) first++;
+    while (first < last && is_position(s->indices[last])) last--;
+    const int64_t start = s->dims[first] - first == s->dims[last] - last ? s->dims[first] - first : 0;
+    if (s->dims[0] == start && s->dims[s->count - 1] == start + s->count - 1) return;
+    int64_t places[RUSH_MAX_DIMS];
+    for (int k = 0; k < s->count; k++) places[k] = start + k;
+    s->view = rush_movedim(s->view, (rush_ints){s->dims, s->count}, (rush_ints){places, s->count});
+    s->dims[0] = start;
+}
+
+static bool apply_key(selection *s, rush_tensor *t, rush_key key, bool reads) {
     int64_t used = 0;
-    for (int i = 0; i < key.count; i++) used += dims_used(&key.items[i]);
+    s->gives_view = reads;
+    for (const rush_key_item *item = key.items; item < key.items + key.count; item++) {
+        used += dims_used(item);
+        s->gives_view &= item->kind != RUSH_KEY_PICK || !item->tensor || is_position(item->tensor);
+    }
     if (!RUSH_CHECK(t, RUSH_VALUE_ERROR, "the tensor is NULL") ||
         !RUSH_CHECK(used <= t->ndim, RUSH_INDEX_ERROR,
                     "too many indices for a tensor of shape %s: %" PRId64 " were given", RUSH_SHAPE(t), used))
@@ -113,12 +141,7 @@ static bool apply_key(selection *s, rush_tensor *t, rush_key key) {
                 break;
         }
     }
-    if (s->count && s->dims[s->count - 1] - s->dims[0] != s->count - 1) {
-        int64_t front[RUSH_MAX_DIMS];
-        for (int k = 0; k < s->count; k++) front[k] = k;
-        s->view = rush_movedim(s->view, (rush_ints){s->dims, s->count}, (rush_ints){front, s->count});
-        s->dims[0] = 0;
-    }
+    if (s->count) gather_picked_dims(s);
     return !rush_pending();
 }
 
@@ -127,7 +150,7 @@ rush_tensor *rush_index(rush_tensor *t, rush_key key) {
     rush_scope scope = rush_open();
     selection s;
     rush_tensor *result = NULL;
-    if (apply_key(&s, t, key))
+    if (apply_key(&s, t, key, true))
         result = s.count       ? rush_take_at(s.view, (rush_list){s.indices, s.count}, s.dims[0], true)
                  : s.view == t ? rush_view_as(t, t)
                                : s.view;
@@ -143,7 +166,7 @@ static void assign(rush_tensor *t, rush_key key, rush_tensor *value, bool accumu
         return;
     }
     selection s;
-    if (!apply_key(&s, t, key)) return;
+    if (!apply_key(&s, t, key, false)) return;
 
     // As in NumPy, a value may have extra leading dimensions of size 1.
     int ndim = s.view->ndim - s.count, index_dims = 0, extra = 0;

@@ -18,19 +18,19 @@ static rush_tensor *reshape(const rush_call *c) {
     int64_t strides[RUSH_MAX_DIMS];
     if (!t->contiguous && rush_infer_shape(&shape, asked, t->numel) &&
         !rush_strides_for_view(strides, t, rush_ints_of(&shape)))
-        t = rush_contiguous(t);
+        return rush_identity(rush_view(rush_contiguous(t), asked));  // the copy is no one's base
     return rush_view(t, asked);
 }
 RUSH_OP(reshape, "reshape(Tensor input, int[] shape)", .compose = reshape);
 
 static rush_tensor *reshape_as(const rush_call *c) { return rush_reshape(c->in[0], rush_shape_of(c->in[1])); }
-RUSH_OP(reshape_as, "reshape_as(Tensor input, Tensor other) [method]", .compose = reshape_as);
+RUSH_OP(reshape_as, "reshape_as(Tensor input, Tensor other) [method]", .models = RUSH_IN(1), .compose = reshape_as);
 
 static rush_tensor *view_as(const rush_call *c) { return rush_view(c->in[0], rush_shape_of(c->in[1])); }
-RUSH_OP(view_as, "view_as(Tensor input, Tensor other) [method]", .compose = view_as);
+RUSH_OP(view_as, "view_as(Tensor input, Tensor other) [method]", .models = RUSH_IN(1), .compose = view_as);
 
 static rush_tensor *expand_as(const rush_call *c) { return rush_expand(c->in[0], rush_shape_of(c->in[1])); }
-RUSH_OP(expand_as, "expand_as(Tensor input, Tensor other) [method]", .compose = expand_as);
+RUSH_OP(expand_as, "expand_as(Tensor input, Tensor other) [method]", .models = RUSH_IN(1), .compose = expand_as);
 
 static rush_tensor *broadcast_to(const rush_call *c) {
     return rush_expand(c->in[0], ((const broadcast_to_attrs *)c->attrs)->size);

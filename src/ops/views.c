@@ -59,6 +59,9 @@ static bool view_dtype_shape(const rush_call *c) {
     rush_tensor *t = c->in[0];
     rush_dtype dtype = ((const view_dtype_attrs *)c->attrs)->dtype;
     int64_t from = rush_element_size(t), to = rush_dtype_size(dtype);
+    if (!RUSH_REQUIRE(!t->signs || dtype == t->dtype,
+                      "a conjugated or negated view can't be seen as another dtype; use resolve_conj().resolve_neg()"))
+        return false;
     layout l;
     start(&l, t);
     keep_dims(&l, t, 0, t->ndim);

@@ -6,6 +6,7 @@
 typedef struct {
     rush_ints shape, strides;
     int64_t offset;
+    int64_t signs;
     bool paired;  // of complex values, laid out as their parts
 } geometry;
 
@@ -17,10 +18,16 @@ static void measure_alike(geometry *a, rush_dtype a_dtype, geometry *b, rush_dty
     if (!dims) return;
     for (int d = 0; d < count - 1; d++) dims[d] = g->shape.items[d], dims[count + d] = 2 * g->strides.items[d];
     dims[count - 1] = 2, dims[2 * count - 1] = 1;
-    *g = (geometry){{dims, count}, {dims + count, count}, 2 * g->offset, true};
+    *g = (geometry){{dims, count}, {dims + count, count}, 2 * g->offset, g->signs, true};
 }
-static rush_tensor *measured(rush_tensor *values, geometry g) { return g.paired ? rush_view_as_real(values) : values; }
-static rush_tensor *restored(rush_tensor *values, geometry g) { return g.paired ? rush_from_pairs(values) : values; }
+// From a tensor's values to those in the buffer, and back.
+static rush_tensor *measured(rush_tensor *values, geometry g) {
+    values = rush_apply_signs(values, (int)g.signs);
+    return g.paired ? rush_view_as_real(values) : values;
+}
+static rush_tensor *restored(rush_tensor *values, geometry g) {
+    return rush_apply_signs(g.paired ? rush_from_pairs(values) : values, (int)g.signs);
+}
 
 static int64_t end_of(geometry g) { return g.offset + rush_span(g.shape, g.strides.items); }
 static bool repeats(geometry g) { return rush_may_repeat(g.shape, g.strides.items); }
@@ -33,7 +40,7 @@ static int64_t rebase(geometry *a, geometry *b) {
 }
 
 static rush_tensor *look(rush_tensor *flat, geometry g) {
-    return rush_window(flat, g.shape, g.strides, g.offset, RUSH_INTS(1), 0);
+    return rush_window(flat, g.shape, g.strides, g.offset, RUSH_INTS(1), 0, 0, 0);
 }
 
 // A flat buffer in which each element holds the sum of the values that `g` puts there.
@@ -55,6 +62,7 @@ static rush_tensor *lay_out(rush_tensor *values, geometry g, int64_t length) {
     return spread(values, g, length);
 }
 
+// The signs are for the derivatives, where the window stands for a view that has others than its base.
 static bool window_shape(const rush_call *c) {
     const window_attrs *a = c->attrs;
     rush_tensor *t = c->in[0];
@@ -73,16 +81,16 @@ static bool window_shape(const rush_call *c) {
 static rush_tensor *window_vjp(const rush_pullback *p, int input) {
     const window_attrs *a = p->attrs;
     if (!p->grad->numel) return rush_input_zeros(p, input);
-    geometry part = {a->size, a->stride, a->offset},
-             whole = {rush_input_shape(p, input), a->input_stride, a->input_offset};
+    geometry part = {a->size, a->stride, a->offset, a->signs},
+             whole = {rush_input_shape(p, input), a->input_stride, a->input_offset, a->input_signs};
     measure_alike(&part, p->grad->dtype, &whole, rush_input_dtype(p, input));
     int64_t length = rebase(&part, &whole);
     return restored(collect(spread(measured(p->grad, part), part, length), whole, length), whole);
 }
 static rush_tensor *window_jvp(const rush_call *c, rush_tensor *const *tangents) {
     const window_attrs *a = c->attrs;
-    geometry part = {a->size, a->stride, a->offset},
-             whole = {rush_shape_of(c->in[0]), a->input_stride, a->input_offset};
+    geometry part = {a->size, a->stride, a->offset, a->signs},
+             whole = {rush_shape_of(c->in[0]), a->input_stride, a->input_offset, a->input_signs};
     measure_alike(&part, c->out[0]->dtype, &whole, c->in[0]->dtype);
     int64_t length = rebase(&part, &whole);
     return restored(look(lay_out(measured(tangents[0], whole), whole, length), part), part);
@@ -95,18 +103,19 @@ static rush_tensor *window_batch(const rush_batch *b) {
     return rush_as_strided_with(t, rush_batch_shape(&size, b, a->size), rush_ints_of(&stride), a->offset);
 }
 RUSH_OP(window,
-        "window(Tensor input, int[] size, int[] stride, int offset, int[] input_stride, int input_offset) [private]",
+        "window(Tensor input, int[] size, int[] stride, int offset, int[] input_stride, int input_offset, "
+        "int signs, int input_signs) [private]",
         .kind = RUSH_VIEW, .node = "AsStridedBackward0", .shape = window_shape, .vjp = window_vjp, .jvp = window_jvp,
         .batch = window_batch);
 
 // `base` with the window replaced by `part`. The write itself has happened by the time autograd makes this node.
 static void write_window_vjp(const rush_pullback *p, rush_tensor **grads) {
     const write_window_attrs *a = p->attrs;
-    geometry part = {rush_input_shape(p, 1), a->stride, a->offset},
-             whole = {rush_input_shape(p, 0), a->base_stride, a->base_offset};
+    geometry part = {rush_input_shape(p, 1), a->stride, a->offset, a->signs},
+             whole = {rush_input_shape(p, 0), a->base_stride, a->base_offset, a->base_signs};
     measure_alike(&part, rush_input_dtype(p, 1), &whole, rush_input_dtype(p, 0));
     int64_t length = rebase(&part, &whole);
-    bool as_it_is = !p->wanted[0] && !whole.paired && p->grad->contiguous &&
+    bool as_it_is = !p->wanted[0] && !whole.paired && !whole.signs && p->grad->contiguous &&
                     rush_same_strides(p->grad, whole.strides.items) && p->grad->offset == 0 && length == p->grad->numel;
     rush_tensor *flat =
         as_it_is ? rush_view(p->grad, RUSH_INTS(length)) : spread(measured(p->grad, whole), whole, length);
@@ -118,8 +127,8 @@ static void write_window_vjp(const rush_pullback *p, rush_tensor **grads) {
 }
 static rush_tensor *write_window_jvp(const rush_call *c, rush_tensor *const *tangents) {
     const write_window_attrs *a = c->attrs;
-    geometry part = {rush_shape_of(c->in[1]), a->stride, a->offset},
-             whole = {rush_shape_of(c->in[0]), a->base_stride, a->base_offset};
+    geometry part = {rush_shape_of(c->in[1]), a->stride, a->offset, a->signs},
+             whole = {rush_shape_of(c->in[0]), a->base_stride, a->base_offset, a->base_signs};
     measure_alike(&part, c->in[1]->dtype, &whole, c->in[0]->dtype);
     int64_t length = rebase(&part, &whole);
     rush_tensor *flat = lay_out(measured(tangents[1], part), part, length);
@@ -132,14 +141,15 @@ static rush_tensor *write_window_jvp(const rush_call *c, rush_tensor *const *tan
 }
 RUSH_OP(
     write_window,
-    "write_window(Tensor base, Tensor part, int[] stride, int offset, int[] base_stride, int base_offset) [private]",
+    "write_window(Tensor base, Tensor part, int[] stride, int offset, int[] base_stride, int base_offset, "
+    "int signs, int base_signs) [private]",
     .node = "CopySlices", .vjp_all = write_window_vjp, .jvp = write_window_jvp);
 
 static rush_tensor *as_strided(const rush_call *c) {
     const as_strided_attrs *a = c->attrs;
     rush_tensor *t = c->in[0];
     return rush_window(t, a->size, a->stride, a->storage_offset == RUSH_NONE ? t->offset : a->storage_offset,
-                       rush_strides_of(t), t->offset);
+                       rush_strides_of(t), t->offset, 0, 0);
 }
 RUSH_OP(as_strided, "as_strided(Tensor input, int[] size, int[] stride, int? storage_offset=None)",
         .compose = as_strided);

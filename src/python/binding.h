@@ -34,6 +34,9 @@ extern py_value_table py_values;
 #define PY_KEYWORDS(...) \
     (char *[]) { __VA_ARGS__, NULL }
 
+// How many threads are using tensors' addresses while others may have the GIL (module.c).
+extern int py_running_kernels;
+
 // ---- Results (results.c)
 
 extern PyObject *py_linalg_error;
@@ -117,9 +120,12 @@ bool py_autocast(rush_call *c);
 // A copy of a number, array, tensor or nested sequence of them. NULL after an error or exception.
 rush_tensor *py_copy_data(PyObject *data, rush_dtype dtype);
 bool py_is_numpy(PyObject *o, const char *class_name);
-// A copy of a NumPy array or scalar; and a tensor over an array's own memory.
-rush_tensor *py_copy_array(PyObject *array);
-rush_tensor *py_share_array(PyObject *array);
+// The same for an index, in which NumPy's unsigned integers count as int64.
+rush_tensor *py_copy_index(PyObject *data);
+// A copy of a NumPy array or scalar; and a tensor over an array's own memory. Numbers of a dtype that no tensor has,
+// such as uint16, are copied as the kind that is `wanted`, and refused if none is.
+rush_tensor *py_copy_array(PyObject *array, rush_dtype wanted);
+rush_tensor *py_share_array(PyObject *array, rush_dtype wanted);
 
 // ---- fullgraph=True (compile.c)
 
@@ -171,4 +177,4 @@ int py_add_tensor(PyObject *module), py_add_ops(PyObject *module), py_add_modes(
     py_add_transforms(PyObject *module), py_add_storage(PyObject *module), py_add_devices(PyObject *module),
     py_add_subclasses(PyObject *module), py_add_autocast(PyObject *module), py_add_profile(PyObject *module),
     py_add_compile(PyObject *module), py_add_export(PyObject *module), py_add_symbols(PyObject *module),
-    py_add_libraries(PyObject *module), py_add_trees(PyObject *module);
+    py_add_libraries(PyObject *module), py_add_trees(PyObject *module), py_add_mappings(PyObject *module), py_watch_collections(PyObject *module);

@@ -1,6 +1,8 @@
 // Sharing memory with NumPy, through the buffer protocol. NumPy is imported only when an array is asked for.
 #include "python/binding.h"
 
+#include "compile/replay.h"
+
 static const char *const formats[RUSH_DTYPE_END] = {
     [RUSH_BOOL] = "?",       [RUSH_UINT8] = "B",       [RUSH_INT8] = "b",
     [RUSH_INT16] = "h",      [RUSH_INT32] = "i",       [RUSH_INT64] = sizeof(long) == 8 ? "l" : "q",
@@ -20,29 +22,25 @@ bool py_is_numpy(PyObject *o, const char *class_name) {
 
 // ---- From an array
 
-static rush_dtype dtype_of(const Py_buffer *view, PyObject *array) {
+static rush_dtype dtype_of(const Py_buffer *view) {
+    if (!view->format || (view->ndim && !view->strides)) return RUSH_AUTO;  // a date or a duration shows bare bytes
     const char *format = view->format + (*view->format && strchr("@=<", *view->format));
     if (*format && strchr("lq", *format) && !format[1]) return view->itemsize == 8 ? RUSH_INT64 : RUSH_INT32;
     for (rush_dtype d = RUSH_BOOL; rush_is_dtype(d); d++) {
         if (formats[d] && strcmp(format, formats[d]) == 0) return d;
     }
-    PyObject *dtype = PyObject_GetAttrString(array, "dtype");
-    if (dtype && *format == '>')
-        PyErr_Format(PyExc_ValueError, "can't convert an array of %S, whose byte order is not the machine's", dtype);
-    else if (dtype)
-        PyErr_Format(
-            PyExc_TypeError,
-            "can't convert an array of %S; the supported dtypes are bool, uint8, int8 to int64, float16 to float64, complex64 and complex128",
-            dtype);
-    Py_XDECREF(dtype);
     return RUSH_AUTO;
 }
 
-// Gets the buffer and describes it. `regular` says whether a tensor can have these very strides.
+// Gets the buffer and describes it. `regular` says whether a tensor can have these very strides. For elements that no
+// tensor has, it gives no dtype, no buffer and no exception.
 static rush_dtype inspect(PyObject *array, Py_buffer *view, rush_dims *shape, int64_t *strides, bool *regular) {
-    if (PyObject_GetBuffer(array, view, PyBUF_RECORDS_RO)) return RUSH_AUTO;
-    rush_dtype dtype = dtype_of(view, array);
-    *regular = dtype && (uintptr_t)view->buf % view->itemsize == 0;
+    if (PyObject_GetBuffer(array, view, PyBUF_RECORDS_RO)) {
+        if (PyErr_ExceptionMatches(PyExc_ValueError)) PyErr_Clear();
+        return RUSH_AUTO;
+    }
+    rush_dtype dtype = view->ndim && py_is_numpy(array, "generic") ? RUSH_AUTO : dtype_of(view);
+    *regular = true;
     shape->count = 0;
     for (int d = 0; dtype && d < view->ndim; d++) {
         bool usable = view->strides[d] >= 0 && view->strides[d] % view->itemsize == 0;
@@ -54,19 +52,14 @@ static rush_dtype inspect(PyObject *array, Py_buffer *view, rush_dims *shape, in
     return dtype;
 }
 
-rush_tensor *py_copy_array(PyObject *array) {
-    Py_buffer view;
-    rush_dims shape;
-    int64_t strides[PyBUF_MAX_NDIM];
-    bool regular;
-    rush_dtype dtype = inspect(array, &view, &shape, strides, &regular);
-    if (!dtype) return NULL;
-    rush_tensor *t;
-    if (regular) t = rush_clone(rush_from_memory(view.buf, rush_ints_of(&shape), strides, dtype, NULL, NULL));
-    else if ((t = rush_new_buffer(rush_ints_of(&shape), dtype)) &&
-             PyBuffer_ToContiguous(rush_write(t), &view, view.len, 'C'))
-        t = NULL;
-    PyBuffer_Release(&view);
+// A copy of an array whose elements no tensor has, if NumPy can make them the kind that is `wanted`.
+static rush_tensor *convert_array(PyObject *array, rush_dtype wanted) {
+    PyObject *module = PyErr_Occurred() ? NULL : PyImport_ImportModule("rushlight._libraries");
+    const char *kind = !wanted ? NULL : rush_is_complex(wanted) ? "complex128" : rush_is_float(wanted) ? "float64" : "int64";
+    PyObject *converted = module ? PyObject_CallMethod(module, "convert_array", "Oz", array, kind) : NULL;
+    rush_tensor *t = converted ? py_copy_array(converted, RUSH_AUTO) : NULL;
+    Py_XDECREF(converted);
+    Py_XDECREF(module);
     return t;
 }
 
@@ -75,31 +68,55 @@ static void release_view(void *view) {
     PyMem_Free(view);
 }
 
-// Takes over the view.
+// Takes over the view. As in PyTorch, the elements may start at any byte: no kernel asks the processor for more.
 static rush_tensor *borrow(Py_buffer *view, int64_t offset, rush_ints shape, const int64_t *strides, rush_dtype dtype) {
-    bool read_only = view->readonly;
-    rush_tensor *t = rush_from_memory((char *)view->buf + offset, shape, strides, dtype, release_view, view);
-    if (t) t->storage->read_only = read_only;
+    const bool read_only = view->readonly;
+    char *data = (char *)view->buf + offset;
+    const size_t askew = (uintptr_t)data % rush_alignment_of(dtype);
+    rush_tensor *t = rush_from_memory(data - askew, shape, strides, dtype, release_view, view);
+    if (t) t->storage->read_only = read_only, t->storage->data += askew;
     return t;
 }
 
-rush_tensor *py_share_array(PyObject *array) {
+static rush_tensor *copy_of(rush_tensor *borrowed) {
+    if (!borrowed) return NULL;
+    if (rush_thread.sealed) rush_note_outside_read(borrowed, true);
+    return rush_copy_data(rush_allocate(rush_new_in_format(borrowed, RUSH_AUTO, RUSH_PRESERVE_FORMAT)), borrowed);
+}
+
+// Takes over the view.
+static rush_tensor *copy_irregular(Py_buffer *view, rush_ints shape, rush_dtype dtype) {
+    rush_tensor *t = rush_new_buffer(shape, dtype);
+    if (t && PyBuffer_ToContiguous(rush_write(t), view, view->len, 'C')) t = NULL;
+    int64_t first = 0, end = view->len ? view->itemsize : 0;
+    for (int d = 0; view->len && d < view->ndim; d++) *(view->strides[d] < 0 ? &first : &end) += (view->shape[d] - 1) * view->strides[d];
+    const rush_tensor *bytes = borrow(view, first, RUSH_INTS(end - first), NULL, RUSH_UINT8);
+    if (bytes && rush_thread.sealed) rush_note_outside_read(bytes, true);
+    return bytes ? t : NULL;
+}
+
+static rush_tensor *take_array(PyObject *array, rush_dtype wanted, bool copies) {
     Py_buffer *view = PyMem_Malloc(sizeof *view);
     rush_dims shape;
     int64_t strides[PyBUF_MAX_NDIM];
     bool regular;
     rush_dtype dtype = view ? inspect(array, view, &shape, strides, &regular) : (PyErr_NoMemory(), RUSH_AUTO);
-    if (!dtype) return PyMem_Free(view), NULL;
+    if (!dtype) return PyMem_Free(view), convert_array(array, wanted);
+    if (copies && !regular) return copy_irregular(view, rush_ints_of(&shape), dtype);
     (void)RUSH_CHECK(
         regular, RUSH_VALUE_ERROR,
-        "from_numpy: the array has a negative stride or is not aligned, so its memory can't be shared; pass array.copy()");
-    return borrow(view, 0, rush_ints_of(&shape), strides, dtype);
+        "from_numpy: the array has a negative stride, or one that is no whole number of elements, so its memory can't be shared; pass array.copy()");
+    rush_tensor *borrowed = borrow(view, 0, rush_ints_of(&shape), strides, dtype);
+    return copies ? copy_of(borrowed) : borrowed;
 }
+
+rush_tensor *py_copy_array(PyObject *array, rush_dtype wanted) { return take_array(array, wanted, true); }
+rush_tensor *py_share_array(PyObject *array, rush_dtype wanted) { return take_array(array, wanted, false); }
 
 static PyObject *from_numpy(PyObject *module, PyObject *array) {
     rush_scope scope = rush_open();
     return py_finish(scope, py_expect(py_is_numpy(array, "ndarray"), array, "from_numpy: expected an np.ndarray")
-                                ? py_share_array(array)
+                                ? py_share_array(array, RUSH_AUTO)
                                 : NULL);
 }
 
@@ -155,6 +172,7 @@ static int get_buffer(PyObject *self, Py_buffer *view, int flags) {
 }
 
 static void free_exported(PyObject *self) {
+    ((exported *)self)->t->storage->loans--;
     rush_drop(((exported *)self)->t);
     PyObject_Free(self);
 }
@@ -177,6 +195,7 @@ static PyObject *as_array(rush_tensor *t) {
     exported *e = asarray ? PyObject_NewVar(exported, &exported_type, 2 * t->ndim) : NULL;
     if (!e) return NULL;
     e->t = rush_hold(t);
+    t->storage->loans++;
     for (int d = 0; d < t->ndim; d++)
         e->dims[d] = t->shape[d], e->dims[t->ndim + d] = t->strides[d] * rush_element_size(t);
     PyObject *array = PyObject_CallOneArg(asarray, (PyObject *)e);
@@ -192,9 +211,11 @@ PyObject *py_tensor_numpy(PyObject *self, PyObject *args, PyObject *keywords) {
     bool allowed = rush_require_unbatched("numpy", t) &&
                    RUSH_REQUIRE(force || !rush_is_grad_enabled() || !rush_needs_grad(t),
                                 "numpy: the tensor requires grad; use tensor.detach().numpy()") &&
+                   RUSH_REQUIRE(force || !t->signs, "numpy: NumPy can't show a conjugated or negated view; use tensor.resolve_%s().numpy()",
+                                t->signs & RUSH_CONJUGATED ? "conj" : "neg") &&
                    RUSH_CHECK(formats[t->dtype], RUSH_TYPE_ERROR, "numpy: NumPy has no %s; convert with float() first",
                               RUSH_DTYPE(t));
-    return py_finish_object(scope, allowed && (t = rush_detach(t)) ? as_array(t) : NULL);
+    return py_finish_object(scope, allowed && (t = rush_resolved_data(rush_detach(t))) ? as_array(t) : NULL);
 }
 
 int py_add_buffers(PyObject *module) {

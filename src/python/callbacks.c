@@ -34,6 +34,31 @@ rush_list py_take_tensors(PyObject *result, const char *wanted) {
 
 static int64_t objects_held;  // while there are none, no graph needs walking
 
+// Every young collection meets a growing graph's newest tensor, so walking all of it each time would take quadratic
+// time. Only a full collection does, and Python spaces those out.
+enum { YOUNG_WALK = 256 /* nodes */ };
+static bool is_full_collection;
+
+static PyObject *note_collection(PyObject *unused, PyObject *args) {
+    const char *phase;
+    PyObject *facts;
+    if (!PyArg_ParseTuple(args, "sO!", &phase, &PyDict_Type, &facts)) return NULL;
+    PyObject *generation = PyDict_GetItemString(facts, "generation");
+    is_full_collection = !strcmp(phase, "start") && generation && PyLong_AsLong(generation) == 2;
+    Py_RETURN_NONE;
+}
+
+int py_watch_collections(PyObject *module) {
+    static PyMethodDef definition = PY_METHOD("_note_collection", note_collection, METH_VARARGS, NULL);
+    PyObject *gc = PyImport_ImportModule("gc"), *callbacks = gc ? PyObject_GetAttrString(gc, "callbacks") : NULL;
+    PyObject *function = callbacks ? PyCFunction_New(&definition, NULL) : NULL;
+    const int status = function ? PyList_Append(callbacks, function) : -1;
+    Py_XDECREF(function);
+    Py_XDECREF(callbacks);
+    Py_XDECREF(gc);
+    return status;
+}
+
 void *py_hold_object(PyObject *object) { return objects_held++, Py_NewRef(object); }
 
 // The object's finalizers may call the library, which must then work although an error is on its way out.
@@ -64,16 +89,17 @@ static int visit_node(const rush_node *node, visitproc visit, void *arg) {
     return visit_hooks(node->hooks, visit, arg);
 }
 
-// A node belongs to t alone once every reference to it has been met on the way down. The nodes of that kind are
-// queued through `next_dying`, which a living node does not use.
-int py_traverse_graph(const rush_tensor *t, visitproc visit, void *arg) {
-    int status = visit_hooks(t->hooks, visit, arg);
-    rush_node *first = objects_held && t->grad_fn && t->grad_fn->refs == 1 ? t->grad_fn : NULL, *last = first;
+// A node belongs to the holder alone once every reference to it has been met on the way down. The nodes of that kind
+// are queued through `next_dying`, which a living node does not use.
+int py_traverse_graph(const rush_hook *hooks, rush_node *top, visitproc visit, void *arg) {
+    int status = visit_hooks(hooks, visit, arg);
+    rush_node *first = objects_held && top && top->refs == 1 ? top : NULL, *last = first;
     if (first) first->next_dying = NULL;
+    int64_t room = is_full_collection ? INT64_MAX : YOUNG_WALK;
     for (rush_node *node = first; node; node = node->next_dying) {
         for (int i = 0; i < node->n_in; i++) {
             rush_node *next = node->edges[i].node;
-            if (next && ++next->visits == next->refs) next->next_dying = NULL, last = last->next_dying = next;
+            if (next && ++next->visits == next->refs && room-- > 0) next->next_dying = NULL, last = last->next_dying = next;
         }
     }
     for (rush_node *node = first; node; node = node->next_dying) {

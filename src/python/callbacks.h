@@ -15,8 +15,8 @@ void *py_callback_failed(void);
 // The `release` of every Python object that the library holds, which is also how the collector recognises one.
 void py_release_object(void *object);
 void *py_hold_object(PyObject *object);
-// Visits the Python objects that only t keeps alive, through its hooks and its graph.
-int py_traverse_graph(const rush_tensor *t, visitproc visit, void *arg);
+// Visits the Python objects that only one holder keeps alive, through its hooks and its graph. Either may be NULL.
+int py_traverse_graph(const rush_hook *hooks, rush_node *top, visitproc visit, void *arg);
 
 // Takes over the handle, and returns an object with remove().
 PyObject *py_wrap_hook(rush_hook *hook);

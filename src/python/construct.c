@@ -9,6 +9,7 @@ typedef struct {
     rush_dims shape;
     bool shape_known;  // the first leaf has been reached
     rush_dtype dtype;
+    rush_dtype wanted;  // for numbers that have no dtype of ours
     rush_tensor *staging;
     int64_t written;
 } builder;
@@ -18,10 +19,10 @@ static bool is_sequence(PyObject *o) {
 }
 
 // 1 for a tensor or anything NumPy's, which brings its own shape and dtype.
-static int as_block(PyObject *o, rush_tensor **t) {
+static int as_block(PyObject *o, rush_dtype wanted, rush_tensor **t) {
     if (py_is_tensor(o)) return *t = py_unwrap(o), 1;
     if (!PyObject_CheckBuffer(o) || !(py_is_numpy(o, "ndarray") || py_is_numpy(o, "generic"))) return 0;
-    return (*t = py_copy_array(o)) ? 1 : -1;
+    return (*t = py_copy_array(o, wanted)) ? 1 : -1;
 }
 
 static bool expect_size(builder *b, int dim, int64_t size) {
@@ -84,7 +85,7 @@ static bool take(builder *b, PyObject *o, int dim) {
     if (PyFloat_CheckExact(o) || PyLong_Check(o)) return take_number(b, o, dim);
     rush_scope scope = rush_open();
     rush_tensor *block;
-    int is_block = as_block(o, &block);
+    int is_block = as_block(o, b->wanted, &block);
     bool taken = is_block > 0 && take_block(b, block, dim);
     rush_leave(scope);
     if (is_block) return taken;
@@ -95,6 +96,8 @@ static bool take(builder *b, PyObject *o, int dim) {
         Py_XDECREF(pinned);
         return taken;
     }
+    const PyNumberMethods *number = Py_TYPE(o)->tp_as_number;  // such as a Decimal or a Fraction
+    if (!is_sequence(o) && number && number->nb_float && rush_is_inexact(b->wanted)) return take_number(b, o, dim);
     if (!is_sequence(o))
         return rush_fail(!PyUnicode_Check(o) ? RUSH_RUNTIME_ERROR
                          : dim               ? RUSH_VALUE_ERROR
@@ -110,15 +113,28 @@ static bool take(builder *b, PyObject *o, int dim) {
     return taken;
 }
 
-static rush_tensor *build(PyObject *data, rush_dtype dtype) {
+// 1, with a tensor over its memory, for a storage or an object of another library that speaks DLPack.
+static int as_foreign(PyObject *o, rush_dtype dtype, rush_tensor **t) {
+    if (PyList_Check(o) || PyTuple_Check(o) || PyFloat_Check(o) || PyLong_Check(o) || py_is_tensor(o) ||
+        py_is_numpy(o, "ndarray") || py_is_numpy(o, "generic") || py_number_in_symbol(o))
+        return 0;
+    PyObject *module = PyImport_ImportModule("rushlight._general");
+    PyObject *found = module ? PyObject_CallMethod(module, "_foreign", "OO", o, dtype ? py_values.dtypes[dtype] : Py_None) : NULL;
+    const int converted = !found ? -1 : py_is_tensor(found);
+    if (converted > 0) *t = rush_own(rush_hold(py_unwrap(found)));
+    Py_XDECREF(found);
+    Py_XDECREF(module);
+    return converted;
+}
+
+static rush_tensor *build(PyObject *data, rush_dtype dtype, rush_dtype wanted) {
     rush_tensor *block;
-    int is_block = as_block(data, &block);
+    const int is_foreign = as_foreign(data, dtype, &block), is_block = is_foreign ? is_foreign : as_block(data, wanted, &block);
+    const bool is_shared = is_foreign || py_is_tensor(data);
     if (is_block)
-        return is_block < 0 ? NULL
-                            : rush_to_with(py_is_tensor(data) ? rush_detach(block) : block, dtype, py_is_tensor(data),
-                                           RUSH_PRESERVE_FORMAT);
+        return is_block < 0 ? NULL : rush_to_with(is_shared ? rush_detach(block) : block, dtype, is_shared, RUSH_PRESERVE_FORMAT);
     if ((block = py_number_in_symbol(data))) return rush_full_with((rush_ints){0}, block, dtype);
-    builder b = {0};
+    builder b = {.wanted = wanted};
     if (!take(&b, data, 0)) return NULL;
     b.dtype = rush_dtype_or(dtype, rush_dtype_or(b.dtype, rush_default_dtype()));
     b.staging = rush_new_buffer(rush_ints_of(&b.shape), rush_dtypes[b.dtype].category == RUSH_INTEGRAL ? RUSH_INT64
@@ -127,12 +143,15 @@ static rush_tensor *build(PyObject *data, rush_dtype dtype) {
     return b.staging && take(&b, data, 0) ? rush_packed(b.staging, b.dtype) : NULL;
 }
 
-rush_tensor *py_copy_data(PyObject *data, rush_dtype dtype) {
+static rush_tensor *copy_data(PyObject *data, rush_dtype dtype, rush_dtype wanted) {
     const char *outer = rush_begin_op("tensor");
-    rush_tensor *t = rush_at_this_level(build(data, dtype));
+    rush_tensor *t = rush_at_this_level(build(data, dtype, wanted));
     rush_end_op(outer);
     return t;
 }
+
+rush_tensor *py_copy_data(PyObject *data, rush_dtype dtype) { return copy_data(data, dtype, dtype); }
+rush_tensor *py_copy_index(PyObject *data) { return copy_data(data, RUSH_AUTO, RUSH_INT64); }
 
 // ---- The constructors
 
@@ -162,9 +181,10 @@ static PyObject *as_tensor(PyObject *module, PyObject *args, PyObject *keywords)
         !py_optional_dtype(asked, &dtype) || !py_as_device(device, &where))
         return NULL;
     rush_scope scope = rush_open();
-    rush_tensor *t = py_is_tensor(data)             ? py_unwrap(data)
-                     : py_is_numpy(data, "ndarray") ? py_share_array(data)
-                                                    : py_copy_data(data, dtype);
+    rush_tensor *t = NULL;
+    if (py_is_tensor(data)) t = py_unwrap(data);
+    else if (py_is_numpy(data, "ndarray")) t = py_share_array(data, dtype);
+    else if (!as_foreign(data, dtype, &t)) t = py_copy_data(data, dtype);
     return py_finish(scope, t ? py_move(rush_to(t, dtype), py_or_default(where)) : NULL);
 }
 
@@ -172,6 +192,8 @@ static PyObject *as_tensor(PyObject *module, PyObject *args, PyObject *keywords)
 static rush_tensor *construct(PyObject *args, rush_dtype dtype) {
     PyObject *only = PyTuple_GET_SIZE(args) == 1 ? PyTuple_GET_ITEM(args, 0) : NULL;
     if (only && py_is_tensor(only)) return rush_view_as(py_unwrap(only), py_unwrap(only));
+    rush_tensor *shared = NULL;
+    if (only && as_foreign(only, dtype, &shared)) return shared ? rush_detach(rush_to(shared, dtype)) : NULL;
     if (only && is_sequence(only) && Py_TYPE(only) != py_values.size) return py_copy_data(only, dtype);
     int64_t room[RUSH_INLINE_DIMS] = {0};
     rush_ints shape = {room, 1};

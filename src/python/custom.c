@@ -1,4 +1,5 @@
 // autograd.Function, as a rush_custom. The data is a _Call, and after setup the ctx; see autograd/function.py.
+#include "autograd/level.h"
 #include "export/capture.h"
 #include "python/callbacks.h"
 
@@ -63,9 +64,18 @@ static PyObject *apply(PyObject *module, PyObject *args) {
 
 static PyObject *in_transform(PyObject *module, PyObject *unused) { return PyBool_FromLong(rush_thread.level != NULL); }
 
+// Export follows only what an op has made, and a subclass would lose its class to a bare wrapper.
+static PyObject *at_this_level(PyObject *module, PyObject *o) {
+    if (!py_expect(py_is_tensor(o), o, "expected a Tensor")) return NULL;
+    if (rush_thread.capture || py_is_overridden(&o, 1)) return PyObject_CallMethod(o, "view_as", "O", o);
+    rush_scope scope = rush_open();
+    return py_finish(scope, rush_at_this_level(py_unwrap(o)));
+}
+
 int py_add_custom(PyObject *module) {
     static PyMethodDef functions[] = {PY_METHOD("_apply", apply, METH_VARARGS, NULL),
                                       PY_METHOD("_in_transform", in_transform, METH_NOARGS, NULL),
-                                      {NULL}};
+                                      PY_METHOD("_at_this_level", at_this_level, METH_O, NULL),
+{NULL}};
     return PyModule_AddFunctions(module, functions);
 }

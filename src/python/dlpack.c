@@ -45,6 +45,7 @@ static int code_of(rush_dtype d) {
 static void release_export(void *block, rush_tensor *alias) {
     if (Py_IsInitialized()) {
         PyGILState_STATE state = PyGILState_Ensure();
+        alias->storage->loans--;
         rush_drop(alias);
         PyGILState_Release(state);
     }
@@ -72,6 +73,7 @@ static PyObject *export(rush_tensor *alias, bool versioned, bool copied) {
         alias->shape,     alias->strides, 0};
     void *block = malloc(sizeof(dl_versioned));
     if (!block) return PyErr_NoMemory();
+    alias->storage->loans++;
     uint64_t flags = (alias->storage->read_only ? DL_READ_ONLY : 0) | (copied ? DL_COPIED : 0);
     if (versioned) *(dl_versioned *)block = (dl_versioned){1, 0, rush_hold(alias), delete_versioned, flags, tensor};
     else *(dl_legacy *)block = (dl_legacy){tensor, rush_hold(alias), delete_legacy};
@@ -91,6 +93,8 @@ PyObject *py_tensor_dlpack(PyObject *self, PyObject *args, PyObject *keywords) {
         return NULL;
     rush_tensor *t = py_unwrap(self);
     const char *refusal = rush_needs_grad(t)                                 ? "the tensor requires grad; use detach()"
+                          : rush_is_meta(t) ? "a meta tensor has no data"
+                          : t->signs && !copy ? "DLPack can't show a conjugated or negated view; use resolve_conj()"
                           : device_type != DL_CPU                            ? "the only device is the CPU"
                           : stream != Py_None && PyLong_AsLong(stream) != -1 ? "a CPU has no streams"
                           : t->storage->read_only && major < 1 && !copy      ? "read-only memory needs DLPack 1.0"
@@ -125,9 +129,12 @@ static PyObject *from_capsule(PyObject *module, PyObject *capsule) {
     bool read_only = versioned && ((dl_versioned *)managed)->flags & DL_READ_ONLY;
     rush_scope scope = rush_open();
     const char *outer = rush_begin_op("from_dlpack");
+    int64_t strides[RUSH_MAX_DIMS];  // along a dimension of size 1 they mean nothing, and may be anything
+    for (int d = 0; in->strides && d < in->ndim && d < RUSH_MAX_DIMS; d++)
+        strides[d] = in->shape[d] < 2 && in->strides[d] < 0 ? 1 : in->strides[d];
     rush_tensor *t =
         rush_from_memory(in->data ? (char *)in->data + in->byte_offset : NULL, (rush_ints){in->shape, in->ndim},
-                         in->strides, dtype, versioned ? release_versioned : release_legacy, managed);
+                         in->strides ? strides : NULL, dtype, versioned ? release_versioned : release_legacy, managed);
     rush_end_op(outer);
     if (t) t->storage->read_only = read_only;
     return py_finish(scope, t);

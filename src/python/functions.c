@@ -46,12 +46,20 @@ static PyTypeObject *results_type(op_function *f, const rush_schema *s) {
 
 // Several results are computed apart, and then each is stored as out= stores one.
 static rush_list invoke_many(py_parsed *parsed) {
-    rush_list results = rush_invoke_many(&parsed->call), to = parsed->destinations;
-    if (!to.count) return results;
-    const char *outer = rush_begin_op(parsed->call.op->schema->name);
-    for (int i = 0; i < results.count; i++)
-        rush_invoke(&(rush_call){&rush_op_clone, (rush_tensor *[]){results.items[i]}, 1, rush_schema_clone.defaults,
-                                 to.items[i], true});
+    rush_call *c = &parsed->call;
+    const rush_list to = parsed->destinations;
+    if (!to.count) return rush_invoke_many(c);
+    const rush_op *op = c->op;
+    const char *outer = rush_begin_op(op->schema->name);
+    for (int i = 0; i < to.count; i++) rush_prepare_out(c, to.items[i]);
+    const rush_list results = rush_invoke_many(c);
+    (void)RUSH_REQUIRE(results.count == to.count, "out= has %d tensors for %d results", to.count, results.count);
+    for (int i = 0; i < results.count && !rush_pending(); i++) {
+        rush_tensor *result = results.items[i];
+        if (RUSH_REQUIRE(!(op->out_rules & RUSH_OUT_SAME_DTYPE) || result->dtype == to.items[i]->dtype,
+                         "result %d is %s, but its out= is %s", i, RUSH_DTYPE(result), RUSH_DTYPE(to.items[i])))
+            rush_invoke(&(rush_call){&rush_op_clone, &result, 1, rush_schema_clone.defaults, to.items[i], true});
+    }
     rush_end_op(outer);
     return to;
 }

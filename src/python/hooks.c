@@ -85,6 +85,9 @@ PyObject *py_tensor_register_accumulated_hook(PyObject *self, PyObject *hook) {
 
 static void *pack(rush_tensor *t, void *pair) {
     PyObject *packed = py_call_back(PyTuple_GET_ITEM(pair, 0), Py_BuildValue("(N)", py_wrap(t)));
+    // A hook that keeps a computed tensor as it is would tie the graph into a cycle.
+    if (packed && packed == t->host && t->grad_fn && Py_IS_TYPE(packed, py_tensor_type) && !((py_tensor *)packed)->dict)
+        Py_SETREF(packed, py_wrap(rush_alias(t)));
     void *held = packed ? py_hold_object(packed) : NULL;
     Py_XDECREF(packed);
     return held;
@@ -101,6 +104,11 @@ static PyObject *push_saved_hooks(PyObject *module, PyObject *pair) {
         rush_push_saved_hooks(
             (rush_saved_hooks){pack, unpack, py_release_object, py_hold_object(pair), py_release_object});
     return py_finish_none(scope);
+}
+
+static PyObject *saved_hooks(PyObject *module, PyObject *unused) {
+    const rush_packer *packer = rush_thread.packer;
+    return Py_NewRef(packer && packer->hooks.pack == pack ? packer->hooks.context : Py_None);
 }
 
 static PyObject *pop_saved_hooks(PyObject *module, PyObject *unused) {
@@ -191,6 +199,7 @@ static PyObject *unpack_dual(PyObject *module, PyObject *dual) {
 int py_add_hooks(PyObject *module) {
     static PyMethodDef functions[] = {
         PY_METHOD("_push_saved_hooks", push_saved_hooks, METH_VARARGS, NULL),
+        PY_METHOD("_saved_hooks", saved_hooks, METH_NOARGS, "The innermost pair, or None."),
         PY_METHOD("_pop_saved_hooks", pop_saved_hooks, METH_NOARGS, NULL),
         PY_METHOD("_disable_saved_hooks", disable_saved_hooks, METH_O, NULL),
         PY_METHOD("_set_anomaly_mode", set_anomaly_mode, METH_O, NULL),

@@ -32,6 +32,7 @@ static void transform(const rush_fft_request *r) {
     const void *in = rush_read(r->in), *out = rush_write(r->out);
     if (rush_pending()) return;
     PyGILState_STATE state = PyGILState_Ensure();
+    py_running_kernels++;
     PyObject *done =
         libraries()
             ? PyObject_CallMethod(libraries(), "transform", "NNiLii", describe(r->in, in, PyBUF_READ),
@@ -47,6 +48,7 @@ static void transform(const rush_fft_request *r) {
         rush_fail(RUSH_RUNTIME_ERROR, "NumPy's transform raised an exception");
     }
     Py_XDECREF(done);
+    py_running_kernels--;
     PyGILState_Release(state);
 }
 

@@ -14,11 +14,18 @@ QUESTION(dim, PyLong_FromLong(t->ndim))
 QUESTION(numel, rush_thread.capture &&py_has_free_sizes(t) ? py_traced_size(t, -1) : PyLong_FromLongLong(t->numel))
 QUESTION(element_size, PyLong_FromSize_t(rush_element_size(t)))
 QUESTION(storage_offset, PyLong_FromLongLong(t->offset))
-QUESTION(data_ptr, rush_is_meta(t)                         ? PyLong_FromLong(0)
-                   : rush_require_unbatched("data_ptr", t) ? PyLong_FromVoidPtr(t->numel ? rush_data(t) : NULL)
-                                                           : py_raise())
+QUESTION(is_conj, PyBool_FromLong(t->signs &RUSH_CONJUGATED))
+QUESTION(is_neg, PyBool_FromLong(t->signs &RUSH_NEGATED))
 QUESTION(is_floating_point, PyBool_FromLong(rush_is_float(t->dtype)))
 QUESTION(is_inference, PyBool_FromLong(t->is_inference))
+
+static PyObject *data_ptr(PyObject *self, PyObject *unused) {
+    rush_scope scope = rush_open();
+    rush_tensor *t = py_unwrap(self);
+    const bool has_data = !rush_is_meta(t) && rush_require_unbatched("data_ptr", t) && t->numel;
+    if (has_data && t->signs && (t = rush_alias(t))) t->signs = 0;
+    return py_finish_object(scope, PyLong_FromVoidPtr(has_data ? rush_data(t) : NULL));
+}
 
 // The one optional argument of a method, given by position or by `name`; None if it was left out.
 static PyObject *only_argument(const char *method, const char *name, PyObject *const *args, Py_ssize_t count,
@@ -188,6 +195,8 @@ PyMethodDef py_tensor_methods[] = {
     PLAIN("data_ptr", data_ptr),
     PLAIN("is_floating_point", is_floating_point),
     PLAIN("is_inference", is_inference),
+    PLAIN("is_conj", is_conj),
+    PLAIN("is_neg", is_neg),
     PLAIN("item", py_tensor_item),
     PLAIN("tolist", py_tensor_tolist),
     PLAIN("retain_grad", retain_grad),

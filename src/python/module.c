@@ -1,12 +1,47 @@
 // Starting the extension.
 #include "python/binding.h"
 
+#include <pthread.h>
+#include <sched.h>
+
 py_value_table py_values;
 
 static void keep(void *object) { Py_INCREF((PyObject *)object); }
 static void drop(void *object) { Py_DECREF((PyObject *)object); }
 static void *pause_python(void) { return PyEval_SaveThread(); }
 static void resume_python(void *state) { PyEval_RestoreThread(state); }
+
+// ---- Kernels that run without the GIL. It guards both counts.
+
+int py_running_kernels;
+static int awaiting_threads;
+
+static void *pause_for_kernel(void) {
+    if (awaiting_threads) return NULL;  // or a busy thread would give up the GIL only inside its kernels
+    py_running_kernels++;
+    return pause_python();
+}
+
+static void resume_after_kernel(void *state) {
+    resume_python(state);
+    py_running_kernels--;
+}
+
+static bool await_kernels(void) {
+    if (!py_running_kernels) return false;
+    awaiting_threads++;
+    while (py_running_kernels) {
+        void *state = pause_python();
+        sched_yield();
+        resume_python(state);
+    }
+    awaiting_threads--;
+    return true;
+}
+
+static void forget_other_threads(void) { py_running_kernels = awaiting_threads = 0; }
+
+// ---- The module
 
 static int add_values(PyObject *module) {
     static const char *const formats[] = {"preserve_format", "contiguous_format", "channels_last", "channels_last_3d"};
@@ -36,10 +71,17 @@ PyMODINIT_FUNC PyInit__C(void) {
         py_add_random,      py_add_construction, py_add_buffers,  py_add_dlpack,  py_add_module_base, py_add_optim,
         py_add_safetensors, py_add_settings,     py_add_hooks,    py_add_custom,  py_add_transforms,  py_add_storage,
         py_add_devices,     py_add_subclasses,   py_add_autocast, py_add_profile, py_add_compile,     py_add_export,
-        py_add_symbols,     py_add_libraries,    py_add_trees};
+        py_add_symbols,     py_add_libraries,    py_add_trees, py_add_mappings, py_watch_collections};
     rush_isa();
     if (rush_pending()) return py_raise();
-    rush_host = (rush_host_hooks){keep, drop, pause_python, resume_python};
+    rush_host = (rush_host_hooks){.keep = keep,
+                                  .drop = drop,
+                                  .pause = pause_python,
+                                  .resume = resume_python,
+                                  .pause_for_kernel = pause_for_kernel,
+                                  .resume_after_kernel = resume_after_kernel,
+                                  .await_kernels = await_kernels};
+    pthread_atfork(NULL, NULL, forget_other_threads);
     PyObject *module = PyModule_Create(&definition);
     for (int i = 0; module && i < RUSH_LENGTH(parts); i++) {
         if (parts[i](module)) Py_CLEAR(module);

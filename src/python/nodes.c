@@ -36,10 +36,26 @@ PyObject *py_tensor_grad_fn(PyObject *self, void *unused) {
     return py_finish_object(scope, wrap_edge(&(rush_edge){rush_grad_fn(py_unwrap(self))}));
 }
 
-static void deallocate(PyObject *self) {
+static int traverse(PyObject *self, visitproc visit, void *arg) {
+    const py_node *object = (py_node *)self;
+    if (object->leaf && object->leaf->refs == 2) Py_VISIT(object->leaf->host);
+    return py_traverse_graph(NULL, object->node, visit, arg);
+}
+
+static int clear(PyObject *self) {
     py_node *object = (py_node *)self;
-    if (object->node) object->node->host = NULL, rush_drop_node(object->node);
-    rush_release(object->leaf);
+    rush_node *node = object->node;
+    rush_tensor *leaf = object->leaf;
+    object->node = NULL;
+    object->leaf = NULL;
+    if (node) node->host = NULL, rush_drop_node(node);
+    rush_release(leaf);
+    return 0;
+}
+
+static void deallocate(PyObject *self) {
+    PyObject_GC_UnTrack(self);
+    clear(self);
     Py_TYPE(self)->tp_free(self);
 }
 
@@ -49,7 +65,8 @@ static PyObject *next_functions(PyObject *self, void *unused) {
     const rush_node *node = ((py_node *)self)->node;
     PyObject *pairs = PyTuple_New(node ? node->n_in : 0);
     for (int i = 0; pairs && node && i < node->n_in; i++) {
-        PyObject *pair = Py_BuildValue("Ni", wrap_edge(&node->edges[i]), node->edges[i].output_index);
+        const rush_edge *edge = &node->edges[node->shows_edges_swapped ? 1 - i : i];
+        PyObject *pair = Py_BuildValue("Ni", wrap_edge(edge), edge->output_index);
         if (pair) PyTuple_SET_ITEM(pairs, i, pair);
         else Py_CLEAR(pairs);
     }
@@ -64,6 +81,7 @@ static PyObject *variable(PyObject *self, void *unused) {
 }
 
 static PyObject *add_hook(PyObject *self, bool before, rush_node_hook *run, PyObject *hook) {
+    if (!((py_node *)self)->node && !((py_node *)self)->leaf) return PyErr_Format(PyExc_RuntimeError, "this node is gone");
     return py_wrap_hook(rush_register_node_hook(((py_node *)self)->node, ((py_node *)self)->leaf, before, run,
                                                 py_hold_object(hook), py_release_object));
 }
@@ -80,6 +98,10 @@ static PyObject *current_pass(PyObject *unused, PyObject *nothing) {
     return PyLong_FromUnsignedLongLong(rush_current_pass());
 }
 
+static PyObject *pass_fills_every_leaf(PyObject *unused, PyObject *nothing) {
+    return PyBool_FromLong(rush_pass_fills_every_leaf());
+}
+
 static const void *identity(PyObject *self) {
     return ((py_node *)self)->node ? (void *)((py_node *)self)->node : ((py_node *)self)->leaf;
 }
@@ -94,14 +116,17 @@ static PyTypeObject node_type = {
     PyVarObject_HEAD_INIT(NULL, 0).tp_name = "rushlight._C._Node",
     .tp_basicsize = sizeof(py_node),
     .tp_dealloc = deallocate,
+    .tp_traverse = traverse,
+    .tp_clear = clear,
     .tp_hash = hash,
     .tp_richcompare = compare,
-    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC,
     .tp_methods = (PyMethodDef[]){PY_METHOD("name", name, METH_NOARGS, NULL),
                                   PY_METHOD("register_hook", register_hook, METH_O, NULL),
                                   PY_METHOD("register_prehook", register_prehook, METH_O, NULL),
                                   PY_METHOD("_is_reached", is_reached, METH_NOARGS, NULL),
                                   PY_METHOD("_current_pass", current_pass, METH_NOARGS | METH_STATIC, NULL),
+                                  PY_METHOD("_pass_fills_every_leaf", pass_fills_every_leaf, METH_NOARGS | METH_STATIC, NULL),
                                   {NULL}},
     .tp_getset = (PyGetSetDef[]){{"next_functions", next_functions}, {"variable", variable}, {NULL}},
 };

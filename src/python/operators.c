@@ -3,17 +3,20 @@
 
 typedef rush_tensor *binary_op(rush_tensor *, rush_tensor *);
 
-static int operand(PyObject *o, rush_tensor **t) {
+// As in PyTorch, arithmetic with an array is left to NumPy, which does it if the tensor is on the left. Were we to take
+// `array + tensor`, then `array += tensor` would come here too, and never write the array. PyTorch takes only
+// `array / tensor`.
+static int operand(PyObject *o, bool takes_array, rush_tensor **t) {
     int converted = py_as_operand(o, t);
-    if (converted || !py_is_numpy(o, "ndarray")) return converted;
-    return (*t = py_copy_array(o)) ? 1 : -1;
+    if (converted || !takes_array || !py_is_numpy(o, "ndarray")) return converted;
+    return (*t = py_copy_array(o, RUSH_AUTO)) ? 1 : -1;
 }
 
 // What a __torch_function__ is told was called: a method of the left operand or, if that is no tensor, of the right.
 static PyObject *overridden(const char *method, const char *reflected, PyObject *left, PyObject *right) {
     bool is_reflected = !py_is_tensor(left);
     PyObject *self = is_reflected ? right : left, *other = is_reflected ? left : right;
-    other = py_is_numpy(other, "ndarray") ? py_wrap(py_copy_array(other)) : Py_NewRef(other);
+    other = py_is_numpy(other, "ndarray") ? py_wrap(py_copy_array(other, RUSH_AUTO)) : Py_NewRef(other);
     PyObject *result = other && !rush_pending()
                            ? py_override_member(is_reflected ? reflected : method, (PyObject *[]){self, other}, 2)
                            : NULL;
@@ -22,11 +25,11 @@ static PyObject *overridden(const char *method, const char *reflected, PyObject 
 }
 
 static inline PyObject *binary(binary_op *op, const char *method, const char *reflected, PyObject *left,
-                               PyObject *right) {
+                               PyObject *right, bool takes_arrays) {
     rush_scope scope = rush_open();
     rush_tensor *a, *b;
-    int converted = operand(left, &a);
-    if (converted > 0) converted = operand(right, &b);
+    int converted = operand(left, takes_arrays || op == rush_div, &a);
+    if (converted > 0) converted = operand(right, takes_arrays, &b);
     if (converted < 0) return py_finish_object(scope, NULL);
     if (!converted && !(py_is_tensor(left) && py_any_override(&right, 1, NULL)))
         return py_finish_object(scope, Py_NewRef(Py_NotImplemented));
@@ -37,10 +40,10 @@ static inline PyObject *binary(binary_op *op, const char *method, const char *re
 
 #define BINARY(name, word)                                                  \
     static PyObject *name##_slot(PyObject *left, PyObject *right) {         \
-        return binary(rush_##name, #name, "__r" #word "__", left, right);   \
+        return binary(rush_##name, #name, "__r" #word "__", left, right, false);   \
     }                                                                       \
     static PyObject *name##_inplace_slot(PyObject *left, PyObject *right) { \
-        return binary(rush_##name##_, #name "_", NULL, left, right);        \
+        return binary(rush_##name##_, #name "_", NULL, left, right, false);        \
     }
 
 BINARY(add, add)
@@ -63,7 +66,7 @@ static rush_tensor *matmul(rush_tensor *a, rush_tensor *b) {
                : NULL;
 }
 static PyObject *matmul_slot(PyObject *left, PyObject *right) {
-    return binary(matmul, "matmul", "__rmatmul__", left, right);
+    return binary(matmul, "matmul", "__rmatmul__", left, right, false);
 }
 
 static PyObject *power(PyObject *base, PyObject *exponent, PyObject *modulus) {
@@ -78,7 +81,7 @@ static PyObject *compare(PyObject *self, PyObject *other, int how) {
                                      [Py_NE] = rush_ne, [Py_GT] = rush_gt, [Py_GE] = rush_ge};
     static const char *const names[] = {[Py_LT] = "lt", [Py_LE] = "le", [Py_EQ] = "eq",
                                         [Py_NE] = "ne", [Py_GT] = "gt", [Py_GE] = "ge"};
-    return binary(ops[how], names[how], NULL, self, other);
+    return binary(ops[how], names[how], NULL, self, other, true);
 }
 
 static PyObject *unary(rush_tensor *(*op)(rush_tensor *), const char *method, PyObject *self) {

@@ -57,9 +57,10 @@ static int common_keyword(py_parsed *parsed, const rush_op_entry *entry, bool as
         parsed->call.resizes_dest = true;
         return 1;
     }
-    if (strcmp(name, "out") == 0 && !as_method && op->schema->outputs > 1) {
+    if (strcmp(name, "out") == 0 && !as_method && op->schema->outputs != 1) {
         int converted = value == Py_None ? 1 : py_as_tensors(value, false, &parsed->destinations);
-        if (converted < 0 || value == Py_None || (converted && parsed->destinations.count == op->schema->outputs))
+        const int count = parsed->destinations.count;
+        if (converted < 0 || value == Py_None || (converted && (count == op->schema->outputs || !op->schema->outputs)))
             return converted;
         return mismatch(parsed, "argument '%s' must be a tuple with a Tensor for each result", name, NULL);
     }

@@ -1,6 +1,7 @@
 // What rushlight.storage and checkpoints are made of. A storage appears as a vector of all its bytes.
 //
 // Bytes are copied in and out, never lent, so none of this marks a storage as exposed.
+#include "export/capture.h"
 #include "io/atomic_file.h"
 #include "python/binding.h"
 #include "tensor/layout.h"
@@ -18,6 +19,7 @@ static rush_tensor *reinterpret(rush_tensor *t, rush_dtype dtype, rush_ints shap
     rush_tensor *other = rush_relayout(t, shape, strides, offset);
     if (!other) return NULL;
     other->dtype = dtype;
+    other->signs = 0;
     other->is_inference = rush_is_inference_mode();
     rush_unshare_counter(other);
     return other;
@@ -40,6 +42,38 @@ static PyObject *new_storage(PyObject *module, PyObject *size) {
     return py_finish(scope, rush_new_buffer(RUSH_INTS(bytes), RUSH_UINT8));
 }
 
+static PyObject *grow_storage(PyObject *module, PyObject *args) {
+    PyObject *o;
+    long long bytes;
+    if (!PyArg_ParseTuple(args, "OL", &o, &bytes)) return NULL;
+    rush_scope scope = rush_open();
+    const char *outer = rush_begin_op("resize_");
+    rush_tensor *t = plain_tensor(o);
+    if (t && bytes > 0) rush_grow_storage(t->storage, bytes);
+    rush_end_op(outer);
+    return py_finish_none(scope);
+}
+
+static PyObject *is_resizable(PyObject *module, PyObject *o) {
+    if (!py_expect(py_is_tensor(o), o, "expected a Tensor")) return NULL;
+    return PyBool_FromLong(!py_unwrap(o)->storage->release && !py_unwrap(o)->storage->loans);
+}
+
+// The first tensor takes the shape and strides of the second, or with `shares` its memory too.
+static PyObject *take_layout(PyObject *module, PyObject *args) {
+    PyObject *o, *model;
+    int shares;
+    if (!PyArg_ParseTuple(args, "O!O!p", py_tensor_type, &o, py_tensor_type, &model, &shares)) return NULL;
+    rush_scope scope = rush_open();
+    const char *outer = rush_begin_op(shares ? "set_" : "resize_");
+    rush_tensor *t = py_unwrap(o), *source = py_unwrap(model);
+    if (shares && rush_thread.capture) rush_perform(&rush_set_data_construct, (rush_construct_call){RUSH_LIST(t, source)});
+    else if (shares) rush_set_in_place(t, source);
+    else if (!py_refuse_in_export("a change of size in place")) rush_resize_in_place(t, rush_shape_of(source), source->strides);
+    rush_end_op(outer);
+    return py_finish(scope, t);
+}
+
 static bool fits(const rush_storage *s, rush_dtype dtype, rush_ints shape, rush_ints strides, int64_t offset) {
     int64_t size = rush_dtypes[dtype].size, room = (int64_t)s->bytes / size, span;
     return RUSH_REQUIRE(shape.count == strides.count, "shape %s and strides %s differ in length", RUSH_SHOW(shape),
@@ -48,9 +82,7 @@ static bool fits(const rush_storage *s, rush_dtype dtype, rush_ints shape, rush_
            RUSH_REQUIRE(offset >= 0 && (span == 0 || (offset <= room && span <= room - offset)),
                         "shape %s with strides %s and offset %" PRId64 " doesn't fit a storage of %" PRId64
                         " %s elements",
-                        RUSH_SHOW(shape), RUSH_SHOW(strides), offset, room, rush_dtypes[dtype].name) &&
-           RUSH_REQUIRE(!s->release || (uintptr_t)s->data % size == 0, "the storage is not aligned for %s",
-                        rush_dtypes[dtype].name);
+                        RUSH_SHOW(shape), RUSH_SHOW(strides), offset, room, rush_dtypes[dtype].name);
 }
 
 static PyObject *tensor_over(PyObject *module, PyObject *args) {
@@ -151,6 +183,9 @@ int py_add_storage(PyObject *module) {
         PY_METHOD("_storage_id", storage_id, METH_O, NULL),
         PY_METHOD("_storage_of", storage_of, METH_O, NULL),
         PY_METHOD("_new_storage", new_storage, METH_O, NULL),
+        PY_METHOD("_grow_storage", grow_storage, METH_VARARGS, NULL),
+        PY_METHOD("_is_resizable", is_resizable, METH_O, NULL),
+        PY_METHOD("_take_layout", take_layout, METH_VARARGS, NULL),
         PY_METHOD("_tensor_over", tensor_over, METH_VARARGS, NULL),
         PY_METHOD("_to_bytes", to_bytes, METH_O, NULL),
         PY_METHOD("_write_bytes", write_bytes, METH_VARARGS, NULL),

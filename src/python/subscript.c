@@ -36,7 +36,7 @@ static bool read_item(PyObject *o, rush_key_item *item) {
             PyExc_IndexError,
             "an index must be an integer, a slice, ..., None, or integers or bools in a tensor or list, not %s",
             Py_TYPE(o)->tp_name);
-    item->tensor = py_copy_data(o, RUSH_AUTO);
+    item->tensor = py_copy_index(o);
     if (item->tensor && !item->tensor->numel && rush_is_float(item->tensor->dtype))
         item->tensor = rush_to(item->tensor, RUSH_INT64);  // []
     return item->tensor;

@@ -18,11 +18,13 @@ static int traverse(PyObject *self, visitproc visit, void *arg) {
     Py_VISIT(((py_tensor *)self)->dict);
     if (t) Py_VISIT(kept_object(t->grad));
     if (t) Py_VISIT(kept_object(t->base));
-    return t ? py_traverse_graph(t, visit, arg) : 0;
+    return t ? py_traverse_graph(t->hooks, t->grad_fn, visit, arg) : 0;
 }
 
+// The object is garbage, so nothing that lives holds its tensor either.
 static int clear(PyObject *self) {
     Py_CLEAR(((py_tensor *)self)->dict);
+    if (py_unwrap(self)) rush_forget_autograd(py_unwrap(self));
     return 0;
 }
 
@@ -31,7 +33,7 @@ static void release(PyObject *self) {
     rush_tensor *t = py_unwrap(self);
     if (t) t->host = NULL;
     if (((py_tensor *)self)->weak_references) PyObject_ClearWeakRefs(self);
-    clear(self);
+    Py_CLEAR(((py_tensor *)self)->dict);
     type->tp_free(self);
     Py_DECREF(type);
     rush_release(t);
@@ -156,6 +158,7 @@ static PyGetSetDef properties[] = {
     {"output_nr", get_output_nr},
     {"is_leaf", get_is_leaf},
     {"grad", get_grad, set_grad},
+    {"_grad", get_grad, set_grad},
     {"grad_fn", py_tensor_grad_fn},
     {"data", get_data, set_data},
     {"T", get_reversed},

@@ -36,14 +36,14 @@ double rush_first_double(const rush_tensor *t) {
     double value;
     rush_kernels(RUSH_FLOAT64)
         ->gather(&value, &(rush_patch){(void *)rush_read(t), rush_real_dtype(t->dtype), 1, 1, 0, 0});
-    return value;
+    return t->signs & RUSH_NEGATED ? -value : value;
 }
 
 int64_t rush_first_integer(const rush_tensor *t) {
     int64_t value;
     rush_kernels(RUSH_INT64)
         ->gather(&value, &(rush_patch){(void *)rush_read(t), rush_real_dtype(t->dtype), 1, 1, 0, 0});
-    return value;
+    return t->signs & RUSH_NEGATED ? -value : value;
 }
 
 static bool holds_one_value(const rush_tensor *t) {
@@ -79,7 +79,9 @@ bool rush_to_data(rush_tensor *t, void *data, int64_t count, rush_dtype dtype) {
 }
 
 void *rush_data(rush_tensor *t) {
-    if (!t || !rush_require_unbatched("data", t)) return NULL;
+    if (!t || !rush_require_unbatched("data", t) ||
+        !RUSH_REQUIRE(!t->signs, "data: the tensor is a conjugated or negated view; use rush_to_data or a clone"))
+        return NULL;
     void *data = rush_write(t);
     if (rush_is_unsettled(t, true) && rush_pending()) return NULL;
     t->storage->exposed = true;

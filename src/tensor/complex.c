@@ -1,4 +1,4 @@
-// Copying to and from complex tensors, as copies of the real numbers that they are made of.
+// Copying to and from complex tensors, as copies of the real numbers that they are made of; and from those with signs.
 #include "tensor/map.h"
 
 static rush_tensor *retyped(rush_tensor *t, rush_dtype dtype) {
@@ -51,4 +51,23 @@ rush_tensor *rush_copy_complex(rush_tensor *to, rush_tensor *from) {
         rush_copy_data(parts_of(to, 1, 1), rush_integer(0));
     }
     return rush_leave(scope) ? to : NULL;
+}
+
+rush_tensor *rush_resolved_data(rush_tensor *t) {
+    if (!t || !t->signs) return t;
+    rush_tensor *raw = rush_relayout(t, rush_shape_of(t), t->strides, t->offset);
+    if (raw) raw->signs = 0;
+    rush_tensor *copy = rush_copy_data(rush_new_buffer(rush_shape_of(t), t->dtype), raw);
+    if (!copy) return NULL;
+    // Only float32 and float64, alone or in pairs, get signs.
+    const bool negated = t->signs & RUSH_NEGATED, flips[] = {negated, negated != (t->signs & RUSH_CONJUGATED)};
+    const int64_t count = t->numel * (1 + rush_is_complex(t->dtype));
+    float *singles = rush_write(copy);
+    double *doubles = rush_write(copy);
+    for (int64_t i = 0; i < count; i++) {
+        if (!flips[i % 2]) continue;
+        if (rush_real_dtype(t->dtype) == RUSH_FLOAT32) singles[i] = -singles[i];
+        else doubles[i] = -doubles[i];
+    }
+    return copy;
 }

@@ -211,6 +211,7 @@ void rush_map(rush_loop *loop, rush_dtype compute, int cost, rush_tensor *out, r
 }
 
 rush_tensor *rush_copy_data(rush_tensor *to, rush_tensor *from) {
+    if (from && RUSH_UNLIKELY(from->signs)) from = rush_resolved_data(from);
     if (!to || !from || rush_pending()) return NULL;
     if (rush_read(to) == rush_read(from) && to->dtype == from->dtype && rush_same_shape(to, from) &&
         rush_same_strides(to, from->strides))
@@ -233,7 +234,7 @@ void rush_zero_data(rush_tensor *t) {
 }
 
 rush_tensor *rush_packed(rush_tensor *t, rush_dtype dtype) {
-    if (!t || (t->contiguous && t->dtype == dtype)) return t;
+    if (!t || (t->contiguous && t->dtype == dtype && !t->signs)) return t;
     return rush_copy_data(rush_new_buffer(rush_shape_of(t), dtype), t);
 }
 

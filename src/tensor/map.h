@@ -13,6 +13,8 @@ rush_tensor *rush_copy_data(rush_tensor *to, rush_tensor *from);
 void rush_zero_data(rush_tensor *t);
 // rush_copy_data, where either side is complex. A real destination gets the real part.
 rush_tensor *rush_copy_complex(rush_tensor *to, rush_tensor *from);
+// t's values in a tensor without signs: t itself, or a copy.
+rush_tensor *rush_resolved_data(rush_tensor *t);
 // A complex tensor's memory as real numbers, with a last dimension of 2.
 rush_tensor *rush_data_as_pairs(rush_tensor *t);
 

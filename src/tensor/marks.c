@@ -64,7 +64,7 @@ rush_tensor *rush_to_meta(rush_tensor *t) {
     if (rush_pending() || !RUSH_CHECK(t, RUSH_VALUE_ERROR, "to_meta: the tensor is NULL")) return NULL;
     rush_tensor *twin =
         rush_new_over(rush_new_storage(t->storage->bytes, false), rush_shape_of(t), t->strides, t->dtype);
-    if (twin) twin->offset = t->offset, twin->storage->marks = RUSH_META;
+    if (twin) twin->offset = t->offset, twin->signs = t->signs, twin->storage->marks = RUSH_META;
     return twin;
 }
 

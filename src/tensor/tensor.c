@@ -5,14 +5,12 @@ enum { INLINE_BYTES = RUSH_SMALL_STEP * RUSH_SMALL_CLASSES - 128 };
 
 // ---- Storages
 
-static bool has_inline_data(const rush_storage *s) { return s->block_size > sizeof *s; }
-
 static rush_storage *new_storage(size_t bytes, bool inline_data) {
     size_t alignment = bytes > 16 ? 64 : 16;
     size_t block_size = sizeof(rush_storage) + (inline_data ? bytes + alignment - 16 + !bytes : 0);
     rush_storage *s = rush_alloc(block_size);
     if (!s) return NULL;
-    *s = (rush_storage){.refs = 1, .birth = rush_thread.era, .bytes = bytes, .block_size = block_size};
+    *s = (rush_storage){.refs = 1, .birth = rush_thread.era, .is_inline = inline_data, .block_size = block_size, .bytes = bytes};
     if (inline_data) s->data = (char *)(s + 1) + (-(uintptr_t)(s + 1) & (alignment - 1));
     return s;
 }
@@ -23,10 +21,30 @@ static size_t data_block_size(const rush_storage *s) {
     return (size_t)rush_larger(s->bytes, RUSH_SMALL_STEP * RUSH_SMALL_CLASSES + 1);
 }
 
+// Borrowed memory may be an array over another storage, whose memory is an array in turn, to any depth. So those that
+// die meanwhile queue up, linked through their data.
+static void give_back(rush_storage *s) {
+    static _Thread_local rush_storage *waiting;
+    static _Thread_local bool is_busy;
+    s->data = (char *)waiting;
+    waiting = s;
+    if (is_busy) return;
+    is_busy = true;
+    while ((s = waiting)) {
+        waiting = (rush_storage *)s->data;
+        s->release(s->context);
+        rush_free(s, s->block_size);
+    }
+    is_busy = false;
+}
+
 void rush_release_storage(rush_storage *s) {
     if (!rush_unref(&s->refs)) return;
-    if (s->release) s->release(s->context);
-    else if (s->data && !has_inline_data(s)) rush_free(s->data, data_block_size(s));
+    if (s->release) {
+        give_back(s);
+        return;
+    }
+    if (s->data && !s->is_inline) rush_free(s->data, data_block_size(s));
     rush_free(s, s->block_size);
 }
 
@@ -107,6 +125,7 @@ rush_tensor *rush_relayout(rush_tensor *t, rush_ints shape, const int64_t *strid
     if (!view) return NULL;
     view->offset = offset;
     view->is_inference = t->is_inference;
+    view->signs = t->signs;
     rush_ref(&t->counter->refs);
     atomic_init(&view->counter, t->counter);
     return view;
@@ -126,6 +145,7 @@ bool rush_adopt_layout(rush_tensor *t, const rush_tensor *source) {
     t->storage = source->storage;
     t->offset = source->offset;
     t->dtype = source->dtype;
+    t->signs = source->signs;
     rush_tensor *old_inner = t->inner;
     t->inner = rush_retain(source->inner), t->level = source->level, t->batched = source->batched;
     rush_release_storage(old);
@@ -144,8 +164,8 @@ static int64_t borrowed_bytes(const void *data, rush_ints shape, const int64_t *
         span >= 0 &&
         RUSH_REQUIRE(!__builtin_mul_overflow(span, size, &bytes), "the byte count of %s overflows", RUSH_SHOW(shape)) &&
         RUSH_CHECK(data || !bytes, RUSH_VALUE_ERROR, "the data is NULL") &&
-        RUSH_CHECK((uintptr_t)data % size == 0, RUSH_VALUE_ERROR, "%s data must be aligned to %d bytes",
-                   rush_dtypes[dtype].name, (int)size);
+        RUSH_CHECK((uintptr_t)data % rush_alignment_of(dtype) == 0, RUSH_VALUE_ERROR, "%s data must be aligned to %d bytes",
+                   rush_dtypes[dtype].name, rush_alignment_of(dtype));
     return fine ? bytes : -1;
 }
 

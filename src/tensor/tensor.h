@@ -26,10 +26,12 @@ typedef struct {
     atomic_int slot;  // in the trace that took it last
     uint32_t birth;   // rush_thread.era, when it was made
     atomic_int pins;  // of `refs`, those of recordings
+    atomic_int loans;  // of `refs`, those of arrays and capsules that show its memory outside
     bool exposed;     // code outside the library knows the address
     bool read_only;   // borrowed from an owner that forbids writes
+    bool is_inline;   // the data sits in this struct's own block, right after
+    uint32_t block_size;
     size_t bytes;
-    size_t block_size;  // of this struct's own allocation; small data sits in it, right after
     char *data;
     void (*release)(void *context);  // for borrowed data
     void *context;
@@ -40,10 +42,20 @@ static inline uint32_t rush_marks(const rush_storage *s) {
 }
 // The references that the program has, without those of traces.
 static inline int rush_storage_users(const rush_storage *s) { return s->refs - (int)(rush_marks(s) / RUSH_HELD); }
+static inline bool rush_storages_meet(const rush_storage *a, const rush_storage *b) {
+    return a == b || (a->exposed && b->exposed && a->data < b->data + b->bytes && b->data < a->data + a->bytes);
+}
 // A storage without data, unless `with_data`; the caller has its one reference.
 rush_storage *rush_new_storage(size_t bytes, bool with_data);
 bool rush_allocate_storage(rush_storage *s);
 void rush_release_storage(rush_storage *s);
+// Waits until no trace, and no kernel on another thread, has s's address. A move starts with this.
+bool rush_settle_for_move(rush_storage *s);
+// Moves s to the memory of `other`, which nothing else uses, and as many of its bytes as fit there. Every tensor over s
+// follows. `other` is left with the old memory, which lasts as long as it does.
+bool rush_move_storage(rush_storage *s, rush_storage *other);
+// Gives s at least that many bytes. It refuses if the memory is another's, or is on loan.
+bool rush_grow_storage(rush_storage *s, size_t bytes);
 
 typedef struct {
     atomic_int refs;
@@ -51,7 +63,11 @@ typedef struct {
 } rush_counter;
 
 // How a view came to be. Only an ordinary one may be written, or outlive a write to its base, while recording.
-typedef enum { RUSH_ORDINARY_VIEW, RUSH_ONE_OF_MANY_VIEWS, RUSH_NO_GRAD_VIEW, RUSH_INFERENCE_VIEW } rush_view_origin;
+typedef enum { RUSH_ORDINARY_VIEW, RUSH_ONE_OF_MANY_VIEWS, RUSH_CUSTOM_VIEW, RUSH_NO_GRAD_VIEW, RUSH_INFERENCE_VIEW } rush_view_origin;
+
+// What a tensor's values are, if not those in its memory. Only views carry signs: a call resolves them before a kernel
+// could meet one, and so does rush_copy_data.
+enum { RUSH_CONJUGATED = 1, RUSH_NEGATED = 2 };
 
 enum { RUSH_INLINE_DIMS = 5 };
 
@@ -85,6 +101,7 @@ struct rush_tensor {
     rush_tensor *inner;
     uint64_t level;  // 0 if it wraps nothing
     bool batched;    // at this level or one below, so no single value can be read
+    uint8_t signs;
 
     // The binding's object for this tensor. It owns one reference, and while there are others the tensor keeps it
     // alive in turn (rush_host.keep and .drop), so its identity and attributes last as long as the tensor.
@@ -151,6 +168,8 @@ rush_tensor *rush_relayout(rush_tensor *t, rush_ints shape, const int64_t *strid
 rush_tensor *rush_alias(rush_tensor *t);
 // A layout over a storage, with a counter of its own. Takes over a reference to the storage, even on failure.
 rush_tensor *rush_new_over(rush_storage *storage, rush_ints shape, const int64_t *strides, rush_dtype dtype);
+// Gives t another shape from its first element on, and grows its storage if that is too small.
+bool rush_resize(rush_tensor *t, rush_ints shape, const int64_t *strides);
 // Makes t show what `source` shows. Its history, counter and identity stay.
 bool rush_adopt_layout(rush_tensor *t, const rush_tensor *source);
 

@@ -80,7 +80,12 @@ static void choose_outputs(application *a, bool records) {
     for (int i = 0; i < a->returned.count; i++) {
         rush_tensor *t = a->returned.items[i];
         bool taken = position_in(a->inputs, t) >= 0 || position_in(a->returned, t) < i || rush_needs_grad(t);
-        a->outputs[i] = taken && position_in(a->context.dirty, t) < 0 ? rush_alias(t) : t;
+        rush_tensor *output = a->outputs[i] = taken && position_in(a->context.dirty, t) < 0 ? rush_alias(t) : t;
+        // A write to either would change the other behind its history's back.
+        if (output && output != t && records && is_differentiable(a, i)) {
+            rush_link_view(output, t, RUSH_CUSTOM_VIEW);
+            output->view_origin = RUSH_CUSTOM_VIEW;
+        }
     }
 }
 
@@ -99,6 +104,13 @@ static rush_node *new_custom_node(application *a) {
         if (!is_differentiable(a, i)) continue;
         if (position_in(a->context.dirty, a->outputs[i]) >= 0) rush_rewrite_history(a->outputs[i], node, i);
         else rush_set_history(a->outputs[i], node, i);
+    }
+    // Making the node has given the views among the inputs a history from the base's old one, after the write was counted.
+    for (int i = 0; a->context.dirty.count && i < a->inputs.count; i++) {
+        rush_tensor *t = a->inputs.items[i];
+        for (int k = 0; t->base && k < a->context.dirty.count; k++) {
+            if (t->storage == a->context.dirty.items[k]->storage) t->history_version = rush_version(t) - 1;
+        }
     }
     return node;
 }

@@ -1,6 +1,6 @@
 // The op call: every op enters here, passes through any transforms and autograd, and reaches the backend.
 #include "call/profile.h"
-#include "autograd/level.h"
+#include "transforms/transforms.h"
 
 static bool has_required_inputs(const rush_call *c) {
     const rush_schema *s = c->op->schema;
@@ -27,6 +27,7 @@ void rush_run_composed(rush_call *c, bool guarded) {
     rush_scope scope = rush_open();
     uint64_t first_new_node = rush_thread.next_sequence;
     rush_tensor *dest = c->dest;
+    if (!rush_thread.meta && rush_has_meta_input(c) && !rush_require_one_device(c)) return;
     if (guarded && dest && !c->op->works_inplace && !rush_protect_inputs(c, RUSH_INS_FROM(0))) return;
     if (!c->op->works_inplace) c->dest = NULL;
     bool meta = rush_thread.meta;
@@ -48,19 +49,32 @@ void (*rush_observe_op)(const rush_op *op);
 #define OBSERVE(op) ((void)0)
 #endif
 
+// A bit for its dtype, and its signs above those.
+enum { SIGNS_SHIFT = 16, ANY_COMPLEX = 1 << RUSH_COMPLEX64 | 1 << RUSH_COMPLEX128, ANY_SIGN = 3 << SIGNS_SHIFT };
+static inline unsigned kind_of(const rush_tensor *t) { return 1u << t->dtype | (unsigned)t->signs << SIGNS_SHIFT; }
+
+static inline bool select_primitive(rush_call *c) {
+    const rush_op *chosen = c->op->select ? c->op->select(c) : NULL;
+    if (chosen) c->op = chosen, c->n_in = chosen->schema->inputs, OBSERVE(chosen);
+    return !rush_pending();
+}
+
 void rush_dispatch(rush_call *c) {
     OBSERVE(c->op);
     uint64_t levels = 0;
-    unsigned dtypes = 1u << rush_asked_dtype(c) | (c->dest ? 1u << c->dest->dtype : 0);
+    unsigned kinds = 1u << rush_asked_dtype(c) | (c->dest ? kind_of(c->dest) : 0);
     for (int i = 0; i < c->n_in; i++) {
-        if (c->in[i]) levels |= c->in[i]->level, dtypes |= 1u << c->in[i]->dtype;
+        if (c->in[i]) levels |= c->in[i]->level, kinds |= kind_of(c->in[i]);
     }
-    if (RUSH_UNLIKELY(dtypes & (1u << RUSH_COMPLEX64 | 1u << RUSH_COMPLEX128))) {
-        if (!rush_route_complex(c)) return;
-    } else if (c->op->select) {
-        const rush_op *chosen = c->op->select(c);
-        if (rush_pending()) return;
-        if (chosen) c->op = chosen, c->n_in = chosen->schema->inputs, OBSERVE(chosen);
+    if (RUSH_UNLIKELY(kinds & (ANY_COMPLEX | ANY_SIGN))) {
+        rush_call asked = *c;
+        if (!(kinds & ANY_COMPLEX ? rush_route_complex(c) : select_primitive(c))) return;
+        if (kinds & ANY_SIGN && rush_must_resolve_signs(c)) {
+            rush_dispatch_on_copies(&asked);
+            return;
+        }
+    } else if (c->op->select && !select_primitive(c)) {
+        return;
     }
     if (c->dest && c->op->kind == RUSH_VIEW) rush_change_layout(c);
     else if (RUSH_UNLIKELY(levels || rush_thread.level || (c->dest && c->dest->level))) rush_level_dispatch(c);
@@ -92,7 +106,7 @@ rush_tensor *rush_invoke(rush_call *c) {
     if (has_required_inputs(c)) {
         if (c->dest) {
             rush_scope scope = rush_open();
-            dispatch(c);
+            if (!c->resizes_dest || rush_prepare_out(c, c->dest)) dispatch(c);
             rush_leave(scope);
             result = c->dest;
         } else {

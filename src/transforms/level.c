@@ -22,6 +22,7 @@ rush_tensor *rush_wrap(const rush_level *level, rush_tensor *inner) {
                                            inner->strides + hidden, inner->offset)
                            : NULL;
     if (t) t->inner = rush_hold(inner), t->level = level->id, t->batched = level->batches || inner->batched;
+    if (t && !level->batches) t->is_inference = false;  // whatever it is below, this level differentiates it
     return t;
 }
 

@@ -25,15 +25,13 @@ def _mapped(function: Callable[..., Any], randomness: str, dims: _Dims, values: 
         result = function(*samples)
         return [value for value in _as_tuple(result) if isinstance(value, Tensor)]
 
-    dims = tuple(dim if isinstance(value, Tensor) else None for dim, value in zip(dims, values, strict=True))
+    dims = tuple(None if value is None else dim for dim, value in zip(dims, values, strict=True))
     batches = iter(vmap(tensors_only, (0, *dims), randomness=randomness)(Tensor(size, 0), *values))
     values = tuple(next(batches) if isinstance(value, Tensor) else value for value in _as_tuple(result))
     return values if isinstance(result, tuple) else values[0]
 
 
-def apply_generated(function: type[Function], randomness: str, in_dims: _Dims, args: tuple[Any, ...]) -> Any:
-    size = next(len(arg) for arg, dim in zip(args, in_dims, strict=True) if dim is not None)
-
+def apply_generated(function: type[Function], randomness: str, in_dims: _Dims, args: tuple[Any, ...], size: int) -> Any:
     def under_vmap(rule: Callable[..., Any], ctx: FunctionCtx, dims: _Dims, values: tuple[Any, ...]) -> Any:
         saved = ctx.saved_tensors
 

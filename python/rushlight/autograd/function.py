@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from .. import _C
+from .. import _C, _tree
 from .._C import Tensor
 
 __all__ = ["Function", "FunctionCtx", "once_differentiable"]
@@ -38,6 +38,7 @@ class FunctionCtx:
     _function: type[Function]
     _input_flags: tuple[bool, ...]
     _output_flags: tuple[bool, ...]
+    _nested: int  # how many more tensors the inputs hold in containers
     _to_save: _Values = ()
     _to_save_for_forward: _Values = ()
     _dirty: _Values = ()
@@ -100,7 +101,7 @@ class FunctionCtx:
     def _backward(self, saved: _Values, grads: _Values) -> list[Any]:
         function = self._function
         rule = function.vjp if function.backward is Function.backward else function.backward
-        return self._run(rule, saved, grads, self._output_flags, self._input_flags)
+        return self._run(rule, saved, grads, self._output_flags, self._input_flags) + [None] * self._nested
 
     def _jvp(self, saved: _Values, tangents: _Values) -> list[Any]:
         return self._run(self._function.jvp, saved, tangents, self._input_flags, self._output_flags)
@@ -119,10 +120,31 @@ class _Call:
     def __init__(self, function: type[Function], args: _Values) -> None:
         self.function, self.args, self.flags = function, args, _tensor_flags(args)
         self.ctx: FunctionCtx | None = None
+        self.tensors = _pick(args, self.flags)
+        self.count = len(self.tensors)
+        # A transform must also unwrap the tensors inside containers. They come last, and get no derivative.
+        self.containers: dict[int, tuple[_tree.Structure, list[Any]]] = {}
+        for position, arg in enumerate(args) if _C._in_transform() else ():
+            structure = None if self.flags[position] else _tree.flatten(arg, leaves := [])
+            if structure and any(flags := _tensor_flags(tuple(leaves))):
+                self.containers[position] = structure, leaves
+                self.tensors += _pick(leaves, flags)
+
+    def arranged(self, values: Sequence[Any], keeps_others: bool = True) -> _Values:
+        """The arguments with these in place of their tensors, and the rest as it is, or as None."""
+        args = _fill(self.flags, values, self.args if keeps_others else [None] * len(self.args))
+        if not self.containers:
+            return args
+        rest, filled = iter(values[self.count :]), list(args)
+        for position, (structure, leaves) in self.containers.items():
+            items = [next(rest) if isinstance(x, Tensor) else x if keeps_others else None for x in leaves]
+            filled[position] = _tree.unflatten(structure, items)
+        return tuple(filled)
 
     def new_ctx(self, needs_grad: _Values) -> FunctionCtx:
         ctx = FunctionCtx()
         ctx._function, ctx._input_flags = self.function, self.flags
+        ctx._nested = len(self.tensors) - self.count
         ctx.needs_input_grad = _fill(self.flags, needs_grad, [False] * len(self.flags))
         return ctx
 
@@ -136,7 +158,7 @@ class _Call:
         return values if isinstance(self.result, tuple) else values[0]
 
     def forward(self, tensors: _Values, needs_grad: _Values) -> list[Any]:
-        args = _fill(self.flags, tensors, self.args)
+        args = self.arranged(tensors)
         if self.function.setup_context is not Function.setup_context:
             return self.keep(self.function.forward(*args))
         self.ctx = self.new_ctx(needs_grad)
@@ -145,7 +167,7 @@ class _Call:
     def setup(self, tensors: _Values, outputs: _Values, needs_grad: _Values) -> _Values:
         ctx = self.ctx or self.new_ctx(needs_grad)
         if not self.ctx:
-            self.function.setup_context(ctx, _fill(self.flags, tensors, self.args), self.result_with(outputs))
+            self.function.setup_context(ctx, self.arranged(tensors), self.result_with(outputs))
         ctx._output_flags = _tensor_flags(_as_tuple(self.result))
         return ctx, *ctx._take_marks(), ctx._materialize, self.function.__name__
 
@@ -153,10 +175,10 @@ class _Call:
         from ..func._vmap import RANDOMNESS
         from ._generated_vmap import apply_generated
 
-        args, info = _fill(self.flags, tensors, self.args), _VmapInfo(size, RANDOMNESS[randomness])
-        in_dims = _fill(self.flags, [0 if flag else None for flag in batched], [None] * len(args))
+        args, info = self.arranged(tensors), _VmapInfo(size, RANDOMNESS[randomness])
+        in_dims = self.arranged([0 if flag else None for flag in batched], keeps_others=False)
         if self.function.generate_vmap_rule:
-            return self.keep(apply_generated(self.function, info.randomness, in_dims, args))
+            return self.keep(apply_generated(self.function, info.randomness, in_dims, args, size))
         result, out_dims = self.function.vmap(info, in_dims, *args)
         flags = _tensor_flags(_as_tuple(result))
         dims = _pick(out_dims if isinstance(out_dims, tuple) else [out_dims] * len(flags), flags)
@@ -198,7 +220,7 @@ class Function(FunctionCtx):
         if kwargs:
             raise TypeError(f"{cls.__name__}.apply() takes no keyword arguments, but got {list(kwargs)}")
         call = _Call(cls, args)
-        return call.result_with(_C._apply(call, _pick(args, call.flags)))
+        return call.result_with(_C._apply(call, call.tensors))
 
 
 class _Refuse(Function):

@@ -27,6 +27,17 @@ def _like(name: str, role: str, values: Any, structure: _tree.Structure) -> list
     return leaves
 
 
+def _writable(value: Any) -> Any:
+    """With its tensors at the transform's level, so that what is written into one keeps its derivative."""
+    if isinstance(value, Tensor):
+        return _C._at_this_level(value)
+    leaves: list[Any] = []
+    structure = _tree.flatten(value, leaves)
+    if not any(isinstance(leaf, Tensor) for leaf in leaves):
+        return value
+    return _tree.unflatten(structure, [_C._at_this_level(x) if isinstance(x, Tensor) else x for x in leaves])
+
+
 class _Flat:
     """A function of some of its arguments, as C sees it: from a tuple of tensors to a list of them."""
 
@@ -58,10 +69,11 @@ class _Flat:
         _require_tensors(name, "inputs", self.tensors)
 
     def __call__(self, tensors: tuple[Any, ...]) -> tuple[list[Any], int]:
-        args, chosen = list(self.args), _tree.unflatten(self.inputs, tensors)
+        args = [arg if i in self.positions else _writable(arg) for i, arg in enumerate(self.args)]
+        chosen = _tree.unflatten(self.inputs, tensors)
         for position, value in zip(self.positions, (chosen,) if self.is_single else chosen, strict=True):
             args[position] = value
-        result = self.func(*args, **self.kwargs)
+        result = self.func(*args, **(self.kwargs and _writable(self.kwargs)))
         if self.has_aux and not (isinstance(result, tuple) and len(result) == 2):
             raise RuntimeError(f"{self.name}: with has_aux=True, the function must return a tuple (output, aux)")
         leaves: list[Any] = []

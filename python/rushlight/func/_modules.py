@@ -88,6 +88,9 @@ def stack_module_state(models: Sequence[Module]) -> tuple[dict[str, Tensor], dic
         raise RuntimeError("stack_module_state: it needs at least one model, all of one class and in one mode")
 
     def stacked(members: list[dict[str, Any]]) -> dict[str, Tensor]:
+        for name in members[0]:
+            if len({own[name].requires_grad for own in members}) > 1:
+                raise RuntimeError(f"stack_module_state: {name} requires grad in some of the models only")
         with _C.no_grad():
             return {
                 name: _C.stack([own[name] for own in members]).requires_grad_(first.requires_grad)

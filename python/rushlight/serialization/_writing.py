@@ -87,9 +87,10 @@ class Writer:
             return _utils._rebuild_meta_tensor_no_storage, (t.dtype, tuple(t.shape), t.stride(), requires_grad)
         typed = self._record(UntypedStorage._of(t), t.dtype)
         fields = typed, t.storage_offset(), tuple(t.shape), t.stride(), requires_grad, _no_hooks()
+        signs = [_utils._signs_of(t)] if t.is_conj() or t.is_neg() else []
         if typed.dtype is t.dtype:
-            return _utils._rebuild_tensor_v2, fields
-        return _utils._rebuild_tensor_v3, (*fields, t.dtype)
+            return _utils._rebuild_tensor_v2, (*fields, *signs)
+        return _utils._rebuild_tensor_v3, (*fields, t.dtype, *signs)
 
     def _reduce(self, value: Any) -> Any:
         if isinstance(value, _values.layout):

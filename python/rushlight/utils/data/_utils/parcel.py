@@ -9,8 +9,8 @@ import io
 import mmap
 import os
 import pickle
+import socket
 import tempfile
-from multiprocessing import reduction
 from multiprocessing.connection import Connection
 from typing import Any, BinaryIO
 
@@ -32,7 +32,7 @@ class _Pickler(pickle.Pickler):
     def reducer_override(self, t: Any) -> Any:
         if type(t) is not Tensor or not t.numel() or not t.is_leaf or vars(t):
             return NotImplemented
-        flat = t.detach().resolve_conj().contiguous().as_strided([t.numel()], [1])
+        flat = t.detach().resolve_conj().resolve_neg().contiguous().as_strided([t.numel()], [1])
         data = pickle.PickleBuffer(flat.view(_C.uint8).numpy())
         if t.nbytes >= LARGE:
             self.large.append(data)
@@ -41,6 +41,13 @@ class _Pickler(pickle.Pickler):
 
 def memory_file() -> BinaryIO:
     return open(os.memfd_create("batch"), "wb") if hasattr(os, "memfd_create") else tempfile.TemporaryFile()
+
+
+def _socket_of(connection: Connection) -> socket.socket:
+    """multiprocessing's own send_handle waits for a reply, which the thread that reads the tasks would take."""
+    channel = socket.fromfd(connection.fileno(), socket.AF_UNIX, socket.SOCK_STREAM)
+    channel.setblocking(True)  # whatever the default timeout
+    return channel
 
 
 class Parcel:
@@ -60,13 +67,18 @@ class Parcel:
     def send(self, connection: Connection) -> None:
         connection.send((self.text, self.spans))
         if self.spans:
-            reduction.send_handle(connection, self.file.fileno(), None)
+            with _socket_of(connection) as channel:
+                socket.send_fds(channel, [b"f"], [self.file.fileno()])
 
 
 def receive(connection: Connection) -> Any:
     text, spans = connection.recv()
     if not spans:
         return pickle.loads(text)
-    with open(reduction.recv_handle(connection), "rb") as file:
+    with _socket_of(connection) as channel:
+        _, descriptors, _, _ = socket.recv_fds(channel, 1, 1)
+    if not descriptors:
+        raise EOFError
+    with open(descriptors[0], "rb") as file:
         memory = memoryview(mmap.mmap(file.fileno(), 0, mmap.MAP_SHARED | getattr(mmap, "MAP_POPULATE", 0)))
     return pickle.loads(text, buffers=[memory[start:end] for start, end in spans])

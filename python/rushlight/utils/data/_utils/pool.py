@@ -21,7 +21,7 @@ from typing import Any
 
 import numpy
 
-from .... import _C
+from .... import _C, _sharing
 from ..dataset import IterableDataset
 from . import worker
 from .fetch import Fetcher
@@ -156,7 +156,7 @@ class Pool:
         for index in range(count):
             ours, theirs = context.Pipe()
             self.connections.append(ours)
-            with theirs:
+            with theirs, _sharing.copying():  # as a fork would, and with no open file for each tensor
                 process = context.Process(
                     target=_work, args=(theirs, fetcher, index, count, ahead, base_seed, init), daemon=True
                 )

@@ -1,0 +1,168 @@
+// Storages over mapped memory: part of a file, or an anonymous file that other processes can map too.
+#include "python/binding.h"
+
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+typedef struct {
+    void *start;
+    size_t bytes;
+    int file;               // kept open only to be sent on; else -1
+    bool by_sending;        // the program has not asked for it to be shared
+    PyObject *name;         // in `shared`
+    rush_storage *retired;  // the memory before a move, for the arrays that still show it
+} mapping;
+
+static PyObject *shared;  // the address of each shared storage, by its file's device and inode
+
+static void unmap(void *context) {
+    mapping *m = context;
+    munmap(m->start, m->bytes);
+    if (m->file >= 0) close(m->file);
+    if (m->name) PyDict_DelItem(shared, m->name);
+    Py_XDECREF(m->name);
+    if (m->retired) rush_release_storage(m->retired);
+    free(m);
+}
+
+static mapping *mapping_of(const rush_storage *s) { return s->release == unmap ? s->context : NULL; }
+
+// A vector of `bytes` from the file's start.
+static rush_tensor *map(int file, size_t bytes, int flags) {
+    mapping *m = malloc(sizeof *m);
+    if (!m) return rush_fail(RUSH_OUT_OF_MEMORY, "out of memory");
+    *m = (mapping){.bytes = bytes + !bytes, .file = -1};
+    m->start = mmap(NULL, m->bytes, PROT_READ | PROT_WRITE, flags, file, 0);
+    if (m->start != MAP_FAILED) return rush_from_memory(m->start, RUSH_INTS((int64_t)bytes), NULL, RUSH_UINT8, unmap, m);
+    rush_fail_os("can't map", "the file");
+    free(m);
+    return NULL;
+}
+
+static PyObject *map_file(PyObject *module, PyObject *args) {
+    int file, writes_through;
+    Py_ssize_t bytes;
+    if (!PyArg_ParseTuple(args, "inp", &file, &bytes, &writes_through)) return NULL;
+    rush_scope scope = rush_open();
+    return py_finish(scope, map(file, bytes, writes_through ? MAP_SHARED : MAP_PRIVATE));
+}
+
+static void end_loan(void *storage) {
+    ((rush_storage *)storage)->loans--;
+    rush_release_storage(storage);
+}
+
+// A storage of its own over a vector's memory, which is on loan for as long.
+static PyObject *part_of(PyObject *module, PyObject *o) {
+    rush_scope scope = rush_open();
+    rush_tensor *t = py_expect(py_is_tensor(o) && py_unwrap(o)->contiguous, o, "expected a vector") ? py_unwrap(o) : NULL;
+    void *data = rush_data(t);
+    if (!data) return py_finish(scope, NULL);
+    rush_ref(&t->storage->refs);
+    t->storage->loans++;
+    rush_tensor *part = rush_from_memory(data, RUSH_INTS(t->numel * (int64_t)rush_element_size(t)), NULL, RUSH_UINT8,
+                                         end_loan, t->storage);
+    if (part) part->storage->read_only = t->storage->read_only;
+    return py_finish(scope, part);
+}
+
+// ---- Between processes
+
+static bool is_shared(const rush_storage *s) { return mapping_of(s) && mapping_of(s)->file >= 0; }
+
+static PyObject *name_of(int file) {
+    struct stat facts;
+    if (fstat(file, &facts)) return PyErr_SetFromErrno(PyExc_OSError);
+    return Py_BuildValue("KK", (unsigned long long)facts.st_dev, (unsigned long long)facts.st_ino);
+}
+
+static bool enrol(rush_storage *s, int file, bool by_sending) {
+    mapping *m = mapping_of(s);
+    PyObject *name = name_of(file), *address = name ? PyLong_FromVoidPtr(s) : NULL;
+    const bool enrolled = address && !PyDict_SetItem(shared, name, address);
+    m->file = file;
+    m->by_sending = by_sending;
+    m->name = enrolled ? Py_NewRef(name) : NULL;
+    Py_XDECREF(name);
+    Py_XDECREF(address);
+    return enrolled;
+}
+
+// Moves a storage to the start of the file, which is large enough. Takes over the descriptor.
+static void move_to_file(rush_storage *s, int file, bool by_sending) {
+    rush_tensor *pages = map(file, s->bytes, MAP_SHARED);
+    // Settling may let other threads run, so it is only then known whether one of them came first.
+    const bool moves = pages && rush_settle_for_move(s) && !is_shared(s) &&
+        RUSH_REQUIRE(s->bytes == pages->storage->bytes, "the storage was resized meanwhile") &&
+        RUSH_REQUIRE(by_sending || !s->loans,
+                     "a NumPy array or a DLPack capsule still shows this memory, and would be cut loose; share the "
+                     "tensor before making one");
+    if (!moves || !rush_move_storage(s, pages->storage)) {
+        close(file);
+        return;
+    }
+    if (s->loans) rush_ref(&(mapping_of(s)->retired = pages->storage)->refs);
+    enrol(s, file, by_sending);
+}
+
+// The descriptor is None if the storage is shared already.
+static PyObject *share(PyObject *module, PyObject *args) {
+    PyObject *o, *descriptor;
+    int by_sending;
+    if (!PyArg_ParseTuple(args, "O!Op", py_tensor_type, &o, &descriptor, &by_sending)) return NULL;
+    const int file = descriptor == Py_None ? -1 : PyObject_AsFileDescriptor(descriptor);
+    if (PyErr_Occurred()) return NULL;
+    rush_scope scope = rush_open();
+    const char *outer = rush_begin_op("share_memory_");
+    rush_storage *s = py_unwrap(o)->storage;
+    if (file >= 0) move_to_file(s, file, by_sending);
+    if (!by_sending && is_shared(s)) mapping_of(s)->by_sending = false;
+    rush_end_op(outer);
+    return py_finish_none(scope);
+}
+
+// The storage that a descriptor from another process stands for, which this one may have already. Takes it over.
+static PyObject *receive(PyObject *module, PyObject *args) {
+    int file, by_sending;
+    Py_ssize_t bytes;
+    if (!PyArg_ParseTuple(args, "inp", &file, &bytes, &by_sending)) return NULL;
+    rush_scope scope = rush_open();
+    PyObject *name = name_of(file), *known = name ? PyDict_GetItemWithError(shared, name) : NULL;
+    Py_XDECREF(name);
+    rush_storage *s = known ? PyLong_AsVoidPtr(known) : NULL;
+    rush_tensor *vector = NULL;
+    if (s) {
+        rush_ref(&s->refs);
+        vector = rush_new_over(s, RUSH_INTS((int64_t)s->bytes), NULL, RUSH_UINT8);
+    } else if (!PyErr_Occurred() && (vector = map(file, bytes, MAP_SHARED))) {
+        return py_finish(scope, enrol(vector->storage, file, by_sending) ? vector : NULL);
+    }
+    close(file);
+    return py_finish(scope, vector);
+}
+
+static PyObject *shared_file(PyObject *module, PyObject *o) {
+    if (!py_expect(py_is_tensor(o), o, "expected a Tensor")) return NULL;
+    const rush_storage *s = py_unwrap(o)->storage;
+    return is_shared(s) ? PyLong_FromLong(mapping_of(s)->file) : Py_NewRef(Py_None);
+}
+
+static PyObject *is_shared_by_sending(PyObject *module, PyObject *o) {
+    if (!py_expect(py_is_tensor(o), o, "expected a Tensor")) return NULL;
+    const rush_storage *s = py_unwrap(o)->storage;
+    return PyBool_FromLong(is_shared(s) && mapping_of(s)->by_sending);
+}
+
+int py_add_mappings(PyObject *module) {
+    static PyMethodDef functions[] = {
+        PY_METHOD("_map_file", map_file, METH_VARARGS, NULL),
+        PY_METHOD("_part_of", part_of, METH_O, NULL),
+        PY_METHOD("_share", share, METH_VARARGS, NULL),
+        PY_METHOD("_receive", receive, METH_VARARGS, NULL),
+        PY_METHOD("_shared_file", shared_file, METH_O, NULL),
+        PY_METHOD("_is_shared_by_sending", is_shared_by_sending, METH_O, NULL),
+        {NULL},
+    };
+    return (shared = PyDict_New()) ? PyModule_AddFunctions(module, functions) : -1;
+}
