@@ -87,14 +87,15 @@ class _Counts(_Chances):
 
 
 class _Wrapper(Distribution):
-    """Shows the chances of the distribution in `_inner`, which has checked them."""
+    """Shows the chances of the distribution in `_inner`."""
 
     @property
     def _inner(self) -> Any:
         raise NotImplementedError
 
     def _validate_parameters(self) -> None:
-        pass
+        if type(self).probs is not _Wrapper.probs or type(self).logits is not _Wrapper.logits:
+            super()._validate_parameters()  # otherwise `_inner` has checked them
 
     @property
     def probs(self) -> Tensor:

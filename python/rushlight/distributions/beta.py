@@ -21,13 +21,21 @@ class Beta(ExponentialFamily):
     def __init__(
         self, concentration1: Tensor | float, concentration0: Tensor | float, validate_args: bool | None = None
     ) -> None:
-        self.concentration1, self.concentration0 = pair = broadcast_all(concentration1, concentration0)
-        self._dirichlet = Dirichlet(_C.stack(pair, -1), False)
+        self._dirichlet = Dirichlet(_C.stack(broadcast_all(concentration1, concentration0), -1), False)
         super().__init__(self._dirichlet.batch_shape, validate_args=validate_args)
 
     @property
+    def concentration1(self) -> Tensor:
+        return self._dirichlet.concentration[..., 0]
+
+    @property
+    def concentration0(self) -> Tensor:
+        return self._dirichlet.concentration[..., 1]
+
+    @property
     def mean(self) -> Tensor:
-        return self._dirichlet.mean[..., 0]
+        a, b = self.concentration1, self.concentration0
+        return a / (a + b)
 
     @property
     def mode(self) -> Tensor:
@@ -35,7 +43,8 @@ class Beta(ExponentialFamily):
 
     @property
     def variance(self) -> Tensor:
-        return self._dirichlet.variance[..., 0]
+        a, b = self.concentration1, self.concentration0
+        return a * b / ((a + b).square() * (a + b + 1))
 
     def rsample(self, sample_shape: _Shape = ()) -> Tensor:
         return self._dirichlet.rsample(sample_shape)[..., 0]

@@ -53,7 +53,7 @@ class Categorical(_Chances):
 
     def sample(self, sample_shape: _Shape = ()) -> Tensor:
         draws = self.probs.reshape(-1, self._num_events).multinomial(math.prod(sample_shape), True)
-        return draws.t().reshape((*sample_shape, *self._batch_shape))
+        return draws.t().reshape(self._extended_shape(sample_shape))
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._check(value)

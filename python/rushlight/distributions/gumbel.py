@@ -36,8 +36,12 @@ class Gumbel(TransformedDistribution):
         return self.loc
 
     @property
+    def stddev(self) -> Tensor:
+        return self.scale * (math.pi / math.sqrt(6))
+
+    @property
     def variance(self) -> Tensor:
-        return (math.pi * self.scale).square() / 6
+        return self.stddev.square()
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._check(value)

@@ -38,7 +38,7 @@ class Kumaraswamy(TransformedDistribution):
 
     @property
     def variance(self) -> Tensor:
-        return self._moment(2) - self._moment(1).square()
+        return self._moment(2) - self.mean.square()
 
     @property
     def mode(self) -> Tensor:

@@ -21,11 +21,17 @@ class Normal(_LocationScale, ExponentialFamily):
 
     @property
     def variance(self) -> Tensor:
-        return self.scale.square()
+        return self.stddev.square()
+
+    def _draw(self, sample_shape: _Shape) -> Tensor:
+        return self.loc + _C.randn(self._extended_shape(sample_shape), dtype=self.loc.dtype) * self.scale
+
+    def sample(self, sample_shape: _Shape = ()) -> Tensor:
+        with _C.no_grad():
+            return self._draw(sample_shape)
 
     def rsample(self, sample_shape: _Shape = ()) -> Tensor:
-        noise = _C.randn((*sample_shape, *self._batch_shape), dtype=self.loc.dtype)
-        return self.loc + noise * self.scale
+        return self._draw(sample_shape)
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._check(value)

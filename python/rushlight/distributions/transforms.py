@@ -20,6 +20,7 @@ from .utils import (
     _cholesky,
     _sum_rightmost,
     broadcast_all,
+    lazy_property,
 )
 
 __all__ = [
@@ -61,6 +62,10 @@ class Transform:
     codomain: Any
 
     def __init__(self, cache_size: int = 0) -> None:
+        self._start_cache(cache_size)
+        super().__init__()  # a subclass may also be a Module
+
+    def _start_cache(self, cache_size: int) -> None:
         if cache_size not in (0, 1):
             raise ValueError(f"cache_size must be 0 or 1, not {cache_size}")
         self._cache_size = cache_size
@@ -116,7 +121,7 @@ class Transform:
         if cache_size == self._cache_size:
             return self
         twin = copy.copy(self)
-        Transform.__init__(twin, cache_size)
+        twin._start_cache(cache_size)
         return twin
 
     def __repr__(self) -> str:
@@ -133,7 +138,7 @@ class _Valued(Transform):
     """Equal to another of its class whose public attributes are equal."""
 
     def __eq__(self, other: object) -> bool:
-        mine = [name for name in vars(self) if name[0] != "_" and name not in ("domain", "codomain")]
+        mine = [name for name in vars(self) if name[0] != "_" and name not in ("domain", "codomain", "bijective")]
         return type(other) is type(self) and all(_same(getattr(self, name), getattr(other, name)) for name in mine)
 
     def __hash__(self) -> int:
@@ -253,7 +258,11 @@ class CumulativeDistributionTransform(_Increasing):
 
     def __init__(self, distribution: Any, cache_size: int = 0) -> None:
         super().__init__(cache_size)
-        self.distribution, self.domain = distribution, distribution.support
+        self.distribution = distribution
+
+    @lazy_property
+    def domain(self) -> Any:
+        return self.distribution.support
 
     def _call(self, x: Tensor) -> Tensor:
         return self.distribution.cdf(x)
@@ -310,7 +319,15 @@ class AffineTransform(_Valued):
     def __init__(self, loc: Any, scale: Any, event_dim: int = 0, cache_size: int = 0) -> None:
         super().__init__(cache_size)
         self.loc, self.scale = loc, scale
-        self.domain = self.codomain = _with_event_dim(constraints.real, event_dim)
+        self._event_dim = event_dim
+
+    @lazy_property
+    def domain(self) -> Any:
+        return _with_event_dim(constraints.real, self._event_dim)
+
+    @lazy_property
+    def codomain(self) -> Any:
+        return _with_event_dim(constraints.real, self._event_dim)
 
     @property
     def sign(self) -> Any:
@@ -411,7 +428,14 @@ class ReshapeTransform(_Valued):
         self.in_shape, self.out_shape = Size(in_shape), Size(out_shape)
         if self.in_shape.numel() != self.out_shape.numel():
             raise ValueError(f"the shapes {tuple(in_shape)} and {tuple(out_shape)} have different numbers of elements")
-        self.domain, self.codomain = (_with_event_dim(constraints.real, len(s)) for s in (in_shape, out_shape))
+
+    @lazy_property
+    def domain(self) -> Any:
+        return _with_event_dim(constraints.real, len(self.in_shape))
+
+    @lazy_property
+    def codomain(self) -> Any:
+        return _with_event_dim(constraints.real, len(self.out_shape))
 
     def _call(self, x: Tensor) -> Tensor:
         return x.reshape(self.forward_shape(x.shape))
@@ -437,16 +461,33 @@ class ComposeTransform(_Valued):
 
     def __init__(self, parts: Sequence[Transform], cache_size: int = 0) -> None:
         super().__init__(cache_size)
-        self.parts = [part.with_cache(cache_size) if cache_size else part for part in parts]
-        self.bijective = all(part.bijective for part in parts)
-        self._event_dims, needed, gained = [], 0, 0
-        for part in parts:
-            self._event_dims.append(gained - part.domain.event_dim)
-            needed = max(needed, -self._event_dims[-1])
+        self.parts = [part.with_cache(cache_size) for part in parts] if cache_size else parts
+
+    def _spare_dims(self) -> list[int]:
+        """How many dimensions of an event each part leaves to be summed."""
+        spare, gained = [], 0
+        for part in self.parts:
+            spare.append(gained - part.domain.event_dim)
             gained += part.codomain.event_dim - part.domain.event_dim
-        self._event_dims = [needed + spare for spare in self._event_dims]  # how many each part leaves to be summed
-        self.domain = _with_event_dim(parts[0].domain if parts else constraints.real, needed)
-        self.codomain = _with_event_dim(parts[-1].codomain if parts else constraints.real, needed + gained)
+        return [count - min(spare) for count in spare]
+
+    def _end(self, index: int, side: str) -> Any:
+        if not self.parts:
+            return constraints.real
+        constraint = getattr(self.parts[index], side)
+        return _with_event_dim(constraint, constraint.event_dim + self._spare_dims()[index])
+
+    @constraints.dependent_property
+    def domain(self) -> Any:
+        return self._end(0, "domain")
+
+    @constraints.dependent_property
+    def codomain(self) -> Any:
+        return self._end(-1, "codomain")
+
+    @lazy_property
+    def bijective(self) -> Any:
+        return all(part.bijective for part in self.parts)
 
     @property
     def sign(self) -> Any:
@@ -464,7 +505,7 @@ class ComposeTransform(_Valued):
 
     def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
         terms = []
-        for i, (part, summed) in enumerate(zip(self.parts, self._event_dims, strict=True), 1):
+        for i, (part, summed) in enumerate(zip(self.parts, self._spare_dims(), strict=True), 1):
             before, x = x, y if i == len(self.parts) else part(x)
             terms.append(_sum_rightmost(part.log_abs_det_jacobian(before, x), summed))
         return functools.reduce(_C.add, terms) if terms else _C.zeros_like(x)
@@ -491,9 +532,9 @@ class IndependentTransform(ComposeTransform):
     def __init__(self, base_transform: Transform, reinterpreted_batch_ndims: int, cache_size: int = 0) -> None:
         super().__init__([base_transform], cache_size)
         self.base_transform, self.reinterpreted_batch_ndims = self.parts[0], reinterpreted_batch_ndims
-        self._event_dims = [reinterpreted_batch_ndims]
-        self.domain = constraints.independent(self.domain, reinterpreted_batch_ndims)
-        self.codomain = constraints.independent(self.codomain, reinterpreted_batch_ndims)
+
+    def _spare_dims(self) -> list[int]:
+        return [self.reinterpreted_batch_ndims]
 
     @property
     def inv(self) -> Transform:
@@ -540,8 +581,14 @@ class CatTransform(_Piecewise):
         super().__init__(tseq, dim, cache_size)
         self.lengths = list(lengths or [1] * len(tseq))
         self.length = sum(self.lengths)
-        self.domain = constraints.cat([t.domain for t in tseq], dim, lengths)
-        self.codomain = constraints.cat([t.codomain for t in tseq], dim, lengths)
+
+    @lazy_property
+    def domain(self) -> Any:
+        return constraints.cat([t.domain for t in self.transforms], self.dim, self.lengths)
+
+    @lazy_property
+    def codomain(self) -> Any:
+        return constraints.cat([t.codomain for t in self.transforms], self.dim, self.lengths)
 
     def _pieces(self, x: Tensor) -> Sequence[Tensor]:
         return x.split(self.lengths, self.dim)
@@ -553,8 +600,14 @@ class CatTransform(_Piecewise):
 class StackTransform(_Piecewise):
     def __init__(self, tseq: Sequence[Transform], dim: int = 0, cache_size: int = 0) -> None:
         super().__init__(tseq, dim, cache_size)
-        self.domain = constraints.stack([t.domain for t in tseq], dim)
-        self.codomain = constraints.stack([t.codomain for t in tseq], dim)
+
+    @lazy_property
+    def domain(self) -> Any:
+        return constraints.stack([t.domain for t in self.transforms], self.dim)
+
+    @lazy_property
+    def codomain(self) -> Any:
+        return constraints.stack([t.codomain for t in self.transforms], self.dim)
 
     def _pieces(self, x: Tensor) -> Sequence[Tensor]:
         return x.unbind(self.dim)
