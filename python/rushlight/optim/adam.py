@@ -25,6 +25,10 @@ class Adam(_BuiltIn):
         fused: bool | None = None,
         decoupled_weight_decay: bool = False,
     ) -> None:
+        if isinstance(betas[0], Tensor) != isinstance(betas[1], Tensor):
+            raise ValueError("Adam: the betas must be two numbers or two Tensors")
+        if foreach and not capturable and (isinstance(lr, Tensor) or isinstance(betas[0], Tensor)):
+            raise ValueError("Adam: with foreach=True, lr and betas can be Tensors only if capturable=True")
         options = dict(lr=lr, betas=betas, eps=eps, weight_decay=weight_decay, amsgrad=amsgrad, maximize=maximize)
         implementation = dict(foreach=foreach, capturable=capturable, differentiable=differentiable, fused=fused)
         super().__init__(params, {**options, **implementation, "decoupled_weight_decay": decoupled_weight_decay})

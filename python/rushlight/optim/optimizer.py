@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
@@ -102,7 +103,11 @@ class Optimizer:
         if isinstance(given, set):
             raise TypeError("an optimizer's parameters need an order, which a set does not keep")
         parameters = [given] if isinstance(given, Tensor) else list(given)
-        if parameters and isinstance(parameters[0], tuple):
+        named = {isinstance(p, tuple) for p in parameters}
+        if len(named) > 1 or (named and self.param_groups and named != {"param_names" in self.param_groups[0]}):
+            if "param_names" not in param_group:
+                raise ValueError("an optimizer's parameters must all have names, or none")
+        if named == {True}:
             param_group["param_names"], parameters = map(list, zip(*parameters, strict=True))
         for p in parameters:
             if not isinstance(p, Tensor):
@@ -111,6 +116,8 @@ class Optimizer:
                 raise ValueError("can't optimize a non-leaf Tensor")
         if {id(p) for group in self.param_groups for p in group["params"]} & set(map(id, parameters)):
             raise ValueError("some parameters appear in more than one parameter group")
+        if len(set(map(id, parameters))) < len(parameters):
+            warnings.warn("a parameter group with duplicate parameters updates them twice in each step", stacklevel=3)
         param_group["params"] = parameters
         for name, default in self.defaults.items():
             if param_group.setdefault(name, default) is required:
@@ -211,6 +218,8 @@ class _BuiltIn(Optimizer):
     def __init__(self, params: ParamsT, defaults: dict[str, Any]) -> None:
         if defaults["differentiable"]:
             raise NotImplementedError(f"{type(self).__name__}: differentiable=True is not supported")
+        if isinstance(defaults["lr"], Tensor) and defaults["lr"].numel() != 1:
+            raise ValueError(f"{type(self).__name__}: a Tensor lr must have one element")
         _C._check_optimizer_options(self._rule, defaults)
         super().__init__(params, defaults)
 

@@ -167,8 +167,9 @@ class SequentialLR(_Combination):
         for group in optimizer.param_groups:
             set_rate(group, group["initial_lr"])
         _take_back_first_step(self)
-        schedulers[0]._initial_step()
-        self._last_lr = schedulers[0].get_last_lr()
+        first = schedulers[bisect.bisect_right(milestones, 0)]  # one that ends at step 0 never runs
+        first._initial_step()
+        self._last_lr = first.get_last_lr()
 
     def step(self) -> None:  # type: ignore[override]
         self.last_epoch += 1
