@@ -245,14 +245,15 @@ def tensor___format__(self: Tensor, specification: str) -> str:
 
 
 def tensor___array__(self: Tensor, dtype: Any = None, copy: bool | None = None) -> Any:
-    array = (self.resolve_conj().resolve_neg() if copy else self).numpy()
+    array = self.numpy()
     if copy is False and dtype is not None and array.dtype != dtype:
         raise ValueError(f"a {self.dtype} tensor can't become an array of {dtype} without a copy")
     return array.astype(array.dtype if dtype is None else dtype, copy=bool(copy))
 
 
 def tensor___array_wrap__(self: Tensor, array: Any, context: Any = None, return_scalar: bool = False) -> Tensor:
-    return _C.as_tensor(array, device="cpu")
+    t = _C.as_tensor(array, device="cpu")
+    return t.as_subclass(type(self)) if _C._overrides(self) else t
 
 
 def tensor___dlpack_device__(self: Tensor) -> tuple[int, int]:

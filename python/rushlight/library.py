@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import functools
 import inspect
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from . import _C, _tree
 from ._C import Tensor
 from .autograd import Function
+from .autograd.graph import increment_version
 
 __all__ = [
     "CustomOpDef",
@@ -93,6 +95,7 @@ class CustomOpDef:
         self._qualname, self.__name__ = qualname, qualname.partition("::")[2]
         self._rules: dict[str, _Function] = {}
         self._signature: inspect.Signature | None = None
+        self._mutated: dict[int, str] = {}  # the positions and names of the arguments that it writes
 
     @property
     def default(self) -> CustomOpDef:
@@ -142,6 +145,9 @@ class CustomOpDef:
             args, kwargs = bound.args, bound.kwargs
         leaves, structure = _flatten(args)
         call = _Call(self, structure, kwargs)
+        for position, name in self._mutated.items():
+            written = _flatten([args[position] if position < len(args) else kwargs.get(name)])[0]
+            increment_version(t for t in written if isinstance(t, Tensor))
         results = _Apply.apply(call, *leaves)
         return _tree.unflatten(call.outputs, results)
 
@@ -155,6 +161,13 @@ def _find(op: str | CustomOpDef) -> CustomOpDef:
     return _ops.setdefault(op, CustomOpDef(op))
 
 
+def _mutated_in(schema: str) -> dict[int, str]:
+    """A schema marks an argument that is written with an exclamation mark: `Tensor(a!) out`."""
+    inside = schema.partition("(")[2].partition("->")[0].rpartition(")")[0]
+    arguments = [part for part in re.sub(r"=\s*\[.*?\]", "", inside).split(",") if part.strip() != "*"]
+    return {i: part.partition("=")[0].split()[-1] for i, part in enumerate(arguments) if "!" in part}
+
+
 def custom_op(
     name: str,
     fn: _Function | None = None,
@@ -164,17 +177,23 @@ def custom_op(
     device_types: str | Sequence[str] | None = None,
     schema: str | None = None,
 ) -> Any:
-    """`mutates_args` and `schema` describe the function to a compiler. Ours sees what it does, and needs neither."""
+    """A call counts as a write to each argument that `mutates_args` names, or to all if that is "unknown"."""
     if fn is None:
-        return functools.partial(custom_op, name, mutates_args=mutates_args, device_types=device_types)
+        return functools.partial(custom_op, name, mutates_args=mutates_args, device_types=device_types, schema=schema)
+    signature = inspect.signature(fn)
+    mutated = set(signature.parameters if mutates_args == "unknown" else mutates_args)
+    if unknown := sorted(mutated.difference(signature.parameters)):
+        raise ValueError(f"custom_op: mutates_args names {unknown}, which {name} does not take")
     op = _ops[name] = CustomOpDef(_find(name)._qualname)
-    op._signature = inspect.signature(fn)
+    op._signature = signature
+    op._mutated = {i: argument for i, argument in enumerate(signature.parameters) if argument in mutated}
+    op._mutated |= _mutated_in(schema or "")
     op.register_kernel(device_types, fn)
     return op
 
 
 def define(qualname: str, schema: str, *, lib: Library | None = None) -> None:
-    _find(qualname)
+    _find(qualname)._mutated = _mutated_in(schema)
 
 
 def register_kernel(
@@ -215,7 +234,9 @@ class Library:
         return f"{self.ns}::{name}" if isinstance(name, str) and "::" not in name else name
 
     def define(self, schema: str) -> str:
-        return _find(self._qualify(schema.partition("(")[0].strip())).__name__
+        name = self._qualify(schema.partition("(")[0].strip())
+        define(name, schema)
+        return _find(name).__name__
 
     def impl(self, op_name: str | CustomOpDef, fn: _Function, dispatch_key: str = "") -> None:
         register_kernel(self._qualify(op_name), dispatch_key or self.dispatch_key, fn)

@@ -103,6 +103,8 @@ rush_tensor *py_run_factory(rush_call *c, py_device device);
 
 extern bool py_subclasses_exist;  // until the first tensor with a __torch_function__ is made, no call looks for one
 bool py_has_override(PyTypeObject *type);
+// Before a subclass gets an instance. False, with an exception, if it needs a protocol that we lack.
+bool py_admit_subclass(PyTypeObject *type);
 bool py_any_override(PyObject *const *args, Py_ssize_t count, PyObject *keywords);
 PyObject *py_call_override(PyObject *function, PyObject *const *args, Py_ssize_t count, PyObject *keywords);
 // The same for a method or property of Tensor, by name.

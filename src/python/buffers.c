@@ -211,11 +211,12 @@ PyObject *py_tensor_numpy(PyObject *self, PyObject *args, PyObject *keywords) {
     bool allowed = rush_require_unbatched("numpy", t) &&
                    RUSH_REQUIRE(force || !rush_is_grad_enabled() || !rush_needs_grad(t),
                                 "numpy: the tensor requires grad; use tensor.detach().numpy()") &&
-                   RUSH_REQUIRE(force || !t->signs, "numpy: NumPy can't show a conjugated or negated view; use tensor.resolve_%s().numpy()",
-                                t->signs & RUSH_CONJUGATED ? "conj" : "neg") &&
                    RUSH_CHECK(formats[t->dtype], RUSH_TYPE_ERROR, "numpy: NumPy has no %s; convert with float() first",
                               RUSH_DTYPE(t));
-    return py_finish_object(scope, allowed && (t = rush_resolved_data(rush_detach(t))) ? as_array(t) : NULL);
+    rush_tensor *shown = allowed ? rush_resolved_data(rush_detach(t)) : NULL;
+    // NumPy can't show a conjugated view. It gets a copy, where a write would be lost unless a copy was asked for.
+    if (shown && t->signs && !force) shown->storage->read_only = true;
+    return py_finish_object(scope, shown ? as_array(shown) : NULL);
 }
 
 int py_add_buffers(PyObject *module) {

@@ -72,10 +72,20 @@ static PyObject *at_this_level(PyObject *module, PyObject *o) {
     return py_finish(scope, rush_at_this_level(py_unwrap(o)));
 }
 
+static PyObject *increment_version(PyObject *module, PyObject *o) {
+    if (!py_expect(py_is_tensor(o), o, "increment_version: expected a Tensor")) return NULL;
+    if (py_unwrap(o)->is_inference) Py_RETURN_NONE;
+    rush_counter *counter = rush_counter_of(py_unwrap(o));
+    if (!counter) return py_raise();
+    atomic_fetch_add_explicit(&counter->value, 1, memory_order_relaxed);
+    Py_RETURN_NONE;
+}
+
 int py_add_custom(PyObject *module) {
     static PyMethodDef functions[] = {PY_METHOD("_apply", apply, METH_VARARGS, NULL),
                                       PY_METHOD("_in_transform", in_transform, METH_NOARGS, NULL),
                                       PY_METHOD("_at_this_level", at_this_level, METH_O, NULL),
+PY_METHOD("_increment_version", increment_version, METH_O, NULL),
 {NULL}};
     return PyModule_AddFunctions(module, functions);
 }

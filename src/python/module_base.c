@@ -2,7 +2,8 @@
 #include "python/binding.h"
 
 static PyObject *registries[3], *forward_name, *hook_tables[4], *hooked_call_name, *compiled_call_name;
-static PyObject *global_hooks;  // a tuple of dicts
+static PyObject *global_hooks;       // a tuple of dicts
+static PyObject *plain_hooked_call;  // Module's own _call_impl, which with no hooks only calls forward
 
 // A parameter, buffer or submodule. NULL without an exception means that there is none of that name.
 static PyObject *find_member(PyObject *attributes, PyObject *name) {
@@ -39,6 +40,9 @@ static PyObject *call(PyObject *self, PyObject *args, PyObject *keywords) {
     for (int i = 0; global_hooks && i < PyTuple_GET_SIZE(global_hooks); i++) {
         if (PyDict_Size(PyTuple_GET_ITEM(global_hooks, i))) name = hooked_call_name;
     }
+    if (_PyType_Lookup(Py_TYPE(self), hooked_call_name) != plain_hooked_call ||
+        PyDict_GetItemWithError(attributes, hooked_call_name))
+        name = hooked_call_name;
     PyObject *compiled = PyDict_GetItemWithError(attributes, compiled_call_name);
     if (compiled && compiled != Py_None) name = compiled_call_name;
     Py_DECREF(attributes);
@@ -47,31 +51,36 @@ static PyObject *call(PyObject *self, PyObject *args, PyObject *keywords) {
     return result;
 }
 
-static PyObject *watch_global_hooks(PyObject *unused, PyObject *tables) {
+static PyObject *skip_when_unhooked(PyObject *unused, PyObject *args) {
+    PyObject *function, *tables;
+    if (!PyArg_ParseTuple(args, "OO!", &function, &PyTuple_Type, &tables)) return NULL;
+    Py_XSETREF(plain_hooked_call, Py_NewRef(function));
     Py_XSETREF(global_hooks, Py_NewRef(tables));
     Py_RETURN_NONE;
 }
 
-// Having a __getattr__ gives every subclass Python's slow two-step slot. Unless it has its own, it can keep ours.
+// Having a __getattr__ gives every subclass Python's slow two-step slot. Unless it has its own, it can have ours.
+// Python puts the slow one back if the class is given either method later.
 static PyObject *use_fast_lookup(PyObject *subclass, PyObject *unused);
 
 static PyTypeObject base_type = {
     PyVarObject_HEAD_INIT(NULL, 0).tp_name = "rushlight._C._ModuleBase",
     .tp_basicsize = sizeof(PyObject),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
-    .tp_getattro = get_attribute,
     .tp_call = call,
     .tp_methods =
         (PyMethodDef[]){PY_METHOD("__getattr__", get_member, METH_O, NULL),
                         PY_METHOD("_use_fast_lookup", use_fast_lookup, METH_NOARGS | METH_CLASS, NULL),
-                        PY_METHOD("_watch_global_hooks", watch_global_hooks, METH_VARARGS | METH_STATIC, NULL),
+                        PY_METHOD("_skip_when_unhooked", skip_when_unhooked, METH_VARARGS | METH_STATIC, NULL),
                         {NULL}},
 };
 
 static bool inherits(PyObject *subclass, const char *name) {
     PyObject *found = PyObject_GetAttrString(subclass, name);
+    PyObject *plain = found ? PyObject_GetAttrString((PyObject *)&base_type, name) : NULL;
     Py_XDECREF(found);
-    return found == PyDict_GetItemString(base_type.tp_dict, name);
+    Py_XDECREF(plain);
+    return found && found == plain;
 }
 
 static PyObject *use_fast_lookup(PyObject *subclass, PyObject *unused) {

@@ -41,7 +41,7 @@ static PyObject *adopt(PyTypeObject *type, rush_tensor *t) {
 }
 
 PyObject *py_wrap_as(PyTypeObject *type, rush_tensor *t) {
-    if (type != py_tensor_type && !py_subclasses_exist) py_subclasses_exist = py_has_override(type);
+    if (type != py_tensor_type && !py_admit_subclass(type)) return NULL;
     PyObject *object = adopt(type, rush_hold(t));
     if (!object) rush_drop(t);
     return object;

@@ -4,12 +4,22 @@
 bool py_subclasses_exist;
 
 static RUSH_THREAD_LOCAL bool switched_off;
-static PyObject *hook_name, *disabled_hook;
+static PyObject *hook_name, *disabled_hook, *dispatch_name;
 
 bool py_has_override(PyTypeObject *type) {
     if (type == py_tensor_type || !(type->tp_flags & Py_TPFLAGS_HEAPTYPE)) return false;
     PyObject *hook = _PyType_Lookup(type, hook_name);
     return hook && hook != disabled_hook;
+}
+
+bool py_admit_subclass(PyTypeObject *type) {
+    if (_PyType_Lookup(type, dispatch_name)) {
+        PyErr_Format(PyExc_NotImplementedError, "%s defines __torch_dispatch__, which Rushlight does not call",
+                     type->tp_name);
+        return false;
+    }
+    if (!py_subclasses_exist) py_subclasses_exist = py_has_override(type);
+    return true;
 }
 
 static bool holds_override(PyObject *o) {
@@ -156,6 +166,7 @@ int py_add_subclasses(PyObject *module) {
     };
     bool fine = !PyModule_AddFunctions(module, functions) &&
                 (hook_name = PyUnicode_InternFromString("__torch_function__")) &&
+                (dispatch_name = PyUnicode_InternFromString("__torch_dispatch__")) &&
                 (disabled_hook = PyObject_GetAttrString(module, "_disabled_torch_function_impl"));
     return fine ? 0 : -1;
 }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from .. import _C
@@ -13,6 +13,7 @@ from .._C import Tensor, _Node as Node
 __all__ = [
     "Node",
     "disable_saved_tensors_hooks",
+    "increment_version",
     "register_multi_grad_hook",
     "save_on_cpu",
     "saved_tensors_hooks",
@@ -48,6 +49,12 @@ def disable_saved_tensors_hooks(error_message: str) -> Iterator[None]:
         yield
     finally:
         _C._disable_saved_hooks(before)
+
+
+def increment_version(tensor: Tensor | Iterable[Tensor]) -> None:
+    """Counts a write that no op made, such as one through NumPy, so that a backward that needs the old values raises."""
+    for written in [tensor] if isinstance(tensor, Tensor) else tensor:
+        _C._increment_version(written)
 
 
 class _Handles(contextlib.ExitStack):

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from ... import _C
+from ... import _C, _tree
 from ..._C import Tensor
 from ...autograd import Function
 
@@ -32,6 +32,15 @@ class _Tap(Function):
 
 def _needs_grad(values: _Values) -> bool:
     return _C.is_grad_enabled() and any(isinstance(t, Tensor) and t.requires_grad for t in values)
+
+
+def _first_tensor(result: Any) -> Tensor:
+    leaves: list[Any] = []
+    _tree.flatten(result, leaves)
+    for leaf in leaves:
+        if isinstance(leaf, Tensor):
+            return leaf
+    raise TypeError(f"register_backward_hook: the module's result, a {type(result).__name__}, holds no tensor")
 
 
 class Watch:
@@ -65,9 +74,8 @@ class Watch:
 
     def outputs(self, result: Any) -> Any:
         values = result if isinstance(result, tuple) else (result,)
-        last = next((t.grad_fn for t in values if isinstance(t, Tensor)), None)
         for hook in self.on_last_node:
-            if last is not None:
+            if (last := _first_tensor(result).grad_fn) is not None:
                 last.register_hook(functools.partial(hook, self.module))
         if not (self.before or self.after) or not _needs_grad(values):
             return result

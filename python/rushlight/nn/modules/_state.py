@@ -110,6 +110,11 @@ def _load_tree(root: Module, state: Mapping[str, Any], strict: bool, assign: boo
     return keys
 
 
+def _tree_of(root: Module) -> list[Module]:
+    """As root.modules(), which a class may have given another meaning."""
+    return [root, *(module for child in root._modules.values() if child is not None for module in _tree_of(child))]
+
+
 def _loads_its_own_way(module: Module) -> bool:
     hooked = module._load_state_dict_pre_hooks or module._load_state_dict_post_hooks
     return bool(hooked) or module._overrides("_load_from_state_dict") or module._overrides("set_extra_state")
@@ -119,11 +124,12 @@ def load(root: Module, state: Mapping[str, Any], strict: bool, assign: bool) -> 
     """A refused state dict leaves the tensors as they were: it is checked first if it can be, and undone if not."""
     if not isinstance(state, Mapping):
         raise TypeError(f"load_state_dict: expected a dict, not {type(state).__name__}")
-    if not any(map(_loads_its_own_way, root.modules())):
+    modules = _tree_of(root)
+    if not any(map(_loads_its_own_way, modules)):
         _load_tree(root, state, strict, assign, write=False)
         return _load_tree(root, state, strict, assign, write=True)
 
-    registries: list[Any] = [registry for m in root.modules() for registry in (m._parameters, m._buffers)]
+    registries: list[Any] = [registry for m in modules for registry in (m._parameters, m._buffers)]
     members = [(registry, name, t) for registry in registries for name, t in registry.items() if t is not None]
     values = [None if assign else t.detach().clone() for _, _, t in members]
     try:

@@ -36,9 +36,10 @@ _global_forward_pre_hooks: _Hooks = OrderedDict()
 _global_forward_hooks: _Hooks = OrderedDict()
 _global_forward_hooks_with_kwargs: _Hooks = OrderedDict()
 _global_forward_hooks_always_called: _Hooks = OrderedDict()
-_C._ModuleBase._watch_global_hooks(
-    _global_backward_pre_hooks, _global_backward_hooks, _global_forward_pre_hooks, _global_forward_hooks
-)
+# Hooks on every new member. Each may return another in its place.
+_global_parameter_registration_hooks: _Hooks = OrderedDict()
+_global_buffer_registration_hooks: _Hooks = OrderedDict()
+_global_module_registration_hooks: _Hooks = OrderedDict()
 
 
 def _join(prefix: str, name: str) -> str:
@@ -74,6 +75,29 @@ def register_module_full_backward_hook(hook: _Hook) -> RemovableHandle:
     return _add_hook(_global_backward_hooks, hook)
 
 
+def register_module_parameter_registration_hook(hook: _Hook) -> RemovableHandle:
+    return _add_hook(_global_parameter_registration_hooks, hook)
+
+
+def register_module_buffer_registration_hook(hook: _Hook) -> RemovableHandle:
+    return _add_hook(_global_buffer_registration_hooks, hook)
+
+
+def register_module_module_registration_hook(hook: _Hook) -> RemovableHandle:
+    return _add_hook(_global_module_registration_hooks, hook)
+
+
+class _CallSignature:
+    """What inspect.signature() gives for a module whose __call__ is the one in C."""
+
+    def __get__(self, module: Module | None, kind: Any) -> Any:
+        if module is None or kind.__call__ is not _C._ModuleBase.__call__:
+            return None
+        import inspect
+
+        return inspect.signature(lambda *args, **kwargs: None)
+
+
 class _WrappedHook:
     """A hook before loading, which may or may not take the module first. PyTorch's pickles name this class."""
 
@@ -94,6 +118,7 @@ class Module(_C._ModuleBase):
     _compiled_call_impl: Callable[..., Any] | None = None
     _version = 1  # of what the class puts in a state dict
     call_super_init = False
+    __signature__ = _CallSignature()
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         if (args or kwargs) and not self.call_super_init:
@@ -137,7 +162,7 @@ class Module(_C._ModuleBase):
     forward: Callable[..., Any] = _no_forward
 
     def _call_impl(self, *args: Any, **kwargs: Any) -> Any:
-        """A call when there are hooks."""
+        """A call when there are hooks, or when this method is overridden."""
         result, watch, after = None, None, [*_global_forward_hooks.items(), *self._forward_hooks.items()]
 
         def run_next_hook() -> Any:
@@ -213,29 +238,46 @@ class Module(_C._ModuleBase):
 
     # ---- Members
 
-    def _register(self, registry: str, name: str, value: Any, kind: builtins.type) -> None:
+    def _check_member(self, registry: str, name: str, value: Any, kind: builtins.type) -> None:
         if registry not in self.__dict__:
             raise AttributeError(f"cannot assign '{name}' before Module.__init__() has been called")
         if not isinstance(name, str) or not (value is None or isinstance(value, kind)):
             raise TypeError(f"cannot assign {type(value).__name__} to {name!r}: expected a {kind.__name__} or None")
+
+    def _check_name(self, registry: str, name: str) -> None:
         if not name or "." in name:
             raise KeyError(f"a member's name can't be empty or contain a dot: {name!r}")
         if name not in self.__dict__[registry] and hasattr(self, name):
             raise KeyError(f"attribute '{name}' already exists")
+
+    def _store(self, registry: str, name: str, value: Any, hooks: _Hooks) -> None:
+        for hook in hooks.values():
+            changed = hook(self, name, value)
+            value = value if changed is None else changed
         self.__dict__[registry][name] = value
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
-        self._register("_parameters", name, param, Parameter)
+        self._check_member("_parameters", name, param, Parameter)
+        self._check_name("_parameters", name)
+        if param is None:
+            self._parameters[name] = None
+        else:
+            self._store("_parameters", name, param, _global_parameter_registration_hooks)
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
-        self._register("_buffers", name, tensor, Tensor)
+        self._check_member("_buffers", name, tensor, Tensor)
+        self._check_name("_buffers", name)
+        self._store("_buffers", name, tensor, _global_buffer_registration_hooks)
         transient = self._non_persistent_buffers_set
         (transient.discard if persistent else transient.add)(name)
 
     def add_module(self, name: str, module: Module | None) -> None:
-        self._register("_modules", name, module, Module)
+        self._check_member("_modules", name, module, Module)
+        self._check_name("_modules", name)
+        self._store("_modules", name, module, _global_module_registration_hooks)
 
-    register_module = add_module
+    def register_module(self, name: str, module: Module | None) -> None:
+        self.add_module(name, module)
 
     def _registry_of(self, name: str) -> str | None:
         for registry in _REGISTRIES:
@@ -243,58 +285,66 @@ class Module(_C._ModuleBase):
                 return registry
         return None
 
+    def _vacate(self, name: str, registry: str | None) -> None:
+        self.__dict__.pop(name, None)
+        if registry:
+            del self.__dict__[registry][name]
+            self._non_persistent_buffers_set.discard(name)
+
     def __setattr__(self, name: str, value: Any) -> None:
         before = self._registry_of(name)
-        if isinstance(value, Tensor) and hasattr(value, "_is_buffer") and before != "_parameters":
-            if before == "_modules" or name in self.__dict__:
-                delattr(self, name)
-            self.register_buffer(name, value, value.__dict__["persistent"])
-            return
-        registry = (
-            "_parameters" if isinstance(value, Parameter) else "_modules" if isinstance(value, Module) else before
-        )
-        if before == "_parameters":
-            registry = before  # a parameter can be replaced only by another
-        if registry is None:
-            object.__setattr__(self, name, value)
-            return
-        if registry != before and (before or name in self.__dict__):
-            delattr(self, name)
-        if registry == "_modules" and registry in self.__dict__ and isinstance(value, Module):
-            self._modules[name] = value
+        is_buffer = isinstance(value, Tensor) and hasattr(value, "_is_buffer")
+        if isinstance(value, Parameter) or before == "_parameters":  # only a parameter or None replaces a parameter
+            self._check_member("_parameters", name, value, Parameter)
+            self._vacate(name, None if before == "_parameters" else before)
+            self.register_parameter(name, value)
+        elif isinstance(value, Module) or (before == "_modules" and not is_buffer):
+            self._check_member("_modules", name, value, Module)
+            self._vacate(name, None if before == "_modules" else before)
+            self._store("_modules", name, value, _global_module_registration_hooks)
+        elif is_buffer or before:
+            self._check_member("_buffers", name, value, Tensor)
+            self._vacate(name, None if before == "_buffers" else before)
+            if value.__dict__["persistent"] if is_buffer else name not in self._non_persistent_buffers_set:
+                self.register_buffer(name, value)  # an override may have no third argument
+            else:
+                self.register_buffer(name, value, False)
         else:
-            self._register(registry, name, value, {"_parameters": Parameter, "_buffers": Tensor}.get(registry, Module))
+            super().__setattr__(name, value)
 
     def __delattr__(self, name: str) -> None:
         if registry := self._registry_of(name):
-            del self.__dict__[registry][name]
-            self._non_persistent_buffers_set.discard(name)
+            self._vacate(name, registry)
         else:
-            object.__delattr__(self, name)
+            super().__delattr__(name)
 
     def __dir__(self) -> list[str]:
         members = (name for registry in _REGISTRIES for name in self.__dict__[registry] if not name[0].isdigit())
         return sorted({*object.__dir__(self), *members})
 
     def _get_member(self, target: str, kind: builtins.type) -> Any:
-        found: Any = self
-        for name in target.split(".") if target else ():
-            found = getattr(found, name)
+        path, _, name = target.rpartition(".")
+        found = getattr(self.get_submodule(path), name)
         if not isinstance(found, kind):
             raise AttributeError(f"`{target}` is not a {kind.__name__}")
         return found
 
     def get_submodule(self, target: str) -> Module:
-        return self._get_member(target, Module)
+        found = self
+        for name in target.split(".") if target else ():
+            found = getattr(found, name)
+            if not isinstance(found, Module):
+                raise AttributeError(f"`{name}` in `{target}` is not a Module")
+        return found
 
     def set_submodule(self, target: str, module: Module, strict: bool = False) -> None:
         """With `strict`, it only replaces one that is there."""
         if not target or not isinstance(module, Module):
             raise ValueError(f"set_submodule: expected a name and a Module, not {target!r} and {type(module).__name__}")
         path, _, name = target.rpartition(".")
-        parent = self.get_submodule(path)
-        if strict or hasattr(parent, name):
-            parent.get_submodule(name)
+        parent = self.get_submodule(path) if path else self
+        if (strict or hasattr(parent, name)) and not isinstance(getattr(parent, name), Module):
+            raise AttributeError(f"`{target}` is not a Module")
         setattr(parent, name, module)
 
     def get_parameter(self, target: str) -> Parameter:
@@ -563,3 +613,10 @@ class Module(_C._ModuleBase):
         if children or "\n" in extra:
             body = "\n  " + body.replace("\n", "\n  ") + "\n"
         return f"{self._get_name()}({body})"
+
+
+Module._use_fast_lookup()
+Module._skip_when_unhooked(
+    Module._call_impl,
+    (_global_backward_pre_hooks, _global_backward_hooks, _global_forward_pre_hooks, _global_forward_hooks),
+)

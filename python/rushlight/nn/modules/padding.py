@@ -42,16 +42,26 @@ class _PadNd(Module):
         return f"{self.padding}"
 
 
-class CircularPad1d(_PadNd):
-    _axes, _mode = 1, "circular"
+class _CircularPadNd(_PadNd):
+    _mode = "circular"
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.ndim - self._axes not in (1, 2):
+            name, least = type(self).__name__, self._axes + 1
+            raise ValueError(f"{name}: expected a {least}D or {least + 1}D input, got {input.ndim}D")
+        return super().forward(input)
 
 
-class CircularPad2d(_PadNd):
-    _axes, _mode = 2, "circular"
+class CircularPad1d(_CircularPadNd):
+    _axes = 1
 
 
-class CircularPad3d(_PadNd):
-    _axes, _mode = 3, "circular"
+class CircularPad2d(_CircularPadNd):
+    _axes = 2
+
+
+class CircularPad3d(_CircularPadNd):
+    _axes = 3
 
 
 class ReflectionPad1d(_PadNd):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 import warnings
 from typing import Any
 
@@ -65,8 +66,10 @@ class RNNBase(_Recurrent):
             raise ValueError(f"{name}: the mode must be one of {list(_GATES)}, and only an LSTM takes proj_size")
         if isinstance(dropout, bool) or not 0 <= dropout <= 1:
             raise ValueError(f"{name}: dropout must be a probability, not {dropout}")
-        if num_layers <= 0 or not 0 <= proj_size < hidden_size:
-            raise ValueError(f"{name}: num_layers and hidden_size must be positive, and proj_size below hidden_size")
+        if not (isinstance(bias, bool) and isinstance(batch_first, bool)):
+            raise TypeError(f"{name}: bias and batch_first must be bools, not {bias!r} and {batch_first!r}")
+        if min(map(operator.index, (input_size, hidden_size, num_layers))) <= 0 or not 0 <= proj_size < hidden_size:
+            raise ValueError(f"{name}: the sizes and num_layers must be positive, and proj_size below hidden_size")
         if dropout and num_layers == 1:
             warnings.warn(f"{name}: dropout acts between layers, and there is only one", stacklevel=3)
         self.mode, self.input_size, self.hidden_size, self.num_layers = mode, input_size, hidden_size, num_layers
@@ -128,7 +131,9 @@ class RNNBase(_Recurrent):
         for layer in range(self.num_layers):
             x = _C.dropout(x, self.dropout, self.training and layer > 0)
             for i in range(layer * directions, (layer + 1) * directions):
-                weights = [getattr(self, name) if name else None for name in self._slots[i]]
+                weights: list[Any] = [getattr(self, name) if name else None for name in self._slots[i]]
+                if x.dtype != weights[0].dtype and not _C.is_autocast_enabled("cpu"):
+                    raise ValueError(f"{type(self).__name__}: the input is {x.dtype}, the weights {weights[0].dtype}")
                 rest: list[Any] = [*weights, self.mode, i % directions == 1, sizes]
                 h, c = state[0][i], state[1][i] if len(state) > 1 else None
                 results.append(_ops.recurrent_layer(x, h, c, *rest))
@@ -196,6 +201,9 @@ class RNNCellBase(_Recurrent):
         self.reset_parameters()
 
     def _step(self, mode: str, input: Tensor, h: Tensor | None, c: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        for state in h, c:
+            if state is not None and state.ndim not in (1, 2):
+                raise ValueError(f"{type(self).__name__}: expected a 1D or 2D state, got {state.ndim}D")
         if not self._is_batched(input, 2):
             h, c = self._step(mode, input.unsqueeze(0), *(None if t is None else t.unsqueeze(0) for t in (h, c)))
             return h.squeeze(0), c.squeeze(0)
