@@ -1,18 +1,26 @@
 // Memory that the thread's free lists (base.h) could not serve.
 //
 // Blocks over 1 KB are kept for reuse in size classes, eight to a doubling, because touching fresh pages costs
-// far more than most kernels. The cache is shared by all threads. Its bound follows the peak of live bytes,
-// and the class that has been idle longest is given up first.
+// far more than most kernels. The cache is shared by all threads, and the class that has been idle longest is given up
+// first. Three rules bound it:
+//   - Live and kept bytes together follow the peak of live bytes, so changing shapes don't pile up.
+//   - The kept bytes follow the live ones, so a large result goes back to the system as soon as it is dropped. A loop
+//     that keeps asking for what this rule took away earns the right to keep it.
+//   - A block that lies unused for a whole period goes back. A thread sees to that, for as long as much is kept.
 #include <pthread.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/base.h"
 
 #define SMALL_BYTES ((size_t)RUSH_SMALL_STEP * RUSH_SMALL_CLASSES)
 #define HUGE_PAGE ((size_t)2 << 20)
 #define SPARE_BYTES ((size_t)16 << 20)
+#define UNEARNED_BYTES ((size_t)128 << 20)
+#define LARGEST_EARNED ((size_t)64 << 20)
 
 #ifdef RUSH_CHECKED
 #define LARGEST_CACHED ((size_t)0)
@@ -21,16 +29,19 @@ _Atomic int64_t rush_live_blocks, rush_allocations_until_fault;
 #define LARGEST_CACHED ((size_t)1 << 30)
 #endif
 
-enum { STEPS = 8, CLASSES = 21 * STEPS };
+enum { STEPS = 8, CLASSES = 21 * STEPS, PERIOD_SECONDS = 1 };
 
 static struct {
     atomic_flag busy;
-    size_t live, peak, kept;
+    bool has_sweeper;
+    size_t live, peak, kept, earned;
     uint64_t clock;
     struct size_class {
         void *blocks;  // linked through their first word
         size_t size;
         uint64_t last_used;
+        size_t count, unused;  // the blocks, and the fewest there have been in this period
+        size_t taken_away;     // blocks that the second rule took, and that have not been missed yet
     } classes[CLASSES];
 } cache = {.busy = ATOMIC_FLAG_INIT};
 
@@ -39,7 +50,11 @@ static void lock(void) {
 }
 static void unlock(void) { atomic_flag_clear_explicit(&cache.busy, memory_order_release); }
 
-__attribute__((constructor)) static void survive_fork(void) { pthread_atfork(lock, unlock, unlock); }
+static void forget_sweeper(void) {
+    cache.has_sweeper = false;
+    unlock();
+}
+__attribute__((constructor)) static void survive_fork(void) { pthread_atfork(lock, unlock, forget_sweeper); }
 
 // Rounds *size up to its class.
 static struct size_class *class_of(size_t *size) {
@@ -53,17 +68,68 @@ static void *pop(struct size_class *class) {
     void **block = class->blocks;
     class->blocks = *block;
     cache.kept -= class->size;
+    if (--class->count < class->unused) class->unused = class->count;
     return block;
 }
 
-static void trim_to(size_t limit) {
-    while (cache.kept > limit) {
-        struct size_class *idlest = NULL;
-        for (struct size_class *c = cache.classes; c < cache.classes + CLASSES; c++)
-            if (c->blocks && (!idlest || c->last_used < idlest->last_used)) idlest = c;
-        free(pop(idlest));
+// ---- Giving back. These need the lock.
+
+static struct size_class *idlest_class(void) {
+    struct size_class *idlest = NULL;
+    for (struct size_class *c = cache.classes; c < cache.classes + CLASSES; c++) {
+        if (c->blocks && (!idlest || c->last_used < idlest->last_used)) idlest = c;
     }
+    return idlest;
 }
+
+// free() alone may leave the pages resident, in the middle of malloc's heap.
+static void give_back(struct size_class *class) {
+    char *block = pop(class);
+    const uintptr_t page = (uintptr_t)sysconf(_SC_PAGESIZE), skipped = -(uintptr_t)block % page;
+    if (class->size >= 8 * page) madvise(block + skipped, (class->size - skipped) / page * page, MADV_DONTNEED);
+    free(block);
+}
+
+static void *sweep(void *unused) {
+    for (bool goes_on = true; goes_on;) {
+        sleep(PERIOD_SECONDS);
+        lock();
+        for (struct size_class *c = cache.classes; c < cache.classes + CLASSES; c++) {
+            cache.earned -= rush_smaller(cache.earned, c->unused * c->size);
+            while (c->unused) {
+                c->unused--;
+                give_back(c);
+            }
+            c->unused = c->count;
+        }
+        goes_on = cache.has_sweeper = cache.kept > SPARE_BYTES;
+        unlock();
+    }
+    return NULL;
+}
+
+// One that can't be started is not tried again; the other two rules still hold.
+static void start_sweeper(void) {
+    pthread_t thread;
+    sigset_t all, before;
+    cache.has_sweeper = true;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    if (!pthread_create(&thread, NULL, sweep, NULL)) pthread_detach(thread);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+static void follow_live_bytes(struct size_class *latest) {
+    const size_t limit = UNEARNED_BYTES + cache.live + cache.earned;
+    while (cache.kept > limit) {
+        struct size_class *class = latest->size > limit && latest->blocks ? latest : idlest_class();
+        class->taken_away += class->size <= LARGEST_EARNED;
+        give_back(class);
+    }
+    if (cache.kept > 4 * SPARE_BYTES && !cache.has_sweeper) start_sweeper();
+}
+
+// ---- Taking
 
 static void *from_system(size_t size) {
     if (size <= SMALL_BYTES) return malloc(RUSH_SMALL_LIMIT ? (size_t)rush_round_up(size, RUSH_SMALL_STEP) : size);
@@ -85,7 +151,11 @@ static void *from_cache(size_t size) {
     void *block = class->blocks ? pop(class) : NULL;
     cache.live += size;
     if (cache.live > cache.peak) cache.peak = cache.live;
-    if (!block) trim_to(cache.peak + cache.peak / 2 + SPARE_BYTES - cache.live);
+    if (!block && class->taken_away) {
+        class->taken_away--;
+        cache.earned += size;
+    }
+    while (!block && cache.kept + cache.live > cache.peak + cache.peak / 2 + SPARE_BYTES) free(pop(idlest_class()));
     unlock();
     if (block || (block = from_system(size))) return block;
     lock();
@@ -123,6 +193,8 @@ void rush_free_uncached(void *block, size_t size) {
     class->blocks = block;
     cache.live -= size;
     cache.kept += size;
+    class->count++;
+    follow_live_bytes(class);
     unlock();
 }
 
@@ -136,7 +208,8 @@ void rush_drop_free_blocks(void) {
 void rush_empty_cache(void) {
     rush_drop_free_blocks();
     lock();
-    trim_to(0);
+    while (cache.kept) give_back(idlest_class());
     cache.peak = cache.live;
+    cache.earned = 0;
     unlock();
 }
