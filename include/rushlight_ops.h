@@ -17,6 +17,9 @@ RUSH_API rush_tensor *rush_hardsigmoid_(rush_tensor *input);
 // hardswish(input)
 RUSH_API rush_tensor *rush_hardswish(rush_tensor *input);
 RUSH_API rush_tensor *rush_hardswish_(rush_tensor *input);
+// mish(input)
+RUSH_API rush_tensor *rush_mish(rush_tensor *input);
+RUSH_API rush_tensor *rush_mish_(rush_tensor *input);
 // logsigmoid(input)
 RUSH_API rush_tensor *rush_logsigmoid(rush_tensor *input);
 
@@ -233,9 +236,6 @@ RUSH_API rush_tensor *rush_hardtanh_with_(rush_tensor *input, double min_val, do
 // softplus(input, beta=1.0, threshold=20.0)
 RUSH_API rush_tensor *rush_softplus(rush_tensor *input);
 RUSH_API rush_tensor *rush_softplus_with(rush_tensor *input, double beta, double threshold);
-// mish(input)
-RUSH_API rush_tensor *rush_mish(rush_tensor *input);
-RUSH_API rush_tensor *rush_mish_(rush_tensor *input);
 // glu(input, dim=-1)
 RUSH_API rush_tensor *rush_glu(rush_tensor *input);
 RUSH_API rush_tensor *rush_glu_with(rush_tensor *input, int64_t dim);
@@ -287,6 +287,12 @@ RUSH_API rush_tensor *rush_addcdiv(rush_tensor *input, rush_tensor *tensor1, rus
 RUSH_API rush_tensor *rush_addcdiv_with(rush_tensor *input, rush_tensor *tensor1, rush_tensor *tensor2, rush_tensor *value);
 RUSH_API rush_tensor *rush_addcdiv_(rush_tensor *input, rush_tensor *tensor1, rush_tensor *tensor2);
 RUSH_API rush_tensor *rush_addcdiv_with_(rush_tensor *input, rush_tensor *tensor1, rush_tensor *tensor2, rush_tensor *value);
+// addcmul(input, value, tensor1, tensor2)
+RUSH_API rush_tensor *rush_addcmul_value_first(rush_tensor *input, rush_tensor *value, rush_tensor *tensor1, rush_tensor *tensor2);
+RUSH_API rush_tensor *rush_addcmul_value_first_(rush_tensor *input, rush_tensor *value, rush_tensor *tensor1, rush_tensor *tensor2);
+// addcdiv(input, value, tensor1, tensor2)
+RUSH_API rush_tensor *rush_addcdiv_value_first(rush_tensor *input, rush_tensor *value, rush_tensor *tensor1, rush_tensor *tensor2);
+RUSH_API rush_tensor *rush_addcdiv_value_first_(rush_tensor *input, rush_tensor *value, rush_tensor *tensor1, rush_tensor *tensor2);
 // lerp(input, end, weight)
 RUSH_API rush_tensor *rush_lerp(rush_tensor *input, rush_tensor *end, rush_tensor *weight);
 RUSH_API rush_tensor *rush_lerp_(rush_tensor *input, rush_tensor *end, rush_tensor *weight);
@@ -393,6 +399,12 @@ RUSH_API rush_tensor *rush_constant_pad_nd_with(rush_tensor *input, rush_ints pa
 // scaled_dot_product_attention(query, key, value, attn_mask=None, dropout_p=0.0, is_causal=False, scale=None, enable_gqa=False)
 RUSH_API rush_tensor *rush_scaled_dot_product_attention(rush_tensor *query, rush_tensor *key, rush_tensor *value);
 RUSH_API rush_tensor *rush_scaled_dot_product_attention_with(rush_tensor *query, rush_tensor *key, rush_tensor *value, rush_tensor *attn_mask, double dropout_p, bool is_causal, double scale, bool enable_gqa);
+
+// ---- Bags
+
+// embedding_bag(input, weight, offsets=None, mode='mean', per_sample_weights=None, include_last_offset=False, padding_idx=None, scale_grad_by_freq=False)
+RUSH_API rush_tensor *rush_embedding_bag(rush_tensor *input, rush_tensor *weight, rush_tensor *offsets, const char *mode);
+RUSH_API rush_tensor *rush_embedding_bag_with(rush_tensor *input, rush_tensor *weight, rush_tensor *offsets, const char *mode, rush_tensor *per_sample_weights, bool include_last_offset, int64_t padding_idx, bool scale_grad_by_freq);
 
 // ---- Channel_norms
 
@@ -606,6 +618,12 @@ RUSH_API rush_tensor *rush_linspace_with(double start, double end, int64_t steps
 // logspace(start, end, steps, base=10.0, dtype=None)
 RUSH_API rush_tensor *rush_logspace(double start, double end, int64_t steps);
 RUSH_API rush_tensor *rush_logspace_with(double start, double end, int64_t steps, double base, rush_dtype dtype);
+// linspace(start, end, steps, dtype=None)
+RUSH_API rush_tensor *rush_linspace_between(rush_tensor *start, rush_tensor *end, int64_t steps);
+RUSH_API rush_tensor *rush_linspace_between_with(rush_tensor *start, rush_tensor *end, int64_t steps, rush_dtype dtype);
+// logspace(start, end, steps, base=10.0, dtype=None)
+RUSH_API rush_tensor *rush_logspace_between(rush_tensor *start, rush_tensor *end, int64_t steps);
+RUSH_API rush_tensor *rush_logspace_between_with(rush_tensor *start, rush_tensor *end, int64_t steps, double base, rush_dtype dtype);
 // eye(n, m=None, dtype=None)
 RUSH_API rush_tensor *rush_eye(int64_t n);
 RUSH_API rush_tensor *rush_eye_with(int64_t n, int64_t m, rush_dtype dtype);
@@ -672,6 +690,8 @@ RUSH_API rush_tensor *rush_mvlgamma_(rush_tensor *input, int64_t p);
 
 // gather(input, dim, index)
 RUSH_API rush_tensor *rush_gather(rush_tensor *input, int64_t dim, rush_tensor *index);
+// gather(input, dim, index, sparse_grad)
+RUSH_API rush_tensor *rush_gather_dense(rush_tensor *input, int64_t dim, rush_tensor *index, bool sparse_grad);
 // scatter(input, dim, index, src)
 RUSH_API rush_tensor *rush_scatter(rush_tensor *input, int64_t dim, rush_tensor *index, rush_tensor *src);
 RUSH_API rush_tensor *rush_scatter_(rush_tensor *input, int64_t dim, rush_tensor *index, rush_tensor *src);
@@ -753,9 +773,6 @@ RUSH_API rush_tensor *rush_feature_alpha_dropout_(rush_tensor *input, double p, 
 RUSH_API rush_tensor *rush_bilinear(rush_tensor *input1, rush_tensor *input2, rush_tensor *weight, rush_tensor *bias);
 // embedding_renorm_(input, indices, max_norm, norm_type)
 RUSH_API rush_tensor *rush_embedding_renorm_(rush_tensor *input, rush_tensor *indices, double max_norm, double norm_type);
-// embedding_bag(input, weight, offsets=None, mode='mean', per_sample_weights=None, include_last_offset=False, padding_idx=None, scale_grad_by_freq=False)
-RUSH_API rush_tensor *rush_embedding_bag(rush_tensor *input, rush_tensor *weight, rush_tensor *offsets, const char *mode);
-RUSH_API rush_tensor *rush_embedding_bag_with(rush_tensor *input, rush_tensor *weight, rush_tensor *offsets, const char *mode, rush_tensor *per_sample_weights, bool include_last_offset, int64_t padding_idx, bool scale_grad_by_freq);
 
 // ---- Linalg_eigen
 
@@ -1575,6 +1592,8 @@ RUSH_API rush_tensor *rush_t_(rush_tensor *input);
 RUSH_API rush_tensor *rush_movedim(rush_tensor *input, rush_ints source, rush_ints destination);
 // narrow(input, dim, start, length)
 RUSH_API rush_tensor *rush_narrow(rush_tensor *input, int64_t dim, int64_t start, int64_t length);
+// narrow(input, dim, start, length)
+RUSH_API rush_tensor *rush_narrow_from(rush_tensor *input, int64_t dim, rush_tensor *start, int64_t length);
 // split(input, split_size, dim=0) -> a list
 RUSH_API rush_list rush_split(rush_tensor *input, int64_t split_size);
 RUSH_API rush_list rush_split_with(rush_tensor *input, int64_t split_size, int64_t dim);
@@ -1584,6 +1603,12 @@ RUSH_API rush_list rush_split_sizes_with(rush_tensor *input, rush_ints split_siz
 // chunk(input, chunks, dim=0) -> a list
 RUSH_API rush_list rush_chunk(rush_tensor *input, int64_t chunks);
 RUSH_API rush_list rush_chunk_with(rush_tensor *input, int64_t chunks, int64_t dim);
+// unsafe_split(input, split_size, dim=0) -> a list
+RUSH_API rush_list rush_unsafe_split(rush_tensor *input, int64_t split_size);
+RUSH_API rush_list rush_unsafe_split_with(rush_tensor *input, int64_t split_size, int64_t dim);
+// unsafe_chunk(input, chunks, dim=0) -> a list
+RUSH_API rush_list rush_unsafe_chunk(rush_tensor *input, int64_t chunks);
+RUSH_API rush_list rush_unsafe_chunk_with(rush_tensor *input, int64_t chunks, int64_t dim);
 // broadcast_tensors(tensors) -> a list
 RUSH_API rush_list rush_broadcast_tensors(rush_list tensors);
 // meshgrid(tensors, indexing=None) -> a list

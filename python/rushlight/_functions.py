@@ -162,11 +162,12 @@ def histogram(
     range: Sequence[float] | None = None,
     weight: Tensor | None = None,
     density: bool = False,
+    out: tuple[Tensor, Tensor] | None = None,
 ) -> _Histogram:
     counts, (edges,) = histogramdd(
         input.flatten()[:, None], bins, range, weight if weight is None else weight.flatten(), density
     )
-    return _Histogram((counts, edges))
+    return _Histogram((counts, edges) if out is None else (_C.clone(counts, out=out[0]), _C.clone(edges, out=out[1])))
 
 
 # ---- Making tensors
@@ -177,19 +178,29 @@ def scalar_tensor(s: float, *, dtype: dtype | None = None, **options: Any) -> Te
 
 
 def _copying(view: Callable[..., Any]) -> Callable[..., Any]:
-    def copy(input: Tensor, *arguments: Any, **options: Any) -> Any:
+    def copy(input: Tensor, *arguments: Any, out: Any = None, **options: Any) -> Any:
         views = view(input, *arguments, **options)
         if isinstance(views, Tensor):
-            return views.clone(memory_format=contiguous_format)
-        return tuple(part.clone(memory_format=contiguous_format) for part in views)
+            return _C.clone(views, memory_format=contiguous_format, out=out)
+        if out is not None and len(out) != len(views):
+            raise RuntimeError(f"out= has {len(out)} tensors, for {len(views)} results")
+        places = zip(views, out or [None] * len(views), strict=True)
+        copies = tuple(_C.clone(part, memory_format=contiguous_format, out=place) for part, place in places)
+        return copies if out is None else None
 
     return copy
+
+
+def _narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
+    if dim >= input.ndim:  # an IndexError from narrow(), but not from PyTorch's narrow_copy()
+        raise RuntimeError(f"narrow_copy: a tensor of shape {list(input.shape)} has no dimension {dim}")
+    return input.narrow(dim, start, length)
 
 
 alias_copy = _copying(lambda input: input)
 diagonal_copy = _copying(Tensor.diagonal)
 expand_copy = _copying(Tensor.expand)
-narrow_copy = _copying(Tensor.narrow)
+narrow_copy = _copying(_narrow)
 permute_copy = _copying(Tensor.permute)
 select_copy = _copying(Tensor.select)
 split_copy = _copying(Tensor.split)
@@ -200,7 +211,7 @@ transpose_copy = _copying(Tensor.transpose)
 unbind_copy = _copying(Tensor.unbind)
 unfold_copy = _copying(Tensor.unfold)
 unsqueeze_copy = _copying(Tensor.unsqueeze)
-view_copy = _copying(Tensor.view)
+view_copy = _copying(lambda input, *size, **options: input.contiguous().view(*size, **options))
 
 # ---- Questions about shapes and dtypes
 

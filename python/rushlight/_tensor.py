@@ -85,12 +85,15 @@ def _copy_values(t: Tensor, memo: dict[int, Any]) -> Tensor:
     return twin
 
 
-def lu(A: Tensor, pivot: bool = True, get_infos: bool = False) -> tuple[Tensor, ...]:
-    return _C._functional.linalg_lu_factor_ex(A, pivot=pivot)[: 3 if get_infos else 2]
+def lu(A: Tensor, pivot: bool = True, get_infos: bool = False, out: Any = None) -> tuple[Tensor, ...]:
+    results = _C._functional.linalg_lu_factor_ex(A, pivot=pivot)[: 3 if get_infos else 2]
+    return results if out is None else tuple(_C.clone(t, out=place) for t, place in zip(results, out, strict=True))
 
 
-def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
-    return _C.where(input) if as_tuple else _C.argwhere(input)
+def nonzero(input: Tensor, *, as_tuple: bool = False, out: Tensor | None = None) -> Any:
+    if as_tuple and out is not None:
+        raise TypeError("nonzero: as_tuple=True takes no out")
+    return _C.where(input) if as_tuple else _C.argwhere(input, out=out)
 
 
 def _own_version(func: Any) -> Any:

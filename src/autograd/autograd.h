@@ -74,6 +74,8 @@ static inline bool rush_may_differentiate(const rush_tensor *t) {
 void rush_autograd_dispatch(rush_call *c);
 // The composition of an op, with the same effect as the op. `guarded` keeps its inputs safe from its destination.
 void rush_run_composed(rush_call *c, bool guarded);
+// Checks and counts a write that autograd need not record, and that the caller then makes.
+bool rush_count_plain_write(rush_tensor *t);
 // Runs the call at the levels below or, from level 0, on the backend.
 bool rush_lower_level(rush_call *c);
 static inline bool rush_lower(rush_call *c) { return rush_thread.level ? rush_lower_level(c) : rush_execute(c); }

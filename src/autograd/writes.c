@@ -33,6 +33,12 @@ static void count_write(rush_tensor *t) {
     if (!rush_thread.level) atomic_fetch_add_explicit(&t->counter->value, 1, memory_order_relaxed);
 }
 
+bool rush_count_plain_write(rush_tensor *t) {
+    if (!rush_may_write(t, false)) return false;
+    count_write(t);
+    return true;
+}
+
 bool rush_protect_inputs(rush_call *c, unsigned inputs) {
     for (int i = 0; i < c->n_in; i++) {
         if (c->in[i] && inputs & rush_input_bit(i) && c->in[i]->storage == c->dest->storage)

@@ -1,38 +1,6 @@
 // The backend: works out a primitive's results and checks the call; then runs its kernel now, or defers it.
 #include "call/op.h"
 
-static bool is_narrow(const rush_tensor *t) { return t && rush_dtypes[t->dtype].compute != t->dtype; }
-
-static rush_tensor *wide_twin(const rush_tensor *t) {
-    rush_dtype wide = rush_dtypes[t->dtype].compute;
-    return rush_allocate(rush_new(rush_shape_of(t), rush_is_dense(t) ? t->strides : NULL, wide));
-}
-
-// Runs the kernel on copies of a kernel type, and rounds what it wrote.
-static void run_widened(const rush_call *c) {
-    rush_call wide = *c;
-    wide.in = rush_scratch((int64_t)c->n_in + c->n_out, sizeof *wide.in);
-    if (!wide.in) return;
-    wide.out = wide.in + c->n_in;
-    for (int i = 0; i < c->n_in; i++)
-        wide.in[i] = is_narrow(c->in[i]) ? rush_copy_data(wide_twin(c->in[i]), c->in[i]) : c->in[i];
-    for (int i = 0; i < c->n_out; i++) wide.out[i] = is_narrow(c->out[i]) ? wide_twin(c->out[i]) : c->out[i];
-    if (rush_pending()) return;
-    c->op->run(&wide);
-    for (int i = 0; i < c->n_out; i++) rush_copy_data(c->out[i], wide.out[i]);
-    for (int i = 0; i < c->n_in; i++) {
-        if (c->op->writes & rush_input_bit(i)) rush_copy_data(c->in[i], wide.in[i]);
-    }
-}
-
-void rush_run_kernel(const rush_call *c) {
-    bool narrow = false;
-    for (int i = 0; c->op->widens && i < c->n_in; i++) narrow |= is_narrow(c->in[i]);
-    for (int i = 0; c->op->widens && i < c->n_out; i++) narrow |= is_narrow(c->out[i]);
-    if (narrow) run_widened(c);
-    else c->op->run(c);
-}
-
 // Before the kernel starts, so that it never meets a flush or its failure.
 static bool settle_operands(const rush_call *c) {
     for (int i = 0; i < c->n_in; i++) {
@@ -73,7 +41,19 @@ static bool check(const rush_call *c) {
     return fine;
 }
 
-bool rush_prepare_out(rush_call *c, const rush_tensor *dest) {
+static bool require_own_elements(const rush_tensor *dest) {
+    for (int d = 0; d < dest->ndim; d++) {
+        if (!RUSH_REQUIRE(
+                dest->strides[d] != 0 || dest->shape[d] < 2,
+                "more than one element of the destination (shape %s, strides %s) is the same memory location; clone() it first",
+                RUSH_SHAPE(dest), RUSH_SHOW(rush_strides_of(dest))))
+            return false;
+    }
+    return true;
+}
+
+bool rush_prepare_out(const rush_call *c, const rush_tensor *dest) {
+    if (c->op->out_rules & RUSH_OUT_APART && !require_own_elements(dest)) return false;
     for (int i = 0; i < c->n_in; i++) {
         const rush_tensor *t = c->in[i];
         if (t && c->op->out_rules & RUSH_OUT_APART &&
@@ -110,7 +90,7 @@ bool rush_fit_destination(const rush_call *c, const rush_tensor *result) {
     if (rush_same_shape(result, dest)) return true;
     return RUSH_REQUIRE(c->resizes_dest, "the result has shape %s, which doesn't match the destination's %s",
                         RUSH_SHAPE(result), RUSH_SHAPE(dest)) &&
-           resize_destination(c, result);
+           resize_destination(c, result) && rush_prepare_out(c, dest);
 }
 
 static bool is_exactly(const rush_tensor *a, const rush_tensor *b) {
@@ -136,16 +116,7 @@ static bool can_write_directly(const rush_call *c) {
 
 // Positions that share an element may only all be given one value.
 static bool has_own_elements(const rush_call *c) {
-    const rush_tensor *dest = c->dest;
-    if (dest->contiguous || (c->op == &rush_op_copy && c->in[1]->ndim == 0)) return true;
-    for (int d = 0; d < dest->ndim; d++) {
-        if (!RUSH_REQUIRE(
-                dest->strides[d] != 0 || dest->shape[d] < 2,
-                "more than one element of the destination (shape %s, strides %s) is the same memory location; clone() it first",
-                RUSH_SHAPE(dest), RUSH_SHOW(rush_strides_of(dest))))
-            return false;
-    }
-    return true;
+    return c->dest->contiguous || (c->op == &rush_op_copy && c->in[1]->ndim == 0) || require_own_elements(c->dest);
 }
 
 // As in PyTorch, a dense input of a pointwise op is either the destination or apart from it. Other overlaps are

@@ -23,6 +23,8 @@ rush_dtype rush_result_type(rush_tensor *const *operands, int count) {
 }
 
 bool rush_require_fits(const rush_tensor *number, rush_dtype dtype) {
+    if (!number->is_number && !number->ndim && rush_is_complex(number->dtype) && rush_is_dtype(dtype) && !rush_is_complex(dtype))
+        return RUSH_REQUIRE(false, "a complex value can't be converted to %s without overflow", rush_dtypes[dtype].name);
     if (!number->is_number || number->dtype == dtype || dtype == RUSH_BOOL || !rush_is_dtype(dtype)) return true;
     if (rush_is_complex(number->dtype) && !rush_is_complex(dtype) &&
         !RUSH_REQUIRE(((const double *)rush_read(number))[1] == 0,
@@ -62,14 +64,18 @@ bool rush_infer_shape(rush_dims *shape, rush_ints asked, int64_t numel) {
     return true;
 }
 
-bool rush_require_probabilities(const char *name, rush_tensor *t) {
-    const double *p = rush_packed_data(t, RUSH_FLOAT64);
-    for (int64_t i = 0; p && i < t->numel; i++) {
-        if (!RUSH_REQUIRE(p[i] >= 0 && p[i] <= 1, "all elements of %s must be between 0 and 1, but one is %g", name,
-                          p[i]))
+static bool are_probabilities(const void *data, int64_t count, void *name) {
+    const double *p = data;
+    for (int64_t i = 0; i < count; i++) {
+        if (!RUSH_REQUIRE(p[i] >= 0 && p[i] <= 1, "all elements of %s must be between 0 and 1, but one is %g",
+                          (const char *)name, p[i]))
             return false;
     }
-    return p != NULL;
+    return true;
+}
+
+bool rush_require_probabilities(const char *name, rush_tensor *t) {
+    return rush_visit_runs(t, RUSH_FLOAT64, are_probabilities, (void *)name);
 }
 
 bool rush_same_attribute(const rush_parameter *p, const void *a, const void *b) {

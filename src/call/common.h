@@ -1,7 +1,7 @@
 // Small helpers that many ops' rules share.
 #pragma once
 
-#include "call/op.h"
+#include "call/cuts.h"
 
 // The dtype that PyTorch gives a mix of tensors, 0-d tensors and numbers.
 rush_dtype rush_result_type(rush_tensor *const *operands, int count);

@@ -23,6 +23,7 @@
 #include "tensor/map.h"
 
 typedef struct rush_op rush_op;
+struct rush_cut;
 
 // ---- Signatures, as data
 
@@ -173,12 +174,16 @@ struct rush_op {
     bool (*check)(const rush_call *c);
     void (*run)(const rush_call *c);
     bool widens;         // .run sees inputs and results as float32, float64 or int64 only
+    bool widens_itself;  // with .widens: .run is given the narrow ones, and widens only what it must
     bool works_inplace;  // .run accepts the first input as its result, or .compose ends with rush_finish
     bool writes_rows;    // .run accepts results of any strides whose last is 1
     unsigned writes;     // inputs that .run changes
     unsigned models;     // inputs whose layout alone matters
     unsigned out_rules;
     bool immediate;      // compile runs it at the call, as it does a random op, unless the call is recorded for replay
+
+    // How a large call can be done a piece at a time, to save memory; see call/cuts.h.
+    bool (*cut)(const rush_call *c, struct rush_cut *cut);
 
     // The gradient for one input, in any shape and dtype that sums and casts to it; or for all at once.
     rush_tensor *(*vjp)(const rush_pullback *p, int input);
@@ -229,8 +234,11 @@ bool rush_execute(rush_call *c);
 bool rush_has_meta_input(const rush_call *c);
 // For a call with a meta tensor: refuses another that has values, since they would silently count for nothing.
 bool rush_require_one_device(const rush_call *c);
+static inline bool rush_is_narrow(const rush_tensor *t) { return t && rush_dtypes[t->dtype].compute != t->dtype; }
 // Just .run, on operands that have their data, widened if the op asks for that.
 void rush_run_kernel(const rush_call *c);
+// For a .run that widens only some calls: runs it again on wide copies, and rounds what it wrote.
+void rush_run_widened(const rush_call *c);
 // Appends the call to the thread's trace, or fails; false means that it must run now instead. `marks` are those of its
 // operands' storages. See compile/trace.h.
 bool rush_defer(const rush_call *c, uint32_t marks);
@@ -239,7 +247,7 @@ rush_tensor *rush_select_while_sealed(rush_tensor *t, int dim, rush_tensor *inde
 // Undoes rush_thread.deferring++, and flushes if that was the last.
 void rush_stop_deferring(void);
 // Before a call with out=, for each of its destinations: checks the op's .out_rules.
-bool rush_prepare_out(rush_call *c, const rush_tensor *dest);
+bool rush_prepare_out(const rush_call *c, const rush_tensor *dest);
 // Checks that c->dest can take this result, giving it the result's shape if it is an out= argument.
 bool rush_fit_destination(const rush_call *c, const rush_tensor *result);
 

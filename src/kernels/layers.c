@@ -29,6 +29,7 @@ const rush_layer_set INSTANCE(rush_layers) = {
     .stencil = stencil,
     .transpose = transpose_planes,
     .max_pool = max_pool,
+    .max_pool_directly = max_pool_directly,
     .max_pool_interleaved = max_pool_interleaved,
     .max_pool_backward = max_pool_backward,
     .copy_patches = copy_patches,

@@ -65,6 +65,7 @@ typedef struct {
     int64_t inputs, height, width, padding[2];
     int64_t tiles;  // of 2x2 results
     bool flipped;   // the window is read backwards
+    _Atomic bool *made_nan;
 } rush_winograd;
 
 // The tiles in a chunk, and the channels in a block of the weights' gradient.
@@ -101,8 +102,13 @@ typedef struct {
     int64_t channels;
     bool interleaved;
     rush_pooled_axis axes[3];
-    void *x, *y, *positions;  // positions are integers as wide as an element
+    void *x, *y, *positions;  // positions are integers as wide as an element; unless interleaved, they may be NULL
+    int64_t band;  // how many results of the outermost axis max_pool takes at a time; 0 for all
 } rush_max_pool_args;
+
+static inline int rush_outermost_pooled_axis(const rush_max_pool_args *a) {
+    return a->axes[0].size * a->axes[0].pooled > 1 ? 0 : a->axes[1].size * a->axes[1].pooled > 1 ? 1 : 2;
+}
 
 // ---- Depthwise convolution between packed channels-last x and y, with weights [taps, channels]
 
@@ -226,7 +232,8 @@ typedef struct {
     rush_layer_kernel *depthwise_interleaved_weights;  // a slice
     rush_layer_kernel *stencil;                        // a row of the result
     rush_layer_kernel *transpose;                      // a chunk of columns
-    rush_layer_kernel *max_pool;                       // a vector of channels
+    rush_layer_kernel *max_pool;                       // a band of a vector of channels
+    rush_layer_kernel *max_pool_directly;              // a result
     rush_layer_kernel *max_pool_interleaved;           // a row of the result
     rush_layer_kernel *max_pool_backward;              // one `outer` if interleaved, else a channel
     rush_layer_kernel *copy_patches, *sum_patches;     // a plane

@@ -3,18 +3,27 @@
 
 #include "kernels/reduce.h"
 
+// A row is summed in runs of this length, whose sums are added in double precision.
+enum { NORM_RUN = 4096 };
+
 static void layer_norm(const rush_norm_rows *a, int64_t begin, int64_t end) {
     const int64_t n = a->width;
     const elem *weight = a->weight, *bias = a->bias;
     for (int64_t r = begin; r < end; r++) {
         const elem *x = (const elem *)a->x + r * n;
         elem *y = (elem *)a->y + r * n;
-        val mean = fold_row(v_add, 0, x, n) / (elem)n, squares = v_const(0);
-        EACH_VECTOR(n, {
-            val centred = v_load_padded(x + i, left, mean) - mean;
-            squares += centred * centred;
-        });
-        elem rstd = 1 / LIBM(sqrt)(v_sum(squares) / (elem)n + (elem)a->eps);
+        double total = 0, spread = 0;
+        for (int64_t at = 0; at < n; at += NORM_RUN) total += fold_row(v_add, 0, x + at, rush_smaller(n - at, NORM_RUN))[0];
+        const val mean = v_const((elem)total / (elem)n);
+        for (int64_t at = 0; at < n; at += NORM_RUN) {
+            val squares = v_const(0);
+            EACH_VECTOR(rush_smaller(n - at, NORM_RUN), {
+                val centred = v_load_padded(x + at + i, left, mean) - mean;
+                squares += centred * centred;
+            });
+            spread += v_sum(squares);
+        }
+        elem rstd = 1 / LIBM(sqrt)((elem)spread / (elem)n + (elem)a->eps);
         EACH_VECTOR(n, {
             val result = (v_load_some(x + i, left) - mean) * rstd;
             if (weight) result *= v_load_some(weight + i, left);
@@ -35,16 +44,21 @@ static void layer_norm_backward(const rush_norm_backward_rows *a, int64_t begin,
         const elem *x = (const elem *)a->x + r * n, *grad = (const elem *)a->grad + r * n;
         const elem mean = ((const elem *)a->mean)[r], rstd = ((const elem *)a->rstd)[r];
         elem *grad_x = (elem *)a->grad_x + r * n;
-        val total = v_const(0), along_x = v_const(0);
-        EACH_VECTOR(n, {
-            val g = v_load_some(grad + i, left), normalised = (v_load_padded(x + i, left, v_const(mean)) - mean) * rstd;
-            v_store_some(grad_weight + i, v_accumulate(g, normalised, v_load_some(grad_weight + i, left)), left);
-            v_store_some(grad_bias + i, g + v_load_some(grad_bias + i, left), left);
-            if (weight) g *= v_load_some(weight + i, left);
-            total += g;
-            along_x += g * normalised;
-        });
-        const elem shift = v_sum(total) / (elem)n, slope = v_sum(along_x) / (elem)n * rstd;
+        double grad_sum = 0, along_x_sum = 0;
+        for (int64_t at = 0; at < n; at += NORM_RUN) {
+            val total = v_const(0), along_x = v_const(0);
+            EACH_VECTOR(rush_smaller(n - at, NORM_RUN), {
+                const int64_t k = at + i;
+                val g = v_load_some(grad + k, left), normalised = (v_load_padded(x + k, left, v_const(mean)) - mean) * rstd;
+                v_store_some(grad_weight + k, v_accumulate(g, normalised, v_load_some(grad_weight + k, left)), left);
+                v_store_some(grad_bias + k, g + v_load_some(grad_bias + k, left), left);
+                if (weight) g *= v_load_some(weight + k, left);
+                total += g;
+                along_x += g * normalised;
+            });
+            grad_sum += v_sum(total), along_x_sum += v_sum(along_x);
+        }
+        const elem shift = (elem)grad_sum / (elem)n, slope = (elem)along_x_sum / (elem)n * rstd;
         EACH_VECTOR(n, {
             val g = v_load_some(grad + i, left);
             if (weight) g *= v_load_some(weight + i, left);

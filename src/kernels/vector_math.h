@@ -76,11 +76,18 @@ VECTOR val v_exp(val x) {
     return v_fma(p, first, first) * second;
 }
 
-// exp for x <= 0 or a little above, flushing to zero near the subnormal range: all that a softmax needs.
+// exp for x <= 0 or a little above, flushing to zero near the subnormal range: all that a sum with 1 in it needs.
 VECTOR val v_exp_down(val x) {
     val rounded, p = v_exp_reduce(v_at_least(x, v_const(-EXPONENT_BIAS / LOG2_E)), &rounded);
     val scale = v_power_of_two(rounded);
     return v_fma(p, scale, scale);
+}
+
+// The same without the flush. A masked score lies beyond the subnormal range, and so keeps to the quick way.
+VECTOR val v_exp_down_gradually(val x) {
+    const val middle = v_const(-(EXPONENT_BIAS + FRACTION_BITS / 2.0) / LOG2_E), reach = v_const((FRACTION_BITS / 2.0 + 1) / LOG2_E);
+    const mask subnormal = v_lt(v_abs(x - middle), reach);
+    return __builtin_expect(v_any(subnormal), 0) ? v_select(subnormal, v_exp(x), v_exp_down(x)) : v_exp_down(x);
 }
 
 // expm1 for |x| below half the log of the largest number.

@@ -121,6 +121,7 @@ static void winograd(const void *arguments, int64_t begin, int64_t end, void *sc
     winograd_room r = winograd_room_in(scratch, a->inputs);
     const int64_t panels = count_panels(&a->c);
     const elem zeros[PANEL] = {0};
+    mask made_nan = {0};
     for (int64_t item = begin; item < end; item++) {
         const int64_t first = item / panels * TILES, count = rush_smaller(a->tiles - first, TILES), index = item % panels;
         if (item == begin || index == 0) take_tiles(a, &r, first, count, 0, a->inputs);
@@ -136,11 +137,14 @@ static void winograd(const void *arguments, int64_t begin, int64_t end, void *sc
                 val square[POINTS];
                 UNROLL for (int k = 0; k < POINTS; k++) square[k] = v_load(r.products + k * TILE_BLOCK + t * PANEL + j);
                 on_both_sides(times_a_transposed, square, 4, 2);
+                const val total = (square[0] + square[1]) + (square[4] + square[5]);
+                made_nan |= v_ne(total, total);
                 UNROLL for (int k = 0; k < 4; k++) v_store(r.block + (4 * t + k) * PANEL + j, square[k / 2 * 4 + k % 2] + bias);
             }
         }
         move_tiles(true, a, &r, p);
     }
+    if (v_any(made_nan)) *a->made_nan = true;
 }
 
 // An item sums over its slice in the scratch, and leaves its part of a share for unpack_weights.

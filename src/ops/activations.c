@@ -14,17 +14,17 @@ static rush_tensor *real_input(const rush_call *c) { return rush_require_float(c
 static rush_tensor *leaky_relu(const rush_call *c) {
     return rush_leaky(real_input(c), rush_number(((const leaky_relu_attrs *)c->attrs)->negative_slope));
 }
-RUSH_OP(leaky_relu, "leaky_relu(Tensor input, float negative_slope=0.01) [functional inplace]", .compose = leaky_relu);
+RUSH_OP(leaky_relu, "leaky_relu(Tensor input, float negative_slope=0.01) [functional inplace]", .compose = leaky_relu, .cut = rush_cut_writes);
 
 static rush_tensor *elu(const rush_call *c) {
     return rush_exponential_unit(real_input(c), rush_number(((const elu_attrs *)c->attrs)->alpha));
 }
-RUSH_OP(elu, "elu(Tensor input, float alpha=1.0) [functional inplace]", .compose = elu);
+RUSH_OP(elu, "elu(Tensor input, float alpha=1.0) [functional inplace]", .compose = elu, .cut = rush_cut_writes);
 
 static rush_tensor *selu(const rush_call *c) {
-    return rush_scale(rush_elu_with(c->in[0], 1.6732632423543772848), 1.0507009873554804934);
+    return rush_cast(rush_scale(rush_elu_with(rush_widen(c->in[0]), 1.6732632423543772848), 1.0507009873554804934), c->in[0]->dtype);
 }
-RUSH_OP(selu, "selu(Tensor input) [function inplace]", .node = "EluBackward0", .compose = selu);
+RUSH_OP(selu, "selu(Tensor input) [function inplace]", .node = "EluBackward0", .compose = selu, .cut = rush_cut_pointwise);
 
 static rush_tensor *hardtanh(const rush_call *c) {
     const hardtanh_attrs *a = c->attrs;
@@ -36,7 +36,7 @@ static rush_tensor *hardtanh(const rush_call *c) {
                                    : rush_clamp(x, rush_cast(low, x->dtype), rush_cast(high, x->dtype));
 }
 RUSH_OP(hardtanh, "hardtanh(Tensor input, float min_val=-1.0, float max_val=1.0) [functional inplace]",
-        .compose = hardtanh);
+        .compose = hardtanh, .cut = rush_cut_writes);
 
 static rush_tensor *softplus(const rush_call *c) {
     const softplus_attrs *a = c->attrs;
@@ -44,26 +44,24 @@ static rush_tensor *softplus(const rush_call *c) {
 }
 RUSH_OP(softplus, "softplus(Tensor input, float beta=1.0, float threshold=20.0) [functional]", .compose = softplus);
 
-static rush_tensor *mish(const rush_call *c) { return rush_mul(c->in[0], rush_tanh(rush_softplus(c->in[0]))); }
-RUSH_OP(mish, "mish(Tensor input) [functional inplace]", .node = "MishBackward0", .compose = mish);
-
 static rush_tensor *glu(const rush_call *c) {
     int64_t dim = ((const glu_attrs *)c->attrs)->dim, size = rush_size(c->in[0], dim);
     if (!RUSH_REQUIRE(size % 2 == 0, "the halved dimension must have an even size, not %" PRId64, size)) return NULL;
     rush_list halves = rush_split_with_sizes_with(real_input(c), RUSH_INTS(size / 2, size / 2), dim);
-    return rush_mul(rush_at(halves, 0), rush_sigmoid(rush_at(halves, 1)));
+    return rush_cast(rush_mul(rush_at(halves, 0), rush_sigmoid(rush_widen(rush_at(halves, 1)))), c->in[0]->dtype);
 }
-RUSH_OP(glu, "glu(Tensor input, int dim=-1) [functional]", .node = "GluBackward0", .compose = glu);
+RUSH_OP(glu, "glu(Tensor input, int dim=-1) [functional]", .node = "GluBackward0", .compose = glu, .cut = rush_cut_slices);
 
 static rush_tensor *celu(const rush_call *c) {
     double alpha = ((const celu_attrs *)c->attrs)->alpha;
     rush_tensor *x = real_input(c), *zero = rush_integer(0);
     if (!RUSH_REQUIRE(alpha != 0, "alpha can't be 0")) return NULL;
     if (alpha == 1) return rush_elu(x);
-    return rush_choose(x, rush_scale(rush_expm1(rush_scale(rush_clamp_max(x, zero), 1 / alpha)), alpha),
-                       rush_gt(x, zero));
+    x = rush_widen(x);
+    return rush_cast(rush_choose(x, rush_scale(rush_expm1(rush_scale(rush_clamp_max(x, zero), 1 / alpha)), alpha),
+                       rush_gt(x, zero)), c->in[0]->dtype);
 }
-RUSH_OP(celu, "celu(Tensor input, float alpha=1.0) [function inplace]", .node = "CeluBackward0", .compose = celu);
+RUSH_OP(celu, "celu(Tensor input, float alpha=1.0) [function inplace]", .node = "CeluBackward0", .compose = celu, .cut = rush_cut_pointwise);
 
 static rush_tensor *prelu(const rush_call *c) {
     rush_tensor *x = real_input(c), *slopes = c->in[1];
@@ -98,7 +96,7 @@ static rush_tensor *threshold(const rush_call *c) {
     return rush_choose(rush_cast(c->in[2], x->dtype), x, rush_le(x, rush_cast(c->in[1], x->dtype)));
 }
 RUSH_OP(threshold, "threshold(Tensor input, Scalar threshold, Scalar value) [function inplace]",
-        .node = "ThresholdBackward0", .compose = threshold);
+        .node = "ThresholdBackward0", .compose = threshold, .cut = rush_cut_pointwise);
 
 static rush_tensor *zero_within(rush_tensor *t, rush_tensor *x, double bound) {
     return rush_choose(rush_integer(0), t, rush_le(rush_abs(x), rush_number(bound)));
@@ -107,7 +105,7 @@ static rush_tensor *zero_within(rush_tensor *t, rush_tensor *x, double bound) {
 static rush_tensor *hardshrink(const rush_call *c) {
     return zero_within(real_input(c), c->in[0], ((const hardshrink_attrs *)c->attrs)->lambd);
 }
-RUSH_OP(hardshrink, "hardshrink(Tensor input, float lambd=0.5)", .node = "HardshrinkBackward0", .compose = hardshrink);
+RUSH_OP(hardshrink, "hardshrink(Tensor input, float lambd=0.5)", .node = "HardshrinkBackward0", .compose = hardshrink, .cut = rush_cut_pointwise);
 
 static rush_tensor *softshrink(const rush_call *c) {
     double bound = ((const softshrink_attrs *)c->attrs)->lambd;
@@ -117,12 +115,12 @@ static rush_tensor *softshrink(const rush_call *c) {
                : NULL;
 }
 RUSH_OP(softshrink, "softshrink(Tensor input, float lambd=0.5) [functional]", .node = "SoftshrinkBackward0",
-        .compose = softshrink);
+        .compose = softshrink, .cut = rush_cut_pointwise);
 
 static rush_tensor *softsign(const rush_call *c) {
     return rush_true_divide(c->in[0], rush_plus(rush_abs(c->in[0]), rush_integer(1)));
 }
-RUSH_OP(softsign, "softsign(Tensor input) [functional]", .compose = softsign);
+RUSH_OP(softsign, "softsign(Tensor input) [functional]", .compose = softsign, .cut = rush_cut_pointwise);
 
 static rush_tensor *tanhshrink(const rush_call *c) { return rush_minus(c->in[0], rush_tanh(c->in[0])); }
-RUSH_OP(tanhshrink, "tanhshrink(Tensor input) [functional]", .compose = tanhshrink);
+RUSH_OP(tanhshrink, "tanhshrink(Tensor input) [functional]", .compose = tanhshrink, .cut = rush_cut_pointwise);

@@ -14,9 +14,13 @@ static bool require_alpha(const rush_call *c) {
 }
 
 static const rush_op *select_add(const rush_call *c) {
-    return c->in[2] && require_alpha(c) ? &rush_op_plus_scaled : &rush_op_plus;
+    if (!c->in[2] || !require_alpha(c)) return &rush_op_plus;
+    return rush_result_type(c->in, 2) == RUSH_BOOL ? NULL : &rush_op_plus_scaled;
 }
-RUSH_OP(add, "add(Operand input, Operand other, *, Scalar? alpha=None) [inplace]", .select = select_add);
+static rush_tensor *add_bools(const rush_call *c) {
+    return rush_plus(c->in[0], rush_mul(c->in[1], rush_cast(c->in[2], RUSH_BOOL)));
+}
+RUSH_OP(add, "add(Operand input, Operand other, *, Scalar? alpha=None) [inplace]", .select = select_add, .compose = add_bools);
 
 static const rush_op *select_sub(const rush_call *c) {
     (void)RUSH_CHECK(c->in[0]->dtype != RUSH_BOOL && c->in[1]->dtype != RUSH_BOOL, RUSH_NOT_IMPLEMENTED,
@@ -33,18 +37,45 @@ static rush_tensor *sub(const rush_call *c) {
 RUSH_OP(sub, "sub(Operand input, Operand other, *, Scalar? alpha=None) [inplace alias=subtract]",
         .node = "SubBackward0", .select = select_sub, .compose = sub, .works_inplace = true);
 
-static rush_tensor *add_term(const rush_call *c, rush_tensor *term) {
-    return c->in[3] ? rush_finish(c, &rush_op_add, RUSH_LIST(c->in[0], term, c->in[3]), NULL)
-                    : rush_finish(c, &rush_op_plus, RUSH_LIST(c->in[0], term), NULL);
+// input + term * factor, where a term of half types has been widened. It is rounded once, at the end.
+static rush_tensor *add_term(const rush_call *c, rush_tensor *term, const rush_op *op, rush_tensor *factor) {
+    rush_tensor *in[] = {c->in[0], term, factor};
+    const rush_dtype dtype = rush_result_type(c->in, 3);
+    if (c->dest || !rush_is_half(dtype)) return rush_finish(c, op, (rush_list){in, 3}, NULL);
+    return rush_cast(rush_invoke(&(rush_call){op, in, 3}), dtype);
 }
 
-static rush_tensor *addcmul(const rush_call *c) { return add_term(c, rush_mul(c->in[1], c->in[2])); }
+// The value scales a factor first, which keeps a product that is out of range from overflowing.
+static rush_tensor *addcmul(const rush_call *c) {
+    rush_tensor *first = c->in[1], *value = c->in[3];
+    const rush_dtype dtype = rush_result_type(c->in, 3);
+    if (!value) return rush_finish(c, &rush_op_plus_scaled, (rush_list){c->in, 3}, NULL);
+    if (!rush_is_inexact(dtype) || !first->ndim)
+        return add_term(c, rush_mul(rush_widen(first), rush_widen(c->in[2])), &rush_op_add, value);
+    return add_term(c, rush_mul(rush_widen(rush_cast(first, dtype)), value), &rush_op_plus_scaled, c->in[2]);
+}
+static bool addcmul_cut(const rush_call *c, rush_cut *cut) { return c->in[3] && rush_cut_pointwise(c, cut); }
 RUSH_OP(addcmul, "addcmul(Tensor input, Tensor tensor1, Tensor tensor2, *, Scalar? value=None) [inplace]",
-        .node = "AddcmulBackward0", .compose = addcmul, .works_inplace = true);
+        .node = "AddcmulBackward0", .compose = addcmul, .works_inplace = true, .cut = addcmul_cut);
 
-static rush_tensor *addcdiv(const rush_call *c) { return add_term(c, rush_true_divide(c->in[1], c->in[2])); }
+static rush_tensor *addcdiv(const rush_call *c) {
+    if (!RUSH_REQUIRE(rush_is_inexact(c->in[1]->dtype) || rush_is_inexact(c->in[2]->dtype),
+                      "integers are not divided here, since they could be meant to round; convert one, or use div()"))
+        return NULL;
+    return add_term(c, rush_true_divide(rush_widen(c->in[1]), rush_widen(c->in[2])), &rush_op_add, c->in[3]);
+}
 RUSH_OP(addcdiv, "addcdiv(Tensor input, Tensor tensor1, Tensor tensor2, *, Scalar? value=None) [inplace]",
-        .node = "AddcdivBackward0", .compose = addcdiv, .works_inplace = true);
+        .node = "AddcdivBackward0", .compose = addcdiv, .works_inplace = true, .cut = rush_cut_pointwise);
+
+// PyTorch's older order of arguments, which optimizers in the wild still use.
+static rush_tensor *value_first(const rush_call *c) {
+    return rush_finish(c, c->op == &rush_op_addcmul_value_first ? &rush_op_addcmul : &rush_op_addcdiv,
+                       RUSH_LIST(c->in[0], c->in[2], c->in[3], c->in[1]), NULL);
+}
+RUSH_OP(addcmul_value_first, "addcmul(Tensor input, Scalar value, Tensor tensor1, Tensor tensor2) [inplace]",
+        .takes_complex = true, .compose = value_first, .works_inplace = true);
+RUSH_OP(addcdiv_value_first, "addcdiv(Tensor input, Scalar value, Tensor tensor1, Tensor tensor2) [inplace]",
+        .takes_complex = true, .compose = value_first, .works_inplace = true);
 
 static const rush_op *select_lerp(const rush_call *c) {
     return rush_require_same_dtype(c->in[0], c->in[1]) ? &rush_op_blend : NULL;
@@ -81,8 +112,11 @@ static rush_tensor *pow_by_name(const rush_call *c) {
     if (is_number(power, -0.5)) return rush_rsqrt(x);
     return rush_reciprocal(is_number(power, -1) ? x : rush_squared(x));
 }
+static bool pow_cut(const rush_call *c, rush_cut *cut) {
+    return (c->dest || is_number(c->in[1], -2) || rush_is_complex(c->out[0]->dtype)) && rush_cut_pointwise(c, cut);
+}
 RUSH_OP(pow, "pow(Operand input, Operand exponent) [inplace]", .node = "PowBackward0", .select = select_pow,
-        .compose = pow_by_name);
+        .compose = pow_by_name, .cut = pow_cut);
 
 static rush_tensor *square(const rush_call *c) {
     return rush_finish(c, &rush_op_pow, RUSH_LIST(c->in[0], rush_integer(2)), NULL);
@@ -100,20 +134,21 @@ static rush_tensor *round_to_decimals(const rush_call *c) {
                         : rush_mul(rush_round_even(rush_true_divide(x, unit)), unit);
 }
 RUSH_OP(round, "round(Tensor input, *, int decimals=0) [inplace]", .select = select_round,
-        .compose = round_to_decimals);
+        .compose = round_to_decimals, .cut = rush_cut_pointwise);
 
 static rush_tensor *frac(const rush_call *c) {
     return rush_require_float(c->in[0]) ? rush_minus(c->in[0], rush_trunc(c->in[0])) : NULL;
 }
-RUSH_OP(frac, "frac(Tensor input) [inplace]", .node = "FracBackward0", .compose = frac);
+RUSH_OP(frac, "frac(Tensor input) [inplace]", .node = "FracBackward0", .compose = frac, .cut = rush_cut_pointwise);
 
 static rush_tensor *logit(const rush_call *c) {
     double eps = ((const logit_attrs *)c->attrs)->eps;
-    rush_tensor *p = isnan(eps) ? c->in[0] : rush_clamp(c->in[0], rush_number(eps), rush_number(1 - eps));
-    p = rush_cast(p, rush_as_float(c->in[0]->dtype));
-    return rush_log(rush_true_divide(p, rush_one_minus(p)));
+    const rush_dtype dtype = rush_as_float(c->in[0]->dtype);
+    rush_tensor *p = rush_widen(rush_cast(c->in[0], dtype));
+    if (!isnan(eps)) p = rush_clamp(p, rush_number(eps), rush_number(1 - eps));
+    return rush_cast(rush_log(rush_true_divide(p, rush_one_minus(p))), dtype);
 }
-RUSH_OP(logit, "logit(Tensor input, float? eps=None) [inplace]", .node = "LogitBackward0", .compose = logit);
+RUSH_OP(logit, "logit(Tensor input, float? eps=None) [inplace]", .node = "LogitBackward0", .compose = logit, .cut = rush_cut_pointwise);
 
 // ---- Choosing
 
@@ -126,8 +161,11 @@ static rush_tensor *clamp(const rush_call *c) {
     if (low) x = rush_clamp_min(c->dest && rush_must_record(c) ? rush_clone(x) : x, low);
     return rush_finish(c, &rush_op_clamp_max, RUSH_LIST(x, high), NULL);
 }
+static bool clamp_cut(const rush_call *c, rush_cut *cut) {
+    return c->in[1] && c->in[2] && !(c->in[1]->is_number && c->in[2]->is_number) && rush_cut_pointwise(c, cut);
+}
 RUSH_OP(clamp, "clamp(Tensor input, Operand? min=None, Operand? max=None, |) [inplace alias=clip]",
-        .node = "ClampBackward1", .compose = clamp, .works_inplace = true);
+        .node = "ClampBackward1", .compose = clamp, .works_inplace = true, .cut = clamp_cut);
 
 static bool require_mask(const char *name, const rush_tensor *t) {
     return RUSH_REQUIRE(t->dtype == RUSH_BOOL, "%s must be a boolean tensor, not %s", name, RUSH_DTYPE(t));
@@ -149,7 +187,7 @@ static rush_tensor *masked_fill(const rush_call *c) {
     rush_tensor *result = rush_finish(c, &rush_op_choose, RUSH_LIST(rush_cast(value, x->dtype), x, mask), NULL);
     return c->dest ? result : rush_contiguous(result);
 }
-RUSH_OP(masked_fill, "masked_fill(Tensor input, Tensor mask, Scalar value) [inplace]", .node = "MaskedFillBackward0",
+RUSH_OP(masked_fill, "masked_fill(Tensor input, Tensor mask, Operand value) [inplace]", .node = "MaskedFillBackward0",
         .compose = masked_fill, .works_inplace = true);
 
 static rush_tensor *nan_to_num(const rush_call *c) {
@@ -162,4 +200,4 @@ static rush_tensor *nan_to_num(const rush_call *c) {
     return rush_without_nan(y, c->in[1] ? rush_cast(c->in[1], x->dtype) : rush_integer(0));
 }
 RUSH_OP(nan_to_num, "nan_to_num(Tensor input, Scalar? nan=None, float? posinf=None, float? neginf=None) [inplace]",
-        .node = "NanToNumBackward0", .compose = nan_to_num);
+        .node = "NanToNumBackward0", .compose = nan_to_num, .cut = rush_cut_pointwise);

@@ -32,14 +32,14 @@ RUSH_OP(atleast_3d_each, "atleast_3d(Tensor[] tensors) -> Tensor[] [function var
 // ---- Joining
 
 static rush_tensor *dstack(const rush_call *c) {
+    if (!RUSH_REQUIRE(c->n_in, "the list of tensors must be non-empty")) return NULL;
     return rush_cat_with(rush_atleast_3d_each((rush_list){c->in, c->n_in}), 2);
 }
 RUSH_OP(dstack, "dstack(Tensor[] tensors) [function]", .takes_complex = true, .compose = dstack);
 
-// Each block is a band of rows, between zeros.
 static rush_tensor *block_diag(const rush_call *c) {
     if (!c->n_in) return rush_zeros(RUSH_INTS(1, 0));
-    rush_tensor **bands = rush_scratch(c->n_in, sizeof *bands);
+    rush_tensor **bands = rush_scratch(c->n_in, sizeof *bands);  // of rows: a block between zeros
     int64_t before = 0, after = 0;
     for (int i = 0; i < c->n_in; i++) {
         if (!RUSH_REQUIRE(c->in[i]->ndim <= 2, "tensor %d must have at most 2 dimensions, but has shape %s", i,

@@ -78,6 +78,8 @@ static rush_tensor *new_heads(const rush_tensor *t, int64_t depth) {
                     t->dtype);
 }
 
+static bool cut_heads(const rush_call *c, rush_cut *cut) { return rush_cut_between_lines(c, cut, RUSH_INS_FROM(0), 3 << 2); }
+
 static bool attend_shape(const rush_call *c) {
     rush_tensor *q = c->in[0];
     c->out[1] = rush_new(RUSH_INTS(q->shape[0], q->shape[1], q->shape[2], 2), NULL, rush_dtypes[q->dtype].compute);
@@ -109,7 +111,7 @@ RUSH_OP(attend,
         "attend(Tensor q, Tensor k, Tensor v, Tensor? bias, bool causal, float scale) -> (output, scaling) [private]",
         .node = "ScaledDotProductFlashAttentionForCpuBackward0", .shape = attend_shape, .run = attend_run,
         .widens = true, .vjp_all = attend_vjp, .saves = {EVERYTHING, EVERYTHING, EVERYTHING},
-        .fixed = RUSH_IN(3) | RUSH_OUT(1), .jvp = attend_jvp, .batch = rush_batch_folding);
+        .fixed = RUSH_IN(3) | RUSH_OUT(1), .jvp = attend_jvp, .batch = rush_batch_folding, .cut = cut_heads);
 
 static bool attend_backward_shape(const rush_call *c) {
     for (int i = 0; i < 3; i++) c->out[i] = new_heads(c->in[i], c->in[i]->shape[3]);
@@ -136,7 +138,7 @@ RUSH_OP(
     attend_backward,
     "attend_backward(Tensor q, Tensor k, Tensor v, Tensor? bias, Tensor output, Tensor scaling, Tensor grad, bool causal, float scale) -> (q, k, v) [private]",
     .shape = attend_backward_shape, .run = attend_backward_run, .writes_rows = true, .widens = true,
-    .compose = attend_backward, .batch = rush_batch_folding);
+    .compose = attend_backward, .batch = rush_batch_folding, .cut = cut_heads);
 
 // ---- The public op
 
@@ -183,7 +185,10 @@ static rush_tensor *by_kernel(rush_tensor *q, rush_tensor *k, rush_tensor *v, ru
                                     as_heads(v, &shape, keys, value_depth),
                                     bias ? as_heads(bias, &shape, queries, keys) : NULL, causal, scale);
     rush_push_dims(&shape, (int64_t[]){queries, value_depth}, 2);
-    return shape.count == 4 ? rush_at(results, 0) : rush_reshape(rush_at(results, 0), rush_ints_of(&shape));
+    if (shape.count == 4) return rush_at(results, 0);
+    // Backward reads the kernel's output. PyTorch has a kernel only for 4 dimensions, so other results may be written.
+    rush_tensor *output = rush_reshape(rush_at(results, 0), rush_ints_of(&shape));
+    return rush_may_differentiate(output) ? rush_clone(output) : output;
 }
 
 static rush_tensor *scaled_dot_product_attention(const rush_call *c) {

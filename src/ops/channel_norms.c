@@ -49,6 +49,16 @@ static rush_tensor *batch_by_channels(const rush_batch *b) {
 
 // ---- The mean and the biased variance of each channel's group, with no derivative
 
+// Between groups of channels. Only the first input is an image, and the others have one value for each channel.
+static bool cut_groups(const rush_call *c, rush_cut *cut) {
+    const int64_t group = *(const int64_t *)c->attrs;  // the first attribute of both ops
+    if (!rush_cut_across(c, cut, RUSH_IN(0), ~2ull)) return false;
+    for (int i = 1; i < c->n_in; i++) cut->in[i] = 0;
+    for (int i = 0; i < c->n_out; i++) cut->out[i] = c->out[i]->ndim > 1;
+    cut->step = rush_round_up(cut->step, group);
+    return c->in[0]->contiguous && rush_product(c->in[0]->shape + 2, c->in[0]->ndim - 2) >= 64;
+}
+
 static bool channel_moments_shape(const rush_call *c) {
     c->out[1] = new_per_channel(c->in[0]);
     return rush_give(c, new_per_channel(c->in[0]));
@@ -62,7 +72,7 @@ static void channel_moments_run(const rush_call *c) {
     rush_parallel(a.channels / a.group, 20 * a.group * (1 + a.outer / a.block_rows), 0, kernels->channel_moments, &a);
 }
 RUSH_OP(channel_moments, "channel_moments(Tensor input, int group) -> (mean, variance) [private]",
-        .shape = channel_moments_shape, .run = channel_moments_run, .widens = true, .batch = batch_by_channels);
+        .shape = channel_moments_shape, .run = channel_moments_run, .widens = true, .batch = batch_by_channels, .cut = cut_groups);
 
 // ---- Normalising. With `own`, the statistics are the input's, and derivatives go through them.
 
@@ -105,7 +115,7 @@ RUSH_OP(
     "channel_norm(Tensor input, Tensor? weight, Tensor? bias, Tensor mean, Tensor variance, int group, float eps, bool own) [private]",
     .node = "NativeBatchNormBackward0", .shape = channel_norm_shape, .run = channel_norm_run, .widens = true,
     .vjp_all = channel_norm_vjp, .saves = {SAVES, SAVES, SAVES}, .fixed = RUSH_IN(3) | RUSH_IN(4),
-    .jvp = channel_norm_jvp, .batch = batch_by_channels);
+    .jvp = channel_norm_jvp, .batch = batch_by_channels, .cut = cut_groups);
 
 static bool channel_norm_backward_shape(const rush_call *c) {
     for (int i = 1; i < 3; i++) c->out[i] = new_per_channel(c->in[1]);
@@ -221,12 +231,21 @@ static rush_tensor *inverse_deviation(rush_tensor *variance, double eps) {
     return rush_rsqrt(rush_plus(variance, rush_number(eps)));
 }
 
+// That of the parameters, which may be wider than the input's.
+static rush_dtype dtype_of_statistics(const rush_call *c) {
+    for (int i = 1; i < c->n_in; i++) {
+        if (c->in[i]) return c->in[i]->dtype;
+    }
+    return c->in[INPUT]->dtype;
+}
+
 static rush_tensor *native_batch_norm(const rush_call *c) {
     const native_batch_norm_attrs *a = c->attrs;
     rush_list moments = {0};
     rush_tensor *y = normalise_batch(c, a->training, a->momentum, a->eps, &moments);
-    c->out[1] = a->training ? rush_at(moments, 0) : rush_new_zeros(y, RUSH_INTS(0));
-    c->out[2] = a->training ? inverse_deviation(rush_at(moments, 1), a->eps) : rush_new_zeros(y, RUSH_INTS(0));
+    const rush_dtype dtype = dtype_of_statistics(c);
+    c->out[1] = rush_cast(a->training ? rush_at(moments, 0) : rush_new_zeros(y, RUSH_INTS(0)), dtype);
+    c->out[2] = rush_cast(a->training ? inverse_deviation(rush_at(moments, 1), a->eps) : rush_new_zeros(y, RUSH_INTS(0)), dtype);
     return y;
 }
 RUSH_OP(
@@ -307,10 +326,9 @@ static rush_tensor *native_group_norm(const rush_call *c) {
         !RUSH_REQUIRE(a->N == x->shape[0] && a->C == x->shape[1] && a->HxW == rush_product(x->shape + 2, x->ndim - 2),
                       "N, C and HxW don't describe an input of shape %s", RUSH_SHAPE(x)))
         return NULL;
-    rush_tensor *groups = rush_reshape(x, RUSH_INTS(a->N, a->group, a->C / a->group * a->HxW));
-    c->out[1] = rush_mean_along(groups, 2, false);
-    c->out[2] = inverse_deviation(
-        rush_mean_along(rush_squared(rush_minus(groups, rush_unsqueeze(c->out[1], 2))), 2, false), a->eps);
+    rush_tensor *groups = rush_reshape(rush_widen(x), RUSH_INTS(a->N, a->group, a->C / a->group * a->HxW));
+    c->out[1] = rush_cast(rush_mean_along(groups, 2, false), dtype_of_statistics(c));
+    c->out[2] = rush_cast(inverse_deviation(rush_var_with(groups, RUSH_INTS(2), false, false, NAN), a->eps), dtype_of_statistics(c));
     return y;
 }
 RUSH_OP(

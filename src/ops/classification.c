@@ -32,6 +32,8 @@ static bool require_classes(rush_tensor *target, int64_t classes, int64_t ignore
     return labels != NULL;
 }
 
+static bool cut_rows(const rush_call *c, rush_cut *cut) { return rush_cut_first_dim(c, cut, RUSH_INS_FROM(0)); }
+
 static bool row_losses_shape(const rush_call *c) {
     rush_tensor *logits = c->in[0];
     c->out[1] = rush_new(RUSH_INTS(logits->shape[0], 2), NULL, rush_dtypes[logits->dtype].compute);
@@ -62,7 +64,7 @@ static rush_tensor *row_losses_jvp(const rush_call *c, rush_tensor *const *tange
 RUSH_OP(row_losses, "row_losses(Tensor logits, Tensor target, int ignore_index) -> (loss, lse) [private]",
         .shape = row_losses_shape, .check = row_losses_check, .run = row_losses_run, .widens = true,
         .vjp = row_losses_vjp, .saves = {RUSH_IN(0) | RUSH_IN(1) | RUSH_OUT(1)}, .fixed = RUSH_OUT(1),
-        .jvp = row_losses_jvp, .batch = rush_batch_folding);
+        .jvp = row_losses_jvp, .batch = rush_batch_folding, .cut = cut_rows);
 
 static bool row_losses_backward_shape(const rush_call *c) { return rush_give(c, rush_new_like(c->in[1])); }
 // The targets are checked again, since a write through .data or NumPy may have changed them unseen.
@@ -88,7 +90,7 @@ static rush_tensor *row_losses_backward(const rush_call *c) {
 RUSH_OP(row_losses_backward,
         "row_losses_backward(Tensor grad, Tensor logits, Tensor target, Tensor lse, int ignore_index) [private]",
         .shape = row_losses_backward_shape, .check = row_losses_backward_check, .run = row_losses_backward_run,
-        .widens = true, .compose = row_losses_backward, .batch = rush_batch_folding);
+        .widens = true, .compose = row_losses_backward, .batch = rush_batch_folding, .cut = cut_rows);
 
 // The labels, with 0 for the ignored ones. It is a primitive so that a bad label is an IndexError that names it.
 static bool usable_labels_shape(const rush_call *c) {

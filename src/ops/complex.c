@@ -100,14 +100,14 @@ static rush_tensor *from_parts(const rush_call *c) {
     if (!require_parts(c->in[0]) || !rush_require_same_dtype(c->in[0], c->in[1])) return NULL;
     return rush_join_parts(c->in[0], c->in[1]);
 }
-RUSH_OP(complex, "complex(Tensor real, Tensor imag) [function]", .node = "ComplexBackward0", .compose = from_parts);
+RUSH_OP(complex, "complex(Tensor real, Tensor imag) [function]", .node = "ComplexBackward0", .compose = from_parts, .out_rules = RUSH_OUT_SAME_DTYPE);
 
 static rush_tensor *polar(const rush_call *c) {
     rush_tensor *radius = c->in[0], *phase = c->in[1];
     if (!require_parts(radius) || !rush_require_same_dtype(radius, phase)) return NULL;
     return rush_complex(rush_mul(radius, rush_cos(phase)), rush_mul(radius, rush_sin(phase)));
 }
-RUSH_OP(polar, "polar(Tensor abs, Tensor angle) [function]", .node = "PolarBackward0", .compose = polar);
+RUSH_OP(polar, "polar(Tensor abs, Tensor angle) [function]", .node = "PolarBackward0", .compose = polar, .cut = rush_cut_pointwise, .out_rules = RUSH_OUT_SAME_DTYPE);
 
 // ---- Conjugates. Python's are views with a sign. C's, which the rules use too, are computed at once.
 

@@ -303,7 +303,14 @@ static rush_tensor *of_magnitudes(const rush_call *c) {
 
 // ---- The tables
 
+// For the rules that have temporaries. Their originals are pointwise, or have a .cut of their own.
+static bool cut_like_original(const rush_call *c, rush_cut *cut) {
+    const rush_op *op = stand_in_of(c)->original;
+    return op->kind == RUSH_POINTWISE ? rush_cut_pointwise(c, cut) : op->cut(c, cut);
+}
+
 #define RULE(name, rule, grad_fn) {{.schema = &rush_schema_##name, .node = grad_fn, .compose = rule}, &rush_op_##name}
+#define IN_PIECES(name, rule, grad_fn) {{.schema = &rush_schema_##name, .node = grad_fn, .compose = rule, .cut = cut_like_original}, &rush_op_##name}
 #define LIBRARY(name, id, grad_fn) \
     {{.schema = &rush_schema_##name, .node = grad_fn, .compose = library_function}, &rush_op_##name, RUSH_COMPLEX_##id}
 
@@ -317,19 +324,19 @@ static const stand_in rules[] = {
     RULE(neg, negated, "NegBackward0"),
     RULE(abs, magnitude, NULL),
     RULE(sign, direction, "SgnBackward0"),
-    RULE(plus_scaled, plus_scaled, NULL),
-    RULE(blend, blend, "LerpBackward0"),
+    IN_PIECES(plus_scaled, plus_scaled, NULL),
+    IN_PIECES(blend, blend, "LerpBackward0"),
     RULE(reciprocal, reciprocal, "ReciprocalBackward0"),
     RULE(squared, squared, "PowBackward0"),
-    RULE(pow, power, "PowBackward0"),
-    RULE(power, power, "PowBackward0"),
-    RULE(exp, exponential, "ExpBackward0"),
-    RULE(exp2, power_of_two, "Exp2Backward0"),
-    RULE(expm1, exponential_minus_one, "Expm1Backward0"),
-    RULE(log2, binary_log, "Log2Backward0"),
-    RULE(log10, decimal_log, "Log10Backward0"),
-    RULE(rsqrt, inverse_root, "RsqrtBackward0"),
-    RULE(sigmoid, logistic, "SigmoidBackward0"),
+    IN_PIECES(pow, power, "PowBackward0"),
+    IN_PIECES(power, power, "PowBackward0"),
+    IN_PIECES(exp, exponential, "ExpBackward0"),
+    IN_PIECES(exp2, power_of_two, "Exp2Backward0"),
+    IN_PIECES(expm1, exponential_minus_one, "Expm1Backward0"),
+    IN_PIECES(log2, binary_log, "Log2Backward0"),
+    IN_PIECES(log10, decimal_log, "Log10Backward0"),
+    IN_PIECES(rsqrt, inverse_root, "RsqrtBackward0"),
+    IN_PIECES(sigmoid, logistic, "SigmoidBackward0"),
     LIBRARY(sqrt, SQRT, "SqrtBackward0"),
     LIBRARY(log, LOG, "LogBackward0"),
     LIBRARY(log1p, LOG1P, "Log1PBackward0"),
@@ -365,7 +372,7 @@ static const stand_in rules[] = {
     RULE(var_unbiased, variance, "VarBackward0"),
     RULE(std, deviation, "StdBackward0"),
     RULE(std_unbiased, deviation, "StdBackward0"),
-    RULE(norm, of_magnitudes, NULL),
+    IN_PIECES(norm, of_magnitudes, NULL),
     RULE(uniform, uniform, NULL),
     RULE(gaussian, gaussian, NULL),
     RULE(arange_between, real_then_cast, NULL),

@@ -135,6 +135,14 @@ static rush_tensor *apply(rush_convolution_role role, rush_tensor *x, rush_tenso
                         rush_plus(apply(role, xr, wi, bias ? rush_imag(bias) : NULL, a), apply(role, xi, wr, NULL, a)));
 }
 
+// PyTorch's result over three axes is channels-last only where it calls oneDNN, and a later view() may rely on that.
+static bool keeps_volume_layout(const rush_tensor *x, const rush_tensor *w, const attrs *a, const int64_t *output_padding) {
+    for (int d = 0; d < 3; d++) {
+        if (output_padding[d] >= a->stride.items[d]) return false;
+    }
+    return x->dtype != RUSH_FLOAT64 && (a->groups > 1 || x->shape[0] > 1 || x->numel > 20480 || (w->shape[3] > 3 && w->shape[4] > 3));
+}
+
 static rush_tensor *convolve_images(const rush_call *c, request r) {
     rush_tensor *x = rush_as_images(c->in[0], r.axes), *w = c->in[1];
     int64_t stride[3], padding[3], dilation[3], extra[3], size[3];
@@ -167,7 +175,8 @@ static rush_tensor *convolve_images(const rush_call *c, request r) {
                 RUSH_SHAPE(x), RUSH_SHOW(a.padding), RUSH_SHAPE(w), RUSH_SHOW(a.dilation)))
             return NULL;
     }
-    return rush_batched_like(apply(r.transposed ? RUSH_X : RUSH_Y, x, w, c->in[2], a), c->in[0]);
+    rush_tensor *y = apply(r.transposed ? RUSH_X : RUSH_Y, x, w, c->in[2], a);
+    return rush_batched_like(r.axes == 3 && !keeps_volume_layout(x, w, &a, extra) ? rush_contiguous(y) : y, c->in[0]);
 }
 
 static rush_tensor *conv(const rush_call *c) {

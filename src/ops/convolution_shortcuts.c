@@ -3,6 +3,7 @@
 #include "ops/convolution_job.h"
 #include "ops/moves.h"
 #include "ops/multiply.h"
+#include "ops/reduce.h"
 
 typedef rush_convolution_job job;
 
@@ -71,6 +72,36 @@ static bool by_products(const job *j, rush_convolution_role result) {
 }
 
 // ---- 3x3, with enough channels and tiles to repay the transforms
+//
+// The method adds terms that cancel. That would let a trace of each input through a tap that is masked with zeros, and
+// it turns an infinity into NaN; so both are left to the direct way.
+
+typedef struct {
+    const void *weights;
+    int64_t size;
+    _Atomic int64_t *zeros;
+} zero_count;
+
+static void count_zeros(const void *context, int64_t begin, int64_t end, void *scratch) {
+    const zero_count c = *(const zero_count *)context;
+    int64_t zeros = 0;
+    for (int64_t first = begin; first < end; first += RUSH_GRAIN) {
+        int32_t some = 0;
+        const int64_t last = rush_smaller(first + RUSH_GRAIN, end);
+        for (int64_t i = first; c.size == 4 && i < last; i++) some += ((const float *)c.weights)[i] == 0;
+        for (int64_t i = first; c.size == 8 && i < last; i++) some += ((const double *)c.weights)[i] == 0;
+        zeros += some;
+    }
+    *c.zeros += zeros;
+}
+
+// A few zeros are chance.
+static bool is_masked(rush_tensor *w) {
+    _Atomic int64_t zeros = 0;
+    const void *weights = rush_is_dense(w) ? rush_read(w) : rush_packed_data(w, w->dtype);
+    rush_parallel(w->numel, 1, 0, count_zeros, &(zero_count){weights, rush_element_size(w), &zeros});
+    return zeros > w->numel / 1024;
+}
 
 static bool by_winograd(const job *j, rush_convolution_role result) {
     const bool back = result == RUSH_X;
@@ -80,8 +111,9 @@ static bool by_winograd(const job *j, rush_convolution_role result) {
                  rush_smaller(j->inputs, j->outputs) >= 16 && tiles >= 32;
     for (int d = 1; d < 3; d++)
         suits &= w->size[2 + d] == 3 && j->stride[d] == 1 && j->dilation[d] == 1 && to->size[2 + d] >= 4;
-    if (!suits) return false;
+    if (!suits || (result != RUSH_W && is_masked(j->tensors[RUSH_W]))) return false;
 
+    _Atomic bool made_nan = false;
     rush_winograd a = {
         {1, to->size[1], rush_image_data(j->tensors[back ? RUSH_Y : RUSH_X], true),
          .w = {w->data, 0, w->stride[back], rush_lattice_of(from->size[1], w->stride[!back], w, w, NULL)},
@@ -91,7 +123,7 @@ static bool by_winograd(const job *j, rush_convolution_role result) {
         from->size[4],
         {axis_of(j, 1, back).padding, axis_of(j, 2, back).padding},
         tiles,
-        back};
+        back, &made_nan};
     const int64_t width = j->kernels->panel, panels = rush_ceil_div(a.c.channels, width),
                   chunks = rush_ceil_div(tiles, RUSH_WINOGRAD_TILES), taps = 9 * a.inputs;
     if (result != RUSH_W) {
@@ -100,7 +132,7 @@ static bool by_winograd(const job *j, rush_convolution_role result) {
                       &a);
         rush_parallel(chunks * panels, 16 * RUSH_WINOGRAD_TILES * a.inputs * width / RUSH_PRODUCTS_PER_UNIT,
                       rush_winograd_scratch(a.inputs, width, j->bytes), j->kernels->winograd, &a);
-        return true;
+        return !made_nan;
     }
     int64_t blocks = rush_ceil_div(a.inputs, RUSH_WINOGRAD_INPUTS) * rush_ceil_div(a.c.channels, RUSH_WINOGRAD_OUTPUTS);
     a.c.slices = rush_larger(1, rush_smaller(RUSH_ENOUGH_ITEMS / 2 / blocks, chunks / 4));
@@ -110,7 +142,9 @@ static bool by_winograd(const job *j, rush_convolution_role result) {
         a.c.slices * blocks, 16 * tiles / a.c.slices * a.inputs * a.c.channels / blocks / RUSH_PRODUCTS_PER_UNIT,
         rush_winograd_scratch(RUSH_WINOGRAD_INPUTS, width, j->bytes) + sums, j->kernels->winograd_weights, &a);
     rush_parallel(panels, taps * width * (a.c.slices + 1), taps * sizeof(int64_t), j->kernels->unpack_weights, &a.c);
-    return true;
+    rush_tensor *total = rush_new_buffer((rush_ints){0}, j->tensors[RUSH_W]->dtype);
+    if (!rush_pending()) rush_reduce(RUSH_SUM, total, j->tensors[RUSH_W], 15);
+    return rush_pending() || !isnan(rush_first_double(total));
 }
 
 // ---- A result of very few channels, such as an image or its gradient

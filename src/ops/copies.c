@@ -1,5 +1,5 @@
 // Copying, converting and joining.
-#include "call/batching.h"
+#include "ops/images.h"
 
 // ---- One tensor
 
@@ -93,14 +93,14 @@ static bool cat_shape(const rush_call *c) {
             return false;
         if (is_skipped(rush_shape_of(model))) model = c->in[i];
         dtype = rush_promote_types(dtype, c->in[i]->dtype);
-        channels_last &= !c->in[i]->contiguous && rush_has_format(c->in[i], RUSH_CHANNELS_LAST);
+        channels_last = channels_last && rush_is_channels_last(c->in[i]);
     }
     int d = is_skipped(rush_shape_of(model)) ? 0 : rush_wrap_dim(((const cat_attrs *)c->attrs)->dim, model->ndim);
     if (d < 0) return false;
 
     rush_dims shape;
     rush_set_dims(&shape, rush_shape_of(model));
-    int64_t total = 0, strides[RUSH_MAX_DIMS];
+    int64_t total = 0;
     for (int i = 0; i < c->n_in; i++) {
         const rush_tensor *t = c->in[i];
         if (is_skipped(rush_shape_of(t))) continue;
@@ -113,8 +113,7 @@ static bool cat_shape(const rush_call *c) {
             return false;
     }
     shape.items[d] = total;
-    if (channels_last) rush_format_strides(strides, rush_ints_of(&shape), RUSH_CHANNELS_LAST);
-    return rush_give(c, rush_new(rush_ints_of(&shape), channels_last ? strides : NULL, dtype));
+    return rush_give(c, rush_new_image(rush_ints_of(&shape), dtype, channels_last));
 }
 
 static void cat_run(const rush_call *c) {
@@ -151,7 +150,7 @@ static rush_tensor *cat_batch(const rush_batch *b) {
     return rush_cat_with((rush_list){b->in, count}, dim + (dim >= 0));
 }
 RUSH_OP(cat, "cat(Tensor[] tensors, int dim=0) [function alias=concat alias=concatenate]", .shape = cat_shape,
-        .run = cat_run, .vjp_all = cat_vjp, .linear = RUSH_INS_FROM(0), .batch = cat_batch);
+        .run = cat_run, .vjp_all = cat_vjp, .linear = RUSH_INS_FROM(0), .batch = cat_batch, .out_rules = RUSH_OUT_APART);
 
 static rush_tensor *stack(const rush_call *c) {
     int64_t dim = ((const stack_attrs *)c->attrs)->dim;
@@ -163,12 +162,17 @@ static rush_tensor *stack(const rush_call *c) {
             return NULL;
         layers[i] = rush_unsqueeze(c->in[i], dim);
     }
-    return rush_cat_with((rush_list){layers, c->n_in}, dim);
+    const int d = layers ? rush_wrap_dim(dim, c->in[0]->ndim + 1) : -1;
+    if (d < 0 || d == c->in[0]->ndim || c->in[0]->ndim < 3 || (c->in[0]->contiguous && !rush_is_channels_last(c->in[0])))
+        return rush_cat_with((rush_list){layers, c->n_in}, dim);
+    // The inputs themselves decide whether the result is channels-last, and not their unsqueezed views.
+    return rush_unflatten(rush_cat_with((rush_list){c->in, c->n_in}, d), d, RUSH_INTS(c->n_in, c->in[0]->shape[d]));
 }
 RUSH_OP(stack, "stack(Tensor[] tensors, int dim=0) [function]", .node = "StackBackward0", .compose = stack);
 
 // Joins along `dim`, once each tensor has `ndim` dimensions or more; new ones go in at `where`.
 static rush_tensor *cat_raised(const rush_call *c, int ndim, int where, int dim) {
+    if (!require_some(c, RUSH_RUNTIME_ERROR)) return NULL;
     rush_tensor **raised = rush_join_inputs((rush_list){c->in, c->n_in}, (rush_list){0});
     for (int i = 0; raised && i < c->n_in; i++) {
         while (raised[i] && raised[i]->ndim < ndim) raised[i] = rush_unsqueeze(raised[i], where);

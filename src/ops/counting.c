@@ -1,4 +1,5 @@
 // Which values there are, where they belong and how often they occur: searching, unique and histograms.
+#include "autograd/autograd.h"
 #include "base/pool.h"
 #include "call/batching.h"
 
@@ -93,9 +94,29 @@ static rush_tensor *isin(const rush_call *c) {
     set = rush_msort(set);
     return (invert ? rush_ne : rush_eq)(rush_take(set, search(rush_slice(set, 0, 0, -1), x, false)), x);
 }
+// Each piece sorts the set again.
+static bool isin_cut(const rush_call *c, rush_cut *cut) {
+    return c->in[1]->numel <= RUSH_PIECE / 16 && rush_cut_across(c, cut, RUSH_IN(0), 0);
+}
 RUSH_OP(isin,
         "isin(Operand elements, Operand test_elements, *, bool assume_unique=False, bool invert=False) [function]",
-        .compose = isin);
+        .compose = isin, .cut = isin_cut);
+
+// ---- A result that depends on `source`, with no derivative. It stays in the graph, so that backward can say so.
+
+static bool underivable_shape(const rush_call *c) { return rush_give(c, rush_alias(c->in[0])); }
+static rush_tensor *refuse_derivative(void) {
+    return rush_fail(RUSH_NOT_IMPLEMENTED, "unique and histograms have no derivative; detach() their input");
+}
+static rush_tensor *underivable_vjp(const rush_pullback *p, int input) { return refuse_derivative(); }
+static rush_tensor *underivable_jvp(const rush_call *c, rush_tensor *const *tangents) { return refuse_derivative(); }
+static rush_tensor *underivable_batch(const rush_batch *b) { return rush_underivable(rush_with_batch(b, 0), b->in[1]); }
+RUSH_OP(underivable, "underivable(Tensor input, Tensor source) [private]", .node = "NotImplemented", .shape = underivable_shape,
+        .vjp = underivable_vjp, .jvp = underivable_jvp, .batch = underivable_batch);
+
+static rush_tensor *without_derivative(rush_tensor *t, rush_tensor *source) {
+    return rush_may_differentiate(source) ? rush_underivable(t, source) : t;
+}
 
 // ---- Distinct values
 
@@ -142,7 +163,7 @@ static rush_tensor *distinct(const rush_call *c) {
     c->out[1] = a->return_inverse && whole ? rush_view_as(inverse, t) : inverse;
     c->out[2] = a->return_counts ? rush_diff_with(firsts, 1, 0, NULL, rush_full(RUSH_INTS(1), rush_integer(count)))
                                  : rush_clone(nothing);
-    return rush_index_select(whole ? items : t, whole ? 0 : a->dim, order ? rush_take(order, firsts) : firsts);
+    return without_derivative(rush_index_select(whole ? items : t, whole ? 0 : a->dim, order ? rush_take(order, firsts) : firsts), c->in[0]);
 }
 RUSH_OP(
     distinct,
@@ -151,13 +172,16 @@ RUSH_OP(
 
 // ---- Counts
 
-// `weights`, or else 1 as `dtype`, added up for each bin.
-static rush_tensor *tally(rush_tensor *bins, rush_tensor *weights, int64_t size, rush_dtype dtype) {
-    rush_dtype exact = weights ? dtype : RUSH_INT64;
-    weights = weights ? rush_cast(rush_flatten(weights), dtype) : rush_ones_with((rush_ints){0}, exact);
-    return rush_cast(
-        rush_add_at(rush_zeros_with(RUSH_INTS(size), exact), weights, RUSH_LIST(rush_flatten(bins)), 0, false), dtype);
+// The weights, or else ones, added up for each bin. The sums are as wide as the weights' kernel type.
+static rush_tensor *tally(const rush_call *c) {
+    rush_tensor *weights = c->in[1] ? rush_widen(c->in[1]) : rush_ones_with((rush_ints){0}, RUSH_INT64);
+    rush_tensor *totals = rush_zeros_with(RUSH_INTS(((const tally_attrs *)c->attrs)->size), rush_dtype_of(weights));
+    return rush_add_at(totals, weights, RUSH_LIST(rush_cast(c->in[0], RUSH_INT64)), 0, false);
 }
+static bool tally_cut(const rush_call *c, rush_cut *cut) {
+    return rush_cut_reduction(c, cut, RUSH_INS_FROM(0), ~0ull, rush_join_sums);
+}
+RUSH_OP(tally, "tally(Tensor bins, Tensor? weights, int size) [private]", .compose = tally, .cut = tally_cut);
 
 static rush_tensor *bincount(const rush_call *c) {
     int64_t size = ((const bincount_attrs *)c->attrs)->minlength;
@@ -171,10 +195,7 @@ static rush_tensor *bincount(const rush_call *c) {
         return NULL;
     if (!t->numel) return rush_zeros_with(RUSH_INTS(size), RUSH_INT64);
     size = rush_larger(size, rush_smaller(rush_item_int(rush_amax(t)), INT64_MAX - 1) + 1);
-    return tally(rush_cast(t, RUSH_INT64), weights, size,
-                 !weights                         ? RUSH_INT64
-                 : weights->dtype == RUSH_FLOAT32 ? RUSH_FLOAT32
-                                                  : RUSH_FLOAT64);
+    return rush_tally(t, weights && weights->dtype != RUSH_FLOAT32 ? rush_cast(weights, RUSH_FLOAT64) : weights, size);
 }
 RUSH_OP(bincount, "bincount(Tensor input, Tensor? weights=None, int minlength=0)", .compose = bincount);
 
@@ -191,17 +212,26 @@ static bool settle_range(double *range, rush_tensor *t, int64_t bins, bool given
 }
 
 // The last bin includes its upper edge. Whatever is outside goes to one more bin, which is dropped.
-static rush_tensor *histc(const rush_call *c) {
-    const histc_attrs *a = c->attrs;
-    rush_tensor *x = rush_widen(rush_detach(c->in[0]));
-    double range[] = {a->min, a->max};
-    if (!x || !settle_range(range, x, a->bins, a->min != a->max, 1)) return NULL;
+static rush_tensor *count_in_even_bins(const rush_call *c) {
+    const count_in_even_bins_attrs *a = c->attrs;
+    rush_tensor *x = rush_widen(c->in[0]);
+    const double range[] = {a->low, a->high};
+    if (!x) return NULL;
     rush_tensor *low = rush_cast(rush_number(range[0]), x->dtype), *high = rush_cast(rush_number(range[1]), x->dtype);
     rush_tensor *places = rush_true_divide(rush_mul(rush_minus(x, low), rush_integer(a->bins)), rush_minus(high, low));
     rush_tensor *inside = rush_bitwise_and(rush_ge(x, low), rush_le(x, high));
     rush_tensor *bins = rush_clamp(rush_cast(places, RUSH_INT64), rush_integer(0), rush_integer(a->bins - 1));
-    return rush_slice(tally(rush_choose(bins, rush_integer(a->bins), inside), NULL, a->bins + 1, c->in[0]->dtype), 0, 0,
-                      -1);
+    return rush_slice(rush_tally(rush_choose(bins, rush_integer(a->bins), inside), NULL, a->bins + 1), 0, 0, -1);
+}
+RUSH_OP(count_in_even_bins, "count_in_even_bins(Tensor input, int bins, float low, float high) [private]",
+        .compose = count_in_even_bins, .cut = tally_cut);
+
+static rush_tensor *histc(const rush_call *c) {
+    const histc_attrs *a = c->attrs;
+    rush_tensor *x = rush_detach(c->in[0]);
+    double range[] = {a->min, a->max};
+    if (!x || !settle_range(range, x, a->bins, a->min != a->max, 1)) return NULL;
+    return without_derivative(rush_cast(rush_count_in_even_bins(x, a->bins, range[0], range[1]), x->dtype), c->in[0]);
 }
 RUSH_OP(histc, "histc(Tensor input, int bins=100, float min=0.0, float max=0.0)", .compose = histc);
 
@@ -217,10 +247,29 @@ RUSH_OP(even_edges, "even_edges(Tensor input, int bins, float? low=None, float? 
         .compose = even_edges);
 
 // Points are rows, with a coordinate for each vector of edges.
-static rush_tensor *count_in_cells(const rush_call *c) {
-    rush_tensor *points = rush_detach(c->in[0]), *weights = c->in[1], *cell = rush_integer(0),
-                *inside = rush_boolean(true), *volumes = rush_integer(1);
+static rush_tensor *tally_cells(const rush_call *c) {
+    rush_tensor *cell = rush_integer(0), *inside = rush_boolean(true);
     rush_dims shape = {0};
+    for (int d = 0; d < c->n_in - 2; d++) {
+        rush_tensor *edges = c->in[2 + d], *x = rush_select(c->in[0], 1, d);
+        rush_push_dim(&shape, edges->numel - 1);
+        cell = rush_plus_scaled(search(rush_slice(edges, 0, 1, -1), x, true), cell, rush_integer(edges->numel - 1));
+        inside = rush_bitwise_and(
+            inside, rush_bitwise_and(rush_ge(x, rush_select(edges, 0, 0)), rush_le(x, rush_select(edges, 0, -1))));
+    }
+    const int64_t cells = rush_count_elements(rush_ints_of(&shape));
+    rush_tensor *counts = rush_tally(rush_choose(cell, rush_integer(cells), inside), c->in[1], cells + 1);
+    return rush_view(rush_slice(counts, 0, 0, -1), rush_ints_of(&shape));
+}
+static bool tally_cells_cut(const rush_call *c, rush_cut *cut) {
+    cut->join = rush_join_sums;
+    return c->out[0]->numel <= RUSH_PIECE / 16 && rush_cut_first_dim(c, cut, RUSH_IN(0) | RUSH_IN(1));
+}
+RUSH_OP(tally_cells, "tally_cells(Tensor points, Tensor? weights, Tensor[] edges) [private]", .compose = tally_cells,
+        .cut = tally_cells_cut);
+
+static rush_tensor *count_in_cells(const rush_call *c) {
+    rush_tensor *points = rush_detach(c->in[0]), *weights = c->in[1], *volumes = rush_integer(1);
     if (!points || !rush_require_float(points) || !rush_require_same_dtype(points, weights) ||
         !RUSH_REQUIRE(points->ndim && c->n_in > 2 && rush_size(points, -1) == c->n_in - 2,
                       "points of shape %s can't be sorted into bins in %d dimensions", RUSH_SHAPE(points),
@@ -229,24 +278,18 @@ static rush_tensor *count_in_cells(const rush_call *c) {
                       "there must be a weight for each point, but they have shape %s", RUSH_SHAPE(weights)))
         return NULL;
     for (int d = 0; d < c->n_in - 2; d++) {
-        rush_tensor *edges = c->in[2 + d], *x = rush_select(points, -1, d);
+        rush_tensor *edges = c->in[2 + d];
         if (!rush_require_same_dtype(points, edges) ||
             !RUSH_REQUIRE(edges->ndim == 1 && edges->numel > 1,
                           "the edges must be a vector of two or more, but have shape %s", RUSH_SHAPE(edges)))
             return NULL;
-        rush_push_dim(&shape, edges->numel - 1);
-        cell = rush_plus_scaled(search(rush_slice(edges, 0, 1, -1), x, true), cell, rush_integer(edges->numel - 1));
-        inside = rush_bitwise_and(
-            inside, rush_bitwise_and(rush_ge(x, rush_select(edges, 0, 0)), rush_le(x, rush_select(edges, 0, -1))));
         volumes = rush_mul(rush_unsqueeze(volumes, -1), rush_diff(rush_detach(edges)));
     }
-    int64_t cells = rush_count_elements(rush_ints_of(&shape));
-    rush_tensor *counts = tally(rush_choose(cell, rush_integer(cells), inside), weights ? rush_detach(weights) : NULL,
-                                cells + 1, points->dtype);
-    counts = rush_view(rush_slice(counts, 0, 0, -1), rush_ints_of(&shape));
-    return ((const count_in_cells_attrs *)c->attrs)->density
-               ? rush_true_divide(rush_true_divide(counts, rush_sum(counts)), volumes)
-               : counts;
+    rush_tensor *counts = rush_tally_cells(rush_reshape(points, RUSH_INTS(-1, c->n_in - 2)), weights ? rush_flatten(rush_detach(weights)) : NULL,
+                                           (rush_list){c->in + 2, c->n_in - 2});
+    counts = rush_cast(counts, points->dtype);
+    if (((const count_in_cells_attrs *)c->attrs)->density) counts = rush_true_divide(rush_true_divide(counts, rush_sum(counts)), volumes);
+    return without_derivative(without_derivative(counts, c->in[0]), weights);
 }
 RUSH_OP(count_in_cells, "count_in_cells(Tensor points, Tensor? weight, Tensor[] edges, bool density) [functional]",
         .compose = count_in_cells);

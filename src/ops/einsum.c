@@ -279,9 +279,15 @@ static rush_tensor *einsum(const rush_call *c) {
         if (!measure(&l, &operands[i], c->in[i], i)) return NULL;
     }
     for (int i = 0; i < count; i++) terms[i] = make_term(&l, &operands[i], c->in[i]);
-    for (int i = 0; i < count; i++)
-        terms[i] = summed(terms[i], terms[i].labels & ~needed_besides(&l, terms, count, i, i),
-                          count > 1 && c->in[i]->dtype != RUSH_BOOL ? c->in[i]->dtype : RUSH_AUTO);
+    // A sum of integers over a label that one operand has to itself is int64, and then so is the result.
+    bool widens = false;
+    for (int i = 0; i < count; i++) {
+        terms[i] = summed(terms[i], terms[i].labels & ~needed_besides(&l, terms, count, i, i), RUSH_AUTO);
+        widens |= terms[i].tensor && terms[i].tensor->dtype != c->in[i]->dtype;
+    }
+    for (int i = 0; widens && i < count; i++) {
+        if (!rush_is_inexact(c->in[i]->dtype)) terms[i].tensor = rush_cast(terms[i].tensor, RUSH_INT64);
+    }
     for (int i, j; count > 1 && !rush_pending(); count--) {
         choose_pair(&l, terms, count, &i, &j);
         terms[i] = multiply(&l, terms[i], terms[j], needed_besides(&l, terms, count, i, j));

@@ -152,25 +152,37 @@ static bool arange_shape(const rush_call *c) {
             distance && (distance < 0) != (stride < 0) ? -1 : (double)(distance / stride + (distance % stride != 0));
     }
     return !rush_pending() && RUSH_CHECK(dtype != RUSH_BOOL, RUSH_NOT_IMPLEMENTED, "a range can't be bool") &&
+           RUSH_CHECK(dtype != RUSH_INT64 || step == 0 || !(fabs(step) < 1), RUSH_VALUE_ERROR, "the step must be nonzero, but %g is 0 as an integer", step) &&
            RUSH_REQUIRE(step != 0 && steps >= 0 && steps < 0x1p62,
                         "there is no finite range from %g to %g with step %g", start, end, step) &&
            rush_give(c, rush_new(RUSH_INTS((int64_t)ceil(steps)), NULL, dtype));
 }
+enum { RUN = 1024 };
+
+// Rounds `count` numbers of type `exact` into the result, from element `first` on.
+static void store_run(rush_tensor *out, int64_t first, int64_t count, rush_dtype exact, const void *numbers) {
+    char *at = (char *)rush_write(out) + first * rush_element_size(out);
+    rush_kernels(exact)->scatter(&(rush_patch){at, out->dtype, 1, count, 0, 1}, numbers);
+}
+
 static void arange_run(const rush_call *c) {
     rush_tensor *out = c->out[0];
-    bool integers = !rush_is_float(out->dtype);
-    rush_tensor *exact = out->dtype == RUSH_INT64 || out->dtype == RUSH_FLOAT64
-                             ? out
-                             : rush_new_buffer(rush_shape_of(out), integers ? RUSH_INT64 : RUSH_FLOAT64);
-    if (!exact) return;
-    if (integers) {
-        int64_t start = rush_item_int(c->in[0]), step = c->in[2] ? rush_item_int(c->in[2]) : 1, *x = rush_write(exact);
-        for (int64_t i = 0, n = out->numel; i < n; i++) x[i] = start + i * step;
-    } else {
-        double start = rush_item(c->in[0]), step = c->in[2] ? rush_item(c->in[2]) : 1, *x = rush_write(exact);
-        for (int64_t i = 0; i < out->numel; i++) x[i] = start + (double)i * step;
+    if (!rush_is_float(out->dtype)) {
+        int64_t start = rush_item_int(c->in[0]), step = c->in[2] ? rush_item_int(c->in[2]) : 1, run[RUN];
+        for (int64_t first = 0; first < out->numel; first += RUN) {
+            const int64_t count = rush_smaller(RUN, out->numel - first);
+            int64_t *x = out->dtype == RUSH_INT64 ? (int64_t *)rush_write(out) + first : run;
+            for (int64_t i = 0; i < count; i++) x[i] = start + (first + i) * step;
+            if (x == run) store_run(out, first, count, RUSH_INT64, run);
+        }
+        return;
     }
-    rush_copy_data(out, exact);
+    double start = rush_item(c->in[0]), step = c->in[2] ? rush_item(c->in[2]) : 1, run[RUN];
+    for (int64_t first = 0; first < out->numel; first += RUN) {
+        const int64_t count = rush_smaller(RUN, out->numel - first);
+        for (int64_t i = 0; i < count; i++) run[i] = start + (double)(first + i) * step;
+        store_run(out, first, count, RUSH_FLOAT64, run);
+    }
 }
 
 static rush_tensor *arange(const rush_call *c) {
@@ -190,13 +202,14 @@ static bool linspace_shape(const rush_call *c) {
 // Each half counts from its own end, so both ends are exact.
 static void linspace_run(const rush_call *c) {
     const linspace_attrs *a = c->attrs;
-    rush_tensor *exact = rush_new_buffer(RUSH_INTS(a->steps), RUSH_FLOAT64);
-    if (!exact) return;
-    double start = as_bound(a->start, a->dtype), end = as_bound(a->end, a->dtype), *x = rush_write(exact);
+    double start = as_bound(a->start, a->dtype), end = as_bound(a->end, a->dtype), run[RUN];
     double step = a->steps > 1 ? (end - start) / (double)(a->steps - 1) : 0;
-    for (int64_t i = 0; i < a->steps; i++)
-        x[i] = i == 0 || i < a->steps / 2 ? start + (double)i * step : end - (double)(a->steps - 1 - i) * step;
-    rush_copy_data(c->out[0], exact);
+    for (int64_t first = 0; first < a->steps; first += RUN) {
+        const int64_t count = rush_smaller(RUN, a->steps - first);
+        for (int64_t i = first; i < first + count; i++)
+            run[i - first] = i == 0 || i < a->steps / 2 ? start + (double)i * step : end - (double)(a->steps - 1 - i) * step;
+        store_run(c->out[0], first, count, RUSH_FLOAT64, run);
+    }
 }
 RUSH_OP(linspace, "linspace(float start, float end, int steps, *, Dtype? dtype=None) [factory]",
         .shape = linspace_shape, .run = linspace_run);
@@ -209,6 +222,23 @@ static rush_tensor *logspace(const rush_call *c) {
 }
 RUSH_OP(logspace, "logspace(float start, float end, int steps, float base=10.0, *, Dtype? dtype=None) [factory]",
         .compose = logspace);
+
+// As in PyTorch, no gradient reaches ends that are tensors.
+static double end_value(rush_tensor *t) { return rush_require_dims("an end", t, 0) ? rush_item(rush_detach(t)) : 0; }
+
+static rush_tensor *linspace_between(const rush_call *c) {
+    const linspace_between_attrs *a = c->attrs;
+    const double start = end_value(c->in[0]), end = end_value(c->in[1]);
+    return rush_linspace_with(start, end, a->steps, a->dtype);
+}
+RUSH_OP(linspace_between, "linspace(Operand start, Operand end, int steps, *, Dtype? dtype=None) [factory]", .compose = linspace_between);
+
+static rush_tensor *logspace_between(const rush_call *c) {
+    const logspace_between_attrs *a = c->attrs;
+    const double start = end_value(c->in[0]), end = end_value(c->in[1]);
+    return rush_logspace_with(start, end, a->steps, a->base, a->dtype);
+}
+RUSH_OP(logspace_between, "logspace(Operand start, Operand end, int steps, float base=10.0, *, Dtype? dtype=None) [factory]", .compose = logspace_between);
 
 static rush_tensor *eye(const rush_call *c) {
     const eye_attrs *a = c->attrs;

@@ -18,7 +18,7 @@ static rush_tensor *test_sign(const rush_call *c) {
     rush_tensor *t = rush_detach(c->in[0]);
     return rush_lt(rush_is_float(c->in[0]->dtype) ? rush_copysign(rush_integer(1), t) : t, rush_integer(0));
 }
-RUSH_OP(signbit, "signbit(Tensor input)", .compose = test_sign);
+RUSH_OP(signbit, "signbit(Tensor input)", .compose = test_sign, .cut = rush_cut_pointwise);
 
 static rush_tensor *isposinf(const rush_call *c) { return rush_eq(c->in[0], rush_number(INFINITY)); }
 RUSH_OP(isposinf, "isposinf(Tensor input)", .compose = isposinf);
@@ -31,7 +31,7 @@ static rush_tensor *heaviside(const rush_call *c) {
     if (!rush_require_same_dtype(x, c->in[1])) return NULL;
     return rush_choose(c->in[1], rush_cast(rush_gt(x, rush_integer(0)), x->dtype), is_zero(x));
 }
-RUSH_OP(heaviside, "heaviside(Tensor input, Tensor values) [inplace]", .compose = heaviside);
+RUSH_OP(heaviside, "heaviside(Tensor input, Tensor values) [inplace]", .compose = heaviside, .cut = rush_cut_pointwise);
 
 // ---- Arithmetic
 
@@ -43,30 +43,30 @@ static rush_tensor *as_double(rush_tensor *t) {
     return t->is_number && !rush_is_float(t->dtype) ? rush_number(rush_item(t)) : rush_cast(t, RUSH_FLOAT64);
 }
 static rush_tensor *float_power(const rush_call *c) { return rush_pow(as_double(c->in[0]), as_double(c->in[1])); }
-RUSH_OP(float_power, "float_power(Operand input, Operand exponent) [inplace]", .compose = float_power);
+RUSH_OP(float_power, "float_power(Operand input, Operand exponent) [inplace]", .compose = float_power, .cut = rush_cut_pointwise);
 
 static rush_tensor *lcm(const rush_call *c) {
     rush_tensor *divisor = rush_gcd(c->in[0], c->in[1]);
     return rush_abs(
         rush_mul(rush_trunc_divide(c->in[0], rush_choose(rush_integer(1), divisor, is_zero(divisor))), c->in[1]));
 }
-RUSH_OP(lcm, "lcm(Tensor input, Tensor other) [inplace]", .compose = lcm);
+RUSH_OP(lcm, "lcm(Tensor input, Tensor other) [inplace]", .compose = lcm, .cut = rush_cut_pointwise);
 
 // An integer power comes in two factors, since the result may be in range where the power is not.
 static rush_tensor *times_power_of_two(const rush_call *c) {
     rush_dtype dtype = rush_as_float(rush_result_type(c->in, 2));
     rush_tensor *x = rush_cast(c->in[0], dtype), *exponent = rush_widen(rush_cast(c->in[1], dtype));
-    if (rush_is_float(c->in[1]->dtype)) return rush_cast(rush_mul(x, rush_exp2(exponent)), dtype);
+    if (rush_is_float(c->in[1]->dtype)) return rush_cast(rush_mul(x, rush_exp2(rush_contiguous(exponent))), dtype);
     rush_tensor *half = rush_trunc(rush_scale(exponent, 0.5));
     return rush_cast(rush_mul(rush_mul(rush_widen(x), rush_exp2(half)), rush_exp2(rush_minus(exponent, half))), dtype);
 }
-RUSH_OP(ldexp, "ldexp(Tensor input, Tensor other) [inplace]", .compose = times_power_of_two);
+RUSH_OP(ldexp, "ldexp(Tensor input, Tensor other) [inplace]", .compose = times_power_of_two, .cut = rush_cut_pointwise);
 
 static rush_tensor *split_exponent(const rush_call *c) {
     if (!rush_require_float(c->in[0])) return NULL;
     return rush_ldexp(c->in[0], rush_neg(c->out[1] = rush_binary_exponent(c->in[0])));
 }
-RUSH_OP(frexp, "frexp(Tensor input) -> (mantissa, exponent)", .node = "FrexpBackward0", .compose = split_exponent);
+RUSH_OP(frexp, "frexp(Tensor input) -> (mantissa, exponent)", .node = "FrexpBackward0", .compose = split_exponent, .cut = rush_cut_pointwise);
 
 // ---- Angles
 
@@ -85,7 +85,7 @@ static rush_tensor *sinc(const rush_call *c) {
     for (int k = 8; k > 0; k -= 2) series = rush_plus_scaled(one, rush_scale(square, -1.0 / (k * (k + 1))), series);
     return rounded(c, rush_choose(series, rush_true_divide(rush_sin(far), far), near));
 }
-RUSH_OP(sinc, "sinc(Tensor input) [inplace]", .node = "SincBackward0", .compose = sinc);
+RUSH_OP(sinc, "sinc(Tensor input) [inplace]", .node = "SincBackward0", .compose = sinc, .cut = rush_cut_pointwise);
 
 // ---- Logarithms
 
@@ -93,7 +93,7 @@ static rush_tensor *logaddexp2(const rush_call *c) {
     if (!rush_require_float(rush_is_float(c->in[0]->dtype) ? c->in[0] : c->in[1])) return NULL;
     return rush_scale(rush_logaddexp(rush_scale(c->in[0], M_LN2), rush_scale(c->in[1], M_LN2)), M_LOG2E);
 }
-RUSH_OP(logaddexp2, "logaddexp2(Tensor input, Tensor other)", .node = "Logaddexp2Backward0", .compose = logaddexp2);
+RUSH_OP(logaddexp2, "logaddexp2(Tensor input, Tensor other)", .node = "Logaddexp2Backward0", .compose = logaddexp2, .cut = rush_cut_pointwise);
 
 static rush_tensor *xlog1py(const rush_call *c) {
     rush_dtype dtype = rush_as_float(rush_result_type(c->in, 2));
@@ -103,28 +103,28 @@ static rush_tensor *xlog1py(const rush_call *c) {
     return rush_mul(x, rush_log1p(rush_choose(rush_integer(0), y, vanishes)));
 }
 RUSH_OP(xlog1py, "xlog1py(Operand input, Operand other) [functional]", .node = "SpecialXlog1PyBackward0",
-        .compose = xlog1py);
+        .compose = xlog1py, .cut = rush_cut_pointwise);
 
 static rush_tensor *entr(const rush_call *c) {
     rush_tensor *x = as_real(c->in[0]);
     return rounded(c, rush_choose(rush_number(-INFINITY), rush_neg(rush_xlogy(x, x)), rush_lt(x, rush_integer(0))));
 }
-RUSH_OP(entr, "entr(Tensor input) [functional]", .node = "SpecialEntrBackward0", .compose = entr);
+RUSH_OP(entr, "entr(Tensor input) [functional]", .node = "SpecialEntrBackward0", .compose = entr, .cut = rush_cut_pointwise);
 
 // ---- Distributions
 
 static rush_tensor *ndtr(const rush_call *c) {
     return rounded(c, rush_scale(rush_erfc(rush_scale(as_real(c->in[0]), -M_SQRT1_2)), 0.5));
 }
-RUSH_OP(ndtr, "ndtr(Tensor input) [functional]", .compose = ndtr);
+RUSH_OP(ndtr, "ndtr(Tensor input) [functional]", .compose = ndtr, .cut = rush_cut_pointwise);
 
 static rush_tensor *polygamma(const rush_call *c) {
     int64_t n = ((const polygamma_attrs *)c->attrs)->n;
     if (!RUSH_REQUIRE(n >= 0, "the order n must not be negative, but is %" PRId64, n)) return NULL;
     return n ? rounded(c, rush_digamma_derivative(as_real(c->in[0]), rush_integer(n))) : rush_digamma(c->in[0]);
 }
-RUSH_OP(polygamma, "polygamma(int n, Tensor input) [function]", .compose = polygamma);
-RUSH_OP(polygamma_of, "polygamma(Tensor input, int n) [method inplace]", .compose = polygamma);
+RUSH_OP(polygamma, "polygamma(int n, Tensor input) [function]", .compose = polygamma, .cut = rush_cut_pointwise);
+RUSH_OP(polygamma_of, "polygamma(Tensor input, int n) [method inplace]", .compose = polygamma, .cut = rush_cut_pointwise);
 
 static rush_tensor *mvlgamma(const rush_call *c) {
     int64_t p = ((const mvlgamma_attrs *)c->attrs)->p;
@@ -133,4 +133,4 @@ static rush_tensor *mvlgamma(const rush_call *c) {
     rush_tensor *total = rush_sum_along(rush_lgamma(rush_minus(rush_unsqueeze(x, -1), halves)), -1, false);
     return rounded(c, rush_plus(total, rush_number((double)p * (double)(p - 1) / 4 * log(M_PI))));
 }
-RUSH_OP(mvlgamma, "mvlgamma(Tensor input, int p) [inplace]", .node = "MvlgammaBackward0", .compose = mvlgamma);
+RUSH_OP(mvlgamma, "mvlgamma(Tensor input, int p) [inplace]", .node = "MvlgammaBackward0", .compose = mvlgamma, .cut = rush_cut_pointwise);

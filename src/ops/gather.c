@@ -77,7 +77,15 @@ static rush_tensor *gather_vjp(const rush_pullback *p, int input) {
 }
 RUSH_OP(gather, "gather(Tensor input, int dim, Tensor index)", .shape = gather_shape, .check = check_index,
         .fixed = RUSH_IN(1), .run = gather_run, .vjp = gather_vjp, .saves = {RUSH_IN(1)}, .linear = RUSH_IN(0),
-        .batch = rush_batch_shifting);
+        .batch = rush_batch_shifting, .out_rules = RUSH_OUT_APART | RUSH_OUT_SAME_DTYPE);
+
+static rush_tensor *gather_dense(const rush_call *c) {
+    const gather_dense_attrs *a = c->attrs;
+    return RUSH_CHECK(!a->sparse_grad, RUSH_NOT_IMPLEMENTED, "sparse_grad=True needs sparse tensors, which Rushlight lacks")
+               ? rush_gather(c->in[0], a->dim, c->in[1])
+               : NULL;
+}
+RUSH_OP(gather_dense, "gather(Tensor input, int dim, Tensor index, *, bool sparse_grad, |)", .takes_complex = true, .compose = gather_dense);
 
 // ---- Scattering a source that has the index's shape
 
@@ -86,6 +94,10 @@ static bool scatter_shape(const rush_call *c) {
            rush_give(c, rush_new_in_format(c->in[0], RUSH_AUTO, RUSH_PRESERVE_FORMAT));
 }
 static void scatter_run(const rush_call *c) {
+    if (c->op == &rush_op_scatter_sum && rush_should_widen(c->out[0], c->in[1]->numel)) {
+        rush_run_widened(c);
+        return;
+    }
     rush_tensor *out = rush_copy_data(c->out[0], c->in[0]);
     rush_places places;
     if (!out || !c->in[1]->numel || !find_places(&places, out, dim_of(c), c->in[1])) return;
@@ -111,7 +123,7 @@ static rush_tensor *scatter_sum_vjp(const rush_pullback *p, int input) {
 RUSH_OP(scatter_sum, "scatter_sum(Tensor input, int dim, Tensor index, Tensor src) [private inplace]",
         .node = "ScatterAddBackward0", .shape = scatter_shape, .check = check_index, .fixed = RUSH_IN(1),
         .run = scatter_run, .widens = true, .works_inplace = true, .vjp = scatter_sum_vjp, .saves = {0, 0, RUSH_IN(1)},
-        .linear = RUSH_IN(0) | RUSH_IN(2), .batch = rush_batch_shifting);
+        .linear = RUSH_IN(0) | RUSH_IN(2), .batch = rush_batch_shifting, .widens_itself = true);
 
 // Whatever ties for an extreme shares its derivative evenly.
 static void extreme_slopes(rush_tensor *const *in, rush_tensor *out, int64_t dim, rush_tensor **slopes) {
@@ -238,7 +250,7 @@ static rush_tensor *scatter_reduce(const rush_call *c) {
         rush_dims shape;
         rush_tensor *distinct = without_repeats(index, t, dim_of(c), &shape);
         counts = rush_scatter_sum(rush_zeros_with(rush_ints_of(&shape), RUSH_INT64), a->dim, distinct,
-                                  rush_ones_like_with(distinct, RUSH_INT64, RUSH_CONTIGUOUS_FORMAT));
+                                  rush_expand_as(rush_ones_with((rush_ints){0}, RUSH_INT64), distinct));
     }
     if (!a->include_self) t = rush_masked_fill(t, rush_gt(counts, rush_integer(0)), identity_of(reducer, t->dtype));
     if (reducer != RUSH_SUM && reducer != MEAN) return rush_scatter_combine(t, a->dim, index, source, reducer);
@@ -309,8 +321,11 @@ static rush_tensor *take_along_dim(const rush_call *c) {
     index = rush_choose(rush_plus(index, rush_integer(rush_length(t, d))), index, rush_lt(index, rush_integer(0)));
     return rush_gather(rush_expand(t, rush_ints_of(&shape)), d, rush_expand(index, rush_ints_of(&shape)));
 }
+static bool take_along_dim_cut(const rush_call *c, rush_cut *cut) {
+    return ((const take_along_dim_attrs *)c->attrs)->dim != RUSH_NONE && rush_cut_slices(c, cut);
+}
 RUSH_OP(take_along_dim, "take_along_dim(Tensor input, Tensor indices, int? dim=None)", .takes_complex = true,
-        .compose = take_along_dim);
+        .compose = take_along_dim, .cut = take_along_dim_cut);
 
 static rush_tensor *one_hot(const rush_call *c) {
     int64_t classes = ((const one_hot_attrs *)c->attrs)->num_classes;

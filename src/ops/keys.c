@@ -42,7 +42,7 @@ static rush_tensor *masked_select(const rush_call *c) {
     return rush_index(rush_flatten(rush_at(both, 0)), RUSH_KEY(RUSH_PICK(rush_flatten(rush_at(both, 1)))));
 }
 RUSH_OP(masked_select, "masked_select(Tensor input, Tensor mask)", .node = "MaskedSelectBackward0",
-        .compose = masked_select);
+        .compose = masked_select, .out_rules = RUSH_OUT_APART);
 
 // ---- Applying a key
 

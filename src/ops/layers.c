@@ -1,4 +1,4 @@
-// Small layers: the other kinds of dropout, bilinear maps, and what embeddings do beyond looking rows up.
+// Small layers: the other kinds of dropout, bilinear maps, and the renormalising of embeddings.
 #include "ops/moves.h"
 
 // ---- Dropout
@@ -58,8 +58,15 @@ static rush_tensor *bilinear(const rush_call *c) {
     rush_tensor *result = rush_squeeze_with(rush_matmul(half, rush_unsqueeze(x, -1)), RUSH_INTS(-1));
     return bias ? rush_plus(result, bias) : result;
 }
+static bool bilinear_cut(const rush_call *c, rush_cut *cut) {
+    if (!rush_cut_across(c, cut, RUSH_IN(0) | RUSH_IN(1), 1ull << (c->in[0]->ndim - 1))) return false;
+    const int64_t rows = c->in[0]->numel / c->in[2]->shape[1] / cut->length;  // at each position
+    rush_shrink_cut(cut, c->in[2]->shape[0]);
+    cut->step = rush_larger(cut->step, 256 / rows);  // enough to repay a pass over the weight
+    return true;
+}
 RUSH_OP(bilinear, "bilinear(Tensor input1, Tensor input2, Tensor weight, Tensor? bias=None, |) [function]",
-        .compose = bilinear);
+        .compose = bilinear, .cut = bilinear_cut);
 
 // ---- Embeddings
 
@@ -75,72 +82,3 @@ static rush_tensor *embedding_renorm(const rush_call *c) {
 RUSH_OP(embedding_renorm,
         "embedding_renorm(Tensor input, Tensor indices, float max_norm, float norm_type) [function mutator]",
         .compose = embedding_renorm, .works_inplace = true);
-
-static rush_tensor *count_each(rush_tensor *index, rush_tensor *amounts, int64_t size) {
-    return rush_index_add(rush_new_zeros(amounts, RUSH_INTS(size)), 0, index, amounts);
-}
-
-// The same rows, whose gradients are divided by how often their index occurs.
-static rush_tensor *scale_grad_by_freq(const rush_call *c) {
-    rush_tensor *rows = c->in[0], *index = rush_cast(c->in[1], RUSH_INT64), *flat = rush_flatten(index),
-                *plain = rush_detach(rows);
-    rush_tensor *counts = count_each(flat, rush_ones_like(flat), ((const scale_grad_by_freq_attrs *)c->attrs)->size);
-    return rush_plus(plain, rush_true_divide(rush_minus(rows, plain), rush_unsqueeze(rush_take(counts, index), -1)));
-}
-RUSH_OP(scale_grad_by_freq, "scale_grad_by_freq(Tensor rows, Tensor index, int size) [private functional]",
-        .compose = scale_grad_by_freq);
-
-// For each index, the number of its bag.
-static rush_tensor *bag_numbers(rush_tensor *index, rush_tensor *offsets) {
-    if (!offsets) return rush_flatten(rush_expand_as(rush_unsqueeze(rush_positions(index->shape[0]), 1), index));
-    if (!rush_require_index_dtype(offsets, RUSH_RUNTIME_ERROR)) return NULL;
-    rush_tensor *ends = rush_pad_with(rush_cast(offsets, RUSH_INT64), RUSH_INTS(0, 1), "constant",
-                                      rush_integer(index->numel)),
-                *lengths = rush_diff(ends);
-    if (!RUSH_REQUIRE(
-            rush_item_int(rush_select(ends, 0, 0)) == 0 && !rush_item(rush_any(rush_lt(lengths, rush_integer(0)))),
-            "the offsets must start at 0, never fall, and stay within the %" PRId64 " indices", index->numel))
-        return NULL;
-    return rush_repeat_interleave_with(rush_positions(offsets->numel), lengths, 0, index->numel);
-}
-
-// Padding, and whatever follows a last offset, goes into one more bag, which is dropped.
-static rush_tensor *embedding_bag(const rush_call *c) {
-    enum { SUM, MEAN, MAX };
-    const embedding_bag_attrs *a = c->attrs;
-    rush_tensor *index = c->in[0], *table = c->in[1], *offsets = c->in[2], *factors = c->in[3];
-    int mode = RUSH_CHOICE("mode", a->mode, RUSH_VALUE_ERROR, "sum", "mean", "max");
-    if (!RUSH_CHECK(offsets ? index->ndim == 1 && offsets->ndim == 1 && offsets->numel >= a->include_last_offset
-                            : index->ndim == 2,
-                    RUSH_VALUE_ERROR, "the input must be 2D without offsets, or 1D with 1D offsets, but has shape %s",
-                    RUSH_SHAPE(index)) ||
-        !RUSH_CHECK(!factors || rush_same_shape(factors, index), RUSH_VALUE_ERROR,
-                    "per_sample_weights must have the input's shape %s, not %s", RUSH_SHAPE(index),
-                    RUSH_SHAPE(factors)) ||
-        !RUSH_CHECK(!factors || mode == SUM, RUSH_NOT_IMPLEMENTED, "per_sample_weights need mode='sum'") ||
-        !rush_require_same_dtype(table, factors))
-        return NULL;
-    int64_t count = offsets ? offsets->numel - a->include_last_offset : index->shape[0];
-    rush_tensor *flat = rush_flatten(index), *rows = rush_embedding_with(flat, table, a->padding_idx),
-                *bags = bag_numbers(index, offsets);
-    if (rush_pending()) return NULL;
-    if (a->scale_grad_by_freq) rows = rush_scale_grad_by_freq(rows, flat, table->shape[0]);
-    if (factors) rows = rush_mul(rows, rush_unsqueeze(rush_flatten(factors), 1));
-    if (a->padding_idx != RUSH_NONE)
-        bags = rush_choose(bags, rush_integer(count),
-                           rush_ne(flat, rush_integer(a->padding_idx + (a->padding_idx < 0) * table->shape[0])));
-    rush_tensor *result = rush_new_zeros(table, RUSH_INTS(count + 1, table->shape[1]));
-    result = mode == MAX ? rush_scatter_reduce_with(result, 0, rush_expand_as(rush_unsqueeze(bags, 1), rows), rows,
-                                                    "amax", false)
-                         : rush_index_add(result, 0, bags, rows);
-    if (mode == MEAN)
-        result = rush_true_divide(
-            result,
-            rush_unsqueeze(rush_clamp_min(count_each(bags, rush_ones_like(bags), count + 1), rush_integer(1)), 1));
-    return rush_slice(result, 0, 0, count);
-}
-RUSH_OP(
-    embedding_bag,
-    "embedding_bag(Tensor input, Tensor weight, Tensor? offsets=None, str mode='mean', |, Tensor? per_sample_weights=None, bool include_last_offset=False, "
-    "int? padding_idx=None, bool scale_grad_by_freq=False) [functional]",
-    .compose = embedding_bag);

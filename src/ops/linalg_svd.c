@@ -67,6 +67,13 @@ static rush_tensor *half_turn(rush_tensor *inner, rush_tensor *s) {
         rush_mul(rush_true_divide(rush_imag(rush_diagonals(inner)), s), rush_complex_number(0, 0.5)));
 }
 
+// The entries of t over s[j]² - s[i]², in two steps, since the squares may be out of range.
+static rush_tensor *over_squared_gaps(rush_tensor *t, rush_tensor *s) {
+    rush_tensor *places = rush_positions(rush_size(s, -1));
+    rush_tensor *sums = rush_choose(rush_plus(rush_per_column(s), rush_per_row(s)), rush_integer(1), rush_ne(rush_per_row(places), places));
+    return rush_over_gaps(rush_true_divide(t, sums), s);
+}
+
 // The vectors past the first min(m, n) are arbitrary. As in PyTorch, they are taken to be constant.
 static rush_tensor *factors_vjp(const rush_pullback *p, int input) {
     rush_tensor *s = p->out[1];
@@ -78,9 +85,9 @@ static rush_tensor *factors_vjp(const rush_pullback *p, int input) {
     rush_tensor *gv = p->grads[2] ? rush_adjoint(rush_some_rows(p->grads[2], 0, k)) : NULL;
     rush_tensor *left = gu ? rush_adjoint_times(u, gu) : NULL, *right = gv ? rush_matmul(vh, gv) : NULL;
     rush_require_no_phase(rush_diagonals(rush_plus_any(left, right)));
-    rush_tensor *inner = rush_over_gaps(rush_plus_any(gu ? rush_mul(skew(left), rush_per_column(s)) : NULL,
+    rush_tensor *inner = over_squared_gaps(rush_plus_any(gu ? rush_mul(skew(left), rush_per_column(s)) : NULL,
                                                       gv ? rush_mul(rush_per_row(s), skew(right)) : NULL),
-                                        rush_squared(s));
+                                        s);
     inner = rush_plus_any(inner, half_turn(rush_minus_any(left, right), s));
     if (p->grads[1]) inner = rush_plus(inner, rush_diag_embed(p->grads[1]));
 
@@ -95,7 +102,7 @@ static rush_tensor *factors_vjp(const rush_pullback *p, int input) {
 // The tangent of q, the left or right vectors. `image` is da, or its adjoint, times those of the other side.
 static rush_tensor *vectors_tangent(rush_tensor *q, rush_tensor *s, rush_tensor *image, int64_t columns) {
     rush_tensor *inner = rush_adjoint_times(q, image), *scaled = rush_mul(inner, rush_per_column(s));
-    rush_tensor *turn = rush_over_gaps(rush_plus(scaled, rush_adjoint(scaled)), rush_squared(s));
+    rush_tensor *turn = over_squared_gaps(rush_plus(scaled, rush_adjoint(scaled)), s);
     rush_tensor *dq = rush_matmul(q, rush_plus_any(turn, half_turn(inner, s)));
     int64_t k = rush_size(s, -1);
     if (rush_size(q, -2) > k) dq = rush_plus(dq, rush_true_divide(outside(q, image), rush_per_column(s)));

@@ -4,18 +4,34 @@
 static rush_tensor *reduce(rush_tensor *losses, const char *reduction) {
     return rush_reduce_loss(losses, rush_reduction_named(reduction));
 }
+
+// False for a reduction that is no plain sum or mean of the elements' losses.
+static bool choose_join(const rush_call *c, rush_cut *cut) {
+    const rush_parameter *p = c->op->schema->parameters;
+    while (strcmp(p->name, "reduction") != 0) p++;
+    const char *name = *(const char *const *)((const char *)c->attrs + p->place);
+    cut->join = !strcmp(name, "mean") ? rush_join_means : !strcmp(name, "sum") ? rush_join_sums : NULL;
+    return cut->join || !strcmp(name, "none");
+}
+bool rush_cut_loss(const rush_call *c, rush_cut *cut) {
+    return choose_join(c, cut) && rush_cut_across(c, cut, RUSH_INS_FROM(0), 0);
+}
+bool rush_cut_loss_by_rows(const rush_call *c, rush_cut *cut) {
+    return c->in[0]->ndim == 2 && choose_join(c, cut) && rush_cut_first_dim(c, cut, RUSH_IN(0) | RUSH_IN(1));
+}
+
 static rush_tensor *distance(const rush_call *c) { return rush_abs(rush_sub(c->in[0], c->in[1])); }
 
 static rush_tensor *mse_loss(const rush_call *c) {
     return reduce(rush_squared_error(c->in[0], c->in[1]), ((const mse_loss_attrs *)c->attrs)->reduction);
 }
 RUSH_OP(mse_loss, "mse_loss(Tensor input, Tensor target, str reduction='mean') [functional]",
-        .node = "MseLossBackward0", .compose = mse_loss);
+        .node = "MseLossBackward0", .compose = mse_loss, .cut = rush_cut_loss);
 
 static rush_tensor *l1_loss(const rush_call *c) {
     return reduce(distance(c), ((const l1_loss_attrs *)c->attrs)->reduction);
 }
-RUSH_OP(l1_loss, "l1_loss(Tensor input, Tensor target, str reduction='mean') [functional]", .compose = l1_loss);
+RUSH_OP(l1_loss, "l1_loss(Tensor input, Tensor target, str reduction='mean') [functional]", .compose = l1_loss, .cut = rush_cut_loss);
 
 static rush_tensor *huber(const rush_call *c, double delta) {
     return rush_huber(c->in[0], c->in[1], rush_number(delta));
@@ -28,7 +44,7 @@ static rush_tensor *huber_loss(const rush_call *c) {
                : NULL;
 }
 RUSH_OP(huber_loss, "huber_loss(Tensor input, Tensor target, str reduction='mean', float delta=1.0) [functional]",
-        .node = "HuberLossBackward0", .compose = huber_loss);
+        .node = "HuberLossBackward0", .compose = huber_loss, .cut = rush_cut_loss);
 
 static rush_tensor *smooth_l1_loss(const rush_call *c) {
     const smooth_l1_loss_attrs *a = c->attrs;
@@ -38,7 +54,7 @@ static rush_tensor *smooth_l1_loss(const rush_call *c) {
 }
 RUSH_OP(smooth_l1_loss,
         "smooth_l1_loss(Tensor input, Tensor target, str reduction='mean', float beta=1.0) [functional]",
-        .node = "SmoothL1LossBackward0", .compose = smooth_l1_loss);
+        .node = "SmoothL1LossBackward0", .compose = smooth_l1_loss, .cut = rush_cut_loss);
 
 static bool require_same_size(const rush_call *c) {
     return RUSH_CHECK(rush_same_shape(c->in[0], c->in[1]), RUSH_VALUE_ERROR,
@@ -56,7 +72,7 @@ static rush_tensor *binary_cross_entropy(const rush_call *c) {
 }
 RUSH_OP(binary_cross_entropy,
         "binary_cross_entropy(Tensor input, Tensor target, Tensor? weight=None, str reduction='mean') [functional]",
-        .node = "BinaryCrossEntropyBackward0", .compose = binary_cross_entropy);
+        .node = "BinaryCrossEntropyBackward0", .compose = binary_cross_entropy, .cut = rush_cut_loss);
 
 static rush_tensor *binary_cross_entropy_with_logits(const rush_call *c) {
     rush_tensor *x = c->in[0], *target = c->in[1], *positive = c->in[3];
@@ -70,7 +86,7 @@ static rush_tensor *binary_cross_entropy_with_logits(const rush_call *c) {
 RUSH_OP(
     binary_cross_entropy_with_logits,
     "binary_cross_entropy_with_logits(Tensor input, Tensor target, Tensor? weight=None, str reduction='mean', Tensor? pos_weight=None) [functional]",
-    .node = "BinaryCrossEntropyWithLogitsBackward0", .compose = binary_cross_entropy_with_logits);
+    .node = "BinaryCrossEntropyWithLogitsBackward0", .compose = binary_cross_entropy_with_logits, .cut = rush_cut_loss);
 
 static rush_tensor *kl_div(const rush_call *c) {
     const kl_div_attrs *a = c->attrs;
@@ -81,7 +97,7 @@ static rush_tensor *kl_div(const rush_call *c) {
     return rush_true_divide(rush_sum(terms), rush_integer(rush_length(x, 0)));
 }
 RUSH_OP(kl_div, "kl_div(Tensor input, Tensor target, str reduction='mean', bool log_target=False) [functional]",
-        .compose = kl_div);
+        .compose = kl_div, .cut = rush_cut_loss);
 
 // With `full`, Stirling's approximation of log(target!) is added for targets above 1.
 static rush_tensor *poisson_nll_loss(const rush_call *c) {
@@ -98,7 +114,7 @@ static rush_tensor *poisson_nll_loss(const rush_call *c) {
 RUSH_OP(
     poisson_nll_loss,
     "poisson_nll_loss(Tensor input, Tensor target, bool log_input=True, bool full=False, float eps=1e-08, str reduction='mean') [functional]",
-    .compose = poisson_nll_loss);
+    .compose = poisson_nll_loss, .cut = rush_cut_loss);
 
 // A variance below eps counts as eps, though the gradient still reaches it.
 static rush_tensor *gaussian_nll_loss(const rush_call *c) {
@@ -121,7 +137,10 @@ static rush_tensor *gaussian_nll_loss(const rush_call *c) {
         rush_plus(rush_log(variance), rush_true_divide(rush_squared(rush_minus(x, c->in[1])), variance)), 0.5);
     return reduce(a->full ? rush_plus(losses, rush_number(log(2 * M_PI) / 2)) : losses, a->reduction);
 }
+static bool gaussian_nll_loss_cut(const rush_call *c, rush_cut *cut) {
+    return (c->in[2]->is_number || c->in[2]->ndim == c->in[0]->ndim) && rush_cut_loss(c, cut);
+}
 RUSH_OP(
     gaussian_nll_loss,
     "gaussian_nll_loss(Tensor input, Tensor target, Operand var, bool full=False, float eps=1e-06, str reduction='mean') [functional]",
-    .compose = gaussian_nll_loss);
+    .compose = gaussian_nll_loss, .cut = gaussian_nll_loss_cut);

@@ -14,3 +14,7 @@ static inline rush_tensor *rush_reduce_loss(rush_tensor *losses, int reduction) 
            : reduction == RUSH_SUM_REDUCTION ? rush_sum(losses)
                                              : losses;
 }
+
+// The .cut of a loss whose inputs broadcast together; and of one whose first two are [batch, classes] or [batch].
+bool rush_cut_loss(const rush_call *c, rush_cut *cut);
+bool rush_cut_loss_by_rows(const rush_call *c, rush_cut *cut);

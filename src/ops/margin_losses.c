@@ -34,7 +34,7 @@ static rush_tensor *cosine_similarity(const rush_call *c) {
                      dtype);
 }
 RUSH_OP(cosine_similarity, "cosine_similarity(Tensor x1, Tensor x2, int dim=1, float eps=1e-08) [function]",
-        .compose = cosine_similarity);
+        .compose = cosine_similarity, .cut = rush_cut_slices);
 
 static rush_tensor *pairwise_distance(const rush_call *c) {
     const pairwise_distance_attrs *a = c->attrs;
@@ -58,7 +58,7 @@ static rush_tensor *margin_ranking_loss(const rush_call *c) {
 RUSH_OP(
     margin_ranking_loss,
     "margin_ranking_loss(Tensor input1, Tensor input2, Tensor target, float margin=0.0, str reduction='mean') [functional]",
-    .compose = margin_ranking_loss);
+    .compose = margin_ranking_loss, .cut = rush_cut_loss);
 
 static rush_tensor *hinge_embedding_loss(const rush_call *c) {
     const hinge_embedding_loss_attrs *a = c->attrs;
@@ -68,7 +68,7 @@ static rush_tensor *hinge_embedding_loss(const rush_call *c) {
 }
 RUSH_OP(hinge_embedding_loss,
         "hinge_embedding_loss(Tensor input, Tensor target, float margin=1.0, str reduction='mean') [functional]",
-        .compose = hinge_embedding_loss);
+        .compose = hinge_embedding_loss, .cut = rush_cut_loss);
 
 static rush_tensor *inner_product(rush_tensor *a, rush_tensor *b) { return rush_sum_along(rush_mul(a, b), -1, false); }
 
@@ -127,10 +127,11 @@ static rush_tensor *soft_margin_loss(const rush_call *c) {
                   ((const soft_margin_loss_attrs *)c->attrs)->reduction);
 }
 RUSH_OP(soft_margin_loss, "soft_margin_loss(Tensor input, Tensor target, str reduction='mean') [functional]",
-        .compose = soft_margin_loss);
+        .compose = soft_margin_loss, .cut = rush_cut_loss);
 
 static rush_tensor *multilabel_soft_margin_loss(const rush_call *c) {
-    rush_tensor *losses = rush_minus(rush_mul(rush_one_minus(as_float(c->in[1])), c->in[0]), rush_logsigmoid(c->in[0]));
+    rush_tensor *x = c->in[0], *target = as_float(c->in[1]);
+    rush_tensor *losses = rush_neg(rush_plus_scaled(rush_mul(target, rush_logsigmoid(x)), rush_one_minus(target), rush_logsigmoid(rush_neg(x))));
     return reduce(rush_mean_along(c->in[2] ? rush_mul(losses, c->in[2]) : losses, -1, false),
                   ((const multilabel_soft_margin_loss_attrs *)c->attrs)->reduction);
 }
@@ -151,10 +152,14 @@ static rush_tensor *scores_of(rush_tensor *x, const rush_tensor *target) {
 
 static rush_tensor *multi_margin_loss(const rush_call *c) {
     const multi_margin_loss_attrs *a = c->attrs;
+    if (rush_reduction_named(a->reduction) < 0 ||
+        !RUSH_CHECK(a->p == 1 || a->p == 2, RUSH_VALUE_ERROR, "p must be 1 or 2, not %g", a->p) ||
+        !RUSH_CHECK(!c->in[2] || c->in[2]->ndim == 1, RUSH_VALUE_ERROR, "the weight must be a vector, but has shape %s", RUSH_SHAPE(c->in[2])))
+        return NULL;
     rush_tensor *x = scores_of(c->in[0], c->in[1]), *target = c->in[1], *weight = c->in[2];
-    if (!x || !RUSH_CHECK(a->p == 1 || a->p == 2, RUSH_VALUE_ERROR, "p must be 1 or 2, not %g", a->p) ||
+    if (!x ||
         !RUSH_REQUIRE(target->ndim <= 1 && target->numel == x->shape[0] &&
-                          (!weight || (weight->ndim <= 1 && weight->numel == x->shape[1])),
+                          (!weight || weight->numel == x->shape[1]),
                       "an input of shape %s needs a target for each row and a weight, if any, for each class",
                       RUSH_SHAPE(c->in[0])))
         return NULL;
@@ -167,10 +172,11 @@ static rush_tensor *multi_margin_loss(const rush_call *c) {
 RUSH_OP(
     multi_margin_loss,
     "multi_margin_loss(Tensor input, Tensor target, float p=1.0, float margin=1.0, Tensor? weight=None, str reduction='mean') [functional]",
-    .compose = multi_margin_loss);
+    .compose = multi_margin_loss, .cut = rush_cut_loss_by_rows);
 
 // A row's labels end at its first -1.
 static rush_tensor *multilabel_margin_loss(const rush_call *c) {
+    if (rush_reduction_named(((const multilabel_margin_loss_attrs *)c->attrs)->reduction) < 0) return NULL;
     rush_tensor *x = scores_of(c->in[0], c->in[1]);
     if (!x ||
         !RUSH_REQUIRE(c->in[1]->numel == x->numel && (c->in[0]->ndim < 2 || rush_same_shape(x, c->in[1])),
@@ -188,6 +194,12 @@ static rush_tensor *multilabel_margin_loss(const rush_call *c) {
     return reduce(c->in[0]->ndim == 2 ? losses : rush_squeeze(losses),
                   ((const multilabel_margin_loss_attrs *)c->attrs)->reduction);
 }
+// Each label meets each class.
+static bool multilabel_margin_loss_cut(const rush_call *c, rush_cut *cut) {
+    if (!rush_cut_loss_by_rows(c, cut)) return false;
+    rush_shrink_cut(cut, c->in[0]->shape[1]);
+    return true;
+}
 RUSH_OP(multilabel_margin_loss,
         "multilabel_margin_loss(Tensor input, Tensor target, str reduction='mean') [functional]",
-        .compose = multilabel_margin_loss);
+        .compose = multilabel_margin_loss, .cut = multilabel_margin_loss_cut);

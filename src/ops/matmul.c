@@ -25,6 +25,13 @@ static rush_tensor *product_jvp(const rush_call *c, rush_tensor *const *tangents
     return total;
 }
 
+// Each piece widens all of the other matrix again, so it needs enough rows to repay that. A position of the dimension
+// that is cut holds `rows` of them.
+static bool make_worthwhile(rush_cut *cut, int64_t other_side, int64_t rows) {
+    cut->step = rush_larger(cut->step, rush_ceil_div(rush_smaller(4 * other_side, 1024), rows));
+    return true;
+}
+
 // ---- Batches of matrices
 
 static bool matrix_product_shape(const rush_call *c) {
@@ -57,9 +64,16 @@ static rush_tensor *matrix_product_vjp(const rush_pullback *p, int input) {
 static rush_tensor *matrix_product_batch(const rush_batch *b) {
     return rush_matmul(rush_aligned(b, 0, b->sample_out[0]->ndim), rush_aligned(b, 1, b->sample_out[0]->ndim));
 }
+static bool matrix_product_cut(const rush_call *c, rush_cut *cut) {
+    const rush_tensor *a = c->in[0], *b = c->in[1];
+    if (rush_cut_across(c, cut, RUSH_IN(0) | RUSH_IN(1), 3ull << (c->out[0]->ndim - 2)) && cut->step < cut->length) return true;
+    if (a->numel >= b->numel)
+        return rush_cut_across(c, cut, RUSH_IN(0), ~(1ull << (a->ndim - 2))) && make_worthwhile(cut, b->shape[b->ndim - 1], 1);
+    return rush_cut_across(c, cut, RUSH_IN(1), ~(1ull << (b->ndim - 1))) && make_worthwhile(cut, a->shape[a->ndim - 2], 1);
+}
 RUSH_OP(matrix_product, "matrix_product(Tensor input, Tensor other) [private]", .node = "MmBackward0",
         .shape = matrix_product_shape, .run = matrix_product_run, .widens = true, .vjp = matrix_product_vjp,
-        .saves = {RUSH_IN(1), RUSH_IN(0)}, .jvp = product_jvp, .batch = matrix_product_batch);
+        .saves = {RUSH_IN(1), RUSH_IN(0)}, .jvp = product_jvp, .batch = matrix_product_batch, .cut = matrix_product_cut);
 
 // ---- Rows times one matrix, plus a bias: input[..., k] weight[n, k] + bias[n]
 
@@ -72,7 +86,29 @@ static bool affine_shape(const rush_call *c) {
            rush_give(c, rush_new(rush_ints_of(&shape), NULL, x->dtype));
 }
 
+// As when a model of a half type takes one token. Copying the weight would cost more than the product.
+static bool has_few_narrow_rows(const rush_call *c) {
+    const rush_tensor *x = c->in[0], *weight = c->in[1];
+    return rush_is_narrow(x) && x->numel && x->numel <= RUSH_FEW_ROWS * weight->shape[1] && weight->shape[0] >= 256 && weight->strides[1] == 1;
+}
+
+static void affine_of_few_narrow_rows(const rush_call *c) {
+    rush_tensor *x = c->in[0], *weight = c->in[1];
+    const rush_dtype wide = rush_dtypes[x->dtype].compute;
+    const int64_t n = weight->shape[0], k = weight->shape[1];
+    rush_tensor *out = rush_new_buffer(rush_shape_of(c->out[0]), wide);
+    if (!out) return;
+    rush_multiply_by_narrow(x->dtype, (rush_gemm){.m = x->numel / k, .n = n, .k = k, .a = {rush_packed_data(x, wide), k, 1},
+                                                  .b = {rush_read(weight), 1, weight->strides[0]}, .c = rush_write(out),
+                                                  .addend = rush_packed_data(c->in[2], wide), .c_stride = n});
+    rush_copy_data(c->out[0], out);
+}
+
 static void affine_run(const rush_call *c) {
+    if (rush_is_narrow(c->in[0])) {
+        (has_few_narrow_rows(c) ? affine_of_few_narrow_rows : rush_run_widened)(c);
+        return;
+    }
     rush_tensor *x = c->in[0], *weight = c->in[1], *out = c->out[0];
     int64_t n = weight->shape[0], k = weight->shape[1], m = out->numel / n, strides[2];
     rush_matrix rows = x->contiguous || !rush_strides_for_view(strides, x, RUSH_INTS(m, k))
@@ -101,9 +137,19 @@ static rush_tensor *affine_batch(const rush_batch *b) {
     rush_tensor *product = rush_matmul(rows, rush_matrix_transpose(b->in[1]));
     return b->in[2] ? rush_plus(product, rush_aligned(b, 2, 2)) : product;
 }
+static bool affine_cut(const rush_call *c, rush_cut *cut) {
+    const rush_tensor *x = c->in[0], *weight = c->in[1];
+    const int64_t rows = x->numel / weight->shape[1];
+    if (has_few_narrow_rows(c)) return false;
+    if (x->numel >= weight->numel)
+        return rush_cut_across(c, cut, RUSH_IN(0), 1ull << (x->ndim - 1)) && make_worthwhile(cut, weight->shape[0], rows / cut->length);
+    if (!rush_cut_first_dim(c, cut, RUSH_IN(1) | RUSH_IN(2))) return false;
+    cut->out[0] = x->ndim - 1;
+    return make_worthwhile(cut, rows, 1);
+}
 RUSH_OP(affine, "affine(Tensor input, Tensor weight, Tensor? bias) [private]", .node = "AddmmBackward0",
         .shape = affine_shape, .run = affine_run, .widens = true, .vjp = affine_vjp, .saves = {RUSH_IN(1), RUSH_IN(0)},
-        .jvp = product_jvp, .batch = affine_batch);
+        .jvp = product_jvp, .batch = affine_batch, .cut = affine_cut, .widens_itself = true);
 
 static const rush_op *select_linear(const rush_call *c) {
     const rush_tensor *x = c->in[0], *weight = c->in[1], *bias = c->in[2];
@@ -162,22 +208,30 @@ RUSH_OP(mm, "mm(Tensor input, Tensor mat2)", .compose = mm);
 static rush_tensor *bmm(const rush_call *c) { return product_of_ranks(c->in[0], 3, c->in[1], 3); }
 RUSH_OP(bmm, "bmm(Tensor input, Tensor mat2)", .node = "BmmBackward0", .compose = bmm);
 
-// beta input + alpha (a b). With beta = 0 the input is not read, so its NaNs don't spread.
+// beta input + alpha (a b), laid out like the product. With beta = 0 the input is not read, so its NaNs don't spread.
 static rush_tensor *add_product(const rush_call *c, int rank) {
-    rush_tensor *product = product_of_ranks(c->in[1], rank, c->in[2], rank), *beta = c->in[3], *alpha = c->in[4];
-    if (!product || !rush_require_same_dtype(product, c->in[0])) return NULL;
-    rush_tensor *start = rush_expand_as(c->in[0], product);
-    rush_dtype factor_dtype = rush_dtypes[product->dtype].compute;
-    if (beta)
-        start = rush_item(rush_is_complex(beta->dtype) ? rush_abs(beta) : beta) == 0
-                    ? rush_zero_unless(rush_boolean(false), start)
-                    : rush_mul(start, rush_cast(beta, factor_dtype));
-    return rush_add_with(start, product, alpha ? rush_cast(alpha, factor_dtype) : NULL);
+    rush_tensor *start = c->in[0], *a = c->in[1], *b = c->in[2], *beta = c->in[3], *alpha = c->in[4];
+    if (!rush_require_same_dtype(a, b) || !rush_require_same_dtype(a, start)) return NULL;
+    if (!beta && !alpha && a->ndim == 2 && b->ndim == 2 && rank == 2 && a->shape[1] == b->shape[0] && start->ndim == 1 &&
+        start->numel == b->shape[1])
+        return rush_affine(a, rush_t(b), start);
+    rush_tensor *product = product_of_ranks(rush_widen(a), rank, rush_widen(b), rank);
+    if (!(start = rush_expand_as(start, product))) return NULL;
+    const rush_dtype factor_dtype = rush_dtypes[a->dtype].compute;
+    if (alpha) product = rush_mul(product, rush_cast(alpha, factor_dtype));
+    if (beta && rush_item(rush_is_complex(beta->dtype) ? rush_abs(beta) : beta) == 0)
+        start = rush_zero_unless(rush_boolean(false), start);
+    return rush_cast(rush_add_with(product, start, beta ? rush_cast(beta, factor_dtype) : NULL), a->dtype);
+}
+
+// Rows of the result, which are those of the input and of the first matrix.
+static bool addmm_cut(const rush_call *c, rush_cut *cut) {
+    return rush_cut_across(c, cut, RUSH_IN(0) | RUSH_IN(1), 2) && make_worthwhile(cut, rush_smaller(c->in[2]->shape[0], c->in[2]->shape[1]), 1);
 }
 
 static rush_tensor *addmm(const rush_call *c) { return add_product(c, 2); }
 RUSH_OP(addmm, "addmm(Tensor input, Tensor mat1, Tensor mat2, *, Scalar? beta=None, Scalar? alpha=None) [inplace]",
-        .node = "AddmmBackward0", .compose = addmm);
+        .node = "AddmmBackward0", .compose = addmm, .cut = addmm_cut);
 
 static rush_tensor *baddbmm(const rush_call *c) { return add_product(c, 3); }
 RUSH_OP(baddbmm,

@@ -65,8 +65,30 @@ static void write_blocks(rush_tensor *indexed, rush_tensor *packed, const rush_p
     rush_parallel(places->n_groups, places->n_rows * (places->block + 6), 0, move_some_groups, &job);
 }
 
+// Sorts the blocks by place, so that each place is widened once, added to in order, and rounded once.
+static void add_narrow_blocks(rush_tensor *indexed, rush_tensor *packed, const rush_places *p) {
+    if (rush_pending() || !packed->numel) return;
+    const rush_dtype wide = rush_dtypes[indexed->dtype].compute;
+    const rush_kernel_set *kernels = rush_kernels(wide);
+    const int64_t count = p->n_groups * p->n_rows, bytes = p->block * rush_dtypes[wide].size, origin = 0;
+    int64_t *places = rush_scratch(count, 6 * sizeof *places), *order = places + count;
+    const char *terms = rush_packed_data(packed, wide);
+    void *sum = rush_scratch(bytes, 1);
+    if (rush_pending()) return;
+    for (int64_t i = 0; i < count; i++) places[i] = p->groups[i / p->n_rows] + p->rows[i / p->n_rows * p->row_step + i % p->n_rows];
+    rush_kernels(RUSH_INT64)->argsort(order, order + count, places, count, false);
+    for (int64_t i = 0; i < count;) {
+        const int64_t place = places[order[i]];
+        const rush_patch block = {(char *)rush_write(indexed) + place * rush_element_size(indexed), indexed->dtype, 1, p->block, 0, 1};
+        kernels->gather(sum, &block);
+        for (; i < count && places[order[i]] == place; i++) kernels->combine_rows(RUSH_SUM, sum, &origin, terms + order[i] * bytes, 1, p->block);
+        kernels->scatter(&block, sum);
+    }
+}
+
 void rush_put_blocks(rush_tensor *indexed, rush_tensor *packed, const rush_places *places, bool add) {
-    write_blocks(indexed, packed, places, add, RUSH_SUM);
+    if (add && rush_is_narrow(indexed)) add_narrow_blocks(indexed, packed, places);
+    else write_blocks(indexed, packed, places, add, RUSH_SUM);
 }
 
 void rush_combine_blocks(rush_reducer how, rush_tensor *indexed, rush_tensor *packed, const rush_places *places) {
@@ -87,6 +109,8 @@ bool rush_require_index_dtype(const rush_tensor *index, rush_error_kind kind) {
 typedef struct {
     const int64_t *values;
     int64_t lowest, highest;
+    int dim;
+    rush_error_kind kind;
     atomic_bool *strays;
 } index_sweep;
 
@@ -98,16 +122,21 @@ static void sweep_indices(const void *context, int64_t begin, int64_t end, void 
 }
 
 // A sweep with no branch clears nearly every call. Only a bad index has to be found.
+static bool are_indices(const void *values, int64_t count, void *context) {
+    atomic_bool strays = false;
+    index_sweep s = *(const index_sweep *)context;
+    s.values = values, s.strays = &strays;
+    rush_parallel(count, 1, 0, sweep_indices, &s);
+    for (int64_t i = 0; strays && i < count; i++) {
+        if (!rush_require_index(s.values[i], s.lowest, s.highest + 1, s.dim, s.kind)) return false;
+    }
+    return true;
+}
+
 bool rush_require_indices(rush_tensor *index, int64_t lowest, int64_t size, int dim, rush_error_kind kind) {
     int64_t shape[RUSH_MAX_DIMS];
-    atomic_bool strays = false;
     for (int d = 0; d < index->ndim; d++) shape[d] = index->strides[d] ? index->shape[d] : index->shape[d] > 0;
     if (!index->contiguous)
         index = rush_relayout(index, (rush_ints){shape, index->ndim}, index->strides, index->offset);
-    const int64_t *values = rush_packed_data(index, RUSH_INT64), n = values ? index->numel : 0;
-    rush_parallel(n, 1, 0, sweep_indices, &(index_sweep){values, lowest, size - 1, &strays});
-    for (int64_t i = 0; strays && i < n; i++) {
-        if (!rush_require_index(values[i], lowest, size, dim, kind)) return false;
-    }
-    return values != NULL;
+    return rush_visit_runs(index, RUSH_INT64, are_indices, &(index_sweep){NULL, lowest, size - 1, dim, kind});
 }

@@ -12,9 +12,14 @@ typedef struct {
 } rush_places;
 
 void rush_take_blocks(rush_tensor *packed, rush_tensor *indexed, const rush_places *places);
-// Where a place repeats, the last block wins, or they add up in order. To add, the dtype must be a kernel type.
+// Where a place repeats, the last block wins, or they add up in order.
 void rush_put_blocks(rush_tensor *indexed, rush_tensor *packed, const rush_places *places, bool add);
 void rush_combine_blocks(rush_reducer how, rush_tensor *indexed, rush_tensor *packed, const rush_places *places);
+
+// Whether so many elements are better added to a wide copy of all of `indexed` than to the blocks that they reach.
+static inline bool rush_should_widen(const rush_tensor *indexed, int64_t added) {
+    return rush_is_narrow(indexed) && added >= indexed->numel / 16;
+}
 
 // The offsets of every position of `shape`, in memory that belongs to the scope.
 int64_t *rush_offsets_of(rush_ints shape, const int64_t *strides);

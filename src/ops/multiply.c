@@ -157,3 +157,36 @@ void rush_multiply(rush_dtype dtype, rush_gemm g, int64_t count, const int64_t *
                   &j);
     if (j.deep > 1 && !rush_pending()) rush_reduce_run(RUSH_SUM, dtype, g.c, j.g.c, 1, j.deep, g.m * g.n);
 }
+
+// ---- A few rows by narrow columns
+
+typedef struct {
+    rush_gemm g;
+    rush_dtype narrow;
+    int64_t columns;  // of a block
+} narrow_job;
+
+static void multiply_narrow_blocks(const void *context, int64_t begin, int64_t end, void *scratch) {
+    const narrow_job *j = context;
+    const rush_dtype wide = rush_dtypes[j->narrow].compute;
+    const int64_t size = rush_dtypes[wide].size;
+    char *block = (char *)scratch + RUSH_GEMM_SCRATCH;
+    for (int64_t first = begin * j->columns; first < end * j->columns; first += j->columns) {
+        rush_gemm g = j->g;
+        g.n = rush_smaller(j->columns, g.n - first);
+        char *columns = (char *)g.b.data + first * g.b.column_stride * rush_dtypes[j->narrow].size;
+        rush_kernels(wide)->gather(block, &(rush_patch){columns, j->narrow, g.n, g.k, g.b.column_stride, 1});
+        g.b = (rush_matrix){block, 1, g.k};
+        g.c = (char *)g.c + first * size;
+        if (g.addend) g.addend = (const char *)g.addend + first * size;
+        rush_normalise_product(&g, true);
+        rush_kernels(wide)->gemm(&g, scratch);
+    }
+}
+
+void rush_multiply_by_narrow(rush_dtype narrow, rush_gemm g) {
+    const int64_t size = rush_dtypes[rush_dtypes[narrow].compute].size;
+    const narrow_job j = {g, narrow, g.m <= 3 ? 8 : 64};
+    rush_parallel(rush_ceil_div(g.n, j.columns), j.columns * g.k * (1 + g.m / PRODUCTS_PER_UNIT), RUSH_GEMM_SCRATCH + j.columns * g.k * size,
+                  multiply_narrow_blocks, &j);
+}

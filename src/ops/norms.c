@@ -3,6 +3,7 @@
 
 #include "base/pool.h"
 #include "call/batching.h"
+#include "ops/images.h"
 #include "ops/reduce.h"
 
 // ---- Over the last dimension
@@ -61,7 +62,7 @@ enum { NORM_SAVES = RUSH_IN(0) | RUSH_IN(1) | RUSH_OUT(1) | RUSH_OUT(2) };
 RUSH_OP(row_norm, "row_norm(Tensor input, Tensor? weight, Tensor? bias, float eps) -> (output, mean, rstd) [private]",
         .node = "NativeLayerNormBackward0", .shape = row_norm_shape, .run = row_norm_run, .widens = true,
         .vjp_all = row_norm_vjp, .saves = {NORM_SAVES, NORM_SAVES, NORM_SAVES}, .fixed = RUSH_OUT(1) | RUSH_OUT(2),
-        .jvp = row_norm_jvp, .batch = row_norm_batch);
+        .jvp = row_norm_jvp, .batch = row_norm_batch, .cut = rush_cut_rows);
 
 // The weight's and bias's gradients are summed a fixed group of rows at a time, so threads don't change them.
 enum { GROUP_ROWS = 64 };
@@ -163,10 +164,14 @@ static rush_tensor *rms_norm(const rush_call *c) {
     rush_tensor *x = rush_widen(c->in[0]),
                 *mean_square = rush_mean_with(rush_squared(x), rush_ints_of(&dims), true, RUSH_AUTO);
     rush_tensor *y = rush_mul(x, rush_rsqrt(rush_plus(mean_square, rush_number(eps))));
-    return rush_cast(c->in[1] ? rush_mul(y, c->in[1]) : y, c->in[0]->dtype);
+    return rush_in_layout_of(rush_cast(c->in[1] ? rush_mul(y, c->in[1]) : y, c->in[0]->dtype), c->in[0]);
+}
+static bool rms_norm_cut(const rush_call *c, rush_cut *cut) {
+    const int leading = c->in[0]->ndim - ((const rms_norm_attrs *)c->attrs)->normalized_shape.count;
+    return rush_cut_across(c, cut, RUSH_IN(0), ~0ull << leading);
 }
 RUSH_OP(rms_norm, "rms_norm(Tensor input, int[] normalized_shape, Tensor? weight=None, |, float? eps=None) [function]",
-        .compose = rms_norm);
+        .compose = rms_norm, .cut = rms_norm_cut);
 
 static rush_tensor *native_layer_norm(const rush_call *c) {
     const native_layer_norm_attrs *a = c->attrs;
@@ -177,7 +182,8 @@ static rush_tensor *native_layer_norm(const rush_call *c) {
     rush_dims shape;
     rush_set_dims(&shape, (rush_ints){x->shape, x->ndim - a->normalized_shape.count});
     while (shape.count < x->ndim) rush_push_dim(&shape, 1);
-    for (int i = 1; i < 3; i++) c->out[i] = rush_view(rush_at(all, i), rush_ints_of(&shape));
+    const rush_dtype dtype = (weight ? weight : bias ? bias : x)->dtype;
+    for (int i = 1; i < 3; i++) c->out[i] = rush_cast(rush_view(rush_at(all, i), rush_ints_of(&shape)), dtype);
     return rush_view_as(rush_at(all, 0), x);
 }
 RUSH_OP(
@@ -202,9 +208,10 @@ static rush_tensor *local_response_norm(const rush_call *c) {
     return rush_true_divide(
         x, rush_pow(rush_plus(rush_mul(means, rush_number(a->alpha)), rush_number(a->k)), rush_number(a->beta)));
 }
+static bool cut_samples(const rush_call *c, rush_cut *cut) { return rush_cut_first_dim(c, cut, RUSH_IN(0)); }
 RUSH_OP(local_response_norm,
         "local_response_norm(Tensor input, int size, float alpha=0.0001, float beta=0.75, float k=1.0) [functional]",
-        .compose = local_response_norm);
+        .compose = local_response_norm, .cut = cut_samples);
 
 // ---- Of weights
 

@@ -50,12 +50,42 @@ static void find_in_rows(const void *context, int64_t begin, int64_t end, void *
         j->out[r] =
             j->kernels->find_extreme(j->largest ? RUSH_MAXIMUM : RUSH_MINIMUM, j->in + r * j->row_bytes, j->length);
 }
+// Rows that are too long to copy: each piece offers its extreme, and those are searched in turn.
+static void find_in_long_rows(const rush_call *c, rush_dtype dtype, rush_reducer how) {
+    rush_tensor *t = c->in[0];
+    const int64_t rows = c->out[0]->numel, step = rush_ceil_div(RUSH_PIECE, rows), size = rush_dtypes[dtype].size;
+    const int64_t length = t->shape[t->ndim - 1], count = rush_ceil_div(length, step);
+    int64_t *positions = rush_scratch(rows * count, sizeof *positions), *out = rush_write(c->out[0]);
+    char *offers = rush_scratch(rows * count, size);
+    for (int64_t k = 0; k < count && !rush_pending(); k++) {
+        rush_scope scope = rush_open();
+        const char *row = rush_packed_data(rush_piece(t, t->ndim - 1, k * step, step), dtype);
+        const int64_t n = rush_smaller(step, length - k * step);
+        for (int64_t r = 0; r < rows && !rush_pending(); r++, row += n * size) {
+            const int64_t at = rush_kernels(dtype)->find_extreme(how, row, n);
+            positions[r * count + k] = k * step + at;
+            memcpy(offers + (r * count + k) * size, row + at * size, size);
+        }
+        rush_leave(scope);
+    }
+    for (int64_t r = 0; r < rows && !rush_pending(); r++)
+        out[r] = positions[r * count + rush_kernels(dtype)->find_extreme(how, offers + r * count * size, count)];
+}
 static void extreme_position_run(const rush_call *c) {
-    run_on_rows(c, rush_dtypes[c->in[0]->dtype].compute, ((const extreme_position_attrs *)c->attrs)->largest, 2, 0,
-                find_in_rows);
+    const rush_tensor *t = c->in[0];
+    const rush_dtype dtype = rush_dtypes[t->dtype].compute;
+    const bool largest = ((const extreme_position_attrs *)c->attrs)->largest;
+    if ((t->dtype != dtype || !t->contiguous) && t->ndim && t->shape[t->ndim - 1] > RUSH_PIECE)
+        find_in_long_rows(c, dtype, largest ? RUSH_MAXIMUM : RUSH_MINIMUM);
+    else run_on_rows(c, dtype, largest, 2, 0, find_in_rows);
+}
+// Rows that the kernels can read where they lie need no pieces.
+static bool cut_copied_rows(const rush_call *c, rush_cut *cut) {
+    const rush_tensor *t = c->in[0];
+    return !(t->contiguous && t->dtype == rush_dtypes[t->dtype].compute) && rush_cut_rows(c, cut);
 }
 RUSH_OP(extreme_position, "extreme_position(Tensor input, bool largest) [private]", .shape = extreme_position_shape,
-        .run = extreme_position_run, .batch = rush_batch_shifting);
+        .run = extreme_position_run, .batch = rush_batch_shifting, .cut = cut_copied_rows);
 
 static bool row_order_shape(const rush_call *c) {
     return rush_give(c, rush_new(rush_shape_of(c->in[0]), NULL, RUSH_INT64));
@@ -71,7 +101,7 @@ static void row_order_run(const rush_call *c) {
     run_on_rows(c, dtype, ((const row_order_attrs *)c->attrs)->descending, 60, 4, sort_rows);
 }
 RUSH_OP(row_order, "row_order(Tensor input, bool descending) [private]", .shape = row_order_shape, .run = row_order_run,
-        .batch = rush_batch_shifting);
+        .batch = rush_batch_shifting, .cut = cut_copied_rows);
 
 static bool row_ranks_shape(const rush_call *c) {
     const row_ranks_attrs *a = c->attrs;
@@ -92,7 +122,7 @@ static void row_ranks_run(const rush_call *c) {
     run_on_rows(c, sorting_dtype(c->in[0]), a->descending, a->ranking == RUSH_SORTED ? 80 : 15, 4, rank_rows);
 }
 RUSH_OP(row_ranks, "row_ranks(Tensor input, int ranking, int k, bool descending) [private]", .shape = row_ranks_shape,
-        .run = row_ranks_run, .batch = rush_batch_shifting);
+        .run = row_ranks_run, .batch = rush_batch_shifting, .cut = cut_copied_rows);
 
 // ---- Extremes
 
@@ -154,7 +184,7 @@ static rush_tensor *aminmax(const rush_call *c) {
     c->out[1] = rush_amax_with(c->in[0], dims, a->keepdim);
     return rush_amin_with(c->in[0], dims, a->keepdim);
 }
-RUSH_OP(aminmax, "aminmax(Tensor input, *, int? dim=None, bool keepdim=False) -> (min, max)", .compose = aminmax);
+RUSH_OP(aminmax, "aminmax(Tensor input, *, int? dim=None, bool keepdim=False) -> (min, max)", .compose = aminmax, .out_rules = RUSH_OUT_SAME_DTYPE);
 
 // ---- Sorting
 
@@ -176,7 +206,7 @@ static rush_tensor *argsort(const rush_call *c) {
                                       : ranks_along(t, a->dim, RUSH_SORTED, rush_length(t, d), a->descending),
                              t);
 }
-RUSH_OP(argsort, "argsort(Tensor input, int dim=-1, bool descending=False, *, bool stable=False)", .compose = argsort);
+RUSH_OP(argsort, "argsort(Tensor input, int dim=-1, bool descending=False, *, bool stable=False)", .compose = argsort, .cut = rush_cut_lines);
 
 static rush_tensor *sort(const rush_call *c) {
     const sort_attrs *a = c->attrs;
@@ -184,7 +214,7 @@ static rush_tensor *sort(const rush_call *c) {
                              c->in[0]);
 }
 RUSH_OP(sort, "sort(Tensor input, int dim=-1, bool descending=False, *, bool stable=False) -> (values, indices)",
-        .node = "SortBackward0", .compose = sort);
+        .node = "SortBackward0", .compose = sort, .cut = rush_cut_lines);
 
 static rush_tensor *msort(const rush_call *c) { return rush_at(rush_sort_with(c->in[0], 0, false, true), 0); }
 RUSH_OP(msort, "msort(Tensor input)", .compose = msort);
@@ -221,7 +251,7 @@ static rush_tensor *kthvalue(const rush_call *c) {
     return pick_one(c, RUSH_KTH, a->k, a->dim, a->keepdim);
 }
 RUSH_OP(kthvalue, "kthvalue(Tensor input, int k, int dim=-1, bool keepdim=False) -> (values, indices)",
-        .node = "KthvalueBackward0", .compose = kthvalue);
+        .node = "KthvalueBackward0", .compose = kthvalue, .out_rules = RUSH_OUT_APART);
 
 // With no position to report, elements that tie share the gradient, as they do in amax.
 static rush_tensor *median_of_all(rush_tensor *t, rush_ranking how) {
@@ -265,4 +295,4 @@ static rush_tensor *mode(const rush_call *c) {
     return pick(c, a->dim, rush_contiguous(dim_last(rush_gather(order, -1, end), a->dim)), a->keepdim);
 }
 RUSH_OP(mode, "mode(Tensor input, int dim=-1, bool keepdim=False) -> (values, indices)", .node = "ModeBackward0",
-        .compose = mode);
+        .compose = mode, .cut = rush_cut_lines);

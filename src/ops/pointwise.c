@@ -114,13 +114,18 @@ static rush_tensor *const *as_gradient_dtype(const rush_call *c) {
 
 // ---- Checks on values
 
-static bool check_divisor(const rush_call *c) {
-    if (rush_is_float(c->out[0]->dtype) || c->out[0]->numel == 0) return true;
-    const int64_t *divisors = rush_packed_data(rush_packed(c->in[1], c->out[0]->dtype), RUSH_INT64);
-    for (int64_t i = 0; divisors && i < c->in[1]->numel; i++) {
+static bool are_divisors(const void *data, int64_t count, void *unused) {
+    const int64_t *divisors = data;
+    for (int64_t i = 0; i < count; i++) {
         if (!RUSH_REQUIRE(divisors[i] != 0, "ZeroDivisionError: integer division by zero")) return false;
     }
-    return divisors != NULL;
+    return true;
+}
+
+static bool check_divisor(const rush_call *c) {
+    if (rush_is_float(c->out[0]->dtype) || c->out[0]->numel == 0) return true;
+    rush_tensor *t = c->in[1];
+    return rush_visit_runs(t->dtype == c->out[0]->dtype ? t : rush_packed(t, c->out[0]->dtype), RUSH_INT64, are_divisors, NULL);
 }
 
 static bool check_probabilities(const rush_call *c) {

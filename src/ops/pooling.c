@@ -1,4 +1,5 @@
 // Max and average pooling, with fixed or adaptive windows.
+#include "autograd/autograd.h"
 #include "base/pool.h"
 #include "ops/resample.h"
 
@@ -10,7 +11,7 @@ static bool window_maxima_shape(const rush_call *c) {
     const rush_tensor *x = c->in[0];
     rush_dims room;
     rush_ints shape = rush_image_shape(&room, x->shape[0], x->shape[1], ((const window_maxima_attrs *)c->attrs)->size);
-    c->out[1] = rush_new_image(shape, position_dtype(x), rush_is_channels_last(x));
+    if (c->n_out > 1) c->out[1] = rush_new_image(shape, position_dtype(x), rush_is_channels_last(x));
     return rush_give(c, rush_new_image(shape, x->dtype, rush_is_channels_last(x)));
 }
 
@@ -23,27 +24,39 @@ static rush_max_pool_args describe(const rush_tensor *x, const rush_tensor *y, b
 }
 static int64_t pixels_of(const rush_tensor *t) { return rush_product(t->shape + 2, t->ndim - 2); }
 
+// Each thread copies a band of pixels into lanes, one that stays in its cache if the windows allow.
+static void pool_in_lanes(rush_max_pool_args *a, const rush_tensor *x, const rush_tensor *y) {
+    enum { BAND_PIXELS = 4096 };
+    const rush_layer_set *kernels = rush_layers(x->dtype);
+    const rush_pooled_axis cut = a->axes[rush_outermost_pooled_axis(a)];
+    const int64_t inner = pixels_of(x) / cut.size, step = cut.window ? cut.stride : rush_ceil_div(cut.size, cut.pooled);
+    const int64_t overhang = cut.window ? (cut.window - 1) * cut.dilation : 2;
+    a->band = rush_smaller(rush_larger(BAND_PIXELS / inner, 4 * overhang) / step + 1, cut.pooled);
+    const int64_t reached = rush_smaller(a->band * step + overhang, cut.size) * inner, made = a->band * (pixels_of(y) / cut.pooled);
+    const int64_t vectors = reached + 2 * made + 1, spans = a->band + a->axes[0].pooled + a->axes[1].pooled + a->axes[2].pooled - cut.pooled;
+    if (rush_is_large(vectors * kernels->lanes) || (rush_is_large(x->numel) && 4 * a->channels <= kernels->lanes))
+        rush_parallel(y->numel, 4 * x->numel / y->numel + 10, 0, kernels->max_pool_directly, a);
+    else
+        rush_parallel(rush_ceil_div(a->channels, kernels->lanes) * rush_ceil_div(cut.pooled, a->band), 2 * vectors * kernels->lanes,
+                      vectors * kernels->lanes * rush_element_size(x) + 2 * spans * sizeof(int64_t), kernels->max_pool, a);
+}
+
 static void window_maxima_run(const rush_call *c) {
     const window_maxima_attrs *attrs = c->attrs;
     rush_tensor *x = c->in[0], *y = c->out[0];
     const rush_layer_set *kernels = rush_layers(x->dtype);
     rush_max_pool_args a = describe(x, y, rush_is_channels_last(x));
-    int64_t vectors = pixels_of(x) + 2 * pixels_of(y) + 1, spans = 0;
     for (int d = 0; d < 3; d++) {
         rush_pooled_axis *axis = &a.axes[d];
         axis->window = rush_on_axis(attrs->window, d, 0), axis->stride = rush_on_axis(attrs->stride, d, 1);
         axis->padding = rush_on_axis(attrs->padding, d, 0), axis->dilation = rush_on_axis(attrs->dilation, d, 1);
-        spans += axis->pooled;
     }
-    a.x = rush_image_data(x, a.interleaved), a.y = rush_write(y), a.positions = rush_write(c->out[1]);
+    a.x = rush_image_data(x, a.interleaved), a.y = rush_write(y), a.positions = c->n_out > 1 ? rush_write(c->out[1]) : NULL;
     int64_t rows = x->shape[0] * a.axes[0].pooled * a.axes[1].pooled;
     if (a.interleaved)
         rush_parallel(rows, (x->numel + 2 * y->numel) / rows, pixels_of(x) * sizeof(int64_t),
                       kernels->max_pool_interleaved, &a);
-    else
-        rush_parallel(rush_ceil_div(a.channels, kernels->lanes), 2 * vectors * kernels->lanes,
-                      vectors * kernels->lanes * rush_element_size(x) + 2 * spans * sizeof(int64_t), kernels->max_pool,
-                      &a);
+    else pool_in_lanes(&a, x, y);
 }
 
 static rush_tensor *flat_pixels(rush_tensor *t) { return rush_flatten_with(t, 2, -1); }
@@ -64,6 +77,10 @@ RUSH_OP(
     .node = "MaxPool2DWithIndicesBackward0", .shape = window_maxima_shape, .run = window_maxima_run,
     .vjp = window_maxima_vjp, .saves = {RUSH_OUT(1)}, .fixed = RUSH_OUT(1), .jvp = window_maxima_jvp,
     .batch = rush_batch_folding);
+
+// Only the values, of an image that is not channels-last.
+RUSH_OP(window_peaks, "window_peaks(Tensor input, int[] size, int[] window, int[] stride, int[] padding, int[] dilation) [private]",
+        .shape = window_maxima_shape, .run = window_maxima_run);
 
 // The positions are window_maxima's own, which no program sees, so they need no check.
 static bool spread_maxima_shape(const rush_call *c) {
@@ -99,11 +116,16 @@ typedef struct {
 static bool take_images(pooling *p, const rush_call *c, int axes) {
     rush_tensor *x = p->images = rush_as_images(c->in[0], axes);
     p->attrs = (window_maxima_attrs){{p->size, axes}};
-    return x &&
+    return x && RUSH_REQUIRE(x->shape[1], "the input has no channels: its shape is %s", RUSH_SHAPE(c->in[0])) &&
            RUSH_CHECK(rush_is_float(x->dtype) || rush_dtypes[x->dtype].category == RUSH_INTEGRAL, RUSH_NOT_IMPLEMENTED,
                       "%s tensors can't be pooled", RUSH_DTYPE(x)) &&
            RUSH_REQUIRE(pixels_of(x) > 0 && pixels_of(x) <= INT32_MAX,
                         "a channel must have from 1 to 2^31 pixels, but the input has shape %s", RUSH_SHAPE(c->in[0]));
+}
+
+// Of the pools over three axes, only max_pool3d keeps a channels-last layout in PyTorch, and a later view() may rely on that.
+static void drop_layout_of_volumes(pooling *p) {
+    if (p->images->ndim == 5) p->images = rush_contiguous(p->images);
 }
 
 // With ceil_mode a last window may hang over the end, as long as it starts before the padding there.
@@ -132,19 +154,34 @@ static bool fix_windows(pooling *p, const rush_call *c, rush_ints window, rush_i
 
 static bool adapt_windows(pooling *p, const rush_call *c) {
     int axes = rush_axes_named(c);
-    return take_images(p, c, axes) &&
-           rush_per_axis(p->size, "output_size", ((const adaptive_avg_pool2d_attrs *)c->attrs)->output_size, axes, 0)
-               .count;
+    if (!RUSH_CHECK(c->in[0]->ndim > axes || axes == 1, RUSH_VALUE_ERROR, "the input needs at least %d dimensions, but has shape %s", axes + 1, RUSH_SHAPE(c->in[0])) ||
+        !take_images(p, c, axes))
+        return false;
+    drop_layout_of_volumes(p);
+    rush_per_axis(p->size, "output_size", ((const adaptive_avg_pool2d_attrs *)c->attrs)->output_size, axes, 0);
+    return !rush_pending();
 }
 
 // ---- Max pooling
 
 static rush_tensor *maxima(const rush_call *c, pooling *p) {
     rush_tensor *x = rush_cast(p->images, rush_dtypes[p->images->dtype].compute);
-    rush_list both = rush_invoke_many(&(rush_call){&rush_op_window_maxima, &x, 1, &p->attrs});
+    const bool only_values = x && c->n_out == 1 && !rush_is_channels_last(x) && rush_is_plain_eager() && !rush_may_differentiate(x);
+    rush_list both = rush_invoke_many(&(rush_call){only_values ? &rush_op_window_peaks : &rush_op_window_maxima, &x, 1, &p->attrs});
     if (c->n_out > 1)
         c->out[1] = rush_batched_like(rush_convert(rush_at(both, 1), RUSH_INT64, RUSH_PRESERVE_FORMAT), c->in[0]);
     return rush_batched_like(rush_cast(rush_at(both, 0), p->images->dtype), c->in[0]);
+}
+
+// Whole samples; or channels, of which a piece needs enough to fill a vector.
+static bool cut_images(const rush_call *c, rush_cut *cut) {
+    const rush_tensor *x = c->in[0];
+    const int first_axis = x->ndim - rush_axes_named(c);
+    if (!rush_cut_between_lines(c, cut, RUSH_IN(0), ~0ull << first_axis)) return false;
+    const int64_t pixels = rush_product(x->shape + first_axis, x->ndim - first_axis);
+    const int64_t channels = x->numel / pixels / cut->length;  // at each position
+    if (pixels <= RUSH_PIECE / 4) cut->step = rush_larger(cut->step, rush_ceil_div(16 * rush_num_threads(), channels));
+    return x->contiguous && (rush_is_narrow(x) || c->n_out > 1);
 }
 
 static rush_tensor *max_pool(const rush_call *c) {
@@ -159,34 +196,34 @@ static rush_tensor *adaptive_max_pool(const rush_call *c) {
 RUSH_OP(
     max_pool1d,
     "max_pool1d(Tensor input, int[] kernel_size, int[]? stride=None, int[] padding=0, int[] dilation=1, bool ceil_mode=False) [function]",
-    .compose = max_pool);
+    .compose = max_pool, .cut = cut_images);
 RUSH_OP(
     max_pool1d_with_indices,
     "max_pool1d_with_indices(Tensor input, int[] kernel_size, int[]? stride=None, int[] padding=0, int[] dilation=1, bool ceil_mode=False) -> (values, indices) [function functional]",
-    .compose = max_pool);
+    .compose = max_pool, .cut = cut_images);
 RUSH_OP(adaptive_max_pool1d,
         "adaptive_max_pool1d(Tensor input, int[] output_size) -> (values, indices) [function functional]",
-        .compose = adaptive_max_pool);
+        .compose = adaptive_max_pool, .cut = cut_images);
 RUSH_OP(
     max_pool2d,
     "max_pool2d(Tensor input, int[] kernel_size, int[]? stride=None, int[] padding=0, int[] dilation=1, bool ceil_mode=False) [function]",
-    .compose = max_pool);
+    .compose = max_pool, .cut = cut_images);
 RUSH_OP(
     max_pool2d_with_indices,
     "max_pool2d_with_indices(Tensor input, int[] kernel_size, int[]? stride=None, int[] padding=0, int[] dilation=1, bool ceil_mode=False) -> (values, indices) [functional]",
-    .compose = max_pool);
+    .compose = max_pool, .cut = cut_images);
 RUSH_OP(adaptive_max_pool2d, "adaptive_max_pool2d(Tensor input, int[] output_size) -> (values, indices) [functional]",
-        .compose = adaptive_max_pool);
+        .compose = adaptive_max_pool, .cut = cut_images);
 RUSH_OP(
     max_pool3d,
     "max_pool3d(Tensor input, int[] kernel_size, int[]? stride=None, int[] padding=0, int[] dilation=1, bool ceil_mode=False) [function]",
-    .compose = max_pool);
+    .compose = max_pool, .cut = cut_images);
 RUSH_OP(
     max_pool3d_with_indices,
     "max_pool3d_with_indices(Tensor input, int[] kernel_size, int[]? stride=None, int[] padding=0, int[] dilation=1, bool ceil_mode=False) -> (values, indices) [functional]",
-    .compose = max_pool);
+    .compose = max_pool, .cut = cut_images);
 RUSH_OP(adaptive_max_pool3d, "adaptive_max_pool3d(Tensor input, int[] output_size) -> (values, indices) [functional]",
-        .compose = adaptive_max_pool);
+        .compose = adaptive_max_pool, .cut = cut_images);
 
 static rush_tensor *max_unpool(const rush_call *c) {
     rush_ints size = ((const max_unpool_attrs *)c->attrs)->output_size;
@@ -201,8 +238,9 @@ static rush_tensor *max_unpool(const rush_call *c) {
     rush_dims room;
     rush_tensor *zeros = rush_new_zeros(x, rush_image_shape(&room, x->shape[0], x->shape[1], size));
     rush_tensor *filled =
-        rush_scatter(flat_pixels(zeros), 2, flat_pixels(rush_as_images(positions, size.count)), flat_pixels(x));
-    return rush_batched_like(rush_in_layout_of(rush_reshape_as(filled, zeros), x), c->in[0]);
+        (rush_thread.level ? rush_scatter : rush_scatter_)(flat_pixels(zeros), 2, flat_pixels(rush_as_images(positions, size.count)), flat_pixels(x));
+    filled = rush_reshape_as(filled, zeros);
+    return rush_batched_like(size.count == 3 ? filled : rush_in_layout_of(filled, x), c->in[0]);
 }
 RUSH_OP(max_unpool, "max_unpool(Tensor input, Tensor indices, int[] output_size) [functional]", .compose = max_unpool);
 
@@ -230,6 +268,8 @@ static rush_tensor *average(const rush_call *c, const avg_pool2d_attrs *a) {
     if (!fix_windows(&p, c, a->kernel_size, a->stride, a->padding, RUSH_INTS(1), a->ceil_mode) ||
         !RUSH_REQUIRE(a->divisor_override != 0, "the divisor must not be zero"))
         return NULL;
+    drop_layout_of_volumes(&p);
+    if (!p.images) return NULL;
     rush_tensor *y = !rush_is_float(p.images->dtype) ? average_integers(&p, method, a->divisor_override)
                      : a->divisor_override == RUSH_NONE
                          ? over_windows(p.images, &p, method)

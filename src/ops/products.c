@@ -82,8 +82,11 @@ static rush_tensor *cross(const rush_call *c) {
     }
     return rush_stack_with((rush_list){parts, 3}, dim);
 }
+static bool cross_cut(const rush_call *c, rush_cut *cut) {
+    return ((const cross_attrs *)c->attrs)->dim != RUSH_NONE && rush_cut_slices(c, cut);
+}
 RUSH_OP(cross, "cross(Tensor input, Tensor other, int? dim=None)", .node = "LinalgCrossBackward0",
-        .takes_complex = true, .compose = cross);
+        .takes_complex = true, .compose = cross, .cut = cross_cut);
 
 // ---- beta input + alpha product, as addmm does it
 
@@ -114,13 +117,16 @@ RUSH_OP(addbmm,
 
 static rush_tensor *addr(const rush_call *c) {
     rush_dtype dtype = rush_result_type(c->in, 3);
-    rush_tensor *product = rush_cast(rush_outer(c->in[1], c->in[2]), dtype), *start = rush_expand_as(c->in[0], product),
+    rush_tensor *product = rush_outer(rush_widen(rush_cast(c->in[1], dtype)), rush_cast(c->in[2], dtype)), *start = rush_expand_as(c->in[0], product),
                 *beta = c->in[3];
     if (beta && !RUSH_REQUIRE(rush_is_inexact(dtype) || !rush_is_inexact(beta->dtype),
                               "beta must not be %s for %s tensors", RUSH_DTYPE(beta), rush_dtypes[dtype].name))
         return NULL;
-    if (beta) start = rush_mul(rush_zero_unless(rush_ne(beta, rush_integer(0)), start), beta);
+    if (beta) start = rush_mul(rush_zero_unless(rush_ne(beta, rush_integer(0)), rush_widen(start)), beta);
     return rush_cast(rush_add_with(start, product, c->in[4]), dtype);
 }
+static bool addr_cut(const rush_call *c, rush_cut *cut) {
+    return rush_same_shape(c->in[0], c->out[0]) && rush_cut_first_dim(c, cut, RUSH_IN(0) | RUSH_IN(1));
+}
 RUSH_OP(addr, "addr(Tensor input, Tensor vec1, Tensor vec2, *, Scalar? beta=None, Scalar? alpha=None) [inplace]",
-        .node = "AddrBackward0", .takes_complex = true, .compose = addr);
+        .node = "AddrBackward0", .takes_complex = true, .compose = addr, .cut = addr_cut);

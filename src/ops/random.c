@@ -50,6 +50,15 @@ rush_tensor *rush_batch_random(const rush_batch *b) {
     return rush_contiguous(rush_expand_batch(b, draw, rush_shape_of(b->sample_out[0])));
 }
 
+// For a call whose workspace is not its result. The pieces follow one another in memory, so the draws keep their order.
+static bool cut_draws(const rush_call *c, rush_cut *cut) {
+    const rush_tensor *out = c->out[0];
+    const bool needs_none = c->op == &rush_op_uniform ? !rush_is_half(out->dtype) : c->op == &rush_op_integers && out->dtype == RUSH_INT64;
+    if ((needs_none && rush_is_dense(out)) || !rush_cut_pointwise(c, cut)) return false;
+    if (c->op != &rush_op_exponential) rush_shrink_cut(cut, 32);  // so that the numbers never leave the core that drew them
+    return true;
+}
+
 // ---- Continuous
 
 static bool uniform_shape(const rush_call *c) {
@@ -74,7 +83,7 @@ static void uniform_run(const rush_call *c) {
 }
 RUSH_OP(uniform, "uniform(Tensor input, float from=0.0, float to=1.0, *, Generator? generator=None) [mutator]",
         .shape = uniform_shape, .models = RUSH_IN(0), .run = uniform_run, .works_inplace = true, .random = true,
-        .batch = rush_batch_random);
+        .batch = rush_batch_random, .cut = cut_draws);
 
 static bool gaussian_shape(const rush_call *c) {
     double std = ((const gaussian_attrs *)c->attrs)->std;
@@ -91,14 +100,33 @@ static void gaussian_in_blocks(rush_generator *g, rush_tensor *x, const gaussian
     rush_kernels(x->dtype)->box_muller(last, 16, a->mean, a->std);
 }
 
+// Half types, in pieces of whole blocks. The last piece takes the ragged end with it.
+static void gaussian_in_pieces(rush_tensor *out, const gaussian_attrs *a) {
+    rush_tensor *flat = rush_relayout(out, RUSH_INTS(out->numel), NULL, out->offset);
+    for (int64_t start = 0, count; start < out->numel && !rush_pending(); start += count) {
+        count = out->numel - start < 2 * RUSH_PIECE ? out->numel - start : RUSH_PIECE;
+        rush_scope scope = rush_open();
+        rush_tensor *x = rush_new_buffer(RUSH_INTS(count), RUSH_FLOAT32);
+        rush_generator *g = rush_lock_generator(a->generator);
+        if (x) gaussian_in_blocks(g, x, a, true);
+        rush_unlock_generator(g);
+        rush_copy_data(rush_piece(flat, 0, start, count), x);
+        rush_leave(scope);
+    }
+}
+
 static void gaussian_run(const rush_call *c) {
     const gaussian_attrs *a = c->attrs;
     rush_tensor *out = c->out[0];
     bool in_blocks = out->contiguous && out->numel >= 16;
+    if (in_blocks && rush_is_half(out->dtype)) {
+        gaussian_in_pieces(out, a);
+        return;
+    }
     rush_tensor *x = workspace(c, in_blocks ? rush_dtypes[out->dtype].compute : RUSH_FLOAT64);
     if (!x) return;
     rush_generator *g = rush_lock_generator(a->generator);
-    if (in_blocks) gaussian_in_blocks(g, x, a, rush_is_half(out->dtype));
+    if (in_blocks) gaussian_in_blocks(g, x, a, false);
     for (int64_t i = 0; !in_blocks && i < x->numel; i++)
         ((double *)rush_write(x))[i] = rush_draw_normal(g) * a->std + a->mean;
     rush_unlock_generator(g);
@@ -121,7 +149,7 @@ static void exponential_run(const rush_call *c) {
 }
 RUSH_OP(exponential, "exponential(Tensor input, float lambd=1.0, *, Generator? generator=None) [mutator]",
         .shape = exponential_shape, .models = RUSH_IN(0), .run = exponential_run, .works_inplace = true, .random = true,
-        .batch = rush_batch_random);
+        .batch = rush_batch_random, .cut = cut_draws);
 
 // ---- Discrete
 
@@ -141,7 +169,7 @@ static void coin_flips_run(const rush_call *c) {
 }
 RUSH_OP(coin_flips, "coin_flips(Tensor input, Tensor p, Generator? generator) [private inplace]",
         .shape = coin_flips_shape, .models = RUSH_IN(0), .check = coin_flips_check, .run = coin_flips_run,
-        .works_inplace = true, .random = true, .batch = rush_batch_random);
+        .works_inplace = true, .random = true, .batch = rush_batch_random, .cut = cut_draws);
 
 // The largest integer up to which the dtype holds every integer.
 static int64_t exact_limit(rush_dtype dtype) {
@@ -179,7 +207,7 @@ static void integers_run(const rush_call *c) {
 }
 RUSH_OP(integers, "random(Tensor input, int from, int? to, *, Generator? generator=None) [mutator]",
         .shape = integers_shape, .models = RUSH_IN(0), .run = integers_run, .works_inplace = true, .random = true,
-        .batch = rush_batch_random);
+        .batch = rush_batch_random, .cut = cut_draws);
 
 static bool randperm_shape(const rush_call *c) {
     const randperm_attrs *a = c->attrs;
@@ -225,21 +253,33 @@ static bool multinomial_shape(const rush_call *c) {
                                  NULL, RUSH_INT64));
 }
 
-static bool multinomial_check(const rush_call *c) {
-    const double *p = rush_packed_data(c->in[0], RUSH_FLOAT64);
-    int64_t n = rush_size(c->in[0], -1), rows = c->in[0]->ndim == 2 ? c->in[0]->shape[0] : 1;
-    for (int64_t r = 0; p && r < rows; r++) {
-        double total = 0;
-        for (int64_t i = r * n; i < (r + 1) * n; total += p[i++]) {
-            if (!RUSH_REQUIRE(p[i] >= 0 && isfinite(p[i]),
-                              "the probability tensor holds %g; it must have no inf, nan or element < 0", p[i]))
-                return false;
-        }
-        if (!RUSH_REQUIRE(total > 0, "invalid multinomial distribution: the probabilities of row %" PRId64 " sum to 0",
-                          r))
+typedef struct {
+    int64_t length, seen;
+    bool has_weight;  // the row so far
+} weight_check;
+
+static bool are_weights(const void *data, int64_t count, void *context) {
+    weight_check *w = context;
+    const double *p = data;
+    for (int64_t i = 0, left = w->length - w->seen % w->length; i < count; i++) {
+        if (!RUSH_REQUIRE(p[i] >= 0 && isfinite(p[i]),
+                          "the probability tensor holds %g; it must have no inf, nan or element < 0", p[i]))
             return false;
+        w->has_weight |= p[i] > 0;
+        if (--left) continue;
+        if (!RUSH_REQUIRE(w->has_weight, "invalid multinomial distribution: the probabilities of row %" PRId64 " sum to 0",
+                          (w->seen + i) / w->length))
+            return false;
+        w->has_weight = false, left = w->length;
     }
-    return p != NULL;
+    w->seen += count;
+    return true;
+}
+
+static bool multinomial_check(const rush_call *c) {
+    const int64_t length = rush_size(c->in[0], -1);
+    return RUSH_REQUIRE(length, "invalid multinomial distribution: there are no categories") &&
+           rush_visit_runs(c->in[0], RUSH_FLOAT64, are_weights, &(weight_check){length});
 }
 
 // Each category's weight over an exponential draw; the largest quotients win.
@@ -283,4 +323,4 @@ static void multinomial_run(const rush_call *c) {
 }
 RUSH_OP(multinomial, "multinomial(Tensor input, int num_samples, bool replacement=False, *, Generator? generator=None)",
         .shape = multinomial_shape, .check = multinomial_check, .run = multinomial_run, .random = true,
-        .batch = rush_batch_random);
+        .batch = rush_batch_random, .cut = rush_cut_rows);

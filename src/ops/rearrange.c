@@ -107,25 +107,26 @@ RUSH_OP(repeat_interleave, "repeat_interleave(Tensor input, Operand repeats, int
 
 // ---- Triangles and diagonals
 
-static rush_tensor *triangle(rush_tensor *t, rush_tensor *(*compare)(rush_tensor *, rush_tensor *), int64_t diagonal) {
+static rush_tensor *triangle(const rush_call *c, rush_tensor *(*compare)(rush_tensor *, rush_tensor *), int64_t diagonal) {
+    rush_tensor *t = c->in[0];
     if (!rush_require_at_least(t, 2)) return NULL;
     int64_t rows = rush_size(t, -2), columns = rush_size(t, -1);
     rush_tensor *edge =
         rush_plus(rush_positions(rows), rush_integer(rush_larger(rush_smaller(diagonal, columns), -rows)));
     rush_dtype exact = rows + columns < 1 << 24 ? RUSH_FLOAT32 : RUSH_INT64;  // floats compare faster
-    return rush_zero_unless(
-        compare(rush_cast(rush_positions(columns), exact), rush_unsqueeze(rush_cast(edge, exact), 1)), t);
+    rush_tensor *kept = compare(rush_cast(rush_positions(columns), exact), rush_unsqueeze(rush_cast(edge, exact), 1));
+    return rush_finish(c, &rush_op_choose, RUSH_LIST(rush_contiguous_start(c), rush_boolean(false), kept), NULL);
 }
 
 static rush_tensor *tril(const rush_call *c) {
-    return triangle(c->in[0], rush_le, ((const tril_attrs *)c->attrs)->diagonal);
+    return triangle(c, rush_le, ((const tril_attrs *)c->attrs)->diagonal);
 }
-RUSH_OP(tril, "tril(Tensor input, int diagonal=0) [inplace]", .node = "TrilBackward0", .compose = tril);
+RUSH_OP(tril, "tril(Tensor input, int diagonal=0) [inplace]", .node = "TrilBackward0", .compose = tril, .works_inplace = true);
 
 static rush_tensor *triu(const rush_call *c) {
-    return triangle(c->in[0], rush_ge, ((const triu_attrs *)c->attrs)->diagonal);
+    return triangle(c, rush_ge, ((const triu_attrs *)c->attrs)->diagonal);
 }
-RUSH_OP(triu, "triu(Tensor input, int diagonal=0) [inplace]", .node = "TriuBackward0", .compose = triu);
+RUSH_OP(triu, "triu(Tensor input, int diagonal=0) [inplace]", .node = "TriuBackward0", .compose = triu, .works_inplace = true);
 
 static rush_tensor *diag_embed(const rush_call *c) {
     const diag_embed_attrs *a = c->attrs;
@@ -186,7 +187,7 @@ static rush_tensor *pad_from_inside(rush_tensor *t, int dim, int64_t before, int
     return rush_index_select(t, dim, at);
 }
 
-static rush_tensor *pad(const rush_call *c) {
+static rush_tensor *padded(const rush_call *c) {
     const pad_attrs *a = c->attrs;
     rush_tensor *t = c->in[0], *value = c->in[1];
     int mode = RUSH_CHOICE("mode", a->mode, RUSH_NOT_IMPLEMENTED, "constant", "reflect", "replicate", "circular");
@@ -205,5 +206,16 @@ static rush_tensor *pad(const rush_call *c) {
                                    : pad_from_inside(t, dim, before, after, mode);
     }
     return t == c->in[0] ? rush_clone(t) : t;
+}
+// The result is channels-last if the input is, unless it wraps around. A crop keeps any order of dimensions.
+static rush_tensor *pad(const rush_call *c) {
+    const pad_attrs *a = c->attrs;
+    rush_tensor *t = c->in[0], *result = padded(c);
+    if (!result || t->contiguous || !strcmp(a->mode, "circular")) return result;
+    bool only_crops = !strcmp(a->mode, "constant");
+    for (int i = 0; i < a->pad.count; i++) only_crops &= a->pad.items[i] <= 0;
+    if (!only_crops) return rush_is_channels_last(t) ? rush_in_layout_of(result, t) : result;
+    for (int d = 0; d < result->ndim; d++) t = rush_slice(t, d, 0, result->shape[d]);
+    return t ? rush_ordered_like(result, t) : NULL;
 }
 RUSH_OP(pad, "pad(Tensor input, int[] pad, str mode='constant', Scalar? value=None) [functional]", .compose = pad);

@@ -51,10 +51,39 @@ const void *rush_reduce_run(rush_reducer how, rush_dtype dtype, void *out, const
     return s.out;
 }
 
+// For a large input that must first be converted or packed. Along a reduced dimension the pieces' results are reduced
+// in turn, unless they would be large themselves.
+static void reduce_in_pieces(rush_reducer how, rush_tensor *out, rush_tensor *in, uint64_t set) {
+    int d = rush_outermost_dim(in, 0);
+    if (set >> d & 1 && out->numel > RUSH_PIECE / 64) d = rush_outermost_dim(in, set);
+    const bool is_reduced = set >> d & 1;
+    const int64_t step = rush_larger(RUSH_PIECE / (in->numel / in->shape[d]), 1), count = rush_ceil_div(in->shape[d], step);
+    rush_dims shape;
+    rush_reduced_shape(&shape, rush_shape_of(in), set, true);
+    if (is_reduced) shape.items[d] = count;
+    rush_tensor *parts = is_reduced ? rush_new_buffer(rush_ints_of(&shape), rush_dtypes[out->dtype].compute)
+                                    : rush_relayout(out, rush_ints_of(&shape), NULL, out->offset);
+    for (int64_t k = 0; k < count && !rush_pending(); k++) {
+        rush_scope scope = rush_open();
+        rush_tensor *piece = rush_piece(in, d, k * step, step);
+        rush_tensor *place = is_reduced ? rush_piece(parts, d, k, 1) : rush_piece(parts, d, k * step, step);
+        rush_tensor *part = !place || place->contiguous ? place : rush_new_buffer(rush_shape_of(place), place->dtype);
+        if (!rush_pending()) rush_reduce(how, part, piece, set);
+        rush_copy_data(place, part);
+        rush_leave(scope);
+    }
+    if (is_reduced && !rush_pending()) rush_reduce(how, out, parts, set);
+}
+
 void rush_reduce(rush_reducer how, rush_tensor *out, rush_tensor *in, uint64_t set) {
     rush_dtype dtype = rush_dtypes[out->dtype].compute;
-    if (in->dtype != dtype || !rush_is_dense(in))
+    if (in->dtype != dtype || !rush_is_dense(in)) {
+        if (rush_is_large(in->numel)) {
+            reduce_in_pieces(how, out, in, set);
+            return;
+        }
         in = rush_copy_data(rush_allocate(rush_new_in_format(in, dtype, RUSH_PRESERVE_FORMAT)), in);
+    }
     if (!in) return;
 
     // The result comes out with the kept dimensions in the input's memory order, which `strides` describes.
@@ -92,10 +121,4 @@ void rush_reduced_shape(rush_dims *result, rush_ints shape, uint64_t set, bool k
         if (!(set >> d & 1)) rush_push_dim(result, shape.items[d]);
         else if (keepdim) rush_push_dim(result, 1);
     }
-}
-
-int64_t rush_reduced_count(rush_ints shape, uint64_t set) {
-    int64_t count = 1;
-    for (int d = 0; d < shape.count; d++) count *= set >> d & 1 ? shape.items[d] : 1;
-    return count;
 }

@@ -14,6 +14,3 @@ const void *rush_reduce_run(rush_reducer how, rush_dtype dtype, void *out, const
 
 // `shape` without the dimensions in `set`, or with 1 in their place.
 void rush_reduced_shape(rush_dims *result, rush_ints shape, uint64_t set, bool keepdim);
-
-// How many elements of `shape` go into each result.
-int64_t rush_reduced_count(rush_ints shape, uint64_t set);

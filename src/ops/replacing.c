@@ -1,4 +1,5 @@
 // Copies of a tensor with a part replaced.
+#include "autograd/autograd.h"
 #include "call/common.h"
 
 // A copy of the input that can take the source, which under vmap may have a batch that the input lacks.
@@ -63,21 +64,33 @@ static rush_tensor *fill_diagonal(const rush_call *c) {
 RUSH_OP(fill_diagonal, "fill_diagonal(Tensor input, Scalar fill_value, bool wrap=False) [mutator]",
         .works_inplace = true, .takes_complex = true, .compose = fill_diagonal);
 
-// The k-th place that is set takes the k-th element of the source. No shape depends on the mask.
+static bool require_enough(const rush_tensor *source, int64_t needed) {
+    return RUSH_REQUIRE(needed <= source->numel, "the mask has %" PRId64 " places set, but the source only %" PRId64 " elements", needed,
+                        source->numel);
+}
+
+// With a list of the places that are set, which is small beside the counts that the other way needs.
+static rush_tensor *scatter_by_list(rush_tensor *t, rush_tensor *mask, rush_tensor *source) {
+    rush_tensor *places = rush_flatten(rush_nonzero(rush_flatten(mask))), *result = rush_clone_with(t, RUSH_CONTIGUOUS_FORMAT);
+    if (rush_pending() || !require_enough(source, places->numel)) return NULL;
+    rush_put_at_(rush_flatten(result), rush_slice(source, 0, 0, places->numel), RUSH_LIST(places), 0, false);
+    return result;
+}
+
+// The k-th place that is set takes the k-th element of the source. Unless the call is eager, no shape depends on the mask.
 static rush_tensor *masked_scatter(const rush_call *c) {
     rush_tensor *source = rush_flatten(c->in[2]);
     if (!RUSH_REQUIRE(c->in[1]->dtype == RUSH_BOOL, "the mask must be bool, not %s", RUSH_DTYPE(c->in[1])) ||
         !rush_require_same_dtype(c->in[0], c->in[2]))
         return NULL;
     rush_list both = rush_broadcast_tensors(RUSH_LIST(c->in[0], c->in[1]));
-    rush_tensor *t = rush_at(both, 0), *mask = rush_at(both, 1), *counts = rush_cumsum(rush_flatten(mask), 0);
+    rush_tensor *t = rush_at(both, 0), *mask = rush_at(both, 1);
+    if (t && rush_is_large(t->numel) && rush_is_plain_eager()) return scatter_by_list(t, mask, source);
+    rush_tensor *counts = rush_cumsum(rush_flatten(mask), 0);
     if (!counts) return NULL;
     int64_t needed =
         counts->numel && !mask->batched && rush_may_read_values() ? rush_item_int(rush_select(counts, 0, -1)) : 0;
-    if (!RUSH_REQUIRE(needed <= source->numel,
-                      "the mask has %" PRId64 " places set, but the source only %" PRId64 " elements", needed,
-                      source->numel))
-        return NULL;
+    if (!require_enough(source, needed)) return NULL;
     source = rush_cat(RUSH_LIST(rush_new_zeros(source, RUSH_INTS(1)), source));
     return rush_contiguous(rush_choose(rush_view_as(rush_index_select(source, 0, counts), t), t, mask));
 }
@@ -90,9 +103,10 @@ static rush_tensor *put(const rush_call *c) {
                     "the index %s and the source %s must have as many elements", RUSH_SHAPE(index), RUSH_SHAPE(source)))
         return NULL;
     bool adds = ((const put_attrs *)c->attrs)->accumulate;
-    return rush_view_as((adds ? rush_add_at : rush_put_at)(rush_flatten(t), rush_flatten(source),
-                                                           RUSH_LIST(rush_flatten(index)), 0, true),
-                        t);
+    rush_tensor *in[] = {rush_flatten(t), rush_flatten(source), rush_flatten(index)};
+    const bool in_place = c->dest == t && t->contiguous && rush_is_plain_eager() && !rush_must_record(c);
+    rush_tensor *flat = rush_invoke(&(rush_call){adds ? &rush_op_add_at : &rush_op_put_at, in, 3, &(put_at_attrs){0, true}, in_place ? in[0] : NULL});
+    return in_place ? t : rush_ordered_like(rush_view_as(flat, t), t);
 }
 RUSH_OP(put, "put(Tensor input, Tensor index, Tensor source, bool accumulate=False) [inplace]", .node = "PutBackward0",
-        .takes_complex = true, .compose = put);
+        .takes_complex = true, .compose = put, .works_inplace = true);

@@ -10,6 +10,7 @@ typedef struct {
     int64_t from, to, window, stride, padding;
     double step;  // how many inputs a result advances by
     bool corners;
+    int64_t first_row, rows, first_column, columns;  // the part of the matrix that is wanted
 } axis;
 
 typedef struct {
@@ -85,14 +86,19 @@ static span row_of(const axis *a, int64_t i, double *weights) {
 
 // ---- The matrix, or its transpose, which is banded too since the spans only move forward
 
+static span row_in_part(const axis *a, int64_t i, double *weights) {
+    span s = row_of(a, a->first_row + i, weights);
+    return (span){s.count ? s.first - a->first_column : 0, s.count};
+}
+
 static rush_band band_of(const axis *a, bool transposed, rush_dtype dtype) {
-    rush_band b = {transposed ? a->to : a->from, transposed ? a->from : a->to};
+    rush_band b = {transposed ? a->rows : a->columns, transposed ? a->columns : a->rows};
     int64_t *first = rush_scratch(2 * b.to, sizeof *first);
-    double *row = rush_scratch(a->from + 1, sizeof *row);
+    double *row = rush_scratch(a->columns + 1, sizeof *row);
     if (rush_pending()) return b;
     int64_t *count = (int64_t *)memset(first, 0, 2 * b.to * sizeof *first) + b.to;
-    for (int64_t i = 0; i < a->to; i++) {
-        span s = row_of(a, i, row);
+    for (int64_t i = 0; i < a->rows; i++) {
+        span s = row_in_part(a, i, row);
         if (!transposed) first[i] = s.first, count[i] = s.count;
         for (int64_t j = s.first; transposed && j < s.first + s.count; j++) {
             if (!count[j]) first[j] = i;
@@ -104,8 +110,8 @@ static rush_band band_of(const axis *a, bool transposed, rush_dtype dtype) {
     if (!matrix) return b;
     rush_zero_data(matrix);
     double *weights = rush_write(matrix);
-    for (int64_t i = 0; i < a->to; i++) {
-        span s = row_of(a, i, row);
+    for (int64_t i = 0; i < a->rows; i++) {
+        span s = row_in_part(a, i, row);
         for (int64_t k = 0, j = s.first; k < s.count; k++, j++)
             weights[transposed ? j * b.width + i - first[j] : i * b.width + k] = row[k];
     }
@@ -123,39 +129,83 @@ static bool resample_shape(const rush_call *c) {
                           x->dtype, rush_is_channels_last(x)));
 }
 
-void rush_find_bands(rush_band *bands, const resample_attrs *a, rush_ints input, rush_ints result, rush_dtype dtype) {
+static axis axis_of(const resample_attrs *a, rush_ints input, rush_ints result, int d) {
     const double scales[] = {a->depth_scale, a->height_scale, a->width_scale};
     const rush_ints from = a->transposed ? result : input, to = a->transposed ? input : result;
+    axis along = {.method = d < 3 - from.count ? RUSH_WINDOW_SUM : (rush_resampling)a->method,
+                  .from = rush_on_axis(from, d, 1),
+                  .to = rush_on_axis(to, d, 1),
+                  .window = rush_on_axis(a->window, d, 1),
+                  .stride = rush_on_axis(a->stride, d, 1),
+                  .padding = rush_on_axis(a->padding, d, 0),
+                  .corners = a->corners};
+    along.step = a->corners      ? (along.to > 1 ? (double)(along.from - 1) / (double)(along.to - 1) : 0)
+                 : scales[d] > 0 ? 1 / scales[d]
+                                 : (double)along.from / (double)along.to;
+    along.rows = along.to, along.columns = along.from;
+    return along;
+}
+
+void rush_find_bands(rush_band *bands, const resample_attrs *a, rush_ints input, rush_ints result, rush_dtype dtype) {
     for (int d = 0; d < 3; d++) {
-        axis along = {d < 3 - from.count ? RUSH_WINDOW_SUM : (rush_resampling)a->method,
-                      rush_on_axis(from, d, 1),
-                      rush_on_axis(to, d, 1),
-                      rush_on_axis(a->window, d, 1),
-                      rush_on_axis(a->stride, d, 1),
-                      rush_on_axis(a->padding, d, 0),
-                      .corners = a->corners};
-        along.step = a->corners      ? (along.to > 1 ? (double)(along.from - 1) / (double)(along.to - 1) : 0)
-                     : scales[d] > 0 ? 1 / scales[d]
-                                     : (double)along.from / (double)along.to;
+        const axis along = axis_of(a, input, result, d);
         bands[d] = band_of(&along, a->transposed, dtype);
+    }
+}
+
+// y is packed, in x's layout.
+static void apply_bands(rush_tensor *y, rush_tensor *x, const rush_band *b) {
+    const bool last = rush_is_channels_last(x);
+    rush_resample_args args = {last ? x->shape[1] : 1, {b[0], b[1], b[2]}, rush_image_data(x, last), rush_write(y)};
+    rush_parallel(y->numel / (b[2].to * args.inner),
+                  args.inner * (b[2].from * b[0].width * b[1].width + b[2].to * b[2].width * (last ? 1 : 6)) + 20,
+                  b[2].from * args.inner * rush_element_size(y) + 1, rush_layers(y->dtype)->resample, &args);
+}
+
+// The matrix of a long signal would be larger than the signal, so it is made and applied some rows at a time. Their
+// columns may overlap, and so the transpose's results add up.
+static void resample_signal(rush_tensor *y, rush_tensor *x, const resample_attrs *a) {
+    const rush_ints input = rush_axes_of(rush_shape_of(x)), result = rush_axes_of(rush_shape_of(y));
+    const axis absent = axis_of(a, input, result, 0);
+    axis part = axis_of(a, input, result, 2);
+    const int64_t step = rush_larger(RUSH_PIECE / 4 / rush_larger(rush_ceil_div(part.from, part.to), part.window), 1);
+    rush_band bands[3] = {band_of(&absent, false, y->dtype), band_of(&absent, false, y->dtype)};
+    double *row = rush_scratch(rush_smaller(part.from, 2 * rush_ceil_div(part.from, part.to) + part.window + 4) + 1, sizeof *row);
+    if (a->transposed) rush_zero_data(y);
+    for (part.first_row = 0; part.first_row < part.to && !rush_pending(); part.first_row += step) {
+        rush_scope scope = rush_open();
+        part.rows = rush_smaller(step, part.to - part.first_row);
+        const span first = row_of(&part, part.first_row, row), last = row_of(&part, part.first_row + part.rows - 1, row);
+        part.first_column = first.first, part.columns = last.first + last.count - first.first;
+        bands[2] = band_of(&part, a->transposed, y->dtype);
+        rush_tensor *rows = rush_piece(a->transposed ? x : y, 2, part.first_row, part.rows);
+        rush_tensor *columns = rush_piece(a->transposed ? y : x, 2, part.first_column, part.columns);
+        rush_tensor *place = a->transposed ? columns : rows, *made = place ? rush_new_buffer(rush_shape_of(place), y->dtype) : NULL;
+        if (!rush_pending()) apply_bands(made, a->transposed ? rows : columns, bands);
+        if (a->transposed) rush_compute(&rush_op_plus, place, RUSH_LIST(place, made));
+        else rush_copy_data(place, made);
+        rush_leave(scope);
     }
 }
 
 static void resample_run(const rush_call *c) {
     const resample_attrs *a = c->attrs;
     rush_tensor *x = c->in[0], *y = c->out[0];
+    rush_band bands[3];
     if (!x->numel) {
         rush_zero_data(y);
-        return;
+    } else if (x->ndim == 3 && rush_smaller(x->shape[2], y->shape[2]) > RUSH_PIECE / 4) {
+        resample_signal(y, x, a);
+    } else {
+        rush_find_bands(bands, a, rush_axes_of(rush_shape_of(x)), rush_axes_of(rush_shape_of(y)), y->dtype);
+        if (!rush_pending()) apply_bands(y, x, bands);
     }
-    bool last = rush_is_channels_last(x);
-    rush_resample_args args = {last ? x->shape[1] : 1, .x = rush_image_data(x, last), .y = rush_write(y)};
-    rush_find_bands(args.bands, a, rush_axes_of(rush_shape_of(x)), rush_axes_of(rush_shape_of(y)), y->dtype);
-    const rush_band *b = args.bands;
-    rush_parallel(y->numel / (b[2].to * args.inner),
-                  args.inner * (b[2].from * b[0].width * b[1].width + b[2].to * b[2].width * (last ? 1 : 6)) + 20,
-                  b[2].from * args.inner * rush_element_size(y) + 1, rush_layers(y->dtype)->resample, &args);
 }
+
+static bool cut_channels(const rush_call *c, rush_cut *cut) {
+    return (c->in[0]->contiguous || c->in[0]->shape[0] > 1) && rush_cut_across(c, cut, RUSH_IN(0), ~3ull);
+}
+static bool cut_bytes(const rush_call *c, rush_cut *cut) { return c->in[0]->dtype == RUSH_UINT8 && cut_channels(c, cut); }
 
 static rush_tensor *resample_vjp(const rush_pullback *p, int input) {
     resample_attrs a = *(const resample_attrs *)p->attrs;
@@ -167,7 +217,7 @@ RUSH_OP(
     "resample(Tensor input, int method, int[] size, int[] window, int[] stride, int[] padding, float depth_scale, float height_scale, "
     "float width_scale, bool corners, bool transposed) [private]",
     .shape = resample_shape, .run = resample_run, .widens = true, .vjp = resample_vjp, .linear = RUSH_IN(0),
-    .batch = rush_batch_folding);
+    .batch = rush_batch_folding, .cut = cut_channels);
 
 // ---- Interpolation
 
@@ -220,6 +270,7 @@ static rush_tensor *interpolate(const rush_call *c) {
     resample_attrs how = {method, {size, axes}, .corners = a->align_corners};
     if (a->size.count < 0 && !a->recompute_scale_factor)
         how.depth_scale = scales[0], how.height_scale = scales[1], how.width_scale = scales[2];
+    if (axes == 3 && method == RUSH_ADAPTIVE_MEAN && !(x = rush_contiguous(x))) return NULL;  // as adaptive_avg_pool3d
     if (x->dtype != RUSH_UINT8) return rush_resample_by(x, how);
     return rush_cast(
         rush_clamp(rush_round(rush_resample_by(rush_cast(x, RUSH_FLOAT32), how)), rush_integer(0), rush_integer(255)),
@@ -229,4 +280,4 @@ RUSH_OP(
     interpolate,
     "interpolate(Tensor input, int[]? size=None, str mode='nearest', |, bool align_corners=False, bool antialias=False, bool recompute_scale_factor=False, "
     "float? width_scale=None, float? height_scale=None, float? depth_scale=None) [functional]",
-    .compose = interpolate);
+    .compose = interpolate, .cut = cut_bytes);

@@ -37,8 +37,9 @@ static rush_tensor *trapezoid(const rush_call *c) {
     rush_tensor *parts = areas(c, &dim);
     return rush_sum_along(parts, dim, false);
 }
+static bool trapezoid_cut(const rush_call *c, rush_cut *cut) { return !c->in[1] && rush_cut_slices(c, cut); }
 RUSH_OP(trapezoid, "trapezoid(Tensor y, Tensor? x=None, *, Scalar? dx=None, int dim=-1) [function alias=trapz]",
-        .takes_complex = true, .compose = trapezoid);
+        .takes_complex = true, .compose = trapezoid, .cut = trapezoid_cut);
 
 static rush_tensor *cumulative_trapezoid(const rush_call *c) {
     int64_t dim = 0;
@@ -50,6 +51,20 @@ RUSH_OP(cumulative_trapezoid,
         .takes_complex = true, .compose = cumulative_trapezoid);
 
 // ---- Derivatives
+
+// The slope at one end, from the samples `first`, `first + way` and perhaps the next.
+static rush_tensor *end_slope(rush_tensor *y, int64_t dim, int64_t first, int way, int64_t order) {
+    rush_tensor *near = rush_narrow(y, dim, first, 1), *next = rush_narrow(y, dim, first + way, 1);
+    if (order == 1) return way > 0 ? rush_minus(next, near) : rush_minus(near, next);
+    rush_tensor *far = rush_narrow(y, dim, first + 2 * way, 1);
+    return rush_plus(rush_plus(rush_scale(near, -1.5 * way), rush_scale(next, 2 * way)), rush_scale(far, -0.5 * way));
+}
+
+// With even steps, a sample has no part in its own slope, and so it may be infinite.
+static rush_tensor *even_slopes(rush_tensor *y, rush_tensor *step, int64_t dim, int64_t order) {
+    rush_tensor *inside = rush_scale(rush_minus(rush_slice(y, dim, 2, RUSH_NONE), rush_slice(y, dim, 0, -2)), 0.5);
+    return rush_true_divide(rush_cat_with(RUSH_LIST(end_slope(y, dim, 0, 1, order), inside, end_slope(y, dim, -1, -1, order)), dim), step);
+}
 
 // The slope of the parabola through each three samples, from divided differences. `spacing` is a step or coordinates.
 static rush_tensor *slopes_along(const rush_call *c) {
@@ -66,12 +81,11 @@ static rush_tensor *slopes_along(const rush_call *c) {
                       y->shape[d], RUSH_SHAPE(spacing)))
         return NULL;
     const int64_t dim = d - y->ndim;
-    rush_tensor *steps = spacing->ndim ? along(rush_diff(spacing), y, d) : spacing;
+    if (!spacing->ndim) return even_slopes(y, spacing, dim, a->edge_order);
+    rush_tensor *steps = along(rush_diff(spacing), y, d);
     rush_tensor *slopes = rush_true_divide(rush_minus(later(y, dim), earlier(y, dim)), steps);
-    rush_tensor *before = spacing->ndim ? earlier(steps, dim) : rush_number(0.5),
-                *after = spacing->ndim ? later(steps, dim) : before;
-    rush_tensor *bends = rush_minus(later(slopes, dim), earlier(slopes, dim));
-    if (spacing->ndim) bends = rush_true_divide(bends, rush_plus(before, after));
+    rush_tensor *before = earlier(steps, dim), *after = later(steps, dim);
+    rush_tensor *bends = rush_true_divide(rush_minus(later(slopes, dim), earlier(slopes, dim)), rush_plus(before, after));
     rush_tensor *rises = rush_mul(bends, before), *first = rush_slice(slopes, dim, 0, 1),
                 *last = rush_slice(slopes, dim, -1, RUSH_NONE);
     if (a->edge_order == 2) {

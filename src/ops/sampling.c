@@ -107,7 +107,9 @@ static rush_tensor *normal(const rush_call *c) {
         return NULL;
     rush_tensor *noise = rush_gaussian_with(model(rush_ints_of(&shape), rush_result_type(c->in, 2)), 0, 1,
                                             ((const normal_attrs *)c->attrs)->generator);
-    rush_tensor *sample = rush_plus_scaled(mean, noise, std);
+    const bool is_plain = rush_is_plain_eager() && !rush_may_differentiate(mean) && !rush_may_differentiate(std);
+    rush_tensor *sample = rush_invoke(&(rush_call){&rush_op_plus_scaled, (rush_tensor *[]){mean, noise, std}, 3,
+                                                   .dest = is_plain && mean->contiguous && std->contiguous ? noise : NULL});
     return rush_may_differentiate(sample) ? rush_choose(rush_detach(sample), sample, rush_boolean(true)) : sample;
 }
 RUSH_OP(normal, "normal(Operand mean, Operand std, *, Generator? generator=None) [function]", .compose = normal);
@@ -116,7 +118,7 @@ static rush_tensor *bernoulli(const rush_call *c) {
     rush_tensor *t = c->in[0], *p = c->in[1];
     bool in_place = c->dest == t;
     p = !p ? (in_place ? rush_number(0.5) : t) : p->is_number ? rush_number(rush_item(p)) : p;
-    if (!in_place) t = model(rush_shape_of(t), t->dtype);
+    if (!in_place) t = model(rush_shape_of(t), (c->dest ? c->dest : t)->dtype);
     return rush_finish(c, &rush_op_coin_flips, RUSH_LIST(t, p),
                        &(coin_flips_attrs){((const bernoulli_attrs *)c->attrs)->generator});
 }

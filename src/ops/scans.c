@@ -62,7 +62,7 @@ static rush_tensor *running_sum_vjp(const rush_pullback *p, int input) {
 }
 RUSH_OP(running_sum, "running_sum(Tensor input, int dim) [private]", .node = "CumsumBackward0",
         .shape = running_sum_shape, .run = running_sum_run, .widens = true, .vjp = running_sum_vjp,
-        .linear = RUSH_IN(0), .batch = rush_batch_shifting);
+        .linear = RUSH_IN(0), .batch = rush_batch_shifting, .cut = rush_cut_lines);
 
 static rush_tensor *cumsum(const rush_call *c) {
     const cumsum_attrs *a = c->attrs;
@@ -116,7 +116,7 @@ static rush_tensor *carried_sum_jvp(const rush_call *c, rush_tensor *const *tang
 }
 RUSH_OP(carried_sum, "carried_sum(Tensor terms, Tensor factors, int dim, int direction) [private]",
         .shape = carried_sum_shape, .run = carried_sum_run, .vjp_all = carried_sum_vjp,
-        .saves = {RUSH_IN(1), RUSH_IN(1) | RUSH_OUT(0)}, .jvp = carried_sum_jvp, .batch = rush_batch_shifting);
+        .saves = {RUSH_IN(1), RUSH_IN(1) | RUSH_OUT(0)}, .jvp = carried_sum_jvp, .batch = rush_batch_shifting, .cut = rush_cut_lines);
 
 // ---- Products. Their derivatives divide by nothing, and so are right at zeros, to every order.
 
@@ -149,7 +149,7 @@ static rush_tensor *running_product_jvp(const rush_call *c, rush_tensor *const *
 }
 RUSH_OP(running_product, "running_product(Tensor input, int dim) [private]", .node = "CumprodBackward0",
         .shape = running_product_shape, .run = running_product_run, .widens = true, .vjp = running_product_vjp,
-        .saves = {RUSH_IN(0)}, .jvp = running_product_jvp, .batch = rush_batch_shifting);
+        .saves = {RUSH_IN(0)}, .jvp = running_product_jvp, .batch = rush_batch_shifting, .cut = rush_cut_lines);
 
 static rush_tensor *cumprod(const rush_call *c) {
     const cumprod_attrs *a = c->attrs;
@@ -205,7 +205,7 @@ static rush_tensor *logcumsumexp_jvp(const rush_call *c, rush_tensor *const *tan
 }
 RUSH_OP(logcumsumexp, "logcumsumexp(Tensor input, int dim)", .shape = logcumsumexp_shape, .run = logcumsumexp_run,
         .vjp = logcumsumexp_vjp, .saves = {RUSH_IN(0) | RUSH_OUT(0)}, .jvp = logcumsumexp_jvp,
-        .batch = rush_batch_shifting);
+        .batch = rush_batch_shifting, .cut = rush_cut_lines);
 
 // ---- Extremes
 

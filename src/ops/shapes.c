@@ -126,6 +126,17 @@ static rush_tensor *narrow(const rush_call *c) {
 }
 RUSH_OP(narrow, "narrow(Tensor input, int dim, int start, int length)", .compose = narrow);
 
+// An integer tensor of one element is taken for an int by the overload above, so only a wrong one gets here from Python.
+static rush_tensor *narrow_from(const rush_call *c) {
+    const narrow_from_attrs *a = c->attrs;
+    rush_tensor *start = c->in[1];
+    return RUSH_REQUIRE(!start->ndim && rush_dtypes[start->dtype].category == RUSH_INTEGRAL,
+                        "start must be a 0-d tensor of an integer, not %s of shape %s", RUSH_DTYPE(start), RUSH_SHAPE(start))
+               ? rush_narrow(c->in[0], a->dim, rush_item_int(start), a->length)
+               : NULL;
+}
+RUSH_OP(narrow_from, "narrow(Tensor input, int dim, Tensor start, int length)", .takes_complex = true, .compose = narrow_from);
+
 // Pieces of `piece` elements each, as far as they go.
 static rush_tensor *split_evenly(const rush_call *c, int64_t dim, int64_t piece) {
     int64_t left = rush_size(c->in[0], dim), *sizes = rush_scratch(c->n_out, sizeof *sizes);
@@ -146,7 +157,7 @@ static rush_tensor *split(const rush_call *c) {
     const split_attrs *a = c->attrs;
     return split_evenly(c, a->dim, a->split_size);
 }
-RUSH_OP(split, "split(Tensor input, int split_size, int dim=0) -> Tensor[] [alias=unsafe_split]",
+RUSH_OP(split, "split(Tensor input, int split_size, int dim=0) -> Tensor[]",
         .node = "SplitBackward0", .count = split_count, .compose = split);
 
 static int split_sizes_count(const rush_call *c) {
@@ -170,8 +181,25 @@ static rush_tensor *chunk(const rush_call *c) {
     const chunk_attrs *a = c->attrs;
     return split_evenly(c, a->dim, rush_ceil_div(rush_size(c->in[0], a->dim), a->chunks));
 }
-RUSH_OP(chunk, "chunk(Tensor input, int chunks, int dim=0) -> Tensor[] [alias=unsafe_chunk]", .count = chunk_count,
+RUSH_OP(chunk, "chunk(Tensor input, int chunks, int dim=0) -> Tensor[]", .count = chunk_count,
         .compose = chunk);
+
+// The pieces of these two are ordinary views, which may be written.
+static rush_tensor *slice_evenly(const rush_call *c, int64_t dim, int64_t piece) {
+    for (int i = 0; i < c->n_out; i++) c->out[i] = rush_slice(c->in[0], dim, i * piece, (i + 1) * piece);
+    return c->out[0];
+}
+static rush_tensor *unsafe_split(const rush_call *c) {
+    const split_attrs *a = c->attrs;
+    return slice_evenly(c, a->dim, a->split_size);
+}
+RUSH_OP(unsafe_split, "unsafe_split(Tensor input, int split_size, int dim=0) -> Tensor[]", .count = split_count, .takes_complex = true, .compose = unsafe_split);
+
+static rush_tensor *unsafe_chunk(const rush_call *c) {
+    const chunk_attrs *a = c->attrs;
+    return slice_evenly(c, a->dim, rush_ceil_div(rush_size(c->in[0], a->dim), a->chunks));
+}
+RUSH_OP(unsafe_chunk, "unsafe_chunk(Tensor input, int chunks, int dim=0) -> Tensor[]", .count = chunk_count, .takes_complex = true, .compose = unsafe_chunk);
 
 // ---- Several tensors at once
 

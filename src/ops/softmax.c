@@ -46,7 +46,7 @@ static rush_tensor *row_softmax_jvp(const rush_call *c, rush_tensor *const *tang
 }
 RUSH_OP(row_softmax, "row_softmax(Tensor input, bool log) [private]", .shape = shape_like_input, .run = row_softmax_run,
         .widens = true, .vjp = row_softmax_vjp, .saves = {RUSH_OUT(0)}, .jvp = row_softmax_jvp,
-        .batch = rush_batch_shifting);
+        .batch = rush_batch_shifting, .cut = rush_cut_rows);
 
 static void row_softmax_backward_run(const rush_call *c) {
     run(c, ((const row_softmax_backward_attrs *)c->attrs)->log);
@@ -57,9 +57,12 @@ static rush_tensor *row_softmax_backward(const rush_call *c) {
         return rush_minus(grad, rush_mul(rush_exp(y), rush_sum_along(grad, -1, true)));
     return rush_mul(y, rush_minus(grad, rush_sum_along(rush_mul(grad, y), -1, true)));
 }
+static bool cut_both(const rush_call *c, rush_cut *cut) {
+    return rush_cut_between_lines(c, cut, RUSH_IN(0) | RUSH_IN(1), 1ull << (c->in[0]->ndim - 1));
+}
 RUSH_OP(row_softmax_backward, "row_softmax_backward(Tensor grad, Tensor result, bool log) [private]",
         .shape = shape_like_input, .run = row_softmax_backward_run, .widens = true, .compose = row_softmax_backward,
-        .batch = rush_batch_shifting);
+        .batch = rush_batch_shifting, .cut = cut_both);
 
 static rush_tensor *along(rush_tensor *t, int64_t dim, rush_dtype dtype, bool log) {
     int d = rush_wrap_dim(dim, t->ndim);
@@ -69,15 +72,19 @@ static rush_tensor *along(rush_tensor *t, int64_t dim, rush_dtype dtype, bool lo
                    : rush_contiguous(rush_transpose(rush_row_softmax(rush_transpose(t, d, -1), log), d, -1));
 }
 
+static bool cut_if_transposed(const rush_call *c, rush_cut *cut) {
+    return rush_dims_named(c) != 1ull << (c->in[0]->ndim - 1) && rush_cut_lines(c, cut);
+}
+
 static rush_tensor *softmax(const rush_call *c) {
     const softmax_attrs *a = c->attrs;
     return along(c->in[0], a->dim, a->dtype, false);
 }
-RUSH_OP(softmax, "softmax(Tensor input, int dim, Dtype? dtype=None)", .node = "SoftmaxBackward0", .compose = softmax);
+RUSH_OP(softmax, "softmax(Tensor input, int dim, Dtype? dtype=None)", .node = "SoftmaxBackward0", .compose = softmax, .cut = cut_if_transposed);
 
 static rush_tensor *log_softmax(const rush_call *c) {
     const log_softmax_attrs *a = c->attrs;
     return along(c->in[0], a->dim, a->dtype, true);
 }
 RUSH_OP(log_softmax, "log_softmax(Tensor input, int dim, Dtype? dtype=None)", .node = "LogSoftmaxBackward0",
-        .compose = log_softmax);
+        .compose = log_softmax, .cut = cut_if_transposed);

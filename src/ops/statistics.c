@@ -16,12 +16,21 @@ static bool require_real(const rush_tensor *t) {
 
 // ---- Moments
 
+static rush_tensor *sum_of_squared_errors(const rush_call *c) {
+    const sum_of_squared_errors_attrs *a = c->attrs;
+    return rush_sum_with(rush_squared_error(c->in[0], c->in[1]), a->dim, a->keepdim, RUSH_AUTO);
+}
+RUSH_OP(sum_of_squared_errors, "sum_of_squared_errors(Tensor input, Tensor centre, int[]? dim, bool keepdim) [private]",
+        .compose = sum_of_squared_errors, .cut = rush_cut_sum);
+
+// A wide mean widens a half input too, but its gradient must not be rounded once for each use.
 static rush_tensor *variance(rush_tensor *t, rush_ints dims, double correction, bool keepdim, bool as_deviation) {
     uint64_t set;
     if (!require_real(t) || !rush_dim_set(dims, t->ndim, &set)) return NULL;
-    rush_tensor *x = rush_widen(t), *squares = rush_squared_error(x, rush_mean_with(x, dims, true, RUSH_AUTO));
+    rush_tensor *x = rush_may_differentiate(t) ? rush_widen(t) : t;
+    rush_tensor *squares = rush_sum_of_squared_errors(x, rush_mean_with(x, dims, true, rush_dtypes[t->dtype].compute), dims, keepdim);
     double freedom = fmax((double)rush_reduced_count(rush_shape_of(t), set) - correction, 0);
-    rush_tensor *result = rush_true_divide(rush_sum_with(squares, dims, keepdim, RUSH_AUTO), rush_number(freedom));
+    rush_tensor *result = rush_true_divide(squares, rush_number(freedom));
     return rush_cast(as_deviation ? root(result, 2) : result, t->dtype);
 }
 
@@ -82,7 +91,7 @@ static rush_tensor *nansum(const rush_call *c) {
                          a->dtype);
 }
 RUSH_OP(nansum, "nansum(Tensor input, int[]? dim=None, bool keepdim=False, *, Dtype? dtype=None)",
-        .node = "NansumBackward0", .compose = nansum);
+        .node = "NansumBackward0", .compose = nansum, .cut = rush_cut_sum);
 
 static rush_tensor *nanmean(const rush_call *c) {
     const nanmean_attrs *a = c->attrs;
@@ -92,7 +101,7 @@ static rush_tensor *nanmean(const rush_call *c) {
     return rush_cast(rush_true_divide(rush_nansum_with(rush_widen(t), a->dim, a->keepdim, RUSH_AUTO), count), t->dtype);
 }
 RUSH_OP(nanmean, "nanmean(Tensor input, int[]? dim=None, bool keepdim=False, *, Dtype? dtype=None)",
-        .compose = nanmean);
+        .compose = nanmean, .cut = rush_cut_slices);
 
 // ---- Covariance
 
@@ -148,7 +157,7 @@ static rush_tensor *norm(const rush_call *c) {
     if (!t || !require_real(t)) return NULL;
     double p = isnan(a->p) ? 2 : a->p;
     rush_tensor *x = rush_widen(t), *result;
-    if (p == 0) result = rush_sum_with(rush_abs(rush_sign(x)), a->dim, a->keepdim, RUSH_AUTO);
+    if (p == 0) result = rush_sum_with(rush_choose(rush_integer(1), rush_abs(rush_sign(x)), rush_isnan(x)), a->dim, a->keepdim, RUSH_AUTO);
     else if (isinf(p) && t->numel) result = (p > 0 ? rush_amax_with : rush_amin_with)(rush_abs(x), a->dim, a->keepdim);
     else if (p == 1 || p == INFINITY) result = rush_sum_with(rush_abs(x), a->dim, a->keepdim, RUSH_AUTO);
     else
@@ -156,8 +165,16 @@ static rush_tensor *norm(const rush_call *c) {
             root(rush_sum_with(p == 2 ? rush_squared(x) : root(rush_abs(x), 1 / p), a->dim, a->keepdim, RUSH_AUTO), p);
     return rush_cast(result, t->dtype);
 }
+// The norm of the pieces' norms. Both ops have p first.
+static rush_tensor *join_norms(const rush_call *c, rush_tensor *parts, rush_tensor *shares) {
+    const double p = *(const double *)c->attrs;
+    return rush_norm_with(parts, p == 0 ? 1 : p, RUSH_INTS(0), false, RUSH_AUTO);
+}
+static bool cut_norm(const rush_call *c, rush_cut *cut) {
+    return rush_cut_reduction(c, cut, RUSH_INS_FROM(0), rush_dims_named(c), join_norms);
+}
 RUSH_OP(norm, "norm(Tensor input, float? p=None, int[]? dim=None, bool keepdim=False, *, Dtype? dtype=None)",
-        .node = "LinalgVectorNormBackward0", .compose = norm);
+        .node = "LinalgVectorNormBackward0", .compose = norm, .cut = cut_norm);
 
 static rush_tensor *norm_named(const rush_call *c) {
     const norm_named_attrs *a = c->attrs;
@@ -174,7 +191,7 @@ static rush_tensor *normalize(const rush_call *c) {
         c->in[0], rush_clamp_min(rush_norm_with(c->in[0], a->p, a->dim, true, RUSH_AUTO), rush_number(a->eps)));
 }
 RUSH_OP(normalize, "normalize(Tensor input, float p=2.0, int[] dim=1, float eps=1e-12) [functional]",
-        .compose = normalize);
+        .compose = normalize, .cut = rush_cut_slices);
 
 static rush_tensor *renorm(const rush_call *c) {
     const renorm_attrs *a = c->attrs;
@@ -193,7 +210,7 @@ static rush_tensor *renorm(const rush_call *c) {
                 *limit = rush_number(a->maxnorm);
     rush_tensor *factors = rush_choose(rush_true_divide(limit, rush_plus(norms, rush_number(1e-7))), rush_integer(1),
                                        rush_gt(norms, limit));
-    return rush_cast(rush_mul(t, factors), t->dtype);
+    return rush_contiguous(rush_cast(rush_mul(t, factors), t->dtype));
 }
 RUSH_OP(renorm, "renorm(Tensor input, float p, int dim, float maxnorm) [inplace]", .node = "RenormBackward0",
         .takes_complex = true, .compose = renorm);
@@ -205,7 +222,7 @@ static rush_tensor *dist(const rush_call *c) {
                           RUSH_AUTO);
 }
 RUSH_OP(dist, "dist(Tensor input, Tensor other, float p=2.0)", .node = "DistBackward0", .takes_complex = true,
-        .compose = dist);
+        .compose = dist, .cut = cut_norm);
 
 // |a - b|^2 = (-2 a, |a|^2, 1) . (b, 1, |b|^2), which is one matrix product.
 static rush_tensor *distances_by_product(rush_tensor *a, rush_tensor *b) {
@@ -265,8 +282,14 @@ static rush_tensor *logsumexp(const rush_call *c) {
     rush_tensor *total = rush_sum_with(rush_exp(rush_minus(x, shift)), a->dim, a->keepdim, RUSH_AUTO);
     return rush_cast(rush_plus(rush_log(total), rush_reshape_as(shift, total)), dtype);
 }
+static rush_tensor *join_logsumexps(const rush_call *c, rush_tensor *parts, rush_tensor *shares) {
+    return rush_logsumexp(parts, RUSH_INTS(0));
+}
+static bool cut_logsumexp(const rush_call *c, rush_cut *cut) {
+    return rush_cut_reduction(c, cut, RUSH_IN(0), rush_dims_named(c), join_logsumexps);
+}
 RUSH_OP(logsumexp, "logsumexp(Tensor input, int[] dim, bool keepdim=False)", .node = "LogsumexpBackward0",
-        .compose = logsumexp);
+        .compose = logsumexp, .cut = cut_logsumexp);
 
 static rush_tensor *trace(const rush_call *c) {
     return rush_require_dims("the input", c->in[0], 2) ? rush_sum(rush_diagonal(c->in[0])) : NULL;

@@ -115,15 +115,92 @@ static rush_tensor *picking_batch(const rush_batch *b) {
         front);
 }
 
+// Takes blocks of `indexed` into `picked`, or puts or adds those of `picked`, which may broadcast. The lists of places
+// and any copies are made for a piece of the positions at a time, and in their order.
+static void move_picked(const rush_op *op, picking p, rush_tensor *indexed, rush_tensor *picked) {
+    rush_dims positions, shape;
+    index_shape(&positions, p);
+    const int64_t count = rush_product(positions.items, positions.count);
+    const bool takes = op == &rush_op_take_at;
+    if (!rush_is_large(count) || rush_product(indexed->shape, p.dim) > 1 ||
+        (op == &rush_op_add_at && rush_is_narrow(indexed))) {
+        rush_places places;
+        picked_shape(&shape, p);
+        if (!rush_product(shape.items, shape.count) || !find_places(&places, p, indexed)) return;
+        if (!takes && (picked->numel != rush_product(shape.items, shape.count) || !picked->contiguous))
+            picked = rush_copy_data(rush_new_buffer(rush_ints_of(&shape), indexed->dtype), picked);
+        if (takes) rush_take_blocks(picked, indexed, &places);
+        else rush_put_blocks(indexed, picked, &places, op == &rush_op_add_at);
+        return;
+    }
+    int d = 0;
+    while (positions.items[d] == 1) d++;
+    const int back = positions.count - d, trailing = indexed->ndim - p.dim - p.indices.count;
+    const int64_t step = rush_larger(RUSH_PIECE / (count / positions.items[d]), 1);
+    for (int64_t start = 0; start < positions.items[d] && !rush_pending(); start += step) {
+        rush_scope scope = rush_open();
+        rush_tensor *indices[RUSH_MAX_DIMS], *part = rush_piece(picked, picked->ndim - trailing - back, start, step);
+        for (int k = 0; k < p.indices.count; k++)
+            indices[k] = rush_piece(p.indices.items[k], p.indices.items[k]->ndim - back, start, step);
+        if (!rush_pending()) move_picked(op, (picking){p.t, {indices, p.indices.count}, p.dim, p.wraps}, indexed, part);
+        rush_leave(scope);
+    }
+}
+
 // ---- Reading
 
-static bool take_at_shape(const rush_call *c) {
-    rush_dims shape;
-    return picked_shape(&shape, picking_of(c)) && rush_give(c, rush_new(rush_ints_of(&shape), NULL, c->in[0]->dtype));
+// As a pointwise op would order them, if it were given t with no stride along the picked positions, and the indices.
+static bool order_like_operands(int64_t *strides, rush_ints shape, picking p) {
+    const int trailing = p.t->ndim - p.dim - p.indices.count;
+    rush_tensor **operands = rush_scratch(1 + p.indices.count, sizeof *operands);
+    for (int k = 0; operands && k <= p.indices.count; k++) {
+        rush_tensor *t = k ? p.indices.items[k - 1] : p.t;
+        int64_t own[RUSH_MAX_DIMS] = {0};
+        for (int d = 0; !k && d < p.dim; d++) own[d] = t->strides[d];
+        for (int d = 1; !k && d <= trailing; d++) own[shape.count - d] = t->strides[t->ndim - d];
+        for (int d = 1; k && d <= t->ndim; d++) own[shape.count - trailing - d] = t->shape[t->ndim - d] > 1 ? t->strides[t->ndim - d] : 0;
+        operands[k] = rush_new_over(rush_new_storage(0, false), shape, own, t->dtype);
+    }
+    if (!rush_pending()) rush_strides_like(strides, shape, operands, 1 + p.indices.count);
+    return !rush_pending();
 }
+
+// Indexing, which wraps, follows its operands' order of dimensions. The other ops give a contiguous result.
+static bool take_at_shape(const rush_call *c) {
+    const picking p = picking_of(c);
+    rush_dims shape;
+    int64_t strides[RUSH_MAX_DIMS];
+    bool follows = false;
+    if (!picked_shape(&shape, p)) return false;
+    for (int i = 0; p.wraps && shape.count > 1 && i < c->n_in; i++) follows |= !c->in[i]->contiguous;
+    if (follows && !order_like_operands(strides, rush_ints_of(&shape), p)) return false;
+    return rush_give(c, rush_new(rush_ints_of(&shape), follows ? strides : NULL, p.t->dtype));
+}
+
+// t with its dimensions from `first` on in the order that the last ones of `model` have in memory.
+static rush_tensor *with_tail_like(rush_tensor *t, int first, const rush_tensor *model) {
+    int order[RUSH_MAX_DIMS];
+    int64_t shape[RUSH_MAX_DIMS], strides[RUSH_MAX_DIMS];
+    const int count = t->ndim - first;
+    rush_order_by_stride(order, (rush_ints){model->strides + model->ndim - count, count});
+    for (int d = 0; d < t->ndim; d++) {
+        const int from = d < first ? d : first + order[t->ndim - 1 - d];
+        shape[d] = t->shape[from], strides[d] = t->strides[from];
+    }
+    return rush_relayout(t, (rush_ints){shape, t->ndim}, strides, t->offset);
+}
+
 static void take_at_run(const rush_call *c) {
-    rush_places places;
-    if (find_places(&places, picking_of(c), c->in[0])) rush_take_blocks(c->out[0], c->in[0], &places);
+    picking p = picking_of(c);
+    rush_tensor *out = c->out[0];
+    if (!out->contiguous) {  // as for channels-last images, whose blocks are whole once their dimensions are in order
+        const int trailing = p.t->ndim - p.dim - p.indices.count;
+        p.t = with_tail_like(p.t, p.t->ndim - trailing, out);
+        out = with_tail_like(out, out->ndim - trailing, out);
+    }
+    rush_tensor *packed = !out || out->contiguous ? out : rush_new_buffer(rush_shape_of(out), out->dtype);
+    if (!rush_pending()) move_picked(c->op, p, p.t, packed);
+    if (packed != out) rush_copy_data(out, packed);
 }
 static rush_tensor *take_at_vjp(const rush_pullback *p, int input) {
     const take_at_attrs *a = p->attrs;
@@ -147,15 +224,10 @@ static bool write_shape(const rush_call *c) {
 }
 
 static void write_run(const rush_call *c) {
-    rush_tensor *out = rush_copy_data(c->out[0], c->in[0]), *values = c->in[1];
     rush_dims shape;
-    rush_places places;
     picked_shape(&shape, picking_of(c));
-    int64_t count = rush_product(shape.items, shape.count);
-    if (!out || !count || !find_places(&places, picking_of(c), out)) return;
-    if (values->numel != count || !values->contiguous)
-        values = rush_copy_data(rush_new_buffer(rush_ints_of(&shape), out->dtype), values);
-    rush_put_blocks(out, values, &places, c->op == &rush_op_add_at);
+    if (c->op == &rush_op_add_at && rush_should_widen(c->out[0], rush_product(shape.items, shape.count))) rush_run_widened(c);
+    else if (rush_copy_data(c->out[0], c->in[0])) move_picked(c->op, picking_of(c), c->out[0], c->in[1]);
 }
 
 static rush_tensor *put_at_vjp(const rush_pullback *p, int input) {
@@ -175,7 +247,7 @@ static rush_tensor *add_at_vjp(const rush_pullback *p, int input) {
 RUSH_OP(add_at, "add_at(Tensor input, Tensor values, Tensor[] indices, int dim, bool wraps) [private inplace]",
         .node = "IndexPutBackward0", .shape = write_shape, .check = check_indices, .run = write_run, .widens = true,
         .works_inplace = true, .vjp = add_at_vjp, .saves = {0, RUSH_INS_FROM(2)}, .linear = RUSH_IN(0) | RUSH_IN(1),
-        .batch = picking_batch);
+        .batch = picking_batch, .widens_itself = true);
 
 // ---- Along one dimension
 
@@ -195,7 +267,7 @@ static rush_tensor *index_select(const rush_call *c) {
     return t->ndim ? result : rush_view_as(result, t);
 }
 RUSH_OP(index_select, "index_select(Tensor input, int dim, Tensor index)", .node = "IndexSelectBackward0",
-        .compose = index_select);
+        .compose = index_select, .out_rules = RUSH_OUT_APART | RUSH_OUT_SAME_DTYPE);
 
 // `source` is one value for all positions if `fills`, and otherwise has a slice for each.
 static rush_tensor *write_along(const rush_call *c, const rush_op *op, int64_t dim, rush_tensor *source, bool fills) {
@@ -205,6 +277,8 @@ static rush_tensor *write_along(const rush_call *c, const rush_op *op, int64_t d
     rush_dims shape;
     rush_set_dims(&shape, rush_shape_of(t));
     shape.items[d] = index->numel;
+    if (!fills && op == &rush_op_put_at && !source->ndim && index->numel == 1 && t->ndim == 1) source = rush_flatten(source);
+    if (!source) return NULL;
     if (!fills && t->ndim &&
         !RUSH_REQUIRE(rush_same_ints(rush_ints_of(&shape), rush_shape_of(source)),
                       "the source must have shape %s, not %s", RUSH_SHOW(rush_ints_of(&shape)), RUSH_SHAPE(source)))
@@ -239,13 +313,13 @@ static rush_tensor *index_fill(const rush_call *c) {
         rush_index_fill(rush_zeros_like_with(t, RUSH_BOOL, RUSH_PRESERVE_FORMAT), dim, c->in[1], rush_boolean(true));
     return rush_masked_fill(t, mask, value);
 }
-RUSH_OP(index_fill, "index_fill(Tensor input, int dim, Tensor index, Scalar value) [inplace]",
+RUSH_OP(index_fill, "index_fill(Tensor input, int dim, Tensor index, Operand value) [inplace]",
         .node = "IndexFillBackward0", .compose = index_fill, .works_inplace = true);
 
 static rush_tensor *take(const rush_call *c) {
-    return rush_take_at(rush_flatten(c->in[0]), RUSH_LIST(c->in[1]), 0, true);
+    return rush_take_at(rush_flatten(c->in[0]), RUSH_LIST(rush_contiguous(c->in[1])), 0, true);
 }
-RUSH_OP(take, "take(Tensor input, Tensor index)", .node = "TakeBackward0", .compose = take);
+RUSH_OP(take, "take(Tensor input, Tensor index)", .node = "TakeBackward0", .compose = take, .out_rules = RUSH_OUT_APART | RUSH_OUT_SAME_DTYPE);
 
 static rush_tensor *embedding(const rush_call *c) {
     int64_t padding = ((const embedding_attrs *)c->attrs)->padding_idx;

@@ -178,12 +178,18 @@ static PyObject *write_atomically(PyObject *module, PyObject *args) {
     return py_finish_object(scope, result);
 }
 
+static PyObject *empty_cache(PyObject *module, PyObject *unused) {
+    rush_empty_cache();
+    Py_RETURN_NONE;
+}
+
 int py_add_storage(PyObject *module) {
     static PyMethodDef functions[] = {
         PY_METHOD("_storage_id", storage_id, METH_O, NULL),
         PY_METHOD("_storage_of", storage_of, METH_O, NULL),
         PY_METHOD("_new_storage", new_storage, METH_O, NULL),
         PY_METHOD("_grow_storage", grow_storage, METH_VARARGS, NULL),
+        PY_METHOD("_empty_cache", empty_cache, METH_NOARGS, NULL),
         PY_METHOD("_is_resizable", is_resizable, METH_O, NULL),
         PY_METHOD("_take_layout", take_layout, METH_VARARGS, NULL),
         PY_METHOD("_tensor_over", tensor_over, METH_VARARGS, NULL),

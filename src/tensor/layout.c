@@ -226,3 +226,9 @@ void rush_list_offsets(int64_t *offsets, rush_ints shape, const int64_t *strides
         }
     }
 }
+
+int64_t rush_reduced_count(rush_ints shape, uint64_t set) {
+    int64_t count = 1;
+    for (int d = 0; d < shape.count; d++) count *= set >> d & 1 ? shape.items[d] : 1;
+    return count;
+}

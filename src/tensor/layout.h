@@ -67,6 +67,9 @@ static inline int64_t rush_length(const rush_tensor *t, int dim) { return t->ndi
 // A set of distinct dimensions as bits. No list, or an empty one, means all of them.
 bool rush_dim_set(rush_ints dims, int ndim, uint64_t *set);
 
+// How many elements of `shape` go into each result of a reduction over that set.
+int64_t rush_reduced_count(rush_ints shape, uint64_t set);
+
 // Widens `shape` so that `other` broadcasts to it too.
 bool rush_broadcast(rush_dims *shape, rush_ints other);
 bool rush_broadcasts_to(rush_ints shape, rush_ints target);

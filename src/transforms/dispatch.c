@@ -1,4 +1,5 @@
 // The op call: every op enters here, passes through any transforms and autograd, and reaches the backend.
+#include "call/cuts.h"
 #include "call/profile.h"
 #include "transforms/transforms.h"
 
@@ -28,6 +29,10 @@ void rush_run_composed(rush_call *c, bool guarded) {
     uint64_t first_new_node = rush_thread.next_sequence;
     rush_tensor *dest = c->dest;
     if (!rush_thread.meta && rush_has_meta_input(c) && !rush_require_one_device(c)) return;
+    if (c->op->cut && !guarded && rush_has_large_input(c) && rush_compose_in_pieces(c)) {
+        keep_results(c, scope);
+        return;
+    }
     if (guarded && dest && !c->op->works_inplace && !rush_protect_inputs(c, RUSH_INS_FROM(0))) return;
     if (!c->op->works_inplace) c->dest = NULL;
     bool meta = rush_thread.meta;

@@ -85,6 +85,20 @@ FORMULA smooth_ramp_chain(val d, val x, val beta, val threshold) {
 RUSH_CHAIN(smooth_ramp_chain, ABC);
 RUSH_TERNARY(smooth_ramp, FLOATS, smooth_ramp_chain, fixed, fixed, "private", .node = "SoftplusBackward0", .cost = 10);
 
+// tanh(softplus(x)) is n / (n + 2), for this n. Past 20 that is 1 in any precision.
+FORMULA mish_numerator(val e) { return v_mul(e, v_add(e, v_const(2))); }
+FORMULA mish_value(val x) {
+    val n = mish_numerator(v_exp(v_at_most(x, v_const(20))));
+    return v_mul(x, v_div(n, v_add(n, v_const(2))));
+}
+FORMULA mish_chain(val d, val x) {
+    val bounded = v_at_most(x, v_const(20)), e = v_exp(bounded), n = mish_numerator(e), divisor = v_add(n, v_const(2));
+    val bend = v_div(v_mul(v_mul(bounded, v_const(4)), v_mul(e, v_add(e, v_const(1)))), divisor);
+    return v_mul(d, v_div(v_add(n, bend), divisor));
+}
+RUSH_CHAIN(mish_chain, A);
+RUSH_UNARY(mish, FLOATS, mish_chain, "functional inplace", .cost = 6);
+
 FORMULA logsigmoid_value(val x) { return v_neg(log_one_plus_exp(v_neg(x))); }
 FORMULA logsigmoid_chain(val d, val x) { return v_mul(d, v_sigmoid(v_neg(x))); }
 RUSH_CHAIN(logsigmoid_chain, A);

@@ -119,8 +119,12 @@ FORMULA logaddexp_value(val a, val b) {
     val gap = zero_unless(v_ne(a, b), v_abs(v_sub(a, b)));
     return v_add(v_maximum(a, b), v_log1p(v_exp(v_neg(gap))));
 }
-FORMULA logaddexp_a_chain(val d, val a, val b) { return v_mul(d, v_sigmoid(v_sub(a, b))); }
-FORMULA logaddexp_b_chain(val d, val a, val b) { return v_mul(d, v_sigmoid(v_sub(b, a))); }
+// Equal infinities share the derivative evenly, like any other tie.
+FORMULA logaddexp_share(val a, val b) {
+    return v_sigmoid(v_select(v_both(v_eq(a, b), v_eq(v_abs(a), v_const(INFINITY))), v_const(0), v_sub(a, b)));
+}
+FORMULA logaddexp_a_chain(val d, val a, val b) { return v_mul(d, logaddexp_share(a, b)); }
+FORMULA logaddexp_b_chain(val d, val a, val b) { return v_mul(d, logaddexp_share(b, a)); }
 RUSH_CHAIN(logaddexp_a_chain, AB);
 RUSH_CHAIN(logaddexp_b_chain, AB);
 RUSH_BINARY(logaddexp, FLOATS, logaddexp_a_chain, logaddexp_b_chain, "", .cost = 10);
@@ -227,8 +231,11 @@ RUSH_CHAIN(erfc_chain, A);
 RUSH_UNARY(erfc, TO_FLOAT, erfc_chain, "inplace", .cost = 8);
 
 FORMULA erfinv_value(val x) { return v_erfinv(x); }
-FORMULA erfinv_chain(val d, val y) { return v_mul(d, v_mul(v_const(1 / M_2_SQRTPI), v_exp(v_mul(y, y)))); }
-RUSH_CHAIN(erfinv_chain, Y);
+FORMULA erfinv_chain(val d, val x) {
+    val y = v_erfinv(x);
+    return v_mul(d, v_mul(v_const(1 / M_2_SQRTPI), v_exp(v_mul(y, y))));
+}
+RUSH_CHAIN(erfinv_chain, A);
 RUSH_UNARY(erfinv, TO_FLOAT, erfinv_chain, "inplace", .cost = 10);
 
 // ---- The logarithm of the gamma function, and its derivatives

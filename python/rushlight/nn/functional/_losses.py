@@ -289,10 +289,20 @@ def linear_cross_entropy(
     label_smoothing: float = 0.0,
     options: Any = None,
 ) -> Tensor:
+    classes = linear_weight.shape[:-1]
+    if input.ndim not in (1, 2) or not classes or (input.ndim == 1 and len(classes) > 1):
+        raise RuntimeError(
+            f"linear_cross_entropy: the input {list(input.shape)} and linear_weight {list(linear_weight.shape)} "
+            "must be [batch, features] and [classes, ..., features], or [features] and [classes, features]"
+        )
+    if linear_bias is not None and linear_bias.shape != classes:
+        raise RuntimeError(f"linear_cross_entropy: linear_bias must be {list(classes)}, not {list(linear_bias.shape)}")
+    if ignore_index is not None and target.is_floating_point():
+        raise RuntimeError("linear_cross_entropy: ignore_index can't be used with probabilities as the target")
     if options is not None:
         raise NotImplementedError("linear_cross_entropy: chunking is not supported; pass options=None")
     logits = _ops.linear(input, linear_weight.flatten(0, -2), None if linear_bias is None else linear_bias.flatten())
     ignored = -100 if ignore_index is None else ignore_index
     return _ops.cross_entropy(
-        logits.unflatten(-1, linear_weight.shape[:-1]), target, weight, ignored, reduction, label_smoothing
+        logits.unflatten(-1, classes), target, weight, ignored, reduction, label_smoothing
     )
