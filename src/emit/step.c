@@ -245,7 +245,7 @@ static void record(job *j) {
     rush_leave_region();
     reword_refusal(s->program);
     if (!rush_pending())
-        (void)RUSH_REQUIRE(s->recording, "another thread used the Program's tensors while C was emitted");
+        (void)RUSH_CHECK(s->recording, RUSH_OUT_OF_MEMORY, "the Program could not run as one plan: memory ran out, or another thread used its tensors");
 }
 
 bool rush_record_step(rush_emitted_step *step, const rush_program *program, rush_emit_options options) {

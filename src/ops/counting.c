@@ -115,7 +115,7 @@ RUSH_OP(underivable, "underivable(Tensor input, Tensor source) [private]", .node
         .vjp = underivable_vjp, .jvp = underivable_jvp, .batch = underivable_batch);
 
 static rush_tensor *without_derivative(rush_tensor *t, rush_tensor *source) {
-    return rush_may_differentiate(source) ? rush_underivable(t, source) : t;
+    return rush_may_differentiate(source) && rush_is_inexact(source->dtype) ? rush_underivable(t, source) : t;
 }
 
 // ---- Distinct values
@@ -231,7 +231,7 @@ static rush_tensor *histc(const rush_call *c) {
     rush_tensor *x = rush_detach(c->in[0]);
     double range[] = {a->min, a->max};
     if (!x || !settle_range(range, x, a->bins, a->min != a->max, 1)) return NULL;
-    return without_derivative(rush_cast(rush_count_in_even_bins(x, a->bins, range[0], range[1]), x->dtype), c->in[0]);
+    return rush_cast(rush_count_in_even_bins(x, a->bins, range[0], range[1]), x->dtype);
 }
 RUSH_OP(histc, "histc(Tensor input, int bins=100, float min=0.0, float max=0.0)", .compose = histc);
 
@@ -240,7 +240,7 @@ static rush_tensor *even_edges(const rush_call *c) {
     bool given = !isnan(a->low) || !isnan(a->high);
     double range[] = {given ? a->low : 0, given ? a->high : 1};
     return settle_range(range, c->in[0], a->bins, given, 0.5)
-               ? rush_linspace_with(range[0], range[1], a->bins + 1, c->in[0]->dtype)
+               ? without_derivative(rush_linspace_with(range[0], range[1], a->bins + 1, c->in[0]->dtype), c->in[0])
                : NULL;
 }
 RUSH_OP(even_edges, "even_edges(Tensor input, int bins, float? low=None, float? high=None) [functional]",

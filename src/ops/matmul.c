@@ -189,7 +189,7 @@ static rush_tensor *matmul(const rush_call *c) {
 RUSH_OP(matmul, "matmul(Tensor input, Tensor other)", .select = select_matmul, .compose = matmul);
 
 static rush_tensor *product_of_ranks(rush_tensor *a, int a_rank, rush_tensor *b, int b_rank) {
-    if (!rush_require_dims("the first operand", a, a_rank) || !rush_require_dims("the second operand", b, b_rank) ||
+    if (rush_pending() || !rush_require_dims("the first operand", a, a_rank) || !rush_require_dims("the second operand", b, b_rank) ||
         !RUSH_REQUIRE(a_rank < 3 || a->shape[0] == b->shape[0], "the batch sizes of %s and %s must match",
                       RUSH_SHAPE(a), RUSH_SHAPE(b)))
         return NULL;

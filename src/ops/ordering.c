@@ -216,7 +216,7 @@ static rush_tensor *sort(const rush_call *c) {
 RUSH_OP(sort, "sort(Tensor input, int dim=-1, bool descending=False, *, bool stable=False) -> (values, indices)",
         .node = "SortBackward0", .compose = sort, .cut = rush_cut_lines);
 
-static rush_tensor *msort(const rush_call *c) { return rush_at(rush_sort_with(c->in[0], 0, false, true), 0); }
+static rush_tensor *msort(const rush_call *c) { return rush_at(rush_sort_with(c->in[0], 0, false, false), 0); }
 RUSH_OP(msort, "msort(Tensor input)", .compose = msort);
 
 // ---- Selecting

@@ -80,7 +80,7 @@ RUSH_OP(
 
 // Only the values, of an image that is not channels-last.
 RUSH_OP(window_peaks, "window_peaks(Tensor input, int[] size, int[] window, int[] stride, int[] padding, int[] dilation) [private]",
-        .shape = window_maxima_shape, .run = window_maxima_run);
+        .shape = window_maxima_shape, .run = window_maxima_run, .batch = rush_batch_folding);
 
 // The positions are window_maxima's own, which no program sees, so they need no check.
 static bool spread_maxima_shape(const rush_call *c) {

@@ -104,7 +104,8 @@ static void gaussian_in_blocks(rush_generator *g, rush_tensor *x, const gaussian
 static void gaussian_in_pieces(rush_tensor *out, const gaussian_attrs *a) {
     rush_tensor *flat = rush_relayout(out, RUSH_INTS(out->numel), NULL, out->offset);
     for (int64_t start = 0, count; start < out->numel && !rush_pending(); start += count) {
-        count = out->numel - start < 2 * RUSH_PIECE ? out->numel - start : RUSH_PIECE;
+        count = rush_round_up(RUSH_PIECE, 16);
+        if (out->numel - start < 2 * count) count = out->numel - start;
         rush_scope scope = rush_open();
         rush_tensor *x = rush_new_buffer(RUSH_INTS(count), RUSH_FLOAT32);
         rush_generator *g = rush_lock_generator(a->generator);

@@ -55,7 +55,7 @@ const void *rush_reduce_run(rush_reducer how, rush_dtype dtype, void *out, const
 // in turn, unless they would be large themselves.
 static void reduce_in_pieces(rush_reducer how, rush_tensor *out, rush_tensor *in, uint64_t set) {
     int d = rush_outermost_dim(in, 0);
-    if (set >> d & 1 && out->numel > RUSH_PIECE / 64) d = rush_outermost_dim(in, set);
+    if (set >> d & 1 && out->numel > 1 + RUSH_PIECE / 64) d = rush_outermost_dim(in, set);
     const bool is_reduced = set >> d & 1;
     const int64_t step = rush_larger(RUSH_PIECE / (in->numel / in->shape[d]), 1), count = rush_ceil_div(in->shape[d], step);
     rush_dims shape;

@@ -1,5 +1,9 @@
 #include "tensor/pieces.h"
 
+#ifdef RUSH_CHECKED
+int64_t rush_piece_elements = 1 << 18;
+#endif
+
 rush_tensor *rush_piece(rush_tensor *t, int dim, int64_t start, int64_t count) {
     if (!t || dim < 0 || t->shape[dim] == 1) return t;
     rush_dims shape;

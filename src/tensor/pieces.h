@@ -3,7 +3,13 @@
 
 #include "tensor/map.h"
 
-enum { RUSH_PIECE = 1 << 18 };  // elements
+// In elements. Tests make it tiny.
+#ifdef RUSH_CHECKED
+extern int64_t rush_piece_elements;
+#define RUSH_PIECE rush_piece_elements
+#else
+#define RUSH_PIECE ((int64_t)1 << 18)
+#endif
 
 static inline bool rush_is_large(int64_t numel) { return numel > 4 * RUSH_PIECE; }
 

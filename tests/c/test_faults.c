@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "op_cases.h"
+#include "tensor/pieces.h"
 
 static void fail_each_allocation(const char *name, void (*work)(const void *), const void *context) {
     for (int64_t n = 1;; n++) {
@@ -37,6 +38,14 @@ static void run_twice_differentiated(const op_case *c, rush_dtype dtype) {
 static void run_in_half(const void *c) { run_twice_differentiated(c, RUSH_FLOAT16); }
 static void run_in_single(const void *c) { run_twice_differentiated(c, RUSH_FLOAT32); }
 
+static void run_without_autograd(const void *c) {
+    rush_tensor *inputs[CASE_INPUTS];
+    make_inputs(c, RUSH_FLOAT16, inputs);
+    rush_set_grad_enabled(false);
+    run_case(c, inputs);
+    rush_set_grad_enabled(true);
+}
+
 static rush_list scalar_of(rush_list inputs, void *c) {
     return rush_keep(RUSH_LIST(rush_sum(
         rush_square(run_case(c, (rush_tensor *[]){rush_at(inputs, 0), rush_at(inputs, 1), rush_at(inputs, 2)})))));
@@ -64,6 +73,13 @@ TEST(every_op_survives_each_failed_allocation) {
         fail_each_allocation(c->text, run_in_single, c);
         fail_each_allocation(c->text, run_in_half, c);
     }
+}
+
+TEST(calls_in_pieces_survive_each_failed_allocation) {
+    const int64_t usual = rush_piece_elements;
+    rush_piece_elements = 1;
+    for (const op_case *c = op_cases; c->text; c++) fail_each_allocation(c->text, run_without_autograd, c);
+    rush_piece_elements = usual;
 }
 
 static void export_save_load_and_run(const void *c) {

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import rushlight as torch
+from rushlight._libraries import lapack_path
 
 ROOT = Path(__file__).resolve().parents[2]
 STRICT = ["-std=c11", "-Wall", "-Wextra", "-Werror"]
@@ -18,6 +19,8 @@ def built(name):
 
 def execute(folder, *command, status=0, input=b""):
     environment = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}  # Python's sanitizer
+    if lapack := lapack_path():
+        environment.setdefault("RUSHLIGHT_LAPACK", os.fsdecode(lapack))
     options = dict(cwd=folder, env=environment, capture_output=True, input=input, timeout=300)
     done = subprocess.run(list(map(str, command)), **options)
     assert done.returncode == status, done.stderr.decode()[:5000]

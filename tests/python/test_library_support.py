@@ -102,8 +102,7 @@ def test_set_and_resize():
     assert other.set_(t.untyped_storage(), 1, (2, 2)).tolist() == [[1, 2], [3, 4]] and other.set_(t).is_set_to(t)
     assert t.resize_(2, 2).tolist() == [[0, 1], [2, 3]] and t.resize_(8)[:6].tolist() == list(range(6))
     assert other.resize_as_(torch.ones(2)).apply_(lambda value: value + 0.5).tolist() == [0.5, 1.5]
-    with pytest.raises(RuntimeError, match="doesn't fit"):
-        other.set_(t.untyped_storage(), 0, (3, 3))
+    assert other.set_(t.untyped_storage(), 0, (3, 3)).data_ptr() == t.data_ptr() and t.untyped_storage().nbytes() == 36
 
 
 def test_dirac_and_sparse_initialisers():
