@@ -141,11 +141,31 @@ static int constant_for(rush_capture *c, rush_tensor *t) {
     return s->first_result;
 }
 
+static bool lies_within(const rush_tensor *t, const rush_tensor *whole) {
+    return whole && whole->storage == t->storage && whole->contiguous && whole->dtype == t->dtype && !t->signs && t->offset >= whole->offset &&
+           t->offset + rush_span(rush_shape_of(t), t->strides) <= whole->offset + whole->numel;
+}
+
+// Records the ops that show, of a slot, what t shows of its original. -1 if no slot holds all of t.
+static int view_of_original(rush_capture *c, rush_tensor *t) {
+    for (int value = 0; value < c->frame.program->n_values && c->frame.values[value]; value++) {
+        const rush_tensor *whole = rush_facts_of(c, value)->original;
+        if (!lies_within(t, whole)) continue;
+        rush_tensor *slot = rush_needs_grad(t) ? c->frame.values[value] : rush_detach(c->frame.values[value]);
+        rush_tensor *rest = rush_slice(rush_view(slot, RUSH_INTS(-1)), 0, t->offset - whole->offset, RUSH_NONE);
+        const rush_tensor *view = rush_as_strided(rest, rush_shape_of(t), rush_strides_of(t));
+        return view ? find(c, view) : -1;
+    }
+    return -1;
+}
+
 static rush_argument argument_for(rush_capture *c, rush_tensor *t) {
     if (!t || rush_pending()) return (rush_argument){-1};
     int base = t->is_number ? -1 : find(c, t->storage),
         value = c->below_autograd && base >= 0 ? window_for(c, t, base) : find(c, t);
     if (value < 0 && t->is_number) return (rush_argument){-1, rush_keep_tensor(c->frame.program, t)};
+    const rush_tensor *original = value < 0 && base >= 0 ? rush_facts_of(c, base)->original : NULL;
+    if (original && original->storage == t->storage) value = view_of_original(c, t);
     bool is_constant = value < 0 ? base < 0 : !is_visible(c, value) && rush_facts_of(c, value)->is_made_constant;
     if (is_constant) return (rush_argument){constant_for(c, t)};
     (void)RUSH_REQUIRE(
@@ -362,6 +382,13 @@ void rush_trace_slot(rush_capture *c, const rush_program_slot *slot, rush_tensor
     for (int d = 0; d < slot->ndim; d++) varies |= slot->sizes[d].dim >= 0;
     c->has_free_sizes |= varies;
     define(c, slot->value, stand_in, (rush_value_facts){varies ? RUSH_BY_SIZES : RUSH_FIXED, c->blocks[0].serial});
+}
+
+void rush_trace_original(rush_capture *c, const rush_program_slot *slot, rush_tensor *original) {
+    if (rush_pending()) return;
+    rush_facts_of(c, slot->value)->original = original;
+    remember(c, original, slot->value);
+    remember(c, original->storage, slot->value);
 }
 
 rush_tensor *rush_stand_in_for(rush_tensor *t) {

@@ -15,6 +15,7 @@ typedef struct {
     rush_dependence dependence;
     int block;  // the serial number of the block in which it can be used
     bool is_outside_constant, is_made_constant;
+    const rush_tensor *original;  // that it stands in for
 } rush_value_facts;
 
 typedef struct {
@@ -46,6 +47,9 @@ typedef struct rush_capture {
 // The caller adds the Program's slots, and names each with rush_trace_slot.
 bool rush_begin_capture(rush_capture *c, rush_program *p);
 void rush_trace_slot(rush_capture *c, const rush_program_slot *slot, rush_tensor *stand_in);
+// The model may also reach a parameter or buffer where no stand-in was put, as through a plain object. It is then taken
+// for its slot, and another tensor over its memory for a view of the slot.
+void rush_trace_original(rush_capture *c, const rush_program_slot *slot, rush_tensor *original);
 // A copy for the model to run on, made once the capture has begun.
 rush_tensor *rush_stand_in_for(rush_tensor *t);
 // Whatever has happened, one of these must follow a beginning. The first also finishes the Program, with these outputs.

@@ -41,9 +41,11 @@ int py_as_float(PyObject *o, double *value) {
 }
 
 int py_as_bool(PyObject *o, bool *value) {
-    if (!PyBool_Check(o) && !py_is_numpy(o, "bool_")) return 0;
-    *value = PyObject_IsTrue(o);
-    return 1;
+    const rush_tensor *number = PyBool_Check(o) ? NULL : py_number_in_symbol(o);
+    if (!PyBool_Check(o) && !py_is_numpy(o, "bool_") && !(number && number->dtype == RUSH_BOOL)) return 0;
+    const int truth = PyObject_IsTrue(o);  // of a symbol, it records a guard
+    *value = truth;
+    return truth < 0 ? -1 : 1;
 }
 
 int py_as_number(PyObject *o, rush_tensor **t) {

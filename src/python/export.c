@@ -60,6 +60,7 @@ static rush_tensor *add_slot(rush_capture *c, PyObject *item) {
         slot->sizes[d] = (rush_size_rule){dim, scale, offset};
     }
     if (slot) rush_trace_slot(c, slot, stand_in);
+    if (slot && kind != RUSH_INPUT_SLOT) rush_trace_original(c, slot, t);
     return stand_in;
 }
 
@@ -97,6 +98,10 @@ static PyObject *capture(PyObject *module, PyObject *args) {
     return py_finish_object(scope, wrap_program(p));
 }
 
+static PyObject *is_captured(PyObject *module, PyObject *o) {
+    return PyBool_FromLong(rush_thread.capture && py_is_tensor(o) && rush_find_value(rush_thread.capture, py_unwrap(o)) >= 0);
+}
+
 // ---- Programs
 
 static PyObject *run(PyObject *module, PyObject *args) {
@@ -104,7 +109,9 @@ static PyObject *run(PyObject *module, PyObject *args) {
     rush_program *p;
     rush_list state, inputs;
     bool parsed = PyArg_ParseTuple(args, "O&O&O&", as_program, &p, py_tensor_list, &state, py_tensor_list, &inputs);
+    const bool meta = rush_set_meta_mode(rush_thread.meta || py_or_default(PY_UNSTATED) == PY_META);  // its constants go along
     rush_list outputs = parsed ? rush_run_with_state(p, state, inputs) : (rush_list){0};
+    rush_set_meta_mode(meta);
     PyObject *tuple = parsed && !PyErr_Occurred() && !rush_pending() ? PyTuple_New(outputs.count) : NULL;
     for (int i = 0; tuple && i < outputs.count; i++) {
         PyObject *item = outputs.items[i] && outputs.items[i]->is_number
@@ -257,7 +264,8 @@ static bool is_interrupted(void) { return PyErr_CheckSignals() < 0; }
 
 int py_add_export(PyObject *module) {
     static PyMethodDef functions[] = {PY_METHOD("_capture", capture, METH_VARARGS, NULL),
-                                      PY_METHOD("_run_program", run, METH_VARARGS, NULL),
+                                      PY_METHOD("_is_captured", is_captured, METH_O, "Whether the export under way has used this tensor."),
+PY_METHOD("_run_program", run, METH_VARARGS, NULL),
                                       PY_METHOD("_program_statements", statements, METH_O, NULL),
                                       PY_METHOD("_program_facts", facts, METH_O, NULL),
                                       PY_METHOD("_program_example", example, METH_VARARGS, NULL),

@@ -12,6 +12,7 @@ from .._C import Tensor
 from ..func._modules import _places
 from ..nn import Module
 from . import _containers
+from ._attributes import Replacement, Snapshot
 from ._program import BUFFER, INPUT, PARAMETER, ExportedProgram
 from .dynamic_shapes import _FreeSizes, _Hint
 
@@ -30,12 +31,28 @@ def _argument_names(module: Any, count: int) -> Iterator[str]:
     return iter(names[:count])
 
 
-class _State:
-    """A module's parameters and buffers, each once, and every place where one is registered."""
+def _in_signature_order(module: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
+    """A tuple of dynamic shapes follows that order, and so does a call of the exported module."""
+    module = getattr(module, "_orig_mod", module)
+    order = list(getattr(module, "_argument_names", ()) or inspect.signature(module.forward).parameters)
+    return dict(sorted(kwargs.items(), key=lambda item: order.index(item[0]) if item[0] in order else len(order)))
 
-    def __init__(self, module: Module) -> None:
+
+class _State:
+    """A module's parameters and buffers, each once, and every place where one is registered.
+
+    `carried` are plain attributes that the model reads and then replaces. Copies of those become buffers too.
+    """
+
+    def __init__(self, module: Module, carried: list[Replacement]) -> None:
         self.places = {name: place for name, place in _places(module, "", {}).items() if place[0][place[1]] is not None}
         self.originals = {name: registry[key] for name, (registry, key) in self.places.items()}
+        self.transient = [name for name in self.places if name.rpartition(".")[2] in self._transient_keys(module, name)]
+        for name, holder, key, before, _ in carried:
+            while name in self.places:
+                name += "_"
+            self.places[name], self.originals[name] = (holder, key), before.detach().clone()
+            self.transient.append(name)
         first: dict[int, str] = {}
         self.owners = {name: first.setdefault(id(t), name) for name, t in self.originals.items()}
         parameters = {id(p) for p in module.parameters()}
@@ -43,7 +60,6 @@ class _State:
             (PARAMETER if key in parameters else BUFFER, name, self.originals[name], ()) for key, name in first.items()
         ]
         self.slots = sorted(slots, key=lambda slot: slot[0])
-        self.transient = [name for name in self.places if name.rpartition(".")[2] in self._transient_keys(module, name)]
 
     @staticmethod
     def _transient_keys(module: Module, name: str) -> Any:
@@ -65,6 +81,23 @@ class _State:
                 if (value.shape, value.dtype) != (stand_ins[name].shape, stand_ins[name].dtype):
                     raise RuntimeError(f"export: forward gives '{name}' another shape or dtype")
                 stand_ins[name].copy_(value)
+
+
+def _is_carried(change: Replacement) -> bool:
+    """Whether a tensor that was read and replaced is state, and not the same values in a better dtype or layout."""
+    before, after = change.before, change.after
+    if (before.shape, before.dtype) == (after.shape, after.dtype):
+        return not after.is_set_to(before)
+    if before.numel() == after.numel() and _C.equal(before.to(after.dtype).flatten(), after.flatten()):
+        return False
+    raise RuntimeError(f"export: forward keeps state in '{change.name}', and gives it another shape or dtype")
+
+
+def _refuse_gradient(grad: Tensor) -> None:
+    raise RuntimeError(
+        "backward reached a tensor that was made while a model was exported, from a copy of its parameters; "
+        "a cache outside the model has kept it, and must be cleared"
+    )
 
 
 def _try_other_sizes(program: object, state: _State, inputs: list[Any], free: _FreeSizes) -> None:
@@ -110,10 +143,22 @@ def export(
         raise ValueError(f"export: expected a torch.nn.Module, not {type(mod).__name__}")
     if not isinstance(args, tuple):
         raise RuntimeError(f"export: args must be a tuple of example arguments, not {type(args).__name__}")
+    program, carried = _record(mod, args, kwargs or {}, dynamic_shapes, [])
+    if carried:
+        program, _ = _record(mod, args, kwargs or {}, dynamic_shapes, carried)
+    return ExportedProgram(program, (args, kwargs or {}))
+
+
+def _record(
+    mod: Module, args: tuple[Any, ...], kwargs: dict[str, Any], dynamic_shapes: Any, carried: list[Replacement]
+) -> tuple[object, list[Replacement]]:
+    """Returns the Program, and any state in plain attributes that it has wrongly taken for constants."""
     names = list(_argument_names(mod, len(args)))
-    named = {**dict(zip(names, args, strict=True)), **(kwargs or {})}
-    state, free = _State(mod), _FreeSizes()
+    named = {**dict(zip(names, args, strict=True)), **_in_signature_order(mod, kwargs)}
+    snapshot, state, free = Snapshot(mod), _State(mod, carried), _FreeSizes()
     inputs: list[Any] = []
+    replaced: list[Replacement] = []
+    copies: list[Tensor] = []
 
     def add_input(path: str, t: Any, spec: Any) -> int:
         inputs.append((INPUT, path, t, free.rules(path, t, spec)))
@@ -124,9 +169,12 @@ def export(
     def run(stand_ins: tuple[Any, ...]) -> tuple[list[Tensor], tuple[str, ...], str]:
         own_state = {slot[1]: t for slot, t in zip(state.slots, stand_ins, strict=False)}
         own = _containers.build(described, stand_ins[len(state.slots) :])
+        copies.extend(own_state.values())
         state.install(own_state)
         result = mod(*[own.pop(name) for name in names], **own)
         state.record_assignments(own_state)
+        state.install(state.originals)
+        replaced.extend(change for change in snapshot.replacements() if _C._is_captured(change.before))
         outputs: dict[str, Tensor] = {}
 
         def add_output(path: str, t: Any, spec: Any) -> int:
@@ -148,6 +196,9 @@ def export(
             program = _C._capture(tuple(free.dims), (*state.slots, *inputs), run)
             _try_other_sizes(program, state, inputs, free)
     finally:
-        state.install(state.originals)
+        snapshot.restore()
         random.set_rng_state(stream)
-    return ExportedProgram(program, (args, kwargs or {}))
+        for copy in copies:
+            if copy.requires_grad:
+                copy.register_hook(_refuse_gradient)
+    return program, list(filter(_is_carried, replaced))

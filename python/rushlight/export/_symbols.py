@@ -5,6 +5,7 @@ Arithmetic on one is recorded. Anything that needs a plain number records a guar
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -20,7 +21,6 @@ def _apply(how: str, left: Any, right: Any, meaning: str) -> Any:
 
 class Symbol:
     __slots__ = ("_meaning", "_number", "_value")
-    __hash__ = None  # type: ignore[assignment]  # a cache keyed by one would hide a guard
 
     def __init__(self, number: _C.Tensor, value: Any, meaning: str) -> None:
         self._number, self._value, self._meaning = number, value, meaning
@@ -43,6 +43,26 @@ class Symbol:
 
     def __float__(self) -> float:
         return float(self._pinned())
+
+    def __hash__(self) -> int:
+        return hash(self._pinned())
+
+    def __getattr__(self, name: str) -> Any:
+        """What else a number has, such as bit_length()."""
+        if name.startswith("_") or not hasattr(self._value, name):
+            raise AttributeError(f"a size has no attribute '{name}'")
+        return getattr(self._pinned(), name)
+
+    def __format__(self, spec: str) -> str:
+        return format(self._pinned(), spec) if spec else self._meaning
+
+    def __round__(self, digits: int | None = None) -> Any:
+        """A half goes to the even neighbour."""
+        if digits is not None:
+            return round(self._pinned(), digits)
+        number: Any = self
+        below = math.floor(number)
+        return below + (number - below > 0.5) + (number - below == 0.5) * (below % 2)
 
     def __pos__(self) -> Symbol:
         return self
@@ -85,6 +105,15 @@ class SymInt(Symbol):
 
     def __index__(self) -> int:
         return self._pinned()
+
+
+def _on_pinned(name: str) -> Callable[..., Any]:
+    return lambda self, *others: getattr(self._pinned(), name)(*(int(n) if isinstance(n, Symbol) else n for n in others))
+
+
+for _how in ("and", "or", "xor", "lshift", "rshift"):
+    for _name in (f"__{_how}__", f"__r{_how}__"):
+        setattr(SymInt, _name, _on_pinned(_name))
 
 
 class SymFloat(Symbol):
