@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import ast
 import importlib
-import json
 import os
-import re
 import sys
 import types
 from collections.abc import Iterator
 from typing import Any
 
-from . import _lacking
+from . import _lacking, _notebooks
 from ._C import Tensor
 
 _Finding = tuple[int, str]  # a line, and a name
@@ -91,17 +89,16 @@ def _is_lacking_method(name: str) -> bool:
     return name in _lacking.NAMES and not hasattr(Tensor, name) and not is_common
 
 
-def _sources(path: str) -> Iterator[tuple[str, str | bytes]]:
+def _sources(path: str) -> Iterator[tuple[str, ast.AST]]:
     """The pieces of code in a file, each with the words that say where it is."""
     with open(path, "rb") as file:
         content = file.read()
     if not path.endswith(".ipynb"):
-        yield path, content
+        yield path, ast.parse(content, path)
         return
-    for number, cell in enumerate(json.loads(content)["cells"], 1):
-        if cell["cell_type"] == "code":
-            code = re.sub(r"(?m)^(\s*)[%!](?![= ]).*", r"\1pass", "".join(cell["source"]))  # magics and shell commands
-            yield f"{path}:cell {number}", code
+    for number, source in _notebooks.code_cells(content):
+        place = f"{path}:cell {number}"
+        yield place, _notebooks.parse_cell(source, place)
 
 
 def _files(path: str) -> Iterator[str]:
@@ -120,8 +117,8 @@ def check(paths: list[str]) -> int:
     for file in files:
         scope = _Scope()
         try:
-            for place, source in _sources(file):
-                for line, name in sorted(scope.findings(ast.parse(source, place))):
+            for place, tree in _sources(file):
+                for line, name in sorted(scope.findings(tree)):
                     print(f"{place}:{line}: Rushlight has no {name}")
                     missing.add(name)
         except (OSError, SyntaxError, ValueError, LookupError, TypeError, RecursionError) as error:
