@@ -418,7 +418,7 @@ RUSH_API const char *rush_archive_metadata(const rush_archive *archive, const ch
 RUSH_API const char *rush_archive_name(const rush_archive *archive, int64_t position);
 RUSH_API const char *rush_archive_metadata_key(const rush_archive *archive, int64_t position);
 
-// Saving is atomic: after any failure, an earlier file at `path` is still whole.
+// If saving fails, an earlier file at `path` is still whole. The format has no complex128.
 RUSH_API bool rush_save_safetensors(const rush_archive *archive, const char *path);
 RUSH_API rush_archive *rush_load_safetensors(const char *path);
 
@@ -427,7 +427,7 @@ RUSH_API rush_archive *rush_load_safetensors(const char *path);
 
 typedef struct rush_program rush_program;
 
-// A damaged or newer file is refused. Saving stores the parameters and buffers as they are now, atomically.
+// A damaged or newer file is refused. Saving stores the parameters and buffers as they are now.
 RUSH_API rush_program *rush_load_program(const char *path);
 RUSH_API bool rush_save_program(const rush_program *program, const char *path);
 RUSH_API void rush_program_free(rush_program *program);

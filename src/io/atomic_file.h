@@ -1,4 +1,4 @@
-// Writing a file so that its path holds either all of the old content or all of the new.
+// Writing a file so that a failure leaves its old content whole, and its path keeps its meaning.
 #pragma once
 
 #include <stdio.h>
@@ -6,9 +6,10 @@
 #include "base/base.h"
 
 typedef struct {
-    FILE *stream;
+    FILE *stream;  // takes the content: a draft, unless there is nothing at the path to lose
     const char *path;
-    rush_buffer target, temporary;
+    bool drafted, replaces;     // a draft is renamed over the target if it `replaces`, and else copied into it
+    rush_buffer target, draft;  // their paths; the draft has none if the target's folder can't hold it
 } rush_atomic_file;
 
 // Whatever happens, rush_finish_file must follow. Writes do nothing while an error is pending.
