@@ -14,7 +14,7 @@ __all__ = ["load_file", "load_file_with_metadata", "save_file"]
 def save_file(
     tensors: Mapping[str, Tensor], filename: str | os.PathLike[str], metadata: Mapping[str, str] | None = None
 ) -> None:
-    """Write atomically: after any failure, an earlier file of that name is still whole."""
+    """If this fails, an earlier file of that name is still whole."""
     _C._save_safetensors(dict(tensors), dict(metadata or {}), filename)
 
 

@@ -1,6 +1,6 @@
 // A saved Program: a safetensors file of its parameters, buffers and constants, with this metadata.
 //
-//   rushlight.format     "1"
+//   rushlight.format     "1", or "2" if there is a complex128 tensor: it is stored as its view_as_real
 //   rushlight.program    its text
 //   rushlight.notes      a binding's own, if any
 //   rushlight.checksum   of those two and of each tensor's bytes, in the order of the slots
@@ -36,19 +36,23 @@ static rush_short_text checksum(const rush_program *p, const char *text) {
 
 // ---- Saving
 
+static rush_tensor *pairs_of(rush_tensor *complex) { return rush_view_as_real(rush_resolve_conj(rush_detach(complex))); }
+
 static void fill(rush_archive *archive, const rush_program *p) {
     rush_buffer text = {0};
-    char version[16];
+    const char *version = "1";
     int count;
-    snprintf(version, sizeof version, "%d", RUSH_PROGRAM_VERSION);
     rush_print_program(&text, p, true);
     const char *printed = rush_finish_text(&text, "");
     for (const rush_program_slot *slot = rush_program_slots(p, &count); count--; slot++) {
-        if (slot->tensor &&
-            RUSH_REQUIRE(slot->tensor->dtype == slot->dtype &&
-                             rush_same_ints(rush_shape_of(slot->tensor), (rush_ints){slot->example, slot->ndim}),
-                         "'%s' has changed its dtype or shape since the export", slot->name))
-            rush_archive_put(archive, slot->name, slot->tensor);
+        if (!slot->tensor ||
+            !RUSH_REQUIRE(slot->tensor->dtype == slot->dtype &&
+                              rush_same_ints(rush_shape_of(slot->tensor), (rush_ints){slot->example, slot->ndim}),
+                          "'%s' has changed its dtype or shape since the export", slot->name))
+            continue;
+        const bool as_pairs = slot->dtype == RUSH_COMPLEX128;
+        if (as_pairs) version = "2";
+        rush_archive_put(archive, slot->name, as_pairs ? pairs_of(slot->tensor) : slot->tensor);
     }
     rush_archive_put_metadata(archive, "rushlight.format", version);
     rush_archive_put_metadata(archive, "rushlight.program", printed);
@@ -73,6 +77,7 @@ static void take_tensor(rush_program *p, rush_program_slot *slot, const rush_arc
     rush_scope scope = rush_open();
     rush_ints shape = {slot->example, slot->ndim};
     rush_tensor *t = rush_archive_get(archive, slot->name);
+    if (t && slot->dtype == RUSH_COMPLEX128 && t->dtype == RUSH_FLOAT64) t = rush_detach(rush_view_as_complex(t));
     if (t &&
         RUSH_REQUIRE(t->dtype == slot->dtype && rush_same_ints(rush_shape_of(t), shape),
                      "the file is damaged: '%s' is not what the Program says", slot->name) &&
@@ -93,7 +98,7 @@ static rush_program *program_in(const rush_archive *archive, const char *path) {
         !RUSH_REQUIRE(atol(format) <= RUSH_PROGRAM_VERSION,
                       "%s has format version %.20s, from a newer Rushlight; this one reads up to %d", path, format,
                       RUSH_PROGRAM_VERSION) ||
-        !RUSH_REQUIRE(strcmp(format, "1") == 0 && text && sum, "%s is damaged: its metadata is incomplete", path))
+        !RUSH_REQUIRE((!strcmp(format, "1") || !strcmp(format, "2")) && text && sum, "%s is damaged: its metadata is incomplete", path))
         return NULL;
     rush_program *p = rush_parse_program(text);
     if (!p) return NULL;

@@ -11,7 +11,7 @@
 #include "base/heap.h"
 #include "transforms/transforms.h"
 
-enum { RUSH_PROGRAM_VERSION = 1, RUSH_MOST_NESTING = 100, RUSH_MOST_VALUES = 1 << 26 };
+enum { RUSH_PROGRAM_VERSION = 2, RUSH_MOST_NESTING = 100, RUSH_MOST_VALUES = 1 << 26 };
 
 // ---- Symbols: an int64, or the bits of a double, that stands for a value. As a double it is a NaN.
 

@@ -55,13 +55,15 @@ static int character_length(const char *text, const char *end) {
     return code >= lowest[length] && code <= 0x10ffff && (code & ~0x7ffu) != 0xd800 ? length : 0;
 }
 
-// The value of \uXXXX, or 0.
-static uint32_t read_unit(rush_json *j) {
+enum { NO_UNIT = 0xdc00 };  // the second half of a pair, which can't come first
+
+// The value of \uXXXX.
+static uint32_t read_unit(rush_json *j, uint32_t otherwise) {
     uint32_t unit = 0;
-    if (j->end - j->at < 6 || memcmp(j->at, "\\u", 2) != 0) return 0;
+    if (j->end - j->at < 6 || memcmp(j->at, "\\u", 2) != 0) return otherwise;
     for (int i = 2; i < 6; i++) {
         int c = j->at[i], letter = c | 0x20;
-        if (!(c >= '0' && c <= '9') && !(letter >= 'a' && letter <= 'f')) return 0;
+        if (!(c >= '0' && c <= '9') && !(letter >= 'a' && letter <= 'f')) return otherwise;
         unit = unit << 4 | (uint32_t)(c <= '9' ? c - '0' : letter - 'a' + 10);
     }
     j->at += 6;
@@ -76,13 +78,13 @@ static bool read_escape(rush_json *j, rush_buffer *into) {
         j->at += 2;
         return true;
     }
-    uint32_t code = read_unit(j);
+    uint32_t code = read_unit(j, NO_UNIT);
     if (code >> 10 == 0xd800 >> 10) {
-        uint32_t low = read_unit(j);
-        code = low >> 10 == 0xdc00 >> 10 ? 0x10000 + ((code & 0x3ff) << 10 | (low & 0x3ff)) : 0;
+        uint32_t low = read_unit(j, 0);
+        code = low >> 10 == 0xdc00 >> 10 ? 0x10000 + ((code & 0x3ff) << 10 | (low & 0x3ff)) : NO_UNIT;
     }
-    if (!code || code >> 10 == 0xdc00 >> 10) return refuse(j, "the escape of a character other than NUL");
-    int length = code < 0x80 ? 1 : code < 0x800 ? 2 : code < 0x10000 ? 3 : 4;
+    if (code >> 10 == 0xdc00 >> 10) return refuse(j, "the escape of a character");
+    int length = code && code < 0x80 ? 1 : code < 0x800 ? 2 : code < 0x10000 ? 3 : 4;
     unsigned char bytes[4];
     for (int i = length - 1; i > 0; i--, code >>= 6) bytes[i] = 0x80 | (code & 0x3f);
     bytes[0] = (unsigned char)(length == 1 ? code : 0xff00 >> length | code);
@@ -106,6 +108,11 @@ bool rush_json_string(rush_json *j, rush_buffer *into) {
 void rush_json_quote(rush_buffer *out, const char *text) {
     rush_buffer_append(out, "\"", 1);
     for (const char *at = text, *end = text + strlen(text); at < end;) {
+        if (!strncmp(at, RUSH_JSON_NUL, 2)) {
+            rush_buffer_printf(out, "\\u0000");
+            at += 2;
+            continue;
+        }
         int length = character_length(at, end);
         if (!RUSH_CHECK(length, RUSH_VALUE_ERROR, "a name or metadata value is not UTF-8 at its byte %td", at - text))
             return;

@@ -3,6 +3,9 @@
 
 #include "base/base.h"
 
+// How a C string holds the character NUL: in two bytes, which no other text has.
+#define RUSH_JSON_NUL "\xc0\x80"
+
 typedef struct {
     const char *start, *at, *end;
 } rush_json;

@@ -40,6 +40,10 @@ static rush_named *sorted_copy(const rush_entries *list) {
 static void describe_tensor(rush_buffer *header, const rush_named *entry, int64_t *offset) {
     const rush_tensor *t = entry->tensor;
     if (!RUSH_CHECK(strcmp(entry->name, METADATA) != 0, RUSH_VALUE_ERROR, "a tensor can't be named " METADATA)) return;
+    // Files with the name C128 are read, but no other program knows it.
+    if (!RUSH_CHECK(t->dtype != RUSH_COMPLEX128, RUSH_VALUE_ERROR,
+                    "'%s' is complex128, which the format lacks; save its view_as_real", entry->name))
+        return;
     rush_json_quote(header, entry->name);
     rush_buffer_printf(header, ":{\"dtype\":\"%s\",\"shape\":[", rush_dtypes[t->dtype].file_name);
     for (int d = 0; d < t->ndim; d++) rush_buffer_printf(header, "%s%" PRId64, d ? "," : "", t->shape[d]);

@@ -5,6 +5,7 @@
 typedef struct {
     PyObject_HEAD
     rush_generator *g;  // NULL for the default one
+    PyObject *weak_references;
 } py_generator;
 
 static PyTypeObject generator_type;
@@ -27,6 +28,7 @@ static PyObject *construct(PyTypeObject *type, PyObject *args, PyObject *keyword
 }
 
 static void deallocate(PyObject *self) {
+    PyObject_ClearWeakRefs(self);
     rush_generator_free(generator_of(self));
     Py_TYPE(self)->tp_free(self);
 }
@@ -66,9 +68,17 @@ static PyObject *set_state(PyObject *self, PyObject *state) {
     return py_finish_object(scope, set ? Py_NewRef(self) : NULL);
 }
 
+// PyTorch's form is (seed, offset, state). A CPU generator has no offset, and its state holds the seed.
 static PyObject *reduce(PyObject *self, PyObject *unused) {
-    return Py_BuildValue("O()N", Py_TYPE(self), get_state(self, NULL));
+    return Py_BuildValue("O(O)(NON)", Py_TYPE(self), py_values.cpu, initial_seed(self, NULL), Py_None,
+                         get_state(self, NULL));
 }
+
+// Pickles that hold the bare state exist too.
+static PyObject *restore(PyObject *self, PyObject *saved) {
+    return set_state(self, PyTuple_Check(saved) && PyTuple_GET_SIZE(saved) == 3 ? PyTuple_GET_ITEM(saved, 2) : saved);
+}
+
 static PyObject *get_device(PyObject *self, void *unused) { return Py_NewRef(py_values.cpu); }
 
 static PyTypeObject generator_type = {
@@ -76,6 +86,7 @@ static PyTypeObject generator_type = {
     .tp_doc = "A random stream of its own, with PyTorch's numbers.",
     .tp_basicsize = sizeof(py_generator),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+    .tp_weaklistoffset = offsetof(py_generator, weak_references),
     .tp_new = construct,
     .tp_dealloc = deallocate,
     .tp_getset = (PyGetSetDef[]){{"device", get_device}, {NULL}},
@@ -84,7 +95,7 @@ static PyTypeObject generator_type = {
                                   PY_METHOD("seed", seed, METH_NOARGS, NULL),
                                   PY_METHOD("get_state", get_state, METH_NOARGS, NULL),
                                   PY_METHOD("set_state", set_state, METH_O, NULL),
-                                  PY_METHOD("__setstate__", set_state, METH_O, NULL),
+                                  PY_METHOD("__setstate__", restore, METH_O, NULL),
                                   PY_METHOD("__reduce__", reduce, METH_NOARGS, NULL),
                                   {NULL}},
 };

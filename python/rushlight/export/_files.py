@@ -15,7 +15,7 @@ _File = str | os.PathLike[str] | IO[bytes]
 
 
 def save(ep: ExportedProgram, f: _File, *, extra_files: dict[str, str] | None = None) -> None:
-    """To a path, atomically."""
+    """If saving to a path fails, an earlier file of that name is still whole."""
     if not isinstance(ep, ExportedProgram):
         raise TypeError(f"export.save: expected an ExportedProgram, not {type(ep).__name__}")
     program = ep._program

@@ -135,9 +135,27 @@ class SWALR(LRScheduler):
         self._anneal_strategy, self.anneal_epochs = anneal_strategy, anneal_epochs
         super().__init__(optimizer, last_epoch)
 
+    @staticmethod
+    def _cosine_anneal(done: float) -> float:
+        return 1 - half_cosine(done)
+
+    @staticmethod
+    def _linear_anneal(done: float) -> float:
+        return done
+
+    @property
+    def anneal_func(self) -> Callable[[float], float]:
+        return self._cosine_anneal if self._anneal_strategy == "cos" else self._linear_anneal
+
+    def __getstate__(self) -> dict[str, Any]:
+        """PyTorch's pickle holds the function."""
+        return {**vars(self), "anneal_func": self.anneal_func}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({name: value for name, value in state.items() if name != "anneal_func"})
+
     def _gap(self, step: int) -> float:
-        done = min(max(step / self.anneal_epochs, 0), 1) if self.anneal_epochs else 1
-        return half_cosine(done) if self._anneal_strategy == "cos" else 1 - done
+        return 1 - self.anneal_func(min(max(step / self.anneal_epochs, 0), 1) if self.anneal_epochs else 1)
 
     def get_lr(self) -> list[Any]:
         now, before = self._gap(self._step_count - 1), self._gap(self._step_count - 2)

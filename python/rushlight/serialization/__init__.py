@@ -6,11 +6,12 @@ import io
 import os
 import pickle
 import pickletools
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import IO, Any
 
-from .. import _C, _values
+from .. import _C, _values, safetensors
 from . import _legacy, _names, _zip
 from ._reading import Damaged, Reader
 from ._writing import Writer
@@ -63,7 +64,7 @@ def save(
     pickle_protocol: int = DEFAULT_PROTOCOL,
     _use_new_zipfile_serialization: bool = True,
 ) -> None:
-    """Saving to a path is atomic: after any failure, an earlier file of that name is still whole."""
+    """If saving to a path fails, an earlier file of that name is still whole."""
     write = _zip.write if _use_new_zipfile_serialization else _legacy.write
     if not isinstance(f, (str, os.PathLike)) and not hasattr(f, "write"):
         raise AttributeError(f"save: expected a path or a file with a write method, not {type(f).__name__}")
@@ -95,6 +96,24 @@ def _opened(f: _File) -> Iterator[IO[bytes]]:
         raise RuntimeError(f"load: {name} is damaged, or is not a checkpoint: {error}") from error.__cause__
 
 
+def _decide_weights_only(asked: bool | None) -> bool | None:
+    names = "TORCH_FORCE_WEIGHTS_ONLY_LOAD", "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"
+    always, trusting = (os.environ.get(name, "").lower() in ("1", "y", "yes", "true") for name in names)
+    if always and trusting:
+        raise RuntimeError(f"load: {names[0]} and {names[1]} are both set")
+    if trusting and asked is None:
+        warnings.warn(f"load: {names[1]} is set, so the file may run any code", stacklevel=3)
+        return False
+    return always or asked
+
+
+def _is_safetensors(file: IO[bytes]) -> bool:
+    """Its first 8 bytes count those of a JSON object, which are fewer than 2**32."""
+    head = file.read(9)
+    file.seek(0)
+    return head[4:] == b"\0\0\0\0{"
+
+
 def load(
     f: _File,
     map_location: Callable[[Any, str], Any] | _values.device | str | dict[str, str] | None = None,
@@ -105,6 +124,7 @@ def load(
     **pickle_load_args: Any,
 ) -> Any:
     """Unless `weights_only` is False, a file can build only tensors, plain data and the safe globals."""
+    weights_only = _decide_weights_only(weights_only)
     if weights_only and pickle_module is not None:
         raise RuntimeError("load: weights_only can't be kept with a pickle_module of the caller's")
     if mmap and not isinstance(f, (str, os.PathLike)):
@@ -117,6 +137,8 @@ def load(
             return _zip.Archive(file, bool(mmap)).read(reader)
         if mmap:
             raise RuntimeError("load: mmap needs a checkpoint in the zip format")
+        if isinstance(f, (str, os.PathLike)) and _is_safetensors(file):
+            return {name: reader.place(t) for name, t in safetensors.load_file(f).items()}
         return _legacy.read(reader, file)
 
 

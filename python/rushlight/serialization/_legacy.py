@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import io
 import pickle
 import sys
 from typing import IO, Any
 
 from .. import _C
 from ..storage import UntypedStorage
-from ._reading import Damaged, Reader
+from ._reading import Damaged, Reader, extent
 from ._writing import CHUNK_BYTES, Writer, chunks
 
 _MAGIC, _VERSION = 0x1950A86A20F9469CFC6C, 1001
@@ -29,10 +28,8 @@ def write(writer: Writer, file: IO[bytes]) -> None:
 
 
 def read(reader: Reader, file: IO[bytes]) -> Any:
-    start = file.tell()
-    room = file.seek(0, io.SEEK_END) - start
-    file.seek(start)
-    if not room:
+    start, end = extent(file)
+    if not (room := end - start):
         raise EOFError("load: the file is empty")
     if (magic := _MAGIC.to_bytes(10, "little")) not in (head := file.read(64)) and b"%d" % _MAGIC not in head:
         raise Damaged(f"it starts with {head[: len(magic)]!r}")

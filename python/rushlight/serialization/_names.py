@@ -11,7 +11,7 @@ import types
 from collections.abc import Iterable
 from typing import Any
 
-from .. import _C, _utils, _values, storage
+from .. import _C, _tensor, _utils, _values, storage
 from ..nn.parameter import Parameter
 from ..torch_version import TorchVersion
 
@@ -23,6 +23,8 @@ def name_of(value: Any) -> tuple[str, str] | None:
     """PyTorch's module and name for one of our globals; None for anything else."""
     if isinstance(value, (_values.dtype, _values.memory_format)):
         return "torch", value._name
+    if isinstance(value, _tensor._TensorType):
+        return "torch", value.__name__
     if not isinstance(value, _GLOBAL_TYPES):
         return None
     module, name = getattr(value, "__module__", None) or "", value.__qualname__
@@ -34,6 +36,8 @@ def name_of(value: Any) -> tuple[str, str] | None:
         return "torch.nn.functional", value.__name__
     if "." in name:
         return None
+    if name.startswith("Lazy") and (ordinary := getattr(value, "cls_to_become", None)):
+        module = ordinary.__module__  # PyTorch keeps a lazy layer beside the one that it becomes
     parent, _, last = module.rpartition(".")
     if last.startswith("_") and not name.startswith("_") and getattr(sys.modules[parent], name, None) is value:
         module = parent  # PyTorch has none of our private modules
@@ -44,11 +48,23 @@ def is_ours(module: str) -> bool:
     return module.partition(".")[0] in ("torch", "rushlight")
 
 
+class _CompilerPart:
+    """PyTorch pickles its compiler along with a compiled module. This takes the place of each part, and is dropped."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        pass
+
+    def __setstate__(self, state: Any) -> None:
+        pass
+
+
 def find(module: str, name: str) -> Any:
     """The reverse of `name_of`."""
     path = ".".join(["rushlight", *module.split(".")[1:]])
     if (module, name) == ("torch._C", "_VariableFunctionsClass"):  # its attributes are the top-level functions
         return _PACKAGE
+    if (module, name) == ("torch._dynamo.eval_frame", "OptimizedModule"):
+        return lambda original, settings: _PACKAGE.compile(original)
     if name == "_rebuild_from_type_v2":
         path = "rushlight._utils"
     try:
@@ -57,6 +73,8 @@ def find(module: str, name: str) -> Any:
     except (ModuleNotFoundError, AttributeError) as error:
         if path.startswith("rushlight.nn.modules.") and hasattr(_PACKAGE.nn, name):
             return getattr(_PACKAGE.nn, name)
+        if f"{module}.{name}".startswith(("torch._dynamo.", "torch._inductor.", "torch._TorchCompile")):
+            return _CompilerPart
         raise AttributeError(f"the checkpoint needs {module}.{name}, which Rushlight lacks") from error
 
 
@@ -85,7 +103,7 @@ def _always_allowed() -> dict[str, Any]:
     values = [
         *(collections.OrderedDict, collections.Counter, bytes, bytearray, set, frozenset, complex),
         *(_C.Tensor, Parameter, _values.Size, _values.device, _get_layout, TorchVersion),
-        *(storage.TypedStorage, storage.UntypedStorage, *storage._KINDS.values()),
+        *(storage.TypedStorage, storage.UntypedStorage, *storage._KINDS.values(), *_tensor._TYPES.values()),
         *(value for name, value in vars(_utils).items() if name.startswith("_rebuild_")),
         *(value for value in vars(_PACKAGE).values() if isinstance(value, (_values.dtype, _values.memory_format))),
     ]

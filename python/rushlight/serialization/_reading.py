@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import pickle
 import struct
 from collections.abc import Callable
@@ -16,6 +17,15 @@ _INSTRUCTIONS: Any = pickle._Unpickler.dispatch
 
 class Damaged(Exception):
     """`load` turns it into a RuntimeError that names the file."""
+
+
+def extent(file: IO[bytes]) -> tuple[int, int]:
+    """A file's position and its end."""
+    start = file.tell()
+    file.seek(0, io.SEEK_END)
+    end = file.tell()
+    file.seek(start)
+    return start, end
 
 
 class _Refusal(pickle.UnpicklingError):
@@ -88,6 +98,11 @@ class Reader:
                 "pass map_location='cpu'"
             )
         return fetch() if kind == "cpu" else UntypedStorage(size, device=where)
+
+    def place(self, t: _C.Tensor) -> _C.Tensor:
+        """A tensor that is alone in its storage, where `map_location` wants it."""
+        storage = t.untyped_storage()
+        return self._place(lambda: storage, len(storage), "cpu")._tensor(t.dtype, 0, t.shape, t.stride())
 
     def _storage(self, reference: Any, fetch: Callable[[str, int], UntypedStorage]) -> TypedStorage:
         match reference:

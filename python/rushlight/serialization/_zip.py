@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import mmap
 import struct
 import sys
 import zipfile
@@ -13,7 +12,7 @@ from typing import IO, Any
 
 from .. import _C
 from ..storage import UntypedStorage
-from ._reading import Damaged, Reader
+from ._reading import Damaged, Reader, extent
 from ._writing import CHUNK_BYTES, Writer, chunks
 
 _VERSION, _NEWEST_VERSION = b"3\n", 10
@@ -82,12 +81,15 @@ def starts(file: IO[bytes]) -> bool:
 
 class Archive:
     def __init__(self, file: IO[bytes], mapped: bool) -> None:
-        self.file, self.size = file, file.seek(0, io.SEEK_END)
-        self.pages = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)) if mapped else None
+        start, self.size = extent(file)
+        self.file = file
+        self.pages = _C._map_file(file.fileno(), self.size, False) if mapped else None
         try:
             self.zip = zipfile.ZipFile(file)
         except (zipfile.BadZipFile, ValueError, NotImplementedError, OSError) as error:
             raise Damaged("the archive has no valid directory, so it was probably cut short") from error
+        if min((entry.header_offset for entry in self.zip.infolist()), default=start) != start:
+            raise Damaged("it holds several archives in a row, and only the last has a directory that can be found")
         self.entries = {entry.filename.partition("/")[2]: entry for entry in self.zip.infolist()}
 
     def _entry(self, name: str) -> zipfile.ZipInfo:
@@ -129,7 +131,7 @@ class Archive:
             raise Damaged(f"record {entry.filename} has {entry.file_size} bytes, not {size}")
         start = self._start(entry) if entry.compress_type == zipfile.ZIP_STORED else None
         if self.pages is not None and size and start is not None and start % 16 == 0:
-            return UntypedStorage._of(_C.frombuffer(self.pages[start : start + size], dtype=_C.uint8))
+            return UntypedStorage._of(_C._part_of(self.pages[start : start + size]))
         vector, filled = _C._new_storage(size), 0
         for piece in self._pieces(entry):
             _C._write_bytes(vector, filled, piece)

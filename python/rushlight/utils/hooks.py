@@ -25,6 +25,15 @@ class RemovableHandle:
         for table in self._hooks, *self._extras:
             table.pop(self.id, None)
 
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self._hooks, self.id, tuple(self._extras)
+
+    def __setstate__(self, state: Any) -> None:
+        if isinstance(state, dict):  # pickles of the attributes exist too
+            vars(self).update(state)
+        else:
+            self._hooks, self.id, self._extras = (*state, ())[:3]
+
     def __enter__(self) -> RemovableHandle:
         return self
 

@@ -34,28 +34,35 @@ class LazyModuleMixin(Module):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._first_call = self.register_forward_pre_hook(type(self)._infer_parameters, with_kwargs=True)
+        self._load_hook = self._register_load_state_dict_pre_hook(self._lazy_load_hook)
+        self._initialize_hook = self.register_forward_pre_hook(self._infer_parameters, with_kwargs=True)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if handle := self.__dict__.pop("_first_call", None):  # from a pickle with one hook, which is not bound
+            self._initialize_hook, self._forward_pre_hooks[handle.id] = handle, self._infer_parameters
+            self._load_hook = self._register_load_state_dict_pre_hook(self._lazy_load_hook)
 
     def has_uninitialized_params(self) -> bool:
         return any(map(is_lazy, (*self._parameters.values(), *self._buffers.values())))
 
-    def _infer_parameters(self, args: Any, kwargs: Any) -> None:
-        self.initialize_parameters(*args, **kwargs)
-        if self.has_uninitialized_params():
+    def _infer_parameters(self, module: Any, args: Any, kwargs: Any = None) -> None:
+        module.initialize_parameters(*args, **(kwargs or {}))
+        if module.has_uninitialized_params():
             raise RuntimeError(f"{self._get_name()}: initialize_parameters has left a member without a shape")
-        self.__dict__.pop("_first_call").remove()
-        self.__class__ = self.cls_to_become or self.__class__  # type: ignore[assignment]
+        for handle in "_initialize_hook", "_load_hook":
+            module.__dict__.pop(handle).remove()
+        module.__class__ = module.cls_to_become or module.__class__
 
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
         super()._save_to_state_dict(destination, prefix, keep_vars)
         destination.update({prefix + name: t for name, t in self._persistent_tensors().items() if is_lazy(t)})
 
-    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
+    def _lazy_load_hook(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
         own: Any
         for name, own in self._persistent_tensors().items():
             if is_lazy(own) and isinstance(given := state_dict.get(prefix + name), Tensor) and not is_lazy(given):
                 own.materialize(given.shape)
-        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
 
 
 class _Layer(LazyModuleMixin):

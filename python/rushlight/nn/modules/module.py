@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import sys
 import warnings
+import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
@@ -103,6 +104,15 @@ class _WrappedHook:
 
     def __init__(self, hook: _Hook, module: Module | None = None) -> None:
         self.hook, self.with_module = hook, module is not None
+        self._owner = None if module is None else weakref.ref(module)  # PyTorch wants it in the pickle
+
+    def __getstate__(self) -> dict[str, Any]:
+        owner = {"module": self._owner()} if self._owner else {}
+        return {"hook": self.hook, "with_module": self.with_module, **owner}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.hook, self.with_module = state["hook"], state["with_module"]
+        self._owner = None if state.get("module") is None else weakref.ref(state["module"])
 
     def call(self, module: Module, *arguments: Any) -> None:
         self.hook(*(module,) * self.with_module, *arguments)

@@ -45,6 +45,28 @@ def _note_versions(module: Any, state: Any, prefix: str, metadata: dict[str, Any
             metadata.setdefault("spectral_norm", {})[f"{hook.name}.version"] = 1
 
 
+@dataclass
+class SpectralNormStateDictHook:
+    fn: SpectralNorm
+
+    __call__ = staticmethod(_note_versions)
+
+
+@dataclass
+class SpectralNormLoadStateDictPreHook:
+    """Reads the states of PyTorch 0.4, which have the normalised weight in place of the right singular vector."""
+
+    fn: SpectralNorm
+
+    def __call__(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
+        key = prefix + self.fn.name
+        if f"{key}_v" not in state and all(key + suffix in state for suffix in ("", "_orig", "_u")):
+            weight, u = state[f"{key}_orig"].detach(), state[f"{key}_u"]
+            matrix = as_matrix(weight, self.fn.dim)
+            v = matrix.pinverse() @ u
+            state[f"{key}_v"] = v * weight.norm() / state.pop(key).detach().norm() / (u @ matrix @ v)
+
+
 def spectral_norm(
     module: Any, name: str = "weight", n_power_iterations: int = 1, eps: float = 1e-12, dim: int | None = None
 ) -> Any:
@@ -59,10 +81,16 @@ def spectral_norm(
     for side, letter in enumerate("uv"):
         module.register_buffer(f"{name}_{letter}", random_direction(as_matrix(weight.data, hook.dim), side, eps))
     module.register_forward_pre_hook(hook)
-    module.register_state_dict_post_hook(_note_versions)
+    module.register_state_dict_post_hook(SpectralNormStateDictHook(hook))
+    module._register_load_state_dict_pre_hook(SpectralNormLoadStateDictPreHook(hook))
     return module
 
 
 def remove_spectral_norm(module: Any, name: str = "weight") -> Any:
     remove_hook(module, SpectralNorm, name, _SUFFIXES)
+    for table in module._state_dict_hooks, module._load_state_dict_pre_hooks:
+        for key, entry in list(table.items()):
+            hook = getattr(entry, "hook", entry)
+            if isinstance(hook, (SpectralNormStateDictHook, SpectralNormLoadStateDictPreHook)) and hook.fn.name == name:
+                del table[key]
     return module

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -98,10 +99,31 @@ class CyclicLR(_WithMomentum):
         super().__init__(optimizer, last_epoch)
         self.base_lrs = base_lrs
 
+    @staticmethod
+    def _triangular_scale_fn(x: float) -> float:
+        return 1.0
+
+    @staticmethod
+    def _triangular2_scale_fn(x: float) -> float:
+        return 0.5 ** (x - 1)
+
+    @staticmethod
+    def _exp_range_scale_fn(gamma: float, x: float) -> float:
+        return gamma**x
+
+    def _scale_of_mode(self) -> Callable[[float], float]:
+        scale = getattr(self, f"_{self.mode}_scale_fn")
+        return functools.partial(scale, self.gamma) if self.mode == "exp_range" else scale
+
     def scale_fn(self, x: float) -> float:
-        if self._scale_fn_custom:
-            return self._scale_fn_custom(x)
-        return self.gamma**x if self.mode == "exp_range" else 0.5 ** (x - 1) if self.mode == "triangular2" else 1.0
+        return (self._scale_fn_custom or self._scale_of_mode())(x)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """PyTorch's pickle holds the mode's function."""
+        return {**vars(self), "_scale_fn_ref": None if self._scale_fn_custom else self._scale_of_mode()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({name: value for name, value in state.items() if name != "_scale_fn_ref"})
 
     def get_lr(self) -> list[Any]:
         finished, into = divmod(self.last_epoch, self.total_size)
