@@ -1,4 +1,5 @@
 // How many CPUs this process may use.
+#include <limits.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,8 +9,8 @@
 
 // Reads up to two integers, and returns how many there were.
 static int read_numbers(const char *folder, const char *name, long *first, long *second) {
-    char path[1200];
-    snprintf(path, sizeof path, "/sys/fs/cgroup%s/%s", folder, name);
+    char path[PATH_MAX + 32];
+    snprintf(path, sizeof path, "%s/%s", folder, name);
     FILE *file = fopen(path, "re");
     if (!file) return 0;
     int found = fscanf(file, "%ld %ld", first, second);
@@ -17,38 +18,62 @@ static int read_numbers(const char *folder, const char *name, long *first, long 
     return found;
 }
 
-static long within_quota(long cpus, long quota, long period) {
-    return quota > 0 && period > 0 ? rush_smaller(cpus, rush_ceil_div(quota, period)) : cpus;
+// Version 2 of cgroups has one file for the quota and its period, and version 1 has two.
+static long within_quota(long cpus, const char *folder) {
+    long quota, period, unused;
+    const bool found = read_numbers(folder, "cpu.max", &quota, &period) == 2 ||
+                       (read_numbers(folder, "cpu.cfs_quota_us", &quota, &unused) == 1 &&
+                        read_numbers(folder, "cpu.cfs_period_us", &period, &unused) == 1);
+    return found && quota > 0 && period > 0 ? rush_smaller(cpus, rush_ceil_div(quota, period)) : cpus;
 }
 
-static long within_cgroups(long cpus) {
-    long quota, period, unused;
-    if (read_numbers("/cpu", "cpu.cfs_quota_us", &quota, &unused) == 1 &&
-        read_numbers("/cpu", "cpu.cfs_period_us", &period, &unused) == 1)
-        cpus = within_quota(cpus, quota, period);
-
-    // In version 2, the process's own group and each of its ancestors may set a quota.
-    char line[1024], group[1024] = "";
-    FILE *file = fopen("/proc/self/cgroup", "re");
-    while (file && fgets(line, sizeof line, file)) sscanf(line, "0::%1023[^\n]", group);
-    if (file) fclose(file);
-    for (char *end = group + strlen(group); end; end = strrchr(group, '/')) {
-        *end = '\0';
-        if (read_numbers(group, "cpu.max", &quota, &period) == 2) cpus = within_quota(cpus, quota, period);
+// A group and each of its ancestors may set a quota. A container's mount starts part of the way down the group's
+// path, so the path is tried from each of its components.
+static long within_group(long cpus, const char *mount, const char *group) {
+    for (const char *start = group; start; start = strchr(start + 1, '/')) {
+        char folder[PATH_MAX];
+        snprintf(folder, sizeof folder, "%s%s", mount, start);
+        if (access(folder, F_OK)) continue;
+        for (char *end = folder + strlen(folder); end > folder + strlen(mount); end = strrchr(folder, '/')) {
+            *end = '\0';
+            cpus = within_quota(cpus, folder);
+        }
+        break;
     }
+    return within_quota(cpus, mount);
+}
+
+// A line of the list is NUMBER:CONTROLLERS:GROUP. Version 2 names no controllers.
+long rush_cpus_within_cgroups(long cpus, const char *list, const char *root) {
+    char line[2048], controllers[256], group[1024], mount[1024];
+    FILE *file = fopen(list, "re");
+    while (file && fgets(line, sizeof line, file)) {
+        if (sscanf(line, "0::%1023[^\n]", group) == 1) cpus = within_group(cpus, root, group);
+        if (sscanf(line, "%*d:%255[^:]:%1023[^\n]", controllers, group) != 2) continue;
+        for (char *rest = controllers, *name; (name = strsep(&rest, ","));) {
+            snprintf(mount, sizeof mount, "%s/cpu", root);
+            if (!strcmp(name, "cpu")) cpus = within_group(cpus, mount, group);
+        }
+    }
+    if (file) fclose(file);
     return cpus;
 }
 
+static long asked_by(const char *variable) {
+    const char *asked = getenv(variable);
+    return asked ? strtol(asked, NULL, 10) : 0;
+}
+
 int rush_available_cpus(void) {
-    const char *asked = getenv("OMP_NUM_THREADS");
-    long cpus = asked ? strtol(asked, NULL, 10) : 0;
+    long cpus = asked_by("MKL_NUM_THREADS");  // which comes first in PyTorch too
+    if (cpus <= 0) cpus = asked_by("OMP_NUM_THREADS");
     if (cpus > 0) return (int)rush_smaller(cpus, INT32_MAX);
     cpus = sysconf(_SC_NPROCESSORS_ONLN);
 #ifdef __linux__
     cpu_set_t allowed;
     if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) cpus = CPU_COUNT(&allowed);
 #endif
-    return (int)rush_larger(within_cgroups(cpus), 1);
+    return (int)rush_larger(rush_cpus_within_cgroups(cpus, "/proc/self/cgroup", "/sys/fs/cgroup"), 1);
 }
 
 int rush_idle_cpus(void) {

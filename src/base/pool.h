@@ -39,6 +39,8 @@ void rush_lend_cpu(bool lent);
 
 // How many CPUs this process should use: OMP_NUM_THREADS, else its affinity mask within its cgroup's quota.
 int rush_available_cpus(void);
+// `cpus`, or fewer if that is the quota of a cgroup in the file `list`. The cgroups are mounted under `root`.
+long rush_cpus_within_cgroups(long cpus, const char *list, const char *root);
 // The machine's CPUs less its runnable threads, as far as it says.
 int rush_idle_cpus(void);
 int rush_current_cpu(void);  // or -1
