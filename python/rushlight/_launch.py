@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 
 from . import _C
 
@@ -28,7 +29,8 @@ def place() -> tuple[int, int, int, int] | None:
     for names in _VARIABLES:
         if all(name in os.environ for name in names):
             rank, size, local_rank, local_sizes = (os.environ[name] for name in names)
-            return int(rank), int(size), int(local_rank), _on_this_node(local_sizes)
+            if int(size) > 1 or names[0] != "SLURM_PROCID":  # srun starts ordinary programs too
+                return int(rank), int(size), int(local_rank), _on_this_node(local_sizes)
     return None
 
 
@@ -37,6 +39,13 @@ def publish(rank: int, size: int, local_rank: int, local_size: int) -> None:
     os.environ.update(
         RANK=f"{rank}", WORLD_SIZE=f"{size}", LOCAL_RANK=f"{local_rank}", LOCAL_WORLD_SIZE=f"{local_size}"
     )
+
+
+def publish_nodes(own_number: int, first_host: str) -> None:
+    """As torchrun does. Nothing listens at the port: it is for libraries that meet in a way of their own."""
+    os.environ["GROUP_RANK"] = str(own_number)
+    os.environ.setdefault("MASTER_ADDR", first_host)
+    os.environ.setdefault("MASTER_PORT", "29500")
 
 
 def cpus_of(pid: int) -> int:
@@ -48,7 +57,7 @@ def cpus_of(pid: int) -> int:
 
 def share_cores(local_size: int) -> None:
     """Ranks that are bound to cores of their own keep them; the launcher, their parent, has all of the node's."""
-    if "OMP_NUM_THREADS" not in os.environ:
+    if not any(os.environ.get(name) for name in ("MKL_NUM_THREADS", "OMP_NUM_THREADS")):
         available = _C.get_num_threads()
         bound = available == cpus_of(0) < cpus_of(os.getppid())
         threads = max(min(available, (cpus_of(os.getppid()) if bound else available) // local_size), 1)
@@ -62,5 +71,9 @@ def become_rank() -> bool:
     if not found or os.environ.setdefault(_CLAIM, str(os.getpid())) != str(os.getpid()):
         return False
     publish(*found)
+    if found[1] == found[3]:
+        publish_nodes(0, "localhost")
+    elif hosts := re.match(r"([^,[]+)(?:\[(\d+)[^]]*]([^,[]*))?", os.environ.get("SLURM_STEP_NODELIST", "")):
+        publish_nodes(int(os.environ.get("SLURM_NODEID", 0)), "".join(hosts.groups("")))  # n[07-09] starts with n07
     share_cores(found[3])
     return found[1] > 1

@@ -60,6 +60,11 @@ def test_slurm_s_variables_give_the_rank(run):
     assert run("rushlight", "-c", code, env=environment) == "6 7 0 1\n"
 
 
+def test_messages_larger_than_mpi_can_count(job):
+    status, output = job(3, RANKS / "collectives.py", 5)
+    assert (status, output.count("passed")) == (0, 3), output
+
+
 @pytest.mark.parametrize("program, ranks", [("collectives", 3), ("training", 2), ("training", 3)])
 def test_program(job, program, ranks):
     status, output = job(ranks, RANKS / f"{program}.py")

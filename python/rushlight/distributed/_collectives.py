@@ -11,8 +11,9 @@ from typing import Any, TypeVar
 
 from .. import _C
 from .._C import Tensor
-from . import _job
+from . import _job, _staging
 from ._group import DistBackendError, ProcessGroup, Work
+from ._staging import Staged, parts
 from ._world import GroupMember, rank_within, resolve
 
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -36,7 +37,7 @@ def for_members(function: _F) -> _F:
     return call  # type: ignore[return-value]
 
 
-# ---- Staging
+# ---- Checking and starting
 
 
 def _checked(name: str, tensors: Any, count: int | None = None) -> _Tensors:
@@ -57,38 +58,12 @@ def _require_fit(name: str, whole: _Tensors, part: Tensor, count: int = 1) -> No
             )
 
 
-class Staged:
-    """Room for tensors, end to end."""
-
-    def __init__(self, tensors: _Tensors, dtype: Any = None) -> None:
-        self.tensors, self.sizes = tensors, [t.numel() for t in tensors]
-        self.flat = _C.empty(sum(self.sizes), dtype=dtype or tensors[0].dtype, device="cpu")
-        self.slots = [slot.view(t.shape) for slot, t in zip(self.flat.split(self.sizes), tensors, strict=True)]
-
-    def load(self) -> Staged:
-        for slot, t in zip(self.slots, self.tensors, strict=True):
-            slot.copy_(t.detach())
-        return self
-
-    def store(self) -> None:
-        with _C.inference_mode(self.tensors[0].is_inference()):
-            for slot, t in zip(self.slots, self.tensors, strict=True):
-                t.detach().copy_(slot)
-
-    def bytes(self) -> Any:
-        return self.flat.view(_C.uint8).numpy()
-
-    def pieces(self) -> Any:
-        """For the calls in which each rank's share has a size of its own."""
-        return self.bytes(), [size * self.flat.element_size() for size in self.sizes]
-
-
 def describe(name: str, dtype: Any, sizes: object, *details: object) -> str:
     return f"{name}({', '.join([f'{sizes} x {str(dtype)[6:]}', *map(str, details)])})"
 
 
-def _issue(work: Work, request: Any, output: Staged | None, async_op: bool, finish: Any = None) -> Any:
-    work._start(request, finish or (output.store if output else None), output.tensors if output else ())
+def _issue(work: Work, requests: list[Any], output: Staged | None, async_op: bool, finish: Any = None) -> Any:
+    work._start(requests, finish or (output.store if output else None), output.tensors if output else ())
     if not async_op:
         work.wait()
     return work if async_op else None
@@ -97,8 +72,10 @@ def _issue(work: Work, request: Any, output: Staged | None, async_op: bool, fini
 # ---- Reductions
 
 
-def summing_dtype(dtype: Any) -> Any:
-    """MPI has no half types."""
+def summing_dtype(dtype: Any, op: ReduceOp = ReduceOp.SUM) -> Any:
+    """MPI has no half types, and Open MPI's sums of short integers stop at the largest value, where they must wrap."""
+    if op is ReduceOp.SUM and dtype in (_C.uint8, _C.int8, _C.int16):
+        return _C.int32
     return _C.float32 if dtype in (_C.float16, _C.bfloat16) else dtype
 
 
@@ -125,11 +102,17 @@ def _store_reduced(output: Staged, op: ReduceOp, group: ProcessGroup) -> Callabl
 
 @for_members
 def all_reduce(tensor: Tensor, op: ReduceOp = ReduceOp.SUM, group: _Group = None, async_op: bool = False) -> Any:
-    group, data = resolve(group), Staged(_checked("all_reduce", [tensor]), summing_dtype(tensor.dtype)).load()
+    group, data = resolve(group), Staged(_checked("all_reduce", [tensor]), summing_dtype(tensor.dtype, op)).load()
     operator = _operator("all_reduce", op, tensor.dtype)
     work = Work(group, describe("all_reduce", tensor.dtype, tensor.numel(), op.name))
-    request = group._comm.Iallreduce(_job.MPI.IN_PLACE, data.flat.numpy(), operator)
-    return _issue(work, request, data, async_op, _store_reduced(data, op, group))
+    requests = [group._comm.Iallreduce(_job.MPI.IN_PLACE, part, operator) for part in parts(data.flat)]
+    return _issue(work, requests, data, async_op, _store_reduced(data, op, group))
+
+
+def _reduce_to(root: int, flat: Tensor, operator: Any, group: ProcessGroup) -> list[Any]:
+    """In place, at the root."""
+    pairs = ((_job.MPI.IN_PLACE, part) if root == group.rank() else (part, None) for part in parts(flat))
+    return [group._comm.Ireduce(sent, received, operator, root) for sent, received in pairs]
 
 
 @for_members
@@ -141,23 +124,28 @@ def reduce(
     async_op: bool = False,
     group_dst: int | None = None,
 ) -> Any:
-    group, data = resolve(group), Staged(_checked("reduce", [tensor]), summing_dtype(tensor.dtype)).load()
+    group, data = resolve(group), Staged(_checked("reduce", [tensor]), summing_dtype(tensor.dtype, op)).load()
     root, operator = rank_within(group, dst, group_dst), _operator("reduce", op, tensor.dtype)
     work = Work(group, describe("reduce", tensor.dtype, tensor.numel(), op.name, f"to {root}"))
+    requests = _reduce_to(root, data.flat, operator, group)
     if root != group.rank():
-        return _issue(work, group._comm.Ireduce(data.flat.numpy(), None, operator, root), None, async_op)
-    request = group._comm.Ireduce(_job.MPI.IN_PLACE, data.flat.numpy(), operator, root)
-    return _issue(work, request, data, async_op, _store_reduced(data, op, group))
+        return _issue(work, requests, None, async_op)
+    return _issue(work, requests, data, async_op, _store_reduced(data, op, group))
 
 
 def _reduce_scatter(
     output: Tensor, inputs: _Tensors, sizes: list[int], op: ReduceOp, group: ProcessGroup, async_op: bool
 ) -> Any:
-    operator, dtype = _operator("reduce_scatter", op, output.dtype), summing_dtype(output.dtype)
+    operator, dtype = _operator("reduce_scatter", op, output.dtype), summing_dtype(output.dtype, op)
     sent, received = Staged(inputs, dtype).load(), Staged([output], dtype)
     work = Work(group, describe("reduce_scatter", output.dtype, sizes, op.name))
-    request = group._comm.Ireduce_scatter(sent.flat.numpy(), received.flat.numpy(), sizes, operator)
-    return _issue(work, request, received, async_op, _store_reduced(received, op, group))
+    if sum(sizes) <= _staging.MOST:
+        requests = [group._comm.Ireduce_scatter(sent.flat.numpy(), received.flat.numpy(), sizes, operator)]
+    else:
+        shares = sent.flat.split(sizes)
+        requests = [request for root, share in enumerate(shares) for request in _reduce_to(root, share, operator, group)]
+        received.slots = [shares[group.rank()].view(output.shape)]
+    return _issue(work, requests, received, async_op, _store_reduced(received, op, group))
 
 
 @for_members
@@ -186,7 +174,7 @@ def broadcast_together(tensors: _Tensors, root: int, group: ProcessGroup, async_
     if is_root:
         data.load()
     work = Work(group, describe("broadcast", data.flat.dtype, data.flat.numel(), f"from {root}"))
-    return _issue(work, group._comm.Ibcast(data.bytes(), root), None if is_root else data, async_op)
+    return _issue(work, [group._comm.Ibcast(data.message(), root)], None if is_root else data, async_op)
 
 
 @for_members
@@ -203,7 +191,11 @@ def all_gather(tensor_list: _Tensors, tensor: Tensor, group: _Group = None, asyn
     _require_fit("all_gather", [_checked("all_gather", tensor_list, group.size())[group.rank()]], tensor)
     sent, received = Staged([tensor]).load(), Staged(tensor_list)
     work = Work(group, describe("all_gather", tensor.dtype, received.sizes))
-    return _issue(work, group._comm.Iallgatherv(sent.bytes(), received.pieces()), received, async_op)
+    if len(set(received.sizes)) == 1:
+        request = group._comm.Iallgather(sent.message(), received.message(group.size()))
+    else:
+        request = group._comm.Ialltoallw(sent.repeated(group.size()), received.pieces())
+    return _issue(work, [request], received, async_op)
 
 
 @for_members
@@ -214,7 +206,7 @@ def all_gather_into_tensor(
     _require_fit("all_gather_into_tensor", [output_tensor], input_tensor, group.size())
     sent, received = Staged([input_tensor]).load(), Staged([output_tensor])
     work = Work(group, describe("all_gather_into_tensor", input_tensor.dtype, input_tensor.numel()))
-    return _issue(work, group._comm.Iallgather(sent.bytes(), received.bytes()), received, async_op)
+    return _issue(work, [group._comm.Iallgather(sent.message(), received.message(group.size()))], received, async_op)
 
 
 def _list_at_root(name: str, tensors: Any, part: Tensor, root: int, group: ProcessGroup) -> Staged | None:
@@ -237,7 +229,8 @@ def gather(
     root = rank_within(group, dst, group_dst, 0)
     received, sent = _list_at_root("gather", gather_list, tensor, root, group), Staged([tensor]).load()
     work = Work(group, describe("gather", tensor.dtype, tensor.numel(), f"to {root}"))
-    return _issue(work, group._comm.Igather(sent.bytes(), received and received.bytes(), root), received, async_op)
+    request = group._comm.Igather(sent.message(), received and received.message(group.size()), root)
+    return _issue(work, [request], received, async_op)
 
 
 @for_members
@@ -252,9 +245,9 @@ def scatter(
     group = resolve(group)
     root = rank_within(group, src, group_src, 0)
     sent, received = _list_at_root("scatter", scatter_list, tensor, root, group), Staged([tensor])
-    data = sent and sent.load().bytes()
+    data = sent and sent.load().message(group.size())
     work = Work(group, describe("scatter", tensor.dtype, tensor.numel(), f"from {root}"))
-    return _issue(work, group._comm.Iscatter(data, received.bytes(), root), received, async_op)
+    return _issue(work, [group._comm.Iscatter(data, received.message(), root)], received, async_op)
 
 
 @for_members
@@ -269,13 +262,13 @@ def all_to_all(
     # Only each pair of ranks knows its sizes, so those are compared first.
     offered = _C.empty(group.size(), dtype=_C.int64)
     work = Work(group, describe("all_to_all", dtype, "sizes"))
-    _issue(work, group._comm.Ialltoall(_C.tensor(sent.sizes).numpy(), offered.numpy()), None, False)
+    _issue(work, [group._comm.Ialltoall(_C.tensor(sent.sizes).numpy(), offered.numpy())], None, False)
     if offered.tolist() != received.sizes:
         raise ValueError(
             f"all_to_all: the ranks send {offered.tolist()} elements, but there is room for {received.sizes}"
         )
     work = Work(group, "all_to_all")
-    return _issue(work, group._comm.Ialltoallv(sent.pieces(), received.pieces()), received, async_op)
+    return _issue(work, [group._comm.Ialltoallw(sent.pieces(), received.pieces())], received, async_op)
 
 
 @for_members
@@ -295,7 +288,7 @@ def all_to_all_single(
 
 @for_members
 def barrier(group: _Group = None, async_op: bool = False, device_ids: Any = None) -> Any:
-    return _issue(Work(resolve(group), "barrier"), None, None, async_op)
+    return _issue(Work(resolve(group), "barrier"), [], None, async_op)
 
 
 @for_members
@@ -312,7 +305,7 @@ def isend(
 ) -> Any:
     group, data = resolve(group), Staged(_checked("send", [tensor])).load()
     peer = rank_within(group, dst, group_dst)
-    return Work(group, "send", peer)._start(group._comm.Isend(data.bytes(), peer, tag))
+    return Work(group, "send", peer)._start([group._comm.Isend(data.message(), peer, tag)])
 
 
 @for_members
@@ -325,12 +318,12 @@ def irecv(
     work = Work(group, "recv", peer)
 
     def finish() -> None:
-        if work._status.count != tensor.nbytes:
-            raise DistBackendError(f"recv: {work._status.count} bytes arrived, for a tensor of {tensor.nbytes}")
+        if (arrived := work._status.Get_elements(_job.MPI.BYTE)) != tensor.nbytes:
+            raise DistBackendError(f"recv: {arrived} bytes arrived, for a tensor of {tensor.nbytes}")
         data.store()
 
     return work._start(
-        group._comm.Irecv(data.bytes(), _job.MPI.ANY_SOURCE if peer < 0 else peer, tag), finish, [tensor]
+        [group._comm.Irecv(data.message(), _job.MPI.ANY_SOURCE if peer < 0 else peer, tag)], finish, [tensor]
     )
 
 

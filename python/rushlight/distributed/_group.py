@@ -44,7 +44,7 @@ class Work:
                 f"{what}: communication can't be part of a graph that is exported, or compiled with fullgraph or static"
             )
         self._group, self._what, self._peer = group, what, peer
-        self._request: Any = None
+        self._requests: list[Any] = []
         self._agreement: Any = None
         self._error: Exception | None = None
         self._result: list[Any] = []
@@ -59,8 +59,8 @@ class Work:
             self._agreement = group._side.Iallgather(self._line, self._lines)
         _unfinished[self] = None
 
-    def _start(self, request: Any, finish: Callable[[], object] | None = None, result: Any = ()) -> Work:
-        self._request, self._finish, self._result = request, finish, list(result)
+    def _start(self, requests: list[Any], finish: Callable[[], object] | None = None, result: Any = ()) -> Work:
+        self._requests, self._finish, self._result = requests, finish, list(result)
         return self
 
     def _compare_lines(self) -> None:
@@ -78,7 +78,8 @@ class Work:
             if self._lines != self._line * self._group.size():
                 self._compare_lines()
             self._agreement = None
-        if self._request is None or self._request.Test(self._status):
+        self._requests = [request for request in self._requests if not request.Test(self._status)]
+        if not self._requests:
             return True
         if self._peer is not None and self._group._has_left(self._peer):
             self._peer_left_at = min(self._peer_left_at, time.monotonic())

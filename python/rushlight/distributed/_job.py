@@ -36,6 +36,11 @@ def join() -> None:
             "-m rushlight ...`, using the mpiexec of the MPI that mpi4py loads"
         )
     _launch.publish(world.rank, world.size, node.rank, node.size)
+    if node.size == world.size:
+        _launch.publish_nodes(0, "localhost")
+    else:
+        leaders_so_far = node.bcast(world.scan(int(node.rank == 0)))
+        _launch.publish_nodes(leaders_so_far - 1, world.bcast(MPI.Get_processor_name()))
     if _C.get_num_threads() == _launch.cpus_of(0):  # neither the launcher nor the program has chosen
         _launch.share_cores(node.size)
     node.Free()

@@ -1,13 +1,17 @@
-"""Every operation of torch.distributed, on three ranks."""
+"""Every operation of torch.distributed, on three ranks. An argument lowers the largest count that MPI is given."""
 
 import os
+import sys
 
 import pytest
 import torch
 import torch.distributed as dist
 
+if sys.argv[1:]:
+    dist._staging.MOST = int(sys.argv[1])
 rank, ranks = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
 assert (ranks, os.environ["LOCAL_RANK"]) == (3, str(rank))
+assert [os.environ[name] for name in ("GROUP_RANK", "MASTER_ADDR", "MASTER_PORT")] == ["0", "localhost", "29500"]
 assert torch.get_num_threads() <= max(len(os.sched_getaffinity(0)) // 3, 1)
 assert dist.is_available() and not dist.is_initialized()
 dist.init_process_group("gloo", "env://", rank=rank, world_size=ranks)
@@ -34,6 +38,10 @@ for dtype in torch.bool, torch.uint8, torch.int64, torch.bfloat16, torch.float16
     same(t, stacked.sum(0).to(dtype))
     dist.broadcast(t := of(rank, dtype), 1)
     same(t, of(1, dtype))
+for dtype in torch.uint8, torch.int8, torch.int16:  # long enough for vector instructions, which may saturate
+    large = torch.full((256,), torch.iinfo(dtype).max - 5, dtype=dtype)
+    dist.all_reduce(t := large.clone())
+    same(t, large * 3)
 for op, expected in {Op.AVG: of(1), Op.MIN: of(0), Op.MAX: of(2), Op.PRODUCT: stacked.prod(0)}.items():
     dist.all_reduce(t := of(rank), op)
     same(t, expected)
@@ -63,7 +71,7 @@ dist.all_to_all_single(t := torch.empty(3), torch.arange(3.0) + 10 * rank)
 same(t, torch.arange(3.0) * 10 + rank)
 
 # Several at once, finished in another order.
-big, small = torch.full((1 << 18,), float(rank)), of(rank)
+big, small = torch.full((min(1 << 18, 20 * dist._staging.MOST),), float(rank)), of(rank)
 works = [dist.all_reduce(big, async_op=True), dist.broadcast(small, 0, async_op=True), dist.barrier(async_op=True)]
 assert all(work.wait() and work.is_completed() for work in reversed(works))
 same((big, small), (torch.full_like(big, 3), of(0)))

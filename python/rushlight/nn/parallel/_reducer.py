@@ -9,7 +9,8 @@ from typing import Any
 from ... import _C
 from ..._C import Tensor
 from ...distributed import _job
-from ...distributed._collectives import Staged, all_reduce, describe, summing_dtype
+from ...distributed._collectives import all_reduce, describe, summing_dtype
+from ...distributed._staging import Staged, parts
 from ...distributed._group import ProcessGroup, Work
 from ...distributed._world import resolve
 
@@ -53,7 +54,7 @@ class _Bucket(Staged):
             for slot, p in zip(self.slots, self.tensors, strict=True):
                 slot.zero_() if p.grad is None else slot.copy_(p.grad)
         self.work = Work(resolve(group), describe("backward", self.flat.dtype, self.flat.numel()))
-        self.work._start(group._comm.Iallreduce(_job.MPI.IN_PLACE, self.flat.numpy()))
+        self.work._start([group._comm.Iallreduce(_job.MPI.IN_PLACE, part) for part in parts(self.flat)])
 
     def receive(self, used: list[int], ranks: int) -> None:
         self.wait()
