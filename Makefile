@@ -3,6 +3,7 @@
 #   make demo      train the GPT example from Python        ARGS="--steps 200 --text book.txt"
 #   make demo-c    the same from C
 #   make test      the C and Python tests
+#   make test-python  the tests that depend on Python's version     PYTHON=python3.14
 #   make lint      the formatters, the linter and the type checker; `make format` applies the formatters
 #   make sanitize  the C tests under AddressSanitizer and UBSan       ONLY="api|compile" picks some
 #   make sanitize-python  the Python tests under the same             ARGS="tests/python/test_nn.py" goes to pytest
@@ -28,7 +29,7 @@ SANITIZED = -DRUSHLIGHT_TESTS=ON -DCMAKE_BUILD_TYPE=None $(if $(CLANG_ASAN),-DCM
 ASAN_LIBRARY = $(or $(CLANG_ASAN),$(shell $(CC) -print-file-name=libasan.so))
 SECONDS ?= 60
 
-.PHONY: all extension demo demo-c test lint format sanitize sanitize-python tsan fuzz test-arm bench index clean
+.PHONY: all extension demo demo-c test test-python lint format sanitize sanitize-python tsan fuzz test-arm bench index clean
 .NOTPARALLEL:
 .PRECIOUS: .venv/requirements-%
 
@@ -60,6 +61,18 @@ demo-c: build/main/build.ninja
 test: all
 	$(CTEST) build/main
 	.venv/bin/python -m pytest -q
+
+# One build serves each Python in turn, so only the binding is compiled again.
+VERSIONED_TESTS = checkpoints data launcher processes python_habits safetensors saving stored_formats
+test-python: .venv/requirements-dev
+	$(PYTHON) -m venv --clear build/other/venv
+	build/other/venv/bin/python -m pip install --quiet numpy scipy-openblas32 pytest hypothesis
+	$(CONFIGURE) -B build/other -U "*Python_*" -DPython_EXECUTABLE="$(CURDIR)/build/other/venv/bin/python" \
+	    -DRUSHLIGHT_PYTHON=ON -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS=-O1 "-DRUSH_IDLE_ISAS=avx2;avx512;neon"
+	$(BUILD) build/other --target _C
+	rm -rf build/other/python && cp -R python build/other && cp build/other/_C*.so build/other/python/rushlight/
+	PYTHONPATH="$(CURDIR)/build/other/python" RUSHLIGHT_ISA=scalar build/other/venv/bin/python -m pytest -q \
+	    $(or $(ARGS),$(VERSIONED_TESTS:%=tests/python/test_%.py))
 
 lint: .venv/requirements-dev .venv/requirements-lint
 	.venv/bin/python tools/index_ops.py --check
