@@ -89,10 +89,13 @@ bool rush_step_parameter(rush_tensor *p, rush_tensor **state, const rush_group_s
     for (int i = 0; i < RUSH_STATE_SIZE; i++) {
         if (!rush_uses_state(group, i)) continue;
         if (!state[i]) state[i] = new_state(p, group, i);
+        if (state[i] && !RUSH_REQUIRE(!state[i]->signs, "its state is a conjugated view; use resolve_conj() first")) break;
         used[i] = as_real(state[i]);
     }
-    rush_update(as_real(p), as_real(p->grad), used[0], used[1], used[2], used[RUSH_STEP_COUNT],
+    rush_tensor *plain = p->signs ? rush_clone(p) : p;  // no real view shows a conjugated one
+    rush_update(as_real(plain), as_real(p->grad), used[0], used[1], used[2], used[RUSH_STEP_COUNT],
                 used[RUSH_MOMENTUM_PRODUCT], group->tensor, group->rule, first);
+    if (plain != p) rush_copy_(p, plain);
     rush_set_grad_enabled(grad_mode);
     rush_end_op(outer);
     return !rush_pending();

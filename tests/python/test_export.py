@@ -266,8 +266,8 @@ def test_damage_is_refused_wherever_it_is(tmp_path):
         path.write_bytes(data)
         with pytest.raises((RuntimeError, ValueError)):
             torch.export.load(path)
-    path.write_bytes(whole.replace(b'format":"1"', b'format":"2"'))
-    with pytest.raises(RuntimeError, match="version 2, from a newer Rushlight"):
+    path.write_bytes(whole.replace(b'format":"1"', b'format":"3"'))
+    with pytest.raises(RuntimeError, match="version 3, from a newer Rushlight"):
         torch.export.load(path)
     assert (
         "linear(%2, %0, %1)"
