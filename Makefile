@@ -66,7 +66,7 @@ test: all
 VERSIONED_TESTS = checkpoints data launcher processes python_habits safetensors saving stored_formats
 test-python: .venv/requirements-dev
 	$(PYTHON) -m venv --clear build/other/venv
-	build/other/venv/bin/python -m pip install --quiet numpy scipy-openblas32 pytest hypothesis
+	build/other/venv/bin/python -m pip install --quiet numpy scipy-openblas32 pytest hypothesis safetensors
 	$(CONFIGURE) -B build/other -U "*Python_*" -DPython_EXECUTABLE="$(CURDIR)/build/other/venv/bin/python" \
 	    -DRUSHLIGHT_PYTHON=ON -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS=-O1 "-DRUSH_IDLE_ISAS=avx2;avx512;neon"
 	$(BUILD) build/other --target _C

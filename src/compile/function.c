@@ -164,7 +164,7 @@ static rush_list call_and_record(variant *v, rush_function *f, void *context, ru
             i);
     for (int i = 0; i < inputs.count; i++)
         (void)RUSH_REQUIRE(
-            !inputs.items[i] || !inputs.items[i]->grad_fn || !rush_is_recording(),
+            !inputs.items[i] || !rush_is_recording() || !rush_grad_fn(inputs.items[i]),
             "a function compiled with static=True can't write values that require grad into an argument, "
             "since a replay builds no graph; detach what it writes into argument %d",
             i);

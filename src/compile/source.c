@@ -24,7 +24,7 @@ void rush_print_loop(rush_buffer *text, const rush_group *g) {
                        "(const void *unused, int64_t rows, int64_t n, char *const *data, const int64_t *row_bytes, "
                        "const void *scalars) {\n    (void)unused, (void)scalars;\n");
     for (int i = 0; i < g->n_scalars; i++)
-        rush_buffer_printf(text, "    const val s%d = v_const(((const elem *)scalars)[%d]);\n", i, i);
+        rush_buffer_printf(text, "    const val s%d = v_const(((const elem *)scalars)[%d]); (void)s%d;\n", i, i, i);
     rush_buffer_printf(text, "    for (int64_t r = 0; r < rows; r++) {\n");
     for (int k = 0; k < t->n_ports; k++) {
         if (t->ports[k].twin) continue;
@@ -36,6 +36,7 @@ void rush_print_loop(rush_buffer *text, const rush_group *g) {
     for (int k = 0; k < g->n_loads; k++) {
         if (t->ports[k].mode != RUSH_REPEATED)
             rush_buffer_printf(text, "            val x%d = v_load_some(p%d + i, left);\n", g->n_scalars + k, k);
+        rush_buffer_printf(text, "            (void)x%d;\n", g->n_scalars + k);
     }
     for (int i = 0; i < g->n_instructions; i++) print_instruction(text, g, i);
     for (int k = g->n_loads; k < t->n_ports; k++) {

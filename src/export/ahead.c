@@ -34,7 +34,7 @@ static rush_list add_inputs(rush_capture *c, const rush_program *p, rush_list in
             if (!RUSH_CHECK(t && inputs.count == p->n_inputs, RUSH_TYPE_ERROR, "the Program takes %d inputs",
                             p->n_inputs))
                 return (rush_list){0};
-            all[n++] = add_input(c, slots[i].name, rush_stand_in_for(t));
+            all[n++] = add_input(c, slots[i].name, rush_stand_in_for(t, true));
         }
     }
     return rush_list_of(all, n);

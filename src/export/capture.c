@@ -391,8 +391,15 @@ void rush_trace_original(rush_capture *c, const rush_program_slot *slot, rush_te
     remember(c, original->storage, slot->value);
 }
 
-rush_tensor *rush_stand_in_for(rush_tensor *t) {
-    rush_tensor *copy = rush_allocate(rush_new_in_format(t, RUSH_AUTO, RUSH_PRESERVE_FORMAT));
+static rush_tensor *new_with_strides_of(const rush_tensor *t) {
+    rush_tensor *memory = rush_new_buffer(RUSH_INTS(rush_span(rush_shape_of(t), t->strides)), t->dtype);
+    return memory ? rush_relayout(memory, rush_shape_of(t), t->strides, 0) : NULL;
+}
+
+rush_tensor *rush_stand_in_for(rush_tensor *t, bool dense) {
+    rush_tensor *copy = dense || !t->numel || rush_is_dense(t)
+                            ? rush_allocate(rush_new_in_format(t, RUSH_AUTO, RUSH_PRESERVE_FORMAT))
+                            : new_with_strides_of(t);
     if (copy && rush_is_meta(t)) rush_zero_data(copy);
     else rush_copy_data(copy, t);
     return rush_set_requires_grad(rush_pending() ? NULL : copy, rush_needs_grad(t));

@@ -50,8 +50,8 @@ void rush_trace_slot(rush_capture *c, const rush_program_slot *slot, rush_tensor
 // The model may also reach a parameter or buffer where no stand-in was put, as through a plain object. It is then taken
 // for its slot, and another tensor over its memory for a view of the slot.
 void rush_trace_original(rush_capture *c, const rush_program_slot *slot, rush_tensor *original);
-// A copy for the model to run on, made once the capture has begun.
-rush_tensor *rush_stand_in_for(rush_tensor *t);
+// A copy for the model to run on, made once the capture has begun. Unless it is `dense`, it has t's very strides.
+rush_tensor *rush_stand_in_for(rush_tensor *t, bool dense);
 // Whatever has happened, one of these must follow a beginning. The first also finishes the Program, with these outputs.
 bool rush_end_capture(rush_capture *c, rush_list outputs);
 void rush_stop_capture(rush_capture *c);

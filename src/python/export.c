@@ -52,7 +52,7 @@ static rush_tensor *add_slot(rush_capture *c, PyObject *item) {
     PyObject *tensor, *rules;
     if (!PyArg_ParseTuple(item, "isO!O!", &kind, &name, py_tensor_type, &tensor, &PyTuple_Type, &rules))
         return py_callback_failed();
-    rush_tensor *t = py_unwrap(tensor), *stand_in = rush_stand_in_for(t);
+    rush_tensor *t = py_unwrap(tensor), *stand_in = rush_stand_in_for(t, false);
     rush_program_slot *slot = rush_add_slot(c->frame.program, kind, name, t);
     for (Py_ssize_t i = 0; slot && i < PyTuple_GET_SIZE(rules); i++) {
         if (!PyArg_ParseTuple(PyTuple_GET_ITEM(rules, i), "iiLL", &d, &dim, &scale, &offset))

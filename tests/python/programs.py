@@ -9,6 +9,22 @@ import numpy as np
 import rushlight as torch
 
 SHAPES = [(3, 4), (1, 5), (6, 1), (4, 4), (2, 3, 4), (70, 130), (130, 70), (2, 67, 65), (9000,), (3000, 3), ()]
+SHAPES += [(1, 1), (2, 1, 4), (1, 3, 1), (3, 1, 1, 4), (2, 3, 1, 4), (1, 4, 5), (5, 17, 16)]
+
+# Each gives an array the same shape again, in another layout.
+LAYOUTS = [
+    torch.tensor,
+    torch.tensor,
+    torch.from_numpy,
+    lambda a: torch.tensor(a.T.copy()).permute(list(reversed(range(a.ndim)))),
+    lambda a: torch.from_numpy(np.asarray(a, order="F")),
+    lambda a: torch.tensor(np.pad(a, 1) if a.ndim else a)[(slice(1, -1),) * a.ndim],
+    lambda a: torch.tensor(np.stack([a, a], -1))[..., 1],
+    lambda a: torch.tensor(a[:1] if a.ndim else a).expand(a.shape),
+]
+
+COPIES = ["{a}.detach().clone()", "{a}.detach().t().clone().t() if {a}.ndim < 3 else {a}.detach().mT.contiguous().mT"]
+COPIES += ["torch.stack([{a}.detach()] * 2, -1)[..., 1]"]
 
 POINTWISE = [
     "{a} + {b}",
@@ -37,6 +53,9 @@ POINTWISE = [
     "torch.rand_like({a})",
     "torch.nn.functional.dropout({a}, 0.3)",
     "{a}[torch.arange(2) * 2]",
+    "{a} * torch.tensor(np.full({a}.shape[-1:], {k}, np.float32))",
+    "{a} + torch.from_numpy(np.arange({a}.numel(), dtype=np.float32)).view({a}.shape)",
+    "{a} - torch.as_tensor(np.full((2, 3), {k}, np.float32).T)[1, 1]",
 ]
 ROUNDING = [
     "{a}.half().to({a}.dtype)",
@@ -58,6 +77,12 @@ VIEWS = [
     "{a}.unsqueeze({d})",
     "{a}[:1].expand_as({a})",
     "{a}.data",
+    "{a}[:, -1:]",
+    "{a}[None]",
+    "{a}.movedim(0, -1)",
+    "{a}.unsqueeze({d}).expand(*[[2, *{a}.shape], [*{a}.shape, 2]][{d}])",
+    "{a}[{i}]",
+    "{a}[..., {i}]",
 ]
 SUMS = [
     "{a}.mean({d})",
@@ -69,6 +94,12 @@ SUMS = [
     "({a}.transpose(-1, -2) @ {b} / 50).tanh()",
     "({a} @ {b}.transpose(-1, -2) + {a}[..., :1]).relu() / 50",
     "{a}[..., :1] @ {b}[..., :1, :]",
+    "{a}[:, -1:] @ {b}.transpose(-1, -2)[None] / 50",
+    "{a}[..., -1:, :] @ {b}[:1].transpose(-1, -2) / 50",
+    "{a}[:1] @ {b}.transpose(-1, -2)[..., :1] / 50",
+    "({a}[:, None] @ {b}.transpose(-1, -2)[None] / 50).tanh()",
+    "torch.nn.functional.linear({a}, {b}.flatten(0, -2)[:3], {b}.flatten()[:1]) / 50",
+    "torch.nn.functional.scaled_dot_product_attention({a}[..., -1:, :], {b}[:1], {b}[:1])",
     "torch.autograd.grad({a}.sin().sum(), x0, create_graph=True)[0] / 50",
 ]
 WRITES = [
@@ -81,6 +112,9 @@ WRITES = [
     "{a}[1:] = {a}[:-1] * 0.5",
     "{a}.masked_fill_({b} > 0.2, {k})",
     "{a}.uniform_()",
+    "{a}[{i}] = {k}",
+    "{a}[{i}] += {b}[0]",
+    "{a}[..., {i}].mul_({k})",
 ]
 PYTHON = [
     "torch._dynamo.graph_break()",
@@ -90,28 +124,38 @@ PYTHON = [
     "{a}.retain_grad()",
     "{a}.sin().mean().backward(retain_graph=True)",
 ]
+INDICES = ["torch.tensor(0)", "torch.tensor(-1)", "-(x1.flatten()[0] > 0).long()"]
 MODES = ["torch.no_grad()", "torch.enable_grad()", "torch.set_grad_enabled(False)"]
 
 
 class Program:
-    """`exact` programs have no sums, so every way of running them gives the same bits. `pure` ones can be exported."""
+    """`exact` programs have no sums, so every way of running them gives the same bits. `pure` ones can be exported.
+    `emittable` ones also draw no random numbers, take no gradients, and write no input."""
 
-    def __init__(self, seed, pure=False):
+    def __init__(self, seed, pure=False, emittable=False):
         rng = random.Random(seed)
         self.seed, self.exact = seed, rng.random() < 0.35
-        self.shape, self.dtype = rng.choice(SHAPES), torch.float32 if self.exact else torch.float64
+        self.shape = rng.choice(SHAPES)
+        self.layouts = [torch.tensor if emittable else rng.choice(LAYOUTS) for _ in range(3)]
         kinds = [POINTWISE] * 5 + [VIEWS, VIEWS, WRITES, WRITES] + ([ROUNDING] if self.exact else [SUMS] * 3)
         kinds += [] if pure else [PYTHON]
-        scope = {"torch": torch, **{f"x{i}": x for i, x in enumerate(self.inputs())}}
+        scope = {"torch": torch, "np": np, **{f"x{i}": x for i, x in enumerate(self.inputs())}}
         names, lines = ["x0", "x1", "x2"], []
+        if emittable:
+            lines = [f"{name} = {rng.choice(COPIES).format(a=name)}" for name in names]
+            exec("\n".join(lines), scope)
         for _ in range(rng.choice([8, 20, 40, 100])):
             kind = rng.choice(kinds)
             a, b = (rng.choice(names[-4:] if rng.random() < 0.7 else names) for _ in range(2))
-            line = rng.choice(kind).format(a=a, b=b, k=rng.choice([0.5, -1.5, 2, 0.0]), d=rng.choice([0, -1]))
+            k, d, i = rng.choice([0.5, -1.5, 2, 0.0]), rng.choice([0, -1]), rng.choice(INDICES)
+            line = rng.choice(kind).format(a=a, b=b, k=k, d=d, i=i)
             name = None if kind in (WRITES, PYTHON) else f"x{len(names)}"
             line = f"{name} = {line}" if name else line
             line = f"with {rng.choice(MODES)}: {line}" if rng.random() < 0.1 else line
-            if (pure and ".data" in line) or not self._takes(line, scope, a, b):
+            picks_in_place = kind is WRITES and "[" in line and 0 in scope[a].stride()  # which static code refuses
+            if emittable and re.search(r"rand|uniform|dropout|autograd|= x\d+\[(\.\.\., )?(torch.tensor|-\()|\)\]\.", line):
+                continue
+            if (pure and (".data" in line or picks_in_place)) or not self._takes(line, scope, a, b):
                 continue
             lines.append(line)
             names += [name] * bool(name)
@@ -128,7 +172,7 @@ class Program:
         return other
 
     def _define(self, source):
-        exec(source, scope := {"torch": torch})
+        exec(source, scope := {"torch": torch, "np": np})
         self.source, self.function = source, scope["program"]
 
     @staticmethod
@@ -145,8 +189,9 @@ class Program:
 
     def inputs(self, turn=0):
         rng = np.random.default_rng([self.seed, turn])
-        x0, x1, x2 = (torch.tensor(rng.uniform(-1, 1, self.shape), dtype=self.dtype) for _ in range(3))
-        return x0.requires_grad_(), x1, x2
+        dtype = np.float32 if self.exact else np.float64
+        x0, x1, x2 = (lay_out(np.array(rng.uniform(-1, 1, self.shape), dtype)) for lay_out in self.layouts)
+        return x0.detach().requires_grad_(), x1, x2
 
     def observe(self, function, turn=0, versions=True):
         """Facts that must be equal, values, and gradients, which may come from sums."""

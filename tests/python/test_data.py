@@ -112,7 +112,13 @@ def test_streams_are_interleaved_until_each_ends():
     assert flat(loader) == flat(loader) == [[0], [10, 11], [12, 13], [14]]
 
 
-def test_each_worker_has_its_own_seeds():
+@pytest.fixture
+def forked(monkeypatch):
+    """For datasets that can't be pickled."""
+    monkeypatch.setattr(multiprocessing.context._default_context, "_actual_context", multiprocessing.get_context("fork"))
+
+
+def test_each_worker_has_its_own_seeds(forked):
     draws = Calls(lambda i: torch.tensor([torch.rand(()), random.random(), np.random.rand()]), 2)
     loader = data.DataLoader(draws, None, num_workers=2)
     first, second = flat(loader), flat(loader)
@@ -120,14 +126,14 @@ def test_each_worker_has_its_own_seeds():
     assert flat(loader) == first and len(set(sum(first + second, []))) == 12
 
 
-def test_persistent_workers_last_as_long_as_their_loader():
+def test_persistent_workers_last_as_long_as_their_loader(forked):
     loader = data.DataLoader(Calls(lambda i: os.getpid()), num_workers=2, persistent_workers=True)
     assert flat(loader) == flat(loader) and len(multiprocessing.active_children()) == 2
     del loader
     assert not multiprocessing.active_children()
 
 
-def test_batches_may_arrive_out_of_order():
+def test_batches_may_arrive_out_of_order(forked):
     release = multiprocessing.Event()
     batches = iter(data.DataLoader(Calls(lambda i: i or release.wait() * 0, 2), num_workers=2, in_order=False))
     assert next(batches) == 1
@@ -135,7 +141,7 @@ def test_batches_may_arrive_out_of_order():
     assert flat(batches) == [[0]]
 
 
-def test_an_error_in_a_worker_is_raised_in_its_place():
+def test_an_error_in_a_worker_is_raised_in_its_place(forked):
     batches = iter(data.DataLoader(Calls(lambda i: 6 // (i - 1), 3), num_workers=2))
     assert next(batches) == -6
     with pytest.raises(ZeroDivisionError, match="worker process 1.\nOriginal Traceback"):
@@ -153,7 +159,7 @@ def test_an_error_in_a_worker_is_raised_in_its_place():
         (lambda i: i, dict(worker_init_fn=lambda i: next(iter(()))), "StopIteration"),
     ],
 )
-def test_a_broken_worker_never_hangs_the_loader(function, options, message):
+def test_a_broken_worker_never_hangs_the_loader(forked, function, options, message):
     with pytest.raises(Exception, match=message):
         list(data.DataLoader(Calls(function), num_workers=2, **options))
 

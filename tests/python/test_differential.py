@@ -4,6 +4,7 @@ import os
 import random
 
 import pytest
+import command
 from programs import Program
 
 import rushlight as torch
@@ -59,3 +60,13 @@ def test_exported(seed, tmp_path):
         exported = route(exported)
         program.check(exported.module(), 1)
     program.check(torch.compile(exported.module(), fullgraph=True))
+
+
+@pytest.mark.parametrize("seed", range(COUNT // 10))
+def test_emitted(seed, tmp_path):
+    program = Program(seed, pure=True, emittable=True)
+    inputs = [t.detach() for t in program.inputs()]
+    command.save(tmp_path, Holder(program.function), *inputs)
+    command.build(tmp_path, compiler=("cc", "-O0"))
+    expected = program.function(*(t.clone() for t in inputs))
+    command.check(tmp_path, inputs, expected, rtol=1e-5, atol=1e-5)
