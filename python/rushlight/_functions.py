@@ -147,9 +147,7 @@ def histogramdd(
     if range is not None and any(isinstance(given, Tensor) for given in bins):
         raise TypeError("histogram: a range can't be given together with the edges of the bins")
     edges = tuple(
-        given.clone()
-        if isinstance(given, Tensor)
-        else _ops.even_edges(x, given, *(range or ())[2 * d : 2 * d + 2])
+        given.clone() if isinstance(given, Tensor) else _ops.even_edges(x, given, *(range or ())[2 * d : 2 * d + 2])
         for d, (x, given) in enumerate(zip(coordinates, bins, strict=True))
     )
     return _Histogram((_ops.count_in_cells(input, weight, edges, density), edges))

@@ -196,7 +196,9 @@ def tensor_resize_(self: Tensor, *size: Any, memory_format: Any = None) -> Tenso
 
 def tensor_resize_as_(self: Tensor, the_template: Tensor, *, memory_format: Any = None) -> Tensor:
     if memory_format is _values.preserve_format:
-        return _C._take_layout(self, _C.empty_like(the_template, device="meta"), False)
+        like = _C.empty_like(the_template, device="meta")
+        formats = _values.contiguous_format, _values.channels_last, _values.channels_last_3d
+        memory_format = next((f for f in formats if like.is_contiguous(memory_format=f)), formats[0])
     return tensor_resize_(self, the_template.shape, memory_format=memory_format)
 
 

@@ -29,10 +29,10 @@ typedef struct {
 struct rush_node {
     atomic_int refs;
     int n_in, n_out, n_saved;
-    bool released;          // backward has dropped what it saved
-    bool deferred;          // it was recorded in compiled code, so its backward is compiled too
+    bool released;             // backward has dropped what it saved
+    bool deferred;             // it was recorded in compiled code, so its backward is compiled too
     bool shows_edges_swapped;  // to the program: as in PyTorch, the tensor of `2 * x` comes first
-    uint8_t saved_outputs;  // as bits
+    uint8_t saved_outputs;     // as bits
     uint8_t detached_outputs;  // likewise: their tensors have been detached in place
     const rush_op *op;
     const char *name;
@@ -136,12 +136,21 @@ static inline rush_tensor *rush_base_of(const rush_tensor *t) {
 }
 // A view as a window on its base, and a write to it as one to the base.
 static inline window_attrs rush_window_of(const rush_tensor *view, const rush_tensor *base) {
-    return (window_attrs){.size = rush_shape_of(view), .stride = rush_strides_of(view), .offset = view->offset,
-                          .input_stride = rush_strides_of(base), .input_offset = base->offset, .signs = view->signs, .input_signs = base->signs};
+    return (window_attrs){.size = rush_shape_of(view),
+                          .stride = rush_strides_of(view),
+                          .offset = view->offset,
+                          .input_stride = rush_strides_of(base),
+                          .input_offset = base->offset,
+                          .signs = view->signs,
+                          .input_signs = base->signs};
 }
 static inline write_window_attrs rush_written_window_of(const rush_tensor *view, const rush_tensor *base) {
-    return (write_window_attrs){.stride = rush_strides_of(view), .offset = view->offset,
-                          .base_stride = rush_strides_of(base), .base_offset = base->offset, .signs = view->signs, .base_signs = base->signs};
+    return (write_window_attrs){.stride = rush_strides_of(view),
+                                .offset = view->offset,
+                                .base_stride = rush_strides_of(base),
+                                .base_offset = base->offset,
+                                .signs = view->signs,
+                                .base_signs = base->signs};
 }
 bool rush_refuse_view(const rush_tensor *t, const char *event);
 

@@ -86,7 +86,8 @@ static void finish_leaf(pass *p, rush_stop *stop) {
 // ---- Running a node
 
 // Leaves in `results` a held reference to each wanted input's gradient, or NULL.
-static void differentiate(pass *p, const rush_stop *stop, rush_tensor **grads, rush_tensor **saved, bool *wanted, rush_tensor **results) {
+static void differentiate(pass *p, const rush_stop *stop, rush_tensor **grads, rush_tensor **saved, bool *wanted,
+                          rush_tensor **results) {
     rush_node *node = stop->node;
     rush_tensor *first = NULL;
     for (int i = node->n_out - 1; i >= 0; i--) first = grads[i] ? grads[i] : first;
@@ -114,7 +115,8 @@ static void differentiate(pass *p, const rush_stop *stop, rush_tensor **grads, r
 }
 
 static void run_after_hooks(const rush_node *node, rush_tensor **results, rush_tensor **grads) {
-    rush_tensor *swapped[2] = {node->shows_edges_swapped ? results[1] : NULL, node->shows_edges_swapped ? results[0] : NULL};
+    rush_tensor *swapped[2] = {node->shows_edges_swapped ? results[1] : NULL,
+                               node->shows_edges_swapped ? results[0] : NULL};
     rush_run_node_hooks(node->hooks, RUSH_AFTER_NODE, node->shows_edges_swapped ? swapped : results, node->n_in,
                         (rush_list){grads, node->n_out});
     for (int i = 0; node->shows_edges_swapped && i < 2; i++) results[i] = swapped[1 - i];

@@ -138,7 +138,8 @@ rush_tensor *rush_get_data(rush_tensor *t) {
 
 bool rush_set_data(rush_tensor *t, rush_tensor *data) {
     return RUSH_REQUIRE(!t->level && !data->level, "data: it can't be replaced inside a transform") &&
-           RUSH_REQUIRE(rush_is_meta(t) == rush_is_meta(data), "data: it can't move a tensor between meta and the cpu") &&
+           RUSH_REQUIRE(rush_is_meta(t) == rush_is_meta(data),
+                        "data: it can't move a tensor between meta and the cpu") &&
            RUSH_REQUIRE(!rush_needs_grad(t) || rush_is_inexact(data->dtype),
                         "data: a tensor that requires grad must stay floating point, not %s", RUSH_DTYPE(data)) &&
            rush_adopt_layout(t, data);

@@ -79,7 +79,8 @@ void rush_save(rush_saved *saved, rush_tensor *t, int origin) {
         return;
     }
     rush_scope scope = rush_open();
-    rush_tensor *kept = with_tangent_of(rush_thread.packer ? rush_new(rush_shape_of(t), NULL, t->dtype) : rush_alias(t), t);
+    rush_tensor *kept =
+        with_tangent_of(rush_thread.packer ? rush_new(rush_shape_of(t), NULL, t->dtype) : rush_alias(t), t);
     const rush_edge edge = kept && has_own_history ? rush_edge_to(t) : (rush_edge){0};
     if (edge.node || edge.leaf) give_history(kept, edge);
     if (kept && rush_thread.packer) pack(saved, t, kept);
@@ -121,12 +122,13 @@ static bool is_as_it_was(const rush_node *node, const rush_saved *saved) {
     const rush_tensor *data = saved->data;
     const rush_edge *edge = saved->origin >= 0 && saved->origin < node->n_in ? &node->edges[saved->origin] : NULL;
     return RUSH_REQUIRE(
-            rush_version(data) == saved->version,
-            "a %s tensor of shape %s, which %s saved for the gradient computation, has been modified by an inplace operation: it is at version %u, not %u",
-            RUSH_DTYPE(data), RUSH_SHAPE(data), rush_node_name(node).text, rush_version(data), saved->version) &&
-        RUSH_REQUIRE(!edge || !edge->node || edge->output_index >= 8 || !(edge->node->detached_outputs >> edge->output_index & 1),
-                     "a tensor of shape %s, which %s saved, has since been detached in place; use detach() instead",
-                     RUSH_SHAPE(data), rush_node_name(node).text);
+               rush_version(data) == saved->version,
+               "a %s tensor of shape %s, which %s saved for the gradient computation, has been modified by an inplace operation: it is at version %u, not %u",
+               RUSH_DTYPE(data), RUSH_SHAPE(data), rush_node_name(node).text, rush_version(data), saved->version) &&
+           RUSH_REQUIRE(!edge || !edge->node || edge->output_index >= 8 ||
+                            !(edge->node->detached_outputs >> edge->output_index & 1),
+                        "a tensor of shape %s, which %s saved, has since been detached in place; use detach() instead",
+                        RUSH_SHAPE(data), rush_node_name(node).text);
 }
 
 rush_tensor *rush_unpack(rush_node *node, int index, bool with_history) {

@@ -115,7 +115,8 @@ void rush_change_layout(rush_call *c) {
 }
 
 bool rush_resize_in_place(rush_tensor *t, rush_ints shape, const int64_t *strides) {
-    if (!RUSH_REQUIRE(!rush_needs_grad(t) && !t->dual, "a tensor that requires grad, or has a tangent, can't be resized") ||
+    if (!RUSH_REQUIRE(!rush_needs_grad(t) && !t->dual,
+                      "a tensor that requires grad, or has a tangent, can't be resized") ||
         !RUSH_REQUIRE(!t->level, "a tensor can't be resized inside a transform") || !may_change(t, false))
         return false;
     const bool changes = !rush_same_ints(shape, rush_shape_of(t));

@@ -6,7 +6,8 @@ enum { LONG_JOB_GRAINS = 64 };  // from this size on, the host's other threads m
 
 static void run_batch(rush_jobs *b, double grains) {
     if (b->scratch_bytes && !(b->scratch = rush_alloc(b->threads * b->scratch_bytes))) return;
-    void *paused = grains >= LONG_JOB_GRAINS && !b->caller && rush_host.pause_for_kernel ? rush_host.pause_for_kernel() : NULL;
+    void *paused =
+        grains >= LONG_JOB_GRAINS && !b->caller && rush_host.pause_for_kernel ? rush_host.pause_for_kernel() : NULL;
     if (b->threads == 1 || !rush_share_out(b)) {
         for (const rush_job *j = b->jobs; j < b->jobs + b->count; j++) j->task(j->context, 0, j->count, b->scratch);
     }

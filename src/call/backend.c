@@ -145,7 +145,8 @@ static uint32_t marks_of(const rush_call *c) {
 
 bool rush_has_meta_input(const rush_call *c) { return RUSH_UNLIKELY(marks_of(c) & RUSH_META); }
 
-// As in PyTorch, a 0-d tensor goes with either device, and so do indices; and anything may be written into a meta tensor.
+// As in PyTorch, a 0-d tensor goes with either device, and so do indices; and anything may be written into a meta
+// tensor.
 bool rush_require_one_device(const rush_call *c) {
     if (rush_is_meta(c->dest) && !c->resizes_dest) return true;
     bool meets_meta = rush_is_meta(c->dest);

@@ -23,8 +23,10 @@ rush_dtype rush_result_type(rush_tensor *const *operands, int count) {
 }
 
 bool rush_require_fits(const rush_tensor *number, rush_dtype dtype) {
-    if (!number->is_number && !number->ndim && rush_is_complex(number->dtype) && rush_is_dtype(dtype) && !rush_is_complex(dtype))
-        return RUSH_REQUIRE(false, "a complex value can't be converted to %s without overflow", rush_dtypes[dtype].name);
+    if (!number->is_number && !number->ndim && rush_is_complex(number->dtype) && rush_is_dtype(dtype) &&
+        !rush_is_complex(dtype))
+        return RUSH_REQUIRE(false, "a complex value can't be converted to %s without overflow",
+                            rush_dtypes[dtype].name);
     if (!number->is_number || number->dtype == dtype || dtype == RUSH_BOOL || !rush_is_dtype(dtype)) return true;
     if (rush_is_complex(number->dtype) && !rush_is_complex(dtype) &&
         !RUSH_REQUIRE(((const double *)rush_read(number))[1] == 0,

@@ -38,7 +38,8 @@ static bool cut_along(const rush_call *c, rush_cut *cut, unsigned inputs, int di
 }
 
 bool rush_cut_across(const rush_call *c, rush_cut *cut, unsigned inputs, uint64_t whole) {
-    const rush_tensor *frame = frame_of(c, inputs), *model = !whole && rush_same_shape(frame, c->out[0]) ? c->out[0] : frame;
+    const rush_tensor *frame = frame_of(c, inputs),
+                      *model = !whole && rush_same_shape(frame, c->out[0]) ? c->out[0] : frame;
     return cut_along(c, cut, inputs, rush_outermost_dim(model, whole), whole);
 }
 
@@ -56,7 +57,8 @@ bool rush_cut_reduction(const rush_call *c, rush_cut *cut, unsigned inputs, uint
     if (dim >= 0 && reduced >> dim & 1) {
         cut->join = join;
         if (!cut_along(c, cut, inputs, dim, reduced)) return false;
-        if (rush_ceil_div(cut->length, cut->step) * c->out[0]->numel <= rush_larger(RUSH_PIECE, frame->numel / 64)) return true;
+        if (rush_ceil_div(cut->length, cut->step) * c->out[0]->numel <= rush_larger(RUSH_PIECE, frame->numel / 64))
+            return true;
         cut->join = NULL;  // the partial results would be large themselves
     }
     return cut_along(c, cut, inputs, rush_outermost_dim(frame, reduced), reduced);

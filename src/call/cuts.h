@@ -17,10 +17,10 @@ enum { RUSH_MOST_CUT_RESULTS = 3 };
 typedef rush_tensor *rush_join(const rush_call *c, rush_tensor *parts, rush_tensor *shares);
 
 typedef struct rush_cut {
-    int in[RUSH_MAX_INPUTS];          // each one's dimension, or -1 if a piece gets all of it
-    int out[RUSH_MOST_CUT_RESULTS];   // unless they are joined
-    int64_t length, step;             // along that dimension, of the call and of a piece
-    rush_join *join;                  // or NULL
+    int in[RUSH_MAX_INPUTS];         // each one's dimension, or -1 if a piece gets all of it
+    int out[RUSH_MOST_CUT_RESULTS];  // unless they are joined
+    int64_t length, step;            // along that dimension, of the call and of a piece
+    rush_join *join;                 // or NULL
 } rush_cut;
 
 // ---- For rules
@@ -38,18 +38,21 @@ bool rush_cut_first_dim(const rush_call *c, rush_cut *cut, unsigned inputs);
 // The set that the op's `dim` attribute names among the first input's; all of them if it has none.
 uint64_t rush_dims_named(const rush_call *c);
 // For a piece that works on `factor` times as many elements as it has.
-static inline void rush_shrink_cut(rush_cut *cut, int64_t factor) { cut->step = rush_larger(cut->step / rush_larger(factor, 1), 1); }
+static inline void rush_shrink_cut(rush_cut *cut, int64_t factor) {
+    cut->step = rush_larger(cut->step / rush_larger(factor, 1), 1);
+}
 
 rush_join rush_join_sums, rush_join_means;
 
 // ---- Rules that many ops share
 
 bool rush_cut_pointwise(const rush_call *c, rush_cut *cut);
-bool rush_cut_writes(const rush_call *c, rush_cut *cut);  // the same, for an op whose one temporary is a result that it copies
-bool rush_cut_rows(const rush_call *c, rush_cut *cut);   // the first input, whose last dimension stays whole
-bool rush_cut_lines(const rush_call *c, rush_cut *cut);  // all inputs, which stay whole along `dim`
-bool rush_cut_slices(const rush_call *c, rush_cut *cut); // the same, where there is no such kernel
-bool rush_cut_sum(const rush_call *c, rush_cut *cut);    // all inputs, of a sum over `dim`
+bool rush_cut_writes(const rush_call *c,
+                     rush_cut *cut);  // the same, for an op whose one temporary is a result that it copies
+bool rush_cut_rows(const rush_call *c, rush_cut *cut);    // the first input, whose last dimension stays whole
+bool rush_cut_lines(const rush_call *c, rush_cut *cut);   // all inputs, which stay whole along `dim`
+bool rush_cut_slices(const rush_call *c, rush_cut *cut);  // the same, where there is no such kernel
+bool rush_cut_sum(const rush_call *c, rush_cut *cut);     // all inputs, of a sum over `dim`
 
 // ---- For the callers of rules
 

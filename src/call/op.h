@@ -180,7 +180,7 @@ struct rush_op {
     unsigned writes;     // inputs that .run changes
     unsigned models;     // inputs whose layout alone matters
     unsigned out_rules;
-    bool immediate;      // compile runs it at the call, as it does a random op, unless the call is recorded for replay
+    bool immediate;  // compile runs it at the call, as it does a random op, unless the call is recorded for replay
 
     // How a large call can be done a piece at a time, to save memory; see call/cuts.h.
     bool (*cut)(const rush_call *c, struct rush_cut *cut);

@@ -80,7 +80,9 @@ static bool describe(rush_buffer *signature, rush_list arguments) {
             plain &= !t->level && !t->hooks && !t->is_number &&
                      !(rush_needs_grad(t) && !t->wants_grad && rush_is_recording());
             int64_t apart = t->offset * (int64_t)rush_element_size(t) - twin->offset * (int64_t)rush_element_size(twin);
-            memcpy(facts, (int64_t[]){t->dtype, t->ndim, t->wants_grad + 2 * t->is_inference + 4 * t->signs, first, apart, twin == t},
+            memcpy(facts,
+                   (int64_t[]){t->dtype, t->ndim, t->wants_grad + 2 * t->is_inference + 4 * t->signs, first, apart,
+                               twin == t},
                    sizeof facts);
         }
         rush_buffer_append(signature, facts, sizeof facts);

@@ -81,8 +81,8 @@ static int argument_that_is(rush_list arguments, const rush_tensor *t) {
 static void record_tensor(rush_recording *r, rush_recorded_tensor *out, rush_tensor *t, rush_list arguments) {
     if (!t || rush_pending()) return;
     rush_thread_trace *trace = rush_thread.trace;
-    *out = (rush_recorded_tensor){t->dtype, rush_take_slot(trace, t), t->ndim, argument_that_is(arguments, t),
-                                  t->is_inference, t->signs};
+    *out = (rush_recorded_tensor){
+        t->dtype, rush_take_slot(trace, t), t->ndim, argument_that_is(arguments, t), t->is_inference, t->signs};
     if (!(out->dims = RUSH_TAKE(&r->heap, 2 * t->ndim, int64_t))) return;
     out->offset = t->offset * (int64_t)rush_element_size(t) - rush_slots(trace)[out->slot].base;
     for (int d = 0; d < t->ndim; d++) out->dims[d] = t->shape[d], out->dims[t->ndim + d] = t->strides[d];

@@ -2,7 +2,8 @@
 //
 // Its calls run one at a time, as eager code would run them. From the first that fails, eager code would have done
 // nothing more, so the program's own tensors are not written again. But the program has gone on, and may hold later
-// results, such as an optimizer's new state. Those are still computed if their inputs are there, and are otherwise lost.
+// results, such as an optimizer's new state. Those are still computed if their inputs are there, and are otherwise
+// lost.
 #include "compile/trace.h"
 
 typedef struct {
@@ -36,7 +37,8 @@ static bool may_run(const salvage *s, const rush_entry *e) {
 static void run_call(salvage *s, int position, const int64_t *numbers) {
     const rush_entry *e = &s->plan.entries[position];
     bool runs = may_run(s, e);
-    for (int k = 0; runs && k < e->n_in + e->n_out; k++) runs = e->in[k].kind != RUSH_SLOT || give_memory(s, e->in[k].index);
+    for (int k = 0; runs && k < e->n_in + e->n_out; k++)
+        runs = e->in[k].kind != RUSH_SLOT || give_memory(s, e->in[k].index);
     runs = runs && rush_run_stages(&s->plan, s->bases, numbers, position, position + 1);
     rush_keep_error(&s->error);
     // State that an op updates beside its results stays as it was, which is still good.

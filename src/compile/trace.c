@@ -217,7 +217,8 @@ static bool meets_another_slot(rush_thread_trace *trace, const rush_call *c) {
         const rush_tensor *t = data_operand(c, k, &writes);
         for (int i = 0; t && t->storage->exposed && i < rush_count_slots(trace); i++) {
             const rush_slot *slot = &rush_slots(trace)[i];
-            meets |= slot->storage != t->storage && (writes || slot->written) && rush_storages_meet(slot->storage, t->storage);
+            meets |= slot->storage != t->storage && (writes || slot->written) &&
+                     rush_storages_meet(slot->storage, t->storage);
         }
     }
     rush_unlock_trace(trace);
@@ -273,7 +274,8 @@ bool rush_defer(const rush_call *c, uint32_t marks) {
         shielded = *c, c = &shielded;
         if (!shield_from_outside(&shielded)) return rush_pending();
     }
-    if (RUSH_UNLIKELY(outside && sealed) && meets_another_slot(rush_thread.trace, c) && !rush_flush("two tensors share an array"))
+    if (RUSH_UNLIKELY(outside && sealed) && meets_another_slot(rush_thread.trace, c) &&
+        !rush_flush("two tensors share an array"))
         return true;
     append(c, sealed && c->op->check, dims);
     return true;

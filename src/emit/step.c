@@ -241,11 +241,13 @@ static void record(job *j) {
     rush_tensor **arguments = rush_scratch(s->n_arguments, sizeof *arguments);
     for (int i = 0; arguments && i < s->n_arguments; i++) arguments[i] = s->arguments[i].tensor;
     if (rush_pending() || !rush_enter_region(0, NULL)) return;
-    rush_record(run_step, j, (rush_list){0}, (rush_list){arguments, s->n_arguments}, &(rush_picking){RUSH_PICKS_GATHER}, &s->recording);
+    rush_record(run_step, j, (rush_list){0}, (rush_list){arguments, s->n_arguments}, &(rush_picking){RUSH_PICKS_GATHER},
+                &s->recording);
     rush_leave_region();
     reword_refusal(s->program);
     if (!rush_pending())
-        (void)RUSH_CHECK(s->recording, RUSH_OUT_OF_MEMORY, "the Program could not run as one plan: memory ran out, or another thread used its tensors");
+        (void)RUSH_CHECK(s->recording, RUSH_OUT_OF_MEMORY,
+                         "the Program could not run as one plan: memory ran out, or another thread used its tensors");
 }
 
 bool rush_record_step(rush_emitted_step *step, const rush_program *program, rush_emit_options options) {

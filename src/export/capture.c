@@ -142,7 +142,8 @@ static int constant_for(rush_capture *c, rush_tensor *t) {
 }
 
 static bool lies_within(const rush_tensor *t, const rush_tensor *whole) {
-    return whole && whole->storage == t->storage && whole->contiguous && whole->dtype == t->dtype && !t->signs && t->offset >= whole->offset &&
+    return whole && whole->storage == t->storage && whole->contiguous && whole->dtype == t->dtype && !t->signs &&
+           t->offset >= whole->offset &&
            t->offset + rush_span(rush_shape_of(t), t->strides) <= whole->offset + whole->numel;
 }
 

@@ -36,7 +36,9 @@ static rush_short_text checksum(const rush_program *p, const char *text) {
 
 // ---- Saving
 
-static rush_tensor *pairs_of(rush_tensor *complex) { return rush_view_as_real(rush_resolve_conj(rush_detach(complex))); }
+static rush_tensor *pairs_of(rush_tensor *complex) {
+    return rush_view_as_real(rush_resolve_conj(rush_detach(complex)));
+}
 
 static void fill(rush_archive *archive, const rush_program *p) {
     rush_buffer text = {0};
@@ -98,7 +100,8 @@ static rush_program *program_in(const rush_archive *archive, const char *path) {
         !RUSH_REQUIRE(atol(format) <= RUSH_PROGRAM_VERSION,
                       "%s has format version %.20s, from a newer Rushlight; this one reads up to %d", path, format,
                       RUSH_PROGRAM_VERSION) ||
-        !RUSH_REQUIRE((!strcmp(format, "1") || !strcmp(format, "2")) && text && sum, "%s is damaged: its metadata is incomplete", path))
+        !RUSH_REQUIRE((!strcmp(format, "1") || !strcmp(format, "2")) && text && sum,
+                      "%s is damaged: its metadata is incomplete", path))
         return NULL;
     rush_program *p = rush_parse_program(text);
     if (!p) return NULL;

@@ -103,7 +103,7 @@ typedef struct {
     bool interleaved;
     rush_pooled_axis axes[3];
     void *x, *y, *positions;  // positions are integers as wide as an element; unless interleaved, they may be NULL
-    int64_t band;  // how many results of the outermost axis max_pool takes at a time; 0 for all
+    int64_t band;             // how many results of the outermost axis max_pool takes at a time; 0 for all
 } rush_max_pool_args;
 
 static inline int rush_outermost_pooled_axis(const rush_max_pool_args *a) {

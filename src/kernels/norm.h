@@ -13,7 +13,8 @@ static void layer_norm(const rush_norm_rows *a, int64_t begin, int64_t end) {
         const elem *x = (const elem *)a->x + r * n;
         elem *y = (elem *)a->y + r * n;
         double total = 0, spread = 0;
-        for (int64_t at = 0; at < n; at += NORM_RUN) total += fold_row(v_add, 0, x + at, rush_smaller(n - at, NORM_RUN))[0];
+        for (int64_t at = 0; at < n; at += NORM_RUN)
+            total += fold_row(v_add, 0, x + at, rush_smaller(n - at, NORM_RUN))[0];
         const val mean = v_const((elem)total / (elem)n);
         for (int64_t at = 0; at < n; at += NORM_RUN) {
             val squares = v_const(0);
@@ -49,7 +50,8 @@ static void layer_norm_backward(const rush_norm_backward_rows *a, int64_t begin,
             val total = v_const(0), along_x = v_const(0);
             EACH_VECTOR(rush_smaller(n - at, NORM_RUN), {
                 const int64_t k = at + i;
-                val g = v_load_some(grad + k, left), normalised = (v_load_padded(x + k, left, v_const(mean)) - mean) * rstd;
+                val g = v_load_some(grad + k, left),
+                    normalised = (v_load_padded(x + k, left, v_const(mean)) - mean) * rstd;
                 v_store_some(grad_weight + k, v_accumulate(g, normalised, v_load_some(grad_weight + k, left)), left);
                 v_store_some(grad_bias + k, g + v_load_some(grad_bias + k, left), left);
                 if (weight) g *= v_load_some(weight + k, left);

@@ -30,8 +30,8 @@ VECTOR void compete(val *top, val *position, val x, int64_t pixel) {
 }
 
 // Lets one row of the input compete for a row of results. The image lacks its first `skipped` pixels.
-VECTOR void pool_row(elem *best, elem *where, const elem *image, int64_t skipped, int64_t row, const window_span *spans, int64_t count,
-                     const int64_t dilation) {
+VECTOR void pool_row(elem *best, elem *where, const elem *image, int64_t skipped, int64_t row, const window_span *spans,
+                     int64_t count, const int64_t dilation) {
     for (int64_t i = 0; i < count; i++) {
         val top = v_load(best + i * LANES), position = v_load(where + i * LANES);
         for (int64_t at = row + spans[i].first, end = row + spans[i].end; at < end; at += dilation)
@@ -40,8 +40,8 @@ VECTOR void pool_row(elem *best, elem *where, const elem *image, int64_t skipped
     }
 }
 
-// Pools a vector of channels from `c` on, for `count` results of the outermost axis from `first` on. Scratch: the spans of
-// those results on all three axes, after a vector for each input pixel that they reach and two for each of them.
+// Pools a vector of channels from `c` on, for `count` results of the outermost axis from `first` on. Scratch: the spans
+// of those results on all three axes, after a vector for each input pixel that they reach and two for each of them.
 static void pool_band(const rush_max_pool_args *a, int64_t c, int64_t first, int64_t count, void *scratch) {
     const int outermost = rush_outermost_pooled_axis(a);
     const rush_pooled_axis depth = a->axes[0], height = a->axes[1], width = a->axes[2], cut = a->axes[outermost];
@@ -57,7 +57,8 @@ static void pool_band(const rush_max_pool_args *a, int64_t c, int64_t first, int
         for (int64_t i = 0; i < counts[d]; i++) *next++ = span_of(&a->axes[d], d == outermost ? first + i : i);
     }
     const window_span *planes = spans[0], *rows = spans[1], *columns = spans[2];
-    load_lanes(&(lane_view){image, LANES, NULL, (elem *)a->x + c * inputs + skipped, NULL, 1, inputs, a->channels - c}, reached);
+    load_lanes(&(lane_view){image, LANES, NULL, (elem *)a->x + c * inputs + skipped, NULL, 1, inputs, a->channels - c},
+               reached);
     for (int64_t i = 0, at = 0; i < counts[0]; i++) {
         for (int64_t j = 0; j < counts[1]; j++, at += counts[2] * LANES) {
             // A dilated window may miss the input altogether, and its position must still lie inside.
@@ -68,19 +69,22 @@ static void pool_band(const rush_max_pool_args *a, int64_t c, int64_t first, int
             }
             for (int64_t d = planes[i].first; d < planes[i].end; d += depth.dilation) {
                 for (int64_t h = rows[j].first; h < rows[j].end; h += height.dilation)
-                    pool_row(best + at, where + at, image, skipped, (d * height.size + h) * width.size, columns, counts[2], width.dilation);
+                    pool_row(best + at, where + at, image, skipped, (d * height.size + h) * width.size, columns,
+                             counts[2], width.dilation);
             }
         }
     }
     const int64_t start = c * results + first * (results / cut.pooled);
     store_lanes(&(lane_view){best, LANES, NULL, (elem *)a->y + start, NULL, 1, results, a->channels - c}, made);
     if (a->positions)
-        store_lanes(&(lane_view){where, LANES, NULL, (elem *)a->positions + start, NULL, 1, results, a->channels - c}, made);
+        store_lanes(&(lane_view){where, LANES, NULL, (elem *)a->positions + start, NULL, 1, results, a->channels - c},
+                    made);
 }
 
 static void max_pool(const void *arguments, int64_t begin, int64_t end, void *scratch) {
     const rush_max_pool_args *a = arguments;
-    const int64_t length = a->axes[rush_outermost_pooled_axis(a)].pooled, band = a->band ? a->band : length, bands = rush_ceil_div(length, band);
+    const int64_t length = a->axes[rush_outermost_pooled_axis(a)].pooled, band = a->band ? a->band : length,
+                  bands = rush_ceil_div(length, band);
     for (int64_t item = begin; item < end; item++) {
         const int64_t first = item % bands * band;
         pool_band(a, item / bands * LANES, first, rush_smaller(band, length - first), scratch);
@@ -93,11 +97,13 @@ static void max_pool_directly(const void *arguments, int64_t begin, int64_t end,
     const rush_pooled_axis depth = a->axes[0], height = a->axes[1], width = a->axes[2];
     const int64_t inputs = depth.size * height.size * width.size;
     for (int64_t row = begin / width.pooled, at = begin; at < end; row++) {
-        const window_span planes = span_of(&depth, row / height.pooled % depth.pooled), rows = span_of(&height, row % height.pooled);
+        const window_span planes = span_of(&depth, row / height.pooled % depth.pooled),
+                          rows = span_of(&height, row % height.pooled);
         const elem *image = (const elem *)a->x + row / height.pooled / depth.pooled * inputs;
         for (; at < rush_smaller(end, (row + 1) * width.pooled); at++) {
             const window_span columns = span_of(&width, at - row * width.pooled);
-            int64_t position = rush_smaller((planes.first * height.size + rows.first) * width.size + columns.first, inputs - 1);
+            int64_t position =
+                rush_smaller((planes.first * height.size + rows.first) * width.size + columns.first, inputs - 1);
             elem top = POOL_LOWEST;
             for (int64_t d = planes.first; d < planes.end; d += depth.dilation) {
                 for (int64_t h = rows.first; h < rows.end; h += height.dilation) {

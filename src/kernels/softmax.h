@@ -14,7 +14,8 @@ VECTOR elem sum_exponentials(elem *y, const elem *x, val shift, int64_t n) {
     for (int64_t start = 0; start < n; start += RUN) {
         val part = v_const(0);
         EACH_VECTOR(rush_smaller(n - start, RUN), {
-            val gap = v_load_padded(x + start + i, left, v_const(-INFINITY)) - shift, e = y ? v_exp_down_gradually(gap) : v_exp_down(gap);
+            val gap = v_load_padded(x + start + i, left, v_const(-INFINITY)) - shift,
+                e = y ? v_exp_down_gradually(gap) : v_exp_down(gap);
             if (y) v_store_some(y + start + i, e, left);
             part += e;
         });

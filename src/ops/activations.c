@@ -14,7 +14,8 @@ static rush_tensor *real_input(const rush_call *c) { return rush_require_float(c
 static rush_tensor *leaky_relu(const rush_call *c) {
     return rush_leaky(real_input(c), rush_number(((const leaky_relu_attrs *)c->attrs)->negative_slope));
 }
-RUSH_OP(leaky_relu, "leaky_relu(Tensor input, float negative_slope=0.01) [functional inplace]", .compose = leaky_relu, .cut = rush_cut_writes);
+RUSH_OP(leaky_relu, "leaky_relu(Tensor input, float negative_slope=0.01) [functional inplace]", .compose = leaky_relu,
+        .cut = rush_cut_writes);
 
 static rush_tensor *elu(const rush_call *c) {
     return rush_exponential_unit(real_input(c), rush_number(((const elu_attrs *)c->attrs)->alpha));
@@ -22,9 +23,11 @@ static rush_tensor *elu(const rush_call *c) {
 RUSH_OP(elu, "elu(Tensor input, float alpha=1.0) [functional inplace]", .compose = elu, .cut = rush_cut_writes);
 
 static rush_tensor *selu(const rush_call *c) {
-    return rush_cast(rush_scale(rush_elu_with(rush_widen(c->in[0]), 1.6732632423543772848), 1.0507009873554804934), c->in[0]->dtype);
+    return rush_cast(rush_scale(rush_elu_with(rush_widen(c->in[0]), 1.6732632423543772848), 1.0507009873554804934),
+                     c->in[0]->dtype);
 }
-RUSH_OP(selu, "selu(Tensor input) [function inplace]", .node = "EluBackward0", .compose = selu, .cut = rush_cut_pointwise);
+RUSH_OP(selu, "selu(Tensor input) [function inplace]", .node = "EluBackward0", .compose = selu,
+        .cut = rush_cut_pointwise);
 
 static rush_tensor *hardtanh(const rush_call *c) {
     const hardtanh_attrs *a = c->attrs;
@@ -50,7 +53,8 @@ static rush_tensor *glu(const rush_call *c) {
     rush_list halves = rush_split_with_sizes_with(real_input(c), RUSH_INTS(size / 2, size / 2), dim);
     return rush_cast(rush_mul(rush_at(halves, 0), rush_sigmoid(rush_widen(rush_at(halves, 1)))), c->in[0]->dtype);
 }
-RUSH_OP(glu, "glu(Tensor input, int dim=-1) [functional]", .node = "GluBackward0", .compose = glu, .cut = rush_cut_slices);
+RUSH_OP(glu, "glu(Tensor input, int dim=-1) [functional]", .node = "GluBackward0", .compose = glu,
+        .cut = rush_cut_slices);
 
 static rush_tensor *celu(const rush_call *c) {
     double alpha = ((const celu_attrs *)c->attrs)->alpha;
@@ -58,10 +62,12 @@ static rush_tensor *celu(const rush_call *c) {
     if (!RUSH_REQUIRE(alpha != 0, "alpha can't be 0")) return NULL;
     if (alpha == 1) return rush_elu(x);
     x = rush_widen(x);
-    return rush_cast(rush_choose(x, rush_scale(rush_expm1(rush_scale(rush_clamp_max(x, zero), 1 / alpha)), alpha),
-                       rush_gt(x, zero)), c->in[0]->dtype);
+    return rush_cast(
+        rush_choose(x, rush_scale(rush_expm1(rush_scale(rush_clamp_max(x, zero), 1 / alpha)), alpha), rush_gt(x, zero)),
+        c->in[0]->dtype);
 }
-RUSH_OP(celu, "celu(Tensor input, float alpha=1.0) [function inplace]", .node = "CeluBackward0", .compose = celu, .cut = rush_cut_pointwise);
+RUSH_OP(celu, "celu(Tensor input, float alpha=1.0) [function inplace]", .node = "CeluBackward0", .compose = celu,
+        .cut = rush_cut_pointwise);
 
 static rush_tensor *prelu(const rush_call *c) {
     rush_tensor *x = real_input(c), *slopes = c->in[1];
@@ -105,7 +111,8 @@ static rush_tensor *zero_within(rush_tensor *t, rush_tensor *x, double bound) {
 static rush_tensor *hardshrink(const rush_call *c) {
     return zero_within(real_input(c), c->in[0], ((const hardshrink_attrs *)c->attrs)->lambd);
 }
-RUSH_OP(hardshrink, "hardshrink(Tensor input, float lambd=0.5)", .node = "HardshrinkBackward0", .compose = hardshrink, .cut = rush_cut_pointwise);
+RUSH_OP(hardshrink, "hardshrink(Tensor input, float lambd=0.5)", .node = "HardshrinkBackward0", .compose = hardshrink,
+        .cut = rush_cut_pointwise);
 
 static rush_tensor *softshrink(const rush_call *c) {
     double bound = ((const softshrink_attrs *)c->attrs)->lambd;

@@ -20,7 +20,8 @@ static const rush_op *select_add(const rush_call *c) {
 static rush_tensor *add_bools(const rush_call *c) {
     return rush_plus(c->in[0], rush_mul(c->in[1], rush_cast(c->in[2], RUSH_BOOL)));
 }
-RUSH_OP(add, "add(Operand input, Operand other, *, Scalar? alpha=None) [inplace]", .select = select_add, .compose = add_bools);
+RUSH_OP(add, "add(Operand input, Operand other, *, Scalar? alpha=None) [inplace]", .select = select_add,
+        .compose = add_bools);
 
 static const rush_op *select_sub(const rush_call *c) {
     (void)RUSH_CHECK(c->in[0]->dtype != RUSH_BOOL && c->in[1]->dtype != RUSH_BOOL, RUSH_NOT_IMPLEMENTED,
@@ -133,8 +134,8 @@ static rush_tensor *round_to_decimals(const rush_call *c) {
     return decimals > 0 ? rush_true_divide(rush_round_even(rush_mul(x, unit)), unit)
                         : rush_mul(rush_round_even(rush_true_divide(x, unit)), unit);
 }
-RUSH_OP(round, "round(Tensor input, *, int decimals=0) [inplace]", .select = select_round,
-        .compose = round_to_decimals, .cut = rush_cut_pointwise);
+RUSH_OP(round, "round(Tensor input, *, int decimals=0) [inplace]", .select = select_round, .compose = round_to_decimals,
+        .cut = rush_cut_pointwise);
 
 static rush_tensor *frac(const rush_call *c) {
     return rush_require_float(c->in[0]) ? rush_minus(c->in[0], rush_trunc(c->in[0])) : NULL;
@@ -148,7 +149,8 @@ static rush_tensor *logit(const rush_call *c) {
     if (!isnan(eps)) p = rush_clamp(p, rush_number(eps), rush_number(1 - eps));
     return rush_cast(rush_log(rush_true_divide(p, rush_one_minus(p))), dtype);
 }
-RUSH_OP(logit, "logit(Tensor input, float? eps=None) [inplace]", .node = "LogitBackward0", .compose = logit, .cut = rush_cut_pointwise);
+RUSH_OP(logit, "logit(Tensor input, float? eps=None) [inplace]", .node = "LogitBackward0", .compose = logit,
+        .cut = rush_cut_pointwise);
 
 // ---- Choosing
 

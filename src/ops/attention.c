@@ -78,7 +78,9 @@ static rush_tensor *new_heads(const rush_tensor *t, int64_t depth) {
                     t->dtype);
 }
 
-static bool cut_heads(const rush_call *c, rush_cut *cut) { return rush_cut_between_lines(c, cut, RUSH_INS_FROM(0), 3 << 2); }
+static bool cut_heads(const rush_call *c, rush_cut *cut) {
+    return rush_cut_between_lines(c, cut, RUSH_INS_FROM(0), 3 << 2);
+}
 
 static bool attend_shape(const rush_call *c) {
     rush_tensor *q = c->in[0];

@@ -82,15 +82,18 @@ static rush_tensor *bag_sums_vjp(const rush_pullback *p, int input) {
 static rush_tensor *bag_sums_jvp(const rush_call *c, rush_tensor *const *tangents) {
     const int64_t count = c->out[0]->shape[0];
     rush_tensor *index = c->in[INDEX], *bags = c->in[BAGS];
-    rush_tensor *total = tangents[TABLE] ? rush_bag_sums(tangents[TABLE], index, bags, c->in[FACTORS], count) : rush_integer(0);
-    return tangents[FACTORS] ? rush_plus(total, rush_bag_sums(c->in[TABLE], index, bags, tangents[FACTORS], count)) : total;
+    rush_tensor *total =
+        tangents[TABLE] ? rush_bag_sums(tangents[TABLE], index, bags, c->in[FACTORS], count) : rush_integer(0);
+    return tangents[FACTORS] ? rush_plus(total, rush_bag_sums(c->in[TABLE], index, bags, tangents[FACTORS], count))
+                             : total;
 }
 static rush_tensor *sum_rows(rush_tensor *rows, rush_tensor *bags, rush_tensor *factors, int64_t count) {
     rows = factors ? rush_mul(rush_widen(rows), rush_unsqueeze(factors, 1)) : rush_widen(rows);
     return rush_index_add(rush_new_zeros(rows, RUSH_INTS(count, rush_size(rows, 1))), 0, bags, rows);
 }
 static rush_tensor *bag_sums(const rush_call *c) {
-    return sum_rows(rush_embedding(c->in[INDEX], c->in[TABLE]), c->in[BAGS], c->in[FACTORS], ((const bag_sums_attrs *)c->attrs)->count);
+    return sum_rows(rush_embedding(c->in[INDEX], c->in[TABLE]), c->in[BAGS], c->in[FACTORS],
+                    ((const bag_sums_attrs *)c->attrs)->count);
 }
 enum { LISTS = RUSH_IN(INDEX) | RUSH_IN(BAGS) };
 RUSH_OP(bag_sums, "bag_sums(Tensor table, Tensor index, Tensor bags, Tensor? factors, int count) [private]",
@@ -135,7 +138,8 @@ static void bag_leaders_run(const rush_call *c) {
 // A NaN wins only if it comes first, since nothing is greater than it and it is greater than nothing.
 static rush_tensor *bag_leaders(const rush_call *c) {
     rush_tensor *index = c->in[INDEX], *rows = rush_embedding(index, c->in[TABLE]), *none = rush_integer(index->numel);
-    rush_tensor *bags = rush_expand_as(rush_unsqueeze(c->in[BAGS], 1), rows), *places = rush_unsqueeze(rush_positions(index->numel), 1);
+    rush_tensor *bags = rush_expand_as(rush_unsqueeze(c->in[BAGS], 1), rows),
+                *places = rush_unsqueeze(rush_positions(index->numel), 1);
     rush_ints shape = shape_of_bags((int64_t[2]){0}, c);
     rush_tensor *nobody = rush_new_full_with(rows, shape, none, RUSH_INT64), *lowest = rush_number(-INFINITY);
     rush_tensor *first = rush_scatter_combine(nobody, 0, bags, rush_expand_as(places, rows), RUSH_MINIMUM);
@@ -146,8 +150,8 @@ static rush_tensor *bag_leaders(const rush_call *c) {
     return rush_take(rush_pad_with(rush_cast(index, RUSH_INT64), RUSH_INTS(0, 1), "constant", rush_integer(-1)),
                      rush_scatter_combine(nobody, 0, bags, winners, RUSH_MINIMUM));
 }
-RUSH_OP(bag_leaders, "bag_leaders(Tensor table, Tensor index, Tensor bags, int count) [private]", .shape = bag_leaders_shape,
-        .check = check_lists, .run = bag_leaders_run, .compose = bag_leaders);
+RUSH_OP(bag_leaders, "bag_leaders(Tensor table, Tensor index, Tensor bags, int count) [private]",
+        .shape = bag_leaders_shape, .check = check_lists, .run = bag_leaders_run, .compose = bag_leaders);
 
 // ---- The op
 
@@ -200,7 +204,8 @@ static rush_tensor *embedding_bag(const rush_call *c) {
                     "per_sample_weights must have the input's shape %s, not %s", RUSH_SHAPE(index),
                     RUSH_SHAPE(factors)) ||
         !RUSH_CHECK(!factors || mode == SUM, RUSH_NOT_IMPLEMENTED, "per_sample_weights need mode='sum'") ||
-        !RUSH_CHECK(!a->scale_grad_by_freq || mode != MAX, RUSH_VALUE_ERROR, "mode='max' can't scale the gradient by frequency") ||
+        !RUSH_CHECK(!a->scale_grad_by_freq || mode != MAX, RUSH_VALUE_ERROR,
+                    "mode='max' can't scale the gradient by frequency") ||
         !rush_require_same_dtype(table, factors))
         return NULL;
     int64_t count = offsets ? offsets->numel - a->include_last_offset : index->shape[0];
@@ -210,7 +215,8 @@ static rush_tensor *embedding_bag(const rush_call *c) {
     rush_tensor *flat = rush_flatten(index), *bags = bag_numbers(index, offsets), *result;
     const int64_t rows = table->shape[0], padding = a->padding_idx;
     if (padding != RUSH_NONE && rush_require_index(padding, -rows, rows, 0, RUSH_INDEX_ERROR))
-        bags = rush_choose(bags, rush_integer(count), rush_ne(flat, rush_integer(padding < 0 ? padding + rows : padding)));
+        bags =
+            rush_choose(bags, rush_integer(count), rush_ne(flat, rush_integer(padding < 0 ? padding + rows : padding)));
     if (factors) factors = rush_flatten(factors);
     if (mode == MAX) {
         rush_tensor *leaders = call_kernel(&rush_op_bag_leaders, RUSH_LIST(rush_detach(table), flat, bags), count + 1);
@@ -222,7 +228,8 @@ static rush_tensor *embedding_bag(const rush_call *c) {
         result = sum_rows(rush_scale_grad_by_freq(rush_embedding(flat, table), flat, rows), bags, factors, count + 1);
     else result = call_kernel(&rush_op_bag_sums, RUSH_LIST(table, flat, bags, factors), count + 1);
     if (mode == MEAN)
-        result = rush_true_divide(result, rush_unsqueeze(rush_clamp_min(count_each(bags, count + 1), rush_integer(1)), 1));
+        result =
+            rush_true_divide(result, rush_unsqueeze(rush_clamp_min(count_each(bags, count + 1), rush_integer(1)), 1));
     return rush_cast(rush_slice(result, 0, 0, count), table->dtype);
 }
 RUSH_OP(

@@ -72,7 +72,8 @@ static void channel_moments_run(const rush_call *c) {
     rush_parallel(a.channels / a.group, 20 * a.group * (1 + a.outer / a.block_rows), 0, kernels->channel_moments, &a);
 }
 RUSH_OP(channel_moments, "channel_moments(Tensor input, int group) -> (mean, variance) [private]",
-        .shape = channel_moments_shape, .run = channel_moments_run, .widens = true, .batch = batch_by_channels, .cut = cut_groups);
+        .shape = channel_moments_shape, .run = channel_moments_run, .widens = true, .batch = batch_by_channels,
+        .cut = cut_groups);
 
 // ---- Normalising. With `own`, the statistics are the input's, and derivatives go through them.
 
@@ -245,7 +246,8 @@ static rush_tensor *native_batch_norm(const rush_call *c) {
     rush_tensor *y = normalise_batch(c, a->training, a->momentum, a->eps, &moments);
     const rush_dtype dtype = dtype_of_statistics(c);
     c->out[1] = rush_cast(a->training ? rush_at(moments, 0) : rush_new_zeros(y, RUSH_INTS(0)), dtype);
-    c->out[2] = rush_cast(a->training ? inverse_deviation(rush_at(moments, 1), a->eps) : rush_new_zeros(y, RUSH_INTS(0)), dtype);
+    c->out[2] = rush_cast(
+        a->training ? inverse_deviation(rush_at(moments, 1), a->eps) : rush_new_zeros(y, RUSH_INTS(0)), dtype);
     return y;
 }
 RUSH_OP(
@@ -328,7 +330,8 @@ static rush_tensor *native_group_norm(const rush_call *c) {
         return NULL;
     rush_tensor *groups = rush_reshape(rush_widen(x), RUSH_INTS(a->N, a->group, a->C / a->group * a->HxW));
     c->out[1] = rush_cast(rush_mean_along(groups, 2, false), dtype_of_statistics(c));
-    c->out[2] = rush_cast(inverse_deviation(rush_var_with(groups, RUSH_INTS(2), false, false, NAN), a->eps), dtype_of_statistics(c));
+    c->out[2] = rush_cast(inverse_deviation(rush_var_with(groups, RUSH_INTS(2), false, false, NAN), a->eps),
+                          dtype_of_statistics(c));
     return y;
 }
 RUSH_OP(

@@ -21,8 +21,8 @@ RUSH_OP(resolved_pairs, "resolved_pairs(Tensor input) [private]", .takes_complex
 
 static rush_tensor *view_as_real_vjp(const rush_pullback *p, int input) { return rush_from_pairs(p->grad); }
 static rush_tensor *view_as_real_batch(const rush_batch *b) { return rush_view_as_real(b->in[0]); }
-RUSH_OP(view_as_real, "view_as_real(Tensor input) [function]", .kind = RUSH_VIEW, .select = select_view_as_real, .shape = view_as_real_shape,
-        .vjp = view_as_real_vjp, .linear = RUSH_IN(0), .batch = view_as_real_batch);
+RUSH_OP(view_as_real, "view_as_real(Tensor input) [function]", .kind = RUSH_VIEW, .select = select_view_as_real,
+        .shape = view_as_real_shape, .vjp = view_as_real_vjp, .linear = RUSH_IN(0), .batch = view_as_real_batch);
 
 static bool lies_in_pairs(const rush_tensor *t) {
     bool even = t->offset % 2 == 0;
@@ -100,22 +100,25 @@ static rush_tensor *from_parts(const rush_call *c) {
     if (!require_parts(c->in[0]) || !rush_require_same_dtype(c->in[0], c->in[1])) return NULL;
     return rush_join_parts(c->in[0], c->in[1]);
 }
-RUSH_OP(complex, "complex(Tensor real, Tensor imag) [function]", .node = "ComplexBackward0", .compose = from_parts, .out_rules = RUSH_OUT_SAME_DTYPE);
+RUSH_OP(complex, "complex(Tensor real, Tensor imag) [function]", .node = "ComplexBackward0", .compose = from_parts,
+        .out_rules = RUSH_OUT_SAME_DTYPE);
 
 static rush_tensor *polar(const rush_call *c) {
     rush_tensor *radius = c->in[0], *phase = c->in[1];
     if (!require_parts(radius) || !rush_require_same_dtype(radius, phase)) return NULL;
     return rush_complex(rush_mul(radius, rush_cos(phase)), rush_mul(radius, rush_sin(phase)));
 }
-RUSH_OP(polar, "polar(Tensor abs, Tensor angle) [function]", .node = "PolarBackward0", .compose = polar, .cut = rush_cut_pointwise, .out_rules = RUSH_OUT_SAME_DTYPE);
+RUSH_OP(polar, "polar(Tensor abs, Tensor angle) [function]", .node = "PolarBackward0", .compose = polar,
+        .cut = rush_cut_pointwise, .out_rules = RUSH_OUT_SAME_DTYPE);
 
 // ---- Conjugates. Python's are views with a sign. C's, which the rules use too, are computed at once.
 
 static bool toggle_signs_shape(const rush_call *c) {
     const int64_t signs = ((const toggle_signs_attrs *)c->attrs)->signs;
     const rush_dtype dtype = c->in[0]->dtype;
-    const int64_t allowed = rush_is_complex(dtype) ? RUSH_CONJUGATED | RUSH_NEGATED
-                            : dtype == RUSH_FLOAT32 || dtype == RUSH_FLOAT64 ? RUSH_NEGATED : 0;
+    const int64_t allowed = rush_is_complex(dtype)                           ? RUSH_CONJUGATED | RUSH_NEGATED
+                            : dtype == RUSH_FLOAT32 || dtype == RUSH_FLOAT64 ? RUSH_NEGATED
+                                                                             : 0;
     if (!RUSH_CHECK(!(signs & ~allowed), RUSH_NOT_IMPLEMENTED, "%s tensors have no such view", RUSH_DTYPE(c->in[0])) ||
         !rush_give(c, rush_alias(c->in[0])))
         return false;
@@ -153,7 +156,8 @@ static rush_tensor *resolve_neg(const rush_call *c) { return without_sign(c->in[
 RUSH_OP(resolve_neg, "resolve_neg(Tensor input)", .takes_complex = true, .compose = resolve_neg);
 
 static rush_tensor *transposed(rush_tensor *t) {
-    if (!t || !RUSH_REQUIRE(t->ndim != 1, "the input must be a matrix or a batch of them, but has shape %s", RUSH_SHAPE(t)))
+    if (!t ||
+        !RUSH_REQUIRE(t->ndim != 1, "the input must be a matrix or a batch of them, but has shape %s", RUSH_SHAPE(t)))
         return NULL;
     return rush_transpose(t, -1, t->ndim ? -2 : 0);
 }

@@ -310,7 +310,8 @@ static bool cut_like_original(const rush_call *c, rush_cut *cut) {
 }
 
 #define RULE(name, rule, grad_fn) {{.schema = &rush_schema_##name, .node = grad_fn, .compose = rule}, &rush_op_##name}
-#define IN_PIECES(name, rule, grad_fn) {{.schema = &rush_schema_##name, .node = grad_fn, .compose = rule, .cut = cut_like_original}, &rush_op_##name}
+#define IN_PIECES(name, rule, grad_fn) \
+    {{.schema = &rush_schema_##name, .node = grad_fn, .compose = rule, .cut = cut_like_original}, &rush_op_##name}
 #define LIBRARY(name, id, grad_fn) \
     {{.schema = &rush_schema_##name, .node = grad_fn, .compose = library_function}, &rush_op_##name, RUSH_COMPLEX_##id}
 

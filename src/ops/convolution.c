@@ -136,11 +136,13 @@ static rush_tensor *apply(rush_convolution_role role, rush_tensor *x, rush_tenso
 }
 
 // PyTorch's result over three axes is channels-last only where it calls oneDNN, and a later view() may rely on that.
-static bool keeps_volume_layout(const rush_tensor *x, const rush_tensor *w, const attrs *a, const int64_t *output_padding) {
+static bool keeps_volume_layout(const rush_tensor *x, const rush_tensor *w, const attrs *a,
+                                const int64_t *output_padding) {
     for (int d = 0; d < 3; d++) {
         if (output_padding[d] >= a->stride.items[d]) return false;
     }
-    return x->dtype != RUSH_FLOAT64 && (a->groups > 1 || x->shape[0] > 1 || x->numel > 20480 || (w->shape[3] > 3 && w->shape[4] > 3));
+    return x->dtype != RUSH_FLOAT64 &&
+           (a->groups > 1 || x->shape[0] > 1 || x->numel > 20480 || (w->shape[3] > 3 && w->shape[4] > 3));
 }
 
 static rush_tensor *convolve_images(const rush_call *c, request r) {

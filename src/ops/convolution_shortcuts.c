@@ -123,7 +123,8 @@ static bool by_winograd(const job *j, rush_convolution_role result) {
         from->size[4],
         {axis_of(j, 1, back).padding, axis_of(j, 2, back).padding},
         tiles,
-        back, &made_nan};
+        back,
+        &made_nan};
     const int64_t width = j->kernels->panel, panels = rush_ceil_div(a.c.channels, width),
                   chunks = rush_ceil_div(tiles, RUSH_WINOGRAD_TILES), taps = 9 * a.inputs;
     if (result != RUSH_W) {

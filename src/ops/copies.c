@@ -150,7 +150,8 @@ static rush_tensor *cat_batch(const rush_batch *b) {
     return rush_cat_with((rush_list){b->in, count}, dim + (dim >= 0));
 }
 RUSH_OP(cat, "cat(Tensor[] tensors, int dim=0) [function alias=concat alias=concatenate]", .shape = cat_shape,
-        .run = cat_run, .vjp_all = cat_vjp, .linear = RUSH_INS_FROM(0), .batch = cat_batch, .out_rules = RUSH_OUT_APART);
+        .run = cat_run, .vjp_all = cat_vjp, .linear = RUSH_INS_FROM(0), .batch = cat_batch,
+        .out_rules = RUSH_OUT_APART);
 
 static rush_tensor *stack(const rush_call *c) {
     int64_t dim = ((const stack_attrs *)c->attrs)->dim;
@@ -163,7 +164,8 @@ static rush_tensor *stack(const rush_call *c) {
         layers[i] = rush_unsqueeze(c->in[i], dim);
     }
     const int d = layers ? rush_wrap_dim(dim, c->in[0]->ndim + 1) : -1;
-    if (d < 0 || d == c->in[0]->ndim || c->in[0]->ndim < 3 || (c->in[0]->contiguous && !rush_is_channels_last(c->in[0])))
+    if (d < 0 || d == c->in[0]->ndim || c->in[0]->ndim < 3 ||
+        (c->in[0]->contiguous && !rush_is_channels_last(c->in[0])))
         return rush_cat_with((rush_list){layers, c->n_in}, dim);
     // The inputs themselves decide whether the result is channels-last, and not their unsqueezed views.
     return rush_unflatten(rush_cat_with((rush_list){c->in, c->n_in}, d), d, RUSH_INTS(c->n_in, c->in[0]->shape[d]));

@@ -111,8 +111,8 @@ static rush_tensor *refuse_derivative(void) {
 static rush_tensor *underivable_vjp(const rush_pullback *p, int input) { return refuse_derivative(); }
 static rush_tensor *underivable_jvp(const rush_call *c, rush_tensor *const *tangents) { return refuse_derivative(); }
 static rush_tensor *underivable_batch(const rush_batch *b) { return rush_underivable(rush_with_batch(b, 0), b->in[1]); }
-RUSH_OP(underivable, "underivable(Tensor input, Tensor source) [private]", .node = "NotImplemented", .shape = underivable_shape,
-        .vjp = underivable_vjp, .jvp = underivable_jvp, .batch = underivable_batch);
+RUSH_OP(underivable, "underivable(Tensor input, Tensor source) [private]", .node = "NotImplemented",
+        .shape = underivable_shape, .vjp = underivable_vjp, .jvp = underivable_jvp, .batch = underivable_batch);
 
 static rush_tensor *without_derivative(rush_tensor *t, rush_tensor *source) {
     return rush_may_differentiate(source) && rush_is_inexact(source->dtype) ? rush_underivable(t, source) : t;
@@ -163,7 +163,8 @@ static rush_tensor *distinct(const rush_call *c) {
     c->out[1] = a->return_inverse && whole ? rush_view_as(inverse, t) : inverse;
     c->out[2] = a->return_counts ? rush_diff_with(firsts, 1, 0, NULL, rush_full(RUSH_INTS(1), rush_integer(count)))
                                  : rush_clone(nothing);
-    return without_derivative(rush_index_select(whole ? items : t, whole ? 0 : a->dim, order ? rush_take(order, firsts) : firsts), c->in[0]);
+    return without_derivative(
+        rush_index_select(whole ? items : t, whole ? 0 : a->dim, order ? rush_take(order, firsts) : firsts), c->in[0]);
 }
 RUSH_OP(
     distinct,
@@ -285,10 +286,12 @@ static rush_tensor *count_in_cells(const rush_call *c) {
             return NULL;
         volumes = rush_mul(rush_unsqueeze(volumes, -1), rush_diff(rush_detach(edges)));
     }
-    rush_tensor *counts = rush_tally_cells(rush_reshape(points, RUSH_INTS(-1, c->n_in - 2)), weights ? rush_flatten(rush_detach(weights)) : NULL,
-                                           (rush_list){c->in + 2, c->n_in - 2});
+    rush_tensor *counts =
+        rush_tally_cells(rush_reshape(points, RUSH_INTS(-1, c->n_in - 2)),
+                         weights ? rush_flatten(rush_detach(weights)) : NULL, (rush_list){c->in + 2, c->n_in - 2});
     counts = rush_cast(counts, points->dtype);
-    if (((const count_in_cells_attrs *)c->attrs)->density) counts = rush_true_divide(rush_true_divide(counts, rush_sum(counts)), volumes);
+    if (((const count_in_cells_attrs *)c->attrs)->density)
+        counts = rush_true_divide(rush_true_divide(counts, rush_sum(counts)), volumes);
     return without_derivative(without_derivative(counts, c->in[0]), weights);
 }
 RUSH_OP(count_in_cells, "count_in_cells(Tensor points, Tensor? weight, Tensor[] edges, bool density) [functional]",

@@ -152,7 +152,8 @@ static bool arange_shape(const rush_call *c) {
             distance && (distance < 0) != (stride < 0) ? -1 : (double)(distance / stride + (distance % stride != 0));
     }
     return !rush_pending() && RUSH_CHECK(dtype != RUSH_BOOL, RUSH_NOT_IMPLEMENTED, "a range can't be bool") &&
-           RUSH_CHECK(dtype != RUSH_INT64 || step == 0 || !(fabs(step) < 1), RUSH_VALUE_ERROR, "the step must be nonzero, but %g is 0 as an integer", step) &&
+           RUSH_CHECK(dtype != RUSH_INT64 || step == 0 || !(fabs(step) < 1), RUSH_VALUE_ERROR,
+                      "the step must be nonzero, but %g is 0 as an integer", step) &&
            RUSH_REQUIRE(step != 0 && steps >= 0 && steps < 0x1p62,
                         "there is no finite range from %g to %g with step %g", start, end, step) &&
            rush_give(c, rush_new(RUSH_INTS((int64_t)ceil(steps)), NULL, dtype));
@@ -207,7 +208,8 @@ static void linspace_run(const rush_call *c) {
     for (int64_t first = 0; first < a->steps; first += RUN) {
         const int64_t count = rush_smaller(RUN, a->steps - first);
         for (int64_t i = first; i < first + count; i++)
-            run[i - first] = i == 0 || i < a->steps / 2 ? start + (double)i * step : end - (double)(a->steps - 1 - i) * step;
+            run[i - first] =
+                i == 0 || i < a->steps / 2 ? start + (double)i * step : end - (double)(a->steps - 1 - i) * step;
         store_run(c->out[0], first, count, RUSH_FLOAT64, run);
     }
 }
@@ -231,14 +233,17 @@ static rush_tensor *linspace_between(const rush_call *c) {
     const double start = end_value(c->in[0]), end = end_value(c->in[1]);
     return rush_linspace_with(start, end, a->steps, a->dtype);
 }
-RUSH_OP(linspace_between, "linspace(Operand start, Operand end, int steps, *, Dtype? dtype=None) [factory]", .compose = linspace_between);
+RUSH_OP(linspace_between, "linspace(Operand start, Operand end, int steps, *, Dtype? dtype=None) [factory]",
+        .compose = linspace_between);
 
 static rush_tensor *logspace_between(const rush_call *c) {
     const logspace_between_attrs *a = c->attrs;
     const double start = end_value(c->in[0]), end = end_value(c->in[1]);
     return rush_logspace_with(start, end, a->steps, a->base, a->dtype);
 }
-RUSH_OP(logspace_between, "logspace(Operand start, Operand end, int steps, float base=10.0, *, Dtype? dtype=None) [factory]", .compose = logspace_between);
+RUSH_OP(logspace_between,
+        "logspace(Operand start, Operand end, int steps, float base=10.0, *, Dtype? dtype=None) [factory]",
+        .compose = logspace_between);
 
 static rush_tensor *eye(const rush_call *c) {
     const eye_attrs *a = c->attrs;

@@ -43,7 +43,8 @@ static rush_tensor *as_double(rush_tensor *t) {
     return t->is_number && !rush_is_float(t->dtype) ? rush_number(rush_item(t)) : rush_cast(t, RUSH_FLOAT64);
 }
 static rush_tensor *float_power(const rush_call *c) { return rush_pow(as_double(c->in[0]), as_double(c->in[1])); }
-RUSH_OP(float_power, "float_power(Operand input, Operand exponent) [inplace]", .compose = float_power, .cut = rush_cut_pointwise);
+RUSH_OP(float_power, "float_power(Operand input, Operand exponent) [inplace]", .compose = float_power,
+        .cut = rush_cut_pointwise);
 
 static rush_tensor *lcm(const rush_call *c) {
     rush_tensor *divisor = rush_gcd(c->in[0], c->in[1]);
@@ -66,7 +67,8 @@ static rush_tensor *split_exponent(const rush_call *c) {
     if (!rush_require_float(c->in[0])) return NULL;
     return rush_ldexp(c->in[0], rush_neg(c->out[1] = rush_binary_exponent(c->in[0])));
 }
-RUSH_OP(frexp, "frexp(Tensor input) -> (mantissa, exponent)", .node = "FrexpBackward0", .compose = split_exponent, .cut = rush_cut_pointwise);
+RUSH_OP(frexp, "frexp(Tensor input) -> (mantissa, exponent)", .node = "FrexpBackward0", .compose = split_exponent,
+        .cut = rush_cut_pointwise);
 
 // ---- Angles
 
@@ -93,7 +95,8 @@ static rush_tensor *logaddexp2(const rush_call *c) {
     if (!rush_require_float(rush_is_float(c->in[0]->dtype) ? c->in[0] : c->in[1])) return NULL;
     return rush_scale(rush_logaddexp(rush_scale(c->in[0], M_LN2), rush_scale(c->in[1], M_LN2)), M_LOG2E);
 }
-RUSH_OP(logaddexp2, "logaddexp2(Tensor input, Tensor other)", .node = "Logaddexp2Backward0", .compose = logaddexp2, .cut = rush_cut_pointwise);
+RUSH_OP(logaddexp2, "logaddexp2(Tensor input, Tensor other)", .node = "Logaddexp2Backward0", .compose = logaddexp2,
+        .cut = rush_cut_pointwise);
 
 static rush_tensor *xlog1py(const rush_call *c) {
     rush_dtype dtype = rush_as_float(rush_result_type(c->in, 2));
@@ -109,7 +112,8 @@ static rush_tensor *entr(const rush_call *c) {
     rush_tensor *x = as_real(c->in[0]);
     return rounded(c, rush_choose(rush_number(-INFINITY), rush_neg(rush_xlogy(x, x)), rush_lt(x, rush_integer(0))));
 }
-RUSH_OP(entr, "entr(Tensor input) [functional]", .node = "SpecialEntrBackward0", .compose = entr, .cut = rush_cut_pointwise);
+RUSH_OP(entr, "entr(Tensor input) [functional]", .node = "SpecialEntrBackward0", .compose = entr,
+        .cut = rush_cut_pointwise);
 
 // ---- Distributions
 
@@ -124,7 +128,8 @@ static rush_tensor *polygamma(const rush_call *c) {
     return n ? rounded(c, rush_digamma_derivative(as_real(c->in[0]), rush_integer(n))) : rush_digamma(c->in[0]);
 }
 RUSH_OP(polygamma, "polygamma(int n, Tensor input) [function]", .compose = polygamma, .cut = rush_cut_pointwise);
-RUSH_OP(polygamma_of, "polygamma(Tensor input, int n) [method inplace]", .compose = polygamma, .cut = rush_cut_pointwise);
+RUSH_OP(polygamma_of, "polygamma(Tensor input, int n) [method inplace]", .compose = polygamma,
+        .cut = rush_cut_pointwise);
 
 static rush_tensor *mvlgamma(const rush_call *c) {
     int64_t p = ((const mvlgamma_attrs *)c->attrs)->p;
@@ -133,4 +138,5 @@ static rush_tensor *mvlgamma(const rush_call *c) {
     rush_tensor *total = rush_sum_along(rush_lgamma(rush_minus(rush_unsqueeze(x, -1), halves)), -1, false);
     return rounded(c, rush_plus(total, rush_number((double)p * (double)(p - 1) / 4 * log(M_PI))));
 }
-RUSH_OP(mvlgamma, "mvlgamma(Tensor input, int p) [inplace]", .node = "MvlgammaBackward0", .compose = mvlgamma, .cut = rush_cut_pointwise);
+RUSH_OP(mvlgamma, "mvlgamma(Tensor input, int p) [inplace]", .node = "MvlgammaBackward0", .compose = mvlgamma,
+        .cut = rush_cut_pointwise);

@@ -81,11 +81,13 @@ RUSH_OP(gather, "gather(Tensor input, int dim, Tensor index)", .shape = gather_s
 
 static rush_tensor *gather_dense(const rush_call *c) {
     const gather_dense_attrs *a = c->attrs;
-    return RUSH_CHECK(!a->sparse_grad, RUSH_NOT_IMPLEMENTED, "sparse_grad=True needs sparse tensors, which Rushlight lacks")
+    return RUSH_CHECK(!a->sparse_grad, RUSH_NOT_IMPLEMENTED,
+                      "sparse_grad=True needs sparse tensors, which Rushlight lacks")
                ? rush_gather(c->in[0], a->dim, c->in[1])
                : NULL;
 }
-RUSH_OP(gather_dense, "gather(Tensor input, int dim, Tensor index, *, bool sparse_grad, |)", .takes_complex = true, .compose = gather_dense);
+RUSH_OP(gather_dense, "gather(Tensor input, int dim, Tensor index, *, bool sparse_grad, |)", .takes_complex = true,
+        .compose = gather_dense);
 
 // ---- Scattering a source that has the index's shape
 

@@ -49,7 +49,7 @@ RUSH_OP(masked_select, "masked_select(Tensor input, Tensor mask)", .node = "Mask
 typedef struct {
     rush_tensor *view;
     bool gives_view;  // it is read, and eager code would make no copy
-    int count;  // of index tensors, each for one dimension of the view
+    int count;        // of index tensors, each for one dimension of the view
     int64_t dims[RUSH_MAX_DIMS];
     rush_tensor *indices[RUSH_MAX_DIMS];
 } selection;

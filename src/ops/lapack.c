@@ -79,10 +79,9 @@ static bool load(void) {
     const char *chosen = getenv("RUSHLIGHT_LAPACK");
     bool wide = false;
     if (chosen && *chosen)
-        return try_library(chosen, &wide) ||
-               RUSH_REQUIRE(false, "RUSHLIGHT_LAPACK is '%s', which %s", chosen,
-                            wide ? "has 64-bit integers; name a LAPACK with 32-bit ones"
-                                 : "can't be loaded as a LAPACK library");
+        return try_library(chosen, &wide) || RUSH_REQUIRE(false, "RUSHLIGHT_LAPACK is '%s', which %s", chosen,
+                                                          wide ? "has 64-bit integers; name a LAPACK with 32-bit ones"
+                                                               : "can't be loaded as a LAPACK library");
     char path[4096];
     bool found = rush_locate_lapack && rush_locate_lapack(path, sizeof path) && try_library(path, &wide);
     for (int i = 0; !found && !rush_pending() && i < RUSH_LENGTH(usual); i++) found = try_library(usual[i], &wide);

@@ -70,7 +70,8 @@ static rush_tensor *half_turn(rush_tensor *inner, rush_tensor *s) {
 // The entries of t over s[j]² - s[i]², in two steps, since the squares may be out of range.
 static rush_tensor *over_squared_gaps(rush_tensor *t, rush_tensor *s) {
     rush_tensor *places = rush_positions(rush_size(s, -1));
-    rush_tensor *sums = rush_choose(rush_plus(rush_per_column(s), rush_per_row(s)), rush_integer(1), rush_ne(rush_per_row(places), places));
+    rush_tensor *sums = rush_choose(rush_plus(rush_per_column(s), rush_per_row(s)), rush_integer(1),
+                                    rush_ne(rush_per_row(places), places));
     return rush_over_gaps(rush_true_divide(t, sums), s);
 }
 
@@ -86,8 +87,8 @@ static rush_tensor *factors_vjp(const rush_pullback *p, int input) {
     rush_tensor *left = gu ? rush_adjoint_times(u, gu) : NULL, *right = gv ? rush_matmul(vh, gv) : NULL;
     rush_require_no_phase(rush_diagonals(rush_plus_any(left, right)));
     rush_tensor *inner = over_squared_gaps(rush_plus_any(gu ? rush_mul(skew(left), rush_per_column(s)) : NULL,
-                                                      gv ? rush_mul(rush_per_row(s), skew(right)) : NULL),
-                                        s);
+                                                         gv ? rush_mul(rush_per_row(s), skew(right)) : NULL),
+                                           s);
     inner = rush_plus_any(inner, half_turn(rush_minus_any(left, right), s));
     if (p->grads[1]) inner = rush_plus(inner, rush_diag_embed(p->grads[1]));
 

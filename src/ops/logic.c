@@ -9,13 +9,16 @@ static rush_tensor *logical_not(const rush_call *c) {
 RUSH_OP(logical_not, "logical_not(Tensor input) [inplace]", .compose = logical_not);
 
 static rush_tensor *logical_and(const rush_call *c) { return rush_bitwise_and(truth(c->in[0]), truth(c->in[1])); }
-RUSH_OP(logical_and, "logical_and(Tensor input, Tensor other) [inplace]", .compose = logical_and, .cut = rush_cut_pointwise);
+RUSH_OP(logical_and, "logical_and(Tensor input, Tensor other) [inplace]", .compose = logical_and,
+        .cut = rush_cut_pointwise);
 
 static rush_tensor *logical_or(const rush_call *c) { return rush_bitwise_or(truth(c->in[0]), truth(c->in[1])); }
-RUSH_OP(logical_or, "logical_or(Tensor input, Tensor other) [inplace]", .compose = logical_or, .cut = rush_cut_pointwise);
+RUSH_OP(logical_or, "logical_or(Tensor input, Tensor other) [inplace]", .compose = logical_or,
+        .cut = rush_cut_pointwise);
 
 static rush_tensor *logical_xor(const rush_call *c) { return rush_bitwise_xor(truth(c->in[0]), truth(c->in[1])); }
-RUSH_OP(logical_xor, "logical_xor(Tensor input, Tensor other) [inplace]", .compose = logical_xor, .cut = rush_cut_pointwise);
+RUSH_OP(logical_xor, "logical_xor(Tensor input, Tensor other) [inplace]", .compose = logical_xor,
+        .cut = rush_cut_pointwise);
 
 static rush_tensor *bitwise_not(const rush_call *c) {
     return rush_bitwise_xor(c->in[0], c->in[0]->dtype == RUSH_BOOL ? rush_boolean(true) : rush_integer(-1));
@@ -41,8 +44,8 @@ static rush_tensor *join_any(const rush_call *c, rush_tensor *parts, rush_tensor
 }
 // An empty list of dimensions reduces none here, and then the result has the input's shape.
 static bool cut_quantifier(const rush_call *c, rush_cut *cut) {
-    return c->out[0]->numel < c->in[0]->numel &&
-           rush_cut_reduction(c, cut, RUSH_INS_FROM(0), rush_dims_named(c), c->op == &rush_op_any ? join_any : join_all);
+    return c->out[0]->numel < c->in[0]->numel && rush_cut_reduction(c, cut, RUSH_INS_FROM(0), rush_dims_named(c),
+                                                                    c->op == &rush_op_any ? join_any : join_all);
 }
 static bool cut_equal(const rush_call *c, rush_cut *cut) {
     return rush_same_shape(c->in[0], c->in[1]) && cut_quantifier(c, cut);

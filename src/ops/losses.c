@@ -31,7 +31,8 @@ RUSH_OP(mse_loss, "mse_loss(Tensor input, Tensor target, str reduction='mean') [
 static rush_tensor *l1_loss(const rush_call *c) {
     return reduce(distance(c), ((const l1_loss_attrs *)c->attrs)->reduction);
 }
-RUSH_OP(l1_loss, "l1_loss(Tensor input, Tensor target, str reduction='mean') [functional]", .compose = l1_loss, .cut = rush_cut_loss);
+RUSH_OP(l1_loss, "l1_loss(Tensor input, Tensor target, str reduction='mean') [functional]", .compose = l1_loss,
+        .cut = rush_cut_loss);
 
 static rush_tensor *huber(const rush_call *c, double delta) {
     return rush_huber(c->in[0], c->in[1], rush_number(delta));

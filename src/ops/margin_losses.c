@@ -131,7 +131,8 @@ RUSH_OP(soft_margin_loss, "soft_margin_loss(Tensor input, Tensor target, str red
 
 static rush_tensor *multilabel_soft_margin_loss(const rush_call *c) {
     rush_tensor *x = c->in[0], *target = as_float(c->in[1]);
-    rush_tensor *losses = rush_neg(rush_plus_scaled(rush_mul(target, rush_logsigmoid(x)), rush_one_minus(target), rush_logsigmoid(rush_neg(x))));
+    rush_tensor *losses = rush_neg(
+        rush_plus_scaled(rush_mul(target, rush_logsigmoid(x)), rush_one_minus(target), rush_logsigmoid(rush_neg(x))));
     return reduce(rush_mean_along(c->in[2] ? rush_mul(losses, c->in[2]) : losses, -1, false),
                   ((const multilabel_soft_margin_loss_attrs *)c->attrs)->reduction);
 }
@@ -154,12 +155,12 @@ static rush_tensor *multi_margin_loss(const rush_call *c) {
     const multi_margin_loss_attrs *a = c->attrs;
     if (rush_reduction_named(a->reduction) < 0 ||
         !RUSH_CHECK(a->p == 1 || a->p == 2, RUSH_VALUE_ERROR, "p must be 1 or 2, not %g", a->p) ||
-        !RUSH_CHECK(!c->in[2] || c->in[2]->ndim == 1, RUSH_VALUE_ERROR, "the weight must be a vector, but has shape %s", RUSH_SHAPE(c->in[2])))
+        !RUSH_CHECK(!c->in[2] || c->in[2]->ndim == 1, RUSH_VALUE_ERROR, "the weight must be a vector, but has shape %s",
+                    RUSH_SHAPE(c->in[2])))
         return NULL;
     rush_tensor *x = scores_of(c->in[0], c->in[1]), *target = c->in[1], *weight = c->in[2];
     if (!x ||
-        !RUSH_REQUIRE(target->ndim <= 1 && target->numel == x->shape[0] &&
-                          (!weight || weight->numel == x->shape[1]),
+        !RUSH_REQUIRE(target->ndim <= 1 && target->numel == x->shape[0] && (!weight || weight->numel == x->shape[1]),
                       "an input of shape %s needs a target for each row and a weight, if any, for each class",
                       RUSH_SHAPE(c->in[0])))
         return NULL;

@@ -66,14 +66,18 @@ static rush_tensor *matrix_product_batch(const rush_batch *b) {
 }
 static bool matrix_product_cut(const rush_call *c, rush_cut *cut) {
     const rush_tensor *a = c->in[0], *b = c->in[1];
-    if (rush_cut_across(c, cut, RUSH_IN(0) | RUSH_IN(1), 3ull << (c->out[0]->ndim - 2)) && cut->step < cut->length) return true;
+    if (rush_cut_across(c, cut, RUSH_IN(0) | RUSH_IN(1), 3ull << (c->out[0]->ndim - 2)) && cut->step < cut->length)
+        return true;
     if (a->numel >= b->numel)
-        return rush_cut_across(c, cut, RUSH_IN(0), ~(1ull << (a->ndim - 2))) && make_worthwhile(cut, b->shape[b->ndim - 1], 1);
-    return rush_cut_across(c, cut, RUSH_IN(1), ~(1ull << (b->ndim - 1))) && make_worthwhile(cut, a->shape[a->ndim - 2], 1);
+        return rush_cut_across(c, cut, RUSH_IN(0), ~(1ull << (a->ndim - 2))) &&
+               make_worthwhile(cut, b->shape[b->ndim - 1], 1);
+    return rush_cut_across(c, cut, RUSH_IN(1), ~(1ull << (b->ndim - 1))) &&
+           make_worthwhile(cut, a->shape[a->ndim - 2], 1);
 }
 RUSH_OP(matrix_product, "matrix_product(Tensor input, Tensor other) [private]", .node = "MmBackward0",
         .shape = matrix_product_shape, .run = matrix_product_run, .widens = true, .vjp = matrix_product_vjp,
-        .saves = {RUSH_IN(1), RUSH_IN(0)}, .jvp = product_jvp, .batch = matrix_product_batch, .cut = matrix_product_cut);
+        .saves = {RUSH_IN(1), RUSH_IN(0)}, .jvp = product_jvp, .batch = matrix_product_batch,
+        .cut = matrix_product_cut);
 
 // ---- Rows times one matrix, plus a bias: input[..., k] weight[n, k] + bias[n]
 
@@ -89,7 +93,8 @@ static bool affine_shape(const rush_call *c) {
 // As when a model of a half type takes one token. Copying the weight would cost more than the product.
 static bool has_few_narrow_rows(const rush_call *c) {
     const rush_tensor *x = c->in[0], *weight = c->in[1];
-    return rush_is_narrow(x) && x->numel && x->numel <= RUSH_FEW_ROWS * weight->shape[1] && weight->shape[0] >= 256 && weight->strides[1] == 1;
+    return rush_is_narrow(x) && x->numel && x->numel <= RUSH_FEW_ROWS * weight->shape[1] && weight->shape[0] >= 256 &&
+           weight->strides[1] == 1;
 }
 
 static void affine_of_few_narrow_rows(const rush_call *c) {
@@ -98,9 +103,14 @@ static void affine_of_few_narrow_rows(const rush_call *c) {
     const int64_t n = weight->shape[0], k = weight->shape[1];
     rush_tensor *out = rush_new_buffer(rush_shape_of(c->out[0]), wide);
     if (!out) return;
-    rush_multiply_by_narrow(x->dtype, (rush_gemm){.m = x->numel / k, .n = n, .k = k, .a = {rush_packed_data(x, wide), k, 1},
-                                                  .b = {rush_read(weight), 1, weight->strides[0]}, .c = rush_write(out),
-                                                  .addend = rush_packed_data(c->in[2], wide), .c_stride = n});
+    rush_multiply_by_narrow(x->dtype, (rush_gemm){.m = x->numel / k,
+                                                  .n = n,
+                                                  .k = k,
+                                                  .a = {rush_packed_data(x, wide), k, 1},
+                                                  .b = {rush_read(weight), 1, weight->strides[0]},
+                                                  .c = rush_write(out),
+                                                  .addend = rush_packed_data(c->in[2], wide),
+                                                  .c_stride = n});
     rush_copy_data(c->out[0], out);
 }
 
@@ -142,7 +152,8 @@ static bool affine_cut(const rush_call *c, rush_cut *cut) {
     const int64_t rows = x->numel / weight->shape[1];
     if (has_few_narrow_rows(c)) return false;
     if (x->numel >= weight->numel)
-        return rush_cut_across(c, cut, RUSH_IN(0), 1ull << (x->ndim - 1)) && make_worthwhile(cut, weight->shape[0], rows / cut->length);
+        return rush_cut_across(c, cut, RUSH_IN(0), 1ull << (x->ndim - 1)) &&
+               make_worthwhile(cut, weight->shape[0], rows / cut->length);
     if (!rush_cut_first_dim(c, cut, RUSH_IN(1) | RUSH_IN(2))) return false;
     cut->out[0] = x->ndim - 1;
     return make_worthwhile(cut, rows, 1);
@@ -189,7 +200,8 @@ static rush_tensor *matmul(const rush_call *c) {
 RUSH_OP(matmul, "matmul(Tensor input, Tensor other)", .select = select_matmul, .compose = matmul);
 
 static rush_tensor *product_of_ranks(rush_tensor *a, int a_rank, rush_tensor *b, int b_rank) {
-    if (rush_pending() || !rush_require_dims("the first operand", a, a_rank) || !rush_require_dims("the second operand", b, b_rank) ||
+    if (rush_pending() || !rush_require_dims("the first operand", a, a_rank) ||
+        !rush_require_dims("the second operand", b, b_rank) ||
         !RUSH_REQUIRE(a_rank < 3 || a->shape[0] == b->shape[0], "the batch sizes of %s and %s must match",
                       RUSH_SHAPE(a), RUSH_SHAPE(b)))
         return NULL;
@@ -212,8 +224,8 @@ RUSH_OP(bmm, "bmm(Tensor input, Tensor mat2)", .node = "BmmBackward0", .compose 
 static rush_tensor *add_product(const rush_call *c, int rank) {
     rush_tensor *start = c->in[0], *a = c->in[1], *b = c->in[2], *beta = c->in[3], *alpha = c->in[4];
     if (!rush_require_same_dtype(a, b) || !rush_require_same_dtype(a, start)) return NULL;
-    if (!beta && !alpha && a->ndim == 2 && b->ndim == 2 && rank == 2 && a->shape[1] == b->shape[0] && start->ndim == 1 &&
-        start->numel == b->shape[1])
+    if (!beta && !alpha && a->ndim == 2 && b->ndim == 2 && rank == 2 && a->shape[1] == b->shape[0] &&
+        start->ndim == 1 && start->numel == b->shape[1])
         return rush_affine(a, rush_t(b), start);
     rush_tensor *product = product_of_ranks(rush_widen(a), rank, rush_widen(b), rank);
     if (!(start = rush_expand_as(start, product))) return NULL;
@@ -226,7 +238,8 @@ static rush_tensor *add_product(const rush_call *c, int rank) {
 
 // Rows of the result, which are those of the input and of the first matrix.
 static bool addmm_cut(const rush_call *c, rush_cut *cut) {
-    return rush_cut_across(c, cut, RUSH_IN(0) | RUSH_IN(1), 2) && make_worthwhile(cut, rush_smaller(c->in[2]->shape[0], c->in[2]->shape[1]), 1);
+    return rush_cut_across(c, cut, RUSH_IN(0) | RUSH_IN(1), 2) &&
+           make_worthwhile(cut, rush_smaller(c->in[2]->shape[0], c->in[2]->shape[1]), 1);
 }
 
 static rush_tensor *addmm(const rush_call *c) { return add_product(c, 2); }

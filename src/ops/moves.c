@@ -75,13 +75,16 @@ static void add_narrow_blocks(rush_tensor *indexed, rush_tensor *packed, const r
     const char *terms = rush_packed_data(packed, wide);
     void *sum = rush_scratch(bytes, 1);
     if (rush_pending()) return;
-    for (int64_t i = 0; i < count; i++) places[i] = p->groups[i / p->n_rows] + p->rows[i / p->n_rows * p->row_step + i % p->n_rows];
+    for (int64_t i = 0; i < count; i++)
+        places[i] = p->groups[i / p->n_rows] + p->rows[i / p->n_rows * p->row_step + i % p->n_rows];
     rush_kernels(RUSH_INT64)->argsort(order, order + count, places, count, false);
     for (int64_t i = 0; i < count;) {
         const int64_t place = places[order[i]];
-        const rush_patch block = {(char *)rush_write(indexed) + place * rush_element_size(indexed), indexed->dtype, 1, p->block, 0, 1};
+        const rush_patch block = {
+            (char *)rush_write(indexed) + place * rush_element_size(indexed), indexed->dtype, 1, p->block, 0, 1};
         kernels->gather(sum, &block);
-        for (; i < count && places[order[i]] == place; i++) kernels->combine_rows(RUSH_SUM, sum, &origin, terms + order[i] * bytes, 1, p->block);
+        for (; i < count && places[order[i]] == place; i++)
+            kernels->combine_rows(RUSH_SUM, sum, &origin, terms + order[i] * bytes, 1, p->block);
         kernels->scatter(&block, sum);
     }
 }

@@ -187,6 +187,6 @@ static void multiply_narrow_blocks(const void *context, int64_t begin, int64_t e
 void rush_multiply_by_narrow(rush_dtype narrow, rush_gemm g) {
     const int64_t size = rush_dtypes[rush_dtypes[narrow].compute].size;
     const narrow_job j = {g, narrow, g.m <= 3 ? 8 : 64};
-    rush_parallel(rush_ceil_div(g.n, j.columns), j.columns * g.k * (1 + g.m / PRODUCTS_PER_UNIT), RUSH_GEMM_SCRATCH + j.columns * g.k * size,
-                  multiply_narrow_blocks, &j);
+    rush_parallel(rush_ceil_div(g.n, j.columns), j.columns * g.k * (1 + g.m / PRODUCTS_PER_UNIT),
+                  RUSH_GEMM_SCRATCH + j.columns * g.k * size, multiply_narrow_blocks, &j);
 }

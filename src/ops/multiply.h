@@ -16,7 +16,7 @@ int64_t rush_product_scratch(const rush_gemm *g, rush_dtype dtype);
 bool rush_prepare_small_product(rush_gemm *g, rush_dtype dtype);
 void rush_multiply_small(rush_dtype dtype, const rush_gemm *g);
 
-// The same product, of a few rows by narrow columns that are each packed. `g` has the kernel type but for b's data. Each
-// thread widens a block of columns at a time, so b is read once.
+// The same product, of a few rows by narrow columns that are each packed. `g` has the kernel type but for b's data.
+// Each thread widens a block of columns at a time, so b is read once.
 enum { RUSH_FEW_ROWS = 16 };
 void rush_multiply_by_narrow(rush_dtype narrow, rush_gemm g);

@@ -184,7 +184,8 @@ static rush_tensor *aminmax(const rush_call *c) {
     c->out[1] = rush_amax_with(c->in[0], dims, a->keepdim);
     return rush_amin_with(c->in[0], dims, a->keepdim);
 }
-RUSH_OP(aminmax, "aminmax(Tensor input, *, int? dim=None, bool keepdim=False) -> (min, max)", .compose = aminmax, .out_rules = RUSH_OUT_SAME_DTYPE);
+RUSH_OP(aminmax, "aminmax(Tensor input, *, int? dim=None, bool keepdim=False) -> (min, max)", .compose = aminmax,
+        .out_rules = RUSH_OUT_SAME_DTYPE);
 
 // ---- Sorting
 
@@ -206,7 +207,8 @@ static rush_tensor *argsort(const rush_call *c) {
                                       : ranks_along(t, a->dim, RUSH_SORTED, rush_length(t, d), a->descending),
                              t);
 }
-RUSH_OP(argsort, "argsort(Tensor input, int dim=-1, bool descending=False, *, bool stable=False)", .compose = argsort, .cut = rush_cut_lines);
+RUSH_OP(argsort, "argsort(Tensor input, int dim=-1, bool descending=False, *, bool stable=False)", .compose = argsort,
+        .cut = rush_cut_lines);
 
 static rush_tensor *sort(const rush_call *c) {
     const sort_attrs *a = c->attrs;

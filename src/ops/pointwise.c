@@ -125,7 +125,8 @@ static bool are_divisors(const void *data, int64_t count, void *unused) {
 static bool check_divisor(const rush_call *c) {
     if (rush_is_float(c->out[0]->dtype) || c->out[0]->numel == 0) return true;
     rush_tensor *t = c->in[1];
-    return rush_visit_runs(t->dtype == c->out[0]->dtype ? t : rush_packed(t, c->out[0]->dtype), RUSH_INT64, are_divisors, NULL);
+    return rush_visit_runs(t->dtype == c->out[0]->dtype ? t : rush_packed(t, c->out[0]->dtype), RUSH_INT64,
+                           are_divisors, NULL);
 }
 
 static bool check_probabilities(const rush_call *c) {

@@ -32,13 +32,17 @@ static void pool_in_lanes(rush_max_pool_args *a, const rush_tensor *x, const rus
     const int64_t inner = pixels_of(x) / cut.size, step = cut.window ? cut.stride : rush_ceil_div(cut.size, cut.pooled);
     const int64_t overhang = cut.window ? (cut.window - 1) * cut.dilation : 2;
     a->band = rush_smaller(rush_larger(BAND_PIXELS / inner, 4 * overhang) / step + 1, cut.pooled);
-    const int64_t reached = rush_smaller(a->band * step + overhang, cut.size) * inner, made = a->band * (pixels_of(y) / cut.pooled);
-    const int64_t vectors = reached + 2 * made + 1, spans = a->band + a->axes[0].pooled + a->axes[1].pooled + a->axes[2].pooled - cut.pooled;
+    const int64_t reached = rush_smaller(a->band * step + overhang, cut.size) * inner,
+                  made = a->band * (pixels_of(y) / cut.pooled);
+    const int64_t vectors = reached + 2 * made + 1,
+                  spans = a->band + a->axes[0].pooled + a->axes[1].pooled + a->axes[2].pooled - cut.pooled;
     if (rush_is_large(vectors * kernels->lanes) || (rush_is_large(x->numel) && 4 * a->channels <= kernels->lanes))
         rush_parallel(y->numel, 4 * x->numel / y->numel + 10, 0, kernels->max_pool_directly, a);
     else
-        rush_parallel(rush_ceil_div(a->channels, kernels->lanes) * rush_ceil_div(cut.pooled, a->band), 2 * vectors * kernels->lanes,
-                      vectors * kernels->lanes * rush_element_size(x) + 2 * spans * sizeof(int64_t), kernels->max_pool, a);
+        rush_parallel(rush_ceil_div(a->channels, kernels->lanes) * rush_ceil_div(cut.pooled, a->band),
+                      2 * vectors * kernels->lanes,
+                      vectors * kernels->lanes * rush_element_size(x) + 2 * spans * sizeof(int64_t), kernels->max_pool,
+                      a);
 }
 
 static void window_maxima_run(const rush_call *c) {
@@ -51,7 +55,8 @@ static void window_maxima_run(const rush_call *c) {
         axis->window = rush_on_axis(attrs->window, d, 0), axis->stride = rush_on_axis(attrs->stride, d, 1);
         axis->padding = rush_on_axis(attrs->padding, d, 0), axis->dilation = rush_on_axis(attrs->dilation, d, 1);
     }
-    a.x = rush_image_data(x, a.interleaved), a.y = rush_write(y), a.positions = c->n_out > 1 ? rush_write(c->out[1]) : NULL;
+    a.x = rush_image_data(x, a.interleaved), a.y = rush_write(y),
+    a.positions = c->n_out > 1 ? rush_write(c->out[1]) : NULL;
     int64_t rows = x->shape[0] * a.axes[0].pooled * a.axes[1].pooled;
     if (a.interleaved)
         rush_parallel(rows, (x->numel + 2 * y->numel) / rows, pixels_of(x) * sizeof(int64_t),
@@ -79,7 +84,8 @@ RUSH_OP(
     .batch = rush_batch_folding);
 
 // Only the values, of an image that is not channels-last.
-RUSH_OP(window_peaks, "window_peaks(Tensor input, int[] size, int[] window, int[] stride, int[] padding, int[] dilation) [private]",
+RUSH_OP(window_peaks,
+        "window_peaks(Tensor input, int[] size, int[] window, int[] stride, int[] padding, int[] dilation) [private]",
         .shape = window_maxima_shape, .run = window_maxima_run, .batch = rush_batch_folding);
 
 // The positions are window_maxima's own, which no program sees, so they need no check.
@@ -123,7 +129,8 @@ static bool take_images(pooling *p, const rush_call *c, int axes) {
                         "a channel must have from 1 to 2^31 pixels, but the input has shape %s", RUSH_SHAPE(c->in[0]));
 }
 
-// Of the pools over three axes, only max_pool3d keeps a channels-last layout in PyTorch, and a later view() may rely on that.
+// Of the pools over three axes, only max_pool3d keeps a channels-last layout in PyTorch, and a later view() may rely on
+// that.
 static void drop_layout_of_volumes(pooling *p) {
     if (p->images->ndim == 5) p->images = rush_contiguous(p->images);
 }
@@ -154,7 +161,8 @@ static bool fix_windows(pooling *p, const rush_call *c, rush_ints window, rush_i
 
 static bool adapt_windows(pooling *p, const rush_call *c) {
     int axes = rush_axes_named(c);
-    if (!RUSH_CHECK(c->in[0]->ndim > axes || axes == 1, RUSH_VALUE_ERROR, "the input needs at least %d dimensions, but has shape %s", axes + 1, RUSH_SHAPE(c->in[0])) ||
+    if (!RUSH_CHECK(c->in[0]->ndim > axes || axes == 1, RUSH_VALUE_ERROR,
+                    "the input needs at least %d dimensions, but has shape %s", axes + 1, RUSH_SHAPE(c->in[0])) ||
         !take_images(p, c, axes))
         return false;
     drop_layout_of_volumes(p);
@@ -166,8 +174,10 @@ static bool adapt_windows(pooling *p, const rush_call *c) {
 
 static rush_tensor *maxima(const rush_call *c, pooling *p) {
     rush_tensor *x = rush_cast(p->images, rush_dtypes[p->images->dtype].compute);
-    const bool only_values = x && c->n_out == 1 && !rush_is_channels_last(x) && rush_is_plain_eager() && !rush_may_differentiate(x);
-    rush_list both = rush_invoke_many(&(rush_call){only_values ? &rush_op_window_peaks : &rush_op_window_maxima, &x, 1, &p->attrs});
+    const bool only_values =
+        x && c->n_out == 1 && !rush_is_channels_last(x) && rush_is_plain_eager() && !rush_may_differentiate(x);
+    rush_list both =
+        rush_invoke_many(&(rush_call){only_values ? &rush_op_window_peaks : &rush_op_window_maxima, &x, 1, &p->attrs});
     if (c->n_out > 1)
         c->out[1] = rush_batched_like(rush_convert(rush_at(both, 1), RUSH_INT64, RUSH_PRESERVE_FORMAT), c->in[0]);
     return rush_batched_like(rush_cast(rush_at(both, 0), p->images->dtype), c->in[0]);
@@ -237,8 +247,8 @@ static rush_tensor *max_unpool(const rush_call *c) {
         return NULL;
     rush_dims room;
     rush_tensor *zeros = rush_new_zeros(x, rush_image_shape(&room, x->shape[0], x->shape[1], size));
-    rush_tensor *filled =
-        (rush_thread.level ? rush_scatter : rush_scatter_)(flat_pixels(zeros), 2, flat_pixels(rush_as_images(positions, size.count)), flat_pixels(x));
+    rush_tensor *filled = (rush_thread.level ? rush_scatter : rush_scatter_)(
+        flat_pixels(zeros), 2, flat_pixels(rush_as_images(positions, size.count)), flat_pixels(x));
     filled = rush_reshape_as(filled, zeros);
     return rush_batched_like(size.count == 3 ? filled : rush_in_layout_of(filled, x), c->in[0]);
 }

@@ -117,8 +117,8 @@ RUSH_OP(addbmm,
 
 static rush_tensor *addr(const rush_call *c) {
     rush_dtype dtype = rush_result_type(c->in, 3);
-    rush_tensor *product = rush_outer(rush_widen(rush_cast(c->in[1], dtype)), rush_cast(c->in[2], dtype)), *start = rush_expand_as(c->in[0], product),
-                *beta = c->in[3];
+    rush_tensor *product = rush_outer(rush_widen(rush_cast(c->in[1], dtype)), rush_cast(c->in[2], dtype)),
+                *start = rush_expand_as(c->in[0], product), *beta = c->in[3];
     if (beta && !RUSH_REQUIRE(rush_is_inexact(dtype) || !rush_is_inexact(beta->dtype),
                               "beta must not be %s for %s tensors", RUSH_DTYPE(beta), rush_dtypes[dtype].name))
         return NULL;

@@ -53,9 +53,11 @@ rush_tensor *rush_batch_random(const rush_batch *b) {
 // For a call whose workspace is not its result. The pieces follow one another in memory, so the draws keep their order.
 static bool cut_draws(const rush_call *c, rush_cut *cut) {
     const rush_tensor *out = c->out[0];
-    const bool needs_none = c->op == &rush_op_uniform ? !rush_is_half(out->dtype) : c->op == &rush_op_integers && out->dtype == RUSH_INT64;
+    const bool needs_none =
+        c->op == &rush_op_uniform ? !rush_is_half(out->dtype) : c->op == &rush_op_integers && out->dtype == RUSH_INT64;
     if ((needs_none && rush_is_dense(out)) || !rush_cut_pointwise(c, cut)) return false;
-    if (c->op != &rush_op_exponential) rush_shrink_cut(cut, 32);  // so that the numbers never leave the core that drew them
+    if (c->op != &rush_op_exponential)
+        rush_shrink_cut(cut, 32);  // so that the numbers never leave the core that drew them
     return true;
 }
 
@@ -268,7 +270,8 @@ static bool are_weights(const void *data, int64_t count, void *context) {
             return false;
         w->has_weight |= p[i] > 0;
         if (--left) continue;
-        if (!RUSH_REQUIRE(w->has_weight, "invalid multinomial distribution: the probabilities of row %" PRId64 " sum to 0",
+        if (!RUSH_REQUIRE(w->has_weight,
+                          "invalid multinomial distribution: the probabilities of row %" PRId64 " sum to 0",
                           (w->seen + i) / w->length))
             return false;
         w->has_weight = false, left = w->length;

@@ -107,7 +107,8 @@ RUSH_OP(repeat_interleave, "repeat_interleave(Tensor input, Operand repeats, int
 
 // ---- Triangles and diagonals
 
-static rush_tensor *triangle(const rush_call *c, rush_tensor *(*compare)(rush_tensor *, rush_tensor *), int64_t diagonal) {
+static rush_tensor *triangle(const rush_call *c, rush_tensor *(*compare)(rush_tensor *, rush_tensor *),
+                             int64_t diagonal) {
     rush_tensor *t = c->in[0];
     if (!rush_require_at_least(t, 2)) return NULL;
     int64_t rows = rush_size(t, -2), columns = rush_size(t, -1);
@@ -118,15 +119,13 @@ static rush_tensor *triangle(const rush_call *c, rush_tensor *(*compare)(rush_te
     return rush_finish(c, &rush_op_choose, RUSH_LIST(rush_contiguous_start(c), rush_boolean(false), kept), NULL);
 }
 
-static rush_tensor *tril(const rush_call *c) {
-    return triangle(c, rush_le, ((const tril_attrs *)c->attrs)->diagonal);
-}
-RUSH_OP(tril, "tril(Tensor input, int diagonal=0) [inplace]", .node = "TrilBackward0", .compose = tril, .works_inplace = true);
+static rush_tensor *tril(const rush_call *c) { return triangle(c, rush_le, ((const tril_attrs *)c->attrs)->diagonal); }
+RUSH_OP(tril, "tril(Tensor input, int diagonal=0) [inplace]", .node = "TrilBackward0", .compose = tril,
+        .works_inplace = true);
 
-static rush_tensor *triu(const rush_call *c) {
-    return triangle(c, rush_ge, ((const triu_attrs *)c->attrs)->diagonal);
-}
-RUSH_OP(triu, "triu(Tensor input, int diagonal=0) [inplace]", .node = "TriuBackward0", .compose = triu, .works_inplace = true);
+static rush_tensor *triu(const rush_call *c) { return triangle(c, rush_ge, ((const triu_attrs *)c->attrs)->diagonal); }
+RUSH_OP(triu, "triu(Tensor input, int diagonal=0) [inplace]", .node = "TriuBackward0", .compose = triu,
+        .works_inplace = true);
 
 static rush_tensor *diag_embed(const rush_call *c) {
     const diag_embed_attrs *a = c->attrs;

@@ -57,7 +57,8 @@ static void reduce_in_pieces(rush_reducer how, rush_tensor *out, rush_tensor *in
     int d = rush_outermost_dim(in, 0);
     if (set >> d & 1 && out->numel > 1 + RUSH_PIECE / 64) d = rush_outermost_dim(in, set);
     const bool is_reduced = set >> d & 1;
-    const int64_t step = rush_larger(RUSH_PIECE / (in->numel / in->shape[d]), 1), count = rush_ceil_div(in->shape[d], step);
+    const int64_t step = rush_larger(RUSH_PIECE / (in->numel / in->shape[d]), 1),
+                  count = rush_ceil_div(in->shape[d], step);
     rush_dims shape;
     rush_reduced_shape(&shape, rush_shape_of(in), set, true);
     if (is_reduced) shape.items[d] = count;

@@ -65,19 +65,22 @@ RUSH_OP(fill_diagonal, "fill_diagonal(Tensor input, Scalar fill_value, bool wrap
         .works_inplace = true, .takes_complex = true, .compose = fill_diagonal);
 
 static bool require_enough(const rush_tensor *source, int64_t needed) {
-    return RUSH_REQUIRE(needed <= source->numel, "the mask has %" PRId64 " places set, but the source only %" PRId64 " elements", needed,
+    return RUSH_REQUIRE(needed <= source->numel,
+                        "the mask has %" PRId64 " places set, but the source only %" PRId64 " elements", needed,
                         source->numel);
 }
 
 // With a list of the places that are set, which is small beside the counts that the other way needs.
 static rush_tensor *scatter_by_list(rush_tensor *t, rush_tensor *mask, rush_tensor *source) {
-    rush_tensor *places = rush_flatten(rush_nonzero(rush_flatten(mask))), *result = rush_clone_with(t, RUSH_CONTIGUOUS_FORMAT);
+    rush_tensor *places = rush_flatten(rush_nonzero(rush_flatten(mask))),
+                *result = rush_clone_with(t, RUSH_CONTIGUOUS_FORMAT);
     if (rush_pending() || !require_enough(source, places->numel)) return NULL;
     rush_put_at_(rush_flatten(result), rush_slice(source, 0, 0, places->numel), RUSH_LIST(places), 0, false);
     return result;
 }
 
-// The k-th place that is set takes the k-th element of the source. Unless the call is eager, no shape depends on the mask.
+// The k-th place that is set takes the k-th element of the source. Unless the call is eager, no shape depends on the
+// mask.
 static rush_tensor *masked_scatter(const rush_call *c) {
     rush_tensor *source = rush_flatten(c->in[2]);
     if (!RUSH_REQUIRE(c->in[1]->dtype == RUSH_BOOL, "the mask must be bool, not %s", RUSH_DTYPE(c->in[1])) ||
@@ -105,7 +108,8 @@ static rush_tensor *put(const rush_call *c) {
     bool adds = ((const put_attrs *)c->attrs)->accumulate;
     rush_tensor *in[] = {rush_flatten(t), rush_flatten(source), rush_flatten(index)};
     const bool in_place = c->dest == t && t->contiguous && rush_is_plain_eager() && !rush_must_record(c);
-    rush_tensor *flat = rush_invoke(&(rush_call){adds ? &rush_op_add_at : &rush_op_put_at, in, 3, &(put_at_attrs){0, true}, in_place ? in[0] : NULL});
+    rush_tensor *flat = rush_invoke(&(rush_call){adds ? &rush_op_add_at : &rush_op_put_at, in, 3,
+                                                 &(put_at_attrs){0, true}, in_place ? in[0] : NULL});
     return in_place ? t : rush_ordered_like(rush_view_as(flat, t), t);
 }
 RUSH_OP(put, "put(Tensor input, Tensor index, Tensor source, bool accumulate=False) [inplace]", .node = "PutBackward0",

@@ -170,17 +170,20 @@ static void resample_signal(rush_tensor *y, rush_tensor *x, const resample_attrs
     axis part = axis_of(a, input, result, 2);
     const int64_t step = rush_larger(RUSH_PIECE / 4 / rush_larger(rush_ceil_div(part.from, part.to), part.window), 1);
     rush_band bands[3] = {band_of(&absent, false, y->dtype), band_of(&absent, false, y->dtype)};
-    double *row = rush_scratch(rush_smaller(part.from, 2 * rush_ceil_div(part.from, part.to) + part.window + 4) + 1, sizeof *row);
+    double *row =
+        rush_scratch(rush_smaller(part.from, 2 * rush_ceil_div(part.from, part.to) + part.window + 4) + 1, sizeof *row);
     if (a->transposed) rush_zero_data(y);
     for (part.first_row = 0; part.first_row < part.to && !rush_pending(); part.first_row += step) {
         rush_scope scope = rush_open();
         part.rows = rush_smaller(step, part.to - part.first_row);
-        const span first = row_of(&part, part.first_row, row), last = row_of(&part, part.first_row + part.rows - 1, row);
+        const span first = row_of(&part, part.first_row, row),
+                   last = row_of(&part, part.first_row + part.rows - 1, row);
         part.first_column = first.first, part.columns = last.first + last.count - first.first;
         bands[2] = band_of(&part, a->transposed, y->dtype);
         rush_tensor *rows = rush_piece(a->transposed ? x : y, 2, part.first_row, part.rows);
         rush_tensor *columns = rush_piece(a->transposed ? y : x, 2, part.first_column, part.columns);
-        rush_tensor *place = a->transposed ? columns : rows, *made = place ? rush_new_buffer(rush_shape_of(place), y->dtype) : NULL;
+        rush_tensor *place = a->transposed ? columns : rows,
+                    *made = place ? rush_new_buffer(rush_shape_of(place), y->dtype) : NULL;
         if (!rush_pending()) apply_bands(made, a->transposed ? rows : columns, bands);
         if (a->transposed) rush_compute(&rush_op_plus, place, RUSH_LIST(place, made));
         else rush_copy_data(place, made);
@@ -205,7 +208,9 @@ static void resample_run(const rush_call *c) {
 static bool cut_channels(const rush_call *c, rush_cut *cut) {
     return (c->in[0]->contiguous || c->in[0]->shape[0] > 1) && rush_cut_across(c, cut, RUSH_IN(0), ~3ull);
 }
-static bool cut_bytes(const rush_call *c, rush_cut *cut) { return c->in[0]->dtype == RUSH_UINT8 && cut_channels(c, cut); }
+static bool cut_bytes(const rush_call *c, rush_cut *cut) {
+    return c->in[0]->dtype == RUSH_UINT8 && cut_channels(c, cut);
+}
 
 static rush_tensor *resample_vjp(const rush_pullback *p, int input) {
     resample_attrs a = *(const resample_attrs *)p->attrs;

@@ -63,7 +63,8 @@ static rush_tensor *end_slope(rush_tensor *y, int64_t dim, int64_t first, int wa
 // With even steps, a sample has no part in its own slope, and so it may be infinite.
 static rush_tensor *even_slopes(rush_tensor *y, rush_tensor *step, int64_t dim, int64_t order) {
     rush_tensor *inside = rush_scale(rush_minus(rush_slice(y, dim, 2, RUSH_NONE), rush_slice(y, dim, 0, -2)), 0.5);
-    return rush_true_divide(rush_cat_with(RUSH_LIST(end_slope(y, dim, 0, 1, order), inside, end_slope(y, dim, -1, -1, order)), dim), step);
+    return rush_true_divide(
+        rush_cat_with(RUSH_LIST(end_slope(y, dim, 0, 1, order), inside, end_slope(y, dim, -1, -1, order)), dim), step);
 }
 
 // The slope of the parabola through each three samples, from divided differences. `spacing` is a step or coordinates.
@@ -85,7 +86,8 @@ static rush_tensor *slopes_along(const rush_call *c) {
     rush_tensor *steps = along(rush_diff(spacing), y, d);
     rush_tensor *slopes = rush_true_divide(rush_minus(later(y, dim), earlier(y, dim)), steps);
     rush_tensor *before = earlier(steps, dim), *after = later(steps, dim);
-    rush_tensor *bends = rush_true_divide(rush_minus(later(slopes, dim), earlier(slopes, dim)), rush_plus(before, after));
+    rush_tensor *bends =
+        rush_true_divide(rush_minus(later(slopes, dim), earlier(slopes, dim)), rush_plus(before, after));
     rush_tensor *rises = rush_mul(bends, before), *first = rush_slice(slopes, dim, 0, 1),
                 *last = rush_slice(slopes, dim, -1, RUSH_NONE);
     if (a->edge_order == 2) {

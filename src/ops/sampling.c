@@ -108,8 +108,9 @@ static rush_tensor *normal(const rush_call *c) {
     rush_tensor *noise = rush_gaussian_with(model(rush_ints_of(&shape), rush_result_type(c->in, 2)), 0, 1,
                                             ((const normal_attrs *)c->attrs)->generator);
     const bool is_plain = rush_is_plain_eager() && !rush_may_differentiate(mean) && !rush_may_differentiate(std);
-    rush_tensor *sample = rush_invoke(&(rush_call){&rush_op_plus_scaled, (rush_tensor *[]){mean, noise, std}, 3,
-                                                   .dest = is_plain && mean->contiguous && std->contiguous ? noise : NULL});
+    rush_tensor *sample =
+        rush_invoke(&(rush_call){&rush_op_plus_scaled, (rush_tensor *[]){mean, noise, std}, 3,
+                                 .dest = is_plain && mean->contiguous && std->contiguous ? noise : NULL});
     return rush_may_differentiate(sample) ? rush_choose(rush_detach(sample), sample, rush_boolean(true)) : sample;
 }
 RUSH_OP(normal, "normal(Operand mean, Operand std, *, Generator? generator=None) [function]", .compose = normal);

@@ -116,7 +116,8 @@ static rush_tensor *carried_sum_jvp(const rush_call *c, rush_tensor *const *tang
 }
 RUSH_OP(carried_sum, "carried_sum(Tensor terms, Tensor factors, int dim, int direction) [private]",
         .shape = carried_sum_shape, .run = carried_sum_run, .vjp_all = carried_sum_vjp,
-        .saves = {RUSH_IN(1), RUSH_IN(1) | RUSH_OUT(0)}, .jvp = carried_sum_jvp, .batch = rush_batch_shifting, .cut = rush_cut_lines);
+        .saves = {RUSH_IN(1), RUSH_IN(1) | RUSH_OUT(0)}, .jvp = carried_sum_jvp, .batch = rush_batch_shifting,
+        .cut = rush_cut_lines);
 
 // ---- Products. Their derivatives divide by nothing, and so are right at zeros, to every order.
 

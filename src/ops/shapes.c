@@ -126,16 +126,19 @@ static rush_tensor *narrow(const rush_call *c) {
 }
 RUSH_OP(narrow, "narrow(Tensor input, int dim, int start, int length)", .compose = narrow);
 
-// An integer tensor of one element is taken for an int by the overload above, so only a wrong one gets here from Python.
+// An integer tensor of one element is taken for an int by the overload above, so only a wrong one gets here from
+// Python.
 static rush_tensor *narrow_from(const rush_call *c) {
     const narrow_from_attrs *a = c->attrs;
     rush_tensor *start = c->in[1];
     return RUSH_REQUIRE(!start->ndim && rush_dtypes[start->dtype].category == RUSH_INTEGRAL,
-                        "start must be a 0-d tensor of an integer, not %s of shape %s", RUSH_DTYPE(start), RUSH_SHAPE(start))
+                        "start must be a 0-d tensor of an integer, not %s of shape %s", RUSH_DTYPE(start),
+                        RUSH_SHAPE(start))
                ? rush_narrow(c->in[0], a->dim, rush_item_int(start), a->length)
                : NULL;
 }
-RUSH_OP(narrow_from, "narrow(Tensor input, int dim, Tensor start, int length)", .takes_complex = true, .compose = narrow_from);
+RUSH_OP(narrow_from, "narrow(Tensor input, int dim, Tensor start, int length)", .takes_complex = true,
+        .compose = narrow_from);
 
 // Pieces of `piece` elements each, as far as they go.
 static rush_tensor *split_evenly(const rush_call *c, int64_t dim, int64_t piece) {
@@ -157,8 +160,8 @@ static rush_tensor *split(const rush_call *c) {
     const split_attrs *a = c->attrs;
     return split_evenly(c, a->dim, a->split_size);
 }
-RUSH_OP(split, "split(Tensor input, int split_size, int dim=0) -> Tensor[]",
-        .node = "SplitBackward0", .count = split_count, .compose = split);
+RUSH_OP(split, "split(Tensor input, int split_size, int dim=0) -> Tensor[]", .node = "SplitBackward0",
+        .count = split_count, .compose = split);
 
 static int split_sizes_count(const rush_call *c) {
     return rush_result_count(((const split_sizes_attrs *)c->attrs)->split_size.count);
@@ -181,8 +184,7 @@ static rush_tensor *chunk(const rush_call *c) {
     const chunk_attrs *a = c->attrs;
     return split_evenly(c, a->dim, rush_ceil_div(rush_size(c->in[0], a->dim), a->chunks));
 }
-RUSH_OP(chunk, "chunk(Tensor input, int chunks, int dim=0) -> Tensor[]", .count = chunk_count,
-        .compose = chunk);
+RUSH_OP(chunk, "chunk(Tensor input, int chunks, int dim=0) -> Tensor[]", .count = chunk_count, .compose = chunk);
 
 // The pieces of these two are ordinary views, which may be written.
 static rush_tensor *slice_evenly(const rush_call *c, int64_t dim, int64_t piece) {
@@ -193,13 +195,15 @@ static rush_tensor *unsafe_split(const rush_call *c) {
     const split_attrs *a = c->attrs;
     return slice_evenly(c, a->dim, a->split_size);
 }
-RUSH_OP(unsafe_split, "unsafe_split(Tensor input, int split_size, int dim=0) -> Tensor[]", .count = split_count, .takes_complex = true, .compose = unsafe_split);
+RUSH_OP(unsafe_split, "unsafe_split(Tensor input, int split_size, int dim=0) -> Tensor[]", .count = split_count,
+        .takes_complex = true, .compose = unsafe_split);
 
 static rush_tensor *unsafe_chunk(const rush_call *c) {
     const chunk_attrs *a = c->attrs;
     return slice_evenly(c, a->dim, rush_ceil_div(rush_size(c->in[0], a->dim), a->chunks));
 }
-RUSH_OP(unsafe_chunk, "unsafe_chunk(Tensor input, int chunks, int dim=0) -> Tensor[]", .count = chunk_count, .takes_complex = true, .compose = unsafe_chunk);
+RUSH_OP(unsafe_chunk, "unsafe_chunk(Tensor input, int chunks, int dim=0) -> Tensor[]", .count = chunk_count,
+        .takes_complex = true, .compose = unsafe_chunk);
 
 // ---- Several tensors at once
 

@@ -80,7 +80,8 @@ static rush_tensor *softmax(const rush_call *c) {
     const softmax_attrs *a = c->attrs;
     return along(c->in[0], a->dim, a->dtype, false);
 }
-RUSH_OP(softmax, "softmax(Tensor input, int dim, Dtype? dtype=None)", .node = "SoftmaxBackward0", .compose = softmax, .cut = cut_if_transposed);
+RUSH_OP(softmax, "softmax(Tensor input, int dim, Dtype? dtype=None)", .node = "SoftmaxBackward0", .compose = softmax,
+        .cut = cut_if_transposed);
 
 static rush_tensor *log_softmax(const rush_call *c) {
     const log_softmax_attrs *a = c->attrs;

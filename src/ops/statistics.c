@@ -28,7 +28,8 @@ static rush_tensor *variance(rush_tensor *t, rush_ints dims, double correction, 
     uint64_t set;
     if (!require_real(t) || !rush_dim_set(dims, t->ndim, &set)) return NULL;
     rush_tensor *x = rush_may_differentiate(t) ? rush_widen(t) : t;
-    rush_tensor *squares = rush_sum_of_squared_errors(x, rush_mean_with(x, dims, true, rush_dtypes[t->dtype].compute), dims, keepdim);
+    rush_tensor *squares =
+        rush_sum_of_squared_errors(x, rush_mean_with(x, dims, true, rush_dtypes[t->dtype].compute), dims, keepdim);
     double freedom = fmax((double)rush_reduced_count(rush_shape_of(t), set) - correction, 0);
     rush_tensor *result = rush_true_divide(squares, rush_number(freedom));
     return rush_cast(as_deviation ? root(result, 2) : result, t->dtype);
@@ -100,8 +101,8 @@ static rush_tensor *nanmean(const rush_call *c) {
     rush_tensor *count = rush_sum_with(rush_eq(t, t), a->dim, a->keepdim, RUSH_AUTO);
     return rush_cast(rush_true_divide(rush_nansum_with(rush_widen(t), a->dim, a->keepdim, RUSH_AUTO), count), t->dtype);
 }
-RUSH_OP(nanmean, "nanmean(Tensor input, int[]? dim=None, bool keepdim=False, *, Dtype? dtype=None)",
-        .compose = nanmean, .cut = rush_cut_slices);
+RUSH_OP(nanmean, "nanmean(Tensor input, int[]? dim=None, bool keepdim=False, *, Dtype? dtype=None)", .compose = nanmean,
+        .cut = rush_cut_slices);
 
 // ---- Covariance
 
@@ -157,7 +158,9 @@ static rush_tensor *norm(const rush_call *c) {
     if (!t || !require_real(t)) return NULL;
     double p = isnan(a->p) ? 2 : a->p;
     rush_tensor *x = rush_widen(t), *result;
-    if (p == 0) result = rush_sum_with(rush_choose(rush_integer(1), rush_abs(rush_sign(x)), rush_isnan(x)), a->dim, a->keepdim, RUSH_AUTO);
+    if (p == 0)
+        result = rush_sum_with(rush_choose(rush_integer(1), rush_abs(rush_sign(x)), rush_isnan(x)), a->dim, a->keepdim,
+                               RUSH_AUTO);
     else if (isinf(p) && t->numel) result = (p > 0 ? rush_amax_with : rush_amin_with)(rush_abs(x), a->dim, a->keepdim);
     else if (p == 1 || p == INFINITY) result = rush_sum_with(rush_abs(x), a->dim, a->keepdim, RUSH_AUTO);
     else

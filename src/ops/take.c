@@ -158,7 +158,8 @@ static bool order_like_operands(int64_t *strides, rush_ints shape, picking p) {
         int64_t own[RUSH_MAX_DIMS] = {0};
         for (int d = 0; !k && d < p.dim; d++) own[d] = t->strides[d];
         for (int d = 1; !k && d <= trailing; d++) own[shape.count - d] = t->strides[t->ndim - d];
-        for (int d = 1; k && d <= t->ndim; d++) own[shape.count - trailing - d] = t->shape[t->ndim - d] > 1 ? t->strides[t->ndim - d] : 0;
+        for (int d = 1; k && d <= t->ndim; d++)
+            own[shape.count - trailing - d] = t->shape[t->ndim - d] > 1 ? t->strides[t->ndim - d] : 0;
         operands[k] = rush_new_over(rush_new_storage(0, false), shape, own, t->dtype);
     }
     if (!rush_pending()) rush_strides_like(strides, shape, operands, 1 + p.indices.count);
@@ -226,7 +227,8 @@ static bool write_shape(const rush_call *c) {
 static void write_run(const rush_call *c) {
     rush_dims shape;
     picked_shape(&shape, picking_of(c));
-    if (c->op == &rush_op_add_at && rush_should_widen(c->out[0], rush_product(shape.items, shape.count))) rush_run_widened(c);
+    if (c->op == &rush_op_add_at && rush_should_widen(c->out[0], rush_product(shape.items, shape.count)))
+        rush_run_widened(c);
     else if (rush_copy_data(c->out[0], c->in[0])) move_picked(c->op, picking_of(c), c->out[0], c->in[1]);
 }
 
@@ -277,7 +279,8 @@ static rush_tensor *write_along(const rush_call *c, const rush_op *op, int64_t d
     rush_dims shape;
     rush_set_dims(&shape, rush_shape_of(t));
     shape.items[d] = index->numel;
-    if (!fills && op == &rush_op_put_at && !source->ndim && index->numel == 1 && t->ndim == 1) source = rush_flatten(source);
+    if (!fills && op == &rush_op_put_at && !source->ndim && index->numel == 1 && t->ndim == 1)
+        source = rush_flatten(source);
     if (!source) return NULL;
     if (!fills && t->ndim &&
         !RUSH_REQUIRE(rush_same_ints(rush_ints_of(&shape), rush_shape_of(source)),
@@ -319,7 +322,8 @@ RUSH_OP(index_fill, "index_fill(Tensor input, int dim, Tensor index, Operand val
 static rush_tensor *take(const rush_call *c) {
     return rush_take_at(rush_flatten(c->in[0]), RUSH_LIST(rush_contiguous(c->in[1])), 0, true);
 }
-RUSH_OP(take, "take(Tensor input, Tensor index)", .node = "TakeBackward0", .compose = take, .out_rules = RUSH_OUT_APART | RUSH_OUT_SAME_DTYPE);
+RUSH_OP(take, "take(Tensor input, Tensor index)", .node = "TakeBackward0", .compose = take,
+        .out_rules = RUSH_OUT_APART | RUSH_OUT_SAME_DTYPE);
 
 static rush_tensor *embedding(const rush_call *c) {
     int64_t padding = ((const embedding_attrs *)c->attrs)->padding_idx;

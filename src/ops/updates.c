@@ -58,12 +58,14 @@ static void update_narrow_pieces(const void *context, int64_t begin, int64_t end
     void *arrays[STEP] = {j->args.parameter, (void *)j->args.grad};
     rush_update_args args = j->args;
     args.parameter = wide[PARAMETER], args.grad = wide[GRAD];
-    for (int i = STATE; i < STEP; i++) arrays[i] = j->args.state[i - STATE], args.state[i - STATE] = arrays[i] ? wide[i] : NULL;
+    for (int i = STATE; i < STEP; i++)
+        arrays[i] = j->args.state[i - STATE], args.state[i - STATE] = arrays[i] ? wide[i] : NULL;
     for (int64_t at = begin * PIECE; at < end * PIECE; at += PIECE) {
         rush_patch patches[STEP];
         for (int i = 0; i < STEP; i++) {
             if (!arrays[i]) continue;
-            patches[i] = (rush_patch){(uint16_t *)arrays[i] + at, j->dtype, 1, rush_smaller(PIECE, j->numel - at), 0, 1};
+            patches[i] =
+                (rush_patch){(uint16_t *)arrays[i] + at, j->dtype, 1, rush_smaller(PIECE, j->numel - at), 0, 1};
             j->kernels->gather(wide[i], &patches[i]);
         }
         j->kernels->update(&args, 0, rush_smaller(PIECE, j->numel - at));
@@ -78,13 +80,15 @@ static void update_run(const rush_call *c) {
     rush_tensor *p = c->in[PARAMETER], *step = c->in[STEP], *product = c->in[PRODUCT], *flat[STEP];
     for (int i = 0; i < STEP; i++) flat[i] = laid_out_like(p, c->in[i]);
     if (rush_pending()) return;
-    update_job job = {rush_kernels(rush_dtypes[p->dtype].compute), p->dtype,
+    update_job job = {rush_kernels(rush_dtypes[p->dtype].compute),
+                      p->dtype,
                       p->numel,
                       {a->rule, a->first, rush_read(c->in[OPTIONS]), step ? rush_first_double(step) : 0,
                        product ? rush_first_double(product) : 1, rush_write(flat[PARAMETER]), rush_read(flat[GRAD])}};
     for (int i = STATE; i < STEP; i++) job.args.state[i - STATE] = flat[i] ? rush_write(flat[i]) : NULL;
     rush_advance_update(&job.args);
-    rush_parallel(rush_ceil_div(p->numel, PIECE), PIECE * (a->rule == RUSH_SGD_RULE ? 2 : 4), 0, rush_is_half(p->dtype) ? update_narrow_pieces : update_pieces, &job);
+    rush_parallel(rush_ceil_div(p->numel, PIECE), PIECE * (a->rule == RUSH_SGD_RULE ? 2 : 4), 0,
+                  rush_is_half(p->dtype) ? update_narrow_pieces : update_pieces, &job);
     for (int i = 0; i < STEP; i++) {
         if (i != GRAD && flat[i] != c->in[i]) rush_copy_data(c->in[i], flat[i]);
     }

@@ -139,11 +139,10 @@ static rush_tensor *write_window_jvp(const rush_call *c, rush_tensor *const *tan
     }
     return restored(look(flat, whole), whole);
 }
-RUSH_OP(
-    write_window,
-    "write_window(Tensor base, Tensor part, int[] stride, int offset, int[] base_stride, int base_offset, "
-    "int signs, int base_signs) [private]",
-    .node = "CopySlices", .vjp_all = write_window_vjp, .jvp = write_window_jvp);
+RUSH_OP(write_window,
+        "write_window(Tensor base, Tensor part, int[] stride, int offset, int[] base_stride, int base_offset, "
+        "int signs, int base_signs) [private]",
+        .node = "CopySlices", .vjp_all = write_window_vjp, .jvp = write_window_jvp);
 
 static rush_tensor *as_strided(const rush_call *c) {
     const as_strided_attrs *a = c->attrs;

@@ -89,7 +89,8 @@ bool rush_step_parameter(rush_tensor *p, rush_tensor **state, const rush_group_s
     for (int i = 0; i < RUSH_STATE_SIZE; i++) {
         if (!rush_uses_state(group, i)) continue;
         if (!state[i]) state[i] = new_state(p, group, i);
-        if (state[i] && !RUSH_REQUIRE(!state[i]->signs, "its state is a conjugated view; use resolve_conj() first")) break;
+        if (state[i] && !RUSH_REQUIRE(!state[i]->signs, "its state is a conjugated view; use resolve_conj() first"))
+            break;
         used[i] = as_real(state[i]);
     }
     rush_tensor *plain = p->signs ? rush_clone(p) : p;  // no real view shows a conjugated one

@@ -55,7 +55,10 @@ static rush_dtype inspect(PyObject *array, Py_buffer *view, rush_dims *shape, in
 // A copy of an array whose elements no tensor has, if NumPy can make them the kind that is `wanted`.
 static rush_tensor *convert_array(PyObject *array, rush_dtype wanted) {
     PyObject *module = PyErr_Occurred() ? NULL : PyImport_ImportModule("rushlight._libraries");
-    const char *kind = !wanted ? NULL : rush_is_complex(wanted) ? "complex128" : rush_is_float(wanted) ? "float64" : "int64";
+    const char *kind = !wanted                   ? NULL
+                       : rush_is_complex(wanted) ? "complex128"
+                       : rush_is_float(wanted)   ? "float64"
+                                                 : "int64";
     PyObject *converted = module ? PyObject_CallMethod(module, "convert_array", "Oz", array, kind) : NULL;
     rush_tensor *t = converted ? py_copy_array(converted, RUSH_AUTO) : NULL;
     Py_XDECREF(converted);
@@ -89,7 +92,8 @@ static rush_tensor *copy_irregular(Py_buffer *view, rush_ints shape, rush_dtype 
     rush_tensor *t = rush_new_buffer(shape, dtype);
     if (t && PyBuffer_ToContiguous(rush_write(t), view, view->len, 'C')) t = NULL;
     int64_t first = 0, end = view->len ? view->itemsize : 0;
-    for (int d = 0; view->len && d < view->ndim; d++) *(view->strides[d] < 0 ? &first : &end) += (view->shape[d] - 1) * view->strides[d];
+    for (int d = 0; view->len && d < view->ndim; d++)
+        *(view->strides[d] < 0 ? &first : &end) += (view->shape[d] - 1) * view->strides[d];
     const rush_tensor *bytes = borrow(view, first, RUSH_INTS(end - first), NULL, RUSH_UINT8);
     if (bytes && rush_thread.sealed) rush_note_outside_read(bytes, true);
     return bytes ? t : NULL;

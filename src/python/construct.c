@@ -119,7 +119,8 @@ static int as_foreign(PyObject *o, rush_dtype dtype, rush_tensor **t) {
         py_is_numpy(o, "ndarray") || py_is_numpy(o, "generic") || py_number_in_symbol(o))
         return 0;
     PyObject *module = PyImport_ImportModule("rushlight._general");
-    PyObject *found = module ? PyObject_CallMethod(module, "_foreign", "OO", o, dtype ? py_values.dtypes[dtype] : Py_None) : NULL;
+    PyObject *found =
+        module ? PyObject_CallMethod(module, "_foreign", "OO", o, dtype ? py_values.dtypes[dtype] : Py_None) : NULL;
     const int converted = !found ? -1 : py_is_tensor(found);
     if (converted > 0) *t = rush_own(rush_hold(py_unwrap(found)));
     Py_XDECREF(found);
@@ -129,10 +130,13 @@ static int as_foreign(PyObject *o, rush_dtype dtype, rush_tensor **t) {
 
 static rush_tensor *build(PyObject *data, rush_dtype dtype, rush_dtype wanted) {
     rush_tensor *block;
-    const int is_foreign = as_foreign(data, dtype, &block), is_block = is_foreign ? is_foreign : as_block(data, wanted, &block);
+    const int is_foreign = as_foreign(data, dtype, &block),
+              is_block = is_foreign ? is_foreign : as_block(data, wanted, &block);
     const bool is_shared = is_foreign || py_is_tensor(data);
     if (is_block)
-        return is_block < 0 ? NULL : rush_to_with(is_shared ? rush_detach(block) : block, dtype, is_shared, RUSH_PRESERVE_FORMAT);
+        return is_block < 0
+                   ? NULL
+                   : rush_to_with(is_shared ? rush_detach(block) : block, dtype, is_shared, RUSH_PRESERVE_FORMAT);
     if ((block = py_number_in_symbol(data))) return rush_full_with((rush_ints){0}, block, dtype);
     builder b = {.wanted = wanted};
     if (!take(&b, data, 0)) return NULL;

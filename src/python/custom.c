@@ -85,7 +85,7 @@ int py_add_custom(PyObject *module) {
     static PyMethodDef functions[] = {PY_METHOD("_apply", apply, METH_VARARGS, NULL),
                                       PY_METHOD("_in_transform", in_transform, METH_NOARGS, NULL),
                                       PY_METHOD("_at_this_level", at_this_level, METH_O, NULL),
-PY_METHOD("_increment_version", increment_version, METH_O, NULL),
-{NULL}};
+                                      PY_METHOD("_increment_version", increment_version, METH_O, NULL),
+                                      {NULL}};
     return PyModule_AddFunctions(module, functions);
 }

@@ -92,10 +92,10 @@ PyObject *py_tensor_dlpack(PyObject *self, PyObject *args, PyObject *keywords) {
         (device != Py_None && !PyArg_Parse(device, "(ii)", &device_type, &device_id)))
         return NULL;
     rush_tensor *t = py_unwrap(self);
-    const char *refusal = rush_needs_grad(t)                                 ? "the tensor requires grad; use detach()"
-                          : rush_is_meta(t) ? "a meta tensor has no data"
-                          : t->signs && !copy ? "DLPack can't show a conjugated or negated view; use resolve_conj()"
-                          : device_type != DL_CPU                            ? "the only device is the CPU"
+    const char *refusal = rush_needs_grad(t)      ? "the tensor requires grad; use detach()"
+                          : rush_is_meta(t)       ? "a meta tensor has no data"
+                          : t->signs && !copy     ? "DLPack can't show a conjugated or negated view; use resolve_conj()"
+                          : device_type != DL_CPU ? "the only device is the CPU"
                           : stream != Py_None && PyLong_AsLong(stream) != -1 ? "a CPU has no streams"
                           : t->storage->read_only && major < 1 && !copy      ? "read-only memory needs DLPack 1.0"
                                                                              : NULL;

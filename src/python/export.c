@@ -99,7 +99,8 @@ static PyObject *capture(PyObject *module, PyObject *args) {
 }
 
 static PyObject *is_captured(PyObject *module, PyObject *o) {
-    return PyBool_FromLong(rush_thread.capture && py_is_tensor(o) && rush_find_value(rush_thread.capture, py_unwrap(o)) >= 0);
+    return PyBool_FromLong(rush_thread.capture && py_is_tensor(o) &&
+                           rush_find_value(rush_thread.capture, py_unwrap(o)) >= 0);
 }
 
 // ---- Programs
@@ -109,7 +110,8 @@ static PyObject *run(PyObject *module, PyObject *args) {
     rush_program *p;
     rush_list state, inputs;
     bool parsed = PyArg_ParseTuple(args, "O&O&O&", as_program, &p, py_tensor_list, &state, py_tensor_list, &inputs);
-    const bool meta = rush_set_meta_mode(rush_thread.meta || py_or_default(PY_UNSTATED) == PY_META);  // its constants go along
+    const bool meta =
+        rush_set_meta_mode(rush_thread.meta || py_or_default(PY_UNSTATED) == PY_META);  // its constants go along
     rush_list outputs = parsed ? rush_run_with_state(p, state, inputs) : (rush_list){0};
     rush_set_meta_mode(meta);
     PyObject *tuple = parsed && !PyErr_Occurred() && !rush_pending() ? PyTuple_New(outputs.count) : NULL;
@@ -263,18 +265,19 @@ static PyObject *load(PyObject *module, PyObject *args) {
 static bool is_interrupted(void) { return PyErr_CheckSignals() < 0; }
 
 int py_add_export(PyObject *module) {
-    static PyMethodDef functions[] = {PY_METHOD("_capture", capture, METH_VARARGS, NULL),
-                                      PY_METHOD("_is_captured", is_captured, METH_O, "Whether the export under way has used this tensor."),
-PY_METHOD("_run_program", run, METH_VARARGS, NULL),
-                                      PY_METHOD("_program_statements", statements, METH_O, NULL),
-                                      PY_METHOD("_program_facts", facts, METH_O, NULL),
-                                      PY_METHOD("_program_example", example, METH_VARARGS, NULL),
-                                      PY_METHOD("_program_text", text, METH_O, NULL),
-                                      PY_METHOD("_rewrite_program", rewrite, METH_VARARGS, NULL),
-                                      PY_METHOD("_split_program", split, METH_VARARGS, NULL),
-                                      PY_METHOD("_save_program", save, METH_VARARGS, NULL),
-                                      PY_METHOD("_load_program", load, METH_VARARGS, NULL),
-                                      {NULL}};
+    static PyMethodDef functions[] = {
+        PY_METHOD("_capture", capture, METH_VARARGS, NULL),
+        PY_METHOD("_is_captured", is_captured, METH_O, "Whether the export under way has used this tensor."),
+        PY_METHOD("_run_program", run, METH_VARARGS, NULL),
+        PY_METHOD("_program_statements", statements, METH_O, NULL),
+        PY_METHOD("_program_facts", facts, METH_O, NULL),
+        PY_METHOD("_program_example", example, METH_VARARGS, NULL),
+        PY_METHOD("_program_text", text, METH_O, NULL),
+        PY_METHOD("_rewrite_program", rewrite, METH_VARARGS, NULL),
+        PY_METHOD("_split_program", split, METH_VARARGS, NULL),
+        PY_METHOD("_save_program", save, METH_VARARGS, NULL),
+        PY_METHOD("_load_program", load, METH_VARARGS, NULL),
+        {NULL}};
     rush_host.is_interrupted = is_interrupted;
     return PyModule_AddFunctions(module, functions);
 }

@@ -34,7 +34,8 @@ static rush_tensor *map(int file, size_t bytes, int flags) {
     if (!m) return rush_fail(RUSH_OUT_OF_MEMORY, "out of memory");
     *m = (mapping){.bytes = bytes + !bytes, .file = -1};
     m->start = mmap(NULL, m->bytes, PROT_READ | PROT_WRITE, flags, file, 0);
-    if (m->start != MAP_FAILED) return rush_from_memory(m->start, RUSH_INTS((int64_t)bytes), NULL, RUSH_UINT8, unmap, m);
+    if (m->start != MAP_FAILED)
+        return rush_from_memory(m->start, RUSH_INTS((int64_t)bytes), NULL, RUSH_UINT8, unmap, m);
     rush_fail_os("can't map", "the file");
     free(m);
     return NULL;
@@ -56,7 +57,8 @@ static void end_loan(void *storage) {
 // A storage of its own over a vector's memory, which is on loan for as long.
 static PyObject *part_of(PyObject *module, PyObject *o) {
     rush_scope scope = rush_open();
-    rush_tensor *t = py_expect(py_is_tensor(o) && py_unwrap(o)->contiguous, o, "expected a vector") ? py_unwrap(o) : NULL;
+    rush_tensor *t =
+        py_expect(py_is_tensor(o) && py_unwrap(o)->contiguous, o, "expected a vector") ? py_unwrap(o) : NULL;
     void *data = rush_data(t);
     if (!data) return py_finish(scope, NULL);
     rush_ref(&t->storage->refs);
@@ -93,7 +95,8 @@ static bool enrol(rush_storage *s, int file, bool by_sending) {
 static void move_to_file(rush_storage *s, int file, bool by_sending) {
     rush_tensor *pages = map(file, s->bytes, MAP_SHARED);
     // Settling may let other threads run, so it is only then known whether one of them came first.
-    const bool moves = pages && rush_settle_for_move(s) && !is_shared(s) &&
+    const bool moves =
+        pages && rush_settle_for_move(s) && !is_shared(s) &&
         RUSH_REQUIRE(s->bytes == pages->storage->bytes, "the storage was resized meanwhile") &&
         RUSH_REQUIRE(by_sending || !s->loans,
                      "a NumPy array or a DLPack capsule still shows this memory, and would be cut loose; share the "

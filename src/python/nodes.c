@@ -81,7 +81,8 @@ static PyObject *variable(PyObject *self, void *unused) {
 }
 
 static PyObject *add_hook(PyObject *self, bool before, rush_node_hook *run, PyObject *hook) {
-    if (!((py_node *)self)->node && !((py_node *)self)->leaf) return PyErr_Format(PyExc_RuntimeError, "this node is gone");
+    if (!((py_node *)self)->node && !((py_node *)self)->leaf)
+        return PyErr_Format(PyExc_RuntimeError, "this node is gone");
     return py_wrap_hook(rush_register_node_hook(((py_node *)self)->node, ((py_node *)self)->leaf, before, run,
                                                 py_hold_object(hook), py_release_object));
 }
@@ -121,13 +122,14 @@ static PyTypeObject node_type = {
     .tp_hash = hash,
     .tp_richcompare = compare,
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC,
-    .tp_methods = (PyMethodDef[]){PY_METHOD("name", name, METH_NOARGS, NULL),
-                                  PY_METHOD("register_hook", register_hook, METH_O, NULL),
-                                  PY_METHOD("register_prehook", register_prehook, METH_O, NULL),
-                                  PY_METHOD("_is_reached", is_reached, METH_NOARGS, NULL),
-                                  PY_METHOD("_current_pass", current_pass, METH_NOARGS | METH_STATIC, NULL),
-                                  PY_METHOD("_pass_fills_every_leaf", pass_fills_every_leaf, METH_NOARGS | METH_STATIC, NULL),
-                                  {NULL}},
+    .tp_methods =
+        (PyMethodDef[]){PY_METHOD("name", name, METH_NOARGS, NULL),
+                        PY_METHOD("register_hook", register_hook, METH_O, NULL),
+                        PY_METHOD("register_prehook", register_prehook, METH_O, NULL),
+                        PY_METHOD("_is_reached", is_reached, METH_NOARGS, NULL),
+                        PY_METHOD("_current_pass", current_pass, METH_NOARGS | METH_STATIC, NULL),
+                        PY_METHOD("_pass_fills_every_leaf", pass_fills_every_leaf, METH_NOARGS | METH_STATIC, NULL),
+                        {NULL}},
     .tp_getset = (PyGetSetDef[]){{"next_functions", next_functions}, {"variable", variable}, {NULL}},
 };
 

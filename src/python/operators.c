@@ -38,12 +38,12 @@ static inline PyObject *binary(binary_op *op, const char *method, const char *re
     return py_finish(scope, op(a, b));
 }
 
-#define BINARY(name, word)                                                  \
-    static PyObject *name##_slot(PyObject *left, PyObject *right) {         \
-        return binary(rush_##name, #name, "__r" #word "__", left, right, false);   \
-    }                                                                       \
-    static PyObject *name##_inplace_slot(PyObject *left, PyObject *right) { \
-        return binary(rush_##name##_, #name "_", NULL, left, right, false);        \
+#define BINARY(name, word)                                                       \
+    static PyObject *name##_slot(PyObject *left, PyObject *right) {              \
+        return binary(rush_##name, #name, "__r" #word "__", left, right, false); \
+    }                                                                            \
+    static PyObject *name##_inplace_slot(PyObject *left, PyObject *right) {      \
+        return binary(rush_##name##_, #name "_", NULL, left, right, false);      \
     }
 
 BINARY(add, add)

@@ -152,7 +152,8 @@ static PyObject *zero_grad(PyObject *module, PyObject *args) {
     for (int i = 0; i < parameters.count; i++) {
         rush_tensor *p = parameters.items[i];
         if (!p->grad) continue;
-        if (set_to_none || rush_needs_grad(p->grad) || rush_marks(p->grad->storage) & RUSH_LOST) rush_set_grad(p, set_to_none ? NULL : rush_zeros_like(p->grad));
+        if (set_to_none || rush_needs_grad(p->grad) || rush_marks(p->grad->storage) & RUSH_LOST)
+            rush_set_grad(p, set_to_none ? NULL : rush_zeros_like(p->grad));
         else rush_zero_(p->grad);
     }
     return py_finish_none(scope);

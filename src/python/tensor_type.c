@@ -122,7 +122,7 @@ static int set_requires_grad(PyObject *self, PyObject *value, void *unused) {
     rush_scope scope = rush_open();
     rush_tensor *t = py_unwrap(self);
     if (RUSH_REQUIRE(value && PyBool_Check(value), "requires_grad must be a bool") &&
-        RUSH_REQUIRE(!rush_grad_fn(t), "requires_grad can be set only on a leaf tensor; use detach() for a computed one"))
+        RUSH_REQUIRE(!t->grad_fn, "requires_grad can be set only on a leaf tensor; use detach() for a computed one"))
         py_set_requires_grad(t, value == Py_True);
     return py_finish_status(scope);
 }

@@ -13,8 +13,8 @@ extern int64_t rush_piece_elements;
 
 static inline bool rush_is_large(int64_t numel) { return numel > 4 * RUSH_PIECE; }
 
-// Up to `count` positions of `dim` from `start` on, without history. All of t if it broadcasts there, which it also does
-// where `dim` is negative. NULL stays NULL.
+// Up to `count` positions of `dim` from `start` on, without history. All of t if it broadcasts there, which it also
+// does where `dim` is negative. NULL stays NULL.
 rush_tensor *rush_piece(rush_tensor *t, int dim, int64_t start, int64_t count);
 
 // The dimension with the largest stride, among those outside `whole` that have more than one position; or -1.

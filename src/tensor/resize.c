@@ -1,11 +1,11 @@
 // Giving a storage other memory. Tensors hold a storage and an offset, so all of them follow.
 #include "tensor/layout.h"
 
-#define SWAP(type, field)         \
-    do {                          \
-        type held = s->field;     \
-        s->field = other->field;  \
-        other->field = held;      \
+#define SWAP(type, field)        \
+    do {                         \
+        type held = s->field;    \
+        s->field = other->field; \
+        other->field = held;     \
     } while (0)
 
 typedef void releaser(void *context);

@@ -10,7 +10,8 @@ static rush_storage *new_storage(size_t bytes, bool inline_data) {
     size_t block_size = sizeof(rush_storage) + (inline_data ? bytes + alignment - 16 + !bytes : 0);
     rush_storage *s = rush_alloc(block_size);
     if (!s) return NULL;
-    *s = (rush_storage){.refs = 1, .birth = rush_thread.era, .is_inline = inline_data, .block_size = block_size, .bytes = bytes};
+    *s = (rush_storage){
+        .refs = 1, .birth = rush_thread.era, .is_inline = inline_data, .block_size = block_size, .bytes = bytes};
     if (inline_data) s->data = (char *)(s + 1) + (-(uintptr_t)(s + 1) & (alignment - 1));
     return s;
 }
@@ -164,8 +165,8 @@ static int64_t borrowed_bytes(const void *data, rush_ints shape, const int64_t *
         span >= 0 &&
         RUSH_REQUIRE(!__builtin_mul_overflow(span, size, &bytes), "the byte count of %s overflows", RUSH_SHOW(shape)) &&
         RUSH_CHECK(data || !bytes, RUSH_VALUE_ERROR, "the data is NULL") &&
-        RUSH_CHECK((uintptr_t)data % rush_alignment_of(dtype) == 0, RUSH_VALUE_ERROR, "%s data must be aligned to %d bytes",
-                   rush_dtypes[dtype].name, rush_alignment_of(dtype));
+        RUSH_CHECK((uintptr_t)data % rush_alignment_of(dtype) == 0, RUSH_VALUE_ERROR,
+                   "%s data must be aligned to %d bytes", rush_dtypes[dtype].name, rush_alignment_of(dtype));
     return fine ? bytes : -1;
 }
 

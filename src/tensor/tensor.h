@@ -23,13 +23,13 @@ enum {
 typedef struct {
     atomic_int refs;
     _Atomic uint32_t marks;
-    atomic_int slot;  // in the trace that took it last
-    uint32_t birth;   // rush_thread.era, when it was made
-    atomic_int pins;  // of `refs`, those of recordings
+    atomic_int slot;   // in the trace that took it last
+    uint32_t birth;    // rush_thread.era, when it was made
+    atomic_int pins;   // of `refs`, those of recordings
     atomic_int loans;  // of `refs`, those of arrays and capsules that show its memory outside
-    bool exposed;     // code outside the library knows the address
-    bool read_only;   // borrowed from an owner that forbids writes
-    bool is_inline;   // the data sits in this struct's own block, right after
+    bool exposed;      // code outside the library knows the address
+    bool read_only;    // borrowed from an owner that forbids writes
+    bool is_inline;    // the data sits in this struct's own block, right after
     uint32_t block_size;
     size_t bytes;
     char *data;
@@ -63,7 +63,13 @@ typedef struct {
 } rush_counter;
 
 // How a view came to be. Only an ordinary one may be written, or outlive a write to its base, while recording.
-typedef enum { RUSH_ORDINARY_VIEW, RUSH_ONE_OF_MANY_VIEWS, RUSH_CUSTOM_VIEW, RUSH_NO_GRAD_VIEW, RUSH_INFERENCE_VIEW } rush_view_origin;
+typedef enum {
+    RUSH_ORDINARY_VIEW,
+    RUSH_ONE_OF_MANY_VIEWS,
+    RUSH_CUSTOM_VIEW,
+    RUSH_NO_GRAD_VIEW,
+    RUSH_INFERENCE_VIEW
+} rush_view_origin;
 
 // What a tensor's values are, if not those in its memory. Only views carry signs: a call resolves them before a kernel
 // could meet one, and so does rush_copy_data.

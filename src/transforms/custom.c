@@ -105,7 +105,8 @@ static rush_node *new_custom_node(application *a) {
         if (position_in(a->context.dirty, a->outputs[i]) >= 0) rush_rewrite_history(a->outputs[i], node, i);
         else rush_set_history(a->outputs[i], node, i);
     }
-    // Making the node has given the views among the inputs a history from the base's old one, after the write was counted.
+    // Making the node has given the views among the inputs a history from the base's old one, after the write was
+    // counted.
     for (int i = 0; a->context.dirty.count && i < a->inputs.count; i++) {
         rush_tensor *t = a->inputs.items[i];
         for (int k = 0; t->base && k < a->context.dirty.count; k++) {

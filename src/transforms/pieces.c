@@ -9,7 +9,8 @@ static bool outline(const rush_call *c, rush_tensor **results) {
     rush_tensor *in[RUSH_MAX_INPUTS];
     for (int i = 0; i < c->n_in; i++) in[i] = c->in[i] && c->in[i]->ndim ? rush_to_meta(c->in[i]) : c->in[i];
     rush_thread.meta = true;
-    if (!rush_pending()) results[0] = c->op->compose(&(rush_call){c->op, in, c->n_in, c->attrs, .out = results, .n_out = c->n_out});
+    if (!rush_pending())
+        results[0] = c->op->compose(&(rush_call){c->op, in, c->n_in, c->attrs, .out = results, .n_out = c->n_out});
     rush_thread.meta = false;
     if (!rush_pending()) return true;
     if (rush_thread.error != RUSH_OUT_OF_MEMORY) rush_thread.error = RUSH_OK;
@@ -35,8 +36,10 @@ static void run_side_by_side(const rush_call *c, const rush_cut *cut, rush_tenso
         rush_scope scope = rush_open();
         rush_tensor *in[RUSH_MAX_INPUTS], *out[RUSH_MOST_CUT_RESULTS] = {0};
         rush_cut_inputs(in, c, cut, start);
-        if (!rush_pending()) rush_run_composed(&(rush_call){c->op, in, c->n_in, c->attrs, .out = out, .n_out = c->n_out}, false);
-        for (int i = 0; i < c->n_out; i++) rush_copy_data(rush_piece(results[i], cut->out[i], start, cut->step), out[i]);
+        if (!rush_pending())
+            rush_run_composed(&(rush_call){c->op, in, c->n_in, c->attrs, .out = out, .n_out = c->n_out}, false);
+        for (int i = 0; i < c->n_out; i++)
+            rush_copy_data(rush_piece(results[i], cut->out[i], start, cut->step), out[i]);
         rush_leave(scope);
     }
 }
@@ -50,7 +53,8 @@ static rush_tensor *run_and_join(const rush_call *c, const rush_cut *cut, const 
         rush_tensor *in[RUSH_MAX_INPUTS], *part = NULL;
         rush_cut_inputs(in, c, cut, start);
         for (int i = 0; i < c->n_in && rush_is_half(model->dtype); i++) in[i] = rush_widen(in[i]);
-        if (!rush_pending()) rush_run_composed(&(rush_call){c->op, in, c->n_in, c->attrs, .out = &part, .n_out = 1}, false);
+        if (!rush_pending())
+            rush_run_composed(&(rush_call){c->op, in, c->n_in, c->attrs, .out = &part, .n_out = 1}, false);
         parts[k] = rush_leave_with(scope, part);
         ((double *)rush_write(shares))[k] = (double)rush_smaller(cut->step, cut->length - start) / (double)cut->length;
     }
@@ -61,7 +65,8 @@ static rush_tensor *run_and_join(const rush_call *c, const rush_cut *cut, const 
 }
 
 bool rush_compose_in_pieces(rush_call *c) {
-    if (!rush_is_plain_eager() || c->n_in > RUSH_MAX_INPUTS || c->n_out > RUSH_MOST_CUT_RESULTS || rush_has_meta_input(c))
+    if (!rush_is_plain_eager() || c->n_in > RUSH_MAX_INPUTS || c->n_out > RUSH_MOST_CUT_RESULTS ||
+        rush_has_meta_input(c))
         return false;
     for (int i = 0; i <= c->n_in; i++) {
         const rush_tensor *t = i < c->n_in ? c->in[i] : c->dest;
@@ -78,7 +83,9 @@ bool rush_compose_in_pieces(rush_call *c) {
     if (fills_dest && !rush_count_plain_write(c->dest)) return true;
     for (int i = 0; i < c->n_out; i++) {
         const rush_tensor *t = results[i];
-        c->out[i] = fills_dest ? c->dest : rush_allocate(rush_new(rush_shape_of(t), rush_is_dense(t) ? t->strides : NULL, t->dtype));
+        c->out[i] = fills_dest
+                        ? c->dest
+                        : rush_allocate(rush_new(rush_shape_of(t), rush_is_dense(t) ? t->strides : NULL, t->dtype));
     }
     if (cut.join) rush_copy_data(c->out[0], run_and_join(c, &cut, results[0]));
     else run_side_by_side(c, &cut, c->out);

@@ -23,13 +23,17 @@ def _as_tuple(values: Any) -> tuple[Any, ...]:
 
 
 def _real(result: Any) -> list[Tensor]:
-    tensors = (_C.view_as_real(t.resolve_conj()) if t.is_complex() else t for t in _as_tuple(result) if isinstance(t, Tensor))
+    tensors = (
+        _C.view_as_real(t.resolve_conj()) if t.is_complex() else t for t in _as_tuple(result) if isinstance(t, Tensor)
+    )
     return [t for t in tensors if t.is_floating_point()]
 
 
 def _on_pairs(func: Callable[..., Any], inputs: tuple[Any, ...]) -> tuple[Callable[..., Any], tuple[Any, ...]]:
     """The same function and inputs, with each complex input that requires grad given as pairs of real numbers."""
-    pairs = {id(t): _C.view_as_real(t.detach().resolve_conj()).requires_grad_() for t in _wanted(inputs) if t.is_complex()}
+    pairs = {
+        id(t): _C.view_as_real(t.detach().resolve_conj()).requires_grad_() for t in _wanted(inputs) if t.is_complex()
+    }
 
     def of_pairs(*values: Any) -> Any:
         return func(*(_C.complex(*v.unbind(-1)) if id(t) in pairs else v for v, t in zip(values, inputs, strict=True)))

@@ -143,7 +143,9 @@ def _reduce_scatter(
         requests = [group._comm.Ireduce_scatter(sent.flat.numpy(), received.flat.numpy(), sizes, operator)]
     else:
         shares = sent.flat.split(sizes)
-        requests = [request for root, share in enumerate(shares) for request in _reduce_to(root, share, operator, group)]
+        requests = [
+            request for root, share in enumerate(shares) for request in _reduce_to(root, share, operator, group)
+        ]
         received.slots = [shares[group.rank()].view(output.shape)]
     return _issue(work, requests, received, async_op, _store_reduced(received, op, group))
 

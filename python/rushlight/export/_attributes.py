@@ -80,7 +80,9 @@ class Snapshot:
                 for key, item in self.saved[-1][2]:
                     if not isinstance(item, int | float | str) and id(item) not in seen:
                         seen.add(id(item))
-                        waiting.append((path if type(key) is str and key == "_modules" else f"{path}{_label(key)}.", item))
+                        waiting.append(
+                            (path if type(key) is str and key == "_modules" else f"{path}{_label(key)}.", item)
+                        )
 
     def _changed(self) -> Iterator[tuple[str, Any, list[tuple[Any, Any]]]]:
         for path, holder, before in self.saved:

@@ -108,7 +108,9 @@ class SymInt(Symbol):
 
 
 def _on_pinned(name: str) -> Callable[..., Any]:
-    return lambda self, *others: getattr(self._pinned(), name)(*(int(n) if isinstance(n, Symbol) else n for n in others))
+    return lambda self, *others: getattr(self._pinned(), name)(
+        *(int(n) if isinstance(n, Symbol) else n for n in others)
+    )
 
 
 for _how in ("and", "or", "xor", "lshift", "rshift"):

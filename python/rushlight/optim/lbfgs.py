@@ -29,7 +29,9 @@ class _Problem:
         self.evaluations += 1
         with _C.enable_grad():
             loss = self.closure()
-        grads = [_real(_C.zeros_like(p) if p.grad is None else p.grad.resolve_conj()).reshape(-1) for p in self.parameters]
+        grads = [
+            _real(_C.zeros_like(p) if p.grad is None else p.grad.resolve_conj()).reshape(-1) for p in self.parameters
+        ]
         return loss, float(loss.detach() if isinstance(loss, Tensor) else loss), _C.cat(grads)
 
     def move(self, direction: Tensor, t: float) -> None:

@@ -72,7 +72,13 @@ class _Recomputation:
     """The graph is the ordinary one, but each tensor that it would save is only a number until it is needed."""
 
     def __init__(
-        self, function: Callable[..., Any], args: tuple[Any, ...], setting: _Setting, compare: bool, debug: bool, early_stop: bool
+        self,
+        function: Callable[..., Any],
+        args: tuple[Any, ...],
+        setting: _Setting,
+        compare: bool,
+        debug: bool,
+        early_stop: bool,
     ) -> None:
         self.function, self.inputs, self.setting = function, _Inputs(args), setting
         self.compare, self.debug, self.early_stop = compare, debug, early_stop

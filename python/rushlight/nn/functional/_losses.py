@@ -303,6 +303,4 @@ def linear_cross_entropy(
         raise NotImplementedError("linear_cross_entropy: chunking is not supported; pass options=None")
     logits = _ops.linear(input, linear_weight.flatten(0, -2), None if linear_bias is None else linear_bias.flatten())
     ignored = -100 if ignore_index is None else ignore_index
-    return _ops.cross_entropy(
-        logits.unflatten(-1, classes), target, weight, ignored, reduction, label_smoothing
-    )
+    return _ops.cross_entropy(logits.unflatten(-1, classes), target, weight, ignored, reduction, label_smoothing)

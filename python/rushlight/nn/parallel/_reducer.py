@@ -10,8 +10,8 @@ from ... import _C
 from ..._C import Tensor
 from ...distributed import _job
 from ...distributed._collectives import all_reduce, describe, summing_dtype
-from ...distributed._staging import Staged, parts
 from ...distributed._group import ProcessGroup, Work
+from ...distributed._staging import Staged, parts
 from ...distributed._world import resolve
 
 FIRST_BUCKET_BYTES = 1 << 20  # small, so that sending starts early
