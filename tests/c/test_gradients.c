@@ -237,7 +237,8 @@ TEST(every_op_has_a_row) {
     for (const rush_op_entry *e = rush_op_table; e->name; e++) {
         if (!e->op->shape && !e->op->compose && !e->op->select)
             continue;  // only ever a node, made by a write to a view
-        bool has_derivative = rush_is_differentiable(e->op) && !(e->op->fixed & RUSH_IN(0)) && e->op != &rush_op_underivable;
+        bool has_derivative =
+            rush_is_differentiable(e->op) && !(e->op->fixed & RUSH_IN(0)) && e->op != &rush_op_underivable;
         CHECK_THAT(seen[place_of(e->op)].op && (seen[place_of(e->op)].smooth || !has_derivative),
                    "no row in cases/ reaches %s", e->name);
     }

@@ -1,5 +1,8 @@
 // The pool, and using the library from several threads and across fork.
+#include <ftw.h>
 #include <pthread.h>
+#include <stdio.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -127,4 +130,42 @@ TEST(the_child_of_a_fork_can_compute) {
     }
     int status;
     CHECK(waitpid(child, &status, 0) == child && status == 0);
+}
+
+static void put(const char *root, const char *name, const char *text) {
+    char path[256];
+    snprintf(path, sizeof path, "%s/%s", root, name);
+    for (char *slash = path + strlen(root); (slash = strchr(slash + 1, '/')); *slash = '/') {
+        *slash = '\0';
+        mkdir(path, 0700);
+    }
+    FILE *file = fopen(path, "w");
+    CHECK(file && fputs(text, file) >= 0 && !fclose(file));
+}
+
+static long cpus_in(const char *root, const char *groups) {
+    char list[256];
+    snprintf(list, sizeof list, "%s/list", root);
+    put(root, "list", groups);
+    return rush_cpus_within_cgroups(64, list, root);
+}
+
+static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *place) {
+    return remove(path);
+}
+
+TEST(the_tightest_quota_of_any_enclosing_cgroup_counts) {
+    char root[] = "/tmp/rushlight-cgroups-XXXXXX";
+    CHECK(mkdtemp(root));
+    put(root, "cpu/job/cpu.cfs_quota_us", "250000\n");
+    put(root, "cpu/job/cpu.cfs_period_us", "100000\n");
+    put(root, "cpu/job/task/cpu.cfs_quota_us", "-1\n");
+    put(root, "cpu/job/task/cpu.cfs_period_us", "100000\n");
+    put(root, "slice/cpu.max", "500000 100000\n");
+    put(root, "slice/unit/cpu.max", "max 100000\n");
+    CHECK(cpus_in(root, "5:cpuset:/job\n4:cpuacct,cpu:/job/task\n0::/\n") == 3);
+    CHECK(cpus_in(root, "4:cpu,cpuacct:/outside/the/container/job/task\n") == 3);
+    CHECK(cpus_in(root, "5:cpuset:/job\n4:cpu:/\n") == 64);
+    CHECK(cpus_in(root, "0::/slice/unit\n") == 5);
+    CHECK(!nftw(root, remove_entry, 8, FTW_DEPTH));
 }

@@ -57,7 +57,10 @@ def build(folder, *options, compiler=("cc", "-O1")):
 
 
 def raw(tensors):
-    return b"".join(t.detach().clone(memory_format=torch.contiguous_format).flatten().view(torch.uint8).numpy().tobytes() for t in tensors)
+    return b"".join(
+        t.detach().clone(memory_format=torch.contiguous_format).flatten().view(torch.uint8).numpy().tobytes()
+        for t in tensors
+    )
 
 
 def check(folder, inputs, expected, **tolerances):

@@ -153,7 +153,9 @@ class Program:
             line = f"{name} = {line}" if name else line
             line = f"with {rng.choice(MODES)}: {line}" if rng.random() < 0.1 else line
             picks_in_place = kind is WRITES and "[" in line and 0 in scope[a].stride()  # which static code refuses
-            if emittable and re.search(r"rand|uniform|dropout|autograd|= x\d+\[(\.\.\., )?(torch.tensor|-\()|\)\]\.", line):
+            if emittable and re.search(
+                r"rand|uniform|dropout|autograd|= x\d+\[(\.\.\., )?(torch.tensor|-\()|\)\]\.", line
+            ):
                 continue
             if (pure and (".data" in line or picks_in_place)) or not self._takes(line, scope, a, b):
                 continue

@@ -484,3 +484,27 @@ def test_random_programs_on_tensors_of_many_tiles(seed):
 
     inputs = [torch.randint(5, shape).float() for shape in [(rows, columns)] * 2 + [(columns, columns)]]
     assert all(map(torch.equal, torch.compile(program)(*inputs), program(*inputs)))
+
+
+def test_a_product_of_the_last_step_with_a_batch_of_one():
+    h, w = torch.randn(3, 7, 16), torch.randn(16, 5)
+    torch.testing.assert_close(torch.compile(lambda h, w: h[:, -1:] @ w[None])(h, w), h[:, -1:] @ w[None])
+
+
+def test_a_static_function_keeps_what_it_copied_from_an_array():
+    static = torch.compile(lambda x: x + torch.tensor(np.arange(5000.0)), static=True)
+    for _ in range(5):
+        assert static(torch.ones(5000)).sum() == 5000 * 5001 / 2
+        np.full(5000, -1.0)  # which takes the freed array's place
+
+
+def test_a_static_function_writes_through_a_position_that_changes():
+    @torch.compile(static=True)
+    def write(cache, position):
+        cache[position] = 1
+        cache[position].mul_(position)
+
+    cache = torch.zeros(6, 2)
+    for position in range(6):
+        write(cache, torch.tensor(position))
+    assert cache[:, 1].tolist() == list(range(6))

@@ -115,7 +115,9 @@ def test_streams_are_interleaved_until_each_ends():
 @pytest.fixture
 def forked(monkeypatch):
     """For datasets that can't be pickled."""
-    monkeypatch.setattr(multiprocessing.context._default_context, "_actual_context", multiprocessing.get_context("fork"))
+    monkeypatch.setattr(
+        multiprocessing.context._default_context, "_actual_context", multiprocessing.get_context("fork")
+    )
 
 
 def test_each_worker_has_its_own_seeds(forked):

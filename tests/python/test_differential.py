@@ -3,8 +3,8 @@
 import os
 import random
 
-import pytest
 import command
+import pytest
 from programs import Program
 
 import rushlight as torch

@@ -257,4 +257,7 @@ if __name__ == "__main__":
 def test_processes_can_share_a_model(run, tmp_path):
     (tmp_path / "hogwild.py").write_text(HOGWILD)
     output = run("rushlight", "hogwild.py", status=1)
-    assert output.startswith("[1.0, 2.0, 0.0] 2.0 True True\n[1.0, 2.0, 0.0] 4.0 True True\n") and "process 2 raised" in output
+    assert (
+        output.startswith("[1.0, 2.0, 0.0] 2.0 True True\n[1.0, 2.0, 0.0] 4.0 True True\n")
+        and "process 2 raised" in output
+    )
