@@ -132,4 +132,7 @@ def main(peer: str, pattern: str = "") -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(work(sys.argv[2]) if sys.argv[1] == "--work" else main(*sys.argv[1:]))
+    if sys.argv[1] == "--work":
+        work(sys.argv[2])
+    else:
+        sys.exit(main(*sys.argv[1:]))

@@ -154,7 +154,7 @@ static PyObject *requires_grad_(PyObject *self, PyObject *const *args, Py_ssize_
     PyObject *asked = only_argument("requires_grad_", "requires_grad", args, count, keywords);
     bool wanted = true;
     bool parsed =
-        asked && (asked == Py_None || py_expect(py_as_bool(asked, &wanted), asked, "requires_grad must be a bool"));
+        asked && (asked == Py_None || py_expect(py_as_bool(asked, &wanted) > 0, asked, "requires_grad must be a bool"));
     return py_finish(scope, parsed ? py_set_requires_grad(py_unwrap(self), wanted) : NULL);
 }
 

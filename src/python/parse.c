@@ -67,7 +67,7 @@ static int common_keyword(py_parsed *parsed, const rush_op_entry *entry, bool as
     if (entry->forms & RUSH_AS_FACTORY) {
         if (strcmp(name, "device") == 0) return py_as_device(value, &parsed->device) ? 1 : -1;
         if (strcmp(name, "requires_grad") == 0)
-            return value == Py_None || py_as_bool(value, &parsed->requires_grad) ||
+            return value == Py_None || py_as_bool(value, &parsed->requires_grad) > 0 ||
                    mismatch(parsed, MUST_BE("a bool"), name, Py_TYPE(value)->tp_name);
         if (strcmp(name, "layout") == 0)
             return value == Py_None || value == py_values.strided ||

@@ -13,18 +13,20 @@ sys.path.append(str(Path(__file__).resolve().parents[2] / "bench"))
 growth = pytest.importorskip("growth")
 
 # These have no result, or one that is arbitrary or hangs on a rounding.
-UNSPECIFIED = """grad( step( clip( chain( qr( rrelu poisson( mode( put_((i,), x.put_ unpool multinomial cross( kron cdist(m,""".split()
+UNSPECIFIED = """grad( step( clip( chain( qr( rrelu poisson( mode( put_((i,), x.put_
+unpool multinomial cross( kron cdist(m,""".split()
 CALLS = [call for _, call in growth.cases("") if not any(part in call for part in UNSPECIFIED)]
-CALLS += """F.max_pool1d(line, 5, 3, 2, 2, True, True)|F.max_pool2d(x.view(1, 12, -1, 500), 3, 2, 1, 1, True, True)
-F.max_pool3d(volume, 3, 2, 1, 1, False, True)|F.adaptive_max_pool2d(x.view(1, 12, -1, 500), 77, True)|F.max_pool1d(x[None], 3, 2, 1)
-F.avg_pool1d(line, 5, 2, 2, True, False)|F.adaptive_avg_pool1d(line, 99999)|F.interpolate(line.double(), scale_factor=0.7, mode='linear')
-u[::2].amax()|u.view(4, -1).amin(0)|u.view(-1, 4).sum(1)|h.view(3, -1, 4).mean((0, 2))|h.view(2, -1).argmin(1)|m.any(0)|m.norm(0)
-hm.logsumexp((0, 1))|m.norm(-1, 0, True)|F.mse_loss(m, m[0], reduction='none')|F.l1_loss(h, h.flip(0), reduction='sum')
-F.linear(hm[:5], hm, h[: len(hm)])|F.linear(hm[:40], hm, h[: len(hm)])|hm.view(4, -1, 1000) @ hm[:1000, :7]|hm[:9] @ hm.T
-torch.frac(x, out=y)|torch.logit(m, out=y[:0])|x[1:].frac_()|m[i[:1200, None], i[:1000]]
-torch.cross(m.view(-1, 3), x.view(-1, 3), 1)|x.index_put_((i,), y, True)|F.group_norm(h.view_as(image), 4)""".replace(
-    "\n", "|"
-).split("|")
+MORE = """F.max_pool1d(line, 5, 3, 2, 2, True, True)|F.max_pool2d(x.view(1, 12, -1, 500), 3, 2, 1, 1, True, True)
+F.max_pool3d(volume, 3, 2, 1, 1, False, True)|F.adaptive_max_pool2d(x.view(1, 12, -1, 500), 77, True)
+F.max_pool1d(x[None], 3, 2, 1)|F.avg_pool1d(line, 5, 2, 2, True, False)|F.adaptive_avg_pool1d(line, 99999)
+F.interpolate(line.double(), scale_factor=0.7, mode='linear')|u[::2].amax()|u.view(4, -1).amin(0)
+u.view(-1, 4).sum(1)|h.view(3, -1, 4).mean((0, 2))|h.view(2, -1).argmin(1)|m.any(0)|m.norm(0)
+hm.logsumexp((0, 1))|m.norm(-1, 0, True)|F.mse_loss(m, m[0], reduction='none')
+F.l1_loss(h, h.flip(0), reduction='sum')|F.linear(hm[:5], hm, h[: len(hm)])
+F.linear(hm[:40], hm, h[: len(hm)])|hm.view(4, -1, 1000) @ hm[:1000, :7]|hm[:9] @ hm.T|torch.frac(x, out=y)
+torch.logit(m, out=y[:0])|x[1:].frac_()|m[i[:1200, None], i[:1000]]
+torch.cross(m.view(-1, 3), x.view(-1, 3), 1)|x.index_put_((i,), y, True)|F.group_norm(h.view_as(image), 4)"""
+CALLS += MORE.replace("\n", "|").split("|")
 
 
 def results(library, call, transposed):

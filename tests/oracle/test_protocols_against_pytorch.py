@@ -66,10 +66,11 @@ o.load_state_dict(L().state_dict(), assign=True)|o.to(t.float64)|o.share_memory(
 o.type(t.float64)|copy.deepcopy(o)|o.register_forward_hook(lambda *a: None); o(x)|nn.Sequential(o).state_dict()
 nn.Sequential(o).train()|nn.Sequential(o).double()|list(nn.Sequential(o).parameters())|nn.Sequential(o).apply(id)
 nn.Sequential(o).load_state_dict(nn.Sequential(L()).state_dict())"""
-LIST = """o[0]|o[:1]|o[0] = {0}|del o[0]|o.append({0})|o.extend([{0}])|o += [{0}]|list(o)|len(o)|repr(o)|o.insert(0, {0})
-o.pop(0)|o + o|o * 2|o(x)"""
-DICT = """o['a']|o['c'] = {0}|del o['a']|o.pop('a')|o.clear()|o.update({{'c': {0}}})|list(o.keys())|list(o.values())|'a' in o
-list(o.items())|list(o)|len(o)|repr(o)|o.get('a')|o.setdefault('c', {0})|o.popitem()|o.copy()|list(reversed(o))"""
+LIST = """o[0]|o[:1]|o[0] = {0}|del o[0]|o.append({0})|o.extend([{0}])|o += [{0}]|list(o)|len(o)|repr(o)
+o.insert(0, {0})|o.pop(0)|o + o|o * 2|o(x)"""
+DICT = """o['a']|o['c'] = {0}|del o['a']|o.pop('a')|o.clear()|o.update({{'c': {0}}})|list(o.keys())|list(o.values())
+'a' in o|list(o.items())|list(o)|len(o)|repr(o)|o.get('a')|o.setdefault('c', {0})|o.popitem()|o.copy()
+list(reversed(o))"""
 OPTIMIZER = """o.step()|o.zero_grad()|o.state_dict()|o.load_state_dict(o.state_dict())|copy.deepcopy(o)
 o.add_param_group({'params': P()})|t.optim.lr_scheduler.StepLR(o, 1).step()"""
 SCHEDULER = "o.step()|o.step(3)|o.state_dict()|o.get_last_lr()"

@@ -347,3 +347,11 @@ def test_stencils_on_long_rows(shape, dtype):
     expected = torch.einsum("nc...t,oct->n...o", terms, w.flatten(2).double()) + bias
     assert conv(x, w, bias, padding=1).double().equal(expected.movedim(-1, 1))
     assert back(x, w.transpose(0, 1).flip(list(range(2, 2 + axes))), bias, padding=1).equal(conv(x, w, bias, padding=1))
+
+
+def test_a_recurrent_layer_takes_another_dtype_only_under_autocast():
+    layer, x = nn.GRU(2, 3).float(), torch.ones(1, 2, dtype=torch.bfloat16)
+    with pytest.raises(ValueError, match="bfloat16"):
+        layer(x)
+    with torch.autocast("cpu"):
+        assert layer(x)[0].shape == (1, 3)

@@ -49,7 +49,8 @@ LOADING = """
 import sys, torch
 if __name__ == "__main__":
     rows = torch.utils.data.TensorDataset(torch.arange(512.0)[:, None].expand(-1, 4096))
-    loader = torch.utils.data.DataLoader(rows, 64, num_workers=2, timeout=60, multiprocessing_context=sys.argv[1] or None)
+    method = sys.argv[1] or None
+    loader = torch.utils.data.DataLoader(rows, 64, num_workers=2, timeout=60, multiprocessing_context=method)
     print([int(batch[-1, -1]) for batch, in loader])
 """
 

@@ -1,4 +1,4 @@
-"""Files that releases have written, and that PyTorch has, open whole. Other such files are tested with their formats."""
+"""Files that releases have written, and that PyTorch has, open whole. Others are tested with their formats."""
 
 import pickle
 from pathlib import Path
@@ -54,3 +54,8 @@ def test_spectral_norm_reads_a_state_with_no_right_vector():
     del state["weight_v"]
     (other := torch.nn.utils.spectral_norm(torch.nn.Linear(3, 2))).load_state_dict(state)
     torch.testing.assert_close(other.eval()(x), expected)
+
+
+def test_a_module_that_is_kept_from_compiling_is_pickled():
+    copy = pickle.loads(pickle.dumps(torch.compiler.disable(layer := torch.nn.Linear(2, 2))))
+    assert torch.equal(copy(torch.ones(2)), layer(torch.ones(2)))

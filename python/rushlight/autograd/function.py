@@ -125,7 +125,8 @@ class _Call:
         # A transform must also unwrap the tensors inside containers. They come last, and get no derivative.
         self.containers: dict[int, tuple[_tree.Structure, list[Any]]] = {}
         for position, arg in enumerate(args) if _C._in_transform() else ():
-            structure = None if self.flags[position] else _tree.flatten(arg, leaves := [])
+            leaves: list[Any] = []
+            structure = None if self.flags[position] else _tree.flatten(arg, leaves)
             if structure and any(flags := _tensor_flags(tuple(leaves))):
                 self.containers[position] = structure, leaves
                 self.tensors += _pick(leaves, flags)

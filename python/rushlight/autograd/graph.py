@@ -52,7 +52,7 @@ def disable_saved_tensors_hooks(error_message: str) -> Iterator[None]:
 
 
 def increment_version(tensor: Tensor | Iterable[Tensor]) -> None:
-    """Counts a write that no op made, such as one through NumPy, so that a backward that needs the old values raises."""
+    """Counts a write that no op made, as through NumPy, so that a backward that needs the old values raises."""
     for written in [tensor] if isinstance(tensor, Tensor) else tensor:
         _C._increment_version(written)
 

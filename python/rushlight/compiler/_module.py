@@ -13,7 +13,7 @@ from ._compile import compile
 class OptimizedModule(Module):
     """Holds the module as `_orig_mod`, the prefix of its state's keys, and passes other attributes on to it."""
 
-    def __init__(self, module: Any, wrap: functools.partial[Callable[..., Any]]) -> None:
+    def __init__(self, module: Any, wrap: Callable[[Any], Callable[..., Any]]) -> None:
         super().__init__()
         self.add_module("_orig_mod", module)
         self.__dict__.update(_wrap=wrap, forward=wrap(module))
@@ -47,6 +47,8 @@ class OptimizedModule(Module):
         return sorted({*dir(self._orig_mod), *super().__dir__()})
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A call of torch.compile, which PyTorch can make too."""
+        """A call of torch.compile or of compiler.disable, which PyTorch can make too."""
+        if not isinstance(self._wrap, functools.partial):
+            return self._wrap, (self._orig_mod,)
         chosen = {name: value for name, value in self._wrap.keywords.items() if value}
         return functools.partial(compile, **chosen), (self._orig_mod,)

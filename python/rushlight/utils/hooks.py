@@ -32,7 +32,8 @@ class RemovableHandle:
         if isinstance(state, dict):  # pickles of the attributes exist too
             vars(self).update(state)
         else:
-            self._hooks, self.id, self._extras = (*state, ())[:3]
+            self._hooks, self.id = state[:2]
+            self._extras = state[2] if len(state) > 2 else ()
 
     def __enter__(self) -> RemovableHandle:
         return self

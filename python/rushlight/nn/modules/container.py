@@ -118,7 +118,8 @@ class ModuleList(_List):
 
     def __getitem__(self, index: int | slice) -> Any:
         if isinstance(index, slice):
-            return type(self)(list(self._modules.values())[index])
+            chosen: list[Any] = list(self._modules.values())[index]
+            return type(self)(chosen)
         return self._modules[self._name_at(index)]
 
     def __add__(self, other: Iterable[Module]) -> ModuleList:

@@ -132,7 +132,7 @@ class RNNBase(_Recurrent):
             x = _C.dropout(x, self.dropout, self.training and layer > 0)
             for i in range(layer * directions, (layer + 1) * directions):
                 weights: list[Any] = [getattr(self, name) if name else None for name in self._slots[i]]
-                if x.dtype != weights[0].dtype and not _C.is_autocast_enabled("cpu"):
+                if x.dtype != weights[0].dtype and not is_autocast_enabled("cpu"):
                     raise ValueError(f"{type(self).__name__}: the input is {x.dtype}, the weights {weights[0].dtype}")
                 rest: list[Any] = [*weights, self.mode, i % directions == 1, sizes]
                 h, c = state[0][i], state[1][i] if len(state) > 1 else None
