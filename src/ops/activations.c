@@ -88,9 +88,11 @@ static rush_tensor *rrelu(const rush_call *c) {
     if (!RUSH_REQUIRE(a->lower <= a->upper, "the lower bound %g is above the upper, %g", a->lower, a->upper))
         return NULL;
     if (!a->training) return rush_leaky(x, rush_number((a->lower + a->upper) / 2));
-    return rush_leaky(x, rush_plus_scaled(rush_number(a->lower),
-                                          rush_rand_like_with(x, a->generator, RUSH_AUTO, RUSH_PRESERVE_FORMAT),
-                                          rush_number(a->upper - a->lower)));
+    if (!x) return NULL;
+    // The samples of a batch may share their slopes, so each element needs one.
+    rush_tensor *leaks = x->batched ? rush_ones_with((rush_ints){0}, RUSH_BOOL) : rush_le(x, rush_integer(0));
+    rush_tensor *slopes = rush_random_slopes(rush_detach(x), leaks, a->lower, a->upper, a->generator);
+    return rush_leaky(x, rush_cast(slopes, x->dtype));
 }
 RUSH_OP(
     rrelu,

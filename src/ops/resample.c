@@ -253,6 +253,11 @@ static int method_named(const interpolate_attrs *a, int axes) {
 }
 
 // The scales belong to the last axes, so a 1D image has only width_scale.
+static rush_tensor *resample_bytes(rush_tensor *x, resample_attrs how) {
+    rush_tensor *raised = rush_add(rush_resample_by(rush_cast(x, RUSH_FLOAT32), how), rush_number(0.5));
+    return rush_cast(rush_clamp(raised, rush_integer(0), rush_integer(255)), RUSH_UINT8);
+}
+
 static rush_tensor *interpolate(const rush_call *c) {
     const interpolate_attrs *a = c->attrs;
     rush_tensor *x = c->in[0];
@@ -277,9 +282,15 @@ static rush_tensor *interpolate(const rush_call *c) {
         how.depth_scale = scales[0], how.height_scale = scales[1], how.width_scale = scales[2];
     if (axes == 3 && method == RUSH_ADAPTIVE_MEAN && !(x = rush_contiguous(x))) return NULL;  // as adaptive_avg_pool3d
     if (x->dtype != RUSH_UINT8) return rush_resample_by(x, how);
-    return rush_cast(
-        rush_clamp(rush_round(rush_resample_by(rush_cast(x, RUSH_FLOAT32), how)), rush_integer(0), rush_integer(255)),
-        RUSH_UINT8);
+    // As in image libraries, the rows are resized first, and are bytes again before the columns are.
+    if (axes == 2 && method >= RUSH_LINEAR) {
+        resample_attrs rows = how;
+        rows.size = RUSH_INTS(x->shape[2], size[1]);
+        rows.height_scale = 1;
+        how.width_scale = 1;
+        x = resample_bytes(x, rows);
+    }
+    return resample_bytes(x, how);
 }
 RUSH_OP(
     interpolate,

@@ -3,6 +3,7 @@
 
 #include <float.h>
 
+#include "autograd/autograd.h"
 #include "base/pool.h"
 #include "ops/random.h"
 
@@ -49,7 +50,7 @@ static void variates_run(const rush_call *c) {
 // Only gamma has a derivative. The others are given parameters without history.
 static rush_tensor *slope_of(rush_tensor *sample, rush_tensor *concentration) {
     rush_tensor *digamma = rush_digamma(rush_cast(rush_detach(concentration), RUSH_FLOAT64));
-    return rush_gamma_slope(sample, rush_expand_as(concentration, sample), rush_expand_as(digamma, sample));
+    return rush_quantile_slope(sample, rush_expand_as(concentration, sample), rush_expand_as(digamma, sample), NULL);
 }
 static rush_tensor *variates_vjp(const rush_pullback *p, int input) {
     return rush_mul(p->grad, slope_of(p->out[0], p->in[A]));
@@ -62,34 +63,57 @@ RUSH_OP(variates, "variates(Tensor model, Tensor a, Tensor? b, Tensor? valid, in
         .batch = rush_batch_random, .vjp = variates_vjp, .jvp = variates_jvp, .saves = {[A] = RUSH_IN(A) | RUSH_OUT(0)},
         .fixed = RUSH_INS_FROM(0) & ~RUSH_IN(A));
 
-// ---- The derivative of a gamma variate
+// ---- The derivative of a gamma variate or, with the `rest` of the concentrations, of a beta variate
 
 typedef struct {
     double *x;
-    const double *a, *digamma;
+    const double *a, *digamma, *rest;
 } slope_job;
 
 static void slopes(const void *context, int64_t begin, int64_t end, void *scratch) {
     const slope_job *j = context;
-    for (int64_t i = begin; i < end; i++) j->x[i] = rush_gamma_quantile_slope(j->x[i], j->a[i], j->digamma[i]);
+    for (int64_t i = begin; i < end; i++)
+        j->x[i] = j->rest ? rush_beta_quantile_slope(j->x[i], j->a[i], j->rest[i], j->digamma[i])
+                          : rush_gamma_quantile_slope(j->x[i], j->a[i], j->digamma[i]);
 }
 
-static void gamma_slope_run(const rush_call *c) {
+static void quantile_slope_run(const rush_call *c) {
     rush_tensor *x = spread(c, c->in[0]), *a = spread(c, c->in[1]), *digamma = spread(c, c->in[2]);
+    rush_tensor *rest = c->in[3] ? spread(c, c->in[3]) : NULL;
     if (rush_pending()) return;
-    rush_parallel(x->numel, 1000, 0, slopes, &(slope_job){rush_write(x), rush_read(a), rush_read(digamma)});
+    slope_job job = {.x = rush_write(x), .a = rush_read(a), .digamma = rush_read(digamma), .rest = rest ? rush_read(rest) : NULL};
+    rush_parallel(x->numel, 1000, 0, slopes, &job);
     rush_copy_data(c->out[0], x);
 }
 
-static rush_tensor *gamma_slope_vjp(const rush_pullback *p, int input) {
-    return rush_fail(RUSH_NOT_IMPLEMENTED, "a gamma variate has a first derivative only");
+static rush_tensor *quantile_slope_vjp(const rush_pullback *p, int input) {
+    return rush_fail(RUSH_NOT_IMPLEMENTED, "a gamma or beta variate has a first derivative only");
 }
-static rush_tensor *gamma_slope_jvp(const rush_call *c, rush_tensor *const *tangents) {
-    return gamma_slope_vjp(NULL, 0);
+static rush_tensor *quantile_slope_jvp(const rush_call *c, rush_tensor *const *tangents) {
+    return quantile_slope_vjp(NULL, 0);
 }
-RUSH_OP(gamma_slope, "gamma_slope(Tensor sample, Tensor concentration, Tensor digamma) [private]",
-        .shape = variates_shape, .run = gamma_slope_run, .batch = rush_batch_shifting, .vjp = gamma_slope_vjp,
-        .jvp = gamma_slope_jvp, .fixed = RUSH_IN(0) | RUSH_IN(2));
+RUSH_OP(quantile_slope, "quantile_slope(Tensor sample, Tensor concentration, Tensor digamma, Tensor? rest) [private]",
+        .shape = variates_shape, .run = quantile_slope_run, .batch = rush_batch_shifting, .vjp = quantile_slope_vjp,
+        .jvp = quantile_slope_jvp, .fixed = RUSH_IN(0) | RUSH_IN(2) | RUSH_IN(3));
+
+// ---- Zeros, whose derivative is how each share of a Dirichlet variate, over the others' sum, moves with its own
+//      concentration. The share's marginal law is a beta (Jankowiak and Obermeyer, 2018).
+
+static rush_tensor *drift_rate(rush_tensor *shares, rush_tensor *concentration) {
+    rush_tensor *a = rush_cast(rush_detach(concentration), RUSH_FLOAT64);
+    rush_tensor *total = rush_sum_with(a, RUSH_INTS(-1), true, RUSH_AUTO);
+    return rush_quantile_slope(shares, concentration, rush_sub(rush_digamma(a), rush_digamma(total)), rush_sub(total, a));
+}
+static void drift_run(const rush_call *c) { rush_zero_data(c->out[0]); }
+static rush_tensor *drift_vjp(const rush_pullback *p, int input) {
+    return rush_mul(p->grad, drift_rate(p->in[0], p->in[1]));
+}
+static rush_tensor *drift_jvp(const rush_call *c, rush_tensor *const *tangents) {
+    return tangents[1] ? rush_mul(tangents[1], drift_rate(c->in[0], c->in[1])) : rush_zeros_like(c->out[0]);
+}
+RUSH_OP(drift, "drift(Tensor shares, Tensor concentration) [private]", .shape = variates_shape, .run = drift_run,
+        .batch = rush_batch_shifting, .vjp = drift_vjp, .jvp = drift_jvp, .saves = {[1] = RUSH_IN(0) | RUSH_IN(1)},
+        .fixed = RUSH_IN(0));
 
 // ---- With tensors as parameters
 
@@ -106,16 +130,18 @@ RUSH_OP(standard_gamma, "_standard_gamma(Tensor input, Generator? generator=None
 static rush_tensor *sample_dirichlet(const rush_call *c) {
     rush_dtype dtype = c->in[0]->dtype;
     if (!rush_require_float(c->in[0])) return NULL;
-    rush_tensor *gammas = rush_standard_gamma_with(rush_cast(c->in[0], RUSH_FLOAT64),
+    rush_tensor *gammas = rush_standard_gamma_with(rush_cast(rush_detach(c->in[0]), RUSH_FLOAT64),
                                                    ((const sample_dirichlet_attrs *)c->attrs)->generator);
-    rush_tensor *shares = rush_cast(rush_softmax(rush_log(gammas), -1), dtype), *plain = rush_detach(shares);
+    rush_tensor *shares = rush_cast(rush_softmax(rush_log(gammas), -1), dtype);
     double below_one = 1 - (dtype == RUSH_FLOAT64   ? 0x1p-53
                             : dtype == RUSH_FLOAT32 ? 0x1p-24
                             : dtype == RUSH_FLOAT16 ? 0x1p-11
                                                     : 0x1p-8);
     rush_tensor *inside =
-        rush_clamp_max(rush_clamp_min(plain, rush_number(least_normal(dtype))), rush_number(below_one));
-    return rush_add(inside, rush_sub(shares, plain));
+        rush_clamp_max(rush_clamp_min(shares, rush_number(least_normal(dtype))), rush_number(below_one));
+    if (!rush_may_differentiate(c->in[0])) return inside;
+    rush_tensor *drift = rush_drift(inside, c->in[0]);
+    return rush_add(inside, rush_sub(drift, rush_mul(inside, rush_sum_with(drift, RUSH_INTS(-1), true, RUSH_AUTO))));
 }
 RUSH_OP(sample_dirichlet, "_sample_dirichlet(Tensor input, Generator? generator=None) [function]",
         .compose = sample_dirichlet);
@@ -140,6 +166,31 @@ static rush_tensor *binomial(const rush_call *c) {
     return rush_variates(count, count, rush_detach(p), NULL, BINOMIAL, ((const binomial_attrs *)c->attrs)->generator);
 }
 RUSH_OP(binomial, "binomial(Tensor count, Tensor prob, Generator? generator=None) [function]", .compose = binomial);
+
+// rrelu's slopes. As in PyTorch, an element that is positive takes no draw.
+static void random_slopes_run(const rush_call *c) {
+    const random_slopes_attrs *a = c->attrs;
+    rush_tensor *flags = rush_copy_data(rush_new_buffer(rush_shape_of(c->out[0]), RUSH_BOOL), c->in[1]);
+    const bool *leaks = rush_packed_data(flags, RUSH_BOOL), is_double = c->out[0]->dtype == RUSH_FLOAT64;
+    void *slopes = rush_write(c->out[0]);
+    if (rush_pending()) return;
+    rush_generator *g = rush_lock_generator(a->generator);
+    for (int64_t i = 0; i < c->out[0]->numel; i++) {
+        double draw = 0;
+        if (leaks[i]) rush_draw_doubles(g, &draw, 1);
+        const double slope = a->lower + draw * (a->upper - a->lower);
+        if (is_double) ((double *)slopes)[i] = slope;
+        else ((float *)slopes)[i] = (float)slope;
+    }
+    rush_unlock_generator(g);
+}
+static bool random_slopes_shape(const rush_call *c) {
+    return rush_give(c, rush_new(rush_shape_of(c->in[0]), NULL, rush_promote_types(c->in[0]->dtype, RUSH_FLOAT32)));
+}
+RUSH_OP(random_slopes,
+        "random_slopes(Tensor model, Tensor leaks, float lower, float upper, Generator? generator) [private]",
+        .shape = random_slopes_shape, .models = RUSH_IN(MODEL), .run = random_slopes_run, .random = true,
+        .batch = rush_batch_random);
 
 // ---- Filling a tensor
 

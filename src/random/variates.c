@@ -136,3 +136,46 @@ double rush_gamma_quantile_slope(double x, double a, double digamma) {
     }
     return (x < a + 1 + 2 * sqrt(a) ? slope_by_series : slope_by_fraction)(x, a, log(x) - digamma);
 }
+
+// ---- The derivative of a beta variate, by the same method
+
+typedef struct {
+    double value, slope;
+} dual;
+
+// I_y(p, q) is y^p (1 - y)^q / (p B(p, q)) times this continued fraction. The slope is by p, or else by q.
+static dual beta_fraction(double y, double p, double q, bool by_p) {
+    enum { MOST_BETA_TERMS = 100000 };  // it needs about the square root of the larger parameter
+    dual above[2] = {{0, 0}, {1, 0}}, below[2] = {{1, 0}, {1, 0}}, last = {0, 0};  // the older convergent comes first
+    for (int k = 1; k < MOST_BETA_TERMS; k++) {
+        const double m = k / 2, first = 1 / (p + k - 1), second = 1 / (p + k), common = y * first * second;
+        const double term = k % 2 ? -(p + m) * (p + q + m) * common : m * (q - m) * common;
+        const double term_slope = by_p ? (k % 2 ? -(2 * p + q + 2 * m) * common : 0) - term * (first + second)
+                                       : (k % 2 ? -(p + m) : m) * common;
+        const double scale = 1 / (below[1].value + term * below[0].value);
+        for (int side = 0; side < 2; side++) {
+            dual *pair = side ? below : above;
+            const dual next = {pair[1].value + term * pair[0].value,
+                               pair[1].slope + term * pair[0].slope + term_slope * pair[0].value};
+            pair[0] = (dual){pair[1].value * scale, pair[1].slope * scale};
+            pair[1] = (dual){next.value * scale, next.slope * scale};
+        }
+        if (k % 2) continue;
+        const dual now = {above[1].value, above[1].slope - above[1].value * below[1].slope};
+        const double change = fabs(now.value - last.value) / p + fabs(now.slope - last.slope);
+        last = now;
+        if (change <= PRECISION * (now.value / p + fabs(now.slope))) break;
+    }
+    return last;
+}
+
+double rush_beta_quantile_slope(double x, double a, double b, double digammas) {
+    if (!(x > 0 && a > 0 && b > 0 && isfinite(a + b))) return x == 0 || b == 0 ? 0 : NAN;
+    const double log_ratio = log(x) - digammas;
+    if (x < (a + 1) / (a + b + 2)) {
+        const dual f = beta_fraction(x, a, b, true);
+        return -x / a * (f.value * (log_ratio - 1 / a) + f.slope);
+    }
+    const dual f = beta_fraction(1 - x, b, a, false);
+    return x / b * (f.value * log_ratio + f.slope);
+}

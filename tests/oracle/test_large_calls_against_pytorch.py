@@ -13,7 +13,7 @@ sys.path.append(str(Path(__file__).resolve().parents[2] / "bench"))
 growth = pytest.importorskip("growth")
 
 # These have no result, or one that is arbitrary or hangs on a rounding.
-UNSPECIFIED = """grad( step( clip( chain( qr( rrelu poisson( mode( put_((i,), x.put_
+UNSPECIFIED = """grad( step( clip( chain( qr( poisson( mode( put_((i,), x.put_
 unpool multinomial cross( kron cdist(m,""".split()
 CALLS = [call for _, call in growth.cases("") if not any(part in call for part in UNSPECIFIED)]
 MORE = """F.max_pool1d(line, 5, 3, 2, 2, True, True)|F.max_pool2d(x.view(1, 12, -1, 500), 3, 2, 1, 1, True, True)

@@ -81,3 +81,32 @@ LAST = torch.channels_last
 )
 def test_strides(compute, strides):
     assert compute(torch.ones(2, 3, 4, 5)).stride() == strides
+
+
+# ---- Where PyTorch's way of computing shows in its results. The numbers are those of 2.13.
+
+
+def test_rrelu_draws_only_for_what_leaks():
+    result = F.rrelu(torch.tensor([1.0, -1, 2, -2]), training=True).tolist() + torch.rand(1).tolist()
+    assert result == pytest.approx([1, -0.3271, 2, -0.5449, 0.3074], abs=1e-4)
+    same = torch.vmap(lambda x: F.rrelu(x, training=True), randomness="same")(-torch.ones(2, 3))
+    assert torch.equal(*same) and len(same.unique()) == 3
+
+
+def test_the_gradient_of_one_dirichlet_sample():
+    concentration = torch.tensor([2, 0.5, 7], requires_grad=True)
+    torch.distributions.Dirichlet(concentration).rsample()[0].backward()
+    assert concentration.grad.tolist() == pytest.approx([0.0973, -0.002, -0.0396], abs=2e-4)
+
+
+def test_an_image_of_bytes_is_rounded_after_each_axis():
+    resized = F.interpolate(torch.randint(256, (1, 1, 5, 7), dtype=torch.uint8), (3, 4), mode="bicubic", antialias=True)
+    assert resized.flatten().tolist() == [93, 119, 141, 155, 104, 131, 108, 146, 67, 90, 124, 170]
+
+
+@pytest.mark.parametrize("padding, grad, zeroed", [([0, 0, 1], False, True), ([0, 0, 1], True, False), ([1, 0, 1], False, False)])
+def test_an_encoder_gives_zeros_for_trailing_padding_in_inference(padding, grad, zeroed):
+    encoder = torch.nn.TransformerEncoder(torch.nn.TransformerEncoderLayer(4, 2, 8, batch_first=True), 1).eval()
+    with torch.set_grad_enabled(grad):
+        result = encoder(torch.randn(1, 3, 4), src_key_padding_mask=torch.tensor([padding]).bool())
+    assert result[0].any(1).tolist() == [True, True, not zeroed]

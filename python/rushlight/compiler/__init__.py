@@ -40,12 +40,15 @@ def disable(fn: Any = None, recursive: bool = True, *, reason: str | None = None
     if isinstance(fn, _C._ModuleBase):
         from ._module import OptimizedModule
 
-        return OptimizedModule(fn, disable)
+        return OptimizedModule(fn, _disable_function)
     if isinstance(fn, type):
         fn.__call__ = disable(fn.__call__)  # type: ignore[method-assign]
         return fn
+    return _disable_function(fn)
 
-    @functools.wraps(fn)
+
+def _disable_function(fn: Any) -> Any:
+    @functools.wraps(fn, updated=() if isinstance(fn, _C._ModuleBase) else functools.WRAPPER_UPDATES)
     def disabled(*args: Any, **kwargs: Any) -> Any:
         return _C._call_disabled(fn, args, kwargs)
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..nn import Module
+from . import disable
 from ._compile import compile
 
 
@@ -49,6 +50,6 @@ class OptimizedModule(Module):
     def __reduce__(self) -> tuple[Any, ...]:
         """A call of torch.compile or of compiler.disable, which PyTorch can make too."""
         if not isinstance(self._wrap, functools.partial):
-            return self._wrap, (self._orig_mod,)
+            return disable, (self._orig_mod,)
         chosen = {name: value for name, value in self._wrap.keywords.items() if value}
         return functools.partial(compile, **chosen), (self._orig_mod,)

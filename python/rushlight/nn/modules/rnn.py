@@ -9,6 +9,7 @@ from typing import Any
 
 from ... import _C
 from ..._C import Tensor, _functional as _ops
+from ...amp.autocast_mode import is_autocast_enabled
 from .. import init
 from ..parameter import Parameter
 from ..utils.rnn import PackedSequence

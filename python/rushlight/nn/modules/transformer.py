@@ -11,6 +11,7 @@ from ... import _C
 from ..._C import Tensor
 from .. import functional as F, init
 from ._attention import MultiheadAttention
+from .activation import GELU, ReLU
 from .container import ModuleList
 from .dropout import Dropout
 from .linear import Linear
@@ -134,8 +135,17 @@ class TransformerDecoderLayer(_Layer):
         return self._residual(x, self.norm3, self._ff_block)
 
 
+def _is_common(layer: Any) -> bool:
+    """Whether PyTorch would pack the layer's input, and so leave out its padding."""
+    if not isinstance(layer, TransformerEncoderLayer) or layer.norm_first or layer.norm1.eps != layer.norm2.eps:
+        return False
+    attention, activation = layer.self_attn, layer.activation
+    is_plain = attention.batch_first and attention.in_proj_bias is not None and attention.num_heads % 2 == 0
+    return is_plain and (activation in (F.relu, F.gelu) or isinstance(activation, (ReLU, GELU)))
+
+
 class TransformerEncoder(Module):
-    """enable_nested_tensor and mask_check choose among PyTorch's implementations, and here there is one."""
+    """With enable_nested_tensor, inference on a common kind of layer gives zeros at padding that ends each row."""
 
     def __init__(
         self,
@@ -148,6 +158,13 @@ class TransformerEncoder(Module):
         super().__init__()
         self.layers, self.num_layers, self.norm = _get_clones(encoder_layer, num_layers), num_layers, norm
         self.enable_nested_tensor, self.mask_check = enable_nested_tensor, mask_check
+        self.use_nested_tensor = enable_nested_tensor and _is_common(encoder_layer)
+
+    def _zeroes_padding(self, src: Tensor) -> bool:
+        first = self.layers[0]
+        if not getattr(self, "use_nested_tensor", False) or first.training or src.ndim != 3:
+            return False
+        return not (_C.is_grad_enabled() and any(t.requires_grad for t in (src, *first.parameters())))
 
     def forward(
         self,
@@ -156,8 +173,13 @@ class TransformerEncoder(Module):
         src_key_padding_mask: Tensor | None = None,
         is_causal: bool | None = None,
     ) -> Tensor:
+        padding = src_key_padding_mask
+        zeroes = padding is not None and mask is None and self._zeroes_padding(src)
         for layer in self.layers:
-            src = layer(src, src_mask=mask, is_causal=bool(is_causal), src_key_padding_mask=src_key_padding_mask)
+            src = layer(src, src_mask=mask, is_causal=bool(is_causal), src_key_padding_mask=padding)
+        if zeroes and padding is not None:
+            padded = padding != 0
+            src = src.masked_fill((padded & (padded[:, 1:] >= padded[:, :-1]).all())[..., None], 0)
         return src if self.norm is None else self.norm(src)
 
 
