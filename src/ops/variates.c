@@ -81,7 +81,8 @@ static void quantile_slope_run(const rush_call *c) {
     rush_tensor *x = spread(c, c->in[0]), *a = spread(c, c->in[1]), *digamma = spread(c, c->in[2]);
     rush_tensor *rest = c->in[3] ? spread(c, c->in[3]) : NULL;
     if (rush_pending()) return;
-    slope_job job = {.x = rush_write(x), .a = rush_read(a), .digamma = rush_read(digamma), .rest = rest ? rush_read(rest) : NULL};
+    slope_job job = {
+        .x = rush_write(x), .a = rush_read(a), .digamma = rush_read(digamma), .rest = rest ? rush_read(rest) : NULL};
     rush_parallel(x->numel, 1000, 0, slopes, &job);
     rush_copy_data(c->out[0], x);
 }
@@ -102,7 +103,8 @@ RUSH_OP(quantile_slope, "quantile_slope(Tensor sample, Tensor concentration, Ten
 static rush_tensor *drift_rate(rush_tensor *shares, rush_tensor *concentration) {
     rush_tensor *a = rush_cast(rush_detach(concentration), RUSH_FLOAT64);
     rush_tensor *total = rush_sum_with(a, RUSH_INTS(-1), true, RUSH_AUTO);
-    return rush_quantile_slope(shares, concentration, rush_sub(rush_digamma(a), rush_digamma(total)), rush_sub(total, a));
+    return rush_quantile_slope(shares, concentration, rush_sub(rush_digamma(a), rush_digamma(total)),
+                               rush_sub(total, a));
 }
 static void drift_run(const rush_call *c) { rush_zero_data(c->out[0]); }
 static rush_tensor *drift_vjp(const rush_pullback *p, int input) {

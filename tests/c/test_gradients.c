@@ -168,9 +168,9 @@ static void check_vmap(const op_case *c, rush_function *f, const char *what, uns
 }
 
 static bool is_batchable(const op_case *c) {
-    static const char *const refused[] = {"nonzero",        "stepped",     "trunc_normal", "orthogonal",
-                                          "bernoulli",      "multinomial", "poisson",      "binomial",
-                                          "standard_gamma", "dirichlet",   "as_strided",   "view_dtype", "rrelu_with"};
+    static const char *const refused[] = {"nonzero",     "stepped",    "trunc_normal", "orthogonal",     "bernoulli",
+                                          "multinomial", "poisson",    "binomial",     "standard_gamma", "dirichlet",
+                                          "as_strided",  "view_dtype", "rrelu_with"};
     for (int i = 0; i < RUSH_LENGTH(refused); i++) {
         if (strstr(c->text, refused[i])) return false;
     }

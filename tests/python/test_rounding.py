@@ -104,7 +104,9 @@ def test_an_image_of_bytes_is_rounded_after_each_axis():
     assert resized.flatten().tolist() == [93, 119, 141, 155, 104, 131, 108, 146, 67, 90, 124, 170]
 
 
-@pytest.mark.parametrize("padding, grad, zeroed", [([0, 0, 1], False, True), ([0, 0, 1], True, False), ([1, 0, 1], False, False)])
+@pytest.mark.parametrize(
+    "padding, grad, zeroed", [([0, 0, 1], False, True), ([0, 0, 1], True, False), ([1, 0, 1], False, False)]
+)
 def test_an_encoder_gives_zeros_for_trailing_padding_in_inference(padding, grad, zeroed):
     encoder = torch.nn.TransformerEncoder(torch.nn.TransformerEncoderLayer(4, 2, 8, batch_first=True), 1).eval()
     with torch.set_grad_enabled(grad):
