@@ -115,8 +115,8 @@ FAMILIES = {
         F.cross_entropy(m, i[: len(m)], label_smoothing=0.1) | F.nll_loss(m, i[: len(m)]) | F.soft_margin_loss(x, y)
         F.multi_margin_loss(m, i[: len(m)]) | F.multilabel_margin_loss(m.view(-1, 20), i.view(-1, 20) % 20)
         F.triplet_margin_loss(m, m, m) | F.poisson_nll_loss(x, y) | F.gaussian_nll_loss(x, y, y)
-        grad(F.mse_loss, x, y) | grad(F.cross_entropy, m, i[: len(m)])
-        F.ctc_loss(m.view(100, -1, 100), i[: N // 1000].view(-1, 10) % 99 + 1, *([n] * (N // 10000) for n in (100, 10)))""",
+        F.ctc_loss(m.view(100, -1, 100), i[: N // 1000].view(-1, 10) % 99 + 1, [99] * (N // 10000), [9] * (N // 10000))
+        grad(F.mse_loss, x, y) | grad(F.cross_entropy, m, i[: len(m)])""",
     "sequences": """
         F.scaled_dot_product_attention(heads, heads, heads)
         F.scaled_dot_product_attention(heads, heads, heads, is_causal=True)
