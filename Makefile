@@ -62,16 +62,16 @@ test: all
 	$(CTEST) build/main
 	.venv/bin/python -m pytest -q
 
-# One build serves each Python in turn, so only the binding is compiled again.
+# One unoptimised build serves each Python in turn, so only the binding is compiled again.
 VERSIONED_TESTS = checkpoints data exchange launcher processes python_habits saving stored_formats surroundings
 test-python: .venv/requirements-dev
 	$(PYTHON) -m venv --clear build/other/venv
 	build/other/venv/bin/python -m pip install --quiet numpy scipy-openblas32 pytest hypothesis safetensors
 	$(CONFIGURE) -B build/other -U "*Python_*" -DPython_EXECUTABLE="$(CURDIR)/build/other/venv/bin/python" \
-	    -DRUSHLIGHT_PYTHON=ON -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS=-O1 "-DRUSH_IDLE_ISAS=avx2;avx512;neon"
+	    -DRUSHLIGHT_PYTHON=ON -DCMAKE_BUILD_TYPE=None
 	$(BUILD) build/other --target _C
 	rm -rf build/other/python && cp -R python build/other && cp build/other/_C*.so build/other/python/rushlight/
-	PYTHONPATH="$(CURDIR)/build/other/python" RUSHLIGHT_ISA=scalar build/other/venv/bin/python -m pytest -q \
+	PYTHONPATH="$(CURDIR)/build/other/python" build/other/venv/bin/python -m pytest -q \
 	    $(or $(ARGS),$(VERSIONED_TESTS:%=tests/python/test_%.py))
 
 lint: .venv/requirements-dev .venv/requirements-lint
