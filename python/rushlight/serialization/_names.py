@@ -44,6 +44,15 @@ def name_of(value: Any) -> tuple[str, str] | None:
     return "torch" + module.removeprefix("rushlight"), name
 
 
+def owner_of(value: Any) -> Any:
+    """The class of ours in which a function or a class is defined, if it is."""
+    if not isinstance(value, (type, types.FunctionType)) or not is_ours(value.__module__ or ""):
+        return None
+    outer, _, name = value.__qualname__.rpartition(".")
+    owner = getattr(sys.modules.get(value.__module__), outer, None)
+    return owner if getattr(owner, name, None) is value else None
+
+
 def is_ours(module: str) -> bool:
     return module.partition(".")[0] in ("torch", "rushlight")
 
