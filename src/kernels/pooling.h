@@ -110,10 +110,11 @@ static void max_pool_directly(const void *arguments, int64_t begin, int64_t end,
                     const int64_t start = (d * height.size + h) * width.size;
                     for (int64_t i = start + columns.first; i < start + columns.end; i += width.dilation) {
                         const elem x = image[i];
-                        const int64_t wins = -(int64_t)((x > top) | (x != x));  // a branch would be a toss-up
+                        const int64_t wins =
+                            -(int64_t)((x > top) | (isnan((double)x) != 0));  // a branch would be a toss-up
                         position ^= (position ^ i) & wins;
                         top = x > top ? x : top;
-                        if (__builtin_expect(x != x, 0)) top = x;
+                        if (__builtin_expect(isnan((double)x), 0)) top = x;
                     }
                 }
             }
