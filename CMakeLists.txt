@@ -37,7 +37,7 @@ function(rushlight_link_whole target)
 endfunction()
 
 if(RUSHLIGHT_PYTHON OR SKBUILD)
-    file(GLOB binding CONFIGURE_DEPENDS src/python/*.c)
+    file(GLOB_RECURSE binding CONFIGURE_DEPENDS src/python/*.c)
     Python_add_library(_C MODULE WITH_SOABI ${binding} ${RUSH_KERNELS})
     if(RUSHLIGHT_CHECKED_PYTHON)
         rushlight_configure(_C ${RUSH_CHECKED_FLAGS})

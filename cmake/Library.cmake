@@ -34,10 +34,10 @@ set(RUSH_ELEMENT_f32 ELEM_BITS=32 ELEM_IS_FLOAT=1)
 set(RUSH_ELEMENT_f64 ELEM_BITS=64 ELEM_IS_FLOAT=1)
 set(RUSH_ELEMENT_i64 ELEM_BITS=64 ELEM_IS_FLOAT=0)
 
-file(GLOB RUSH_SOURCES CONFIGURE_DEPENDS
+file(GLOB_RECURSE RUSH_SOURCES CONFIGURE_DEPENDS
     src/base/*.c src/call/*.c src/tensor/*.c src/random/*.c src/ops/*.c src/autograd/*.c src/transforms/*.c src/optim/*.c src/io/*.c
     src/compile/*.c src/export/*.c src/emit/*.c src/kernels/isa.c)
-file(GLOB RUSH_INDEXED CONFIGURE_DEPENDS src/ops/*.c src/kernels/pointwise/*.h tools/*.py)
+file(GLOB_RECURSE RUSH_INDEXED CONFIGURE_DEPENDS src/ops/*.c src/kernels/pointwise/*.h tools/*.py)
 
 set(RUSH_GENERATED ${PROJECT_BINARY_DIR}/generated)
 add_custom_command(

@@ -1,7 +1,7 @@
 """Print Chebyshev fits. Needs mpmath.
 
-fit_polynomials.py           src/kernels/polynomials.h, for the vector math
-fit_polynomials.py bessel    src/kernels/bessel_polynomials.h
+fit_polynomials.py           src/kernels/simd/polynomials.h, for the vector math
+fit_polynomials.py bessel    src/kernels/pointwise/bessel_polynomials.h
 """
 
 import sys

@@ -122,10 +122,10 @@ def parse(c_name: str, signature: str, source: str) -> Op:
 
 def find_ops(root: Path) -> list[Op]:
     ops = []
-    for path in sorted([*root.glob("src/kernels/pointwise/*.h"), *root.glob("src/ops/*.c")]):
+    for path in sorted([*root.glob("src/kernels/pointwise/*.h"), *root.glob("src/ops/*/*.c")]):
         for spelled_out, arity, pointwise, strings in DESCRIPTOR.findall(path.read_text(encoding="utf-8")):
             text = "".join(re.findall(r'"([^"]*)"', strings))
             if pointwise:
                 text = f"{pointwise}({POINTWISE_PARAMETERS[arity]}) [{text}]"
-            ops.append(parse(spelled_out or pointwise, text, path.stem))
+            ops.append(parse(spelled_out or pointwise, text, f"{path.parent.name}: {path.stem}".replace("_", " ")))
     return ops

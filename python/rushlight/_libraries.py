@@ -24,7 +24,7 @@ def lapack_path() -> bytes | None:
 
 
 def transform(source: Any, result: Any, axis: int, n: int, inverse: int, scaling: int) -> None:
-    """One Fourier transform, as src/ops/fft.h describes it. Each array comes as the arguments of ndarray."""
+    """One Fourier transform, as src/ops/signal/fft.h describes it. Each array comes as the arguments of ndarray."""
     import numpy
 
     source, result = numpy.ndarray(*source), numpy.ndarray(*result)

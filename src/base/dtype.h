@@ -1,4 +1,4 @@
-// Facts about dtypes. A new one needs a row in dtype.c and its conversions in kernels/convert.h.
+// Facts about dtypes. A new one needs a row in dtype.c and its conversions in kernels/simd/convert.h.
 #pragma once
 
 #include "base/base.h"

@@ -159,7 +159,7 @@ struct rush_op {
     const char *signature;
     const char *node;  // what Python shows as grad_fn, if not NameBackward0
     rush_kind kind;
-    bool takes_complex;  // else a call with complex tensors goes by ops/complex_rules.c, which may refuse it
+    bool takes_complex;  // else a call with complex tensors goes by ops/complex/rules.c, which may refuse it
 
     // Looks at the arguments and may name another op to run in this one's place, on the leading inputs.
     const rush_op *(*select)(const rush_call *c);

@@ -1,8 +1,8 @@
 // Finds each entry's form, and spells a few ops as pointwise ones, which can fuse.
 // Keeps: every result's bits. Each entry is still a valid call of its op, so it can always run as one.
 #include "compile/plan.h"
-#include "ops/multiply.h"
-#include "ops/narrow.h"
+#include "ops/drivers/gemm.h"
+#include "ops/drivers/small_integers.h"
 
 typedef struct {
     rush_plan *plan;

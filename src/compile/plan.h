@@ -8,7 +8,7 @@
 #pragma once
 
 #include "base/heap.h"
-#include "kernels/tiles.h"
+#include "kernels/pointwise/tiles.h"
 #include "call/op.h"
 
 // ---- The key's words; trace.h has their order
@@ -65,7 +65,7 @@ typedef struct rush_entry {
     rush_reducer reducer;
     uint64_t reduced;         // the dimensions
     rush_gemm *gemm;          // without its addresses
-    bool is_small;            // the kernel takes that as it is; see ops/multiply.h
+    bool is_small;            // the kernel takes that as it is; see ops/drivers/gemm.h
     struct rush_walk *walk;   // while fusing
     struct rush_entry *next;  // in its stage
 } rush_entry;

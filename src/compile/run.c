@@ -1,8 +1,8 @@
 // Running a plan's stages.
 #include "base/pool.h"
 #include "compile/jit.h"
-#include "ops/multiply.h"
-#include "ops/reduce.h"
+#include "ops/drivers/gemm.h"
+#include "ops/drivers/reduce.h"
 
 typedef struct {
     char *const *bases;

@@ -1,7 +1,7 @@
 // The entries that a plan leaves to their op's own kernel: which of them can be emitted, and the general ones.
 #include "emit/emit.h"
 #include "call/common.h"
-#include "ops/reduce.h"
+#include "ops/drivers/reduce.h"
 
 // ---- Pointwise ops
 
@@ -20,7 +20,7 @@ static void check_values(rush_emitter *e, const rush_entry *call, rush_dtype dty
     }
 }
 
-// Operands are converted as in ops/pointwise.c.
+// Operands are converted as in ops/pointwise/primitives.c.
 static void emit_pointwise(rush_emitter *e, const rush_entry *call) {
     const rush_op *op = call->op;
     rush_dtype dtype = call->out->dtype;
@@ -85,7 +85,7 @@ static void emit_scan(rush_emitter *e, const rush_entry *call) {
     const int64_t block = out->numel / rush_product(out->shape, d), length = out->ndim ? out->shape[d] : 1;
     RUSH_SAY(e, "for (int64_t i = 0; i < %" PRId64 "; i += %" PRId64 ")", out->numel, block);
     RUSH_SAY(e, "    %s(%d, (%s *)%s + i, (%s *)%s + i, %" PRId64 ", %" PRId64 ");",
-             rush_c_kernel(e, "kernels/reduce.h", tracks ? "track_extreme" : "scan", in.dtype), how,
+             rush_c_kernel(e, "kernels/reduction/reduce.h", tracks ? "track_extreme" : "scan", in.dtype), how,
              rush_c_type(out->dtype), rush_c_address(e, *out), rush_c_type(in.dtype), rush_c_address(e, in), length,
              block / length);
 }

@@ -1,7 +1,7 @@
 // Convolution, pooling, resampling and the channel norms. Their kernels see row-major images, so a channels-last one
 // is copied. A convolution is a matrix product with its image's patches, one sample and group at a time.
 #include "emit/emit.h"
-#include "ops/resample.h"
+#include "ops/nn/resample.h"
 
 static const char *input(rush_emitter *e, const rush_operand *o) {
     return rush_c_address(e, rush_c_packed(e, *o, o->dtype));
@@ -74,7 +74,7 @@ void rush_emit_convolution(rush_emitter *e, const rush_entry *call) {
     RUSH_SAY(e, "%s *y = (%s *)%s + i * %" PRId64 ", *weights = (%s *)%s + i %% %" PRId64 " * %" PRId64 ";", type, type,
              rush_c_address(e, y), outputs * results, type, rush_c_address(e, w), a.groups, outputs * taps);
     RUSH_SAY(e, "args.x = (%s *)%s + i * %" PRId64 ";", type, rush_c_address(e, x), inputs * pixels_of(&x));
-    if (!makes_x) run(e, "kernels/patches.h", "copy_patches", dtype, inputs, 0);
+    if (!makes_x) run(e, "kernels/nn/patches.h", "copy_patches", dtype, inputs, 0);
     if (makes_x)
         rush_c_multiply(e, dtype,
                         (rush_gemm){taps, results, outputs, {NULL, 1, taps}, {NULL, results, 1}, .c_stride = results},
@@ -93,7 +93,7 @@ void rush_emit_convolution(rush_emitter *e, const rush_entry *call) {
         rush_c_multiply(e, dtype,
                         (rush_gemm){outputs, results, taps, {NULL, taps, 1}, {NULL, results, 1}, .c_stride = results},
                         "weights", "args.columns", "y", NULL, NULL);
-    if (makes_x) run(e, "kernels/patches.h", "sum_patches", dtype, inputs, 0);
+    if (makes_x) run(e, "kernels/nn/patches.h", "sum_patches", dtype, inputs, 0);
     RUSH_SAY(e, "}");
     if (makes_w || !call->in[2].kind) {
         rush_c_copy(e, *call->out, out);
@@ -113,7 +113,8 @@ void rush_emit_patches(rush_emitter *e, const rush_entry *call) {
     RUSH_SAY(e, "rush_patch_args args = {%s, %s, %s};",
              pooled_axes(x, columns, (windows){a->window, a->stride, a->padding, a->dilation}),
              a->transposed ? to : from, a->transposed ? from : to);
-    run(e, "kernels/patches.h", a->transposed ? "sum_patches" : "copy_patches", x->dtype, x->shape[0] * x->shape[1], 0);
+    run(e, "kernels/nn/patches.h", a->transposed ? "sum_patches" : "copy_patches", x->dtype, x->shape[0] * x->shape[1],
+        0);
 }
 
 void rush_emit_borders(rush_emitter *e, const rush_entry *call) {
@@ -123,7 +124,8 @@ void rush_emit_borders(rush_emitter *e, const rush_entry *call) {
     const char *from = input(e, call->in), *to = rush_c_address(e, out);
     RUSH_SAY(e, "rush_border_args args = {%d, 1, %s, %s, %s, %s, %s};", (int)a->mode, on_axes(axes_of(x), 1),
              on_axes(axes_of(y), 1), on_axes(a->before, 0), a->transposed ? to : from, a->transposed ? from : to);
-    run(e, "kernels/patches.h", a->transposed ? "sum_borders" : "copy_borders", x->dtype, x->shape[0] * x->shape[1], 0);
+    run(e, "kernels/nn/patches.h", a->transposed ? "sum_borders" : "copy_borders", x->dtype, x->shape[0] * x->shape[1],
+        0);
     rush_c_copy(e, *call->out, out);
 }
 
@@ -139,7 +141,7 @@ void rush_emit_maxima(rush_emitter *e, const rush_entry *call) {
              pooled_axes(x, &y, (windows){a->window, a->stride, a->padding, a->dilation, true}), from,
              rush_c_address(e, y), rush_c_address(e, positions));
     RUSH_SAY(e, "%s(&args, 0, rush_ceil_div(args.channels, LANES_%s), %s);",
-             rush_c_kernel(e, "kernels/pooling.h", "max_pool", x->dtype), rush_c_suffix(x->dtype),
+             rush_c_kernel(e, "kernels/nn/pooling.h", "max_pool", x->dtype), rush_c_suffix(x->dtype),
              rush_c_room(e, vectors * RUSH_WIDEST_VECTOR + 2 * (pixels + 2) * sizeof(int64_t)));
     rush_c_copy(e, call->out[0], y), rush_c_copy(e, call->out[1], positions);
 }
@@ -149,7 +151,7 @@ void rush_emit_spread_maxima(rush_emitter *e, const rush_entry *call) {
     const char *grad = input(e, &call->in[0]), *positions = input(e, &call->in[1]);
     RUSH_SAY(e, "rush_max_pool_args args = {%" PRId64 ", false, %s, %s, %s, %s};", out->shape[0] * out->shape[1],
              pooled_axes(out, call->in, (windows){.adapts = true}), rush_c_address(e, x), grad, positions);
-    run(e, "kernels/pooling.h", "max_pool_backward", out->dtype, out->shape[0] * out->shape[1], 0);
+    run(e, "kernels/nn/pooling.h", "max_pool_backward", out->dtype, out->shape[0] * out->shape[1], 0);
     rush_c_copy(e, *out, x);
 }
 
@@ -175,13 +177,14 @@ void rush_emit_resampling(rush_emitter *e, const rush_entry *call) {
                  table(e, b->weights, b->to * b->width, dtype));
     }
     RUSH_SAY(e, "}, %s, %s};", x, rush_c_address(e, y));
-    run(e, "kernels/resample.h", "resample", dtype, y.numel / bands[2].to, bands[2].from * rush_dtypes[dtype].size + 1);
+    run(e, "kernels/nn/resample.h", "resample", dtype, y.numel / bands[2].to,
+        bands[2].from * rush_dtypes[dtype].size + 1);
     rush_c_copy(e, *call->out, y);
 }
 
-// ---- Channel norms, in the stages of ops/channel_norms.c
+// ---- Channel norms, in the stages of ops/nn/batch_norm.c
 
-static const char norms[] = "kernels/channel_norm.h";
+static const char norms[] = "kernels/nn/batch_norm.h";
 
 static rush_channel_norm_args describe(rush_emitter *e, const rush_operand *x, int64_t group) {
     rush_channel_norm_args a = {x->shape[0], x->shape[1], pixels_of(x), group};

@@ -42,7 +42,7 @@ static void print_move(rush_emitter *e, const move *m) {
     RUSH_SAY(e, "};");
     const bool combines = strcmp(m->action, "COMBINES") == 0;
     RUSH_SAY(e, "move_blocks(&(block_move){%s, %s, %d, %s, %s, %d, %" PRId64 ", %d, %d, indices,", m->action,
-             combines ? rush_c_kernel(e, "kernels/reduce.h", "combine_rows", listed->dtype) : "NULL", m->how,
+             combines ? rush_c_kernel(e, "kernels/reduction/reduce.h", "combine_rows", listed->dtype) : "NULL", m->how,
              rush_c_address(e, m->indexed), rush_c_address(e, *listed), rush_dtypes[listed->dtype].size, block, end,
              m->n_indices);
     RUSH_SAY(e, "    (const int64_t[])%s, (const int64_t[])%s, (const int64_t[])%s});", rush_c_ints(listed->shape, end),

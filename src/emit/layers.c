@@ -22,14 +22,15 @@ void rush_emit_softmax(rush_emitter *e, const rush_entry *call) {
                *inputs = backward ? rush_c_format("%s, %s", first, input(e, call, 1)) : first;
     const int64_t width = last_size(call->out);
     RUSH_SAY(e, "%s(%s, %s, %" PRId64 ", %" PRId64 ", %d);",
-             kernel(e, call, "kernels/softmax.h", backward ? "softmax_backward" : "softmax"), output(e, call, 0),
+             kernel(e, call, "kernels/nn/softmax.h", backward ? "softmax_backward" : "softmax"), output(e, call, 0),
              inputs, call->out->numel / width, width, log);
 }
 
 void rush_emit_norm(rush_emitter *e, const rush_entry *call) {
     const char *x = input(e, call, 0), *weight = input(e, call, 1), *bias = input(e, call, 2);
-    RUSH_SAY(e, "%s(&(rush_norm_rows){%" PRId64 ", %s, %s, %s, %s,", kernel(e, call, "kernels/norm.h", "layer_norm"),
-             last_size(call->in), rush_c_double(((const row_norm_attrs *)call->attrs)->eps), x, weight, bias);
+    RUSH_SAY(e, "%s(&(rush_norm_rows){%" PRId64 ", %s, %s, %s, %s,",
+             kernel(e, call, "kernels/nn/layer_norm.h", "layer_norm"), last_size(call->in),
+             rush_c_double(((const row_norm_attrs *)call->attrs)->eps), x, weight, bias);
     RUSH_SAY(e, "    %s, %s, %s}, 0, %" PRId64 ");", output(e, call, 0), output(e, call, 1), output(e, call, 2),
              call->out[1].numel);
 }
@@ -46,7 +47,7 @@ void rush_emit_norm_backward(rush_emitter *e, const rush_entry *call) {
              in[3], in[4], in[2], output(e, call, 0));
     RUSH_SAY(e, "for (int64_t i = 0; i < %" PRId64 "; i++)", groups);
     RUSH_SAY(e, "    %s(&rows, i * %d, rush_smaller((i + 1) * %d, %" PRId64 "), (%s *)%s + i * %" PRId64 ");",
-             kernel(e, call, "kernels/norm.h", "layer_norm_backward"), GROUP_ROWS, GROUP_ROWS, count,
+             kernel(e, call, "kernels/nn/layer_norm.h", "layer_norm_backward"), GROUP_ROWS, GROUP_ROWS, count,
              rush_c_type(dtype), rush_c_address(e, sums), 2 * width);
     rush_c_reduce(e, RUSH_SUM, totals, sums, 1, groups, 2 * width);
     const int64_t bytes = width * rush_dtypes[dtype].size;
@@ -66,7 +67,7 @@ void rush_emit_losses(rush_emitter *e, const rush_entry *call) {
                *lse = backward ? input(e, call, 3) : output(e, call, 1);
     RUSH_SAY(e, "const int64_t ignored = %s;", rush_c_ints(&ignored, 1));
     RUSH_SAY(e, "%s(&(rush_cross_entropy_rows){%" PRId64 ", ignored, %s, %s, %s, %s, %s}, 0, %" PRId64 ");",
-             kernel(e, call, "kernels/softmax.h", backward ? "cross_entropy_backward" : "cross_entropy"), classes,
+             kernel(e, call, "kernels/nn/softmax.h", backward ? "cross_entropy_backward" : "cross_entropy"), classes,
              logits, rush_c_address(e, target), loss, lse, backward ? output(e, call, 0) : "NULL", rows);
 }
 
@@ -101,9 +102,10 @@ void rush_emit_attention(rush_emitter *e, const rush_entry *call) {
         if (k == SCALING) RUSH_SAY(e, "    h.scaling = %s;", start);
         else RUSH_SAY(e, "    h.%s = (rush_rows){%s, %" PRId64 "};", fields[k], start, o.strides[2]);
     }
-    RUSH_SAY(e, "    %s(&h, %s);",
-             kernel(e, call, "kernels/attention.h", call->op == &rush_op_attend ? "attention" : "attention_backward"),
-             rush_c_room(e, rush_attention_scratch(&h, rush_dtypes[q->dtype].size)));
+    RUSH_SAY(
+        e, "    %s(&h, %s);",
+        kernel(e, call, "kernels/nn/attention.h", call->op == &rush_op_attend ? "attention" : "attention_backward"),
+        rush_c_room(e, rush_attention_scratch(&h, rush_dtypes[q->dtype].size)));
     RUSH_SAY(e, "}");
 }
 
@@ -131,7 +133,8 @@ void rush_emit_update(rush_emitter *e, const rush_entry *call) {
              rush_c_address(e, flat[STATE]), rush_c_address(e, flat[STATE + 1]), rush_c_address(e, flat[STATE + 2]));
     if (counts) RUSH_SAY(e, "args.step = ++*(float *)%s;", rush_c_address(e, call->in[STEP]));
     RUSH_SAY(e, "%s(&args, args.options, 0, %" PRId64 ");",
-             rush_c_kernel(e, "kernels/updates.h", a->rule == RUSH_SGD_RULE ? "sgd" : "adam", p->dtype), p->numel);
+             rush_c_kernel(e, "kernels/nn/optimizer_step.h", a->rule == RUSH_SGD_RULE ? "sgd" : "adam", p->dtype),
+             p->numel);
     for (int k = 0; k < STEP; k++) {
         if (k != GRAD && flat[k].kind) rush_c_copy(e, call->in[k], flat[k]);
     }

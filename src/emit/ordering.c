@@ -1,7 +1,7 @@
 // The ops that give positions along the last dimension: of extremes, of a sorted order, and within one.
 #include "emit/emit.h"
 
-static const char sorting[] = "kernels/sort.h";
+static const char sorting[] = "kernels/reduction/sort.h";
 
 // Starts a loop, which the caller ends, in which `row` is each row of the first input and `out` is its results.
 static rush_operand start_rows(rush_emitter *e, const rush_entry *call, int64_t *length) {
@@ -22,7 +22,7 @@ void rush_emit_extreme_position(rush_emitter *e, const rush_entry *call) {
     int64_t length;
     const rush_dtype dtype = start_rows(e, call, &length).dtype;
     RUSH_SAY(e, "    *out = %s(%d, row, %" PRId64 ");\n    }",
-             rush_c_kernel(e, "kernels/reduce.h", "find_extreme", dtype),
+             rush_c_kernel(e, "kernels/reduction/reduce.h", "find_extreme", dtype),
              ((const extreme_position_attrs *)call->attrs)->largest ? RUSH_MAXIMUM : RUSH_MINIMUM, length);
 }
 

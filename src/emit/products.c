@@ -1,6 +1,6 @@
 // Matrix products, as calls of the GEMM kernel.
 #include "emit/emit.h"
-#include "ops/multiply.h"
+#include "ops/drivers/gemm.h"
 
 void rush_c_multiply(rush_emitter *e, rush_dtype dtype, rush_gemm g, const char *a, const char *b, const char *c,
                      const char *addend, const char *epilogue) {
@@ -11,8 +11,8 @@ void rush_c_multiply(rush_emitter *e, rush_dtype dtype, rush_gemm g, const char 
     RUSH_SAY(e,
              "%s(&(rush_gemm){%" PRId64 ", %" PRId64 ", %" PRId64 ", {%s, %" PRId64 ", %" PRId64 "}, {%s, %" PRId64
              ", %" PRId64 "},",
-             rush_c_kernel(e, "kernels/gemm.h", "gemm", dtype), g.m, g.n, g.k, a, g.a.row_stride, g.a.column_stride, b,
-             g.b.row_stride, g.b.column_stride);
+             rush_c_kernel(e, "kernels/linalg/gemm.h", "gemm", dtype), g.m, g.n, g.k, a, g.a.row_stride,
+             g.a.column_stride, b, g.b.row_stride, g.b.column_stride);
     RUSH_SAY(e, "    %s, %s, %" PRId64 ", %" PRId64 ", %d, {%s}}, %s);", c, addend ? addend : "NULL", g.c_stride,
              g.addend_stride, g.by_dots, epilogue ? epilogue : "0", rush_c_room(e, rush_product_scratch(&g, dtype)));
 }

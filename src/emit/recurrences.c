@@ -1,4 +1,4 @@
-// RNN, GRU and LSTM layers, as in ops/recurrences.c.
+// RNN, GRU and LSTM layers, as in ops/nn/rnn.c.
 #include "emit/emit.h"
 #include "kernels/layers.h"
 

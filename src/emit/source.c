@@ -51,8 +51,8 @@ static void print_section(rush_buffer *text, const rush_section *s, rush_dtype c
     print_isas(&headers, &included);
     if (s->loops.size) rush_print_formulas(&headers, compute, &included);
     if (s->tiled)
-        rush_print_source(&headers, "kernels/convert.h", &included),
-            rush_print_source(&headers, "kernels/reduce.h", &included);
+        rush_print_source(&headers, "kernels/simd/convert.h", &included),
+            rush_print_source(&headers, "kernels/reduction/reduce.h", &included);
     for (size_t at = 0; at < s->headers.size; at += strlen(s->headers.data + at) + 1)
         rush_print_source(&headers, s->headers.data + at, &included);
 

@@ -1,5 +1,5 @@
-// A function for each stage of the plan. Groups run through kernels/tiles.h as they do in the library, and so do the
-// copies and lone pointwise ops that calls need.
+// A function for each stage of the plan. Groups run through kernels/pointwise/tiles.h as they do in the library, and so
+// do the copies and lone pointwise ops that calls need.
 #include "emit/emit.h"
 
 static rush_section *section_for(rush_emitter *e, rush_dtype compute) {
@@ -20,7 +20,7 @@ const char *rush_c_kernels(rush_emitter *e, rush_dtype compute) {
 
 // ---- Reductions
 
-// A long run is cut into pieces, as in ops/reduce.c, so that its sum stays accurate.
+// A long run is cut into pieces, as in ops/drivers/reduce.c, so that its sum stays accurate.
 void rush_c_reduce(rush_emitter *e, rush_reducer how, rush_operand out, rush_operand in, int64_t outer, int64_t length,
                    int64_t inner) {
     const int64_t piece = inner == 1 ? 4096 : 128;

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/dtype.h"
-#include "kernels/update_rules.h"
+#include "kernels/nn/optimizer_rules.h"
 
 // ---- Pointwise loops
 

@@ -1,15 +1,15 @@
 // One rush_layer_set. The build compiles this file for each ISA and element type.
-#include "kernels/convolution.h"
-#include "kernels/depthwise.h"
-#include "kernels/interleaved.h"
-#include "kernels/stencil.h"
+#include "kernels/convolution/direct.h"
+#include "kernels/convolution/depthwise.h"
+#include "kernels/convolution/interleaved.h"
+#include "kernels/convolution/stencil.h"
 #if ELEM_IS_FLOAT
-#include "kernels/channel_norm.h"
-#include "kernels/ctc.h"
-#include "kernels/grid_sample.h"
-#include "kernels/recurrence.h"
-#include "kernels/resample.h"
-#include "kernels/winograd.h"
+#include "kernels/nn/batch_norm.h"
+#include "kernels/loss/ctc.h"
+#include "kernels/nn/grid_sample.h"
+#include "kernels/nn/rnn.h"
+#include "kernels/nn/resample.h"
+#include "kernels/convolution/winograd.h"
 #endif
 
 const rush_layer_set INSTANCE(rush_layers) = {

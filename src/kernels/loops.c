@@ -1,7 +1,7 @@
 // The loop of every pointwise formula. The build compiles this file for each ISA and element type.
 #include "kernels/kernels.h"
 #include "kernels/pointwise/stamps.h"
-#include "kernels/vector_math.h"
+#include "kernels/simd/vector_math.h"
 
 // A single value is read from a vector of copies, with a step of 0, so one loop serves every mix of operands.
 VECTOR void run_loop(val (*formula)(const val *), const int count, int64_t n, elem *out, const void *const *in,
@@ -50,8 +50,8 @@ VECTOR void run_paired_loop(val (*value)(val), val (*chain)(val, val), int64_t n
         run_paired_loop(name##_value, name##_chain, n, out, in);                                             \
     }                                                                                                        \
     STAMP_LOOP(name##_chain, name##_chain, 2)
-#include "kernels/float_formulas.h"
+#include "kernels/pointwise/float_formulas.h"
 #else
 #define STAMP_CHAIN(function, count, saves) struct function
-#include "kernels/integer_formulas.h"
+#include "kernels/pointwise/integer_formulas.h"
 #endif

@@ -1,18 +1,18 @@
 // One rush_kernel_set. The build compiles this file for each ISA and element type.
-#include "kernels/gemm.h"
-#include "kernels/reduce.h"
-#include "kernels/sort.h"
+#include "kernels/linalg/gemm.h"
+#include "kernels/reduction/reduce.h"
+#include "kernels/reduction/sort.h"
 #if ELEM_IS_FLOAT
-#include "kernels/attention.h"
-#include "kernels/complex.h"
-#include "kernels/factorize.h"
-#include "kernels/fourier.h"
-#include "kernels/norm.h"
-#include "kernels/normal.h"
-#include "kernels/softmax.h"
-#include "kernels/updates.h"
+#include "kernels/nn/attention.h"
+#include "kernels/pointwise/complex.h"
+#include "kernels/linalg/factorize.h"
+#include "kernels/signal/fft.h"
+#include "kernels/nn/layer_norm.h"
+#include "kernels/random/normal.h"
+#include "kernels/nn/softmax.h"
+#include "kernels/nn/optimizer_step.h"
 #else
-#include "kernels/narrow.h"
+#include "kernels/pointwise/small_integers.h"
 #endif
 
 const rush_kernel_set INSTANCE(rush_kernels) = {

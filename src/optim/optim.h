@@ -1,5 +1,5 @@
 // What each optimizer's options and state are, and one parameter's step: for rush_optim, and for bindings that keep
-// the state themselves. The arithmetic is in kernels/updates.h.
+// the state themselves. The arithmetic is in kernels/nn/optimizer_step.h.
 #pragma once
 
 #include "autograd/autograd.h"

@@ -1,8 +1,8 @@
 // What the library borrows from Python's packages, through rushlight._libraries: LAPACK's path, and NumPy's FFT.
 #include "python/binding.h"
 
-#include "ops/fft.h"
-#include "ops/lapack.h"
+#include "ops/signal/fft.h"
+#include "ops/drivers/lapack.h"
 
 PyObject *py_linalg_error;
 

@@ -3,7 +3,7 @@
 #include <float.h>
 
 #include "check.h"
-#include "kernels/half.h"
+#include "kernels/simd/half.h"
 #include "random/generator.h"
 
 static long double sigmoidl(long double x) { return 1 / (1 + expl(-x)); }

@@ -113,7 +113,7 @@ class _VmapInfo(NamedTuple):
 
 
 class _Call:
-    """One call of apply. Its methods are the callbacks of src/python/custom.c."""
+    """One call of apply. Its methods are the callbacks of src/python/autograd/custom.c."""
 
     result: Any  # as forward, or the vmap rule, returned it
 

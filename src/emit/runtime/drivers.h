@@ -1,9 +1,9 @@
 // The loops around the kernels in emitted code: one thread, and scratch from the caller.
 #pragma once
 
-#include "kernels/half.h"
+#include "kernels/simd/half.h"
 #include "kernels/layers.h"
-#include "kernels/tiles.h"
+#include "kernels/pointwise/tiles.h"
 
 #define DRIVER static __attribute__((noinline))
 

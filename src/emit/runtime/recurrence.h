@@ -1,10 +1,10 @@
 // The loop over time of a recurrent layer in emitted code. The weights are not packed ahead of it.
 #pragma once
 
-#include "kernels/gemm.h"
+#include "kernels/linalg/gemm.h"
 
 #define PANEL_GEMM gemm
-#include "kernels/recurrence.h"
+#include "kernels/nn/rnn.h"
 
 static void run_recurrence(rush_recurrence *a, rush_layer_kernel *kernel, bool backward, void *scratch) {
     for (int64_t i = 0; i < a->steps + backward; i++) {

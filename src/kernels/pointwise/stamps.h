@@ -13,8 +13,8 @@
 //         `dtypes` is a rush_promotion without its prefix, and `tags` are those of a signature (call/op.h). Three
 //         chains are built in: `passes` (the derivative is 1), `flat` (it is 0) and `fixed` (there is none).
 //
-// kernels/loops.c includes the formulas with `val` as a SIMD register, for the loops. ops/pointwise.c includes
-// them with `val` as a tensor, for the descriptors and to differentiate a chain again. Each defines the STAMP_
+// kernels/loops.c includes the formulas with `val` as a SIMD register, for the loops. ops/pointwise/primitives.c
+// includes them with `val` as a tensor, for the descriptors and to differentiate a chain again. Each defines the STAMP_
 // macros. Formulas use only v_ functions, which exist in both worlds.
 #pragma once
 

@@ -1,7 +1,7 @@
 // What the rows of linalg.def are written with.
 #pragma once
 
-#include "ops/fft.h"
+#include "ops/signal/fft.h"
 
 #define Z(real, imag) rush_complex(rush_widen(real), rush_widen(imag))
 #define PARTS(z) rush_view_as_real(z)

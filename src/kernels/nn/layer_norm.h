@@ -1,0 +1,70 @@
+// Layer normalisation over contiguous rows. The variance takes a second pass, so a large mean does it no harm.
+#pragma once
+
+#include "kernels/reduction/reduce.h"
+
+// A row is summed in runs of this length, whose sums are added in double precision.
+enum { NORM_RUN = 4096 };
+
+static void layer_norm(const rush_norm_rows *a, int64_t begin, int64_t end) {
+    const int64_t n = a->width;
+    const elem *weight = a->weight, *bias = a->bias;
+    for (int64_t r = begin; r < end; r++) {
+        const elem *x = (const elem *)a->x + r * n;
+        elem *y = (elem *)a->y + r * n;
+        double total = 0, spread = 0;
+        for (int64_t at = 0; at < n; at += NORM_RUN)
+            total += fold_row(v_add, 0, x + at, rush_smaller(n - at, NORM_RUN))[0];
+        const val mean = v_const((elem)total / (elem)n);
+        for (int64_t at = 0; at < n; at += NORM_RUN) {
+            val squares = v_const(0);
+            EACH_VECTOR(rush_smaller(n - at, NORM_RUN), {
+                val centred = v_load_padded(x + at + i, left, mean) - mean;
+                squares += centred * centred;
+            });
+            spread += v_sum(squares);
+        }
+        elem rstd = 1 / LIBM(sqrt)((elem)spread / (elem)n + (elem)a->eps);
+        EACH_VECTOR(n, {
+            val result = (v_load_some(x + i, left) - mean) * rstd;
+            if (weight) result *= v_load_some(weight + i, left);
+            if (bias) result += v_load_some(bias + i, left);
+            v_store_some(y + i, result, left);
+        });
+        ((elem *)a->mean)[r] = mean[0];
+        ((elem *)a->rstd)[r] = rstd;
+    }
+}
+
+static void layer_norm_backward(const rush_norm_backward_rows *a, int64_t begin, int64_t end, void *sums) {
+    const int64_t n = a->width;
+    const elem *weight = a->weight;
+    elem *grad_weight = sums, *grad_bias = grad_weight + n;
+    memset(sums, 0, 2 * n * sizeof(elem));
+    for (int64_t r = begin; r < end; r++) {
+        const elem *x = (const elem *)a->x + r * n, *grad = (const elem *)a->grad + r * n;
+        const elem mean = ((const elem *)a->mean)[r], rstd = ((const elem *)a->rstd)[r];
+        elem *grad_x = (elem *)a->grad_x + r * n;
+        double grad_sum = 0, along_x_sum = 0;
+        for (int64_t at = 0; at < n; at += NORM_RUN) {
+            val total = v_const(0), along_x = v_const(0);
+            EACH_VECTOR(rush_smaller(n - at, NORM_RUN), {
+                const int64_t k = at + i;
+                val g = v_load_some(grad + k, left),
+                    normalised = (v_load_padded(x + k, left, v_const(mean)) - mean) * rstd;
+                v_store_some(grad_weight + k, v_accumulate(g, normalised, v_load_some(grad_weight + k, left)), left);
+                v_store_some(grad_bias + k, g + v_load_some(grad_bias + k, left), left);
+                if (weight) g *= v_load_some(weight + k, left);
+                total += g;
+                along_x += g * normalised;
+            });
+            grad_sum += v_sum(total), along_x_sum += v_sum(along_x);
+        }
+        const elem shift = (elem)grad_sum / (elem)n, slope = (elem)along_x_sum / (elem)n * rstd;
+        EACH_VECTOR(n, {
+            val g = v_load_some(grad + i, left);
+            if (weight) g *= v_load_some(weight + i, left);
+            v_store_some(grad_x + i, (g - shift - (v_load_some(x + i, left) - mean) * slope) * rstd, left);
+        });
+    }
+}

@@ -1,0 +1,142 @@
+// Max pooling, with a channel in each lane. The first largest element of a window wins, or its last NaN.
+#pragma once
+
+#include "kernels/nn/lanes.h"
+
+// The positions first, first + dilation, ... below `end` that a window has inside the input.
+typedef struct {
+    int64_t first, end;
+} window_span;
+
+static window_span span_of(const rush_pooled_axis *axis, int64_t i) {
+    if (!axis->window)
+        return (window_span){i * axis->size / axis->pooled, rush_ceil_div((i + 1) * axis->size, axis->pooled)};
+    int64_t first = i * axis->stride - axis->padding, end = first + (axis->window - 1) * axis->dilation + 1;
+    if (first < 0) first += rush_round_up(-first, axis->dilation);
+    return (window_span){first, rush_smaller(end, axis->size)};
+}
+
+#if ELEM_IS_FLOAT
+#define POOL_LOWEST (-INFINITY)
+#else
+#define POOL_LOWEST INT64_MIN
+#endif
+
+VECTOR val as_position(int64_t pixel) { return (val)((mask){0} + (word)pixel); }
+
+VECTOR void compete(val *top, val *position, val x, int64_t pixel) {
+    mask wins = v_gt(x, *top) | v_ne(x, x);
+    *top = v_select(wins, x, *top), *position = v_select(wins, as_position(pixel), *position);
+}
+
+// Lets one row of the input compete for a row of results. The image lacks its first `skipped` pixels.
+VECTOR void pool_row(elem *best, elem *where, const elem *image, int64_t skipped, int64_t row, const window_span *spans,
+                     int64_t count, const int64_t dilation) {
+    for (int64_t i = 0; i < count; i++) {
+        val top = v_load(best + i * LANES), position = v_load(where + i * LANES);
+        for (int64_t at = row + spans[i].first, end = row + spans[i].end; at < end; at += dilation)
+            compete(&top, &position, v_load(image + (at - skipped) * LANES), at);
+        v_store(best + i * LANES, top), v_store(where + i * LANES, position);
+    }
+}
+
+// Pools a vector of channels from `c` on, for `count` results of the outermost axis from `first` on. Scratch: the spans
+// of those results on all three axes, after a vector for each input pixel that they reach and two for each of them.
+static void pool_band(const rush_max_pool_args *a, int64_t c, int64_t first, int64_t count, void *scratch) {
+    const int outermost = rush_outermost_pooled_axis(a);
+    const rush_pooled_axis depth = a->axes[0], height = a->axes[1], width = a->axes[2], cut = a->axes[outermost];
+    const int64_t inputs = depth.size * height.size * width.size, results = depth.pooled * height.pooled * width.pooled;
+    const int64_t lowest = cut.window ? rush_larger(first * cut.stride - cut.padding, 0) : span_of(&cut, first).first;
+    const int64_t skipped = lowest * (inputs / cut.size), made = count * (results / cut.pooled);
+    const int64_t reached = rush_larger(span_of(&cut, first + count - 1).end - lowest, 0) * (inputs / cut.size);
+    elem *image = scratch, *best = image + reached * LANES, *where = best + made * LANES;
+    window_span *spans[3], *next = (window_span *)(image + rush_round_up((reached + 2 * made) * LANES, 2));
+    int64_t counts[3];
+    for (int d = 0; d < 3; d++) {
+        spans[d] = next, counts[d] = d == outermost ? count : a->axes[d].pooled;
+        for (int64_t i = 0; i < counts[d]; i++) *next++ = span_of(&a->axes[d], d == outermost ? first + i : i);
+    }
+    const window_span *planes = spans[0], *rows = spans[1], *columns = spans[2];
+    load_lanes(&(lane_view){image, LANES, NULL, (elem *)a->x + c * inputs + skipped, NULL, 1, inputs, a->channels - c},
+               reached);
+    for (int64_t i = 0, at = 0; i < counts[0]; i++) {
+        for (int64_t j = 0; j < counts[1]; j++, at += counts[2] * LANES) {
+            // A dilated window may miss the input altogether, and its position must still lie inside.
+            const int64_t corner = (planes[i].first * height.size + rows[j].first) * width.size;
+            for (int64_t k = 0; k < counts[2]; k++) {
+                v_store(best + at + k * LANES, v_const(POOL_LOWEST));
+                v_store(where + at + k * LANES, as_position(rush_smaller(corner + columns[k].first, inputs - 1)));
+            }
+            for (int64_t d = planes[i].first; d < planes[i].end; d += depth.dilation) {
+                for (int64_t h = rows[j].first; h < rows[j].end; h += height.dilation)
+                    pool_row(best + at, where + at, image, skipped, (d * height.size + h) * width.size, columns,
+                             counts[2], width.dilation);
+            }
+        }
+    }
+    const int64_t start = c * results + first * (results / cut.pooled);
+    store_lanes(&(lane_view){best, LANES, NULL, (elem *)a->y + start, NULL, 1, results, a->channels - c}, made);
+    if (a->positions)
+        store_lanes(&(lane_view){where, LANES, NULL, (elem *)a->positions + start, NULL, 1, results, a->channels - c},
+                    made);
+}
+
+static void max_pool(const void *arguments, int64_t begin, int64_t end, void *scratch) {
+    const rush_max_pool_args *a = arguments;
+    const int64_t length = a->axes[rush_outermost_pooled_axis(a)].pooled, band = a->band ? a->band : length,
+                  bands = rush_ceil_div(length, band);
+    for (int64_t item = begin; item < end; item++) {
+        const int64_t first = item % bands * band;
+        pool_band(a, item / bands * LANES, first, rush_smaller(band, length - first), scratch);
+    }
+}
+
+// For too few channels to fill a vector, or windows too large to be copied into lanes.
+static void max_pool_directly(const void *arguments, int64_t begin, int64_t end, void *scratch) {
+    const rush_max_pool_args *a = arguments;
+    const rush_pooled_axis depth = a->axes[0], height = a->axes[1], width = a->axes[2];
+    const int64_t inputs = depth.size * height.size * width.size;
+    for (int64_t row = begin / width.pooled, at = begin; at < end; row++) {
+        const window_span planes = span_of(&depth, row / height.pooled % depth.pooled),
+                          rows = span_of(&height, row % height.pooled);
+        const elem *image = (const elem *)a->x + row / height.pooled / depth.pooled * inputs;
+        for (; at < rush_smaller(end, (row + 1) * width.pooled); at++) {
+            const window_span columns = span_of(&width, at - row * width.pooled);
+            int64_t position =
+                rush_smaller((planes.first * height.size + rows.first) * width.size + columns.first, inputs - 1);
+            elem top = POOL_LOWEST;
+            for (int64_t d = planes.first; d < planes.end; d += depth.dilation) {
+                for (int64_t h = rows.first; h < rows.end; h += height.dilation) {
+                    const int64_t start = (d * height.size + h) * width.size;
+                    for (int64_t i = start + columns.first; i < start + columns.end; i += width.dilation) {
+                        const elem x = image[i];
+                        const int64_t wins =
+                            -(int64_t)((x > top) | (isnan((double)x) != 0));  // a branch would be a toss-up
+                        position ^= (position ^ i) & wins;
+                        top = x > top ? x : top;
+                        if (__builtin_expect(isnan((double)x), 0)) top = x;
+                    }
+                }
+            }
+            ((elem *)a->y)[at] = top;
+            if (a->positions) ((word *)a->positions)[at] = (word)position;
+        }
+    }
+}
+
+// Reads y and writes x.
+static void max_pool_backward(const void *arguments, int64_t begin, int64_t end, void *scratch) {
+    const rush_max_pool_args *a = arguments;
+    const int64_t inputs = a->axes[0].size * a->axes[1].size * a->axes[2].size, n = a->interleaved ? a->channels : 1,
+                  results = a->axes[0].pooled * a->axes[1].pooled * a->axes[2].pooled;
+    for (int64_t item = begin; item < end; item++) {
+        const elem *y = (const elem *)a->y + item * results * n;
+        const word *positions = (const word *)a->positions + item * results * n;
+        elem *x = (elem *)a->x + item * inputs * n;
+        memset(x, 0, inputs * n * sizeof(elem));
+        for (int64_t i = 0; n == 1 && i < results; i++) x[positions[i]] += y[i];
+        for (int64_t i = 0; n > 1 && i < results * n; i += n) {
+            for (int64_t c = 0; c < n; c++) x[positions[i + c] * n + c] += y[i + c];
+        }
+    }
+}

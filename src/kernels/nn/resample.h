@@ -1,0 +1,84 @@
+// A banded matrix along each of three axes: average pooling, interpolation, and the transpose of either.
+// A row of the result is made in two steps: whole input rows are blended into one, and then that is resampled.
+#pragma once
+
+#include "kernels/layers.h"
+#include "kernels/simd/vector.h"
+
+static void resample_pixels(elem *y, const elem *row, const rush_band *band, int64_t inner) {
+    const rush_band b = *band;
+    const elem *weights = b.weights;
+    for (int64_t k = 0; k < b.to; k++, weights += b.width, y += inner) {
+        const elem *x = row + b.first[k] * inner;
+        const int64_t count = b.count[k];
+        EACH_VECTOR(inner, {
+            val sum = count ? v_load_some(x + i, left) * weights[0] : v_const(0);
+            for (int64_t j = 1; j < count; j++) sum += v_load_some(x + j * inner + i, left) * weights[j];
+            v_store_some(y + i, sum, left);
+        });
+    }
+}
+
+// A constant `width` unrolls the sum for the results that use the whole band.
+VECTOR void resample_elements(elem *restrict y, const elem *row, const rush_band b, const int64_t width) {
+    const elem *weights = b.weights;
+    for (int64_t k = 0; k < b.to; k++, weights += width) {
+        const elem *x = row + b.first[k];
+        elem sum = 0;
+        if (__builtin_expect(b.count[k] == width && width > 0, 1)) {
+            sum = x[0] * weights[0];
+            _Pragma("GCC unroll 4") for (int64_t j = 1; j < width; j++) sum += x[j] * weights[j];
+        } else {
+            for (int64_t j = 0; j < b.count[k]; j++) sum += x[j] * weights[j];
+        }
+        y[k] = sum;
+    }
+}
+
+__attribute__((noinline)) static void resample_along_row(elem *y, const elem *row, const rush_band *b, int64_t inner) {
+    if (inner > 1) resample_pixels(y, row, b, inner);
+    else if (b->width == 1) resample_elements(y, row, *b, 1);
+    else if (b->width == 2) resample_elements(y, row, *b, 2);
+    else if (b->width == 4) resample_elements(y, row, *b, 4);
+    else resample_elements(y, row, *b, b->width);
+}
+
+// Whether results i - 1 and i are the same, as when enlarging by nearest neighbours.
+static bool repeats_previous(const rush_band *b, int64_t i) {
+    const elem *weights = (const elem *)b->weights + i * b->width;
+    return i > 0 && b->count[i] == 1 && b->count[i - 1] == 1 && b->first[i] == b->first[i - 1] &&
+           weights[0] == weights[-b->width];
+}
+
+// Scratch: one row of the input.
+static void resample(const void *arguments, int64_t begin, int64_t end, void *scratch) {
+    const rush_resample_args *a = arguments;
+    const rush_band *depth = &a->bands[0], *height = &a->bands[1], *width = &a->bands[2];
+    const int64_t n = width->from * a->inner, out_n = width->to * a->inner;
+    int64_t h = begin % height->to, d = begin / height->to % depth->to, outer = begin / height->to / depth->to;
+    elem *row = scratch, *y = (elem *)a->y + begin * out_n;
+    for (int64_t item = begin; item < end; item++, y += out_n) {
+        if (item > begin && repeats_previous(height, h)) {
+            memcpy(y, y - out_n, out_n * sizeof(elem));
+        } else {
+            if (!depth->count[d] || !height->count[h]) memset(row, 0, n * sizeof(elem));
+            for (int64_t j = 0; j < depth->count[d]; j++) {
+                const elem *x = (const elem *)a->x +
+                                ((outer * depth->from + depth->first[d] + j) * height->from + height->first[h]) * n;
+                for (int64_t k = 0; k < height->count[h]; k++, x += n) {
+                    elem weight = ((const elem *)depth->weights)[d * depth->width + j] *
+                                  ((const elem *)height->weights)[h * height->width + k];
+                    if (j + k == 0) EACH_VECTOR(n, v_store_some(row + i, v_load_some(x + i, left) * weight, left));
+                    else
+                        EACH_VECTOR(
+                            n, v_store_some(row + i, v_load_some(row + i, left) + v_load_some(x + i, left) * weight,
+                                            left));
+                }
+            }
+            resample_along_row(y, row, width, a->inner);
+        }
+        if (++h < height->to) continue;
+        h = 0;
+        if (++d == depth->to) d = 0, outer++;
+    }
+}

@@ -1,0 +1,158 @@
+// One step of an RNN, GRU or LSTM, forward or backward. An item is a panel of hidden units for a slice of the batch:
+// it multiplies, and applies the cell while the products are in L1.
+#pragma once
+
+#include "kernels/convolution/direct.h"
+#include "kernels/simd/vector_math.h"
+
+#ifndef PANEL_GEMM  // emitted code has the function itself
+extern const rush_kernel_set INSTANCE(rush_kernels);
+#define PANEL_GEMM INSTANCE(rush_kernels).gemm
+#endif
+
+typedef struct {
+    int64_t first_row, rows, panel, first, width;
+} recurrent_item;
+
+static recurrent_item recurrent_item_of(const rush_recurrence *a, int64_t item) {
+    int64_t slices = rush_ceil_div(a->batch, RUSH_RECURRENT_ROWS), row = item % slices * RUSH_RECURRENT_ROWS,
+            panel = item / slices;
+    return (recurrent_item){row, rush_smaller(a->batch - row, RUSH_RECURRENT_ROWS), panel, panel * PANEL,
+                            rush_smaller(a->width - panel * PANEL, PANEL)};
+}
+
+// block[rows, PANEL] = x[rows, depth] times the item's panel of one gate's weights. GEMM packs nothing for a
+// product of one strip of rows, so weights that are already panels are given to it that way.
+static void multiply_by_panel(elem *block, const elem *x, int64_t depth, const rush_recurrence *a, recurrent_item it,
+                              int64_t gate, void *scratch) {
+    rush_gemm g = {it.rows, it.width,         depth, {x + it.first_row * depth, depth, 1}, a->weights,
+                   block,   .c_stride = PANEL};
+    if (!a->panels) {
+        g.b.data = (const elem *)g.b.data + (gate * a->width + it.first) * g.b.column_stride;
+        g.by_dots = it.rows <= 3 && g.b.row_stride == 1;
+        PANEL_GEMM(&g, scratch);
+        return;
+    }
+    g.b = (rush_matrix){(const elem *)a->panels + (gate * rush_ceil_div(a->width, PANEL) + it.panel) * depth * PANEL,
+                        PANEL, 1};
+    g.n = rush_round_up(it.width, LANES);
+    for (int64_t left = it.rows, strips = rush_ceil_div(left, PANEL_ROWS); left > 0; left -= g.m, strips--) {
+        g.m = rush_ceil_div(left, strips);
+        PANEL_GEMM(&g, scratch);
+        g.a.data = (const elem *)g.a.data + g.m * depth, g.c = (elem *)g.c + g.m * PANEL;
+    }
+}
+
+// The row of `states` at which the step that is made after `done` others begins.
+static int64_t row_of_step(const rush_recurrence *a, int64_t done) {
+    return (a->reverse ? a->steps - 1 - done : done) * a->batch;
+}
+
+// h, or with `part` 1 an LSTM's c, as the current step finds it.
+static const elem *state_before(const rush_recurrence *a, int64_t part) {
+    return a->step ? (const elem *)a->states + (part * a->steps * a->batch + row_of_step(a, a->step - 1)) * a->width
+                   : (const elem *)a->initial + part * a->batch * a->width;
+}
+
+#define LOAD(row, k) v_load_some((row) + (k) * n + i, left)
+#define STORE(row, k, value) v_store_some((row) + (k) * n + i, value, left)
+
+// Scratch: GEMM's, then a block for each gate.
+static void recur(const void *arguments, int64_t begin, int64_t end, void *scratch) {
+    enum { BLOCK = RUSH_RECURRENT_ROWS * PANEL };
+    const rush_recurrence *a = arguments;
+    const int64_t n = a->width, count = rush_gates_of(a->cell), all = a->steps * a->batch;
+    elem *blocks = (elem *)((char *)scratch + RUSH_GEMM_SCRATCH);
+    for (int64_t item = begin; item < end; item++) {
+        const recurrent_item it = recurrent_item_of(a, item);
+        for (int64_t g = 0; g < count; g++)
+            multiply_by_panel(blocks + g * BLOCK, state_before(a, 0), n, a, it, g, scratch);
+        const elem *bias = a->bias ? (const elem *)a->bias + it.first : NULL,
+                   *carried = state_before(a, a->cell == RUSH_LSTM_CELL);
+        for (int64_t r = 0, row = row_of_step(a, a->step) + it.first_row; r < it.rows; r++, row++) {
+            const elem *drive = (const elem *)a->drive + row * count * n + it.first,
+                       *before = carried + (it.first_row + r) * n + it.first;
+            elem *state = (elem *)a->states + row * n + it.first,
+                 *gates = count > 1 ? (elem *)a->gates + row * 4 * n + it.first : NULL;
+#define PRODUCT(g) (v_load_some(blocks + (g) * BLOCK + r * PANEL + i, left) + (bias ? LOAD(bias, g) : v_const(0)))
+#define SUM(g) (PRODUCT(g) + LOAD(drive, g))
+            for (int64_t i = 0, left = it.width; left > 0; i += LANES, left -= LANES) {
+                if (a->cell == RUSH_LSTM_CELL) {
+                    val in = v_sigmoid(SUM(0)), keep = v_sigmoid(SUM(1)), news = v_tanh(SUM(2)),
+                        out = v_sigmoid(SUM(3));
+                    val c = keep * LOAD(before, 0) + in * news;
+                    STORE(gates, 0, in), STORE(gates, 1, keep), STORE(gates, 2, news), STORE(gates, 3, out);
+                    STORE(state, 0, out * v_tanh(c)), STORE(state, all, c);
+                } else if (a->cell == RUSH_GRU_CELL) {
+                    val reset = v_sigmoid(SUM(0)), keep = v_sigmoid(SUM(1)), product = PRODUCT(2),
+                        news = v_tanh(LOAD(drive, 2) + reset * product);
+                    STORE(gates, 0, reset), STORE(gates, 1, keep), STORE(gates, 2, news), STORE(gates, 3, product);
+                    STORE(state, 0, (LOAD(before, 0) - news) * keep + news);
+                } else {
+                    STORE(state, 0, a->cell == RUSH_TANH_CELL ? v_tanh(SUM(0)) : v_at_least(SUM(0), v_const(0)));
+                }
+            }
+#undef SUM
+#undef PRODUCT
+        }
+    }
+}
+
+// Steps run from the last down to -1, which only finishes the initial state's gradient. Until then grad_initial, which
+// starts as zeros, carries what reaches the state before without passing through the weights.
+static void recur_backward(const void *arguments, int64_t begin, int64_t end, void *scratch) {
+    const rush_recurrence *a = arguments;
+    const int64_t n = a->width, count = rush_gates_of(a->cell), all = a->steps * a->batch;
+    elem *block = (elem *)((char *)scratch + RUSH_GEMM_SCRATCH);
+    for (int64_t item = begin; item < end; item++) {
+        const recurrent_item it = recurrent_item_of(a, item);
+        if (a->step + 1 == a->steps) memset(block, 0, it.rows * PANEL * sizeof(elem));
+        else
+            multiply_by_panel(block, (const elem *)a->grad_product + row_of_step(a, a->step + 1) * count * n, count * n,
+                              a, it, 0, scratch);
+        for (int64_t r = 0; r < it.rows; r++) {
+            const int64_t own = (it.first_row + r) * n + it.first;
+            elem *carry = (elem *)a->grad_initial + own;
+            if (a->step < 0) {
+                EACH_VECTOR(it.width, STORE(carry, 0, LOAD(carry, 0) + LOAD(block + r * PANEL, 0)));
+                continue;
+            }
+            const int64_t row = row_of_step(a, a->step) + it.first_row + r;
+            const elem *grad = (const elem *)a->grad + row * n + it.first,
+                       *state = (const elem *)a->states + row * n + it.first,
+                       *gates = count > 1 ? (const elem *)a->gates + row * 4 * n + it.first : NULL,
+                       *before = state_before(a, a->cell == RUSH_LSTM_CELL) + own;
+            elem *drive = (elem *)a->grad_drive + row * count * n + it.first,
+                 *product = (elem *)a->grad_product + row * count * n + it.first;
+            for (int64_t i = 0, left = it.width; left > 0; i += LANES, left -= LANES) {
+                val dh = LOAD(grad, 0) + LOAD(block + r * PANEL, 0);
+                if (a->cell == RUSH_LSTM_CELL) {
+                    val in = LOAD(gates, 0), keep = LOAD(gates, 1), news = LOAD(gates, 2), out = LOAD(gates, 3),
+                        squashed = v_tanh(LOAD(state, all));
+                    val dc = LOAD(grad, all) + LOAD(carry, a->batch) + v_tanh_slope(dh * out, squashed);
+                    STORE(drive, 0, dc * news * in * (1 - in)),
+                        STORE(drive, 1, dc * LOAD(before, 0) * keep * (1 - keep));
+                    STORE(drive, 2, v_tanh_slope(dc * in, news)), STORE(drive, 3, dh * squashed * out * (1 - out));
+                    STORE(carry, a->batch, dc * keep);
+                } else if (a->cell == RUSH_GRU_CELL) {
+                    dh += LOAD(carry, 0);
+                    val reset = LOAD(gates, 0), keep = LOAD(gates, 1), news = LOAD(gates, 2),
+                        dnews = v_tanh_slope(dh * (1 - keep), news);
+                    val dreset = dnews * LOAD(gates, 3) * reset * (1 - reset),
+                        dkeep = dh * (LOAD(before, 0) - news) * keep * (1 - keep);
+                    STORE(drive, 0, dreset), STORE(drive, 1, dkeep), STORE(drive, 2, dnews);
+                    STORE(product, 0, dreset), STORE(product, 1, dkeep), STORE(product, 2, dnews * reset);
+                    STORE(carry, 0, dh * keep);
+                } else {
+                    val h = LOAD(state, 0);
+                    STORE(drive, 0,
+                          a->cell == RUSH_TANH_CELL ? v_tanh_slope(dh, h)
+                                                    : v_select(v_le(h, v_const(0)), v_const(0), dh));
+                }
+            }
+        }
+    }
+}
+
+#undef STORE
+#undef LOAD

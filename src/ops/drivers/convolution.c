@@ -1,0 +1,246 @@
+// The general ways of making a convolution.
+#include "base/pool.h"
+#include "ops/drivers/convolution_job.h"
+
+typedef rush_volume volume;
+typedef rush_convolution_job job;
+
+enum { CACHE_LINE = 64 };
+
+static volume volume_of(rush_tensor *t, bool writes) {
+    volume v = {
+        writes ? rush_write(t) : (char *)rush_read(t), {t->shape[0], t->shape[1]}, {t->strides[0], t->strides[1]}};
+    for (int d = 0; d < 3; d++) {
+        v.size[2 + d] = rush_on_axis(rush_axes_of(rush_shape_of(t)), d, 1);
+        v.stride[2 + d] = rush_on_axis(rush_axes_of(rush_strides_of(t)), d, 0);
+    }
+    return v;
+}
+
+rush_lattice rush_lattice_of(int64_t count, int64_t stride, const volume *v, const volume *extent,
+                             const int64_t *steps) {
+    rush_lattice l = {{count}, {stride}};
+    for (int d = 0; d < 3; d++)
+        l.size[1 + d] = extent->size[2 + d], l.stride[1 + d] = v->stride[2 + d] * (steps ? steps[d] : 1);
+    return l;
+}
+
+// How far past x's start, padding included, the last window reaches.
+static int64_t reach(const job *j, int d) {
+    return rush_larger((j->y.size[2 + d] - 1) * j->stride[d] + (j->w.size[2 + d] - 1) * j->dilation[d] + 1,
+                       j->padding[d] + j->x.size[2 + d]);
+}
+
+// Lines that are a multiple of this many bytes apart compete for a few sets of the cache.
+static bool collides(int64_t stride, const job *j) { return stride > 1 && stride * j->bytes % 1024 == 0; }
+
+// The image inside zeros, `before` from the start of axes that are `extent` long. With no need, it is not copied.
+static volume padded(const job *j, rush_tensor *t, const int64_t *before, const int64_t *extent) {
+    volume v = volume_of(t, false), to = v;
+    bool last = rush_is_channels_last(t), copies = collides(v.stride[last ? 4 : 1], j);
+    for (int d = 0; d < 3; d++) copies |= extent[d] != v.size[2 + d];
+    if (!copies) return v;
+    int64_t unit = last ? v.size[1] : 1, skew = CACHE_LINE / j->bytes,
+            planes = last ? v.size[0] : v.size[0] * v.size[1];
+    int64_t step = unit + (collides(unit, j) ? skew : 0);
+    if (rush_count_elements(RUSH_INTS(extent[0], extent[1], extent[2] + skew, step, planes, 8)) < 0) return v;
+    rush_padding_args a = {rush_image_data(t, last), .unit = unit};
+    for (int d = 2; d >= 0; step *= extent[d--])
+        a.size[d] = v.size[2 + d], to.stride[2 + d] = a.stride[d] = step, a.corner += before[d] * step;
+    a.plane = step + (collides(step, j) ? skew : 0);
+    to.stride[1] = last ? 1 : a.plane, to.stride[0] = last ? a.plane : a.plane * v.size[1];
+    a.to = to.data = rush_scratch(planes * a.plane, j->bytes);
+    rush_parallel(planes, a.plane + 20, 0, j->kernels->pad, &a);
+    return to;
+}
+
+// ---- Groups with many channels
+
+// Taps are taken in the order in which the image has them.
+static void order_taps(rush_correlation *a) {
+    if (a->taps.stride[0] != 1) return;
+    rush_lattice *both[] = {&a->taps, &a->w.at};
+    for (int i = 0; i < 2; i++) {
+        rush_lattice l = *both[i];
+        for (int d = 0; d < 4; d++) both[i]->size[d] = l.size[(d + 1) % 4], both[i]->stride[d] = l.stride[(d + 1) % 4];
+    }
+}
+
+static size_t scratch_for(const job *j, int64_t taps) {
+    return (RUSH_PIXEL_CHUNK + RUSH_PANEL_DEPTH) * j->kernels->panel * j->bytes +
+           2 * (RUSH_PIXEL_CHUNK + taps) * sizeof(int64_t);
+}
+
+void rush_run_correlation(const job *j, rush_correlation *a) {
+    order_taps(a);
+    int64_t width = j->kernels->panel, panels = a->groups * rush_ceil_div(a->channels, width);
+    int64_t taps = rush_points(&a->taps), pixels = rush_points(&a->pixels);
+    rush_scope scope = rush_open();
+    if (pixels > RUSH_PIXEL_CHUNK) {
+        rush_tensor *packed = rush_new_buffer(RUSH_INTS(panels, taps + 1, width), j->tensors[0]->dtype);
+        if (packed) a->packed = rush_write(packed);
+        rush_parallel(panels, taps * width * 2, scratch_for(j, taps), j->kernels->pack_weights, a);
+    }
+    rush_parallel(rush_ceil_div(pixels, RUSH_PIXEL_CHUNK) * panels,
+                  rush_smaller(pixels, RUSH_PIXEL_CHUNK) * width * (taps + 8) / RUSH_PRODUCTS_PER_UNIT,
+                  scratch_for(j, taps), j->kernels->correlate, a);
+    rush_leave(scope);
+}
+
+// The correlation that reads x.
+static rush_correlation over_x(const job *j) {
+    const volume x = padded(j, j->tensors[RUSH_X], j->padding, (int64_t[]){reach(j, 0), reach(j, 1), reach(j, 2)}),
+                 *w = &j->w, *y = &j->y;
+    return (rush_correlation){
+        j->groups,
+        j->outputs,
+        x.data,
+        j->inputs * x.stride[1],
+        .pixels = rush_lattice_of(x.size[0], x.stride[0], &x, y, j->stride),
+        .taps = rush_lattice_of(j->inputs, x.stride[1], &x, w, j->dilation),
+        .w = {w->data, j->outputs * w->stride[0], w->stride[0], rush_lattice_of(j->inputs, w->stride[1], w, w, NULL)},
+        .y = {y->data, j->outputs * y->stride[1], y->stride[1], rush_lattice_of(y->size[0], y->stride[0], y, y, NULL)},
+        .bias = j->bias};
+}
+
+// Few panels would leave threads idle, so the pixels are sliced as well. The shape alone decides how.
+static void make_w(const job *j) {
+    rush_correlation a = over_x(j);
+    order_taps(&a);
+    int64_t width = j->kernels->panel, panels = a.groups * rush_ceil_div(a.channels, width);
+    int64_t taps = rush_points(&a.taps), pixels = rush_points(&a.pixels);
+    a.slices = rush_larger(1, rush_smaller(RUSH_ENOUGH_ITEMS / panels, pixels / (2 * RUSH_PIXEL_CHUNK)));
+    rush_tensor *shares =
+        rush_new_buffer(RUSH_INTS(a.slices, panels, rush_round_up(taps, RUSH_TILE_ROWS), width), j->tensors[0]->dtype);
+    if (!shares) return;
+    a.packed = rush_write(shares);
+    rush_parallel(a.slices * panels, pixels / a.slices * width * (taps + 8) / RUSH_PRODUCTS_PER_UNIT,
+                  scratch_for(j, taps), j->kernels->correlate_weights, &a);
+    rush_parallel(panels, taps * width * (a.slices + 1), scratch_for(j, taps), j->kernels->unpack_weights, &a);
+}
+
+static int64_t common_divisor(int64_t a, int64_t b) { return b ? common_divisor(b, a % b) : a; }
+
+// The positions of x that are a stride apart meet the same evenly spaced taps. So each such phase is a correlation
+// of its own, which walks backwards over y, and no zero between y's elements is ever multiplied.
+static void make_x(job *j) {
+    int64_t before[3], extent[3], phases[3];
+    const volume *x = &j->x, *w = &j->w;
+    for (int d = 0; d < 3; d++) {
+        int64_t span = (w->size[2 + d] - 1) * j->dilation[d], end = x->size[2 + d] + j->padding[d];
+        if (j->y.size[2 + d] == 1 && end <= 16)
+            j->stride[d] = rush_larger(end, span + 1);  // any will do, and this one pads nothing
+        before[d] = rush_larger(span - j->padding[d], 0) / j->stride[d];
+        extent[d] = before[d] + rush_larger(j->y.size[2 + d], (end - 1) / j->stride[d] + 1);
+        phases[d] = rush_smaller(j->stride[d], x->size[2 + d]);
+    }
+    const volume y = padded(j, j->tensors[RUSH_Y], before, extent);
+    for (int64_t phase = 0; phase < phases[0] * phases[1] * phases[2] && !rush_pending(); phase++) {
+        rush_correlation a = {j->groups,
+                              j->inputs,
+                              y.data,
+                              j->outputs * y.stride[1],
+                              .pixels = rush_lattice_of(y.size[0], y.stride[0], &y, x, NULL),
+                              .taps = {{j->outputs}, {y.stride[1]}},
+                              .w = {w->data, j->outputs * w->stride[0], w->stride[1], {{j->outputs}, {w->stride[0]}}},
+                              .y = {x->data, j->inputs * x->stride[1], x->stride[1],
+                                    rush_lattice_of(x->size[0], x->stride[0], x, x, j->stride)},
+                              .bias = j->bias};
+        for (int64_t d = 2, rest = phase; d >= 0; rest /= phases[d--]) {
+            int64_t stride = j->stride[d], dilation = j->dilation[d], window = w->size[2 + d], first = rest % phases[d];
+            int64_t shared = common_divisor(stride, dilation), tap = 0;
+            while (tap < window && (first + j->padding[d] - tap * dilation) % stride) tap++;
+            a.pixels.size[1 + d] = a.y.at.size[1 + d] = rush_ceil_div(x->size[2 + d] - first, stride);
+            a.taps.size[1 + d] = a.w.at.size[1 + d] = rush_ceil_div(window - tap, stride / shared);
+            a.taps.stride[1 + d] = -y.stride[2 + d] * (dilation / shared);
+            a.w.at.stride[1 + d] = w->stride[2 + d] * (stride / shared);
+            a.y.data = (char *)a.y.data + first * x->stride[2 + d] * j->bytes;
+            if (tap == window) continue;
+            a.x = (char *)a.x +
+                  (before[d] + (first + j->padding[d] - tap * dilation) / stride) * y.stride[2 + d] * j->bytes;
+            a.w.data = (char *)a.w.data + tap * w->stride[2 + d] * j->bytes;
+        }
+        rush_run_correlation(j, &a);
+    }
+}
+
+// ---- Groups with few
+
+static void by_groups(const job *j, rush_convolution_role result) {
+    const volume *x = &j->x, *w = &j->w, *y = &j->y;
+    volume room = {0};
+    int64_t plane = 1, corner = 0;
+    if (rush_count_elements(RUSH_INTS(reach(j, 0), reach(j, 1), reach(j, 2), j->inputs, 1024)) < 0) return;
+    for (int d = 2; d >= 0; plane *= reach(j, d--)) room.stride[2 + d] = plane, corner += j->padding[d] * plane;
+    rush_correlation a = {
+        j->groups,
+        j->outputs,
+        x->data,
+        j->inputs * x->stride[1],
+        .pixels = rush_lattice_of(1, 0, &room, y, j->stride),
+        .taps = rush_lattice_of(j->inputs, plane, &room, w, j->dilation),
+        .w = {w->data, j->outputs * w->stride[0], w->stride[0], rush_lattice_of(j->inputs, w->stride[1], w, w, NULL)},
+        .y = {y->data, j->outputs * y->stride[1], y->stride[1], rush_lattice_of(1, 0, y, y, NULL)},
+        .bias = j->bias,
+        .samples = x->size[0],
+        .x_sample = x->stride[0],
+        .y_sample = y->stride[0],
+        .padded = j->inputs * plane,
+        .corner = corner,
+        .source = rush_lattice_of(j->inputs, x->stride[1], x, x, NULL),
+        .inside = rush_lattice_of(j->inputs, plane, &room, x, NULL)};
+    int64_t lanes = j->kernels->lanes, blocks = rush_ceil_div(j->groups, lanes), taps = rush_points(&a.taps),
+            pixels = rush_points(&a.pixels);
+    size_t scratch = (a.padded + RUSH_PIXEL_CHUNK + taps + 1) * lanes * j->bytes +
+                     2 * (rush_points(&a.source) + pixels + taps) * sizeof(int64_t);
+    int64_t cost = lanes * (a.padded + pixels * j->outputs * (4 + taps) / 4);
+    if (result != RUSH_W) {
+        rush_parallel(a.samples * blocks, cost, scratch,
+                      result == RUSH_Y ? j->kernels->depthwise : j->kernels->depthwise_input, &a);
+        return;
+    }
+    a.slices = rush_larger(1, rush_smaller(RUSH_ENOUGH_ITEMS / blocks, a.samples));
+    a.packed = rush_scratch(a.slices * blocks * j->outputs * taps * lanes, j->bytes);
+    rush_parallel(a.slices * blocks, cost * (a.samples / a.slices), scratch, j->kernels->depthwise_weights, &a);
+    rush_parallel(blocks, a.slices * j->outputs * taps * lanes, taps * sizeof(int64_t), j->kernels->depthwise_unpack,
+                  &a);
+}
+
+void rush_correlate(rush_convolution_role result, rush_tensor *const *tensors, rush_tensor *bias,
+                    rush_convolution_geometry g) {
+    rush_tensor *out = tensors[result], *w = tensors[RUSH_W];
+    rush_tensor *spread =
+        bias ? rush_relayout(bias, rush_shape_of(out), (int64_t[5]){0, bias->strides[0]}, bias->offset) : NULL;
+    if (!tensors[RUSH_X]->numel || !w->numel || !tensors[RUSH_Y]->numel) {
+        if (bias) rush_copy_data(out, spread);
+        else rush_zero_data(out);
+        return;
+    }
+    job j = {rush_layers(out->dtype),
+             tensors,
+             rush_element_size(out),
+             volume_of(tensors[RUSH_X], result == RUSH_X),
+             volume_of(w, result == RUSH_W),
+             volume_of(tensors[RUSH_Y], result == RUSH_Y),
+             rush_packed_data(bias, out->dtype),
+             spread,
+             g.groups,
+             w->shape[1],
+             w->shape[0] / g.groups};
+    for (int d = 0; d < 3; d++) {
+        j.stride[d] = rush_on_axis(g.stride, d, 1), j.padding[d] = rush_on_axis(g.padding, d, 0);
+        j.dilation[d] = rush_on_axis(g.dilation, d, 1);
+    }
+    if (rush_convolve_by_shortcut(&j, result)) return;
+    int64_t across = result == RUSH_X ? j.inputs : j.outputs;  // what would fill the lanes otherwise
+    if (across <= 4 && j.inputs * j.outputs <= 16 && j.groups >= 2 * across) {
+        by_groups(&j, result);
+    } else if (result == RUSH_Y) {
+        rush_correlation a = over_x(&j);
+        rush_run_correlation(&j, &a);
+    } else if (result == RUSH_X) {
+        make_x(&j);
+    } else {
+        make_w(&j);
+    }
+}

@@ -1,0 +1,34 @@
+// What the ways of making a convolution share. convolution.c has the general ones, and convolution_shortcuts.c those
+// for shapes that allow better.
+#pragma once
+
+#include "ops/drivers/convolution.h"
+
+enum { RUSH_PRODUCTS_PER_UNIT = 8, RUSH_ENOUGH_ITEMS = 32 };
+
+// A tensor's sizes and strides, always with three axes.
+typedef struct {
+    char *data;
+    int64_t size[5], stride[5];
+} rush_volume;
+
+typedef struct {
+    const rush_layer_set *kernels;
+    rush_tensor *const *tensors;
+    int64_t bytes;  // of an element
+    rush_volume x, w, y;
+    const void *bias;
+    rush_tensor *spread_bias;  // the same, with the result's shape
+    int64_t groups, inputs, outputs, stride[3], padding[3], dilation[3];
+} rush_convolution_job;
+
+// v's axes after a first dimension of the caller's choosing. They have the sizes of `extent`, and `steps` times their
+// strides.
+rush_lattice rush_lattice_of(int64_t count, int64_t stride, const rush_volume *v, const rush_volume *extent,
+                             const int64_t *steps);
+
+// Packs the weights, and makes a->y.
+void rush_run_correlation(const rush_convolution_job *j, rush_correlation *a);
+
+// False if none applies.
+bool rush_convolve_by_shortcut(const rush_convolution_job *j, rush_convolution_role result);

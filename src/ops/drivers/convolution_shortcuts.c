@@ -1,0 +1,257 @@
+// Convolutions whose shape allows a faster way than the general ones.
+#include "base/pool.h"
+#include "ops/drivers/convolution_job.h"
+#include "ops/drivers/indexed_blocks.h"
+#include "ops/drivers/gemm.h"
+#include "ops/drivers/reduce.h"
+
+typedef rush_convolution_job job;
+
+static int64_t window_of(const job *j) { return rush_product(j->w.size + 2, 3); }
+
+// From x to y; or, with `flipped`, the axis of the transposed convolution that does the same at stride 1.
+static rush_pooled_axis axis_of(const job *j, int d, bool flipped) {
+    rush_pooled_axis a = {j->x.size[2 + d], j->y.size[2 + d], j->w.size[2 + d],
+                          j->stride[d],     j->padding[d],    j->dilation[d]};
+    return flipped
+               ? (rush_pooled_axis){a.pooled, a.size, a.window, 1, (a.window - 1) * a.dilation - a.padding, a.dilation}
+               : a;
+}
+
+// ---- 1x1: a plain matrix product for each sample, or one for them all if the channels come last
+
+static bool by_products(const job *j, rush_convolution_role result) {
+    rush_tensor *out = j->tensors[result];
+    const int64_t pixels = rush_product(j->x.size + 2, 3), samples = j->x.size[0], in = j->inputs, n = j->outputs;
+    const bool last = rush_is_channels_last(result == RUSH_W ? j->tensors[RUSH_X] : out);
+    bool suits = j->groups == 1 && window_of(j) == 1 && rush_smaller(in, n) >= 16 && (last || pixels >= 128);
+    for (int d = 0; d < 3; d++) suits &= j->stride[d] == 1 && j->padding[d] == 0;
+    if (!suits) return false;
+
+    const char *x = result == RUSH_X ? NULL : rush_image_data(j->tensors[RUSH_X], last),
+               *y = result == RUSH_Y ? NULL : rush_image_data(j->tensors[RUSH_Y], last);
+    const bool back = result == RUSH_X;
+    const int64_t from = back ? n : in, to = back ? in : n, from_stride = j->w.stride[!back],
+                  to_stride = j->w.stride[back];
+    if (result == RUSH_W && last) {
+        rush_multiply(out->dtype,
+                      (rush_gemm){n, in, samples * pixels, {y, 1, n}, {x, in, 1}, j->w.data, .c_stride = in}, 1, NULL,
+                      NULL);
+    } else if (result == RUSH_W) {
+        for (int64_t i = 0; i < samples && !rush_pending();
+             i++, x += in * pixels * j->bytes, y += n * pixels * j->bytes)
+            rush_multiply(
+                out->dtype,
+                (rush_gemm){n, in, pixels, {y, pixels, 1}, {x, 1, pixels}, j->w.data, i ? j->w.data : NULL, in, in}, 1,
+                NULL, NULL);
+    } else if (last) {
+        rush_multiply(out->dtype,
+                      (rush_gemm){samples * pixels,
+                                  to,
+                                  from,
+                                  {back ? y : x, from, 1},
+                                  {j->w.data, from_stride, to_stride},
+                                  rush_write(out),
+                                  j->bias,
+                                  to,
+                                  0},
+                      1, NULL, NULL);
+    } else {
+        rush_multiply(out->dtype,
+                      (rush_gemm){to,
+                                  pixels,
+                                  from,
+                                  {j->w.data, to_stride, from_stride},
+                                  {back ? y : x, pixels, 1},
+                                  rush_write(out),
+                                  .c_stride = pixels},
+                      samples, NULL, rush_offsets_of(RUSH_INTS(samples), (int64_t[]){from * pixels}));
+        if (j->bias) rush_compute(&rush_op_plus, out, RUSH_LIST(out, j->spread_bias));
+    }
+    return true;
+}
+
+// ---- 3x3, with enough channels and tiles to repay the transforms
+//
+// The method adds terms that cancel. That would let a trace of each input through a tap that is masked with zeros, and
+// it turns an infinity into NaN; so both are left to the direct way.
+
+typedef struct {
+    const void *weights;
+    int64_t size;
+    _Atomic int64_t *zeros;
+} zero_count;
+
+static void count_zeros(const void *context, int64_t begin, int64_t end, void *scratch) {
+    const zero_count c = *(const zero_count *)context;
+    int64_t zeros = 0;
+    for (int64_t first = begin; first < end; first += RUSH_GRAIN) {
+        int32_t some = 0;
+        const int64_t last = rush_smaller(first + RUSH_GRAIN, end);
+        for (int64_t i = first; c.size == 4 && i < last; i++) some += ((const float *)c.weights)[i] == 0;
+        for (int64_t i = first; c.size == 8 && i < last; i++) some += ((const double *)c.weights)[i] == 0;
+        zeros += some;
+    }
+    *c.zeros += zeros;
+}
+
+// A few zeros are chance.
+static bool is_masked(rush_tensor *w) {
+    _Atomic int64_t zeros = 0;
+    const void *weights = rush_is_dense(w) ? rush_read(w) : rush_packed_data(w, w->dtype);
+    rush_parallel(w->numel, 1, 0, count_zeros, &(zero_count){weights, rush_element_size(w), &zeros});
+    return zeros > w->numel / 1024;
+}
+
+static bool by_winograd(const job *j, rush_convolution_role result) {
+    const bool back = result == RUSH_X;
+    const rush_volume *from = back ? &j->y : &j->x, *to = back ? &j->x : &j->y, *w = &j->w;
+    int64_t tiles = to->size[0] * rush_ceil_div(to->size[3], 2) * rush_ceil_div(to->size[4], 2);
+    bool suits = j->kernels->winograd && j->tensors[0]->ndim == 4 && j->groups == 1 &&
+                 rush_smaller(j->inputs, j->outputs) >= 16 && tiles >= 32;
+    for (int d = 1; d < 3; d++)
+        suits &= w->size[2 + d] == 3 && j->stride[d] == 1 && j->dilation[d] == 1 && to->size[2 + d] >= 4;
+    if (!suits || (result != RUSH_W && is_masked(j->tensors[RUSH_W]))) return false;
+
+    _Atomic bool made_nan = false;
+    rush_winograd a = {
+        {1, to->size[1], rush_image_data(j->tensors[back ? RUSH_Y : RUSH_X], true),
+         .w = {w->data, 0, w->stride[back], rush_lattice_of(from->size[1], w->stride[!back], w, w, NULL)},
+         .y = {to->data, 0, to->stride[1], rush_lattice_of(to->size[0], to->stride[0], to, to, NULL)}, .bias = j->bias},
+        from->size[1],
+        from->size[3],
+        from->size[4],
+        {axis_of(j, 1, back).padding, axis_of(j, 2, back).padding},
+        tiles,
+        back,
+        &made_nan};
+    const int64_t width = j->kernels->panel, panels = rush_ceil_div(a.c.channels, width),
+                  chunks = rush_ceil_div(tiles, RUSH_WINOGRAD_TILES), taps = 9 * a.inputs;
+    if (result != RUSH_W) {
+        a.c.packed = rush_scratch(panels * 16 * a.inputs * width, j->bytes);
+        rush_parallel(panels, 4 * taps * width, taps * (width * j->bytes + sizeof(int64_t)), j->kernels->winograd_pack,
+                      &a);
+        rush_parallel(chunks * panels, 16 * RUSH_WINOGRAD_TILES * a.inputs * width / RUSH_PRODUCTS_PER_UNIT,
+                      rush_winograd_scratch(a.inputs, width, j->bytes), j->kernels->winograd, &a);
+        return !made_nan;
+    }
+    int64_t blocks = rush_ceil_div(a.inputs, RUSH_WINOGRAD_INPUTS) * rush_ceil_div(a.c.channels, RUSH_WINOGRAD_OUTPUTS);
+    a.c.slices = rush_larger(1, rush_smaller(RUSH_ENOUGH_ITEMS / 2 / blocks, chunks / 4));
+    a.c.packed = rush_scratch(a.c.slices * panels * rush_round_up(taps, RUSH_TILE_ROWS) * width, j->bytes);
+    size_t sums = 16 * RUSH_WINOGRAD_OUTPUTS * (RUSH_WINOGRAD_INPUTS + 1) * j->bytes;
+    rush_parallel(
+        a.c.slices * blocks, 16 * tiles / a.c.slices * a.inputs * a.c.channels / blocks / RUSH_PRODUCTS_PER_UNIT,
+        rush_winograd_scratch(RUSH_WINOGRAD_INPUTS, width, j->bytes) + sums, j->kernels->winograd_weights, &a);
+    rush_parallel(panels, taps * width * (a.c.slices + 1), taps * sizeof(int64_t), j->kernels->unpack_weights, &a.c);
+    rush_tensor *total = rush_new_buffer((rush_ints){0}, j->tensors[RUSH_W]->dtype);
+    if (!rush_pending()) rush_reduce(RUSH_SUM, total, j->tensors[RUSH_W], 15);
+    return rush_pending() || !isnan(rush_first_double(total));
+}
+
+// ---- A result of very few channels, such as an image or its gradient
+
+// w as [source channels, result channels, window reversed].
+static const void *flipped_weights(const job *j) {
+    const char *w = rush_packed_data(j->tensors[RUSH_W], j->tensors[RUSH_W]->dtype);
+    const int64_t window = window_of(j);
+    char *flipped = rush_scratch(j->inputs * j->outputs * window, j->bytes);
+    for (int64_t i = 0; !rush_pending() && i < j->inputs * j->outputs; i++) {
+        char *end = flipped + (i % j->inputs * j->outputs + i / j->inputs + 1) * window * j->bytes;
+        for (int64_t t = 1; t <= window; t++, w += j->bytes) memcpy(end - t * j->bytes, w, j->bytes);
+    }
+    return flipped;
+}
+
+// The taps fill the lanes instead: a 1x1 convolution makes each tap's term as a channel, and those are then summed.
+static bool by_columns(const job *j, rush_convolution_role result) {
+    enum { MOST_BYTES = 2 << 20 };
+    const bool back = result == RUSH_X;
+    const rush_volume *from = back ? &j->y : &j->x, *to = back ? &j->x : &j->y;
+    if (result == RUSH_W || j->groups > 1 || to->size[1] > 4 || from->size[1] < 8 || window_of(j) < 4 ||
+        (!back && (j->stride[0] > 1 || j->stride[1] > 1 || j->stride[2] > 1)))
+        return false;
+    rush_tensor *out = j->tensors[result],
+                *planes = out->contiguous ? out : rush_new_buffer(rush_shape_of(out), out->dtype);
+    const int64_t terms = to->size[1] * window_of(j), pixels = rush_product(from->size + 2, 3),
+                  sample_bytes = out->numel / to->size[0] * j->bytes;
+    const int64_t batch = rush_smaller(to->size[0], rush_ceil_div(MOST_BYTES / j->bytes / terms + 1, pixels));
+    void *w = (void *)(back ? rush_packed_data(j->tensors[RUSH_W], out->dtype) : flipped_weights(j));
+    rush_tensor *columns = rush_new_buffer(RUSH_INTS(batch, terms, pixels), out->dtype);
+    for (int64_t first = 0; first < to->size[0] && !rush_pending(); first += batch) {
+        int64_t count = rush_smaller(batch, to->size[0] - first);
+        rush_patch_args sums = {{axis_of(j, 0, !back), axis_of(j, 1, !back), axis_of(j, 2, !back)},
+                                (char *)rush_write(planes) + first * sample_bytes,
+                                rush_write(columns),
+                                j->bias,
+                                to->size[1]};
+        rush_run_correlation(
+            j, &(rush_correlation){1, terms, from->data + first * from->stride[0] * j->bytes,
+                                   .pixels = rush_lattice_of(count, from->stride[0], from, from, NULL),
+                                   .taps = {{from->size[1], 1, 1, 1}, {from->stride[1]}},
+                                   .w = {w, 0, 1, {{from->size[1], 1, 1, 1}, {terms}}},
+                                   .y = {sums.columns, 0, pixels, {{count, 1, 1, pixels}, {terms * pixels, 0, 0, 1}}}});
+        rush_parallel(count * to->size[1], 2 * window_of(j) * pixels, 0, j->kernels->sum_patches, &sums);
+    }
+    if (planes != out) rush_copy_data(out, planes);
+    return true;
+}
+
+// With few channels on both sides and long rows, the pixels of a row fill the lanes.
+static bool by_rows(const job *j, rush_convolution_role result) {
+    const bool back = result == RUSH_X;
+    const rush_volume *from = back ? &j->y : &j->x, *to = back ? &j->x : &j->y;
+    rush_tensor *out = j->tensors[result];
+    if (result == RUSH_W || j->groups > 1 || !out->contiguous || to->size[1] > 4 || to->size[4] < 24 * to->size[1] ||
+        j->stride[0] > 1 || j->stride[1] > 1 || j->stride[2] > 1)
+        return false;
+    rush_stencil_args a = {{axis_of(j, 0, back), axis_of(j, 1, back), axis_of(j, 2, back)},
+                           from->size[1],
+                           to->size[1],
+                           rush_image_data(j->tensors[back ? RUSH_Y : RUSH_X], false),
+                           back ? flipped_weights(j) : rush_packed_data(j->tensors[RUSH_W], out->dtype),
+                           j->bias,
+                           rush_write(out)};
+    rush_parallel(out->numel / to->size[4], a.inputs * window_of(j) * (to->size[4] + 64) / 2, 0, j->kernels->stencil,
+                  &a);
+    return true;
+}
+
+// ---- One filter for each channel of a channels-last image
+
+static bool depthwise_interleaved(const job *j, rush_convolution_role result) {
+    rush_tensor *out = j->tensors[result], *w = j->tensors[RUSH_W];
+    if (j->inputs > 1 || j->outputs > 1 || j->groups < j->kernels->lanes || j->groups == 1 || w->ndim < 4 ||
+        (result == RUSH_W ? j->x.stride[1] != 1 : out->strides[1] != 1))
+        return false;
+    const int64_t window = window_of(j), *size = result == RUSH_X ? j->x.size : j->y.size;
+    rush_depthwise_args a = {{axis_of(j, 0, false), axis_of(j, 1, false), axis_of(j, 2, false)},
+                             j->groups,
+                             size[0] * size[2] * size[3],
+                             .transposed = result == RUSH_X,
+                             .bias = j->bias};
+    a.x = result == RUSH_X ? j->x.data : rush_image_data(j->tensors[RUSH_X], true);
+    a.y = result == RUSH_Y ? j->y.data : rush_image_data(j->tensors[RUSH_Y], true);
+    rush_tensor *by_taps =
+        rush_relayout(w, RUSH_INTS(j->w.size[2], j->w.size[3], j->w.size[4], j->groups),
+                      (int64_t[]){j->w.stride[2], j->w.stride[3], j->w.stride[4], j->w.stride[0]}, w->offset);
+    const int64_t cost = size[4] * j->groups * (4 + window) / 4;
+    const size_t scratch = (4 * window + size[4] * j->w.size[4]) * sizeof(int64_t);
+    if (result != RUSH_W) {
+        a.weights = (void *)rush_packed_data(by_taps, w->dtype);
+        rush_parallel(a.rows, cost, scratch, j->kernels->depthwise_interleaved, &a);
+        return true;
+    }
+    a.slices = rush_larger(1, rush_smaller(RUSH_ENOUGH_ITEMS, a.rows / 8));
+    a.weights = rush_scratch(a.slices * w->numel, j->bytes);
+    rush_parallel(a.slices, cost * (a.rows / a.slices), scratch, j->kernels->depthwise_interleaved_weights, &a);
+    rush_tensor *total = by_taps ? rush_new_buffer(rush_shape_of(by_taps), w->dtype) : NULL;
+    if (!rush_pending())
+        rush_kernels(w->dtype)->reduce_columns(RUSH_SUM, rush_write(total), a.weights, a.slices, w->numel, w->numel);
+    rush_copy_data(by_taps, total);
+    return true;
+}
+
+bool rush_convolve_by_shortcut(const job *j, rush_convolution_role result) {
+    return by_products(j, result) || by_winograd(j, result) || by_columns(j, result) || by_rows(j, result) ||
+           depthwise_interleaved(j, result);
+}

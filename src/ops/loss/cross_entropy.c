@@ -1,0 +1,232 @@
+// Losses over classes: cross-entropy, with a kernel for hard labels, and the negative log-likelihood.
+#include "base/pool.h"
+#include "call/batching.h"
+#include "ops/loss/reduction.h"
+
+// ---- The loss of each row of [rows, classes]
+
+typedef struct {
+    void (*kernel)(const rush_cross_entropy_rows *, int64_t, int64_t);
+    rush_cross_entropy_rows rows;
+} row_job;
+
+static void run_some_rows(const void *context, int64_t begin, int64_t end, void *scratch) {
+    const row_job *j = context;
+    j->kernel(&j->rows, begin, end);
+}
+
+static void run_rows(row_job *job, rush_tensor *logits, rush_tensor *target) {
+    job->rows.classes = logits->shape[1];
+    job->rows.logits = rush_packed_data(logits, logits->dtype);
+    job->rows.target = rush_packed_data(target, RUSH_INT64);
+    if (logits->shape[1]) rush_parallel(logits->shape[0], 4 * logits->shape[1] + 150, 0, run_some_rows, job);
+}
+
+static bool require_classes(rush_tensor *target, int64_t classes, int64_t ignored) {
+    const int64_t *labels = rush_packed_data(target, RUSH_INT64);
+    for (int64_t i = 0; labels && i < target->numel; i++) {
+        if (!RUSH_CHECK(labels[i] == ignored || (labels[i] >= 0 && labels[i] < classes), RUSH_INDEX_ERROR,
+                        "target %" PRId64 " is out of bounds for %" PRId64 " classes", labels[i], classes))
+            return false;
+    }
+    return labels != NULL;
+}
+
+static bool cut_rows(const rush_call *c, rush_cut *cut) { return rush_cut_first_dim(c, cut, RUSH_INS_FROM(0)); }
+
+static bool row_losses_shape(const rush_call *c) {
+    rush_tensor *logits = c->in[0];
+    c->out[1] = rush_new(RUSH_INTS(logits->shape[0], 2), NULL, rush_dtypes[logits->dtype].compute);
+    return RUSH_CHECK(logits->shape[1] || !logits->shape[0], RUSH_INDEX_ERROR, "there are no classes") &&
+           rush_give(c, rush_new(RUSH_INTS(logits->shape[0]), NULL, logits->dtype));
+}
+static bool row_losses_check(const rush_call *c) {
+    return require_classes(c->in[1], c->in[0]->shape[1], ((const row_losses_attrs *)c->attrs)->ignore_index);
+}
+static void row_losses_run(const rush_call *c) {
+    row_job job = {rush_kernels(c->in[0]->dtype)->cross_entropy,
+                   {.ignore_index = ((const row_losses_attrs *)c->attrs)->ignore_index,
+                    .loss = rush_write(c->out[0]),
+                    .lse = rush_write(c->out[1])}};
+    run_rows(&job, c->in[0], c->in[1]);
+}
+static rush_tensor *row_losses_vjp(const rush_pullback *p, int input) {
+    return rush_row_losses_backward(p->grad, p->in[0], p->in[1], p->out[1],
+                                    ((const row_losses_attrs *)p->attrs)->ignore_index);
+}
+static rush_tensor *row_losses_jvp(const rush_call *c, rush_tensor *const *tangents) {
+    int64_t ignored = ((const row_losses_attrs *)c->attrs)->ignore_index;
+    return rush_sum_along(
+        rush_mul(rush_row_losses_backward(rush_ones_like(c->out[0]), c->in[0], c->in[1], c->out[1], ignored),
+                 tangents[0]),
+        1, false);
+}
+RUSH_OP(row_losses, "row_losses(Tensor logits, Tensor target, int ignore_index) -> (loss, lse) [private]",
+        .shape = row_losses_shape, .check = row_losses_check, .run = row_losses_run, .widens = true,
+        .vjp = row_losses_vjp, .saves = {RUSH_IN(0) | RUSH_IN(1) | RUSH_OUT(1)}, .fixed = RUSH_OUT(1),
+        .jvp = row_losses_jvp, .batch = rush_batch_folding, .cut = cut_rows);
+
+static bool row_losses_backward_shape(const rush_call *c) { return rush_give(c, rush_new_like(c->in[1])); }
+// The targets are checked again, since a write through .data or NumPy may have changed them unseen.
+static bool row_losses_backward_check(const rush_call *c) {
+    return require_classes(c->in[2], c->in[1]->shape[1], ((const row_losses_backward_attrs *)c->attrs)->ignore_index);
+}
+static void row_losses_backward_run(const rush_call *c) {
+    rush_dtype dtype = c->out[0]->dtype;
+    row_job job = {rush_kernels(dtype)->cross_entropy_backward,
+                   {.ignore_index = ((const row_losses_backward_attrs *)c->attrs)->ignore_index,
+                    .loss = (void *)rush_packed_data(c->in[0], dtype),
+                    .lse = (void *)rush_packed_data(c->in[3], dtype),
+                    .grad_logits = rush_write(c->out[0])}};
+    run_rows(&job, c->in[1], c->in[2]);
+}
+static rush_tensor *row_losses_backward(const rush_call *c) {
+    rush_tensor *logits = c->in[1], *target = rush_unsqueeze(c->in[2], 1);
+    rush_tensor *counts = rush_ne(target, rush_integer(((const row_losses_backward_attrs *)c->attrs)->ignore_index));
+    rush_tensor *wanted = rush_cast(rush_eq(target, rush_positions(logits->shape[1])), logits->dtype);
+    return rush_mul(rush_minus(rush_row_softmax(logits, false), wanted),
+                    rush_zero_unless(counts, rush_unsqueeze(c->in[0], 1)));
+}
+RUSH_OP(row_losses_backward,
+        "row_losses_backward(Tensor grad, Tensor logits, Tensor target, Tensor lse, int ignore_index) [private]",
+        .shape = row_losses_backward_shape, .check = row_losses_backward_check, .run = row_losses_backward_run,
+        .widens = true, .compose = row_losses_backward, .batch = rush_batch_folding, .cut = cut_rows);
+
+// The labels, with 0 for the ignored ones. It is a primitive so that a bad label is an IndexError that names it.
+static bool usable_labels_shape(const rush_call *c) {
+    return rush_give(c, rush_new(rush_shape_of(c->in[0]), NULL, RUSH_INT64));
+}
+static bool usable_labels_check(const rush_call *c) {
+    const usable_labels_attrs *a = c->attrs;
+    return require_classes(c->in[0], a->classes, a->ignore_index);
+}
+static void usable_labels_run(const rush_call *c) {
+    const int64_t *labels = rush_packed_data(c->in[0], RUSH_INT64),
+                  ignored = ((const usable_labels_attrs *)c->attrs)->ignore_index;
+    int64_t *out = rush_write(c->out[0]);
+    for (int64_t i = 0; labels && i < c->in[0]->numel; i++) out[i] = labels[i] == ignored ? 0 : labels[i];
+}
+RUSH_OP(usable_labels, "usable_labels(Tensor target, int classes, int ignore_index) [private]",
+        .shape = usable_labels_shape, .check = usable_labels_check, .run = usable_labels_run,
+        .batch = rush_batch_shifting);
+
+// ---- Any layout: [classes], [batch, classes] or [batch, classes, ...]
+
+typedef struct {
+    rush_tensor *rows, *weight;  // [n, classes], and [classes] or NULL
+    rush_dims shape;             // of the unreduced loss
+    int reduction;
+} problem;
+
+static rush_tensor *classes_last(rush_tensor *t) {
+    if (t->ndim <= 2) return t->ndim == 2 ? t : rush_unsqueeze(t, 0);
+    return rush_flatten_with(rush_movedim(t, RUSH_INTS(1), RUSH_INTS(-1)), 0, -2);
+}
+
+static bool set_up(problem *p, const rush_call *c, const char *reduction) {
+    rush_tensor *input = c->in[0];
+    p->weight = c->in[2];
+    p->reduction = rush_reduction_named(reduction);
+    if (!rush_require_float(input) ||
+        !RUSH_CHECK(input->ndim, RUSH_VALUE_ERROR, "the input needs a dimension of classes") ||
+        !(p->rows = classes_last(input)))
+        return false;
+    rush_set_dims(&p->shape, (rush_ints){input->shape, input->ndim > 1});
+    rush_push_dims(&p->shape, input->shape + 2 * (input->ndim > 1), input->ndim - 2);
+    return rush_require_same_dtype(input, p->weight) &&
+           RUSH_REQUIRE(!p->weight || (p->weight->ndim == 1 && p->weight->numel == p->rows->shape[1]),
+                        "the weight must have one entry for each of %" PRId64 " classes, but has shape %s",
+                        p->rows->shape[1], RUSH_SHAPE(p->weight));
+}
+
+static rush_tensor *flat_labels(const problem *p, rush_tensor *input, rush_tensor *target) {
+    bool batch_differs = input->ndim > 1 && (!target->ndim || target->shape[0] != input->shape[0]);
+    if (!RUSH_CHECK(
+            rush_same_ints(rush_shape_of(target), rush_ints_of(&p->shape)) || (input->ndim == 1 && target->numel == 1),
+            batch_differs ? RUSH_VALUE_ERROR : RUSH_RUNTIME_ERROR,
+            "for an input of shape %s, the target's batch_size and shape must be %s, not %s", RUSH_SHAPE(input),
+            RUSH_SHOW(rush_ints_of(&p->shape)), RUSH_SHAPE(target)) ||
+        !RUSH_REQUIRE(target->dtype == RUSH_INT64 || target->dtype == RUSH_UINT8,
+                      "class indices must be int64 (Long), not %s", RUSH_DTYPE(target)))
+        return NULL;
+    return rush_cast(rush_flatten(target), RUSH_INT64);
+}
+
+// `losses` are already weighted. A mean divides by the weights of the rows that count.
+static rush_tensor *reduce_labelled(const problem *p, rush_tensor *losses, rush_tensor *row_weights) {
+    if (p->reduction == RUSH_NO_REDUCTION) return rush_reshape(losses, rush_ints_of(&p->shape));
+    rush_tensor *total = rush_sum(rush_widen(losses));
+    if (p->reduction == RUSH_MEAN_REDUCTION) total = rush_true_divide(total, rush_sum(rush_widen(row_weights)));
+    return rush_cast(total, p->rows->dtype);
+}
+
+static rush_tensor *weights_of_rows(const problem *p, rush_tensor *labels, int64_t ignored) {
+    rush_tensor *counts = rush_ne(labels, rush_integer(ignored));
+    return p->weight
+               ? rush_zero_unless(counts, rush_take(p->weight, rush_usable_labels(labels, p->rows->shape[1], ignored)))
+               : counts;
+}
+
+static rush_tensor *weighted_log_probabilities(const problem *p) {
+    rush_tensor *logs = rush_row_softmax(p->rows, true);
+    return p->weight ? rush_mul(logs, p->weight) : logs;
+}
+
+static rush_tensor *against_probabilities(const problem *p, rush_tensor *target, double smoothing) {
+    if (!RUSH_REQUIRE(rush_is_float(target->dtype),
+                      "a target of the input's shape holds probabilities and must be floating point, not %s",
+                      RUSH_DTYPE(target)))
+        return NULL;
+    target = classes_last(target);
+    if (smoothing > 0)
+        target =
+            rush_plus_scaled(rush_number(smoothing / (double)p->rows->shape[1]), target, rush_number(1 - smoothing));
+    rush_tensor *losses = rush_neg(rush_sum_along(rush_mul(weighted_log_probabilities(p), target), 1, false));
+    return rush_reduce_loss(rush_reshape(losses, rush_ints_of(&p->shape)), p->reduction);
+}
+
+static rush_tensor *cross_entropy(const rush_call *c) {
+    const cross_entropy_attrs *a = c->attrs;
+    problem p;
+    if (!set_up(&p, c, a->reduction) ||
+        !RUSH_REQUIRE(a->label_smoothing >= 0 && a->label_smoothing <= 1,
+                      "label_smoothing must be between 0 and 1, not %g", a->label_smoothing))
+        return NULL;
+    if (rush_same_shape(c->in[0], c->in[1]) &&
+        (c->in[0]->ndim > 1 || c->in[0]->numel > 1 || rush_is_float(c->in[1]->dtype)))
+        return RUSH_REQUIRE(a->ignore_index < 0, "ignore_index can't be used with probabilities as the target")
+                   ? against_probabilities(&p, c->in[1], a->label_smoothing)
+                   : NULL;
+
+    rush_tensor *labels = flat_labels(&p, c->in[0], c->in[1]);
+    rush_tensor *losses = rush_at(rush_row_losses(p.rows, labels, a->ignore_index), 0),
+                *row_weights = weights_of_rows(&p, labels, a->ignore_index);
+    if (p.weight) losses = rush_mul(losses, row_weights);
+    if (a->label_smoothing > 0) {
+        rush_tensor *uniform = rush_neg(rush_mean_along(weighted_log_probabilities(&p), 1, false));
+        losses = rush_blend(losses, rush_zero_unless(rush_ne(labels, rush_integer(a->ignore_index)), uniform),
+                            rush_number(a->label_smoothing));
+    }
+    return reduce_labelled(&p, losses, row_weights);
+}
+RUSH_OP(
+    cross_entropy,
+    "cross_entropy(Tensor input, Tensor target, Tensor? weight=None, int ignore_index=-100, str reduction='mean', float label_smoothing=0.0) [functional]",
+    .node = "NllLossBackward0", .compose = cross_entropy);
+
+static rush_tensor *nll_loss(const rush_call *c) {
+    const nll_loss_attrs *a = c->attrs;
+    problem p;
+    if (!set_up(&p, c, a->reduction)) return NULL;
+    rush_tensor *labels = flat_labels(&p, c->in[0], c->in[1]),
+                *row_weights = weights_of_rows(&p, labels, a->ignore_index);
+    rush_tensor *picked =
+        rush_gather(p.rows, 1, rush_unsqueeze(rush_usable_labels(labels, p.rows->shape[1], a->ignore_index), 1));
+    rush_tensor *losses =
+        rush_zero_unless(rush_ne(labels, rush_integer(a->ignore_index)), rush_neg(rush_flatten(picked)));
+    return reduce_labelled(&p, p.weight ? rush_mul(losses, row_weights) : losses, row_weights);
+}
+RUSH_OP(
+    nll_loss,
+    "nll_loss(Tensor input, Tensor target, Tensor? weight=None, int ignore_index=-100, str reduction='mean') [functional]",
+    .node = "NllLossBackward0", .compose = nll_loss);

@@ -1,0 +1,268 @@
+// RNN, GRU and LSTM layers. The input's share of every gate, the drive, is one large product; only what depends on
+// the hidden state is left for the loop over time.
+#include "autograd/autograd.h"
+#include "base/pool.h"
+#include "kernels/layers.h"
+#include "ops/drivers/by_formula.h"
+#include "ops/drivers/gemm.h"
+#include "ops/drivers/reduce.h"
+
+enum { DRIVE, INITIAL, WEIGHT, BIAS };
+
+// ---- The formula
+
+typedef struct {
+    rush_tensor *h, *c;
+} state;
+
+static rush_tensor *gate(rush_tensor *all, int64_t index, int64_t width) {
+    return rush_narrow(all, -1, index * width, width);
+}
+
+// `gates` gets the four blocks that the kernel keeps for backward.
+static state advance(rush_cell cell, state before, rush_tensor *drive, rush_tensor *product, rush_tensor **gates) {
+    rush_tensor *sum = rush_plus(drive, product);
+    int64_t n = rush_size(drive, -1) / rush_gates_of(cell);
+    if (cell == RUSH_TANH_CELL || cell == RUSH_RELU_CELL)
+        return (state){cell == RUSH_TANH_CELL ? rush_tanh(sum) : rush_relu(sum)};
+    for (int i = 0; i < 2; i++) gates[i] = rush_sigmoid(gate(sum, i, n));
+    if (cell == RUSH_GRU_CELL) {
+        gates[3] = gate(product, 2, n),
+        gates[2] = rush_tanh(rush_plus(gate(drive, 2, n), rush_mul(gates[0], gates[3])));
+        return (state){rush_plus(rush_mul(rush_minus(before.h, gates[2]), gates[1]), gates[2])};
+    }
+    gates[2] = rush_tanh(gate(sum, 2, n)), gates[3] = rush_sigmoid(gate(sum, 3, n));
+    rush_tensor *c = rush_plus(rush_mul(gates[1], before.c), rush_mul(gates[0], gates[2]));
+    return (state){rush_mul(gates[3], rush_tanh(c)), c};
+}
+
+// The states after each step. If `kept` is given, it gets the gates.
+static state unroll(recur_attrs a, rush_tensor *drive, state s, rush_tensor *weight, rush_tensor *bias,
+                    rush_tensor *projection, rush_tensor **kept) {
+    rush_list drives = rush_unbind(drive);
+    int steps = drives.count;
+    rush_tensor **h = rush_scratch(3 * (int64_t)steps, sizeof *h), *gates[4];
+    if (rush_pending()) return (state){0};
+    rush_tensor **c = h + steps, **all_gates = c + steps;
+    for (int i = 0; i < steps; i++) {
+        int t = a.reverse ? steps - 1 - i : i;
+        s = advance(a.cell, s, drives.items[t], rush_linear(s.h, weight, bias), gates);
+        h[t] = s.h = projection ? rush_linear(s.h, projection, NULL) : s.h, c[t] = s.c;
+        if (kept) all_gates[t] = a.cell >= RUSH_GRU_CELL ? rush_cat_with((rush_list){gates, 4}, 1) : gate(s.h, 0, 0);
+    }
+    if (kept) *kept = rush_detach(rush_stack((rush_list){all_gates, steps}));
+    return (state){rush_stack((rush_list){h, steps}), s.c ? rush_stack((rush_list){c, steps}) : NULL};
+}
+
+static rush_tensor *joined(state s) { return s.c ? rush_stack(RUSH_LIST(s.h, s.c)) : rush_unsqueeze(s.h, 0); }
+static state parted(rush_tensor *t) {
+    rush_list parts = rush_unbind(t);
+    return (state){rush_at(parts, 0), parts.count > 1 ? parts.items[1] : NULL};
+}
+
+static rush_tensor *recur(const rush_call *c) {
+    return joined(unroll(*(const recur_attrs *)c->attrs, c->in[DRIVE], parted(c->in[INITIAL]), c->in[WEIGHT],
+                         c->in[BIAS], NULL, c->n_out > 1 ? &c->out[1] : NULL));
+}
+
+// ---- The kernels. The shapes are those of rush_recurrence.
+
+static rush_recurrence describe(const recur_attrs *attrs, rush_tensor *const *in) {
+    rush_tensor *initial = in[INITIAL];
+    return (rush_recurrence){attrs->cell,         attrs->reverse,
+                             in[DRIVE]->shape[0], initial->shape[1],
+                             initial->shape[2],   .initial = rush_packed_data(initial, initial->dtype)};
+}
+
+// The weights are [depth, groups * width]. More than one step repays packing them, unless dot products do better.
+static void run_steps(rush_recurrence *a, rush_dtype dtype, int64_t depth, int64_t groups, bool backward) {
+    const rush_layer_set *kernels = rush_layers(dtype);
+    int64_t size = rush_dtypes[dtype].size, panels = rush_ceil_div(a->width, kernels->panel),
+            rows = rush_smaller(a->batch, RUSH_RECURRENT_ROWS);
+    if (a->steps > 1 && (backward || a->batch > 2)) {
+        rush_matrix w = a->weights;
+        rush_correlation packing = {groups, a->width,
+                                    .w = {(void *)w.data,
+                                          a->width * w.column_stride,
+                                          w.column_stride,
+                                          {{1, 1, 1, depth}, {0, 0, 0, w.row_stride}}}};
+        a->panels = packing.packed = rush_scratch(groups * panels * depth * kernels->panel, size);
+        rush_parallel(groups * panels, depth * kernels->panel, depth * sizeof(int64_t), kernels->pack_weights,
+                      &packing);
+    }
+    for (int64_t i = 0; i < a->steps + backward; i++) {
+        a->step = backward ? a->steps - 1 - i : i;
+        rush_parallel(panels * rush_ceil_div(a->batch, RUSH_RECURRENT_ROWS),
+                      (rows + 2) * kernels->panel * groups * (depth / 8 + 8),
+                      RUSH_GEMM_SCRATCH + 4 * RUSH_RECURRENT_ROWS * kernels->panel * size,
+                      backward ? kernels->recur_backward : kernels->recur, a);
+    }
+}
+
+static bool recur_shape(const rush_call *c) {
+    const int64_t steps = c->in[DRIVE]->shape[0], *initial = c->in[INITIAL]->shape;
+    rush_dtype dtype = c->in[DRIVE]->dtype;
+    c->out[1] = rush_new(
+        RUSH_INTS(steps, initial[1], ((const recur_attrs *)c->attrs)->cell >= RUSH_GRU_CELL ? 4 * initial[2] : 0), NULL,
+        dtype);
+    return rush_give(c, rush_new(RUSH_INTS(initial[0], steps, initial[1], initial[2]), NULL, dtype));
+}
+static void recur_run(const rush_call *c) {
+    rush_tensor *weight = c->in[WEIGHT];
+    rush_recurrence a = describe(c->attrs, c->in);
+    a.drive = rush_packed_data(c->in[DRIVE], weight->dtype), a.bias = rush_packed_data(c->in[BIAS], weight->dtype);
+    a.weights = (rush_matrix){rush_read(weight), weight->strides[1], weight->strides[0]};
+    a.states = rush_write(c->out[0]), a.gates = rush_write(c->out[1]);
+    run_steps(&a, weight->dtype, a.width, rush_gates_of(a.cell), false);
+}
+static void recur_vjp(const rush_pullback *p, rush_tensor **grads) {
+    const recur_attrs *a = p->attrs;
+    rush_list all = rush_recur_backward(p->grad, p->in[DRIVE], p->in[INITIAL], p->in[WEIGHT], p->in[BIAS], p->out[0],
+                                        p->out[1], a->cell, a->reverse);
+    for (int i = 0; i < 4; i++) grads[i] = rush_at(all, i);
+}
+enum { EVERYTHING = RUSH_INS_FROM(0) | RUSH_OUT(0) | RUSH_OUT(1) };
+RUSH_OP(
+    recur,
+    "recur(Tensor drive, Tensor initial, Tensor weight, Tensor? bias, int cell, bool reverse) -> (states, gates) [private]",
+    .compose = recur, .shape = recur_shape, .run = recur_run, .widens = true, .vjp_all = recur_vjp,
+    .saves = {EVERYTHING, EVERYTHING, EVERYTHING, EVERYTHING}, .fixed = RUSH_OUT(1), .jvp = rush_jvp_by_formula);
+
+static bool recur_backward_shape(const rush_call *c) {
+    for (int i = 0; i < 4; i++)
+        c->out[i] = c->in[1 + i] ? rush_new_like(c->in[1 + i]) : rush_new(RUSH_INTS(0), NULL, c->in[0]->dtype);
+    return !rush_pending();
+}
+static void recur_backward_run(const rush_call *c) {
+    rush_tensor *const *in = c->in + 1, *weight = in[WEIGHT];
+    rush_dtype dtype = weight->dtype;
+    rush_recurrence a = describe(c->attrs, in);
+    int64_t depth = weight->shape[0], rows = a.steps * a.batch, step = a.batch * a.width * rush_element_size(weight);
+    rush_tensor *product = a.cell == RUSH_GRU_CELL ? rush_new_buffer(rush_shape_of(in[DRIVE]), dtype) : c->out[DRIVE];
+    char *earlier = rush_scratch(a.steps, step);
+    a.grad = rush_packed_data(c->in[0], dtype), a.states = (void *)rush_packed_data(in[4], dtype),
+    a.gates = (void *)rush_packed_data(in[5], dtype);
+    if (rush_pending()) return;
+    a.weights = (rush_matrix){rush_read(weight), weight->strides[0], weight->strides[1]};
+    a.grad_drive = rush_write(c->out[DRIVE]), a.grad_product = rush_write(product),
+    a.grad_initial = rush_write(c->out[INITIAL]);
+    rush_zero_data(c->out[INITIAL]);
+    run_steps(&a, dtype, depth, 1, true);
+
+    memcpy(earlier + (a.reverse ? (a.steps - 1) * step : 0), a.initial, step);
+    memcpy(earlier + (a.reverse ? 0 : step), (const char *)a.states + (a.reverse ? step : 0), (a.steps - 1) * step);
+    rush_multiply(dtype,
+                  (rush_gemm){depth,
+                              a.width,
+                              rows,
+                              {a.grad_product, 1, depth},
+                              {earlier, a.width, 1},
+                              rush_write(c->out[WEIGHT]),
+                              .c_stride = a.width},
+                  1, NULL, NULL);
+    if (in[BIAS] && !rush_pending()) rush_reduce(RUSH_SUM, c->out[BIAS], product, 3);
+}
+static rush_tensor *recur_backward(const rush_call *c) { return rush_vjp_by_formula(c, &rush_op_recur); }
+RUSH_OP(
+    recur_backward,
+    "recur_backward(Tensor grad, Tensor drive, Tensor initial, Tensor weight, Tensor? bias, Tensor states, Tensor gates, int cell, bool reverse) -> (drive, initial, weight, bias) [private]",
+    .compose = recur_backward, .shape = recur_backward_shape, .run = recur_backward_run, .widens = true);
+
+// ---- One layer in one direction
+
+enum { X, H, C, WEIGHT_IH, WEIGHT_HH, BIAS_IH, BIAS_HH, WEIGHT_HR };
+
+static bool require_shape(const char *name, const rush_tensor *t, const rush_tensor *x, rush_ints shape) {
+    return !t || (rush_require_same_dtype(x, t) &&
+                  RUSH_REQUIRE(rush_same_ints(rush_shape_of(t), shape), "Expected %s of size %s, got %s", name,
+                               RUSH_SHOW(shape), RUSH_SHAPE(t)));
+}
+
+static bool require_layer(rush_tensor *const *in, rush_cell cell, int64_t batch) {
+    rush_tensor *x = in[X];
+    if (!rush_require_float(x) || !rush_require_dims("weight_ih", in[WEIGHT_IH], 2) ||
+        !rush_require_dims("weight_hh", in[WEIGHT_HH], 2))
+        return false;
+    int64_t width = in[WEIGHT_HH]->shape[0] / rush_gates_of(cell), all = width * rush_gates_of(cell),
+            features = in[WEIGHT_IH]->shape[1];
+    int64_t shown = in[WEIGHT_HR] ? in[WEIGHT_HH]->shape[1] : width;
+    return RUSH_REQUIRE(width > 0 && !in[C] == (cell != RUSH_LSTM_CELL) && (in[C] || !in[WEIGHT_HR]),
+                        "a layer needs hidden units, and an LSTM alone has a cell state and may have a projection") &&
+           RUSH_REQUIRE(rush_size(x, -1) == features,
+                        "input.size(-1) must be equal to input_size. Expected %" PRId64 ", got %" PRId64, features,
+                        rush_size(x, -1)) &&
+           require_shape("hidden", in[H], x, RUSH_INTS(batch, shown)) &&
+           require_shape("cell state", in[C], x, RUSH_INTS(batch, width)) &&
+           require_shape("weight_ih", in[WEIGHT_IH], x, RUSH_INTS(all, features)) &&
+           require_shape("weight_hh", in[WEIGHT_HH], x, RUSH_INTS(all, shown)) &&
+           require_shape("bias_ih", in[BIAS_IH], x, RUSH_INTS(all)) &&
+           require_shape("bias_hh", in[BIAS_HH], x, RUSH_INTS(all)) &&
+           require_shape("weight_hr", in[WEIGHT_HR], x, RUSH_INTS(shown, width));
+}
+
+// Returns h at each step, and replaces `s` by the last state.
+static rush_tensor *run_through(rush_tensor *const *in, recur_attrs a, rush_tensor *drive, state *s) {
+    state all = in[WEIGHT_HR]
+                    ? unroll(a, drive, *s, in[WEIGHT_HH], in[BIAS_HH], in[WEIGHT_HR], NULL)
+                    : parted(rush_at(rush_recur(drive, joined(*s), in[WEIGHT_HH], in[BIAS_HH], a.cell, a.reverse), 0));
+    int64_t last = a.reverse ? 0 : -1;
+    *s = (state){rush_select(all.h, 0, last), all.c ? rush_select(all.c, 0, last) : NULL};
+    return all.h;
+}
+
+static rush_tensor *with_first_rows(rush_tensor *t, rush_tensor *rows) {
+    return t ? rush_cat(RUSH_LIST(rows, rush_slice(t, 0, rush_size(rows, 0), t->shape[0]))) : NULL;
+}
+
+// The steps with one batch size make a plain sequence for the first rows of the state.
+static rush_tensor *run_packed(rush_tensor *const *in, recur_attrs a, rush_tensor *drive, rush_ints sizes, state *s) {
+    int64_t *rows = rush_scratch(2 * (int64_t)sizes.count, sizeof *rows);
+    rush_tensor **outputs = rush_scratch(sizes.count, sizeof *outputs);
+    if (rush_pending()) return NULL;
+    int64_t *batches = rows + sizes.count;
+    int runs = 0;
+    for (int t = 0; t < sizes.count; t++) {
+        if (!RUSH_REQUIRE(sizes.items[t] > 0 && (!t || sizes.items[t] <= sizes.items[t - 1]),
+                          "batch_sizes must be positive and never grow, but are %s", RUSH_SHOW(sizes)))
+            return NULL;
+        if (!t || sizes.items[t] < sizes.items[t - 1]) batches[runs] = sizes.items[t], rows[runs++] = 0;
+        rows[runs - 1] += sizes.items[t];
+    }
+    rush_list drives = rush_split_with_sizes(drive, (rush_ints){rows, runs});
+    for (int k = 0; k < drives.count; k++) {
+        int i = a.reverse ? runs - 1 - k : k;
+        state active = {rush_slice(s->h, 0, 0, batches[i]), s->c ? rush_slice(s->c, 0, 0, batches[i]) : NULL};
+        outputs[i] = rush_flatten_with(
+            run_through(in, a, rush_unflatten(drives.items[i], 0, RUSH_INTS(-1, batches[i])), &active), 0, 1);
+        *s = (state){with_first_rows(s->h, active.h), with_first_rows(s->c, active.c)};
+    }
+    return rush_cat((rush_list){outputs, drives.count});
+}
+
+// The input is [steps, batch, features]; or [rows, features], which is packed if there are batch_sizes, and otherwise
+// one step. The results are copies where backward needs the originals, so a program may write to them.
+static rush_tensor *recurrent_layer(const rush_call *c) {
+    const recurrent_layer_attrs *attrs = c->attrs;
+    rush_tensor *x = c->in[X], *output;
+    bool packed = attrs->batch_sizes.count >= 0;
+    recur_attrs a = {RUSH_CHOICE("mode", attrs->mode, RUSH_VALUE_ERROR, "RNN_TANH", "RNN_RELU", "GRU", "LSTM"),
+                     attrs->reverse};
+    if (a.cell < 0 ||
+        !RUSH_REQUIRE(x->ndim == 2 || (x->ndim == 3 && !packed), "the input has the wrong number of dimensions: %s",
+                      RUSH_SHAPE(x)) ||
+        !RUSH_REQUIRE(packed ? attrs->batch_sizes.count > 0 : x->ndim == 2 || x->shape[0] > 0,
+                      "the sequence length must be larger than 0") ||
+        !require_layer(c->in, a.cell, packed ? attrs->batch_sizes.items[0] : rush_size(x, -2)))
+        return NULL;
+    rush_tensor *drive = rush_linear(x, c->in[WEIGHT_IH], c->in[BIAS_IH]);
+    state s = {c->in[H], c->in[C]};
+    if (packed) output = run_packed(c->in, a, drive, attrs->batch_sizes, &s);
+    else output = run_through(c->in, a, x->ndim == 2 ? rush_unsqueeze(drive, 0) : drive, &s);
+    c->out[1] = rush_clone(s.h), c->out[2] = s.c ? rush_clone(s.c) : c->out[1];
+    return x->ndim == 3 && rush_may_differentiate(output) ? rush_clone(output) : output;
+}
+RUSH_OP(
+    recurrent_layer,
+    "recurrent_layer(Tensor input, Tensor h, Tensor? c, Tensor weight_ih, Tensor weight_hh, Tensor? bias_ih, Tensor? bias_hh, Tensor? weight_hr, "
+    "str mode, bool reverse=False, int[]? batch_sizes=None) -> (output, h, c) [functional]",
+    .compose = recurrent_layer);
