@@ -111,6 +111,8 @@ def parse(c_name: str, signature: str, source: str) -> Op:
         key, _, value = tag.partition("=")
         if key == "alias":
             op.aliases.append(value)
+        elif key == "name":
+            op.name = value
         elif key == "other":
             op.parameters[1].name = value
         elif tag in FLAGS:
@@ -126,6 +128,6 @@ def find_ops(root: Path) -> list[Op]:
         for spelled_out, arity, pointwise, strings in DESCRIPTOR.findall(path.read_text(encoding="utf-8")):
             text = "".join(re.findall(r'"([^"]*)"', strings))
             if pointwise:
-                text = f"{pointwise}({POINTWISE_PARAMETERS[arity]}) [{text}]"
+                text = f"{pointwise.removeprefix('prim_')}({POINTWISE_PARAMETERS[arity]}) [{text}]"
             ops.append(parse(spelled_out or pointwise, text, f"{path.parent.name}: {path.stem}".replace("_", " ")))
     return ops

@@ -33,7 +33,7 @@ void rush_accumulate(rush_tensor *t, rush_tensor *grad) {
                       "a gradient of shape %s is for a tensor whose shape has since become %s", RUSH_SHAPE(grad),
                       RUSH_SHAPE(t)))
         return;
-    if (grad->dtype != t->dtype && !(grad = rush_convert(grad, t->dtype, RUSH_PRESERVE_FORMAT))) return;
+    if (grad->dtype != t->dtype && !(grad = rush_to_copy(grad, t->dtype, RUSH_PRESERVE_FORMAT))) return;
     if (RUSH_UNLIKELY(rush_thread.sealed)) rush_note_gradient(t, true);
     lock(t);
     rush_tensor *old = rush_get_grad(t);

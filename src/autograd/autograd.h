@@ -135,22 +135,22 @@ static inline rush_tensor *rush_base_of(const rush_tensor *t) {
     return t->base && t->base->storage == t->storage ? t->base : NULL;
 }
 // A view as a window on its base, and a write to it as one to the base.
-static inline window_attrs rush_window_of(const rush_tensor *view, const rush_tensor *base) {
-    return (window_attrs){.size = rush_shape_of(view),
-                          .stride = rush_strides_of(view),
-                          .offset = view->offset,
-                          .input_stride = rush_strides_of(base),
-                          .input_offset = base->offset,
-                          .signs = view->signs,
-                          .input_signs = base->signs};
+static inline prim_as_strided_attrs rush_window_of(const rush_tensor *view, const rush_tensor *base) {
+    return (prim_as_strided_attrs){.size = rush_shape_of(view),
+                                   .stride = rush_strides_of(view),
+                                   .offset = view->offset,
+                                   .input_stride = rush_strides_of(base),
+                                   .input_offset = base->offset,
+                                   .signs = view->signs,
+                                   .input_signs = base->signs};
 }
-static inline write_window_attrs rush_written_window_of(const rush_tensor *view, const rush_tensor *base) {
-    return (write_window_attrs){.stride = rush_strides_of(view),
-                                .offset = view->offset,
-                                .base_stride = rush_strides_of(base),
-                                .base_offset = base->offset,
-                                .signs = view->signs,
-                                .base_signs = base->signs};
+static inline prim_as_strided_scatter_attrs rush_written_window_of(const rush_tensor *view, const rush_tensor *base) {
+    return (prim_as_strided_scatter_attrs){.stride = rush_strides_of(view),
+                                           .offset = view->offset,
+                                           .base_stride = rush_strides_of(base),
+                                           .base_offset = base->offset,
+                                           .signs = view->signs,
+                                           .base_signs = base->signs};
 }
 bool rush_refuse_view(const rush_tensor *t, const char *event);
 

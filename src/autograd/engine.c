@@ -38,7 +38,7 @@ static rush_tensor *fit(rush_tensor *grad, const rush_edge *edge, const rush_nod
             return NULL;
         grad = rush_sum_to_size(grad, edge->shape);
     }
-    return grad && grad->dtype != edge->dtype ? rush_convert(grad, edge->dtype, RUSH_PRESERVE_FORMAT) : grad;
+    return grad && grad->dtype != edge->dtype ? rush_to_copy(grad, edge->dtype, RUSH_PRESERVE_FORMAT) : grad;
 }
 
 // Takes over the reference to `grad`.
@@ -208,7 +208,7 @@ static rush_tensor *starting_gradient(rush_tensor *output, rush_tensor *given, i
         return NULL;
     return given->dtype == output->dtype && !given->is_number
                ? given
-               : rush_convert(given, output->dtype, RUSH_PRESERVE_FORMAT);
+               : rush_to_copy(given, output->dtype, RUSH_PRESERVE_FORMAT);
 }
 
 static void follow_route(pass *p, rush_list outputs, rush_list grads, const rush_edge *roots) {

@@ -55,7 +55,7 @@ void rush_set_tangent(rush_tensor *t, rush_tensor *tangent) {
     rush_dual *ring = rush_forward()->duals;
     bool on = rush_set_forward(false);
     if (tangent && (tangent->dtype != t->dtype || tangent->is_number))
-        tangent = rush_convert(tangent, t->dtype, RUSH_PRESERVE_FORMAT);
+        tangent = rush_to_copy(tangent, t->dtype, RUSH_PRESERVE_FORMAT);
     if (tangent && !rush_same_shape(tangent, t)) tangent = rush_expand(tangent, rush_shape_of(t));
     rush_set_forward(on);
     rush_dual *dual = ring && tangent && !rush_pending() ? rush_alloc(sizeof *dual) : NULL;
@@ -79,7 +79,7 @@ bool rush_give_tangent(rush_tensor *t, rush_tensor *tangent) {
 
 rush_tensor *rush_make_dual(rush_tensor *t, rush_tensor *tangent) {
     bool on = rush_set_forward(false);
-    rush_tensor *twin = rush_identity(t);
+    rush_tensor *twin = rush_prim_alias(t);
     rush_set_forward(on);
     return twin && (!tangent || rush_give_tangent(twin, tangent)) ? twin : NULL;
 }
@@ -96,9 +96,9 @@ static rush_tensor *apply_rule(const rush_call *c, rush_tensor *const *tangents)
 rush_tensor *rush_tangent(rush_tensor *t) {
     rush_tensor *base = t ? rush_base_of(t) : NULL;
     if (base && base->dual && (!t->dual || t->dual->version != rush_version(t))) {
-        window_attrs attrs = rush_window_of(t, base);
-        rush_set_tangent(t,
-                         apply_rule(&(rush_call){&rush_op_window, &base, 1, &attrs, .out = &t}, &base->dual->tangent));
+        prim_as_strided_attrs attrs = rush_window_of(t, base);
+        rush_set_tangent(
+            t, apply_rule(&(rush_call){&rush_op_prim_as_strided, &base, 1, &attrs, .out = &t}, &base->dual->tangent));
     }
     return t && t->dual ? t->dual->tangent : NULL;
 }
@@ -107,10 +107,11 @@ void rush_rewrite_tangent(rush_tensor *t, rush_tensor *tangent) {
     rush_tensor *base = rush_base_of(t);
     rush_set_tangent(t, tangent);
     if (!base || rush_pending()) return;
-    write_window_attrs attrs = rush_written_window_of(t, base);
+    prim_as_strided_scatter_attrs attrs = rush_written_window_of(t, base);
     rush_tensor *tangents[] = {rush_tangent(base), t->dual->tangent};
-    rush_set_tangent(base,
-                     apply_rule(&(rush_call){&rush_op_write_window, (rush_tensor *[]){base, t}, 2, &attrs}, tangents));
+    rush_set_tangent(
+        base,
+        apply_rule(&(rush_call){&rush_op_prim_as_strided_scatter, (rush_tensor *[]){base, t}, 2, &attrs}, tangents));
 }
 
 // ---- The op call

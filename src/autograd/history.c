@@ -48,8 +48,8 @@ static void derive_from_base(rush_tensor *view, rush_tensor *base) {
         rush_refuse_view(view, "its base, or another view of it, has since been modified inplace");
         return;
     }
-    window_attrs attrs = rush_window_of(view, base);
-    rush_node *node = rush_new_node(&(rush_call){&rush_op_window, &base, 1, &attrs, .n_out = 1});
+    prim_as_strided_attrs attrs = rush_window_of(view, base);
+    rush_node *node = rush_new_node(&(rush_call){&rush_op_prim_as_strided, &base, 1, &attrs, .n_out = 1});
     if (!node) return;
     rush_set_history(view, node, 0);
     rush_drop_node(node);

@@ -52,8 +52,9 @@ static rush_node *node_for_base(rush_tensor *view, rush_tensor *base, rush_node 
     rush_tensor *written = rush_alias(view);
     if (!written) return NULL;
     rush_set_history(written, node, index);
-    write_window_attrs attrs = rush_written_window_of(view, base);
-    return rush_new_node(&(rush_call){&rush_op_write_window, (rush_tensor *[]){base, written}, 2, &attrs, .n_out = 1});
+    prim_as_strided_scatter_attrs attrs = rush_written_window_of(view, base);
+    return rush_new_node(
+        &(rush_call){&rush_op_prim_as_strided_scatter, (rush_tensor *[]){base, written}, 2, &attrs, .n_out = 1});
 }
 
 void rush_rewrite_history(rush_tensor *t, rush_node *node, int index) {

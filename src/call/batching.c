@@ -30,7 +30,7 @@ rush_tensor *rush_aligned(const rush_batch *b, int i, int ndim) {
 
 rush_tensor *rush_batch_pointwise(const rush_batch *b) {
     if (b->op == &rush_op_copy)
-        return rush_convert(
+        return rush_to_copy(
             rush_expand_batch(b, rush_aligned(b, 1, b->sample_out[0]->ndim), rush_shape_of(b->sample_out[0])),
             b->sample_out[0]->dtype, RUSH_PRESERVE_FORMAT);
     // A 0-d operand has less say in the dtype than a batch of them would, so it takes the common one first.

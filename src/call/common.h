@@ -89,7 +89,7 @@ int rush_choice(const char *name, const char *text, const char *const *choices, 
 // ---- Shorthands for compositions. Like ops, they accept NULL after a failure.
 
 static inline rush_tensor *rush_cast(rush_tensor *t, rush_dtype dtype) {
-    return t && t->dtype == dtype ? t : rush_convert(t, dtype, RUSH_PRESERVE_FORMAT);
+    return t && t->dtype == dtype ? t : rush_to_copy(t, dtype, RUSH_PRESERVE_FORMAT);
 }
 // Half types as float32, so that a composition rounds once, at its end.
 static inline rush_tensor *rush_widen(rush_tensor *t) {
@@ -103,9 +103,9 @@ static inline rush_tensor *rush_apply_signs(rush_tensor *t, int signs) {
     if (signs & RUSH_CONJUGATED) t = rush_conj(t);
     return signs & RUSH_NEGATED ? rush_neg(t) : t;
 }
-static inline rush_tensor *rush_one_minus(rush_tensor *t) { return rush_minus(rush_integer(1), t); }
+static inline rush_tensor *rush_one_minus(rush_tensor *t) { return rush_prim_sub(rush_integer(1), t); }
 static inline rush_tensor *rush_zero_unless(rush_tensor *keep, rush_tensor *t) {
-    return rush_choose(t, rush_boolean(false), keep);
+    return rush_prim_where(t, rush_boolean(false), keep);
 }
 static inline rush_tensor *rush_sum_along(rush_tensor *t, int64_t dim, bool keepdim) {
     return rush_sum_with(t, RUSH_INTS(dim), keepdim, RUSH_AUTO);

@@ -8,6 +8,9 @@
 // Python parses arguments from, and the stubs. The first word is the C name; ops that share a Python name are
 // overloads, tried in order. Without a signature's `name(...)`, a pointwise op takes `input` and `other`.
 //
+// An op has ATen's name wherever ATen has one. A private primitive that does the work of a public op is prim_NAME in C,
+// and NAME to the profiler.
+//
 //   Types     Tensor; Operand, a tensor or a number; Scalar, a number or a 0-d tensor; Tensor[]. These are the
 //             call's inputs. int, float, bool, int[], Dtype, Format, Generator and str are its attributes.
 //             `?` allows None. `*` starts the keyword-only parameters.
@@ -16,8 +19,8 @@
 //   Tags      By default an op is a function and a method. `function`, `method`, `functional` (for nn.functional)
 //             `c` (not in Python) and `private` narrow that. `inplace` adds NAME_, and `mutator` leaves only NAME_.
 //             `factory` adds device=, requires_grad= and the like. `verdict` makes the result a Python bool. `variadic`
-//             lets Python spread a Tensor[] over the arguments. `alias=NAME` is another name, `other=NAME` renames
-//             `other`.
+//             lets Python spread a Tensor[] over the arguments. `alias=NAME` is another name. For a pointwise op,
+//             `name=NAME` renames it and `other=NAME` renames `other`.
 #pragma once
 
 #include "tensor/map.h"

@@ -10,7 +10,7 @@ static pick *end_of(const rush_picks *picks) { return (pick *)(picks->items.data
 #define EACH_PICK(p, picks) for (pick *p = (pick *)(picks)->items.data; p && p < end_of(picks); p++)
 
 rush_tensor *rush_pick_copy(rush_picks *picks, rush_tensor *t, int dim, rush_tensor *index) {
-    rush_tensor *copy = rush_take_at(t, RUSH_LIST(index), dim, true);
+    rush_tensor *copy = rush_prim_index(t, RUSH_LIST(index), dim, true);
     pick *p = copy ? rush_buffer_extend(&picks->items, sizeof *p) : NULL;
     if (!p) return NULL;
     *p = (pick){.source = t->storage, .copy = copy->storage, .index = index->storage};
@@ -37,8 +37,8 @@ static bool uses(const rush_call *c, const rush_storage *s, bool for_writing) {
 
 // As `x[i] += 1` ends.
 static bool puts_back(const rush_call *c, const pick *p) {
-    return c->op == &rush_op_put_at && c->dest && c->dest->storage == p->source && c->in[1]->storage == p->copy &&
-           uses(c, p->index, false);
+    return c->op == &rush_op_prim_index_put && c->dest && c->dest->storage == p->source &&
+           c->in[1]->storage == p->copy && uses(c, p->index, false);
 }
 
 bool rush_check_picks(rush_picks *picks, const rush_call *c) {

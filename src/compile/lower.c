@@ -102,14 +102,14 @@ _Static_assert(sizeof(sum_attrs) == sizeof(mean_attrs), "a mean's attributes ser
 // With one term to a sum, a product is an outer product: a fused multiply-add from zero, as in the kernel.
 static void lower_outer_product(lowering *l, const rush_entry *e) {
     rush_operand b = e->in[1];
-    if (e->op == &rush_op_affine) b.ndim = 1, b.contiguous = b.strides[0] == 1;
-    add_map(l, &rush_op_plus_scaled, 3, (rush_operand[]){integer(0), e->in[0], b}, *e->out);
-    if (e->n_in > 2 && e->in[2].kind) add_map(l, &rush_op_plus, 2, (rush_operand[]){*e->out, e->in[2]}, *e->out);
+    if (e->op == &rush_op_prim_addmm) b.ndim = 1, b.contiguous = b.strides[0] == 1;
+    add_map(l, &rush_op_prim_add_scaled, 3, (rush_operand[]){integer(0), e->in[0], b}, *e->out);
+    if (e->n_in > 2 && e->in[2].kind) add_map(l, &rush_op_prim_add, 2, (rush_operand[]){*e->out, e->in[2]}, *e->out);
 }
 
 static void lower_product(lowering *l, rush_entry e) {
     rush_tensor a = rush_layout_of(&e.in[0]), b = rush_layout_of(&e.in[1]);
-    bool transposed = e.op == &rush_op_affine, plain_bias = e.n_in < 3 || !e.in[2].kind || e.in[2].contiguous;
+    bool transposed = e.op == &rush_op_prim_addmm, plain_bias = e.n_in < 3 || !e.in[2].kind || e.in[2].contiguous;
     int64_t k = a.shape[a.ndim - 1], n = e.out->shape[e.out->ndim - 1], m = e.out->numel / n, strides[2];
     if (is_kernel_type(a.dtype) && k == 1) {
         lower_outer_product(l, &e);
@@ -142,8 +142,9 @@ static void lower_slope(lowering *l, const rush_entry *e) {
 void rush_lower_entries(rush_plan *plan, rush_heap *scratch) {
     int most = 0;
     for (const rush_entry *e = plan->entries; e < plan->entries + plan->n_entries; e++)
-        most += e->op == &rush_op_cat ? e->n_in
-                                      : 1 + (e->op == &rush_op_mean || e->op == &rush_op_affine || e->op->paired_loops);
+        most += e->op == &rush_op_cat
+                    ? e->n_in
+                    : 1 + (e->op == &rush_op_mean || e->op == &rush_op_prim_addmm || e->op->paired_loops);
     lowering l = {plan, RUSH_TAKE(&plan->heap, most, rush_entry)};
     for (const rush_entry *e = plan->entries; !rush_pending() && e < plan->entries + plan->n_entries; e++) {
         const rush_op *op = e->op;
@@ -154,7 +155,7 @@ void rush_lower_entries(rush_plan *plan, rush_heap *scratch) {
         else if (op == &rush_op_prod) lower_reduction(&l, *e, RUSH_PRODUCT);
         else if (op == &rush_op_amax) lower_reduction(&l, *e, RUSH_MAXIMUM);
         else if (op == &rush_op_amin) lower_reduction(&l, *e, RUSH_MINIMUM);
-        else if (op == &rush_op_affine || op == &rush_op_matrix_product) lower_product(&l, *e);
+        else if (op == &rush_op_prim_addmm || op == &rush_op_prim_mm) lower_product(&l, *e);
         else if (op->paired_loops) lower_slope(&l, e);
         else if (op->run != rush_leave_as_is) keep(&l, *e);
     }

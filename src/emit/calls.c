@@ -6,7 +6,7 @@
 // ---- Pointwise ops
 
 static void check_values(rush_emitter *e, const rush_entry *call, rush_dtype dtype) {
-    if (call->op == &rush_op_surprise) {
+    if (call->op == &rush_op_prim_binary_cross_entropy) {
         for (int k = 0; k < 2; k++) {
             const rush_operand o = rush_c_packed(e, call->in[k], rush_dtypes[dtype].compute);
             const char *x = rush_c_format("((const %s *)%s)[i]", rush_c_type(o.dtype), rush_c_address(e, o));
@@ -71,13 +71,13 @@ static void emit_reduction(rush_emitter *e, const rush_entry *call) {
     else rush_c_copy(e, *out, in);
 }
 
-// running_sum, running_product and leaders.
+// prim_cumsum, prim_cumprod and leaders.
 static void emit_scan(rush_emitter *e, const rush_entry *call) {
     const rush_operand *out = call->out;
-    const bool tracks = call->op == &rush_op_leaders;
+    const bool tracks = call->op == &rush_op_cumulative_argminmax;
     const rush_operand in = rush_c_packed(e, call->in[0], tracks ? rush_dtypes[call->in->dtype].compute : out->dtype);
-    const int how = tracks                             ? (int)((const leaders_attrs *)call->attrs)->reducer
-                    : call->op == &rush_op_running_sum ? RUSH_SUM
+    const int how = tracks                             ? (int)((const cumulative_argminmax_attrs *)call->attrs)->reducer
+                    : call->op == &rush_op_prim_cumsum ? RUSH_SUM
                                                        : RUSH_PRODUCT;
     int64_t dim;  // the first attribute of all three
     memcpy(&dim, call->attrs, sizeof dim);
@@ -92,7 +92,7 @@ static void emit_scan(rush_emitter *e, const rush_entry *call) {
 
 static void emit_reversal(rush_emitter *e, const rush_entry *call) {
     const rush_operand *out = call->out, in = rush_c_packed(e, call->in[0], out->dtype);
-    const int d = rush_wrap_dim(((const reversed_attrs *)call->attrs)->dim, out->ndim);
+    const int d = rush_wrap_dim(((const prim_flip_attrs *)call->attrs)->dim, out->ndim);
     const int64_t length = out->shape[d], blocks = rush_product(out->shape, d) * length;
     const int64_t bytes = out->numel / blocks * rush_dtypes[out->dtype].size;
     RUSH_SAY(e, "const int64_t length = %" PRId64 ", bytes = %" PRId64 ";", length, bytes);
@@ -134,46 +134,46 @@ static const struct {
     {&rush_op_prod, emit_reduction},
     {&rush_op_amax, emit_reduction},
     {&rush_op_amin, emit_reduction},
-    {&rush_op_running_sum, emit_scan},
-    {&rush_op_running_product, emit_scan},
-    {&rush_op_leaders, emit_scan},
-    {&rush_op_reversed, emit_reversal},
-    {&rush_op_extreme_position, rush_emit_extreme_position},
-    {&rush_op_row_order, rush_emit_order},
-    {&rush_op_row_ranks, rush_emit_ranks},
-    {&rush_op_search_rows, rush_emit_search},
-    {&rush_op_recur, rush_emit_recurrence},
-    {&rush_op_recur_backward, rush_emit_recurrence_backward},
-    {&rush_op_matrix_product, rush_emit_matrix_product},
-    {&rush_op_affine, rush_emit_affine},
-    {&rush_op_take_at, rush_emit_picking},
-    {&rush_op_put_at, rush_emit_picking},
-    {&rush_op_add_at, rush_emit_picking},
+    {&rush_op_prim_cumsum, emit_scan},
+    {&rush_op_prim_cumprod, emit_scan},
+    {&rush_op_cumulative_argminmax, emit_scan},
+    {&rush_op_prim_flip, emit_reversal},
+    {&rush_op_argminmax, rush_emit_extreme_position},
+    {&rush_op_prim_argsort, rush_emit_order},
+    {&rush_op_prim_topk, rush_emit_ranks},
+    {&rush_op_prim_searchsorted, rush_emit_search},
+    {&rush_op_rnn_layer, rush_emit_recurrence},
+    {&rush_op_rnn_layer_backward, rush_emit_recurrence_backward},
+    {&rush_op_prim_mm, rush_emit_matrix_product},
+    {&rush_op_prim_addmm, rush_emit_affine},
+    {&rush_op_prim_index, rush_emit_picking},
+    {&rush_op_prim_index_put, rush_emit_picking},
+    {&rush_op_prim_index_add, rush_emit_picking},
     {&rush_op_gather, rush_emit_gathering},
-    {&rush_op_scatter_put, rush_emit_gathering},
-    {&rush_op_scatter_sum, rush_emit_gathering},
-    {&rush_op_scatter_combine, rush_emit_gathering},
-    {&rush_op_usable_labels, rush_emit_labels},
-    {&rush_op_row_softmax, rush_emit_softmax},
-    {&rush_op_row_softmax_backward, rush_emit_softmax},
-    {&rush_op_row_norm, rush_emit_norm},
-    {&rush_op_row_norm_backward, rush_emit_norm_backward},
-    {&rush_op_row_losses, rush_emit_losses},
-    {&rush_op_row_losses_backward, rush_emit_losses},
-    {&rush_op_attend, rush_emit_attention},
-    {&rush_op_attend_backward, rush_emit_attention},
-    {&rush_op_update, rush_emit_update},
-    {&rush_op_convolve, rush_emit_convolution},
-    {&rush_op_convolve_back, rush_emit_convolution},
-    {&rush_op_convolve_weight, rush_emit_convolution},
-    {&rush_op_patches, rush_emit_patches},
-    {&rush_op_bordered, rush_emit_borders},
-    {&rush_op_window_maxima, rush_emit_maxima},
-    {&rush_op_spread_maxima, rush_emit_spread_maxima},
+    {&rush_op_prim_scatter, rush_emit_gathering},
+    {&rush_op_prim_scatter_add, rush_emit_gathering},
+    {&rush_op_prim_scatter_reduce, rush_emit_gathering},
+    {&rush_op_checked_labels, rush_emit_labels},
+    {&rush_op_prim_softmax, rush_emit_softmax},
+    {&rush_op_softmax_backward, rush_emit_softmax},
+    {&rush_op_prim_layer_norm, rush_emit_norm},
+    {&rush_op_layer_norm_backward, rush_emit_norm_backward},
+    {&rush_op_prim_cross_entropy, rush_emit_losses},
+    {&rush_op_cross_entropy_backward, rush_emit_losses},
+    {&rush_op_flash_attention, rush_emit_attention},
+    {&rush_op_flash_attention_backward, rush_emit_attention},
+    {&rush_op_optimizer_step, rush_emit_update},
+    {&rush_op_prim_convolution, rush_emit_convolution},
+    {&rush_op_convolution_backward_input, rush_emit_convolution},
+    {&rush_op_convolution_backward_weight, rush_emit_convolution},
+    {&rush_op_prim_im2col, rush_emit_patches},
+    {&rush_op_prim_pad, rush_emit_borders},
+    {&rush_op_prim_max_pool_with_indices, rush_emit_maxima},
+    {&rush_op_max_pool_backward, rush_emit_spread_maxima},
     {&rush_op_resample, rush_emit_resampling},
-    {&rush_op_channel_moments, rush_emit_moments},
-    {&rush_op_channel_norm, rush_emit_channel_norm},
-    {&rush_op_channel_norm_backward, rush_emit_channel_norm},
+    {&rush_op_batch_norm_stats, rush_emit_moments},
+    {&rush_op_prim_batch_norm, rush_emit_channel_norm},
+    {&rush_op_batch_norm_backward, rush_emit_channel_norm},
 };
 
 static bool is_complex(const rush_entry *call) {

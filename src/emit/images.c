@@ -51,9 +51,10 @@ static void zero(rush_emitter *e, rush_operand o) {
 // ---- Convolution
 
 void rush_emit_convolution(rush_emitter *e, const rush_entry *call) {
-    convolve_attrs a;  // all three have these attributes
+    prim_convolution_attrs a;  // all three have these attributes
     memcpy(&a, call->attrs, sizeof a);
-    const bool makes_x = call->op == &rush_op_convolve_back, makes_w = call->op == &rush_op_convolve_weight;
+    const bool makes_x = call->op == &rush_op_convolution_backward_input,
+               makes_w = call->op == &rush_op_convolution_backward_weight;
     const rush_dtype dtype = call->out->dtype;
     const rush_operand first = rush_c_packed(e, call->in[0], dtype), second = rush_c_packed(e, call->in[1], dtype),
                        out = room_for(e, call->out);
@@ -100,14 +101,14 @@ void rush_emit_convolution(rush_emitter *e, const rush_entry *call) {
         return;
     }
     const int64_t shape[] = {out.shape[1], 1, 1, 1}, strides[] = {call->in[2].strides[0], 0, 0, 0};
-    rush_c_map(e, &rush_op_plus, dtype, *call->out,
+    rush_c_map(e, &rush_op_prim_add, dtype, *call->out,
                (rush_operand[]){out, rush_c_relayout(call->in[2], (rush_ints){shape, out.ndim - 1}, strides)}, 2);
 }
 
 // ---- Moving pixels
 
 void rush_emit_patches(rush_emitter *e, const rush_entry *call) {
-    const patches_attrs *a = call->attrs;
+    const prim_im2col_attrs *a = call->attrs;
     const rush_operand *x = a->transposed ? call->out : call->in, *columns = a->transposed ? call->in : call->out;
     const char *from = input(e, call->in), *to = rush_c_address(e, *call->out);
     RUSH_SAY(e, "rush_patch_args args = {%s, %s, %s};",
@@ -118,7 +119,7 @@ void rush_emit_patches(rush_emitter *e, const rush_entry *call) {
 }
 
 void rush_emit_borders(rush_emitter *e, const rush_entry *call) {
-    const bordered_attrs *a = call->attrs;
+    const prim_pad_attrs *a = call->attrs;
     const rush_operand *x = a->transposed ? call->out : call->in, *y = a->transposed ? call->in : call->out,
                        out = room_for(e, call->out);
     const char *from = input(e, call->in), *to = rush_c_address(e, out);
@@ -132,7 +133,7 @@ void rush_emit_borders(rush_emitter *e, const rush_entry *call) {
 // ---- Pooling
 
 void rush_emit_maxima(rush_emitter *e, const rush_entry *call) {
-    const window_maxima_attrs *a = call->attrs;
+    const prim_max_pool_with_indices_attrs *a = call->attrs;
     const rush_operand *x = call->in, y = room_for(e, call->out), positions = room_for(e, call->out + 1);
     const char *from = input(e, x);
     if (rush_pending()) return;
@@ -209,7 +210,7 @@ static void sum_blocks(rush_emitter *e, const rush_channel_norm_args *a, rush_dt
 }
 
 void rush_emit_moments(rush_emitter *e, const rush_entry *call) {
-    const rush_channel_norm_args a = describe(e, call->in, ((const channel_moments_attrs *)call->attrs)->group);
+    const rush_channel_norm_args a = describe(e, call->in, ((const batch_norm_stats_attrs *)call->attrs)->group);
     RUSH_SAY(e, "args.mean = %s, args.variance = %s;", rush_c_address(e, call->out[0]),
              rush_c_address(e, call->out[1]));
     sum_blocks(e, &a, call->in->dtype);
@@ -217,9 +218,9 @@ void rush_emit_moments(rush_emitter *e, const rush_entry *call) {
 }
 
 void rush_emit_channel_norm(rush_emitter *e, const rush_entry *call) {
-    channel_norm_attrs attrs;  // the backward op has the same
+    prim_batch_norm_attrs attrs;  // the backward op has the same
     memcpy(&attrs, call->attrs, sizeof attrs);
-    const bool backward = call->op == &rush_op_channel_norm_backward;
+    const bool backward = call->op == &rush_op_batch_norm_backward;
     const rush_dtype dtype = call->out->dtype;
     if (!call->out->numel) {
         for (int k = 1; k < call->n_out; k++) zero(e, call->out[k]);

@@ -65,11 +65,11 @@ static rush_operand usable_index(rush_emitter *e, rush_operand index, int64_t lo
     return expanded(packed, rush_operand_shape(&index));
 }
 
-// take_at, put_at and add_at.
+// prim_index, prim_index_put and prim_index_add.
 void rush_emit_picking(rush_emitter *e, const rush_entry *call) {
-    take_at_attrs a;  // all three have these attributes
+    prim_index_attrs a;  // all three have these attributes
     memcpy(&a, call->attrs, sizeof a);
-    const bool takes = call->op == &rush_op_take_at;
+    const bool takes = call->op == &rush_op_prim_index;
     const int fixed = call->op->schema->inputs, count = call->n_in - fixed, dim = (int)a.dim;
     const rush_operand t = takes ? call->in[0] : *call->out;
     const int trailing = t.ndim - dim - count;
@@ -89,8 +89,16 @@ void rush_emit_picking(rush_emitter *e, const rush_entry *call) {
     rush_set_dims(&shape, (rush_ints){t.shape, dim});
     rush_push_dims(&shape, middle.items, middle.count);
     rush_push_dims(&shape, t.shape + dim + count, trailing);
-    move m = {t,   takes ? *call->out : expanded(call->in[1], rush_ints_of(&shape)),    {0},     indices, count,
-              dim, takes ? "TAKES" : call->op == &rush_op_put_at ? "PUTS" : "COMBINES", RUSH_SUM};
+    move m = {t,
+              takes ? *call->out : expanded(call->in[1], rush_ints_of(&shape)),
+              {0},
+              indices,
+              count,
+              dim,
+              takes                                 ? "TAKES"
+              : call->op == &rush_op_prim_index_put ? "PUTS"
+                                                    : "COMBINES",
+              RUSH_SUM};
     for (int d = 0; d < dim; d++) m.strides[d] = t.strides[d];
     for (int d = 1; d <= trailing; d++) m.strides[shape.count - d] = t.strides[t.ndim - d];
     if (!takes) rush_c_copy(e, t, call->in[0]);
@@ -113,16 +121,17 @@ void rush_emit_gathering(rush_emitter *e, const rush_entry *call) {
               &index,
               1,
               dim,
-              takes                              ? "TAKES"
-              : call->op == &rush_op_scatter_put ? "PUTS"
-                                                 : "COMBINES",
-              call->op == &rush_op_scatter_combine ? ((const scatter_combine_attrs *)call->attrs)->reducer : RUSH_SUM};
+              takes                               ? "TAKES"
+              : call->op == &rush_op_prim_scatter ? "PUTS"
+                                                  : "COMBINES",
+              call->op == &rush_op_prim_scatter_reduce ? ((const prim_scatter_reduce_attrs *)call->attrs)->reducer
+                                                       : RUSH_SUM};
     for (int d = 0; d < t.ndim; d++) m.strides[d] = d == dim ? 0 : t.strides[d];
     print_move(e, &m);
 }
 
 void rush_emit_labels(rush_emitter *e, const rush_entry *call) {
-    const usable_labels_attrs *a = call->attrs;
+    const checked_labels_attrs *a = call->attrs;
     const rush_operand labels = rush_c_packed(e, call->in[0], RUSH_INT64);
     rush_c_check_indices(e, labels, 0, a->classes, a->ignore_index);
     RUSH_SAY(e, "const int64_t *labels = %s, ignored = %s;", rush_c_address(e, labels),

@@ -15,9 +15,9 @@ static const char *kernel(rush_emitter *e, const rush_entry *call, const char *h
 // ---- Rows. Packing an input prints lines of its own, so that comes before the line that uses it.
 
 void rush_emit_softmax(rush_emitter *e, const rush_entry *call) {
-    const bool backward = call->op == &rush_op_row_softmax_backward;
-    const bool log = backward ? ((const row_softmax_backward_attrs *)call->attrs)->log
-                              : ((const row_softmax_attrs *)call->attrs)->log;
+    const bool backward = call->op == &rush_op_softmax_backward;
+    const bool log =
+        backward ? ((const softmax_backward_attrs *)call->attrs)->log : ((const prim_softmax_attrs *)call->attrs)->log;
     const char *first = input(e, call, 0),
                *inputs = backward ? rush_c_format("%s, %s", first, input(e, call, 1)) : first;
     const int64_t width = last_size(call->out);
@@ -30,7 +30,7 @@ void rush_emit_norm(rush_emitter *e, const rush_entry *call) {
     const char *x = input(e, call, 0), *weight = input(e, call, 1), *bias = input(e, call, 2);
     RUSH_SAY(e, "%s(&(rush_norm_rows){%" PRId64 ", %s, %s, %s, %s,",
              kernel(e, call, "kernels/nn/layer_norm.h", "layer_norm"), last_size(call->in),
-             rush_c_double(((const row_norm_attrs *)call->attrs)->eps), x, weight, bias);
+             rush_c_double(((const prim_layer_norm_attrs *)call->attrs)->eps), x, weight, bias);
     RUSH_SAY(e, "    %s, %s, %s}, 0, %" PRId64 ");", output(e, call, 0), output(e, call, 1), output(e, call, 2),
              call->out[1].numel);
 }
@@ -57,7 +57,7 @@ void rush_emit_norm_backward(rush_emitter *e, const rush_entry *call) {
 }
 
 void rush_emit_losses(rush_emitter *e, const rush_entry *call) {
-    const bool backward = call->op == &rush_op_row_losses_backward;
+    const bool backward = call->op == &rush_op_cross_entropy_backward;
     int64_t ignored;  // the only attribute of both
     memcpy(&ignored, call->attrs, sizeof ignored);
     const int64_t rows = call->in[backward].shape[0], classes = call->in[backward].shape[1];
@@ -74,11 +74,11 @@ void rush_emit_losses(rush_emitter *e, const rush_entry *call) {
 // ---- Attention
 
 void rush_emit_attention(rush_emitter *e, const rush_entry *call) {
-    // The operands of attend_backward, of which attend's are the first six.
+    // The operands of flash_attention_backward, of which attend's are the first six.
     static const char *const fields[] = {"q",       "k",        "v",      "bias",   "out",
                                          "scaling", "grad_out", "grad_q", "grad_k", "grad_v"};
     enum { SCALING = 5 };
-    attend_attrs a;  // both have these attributes
+    flash_attention_attrs a;  // both have these attributes
     memcpy(&a, call->attrs, sizeof a);
     const int count = call->n_in + call->n_out;
     rush_operand operands[RUSH_LENGTH(fields)];
@@ -102,10 +102,10 @@ void rush_emit_attention(rush_emitter *e, const rush_entry *call) {
         if (k == SCALING) RUSH_SAY(e, "    h.scaling = %s;", start);
         else RUSH_SAY(e, "    h.%s = (rush_rows){%s, %" PRId64 "};", fields[k], start, o.strides[2]);
     }
-    RUSH_SAY(
-        e, "    %s(&h, %s);",
-        kernel(e, call, "kernels/nn/attention.h", call->op == &rush_op_attend ? "attention" : "attention_backward"),
-        rush_c_room(e, rush_attention_scratch(&h, rush_dtypes[q->dtype].size)));
+    RUSH_SAY(e, "    %s(&h, %s);",
+             kernel(e, call, "kernels/nn/attention.h",
+                    call->op == &rush_op_flash_attention ? "attention" : "attention_backward"),
+             rush_c_room(e, rush_attention_scratch(&h, rush_dtypes[q->dtype].size)));
     RUSH_SAY(e, "}");
 }
 
@@ -113,7 +113,7 @@ void rush_emit_attention(rush_emitter *e, const rush_entry *call) {
 
 void rush_emit_update(rush_emitter *e, const rush_entry *call) {
     enum { PARAMETER, GRAD, STATE, STEP = STATE + RUSH_UPDATE_ARRAYS, PRODUCT, OPTIONS };
-    const update_attrs *a = call->attrs;
+    const optimizer_step_attrs *a = call->attrs;
     const rush_operand *p = &call->in[PARAMETER];
     const rush_tensor parameter = rush_layout_of(p);
     const bool dense = rush_is_dense(&parameter), counts = call->in[STEP].kind;

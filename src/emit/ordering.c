@@ -23,18 +23,18 @@ void rush_emit_extreme_position(rush_emitter *e, const rush_entry *call) {
     const rush_dtype dtype = start_rows(e, call, &length).dtype;
     RUSH_SAY(e, "    *out = %s(%d, row, %" PRId64 ");\n    }",
              rush_c_kernel(e, "kernels/reduction/reduce.h", "find_extreme", dtype),
-             ((const extreme_position_attrs *)call->attrs)->largest ? RUSH_MAXIMUM : RUSH_MINIMUM, length);
+             ((const argminmax_attrs *)call->attrs)->largest ? RUSH_MAXIMUM : RUSH_MINIMUM, length);
 }
 
 void rush_emit_order(rush_emitter *e, const rush_entry *call) {
     int64_t length;
     const rush_dtype dtype = start_rows(e, call, &length).dtype;
     RUSH_SAY(e, "    %s(out, (void *)(%s), row, %" PRId64 ", %d);\n    }", rush_c_kernel(e, sorting, "argsort", dtype),
-             spare(e, length), length, ((const row_order_attrs *)call->attrs)->descending);
+             spare(e, length), length, ((const prim_argsort_attrs *)call->attrs)->descending);
 }
 
 void rush_emit_ranks(rush_emitter *e, const rush_entry *call) {
-    const row_ranks_attrs *a = call->attrs;
+    const prim_topk_attrs *a = call->attrs;
     int64_t length;
     const rush_dtype dtype = start_rows(e, call, &length).dtype;
     RUSH_SAY(e, "    %s(%d, out, (void *)(%s), row, %" PRId64 ", %" PRId64 ", %d);\n    }",
@@ -49,5 +49,5 @@ void rush_emit_search(rush_emitter *e, const rush_entry *call) {
     start_rows(e, call, &length);
     RUSH_SAY(e, "    %s(out, row, %" PRId64 ", (%s *)%s + i * %" PRId64 ", %" PRId64 ", %d);\n    }",
              rush_c_kernel(e, sorting, "search", values.dtype), length, rush_c_type(values.dtype),
-             rush_c_address(e, values), count, count, ((const search_rows_attrs *)call->attrs)->right);
+             rush_c_address(e, values), count, count, ((const prim_searchsorted_attrs *)call->attrs)->right);
 }

@@ -10,7 +10,7 @@ static void set(rush_emitter *e, const char *field, rush_operand o) {
 }
 
 static rush_recurrence describe(rush_emitter *e, const rush_entry *call, const rush_operand *in, bool backward) {
-    recur_attrs attrs;  // the backward op has the same
+    rnn_layer_attrs attrs;  // the backward op has the same
     memcpy(&attrs, call->attrs, sizeof attrs);
     const rush_recurrence a = {attrs.cell, attrs.reverse, in[DRIVE].shape[0], in[INITIAL].shape[1],
                                in[INITIAL].shape[2]};

@@ -19,8 +19,8 @@ typedef void rush_loop(int64_t n, void *out, const void *const *in, unsigned sin
 // negative count, or past the width, shifts everything out.
 // clang-format off
 #define RUSH_NARROW_OPS(X) \
-    X(plus, ARITHMETIC, a + b) \
-    X(minus, ARITHMETIC, a - b) \
+    X(prim_add, ARITHMETIC, a + b) \
+    X(prim_sub, ARITHMETIC, a - b) \
     X(mul, ARITHMETIC, a * b) \
     X(maximum, ARITHMETIC, a > b ? a : b) \
     X(minimum, ARITHMETIC, a < b ? a : b) \

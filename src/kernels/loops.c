@@ -45,11 +45,11 @@ VECTOR void run_paired_loop(val (*value)(val), val (*chain)(val, val), int64_t n
 
 #if ELEM_IS_FLOAT
 #define STAMP_CHAIN(function, count, saves) STAMP_LOOP(function, function, count)
-#define STAMP_SLOPE(name)                                                                                    \
+#define STAMP_SLOPE(name, function)                                                                                    \
     void INSTANCE(rush_loop_##name##_paired)(int64_t n, void *out, const void *const *in, unsigned single) { \
-        run_paired_loop(name##_value, name##_chain, n, out, in);                                             \
+        run_paired_loop(name##_value, function, n, out, in);                                             \
     }                                                                                                        \
-    STAMP_LOOP(name##_chain, name##_chain, 2)
+    STAMP_LOOP(function, function, 2)
 #include "kernels/pointwise/float_formulas.h"
 #else
 #define STAMP_CHAIN(function, count, saves) struct function

@@ -94,8 +94,8 @@ bool rush_step_parameter(rush_tensor *p, rush_tensor **state, const rush_group_s
         used[i] = as_real(state[i]);
     }
     rush_tensor *plain = p->signs ? rush_clone(p) : p;  // no real view shows a conjugated one
-    rush_update(as_real(plain), as_real(p->grad), used[0], used[1], used[2], used[RUSH_STEP_COUNT],
-                used[RUSH_MOMENTUM_PRODUCT], group->tensor, group->rule, first);
+    rush_optimizer_step(as_real(plain), as_real(p->grad), used[0], used[1], used[2], used[RUSH_STEP_COUNT],
+                        used[RUSH_MOMENTUM_PRODUCT], group->tensor, group->rule, first);
     if (plain != p) rush_copy_(p, plain);
     rush_set_grad_enabled(grad_mode);
     rush_end_op(outer);

@@ -86,14 +86,19 @@ void rush_dispatch(rush_call *c) {
     else rush_autograd_dispatch(c);
 }
 
-// The inputs are copied first, because the call may replace them with tensors that don't outlast it.
+// An op and the primitive under it that has its name make one span. The inputs are copied first, because the call may
+// replace them with tensors that don't outlast it.
 static void dispatch_timed(rush_call *c, int64_t began) {
-    const char *name = c->op->schema->name, *suffix = c->dest && !c->resizes_dest ? "_" : "";
+    static _Thread_local const char *enclosing;
+    const char *name = c->op->schema->name, *outer = enclosing, *suffix = c->dest && !c->resizes_dest ? "_" : "";
     rush_tensor *inputs[RUSH_MAX_INPUTS];
     int count = rush_smaller(c->n_in, RUSH_MAX_INPUTS);
     for (int i = 0; i < count; i++) inputs[i] = c->in[i];
+    enclosing = name;
     rush_dispatch(c);
-    rush_end_span(began, (const char *[]){"aten::", name, suffix, NULL}, inputs, count);
+    enclosing = outer;
+    if (!outer || strcmp(outer, name) != 0)
+        rush_end_span(began, (const char *[]){"aten::", name, suffix, NULL}, inputs, count);
 }
 
 static inline void dispatch(rush_call *c) {

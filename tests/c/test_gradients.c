@@ -196,7 +196,7 @@ TEST(every_primitive_has_its_rules) {
     for (const rush_op_entry *e = rush_op_table; e->name; e++) {
         const rush_op *op = e->op;
         bool takes_tensors = op->schema->inputs && op->schema->parameters[0].type == RUSH_TENSOR_PARAMETER;
-        bool depends_on_values = op == &rush_op_nonzero || op == &rush_op_repeated_positions;
+        bool depends_on_values = op == &rush_op_nonzero || op == &rush_op_prim_repeat_interleave;
         CHECK_THAT(!rush_is_differentiable(op) || op->jvp || op->linear, "%s has no forward rule", e->name);
         CHECK_THAT(!op->shape || !takes_tensors || op->batch || op->compose || op->writes || depends_on_values,
                    "%s has no batching rule", e->name);
@@ -238,7 +238,7 @@ TEST(every_op_has_a_row) {
         if (!e->op->shape && !e->op->compose && !e->op->select)
             continue;  // only ever a node, made by a write to a view
         bool has_derivative =
-            rush_is_differentiable(e->op) && !(e->op->fixed & RUSH_IN(0)) && e->op != &rush_op_underivable;
+            rush_is_differentiable(e->op) && !(e->op->fixed & RUSH_IN(0)) && e->op != &rush_op_non_differentiable;
         CHECK_THAT(seen[place_of(e->op)].op && (seen[place_of(e->op)].smooth || !has_derivative),
                    "no row in cases/ reaches %s", e->name);
     }

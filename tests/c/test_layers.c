@@ -82,7 +82,7 @@ static rush_tensor *image_layer(int which, rush_tensor *x) {
         case 0: return rush_max_pool2d_with(x, I(3, 2), I(2), I(1), I(1, 2), true);
         case 1: return rush_avg_pool2d_with(x, I(3), I(2, 1), I(1), false, false, RUSH_NONE);
         case 2: return rush_interpolate(x, I(20, 7), "bicubic");
-        case 3: return rush_bordered(x, I(14, 20), I(2, 1), 1, false);
+        case 3: return rush_prim_pad(x, I(14, 20), I(2, 1), 1, false);
         case 4: return rush_batch_norm(x, NULL, NULL, NULL, NULL, true, 0.1, 1e-5);
         case 5: return rush_group_norm(x, 5, NULL, NULL);
         default: return NULL;
@@ -120,17 +120,17 @@ TEST_ON_EACH_ISA(kernels_match_their_formulas) {
         int64_t cell = i / 2, gates = (int[]){1, 1, 3, 4}[cell], steps = i % 2 ? 3 : 1, batch = i % 3 ? 50 : 2, n = 67;
         rush_tensor *weight = rush_set_requires_grad(rush_scale(random_normal(I(gates * n, n), dtype), 0.1), true);
         check_formula(
-            &rush_op_recur,
+            &rush_op_rnn_layer,
             RUSH_LIST(leaf(I(steps, batch, gates * n), dtype, false), leaf(I(1 + cell / 3, batch, n), dtype, false),
                       weight, leaf(I(gates * n), dtype, false)),
-            4, &(recur_attrs){cell, i % 4 == 1});
+            4, &(rnn_layer_attrs){cell, i % 4 == 1});
     }
     for (int i = 0; i < 18; i++)
-        check_formula(&rush_op_sample_grid,
+        check_formula(&rush_op_prim_grid_sampler,
                       RUSH_LIST(leaf(I(2, 3, 4, 5), dtype, false), leaf(I(2, 3, 7, 2), dtype, false)), 2,
-                      &(sample_grid_attrs){1 << i % 3, i / 3 % 3, i / 9});
+                      &(prim_grid_sampler_attrs){1 << i % 3, i / 3 % 3, i / 9});
     rush_tensor *log_probs = rush_set_requires_grad(rush_log_softmax(random_normal(I(25, 3, 5), dtype), 2), true);
-    check_formula(&rush_op_sequence_losses,
+    check_formula(&rush_op_prim_ctc_loss,
                   RUSH_LIST(log_probs, rush_randint_between(1, 5, I(3, 11)), LONGS(25, 20, 4), LONGS(11, 6, 0)), 1,
-                  &(sequence_losses_attrs){0});
+                  &(prim_ctc_loss_attrs){0});
 }

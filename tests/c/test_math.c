@@ -82,8 +82,8 @@ static const struct {
     long double (*exact)(long double, long double);
     double reach[2], worst;
 } pairwise[] = {
-    {"pow", rush_power, powl, {2, 2000}, 1.3},  {"pow", rush_power, powl, {100, 20}, 1.3},
-    {"atan2", rush_atan2, atan2l, {4, 4}, 2.5}, {"hypot", rush_hypot, hypotl, {4, 4}, 1.3},
+    {"pow", rush_prim_pow, powl, {2, 2000}, 1.3}, {"pow", rush_prim_pow, powl, {100, 20}, 1.3},
+    {"atan2", rush_atan2, atan2l, {4, 4}, 2.5},   {"hypot", rush_hypot, hypotl, {4, 4}, 1.3},
     {"fmod", rush_fmod, fmodl, {1e7, 4}, 0},
 };
 

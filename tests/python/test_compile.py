@@ -390,7 +390,7 @@ def test_an_activation_s_slope_joins_its_forward_loop(monkeypatch, jit, activati
     torch.compiler.reset()
     x, matrix = torch.randn(150, 70, requires_grad=True), torch.randint(9, (70, 70)).float()
     assert all(map(torch.equal, torch.compile(pulled_back)(x, matrix), pulled_back(x, matrix)))
-    assert re.search(r"(gelu_exact|gelu_tanh|silu) .*\1_chain", str(torch.compiler.explain(pulled_back)(x, matrix)))
+    assert re.search(r"(gelu|silu) .*\1(_tanh)?_backward", str(torch.compiler.explain(pulled_back)(x, matrix)))
 
 
 @pytest.mark.parametrize("shape", [(1,), (7,), (33, 1), (5, 1003), (40000,)])

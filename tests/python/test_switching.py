@@ -169,6 +169,16 @@ def test_the_profiler_times_ops_and_backward_nodes(tmp_path):
     assert [span["name"] for span in spans[:2]] == ["step", "aten::sin"] and spans[1]["dur"] <= spans[0]["dur"]
 
 
+def test_the_profiler_shows_primitives_under_aten_s_names_and_once():
+    x = torch.rand(4, 3, requires_grad=True)
+    with torch.profiler.profile() as taken:
+        hidden = torch.nn.functional.softplus(torch.nn.functional.layer_norm(x, (3,)))
+        torch.nn.functional.binary_cross_entropy(hidden.softmax(1), x.detach()).backward()
+    counts = {event.key: event.count for event in taken.key_averages()}
+    names = "softplus softplus_backward binary_cross_entropy native_layer_norm native_layer_norm_backward _softmax"
+    assert {counts[f"aten::{name}"] for name in names.split()} == {1}
+
+
 def test_a_schedule_records_some_steps(tmp_path):
     plan = profiler.schedule(wait=1, warmup=1, active=2, repeat=2)
     with profiler.profile(

@@ -129,15 +129,15 @@ static void recur_backward(const void *arguments, int64_t begin, int64_t end, vo
                 if (a->cell == RUSH_LSTM_CELL) {
                     val in = LOAD(gates, 0), keep = LOAD(gates, 1), news = LOAD(gates, 2), out = LOAD(gates, 3),
                         squashed = v_tanh(LOAD(state, all));
-                    val dc = LOAD(grad, all) + LOAD(carry, a->batch) + v_tanh_slope(dh * out, squashed);
+                    val dc = LOAD(grad, all) + LOAD(carry, a->batch) + v_tanh_derivative(dh * out, squashed);
                     STORE(drive, 0, dc * news * in * (1 - in)),
                         STORE(drive, 1, dc * LOAD(before, 0) * keep * (1 - keep));
-                    STORE(drive, 2, v_tanh_slope(dc * in, news)), STORE(drive, 3, dh * squashed * out * (1 - out));
+                    STORE(drive, 2, v_tanh_derivative(dc * in, news)), STORE(drive, 3, dh * squashed * out * (1 - out));
                     STORE(carry, a->batch, dc * keep);
                 } else if (a->cell == RUSH_GRU_CELL) {
                     dh += LOAD(carry, 0);
                     val reset = LOAD(gates, 0), keep = LOAD(gates, 1), news = LOAD(gates, 2),
-                        dnews = v_tanh_slope(dh * (1 - keep), news);
+                        dnews = v_tanh_derivative(dh * (1 - keep), news);
                     val dreset = dnews * LOAD(gates, 3) * reset * (1 - reset),
                         dkeep = dh * (LOAD(before, 0) - news) * keep * (1 - keep);
                     STORE(drive, 0, dreset), STORE(drive, 1, dkeep), STORE(drive, 2, dnews);
@@ -146,7 +146,7 @@ static void recur_backward(const void *arguments, int64_t begin, int64_t end, vo
                 } else {
                     val h = LOAD(state, 0);
                     STORE(drive, 0,
-                          a->cell == RUSH_TANH_CELL ? v_tanh_slope(dh, h)
+                          a->cell == RUSH_TANH_CELL ? v_tanh_derivative(dh, h)
                                                     : v_select(v_le(h, v_const(0)), v_const(0), dh));
                 }
             }

@@ -1,73 +1,73 @@
 // Pointwise ops on every dtype. stamps.h explains the form.
 
 FORMULA zero_unless(mask keep, val d) { return v_select(keep, d, v_const(0)); }
-FORMULA times_a(val d, val a) { return v_mul(d, a); }
-FORMULA times_b(val d, val b) { return v_mul(d, b); }
-FORMULA times_c(val d, val c) { return v_mul(d, c); }
-FORMULA negated(val d) { return v_neg(d); }
-RUSH_CHAIN(times_a, A);
-RUSH_CHAIN(times_b, B);
-RUSH_CHAIN(times_c, C);
-RUSH_CHAIN(negated, NOTHING);
+FORMULA mul_by_a(val d, val a) { return v_mul(d, a); }
+FORMULA mul_by_b(val d, val b) { return v_mul(d, b); }
+FORMULA mul_by_c(val d, val c) { return v_mul(d, c); }
+FORMULA neg_backward(val d) { return v_neg(d); }
+RUSH_CHAIN(mul_by_a, A);
+RUSH_CHAIN(mul_by_b, B);
+RUSH_CHAIN(mul_by_c, C);
+RUSH_CHAIN(neg_backward, NOTHING);
 
 // ---- Sums and products
 
-FORMULA plus_value(val a, val b) { return v_add(a, b); }
-RUSH_BINARY(plus, PROMOTE, passes, passes, "private", .node = "AddBackward0");
+FORMULA prim_add_value(val a, val b) { return v_add(a, b); }
+RUSH_BINARY(prim_add, PROMOTE, passes, passes, "private", .node = "AddBackward0");
 
-FORMULA minus_value(val a, val b) { return v_sub(a, b); }
-RUSH_BINARY(minus, NOT_BOOL, passes, negated, "private", .node = "SubBackward0");
+FORMULA prim_sub_value(val a, val b) { return v_sub(a, b); }
+RUSH_BINARY(prim_sub, NOT_BOOL, passes, neg_backward, "private", .node = "SubBackward0");
 
-FORMULA plus_scaled_value(val a, val b, val alpha) { return v_fma(b, alpha, a); }
-RUSH_TERNARY(plus_scaled, PROMOTE, passes, times_c, times_b, "private", .node = "AddBackward0");
+FORMULA prim_add_scaled_value(val a, val b, val alpha) { return v_fma(b, alpha, a); }
+RUSH_TERNARY(prim_add_scaled, PROMOTE, passes, mul_by_c, mul_by_b, "private name=add", .node = "AddBackward0");
 
 FORMULA mul_value(val a, val b) { return v_mul(a, b); }
-RUSH_BINARY(mul, PROMOTE, times_b, times_a, "inplace alias=multiply");
+RUSH_BINARY(mul, PROMOTE, mul_by_b, mul_by_a, "inplace alias=multiply");
 
 FORMULA neg_value(val x) { return v_neg(x); }
-RUSH_UNARY(neg, NOT_BOOL, negated, "inplace alias=negative");
+RUSH_UNARY(neg, NOT_BOOL, neg_backward, "inplace alias=negative");
 
-FORMULA squared_value(val x) { return v_mul(x, x); }
-FORMULA squared_chain(val d, val x) { return v_mul(d, v_add(x, x)); }
-RUSH_CHAIN(squared_chain, A);
-RUSH_UNARY(squared, PROMOTE, squared_chain, "private", .node = "PowBackward0");
+FORMULA prim_square_value(val x) { return v_mul(x, x); }
+FORMULA square_backward(val d, val x) { return v_mul(d, v_add(x, x)); }
+RUSH_CHAIN(square_backward, A);
+RUSH_UNARY(prim_square, PROMOTE, square_backward, "private", .node = "PowBackward0");
 
-FORMULA cubed_value(val x) { return v_mul(v_mul(x, x), x); }
-FORMULA cubed_chain(val d, val x) { return v_mul(d, v_mul(v_const(3), v_mul(x, x))); }
-RUSH_CHAIN(cubed_chain, A);
-RUSH_UNARY(cubed, PROMOTE, cubed_chain, "private", .node = "PowBackward0");
+FORMULA prim_cube_value(val x) { return v_mul(v_mul(x, x), x); }
+FORMULA cube_backward(val d, val x) { return v_mul(d, v_mul(v_const(3), v_mul(x, x))); }
+RUSH_CHAIN(cube_backward, A);
+RUSH_UNARY(prim_cube, PROMOTE, cube_backward, "private name=pow", .node = "PowBackward0");
 
 // Where the formulas read 0 * inf, the derivative is 0. The substitutes keep higher orders finite there too.
-FORMULA power_value(val a, val b) { return v_pow(a, b); }
-FORMULA power_base_chain(val d, val a, val b) {
+FORMULA prim_pow_value(val a, val b) { return v_pow(a, b); }
+FORMULA pow_base_backward(val d, val a, val b) {
     mask varies = v_ne(b, v_const(0));
     return zero_unless(varies, v_mul(d, v_mul(b, v_pow(a, v_select(varies, v_sub(b, v_const(1)), b)))));
 }
-FORMULA power_exponent_chain(val d, val a, val b) {
+FORMULA pow_exponent_backward(val d, val a, val b) {
     val base = v_select(v_both(v_eq(a, v_const(0)), v_ge(b, v_const(0))), v_const(1), a);
     return v_mul(d, v_mul(v_pow(base, b), v_log(base)));
 }
-RUSH_CHAIN(power_base_chain, AB);
-RUSH_CHAIN(power_exponent_chain, AB);
-RUSH_BINARY(power, PROMOTE, power_base_chain, power_exponent_chain, "private", .node = "PowBackward0", .cost = 15);
+RUSH_CHAIN(pow_base_backward, AB);
+RUSH_CHAIN(pow_exponent_backward, AB);
+RUSH_BINARY(prim_pow, PROMOTE, pow_base_backward, pow_exponent_backward, "private", .node = "PowBackward0", .cost = 15);
 
 // ---- Division with rounding
 
 FORMULA floor_divide_value(val a, val b) { return v_floor_divide(a, b); }
 RUSH_BINARY(floor_divide, NOT_BOOL, flat, flat, "inplace", .check = check_divisor, .cost = 40);
 
-FORMULA trunc_divide_value(val a, val b) { return v_trunc_divide(a, b); }
-RUSH_BINARY(trunc_divide, NOT_BOOL, flat, flat, "private", .check = check_divisor, .cost = 4);
+FORMULA prim_div_trunc_value(val a, val b) { return v_trunc_divide(a, b); }
+RUSH_BINARY(prim_div_trunc, NOT_BOOL, flat, flat, "private name=div", .check = check_divisor, .cost = 4);
 
 FORMULA remainder_value(val a, val b) { return v_remainder(a, b); }
-FORMULA remainder_chain(val d, val a, val b) { return v_mul(v_neg(d), v_floor_divide(a, b)); }
-RUSH_CHAIN(remainder_chain, AB);
-RUSH_BINARY(remainder, NOT_BOOL, passes, remainder_chain, "inplace", .check = check_divisor, .cost = 40);
+FORMULA remainder_backward(val d, val a, val b) { return v_mul(v_neg(d), v_floor_divide(a, b)); }
+RUSH_CHAIN(remainder_backward, AB);
+RUSH_BINARY(remainder, NOT_BOOL, passes, remainder_backward, "inplace", .check = check_divisor, .cost = 40);
 
 FORMULA fmod_value(val a, val b) { return v_fmod(a, b); }
-FORMULA fmod_chain(val d, val a, val b) { return v_mul(v_neg(d), v_trunc_divide(a, b)); }
-RUSH_CHAIN(fmod_chain, AB);
-RUSH_BINARY(fmod, NOT_BOOL, passes, fmod_chain, "inplace", .check = check_divisor, .cost = 40);
+FORMULA fmod_backward(val d, val a, val b) { return v_mul(v_neg(d), v_trunc_divide(a, b)); }
+RUSH_CHAIN(fmod_backward, AB);
+RUSH_BINARY(fmod, NOT_BOOL, passes, fmod_backward, "inplace", .check = check_divisor, .cost = 40);
 
 // ---- Steps
 
@@ -80,8 +80,8 @@ RUSH_UNARY(ceil, NOT_BOOL, flat, "inplace");
 FORMULA trunc_value(val x) { return v_trunc(x); }
 RUSH_UNARY(trunc, NOT_BOOL, flat, "inplace alias=fix");
 
-FORMULA round_even_value(val x) { return v_round(x); }
-RUSH_UNARY(round_even, NOT_BOOL, flat, "private", .node = "RoundBackward0");
+FORMULA prim_round_value(val x) { return v_round(x); }
+RUSH_UNARY(prim_round, NOT_BOOL, flat, "private", .node = "RoundBackward0");
 
 FORMULA sign_value(val x) { return v_sign(x); }
 RUSH_UNARY(sign, PROMOTE, flat, "inplace alias=sgn");
@@ -89,14 +89,14 @@ RUSH_UNARY(sign, PROMOTE, flat, "inplace alias=sgn");
 // ---- Kinks
 
 FORMULA abs_value(val x) { return v_abs(x); }
-FORMULA abs_chain(val d, val x) { return v_mul(d, v_sign(x)); }
-RUSH_CHAIN(abs_chain, A);
-RUSH_UNARY(abs, NOT_BOOL, abs_chain, "inplace alias=absolute");
+FORMULA abs_backward(val d, val x) { return v_mul(d, v_sign(x)); }
+RUSH_CHAIN(abs_backward, A);
+RUSH_UNARY(abs, NOT_BOOL, abs_backward, "inplace alias=absolute");
 
 FORMULA relu_value(val x) { return v_at_least(x, v_const(0)); }
-FORMULA relu_chain(val d, val y) { return v_select(v_le(y, v_const(0)), v_const(0), d); }
-RUSH_CHAIN(relu_chain, Y);
-RUSH_UNARY(relu, NOT_BOOL, relu_chain, "inplace");
+FORMULA relu_backward(val d, val y) { return v_select(v_le(y, v_const(0)), v_const(0), d); }
+RUSH_CHAIN(relu_backward, Y);
+RUSH_UNARY(relu, NOT_BOOL, relu_backward, "inplace");
 
 // At a tie, maximum and minimum give each side half.
 FORMULA share_unless(mask lost, val d, val a, val b) {
@@ -118,18 +118,18 @@ FORMULA first_unless_beaten(mask holds, val first, val second, val b) {
     return v_select(v_either(holds, v_ne(b, b)), first, second);
 }
 FORMULA fmax_value(val a, val b) { return first_unless_beaten(v_ge(a, b), a, b, b); }
-FORMULA fmax_a_chain(val d, val a, val b) { return first_unless_beaten(v_ge(a, b), d, v_const(0), b); }
-FORMULA fmax_b_chain(val d, val a, val b) { return first_unless_beaten(v_ge(a, b), v_const(0), d, b); }
-RUSH_CHAIN(fmax_a_chain, AB);
-RUSH_CHAIN(fmax_b_chain, AB);
-RUSH_BINARY(fmax, PROMOTE, fmax_a_chain, fmax_b_chain, "");
+FORMULA fmax_a_backward(val d, val a, val b) { return first_unless_beaten(v_ge(a, b), d, v_const(0), b); }
+FORMULA fmax_b_backward(val d, val a, val b) { return first_unless_beaten(v_ge(a, b), v_const(0), d, b); }
+RUSH_CHAIN(fmax_a_backward, AB);
+RUSH_CHAIN(fmax_b_backward, AB);
+RUSH_BINARY(fmax, PROMOTE, fmax_a_backward, fmax_b_backward, "");
 
 FORMULA fmin_value(val a, val b) { return first_unless_beaten(v_le(a, b), a, b, b); }
-FORMULA fmin_a_chain(val d, val a, val b) { return fmax_a_chain(d, v_neg(a), v_neg(b)); }
-FORMULA fmin_b_chain(val d, val a, val b) { return fmax_b_chain(d, v_neg(a), v_neg(b)); }
-RUSH_CHAIN(fmin_a_chain, AB);
-RUSH_CHAIN(fmin_b_chain, AB);
-RUSH_BINARY(fmin, PROMOTE, fmin_a_chain, fmin_b_chain, "");
+FORMULA fmin_a_backward(val d, val a, val b) { return fmax_a_backward(d, v_neg(a), v_neg(b)); }
+FORMULA fmin_b_backward(val d, val a, val b) { return fmax_b_backward(d, v_neg(a), v_neg(b)); }
+RUSH_CHAIN(fmin_a_backward, AB);
+RUSH_CHAIN(fmin_b_backward, AB);
+RUSH_BINARY(fmin, PROMOTE, fmin_a_backward, fmin_b_backward, "");
 
 // At a tie, a clamp gives all to its input.
 FORMULA if_a_at_least(val d, val a, val b) { return zero_unless(v_ge(a, b), d); }
@@ -147,10 +147,10 @@ RUSH_BINARY(clamp_min, PROMOTE, if_a_at_least, if_a_below, "inplace other=min");
 FORMULA clamp_max_value(val x, val high) { return v_minimum(x, high); }
 RUSH_BINARY(clamp_max, PROMOTE, if_a_at_most, if_a_above, "inplace other=max");
 
-FORMULA between_value(val x, val low, val high) { return v_minimum(v_maximum(x, low), high); }
-FORMULA if_between(val d, val x, val low, val high) { return if_a_at_most(if_a_at_least(d, x, low), x, high); }
-RUSH_CHAIN(if_between, ABC);
-RUSH_TERNARY(between, PROMOTE, if_between, fixed, fixed, "private");
+FORMULA prim_clamp_value(val x, val low, val high) { return v_minimum(v_maximum(x, low), high); }
+FORMULA clamp_backward(val d, val x, val low, val high) { return if_a_at_most(if_a_at_least(d, x, low), x, high); }
+RUSH_CHAIN(clamp_backward, ABC);
+RUSH_TERNARY(prim_clamp, PROMOTE, clamp_backward, fixed, fixed, "private");
 
 // ---- Comparing and choosing
 
@@ -172,9 +172,9 @@ RUSH_BINARY(gt, COMPARE, fixed, fixed, "inplace alias=greater");
 FORMULA ge_value(val a, val b) { return v_one_if(v_ge(a, b)); }
 RUSH_BINARY(ge, COMPARE, fixed, fixed, "inplace alias=greater_equal");
 
-FORMULA choose_value(val yes, val no, val condition) { return v_select(v_ne(condition, v_const(0)), yes, no); }
-FORMULA if_chosen(val d, val condition) { return zero_unless(v_ne(condition, v_const(0)), d); }
-FORMULA unless_chosen(val d, val condition) { return zero_unless(v_eq(condition, v_const(0)), d); }
-RUSH_CHAIN(if_chosen, C);
-RUSH_CHAIN(unless_chosen, C);
-RUSH_TERNARY(choose, SELECT, if_chosen, unless_chosen, fixed, "private", .node = "WhereBackward0");
+FORMULA prim_where_value(val yes, val no, val condition) { return v_select(v_ne(condition, v_const(0)), yes, no); }
+FORMULA where_a_backward(val d, val condition) { return zero_unless(v_ne(condition, v_const(0)), d); }
+FORMULA where_b_backward(val d, val condition) { return zero_unless(v_eq(condition, v_const(0)), d); }
+RUSH_CHAIN(where_a_backward, C);
+RUSH_CHAIN(where_b_backward, C);
+RUSH_TERNARY(prim_where, SELECT, where_a_backward, where_b_backward, fixed, "private", .node = "WhereBackward0");

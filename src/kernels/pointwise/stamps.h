@@ -6,8 +6,8 @@
 //     RUSH_CHAIN(function, operands)
 //         `function` takes d and then the operands, which are what autograd saves. They are named from A, B, C
 //         (the inputs) and Y (the output), as in the list below.
-//     RUSH_SLOPE(name)
-//         In place of RUSH_CHAIN(NAME_chain, A), where that is d times a slope which repeats most of the work of
+//     RUSH_SLOPE(name, function)
+//         In place of RUSH_CHAIN(function, A), where that is d times a slope which repeats most of the work of
 //         NAME_value. Compiled code then computes the two in one loop.
 //     RUSH_UNARY(name, dtypes, chain, tags, fields...), RUSH_BINARY and RUSH_TERNARY with a chain per input
 //         `dtypes` is a rush_promotion without its prefix, and `tags` are those of a signature (call/op.h). Three
@@ -39,7 +39,7 @@
 
 #define RUSH_CHAIN_(function, count_and_saves) STAMP_CHAIN(function, count_and_saves)
 #define RUSH_CHAIN(function, operands) RUSH_CHAIN_(function, OPERANDS_##operands)
-#define RUSH_SLOPE(name) STAMP_SLOPE(name)
+#define RUSH_SLOPE(name, function) STAMP_SLOPE(name, function)
 
 #define RUSH_UNARY(name, dtypes, a, ...) STAMP_OP(name, 1, dtypes, a, fixed, fixed, __VA_ARGS__)
 #define RUSH_BINARY(name, dtypes, a, b, ...) STAMP_OP(name, 2, dtypes, a, b, fixed, __VA_ARGS__)

@@ -108,8 +108,8 @@ VECTOR val v_tanh(val x) {
 }
 
 // d (1 - y^2), the derivative of tanh in terms of its result, and -2 a b c, which every later derivative is.
-VECTOR val v_tanh_slope(val d, val y) { return d * v_fma(-y, y, v_const(1)); }
-VECTOR val v_tanh_bend(val a, val b, val c) { return -2 * a * b * c; }
+VECTOR val v_tanh_derivative(val d, val y) { return d * v_fma(-y, y, v_const(1)); }
+VECTOR val v_tanh_second_derivative(val a, val b, val c) { return -2 * a * b * c; }
 
 // Far below zero, exp overflows and 1/inf is the 0 we want: no branch needed.
 VECTOR val v_sigmoid(val x) { return 1 / (1 + v_exp(-x)); }

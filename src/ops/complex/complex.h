@@ -30,6 +30,7 @@ typedef enum {
 
 // |t|², which is real.
 static inline rush_tensor *rush_squared_magnitude(rush_tensor *t) {
-    return rush_is_complex(rush_dtype_of(t)) ? rush_plus(rush_squared(rush_real(t)), rush_squared(rush_imag(t)))
-                                             : rush_squared(t);
+    return rush_is_complex(rush_dtype_of(t))
+               ? rush_prim_add(rush_prim_square(rush_real(t)), rush_prim_square(rush_imag(t)))
+               : rush_prim_square(t);
 }

@@ -62,8 +62,8 @@ RUSH_OP(view_as_complex, "view_as_complex(Tensor input) [function]", .kind = RUS
 rush_tensor *rush_from_pairs(rush_tensor *pairs) {
     const rush_tensor *whole = pairs;  // under vmap, the batch's stride counts too
     while (whole && whole->inner) whole = whole->inner;
-    if (whole && !lies_in_pairs(whole)) return rush_join_parts(rush_select(pairs, -1, 0), rush_select(pairs, -1, 1));
-    return rush_identity(rush_view_as_complex(pairs));
+    if (whole && !lies_in_pairs(whole)) return rush_prim_complex(rush_select(pairs, -1, 0), rush_select(pairs, -1, 1));
+    return rush_prim_alias(rush_view_as_complex(pairs));
 }
 
 // ---- Parts
@@ -85,7 +85,7 @@ static rush_tensor *angle(const rush_call *c) {
     if (rush_is_complex(t->dtype)) return rush_atan2(rush_imag(t), rush_real(t));
     // sign(t) has a derivative of zero, which is the angle's too.
     rush_tensor *x = rush_cast(t, rush_as_float(t->dtype)), *side = rush_sign(x);
-    return rush_choose(rush_detach(x), rush_scale(rush_minus(rush_abs(side), side), M_PI / 2), rush_isnan(x));
+    return rush_prim_where(rush_detach(x), rush_scale(rush_prim_sub(rush_abs(side), side), M_PI / 2), rush_isnan(x));
 }
 RUSH_OP(angle, "angle(Tensor input)", .node = "AngleBackward0", .takes_complex = true, .compose = angle);
 
@@ -98,7 +98,7 @@ RUSH_OP(isreal, "isreal(Tensor input)", .takes_complex = true, .compose = isreal
 
 static rush_tensor *from_parts(const rush_call *c) {
     if (!require_parts(c->in[0]) || !rush_require_same_dtype(c->in[0], c->in[1])) return NULL;
-    return rush_join_parts(c->in[0], c->in[1]);
+    return rush_prim_complex(c->in[0], c->in[1]);
 }
 RUSH_OP(complex, "complex(Tensor real, Tensor imag) [function]", .node = "ComplexBackward0", .compose = from_parts,
         .out_rules = RUSH_OUT_SAME_DTYPE);
@@ -135,7 +135,7 @@ RUSH_OP(toggle_signs, "toggle_signs(Tensor input, int signs) [private]", .kind =
         .shape = toggle_signs_shape, .vjp = toggle_signs_vjp, .linear = RUSH_IN(0), .batch = toggle_signs_batch);
 
 static rush_tensor *conjugate(const rush_call *c) {
-    return rush_is_complex(c->in[0]->dtype) ? rush_complex_conjugate(c->in[0]) : c->in[0];
+    return rush_is_complex(c->in[0]->dtype) ? rush_prim_conj_physical(c->in[0]) : c->in[0];
 }
 RUSH_OP(conj, "conj(Tensor input) [c]", .takes_complex = true, .compose = conjugate);
 RUSH_OP(conj_physical, "conj_physical(Tensor input) [inplace]", .takes_complex = true, .compose = conjugate);

@@ -92,7 +92,7 @@ static rush_tensor *broadcast_batch(const rush_batch *b) {
 
 #define SHARED_RULES .takes_complex = true, .batch = broadcast_batch
 
-static rush_tensor *sum_of_present(rush_tensor *a, rush_tensor *b) { return a && b ? rush_plus(a, b) : a ? a : b; }
+static rush_tensor *sum_of_present(rush_tensor *a, rush_tensor *b) { return a && b ? rush_prim_add(a, b) : a ? a : b; }
 
 // ---- Arithmetic
 
@@ -101,45 +101,46 @@ static void join_run(const rush_call *c) { run_loop(c, RUSH_FROM_PARTS); }
 static rush_tensor *join_vjp(const rush_pullback *p, int input) {
     return input ? rush_imag(p->grad) : rush_real(p->grad);
 }
-RUSH_OP(join_parts, "join_parts(Tensor real, Tensor imag) [private]", SHARED_RULES, .node = "ComplexBackward0",
+RUSH_OP(prim_complex, "complex(Tensor real, Tensor imag) [private]", SHARED_RULES, .node = "ComplexBackward0",
         .shape = join_shape, .run = join_run, .vjp = join_vjp, .linear = RUSH_IN(0) | RUSH_IN(1));
 
 static void conjugate_run(const rush_call *c) { run_loop(c, RUSH_CONJUGATE); }
-static rush_tensor *conjugate_vjp(const rush_pullback *p, int input) { return rush_complex_conjugate(p->grad); }
-RUSH_OP(complex_conjugate, "complex_conjugate(Tensor input) [private]", SHARED_RULES, .node = "ConjBackward0",
+static rush_tensor *conjugate_vjp(const rush_pullback *p, int input) { return rush_prim_conj_physical(p->grad); }
+RUSH_OP(prim_conj_physical, "conj_physical(Tensor input) [private]", SHARED_RULES, .node = "ConjBackward0",
         .shape = broadcast_shape, .run = conjugate_run, .vjp = conjugate_vjp, .linear = RUSH_IN(0));
 
-static void times_i_run(const rush_call *c) { run_loop(c, RUSH_TIMES_I); }
-static rush_tensor *times_i_vjp(const rush_pullback *p, int input) { return rush_neg(rush_times_i(p->grad)); }
-RUSH_OP(times_i, "times_i(Tensor input) [private]", SHARED_RULES, .shape = broadcast_shape, .run = times_i_run,
-        .vjp = times_i_vjp, .linear = RUSH_IN(0));
+static void complex_mul_i_run(const rush_call *c) { run_loop(c, RUSH_TIMES_I); }
+static rush_tensor *complex_mul_i_vjp(const rush_pullback *p, int input) {
+    return rush_neg(rush_complex_mul_i(p->grad));
+}
+RUSH_OP(complex_mul_i, "complex_mul_i(Tensor input) [private]", SHARED_RULES, .shape = broadcast_shape,
+        .run = complex_mul_i_run, .vjp = complex_mul_i_vjp, .linear = RUSH_IN(0));
 
 // a b or, if it `conjugates`, a conj(b), which is what every gradient needs.
-static bool conjugates(const void *attrs) { return ((const complex_product_attrs *)attrs)->conjugates; }
+static bool conjugates(const void *attrs) { return ((const complex_mul_attrs *)attrs)->conjugates; }
 static void product_run(const rush_call *c) { run_loop(c, conjugates(c->attrs) ? RUSH_TIMES_CONJUGATE : RUSH_TIMES); }
 static rush_tensor *product_vjp(const rush_pullback *p, int input) {
-    if (input == 0) return rush_complex_product(p->grad, p->in[1], !conjugates(p->attrs));
-    return conjugates(p->attrs) ? rush_complex_product(p->in[0], p->grad, true)
-                                : rush_complex_product(p->grad, p->in[0], true);
+    if (input == 0) return rush_complex_mul(p->grad, p->in[1], !conjugates(p->attrs));
+    return conjugates(p->attrs) ? rush_complex_mul(p->in[0], p->grad, true) : rush_complex_mul(p->grad, p->in[0], true);
 }
 static rush_tensor *product_jvp(const rush_call *c, rush_tensor *const *tangents) {
-    return sum_of_present(tangents[0] ? rush_complex_product(tangents[0], c->in[1], conjugates(c->attrs)) : NULL,
-                          tangents[1] ? rush_complex_product(c->in[0], tangents[1], conjugates(c->attrs)) : NULL);
+    return sum_of_present(tangents[0] ? rush_complex_mul(tangents[0], c->in[1], conjugates(c->attrs)) : NULL,
+                          tangents[1] ? rush_complex_mul(c->in[0], tangents[1], conjugates(c->attrs)) : NULL);
 }
-RUSH_OP(complex_product, "complex_product(Tensor a, Tensor b, bool conjugates) [private]", SHARED_RULES,
-        .node = "MulBackward0", .shape = broadcast_shape, .run = product_run, .vjp = product_vjp,
-        .saves = {RUSH_IN(1), RUSH_IN(0)}, .jvp = product_jvp);
+RUSH_OP(complex_mul, "mul(Tensor a, Tensor b, bool conjugates) [private]", SHARED_RULES, .node = "MulBackward0",
+        .shape = broadcast_shape, .run = product_run, .vjp = product_vjp, .saves = {RUSH_IN(1), RUSH_IN(0)},
+        .jvp = product_jvp);
 
 static void quotient_run(const rush_call *c) { run_loop(c, RUSH_OVER); }
 static rush_tensor *quotient_vjp(const rush_pullback *p, int input) {
-    rush_tensor *share = rush_complex_quotient(p->grad, rush_conj(p->in[1]));
-    return input == 0 ? share : rush_neg(rush_complex_product(share, rush_complex_quotient(p->in[0], p->in[1]), true));
+    rush_tensor *share = rush_complex_div(p->grad, rush_conj(p->in[1]));
+    return input == 0 ? share : rush_neg(rush_complex_mul(share, rush_complex_div(p->in[0], p->in[1]), true));
 }
 static rush_tensor *quotient_jvp(const rush_call *c, rush_tensor *const *tangents) {
     rush_tensor *loss = tangents[1] ? rush_neg(rush_mul(c->out[0], tangents[1])) : NULL;
-    return rush_complex_quotient(sum_of_present(tangents[0], loss), c->in[1]);
+    return rush_complex_div(sum_of_present(tangents[0], loss), c->in[1]);
 }
-RUSH_OP(complex_quotient, "complex_quotient(Tensor a, Tensor b) [private]", SHARED_RULES, .node = "DivBackward0",
+RUSH_OP(complex_div, "div(Tensor a, Tensor b) [private]", SHARED_RULES, .node = "DivBackward0",
         .shape = broadcast_shape, .run = quotient_run, .vjp = quotient_vjp,
         .saves = {RUSH_IN(1), RUSH_IN(0) | RUSH_IN(1)}, .jvp = quotient_jvp);
 
@@ -147,11 +148,10 @@ static bool magnitude_shape(const rush_call *c) { return give_broadcast(c, rush_
 static void magnitude_run(const rush_call *c) { run_loop(c, RUSH_MAGNITUDE); }
 static rush_tensor *magnitude_vjp(const rush_pullback *p, int input) { return rush_mul(rush_sign(p->in[0]), p->grad); }
 static rush_tensor *magnitude_jvp(const rush_call *c, rush_tensor *const *tangents) {
-    return rush_real(rush_complex_product(tangents[0], rush_sign(c->in[0]), true));
+    return rush_real(rush_complex_mul(tangents[0], rush_sign(c->in[0]), true));
 }
-RUSH_OP(complex_magnitude, "complex_magnitude(Tensor input) [private]", SHARED_RULES, .node = "AbsBackward0",
-        .shape = magnitude_shape, .run = magnitude_run, .vjp = magnitude_vjp, .saves = {RUSH_IN(0)},
-        .jvp = magnitude_jvp);
+RUSH_OP(complex_abs, "abs(Tensor input) [private]", SHARED_RULES, .node = "AbsBackward0", .shape = magnitude_shape,
+        .run = magnitude_run, .vjp = magnitude_vjp, .saves = {RUSH_IN(0)}, .jvp = magnitude_jvp);
 
 // ---- Powers
 
@@ -172,12 +172,13 @@ static void power_run(const rush_call *c) { run(c, NULL, power); }
 // Where the formulas read 0 * inf, the derivative is 0.
 static rush_tensor *power_slope(rush_tensor *a, rush_tensor *b, int input) {
     rush_tensor *zero = rush_integer(0), *one = rush_integer(1);
-    if (input == 0) return rush_mul(b, rush_complex_power(a, rush_choose(rush_minus(b, one), b, rush_ne(b, zero))));
-    rush_tensor *base = rush_choose(one, a, rush_bitwise_and(rush_eq(a, zero), rush_ge(rush_real(b), zero)));
-    return rush_mul(rush_complex_power(base, b), rush_log(base));
+    if (input == 0)
+        return rush_mul(b, rush_complex_pow(a, rush_prim_where(rush_prim_sub(b, one), b, rush_ne(b, zero))));
+    rush_tensor *base = rush_prim_where(one, a, rush_bitwise_and(rush_eq(a, zero), rush_ge(rush_real(b), zero)));
+    return rush_mul(rush_complex_pow(base, b), rush_log(base));
 }
 static rush_tensor *power_vjp(const rush_pullback *p, int input) {
-    return rush_complex_product(p->grad, power_slope(p->in[0], p->in[1], input), true);
+    return rush_complex_mul(p->grad, power_slope(p->in[0], p->in[1], input), true);
 }
 static rush_tensor *power_jvp(const rush_call *c, rush_tensor *const *tangents) {
     rush_tensor *total = NULL;
@@ -186,7 +187,7 @@ static rush_tensor *power_jvp(const rush_call *c, rush_tensor *const *tangents) 
     }
     return total;
 }
-RUSH_OP(complex_power, "complex_power(Tensor a, Tensor b) [private]", SHARED_RULES, .node = "PowBackward0",
+RUSH_OP(complex_pow, "pow(Tensor a, Tensor b) [private]", SHARED_RULES, .node = "PowBackward0",
         .shape = broadcast_shape, .run = power_run, .vjp = power_vjp,
         .saves = {RUSH_IN(0) | RUSH_IN(1), RUSH_IN(0) | RUSH_IN(1)}, .jvp = power_jvp);
 
@@ -221,24 +222,24 @@ static rush_tensor *slope(rush_complex_function_id function, rush_tensor *z) {
     switch (function) {
         case RUSH_COMPLEX_SQRT: return rush_scale(rush_rsqrt(z), 0.5);
         case RUSH_COMPLEX_LOG: return rush_reciprocal(z);
-        case RUSH_COMPLEX_LOG1P: return rush_reciprocal(rush_plus(z, one));
+        case RUSH_COMPLEX_LOG1P: return rush_reciprocal(rush_prim_add(z, one));
         case RUSH_COMPLEX_SIN: return rush_cos(z);
         case RUSH_COMPLEX_COS: return rush_neg(rush_sin(z));
-        case RUSH_COMPLEX_TAN: return rush_plus(rush_squared(rush_tan(z)), one);
-        case RUSH_COMPLEX_ASIN: return rush_rsqrt(rush_one_minus(rush_squared(z)));
+        case RUSH_COMPLEX_TAN: return rush_prim_add(rush_prim_square(rush_tan(z)), one);
+        case RUSH_COMPLEX_ASIN: return rush_rsqrt(rush_one_minus(rush_prim_square(z)));
         case RUSH_COMPLEX_ACOS: return rush_neg(slope(RUSH_COMPLEX_ASIN, z));
-        case RUSH_COMPLEX_ATAN: return rush_reciprocal(rush_plus(rush_squared(z), one));
+        case RUSH_COMPLEX_ATAN: return rush_reciprocal(rush_prim_add(rush_prim_square(z), one));
         case RUSH_COMPLEX_SINH: return rush_cosh(z);
         case RUSH_COMPLEX_COSH: return rush_sinh(z);
-        case RUSH_COMPLEX_TANH: return rush_one_minus(rush_squared(rush_tanh(z)));
-        case RUSH_COMPLEX_ASINH: return rush_rsqrt(rush_plus(rush_squared(z), one));
-        case RUSH_COMPLEX_ACOSH: return rush_mul(rush_rsqrt(rush_plus(z, one)), rush_rsqrt(rush_minus(z, one)));
+        case RUSH_COMPLEX_TANH: return rush_one_minus(rush_prim_square(rush_tanh(z)));
+        case RUSH_COMPLEX_ASINH: return rush_rsqrt(rush_prim_add(rush_prim_square(z), one));
+        case RUSH_COMPLEX_ACOSH: return rush_mul(rush_rsqrt(rush_prim_add(z, one)), rush_rsqrt(rush_prim_sub(z, one)));
         case RUSH_COMPLEX_ATANH: break;
     }
-    return rush_reciprocal(rush_one_minus(rush_squared(z)));
+    return rush_reciprocal(rush_one_minus(rush_prim_square(z)));
 }
 static rush_tensor *function_vjp(const rush_pullback *p, int input) {
-    return rush_complex_product(p->grad, slope(function_of(p->attrs), p->in[0]), true);
+    return rush_complex_mul(p->grad, slope(function_of(p->attrs), p->in[0]), true);
 }
 static rush_tensor *function_jvp(const rush_call *c, rush_tensor *const *tangents) {
     return rush_mul(tangents[0], slope(function_of(c->attrs), c->in[0]));

@@ -34,8 +34,8 @@ static rush_tensor *call_real(const rush_call *c, const rush_op *op, rush_tensor
 
 // ---- Arithmetic
 
-static rush_tensor *plus(const rush_call *c) { return rush_from_pairs(rush_plus(pairs(c, 0), pairs(c, 1))); }
-static rush_tensor *minus(const rush_call *c) { return rush_from_pairs(rush_minus(pairs(c, 0), pairs(c, 1))); }
+static rush_tensor *plus(const rush_call *c) { return rush_from_pairs(rush_prim_add(pairs(c, 0), pairs(c, 1))); }
+static rush_tensor *minus(const rush_call *c) { return rush_from_pairs(rush_prim_sub(pairs(c, 0), pairs(c, 1))); }
 static rush_tensor *negated(const rush_call *c) { return rush_from_pairs(rush_neg(rush_view_as_real(c->in[0]))); }
 
 static rush_tensor *scaled_other(const rush_call *c) {
@@ -44,12 +44,12 @@ static rush_tensor *scaled_other(const rush_call *c) {
                ? rush_mul(promoted(c, 1), c->in[2])
                : NULL;
 }
-static rush_tensor *add(const rush_call *c) { return rush_plus(promoted(c, 0), scaled_other(c)); }
-static rush_tensor *sub(const rush_call *c) { return rush_minus(promoted(c, 0), scaled_other(c)); }
-static rush_tensor *plus_scaled(const rush_call *c) { return rush_plus(c->in[0], rush_mul(c->in[1], c->in[2])); }
+static rush_tensor *add(const rush_call *c) { return rush_prim_add(promoted(c, 0), scaled_other(c)); }
+static rush_tensor *sub(const rush_call *c) { return rush_prim_sub(promoted(c, 0), scaled_other(c)); }
+static rush_tensor *plus_scaled(const rush_call *c) { return rush_prim_add(c->in[0], rush_mul(c->in[1], c->in[2])); }
 
 static rush_tensor *blend(const rush_call *c) {
-    return rush_plus(c->in[0], rush_mul(rush_minus(c->in[1], c->in[0]), c->in[2]));
+    return rush_prim_add(c->in[0], rush_mul(rush_prim_sub(c->in[1], c->in[0]), c->in[2]));
 }
 
 // A real number scales both parts. A real tensor does better as a complex one than broadcast along the pairs.
@@ -61,21 +61,21 @@ static rush_tensor *scale_parts(const rush_call *c, rush_tensor *(*op)(rush_tens
 static rush_tensor *product(const rush_call *c) {
     if (is_real_scalar(c->in[0]) || is_real_scalar(c->in[1])) return scale_parts(c, rush_mul, is_real_scalar(c->in[1]));
     int first = c->in[0]->ndim == 0;
-    return rush_complex_product(promoted(c, first), promoted(c, 1 - first), false);
+    return rush_complex_mul(promoted(c, first), promoted(c, 1 - first), false);
 }
 
 static rush_tensor *quotient(const rush_call *c) {
     return is_real_scalar(c->in[1]) ? scale_parts(c, rush_true_divide, 1)
-                                    : rush_complex_quotient(promoted(c, 0), promoted(c, 1));
+                                    : rush_complex_div(promoted(c, 0), promoted(c, 1));
 }
 
 static rush_tensor *reciprocal(const rush_call *c) { return rush_true_divide(rush_integer(1), c->in[0]); }
 static rush_tensor *squared(const rush_call *c) { return rush_mul(c->in[0], c->in[0]); }
-static rush_tensor *magnitude(const rush_call *c) { return rush_complex_magnitude(c->in[0]); }
+static rush_tensor *magnitude(const rush_call *c) { return rush_complex_abs(c->in[0]); }
 
 static rush_tensor *direction(const rush_call *c) {
     rush_tensor *size = rush_abs(c->in[0]), *nonzero = rush_ne(size, rush_integer(0));
-    rush_tensor *divisor = rush_choose(size, rush_integer(1), nonzero);
+    rush_tensor *divisor = rush_prim_where(size, rush_integer(1), nonzero);
     return rush_complex(rush_zero_unless(nonzero, rush_true_divide(rush_real(c->in[0]), divisor)),
                         rush_zero_unless(nonzero, rush_true_divide(rush_imag(c->in[0]), divisor)));
 }
@@ -84,10 +84,10 @@ static rush_tensor *power(const rush_call *c) {
     rush_tensor *z = promoted(c, 0), *exponent = c->in[1];
     double p = exponent->is_number && is_real_scalar(exponent) ? rush_first_double(exponent) : NAN;
     if (p == 1) return rush_clone(z);
-    if (p == 2 || p == 3) return rush_mul(p == 2 ? z : rush_squared(z), z);
-    if (p == -1 || p == -2) return rush_reciprocal(p == -1 ? z : rush_squared(z));
+    if (p == 2 || p == 3) return rush_mul(p == 2 ? z : rush_prim_square(z), z);
+    if (p == -1 || p == -2) return rush_reciprocal(p == -1 ? z : rush_prim_square(z));
     if (p == 0.5 || p == -0.5) return p > 0 ? rush_sqrt(z) : rush_rsqrt(z);
-    return rush_complex_power(z, promoted(c, 1));
+    return rush_complex_pow(z, promoted(c, 1));
 }
 
 // ---- Elementary functions
@@ -105,14 +105,15 @@ static rush_tensor *decimal_log(const rush_call *c) { return rush_scale(rush_log
 static rush_tensor *inverse_root(const rush_call *c) { return rush_reciprocal(rush_sqrt(c->in[0])); }
 
 static rush_tensor *logistic(const rush_call *c) {
-    return rush_scale(rush_plus(rush_tanh(rush_scale(c->in[0], 0.5)), rush_integer(1)), 0.5);
+    return rush_scale(rush_prim_add(rush_tanh(rush_scale(c->in[0], 0.5)), rush_integer(1)), 0.5);
 }
 
 // exp(x) cos(y) - 1 = expm1(x) cos(y) - 2 sin²(y / 2), which does not cancel near 0.
 static rush_tensor *exponential_minus_one(const rush_call *c) {
     rush_tensor *x = rush_real(c->in[0]), *y = rush_imag(c->in[0]);
-    rush_tensor *versine = rush_scale(rush_squared(rush_sin(rush_scale(y, 0.5))), 2);
-    return rush_complex(rush_minus(rush_mul(rush_expm1(x), rush_cos(y)), versine), rush_mul(rush_exp(x), rush_sin(y)));
+    rush_tensor *versine = rush_scale(rush_prim_square(rush_sin(rush_scale(y, 0.5))), 2);
+    return rush_complex(rush_prim_sub(rush_mul(rush_expm1(x), rush_cos(y)), versine),
+                        rush_mul(rush_exp(x), rush_sin(y)));
 }
 
 // ---- Comparing and choosing
@@ -132,7 +133,7 @@ static rush_tensor *finite_parts(const rush_call *c) {
 }
 
 static rush_tensor *choose(const rush_call *c) {
-    return rush_from_pairs(rush_choose(pairs(c, 0), pairs(c, 1), rush_unsqueeze(c->in[2], -1)));
+    return rush_from_pairs(rush_prim_where(pairs(c, 0), pairs(c, 1), rush_unsqueeze(c->in[2], -1)));
 }
 
 static rush_tensor *nonzero(const rush_call *c) { return rush_nonzero(rush_cast(c->in[0], RUSH_BOOL)); }
@@ -203,13 +204,13 @@ static rush_tensor *matrix_product(const rush_call *c) {
     if (!rush_require_same_dtype(a, b)) return NULL;
     int64_t m = rush_size(a, -2);
     if (b->numel <= 2 * a->numel) {
-        rush_tensor *rows = rush_flatten_with(rush_stack_with(RUSH_LIST(b, rush_times_i(b)), -2), -3, -2);
+        rush_tensor *rows = rush_flatten_with(rush_stack_with(RUSH_LIST(b, rush_complex_mul_i(b)), -2), -3, -2);
         return as_complex_rows(rush_matmul(as_real_rows(a), as_real_rows(rows)));
     }
     rush_tensor *parts = rush_cat_with(RUSH_LIST(rush_real(a), rush_imag(a)), -2);
     rush_list halves =
         rush_split_with_sizes_with(as_complex_rows(rush_matmul(parts, as_real_rows(b))), RUSH_INTS(m, m), -2);
-    return rush_plus(rush_at(halves, 0), rush_times_i(rush_at(halves, 1)));
+    return rush_prim_add(rush_at(halves, 0), rush_complex_mul_i(rush_at(halves, 1)));
 }
 
 static rush_tensor *affine(const rush_call *c) {
@@ -218,8 +219,8 @@ static rush_tensor *affine(const rush_call *c) {
     rush_set_dims(&shape, rush_shape_of(x));
     shape.items[x->ndim - 1] = weight->shape[0];
     rush_tensor *rows = rush_reshape(x, RUSH_INTS(rush_product(x->shape, x->ndim - 1), weight->shape[1]));
-    rush_tensor *y = rush_reshape(rush_matrix_product(rows, rush_matrix_transpose(weight)), rush_ints_of(&shape));
-    return bias && rush_require_same_dtype(x, bias) ? rush_plus(y, bias) : rush_identity(y);
+    rush_tensor *y = rush_reshape(rush_prim_mm(rows, rush_matrix_transpose(weight)), rush_ints_of(&shape));
+    return bias && rush_require_same_dtype(x, bias) ? rush_prim_add(y, bias) : rush_prim_alias(y);
 }
 
 // ---- Reductions
@@ -264,12 +265,12 @@ static rush_tensor *running_products(rush_tensor *t, int64_t dim) {
     return t;
 }
 static rush_tensor *running_product(const rush_call *c) {
-    return running_products(c->in[0], ((const running_product_attrs *)c->attrs)->dim);
+    return running_products(c->in[0], ((const prim_cumprod_attrs *)c->attrs)->dim);
 }
 
 // Halves are multiplied until one element is left.
 static rush_tensor *product_along(rush_tensor *t, int dim) {
-    if (!rush_size(t, dim)) return rush_plus(rush_sum_along(t, dim, true), rush_integer(1));
+    if (!rush_size(t, dim)) return rush_prim_add(rush_sum_along(t, dim, true), rush_integer(1));
     for (int64_t size; (size = rush_size(t, dim)) > 1;) {
         rush_tensor *half = rush_mul(rush_slice(t, dim, 0, size / 2), rush_slice(t, dim, size / 2, size / 2 * 2));
         t = size % 2 ? rush_cat_with(RUSH_LIST(half, rush_slice(t, dim, size - 1, size)), dim) : half;
@@ -288,7 +289,7 @@ static rush_tensor *prod(const rush_call *c) {
 static rush_tensor *of_part(const rush_call *c, rush_tensor *(*part)(rush_tensor *)) {
     return call_real(c, stand_in_of(c)->original, (rush_tensor *[]){part(c->in[0])});
 }
-static rush_tensor *variance(const rush_call *c) { return rush_plus(of_part(c, rush_real), of_part(c, rush_imag)); }
+static rush_tensor *variance(const rush_call *c) { return rush_prim_add(of_part(c, rush_real), of_part(c, rush_imag)); }
 static rush_tensor *deviation(const rush_call *c) {
     return rush_abs(rush_complex(of_part(c, rush_real), of_part(c, rush_imag)));
 }
@@ -316,8 +317,8 @@ static bool cut_like_original(const rush_call *c, rush_cut *cut) {
     {{.schema = &rush_schema_##name, .node = grad_fn, .compose = library_function}, &rush_op_##name, RUSH_COMPLEX_##id}
 
 static const stand_in rules[] = {
-    RULE(plus, plus, "AddBackward0"),
-    RULE(minus, minus, "SubBackward0"),
+    RULE(prim_add, plus, "AddBackward0"),
+    RULE(prim_sub, minus, "SubBackward0"),
     RULE(mul, product, "MulBackward0"),
     RULE(add, add, NULL),
     RULE(sub, sub, NULL),
@@ -325,12 +326,12 @@ static const stand_in rules[] = {
     RULE(neg, negated, "NegBackward0"),
     RULE(abs, magnitude, NULL),
     RULE(sign, direction, "SgnBackward0"),
-    IN_PIECES(plus_scaled, plus_scaled, NULL),
-    IN_PIECES(blend, blend, "LerpBackward0"),
+    IN_PIECES(prim_add_scaled, plus_scaled, NULL),
+    IN_PIECES(prim_lerp, blend, "LerpBackward0"),
     RULE(reciprocal, reciprocal, "ReciprocalBackward0"),
-    RULE(squared, squared, "PowBackward0"),
+    RULE(prim_square, squared, "PowBackward0"),
     IN_PIECES(pow, power, "PowBackward0"),
-    IN_PIECES(power, power, "PowBackward0"),
+    IN_PIECES(prim_pow, power, "PowBackward0"),
     IN_PIECES(exp, exponential, "ExpBackward0"),
     IN_PIECES(exp2, power_of_two, "Exp2Backward0"),
     IN_PIECES(expm1, exponential_minus_one, "Expm1Backward0"),
@@ -357,18 +358,18 @@ static const stand_in rules[] = {
     RULE(ne, unequal_parts, NULL),
     RULE(isinf, either_part, NULL),
     RULE(isfinite, finite_parts, NULL),
-    RULE(choose, choose, "WhereBackward0"),
+    RULE(prim_where, choose, "WhereBackward0"),
     RULE(nonzero, nonzero, NULL),
     RULE(nan_to_num, on_pairs, "NanToNumBackward0"),
-    RULE(matrix_product, matrix_product, "MmBackward0"),
-    RULE(affine, affine, "AddmmBackward0"),
+    RULE(prim_mm, matrix_product, "MmBackward0"),
+    RULE(prim_addmm, affine, "AddmmBackward0"),
     RULE(sum, total, "SumBackward0"),
     RULE(mean, total, "MeanBackward0"),
-    RULE(running_sum, linear, "CumsumBackward0"),
-    RULE(add_at, linear, "IndexPutBackward0"),
-    RULE(scatter_sum, linear, "ScatterAddBackward0"),
+    RULE(prim_cumsum, linear, "CumsumBackward0"),
+    RULE(prim_index_add, linear, "IndexPutBackward0"),
+    RULE(prim_scatter_add, linear, "ScatterAddBackward0"),
     RULE(prod, prod, "ProdBackward0"),
-    RULE(running_product, running_product, "CumprodBackward0"),
+    RULE(prim_cumprod, running_product, "CumprodBackward0"),
     RULE(var, variance, "VarBackward0"),
     RULE(var_unbiased, variance, "VarBackward0"),
     RULE(std, deviation, "StdBackward0"),
@@ -379,7 +380,7 @@ static const stand_in rules[] = {
     RULE(arange_between, real_then_cast, NULL),
     RULE(linspace, real_then_cast, NULL),
     RULE(logspace, real_then_cast, NULL),
-    RULE(update, update_pairs, NULL),
+    RULE(optimizer_step, update_pairs, NULL),
 };
 
 #define OP(name) &rush_op_##name
@@ -387,7 +388,7 @@ static const stand_in rules[] = {
 // These only move elements, or are compositions that mean the same for complex numbers.
 // clang-format off
 static const rush_op *const blind[] = {
-    OP(identity), OP(convert), OP(clone), OP(copy), OP(cat), OP(stack), OP(to), OP(type_as), OP(fill), OP(zero),
+    OP(prim_alias), OP(to_copy), OP(clone), OP(copy), OP(cat), OP(stack), OP(to), OP(type_as), OP(fill), OP(zero),
     OP(hstack), OP(vstack), OP(column_stack),
     // Shapes
     OP(contiguous), OP(reshape), OP(reshape_as), OP(view_as), OP(expand_as), OP(broadcast_to), OP(ravel), OP(flatten),
@@ -404,7 +405,7 @@ static const rush_op *const blind[] = {
     OP(new_empty), OP(new_full), OP(new_zeros), OP(new_ones), OP(arange), OP(eye), OP(rand), OP(rand_like), OP(randn),
     OP(randn_like),
     // Indexing
-    OP(take_at), OP(put_at), OP(gather), OP(scatter_put), OP(scatter), OP(scatter_value), OP(scatter_add),
+    OP(prim_index), OP(prim_index_put), OP(gather), OP(prim_scatter), OP(scatter), OP(scatter_value), OP(scatter_add),
     OP(index_select), OP(index_add), OP(index_copy), OP(index_fill), OP(index_put), OP(take), OP(embedding),
     OP(masked_select), OP(masked_fill), OP(where), OP(where_self), OP(nonzero_tuple), OP(select_scatter),
     OP(slice_scatter), OP(diagonal_scatter), OP(masked_scatter), OP(put),

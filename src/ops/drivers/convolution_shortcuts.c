@@ -66,7 +66,7 @@ static bool by_products(const job *j, rush_convolution_role result) {
                                   rush_write(out),
                                   .c_stride = pixels},
                       samples, NULL, rush_offsets_of(RUSH_INTS(samples), (int64_t[]){from * pixels}));
-        if (j->bias) rush_compute(&rush_op_plus, out, RUSH_LIST(out, j->spread_bias));
+        if (j->bias) rush_compute(&rush_op_prim_add, out, RUSH_LIST(out, j->spread_bias));
     }
     return true;
 }

@@ -72,7 +72,7 @@ static void gather_run(const rush_call *c) {
     if (find_places(&places, c->in[0], dim_of(c), c->in[1])) rush_take_blocks(c->out[0], c->in[0], &places);
 }
 static rush_tensor *gather_vjp(const rush_pullback *p, int input) {
-    return (rush_thread.level ? rush_scatter_sum : rush_scatter_sum_)(
+    return (rush_thread.level ? rush_prim_scatter_add : rush_prim_scatter_add_)(
         rush_input_zeros(p, input), ((const gather_attrs *)p->attrs)->dim, p->in[1], p->grad);
 }
 RUSH_OP(gather, "gather(Tensor input, int dim, Tensor index)", .shape = gather_shape, .check = check_index,
@@ -96,7 +96,7 @@ static bool scatter_shape(const rush_call *c) {
            rush_give(c, rush_new_in_format(c->in[0], RUSH_AUTO, RUSH_PRESERVE_FORMAT));
 }
 static void scatter_run(const rush_call *c) {
-    if (c->op == &rush_op_scatter_sum && rush_should_widen(c->out[0], c->in[1]->numel)) {
+    if (c->op == &rush_op_prim_scatter_add && rush_should_widen(c->out[0], c->in[1]->numel)) {
         rush_run_widened(c);
         return;
     }
@@ -104,27 +104,27 @@ static void scatter_run(const rush_call *c) {
     rush_places places;
     if (!out || !c->in[1]->numel || !find_places(&places, out, dim_of(c), c->in[1])) return;
     rush_tensor *source = rush_packed(c->in[2], out->dtype);
-    if (c->op == &rush_op_scatter_combine)
-        rush_combine_blocks((rush_reducer)((const scatter_combine_attrs *)c->attrs)->reducer, out, source, &places);
-    else rush_put_blocks(out, source, &places, c->op == &rush_op_scatter_sum);
+    if (c->op == &rush_op_prim_scatter_reduce)
+        rush_combine_blocks((rush_reducer)((const prim_scatter_reduce_attrs *)c->attrs)->reducer, out, source, &places);
+    else rush_put_blocks(out, source, &places, c->op == &rush_op_prim_scatter_add);
 }
 
-static rush_tensor *scatter_put_vjp(const rush_pullback *p, int input) {
-    int64_t dim = ((const scatter_put_attrs *)p->attrs)->dim;
+static rush_tensor *scatter_vjp(const rush_pullback *p, int input) {
+    int64_t dim = ((const prim_scatter_attrs *)p->attrs)->dim;
     return input == 2 ? rush_gather(p->grad, dim, p->in[1])
                       : rush_scatter_value(p->grad, dim, p->in[1], rush_integer(0));
 }
-RUSH_OP(scatter_put, "scatter_put(Tensor input, int dim, Tensor index, Tensor src) [private]",
-        .node = "ScatterBackward0", .shape = scatter_shape, .check = check_index, .fixed = RUSH_IN(1),
-        .run = scatter_run, .works_inplace = true, .vjp = scatter_put_vjp, .saves = {RUSH_IN(1), 0, RUSH_IN(1)},
-        .linear = RUSH_IN(0) | RUSH_IN(2), .batch = rush_batch_shifting);
+RUSH_OP(prim_scatter, "scatter(Tensor input, int dim, Tensor index, Tensor src) [private]", .node = "ScatterBackward0",
+        .shape = scatter_shape, .check = check_index, .fixed = RUSH_IN(1), .run = scatter_run, .works_inplace = true,
+        .vjp = scatter_vjp, .saves = {RUSH_IN(1), 0, RUSH_IN(1)}, .linear = RUSH_IN(0) | RUSH_IN(2),
+        .batch = rush_batch_shifting);
 
-static rush_tensor *scatter_sum_vjp(const rush_pullback *p, int input) {
-    return input == 2 ? rush_gather(p->grad, ((const scatter_sum_attrs *)p->attrs)->dim, p->in[1]) : p->grad;
+static rush_tensor *scatter_add_vjp(const rush_pullback *p, int input) {
+    return input == 2 ? rush_gather(p->grad, ((const prim_scatter_add_attrs *)p->attrs)->dim, p->in[1]) : p->grad;
 }
-RUSH_OP(scatter_sum, "scatter_sum(Tensor input, int dim, Tensor index, Tensor src) [private inplace]",
+RUSH_OP(prim_scatter_add, "scatter_add(Tensor input, int dim, Tensor index, Tensor src) [private inplace]",
         .node = "ScatterAddBackward0", .shape = scatter_shape, .check = check_index, .fixed = RUSH_IN(1),
-        .run = scatter_run, .widens = true, .works_inplace = true, .vjp = scatter_sum_vjp, .saves = {0, 0, RUSH_IN(1)},
+        .run = scatter_run, .widens = true, .works_inplace = true, .vjp = scatter_add_vjp, .saves = {0, 0, RUSH_IN(1)},
         .linear = RUSH_IN(0) | RUSH_IN(2), .batch = rush_batch_shifting, .widens_itself = true);
 
 // Whatever ties for an extreme shares its derivative evenly.
@@ -132,7 +132,7 @@ static void extreme_slopes(rush_tensor *const *in, rush_tensor *out, int64_t dim
     rush_dtype dtype = in[0]->dtype;
     rush_tensor *kept = rush_cast(rush_eq(in[0], out), dtype),
                 *won = rush_cast(rush_eq(in[2], rush_gather(out, dim, in[1])), dtype);
-    rush_tensor *ties = rush_clamp_min(rush_scatter_sum(kept, dim, in[1], won), rush_integer(1));
+    rush_tensor *ties = rush_clamp_min(rush_prim_scatter_add(kept, dim, in[1], won), rush_integer(1));
     slopes[0] = rush_true_divide(kept, ties), slopes[2] = rush_true_divide(won, rush_gather(ties, dim, in[1]));
 }
 
@@ -140,42 +140,43 @@ static void extreme_slopes(rush_tensor *const *in, rush_tensor *out, int64_t dim
 // left it multiplies the rest, which keeps the second derivative right.
 static void product_slopes(rush_tensor *const *in, int64_t dim, rush_tensor **slopes) {
     rush_tensor *index = in[1], *one = rush_integer(1), *is_zero = rush_eq(in[2], rush_integer(0));
-    rush_tensor *nonzero = rush_choose(one, in[2], is_zero), *zeros = rush_zero_unless(is_zero, in[2]);
+    rush_tensor *nonzero = rush_prim_where(one, in[2], is_zero), *zeros = rush_zero_unless(is_zero, in[2]);
     rush_tensor *own = rush_cast(is_zero, RUSH_INT64), *none = rush_zeros_like(in[0]);
-    rush_tensor *other_count =
-        rush_minus(rush_gather(rush_scatter_sum(rush_cast(none, RUSH_INT64), dim, index, own), dim, index), own);
-    rush_tensor *other_zero = rush_minus(rush_gather(rush_scatter_sum(none, dim, index, zeros), dim, index), zeros);
+    rush_tensor *other_count = rush_prim_sub(
+        rush_gather(rush_prim_scatter_add(rush_cast(none, RUSH_INT64), dim, index, own), dim, index), own);
+    rush_tensor *other_zero =
+        rush_prim_sub(rush_gather(rush_prim_scatter_add(none, dim, index, zeros), dim, index), zeros);
     rush_tensor *rest = rush_true_divide(
-        rush_gather(rush_scatter_combine(in[0], dim, index, nonzero, RUSH_PRODUCT), dim, index), nonzero);
-    slopes[0] = rush_scatter_combine(rush_ones_like(in[0]), dim, index, in[2], RUSH_PRODUCT);
+        rush_gather(rush_prim_scatter_reduce(in[0], dim, index, nonzero, RUSH_PRODUCT), dim, index), nonzero);
+    slopes[0] = rush_prim_scatter_reduce(rush_ones_like(in[0]), dim, index, in[2], RUSH_PRODUCT);
     slopes[2] = rush_mul(
-        rest, rush_choose(one, rush_zero_unless(rush_eq(other_count, one), other_zero), rush_lt(other_count, one)));
+        rest, rush_prim_where(one, rush_zero_unless(rush_eq(other_count, one), other_zero), rush_lt(other_count, one)));
 }
 
-static void find_slopes(const scatter_combine_attrs *a, rush_tensor *const *in, rush_tensor *out,
+static void find_slopes(const prim_scatter_reduce_attrs *a, rush_tensor *const *in, rush_tensor *out,
                         rush_tensor **slopes) {
     if (a->reducer == RUSH_PRODUCT) product_slopes(in, a->dim, slopes);
     else extreme_slopes(in, out, a->dim, slopes);
 }
-static void scatter_combine_vjp(const rush_pullback *p, rush_tensor **grads) {
-    const scatter_combine_attrs *a = p->attrs;
+static void scatter_reduce_vjp(const rush_pullback *p, rush_tensor **grads) {
+    const prim_scatter_reduce_attrs *a = p->attrs;
     rush_tensor *slopes[3];
     find_slopes(a, p->in, p->out[0], slopes);
     if (p->wanted[0]) grads[0] = rush_mul(p->grad, slopes[0]);
     if (p->wanted[2]) grads[2] = rush_mul(rush_gather(p->grad, a->dim, p->in[1]), slopes[2]);
 }
-static rush_tensor *scatter_combine_jvp(const rush_call *c, rush_tensor *const *tangents) {
-    const scatter_combine_attrs *a = c->attrs;
+static rush_tensor *scatter_reduce_jvp(const rush_call *c, rush_tensor *const *tangents) {
+    const prim_scatter_reduce_attrs *a = c->attrs;
     rush_tensor *slopes[3];
     find_slopes(a, c->in, c->out[0], slopes);
     rush_tensor *start = tangents[0] ? rush_mul(tangents[0], slopes[0]) : rush_zeros_like(c->in[0]);
-    return tangents[2] ? rush_scatter_sum(start, a->dim, c->in[1], rush_mul(tangents[2], slopes[2])) : start;
+    return tangents[2] ? rush_prim_scatter_add(start, a->dim, c->in[1], rush_mul(tangents[2], slopes[2])) : start;
 }
 #define EVERYTHING (RUSH_IN(0) | RUSH_IN(1) | RUSH_IN(2) | RUSH_OUT(0))
-RUSH_OP(scatter_combine, "scatter_combine(Tensor input, int dim, Tensor index, Tensor src, int reducer) [private]",
+RUSH_OP(prim_scatter_reduce, "scatter_reduce(Tensor input, int dim, Tensor index, Tensor src, int reducer) [private]",
         .node = "ScatterReduceBackward0", .shape = scatter_shape, .check = check_index, .fixed = RUSH_IN(1),
-        .run = scatter_run, .widens = true, .vjp_all = scatter_combine_vjp, .saves = {EVERYTHING, 0, EVERYTHING},
-        .jvp = scatter_combine_jvp, .batch = rush_batch_shifting);
+        .run = scatter_run, .widens = true, .vjp_all = scatter_reduce_vjp, .saves = {EVERYTHING, 0, EVERYTHING},
+        .jvp = scatter_reduce_jvp, .batch = rush_batch_shifting);
 
 // ---- Scattering any source
 
@@ -191,7 +192,7 @@ static rush_tensor *fitted(rush_tensor *source, rush_tensor *index) {
 
 static rush_tensor *scatter_from(const rush_call *c, const rush_op *op, int64_t dim, rush_tensor *source) {
     return rush_finish(c, op, RUSH_LIST(rush_contiguous_start(c), c->in[1], fitted(source, c->in[1])),
-                       &(scatter_put_attrs){dim});
+                       &(prim_scatter_attrs){dim});
 }
 
 // The value, for every place of the index.
@@ -201,19 +202,19 @@ static rush_tensor *spread_value(const rush_call *c) {
 }
 
 static rush_tensor *scatter(const rush_call *c) {
-    return scatter_from(c, &rush_op_scatter_put, ((const scatter_attrs *)c->attrs)->dim, c->in[2]);
+    return scatter_from(c, &rush_op_prim_scatter, ((const scatter_attrs *)c->attrs)->dim, c->in[2]);
 }
 RUSH_OP(scatter, "scatter(Tensor input, int dim, Tensor index, Tensor src) [inplace]", .compose = scatter,
         .works_inplace = true);
 
 static rush_tensor *scatter_value(const rush_call *c) {
-    return scatter_from(c, &rush_op_scatter_put, ((const scatter_value_attrs *)c->attrs)->dim, spread_value(c));
+    return scatter_from(c, &rush_op_prim_scatter, ((const scatter_value_attrs *)c->attrs)->dim, spread_value(c));
 }
 RUSH_OP(scatter_value, "scatter(Tensor input, int dim, Tensor index, Scalar value) [inplace]", .compose = scatter_value,
         .works_inplace = true);
 
 static rush_tensor *scatter_add(const rush_call *c) {
-    return scatter_from(c, &rush_op_scatter_sum, ((const scatter_add_attrs *)c->attrs)->dim, c->in[2]);
+    return scatter_from(c, &rush_op_prim_scatter_add, ((const scatter_add_attrs *)c->attrs)->dim, c->in[2]);
 }
 RUSH_OP(scatter_add, "scatter_add(Tensor input, int dim, Tensor index, Tensor src) [inplace]", .compose = scatter_add,
         .works_inplace = true);
@@ -251,14 +252,14 @@ static rush_tensor *scatter_reduce(const rush_call *c) {
     if (reducer == MEAN || !a->include_self) {
         rush_dims shape;
         rush_tensor *distinct = without_repeats(index, t, dim_of(c), &shape);
-        counts = rush_scatter_sum(rush_zeros_with(rush_ints_of(&shape), RUSH_INT64), a->dim, distinct,
-                                  rush_expand_as(rush_ones_with((rush_ints){0}, RUSH_INT64), distinct));
+        counts = rush_prim_scatter_add(rush_zeros_with(rush_ints_of(&shape), RUSH_INT64), a->dim, distinct,
+                                       rush_expand_as(rush_ones_with((rush_ints){0}, RUSH_INT64), distinct));
     }
     if (!a->include_self) t = rush_masked_fill(t, rush_gt(counts, rush_integer(0)), identity_of(reducer, t->dtype));
-    if (reducer != RUSH_SUM && reducer != MEAN) return rush_scatter_combine(t, a->dim, index, source, reducer);
-    t = rush_scatter_sum(t, a->dim, index, source);
+    if (reducer != RUSH_SUM && reducer != MEAN) return rush_prim_scatter_reduce(t, a->dim, index, source, reducer);
+    t = rush_prim_scatter_add(t, a->dim, index, source);
     if (reducer == RUSH_SUM) return t;
-    counts = (a->include_self ? rush_plus : rush_clamp_min)(counts, rush_integer(1));
+    counts = (a->include_self ? rush_prim_add : rush_clamp_min)(counts, rush_integer(1));
     return rush_cast((rush_is_inexact(c->in[0]->dtype) ? rush_true_divide : rush_floor_divide)(t, counts),
                      c->in[0]->dtype);
 }
@@ -320,7 +321,8 @@ static rush_tensor *take_along_dim(const rush_call *c) {
     shape.items[d] = other.items[d] = 1;
     if (!rush_broadcast(&shape, rush_ints_of(&other))) return NULL;
     shape.items[d] = -1;
-    index = rush_choose(rush_plus(index, rush_integer(rush_length(t, d))), index, rush_lt(index, rush_integer(0)));
+    index =
+        rush_prim_where(rush_prim_add(index, rush_integer(rush_length(t, d))), index, rush_lt(index, rush_integer(0)));
     return rush_gather(rush_expand(t, rush_ints_of(&shape)), d, rush_expand(index, rush_ints_of(&shape)));
 }
 static bool take_along_dim_cut(const rush_call *c, rush_cut *cut) {

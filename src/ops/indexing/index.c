@@ -14,7 +14,7 @@ typedef struct {
 } picking;
 
 static picking picking_of(const rush_call *c) {
-    take_at_attrs a;  // all three have these attributes
+    prim_index_attrs a;  // all three have these attributes
     memcpy(&a, c->attrs, sizeof a);
     int fixed = c->op->schema->inputs;
     return (picking){c->in[0], {c->in + fixed, c->n_in - fixed}, (int)a.dim, a.wraps};
@@ -111,7 +111,7 @@ static rush_tensor *picking_batch(const rush_batch *b) {
     while (varies && in[fixed] && in[fixed]->ndim <= positions.count) in[fixed] = rush_unsqueeze(in[fixed], -1);
     for (int i = fixed; i < b->n_in; i++) in[i + varies] = rush_aligned(b, i, positions.count);
     return rush_movedim(
-        rush_invoke(&(rush_call){b->op, in, b->n_in + varies, &(take_at_attrs){p.dim + !varies, p.wraps}}), place,
+        rush_invoke(&(rush_call){b->op, in, b->n_in + varies, &(prim_index_attrs){p.dim + !varies, p.wraps}}), place,
         front);
 }
 
@@ -121,16 +121,16 @@ static void move_picked(const rush_op *op, picking p, rush_tensor *indexed, rush
     rush_dims positions, shape;
     index_shape(&positions, p);
     const int64_t count = rush_product(positions.items, positions.count);
-    const bool takes = op == &rush_op_take_at;
+    const bool takes = op == &rush_op_prim_index;
     if (!rush_is_large(count) || rush_product(indexed->shape, p.dim) > 1 ||
-        (op == &rush_op_add_at && rush_is_narrow(indexed))) {
+        (op == &rush_op_prim_index_add && rush_is_narrow(indexed))) {
         rush_places places;
         picked_shape(&shape, p);
         if (!rush_product(shape.items, shape.count) || !find_places(&places, p, indexed)) return;
         if (!takes && (picked->numel != rush_product(shape.items, shape.count) || !picked->contiguous))
             picked = rush_copy_data(rush_new_buffer(rush_ints_of(&shape), indexed->dtype), picked);
         if (takes) rush_take_blocks(picked, indexed, &places);
-        else rush_put_blocks(indexed, picked, &places, op == &rush_op_add_at);
+        else rush_put_blocks(indexed, picked, &places, op == &rush_op_prim_index_add);
         return;
     }
     int d = 0;
@@ -167,7 +167,7 @@ static bool order_like_operands(int64_t *strides, rush_ints shape, picking p) {
 }
 
 // Indexing, which wraps, follows its operands' order of dimensions. The other ops give a contiguous result.
-static bool take_at_shape(const rush_call *c) {
+static bool prim_index_shape(const rush_call *c) {
     const picking p = picking_of(c);
     rush_dims shape;
     int64_t strides[RUSH_MAX_DIMS];
@@ -191,7 +191,7 @@ static rush_tensor *with_tail_like(rush_tensor *t, int first, const rush_tensor 
     return rush_relayout(t, (rush_ints){shape, t->ndim}, strides, t->offset);
 }
 
-static void take_at_run(const rush_call *c) {
+static void index_run(const rush_call *c) {
     picking p = picking_of(c);
     rush_tensor *out = c->out[0];
     if (!out->contiguous) {  // as for channels-last images, whose blocks are whole once their dimensions are in order
@@ -203,14 +203,14 @@ static void take_at_run(const rush_call *c) {
     if (!rush_pending()) move_picked(c->op, p, p.t, packed);
     if (packed != out) rush_copy_data(out, packed);
 }
-static rush_tensor *take_at_vjp(const rush_pullback *p, int input) {
-    const take_at_attrs *a = p->attrs;
+static rush_tensor *index_vjp(const rush_pullback *p, int input) {
+    const prim_index_attrs *a = p->attrs;
     // Under vmap the indices may have a batch that the zeros lack, so the result can't be made in place.
-    return (rush_thread.level ? rush_add_at : rush_add_at_)(rush_input_zeros(p, input), p->grad, saved_indices(p),
-                                                            a->dim, a->wraps);
+    return (rush_thread.level ? rush_prim_index_add : rush_prim_index_add_)(rush_input_zeros(p, input), p->grad,
+                                                                            saved_indices(p), a->dim, a->wraps);
 }
-RUSH_OP(take_at, "take_at(Tensor input, Tensor[] indices, int dim, bool wraps) [private]", .node = "IndexBackward0",
-        .shape = take_at_shape, .check = check_indices, .run = take_at_run, .vjp = take_at_vjp,
+RUSH_OP(prim_index, "index(Tensor input, Tensor[] indices, int dim, bool wraps) [private]", .node = "IndexBackward0",
+        .shape = prim_index_shape, .check = check_indices, .run = index_run, .vjp = index_vjp,
         .saves = {RUSH_INS_FROM(1)}, .linear = RUSH_IN(0), .batch = picking_batch);
 
 // ---- Writing
@@ -227,28 +227,30 @@ static bool write_shape(const rush_call *c) {
 static void write_run(const rush_call *c) {
     rush_dims shape;
     picked_shape(&shape, picking_of(c));
-    if (c->op == &rush_op_add_at && rush_should_widen(c->out[0], rush_product(shape.items, shape.count)))
+    if (c->op == &rush_op_prim_index_add && rush_should_widen(c->out[0], rush_product(shape.items, shape.count)))
         rush_run_widened(c);
     else if (rush_copy_data(c->out[0], c->in[0])) move_picked(c->op, picking_of(c), c->out[0], c->in[1]);
 }
 
-static rush_tensor *put_at_vjp(const rush_pullback *p, int input) {
-    const put_at_attrs *a = p->attrs;
-    if (input == 1) return rush_take_at(p->grad, saved_indices(p), a->dim, a->wraps);
-    return rush_put_at(p->grad, rush_new_zeros(p->grad, (rush_ints){0}), saved_indices(p), a->dim, a->wraps);
+static rush_tensor *index_put_vjp(const rush_pullback *p, int input) {
+    const prim_index_put_attrs *a = p->attrs;
+    if (input == 1) return rush_prim_index(p->grad, saved_indices(p), a->dim, a->wraps);
+    return rush_prim_index_put(p->grad, rush_new_zeros(p->grad, (rush_ints){0}), saved_indices(p), a->dim, a->wraps);
 }
-RUSH_OP(put_at, "put_at(Tensor input, Tensor values, Tensor[] indices, int dim, bool wraps) [private inplace]",
+RUSH_OP(prim_index_put,
+        "index_put(Tensor input, Tensor values, Tensor[] indices, int dim, bool wraps) [private inplace]",
         .node = "IndexPutBackward0", .shape = write_shape, .check = check_indices, .run = write_run,
-        .works_inplace = true, .vjp = put_at_vjp, .saves = {RUSH_INS_FROM(2), RUSH_INS_FROM(2)},
+        .works_inplace = true, .vjp = index_put_vjp, .saves = {RUSH_INS_FROM(2), RUSH_INS_FROM(2)},
         .linear = RUSH_IN(0) | RUSH_IN(1), .batch = picking_batch);
 
-static rush_tensor *add_at_vjp(const rush_pullback *p, int input) {
-    const add_at_attrs *a = p->attrs;
-    return input == 1 ? rush_take_at(p->grad, saved_indices(p), a->dim, a->wraps) : p->grad;
+static rush_tensor *index_add_vjp(const rush_pullback *p, int input) {
+    const prim_index_add_attrs *a = p->attrs;
+    return input == 1 ? rush_prim_index(p->grad, saved_indices(p), a->dim, a->wraps) : p->grad;
 }
-RUSH_OP(add_at, "add_at(Tensor input, Tensor values, Tensor[] indices, int dim, bool wraps) [private inplace]",
+RUSH_OP(prim_index_add,
+        "index_add(Tensor input, Tensor values, Tensor[] indices, int dim, bool wraps) [private inplace]",
         .node = "IndexPutBackward0", .shape = write_shape, .check = check_indices, .run = write_run, .widens = true,
-        .works_inplace = true, .vjp = add_at_vjp, .saves = {0, RUSH_INS_FROM(2)}, .linear = RUSH_IN(0) | RUSH_IN(1),
+        .works_inplace = true, .vjp = index_add_vjp, .saves = {0, RUSH_INS_FROM(2)}, .linear = RUSH_IN(0) | RUSH_IN(1),
         .batch = picking_batch, .widens_itself = true);
 
 // ---- Along one dimension
@@ -265,7 +267,7 @@ static rush_tensor *index_select(const rush_call *c) {
     rush_tensor *t = c->in[0], *index = c->in[1];
     int d = listed_dim(t, ((const index_select_attrs *)c->attrs)->dim, index);
     if (d < 0) return NULL;
-    rush_tensor *result = rush_take_at(t->ndim ? t : rush_flatten(t), RUSH_LIST(rush_flatten(index)), d, false);
+    rush_tensor *result = rush_prim_index(t->ndim ? t : rush_flatten(t), RUSH_LIST(rush_flatten(index)), d, false);
     return t->ndim ? result : rush_view_as(result, t);
 }
 RUSH_OP(index_select, "index_select(Tensor input, int dim, Tensor index)", .node = "IndexSelectBackward0",
@@ -279,14 +281,14 @@ static rush_tensor *write_along(const rush_call *c, const rush_op *op, int64_t d
     rush_dims shape;
     rush_set_dims(&shape, rush_shape_of(t));
     shape.items[d] = index->numel;
-    if (!fills && op == &rush_op_put_at && !source->ndim && index->numel == 1 && t->ndim == 1)
+    if (!fills && op == &rush_op_prim_index_put && !source->ndim && index->numel == 1 && t->ndim == 1)
         source = rush_flatten(source);
     if (!source) return NULL;
     if (!fills && t->ndim &&
         !RUSH_REQUIRE(rush_same_ints(rush_ints_of(&shape), rush_shape_of(source)),
                       "the source must have shape %s, not %s", RUSH_SHOW(rush_ints_of(&shape)), RUSH_SHAPE(source)))
         return NULL;
-    put_at_attrs attrs = {d, fills};
+    prim_index_put_attrs attrs = {d, fills};
     if (t->ndim)
         return rush_finish(c, op, RUSH_LIST(fills ? t : rush_contiguous_start(c), source, rush_flatten(index)), &attrs);
     return rush_view_as(
@@ -294,14 +296,14 @@ static rush_tensor *write_along(const rush_call *c, const rush_op *op, int64_t d
 }
 
 static rush_tensor *index_add(const rush_call *c) {
-    return write_along(c, &rush_op_add_at, ((const index_add_attrs *)c->attrs)->dim,
+    return write_along(c, &rush_op_prim_index_add, ((const index_add_attrs *)c->attrs)->dim,
                        c->in[3] ? rush_mul(c->in[2], rush_cast(c->in[3], c->in[2]->dtype)) : c->in[2], false);
 }
 RUSH_OP(index_add, "index_add(Tensor input, int dim, Tensor index, Tensor source, *, Scalar? alpha=None) [inplace]",
         .node = "IndexAddBackward0", .compose = index_add, .works_inplace = true);
 
 static rush_tensor *index_copy(const rush_call *c) {
-    return write_along(c, &rush_op_put_at, ((const index_copy_attrs *)c->attrs)->dim, c->in[2], false);
+    return write_along(c, &rush_op_prim_index_put, ((const index_copy_attrs *)c->attrs)->dim, c->in[2], false);
 }
 RUSH_OP(index_copy, "index_copy(Tensor input, int dim, Tensor index, Tensor source) [inplace]",
         .node = "IndexCopyBackward0", .compose = index_copy, .works_inplace = true);
@@ -310,7 +312,7 @@ static rush_tensor *index_fill(const rush_call *c) {
     if (!rush_require_dims("the value", c->in[2], 0) || !rush_require_fits(c->in[2], c->in[0]->dtype)) return NULL;
     int64_t dim = ((const index_fill_attrs *)c->attrs)->dim;
     rush_tensor *t = c->in[0], *value = rush_cast(c->in[2], t->dtype);
-    if (!rush_may_differentiate(value)) return write_along(c, &rush_op_put_at, dim, value, true);
+    if (!rush_may_differentiate(value)) return write_along(c, &rush_op_prim_index_put, dim, value, true);
     // A mask counts each position once in the value's gradient, however often it is listed.
     rush_tensor *mask =
         rush_index_fill(rush_zeros_like_with(t, RUSH_BOOL, RUSH_PRESERVE_FORMAT), dim, c->in[1], rush_boolean(true));
@@ -320,7 +322,7 @@ RUSH_OP(index_fill, "index_fill(Tensor input, int dim, Tensor index, Operand val
         .node = "IndexFillBackward0", .compose = index_fill, .works_inplace = true);
 
 static rush_tensor *take(const rush_call *c) {
-    return rush_take_at(rush_flatten(c->in[0]), RUSH_LIST(rush_contiguous(c->in[1])), 0, true);
+    return rush_prim_index(rush_flatten(c->in[0]), RUSH_LIST(rush_contiguous(c->in[1])), 0, true);
 }
 RUSH_OP(take, "take(Tensor input, Tensor index)", .node = "TakeBackward0", .compose = take,
         .out_rules = RUSH_OUT_APART | RUSH_OUT_SAME_DTYPE);
@@ -329,12 +331,12 @@ static rush_tensor *embedding(const rush_call *c) {
     int64_t padding = ((const embedding_attrs *)c->attrs)->padding_idx;
     rush_tensor *index = c->in[0], *table = c->in[1];
     if (!rush_require_dims("the weight", table, 2) || !rush_require_index_dtype(index, RUSH_RUNTIME_ERROR)) return NULL;
-    rush_tensor *rows = rush_take_at(table, RUSH_LIST(index), 0, false);
+    rush_tensor *rows = rush_prim_index(table, RUSH_LIST(index), 0, false);
     if (padding == RUSH_NONE || !rush_require_index(padding, -table->shape[0], table->shape[0], 0, RUSH_INDEX_ERROR) ||
         !rush_may_differentiate(rows))
         return rows;
     rush_tensor *learns = rush_ne(index, rush_integer(padding < 0 ? padding + table->shape[0] : padding));
-    return rush_choose(rows, rush_detach(rows), rush_unsqueeze(learns, -1));
+    return rush_prim_where(rows, rush_detach(rows), rush_unsqueeze(learns, -1));
 }
 RUSH_OP(embedding, "embedding(Tensor input, Tensor weight, int? padding_idx=None) [functional]",
         .node = "EmbeddingBackward0", .compose = embedding);

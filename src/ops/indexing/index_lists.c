@@ -2,26 +2,26 @@
 #include "call/common.h"
 
 // Row by row, each as a run of columns, so that the work is that of the result and not of the matrix.
-static int64_t row_length(const triangle_positions_attrs *a, int64_t row) {
+static int64_t row_length(const triangle_indices_attrs *a, int64_t row) {
     int64_t below = rush_larger(rush_smaller(row + a->offset + a->lower, a->columns), 0);
     return a->lower ? below : a->columns - below;
 }
-static bool triangle_positions_shape(const rush_call *c) {
-    const triangle_positions_attrs *a = c->attrs;
+static bool triangle_indices_shape(const rush_call *c) {
+    const triangle_indices_attrs *a = c->attrs;
     int64_t count = 0;
     for (int64_t row = 0; row < a->rows; row++) count += row_length(a, row);
     return rush_give(c, rush_new(RUSH_INTS(2, count), NULL, RUSH_INT64));
 }
-static void triangle_positions_run(const rush_call *c) {
-    const triangle_positions_attrs *a = c->attrs;
+static void triangle_indices_run(const rush_call *c) {
+    const triangle_indices_attrs *a = c->attrs;
     int64_t *rows = rush_write(c->out[0]), *columns = rows + c->out[0]->shape[1];
     for (int64_t row = 0; row < a->rows; row++) {
         const int64_t length = row_length(a, row), first = a->lower ? 0 : a->columns - length;
         for (int64_t j = 0; j < length; j++) *rows++ = row, *columns++ = first + j;
     }
 }
-RUSH_OP(triangle_positions, "triangle_positions(int rows, int columns, int offset, bool lower) [private]",
-        .shape = triangle_positions_shape, .run = triangle_positions_run);
+RUSH_OP(triangle_indices, "triangle_indices(int rows, int columns, int offset, bool lower) [private]",
+        .shape = triangle_indices_shape, .run = triangle_indices_run);
 
 static rush_tensor *triangle_indices(const rush_call *c, bool lower) {
     const tril_indices_attrs *a = c->attrs;
@@ -29,7 +29,7 @@ static rush_tensor *triangle_indices(const rush_call *c, bool lower) {
                       "row and col must be non-negative and below 2^31, not %" PRId64 " and %" PRId64, a->row, a->col))
         return NULL;
     int64_t offset = rush_larger(rush_smaller(a->offset, a->col), -a->row);
-    return rush_to(rush_triangle_positions(a->row, a->col, offset, lower), a->dtype);
+    return rush_to(rush_triangle_indices(a->row, a->col, offset, lower), a->dtype);
 }
 
 static rush_tensor *tril_indices(const rush_call *c) { return triangle_indices(c, true); }
@@ -65,9 +65,9 @@ static rush_tensor *nonzero_static(const rush_call *c) {
     rush_tensor *t = c->in[0], *filler = rush_integer(a->fill_value);
     if (!t->numel || !t->ndim) return rush_full(RUSH_INTS(a->size, t->ndim), filler);
     rush_tensor *places =
-        rush_search_rows(rush_cumsum(rush_flatten(rush_cast(t, RUSH_BOOL)), 0), rush_positions(a->size), true);
+        rush_prim_searchsorted(rush_cumsum(rush_flatten(rush_cast(t, RUSH_BOOL)), 0), rush_positions(a->size), true);
     rush_tensor *found = rush_unsqueeze(rush_lt(places, rush_integer(t->numel)), 1);
-    return rush_choose(rush_stack_with(rush_unravel_index(places, rush_shape_of(t)), 1), filler, found);
+    return rush_prim_where(rush_stack_with(rush_unravel_index(places, rush_shape_of(t)), 1), filler, found);
 }
 RUSH_OP(nonzero_static, "nonzero_static(Tensor input, *, int size, int fill_value=-1, |)", .takes_complex = true,
         .compose = nonzero_static);

@@ -75,7 +75,7 @@ static rush_tensor *scatter_by_list(rush_tensor *t, rush_tensor *mask, rush_tens
     rush_tensor *places = rush_flatten(rush_nonzero(rush_flatten(mask))),
                 *result = rush_clone_with(t, RUSH_CONTIGUOUS_FORMAT);
     if (rush_pending() || !require_enough(source, places->numel)) return NULL;
-    rush_put_at_(rush_flatten(result), rush_slice(source, 0, 0, places->numel), RUSH_LIST(places), 0, false);
+    rush_prim_index_put_(rush_flatten(result), rush_slice(source, 0, 0, places->numel), RUSH_LIST(places), 0, false);
     return result;
 }
 
@@ -95,7 +95,7 @@ static rush_tensor *masked_scatter(const rush_call *c) {
         counts->numel && !mask->batched && rush_may_read_values() ? rush_item_int(rush_select(counts, 0, -1)) : 0;
     if (!require_enough(source, needed)) return NULL;
     source = rush_cat(RUSH_LIST(rush_new_zeros(source, RUSH_INTS(1)), source));
-    return rush_contiguous(rush_choose(rush_view_as(rush_index_select(source, 0, counts), t), t, mask));
+    return rush_contiguous(rush_prim_where(rush_view_as(rush_index_select(source, 0, counts), t), t, mask));
 }
 RUSH_OP(masked_scatter, "masked_scatter(Tensor input, Tensor mask, Tensor source) [inplace]",
         .node = "MaskedScatterBackward0", .takes_complex = true, .compose = masked_scatter);
@@ -108,8 +108,8 @@ static rush_tensor *put(const rush_call *c) {
     bool adds = ((const put_attrs *)c->attrs)->accumulate;
     rush_tensor *in[] = {rush_flatten(t), rush_flatten(source), rush_flatten(index)};
     const bool in_place = c->dest == t && t->contiguous && rush_is_plain_eager() && !rush_must_record(c);
-    rush_tensor *flat = rush_invoke(&(rush_call){adds ? &rush_op_add_at : &rush_op_put_at, in, 3,
-                                                 &(put_at_attrs){0, true}, in_place ? in[0] : NULL});
+    rush_tensor *flat = rush_invoke(&(rush_call){adds ? &rush_op_prim_index_add : &rush_op_prim_index_put, in, 3,
+                                                 &(prim_index_put_attrs){0, true}, in_place ? in[0] : NULL});
     return in_place ? t : rush_ordered_like(rush_view_as(flat, t), t);
 }
 RUSH_OP(put, "put(Tensor input, Tensor index, Tensor source, bool accumulate=False) [inplace]", .node = "PutBackward0",

@@ -144,7 +144,7 @@ rush_tensor *rush_index(rush_tensor *t, rush_key key) {
     selection s;
     rush_tensor *result = NULL;
     if (apply_key(&s, t, key, true))
-        result = s.count       ? rush_take_at(s.view, (rush_list){s.indices, s.count}, s.dims[0], true)
+        result = s.count       ? rush_prim_index(s.view, (rush_list){s.indices, s.count}, s.dims[0], true)
                  : s.view == t ? rush_view_as(t, t)
                                : s.view;
     rush_end_op(outer);
@@ -169,8 +169,9 @@ static void assign(rush_tensor *t, rush_key key, rush_tensor *value, bool accumu
 
     if (!s.count) accumulate ? rush_add_(s.view, value) : rush_copy_(s.view, value);
     else
-        (accumulate ? rush_add_at_ : rush_put_at_)(s.view, rush_dim(value) ? value : rush_cast(value, t->dtype),
-                                                   (rush_list){s.indices, s.count}, s.dims[0], true);
+        (accumulate ? rush_prim_index_add_ : rush_prim_index_put_)(s.view,
+                                                                   rush_dim(value) ? value : rush_cast(value, t->dtype),
+                                                                   (rush_list){s.indices, s.count}, s.dims[0], true);
 }
 
 bool rush_assign(rush_tensor *t, rush_key key, rush_tensor *value) {

@@ -152,17 +152,18 @@ static bool refuse(rush_failure failure, const char *where, int64_t info) {
                      where);
 }
 
-static bool confirm_shape(const rush_call *c) { return rush_give(c, rush_new_like(c->in[0])); }
-static bool confirm_check(const rush_call *c) {
+static bool linalg_check_errors_shape(const rush_call *c) { return rush_give(c, rush_new_like(c->in[0])); }
+static bool linalg_check_errors_check(const rush_call *c) {
     const int64_t *info = rush_packed_data(c->in[0], RUSH_INT64);
     for (int64_t i = 0; !rush_pending() && i < c->in[0]->numel; i++) {
         if (!info[i]) continue;
         char where[48] = "";
         if (c->in[0]->ndim) snprintf(where, sizeof where, "(batch element %" PRId64 ") ", i);
-        return refuse((rush_failure)((const confirm_attrs *)c->attrs)->failure, where, info[i]);
+        return refuse((rush_failure)((const linalg_check_errors_attrs *)c->attrs)->failure, where, info[i]);
     }
     return !rush_pending();
 }
-static void confirm_run(const rush_call *c) { rush_zero_data(c->out[0]); }
-RUSH_OP(confirm, "confirm(Tensor info, int failure) [private]", .shape = confirm_shape, .check = confirm_check,
-        .run = confirm_run, .batch = rush_batch_of_problems);
+static void linalg_check_errors_run(const rush_call *c) { rush_zero_data(c->out[0]); }
+RUSH_OP(linalg_check_errors, "_linalg_check_errors(Tensor info, int failure) [private]",
+        .shape = linalg_check_errors_shape, .check = linalg_check_errors_check, .run = linalg_check_errors_run,
+        .batch = rush_batch_of_problems);

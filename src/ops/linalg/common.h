@@ -2,7 +2,7 @@
 //
 // A primitive here takes operands that all have the same batch dimensions, and gives column-major matrices, as
 // LAPACK and PyTorch do. If it can fail, its last result is an int32 `info` for each matrix: 0, or what went wrong.
-// The public op then passes that to rush_confirm, which raises the error.
+// The public op then passes that to rush_linalg_check_errors, which raises the error.
 #pragma once
 
 #include "call/batching.h"
@@ -21,7 +21,7 @@ enum { RUSH_NOT_FINITE = -1 };  // an `info`
 
 // `result`, if every `info` is 0.
 static inline rush_tensor *rush_confirmed(rush_tensor *result, rush_tensor *info, rush_failure failure) {
-    return rush_confirm(info, failure) ? result : NULL;
+    return rush_linalg_check_errors(info, failure) ? result : NULL;
 }
 
 // ---- Arguments
@@ -70,10 +70,10 @@ void rush_give_other_tangent(const rush_call *c, int result, rush_tensor *tangen
 // ---- For formulas. A sum skips a term that is NULL.
 
 static inline rush_tensor *rush_plus_any(rush_tensor *a, rush_tensor *b) {
-    return a && b ? rush_plus(a, b) : a ? a : b;
+    return a && b ? rush_prim_add(a, b) : a ? a : b;
 }
 static inline rush_tensor *rush_minus_any(rush_tensor *a, rush_tensor *b) {
-    return !b ? a : a ? rush_minus(a, b) : rush_neg(b);
+    return !b ? a : a ? rush_prim_sub(a, b) : rush_neg(b);
 }
 static inline rush_tensor *rush_adjoint_times(rush_tensor *a, rush_tensor *b) {
     return rush_matmul(rush_adjoint(a), b);

@@ -78,7 +78,7 @@ static rush_tensor *cross(const rush_call *c) {
     rush_list x = rush_unbind_with(a, dim), y = rush_unbind_with(b, dim);
     for (int i = 0; i < 3; i++) {
         int j = (i + 1) % 3, k = (i + 2) % 3;
-        parts[i] = rush_minus(rush_mul(rush_at(x, j), rush_at(y, k)), rush_mul(rush_at(x, k), rush_at(y, j)));
+        parts[i] = rush_prim_sub(rush_mul(rush_at(x, j), rush_at(y, k)), rush_mul(rush_at(x, k), rush_at(y, j)));
     }
     return rush_stack_with((rush_list){parts, 3}, dim);
 }

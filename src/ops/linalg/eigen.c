@@ -52,16 +52,17 @@ void rush_decompose_each(void (*decompose)(const rush_problem *p), rush_workspac
 rush_tensor *rush_over_gaps(rush_tensor *t, rush_tensor *values) {
     int64_t n = rush_size(values, -1);
     rush_tensor *apart = rush_ne(rush_per_row(rush_positions(n)), rush_positions(n));
-    rush_tensor *gaps = rush_choose(rush_minus(rush_per_column(values), rush_per_row(values)), rush_integer(1), apart);
+    rush_tensor *gaps =
+        rush_prim_where(rush_prim_sub(rush_per_column(values), rush_per_row(values)), rush_integer(1), apart);
     return rush_zero_unless(apart, rush_true_divide(t, gaps));
 }
 
 void rush_require_no_phase(rush_tensor *slopes) {
     if (!rush_is_complex(rush_dtype_of(slopes))) return;
     slopes = rush_detach(slopes);
-    rush_tensor *allowed = rush_scale(rush_plus(rush_abs(slopes), rush_integer(1)), 0.01);
-    rush_confirm(rush_any_with(rush_gt(rush_abs(rush_imag(slopes)), allowed), RUSH_INTS(-1), false),
-                 RUSH_DEPENDS_ON_PHASE);
+    rush_tensor *allowed = rush_scale(rush_prim_add(rush_abs(slopes), rush_integer(1)), 0.01);
+    rush_linalg_check_errors(rush_any_with(rush_gt(rush_abs(rush_imag(slopes)), allowed), RUSH_INTS(-1), false),
+                             RUSH_DEPENDS_ON_PHASE);
 }
 
 // ---- Hermitian matrices. Without `vectors`, the second result is only the routine's scratch.
@@ -77,7 +78,7 @@ static bool hermitian_shape(const rush_call *c) {
 
 static void decompose_hermitian(const rush_problem *p) {
     const rush_workspace *w = p->context;
-    const hermitian_eigen_attrs *a = w->attrs;
+    const prim_linalg_eigh_attrs *a = w->attrs;
     const char *job = a->vectors ? "V" : "N", *triangle = a->upper ? "U" : "L";
     rush_work_arrays work = rush_work_arrays_of(p);
     if (rush_is_complex(p->dtype))
@@ -90,7 +91,7 @@ static void decompose_hermitian(const rush_problem *p) {
 
 // The other triangle may hold anything, even NaN.
 static void clear_other_triangle(const rush_problem *p) {
-    bool upper = ((const hermitian_eigen_attrs *)p->context)->upper;
+    bool upper = ((const prim_linalg_eigh_attrs *)p->context)->upper;
     int64_t size = rush_dtypes[p->dtype].size;
     for (int64_t j = 0; j < p->n; j++)
         memset((char *)p->data[0] + (j * p->n + (upper ? j + 1 : 0)) * size, 0, (upper ? p->n - j - 1 : j) * size);
@@ -109,8 +110,8 @@ static rush_tensor *hermitian_vjp(const rush_pullback *p, int input) {
     if (!p->grads[1]) return rush_times_adjoint(rush_mul(v, rush_per_column(p->grads[0])), v);
     rush_tensor *turn = rush_adjoint_times(v, p->grads[1]);
     rush_require_no_phase(rush_diagonals(turn));
-    rush_tensor *inner = rush_over_gaps(rush_scale(rush_minus(turn, rush_adjoint(turn)), 0.5), values);
-    if (p->grads[0]) inner = rush_plus(inner, rush_diag_embed(p->grads[0]));
+    rush_tensor *inner = rush_over_gaps(rush_scale(rush_prim_sub(turn, rush_adjoint(turn)), 0.5), values);
+    if (p->grads[0]) inner = rush_prim_add(inner, rush_diag_embed(p->grads[0]));
     return rush_matmul(v, rush_times_adjoint(inner, v));
 }
 static rush_tensor *hermitian_jvp(const rush_call *c, rush_tensor *const *tangents) {
@@ -118,7 +119,7 @@ static rush_tensor *hermitian_jvp(const rush_call *c, rush_tensor *const *tangen
     rush_give_other_tangent(c, 1, rush_matmul(v, rush_over_gaps(inner, c->out[0])));
     return rush_real(rush_diagonals(inner));
 }
-RUSH_OP(hermitian_eigen, "hermitian_eigen(Tensor a, bool upper, bool vectors) -> (values, vectors, info) [private]",
+RUSH_OP(prim_linalg_eigh, "linalg_eigh(Tensor a, bool upper, bool vectors) -> (values, vectors, info) [private]",
         .takes_complex = true, .node = "LinalgEighBackward0", .shape = hermitian_shape, .run = hermitian_run,
         .vjp = hermitian_vjp, .saves = {RUSH_OUT(0) | RUSH_OUT(1)}, .jvp = hermitian_jvp,
         .batch = rush_batch_of_problems);
@@ -134,7 +135,7 @@ static rush_tensor *eigh(const rush_call *c) {
     const char *triangle;  // the only attribute of both
     memcpy(&triangle, c->attrs, sizeof triangle);
     bool upper = RUSH_CHOICE("UPLO", triangle, RUSH_RUNTIME_ERROR, "L", "U", "l", "u") % 2;
-    return give(c, rush_hermitian_eigen(c->in[0], upper, needs_vectors(c)));
+    return give(c, rush_prim_linalg_eigh(c->in[0], upper, needs_vectors(c)));
 }
 RUSH_OP(linalg_eigh, "linalg_eigh(Tensor input, str UPLO='L') -> (eigenvalues, eigenvectors) [functional]",
         .takes_complex = true, .compose = eigh);
@@ -143,7 +144,7 @@ RUSH_OP(linalg_eigvalsh, "linalg_eigvalsh(Tensor input, str UPLO='L') [functiona
 
 // ---- Any square matrix. The results are complex, and without `vectors`, the second is empty.
 
-static bool wants_vectors(const void *attrs) { return ((const general_eigen_attrs *)attrs)->vectors; }
+static bool wants_vectors(const void *attrs) { return ((const prim_linalg_eig_attrs *)attrs)->vectors; }
 
 static bool general_shape(const rush_call *c) {
     const rush_tensor *a = c->in[0];
@@ -206,7 +207,7 @@ static rush_tensor *general_vjp(const rush_pullback *p, int input) {
     if (p->grads[1]) {
         rush_tensor *turn = rush_adjoint_times(v, p->grads[1]), *along = rush_diagonals(turn);
         rush_require_no_phase(along);
-        turn = rush_minus(turn, rush_mul(rush_adjoint_times(v, v), rush_per_column(rush_real(along))));
+        turn = rush_prim_sub(turn, rush_mul(rush_adjoint_times(v, v), rush_per_column(rush_real(along))));
         inner = rush_plus_any(inner, rush_over_gaps(turn, rush_conj(p->out[0])));
     }
     return left_divide(rush_adjoint(v), rush_times_adjoint(inner, v));
@@ -215,14 +216,14 @@ static rush_tensor *general_jvp(const rush_call *c, rush_tensor *const *tangents
     rush_tensor *v = c->out[1], *inner = left_divide(v, rush_matmul(rush_cast(tangents[0], v->dtype), v));
     rush_tensor *dv = rush_matmul(v, rush_over_gaps(inner, c->out[0]));
     rush_tensor *along = rush_real(rush_sum_along(rush_mul(rush_conj(v), dv), -2, true));
-    rush_give_other_tangent(c, 1, rush_minus(dv, rush_mul(v, along)));
+    rush_give_other_tangent(c, 1, rush_prim_sub(dv, rush_mul(v, along)));
     return rush_diagonals(inner);
 }
-RUSH_OP(general_eigen, "general_eigen(Tensor a, bool vectors) -> (values, vectors, info) [private]",
+RUSH_OP(prim_linalg_eig, "linalg_eig(Tensor a, bool vectors) -> (values, vectors, info) [private]",
         .takes_complex = true, .node = "LinalgEigBackward0", .shape = general_shape, .run = general_run,
         .vjp = general_vjp, .saves = {RUSH_OUT(0) | RUSH_OUT(1)}, .jvp = general_jvp, .batch = rush_batch_of_problems);
 
-static rush_tensor *eig(const rush_call *c) { return give(c, rush_general_eigen(c->in[0], needs_vectors(c))); }
+static rush_tensor *eig(const rush_call *c) { return give(c, rush_prim_linalg_eig(c->in[0], needs_vectors(c))); }
 RUSH_OP(linalg_eig, "linalg_eig(Tensor input) -> (eigenvalues, eigenvectors) [functional]", .takes_complex = true,
         .compose = eig);
 RUSH_OP(linalg_eigvals, "linalg_eigvals(Tensor input) [functional]", .takes_complex = true, .compose = eig);

@@ -26,7 +26,7 @@ static rush_tensor *approximate(const rush_call *c, rush_tensor *a, int64_t rank
 
 static rush_tensor *svd_lowrank(const rush_call *c) {
     const svd_lowrank_attrs *a = c->attrs;
-    return approximate(c, c->in[1] ? rush_minus(c->in[0], c->in[1]) : c->in[0], a->q == RUSH_NONE ? 6 : a->q,
+    return approximate(c, c->in[1] ? rush_prim_sub(c->in[0], c->in[1]) : c->in[0], a->q == RUSH_NONE ? 6 : a->q,
                        a->niter == RUSH_NONE ? 2 : a->niter);
 }
 RUSH_OP(svd_lowrank, "svd_lowrank(Tensor A, int? q=6, int? niter=2, Tensor? M=None) -> (U, S, V) [function]",
@@ -40,7 +40,7 @@ static rush_tensor *pca_lowrank(const rush_call *c) {
     if (!RUSH_CHECK(rank >= 0 && rank <= rush_order_of(t) && a->niter >= 0, RUSH_VALUE_ERROR,
                     "q must be from 0 to %" PRId64 ", and niter not negative", rush_order_of(t)))
         return NULL;
-    return approximate(c, a->center ? rush_minus(t, rush_mean_along(t, -2, true)) : t, rank, a->niter);
+    return approximate(c, a->center ? rush_prim_sub(t, rush_mean_along(t, -2, true)) : t, rank, a->niter);
 }
 RUSH_OP(pca_lowrank, "pca_lowrank(Tensor A, int? q=None, bool center=True, int niter=2) -> (U, S, V) [function]",
         .takes_complex = true, .compose = pca_lowrank);

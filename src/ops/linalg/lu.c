@@ -9,7 +9,7 @@
 static bool order_shape(const rush_call *c) {
     rush_dims shape;
     rush_set_dims(&shape, rush_shape_of(c->in[0]));
-    shape.items[shape.count - 1] = ((const pivot_order_attrs *)c->attrs)->rows;
+    shape.items[shape.count - 1] = ((const lu_permutation_attrs *)c->attrs)->rows;
     return rush_give(c, rush_new(rush_ints_of(&shape), NULL, RUSH_INT64));
 }
 static bool order_check(const rush_call *c) {
@@ -30,12 +30,12 @@ static void order_run(const rush_call *c) {
         }
     }
 }
-RUSH_OP(pivot_order, "pivot_order(Tensor pivots, int rows) [private]", .shape = order_shape, .check = order_check,
+RUSH_OP(lu_permutation, "lu_permutation(Tensor pivots, int rows) [private]", .shape = order_shape, .check = order_check,
         .run = order_run, .batch = rush_batch_of_problems);
 
 // Pᵀ t or, to `undo` that, P t.
 static rush_tensor *exchange_rows(rush_tensor *t, rush_tensor *pivots, bool undo) {
-    rush_tensor *order = rush_pivot_order(pivots, rush_size(t, -2));
+    rush_tensor *order = rush_lu_permutation(pivots, rush_size(t, -2));
     return rush_gather(t, -2, rush_expand_as(rush_per_row(undo ? rush_argsort(order) : order), t));
 }
 
@@ -80,7 +80,7 @@ static rush_tensor *joined(blocks b) {
 
 static rush_tensor *lower_factor(rush_tensor *lu) {
     int64_t m = rush_size(lu, -2), k = rush_smaller(m, rush_size(lu, -1));
-    return rush_plus(rush_tril_with(rush_some_columns(lu, 0, k), -1), rush_eye_with(m, k, rush_dtype_of(lu)));
+    return rush_prim_add(rush_tril_with(rush_some_columns(lu, 0, k), -1), rush_eye_with(m, k, rush_dtype_of(lu)));
 }
 
 // In the square, l⁻¹ da u⁻¹ = l⁻¹ dl + du u⁻¹, whose terms fill separate triangles. The rest is l⁻¹ a, or a u⁻¹.
@@ -91,9 +91,9 @@ static rush_tensor *factors_jvp(const rush_call *c, rush_tensor *const *tangents
     rush_tensor *dl = rush_matmul(lower_factor(f.square), rush_tril_with(sum, -1)),
                 *du = rush_matmul(rush_triu(sum), rush_triu(f.square));
     if (d.right)
-        d.right = rush_triangle_under(f.square, RUSH_UNIT_LOWER, rush_minus(d.right, rush_matmul(dl, f.right)));
-    if (d.below) d.below = rush_over_triangle(rush_minus(d.below, rush_matmul(f.below, du)), f.square, RUSH_UPPER);
-    d.square = rush_plus(dl, du);
+        d.right = rush_triangle_under(f.square, RUSH_UNIT_LOWER, rush_prim_sub(d.right, rush_matmul(dl, f.right)));
+    if (d.below) d.below = rush_over_triangle(rush_prim_sub(d.below, rush_matmul(f.below, du)), f.square, RUSH_UPPER);
+    d.square = rush_prim_add(dl, du);
     return joined(d);
 }
 static rush_tensor *factors_vjp(const rush_pullback *p, int input) {
@@ -101,25 +101,25 @@ static rush_tensor *factors_vjp(const rush_pullback *p, int input) {
     rush_tensor *back = rush_adjoint(f.square), *gl = g.square, *gu = g.square;
     if (g.right) {
         g.right = rush_triangle_under(back, RUSH_UNIT_UPPER, g.right);
-        gl = rush_minus(gl, rush_times_adjoint(g.right, f.right));
+        gl = rush_prim_sub(gl, rush_times_adjoint(g.right, f.right));
     }
     if (g.below) {
         g.below = rush_over_triangle(g.below, back, RUSH_LOWER);
-        gu = rush_minus(gu, rush_adjoint_times(f.below, g.below));
+        gu = rush_prim_sub(gu, rush_adjoint_times(f.below, g.below));
     }
-    rush_tensor *sum = rush_plus(rush_tril_with(rush_adjoint_times(lower_factor(f.square), gl), -1),
-                                 rush_triu(rush_times_adjoint(gu, rush_triu(f.square))));
+    rush_tensor *sum = rush_prim_add(rush_tril_with(rush_adjoint_times(lower_factor(f.square), gl), -1),
+                                     rush_triu(rush_times_adjoint(gu, rush_triu(f.square))));
     g.square = rush_over_triangle(rush_triangle_under(back, RUSH_UNIT_UPPER, sum), back, RUSH_LOWER);
     return exchange_rows(joined(g), p->out[1], true);
 }
-RUSH_OP(lu_factors, "lu_factors(Tensor a) -> (LU, pivots, info) [private]", .takes_complex = true,
-        .node = "LinalgLuFactorExBackward0", .shape = factors_shape, .run = factors_run, .vjp = factors_vjp,
-        .saves = {RUSH_OUT(0) | RUSH_OUT(1)}, .jvp = factors_jvp, .batch = rush_batch_of_problems);
+RUSH_OP(prim_linalg_lu_factor_ex, "linalg_lu_factor_ex(Tensor a) -> (LU, pivots, info) [private]",
+        .takes_complex = true, .node = "LinalgLuFactorExBackward0", .shape = factors_shape, .run = factors_run,
+        .vjp = factors_vjp, .saves = {RUSH_OUT(0) | RUSH_OUT(1)}, .jvp = factors_jvp, .batch = rush_batch_of_problems);
 
 static rush_list factors(rush_tensor *a, bool pivot, bool checked) {
     (void)RUSH_REQUIRE(pivot, "LU without pivoting is not implemented on the CPU");
-    rush_list results = rush_lu_factors(a);
-    if (checked) rush_confirm(rush_at(results, 2), RUSH_ZERO_PIVOT);
+    rush_list results = rush_prim_linalg_lu_factor_ex(a);
+    if (checked) rush_linalg_check_errors(rush_at(results, 2), RUSH_ZERO_PIVOT);
     return results;
 }
 
@@ -157,7 +157,8 @@ static rush_tensor *lu_unpack(const rush_call *c) {
         a->unpack_data ? rush_contiguous(rush_triu(rush_some_rows(lu, 0, rush_order_of(lu)))) : rush_nothing(lu->dtype);
     if (!a->unpack_pivots) return rush_nothing(lu->dtype);
     int64_t m = rush_rows_of(lu);
-    return rush_cast(rush_eq(rush_per_row(rush_positions(m)), rush_per_column(rush_pivot_order(pivots, m))), lu->dtype);
+    return rush_cast(rush_eq(rush_per_row(rush_positions(m)), rush_per_column(rush_lu_permutation(pivots, m))),
+                     lu->dtype);
 }
 RUSH_OP(
     lu_unpack,

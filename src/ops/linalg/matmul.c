@@ -20,7 +20,7 @@ static rush_tensor *product_jvp(const rush_call *c, rush_tensor *const *tangents
         rush_tensor *in[3] = {c->in[0], c->in[1], NULL};
         in[i] = tangents[i];
         rush_tensor *term = rush_invoke(&(rush_call){c->op, in, c->n_in});
-        total = total ? rush_plus(total, term) : term;
+        total = total ? rush_prim_add(total, term) : term;
     }
     return total;
 }
@@ -34,7 +34,7 @@ static bool make_worthwhile(rush_cut *cut, int64_t other_side, int64_t rows) {
 
 // ---- Batches of matrices
 
-static bool matrix_product_shape(const rush_call *c) {
+static bool mm_shape(const rush_call *c) {
     const rush_tensor *a = c->in[0], *b = c->in[1];
     rush_dims shape;
     rush_set_dims(&shape, (rush_ints){a->shape, a->ndim - 2});
@@ -50,21 +50,21 @@ static const int64_t *batch_offsets(const rush_tensor *t, const rush_tensor *out
     return out->ndim > 2 ? rush_offsets_of((rush_ints){out->shape, out->ndim - 2}, strides) : NULL;
 }
 
-static void matrix_product_run(const rush_call *c) {
+static void mm_run(const rush_call *c) {
     rush_tensor *a = c->in[0], *b = c->in[1], *out = c->out[0];
     int64_t m = out->shape[out->ndim - 2], n = out->shape[out->ndim - 1];
     rush_gemm g = {m, n, a->shape[a->ndim - 1], last_two_dims(a), last_two_dims(b), rush_write(out), .c_stride = n};
     rush_multiply(out->dtype, g, rush_product(out->shape, out->ndim - 2), batch_offsets(a, out), batch_offsets(b, out));
 }
 
-static rush_tensor *matrix_product_vjp(const rush_pullback *p, int input) {
-    return input == 0 ? rush_matrix_product(p->grad, rush_matrix_transpose(p->in[1]))
-                      : rush_matrix_product(rush_matrix_transpose(p->in[0]), p->grad);
+static rush_tensor *mm_vjp(const rush_pullback *p, int input) {
+    return input == 0 ? rush_prim_mm(p->grad, rush_matrix_transpose(p->in[1]))
+                      : rush_prim_mm(rush_matrix_transpose(p->in[0]), p->grad);
 }
-static rush_tensor *matrix_product_batch(const rush_batch *b) {
+static rush_tensor *mm_batch(const rush_batch *b) {
     return rush_matmul(rush_aligned(b, 0, b->sample_out[0]->ndim), rush_aligned(b, 1, b->sample_out[0]->ndim));
 }
-static bool matrix_product_cut(const rush_call *c, rush_cut *cut) {
+static bool mm_cut(const rush_call *c, rush_cut *cut) {
     const rush_tensor *a = c->in[0], *b = c->in[1];
     if (rush_cut_across(c, cut, RUSH_IN(0) | RUSH_IN(1), 3ull << (c->out[0]->ndim - 2)) && cut->step < cut->length)
         return true;
@@ -74,14 +74,13 @@ static bool matrix_product_cut(const rush_call *c, rush_cut *cut) {
     return rush_cut_across(c, cut, RUSH_IN(1), ~(1ull << (b->ndim - 1))) &&
            make_worthwhile(cut, a->shape[a->ndim - 2], 1);
 }
-RUSH_OP(matrix_product, "matrix_product(Tensor input, Tensor other) [private]", .node = "MmBackward0",
-        .shape = matrix_product_shape, .run = matrix_product_run, .widens = true, .vjp = matrix_product_vjp,
-        .saves = {RUSH_IN(1), RUSH_IN(0)}, .jvp = product_jvp, .batch = matrix_product_batch,
-        .cut = matrix_product_cut);
+RUSH_OP(prim_mm, "mm(Tensor input, Tensor other) [private]", .node = "MmBackward0", .shape = mm_shape, .run = mm_run,
+        .widens = true, .vjp = mm_vjp, .saves = {RUSH_IN(1), RUSH_IN(0)}, .jvp = product_jvp, .batch = mm_batch,
+        .cut = mm_cut);
 
 // ---- Rows times one matrix, plus a bias: input[..., k] weight[n, k] + bias[n]
 
-static bool affine_shape(const rush_call *c) {
+static bool addmm_shape(const rush_call *c) {
     const rush_tensor *x = c->in[0], *weight = c->in[1];
     rush_dims shape;
     rush_set_dims(&shape, rush_shape_of(x));
@@ -114,7 +113,7 @@ static void affine_of_few_narrow_rows(const rush_call *c) {
     rush_copy_data(c->out[0], out);
 }
 
-static void affine_run(const rush_call *c) {
+static void addmm_run(const rush_call *c) {
     if (rush_is_narrow(c->in[0])) {
         (has_few_narrow_rows(c) ? affine_of_few_narrow_rows : rush_run_widened)(c);
         return;
@@ -134,20 +133,20 @@ static rush_tensor *as_rows(rush_tensor *t) {
     return t->ndim == 2 ? t : rush_reshape(t, RUSH_INTS(rush_product(t->shape, t->ndim - 1), t->shape[t->ndim - 1]));
 }
 
-static rush_tensor *affine_vjp(const rush_pullback *p, int input) {
-    if (input == 0) return rush_affine(p->grad, rush_matrix_transpose(p->in[1]), NULL);
-    return input == 1 ? rush_matrix_product(rush_matrix_transpose(as_rows(p->grad)), as_rows(p->in[0])) : p->grad;
+static rush_tensor *addmm_vjp(const rush_pullback *p, int input) {
+    if (input == 0) return rush_prim_addmm(p->grad, rush_matrix_transpose(p->in[1]), NULL);
+    return input == 1 ? rush_prim_mm(rush_matrix_transpose(as_rows(p->grad)), as_rows(p->in[0])) : p->grad;
 }
-static rush_tensor *affine_batch(const rush_batch *b) {
-    if (!b->batched[1] && !b->batched[2]) return rush_affine(b->in[0], b->in[1], b->in[2]);
+static rush_tensor *addmm_batch(const rush_batch *b) {
+    if (!b->batched[1] && !b->batched[2]) return rush_prim_addmm(b->in[0], b->in[1], b->in[2]);
     const rush_tensor *x = b->sample_in[0];
     int64_t count = rush_product(x->shape, x->ndim - 1), depth = x->shape[x->ndim - 1];
     rush_tensor *rows =
         rush_reshape(b->in[0], b->batched[0] ? RUSH_INTS(b->size, count, depth) : RUSH_INTS(count, depth));
     rush_tensor *product = rush_matmul(rows, rush_matrix_transpose(b->in[1]));
-    return b->in[2] ? rush_plus(product, rush_aligned(b, 2, 2)) : product;
+    return b->in[2] ? rush_prim_add(product, rush_aligned(b, 2, 2)) : product;
 }
-static bool affine_cut(const rush_call *c, rush_cut *cut) {
+static bool prim_addmm_cut(const rush_call *c, rush_cut *cut) {
     const rush_tensor *x = c->in[0], *weight = c->in[1];
     const int64_t rows = x->numel / weight->shape[1];
     if (has_few_narrow_rows(c)) return false;
@@ -158,9 +157,9 @@ static bool affine_cut(const rush_call *c, rush_cut *cut) {
     cut->out[0] = x->ndim - 1;
     return make_worthwhile(cut, rows, 1);
 }
-RUSH_OP(affine, "affine(Tensor input, Tensor weight, Tensor? bias) [private]", .node = "AddmmBackward0",
-        .shape = affine_shape, .run = affine_run, .widens = true, .vjp = affine_vjp, .saves = {RUSH_IN(1), RUSH_IN(0)},
-        .jvp = product_jvp, .batch = affine_batch, .cut = affine_cut, .widens_itself = true);
+RUSH_OP(prim_addmm, "addmm(Tensor input, Tensor weight, Tensor? bias) [private]", .node = "AddmmBackward0",
+        .shape = addmm_shape, .run = addmm_run, .widens = true, .vjp = addmm_vjp, .saves = {RUSH_IN(1), RUSH_IN(0)},
+        .jvp = product_jvp, .batch = addmm_batch, .cut = prim_addmm_cut, .widens_itself = true);
 
 static const rush_op *select_linear(const rush_call *c) {
     const rush_tensor *x = c->in[0], *weight = c->in[1], *bias = c->in[2];
@@ -170,7 +169,7 @@ static const rush_op *select_linear(const rush_call *c) {
                       "input %s needs %" PRId64 " columns to match weight %s; these shapes cannot be multiplied",
                       RUSH_SHAPE(x), weight->shape[weight->ndim - 1], RUSH_SHAPE(weight)))
         return NULL;
-    return weight->ndim == 2 && (!bias || (bias->ndim == 1 && bias->numel == weight->shape[0])) ? &rush_op_affine
+    return weight->ndim == 2 && (!bias || (bias->ndim == 1 && bias->numel == weight->shape[0])) ? &rush_op_prim_addmm
                                                                                                 : NULL;
 }
 static rush_tensor *linear(const rush_call *c) {
@@ -188,14 +187,14 @@ static const rush_op *select_matmul(const rush_call *c) {
                       "shapes %s and %s cannot be multiplied: their inner sizes must match", RUSH_SHAPE(a),
                       RUSH_SHAPE(b)))
         return NULL;
-    return a->ndim >= 2 && (b->ndim > 2 || (a->ndim == 2 && b->ndim == 2)) ? &rush_op_matrix_product : NULL;
+    return a->ndim >= 2 && (b->ndim > 2 || (a->ndim == 2 && b->ndim == 2)) ? &rush_op_prim_mm : NULL;
 }
 // Against one matrix or vector, the batch is just more rows, and the gradient is one product and not a sum of many.
 static rush_tensor *matmul(const rush_call *c) {
     rush_tensor *a = c->in[0], *b = c->in[1];
-    if (b->ndim == 2) return rush_affine(a, rush_matrix_transpose(b), NULL);
-    if (b->ndim == 1) return rush_squeeze_with(rush_affine(a, rush_unsqueeze(b, 0), NULL), RUSH_INTS(-1));
-    return rush_squeeze_with(rush_matrix_product(rush_unsqueeze(a, 0), b), RUSH_INTS(-2));
+    if (b->ndim == 2) return rush_prim_addmm(a, rush_matrix_transpose(b), NULL);
+    if (b->ndim == 1) return rush_squeeze_with(rush_prim_addmm(a, rush_unsqueeze(b, 0), NULL), RUSH_INTS(-1));
+    return rush_squeeze_with(rush_prim_mm(rush_unsqueeze(a, 0), b), RUSH_INTS(-2));
 }
 RUSH_OP(matmul, "matmul(Tensor input, Tensor other)", .select = select_matmul, .compose = matmul);
 
@@ -226,7 +225,7 @@ static rush_tensor *add_product(const rush_call *c, int rank) {
     if (!rush_require_same_dtype(a, b) || !rush_require_same_dtype(a, start)) return NULL;
     if (!beta && !alpha && a->ndim == 2 && b->ndim == 2 && rank == 2 && a->shape[1] == b->shape[0] &&
         start->ndim == 1 && start->numel == b->shape[1])
-        return rush_affine(a, rush_t(b), start);
+        return rush_prim_addmm(a, rush_t(b), start);
     rush_tensor *product = product_of_ranks(rush_widen(a), rank, rush_widen(b), rank);
     if (!(start = rush_expand_as(start, product))) return NULL;
     const rush_dtype factor_dtype = rush_dtypes[a->dtype].compute;

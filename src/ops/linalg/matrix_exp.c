@@ -23,7 +23,7 @@ static rush_tensor *multiply(const batch *b, rush_tensor *out, rush_tensor *x, r
 }
 
 static void add_scaled(rush_tensor *total, rush_tensor *term, double factor) {
-    rush_compute(&rush_op_plus_scaled, total, RUSH_LIST(total, term, rush_number(factor)));
+    rush_compute(&rush_op_prim_add_scaled, total, RUSH_LIST(total, term, rush_number(factor)));
 }
 
 // Horner's rule in x⁴, whose coefficients are cubics in x.
@@ -36,7 +36,7 @@ static rush_tensor *taylor(const batch *b, rush_tensor *x, int degree) {
     for (int first = degree - 4; !rush_pending(); first -= 4) {
         for (int i = 3; i >= 1; i--) add_scaled(total, powers[i], coefficients[first + i]);
         rush_tensor *diagonal = rush_relayout(total, RUSH_INTS(b->count, b->n), (int64_t[]){b->n * b->n, b->n + 1}, 0);
-        rush_compute(&rush_op_plus, diagonal, RUSH_LIST(diagonal, rush_number(coefficients[first])));
+        rush_compute(&rush_op_prim_add, diagonal, RUSH_LIST(diagonal, rush_number(coefficients[first])));
         if (!first) break;
         rush_tensor *next = multiply(b, spare, total, powers[4], b->count);
         spare = total, total = next;
@@ -105,7 +105,7 @@ static rush_tensor *derivative(rush_tensor *a, rush_tensor *e) {
     int64_t n = rush_size(a, -1);
     rush_tensor *size = rush_sum_with(rush_abs(rush_detach(e)), RUSH_INTS(-2, -1), true, RUSH_AUTO);
     size = rush_clamp_min(size, rush_integer(1));
-    rush_tensor *whole = rush_real_matrix_exp(from_blocks(a, rush_true_divide(e, size), rush_zeros_like(a), a));
+    rush_tensor *whole = rush_prim_linalg_matrix_exp(from_blocks(a, rush_true_divide(e, size), rush_zeros_like(a), a));
     return rush_mul(rush_some_columns(rush_some_rows(whole, 0, n), n, 2 * n), size);
 }
 static rush_tensor *exponential_vjp(const rush_pullback *p, int input) {
@@ -114,7 +114,7 @@ static rush_tensor *exponential_vjp(const rush_pullback *p, int input) {
 static rush_tensor *exponential_jvp(const rush_call *c, rush_tensor *const *tangents) {
     return derivative(c->in[0], tangents[0]);
 }
-RUSH_OP(real_matrix_exp, "real_matrix_exp(Tensor a) [private]", .node = "LinalgMatrixExpBackward0",
+RUSH_OP(prim_linalg_matrix_exp, "linalg_matrix_exp(Tensor a) [private]", .node = "LinalgMatrixExpBackward0",
         .shape = exponential_shape, .run = exponential_run, .vjp = exponential_vjp, .saves = {RUSH_IN(0)},
         .jvp = exponential_jvp, .batch = rush_batch_of_problems);
 
@@ -122,10 +122,10 @@ RUSH_OP(real_matrix_exp, "real_matrix_exp(Tensor a) [private]", .node = "LinalgM
 static rush_tensor *matrix_exp(const rush_call *c) {
     rush_tensor *a = rush_widen(c->in[0]);
     if (!rush_require_square(a)) return NULL;
-    if (!rush_is_complex(a->dtype)) return rush_cast(rush_real_matrix_exp(a), c->in[0]->dtype);
+    if (!rush_is_complex(a->dtype)) return rush_cast(rush_prim_linalg_matrix_exp(a), c->in[0]->dtype);
     int64_t n = rush_rows_of(a);
     rush_tensor *x = rush_real(a), *y = rush_imag(a);
-    rush_tensor *left = rush_some_columns(rush_real_matrix_exp(from_blocks(x, rush_neg(y), y, x)), 0, n);
+    rush_tensor *left = rush_some_columns(rush_prim_linalg_matrix_exp(from_blocks(x, rush_neg(y), y, x)), 0, n);
     return rush_complex(rush_some_rows(left, 0, n), rush_some_rows(left, n, 2 * n));
 }
 RUSH_OP(linalg_matrix_exp, "linalg_matrix_exp(Tensor input) [functional]", .takes_complex = true,

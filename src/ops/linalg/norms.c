@@ -134,7 +134,7 @@ static rush_tensor *condition(rush_tensor *t, order o) {
     }
     rush_list inverse = rush_linalg_inv_ex(t);
     rush_tensor *product = rush_mul(norm_of_matrices(t, o), norm_of_matrices(rush_at(inverse, 0), o));
-    return rush_choose(product, rush_number(INFINITY), rush_eq(rush_at(inverse, 1), rush_integer(0)));
+    return rush_prim_where(product, rush_number(INFINITY), rush_eq(rush_at(inverse, 1), rush_integer(0)));
 }
 
 static rush_tensor *cond(const rush_call *c) {

@@ -44,22 +44,22 @@ static rush_tensor *corner(rush_tensor *t, int64_t rows, int64_t columns) {
 
 // ---- The reflections that make a matrix triangular
 
-static bool reflections_shape(const rush_call *c) {
+static bool geqrf_shape(const rush_call *c) {
     const rush_tensor *a = c->in[0];
     if (!rush_require_matrices(a) || !require_routines(a)) return false;
     c->out[0] = rush_new_matrices_like(a), c->out[1] = rush_new_vectors(a, rush_order_of(a), a->dtype);
     return !rush_pending();
 }
-static void reflections_run(const rush_call *c) {
+static void geqrf_run(const rush_call *c) {
     run(find_reflections, rush_copy_matrices(c->out[0], c->in[0]), c->out[1], 3);
 }
-RUSH_OP(reflections, "reflections(Tensor a) -> (a, tau) [private]", .takes_complex = true, .shape = reflections_shape,
-        .run = reflections_run, .batch = rush_batch_of_problems);
+RUSH_OP(prim_geqrf, "geqrf(Tensor a) -> (a, tau) [private]", .takes_complex = true, .shape = geqrf_shape,
+        .run = geqrf_run, .batch = rush_batch_of_problems);
 
 static rush_tensor *geqrf(const rush_call *c) {
     return RUSH_CHECK(!rush_is_recording() || !rush_needs_grad(c->in[0]), RUSH_NOT_IMPLEMENTED,
                       "there is no derivative; use linalg.qr, or detach() the input")
-               ? rush_give_all(c, rush_reflections(c->in[0]))
+               ? rush_give_all(c, rush_prim_geqrf(c->in[0]))
                : NULL;
 }
 RUSH_OP(geqrf, "geqrf(Tensor input) -> (a, tau)", .takes_complex = true, .compose = geqrf);
@@ -76,11 +76,11 @@ static bool require_reflections(const rush_tensor *a, const rush_tensor *tau) {
 // q b or qᴴ b. The reflections together are 1 - v t vᴴ, with t = (1 + diag(tau) triu(vᴴ v, 1))⁻¹ diag(tau).
 static rush_tensor *reflect(rush_tensor *a, rush_tensor *tau, rush_tensor *b, bool adjoint) {
     int64_t count = tau->shape[tau->ndim - 1];
-    rush_tensor *v =
-        rush_plus(rush_tril_with(rush_some_columns(a, 0, count), -1), rush_eye_with(rush_rows_of(a), count, a->dtype));
+    rush_tensor *v = rush_prim_add(rush_tril_with(rush_some_columns(a, 0, count), -1),
+                                   rush_eye_with(rush_rows_of(a), count, a->dtype));
     rush_tensor *t = rush_triangle_under(rush_mul(rush_per_row(tau), rush_adjoint_times(v, v)), RUSH_UNIT_UPPER,
                                          rush_diag_embed(tau));
-    return rush_minus(b, rush_matmul(v, rush_matmul(adjoint ? rush_adjoint(t) : t, rush_adjoint_times(v, b))));
+    return rush_prim_sub(b, rush_matmul(v, rush_matmul(adjoint ? rush_adjoint(t) : t, rush_adjoint_times(v, b))));
 }
 
 static bool require_tall_reflections(const rush_call *c) {
@@ -128,7 +128,7 @@ RUSH_OP(ormqr, "ormqr(Tensor input, Tensor input2, Tensor input3, bool left=True
 static bool factors_shape(const rush_call *c) {
     const rush_tensor *a = c->in[0];
     if (!rush_require_matrices(a)) return false;
-    int64_t inner = ((const qr_factors_attrs *)c->attrs)->complete ? rush_rows_of(a) : rush_order_of(a);
+    int64_t inner = ((const prim_linalg_qr_attrs *)c->attrs)->complete ? rush_rows_of(a) : rush_order_of(a);
     c->out[0] = rush_new_matrices(a, rush_rows_of(a), inner, a->dtype);
     c->out[1] = rush_new_matrices(a, inner, rush_columns_of(a), a->dtype);
     return !rush_pending() && require_routines(a) && require_routines(c->out[0]);
@@ -159,8 +159,8 @@ static bool require_unique(const rush_tensor *q, const rush_tensor *r) {
 
 // One triangle, plus the other reflected onto it, with a real diagonal.
 static rush_tensor *folded(rush_tensor *upper_from, rush_tensor *other) {
-    return rush_plus(rush_plus(rush_triu_with(upper_from, 1), rush_adjoint(other)),
-                     rush_diag_embed(rush_real(rush_diagonals(upper_from))));
+    return rush_prim_add(rush_prim_add(rush_triu_with(upper_from, 1), rush_adjoint(other)),
+                         rush_diag_embed(rush_real(rush_diagonals(upper_from))));
 }
 
 // With r square, qᴴ da r⁻¹ is the skew qᴴ dq plus the triangular dr r⁻¹. Any columns right of the square are qᴴ a.
@@ -171,10 +171,10 @@ static rush_tensor *factors_jvp(const rush_call *c, rush_tensor *const *tangents
     rush_tensor *square = rush_some_columns(r, 0, k);
     rush_tensor *scaled = rush_over_triangle(rush_some_columns(tangents[0], 0, k), square, RUSH_UPPER);
     rush_tensor *sum = rush_adjoint_times(q, scaled), *triangular = folded(sum, rush_tril_with(sum, -1));
-    rush_tensor *dq = rush_minus(scaled, rush_matmul(q, triangular)), *dr = rush_matmul(triangular, square);
+    rush_tensor *dq = rush_prim_sub(scaled, rush_matmul(q, triangular)), *dr = rush_matmul(triangular, square);
     if (n > k) {
         rush_tensor *rest =
-            rush_minus(rush_some_columns(tangents[0], k, n), rush_matmul(dq, rush_some_columns(r, k, n)));
+            rush_prim_sub(rush_some_columns(tangents[0], k, n), rush_matmul(dq, rush_some_columns(r, k, n)));
         dr = rush_cat_with(RUSH_LIST(dr, rush_adjoint_times(q, rest)), -1);
     }
     rush_give_other_tangent(c, 1, dr);
@@ -195,7 +195,7 @@ static rush_tensor *factors_vjp(const rush_pullback *p, int input) {
                                            rush_adjoint(square), RUSH_LOWER);
     return rest ? rush_cat_with(RUSH_LIST(grad, rest), -1) : grad;
 }
-RUSH_OP(qr_factors, "qr_factors(Tensor a, bool complete) -> (Q, R) [private]", .takes_complex = true,
+RUSH_OP(prim_linalg_qr, "linalg_qr(Tensor a, bool complete) -> (Q, R) [private]", .takes_complex = true,
         .node = "LinalgQrBackward0", .shape = factors_shape, .run = factors_run, .vjp = factors_vjp,
         .saves = {RUSH_OUT(0) | RUSH_OUT(1)}, .jvp = factors_jvp, .batch = rush_batch_of_problems);
 
@@ -204,17 +204,17 @@ static rush_tensor *linalg_qr(const rush_call *c) {
     int mode =
         RUSH_CHOICE("mode", ((const linalg_qr_attrs *)c->attrs)->mode, RUSH_RUNTIME_ERROR, "reduced", "complete", "r");
     rush_tensor *a = c->in[0];
-    if (mode != ONLY_R) return rush_give_all(c, rush_qr_factors(a, mode == COMPLETE));
+    if (mode != ONLY_R) return rush_give_all(c, rush_prim_linalg_qr(a, mode == COMPLETE));
     if (!rush_require_matrices(a)) return NULL;
     c->out[1] = rush_may_differentiate(a)
-                    ? rush_at(rush_qr_factors(a, false), 1)
-                    : rush_triu(rush_some_rows(rush_at(rush_reflections(a), 0), 0, rush_order_of(a)));
+                    ? rush_at(rush_prim_linalg_qr(a, false), 1)
+                    : rush_triu(rush_some_rows(rush_at(rush_prim_geqrf(a), 0), 0, rush_order_of(a)));
     return rush_nothing(a->dtype);
 }
 RUSH_OP(linalg_qr, "linalg_qr(Tensor A, str mode='reduced') -> (Q, R) [functional]", .takes_complex = true,
         .compose = linalg_qr);
 
 static rush_tensor *qr(const rush_call *c) {
-    return rush_give_all(c, rush_qr_factors(c->in[0], !((const qr_attrs *)c->attrs)->some));
+    return rush_give_all(c, rush_prim_linalg_qr(c->in[0], !((const qr_attrs *)c->attrs)->some));
 }
 RUSH_OP(qr, "qr(Tensor input, bool some=True) -> (Q, R)", .takes_complex = true, .compose = qr);

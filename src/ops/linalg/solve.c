@@ -13,13 +13,13 @@ enum { MATRIX, FACTORS, PIVOTS, RIGHT_SIDE };
 
 // Sets the first three inputs, and returns the factorization's info.
 static rush_tensor *factorize(rush_tensor **in, rush_tensor *a) {
-    rush_list results = rush_require_square(a) ? rush_lu_factors(rush_detach(a)) : (rush_list){0};
+    rush_list results = rush_require_square(a) ? rush_prim_linalg_lu_factor_ex(rush_detach(a)) : (rush_list){0};
     in[MATRIX] = a, in[FACTORS] = rush_at(results, 0), in[PIVOTS] = rush_at(results, 1);
     return rush_at(results, 2);
 }
 
 static rush_tensor *solved(rush_tensor *const *in, rush_tensor *b, bool adjoint) {
-    return rush_lu_solution(in[MATRIX], in[FACTORS], in[PIVOTS], b, adjoint);
+    return rush_prim_linalg_solve(in[MATRIX], in[FACTORS], in[PIVOTS], b, adjoint);
 }
 static rush_tensor *inverted(rush_tensor *const *in, bool adjoint) {
     return solved(in, rush_identities(in[MATRIX], rush_size(in[MATRIX], -1)), adjoint);
@@ -27,7 +27,7 @@ static rush_tensor *inverted(rush_tensor *const *in, bool adjoint) {
 
 // ---- a x = b, or aᴴ x = b
 
-static bool is_adjoint(const void *attrs) { return ((const lu_solution_attrs *)attrs)->adjoint; }
+static bool is_adjoint(const void *attrs) { return ((const prim_linalg_solve_attrs *)attrs)->adjoint; }
 
 static bool solution_shape(const rush_call *c) {
     const rush_tensor *b = c->in[RIGHT_SIDE];
@@ -80,7 +80,7 @@ static rush_tensor *solution_jvp(const rush_call *c, rush_tensor *const *tangent
     rush_tensor *da = tangents[MATRIX], *shift = da ? rush_matmul(adjoint ? rush_adjoint(da) : da, c->out[0]) : NULL;
     return solved(c->in, rush_minus_any(tangents[RIGHT_SIDE], shift), adjoint);
 }
-RUSH_OP(lu_solution, "lu_solution(Tensor a, Tensor factors, Tensor pivots, Tensor b, bool adjoint) [private]",
+RUSH_OP(prim_linalg_solve, "linalg_solve(Tensor a, Tensor factors, Tensor pivots, Tensor b, bool adjoint) [private]",
         SHARED_RULES, .node = "LinalgSolveExBackward0", .shape = solution_shape, .run = solution_run,
         .vjp_all = solution_vjp, .saves = {ALL_THREE | RUSH_OUT(0), [RIGHT_SIDE] = ALL_THREE}, .jvp = solution_jvp);
 
@@ -94,7 +94,7 @@ static rush_tensor *solve_ex(const rush_call *c) {
         !rush_require_system(matrix, b = is_vector ? rush_per_row(b) : b, a->left))
         return NULL;
     c->out[1] = factorize(in, matrix);
-    if (a->check_errors) rush_confirm(c->out[1], RUSH_SINGULAR);
+    if (a->check_errors) rush_linalg_check_errors(c->out[1], RUSH_SINGULAR);
     if (!rush_align_batches(&in[MATRIX], &b)) return NULL;
     in[FACTORS] = rush_with_batch_dims(in[FACTORS], rush_batch_of(b), 2);
     in[PIVOTS] = rush_with_batch_dims(in[PIVOTS], rush_batch_of(b), 1);
@@ -118,7 +118,7 @@ RUSH_OP(linalg_solve, "linalg_solve(Tensor A, Tensor B, *, bool left=True) [func
 static rush_tensor *inv_ex(const rush_call *c) {
     rush_tensor *in[3];
     c->out[1] = factorize(in, c->in[0]);
-    if (((const linalg_inv_ex_attrs *)c->attrs)->check_errors) rush_confirm(c->out[1], RUSH_SINGULAR);
+    if (((const linalg_inv_ex_attrs *)c->attrs)->check_errors) rush_linalg_check_errors(c->out[1], RUSH_SINGULAR);
     return rush_pending() ? NULL : inverted(in, false);
 }
 RUSH_OP(linalg_inv_ex, "linalg_inv_ex(Tensor A, *, bool check_errors=False) -> (inverse, info) [functional]",
@@ -175,9 +175,9 @@ static void run_on_factors(const rush_call *c, void (*find)(const rush_problem *
 static rush_tensor *per_matrix(rush_tensor *t) { return rush_per_row(rush_per_row(t)); }
 static rush_tensor *trace_of(rush_tensor *t) { return rush_sum_along(rush_diagonals(t), -1, false); }
 
-static bool determinant_shape(const rush_call *c) { return rush_give(c, rush_new_scalars(c->in[0], c->in[0]->dtype)); }
+static bool linalg_det_shape(const rush_call *c) { return rush_give(c, rush_new_scalars(c->in[0], c->in[0]->dtype)); }
 static void find_determinant(const rush_problem *p) { store(p->dtype, p->data[2], multiply_diagonal(p, NULL)); }
-static void determinant_run(const rush_call *c) { run_on_factors(c, find_determinant); }
+static void linalg_det_run(const rush_call *c) { run_on_factors(c, find_determinant); }
 
 // det(a) a⁻ᴴ has a limit at a singular matrix. A zero pivot is moved by a rounding error, which then cancels.
 static rush_tensor *cofactors(rush_tensor *const *in) {
@@ -186,58 +186,61 @@ static rush_tensor *cofactors(rush_tensor *const *in) {
     rush_tensor *diagonal = rush_diagonals(in[FACTORS]), *zero = rush_integer(0);
     rush_tensor *largest = rush_amax_with(rush_abs(diagonal), RUSH_INTS(-1), true);
     rush_tensor *nudge =
-        rush_scale(rush_choose(largest, rush_integer(1), rush_ne(largest, zero)), rush_epsilon(in[MATRIX]->dtype));
-    rush_tensor *factors = rush_plus(in[FACTORS], rush_diag_embed(rush_zero_unless(rush_eq(diagonal, zero), nudge)));
+        rush_scale(rush_prim_where(largest, rush_integer(1), rush_ne(largest, zero)), rush_epsilon(in[MATRIX]->dtype));
+    rush_tensor *factors =
+        rush_prim_add(in[FACTORS], rush_diag_embed(rush_zero_unless(rush_eq(diagonal, zero), nudge)));
     rush_tensor *nudged[] = {in[MATRIX], factors, in[PIVOTS]};
-    return rush_mul(inverted(nudged, true), per_matrix(rush_conj(rush_determinant(in[MATRIX], factors, in[PIVOTS]))));
+    return rush_mul(inverted(nudged, true),
+                    per_matrix(rush_conj(rush_prim_linalg_det(in[MATRIX], factors, in[PIVOTS]))));
 }
-static rush_tensor *determinant_vjp(const rush_pullback *p, int input) {
+static rush_tensor *linalg_det_vjp(const rush_pullback *p, int input) {
     return rush_mul(cofactors(p->in), per_matrix(p->grad));
 }
-static rush_tensor *determinant_jvp(const rush_call *c, rush_tensor *const *tangents) {
+static rush_tensor *linalg_det_jvp(const rush_call *c, rush_tensor *const *tangents) {
     return rush_sum_with(rush_mul(rush_conj(cofactors(c->in)), tangents[MATRIX]), RUSH_INTS(-2, -1), false, RUSH_AUTO);
 }
-RUSH_OP(determinant, "determinant(Tensor a, Tensor factors, Tensor pivots) [private]", SHARED_RULES,
-        .node = "LinalgDetBackward0", .shape = determinant_shape, .run = determinant_run, .vjp = determinant_vjp,
-        .saves = {ALL_THREE}, .jvp = determinant_jvp);
+RUSH_OP(prim_linalg_det, "linalg_det(Tensor a, Tensor factors, Tensor pivots) [private]", SHARED_RULES,
+        .node = "LinalgDetBackward0", .shape = linalg_det_shape, .run = linalg_det_run, .vjp = linalg_det_vjp,
+        .saves = {ALL_THREE}, .jvp = linalg_det_jvp);
 
 static rush_tensor *det(const rush_call *c) {
     rush_tensor *in[3];
-    return factorize(in, c->in[0]) ? rush_determinant(in[MATRIX], in[FACTORS], in[PIVOTS]) : NULL;
+    return factorize(in, c->in[0]) ? rush_prim_linalg_det(in[MATRIX], in[FACTORS], in[PIVOTS]) : NULL;
 }
 RUSH_OP(linalg_det, "linalg_det(Tensor A) [functional]", .takes_complex = true, .compose = det);
 RUSH_OP(det, "det(Tensor input)", .takes_complex = true, .compose = det);
 
-static bool log_determinant_shape(const rush_call *c) {
+static bool linalg_slogdet_shape(const rush_call *c) {
     c->out[1] = rush_new_scalars(c->in[0], rush_real_dtype(c->in[0]->dtype));
-    return determinant_shape(c);
+    return linalg_det_shape(c);
 }
 static void find_log_determinant(const rush_problem *p) {
     number log_size = {0};
     store(p->dtype, p->data[2], multiply_diagonal(p, &log_size.re));
     store(rush_real_dtype(p->dtype), p->data[3], log_size);
 }
-static void log_determinant_run(const rush_call *c) { run_on_factors(c, find_log_determinant); }
+static void linalg_slogdet_run(const rush_call *c) { run_on_factors(c, find_log_determinant); }
 
 // The complex logarithm changes by trace(a⁻¹ da). Its real part is the second result, and the rest turns the sign.
-static rush_tensor *log_determinant_vjp(const rush_pullback *p, int input) {
+static rush_tensor *linalg_slogdet_vjp(const rush_pullback *p, int input) {
     rush_tensor *turn =
         p->grads[0] && rush_is_complex(p->grad->dtype) ? rush_imag(rush_mul(p->grads[0], rush_conj(p->out[0]))) : NULL;
     rush_tensor *weight = rush_plus_any(p->grads[1], turn ? rush_mul(turn, rush_complex_number(0, 1)) : NULL);
     return weight ? rush_mul(inverted(p->in, true), per_matrix(weight)) : rush_input_zeros(p, input);
 }
-static rush_tensor *log_determinant_jvp(const rush_call *c, rush_tensor *const *tangents) {
+static rush_tensor *linalg_slogdet_jvp(const rush_call *c, rush_tensor *const *tangents) {
     rush_tensor *change = trace_of(solved(c->in, tangents[MATRIX], false)), *sign = c->out[0];
     rush_give_other_tangent(c, 1, rush_real(change));
-    return rush_is_complex(sign->dtype) ? rush_times_i(rush_mul(sign, rush_imag(change))) : rush_zeros_like(sign);
+    return rush_is_complex(sign->dtype) ? rush_complex_mul_i(rush_mul(sign, rush_imag(change))) : rush_zeros_like(sign);
 }
-RUSH_OP(log_determinant, "log_determinant(Tensor a, Tensor factors, Tensor pivots) -> (sign, logabsdet) [private]",
-        SHARED_RULES, .node = "LinalgSlogdetBackward0", .shape = log_determinant_shape, .run = log_determinant_run,
-        .vjp = log_determinant_vjp, .saves = {ALL_THREE | RUSH_OUT(0)}, .jvp = log_determinant_jvp);
+RUSH_OP(prim_linalg_slogdet, "linalg_slogdet(Tensor a, Tensor factors, Tensor pivots) -> (sign, logabsdet) [private]",
+        SHARED_RULES, .node = "LinalgSlogdetBackward0", .shape = linalg_slogdet_shape, .run = linalg_slogdet_run,
+        .vjp = linalg_slogdet_vjp, .saves = {ALL_THREE | RUSH_OUT(0)}, .jvp = linalg_slogdet_jvp);
 
 static rush_tensor *slogdet(const rush_call *c) {
     rush_tensor *in[3];
-    return factorize(in, c->in[0]) ? rush_give_all(c, rush_log_determinant(in[MATRIX], in[FACTORS], in[PIVOTS])) : NULL;
+    return factorize(in, c->in[0]) ? rush_give_all(c, rush_prim_linalg_slogdet(in[MATRIX], in[FACTORS], in[PIVOTS]))
+                                   : NULL;
 }
 RUSH_OP(linalg_slogdet, "linalg_slogdet(Tensor A) -> (sign, logabsdet) [functional]", .takes_complex = true,
         .compose = slogdet);
@@ -247,7 +250,7 @@ static rush_tensor *logdet(const rush_call *c) {
     rush_list parts = rush_slogdet(c->in[0]);
     rush_tensor *sign = rush_at(parts, 0), *size = rush_at(parts, 1);
     if (rush_is_complex(c->in[0]->dtype)) return rush_complex(size, rush_angle(sign));
-    return rush_choose(rush_number(NAN), size, rush_lt(sign, rush_integer(0)));
+    return rush_prim_where(rush_number(NAN), size, rush_lt(sign, rush_integer(0)));
 }
 RUSH_OP(logdet, "logdet(Tensor input)", .takes_complex = true, .compose = logdet);
 

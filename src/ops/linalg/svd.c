@@ -5,7 +5,7 @@
 // ---- a = u diag(s) vh
 
 typedef enum { NO_VECTORS, THIN, FULL } extent;
-static extent extent_in(const void *attrs) { return (extent)((const singular_factors_attrs *)attrs)->extent; }
+static extent extent_in(const void *attrs) { return (extent)((const prim_linalg_svd_attrs *)attrs)->extent; }
 
 static bool factors_shape(const rush_call *c) {
     const rush_tensor *a = c->in[0];
@@ -56,9 +56,9 @@ static void factors_run(const rush_call *c) {
 
 // The part of t that is at right angles to the columns of q.
 static rush_tensor *outside(rush_tensor *q, rush_tensor *t) {
-    return rush_minus(t, rush_matmul(q, rush_adjoint_times(q, t)));
+    return rush_prim_sub(t, rush_matmul(q, rush_adjoint_times(q, t)));
 }
-static rush_tensor *skew(rush_tensor *t) { return rush_minus(t, rush_adjoint(t)); }
+static rush_tensor *skew(rush_tensor *t) { return rush_prim_sub(t, rush_adjoint(t)); }
 
 // In the complex case, u and v share the turn of a phase equally.
 static rush_tensor *half_turn(rush_tensor *inner, rush_tensor *s) {
@@ -70,8 +70,8 @@ static rush_tensor *half_turn(rush_tensor *inner, rush_tensor *s) {
 // The entries of t over s[j]² - s[i]², in two steps, since the squares may be out of range.
 static rush_tensor *over_squared_gaps(rush_tensor *t, rush_tensor *s) {
     rush_tensor *places = rush_positions(rush_size(s, -1));
-    rush_tensor *sums = rush_choose(rush_plus(rush_per_column(s), rush_per_row(s)), rush_integer(1),
-                                    rush_ne(rush_per_row(places), places));
+    rush_tensor *sums = rush_prim_where(rush_prim_add(rush_per_column(s), rush_per_row(s)), rush_integer(1),
+                                        rush_ne(rush_per_row(places), places));
     return rush_over_gaps(rush_true_divide(t, sums), s);
 }
 
@@ -90,11 +90,11 @@ static rush_tensor *factors_vjp(const rush_pullback *p, int input) {
                                                          gv ? rush_mul(rush_per_row(s), skew(right)) : NULL),
                                            s);
     inner = rush_plus_any(inner, half_turn(rush_minus_any(left, right), s));
-    if (p->grads[1]) inner = rush_plus(inner, rush_diag_embed(p->grads[1]));
+    if (p->grads[1]) inner = rush_prim_add(inner, rush_diag_embed(p->grads[1]));
 
     if (n > k && gv) {
         rush_tensor *rest = outside(rush_adjoint(vh), rush_true_divide(gv, rush_per_column(s)));
-        return rush_matmul(u, rush_plus(rush_matmul(inner, vh), rush_adjoint(rest)));
+        return rush_matmul(u, rush_prim_add(rush_matmul(inner, vh), rush_adjoint(rest)));
     }
     rush_tensor *rest = m > k && gu ? outside(u, rush_true_divide(gu, rush_per_column(s))) : NULL;
     return rush_matmul(rush_plus_any(rush_matmul(u, inner), rest), vh);
@@ -103,10 +103,10 @@ static rush_tensor *factors_vjp(const rush_pullback *p, int input) {
 // The tangent of q, the left or right vectors. `image` is da, or its adjoint, times those of the other side.
 static rush_tensor *vectors_tangent(rush_tensor *q, rush_tensor *s, rush_tensor *image, int64_t columns) {
     rush_tensor *inner = rush_adjoint_times(q, image), *scaled = rush_mul(inner, rush_per_column(s));
-    rush_tensor *turn = over_squared_gaps(rush_plus(scaled, rush_adjoint(scaled)), s);
+    rush_tensor *turn = over_squared_gaps(rush_prim_add(scaled, rush_adjoint(scaled)), s);
     rush_tensor *dq = rush_matmul(q, rush_plus_any(turn, half_turn(inner, s)));
     int64_t k = rush_size(s, -1);
-    if (rush_size(q, -2) > k) dq = rush_plus(dq, rush_true_divide(outside(q, image), rush_per_column(s)));
+    if (rush_size(q, -2) > k) dq = rush_prim_add(dq, rush_true_divide(outside(q, image), rush_per_column(s)));
     return columns > k ? rush_pad(dq, RUSH_INTS(0, columns - k)) : dq;
 }
 static rush_tensor *factors_jvp(const rush_call *c, rush_tensor *const *tangents) {
@@ -119,14 +119,15 @@ static rush_tensor *factors_jvp(const rush_call *c, rush_tensor *const *tangents
         c, 2, rush_adjoint(vectors_tangent(v, s, rush_adjoint_times(tangents[0], u), rush_rows_of(c->out[2]))));
     return vectors_tangent(u, s, image, rush_columns_of(c->out[0]));
 }
-RUSH_OP(singular_factors, "singular_factors(Tensor a, int extent) -> (U, S, Vh, info) [private]", .takes_complex = true,
+RUSH_OP(prim_linalg_svd, "linalg_svd(Tensor a, int extent) -> (U, S, Vh, info) [private]", .takes_complex = true,
         .node = "LinalgSvdBackward0", .shape = factors_shape, .run = factors_run, .vjp = factors_vjp,
         .saves = {RUSH_OUT(0) | RUSH_OUT(1) | RUSH_OUT(2)}, .jvp = factors_jvp, .batch = rush_batch_of_problems);
 
 static rush_list decomposed(rush_tensor *a, extent kept, const char *driver) {
     (void)RUSH_REQUIRE(!driver, "driver= chooses among cuSOLVER's methods, so it can't be used on the CPU");
-    rush_list results = rush_singular_factors(a, kept);
-    return rush_confirm(rush_at(results, 3), RUSH_NOT_CONVERGED) ? (rush_list){results.items, 3} : (rush_list){0};
+    rush_list results = rush_prim_linalg_svd(a, kept);
+    return rush_linalg_check_errors(rush_at(results, 3), RUSH_NOT_CONVERGED) ? (rush_list){results.items, 3}
+                                                                             : (rush_list){0};
 }
 
 static rush_tensor *linalg_svd(const rush_call *c) {
@@ -198,25 +199,25 @@ RUSH_OP(linalg_matrix_rank_above, "linalg_matrix_rank(Tensor input, Operand tol,
 
 // p, as the pseudoinverse of a. Its derivative holds wherever the rank is constant, even where the SVD has none.
 // The products are ordered for an `a` with no more columns than rows.
-static bool pseudoinverse_shape(const rush_call *c) { return rush_give(c, rush_new_like(c->in[1])); }
-static void pseudoinverse_run(const rush_call *c) { rush_copy_data(c->out[0], c->in[1]); }
+static bool linalg_pinv_shape(const rush_call *c) { return rush_give(c, rush_new_like(c->in[1])); }
+static void linalg_pinv_run(const rush_call *c) { rush_copy_data(c->out[0], c->in[1]); }
 
 // dp = -p da p + p pᴴ daᴴ (1 - a p) + (1 - p a) daᴴ pᴴ p
-static rush_tensor *pseudoinverse_jvp(const rush_call *c, rush_tensor *const *tangents) {
+static rush_tensor *linalg_pinv_jvp(const rush_call *c, rush_tensor *const *tangents) {
     rush_tensor *a = c->in[0], *p = c->out[0], *k = rush_matmul(p, tangents[0]);
     rush_tensor *x = rush_times_adjoint(rush_times_adjoint(p, p), tangents[0]);
-    rush_tensor *taken = rush_plus(rush_plus(k, rush_matmul(x, a)), rush_times_adjoint(rush_matmul(p, a), k));
-    return rush_plus(x, rush_matmul(rush_minus(rush_adjoint(k), taken), p));
+    rush_tensor *taken = rush_prim_add(rush_prim_add(k, rush_matmul(x, a)), rush_times_adjoint(rush_matmul(p, a), k));
+    return rush_prim_add(x, rush_matmul(rush_prim_sub(rush_adjoint(k), taken), p));
 }
-static rush_tensor *pseudoinverse_vjp(const rush_pullback *pullback, int input) {
+static rush_tensor *linalg_pinv_vjp(const rush_pullback *pullback, int input) {
     rush_tensor *a = pullback->in[0], *p = pullback->out[0], *k = rush_times_adjoint(p, pullback->grad);
     rush_tensor *y = rush_adjoint_times(pullback->grad, rush_times_adjoint(p, p));
-    rush_tensor *inner = rush_minus(k, rush_plus(rush_adjoint(k), rush_matmul(k, rush_matmul(p, a))));
-    return rush_plus(rush_minus(y, rush_matmul(a, rush_matmul(p, y))), rush_adjoint_times(p, inner));
+    rush_tensor *inner = rush_prim_sub(k, rush_prim_add(rush_adjoint(k), rush_matmul(k, rush_matmul(p, a))));
+    return rush_prim_add(rush_prim_sub(y, rush_matmul(a, rush_matmul(p, y))), rush_adjoint_times(p, inner));
 }
-RUSH_OP(pseudoinverse, "pseudoinverse(Tensor a, Tensor p) [private]", .takes_complex = true,
-        .node = "LinalgPinvBackward0", .shape = pseudoinverse_shape, .run = pseudoinverse_run, .vjp = pseudoinverse_vjp,
-        .saves = {RUSH_IN(0) | RUSH_OUT(0)}, .fixed = RUSH_IN(1), .models = RUSH_IN(0), .jvp = pseudoinverse_jvp,
+RUSH_OP(prim_linalg_pinv, "linalg_pinv(Tensor a, Tensor p) [private]", .takes_complex = true,
+        .node = "LinalgPinvBackward0", .shape = linalg_pinv_shape, .run = linalg_pinv_run, .vjp = linalg_pinv_vjp,
+        .saves = {RUSH_IN(0) | RUSH_OUT(0)}, .fixed = RUSH_IN(1), .models = RUSH_IN(0), .jvp = linalg_pinv_jvp,
         .batch = rush_batch_of_problems);
 
 typedef struct {
@@ -232,8 +233,8 @@ static inversion invert(rush_tensor *a, rush_tensor *absolute, rush_tensor *rela
     rush_tensor *p = rush_times_adjoint(rush_mul(v, rush_per_column(rush_zero_unless(kept, rush_reciprocal(s)))), u);
     if (rush_may_differentiate(a) && rush_align_batches(&a, &p))
         p = rush_rows_of(a) >= rush_columns_of(a)
-                ? rush_pseudoinverse(a, p)
-                : rush_contiguous(rush_adjoint(rush_pseudoinverse(rush_adjoint(a), rush_adjoint(p))));
+                ? rush_prim_linalg_pinv(a, p)
+                : rush_contiguous(rush_adjoint(rush_prim_linalg_pinv(rush_adjoint(a), rush_adjoint(p))));
     return (inversion){p, s, kept};
 }
 
@@ -280,7 +281,7 @@ static rush_tensor *lstsq(const rush_call *c) {
     bool has_residuals = driver != GELSY && rush_rows_of(a) > rush_columns_of(a) &&
                          (driver == GELS || rush_item_int(rush_all(found.kept)));
     rush_dtype real = rush_real_dtype(a->dtype);
-    c->out[1] = has_residuals ? rush_sum_along(rush_squared_magnitude(rush_minus(rush_matmul(a, x), b)), -2, false)
+    c->out[1] = has_residuals ? rush_sum_along(rush_squared_magnitude(rush_prim_sub(rush_matmul(a, x), b)), -2, false)
                               : rush_nothing(real);
     c->out[2] = driver == GELS ? rush_nothing(RUSH_INT64)
                                : rush_sum_along(rush_with_batch_dims(found.kept, rush_batch_of(x), 1), -1, false);

@@ -9,7 +9,7 @@ static bool is_unit(rush_triangle triangle) { return triangle == RUSH_UNIT_LOWER
 static rush_triangle triangle_of(bool upper, bool unit) { return (rush_triangle)(2 * upper + unit); }
 static rush_triangle flipped(rush_triangle triangle) { return triangle_of(!is_upper(triangle), is_unit(triangle)); }
 static rush_triangle triangle_in(const void *attrs) {
-    return (rush_triangle)((const triangular_solution_attrs *)attrs)->triangle;
+    return (rush_triangle)((const prim_linalg_solve_triangular_attrs *)attrs)->triangle;
 }
 
 // The entries that a solve reads.
@@ -50,12 +50,13 @@ static rush_tensor *solution_jvp(const rush_call *c, rush_tensor *const *tangent
     rush_tensor *shift = tangents[0] ? rush_matmul(within(tangents[0], triangle), c->out[0]) : NULL;
     return rush_triangle_under(c->in[0], triangle, rush_minus_any(tangents[1], shift));
 }
-RUSH_OP(triangular_solution, "triangular_solution(Tensor t, Tensor b, int triangle) [private]", .takes_complex = true,
-        .node = "LinalgSolveTriangularBackward0", .shape = solution_shape, .run = solution_run, .vjp_all = solution_vjp,
-        .saves = {RUSH_IN(0) | RUSH_OUT(0), RUSH_IN(0)}, .jvp = solution_jvp, .batch = rush_batch_of_problems);
+RUSH_OP(prim_linalg_solve_triangular, "linalg_solve_triangular(Tensor t, Tensor b, int triangle) [private]",
+        .takes_complex = true, .node = "LinalgSolveTriangularBackward0", .shape = solution_shape, .run = solution_run,
+        .vjp_all = solution_vjp, .saves = {RUSH_IN(0) | RUSH_OUT(0), RUSH_IN(0)}, .jvp = solution_jvp,
+        .batch = rush_batch_of_problems);
 
 rush_tensor *rush_triangle_under(rush_tensor *t, rush_triangle triangle, rush_tensor *b) {
-    return rush_align_batches(&t, &b) ? rush_triangular_solution(t, b, triangle) : NULL;
+    return rush_align_batches(&t, &b) ? rush_prim_linalg_solve_triangular(t, b, triangle) : NULL;
 }
 
 rush_tensor *rush_over_triangle(rush_tensor *b, rush_tensor *t, rush_triangle triangle) {
@@ -121,23 +122,24 @@ static void factor_run(const rush_call *c) {
 // Both modes follow from l⁻¹ da l⁻ᴴ = x + xᴴ, where x = l⁻¹ dl is lower triangular.
 static rush_tensor *factor_vjp(const rush_pullback *p, int input) {
     rush_tensor *l = p->out[0], *x = rush_tril(rush_adjoint_times(l, p->grad));
-    x = rush_scale(rush_plus(x, rush_adjoint(rush_tril_with(x, -1))), 0.5);
+    x = rush_scale(rush_prim_add(x, rush_adjoint(rush_tril_with(x, -1))), 0.5);
     return rush_over_triangle(rush_triangle_under(rush_adjoint(l), RUSH_UPPER, x), l, RUSH_LOWER);
 }
 static rush_tensor *factor_jvp(const rush_call *c, rush_tensor *const *tangents) {
     rush_tensor *l = c->out[0];
     rush_tensor *sum = rush_over_triangle(rush_triangle_under(l, RUSH_LOWER, tangents[0]), rush_adjoint(l), RUSH_UPPER);
-    return rush_matmul(l, rush_scale(rush_plus(rush_tril(sum), rush_tril_with(sum, -1)), 0.5));
+    return rush_matmul(l, rush_scale(rush_prim_add(rush_tril(sum), rush_tril_with(sum, -1)), 0.5));
 }
-RUSH_OP(cholesky_factor, "cholesky_factor(Tensor a) -> (L, info) [private]", .takes_complex = true,
+RUSH_OP(prim_linalg_cholesky_ex, "linalg_cholesky_ex(Tensor a) -> (L, info) [private]", .takes_complex = true,
         .node = "LinalgCholeskyExBackward0", .shape = factor_shape, .run = factor_run, .vjp = factor_vjp,
         .saves = {RUSH_OUT(0)}, .jvp = factor_jvp, .batch = rush_batch_of_problems);
 
 static rush_tensor *cholesky_ex(const rush_call *c) {
     const linalg_cholesky_ex_attrs *a = c->attrs;
     if (!rush_require_square(c->in[0])) return NULL;
-    rush_tensor *l = rush_give_all(c, rush_cholesky_factor(a->upper ? rush_matrix_transpose(c->in[0]) : c->in[0]));
-    if (a->check_errors) rush_confirm(c->out[1], RUSH_NOT_POSITIVE_DEFINITE);
+    rush_tensor *l =
+        rush_give_all(c, rush_prim_linalg_cholesky_ex(a->upper ? rush_matrix_transpose(c->in[0]) : c->in[0]));
+    if (a->check_errors) rush_linalg_check_errors(c->out[1], RUSH_NOT_POSITIVE_DEFINITE);
     return a->upper ? rush_matrix_transpose(l) : l;
 }
 RUSH_OP(linalg_cholesky_ex,
@@ -166,24 +168,24 @@ static void definite_run(const rush_call *c) {
                     1, 0);
 }
 
-static rush_tensor *plus_adjoint(rush_tensor *t) { return rush_plus(t, rush_adjoint(t)); }
+static rush_tensor *plus_adjoint(rush_tensor *t) { return rush_prim_add(t, rush_adjoint(t)); }
 
 static void definite_vjp(const rush_pullback *p, rush_tensor **grads) {
-    grads[1] = rush_cholesky_solution(p->in[0], p->grad);
+    grads[1] = rush_prim_cholesky_solve(p->in[0], p->grad);
     if (p->wanted[0]) grads[0] = rush_neg(rush_matmul(plus_adjoint(rush_times_adjoint(grads[1], p->out[0])), p->in[0]));
 }
 static rush_tensor *definite_jvp(const rush_call *c, rush_tensor *const *tangents) {
     rush_tensor *shift =
         tangents[0] ? rush_matmul(plus_adjoint(rush_times_adjoint(tangents[0], c->in[0])), c->out[0]) : NULL;
-    return rush_cholesky_solution(c->in[0], rush_minus_any(tangents[1], shift));
+    return rush_prim_cholesky_solve(c->in[0], rush_minus_any(tangents[1], shift));
 }
-RUSH_OP(cholesky_solution, "cholesky_solution(Tensor l, Tensor b) [private]", .takes_complex = true,
+RUSH_OP(prim_cholesky_solve, "cholesky_solve(Tensor l, Tensor b) [private]", .takes_complex = true,
         .node = "CholeskySolveBackward0", .shape = solution_shape, .run = definite_run, .vjp_all = definite_vjp,
         .saves = {RUSH_IN(0) | RUSH_OUT(0), RUSH_IN(0)}, .jvp = definite_jvp, .batch = rush_batch_of_problems);
 
 static rush_tensor *solve_with(rush_tensor *factor, bool upper, rush_tensor *b) {
     rush_tensor *l = upper ? rush_adjoint(factor) : factor;
-    return rush_align_batches(&l, &b) ? rush_cholesky_solution(l, b) : NULL;
+    return rush_align_batches(&l, &b) ? rush_prim_cholesky_solve(l, b) : NULL;
 }
 
 static rush_tensor *cholesky_solve(const rush_call *c) {
@@ -200,8 +202,8 @@ static rush_tensor *cholesky_inverse(const rush_call *c) {
     int64_t n = rush_rows_of(factor);
     rush_tensor *zeros = rush_eq(rush_diagonals(factor), rush_integer(0));
     if (n)
-        rush_confirm(
-            rush_amax_with(rush_mul(zeros, rush_plus(rush_positions(n), rush_integer(1))), RUSH_INTS(-1), false),
+        rush_linalg_check_errors(
+            rush_amax_with(rush_mul(zeros, rush_prim_add(rush_positions(n), rush_integer(1))), RUSH_INTS(-1), false),
             RUSH_SINGULAR);
     return solve_with(factor, ((const cholesky_inverse_attrs *)c->attrs)->upper, rush_identities(factor, n));
 }

@@ -23,7 +23,7 @@ RUSH_OP(linalg_vecdot, "linalg_vecdot(Tensor x, Tensor y, *, int dim=-1) [functi
 // Powers 0 to count - 1 of each element, along a new last dimension.
 static rush_tensor *powers(rush_tensor *x, int64_t count) {
     rush_tensor *ones = rush_ones_like(x = rush_per_row(x));
-    return rush_cumprod(rush_choose(ones, x, rush_eq(rush_positions(count), rush_integer(0))), -1);
+    return rush_cumprod(rush_prim_where(ones, x, rush_eq(rush_positions(count), rush_integer(0))), -1);
 }
 
 static rush_tensor *linalg_vander(const rush_call *c) {
@@ -105,7 +105,7 @@ static rush_tensor *matrix_power(const rush_call *c) {
         !RUSH_REQUIRE(rush_rows_of(t) == rush_columns_of(t), "expected square matrices, not shape %s", RUSH_SHAPE(t)))
         return NULL;
     if (n == 1) return rush_clone_with(t, RUSH_CONTIGUOUS_FORMAT);
-    if (n == 0) return rush_contiguous(rush_choose(rush_identities(t, rush_rows_of(t)), t, rush_boolean(true)));
+    if (n == 0) return rush_contiguous(rush_prim_where(rush_identities(t, rush_rows_of(t)), t, rush_boolean(true)));
     if (n < 0) t = rush_linalg_inv(t);
     for (uint64_t left = n < 0 ? -(uint64_t)n : (uint64_t)n; left; left /= 2) {
         if (left % 2) result = result ? rush_matmul(result, t) : t;

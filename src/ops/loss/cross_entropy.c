@@ -34,80 +34,83 @@ static bool require_classes(rush_tensor *target, int64_t classes, int64_t ignore
 
 static bool cut_rows(const rush_call *c, rush_cut *cut) { return rush_cut_first_dim(c, cut, RUSH_INS_FROM(0)); }
 
-static bool row_losses_shape(const rush_call *c) {
+static bool cross_entropy_shape(const rush_call *c) {
     rush_tensor *logits = c->in[0];
     c->out[1] = rush_new(RUSH_INTS(logits->shape[0], 2), NULL, rush_dtypes[logits->dtype].compute);
     return RUSH_CHECK(logits->shape[1] || !logits->shape[0], RUSH_INDEX_ERROR, "there are no classes") &&
            rush_give(c, rush_new(RUSH_INTS(logits->shape[0]), NULL, logits->dtype));
 }
-static bool row_losses_check(const rush_call *c) {
-    return require_classes(c->in[1], c->in[0]->shape[1], ((const row_losses_attrs *)c->attrs)->ignore_index);
+static bool cross_entropy_check(const rush_call *c) {
+    return require_classes(c->in[1], c->in[0]->shape[1], ((const prim_cross_entropy_attrs *)c->attrs)->ignore_index);
 }
-static void row_losses_run(const rush_call *c) {
+static void cross_entropy_run(const rush_call *c) {
     row_job job = {rush_kernels(c->in[0]->dtype)->cross_entropy,
-                   {.ignore_index = ((const row_losses_attrs *)c->attrs)->ignore_index,
+                   {.ignore_index = ((const prim_cross_entropy_attrs *)c->attrs)->ignore_index,
                     .loss = rush_write(c->out[0]),
                     .lse = rush_write(c->out[1])}};
     run_rows(&job, c->in[0], c->in[1]);
 }
-static rush_tensor *row_losses_vjp(const rush_pullback *p, int input) {
-    return rush_row_losses_backward(p->grad, p->in[0], p->in[1], p->out[1],
-                                    ((const row_losses_attrs *)p->attrs)->ignore_index);
+static rush_tensor *cross_entropy_vjp(const rush_pullback *p, int input) {
+    return rush_cross_entropy_backward(p->grad, p->in[0], p->in[1], p->out[1],
+                                       ((const prim_cross_entropy_attrs *)p->attrs)->ignore_index);
 }
-static rush_tensor *row_losses_jvp(const rush_call *c, rush_tensor *const *tangents) {
-    int64_t ignored = ((const row_losses_attrs *)c->attrs)->ignore_index;
+static rush_tensor *cross_entropy_jvp(const rush_call *c, rush_tensor *const *tangents) {
+    int64_t ignored = ((const prim_cross_entropy_attrs *)c->attrs)->ignore_index;
     return rush_sum_along(
-        rush_mul(rush_row_losses_backward(rush_ones_like(c->out[0]), c->in[0], c->in[1], c->out[1], ignored),
+        rush_mul(rush_cross_entropy_backward(rush_ones_like(c->out[0]), c->in[0], c->in[1], c->out[1], ignored),
                  tangents[0]),
         1, false);
 }
-RUSH_OP(row_losses, "row_losses(Tensor logits, Tensor target, int ignore_index) -> (loss, lse) [private]",
-        .shape = row_losses_shape, .check = row_losses_check, .run = row_losses_run, .widens = true,
-        .vjp = row_losses_vjp, .saves = {RUSH_IN(0) | RUSH_IN(1) | RUSH_OUT(1)}, .fixed = RUSH_OUT(1),
-        .jvp = row_losses_jvp, .batch = rush_batch_folding, .cut = cut_rows);
+RUSH_OP(prim_cross_entropy,
+        "cross_entropy_loss(Tensor logits, Tensor target, int ignore_index) -> (loss, lse) [private]",
+        .shape = cross_entropy_shape, .check = cross_entropy_check, .run = cross_entropy_run, .widens = true,
+        .vjp = cross_entropy_vjp, .saves = {RUSH_IN(0) | RUSH_IN(1) | RUSH_OUT(1)}, .fixed = RUSH_OUT(1),
+        .jvp = cross_entropy_jvp, .batch = rush_batch_folding, .cut = cut_rows);
 
-static bool row_losses_backward_shape(const rush_call *c) { return rush_give(c, rush_new_like(c->in[1])); }
+static bool cross_entropy_backward_shape(const rush_call *c) { return rush_give(c, rush_new_like(c->in[1])); }
 // The targets are checked again, since a write through .data or NumPy may have changed them unseen.
-static bool row_losses_backward_check(const rush_call *c) {
-    return require_classes(c->in[2], c->in[1]->shape[1], ((const row_losses_backward_attrs *)c->attrs)->ignore_index);
+static bool cross_entropy_backward_check(const rush_call *c) {
+    return require_classes(c->in[2], c->in[1]->shape[1],
+                           ((const cross_entropy_backward_attrs *)c->attrs)->ignore_index);
 }
-static void row_losses_backward_run(const rush_call *c) {
+static void cross_entropy_backward_run(const rush_call *c) {
     rush_dtype dtype = c->out[0]->dtype;
     row_job job = {rush_kernels(dtype)->cross_entropy_backward,
-                   {.ignore_index = ((const row_losses_backward_attrs *)c->attrs)->ignore_index,
+                   {.ignore_index = ((const cross_entropy_backward_attrs *)c->attrs)->ignore_index,
                     .loss = (void *)rush_packed_data(c->in[0], dtype),
                     .lse = (void *)rush_packed_data(c->in[3], dtype),
                     .grad_logits = rush_write(c->out[0])}};
     run_rows(&job, c->in[1], c->in[2]);
 }
-static rush_tensor *row_losses_backward(const rush_call *c) {
+static rush_tensor *cross_entropy_backward(const rush_call *c) {
     rush_tensor *logits = c->in[1], *target = rush_unsqueeze(c->in[2], 1);
-    rush_tensor *counts = rush_ne(target, rush_integer(((const row_losses_backward_attrs *)c->attrs)->ignore_index));
+    rush_tensor *counts = rush_ne(target, rush_integer(((const cross_entropy_backward_attrs *)c->attrs)->ignore_index));
     rush_tensor *wanted = rush_cast(rush_eq(target, rush_positions(logits->shape[1])), logits->dtype);
-    return rush_mul(rush_minus(rush_row_softmax(logits, false), wanted),
+    return rush_mul(rush_prim_sub(rush_prim_softmax(logits, false), wanted),
                     rush_zero_unless(counts, rush_unsqueeze(c->in[0], 1)));
 }
-RUSH_OP(row_losses_backward,
-        "row_losses_backward(Tensor grad, Tensor logits, Tensor target, Tensor lse, int ignore_index) [private]",
-        .shape = row_losses_backward_shape, .check = row_losses_backward_check, .run = row_losses_backward_run,
-        .widens = true, .compose = row_losses_backward, .batch = rush_batch_folding, .cut = cut_rows);
+RUSH_OP(
+    cross_entropy_backward,
+    "cross_entropy_loss_backward(Tensor grad, Tensor logits, Tensor target, Tensor lse, int ignore_index) [private]",
+    .shape = cross_entropy_backward_shape, .check = cross_entropy_backward_check, .run = cross_entropy_backward_run,
+    .widens = true, .compose = cross_entropy_backward, .batch = rush_batch_folding, .cut = cut_rows);
 
 // The labels, with 0 for the ignored ones. It is a primitive so that a bad label is an IndexError that names it.
-static bool usable_labels_shape(const rush_call *c) {
+static bool checked_labels_shape(const rush_call *c) {
     return rush_give(c, rush_new(rush_shape_of(c->in[0]), NULL, RUSH_INT64));
 }
-static bool usable_labels_check(const rush_call *c) {
-    const usable_labels_attrs *a = c->attrs;
+static bool checked_labels_check(const rush_call *c) {
+    const checked_labels_attrs *a = c->attrs;
     return require_classes(c->in[0], a->classes, a->ignore_index);
 }
-static void usable_labels_run(const rush_call *c) {
+static void checked_labels_run(const rush_call *c) {
     const int64_t *labels = rush_packed_data(c->in[0], RUSH_INT64),
-                  ignored = ((const usable_labels_attrs *)c->attrs)->ignore_index;
+                  ignored = ((const checked_labels_attrs *)c->attrs)->ignore_index;
     int64_t *out = rush_write(c->out[0]);
     for (int64_t i = 0; labels && i < c->in[0]->numel; i++) out[i] = labels[i] == ignored ? 0 : labels[i];
 }
-RUSH_OP(usable_labels, "usable_labels(Tensor target, int classes, int ignore_index) [private]",
-        .shape = usable_labels_shape, .check = usable_labels_check, .run = usable_labels_run,
+RUSH_OP(checked_labels, "checked_labels(Tensor target, int classes, int ignore_index) [private]",
+        .shape = checked_labels_shape, .check = checked_labels_check, .run = checked_labels_run,
         .batch = rush_batch_shifting);
 
 // ---- Any layout: [classes], [batch, classes] or [batch, classes, ...]
@@ -163,12 +166,12 @@ static rush_tensor *reduce_labelled(const problem *p, rush_tensor *losses, rush_
 static rush_tensor *weights_of_rows(const problem *p, rush_tensor *labels, int64_t ignored) {
     rush_tensor *counts = rush_ne(labels, rush_integer(ignored));
     return p->weight
-               ? rush_zero_unless(counts, rush_take(p->weight, rush_usable_labels(labels, p->rows->shape[1], ignored)))
+               ? rush_zero_unless(counts, rush_take(p->weight, rush_checked_labels(labels, p->rows->shape[1], ignored)))
                : counts;
 }
 
 static rush_tensor *weighted_log_probabilities(const problem *p) {
-    rush_tensor *logs = rush_row_softmax(p->rows, true);
+    rush_tensor *logs = rush_prim_softmax(p->rows, true);
     return p->weight ? rush_mul(logs, p->weight) : logs;
 }
 
@@ -179,8 +182,8 @@ static rush_tensor *against_probabilities(const problem *p, rush_tensor *target,
         return NULL;
     target = classes_last(target);
     if (smoothing > 0)
-        target =
-            rush_plus_scaled(rush_number(smoothing / (double)p->rows->shape[1]), target, rush_number(1 - smoothing));
+        target = rush_prim_add_scaled(rush_number(smoothing / (double)p->rows->shape[1]), target,
+                                      rush_number(1 - smoothing));
     rush_tensor *losses = rush_neg(rush_sum_along(rush_mul(weighted_log_probabilities(p), target), 1, false));
     return rush_reduce_loss(rush_reshape(losses, rush_ints_of(&p->shape)), p->reduction);
 }
@@ -199,13 +202,13 @@ static rush_tensor *cross_entropy(const rush_call *c) {
                    : NULL;
 
     rush_tensor *labels = flat_labels(&p, c->in[0], c->in[1]);
-    rush_tensor *losses = rush_at(rush_row_losses(p.rows, labels, a->ignore_index), 0),
+    rush_tensor *losses = rush_at(rush_prim_cross_entropy(p.rows, labels, a->ignore_index), 0),
                 *row_weights = weights_of_rows(&p, labels, a->ignore_index);
     if (p.weight) losses = rush_mul(losses, row_weights);
     if (a->label_smoothing > 0) {
         rush_tensor *uniform = rush_neg(rush_mean_along(weighted_log_probabilities(&p), 1, false));
-        losses = rush_blend(losses, rush_zero_unless(rush_ne(labels, rush_integer(a->ignore_index)), uniform),
-                            rush_number(a->label_smoothing));
+        losses = rush_prim_lerp(losses, rush_zero_unless(rush_ne(labels, rush_integer(a->ignore_index)), uniform),
+                                rush_number(a->label_smoothing));
     }
     return reduce_labelled(&p, losses, row_weights);
 }
@@ -221,7 +224,7 @@ static rush_tensor *nll_loss(const rush_call *c) {
     rush_tensor *labels = flat_labels(&p, c->in[0], c->in[1]),
                 *row_weights = weights_of_rows(&p, labels, a->ignore_index);
     rush_tensor *picked =
-        rush_gather(p.rows, 1, rush_unsqueeze(rush_usable_labels(labels, p.rows->shape[1], a->ignore_index), 1));
+        rush_gather(p.rows, 1, rush_unsqueeze(rush_checked_labels(labels, p.rows->shape[1], a->ignore_index), 1));
     rush_tensor *losses =
         rush_zero_unless(rush_ne(labels, rush_integer(a->ignore_index)), rush_neg(rush_flatten(picked)));
     return reduce_labelled(&p, p.weight ? rush_mul(losses, row_weights) : losses, row_weights);

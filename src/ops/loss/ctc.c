@@ -20,12 +20,12 @@ static rush_tensor *shifted(rush_tensor *t, int64_t by, rush_tensor *filler) {
 }
 static rush_tensor *log_sum(rush_list terms) { return rush_logsumexp(rush_stack(terms), RUSH_INTS(0)); }
 
-static rush_tensor *sequence_losses(const rush_call *c) {
+static rush_tensor *prim_ctc_loss(const rush_call *c) {
     rush_tensor *log_probs = rush_widen(c->in[LOG_PROBS]), *never = rush_number(IMPOSSIBLE),
                 *lengths = rush_unsqueeze(c->in[TARGET_LENGTHS], 1);
-    rush_tensor *blank = rush_integer(((const sequence_losses_attrs *)c->attrs)->blank);
+    rush_tensor *blank = rush_integer(((const prim_ctc_loss_attrs *)c->attrs)->blank);
     int64_t longest = c->in[TARGETS]->shape[1];
-    rush_tensor *labels = rush_choose(c->in[TARGETS], blank, rush_lt(rush_positions(longest), lengths));
+    rush_tensor *labels = rush_prim_where(c->in[TARGETS], blank, rush_lt(rush_positions(longest), lengths));
     rush_tensor *states = rush_flatten_with(rush_stack_with(RUSH_LIST(rush_full_like(labels, blank), labels), 2), 1, 2);
     states = rush_pad_with(states, RUSH_INTS(0, 1), "constant", blank);
     rush_tensor *skips = rush_ne(states, shifted(states, 2, blank));
@@ -36,25 +36,25 @@ static rush_tensor *sequence_losses(const rush_call *c) {
                                        RUSH_INTS(0, 2 * longest), "constant", never);
     rush_list steps = rush_unbind(rush_clamp_min(emitted, never));
     for (int t = 0; t < steps.count; t++) {
-        rush_tensor *arrivals =
-            log_sum(RUSH_LIST(alpha, shifted(alpha, 1, never), rush_choose(shifted(alpha, 2, never), never, skips)));
-        alpha = rush_choose(rush_plus(arrivals, steps.items[t]), alpha, rush_select(running, 0, t));
+        rush_tensor *arrivals = log_sum(
+            RUSH_LIST(alpha, shifted(alpha, 1, never), rush_prim_where(shifted(alpha, 2, never), never, skips)));
+        alpha = rush_prim_where(rush_prim_add(arrivals, steps.items[t]), alpha, rush_select(running, 0, t));
     }
-    rush_tensor *last = rush_plus(lengths, lengths);
+    rush_tensor *last = rush_prim_add(lengths, lengths);
     rush_tensor *total =
         rush_flatten(log_sum(RUSH_LIST(rush_gather(alpha, 1, last), rush_gather(shifted(alpha, 1, never), 1, last))));
     // This term is zero, and gives the gradient the form that the kernel's has.
     rush_tensor *mass =
         rush_sum_with(rush_zero_unless(running, rush_exp(log_probs)), RUSH_INTS(0, 2), false, RUSH_AUTO);
-    rush_tensor *losses = rush_minus(rush_minus(mass, rush_detach(mass)), total);
+    rush_tensor *losses = rush_prim_sub(rush_prim_sub(mass, rush_detach(mass)), total);
     return rush_cast(
-        rush_choose(losses, rush_number(INFINITY), rush_logical_not(rush_lt(total, rush_number(IMPOSSIBLE / 2)))),
+        rush_prim_where(losses, rush_number(INFINITY), rush_logical_not(rush_lt(total, rush_number(IMPOSSIBLE / 2)))),
         c->in[LOG_PROBS]->dtype);
 }
 
 // ---- The kernels
 
-static rush_ctc_args describe(rush_tensor *const *in, const sequence_losses_attrs *attrs) {
+static rush_ctc_args describe(rush_tensor *const *in, const prim_ctc_loss_attrs *attrs) {
     const int64_t *shape = in[LOG_PROBS]->shape, longest = in[TARGETS]->shape[1];
     return (rush_ctc_args){shape[0],
                            shape[1],
@@ -67,7 +67,7 @@ static rush_ctc_args describe(rush_tensor *const *in, const sequence_losses_attr
                            rush_packed_data(in[TARGET_LENGTHS], RUSH_INT64)};
 }
 
-static bool require_sequences(rush_tensor *const *in, const sequence_losses_attrs *attrs) {
+static bool require_sequences(rush_tensor *const *in, const prim_ctc_loss_attrs *attrs) {
     rush_ctc_args a = describe(in, attrs);
     for (int64_t i = 0; i < a.batch && !rush_pending(); i++) {
         if (!RUSH_REQUIRE(a.input_lengths[i] >= 0 && a.input_lengths[i] <= a.steps && a.target_lengths[i] >= 0 &&
@@ -88,41 +88,38 @@ static void run_samples(rush_ctc_args *a, rush_tensor *log_probs, rush_layer_ker
                   (2 * a->steps + 2) * a->pitch * rush_element_size(log_probs), kernel, a);
 }
 
-static bool sequence_losses_shape(const rush_call *c) {
+static bool ctc_loss_shape(const rush_call *c) {
     return rush_give(c, rush_new(RUSH_INTS(c->in[0]->shape[1]), NULL, c->in[0]->dtype));
 }
-static bool sequence_losses_check(const rush_call *c) { return require_sequences(c->in, c->attrs); }
-static void sequence_losses_run(const rush_call *c) {
+static bool ctc_loss_check(const rush_call *c) { return require_sequences(c->in, c->attrs); }
+static void ctc_loss_run(const rush_call *c) {
     rush_ctc_args a = describe(c->in, c->attrs);
     a.losses = rush_write(c->out[0]);
     run_samples(&a, c->in[LOG_PROBS], rush_layers(c->out[0]->dtype)->ctc);
 }
-static rush_tensor *sequence_losses_vjp(const rush_pullback *p, int input) {
-    return rush_sequence_losses_backward(p->grad, p->in[0], p->in[1], p->in[2], p->in[3],
-                                         ((const sequence_losses_attrs *)p->attrs)->blank);
+static rush_tensor *ctc_loss_vjp(const rush_pullback *p, int input) {
+    return rush_ctc_loss_backward(p->grad, p->in[0], p->in[1], p->in[2], p->in[3],
+                                  ((const prim_ctc_loss_attrs *)p->attrs)->blank);
 }
-RUSH_OP(
-    sequence_losses,
-    "sequence_losses(Tensor log_probs, Tensor targets, Tensor input_lengths, Tensor target_lengths, int blank) [private]",
-    .node = "CtcLossBackward0", .compose = sequence_losses, .shape = sequence_losses_shape,
-    .check = sequence_losses_check, .run = sequence_losses_run, .widens = true, .vjp = sequence_losses_vjp,
-    .saves = {RUSH_INS_FROM(0)}, .fixed = RUSH_INS_FROM(1), .jvp = rush_jvp_by_formula);
+RUSH_OP(prim_ctc_loss,
+        "_ctc_loss(Tensor log_probs, Tensor targets, Tensor input_lengths, Tensor target_lengths, int blank) [private]",
+        .node = "CtcLossBackward0", .compose = prim_ctc_loss, .shape = ctc_loss_shape, .check = ctc_loss_check,
+        .run = ctc_loss_run, .widens = true, .vjp = ctc_loss_vjp, .saves = {RUSH_INS_FROM(0)},
+        .fixed = RUSH_INS_FROM(1), .jvp = rush_jvp_by_formula);
 
-static bool sequence_losses_backward_shape(const rush_call *c) { return rush_give(c, rush_new_like(c->in[1])); }
-static bool sequence_losses_backward_check(const rush_call *c) { return require_sequences(c->in + 1, c->attrs); }
-static void sequence_losses_backward_run(const rush_call *c) {
+static bool ctc_loss_backward_shape(const rush_call *c) { return rush_give(c, rush_new_like(c->in[1])); }
+static bool ctc_loss_backward_check(const rush_call *c) { return require_sequences(c->in + 1, c->attrs); }
+static void ctc_loss_backward_run(const rush_call *c) {
     rush_ctc_args a = describe(c->in + 1, c->attrs);
     a.losses = (void *)rush_packed_data(c->in[0], c->out[0]->dtype), a.grad = rush_write(c->out[0]);
     run_samples(&a, c->in[1], rush_layers(c->out[0]->dtype)->ctc_backward);
 }
-static rush_tensor *sequence_losses_backward(const rush_call *c) {
-    return rush_vjp_by_formula(c, &rush_op_sequence_losses);
-}
+static rush_tensor *ctc_loss_backward(const rush_call *c) { return rush_vjp_by_formula(c, &rush_op_prim_ctc_loss); }
 RUSH_OP(
-    sequence_losses_backward,
-    "sequence_losses_backward(Tensor grad, Tensor log_probs, Tensor targets, Tensor input_lengths, Tensor target_lengths, int blank) [private]",
-    .compose = sequence_losses_backward, .shape = sequence_losses_backward_shape,
-    .check = sequence_losses_backward_check, .run = sequence_losses_backward_run, .widens = true);
+    ctc_loss_backward,
+    "_ctc_loss_backward(Tensor grad, Tensor log_probs, Tensor targets, Tensor input_lengths, Tensor target_lengths, int blank) [private]",
+    .compose = ctc_loss_backward, .shape = ctc_loss_backward_shape, .check = ctc_loss_backward_check,
+    .run = ctc_loss_backward_run, .widens = true);
 
 // ---- The public op
 
@@ -133,9 +130,9 @@ static rush_tensor *as_rows(rush_tensor *targets, rush_tensor *lengths) {
                       "the target lengths add up to %" PRId64 ", but there are %" PRId64 " targets", total,
                       targets->numel))
         return NULL;
-    rush_tensor *starts = rush_unsqueeze(rush_minus(rush_cumsum(lengths, 0), lengths), 1);
+    rush_tensor *starts = rush_unsqueeze(rush_prim_sub(rush_cumsum(lengths, 0), lengths), 1);
     rush_tensor *places =
-        rush_plus(starts, rush_positions(total ? rush_smaller(rush_item_int(rush_max(lengths)), total) : 0));
+        rush_prim_add(starts, rush_positions(total ? rush_smaller(rush_item_int(rush_max(lengths)), total) : 0));
     return rush_take(targets, rush_clamp(places, rush_integer(0), rush_integer(total - 1)));
 }
 
@@ -167,8 +164,8 @@ static rush_tensor *ctc_loss(const rush_call *c) {
                       "the targets must be a row for each of %" PRId64 " samples, or all in one, but are %s", batch,
                       RUSH_SHAPE(targets)))
         return NULL;
-    rush_tensor *losses = rush_sequence_losses(batched ? log_probs : rush_unsqueeze(log_probs, 1), targets,
-                                               in[INPUT_LENGTHS], in[TARGET_LENGTHS], a->blank);
+    rush_tensor *losses = rush_prim_ctc_loss(batched ? log_probs : rush_unsqueeze(log_probs, 1), targets,
+                                             in[INPUT_LENGTHS], in[TARGET_LENGTHS], a->blank);
     if (a->zero_infinity) losses = rush_zero_unless(rush_ne(losses, rush_number(INFINITY)), losses);
     if (reduction == RUSH_MEAN_REDUCTION)
         losses = rush_true_divide(losses, rush_clamp_min(in[TARGET_LENGTHS], rush_integer(1)));

@@ -23,7 +23,7 @@ bool rush_cut_loss_by_rows(const rush_call *c, rush_cut *cut) {
 static rush_tensor *distance(const rush_call *c) { return rush_abs(rush_sub(c->in[0], c->in[1])); }
 
 static rush_tensor *mse_loss(const rush_call *c) {
-    return reduce(rush_squared_error(c->in[0], c->in[1]), ((const mse_loss_attrs *)c->attrs)->reduction);
+    return reduce(rush_prim_mse_loss(c->in[0], c->in[1]), ((const mse_loss_attrs *)c->attrs)->reduction);
 }
 RUSH_OP(mse_loss, "mse_loss(Tensor input, Tensor target, str reduction='mean') [functional]",
         .node = "MseLossBackward0", .compose = mse_loss, .cut = rush_cut_loss);
@@ -35,7 +35,7 @@ RUSH_OP(l1_loss, "l1_loss(Tensor input, Tensor target, str reduction='mean') [fu
         .cut = rush_cut_loss);
 
 static rush_tensor *huber(const rush_call *c, double delta) {
-    return rush_huber(c->in[0], c->in[1], rush_number(delta));
+    return rush_prim_huber_loss(c->in[0], c->in[1], rush_number(delta));
 }
 
 static rush_tensor *huber_loss(const rush_call *c) {
@@ -68,7 +68,7 @@ static rush_tensor *weighted(rush_tensor *losses, rush_tensor *weight) {
 
 static rush_tensor *binary_cross_entropy(const rush_call *c) {
     if (!require_same_size(c) || !rush_require_same_dtype(c->in[0], c->in[1])) return NULL;
-    return reduce(weighted(rush_surprise(c->in[0], c->in[1]), c->in[2]),
+    return reduce(weighted(rush_prim_binary_cross_entropy(c->in[0], c->in[1]), c->in[2]),
                   ((const binary_cross_entropy_attrs *)c->attrs)->reduction);
 }
 RUSH_OP(binary_cross_entropy,
@@ -80,8 +80,9 @@ static rush_tensor *binary_cross_entropy_with_logits(const rush_call *c) {
     if (!require_same_size(c)) return NULL;
     rush_tensor *log_p = rush_logsigmoid(x);
     if (positive)
-        log_p = rush_mul(log_p, rush_plus_scaled(rush_integer(1), rush_minus(positive, rush_integer(1)), target));
-    return reduce(weighted(rush_minus(rush_mul(rush_one_minus(target), x), log_p), c->in[2]),
+        log_p =
+            rush_mul(log_p, rush_prim_add_scaled(rush_integer(1), rush_prim_sub(positive, rush_integer(1)), target));
+    return reduce(weighted(rush_prim_sub(rush_mul(rush_one_minus(target), x), log_p), c->in[2]),
                   ((const binary_cross_entropy_with_logits_attrs *)c->attrs)->reduction);
 }
 RUSH_OP(
@@ -92,8 +93,8 @@ RUSH_OP(
 static rush_tensor *kl_div(const rush_call *c) {
     const kl_div_attrs *a = c->attrs;
     rush_tensor *x = c->in[0], *target = c->in[1];
-    rush_tensor *terms = a->log_target ? rush_mul(rush_exp(target), rush_minus(target, x))
-                                       : rush_minus(rush_xlogy(target, target), rush_mul(target, x));
+    rush_tensor *terms = a->log_target ? rush_mul(rush_exp(target), rush_prim_sub(target, x))
+                                       : rush_prim_sub(rush_xlogy(target, target), rush_mul(target, x));
     if (strcmp(a->reduction, "batchmean") != 0) return reduce(terms, a->reduction);
     return rush_true_divide(rush_sum(terms), rush_integer(rush_length(x, 0)));
 }
@@ -104,13 +105,14 @@ RUSH_OP(kl_div, "kl_div(Tensor input, Tensor target, str reduction='mean', bool 
 static rush_tensor *poisson_nll_loss(const rush_call *c) {
     const poisson_nll_loss_attrs *a = c->attrs;
     rush_tensor *x = c->in[0], *target = c->in[1];
-    rush_tensor *losses = a->log_input ? rush_minus(rush_exp(x), rush_mul(target, x))
-                                       : rush_minus(x, rush_mul(target, rush_log(rush_plus(x, rush_number(a->eps)))));
+    rush_tensor *losses = a->log_input
+                              ? rush_prim_sub(rush_exp(x), rush_mul(target, x))
+                              : rush_prim_sub(x, rush_mul(target, rush_log(rush_prim_add(x, rush_number(a->eps)))));
     if (!a->full) return reduce(losses, a->reduction);
     rush_tensor *n = rush_clamp_min(target, rush_integer(1));
     rush_tensor *stirling =
-        rush_plus(rush_minus(rush_mul(n, rush_log(n)), n), rush_scale(rush_log(rush_scale(n, 2 * M_PI)), 0.5));
-    return reduce(rush_plus(losses, rush_zero_unless(rush_gt(target, rush_integer(1)), stirling)), a->reduction);
+        rush_prim_add(rush_prim_sub(rush_mul(n, rush_log(n)), n), rush_scale(rush_log(rush_scale(n, 2 * M_PI)), 0.5));
+    return reduce(rush_prim_add(losses, rush_zero_unless(rush_gt(target, rush_integer(1)), stirling)), a->reduction);
 }
 RUSH_OP(
     poisson_nll_loss,
@@ -133,10 +135,11 @@ static rush_tensor *gaussian_nll_loss(const rush_call *c) {
                     RUSH_VALUE_ERROR, "var has negative entries"))
         return NULL;
     rush_tensor *plain = rush_detach(variance);
-    variance = rush_plus(variance, rush_minus(rush_clamp_min(plain, rush_number(a->eps)), plain));
+    variance = rush_prim_add(variance, rush_prim_sub(rush_clamp_min(plain, rush_number(a->eps)), plain));
     rush_tensor *losses = rush_scale(
-        rush_plus(rush_log(variance), rush_true_divide(rush_squared(rush_minus(x, c->in[1])), variance)), 0.5);
-    return reduce(a->full ? rush_plus(losses, rush_number(log(2 * M_PI) / 2)) : losses, a->reduction);
+        rush_prim_add(rush_log(variance), rush_true_divide(rush_prim_square(rush_prim_sub(x, c->in[1])), variance)),
+        0.5);
+    return reduce(a->full ? rush_prim_add(losses, rush_number(log(2 * M_PI) / 2)) : losses, a->reduction);
 }
 static bool gaussian_nll_loss_cut(const rush_call *c, rush_cut *cut) {
     return (c->in[2]->is_number || c->in[2]->ndim == c->in[0]->ndim) && rush_cut_loss(c, cut);

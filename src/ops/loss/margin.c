@@ -17,7 +17,7 @@ static rush_tensor *length_along(rush_tensor *t, double p, int64_t dim, bool kee
 // A length below eps counts as eps, though the gradient still goes through it.
 static rush_tensor *direction(rush_tensor *t, int64_t dim, double eps) {
     rush_tensor *length = length_along(t, 2, dim, true), *plain = rush_detach(length);
-    return rush_true_divide(t, rush_plus(length, rush_minus(rush_clamp_min(plain, rush_number(eps)), plain)));
+    return rush_true_divide(t, rush_prim_add(length, rush_prim_sub(rush_clamp_min(plain, rush_number(eps)), plain)));
 }
 static rush_tensor *cosine_similarity(const rush_call *c) {
     const cosine_similarity_attrs *a = c->attrs;
@@ -38,7 +38,7 @@ RUSH_OP(cosine_similarity, "cosine_similarity(Tensor x1, Tensor x2, int dim=1, f
 
 static rush_tensor *pairwise_distance(const rush_call *c) {
     const pairwise_distance_attrs *a = c->attrs;
-    return length_along(rush_plus(rush_minus(c->in[0], c->in[1]), rush_number(a->eps)), a->p, -1, a->keepdim);
+    return length_along(rush_prim_add(rush_prim_sub(c->in[0], c->in[1]), rush_number(a->eps)), a->p, -1, a->keepdim);
 }
 RUSH_OP(pairwise_distance,
         "pairwise_distance(Tensor x1, Tensor x2, float p=2.0, float eps=1e-06, bool keepdim=False) [function]",
@@ -52,7 +52,7 @@ static rush_tensor *margin_ranking_loss(const rush_call *c) {
                       "inputs %s and %s and target %s must have the same number of dimensions", RUSH_SHAPE(c->in[0]),
                       RUSH_SHAPE(c->in[1]), RUSH_SHAPE(c->in[2])))
         return NULL;
-    return reduce(hinge(rush_minus(rush_number(a->margin), rush_mul(c->in[2], rush_minus(c->in[0], c->in[1])))),
+    return reduce(hinge(rush_prim_sub(rush_number(a->margin), rush_mul(c->in[2], rush_prim_sub(c->in[0], c->in[1])))),
                   a->reduction);
 }
 RUSH_OP(
@@ -63,8 +63,8 @@ RUSH_OP(
 static rush_tensor *hinge_embedding_loss(const rush_call *c) {
     const hinge_embedding_loss_attrs *a = c->attrs;
     rush_tensor *apart =
-        rush_zero_unless(rush_ne(c->in[1], rush_integer(1)), hinge(rush_minus(rush_number(a->margin), c->in[0])));
-    return reduce(rush_plus(apart, rush_zero_unless(rush_ne(c->in[1], rush_integer(-1)), c->in[0])), a->reduction);
+        rush_zero_unless(rush_ne(c->in[1], rush_integer(1)), hinge(rush_prim_sub(rush_number(a->margin), c->in[0])));
+    return reduce(rush_prim_add(apart, rush_zero_unless(rush_ne(c->in[1], rush_integer(-1)), c->in[0])), a->reduction);
 }
 RUSH_OP(hinge_embedding_loss,
         "hinge_embedding_loss(Tensor input, Tensor target, float margin=1.0, str reduction='mean') [functional]",
@@ -81,10 +81,10 @@ static rush_tensor *cosine_embedding_loss(const rush_call *c) {
         return NULL;
     rush_tensor *cosine = rush_true_divide(
         inner_product(x, y),
-        rush_sqrt(rush_mul(rush_plus(inner_product(x, x), tiny), rush_plus(inner_product(y, y), tiny))));
+        rush_sqrt(rush_mul(rush_prim_add(inner_product(x, x), tiny), rush_prim_add(inner_product(y, y), tiny))));
     rush_tensor *apart =
-        rush_zero_unless(rush_eq(target, rush_integer(-1)), hinge(rush_minus(cosine, rush_number(a->margin))));
-    return reduce(rush_plus(apart, rush_zero_unless(rush_eq(target, rush_integer(1)), rush_one_minus(cosine))),
+        rush_zero_unless(rush_eq(target, rush_integer(-1)), hinge(rush_prim_sub(cosine, rush_number(a->margin))));
+    return reduce(rush_prim_add(apart, rush_zero_unless(rush_eq(target, rush_integer(1)), rush_one_minus(cosine))),
                   a->reduction);
 }
 RUSH_OP(
@@ -97,7 +97,7 @@ static rush_tensor *triplet_hinge(const rush_call *c) {
     if (!RUSH_CHECK(a->margin > 0, RUSH_VALUE_ERROR, "the margin must be greater than 0, not %g", a->margin))
         return NULL;
     rush_tensor *far = c->in[2] ? rush_minimum(c->in[1], c->in[2]) : c->in[1];
-    return reduce(hinge(rush_minus(rush_plus(c->in[0], rush_number(a->margin)), far)), a->reduction);
+    return reduce(hinge(rush_prim_sub(rush_prim_add(c->in[0], rush_number(a->margin)), far)), a->reduction);
 }
 RUSH_OP(triplet_hinge,
         "triplet_hinge(Tensor near, Tensor far, Tensor? swapped, float margin, str reduction) [private functional]",
@@ -131,8 +131,8 @@ RUSH_OP(soft_margin_loss, "soft_margin_loss(Tensor input, Tensor target, str red
 
 static rush_tensor *multilabel_soft_margin_loss(const rush_call *c) {
     rush_tensor *x = c->in[0], *target = as_float(c->in[1]);
-    rush_tensor *losses = rush_neg(
-        rush_plus_scaled(rush_mul(target, rush_logsigmoid(x)), rush_one_minus(target), rush_logsigmoid(rush_neg(x))));
+    rush_tensor *losses = rush_neg(rush_prim_add_scaled(rush_mul(target, rush_logsigmoid(x)), rush_one_minus(target),
+                                                        rush_logsigmoid(rush_neg(x))));
     return reduce(rush_mean_along(c->in[2] ? rush_mul(losses, c->in[2]) : losses, -1, false),
                   ((const multilabel_soft_margin_loss_attrs *)c->attrs)->reduction);
 }
@@ -165,8 +165,9 @@ static rush_tensor *multi_margin_loss(const rush_call *c) {
                       RUSH_SHAPE(c->in[0])))
         return NULL;
     rush_tensor *labels = rush_reshape(target, RUSH_INTS(x->shape[0], 1));
-    rush_tensor *excess = rush_relu(rush_plus(rush_minus(rush_number(a->margin), rush_gather(x, 1, labels)), x));
-    excess = rush_zero_unless(rush_ne(labels, rush_positions(x->shape[1])), a->p == 2 ? rush_squared(excess) : excess);
+    rush_tensor *excess = rush_relu(rush_prim_add(rush_prim_sub(rush_number(a->margin), rush_gather(x, 1, labels)), x));
+    excess =
+        rush_zero_unless(rush_ne(labels, rush_positions(x->shape[1])), a->p == 2 ? rush_prim_square(excess) : excess);
     rush_tensor *losses = rush_mean_along(weight ? rush_mul(excess, rush_take(weight, labels)) : excess, 1, false);
     return reduce(rush_reshape_as(losses, target), a->reduction);
 }
@@ -189,7 +190,7 @@ static rush_tensor *multilabel_margin_loss(const rush_call *c) {
     rush_tensor *unlisted =
         rush_eq(rush_scatter_add(rush_zeros_like(labels), 1, labels, rush_cast(listed, RUSH_INT64)), zero);
     rush_tensor *excess =
-        rush_relu(rush_plus(rush_unsqueeze(rush_one_minus(rush_gather(x, 1, labels)), 2), rush_unsqueeze(x, 1)));
+        rush_relu(rush_prim_add(rush_unsqueeze(rush_one_minus(rush_gather(x, 1, labels)), 2), rush_unsqueeze(x, 1)));
     excess = rush_zero_unless(rush_logical_and(rush_unsqueeze(listed, 2), rush_unsqueeze(unlisted, 1)), excess);
     rush_tensor *losses = rush_mean_along(rush_sum_along(excess, 1, false), 1, false);
     return reduce(c->in[0]->ndim == 2 ? losses : rush_squeeze(losses),

@@ -11,12 +11,12 @@ static rush_tensor *probabilities(rush_tensor *q, rush_tensor *k, rush_tensor *b
     if (causal) {
         rush_tensor *visible =
             rush_le(rush_positions(rush_size(k, -2)), rush_unsqueeze(rush_positions(rush_size(q, -2)), 1));
-        scores = rush_choose(scores, rush_number(-INFINITY), visible);
+        scores = rush_prim_where(scores, rush_number(-INFINITY), visible);
     }
-    if (!bias) return rush_row_softmax(scores, false);
-    scores = rush_plus(scores, bias);
+    if (!bias) return rush_prim_softmax(scores, false);
+    scores = rush_prim_add(scores, bias);
     rush_tensor *attends = rush_any_with(rush_ne(scores, rush_number(-INFINITY)), RUSH_INTS(-1), true);
-    return rush_zero_unless(attends, rush_row_softmax(rush_zero_unless(attends, scores), false));
+    return rush_zero_unless(attends, rush_prim_softmax(rush_zero_unless(attends, scores), false));
 }
 
 // ---- The kernel
@@ -82,65 +82,66 @@ static bool cut_heads(const rush_call *c, rush_cut *cut) {
     return rush_cut_between_lines(c, cut, RUSH_INS_FROM(0), 3 << 2);
 }
 
-static bool attend_shape(const rush_call *c) {
+static bool flash_attention_shape(const rush_call *c) {
     rush_tensor *q = c->in[0];
     c->out[1] = rush_new(RUSH_INTS(q->shape[0], q->shape[1], q->shape[2], 2), NULL, rush_dtypes[q->dtype].compute);
     return rush_give(c, new_heads(q, c->in[2]->shape[3]));
 }
-static void attend_run(const rush_call *c) {
-    const attend_attrs *a = c->attrs;
+static void flash_attention_run(const rush_call *c) {
+    const flash_attention_attrs *a = c->attrs;
     run_heads(c, (rush_tensor *[OPERANDS]){c->in[0], c->in[1], c->in[2], c->in[3], c->out[0], c->out[1]}, false,
               a->causal, a->scale);
 }
-static void attend_vjp(const rush_pullback *p, rush_tensor **grads) {
-    const attend_attrs *a = p->attrs;
-    rush_list all = rush_attend_backward(p->in[0], p->in[1], p->in[2], p->in[3], p->out[0], p->out[1], p->grad,
-                                         a->causal, a->scale);
+static void flash_attention_vjp(const rush_pullback *p, rush_tensor **grads) {
+    const flash_attention_attrs *a = p->attrs;
+    rush_list all = rush_flash_attention_backward(p->in[0], p->in[1], p->in[2], p->in[3], p->out[0], p->out[1], p->grad,
+                                                  a->causal, a->scale);
     for (int i = 0; i < 3; i++) grads[i] = rush_at(all, i);
 }
-static rush_tensor *attend_jvp(const rush_call *c, rush_tensor *const *tangents) {
-    const attend_attrs *a = c->attrs;
+static rush_tensor *flash_attention_jvp(const rush_call *c, rush_tensor *const *tangents) {
+    const flash_attention_attrs *a = c->attrs;
     rush_tensor *q = rush_widen(c->in[Q]), *k = rush_widen(c->in[K]),
                 *p = probabilities(q, k, c->in[BIAS], a->causal, a->scale), *scores = rush_zeros_like(p);
-    if (tangents[Q]) scores = rush_plus(scores, rush_matmul(rush_widen(tangents[Q]), rush_matrix_transpose(k)));
-    if (tangents[K]) scores = rush_plus(scores, rush_matmul(q, rush_matrix_transpose(rush_widen(tangents[K]))));
+    if (tangents[Q]) scores = rush_prim_add(scores, rush_matmul(rush_widen(tangents[Q]), rush_matrix_transpose(k)));
+    if (tangents[K]) scores = rush_prim_add(scores, rush_matmul(q, rush_matrix_transpose(rush_widen(tangents[K]))));
     rush_tensor *total =
-        rush_matmul(rush_row_softmax_backward(rush_scale(scores, a->scale), p, false), rush_widen(c->in[V]));
-    return tangents[V] ? rush_plus(total, rush_matmul(p, rush_widen(tangents[V]))) : total;
+        rush_matmul(rush_softmax_backward(rush_scale(scores, a->scale), p, false), rush_widen(c->in[V]));
+    return tangents[V] ? rush_prim_add(total, rush_matmul(p, rush_widen(tangents[V]))) : total;
 }
 enum { EVERYTHING = RUSH_INS_FROM(0) | RUSH_OUT(0) | RUSH_OUT(1) };
-RUSH_OP(attend,
-        "attend(Tensor q, Tensor k, Tensor v, Tensor? bias, bool causal, float scale) -> (output, scaling) [private]",
-        .node = "ScaledDotProductFlashAttentionForCpuBackward0", .shape = attend_shape, .run = attend_run,
-        .widens = true, .vjp_all = attend_vjp, .saves = {EVERYTHING, EVERYTHING, EVERYTHING},
-        .fixed = RUSH_IN(3) | RUSH_OUT(1), .jvp = attend_jvp, .batch = rush_batch_folding, .cut = cut_heads);
+RUSH_OP(
+    flash_attention,
+    "_scaled_dot_product_flash_attention_for_cpu(Tensor q, Tensor k, Tensor v, Tensor? bias, bool causal, float scale) -> (output, scaling) [private]",
+    .node = "ScaledDotProductFlashAttentionForCpuBackward0", .shape = flash_attention_shape, .run = flash_attention_run,
+    .widens = true, .vjp_all = flash_attention_vjp, .saves = {EVERYTHING, EVERYTHING, EVERYTHING},
+    .fixed = RUSH_IN(3) | RUSH_OUT(1), .jvp = flash_attention_jvp, .batch = rush_batch_folding, .cut = cut_heads);
 
-static bool attend_backward_shape(const rush_call *c) {
+static bool flash_attention_backward_shape(const rush_call *c) {
     for (int i = 0; i < 3; i++) c->out[i] = new_heads(c->in[i], c->in[i]->shape[3]);
     return !rush_pending();
 }
-static void attend_backward_run(const rush_call *c) {
-    const attend_backward_attrs *a = c->attrs;
+static void flash_attention_backward_run(const rush_call *c) {
+    const flash_attention_backward_attrs *a = c->attrs;
     rush_tensor *tensors[OPERANDS];
     for (int k = 0; k < OPERANDS; k++) tensors[k] = k < GRAD_Q ? c->in[k] : c->out[k - GRAD_Q];
     run_heads(c, tensors, true, a->causal, a->scale);
 }
-static rush_tensor *attend_backward(const rush_call *c) {
-    const attend_backward_attrs *a = c->attrs;
+static rush_tensor *flash_attention_backward(const rush_call *c) {
+    const flash_attention_backward_attrs *a = c->attrs;
     rush_tensor *q = rush_widen(c->in[Q]), *k = rush_widen(c->in[K]), *v = rush_widen(c->in[V]),
                 *grad = rush_widen(c->in[GRAD_OUT]);
     rush_tensor *p = probabilities(q, k, c->in[BIAS], a->causal, a->scale);
     rush_tensor *grad_scores =
-        rush_scale(rush_row_softmax_backward(rush_matmul(grad, rush_matrix_transpose(v)), p, false), a->scale);
+        rush_scale(rush_softmax_backward(rush_matmul(grad, rush_matrix_transpose(v)), p, false), a->scale);
     c->out[1] = rush_matmul(rush_matrix_transpose(grad_scores), q);
     c->out[2] = rush_matmul(rush_matrix_transpose(p), grad);
     return rush_matmul(grad_scores, k);
 }
 RUSH_OP(
-    attend_backward,
-    "attend_backward(Tensor q, Tensor k, Tensor v, Tensor? bias, Tensor output, Tensor scaling, Tensor grad, bool causal, float scale) -> (q, k, v) [private]",
-    .shape = attend_backward_shape, .run = attend_backward_run, .writes_rows = true, .widens = true,
-    .compose = attend_backward, .batch = rush_batch_folding, .cut = cut_heads);
+    flash_attention_backward,
+    "_scaled_dot_product_flash_attention_for_cpu_backward(Tensor q, Tensor k, Tensor v, Tensor? bias, Tensor output, Tensor scaling, Tensor grad, bool causal, float scale) -> (q, k, v) [private]",
+    .shape = flash_attention_backward_shape, .run = flash_attention_backward_run, .writes_rows = true, .widens = true,
+    .compose = flash_attention_backward, .batch = rush_batch_folding, .cut = cut_heads);
 
 // ---- The public op
 
@@ -183,9 +184,9 @@ static rush_tensor *by_kernel(rush_tensor *q, rush_tensor *k, rush_tensor *v, ru
     if (!rush_broadcast(&shape, (rush_ints){k->shape, k->ndim - 2}) ||
         !rush_broadcast(&shape, (rush_ints){v->shape, v->ndim - 2}))
         return NULL;
-    rush_list results = rush_attend(as_heads(q, &shape, queries, depth), as_heads(k, &shape, keys, depth),
-                                    as_heads(v, &shape, keys, value_depth),
-                                    bias ? as_heads(bias, &shape, queries, keys) : NULL, causal, scale);
+    rush_list results = rush_flash_attention(as_heads(q, &shape, queries, depth), as_heads(k, &shape, keys, depth),
+                                             as_heads(v, &shape, keys, value_depth),
+                                             bias ? as_heads(bias, &shape, queries, keys) : NULL, causal, scale);
     rush_push_dims(&shape, (int64_t[]){queries, value_depth}, 2);
     if (shape.count == 4) return rush_at(results, 0);
     // Backward reads the kernel's output. PyTorch has a kernel only for 4 dimensions, so other results may be written.
@@ -198,7 +199,7 @@ static rush_tensor *scaled_dot_product_attention(const rush_call *c) {
     rush_tensor *q = c->in[0], *k = c->in[1], *v = c->in[2], *bias = c->in[3];
     if (!require_attendable(q, k, v, bias)) return NULL;
     if (a->enable_gqa) k = share_heads(k, q), v = share_heads(v, q);
-    if (bias && bias->dtype == RUSH_BOOL) bias = rush_choose(rush_integer(0), rush_number(-INFINITY), bias);
+    if (bias && bias->dtype == RUSH_BOOL) bias = rush_prim_where(rush_integer(0), rush_number(-INFINITY), bias);
     if (bias) bias = rush_cast(bias, rush_dtypes[q->dtype].compute);
     if (rush_pending()) return NULL;
     double scale = isnan(a->scale) ? 1 / sqrt((double)rush_larger(rush_size(q, -1), 1)) : a->scale;

@@ -59,20 +59,20 @@ static bool cut_groups(const rush_call *c, rush_cut *cut) {
     return c->in[0]->contiguous && rush_product(c->in[0]->shape + 2, c->in[0]->ndim - 2) >= 64;
 }
 
-static bool channel_moments_shape(const rush_call *c) {
+static bool batch_norm_stats_shape(const rush_call *c) {
     c->out[1] = new_per_channel(c->in[0]);
     return rush_give(c, new_per_channel(c->in[0]));
 }
-static void channel_moments_run(const rush_call *c) {
+static void batch_norm_stats_run(const rush_call *c) {
     const rush_layer_set *kernels = rush_layers(c->in[0]->dtype);
     rush_channel_norm_args a =
-        describe(c->in[0], rush_is_channels_last(c->in[0]), ((const channel_moments_attrs *)c->attrs)->group);
+        describe(c->in[0], rush_is_channels_last(c->in[0]), ((const batch_norm_stats_attrs *)c->attrs)->group);
     a.mean = rush_write(c->out[0]), a.variance = rush_write(c->out[1]);
     sum_blocks(&a, kernels);
     rush_parallel(a.channels / a.group, 20 * a.group * (1 + a.outer / a.block_rows), 0, kernels->channel_moments, &a);
 }
-RUSH_OP(channel_moments, "channel_moments(Tensor input, int group) -> (mean, variance) [private]",
-        .shape = channel_moments_shape, .run = channel_moments_run, .widens = true, .batch = batch_by_channels,
+RUSH_OP(batch_norm_stats, "batch_norm_stats(Tensor input, int group) -> (mean, variance) [private]",
+        .shape = batch_norm_stats_shape, .run = batch_norm_stats_run, .widens = true, .batch = batch_by_channels,
         .cut = cut_groups);
 
 // ---- Normalising. With `own`, the statistics are the input's, and derivatives go through them.
@@ -82,9 +82,9 @@ static rush_tensor *along_channels(rush_tensor *t, const rush_tensor *x) {
     return t;
 }
 
-static bool channel_norm_shape(const rush_call *c) { return rush_give(c, new_normalised(c->in[0])); }
-static void channel_norm_run(const rush_call *c) {
-    const channel_norm_attrs *attrs = c->attrs;
+static bool batch_norm_shape(const rush_call *c) { return rush_give(c, new_normalised(c->in[0])); }
+static void batch_norm_run(const rush_call *c) {
+    const prim_batch_norm_attrs *attrs = c->attrs;
     rush_dtype dtype = c->out[0]->dtype;
     rush_channel_norm_args a = describe(c->in[0], !c->out[0]->contiguous, attrs->group);
     a.eps = attrs->eps;
@@ -92,38 +92,38 @@ static void channel_norm_run(const rush_call *c) {
     a.mean = (void *)rush_packed_data(c->in[3], dtype), a.variance = (void *)rush_packed_data(c->in[4], dtype);
     transform(&a, c->out[0]);
 }
-static void channel_norm_vjp(const rush_pullback *p, rush_tensor **grads) {
-    const channel_norm_attrs *a = p->attrs;
-    rush_list all =
-        rush_channel_norm_backward(p->grad, p->in[0], p->in[1], p->in[3], p->in[4], a->group, a->eps, a->own);
+static void batch_norm_vjp(const rush_pullback *p, rush_tensor **grads) {
+    const prim_batch_norm_attrs *a = p->attrs;
+    rush_list all = rush_batch_norm_backward(p->grad, p->in[0], p->in[1], p->in[3], p->in[4], a->group, a->eps, a->own);
     for (int i = 0; i < 3; i++) grads[i] = rush_at(all, i);
 }
 // Without the weight, the Jacobian is symmetric, so backward serves here too.
-static rush_tensor *channel_norm_jvp(const rush_call *c, rush_tensor *const *tangents) {
-    const channel_norm_attrs *a = c->attrs;
+static rush_tensor *batch_norm_jvp(const rush_call *c, rush_tensor *const *tangents) {
+    const prim_batch_norm_attrs *a = c->attrs;
     rush_tensor *x = c->in[0], *mean = c->in[3], *variance = c->in[4], *total = rush_integer(0);
     if (tangents[0])
-        total = rush_at(rush_channel_norm_backward(tangents[0], x, NULL, mean, variance, a->group, a->eps, a->own), 0);
+        total = rush_at(rush_batch_norm_backward(tangents[0], x, NULL, mean, variance, a->group, a->eps, a->own), 0);
     if (c->in[1]) total = rush_mul(total, along_channels(c->in[1], x));
     if (tangents[1])
-        total = rush_plus_scaled(total, rush_channel_norm(x, NULL, NULL, mean, variance, a->group, a->eps, a->own),
+        total =
+            rush_prim_add_scaled(total, rush_prim_batch_norm(x, NULL, NULL, mean, variance, a->group, a->eps, a->own),
                                  along_channels(tangents[1], x));
-    return tangents[2] ? rush_plus(total, along_channels(tangents[2], x)) : total;
+    return tangents[2] ? rush_prim_add(total, along_channels(tangents[2], x)) : total;
 }
 enum { SAVES = RUSH_IN(0) | RUSH_IN(1) | RUSH_IN(3) | RUSH_IN(4) };
 RUSH_OP(
-    channel_norm,
-    "channel_norm(Tensor input, Tensor? weight, Tensor? bias, Tensor mean, Tensor variance, int group, float eps, bool own) [private]",
-    .node = "NativeBatchNormBackward0", .shape = channel_norm_shape, .run = channel_norm_run, .widens = true,
-    .vjp_all = channel_norm_vjp, .saves = {SAVES, SAVES, SAVES}, .fixed = RUSH_IN(3) | RUSH_IN(4),
-    .jvp = channel_norm_jvp, .batch = batch_by_channels, .cut = cut_groups);
+    prim_batch_norm,
+    "native_batch_norm(Tensor input, Tensor? weight, Tensor? bias, Tensor mean, Tensor variance, int group, float eps, bool own) [private]",
+    .node = "NativeBatchNormBackward0", .shape = batch_norm_shape, .run = batch_norm_run, .widens = true,
+    .vjp_all = batch_norm_vjp, .saves = {SAVES, SAVES, SAVES}, .fixed = RUSH_IN(3) | RUSH_IN(4), .jvp = batch_norm_jvp,
+    .batch = batch_by_channels, .cut = cut_groups);
 
-static bool channel_norm_backward_shape(const rush_call *c) {
+static bool batch_norm_backward_shape(const rush_call *c) {
     for (int i = 1; i < 3; i++) c->out[i] = new_per_channel(c->in[1]);
     return rush_give(c, new_normalised(c->in[1]));
 }
-static void channel_norm_backward_run(const rush_call *c) {
-    const channel_norm_backward_attrs *attrs = c->attrs;
+static void batch_norm_backward_run(const rush_call *c) {
+    const batch_norm_backward_attrs *attrs = c->attrs;
     rush_dtype dtype = c->out[0]->dtype;
     rush_channel_norm_args a = describe(c->in[1], !c->out[0]->contiguous, attrs->group);
     if (!c->out[0]->numel) {
@@ -138,33 +138,33 @@ static void channel_norm_backward_run(const rush_call *c) {
     transform(&a, c->out[0]);
 }
 // The saved statistics carry no history, so the formula derives the input's own again.
-static rush_tensor *channel_norm_backward(const rush_call *c) {
-    const channel_norm_backward_attrs *a = c->attrs;
+static rush_tensor *batch_norm_backward(const rush_call *c) {
+    const batch_norm_backward_attrs *a = c->attrs;
     rush_tensor *input = c->in[1];
     int64_t groups = input->shape[1] / a->group;
     rush_ints shape = RUSH_INTS(input->shape[0], groups, a->group, rush_product(input->shape + 2, input->ndim - 2)),
               column = RUSH_INTS(groups, a->group, 1), within = RUSH_INTS(0, 2, 3), others = RUSH_INTS(0, 3);
     rush_tensor *grad = rush_reshape(rush_widen(c->in[0]), shape), *x = rush_reshape(rush_widen(input), shape);
     rush_tensor *centred =
-        rush_minus(x, a->own ? rush_mean_with(x, within, true, RUSH_AUTO) : rush_reshape(c->in[3], column));
+        rush_prim_sub(x, a->own ? rush_mean_with(x, within, true, RUSH_AUTO) : rush_reshape(c->in[3], column));
     rush_tensor *variance =
-        a->own ? rush_mean_with(rush_squared(centred), within, true, RUSH_AUTO) : rush_reshape(c->in[4], column);
-    rush_tensor *rstd = rush_rsqrt(rush_plus(variance, rush_number(a->eps))), *normalised = rush_mul(centred, rstd);
+        a->own ? rush_mean_with(rush_prim_square(centred), within, true, RUSH_AUTO) : rush_reshape(c->in[4], column);
+    rush_tensor *rstd = rush_rsqrt(rush_prim_add(variance, rush_number(a->eps))), *normalised = rush_mul(centred, rstd);
     c->out[1] = rush_flatten(rush_sum_with(rush_mul(grad, normalised), others, false, RUSH_AUTO));
     c->out[2] = rush_flatten(rush_sum_with(grad, others, false, RUSH_AUTO));
     if (c->in[2]) grad = rush_mul(grad, rush_reshape(c->in[2], column));
     if (a->own) {
         rush_tensor *along_x =
             rush_mul(normalised, rush_mean_with(rush_mul(grad, normalised), within, true, RUSH_AUTO));
-        grad = rush_minus(rush_minus(grad, rush_mean_with(grad, within, true, RUSH_AUTO)), along_x);
+        grad = rush_prim_sub(rush_prim_sub(grad, rush_mean_with(grad, within, true, RUSH_AUTO)), along_x);
     }
     return rush_cast(rush_reshape_as(rush_mul(grad, rstd), input), input->dtype);
 }
 RUSH_OP(
-    channel_norm_backward,
-    "channel_norm_backward(Tensor grad, Tensor input, Tensor? weight, Tensor mean, Tensor variance, int group, float eps, bool own) -> (input, weight, bias) [private]",
-    .shape = channel_norm_backward_shape, .run = channel_norm_backward_run, .widens = true,
-    .compose = channel_norm_backward, .batch = batch_by_channels);
+    batch_norm_backward,
+    "native_batch_norm_backward(Tensor grad, Tensor input, Tensor? weight, Tensor mean, Tensor variance, int group, float eps, bool own) -> (input, weight, bias) [private]",
+    .shape = batch_norm_backward_shape, .run = batch_norm_backward_run, .widens = true, .compose = batch_norm_backward,
+    .batch = batch_by_channels);
 
 // ---- The public ops. Their inputs are these, or the first three.
 
@@ -203,7 +203,7 @@ static rush_tensor *by_running_statistics(const rush_call *c, double eps) {
     rush_tensor *mean = c->in[RUNNING_MEAN], *variance = c->in[RUNNING_VAR];
     if (!RUSH_REQUIRE(mean, "running_mean and running_var must be given in evaluation mode")) return NULL;
     if (rush_is_recording()) mean = rush_clone(mean), variance = rush_clone(variance);
-    return rush_channel_norm(c->in[INPUT], c->in[WEIGHT], c->in[BIAS], mean, variance, 1, eps, false);
+    return rush_prim_batch_norm(c->in[INPUT], c->in[WEIGHT], c->in[BIAS], mean, variance, 1, eps, false);
 }
 
 static rush_tensor *normalise_batch(const rush_call *c, bool training, double momentum, double eps,
@@ -212,9 +212,9 @@ static rush_tensor *normalise_batch(const rush_call *c, bool training, double mo
     if (x->ndim == 1 && !x->numel && c->op == &rush_op_batch_norm) return rush_clone(x);
     if (!require_per_channel(c)) return NULL;
     if (!training) return by_running_statistics(c, eps);
-    *moments = rush_channel_moments(rush_detach(x), 1);
+    *moments = rush_batch_norm_stats(rush_detach(x), 1);
     rush_tensor *mean = rush_at(*moments, 0), *variance = rush_at(*moments, 1);
-    rush_tensor *y = rush_channel_norm(x, c->in[WEIGHT], c->in[BIAS], mean, variance, 1, eps, true);
+    rush_tensor *y = rush_prim_batch_norm(x, c->in[WEIGHT], c->in[BIAS], mean, variance, 1, eps, true);
     if (c->in[RUNNING_MEAN] && x->numel) update_running(c, mean, variance, x->numel / x->shape[1], momentum);
     return y;
 }
@@ -229,7 +229,7 @@ RUSH_OP(
     .compose = batch_norm);
 
 static rush_tensor *inverse_deviation(rush_tensor *variance, double eps) {
-    return rush_rsqrt(rush_plus(variance, rush_number(eps)));
+    return rush_rsqrt(rush_prim_add(variance, rush_number(eps)));
 }
 
 // That of the parameters, which may be wider than the input's.
@@ -262,9 +262,9 @@ static rush_tensor *normalise_samples(const rush_call *c, int64_t group, double 
     rush_tensor *x =
         rush_reshape(input, RUSH_INTS(1, batch * input->shape[1], rush_product(input->shape + 2, input->ndim - 2)));
     for (int i = 0; i < 2; i++) affine[i] = c->in[WEIGHT + i] ? rush_repeat(c->in[WEIGHT + i], RUSH_INTS(batch)) : NULL;
-    *moments = rush_channel_moments(rush_detach(x), group);
+    *moments = rush_batch_norm_stats(rush_detach(x), group);
     return rush_view_as(
-        rush_channel_norm(x, affine[0], affine[1], rush_at(*moments, 0), rush_at(*moments, 1), group, eps, true),
+        rush_prim_batch_norm(x, affine[0], affine[1], rush_at(*moments, 0), rush_at(*moments, 1), group, eps, true),
         input);
 }
 
@@ -291,9 +291,9 @@ static rush_tensor *normalise_each_sample(const rush_call *c, int64_t group, dou
     rush_list samples = rush_split(c->in[INPUT], 1);
     rush_tensor **results = rush_scratch(samples.count, sizeof *results);
     for (int i = 0; results && i < samples.count; i++) {
-        rush_list moments = rush_channel_moments(rush_detach(samples.items[i]), group);
-        results[i] = rush_channel_norm(samples.items[i], c->in[WEIGHT], c->in[BIAS], rush_at(moments, 0),
-                                       rush_at(moments, 1), group, eps, true);
+        rush_list moments = rush_batch_norm_stats(rush_detach(samples.items[i]), group);
+        results[i] = rush_prim_batch_norm(samples.items[i], c->in[WEIGHT], c->in[BIAS], rush_at(moments, 0),
+                                          rush_at(moments, 1), group, eps, true);
     }
     return results ? rush_cat((rush_list){results, samples.count}) : NULL;
 }

@@ -3,20 +3,20 @@
 // axis is whatever that implies.
 #include "ops/drivers/convolution.h"
 
-typedef convolve_attrs attrs;  // all three have the same
+typedef prim_convolution_attrs attrs;  // all three have the same
 
 static rush_convolution_role role_of_result(const rush_op *op) {
-    return op == &rush_op_convolve ? RUSH_Y : op == &rush_op_convolve_back ? RUSH_X : RUSH_W;
+    return op == &rush_op_prim_convolution ? RUSH_Y : op == &rush_op_convolution_backward_input ? RUSH_X : RUSH_W;
 }
 static rush_convolution_role role_of_input(const rush_op *op, int input) {
-    if (op == &rush_op_convolve_weight) return input ? RUSH_Y : RUSH_X;
-    return input ? RUSH_W : op == &rush_op_convolve ? RUSH_X : RUSH_Y;
+    if (op == &rush_op_convolution_backward_weight) return input ? RUSH_Y : RUSH_X;
+    return input ? RUSH_W : op == &rush_op_prim_convolution ? RUSH_X : RUSH_Y;
 }
 
 static rush_tensor *make(rush_convolution_role role, rush_tensor *const *t, rush_tensor *bias, attrs a) {
-    const rush_op *op = role == RUSH_Y   ? &rush_op_convolve
-                        : role == RUSH_X ? &rush_op_convolve_back
-                                         : &rush_op_convolve_weight;
+    const rush_op *op = role == RUSH_Y   ? &rush_op_prim_convolution
+                        : role == RUSH_X ? &rush_op_convolution_backward_input
+                                         : &rush_op_convolution_backward_weight;
     rush_tensor *in[] = {t[role_of_input(op, 0)], t[role_of_input(op, 1)], bias};
     return rush_invoke(&(rush_call){op, in, op->schema->inputs, &a});
 }
@@ -61,7 +61,7 @@ static rush_tensor *convolution_jvp(const rush_call *c, rush_tensor *const *tang
         rush_tensor *in[3] = {c->in[0], c->in[1], NULL};
         in[i] = tangents[i];
         rush_tensor *term = rush_invoke(&(rush_call){c->op, in, c->n_in, c->attrs});
-        total = total ? rush_plus(total, term) : term;
+        total = total ? rush_prim_add(total, term) : term;
     }
     return total;
 }
@@ -87,16 +87,16 @@ static rush_tensor *convolution_batch(const rush_batch *b) {
     .shape = convolution_shape, .run = convolution_run, .widens = true, .vjp = convolution_vjp, \
     .saves = {RUSH_IN(1), RUSH_IN(0)}, .jvp = convolution_jvp, .batch = convolution_batch
 RUSH_OP(
-    convolve,
-    "convolve(Tensor x, Tensor w, Tensor? bias, int[] stride, int[] padding, int[] dilation, int groups, int[] size) [private]",
+    prim_convolution,
+    "_convolution(Tensor x, Tensor w, Tensor? bias, int[] stride, int[] padding, int[] dilation, int groups, int[] size) [private]",
     .node = "ConvolutionBackward0", RULES);
 RUSH_OP(
-    convolve_back,
-    "convolve_back(Tensor y, Tensor w, Tensor? bias, int[] stride, int[] padding, int[] dilation, int groups, int[] size) [private]",
+    convolution_backward_input,
+    "convolution_backward_input(Tensor y, Tensor w, Tensor? bias, int[] stride, int[] padding, int[] dilation, int groups, int[] size) [private]",
     .node = "ConvolutionBackward0", RULES);
 RUSH_OP(
-    convolve_weight,
-    "convolve_weight(Tensor x, Tensor y, int[] stride, int[] padding, int[] dilation, int groups, int[] size) [private]",
+    convolution_backward_weight,
+    "convolution_backward_weight(Tensor x, Tensor y, int[] stride, int[] padding, int[] dilation, int groups, int[] size) [private]",
     .node = "ConvolutionBackwardBackward0", RULES);
 
 // ---- The public ops
@@ -131,8 +131,9 @@ static rush_tensor *apply(rush_convolution_role role, rush_tensor *x, rush_tenso
     if (rush_pending()) return NULL;
     if (!rush_is_complex(x->dtype)) return make(role, (rush_tensor *[]){x, w, x}, bias, a);
     rush_tensor *xr = rush_real(x), *xi = rush_imag(x), *wr = rush_real(w), *wi = rush_imag(w);
-    return rush_complex(rush_minus(apply(role, xr, wr, bias ? rush_real(bias) : NULL, a), apply(role, xi, wi, NULL, a)),
-                        rush_plus(apply(role, xr, wi, bias ? rush_imag(bias) : NULL, a), apply(role, xi, wr, NULL, a)));
+    return rush_complex(
+        rush_prim_sub(apply(role, xr, wr, bias ? rush_real(bias) : NULL, a), apply(role, xi, wi, NULL, a)),
+        rush_prim_add(apply(role, xr, wi, bias ? rush_imag(bias) : NULL, a), apply(role, xi, wr, NULL, a)));
 }
 
 // PyTorch's result over three axes is channels-last only where it calls oneDNN, and a later view() may rely on that.

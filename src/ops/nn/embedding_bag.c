@@ -55,11 +55,11 @@ static void sum_strips(const void *context, int64_t begin, int64_t end, void *sc
 }
 
 static rush_ints shape_of_bags(int64_t *room, const rush_call *c) {
-    room[0] = ((const bag_sums_attrs *)c->attrs)->count, room[1] = c->in[TABLE]->shape[1];
+    room[0] = ((const embedding_bag_sum_attrs *)c->attrs)->count, room[1] = c->in[TABLE]->shape[1];
     return (rush_ints){room, 2};
 }
 
-static bool bag_sums_shape(const rush_call *c) {
+static bool embedding_bag_sum_shape(const rush_call *c) {
     return rush_give(c, rush_new(shape_of_bags((int64_t[2]){0}, c), NULL, rush_dtypes[c->in[TABLE]->dtype].compute));
 }
 // Both lists, since in the derivative the second is the caller's own, which may have been changed unseen.
@@ -67,43 +67,47 @@ static bool check_lists(const rush_call *c) {
     return rush_require_indices(c->in[INDEX], 0, c->in[TABLE]->shape[0], 0, RUSH_INDEX_ERROR) &&
            rush_require_indices(c->in[BAGS], 0, c->out[0]->shape[0], 0, RUSH_INDEX_ERROR);
 }
-static void bag_sums_run(const rush_call *c) {
+static void embedding_bag_sum_run(const rush_call *c) {
     rush_zero_data(c->out[0]);
     bag_job job = describe(c);
     job.factors = rush_packed_data(c->in[FACTORS], job.dtype);
     rush_parallel(rush_ceil_div(job.table->shape[1], STRIP), job.count * STRIP, 0, sum_strips, &job);
 }
-static rush_tensor *bag_sums_vjp(const rush_pullback *p, int input) {
+static rush_tensor *embedding_bag_sum_vjp(const rush_pullback *p, int input) {
     if (input == TABLE)
-        return rush_bag_sums(p->grad, p->in[BAGS], p->in[INDEX], p->in[FACTORS], rush_input_shape(p, TABLE).items[0]);
+        return rush_embedding_bag_sum(p->grad, p->in[BAGS], p->in[INDEX], p->in[FACTORS],
+                                      rush_input_shape(p, TABLE).items[0]);
     rush_tensor *rows = rush_index_select(p->in[TABLE], 0, p->in[INDEX]);
     return rush_sum_along(rush_mul(rush_index_select(p->grad, 0, p->in[BAGS]), rows), 1, false);
 }
-static rush_tensor *bag_sums_jvp(const rush_call *c, rush_tensor *const *tangents) {
+static rush_tensor *embedding_bag_sum_jvp(const rush_call *c, rush_tensor *const *tangents) {
     const int64_t count = c->out[0]->shape[0];
     rush_tensor *index = c->in[INDEX], *bags = c->in[BAGS];
     rush_tensor *total =
-        tangents[TABLE] ? rush_bag_sums(tangents[TABLE], index, bags, c->in[FACTORS], count) : rush_integer(0);
-    return tangents[FACTORS] ? rush_plus(total, rush_bag_sums(c->in[TABLE], index, bags, tangents[FACTORS], count))
-                             : total;
+        tangents[TABLE] ? rush_embedding_bag_sum(tangents[TABLE], index, bags, c->in[FACTORS], count) : rush_integer(0);
+    return tangents[FACTORS]
+               ? rush_prim_add(total, rush_embedding_bag_sum(c->in[TABLE], index, bags, tangents[FACTORS], count))
+               : total;
 }
 static rush_tensor *sum_rows(rush_tensor *rows, rush_tensor *bags, rush_tensor *factors, int64_t count) {
     rows = factors ? rush_mul(rush_widen(rows), rush_unsqueeze(factors, 1)) : rush_widen(rows);
     return rush_index_add(rush_new_zeros(rows, RUSH_INTS(count, rush_size(rows, 1))), 0, bags, rows);
 }
-static rush_tensor *bag_sums(const rush_call *c) {
+static rush_tensor *embedding_bag_sum(const rush_call *c) {
     return sum_rows(rush_embedding(c->in[INDEX], c->in[TABLE]), c->in[BAGS], c->in[FACTORS],
-                    ((const bag_sums_attrs *)c->attrs)->count);
+                    ((const embedding_bag_sum_attrs *)c->attrs)->count);
 }
 enum { LISTS = RUSH_IN(INDEX) | RUSH_IN(BAGS) };
-RUSH_OP(bag_sums, "bag_sums(Tensor table, Tensor index, Tensor bags, Tensor? factors, int count) [private]",
-        .node = "EmbeddingBagBackward0", .shape = bag_sums_shape, .check = check_lists, .run = bag_sums_run,
-        .compose = bag_sums, .vjp = bag_sums_vjp, .saves = {LISTS | RUSH_IN(FACTORS), 0, 0, LISTS | RUSH_IN(TABLE)},
-        .fixed = LISTS, .jvp = bag_sums_jvp);
+RUSH_OP(embedding_bag_sum,
+        "_embedding_bag(Tensor table, Tensor index, Tensor bags, Tensor? factors, int count) [private]",
+        .node = "EmbeddingBagBackward0", .shape = embedding_bag_sum_shape, .check = check_lists,
+        .run = embedding_bag_sum_run, .compose = embedding_bag_sum, .vjp = embedding_bag_sum_vjp,
+        .saves = {LISTS | RUSH_IN(FACTORS), 0, 0, LISTS | RUSH_IN(TABLE)}, .fixed = LISTS,
+        .jvp = embedding_bag_sum_jvp);
 
 // ---- For each bag and column, the row of the table that holds the first largest element; -1 if the bag is empty
 
-static bool bag_leaders_shape(const rush_call *c) {
+static bool embedding_bag_argmax_shape(const rush_call *c) {
     return rush_give(c, rush_new(shape_of_bags((int64_t[2]){0}, c), NULL, RUSH_INT64));
 }
 // The entries of a bag are neighbours, but for padding, whose bag is the last.
@@ -129,35 +133,36 @@ static void lead_strips(const void *context, int64_t begin, int64_t end, void *s
         }
     }
 }
-static void bag_leaders_run(const rush_call *c) {
+static void embedding_bag_argmax_run(const rush_call *c) {
     rush_copy_data(c->out[0], rush_integer(-1));
     bag_job job = describe(c);
     job.dtype = RUSH_FLOAT64, job.dropped = c->out[0]->shape[0] - 1;
     rush_parallel(rush_ceil_div(job.table->shape[1], STRIP), 2 * job.count * STRIP, 0, lead_strips, &job);
 }
 // A NaN wins only if it comes first, since nothing is greater than it and it is greater than nothing.
-static rush_tensor *bag_leaders(const rush_call *c) {
+static rush_tensor *embedding_bag_argmax(const rush_call *c) {
     rush_tensor *index = c->in[INDEX], *rows = rush_embedding(index, c->in[TABLE]), *none = rush_integer(index->numel);
     rush_tensor *bags = rush_expand_as(rush_unsqueeze(c->in[BAGS], 1), rows),
                 *places = rush_unsqueeze(rush_positions(index->numel), 1);
     rush_ints shape = shape_of_bags((int64_t[2]){0}, c);
     rush_tensor *nobody = rush_new_full_with(rows, shape, none, RUSH_INT64), *lowest = rush_number(-INFINITY);
-    rush_tensor *first = rush_scatter_combine(nobody, 0, bags, rush_expand_as(places, rows), RUSH_MINIMUM);
+    rush_tensor *first = rush_prim_scatter_reduce(nobody, 0, bags, rush_expand_as(places, rows), RUSH_MINIMUM);
     rush_tensor *starts = rush_eq(rush_gather(first, 0, bags), places);
-    rows = rush_choose(rush_choose(rush_number(INFINITY), lowest, starts), rows, rush_isnan(rows));
-    rush_tensor *best = rush_scatter_combine(rush_new_full(rows, shape, lowest), 0, bags, rows, RUSH_MAXIMUM);
-    rush_tensor *winners = rush_choose(places, none, rush_eq(rows, rush_gather(best, 0, bags)));
+    rows = rush_prim_where(rush_prim_where(rush_number(INFINITY), lowest, starts), rows, rush_isnan(rows));
+    rush_tensor *best = rush_prim_scatter_reduce(rush_new_full(rows, shape, lowest), 0, bags, rows, RUSH_MAXIMUM);
+    rush_tensor *winners = rush_prim_where(places, none, rush_eq(rows, rush_gather(best, 0, bags)));
     return rush_take(rush_pad_with(rush_cast(index, RUSH_INT64), RUSH_INTS(0, 1), "constant", rush_integer(-1)),
-                     rush_scatter_combine(nobody, 0, bags, winners, RUSH_MINIMUM));
+                     rush_prim_scatter_reduce(nobody, 0, bags, winners, RUSH_MINIMUM));
 }
-RUSH_OP(bag_leaders, "bag_leaders(Tensor table, Tensor index, Tensor bags, int count) [private]",
-        .shape = bag_leaders_shape, .check = check_lists, .run = bag_leaders_run, .compose = bag_leaders);
+RUSH_OP(embedding_bag_argmax, "embedding_bag_argmax(Tensor table, Tensor index, Tensor bags, int count) [private]",
+        .shape = embedding_bag_argmax_shape, .check = check_lists, .run = embedding_bag_argmax_run,
+        .compose = embedding_bag_argmax);
 
 // ---- The op
 
 // Emitted code has neither kernel, so a program that is being recorded gets their compositions.
 static rush_tensor *call_kernel(const rush_op *op, rush_list in, int64_t count) {
-    rush_call call = {op, (rush_tensor **)in.items, in.count, &(bag_sums_attrs){count}};
+    rush_call call = {op, (rush_tensor **)in.items, in.count, &(embedding_bag_sum_attrs){count}};
     return rush_pending() ? NULL : rush_thread.recorder || rush_thread.sealed ? op->compose(&call) : rush_invoke(&call);
 }
 
@@ -170,8 +175,8 @@ static rush_tensor *count_each(rush_tensor *index, int64_t size) {
 static rush_tensor *scale_grad_by_freq(const rush_call *c) {
     rush_tensor *rows = c->in[0], *index = rush_cast(c->in[1], RUSH_INT64), *plain = rush_detach(rows);
     rush_tensor *counts = count_each(rush_flatten(index), ((const scale_grad_by_freq_attrs *)c->attrs)->size);
-    rush_tensor *scaled = rush_true_divide(rush_minus(rows, plain), rush_unsqueeze(rush_take(counts, index), -1));
-    return rush_plus(plain, rush_zero_unless(rush_isfinite(plain), scaled));
+    rush_tensor *scaled = rush_true_divide(rush_prim_sub(rows, plain), rush_unsqueeze(rush_take(counts, index), -1));
+    return rush_prim_add(plain, rush_zero_unless(rush_isfinite(plain), scaled));
 }
 RUSH_OP(scale_grad_by_freq, "scale_grad_by_freq(Tensor rows, Tensor index, int size) [private functional]",
         .compose = scale_grad_by_freq);
@@ -215,18 +220,19 @@ static rush_tensor *embedding_bag(const rush_call *c) {
     rush_tensor *flat = rush_flatten(index), *bags = bag_numbers(index, offsets), *result;
     const int64_t rows = table->shape[0], padding = a->padding_idx;
     if (padding != RUSH_NONE && rush_require_index(padding, -rows, rows, 0, RUSH_INDEX_ERROR))
-        bags =
-            rush_choose(bags, rush_integer(count), rush_ne(flat, rush_integer(padding < 0 ? padding + rows : padding)));
+        bags = rush_prim_where(bags, rush_integer(count),
+                               rush_ne(flat, rush_integer(padding < 0 ? padding + rows : padding)));
     if (factors) factors = rush_flatten(factors);
     if (mode == MAX) {
-        rush_tensor *leaders = call_kernel(&rush_op_bag_leaders, RUSH_LIST(rush_detach(table), flat, bags), count + 1);
+        rush_tensor *leaders =
+            call_kernel(&rush_op_embedding_bag_argmax, RUSH_LIST(rush_detach(table), flat, bags), count + 1);
         leaders = rush_slice(leaders, 0, 0, count);
         rush_tensor *has_rows = rush_ge(leaders, rush_integer(0));
         return rush_zero_unless(has_rows, rush_gather(table, 0, rush_zero_unless(has_rows, leaders)));
     }
     if (a->scale_grad_by_freq)
         result = sum_rows(rush_scale_grad_by_freq(rush_embedding(flat, table), flat, rows), bags, factors, count + 1);
-    else result = call_kernel(&rush_op_bag_sums, RUSH_LIST(table, flat, bags, factors), count + 1);
+    else result = call_kernel(&rush_op_embedding_bag_sum, RUSH_LIST(table, flat, bags, factors), count + 1);
     if (mode == MEAN)
         result =
             rush_true_divide(result, rush_unsqueeze(rush_clamp_min(count_each(bags, count + 1), rush_integer(1)), 1));

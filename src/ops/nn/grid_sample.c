@@ -5,27 +5,27 @@
 
 // ---- The formula
 
-static rush_tensor *offset_by(rush_tensor *t, double amount) { return rush_plus(t, rush_number(amount)); }
+static rush_tensor *offset_by(rush_tensor *t, double amount) { return rush_prim_add(t, rush_number(amount)); }
 
-static rush_tensor *pad_position(const sample_grid_attrs *a, rush_tensor *x, double size) {
+static rush_tensor *pad_position(const prim_grid_sampler_attrs *a, rush_tensor *x, double size) {
     if (a->padding == RUSH_GRID_ZEROS) return x;
     double low = a->corners ? 0 : -0.5, span = a->corners ? size - 1 : size;
     if (a->padding == RUSH_GRID_REFLECTION && span > 0) {
         rush_tensor *phase = rush_remainder(offset_by(x, -low), rush_number(2 * span));
-        x = rush_minus(rush_number(span + low), rush_abs(offset_by(phase, -span)));
+        x = rush_prim_sub(rush_number(span + low), rush_abs(offset_by(phase, -span)));
     }
-    return rush_saturate(x, rush_number(0), rush_number(size - 1));
+    return rush_prim_hardtanh(x, rush_number(0), rush_number(size - 1));
 }
 
 static rush_tensor *cubic_weight(rush_tensor *u) {
-    rush_tensor *near = offset_by(rush_mul(offset_by(rush_scale(u, 1.25), -2.25), rush_squared(u)), 1);
-    return rush_choose(near, rush_scale(rush_mul(offset_by(u, -1), rush_squared(offset_by(u, -2))), -0.75),
-                       rush_le(u, rush_number(1)));
+    rush_tensor *near = offset_by(rush_mul(offset_by(rush_scale(u, 1.25), -2.25), rush_prim_square(u)), 1);
+    return rush_prim_where(near, rush_scale(rush_mul(offset_by(u, -1), rush_prim_square(offset_by(u, -2))), -0.75),
+                           rush_le(u, rush_number(1)));
 }
 
 // The offsets and weights are [batch, points, taps], where the taps multiply with each axis.
-static rush_tensor *sample_grid(const rush_call *c) {
-    const sample_grid_attrs *a = c->attrs;
+static rush_tensor *prim_grid_sampler(const rush_call *c) {
+    const prim_grid_sampler_attrs *a = c->attrs;
     rush_tensor *x = c->in[0], *grid = rush_flatten_with(rush_widen(c->in[1]), 1, -2);
     rush_tensor *offsets = rush_zeros_with(RUSH_INTS(1), RUSH_INT64), *weights = rush_new_ones(grid, RUSH_INTS(1));
     for (int d = 2; d < x->ndim; d++) {
@@ -34,18 +34,19 @@ static rush_tensor *sample_grid(const rush_call *c) {
         rush_tensor *position =
             a->corners ? rush_scale(g, (size - 1) / 2) : rush_scale(offset_by(rush_scale(g, size), -1), 0.5);
         if (a->taps < 4) position = pad_position(a, position, size);
-        rush_tensor *steps = rush_minus(rush_positions(a->taps), rush_integer(a->taps == 4));
-        rush_tensor *at = rush_plus(rush_detach(a->taps == 1 ? rush_round(position) : rush_floor(position)), steps),
-                    *gap = rush_minus(position, at);
-        rush_tensor *weight = a->taps == 1   ? rush_ones_like(at)
-                              : a->taps == 4 ? cubic_weight(rush_abs(gap))
-                                             : rush_plus_scaled(rush_integer(1), gap,
-                                                                rush_minus(rush_plus(steps, steps), rush_integer(1)));
+        rush_tensor *steps = rush_prim_sub(rush_positions(a->taps), rush_integer(a->taps == 4));
+        rush_tensor *at = rush_prim_add(rush_detach(a->taps == 1 ? rush_round(position) : rush_floor(position)), steps),
+                    *gap = rush_prim_sub(position, at);
+        rush_tensor *weight = a->taps == 1 ? rush_ones_like(at)
+                              : a->taps == 4
+                                  ? cubic_weight(rush_abs(gap))
+                                  : rush_prim_add_scaled(rush_integer(1), gap,
+                                                         rush_prim_sub(rush_prim_add(steps, steps), rush_integer(1)));
         if (a->taps == 4) at = pad_position(a, at, size);
         rush_tensor *inside = rush_logical_and(rush_ge(at, rush_integer(0)), rush_lt(at, rush_number(size)));
         rush_tensor *earlier = rush_mul(rush_unsqueeze(offsets, -1), rush_integer(x->shape[d]));
         offsets = rush_flatten_with(
-            rush_plus(earlier, rush_unsqueeze(rush_cast(rush_zero_unless(inside, at), RUSH_INT64), 2)), 2, 3);
+            rush_prim_add(earlier, rush_unsqueeze(rush_cast(rush_zero_unless(inside, at), RUSH_INT64), 2)), 2, 3);
         weights = rush_flatten_with(
             rush_mul(rush_unsqueeze(weights, -1), rush_unsqueeze(rush_zero_unless(inside, weight), 2)), 2, 3);
     }
@@ -59,7 +60,7 @@ static rush_tensor *sample_grid(const rush_call *c) {
 
 // ---- The kernels
 
-static rush_grid_args describe(const sample_grid_attrs *attrs, rush_tensor *x, rush_tensor *grid) {
+static rush_grid_args describe(const prim_grid_sampler_attrs *attrs, rush_tensor *x, rush_tensor *grid) {
     rush_grid_args a = {x->ndim - 2,
                         (int)attrs->taps,
                         attrs->padding,
@@ -72,46 +73,48 @@ static rush_grid_args describe(const sample_grid_attrs *attrs, rush_tensor *x, r
     return a;
 }
 
-static bool sample_grid_shape(const rush_call *c) {
+static bool grid_sampler_shape(const rush_call *c) {
     const rush_tensor *x = c->in[0];
     rush_dims room;
     return rush_give(
         c, rush_new(rush_image_shape(&room, x->shape[0], x->shape[1], (rush_ints){c->in[1]->shape + 1, x->ndim - 2}),
                     NULL, x->dtype));
 }
-static void sample_grid_run(const rush_call *c) {
+static void grid_sampler_run(const rush_call *c) {
     const rush_layer_set *kernels = rush_layers(c->out[0]->dtype);
     rush_grid_args a = describe(c->attrs, c->in[0], c->in[1]);
     a.y = rush_write(c->out[0]);
     rush_parallel(c->in[0]->shape[0] * rush_ceil_div(a.points, kernels->lanes),
                   kernels->lanes * (a.channels + 4) * a.taps * 8, 0, kernels->grid_sample, &a);
 }
-static void sample_grid_vjp(const rush_pullback *p, rush_tensor **grads) {
-    const sample_grid_attrs *a = p->attrs;
-    rush_list both = rush_sample_grid_backward(p->grad, p->in[0], p->in[1], a->taps, a->padding, a->corners);
+static void grid_sampler_vjp(const rush_pullback *p, rush_tensor **grads) {
+    const prim_grid_sampler_attrs *a = p->attrs;
+    rush_list both = rush_grid_sampler_backward(p->grad, p->in[0], p->in[1], a->taps, a->padding, a->corners);
     for (int i = 0; i < 2; i++) grads[i] = rush_at(both, i);
 }
-RUSH_OP(sample_grid, "sample_grid(Tensor input, Tensor grid, int taps, int padding, bool corners) [private]",
-        .node = "GridSampler2DBackward0", .compose = sample_grid, .shape = sample_grid_shape, .run = sample_grid_run,
-        .widens = true, .vjp_all = sample_grid_vjp, .saves = {RUSH_INS_FROM(0), RUSH_INS_FROM(0)},
-        .jvp = rush_jvp_by_formula, .batch = rush_batch_folding);
+RUSH_OP(prim_grid_sampler, "grid_sampler(Tensor input, Tensor grid, int taps, int padding, bool corners) [private]",
+        .node = "GridSampler2DBackward0", .compose = prim_grid_sampler, .shape = grid_sampler_shape,
+        .run = grid_sampler_run, .widens = true, .vjp_all = grid_sampler_vjp,
+        .saves = {RUSH_INS_FROM(0), RUSH_INS_FROM(0)}, .jvp = rush_jvp_by_formula, .batch = rush_batch_folding);
 
-static bool sample_grid_backward_shape(const rush_call *c) {
+static bool grid_sampler_backward_shape(const rush_call *c) {
     c->out[1] = rush_new_like(c->in[2]);
     return rush_give(c, rush_new_like(c->in[1]));
 }
-static void sample_grid_backward_run(const rush_call *c) {
+static void grid_sampler_backward_run(const rush_call *c) {
     rush_grid_args a = describe(c->attrs, c->in[1], c->in[2]);
     a.y = (void *)rush_packed_data(c->in[0], c->out[0]->dtype), a.grad_x = rush_write(c->out[0]),
     a.grad_grid = rush_write(c->out[1]);
     rush_parallel(c->in[1]->shape[0], a.points * (a.channels + 4) * a.taps * 16, 0,
                   rush_layers(c->out[0]->dtype)->grid_sample_backward, &a);
 }
-static rush_tensor *sample_grid_backward(const rush_call *c) { return rush_vjp_by_formula(c, &rush_op_sample_grid); }
+static rush_tensor *grid_sampler_backward(const rush_call *c) {
+    return rush_vjp_by_formula(c, &rush_op_prim_grid_sampler);
+}
 RUSH_OP(
-    sample_grid_backward,
-    "sample_grid_backward(Tensor grad, Tensor input, Tensor grid, int taps, int padding, bool corners) -> (input, grid) [private]",
-    .compose = sample_grid_backward, .shape = sample_grid_backward_shape, .run = sample_grid_backward_run,
+    grid_sampler_backward,
+    "grid_sampler_backward(Tensor grad, Tensor input, Tensor grid, int taps, int padding, bool corners) -> (input, grid) [private]",
+    .compose = grid_sampler_backward, .shape = grid_sampler_backward_shape, .run = grid_sampler_backward_run,
     .widens = true, .batch = rush_batch_folding);
 
 // ---- The public ops
@@ -134,7 +137,8 @@ static rush_tensor *sample(const rush_call *c, int axes) {
     int64_t pixels = rush_product(x->shape + 2, x->ndim - 2);
     return RUSH_REQUIRE(pixels > 0 && pixels <= INT32_MAX / 2,
                         "a channel must have from 1 to 2^30 pixels, but the input has shape %s", RUSH_SHAPE(x))
-               ? rush_sample_grid(x, grid, (int[]){2, 1, 4}[a->interpolation_mode], a->padding_mode, a->align_corners)
+               ? rush_prim_grid_sampler(x, grid, (int[]){2, 1, 4}[a->interpolation_mode], a->padding_mode,
+                                        a->align_corners)
                : NULL;
 }
 static rush_tensor *grid_sampler(const rush_call *c) { return sample(c, 0); }

@@ -4,8 +4,8 @@
 
 // ---- [batch, channels, size...] to [batch, channels * taps, positions...]; or, transposed, their sums back
 
-static bool patches_shape(const rush_call *c) {
-    const patches_attrs *a = c->attrs;
+static bool im2col_shape(const rush_call *c) {
+    const prim_im2col_attrs *a = c->attrs;
     const rush_tensor *x = c->in[0];
     int64_t taps = rush_count_elements(a->window);
     rush_dims room;
@@ -14,8 +14,8 @@ static bool patches_shape(const rush_call *c) {
                                                   a->transposed ? x->shape[1] / taps : x->shape[1] * taps, a->size),
                                  NULL, x->dtype));
 }
-static void patches_run(const rush_call *c) {
-    const patches_attrs *attrs = c->attrs;
+static void im2col_run(const rush_call *c) {
+    const prim_im2col_attrs *attrs = c->attrs;
     const rush_tensor *x = attrs->transposed ? c->out[0] : c->in[0],
                       *columns = attrs->transposed ? c->in[0] : c->out[0];
     void *from = (void *)rush_packed_data(c->in[0], x->dtype), *to = rush_write(c->out[0]);
@@ -32,20 +32,20 @@ static void patches_run(const rush_call *c) {
     rush_parallel(planes, 2 * columns->numel / planes + 100, 0,
                   attrs->transposed ? kernels->sum_patches : kernels->copy_patches, &a);
 }
-static rush_tensor *patches_vjp(const rush_pullback *p, int input) {
-    const patches_attrs *a = p->attrs;
-    return rush_patches(p->grad, rush_axes_of(rush_input_shape(p, 0)), a->window, a->stride, a->padding, a->dilation,
-                        !a->transposed);
+static rush_tensor *im2col_vjp(const rush_pullback *p, int input) {
+    const prim_im2col_attrs *a = p->attrs;
+    return rush_prim_im2col(p->grad, rush_axes_of(rush_input_shape(p, 0)), a->window, a->stride, a->padding,
+                            a->dilation, !a->transposed);
 }
 RUSH_OP(
-    patches,
-    "patches(Tensor input, int[] size, int[] window, int[] stride, int[] padding, int[] dilation, bool transposed) [private]",
-    .shape = patches_shape, .run = patches_run, .widens = true, .vjp = patches_vjp, .linear = RUSH_IN(0),
+    prim_im2col,
+    "im2col(Tensor input, int[] size, int[] window, int[] stride, int[] padding, int[] dilation, bool transposed) [private]",
+    .shape = im2col_shape, .run = im2col_run, .widens = true, .vjp = im2col_vjp, .linear = RUSH_IN(0),
     .batch = rush_batch_folding);
 
 // Fills `room` with the arguments for each axis, and with how many windows fit along an image of `size`.
-static patches_attrs lay_windows(int64_t room[5][2], const im2col_attrs *a, const int64_t *size) {
-    patches_attrs p = {{room[0], 2}};
+static prim_im2col_attrs lay_windows(int64_t room[5][2], const im2col_attrs *a, const int64_t *size) {
+    prim_im2col_attrs p = {{room[0], 2}};
     p.window = rush_per_axis(room[1], "kernel_size", a->kernel_size, 2, 1),
     p.stride = rush_per_axis(room[2], "stride", a->stride, 2, 1);
     p.padding = rush_per_axis(room[3], "padding", a->padding, 2, 0),
@@ -63,9 +63,9 @@ static rush_tensor *im2col(const rush_call *c) {
     rush_tensor *x = rush_as_images(c->in[0], 2);
     int64_t room[5][2];
     if (!x) return NULL;
-    patches_attrs p = lay_windows(room, c->attrs, x->shape + 2);
-    return rush_flatten_with(rush_batched_like(rush_invoke(&(rush_call){&rush_op_patches, &x, 1, &p}), c->in[0]), -2,
-                             -1);
+    prim_im2col_attrs p = lay_windows(room, c->attrs, x->shape + 2);
+    return rush_flatten_with(rush_batched_like(rush_invoke(&(rush_call){&rush_op_prim_im2col, &x, 1, &p}), c->in[0]),
+                             -2, -1);
 }
 RUSH_OP(im2col,
         "im2col(Tensor input, int[] kernel_size, int[] dilation=1, int[] padding=0, int[] stride=1) [functional]",
@@ -76,15 +76,15 @@ static rush_tensor *col2im(const rush_call *c) {
     rush_tensor *columns = rush_as_images(c->in[0], 1);
     int64_t room[5][2], size[2];
     if (!rush_per_axis(size, "output_size", a->output_size, 2, 1).count || !columns) return NULL;
-    patches_attrs p = lay_windows(room, &(im2col_attrs){a->kernel_size, a->dilation, a->padding, a->stride}, size);
+    prim_im2col_attrs p = lay_windows(room, &(im2col_attrs){a->kernel_size, a->dilation, a->padding, a->stride}, size);
     if (rush_pending() ||
         !RUSH_REQUIRE(
             columns->shape[1] % rush_product(room[1], 2) == 0 && columns->shape[2] == rush_count_elements(p.size),
             "the input %s must have a multiple of kernel_size %s as rows, and %s windows as columns",
             RUSH_SHAPE(c->in[0]), RUSH_SHOW(p.window), RUSH_SHOW(p.size)))
         return NULL;
-    rush_tensor *x = rush_patches(rush_unflatten(columns, 2, p.size), (rush_ints){size, 2}, p.window, p.stride,
-                                  p.padding, p.dilation, true);
+    rush_tensor *x = rush_prim_im2col(rush_unflatten(columns, 2, p.size), (rush_ints){size, 2}, p.window, p.stride,
+                                      p.padding, p.dilation, true);
     return c->in[0]->ndim == 2 ? rush_squeeze_with(x, RUSH_INTS(0)) : x;
 }
 RUSH_OP(
@@ -94,15 +94,15 @@ RUSH_OP(
 
 // ---- An image grown to `size` by zeros, or by one reflection or wrap of itself; or, transposed, their sums back
 
-static bool bordered_shape(const rush_call *c) {
+static bool pad_shape(const rush_call *c) {
     const rush_tensor *x = c->in[0];
     rush_dims room;
     return rush_give(
-        c, rush_new_image(rush_image_shape(&room, x->shape[0], x->shape[1], ((const bordered_attrs *)c->attrs)->size),
+        c, rush_new_image(rush_image_shape(&room, x->shape[0], x->shape[1], ((const prim_pad_attrs *)c->attrs)->size),
                           x->dtype, rush_is_channels_last(x)));
 }
-static void bordered_run(const rush_call *c) {
-    const bordered_attrs *attrs = c->attrs;
+static void pad_run(const rush_call *c) {
+    const prim_pad_attrs *attrs = c->attrs;
     const rush_tensor *x = attrs->transposed ? c->out[0] : c->in[0], *y = attrs->transposed ? c->in[0] : c->out[0];
     bool last = rush_is_channels_last(c->in[0]);
     void *from = rush_image_data(c->in[0], last), *to = rush_write(c->out[0]);
@@ -118,12 +118,12 @@ static void bordered_run(const rush_call *c) {
     rush_parallel(planes, 2 * y->numel / planes, 0, attrs->transposed ? kernels->sum_borders : kernels->copy_borders,
                   &a);
 }
-static rush_tensor *bordered_vjp(const rush_pullback *p, int input) {
-    const bordered_attrs *a = p->attrs;
-    return rush_bordered(p->grad, rush_axes_of(rush_input_shape(p, 0)), a->before, a->mode, !a->transposed);
+static rush_tensor *pad_vjp(const rush_pullback *p, int input) {
+    const prim_pad_attrs *a = p->attrs;
+    return rush_prim_pad(p->grad, rush_axes_of(rush_input_shape(p, 0)), a->before, a->mode, !a->transposed);
 }
-RUSH_OP(bordered, "bordered(Tensor input, int[] size, int[] before, int mode, bool transposed) [private]",
-        .shape = bordered_shape, .run = bordered_run, .widens = true, .vjp = bordered_vjp, .linear = RUSH_IN(0),
+RUSH_OP(prim_pad, "pad(Tensor input, int[] size, int[] before, int mode, bool transposed) [private]",
+        .shape = pad_shape, .run = pad_run, .widens = true, .vjp = pad_vjp, .linear = RUSH_IN(0),
         .batch = rush_batch_folding);
 
 rush_tensor *rush_pad_borders(rush_tensor *t, rush_ints pad, rush_border_mode mode) {
@@ -138,7 +138,7 @@ rush_tensor *rush_pad_borders(rush_tensor *t, rush_ints pad, rush_border_mode mo
         before[d] = ends[0], size[d] = length + ends[0] + ends[1];
     }
     rush_tensor *x = rush_as_images(mode == RUSH_CIRCULAR ? rush_contiguous(t) : t, axes);  // as PyTorch lays it out
-    return rush_batched_like(rush_bordered(x, (rush_ints){size, axes}, (rush_ints){before, axes}, mode, false), t);
+    return rush_batched_like(rush_prim_pad(x, (rush_ints){size, axes}, (rush_ints){before, axes}, mode, false), t);
 }
 
 // ---- Shuffles

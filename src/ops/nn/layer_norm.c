@@ -18,51 +18,53 @@ static void normalise_rows(const void *context, int64_t begin, int64_t end, void
     j->kernels->layer_norm(&j->rows, begin, end);
 }
 
-static bool row_norm_shape(const rush_call *c) {
+static bool layer_norm_shape(const rush_call *c) {
     rush_tensor *x = c->in[0];
     rush_ints rows = {x->shape, x->ndim - 1};
     c->out[1] = rush_new(rows, NULL, rush_dtypes[x->dtype].compute);
     c->out[2] = rush_new(rows, NULL, rush_dtypes[x->dtype].compute);
     return rush_give(c, rush_new_like(x));
 }
-static void row_norm_run(const rush_call *c) {
+static void layer_norm_run(const rush_call *c) {
     rush_dtype dtype = c->out[0]->dtype;
     int64_t width = rush_size(c->in[0], -1);
     forward_job job = {rush_kernels(dtype),
-                       {width, ((const row_norm_attrs *)c->attrs)->eps, rush_packed_data(c->in[0], dtype),
+                       {width, ((const prim_layer_norm_attrs *)c->attrs)->eps, rush_packed_data(c->in[0], dtype),
                         rush_packed_data(c->in[1], dtype), rush_packed_data(c->in[2], dtype), rush_write(c->out[0]),
                         rush_write(c->out[1]), rush_write(c->out[2])}};
     rush_parallel(c->out[1]->numel, 2 * width + 100, 0, normalise_rows, &job);
 }
-static void row_norm_vjp(const rush_pullback *p, rush_tensor **grads) {
-    rush_list all = rush_row_norm_backward(p->grad, p->in[0], p->in[1], p->out[1], p->out[2],
-                                           ((const row_norm_attrs *)p->attrs)->eps);
+static void layer_norm_vjp(const rush_pullback *p, rush_tensor **grads) {
+    rush_list all = rush_layer_norm_backward(p->grad, p->in[0], p->in[1], p->out[1], p->out[2],
+                                             ((const prim_layer_norm_attrs *)p->attrs)->eps);
     for (int i = 0; i < 3; i++) grads[i] = rush_at(all, i);
 }
 // Without the weight, the Jacobian is symmetric, so backward serves here too.
-static rush_tensor *row_norm_jvp(const rush_call *c, rush_tensor *const *tangents) {
-    double eps = ((const row_norm_attrs *)c->attrs)->eps;
+static rush_tensor *layer_norm_jvp(const rush_call *c, rush_tensor *const *tangents) {
+    double eps = ((const prim_layer_norm_attrs *)c->attrs)->eps;
     rush_tensor *total =
-        tangents[0] ? rush_at(rush_row_norm_backward(tangents[0], c->in[0], NULL, c->out[1], c->out[2], eps), 0)
+        tangents[0] ? rush_at(rush_layer_norm_backward(tangents[0], c->in[0], NULL, c->out[1], c->out[2], eps), 0)
                     : rush_integer(0);
     if (c->in[1]) total = rush_mul(total, c->in[1]);
-    if (tangents[1]) total = rush_plus_scaled(total, rush_at(rush_row_norm(c->in[0], NULL, NULL, eps), 0), tangents[1]);
-    return tangents[2] ? rush_plus(total, tangents[2]) : total;
+    if (tangents[1])
+        total = rush_prim_add_scaled(total, rush_at(rush_prim_layer_norm(c->in[0], NULL, NULL, eps), 0), tangents[1]);
+    return tangents[2] ? rush_prim_add(total, tangents[2]) : total;
 }
-static rush_tensor *row_norm_batch(const rush_batch *b) {
+static rush_tensor *layer_norm_batch(const rush_batch *b) {
     bool shared = !b->batched[1] && !b->batched[2];
-    rush_list all = rush_row_norm(rush_with_batch(b, 0), shared ? b->in[1] : NULL, shared ? b->in[2] : NULL,
-                                  ((const row_norm_attrs *)b->attrs)->eps);
+    rush_list all = rush_prim_layer_norm(rush_with_batch(b, 0), shared ? b->in[1] : NULL, shared ? b->in[2] : NULL,
+                                         ((const prim_layer_norm_attrs *)b->attrs)->eps);
     rush_tensor *y = rush_at(all, 0);
     b->out[1] = rush_at(all, 1), b->out[2] = rush_at(all, 2);
     if (!shared && b->in[1]) y = rush_mul(y, rush_aligned(b, 1, b->sample_in[0]->ndim));
-    return !shared && b->in[2] ? rush_plus(y, rush_aligned(b, 2, b->sample_in[0]->ndim)) : y;
+    return !shared && b->in[2] ? rush_prim_add(y, rush_aligned(b, 2, b->sample_in[0]->ndim)) : y;
 }
 enum { NORM_SAVES = RUSH_IN(0) | RUSH_IN(1) | RUSH_OUT(1) | RUSH_OUT(2) };
-RUSH_OP(row_norm, "row_norm(Tensor input, Tensor? weight, Tensor? bias, float eps) -> (output, mean, rstd) [private]",
-        .node = "NativeLayerNormBackward0", .shape = row_norm_shape, .run = row_norm_run, .widens = true,
-        .vjp_all = row_norm_vjp, .saves = {NORM_SAVES, NORM_SAVES, NORM_SAVES}, .fixed = RUSH_OUT(1) | RUSH_OUT(2),
-        .jvp = row_norm_jvp, .batch = row_norm_batch, .cut = rush_cut_rows);
+RUSH_OP(prim_layer_norm,
+        "native_layer_norm(Tensor input, Tensor? weight, Tensor? bias, float eps) -> (output, mean, rstd) [private]",
+        .node = "NativeLayerNormBackward0", .shape = layer_norm_shape, .run = layer_norm_run, .widens = true,
+        .vjp_all = layer_norm_vjp, .saves = {NORM_SAVES, NORM_SAVES, NORM_SAVES}, .fixed = RUSH_OUT(1) | RUSH_OUT(2),
+        .jvp = layer_norm_jvp, .batch = layer_norm_batch, .cut = rush_cut_rows);
 
 // The weight's and bias's gradients are summed a fixed group of rows at a time, so threads don't change them.
 enum { GROUP_ROWS = 64 };
@@ -81,12 +83,12 @@ static void differentiate_groups(const void *context, int64_t begin, int64_t end
                                         j->sums + g * j->sum_bytes);
 }
 
-static bool row_norm_backward_shape(const rush_call *c) {
+static bool layer_norm_backward_shape(const rush_call *c) {
     rush_tensor *x = c->in[1];
     for (int i = 1; i < 3; i++) c->out[i] = rush_new(RUSH_INTS(rush_size(x, -1)), NULL, rush_dtypes[x->dtype].compute);
     return rush_give(c, rush_new_like(x));
 }
-static void row_norm_backward_run(const rush_call *c) {
+static void layer_norm_backward_run(const rush_call *c) {
     rush_dtype dtype = c->out[0]->dtype;
     int64_t width = c->out[1]->numel, count = c->in[3]->numel, groups = rush_ceil_div(count, GROUP_ROWS);
     rush_tensor *sums = rush_new_buffer(RUSH_INTS(groups, 2 * width), dtype),
@@ -104,23 +106,23 @@ static void row_norm_backward_run(const rush_call *c) {
     for (int i = 0; i < 2; i++) rush_copy_data(c->out[1 + i], rush_relayout(totals, RUSH_INTS(width), NULL, i * width));
 }
 // The saved mean and rstd carry no history, so the formula derives them from the input again.
-static rush_tensor *row_norm_backward(const rush_call *c) {
+static rush_tensor *layer_norm_backward(const rush_call *c) {
     rush_tensor *grad = c->in[0], *x = c->in[1], *weight = c->in[2],
-                *centred = rush_minus(x, rush_mean_along(x, -1, true));
-    rush_tensor *eps = rush_number(((const row_norm_backward_attrs *)c->attrs)->eps);
-    rush_tensor *rstd = rush_rsqrt(rush_plus(rush_mean_along(rush_squared(centred), -1, true), eps)),
+                *centred = rush_prim_sub(x, rush_mean_along(x, -1, true));
+    rush_tensor *eps = rush_number(((const layer_norm_backward_attrs *)c->attrs)->eps);
+    rush_tensor *rstd = rush_rsqrt(rush_prim_add(rush_mean_along(rush_prim_square(centred), -1, true), eps)),
                 *normalised = rush_mul(centred, rstd);
     rush_ints row = {x->shape + x->ndim - 1, 1};
     c->out[1] = rush_sum_to_size(rush_mul(grad, normalised), row);
     c->out[2] = rush_sum_to_size(grad, row);
     if (weight) grad = rush_mul(grad, weight);
     rush_tensor *along_x = rush_mul(normalised, rush_mean_along(rush_mul(grad, normalised), -1, true));
-    return rush_mul(rush_minus(rush_minus(grad, rush_mean_along(grad, -1, true)), along_x), rstd);
+    return rush_mul(rush_prim_sub(rush_prim_sub(grad, rush_mean_along(grad, -1, true)), along_x), rstd);
 }
 RUSH_OP(
-    row_norm_backward,
-    "row_norm_backward(Tensor grad, Tensor input, Tensor? weight, Tensor mean, Tensor rstd, float eps) -> (input, weight, bias) [private]",
-    .shape = row_norm_backward_shape, .run = row_norm_backward_run, .widens = true, .compose = row_norm_backward);
+    layer_norm_backward,
+    "native_layer_norm_backward(Tensor grad, Tensor input, Tensor? weight, Tensor mean, Tensor rstd, float eps) -> (input, weight, bias) [private]",
+    .shape = layer_norm_backward_shape, .run = layer_norm_backward_run, .widens = true, .compose = layer_norm_backward);
 
 // ---- Over any trailing dimensions
 
@@ -146,8 +148,8 @@ static rush_tensor *layer_norm(const rush_call *c) {
     rush_tensor *x = c->in[0], *weight = c->in[1], *bias = c->in[2];
     if (!require_normalisable(c, a->normalized_shape)) return NULL;
     rush_tensor *rows = rush_flatten_with(x, -a->normalized_shape.count, -1);
-    rush_tensor *y =
-        rush_at(rush_row_norm(rows, weight ? rush_flatten(weight) : NULL, bias ? rush_flatten(bias) : NULL, a->eps), 0);
+    rush_tensor *y = rush_at(
+        rush_prim_layer_norm(rows, weight ? rush_flatten(weight) : NULL, bias ? rush_flatten(bias) : NULL, a->eps), 0);
     return rows == x ? y : rush_view_as(y, x);
 }
 RUSH_OP(
@@ -162,8 +164,8 @@ static rush_tensor *rms_norm(const rush_call *c) {
     while (dims.count < a->normalized_shape.count) rush_push_dim(&dims, -1 - dims.count);
     double eps = !isnan(a->eps) ? a->eps : c->in[0]->dtype == RUSH_FLOAT64 ? DBL_EPSILON : FLT_EPSILON;
     rush_tensor *x = rush_widen(c->in[0]),
-                *mean_square = rush_mean_with(rush_squared(x), rush_ints_of(&dims), true, RUSH_AUTO);
-    rush_tensor *y = rush_mul(x, rush_rsqrt(rush_plus(mean_square, rush_number(eps))));
+                *mean_square = rush_mean_with(rush_prim_square(x), rush_ints_of(&dims), true, RUSH_AUTO);
+    rush_tensor *y = rush_mul(x, rush_rsqrt(rush_prim_add(mean_square, rush_number(eps))));
     return rush_in_layout_of(rush_cast(c->in[1] ? rush_mul(y, c->in[1]) : y, c->in[0]->dtype), c->in[0]);
 }
 static bool rms_norm_cut(const rush_call *c, rush_cut *cut) {
@@ -177,8 +179,9 @@ static rush_tensor *native_layer_norm(const rush_call *c) {
     const native_layer_norm_attrs *a = c->attrs;
     rush_tensor *x = c->in[0], *weight = c->in[1], *bias = c->in[2];
     if (!require_normalisable(c, a->normalized_shape)) return NULL;
-    rush_list all = rush_row_norm(rush_flatten_with(x, -a->normalized_shape.count, -1),
-                                  weight ? rush_flatten(weight) : NULL, bias ? rush_flatten(bias) : NULL, a->eps);
+    rush_list all =
+        rush_prim_layer_norm(rush_flatten_with(x, -a->normalized_shape.count, -1), weight ? rush_flatten(weight) : NULL,
+                             bias ? rush_flatten(bias) : NULL, a->eps);
     rush_dims shape;
     rush_set_dims(&shape, (rush_ints){x->shape, x->ndim - a->normalized_shape.count});
     while (shape.count < x->ndim) rush_push_dim(&shape, 1);
@@ -201,12 +204,12 @@ static rush_tensor *local_response_norm(const rush_call *c) {
                     a->size))
         return NULL;
     if (!x->numel) return rush_clone(x);
-    rush_tensor *squares = rush_reshape(rush_squared(x), RUSH_INTS(x->shape[0], 1, x->shape[1], -1));
+    rush_tensor *squares = rush_reshape(rush_prim_square(x), RUSH_INTS(x->shape[0], 1, x->shape[1], -1));
     rush_tensor *means = rush_avg_pool2d_with(squares, RUSH_INTS(a->size, 1), RUSH_INTS(1), RUSH_INTS(a->size / 2, 0),
                                               false, true, RUSH_NONE);
     means = rush_reshape_as(rush_slice(means, 2, 0, x->shape[1]), x);
     return rush_true_divide(
-        x, rush_pow(rush_plus(rush_mul(means, rush_number(a->alpha)), rush_number(a->k)), rush_number(a->beta)));
+        x, rush_pow(rush_prim_add(rush_mul(means, rush_number(a->alpha)), rush_number(a->k)), rush_number(a->beta)));
 }
 static bool cut_samples(const rush_call *c, rush_cut *cut) { return rush_cut_first_dim(c, cut, RUSH_IN(0)); }
 RUSH_OP(local_response_norm,

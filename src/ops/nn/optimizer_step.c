@@ -5,7 +5,7 @@
 // The inputs before STEP go element by element with the parameter.
 enum { PARAMETER, GRAD, STATE, STEP = STATE + RUSH_UPDATE_ARRAYS, PRODUCT, OPTIONS };
 
-static bool update_shape(const rush_call *c) {
+static bool optimizer_step_shape(const rush_call *c) {
     const rush_tensor *p = c->in[PARAMETER];
     for (int i = GRAD; i < STEP; i++) {
         const rush_tensor *t = c->in[i];
@@ -75,8 +75,8 @@ static void update_narrow_pieces(const void *context, int64_t begin, int64_t end
     }
 }
 
-static void update_run(const rush_call *c) {
-    const update_attrs *a = c->attrs;
+static void optimizer_step_run(const rush_call *c) {
+    const optimizer_step_attrs *a = c->attrs;
     rush_tensor *p = c->in[PARAMETER], *step = c->in[STEP], *product = c->in[PRODUCT], *flat[STEP];
     for (int i = 0; i < STEP; i++) flat[i] = laid_out_like(p, c->in[i]);
     if (rush_pending()) return;
@@ -98,8 +98,8 @@ static void update_run(const rush_call *c) {
 
 // `options` is contiguous float64, laid out as in kernels/nn/optimizer_rules.h.
 RUSH_OP(
-    update,
-    "update(Tensor parameter, Tensor grad, Tensor? state0, Tensor? state1, Tensor? state2, Tensor? step, Tensor? product, Tensor options, int rule, "
+    optimizer_step,
+    "optimizer_step(Tensor parameter, Tensor grad, Tensor? state0, Tensor? state1, Tensor? state2, Tensor? step, Tensor? product, Tensor options, int rule, "
     "bool first) [private]",
-    .shape = update_shape, .run = update_run, .widens = true,
+    .shape = optimizer_step_shape, .run = optimizer_step_run, .widens = true,
     .writes = RUSH_INS_FROM(0) & ~(RUSH_IN(GRAD) | RUSH_IN(OPTIONS)), .widens_itself = true);

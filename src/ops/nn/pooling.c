@@ -7,10 +7,11 @@
 
 static rush_dtype position_dtype(const rush_tensor *x) { return rush_element_size(x) == 8 ? RUSH_INT64 : RUSH_INT32; }
 
-static bool window_maxima_shape(const rush_call *c) {
+static bool max_pool_with_indices_shape(const rush_call *c) {
     const rush_tensor *x = c->in[0];
     rush_dims room;
-    rush_ints shape = rush_image_shape(&room, x->shape[0], x->shape[1], ((const window_maxima_attrs *)c->attrs)->size);
+    rush_ints shape =
+        rush_image_shape(&room, x->shape[0], x->shape[1], ((const prim_max_pool_with_indices_attrs *)c->attrs)->size);
     if (c->n_out > 1) c->out[1] = rush_new_image(shape, position_dtype(x), rush_is_channels_last(x));
     return rush_give(c, rush_new_image(shape, x->dtype, rush_is_channels_last(x)));
 }
@@ -45,8 +46,8 @@ static void pool_in_lanes(rush_max_pool_args *a, const rush_tensor *x, const rus
                       a);
 }
 
-static void window_maxima_run(const rush_call *c) {
-    const window_maxima_attrs *attrs = c->attrs;
+static void max_pool_with_indices_run(const rush_call *c) {
+    const prim_max_pool_with_indices_attrs *attrs = c->attrs;
     rush_tensor *x = c->in[0], *y = c->out[0];
     const rush_layer_set *kernels = rush_layers(x->dtype);
     rush_max_pool_args a = describe(x, y, rush_is_channels_last(x));
@@ -70,35 +71,35 @@ static rush_tensor *pick(rush_tensor *x, rush_tensor *positions) {
     return rush_reshape_as(rush_gather(flat_pixels(x), 2, flat_positions(positions)), positions);
 }
 
-static rush_tensor *window_maxima_vjp(const rush_pullback *p, int input) {
-    return rush_spread_maxima(p->grad, p->out[1], rush_axes_of(rush_input_shape(p, 0)));
+static rush_tensor *max_pool_with_indices_vjp(const rush_pullback *p, int input) {
+    return rush_max_pool_backward(p->grad, p->out[1], rush_axes_of(rush_input_shape(p, 0)));
 }
-static rush_tensor *window_maxima_jvp(const rush_call *c, rush_tensor *const *tangents) {
+static rush_tensor *max_pool_with_indices_jvp(const rush_call *c, rush_tensor *const *tangents) {
     return pick(tangents[0], c->out[1]);
 }
 RUSH_OP(
-    window_maxima,
-    "window_maxima(Tensor input, int[] size, int[] window, int[] stride, int[] padding, int[] dilation) -> (values, positions) [private]",
-    .node = "MaxPool2DWithIndicesBackward0", .shape = window_maxima_shape, .run = window_maxima_run,
-    .vjp = window_maxima_vjp, .saves = {RUSH_OUT(1)}, .fixed = RUSH_OUT(1), .jvp = window_maxima_jvp,
+    prim_max_pool_with_indices,
+    "max_pool_with_indices(Tensor input, int[] size, int[] window, int[] stride, int[] padding, int[] dilation) -> (values, positions) [private]",
+    .node = "MaxPool2DWithIndicesBackward0", .shape = max_pool_with_indices_shape, .run = max_pool_with_indices_run,
+    .vjp = max_pool_with_indices_vjp, .saves = {RUSH_OUT(1)}, .fixed = RUSH_OUT(1), .jvp = max_pool_with_indices_jvp,
     .batch = rush_batch_folding);
 
 // Only the values, of an image that is not channels-last.
-RUSH_OP(window_peaks,
-        "window_peaks(Tensor input, int[] size, int[] window, int[] stride, int[] padding, int[] dilation) [private]",
-        .shape = window_maxima_shape, .run = window_maxima_run, .batch = rush_batch_folding);
+RUSH_OP(prim_max_pool,
+        "max_pool(Tensor input, int[] size, int[] window, int[] stride, int[] padding, int[] dilation) [private]",
+        .shape = max_pool_with_indices_shape, .run = max_pool_with_indices_run, .batch = rush_batch_folding);
 
-// The positions are window_maxima's own, which no program sees, so they need no check.
-static bool spread_maxima_shape(const rush_call *c) {
+// The positions are prim_max_pool_with_indices's own, which no program sees, so they need no check.
+static bool max_pool_backward_shape(const rush_call *c) {
     const rush_tensor *grad = c->in[0];
     rush_dims room;
     return RUSH_REQUIRE(c->in[1]->dtype == position_dtype(grad),
                         "the gradient's dtype doesn't suit the saved positions") &&
            rush_give(c, rush_new_image(rush_image_shape(&room, grad->shape[0], grad->shape[1],
-                                                        ((const spread_maxima_attrs *)c->attrs)->size),
+                                                        ((const max_pool_backward_attrs *)c->attrs)->size),
                                        grad->dtype, rush_is_channels_last(c->in[1])));
 }
-static void spread_maxima_run(const rush_call *c) {
+static void max_pool_backward_run(const rush_call *c) {
     rush_tensor *x = c->out[0];
     rush_max_pool_args a = describe(x, c->in[0], rush_is_channels_last(c->in[1]));
     a.x = rush_write(x), a.y = rush_image_data(c->in[0], a.interleaved),
@@ -106,22 +107,22 @@ static void spread_maxima_run(const rush_call *c) {
     int64_t items = a.interleaved ? x->shape[0] : a.channels;
     rush_parallel(items, (x->numel + 6 * c->in[0]->numel) / items, 0, rush_layers(x->dtype)->max_pool_backward, &a);
 }
-static rush_tensor *spread_maxima_vjp(const rush_pullback *p, int input) { return pick(p->grad, p->in[1]); }
-RUSH_OP(spread_maxima, "spread_maxima(Tensor grad, Tensor positions, int[] size) [private]",
-        .shape = spread_maxima_shape, .run = spread_maxima_run, .vjp = spread_maxima_vjp, .saves = {RUSH_IN(1)},
-        .fixed = RUSH_IN(1), .linear = RUSH_IN(0), .batch = rush_batch_folding);
+static rush_tensor *max_pool_backward_vjp(const rush_pullback *p, int input) { return pick(p->grad, p->in[1]); }
+RUSH_OP(max_pool_backward, "max_pool_backward(Tensor grad, Tensor positions, int[] size) [private]",
+        .shape = max_pool_backward_shape, .run = max_pool_backward_run, .vjp = max_pool_backward_vjp,
+        .saves = {RUSH_IN(1)}, .fixed = RUSH_IN(1), .linear = RUSH_IN(0), .batch = rush_batch_folding);
 
 // ---- Arguments
 
 typedef struct {
     rush_tensor *images;
-    window_maxima_attrs attrs;
+    prim_max_pool_with_indices_attrs attrs;
     int64_t size[3], window[3], stride[3], padding[3], dilation[3];
 } pooling;
 
 static bool take_images(pooling *p, const rush_call *c, int axes) {
     rush_tensor *x = p->images = rush_as_images(c->in[0], axes);
-    p->attrs = (window_maxima_attrs){{p->size, axes}};
+    p->attrs = (prim_max_pool_with_indices_attrs){{p->size, axes}};
     return x && RUSH_REQUIRE(x->shape[1], "the input has no channels: its shape is %s", RUSH_SHAPE(c->in[0])) &&
            RUSH_CHECK(rush_is_float(x->dtype) || rush_dtypes[x->dtype].category == RUSH_INTEGRAL, RUSH_NOT_IMPLEMENTED,
                       "%s tensors can't be pooled", RUSH_DTYPE(x)) &&
@@ -176,10 +177,10 @@ static rush_tensor *maxima(const rush_call *c, pooling *p) {
     rush_tensor *x = rush_cast(p->images, rush_dtypes[p->images->dtype].compute);
     const bool only_values =
         x && c->n_out == 1 && !rush_is_channels_last(x) && rush_is_plain_eager() && !rush_may_differentiate(x);
-    rush_list both =
-        rush_invoke_many(&(rush_call){only_values ? &rush_op_window_peaks : &rush_op_window_maxima, &x, 1, &p->attrs});
+    rush_list both = rush_invoke_many(
+        &(rush_call){only_values ? &rush_op_prim_max_pool : &rush_op_prim_max_pool_with_indices, &x, 1, &p->attrs});
     if (c->n_out > 1)
-        c->out[1] = rush_batched_like(rush_convert(rush_at(both, 1), RUSH_INT64, RUSH_PRESERVE_FORMAT), c->in[0]);
+        c->out[1] = rush_batched_like(rush_to_copy(rush_at(both, 1), RUSH_INT64, RUSH_PRESERVE_FORMAT), c->in[0]);
     return rush_batched_like(rush_cast(rush_at(both, 0), p->images->dtype), c->in[0]);
 }
 

@@ -185,7 +185,7 @@ static void resample_signal(rush_tensor *y, rush_tensor *x, const resample_attrs
         rush_tensor *place = a->transposed ? columns : rows,
                     *made = place ? rush_new_buffer(rush_shape_of(place), y->dtype) : NULL;
         if (!rush_pending()) apply_bands(made, a->transposed ? rows : columns, bands);
-        if (a->transposed) rush_compute(&rush_op_plus, place, RUSH_LIST(place, made));
+        if (a->transposed) rush_compute(&rush_op_prim_add, place, RUSH_LIST(place, made));
         else rush_copy_data(place, made);
         rush_leave(scope);
     }

@@ -21,23 +21,23 @@ static rush_tensor *gate(rush_tensor *all, int64_t index, int64_t width) {
 
 // `gates` gets the four blocks that the kernel keeps for backward.
 static state advance(rush_cell cell, state before, rush_tensor *drive, rush_tensor *product, rush_tensor **gates) {
-    rush_tensor *sum = rush_plus(drive, product);
+    rush_tensor *sum = rush_prim_add(drive, product);
     int64_t n = rush_size(drive, -1) / rush_gates_of(cell);
     if (cell == RUSH_TANH_CELL || cell == RUSH_RELU_CELL)
         return (state){cell == RUSH_TANH_CELL ? rush_tanh(sum) : rush_relu(sum)};
     for (int i = 0; i < 2; i++) gates[i] = rush_sigmoid(gate(sum, i, n));
     if (cell == RUSH_GRU_CELL) {
         gates[3] = gate(product, 2, n),
-        gates[2] = rush_tanh(rush_plus(gate(drive, 2, n), rush_mul(gates[0], gates[3])));
-        return (state){rush_plus(rush_mul(rush_minus(before.h, gates[2]), gates[1]), gates[2])};
+        gates[2] = rush_tanh(rush_prim_add(gate(drive, 2, n), rush_mul(gates[0], gates[3])));
+        return (state){rush_prim_add(rush_mul(rush_prim_sub(before.h, gates[2]), gates[1]), gates[2])};
     }
     gates[2] = rush_tanh(gate(sum, 2, n)), gates[3] = rush_sigmoid(gate(sum, 3, n));
-    rush_tensor *c = rush_plus(rush_mul(gates[1], before.c), rush_mul(gates[0], gates[2]));
+    rush_tensor *c = rush_prim_add(rush_mul(gates[1], before.c), rush_mul(gates[0], gates[2]));
     return (state){rush_mul(gates[3], rush_tanh(c)), c};
 }
 
 // The states after each step. If `kept` is given, it gets the gates.
-static state unroll(recur_attrs a, rush_tensor *drive, state s, rush_tensor *weight, rush_tensor *bias,
+static state unroll(rnn_layer_attrs a, rush_tensor *drive, state s, rush_tensor *weight, rush_tensor *bias,
                     rush_tensor *projection, rush_tensor **kept) {
     rush_list drives = rush_unbind(drive);
     int steps = drives.count;
@@ -60,14 +60,14 @@ static state parted(rush_tensor *t) {
     return (state){rush_at(parts, 0), parts.count > 1 ? parts.items[1] : NULL};
 }
 
-static rush_tensor *recur(const rush_call *c) {
-    return joined(unroll(*(const recur_attrs *)c->attrs, c->in[DRIVE], parted(c->in[INITIAL]), c->in[WEIGHT],
+static rush_tensor *rnn_layer(const rush_call *c) {
+    return joined(unroll(*(const rnn_layer_attrs *)c->attrs, c->in[DRIVE], parted(c->in[INITIAL]), c->in[WEIGHT],
                          c->in[BIAS], NULL, c->n_out > 1 ? &c->out[1] : NULL));
 }
 
 // ---- The kernels. The shapes are those of rush_recurrence.
 
-static rush_recurrence describe(const recur_attrs *attrs, rush_tensor *const *in) {
+static rush_recurrence describe(const rnn_layer_attrs *attrs, rush_tensor *const *in) {
     rush_tensor *initial = in[INITIAL];
     return (rush_recurrence){attrs->cell,         attrs->reverse,
                              in[DRIVE]->shape[0], initial->shape[1],
@@ -99,15 +99,15 @@ static void run_steps(rush_recurrence *a, rush_dtype dtype, int64_t depth, int64
     }
 }
 
-static bool recur_shape(const rush_call *c) {
+static bool rnn_layer_shape(const rush_call *c) {
     const int64_t steps = c->in[DRIVE]->shape[0], *initial = c->in[INITIAL]->shape;
     rush_dtype dtype = c->in[DRIVE]->dtype;
     c->out[1] = rush_new(
-        RUSH_INTS(steps, initial[1], ((const recur_attrs *)c->attrs)->cell >= RUSH_GRU_CELL ? 4 * initial[2] : 0), NULL,
-        dtype);
+        RUSH_INTS(steps, initial[1], ((const rnn_layer_attrs *)c->attrs)->cell >= RUSH_GRU_CELL ? 4 * initial[2] : 0),
+        NULL, dtype);
     return rush_give(c, rush_new(RUSH_INTS(initial[0], steps, initial[1], initial[2]), NULL, dtype));
 }
-static void recur_run(const rush_call *c) {
+static void rnn_layer_run(const rush_call *c) {
     rush_tensor *weight = c->in[WEIGHT];
     rush_recurrence a = describe(c->attrs, c->in);
     a.drive = rush_packed_data(c->in[DRIVE], weight->dtype), a.bias = rush_packed_data(c->in[BIAS], weight->dtype);
@@ -115,25 +115,25 @@ static void recur_run(const rush_call *c) {
     a.states = rush_write(c->out[0]), a.gates = rush_write(c->out[1]);
     run_steps(&a, weight->dtype, a.width, rush_gates_of(a.cell), false);
 }
-static void recur_vjp(const rush_pullback *p, rush_tensor **grads) {
-    const recur_attrs *a = p->attrs;
-    rush_list all = rush_recur_backward(p->grad, p->in[DRIVE], p->in[INITIAL], p->in[WEIGHT], p->in[BIAS], p->out[0],
-                                        p->out[1], a->cell, a->reverse);
+static void rnn_layer_vjp(const rush_pullback *p, rush_tensor **grads) {
+    const rnn_layer_attrs *a = p->attrs;
+    rush_list all = rush_rnn_layer_backward(p->grad, p->in[DRIVE], p->in[INITIAL], p->in[WEIGHT], p->in[BIAS],
+                                            p->out[0], p->out[1], a->cell, a->reverse);
     for (int i = 0; i < 4; i++) grads[i] = rush_at(all, i);
 }
 enum { EVERYTHING = RUSH_INS_FROM(0) | RUSH_OUT(0) | RUSH_OUT(1) };
 RUSH_OP(
-    recur,
-    "recur(Tensor drive, Tensor initial, Tensor weight, Tensor? bias, int cell, bool reverse) -> (states, gates) [private]",
-    .compose = recur, .shape = recur_shape, .run = recur_run, .widens = true, .vjp_all = recur_vjp,
+    rnn_layer,
+    "rnn_layer(Tensor drive, Tensor initial, Tensor weight, Tensor? bias, int cell, bool reverse) -> (states, gates) [private]",
+    .compose = rnn_layer, .shape = rnn_layer_shape, .run = rnn_layer_run, .widens = true, .vjp_all = rnn_layer_vjp,
     .saves = {EVERYTHING, EVERYTHING, EVERYTHING, EVERYTHING}, .fixed = RUSH_OUT(1), .jvp = rush_jvp_by_formula);
 
-static bool recur_backward_shape(const rush_call *c) {
+static bool rnn_layer_backward_shape(const rush_call *c) {
     for (int i = 0; i < 4; i++)
         c->out[i] = c->in[1 + i] ? rush_new_like(c->in[1 + i]) : rush_new(RUSH_INTS(0), NULL, c->in[0]->dtype);
     return !rush_pending();
 }
-static void recur_backward_run(const rush_call *c) {
+static void rnn_layer_backward_run(const rush_call *c) {
     rush_tensor *const *in = c->in + 1, *weight = in[WEIGHT];
     rush_dtype dtype = weight->dtype;
     rush_recurrence a = describe(c->attrs, in);
@@ -162,11 +162,11 @@ static void recur_backward_run(const rush_call *c) {
                   1, NULL, NULL);
     if (in[BIAS] && !rush_pending()) rush_reduce(RUSH_SUM, c->out[BIAS], product, 3);
 }
-static rush_tensor *recur_backward(const rush_call *c) { return rush_vjp_by_formula(c, &rush_op_recur); }
+static rush_tensor *rnn_layer_backward(const rush_call *c) { return rush_vjp_by_formula(c, &rush_op_rnn_layer); }
 RUSH_OP(
-    recur_backward,
-    "recur_backward(Tensor grad, Tensor drive, Tensor initial, Tensor weight, Tensor? bias, Tensor states, Tensor gates, int cell, bool reverse) -> (drive, initial, weight, bias) [private]",
-    .compose = recur_backward, .shape = recur_backward_shape, .run = recur_backward_run, .widens = true);
+    rnn_layer_backward,
+    "rnn_layer_backward(Tensor grad, Tensor drive, Tensor initial, Tensor weight, Tensor? bias, Tensor states, Tensor gates, int cell, bool reverse) -> (drive, initial, weight, bias) [private]",
+    .compose = rnn_layer_backward, .shape = rnn_layer_backward_shape, .run = rnn_layer_backward_run, .widens = true);
 
 // ---- One layer in one direction
 
@@ -201,10 +201,11 @@ static bool require_layer(rush_tensor *const *in, rush_cell cell, int64_t batch)
 }
 
 // Returns h at each step, and replaces `s` by the last state.
-static rush_tensor *run_through(rush_tensor *const *in, recur_attrs a, rush_tensor *drive, state *s) {
-    state all = in[WEIGHT_HR]
-                    ? unroll(a, drive, *s, in[WEIGHT_HH], in[BIAS_HH], in[WEIGHT_HR], NULL)
-                    : parted(rush_at(rush_recur(drive, joined(*s), in[WEIGHT_HH], in[BIAS_HH], a.cell, a.reverse), 0));
+static rush_tensor *run_through(rush_tensor *const *in, rnn_layer_attrs a, rush_tensor *drive, state *s) {
+    state all =
+        in[WEIGHT_HR]
+            ? unroll(a, drive, *s, in[WEIGHT_HH], in[BIAS_HH], in[WEIGHT_HR], NULL)
+            : parted(rush_at(rush_rnn_layer(drive, joined(*s), in[WEIGHT_HH], in[BIAS_HH], a.cell, a.reverse), 0));
     int64_t last = a.reverse ? 0 : -1;
     *s = (state){rush_select(all.h, 0, last), all.c ? rush_select(all.c, 0, last) : NULL};
     return all.h;
@@ -215,7 +216,8 @@ static rush_tensor *with_first_rows(rush_tensor *t, rush_tensor *rows) {
 }
 
 // The steps with one batch size make a plain sequence for the first rows of the state.
-static rush_tensor *run_packed(rush_tensor *const *in, recur_attrs a, rush_tensor *drive, rush_ints sizes, state *s) {
+static rush_tensor *run_packed(rush_tensor *const *in, rnn_layer_attrs a, rush_tensor *drive, rush_ints sizes,
+                               state *s) {
     int64_t *rows = rush_scratch(2 * (int64_t)sizes.count, sizeof *rows);
     rush_tensor **outputs = rush_scratch(sizes.count, sizeof *outputs);
     if (rush_pending()) return NULL;
@@ -245,8 +247,8 @@ static rush_tensor *recurrent_layer(const rush_call *c) {
     const recurrent_layer_attrs *attrs = c->attrs;
     rush_tensor *x = c->in[X], *output;
     bool packed = attrs->batch_sizes.count >= 0;
-    recur_attrs a = {RUSH_CHOICE("mode", attrs->mode, RUSH_VALUE_ERROR, "RNN_TANH", "RNN_RELU", "GRU", "LSTM"),
-                     attrs->reverse};
+    rnn_layer_attrs a = {RUSH_CHOICE("mode", attrs->mode, RUSH_VALUE_ERROR, "RNN_TANH", "RNN_RELU", "GRU", "LSTM"),
+                         attrs->reverse};
     if (a.cell < 0 ||
         !RUSH_REQUIRE(x->ndim == 2 || (x->ndim == 3 && !packed), "the input has the wrong number of dimensions: %s",
                       RUSH_SHAPE(x)) ||

@@ -34,7 +34,8 @@ static rush_tensor *alpha_dropout(const rush_call *c) {
     const double p = ((const alpha_dropout_attrs *)c->attrs)->p, lowest = -1.7580993408473766;
     double scale = p == 1 ? 0 : 1 / sqrt((1 - p) * (1 + p * lowest * lowest));
     rush_tensor *stays = rush_ne(kept(c, c->op == &rush_op_feature_alpha_dropout), rush_integer(0));
-    return rush_scale(rush_minus(rush_choose(c->in[0], rush_number(lowest), stays), rush_number(p * lowest)), scale);
+    return rush_scale(rush_prim_sub(rush_prim_where(c->in[0], rush_number(lowest), stays), rush_number(p * lowest)),
+                      scale);
 }
 RUSH_OP(alpha_dropout, "alpha_dropout(Tensor input, float p, bool train) [function inplace]", .compose = alpha_dropout);
 RUSH_OP(feature_alpha_dropout, "feature_alpha_dropout(Tensor input, float p, bool train) [function inplace]",
@@ -56,7 +57,7 @@ static rush_tensor *bilinear(const rush_call *c) {
     rush_tensor *half =
         rush_unflatten(rush_linear(y, rush_flatten_with(weight, 0, 1), NULL), -1, (rush_ints){weight->shape, 2});
     rush_tensor *result = rush_squeeze_with(rush_matmul(half, rush_unsqueeze(x, -1)), RUSH_INTS(-1));
-    return bias ? rush_plus(result, bias) : result;
+    return bias ? rush_prim_add(result, bias) : result;
 }
 static bool bilinear_cut(const rush_call *c, rush_cut *cut) {
     if (!rush_cut_across(c, cut, RUSH_IN(0) | RUSH_IN(1), 1ull << (c->in[0]->ndim - 1))) return false;
@@ -75,8 +76,8 @@ static rush_tensor *embedding_renorm(const rush_call *c) {
     rush_tensor *table = c->in[0], *index = rush_flatten(c->in[1]), *rows = rush_embedding(index, table),
                 *most = rush_number(a->max_norm);
     rush_tensor *length = rush_norm_with(rows, a->norm_type, RUSH_INTS(1), true, RUSH_AUTO);
-    rows = rush_choose(rush_mul(rows, rush_true_divide(most, rush_plus(length, rush_number(1e-7)))), rows,
-                       rush_gt(length, most));
+    rows = rush_prim_where(rush_mul(rows, rush_true_divide(most, rush_prim_add(length, rush_number(1e-7)))), rows,
+                           rush_gt(length, most));
     return (c->dest ? rush_index_put_ : rush_index_put)(c->dest ? c->dest : table, RUSH_LIST(index), rows);
 }
 RUSH_OP(embedding_renorm,

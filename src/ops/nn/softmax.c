@@ -35,41 +35,39 @@ static bool shape_like_input(const rush_call *c) {
     return rush_require_float(c->in[0]) && rush_give(c, rush_new_like(c->in[0]));
 }
 
-static void row_softmax_run(const rush_call *c) { run(c, ((const row_softmax_attrs *)c->attrs)->log); }
-static rush_tensor *row_softmax_vjp(const rush_pullback *p, int input) {
-    return rush_row_softmax_backward(p->grad, p->out[0], ((const row_softmax_attrs *)p->attrs)->log);
+static void softmax_run(const rush_call *c) { run(c, ((const prim_softmax_attrs *)c->attrs)->log); }
+static rush_tensor *softmax_vjp(const rush_pullback *p, int input) {
+    return rush_softmax_backward(p->grad, p->out[0], ((const prim_softmax_attrs *)p->attrs)->log);
 }
 // Softmax's Jacobian is symmetric, so backward serves here too.
-static rush_tensor *row_softmax_jvp(const rush_call *c, rush_tensor *const *tangents) {
-    if (!((const row_softmax_attrs *)c->attrs)->log) return rush_row_softmax_backward(tangents[0], c->out[0], false);
-    return rush_minus(tangents[0], rush_sum_along(rush_mul(tangents[0], rush_exp(c->out[0])), -1, true));
+static rush_tensor *softmax_jvp(const rush_call *c, rush_tensor *const *tangents) {
+    if (!((const prim_softmax_attrs *)c->attrs)->log) return rush_softmax_backward(tangents[0], c->out[0], false);
+    return rush_prim_sub(tangents[0], rush_sum_along(rush_mul(tangents[0], rush_exp(c->out[0])), -1, true));
 }
-RUSH_OP(row_softmax, "row_softmax(Tensor input, bool log) [private]", .shape = shape_like_input, .run = row_softmax_run,
-        .widens = true, .vjp = row_softmax_vjp, .saves = {RUSH_OUT(0)}, .jvp = row_softmax_jvp,
-        .batch = rush_batch_shifting, .cut = rush_cut_rows);
+RUSH_OP(prim_softmax, "_softmax(Tensor input, bool log) [private]", .shape = shape_like_input, .run = softmax_run,
+        .widens = true, .vjp = softmax_vjp, .saves = {RUSH_OUT(0)}, .jvp = softmax_jvp, .batch = rush_batch_shifting,
+        .cut = rush_cut_rows);
 
-static void row_softmax_backward_run(const rush_call *c) {
-    run(c, ((const row_softmax_backward_attrs *)c->attrs)->log);
-}
-static rush_tensor *row_softmax_backward(const rush_call *c) {
+static void softmax_backward_run(const rush_call *c) { run(c, ((const softmax_backward_attrs *)c->attrs)->log); }
+static rush_tensor *softmax_backward(const rush_call *c) {
     rush_tensor *grad = c->in[0], *y = c->in[1];
-    if (((const row_softmax_backward_attrs *)c->attrs)->log)
-        return rush_minus(grad, rush_mul(rush_exp(y), rush_sum_along(grad, -1, true)));
-    return rush_mul(y, rush_minus(grad, rush_sum_along(rush_mul(grad, y), -1, true)));
+    if (((const softmax_backward_attrs *)c->attrs)->log)
+        return rush_prim_sub(grad, rush_mul(rush_exp(y), rush_sum_along(grad, -1, true)));
+    return rush_mul(y, rush_prim_sub(grad, rush_sum_along(rush_mul(grad, y), -1, true)));
 }
 static bool cut_both(const rush_call *c, rush_cut *cut) {
     return rush_cut_between_lines(c, cut, RUSH_IN(0) | RUSH_IN(1), 1ull << (c->in[0]->ndim - 1));
 }
-RUSH_OP(row_softmax_backward, "row_softmax_backward(Tensor grad, Tensor result, bool log) [private]",
-        .shape = shape_like_input, .run = row_softmax_backward_run, .widens = true, .compose = row_softmax_backward,
+RUSH_OP(softmax_backward, "_softmax_backward_data(Tensor grad, Tensor result, bool log) [private]",
+        .shape = shape_like_input, .run = softmax_backward_run, .widens = true, .compose = softmax_backward,
         .batch = rush_batch_shifting, .cut = cut_both);
 
 static rush_tensor *along(rush_tensor *t, int64_t dim, rush_dtype dtype, bool log) {
     int d = rush_wrap_dim(dim, t->ndim);
     bool is_last = d >= t->ndim - 1;
     if (dtype) t = rush_cast(t, dtype);
-    return is_last ? rush_row_softmax(t, log)
-                   : rush_contiguous(rush_transpose(rush_row_softmax(rush_transpose(t, d, -1), log), d, -1));
+    return is_last ? rush_prim_softmax(t, log)
+                   : rush_contiguous(rush_transpose(rush_prim_softmax(rush_transpose(t, d, -1), log), d, -1));
 }
 
 static bool cut_if_transposed(const rush_call *c, rush_cut *cut) {

@@ -14,11 +14,11 @@ static bool require_alpha(const rush_call *c) {
 }
 
 static const rush_op *select_add(const rush_call *c) {
-    if (!c->in[2] || !require_alpha(c)) return &rush_op_plus;
-    return rush_result_type(c->in, 2) == RUSH_BOOL ? NULL : &rush_op_plus_scaled;
+    if (!c->in[2] || !require_alpha(c)) return &rush_op_prim_add;
+    return rush_result_type(c->in, 2) == RUSH_BOOL ? NULL : &rush_op_prim_add_scaled;
 }
 static rush_tensor *add_bools(const rush_call *c) {
-    return rush_plus(c->in[0], rush_mul(c->in[1], rush_cast(c->in[2], RUSH_BOOL)));
+    return rush_prim_add(c->in[0], rush_mul(c->in[1], rush_cast(c->in[2], RUSH_BOOL)));
 }
 RUSH_OP(add, "add(Operand input, Operand other, *, Scalar? alpha=None) [inplace]", .select = select_add,
         .compose = add_bools);
@@ -26,14 +26,14 @@ RUSH_OP(add, "add(Operand input, Operand other, *, Scalar? alpha=None) [inplace]
 static const rush_op *select_sub(const rush_call *c) {
     (void)RUSH_CHECK(c->in[0]->dtype != RUSH_BOOL && c->in[1]->dtype != RUSH_BOOL, RUSH_NOT_IMPLEMENTED,
                      "bool operands can't be subtracted; use ~ to invert a mask, or ^ for a difference");
-    return c->in[2] && require_alpha(c) ? NULL : &rush_op_minus;
+    return c->in[2] && require_alpha(c) ? NULL : &rush_op_prim_sub;
 }
 static rush_tensor *sub(const rush_call *c) {
     rush_tensor *alpha = c->in[2];
     alpha = !alpha->is_number             ? rush_neg(alpha)
             : rush_is_float(alpha->dtype) ? rush_number(-rush_item(alpha))
                                           : rush_integer(-rush_item_int(alpha));
-    return rush_finish(c, &rush_op_plus_scaled, RUSH_LIST(c->in[0], c->in[1], alpha), NULL);
+    return rush_finish(c, &rush_op_prim_add_scaled, RUSH_LIST(c->in[0], c->in[1], alpha), NULL);
 }
 RUSH_OP(sub, "sub(Operand input, Operand other, *, Scalar? alpha=None) [inplace alias=subtract]",
         .node = "SubBackward0", .select = select_sub, .compose = sub, .works_inplace = true);
@@ -50,10 +50,10 @@ static rush_tensor *add_term(const rush_call *c, rush_tensor *term, const rush_o
 static rush_tensor *addcmul(const rush_call *c) {
     rush_tensor *first = c->in[1], *value = c->in[3];
     const rush_dtype dtype = rush_result_type(c->in, 3);
-    if (!value) return rush_finish(c, &rush_op_plus_scaled, (rush_list){c->in, 3}, NULL);
+    if (!value) return rush_finish(c, &rush_op_prim_add_scaled, (rush_list){c->in, 3}, NULL);
     if (!rush_is_inexact(dtype) || !first->ndim)
         return add_term(c, rush_mul(rush_widen(first), rush_widen(c->in[2])), &rush_op_add, value);
-    return add_term(c, rush_mul(rush_widen(rush_cast(first, dtype)), value), &rush_op_plus_scaled, c->in[2]);
+    return add_term(c, rush_mul(rush_widen(rush_cast(first, dtype)), value), &rush_op_prim_add_scaled, c->in[2]);
 }
 static bool addcmul_cut(const rush_call *c, rush_cut *cut) { return c->in[3] && rush_cut_pointwise(c, cut); }
 RUSH_OP(addcmul, "addcmul(Tensor input, Tensor tensor1, Tensor tensor2, *, Scalar? value=None) [inplace]",
@@ -79,7 +79,7 @@ RUSH_OP(addcdiv_value_first, "addcdiv(Tensor input, Scalar value, Tensor tensor1
         .takes_complex = true, .compose = value_first, .works_inplace = true);
 
 static const rush_op *select_lerp(const rush_call *c) {
-    return rush_require_same_dtype(c->in[0], c->in[1]) ? &rush_op_blend : NULL;
+    return rush_require_same_dtype(c->in[0], c->in[1]) ? &rush_op_prim_lerp : NULL;
 }
 RUSH_OP(lerp, "lerp(Tensor input, Tensor end, Operand weight) [inplace]", .select = select_lerp);
 
@@ -89,29 +89,29 @@ static const rush_op *select_div(const rush_call *c) {
     const char *mode = ((const div_attrs *)c->attrs)->rounding_mode;
     if (!mode) return &rush_op_true_divide;
     return RUSH_CHOICE("rounding_mode", mode, RUSH_RUNTIME_ERROR, "floor", "trunc") == 0 ? &rush_op_floor_divide
-                                                                                         : &rush_op_trunc_divide;
+                                                                                         : &rush_op_prim_div_trunc;
 }
 RUSH_OP(div, "div(Operand input, Operand other, *, str? rounding_mode=None) [inplace alias=divide]",
         .select = select_div);
 
 static const rush_op *select_pow(const rush_call *c) {
     const rush_tensor *base = c->in[0], *exponent = c->in[1];
-    if (!exponent->is_number) return &rush_op_power;
+    if (!exponent->is_number) return &rush_op_prim_pow;
     double power = rush_first_double(exponent);
     if (!rush_is_float(base->dtype) && !rush_is_float(exponent->dtype))
         (void)RUSH_REQUIRE(power >= 0, "integers can't be raised to the negative integer power %g", power);
-    if (rush_result_type(c->in, 2) != base->dtype) return &rush_op_power;
-    return power == 2                                                                  ? &rush_op_squared
-           : power == 3                                                                ? &rush_op_cubed
+    if (rush_result_type(c->in, 2) != base->dtype) return &rush_op_prim_pow;
+    return power == 2                                                                  ? &rush_op_prim_square
+           : power == 3                                                                ? &rush_op_prim_cube
            : power == 0.5 || power == -0.5 || power == -1 || power == -2 || power == 1 ? NULL
-                                                                                       : &rush_op_power;
+                                                                                       : &rush_op_prim_pow;
 }
 static rush_tensor *pow_by_name(const rush_call *c) {
     rush_tensor *x = c->in[0], *power = c->in[1];
     if (is_number(power, 1)) return rush_clone(x);
     if (is_number(power, 0.5)) return rush_sqrt(x);
     if (is_number(power, -0.5)) return rush_rsqrt(x);
-    return rush_reciprocal(is_number(power, -1) ? x : rush_squared(x));
+    return rush_reciprocal(is_number(power, -1) ? x : rush_prim_square(x));
 }
 static bool pow_cut(const rush_call *c, rush_cut *cut) {
     return (c->dest || is_number(c->in[1], -2) || rush_is_complex(c->out[0]->dtype)) && rush_cut_pointwise(c, cut);
@@ -125,20 +125,20 @@ static rush_tensor *square(const rush_call *c) {
 RUSH_OP(square, "square(Tensor input) [inplace]", .compose = square, .works_inplace = true);
 
 static const rush_op *select_round(const rush_call *c) {
-    return ((const round_attrs *)c->attrs)->decimals ? NULL : &rush_op_round_even;
+    return ((const round_attrs *)c->attrs)->decimals ? NULL : &rush_op_prim_round;
 }
 static rush_tensor *round_to_decimals(const rush_call *c) {
     int64_t decimals = ((const round_attrs *)c->attrs)->decimals;
     rush_tensor *x = c->in[0], *unit = rush_number(pow(10, fabs((double)decimals)));
     if (!rush_require_float(x)) return NULL;
-    return decimals > 0 ? rush_true_divide(rush_round_even(rush_mul(x, unit)), unit)
-                        : rush_mul(rush_round_even(rush_true_divide(x, unit)), unit);
+    return decimals > 0 ? rush_true_divide(rush_prim_round(rush_mul(x, unit)), unit)
+                        : rush_mul(rush_prim_round(rush_true_divide(x, unit)), unit);
 }
 RUSH_OP(round, "round(Tensor input, *, int decimals=0) [inplace]", .select = select_round, .compose = round_to_decimals,
         .cut = rush_cut_pointwise);
 
 static rush_tensor *frac(const rush_call *c) {
-    return rush_require_float(c->in[0]) ? rush_minus(c->in[0], rush_trunc(c->in[0])) : NULL;
+    return rush_require_float(c->in[0]) ? rush_prim_sub(c->in[0], rush_trunc(c->in[0])) : NULL;
 }
 RUSH_OP(frac, "frac(Tensor input) [inplace]", .node = "FracBackward0", .compose = frac, .cut = rush_cut_pointwise);
 
@@ -159,7 +159,7 @@ static rush_tensor *clamp(const rush_call *c) {
     if (!RUSH_REQUIRE(low || high, "at least one of min and max must be given")) return NULL;
     if (!high) return rush_finish(c, &rush_op_clamp_min, RUSH_LIST(x, low), NULL);
     if (low && low->is_number && high->is_number)
-        return rush_finish(c, &rush_op_between, RUSH_LIST(x, low, high), NULL);
+        return rush_finish(c, &rush_op_prim_clamp, RUSH_LIST(x, low, high), NULL);
     if (low) x = rush_clamp_min(c->dest && rush_must_record(c) ? rush_clone(x) : x, low);
     return rush_finish(c, &rush_op_clamp_max, RUSH_LIST(x, high), NULL);
 }
@@ -174,7 +174,7 @@ static bool require_mask(const char *name, const rush_tensor *t) {
 }
 
 static rush_tensor *where(const rush_call *c) {
-    return require_mask("the condition", c->in[0]) ? rush_choose(c->in[1], c->in[2], c->in[0]) : NULL;
+    return require_mask("the condition", c->in[0]) ? rush_prim_where(c->in[1], c->in[2], c->in[0]) : NULL;
 }
 RUSH_OP(where, "where(Tensor condition, Operand input, Operand other) [function]", .compose = where);
 
@@ -193,7 +193,7 @@ static rush_tensor *masked_fill(const rush_call *c) {
     if (!require_mask("the mask", mask) || !rush_require_dims("the value", value, 0) ||
         !rush_require_fits(value, x->dtype))
         return NULL;
-    rush_tensor *result = rush_finish(c, &rush_op_choose, RUSH_LIST(rush_cast(value, x->dtype), x, mask), NULL);
+    rush_tensor *result = rush_finish(c, &rush_op_prim_where, RUSH_LIST(rush_cast(value, x->dtype), x, mask), NULL);
     return c->dest ? result : rush_contiguous(result);
 }
 RUSH_OP(masked_fill, "masked_fill(Tensor input, Tensor mask, Operand value) [inplace]", .node = "MaskedFillBackward0",
@@ -204,9 +204,9 @@ static rush_tensor *nan_to_num(const rush_call *c) {
     rush_tensor *x = c->in[0];
     if (!rush_is_float(x->dtype)) return rush_clone(x);
     const rush_dtype_info *info = &rush_dtypes[x->dtype];
-    rush_tensor *y = rush_without_infinity(x, rush_number(isnan(a->posinf) ? info->highest : a->posinf),
+    rush_tensor *y = rush_replace_infinity(x, rush_number(isnan(a->posinf) ? info->highest : a->posinf),
                                            rush_number(isnan(a->neginf) ? info->lowest : a->neginf));
-    return rush_without_nan(y, c->in[1] ? rush_cast(c->in[1], x->dtype) : rush_integer(0));
+    return rush_replace_nan(y, c->in[1] ? rush_cast(c->in[1], x->dtype) : rush_integer(0));
 }
 RUSH_OP(nan_to_num, "nan_to_num(Tensor input, Scalar? nan=None, float? posinf=None, float? neginf=None) [inplace]",
         .node = "NanToNumBackward0", .compose = nan_to_num, .cut = rush_cut_pointwise);

@@ -58,8 +58,8 @@ static rush_tensor *isclose(const rush_call *c) {
         !RUSH_REQUIRE(a->rtol >= 0 && a->atol >= 0, "rtol %g and atol %g must not be negative", a->rtol, a->atol))
         return NULL;
     rush_dtype real = rush_as_float(x->dtype);
-    rush_tensor *gap = rush_abs(rush_minus(rush_cast(rush_detach(x), real), rush_cast(rush_detach(y), real)));
-    rush_tensor *allowed = rush_plus_scaled(rush_number(a->atol), magnitude(y), rush_number(a->rtol));
+    rush_tensor *gap = rush_abs(rush_prim_sub(rush_cast(rush_detach(x), real), rush_cast(rush_detach(y), real)));
+    rush_tensor *allowed = rush_prim_add_scaled(rush_number(a->atol), magnitude(y), rush_number(a->rtol));
     rush_tensor *close = rush_bitwise_or(rush_eq(x, y), rush_bitwise_and(rush_isfinite(gap), rush_le(gap, allowed)));
     return a->equal_nan ? rush_bitwise_or(close, rush_bitwise_and(rush_isnan(x), rush_isnan(y))) : close;
 }
@@ -84,7 +84,7 @@ RUSH_OP(equal, "equal(Tensor input, Tensor other) [verdict]", .compose = equal, 
 static rush_tensor *quantify(const rush_call *c, bool vacuous, rush_ints dims, bool keepdim) {
     rush_tensor *t = c->in[0], *values = truth(t);
     rush_dtype dtype = t->dtype == RUSH_UINT8 ? RUSH_UINT8 : RUSH_BOOL;
-    if (dims.count == 0) return rush_convert(values, dtype, RUSH_PRESERVE_FORMAT);
+    if (dims.count == 0) return rush_to_copy(values, dtype, RUSH_PRESERVE_FORMAT);
     if (!t->numel)
         return rush_full_like_with(rush_sum_with(values, dims, keepdim, RUSH_AUTO), rush_boolean(vacuous), dtype,
                                    RUSH_CONTIGUOUS_FORMAT);

@@ -101,7 +101,7 @@ static rush_tensor *pointwise_jvp(const rush_call *c, rush_tensor *const *tangen
         rush_edge edges[RUSH_MAX_OPERANDS] = {{0}};  // of no shape, so a flat derivative is one zero
         rush_tensor *term =
             d ? pointwise_vjp(&(rush_pullback){c->op, NULL, c->in, c->out, &d, d, edges, NULL, c->n_in, 1}, i) : NULL;
-        total = total ? rush_plus(total, term) : term;
+        total = total ? rush_prim_add(total, term) : term;
     }
     return total;
 }
@@ -138,14 +138,14 @@ static bool check_probabilities(const rush_call *c) {
 typedef rush_tensor *val, *mask;
 
 #define v_const rush_number
-#define v_add rush_plus
-#define v_sub rush_minus
+#define v_add rush_prim_add
+#define v_sub rush_prim_sub
 #define v_mul rush_mul
 #define v_div rush_true_divide
 #define v_neg rush_neg
 #define v_abs rush_abs
 #define v_sign rush_sign
-#define v_fma(a, b, c) rush_plus_scaled(c, a, b)
+#define v_fma(a, b, c) rush_prim_add_scaled(c, a, b)
 #define v_eq rush_eq
 #define v_ne rush_ne
 #define v_lt rush_lt
@@ -155,20 +155,20 @@ typedef rush_tensor *val, *mask;
 #define v_both rush_bitwise_and
 #define v_either rush_bitwise_or
 #define v_one_if(m) rush_cast(m, rush_default_dtype())
-#define v_select(m, yes, no) rush_choose(yes, no, m)
+#define v_select(m, yes, no) rush_prim_where(yes, no, m)
 #define v_at_least rush_clamp_min
 #define v_at_most rush_clamp_max
 #define v_maximum rush_maximum
 #define v_minimum rush_minimum
-#define v_round rush_round_even
+#define v_round rush_prim_round
 #define v_floor rush_floor
 #define v_ceil rush_ceil
 #define v_trunc rush_trunc
 #define v_floor_divide rush_floor_divide
-#define v_trunc_divide rush_trunc_divide
+#define v_trunc_divide rush_prim_div_trunc
 #define v_remainder rush_remainder
 #define v_fmod rush_fmod
-#define v_pow rush_power
+#define v_pow rush_prim_pow
 #define v_and rush_bitwise_and
 #define v_or rush_bitwise_or
 #define v_xor rush_bitwise_xor
@@ -193,8 +193,8 @@ typedef rush_tensor *val, *mask;
 #define v_sinh rush_sinh
 #define v_cosh rush_cosh
 #define v_tanh rush_tanh
-#define v_tanh_slope rush_tanh_slope
-#define v_tanh_bend rush_tanh_bend
+#define v_tanh_derivative rush_tanh_derivative
+#define v_tanh_second_derivative rush_tanh_second_derivative
 #define v_asinh rush_asinh
 #define v_acosh rush_acosh
 #define v_atanh rush_atanh
@@ -203,10 +203,10 @@ typedef rush_tensor *val, *mask;
 #define v_erfinv rush_erfinv
 #define v_lgamma rush_lgamma
 #define v_digamma rush_digamma
-#define v_polygamma rush_digamma_derivative
+#define v_polygamma rush_prim_polygamma
 #define v_copysign rush_copysign
 #define v_sigmoid rush_sigmoid
-#define v_bell(x) rush_exp(rush_scale(rush_squared(x), -0.5))
+#define v_bell(x) rush_exp(rush_scale(rush_prim_square(x), -0.5))
 #define v_normal_cdf(x) rush_scale(rush_erfc(rush_scale(x, -M_SQRT1_2)), 0.5)
 
 // ---- The descriptors
@@ -241,9 +241,9 @@ typedef rush_tensor *val, *mask;
         .loops = function##_loops,                                                        \
         .compose = function##_composed}
 #define STAMP_CHAIN(function, arity, saved) DESCRIBE_CHAIN(function, arity, saved, NULL)
-#define STAMP_SLOPE(name)                   \
+#define STAMP_SLOPE(name, function)         \
     LOOP_TABLE(name##_paired, FLOAT_LOOPS); \
-    DESCRIBE_CHAIN(name##_chain, 2, RUSH_IN(0), name##_paired_loops)
+    DESCRIBE_CHAIN(function, 2, RUSH_IN(0), name##_paired_loops)
 
 #define STAMP_OP(name, arity, dtypes, a, b, c, ...)                                             \
     LOOP_TABLE(name, LOOPS_HERE);                                                               \

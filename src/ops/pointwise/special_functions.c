@@ -25,7 +25,7 @@ static rush_tensor *diagonal_jvp(const rush_call *c, rush_tensor *const *tangent
     for (int i = 0; i < c->n_in; i++) {
         if (!tangents[i]) continue;
         rush_tensor *term = c->op->vjp(&(rush_pullback){c->op, c->attrs, c->in, c->out, &tangents[i], tangents[i]}, i);
-        total = total ? rush_plus(total, term) : term;
+        total = total ? rush_prim_add(total, term) : term;
     }
     return total;
 }
@@ -66,7 +66,7 @@ FUNCTION(zeta, 2, hurwitz_zeta(x, y));
 static rush_tensor *zeta_vjp(const rush_pullback *p, int input) {
     if (input == 0) return refuse_derivative();
     rush_tensor *s = rush_cast(p->in[0], rush_dtype_of(p->out[0]));
-    return rush_mul(rush_mul(p->grad, rush_neg(s)), rush_zeta(rush_plus(s, rush_integer(1)), p->in[1]));
+    return rush_mul(rush_mul(p->grad, rush_neg(s)), rush_zeta(rush_prim_add(s, rush_integer(1)), p->in[1]));
 }
 RUSH_OP(zeta, "zeta(Operand input, Operand other) [functional]", .node = "SpecialZetaBackward0", RULES(zeta),
         DERIVATIVE(zeta, EVERYTHING));
@@ -75,8 +75,8 @@ FUNCTION(igamma, 2, incomplete_gamma(x, y, false));
 static rush_tensor *igamma_vjp(const rush_pullback *p, int input) {
     if (input == 0) return refuse_derivative();
     rush_tensor *a = rush_cast(p->in[0], rush_dtype_of(p->out[0])), *x = p->in[1];
-    rush_tensor *power = rush_xlogy(rush_minus(a, rush_integer(1)), x);
-    return rush_mul(p->grad, rush_exp(rush_minus(rush_minus(power, x), rush_lgamma(a))));
+    rush_tensor *power = rush_xlogy(rush_prim_sub(a, rush_integer(1)), x);
+    return rush_mul(p->grad, rush_exp(rush_prim_sub(rush_prim_sub(power, x), rush_lgamma(a))));
 }
 RUSH_OP(igamma, "igamma(Tensor input, Tensor other) [inplace]", RULES(igamma), DERIVATIVE(igamma, EVERYTHING));
 
@@ -90,7 +90,7 @@ RUSH_OP(igammac, "igammac(Tensor input, Tensor other) [inplace]", RULES(igammac)
 
 FUNCTION(erfcx, 1, scaled_erfc(x));
 static rush_tensor *erfcx_vjp(const rush_pullback *p, int input) {
-    return rush_mul(p->grad, rush_minus(rush_scale(rush_mul(p->in[0], p->out[0]), 2), rush_number(M_2_SQRTPI)));
+    return rush_mul(p->grad, rush_prim_sub(rush_scale(rush_mul(p->in[0], p->out[0]), 2), rush_number(M_2_SQRTPI)));
 }
 RUSH_OP(erfcx, "erfcx(Tensor input) [functional]", .node = "SpecialErfcxBackward0", RULES(erfcx),
         DERIVATIVE(erfcx, RUSH_IN(0) | RUSH_OUT(0)));
@@ -101,16 +101,16 @@ static rush_tensor *log_ndtr_vjp(const rush_pullback *p, int input) {
     rush_tensor *x = p->in[0], *left = rush_lt(x, rush_integer(0));
     rush_tensor *below =
         rush_true_divide(rush_number(2), rush_erfcx(rush_scale(rush_zero_unless(left, x), -M_SQRT1_2)));
-    rush_tensor *exponent = rush_minus(rush_scale(rush_squared(x), -0.5), p->out[0]);
-    rush_tensor *above = rush_exp(rush_choose(rush_integer(0), exponent, left));
-    return rush_mul(p->grad, rush_scale(rush_choose(below, above, left), 1 / ROOT_TWO_PI));
+    rush_tensor *exponent = rush_prim_sub(rush_scale(rush_prim_square(x), -0.5), p->out[0]);
+    rush_tensor *above = rush_exp(rush_prim_where(rush_integer(0), exponent, left));
+    return rush_mul(p->grad, rush_scale(rush_prim_where(below, above, left), 1 / ROOT_TWO_PI));
 }
 RUSH_OP(log_ndtr, "log_ndtr(Tensor input) [functional]", .node = "SpecialLogNdtrBackward0", RULES(log_ndtr),
         DERIVATIVE(log_ndtr, RUSH_IN(0) | RUSH_OUT(0)));
 
 FUNCTION(ndtri, 1, normal_quantile(x));
 static rush_tensor *ndtri_vjp(const rush_pullback *p, int input) {
-    return rush_mul(p->grad, rush_scale(rush_exp(rush_scale(rush_squared(p->out[0]), 0.5)), ROOT_TWO_PI));
+    return rush_mul(p->grad, rush_scale(rush_exp(rush_scale(rush_prim_square(p->out[0]), 0.5)), ROOT_TWO_PI));
 }
 RUSH_OP(ndtri, "ndtri(Tensor input) [functional]", .node = "SpecialNdtriBackward0", RULES(ndtri),
         DERIVATIVE(ndtri, RUSH_OUT(0)));
@@ -120,7 +120,8 @@ RUSH_OP(ndtri, "ndtri(Tensor input) [functional]", .node = "SpecialNdtriBackward
 // y / x, where y is a function that starts as x / 2.
 static rush_tensor *over_argument(rush_tensor *y, rush_tensor *x) {
     rush_tensor *nonzero = rush_ne(x, rush_integer(0));
-    return rush_choose(rush_true_divide(y, rush_choose(x, rush_integer(1), nonzero)), rush_number(0.5), nonzero);
+    return rush_prim_where(rush_true_divide(y, rush_prim_where(x, rush_integer(1), nonzero)), rush_number(0.5),
+                           nonzero);
 }
 
 FUNCTION(i0, 1, bessel_i(0, x, false));
@@ -129,14 +130,14 @@ RUSH_OP(i0, "i0(Tensor input) [inplace]", RULES(i0), DERIVATIVE(i0, RUSH_IN(0)))
 
 FUNCTION(i1, 1, bessel_i(1, x, false));
 static rush_tensor *i1_vjp(const rush_pullback *p, int input) {
-    return rush_mul(p->grad, rush_minus(rush_i0(p->in[0]), over_argument(p->out[0], p->in[0])));
+    return rush_mul(p->grad, rush_prim_sub(rush_i0(p->in[0]), over_argument(p->out[0], p->in[0])));
 }
 RUSH_OP(i1, "i1(Tensor input) [functional]", .node = "SpecialI1Backward0", RULES(i1),
         DERIVATIVE(i1, RUSH_IN(0) | RUSH_OUT(0)));
 
 // For a function that is scaled by exp(-|x|), given the derivative that it would have with the scale held still.
 static rush_tensor *scaled_vjp(const rush_pullback *p, rush_tensor *slope) {
-    return rush_mul(p->grad, rush_minus(slope, rush_mul(rush_sign(p->in[0]), p->out[0])));
+    return rush_mul(p->grad, rush_prim_sub(slope, rush_mul(rush_sign(p->in[0]), p->out[0])));
 }
 
 FUNCTION(i0e, 1, bessel_i(0, x, true));
@@ -146,7 +147,7 @@ RUSH_OP(i0e, "i0e(Tensor input) [functional]", .node = "SpecialI0EBackward0", RU
 
 FUNCTION(i1e, 1, bessel_i(1, x, true));
 static rush_tensor *i1e_vjp(const rush_pullback *p, int input) {
-    return scaled_vjp(p, rush_minus(rush_i0e(p->in[0]), over_argument(p->out[0], p->in[0])));
+    return scaled_vjp(p, rush_prim_sub(rush_i0e(p->in[0]), over_argument(p->out[0], p->in[0])));
 }
 RUSH_OP(i1e, "i1e(Tensor input) [functional]", .node = "SpecialI1EBackward0", RULES(i1e),
         DERIVATIVE(i1e, RUSH_IN(0) | RUSH_OUT(0)));
@@ -191,7 +192,7 @@ LOOP(legendre, double, 2, recur(LEGENDRE, x, x, y));
 
 enum { T, U, V, W, H, HE, L, P, HIGHEST_DEGREE = 1 << 20 };
 
-static bool polynomial_shape(const rush_call *c) { return give_broadcast(c, c->in[0]->dtype); }
+static bool orthogonal_polynomial_shape(const rush_call *c) { return give_broadcast(c, c->in[0]->dtype); }
 static bool check_degree(const rush_call *c) {
     const int64_t *degrees = rush_packed_data(c->in[1], RUSH_INT64);
     for (int64_t i = 0; degrees && i < c->in[1]->numel; i++) {
@@ -201,25 +202,26 @@ static bool check_degree(const rush_call *c) {
     }
     return degrees != NULL;
 }
-static void polynomial_run(const rush_call *c) {
+static void orthogonal_polynomial_run(const rush_call *c) {
     static rush_loop *const loops[] = {[T] = chebyshev_t_loop, [U] = chebyshev_u_loop, [V] = chebyshev_v_loop,
                                        [W] = chebyshev_w_loop, [H] = hermite_h_loop,   [HE] = hermite_he_loop,
                                        [L] = laguerre_loop,    [P] = legendre_loop};
-    run_loop(c, loops[((const polynomial_attrs *)c->attrs)->family], RUSH_FLOAT64);
+    run_loop(c, loops[((const orthogonal_polynomial_attrs *)c->attrs)->family], RUSH_FLOAT64);
 }
-static rush_tensor *polynomial_batch(const rush_batch *b) {
+static rush_tensor *orthogonal_polynomial_batch(const rush_batch *b) {
     int ndim = b->sample_out[0]->ndim;
-    return rush_polynomial(rush_aligned(b, 0, ndim), rush_aligned(b, 1, ndim),
-                           ((const polynomial_attrs *)b->attrs)->family);
+    return rush_orthogonal_polynomial(rush_aligned(b, 0, ndim), rush_aligned(b, 1, ndim),
+                                      ((const orthogonal_polynomial_attrs *)b->attrs)->family);
 }
-RUSH_OP(polynomial, "polynomial(Tensor x, Tensor degree, int family) [private]", .shape = polynomial_shape,
-        .check = check_degree, .run = polynomial_run, .batch = polynomial_batch);
+RUSH_OP(orthogonal_polynomial, "orthogonal_polynomial(Tensor x, Tensor degree, int family) [private]",
+        .shape = orthogonal_polynomial_shape, .check = check_degree, .run = orthogonal_polynomial_run,
+        .batch = orthogonal_polynomial_batch);
 
 // A shifted polynomial is over [0, 1] what the plain one is over [-1, 1].
 static rush_tensor *evaluate_family(const rush_call *c, int family, bool shifted) {
     rush_tensor *x = rush_cast(c->in[0], rush_as_float(rush_result_type(c->in, 2)));
-    return rush_polynomial(shifted ? rush_plus_scaled(rush_integer(-1), x, rush_integer(2)) : x,
-                           rush_cast(c->in[1], RUSH_INT64), family);
+    return rush_orthogonal_polynomial(shifted ? rush_prim_add_scaled(rush_integer(-1), x, rush_integer(2)) : x,
+                                      rush_cast(c->in[1], RUSH_INT64), family);
 }
 
 static rush_tensor *plain_t(const rush_call *c) { return evaluate_family(c, T, false); }
@@ -303,10 +305,10 @@ RUSH_OP(nextafter, "nextafter(Tensor input, Tensor other) [inplace]", .shape = n
         .batch = rush_batch_pointwise, DERIVATIVE(nextafter, RUSH_IN(0) | RUSH_IN(1)));
 
 static int exponent_of(double x) { return x == 0 || !isfinite(x) ? 0 : ilogb(x) + 1; }
-FUNCTION(binary_exponent, 1, exponent_of(x));
-static bool binary_exponent_shape(const rush_call *c) { return give_broadcast(c, RUSH_INT32); }
-RUSH_OP(binary_exponent, "binary_exponent(Tensor input) [private]", .shape = binary_exponent_shape,
-        .run = binary_exponent_run, .batch = rush_batch_pointwise);
+FUNCTION(frexp_exponent, 1, exponent_of(x));
+static bool frexp_exponent_shape(const rush_call *c) { return give_broadcast(c, RUSH_INT32); }
+RUSH_OP(frexp_exponent, "frexp_exponent(Tensor input) [private]", .shape = frexp_exponent_shape,
+        .run = frexp_exponent_run, .batch = rush_batch_pointwise);
 
 // Stein's algorithm, which shifts where Euclid's divides.
 static int64_t common_divisor(int64_t x, int64_t y) {

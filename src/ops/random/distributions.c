@@ -11,11 +11,11 @@ typedef enum { GAMMA, POISSON, BINOMIAL, GEOMETRIC, CAUCHY, LOG_NORMAL } law;
 
 enum { MODEL, A, B, VALID };
 
-static bool variates_shape(const rush_call *c) {
+static bool sample_elementwise_shape(const rush_call *c) {
     return rush_give(c, rush_new_in_format(c->in[MODEL], RUSH_AUTO, RUSH_PRESERVE_FORMAT));
 }
 
-static bool variates_check(const rush_call *c) {
+static bool sample_elementwise_check(const rush_call *c) {
     const bool *valid = rush_packed_data(c->in[VALID], RUSH_BOOL);
     return !valid || RUSH_REQUIRE(!memchr(valid, false, c->in[VALID]->numel), "invalid rate: it must be non-negative");
 }
@@ -29,11 +29,11 @@ static double least_normal(rush_dtype dtype) {
     return dtype == RUSH_FLOAT64 ? DBL_MIN : dtype == RUSH_FLOAT16 ? 0x1p-14 : FLT_MIN;
 }
 
-static void variates_run(const rush_call *c) {
+static void sample_elementwise_run(const rush_call *c) {
     static rush_variate *const samplers[] = {[GAMMA] = rush_draw_gamma,       [POISSON] = rush_draw_poisson,
                                              [BINOMIAL] = rush_draw_binomial, [GEOMETRIC] = rush_draw_geometric,
                                              [CAUCHY] = rush_draw_cauchy,     [LOG_NORMAL] = rush_draw_log_normal};
-    const variates_attrs *a = c->attrs;
+    const sample_elementwise_attrs *a = c->attrs;
     rush_tensor *first = spread(c, c->in[A]), *second = c->in[B] ? spread(c, c->in[B]) : first;
     if (rush_pending()) return;
     double *x = rush_write(first), least = a->law == GAMMA ? least_normal(c->out[0]->dtype) : -INFINITY;
@@ -50,17 +50,20 @@ static void variates_run(const rush_call *c) {
 // Only gamma has a derivative. The others are given parameters without history.
 static rush_tensor *slope_of(rush_tensor *sample, rush_tensor *concentration) {
     rush_tensor *digamma = rush_digamma(rush_cast(rush_detach(concentration), RUSH_FLOAT64));
-    return rush_quantile_slope(sample, rush_expand_as(concentration, sample), rush_expand_as(digamma, sample), NULL);
+    return rush_implicit_sample_grad(sample, rush_expand_as(concentration, sample), rush_expand_as(digamma, sample),
+                                     NULL);
 }
-static rush_tensor *variates_vjp(const rush_pullback *p, int input) {
+static rush_tensor *sample_elementwise_vjp(const rush_pullback *p, int input) {
     return rush_mul(p->grad, slope_of(p->out[0], p->in[A]));
 }
-static rush_tensor *variates_jvp(const rush_call *c, rush_tensor *const *tangents) {
+static rush_tensor *sample_elementwise_jvp(const rush_call *c, rush_tensor *const *tangents) {
     return tangents[A] ? rush_mul(tangents[A], slope_of(c->out[0], c->in[A])) : rush_zeros_like(c->out[0]);
 }
-RUSH_OP(variates, "variates(Tensor model, Tensor a, Tensor? b, Tensor? valid, int law, Generator? generator) [private]",
-        .shape = variates_shape, .models = RUSH_IN(MODEL), .check = variates_check, .run = variates_run, .random = true,
-        .batch = rush_batch_random, .vjp = variates_vjp, .jvp = variates_jvp, .saves = {[A] = RUSH_IN(A) | RUSH_OUT(0)},
+RUSH_OP(sample_elementwise,
+        "sample_elementwise(Tensor model, Tensor a, Tensor? b, Tensor? valid, int law, Generator? generator) [private]",
+        .shape = sample_elementwise_shape, .models = RUSH_IN(MODEL), .check = sample_elementwise_check,
+        .run = sample_elementwise_run, .random = true, .batch = rush_batch_random, .vjp = sample_elementwise_vjp,
+        .jvp = sample_elementwise_jvp, .saves = {[A] = RUSH_IN(A) | RUSH_OUT(0)},
         .fixed = RUSH_INS_FROM(0) & ~RUSH_IN(A));
 
 // ---- The derivative of a gamma variate or, with the `rest` of the concentrations, of a beta variate
@@ -77,7 +80,7 @@ static void slopes(const void *context, int64_t begin, int64_t end, void *scratc
                           : rush_gamma_quantile_slope(j->x[i], j->a[i], j->digamma[i]);
 }
 
-static void quantile_slope_run(const rush_call *c) {
+static void implicit_sample_grad_run(const rush_call *c) {
     rush_tensor *x = spread(c, c->in[0]), *a = spread(c, c->in[1]), *digamma = spread(c, c->in[2]);
     rush_tensor *rest = c->in[3] ? spread(c, c->in[3]) : NULL;
     if (rush_pending()) return;
@@ -87,15 +90,17 @@ static void quantile_slope_run(const rush_call *c) {
     rush_copy_data(c->out[0], x);
 }
 
-static rush_tensor *quantile_slope_vjp(const rush_pullback *p, int input) {
+static rush_tensor *implicit_sample_grad_vjp(const rush_pullback *p, int input) {
     return rush_fail(RUSH_NOT_IMPLEMENTED, "a gamma or beta variate has a first derivative only");
 }
-static rush_tensor *quantile_slope_jvp(const rush_call *c, rush_tensor *const *tangents) {
-    return quantile_slope_vjp(NULL, 0);
+static rush_tensor *implicit_sample_grad_jvp(const rush_call *c, rush_tensor *const *tangents) {
+    return implicit_sample_grad_vjp(NULL, 0);
 }
-RUSH_OP(quantile_slope, "quantile_slope(Tensor sample, Tensor concentration, Tensor digamma, Tensor? rest) [private]",
-        .shape = variates_shape, .run = quantile_slope_run, .batch = rush_batch_shifting, .vjp = quantile_slope_vjp,
-        .jvp = quantile_slope_jvp, .fixed = RUSH_IN(0) | RUSH_IN(2) | RUSH_IN(3));
+RUSH_OP(implicit_sample_grad,
+        "implicit_sample_grad(Tensor sample, Tensor concentration, Tensor digamma, Tensor? rest) [private]",
+        .shape = sample_elementwise_shape, .run = implicit_sample_grad_run, .batch = rush_batch_shifting,
+        .vjp = implicit_sample_grad_vjp, .jvp = implicit_sample_grad_jvp,
+        .fixed = RUSH_IN(0) | RUSH_IN(2) | RUSH_IN(3));
 
 // ---- Zeros, whose derivative is how each share of a Dirichlet variate, over the others' sum, moves with its own
 //      concentration. The share's marginal law is a beta (Jankowiak and Obermeyer, 2018).
@@ -103,27 +108,28 @@ RUSH_OP(quantile_slope, "quantile_slope(Tensor sample, Tensor concentration, Ten
 static rush_tensor *drift_rate(rush_tensor *shares, rush_tensor *concentration) {
     rush_tensor *a = rush_cast(rush_detach(concentration), RUSH_FLOAT64);
     rush_tensor *total = rush_sum_with(a, RUSH_INTS(-1), true, RUSH_AUTO);
-    return rush_quantile_slope(shares, concentration, rush_sub(rush_digamma(a), rush_digamma(total)),
-                               rush_sub(total, a));
+    return rush_implicit_sample_grad(shares, concentration, rush_sub(rush_digamma(a), rush_digamma(total)),
+                                     rush_sub(total, a));
 }
-static void drift_run(const rush_call *c) { rush_zero_data(c->out[0]); }
-static rush_tensor *drift_vjp(const rush_pullback *p, int input) {
+static void dirichlet_path_derivative_run(const rush_call *c) { rush_zero_data(c->out[0]); }
+static rush_tensor *dirichlet_path_derivative_vjp(const rush_pullback *p, int input) {
     return rush_mul(p->grad, drift_rate(p->in[0], p->in[1]));
 }
-static rush_tensor *drift_jvp(const rush_call *c, rush_tensor *const *tangents) {
+static rush_tensor *dirichlet_path_derivative_jvp(const rush_call *c, rush_tensor *const *tangents) {
     return tangents[1] ? rush_mul(tangents[1], drift_rate(c->in[0], c->in[1])) : rush_zeros_like(c->out[0]);
 }
-RUSH_OP(drift, "drift(Tensor shares, Tensor concentration) [private]", .shape = variates_shape, .run = drift_run,
-        .batch = rush_batch_shifting, .vjp = drift_vjp, .jvp = drift_jvp, .saves = {[1] = RUSH_IN(0) | RUSH_IN(1)},
-        .fixed = RUSH_IN(0));
+RUSH_OP(dirichlet_path_derivative, "dirichlet_path_derivative(Tensor shares, Tensor concentration) [private]",
+        .shape = sample_elementwise_shape, .run = dirichlet_path_derivative_run, .batch = rush_batch_shifting,
+        .vjp = dirichlet_path_derivative_vjp, .jvp = dirichlet_path_derivative_jvp,
+        .saves = {[1] = RUSH_IN(0) | RUSH_IN(1)}, .fixed = RUSH_IN(0));
 
 // ---- With tensors as parameters
 
 static rush_tensor *standard_gamma(const rush_call *c) {
     rush_tensor *a = c->in[0];
     if (!rush_require_float(a)) return NULL;
-    return rush_variates(rush_contiguous(rush_detach(a)), a, NULL, NULL, GAMMA,
-                         ((const standard_gamma_attrs *)c->attrs)->generator);
+    return rush_sample_elementwise(rush_contiguous(rush_detach(a)), a, NULL, NULL, GAMMA,
+                                   ((const standard_gamma_attrs *)c->attrs)->generator);
 }
 RUSH_OP(standard_gamma, "_standard_gamma(Tensor input, Generator? generator=None) [function]",
         .compose = standard_gamma);
@@ -142,7 +148,7 @@ static rush_tensor *sample_dirichlet(const rush_call *c) {
     rush_tensor *inside =
         rush_clamp_max(rush_clamp_min(shares, rush_number(least_normal(dtype))), rush_number(below_one));
     if (!rush_may_differentiate(c->in[0])) return inside;
-    rush_tensor *drift = rush_drift(inside, c->in[0]);
+    rush_tensor *drift = rush_dirichlet_path_derivative(inside, c->in[0]);
     return rush_add(inside, rush_sub(drift, rush_mul(inside, rush_sum_with(drift, RUSH_INTS(-1), true, RUSH_AUTO))));
 }
 RUSH_OP(sample_dirichlet, "_sample_dirichlet(Tensor input, Generator? generator=None) [function]",
@@ -151,8 +157,8 @@ RUSH_OP(sample_dirichlet, "_sample_dirichlet(Tensor input, Generator? generator=
 static rush_tensor *poisson(const rush_call *c) {
     if (!rush_require_float(c->in[0])) return NULL;
     rush_tensor *rate = rush_contiguous(rush_detach(c->in[0]));
-    return rush_variates(rate, rate, NULL, rush_ge(rate, rush_integer(0)), POISSON,
-                         ((const poisson_attrs *)c->attrs)->generator);
+    return rush_sample_elementwise(rate, rate, NULL, rush_ge(rate, rush_integer(0)), POISSON,
+                                   ((const poisson_attrs *)c->attrs)->generator);
 }
 RUSH_OP(poisson, "poisson(Tensor input, Generator? generator=None) [function]", .compose = poisson);
 
@@ -165,13 +171,14 @@ static rush_tensor *binomial(const rush_call *c) {
                       "prob of shape %s doesn't broadcast to count's %s", RUSH_SHAPE(p), RUSH_SHAPE(count)))
         return NULL;
     count = rush_contiguous(rush_detach(count));
-    return rush_variates(count, count, rush_detach(p), NULL, BINOMIAL, ((const binomial_attrs *)c->attrs)->generator);
+    return rush_sample_elementwise(count, count, rush_detach(p), NULL, BINOMIAL,
+                                   ((const binomial_attrs *)c->attrs)->generator);
 }
 RUSH_OP(binomial, "binomial(Tensor count, Tensor prob, Generator? generator=None) [function]", .compose = binomial);
 
 // rrelu's slopes. As in PyTorch, an element that is positive takes no draw.
-static void random_slopes_run(const rush_call *c) {
-    const random_slopes_attrs *a = c->attrs;
+static void rrelu_noise_run(const rush_call *c) {
+    const rrelu_noise_attrs *a = c->attrs;
     rush_tensor *flags = rush_copy_data(rush_new_buffer(rush_shape_of(c->out[0]), RUSH_BOOL), c->in[1]);
     const bool *leaks = rush_packed_data(flags, RUSH_BOOL), is_double = c->out[0]->dtype == RUSH_FLOAT64;
     void *slopes = rush_write(c->out[0]);
@@ -186,18 +193,18 @@ static void random_slopes_run(const rush_call *c) {
     }
     rush_unlock_generator(g);
 }
-static bool random_slopes_shape(const rush_call *c) {
+static bool rrelu_noise_shape(const rush_call *c) {
     return rush_give(c, rush_new(rush_shape_of(c->in[0]), NULL, rush_promote_types(c->in[0]->dtype, RUSH_FLOAT32)));
 }
-RUSH_OP(random_slopes,
-        "random_slopes(Tensor model, Tensor leaks, float lower, float upper, Generator? generator) [private]",
-        .shape = random_slopes_shape, .models = RUSH_IN(MODEL), .run = random_slopes_run, .random = true,
+RUSH_OP(rrelu_noise,
+        "rrelu_noise(Tensor model, Tensor leaks, float lower, float upper, Generator? generator) [private]",
+        .shape = rrelu_noise_shape, .models = RUSH_IN(MODEL), .run = rrelu_noise_run, .random = true,
         .batch = rush_batch_random);
 
 // ---- Filling a tensor
 
 static rush_tensor *filled(const rush_call *c, law law, double a, double b, rush_generator *g) {
-    return rush_variates(rush_detach(c->in[0]), rush_number(a), rush_number(b), NULL, law, g);
+    return rush_sample_elementwise(rush_detach(c->in[0]), rush_number(a), rush_number(b), NULL, law, g);
 }
 
 static rush_tensor *cauchy(const rush_call *c) {

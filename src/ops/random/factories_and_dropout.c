@@ -102,9 +102,9 @@ static rush_tensor *normal(const rush_call *c) {
                                             ((const normal_attrs *)c->attrs)->generator);
     const bool is_plain = rush_is_plain_eager() && !rush_may_differentiate(mean) && !rush_may_differentiate(std);
     rush_tensor *sample =
-        rush_invoke(&(rush_call){&rush_op_plus_scaled, (rush_tensor *[]){mean, noise, std}, 3,
+        rush_invoke(&(rush_call){&rush_op_prim_add_scaled, (rush_tensor *[]){mean, noise, std}, 3,
                                  .dest = is_plain && mean->contiguous && std->contiguous ? noise : NULL});
-    return rush_may_differentiate(sample) ? rush_choose(rush_detach(sample), sample, rush_boolean(true)) : sample;
+    return rush_may_differentiate(sample) ? rush_prim_where(rush_detach(sample), sample, rush_boolean(true)) : sample;
 }
 RUSH_OP(normal, "normal(Operand mean, Operand std, *, Generator? generator=None) [function]", .compose = normal);
 
@@ -113,8 +113,8 @@ static rush_tensor *bernoulli(const rush_call *c) {
     bool in_place = c->dest == t;
     p = !p ? (in_place ? rush_number(0.5) : t) : p->is_number ? rush_number(rush_item(p)) : p;
     if (!in_place) t = model(rush_shape_of(t), (c->dest ? c->dest : t)->dtype);
-    return rush_finish(c, &rush_op_coin_flips, RUSH_LIST(t, p),
-                       &(coin_flips_attrs){((const bernoulli_attrs *)c->attrs)->generator});
+    return rush_finish(c, &rush_op_prim_bernoulli, RUSH_LIST(t, p),
+                       &(prim_bernoulli_attrs){((const bernoulli_attrs *)c->attrs)->generator});
 }
 RUSH_OP(bernoulli, "bernoulli(Tensor input, Operand? p=None, *, Generator? generator=None) [inplace]",
         .compose = bernoulli, .works_inplace = true);
@@ -128,7 +128,7 @@ static rush_tensor *dropout(const rush_call *c) {
     if (!a->train || a->p == 0 || !x->numel) return x;
     if (!rush_require_float(x)) return NULL;
     rush_tensor *keep = rush_number(1 - a->p);
-    rush_tensor *factors = a->p == 1 ? rush_integer(0) : rush_div_(rush_coin_flips(x, keep, NULL), keep);
+    rush_tensor *factors = a->p == 1 ? rush_integer(0) : rush_div_(rush_prim_bernoulli(x, keep, NULL), keep);
     return rush_finish(c, &rush_op_mul, RUSH_LIST(x, factors), NULL);
 }
 RUSH_OP(dropout, "dropout(Tensor input, float p, bool train) [function inplace]", .compose = dropout,

@@ -12,8 +12,8 @@ static rush_tensor *propose_in_tail(rush_tensor *like, const trunc_normal_attrs 
     const bool above = a->mean < a->a;
     rush_tensor *draws = rush_exponential_with(like, 1, a->generator);
     rush_tensor *x =
-        rush_plus_scaled(rush_number(above ? a->a : a->b), draws, rush_number((above ? a->std : -a->std) / rate));
-    rush_tensor *log_share = rush_scale(rush_squared(rush_minus(draws, rush_number(1))), -0.5 / rate / rate);
+        rush_prim_add_scaled(rush_number(above ? a->a : a->b), draws, rush_number((above ? a->std : -a->std) / rate));
+    rush_tensor *log_share = rush_scale(rush_prim_square(rush_prim_sub(draws, rush_number(1))), -0.5 / rate / rate);
     *refused = rush_gt(rush_log(rush_uniform_with(like, 0, 1, a->generator)), log_share);
     *refused = rush_bitwise_or(*refused, above ? rush_gt(x, rush_number(a->b)) : rush_lt(x, rush_number(a->a)));
     return x;
@@ -30,8 +30,8 @@ static rush_tensor *propose(rush_tensor *like, const trunc_normal_attrs *a, rush
     double peak = (fmin(fmax(a->mean, a->a), a->b) - a->mean) / a->std;
     if (peak && (a->b - a->a) / a->std * fmax(fabs(peak), 1) > 30) return propose_in_tail(like, a, fabs(peak), refused);
     rush_tensor *x = rush_uniform_with(like, a->a, a->b, a->generator);
-    rush_tensor *z = rush_div(rush_minus(x, rush_number(a->mean)), rush_number(a->std));
-    rush_tensor *log_share = rush_plus_scaled(rush_number(peak * peak / 2), rush_squared(z), rush_number(-0.5));
+    rush_tensor *z = rush_div(rush_prim_sub(x, rush_number(a->mean)), rush_number(a->std));
+    rush_tensor *log_share = rush_prim_add_scaled(rush_number(peak * peak / 2), rush_prim_square(z), rush_number(-0.5));
     *refused = rush_gt(rush_log(rush_uniform_with(like, 0, 1, a->generator)), log_share);
     return x;
 }
@@ -49,7 +49,7 @@ static rush_tensor *trunc_normal(const rush_call *c) {
             return NULL;
         rush_scope scope = rush_open();
         rush_tensor *refused, *candidates = propose(result, a, &refused);
-        rush_copy_(result, rush_choose(candidates, result, pending));
+        rush_copy_(result, rush_prim_where(candidates, result, pending));
         rush_bitwise_and_(pending, refused);
         rush_leave(scope);
     }
@@ -83,7 +83,7 @@ static rush_tensor *orthogonal(const rush_call *c) {
     rush_tensor *matrix =
         rush_randn_with(RUSH_INTS(t->shape[0], rush_product(t->shape + 1, t->ndim - 1)), a->generator, t->dtype);
     bool tall = rush_size(matrix, 0) >= rush_size(matrix, 1);
-    matrix = orthonormalise(rush_convert(tall ? rush_t(matrix) : matrix, RUSH_FLOAT64, RUSH_CONTIGUOUS_FORMAT));
+    matrix = orthonormalise(rush_to_copy(tall ? rush_t(matrix) : matrix, RUSH_FLOAT64, RUSH_CONTIGUOUS_FORMAT));
     return rush_reshape_as(rush_scale(tall ? rush_t(matrix) : matrix, a->gain), t);
 }
 RUSH_OP(orthogonal, "orthogonal(Tensor input, float gain=1.0, Generator? generator=None) [functional mutator]",

@@ -75,13 +75,13 @@ static void uniform_run(const rush_call *c) {
     rush_tensor *out = c->out[0], *u = uniform_workspace(c, a->generator, rush_dtypes[out->dtype].compute),
                 *from = rush_number(a->from);
     bool unit = a->from == 0 && a->to == 1;
-    if (!unit) rush_compute(&rush_op_plus_scaled, u, RUSH_LIST(from, u, rush_number(a->to - a->from)));
+    if (!unit) rush_compute(&rush_op_prim_add_scaled, u, RUSH_LIST(from, u, rush_number(a->to - a->from)));
     if (!rush_copy_data(out, u) || (unit && u->dtype == out->dtype)) return;
     // Rounding may have reached the open end, which then wraps around to the closed one.
     rush_tensor *reached =
         rush_compute(&rush_op_eq, rush_allocate(rush_new_in_format(out, RUSH_BOOL, RUSH_PRESERVE_FORMAT)),
                      RUSH_LIST(out, rush_number(a->to)));
-    rush_compute(&rush_op_choose, out, RUSH_LIST(from, out, reached));
+    rush_compute(&rush_op_prim_where, out, RUSH_LIST(from, out, reached));
 }
 RUSH_OP(uniform, "uniform(Tensor input, float from=0.0, float to=1.0, *, Generator? generator=None) [mutator]",
         .shape = uniform_shape, .models = RUSH_IN(0), .run = uniform_run, .works_inplace = true, .random = true,
@@ -156,22 +156,22 @@ RUSH_OP(exponential, "exponential(Tensor input, float lambd=1.0, *, Generator? g
 
 // ---- Discrete
 
-static bool coin_flips_shape(const rush_call *c) {
+static bool bernoulli_shape(const rush_call *c) {
     return rush_require_float(c->in[1]) &&
            RUSH_REQUIRE(rush_broadcasts_to(rush_shape_of(c->in[1]), rush_shape_of(c->in[0])),
                         "probabilities of shape %s don't broadcast to %s", RUSH_SHAPE(c->in[1]),
                         RUSH_SHAPE(c->in[0])) &&
            like_input(c);
 }
-static bool coin_flips_check(const rush_call *c) { return rush_require_probabilities("p", c->in[1]); }
+static bool bernoulli_check(const rush_call *c) { return rush_require_probabilities("p", c->in[1]); }
 // The numbers are drawn as wide as the probabilities are, and a Python number is a double.
-static void coin_flips_run(const rush_call *c) {
+static void bernoulli_run(const rush_call *c) {
     rush_tensor *u =
-        uniform_workspace(c, ((const coin_flips_attrs *)c->attrs)->generator, rush_dtypes[c->in[1]->dtype].compute);
+        uniform_workspace(c, ((const prim_bernoulli_attrs *)c->attrs)->generator, rush_dtypes[c->in[1]->dtype].compute);
     rush_compute(&rush_op_lt, c->out[0], RUSH_LIST(u, c->in[1]));
 }
-RUSH_OP(coin_flips, "coin_flips(Tensor input, Tensor p, Generator? generator) [private inplace]",
-        .shape = coin_flips_shape, .models = RUSH_IN(0), .check = coin_flips_check, .run = coin_flips_run,
+RUSH_OP(prim_bernoulli, "bernoulli(Tensor input, Tensor p, Generator? generator) [private inplace]",
+        .shape = bernoulli_shape, .models = RUSH_IN(0), .check = bernoulli_check, .run = bernoulli_run,
         .works_inplace = true, .random = true, .batch = rush_batch_random, .cut = cut_draws);
 
 // The largest integer up to which the dtype holds every integer.

@@ -22,10 +22,10 @@ static void search_values(const void *context, int64_t begin, int64_t end, void 
 }
 
 // The values have the leading dimensions of the sorted rows, and then any others.
-static bool search_rows_shape(const rush_call *c) {
+static bool searchsorted_shape(const rush_call *c) {
     return rush_give(c, rush_new(rush_shape_of(c->in[1]), NULL, RUSH_INT64));
 }
-static void search_rows_run(const rush_call *c) {
+static void searchsorted_run(const rush_call *c) {
     rush_tensor *sorted = c->in[0], *out = c->out[0];
     rush_dtype dtype = rush_dtypes[sorted->dtype].compute;
     search_job job = {rush_kernels(dtype),
@@ -35,21 +35,21 @@ static void search_rows_run(const rush_call *c) {
                       rush_dtypes[dtype].size,
                       sorted->shape[sorted->ndim - 1],
                       out->numel / rush_product(sorted->shape, sorted->ndim - 1),
-                      ((const search_rows_attrs *)c->attrs)->right};
+                      ((const prim_searchsorted_attrs *)c->attrs)->right};
     rush_parallel(out->numel, 40, 0, search_values, &job);
 }
-static rush_tensor *search_rows_batch(const rush_batch *b) {
+static rush_tensor *searchsorted_batch(const rush_batch *b) {
     bool shared = !b->batched[0] && b->in[0]->ndim == 1;
-    return rush_search_rows(shared ? b->in[0] : rush_with_batch(b, 0), rush_with_batch(b, 1),
-                            ((const search_rows_attrs *)b->attrs)->right);
+    return rush_prim_searchsorted(shared ? b->in[0] : rush_with_batch(b, 0), rush_with_batch(b, 1),
+                                  ((const prim_searchsorted_attrs *)b->attrs)->right);
 }
-RUSH_OP(search_rows, "search_rows(Tensor sorted, Tensor values, bool right) [private]", .shape = search_rows_shape,
-        .run = search_rows_run, .batch = search_rows_batch);
+RUSH_OP(prim_searchsorted, "searchsorted(Tensor sorted, Tensor values, bool right) [private]",
+        .shape = searchsorted_shape, .run = searchsorted_run, .batch = searchsorted_batch);
 
 static rush_tensor *search(rush_tensor *sorted, rush_tensor *values, bool right) {
     if (rush_pending()) return NULL;
     rush_dtype dtype = rush_result_type((rush_tensor *[]){sorted, values}, 2);
-    return rush_search_rows(rush_cast(sorted, dtype), rush_cast(values, dtype), right);
+    return rush_prim_searchsorted(rush_cast(sorted, dtype), rush_cast(values, dtype), right);
 }
 
 static rush_tensor *searchsorted(const rush_call *c) {
@@ -104,25 +104,30 @@ RUSH_OP(isin,
 
 // ---- A result that depends on `source`, with no derivative. It stays in the graph, so that backward can say so.
 
-static bool underivable_shape(const rush_call *c) { return rush_give(c, rush_alias(c->in[0])); }
+static bool non_differentiable_shape(const rush_call *c) { return rush_give(c, rush_alias(c->in[0])); }
 static rush_tensor *refuse_derivative(void) {
     return rush_fail(RUSH_NOT_IMPLEMENTED, "unique and histograms have no derivative; detach() their input");
 }
-static rush_tensor *underivable_vjp(const rush_pullback *p, int input) { return refuse_derivative(); }
-static rush_tensor *underivable_jvp(const rush_call *c, rush_tensor *const *tangents) { return refuse_derivative(); }
-static rush_tensor *underivable_batch(const rush_batch *b) { return rush_underivable(rush_with_batch(b, 0), b->in[1]); }
-RUSH_OP(underivable, "underivable(Tensor input, Tensor source) [private]", .node = "NotImplemented",
-        .shape = underivable_shape, .vjp = underivable_vjp, .jvp = underivable_jvp, .batch = underivable_batch);
+static rush_tensor *non_differentiable_vjp(const rush_pullback *p, int input) { return refuse_derivative(); }
+static rush_tensor *non_differentiable_jvp(const rush_call *c, rush_tensor *const *tangents) {
+    return refuse_derivative();
+}
+static rush_tensor *non_differentiable_batch(const rush_batch *b) {
+    return rush_non_differentiable(rush_with_batch(b, 0), b->in[1]);
+}
+RUSH_OP(non_differentiable, "non_differentiable(Tensor input, Tensor source) [private]", .node = "NotImplemented",
+        .shape = non_differentiable_shape, .vjp = non_differentiable_vjp, .jvp = non_differentiable_jvp,
+        .batch = non_differentiable_batch);
 
 static rush_tensor *without_derivative(rush_tensor *t, rush_tensor *source) {
-    return rush_may_differentiate(source) && rush_is_inexact(source->dtype) ? rush_underivable(t, source) : t;
+    return rush_may_differentiate(source) && rush_is_inexact(source->dtype) ? rush_non_differentiable(t, source) : t;
 }
 
 // ---- Distinct values
 
 // Along each line, numbers from 0 up to its length that order as its elements do.
 static rush_tensor *dense_ranks(rush_tensor *lines) {
-    rush_tensor *order = rush_row_order(lines, false), *sorted = rush_gather(lines, 1, order);
+    rush_tensor *order = rush_prim_argsort(lines, false), *sorted = rush_gather(lines, 1, order);
     rush_tensor *rises = rush_ne(sorted, rush_roll_with(sorted, RUSH_INTS(1), RUSH_INTS(1)));
     return rush_scatter(order, 1, order, rush_cumsum(rises, 1));
 }
@@ -133,11 +138,11 @@ static rush_tensor *lexical_order(rush_tensor *rows) {
     for (int64_t count; (count = rush_size(lines, 0)) > 1;) {
         rush_scope scope = rush_open();
         rush_tensor *ranks = dense_ranks(lines);
-        rush_tensor *pairs =
-            rush_plus_scaled(rush_slice_with(ranks, 0, 1, count, 2), rush_slice_with(ranks, 0, 0, count - 1, 2), base);
+        rush_tensor *pairs = rush_prim_add_scaled(rush_slice_with(ranks, 0, 1, count, 2),
+                                                  rush_slice_with(ranks, 0, 0, count - 1, 2), base);
         lines = rush_leave_with(scope, rush_cat(RUSH_LIST(pairs, rush_slice(ranks, 0, count - count % 2, count))));
     }
-    return rush_row_order(rush_select(lines, 0, 0), false);
+    return rush_prim_argsort(rush_select(lines, 0, 0), false);
 }
 
 // The first of each run of equal elements, or of equal slices along `dim`, after sorting if that is asked for.
@@ -158,7 +163,7 @@ static rush_tensor *distinct(const rush_call *c) {
     differs = rush_size(rows, 1) == 1 ? rush_flatten(differs) : rush_any_with(differs, RUSH_INTS(1), false);
     rush_tensor *is_first = rush_cat(RUSH_LIST(rush_ones_with(RUSH_INTS(count > 0), RUSH_BOOL), differs));
     rush_tensor *firsts = rush_flatten(rush_nonzero(is_first)), *nothing = rush_positions(0);
-    rush_tensor *inverse = a->return_inverse ? rush_minus(rush_cumsum(is_first, 0), rush_integer(1)) : nothing;
+    rush_tensor *inverse = a->return_inverse ? rush_prim_sub(rush_cumsum(is_first, 0), rush_integer(1)) : nothing;
     if (a->return_inverse && order) inverse = rush_scatter(order, 0, order, inverse);
     c->out[1] = a->return_inverse && whole ? rush_view_as(inverse, t) : inverse;
     c->out[2] = a->return_counts ? rush_diff_with(firsts, 1, 0, NULL, rush_full(RUSH_INTS(1), rush_integer(count)))
@@ -174,15 +179,17 @@ RUSH_OP(
 // ---- Counts
 
 // The weights, or else ones, added up for each bin. The sums are as wide as the weights' kernel type.
-static rush_tensor *tally(const rush_call *c) {
+static rush_tensor *prim_bincount(const rush_call *c) {
     rush_tensor *weights = c->in[1] ? rush_widen(c->in[1]) : rush_ones_with((rush_ints){0}, RUSH_INT64);
-    rush_tensor *totals = rush_zeros_with(RUSH_INTS(((const tally_attrs *)c->attrs)->size), rush_dtype_of(weights));
-    return rush_add_at(totals, weights, RUSH_LIST(rush_cast(c->in[0], RUSH_INT64)), 0, false);
+    rush_tensor *totals =
+        rush_zeros_with(RUSH_INTS(((const prim_bincount_attrs *)c->attrs)->size), rush_dtype_of(weights));
+    return rush_prim_index_add(totals, weights, RUSH_LIST(rush_cast(c->in[0], RUSH_INT64)), 0, false);
 }
-static bool tally_cut(const rush_call *c, rush_cut *cut) {
+static bool bincount_cut(const rush_call *c, rush_cut *cut) {
     return rush_cut_reduction(c, cut, RUSH_INS_FROM(0), ~0ull, rush_join_sums);
 }
-RUSH_OP(tally, "tally(Tensor bins, Tensor? weights, int size) [private]", .compose = tally, .cut = tally_cut);
+RUSH_OP(prim_bincount, "bincount(Tensor bins, Tensor? weights, int size) [private]", .compose = prim_bincount,
+        .cut = bincount_cut);
 
 static rush_tensor *bincount(const rush_call *c) {
     int64_t size = ((const bincount_attrs *)c->attrs)->minlength;
@@ -196,7 +203,8 @@ static rush_tensor *bincount(const rush_call *c) {
         return NULL;
     if (!t->numel) return rush_zeros_with(RUSH_INTS(size), RUSH_INT64);
     size = rush_larger(size, rush_smaller(rush_item_int(rush_amax(t)), INT64_MAX - 1) + 1);
-    return rush_tally(t, weights && weights->dtype != RUSH_FLOAT32 ? rush_cast(weights, RUSH_FLOAT64) : weights, size);
+    return rush_prim_bincount(t, weights && weights->dtype != RUSH_FLOAT32 ? rush_cast(weights, RUSH_FLOAT64) : weights,
+                              size);
 }
 RUSH_OP(bincount, "bincount(Tensor input, Tensor? weights=None, int minlength=0)", .compose = bincount);
 
@@ -213,26 +221,28 @@ static bool settle_range(double *range, rush_tensor *t, int64_t bins, bool given
 }
 
 // The last bin includes its upper edge. Whatever is outside goes to one more bin, which is dropped.
-static rush_tensor *count_in_even_bins(const rush_call *c) {
-    const count_in_even_bins_attrs *a = c->attrs;
+static rush_tensor *prim_histc(const rush_call *c) {
+    const prim_histc_attrs *a = c->attrs;
     rush_tensor *x = rush_widen(c->in[0]);
     const double range[] = {a->low, a->high};
     if (!x) return NULL;
     rush_tensor *low = rush_cast(rush_number(range[0]), x->dtype), *high = rush_cast(rush_number(range[1]), x->dtype);
-    rush_tensor *places = rush_true_divide(rush_mul(rush_minus(x, low), rush_integer(a->bins)), rush_minus(high, low));
+    rush_tensor *places =
+        rush_true_divide(rush_mul(rush_prim_sub(x, low), rush_integer(a->bins)), rush_prim_sub(high, low));
     rush_tensor *inside = rush_bitwise_and(rush_ge(x, low), rush_le(x, high));
     rush_tensor *bins = rush_clamp(rush_cast(places, RUSH_INT64), rush_integer(0), rush_integer(a->bins - 1));
-    return rush_slice(rush_tally(rush_choose(bins, rush_integer(a->bins), inside), NULL, a->bins + 1), 0, 0, -1);
+    return rush_slice(rush_prim_bincount(rush_prim_where(bins, rush_integer(a->bins), inside), NULL, a->bins + 1), 0, 0,
+                      -1);
 }
-RUSH_OP(count_in_even_bins, "count_in_even_bins(Tensor input, int bins, float low, float high) [private]",
-        .compose = count_in_even_bins, .cut = tally_cut);
+RUSH_OP(prim_histc, "histc(Tensor input, int bins, float low, float high) [private]", .compose = prim_histc,
+        .cut = bincount_cut);
 
 static rush_tensor *histc(const rush_call *c) {
     const histc_attrs *a = c->attrs;
     rush_tensor *x = rush_detach(c->in[0]);
     double range[] = {a->min, a->max};
     if (!x || !settle_range(range, x, a->bins, a->min != a->max, 1)) return NULL;
-    return rush_cast(rush_count_in_even_bins(x, a->bins, range[0], range[1]), x->dtype);
+    return rush_cast(rush_prim_histc(x, a->bins, range[0], range[1]), x->dtype);
 }
 RUSH_OP(histc, "histc(Tensor input, int bins=100, float min=0.0, float max=0.0)", .compose = histc);
 
@@ -248,26 +258,26 @@ RUSH_OP(even_edges, "even_edges(Tensor input, int bins, float? low=None, float? 
         .compose = even_edges);
 
 // Points are rows, with a coordinate for each vector of edges.
-static rush_tensor *tally_cells(const rush_call *c) {
+static rush_tensor *prim_histogramdd(const rush_call *c) {
     rush_tensor *cell = rush_integer(0), *inside = rush_boolean(true);
     rush_dims shape = {0};
     for (int d = 0; d < c->n_in - 2; d++) {
         rush_tensor *edges = c->in[2 + d], *x = rush_select(c->in[0], 1, d);
         rush_push_dim(&shape, edges->numel - 1);
-        cell = rush_plus_scaled(search(rush_slice(edges, 0, 1, -1), x, true), cell, rush_integer(edges->numel - 1));
+        cell = rush_prim_add_scaled(search(rush_slice(edges, 0, 1, -1), x, true), cell, rush_integer(edges->numel - 1));
         inside = rush_bitwise_and(
             inside, rush_bitwise_and(rush_ge(x, rush_select(edges, 0, 0)), rush_le(x, rush_select(edges, 0, -1))));
     }
     const int64_t cells = rush_count_elements(rush_ints_of(&shape));
-    rush_tensor *counts = rush_tally(rush_choose(cell, rush_integer(cells), inside), c->in[1], cells + 1);
+    rush_tensor *counts = rush_prim_bincount(rush_prim_where(cell, rush_integer(cells), inside), c->in[1], cells + 1);
     return rush_view(rush_slice(counts, 0, 0, -1), rush_ints_of(&shape));
 }
-static bool tally_cells_cut(const rush_call *c, rush_cut *cut) {
+static bool histogramdd_cut(const rush_call *c, rush_cut *cut) {
     cut->join = rush_join_sums;
     return c->out[0]->numel <= RUSH_PIECE / 16 && rush_cut_first_dim(c, cut, RUSH_IN(0) | RUSH_IN(1));
 }
-RUSH_OP(tally_cells, "tally_cells(Tensor points, Tensor? weights, Tensor[] edges) [private]", .compose = tally_cells,
-        .cut = tally_cells_cut);
+RUSH_OP(prim_histogramdd, "histogramdd(Tensor points, Tensor? weights, Tensor[] edges) [private]",
+        .compose = prim_histogramdd, .cut = histogramdd_cut);
 
 static rush_tensor *count_in_cells(const rush_call *c) {
     rush_tensor *points = rush_detach(c->in[0]), *weights = c->in[1], *volumes = rush_integer(1);
@@ -287,8 +297,8 @@ static rush_tensor *count_in_cells(const rush_call *c) {
         volumes = rush_mul(rush_unsqueeze(volumes, -1), rush_diff(rush_detach(edges)));
     }
     rush_tensor *counts =
-        rush_tally_cells(rush_reshape(points, RUSH_INTS(-1, c->n_in - 2)),
-                         weights ? rush_flatten(rush_detach(weights)) : NULL, (rush_list){c->in + 2, c->n_in - 2});
+        rush_prim_histogramdd(rush_reshape(points, RUSH_INTS(-1, c->n_in - 2)),
+                              weights ? rush_flatten(rush_detach(weights)) : NULL, (rush_list){c->in + 2, c->n_in - 2});
     counts = rush_cast(counts, points->dtype);
     if (((const count_in_cells_attrs *)c->attrs)->density)
         counts = rush_true_divide(rush_true_divide(counts, rush_sum(counts)), volumes);

@@ -22,11 +22,11 @@ static rush_tensor *interpolate_ranks(const rush_call *c, bool skips_nan) {
     bool whole = (a->dim == RUSH_NONE || rush_wrap_dim(a->dim, t->ndim) < 0 || !t->ndim);
     rush_tensor *rows = whole ? rush_flatten(t) : rush_movedim(t, RUSH_INTS(a->dim), RUSH_INTS(-1));
     int64_t last = rush_size(rows, -1) - 1;
-    rush_tensor *nans = rush_sum_along(rush_isnan(rows), -1, true), *order = rush_row_order(rows, false);
+    rush_tensor *nans = rush_sum_along(rush_isnan(rows), -1, true), *order = rush_prim_argsort(rows, false);
     rush_tensor *fractions = rush_cast(q, last > 1 << 24 ? RUSH_FLOAT64 : rush_dtypes[t->dtype].compute);
     rush_tensor *ranks =
-        rush_mul(rush_flatten(fractions), rush_clamp_min(rush_minus(rush_integer(last), nans), rush_integer(0)));
-    if (!skips_nan) ranks = rush_choose(rush_integer(last), ranks, rush_gt(nans, rush_integer(0)));
+        rush_mul(rush_flatten(fractions), rush_clamp_min(rush_prim_sub(rush_integer(last), nans), rush_integer(0)));
+    if (!skips_nan) ranks = rush_prim_where(rush_integer(last), ranks, rush_gt(nans, rush_integer(0)));
 
     rush_tensor *below = rush_cast((how == HIGHER    ? rush_ceil
                                     : how == NEAREST ? rush_round
@@ -35,8 +35,8 @@ static rush_tensor *interpolate_ranks(const rush_call *c, bool skips_nan) {
     rush_tensor *result = rush_gather(rows, -1, rush_gather(order, -1, below));
     if (how == LINEAR || how == MIDPOINT) {
         rush_tensor *above = rush_gather(rows, -1, rush_gather(order, -1, rush_cast(rush_ceil(ranks), RUSH_INT64)));
-        result =
-            rush_lerp(result, above, how == LINEAR ? rush_cast(rush_minus(ranks, below), t->dtype) : rush_number(0.5));
+        result = rush_lerp(result, above,
+                           how == LINEAR ? rush_cast(rush_prim_sub(ranks, below), t->dtype) : rush_number(0.5));
     }
     result = rush_movedim(result, RUSH_INTS(-1), RUSH_INTS(0));
     while (a->keepdim && result && result->ndim <= t->ndim)

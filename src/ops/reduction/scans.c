@@ -54,19 +54,19 @@ static rush_tensor *as_accumulator(rush_tensor *t, rush_dtype asked) {
 }
 
 // Linear, so reverse mode is the same sum from the far end.
-static bool running_sum_shape(const rush_call *c) { return scan_shape(c, ((const running_sum_attrs *)c->attrs)->dim); }
-static void running_sum_run(const rush_call *c) { scan(c, RUSH_SUM, ((const running_sum_attrs *)c->attrs)->dim); }
-static rush_tensor *running_sum_vjp(const rush_pullback *p, int input) {
-    int64_t dim = ((const running_sum_attrs *)p->attrs)->dim;
-    return rush_flip(rush_running_sum(rush_flip(p->grad, RUSH_INTS(dim)), dim), RUSH_INTS(dim));
+static bool cumsum_shape(const rush_call *c) { return scan_shape(c, ((const prim_cumsum_attrs *)c->attrs)->dim); }
+static void cumsum_run(const rush_call *c) { scan(c, RUSH_SUM, ((const prim_cumsum_attrs *)c->attrs)->dim); }
+static rush_tensor *cumsum_vjp(const rush_pullback *p, int input) {
+    int64_t dim = ((const prim_cumsum_attrs *)p->attrs)->dim;
+    return rush_flip(rush_prim_cumsum(rush_flip(p->grad, RUSH_INTS(dim)), dim), RUSH_INTS(dim));
 }
-RUSH_OP(running_sum, "running_sum(Tensor input, int dim) [private]", .node = "CumsumBackward0",
-        .shape = running_sum_shape, .run = running_sum_run, .widens = true, .vjp = running_sum_vjp,
-        .linear = RUSH_IN(0), .batch = rush_batch_shifting, .cut = rush_cut_lines);
+RUSH_OP(prim_cumsum, "cumsum(Tensor input, int dim) [private]", .node = "CumsumBackward0", .shape = cumsum_shape,
+        .run = cumsum_run, .widens = true, .vjp = cumsum_vjp, .linear = RUSH_IN(0), .batch = rush_batch_shifting,
+        .cut = rush_cut_lines);
 
 static rush_tensor *cumsum(const rush_call *c) {
     const cumsum_attrs *a = c->attrs;
-    return rush_running_sum(as_accumulator(c->in[0], a->dtype), a->dim);
+    return rush_prim_cumsum(as_accumulator(c->in[0], a->dtype), a->dim);
 }
 RUSH_OP(cumsum, "cumsum(Tensor input, int dim, *, Dtype? dtype=None) [inplace]", .compose = cumsum);
 
@@ -92,69 +92,65 @@ static void recur_in_blocks(const void *context, int64_t begin, int64_t end, voi
     }
 }
 
-static bool carried_sum_shape(const rush_call *c) {
-    return rush_wrap_dim(((const carried_sum_attrs *)c->attrs)->dim, c->in[0]->ndim) >= 0 &&
+static bool linear_recurrence_shape(const rush_call *c) {
+    return rush_wrap_dim(((const linear_recurrence_attrs *)c->attrs)->dim, c->in[0]->ndim) >= 0 &&
            rush_give(c, rush_new(rush_shape_of(c->in[0]), NULL, rush_result_type(c->in, 2)));
 }
-static void carried_sum_run(const rush_call *c) {
-    const carried_sum_attrs *a = c->attrs;
+static void linear_recurrence_run(const rush_call *c) {
+    const linear_recurrence_attrs *a = c->attrs;
     run_in_float64(c, a->dim, (int)a->direction, 10, recur_in_blocks);
 }
-static void carried_sum_vjp(const rush_pullback *p, rush_tensor **grads) {
-    const carried_sum_attrs *a = p->attrs;
-    grads[0] = rush_carried_sum(p->grad, shifted(p->in[1], a->dim, -a->direction, 0), a->dim, -a->direction);
+static void linear_recurrence_vjp(const rush_pullback *p, rush_tensor **grads) {
+    const linear_recurrence_attrs *a = p->attrs;
+    grads[0] = rush_linear_recurrence(p->grad, shifted(p->in[1], a->dim, -a->direction, 0), a->dim, -a->direction);
     if (p->wanted[1]) grads[1] = rush_mul(grads[0], shifted(p->out[0], a->dim, a->direction, 0));
 }
-static rush_tensor *carried_sum_jvp(const rush_call *c, rush_tensor *const *tangents) {
-    const carried_sum_attrs *a = c->attrs;
+static rush_tensor *linear_recurrence_jvp(const rush_call *c, rush_tensor *const *tangents) {
+    const linear_recurrence_attrs *a = c->attrs;
     rush_tensor *terms = tangents[0];
     if (tangents[1]) {
         rush_tensor *carried = rush_mul(tangents[1], shifted(c->out[0], a->dim, a->direction, 0));
-        terms = terms ? rush_plus(terms, carried) : carried;
+        terms = terms ? rush_prim_add(terms, carried) : carried;
     }
-    return rush_carried_sum(terms, c->in[1], a->dim, a->direction);
+    return rush_linear_recurrence(terms, c->in[1], a->dim, a->direction);
 }
-RUSH_OP(carried_sum, "carried_sum(Tensor terms, Tensor factors, int dim, int direction) [private]",
-        .shape = carried_sum_shape, .run = carried_sum_run, .vjp_all = carried_sum_vjp,
-        .saves = {RUSH_IN(1), RUSH_IN(1) | RUSH_OUT(0)}, .jvp = carried_sum_jvp, .batch = rush_batch_shifting,
+RUSH_OP(linear_recurrence, "linear_recurrence(Tensor terms, Tensor factors, int dim, int direction) [private]",
+        .shape = linear_recurrence_shape, .run = linear_recurrence_run, .vjp_all = linear_recurrence_vjp,
+        .saves = {RUSH_IN(1), RUSH_IN(1) | RUSH_OUT(0)}, .jvp = linear_recurrence_jvp, .batch = rush_batch_shifting,
         .cut = rush_cut_lines);
 
 // ---- Products. Their derivatives divide by nothing, and so are right at zeros, to every order.
 
-static rush_tensor *products_before(const rush_call *c) {
-    int64_t dim = ((const products_before_attrs *)c->attrs)->dim;
-    return rush_running_product(shifted(c->in[0], dim, -1, 1), dim);
+static rush_tensor *exclusive_cumprod(const rush_call *c) {
+    int64_t dim = ((const exclusive_cumprod_attrs *)c->attrs)->dim;
+    return rush_prim_cumprod(shifted(c->in[0], dim, -1, 1), dim);
 }
-RUSH_OP(products_before, "products_before(Tensor input, int dim) [private]", .compose = products_before);
+RUSH_OP(exclusive_cumprod, "exclusive_cumprod(Tensor input, int dim) [private]", .compose = exclusive_cumprod);
 
-static bool running_product_shape(const rush_call *c) {
-    return scan_shape(c, ((const running_product_attrs *)c->attrs)->dim);
-}
-static void running_product_run(const rush_call *c) {
-    scan(c, RUSH_PRODUCT, ((const running_product_attrs *)c->attrs)->dim);
-}
+static bool cumprod_shape(const rush_call *c) { return scan_shape(c, ((const prim_cumprod_attrs *)c->attrs)->dim); }
+static void cumprod_run(const rush_call *c) { scan(c, RUSH_PRODUCT, ((const prim_cumprod_attrs *)c->attrs)->dim); }
 
 // The gradient is (the product before i) times s[i], where s[i] = grad[i] + x[i + 1] s[i + 1].
-static rush_tensor *running_product_vjp(const rush_pullback *p, int input) {
-    int64_t dim = ((const running_product_attrs *)p->attrs)->dim;
+static rush_tensor *cumprod_vjp(const rush_pullback *p, int input) {
+    int64_t dim = ((const prim_cumprod_attrs *)p->attrs)->dim;
     rush_tensor *x = p->in[0], *s = p->grad;
     if (x->numel <= 1) return s;
-    return rush_mul(rush_products_before(x, dim), rush_carried_sum(s, shifted(x, dim, 1, 0), dim, 1));
+    return rush_mul(rush_exclusive_cumprod(x, dim), rush_linear_recurrence(s, shifted(x, dim, 1, 0), dim, 1));
 }
 // The tangent obeys t[i] = (the product before i) tangent[i] + x[i] t[i - 1].
-static rush_tensor *running_product_jvp(const rush_call *c, rush_tensor *const *tangents) {
-    int64_t dim = ((const running_product_attrs *)c->attrs)->dim;
+static rush_tensor *cumprod_jvp(const rush_call *c, rush_tensor *const *tangents) {
+    int64_t dim = ((const prim_cumprod_attrs *)c->attrs)->dim;
     rush_tensor *x = c->in[0];
     return x->numel <= 1 ? tangents[0]
-                         : rush_carried_sum(rush_mul(rush_products_before(x, dim), tangents[0]), x, dim, -1);
+                         : rush_linear_recurrence(rush_mul(rush_exclusive_cumprod(x, dim), tangents[0]), x, dim, -1);
 }
-RUSH_OP(running_product, "running_product(Tensor input, int dim) [private]", .node = "CumprodBackward0",
-        .shape = running_product_shape, .run = running_product_run, .widens = true, .vjp = running_product_vjp,
-        .saves = {RUSH_IN(0)}, .jvp = running_product_jvp, .batch = rush_batch_shifting, .cut = rush_cut_lines);
+RUSH_OP(prim_cumprod, "cumprod(Tensor input, int dim) [private]", .node = "CumprodBackward0", .shape = cumprod_shape,
+        .run = cumprod_run, .widens = true, .vjp = cumprod_vjp, .saves = {RUSH_IN(0)}, .jvp = cumprod_jvp,
+        .batch = rush_batch_shifting, .cut = rush_cut_lines);
 
 static rush_tensor *cumprod(const rush_call *c) {
     const cumprod_attrs *a = c->attrs;
-    return rush_running_product(as_accumulator(c->in[0], a->dtype), a->dim);
+    return rush_prim_cumprod(as_accumulator(c->in[0], a->dtype), a->dim);
 }
 RUSH_OP(cumprod, "cumprod(Tensor input, int dim, *, Dtype? dtype=None) [inplace]", .compose = cumprod);
 
@@ -177,7 +173,7 @@ static void log_sum_blocks(const void *context, int64_t begin, int64_t end, void
 
 // exp(part - whole), where nothing has no share even of nothing.
 static rush_tensor *share(rush_tensor *part, rush_tensor *whole) {
-    return rush_exp(rush_minus(part, rush_choose(rush_integer(0), whole, rush_isneginf(whole))));
+    return rush_exp(rush_prim_sub(part, rush_prim_where(rush_integer(0), whole, rush_isneginf(whole))));
 }
 
 static bool logcumsumexp_shape(const rush_call *c) {
@@ -196,13 +192,14 @@ static rush_tensor *logcumsumexp_vjp(const rush_pullback *p, int input) {
     int64_t dim = ((const logcumsumexp_attrs *)p->attrs)->dim;
     rush_tensor *x = p->in[0], *y = p->out[0];
     return x->numel <= 1 ? p->grad
-                         : rush_mul(share(x, y), rush_carried_sum(p->grad, earlier_shares(y, dim, 1), dim, 1));
+                         : rush_mul(share(x, y), rush_linear_recurrence(p->grad, earlier_shares(y, dim, 1), dim, 1));
 }
 static rush_tensor *logcumsumexp_jvp(const rush_call *c, rush_tensor *const *tangents) {
     int64_t dim = ((const logcumsumexp_attrs *)c->attrs)->dim;
     rush_tensor *x = c->in[0], *y = c->out[0];
-    return x->numel <= 1 ? tangents[0]
-                         : rush_carried_sum(rush_mul(share(x, y), tangents[0]), earlier_shares(y, dim, -1), dim, -1);
+    return x->numel <= 1
+               ? tangents[0]
+               : rush_linear_recurrence(rush_mul(share(x, y), tangents[0]), earlier_shares(y, dim, -1), dim, -1);
 }
 RUSH_OP(logcumsumexp, "logcumsumexp(Tensor input, int dim)", .shape = logcumsumexp_shape, .run = logcumsumexp_run,
         .vjp = logcumsumexp_vjp, .saves = {RUSH_IN(0) | RUSH_OUT(0)}, .jvp = logcumsumexp_jvp,
@@ -218,20 +215,20 @@ static void track_in_blocks(const void *context, int64_t begin, int64_t end, voi
                                               j->in + i * size * rush_dtypes[j->dtype].size, j->length, j->inner);
 }
 
-static bool leaders_shape(const rush_call *c) {
-    return rush_wrap_dim(((const leaders_attrs *)c->attrs)->dim, c->in[0]->ndim) >= 0 &&
+static bool cumulative_argminmax_shape(const rush_call *c) {
+    return rush_wrap_dim(((const cumulative_argminmax_attrs *)c->attrs)->dim, c->in[0]->ndim) >= 0 &&
            rush_give(c, rush_new(rush_shape_of(c->in[0]), NULL, RUSH_INT64));
 }
-static void leaders_run(const rush_call *c) {
-    const leaders_attrs *a = c->attrs;
+static void cumulative_argminmax_run(const rush_call *c) {
+    const cumulative_argminmax_attrs *a = c->attrs;
     run_blocks(c, a->dim, c->out[0], rush_dtypes[c->in[0]->dtype].compute, (int)a->reducer, 8, track_in_blocks);
 }
-RUSH_OP(leaders, "leaders(Tensor input, int dim, int reducer) [private]", .shape = leaders_shape, .run = leaders_run,
-        .batch = rush_batch_shifting);
+RUSH_OP(cumulative_argminmax, "cumulative_argminmax(Tensor input, int dim, int reducer) [private]",
+        .shape = cumulative_argminmax_shape, .run = cumulative_argminmax_run, .batch = rush_batch_shifting);
 
 static rush_tensor *running_extreme(const rush_call *c, rush_reducer how) {
     int64_t dim = ((const cummax_attrs *)c->attrs)->dim;
-    return rush_gather(c->in[0], dim, c->out[1] = rush_leaders(c->in[0], dim, how));
+    return rush_gather(c->in[0], dim, c->out[1] = rush_cumulative_argminmax(c->in[0], dim, how));
 }
 
 static rush_tensor *cummax(const rush_call *c) { return running_extreme(c, RUSH_MAXIMUM); }
@@ -251,8 +248,8 @@ static rush_tensor *diff(const rush_call *c) {
     if (c->in[1] && a->n) t = rush_cat_with(RUSH_LIST(c->in[1], t), a->dim);
     if (c->in[2] && a->n) t = rush_cat_with(RUSH_LIST(t, c->in[2]), a->dim);
     for (int64_t i = 0; i < a->n && rush_size(t, a->dim); i++)
-        t = (t->dtype == RUSH_BOOL ? rush_bitwise_xor : rush_minus)(rush_slice(t, a->dim, 1, RUSH_NONE),
-                                                                    rush_slice(t, a->dim, 0, -1));
+        t = (t->dtype == RUSH_BOOL ? rush_bitwise_xor : rush_prim_sub)(rush_slice(t, a->dim, 1, RUSH_NONE),
+                                                                       rush_slice(t, a->dim, 0, -1));
     return t == c->in[0] ? rush_clone(t) : t;
 }
 RUSH_OP(diff, "diff(Tensor input, int n=1, int dim=-1, Tensor? prepend=None, Tensor? append=None)", .compose = diff);

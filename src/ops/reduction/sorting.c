@@ -38,7 +38,7 @@ static void run_on_rows(const rush_call *c, rush_dtype dtype, bool largest, int 
     rush_parallel(t->numel / length, length * cost + 30, scratch * job.row_bytes, task, &job);
 }
 
-static bool extreme_position_shape(const rush_call *c) {
+static bool argminmax_shape(const rush_call *c) {
     rush_tensor *t = c->in[0];
     return RUSH_CHECK(rush_length(t, t->ndim - 1), RUSH_INDEX_ERROR,
                       "there is no extreme along a dimension of size 0") &&
@@ -71,10 +71,10 @@ static void find_in_long_rows(const rush_call *c, rush_dtype dtype, rush_reducer
     for (int64_t r = 0; r < rows && !rush_pending(); r++)
         out[r] = positions[r * count + rush_kernels(dtype)->find_extreme(how, offers + r * count * size, count)];
 }
-static void extreme_position_run(const rush_call *c) {
+static void argminmax_run(const rush_call *c) {
     const rush_tensor *t = c->in[0];
     const rush_dtype dtype = rush_dtypes[t->dtype].compute;
-    const bool largest = ((const extreme_position_attrs *)c->attrs)->largest;
+    const bool largest = ((const argminmax_attrs *)c->attrs)->largest;
     if ((t->dtype != dtype || !t->contiguous) && t->ndim && t->shape[t->ndim - 1] > RUSH_PIECE)
         find_in_long_rows(c, dtype, largest ? RUSH_MAXIMUM : RUSH_MINIMUM);
     else run_on_rows(c, dtype, largest, 2, 0, find_in_rows);
@@ -84,10 +84,10 @@ static bool cut_copied_rows(const rush_call *c, rush_cut *cut) {
     const rush_tensor *t = c->in[0];
     return !(t->contiguous && t->dtype == rush_dtypes[t->dtype].compute) && rush_cut_rows(c, cut);
 }
-RUSH_OP(extreme_position, "extreme_position(Tensor input, bool largest) [private]", .shape = extreme_position_shape,
-        .run = extreme_position_run, .batch = rush_batch_shifting, .cut = cut_copied_rows);
+RUSH_OP(argminmax, "argminmax(Tensor input, bool largest) [private]", .shape = argminmax_shape, .run = argminmax_run,
+        .batch = rush_batch_shifting, .cut = cut_copied_rows);
 
-static bool row_order_shape(const rush_call *c) {
+static bool argsort_shape(const rush_call *c) {
     return rush_give(c, rush_new(rush_shape_of(c->in[0]), NULL, RUSH_INT64));
 }
 static void sort_rows(const void *context, int64_t begin, int64_t end, void *scratch) {
@@ -95,16 +95,16 @@ static void sort_rows(const void *context, int64_t begin, int64_t end, void *scr
     for (int64_t r = begin; r < end; r++)
         j->kernels->argsort(j->out + r * j->length, scratch, j->in + r * j->row_bytes, j->length, j->largest);
 }
-static void row_order_run(const rush_call *c) {
+static void argsort_run(const rush_call *c) {
     // Integers keep their own keys, since few digits of those vary.
     rush_dtype dtype = rush_is_float(c->in[0]->dtype) ? sorting_dtype(c->in[0]) : RUSH_INT64;
-    run_on_rows(c, dtype, ((const row_order_attrs *)c->attrs)->descending, 60, 4, sort_rows);
+    run_on_rows(c, dtype, ((const prim_argsort_attrs *)c->attrs)->descending, 60, 4, sort_rows);
 }
-RUSH_OP(row_order, "row_order(Tensor input, bool descending) [private]", .shape = row_order_shape, .run = row_order_run,
+RUSH_OP(prim_argsort, "argsort(Tensor input, bool descending) [private]", .shape = argsort_shape, .run = argsort_run,
         .batch = rush_batch_shifting, .cut = cut_copied_rows);
 
-static bool row_ranks_shape(const rush_call *c) {
-    const row_ranks_attrs *a = c->attrs;
+static bool topk_shape(const rush_call *c) {
+    const prim_topk_attrs *a = c->attrs;
     rush_dims shape;
     rush_set_dims(&shape, rush_shape_of(c->in[0]));
     if (shape.count) shape.items[shape.count - 1] = a->ranking >= RUSH_KTH ? 1 : a->k;
@@ -112,28 +112,28 @@ static bool row_ranks_shape(const rush_call *c) {
 }
 static void rank_rows(const void *context, int64_t begin, int64_t end, void *scratch) {
     const row_job *j = context;
-    const row_ranks_attrs *a = j->attrs;
+    const prim_topk_attrs *a = j->attrs;
     for (int64_t r = begin; r < end; r++)
         j->kernels->rank((rush_ranking)a->ranking, j->out + r * j->results, scratch, j->in + r * j->row_bytes,
                          j->length, rush_larger(a->k, 1), j->largest);
 }
-static void row_ranks_run(const rush_call *c) {
-    const row_ranks_attrs *a = c->attrs;
+static void topk_run(const rush_call *c) {
+    const prim_topk_attrs *a = c->attrs;
     run_on_rows(c, sorting_dtype(c->in[0]), a->descending, a->ranking == RUSH_SORTED ? 80 : 15, 4, rank_rows);
 }
-RUSH_OP(row_ranks, "row_ranks(Tensor input, int ranking, int k, bool descending) [private]", .shape = row_ranks_shape,
-        .run = row_ranks_run, .batch = rush_batch_shifting, .cut = cut_copied_rows);
+RUSH_OP(prim_topk, "topk(Tensor input, int ranking, int k, bool descending) [private]", .shape = topk_shape,
+        .run = topk_run, .batch = rush_batch_shifting, .cut = cut_copied_rows);
 
 // ---- Extremes
 
 static rush_tensor *position_of_extreme(rush_tensor *t, int64_t dim, bool keepdim, bool largest) {
     if (dim == RUSH_NONE) {
-        rush_tensor *position = rush_extreme_position(rush_flatten(t), largest);
+        rush_tensor *position = rush_argminmax(rush_flatten(t), largest);
         while (keepdim && position && position->ndim < t->ndim) position = rush_unsqueeze(position, 0);
         return position;
     }
-    rush_tensor *positions = rush_extreme_position(
-        dim == -1 || dim == t->ndim - 1 ? t : rush_movedim(t, RUSH_INTS(dim), RUSH_INTS(-1)), largest);
+    rush_tensor *positions =
+        rush_argminmax(dim == -1 || dim == t->ndim - 1 ? t : rush_movedim(t, RUSH_INTS(dim), RUSH_INTS(-1)), largest);
     return keepdim && t->ndim ? rush_unsqueeze(positions, dim) : positions;
 }
 
@@ -192,7 +192,7 @@ RUSH_OP(aminmax, "aminmax(Tensor input, *, int? dim=None, bool keepdim=False) ->
 static rush_tensor *dim_last(rush_tensor *t, int64_t dim) { return dim == -1 ? t : rush_transpose(t, dim, -1); }
 
 static rush_tensor *ranks_along(rush_tensor *t, int64_t dim, rush_ranking how, int64_t k, bool descending) {
-    return dim_last(rush_row_ranks(dim_last(t, dim), how, k, descending), dim);
+    return dim_last(rush_prim_topk(dim_last(t, dim), how, k, descending), dim);
 }
 
 // A long vector of integers goes up by radix whatever was asked, as in PyTorch, and so keeps its ties in order.
@@ -203,7 +203,7 @@ static rush_tensor *argsort(const rush_call *c) {
     if (d < 0) return NULL;
     bool by_radix = a->stable || (t->ndim == 1 && t->numel >= 1 << 15 && !a->descending &&
                                   rush_dtypes[t->dtype].category == RUSH_INTEGRAL);
-    return rush_ordered_like(by_radix ? dim_last(rush_row_order(dim_last(t, a->dim), a->descending), a->dim)
+    return rush_ordered_like(by_radix ? dim_last(rush_prim_argsort(dim_last(t, a->dim), a->descending), a->dim)
                                       : ranks_along(t, a->dim, RUSH_SORTED, rush_length(t, d), a->descending),
                              t);
 }
@@ -258,10 +258,10 @@ RUSH_OP(kthvalue, "kthvalue(Tensor input, int k, int dim=-1, bool keepdim=False)
 // With no position to report, elements that tie share the gradient, as they do in amax.
 static rush_tensor *median_of_all(rush_tensor *t, rush_ranking how) {
     if (!t->numel) return rush_cast(rush_mean(rush_cast(t, rush_as_float(t->dtype))), t->dtype);
-    rush_tensor *flat = rush_flatten(t), *value = rush_take(flat, rush_squeeze(rush_row_ranks(flat, how, 1, false)));
+    rush_tensor *flat = rush_flatten(t), *value = rush_take(flat, rush_squeeze(rush_prim_topk(flat, how, 1, false)));
     if (!rush_may_differentiate(t) || !rush_is_float(t->dtype)) return value;
     rush_tensor *ties = rush_bitwise_or(rush_eq(t, value), rush_bitwise_and(rush_isnan(t), rush_isnan(value)));
-    return rush_amax(rush_choose(t, rush_number(-INFINITY), ties));
+    return rush_amax(rush_prim_where(t, rush_number(-INFINITY), ties));
 }
 
 static rush_tensor *median(const rush_call *c) { return median_of_all(c->in[0], RUSH_MEDIAN); }
@@ -289,11 +289,11 @@ static rush_tensor *mode(const rush_call *c) {
     if (!require_rank(t, a->dim, 1, 1)) return NULL;
     if (!t->ndim) return pick_one(c, RUSH_KTH, 1, a->dim, a->keepdim);
     int64_t length = rush_size(t, a->dim);
-    rush_tensor *rows = dim_last(rush_detach(t), a->dim), *order = rush_row_ranks(rows, RUSH_SORTED, length, false);
+    rush_tensor *rows = dim_last(rush_detach(t), a->dim), *order = rush_prim_topk(rows, RUSH_SORTED, length, false);
     rush_tensor *sorted = rush_gather(rows, -1, order), *places = rush_positions(length);
     rush_tensor *starts = rush_ne(sorted, rush_roll_with(sorted, RUSH_INTS(1), RUSH_INTS(-1)));
     rush_tensor *start = rush_at(rush_cummax(rush_zero_unless(starts, places), -1), 0);
-    rush_tensor *end = rush_argmax_with(rush_minus(places, start), -1, true);
+    rush_tensor *end = rush_argmax_with(rush_prim_sub(places, start), -1, true);
     return pick(c, a->dim, rush_contiguous(dim_last(rush_gather(order, -1, end), a->dim)), a->keepdim);
 }
 RUSH_OP(mode, "mode(Tensor input, int dim=-1, bool keepdim=False) -> (values, indices)", .node = "ModeBackward0",

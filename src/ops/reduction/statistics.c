@@ -7,7 +7,7 @@ static rush_tensor *root(rush_tensor *t, double p) {
     rush_tensor *power = rush_number(1 / p);
     if (!rush_may_differentiate(t)) return rush_pow(t, power);
     rush_tensor *nonzero = rush_ne(t, rush_integer(0));
-    return rush_zero_unless(nonzero, rush_pow(rush_choose(t, rush_integer(1), nonzero), power));
+    return rush_zero_unless(nonzero, rush_pow(rush_prim_where(t, rush_integer(1), nonzero), power));
 }
 
 static bool require_real(const rush_tensor *t) {
@@ -18,7 +18,7 @@ static bool require_real(const rush_tensor *t) {
 
 static rush_tensor *sum_of_squared_errors(const rush_call *c) {
     const sum_of_squared_errors_attrs *a = c->attrs;
-    return rush_sum_with(rush_squared_error(c->in[0], c->in[1]), a->dim, a->keepdim, RUSH_AUTO);
+    return rush_sum_with(rush_prim_mse_loss(c->in[0], c->in[1]), a->dim, a->keepdim, RUSH_AUTO);
 }
 RUSH_OP(sum_of_squared_errors, "sum_of_squared_errors(Tensor input, Tensor centre, int[]? dim, bool keepdim) [private]",
         .compose = sum_of_squared_errors, .cut = rush_cut_sum);
@@ -88,7 +88,7 @@ RUSH_OP(std_mean_unbiased, "std_mean(Tensor input, bool unbiased) -> (std, mean)
 static rush_tensor *nansum(const rush_call *c) {
     const nansum_attrs *a = c->attrs;
     rush_tensor *t = c->in[0];
-    return rush_sum_with(rush_is_float(t->dtype) ? rush_without_nan(t, rush_integer(0)) : t, a->dim, a->keepdim,
+    return rush_sum_with(rush_is_float(t->dtype) ? rush_replace_nan(t, rush_integer(0)) : t, a->dim, a->keepdim,
                          a->dtype);
 }
 RUSH_OP(nansum, "nansum(Tensor input, int[]? dim=None, bool keepdim=False, *, Dtype? dtype=None)",
@@ -132,10 +132,10 @@ static rush_tensor *cov(const rush_call *c) {
                                                                                                   : trust;
     rush_tensor *total = weights ? rush_sum(weights) : rush_number((double)count),
                 *lost = rush_integer(((const cov_attrs *)c->attrs)->correction);
-    x = rush_minus(x, rush_true_divide(rush_sum_along(weights ? rush_mul(x, weights) : x, 1, true), total));
+    x = rush_prim_sub(x, rush_true_divide(rush_sum_along(weights ? rush_mul(x, weights) : x, 1, true), total));
     if (trust) lost = rush_true_divide(rush_mul(lost, rush_sum(rush_mul(weights, trust))), total);
     rush_tensor *products = rush_matmul(x, rush_adjoint(weights ? rush_mul(x, weights) : x));
-    return rush_squeeze(rush_true_divide(products, weights ? rush_clamp_min(rush_minus(total, lost), rush_integer(0))
+    return rush_squeeze(rush_true_divide(products, weights ? rush_clamp_min(rush_prim_sub(total, lost), rush_integer(0))
                                                            : rush_number(fmax((double)count - rush_item(lost), 0))));
 }
 RUSH_OP(cov, "cov(Tensor input, *, int correction=1, Tensor? fweights=None, Tensor? aweights=None)",
@@ -159,13 +159,13 @@ static rush_tensor *norm(const rush_call *c) {
     double p = isnan(a->p) ? 2 : a->p;
     rush_tensor *x = rush_widen(t), *result;
     if (p == 0)
-        result = rush_sum_with(rush_choose(rush_integer(1), rush_abs(rush_sign(x)), rush_isnan(x)), a->dim, a->keepdim,
-                               RUSH_AUTO);
+        result = rush_sum_with(rush_prim_where(rush_integer(1), rush_abs(rush_sign(x)), rush_isnan(x)), a->dim,
+                               a->keepdim, RUSH_AUTO);
     else if (isinf(p) && t->numel) result = (p > 0 ? rush_amax_with : rush_amin_with)(rush_abs(x), a->dim, a->keepdim);
     else if (p == 1 || p == INFINITY) result = rush_sum_with(rush_abs(x), a->dim, a->keepdim, RUSH_AUTO);
     else
-        result =
-            root(rush_sum_with(p == 2 ? rush_squared(x) : root(rush_abs(x), 1 / p), a->dim, a->keepdim, RUSH_AUTO), p);
+        result = root(
+            rush_sum_with(p == 2 ? rush_prim_square(x) : root(rush_abs(x), 1 / p), a->dim, a->keepdim, RUSH_AUTO), p);
     return rush_cast(result, t->dtype);
 }
 // The norm of the pieces' norms. Both ops have p first.
@@ -211,8 +211,8 @@ static rush_tensor *renorm(const rush_call *c) {
     }
     rush_tensor *norms = rush_norm_with(rush_widen(t), a->p, rush_ints_of(&dims), true, RUSH_AUTO),
                 *limit = rush_number(a->maxnorm);
-    rush_tensor *factors = rush_choose(rush_true_divide(limit, rush_plus(norms, rush_number(1e-7))), rush_integer(1),
-                                       rush_gt(norms, limit));
+    rush_tensor *factors = rush_prim_where(rush_true_divide(limit, rush_prim_add(norms, rush_number(1e-7))),
+                                           rush_integer(1), rush_gt(norms, limit));
     return rush_contiguous(rush_cast(rush_mul(t, factors), t->dtype));
 }
 RUSH_OP(renorm, "renorm(Tensor input, float p, int dim, float maxnorm) [inplace]", .node = "RenormBackward0",
@@ -221,7 +221,7 @@ RUSH_OP(renorm, "renorm(Tensor input, float p, int dim, float maxnorm) [inplace]
 // ---- Distances
 
 static rush_tensor *dist(const rush_call *c) {
-    return rush_norm_with(rush_minus(c->in[0], c->in[1]), ((const dist_attrs *)c->attrs)->p, RUSH_NO_INTS, false,
+    return rush_norm_with(rush_prim_sub(c->in[0], c->in[1]), ((const dist_attrs *)c->attrs)->p, RUSH_NO_INTS, false,
                           RUSH_AUTO);
 }
 RUSH_OP(dist, "dist(Tensor input, Tensor other, float p=2.0)", .node = "DistBackward0", .takes_complex = true,
@@ -229,8 +229,8 @@ RUSH_OP(dist, "dist(Tensor input, Tensor other, float p=2.0)", .node = "DistBack
 
 // |a - b|^2 = (-2 a, |a|^2, 1) . (b, 1, |b|^2), which is one matrix product.
 static rush_tensor *distances_by_product(rush_tensor *a, rush_tensor *b) {
-    rush_tensor *a_norms = rush_sum_along(rush_squared(a), -1, true),
-                *b_norms = rush_sum_along(rush_squared(b), -1, true);
+    rush_tensor *a_norms = rush_sum_along(rush_prim_square(a), -1, true),
+                *b_norms = rush_sum_along(rush_prim_square(b), -1, true);
     rush_tensor *left = rush_cat_with(RUSH_LIST(rush_scale(a, -2), a_norms, rush_ones_like(a_norms)), -1);
     rush_tensor *right = rush_cat_with(RUSH_LIST(b, rush_ones_like(b_norms), b_norms), -1);
     return root(rush_relu(rush_matmul(left, rush_matrix_transpose(right))), 2);
@@ -246,7 +246,7 @@ static rush_tensor *distances_by_rows(rush_tensor *a, rush_tensor *b, double p) 
     for (int i = 0; parts && i < count; i++) {
         rush_scope scope = rush_open();
         parts[i] = rush_leave_with(
-            scope, rush_norm_with(rush_minus(rush_at(some, i), others), p, RUSH_INTS(-1), false, RUSH_AUTO));
+            scope, rush_norm_with(rush_prim_sub(rush_at(some, i), others), p, RUSH_INTS(-1), false, RUSH_AUTO));
     }
     return rush_cat_with((rush_list){parts, (int)count}, -2);
 }
@@ -282,8 +282,8 @@ static rush_tensor *logsumexp(const rush_call *c) {
     if (!c->in[0]->numel) return rush_cast(rush_log(rush_sum_with(x, a->dim, a->keepdim, RUSH_AUTO)), dtype);
     rush_tensor *shift = rush_amax_with(rush_detach(x), a->dim, true);
     shift = rush_zero_unless(rush_isfinite(shift), shift);
-    rush_tensor *total = rush_sum_with(rush_exp(rush_minus(x, shift)), a->dim, a->keepdim, RUSH_AUTO);
-    return rush_cast(rush_plus(rush_log(total), rush_reshape_as(shift, total)), dtype);
+    rush_tensor *total = rush_sum_with(rush_exp(rush_prim_sub(x, shift)), a->dim, a->keepdim, RUSH_AUTO);
+    return rush_cast(rush_prim_add(rush_log(total), rush_reshape_as(shift, total)), dtype);
 }
 static rush_tensor *join_logsumexps(const rush_call *c, rush_tensor *parts, rush_tensor *shares) {
     return rush_logsumexp(parts, RUSH_INTS(0));

@@ -134,8 +134,8 @@ static rush_tensor *prod_vjp(const rush_pullback *p, int input) {
     uint64_t set = reduced_dims(p->attrs, x->ndim);
     for (int d = 0; d < p->in[0]->ndim; d++) {
         if (!(set >> d & 1)) continue;
-        rush_tensor *after = rush_flip(rush_products_before(rush_flip(x, RUSH_INTS(d)), d), RUSH_INTS(d));
-        grad = rush_mul(grad, rush_mul(rush_products_before(x, d), after));
+        rush_tensor *after = rush_flip(rush_exclusive_cumprod(rush_flip(x, RUSH_INTS(d)), d), RUSH_INTS(d));
+        grad = rush_mul(grad, rush_mul(rush_exclusive_cumprod(x, d), after));
         x = rush_prod_with(x, RUSH_INTS(d), true, RUSH_AUTO);
     }
     return grad;

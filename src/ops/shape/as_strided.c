@@ -40,13 +40,13 @@ static int64_t rebase(geometry *a, geometry *b) {
 }
 
 static rush_tensor *look(rush_tensor *flat, geometry g) {
-    return rush_window(flat, g.shape, g.strides, g.offset, RUSH_INTS(1), 0, 0, 0);
+    return rush_prim_as_strided(flat, g.shape, g.strides, g.offset, RUSH_INTS(1), 0, 0, 0);
 }
 
 // A flat buffer in which each element holds the sum of the values that `g` puts there.
 static rush_tensor *spread(rush_tensor *values, geometry g, int64_t length) {
     rush_tensor *flat = rush_new_zeros(values, RUSH_INTS(length));
-    if (repeats(g)) return rush_add_at(flat, values, RUSH_LIST(look(rush_positions(length), g)), 0, false);
+    if (repeats(g)) return rush_prim_index_add(flat, values, RUSH_LIST(look(rush_positions(length), g)), 0, false);
     return rush_copy_(look(flat, g), values) ? flat : NULL;
 }
 
@@ -63,8 +63,8 @@ static rush_tensor *lay_out(rush_tensor *values, geometry g, int64_t length) {
 }
 
 // The signs are for the derivatives, where the window stands for a view that has others than its base.
-static bool window_shape(const rush_call *c) {
-    const window_attrs *a = c->attrs;
+static bool as_strided_shape(const rush_call *c) {
+    const prim_as_strided_attrs *a = c->attrs;
     rush_tensor *t = c->in[0];
     if (!RUSH_REQUIRE(a->size.count == a->stride.count, "size %s and stride %s differ in length", RUSH_SHOW(a->size),
                       RUSH_SHOW(a->stride)) ||
@@ -78,8 +78,8 @@ static bool window_shape(const rush_call *c) {
                         RUSH_SHOW(a->size), RUSH_SHOW(a->stride), a->offset, room) &&
            rush_give(c, rush_relayout(t, a->size, a->stride.items, a->offset));
 }
-static rush_tensor *window_vjp(const rush_pullback *p, int input) {
-    const window_attrs *a = p->attrs;
+static rush_tensor *as_strided_vjp(const rush_pullback *p, int input) {
+    const prim_as_strided_attrs *a = p->attrs;
     if (!p->grad->numel) return rush_input_zeros(p, input);
     geometry part = {a->size, a->stride, a->offset, a->signs},
              whole = {rush_input_shape(p, input), a->input_stride, a->input_offset, a->input_signs};
@@ -87,30 +87,30 @@ static rush_tensor *window_vjp(const rush_pullback *p, int input) {
     int64_t length = rebase(&part, &whole);
     return restored(collect(spread(measured(p->grad, part), part, length), whole, length), whole);
 }
-static rush_tensor *window_jvp(const rush_call *c, rush_tensor *const *tangents) {
-    const window_attrs *a = c->attrs;
+static rush_tensor *as_strided_jvp(const rush_call *c, rush_tensor *const *tangents) {
+    const prim_as_strided_attrs *a = c->attrs;
     geometry part = {a->size, a->stride, a->offset, a->signs},
              whole = {rush_shape_of(c->in[0]), a->input_stride, a->input_offset, a->input_signs};
     measure_alike(&part, c->out[0]->dtype, &whole, c->in[0]->dtype);
     int64_t length = rebase(&part, &whole);
     return restored(look(lay_out(measured(tangents[0], whole), whole, length), part), part);
 }
-static rush_tensor *window_batch(const rush_batch *b) {
-    const window_attrs *a = b->attrs;
+static rush_tensor *as_strided_batch(const rush_batch *b) {
+    const prim_as_strided_attrs *a = b->attrs;
     rush_tensor *t = b->in[0];
     rush_dims size, stride = {1, {t->strides[0]}};
     rush_push_dims(&stride, a->stride.items, a->stride.count);
     return rush_as_strided_with(t, rush_batch_shape(&size, b, a->size), rush_ints_of(&stride), a->offset);
 }
-RUSH_OP(window,
-        "window(Tensor input, int[] size, int[] stride, int offset, int[] input_stride, int input_offset, "
+RUSH_OP(prim_as_strided,
+        "as_strided(Tensor input, int[] size, int[] stride, int offset, int[] input_stride, int input_offset, "
         "int signs, int input_signs) [private]",
-        .kind = RUSH_VIEW, .node = "AsStridedBackward0", .shape = window_shape, .vjp = window_vjp, .jvp = window_jvp,
-        .batch = window_batch);
+        .kind = RUSH_VIEW, .node = "AsStridedBackward0", .shape = as_strided_shape, .vjp = as_strided_vjp,
+        .jvp = as_strided_jvp, .batch = as_strided_batch);
 
 // `base` with the window replaced by `part`. The write itself has happened by the time autograd makes this node.
-static void write_window_vjp(const rush_pullback *p, rush_tensor **grads) {
-    const write_window_attrs *a = p->attrs;
+static void as_strided_scatter_vjp(const rush_pullback *p, rush_tensor **grads) {
+    const prim_as_strided_scatter_attrs *a = p->attrs;
     geometry part = {rush_input_shape(p, 1), a->stride, a->offset, a->signs},
              whole = {rush_input_shape(p, 0), a->base_stride, a->base_offset, a->base_signs};
     measure_alike(&part, rush_input_dtype(p, 1), &whole, rush_input_dtype(p, 0));
@@ -125,8 +125,8 @@ static void write_window_vjp(const rush_pullback *p, rush_tensor **grads) {
     rush_zero_(look(flat, part));
     grads[0] = restored(collect(flat, whole, length), whole);
 }
-static rush_tensor *write_window_jvp(const rush_call *c, rush_tensor *const *tangents) {
-    const write_window_attrs *a = c->attrs;
+static rush_tensor *as_strided_scatter_jvp(const rush_call *c, rush_tensor *const *tangents) {
+    const prim_as_strided_scatter_attrs *a = c->attrs;
     geometry part = {rush_shape_of(c->in[1]), a->stride, a->offset, a->signs},
              whole = {rush_shape_of(c->in[0]), a->base_stride, a->base_offset, a->base_signs};
     measure_alike(&part, c->in[1]->dtype, &whole, c->in[0]->dtype);
@@ -134,21 +134,21 @@ static rush_tensor *write_window_jvp(const rush_call *c, rush_tensor *const *tan
     rush_tensor *flat = lay_out(measured(tangents[1], part), part, length);
     if (tangents[0]) {
         rush_tensor *inside = lay_out(rush_ones_like(measured(c->in[1], part)), part, length);
-        flat =
-            rush_choose(flat, lay_out(measured(tangents[0], whole), whole, length), rush_ne(inside, rush_integer(0)));
+        flat = rush_prim_where(flat, lay_out(measured(tangents[0], whole), whole, length),
+                               rush_ne(inside, rush_integer(0)));
     }
     return restored(look(flat, whole), whole);
 }
-RUSH_OP(write_window,
-        "write_window(Tensor base, Tensor part, int[] stride, int offset, int[] base_stride, int base_offset, "
+RUSH_OP(prim_as_strided_scatter,
+        "as_strided_scatter(Tensor base, Tensor part, int[] stride, int offset, int[] base_stride, int base_offset, "
         "int signs, int base_signs) [private]",
-        .node = "CopySlices", .vjp_all = write_window_vjp, .jvp = write_window_jvp);
+        .node = "CopySlices", .vjp_all = as_strided_scatter_vjp, .jvp = as_strided_scatter_jvp);
 
 static rush_tensor *as_strided(const rush_call *c) {
     const as_strided_attrs *a = c->attrs;
     rush_tensor *t = c->in[0];
-    return rush_window(t, a->size, a->stride, a->storage_offset == RUSH_NONE ? t->offset : a->storage_offset,
-                       rush_strides_of(t), t->offset, 0, 0);
+    return rush_prim_as_strided(t, a->size, a->stride, a->storage_offset == RUSH_NONE ? t->offset : a->storage_offset,
+                                rush_strides_of(t), t->offset, 0, 0);
 }
 RUSH_OP(as_strided, "as_strided(Tensor input, int[] size, int[] stride, int? storage_offset=None)",
         .compose = as_strided);

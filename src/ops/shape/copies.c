@@ -9,20 +9,20 @@ void rush_copy_last_input(const rush_call *c) { rush_copy_data(c->out[0], c->in[
 // A memory format says nothing about where a batch goes, so it is preserved.
 static rush_tensor *copy_batch(const rush_batch *b) {
     const rush_tensor *sample = b->sample_out[0];
-    return rush_convert(b->in[0], sample->dtype, sample->contiguous ? RUSH_CONTIGUOUS_FORMAT : RUSH_PRESERVE_FORMAT);
+    return rush_to_copy(b->in[0], sample->dtype, sample->contiguous ? RUSH_CONTIGUOUS_FORMAT : RUSH_PRESERVE_FORMAT);
 }
 
 // The same memory and history, but no view: it has no base, and its own tangent.
-static bool identity_shape(const rush_call *c) { return rush_give(c, rush_alias(c->in[0])); }
-RUSH_OP(identity, "identity(Tensor input) [private]", .node = "AliasBackward0", .shape = identity_shape,
-        .vjp = pass_vjp, .linear = RUSH_IN(0), .batch = rush_batch_shifting);
+static bool alias_shape(const rush_call *c) { return rush_give(c, rush_alias(c->in[0])); }
+RUSH_OP(prim_alias, "alias(Tensor input) [private]", .node = "AliasBackward0", .shape = alias_shape, .vjp = pass_vjp,
+        .linear = RUSH_IN(0), .batch = rush_batch_shifting);
 
-static bool convert_shape(const rush_call *c) {
-    const convert_attrs *a = c->attrs;
+static bool to_copy_shape(const rush_call *c) {
+    const to_copy_attrs *a = c->attrs;
     return rush_give(c, rush_new_in_format(c->in[0], a->dtype, a->memory_format));
 }
-RUSH_OP(convert, "convert(Tensor input, Dtype dtype, Format memory_format) [private]", .node = "ToCopyBackward0",
-        .shape = convert_shape, .run = rush_copy_last_input, .vjp = pass_vjp, .linear = RUSH_IN(0),
+RUSH_OP(to_copy, "_to_copy(Tensor input, Dtype dtype, Format memory_format) [private]", .node = "ToCopyBackward0",
+        .shape = to_copy_shape, .run = rush_copy_last_input, .vjp = pass_vjp, .linear = RUSH_IN(0),
         .batch = copy_batch);
 
 static bool clone_shape(const rush_call *c) {
@@ -37,7 +37,7 @@ static rush_tensor *to(const rush_call *c) {
     rush_dtype dtype = rush_dtype_or(a->dtype, t->dtype);
     bool suits =
         dtype == t->dtype && (a->memory_format == RUSH_PRESERVE_FORMAT || rush_has_format(t, a->memory_format));
-    return suits && !a->copy && !t->is_number ? t : rush_convert(t, dtype, a->memory_format);
+    return suits && !a->copy && !t->is_number ? t : rush_to_copy(t, dtype, a->memory_format);
 }
 RUSH_OP(to, "to(Tensor input, Dtype? dtype, bool copy=False, Format memory_format=preserve_format) [c]", .compose = to);
 

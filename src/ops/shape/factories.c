@@ -60,7 +60,7 @@ static rush_tensor *like_batch(const rush_batch *b) {
     rush_ints shape = rush_batch_shape(&room, b, rush_shape_of(sample));
     if (b->n_in == 1) return rush_new_empty_with(b->in[0], shape, sample->dtype);
     if (!b->batched[1]) return rush_new_full_with(b->in[0], shape, b->in[1], sample->dtype);
-    return rush_convert(rush_expand(rush_aligned(b, 1, sample->ndim), shape), sample->dtype, RUSH_CONTIGUOUS_FORMAT);
+    return rush_to_copy(rush_expand(rush_aligned(b, 1, sample->ndim), shape), sample->dtype, RUSH_CONTIGUOUS_FORMAT);
 }
 
 static bool empty_like_shape(const rush_call *c) {
@@ -220,7 +220,7 @@ static rush_tensor *logspace(const rush_call *c) {
     const logspace_attrs *a = c->attrs;
     rush_tensor *exponents =
         rush_linspace_with(as_bound(a->start, a->dtype), as_bound(a->end, a->dtype), a->steps, RUSH_FLOAT64);
-    return rush_cast(rush_power(rush_number(a->base), exponents), or_default(a->dtype));
+    return rush_cast(rush_prim_pow(rush_number(a->base), exponents), or_default(a->dtype));
 }
 RUSH_OP(logspace, "logspace(float start, float end, int steps, float base=10.0, *, Dtype? dtype=None) [factory]",
         .compose = logspace);

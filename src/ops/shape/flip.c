@@ -29,14 +29,14 @@ static void reverse_blocks(const void *context, int64_t begin, int64_t end, void
     }
 }
 
-static bool reversed_shape(const rush_call *c) {
-    return rush_wrap_dim(((const reversed_attrs *)c->attrs)->dim, c->in[0]->ndim) >= 0 &&
+static bool flip_shape(const rush_call *c) {
+    return rush_wrap_dim(((const prim_flip_attrs *)c->attrs)->dim, c->in[0]->ndim) >= 0 &&
            rush_give(c, rush_new_like(c->in[0]));
 }
 
-static void reversed_run(const rush_call *c) {
+static void flip_run(const rush_call *c) {
     rush_tensor *out = c->out[0];
-    const int d = rush_wrap_dim(((const reversed_attrs *)c->attrs)->dim, out->ndim);
+    const int d = rush_wrap_dim(((const prim_flip_attrs *)c->attrs)->dim, out->ndim);
     const int64_t length = rush_length(out, d), blocks = rush_product(out->shape, d) * length,
                   block = out->numel / blocks;
     const reversal r = {rush_packed_data(c->in[0], out->dtype), rush_write(out), length,
@@ -44,12 +44,11 @@ static void reversed_run(const rush_call *c) {
     rush_parallel(blocks, block + (block > 1 ? 6 : 0), 0, reverse_blocks, &r);
 }
 
-static rush_tensor *reversed_vjp(const rush_pullback *p, int input) {
-    return rush_reversed(p->grad, ((const reversed_attrs *)p->attrs)->dim);
+static rush_tensor *flip_vjp(const rush_pullback *p, int input) {
+    return rush_prim_flip(p->grad, ((const prim_flip_attrs *)p->attrs)->dim);
 }
-RUSH_OP(reversed, "reversed(Tensor input, int dim) [private]", .node = "FlipBackward0", .takes_complex = true,
-        .shape = reversed_shape, .run = reversed_run, .vjp = reversed_vjp, .linear = RUSH_IN(0),
-        .batch = rush_batch_shifting);
+RUSH_OP(prim_flip, "flip(Tensor input, int dim) [private]", .node = "FlipBackward0", .takes_complex = true,
+        .shape = flip_shape, .run = flip_run, .vjp = flip_vjp, .linear = RUSH_IN(0), .batch = rush_batch_shifting);
 
 static rush_tensor *flip(const rush_call *c) {
     rush_ints dims = ((const flip_attrs *)c->attrs)->dims;
@@ -57,7 +56,7 @@ static rush_tensor *flip(const rush_call *c) {
     uint64_t set = 0;
     if (dims.count && !rush_dim_set(dims, t->ndim, &set)) return NULL;
     for (int d = 0; d < c->in[0]->ndim; d++) {
-        if (set >> d & 1) t = rush_reversed(t, d);
+        if (set >> d & 1) t = rush_prim_flip(t, d);
     }
     return t == c->in[0] ? rush_clone(t) : rush_ordered_like(t, c->in[0]);
 }

@@ -71,8 +71,8 @@ RUSH_OP(cartesian_prod, "cartesian_prod(Tensor[] tensors) [function variadic]", 
         .compose = cartesian_prod);
 
 // Rows of r positions below n, in lexical order, each at least `gap` above the one before it.
-static bool choices_shape(const rush_call *c) {
-    const choices_attrs *a = c->attrs;
+static bool combination_indices_shape(const rush_call *c) {
+    const combination_indices_attrs *a = c->attrs;
     const double pool = (double)a->n + (double)(a->r - 1) * (double)(1 - a->gap),
                  taken = fmin((double)a->r, pool - (double)a->r);
     double count = taken >= 0;
@@ -80,8 +80,8 @@ static bool choices_shape(const rush_call *c) {
     return RUSH_REQUIRE(count < 0x1p40, "there are too many ways to choose %" PRId64 " of %" PRId64, a->r, a->n) &&
            rush_give(c, rush_new(RUSH_INTS((int64_t)count, a->r), NULL, RUSH_INT64));
 }
-static void choices_run(const rush_call *c) {
-    const choices_attrs a = *(const choices_attrs *)c->attrs;
+static void combination_indices_run(const rush_call *c) {
+    const combination_indices_attrs a = *(const combination_indices_attrs *)c->attrs;
     int64_t *row = rush_write(c->out[0]), *end = row + c->out[0]->numel;
     for (int64_t j = 0; j < a.r; j++) row[j] = j * a.gap;
     for (row += a.r; row < end; row += a.r) {
@@ -91,14 +91,16 @@ static void choices_run(const rush_call *c) {
         for (int64_t j = 0; j < a.r; j++) row[j] = j < moving ? before[j] : before[moving] + 1 + (j - moving) * a.gap;
     }
 }
-RUSH_OP(choices, "choices(int n, int r, int gap) [private]", .shape = choices_shape, .run = choices_run);
+RUSH_OP(combination_indices, "combination_indices(int n, int r, int gap) [private]", .shape = combination_indices_shape,
+        .run = combination_indices_run);
 
 static rush_tensor *combinations(const rush_call *c) {
     const combinations_attrs *a = c->attrs;
     rush_tensor *t = c->in[0];
     if (!rush_require_dims("the input", t, 1) || !RUSH_REQUIRE(a->r >= 0, "r must be non-negative, not %" PRId64, a->r))
         return NULL;
-    return a->r ? rush_take(t, rush_choices(t->numel, a->r, !a->with_replacement)) : rush_new_empty(t, RUSH_INTS(0));
+    return a->r ? rush_take(t, rush_combination_indices(t->numel, a->r, !a->with_replacement))
+                : rush_new_empty(t, RUSH_INTS(0));
 }
 RUSH_OP(combinations, "combinations(Tensor input, int r=2, bool with_replacement=False) [function]",
         .takes_complex = true, .compose = combinations);

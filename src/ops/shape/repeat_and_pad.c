@@ -47,7 +47,7 @@ static rush_tensor *tile(const rush_call *c) { return tiled(c->in[0], ((const ti
 RUSH_OP(tile, "tile(Tensor input, int[] dims)", .compose = tile);
 
 // The list in which i appears counts[i] times.
-static bool repeated_positions_shape(const rush_call *c) {
+static bool repeat_interleave_shape(const rush_call *c) {
     const int64_t *counts = rush_packed_data(c->in[0], RUSH_INT64);
     int64_t total = 0;
     for (int64_t i = 0; counts && i < c->in[0]->numel; i++) {
@@ -57,15 +57,15 @@ static bool repeated_positions_shape(const rush_call *c) {
     }
     return rush_give(c, rush_new(RUSH_INTS(total), NULL, RUSH_INT64));
 }
-static void repeated_positions_run(const rush_call *c) {
+static void repeat_interleave_run(const rush_call *c) {
     const int64_t *counts = rush_packed_data(c->in[0], RUSH_INT64);
     int64_t *out = rush_write(c->out[0]);
     for (int64_t i = 0; counts && i < c->in[0]->numel; i++) {
         for (int64_t k = 0; k < counts[i]; k++) *out++ = i;
     }
 }
-RUSH_OP(repeated_positions, "repeated_positions(Tensor counts) [private]", .shape = repeated_positions_shape,
-        .run = repeated_positions_run);
+RUSH_OP(prim_repeat_interleave, "repeat_interleave(Tensor counts) [private]", .shape = repeat_interleave_shape,
+        .run = repeat_interleave_run);
 
 static rush_tensor *repeat_interleave(const rush_call *c) {
     const repeat_interleave_attrs *a = c->attrs;
@@ -88,7 +88,7 @@ static rush_tensor *repeat_interleave(const rush_call *c) {
         t = rush_expand(rush_unsqueeze(t, d + 1), rush_ints_of(&shape));
         t = rush_flatten_with(rush_clone_with(t, RUSH_CONTIGUOUS_FORMAT), d, d + 1);
     } else {
-        t = rush_index_select(t, dim, rush_repeated_positions(rush_expand(counts, RUSH_INTS(size))));
+        t = rush_index_select(t, dim, rush_prim_repeat_interleave(rush_expand(counts, RUSH_INTS(size))));
     }
     return t && RUSH_REQUIRE(a->output_size == RUSH_NONE || a->output_size == t->shape[d],
                              "output_size is %" PRId64 ", but the repeats add up to %" PRId64, a->output_size,
@@ -113,10 +113,10 @@ static rush_tensor *triangle(const rush_call *c, rush_tensor *(*compare)(rush_te
     if (!rush_require_at_least(t, 2)) return NULL;
     int64_t rows = rush_size(t, -2), columns = rush_size(t, -1);
     rush_tensor *edge =
-        rush_plus(rush_positions(rows), rush_integer(rush_larger(rush_smaller(diagonal, columns), -rows)));
+        rush_prim_add(rush_positions(rows), rush_integer(rush_larger(rush_smaller(diagonal, columns), -rows)));
     rush_dtype exact = rows + columns < 1 << 24 ? RUSH_FLOAT32 : RUSH_INT64;  // floats compare faster
     rush_tensor *kept = compare(rush_cast(rush_positions(columns), exact), rush_unsqueeze(rush_cast(edge, exact), 1));
-    return rush_finish(c, &rush_op_choose, RUSH_LIST(rush_contiguous_start(c), rush_boolean(false), kept), NULL);
+    return rush_finish(c, &rush_op_prim_where, RUSH_LIST(rush_contiguous_start(c), rush_boolean(false), kept), NULL);
 }
 
 static rush_tensor *tril(const rush_call *c) { return triangle(c, rush_le, ((const tril_attrs *)c->attrs)->diagonal); }
@@ -178,9 +178,9 @@ static rush_tensor *pad_from_inside(rush_tensor *t, int dim, int64_t before, int
                       "padding (%" PRId64 ", %" PRId64 ") is too large for a dimension of size %" PRId64, before, after,
                       size))
         return NULL;
-    rush_tensor *at = rush_minus(rush_positions(size + before + after), rush_integer(before)),
+    rush_tensor *at = rush_prim_sub(rush_positions(size + before + after), rush_integer(before)),
                 *last = rush_integer(size - 1);
-    at = mode == RUSH_REFLECT     ? rush_minus(last, rush_abs(rush_minus(last, rush_abs(at))))
+    at = mode == RUSH_REFLECT     ? rush_prim_sub(last, rush_abs(rush_prim_sub(last, rush_abs(at))))
          : mode == RUSH_REPLICATE ? rush_clamp(at, rush_integer(0), last)
                                   : rush_remainder(at, rush_integer(size));
     return rush_index_select(t, dim, at);

@@ -18,7 +18,7 @@ static rush_tensor *reshape(const rush_call *c) {
     int64_t strides[RUSH_MAX_DIMS];
     if (!t->contiguous && rush_infer_shape(&shape, asked, t->numel) &&
         !rush_strides_for_view(strides, t, rush_ints_of(&shape)))
-        return rush_identity(rush_view(rush_contiguous(t), asked));  // the copy is no one's base
+        return rush_prim_alias(rush_view(rush_contiguous(t), asked));  // the copy is no one's base
     return rush_view(t, asked);
 }
 RUSH_OP(reshape, "reshape(Tensor input, int[] shape)", .compose = reshape);

@@ -26,9 +26,9 @@ static rush_tensor *areas(const rush_call *c, int64_t *dim) {
     if (x) {
         x = x->ndim == 1 ? along(x, y, d) : x;
         while (x && x->ndim < y->ndim) x = rush_unsqueeze(x, 0);
-        dx = rush_minus(later(x, *dim), earlier(x, *dim));
+        dx = rush_prim_sub(later(x, *dim), earlier(x, *dim));
     }
-    rush_tensor *sums = rush_plus(earlier(y, *dim), later(y, *dim));
+    rush_tensor *sums = rush_prim_add(earlier(y, *dim), later(y, *dim));
     return rush_scale(dx ? rush_mul(sums, dx) : sums, 0.5);
 }
 
@@ -55,14 +55,15 @@ RUSH_OP(cumulative_trapezoid,
 // The slope at one end, from the samples `first`, `first + way` and perhaps the next.
 static rush_tensor *end_slope(rush_tensor *y, int64_t dim, int64_t first, int way, int64_t order) {
     rush_tensor *near = rush_narrow(y, dim, first, 1), *next = rush_narrow(y, dim, first + way, 1);
-    if (order == 1) return way > 0 ? rush_minus(next, near) : rush_minus(near, next);
+    if (order == 1) return way > 0 ? rush_prim_sub(next, near) : rush_prim_sub(near, next);
     rush_tensor *far = rush_narrow(y, dim, first + 2 * way, 1);
-    return rush_plus(rush_plus(rush_scale(near, -1.5 * way), rush_scale(next, 2 * way)), rush_scale(far, -0.5 * way));
+    return rush_prim_add(rush_prim_add(rush_scale(near, -1.5 * way), rush_scale(next, 2 * way)),
+                         rush_scale(far, -0.5 * way));
 }
 
 // With even steps, a sample has no part in its own slope, and so it may be infinite.
 static rush_tensor *even_slopes(rush_tensor *y, rush_tensor *step, int64_t dim, int64_t order) {
-    rush_tensor *inside = rush_scale(rush_minus(rush_slice(y, dim, 2, RUSH_NONE), rush_slice(y, dim, 0, -2)), 0.5);
+    rush_tensor *inside = rush_scale(rush_prim_sub(rush_slice(y, dim, 2, RUSH_NONE), rush_slice(y, dim, 0, -2)), 0.5);
     return rush_true_divide(
         rush_cat_with(RUSH_LIST(end_slope(y, dim, 0, 1, order), inside, end_slope(y, dim, -1, -1, order)), dim), step);
 }
@@ -84,17 +85,17 @@ static rush_tensor *slopes_along(const rush_call *c) {
     const int64_t dim = d - y->ndim;
     if (!spacing->ndim) return even_slopes(y, spacing, dim, a->edge_order);
     rush_tensor *steps = along(rush_diff(spacing), y, d);
-    rush_tensor *slopes = rush_true_divide(rush_minus(later(y, dim), earlier(y, dim)), steps);
+    rush_tensor *slopes = rush_true_divide(rush_prim_sub(later(y, dim), earlier(y, dim)), steps);
     rush_tensor *before = earlier(steps, dim), *after = later(steps, dim);
     rush_tensor *bends =
-        rush_true_divide(rush_minus(later(slopes, dim), earlier(slopes, dim)), rush_plus(before, after));
+        rush_true_divide(rush_prim_sub(later(slopes, dim), earlier(slopes, dim)), rush_prim_add(before, after));
     rush_tensor *rises = rush_mul(bends, before), *first = rush_slice(slopes, dim, 0, 1),
                 *last = rush_slice(slopes, dim, -1, RUSH_NONE);
     if (a->edge_order == 2) {
-        first = rush_minus(first, rush_slice(rises, dim, 0, 1));
-        last = rush_plus(last, rush_slice(rush_mul(bends, after), dim, -1, RUSH_NONE));
+        first = rush_prim_sub(first, rush_slice(rises, dim, 0, 1));
+        last = rush_prim_add(last, rush_slice(rush_mul(bends, after), dim, -1, RUSH_NONE));
     }
-    return rush_cat_with(RUSH_LIST(first, rush_plus(earlier(slopes, dim), rises), last), dim);
+    return rush_cat_with(RUSH_LIST(first, rush_prim_add(earlier(slopes, dim), rises), last), dim);
 }
 RUSH_OP(slopes_along, "slopes_along(Tensor input, Operand spacing, int dim, int edge_order) [functional]",
         .takes_complex = true, .compose = slopes_along);

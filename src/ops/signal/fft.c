@@ -9,14 +9,14 @@ void (*rush_fft_host)(const rush_fft_request *request);
 
 // ---- The primitives: a transform along `dim`, by our kernel or by the host. Both have the same attributes.
 
-static fourier_attrs read_attrs(const void *attrs) {
-    fourier_attrs a;
+static prim_fft_attrs read_attrs(const void *attrs) {
+    prim_fft_attrs a;
     memcpy(&a, attrs, sizeof a);
     return a;
 }
 
-static bool fourier_shape(const rush_call *c) {
-    fourier_attrs a = read_attrs(c->attrs);
+static bool fft_shape(const rush_call *c) {
+    prim_fft_attrs a = read_attrs(c->attrs);
     rush_tensor *t = c->in[0];
     rush_dims shape;
     rush_set_dims(&shape, rush_shape_of(t));
@@ -26,37 +26,36 @@ static bool fourier_shape(const rush_call *c) {
 }
 
 // In half a spectrum, each frequency but 0 and n / 2 stands for its mirror image too. Those are scaled.
-static rush_tensor *scale_mirrored(rush_tensor *half, fourier_attrs a, double factor) {
+static rush_tensor *scale_mirrored(rush_tensor *half, prim_fft_attrs a, double factor) {
     rush_tensor *doubled = rush_mul(rush_positions(a.n / 2 + 1), rush_integer(2));
     rush_tensor *mirrored = rush_ne(rush_remainder(doubled, rush_integer(a.n)), rush_integer(0));
-    rush_tensor *weights = rush_choose(rush_number(factor), rush_number(1), mirrored);
+    rush_tensor *weights = rush_prim_where(rush_number(factor), rush_number(1), mirrored);
     for (int64_t d = a.dim + 1; d < rush_dim(half); d++) weights = rush_unsqueeze(weights, -1);
     return rush_mul(half, rush_cast(weights, rush_dtype_of(half)));
 }
 
 // The adjoint goes the other way, with the same scaling.
-static rush_tensor *fourier_vjp(const rush_pullback *p, int input) {
-    fourier_attrs a = read_attrs(p->attrs);
-    if (a.kind == RUSH_COMPLEX_TO_COMPLEX) return rush_fourier(p->grad, a.dim, a.n, a.kind, !a.inverse, a.scaling);
+static rush_tensor *fft_vjp(const rush_pullback *p, int input) {
+    prim_fft_attrs a = read_attrs(p->attrs);
+    if (a.kind == RUSH_COMPLEX_TO_COMPLEX) return rush_prim_fft(p->grad, a.dim, a.n, a.kind, !a.inverse, a.scaling);
     if (a.kind == RUSH_REAL_TO_HALF)
-        return rush_fourier(scale_mirrored(p->grad, a, 0.5), a.dim, a.n, RUSH_HALF_TO_REAL, true, a.scaling);
-    return scale_mirrored(rush_fourier(p->grad, a.dim, a.n, RUSH_REAL_TO_HALF, false, a.scaling), a, 2);
+        return rush_prim_fft(scale_mirrored(p->grad, a, 0.5), a.dim, a.n, RUSH_HALF_TO_REAL, true, a.scaling);
+    return scale_mirrored(rush_prim_fft(p->grad, a.dim, a.n, RUSH_REAL_TO_HALF, false, a.scaling), a, 2);
 }
 
-#define SHARED_RULES                                                                         \
-    .takes_complex = true, .node = "FftBackward0", .vjp = fourier_vjp, .linear = RUSH_IN(0), \
-    .batch = rush_batch_shifting
+#define SHARED_RULES \
+    .takes_complex = true, .node = "FftBackward0", .vjp = fft_vjp, .linear = RUSH_IN(0), .batch = rush_batch_shifting
 
 static bool host_shape(const rush_call *c) {
     return RUSH_CHECK(rush_fft_host, RUSH_NOT_IMPLEMENTED, "a transform of this length needs NumPy, and so Python") &&
-           fourier_shape(c);
+           fft_shape(c);
 }
 static void host_run(const rush_call *c) {
-    fourier_attrs a = read_attrs(c->attrs);
+    prim_fft_attrs a = read_attrs(c->attrs);
     rush_fft_host(&(rush_fft_request){c->in[0], c->out[0], (int)a.dim, a.n, a.inverse, (rush_fft_scaling)a.scaling});
 }
-RUSH_OP(host_fourier, "host_fourier(Tensor input, int dim, int n, int kind, bool inverse, int scaling) [private]",
-        SHARED_RULES, .immediate = true, .shape = host_shape, .run = host_run);
+RUSH_OP(host_fft, "host_fft(Tensor input, int dim, int n, int kind, bool inverse, int scaling) [private]", SHARED_RULES,
+        .immediate = true, .shape = host_shape, .run = host_run);
 
 // The kernel's blocks must fit in the cache. The length alone decides, so a batch never changes a line's result.
 static const rush_op *select_fourier(const rush_call *c) {
@@ -65,7 +64,7 @@ static const rush_op *select_fourier(const rush_call *c) {
     for (int factor = 2; factor <= RUSH_LARGEST_RADIX && rest > 1; factor++) {
         while (rest % factor == 0) rest /= factor;
     }
-    return rest == 1 && n <= LONGEST ? NULL : &rush_op_host_fourier;
+    return rest == 1 && n <= LONGEST ? NULL : &rush_op_host_fft;
 }
 
 // The first quarter, where there is one, gives the others exactly.
@@ -104,8 +103,8 @@ static void transform_lines(const void *context, int64_t begin, int64_t end, voi
     j->kernels->fourier(&j->lines, begin * LINES_TOGETHER, rush_smaller(end * LINES_TOGETHER, j->count), scratch);
 }
 
-static void fourier_run(const rush_call *c) {
-    fourier_attrs a = read_attrs(c->attrs);
+static void fft_run(const rush_call *c) {
+    prim_fft_attrs a = read_attrs(c->attrs);
     rush_tensor *in = c->in[0], *out = c->out[0];
     rush_dtype real = rush_real_dtype(in->dtype);
     double scale = a.scaling == RUSH_UNSCALED ? 1 : 1 / (a.scaling == RUSH_OVER_N ? (double)a.n : sqrt((double)a.n));
@@ -116,8 +115,8 @@ static void fourier_run(const rush_call *c) {
     rush_parallel(rush_ceil_div(job.count, LINES_TOGETHER), LINES_TOGETHER * a.n * 8, rush_fourier_scratch(a.n),
                   transform_lines, &job);
 }
-RUSH_OP(fourier, "fourier(Tensor input, int dim, int n, int kind, bool inverse, int scaling) [private]", SHARED_RULES,
-        .select = select_fourier, .shape = fourier_shape, .run = fourier_run);
+RUSH_OP(prim_fft, "fft(Tensor input, int dim, int n, int kind, bool inverse, int scaling) [private]", SHARED_RULES,
+        .select = select_fourier, .shape = fft_shape, .run = fft_run);
 
 static rush_tensor *resized(rush_tensor *t, int dim, int64_t length) {
     int64_t size = rush_size(t, dim);
@@ -140,9 +139,9 @@ rush_tensor *rush_transform(rush_tensor *t, rush_fft_kind kind, int64_t dim, int
         return NULL;
     t = rush_cast(t, kind == RUSH_REAL_TO_HALF ? rush_as_float(t->dtype) : rush_complex_dtype(t->dtype));
     t = resized(t, d, kind == RUSH_HALF_TO_REAL ? n / 2 + 1 : n);
-    if (kind == RUSH_COMPLEX_TO_COMPLEX) return rush_fourier(t, d, n, kind, inverse, scaling);
-    if (kind == RUSH_HALF_TO_REAL) return rush_fourier(inverse ? t : rush_conj(t), d, n, kind, true, scaling);
-    t = rush_fourier(t, d, n, kind, false, scaling);
+    if (kind == RUSH_COMPLEX_TO_COMPLEX) return rush_prim_fft(t, d, n, kind, inverse, scaling);
+    if (kind == RUSH_HALF_TO_REAL) return rush_prim_fft(inverse ? t : rush_conj(t), d, n, kind, true, scaling);
+    t = rush_prim_fft(t, d, n, kind, false, scaling);
     return inverse ? rush_conj(t) : t;
 }
 
@@ -170,7 +169,7 @@ static rush_tensor *transform_along(rush_tensor *t, rush_fft_kind kind, bool inv
         !RUSH_REQUIRE(dims.count || kind == RUSH_COMPLEX_TO_COMPLEX, "at least one dimension must be transformed") ||
         !rush_dim_set(dims, t->ndim, &set))
         return NULL;
-    if (!dims.count) return rush_convert(t, rush_complex_dtype(t->dtype), RUSH_PRESERVE_FORMAT);
+    if (!dims.count) return rush_to_copy(t, rush_complex_dtype(t->dtype), RUSH_PRESERVE_FORMAT);
     for (int step = 0; step < dims.count; step++) {
         int i = kind == RUSH_HALF_TO_REAL ? step : dims.count - 1 - step;
         rush_fft_kind here = i == dims.count - 1 ? kind : RUSH_COMPLEX_TO_COMPLEX;
@@ -258,8 +257,8 @@ static rush_tensor *frequencies(const rush_call *c, bool half) {
         return NULL;
     rush_tensor *cycles = rush_positions(half ? a.n / 2 + 1 : a.n);
     if (!half)
-        cycles =
-            rush_choose(cycles, rush_minus(cycles, rush_integer(a.n)), rush_lt(cycles, rush_integer((a.n + 1) / 2)));
+        cycles = rush_prim_where(cycles, rush_prim_sub(cycles, rush_integer(a.n)),
+                                 rush_lt(cycles, rush_integer((a.n + 1) / 2)));
     return rush_cast(rush_true_divide(rush_cast(cycles, RUSH_FLOAT64), rush_number((double)a.n * a.d)), dtype);
 }
 

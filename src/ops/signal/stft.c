@@ -71,7 +71,7 @@ static rush_tensor *overlap_add(rush_tensor *frames, framing f) {
     for (int64_t k = 0; k < hops && !rush_pending(); k++) {
         rush_tensor *part = rush_slice(frames, -1, k * f.hop, (k + 1) * f.hop);
         part = rush_pad(part, RUSH_INTS(0, f.hop - rush_size(part, -1), k, hops - 1 - k));
-        total = total ? rush_plus(total, part) : part;
+        total = total ? rush_prim_add(total, part) : part;
     }
     return rush_slice(rush_flatten_with(total, -2, -1), -1, 0, f.length + (count - 1) * f.hop);
 }
@@ -101,7 +101,7 @@ static rush_tensor *istft(const rush_call *c) {
     int64_t end = a->length == RUSH_NONE ? whole - start : start + rush_smaller(a->length, whole);
     rush_tensor *sum = rush_slice(overlap_add(rush_mul(frames, f.window), f), -1, start, end);
     rush_tensor *envelope =
-        rush_slice(overlap_add(rush_expand(rush_squared(f.window), RUSH_INTS(count, f.length)), f), -1, start, end);
+        rush_slice(overlap_add(rush_expand(rush_prim_square(f.window), RUSH_INTS(count, f.length)), f), -1, start, end);
     if (rush_may_read_values() && !rush_pending() && !envelope->batched && !rush_is_meta(envelope))
         (void)RUSH_REQUIRE(!rush_item_int(rush_any(rush_lt(rush_abs(envelope), rush_number(1e-11)))),
                            "the windows overlap and add up to zero somewhere, so the signal can't be recovered");

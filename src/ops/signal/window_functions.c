@@ -17,8 +17,8 @@ static rush_tensor *as_window(rush_tensor *values, rush_dtype dtype) {
 static rush_tensor *cosine_sum(int64_t length, bool periodic, double a, double b, double c) {
     rush_tensor *angle = rush_scale(window_places(length, periodic), M_PI);
     if (length == 1) return rush_ones_like(angle);
-    rush_tensor *sum = rush_plus_scaled(rush_number(a), rush_cos(angle), rush_number(b));
-    return c ? rush_plus_scaled(sum, rush_cos(rush_scale(angle, 2)), rush_number(c)) : sum;
+    rush_tensor *sum = rush_prim_add_scaled(rush_number(a), rush_cos(angle), rush_number(b));
+    return c ? rush_prim_add_scaled(sum, rush_cos(rush_scale(angle, 2)), rush_number(c)) : sum;
 }
 
 static rush_tensor *hann_window(const rush_call *c) {
@@ -54,7 +54,7 @@ RUSH_OP(bartlett_window, "bartlett_window(int window_length, bool periodic=True,
 static rush_tensor *kaiser_window(const rush_call *c) {
     const kaiser_window_attrs *a = c->attrs;
     rush_tensor *beta = rush_full_with((rush_ints){0}, rush_number(a->beta), RUSH_FLOAT64);
-    rush_tensor *heights = rush_sqrt(rush_one_minus(rush_squared(window_places(a->window_length, a->periodic))));
+    rush_tensor *heights = rush_sqrt(rush_one_minus(rush_prim_square(window_places(a->window_length, a->periodic))));
     return as_window(rush_true_divide(rush_i0(rush_mul(heights, beta)), rush_i0(beta)), a->dtype);
 }
 RUSH_OP(kaiser_window,

@@ -24,10 +24,12 @@ static rush_tensor *with_pairs_scaled(rush_tensor *pairs, rush_tensor *factor) {
 // ---- Well-conditioned matrices, from entries between -1 and 1
 
 static rush_tensor *plus_diagonal(rush_tensor *t, double first, double step) {
-    rush_tensor *entries = rush_plus_scaled(rush_number(first), rush_positions(rush_size(t, -1)), rush_number(step));
-    return rush_plus(rush_widen(t), rush_mul(rush_eye_with(rush_size(t, -2), rush_size(t, -1), RUSH_AUTO), entries));
+    rush_tensor *entries =
+        rush_prim_add_scaled(rush_number(first), rush_positions(rush_size(t, -1)), rush_number(step));
+    return rush_prim_add(rush_widen(t),
+                         rush_mul(rush_eye_with(rush_size(t, -2), rush_size(t, -1), RUSH_AUTO), entries));
 }
-static rush_tensor *plus_adjoint(rush_tensor *t) { return rush_scale(rush_plus(t, rush_adjoint(t)), 0.5); }
+static rush_tensor *plus_adjoint(rush_tensor *t) { return rush_scale(rush_prim_add(t, rush_adjoint(t)), 0.5); }
 
 #define REGULAR(t) plus_diagonal(t, 3, 0)
 #define FLIPPED(t) rush_flip(REGULAR(t), RUSH_INTS(-2))  // so that LU must exchange rows
