@@ -1,5 +1,5 @@
 // What compile did with a function, as text.
-#include "compile/jit.h"
+#include "compile/running/jit.h"
 #include "compile/region.h"
 
 static void print_name(rush_buffer *text, const char *separator, const rush_entry *e) {

@@ -1,7 +1,7 @@
 // Entering and leaving compiled regions, and graph breaks.
 #include "compile/region.h"
 
-#include "compile/trace.h"
+#include "compile/tracing/trace.h"
 
 _Atomic uint64_t rush_compiler_epoch;
 

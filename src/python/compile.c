@@ -1,7 +1,7 @@
 // What torch.compile and torch.compiler are made of.
-#include "compile/jit.h"
+#include "compile/running/jit.h"
 #include "compile/region.h"
-#include "compile/replay.h"
+#include "compile/replay/replay.h"
 #include "python/callbacks.h"
 
 // ---- Calls in a region

@@ -3,7 +3,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "compile/trace.h"
+#include "compile/tracing/trace.h"
 #include "op_cases.h"
 #include "call/common.h"
 

@@ -1,5 +1,5 @@
 // Working out the walks of walk.h.
-#include "compile/walk.h"
+#include "compile/passes/iteration_space.h"
 
 bool rush_add_cut(rush_cuts *cuts, int64_t at) {
     int i = 0;

@@ -1,5 +1,5 @@
 // Deciding when a plan's loops are built, and keeping the ones that this process has loaded.
-#include "compile/jit.h"
+#include "compile/running/jit.h"
 
 #include <dlfcn.h>
 #include <pthread.h>

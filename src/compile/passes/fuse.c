@@ -5,7 +5,7 @@
 // epilogue. Neither move passes a stage that it has a dependence with, so no graph of them is needed. Keeps: the order
 // of any two uses of a slot of which one is a write; and the order of effects, and of writes to the program's memory
 // after them, for which one more slot stands.
-#include "compile/walk.h"
+#include "compile/passes/iteration_space.h"
 
 typedef struct {
     rush_entry *call, *first, *last;

@@ -1,7 +1,7 @@
 // Comparing two recordings, and naming their first difference.
 #include <stdio.h>
 
-#include "compile/replay.h"
+#include "compile/replay/replay.h"
 
 static bool same_tensor(const rush_recorded_tensor *a, const rush_recorded_tensor *b) {
     return a->dtype == b->dtype && a->slot == b->slot && a->ndim == b->ndim && a->argument == b->argument &&

@@ -1,5 +1,5 @@
 // Running a recording again, in place of its function.
-#include "compile/replay.h"
+#include "compile/replay/replay.h"
 
 // ---- Whether it still holds
 

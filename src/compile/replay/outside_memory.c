@@ -1,5 +1,5 @@
 // What a static function may do that its recording would not show: see replay.h.
-#include "compile/replay.h"
+#include "compile/replay/replay.h"
 
 // ---- Memory from outside
 

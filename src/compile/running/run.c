@@ -1,6 +1,6 @@
 // Running a plan's stages.
 #include "base/pool.h"
-#include "compile/jit.h"
+#include "compile/running/jit.h"
 #include "ops/drivers/gemm.h"
 #include "ops/drivers/reduce.h"
 

@@ -2,8 +2,8 @@
 #include <limits.h>
 
 #include "base/pool.h"
-#include "compile/jit.h"
-#include "compile/trace.h"
+#include "compile/running/jit.h"
+#include "compile/tracing/trace.h"
 
 // ---- Which stages may run early
 

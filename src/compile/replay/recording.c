@@ -1,7 +1,7 @@
 // Recording one call of a static function.
 #include "autograd/autograd.h"
-#include "compile/replay.h"
-#include "compile/trace.h"
+#include "compile/replay/replay.h"
+#include "compile/tracing/trace.h"
 
 typedef struct {
     rush_storage *storage;  // not held: the trace has it

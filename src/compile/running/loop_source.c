@@ -1,5 +1,5 @@
 // Printing C: a group's inner loop, and the kernels' own headers around it.
-#include "compile/jit.h"
+#include "compile/running/jit.h"
 
 // ---- A loop
 

@@ -1,7 +1,7 @@
 // Appending a call to the thread's trace.
-#include "compile/trace.h"
+#include "compile/tracing/trace.h"
 
-#include "compile/replay.h"
+#include "compile/replay/replay.h"
 
 enum { MOST_ENTRIES = 16384, FIRST_PIECE = 256, LARGEST_PIECE = 2048 /* bytes of a key */ };
 #define LARGE_BYTES ((size_t)64 << 20)

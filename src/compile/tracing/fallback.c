@@ -4,7 +4,7 @@
 // nothing more, so the program's own tensors are not written again. But the program has gone on, and may hold later
 // results, such as an optimizer's new state. Those are still computed if their inputs are there, and are otherwise
 // lost.
-#include "compile/trace.h"
+#include "compile/tracing/trace.h"
 
 typedef struct {
     rush_plan plan;  // of the calls as they were recorded, each a stage

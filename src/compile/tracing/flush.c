@@ -1,5 +1,5 @@
 // Flushing a trace: finding its plan, giving memory to the results that the program still holds, and running it.
-#include "compile/trace.h"
+#include "compile/tracing/trace.h"
 #include "call/profile.h"
 
 static size_t end_bytes(const rush_thread_trace *trace) { return (rush_count_slots(trace) + 2) * sizeof(int64_t); }

@@ -13,7 +13,7 @@
 // Any thread may flush any trace, under its lock. A thread that waits for that lock lets the host's threads run.
 #pragma once
 
-#include "compile/overlap.h"
+#include "compile/running/overlap.h"
 
 typedef struct {
     rush_storage *storage;

@@ -3,9 +3,9 @@
 #include <sched.h>
 #include <stdlib.h>
 
-#include "compile/jit.h"
+#include "compile/running/jit.h"
 #include "compile/region.h"
-#include "compile/trace.h"
+#include "compile/tracing/trace.h"
 
 static rush_thread_trace *_Atomic traces;
 atomic_int rush_trace_count;

@@ -2,7 +2,7 @@
 // optimizer's updates. A wave is one job for the pool, so the threads wait once, and its small stages fill the gaps.
 // Keeps: the stages and their order, so code that has one thread can ignore the waves.
 #include "base/pool.h"
-#include "compile/walk.h"
+#include "compile/passes/iteration_space.h"
 
 enum { LONGEST_WAVE = 32 };  // all its temporaries need room at once
 

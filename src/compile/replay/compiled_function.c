@@ -1,8 +1,8 @@
 // Compiled functions. A static one keeps a recording for each signature that it has been called with.
 #include "autograd/autograd.h"
-#include "compile/jit.h"
+#include "compile/running/jit.h"
 #include "compile/region.h"
-#include "compile/replay.h"
+#include "compile/replay/replay.h"
 
 enum { MOST_SIGNATURES = 16, MOST_ATTEMPTS = 4 };
 

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "base/pool.h"
-#include "compile/overlap.h"
+#include "compile/running/overlap.h"
 
 enum { FIRST_RUNS = 4, MEASURING_RUNS = 8, REST_PER_LOSS = 64, MOST_DOUBLINGS = 4 };
 // In nanoseconds.

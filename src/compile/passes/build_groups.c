@@ -1,6 +1,6 @@
 // Turns each stage's pointwise entries into a group: ports, instructions on values, and tiles.
 // Needs: stages in which all uses of a written slot are in step. A result is stored only if something later needs it.
-#include "compile/walk.h"
+#include "compile/passes/iteration_space.h"
 
 // While building, a value is one of these kinds plus its position among its kind.
 enum { SCALAR = 0, LOAD = 1 << 10, RESULT = 2 << 10, POSITION = LOAD - 1 };

@@ -18,7 +18,7 @@
 #include <unistd.h>
 
 #include "base/pool.h"
-#include "compile/jit.h"
+#include "compile/running/jit.h"
 
 extern char **environ;
 

@@ -2,7 +2,7 @@
 //
 // Most traces repeat an earlier one. So a growing key is compared, a piece at a time, with the plan that it has
 // matched so far, and the pieces that match are not kept: a long key then never leaves L1.
-#include "compile/trace.h"
+#include "compile/tracing/trace.h"
 
 enum { MOST_PLANS = 128 };
 #define MOST_PLAN_BYTES ((size_t)32 << 20)
