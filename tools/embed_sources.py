@@ -48,7 +48,7 @@ def main(output: Path) -> None:
     rows = "\n".join(row(path) for folder in FOLDERS for path in sorted((ROOT / folder).rglob("*.h")))
     notice = "// Written by tools/embed_sources.py."
     output.write_text(
-        f'{notice}\n#include "compile/jit.h"\nconst rush_source rush_sources[] = {{\n{rows}\n{{NULL}}}};\n',
+        f'{notice}\n#include "compile/running/jit.h"\nconst rush_source rush_sources[] = {{\n{rows}\n{{NULL}}}};\n',
         encoding="utf-8",
     )
 

@@ -243,9 +243,9 @@ void rush_run_kernel(const rush_call *c);
 // For a .run that widens only some calls: runs it again on wide copies, and rounds what it wrote.
 void rush_run_widened(const rush_call *c);
 // Appends the call to the thread's trace, or fails; false means that it must run now instead. `marks` are those of its
-// operands' storages. See compile/trace.h.
+// operands' storages. See compile/tracing/trace.h.
 bool rush_defer(const rush_call *c, uint32_t marks);
-// t[..., index] along `dim` for a 0-d index, while a call is recorded for replay. See compile/replay.h.
+// t[..., index] along `dim` for a 0-d index, while a call is recorded for replay. See compile/replay/replay.h.
 rush_tensor *rush_select_while_sealed(rush_tensor *t, int dim, rush_tensor *index);
 // Undoes rush_thread.deferring++, and flushes if that was the last.
 void rush_stop_deferring(void);

@@ -9,8 +9,8 @@
 // runtime/ holds the few drivers that emitted code has in place of the library's. They are embedded, never compiled.
 #pragma once
 
-#include "compile/jit.h"
-#include "compile/replay.h"
+#include "compile/running/jit.h"
+#include "compile/replay/replay.h"
 #include "export/program.h"
 
 // ---- The step

@@ -1,7 +1,7 @@
 // rush_optim: an optimizer for C programs, which holds its parameters and their state.
 #include "optim/optim.h"
 
-#include "compile/replay.h"
+#include "compile/replay/replay.h"
 
 // ---- Options
 

@@ -1,7 +1,7 @@
 // The optimizers' steps, over torch.optim's own layout: a list of groups, and a dict of state for each parameter.
 #include "optim/optim.h"
 
-#include "compile/replay.h"
+#include "compile/replay/replay.h"
 #include "python/callbacks.h"
 
 // The names in rush_optimizer_kinds, as strings.

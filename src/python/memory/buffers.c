@@ -1,7 +1,7 @@
 // Sharing memory with NumPy, through the buffer protocol. NumPy is imported only when an array is asked for.
 #include "python/binding.h"
 
-#include "compile/replay.h"
+#include "compile/replay/replay.h"
 
 static const char *const formats[RUSH_DTYPE_END] = {
     [RUSH_BOOL] = "?",       [RUSH_UINT8] = "B",       [RUSH_INT8] = "b",
