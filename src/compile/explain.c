@@ -2,20 +2,22 @@
 #include "compile/running/jit.h"
 #include "compile/region.h"
 
-static void print_name(rush_buffer *text, const char *separator, const rush_entry *e) {
-    rush_buffer_printf(text, "%s%s", separator, e->form == RUSH_MAP && !e->op->formula ? "copy" : e->op->schema->name);
+static void print_name(rush_buffer *text, const char *separator, const rush_ir_node *node) {
+    rush_buffer_printf(text, "%s%s", separator,
+                       node->kind == RUSH_IR_POINTWISE && !node->op->formula ? "copy" : node->op->schema->name);
 }
 
 void rush_print_stage(rush_buffer *text, const rush_plan *plan, const rush_stage *stage) {
-    const rush_entry *first = stage->call ? stage->call : stage->first;
-    const rush_operand *result = first->form == RUSH_REDUCTION || !first->n_out ? first->in : first->out;
+    const rush_ir_node *first = stage->call ? stage->call : stage->first;
+    const rush_operand *result = first->kind == RUSH_IR_REDUCTION || !first->n_out ? first->in : first->out;
     if (stage->call) print_name(text, "", stage->call);
     if (stage->call && stage->first) rush_buffer_printf(text, ", then");
-    for (const rush_entry *e = stage->first; e; e = e->next) print_name(text, e == first ? "" : " ", e);
+    for (const rush_ir_node *node = stage->first; node; node = node->next)
+        print_name(text, node == first ? "" : " ", node);
     rush_buffer_printf(text, ": %s %s", rush_dtypes[result->dtype].name,
                        RUSH_SHOW(((rush_ints){result->shape, result->ndim})));
-    const rush_group *g = stage->group;
-    if (g) rush_buffer_printf(text, ", loads %d, stores %d", g->n_loads, g->tiling.n_ports - g->n_loads);
+    const rush_fusion_group *g = stage->group;
+    if (g) rush_buffer_printf(text, ", loads %d, stores %d", g->n_loads, g->tiling.n_accesses - g->n_loads);
 }
 
 void rush_print_break(rush_buffer *text, const rush_graph_report *report) {
@@ -29,9 +31,9 @@ void rush_print_reports(rush_buffer *text, const rush_graph_report *reports) {
         if (plan)
             rush_buffer_printf(text, "Graph %d: %d ops in %d stages, with %" PRId64 " bytes of temporaries\n", ++graphs,
                                plan->n_calls, plan->n_stages, plan->arena_bytes);
-        for (int i = 0, wave_end = -1; plan && i < plan->n_stages; i++) {
-            rush_buffer_printf(text, i <= wave_end ? "  & " : "  ");
-            if (plan->stages[i].companions) wave_end = i + plan->stages[i].companions;
+        for (int i = 0, parallel_group_end = -1; plan && i < plan->n_stages; i++) {
+            rush_buffer_printf(text, i <= parallel_group_end ? "  & " : "  ");
+            if (plan->stages[i].n_parallel) parallel_group_end = i + plan->stages[i].n_parallel;
             rush_print_stage(text, plan, &plan->stages[i]);
             rush_buffer_printf(text, "\n");
         }

@@ -1,9 +1,9 @@
 // A plan: what a trace's key becomes, and then runs as, for every trace with that key.
 //
-//   key --decode--> entries --lower, simplify--> entries --fuse--> stages --groups, waves, arena--> plan
+//   key --decode--> nodes --lower, simplify--> nodes --fuse--> stages --groups, parallel groups, arena--> plan
 //
-// An entry is one primitive on slots, which stand for storages. A stage is what runs: one entry through its op's own
-// kernel, or a group of pointwise entries and their reductions in one pass over memory, perhaps as the epilogue of a
+// A node is one primitive on buffers, which stand for storages. A stage is what runs: one node through its op's own
+// kernel, or a group of pointwise nodes and their reductions in one pass over memory, perhaps as the epilogue of a
 // matrix product. Once made, what a plan runs changes only by gaining compiled inner loops, so threads may share it.
 #pragma once
 
@@ -18,40 +18,40 @@ typedef enum {
     RUSH_MODEL,     // only a layout
     RUSH_NUMBER,    // given to each run
     RUSH_CONSTANT,  // a number in the key
-    RUSH_SLOT,
+    RUSH_IN_BUFFER,
 } rush_operand_kind;
 
-// An operand's first word. `index` is that of its slot or number.
+// An operand's first word. `index` is that of its buffer or number.
 static inline int64_t rush_operand_head(rush_operand_kind kind, int index, const rush_tensor *t) {
     return (int64_t)index << 32 | t->is_number << 25 | t->contiguous << 24 | t->ndim << 16 | t->dtype << 8 | kind;
 }
 
-enum { RUSH_SLOT_LIVE = 1, RUSH_SLOT_FRESH = 2, RUSH_SLOT_BYTE = 4 };
+enum { RUSH_BUFFER_LIVE_OUT = 1, RUSH_BUFFER_FRESH = 2, RUSH_BUFFER_BYTE = 4 };
 
-static inline int64_t rush_entry_counts(int inputs, int outputs, bool unchecked) {
+static inline int64_t rush_call_counts(int inputs, int outputs, bool unchecked) {
     return (int64_t)inputs << 32 | (int64_t)outputs << 1 | unchecked;
 }
 
-// ---- Entries
+// ---- Nodes
 
 typedef struct {
     rush_operand_kind kind;
     rush_dtype dtype;
     int index, ndim;
     bool contiguous, is_number;
-    int64_t offset;  // in bytes from the slot's base; or a constant's bits
+    int64_t offset;  // in bytes from the buffer's base; or a constant's bits
     int64_t numel;
     const int64_t *shape, *strides;
 } rush_operand;
 
 typedef enum {
-    RUSH_CALL,       // only its op's .run can compute it
-    RUSH_MAP,        // pointwise: a formula or, with none, a copy of its last input
-    RUSH_REDUCTION,  // of a dense input
-    RUSH_MULTIPLY,   // one matrix product, of its first two inputs plus its third
-} rush_form;
+    RUSH_IR_OPAQUE,     // only its op's .run can compute it
+    RUSH_IR_POINTWISE,  // pointwise: a formula or, with none, a copy of its last input
+    RUSH_IR_REDUCTION,  // of a dense input
+    RUSH_IR_MATMUL,     // one matrix product, of its first two inputs plus its third
+} rush_ir_kind;
 
-typedef struct rush_entry {
+typedef struct rush_ir_node {
     const rush_op *op;
     const void *attrs;
     int n_in, n_out;
@@ -60,73 +60,75 @@ typedef struct rush_entry {
     bool unchecked;          // the op's .check has yet to run
     bool is_first_write;     // of fresh memory, which nothing has read either
     bool dead;
-    rush_form form;
+    rush_ir_kind kind;
     rush_dtype compute;  // unless it is a call: float32, float64 or int64
     rush_reducer reducer;
-    uint64_t reduced;         // the dimensions
-    rush_gemm *gemm;          // without its addresses
-    bool is_small;            // the kernel takes that as it is; see ops/drivers/gemm.h
-    struct rush_walk *walk;   // while fusing
-    struct rush_entry *next;  // in its stage
-} rush_entry;
+    uint64_t reduced;                    // the dimensions
+    rush_gemm *gemm;                     // without its addresses
+    bool is_small;                       // the kernel takes that as it is; see ops/drivers/gemm.h
+    struct rush_iteration_space *space;  // while fusing
+    struct rush_ir_node *next;           // in its stage
+} rush_ir_node;
 
-static inline bool rush_entry_writes(const rush_entry *e, int k) {
-    return e->in[k].kind == RUSH_SLOT && (k >= e->n_in || e->op->writes & rush_input_bit(k));
+static inline bool rush_ir_writes(const rush_ir_node *node, int k) {
+    return node->in[k].kind == RUSH_IN_BUFFER && (k >= node->n_in || node->op->writes & rush_input_bit(k));
 }
-static inline bool rush_entry_reads(const rush_entry *e, int k) { return k < e->n_in && e->in[k].kind == RUSH_SLOT; }
+static inline bool rush_ir_reads(const rush_ir_node *node, int k) {
+    return k < node->n_in && node->in[k].kind == RUSH_IN_BUFFER;
+}
 // It must run, and in its turn, whoever uses its results.
-static inline bool rush_has_effect(const rush_entry *e) { return e->unchecked || e->op->random; }
+static inline bool rush_has_effect(const rush_ir_node *node) { return node->unchecked || node->op->random; }
 
 typedef struct {
-    bool fresh, live;     // made by an entry; and held by the program afterwards
-    int64_t bytes;        // if fresh
-    int first_call;       // the position of the one that brought it in
-    int64_t place;        // in the arena, or -1
-    int64_t tight_place;  // the same, in the smallest arena, for code that has one thread
-} rush_slot_facts;
+    bool fresh, live_out;        // made by a node; and held by the program afterwards
+    int64_t bytes;               // if fresh
+    int first_call;              // the position of the one that brought it in
+    int64_t arena_offset;        // in the arena, or -1
+    int64_t tight_arena_offset;  // the same, in the smallest arena, for code that has one thread
+} rush_ir_buffer;
 
 // ---- Stages
 
-// Values in a group are numbered: its scalars, its loaded ports, and then a result for each instruction.
+// Values in a group are numbered: its scalars, its loaded accesses, and then a result for each instruction.
 typedef struct {
     const rush_op *op;  // NULL for a copy
     int count, in[RUSH_MAX_OPERANDS];
-    // The first tier works on strips of memory, its places: the scalars, all ports, and then temporaries.
+    // The first tier works on strips of memory, its places: the scalars, all accesses, and then temporaries.
     rush_loop *loop;
     int from[RUSH_MAX_OPERANDS], to;
     unsigned single;
-    int n_places;  // in `from`. 0 if the next instruction's loop does the work of both
+    int n_sources;  // in `from`. 0 if the next instruction's loop does the work of both
 } rush_instruction;
 
 typedef struct {
     rush_operand operand;
-    int value;                     // that a stored port gets
+    int value;                     // that a stored access gets
     int64_t outer, pieces, inner;  // of a reduction's partial results, of which one piece is the result itself
-} rush_binding;
+} rush_memref;
 
-enum { RUSH_MOST_FUSED = 64, RUSH_MOST_PORTS = RUSH_MOST_FUSED * (RUSH_MAX_OPERANDS + 1) };
+enum { RUSH_MOST_FUSED = 64, RUSH_MOST_ACCESSES = RUSH_MOST_FUSED * (RUSH_MAX_OPERANDS + 1) };
 
 typedef struct {
     // The same tiles, for a printed loop and for strips. Those have a cost for each row, so they gather short ones.
-    rush_tiling tiling, strip_tiling;
+    rush_tiling tiling, interpreter_tiling;
     int n_scalars, n_loads, n_instructions;
-    int n_strip_instructions;  // with the copies that the first tier needs at its end
+    int n_interpreted;  // with the copies that the first tier needs at its end
     int n_temporaries, n_paired, cost;
-    bool is_one_row;  // a single tile, whose ports are all packed memory of its own type
+    bool is_one_row;  // a single tile, whose accesses are all packed memory of its own type
     rush_operand *scalars;
-    rush_binding *bindings;  // for each port
+    rush_memref *memrefs;  // for each access
     rush_instruction *instructions;
     rush_inner_loop *_Atomic inner;
-} rush_group;
+} rush_fusion_group;
 
 // A single instruction already runs as one loop.
-static inline bool rush_is_worth_building(const rush_group *g) { return g->n_strip_instructions - g->n_paired > 1; }
+static inline bool rush_is_worth_building(const rush_fusion_group *g) { return g->n_interpreted - g->n_paired > 1; }
 
 typedef struct {
-    rush_entry *call;   // runs first, if there is one
-    rush_entry *first;  // of the group's entries
-    rush_group *group;
-    int companions;    // how many of the stages after it run together with it, as a wave
+    rush_ir_node *call;   // runs first, if there is one
+    rush_ir_node *first;  // of the group's nodes
+    rush_fusion_group *group;
+    int n_parallel;    // how many of the stages after it run together with it, as a parallel group
     int calls_needed;  // it may run early once this many calls have matched; INT_MAX if never. See overlap.h
 } rush_stage;
 
@@ -141,7 +143,7 @@ typedef struct {
     int64_t last_end;
     int64_t rest;    // the time yet to be spent without overlap
     int64_t credit;  // what overlap has saved, and may lose
-} rush_pace;
+} rush_overlap_timing;
 
 typedef struct rush_plan {
     atomic_int refs;
@@ -151,20 +153,20 @@ typedef struct rush_plan {
     rush_ints key;
     rush_dtype default_dtype;
     int n_calls;  // as they were recorded
-    int n_entries, n_slots, n_numbers, n_stages;
-    rush_entry *entries;
-    rush_slot_facts *slots;
+    int n_nodes, n_buffers, n_numbers, n_stages;
+    rush_ir_node *nodes;
+    rush_ir_buffer *buffers;
     rush_stage *stages;
     int64_t arena_bytes, tight_arena_bytes;
     int64_t fused_work;  // of one run, in the groups that compiled code would speed up
-    _Atomic int64_t heat;
+    _Atomic int64_t hotness;
     _Atomic uint64_t builds_seen;
-    rush_pace pace;  // belongs to the trace that made the plan
+    rush_overlap_timing timing;  // belongs to the trace that made the plan
 } rush_plan;
 
-rush_plan *rush_make_plan(rush_ints key, int entries);
+rush_plan *rush_make_plan(rush_ints key, int nodes);
 void rush_drop_plan(rush_plan *plan);
-// The name of the op whose entry holds this word of the key, or NULL past the last. `position` counts entries.
+// The name of the op whose node holds this word of the key, or NULL past the last. `position` counts nodes.
 const char *rush_op_at_word(const rush_plan *plan, int word, int *position);
 
 // ---- The passes, in order. Each does nothing while an error is pending. `scratch` lasts until the plan is made.
@@ -182,26 +184,27 @@ void rush_place_temporaries(rush_plan *plan, rush_heap *scratch);
 
 // A tensor that only shows an operand's layout, and has no storage.
 rush_tensor rush_layout_of(const rush_operand *o);
-// Calls `visit` with each of a stage's operands that is in a slot.
-typedef void rush_slot_visitor(void *context, const rush_operand *o, bool writes);
-void rush_visit_slots(const rush_stage *stage, rush_slot_visitor *visit, void *context);
+// Calls `visit` with each of a stage's operands that is in a buffer.
+typedef void rush_operand_visitor(void *context, const rush_operand *o, bool writes);
+void rush_visit_buffers(const rush_stage *stage, rush_operand_visitor *visit, void *context);
 // Roughly what the pool could share out of a stage's call, in its units.
-double rush_shared_work(const rush_entry *call);
-// Whether writing it replaces all of its slot.
-bool rush_covers_slot(const rush_plan *plan, const rush_operand *o);
+double rush_shared_work(const rush_ir_node *call);
+// Whether writing it replaces all of its buffer.
+bool rush_covers_buffer(const rush_plan *plan, const rush_operand *o);
 
 // ---- Running (run.c)
 
-// An address for each slot, with the arena behind them. The caller sets those of the slots that are not in the arena.
+// An address for each buffer, with the arena behind them. The caller sets those of the buffers that are not in the
+// arena.
 char **rush_new_workspace(const rush_plan *plan);
 void rush_free_workspace(const rush_plan *plan, char **bases);
 bool rush_run_plan(rush_plan *plan, char **bases, const int64_t *numbers);
-// Some of the stages, given every address that they use. Neither end may be inside a wave.
+// Some of the stages, given every address that they use. Neither end may be inside a parallel group.
 bool rush_run_stages(const rush_plan *plan, char *const *bases, const int64_t *numbers, int begin, int end);
-// Sets a group's tiles and its ports' modes, given their strides (tiling.c).
-void rush_choose_tiles(rush_group *g, rush_port *ports, rush_heap *heap);
+// Sets a group's tiles and its accesses' modes, given their strides (tiling.c).
+void rush_choose_tiles(rush_fusion_group *g, rush_access *accesses, rush_heap *heap);
 // The first tier (strips.c).
-rush_inner_loop rush_run_strips;
-void rush_assign_places(rush_group *g);
-// Whether a strip has done with one port by the time that it writes another.
-bool rush_is_read_before_written(const rush_group *g, int load, int store);
+rush_inner_loop rush_interpret;
+void rush_allocate_registers(rush_fusion_group *g);
+// Whether a strip has done with one access by the time that it writes another.
+bool rush_is_read_before_written(const rush_fusion_group *g, int load, int store);

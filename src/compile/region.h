@@ -23,7 +23,7 @@ typedef struct rush_region {
     rush_graph_report **reports;  // the end of explain's list, if this is its region
 } rush_region;
 
-// Each successful entry needs its rush_leave_region, which works while an error is pending.
+// Each successful node needs its rush_leave_region, which works while an error is pending.
 bool rush_enter_region(unsigned flags, rush_graph_report **reports);
 bool rush_leave_region(void);
 

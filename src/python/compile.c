@@ -81,17 +81,17 @@ static PyObject *explain(PyObject *module, PyObject *const *args, Py_ssize_t cou
 
 typedef struct {
     PyObject *function;
-    PyObject *made;  // the remark, if the function ran
-    void *remark;
+    PyObject *made;  // the host object, if the function ran
+    void *host_object;
 } static_call;
 
 // The function takes nothing, and returns its tensors with whatever a replay needs to rebuild its result.
 static rush_list call_python(rush_list inputs, void *context) {
     static_call *call = context;
-    PyObject *result = py_call_back(call->function, PyTuple_New(0)), *remark;
+    PyObject *result = py_call_back(call->function, PyTuple_New(0)), *host_object;
     rush_list outputs = {0};
-    if (result && PyArg_ParseTuple(result, "O&O", py_tensor_list, &outputs, &remark))
-        call->remark = call->made = Py_NewRef(remark);
+    if (result && PyArg_ParseTuple(result, "O&O", py_tensor_list, &outputs, &host_object))
+        call->host_object = call->made = Py_NewRef(host_object);
     else py_callback_failed();
     Py_XDECREF(result);
     return outputs;
@@ -110,9 +110,9 @@ static PyObject *call_static(PyObject *module, PyObject *args) {
     static_call call = {NULL};
     rush_list inputs;
     if (PyArg_ParseTuple(args, "O!OO&", &PyCapsule_Type, &capsule, &call.function, py_tensor_list, &inputs)) {
-        rush_list outputs =
-            rush_call_static(PyCapsule_GetPointer(capsule, "rush_compiled"), call_python, &call, inputs, &call.remark);
-        if (!rush_pending()) result = Py_BuildValue("(NO)", py_wrap_all(outputs, NULL), call.remark);
+        rush_list outputs = rush_call_static(PyCapsule_GetPointer(capsule, "rush_compiled"), call_python, &call, inputs,
+                                             &call.host_object);
+        if (!rush_pending()) result = Py_BuildValue("(NO)", py_wrap_all(outputs, NULL), call.host_object);
     }
     Py_XDECREF(call.made);
     return py_finish_object(scope, result);

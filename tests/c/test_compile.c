@@ -242,12 +242,12 @@ TEST(a_fork_in_the_middle_of_an_overlap_leaves_both_sides_right) {
 
 // The share of calls that overlap, over twenty seconds.
 static double share_overlapped(int tracing, int running, int gap, int overlapped) {
-    rush_pace pace = {0};
+    rush_overlap_timing timing = {0};
     int64_t calls = 0, chosen = 0;
     for (int64_t now = 1; now < INT64_C(20000000000); calls++) {
-        const bool overlaps = rush_wants_overlap(&pace);
+        const bool overlaps = rush_wants_overlap(&timing);
         const int64_t ended = now + 1000 * (overlaps ? overlapped : tracing + running);
-        rush_note_pace(&pace, overlaps, now, now + 1000 * tracing, ended);
+        rush_note_timing(&timing, overlaps, now, now + 1000 * tracing, ended);
         now = ended + 1000 * gap, chosen += overlaps;
     }
     return (double)chosen / (double)calls;

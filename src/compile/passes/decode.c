@@ -1,4 +1,4 @@
-// From a key's words back to entries, which point into them.
+// From a key's words back to nodes, which point into them.
 #include <limits.h>
 
 #include "compile/plan.h"
@@ -29,49 +29,50 @@ static const int64_t *read_operand(const int64_t *at, rush_operand *o) {
     return shape + 2 * ndim;
 }
 
-static const int64_t *read_head(const int64_t *at, rush_entry *e) {
-    *e = (rush_entry){.op = (const rush_op *)(intptr_t)at[0],
-                      .n_in = (int)(at[1] >> 32),
-                      .n_out = (int)((uint32_t)at[1] >> 1),
-                      .unchecked = at[1] & 1};
+static const int64_t *read_head(const int64_t *at, rush_ir_node *node) {
+    *node = (rush_ir_node){.op = (const rush_op *)(intptr_t)at[0],
+                           .n_in = (int)(at[1] >> 32),
+                           .n_out = (int)((uint32_t)at[1] >> 1),
+                           .unchecked = at[1] & 1};
     return at + 2;
 }
 
-static void note_operand(rush_plan *plan, const rush_entry *e, const rush_operand *o) {
+static void note_operand(rush_plan *plan, const rush_ir_node *node, const rush_operand *o) {
     if (o->kind == RUSH_NUMBER) plan->n_numbers = o->index + 1;
-    if (o->kind == RUSH_SLOT && plan->slots[o->index].first_call == INT_MAX)
-        plan->slots[o->index].first_call = e->position;
+    if (o->kind == RUSH_IN_BUFFER && plan->buffers[o->index].first_call == INT_MAX)
+        plan->buffers[o->index].first_call = node->position;
 }
 
 void rush_decode(rush_plan *plan, rush_heap *scratch) {
     const int64_t *at = plan->key.items, *end = at + plan->key.count;
-    plan->default_dtype = (rush_dtype)end[-1], plan->n_slots = (int)end[-2], plan->n_entries = plan->n_calls;
-    plan->slots = RUSH_TAKE(&plan->heap, plan->n_slots, rush_slot_facts);
-    plan->entries = RUSH_TAKE(scratch, plan->n_entries, rush_entry);  // lowering moves them
-    if (!plan->entries) return;
-    for (int i = 0; i < plan->n_slots; i++) {
-        int64_t word = end[i - plan->n_slots - 2];
-        plan->slots[i] =
-            (rush_slot_facts){word & RUSH_SLOT_FRESH, word & RUSH_SLOT_LIVE, word / RUSH_SLOT_BYTE, INT_MAX, -1};
+    plan->default_dtype = (rush_dtype)end[-1], plan->n_buffers = (int)end[-2], plan->n_nodes = plan->n_calls;
+    plan->buffers = RUSH_TAKE(&plan->heap, plan->n_buffers, rush_ir_buffer);
+    plan->nodes = RUSH_TAKE(scratch, plan->n_nodes, rush_ir_node);  // lowering moves them
+    if (!plan->nodes) return;
+    for (int i = 0; i < plan->n_buffers; i++) {
+        int64_t word = end[i - plan->n_buffers - 2];
+        plan->buffers[i] = (rush_ir_buffer){word & RUSH_BUFFER_FRESH, word & RUSH_BUFFER_LIVE_OUT,
+                                            word / RUSH_BUFFER_BYTE, INT_MAX, -1};
     }
-    for (rush_entry *e = plan->entries; e < plan->entries + plan->n_entries; e++) {
-        at = read_head(at, e);
-        char *attrs = e->op->schema->attrs_size ? RUSH_TAKE(&plan->heap, e->op->schema->attrs_size, char) : NULL;
-        if (!(e->in = RUSH_TAKE(&plan->heap, e->n_in + e->n_out, rush_operand))) return;
-        e->attrs = attrs, e->out = e->in + e->n_in, e->position = (int)(e - plan->entries);
-        at = read_attributes(at, e->op->schema, attrs);
-        for (int k = 0; k < e->n_in + e->n_out; k++) at = read_operand(at, &e->in[k]), note_operand(plan, e, &e->in[k]);
+    for (rush_ir_node *node = plan->nodes; node < plan->nodes + plan->n_nodes; node++) {
+        at = read_head(at, node);
+        char *attrs = node->op->schema->attrs_size ? RUSH_TAKE(&plan->heap, node->op->schema->attrs_size, char) : NULL;
+        if (!(node->in = RUSH_TAKE(&plan->heap, node->n_in + node->n_out, rush_operand))) return;
+        node->attrs = attrs, node->out = node->in + node->n_in, node->position = (int)(node - plan->nodes);
+        at = read_attributes(at, node->op->schema, attrs);
+        for (int k = 0; k < node->n_in + node->n_out; k++)
+            at = read_operand(at, &node->in[k]), note_operand(plan, node, &node->in[k]);
     }
 }
 
 const char *rush_op_at_word(const rush_plan *plan, int word, int *position) {
     const int64_t *at = plan->key.items;
     for (*position = 0; *position < plan->n_calls; ++*position) {
-        rush_entry e;
-        at = read_head(at, &e);
-        at = read_attributes(at, e.op->schema, NULL);
-        for (int k = 0; k < e.n_in + e.n_out; k++) at = read_operand(at, &(rush_operand){0});
-        if (at - plan->key.items > word) return e.op->schema->name;
+        rush_ir_node node;
+        at = read_head(at, &node);
+        at = read_attributes(at, node.op->schema, NULL);
+        for (int k = 0; k < node.n_in + node.n_out; k++) at = read_operand(at, &(rush_operand){0});
+        if (at - plan->key.items > word) return node.op->schema->name;
     }
     return NULL;
 }

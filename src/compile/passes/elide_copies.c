@@ -1,20 +1,20 @@
 // Drops a copy whose source is a temporary that nothing else reads, by having that made in the copy's place.
-// Needs: dead entries marked. Keeps: every bit of every live slot. The writes move earlier, so the place must be one
+// Needs: dead nodes marked. Keeps: every bit of every live buffer. The writes move earlier, so the place must be one
 // that nothing has touched yet.
 #include "compile/plan.h"
 
 typedef struct writer {
     struct writer *next;
-    rush_entry *entry;
+    rush_ir_node *node;
     rush_operand *out, moved;
 } writer;
 
 typedef struct {
     int reads;
     writer *writers;  // the last first
-} slot_uses;
+} buffer_uses;
 
-static bool is_copy(const rush_entry *e) { return e->form == RUSH_MAP && !e->op->formula; }
+static bool is_copy(const rush_ir_node *node) { return node->kind == RUSH_IR_POINTWISE && !node->op->formula; }
 
 // The dimension of a dense layout along which a step of `stride` elements goes, or -1.
 static int dimension_with(const rush_operand *dense, int64_t stride) {
@@ -47,40 +47,40 @@ static bool follow_copy(writer *w, const rush_operand *from, const rush_operand 
         strides[i] = step * to->strides[d];
         w->moved.contiguous &= strides[i] == packed;
     }
-    return is_copy(w->entry) || (w->entry->op->writes_rows && strides[o->ndim - 1] == 1);
+    return is_copy(w->node) || (w->node->op->writes_rows && strides[o->ndim - 1] == 1);
 }
 
-static void try_to_drop(rush_plan *plan, rush_entry *copy, const slot_uses *slots) {
+static void try_to_drop(rush_plan *plan, rush_ir_node *copy, const buffer_uses *buffers) {
     const rush_operand *from = &copy->out[-1], *to = copy->out;
-    if (from->kind != RUSH_SLOT || plan->slots[from->index].live || slots[from->index].reads != 1 ||
-        !rush_covers_slot(plan, from) || from->dtype != to->dtype ||
+    if (from->kind != RUSH_IN_BUFFER || plan->buffers[from->index].live_out || buffers[from->index].reads != 1 ||
+        !rush_covers_buffer(plan, from) || from->dtype != to->dtype ||
         !rush_same_ints((rush_ints){from->shape, from->ndim}, (rush_ints){to->shape, to->ndim}))
         return;
-    for (writer *w = slots[from->index].writers; w; w = w->next) {
-        bool can_move = w->entry < copy && (is_copy(w->entry) || w->entry->op->writes_rows);
+    for (writer *w = buffers[from->index].writers; w; w = w->next) {
+        bool can_move = w->node < copy && (is_copy(w->node) || w->node->op->writes_rows);
         if (!can_move || !follow_copy(w, from, to, &plan->heap)) return;
     }
-    for (writer *w = slots[from->index].writers; w; w = w->next) *w->out = w->moved;
+    for (writer *w = buffers[from->index].writers; w; w = w->next) *w->out = w->moved;
     copy->dead = true;
 }
 
 void rush_drop_copies(rush_plan *plan, rush_heap *scratch) {
-    slot_uses *slots = RUSH_TAKE(scratch, plan->n_slots, slot_uses);
-    for (rush_entry *e = plan->entries; slots && e < plan->entries + plan->n_entries; e++) {
-        for (int k = 0; !e->dead && k < e->n_in; k++) {
-            if (rush_entry_reads(e, k)) slots[e->in[k].index].reads++;
+    buffer_uses *buffers = RUSH_TAKE(scratch, plan->n_buffers, buffer_uses);
+    for (rush_ir_node *node = plan->nodes; buffers && node < plan->nodes + plan->n_nodes; node++) {
+        for (int k = 0; !node->dead && k < node->n_in; k++) {
+            if (rush_ir_reads(node, k)) buffers[node->in[k].index].reads++;
         }
-        for (rush_operand *out = e->out; !e->dead && out < e->out + e->n_out; out++) {
-            slot_uses *s = &slots[out->index];
+        for (rush_operand *out = node->out; !node->dead && out < node->out + node->n_out; out++) {
+            buffer_uses *s = &buffers[out->index];
             writer *w = RUSH_TAKE(scratch, 1, writer);
             if (!w) return;
-            e->is_first_write |= is_copy(e) && !s->writers && !s->reads && rush_covers_slot(plan, out);
-            *w = (writer){s->writers, e, out}, s->writers = w;
+            node->is_first_write |= is_copy(node) && !s->writers && !s->reads && rush_covers_buffer(plan, out);
+            *w = (writer){s->writers, node, out}, s->writers = w;
         }
     }
     // From the last, so that a chain of copies goes link by link.
-    for (int i = plan->n_entries - 1; i >= 0 && !rush_pending(); i--) {
-        rush_entry *e = &plan->entries[i];
-        if (!e->dead && e->is_first_write && is_copy(e)) try_to_drop(plan, e, slots);
+    for (int i = plan->n_nodes - 1; i >= 0 && !rush_pending(); i--) {
+        rush_ir_node *node = &plan->nodes[i];
+        if (!node->dead && node->is_first_write && is_copy(node)) try_to_drop(plan, node, buffers);
     }
 }

@@ -1,57 +1,59 @@
-// Gathers entries into stages.
+// Gathers nodes into stages.
 //
-// Going forward, an entry joins the latest stage that it depends on, if that is a group it fits. Going back, a stage
+// Going forward, a node joins the latest stage that it depends on, if that is a group it fits. Going back, a stage
 // sinks into the earliest one that depends on it: a group to merge with it, or a matrix product to make it its
 // epilogue. Neither move passes a stage that it has a dependence with, so no graph of them is needed. Keeps: the order
-// of any two uses of a slot of which one is a write; and the order of effects, and of writes to the program's memory
-// after them, for which one more slot stands.
+// of any two uses of a buffer of which one is a write; and the order of effects, and of writes to the program's memory
+// after them, for which one more buffer stands.
 #include "compile/passes/iteration_space.h"
 
 typedef struct {
-    rush_entry *call, *first, *last;
+    rush_ir_node *call, *first, *last;
     int count;
-    rush_cuts cuts;
+    rush_splits splits;
     int64_t kept_columns;  // by a reduction, if any; no cut may be below that
     bool follows_product;  // so it may become an epilogue, which is worth more than taking in a reduction of columns
-} draft;
+} candidate;
 
 typedef struct {
-    int write, use;  // the nearest stage that writes the slot, and that reads or writes it
+    int write, use;  // the nearest stage that writes the buffer, and that reads or writes it
 } nearest;
 
 // ---- Which groups can be one
 
 // A result of a narrower type is rounded, and a reduction ends only after the loop, so neither result can stay in a
 // register.
-static bool stays_in_register(const rush_entry *e) {
-    return e->form == RUSH_MAP && (e->out->dtype == e->compute || (e->op->formula && e->op->promotion == RUSH_COMPARE));
+static bool stays_in_register(const rush_ir_node *node) {
+    return node->kind == RUSH_IR_POINTWISE &&
+           (node->out->dtype == node->compute || (node->op->formula && node->op->promotion == RUSH_COMPARE));
 }
 
-static bool can_precede(const rush_entry *a, const rush_entry *b) {
+static bool can_precede(const rush_ir_node *a, const rush_ir_node *b) {
     for (int k = 0; k <= b->n_in; k++) {
-        if (b->in[k].kind == RUSH_SLOT && b->in[k].index == a->out->index &&
-            !(stays_in_register(a) && rush_in_step(a, a->n_in, b, k) && (k < b->n_in || b->form == RUSH_MAP)))
+        if (b->in[k].kind == RUSH_IN_BUFFER && b->in[k].index == a->out->index &&
+            !(stays_in_register(a) && rush_same_elements(a, a->n_in, b, k) &&
+              (k < b->n_in || b->kind == RUSH_IR_POINTWISE)))
             return false;
     }
     for (int j = 0; j < a->n_in; j++) {
-        if (a->in[j].kind == RUSH_SLOT && a->in[j].index == b->out->index &&
-            !(b->form == RUSH_MAP && rush_in_step(a, j, b, b->n_in)))
+        if (a->in[j].kind == RUSH_IN_BUFFER && a->in[j].index == b->out->index &&
+            !(b->kind == RUSH_IR_POINTWISE && rush_same_elements(a, j, b, b->n_in)))
             return false;
     }
     return true;
 }
 
-// Makes `*merged` the entries of `before` and then those of `after`, if they can share a loop.
-static bool merge(draft *merged, draft before, draft after) {
+// Makes `*merged` the nodes of `before` and then those of `after`, if they can share a loop.
+static bool merge(candidate *merged, candidate before, candidate after) {
     if (!before.first || !after.first || before.call || after.call || before.count + after.count > RUSH_MOST_FUSED ||
-        before.first->compute != after.first->compute || before.first->walk->numel != after.first->walk->numel ||
-        !rush_add_cuts(&before.cuts, &after.cuts))
+        before.first->compute != after.first->compute || before.first->space->numel != after.first->space->numel ||
+        !rush_add_splits(&before.splits, &after.splits))
         return false;
     before.kept_columns = rush_larger(before.kept_columns, after.kept_columns);
     before.follows_product |= after.follows_product;
-    if (before.kept_columns && (before.follows_product || before.cuts.at[0] != before.kept_columns)) return false;
-    for (const rush_entry *a = before.first; a; a = a->next) {
-        for (const rush_entry *b = after.first; b; b = b->next) {
+    if (before.kept_columns && (before.follows_product || before.splits.at[0] != before.kept_columns)) return false;
+    for (const rush_ir_node *a = before.first; a; a = a->next) {
+        for (const rush_ir_node *b = after.first; b; b = b->next) {
             if (!can_precede(a, b)) return false;
         }
     }
@@ -61,26 +63,26 @@ static bool merge(draft *merged, draft before, draft after) {
 }
 
 // An epilogue runs on each band of the product while that is in cache. Small products are there anyway.
-static bool takes_epilogue(const rush_entry *e, int64_t numel) {
-    return e && e->form == RUSH_MULTIPLY && e->out->numel == numel && numel >= 8192 && e->gemm->m >= 8 &&
-           e->gemm->n >= 16;
+static bool takes_epilogue(const rush_ir_node *node, int64_t numel) {
+    return node && node->kind == RUSH_IR_MATMUL && node->out->numel == numel && numel >= 8192 && node->gemm->m >= 8 &&
+           node->gemm->n >= 16;
 }
 
-static bool attach_epilogue(rush_entry *product, draft *group) {
-    if (!group->first || group->call || !takes_epilogue(product, group->first->walk->numel)) return false;
+static bool attach_epilogue(rush_ir_node *product, candidate *group) {
+    if (!group->first || group->call || !takes_epilogue(product, group->first->space->numel)) return false;
     const rush_gemm *g = product->gemm;
-    rush_cuts cuts = group->cuts;
-    if (group->first->compute != product->compute || !rush_add_cut(&cuts, g->n) || cuts.count != 2) return false;
-    for (const rush_entry *e = group->first; e; e = e->next) {
-        if (e->form != RUSH_MAP) return false;
+    rush_splits splits = group->splits;
+    if (group->first->compute != product->compute || !rush_add_split(&splits, g->n) || splits.count != 2) return false;
+    for (const rush_ir_node *node = group->first; node; node = node->next) {
+        if (node->kind != RUSH_IR_POINTWISE) return false;
         for (int j = 0; j < product->n_in; j++) {
-            if (product->in[j].kind == RUSH_SLOT && product->in[j].index == e->out->index) return false;
+            if (product->in[j].kind == RUSH_IN_BUFFER && product->in[j].index == node->out->index) return false;
         }
-        for (int k = 0; k <= e->n_in; k++) {
-            const rush_operand *o = &e->in[k];
-            const rush_path *path = &e->walk->paths[k];
-            if (o->kind == RUSH_SLOT && o->index == product->out->index &&
-                (o->offset || o->dtype != product->compute || path->ndim != 1 || path->strides[0] != 1))
+        for (int k = 0; k <= node->n_in; k++) {
+            const rush_operand *o = &node->in[k];
+            const rush_index_map *map = &node->space->maps[k];
+            if (o->kind == RUSH_IN_BUFFER && o->index == product->out->index &&
+                (o->offset || o->dtype != product->compute || map->ndim != 1 || map->strides[0] != 1))
                 return false;
         }
     }
@@ -92,20 +94,21 @@ static bool attach_epilogue(rush_entry *product, draft *group) {
 
 typedef struct {
     rush_plan *plan;
-    nearest *slots;
+    nearest *buffers;
     int sign;
 } sweep;
 
 static int nearer(const sweep *s, int a, int b) { return s->sign * a > s->sign * b ? a : b; }
 
-// Returns the nearest stage that the entry must not pass, or that of `bound`. With a `stage`, puts it there instead.
-static int visit(sweep *s, const rush_entry *e, int bound, const int *stage) {
+// Returns the nearest stage that the node must not pass, or that of `bound`. With a `stage`, puts it there instead.
+static int visit(sweep *s, const rush_ir_node *node, int bound, const int *stage) {
     bool writes_outside = false;
-    for (int k = 0; k <= e->n_in + e->n_out; k++) {
-        bool is_effect = k == e->n_in + e->n_out, writes = is_effect ? rush_has_effect(e) : rush_entry_writes(e, k);
-        if (is_effect ? !writes && !writes_outside : e->in[k].kind != RUSH_SLOT) continue;
-        writes_outside |= !is_effect && writes && !s->plan->slots[e->in[k].index].fresh;
-        nearest *n = &s->slots[is_effect ? s->plan->n_slots : e->in[k].index];
+    for (int k = 0; k <= node->n_in + node->n_out; k++) {
+        bool is_effect = k == node->n_in + node->n_out,
+             writes = is_effect ? rush_has_effect(node) : rush_ir_writes(node, k);
+        if (is_effect ? !writes && !writes_outside : node->in[k].kind != RUSH_IN_BUFFER) continue;
+        writes_outside |= !is_effect && writes && !s->plan->buffers[node->in[k].index].fresh;
+        nearest *n = &s->buffers[is_effect ? s->plan->n_buffers : node->in[k].index];
         bound = nearer(s, bound, writes ? n->use : n->write);
         if (stage) n->use = nearer(s, n->use, *stage);
         if (stage && writes) n->write = nearer(s, n->write, *stage);
@@ -113,78 +116,80 @@ static int visit(sweep *s, const rush_entry *e, int bound, const int *stage) {
     return bound;
 }
 
-static int visit_all(sweep *s, const rush_entry *first, int count, int bound, const int *stage) {
+static int visit_all(sweep *s, const rush_ir_node *first, int count, int bound, const int *stage) {
     for (; count--; first = first->next) bound = visit(s, first, bound, stage);
     return bound;
 }
 
 static void start_sweep(sweep *s, int sign, int far) {
     s->sign = sign;
-    for (int i = 0; i <= s->plan->n_slots; i++) s->slots[i] = (nearest){far, far};
+    for (int i = 0; i <= s->plan->n_buffers; i++) s->buffers[i] = (nearest){far, far};
 }
 
 // ---- The two sweeps
 
 // Failing the stage that it depends on, a later one that reads the same memory will do: they share the load.
-static int join_earlier(sweep *s, draft *drafts, const rush_entry *e, draft alone) {
-    int earliest = visit(s, e, -1, NULL);
-    if (earliest >= 0 && merge(&drafts[earliest], drafts[earliest], alone)) return earliest;
-    for (int k = 0; e->form == RUSH_MAP && k < e->n_in; k++) {
-        int sharer = e->in[k].kind == RUSH_SLOT && e->in[k].numel == e->walk->numel ? s->slots[e->in[k].index].use : -1;
-        if (sharer > earliest && merge(&drafts[sharer], drafts[sharer], alone)) return sharer;
+static int join_earlier(sweep *s, candidate *candidates, const rush_ir_node *node, candidate alone) {
+    int earliest = visit(s, node, -1, NULL);
+    if (earliest >= 0 && merge(&candidates[earliest], candidates[earliest], alone)) return earliest;
+    for (int k = 0; node->kind == RUSH_IR_POINTWISE && k < node->n_in; k++) {
+        int sharer = node->in[k].kind == RUSH_IN_BUFFER && node->in[k].numel == node->space->numel
+                         ? s->buffers[node->in[k].index].use
+                         : -1;
+        if (sharer > earliest && merge(&candidates[sharer], candidates[sharer], alone)) return sharer;
     }
     return -1;
 }
 
-static bool reads_product(const sweep *s, const draft *drafts, const rush_entry *e) {
-    for (int k = 0; k < e->n_in; k++) {
-        int writer = e->in[k].kind == RUSH_SLOT ? s->slots[e->in[k].index].write : -1;
-        if (writer >= 0 && takes_epilogue(drafts[writer].call, e->walk->numel)) return true;
+static bool reads_product(const sweep *s, const candidate *candidates, const rush_ir_node *node) {
+    for (int k = 0; k < node->n_in; k++) {
+        int writer = node->in[k].kind == RUSH_IN_BUFFER ? s->buffers[node->in[k].index].write : -1;
+        if (writer >= 0 && takes_epilogue(candidates[writer].call, node->space->numel)) return true;
     }
     return false;
 }
 
-static int gather_forward(sweep *s, draft *drafts, rush_heap *scratch) {
+static int gather_forward(sweep *s, candidate *candidates, rush_heap *scratch) {
     int count = 0;
     start_sweep(s, 1, -1);
-    for (rush_entry *e = s->plan->entries; e < s->plan->entries + s->plan->n_entries; e++) {
-        if (e->dead) continue;
-        draft alone = {.call = e};
+    for (rush_ir_node *node = s->plan->nodes; node < s->plan->nodes + s->plan->n_nodes; node++) {
+        if (node->dead) continue;
+        candidate alone = {.call = node};
         int stage = -1;
-        if ((e->walk = rush_new_walk(e, scratch))) {
-            bool folds_columns = e->form == RUSH_REDUCTION && rush_folds_columns(e);
-            draft group = {NULL, e, e, 1, e->walk->cuts, folds_columns ? e->out->numel : 0};
-            group.follows_product = e->form == RUSH_MAP && reads_product(s, drafts, e);
-            stage = join_earlier(s, drafts, e, group);
-            if (e->form == RUSH_MAP) alone = group;
+        if ((node->space = rush_new_iteration_space(node, scratch))) {
+            bool folds_columns = node->kind == RUSH_IR_REDUCTION && rush_folds_columns(node);
+            candidate group = {NULL, node, node, 1, node->space->splits, folds_columns ? node->out->numel : 0};
+            group.follows_product = node->kind == RUSH_IR_POINTWISE && reads_product(s, candidates, node);
+            stage = join_earlier(s, candidates, node, group);
+            if (node->kind == RUSH_IR_POINTWISE) alone = group;
         }
-        if (stage < 0) drafts[stage = count++] = alone;
-        visit(s, e, -1, &stage);
+        if (stage < 0) candidates[stage = count++] = alone;
+        visit(s, node, -1, &stage);
     }
     return count;
 }
 
-static void sink_backward(sweep *s, draft *drafts, int count) {
+static void sink_backward(sweep *s, candidate *candidates, int count) {
     start_sweep(s, -1, count);
     for (int i = count - 1; i >= 0; i--) {
-        draft d = drafts[i];
-        const rush_entry *first = d.call ? d.call : d.first;
-        int entries = d.call ? 1 : d.count, latest = visit_all(s, first, entries, count, NULL);
-        bool sinks = latest < count &&
-                     (d.call ? attach_epilogue(d.call, &drafts[latest]) : merge(&drafts[latest], d, drafts[latest]));
-        if (sinks) drafts[i] = (draft){0};
-        visit_all(s, first, entries, count, sinks ? &latest : &i);
+        candidate d = candidates[i];
+        const rush_ir_node *first = d.call ? d.call : d.first;
+        int nodes = d.call ? 1 : d.count, latest = visit_all(s, first, nodes, count, NULL);
+        bool sinks = latest < count && (d.call ? attach_epilogue(d.call, &candidates[latest])
+                                               : merge(&candidates[latest], d, candidates[latest]));
+        if (sinks) candidates[i] = (candidate){0};
+        visit_all(s, first, nodes, count, sinks ? &latest : &i);
     }
 }
 
 void rush_fuse(rush_plan *plan, rush_heap *scratch) {
-    draft *drafts = RUSH_TAKE(scratch, plan->n_entries, draft);
-    sweep s = {plan, RUSH_TAKE(scratch, plan->n_slots + 1, nearest)};
-    if (!s.slots) return;
-    int count = gather_forward(&s, drafts, scratch);
-    sink_backward(&s, drafts, count);
+    candidate *candidates = RUSH_TAKE(scratch, plan->n_nodes, candidate);
+    sweep s = {plan, RUSH_TAKE(scratch, plan->n_buffers + 1, nearest)};
+    if (!s.buffers) return;
+    int count = gather_forward(&s, candidates, scratch);
+    sink_backward(&s, candidates, count);
     plan->stages = RUSH_TAKE(&plan->heap, count, rush_stage);
-    for (const draft *d = drafts; plan->stages && d < drafts + count; d++) {
+    for (const candidate *d = candidates; plan->stages && d < candidates + count; d++) {
         if (d->call || d->first) plan->stages[plan->n_stages++] = (rush_stage){d->call, d->first};
     }
 }

@@ -1,12 +1,12 @@
-// Finds each entry's form, and spells a few ops as pointwise ones, which can fuse.
-// Keeps: every result's bits. Each entry is still a valid call of its op, so it can always run as one.
+// Finds each node's form, and spells a few ops as pointwise ones, which can fuse.
+// Keeps: every result's bits. Each node is still a valid call of its op, so it can always run as one.
 #include "compile/plan.h"
 #include "ops/drivers/gemm.h"
 #include "ops/drivers/small_integers.h"
 
 typedef struct {
     rush_plan *plan;
-    rush_entry *entries;
+    rush_ir_node *nodes;
     int count, position;
 } lowering;
 
@@ -22,39 +22,41 @@ static rush_operand integer(int64_t value) {
 
 static bool has_packed_rows(const rush_operand *o) { return o->contiguous || o->strides[o->ndim - 1] == 1; }
 
-// The type in which a pointwise entry computes; none if its operands would first have to be rounded or wrapped.
-static rush_dtype map_type(const rush_entry *e) {
-    rush_dtype common = e->out->dtype;
-    for (int k = 0; k < e->n_in + e->n_out; k++) {
-        if (!is_real(e->in[k].dtype)) return RUSH_AUTO;
+// The type in which a pointwise node computes; none if its operands would first have to be rounded or wrapped.
+static rush_dtype map_type(const rush_ir_node *node) {
+    rush_dtype common = node->out->dtype;
+    for (int k = 0; k < node->n_in + node->n_out; k++) {
+        if (!is_real(node->in[k].dtype)) return RUSH_AUTO;
     }
-    if (!e->op->formula) {
+    if (!node->op->formula) {
         // A copy converts once: on its way in, or else on its way out. Between equals, it is best left to move bytes.
-        const rush_operand *from = &e->out[-1];
+        const rush_operand *from = &node->out[-1];
         return is_kernel_type(common) ? common
-               : from->dtype == common && has_packed_rows(from) && has_packed_rows(e->out)
+               : from->dtype == common && has_packed_rows(from) && has_packed_rows(node->out)
                    ? RUSH_AUTO
                    : rush_dtypes[from->dtype].compute;
     }
-    bool compares = e->op->promotion == RUSH_COMPARE;
+    bool compares = node->op->promotion == RUSH_COMPARE;
     if (compares) {
-        rush_tensor a = rush_layout_of(&e->in[0]), b = rush_layout_of(&e->in[1]);
+        rush_tensor a = rush_layout_of(&node->in[0]), b = rush_layout_of(&node->in[1]);
         common = rush_result_type((rush_tensor *[]){&a, &b}, 2);
     }
-    if (e->out->numel >= 4096 && rush_find_narrow_loop(e->op, common)) return RUSH_AUTO;  // quicker than a group
-    for (const rush_operand *in = e->in; !is_kernel_type(common) && in < e->out; in++) {
+    if (node->out->numel >= 4096 && rush_find_narrow_loop(node->op, common)) return RUSH_AUTO;  // quicker than a group
+    for (const rush_operand *in = node->in; !is_kernel_type(common) && in < node->out; in++) {
         if (in->dtype != common && in->dtype != RUSH_BOOL && !(in->ndim == 0 && rush_is_half(common) && !compares))
             return RUSH_AUTO;
     }
     return rush_dtypes[common].compute;
 }
 
-static void keep(lowering *l, rush_entry e) {
+static void keep(lowering *l, rush_ir_node node) {
     // A divisor is checked only if it is an integer.
-    if (e.op->formula && e.op->promotion == RUSH_NOT_BOOL && rush_is_float(e.out->dtype)) e.unchecked = false;
-    if ((e.op->formula || e.op->run == rush_copy_last_input) && !e.unchecked && (e.compute = map_type(&e)))
-        e.form = RUSH_MAP;
-    e.position = l->position, l->entries[l->count++] = e;
+    if (node.op->formula && node.op->promotion == RUSH_NOT_BOOL && rush_is_float(node.out->dtype))
+        node.unchecked = false;
+    if ((node.op->formula || node.op->run == rush_copy_last_input) && !node.unchecked &&
+        (node.compute = map_type(&node)))
+        node.kind = RUSH_IR_POINTWISE;
+    node.position = l->position, l->nodes[l->count++] = node;
 }
 
 static void add_map(lowering *l, const rush_op *op, int count, const rush_operand *in, rush_operand out) {
@@ -62,102 +64,105 @@ static void add_map(lowering *l, const rush_op *op, int count, const rush_operan
     if (!operands) return;
     memcpy(operands, in, count * sizeof *in);
     operands[count] = out;
-    keep(l, (rush_entry){op, op->schema->defaults, count, 1, operands, operands + count});
+    keep(l, (rush_ir_node){op, op->schema->defaults, count, 1, operands, operands + count});
 }
 
 static void add_copy(lowering *l, rush_operand from, rush_operand to) { add_map(l, &rush_op_clone, 1, &from, to); }
 
-static void lower_cat(lowering *l, const rush_entry *e) {
-    rush_operand piece = *e->out;
-    int d = rush_wrap_dim(((const cat_attrs *)e->attrs)->dim, piece.ndim);
-    for (const rush_operand *in = e->in; in < e->out; in++) {
+static void lower_cat(lowering *l, const rush_ir_node *node) {
+    rush_operand piece = *node->out;
+    int d = rush_wrap_dim(((const cat_attrs *)node->attrs)->dim, piece.ndim);
+    for (const rush_operand *in = node->in; in < node->out; in++) {
         if (!in->numel) continue;
         piece.shape = in->shape, piece.numel = in->numel;
-        piece.contiguous = e->out->contiguous && rush_product(in->shape, d) == 1;
+        piece.contiguous = node->out->contiguous && rush_product(in->shape, d) == 1;
         add_copy(l, *in, piece);
-        if (!rush_pending()) l->entries[l->count - 1].is_first_write = true;
+        if (!rush_pending()) l->nodes[l->count - 1].is_first_write = true;
         piece.offset += in->shape[d] * piece.strides[d] * rush_dtypes[piece.dtype].size;
     }
 }
 
-static void lower_reduction(lowering *l, rush_entry e, rush_reducer how) {
-    rush_tensor in = rush_layout_of(e.in);
+static void lower_reduction(lowering *l, rush_ir_node node, rush_reducer how) {
+    rush_tensor in = rush_layout_of(node.in);
     amax_attrs attrs;  // the first fields of every reduction's
-    memcpy(&attrs, e.attrs, sizeof attrs);
-    rush_dim_set(attrs.dim, in.ndim, &e.reduced);
-    bool divides = e.op == &rush_op_mean && is_kernel_type(e.out->dtype);
-    if (divides) e.op = &rush_op_sum;
-    if (is_kernel_type(e.out->dtype) && e.in->kind == RUSH_SLOT && in.dtype == e.out->dtype && in.numel &&
+    memcpy(&attrs, node.attrs, sizeof attrs);
+    rush_dim_set(attrs.dim, in.ndim, &node.reduced);
+    bool divides = node.op == &rush_op_mean && is_kernel_type(node.out->dtype);
+    if (divides) node.op = &rush_op_sum;
+    if (is_kernel_type(node.out->dtype) && node.in->kind == RUSH_IN_BUFFER && in.dtype == node.out->dtype && in.numel &&
         rush_is_dense(&in))
-        e.form = RUSH_REDUCTION, e.compute = in.dtype;
-    e.reducer = how;
-    keep(l, e);
+        node.kind = RUSH_IR_REDUCTION, node.compute = in.dtype;
+    node.reducer = how;
+    keep(l, node);
     if (!divides) return;
     int64_t count = 1;
-    for (int d = 0; d < in.ndim; d++) count *= e.reduced >> d & 1 ? in.shape[d] : 1;
-    add_map(l, &rush_op_true_divide, 2, (rush_operand[]){*e.out, integer(count)}, *e.out);
+    for (int d = 0; d < in.ndim; d++) count *= node.reduced >> d & 1 ? in.shape[d] : 1;
+    add_map(l, &rush_op_true_divide, 2, (rush_operand[]){*node.out, integer(count)}, *node.out);
 }
 _Static_assert(sizeof(sum_attrs) == sizeof(mean_attrs), "a mean's attributes serve its sum");
 
 // With one term to a sum, a product is an outer product: a fused multiply-add from zero, as in the kernel.
-static void lower_outer_product(lowering *l, const rush_entry *e) {
-    rush_operand b = e->in[1];
-    if (e->op == &rush_op_prim_addmm) b.ndim = 1, b.contiguous = b.strides[0] == 1;
-    add_map(l, &rush_op_prim_add_scaled, 3, (rush_operand[]){integer(0), e->in[0], b}, *e->out);
-    if (e->n_in > 2 && e->in[2].kind) add_map(l, &rush_op_prim_add, 2, (rush_operand[]){*e->out, e->in[2]}, *e->out);
+static void lower_outer_product(lowering *l, const rush_ir_node *node) {
+    rush_operand b = node->in[1];
+    if (node->op == &rush_op_prim_addmm) b.ndim = 1, b.contiguous = b.strides[0] == 1;
+    add_map(l, &rush_op_prim_add_scaled, 3, (rush_operand[]){integer(0), node->in[0], b}, *node->out);
+    if (node->n_in > 2 && node->in[2].kind)
+        add_map(l, &rush_op_prim_add, 2, (rush_operand[]){*node->out, node->in[2]}, *node->out);
 }
 
-static void lower_product(lowering *l, rush_entry e) {
-    rush_tensor a = rush_layout_of(&e.in[0]), b = rush_layout_of(&e.in[1]);
-    bool transposed = e.op == &rush_op_prim_addmm, plain_bias = e.n_in < 3 || !e.in[2].kind || e.in[2].contiguous;
-    int64_t k = a.shape[a.ndim - 1], n = e.out->shape[e.out->ndim - 1], m = e.out->numel / n, strides[2];
+static void lower_product(lowering *l, rush_ir_node node) {
+    rush_tensor a = rush_layout_of(&node.in[0]), b = rush_layout_of(&node.in[1]);
+    bool transposed = node.op == &rush_op_prim_addmm,
+         plain_bias = node.n_in < 3 || !node.in[2].kind || node.in[2].contiguous;
+    int64_t k = a.shape[a.ndim - 1], n = node.out->shape[node.out->ndim - 1], m = node.out->numel / n, strides[2];
     if (is_kernel_type(a.dtype) && k == 1) {
-        lower_outer_product(l, &e);
+        lower_outer_product(l, &node);
         return;
     }
     if (is_kernel_type(a.dtype) && k && plain_bias && a.numel == m * k && b.numel == k * n &&
-        rush_strides_for_view(strides, &a, RUSH_INTS(m, k)) && (e.gemm = RUSH_TAKE(&l->plan->heap, 1, rush_gemm))) {
+        rush_strides_for_view(strides, &a, RUSH_INTS(m, k)) && (node.gemm = RUSH_TAKE(&l->plan->heap, 1, rush_gemm))) {
         // The rows may come from any of the leading dimensions, so only the folded strides describe them.
         if (a.contiguous) strides[0] = k, strides[1] = 1;
         const int64_t *last = b.strides + b.ndim - 2;
-        *e.gemm = (rush_gemm){
+        *node.gemm = (rush_gemm){
             m, n, k, {NULL, strides[0], strides[1]}, {NULL, last[transposed], last[!transposed]}, .c_stride = n};
-        e.form = RUSH_MULTIPLY, e.compute = a.dtype, e.is_small = rush_prepare_small_product(e.gemm, a.dtype);
+        node.kind = RUSH_IR_MATMUL, node.compute = a.dtype,
+        node.is_small = rush_prepare_small_product(node.gemm, a.dtype);
     }
-    keep(l, e);
+    keep(l, node);
 }
 
 // Without d, the slope can join the forward op's loop, and be kept in place of its input.
-static void lower_slope(lowering *l, const rush_entry *e) {
-    const rush_operand d = e->in[0], x = e->in[1], out = *e->out;
+static void lower_slope(lowering *l, const rush_ir_node *node) {
+    const rush_operand d = node->in[0], x = node->in[1], out = *node->out;
     if (!is_kernel_type(out.dtype) || d.dtype != out.dtype || x.dtype != out.dtype || x.numel != out.numel ||
-        d.kind != RUSH_SLOT || d.index == out.index) {
-        keep(l, *e);
+        d.kind != RUSH_IN_BUFFER || d.index == out.index) {
+        keep(l, *node);
         return;
     }
-    add_map(l, e->op, 2, (rush_operand[]){integer(1), x}, out);
+    add_map(l, node->op, 2, (rush_operand[]){integer(1), x}, out);
     add_map(l, &rush_op_mul, 2, (rush_operand[]){d, out}, out);
 }
 
 void rush_lower_entries(rush_plan *plan, rush_heap *scratch) {
     int most = 0;
-    for (const rush_entry *e = plan->entries; e < plan->entries + plan->n_entries; e++)
-        most += e->op == &rush_op_cat
-                    ? e->n_in
-                    : 1 + (e->op == &rush_op_mean || e->op == &rush_op_prim_addmm || e->op->paired_loops);
-    lowering l = {plan, RUSH_TAKE(&plan->heap, most, rush_entry)};
-    for (const rush_entry *e = plan->entries; !rush_pending() && e < plan->entries + plan->n_entries; e++) {
-        const rush_op *op = e->op;
-        l.position = e->position;
-        if (op == &rush_op_zeros) add_copy(&l, integer(0), *e->out);
-        else if (op == &rush_op_cat) lower_cat(&l, e);
-        else if (op == &rush_op_sum || op == &rush_op_mean) lower_reduction(&l, *e, RUSH_SUM);
-        else if (op == &rush_op_prod) lower_reduction(&l, *e, RUSH_PRODUCT);
-        else if (op == &rush_op_amax) lower_reduction(&l, *e, RUSH_MAXIMUM);
-        else if (op == &rush_op_amin) lower_reduction(&l, *e, RUSH_MINIMUM);
-        else if (op == &rush_op_prim_addmm || op == &rush_op_prim_mm) lower_product(&l, *e);
-        else if (op->paired_loops) lower_slope(&l, e);
-        else if (op->run != rush_leave_as_is) keep(&l, *e);
+    for (const rush_ir_node *node = plan->nodes; node < plan->nodes + plan->n_nodes; node++)
+        most += node->op == &rush_op_cat
+                    ? node->n_in
+                    : 1 + (node->op == &rush_op_mean || node->op == &rush_op_prim_addmm || node->op->paired_loops);
+    lowering l = {plan, RUSH_TAKE(&plan->heap, most, rush_ir_node)};
+    for (const rush_ir_node *node = plan->nodes; !rush_pending() && node < plan->nodes + plan->n_nodes; node++) {
+        const rush_op *op = node->op;
+        l.position = node->position;
+        if (op == &rush_op_zeros) add_copy(&l, integer(0), *node->out);
+        else if (op == &rush_op_cat) lower_cat(&l, node);
+        else if (op == &rush_op_sum || op == &rush_op_mean) lower_reduction(&l, *node, RUSH_SUM);
+        else if (op == &rush_op_prod) lower_reduction(&l, *node, RUSH_PRODUCT);
+        else if (op == &rush_op_amax) lower_reduction(&l, *node, RUSH_MAXIMUM);
+        else if (op == &rush_op_amin) lower_reduction(&l, *node, RUSH_MINIMUM);
+        else if (op == &rush_op_prim_addmm || op == &rush_op_prim_mm) lower_product(&l, *node);
+        else if (op->paired_loops) lower_slope(&l, node);
+        else if (op->run != rush_leave_as_is) keep(&l, *node);
     }
-    plan->entries = l.entries, plan->n_entries = l.count;
+    plan->nodes = l.nodes, plan->n_nodes = l.count;
 }

@@ -1,48 +1,49 @@
-// Marks waves: neighbouring stages that don't depend on one another, such as a layer's three gradients or an
-// optimizer's updates. A wave is one job for the pool, so the threads wait once, and its small stages fill the gaps.
-// Keeps: the stages and their order, so code that has one thread can ignore the waves.
+// Marks parallel groups: neighbouring stages that don't depend on one another, such as a layer's three gradients or an
+// optimizer's updates. A parallel group is one job for the pool, so the threads wait once, and its small stages fill
+// the gaps. Keeps: the stages and their order, so code that has one thread can ignore the parallel groups.
 #include "base/pool.h"
 #include "compile/passes/iteration_space.h"
 
-enum { LONGEST_WAVE = 32 };  // all its temporaries need room at once
+enum { LONGEST_PARALLEL_GROUP = 32 };  // all its temporaries need room at once
 
 typedef struct {
-    int write, use;  // the last stage that wrote the slot, and that read or wrote it; counted from 1
-} slot_history;
+    int write, use;  // the last stage that wrote the buffer, and that read or wrote it; counted from 1
+} buffer_history;
 
 typedef struct {
-    slot_history *slots;
+    buffer_history *buffers;
     int stage, needs;  // this stage, and the last that it depends on
 } sweep;
 
 static void find_need(void *context, const rush_operand *o, bool writes) {
     sweep *s = context;
-    s->needs = (int)rush_larger(s->needs, writes ? s->slots[o->index].use : s->slots[o->index].write);
+    s->needs = (int)rush_larger(s->needs, writes ? s->buffers[o->index].use : s->buffers[o->index].write);
 }
 
 static void note_use(void *context, const rush_operand *o, bool writes) {
     sweep *s = context;
-    s->slots[o->index].use = s->stage;
-    if (writes) s->slots[o->index].write = s->stage;
+    s->buffers[o->index].use = s->stage;
+    if (writes) s->buffers[o->index].write = s->stage;
 }
 
 static double work_of(const rush_stage *stage) {
-    return rush_shared_work(stage->call) + (stage->group ? (double)stage->first->walk->numel * stage->group->cost : 0);
+    return rush_shared_work(stage->call) + (stage->group ? (double)stage->first->space->numel * stage->group->cost : 0);
 }
 
 // An op that is otherwise run at its call may run the host's code.
 static bool runs_alone(const rush_stage *s) { return s->call && (rush_has_effect(s->call) || s->call->op->immediate); }
 
 void rush_form_waves(rush_plan *plan, rush_heap *scratch) {
-    sweep s = {RUSH_TAKE(scratch, plan->n_slots, slot_history)};
+    sweep s = {RUSH_TAKE(scratch, plan->n_buffers, buffer_history)};
     double work = 0;
-    for (int i = 0, first = 0; s.slots && i < plan->n_stages; i++) {
+    for (int i = 0, first = 0; s.buffers && i < plan->n_stages; i++) {
         const rush_stage *stage = &plan->stages[i];
         s.stage = i + 1, s.needs = 0;
-        rush_visit_slots(stage, find_need, &s), rush_visit_slots(stage, note_use, &s);
-        if (s.needs > first || i - first == LONGEST_WAVE || runs_alone(stage) || runs_alone(&plan->stages[first]))
+        rush_visit_buffers(stage, find_need, &s), rush_visit_buffers(stage, note_use, &s);
+        if (s.needs > first || i - first == LONGEST_PARALLEL_GROUP || runs_alone(stage) ||
+            runs_alone(&plan->stages[first]))
             first = i, work = 0;
         // Small stages by themselves are quickest on the core that has their operands.
-        if ((work += work_of(stage)) >= 4 * RUSH_GRAIN) plan->stages[first].companions = i - first;
+        if ((work += work_of(stage)) >= 4 * RUSH_GRAIN) plan->stages[first].n_parallel = i - first;
     }
 }

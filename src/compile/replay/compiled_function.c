@@ -6,15 +6,15 @@
 
 enum { MOST_SIGNATURES = 16, MOST_ATTEMPTS = 4 };
 
-typedef struct variant {
-    struct variant *next;
+typedef struct specialization {
+    struct specialization *next;
     rush_buffer signature;
     rush_recording *recording;  // the last one
     bool matched;               // it matched the one before it
     bool has_matched;           // ever; from then on, a difference only means more recording
     int attempts;
     rush_picking picking;
-} variant;
+} specialization;
 
 struct rush_compiled {
     rush_function *f;
@@ -23,11 +23,11 @@ struct rush_compiled {
     atomic_flag busy;
     uint64_t epoch;
     rush_buffer signature;
-    variant *variants;  // the most recently used first
+    specialization *specializations;  // the most recently used first
 };
 
-static void free_variants(variant **link) {
-    for (variant *v; (v = *link); rush_free(v, sizeof *v)) {
+static void free_specializations(specialization **link) {
+    for (specialization *v; (v = *link); rush_free(v, sizeof *v)) {
         *link = v->next;
         rush_buffer_free(&v->signature);
         rush_free_recording(v->recording);
@@ -44,7 +44,7 @@ rush_compiled *rush_compile(rush_function *f, void *context, unsigned flags) {
 
 void rush_compiled_free(rush_compiled *compiled) {
     if (!compiled) return;
-    free_variants(&compiled->variants);
+    free_specializations(&compiled->specializations);
     rush_buffer_free(&compiled->signature);
     rush_free(compiled, sizeof *compiled);
 }
@@ -78,7 +78,7 @@ static bool describe(rush_buffer *signature, rush_list arguments) {
         int64_t facts[6] = {0};
         if (t) {
             plain &= !t->level && !t->hooks && !t->is_number &&
-                     !(rush_needs_grad(t) && !t->wants_grad && rush_is_recording());
+                     !(rush_needs_grad(t) && !t->wants_grad && rush_tracks_history());
             int64_t apart = t->offset * (int64_t)rush_element_size(t) - twin->offset * (int64_t)rush_element_size(twin);
             memcpy(facts,
                    (int64_t[]){t->dtype, t->ndim, t->wants_grad + 2 * t->is_inference + 4 * t->signs, first, apart,
@@ -92,23 +92,23 @@ static bool describe(rush_buffer *signature, rush_list arguments) {
     return plain && !rush_pending();
 }
 
-static variant *variant_for(rush_compiled *compiled) {
+static specialization *specialization_for(rush_compiled *compiled) {
     const rush_buffer *signature = &compiled->signature;
     if (compiled->epoch != rush_compiler_epoch)
-        compiled->epoch = rush_compiler_epoch, free_variants(&compiled->variants);
-    variant **link = &compiled->variants, *v;
+        compiled->epoch = rush_compiler_epoch, free_specializations(&compiled->specializations);
+    specialization **link = &compiled->specializations, *v;
     for (int count = 1; (v = *link); link = &v->next) {
         if (v->signature.size == signature->size && !memcmp(v->signature.data, signature->data, signature->size)) break;
         if (count++ < MOST_SIGNATURES) continue;
-        free_variants(link);
+        free_specializations(link);
         v = NULL;
         break;
     }
     if (v) *link = v->next;
     else if (!(v = rush_alloc(sizeof *v))) return NULL;
-    else *v = (variant){0}, rush_buffer_append(&v->signature, signature->data, signature->size);
-    v->next = compiled->variants;
-    return compiled->variants = v;
+    else *v = (specialization){0}, rush_buffer_append(&v->signature, signature->data, signature->size);
+    v->next = compiled->specializations;
+    return compiled->specializations = v;
 }
 
 // ---- Calls
@@ -120,7 +120,7 @@ static rush_list call_deferred(rush_function *f, void *context, rush_list inputs
     return rush_leave_region() ? outputs : (rush_list){0};
 }
 
-static void compare(variant *v, rush_recording *latest) {
+static void compare(specialization *v, rush_recording *latest) {
     rush_short_text difference;
     v->matched = v->recording && rush_recordings_match(v->recording, latest, &difference);
     v->has_matched |= v->matched;
@@ -147,8 +147,8 @@ static uint64_t digest_layouts(rush_list inputs) {
     return sum;
 }
 
-static rush_list call_and_record(variant *v, rush_function *f, void *context, rush_list inputs, rush_list arguments,
-                                 void **remark) {
+static rush_list call_and_record(specialization *v, rush_function *f, void *context, rush_list inputs,
+                                 rush_list arguments, void **host_object) {
     if (!rush_enter_region(0, NULL)) return (rush_list){0};
     rush_recording *latest;
     uint64_t layouts = digest_layouts(inputs);
@@ -157,7 +157,7 @@ static rush_list call_and_record(variant *v, rush_function *f, void *context, ru
     (void)RUSH_REQUIRE(layouts == digest_layouts(inputs),
                        "a function compiled with static=True changes an argument's shape, strides or storage in "
                        "place, which a replay would not do; make a view of it instead");
-    if (latest && *remark) rush_host.keep(latest->remark = *remark);
+    if (latest && *host_object) rush_host.keep(latest->host_object = *host_object);
     for (int i = 0; i < outputs.count; i++)
         (void)RUSH_REQUIRE(
             !outputs.items[i] || !rush_needs_grad(outputs.items[i]),
@@ -166,7 +166,7 @@ static rush_list call_and_record(variant *v, rush_function *f, void *context, ru
             i);
     for (int i = 0; i < inputs.count; i++)
         (void)RUSH_REQUIRE(
-            !inputs.items[i] || !rush_is_recording() || !rush_grad_fn(inputs.items[i]),
+            !inputs.items[i] || !rush_tracks_history() || !rush_grad_fn(inputs.items[i]),
             "a function compiled with static=True can't write values that require grad into an argument, "
             "since a replay builds no graph; detach what it writes into argument %d",
             i);
@@ -175,17 +175,18 @@ static rush_list call_and_record(variant *v, rush_function *f, void *context, ru
     return outputs;
 }
 
-rush_list rush_call_static(rush_compiled *compiled, rush_function *f, void *context, rush_list inputs, void **remark) {
+rush_list rush_call_static(rush_compiled *compiled, rush_function *f, void *context, rush_list inputs,
+                           void **host_object) {
     if (rush_pending()) return (rush_list){0};
     // A second thread, or a call from inside the first, runs the function itself.
     if (atomic_flag_test_and_set(&compiled->busy)) return call_deferred(f, context, inputs);
     rush_scope scope = rush_open();
     rush_list arguments = arguments_of(inputs), outputs;
-    variant *v = describe(&compiled->signature, arguments) ? variant_for(compiled) : NULL;
+    specialization *v = describe(&compiled->signature, arguments) ? specialization_for(compiled) : NULL;
     if (!v) outputs = call_deferred(f, context, inputs);
-    else if (v->matched && rush_can_replay(v->recording, arguments))
-        outputs = rush_replay(v->recording, arguments), *remark = v->recording->remark;
-    else outputs = call_and_record(v, f, context, inputs, arguments, remark);
+    else if (v->matched && rush_guards_hold(v->recording, arguments))
+        outputs = rush_replay(v->recording, arguments), *host_object = v->recording->host_object;
+    else outputs = call_and_record(v, f, context, inputs, arguments, host_object);
     atomic_flag_clear(&compiled->busy);
     return rush_leave_with_all(scope, outputs);
 }

@@ -4,14 +4,14 @@
 #include "compile/replay/replay.h"
 
 static bool same_tensor(const rush_recorded_tensor *a, const rush_recorded_tensor *b) {
-    return a->dtype == b->dtype && a->slot == b->slot && a->ndim == b->ndim && a->argument == b->argument &&
+    return a->dtype == b->dtype && a->buffer == b->buffer && a->ndim == b->ndim && a->argument == b->argument &&
            a->offset == b->offset && (!a->ndim || !memcmp(a->dims, b->dims, 2 * a->ndim * sizeof *a->dims));
 }
 
-static const char *first_user(const rush_plan *plan, int slot) {
-    for (const rush_entry *e = plan->entries; e < plan->entries + plan->n_entries; e++) {
-        for (int k = 0; k < e->n_in + e->n_out; k++) {
-            if (e->in[k].kind == RUSH_SLOT && e->in[k].index == slot) return e->op->schema->name;
+static const char *first_user(const rush_plan *plan, int buffer) {
+    for (const rush_ir_node *node = plan->nodes; node < plan->nodes + plan->n_nodes; node++) {
+        for (int k = 0; k < node->n_in + node->n_out; k++) {
+            if (node->in[k].kind == RUSH_IN_BUFFER && node->in[k].index == buffer) return node->op->schema->name;
         }
     }
     return "the result";
@@ -30,11 +30,11 @@ static bool same_plan(const rush_plan *a, const rush_plan *b, rush_short_text *d
     return DIFFER("op %d, %s, had another number, shape, offset or operand", position + 1, after);
 }
 
-static bool same_slots(const rush_recording *a, const rush_recording *b, rush_short_text *difference) {
-    for (int i = 0; i < a->plan->n_slots; i++) {
-        const rush_slot_source *p = &a->slots[i], *q = &b->slots[i];
+static bool same_buffers(const rush_recording *a, const rush_recording *b, rush_short_text *difference) {
+    for (int i = 0; i < a->plan->n_buffers; i++) {
+        const rush_recorded_buffer *p = &a->buffers[i], *q = &b->buffers[i];
         if (p->kind != q->kind || p->argument != q->argument || p->bytes != q->bytes ||
-            p->settings.context != q->settings.context || (p->kind == RUSH_LASTING && p->storage != q->storage))
+            p->settings.context != q->settings.context || (p->kind == RUSH_PERSISTENT && p->storage != q->storage))
             return DIFFER("%s used another tensor, which was not an argument", first_user(b->plan, i));
         if (p->base != q->base) return DIFFER("%s used another part of a tensor", first_user(b->plan, i));
         if (p->first_values && !p->settings.read && memcmp(p->first_values, q->first_values, p->bytes))
@@ -56,7 +56,7 @@ static bool same_results(const rush_recording *a, const rush_recording *b, rush_
 }
 
 bool rush_recordings_match(const rush_recording *a, rush_recording *b, rush_short_text *difference) {
-    if (!same_plan(a->plan, b->plan, difference) || !same_slots(a, b, difference) || !same_results(a, b, difference))
+    if (!same_plan(a->plan, b->plan, difference) || !same_buffers(a, b, difference) || !same_results(a, b, difference))
         return false;
     for (int i = 0; i < b->n_arguments; i++) {
         rush_recorded_argument *now = &b->arguments[i];

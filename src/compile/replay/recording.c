@@ -38,11 +38,11 @@ void rush_note_call(const rush_call *c) {
     if (note) *note = (noted_call){c->op, c->out[0]->dtype, rush_thread.op_name};
 }
 
-const char *rush_caller_of(const rush_recording *r, const rush_entry *e) {
+const char *rush_caller_of(const rush_recording *r, const rush_ir_node *node) {
     EACH(noted_call, note, r->calls) {
-        if (note->op == e->op && note->result == e->out->dtype) return note->caller;
+        if (note->op == node->op && note->result == node->out->dtype) return note->caller;
     }
-    return e->op->schema->name;
+    return node->op->schema->name;
 }
 
 void rush_note_write(const rush_tensor *t) {
@@ -82,9 +82,9 @@ static void record_tensor(rush_recording *r, rush_recorded_tensor *out, rush_ten
     if (!t || rush_pending()) return;
     rush_thread_trace *trace = rush_thread.trace;
     *out = (rush_recorded_tensor){
-        t->dtype, rush_take_slot(trace, t), t->ndim, argument_that_is(arguments, t), t->is_inference, t->signs};
+        t->dtype, rush_take_buffer(trace, t), t->ndim, argument_that_is(arguments, t), t->is_inference, t->signs};
     if (!(out->dims = RUSH_TAKE(&r->heap, 2 * t->ndim, int64_t))) return;
-    out->offset = t->offset * (int64_t)rush_element_size(t) - rush_slots(trace)[out->slot].base;
+    out->offset = t->offset * (int64_t)rush_element_size(t) - rush_traced_buffers(trace)[out->buffer].base;
     for (int d = 0; d < t->ndim; d++) out->dims[d] = t->shape[d], out->dims[t->ndim + d] = t->strides[d];
 }
 
@@ -109,18 +109,18 @@ typedef struct {
     uint32_t call;
 } capture;
 
-static void bind_slot(const capture *c, const rush_slot *slot, bool live, rush_slot_source *source) {
+static void bind_buffer(const capture *c, const rush_traced_buffer *buffer, bool live, rush_recorded_buffer *source) {
     rush_recording *r = c->recording;
-    rush_storage *s = slot->storage;
-    bool made_here = slot->fresh || s->birth == c->call;
-    source->base = slot->base, source->bytes = s->bytes, source->written = slot->written;
-    if (made_here && !slot->fresh && (source->first_values = RUSH_TAKE(&r->heap, s->bytes, char)))
+    rush_storage *s = buffer->storage;
+    bool made_here = buffer->fresh || s->birth == c->call;
+    source->base = buffer->base, source->bytes = s->bytes, source->written = buffer->written;
+    if (made_here && !buffer->fresh && (source->first_values = RUSH_TAKE(&r->heap, s->bytes, char)))
         memcpy(source->first_values, s->data, s->bytes);
     if (source->kind == RUSH_ARGUMENT) {
         const rush_tensor *t = c->arguments.items[source->argument];
         source->base -= t->offset * (int64_t)rush_element_size(t), source->bytes = 0;
-    } else if (!made_here || (source->kind != RUSH_RESULT && (live || !slot->fresh))) {
-        source->kind = made_here ? RUSH_OWN : RUSH_LASTING, source->storage = s;
+    } else if (!made_here || (source->kind != RUSH_RESULT && (live || !buffer->fresh))) {
+        source->kind = made_here ? RUSH_OWN : RUSH_PERSISTENT, source->storage = s;
         rush_ref(&s->refs), s->pins++;
     }
 }
@@ -129,33 +129,34 @@ static void bind_slot(const capture *c, const rush_slot *slot, bool live, rush_s
 static void capture_trace(rush_thread_trace *trace, rush_plan *plan, void *context) {
     const capture *c = context;
     rush_recording *r = c->recording;
-    if (!(r->slots = RUSH_TAKE(&r->heap, plan->n_slots, rush_slot_source))) return;
+    if (!(r->buffers = RUSH_TAKE(&r->heap, plan->n_buffers, rush_recorded_buffer))) return;
     r->plan = plan, rush_ref(&plan->refs);
     for (int i = 0; i < r->n_outputs; i++) {
-        if (r->outputs[i].dtype) r->slots[r->outputs[i].slot].kind = RUSH_RESULT;
+        if (r->outputs[i].dtype) r->buffers[r->outputs[i].buffer].kind = RUSH_RESULT;
     }
     EACH(rush_recorded_gradient, note, r->gradients) {
-        if (note->grad.dtype) r->slots[note->grad.slot].kind = RUSH_RESULT;
+        if (note->grad.dtype) r->buffers[note->grad.buffer].kind = RUSH_RESULT;
     }
     for (int i = c->arguments.count - 1; i >= 0; i--) {
-        int slot = c->arguments.items[i] ? rush_find_slot(trace, c->arguments.items[i]->storage) : -1;
-        if (slot >= 0) r->slots[slot].kind = RUSH_ARGUMENT, r->slots[slot].argument = i;
+        int buffer = c->arguments.items[i] ? rush_find_buffer(trace, c->arguments.items[i]->storage) : -1;
+        if (buffer >= 0) r->buffers[buffer].kind = RUSH_ARGUMENT, r->buffers[buffer].argument = i;
     }
-    for (int i = 0; i < plan->n_slots; i++) bind_slot(c, &rush_slots(trace)[i], plan->slots[i].live, &r->slots[i]);
+    for (int i = 0; i < plan->n_buffers; i++)
+        bind_buffer(c, &rush_traced_buffers(trace)[i], plan->buffers[i].live_out, &r->buffers[i]);
     EACH(noted_write, note, r->writes) {
-        int slot = rush_find_slot(trace, note->storage);
-        if (slot >= 0 && r->slots[slot].kind == RUSH_LASTING) r->slots[slot].counter = note->counter;
+        int buffer = rush_find_buffer(trace, note->storage);
+        if (buffer >= 0 && r->buffers[buffer].kind == RUSH_PERSISTENT) r->buffers[buffer].counter = note->counter;
     }
     EACH(noted_settings, note, r->settings) {
-        int slot = rush_find_slot(trace, note->storage);
-        if (slot >= 0) r->slots[slot].settings = note->source;
+        int buffer = rush_find_buffer(trace, note->storage);
+        if (buffer >= 0) r->buffers[buffer].settings = note->source;
     }
 }
 
 // A scheduler inside the function would stop with the replays.
 static void require_steady_settings(const rush_recording *r) {
-    for (int i = 0; i < r->plan->n_slots && !rush_pending(); i++) {
-        const rush_slot_source *s = &r->slots[i];
+    for (int i = 0; i < r->plan->n_buffers && !rush_pending(); i++) {
+        const rush_recorded_buffer *s = &r->buffers[i];
         double *now = s->settings.read ? rush_scratch(s->bytes, 1) : NULL;
         if (now && s->settings.read(now, s->settings.context, s->settings.variant))
             (void)RUSH_REQUIRE(
@@ -177,7 +178,7 @@ static void finish(rush_recording *r, rush_list outputs, rush_list arguments, ui
     EACH(rush_recorded_gradient, note, r->gradients)
     record_tensor(r, &note->grad, (note->leaf ? note->leaf : arguments.items[note->argument])->grad, (rush_list){0});
     bool whole = !rush_pending() && trace->flushes == flushes && !r->has_read_index && !r->needs_views;
-    if (whole && !trace->slots.size) rush_take_slot(trace, rush_integer(0));  // so that there is a plan, of nothing
+    if (whole && !trace->buffers.size) rush_take_buffer(trace, rush_integer(0));  // so that there is a plan, of nothing
     rush_flush_trace(trace, whole ? capture_trace : NULL, &c);
     rush_unlock_trace(trace);
     if (r->plan) require_steady_settings(r);
@@ -222,7 +223,7 @@ void rush_unpin(rush_storage **s) {
 
 void rush_free_recording(rush_recording *r) {
     if (!r) return;
-    for (int i = 0; r->plan && i < r->plan->n_slots; i++) rush_unpin(&r->slots[i].storage);
+    for (int i = 0; r->plan && i < r->plan->n_buffers; i++) rush_unpin(&r->buffers[i].storage);
     for (int i = 0; i < r->n_arguments; i++) rush_unpin(&r->arguments[i].storage);
     EACH(rush_recorded_gradient, note, r->gradients) rush_release(note->leaf);
     EACH(rush_generator *, note, r->generators) rush_generator_free(*note);
@@ -235,7 +236,7 @@ void rush_free_recording(rush_recording *r) {
         rush_buffer_free(&r->settings), rush_buffer_free(&r->calls);
     rush_free_hazards(r);
     if (r->plan) rush_drop_plan(r->plan);
-    if (r->remark) rush_host.drop(r->remark);
+    if (r->host_object) rush_host.drop(r->host_object);
     rush_heap heap = r->heap;
     rush_free_heap(&heap);
 }

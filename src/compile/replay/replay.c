@@ -3,28 +3,28 @@
 
 // ---- Whether it still holds
 
-static rush_storage *storage_of(const rush_slot_source *s, rush_list arguments) {
+static rush_storage *storage_of(const rush_recorded_buffer *s, rush_list arguments) {
     return s->kind == RUSH_ARGUMENT ? arguments.items[s->argument]->storage : s->storage;
 }
 
-// The plan takes its slots to be apart, which an argument, or memory from outside, need not be.
+// The plan takes its buffers to be apart, which an argument, or memory from outside, need not be.
 static bool is_apart(const rush_recording *r, int i, rush_list arguments) {
-    const rush_storage *storage = storage_of(&r->slots[i], arguments);
-    if (!storage->exposed && (r->slots[i].kind != RUSH_ARGUMENT || !storage->pins)) return true;
-    for (int k = 0; k < r->plan->n_slots; k++) {
-        const rush_storage *other = storage_of(&r->slots[k], arguments);
-        if (k != i && other && (r->slots[i].written || r->slots[k].written) && rush_storages_meet(storage, other))
+    const rush_storage *storage = storage_of(&r->buffers[i], arguments);
+    if (!storage->exposed && (r->buffers[i].kind != RUSH_ARGUMENT || !storage->pins)) return true;
+    for (int k = 0; k < r->plan->n_buffers; k++) {
+        const rush_storage *other = storage_of(&r->buffers[k], arguments);
+        if (k != i && other && (r->buffers[i].written || r->buffers[k].written) && rush_storages_meet(storage, other))
             return false;
     }
     return true;
 }
 
-static bool slot_holds(const rush_recording *r, int i, rush_list arguments) {
-    const rush_slot_source *s = &r->slots[i];
+static bool buffer_holds(const rush_recording *r, int i, rush_list arguments) {
+    const rush_recorded_buffer *s = &r->buffers[i];
     const rush_storage *storage = storage_of(s, arguments);
     if (!storage) return true;
-    // A lasting tensor that only recordings still hold has been replaced, and the function would use the new one.
-    return !(s->kind == RUSH_LASTING && storage->refs == storage->pins) &&
+    // A persistent tensor that only recordings still hold has been replaced, and the function would use the new one.
+    return !(s->kind == RUSH_PERSISTENT && storage->refs == storage->pins) &&
            !(rush_marks(storage) & (RUSH_META | RUSH_LOST)) && !(s->written && storage->read_only) &&
            is_apart(r, i, arguments);
 }
@@ -33,13 +33,13 @@ static rush_tensor *leaf_of(const rush_recorded_gradient *note, rush_list argume
     return note->leaf ? note->leaf : arguments.items[note->argument];
 }
 
-bool rush_can_replay(const rush_recording *r, rush_list arguments) {
+bool rush_guards_hold(const rush_recording *r, rush_list arguments) {
     bool holds = r->plan->default_dtype == rush_default_dtype() && rush_copied_memory_is_unchanged(r);
     for (int i = 0; holds && i < r->n_arguments; i++) {
         const rush_recorded_argument *a = &r->arguments[i];
         holds = !a->pinned || (a->storage == arguments.items[i]->storage && a->offset == arguments.items[i]->offset);
     }
-    for (int i = 0; holds && i < r->plan->n_slots; i++) holds = slot_holds(r, i, arguments);
+    for (int i = 0; holds && i < r->plan->n_buffers; i++) holds = buffer_holds(r, i, arguments);
     int count;
     for (const rush_recorded_gradient *note = rush_gradients_of(r, &count); holds && count--; note++) {
         const rush_tensor *leaf = note->leaf;
@@ -50,8 +50,8 @@ bool rush_can_replay(const rush_recording *r, rush_list arguments) {
 
 // ---- The replay
 
-// Returns the slot's storage, to which a result's holder then has a reference.
-static rush_storage *bind(const rush_slot_source *s, rush_list arguments, int64_t *base) {
+// Returns the buffer's storage, to which a result's holder then has a reference.
+static rush_storage *bind(const rush_recorded_buffer *s, rush_list arguments, int64_t *base) {
     rush_storage *storage = s->kind == RUSH_RESULT ? rush_new_storage(s->bytes, true) : storage_of(s, arguments);
     if (!storage) return NULL;
     if (rush_marks(storage)) rush_flush_holders(storage);
@@ -67,60 +67,61 @@ typedef struct {
     rush_storage *storage;
     int64_t base;
     rush_tensor *shown;  // a tensor over it, whose counter the others share
-} bound_slot;
+} bound_buffer;
 
-static rush_tensor *show(const rush_recorded_tensor *recorded, bound_slot *slots, rush_list arguments) {
+static rush_tensor *show(const rush_recorded_tensor *recorded, bound_buffer *buffers, rush_list arguments) {
     if (!recorded->dtype || rush_pending()) return NULL;
     if (recorded->argument >= 0) return arguments.items[recorded->argument];
-    bound_slot *slot = &slots[recorded->slot];
+    bound_buffer *buffer = &buffers[recorded->buffer];
     rush_ints shape = {recorded->dims, recorded->ndim};
-    if (!slot->shown) rush_ref(&slot->storage->refs);
+    if (!buffer->shown) rush_ref(&buffer->storage->refs);
     rush_tensor *t =
-        slot->shown ? rush_relayout(slot->shown, shape, shape.items + shape.count, 0)
-                    : (slot->shown = rush_new_over(slot->storage, shape, shape.items + shape.count, recorded->dtype));
+        buffer->shown
+            ? rush_relayout(buffer->shown, shape, shape.items + shape.count, 0)
+            : (buffer->shown = rush_new_over(buffer->storage, shape, shape.items + shape.count, recorded->dtype));
     if (!t) return NULL;
     t->dtype = recorded->dtype, t->is_inference = recorded->is_inference, t->signs = recorded->signs;
-    t->offset = (slot->base + recorded->offset) / (int64_t)rush_element_size(t);
+    t->offset = (buffer->base + recorded->offset) / (int64_t)rush_element_size(t);
     return t;
 }
 
 static void count_writes(const rush_recording *r, rush_list arguments) {
-    for (const rush_slot_source *s = r->slots; s < r->slots + r->plan->n_slots; s++) {
+    for (const rush_recorded_buffer *s = r->buffers; s < r->buffers + r->plan->n_buffers; s++) {
         rush_counter *counter =
             s->written && s->kind == RUSH_ARGUMENT ? rush_counter_of(arguments.items[s->argument]) : s->counter;
         if (counter) counter->value++;
     }
 }
 
-static void set_gradients(const rush_recording *r, bound_slot *slots, rush_list arguments) {
+static void set_gradients(const rush_recording *r, bound_buffer *buffers, rush_list arguments) {
     int count;
     for (const rush_recorded_gradient *note = rush_gradients_of(r, &count); count-- && !rush_pending(); note++) {
         rush_tensor *leaf = leaf_of(note, arguments), *old = leaf->grad;
-        if (old && note->grad.dtype && old->storage == slots[note->grad.slot].storage) continue;
-        leaf->grad = rush_retain(show(&note->grad, slots, arguments));
+        if (old && note->grad.dtype && old->storage == buffers[note->grad.buffer].storage) continue;
+        leaf->grad = rush_retain(show(&note->grad, buffers, arguments));
         rush_release(old);
     }
 }
 
 rush_list rush_replay(rush_recording *r, rush_list arguments) {
-    const int count = r->plan->n_slots;
-    bound_slot *slots = rush_scratch(count, sizeof *slots);
+    const int count = r->plan->n_buffers;
+    bound_buffer *buffers = rush_scratch(count, sizeof *buffers);
     rush_tensor **outputs = rush_scratch(r->n_outputs, sizeof *outputs);
     char **bases = outputs ? rush_new_workspace(r->plan) : NULL;
     if (!bases) return (rush_list){0};
     for (int i = 0; i < count; i++) {
-        const rush_slot_source *s = &r->slots[i];
-        slots[i].storage = s->kind == RUSH_TEMPORARY || rush_pending() ? NULL : bind(s, arguments, &slots[i].base);
-        slots[i].shown = s->kind == RUSH_ARGUMENT ? arguments.items[s->argument] : NULL;
-        if (slots[i].storage) bases[i] = slots[i].storage->data + slots[i].base;
+        const rush_recorded_buffer *s = &r->buffers[i];
+        buffers[i].storage = s->kind == RUSH_TEMPORARY || rush_pending() ? NULL : bind(s, arguments, &buffers[i].base);
+        buffers[i].shown = s->kind == RUSH_ARGUMENT ? arguments.items[s->argument] : NULL;
+        if (buffers[i].storage) bases[i] = buffers[i].storage->data + buffers[i].base;
     }
     if (!rush_pending()) count_writes(r, arguments);
     if (!rush_pending()) rush_run_plan(r->plan, bases, NULL);
     rush_free_workspace(r->plan, bases);
-    for (int i = 0; i < r->n_outputs; i++) outputs[i] = show(&r->outputs[i], slots, arguments);
-    set_gradients(r, slots, arguments);
+    for (int i = 0; i < r->n_outputs; i++) outputs[i] = show(&r->outputs[i], buffers, arguments);
+    set_gradients(r, buffers, arguments);
     for (int i = 0; i < count; i++) {
-        if (r->slots[i].kind == RUSH_RESULT && slots[i].storage) rush_release_storage(slots[i].storage);
+        if (r->buffers[i].kind == RUSH_RESULT && buffers[i].storage) rush_release_storage(buffers[i].storage);
     }
     return rush_pending() ? (rush_list){0} : (rush_list){outputs, r->n_outputs};
 }

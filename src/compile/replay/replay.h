@@ -1,10 +1,10 @@
 // Static calls: a function's trace is recorded whole, and once two recordings match, replayed without the function.
 //
 // While a call is recorded the thread is sealed: nothing flushes, so no value can be read, and the trace also takes
-// random ops and the checks on indices. A recording binds each slot of the plan to one of
+// random ops and the checks on indices. A recording binds each buffer of the plan to one of
 //
 //   an argument   the storage of an input, or of its gradient
-//   a lasting     storage that was there before the call: a parameter, an optimizer's state, a closure's data
+//   a persistent     storage that was there before the call: a parameter, an optimizer's state, a closure's data
 //   its own       storage: a constant that the function made, or a result that it left somewhere; a replay overwrites
 //   it a result      that is returned, or that becomes a gradient; a replay makes it anew
 //
@@ -38,11 +38,11 @@ void rush_note_settings(rush_tensor *values, rush_settings_source source);
 
 // ---- Recordings (recording.c, matching.c)
 
-typedef enum { RUSH_TEMPORARY, RUSH_ARGUMENT, RUSH_LASTING, RUSH_OWN, RUSH_RESULT } rush_source_kind;
+typedef enum { RUSH_TEMPORARY, RUSH_ARGUMENT, RUSH_PERSISTENT, RUSH_OWN, RUSH_RESULT } rush_buffer_origin;
 
 typedef struct {
-    rush_source_kind kind;
-    rush_storage *storage;  // held, if it is lasting or the recording's own
+    rush_buffer_origin kind;
+    rush_storage *storage;  // held, if it is persistent or the recording's own
     int argument;
     int64_t base;  // as in the trace; for an argument, from its own first element
     size_t bytes;
@@ -50,16 +50,16 @@ typedef struct {
     char *first_values;     // of a constant, as it was made
     rush_counter *counter;  // to count a replay's write on
     rush_settings_source settings;
-} rush_slot_source;
+} rush_recorded_buffer;
 
 // An output, or a gradient. With no dtype it is NULL.
 typedef struct {
     rush_dtype dtype;
-    int slot, ndim;
+    int buffer, ndim;
     int argument;  // that it is, or -1
     bool is_inference;
     uint8_t signs;
-    int64_t offset;  // in bytes from the slot's base
+    int64_t offset;  // in bytes from the buffer's base
     int64_t *dims;   // the shape, then the strides
 } rush_recorded_tensor;
 
@@ -88,10 +88,10 @@ typedef struct {
 typedef struct rush_recording {
     rush_heap heap;
     rush_plan *plan;
-    void *remark;  // a host object, held
+    void *host_object;  // a host object, held
     int n_arguments, n_outputs;
     rush_recorded_argument *arguments;
-    rush_slot_source *slots;
+    rush_recorded_buffer *buffers;
     rush_recorded_tensor *outputs;
     rush_buffer gradients, generators, writes, settings, calls, outside_reads;  // what was noted
     // Indexing with 0-d tensors:
@@ -114,8 +114,8 @@ void rush_unpin(rush_storage **s);
 // False, with the first difference described, if the function did not do the same twice. Else it sets b's pins.
 bool rush_recordings_match(const rush_recording *a, rush_recording *b, rush_short_text *difference);
 
-// The op that the program called, when it came to this entry; or the entry's own name.
-const char *rush_caller_of(const rush_recording *r, const rush_entry *e);
+// The op that the program called, when it came to this node; or the node's own name.
+const char *rush_caller_of(const rush_recording *r, const rush_ir_node *node);
 
 static inline rush_recorded_gradient *rush_gradients_of(const rush_recording *r, int *count) {
     *count = (int)(r->gradients.size / sizeof(rush_recorded_gradient));
@@ -132,10 +132,11 @@ void rush_free_hazards(rush_recording *r);
 
 // ---- Replaying (replay.c)
 
-bool rush_can_replay(const rush_recording *r, rush_list arguments);
+bool rush_guards_hold(const rush_recording *r, rush_list arguments);
 rush_list rush_replay(rush_recording *r, rush_list arguments);
 
-// ---- For bindings: a static call whose function is given each time, since it is needed only until the replays begin
+// ---- For memrefs: a static call whose function is given each time, since it is needed only until the replays begin
 
-// f may set `*remark` to a host object. A recording keeps that, and its replays put it there, borrowed.
-rush_list rush_call_static(rush_compiled *compiled, rush_function *f, void *context, rush_list inputs, void **remark);
+// f may set `*host object` to a host object. A recording keeps that, and its replays put it there, borrowed.
+rush_list rush_call_static(rush_compiled *compiled, rush_function *f, void *context, rush_list inputs,
+                           void **host_object);

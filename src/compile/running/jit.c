@@ -9,12 +9,12 @@
 
 #include "base/pool.h"
 
-// Heat is elements times their cost. A build takes a CPU from the pool for up to half a second and saves about a third
-// of the first tier's time, so it waits until that tier has spent three times as long; or for about 10 ms, if the plan
-// has little else for that CPU to do.
+// Hotness is elements times their cost. A build takes a CPU from the pool for up to half a second and saves about a
+// third of the first tier's time, so it waits until that tier has spent three times as long; or for about 10 ms, if the
+// plan has little else for that CPU to do.
 #define HOT INT64_C(12000000000)
 #define HOT_SOONER (HOT / 240)
-#define SETTLED (-1)  // a plan's heat once it has all the loops it will get
+#define SETTLED (-1)  // a plan's hotness once it has all the loops it will get
 enum { MOST_LOOPS = 4096, MOST_LOOPS_A_BUILD = 256, BUCKETS = 1024, MOST_FAILURES = 3 };
 
 // Loaded code is never unloaded, so neither are these; their number is bounded instead.
@@ -148,7 +148,7 @@ static bool collect_loops(rush_plan *plan, policy how) {
     pthread_t thread;
     lock();
     for (const rush_stage *s = plan->stages; s < plan->stages + plan->n_stages; s++) {
-        if (!s->group || !rush_is_worth_building(s->group) || s->group->inner != rush_run_strips) continue;
+        if (!s->group || !rush_is_worth_building(s->group) || s->group->inner != rush_interpret) continue;
         text.size = 0;
         rush_print_loop(&text, s->group);
         const loop *l = rush_pending() ? NULL : find_loop(&text, s->group->tiling.compute);
@@ -165,24 +165,24 @@ static bool collect_loops(rush_plan *plan, policy how) {
     return unfinished;
 }
 
-static int64_t first_heat(const rush_plan *plan) {
+static int64_t first_hotness(const rush_plan *plan) {
     double shared_work = 0;
     for (int i = 0; i < plan->n_stages; i++) shared_work += rush_shared_work(plan->stages[i].call);
     return shared_work < (double)plan->fused_work ? HOT - HOT_SOONER : 1;
 }
 
-void rush_warm(rush_plan *plan) {
-    int64_t heat = plan->heat;
-    if (heat == SETTLED) return;
-    if (heat == 0) {  // a first run is never hot, however large
+void rush_tier_up(rush_plan *plan) {
+    int64_t hotness = plan->hotness;
+    if (hotness == SETTLED) return;
+    if (hotness == 0) {  // a first run is never hot, however large
         policy how = read_policy();
-        plan->heat = how == NEVER || (how == AT_ONCE && !(collect_loops(plan, how) && collect_loops(plan, how)))
-                         ? SETTLED
-                         : first_heat(plan);
-    } else if (heat < HOT) {
-        plan->heat = heat += plan->fused_work;
-        if (heat >= HOT && !collect_loops(plan, IN_BACKGROUND)) plan->heat = SETTLED;
+        plan->hotness = how == NEVER || (how == AT_ONCE && !(collect_loops(plan, how) && collect_loops(plan, how)))
+                            ? SETTLED
+                            : first_hotness(plan);
+    } else if (hotness < HOT) {
+        plan->hotness = hotness += plan->fused_work;
+        if (hotness >= HOT && !collect_loops(plan, IN_BACKGROUND)) plan->hotness = SETTLED;
     } else if (plan->builds_seen != jit.builds && !collect_loops(plan, IN_BACKGROUND)) {
-        plan->heat = SETTLED;
+        plan->hotness = SETTLED;
     }
 }

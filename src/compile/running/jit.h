@@ -1,18 +1,18 @@
 // The second tier: a group's inner loop as C, built in the background and loaded when it is ready.
 //
-// A loop's text names formulas and says which ports repeat. It has no size, stride or number in it, so one build serves
-// every shape and value. Whatever goes wrong with a build, the first tier just keeps running.
+// A loop's text names formulas and says which accesses repeat. It has no size, stride or number in it, so one build
+// serves every shape and value. Whatever goes wrong with a build, the first tier just keeps running.
 #pragma once
 
 #include "compile/plan.h"
 
 // Counts a run of the plan, starts its build once it is hot, and installs the result (jit.c).
-void rush_warm(rush_plan *plan);
+void rush_tier_up(rush_plan *plan);
 
 // ---- C text (source.c)
 
 // The function's parameters and body, to follow its name.
-void rush_print_loop(rush_buffer *text, const rush_group *g);
+void rush_print_loop(rush_buffer *text, const rush_fusion_group *g);
 // Those of a plan that are worth building, each as a function.
 void rush_print_loops(rush_buffer *text, const rush_plan *plan);
 

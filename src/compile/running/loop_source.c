@@ -3,11 +3,11 @@
 
 // ---- A loop
 
-static void print_value(rush_buffer *text, const rush_group *g, int value) {
+static void print_value(rush_buffer *text, const rush_fusion_group *g, int value) {
     rush_buffer_printf(text, "%c%d", value < g->n_scalars ? 's' : 'x', value);
 }
 
-static void print_instruction(rush_buffer *text, const rush_group *g, int i) {
+static void print_instruction(rush_buffer *text, const rush_fusion_group *g, int i) {
     const rush_instruction *instruction = &g->instructions[i];
     rush_buffer_printf(text, "            val x%d = %s(", g->n_scalars + g->n_loads + i,
                        instruction->op ? instruction->op->formula : "");
@@ -18,7 +18,7 @@ static void print_instruction(rush_buffer *text, const rush_group *g, int i) {
     rush_buffer_printf(text, "); (void)x%d;\n", g->n_scalars + g->n_loads + i);
 }
 
-void rush_print_loop(rush_buffer *text, const rush_group *g) {
+void rush_print_loop(rush_buffer *text, const rush_fusion_group *g) {
     const rush_tiling *t = &g->tiling;
     rush_buffer_printf(text,
                        "(const void *unused, int64_t rows, int64_t n, char *const *data, const int64_t *row_bytes, "
@@ -26,23 +26,23 @@ void rush_print_loop(rush_buffer *text, const rush_group *g) {
     for (int i = 0; i < g->n_scalars; i++)
         rush_buffer_printf(text, "    const val s%d = v_const(((const elem *)scalars)[%d]); (void)s%d;\n", i, i, i);
     rush_buffer_printf(text, "    for (int64_t r = 0; r < rows; r++) {\n");
-    for (int k = 0; k < t->n_ports; k++) {
-        if (t->ports[k].twin) continue;
+    for (int k = 0; k < t->n_accesses; k++) {
+        if (t->accesses[k].twin) continue;
         rush_buffer_printf(text, "        elem *p%d = (elem *)(data[%d] + r * row_bytes[%d]);\n", k, k, k);
-        if (t->ports[k].mode == RUSH_REPEATED)
+        if (t->accesses[k].mode == RUSH_REPEATED)
             rush_buffer_printf(text, "        const val x%d = v_const(*p%d);\n", g->n_scalars + k, k);
     }
     rush_buffer_printf(text, "        EACH_VECTOR(n, {\n");
     for (int k = 0; k < g->n_loads; k++) {
-        if (t->ports[k].mode != RUSH_REPEATED)
+        if (t->accesses[k].mode != RUSH_REPEATED)
             rush_buffer_printf(text, "            val x%d = v_load_some(p%d + i, left);\n", g->n_scalars + k, k);
         rush_buffer_printf(text, "            (void)x%d;\n", g->n_scalars + k);
     }
     for (int i = 0; i < g->n_instructions; i++) print_instruction(text, g, i);
-    for (int k = g->n_loads; k < t->n_ports; k++) {
-        if (t->ports[k].twin) continue;
+    for (int k = g->n_loads; k < t->n_accesses; k++) {
+        if (t->accesses[k].twin) continue;
         rush_buffer_printf(text, "            v_store_some(p%d + i, ", k);
-        print_value(text, g, g->bindings[k].value);
+        print_value(text, g, g->memrefs[k].value);
         rush_buffer_printf(text, ", left);\n");
     }
     rush_buffer_printf(text, "        });\n    }\n}\n");
@@ -50,7 +50,7 @@ void rush_print_loop(rush_buffer *text, const rush_group *g) {
 
 void rush_print_loops(rush_buffer *text, const rush_plan *plan) {
     for (int i = 0; i < plan->n_stages; i++) {
-        const rush_group *g = plan->stages[i].group;
+        const rush_fusion_group *g = plan->stages[i].group;
         if (!g || !rush_is_worth_building(g)) continue;
         rush_buffer_printf(text, "void stage_%d_%s", i, rush_dtypes[g->tiling.compute].name);
         rush_print_loop(text, g);

@@ -14,11 +14,11 @@ typedef struct {
 
 static void need_call(need *n, int position) { n->calls = (int)rush_larger(n->calls, position + 1); }
 
-static void need_slot(void *context, const rush_operand *o, bool writes) {
+static void need_buffer(void *context, const rush_operand *o, bool writes) {
     need *n = context;
-    const rush_slot_facts *slot = &n->plan->slots[o->index];
-    if (writes && !slot->fresh) n->calls = INT_MAX;
-    else need_call(n, slot->first_call);
+    const rush_ir_buffer *buffer = &n->plan->buffers[o->index];
+    if (writes && !buffer->fresh) n->calls = INT_MAX;
+    else need_call(n, buffer->first_call);
 }
 
 void rush_find_early_stages(rush_plan *plan, rush_heap *scratch) {
@@ -26,12 +26,12 @@ void rush_find_early_stages(rush_plan *plan, rush_heap *scratch) {
     for (rush_stage *s = plan->stages; s < plan->stages + plan->n_stages; s++) {
         if (s->call) need_call(&n, s->call->position);
         if (s->call && rush_has_effect(s->call)) n.calls = INT_MAX;
-        for (const rush_entry *e = s->first; e; e = e->next) need_call(&n, e->position);
-        rush_visit_slots(s, need_slot, &n);
+        for (const rush_ir_node *node = s->first; node; node = node->next) need_call(&n, node->position);
+        rush_visit_buffers(s, need_buffer, &n);
         s->calls_needed = n.calls;
     }
     const bool starts_early = plan->n_stages && plan->stages->calls_needed < plan->n_calls;
-    plan->pace.policy = starts_early ? rush_read_overlap_policy() : RUSH_OVERLAP_NEVER;
+    plan->timing.policy = starts_early ? rush_read_overlap_policy() : RUSH_OVERLAP_NEVER;
 }
 
 // ---- The worker's side
@@ -42,19 +42,19 @@ enum { CANCELLED = -1, CONFIRMED = INT_MAX, CACHE_LINE = 64 };
 typedef struct rush_shared_run {
     const rush_plan *plan;
     char **bases;
-    atomic_int matched;  // calls; the slots and numbers that they brought are bound
+    atomic_int matched;  // calls; the buffers and numbers that they brought are bound
     char apart[2 * CACHE_LINE];
     atomic_int done;  // stages
     rush_kept_error error;
     int64_t numbers[];
 } shared_run;
 
-static bool is_in_step(const shared_run *r) { return r->plan->pace.policy == RUSH_OVERLAP_IN_STEP; }
+static bool is_in_step(const shared_run *r) { return r->plan->timing.policy == RUSH_OVERLAP_IN_STEP; }
 
-// The end of the wave that starts at this stage, if it can run; else the stage.
+// The end of the parallel group that starts at this stage, if it can run; else the stage.
 static int next_stop(const shared_run *r, int stage, int matched) {
     if (stage == r->plan->n_stages) return stage;
-    const int end = stage + 1 + r->plan->stages[stage].companions;
+    const int end = stage + 1 + r->plan->stages[stage].n_parallel;
     return r->plan->stages[end - 1].calls_needed <= matched ? end : stage;
 }
 
@@ -86,25 +86,26 @@ static void free_run(rush_overlap *o) {
 }
 
 static void start(rush_overlap *o, rush_plan *plan) {
-    o->plan = plan, o->bound_slots = o->bound_numbers = 0;
+    o->plan = plan, o->bound_buffers = o->bound_numbers = 0;
     shared_run *r = o->run = rush_alloc(run_bytes(plan));
     if (r) {
         r->plan = plan, r->bases = rush_new_workspace(plan), r->error.kind = RUSH_OK;
         atomic_init(&r->matched, 0), atomic_init(&r->done, 0);
     }
-    if (rush_pending() || !rush_offer_errand(run_early, r)) free_run(o);
+    if (rush_pending() || !rush_offer_async_call(run_early, r)) free_run(o);
 }
 
 // What the key says only at its end is compared here. False if that differs, or after an error.
 static bool bind_new_operands(rush_thread_trace *trace) {
     rush_overlap *o = &trace->overlap;
-    const int slots = rush_count_slots(trace), numbers = (int)(trace->numbers.size / sizeof(int64_t));
-    if (slots > o->plan->n_slots || numbers > o->plan->n_numbers) return false;
-    for (int i = o->bound_slots; i < slots; o->bound_slots = ++i) {
-        const rush_slot *slot = &rush_slots(trace)[i];
-        const rush_slot_facts *facts = &o->plan->slots[i];
-        if (slot->fresh != facts->fresh || (slot->fresh && (int64_t)slot->storage->bytes != facts->bytes)) return false;
-        if (!rush_bind_slot(slot, facts, &o->run->bases[i])) return false;
+    const int buffers = rush_count_buffers(trace), numbers = (int)(trace->numbers.size / sizeof(int64_t));
+    if (buffers > o->plan->n_buffers || numbers > o->plan->n_numbers) return false;
+    for (int i = o->bound_buffers; i < buffers; o->bound_buffers = ++i) {
+        const rush_traced_buffer *buffer = &rush_traced_buffers(trace)[i];
+        const rush_ir_buffer *facts = &o->plan->buffers[i];
+        if (buffer->fresh != facts->fresh || (buffer->fresh && (int64_t)buffer->storage->bytes != facts->bytes))
+            return false;
+        if (!rush_bind_buffer(buffer, facts, &o->run->bases[i])) return false;
     }
     for (; o->bound_numbers < numbers; o->bound_numbers++)
         o->run->numbers[o->bound_numbers] = ((const int64_t *)trace->numbers.data)[o->bound_numbers];
@@ -120,17 +121,17 @@ static void publish(shared_run *r, int matched) {
 
 static void recall(const rush_overlap *o) {
     enum { LENGTHY_NANOSECONDS = 100000 };
-    rush_recall_errand(o->plan->pace.running > LENGTHY_NANOSECONDS);
+    rush_await_async_call(o->plan->timing.running > LENGTHY_NANOSECONDS);
 }
 
-void rush_advance_overlap(rush_thread_trace *trace, bool is_new_guess) {
+void rush_advance_overlap(rush_thread_trace *trace, bool is_new_speculation) {
     rush_overlap *o = &trace->overlap;
-    rush_plan *plan = trace->guess;
-    if (is_new_guess && !rush_thread.sealed && rush_num_threads() > 1) {
-        if (plan->pace.policy == RUSH_OVERLAP_IF_FASTER) o->began = rush_clock();
-        if (rush_decide_overlap(&plan->pace)) start(o, plan);
+    rush_plan *plan = trace->speculation;
+    if (is_new_speculation && !rush_thread.sealed && rush_num_threads() > 1) {
+        if (plan->timing.policy == RUSH_OVERLAP_IF_FASTER) o->began = rush_clock();
+        if (rush_decide_overlap(&plan->timing)) start(o, plan);
     }
-    if (o->plan && !o->is_lost && bind_new_operands(trace)) publish(o->run, trace->entries);
+    if (o->plan && !o->is_lost && bind_new_operands(trace)) publish(o->run, trace->nodes);
     else if (o->plan) rush_cancel_overlap(o);
     rush_take_error();  // with no memory for this, the flush will do
 }
@@ -138,7 +139,7 @@ void rush_advance_overlap(rush_thread_trace *trace, bool is_new_guess) {
 void rush_cancel_overlap(rush_overlap *o) {
     if (o->plan) {
         if (!o->is_lost) publish(o->run, CANCELLED), recall(o);
-        if (o->began) rush_note_wrong_guess(&o->plan->pace);
+        if (o->began) rush_note_misspeculation(&o->plan->timing);
         free_run(o);
     }
     o->began = 0;
@@ -153,7 +154,7 @@ bool rush_confirm_overlap(rush_thread_trace *trace) {
 bool rush_finish_overlap(rush_overlap *o) {
     shared_run *r = o->run;
     publish(r, CONFIRMED);
-    if (o->plan->fused_work) rush_warm(o->plan);
+    if (o->plan->fused_work) rush_tier_up(o->plan);
     recall(o);
     if (r->error.kind) rush_raise_kept(&r->error);
     else rush_run_stages(o->plan, r->bases, r->numbers, r->done, o->plan->n_stages);

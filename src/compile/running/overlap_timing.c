@@ -28,15 +28,15 @@ static void blend(int64_t *mean, int64_t sample, bool restarts) {
     *mean = restarts ? sample : *mean + (rush_smaller(sample, 2 * *mean + 1000) - *mean) / 4;
 }
 
-// A worker that waits for errands keeps a core busy, which a small share of the time doesn't justify.
-static bool could_gain(const rush_pace *p) {
+// A worker that waits for async calls keeps a core busy, which a small share of the time doesn't justify.
+static bool could_gain(const rush_overlap_timing *p) {
     const int64_t gain = rush_smaller(p->tracing, p->running);
     return gain >= LEAST_GAIN && (p->running >= BUSY_POOL || 16 * gain >= p->period);
 }
 
-static int64_t time_alone(const rush_pace *p) { return p->tracing + p->running; }
+static int64_t time_alone(const rush_overlap_timing *p) { return p->tracing + p->running; }
 
-static void note_alone(rush_pace *p, int64_t tracing, int64_t running, int64_t period) {
+static void note_alone(rush_overlap_timing *p, int64_t tracing, int64_t running, int64_t period) {
     const bool is_cold = p->runs < FIRST_RUNS;
     blend(&p->tracing, tracing, is_cold), blend(&p->running, running, is_cold), blend(&p->period, period, is_cold);
     p->rest = p->runs ? rush_larger(p->rest - period, 0) : TRIAL;
@@ -44,7 +44,7 @@ static void note_alone(rush_pace *p, int64_t tracing, int64_t running, int64_t p
     p->credit = !is_cold && could_gain(p) ? rush_larger(p->credit, TRIAL) : 0;
 }
 
-static void add_saving(rush_pace *p, int64_t saving) {
+static void add_saving(rush_overlap_timing *p, int64_t saving) {
     p->credit += saving;
     if (p->credit <= 0) {  // a great loss is more likely the program's own pause than the worker's
         p->rest = REST_PER_LOSS * rush_smaller(TRIAL - p->credit, MOST_CREDIT) << p->failures;
@@ -54,17 +54,17 @@ static void add_saving(rush_pace *p, int64_t saving) {
     }
 }
 
-void rush_note_pace(rush_pace *p, bool overlapped, int64_t began, int64_t flushed, int64_t ended) {
+void rush_note_timing(rush_overlap_timing *p, bool overlapped, int64_t began, int64_t flushed, int64_t ended) {
     if (overlapped) add_saving(p, time_alone(p) - (ended - began));
     else note_alone(p, flushed - began, ended - flushed, ended - p->last_end);
     p->last_end = ended, p->overlapped = overlapped;
 }
 
-void rush_note_wrong_guess(rush_pace *p) { add_saving(p, -time_alone(p) / 4), p->overlapped = true; }
+void rush_note_misspeculation(rush_overlap_timing *p) { add_saving(p, -time_alone(p) / 4), p->overlapped = true; }
 
 // A trial on a busy machine would also slow the other processes, which no credit counts.
-bool rush_decide_overlap(rush_pace *p) {
+bool rush_decide_overlap(rush_overlap_timing *p) {
     if (p->policy == RUSH_OVERLAP_IN_STEP) return true;
-    if (rush_wants_overlap(p) && !p->overlapped && !rush_has_cpu_for_errands()) p->rest = 4 * TRIAL;
+    if (rush_wants_overlap(p) && !p->overlapped && !rush_has_cpu_for_async_calls()) p->rest = 4 * TRIAL;
     return rush_wants_overlap(p);
 }

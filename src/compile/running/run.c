@@ -7,12 +7,12 @@
 typedef struct {
     char *const *bases;
     const int64_t *numbers;
-    const rush_stage *wave;
+    const rush_stage *parallel_group;
 } memory;
 
 static char *address(const memory *m, const rush_operand *o) {
     switch (o->kind) {
-        case RUSH_SLOT: return m->bases[o->index] + o->offset;
+        case RUSH_IN_BUFFER: return m->bases[o->index] + o->offset;
         case RUSH_NUMBER: return (char *)&m->numbers[o->index];
         case RUSH_CONSTANT: return (char *)&o->offset;
         default: return NULL;
@@ -41,19 +41,20 @@ static rush_tensor *make_bare(bare_tensor *bare, const memory *m, const rush_ope
     return t;
 }
 
-static void run_call(const memory *m, const rush_entry *e) {
+static void run_call(const memory *m, const rush_ir_node *node) {
     enum { USUAL = 12 };
-    const int count = e->n_in + e->n_out;
+    const int count = node->n_in + node->n_out;
     rush_scope scope = rush_open();
     bare_tensor room[USUAL], *bare = count <= USUAL ? room : rush_scratch(count, sizeof *bare);
     rush_tensor *pointers[USUAL], **tensors = count <= USUAL ? pointers : rush_scratch(count, sizeof *tensors);
     if (!rush_pending()) {
-        for (int k = 0; k < count; k++) tensors[k] = make_bare(&bare[k], m, &e->in[k]);
-        if (e->n_in && e->n_out && e->op->works_inplace && e->in->kind == RUSH_SLOT && e->in->index == e->out->index)
-            tensors[e->n_in] = tensors[0];
-        rush_call c = {e->op, tensors, e->n_in, e->attrs, .out = tensors + e->n_in, .n_out = e->n_out};
-        rush_thread.op_name = e->op->schema->name;
-        if (!e->unchecked || e->op->check(&c)) rush_run_kernel(&c);
+        for (int k = 0; k < count; k++) tensors[k] = make_bare(&bare[k], m, &node->in[k]);
+        if (node->n_in && node->n_out && node->op->works_inplace && node->in->kind == RUSH_IN_BUFFER &&
+            node->in->index == node->out->index)
+            tensors[node->n_in] = tensors[0];
+        rush_call c = {node->op, tensors, node->n_in, node->attrs, .out = tensors + node->n_in, .n_out = node->n_out};
+        rush_thread.op_name = node->op->schema->name;
+        if (!node->unchecked || node->op->check(&c)) rush_run_kernel(&c);
     }
     rush_leave(scope);
 }
@@ -63,8 +64,8 @@ static void run_call(const memory *m, const rush_entry *e) {
 typedef struct {
     rush_tile_job tiles;
     const char *product;  // where the matrix starts, for an epilogue
-    char *bases[RUSH_MOST_PORTS];
-    _Alignas(8) char scalars[RUSH_MOST_PORTS * sizeof(double)];
+    char *bases[RUSH_MOST_ACCESSES];
+    _Alignas(8) char scalars[RUSH_MOST_ACCESSES * sizeof(double)];
 } group_job;
 
 static void read_scalar(const rush_tile_job *j, void *to, const void *from, rush_dtype dtype) {
@@ -75,40 +76,40 @@ static void read_scalar(const rush_tile_job *j, void *to, const void *from, rush
     else j->kernels->gather(to, &(rush_patch){(void *)from, dtype, 1, 1, 0, 0});
 }
 
-static void prepare(group_job *job, const memory *m, const rush_group *g) {
+static void prepare(group_job *job, const memory *m, const rush_fusion_group *g) {
     rush_inner_loop *inner = atomic_load_explicit(&g->inner, memory_order_acquire);
-    const rush_tiling *t = inner == rush_run_strips ? &g->strip_tiling : &g->tiling;
+    const rush_tiling *t = inner == rush_interpret ? &g->interpreter_tiling : &g->tiling;
     job->tiles = (rush_tile_job){t, rush_kernels(t->compute), inner, g, job->scalars, job->bases};
     for (int i = 0; i < g->n_scalars; i++)
         read_scalar(&job->tiles, job->scalars + i * t->size, address(m, &g->scalars[i]), g->scalars[i].dtype);
-    for (int k = 0; k < t->n_ports; k++) {
-        const rush_binding *b = &g->bindings[k];
+    for (int k = 0; k < t->n_accesses; k++) {
+        const rush_memref *b = &g->memrefs[k];
         job->bases[k] =
             b->pieces > 1 ? rush_scratch(b->outer * b->pieces * b->inner, t->size) : address(m, &b->operand);
     }
 }
 
-// Not inlined, so that the stages of a wave have small frames.
+// Not inlined, so that the stages of a parallel group have small frames.
 __attribute__((noinline)) static void run_some_tiles(const void *job, int64_t begin, int64_t end, void *unused) {
     _Alignas(64) char scratch[RUSH_TILE_SCRATCH];
     rush_run_tiles(job, begin, end, scratch);
 }
 
-static void run_group(const memory *m, const rush_group *g) {
+static void run_group(const memory *m, const rush_fusion_group *g) {
     rush_scope scope = rush_open();
     group_job job;
     prepare(&job, m, g);
     const rush_tiling *t = job.tiles.tiling;
-    static const int64_t no_steps[RUSH_MOST_PORTS];
+    static const int64_t no_steps[RUSH_MOST_ACCESSES];
     if (g->is_one_row) job.tiles.inner(g, 1, t->shape[0] * t->shape[1], job.bases, no_steps, job.scalars);
     else if (t->tiles == 1) run_some_tiles(&job, 0, 1, NULL);
     else rush_parallel(t->tiles, t->tile_columns * t->tile_rows * g->cost, 0, run_some_tiles, &job);
     if (rush_thread.owned_count == scope.height_) return;
-    for (int k = g->n_loads; k < t->n_ports && !rush_pending(); k++) {
-        const rush_binding *b = &g->bindings[k];
+    for (int k = g->n_loads; k < t->n_accesses && !rush_pending(); k++) {
+        const rush_memref *b = &g->memrefs[k];
         if (b->pieces > 1)
-            rush_reduce_run(t->ports[k].reducer, t->compute, address(m, &b->operand), job.bases[k], b->outer, b->pieces,
-                            b->inner);
+            rush_reduce_run(t->accesses[k].reducer, t->compute, address(m, &b->operand), job.bases[k], b->outer,
+                            b->pieces, b->inner);
     }
     rush_leave(scope);
 }
@@ -123,21 +124,21 @@ static void run_epilogue(const void *context, const void *corner, int64_t rows, 
     rush_run_rectangle(&job->tiles, start / t->shape[0], rows, start % t->shape[0], columns, scratch);
 }
 
-static void find_arrays_beside(rush_epilogue *e, const group_job *job) {
+static void find_arrays_beside(rush_epilogue *epilogue, const group_job *job) {
     const rush_tiling *t = job->tiles.tiling;
-    for (int k = 0, found = 0; k < t->n_ports && found < RUSH_LENGTH(e->beside); k++) {
+    for (int k = 0, found = 0; k < t->n_accesses && found < RUSH_LENGTH(epilogue->beside); k++) {
         const intptr_t distance = (intptr_t)job->bases[k] - (intptr_t)job->product;
-        if (t->ports[k].mode == RUSH_DIRECT && t->ports[k].strides[1] == t->shape[0] && distance &&
-            distance != e->beside[0])
-            e->beside[found++] = distance;
+        if (t->accesses[k].mode == RUSH_DIRECT && t->accesses[k].strides[1] == t->shape[0] && distance &&
+            distance != epilogue->beside[0])
+            epilogue->beside[found++] = distance;
     }
 }
 
-static void run_product(const memory *m, const rush_entry *e, const rush_group *epilogue) {
+static void run_product(const memory *m, const rush_ir_node *node, const rush_fusion_group *epilogue) {
     rush_scope scope = rush_open();
-    rush_gemm g = *e->gemm;
-    g.a.data = address(m, &e->in[0]), g.b.data = address(m, &e->in[1]), g.c = address(m, e->out);
-    g.addend = e->n_in > 2 ? address(m, &e->in[2]) : NULL;
+    rush_gemm g = *node->gemm;
+    g.a.data = address(m, &node->in[0]), g.b.data = address(m, &node->in[1]), g.c = address(m, node->out);
+    g.addend = node->n_in > 2 ? address(m, &node->in[2]) : NULL;
     group_job job;
     if (epilogue) {
         prepare(&job, m, epilogue);
@@ -145,14 +146,14 @@ static void run_product(const memory *m, const rush_entry *e, const rush_group *
         g.epilogue = (rush_epilogue){run_epilogue, &job, epilogue->cost};
         find_arrays_beside(&g.epilogue, &job);
     }
-    if (e->is_small && !epilogue && !rush_thread.gathering) rush_multiply_small(e->compute, &g);
-    else rush_multiply(e->compute, g, 1, NULL, NULL);
+    if (node->is_small && !epilogue && !rush_thread.gathering) rush_multiply_small(node->compute, &g);
+    else rush_multiply(node->compute, g, 1, NULL, NULL);
     if (rush_thread.owned_count != scope.height_) rush_leave(scope);
 }
 
 // ---- The plan
 
-static size_t table_bytes(const rush_plan *plan) { return rush_round_up(plan->n_slots * sizeof(char *) + 1, 64); }
+static size_t table_bytes(const rush_plan *plan) { return rush_round_up(plan->n_buffers * sizeof(char *) + 1, 64); }
 // The allocator aligns only what is larger than its small sizes.
 static size_t workspace_bytes(const rush_plan *plan) {
     return rush_larger(table_bytes(plan) + plan->arena_bytes, 2048);
@@ -160,8 +161,9 @@ static size_t workspace_bytes(const rush_plan *plan) {
 
 char **rush_new_workspace(const rush_plan *plan) {
     char **bases = rush_alloc(workspace_bytes(plan));
-    for (int i = 0; bases && i < plan->n_slots; i++) {
-        if (plan->slots[i].place >= 0) bases[i] = (char *)bases + table_bytes(plan) + plan->slots[i].place;
+    for (int i = 0; bases && i < plan->n_buffers; i++) {
+        if (plan->buffers[i].arena_offset >= 0)
+            bases[i] = (char *)bases + table_bytes(plan) + plan->buffers[i].arena_offset;
     }
     return bases;
 }
@@ -170,13 +172,13 @@ void rush_free_workspace(const rush_plan *plan, char **bases) { rush_free(bases,
 
 static inline void run_stage(const memory *m, const rush_stage *s) {
     if (!s->call) run_group(m, s->group);
-    else if (s->call->form == RUSH_MULTIPLY) run_product(m, s->call, s->group);
+    else if (s->call->kind == RUSH_IR_MATMUL) run_product(m, s->call, s->group);
     else run_call(m, s->call);
 }
 
-static void run_in_wave(const void *context, int index) {
+static void run_in_parallel_group(const void *context, int index) {
     const memory *m = context;
-    run_stage(m, m->wave + index);
+    run_stage(m, m->parallel_group + index);
 }
 
 enum { LONG_PLAN = 64 };
@@ -184,16 +186,16 @@ enum { LONG_PLAN = 64 };
 // A long plan of small stages outgrows the cache, and would spend its time waiting for its own description.
 static void prefetch_stages(const rush_stage *next, const rush_stage *after) {
     if (after->call) __builtin_prefetch(after->call), __builtin_prefetch(&after->call->gemm);
-    for (size_t at = 0; after->group && at < sizeof(rush_group); at += 64)
+    for (size_t at = 0; after->group && at < sizeof(rush_fusion_group); at += 64)
         __builtin_prefetch((const char *)after->group + at);
-    const rush_entry *e = next->call;
-    for (int k = 0; e && k < 4; k++) __builtin_prefetch(e->in + k);
-    if (e && e->gemm) __builtin_prefetch(e->gemm), __builtin_prefetch(&e->gemm->epilogue);
-    const rush_group *g = next->group;
+    const rush_ir_node *node = next->call;
+    for (int k = 0; node && k < 4; k++) __builtin_prefetch(node->in + k);
+    if (node && node->gemm) __builtin_prefetch(node->gemm), __builtin_prefetch(&node->gemm->epilogue);
+    const rush_fusion_group *g = next->group;
     if (!g) return;
     __builtin_prefetch(g->scalars), __builtin_prefetch(g->instructions);
-    for (int k = 0; k < rush_smaller(g->tiling.n_ports, 4); k++)
-        __builtin_prefetch(&g->bindings[k]), __builtin_prefetch(&g->bindings[k].pieces);
+    for (int k = 0; k < rush_smaller(g->tiling.n_accesses, 4); k++)
+        __builtin_prefetch(&g->memrefs[k]), __builtin_prefetch(&g->memrefs[k].pieces);
 }
 
 bool rush_run_stages(const rush_plan *plan, char *const *bases, const int64_t *numbers, int begin, int end) {
@@ -205,8 +207,8 @@ bool rush_run_stages(const rush_plan *plan, char *const *bases, const int64_t *n
     memory m = {bases, numbers};
     for (const rush_stage *s = plan->stages + begin; s < plan->stages + end && !rush_pending(); s++) {
         if (plan->n_stages > LONG_PLAN && s + 2 < plan->stages + plan->n_stages) prefetch_stages(s + 1, s + 2);
-        if (!s->companions) run_stage(&m, s);
-        else m.wave = s, rush_run_together(1 + s->companions, run_in_wave, &m), s += s->companions;
+        if (!s->n_parallel) run_stage(&m, s);
+        else m.parallel_group = s, rush_run_together(1 + s->n_parallel, run_in_parallel_group, &m), s += s->n_parallel;
     }
     rush_thread.op_name = op_name, rush_thread.deferring = deferring;
     rush_thread.sealed = sealed, rush_thread.outlining = outlining;
@@ -214,6 +216,6 @@ bool rush_run_stages(const rush_plan *plan, char *const *bases, const int64_t *n
 }
 
 bool rush_run_plan(rush_plan *plan, char **bases, const int64_t *numbers) {
-    if (plan->fused_work) rush_warm(plan);
+    if (plan->fused_work) rush_tier_up(plan);
     return rush_run_stages(plan, bases, numbers, 0, plan->n_stages);
 }

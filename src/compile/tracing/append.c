@@ -3,21 +3,21 @@
 
 #include "compile/replay/replay.h"
 
-enum { MOST_ENTRIES = 16384, FIRST_PIECE = 256, LARGEST_PIECE = 2048 /* bytes of a key */ };
+enum { MOST_NODES = 16384, FIRST_PIECE = 256, LARGEST_PIECE = 2048 /* bytes of a key */ };
 #define LARGE_BYTES ((size_t)64 << 20)
 #define INLINE static inline __attribute__((always_inline))
 
-// ---- Slots
+// ---- Buffers
 
-INLINE int find_slot(const rush_thread_trace *trace, const rush_storage *s) {
+INLINE int find_buffer(const rush_thread_trace *trace, const rush_storage *s) {
     if (rush_marks(s) < RUSH_HELD) return -1;
-    int count = rush_count_slots(trace), slot = atomic_load_explicit(&s->slot, memory_order_relaxed);
-    if (slot < count && rush_slots(trace)[slot].storage == s) return slot;
-    while (count-- && rush_slots(trace)[count].storage != s) continue;  // another thread's trace has it too
+    int count = rush_count_buffers(trace), buffer = atomic_load_explicit(&s->buffer, memory_order_relaxed);
+    if (buffer < count && rush_traced_buffers(trace)[buffer].storage == s) return buffer;
+    while (count-- && rush_traced_buffers(trace)[count].storage != s) continue;  // another thread's trace has it too
     return count;
 }
 
-int rush_find_slot(const rush_thread_trace *trace, const rush_storage *s) { return find_slot(trace, s); }
+int rush_find_buffer(const rush_thread_trace *trace, const rush_storage *s) { return find_buffer(trace, s); }
 
 static inline void *extend(rush_buffer *buffer, size_t size) {
     if (RUSH_UNLIKELY(buffer->size + size > buffer->capacity)) return rush_buffer_extend(buffer, size);
@@ -31,29 +31,29 @@ static bool can_be_allocated(size_t bytes) {
     return trial != NULL;
 }
 
-INLINE int take_slot(rush_thread_trace *trace, const rush_tensor *t) {
+INLINE int take_buffer(rush_thread_trace *trace, const rush_tensor *t) {
     rush_storage *s = t->storage;
-    int index = find_slot(trace, s);
+    int index = find_buffer(trace, s);
     if (index >= 0) return index;
     if (RUSH_UNLIKELY(s->bytes >= 16 * LARGE_BYTES) && !s->data && !can_be_allocated(s->bytes)) return -1;
-    index = rush_count_slots(trace);
-    rush_slot *slot = extend(&trace->slots, sizeof *slot);
-    if (!slot) return -1;
-    atomic_store_explicit(&s->slot, index, memory_order_relaxed);
+    index = rush_count_buffers(trace);
+    rush_traced_buffer *buffer = extend(&trace->buffers, sizeof *buffer);
+    if (!buffer) return -1;
+    atomic_store_explicit(&s->buffer, index, memory_order_relaxed);
     if (s->data) {
-        *slot = (rush_slot){s, t->offset * rush_dtypes[t->dtype].size};
+        *buffer = (rush_traced_buffer){s, t->offset * rush_dtypes[t->dtype].size};
         trace->taken_bytes += s->bytes;
         rush_ref(&s->refs);
         s->marks += RUSH_HELD;
     } else {  // just made, so no other thread knows it
-        *slot = (rush_slot){s, .fresh = true, .written = true};
+        *buffer = (rush_traced_buffer){s, .fresh = true, .written = true};
         atomic_store_explicit(&s->refs, atomic_load_explicit(&s->refs, memory_order_relaxed) + 1, memory_order_relaxed);
         atomic_store_explicit(&s->marks, RUSH_HELD | RUSH_UNWRITTEN, memory_order_relaxed);
     }
     return index;
 }
 
-int rush_take_slot(rush_thread_trace *trace, const rush_tensor *t) { return take_slot(trace, t); }
+int rush_take_buffer(rush_thread_trace *trace, const rush_tensor *t) { return take_buffer(trace, t); }
 
 // ---- The key
 
@@ -106,13 +106,13 @@ INLINE int64_t *put_operand(rush_thread_trace *trace, int64_t *at, const rush_te
     } else if (RUSH_UNLIKELY(is_model)) {
         at[0] = rush_operand_head(RUSH_MODEL, 0, t);
     } else {
-        int index = take_slot(trace, t);
+        int index = take_buffer(trace, t);
         if (index < 0) return at;
-        rush_slot *slot = &rush_slots(trace)[index];
-        at[0] = rush_operand_head(RUSH_SLOT, index, t);
-        at[1] = t->offset * rush_dtypes[t->dtype].size - slot->base;
-        if (writes && !slot->written) slot->written = true, t->storage->marks |= RUSH_UNWRITTEN;
-        if (writes && !slot->fresh && rush_thread.sealed) rush_note_write(t);
+        rush_traced_buffer *buffer = &rush_traced_buffers(trace)[index];
+        at[0] = rush_operand_head(RUSH_IN_BUFFER, index, t);
+        at[1] = t->offset * rush_dtypes[t->dtype].size - buffer->base;
+        if (writes && !buffer->written) buffer->written = true, t->storage->marks |= RUSH_UNWRITTEN;
+        if (writes && !buffer->fresh && rush_thread.sealed) rush_note_write(t);
     }
     return at + 2 + 2 * ndim;
 }
@@ -134,19 +134,19 @@ static void put_operands(rush_thread_trace *trace, const rush_call *c, int64_t d
     trace->key.size = (char *)at - trace->key.data;
 }
 
-static void put_entry(rush_thread_trace *trace, const rush_call *c, bool unchecked, int64_t dims) {
+static void put_node(rush_thread_trace *trace, const rush_call *c, bool unchecked, int64_t dims) {
     const rush_schema *s = c->op->schema;
     size_t key_size = trace->key.size, numbers_size = trace->numbers.size;
     int64_t *at = extend(&trace->key, 2 * sizeof *at);
     if (!at) return;
-    at[0] = (intptr_t)c->op, at[1] = rush_entry_counts(c->n_in, c->n_out, unchecked);
+    at[0] = (intptr_t)c->op, at[1] = rush_call_counts(c->n_in, c->n_out, unchecked);
     if (s->attrs_size) put_attributes(trace, s, c->attrs ? c->attrs : s->defaults);
     put_operands(trace, c, dims);
     if (rush_pending()) {
         trace->key.size = key_size, trace->numbers.size = numbers_size;
         return;
     }
-    trace->entries++;
+    trace->nodes++;
     // Pieces start small, so that a worker can begin soon.
     if ((int64_t)trace->key.size >= rush_smaller(FIRST_PIECE + trace->matched / 2, LARGEST_PIECE) && !trace->is_novel)
         rush_shorten_key(trace);
@@ -171,7 +171,7 @@ static bool lock_in_turn(rush_thread_trace *trace, const rush_call *c) {
         rush_tensor *t = data_operand(c, k, &writes);
         uint32_t marks = t ? rush_marks(t->storage) : 0;
         if (marks < RUSH_HELD || !(writes || marks & RUSH_UNWRITTEN) ||
-            marks / RUSH_HELD == (rush_find_slot(trace, t->storage) >= 0))
+            marks / RUSH_HELD == (rush_find_buffer(trace, t->storage) >= 0))
             continue;
         rush_unlock_trace(trace);
         rush_flush_holders(t->storage);
@@ -208,17 +208,17 @@ static bool shield_from_outside(rush_call *c) {
     return true;
 }
 
-// A plan takes its slots to be apart. Two storages over one array are not, which matters once either is written.
-static bool meets_another_slot(rush_thread_trace *trace, const rush_call *c) {
+// A plan takes its buffers to be apart. Two storages over one array are not, which matters once either is written.
+static bool meets_another_buffer(rush_thread_trace *trace, const rush_call *c) {
     bool meets = false;
     rush_lock_trace(trace);
     for (int k = 0; k < c->n_in + c->n_out; k++) {
         bool writes;
         const rush_tensor *t = data_operand(c, k, &writes);
-        for (int i = 0; t && t->storage->exposed && i < rush_count_slots(trace); i++) {
-            const rush_slot *slot = &rush_slots(trace)[i];
-            meets |= slot->storage != t->storage && (writes || slot->written) &&
-                     rush_storages_meet(slot->storage, t->storage);
+        for (int i = 0; t && t->storage->exposed && i < rush_count_buffers(trace); i++) {
+            const rush_traced_buffer *buffer = &rush_traced_buffers(trace)[i];
+            meets |= buffer->storage != t->storage && (writes || buffer->written) &&
+                     rush_storages_meet(buffer->storage, t->storage);
         }
     }
     rush_unlock_trace(trace);
@@ -244,16 +244,17 @@ static bool makes_indices(const rush_call *c) {
 static bool hoards(rush_thread_trace *trace) {
     if (trace->taken_bytes < LARGE_BYTES) return false;
     size_t dead = trace->taken_bytes = 0;
-    for (const rush_slot *slot = rush_slots(trace); slot < rush_slots(trace) + rush_count_slots(trace); slot++)
-        dead += !slot->fresh && slot->storage->refs == 1 ? slot->storage->bytes : 0;
+    for (const rush_traced_buffer *buffer = rush_traced_buffers(trace);
+         buffer < rush_traced_buffers(trace) + rush_count_buffers(trace); buffer++)
+        dead += !buffer->fresh && buffer->storage->refs == 1 ? buffer->storage->bytes : 0;
     return dead >= 2 * LARGE_BYTES;
 }
 
 static void append(const rush_call *c, bool unchecked, int64_t dims) {
     rush_thread_trace *trace = rush_thread.trace ? rush_thread.trace : rush_own_trace();
     if (rush_pending() || !lock_in_turn(trace, c)) return;
-    put_entry(trace, c, unchecked, dims);
-    bool full = (trace->entries >= MOST_ENTRIES || hoards(trace)) && !rush_thread.sealed;
+    put_node(trace, c, unchecked, dims);
+    bool full = (trace->nodes >= MOST_NODES || hoards(trace)) && !rush_thread.sealed;
     rush_unlock_trace(trace);
     if (full) rush_flush("the trace is full");
 }
@@ -274,7 +275,7 @@ bool rush_defer(const rush_call *c, uint32_t marks) {
         shielded = *c, c = &shielded;
         if (!shield_from_outside(&shielded)) return rush_pending();
     }
-    if (RUSH_UNLIKELY(outside && sealed) && meets_another_slot(rush_thread.trace, c) &&
+    if (RUSH_UNLIKELY(outside && sealed) && meets_another_buffer(rush_thread.trace, c) &&
         !rush_flush("two tensors share an array"))
         return true;
     append(c, sealed && c->op->check, dims);

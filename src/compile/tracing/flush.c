@@ -2,16 +2,16 @@
 #include "compile/tracing/trace.h"
 #include "call/profile.h"
 
-static size_t end_bytes(const rush_thread_trace *trace) { return (rush_count_slots(trace) + 2) * sizeof(int64_t); }
+static size_t end_bytes(const rush_thread_trace *trace) { return (rush_count_buffers(trace) + 2) * sizeof(int64_t); }
 
 static bool end_key(rush_thread_trace *trace) {
-    int count = rush_count_slots(trace);
+    int count = rush_count_buffers(trace);
     int64_t *words = rush_buffer_extend(&trace->key, end_bytes(trace));
     if (!words) return false;
     for (int i = 0; i < count; i++) {
-        const rush_slot *slot = &rush_slots(trace)[i];
-        words[i] = (slot->storage->refs > 1 ? RUSH_SLOT_LIVE : 0) |
-                   (slot->fresh ? RUSH_SLOT_FRESH | (int64_t)slot->storage->bytes * RUSH_SLOT_BYTE : 0);
+        const rush_traced_buffer *buffer = &rush_traced_buffers(trace)[i];
+        words[i] = (buffer->storage->refs > 1 ? RUSH_BUFFER_LIVE_OUT : 0) |
+                   (buffer->fresh ? RUSH_BUFFER_FRESH | (int64_t)buffer->storage->bytes * RUSH_BUFFER_BYTE : 0);
     }
     words[count] = count, words[count + 1] = rush_default_dtype();
     return true;
@@ -19,14 +19,15 @@ static bool end_key(rush_thread_trace *trace) {
 
 // Lets go of every storage.
 static void clear_trace(rush_thread_trace *trace) {
-    rush_drop_guess(trace);
-    for (rush_slot *slot = rush_slots(trace), *end = slot + rush_count_slots(trace); slot < end; slot++) {
-        rush_storage *s = slot->storage;
-        if (s->refs > 1) s->marks -= RUSH_HELD + (slot->written ? RUSH_UNWRITTEN : 0);
+    rush_drop_speculation(trace);
+    for (rush_traced_buffer *buffer = rush_traced_buffers(trace), *end = buffer + rush_count_buffers(trace);
+         buffer < end; buffer++) {
+        rush_storage *s = buffer->storage;
+        if (s->refs > 1) s->marks -= RUSH_HELD + (buffer->written ? RUSH_UNWRITTEN : 0);
         rush_release_storage(s);
     }
-    trace->key.size = trace->slots.size = trace->numbers.size = trace->taken_bytes = 0;
-    trace->entries = 0, trace->hash = 0, trace->is_novel = false;
+    trace->key.size = trace->buffers.size = trace->numbers.size = trace->taken_bytes = 0;
+    trace->nodes = 0, trace->hash = 0, trace->is_novel = false;
     trace->flushes++;
 }
 
@@ -35,14 +36,15 @@ static bool run_here(rush_thread_trace *trace, rush_plan *plan, rush_flush_watch
     char **bases = rush_new_workspace(plan);
     if (!bases) return false;
     int bound = 0;
-    while (bound < plan->n_slots && rush_bind_slot(&rush_slots(trace)[bound], &plan->slots[bound], &bases[bound]))
+    while (bound < plan->n_buffers &&
+           rush_bind_buffer(&rush_traced_buffers(trace)[bound], &plan->buffers[bound], &bases[bound]))
         bound++;
-    if (bound == plan->n_slots) {
+    if (bound == plan->n_buffers) {
         if (watcher) watcher(trace, plan, context);
         rush_run_plan(plan, bases, (const int64_t *)trace->numbers.data);
     }
     rush_free_workspace(plan, bases);
-    return bound == plan->n_slots;
+    return bound == plan->n_buffers;
 }
 
 static bool flush(rush_thread_trace *trace, rush_flush_watcher *watcher, void *context) {
@@ -53,19 +55,19 @@ static bool flush(rush_thread_trace *trace, rush_flush_watcher *watcher, void *c
     rush_plan *plan = rush_plan_for(trace);
     trace->key.size -= end_bytes(trace);
     if (!plan) return false;
-    const int64_t began = overlap->began;  // a wrong guess has cleared both
+    const int64_t began = overlap->began;  // a wrong speculation has cleared both
     const bool overlapped = overlap->plan && rush_confirm_overlap(trace);
     if (overlapped && watcher) watcher(trace, plan, context);
     if (overlapped) rush_finish_overlap(overlap);
     const bool has_begun = overlapped || run_here(trace, plan, watcher, context);
-    if (rush_pending()) rush_salvage(trace, plan, has_begun);
+    if (rush_pending()) rush_fall_back(trace, plan, has_begun);
     clear_trace(trace);
-    if (began) rush_note_pace(&plan->pace, overlapped, began, flushed, rush_clock());
+    if (began) rush_note_timing(&plan->timing, overlapped, began, flushed, rush_clock());
     return !rush_pending();
 }
 
 bool rush_flush_trace(rush_thread_trace *trace, rush_flush_watcher *watcher, void *context) {
-    if (!trace->slots.size) return true;
+    if (!trace->buffers.size) return true;
     // Writes that came before an error must still happen.
     rush_error_kind earlier = rush_thread.error;
     rush_thread.error = RUSH_OK;

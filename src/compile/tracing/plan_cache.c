@@ -32,41 +32,43 @@ static bool continues(const rush_thread_trace *trace, const rush_plan *plan) {
 }
 
 // Of the plans that start this way: the one that followed the latest plan before, or else the most recent.
-static rush_plan *first_guess(const rush_thread_trace *trace) {
-    rush_plan *guess = NULL;
+static rush_plan *first_speculation(const rush_thread_trace *trace) {
+    rush_plan *speculation = NULL;
     for (rush_plan *plan = trace->plans; plan; plan = plan->next) {
         const bool is_due = plan->hash == trace->plans->next_hash;
-        if ((guess && !is_due) || !continues(trace, plan)) continue;
+        if ((speculation && !is_due) || !continues(trace, plan)) continue;
         if (is_due) return plan;
-        guess = plan;
+        speculation = plan;
     }
-    return guess;
+    return speculation;
 }
 
 void rush_shorten_key(rush_thread_trace *trace) {
-    rush_plan *plan = !trace->guess ? first_guess(trace) : continues(trace, trace->guess) ? trace->guess : NULL;
+    rush_plan *plan = !trace->speculation                    ? first_speculation(trace)
+                      : continues(trace, trace->speculation) ? trace->speculation
+                                                             : NULL;
     if (!plan) {
         trace->is_novel = true, rush_cancel_overlap(&trace->overlap);
         return;
     }
-    const bool is_new = !trace->guess;
-    if (is_new) trace->guess = plan, rush_ref(&plan->refs);
+    const bool is_new = !trace->speculation;
+    if (is_new) trace->speculation = plan, rush_ref(&plan->refs);
     trace->matched += trace->key.size, trace->key.size = 0;
     if (is_new || trace->overlap.plan) rush_advance_overlap(trace, is_new);
 }
 
-void rush_drop_guess(rush_thread_trace *trace) {
+void rush_drop_speculation(rush_thread_trace *trace) {
     rush_cancel_overlap(&trace->overlap);
-    if (trace->guess) rush_drop_plan(trace->guess);
-    trace->guess = NULL, trace->matched = 0;
+    if (trace->speculation) rush_drop_plan(trace->speculation);
+    trace->speculation = NULL, trace->matched = 0;
 }
 
 static bool restore_key(rush_thread_trace *trace) {
     size_t rest = trace->key.size;
     if (!rush_buffer_extend(&trace->key, trace->matched)) return false;
     memmove(trace->key.data + trace->matched, trace->key.data, rest);
-    memcpy(trace->key.data, trace->guess->key.items, trace->matched);
-    rush_drop_guess(trace);
+    memcpy(trace->key.data, trace->speculation->key.items, trace->matched);
+    rush_drop_speculation(trace);
     return true;
 }
 
@@ -74,7 +76,7 @@ static bool restore_key(rush_thread_trace *trace) {
 static rush_plan **find_plan(rush_thread_trace *trace) {
     rush_plan **link = &trace->plans;
     for (const rush_plan *plan; (plan = *link); link = &(*link)->next) {
-        if ((trace->guess ? plan == trace->guess : plan->hash == trace->hash) &&
+        if ((trace->speculation ? plan == trace->speculation : plan->hash == trace->hash) &&
             key_bytes(plan) == trace->matched + trace->key.size && continues(trace, plan))
             break;
     }
@@ -83,7 +85,7 @@ static rush_plan **find_plan(rush_thread_trace *trace) {
 
 rush_plan *rush_plan_for(rush_thread_trace *trace) {
     rush_plan **link = find_plan(trace);
-    if (!*link && trace->guess) {
+    if (!*link && trace->speculation) {
         if (!restore_key(trace)) return NULL;
         link = find_plan(trace);
     }
@@ -92,7 +94,7 @@ rush_plan *rush_plan_for(rush_thread_trace *trace) {
     bool known = plan != NULL;
     rush_ints key = {(const int64_t *)trace->key.data, (int)(trace->key.size / sizeof(int64_t))};
     if (known) *link = plan->next;
-    else if (!(plan = rush_make_plan(key, trace->entries))) return NULL;
+    else if (!(plan = rush_make_plan(key, trace->nodes))) return NULL;
     plan->hash = trace->hash, plan->next = trace->plans, trace->plans = plan;
     if (!known) trim_plans(trace);
     return plan;

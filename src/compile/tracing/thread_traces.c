@@ -56,7 +56,7 @@ static void flush_traces(const rush_storage *s, const char *reason) {
     for (rush_thread_trace *trace = traces; trace; trace = trace->next) {
         if (trace->abandoned) continue;
         rush_lock_trace(trace);
-        if (!s || rush_find_slot(trace, s) >= 0)
+        if (!s || rush_find_buffer(trace, s) >= 0)
             rush_flush_trace(trace, trace == rush_thread.trace ? rush_report_graph : NULL, (void *)reason);
         rush_unlock_trace(trace);
     }
@@ -79,8 +79,8 @@ void rush_reset_compiler(void) {
         if (trace->abandoned) continue;
         rush_lock_trace(trace);
         rush_forget_plans(trace);
-        if (!trace->slots.size)
-            rush_buffer_free(&trace->key), rush_buffer_free(&trace->slots), rush_buffer_free(&trace->numbers);
+        if (!trace->buffers.size)
+            rush_buffer_free(&trace->key), rush_buffer_free(&trace->buffers), rush_buffer_free(&trace->numbers);
         rush_unlock_trace(trace);
     }
     rush_compiler_epoch++;

@@ -3,11 +3,11 @@
 // A trace holds storages and copied layouts, never tensors, so a value that the program drops before the flush is
 // seen to be dead. Everything that a plan may depend on goes into one array of words, the key:
 //
-//   entry     op | inputs and outputs, counted | attributes... | operand...
+//   node     op | inputs and outputs, counted | attributes... | operand...
 //   operand   rush_operand_head | byte offset, or a constant's bits | shape... | strides...
-//   at last   a word for each slot (its bytes and RUSH_SLOT_ flags) | the slots, counted | the default dtype
+//   at last   a word for each buffer (its bytes and RUSH_SLOT_ flags) | the buffers, counted | the default dtype
 //
-// What it may not depend on stays outside: which storage is in each slot, the offset at which a storage from outside
+// What it may not depend on stays outside: which storage is in each buffer, the offset at which a storage from outside
 // was first seen, and the values of numbers.
 //
 // Any thread may flush any trace, under its lock. A thread that waits for that lock lets the host's threads run.
@@ -18,9 +18,9 @@
 typedef struct {
     rush_storage *storage;
     int64_t base : 62;  // the byte from which the key's offsets count
-    bool fresh : 1;     // it is the result of an entry
+    bool fresh : 1;     // it is the result of a node
     bool written : 1;
-} rush_slot;
+} rush_traced_buffer;
 
 typedef struct rush_thread_trace {
     atomic_int waiters;  // while there are any, a newcomer waits too, or a busy owner would starve them
@@ -28,20 +28,22 @@ typedef struct rush_thread_trace {
     atomic_bool owned;  // by a thread. A trace is never freed: the next new thread takes it over
     bool abandoned;     // by a thread that a fork left behind in mid-flush
     struct rush_thread_trace *next;
-    int entries;
+    int nodes;
     uint64_t hash, flushes;
     size_t taken_bytes;  // of storages from outside, since the last look for dead ones
-    rush_buffer key, slots, numbers;
-    rush_plan *plans;  // the most recently used first
-    rush_plan *guess;  // held. The key is the first
-    size_t matched;    // so many bytes of this plan's, and then those in the buffer
-    bool is_novel;     // the buffer has outgrown every guess
+    rush_buffer key, buffers, numbers;
+    rush_plan *plans;        // the most recently used first
+    rush_plan *speculation;  // held. The key is the first
+    size_t matched;          // so many bytes of this plan's, and then those in the buffer
+    bool is_novel;           // the buffer has outgrown every speculation
     rush_overlap overlap;
 } rush_thread_trace;
 
-static inline rush_slot *rush_slots(const rush_thread_trace *trace) { return (rush_slot *)trace->slots.data; }
-static inline int rush_count_slots(const rush_thread_trace *trace) {
-    return (int)(trace->slots.size / sizeof(rush_slot));
+static inline rush_traced_buffer *rush_traced_buffers(const rush_thread_trace *trace) {
+    return (rush_traced_buffer *)trace->buffers.data;
+}
+static inline int rush_count_buffers(const rush_thread_trace *trace) {
+    return (int)(trace->buffers.size / sizeof(rush_traced_buffer));
 }
 
 // ---- The threads' traces (traces.c)
@@ -59,33 +61,34 @@ extern atomic_int rush_trace_count;
 
 // ---- Recording (trace.c). These need the lock.
 
-int rush_find_slot(const rush_thread_trace *trace, const rush_storage *s);  // or -1
-// The slot of t's storage, which the trace takes if it has to. -1 after an error.
-int rush_take_slot(rush_thread_trace *trace, const rush_tensor *t);
+int rush_find_buffer(const rush_thread_trace *trace, const rush_storage *s);  // or -1
+// The buffer of t's storage, which the trace takes if it has to. -1 after an error.
+int rush_take_buffer(rush_thread_trace *trace, const rush_tensor *t);
 
 // ---- Its plans (plan_cache.c). These need the lock.
 
 // Empties the key's buffer if a plan has the same words.
 void rush_shorten_key(rush_thread_trace *trace);
-void rush_drop_guess(rush_thread_trace *trace);
+void rush_drop_speculation(rush_thread_trace *trace);
 // The plan for a key that has its end. NULL after an error.
 rush_plan *rush_plan_for(rush_thread_trace *trace);
 void rush_forget_plans(rush_thread_trace *trace);
 
 // ---- Flushing (flush.c)
 
-// Sets the address of a slot outside the arena; a result that the program will hold gets memory. False after an error.
-static inline bool rush_bind_slot(const rush_slot *slot, const rush_slot_facts *facts, char **base) {
-    if (facts->place >= 0) return true;
-    if (slot->fresh && facts->live && !rush_allocate_storage(slot->storage)) return false;
-    *base = slot->storage->data ? slot->storage->data + slot->base : NULL;
+// Sets the address of a buffer outside the arena; a result that the program will hold gets memory. False after an
+// error.
+static inline bool rush_bind_buffer(const rush_traced_buffer *buffer, const rush_ir_buffer *facts, char **base) {
+    if (facts->arena_offset >= 0) return true;
+    if (buffer->fresh && facts->live_out && !rush_allocate_storage(buffer->storage)) return false;
+    *base = buffer->storage->data ? buffer->storage->data + buffer->base : NULL;
     return true;
 }
 // Sees a trace and its plan just before it runs.
 typedef void rush_flush_watcher(rush_thread_trace *trace, rush_plan *plan, void *context);
 // Needs the lock. If no plan can be made, the trace stays as it is; else it ends up empty.
 bool rush_flush_trace(rush_thread_trace *trace, rush_flush_watcher *watcher, void *context);
-// After the plan's error: runs the calls that still can, and marks the other results as lost (salvage.c).
-void rush_salvage(rush_thread_trace *trace, const rush_plan *failed, bool has_begun);
+// After the plan's error: runs the calls that still can, and marks the other results as lost (fallback.c).
+void rush_fall_back(rush_thread_trace *trace, const rush_plan *failed, bool has_begun);
 // Flushes this thread's trace. `reason` is for explain; NULL means that the compiled code has ended.
 bool rush_flush(const char *reason);
