@@ -15,7 +15,7 @@ static rush_tensor *first_gradient(rush_tensor *t, rush_tensor *grad) {
     bool dense = rush_is_dense(t);
     if (rush_is_sole_owner(grad) && (dense ? rush_same_strides(grad, t->strides) : grad->contiguous))
         return rush_relayout(grad, rush_shape_of(t), dense ? t->strides : NULL, grad->offset);
-    if (rush_is_recording() && t->contiguous) return rush_clone_with(grad, RUSH_CONTIGUOUS_FORMAT);
+    if (rush_tracks_history() && t->contiguous) return rush_clone_with(grad, RUSH_CONTIGUOUS_FORMAT);
     return rush_copy_(rush_empty_like_with(t, RUSH_AUTO, dense ? RUSH_PRESERVE_FORMAT : RUSH_CONTIGUOUS_FORMAT), grad);
 }
 
@@ -37,9 +37,9 @@ void rush_accumulate(rush_tensor *t, rush_tensor *grad) {
     if (RUSH_UNLIKELY(rush_thread.sealed)) rush_note_gradient(t, true);
     lock(t);
     rush_tensor *old = rush_get_grad(t);
-    rush_tensor *total = !old                  ? first_gradient(t, grad)
-                         : rush_is_recording() ? rush_add(old, grad)
-                                               : rush_add_(old, grad);
+    rush_tensor *total = !old                    ? first_gradient(t, grad)
+                         : rush_tracks_history() ? rush_add(old, grad)
+                                                 : rush_add_(old, grad);
     if (total && total != old) rush_set_grad(t, total);
     atomic_flag_clear_explicit(&t->accumulating, memory_order_release);
 }

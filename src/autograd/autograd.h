@@ -49,14 +49,14 @@ struct rush_node {
     rush_edge edges[];
 };
 
-static inline bool rush_is_recording(void) { return !rush_thread.no_grad && !rush_thread.inference; }
+static inline bool rush_tracks_history(void) { return !rush_thread.no_grad && !rush_thread.inference; }
 
 static inline bool rush_needs_grad(const rush_tensor *t) {
     return t->wants_grad || t->grad_fn || (t->base && (t->base->wants_grad || t->base->grad_fn));
 }
 
 static inline bool rush_must_record(const rush_call *c) {
-    if (!rush_is_recording()) return false;
+    if (!rush_tracks_history()) return false;
     for (int i = 0; i < c->n_in; i++) {
         if (c->in[i] && rush_needs_grad(c->in[i])) return true;
     }
@@ -65,7 +65,7 @@ static inline bool rush_must_record(const rush_call *c) {
 
 // Whether any kind of derivative, at any level, may be taken through t.
 static inline bool rush_may_differentiate(const rush_tensor *t) {
-    return t && (t->level || rush_thread.forward.on || (rush_is_recording() && rush_needs_grad(t)));
+    return t && (t->level || rush_thread.forward.on || (rush_tracks_history() && rush_needs_grad(t)));
 }
 
 // ---- The op call (record.c, writes.c)

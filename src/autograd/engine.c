@@ -49,7 +49,7 @@ static void deliver(pass *p, const rush_stop *stop, int output_index, rush_tenso
         return;
     }
     rush_scope scope = rush_open();
-    bool plain = !rush_is_recording() && !rush_thread.level;
+    bool plain = !rush_tracks_history() && !rush_thread.level;
     *slot = rush_retain(plain && rush_is_sole_owner(old)    ? rush_add_(old, grad)
                         : plain && rush_is_sole_owner(grad) ? rush_add_(grad, old)
                                                             : rush_add(old, grad));
@@ -102,7 +102,7 @@ static void differentiate(pass *p, const rush_stop *stop, rush_tensor **grads, r
     rush_scope scope = rush_open();
     const int *targets = rush_targets_of(&p->route, stop);
     for (int i = 0; i < node->n_in + node->n_out; i++)
-        saved[i] = node->saved && !node->custom ? rush_unpack(node, i, rush_is_recording()) : NULL;
+        saved[i] = node->saved && !node->custom ? rush_unpack(node, i, rush_tracks_history()) : NULL;
     for (int i = 0; i < node->n_in; i++) wanted[i] = targets[i] >= 0;
     rush_pullback pullback = {node->op,    node->attrs, saved,      saved + node->n_in, grads, first,
                               node->edges, wanted,      node->n_in, node->n_out,        node};

@@ -17,8 +17,8 @@ typedef struct rush_level {
     bool batches;
     int64_t size;  // of the batch
     rush_randomness randomness;
-    bool stops_recording;  // a reverse-mode level that was entered with grad mode off
-    bool in_inference;     // or with inference mode on
+    bool stops_tracking;  // a reverse-mode level that was entered with grad mode off
+    bool in_inference;    // or with inference mode on
     rush_forward_state forward;
 } rush_level;
 
@@ -35,7 +35,7 @@ typedef struct {
 static inline rush_descent rush_descend(void) {
     rush_descent from = {rush_thread.level, rush_thread.no_grad, rush_thread.inference};
     rush_thread.level = from.level->below;
-    rush_thread.no_grad |= from.level->stops_recording;
+    rush_thread.no_grad |= from.level->stops_tracking;
     rush_thread.inference |= from.level->in_inference;
     return from;
 }

@@ -127,7 +127,8 @@ bool rush_resize_in_place(rush_tensor *t, rush_ints shape, const int64_t *stride
 }
 
 bool rush_set_in_place(rush_tensor *t, rush_tensor *source) {
-    if (!RUSH_REQUIRE(!rush_needs_grad(t) || !rush_is_recording(), "the tensor requires grad; call it under no_grad") ||
+    if (!RUSH_REQUIRE(!rush_needs_grad(t) || !rush_tracks_history(),
+                      "the tensor requires grad; call it under no_grad") ||
         !may_change(t, false) || !rush_set_data(t, source))
         return false;
     count_write(t);

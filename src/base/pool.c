@@ -6,7 +6,8 @@
 // descheduled delays nothing. Jobs that run together are one such job, with a thread's shares one after another.
 // The pool serves one caller at a time; a second does its work alone.
 //
-// Worker 1 also runs errands. Meanwhile it is the caller of its own jobs, and whoever waits for it is their thread 0.
+// Worker 1 also runs async calls. Meanwhile it is the caller of its own jobs,
+// and whoever waits for it is their thread 0.
 #include "base/jobs.h"
 
 #include <pthread.h>
@@ -21,15 +22,15 @@ enum { MAX_THREADS = 256, BUSY_SPINS = 512, RUNNER = 1, RUNNER_STACK = 8 << 20 }
 #define OPEN ((uint64_t)1 << 31)
 #define MEMBERS (OPEN - 1)
 
-enum { NO_ERRAND, BEING_OFFERED, OFFERED, TAKEN, FINISHED };
+enum { NO_ASYNC_CALL, BEING_OFFERED, OFFERED, TAKEN, FINISHED };
 
 static struct {
     _Alignas(64) _Atomic uint64_t state;
     rush_jobs batch;
-    _Alignas(64) atomic_int errand_state;
+    _Alignas(64) atomic_int async_call_state;
     atomic_bool has_runner, runner_sleeps;
-    rush_errand *errand;
-    void *errand_context;
+    rush_async_call *async_call;
+    void *async_call_context;
     _Alignas(64) atomic_flag in_use;
     _Alignas(64) atomic_int wanted, lent, sleepers, workers, wakers_cpu;
     pthread_mutex_t mutex;
@@ -97,7 +98,7 @@ static uint64_t join_job(uint64_t seen, int me) {
 }
 
 static bool has_work(uint64_t seen, int me) {
-    return pool.state / SERIAL != seen || (me == RUNNER && pool.errand_state == OFFERED);
+    return pool.state / SERIAL != seen || (me == RUNNER && pool.async_call_state == OFFERED);
 }
 
 // In a virtual machine, Linux often wakes a thread on its waker's CPU, and takes milliseconds to part the two.
@@ -128,8 +129,8 @@ static void wake_sleepers(void) {
     pthread_cond_broadcast(&pool.wake);
 }
 
-static bool move_errand(int from, int to) {
-    return pool.errand_state == from && atomic_compare_exchange_strong(&pool.errand_state, &from, to);
+static bool move_async_call(int from, int to) {
+    return pool.async_call_state == from && atomic_compare_exchange_strong(&pool.async_call_state, &from, to);
 }
 
 static void *work(void *argument) {
@@ -137,14 +138,14 @@ static void *work(void *argument) {
     leave_wakers_cpu(me);
     for (uint64_t seen = 0;; seen = join_job(seen, me)) {
         await_work(seen, me);
-        if (me != RUNNER || !move_errand(OFFERED, TAKEN)) continue;
-        pool.errand(pool.errand_context);
-        atomic_store_explicit(&pool.errand_state, FINISHED, memory_order_release);
+        if (me != RUNNER || !move_async_call(OFFERED, TAKEN)) continue;
+        pool.async_call(pool.async_call_context);
+        atomic_store_explicit(&pool.async_call_state, FINISHED, memory_order_release);
     }
     return NULL;
 }
 
-// An errand needs the stack that a program's own thread has, which is more than some systems give.
+// An async call needs the stack that a program's own thread has, which is more than some systems give.
 static bool start_worker(int number) {
     pthread_t thread;
     pthread_attr_t attributes;
@@ -174,7 +175,7 @@ static void forget_workers(void) {
     pool.state = 0;
     pool.workers = 0;
     pool.lent = pool.sleepers = 0;
-    pool.errand_state = NO_ERRAND;
+    pool.async_call_state = NO_ASYNC_CALL;
     pool.has_runner = pool.runner_sleeps = false;
     atomic_flag_clear(&pool.in_use);
     pthread_mutex_init(&pool.mutex, NULL);
@@ -198,7 +199,7 @@ bool rush_share_out(const rush_jobs *b) {
     return true;
 }
 
-// ---- Errands
+// ---- Async calls
 
 static bool has_runner(void) {
     if (!pool.workers && !atomic_flag_test_and_set_explicit(&pool.in_use, memory_order_acquire)) {
@@ -208,27 +209,28 @@ static bool has_runner(void) {
     return pool.has_runner;
 }
 
-bool rush_offer_errand(rush_errand *errand, void *context) {
-    if (rush_usable_threads() <= RUNNER || !has_runner() || !move_errand(NO_ERRAND, BEING_OFFERED)) return false;
-    pool.errand = errand, pool.errand_context = context;
-    pool.errand_state = OFFERED;
+bool rush_offer_async_call(rush_async_call *async_call, void *context) {
+    if (rush_usable_threads() <= RUNNER || !has_runner() || !move_async_call(NO_ASYNC_CALL, BEING_OFFERED))
+        return false;
+    pool.async_call = async_call, pool.async_call_context = context;
+    pool.async_call_state = OFFERED;
     if (pool.runner_sleeps) wake_sleepers();
     return true;
 }
 
-bool rush_has_cpu_for_errands(void) {
+bool rush_has_cpu_for_async_calls(void) {
     return rush_usable_threads() > RUNNER && rush_idle_cpus() + pool.workers - pool.sleepers > 0;
 }
 
-void rush_recall_errand(bool lengthy) {
-    if (move_errand(OFFERED, NO_ERRAND)) return;
+void rush_await_async_call(bool lengthy) {
+    if (move_async_call(OFFERED, NO_ASYNC_CALL)) return;
     void *paused = lengthy && rush_host.pause ? rush_host.pause() : NULL;
     rush_patience patience = {0};
-    for (uint64_t seen = 0; pool.errand_state != FINISHED; rush_linger(&patience)) {
+    for (uint64_t seen = 0; pool.async_call_state != FINISHED; rush_linger(&patience)) {
         const uint64_t latest = join_job(seen, 0);
         if (latest != seen) seen = latest, patience = (rush_patience){0};
     }
-    atomic_store_explicit(&pool.errand_state, NO_ERRAND, memory_order_release);
+    atomic_store_explicit(&pool.async_call_state, NO_ASYNC_CALL, memory_order_release);
     if (paused) rush_host.resume(paused);
 }
 

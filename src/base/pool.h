@@ -18,14 +18,14 @@ void rush_parallel(int64_t count, int64_t cost, size_t scratch_bytes, rush_task 
 typedef void rush_step_function(const void *context, int index);
 void rush_run_together(int count, rush_step_function *step, const void *context);
 
-// An errand is a call that a worker makes while its sender goes on. It may do all that any thread may, but must leave
-// no error. False if there is no worker to spare; else it must be recalled, and may or may not have run by then.
-typedef void rush_errand(void *context);
-bool rush_offer_errand(rush_errand *errand, void *context);
+// An async call is one that a worker makes while its sender goes on. It may do all that any thread may, but must leave
+// no error. False if there is no worker to spare; else it must be awaited, and may or may not have run by then.
+typedef void rush_async_call(void *context);
+bool rush_offer_async_call(rush_async_call *async_call, void *context);
 // Whether that worker would have a CPU to itself. This takes some microseconds.
-bool rush_has_cpu_for_errands(void);
+bool rush_has_cpu_for_async_calls(void);
 // Returns once no worker is in it, and helps with its jobs until then. If `lengthy`, the host's threads run meanwhile.
-void rush_recall_errand(bool lengthy);
+void rush_await_async_call(bool lengthy);
 
 // One round of waiting for another thread. False once that has gone on for long enough to sleep or give up.
 typedef struct {

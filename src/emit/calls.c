@@ -1,11 +1,11 @@
-// The entries that a plan leaves to their op's own kernel: which of them can be emitted, and the general ones.
+// The nodes that a plan leaves to their op's own kernel: which of them can be emitted, and the general ones.
 #include "emit/emit.h"
 #include "call/common.h"
 #include "ops/drivers/reduce.h"
 
 // ---- Pointwise ops
 
-static void check_values(rush_emitter *e, const rush_entry *call, rush_dtype dtype) {
+static void check_values(rush_emitter *e, const rush_ir_node *call, rush_dtype dtype) {
     if (call->op == &rush_op_prim_binary_cross_entropy) {
         for (int k = 0; k < 2; k++) {
             const rush_operand o = rush_c_packed(e, call->in[k], rush_dtypes[dtype].compute);
@@ -21,7 +21,7 @@ static void check_values(rush_emitter *e, const rush_entry *call, rush_dtype dty
 }
 
 // Operands are converted as in ops/pointwise/primitives.c.
-static void emit_pointwise(rush_emitter *e, const rush_entry *call) {
+static void emit_pointwise(rush_emitter *e, const rush_ir_node *call) {
     const rush_op *op = call->op;
     rush_dtype dtype = call->out->dtype;
     if (op->promotion == RUSH_COMPARE) {
@@ -40,12 +40,12 @@ static void emit_pointwise(rush_emitter *e, const rush_entry *call) {
     rush_c_map(e, op, compute, *call->out, in, call->n_in);
 }
 
-static void emit_copy(rush_emitter *e, const rush_entry *call) { rush_c_copy(e, *call->out, call->out[-1]); }
+static void emit_copy(rush_emitter *e, const rush_ir_node *call) { rush_c_copy(e, *call->out, call->out[-1]); }
 
 // ---- Reductions and scans
 
 // Each run of reduced dimensions, from the innermost, is one step over [outer, length, inner].
-static void emit_reduction(rush_emitter *e, const rush_entry *call) {
+static void emit_reduction(rush_emitter *e, const rush_ir_node *call) {
     const rush_operand *out = call->out;
     const rush_dtype compute = rush_dtypes[out->dtype].compute;
     rush_operand in = call->in[0];
@@ -72,7 +72,7 @@ static void emit_reduction(rush_emitter *e, const rush_entry *call) {
 }
 
 // prim_cumsum, prim_cumprod and leaders.
-static void emit_scan(rush_emitter *e, const rush_entry *call) {
+static void emit_scan(rush_emitter *e, const rush_ir_node *call) {
     const rush_operand *out = call->out;
     const bool tracks = call->op == &rush_op_cumulative_argminmax;
     const rush_operand in = rush_c_packed(e, call->in[0], tracks ? rush_dtypes[call->in->dtype].compute : out->dtype);
@@ -90,7 +90,7 @@ static void emit_scan(rush_emitter *e, const rush_entry *call) {
              block / length);
 }
 
-static void emit_reversal(rush_emitter *e, const rush_entry *call) {
+static void emit_reversal(rush_emitter *e, const rush_ir_node *call) {
     const rush_operand *out = call->out, in = rush_c_packed(e, call->in[0], out->dtype);
     const int d = rush_wrap_dim(((const prim_flip_attrs *)call->attrs)->dim, out->ndim);
     const int64_t length = out->shape[d], blocks = rush_product(out->shape, d) * length;
@@ -104,14 +104,14 @@ static void emit_reversal(rush_emitter *e, const rush_entry *call) {
 
 // ---- Any op of numbers alone, such as arange: its result is known now
 
-static bool has_only_numbers(const rush_entry *call) {
+static bool has_only_numbers(const rush_ir_node *call) {
     for (int k = 0; k < call->n_in; k++) {
         if (call->in[k].kind != RUSH_CONSTANT && call->in[k].kind != RUSH_ABSENT) return false;
     }
     return !call->op->random && call->n_out == 1;
 }
 
-static void emit_known(rush_emitter *e, const rush_entry *call) {
+static void emit_known(rush_emitter *e, const rush_ir_node *call) {
     rush_tensor **in = rush_scratch(call->n_in, sizeof *in),
                 *out = rush_new_buffer(rush_operand_shape(call->out), call->out->dtype);
     for (int k = 0; k < call->n_in && !rush_pending(); k++) {
@@ -176,14 +176,14 @@ static const struct {
     {&rush_op_batch_norm_backward, rush_emit_channel_norm},
 };
 
-static bool is_complex(const rush_entry *call) {
+static bool is_complex(const rush_ir_node *call) {
     for (int k = 0; k < call->n_in + call->n_out; k++) {
         if (call->in[k].kind && rush_is_complex(call->in[k].dtype)) return true;
     }
     return false;
 }
 
-static void refuse(const rush_emitter *e, const rush_entry *call) {
+static void refuse(const rush_emitter *e, const rush_ir_node *call) {
     const char *reason = is_complex(call) ? "it uses complex numbers"
                          : call->op->random
                              ? "it draws random numbers"
@@ -191,7 +191,7 @@ static void refuse(const rush_emitter *e, const rush_entry *call) {
     rush_fail(RUSH_NOT_IMPLEMENTED, "can't emit C for the op %s: %s", rush_caller_of(e->step->recording, call), reason);
 }
 
-static rush_call_emitter *emitter_for(const rush_entry *call) {
+static rush_call_emitter *emitter_for(const rush_ir_node *call) {
     if (is_complex(call)) return NULL;
     if (call->op->formula) return emit_pointwise;
     if (call->op->run == rush_copy_last_input) return emit_copy;
@@ -202,9 +202,9 @@ static rush_call_emitter *emitter_for(const rush_entry *call) {
 }
 
 // As the backend does, this gives the kernel copies of a kernel type, and rounds what it wrote.
-static void emit_widened(rush_emitter *e, const rush_entry *call, rush_call_emitter *emit) {
+static void emit_widened(rush_emitter *e, const rush_ir_node *call, rush_call_emitter *emit) {
     const int count = call->n_in + call->n_out;
-    rush_entry wide = *call;
+    rush_ir_node wide = *call;
     if (!(wide.in = rush_scratch(count, sizeof *wide.in))) return;
     wide.out = wide.in + call->n_in;
     for (int k = 0; k < count; k++) {
@@ -219,11 +219,11 @@ static void emit_widened(rush_emitter *e, const rush_entry *call, rush_call_emit
     if (!rush_pending()) emit(e, &wide);
     // An op that writes its inputs returns one of them.
     for (int k = 0; k < (call->op->writes ? call->n_in : count); k++) {
-        if (rush_entry_writes(call, k)) rush_c_copy(e, call->in[k], wide.in[k]);
+        if (rush_ir_writes(call, k)) rush_c_copy(e, call->in[k], wide.in[k]);
     }
 }
 
-void rush_print_call(rush_emitter *e, const rush_entry *call) {
+void rush_print_call(rush_emitter *e, const rush_ir_node *call) {
     rush_call_emitter *emit = emitter_for(call);
     if (!emit) refuse(e, call);
     else if (call->op->widens) emit_widened(e, call, emit);

@@ -1,7 +1,7 @@
 // Emitting C: a Program's step is recorded as for a static call, and its plan is printed.
 //
 //   step.c     runs the forward pass, its vjp or a training step on a copy of the Program, and records it
-//   memory.c   gives each slot an address: an argument, a static array or a place in the workspace
+//   memory.c   gives each buffer an address: an argument, a static array or a place in the workspace
 //   stages.c   prints a function for each stage; groups and copies are its own, and calls.c has the other ops
 //   source.c   puts the kernels' headers in front, once for each element type
 //   files.c    prints the interface, and writes the two files
@@ -55,7 +55,7 @@ typedef struct {
     const rush_emitted_step *step;
     const rush_plan *plan;
     const char *name;      // that starts each public one
-    const char **bases;    // an expression for each slot
+    const char **bases;    // an expression for each buffer
     bool *writes;          // for each argument
     rush_buffer taken;     // the names given so far
     rush_buffer declared;  // for the header
@@ -86,7 +86,7 @@ int rush_c_intern(rush_buffer *list, const char *item, bool *is_new);
 
 // ---- Memory (memory.c)
 
-void rush_place_slots(rush_emitter *e);
+void rush_place_buffers(rush_emitter *e);
 // An expression of type `void *`.
 const char *rush_c_address(rush_emitter *e, rush_operand o);
 // Room that lasts until the stage ends. Without strides it is contiguous.
@@ -105,7 +105,7 @@ const char *rush_c_kernel(rush_emitter *e, const char *header, const char *funct
 // The address of a rush_kernel_set that can move and reduce.
 const char *rush_c_kernels(rush_emitter *e, rush_dtype compute);
 // Declares `job`, a rush_tile_job.
-void rush_c_tile_job(rush_emitter *e, const rush_group *g, const rush_operand *targets);
+void rush_c_tile_job(rush_emitter *e, const rush_fusion_group *g, const rush_operand *targets);
 const char *rush_c_tile_scratch(rush_emitter *e, const rush_tiling *t);
 // A pointwise op, or with none a copy, whose inputs broadcast to `out`.
 void rush_c_map(rush_emitter *e, const rush_op *op, rush_dtype compute, rush_operand out, const rush_operand *in,
@@ -119,9 +119,9 @@ void rush_c_reduce(rush_emitter *e, rush_reducer how, rush_operand out, rush_ope
 
 // ---- Calls (calls.c, and the files that it lists)
 
-typedef void rush_call_emitter(rush_emitter *e, const rush_entry *call);
-void rush_print_call(rush_emitter *e, const rush_entry *call);
-void rush_print_product(rush_emitter *e, const rush_entry *call, const rush_group *epilogue);
+typedef void rush_call_emitter(rush_emitter *e, const rush_ir_node *call);
+void rush_print_call(rush_emitter *e, const rush_ir_node *call);
+void rush_print_product(rush_emitter *e, const rush_ir_node *call, const rush_fusion_group *epilogue);
 // The addresses and the epilogue are expressions; the last two may be NULL.
 void rush_c_multiply(rush_emitter *e, rush_dtype dtype, rush_gemm g, const char *a, const char *b, const char *c,
                      const char *addend, const char *epilogue);

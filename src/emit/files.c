@@ -117,7 +117,7 @@ static void emit(const rush_emitted_step *step, const char *prefix, const char *
     rush_emitter e = {step, step->recording->plan,
                       *name <= '9' || *name == '_' ? rush_c_format("model_%s", name) : name};
     rush_buffer header = {0}, source = {0};
-    rush_place_slots(&e);
+    rush_place_buffers(&e);
     rush_print_stages(&e);
     if (!rush_pending()) print_header(&header, &e), print_source(&source, &e, stem);
     write_files(prefix, &header, &source);

@@ -50,7 +50,7 @@ static void zero(rush_emitter *e, rush_operand o) {
 
 // ---- Convolution
 
-void rush_emit_convolution(rush_emitter *e, const rush_entry *call) {
+void rush_emit_convolution(rush_emitter *e, const rush_ir_node *call) {
     prim_convolution_attrs a;  // all three have these attributes
     memcpy(&a, call->attrs, sizeof a);
     const bool makes_x = call->op == &rush_op_convolution_backward_input,
@@ -107,7 +107,7 @@ void rush_emit_convolution(rush_emitter *e, const rush_entry *call) {
 
 // ---- Moving pixels
 
-void rush_emit_patches(rush_emitter *e, const rush_entry *call) {
+void rush_emit_patches(rush_emitter *e, const rush_ir_node *call) {
     const prim_im2col_attrs *a = call->attrs;
     const rush_operand *x = a->transposed ? call->out : call->in, *columns = a->transposed ? call->in : call->out;
     const char *from = input(e, call->in), *to = rush_c_address(e, *call->out);
@@ -118,7 +118,7 @@ void rush_emit_patches(rush_emitter *e, const rush_entry *call) {
         0);
 }
 
-void rush_emit_borders(rush_emitter *e, const rush_entry *call) {
+void rush_emit_borders(rush_emitter *e, const rush_ir_node *call) {
     const prim_pad_attrs *a = call->attrs;
     const rush_operand *x = a->transposed ? call->out : call->in, *y = a->transposed ? call->in : call->out,
                        out = room_for(e, call->out);
@@ -132,7 +132,7 @@ void rush_emit_borders(rush_emitter *e, const rush_entry *call) {
 
 // ---- Pooling
 
-void rush_emit_maxima(rush_emitter *e, const rush_entry *call) {
+void rush_emit_maxima(rush_emitter *e, const rush_ir_node *call) {
     const prim_max_pool_with_indices_attrs *a = call->attrs;
     const rush_operand *x = call->in, y = room_for(e, call->out), positions = room_for(e, call->out + 1);
     const char *from = input(e, x);
@@ -147,7 +147,7 @@ void rush_emit_maxima(rush_emitter *e, const rush_entry *call) {
     rush_c_copy(e, call->out[0], y), rush_c_copy(e, call->out[1], positions);
 }
 
-void rush_emit_spread_maxima(rush_emitter *e, const rush_entry *call) {
+void rush_emit_spread_maxima(rush_emitter *e, const rush_ir_node *call) {
     const rush_operand *out = call->out, x = room_for(e, out);
     const char *grad = input(e, &call->in[0]), *positions = input(e, &call->in[1]);
     RUSH_SAY(e, "rush_max_pool_args args = {%" PRId64 ", false, %s, %s, %s, %s};", out->shape[0] * out->shape[1],
@@ -161,7 +161,7 @@ static const char *table(rush_emitter *e, const void *values, int64_t count, rus
     return t ? rush_c_address(e, rush_c_constant(e, t)) : "";
 }
 
-void rush_emit_resampling(rush_emitter *e, const rush_entry *call) {
+void rush_emit_resampling(rush_emitter *e, const rush_ir_node *call) {
     const rush_dtype dtype = call->out->dtype;
     const rush_operand y = room_for(e, call->out);
     const char *x = input(e, call->in);
@@ -209,7 +209,7 @@ static void sum_blocks(rush_emitter *e, const rush_channel_norm_args *a, rush_dt
         3 * (a->channels + RUSH_WIDEST_VECTOR) * sizeof(double));
 }
 
-void rush_emit_moments(rush_emitter *e, const rush_entry *call) {
+void rush_emit_moments(rush_emitter *e, const rush_ir_node *call) {
     const rush_channel_norm_args a = describe(e, call->in, ((const batch_norm_stats_attrs *)call->attrs)->group);
     RUSH_SAY(e, "args.mean = %s, args.variance = %s;", rush_c_address(e, call->out[0]),
              rush_c_address(e, call->out[1]));
@@ -217,7 +217,7 @@ void rush_emit_moments(rush_emitter *e, const rush_entry *call) {
     run(e, norms, "channel_moments", call->in->dtype, a.channels / a.group, 0);
 }
 
-void rush_emit_channel_norm(rush_emitter *e, const rush_entry *call) {
+void rush_emit_channel_norm(rush_emitter *e, const rush_ir_node *call) {
     prim_batch_norm_attrs attrs;  // the backward op has the same
     memcpy(&attrs, call->attrs, sizeof attrs);
     const bool backward = call->op == &rush_op_batch_norm_backward;

@@ -66,7 +66,7 @@ static rush_operand usable_index(rush_emitter *e, rush_operand index, int64_t lo
 }
 
 // prim_index, prim_index_put and prim_index_add.
-void rush_emit_picking(rush_emitter *e, const rush_entry *call) {
+void rush_emit_picking(rush_emitter *e, const rush_ir_node *call) {
     prim_index_attrs a;  // all three have these attributes
     memcpy(&a, call->attrs, sizeof a);
     const bool takes = call->op == &rush_op_prim_index;
@@ -106,7 +106,7 @@ void rush_emit_picking(rush_emitter *e, const rush_entry *call) {
 }
 
 // gather and the three scatters.
-void rush_emit_gathering(rush_emitter *e, const rush_entry *call) {
+void rush_emit_gathering(rush_emitter *e, const rush_ir_node *call) {
     int64_t asked;  // the first attribute of all four
     memcpy(&asked, call->attrs, sizeof asked);
     const bool takes = call->op == &rush_op_gather;
@@ -130,7 +130,7 @@ void rush_emit_gathering(rush_emitter *e, const rush_entry *call) {
     print_move(e, &m);
 }
 
-void rush_emit_labels(rush_emitter *e, const rush_entry *call) {
+void rush_emit_labels(rush_emitter *e, const rush_ir_node *call) {
     const checked_labels_attrs *a = call->attrs;
     const rush_operand labels = rush_c_packed(e, call->in[0], RUSH_INT64);
     rush_c_check_indices(e, labels, 0, a->classes, a->ignore_index);

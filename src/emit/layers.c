@@ -4,17 +4,17 @@
 static int64_t last_size(const rush_operand *o) { return o->ndim ? o->shape[o->ndim - 1] : 1; }
 
 // The address of input k, packed in the result's dtype.
-static const char *input(rush_emitter *e, const rush_entry *call, int k) {
+static const char *input(rush_emitter *e, const rush_ir_node *call, int k) {
     return rush_c_address(e, rush_c_packed(e, call->in[k], call->out->dtype));
 }
-static const char *output(rush_emitter *e, const rush_entry *call, int k) { return rush_c_address(e, call->out[k]); }
-static const char *kernel(rush_emitter *e, const rush_entry *call, const char *header, const char *function) {
+static const char *output(rush_emitter *e, const rush_ir_node *call, int k) { return rush_c_address(e, call->out[k]); }
+static const char *kernel(rush_emitter *e, const rush_ir_node *call, const char *header, const char *function) {
     return rush_c_kernel(e, header, function, call->out->dtype);
 }
 
 // ---- Rows. Packing an input prints lines of its own, so that comes before the line that uses it.
 
-void rush_emit_softmax(rush_emitter *e, const rush_entry *call) {
+void rush_emit_softmax(rush_emitter *e, const rush_ir_node *call) {
     const bool backward = call->op == &rush_op_softmax_backward;
     const bool log =
         backward ? ((const softmax_backward_attrs *)call->attrs)->log : ((const prim_softmax_attrs *)call->attrs)->log;
@@ -26,7 +26,7 @@ void rush_emit_softmax(rush_emitter *e, const rush_entry *call) {
              inputs, call->out->numel / width, width, log);
 }
 
-void rush_emit_norm(rush_emitter *e, const rush_entry *call) {
+void rush_emit_norm(rush_emitter *e, const rush_ir_node *call) {
     const char *x = input(e, call, 0), *weight = input(e, call, 1), *bias = input(e, call, 2);
     RUSH_SAY(e, "%s(&(rush_norm_rows){%" PRId64 ", %s, %s, %s, %s,",
              kernel(e, call, "kernels/nn/layer_norm.h", "layer_norm"), last_size(call->in),
@@ -35,7 +35,7 @@ void rush_emit_norm(rush_emitter *e, const rush_entry *call) {
              call->out[1].numel);
 }
 
-void rush_emit_norm_backward(rush_emitter *e, const rush_entry *call) {
+void rush_emit_norm_backward(rush_emitter *e, const rush_ir_node *call) {
     enum { GROUP_ROWS = 64 };
     const char *in[5];
     for (int k = 0; k < 5; k++) in[k] = input(e, call, k);
@@ -56,7 +56,7 @@ void rush_emit_norm_backward(rush_emitter *e, const rush_entry *call) {
                  rush_c_address(e, totals), k * bytes, bytes);
 }
 
-void rush_emit_losses(rush_emitter *e, const rush_entry *call) {
+void rush_emit_losses(rush_emitter *e, const rush_ir_node *call) {
     const bool backward = call->op == &rush_op_cross_entropy_backward;
     int64_t ignored;  // the only attribute of both
     memcpy(&ignored, call->attrs, sizeof ignored);
@@ -73,7 +73,7 @@ void rush_emit_losses(rush_emitter *e, const rush_entry *call) {
 
 // ---- Attention
 
-void rush_emit_attention(rush_emitter *e, const rush_entry *call) {
+void rush_emit_attention(rush_emitter *e, const rush_ir_node *call) {
     // The operands of flash_attention_backward, of which attend's are the first six.
     static const char *const fields[] = {"q",       "k",        "v",      "bias",   "out",
                                          "scaling", "grad_out", "grad_q", "grad_k", "grad_v"};
@@ -111,7 +111,7 @@ void rush_emit_attention(rush_emitter *e, const rush_entry *call) {
 
 // ---- The optimizer's update, for the state that step.c makes
 
-void rush_emit_update(rush_emitter *e, const rush_entry *call) {
+void rush_emit_update(rush_emitter *e, const rush_ir_node *call) {
     enum { PARAMETER, GRAD, STATE, STEP = STATE + RUSH_UPDATE_ARRAYS, PRODUCT, OPTIONS };
     const optimizer_step_attrs *a = call->attrs;
     const rush_operand *p = &call->in[PARAMETER];

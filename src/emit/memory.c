@@ -1,11 +1,11 @@
 // Where emitted code keeps things. In a stage, `a` is the arguments and `w` the workspace:
 //
-//     [ the plan's arena | other slots that last one call | one stage's scratch ]
+//     [ the plan's arena | other buffers that last one call | one stage's scratch ]
 //
 // State and constants are static arrays, and those that nothing writes are const.
 #include "emit/emit.h"
 
-enum { SCRATCH = -1, FIRST_CONSTANT = -2 };  // in place of a slot's index; constants count down
+enum { SCRATCH = -1, FIRST_CONSTANT = -2 };  // in place of a buffer's index; constants count down
 
 // ---- Arrays
 
@@ -25,11 +25,11 @@ static void define_array(rush_emitter *e, const char *qualifiers, const char *na
     RUSH_PUT(&e->data, "%s};\n", used ? "\n" : "0");
 }
 
-static rush_dtype dtype_of_slot(const rush_plan *plan, int slot) {
-    for (const rush_entry *entry = plan->entries; entry < plan->entries + plan->n_entries; entry++) {
-        for (int k = 0; !entry->dead && k < entry->n_in + entry->n_out; k++) {
-            if (entry->in[k].kind == RUSH_SLOT && entry->in[k].index == slot)
-                return rush_real_dtype(entry->in[k].dtype);
+static rush_dtype dtype_of_buffer(const rush_plan *plan, int buffer) {
+    for (const rush_ir_node *node = plan->nodes; node < plan->nodes + plan->n_nodes; node++) {
+        for (int k = 0; !node->dead && k < node->n_in + node->n_out; k++) {
+            if (node->in[k].kind == RUSH_IN_BUFFER && node->in[k].index == buffer)
+                return rush_real_dtype(node->in[k].dtype);
         }
     }
     return RUSH_AUTO;
@@ -50,7 +50,8 @@ static const char *define_state(rush_emitter *e, const rush_step_state *state, b
     return name;
 }
 
-static const char *define_lasting(rush_emitter *e, const rush_slot_source *source, const char *name, rush_dtype dtype) {
+static const char *define_persistent(rush_emitter *e, const rush_recorded_buffer *source, const char *name,
+                                     rush_dtype dtype) {
     const rush_emitted_step *s = e->step;
     for (const rush_step_state *state = s->states; state < s->states + s->n_states; state++) {
         if (state->copy->storage == source->storage) return define_state(e, state, source->written);
@@ -63,7 +64,7 @@ static const char *define_lasting(rush_emitter *e, const rush_slot_source *sourc
     return name;
 }
 
-// ---- Slots
+// ---- Buffers
 
 static int64_t take_room(rush_emitter *e, int64_t bytes) {
     int64_t start = e->scratch_end;
@@ -72,32 +73,33 @@ static int64_t take_room(rush_emitter *e, int64_t bytes) {
     return start;
 }
 
-static const char *place_slot(rush_emitter *e, int i) {
-    const rush_slot_source *source = &e->step->recording->slots[i];
-    if (e->plan->slots[i].tight_place >= 0) return rush_c_format("w + %" PRId64, e->plan->slots[i].tight_place);
+static const char *place_buffer(rush_emitter *e, int i) {
+    const rush_recorded_buffer *source = &e->step->recording->buffers[i];
+    if (e->plan->buffers[i].tight_arena_offset >= 0)
+        return rush_c_format("w + %" PRId64, e->plan->buffers[i].tight_arena_offset);
     if (source->kind == RUSH_TEMPORARY) return "w";  // fused away
     if (source->kind == RUSH_ARGUMENT) {
         e->writes[source->argument] |= source->written;
         return rush_c_format("a[%d] + %" PRId64, source->argument, source->base);
     }
     const char *name = rush_c_format("slot_%d", i);
-    const rush_dtype dtype = dtype_of_slot(e->plan, i);
+    const rush_dtype dtype = dtype_of_buffer(e->plan, i);
     if (!dtype) return "w";
-    if (source->kind == RUSH_LASTING) name = define_lasting(e, source, name, dtype);
+    if (source->kind == RUSH_PERSISTENT) name = define_persistent(e, source, name, dtype);
     else if (source->first_values) define_array(e, "static const ", name, dtype, source->first_values, source->bytes);
-    if (source->kind == RUSH_LASTING || (source->first_values && !source->written))
+    if (source->kind == RUSH_PERSISTENT || (source->first_values && !source->written))
         return rush_c_format("(char *)%s + %" PRId64, name, source->base);
     int64_t start = take_room(e, source->bytes);
     if (source->first_values) RUSH_PUT(&e->body, "    memcpy(w + %" PRId64 ", %s, %zu);\n", start, name, source->bytes);
     return rush_c_format("w + %" PRId64, start + source->base);
 }
 
-void rush_place_slots(rush_emitter *e) {
-    e->bases = rush_scratch(e->plan->n_slots, sizeof *e->bases);
+void rush_place_buffers(rush_emitter *e) {
+    e->bases = rush_scratch(e->plan->n_buffers, sizeof *e->bases);
     if (!(e->writes = rush_scratch(e->step->n_arguments, sizeof *e->writes))) return;
     for (int i = 0; i < e->step->n_arguments; i++) e->writes[i] = e->step->arguments[i].is_result;
     take_room(e, e->plan->tight_arena_bytes);
-    for (int i = 0; i < e->plan->n_slots && !rush_pending(); i++) e->bases[i] = place_slot(e, i);
+    for (int i = 0; i < e->plan->n_buffers && !rush_pending(); i++) e->bases[i] = place_buffer(e, i);
     e->scratch_start = e->scratch_end;
 }
 
@@ -112,7 +114,7 @@ static int define_constant(rush_emitter *e, rush_dtype dtype, const void *values
 const char *rush_c_address(rush_emitter *e, rush_operand o) {
     assert(o.kind != RUSH_NUMBER);  // a recording has its numbers in the key
     if (o.kind == RUSH_CONSTANT) o.index = define_constant(e, o.dtype, &o.offset, 1), o.offset = 0;
-    else if (o.kind != RUSH_SLOT) return "NULL";
+    else if (o.kind != RUSH_IN_BUFFER) return "NULL";
     const char *base = o.index >= 0         ? e->bases[o.index]
                        : o.index == SCRATCH ? "w"
                                             : rush_c_format("(char *)constant_%d", FIRST_CONSTANT - o.index);
@@ -131,7 +133,7 @@ rush_operand rush_c_relayout(rush_operand o, rush_ints shape, const int64_t *str
 }
 
 rush_operand rush_c_scratch(rush_emitter *e, rush_dtype dtype, rush_ints shape, const int64_t *strides) {
-    rush_operand o = rush_c_relayout((rush_operand){RUSH_SLOT, dtype, SCRATCH}, shape, strides);
+    rush_operand o = rush_c_relayout((rush_operand){RUSH_IN_BUFFER, dtype, SCRATCH}, shape, strides);
     o.offset = take_room(e, o.numel * rush_dtypes[dtype].size);
     return o;
 }
@@ -139,6 +141,6 @@ rush_operand rush_c_scratch(rush_emitter *e, rush_dtype dtype, rush_ints shape, 
 const char *rush_c_room(rush_emitter *e, int64_t bytes) { return rush_c_format("w + %" PRId64, take_room(e, bytes)); }
 
 rush_operand rush_c_constant(rush_emitter *e, rush_tensor *t) {
-    rush_operand o = {RUSH_SLOT, t->dtype, define_constant(e, t->dtype, rush_read(t), t->numel)};
+    rush_operand o = {RUSH_IN_BUFFER, t->dtype, define_constant(e, t->dtype, rush_read(t), t->numel)};
     return rush_c_relayout(o, rush_shape_of(t), NULL);
 }

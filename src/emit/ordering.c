@@ -4,7 +4,7 @@
 static const char sorting[] = "kernels/reduction/sort.h";
 
 // Starts a loop, which the caller ends, in which `row` is each row of the first input and `out` is its results.
-static rush_operand start_rows(rush_emitter *e, const rush_entry *call, int64_t *length) {
+static rush_operand start_rows(rush_emitter *e, const rush_ir_node *call, int64_t *length) {
     const rush_operand *first = call->in, in = rush_c_packed(e, *first, rush_dtypes[first->dtype].compute);
     const int64_t rows = rush_product(first->shape, first->ndim - 1);
     *length = first->ndim ? first->shape[first->ndim - 1] : 1;
@@ -18,7 +18,7 @@ static rush_operand start_rows(rush_emitter *e, const rush_entry *call, int64_t 
 
 static const char *spare(rush_emitter *e, int64_t length) { return rush_c_room(e, 4 * length * sizeof(int64_t)); }
 
-void rush_emit_extreme_position(rush_emitter *e, const rush_entry *call) {
+void rush_emit_extreme_position(rush_emitter *e, const rush_ir_node *call) {
     int64_t length;
     const rush_dtype dtype = start_rows(e, call, &length).dtype;
     RUSH_SAY(e, "    *out = %s(%d, row, %" PRId64 ");\n    }",
@@ -26,14 +26,14 @@ void rush_emit_extreme_position(rush_emitter *e, const rush_entry *call) {
              ((const argminmax_attrs *)call->attrs)->largest ? RUSH_MAXIMUM : RUSH_MINIMUM, length);
 }
 
-void rush_emit_order(rush_emitter *e, const rush_entry *call) {
+void rush_emit_order(rush_emitter *e, const rush_ir_node *call) {
     int64_t length;
     const rush_dtype dtype = start_rows(e, call, &length).dtype;
     RUSH_SAY(e, "    %s(out, (void *)(%s), row, %" PRId64 ", %d);\n    }", rush_c_kernel(e, sorting, "argsort", dtype),
              spare(e, length), length, ((const prim_argsort_attrs *)call->attrs)->descending);
 }
 
-void rush_emit_ranks(rush_emitter *e, const rush_entry *call) {
+void rush_emit_ranks(rush_emitter *e, const rush_ir_node *call) {
     const prim_topk_attrs *a = call->attrs;
     int64_t length;
     const rush_dtype dtype = start_rows(e, call, &length).dtype;
@@ -42,7 +42,7 @@ void rush_emit_ranks(rush_emitter *e, const rush_entry *call) {
              a->descending);
 }
 
-void rush_emit_search(rush_emitter *e, const rush_entry *call) {
+void rush_emit_search(rush_emitter *e, const rush_ir_node *call) {
     const rush_operand values = rush_c_packed(e, call->in[1], rush_dtypes[call->in->dtype].compute);
     const int64_t count = values.numel / rush_product(call->in->shape, call->in->ndim - 1);
     int64_t length;

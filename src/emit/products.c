@@ -19,9 +19,9 @@ void rush_c_multiply(rush_emitter *e, rush_dtype dtype, rush_gemm g, const char 
 
 static const char *address_if_any(rush_emitter *e, rush_operand o) { return o.kind ? rush_c_address(e, o) : NULL; }
 
-void rush_print_product(rush_emitter *e, const rush_entry *call, const rush_group *epilogue) {
+void rush_print_product(rush_emitter *e, const rush_ir_node *call, const rush_fusion_group *epilogue) {
     const char *c = rush_c_address(e, *call->out);
-    if (epilogue && !epilogue->tiling.n_ports) epilogue = NULL;
+    if (epilogue && !epilogue->tiling.n_accesses) epilogue = NULL;
     if (epilogue) {
         rush_c_tile_job(e, epilogue, NULL);
         RUSH_SAY(e, "const epilogue_job epilogue = {&job, %s, %s};", c, rush_c_tile_scratch(e, &epilogue->tiling));
@@ -31,7 +31,7 @@ void rush_print_product(rush_emitter *e, const rush_entry *call, const rush_grou
                     epilogue ? "run_epilogue, &epilogue" : NULL);
 }
 
-void rush_emit_affine(rush_emitter *e, const rush_entry *call) {
+void rush_emit_affine(rush_emitter *e, const rush_ir_node *call) {
     const rush_dtype dtype = call->out->dtype;
     const rush_operand x = rush_c_packed(e, call->in[0], dtype), weight = call->in[1],
                        bias = rush_c_packed(e, call->in[2], dtype);
@@ -57,7 +57,7 @@ static rush_matrix last_two_strides(const rush_operand *o) {
     return (rush_matrix){NULL, o->strides[o->ndim - 2], o->strides[o->ndim - 1]};
 }
 
-void rush_emit_matrix_product(rush_emitter *e, const rush_entry *call) {
+void rush_emit_matrix_product(rush_emitter *e, const rush_ir_node *call) {
     const rush_operand *a = &call->in[0], *b = &call->in[1], *out = call->out;
     const int64_t m = out->shape[out->ndim - 2], n = out->shape[out->ndim - 1];
     RUSH_SAY(e, "static const int64_t batch[] = %s;", rush_c_ints(out->shape, out->ndim - 2));

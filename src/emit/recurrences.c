@@ -9,7 +9,7 @@ static void set(rush_emitter *e, const char *field, rush_operand o) {
     RUSH_SAY(e, "args.%s = %s;", field, address);
 }
 
-static rush_recurrence describe(rush_emitter *e, const rush_entry *call, const rush_operand *in, bool backward) {
+static rush_recurrence describe(rush_emitter *e, const rush_ir_node *call, const rush_operand *in, bool backward) {
     rnn_layer_attrs attrs;  // the backward op has the same
     memcpy(&attrs, call->attrs, sizeof attrs);
     const rush_recurrence a = {attrs.cell, attrs.reverse, in[DRIVE].shape[0], in[INITIAL].shape[1],
@@ -30,14 +30,14 @@ static void run_steps(rush_emitter *e, rush_dtype dtype, bool backward) {
              rush_c_room(e, RUSH_GEMM_SCRATCH + 4 * RUSH_RECURRENT_ROWS * WIDEST_PANEL));
 }
 
-void rush_emit_recurrence(rush_emitter *e, const rush_entry *call) {
+void rush_emit_recurrence(rush_emitter *e, const rush_ir_node *call) {
     describe(e, call, call->in, false);
     set(e, "drive", call->in[DRIVE]), set(e, "bias", call->in[BIAS]);
     set(e, "states", call->out[0]), set(e, "gates", call->out[1]);
     run_steps(e, call->out->dtype, false);
 }
 
-void rush_emit_recurrence_backward(rush_emitter *e, const rush_entry *call) {
+void rush_emit_recurrence_backward(rush_emitter *e, const rush_ir_node *call) {
     const rush_operand *in = call->in + 1, *out = call->out;
     const rush_dtype dtype = out->dtype;
     const rush_recurrence a = describe(e, call, in, true);

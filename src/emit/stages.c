@@ -37,7 +37,7 @@ void rush_c_reduce(rush_emitter *e, rush_reducer how, rush_operand out, rush_ope
 // ---- Groups
 
 // Groups that differ only in their sizes share a loop.
-static const char *loop_of(rush_emitter *e, const rush_group *g) {
+static const char *loop_of(rush_emitter *e, const rush_fusion_group *g) {
     rush_section *s = section_for(e, g->tiling.compute);
     rush_buffer text = {0};
     rush_print_loop(&text, g);
@@ -50,19 +50,19 @@ static const char *loop_of(rush_emitter *e, const rush_group *g) {
 }
 
 static void print_tiling(rush_emitter *e, const rush_tiling *t) {
-    RUSH_SAY(e, "static const rush_port ports[] = {");
-    for (const rush_port *p = t->ports; p < t->ports + t->n_ports; p++)
+    RUSH_SAY(e, "static const rush_access accesses[] = {");
+    for (const rush_access *p = t->accesses; p < t->accesses + t->n_accesses; p++)
         RUSH_SAY(e, "    {%d, %d, %d, %" PRId64 ", %s, %d},", p->mode, p->dtype, p->reducer, p->size,
                  rush_c_ints(p->strides, t->ndim), p->twin);
     RUSH_SAY(e, "};");
     RUSH_SAY(e,
              "static const rush_tiling tiling = {%d, %d, %d, %d, %d, %s, %" PRId64 ", %" PRId64 ", %" PRId64
-             ", %" PRId64 ", %" PRId64 ", ports};",
-             t->compute, t->size, t->ndim, t->n_ports, t->joins_rows, rush_c_ints(t->shape, t->ndim), t->tile_columns,
-             t->tile_rows, t->across, t->down, t->tiles);
+             ", %" PRId64 ", %" PRId64 ", accesses};",
+             t->compute, t->size, t->ndim, t->n_accesses, t->joins_rows, rush_c_ints(t->shape, t->ndim),
+             t->tile_columns, t->tile_rows, t->across, t->down, t->tiles);
 }
 
-static void print_scalars(rush_emitter *e, const rush_group *g) {
+static void print_scalars(rush_emitter *e, const rush_fusion_group *g) {
     const rush_dtype compute = g->tiling.compute;
     RUSH_SAY(e, "%s scalars[%d];", rush_c_type(compute), g->n_scalars);
     for (int i = 0; i < g->n_scalars; i++) {
@@ -83,38 +83,39 @@ static void print_scalars(rush_emitter *e, const rush_group *g) {
     }
 }
 
-void rush_c_tile_job(rush_emitter *e, const rush_group *g, const rush_operand *targets) {
+void rush_c_tile_job(rush_emitter *e, const rush_fusion_group *g, const rush_operand *targets) {
     const rush_tiling *t = &g->tiling;
     print_tiling(e, t);
     if (g->n_scalars) print_scalars(e, g);
     RUSH_SAY(e, "char *const bases[] = {");
-    for (int k = 0; k < t->n_ports; k++)
-        RUSH_SAY(e, "    %s,", rush_c_address(e, targets ? targets[k] : g->bindings[k].operand));
+    for (int k = 0; k < t->n_accesses; k++)
+        RUSH_SAY(e, "    %s,", rush_c_address(e, targets ? targets[k] : g->memrefs[k].operand));
     RUSH_SAY(e, "};");
     RUSH_SAY(e, "const rush_tile_job job = {&tiling, %s, %s, NULL, %s, bases};", rush_c_kernels(e, t->compute),
              loop_of(e, g), g->n_scalars ? "scalars" : "NULL");
 }
 
 const char *rush_c_tile_scratch(rush_emitter *e, const rush_tiling *t) {
-    int64_t bytes = rush_port_table_bytes(t->n_ports);
-    for (int k = 0; k < t->n_ports; k++) bytes += rush_is_staged(&t->ports[k]) ? rush_block_bytes(t) : 0;
+    int64_t bytes = rush_access_table_bytes(t->n_accesses);
+    for (int k = 0; k < t->n_accesses; k++) bytes += rush_uses_scratch(&t->accesses[k]) ? rush_block_bytes(t) : 0;
     return rush_c_room(e, bytes);
 }
 
-static void print_group(rush_emitter *e, const rush_group *g) {
+static void print_group(rush_emitter *e, const rush_fusion_group *g) {
     const rush_tiling *t = &g->tiling;
-    rush_operand *targets = t->n_ports ? rush_scratch(t->n_ports, sizeof *targets) : NULL;
+    rush_operand *targets = t->n_accesses ? rush_scratch(t->n_accesses, sizeof *targets) : NULL;
     if (!targets) return;
-    for (int k = 0; k < t->n_ports; k++) {
-        const rush_binding *b = &g->bindings[k];
+    for (int k = 0; k < t->n_accesses; k++) {
+        const rush_memref *b = &g->memrefs[k];
         targets[k] =
             b->pieces > 1 ? rush_c_scratch(e, t->compute, RUSH_INTS(b->outer, b->pieces, b->inner), NULL) : b->operand;
     }
     rush_c_tile_job(e, g, targets);
     RUSH_SAY(e, "run_tiles(&job, %s);", rush_c_tile_scratch(e, t));
-    for (int k = g->n_loads; k < t->n_ports; k++) {
-        const rush_binding *b = &g->bindings[k];
-        if (b->pieces > 1) rush_c_reduce(e, t->ports[k].reducer, b->operand, targets[k], b->outer, b->pieces, b->inner);
+    for (int k = g->n_loads; k < t->n_accesses; k++) {
+        const rush_memref *b = &g->memrefs[k];
+        if (b->pieces > 1)
+            rush_c_reduce(e, t->accesses[k].reducer, b->operand, targets[k], b->outer, b->pieces, b->inner);
     }
 }
 
@@ -128,7 +129,7 @@ typedef struct {
     int64_t shape[RUSH_MAX_DIMS], strides[SIDES][RUSH_MAX_DIMS];
 } walk;
 
-static void find_walk(walk *w, const rush_binding *sides) {
+static void find_walk(walk *w, const rush_memref *sides) {
     const rush_operand *out = &sides[w->count - 1].operand;
     int order[RUSH_MAX_DIMS];
     rush_order_by_stride(order, (rush_ints){out->strides, out->ndim});
@@ -149,7 +150,7 @@ static void find_walk(walk *w, const rush_binding *sides) {
     }
 }
 
-static void tile_walk(rush_tiling *t, rush_port *ports, const walk *w, const rush_binding *sides) {
+static void tile_walk(rush_tiling *t, rush_access *accesses, const walk *w, const rush_memref *sides) {
     t->ndim = (int)rush_smaller(w->ndim, RUSH_TILE_DIMS), t->joins_rows = true;
     memcpy(t->shape, w->shape, t->ndim * sizeof *t->shape);
     for (int k = 0; k < w->count; k++) {
@@ -157,11 +158,11 @@ static void tile_walk(rush_tiling *t, rush_port *ports, const walk *w, const rus
         const int64_t *strides = w->strides[k];
         const bool packed = t->shape[1] == 1 || strides[1] == t->shape[0];
         const bool direct = dtype == t->compute && strides[0] == 1 && (packed || t->shape[0] >= SHORT_ROW);
-        ports[k] = (rush_port){direct             ? RUSH_DIRECT
-                               : k < w->count - 1 ? RUSH_GATHERED
-                                                  : RUSH_SCATTERED,
-                               dtype, .size = rush_dtypes[dtype].size};
-        memcpy(ports[k].strides, strides, t->ndim * sizeof *strides);
+        accesses[k] = (rush_access){direct             ? RUSH_DIRECT
+                                    : k < w->count - 1 ? RUSH_GATHERED
+                                                       : RUSH_SCATTERED,
+                                    dtype, .size = rush_dtypes[dtype].size};
+        memcpy(accesses[k].strides, strides, t->ndim * sizeof *strides);
         t->joins_rows &= packed || !direct;
     }
     t->tile_columns = rush_smaller(t->shape[0], BLOCK),
@@ -174,24 +175,24 @@ void rush_c_map(rush_emitter *e, const rush_op *op, rush_dtype compute, rush_ope
                 int count) {
     if (rush_pending() || !out.numel) return;
     rush_operand scalars[SIDES];
-    rush_binding sides[SIDES];
-    rush_port ports[SIDES];
+    rush_memref sides[SIDES];
+    rush_access accesses[SIDES];
     rush_instruction instruction = {op, count};
-    rush_group g = {{compute, rush_dtypes[compute].size, .ports = ports},
-                    .n_instructions = 1,
-                    .scalars = scalars,
-                    .bindings = sides,
-                    .instructions = &instruction};
+    rush_fusion_group g = {{compute, rush_dtypes[compute].size, .accesses = accesses},
+                           .n_instructions = 1,
+                           .scalars = scalars,
+                           .memrefs = sides,
+                           .instructions = &instruction};
     for (int k = 0; k < count; k++) {
         if (in[k].numel == 1) instruction.in[k] = g.n_scalars, scalars[g.n_scalars++] = in[k];
     }
     for (int k = 0; k < count; k++) {
-        if (in[k].numel != 1) instruction.in[k] = g.n_scalars + g.n_loads, sides[g.n_loads++] = (rush_binding){in[k]};
+        if (in[k].numel != 1) instruction.in[k] = g.n_scalars + g.n_loads, sides[g.n_loads++] = (rush_memref){in[k]};
     }
-    sides[g.n_loads] = (rush_binding){out, count};
-    walk w = {.count = g.tiling.n_ports = g.n_loads + 1};
+    sides[g.n_loads] = (rush_memref){out, count};
+    walk w = {.count = g.tiling.n_accesses = g.n_loads + 1};
     find_walk(&w, sides);
-    tile_walk(&g.tiling, ports, &w, sides);
+    tile_walk(&g.tiling, accesses, &w, sides);
 
     // Dimensions beyond a tiling's are a loop around it.
     RUSH_SAY(e, "for (int64_t i = 0; i < %" PRId64 "; i++) {",
@@ -203,7 +204,7 @@ void rush_c_map(rush_emitter *e, const rush_op *op, rush_dtype compute, rush_ope
         RUSH_SAY(e, "char *const moved[] = {");
         for (int k = 0; k < w.count; k++)
             RUSH_SAY(e, "    bases[%d] + %" PRId64 " * offset_at(i, %d, (const int64_t[])%s, (const int64_t[])%s),", k,
-                     ports[k].size, w.ndim - RUSH_TILE_DIMS,
+                     accesses[k].size, w.ndim - RUSH_TILE_DIMS,
                      rush_c_ints(w.shape + RUSH_TILE_DIMS, w.ndim - RUSH_TILE_DIMS),
                      rush_c_ints(w.strides[k] + RUSH_TILE_DIMS, w.ndim - RUSH_TILE_DIMS));
         RUSH_SAY(e, "};");
@@ -214,7 +215,7 @@ void rush_c_map(rush_emitter *e, const rush_op *op, rush_dtype compute, rush_ope
 }
 
 static bool is_same_memory(rush_operand a, rush_operand b) {
-    return a.kind == RUSH_SLOT && b.kind == RUSH_SLOT && a.index == b.index && a.offset == b.offset &&
+    return a.kind == RUSH_IN_BUFFER && b.kind == RUSH_IN_BUFFER && a.index == b.index && a.offset == b.offset &&
            a.dtype == b.dtype && rush_same_ints(rush_operand_shape(&a), rush_operand_shape(&b)) &&
            rush_same_ints((rush_ints){a.strides, a.ndim}, (rush_ints){b.strides, b.ndim});
 }
@@ -240,11 +241,11 @@ void rush_print_stages(rush_emitter *e) {
         rush_scope scope = rush_open();
         e->scratch_end = e->scratch_start;
         RUSH_PUT(&e->stages, "\n//%s%s", s->call ? " " : "", s->call ? s->call->op->schema->name : "");
-        for (const rush_entry *entry = s->first; entry; entry = entry->next)
-            RUSH_PUT(&e->stages, " %s", entry->op->schema->name);
+        for (const rush_ir_node *node = s->first; node; node = node->next)
+            RUSH_PUT(&e->stages, " %s", node->op->schema->name);
         RUSH_PUT(&e->stages, "\nSTAGE int stage_%d(char *const *a, char *w) {\n", i);
         if (!s->call) print_group(e, s->group);
-        else if (s->call->form == RUSH_MULTIPLY) rush_print_product(e, s->call, s->group);
+        else if (s->call->kind == RUSH_IR_MATMUL) rush_print_product(e, s->call, s->group);
         else rush_print_call(e, s->call);
         RUSH_PUT(&e->stages, "    return 0;\n}\n");
         RUSH_PUT(&e->body, "    if (stage_%d(a, w)) return 1;\n", i);

@@ -42,17 +42,18 @@ static bool copy_program(rush_emitted_step *s, const rush_program *program) {
     rush_program_free(s->program);
     if (!(s->program = rush_decompose(program, false))) return false;
     int count;
-    rush_program_slot *slots = rush_program_slots(s->program, &count);
+    rush_placeholder *placeholders = rush_placeholders(s->program, &count);
     s->states = rush_scratch(count, sizeof *s->states), s->n_states = 0;
-    for (rush_program_slot *slot = slots; slot < slots + count && !rush_pending(); slot++) {
-        if (!RUSH_CHECK(!rush_is_complex(slot->dtype), RUSH_NOT_IMPLEMENTED,
-                        "can't emit C for '%s': its dtype, %s, is complex", slot->name,
-                        rush_dtypes[slot->dtype].name) ||
-            !slot->tensor)
+    for (rush_placeholder *placeholder = placeholders; placeholder < placeholders + count && !rush_pending();
+         placeholder++) {
+        if (!RUSH_CHECK(!rush_is_complex(placeholder->dtype), RUSH_NOT_IMPLEMENTED,
+                        "can't emit C for '%s': its dtype, %s, is complex", placeholder->name,
+                        rush_dtypes[placeholder->dtype].name) ||
+            !placeholder->tensor)
             continue;
-        rush_step_state state = {slot->name, slot->tensor, copy_state(s, slot->tensor)};
+        rush_step_state state = {placeholder->name, placeholder->tensor, copy_state(s, placeholder->tensor)};
         s->states[s->n_states++] = state;
-        slot->tensor = rush_keep_tensor(s->program, state.copy);
+        placeholder->tensor = rush_keep_tensor(s->program, state.copy);
     }
     return !rush_pending();
 }
@@ -69,7 +70,7 @@ static bool prepare(job *j, const rush_program *program, int value) {
     rush_emitted_step *s = j->step;
     if (!copy_program(s, program)) return false;
     int count;
-    const rush_program_slot *slots = rush_program_slots(s->program, &count);
+    const rush_placeholder *placeholders = rush_placeholders(s->program, &count);
     j->inputs = zeroed(count, sizeof *j->inputs), j->leaves = zeroed(count, sizeof *j->leaves);
     j->leaf_names = zeroed(count, sizeof *j->leaf_names), j->n_leaves = 0;
     for (int i = 0; i < program->n_inputs && !rush_pending(); i++) {
@@ -79,8 +80,8 @@ static bool prepare(job *j, const rush_program *program, int value) {
             add_leaf(j, rush_set_requires_grad(t, true), rush_program_input_name(program, i));
     }
     for (int i = 0; i < count && !rush_pending(); i++) {
-        if (slots[i].kind == RUSH_PARAMETER_SLOT && rush_requires_grad(slots[i].tensor))
-            add_leaf(j, slots[i].tensor, slots[i].name);
+        if (placeholders[i].kind == RUSH_PARAMETER_PLACEHOLDER && rush_requires_grad(placeholders[i].tensor))
+            add_leaf(j, placeholders[i].tensor, placeholders[i].name);
     }
     return !rush_pending();
 }
@@ -91,12 +92,12 @@ static bool prepare(job *j, const rush_program *program, int value) {
 static rush_list run_model(const job *j) {
     rush_program *p = j->step->program;
     int count, n = 0;
-    const rush_program_slot *slots = rush_program_slots(p, &count);
+    const rush_placeholder *placeholders = rush_placeholders(p, &count);
     rush_tensor **inputs = rush_scratch(p->n_inputs, sizeof *inputs);
     for (int i = 0; inputs && i < count; i++) {
-        if (slots[i].kind != RUSH_INPUT_SLOT) continue;
+        if (placeholders[i].kind != RUSH_INPUT_PLACEHOLDER) continue;
         rush_tensor *t = j->inputs[n];
-        inputs[n++] = rush_requires_grad(t) && !slots[i].requires_grad ? rush_clone(t) : t;
+        inputs[n++] = rush_requires_grad(t) && !placeholders[i].requires_grad ? rush_clone(t) : t;
     }
     return rush_run_program(p, (rush_list){inputs, p->n_inputs});
 }

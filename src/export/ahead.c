@@ -11,10 +11,10 @@
 
 static rush_tensor *add_input(rush_capture *c, const char *name, rush_tensor *t) {
     rush_program *p = c->frame.program;
-    rush_program_slot *slot = t ? rush_add_slot(p, RUSH_INPUT_SLOT, name, t) : NULL;
-    if (!slot) return NULL;
-    slot->strides = (int64_t *)rush_keep_ints(p, rush_strides_of(t)).items, slot->requires_grad = false;
-    rush_trace_slot(c, slot, rush_alias(t));
+    rush_placeholder *placeholder = t ? rush_add_placeholder(p, RUSH_INPUT_PLACEHOLDER, name, t) : NULL;
+    if (!placeholder) return NULL;
+    placeholder->strides = (int64_t *)rush_keep_ints(p, rush_strides_of(t)).items, placeholder->requires_grad = false;
+    rush_trace_placeholder(c, placeholder, rush_alias(t));
     return t;
 }
 
@@ -25,16 +25,18 @@ static rush_tensor *dense_copy(rush_tensor *t, rush_memory_format format) {
 // Stand-ins for the parameters and buffers, and then the inputs.
 static rush_list add_inputs(rush_capture *c, const rush_program *p, rush_list inputs) {
     int count, n = 0, next = 0;
-    const rush_program_slot *slots = rush_program_slots(p, &count);
+    const rush_placeholder *placeholders = rush_placeholders(p, &count);
     rush_tensor **all = rush_new_items(count);
     for (int is_input = 0; is_input < 2; is_input++) {
         for (int i = 0; all && i < count; i++) {
-            if (is_input ? slots[i].kind != RUSH_INPUT_SLOT : slots[i].kind > RUSH_BUFFER_SLOT) continue;
-            rush_tensor *t = is_input ? rush_at(inputs, next++) : slots[i].tensor;
+            if (is_input ? placeholders[i].kind != RUSH_INPUT_PLACEHOLDER
+                         : placeholders[i].kind > RUSH_BUFFER_PLACEHOLDER)
+                continue;
+            rush_tensor *t = is_input ? rush_at(inputs, next++) : placeholders[i].tensor;
             if (!RUSH_CHECK(t && inputs.count == p->n_inputs, RUSH_TYPE_ERROR, "the Program takes %d inputs",
                             p->n_inputs))
                 return (rush_list){0};
-            all[n++] = add_input(c, slots[i].name, rush_stand_in_for(t, true));
+            all[n++] = add_input(c, placeholders[i].name, rush_stand_in_for(t, true));
         }
     }
     return rush_list_of(all, n);
@@ -72,7 +74,7 @@ static rush_list record_backward(rush_capture *c, rush_list all, rush_list leave
 typedef struct {
     const rush_program *joint;
     const rush_statement *middle;  // the first of backward
-    int first_backward_value, n_primal_slots, n_outputs;
+    int first_backward_value, n_primal_placeholders, n_outputs;
     rush_tensor **examples;  // of each value
     bool *saved;
 } cut;
@@ -84,21 +86,22 @@ static void note_saved(int *value, void *context) {
 
 static rush_program *new_half(const cut *k, int *map, bool is_forward) {
     int count;
-    const rush_program_slot *slots = rush_program_slots(k->joint, &count);
+    const rush_placeholder *placeholders = rush_placeholders(k->joint, &count);
     rush_program *half = rush_new_program();
     if (!half) return NULL;
     memset(map, -1, k->joint->n_values * sizeof *map);
     for (int value = 0; !is_forward && value < k->first_backward_value; value++) {
         char name[32];
         snprintf(name, sizeof name, "saved_%d", half->n_inputs);
-        rush_program_slot *slot =
-            k->saved[value] ? rush_add_slot(half, RUSH_INPUT_SLOT, name, k->examples[value]) : NULL;
-        if (slot)
-            map[value] = slot->value,
-            slot->strides = (int64_t *)rush_keep_ints(half, rush_strides_of(k->examples[value])).items;
+        rush_placeholder *placeholder =
+            k->saved[value] ? rush_add_placeholder(half, RUSH_INPUT_PLACEHOLDER, name, k->examples[value]) : NULL;
+        if (placeholder)
+            map[value] = placeholder->value,
+            placeholder->strides = (int64_t *)rush_keep_ints(half, rush_strides_of(k->examples[value])).items;
     }
     for (int i = 0; i < count; i++) {
-        if (slots[i].value < k->first_backward_value ? is_forward : !is_forward) rush_copy_slot(half, &slots[i], map);
+        if (placeholders[i].value < k->first_backward_value ? is_forward : !is_forward)
+            rush_copy_placeholder(half, &placeholders[i], map);
     }
     rush_statement **end = &half->body.first;
     rush_copy_statements(half, &end, is_forward ? k->joint->body.first : k->middle, is_forward ? k->middle : NULL, map,

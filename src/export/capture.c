@@ -124,9 +124,9 @@ static int constant_for(rush_capture *c, rush_tensor *t) {
     rush_tensor *copy =
         rush_copy_data(rush_allocate(rush_new_in_format(values, RUSH_AUTO, RUSH_PRESERVE_FORMAT)), values);
     if (copy) copy->is_inference = false;
-    const rush_program_slot *slot = rush_add_slot(p, RUSH_CONSTANT_SLOT, name, copy);
+    const rush_placeholder *placeholder = rush_add_placeholder(p, RUSH_CONSTANT_PLACEHOLDER, name, copy);
     if (!rush_grow_frame(c)) return -1;
-    int value = slot->value;
+    int value = placeholder->value;
     bool is_made = t->storage->birth == c->era;
     define(c, value, is_made ? copy : t, (rush_value_facts){RUSH_FIXED, c->blocks[0].serial, true});
     if (!is_made) return value;
@@ -147,13 +147,13 @@ static bool lies_within(const rush_tensor *t, const rush_tensor *whole) {
            t->offset + rush_span(rush_shape_of(t), t->strides) <= whole->offset + whole->numel;
 }
 
-// Records the ops that show, of a slot, what t shows of its original. -1 if no slot holds all of t.
+// Records the ops that show, of a placeholder, what t shows of its original. -1 if no placeholder holds all of t.
 static int view_of_original(rush_capture *c, rush_tensor *t) {
     for (int value = 0; value < c->frame.program->n_values && c->frame.values[value]; value++) {
         const rush_tensor *whole = rush_facts_of(c, value)->original;
         if (!lies_within(t, whole)) continue;
-        rush_tensor *slot = rush_needs_grad(t) ? c->frame.values[value] : rush_detach(c->frame.values[value]);
-        rush_tensor *rest = rush_slice(rush_view(slot, RUSH_INTS(-1)), 0, t->offset - whole->offset, RUSH_NONE);
+        rush_tensor *placeholder = rush_needs_grad(t) ? c->frame.values[value] : rush_detach(c->frame.values[value]);
+        rush_tensor *rest = rush_slice(rush_view(placeholder, RUSH_INTS(-1)), 0, t->offset - whole->offset, RUSH_NONE);
         const rush_tensor *view = rush_as_strided(rest, rush_shape_of(t), rush_strides_of(t));
         return view ? find(c, view) : -1;
     }
@@ -377,19 +377,20 @@ bool rush_begin_capture(rush_capture *c, rush_program *p) {
     return true;
 }
 
-void rush_trace_slot(rush_capture *c, const rush_program_slot *slot, rush_tensor *stand_in) {
+void rush_trace_placeholder(rush_capture *c, const rush_placeholder *placeholder, rush_tensor *stand_in) {
     if (!rush_grow_frame(c)) return;
     bool varies = false;
-    for (int d = 0; d < slot->ndim; d++) varies |= slot->sizes[d].dim >= 0;
+    for (int d = 0; d < placeholder->ndim; d++) varies |= placeholder->sizes[d].dim >= 0;
     c->has_free_sizes |= varies;
-    define(c, slot->value, stand_in, (rush_value_facts){varies ? RUSH_BY_SIZES : RUSH_FIXED, c->blocks[0].serial});
+    define(c, placeholder->value, stand_in,
+           (rush_value_facts){varies ? RUSH_BY_SIZES : RUSH_FIXED, c->blocks[0].serial});
 }
 
-void rush_trace_original(rush_capture *c, const rush_program_slot *slot, rush_tensor *original) {
+void rush_trace_original(rush_capture *c, const rush_placeholder *placeholder, rush_tensor *original) {
     if (rush_pending()) return;
-    rush_facts_of(c, slot->value)->original = original;
-    remember(c, original, slot->value);
-    remember(c, original->storage, slot->value);
+    rush_facts_of(c, placeholder->value)->original = original;
+    remember(c, original, placeholder->value);
+    remember(c, original->storage, placeholder->value);
 }
 
 static rush_tensor *new_with_strides_of(const rush_tensor *t) {

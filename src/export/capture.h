@@ -21,7 +21,7 @@ typedef struct {
 typedef struct {
     rush_statement **end;
     int serial;
-    bool is_region;
+    bool is_mode_block;
     bool is_bare;  // a mode set without a block: it lasts until another is, or until the block around it ends
     bool setting;
 } rush_open_block;
@@ -44,12 +44,12 @@ typedef struct rush_capture {
 
 // ---- Starting and ending (capture.c)
 
-// The caller adds the Program's slots, and names each with rush_trace_slot.
+// The caller adds the Program's placeholders, and names each with rush_trace_placeholder.
 bool rush_begin_capture(rush_capture *c, rush_program *p);
-void rush_trace_slot(rush_capture *c, const rush_program_slot *slot, rush_tensor *stand_in);
+void rush_trace_placeholder(rush_capture *c, const rush_placeholder *placeholder, rush_tensor *stand_in);
 // The model may also reach a parameter or buffer where no stand-in was put, as through a plain object. It is then taken
-// for its slot, and another tensor over its memory for a view of the slot.
-void rush_trace_original(rush_capture *c, const rush_program_slot *slot, rush_tensor *original);
+// for its placeholder, and another tensor over its memory for a view of the placeholder.
+void rush_trace_original(rush_capture *c, const rush_placeholder *placeholder, rush_tensor *original);
 // A copy for the model to run on, made once the capture has begun. Unless it is `dense`, it has t's very strides.
 rush_tensor *rush_stand_in_for(rush_tensor *t, bool dense);
 // Whatever has happened, one of these must follow a beginning. The first also finishes the Program, with these outputs.
@@ -61,11 +61,11 @@ void rush_stop_capture(rush_capture *c);
 // Runs a construct, and records it if there is a capture.
 rush_list rush_perform(const rush_construct *construct, rush_construct_call call);
 // These need one.
-rush_list rush_capture_program(rush_program *p, rush_list tensors);  // one for each slot
+rush_list rush_capture_program(rush_program *p, rush_list tensors);  // one for each placeholder
 rush_list rush_capture_custom(const rush_custom *function, rush_list inputs, void *data);
 
-void rush_capture_region(const rush_construct *mode, bool setting);
-void rush_capture_end_of_region(void);
+void rush_capture_mode_block(const rush_construct *mode, bool setting);
+void rush_capture_end_of_mode_block(void);
 // Grad mode was set without a block: 0 or 1, or -1 to undo that. Returns the same for the setting before.
 int rush_capture_bare_mode(int setting);
 
@@ -86,7 +86,7 @@ rush_argument *rush_capture_arguments(rush_capture *c, rush_list tensors);
 // it.
 rush_list rush_define_values(rush_capture *c, int first, rush_list tensors, rush_dependence dependence);
 rush_statement *rush_new_statement(rush_capture *c, const rush_construct *construct, const rush_construct_call *call);
-bool rush_open_block_in(rush_capture *c, rush_block *b, bool is_region);
+bool rush_open_block_in(rush_capture *c, rush_block *b, bool is_mode_block);
 void rush_append_statement(rush_capture *c, rush_statement *s);
 // Appends the statement, runs it unless its `results` are given, and defines those.
 rush_list rush_complete_statement(rush_capture *c, rush_statement *s, const rush_list *results);

@@ -1,4 +1,5 @@
-// Recording the statements that have blocks: regions, transforms, control flow, custom functions and whole Programs.
+// Recording the statements that have blocks: mode blocks, transforms, control flow, custom functions and whole
+// Programs.
 //
 // A transform's function is recorded as the transform calls it. The bodies of the others are each recorded once, on
 // copies of their arguments, and the results then come from running the statement.
@@ -12,12 +13,12 @@ enum { MOST_RULES_IN_RULES = 3 };  // a backward may apply its own function, and
 
 // ---- Blocks
 
-bool rush_open_block_in(rush_capture *c, rush_block *b, bool is_region) {
+bool rush_open_block_in(rush_capture *c, rush_block *b, bool is_mode_block) {
     if (rush_pending() || !RUSH_REQUIRE(c->depth < RUSH_MOST_NESTING, "a Program's blocks can't nest more than %d deep",
                                         RUSH_MOST_NESTING))
         return false;
-    int serial = is_region ? c->blocks[c->depth].serial : ++c->serials;
-    c->blocks[++c->depth] = (rush_open_block){&b->first, serial, is_region};
+    int serial = is_mode_block ? c->blocks[c->depth].serial : ++c->serials;
+    c->blocks[++c->depth] = (rush_open_block){&b->first, serial, is_mode_block};
     return true;
 }
 
@@ -54,7 +55,7 @@ static rush_list stand_ins(rush_list tensors) {
 
 // ---- Modes
 
-static void open_region(const rush_construct *mode, bool setting, bool is_bare) {
+static void open_mode_block(const rush_construct *mode, bool setting, bool is_bare) {
     rush_capture *c = rush_thread.capture;
     rush_statement *s = rush_new_statement(c, mode, &(rush_construct_call){.options = RUSH_INTS(setting)});
     if (s) rush_append_statement(c, s);
@@ -62,19 +63,19 @@ static void open_region(const rush_construct *mode, bool setting, bool is_bare) 
         c->blocks[c->depth].is_bare = is_bare, c->blocks[c->depth].setting = setting;
 }
 
-void rush_capture_region(const rush_construct *mode, bool setting) { open_region(mode, setting, false); }
+void rush_capture_mode_block(const rush_construct *mode, bool setting) { open_mode_block(mode, setting, false); }
 
 int rush_capture_bare_mode(int setting) {
     rush_capture *c = rush_thread.capture;
     int before = c->blocks[c->depth].is_bare ? c->blocks[c->depth--].setting : -1;
-    if (setting >= 0) open_region(&rush_grad_mode_construct, setting, true);
+    if (setting >= 0) open_mode_block(&rush_grad_mode_construct, setting, true);
     return before;
 }
 
-void rush_capture_end_of_region(void) {
+void rush_capture_end_of_mode_block(void) {
     rush_capture *c = rush_thread.capture;
     rush_capture_bare_mode(-1);
-    if (RUSH_REQUIRE(c->blocks[c->depth].is_region,
+    if (RUSH_REQUIRE(c->blocks[c->depth].is_mode_block,
                      "export can't record the end of a grad mode that began outside (%s)", rush_locate().text))
         c->depth--;
 }
@@ -251,23 +252,24 @@ static rush_tensor *arithmetic(const char *how, rush_tensor *a, int64_t b) {
 }
 
 // What the inner Program would check of an input whose sizes are free in the outer one.
-static void guard_slot(const rush_program *p, const rush_program_slot *slot, rush_tensor *t, rush_tensor **bound) {
+static void guard_placeholder(const rush_program *p, const rush_placeholder *placeholder, rush_tensor *t,
+                              rush_tensor **bound) {
     int count;
-    for (int d = 0; d < slot->ndim && rush_dependence_of(t) == RUSH_BY_SIZES; d++) {
-        const rush_size_rule *rule = &slot->sizes[d];
+    for (int d = 0; d < placeholder->ndim && rush_dependence_of(t) == RUSH_BY_SIZES; d++) {
+        const rush_size_rule *rule = &placeholder->sizes[d];
         rush_tensor *size =
             rush_at(rush_perform(&rush_size_construct, (rush_construct_call){RUSH_LIST(t), RUSH_INTS(d)}), 0);
         if (rule->dim < 0) {
-            guard_size(size, "eq", rush_integer(rule->offset), slot->name);
+            guard_size(size, "eq", rush_integer(rule->offset), placeholder->name);
             continue;
         }
         const rush_free_dim *dim = &rush_program_dims(p, &count)[rule->dim];
         if (!bound[rule->dim])
             bound[rule->dim] = arithmetic("floordiv", arithmetic("sub", size, rule->offset), rule->scale);
         guard_size(size, "eq", arithmetic("add", arithmetic("mul", bound[rule->dim], rule->scale), rule->offset),
-                   slot->name);
-        guard_size(bound[rule->dim], "ge", rush_integer(dim->least), slot->name);
-        guard_size(bound[rule->dim], "le", rush_integer(dim->most), slot->name);
+                   placeholder->name);
+        guard_size(bound[rule->dim], "ge", rush_integer(dim->least), placeholder->name);
+        guard_size(bound[rule->dim], "le", rush_integer(dim->most), placeholder->name);
     }
 }
 
@@ -275,7 +277,7 @@ rush_list rush_capture_program(rush_program *p, rush_list tensors) {
     rush_capture *c = rush_thread.capture;
     rush_program *outer = c->frame.program;
     int count, n_dims;
-    const rush_program_slot *slots = rush_program_slots(p, &count);
+    const rush_placeholder *placeholders = rush_placeholders(p, &count);
     rush_program_dims(p, &n_dims);
     rush_tensor **bound = rush_new_items(n_dims);
     int *map = rush_scratch(p->n_values, sizeof *map);
@@ -283,7 +285,8 @@ rush_list rush_capture_program(rush_program *p, rush_list tensors) {
     if (!arguments) return (rush_list){0};
     memset(map, -1, p->n_values * sizeof *map);
     for (int i = 0; i < count; i++)
-        map[slots[i].value] = arguments[i].value, guard_slot(p, &slots[i], tensors.items[i], bound);
+        map[placeholders[i].value] = arguments[i].value,
+        guard_placeholder(p, &placeholders[i], tensors.items[i], bound);
 
     rush_block copy = {.n_results = p->body.n_results};
     rush_statement **start = c->blocks[c->depth].end;

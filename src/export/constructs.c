@@ -35,7 +35,7 @@ static rush_list grad_mode(const rush_construct_call *c) {
     rush_set_grad_enabled(before);
     return NOTHING;
 }
-CONSTRUCT(grad_mode, "wrap_with_set_grad_enabled", 0, 1, 1, grad_mode, .is_region = true);
+CONSTRUCT(grad_mode, "wrap_with_set_grad_enabled", 0, 1, 1, grad_mode, .is_mode_block = true);
 
 static rush_list inference_mode(const rush_construct_call *c) {
     bool on = c->options.items[0], grad_before = rush_set_grad_enabled(!on), before = rush_set_inference_mode(on);
@@ -43,7 +43,7 @@ static rush_list inference_mode(const rush_construct_call *c) {
     rush_set_grad_enabled(grad_before), rush_set_inference_mode(before);
     return NOTHING;
 }
-CONSTRUCT(inference_mode, "wrap_with_inference_mode", 0, 1, 1, inference_mode, .is_region = true);
+CONSTRUCT(inference_mode, "wrap_with_inference_mode", 0, 1, 1, inference_mode, .is_mode_block = true);
 
 // ---- Indexing. A key is four options for each item, and the tensors among them.
 

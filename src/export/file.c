@@ -3,7 +3,7 @@
 //   rushlight.format     "1", or "2" if there is a complex128 tensor: it is stored as its view_as_real
 //   rushlight.program    its text
 //   rushlight.notes      a binding's own, if any
-//   rushlight.checksum   of those two and of each tensor's bytes, in the order of the slots
+//   rushlight.checksum   of those two and of each tensor's bytes, in the order of the placeholders
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -22,10 +22,11 @@ static rush_short_text checksum(const rush_program *p, const char *text) {
     uint64_t sum =
         add_to_sum(add_to_sum(0, text, strlen(text)), p->host_notes, p->host_notes ? strlen(p->host_notes) : 0);
     int count;
-    for (const rush_program_slot *slot = rush_program_slots(p, &count); count-- && !rush_pending(); slot++) {
+    for (const rush_placeholder *placeholder = rush_placeholders(p, &count); count-- && !rush_pending();
+         placeholder++) {
         rush_scope scope = rush_open();
-        const rush_tensor *t = slot->tensor;
-        const void *data = t ? rush_packed_data(slot->tensor, t->dtype) : NULL;
+        const rush_tensor *t = placeholder->tensor;
+        const void *data = t ? rush_packed_data(placeholder->tensor, t->dtype) : NULL;
         if (data && !rush_pending()) sum = add_to_sum(sum, data, t->numel * rush_element_size(t));
         rush_leave(scope);
     }
@@ -46,15 +47,16 @@ static void fill(rush_archive *archive, const rush_program *p) {
     int count;
     rush_print_program(&text, p, true);
     const char *printed = rush_finish_text(&text, "");
-    for (const rush_program_slot *slot = rush_program_slots(p, &count); count--; slot++) {
-        if (!slot->tensor ||
-            !RUSH_REQUIRE(slot->tensor->dtype == slot->dtype &&
-                              rush_same_ints(rush_shape_of(slot->tensor), (rush_ints){slot->example, slot->ndim}),
-                          "'%s' has changed its dtype or shape since the export", slot->name))
+    for (const rush_placeholder *placeholder = rush_placeholders(p, &count); count--; placeholder++) {
+        if (!placeholder->tensor ||
+            !RUSH_REQUIRE(placeholder->tensor->dtype == placeholder->dtype &&
+                              rush_same_ints(rush_shape_of(placeholder->tensor),
+                                             (rush_ints){placeholder->example, placeholder->ndim}),
+                          "'%s' has changed its dtype or shape since the export", placeholder->name))
             continue;
-        const bool as_pairs = slot->dtype == RUSH_COMPLEX128;
+        const bool as_pairs = placeholder->dtype == RUSH_COMPLEX128;
         if (as_pairs) version = "2";
-        rush_archive_put(archive, slot->name, as_pairs ? pairs_of(slot->tensor) : slot->tensor);
+        rush_archive_put(archive, placeholder->name, as_pairs ? pairs_of(placeholder->tensor) : placeholder->tensor);
     }
     rush_archive_put_metadata(archive, "rushlight.format", version);
     rush_archive_put_metadata(archive, "rushlight.program", printed);
@@ -75,20 +77,23 @@ bool rush_save_program(const rush_program *p, const char *path) {
 
 // ---- Loading
 
-static void take_tensor(rush_program *p, rush_program_slot *slot, const rush_archive *archive) {
+static void take_tensor(rush_program *p, rush_placeholder *placeholder, const rush_archive *archive) {
     rush_scope scope = rush_open();
-    rush_ints shape = {slot->example, slot->ndim};
-    rush_tensor *t = rush_archive_get(archive, slot->name);
-    if (t && slot->dtype == RUSH_COMPLEX128 && t->dtype == RUSH_FLOAT64) t = rush_detach(rush_view_as_complex(t));
+    rush_ints shape = {placeholder->example, placeholder->ndim};
+    rush_tensor *t = rush_archive_get(archive, placeholder->name);
+    if (t && placeholder->dtype == RUSH_COMPLEX128 && t->dtype == RUSH_FLOAT64)
+        t = rush_detach(rush_view_as_complex(t));
     if (t &&
-        RUSH_REQUIRE(t->dtype == slot->dtype && rush_same_ints(rush_shape_of(t), shape),
-                     "the file is damaged: '%s' is not what the Program says", slot->name) &&
-        slot->strides &&
-        RUSH_REQUIRE(rush_span(shape, slot->strides) == t->numel && !rush_may_repeat(shape, slot->strides),
-                     "the file is damaged: the strides of '%s' leave gaps", slot->name))
-        t = rush_copy_data(rush_allocate(rush_new(shape, slot->strides, t->dtype)), t);
+        RUSH_REQUIRE(t->dtype == placeholder->dtype && rush_same_ints(rush_shape_of(t), shape),
+                     "the file is damaged: '%s' is not what the Program says", placeholder->name) &&
+        placeholder->strides &&
+        RUSH_REQUIRE(
+            rush_span(shape, placeholder->strides) == t->numel && !rush_may_repeat(shape, placeholder->strides),
+            "the file is damaged: the strides of '%s' leave gaps", placeholder->name))
+        t = rush_copy_data(rush_allocate(rush_new(shape, placeholder->strides, t->dtype)), t);
     if (t) t->is_inference = false;
-    slot->tensor = rush_keep_tensor(p, rush_set_requires_grad(t, slot->requires_grad)), slot->strides = NULL;
+    placeholder->tensor = rush_keep_tensor(p, rush_set_requires_grad(t, placeholder->requires_grad)),
+    placeholder->strides = NULL;
     rush_leave(scope);
 }
 
@@ -107,8 +112,8 @@ static rush_program *program_in(const rush_archive *archive, const char *path) {
     if (!p) return NULL;
     int count;
     p->host_notes = rush_keep_text(p, rush_archive_metadata(archive, "rushlight.notes"));
-    for (rush_program_slot *slot = rush_program_slots(p, &count); count-- && !rush_pending(); slot++) {
-        if (slot->kind != RUSH_INPUT_SLOT) take_tensor(p, slot, archive);
+    for (rush_placeholder *placeholder = rush_placeholders(p, &count); count-- && !rush_pending(); placeholder++) {
+        if (placeholder->kind != RUSH_INPUT_PLACEHOLDER) take_tensor(p, placeholder, archive);
     }
     if (!rush_pending() &&
         RUSH_REQUIRE(strcmp(sum, checksum(p, text).text) == 0, "%s is damaged: its checksum is wrong", path) &&

@@ -284,7 +284,7 @@ static void construct_call(parser *p, rush_statement *s) {
     for (int i = 0; i < RUSH_LENGTH(constructs) && !s->construct; i++)
         s->construct = accept(p, constructs[i]->name) ? constructs[i] : NULL;
     if (!s->construct) return (void)refuse(p, "a statement that this release knows");
-    if (s->construct->is_region) {
+    if (s->construct->is_mode_block) {
         int setting = expect(p, "(") ? choice(p, (const char *[]){"False", "True"}, 2) : 0;
         s->options = setting >= 0 && expect(p, ")") ? rush_keep_ints(p->program, RUSH_INTS(setting)) : (rush_ints){0};
     } else {
@@ -341,8 +341,8 @@ static rush_size_rule size_rule(parser *p, int64_t example, int n_dims) {
     return (rush_size_rule){(int)dim, scale ? scale : 1, offset};
 }
 
-static void slot(parser *p, rush_slot_kind kind, int n_dims) {
-    rush_program_slot s = {kind, .value = value_number(p)};
+static void placeholder(parser *p, rush_placeholder_kind kind, int n_dims) {
+    rush_placeholder s = {kind, .value = value_number(p)};
     rush_size_rule rules[RUSH_MAX_DIMS];
     int64_t example[RUSH_MAX_DIMS];
     define(p, s.value, 1);
@@ -359,8 +359,8 @@ static void slot(parser *p, rush_slot_kind kind, int n_dims) {
     s.example = (int64_t *)rush_keep_ints(p->program, (rush_ints){example, s.ndim}).items;
     if (!(s.sizes = RUSH_TAKE(&p->program->heap, s.ndim, rush_size_rule))) return;
     memcpy(s.sizes, rules, s.ndim * sizeof *rules);
-    rush_buffer_append(&p->program->slots, &s, sizeof s);
-    p->program->n_inputs += kind == RUSH_INPUT_SLOT;
+    rush_buffer_append(&p->program->placeholders, &s, sizeof s);
+    p->program->n_inputs += kind == RUSH_INPUT_PLACEHOLDER;
 }
 
 static void outputs(parser *p) {
@@ -393,7 +393,8 @@ rush_program *rush_parse_program(const char *text) {
     if (!rush_pending()) {
         int n_dims = 0;
         while (accept(&p, "dim")) free_dim(&p, n_dims++);
-        for (int kind; (kind = choice(&p, rush_slot_words, RUSH_LENGTH(rush_slot_words))) >= 0;) slot(&p, kind, n_dims);
+        for (int kind; (kind = choice(&p, rush_slot_words, RUSH_LENGTH(rush_slot_words))) >= 0;)
+            placeholder(&p, kind, n_dims);
         statements(&p, &p.program->body);
         outputs(&p);
     }

@@ -132,7 +132,7 @@ static void print_statements(printer *p, const rush_statement *s, int depth) {
         PUT("%*s", 2 * depth, ""), print_values(p, s->first_result, s->n_results);
         PUT("%s%s%s(", s->n_results ? " = " : "", s->construct ? "@" : "", name_of(s));
         if (s->op) print_call(p, s);
-        else if (s->construct->is_region) PUT("%s)", s->options.items[0] ? "True" : "False");
+        else if (s->construct->is_mode_block) PUT("%s)", s->options.items[0] ? "True" : "False");
         else print_arguments(p, s->arguments, s->n_arguments), PUT(")"), print_extras(p, s->options, s->text);
         for (int i = 0; s->construct && i < s->construct->n_blocks; i++) print_block(p, &s->blocks[i], depth);
         PUT("%s%s\n", s->remark ? "  # " : "", s->remark ? s->remark : "");
@@ -141,21 +141,22 @@ static void print_statements(printer *p, const rush_statement *s, int depth) {
 
 // ---- The whole
 
-static void print_slot(printer *p, const rush_program_slot *slot) {
-    PUT("%s %%%d ", rush_slot_words[slot->kind], slot->value), rush_json_quote(p->text, slot->name);
-    PUT(" %s[", rush_dtypes[slot->dtype].name);
-    for (int d = 0; d < slot->ndim; d++) {
-        const rush_size_rule *rule = &slot->sizes[d];
-        PUT("%s%" PRId64, d ? ", " : "", slot->example[d]);
+static void print_placeholder(printer *p, const rush_placeholder *placeholder) {
+    PUT("%s %%%d ", rush_slot_words[placeholder->kind], placeholder->value),
+        rush_json_quote(p->text, placeholder->name);
+    PUT(" %s[", rush_dtypes[placeholder->dtype].name);
+    for (int d = 0; d < placeholder->ndim; d++) {
+        const rush_size_rule *rule = &placeholder->sizes[d];
+        PUT("%s%" PRId64, d ? ", " : "", placeholder->example[d]);
         if (rule->dim >= 0) PUT(" as $%d", rule->dim);
         if (rule->dim >= 0 && (rule->scale != 1 || rule->offset))
             PUT(" times %" PRId64 " plus %" PRId64, rule->scale, rule->offset);
     }
     PUT("]");
-    const rush_tensor *t = slot->tensor;
-    const int64_t *strides = t && !t->contiguous && rush_is_dense(t) ? t->strides : t ? NULL : slot->strides;
-    if (strides) print_words(p, " strides [", (rush_ints){strides, slot->ndim}, "]");
-    PUT("%s\n", (t ? t->wants_grad : slot->requires_grad) ? " requires_grad" : "");
+    const rush_tensor *t = placeholder->tensor;
+    const int64_t *strides = t && !t->contiguous && rush_is_dense(t) ? t->strides : t ? NULL : placeholder->strides;
+    if (strides) print_words(p, " strides [", (rush_ints){strides, placeholder->ndim}, "]");
+    PUT("%s\n", (t ? t->wants_grad : placeholder->requires_grad) ? " requires_grad" : "");
 }
 
 void rush_print_program(rush_buffer *text, const rush_program *program, bool to_store) {
@@ -167,7 +168,8 @@ void rush_print_program(rush_buffer *text, const rush_program *program, bool to_
         PUT(" from %" PRId64, dims[i].least);
         PUT(dims[i].most == INT64_MAX ? "\n" : " to %" PRId64 "\n", dims[i].most);
     }
-    for (const rush_program_slot *slot = rush_program_slots(program, &count); count--; slot++) print_slot(p, slot);
+    for (const rush_placeholder *placeholder = rush_placeholders(program, &count); count--; placeholder++)
+        print_placeholder(p, placeholder);
     print_statements(p, program->body.first, 0);
     for (int i = 0; i < program->body.n_results; i++) {
         PUT("output "), rush_json_quote(text, program->output_names[i]), PUT(" ");
@@ -216,11 +218,11 @@ static void draw_edge(int *value, void *context) {
 static void draw_statements(drawing *d, rush_statement *s) {
     for (; s; s = s->next) {
         int n_blocks = s->construct ? s->construct->n_blocks : 0;
-        bool is_region = n_blocks && s->construct->is_region;
+        bool is_mode_block = n_blocks && s->construct->is_mode_block;
         for (int i = 0; i < n_blocks; i++) {
             const rush_block *b = &s->blocks[i];
             rush_buffer_printf(d->text, "  subgraph cluster_%d {\n  label=\"%s%s\";\n", ++d->nodes, name_of(s),
-                               !is_region            ? ""
+                               !is_mode_block        ? ""
                                : s->options.items[0] ? "(True)"
                                                      : "(False)");
             if (b->n_parameters)
@@ -229,7 +231,7 @@ static void draw_statements(drawing *d, rush_statement *s) {
             draw_statements(d, b->first);
             rush_buffer_printf(d->text, "  }\n");
         }
-        if (is_region) continue;
+        if (is_mode_block) continue;
         draw_node(d, "box", name_of(s), s->remark, s->first_result, s->n_results);
         if (!n_blocks) rush_visit_uses(s, draw_edge, d);
         for (int i = 0; i < n_blocks; i++)
@@ -245,9 +247,9 @@ const char *rush_program_dot(const rush_program *p) {
     if (!d.node_of) return "";
     memset(d.node_of, 0, p->n_values * sizeof(int));
     rush_buffer_printf(&text, "digraph program {\n  node [fontname=monospace];\n");
-    for (const rush_program_slot *slot = rush_program_slots(p, &count); count--; slot++)
-        draw_node(&d, slot->kind == RUSH_INPUT_SLOT ? "invhouse" : "ellipse", slot->name,
-                  RUSH_SHOW(((rush_ints){slot->example, slot->ndim})), slot->value, 1);
+    for (const rush_placeholder *placeholder = rush_placeholders(p, &count); count--; placeholder++)
+        draw_node(&d, placeholder->kind == RUSH_INPUT_PLACEHOLDER ? "invhouse" : "ellipse", placeholder->name,
+                  RUSH_SHOW(((rush_ints){placeholder->example, placeholder->ndim})), placeholder->value, 1);
     draw_statements(&d, p->body.first);
     for (int i = 0; i < p->body.n_results; i++) {
         draw_node(&d, "house", p->output_names[i], NULL, 0, 0);

@@ -17,7 +17,7 @@ rush_program *rush_new_program(void) {
 void rush_program_free(rush_program *p) {
     if (!p || !rush_unref(&p->refs)) return;
     for (size_t at = 0; at < p->held.size; at += sizeof(rush_tensor *)) rush_drop(*(rush_tensor **)(p->held.data + at));
-    rush_buffer_free(&p->dims), rush_buffer_free(&p->slots), rush_buffer_free(&p->held);
+    rush_buffer_free(&p->dims), rush_buffer_free(&p->placeholders), rush_buffer_free(&p->held);
     rush_heap heap = p->heap;  // which holds the Program too
     rush_free_heap(&heap);
 }
@@ -57,22 +57,22 @@ int rush_new_values(rush_program *p, int count) {
     return (p->n_values += count) - count;
 }
 
-rush_program_slot *rush_add_slot(rush_program *p, rush_slot_kind kind, const char *name, rush_tensor *t) {
+rush_placeholder *rush_add_placeholder(rush_program *p, rush_placeholder_kind kind, const char *name, rush_tensor *t) {
     if (rush_pending()) return NULL;
-    rush_program_slot slot = {kind,
-                              rush_keep_text(p, name),
-                              rush_new_values(p, 1),
-                              t->ndim,
-                              t->dtype,
-                              rush_needs_grad(t),
-                              RUSH_TAKE(&p->heap, t->ndim, rush_size_rule),
-                              (int64_t *)rush_keep_ints(p, rush_shape_of(t)).items};
-    if (kind != RUSH_INPUT_SLOT) slot.tensor = rush_keep_tensor(p, t);
-    rush_program_slot *added = rush_pending() ? NULL : rush_buffer_extend(&p->slots, sizeof slot);
+    rush_placeholder placeholder = {kind,
+                                    rush_keep_text(p, name),
+                                    rush_new_values(p, 1),
+                                    t->ndim,
+                                    t->dtype,
+                                    rush_needs_grad(t),
+                                    RUSH_TAKE(&p->heap, t->ndim, rush_size_rule),
+                                    (int64_t *)rush_keep_ints(p, rush_shape_of(t)).items};
+    if (kind != RUSH_INPUT_PLACEHOLDER) placeholder.tensor = rush_keep_tensor(p, t);
+    rush_placeholder *added = rush_pending() ? NULL : rush_buffer_extend(&p->placeholders, sizeof placeholder);
     if (!added) return NULL;
-    for (int d = 0; d < t->ndim; d++) slot.sizes[d] = (rush_size_rule){-1, 0, t->shape[d]};
-    p->n_inputs += kind == RUSH_INPUT_SLOT;
-    *added = slot;
+    for (int d = 0; d < t->ndim; d++) placeholder.sizes[d] = (rush_size_rule){-1, 0, t->shape[d]};
+    p->n_inputs += kind == RUSH_INPUT_PLACEHOLDER;
+    *added = placeholder;
     return added;
 }
 
@@ -134,7 +134,7 @@ typedef struct {
     rush_program *program;
     bool *used;
     rush_statement
-        *owner;  // after which values die: no block but a region's may end a value's life, as it may run again
+        *owner;  // after which values die: no block but a mode block's may end a value's life, as it may run again
 } sweep;
 
 static void note_use(int *value, void *context) {
@@ -161,8 +161,8 @@ static void sweep_block(sweep *w, rush_block *b, rush_statement *enclosing) {
         for (int i = 0; i < s->n_results; i++) needed |= w->used[s->first_result + i];
         if (!needed) continue;
         for (int i = construct ? construct->n_blocks - 1 : -1; i >= 0; i--)
-            sweep_block(w, &s->blocks[i], enclosing || construct->is_region ? enclosing : s);
-        if (construct && construct->is_region && !s->blocks->first) continue;
+            sweep_block(w, &s->blocks[i], enclosing || construct->is_mode_block ? enclosing : s);
+        if (construct && construct->is_mode_block && !s->blocks->first) continue;
         w->owner = enclosing ? enclosing : s;
         for (int value = s->first_result; value < s->first_result + s->n_results; value++) note_use(&value, w);
         rush_visit_uses(s, note_use, w);
@@ -180,17 +180,18 @@ bool rush_finish_program(rush_program *p) {
 
 // ---- The public view
 
-static const rush_program_slot *input_at(const rush_program *p, int position) {
+static const rush_placeholder *input_at(const rush_program *p, int position) {
     int count;
-    for (const rush_program_slot *slot = p ? rush_program_slots(p, &count) : NULL; slot && count--; slot++) {
-        if (slot->kind == RUSH_INPUT_SLOT && !position--) return slot;
+    for (const rush_placeholder *placeholder = p ? rush_placeholders(p, &count) : NULL; placeholder && count--;
+         placeholder++) {
+        if (placeholder->kind == RUSH_INPUT_PLACEHOLDER && !position--) return placeholder;
     }
     return NULL;
 }
 
 const char *rush_program_input_name(const rush_program *p, int position) {
-    const rush_program_slot *slot = input_at(p, position);
-    return slot ? slot->name : NULL;
+    const rush_placeholder *placeholder = input_at(p, position);
+    return placeholder ? placeholder->name : NULL;
 }
 
 const char *rush_program_output_name(const rush_program *p, int position) {
@@ -198,28 +199,30 @@ const char *rush_program_output_name(const rush_program *p, int position) {
 }
 
 rush_tensor *rush_program_example(const rush_program *p, int position) {
-    const rush_program_slot *slot = input_at(p, position);
-    if (!RUSH_CHECK(slot, RUSH_INDEX_ERROR, "program_example: there is no input %d", position)) return NULL;
-    return rush_set_requires_grad(rush_zeros_with((rush_ints){slot->example, slot->ndim}, slot->dtype),
-                                  slot->requires_grad);
+    const rush_placeholder *placeholder = input_at(p, position);
+    if (!RUSH_CHECK(placeholder, RUSH_INDEX_ERROR, "program_example: there is no input %d", position)) return NULL;
+    return rush_set_requires_grad(
+        rush_zeros_with((rush_ints){placeholder->example, placeholder->ndim}, placeholder->dtype),
+        placeholder->requires_grad);
 }
 
 rush_list rush_program_parameters(const rush_program *p) {
     int count = 0, found = 0;
-    const rush_program_slot *slots =
-        RUSH_CHECK(p, RUSH_VALUE_ERROR, "the Program is NULL") ? rush_program_slots(p, &count) : NULL;
+    const rush_placeholder *placeholders =
+        RUSH_CHECK(p, RUSH_VALUE_ERROR, "the Program is NULL") ? rush_placeholders(p, &count) : NULL;
     rush_tensor **items = rush_new_items(count);
     for (int i = 0; items && i < count; i++) {
-        if (slots[i].kind == RUSH_PARAMETER_SLOT) items[found++] = slots[i].tensor;
+        if (placeholders[i].kind == RUSH_PARAMETER_PLACEHOLDER) items[found++] = placeholders[i].tensor;
     }
     return rush_keep(rush_list_of(items, found));
 }
 
 rush_tensor *rush_program_tensor(const rush_program *p, const char *name) {
     int count;
-    for (const rush_program_slot *slot = p && name ? rush_program_slots(p, &count) : NULL; slot && count--; slot++) {
-        if (slot->tensor && strcmp(slot->name, name) == 0)
-            return rush_pending() ? NULL : rush_own(rush_hold(slot->tensor));
+    for (const rush_placeholder *placeholder = p && name ? rush_placeholders(p, &count) : NULL; placeholder && count--;
+         placeholder++) {
+        if (placeholder->tensor && strcmp(placeholder->name, name) == 0)
+            return rush_pending() ? NULL : rush_own(rush_hold(placeholder->tensor));
     }
     return rush_fail(RUSH_VALUE_ERROR, "program_tensor: there is no parameter or buffer named '%s'", name ? name : "");
 }

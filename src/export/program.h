@@ -1,7 +1,7 @@
 // A Program: the calls that a model made, as statements on numbered values. Running it makes those calls again.
 //
-//   slot        a value that exists from the start: a parameter, a buffer, a constant or an input
-//   statement   an op call, or a construct: a mode region, a transform, cond, a custom function, a guard...
+//   placeholder        a value that exists from the start: a parameter, a buffer, a constant or an input
+//   statement   an op call, or a construct: a mode block, a transform, cond, a custom function, a guard...
 //   block       a construct's body. It sees the values around it, and has parameters and results of its own
 //
 // A value is a tensor. A size that the model read is a number, which rush_is_symbol attributes and options name.
@@ -50,8 +50,8 @@ typedef struct {
     const char *name;
     int least_arguments, least_options, n_blocks;
     rush_list (*run)(const rush_construct_call *c);
-    bool is_region;  // its block runs once, and its values outlast it
-    bool is_pure;    // so it can go if nothing uses its results
+    bool is_mode_block;  // its block runs once, and its values outlast it
+    bool is_pure;        // so it can go if nothing uses its results
 } rush_construct;
 
 struct rush_statement {
@@ -80,7 +80,12 @@ typedef struct rush_death {
 
 // ---- The Program
 
-typedef enum { RUSH_PARAMETER_SLOT, RUSH_BUFFER_SLOT, RUSH_CONSTANT_SLOT, RUSH_INPUT_SLOT } rush_slot_kind;
+typedef enum {
+    RUSH_PARAMETER_PLACEHOLDER,
+    RUSH_BUFFER_PLACEHOLDER,
+    RUSH_CONSTANT_PLACEHOLDER,
+    RUSH_INPUT_PLACEHOLDER
+} rush_placeholder_kind;
 
 typedef struct {
     const char *name;
@@ -94,7 +99,7 @@ typedef struct {
 } rush_size_rule;
 
 typedef struct {
-    rush_slot_kind kind;
+    rush_placeholder_kind kind;
     const char *name;
     int value, ndim;
     rush_dtype dtype;
@@ -103,12 +108,12 @@ typedef struct {
     int64_t *example;     // its shape when it was exported
     int64_t *strides;     // that it must have, or be copied to have; NULL for any
     rush_tensor *tensor;  // held, unless it is an input
-} rush_program_slot;
+} rush_placeholder;
 
 struct rush_program {
     atomic_int refs;
     rush_heap heap;
-    rush_buffer dims, slots, held;  // `held`: the literals and the slots' tensors
+    rush_buffer dims, placeholders, held;  // `held`: the literals and the placeholders' tensors
     int n_values, n_inputs;
     rush_block body;
     const char **output_names;
@@ -116,9 +121,9 @@ struct rush_program {
     _Atomic int64_t copies;  // that runs have made to give inputs their strides
 };
 
-static inline rush_program_slot *rush_program_slots(const rush_program *p, int *count) {
-    *count = (int)(p->slots.size / sizeof(rush_program_slot));
-    return (rush_program_slot *)p->slots.data;
+static inline rush_placeholder *rush_placeholders(const rush_program *p, int *count) {
+    *count = (int)(p->placeholders.size / sizeof(rush_placeholder));
+    return (rush_placeholder *)p->placeholders.data;
 }
 static inline rush_free_dim *rush_program_dims(const rush_program *p, int *count) {
     *count = (int)(p->dims.size / sizeof(rush_free_dim));
@@ -133,10 +138,11 @@ rush_ints rush_keep_ints(rush_program *p, rush_ints ints);
 rush_tensor *rush_keep_tensor(rush_program *p, rush_tensor *t);
 void *rush_keep_attributes(rush_program *p, const rush_schema *s, const void *attrs);
 int rush_new_values(rush_program *p, int count);  // the first of them
-// A slot for a new value, with t's dtype and fixed sizes. It holds t unless it is an input. Valid until the next.
-rush_program_slot *rush_add_slot(rush_program *p, rush_slot_kind kind, const char *name, rush_tensor *t);
+// A placeholder for a new value, with t's dtype and fixed sizes. It holds t unless it is an input. Valid until the
+// next.
+rush_placeholder *rush_add_placeholder(rush_program *p, rush_placeholder_kind kind, const char *name, rush_tensor *t);
 void rush_name_outputs(rush_program *p);  // by their positions
-// Drops unused pure statements and empty regions, and finds where each value dies.
+// Drops unused pure statements and empty mode blocks, and finds where each value dies.
 bool rush_finish_program(rush_program *p);
 
 // Calls `visit` on each value that the statement itself uses, not counting its blocks. It may change the value.
@@ -191,7 +197,7 @@ enum {
 // With `to_store`, what no file may hold is an error.
 void rush_print_program(rush_buffer *text, const rush_program *p, bool to_store);
 void rush_print_argument(rush_buffer *text, rush_argument a);
-// A Program whose slots have no tensors yet. NULL after an error.
+// A Program whose placeholders have no tensors yet. NULL after an error.
 rush_program *rush_parse_program(const char *text);
 
 // ---- Other Programs from one (rewrite.c, ahead.c)
@@ -201,7 +207,7 @@ rush_program *rush_parse_program(const char *text);
 void rush_copy_statements(rush_program *to, rush_statement ***end, const rush_statement *first,
                           const rush_statement *stop, int *map, bool decompose);
 rush_argument *rush_copy_arguments(rush_program *to, const rush_argument *arguments, int count, const int *map);
-rush_program_slot *rush_copy_slot(rush_program *to, const rush_program_slot *from, int *map);
+rush_placeholder *rush_copy_placeholder(rush_program *to, const rush_placeholder *from, int *map);
 rush_program *rush_decompose(const rush_program *p, bool decompose);
 
 // All three take the parameters and buffers as their first inputs. `forward` returns the outputs and then what it

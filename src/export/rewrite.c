@@ -105,17 +105,19 @@ void rush_copy_statements(rush_program *to, rush_statement ***end, const rush_st
     *end = c.end;
 }
 
-rush_program_slot *rush_copy_slot(rush_program *to, const rush_program_slot *from, int *map) {
-    rush_program_slot slot = *from;
-    slot.name = rush_keep_text(to, from->name), slot.tensor = rush_keep_tensor(to, from->tensor);
-    slot.example = (int64_t *)rush_keep_ints(to, (rush_ints){from->example, from->ndim}).items;
-    slot.strides = from->strides ? (int64_t *)rush_keep_ints(to, (rush_ints){from->strides, from->ndim}).items : NULL;
-    slot.sizes = RUSH_TAKE(&to->heap, from->ndim, rush_size_rule);
-    rush_program_slot *added = slot.sizes ? rush_buffer_extend(&to->slots, sizeof slot) : NULL;
+rush_placeholder *rush_copy_placeholder(rush_program *to, const rush_placeholder *from, int *map) {
+    rush_placeholder placeholder = *from;
+    placeholder.name = rush_keep_text(to, from->name), placeholder.tensor = rush_keep_tensor(to, from->tensor);
+    placeholder.example = (int64_t *)rush_keep_ints(to, (rush_ints){from->example, from->ndim}).items;
+    placeholder.strides =
+        from->strides ? (int64_t *)rush_keep_ints(to, (rush_ints){from->strides, from->ndim}).items : NULL;
+    placeholder.sizes = RUSH_TAKE(&to->heap, from->ndim, rush_size_rule);
+    rush_placeholder *added = placeholder.sizes ? rush_buffer_extend(&to->placeholders, sizeof placeholder) : NULL;
     if (!added) return NULL;
-    memcpy(slot.sizes, from->sizes, from->ndim * sizeof *slot.sizes);
-    map[from->value] = slot.value = rush_new_values(to, 1), to->n_inputs += slot.kind == RUSH_INPUT_SLOT;
-    *added = slot;
+    memcpy(placeholder.sizes, from->sizes, from->ndim * sizeof *placeholder.sizes);
+    map[from->value] = placeholder.value = rush_new_values(to, 1),
+    to->n_inputs += placeholder.kind == RUSH_INPUT_PLACEHOLDER;
+    *added = placeholder;
     return added;
 }
 
@@ -128,8 +130,8 @@ rush_program *rush_decompose(const rush_program *p, bool decompose) {
     for (const rush_free_dim *dim = rush_program_dims(p, &count); count--; dim++)
         rush_buffer_append(&copy->dims, &(rush_free_dim){rush_keep_text(copy, dim->name), dim->least, dim->most},
                            sizeof *dim);
-    for (const rush_program_slot *slot = rush_program_slots(p, &count); count--; slot++)
-        rush_copy_slot(copy, slot, map);
+    for (const rush_placeholder *placeholder = rush_placeholders(p, &count); count--; placeholder++)
+        rush_copy_placeholder(copy, placeholder, map);
     copy_block(&(copier){copy, NULL, map, decompose}, &copy->body, &p->body);
     copy->host_notes = rush_keep_text(copy, p->host_notes);
     copy->output_names = RUSH_TAKE(&copy->heap, p->body.n_results, const char *);

@@ -116,54 +116,56 @@ rush_list rush_run_block(rush_frame *frame, const rush_block *b, rush_list param
 
 typedef struct {
     int64_t size;
-    const rush_program_slot *slot;  // that set it
+    const rush_placeholder *placeholder;  // that set it
 } bound_dim;
 
-static bool fits_dim(const rush_program *p, const rush_program_slot *slot, const rush_tensor *t, int d,
+static bool fits_dim(const rush_program *p, const rush_placeholder *placeholder, const rush_tensor *t, int d,
                      bound_dim *bound) {
     int count;
-    const rush_size_rule *rule = &slot->sizes[d];
+    const rush_size_rule *rule = &placeholder->sizes[d];
     const rush_free_dim *dim = &rush_program_dims(p, &count)[rule->dim];
     int64_t size = (t->shape[d] - rule->offset) / rule->scale;
     bound += rule->dim;
-    if (!bound->slot) *bound = (bound_dim){size, slot};
+    if (!bound->placeholder) *bound = (bound_dim){size, placeholder};
     return RUSH_REQUIRE(size * rule->scale + rule->offset == t->shape[d],
-                        "input '%s' has shape %s, but dimension %d must be %" PRId64 " * %s + %" PRId64, slot->name,
-                        RUSH_SHAPE(t), d, rule->scale, dim->name, rule->offset) &&
+                        "input '%s' has shape %s, but dimension %d must be %" PRId64 " * %s + %" PRId64,
+                        placeholder->name, RUSH_SHAPE(t), d, rule->scale, dim->name, rule->offset) &&
            RUSH_REQUIRE(size >= dim->least && size <= dim->most,
                         "input '%s' has shape %s, which makes %s %" PRId64 ", but it must be from %" PRId64
                         " to %" PRId64,
-                        slot->name, RUSH_SHAPE(t), dim->name, size, dim->least, dim->most) &&
+                        placeholder->name, RUSH_SHAPE(t), dim->name, size, dim->least, dim->most) &&
            RUSH_REQUIRE(size == bound->size,
                         "input '%s' has shape %s, which makes %s %" PRId64 ", but input '%s' makes it %" PRId64,
-                        slot->name, RUSH_SHAPE(t), dim->name, size, bound->slot->name, bound->size);
+                        placeholder->name, RUSH_SHAPE(t), dim->name, size, bound->placeholder->name, bound->size);
 }
 
 // Parameters and buffers may have been converted together with the inputs, so only an input's dtype is fixed.
-static bool fits(const rush_program *p, const rush_program_slot *slot, const rush_tensor *t, bound_dim *bound) {
-    const char *role = slot->kind == RUSH_INPUT_SLOT    ? "input"
-                       : slot->kind == RUSH_BUFFER_SLOT ? "buffer"
-                                                        : "parameter";
-    if (!RUSH_CHECK(t, RUSH_VALUE_ERROR, "%s '%s' is NULL", role, slot->name) ||
-        !RUSH_REQUIRE(t->dtype == slot->dtype || slot->kind != RUSH_INPUT_SLOT, "input '%s' must be %s, not %s",
-                      slot->name, rush_dtypes[slot->dtype].name, RUSH_DTYPE(t)) ||
-        !RUSH_REQUIRE(t->ndim == slot->ndim, "%s '%s' must have %d dimensions, but has shape %s", role, slot->name,
-                      slot->ndim, RUSH_SHAPE(t)))
+static bool fits(const rush_program *p, const rush_placeholder *placeholder, const rush_tensor *t, bound_dim *bound) {
+    const char *role = placeholder->kind == RUSH_INPUT_PLACEHOLDER    ? "input"
+                       : placeholder->kind == RUSH_BUFFER_PLACEHOLDER ? "buffer"
+                                                                      : "parameter";
+    if (!RUSH_CHECK(t, RUSH_VALUE_ERROR, "%s '%s' is NULL", role, placeholder->name) ||
+        !RUSH_REQUIRE(t->dtype == placeholder->dtype || placeholder->kind != RUSH_INPUT_PLACEHOLDER,
+                      "input '%s' must be %s, not %s", placeholder->name, rush_dtypes[placeholder->dtype].name,
+                      RUSH_DTYPE(t)) ||
+        !RUSH_REQUIRE(t->ndim == placeholder->ndim, "%s '%s' must have %d dimensions, but has shape %s", role,
+                      placeholder->name, placeholder->ndim, RUSH_SHAPE(t)))
         return false;
     for (int d = 0; d < t->ndim; d++) {
-        if (slot->sizes[d].dim >= 0 ? !fits_dim(p, slot, t, d, bound)
-                                    : !RUSH_REQUIRE(t->shape[d] == slot->sizes[d].offset,
-                                                    "%s '%s' has shape %s, but dimension %d must be %" PRId64, role,
-                                                    slot->name, RUSH_SHAPE(t), d, slot->sizes[d].offset))
+        if (placeholder->sizes[d].dim >= 0
+                ? !fits_dim(p, placeholder, t, d, bound)
+                : !RUSH_REQUIRE(t->shape[d] == placeholder->sizes[d].offset,
+                                "%s '%s' has shape %s, but dimension %d must be %" PRId64, role, placeholder->name,
+                                RUSH_SHAPE(t), d, placeholder->sizes[d].offset))
             return false;
     }
     return true;
 }
 
-// A tensor for each slot.
+// A tensor for each placeholder.
 static rush_list bind(const rush_program *p, rush_list state, rush_list inputs) {
     int count, n_dims, next_state = 0, next_input = 0;
-    const rush_program_slot *slots = rush_program_slots(p, &count);
+    const rush_placeholder *placeholders = rush_placeholders(p, &count);
     rush_program_dims(p, &n_dims);
     rush_tensor **tensors = rush_new_items(count);
     bound_dim *bound = rush_scratch(n_dims, sizeof *bound);
@@ -172,24 +174,27 @@ static rush_list bind(const rush_program *p, rush_list state, rush_list inputs) 
         return (rush_list){0};
     memset(bound, 0, n_dims * sizeof *bound);
     for (int i = 0; i < count && !rush_pending(); i++) {
-        bool is_state = slots[i].kind <= RUSH_BUFFER_SLOT && state.count;
-        tensors[i] = slots[i].kind == RUSH_INPUT_SLOT ? inputs.items[next_input++]
-                     : is_state                       ? rush_at(state, next_state++)
-                                                      : slots[i].tensor;
-        fits(p, &slots[i], tensors[i], bound);
+        bool is_state = placeholders[i].kind <= RUSH_BUFFER_PLACEHOLDER && state.count;
+        tensors[i] = placeholders[i].kind == RUSH_INPUT_PLACEHOLDER ? inputs.items[next_input++]
+                     : is_state                                     ? rush_at(state, next_state++)
+                                                                    : placeholders[i].tensor;
+        fits(p, &placeholders[i], tensors[i], bound);
     }
     return rush_list_of(tensors, count);
 }
 
-static rush_tensor *laid_out(rush_program *p, const rush_program_slot *slot, rush_tensor *t) {
-    if (slot->kind != RUSH_INPUT_SLOT || !slot->strides || !t->numel || rush_same_strides(t, slot->strides)) return t;
+static rush_tensor *laid_out(rush_program *p, const rush_placeholder *placeholder, rush_tensor *t) {
+    if (placeholder->kind != RUSH_INPUT_PLACEHOLDER || !placeholder->strides || !t->numel ||
+        rush_same_strides(t, placeholder->strides))
+        return t;
     p->copies++;
     rush_ints shape = rush_shape_of(t);
-    rush_tensor *room = rush_empty_with(RUSH_INTS(rush_span(shape, slot->strides)), t->dtype, RUSH_CONTIGUOUS_FORMAT);
-    if (!RUSH_REQUIRE(!rush_may_repeat(shape, slot->strides), "input '%s' must have strides %s", slot->name,
-                      RUSH_SHOW(((rush_ints){slot->strides, slot->ndim}))))
+    rush_tensor *room =
+        rush_empty_with(RUSH_INTS(rush_span(shape, placeholder->strides)), t->dtype, RUSH_CONTIGUOUS_FORMAT);
+    if (!RUSH_REQUIRE(!rush_may_repeat(shape, placeholder->strides), "input '%s' must have strides %s",
+                      placeholder->name, RUSH_SHOW(((rush_ints){placeholder->strides, placeholder->ndim}))))
         return NULL;
-    return rush_copy_(rush_detach(rush_as_strided(room, shape, (rush_ints){slot->strides, slot->ndim})),
+    return rush_copy_(rush_detach(rush_as_strided(room, shape, (rush_ints){placeholder->strides, placeholder->ndim})),
                       rush_detach(t));
 }
 
@@ -197,12 +202,12 @@ static rush_tensor *laid_out(rush_program *p, const rush_program_slot *slot, rus
 
 static rush_list run_bound(rush_program *p, rush_list tensors) {
     int count;
-    const rush_program_slot *slots = rush_program_slots(p, &count);
+    const rush_placeholder *placeholders = rush_placeholders(p, &count);
     rush_frame frame = {p, rush_new_items(p->n_values)};
     rush_tensor **copies = rush_new_items(count);
     if (!copies) return (rush_list){0};
     for (int i = 0; i < count; i++)
-        rush_set_value(&frame, slots[i].value, copies[i] = laid_out(p, &slots[i], tensors.items[i]));
+        rush_set_value(&frame, placeholders[i].value, copies[i] = laid_out(p, &placeholders[i], tensors.items[i]));
     rush_list outputs = rush_run_block(&frame, &p->body, (rush_list){0});
     for (int i = 0; i < count && !rush_pending(); i++) {
         if (copies[i] != tensors.items[i] && rush_version(copies[i]) > 1)

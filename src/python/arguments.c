@@ -34,7 +34,7 @@ int py_as_float(PyObject *o, double *value) {
     int64_t symbol;
     if (!PyFloat_Check(o) && py_as_symbol(o, &symbol, true)) return memcpy(value, &symbol, sizeof symbol), 1;
     bool is_value = py_is_tensor(o) && py_unwrap(o)->ndim == 0 && !py_unwrap(o)->dual &&
-                    !(rush_is_recording() && rush_needs_grad(py_unwrap(o)));
+                    !(rush_tracks_history() && rush_needs_grad(py_unwrap(o)));
     if (!PyFloat_Check(o) && !PyLong_Check(o) && !is_value && !is_numpy_scalar(o) && !py_number_in_symbol(o)) return 0;
     *value = PyFloat_AsDouble(o);
     return *value == -1 && PyErr_Occurred() ? -1 : 1;

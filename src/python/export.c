@@ -45,7 +45,7 @@ static bool add_dims(rush_program *p, PyObject *dims) {
 }
 
 // `item` is (kind, name, tensor, ((dimension, dim, scale, offset), ...)). Returns the tensor that stands in for it.
-static rush_tensor *add_slot(rush_capture *c, PyObject *item) {
+static rush_tensor *add_placeholder(rush_capture *c, PyObject *item) {
     int kind, d, dim;
     long long scale, offset;
     const char *name;
@@ -53,14 +53,14 @@ static rush_tensor *add_slot(rush_capture *c, PyObject *item) {
     if (!PyArg_ParseTuple(item, "isO!O!", &kind, &name, py_tensor_type, &tensor, &PyTuple_Type, &rules))
         return py_callback_failed();
     rush_tensor *t = py_unwrap(tensor), *stand_in = rush_stand_in_for(t, false);
-    rush_program_slot *slot = rush_add_slot(c->frame.program, kind, name, t);
-    for (Py_ssize_t i = 0; slot && i < PyTuple_GET_SIZE(rules); i++) {
+    rush_placeholder *placeholder = rush_add_placeholder(c->frame.program, kind, name, t);
+    for (Py_ssize_t i = 0; placeholder && i < PyTuple_GET_SIZE(rules); i++) {
         if (!PyArg_ParseTuple(PyTuple_GET_ITEM(rules, i), "iiLL", &d, &dim, &scale, &offset))
             return py_callback_failed();
-        slot->sizes[d] = (rush_size_rule){dim, scale, offset};
+        placeholder->sizes[d] = (rush_size_rule){dim, scale, offset};
     }
-    if (slot) rush_trace_slot(c, slot, stand_in);
-    if (slot && kind != RUSH_INPUT_SLOT) rush_trace_original(c, slot, t);
+    if (placeholder) rush_trace_placeholder(c, placeholder, stand_in);
+    if (placeholder && kind != RUSH_INPUT_PLACEHOLDER) rush_trace_original(c, placeholder, t);
     return stand_in;
 }
 
@@ -73,23 +73,23 @@ static void name_outputs(rush_program *p, PyObject *names) {
 
 // The function takes the stand-ins, and returns its tensors, their names, and its notes.
 static PyObject *capture(PyObject *module, PyObject *args) {
-    PyObject *dims, *slots, *function, *result = NULL, *names = NULL;
-    if (!PyArg_ParseTuple(args, "O!O!O", &PyTuple_Type, &dims, &PyTuple_Type, &slots, &function)) return NULL;
+    PyObject *dims, *placeholders, *function, *result = NULL, *names = NULL;
+    if (!PyArg_ParseTuple(args, "O!O!O", &PyTuple_Type, &dims, &PyTuple_Type, &placeholders, &function)) return NULL;
     rush_scope scope = rush_open();
     rush_program *p = rush_new_program();
     rush_capture *c = rush_scratch(1, sizeof *c);
-    rush_tensor **stand_ins = rush_new_items(PyTuple_GET_SIZE(slots));
+    rush_tensor **stand_ins = rush_new_items(PyTuple_GET_SIZE(placeholders));
     rush_list outputs = {0};
     const char *notes = NULL;
     if (stand_ins && rush_begin_capture(c, p)) {
         if (!add_dims(p, dims)) py_callback_failed();
-        for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(slots) && !rush_pending(); i++)
-            stand_ins[i] = add_slot(c, PyTuple_GET_ITEM(slots, i));
+        for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(placeholders) && !rush_pending(); i++)
+            stand_ins[i] = add_placeholder(c, PyTuple_GET_ITEM(placeholders, i));
         c->forgive = forgive, rush_thread.capture = c;
         if (!rush_pending())
             result = py_call_back(
                 function,
-                Py_BuildValue("(N)", py_wrap_all((rush_list){stand_ins, (int)PyTuple_GET_SIZE(slots)}, NULL)));
+                Py_BuildValue("(N)", py_wrap_all((rush_list){stand_ins, (int)PyTuple_GET_SIZE(placeholders)}, NULL)));
         if (result && !PyArg_ParseTuple(result, "O&O!s", py_tensor_list, &outputs, &PyTuple_Type, &names, &notes))
             py_callback_failed();
         if (rush_end_capture(c, outputs)) p->host_notes = rush_keep_text(p, notes), name_outputs(p, names);
@@ -177,11 +177,12 @@ static PyObject *facts(PyObject *module, PyObject *capsule) {
     rush_program *p;
     int count;
     if (!as_program(capsule, &p)) return NULL;
-    const rush_program_slot *slots = rush_program_slots(p, &count);
+    const rush_placeholder *placeholders = rush_placeholders(p, &count);
     PyObject *all = PyTuple_New(count);
     for (int i = 0; all && i < count; i++)
-        PyTuple_SET_ITEM(
-            all, i, Py_BuildValue("(isiN)", slots[i].kind, slots[i].name, slots[i].value, py_wrap(slots[i].tensor)));
+        PyTuple_SET_ITEM(all, i,
+                         Py_BuildValue("(isiN)", placeholders[i].kind, placeholders[i].name, placeholders[i].value,
+                                       py_wrap(placeholders[i].tensor)));
     const rush_free_dim *dims = rush_program_dims(p, &count);
     PyObject *ranges = PyTuple_New(count), *names = PyTuple_New(p->body.n_results);
     for (int i = 0; ranges && i < count; i++)
@@ -219,9 +220,10 @@ static PyObject *rewrite(PyObject *module, PyObject *args) {
                              ? rush_decompose(p, decompose)
                              : NULL;
     int count = 0, next = 0;
-    for (rush_program_slot *slot = copy ? rush_program_slots(copy, &count) : NULL; count-- && next < state.count;
-         slot++) {
-        if (slot->kind <= RUSH_BUFFER_SLOT) slot->tensor = rush_keep_tensor(copy, state.items[next++]);
+    for (rush_placeholder *placeholder = copy ? rush_placeholders(copy, &count) : NULL; count-- && next < state.count;
+         placeholder++) {
+        if (placeholder->kind <= RUSH_BUFFER_PLACEHOLDER)
+            placeholder->tensor = rush_keep_tensor(copy, state.items[next++]);
     }
     if (copy && notes) copy->host_notes = rush_keep_text(copy, notes);
     return py_finish_object(scope, wrap_program(copy));

@@ -58,11 +58,11 @@ PyObject *py_traced_size(rush_tensor *t, int d) {
     int count, value = rush_find_value(rush_thread.capture, t);
     char meaning[300];
     snprintf(meaning, sizeof meaning, d < 0 ? "the number of elements of %%%d" : "size %2$d of %%%1$d", value, d);
-    for (const rush_program_slot *slot = rush_program_slots(rush_thread.capture->frame.program, &count); count--;
-         slot++) {
-        if (slot->value != value || slot->ndim != t->ndim || rush_version(t)) continue;
-        if (d >= 0 && slot->sizes[d].dim < 0) return PyLong_FromLongLong(t->shape[d]);
-        snprintf(meaning, sizeof meaning, d < 0 ? "%.200s.numel()" : "%.200s.shape[%d]", slot->name, d);
+    for (const rush_placeholder *placeholder = rush_placeholders(rush_thread.capture->frame.program, &count); count--;
+         placeholder++) {
+        if (placeholder->value != value || placeholder->ndim != t->ndim || rush_version(t)) continue;
+        if (d >= 0 && placeholder->sizes[d].dim < 0) return PyLong_FromLongLong(t->shape[d]);
+        snprintf(meaning, sizeof meaning, d < 0 ? "%.200s.numel()" : "%.200s.shape[%d]", placeholder->name, d);
     }
     rush_scope scope = rush_open();
     rush_list size = rush_perform(&rush_size_construct, (rush_construct_call){RUSH_LIST(t), {&(int64_t){d}, d >= 0}});

@@ -23,13 +23,13 @@ enum {
 typedef struct {
     atomic_int refs;
     _Atomic uint32_t marks;
-    atomic_int slot;   // in the trace that took it last
-    uint32_t birth;    // rush_thread.era, when it was made
-    atomic_int pins;   // of `refs`, those of recordings
-    atomic_int loans;  // of `refs`, those of arrays and capsules that show its memory outside
-    bool exposed;      // code outside the library knows the address
-    bool read_only;    // borrowed from an owner that forbids writes
-    bool is_inline;    // the data sits in this struct's own block, right after
+    atomic_int buffer;  // in the trace that took it last
+    uint32_t birth;     // rush_thread.era, when it was made
+    atomic_int pins;    // of `refs`, those of recordings
+    atomic_int loans;   // of `refs`, those of arrays and capsules that show its memory outside
+    bool exposed;       // code outside the library knows the address
+    bool read_only;     // borrowed from an owner that forbids writes
+    bool is_inline;     // the data sits in this struct's own block, right after
     uint32_t block_size;
     size_t bytes;
     char *data;
@@ -62,7 +62,7 @@ typedef struct {
     _Atomic uint32_t value;
 } rush_counter;
 
-// How a view came to be. Only an ordinary one may be written, or outlive a write to its base, while recording.
+// How a view came to be. Only an ordinary one may be written, or outlive a write to its base, in grad mode.
 typedef enum {
     RUSH_ORDINARY_VIEW,
     RUSH_ONE_OF_MANY_VIEWS,

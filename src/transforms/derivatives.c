@@ -28,7 +28,7 @@ static rush_list call_at(const rush_level *level, rush_callable *f, rush_list in
 // ---- Reverse mode
 
 bool rush_record_tape(rush_callable *f, rush_list inputs, rush_tape *tape, rush_list *results) {
-    rush_level level = {.stops_recording = !rush_is_recording(), .in_inference = rush_thread.inference};
+    rush_level level = {.stops_tracking = !rush_tracks_history(), .in_inference = rush_thread.inference};
     const char *refusal = rush_disable_saved_hooks(
         "func.grad, vjp, jacrev and hessian can't be used with saved tensor hooks; use autograd.grad");
     bool grad_mode = rush_set_grad_enabled(true), inference = rush_set_inference_mode(false);

@@ -84,9 +84,9 @@ rush_program *export_case(const op_case *c, rush_tensor *const *inputs) {
     if (rush_begin_capture(&capture, p)) {
         for (int i = 0; i < CASE_INPUTS && inputs[i] && !rush_pending(); i++) {
             stand_ins[i] = rush_stand_in_for(inputs[i], false);
-            rush_program_slot *slot =
-                rush_add_slot(p, i ? RUSH_INPUT_SLOT : RUSH_PARAMETER_SLOT, (char[]){(char)('a' + i), 0}, inputs[i]);
-            if (slot) rush_trace_slot(&capture, slot, stand_ins[i]);
+            rush_placeholder *placeholder = rush_add_placeholder(
+                p, i ? RUSH_INPUT_PLACEHOLDER : RUSH_PARAMETER_PLACEHOLDER, (char[]){(char)('a' + i), 0}, inputs[i]);
+            if (placeholder) rush_trace_placeholder(&capture, placeholder, stand_ins[i]);
         }
         rush_thread.capture = &capture;
         if (rush_end_capture(&capture, RUSH_LIST(run_case(c, stand_ins)))) return p;

@@ -9,7 +9,7 @@ enum { MOST_ELEMENTS = 4096, MOST_TURNS = 20 };
 static int turns;
 static bool has_looped_enough(void) { return ++turns > MOST_TURNS; }
 
-static rush_tensor *tensor_for(const rush_program_slot *slot) {
+static rush_tensor *tensor_for(const rush_placeholder *slot) {
     rush_ints shape = {slot->example, slot->ndim};
     if (rush_count_elements(shape) > MOST_ELEMENTS) return NULL;
     rush_tensor *values = rush_mul(rush_rand(shape), rush_integer(2));
@@ -19,8 +19,8 @@ static rush_tensor *tensor_for(const rush_program_slot *slot) {
 static void run(rush_program *p) {
     int count, n_inputs = 0;
     rush_tensor **inputs = rush_new_items(p->n_inputs);
-    for (rush_program_slot *slot = rush_program_slots(p, &count); inputs && count--; slot++) {
-        if (slot->kind == RUSH_INPUT_SLOT) inputs[n_inputs++] = tensor_for(slot);
+    for (rush_placeholder *slot = rush_placeholders(p, &count); inputs && count--; slot++) {
+        if (slot->kind == RUSH_INPUT_PLACEHOLDER) inputs[n_inputs++] = tensor_for(slot);
         else slot->tensor = rush_keep_tensor(p, tensor_for(slot));
     }
     turns = 0, rush_host.is_interrupted = has_looped_enough;

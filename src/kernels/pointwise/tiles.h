@@ -1,6 +1,6 @@
 // The driver under a fused group: it cuts the elements into tiles, and hands each to the group's inner loop.
 //
-// The inner loop sees rows of packed elements of one type. A port that is not like that in memory passes through a
+// The inner loop sees rows of packed elements of one type. An access that is not like that in memory passes through a
 // block of scratch, and so does a value on its way to a reduction. The tiles depend on the shapes alone, so the results
 // don't depend on which inner loop runs, or on how many threads.
 #pragma once
@@ -9,7 +9,7 @@
 
 enum { RUSH_TILE_DIMS = 6, RUSH_TILE_SCRATCH = 64 << 10 };
 
-// `data` and `row_bytes` have an item for each port.
+// `data` and `row_bytes` have an item for each access.
 typedef void rush_inner_loop(const void *program, int64_t rows, int64_t columns, char *const *data,
                              const int64_t *row_bytes, const void *scalars);
 
@@ -21,25 +21,25 @@ typedef enum {
     RUSH_FOLDS_ROWS,     // to [all rows, across]
     RUSH_FOLDS_TILES,    // to [tiles]
     RUSH_FOLDS_COLUMNS,  // to [tiles / across, all columns]
-} rush_port_mode;
+} rush_access_mode;
 
 typedef struct {
-    rush_port_mode mode;
+    rush_access_mode mode;
     rush_dtype dtype;
     rush_reducer reducer;
     int64_t size, strides[RUSH_TILE_DIMS];
-    int twin;  // a fold of what an earlier, direct port stores reads it there: this is that port, plus one
-} rush_port;
+    int twin;  // a fold of what an earlier, direct access stores reads it there: this is that access, plus one
+} rush_access;
 
-static inline bool rush_is_staged(const rush_port *p) { return p->mode > RUSH_REPEATED && !p->twin; }
+static inline bool rush_uses_scratch(const rush_access *p) { return p->mode > RUSH_REPEATED && !p->twin; }
 
 typedef struct {
     rush_dtype compute;
-    int size, ndim, n_ports;
-    bool joins_rows;                // whole rows follow one another in every port
+    int size, ndim, n_accesses;
+    bool joins_rows;                // whole rows follow one another in every access
     int64_t shape[RUSH_TILE_DIMS];  // columns, rows, and then the outer dimensions
     int64_t tile_columns, tile_rows, across, down, tiles;
-    const rush_port *ports;
+    const rush_access *accesses;
 } rush_tiling;
 
 typedef struct {
@@ -53,14 +53,14 @@ typedef struct {
 static inline int64_t rush_block_bytes(const rush_tiling *t) {
     return rush_round_up(t->tile_columns * t->tile_rows * t->size, 64);
 }
-// After the blocks come a pointer and a step for each port.
-static inline int64_t rush_port_table_bytes(int ports) {
-    return rush_round_up(2 * ports * (int64_t)sizeof(int64_t), 64);
+// After the blocks come a pointer and a step for each access.
+static inline int64_t rush_access_table_bytes(int accesses) {
+    return rush_round_up(2 * accesses * (int64_t)sizeof(int64_t), 64);
 }
 
 static inline rush_patch rush_tile_patch(const rush_tile_job *j, int k, const int64_t *at, int64_t rows,
                                          int64_t columns) {
-    const rush_port *p = &j->tiling->ports[k];
+    const rush_access *p = &j->tiling->accesses[k];
     int64_t offset = 0;
     for (int d = 0; d < j->tiling->ndim; d++) offset += at[d] * p->strides[d];
     return (rush_patch){j->bases[k] + offset * p->size, p->dtype, rows, columns, p->strides[1], p->strides[0]};
@@ -69,7 +69,7 @@ static inline rush_patch rush_tile_patch(const rush_tile_job *j, int k, const in
 static inline void rush_fold_block(const rush_tile_job *j, int k, int64_t tile, int64_t row, int64_t rows,
                                    int64_t columns, const char *block, int64_t stride) {
     const rush_tiling *t = j->tiling;
-    const rush_port *p = &t->ports[k];
+    const rush_access *p = &t->accesses[k];
     int64_t band = t->across == 1 ? tile : tile / t->across, piece = tile - band * t->across;
     int64_t first_row = p->mode == RUSH_FOLDS_ROWS ? (t->down == 1 ? band : band / t->down) * t->shape[1] + row : 0;
     char *to = j->bases[k];
@@ -92,9 +92,9 @@ static inline void rush_run_tile(const rush_tile_job *j, int64_t tile, const int
                                  char *scratch) {
     const rush_tiling *t = j->tiling;
     int64_t *row_bytes = (int64_t *)scratch;
-    char **data = (char **)(row_bytes + t->n_ports), *block = scratch + rush_port_table_bytes(t->n_ports);
-    for (int k = 0; k < t->n_ports; k++) {
-        const rush_port *p = &t->ports[k];
+    char **data = (char **)(row_bytes + t->n_accesses), *block = scratch + rush_access_table_bytes(t->n_accesses);
+    for (int k = 0; k < t->n_accesses; k++) {
+        const rush_access *p = &t->accesses[k];
         if (p->twin) {
             data[k] = data[p->twin - 1], row_bytes[k] = row_bytes[p->twin - 1];
             continue;
@@ -110,11 +110,11 @@ static inline void rush_run_tile(const rush_tile_job *j, int64_t tile, const int
     }
     bool joined = t->joins_rows && columns == t->shape[0];
     j->inner(j->program, joined ? 1 : rows, joined ? rows * columns : columns, data, row_bytes, j->scalars);
-    for (int k = 0; k < t->n_ports; k++) {
-        const rush_port *p = &t->ports[k];
+    for (int k = 0; k < t->n_accesses; k++) {
+        const rush_access *p = &t->accesses[k];
         if (p->mode > RUSH_SCATTERED)
             rush_fold_block(j, k, tile, at[1], rows, columns, data[k],
-                            p->twin ? t->ports[p->twin - 1].strides[1] : columns);
+                            p->twin ? t->accesses[p->twin - 1].strides[1] : columns);
         if (p->mode != RUSH_SCATTERED) continue;
         rush_patch patch = rush_tile_patch(j, k, at, rows, columns);
         j->kernels->scatter(&patch, data[k]);

@@ -57,7 +57,7 @@ RUSH_OP(prim_geqrf, "geqrf(Tensor a) -> (a, tau) [private]", .takes_complex = tr
         .run = geqrf_run, .batch = rush_batch_of_problems);
 
 static rush_tensor *geqrf(const rush_call *c) {
-    return RUSH_CHECK(!rush_is_recording() || !rush_needs_grad(c->in[0]), RUSH_NOT_IMPLEMENTED,
+    return RUSH_CHECK(!rush_tracks_history() || !rush_needs_grad(c->in[0]), RUSH_NOT_IMPLEMENTED,
                       "there is no derivative; use linalg.qr, or detach() the input")
                ? rush_give_all(c, rush_prim_geqrf(c->in[0]))
                : NULL;

@@ -182,7 +182,7 @@ static bool require_per_channel(const rush_call *c) {
                                 "%s should contain %" PRId64 " elements for an input of shape %s, but has shape %s",
                                 names[i], x->shape[1], RUSH_SHAPE(x), RUSH_SHAPE(t)) ||
                   (t->dtype != rush_dtypes[x->dtype].compute && !rush_require_same_dtype(x, t)) ||
-                  !RUSH_REQUIRE(i < RUNNING_MEAN || !rush_is_recording() || !rush_needs_grad(t),
+                  !RUSH_REQUIRE(i < RUNNING_MEAN || !rush_tracks_history() || !rush_needs_grad(t),
                                 "%s is not differentiable, so it can't require grad", names[i])))
             return false;
     }
@@ -202,7 +202,7 @@ static void update_running(const rush_call *c, rush_tensor *mean, rush_tensor *v
 static rush_tensor *by_running_statistics(const rush_call *c, double eps) {
     rush_tensor *mean = c->in[RUNNING_MEAN], *variance = c->in[RUNNING_VAR];
     if (!RUSH_REQUIRE(mean, "running_mean and running_var must be given in evaluation mode")) return NULL;
-    if (rush_is_recording()) mean = rush_clone(mean), variance = rush_clone(variance);
+    if (rush_tracks_history()) mean = rush_clone(mean), variance = rush_clone(variance);
     return rush_prim_batch_norm(c->in[INPUT], c->in[WEIGHT], c->in[BIAS], mean, variance, 1, eps, false);
 }
 

@@ -37,8 +37,8 @@ static PyObject *enter(PyObject *self, PyObject *unused) {
     if (m->kind == INFERENCE_MODE) m->inference_before = rush_set_inference_mode(m->setting);
     if (!RUSH_UNLIKELY(rush_thread.capture)) Py_RETURN_NONE;
     take_back_bare_mode(m);
-    rush_capture_region(m->kind == INFERENCE_MODE ? &rush_inference_mode_construct : &rush_grad_mode_construct,
-                        m->setting);
+    rush_capture_mode_block(m->kind == INFERENCE_MODE ? &rush_inference_mode_construct : &rush_grad_mode_construct,
+                            m->setting);
     return py_finish_none(rush_open());
 }
 
@@ -47,7 +47,7 @@ static PyObject *leave(PyObject *self, PyObject *const *args, Py_ssize_t count) 
     rush_set_grad_enabled(m->grad_before);
     if (m->kind == INFERENCE_MODE) rush_set_inference_mode(m->inference_before);
     if (!RUSH_UNLIKELY(rush_thread.capture)) Py_RETURN_NONE;
-    rush_capture_end_of_region();
+    rush_capture_end_of_mode_block();
     return py_finish_none(rush_open());
 }
 
