@@ -11,7 +11,8 @@ rush_plan *rush_make_plan(rush_ints key, int nodes) {
     rush_plan *plan = RUSH_TAKE(&heap, 1, rush_plan);
     if (!plan) return NULL;
     plan->refs = 1;
-    plan->heap = heap, plan->n_calls = nodes;
+    plan->heap = heap;
+    plan->n_calls = nodes;
     int64_t *words = RUSH_TAKE(&plan->heap, key.count, int64_t);
     if (words) plan->key = (rush_ints){memcpy(words, key.items, key.count * sizeof *words), key.count};
     for (int i = 0; i < RUSH_LENGTH(passes) && !rush_pending(); i++) passes[i](plan, &scratch);

@@ -27,7 +27,8 @@ void rush_report_graph(rush_thread_trace *trace, rush_plan *plan, void *reason) 
     if (!report) return;
     *report = (rush_graph_report){NULL, rush_thread.op_name, reason, rush_locate(), plan};
     if (plan) rush_ref(&plan->refs);
-    *region->reports = report, region->reports = &report->next;
+    *region->reports = report;
+    region->reports = &report->next;
 }
 
 void rush_free_reports(rush_graph_report *report) {
@@ -65,7 +66,8 @@ bool rush_leave_region(void) {
     rush_region *region = rush_thread.region;
     if (!RUSH_REQUIRE(region, "end_compiled: no compiled region is open")) return false;
     if (!region->deferring || (region->reports && !rush_thread.sealed)) rush_flush(NULL);
-    rush_thread.region = region->outer, rush_thread.deferring = region->deferring;
+    rush_thread.region = region->outer;
+    rush_thread.deferring = region->deferring;
     rush_free(region, sizeof *region);
     return !rush_pending();
 }

@@ -93,8 +93,10 @@ static void reuse_inputs(arena *a, const rush_fusion_group *g) {
             const rush_operand *in = &g->memrefs[load].operand;
             const rush_ir_buffer *dying = &a->plan->buffers[in->index];
             if (is_temporary(a, in) && a->last_stage[in->index] == a->stage && dying->arena_offset >= 0 &&
-                dying->bytes == result->bytes && can_overwrite(g, load, store))
-                result->arena_offset = dying->arena_offset, a->last_stage[in->index] = -1;
+                dying->bytes == result->bytes && can_overwrite(g, load, store)) {
+                result->arena_offset = dying->arena_offset;
+                a->last_stage[in->index] = -1;
+            }
         }
     }
 }
@@ -119,14 +121,17 @@ static int stages_at_once(const arena *a, manner how) {
 
 static int64_t place_all(arena *a, manner how) {
     rush_plan *plan = a->plan;
-    a->keeps_sizes = how == BY_PARALLEL_GROUPS_AND_SIZES, a->n_holes = 0, plan->arena_bytes = 0;
+    a->keeps_sizes = how == BY_PARALLEL_GROUPS_AND_SIZES;
+    a->n_holes = 0;
+    plan->arena_bytes = 0;
     for (int i = 0; i < plan->n_buffers; i++) plan->buffers[i].arena_offset = -1;
     for (a->stage = 0; a->stage < plan->n_stages; a->stage += stages_at_once(a, how))
         each_temporary(a, stages_at_once(a, how), note_use);
     for (a->stage = 0; a->stage < plan->n_stages; a->stage += stages_at_once(a, how)) {
         const int count = stages_at_once(a, how);
         if (count == 1 && !plan->stages[a->stage].call) reuse_inputs(a, plan->stages[a->stage].group);
-        each_temporary(a, count, place), each_temporary(a, count, release);
+        each_temporary(a, count, place);
+        each_temporary(a, count, release);
     }
     return plan->arena_bytes;
 }

@@ -58,8 +58,10 @@ static void add_node(builder *b, const rush_ir_node *node) {
     // A copy is no work, unless its source is memory that the group goes on to write.
     int value = instruction.in[0];
     if (instruction.op ||
-        ((value & ~POSITION) == LOAD && is_written_from(node, operand_of(b->loads[value & POSITION])->index)))
-        value = RESULT + b->n_instructions, b->instructions[b->n_instructions++] = instruction;
+        ((value & ~POSITION) == LOAD && is_written_from(node, operand_of(b->loads[value & POSITION])->index))) {
+        value = RESULT + b->n_instructions;
+        b->instructions[b->n_instructions++] = instruction;
+    }
     use *earlier = write_to(b, node->out->index);
     *(earlier ? earlier : &b->writes[b->n_writes++]) = (use){node, node->n_in, value};
 }
@@ -90,9 +92,11 @@ static void set_shape(rush_tiling *t, const rush_stage *stage) {
     for (const rush_ir_node *node = stage->first; node; node = node->next)
         rush_add_splits(&splits, &node->space->splits);
     if (stage->call) rush_add_split(&splits, stage->call->gemm->n);
-    t->ndim = (int)rush_larger(splits.count, 2), t->shape[0] = t->shape[1] = 1;
+    t->ndim = (int)rush_larger(splits.count, 2);
+    t->shape[0] = t->shape[1] = 1;
     for (int d = 0; d < splits.count; d++) t->shape[d] = splits.at[d] / (d ? splits.at[d - 1] : 1);
-    t->compute = stage->first->compute, t->size = rush_dtypes[t->compute].size;
+    t->compute = stage->first->compute;
+    t->size = rush_dtypes[t->compute].size;
 }
 
 // ---- A group
@@ -126,7 +130,9 @@ static void build_group(rush_plan *plan, rush_stage *stage, builder *b, const bo
     }
     rush_fusion_group *g = stage->group = RUSH_TAKE(&plan->heap, 1, rush_fusion_group);
     if (!g) return;
-    g->n_scalars = b->n_scalars, g->n_loads = b->n_loads, g->n_instructions = b->n_instructions;
+    g->n_scalars = b->n_scalars;
+    g->n_loads = b->n_loads;
+    g->n_instructions = b->n_instructions;
     g->tiling.n_accesses = b->n_loads + stores;
     g->scalars = RUSH_TAKE(&plan->heap, g->n_scalars, rush_operand);
     g->memrefs = RUSH_TAKE(&plan->heap, g->tiling.n_accesses, rush_memref);
@@ -135,7 +141,9 @@ static void build_group(rush_plan *plan, rush_stage *stage, builder *b, const bo
     if (!accesses) return;
 
     set_shape(&g->tiling, stage);
-    g->tiling.accesses = accesses, g->cost = g->tiling.n_accesses, g->inner = rush_interpret;
+    g->tiling.accesses = accesses;
+    g->cost = g->tiling.n_accesses;
+    g->inner = rush_interpret;
     for (int i = 0; i < g->n_scalars; i++) g->scalars[i] = *operand_of(b->scalars[i]);
     for (int k = 0; k < g->tiling.n_accesses; k++) {
         use u = k < g->n_loads ? b->loads[k] : b->writes[k - g->n_loads];

@@ -85,11 +85,16 @@ void rush_share_values(rush_plan *plan, rush_heap *scratch) {
         }
         if (node->n_out && is_pure(plan, node, buffers)) reuse_earlier(plan, node, buffers, table, buckets - 1);
         for (int k = 0; !node->dead && k < node->n_in + node->n_out; k++) {
-            if (rush_ir_writes(node, k)) buffers[node->in[k].index].version++, buffers[node->in[k].index].fill = NULL;
+            if (rush_ir_writes(node, k)) {
+                buffers[node->in[k].index].version++;
+                buffers[node->in[k].index].fill = NULL;
+            }
         }
         if (!node->dead && node->kind == RUSH_IR_POINTWISE && !node->op->formula &&
-            node->out[-1].kind != RUSH_IN_BUFFER && rush_covers_buffer(plan, node->out))
-            buffers[node->out->index].fill = &node->out[-1], buffers[node->out->index].fill_dtype = node->out->dtype;
+            node->out[-1].kind != RUSH_IN_BUFFER && rush_covers_buffer(plan, node->out)) {
+            buffers[node->out->index].fill = &node->out[-1];
+            buffers[node->out->index].fill_dtype = node->out->dtype;
+        }
     }
 }
 

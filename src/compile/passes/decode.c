@@ -45,7 +45,9 @@ static void note_operand(rush_plan *plan, const rush_ir_node *node, const rush_o
 
 void rush_decode(rush_plan *plan, rush_heap *scratch) {
     const int64_t *at = plan->key.items, *end = at + plan->key.count;
-    plan->default_dtype = (rush_dtype)end[-1], plan->n_buffers = (int)end[-2], plan->n_nodes = plan->n_calls;
+    plan->default_dtype = (rush_dtype)end[-1];
+    plan->n_buffers = (int)end[-2];
+    plan->n_nodes = plan->n_calls;
     plan->buffers = RUSH_TAKE(&plan->heap, plan->n_buffers, rush_ir_buffer);
     plan->nodes = RUSH_TAKE(scratch, plan->n_nodes, rush_ir_node);  // lowering moves them
     if (!plan->nodes) return;
@@ -58,10 +60,14 @@ void rush_decode(rush_plan *plan, rush_heap *scratch) {
         at = read_head(at, node);
         char *attrs = node->op->schema->attrs_size ? RUSH_TAKE(&plan->heap, node->op->schema->attrs_size, char) : NULL;
         if (!(node->in = RUSH_TAKE(&plan->heap, node->n_in + node->n_out, rush_operand))) return;
-        node->attrs = attrs, node->out = node->in + node->n_in, node->position = (int)(node - plan->nodes);
+        node->attrs = attrs;
+        node->out = node->in + node->n_in;
+        node->position = (int)(node - plan->nodes);
         at = read_attributes(at, node->op->schema, attrs);
-        for (int k = 0; k < node->n_in + node->n_out; k++)
-            at = read_operand(at, &node->in[k]), note_operand(plan, node, &node->in[k]);
+        for (int k = 0; k < node->n_in + node->n_out; k++) {
+            at = read_operand(at, &node->in[k]);
+            note_operand(plan, node, &node->in[k]);
+        }
     }
 }
 

@@ -32,7 +32,10 @@ static bool follow_copy(writer *w, const rush_operand *from, const rush_operand 
     int64_t reach[RUSH_MAX_DIMS], *strides = RUSH_TAKE(heap, o->ndim, int64_t);
     if (!strides || o->dtype != to->dtype) return false;
     w->moved = *o;
-    w->moved.index = to->index, w->moved.offset = to->offset, w->moved.strides = strides, w->moved.contiguous = true;
+    w->moved.index = to->index;
+    w->moved.offset = to->offset;
+    w->moved.strides = strides;
+    w->moved.contiguous = true;
     for (int d = 0; d < from->ndim; d++) {
         reach[d] = from->shape[d] > 1 ? o->offset / size / from->strides[d] % from->shape[d] : 0;
         w->moved.offset += reach[d] * to->strides[d] * size;
@@ -75,7 +78,8 @@ void rush_drop_copies(rush_plan *plan, rush_heap *scratch) {
             writer *w = RUSH_TAKE(scratch, 1, writer);
             if (!w) return;
             node->is_first_write |= is_copy(node) && !s->writers && !s->reads && rush_covers_buffer(plan, out);
-            *w = (writer){s->writers, node, out}, s->writers = w;
+            *w = (writer){s->writers, node, out};
+            s->writers = w;
         }
     }
     // From the last, so that a chain of copies goes link by link.

@@ -57,7 +57,9 @@ static bool merge(candidate *merged, candidate before, candidate after) {
             if (!can_precede(a, b)) return false;
         }
     }
-    before.last->next = after.first, before.last = after.last, before.count += after.count;
+    before.last->next = after.first;
+    before.last = after.last;
+    before.count += after.count;
     *merged = before;
     return true;
 }

@@ -27,9 +27,14 @@ static bool find_map(rush_iteration_space *space, int k, const rush_operand *mod
         int64_t size = model->shape[order[i]], stride = strides[order[i]];
         int last = map->ndim - 1;
         if (size == 1) continue;
-        if (last >= 0 && stride == map->strides[last] * map->sizes[last]) map->sizes[last] *= size;
-        else if (map->ndim == RUSH_TILE_DIMS) return false;
-        else map->sizes[map->ndim] = size, map->strides[map->ndim++] = stride;
+        if (last >= 0 && stride == map->strides[last] * map->sizes[last]) {
+            map->sizes[last] *= size;
+        } else if (map->ndim == RUSH_TILE_DIMS) {
+            return false;
+        } else {
+            map->sizes[map->ndim] = size;
+            map->strides[map->ndim++] = stride;
+        }
     }
     for (int64_t d = 0, at = 1; d < map->ndim; d++) {
         if (!rush_add_split(&space->splits, at *= map->sizes[d])) return false;

@@ -56,7 +56,8 @@ static void keep(lowering *l, rush_ir_node node) {
     if ((node.op->formula || node.op->run == rush_copy_last_input) && !node.unchecked &&
         (node.compute = map_type(&node)))
         node.kind = RUSH_IR_POINTWISE;
-    node.position = l->position, l->nodes[l->count++] = node;
+    node.position = l->position;
+    l->nodes[l->count++] = node;
 }
 
 static void add_map(lowering *l, const rush_op *op, int count, const rush_operand *in, rush_operand out) {
@@ -74,7 +75,8 @@ static void lower_cat(lowering *l, const rush_ir_node *node) {
     int d = rush_wrap_dim(((const cat_attrs *)node->attrs)->dim, piece.ndim);
     for (const rush_operand *in = node->in; in < node->out; in++) {
         if (!in->numel) continue;
-        piece.shape = in->shape, piece.numel = in->numel;
+        piece.shape = in->shape;
+        piece.numel = in->numel;
         piece.contiguous = node->out->contiguous && rush_product(in->shape, d) == 1;
         add_copy(l, *in, piece);
         if (!rush_pending()) l->nodes[l->count - 1].is_first_write = true;
@@ -90,8 +92,10 @@ static void lower_reduction(lowering *l, rush_ir_node node, rush_reducer how) {
     bool divides = node.op == &rush_op_mean && is_kernel_type(node.out->dtype);
     if (divides) node.op = &rush_op_sum;
     if (is_kernel_type(node.out->dtype) && node.in->kind == RUSH_IN_BUFFER && in.dtype == node.out->dtype && in.numel &&
-        rush_is_dense(&in))
-        node.kind = RUSH_IR_REDUCTION, node.compute = in.dtype;
+        rush_is_dense(&in)) {
+        node.kind = RUSH_IR_REDUCTION;
+        node.compute = in.dtype;
+    }
     node.reducer = how;
     keep(l, node);
     if (!divides) return;
@@ -104,7 +108,10 @@ _Static_assert(sizeof(sum_attrs) == sizeof(mean_attrs), "a mean's attributes ser
 // With one term to a sum, a product is an outer product: a fused multiply-add from zero, as in the kernel.
 static void lower_outer_product(lowering *l, const rush_ir_node *node) {
     rush_operand b = node->in[1];
-    if (node->op == &rush_op_prim_addmm) b.ndim = 1, b.contiguous = b.strides[0] == 1;
+    if (node->op == &rush_op_prim_addmm) {
+        b.ndim = 1;
+        b.contiguous = b.strides[0] == 1;
+    }
     add_map(l, &rush_op_prim_add_scaled, 3, (rush_operand[]){integer(0), node->in[0], b}, *node->out);
     if (node->n_in > 2 && node->in[2].kind)
         add_map(l, &rush_op_prim_add, 2, (rush_operand[]){*node->out, node->in[2]}, *node->out);
@@ -122,11 +129,15 @@ static void lower_product(lowering *l, rush_ir_node node) {
     if (is_kernel_type(a.dtype) && k && plain_bias && a.numel == m * k && b.numel == k * n &&
         rush_strides_for_view(strides, &a, RUSH_INTS(m, k)) && (node.gemm = RUSH_TAKE(&l->plan->heap, 1, rush_gemm))) {
         // The rows may come from any of the leading dimensions, so only the folded strides describe them.
-        if (a.contiguous) strides[0] = k, strides[1] = 1;
+        if (a.contiguous) {
+            strides[0] = k;
+            strides[1] = 1;
+        }
         const int64_t *last = b.strides + b.ndim - 2;
         *node.gemm = (rush_gemm){
             m, n, k, {NULL, strides[0], strides[1]}, {NULL, last[transposed], last[!transposed]}, .c_stride = n};
-        node.kind = RUSH_IR_MATMUL, node.compute = a.dtype,
+        node.kind = RUSH_IR_MATMUL;
+        node.compute = a.dtype;
         node.is_small = rush_prepare_small_product(node.gemm, a.dtype);
     }
     keep(l, node);
@@ -164,5 +175,6 @@ void rush_lower_entries(rush_plan *plan, rush_heap *scratch) {
         else if (op->paired_loops) lower_slope(&l, node);
         else if (op->run != rush_leave_as_is) keep(&l, *node);
     }
-    plan->nodes = l.nodes, plan->n_nodes = l.count;
+    plan->nodes = l.nodes;
+    plan->n_nodes = l.count;
 }

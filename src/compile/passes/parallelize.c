@@ -38,11 +38,15 @@ void rush_form_waves(rush_plan *plan, rush_heap *scratch) {
     double work = 0;
     for (int i = 0, first = 0; s.buffers && i < plan->n_stages; i++) {
         const rush_stage *stage = &plan->stages[i];
-        s.stage = i + 1, s.needs = 0;
-        rush_visit_buffers(stage, find_need, &s), rush_visit_buffers(stage, note_use, &s);
+        s.stage = i + 1;
+        s.needs = 0;
+        rush_visit_buffers(stage, find_need, &s);
+        rush_visit_buffers(stage, note_use, &s);
         if (s.needs > first || i - first == LONGEST_PARALLEL_GROUP || runs_alone(stage) ||
-            runs_alone(&plan->stages[first]))
-            first = i, work = 0;
+            runs_alone(&plan->stages[first])) {
+            first = i;
+            work = 0;
+        }
         // Small stages by themselves are quickest on the core that has their operands.
         if ((work += work_of(stage)) >= 4 * RUSH_GRAIN) plan->stages[first].n_parallel = i - first;
     }

@@ -94,8 +94,10 @@ static bool describe(rush_buffer *signature, rush_list arguments) {
 
 static specialization *specialization_for(rush_compiled *compiled) {
     const rush_buffer *signature = &compiled->signature;
-    if (compiled->epoch != rush_compiler_epoch)
-        compiled->epoch = rush_compiler_epoch, free_specializations(&compiled->specializations);
+    if (compiled->epoch != rush_compiler_epoch) {
+        compiled->epoch = rush_compiler_epoch;
+        free_specializations(&compiled->specializations);
+    }
     specialization **link = &compiled->specializations, *v;
     for (int count = 1; (v = *link); link = &v->next) {
         if (v->signature.size == signature->size && !memcmp(v->signature.data, signature->data, signature->size)) break;
@@ -104,9 +106,14 @@ static specialization *specialization_for(rush_compiled *compiled) {
         v = NULL;
         break;
     }
-    if (v) *link = v->next;
-    else if (!(v = rush_alloc(sizeof *v))) return NULL;
-    else *v = (specialization){0}, rush_buffer_append(&v->signature, signature->data, signature->size);
+    if (v) {
+        *link = v->next;
+    } else if (!(v = rush_alloc(sizeof *v))) {
+        return NULL;
+    } else {
+        *v = (specialization){0};
+        rush_buffer_append(&v->signature, signature->data, signature->size);
+    }
     v->next = compiled->specializations;
     return compiled->specializations = v;
 }
@@ -183,10 +190,14 @@ rush_list rush_call_static(rush_compiled *compiled, rush_function *f, void *cont
     rush_scope scope = rush_open();
     rush_list arguments = arguments_of(inputs), outputs;
     specialization *v = describe(&compiled->signature, arguments) ? specialization_for(compiled) : NULL;
-    if (!v) outputs = call_deferred(f, context, inputs);
-    else if (v->matched && rush_guards_hold(v->recording, arguments))
-        outputs = rush_replay(v->recording, arguments), *host_object = v->recording->host_object;
-    else outputs = call_and_record(v, f, context, inputs, arguments, host_object);
+    if (!v) {
+        outputs = call_deferred(f, context, inputs);
+    } else if (v->matched && rush_guards_hold(v->recording, arguments)) {
+        outputs = rush_replay(v->recording, arguments);
+        *host_object = v->recording->host_object;
+    } else {
+        outputs = call_and_record(v, f, context, inputs, arguments, host_object);
+    }
     atomic_flag_clear(&compiled->busy);
     return rush_leave_with_all(scope, outputs);
 }

@@ -47,26 +47,37 @@ const char *rush_caller_of(const rush_recording *r, const rush_ir_node *node) {
 
 void rush_note_write(const rush_tensor *t) {
     noted_write *note = t->counter ? rush_buffer_extend(&current->writes, sizeof *note) : NULL;
-    if (note) *note = (noted_write){t->storage, t->counter}, rush_ref(&t->counter->refs);
+    if (note) {
+        *note = (noted_write){t->storage, t->counter};
+        rush_ref(&t->counter->refs);
+    }
 }
 
 void rush_note_generator(rush_generator *g) {
     rush_generator **note = rush_buffer_extend(&current->generators, sizeof *note);
-    if (note) *note = g, rush_ref(&g->refs);
+    if (note) {
+        *note = g;
+        rush_ref(&g->refs);
+    }
 }
 
 void rush_note_gradient(rush_tensor *t, bool adds) {
     if (t->gradient_noted) return;
     rush_recorded_gradient *note = rush_buffer_extend(&current->gradients, sizeof *note);
-    if (note)
-        *note = (rush_recorded_gradient){rush_hold(t), -1, adds, t->grad ? t->grad->storage : NULL},
+    if (note) {
+        *note = (rush_recorded_gradient){rush_hold(t), -1, adds, t->grad ? t->grad->storage : NULL};
         t->gradient_noted = true;
+    }
 }
 
 void rush_note_settings(rush_tensor *values, rush_settings_source source) {
     noted_settings *note = values ? rush_buffer_extend(&current->settings, sizeof *note) : NULL;
-    if (note) *note = (noted_settings){values->storage, source}, rush_ref(&values->storage->refs);
-    else if (source.release) source.release(source.context);
+    if (note) {
+        *note = (noted_settings){values->storage, source};
+        rush_ref(&values->storage->refs);
+    } else if (source.release) {
+        source.release(source.context);
+    }
 }
 
 // ---- Recording
@@ -85,7 +96,10 @@ static void record_tensor(rush_recording *r, rush_recorded_tensor *out, rush_ten
         t->dtype, rush_take_buffer(trace, t), t->ndim, argument_that_is(arguments, t), t->is_inference, t->signs};
     if (!(out->dims = RUSH_TAKE(&r->heap, 2 * t->ndim, int64_t))) return;
     out->offset = t->offset * (int64_t)rush_element_size(t) - rush_traced_buffers(trace)[out->buffer].base;
-    for (int d = 0; d < t->ndim; d++) out->dims[d] = t->shape[d], out->dims[t->ndim + d] = t->strides[d];
+    for (int d = 0; d < t->ndim; d++) {
+        out->dims[d] = t->shape[d];
+        out->dims[t->ndim + d] = t->strides[d];
+    }
 }
 
 // Leaves that the function made and dropped don't matter, and their gradients are dead.
@@ -97,7 +111,10 @@ static void forget_dead_leaves(rush_recording *r, rush_list arguments) {
         note.leaf->gradient_noted = false;
         note.argument = argument_that_is(arguments, note.leaf);
         bool dead = note.argument < 0 && note.leaf->storage->birth == rush_thread.sealed;
-        if (dead || note.argument >= 0) rush_drop(note.leaf), note.leaf = NULL;
+        if (dead || note.argument >= 0) {
+            rush_drop(note.leaf);
+            note.leaf = NULL;
+        }
         if (!dead) notes[kept++] = note;
     }
     r->gradients.size = kept * sizeof *notes;
@@ -113,15 +130,20 @@ static void bind_buffer(const capture *c, const rush_traced_buffer *buffer, bool
     rush_recording *r = c->recording;
     rush_storage *s = buffer->storage;
     bool made_here = buffer->fresh || s->birth == c->call;
-    source->base = buffer->base, source->bytes = s->bytes, source->written = buffer->written;
+    source->base = buffer->base;
+    source->bytes = s->bytes;
+    source->written = buffer->written;
     if (made_here && !buffer->fresh && (source->first_values = RUSH_TAKE(&r->heap, s->bytes, char)))
         memcpy(source->first_values, s->data, s->bytes);
     if (source->kind == RUSH_ARGUMENT) {
         const rush_tensor *t = c->arguments.items[source->argument];
-        source->base -= t->offset * (int64_t)rush_element_size(t), source->bytes = 0;
+        source->base -= t->offset * (int64_t)rush_element_size(t);
+        source->bytes = 0;
     } else if (!made_here || (source->kind != RUSH_RESULT && (live || !buffer->fresh))) {
-        source->kind = made_here ? RUSH_OWN : RUSH_PERSISTENT, source->storage = s;
-        rush_ref(&s->refs), s->pins++;
+        source->kind = made_here ? RUSH_OWN : RUSH_PERSISTENT;
+        source->storage = s;
+        rush_ref(&s->refs);
+        s->pins++;
     }
 }
 
@@ -130,7 +152,8 @@ static void capture_trace(rush_thread_trace *trace, rush_plan *plan, void *conte
     const capture *c = context;
     rush_recording *r = c->recording;
     if (!(r->buffers = RUSH_TAKE(&r->heap, plan->n_buffers, rush_recorded_buffer))) return;
-    r->plan = plan, rush_ref(&plan->refs);
+    r->plan = plan;
+    rush_ref(&plan->refs);
     for (int i = 0; i < r->n_outputs; i++) {
         if (r->outputs[i].dtype) r->buffers[r->outputs[i].buffer].kind = RUSH_RESULT;
     }
@@ -139,7 +162,10 @@ static void capture_trace(rush_thread_trace *trace, rush_plan *plan, void *conte
     }
     for (int i = c->arguments.count - 1; i >= 0; i--) {
         int buffer = c->arguments.items[i] ? rush_find_buffer(trace, c->arguments.items[i]->storage) : -1;
-        if (buffer >= 0) r->buffers[buffer].kind = RUSH_ARGUMENT, r->buffers[buffer].argument = i;
+        if (buffer >= 0) {
+            r->buffers[buffer].kind = RUSH_ARGUMENT;
+            r->buffers[buffer].argument = i;
+        }
     }
     for (int i = 0; i < plan->n_buffers; i++)
         bind_buffer(c, &rush_traced_buffers(trace)[i], plan->buffers[i].live_out, &r->buffers[i]);
@@ -172,7 +198,8 @@ static void finish(rush_recording *r, rush_list outputs, rush_list arguments, ui
     forget_dead_leaves(r, arguments);
     rush_review_hazards(r, outputs, trace->flushes != flushes);
     rush_thread.sealed = 0;
-    r->n_outputs = outputs.count, r->outputs = RUSH_TAKE(&r->heap, outputs.count, rush_recorded_tensor);
+    r->n_outputs = outputs.count;
+    r->outputs = RUSH_TAKE(&r->heap, outputs.count, rush_recorded_tensor);
     rush_lock_trace(trace);
     for (int i = 0; r->outputs && i < outputs.count; i++) record_tensor(r, &r->outputs[i], outputs.items[i], arguments);
     EACH(rush_recorded_gradient, note, r->gradients)
@@ -195,9 +222,11 @@ rush_list rush_record(rush_function *f, void *context, rush_list inputs, rush_li
     r->arguments = RUSH_TAKE(&r->heap, arguments.count, rush_recorded_argument);
     for (; r->arguments && r->n_arguments < arguments.count; r->n_arguments++) {
         rush_tensor *t = arguments.items[r->n_arguments];
-        if (t)
-            r->arguments[r->n_arguments] = (rush_recorded_argument){t->storage, t->offset}, rush_ref(&t->storage->refs),
+        if (t) {
+            r->arguments[r->n_arguments] = (rush_recorded_argument){t->storage, t->offset};
+            rush_ref(&t->storage->refs);
             t->storage->pins++;
+        }
     }
     uint64_t flushes = rush_thread.trace->flushes;
     current = r;
@@ -206,7 +235,8 @@ rush_list rush_record(rush_function *f, void *context, rush_list inputs, rush_li
     rush_scope scope = rush_open();
     rush_list outputs = rush_leave_with_all(scope, rush_pending() ? (rush_list){0} : f(inputs, context));
     finish(r, outputs, arguments, flushes);
-    current = NULL, rush_thread.era = era;
+    current = NULL;
+    rush_thread.era = era;
     if (r->needs_views) *picking = RUSH_PICKS_NEED_VIEWS;
     else if (r->has_read_index && *picking == RUSH_PICKS_UNTRIED && !rush_pending()) *picking = RUSH_PICKS_GATHER;
     if (r->plan && !rush_pending()) *recording = r;
@@ -232,8 +262,11 @@ void rush_free_recording(rush_recording *r) {
         rush_release_storage(note->storage);
         if (note->source.release) note->source.release(note->source.context);
     }
-    rush_buffer_free(&r->gradients), rush_buffer_free(&r->generators), rush_buffer_free(&r->writes),
-        rush_buffer_free(&r->settings), rush_buffer_free(&r->calls);
+    rush_buffer_free(&r->gradients);
+    rush_buffer_free(&r->generators);
+    rush_buffer_free(&r->writes);
+    rush_buffer_free(&r->settings);
+    rush_buffer_free(&r->calls);
     rush_free_hazards(r);
     if (r->plan) rush_drop_plan(r->plan);
     if (r->host_object) rush_host.drop(r->host_object);

@@ -80,7 +80,9 @@ static rush_tensor *show(const rush_recorded_tensor *recorded, bound_buffer *buf
             ? rush_relayout(buffer->shown, shape, shape.items + shape.count, 0)
             : (buffer->shown = rush_new_over(buffer->storage, shape, shape.items + shape.count, recorded->dtype));
     if (!t) return NULL;
-    t->dtype = recorded->dtype, t->is_inference = recorded->is_inference, t->signs = recorded->signs;
+    t->dtype = recorded->dtype;
+    t->is_inference = recorded->is_inference;
+    t->signs = recorded->signs;
     t->offset = (buffer->base + recorded->offset) / (int64_t)rush_element_size(t);
     return t;
 }

@@ -18,7 +18,8 @@ static int own_access(const rush_fusion_group *g, int i, const int *last_use) {
 
 static void set_source(const rush_fusion_group *g, rush_instruction *instruction, int k, int place) {
     int access = place - g->n_scalars;
-    instruction->from[k] = place, instruction->n_sources = k + 1;
+    instruction->from[k] = place;
+    instruction->n_sources = k + 1;
     if (access < 0 || (access < g->n_loads && g->interpreter_tiling.accesses[access].mode == RUSH_REPEATED))
         instruction->single |= 1u << k;
 }
@@ -29,13 +30,18 @@ static void try_pairing(rush_fusion_group *g, rush_instruction *value, rush_inst
         slope->in[1] != value->in[0] || slope->single != 1)
         return;
     slope->loop = slope->op->paired_loops[rush_isa_row][rush_element_column(g->tiling.compute)];
-    slope->from[slope->n_sources++] = value->to, value->n_sources = 0, g->n_paired++;
+    slope->from[slope->n_sources++] = value->to;
+    value->n_sources = 0;
+    g->n_paired++;
 }
 
 void rush_allocate_registers(rush_fusion_group *g) {
     const int inputs = g->n_scalars + g->n_loads, first_temporary = g->n_scalars + g->tiling.n_accesses;
     int places[MOST_VALUES], last_use[MOST_VALUES], spare[RUSH_MOST_FUSED], n_spare = 0;
-    for (int v = 0; v < inputs + g->n_instructions; v++) places[v] = v, last_use[v] = -1;
+    for (int v = 0; v < inputs + g->n_instructions; v++) {
+        places[v] = v;
+        last_use[v] = -1;
+    }
     for (int i = 0; i < g->n_instructions; i++) {
         for (int k = 0; k < g->instructions[i].count; k++) last_use[g->instructions[i].in[k]] = i;
     }
@@ -48,8 +54,10 @@ void rush_allocate_registers(rush_fusion_group *g) {
         for (int k = 0; k < instruction->count; k++) {
             int value = instruction->in[k];
             set_source(g, instruction, k, places[value]);
-            if (last_use[value] == i && places[value] >= first_temporary)
-                spare[n_spare++] = places[value], last_use[value] = -1;
+            if (last_use[value] == i && places[value] >= first_temporary) {
+                spare[n_spare++] = places[value];
+                last_use[value] = -1;
+            }
         }
         int access = own_access(g, i, last_use);
         places[inputs + i] = instruction->to = access >= 0 ? g->n_scalars + access
@@ -61,7 +69,8 @@ void rush_allocate_registers(rush_fusion_group *g) {
     for (int k = g->n_loads; k < g->tiling.n_accesses; k++) {
         if (g->interpreter_tiling.accesses[k].twin || places[g->memrefs[k].value] == g->n_scalars + k) continue;
         rush_instruction *copy = &g->instructions[g->n_interpreted++];
-        copy->count = 1, copy->to = g->n_scalars + k;
+        copy->count = 1;
+        copy->to = g->n_scalars + k;
         set_source(g, copy, 0, places[g->memrefs[k].value]);
     }
 }

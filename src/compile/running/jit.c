@@ -38,7 +38,10 @@ static struct {
 
 static void lock(void) { pthread_mutex_lock(&jit.mutex); }
 static void unlock(void) { pthread_mutex_unlock(&jit.mutex); }
-static void forget_builder(void) { jit.building = false, unlock(); }
+static void forget_builder(void) {
+    jit.building = false;
+    unlock();
+}
 __attribute__((constructor)) static void survive_fork(void) { pthread_atfork(lock, unlock, forget_builder); }
 
 typedef enum { IN_BACKGROUND, NEVER, AT_ONCE } policy;
@@ -56,8 +59,14 @@ static loop *take_batch(void) {
     loop *batch = NULL, *model = jit.waiting;
     int count = 0;
     for (loop **link = &jit.waiting, *l; (l = *link) && count < MOST_LOOPS_A_BUILD;) {
-        if (l->compute != model->compute || l->isa != model->isa) link = &l->next_to_build;
-        else *link = l->next_to_build, l->next_to_build = batch, batch = l, count++;
+        if (l->compute != model->compute || l->isa != model->isa) {
+            link = &l->next_to_build;
+        } else {
+            *link = l->next_to_build;
+            l->next_to_build = batch;
+            batch = l;
+            count++;
+        }
     }
     return batch;
 }
@@ -104,7 +113,8 @@ static void *build_all(void *unused) {
         for (int i = 0; batch; batch = batch->next_to_build) {
             char name[32];
             snprintf(name, sizeof name, "loop_%d", i++);
-            batch->inner = library ? (rush_inner_loop *)dlsym(library, name) : NULL, batch->finished = true;
+            batch->inner = library ? (rush_inner_loop *)dlsym(library, name) : NULL;
+            batch->finished = true;
         }
         jit.builds++;
     }

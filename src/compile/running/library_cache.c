@@ -59,7 +59,10 @@ static bool open_folder(const char *folder) {
     char path[PATH_SIZE];
     struct stat status;
     for (size_t end = 1; end <= strlen(folder); end++) {
-        if (folder[end] == '/' || !folder[end]) snprintf(path, end + 1, "%s", folder), mkdir(path, 0700);
+        if (folder[end] == '/' || !folder[end]) {
+            snprintf(path, end + 1, "%s", folder);
+            mkdir(path, 0700);
+        }
     }
     return stat(folder, &status) == 0 && S_ISDIR(status.st_mode) && is_private(&status);
 }
@@ -75,8 +78,14 @@ static void trim_folder(const char *folder) {
             bool library = strncmp(d->d_name, "loops-", 6) == 0, partial = strncmp(d->d_name, "building-", 9) == 0;
             if (!(library || partial) || fstatat(dirfd(dir), d->d_name, &status, AT_SYMLINK_NOFOLLOW)) continue;
             if (partial && status.st_mtime < time(NULL) - STALE_SECONDS) unlinkat(dirfd(dir), d->d_name, 0);
-            if (library) bytes += status.st_size, files++;
-            if (library && status.st_mtime < oldest_time) oldest_time = status.st_mtime, strcpy(oldest, d->d_name);
+            if (library) {
+                bytes += status.st_size;
+                files++;
+            }
+            if (library && status.st_mtime < oldest_time) {
+                oldest_time = status.st_mtime;
+                strcpy(oldest, d->d_name);
+            }
         }
         over = (bytes > MOST_BYTES || files > MOST_FILES) && unlinkat(dirfd(dir), oldest, 0) == 0;
     }

@@ -70,7 +70,8 @@ static void run_early(void *context) {
             continue;
         }
         if (!rush_run_stages(r->plan, r->bases, r->numbers, done, stop)) rush_keep_error(&r->error);
-        done = r->error.kind ? r->plan->n_stages : stop, patience = (rush_patience){0};
+        done = r->error.kind ? r->plan->n_stages : stop;
+        patience = (rush_patience){0};
         atomic_store_explicit(&r->done, done, memory_order_release);
     }
 }
@@ -82,15 +83,21 @@ static size_t run_bytes(const rush_plan *plan) { return sizeof(shared_run) + pla
 static void free_run(rush_overlap *o) {
     if (o->run && o->run->bases) rush_free_workspace(o->plan, o->run->bases);
     if (o->run) rush_free(o->run, run_bytes(o->plan));
-    o->plan = NULL, o->run = NULL, o->is_lost = false;
+    o->plan = NULL;
+    o->run = NULL;
+    o->is_lost = false;
 }
 
 static void start(rush_overlap *o, rush_plan *plan) {
-    o->plan = plan, o->bound_buffers = o->bound_numbers = 0;
+    o->plan = plan;
+    o->bound_buffers = o->bound_numbers = 0;
     shared_run *r = o->run = rush_alloc(run_bytes(plan));
     if (r) {
-        r->plan = plan, r->bases = rush_new_workspace(plan), r->error.kind = RUSH_OK;
-        atomic_init(&r->matched, 0), atomic_init(&r->done, 0);
+        r->plan = plan;
+        r->bases = rush_new_workspace(plan);
+        r->error.kind = RUSH_OK;
+        atomic_init(&r->matched, 0);
+        atomic_init(&r->done, 0);
     }
     if (rush_pending() || !rush_offer_async_call(run_early, r)) free_run(o);
 }
@@ -138,7 +145,10 @@ void rush_advance_overlap(rush_thread_trace *trace, bool is_new_speculation) {
 
 void rush_cancel_overlap(rush_overlap *o) {
     if (o->plan) {
-        if (!o->is_lost) publish(o->run, CANCELLED), recall(o);
+        if (!o->is_lost) {
+            publish(o->run, CANCELLED);
+            recall(o);
+        }
         if (o->began) rush_note_misspeculation(&o->plan->timing);
         free_run(o);
     }

@@ -38,7 +38,9 @@ static int64_t time_alone(const rush_overlap_timing *p) { return p->tracing + p-
 
 static void note_alone(rush_overlap_timing *p, int64_t tracing, int64_t running, int64_t period) {
     const bool is_cold = p->runs < FIRST_RUNS;
-    blend(&p->tracing, tracing, is_cold), blend(&p->running, running, is_cold), blend(&p->period, period, is_cold);
+    blend(&p->tracing, tracing, is_cold);
+    blend(&p->running, running, is_cold);
+    blend(&p->period, period, is_cold);
     p->rest = p->runs ? rush_larger(p->rest - period, 0) : TRIAL;
     p->runs += is_cold;
     p->credit = !is_cold && could_gain(p) ? rush_larger(p->credit, TRIAL) : 0;
@@ -50,17 +52,23 @@ static void add_saving(rush_overlap_timing *p, int64_t saving) {
         p->rest = REST_PER_LOSS * rush_smaller(TRIAL - p->credit, MOST_CREDIT) << p->failures;
         p->failures += p->failures < MOST_DOUBLINGS;
     } else if (p->credit > MOST_CREDIT) {  // the time alone may be out of date
-        p->rest = MEASURING_RUNS * time_alone(p), p->credit /= 2, p->failures = 0;
+        p->rest = MEASURING_RUNS * time_alone(p);
+        p->credit /= 2;
+        p->failures = 0;
     }
 }
 
 void rush_note_timing(rush_overlap_timing *p, bool overlapped, int64_t began, int64_t flushed, int64_t ended) {
     if (overlapped) add_saving(p, time_alone(p) - (ended - began));
     else note_alone(p, flushed - began, ended - flushed, ended - p->last_end);
-    p->last_end = ended, p->overlapped = overlapped;
+    p->last_end = ended;
+    p->overlapped = overlapped;
 }
 
-void rush_note_misspeculation(rush_overlap_timing *p) { add_saving(p, -time_alone(p) / 4), p->overlapped = true; }
+void rush_note_misspeculation(rush_overlap_timing *p) {
+    add_saving(p, -time_alone(p) / 4);
+    p->overlapped = true;
+}
 
 // A trial on a busy machine would also slow the other processes, which no credit counts.
 bool rush_decide_overlap(rush_overlap_timing *p) {

@@ -34,9 +34,15 @@ static rush_tensor *make_bare(bare_tensor *bare, const memory *m, const rush_ope
     // Each count has this one reference to spare, so a kernel's views of the tensor never free it.
     bare->storage = (rush_storage){.refs = 1, .data = o->kind == RUSH_MODEL ? no_data : address(m, o)};
     bare->counter = (rush_counter){1};
-    atomic_init(&t->refs, 1), atomic_init(&t->counter, &bare->counter);
-    t->dtype = o->dtype, t->ndim = o->ndim, t->contiguous = o->contiguous, t->is_number = o->is_number;
-    t->numel = o->numel, t->shape = (int64_t *)o->shape, t->strides = (int64_t *)o->strides;
+    atomic_init(&t->refs, 1);
+    atomic_init(&t->counter, &bare->counter);
+    t->dtype = o->dtype;
+    t->ndim = o->ndim;
+    t->contiguous = o->contiguous;
+    t->is_number = o->is_number;
+    t->numel = o->numel;
+    t->shape = (int64_t *)o->shape;
+    t->strides = (int64_t *)o->strides;
     t->storage = &bare->storage;
     return t;
 }
@@ -137,7 +143,9 @@ static void find_arrays_beside(rush_epilogue *epilogue, const group_job *job) {
 static void run_product(const memory *m, const rush_ir_node *node, const rush_fusion_group *epilogue) {
     rush_scope scope = rush_open();
     rush_gemm g = *node->gemm;
-    g.a.data = address(m, &node->in[0]), g.b.data = address(m, &node->in[1]), g.c = address(m, node->out);
+    g.a.data = address(m, &node->in[0]);
+    g.b.data = address(m, &node->in[1]);
+    g.c = address(m, node->out);
     g.addend = node->n_in > 2 ? address(m, &node->in[2]) : NULL;
     group_job job;
     if (epilogue) {
@@ -185,17 +193,26 @@ enum { LONG_PLAN = 64 };
 
 // A long plan of small stages outgrows the cache, and would spend its time waiting for its own description.
 static void prefetch_stages(const rush_stage *next, const rush_stage *after) {
-    if (after->call) __builtin_prefetch(after->call), __builtin_prefetch(&after->call->gemm);
+    if (after->call) {
+        __builtin_prefetch(after->call);
+        __builtin_prefetch(&after->call->gemm);
+    }
     for (size_t at = 0; after->group && at < sizeof(rush_fusion_group); at += 64)
         __builtin_prefetch((const char *)after->group + at);
     const rush_ir_node *node = next->call;
     for (int k = 0; node && k < 4; k++) __builtin_prefetch(node->in + k);
-    if (node && node->gemm) __builtin_prefetch(node->gemm), __builtin_prefetch(&node->gemm->epilogue);
+    if (node && node->gemm) {
+        __builtin_prefetch(node->gemm);
+        __builtin_prefetch(&node->gemm->epilogue);
+    }
     const rush_fusion_group *g = next->group;
     if (!g) return;
-    __builtin_prefetch(g->scalars), __builtin_prefetch(g->instructions);
-    for (int k = 0; k < rush_smaller(g->tiling.n_accesses, 4); k++)
-        __builtin_prefetch(&g->memrefs[k]), __builtin_prefetch(&g->memrefs[k].pieces);
+    __builtin_prefetch(g->scalars);
+    __builtin_prefetch(g->instructions);
+    for (int k = 0; k < rush_smaller(g->tiling.n_accesses, 4); k++) {
+        __builtin_prefetch(&g->memrefs[k]);
+        __builtin_prefetch(&g->memrefs[k].pieces);
+    }
 }
 
 bool rush_run_stages(const rush_plan *plan, char *const *bases, const int64_t *numbers, int begin, int end) {
@@ -207,11 +224,18 @@ bool rush_run_stages(const rush_plan *plan, char *const *bases, const int64_t *n
     memory m = {bases, numbers};
     for (const rush_stage *s = plan->stages + begin; s < plan->stages + end && !rush_pending(); s++) {
         if (plan->n_stages > LONG_PLAN && s + 2 < plan->stages + plan->n_stages) prefetch_stages(s + 1, s + 2);
-        if (!s->n_parallel) run_stage(&m, s);
-        else m.parallel_group = s, rush_run_together(1 + s->n_parallel, run_in_parallel_group, &m), s += s->n_parallel;
+        if (!s->n_parallel) {
+            run_stage(&m, s);
+        } else {
+            m.parallel_group = s;
+            rush_run_together(1 + s->n_parallel, run_in_parallel_group, &m);
+            s += s->n_parallel;
+        }
     }
-    rush_thread.op_name = op_name, rush_thread.deferring = deferring;
-    rush_thread.sealed = sealed, rush_thread.outlining = outlining;
+    rush_thread.op_name = op_name;
+    rush_thread.deferring = deferring;
+    rush_thread.sealed = sealed;
+    rush_thread.outlining = outlining;
     return !rush_pending();
 }
 

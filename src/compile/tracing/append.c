@@ -61,7 +61,8 @@ static void put_words(rush_thread_trace *trace, int64_t count, const void *data,
     size_t words = (bytes + 7) / 8;
     int64_t *at = extend(&trace->key, (1 + words) * sizeof *at);
     if (!at) return;
-    at[words] = 0, at[0] = count;
+    at[words] = 0;
+    at[0] = count;
     if (bytes) memcpy(at + 1, data, bytes);
 }
 
@@ -89,8 +90,12 @@ static int64_t put_number(rush_thread_trace *trace, const rush_tensor *t, int64_
     bool constant = rush_thread.sealed;
     size_t index = constant ? 0 : trace->numbers.size / sizeof *bits;
     int64_t *value = constant ? bits : extend(&trace->numbers, sizeof *bits);
-    if (value && t->dtype == RUSH_BOOL) *value = 0, memcpy(value, rush_address(t), 1);
-    else if (value) memcpy(value, rush_address(t), sizeof *value);
+    if (value && t->dtype == RUSH_BOOL) {
+        *value = 0;
+        memcpy(value, rush_address(t), 1);
+    } else if (value) {
+        memcpy(value, rush_address(t), sizeof *value);
+    }
     return rush_operand_head(constant ? RUSH_CONSTANT : RUSH_NUMBER, (int)index, t);
 }
 
@@ -99,7 +104,11 @@ static int64_t put_number(rush_thread_trace *trace, const rush_tensor *t, int64_
 INLINE int64_t *put_operand(rush_thread_trace *trace, int64_t *at, const rush_tensor *t, bool is_model, bool writes) {
     const int ndim = t->ndim;
     const int64_t *dims = t->shape;  // the strides follow
-    at[1] = 0, at[2] = dims[0], at[3] = dims[1], at[4] = dims[2], at[5] = dims[3];
+    at[1] = 0;
+    at[2] = dims[0];
+    at[3] = dims[1];
+    at[4] = dims[2];
+    at[5] = dims[3];
     for (int i = 4; i < 2 * ndim; i++) at[2 + i] = dims[i];
     if (t->is_number && rush_element_size(t) <= sizeof *at) {
         at[0] = put_number(trace, t, &at[1]);
@@ -111,7 +120,10 @@ INLINE int64_t *put_operand(rush_thread_trace *trace, int64_t *at, const rush_te
         rush_traced_buffer *buffer = &rush_traced_buffers(trace)[index];
         at[0] = rush_operand_head(RUSH_IN_BUFFER, index, t);
         at[1] = t->offset * rush_dtypes[t->dtype].size - buffer->base;
-        if (writes && !buffer->written) buffer->written = true, t->storage->marks |= RUSH_UNWRITTEN;
+        if (writes && !buffer->written) {
+            buffer->written = true;
+            t->storage->marks |= RUSH_UNWRITTEN;
+        }
         if (writes && !buffer->fresh && rush_thread.sealed) rush_note_write(t);
     }
     return at + 2 + 2 * ndim;
@@ -126,9 +138,14 @@ static void put_operands(rush_thread_trace *trace, const rush_call *c, int64_t d
     if (!at) return;
     const bool plain = !c->op->models && !c->op->writes;
     for (int i = 0; i < c->n_in; i++) {
-        if (!c->in[i]) *at++ = 0, *at++ = 0;
-        else if (plain) at = put_operand(trace, at, c->in[i], false, false);
-        else at = put_operand(trace, at, c->in[i], is_model(c, i), writes_input(c, i));
+        if (!c->in[i]) {
+            *at++ = 0;
+            *at++ = 0;
+        } else if (plain) {
+            at = put_operand(trace, at, c->in[i], false, false);
+        } else {
+            at = put_operand(trace, at, c->in[i], is_model(c, i), writes_input(c, i));
+        }
     }
     for (int i = 0; i < c->n_out; i++) at = put_operand(trace, at, c->out[i], false, true);
     trace->key.size = (char *)at - trace->key.data;
@@ -139,11 +156,13 @@ static void put_node(rush_thread_trace *trace, const rush_call *c, bool unchecke
     size_t key_size = trace->key.size, numbers_size = trace->numbers.size;
     int64_t *at = extend(&trace->key, 2 * sizeof *at);
     if (!at) return;
-    at[0] = (intptr_t)c->op, at[1] = rush_call_counts(c->n_in, c->n_out, unchecked);
+    at[0] = (intptr_t)c->op;
+    at[1] = rush_call_counts(c->n_in, c->n_out, unchecked);
     if (s->attrs_size) put_attributes(trace, s, c->attrs ? c->attrs : s->defaults);
     put_operands(trace, c, dims);
     if (rush_pending()) {
-        trace->key.size = key_size, trace->numbers.size = numbers_size;
+        trace->key.size = key_size;
+        trace->numbers.size = numbers_size;
         return;
     }
     trace->nodes++;
@@ -267,12 +286,19 @@ bool rush_defer(const rush_call *c, uint32_t marks) {
     bool outside = false;
     int64_t dims = 0;
     for (int i = 0; i < c->n_in; i++) {
-        if (c->in[i]) outside |= c->in[i]->storage->exposed, dims += c->in[i]->ndim;
+        if (c->in[i]) {
+            outside |= c->in[i]->storage->exposed;
+            dims += c->in[i]->ndim;
+        }
     }
-    for (int i = 0; i < c->n_out; i++) outside |= c->out[i]->storage->exposed, dims += c->out[i]->ndim;
+    for (int i = 0; i < c->n_out; i++) {
+        outside |= c->out[i]->storage->exposed;
+        dims += c->out[i]->ndim;
+    }
     rush_call shielded;
     if (RUSH_UNLIKELY(outside && !sealed)) {
-        shielded = *c, c = &shielded;
+        shielded = *c;
+        c = &shielded;
         if (!shield_from_outside(&shielded)) return rush_pending();
     }
     if (RUSH_UNLIKELY(outside && sealed) && meets_another_buffer(rush_thread.trace, c) &&

@@ -13,7 +13,8 @@ static bool end_key(rush_thread_trace *trace) {
         words[i] = (buffer->storage->refs > 1 ? RUSH_BUFFER_LIVE_OUT : 0) |
                    (buffer->fresh ? RUSH_BUFFER_FRESH | (int64_t)buffer->storage->bytes * RUSH_BUFFER_BYTE : 0);
     }
-    words[count] = count, words[count + 1] = rush_default_dtype();
+    words[count] = count;
+    words[count + 1] = rush_default_dtype();
     return true;
 }
 
@@ -27,7 +28,9 @@ static void clear_trace(rush_thread_trace *trace) {
         rush_release_storage(s);
     }
     trace->key.size = trace->buffers.size = trace->numbers.size = trace->taken_bytes = 0;
-    trace->nodes = 0, trace->hash = 0, trace->is_novel = false;
+    trace->nodes = 0;
+    trace->hash = 0;
+    trace->is_novel = false;
     trace->flushes++;
 }
 

@@ -48,19 +48,25 @@ void rush_shorten_key(rush_thread_trace *trace) {
                       : continues(trace, trace->speculation) ? trace->speculation
                                                              : NULL;
     if (!plan) {
-        trace->is_novel = true, rush_cancel_overlap(&trace->overlap);
+        trace->is_novel = true;
+        rush_cancel_overlap(&trace->overlap);
         return;
     }
     const bool is_new = !trace->speculation;
-    if (is_new) trace->speculation = plan, rush_ref(&plan->refs);
-    trace->matched += trace->key.size, trace->key.size = 0;
+    if (is_new) {
+        trace->speculation = plan;
+        rush_ref(&plan->refs);
+    }
+    trace->matched += trace->key.size;
+    trace->key.size = 0;
     if (is_new || trace->overlap.plan) rush_advance_overlap(trace, is_new);
 }
 
 void rush_drop_speculation(rush_thread_trace *trace) {
     rush_cancel_overlap(&trace->overlap);
     if (trace->speculation) rush_drop_plan(trace->speculation);
-    trace->speculation = NULL, trace->matched = 0;
+    trace->speculation = NULL;
+    trace->matched = 0;
 }
 
 static bool restore_key(rush_thread_trace *trace) {
@@ -95,7 +101,9 @@ rush_plan *rush_plan_for(rush_thread_trace *trace) {
     rush_ints key = {(const int64_t *)trace->key.data, (int)(trace->key.size / sizeof(int64_t))};
     if (known) *link = plan->next;
     else if (!(plan = rush_make_plan(key, trace->nodes))) return NULL;
-    plan->hash = trace->hash, plan->next = trace->plans, trace->plans = plan;
+    plan->hash = trace->hash;
+    plan->next = trace->plans;
+    trace->plans = plan;
     if (!known) trim_plans(trace);
     return plan;
 }

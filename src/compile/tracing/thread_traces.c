@@ -79,8 +79,11 @@ void rush_reset_compiler(void) {
         if (trace->abandoned) continue;
         rush_lock_trace(trace);
         rush_forget_plans(trace);
-        if (!trace->buffers.size)
-            rush_buffer_free(&trace->key), rush_buffer_free(&trace->buffers), rush_buffer_free(&trace->numbers);
+        if (!trace->buffers.size) {
+            rush_buffer_free(&trace->key);
+            rush_buffer_free(&trace->buffers);
+            rush_buffer_free(&trace->numbers);
+        }
         rush_unlock_trace(trace);
     }
     rush_compiler_epoch++;
