@@ -31,3 +31,8 @@ unflatten = _C._unflatten_tree
 # (prefix, structure, result, whole=False): appends an item for each leaf, which is that of `prefix` at the leaf or,
 # unless `whole`, above it. False if it can't.
 spread = _C._spread_tree
+
+
+def as_tuple(result: Any) -> tuple[Any, ...]:
+    """The results of a function that returns either one or a tuple of them."""
+    return result if isinstance(result, tuple) else (result,)

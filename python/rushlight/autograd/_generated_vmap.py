@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from .._C import Tensor
+from .._tree import as_tuple
 from ..func import vmap
-from .function import Function, FunctionCtx, _as_tuple
 
 _Dims = tuple[int | None, ...]
 
@@ -23,16 +23,18 @@ def _mapped(function: Callable[..., Any], randomness: str, dims: _Dims, values: 
     def tensors_only(_: Tensor, *samples: Any) -> list[Tensor]:
         nonlocal result
         result = function(*samples)
-        return [value for value in _as_tuple(result) if isinstance(value, Tensor)]
+        return [value for value in as_tuple(result) if isinstance(value, Tensor)]
 
     dims = tuple(None if value is None else dim for dim, value in zip(dims, values, strict=True))
     batches = iter(vmap(tensors_only, (0, *dims), randomness=randomness)(Tensor(size, 0), *values))
-    values = tuple(next(batches) if isinstance(value, Tensor) else value for value in _as_tuple(result))
+    values = tuple(next(batches) if isinstance(value, Tensor) else value for value in as_tuple(result))
     return values if isinstance(result, tuple) else values[0]
 
 
-def apply_generated(function: type[Function], randomness: str, in_dims: _Dims, args: tuple[Any, ...], size: int) -> Any:
-    def under_vmap(rule: Callable[..., Any], ctx: FunctionCtx, dims: _Dims, values: tuple[Any, ...]) -> Any:
+def batched_methods(function: Any, randomness: str, in_dims: _Dims, size: int) -> type:
+    """A mixin for Function, with the methods of the Function `function` mapped over batches of this size."""
+
+    def under_vmap(rule: Callable[..., Any], ctx: Any, dims: _Dims, values: tuple[Any, ...]) -> Any:
         saved = ctx.saved_tensors
 
         def for_one_sample(*samples: Any) -> Any:
@@ -41,7 +43,7 @@ def apply_generated(function: type[Function], randomness: str, in_dims: _Dims, a
 
         return _mapped(for_one_sample, randomness, _dims_of(saved) + dims, saved + values, size)
 
-    class Batched(Function):
+    class Batched:
         generate_vmap_rule = True
 
         @staticmethod
@@ -50,7 +52,7 @@ def apply_generated(function: type[Function], randomness: str, in_dims: _Dims, a
 
         @staticmethod
         def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-            outputs, counts = _as_tuple(output), []
+            outputs, counts = as_tuple(output), []
 
             def for_one_sample(*samples: Any) -> Any:
                 own = samples[len(inputs) :]
@@ -69,12 +71,11 @@ def apply_generated(function: type[Function], randomness: str, in_dims: _Dims, a
             ctx.save_for_forward(*kept[counts[0] :])
 
         @staticmethod
-        def backward(ctx: FunctionCtx, *grads: Any) -> Any:
+        def backward(ctx: Any, *grads: Any) -> Any:
             return under_vmap(function.backward, ctx, _dims_of(grads), grads)  # the engine sums for a shared input
 
         @staticmethod
-        def jvp(ctx: FunctionCtx, *tangents: Any) -> Any:
+        def jvp(ctx: Any, *tangents: Any) -> Any:
             return under_vmap(function.jvp, ctx, in_dims, tangents)
 
-    Batched.__name__ = function.__name__
-    return Batched.apply(*args)
+    return Batched

@@ -8,14 +8,12 @@ from typing import Any, NamedTuple
 
 from .. import _C, _tree
 from .._C import Tensor
+from ..func._vmap import RANDOMNESS
+from ._generated_vmap import batched_methods
 
 __all__ = ["Function", "FunctionCtx", "once_differentiable"]
 
 _Values = tuple[Any, ...]
-
-
-def _as_tuple(result: Any) -> _Values:
-    return result if isinstance(result, tuple) else (result,)
 
 
 def _tensor_flags(values: _Values) -> tuple[bool, ...]:
@@ -90,7 +88,7 @@ class FunctionCtx:
             results = rule(self, *_fill(given, values, [None] * len(given)))
         finally:
             self._saved = before
-        results = _as_tuple(results)
+        results = _tree.as_tuple(results)
         name = f"{self._function.__name__}.{rule.__name__}"
         if len(results) < len(wanted) or any(extra is not None for extra in results[len(wanted) :]):
             raise RuntimeError(f"{name} returned an incorrect number of gradients: {len(results)}, not {len(wanted)}")
@@ -151,10 +149,10 @@ class _Call:
 
     def keep(self, result: Any) -> list[Any]:
         self.result = result
-        return [value for value in _as_tuple(result) if isinstance(value, Tensor)]
+        return [value for value in _tree.as_tuple(result) if isinstance(value, Tensor)]
 
     def result_with(self, tensors: Sequence[Any]) -> Any:
-        values = _as_tuple(self.result)
+        values = _tree.as_tuple(self.result)
         values = _fill(_tensor_flags(values), tensors, values)
         return values if isinstance(self.result, tuple) else values[0]
 
@@ -169,19 +167,18 @@ class _Call:
         ctx = self.ctx or self.new_ctx(needs_grad)
         if not self.ctx:
             self.function.setup_context(ctx, self.arranged(tensors), self.result_with(outputs))
-        ctx._output_flags = _tensor_flags(_as_tuple(self.result))
+        ctx._output_flags = _tensor_flags(_tree.as_tuple(self.result))
         return ctx, *ctx._take_marks(), ctx._materialize, self.function.__name__
 
     def vmap(self, tensors: _Values, batched: _Values, size: int, randomness: int) -> list[Any]:
-        from ..func._vmap import RANDOMNESS
-        from ._generated_vmap import apply_generated
-
         args, info = self.arranged(tensors), _VmapInfo(size, RANDOMNESS[randomness])
         in_dims = self.arranged([0 if flag else None for flag in batched], keeps_others=False)
         if self.function.generate_vmap_rule:
-            return self.keep(apply_generated(self.function, info.randomness, in_dims, args, size))
+            methods = batched_methods(self.function, info.randomness, in_dims, size)
+            on_batches: Any = type(self.function.__name__, (methods, Function), {})
+            return self.keep(on_batches.apply(*args))
         result, out_dims = self.function.vmap(info, in_dims, *args)
-        flags = _tensor_flags(_as_tuple(result))
+        flags = _tensor_flags(_tree.as_tuple(result))
         dims = _pick(out_dims if isinstance(out_dims, tuple) else [out_dims] * len(flags), flags)
         return [
             t.expand(size, *t.shape) if dim is None else t.movedim(dim, 0)
@@ -238,7 +235,7 @@ def once_differentiable(fn: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(fn)
     def backward(ctx: FunctionCtx, *grads: Any) -> Any:
         with _C.no_grad():
-            results = _as_tuple(fn(ctx, *grads))
+            results = _tree.as_tuple(fn(ctx, *grads))
         sources = [g for g in grads if isinstance(g, Tensor) and g.requires_grad]
         if not (sources and _C.is_grad_enabled()):
             return results

@@ -7,6 +7,7 @@ from typing import Any
 
 from .. import _C
 from .._C import Tensor, _grad, enable_grad
+from ..func import jacfwd
 
 __all__ = ["hessian", "hvp", "jacobian", "jvp", "vhp", "vjp"]
 
@@ -118,8 +119,6 @@ def hvp(
 
 
 def _forward_jacobian(func: _Function, inputs: Any) -> Any:
-    from ..func import jacfwd
-
     tensors = _tensors("jacobian", "inputs", inputs)
     return jacfwd(func, tuple(range(len(tensors))) if isinstance(inputs, tuple) else 0)(*tensors)
 

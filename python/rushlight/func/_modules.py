@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .. import _C
-from .._C import Tensor
-
-if TYPE_CHECKING:
-    from ..nn import Module
+from .._C import Tensor, _ModuleBase
 
 _Place = tuple[dict[str, Any], str]  # a module's registry, and a key in it
 
 
-def _places(module: Module, prefix: str, found: dict[str, _Place]) -> dict[str, _Place]:
+def _places(module: _ModuleBase, prefix: str, found: dict[str, _Place]) -> dict[str, _Place]:
     for registry in module._parameters, module._buffers:
         for name in registry:
             found[prefix + name] = registry, name
@@ -47,7 +44,7 @@ def _tie(values: dict[str, Tensor], places: dict[str, _Place]) -> None:
 
 
 def functional_call(
-    module: Module,
+    module: _ModuleBase,
     parameter_and_buffer_dicts: Mapping[str, Tensor] | Sequence[Mapping[str, Tensor]],
     args: Any = None,
     kwargs: dict[str, Any] | None = None,
@@ -82,7 +79,7 @@ def functional_call(
                 del registry[key]
 
 
-def stack_module_state(models: Sequence[Module]) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+def stack_module_state(models: Sequence[_ModuleBase]) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
     """The models' parameters and buffers, each stacked along a new first dimension, for vmap."""
     if len({(type(model), model.training) for model in models}) != 1:
         raise RuntimeError("stack_module_state: it needs at least one model, all of one class and in one mode")
