@@ -21,7 +21,7 @@ def is_tensor(obj: object) -> bool:
 
 
 def is_storage(obj: object) -> bool:
-    from .storage import _Storage
+    from ._storage import _Storage
 
     return isinstance(obj, _Storage)
 

@@ -81,7 +81,7 @@ def _rebuild_storage(vector: Tensor) -> Any:
 
 def _reduce(pickler: Any, value: Any) -> Any:
     from . import _utils
-    from .storage import UntypedStorage
+    from ._storage import UntypedStorage
 
     if type(value) is UntypedStorage:
         return _rebuild_storage, (value._vector,)

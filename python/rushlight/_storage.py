@@ -10,8 +10,6 @@ from typing import Any
 from . import _C, _values
 from ._C import Tensor
 
-__all__ = ["TypedStorage", "UntypedStorage"]
-
 
 class _Storage:
     """Both kinds are a vector over the whole block, of bytes or of elements."""
@@ -211,15 +209,6 @@ def _typed(storage: UntypedStorage, dtype: _values.dtype) -> TypedStorage:
     return TypedStorage(wrap_storage=storage, dtype=dtype)
 
 
-def _load_from_bytes(b: bytes) -> Any:
-    """How a plain pickle from PyTorch holds a storage."""
-    import io
-
-    from .serialization import load
-
-    return load(io.BytesIO(b))
-
-
 # By dtype. Checkpoints name these classes.
 _KINDS: dict[_values.dtype, type[TypedStorage]] = {
     getattr(_C, dtype): _Kind(
@@ -228,4 +217,6 @@ _KINDS: dict[_values.dtype, type[TypedStorage]] = {
     for name, dtype in _values._LEGACY_NAMES.items()
     if hasattr(_C, dtype)
 }
-globals().update({kind.__name__: kind for kind in _KINDS.values()})
+
+for _pickled in TypedStorage, UntypedStorage, _from_bytes, _typed:
+    _pickled.__module__ = "rushlight.storage"  # where pickles and checkpoints look for them

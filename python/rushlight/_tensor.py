@@ -72,7 +72,7 @@ def _copy_values(t: Tensor, memo: dict[int, Any]) -> Tensor:
     """Within one deepcopy, tensors that share a storage get copies that share one."""
     import copy
 
-    from .storage import UntypedStorage
+    from ._storage import UntypedStorage
 
     if _C._in_transform() or t.is_conj() or t.is_neg():
         return t.clone()
@@ -162,7 +162,7 @@ def tensor___reduce_ex__(self: Tensor, protocol: int) -> tuple[Any, ...]:
 
 
 def tensor_untyped_storage(self: Tensor) -> Any:
-    from .storage import UntypedStorage
+    from ._storage import UntypedStorage
 
     return UntypedStorage._of(self)
 
@@ -220,7 +220,7 @@ def tensor_share_memory_(self: Tensor) -> Tensor:
 
 
 def tensor_storage(self: Tensor) -> Any:
-    from .storage import TypedStorage
+    from ._storage import TypedStorage
 
     return TypedStorage(wrap_storage=tensor_untyped_storage(self), dtype=self.dtype)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from . import _C, _values
 from ._C import Tensor
-from .storage import TypedStorage, UntypedStorage
+from ._storage import TypedStorage, UntypedStorage
 
 _Ints = Sequence[int]
 

@@ -13,6 +13,7 @@ from typing import IO, Any
 
 from .. import _C, _values, safetensors
 from . import _legacy, _names, _zip
+from ._names import _get_layout as _get_layout
 from ._reading import Damaged, Reader
 from ._writing import Writer
 
@@ -152,9 +153,3 @@ def get_unsafe_globals_in_checkpoint(f: _File) -> list[str]:
         raise pickle.UnpicklingError("the globals of a pickle can be listed only up to protocol 3")
     named = {_names.spelling(*str(name).split(" ")) for code, name, _ in codes if code.name == "GLOBAL"}
     return sorted(named - _names.allowed(_safe).keys())
-
-
-def _get_layout(name: str) -> _values.layout:
-    if name != "torch.strided":
-        raise RuntimeError(f"Rushlight has no layout {name}")
-    return _values.strided

@@ -11,7 +11,7 @@ import types
 from collections.abc import Iterable
 from typing import Any
 
-from .. import _C, _tensor, _utils, _values, storage
+from .. import _C, _storage, _tensor, _utils, _values
 from ..nn.parameter import Parameter
 from ..torch_version import TorchVersion
 
@@ -101,18 +101,25 @@ def _encode(text: str, encoding: str) -> bytes:
     return str.encode(text, "latin1")
 
 
+def _get_layout(name: str) -> _values.layout:
+    if name != "torch.strided":
+        raise RuntimeError(f"Rushlight has no layout {name}")
+    return _values.strided
+
+
+_get_layout.__module__ = "rushlight.serialization"  # where checkpoints look for it
+
+
 def _key(value: Any) -> str:
     return spelling(*(name_of(value) or (value.__module__, value.__qualname__)))
 
 
 @functools.cache
 def _always_allowed() -> dict[str, Any]:
-    from . import _get_layout
-
     values = [
         *(collections.OrderedDict, collections.Counter, bytes, bytearray, set, frozenset, complex),
         *(_C.Tensor, Parameter, _values.Size, _values.device, _get_layout, TorchVersion),
-        *(storage.TypedStorage, storage.UntypedStorage, *storage._KINDS.values(), *_tensor._TYPES.values()),
+        *(_storage.TypedStorage, _storage.UntypedStorage, *_storage._KINDS.values(), *_tensor._TYPES.values()),
         *(value for name, value in vars(_utils).items() if name.startswith("_rebuild_")),
         *(value for value in vars(_PACKAGE).values() if isinstance(value, (_values.dtype, _values.memory_format))),
     ]

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import IO, Any, ClassVar
 
 from .. import _C, _values
-from ..storage import _KINDS, TypedStorage, UntypedStorage
+from .._storage import _KINDS, TypedStorage, UntypedStorage
 from . import _names
 
 _INSTRUCTIONS: Any = pickle._Unpickler.dispatch

@@ -10,8 +10,8 @@ from typing import Any
 
 from .. import _C, _utils, _values
 from .._C import Tensor
+from .._storage import _KINDS, TypedStorage, UntypedStorage
 from ..nn.parameter import Parameter
-from ..storage import _KINDS, TypedStorage, UntypedStorage
 from . import _names
 
 CHUNK_BYTES = 1 << 18  # data moves in pieces that stay in the cache
@@ -94,9 +94,7 @@ class Writer:
 
     def _reduce(self, value: Any) -> Any:
         if isinstance(value, _values.layout):
-            from . import _get_layout
-
-            return _get_layout, (str(value),)
+            return _names._get_layout, (str(value),)
         if isinstance(value, _values.Size):
             return _values.Size, (tuple(value),)
         if owner := _names.owner_of(value):  # or pickle might spell the class's name itself

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
 from .. import _C
-from ..storage import UntypedStorage
+from .._storage import UntypedStorage
 from ._reading import Damaged, Reader, extent
 from ._writing import CHUNK_BYTES, Writer, chunks
 
