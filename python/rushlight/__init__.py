@@ -5,9 +5,8 @@ from __future__ import annotations
 import builtins as _builtins
 from math import e as e, inf as inf, nan as nan, pi as pi
 
-from . import _C, _loading, _values, random as random
+from . import _C, _loading, _tensor_members as _tensor_members, _values, random as random
 from ._C import *  # the ops, the dtypes, Tensor, Generator and the grad modes
-from ._complex import is_conj as is_conj, is_neg as is_neg
 from ._functions import *
 from ._general import (
     _assert as _assert,
@@ -20,8 +19,10 @@ from ._general import (
     get_default_device as get_default_device,
     get_device_module as get_device_module,
     is_complex as is_complex,
+    is_conj as is_conj,
     is_floating_point as is_floating_point,
     is_inference as is_inference,
+    is_neg as is_neg,
     is_storage as is_storage,
     is_tensor as is_tensor,
     numel as numel,

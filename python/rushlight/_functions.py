@@ -249,34 +249,3 @@ def is_signed(input: Tensor) -> bool:
 
 
 fill_, zero_, detach_ = Tensor.fill_, Tensor.zero_, Tensor.detach_
-
-# ---- What is only a method
-
-
-def _values(self: Tensor) -> Tensor:
-    raise RuntimeError("values: only a sparse tensor has these, and this one is dense")
-
-
-def _new_empty_strided(
-    self: Tensor, size: Sequence[int], stride: Sequence[int], *, dtype: dtype | None = None, **options: Any
-) -> Tensor:
-    return _C.empty_strided(size, stride, dtype=dtype or self.dtype, **{"device": self.device, **options})
-
-
-def _apply(self: Tensor, callable: Callable[[Any], Any]) -> Tensor:
-    if self.requires_grad:
-        raise RuntimeError("apply_: the tensor requires grad; detach() it first")
-    return self.copy_(_C.tensor([callable(x) for x in self.flatten().tolist()], dtype=self.dtype).view(self.shape))
-
-
-for _method in (histogram, is_nonzero, is_same_size, is_signed, unique, unique_consecutive):
-    setattr(Tensor, _method.__name__, _method)
-for _name, _member in {
-    "narrow_copy": narrow_copy,
-    "values": _values,
-    "apply_": _apply,
-    "new_empty_strided": _new_empty_strided,
-    "__div__": Tensor.__truediv__,
-    "__rdiv__": Tensor.__rtruediv__,
-}.items():
-    setattr(Tensor, _name, _member)

@@ -1,0 +1,321 @@
+"""The one class body of Tensor in Python: the members that are about Python and not about numbers.
+
+The extension makes the type, with the ops as its methods. `_stand_ins` adds the members that stand for absent features.
+"""
+
+from __future__ import annotations
+
+import sys
+
+from . import _C, _functions, _lacking, _loading, _tensor, _values
+from ._C import Tensor
+from ._tensor import _TYPES
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator, Sequence
+    from typing import Any
+
+    _Self: Any = Tensor
+else:
+    _Self = object
+
+
+def _copy_values(t: Tensor, memo: dict[int, Any]) -> Tensor:
+    """Within one deepcopy, tensors that share a storage get copies that share one."""
+    import copy
+
+    from ._storage import UntypedStorage
+
+    if _C._in_transform() or t.is_conj() or t.is_neg():
+        return t.clone()
+    storage = UntypedStorage._of(t)
+    if id(storage) in memo or not t.is_contiguous() or t.nbytes != len(storage):
+        return copy.deepcopy(storage, memo)._tensor(t.dtype, t.storage_offset(), t.shape, t.stride())
+    twin = t.clone()
+    memo[id(storage)] = UntypedStorage._of(twin)
+    memo.setdefault(id(memo), []).append(storage)  # where deepcopy keeps alive what it has the id of
+    return twin
+
+
+def _own_version(func: Any) -> Any:
+    """PyTorch, if it is in the process, hands over a call of its own that meets our tensors. Our namesake takes it."""
+    pytorch = sys.modules.get("torch")
+    name = pytorch.overrides.resolve_name(func) if pytorch and not hasattr(pytorch, "__rushlight__") else None
+    if not name:
+        return func
+    found: Any = sys.modules[__package__]
+    for part in name.split(".")[1:]:
+        found = getattr(found, part)
+    return found
+
+
+def _set_real(self: Tensor, value: Tensor | float) -> None:
+    _C.real(self)[...] = value
+
+
+def _set_imag(self: Tensor, value: Tensor | float) -> None:
+    _C.imag(self)[...] = value
+
+
+def _hermitian_transpose(self: Tensor) -> Tensor:
+    if self.ndim > 2:
+        raise RuntimeError(f"H: the input must be a matrix, but has shape {list(self.shape)}; use mH for a batch")
+    return self.adjoint()
+
+
+class _NoMembers:
+    """Has only what Python puts in every class."""
+
+
+def _add_to_tensor(body: type) -> None:
+    for name, member in vars(body).items():
+        if name in vars(_NoMembers):
+            continue
+        if name in vars(Tensor):
+            raise TypeError(f"Tensor.{name} is defined twice")
+        if getattr(member, "__qualname__", None) == f"{body.__name__}.{name}":
+            member.__module__ = "rushlight"  # errors and pickles call a method by its public name
+            member.__qualname__ = f"Tensor.{name}"
+        setattr(Tensor, name, member)
+
+
+class _Members(_Self):
+    # ---- Copying and pickling
+
+    def __copy__(self) -> Tensor:
+        twin = Tensor._make_subclass(type(self), self, self.requires_grad)
+        twin.__dict__.update(self.__dict__)
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
+        import copy
+
+        if not self.is_leaf:
+            raise RuntimeError(
+                "deepcopy: only leaf tensors can be copied, and this one has a grad_fn; detach() it first"
+            )
+        values = _copy_values(Tensor._make_subclass(Tensor, self), memo)
+        twin = memo[id(self)] = Tensor._make_subclass(type(self), values, self.requires_grad)
+        twin.grad = copy.deepcopy(self.grad, memo)
+        twin.__dict__.update(copy.deepcopy(self.__dict__, memo))
+        return twin
+
+    def __reduce_ex__(self, protocol: int) -> tuple[Any, ...]:
+        plain = Tensor._make_subclass(Tensor, self)
+        if not plain.is_cpu:
+            from . import _utils
+
+            layout = plain.dtype, tuple(plain.shape), plain.stride(), self.requires_grad
+            return _utils._rebuild_from_type_v2, (
+                _utils._rebuild_meta_tensor_no_storage,
+                type(self),
+                layout,
+                self.__dict__,
+            )
+        head = type(self), plain.dtype, list(plain.shape)
+        if plain.is_contiguous():
+            return _tensor._unpickle, (1, *head, _C._to_bytes(plain), self.requires_grad), self.__dict__ or None
+        dense = plain.clone()
+        fields = *head, _C._to_bytes(_C._storage_of(dense)), self.requires_grad, dense.stride()
+        return _tensor._unpickle, (_tensor.PICKLE_VERSION, *fields), self.__dict__ or None
+
+    # ---- Storage
+
+    def untyped_storage(self) -> Any:
+        from ._storage import UntypedStorage
+
+        return UntypedStorage._of(self)
+
+    def storage(self) -> Any:
+        from ._storage import TypedStorage
+
+        return TypedStorage(wrap_storage=Tensor.untyped_storage(self), dtype=self.dtype)
+
+    def set_(self, source: Any = None, storage_offset: int = 0, size: Any = None, stride: Any = None) -> Tensor:
+        """Makes the tensor show another's memory, or a storage, which grows if it must."""
+        source = self.new_empty(0) if source is None else source
+        if getattr(source, "dtype", self.dtype) is not self.dtype:
+            raise RuntimeError(f"set_: expected a source of {self.dtype}, not {source.dtype}")
+        if size is not None or not isinstance(source, Tensor):
+            owner = source if isinstance(source, Tensor) else source._vector
+            size = [owner.nbytes // self.itemsize] if size is None else size
+            stride = stride or _C.empty(size, device="meta").stride()
+            offset = owner.storage_offset() + storage_offset
+            if all(size) and len(size) == len(stride):
+                last = offset + sum((length - 1) * step for length, step in zip(size, stride, strict=True))
+                _C._grow_storage(owner, (last + 1) * self.itemsize)
+            source = _C._tensor_over(owner, self.dtype, offset, size, stride)
+        return _C._take_layout(self, source, True)
+
+    def is_set_to(self, tensor: Tensor) -> bool:
+        ours, theirs = ((_C._storage_id(t), t.storage_offset(), t.shape, t.stride()) for t in (self, tensor))
+        return ours == theirs
+
+    def resize_(self, *size: Any, memory_format: Any = None) -> Tensor:
+        """Keeps the storage's first elements. A storage that grows takes all of its tensors along."""
+        wanted = _C.empty(*size, dtype=self.dtype, device="meta", memory_format=memory_format)
+        if wanted.shape == self.shape and memory_format is None and not self.requires_grad:
+            return self
+        return _C._take_layout(self, wanted, False)
+
+    def resize_as_(self, the_template: Tensor, *, memory_format: Any = None) -> Tensor:
+        if memory_format is _values.preserve_format:
+            like = _C.empty_like(the_template, device="meta")
+            formats = _values.contiguous_format, _values.channels_last, _values.channels_last_3d
+            memory_format = next((f for f in formats if like.is_contiguous(memory_format=f)), formats[0])
+        return Tensor.resize_(self, the_template.shape, memory_format=memory_format)
+
+    def is_shared(self) -> bool:
+        return _C._shared_file(self) is not None
+
+    def share_memory_(self) -> Tensor:
+        """Moves the storage, with all of its tensors, to memory that other processes can write."""
+        from . import _sharing
+
+        _sharing.share(self)
+        return self
+
+    # ---- Python's protocols, NumPy's and DLPack's
+
+    __array_priority__ = 1000  # so that a NumPy scalar times a tensor comes here
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        array = self.numpy()
+        if copy is False and dtype is not None and array.dtype != dtype:
+            raise ValueError(f"a {self.dtype} tensor can't become an array of {dtype} without a copy")
+        return array.astype(array.dtype if dtype is None else dtype, copy=bool(copy))
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Tensor:
+        t = _C.as_tensor(array, device="cpu")
+        return t.as_subclass(type(self)) if _C._overrides(self) else t
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        from .utils.dlpack import DLDeviceType
+
+        if self.is_meta:
+            raise ValueError("__dlpack_device__: DLPack has no meta device")
+        return DLDeviceType.kDLCPU, 0
+
+    def __contains__(self, element: Tensor | float) -> bool:
+        return bool(self.eq(element).any())
+
+    def __reversed__(self) -> Iterator[Tensor] | Tensor:
+        return self.flip(0) if self.ndim else self
+
+    def __format__(self, specification: str) -> str:
+        if self.ndim == 0 and type(self) is Tensor and not self.is_meta:
+            return format(self.item(), specification)
+        return object.__format__(self, specification)
+
+    def _describe(self, text: str | None) -> str:
+        """The repr of a subclass, from that of a plain tensor; or of a meta tensor, for which there is none."""
+        if text is None:
+            notes = [f"device='{self.device}'", f"size={tuple(self.shape)}"]
+            notes += [f"dtype={self.dtype}"] * (self.dtype is not _C.get_default_dtype())
+            notes += (
+                [f"grad_fn=<{self.grad_fn.name()}>"] if self.grad_fn else ["requires_grad=True"] * self.requires_grad
+            )
+            text = f"tensor(..., {', '.join(notes)})"
+        if type(self) is Tensor or type(self).__torch_function__ is _C._disabled_torch_function_impl:
+            return text
+        name = type(self).__name__
+        return name + text.removeprefix("tensor").replace("\n" + " " * len("tensor"), "\n" + " " * len(name))
+
+    # ---- Subclasses
+
+    @classmethod
+    def __torch_function__(cls: Any, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        """The call as usual, with results of this class."""
+        if not all(issubclass(cls, kind) for kind in types):
+            return NotImplemented
+        return _C._call_as(cls, _own_version(func), tuple(args), kwargs or {})
+
+    def as_subclass(self, cls: type[Tensor]) -> Tensor:
+        return _C._as_subclass(self, cls)
+
+    # ---- New tensors like this one
+
+    def new(self, *arguments: Any, device: Any = None) -> Tensor:
+        return _C._typed_tensor(self.dtype, arguments).to(self.device if device is None else device)
+
+    def new_tensor(self, data: Any, *, dtype: _values.dtype | None = None, **options: Any) -> Tensor:
+        made = _C.tensor(data, dtype=dtype or self.dtype, **{"device": self.device, **options})
+        return Tensor._make_subclass(type(self), made, made.requires_grad) if _C._overrides(self) else made
+
+    def new_empty_strided(
+        self, size: Sequence[int], stride: Sequence[int], *, dtype: _values.dtype | None = None, **options: Any
+    ) -> Tensor:
+        return _C.empty_strided(size, stride, dtype=dtype or self.dtype, **{"device": self.device, **options})
+
+    # ---- Complex numbers
+
+    H = property(_hermitian_transpose)
+    mH = property(_C.adjoint)
+    real = property(_C.real, _set_real)
+    imag = property(_C.imag, _set_imag)
+
+    def is_complex(self) -> bool:
+        return self.dtype.is_complex
+
+    def cfloat(self, *, memory_format: _values.memory_format = _values.preserve_format) -> Tensor:
+        return self.to(_C.complex64, memory_format=memory_format)
+
+    def cdouble(self, *, memory_format: _values.memory_format = _values.preserve_format) -> Tensor:
+        return self.to(_C.complex128, memory_format=memory_format)
+
+    def __complex__(self) -> complex:
+        return complex(self.item())
+
+    # ---- Functions that are methods too
+
+    histogram = _functions.histogram
+    is_nonzero = _functions.is_nonzero
+    is_same_size = _functions.is_same_size
+    is_signed = _functions.is_signed
+    lu = _tensor.lu
+    narrow_copy = _functions.narrow_copy
+    nonzero = _tensor.nonzero
+    unique = _functions.unique
+    unique_consecutive = _functions.unique_consecutive
+
+    # ---- Old spellings, and the rest
+
+    __div__ = Tensor.__truediv__
+    __rdiv__ = Tensor.__rtruediv__
+
+    def apply_(self, callable: Callable[[Any], Any]) -> Tensor:
+        if self.requires_grad:
+            raise RuntimeError("apply_: the tensor requires grad; detach() it first")
+        return self.copy_(_C.tensor([callable(x) for x in self.flatten().tolist()], dtype=self.dtype).view(self.shape))
+
+    def values(self) -> Tensor:
+        raise RuntimeError("values: only a sparse tensor has these, and this one is dense")
+
+    def type(self, dtype: Any = None, non_blocking: bool = False) -> Any:
+        if dtype is None:
+            return f"torch.{_TYPES[self.dtype].__name__}"
+        named = {key: kind.dtype for kind in _TYPES.values() for key in (kind, f"torch.{kind.__name__}")}
+        return self.to(dtype=_C.get_default_dtype() if dtype is Tensor else named.get(dtype, dtype))
+
+    # ---- GPUs and other layouts
+
+    is_cuda = is_mps = is_xpu = is_xla = is_mkldnn = is_sparse_csr = is_sparse = is_quantized = is_nested = False
+
+    def pin_memory(self, device: Any = None) -> Tensor:
+        """Pinning only speeds up copies to a GPU."""
+        return self
+
+    def is_pinned(self, device: Any = None) -> bool:
+        return False
+
+    def get_device(self) -> int:
+        return -1
+
+    def cuda(self, *arguments: Any, **options: Any) -> Tensor:
+        return self.to("cuda")
+
+
+_add_to_tensor(_Members)
+_C._set_last_resort(_lacking.Members)
+_loading.after_import("multiprocessing.reduction", "rushlight._sharing", "send_tensors_shared")
