@@ -7,7 +7,7 @@ import ast
 import importlib
 import sys
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -22,6 +22,17 @@ HEADING = """\
 
 `tools/list_names.py` generates this page from the package. `python -m rushlight --check PATH` lists what a program uses
 beyond it. A name is listed once, under the shortest path to it, and `name(_)` also has an in-place form.
+[Stand-ins](#stand-ins) come last.
+"""
+
+STAND_INS = """
+## Stand-ins
+
+These names belong to features that Rushlight doesn't have, and exist so that programs can import them. One that could
+change a result raises when it is used.
+
+| in | names | each of them |
+|---|---|---|
 """
 
 
@@ -50,7 +61,7 @@ def members(name: str, path: Path) -> dict[str, Any]:
     module = importlib.import_module(name)
     stated = getattr(module, "__all__", None)
     names = stated or [*vars(module), *vars(module).get("_LAZY", ())]
-    values = {member: getattr(module, member) for member in names if not member.startswith("_")}
+    values = {member: getattr(module, member) for member in names if not member.startswith(("_", "TYPE_CHECKING"))}
     return {k: v for k, v in values.items() if (not isinstance(v, ModuleType) if stated else is_offered(v))}
 
 
@@ -62,6 +73,27 @@ def section(title: str, names: set[str]) -> str:
     return f"\n## {title}\n\n{textwrap.fill(', '.join(words), 120)}\n"
 
 
+def stand_ins() -> str:
+    from rushlight._stand_ins import ROWS, kinds
+
+    text = STAND_INS
+    for owner, rows in sorted(ROWS.items()):
+        by_effect: dict[str, list[str]] = {}
+        for row in rows:
+            if not isinstance(row.kind, kinds.Missing):
+                by_effect.setdefault(row.kind.effect, []).extend(row.names)
+        for effect, names in sorted(by_effect.items()):
+            listed = ", ".join(f"`{name}`" for name in sorted(names, key=str.lower)) or "the module"
+            text += f"| `{owner}` | {listed} | {effect} |\n"
+    return text
+
+
+def implemented(owner: str, names: Iterable[str]) -> set[str]:
+    from rushlight._stand_ins import find
+
+    return {name for name in names if not name.startswith("_") and not find(owner, name)}
+
+
 def page() -> str:
     sys.path.insert(0, str(PACKAGE.parent))
     offered = {name: members(name, path) for name, path in public_modules()}
@@ -70,11 +102,12 @@ def page() -> str:
         parents = [offered[parent] for parent in offered if name.startswith(parent + ".")]
         is_functions = name.endswith(("functional", "linalg", "special", "fft"))  # used by their own paths
         new = {k for k, v in values.items() if is_functions or not any(k in p and p[k] is v for p in parents)}
-        if new:
-            text += section("torch" + name.removeprefix("rushlight"), new)
+        owner = "torch" + name.removeprefix("rushlight")
+        if new := implemented(owner, new):
+            text += section(owner, new)
         for kind in {"rushlight": ["Tensor"], "rushlight.nn": ["Module"]}.get(name, []):
-            text += section(kind, {member for member in dir(values[kind]) if not member.startswith("_")})
-    return text
+            text += section(kind, implemented(f"{owner}.{kind}", dir(values[kind])))
+    return text + stand_ins()
 
 
 def main() -> int:

@@ -7,7 +7,7 @@ usage: python -m rushlight SCRIPT [ARGUMENT ...]
        python -m rushlight --version
 
 The program runs as it would under python itself, but `import torch` gives Rushlight.
---check runs nothing: it lists the torch names that Rushlight lacks in files, folders and notebooks.
+--check runs nothing: it lists the torch names in files, folders and notebooks that are missing or are stand-ins.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""python -m rushlight --check: the torch names in some code that Rushlight lacks, found without running it."""
+"""python -m rushlight --check: the torch names in some code that are missing or are stand-ins. It runs nothing."""
 
 from __future__ import annotations
 
@@ -8,13 +8,25 @@ import os
 import sys
 import types
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
-from . import _lacking, _notebooks
+from . import _loading, _notebooks, _stand_ins
 from ._C import Tensor
 
-_Finding = tuple[int, str]  # a line, and a name
 _ABSENT = object()
+_ROOTS = ("torch", "rushlight")
+
+
+class _Finding(NamedTuple):
+    name: str
+    effect: str = ""  # of using a stand-in; a missing name has none
+    is_guess: bool = False  # a method, of something that may not be a tensor
+
+    def __str__(self) -> str:
+        doubt = ", if this is a tensor" if self.is_guess else ""
+        if self.effect:
+            return f"{self.name} is a stand-in{doubt}: it {self.effect}"
+        return f"Rushlight has no {self.name}{doubt}"
 
 
 def _member(owner: Any, name: str) -> Any:
@@ -24,15 +36,36 @@ def _member(owner: Any, name: str) -> Any:
         return None if isinstance(error.__cause__, ImportError) else _ABSENT  # it may only need another package
 
 
-def _first_missing(path: list[str]) -> str | None:
-    """The shortest start of torch.PATH that doesn't exist. What follows a value is that value's business."""
+def _stand_in(owner: Any, name: str) -> _stand_ins.Row | None:
+    if isinstance(owner, types.ModuleType):
+        return _stand_ins.find(_loading.torch_name(owner.__name__), name)
+    return _stand_ins.find(_stand_ins.TENSOR, name) if owner is Tensor else None
+
+
+def _judge_path(path: list[str], is_import: bool = False) -> _Finding | None:
+    """The shortest start of torch.PATH that is missing or a stand-in. What follows a value is that value's business."""
     found: Any = importlib.import_module("rushlight")
     for count, name in enumerate(path, 1):
         if not isinstance(found, (types.ModuleType, type)) or name == "*":
             break
-        if (found := _member(found, name)) is _ABSENT:
-            return ".".join(["torch", *path[:count]])
+        dotted = ".".join(["torch", *path[:count]])
+        row = _stand_in(found, name)
+        found = _member(found, name)
+        if found is _ABSENT:
+            return _Finding(dotted)
+        if row:
+            return _Finding(dotted, row.kind.effect)
+    if is_import and isinstance(found, types.ModuleType) and isinstance(found.__loader__, _loading.StandInLoader):
+        return _Finding(_loading.torch_name(found.__name__), "is a module with nothing but stand-ins")
     return None
+
+
+def _judge_method(name: str) -> _Finding | None:
+    is_common = any(hasattr(kind, name) for kind in (dict, list, str)) or name in ("resize", "rename", "put", "name")
+    row = _stand_ins.find(_stand_ins.TENSOR, name)
+    if is_common or not row:
+        return None
+    return _Finding(f"Tensor.{name}", row.kind.effect if hasattr(Tensor, name) else "", is_guess=True)
 
 
 def _dotted(node: ast.expr) -> list[str] | None:
@@ -60,33 +93,28 @@ class _Scope:
     def __init__(self) -> None:
         self.aliases: dict[str, list[str]] = {}
 
-    def findings(self, tree: ast.AST) -> set[_Finding]:
-        found = set()
+    def findings(self, tree: ast.AST) -> Iterator[tuple[int, _Finding]]:
+        """Each with its line. One may come more than once."""
         for line, name, meaning, imported in _imports(tree):
-            if name not in self.aliases or meaning[0] in ("torch", "rushlight"):
+            if name not in self.aliases or meaning[0] in _ROOTS:
                 self.aliases[name] = meaning
-            if imported[0] in ("torch", "rushlight") and (missing := _first_missing(imported[1:])):
-                found.add((line, missing))
-        if not any(meaning[0] in ("torch", "rushlight") for meaning in self.aliases.values()):
-            return found
+            if imported[0] in _ROOTS and (finding := _judge_path(imported[1:], is_import=True)):
+                yield line, finding
+        if not any(meaning[0] in _ROOTS for meaning in self.aliases.values()):
+            return
         own = {node.name for node in ast.walk(tree) if isinstance(node, (ast.FunctionDef, ast.ClassDef))}
         called = {id(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call)}
         for node in ast.walk(tree):
-            if not isinstance(node, ast.Attribute) or not isinstance(node.ctx, ast.Load):
+            if not isinstance(node, ast.Attribute):
                 continue
             first, *rest = _dotted(node) or [""]
             if first in self.aliases:
                 root, *path = *self.aliases[first], *rest
-                if root in ("torch", "rushlight") and (missing := _first_missing(path)):
-                    found.add((node.lineno, missing))
-            elif id(node) in called and node.attr not in own and _is_lacking_method(node.attr):
-                found.add((node.end_lineno or node.lineno, f"Tensor.{node.attr}, if this is a tensor"))
-        return found
-
-
-def _is_lacking_method(name: str) -> bool:
-    is_common = any(hasattr(kind, name) for kind in (dict, list, str)) or name in ("resize", "rename", "put", "name")
-    return name in _lacking.NAMES and not hasattr(Tensor, name) and not is_common
+                finding = _judge_path(path) if root in _ROOTS else None
+                if finding and (finding.effect or isinstance(node.ctx, ast.Load)):  # any name can be assigned
+                    yield node.lineno, finding
+            elif id(node) in called and node.attr not in own and (finding := _judge_method(node.attr)):
+                yield node.end_lineno or node.lineno, finding
 
 
 def _sources(path: str) -> Iterator[tuple[str, ast.AST]]:
@@ -112,17 +140,21 @@ def _files(path: str) -> Iterator[str]:
 
 def check(paths: list[str]) -> int:
     """The exit status: 0 if nothing is missing, 1 if something is, and 2 if a file couldn't be read."""
-    missing: set[str] = set()
-    files, unread = [file for path in paths for file in _files(path)], 0
+    found: set[_Finding] = set()
+    files = [file for path in paths for file in _files(path)]
+    unread = 0
     for file in files:
         scope = _Scope()
         try:
             for place, tree in _sources(file):
-                for line, name in sorted(scope.findings(tree)):
-                    print(f"{place}:{line}: Rushlight has no {name}")
-                    missing.add(name)
+                for line, finding in sorted(set(scope.findings(tree))):
+                    print(f"{place}:{line}: {finding}")
+                    found.add(finding)
         except (OSError, SyntaxError, ValueError, LookupError, TypeError, RecursionError) as error:
             print(f"{file}: can't be checked: {error}", file=sys.stderr)
             unread += 1
-    print(f"missing names: {len(missing)}; files checked: {len(files) - unread}")
-    return 2 if unread else int(bool(missing))
+    stand_ins = sum(1 for finding in found if finding.effect)
+    missing = len(found) - stand_ins
+    also = f"stand-ins: {stand_ins}; " if stand_ins else ""
+    print(f"missing names: {missing}; {also}files checked: {len(files) - unread}")
+    return 2 if unread else int(missing > 0)

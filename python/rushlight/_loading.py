@@ -1,20 +1,25 @@
-"""Gives each of Rushlight's modules a __getattr__ that loads submodules on first use and explains a missing name."""
+"""The import hook. It gives each of Rushlight's modules its stand-ins, and a __getattr__ that loads submodules on first
+use and explains a missing name. It also makes the modules that hold nothing but stand-ins."""
 
 from __future__ import annotations
 
 import importlib.machinery as machinery
-import os
 import sys
+
+from . import _stand_ins
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
     from types import ModuleType
     from typing import Any
 
 
 def lacking(name: str) -> AttributeError:
     return AttributeError(f"Rushlight has no {name}")
+
+
+def torch_name(module: str) -> str:
+    return "torch" + module.removeprefix("rushlight")
 
 
 def submodule(parent: str, name: str) -> Any:
@@ -25,25 +30,54 @@ def submodule(parent: str, name: str) -> Any:
         except ModuleNotFoundError as error:
             if error.name != f"{parent}.{name}":  # it is there, and needs a package that is not
                 raise AttributeError(str(error)) from error
-    raise lacking(f"torch{parent.removeprefix('rushlight')}.{name}")
+    raise lacking(f"{torch_name(parent)}.{name}")
 
 
-class _Loader(machinery.SourceFileLoader):
+def _complete(module: ModuleType) -> None:
+    name = module.__name__
+    owner = torch_name(name)
+    if _stand_ins.is_module(owner):
+        _stand_ins.fill(owner, module)
+        if _stand_ins.submodules(owner):
+            vars(module).setdefault("__path__", [])
+    # A __getattr__ slows down every lookup in its module, so our private ones go without.
+    if not name.rpartition(".")[2].startswith("_") or "__path__" in vars(module) or _stand_ins.is_module(owner):
+        vars(module).setdefault("__getattr__", lambda member: submodule(name, member))
+
+
+class _SourceLoader(machinery.SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
-        watch(getattr(module, "__path__", ()))
         super().exec_module(module)
-        if not self.name.rpartition(".")[2].startswith("_") or hasattr(module, "__path__"):
-            vars(module).setdefault("__getattr__", lambda name: submodule(self.name, name))
+        _complete(module)
 
 
-def watch(folders: Iterable[str]) -> None:
-    """Only imports from these folders are affected."""
-    kinds = (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES), (_Loader, machinery.SOURCE_SUFFIXES)
-    for folder in filter(lambda folder: os.path.isfile(os.path.join(folder, "__init__.py")), folders):
-        sys.path_importer_cache[folder] = machinery.FileFinder(folder, *kinds)
+class StandInLoader:
+    """Loads a module that has no file."""
+
+    def create_module(self, spec: machinery.ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        module.__file__ = _stand_ins.table.__file__
+        _complete(module)
 
 
-watch([os.path.dirname(__file__)])
+class _Finder:
+    @staticmethod
+    def find_spec(name: str, path: Any = None, target: object = None) -> machinery.ModuleSpec | None:
+        if not name.startswith("rushlight."):
+            return None
+        spec = machinery.PathFinder.find_spec(name, path)
+        if spec and spec.origin:  # a folder with no __init__.py has none
+            if isinstance(spec.loader, machinery.SourceFileLoader):
+                spec.loader = _SourceLoader(name, spec.origin)
+            return spec
+        if _stand_ins.is_module(torch_name(name)):
+            return machinery.ModuleSpec(name, StandInLoader())  # type: ignore[arg-type]
+        return None
+
+
+sys.meta_path.insert(0, _Finder)
 
 
 # ---- Preparing a module of Python's own, which is slow to import, only if the program does import it

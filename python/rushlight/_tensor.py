@@ -86,19 +86,11 @@ class _PlainTensors:
         _C._switch_off_overrides(self.before)
 
 
-class _DispatchKey:
-    AutocastCPU, AutocastCUDA, AutocastXPU = "AutocastCPU", "AutocastCUDA", "AutocastXPU"
-
-
 # What libraries reach for in torch._C.
 vars(_C).update(
     DisableTorchFunction=_PlainTensors,
     DisableTorchFunctionSubclass=_PlainTensors,
-    DispatchKey=_DispatchKey,
-    DispatchKeySet=lambda key: frozenset([key]),
     Size=_values.Size,
     device=_values.device,
     dtype=_values.dtype,
-    _get_tracing_state=lambda: None,
-    _log_api_usage_once=lambda name: None,
 )

@@ -7,16 +7,16 @@ from __future__ import annotations
 
 import sys
 
-from . import _C, _functions, _lacking, _loading, _tensor, _values
+from . import _C, _functions, _loading, _stand_ins, _tensor, _values
 from ._C import Tensor
 from ._tensor import _TYPES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator, Sequence
+    from collections.abc import Callable, Iterable, Iterator, Sequence
     from typing import Any
 
-    _Self: Any = Tensor
+    _Self: Any = Tensor  # so that a type checker takes `self` for a tensor
 else:
     _Self = object
 
@@ -64,6 +64,11 @@ def _hermitian_transpose(self: Tensor) -> Tensor:
     return self.adjoint()
 
 
+def _present(owner: Any, names: Iterable[str]) -> list[str]:
+    """For dir(), which would list the missing members, since Tensor has an entry for each that explains its absence."""
+    return [name for name in names if not _stand_ins.is_missing_member(name) or hasattr(owner, name)]
+
+
 class _NoMembers:
     """Has only what Python puts in every class."""
 
@@ -72,8 +77,6 @@ def _add_to_tensor(body: type) -> None:
     for name, member in vars(body).items():
         if name in vars(_NoMembers):
             continue
-        if name in vars(Tensor):
-            raise TypeError(f"Tensor.{name} is defined twice")
         if getattr(member, "__qualname__", None) == f"{body.__name__}.{name}":
             member.__module__ = "rushlight"  # errors and pickles call a method by its public name
             member.__qualname__ = f"Tensor.{name}"
@@ -101,7 +104,7 @@ class _Members(_Self):
         twin.__dict__.update(copy.deepcopy(self.__dict__, memo))
         return twin
 
-    def __reduce_ex__(self, protocol: int) -> tuple[Any, ...]:
+    def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
         plain = Tensor._make_subclass(Tensor, self)
         if not plain.is_cpu:
             from . import _utils
@@ -130,12 +133,12 @@ class _Members(_Self):
     def storage(self) -> Any:
         from ._storage import TypedStorage
 
-        return TypedStorage(wrap_storage=Tensor.untyped_storage(self), dtype=self.dtype)
+        return TypedStorage(wrap_storage=_Members.untyped_storage(self), dtype=self.dtype)
 
     def set_(self, source: Any = None, storage_offset: int = 0, size: Any = None, stride: Any = None) -> Tensor:
         """Makes the tensor show another's memory, or a storage, which grows if it must."""
         source = self.new_empty(0) if source is None else source
-        if getattr(source, "dtype", self.dtype) is not self.dtype:
+        if getattr(source, "dtype", None) not in (None, self.dtype):
             raise RuntimeError(f"set_: expected a source of {self.dtype}, not {source.dtype}")
         if size is not None or not isinstance(source, Tensor):
             owner = source if isinstance(source, Tensor) else source._vector
@@ -164,7 +167,7 @@ class _Members(_Self):
             like = _C.empty_like(the_template, device="meta")
             formats = _values.contiguous_format, _values.channels_last, _values.channels_last_3d
             memory_format = next((f for f in formats if like.is_contiguous(memory_format=f)), formats[0])
-        return Tensor.resize_(self, the_template.shape, memory_format=memory_format)
+        return _Members.resize_(self, the_template.shape, memory_format=memory_format)
 
     def is_shared(self) -> bool:
         return _C._shared_file(self) is not None
@@ -197,6 +200,9 @@ class _Members(_Self):
             raise ValueError("__dlpack_device__: DLPack has no meta device")
         return DLDeviceType.kDLCPU, 0
 
+    def __dir__(self) -> list[str]:
+        return _present(self, object.__dir__(self))
+
     def __contains__(self, element: Tensor | float) -> bool:
         return bool(self.eq(element).any())
 
@@ -212,10 +218,12 @@ class _Members(_Self):
         """The repr of a subclass, from that of a plain tensor; or of a meta tensor, for which there is none."""
         if text is None:
             notes = [f"device='{self.device}'", f"size={tuple(self.shape)}"]
-            notes += [f"dtype={self.dtype}"] * (self.dtype is not _C.get_default_dtype())
-            notes += (
-                [f"grad_fn=<{self.grad_fn.name()}>"] if self.grad_fn else ["requires_grad=True"] * self.requires_grad
-            )
+            if self.dtype is not _C.get_default_dtype():
+                notes.append(f"dtype={self.dtype}")
+            if self.grad_fn:
+                notes.append(f"grad_fn=<{self.grad_fn.name()}>")
+            elif self.requires_grad:
+                notes.append("requires_grad=True")
             text = f"tensor(..., {', '.join(notes)})"
         if type(self) is Tensor or type(self).__torch_function__ is _C._disabled_torch_function_impl:
             return text
@@ -298,24 +306,8 @@ class _Members(_Self):
         named = {key: kind.dtype for kind in _TYPES.values() for key in (kind, f"torch.{kind.__name__}")}
         return self.to(dtype=_C.get_default_dtype() if dtype is Tensor else named.get(dtype, dtype))
 
-    # ---- GPUs and other layouts
-
-    is_cuda = is_mps = is_xpu = is_xla = is_mkldnn = is_sparse_csr = is_sparse = is_quantized = is_nested = False
-
-    def pin_memory(self, device: Any = None) -> Tensor:
-        """Pinning only speeds up copies to a GPU."""
-        return self
-
-    def is_pinned(self, device: Any = None) -> bool:
-        return False
-
-    def get_device(self) -> int:
-        return -1
-
-    def cuda(self, *arguments: Any, **options: Any) -> Tensor:
-        return self.to("cuda")
-
 
 _add_to_tensor(_Members)
-_C._set_last_resort(_lacking.Members)
+_stand_ins.fill(_stand_ins.TENSOR, Tensor)
+_C._TensorMeta.__dir__ = lambda cls: _present(cls, type.__dir__(cls))  # type: ignore[method-assign, assignment]
 _loading.after_import("multiprocessing.reduction", "rushlight._sharing", "send_tensors_shared")

@@ -49,15 +49,6 @@ class dtype(_Constant):
         return _C.complex128 if self.to_real() is _C.float64 else _C.complex64
 
 
-# Libraries put these in their tables of dtypes. No tensor can have one.
-_NAMED_ONLY = {
-    "uint16": dtype("uint16", 2, False, False, False),
-    "uint32": dtype("uint32", 4, False, False, False),
-    "uint64": dtype("uint64", 8, False, False, False),
-    "float8_e4m3fn": dtype("float8_e4m3fn", 1, True, True, False),
-    "float8_e5m2": dtype("float8_e5m2", 1, True, True, False),
-}
-
 # The first word of FloatTensor, FloatStorage and their kin.
 _LEGACY_NAMES = {
     "Bool": "bool", "Byte": "uint8", "Char": "int8", "Short": "int16", "Int": "int32", "Long": "int64",

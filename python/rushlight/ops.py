@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NoReturn
+from typing import Any
 
 from . import library as _library
 from ._loading import lacking as _lacking
@@ -17,10 +17,6 @@ class _Namespace:
         if op is None or not op._rules.keys() & {"kernel", "composition"}:
             raise _lacking(f"torch.ops.{self.__name__}.{name}")
         return op
-
-
-def load_library(path: str) -> NoReturn:
-    raise OSError(f"Rushlight can't load {path}: a compiled extension is built against PyTorch's C++ library")
 
 
 def __getattr__(name: str) -> _Namespace:

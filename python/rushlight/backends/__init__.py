@@ -1,5 +1,11 @@
-"""What the library runs on, and the settings of what it doesn't."""
+"""What the library runs on. The other back ends come from the table of stand-ins."""
 
-from . import cpu, cuda, cudnn, mkl, mkldnn, mps
+from typing import TYPE_CHECKING, Any
+
+from . import cpu
 
 __all__ = ["cpu", "cuda", "cudnn", "mkl", "mkldnn", "mps"]
+
+if TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any: ...  # the stand-ins

@@ -4,18 +4,14 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from .. import _C
 from ._compile import BACKENDS as _BACKENDS, compile as compile
 from ._explain import explain as explain
 
 __all__ = [
-    "allow_in_graph",
-    "assume_constant_result",
     "compile",
-    "cudagraph_mark_step_begin",
     "disable",
     "explain",
     "is_compiling",
@@ -24,8 +20,6 @@ __all__ = [
     "list_backends",
     "reset",
 ]
-
-_T = TypeVar("_T")
 
 # So that a child finds no other thread in the middle of a flush.
 os.register_at_fork(before=_C._flush_every_trace)
@@ -75,17 +69,3 @@ def reset() -> None:
 
 def list_backends(exclude_tags: object = ("debug", "experimental")) -> list[str]:
     return [name for name in _BACKENDS if not exclude_tags or name == "inductor"]
-
-
-def allow_in_graph(fn: _T) -> _T:
-    """Any function already is: compile sees ops, never Python."""
-    return fn
-
-
-def assume_constant_result(fn: Callable[..., _T]) -> Callable[..., _T]:
-    """Nothing needs assuming: `fn` runs on each call, or under static=True until the replays begin."""
-    return fn
-
-
-def cudagraph_mark_step_begin() -> None:
-    """A call never overwrites an earlier call's results, so steps need no marking."""

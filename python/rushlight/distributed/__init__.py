@@ -1,6 +1,5 @@
 """Communication among the ranks of a job, over MPI. Nothing of MPI is loaded before init_process_group()."""
 
-from . import _sharding
 from ._collectives import (
     P2POp,
     ReduceOp,
@@ -107,6 +106,3 @@ __all__ = [
     "send",
     "send_object_list",
 ]
-
-if is_available():
-    _sharding.offer_names()

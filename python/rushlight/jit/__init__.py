@@ -3,7 +3,7 @@
 Nothing is compiled, so there is no archive to save or load. torch.compile and torch.export do those jobs.
 """
 
-from typing import Any, Final as Final, TypeVar
+from typing import TYPE_CHECKING, Any, Final as Final, TypeVar
 
 from .. import nn
 
@@ -12,22 +12,6 @@ _T = TypeVar("_T")
 
 class ScriptModule(nn.Module):
     """A base class for modules with script_method methods."""
-
-
-class RecursiveScriptModule(ScriptModule):
-    """For isinstance. No module is one."""
-
-
-class TracerWarning(Warning):
-    """For filters. Nothing is traced."""
-
-
-def is_scripting() -> bool:
-    return False
-
-
-def is_tracing() -> bool:
-    return False
 
 
 def script(obj: _T, optimize: bool | None = None, *, example_inputs: Any = None) -> _T:
@@ -41,16 +25,14 @@ def trace(func: _T, example_inputs: Any = None, *arguments: Any, **options: Any)
     return script(func)
 
 
-def export(fn: _T) -> _T:
-    return fn
-
-
-unused = script_method = script_if_tracing = _script_if_tracing = interface = _overload = _overload_method = export
-
-
 def ignore(drop: Any = False) -> Any:
-    return drop if callable(drop) else export
+    return drop if callable(drop) else lambda fn: fn
 
 
 def annotate(the_type: Any, the_value: _T) -> _T:
     return the_value
+
+
+if TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any: ...  # the stand-ins

@@ -29,9 +29,3 @@ __all__ = [
     "LBFGS",
     "lr_scheduler",
 ]
-
-
-def __getattr__(name: str) -> object:
-    if name != "swa_utils":  # which needs nn, and so loads on first use
-        raise AttributeError(f"Rushlight has no torch.optim.{name}")
-    return __import__(f"{__name__}.{name}", fromlist=["_"])

@@ -141,19 +141,6 @@ static PyObject *overrides(PyObject *module, PyObject *o) {
     return PyBool_FromLong(!switched_off && py_has_override(Py_TYPE(o)));
 }
 
-// ---- Names that PyTorch's Tensor has and ours lacks
-
-// Puts a class in Tensor's search order but not among its bases, so that its members are found and never listed.
-// A __getattr__ would do too, and slow down every method call.
-static PyObject *set_last_resort(PyObject *module, PyObject *type) {
-    if (!py_expect(PyType_Check(type), type, "expected a class")) return NULL;
-    PyObject *order = PyTuple_Pack(3, py_tensor_type, type, &PyBaseObject_Type);
-    if (!order) return NULL;
-    Py_SETREF(py_tensor_type->tp_mro, order);
-    PyType_Modified(py_tensor_type);
-    Py_RETURN_NONE;
-}
-
 int py_add_subclasses(PyObject *module) {
     static PyMethodDef functions[] = {
         PY_METHOD("_call_as", call_as, METH_VARARGS, NULL),
@@ -161,7 +148,6 @@ int py_add_subclasses(PyObject *module) {
         PY_METHOD("_disabled_torch_function_impl", disabled, METH_VARARGS, "As a __torch_function__, it means none."),
         PY_METHOD("_switch_off_overrides", switch_off, METH_O, NULL),
         PY_METHOD("_overrides", overrides, METH_O, NULL),
-        PY_METHOD("_set_last_resort", set_last_resort, METH_O, NULL),
         {NULL},
     };
     bool fine = !PyModule_AddFunctions(module, functions) &&

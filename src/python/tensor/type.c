@@ -173,6 +173,27 @@ static PyGetSetDef properties[] = {
 
 static Py_hash_t hash(PyObject *self) { return (Py_hash_t)((uintptr_t)self >> 4); }
 
+// Tensor has a metaclass, as in PyTorch. It lets the package keep the members that are missing out of dir(Tensor).
+static PyTypeObject *type_with_metaclass(PyObject *module, PyType_Spec *spec) {
+    PyType_Spec metaclass_spec = {
+        .name = "rushlight._C._TensorMeta",
+        .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+        .slots = (PyType_Slot[]){{0}},
+    };
+    PyTypeObject *metaclass = (PyTypeObject *)PyType_FromSpecWithBases(&metaclass_spec, (PyObject *)&PyType_Type);
+    PyObject *type = NULL;
+    if (metaclass && PyModule_AddType(module, metaclass) == 0) {
+#if PY_VERSION_HEX >= 0x030c0000
+        type = PyType_FromMetaclass(metaclass, NULL, spec, NULL);
+#else  // the metaclass adds no fields, so an instance of `type` has its layout
+        type = PyType_FromSpec(spec);
+        if (type) Py_SET_TYPE(type, (PyTypeObject *)Py_NewRef(metaclass));
+#endif
+    }
+    Py_XDECREF(metaclass);
+    return (PyTypeObject *)type;
+}
+
 int py_add_tensor(PyObject *module) {
     static PyMemberDef members[] = {
         {"__dictoffset__", T_PYSSIZET, offsetof(py_tensor, dict), READONLY},
@@ -200,6 +221,6 @@ int py_add_tensor(PyObject *module) {
     }
     PyType_Spec spec = {"rushlight.Tensor", sizeof(py_tensor), 0,
                         Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC, slots};
-    py_tensor_type = (PyTypeObject *)PyType_FromSpec(&spec);
+    py_tensor_type = type_with_metaclass(module, &spec);
     return PyModule_AddObjectRef(module, "Tensor", (PyObject *)py_tensor_type);
 }

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
 import enum
-from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["SDPBackend", "sdpa_kernel"]
+__all__ = ["SDPBackend"]
 
 
 class SDPBackend(enum.Enum):
     ERROR, MATH, FLASH_ATTENTION, EFFICIENT_ATTENTION, CUDNN_ATTENTION, OVERRIDEABLE = range(-1, 5)
 
 
-@contextlib.contextmanager
-def sdpa_kernel(backends: SDPBackend | list[SDPBackend], set_priority: bool = False) -> Iterator[None]:
-    yield
+if TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any: ...  # the stand-ins

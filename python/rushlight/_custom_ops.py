@@ -1,1 +1,0 @@
-"""Libraries import this, and use it only while PyTorch traces them with fake tensors."""

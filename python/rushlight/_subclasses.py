@@ -1,5 +1,0 @@
-from ._C import Tensor
-
-
-class FakeTensor(Tensor):
-    """For isinstance. No tensor is one."""

@@ -1,5 +1,0 @@
-__all__ = ["is_available"]
-
-
-def is_available() -> bool:
-    return False

@@ -1,1 +1,0 @@
-"""Libraries import this to describe their operators for an export, and use it only during one."""
