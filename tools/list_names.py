@@ -74,14 +74,13 @@ def section(title: str, names: set[str]) -> str:
 
 
 def stand_ins() -> str:
-    from rushlight._stand_ins import ROWS, kinds
+    from rushlight._stand_ins import ROWS
 
     text = STAND_INS
     for owner, rows in sorted(ROWS.items()):
         by_effect: dict[str, list[str]] = {}
         for row in rows:
-            if not isinstance(row.kind, kinds.Missing):
-                by_effect.setdefault(row.kind.effect, []).extend(row.names)
+            by_effect.setdefault(row.kind.effect, []).extend(row.names)
         for effect, names in sorted(by_effect.items()):
             listed = ", ".join(f"`{name}`" for name in sorted(names, key=str.lower)) or "the module"
             text += f"| `{owner}` | {listed} | {effect} |\n"

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import builtins as _builtins
-import sys as _sys
 from math import e as e, inf as inf, nan as nan, pi as pi
 
-from . import _C, _loading, _stand_ins, _tensor_members as _tensor_members, _values, random as random
+from . import _C, _loading, _tensor_members as _tensor_members, _values, random as random
 from ._C import *  # the ops, the dtypes, Tensor, Generator and the grad modes
 from ._functions import *
 from ._general import (
@@ -67,8 +66,7 @@ half, float, double = _C.float16, _C.float32, _C.float64
 cfloat, cdouble = _C.complex64, _C.complex128
 short, int, long = _C.int16, _C.int32, _C.int64
 newaxis = None
-_stand_ins.fill("torch", _sys.modules[__name__])
-_stand_ins.fill("torch._C", _C)
+_loading.install()
 
 # Submodules load on first use, and so do these names from them.
 _LAZY = {
@@ -141,11 +139,6 @@ else:
     def __dir__() -> list[str]:
         from pkgutil import iter_modules
 
-        return sorted(
-            {
-                *globals(),
-                *_LAZY,
-                *_stand_ins.submodules("torch"),
-                *(m.name for m in iter_modules(__spec__.submodule_search_locations) if m.name != "__main__"),
-            }
-        )
+        without_files = _loading.stand_ins().submodules("torch")
+        files = (module.name for module in iter_modules(__spec__.submodule_search_locations))
+        return sorted({*globals(), *_LAZY, *without_files, *files} - {"__main__"})

@@ -10,7 +10,7 @@ import types
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from . import _loading, _notebooks, _stand_ins
+from . import _lacking, _loading, _notebooks, _stand_ins
 from ._C import Tensor
 
 _ABSENT = object()
@@ -62,10 +62,10 @@ def _judge_path(path: list[str], is_import: bool = False) -> _Finding | None:
 
 def _judge_method(name: str) -> _Finding | None:
     is_common = any(hasattr(kind, name) for kind in (dict, list, str)) or name in ("resize", "rename", "put", "name")
-    row = _stand_ins.find(_stand_ins.TENSOR, name)
-    if is_common or not row:
+    if is_common or name not in _lacking.NAMES:
         return None
-    return _Finding(f"Tensor.{name}", row.kind.effect if hasattr(Tensor, name) else "", is_guess=True)
+    row = _stand_ins.find(_stand_ins.TENSOR, name)
+    return _Finding(f"Tensor.{name}", row.kind.effect if row else "", is_guess=True)
 
 
 def _dotted(node: ast.expr) -> list[str] | None:

@@ -6,12 +6,12 @@ from __future__ import annotations
 import importlib.machinery as machinery
 import sys
 
-from . import _stand_ins
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
+
+_STAND_INS = "rushlight._stand_ins"
 
 
 def lacking(name: str) -> AttributeError:
@@ -22,9 +22,18 @@ def torch_name(module: str) -> str:
     return "torch" + module.removeprefix("rushlight")
 
 
+def stand_ins() -> Any:
+    """The module `_stand_ins`. Loading it gives Tensor, and the modules that are already loaded, theirs."""
+    return __import__(_STAND_INS, fromlist=["ROWS"])
+
+
 def submodule(parent: str, name: str) -> Any:
     """What `parent.name` gives when the module has no such attribute yet."""
-    if name.isidentifier() and not name.startswith("__") and hasattr(sys.modules[parent], "__path__"):
+    members = vars(sys.modules[parent])
+    is_ordinary = name.isidentifier() and not name.startswith("__")
+    if is_ordinary and stand_ins().find(torch_name(parent), name) and name in members:
+        return members[name]
+    if is_ordinary and "__path__" in members:
         try:
             return __import__(f"{parent}.{name}", fromlist=["__name__"])
         except ModuleNotFoundError as error:
@@ -33,22 +42,24 @@ def submodule(parent: str, name: str) -> Any:
     raise lacking(f"{torch_name(parent)}.{name}")
 
 
-def _complete(module: ModuleType) -> None:
-    name = module.__name__
-    owner = torch_name(name)
-    if _stand_ins.is_module(owner):
-        _stand_ins.fill(owner, module)
-        if _stand_ins.submodules(owner):
-            vars(module).setdefault("__path__", [])
-    # A __getattr__ slows down every lookup in its module, so our private ones go without.
-    if not name.rpartition(".")[2].startswith("_") or "__path__" in vars(module) or _stand_ins.is_module(owner):
-        vars(module).setdefault("__getattr__", lambda member: submodule(name, member))
+def _add_getattr(module: ModuleType) -> None:
+    vars(module).setdefault("__getattr__", lambda name: submodule(module.__name__, name))
+
+
+def _is_public(module: ModuleType) -> bool:
+    """Or else it goes without a __getattr__, which slows down every lookup in its module."""
+    return not module.__name__.rpartition(".")[2].startswith("_") or "__path__" in vars(module)
 
 
 class _SourceLoader(machinery.SourceFileLoader):
+    def create_module(self, spec: machinery.ModuleSpec) -> None:
+        stand_ins()  # now, or loading them would fill this module before its code has run
+
     def exec_module(self, module: ModuleType) -> None:
         super().exec_module(module)
-        _complete(module)
+        stand_ins().fill(module)
+        if _is_public(module):
+            _add_getattr(module)
 
 
 class StandInLoader:
@@ -58,26 +69,32 @@ class StandInLoader:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        module.__file__ = _stand_ins.table.__file__
-        _complete(module)
+        module.__file__ = stand_ins().table.__file__
+        stand_ins().fill(module)
+        _add_getattr(module)
 
 
 class _Finder:
     @staticmethod
     def find_spec(name: str, path: Any = None, target: object = None) -> machinery.ModuleSpec | None:
-        if not name.startswith("rushlight."):
+        if not name.startswith("rushlight.") or name.startswith(_STAND_INS):
             return None
         spec = machinery.PathFinder.find_spec(name, path)
         if spec and spec.origin:  # a folder with no __init__.py has none
             if isinstance(spec.loader, machinery.SourceFileLoader):
                 spec.loader = _SourceLoader(name, spec.origin)
             return spec
-        if _stand_ins.is_module(torch_name(name)):
+        if stand_ins().is_module(torch_name(name)):
             return machinery.ModuleSpec(name, StandInLoader())  # type: ignore[arg-type]
         return None
 
 
-sys.meta_path.insert(0, _Finder)
+def install() -> None:
+    """For the end of `import rushlight`, whose own modules thus load without the stand-ins."""
+    for name, module in list(sys.modules.items()):
+        if name.startswith("rushlight.") and (_is_public(module) or name == "rushlight._C"):
+            _add_getattr(module)
+    sys.meta_path.insert(0, _Finder)
 
 
 # ---- Preparing a module of Python's own, which is slow to import, only if the program does import it

@@ -1,19 +1,19 @@
 """The one class body of Tensor in Python: the members that are about Python and not about numbers.
 
-The extension makes the type, with the ops as its methods. `_stand_ins` adds the members that stand for absent features.
+The extension makes the type, with the ops as its methods. `_lacking.py` lists the members that it goes without.
 """
 
 from __future__ import annotations
 
 import sys
 
-from . import _C, _functions, _loading, _stand_ins, _tensor, _values
+from . import _C, _functions, _lacking, _loading, _tensor, _values
 from ._C import Tensor
 from ._tensor import _TYPES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Iterator, Sequence
+    from collections.abc import Callable, Iterator, Sequence
     from typing import Any
 
     _Self: Any = Tensor  # so that a type checker takes `self` for a tensor
@@ -62,11 +62,6 @@ def _hermitian_transpose(self: Tensor) -> Tensor:
     if self.ndim > 2:
         raise RuntimeError(f"H: the input must be a matrix, but has shape {list(self.shape)}; use mH for a batch")
     return self.adjoint()
-
-
-def _present(owner: Any, names: Iterable[str]) -> list[str]:
-    """For dir(), which would list the missing members, since Tensor has an entry for each that explains its absence."""
-    return [name for name in names if not _stand_ins.is_missing_member(name) or hasattr(owner, name)]
 
 
 class _NoMembers:
@@ -201,7 +196,7 @@ class _Members(_Self):
         return DLDeviceType.kDLCPU, 0
 
     def __dir__(self) -> list[str]:
-        return _present(self, object.__dir__(self))
+        return _lacking.without_missing(self, object.__dir__(self))
 
     def __contains__(self, element: Tensor | float) -> bool:
         return bool(self.eq(element).any())
@@ -308,6 +303,4 @@ class _Members(_Self):
 
 
 _add_to_tensor(_Members)
-_stand_ins.fill(_stand_ins.TENSOR, Tensor)
-_C._TensorMeta.__dir__ = lambda cls: _present(cls, type.__dir__(cls))  # type: ignore[method-assign, assignment]
 _loading.after_import("multiprocessing.reduction", "rushlight._sharing", "send_tensors_shared")

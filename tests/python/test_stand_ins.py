@@ -9,7 +9,7 @@ import sys
 import pytest
 
 import rushlight as torch
-from rushlight import _stand_ins
+from rushlight import _lacking, _stand_ins
 from rushlight._stand_ins import kinds
 
 
@@ -59,8 +59,8 @@ def test_a_class_can_be_derived_from_and_has_no_instances(owner, name, kind):
         Derived()
 
 
-@for_each(kinds.Missing)
-def test_a_missing_member_is_absent(owner, name, kind):
+@pytest.mark.parametrize("name", [name for name in _lacking.NAMES if not _stand_ins.find("torch.Tensor", name)])
+def test_a_missing_member_is_absent(name):
     for holder in torch.Tensor, torch.nn.Parameter, torch.ones(1):
         assert name not in dir(holder)
         with pytest.raises(AttributeError, match=f"^Rushlight has no Tensor.{name}$"):
@@ -166,27 +166,57 @@ def test_every_module_imports_under_either_name(run):
     assert run("rushlight", "-c", code, *modules) == f"{len(modules)}\n"
 
 
-def test_no_row_or_member_hides_a_definition(run):
-    """With the hook switched off, and before Tensor gains its members, none of those names exists."""
+def test_no_row_outlives_its_implementation():
+    for owner, name, kind in (entry.values for entry in entries()):
+        if not isinstance(kind, kinds.Setting):
+            assert getattr(load(owner), name) is _stand_ins.find(owner, name).objects()[name], f"{owner}.{name}"
+
+
+def test_no_member_of_tensor_is_defined_twice(run):
     code = """if True:
-        import importlib, importlib.util, sys
-        spec = importlib.util.find_spec("rushlight")
-        package = sys.modules["rushlight"] = importlib.util.module_from_spec(spec)
-        from rushlight import _C, _stand_ins
-        in_c = dict(vars(_C.Tensor))
-        _stand_ins.fill = lambda owner, target: None
-        spec.loader.exec_module(package)
-        hidden = [name for name in in_c if vars(_C.Tensor)[name] is not in_c[name]]
-        for owner, rows in _stand_ins.ROWS.items():
-            target = _C.Tensor if owner == "torch.Tensor" else importlib.import_module("rushlight" + owner[5:])
-            hidden += [name for row in rows for name in row.names if name in dir(target) or name in vars(target)]
-        print(hidden)
+        import importlib.util, sys
+        sys.modules["rushlight"] = importlib.util.module_from_spec(importlib.util.find_spec("rushlight"))
+        from rushlight._C import Tensor
+        in_c = set(vars(Tensor))
+        from rushlight._lacking import NAMES
+        from rushlight._tensor_members import _Members, _NoMembers
+        in_python = set(vars(_Members)) - set(vars(_NoMembers))
+        print(in_c & in_python, (in_c | in_python) & set(NAMES))
     """
-    assert run(sys.executable, "-c", code) == "[]\n"
+    assert run(sys.executable, "-c", code) == "set() set()\n"
+
+
+@pytest.mark.parametrize(
+    "use, result",
+    [
+        ("t.is_cuda", "False"),
+        ("t.pin_memory() is t", "True"),
+        ("torch.Tensor.get_device(t)", "-1"),
+        ("torch.uint16", "torch.uint16"),
+        ("torch._C._get_tracing_state()", "None"),
+        ("'Event' in dir(torch)", "True"),
+        ("torch.jit.RecursiveScriptModule.__base__.__name__", "ScriptModule"),
+        ("__import__('rushlight.jit').jit.is_tracing()", "False"),
+    ],
+)
+def test_the_table_loads_on_first_use(run, use, result):
+    code = f"import sys, rushlight as torch; t = torch.ones(1); print('rushlight._stand_ins' in sys.modules, {use})"
+    assert run(sys.executable, "-c", code) == f"False {result}\n"
+
+
+def test_a_member_can_be_mocked_before_the_table_loads(run):
+    code = """if True:
+        import rushlight as torch, unittest.mock
+        with unittest.mock.patch.object(torch.Tensor, "is_cuda", True):
+            import rushlight.cuda
+            print(torch.ones(1).is_cuda)
+        print(torch.ones(1).is_cuda)
+    """
+    assert run(sys.executable, "-c", code) == "True\nFalse\n"
 
 
 def test_functions_and_classes_pickle_by_name():
-    present = (entry.values for entry in entries() if not isinstance(entry.values[2], (kinds.Missing, kinds.Constant)))
+    present = (entry.values for entry in entries() if not isinstance(entry.values[2], kinds.Constant))
     values = [getattr(load(owner), name) for owner, name, _ in present]
     assert all(loaded is value for loaded, value in zip(pickle.loads(pickle.dumps(values)), values, strict=True))
 
@@ -245,11 +275,8 @@ def test_check_reports_a_stand_in_as_one(run, tmp_path):
 def test_check_and_the_manual_know_every_row(run, root, tmp_path):
     listed = [entry.values for entry in entries()]
     (tmp_path / "a.py").write_text("\n".join(["import torch", *(f"{owner}.{name}" for owner, name, _ in listed)]))
-    report = run("rushlight", "--check", "a.py", status=1).splitlines()[:-1]
+    report = run("rushlight", "--check", "a.py").splitlines()[:-1]
     manual = (root / "docs/names.md").read_text(encoding="utf-8")
     for line, (owner, name, kind) in zip(report, listed, strict=True):
-        if isinstance(kind, kinds.Missing):
-            assert line.endswith(f"Rushlight has no {owner}.{name}")
-        else:
-            assert line.endswith(f"{owner}.{name} is a stand-in: it {kind.effect}")
-            assert re.search(rf"^\| `{owner}` \|.*`{name}`.*\| {re.escape(kind.effect)} \|$", manual, re.MULTILINE)
+        assert line.endswith(f"{owner}.{name} is a stand-in: it {kind.effect}")
+        assert re.search(rf"^\| `{owner}` \|.*`{name}`.*\| {re.escape(kind.effect)} \|$", manual, re.MULTILINE)

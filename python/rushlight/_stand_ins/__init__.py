@@ -2,16 +2,21 @@
 
 `table.py` lists them all. The import hook, --check and docs/names.md read it through this module. An owner is a module
 or the class Tensor, under its name in PyTorch.
+
+So that no number of rows slows down `import rushlight`, this loads only when a submodule does, or a name is not found.
 """
 
 from __future__ import annotations
 
-from .kinds import Missing, Row
+import sys
+
+from .. import _C
+from .kinds import Row
 from .table import TABLE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from types import ModuleType
 
 TENSOR = "torch.Tensor"
 
@@ -38,21 +43,36 @@ def is_module(name: str) -> bool:
     return name in ROWS and name != TENSOR
 
 
-def is_missing_member(name: str) -> bool:
-    return any(isinstance(row.kind, Missing) and name in row.names for row in ROWS[TENSOR])
-
-
 def submodules(module: str) -> list[str]:
     """The last part of the name of each module of the table that is directly inside this one."""
     paths = (name.rpartition(".") for name in ROWS if name.startswith(module) and is_module(name))
     return [last for parent, _, last in paths if parent == module]
 
 
-def fill(owner: str, target: Any) -> None:
-    """Gives a module, or Tensor, its stand-ins."""
-    exported = vars(target).get("__all__")
+def fill(module: ModuleType) -> None:
+    """Gives a module its stand-ins. A name that it already has keeps its value."""
+    owner = "torch" + module.__name__.removeprefix("rushlight")
+    members = vars(module)
     for row in ROWS.get(owner, ()):
         for name, value in row.objects().items():
-            setattr(target, name, value)
-        if exported is not None:
-            exported += [name for name in row.names if not name.startswith("_")]
+            if name in members:
+                continue
+            members[name] = value
+            if "__all__" in members and not name.startswith("_"):
+                members["__all__"].append(name)
+    if submodules(owner):
+        members.setdefault("__path__", [])
+
+
+def _fill_what_is_loaded() -> None:
+    for row in ROWS[TENSOR]:
+        for name, value in row.objects().items():
+            if isinstance(vars(_C.Tensor).get(name), str):  # its descriptor, unless a program has replaced that
+                setattr(_C.Tensor, name, value)
+    for owner in ROWS:
+        if module := sys.modules.get("rushlight" + owner.removeprefix("torch")):
+            fill(module)
+    vars(_C).pop("__getattr__", None)  # it was there only to load this module, and slows down every lookup
+
+
+_fill_what_is_loaded()

@@ -1,4 +1,4 @@
-"""The ways in which a stand-in can behave. `import rushlight` loads this module, so it imports nothing slow."""
+"""The ways in which a stand-in can behave."""
 
 from __future__ import annotations
 
@@ -74,20 +74,6 @@ class FailingClass(FailingFunction):
             owner, _, member = self.base.rpartition(".")
             base = getattr(__import__("rushlight" + owner.removeprefix("torch"), fromlist=[member]), member)
         return type(name, (base,), {"__module__": module, "__new__": super().make(name, module), **self.attributes})
-
-
-class Missing(Kind):
-    """A member of Tensor that is absent even to hasattr. It is listed so that the error and --check can name it."""
-
-    effect = "is missing"
-
-    def make(self, name: str, module: str) -> Any:
-        return _Absent(name)
-
-
-class _Absent(str):
-    def __get__(self, instance: object, owner: object = None) -> NoReturn:
-        raise AttributeError(f"Rushlight has no Tensor.{self}")
 
 
 class NamedDtype(Kind):

@@ -1,7 +1,7 @@
 """Every stand-in. A row gives the modules that have some names, the names, and their kind from `kinds.py`.
 
 A module that has no file is made from its rows, and so are the packages around it. One that has a file gains its rows'
-names. To implement a name, define it and delete it here.
+names. To implement a name, define it and delete it here. A member of Tensor must be one that `_lacking.py` lists.
 
 A name that could change a result must raise when it is used. One that can't may answer, or do nothing.
 """
@@ -15,7 +15,6 @@ from .kinds import (
     EmptyModule,
     FailingClass,
     FailingFunction,
-    Missing,
     NamedDtype,
     NeverRaised,
     Returns,
@@ -37,15 +36,6 @@ _GPUS = "torch.cuda torch.mps torch.xpu"
 _CUDA_TENSORS = " ".join(f"{name}Tensor" for name in _LEGACY_NAMES)
 _FSDP = "torch.distributed.fsdp"
 _DTENSOR = "torch.distributed.tensor"
-_MISSING_MEMBERS = """
-    as_strided_ as_strided_scatter ccol_indices chalf coalesce col_indices const_data_ptr crow_indices dense_dim
-    dequantize dim_order eig grad_dtype hash_tensor index indices int_repr ipu is_coalesced is_distributed is_ipu
-    is_maia is_mtia is_vulkan lstsq map2_ map_ module_load mtia name q_per_channel_axis q_per_channel_scales
-    q_per_channel_zero_points q_scale q_zero_point qscheme record_stream reinforce resize resize_as resize_as_sparse_
-    row_indices slice_inverse smm solve sparse_dim sparse_mask sparse_resize_ sparse_resize_and_clear_ sspaddmm
-    storage_type symeig to_dense to_mkldnn to_padded_tensor to_sparse to_sparse_bsc to_sparse_bsr to_sparse_coo
-    to_sparse_csc to_sparse_csr unsafe_split_with_sizes volatile xpu
-"""
 
 TABLE = (
     # ---- Tensors
@@ -53,7 +43,6 @@ TABLE = (
     Row("torch", "uint32", NamedDtype(4)),
     Row("torch", "uint64", NamedDtype(8)),
     Row("torch", "float8_e4m3fn float8_e5m2", NamedDtype(1, is_floating_point=True, is_signed=True)),
-    Row("torch.Tensor", _MISSING_MEMBERS, Missing()),
     Row("torch.Tensor", "is_cuda is_mps is_xla is_xpu", Constant(False)),
     Row("torch.Tensor", "is_mkldnn is_nested is_quantized is_sparse is_sparse_csr", Constant(False)),
     Row("torch.Tensor", "cuda", FailingFunction(NO_GPU)),
