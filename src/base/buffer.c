@@ -23,7 +23,7 @@ void *rush_buffer_extend(rush_buffer *buffer, size_t size) {
 
 void rush_buffer_append(rush_buffer *buffer, const void *data, size_t size) {
     void *end = rush_buffer_extend(buffer, size);
-    if (end) memcpy(end, data, size);
+    if (end && size) memcpy(end, data, size);  // an empty buffer has no address
 }
 
 void rush_buffer_printf(rush_buffer *buffer, const char *format, ...) {
