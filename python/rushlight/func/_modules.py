@@ -95,3 +95,13 @@ def stack_module_state(models: Sequence[_ModuleBase]) -> tuple[dict[str, Tensor]
             }
 
     return stacked([dict(m.named_parameters()) for m in models]), stacked([dict(m.named_buffers()) for m in models])
+
+
+def replace_all_batch_norm_modules_(root: Any) -> Any:
+    """Makes every batch norm in a model forget its running statistics, which vmap can't update. Returns the model."""
+    for module in root.modules():
+        is_batch_norm = any(kind.__name__ == "_BatchNorm" for kind in type(module).__mro__)  # nn lies above func
+        if is_batch_norm and module.track_running_stats:
+            module.running_mean = module.running_var = module.num_batches_tracked = None
+            module.track_running_stats = False
+    return root

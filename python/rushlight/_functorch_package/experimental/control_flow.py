@@ -1,0 +1,3 @@
+"""torch.cond, under its earlier name."""
+
+from ..._higher_order_ops import cond as cond
