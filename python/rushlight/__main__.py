@@ -4,10 +4,12 @@ usage: python -m rushlight SCRIPT [ARGUMENT ...]
        python -m rushlight -m MODULE [ARGUMENT ...]
        python -m rushlight -c CODE [ARGUMENT ...]
        python -m rushlight --check PATH ...
+       python -m rushlight --install-as-torch | --uninstall-as-torch
        python -m rushlight --version
 
 The program runs as it would under python itself, but `import torch` gives Rushlight.
 --check runs nothing: it lists the torch names in files, folders and notebooks that are missing or are stand-ins.
+--install-as-torch makes plain `import torch` give Rushlight throughout this virtual environment, and pip keep it so.
 """
 
 from __future__ import annotations
@@ -60,6 +62,17 @@ def _run_script(path: str) -> int:
     return 0
 
 
+def _change_environment(option: str) -> int:
+    from . import _installing
+
+    try:
+        (_installing.install if option == "--install-as-torch" else _installing.uninstall)()
+    except (_installing.Refusal, OSError, UnicodeError) as error:
+        print(f"rushlight: {option}: {error}", file=sys.stderr)
+        return 1
+    return 0
+
+
 def _main(arguments: list[str], usage: str) -> int:
     if not arguments:
         return _refuse("name a script, or a module with -m")
@@ -71,6 +84,8 @@ def _main(arguments: list[str], usage: str) -> int:
         from ._checker import check
 
         return check(rest) if rest else _refuse("--check needs a file or a folder")
+    if first in ("--install-as-torch", "--uninstall-as-torch"):
+        return _refuse(f"{first} takes no arguments") if rest else _change_environment(first)
     if first.startswith("-") and (first not in ("-m", "-c") or not rest):
         return _refuse(f"{first} needs an argument" if first in ("-m", "-c") else f"unknown option {first}")
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import importlib
-import importlib.machinery
 import sys
+from importlib import machinery
 
 from . import _loading
 
@@ -12,20 +12,34 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
     from importlib.machinery import ModuleSpec
-    from types import ModuleType
+    from types import CodeType, ModuleType
     from typing import Any
 
 
 _INSTALLER = "rushlight._as_torch_on_import"
+
+# PyTorch's top-level packages, and the module of ours that each one is.
+ALIASES = {"torch": "rushlight", "functorch": "rushlight._functorch_package"}
+
+
+def _our_name(name: str) -> str | None:
+    top, dot, rest = name.partition(".")
+    return ALIASES[top] + dot + rest if top in ALIASES else None
+
+
+def metadata_text() -> str:
+    from . import __version__
+
+    return f"Metadata-Version: 2.1\nName: torch\nVersion: {__version__}\nSummary: Rushlight, under PyTorch's name\n"
 
 
 class _Alias:
     """Finds torch.NAME, and loads it as the very module rushlight.NAME."""
 
     def find_spec(self, name: str, path: Sequence[str] | None = None, target: object = None) -> ModuleSpec | None:
-        if name.partition(".")[0] != "torch":
+        ours = _our_name(name)
+        if not ours:
             return None
-        ours = "rushlight" + name.removeprefix("torch")
         try:
             module = importlib.import_module(ours)
         except ModuleNotFoundError as error:
@@ -34,7 +48,7 @@ class _Alias:
             if sys._getframe(2).f_globals.get("__name__") == "importlib.util":  # it only asks whether there is one
                 return None
             raise ModuleNotFoundError(f"No module named {name!r}: Rushlight has no {name}", name=name) from None
-        spec = importlib.machinery.ModuleSpec(name, self, origin=module.__file__, loader_state=module)  # type: ignore[arg-type]
+        spec = machinery.ModuleSpec(name, self, origin=module.__file__, loader_state=module)  # type: ignore[arg-type]
         spec.submodule_search_locations = getattr(module, "__path__", None)
         return spec
 
@@ -42,23 +56,37 @@ class _Alias:
         """Libraries ask importlib.metadata whether torch is installed, and which version."""
         if getattr(context, "name", None) is not None and context.name.lower() != "torch":
             return []
+        if not set(getattr(context, "path", sys.path)) >= set(sys.path):  # a search of some other place
+            return []
         from importlib import metadata
         from pathlib import Path
 
-        from . import __version__
+        package = Path(__file__).parent
 
         class Torch(metadata.Distribution):
             def read_text(self, filename: str) -> str | None:
-                texts = {
-                    "METADATA": f"Metadata-Version: 2.1\nName: torch\nVersion: {__version__}\n",
-                    "top_level.txt": "torch\n",
-                }
-                return texts.get(filename)
+                if filename == "RECORD":
+                    files = (path for path in package.rglob("*.*") if "__pycache__" not in path.parts)
+                    return "".join(f"{path.relative_to(package.parent)},,\n" for path in sorted(files))
+                return {"METADATA": metadata_text(), "top_level.txt": "\n".join([*ALIASES, ""])}.get(filename)
 
             def locate_file(self, path: Any) -> Any:
-                return Path(__file__).parent.parent / path
+                return package.parent / path
 
         return [Torch()]
+
+    def get_code(self, name: str) -> CodeType:
+        """For `python -m torch.NAME`."""
+        spec = importlib.import_module(_our_name(name) or name).__spec__
+        assert spec
+        if isinstance(spec.loader, machinery.SourceFileLoader) and (code := spec.loader.get_code(spec.name)):
+            return code
+        raise ImportError(f"{name} can't be run: Rushlight has no program of that name", name=name)
+
+    def get_data(self, path: str) -> bytes:
+        """For pkgutil."""
+        with open(path, "rb") as file:
+            return file.read()
 
     def invalidate_caches(self) -> None:
         pass
@@ -110,3 +138,15 @@ def install_as_torch() -> None:
     sys.meta_path.insert(0, _Alias())
     _loading.after_import("multiprocessing.spawn", __name__, "_prepare_workers")
     _loading.after_import("multiprocessing.forkserver", __name__, "_prepare_fork_server")
+
+
+def take_over(name: str) -> None:
+    """For a package that --install-as-torch wrote, while it is being imported. Ours takes its place in sys.modules."""
+    from . import _launch
+
+    placeholder = sys.modules.pop(name)
+    install_as_torch()
+    module = importlib.import_module(name)
+    vars(placeholder)["__getattr__"] = lambda member: getattr(module, member)  # another thread may hold it already
+    if _launch.become_rank():
+        importlib.import_module("rushlight.distributed._job").guard()

@@ -62,3 +62,14 @@ def test_the_environment_picks_the_isa_and_threads(run):
     assert "RUSHLIGHT_ISA is 'abacus'" in run(
         "rushlight", "-c", code, env={**os.environ, "RUSHLIGHT_ISA": "abacus"}, status=1
     )
+
+
+def test_torch_has_files_that_tools_can_find_and_run(run):
+    code = """if True:
+        import importlib.metadata as m, pkgutil, runpy
+        assert any(file.locate().name == "__main__.py" for file in m.files("torch"))
+        assert not list(m.distributions(path=["elsewhere"]))
+        assert b"DataLoader" in pkgutil.get_data("torch.utils.data", "__init__.py")
+        print(runpy.run_module("torch.version")["cuda"])
+    """
+    assert run("rushlight", "-c", code) == "None\n"
