@@ -1,7 +1,7 @@
 """Index the ops: write their C prototypes, argument tables and Python stubs. It writes no logic.
 
 index_ops.py --private FOLDER    what the library is built from; CMake runs this
-index_ops.py --public            include/rushlight_ops.h and python/rushlight/_ops.pyi, which are committed
+index_ops.py --public            include/rushlight_ops.h and python/rushlight/_op_stubs.pyi, which are committed
 index_ops.py --check             fail if those two are out of date
 """
 
@@ -179,7 +179,10 @@ def main() -> int:
             options.private / "op_index.c": private_source(ops),
         }
     else:
-        files = {ROOT / "include/rushlight_ops.h": public_header(ops), ROOT / "python/rushlight/_ops.pyi": stubs(ops)}
+        files = {
+            ROOT / "include/rushlight_ops.h": public_header(ops),
+            ROOT / "python/rushlight/_op_stubs.pyi": stubs(ops),
+        }
     for path, lines in files.items():
         text = "\n".join(lines) + "\n"
         if path.exists() and path.read_text(encoding="utf-8") == text:

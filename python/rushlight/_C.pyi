@@ -1,4 +1,4 @@
-"""The extension's types and functions. The ops are in _ops.pyi, which is generated."""
+"""The extension's types and functions. The ops are in _op_stubs.pyi, which is generated."""
 
 import builtins as _b
 import os
@@ -7,8 +7,8 @@ from typing import Any, TypeVar, overload
 
 from typing_extensions import Self
 
-from ._ops import *
-from ._ops import (
+from ._op_stubs import *
+from ._op_stubs import (
     _functional as _functional,
     _Methods,
     _sample_dirichlet as _sample_dirichlet,
