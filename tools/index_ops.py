@@ -162,6 +162,11 @@ def private_source(ops: list[Op]) -> Iterator[str]:
     yield "\nconst rush_op_entry rush_op_table[] = {"
     yield from (row for _, row in sorted(rows, key=lambda pair: pair[0]))
     yield "    {NULL},\n};"
+    yield "\nconst rush_op_entry rush_foreach_table[] = {"
+    each = sorted((name + end, op.c_name) for op in ops for name in op.foreach_names for end in op.suffixes)
+    for name, c_name in each:
+        yield f'    {{"{name}", &rush_op_{c_name}, {"RUSH_AS_INPLACE" if name.endswith("_") else 0}}},'
+    yield "    {NULL},\n};"
 
 
 def main() -> int:

@@ -47,6 +47,7 @@ class Op:
     results: list[str] | None  # one unnamed result is [""]; None is a list of any length
     flags: set[str] = field(default_factory=set)
     aliases: list[str] = field(default_factory=list)
+    foreach_names: list[str] = field(default_factory=list)
 
     @property
     def inputs(self) -> list[Parameter]:
@@ -111,6 +112,8 @@ def parse(c_name: str, signature: str, source: str) -> Op:
         key, _, value = tag.partition("=")
         if key == "alias":
             op.aliases.append(value)
+        elif key == "foreach":
+            op.foreach_names.append(value or op.name)
         elif key == "name":
             op.name = value
         elif key == "other":

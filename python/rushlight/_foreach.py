@@ -11,28 +11,16 @@ if TYPE_CHECKING:
     from typing import Any
 
 
+# PyTorch's list forms have their own names for two keywords, and take a scaling value by position.
+_KEYWORDS = {"scalars": "value", "ord": "p"}
+
+
 def _scaled(op: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    return lambda input, tensor1, tensor2, value=None, scalars=None: op(
-        input, tensor1, tensor2, value=value if scalars is None else scalars
-    )
+    return lambda input, tensor1, tensor2, value=None: op(input, tensor1, tensor2, value=value)
 
 
-def _norm(input: Tensor, ord: float = 2, dtype: Any = None) -> Tensor:
-    return _C.norm(input, ord, dtype=dtype)
-
-
-_PLAIN = """abs acos add asin atan ceil clamp_max clamp_min cos cosh div erf erfc exp expm1 floor frac lerp lgamma log
-    log10 log1p log2 mul neg pow reciprocal round rsqrt sigmoid sign sin sinh sqrt sub tan tanh trunc""".split()
-_OPS: dict[str, Callable[..., Tensor]] = {
-    **{name: getattr(_C, name) for name in (*_PLAIN, "clone", "max")},
-    **{name + "_": getattr(Tensor, name + "_") for name in (*_PLAIN, "copy", "zero")},
-    **{name: _scaled(getattr(Tensor, name)) for name in ("addcdiv", "addcdiv_", "addcmul", "addcmul_")},
-    "maximum": Tensor.clamp_min,
-    "maximum_": Tensor.clamp_min_,
-    "minimum": Tensor.clamp_max,
-    "minimum_": Tensor.clamp_max_,
-    "norm": _norm,
-}
+def _norm(input: Tensor, p: float = 2, dtype: Any = None) -> Tensor:
+    return _C.norm(input, p, dtype=dtype)
 
 
 def _for_each(name: str, op: Callable[..., Tensor]) -> Callable[..., Any]:
@@ -50,6 +38,7 @@ def _for_each(name: str, op: Callable[..., Tensor]) -> Callable[..., Any]:
         count = next((len(argument) for argument in arguments if isinstance(argument, (list, tuple))), 0)
         if not count:
             raise RuntimeError(f"{name}: needs a list of at least one tensor")
+        options = {_KEYWORDS.get(keyword, keyword): value for keyword, value in options.items()}
         rows = zip(*[spread(argument, count) for argument in (*arguments, *options.values())], strict=True)
         if options:
             results = [
@@ -64,6 +53,8 @@ def _for_each(name: str, op: Callable[..., Tensor]) -> Callable[..., Any]:
 
 
 def __getattr__(name: str) -> Callable[..., Any]:
-    if not name.startswith("_foreach_") or name.removeprefix("_foreach_") not in _OPS:
+    method = _C._foreach_op(name.removeprefix("_foreach_")) if name.startswith("_foreach_") else None
+    if method is None:
         raise AttributeError(f"Rushlight has no torch.{name}")
-    return _for_each(name, _OPS[name.removeprefix("_foreach_")])
+    op = _norm if method == "norm" else getattr(Tensor if method.endswith("_") else _C, method)
+    return _for_each(name, _scaled(op) if method.startswith("addc") else op)

@@ -20,7 +20,8 @@
 //             `c` (not in Python) and `private` narrow that. `inplace` adds NAME_, and `mutator` leaves only NAME_.
 //             `factory` adds device=, requires_grad= and the like. `verdict` makes the result a Python bool. `variadic`
 //             lets Python spread a Tensor[] over the arguments. `alias=NAME` is another name. For a pointwise op,
-//             `name=NAME` renames it and `other=NAME` renames `other`.
+//             `name=NAME` renames it and `other=NAME` renames `other`. `foreach` gives Python _foreach_NAME, and
+//             `foreach=NAME` gives it under another name.
 #pragma once
 
 #include "tensor/map.h"
@@ -149,6 +150,17 @@ typedef enum {
     RUSH_SELECT,    // the last input is a condition, and has no say
 } rush_promotion;
 
+// What compile can make of a primitive that is not pointwise, in order to fuse it.
+typedef enum {
+    RUSH_LOWER_CALL,           // nothing: it stays a call
+    RUSH_LOWER_ZEROS,          // a copy of 0
+    RUSH_LOWER_CONCATENATION,  // a copy of each input; its attributes are cat's
+    RUSH_LOWER_REDUCTION,      // its attributes begin as amax's do
+    RUSH_LOWER_MEAN,           // a sum and a division
+    RUSH_LOWER_PRODUCT,        // in[0] @ in[1]
+    RUSH_LOWER_LINEAR,         // in[0] @ in[1].T + in[2]
+} rush_lowering;
+
 // For .out_rules: what PyTorch asks of this op's out= beyond the usual.
 enum { RUSH_OUT_APART = 1 /* from the inputs */, RUSH_OUT_SAME_DTYPE = 2 /* as the result */ };
 
@@ -162,12 +174,21 @@ struct rush_op {
     const char *signature;
     const char *node;  // what Python shows as grad_fn, if not NameBackward0
     rush_kind kind;
-    bool takes_complex;  // else a call with complex tensors goes by ops/complex/rules.c, which may refuse it
+
+    // A call with complex tensors runs as it is if the op is a view or .takes_complex. Otherwise .on_complex runs in
+    // its place (see ops/complex/rules.h), or it is refused, so that an op which knows no such numbers gives no wrong
+    // one.
+    bool takes_complex;
+    const rush_op *on_complex;
+    // Under autocast: the dtype that its floating-point inputs get, or RUSH_AUTO to leave them.
+    rush_dtype (*autocast)(const rush_call *c);
 
     // Looks at the arguments and may name another op to run in this one's place, on the leading inputs.
     const rush_op *(*select)(const rush_call *c);
     // The op as other op calls. It returns the first result, and stores the others in c->out.
     rush_tensor *(*compose)(const rush_call *c);
+    // What a Program's decomposition makes of the op: public op calls that look at no size, dtype or value.
+    rush_tensor *(*decompose)(const rush_call *c);
     int (*count)(const rush_call *c);  // of the results; negative after an error
 
     // A primitive has .shape: it checks the arguments and puts results without data in c->out. Then .check, if
@@ -184,6 +205,8 @@ struct rush_op {
     unsigned models;     // inputs whose layout alone matters
     unsigned out_rules;
     bool immediate;  // compile runs it at the call, as it does a random op, unless the call is recorded for replay
+    rush_lowering lowering;
+    rush_reducer reducer;  // with RUSH_LOWER_REDUCTION
 
     // How a large call can be done a piece at a time, to save memory; see call/cuts.h.
     bool (*cut)(const rush_call *c, struct rush_cut *cut);
@@ -209,10 +232,15 @@ struct rush_op {
     int cost;             // of an element, in additions
     const char *formula;  // the name of its function of `val`
     rush_loop *const (*loops)[RUSH_ELEMENT_TYPES];
+    rush_narrow_loop *const *const *narrow_loops;  // by ISA, and then by dtype from bool to int32
     const rush_op *chains[3];
     // Of a chain made with RUSH_SLOPE. Given one d and a row of x, these also write the op's value, to in[2].
     rush_loop *const (*paired_loops)[RUSH_ELEMENT_TYPES];
 };
+
+// For .autocast: products run in the half type that the thread asked for, and what needs range or accuracy in float32.
+rush_dtype rush_autocast_to_half(const rush_call *c);
+rush_dtype rush_autocast_to_float32(const rush_call *c);
 
 #define RUSH_OP(name, ...) const rush_op rush_op_##name = {.schema = &rush_schema_##name, .signature = __VA_ARGS__}
 
@@ -279,7 +307,8 @@ typedef struct {
     unsigned forms;
 } rush_op_entry;
 
-extern const rush_op_entry rush_op_table[];  // sorted by name, ending with a NULL one
+extern const rush_op_entry rush_op_table[];       // sorted by name, ending with a NULL one
+extern const rush_op_entry rush_foreach_table[];  // likewise, for _foreach_NAME
 
 #ifdef RUSH_CHECKED
 extern void (*rush_observe_op)(const rush_op *op);  // sees each call, so that a test can tell which ops it missed

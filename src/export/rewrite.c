@@ -1,6 +1,6 @@
 // Copying statements from one Program to another, and on the way spelling some ops as simpler ones.
 // Keeps: blocks, so modes, transforms and custom functions; and validity for every size, since no rule looks at one.
-#include "export/program.h"
+#include "export/capture.h"
 
 typedef struct {
     rush_program *to;
@@ -28,37 +28,58 @@ static int map_new_values(copier *c, int first, int count) {
 
 // ---- Decompositions
 
-static rush_argument add_call(copier *c, const rush_op *op, rush_argument a, rush_argument b, rush_argument third) {
-    rush_statement *s = RUSH_TAKE(&c->to->heap, 1, rush_statement);
-    if (!s) return (rush_argument){-1};
-    *s = (rush_statement){
-        .op = op,
-        .attrs = rush_keep_attributes(c->to, op->schema, NULL),
-        .dest = -1,
-        .n_arguments = op->schema->inputs,
-        .arguments = rush_copy_arguments(c->to, (rush_argument[]){a, b, third}, op->schema->inputs, NULL),
-        .first_result = rush_new_values(c->to, 1),
-        .n_results = 1};
-    *c->end = s, c->end = &s->next;
-    return (rush_argument){s->first_result};
+static const rush_parameter *parameter_for(const rush_schema *s, int input) {
+    const rush_parameter *p = s->parameters;
+    while (rush_is_attribute(p) || p->place != input) p++;
+    return p;
 }
 
-// The value of the result, or -1 if the op stays.
-static int decompose(copier *c, const rush_op *op, const rush_argument *in) {
-    const rush_argument none = {-1};
-    if (op == &rush_op_linear) {
-        rush_argument product = add_call(c, &rush_op_matmul, in[0], add_call(c, &rush_op_t, in[1], none, none), none);
-        return in[2].value < 0 ? product.value : add_call(c, &rush_op_add, product, in[2], none).value;
+// The statement's .decompose as a Program of its own, whose placeholders are the arguments that are values. The rule
+// looks at none of them, so a small matrix stands in for each.
+static rush_program *capture_decomposition(const rush_statement *s) {
+    rush_scope scope = rush_open();
+    rush_program *p = rush_new_program();
+    rush_capture capture;
+    if (!rush_begin_capture(&capture, p)) {
+        rush_program_free(p);
+        rush_leave(scope);
+        return NULL;
     }
-    if (op == &rush_op_silu)
-        return add_call(c, &rush_op_mul, in[0], add_call(c, &rush_op_sigmoid, in[0], none, none), none).value;
-    if (op == &rush_op_square)
-        return add_call(c, &rush_op_pow, in[0], (rush_argument){-1, rush_integer(2)}, none).value;
-    if (op == &rush_op_addcmul)
-        return add_call(c, &rush_op_add, in[0], add_call(c, &rush_op_mul, in[1], in[2], none), in[3]).value;
-    if (op == &rush_op_addcdiv)
-        return add_call(c, &rush_op_add, in[0], add_call(c, &rush_op_div, in[1], in[2], none), in[3]).value;
-    return -1;
+    const char *outer = rush_begin_op(s->op->schema->name);
+    rush_tensor **in = rush_new_items(s->n_arguments);
+    for (int i = 0; in && i < s->n_arguments; i++) {
+        in[i] = s->arguments[i].number;
+        if (s->arguments[i].value < 0) continue;
+        // A Scalar has no dimensions.
+        bool is_scalar = i < s->op->schema->inputs && parameter_for(s->op->schema, i)->type == RUSH_SCALAR_PARAMETER;
+        in[i] = rush_zeros(is_scalar ? (rush_ints){0} : RUSH_INTS(1, 1));
+        const rush_placeholder *placeholder = in[i] ? rush_add_placeholder(p, RUSH_INPUT_PLACEHOLDER, "", in[i]) : NULL;
+        if (placeholder) rush_trace_placeholder(&capture, placeholder, in[i]);
+    }
+    rush_thread.capture = &capture;
+    rush_tensor *result = rush_pending() ? NULL : s->op->decompose(&(rush_call){s->op, in, s->n_arguments, s->attrs});
+    rush_end_capture(&capture, RUSH_LIST(result));
+    rush_end_op(outer);
+    if (rush_leave(scope)) return p;
+    rush_program_free(p);
+    return NULL;
+}
+
+// Appends the decomposition of a statement whose arguments are already the copy's, and returns its result's value.
+static int decompose(copier *c, const rush_statement *s) {
+    rush_program *p = capture_decomposition(s);
+    int *map = p ? rush_scratch(p->n_values, sizeof *map) : NULL;
+    int result = -1;
+    if (map) {
+        for (int i = 0, placeholder = 0; i < s->n_arguments; i++) {
+            if (s->arguments[i].value >= 0) map[placeholder++] = s->arguments[i].value;
+        }
+        for (rush_statement *part = p->body.first; part; part = part->next) part->remark = NULL;
+        rush_copy_statements(c->to, &c->end, p->body.first, NULL, map, false);
+        if (!rush_pending()) result = map[p->body.results->value];
+    }
+    rush_program_free(p);
+    return result;
 }
 
 // ---- Copying
@@ -88,9 +109,8 @@ static void copy_statement(copier *c, const rush_statement *from) {
     s->blocks = RUSH_TAKE(&p->heap, n_blocks, rush_block);
     if (rush_pending()) return;
     rush_visit_uses(s, map_value, c->map);
-    int simpler = c->decompose && s->op && s->dest < 0 ? decompose(c, s->op, s->arguments) : -1;
-    if (simpler >= 0) {
-        c->map[from->first_result] = simpler;
+    if (c->decompose && s->op && s->op->decompose && s->dest < 0) {
+        c->map[from->first_result] = decompose(c, s);
         return;
     }
     for (int i = 0; i < n_blocks; i++) copy_block(c, &s->blocks[i], &from->blocks[i]);

@@ -15,27 +15,7 @@ enum { RUSH_MAX_OPERANDS = 4 };
 // out[i] = f(in[0][i], in[1][i], ...). Where bit k of `single` is set, in[k] is one value for every i.
 typedef void rush_loop(int64_t n, void *out, const void *const *in, unsigned single);
 
-// The ops that also have a loop for each dtype from bool to int32, with what they compute in an int32. A shift by a
-// negative count, or past the width, shifts everything out.
-// clang-format off
-#define RUSH_NARROW_OPS(X) \
-    X(prim_add, ARITHMETIC, a + b) \
-    X(prim_sub, ARITHMETIC, a - b) \
-    X(mul, ARITHMETIC, a * b) \
-    X(maximum, ARITHMETIC, a > b ? a : b) \
-    X(minimum, ARITHMETIC, a < b ? a : b) \
-    X(bitwise_and, ARITHMETIC, a & b) \
-    X(bitwise_or, ARITHMETIC, a | b) \
-    X(bitwise_xor, ARITHMETIC, a ^ b) \
-    X(bitwise_left_shift, ARITHMETIC, (uint32_t)b < 32 ? (int32_t)((uint32_t)a << b) : 0) \
-    X(bitwise_right_shift, ARITHMETIC, a >> ((uint32_t)b < 32 ? b : 31)) \
-    X(eq, COMPARISON, a == b) \
-    X(ne, COMPARISON, a != b) \
-    X(lt, COMPARISON, a < b) \
-    X(le, COMPARISON, a <= b) \
-    X(gt, COMPARISON, a > b) \
-    X(ge, COMPARISON, a >= b)
-// clang-format on
+// A binary op on bools, or on integers of under 64 bits, at their own width.
 enum { RUSH_NARROW_DTYPES = RUSH_INT32 - RUSH_BOOL + 1 };
 typedef void rush_narrow_loop(int64_t n, void *out, const void *a, const void *b);
 
@@ -202,7 +182,6 @@ typedef struct {
     // Combines from[i * n + (0 .. n)] into to[offsets[i] + (0 .. n)], for i < count.
     void (*combine_rows)(rush_reducer how, void *to, const int64_t *offsets, const void *from, int64_t count,
                          int64_t n);
-    rush_narrow_loop *const (*narrow_loops)[RUSH_NARROW_DTYPES];  // in the int64 sets alone
 
     void (*softmax)(void *y, const void *x, int64_t rows, int64_t n, bool log);
     void (*softmax_backward)(void *grad_x, const void *grad, const void *y, int64_t rows, int64_t n, bool log);

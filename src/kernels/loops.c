@@ -50,8 +50,10 @@ VECTOR void run_paired_loop(val (*value)(val), val (*chain)(val, val), int64_t n
         run_paired_loop(name##_value, function, n, out, in);                                             \
     }                                                                                                        \
     STAMP_LOOP(function, function, 2)
+#define STAMP_NARROW(name, ...) struct name##_narrow
 #include "kernels/pointwise/float_formulas.h"
 #else
 #define STAMP_CHAIN(function, count, saves) struct function
+#include "kernels/pointwise/small_integers.h"
 #include "kernels/pointwise/integer_formulas.h"
 #endif

@@ -11,8 +11,6 @@
 #include "kernels/random/normal.h"
 #include "kernels/nn/softmax.h"
 #include "kernels/nn/optimizer_step.h"
-#else
-#include "kernels/pointwise/small_integers.h"
 #endif
 
 const rush_kernel_set INSTANCE(rush_kernels) = {
@@ -48,7 +46,5 @@ const rush_kernel_set INSTANCE(rush_kernels) = {
     .multiply_reflections = multiply_reflections,
     .solve_triangular = solve_triangular,
     .fourier = fourier,
-#else
-    .narrow_loops = narrow_loops,
 #endif
 };

@@ -99,7 +99,7 @@ static inline py_device py_or_default(py_device device) { return !device && py_d
 rush_tensor *py_move(rush_tensor *t, py_device device);
 rush_tensor *py_run_factory(rush_call *c, py_device device);
 
-// ---- __torch_function__ (subclasses.c) and autocast (autocast.c)
+// ---- __torch_function__ (subclasses.c)
 
 extern bool py_subclasses_exist;  // until the first tensor with a __torch_function__ is made, no call looks for one
 bool py_has_override(PyTypeObject *type);
@@ -112,10 +112,6 @@ PyObject *py_override_member(const char *name, PyObject *const *args, Py_ssize_t
 static inline bool py_is_overridden(PyObject *const *args, Py_ssize_t count) {
     return RUSH_UNLIKELY(py_subclasses_exist) && py_any_override(args, count, NULL);
 }
-
-extern RUSH_THREAD_LOCAL rush_dtype py_autocast_dtype;  // RUSH_AUTO while it is off
-// Replaces the inputs that this op should get in another dtype. False after an error or exception.
-bool py_autocast(rush_call *c);
 
 // ---- Data (construct.c, buffers.c)
 

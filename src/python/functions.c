@@ -1,5 +1,6 @@
 // The ops as Python callables: torch.NAME, Tensor.NAME and those behind nn.functional, all from rush_op_table.
 #include "python/parse.h"
+#include "call/autocast.h"
 
 typedef struct {
     PyObject_HEAD
@@ -66,7 +67,7 @@ static rush_list invoke_many(py_parsed *parsed) {
 
 static PyObject *run(op_function *f, const rush_op_entry *entry, py_parsed *parsed, rush_scope scope) {
     const rush_schema *s = entry->op->schema;
-    if (RUSH_UNLIKELY(py_autocast_dtype) && !parsed->call.dest && !py_autocast(&parsed->call))
+    if (RUSH_UNLIKELY(rush_autocast_half) && !parsed->call.dest && !rush_autocast(&parsed->call))
         return py_finish_object(scope, NULL);
     if (s->outputs != 1) {
         PyTypeObject *type = results_type(f, s);
@@ -184,9 +185,21 @@ static int offer(PyObject *owner, unsigned place, const rush_op_entry *first, co
     return status;
 }
 
+static PyObject *find_foreach_op(PyObject *module, PyObject *name) {
+    for (const rush_op_entry *entry = rush_foreach_table; PyUnicode_Check(name) && entry->name; entry++) {
+        if (PyUnicode_CompareWithASCIIString(name, entry->name) == 0)
+            return PyUnicode_FromFormat("%s%s", entry->op->schema->name, entry->forms & RUSH_AS_INPLACE ? "_" : "");
+    }
+    Py_RETURN_NONE;
+}
+
 int py_add_ops(PyObject *module) {
     PyObject *functional = PyModule_New("rushlight._C._functional");
-    static PyMethodDef functions[] = {PY_METHOD("_return_type", find_return_type, METH_O, NULL), {NULL}};
+    static PyMethodDef functions[] = {
+        PY_METHOD("_return_type", find_return_type, METH_O, NULL),
+        PY_METHOD("_foreach_op", find_foreach_op, METH_O, "The method that _foreach_NAME calls, or None."),
+        {NULL},
+    };
     int status = !(return_types = PyDict_New()) || PyModule_AddFunctions(module, functions) ||
                  PyType_Ready(&function_type) || PyType_Ready(&method_type) ||
                  PyModule_AddObjectRef(module, "_functional", functional);

@@ -95,6 +95,17 @@ def test_autocast_narrows_products_and_widens_losses():
     assert torch.autocast("cpu", torch.float16)(model)(x).dtype == torch.float16
 
 
+def test_autocast_follows_the_arguments_of_some_ops():
+    x, half, functional = torch.ones(2, 2), torch.ones(1, 1, 2, 2, dtype=torch.bfloat16), nn.functional
+    with torch.autocast("cpu"):
+        narrowed = [torch.einsum(equation, x, x) for equation in ("ij,jk->ik", "ij,jk", "ij,ij->")]
+        narrowed += [functional.pad(half, (1, 1)), nn.LSTM(2, 2)(x)[0]]
+        wide = [torch.einsum(equation, x, x) for equation in ("ij,ij->ij", "ii,jk->jk")]
+        wide += [functional.pad(half, (1, 1, 1, 1), "reflect"), nn.GRU(2, 2)(half[0, 0])[0]]
+        wide += [functional.grid_sample(half, half, align_corners=False), torch.linalg.det(half)]
+    assert [t.dtype for t in narrowed + wide] == [torch.bfloat16] * 5 + [torch.float32] * 6
+
+
 def test_amp_for_a_gpu_warns_and_does_nothing():
     with pytest.warns(UserWarning, match="disabled"), torch.cuda.amp.autocast():
         assert (torch.eye(2) @ torch.eye(2)).dtype == torch.float32

@@ -12,38 +12,6 @@ from .._decorate import decorate
 
 __all__ = ["autocast", "custom_bwd", "custom_fwd", "is_autocast_available"]
 
-# PyTorch's choices for the CPU, by the names in our ops' signatures.
-_NARROWED = """
-    addbmm addmm baddbmm bmm conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d convolution inner
-    linalg_matrix_power linalg_multi_dot linalg_vecdot linear matmul matrix_power mm prelu scaled_dot_product_attention
-    tensordot
-""".split()
-_WIDENED = """
-    adaptive_avg_pool3d adaptive_max_pool3d avg_pool3d binary_cross_entropy binary_cross_entropy_with_logits cdist
-    cholesky cholesky_inverse cholesky_solve cross_entropy grid_sample inverse kl_div lu_solve max_pool3d nanquantile
-    pinverse polar prod qr quantile stft svd trace view_as_complex
-""".split()
-_KEPT = """
-    fft_fftshift fft_ifftshift linalg_cross linalg_diagonal linalg_matrix_norm linalg_norm linalg_vector_norm
-""".split()
-
-
-def _contracts(equation: str) -> bool:
-    operands, _, result = equation.partition("->")
-    labels = [label for operand in operands.split(",") for label in set(operand) if label.isalpha()]
-    return any(labels.count(label) > 1 and label not in result for label in labels)
-
-
-@functools.lru_cache(4096)
-def _narrows(op: str, first_string: str) -> bool | None:
-    if op == "recurrent_layer":
-        return first_string != "GRU"
-    if op in _NARROWED or (op == "einsum" and _contracts(first_string)):
-        return True
-    if op in _WIDENED or (op == "pad" and first_string in ("reflect", "replicate")):
-        return False
-    return False if op.endswith("_loss") or (op.startswith(("fft_", "linalg_")) and op not in _KEPT) else None
-
 
 def is_autocast_available(device_type: str) -> bool:
     return _values.device(device_type).type != "meta"
@@ -98,11 +66,11 @@ class autocast:
     def __enter__(self) -> autocast:
         self._before.append(_C._get_autocast())
         if self.device == "cpu":
-            _C._set_autocast(self.fast_dtype if self._enabled else None, _narrows)
+            _C._set_autocast(self.fast_dtype if self._enabled else None)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        _C._set_autocast(self._before.pop(), _narrows)
+        _C._set_autocast(self._before.pop())
 
     def clone(self) -> autocast:
         return autocast(self.device, self.fast_dtype, self._enabled)

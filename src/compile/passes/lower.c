@@ -89,7 +89,7 @@ static void lower_reduction(lowering *l, rush_ir_node node, rush_reducer how) {
     amax_attrs attrs;  // the first fields of every reduction's
     memcpy(&attrs, node.attrs, sizeof attrs);
     rush_dim_set(attrs.dim, in.ndim, &node.reduced);
-    bool divides = node.op == &rush_op_mean && is_kernel_type(node.out->dtype);
+    bool divides = node.op->lowering == RUSH_LOWER_MEAN && is_kernel_type(node.out->dtype);
     if (divides) node.op = &rush_op_sum;
     if (is_kernel_type(node.out->dtype) && node.in->kind == RUSH_IN_BUFFER && in.dtype == node.out->dtype && in.numel &&
         rush_is_dense(&in)) {
@@ -108,7 +108,7 @@ _Static_assert(sizeof(sum_attrs) == sizeof(mean_attrs), "a mean's attributes ser
 // With one term to a sum, a product is an outer product: a fused multiply-add from zero, as in the kernel.
 static void lower_outer_product(lowering *l, const rush_ir_node *node) {
     rush_operand b = node->in[1];
-    if (node->op == &rush_op_prim_addmm) {
+    if (node->op->lowering == RUSH_LOWER_LINEAR) {
         b.ndim = 1;
         b.contiguous = b.strides[0] == 1;
     }
@@ -119,7 +119,7 @@ static void lower_outer_product(lowering *l, const rush_ir_node *node) {
 
 static void lower_product(lowering *l, rush_ir_node node) {
     rush_tensor a = rush_layout_of(&node.in[0]), b = rush_layout_of(&node.in[1]);
-    bool transposed = node.op == &rush_op_prim_addmm,
+    bool transposed = node.op->lowering == RUSH_LOWER_LINEAR,
          plain_bias = node.n_in < 3 || !node.in[2].kind || node.in[2].contiguous;
     int64_t k = a.shape[a.ndim - 1], n = node.out->shape[node.out->ndim - 1], m = node.out->numel / n, strides[2];
     if (is_kernel_type(a.dtype) && k == 1) {
@@ -155,25 +155,35 @@ static void lower_slope(lowering *l, const rush_ir_node *node) {
     add_map(l, &rush_op_mul, 2, (rush_operand[]){d, out}, out);
 }
 
+static void lower(lowering *l, const rush_ir_node *node) {
+    const rush_op *op = node->op;
+    switch (op->lowering) {
+        case RUSH_LOWER_ZEROS: add_copy(l, integer(0), *node->out); break;
+        case RUSH_LOWER_CONCATENATION: lower_cat(l, node); break;
+        case RUSH_LOWER_REDUCTION: lower_reduction(l, *node, op->reducer); break;
+        case RUSH_LOWER_MEAN: lower_reduction(l, *node, RUSH_SUM); break;
+        case RUSH_LOWER_PRODUCT:
+        case RUSH_LOWER_LINEAR: lower_product(l, *node); break;
+        case RUSH_LOWER_CALL:
+            if (op->paired_loops) lower_slope(l, node);
+            else if (op->run != rush_leave_as_is) keep(l, *node);
+    }
+}
+
+static int most_nodes_from(const rush_ir_node *node) {
+    const rush_op *op = node->op;
+    if (op->lowering == RUSH_LOWER_CONCATENATION) return node->n_in;
+    return 1 + (op->lowering == RUSH_LOWER_MEAN || op->lowering == RUSH_LOWER_LINEAR || op->paired_loops);
+}
+
 void rush_lower_entries(rush_plan *plan, rush_heap *scratch) {
     int most = 0;
     for (const rush_ir_node *node = plan->nodes; node < plan->nodes + plan->n_nodes; node++)
-        most += node->op == &rush_op_cat
-                    ? node->n_in
-                    : 1 + (node->op == &rush_op_mean || node->op == &rush_op_prim_addmm || node->op->paired_loops);
+        most += most_nodes_from(node);
     lowering l = {plan, RUSH_TAKE(&plan->heap, most, rush_ir_node)};
     for (const rush_ir_node *node = plan->nodes; !rush_pending() && node < plan->nodes + plan->n_nodes; node++) {
-        const rush_op *op = node->op;
         l.position = node->position;
-        if (op == &rush_op_zeros) add_copy(&l, integer(0), *node->out);
-        else if (op == &rush_op_cat) lower_cat(&l, node);
-        else if (op == &rush_op_sum || op == &rush_op_mean) lower_reduction(&l, *node, RUSH_SUM);
-        else if (op == &rush_op_prod) lower_reduction(&l, *node, RUSH_PRODUCT);
-        else if (op == &rush_op_amax) lower_reduction(&l, *node, RUSH_MAXIMUM);
-        else if (op == &rush_op_amin) lower_reduction(&l, *node, RUSH_MINIMUM);
-        else if (op == &rush_op_prim_addmm || op == &rush_op_prim_mm) lower_product(&l, *node);
-        else if (op->paired_loops) lower_slope(&l, node);
-        else if (op->run != rush_leave_as_is) keep(&l, *node);
+        lower(&l, node);
     }
     plan->nodes = l.nodes;
     plan->n_nodes = l.count;

@@ -85,7 +85,8 @@ void rush_print_formulas(rush_buffer *text, rush_dtype compute, rush_source_set 
     rush_print_source(text, "kernels/pointwise/stamps.h", included);
     rush_buffer_printf(
         text, "#define STAMP_OP(name, ...) struct name##_stamp\n#define STAMP_CHAIN(name, ...) struct name##_stamp\n"
-              "#define STAMP_SLOPE(name, function) struct name##_stamp\n");
+              "#define STAMP_SLOPE(name, function) struct name##_stamp\n"
+              "#define STAMP_NARROW(name, ...) struct name##_stamp\n");
     rush_print_source(
         text, rush_is_float(compute) ? "kernels/pointwise/float_formulas.h" : "kernels/pointwise/integer_formulas.h",
         included);

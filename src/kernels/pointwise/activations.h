@@ -3,7 +3,8 @@
 FORMULA sigmoid_value(val x) { return v_sigmoid(x); }
 FORMULA sigmoid_backward(val d, val y) { return v_mul(d, v_mul(y, v_sub(v_const(1), y))); }
 RUSH_CHAIN(sigmoid_backward, Y);
-RUSH_UNARY(sigmoid, TO_FLOAT, sigmoid_backward, "inplace", .cost = 5);
+RUSH_UNARY(sigmoid, TO_FLOAT, sigmoid_backward, "inplace foreach", .cost = 5,
+           .on_complex = RUSH_COMPLEX_RULE_IN_PIECES(sigmoid, rush_logistic_rule, "SigmoidBackward0"));
 
 FORMULA silu_value(val x) { return v_mul(x, v_sigmoid(x)); }
 FORMULA silu_backward(val d, val x) {
@@ -11,7 +12,7 @@ FORMULA silu_backward(val d, val x) {
     return v_mul(d, v_mul(gate, v_fma(x, v_sub(v_const(1), gate), v_const(1))));
 }
 RUSH_SLOPE(silu, silu_backward);
-RUSH_UNARY(silu, FLOATS, silu_backward, "functional inplace", .cost = 5);
+RUSH_UNARY(silu, FLOATS, silu_backward, "functional inplace", .cost = 5, .decompose = silu_decomposed);
 
 FORMULA prim_gelu_value(val x) { return v_mul(x, v_normal_cdf(x)); }
 FORMULA gelu_backward(val d, val x) {

@@ -13,24 +13,35 @@ RUSH_CHAIN(neg_backward, NOTHING);
 // ---- Sums and products
 
 FORMULA prim_add_value(val a, val b) { return v_add(a, b); }
-RUSH_BINARY(prim_add, PROMOTE, passes, passes, "private", .node = "AddBackward0");
+RUSH_NARROW(prim_add, ARITHMETIC, a + b);
+RUSH_BINARY(prim_add, PROMOTE, passes, passes, "private", .node = "AddBackward0",
+            .on_complex = RUSH_COMPLEX_RULE(prim_add, rush_plus_rule, "AddBackward0"),
+            .narrow_loops = prim_add_narrow_loops);
 
 FORMULA prim_sub_value(val a, val b) { return v_sub(a, b); }
-RUSH_BINARY(prim_sub, NOT_BOOL, passes, neg_backward, "private", .node = "SubBackward0");
+RUSH_NARROW(prim_sub, ARITHMETIC, a - b);
+RUSH_BINARY(prim_sub, NOT_BOOL, passes, neg_backward, "private", .node = "SubBackward0",
+            .on_complex = RUSH_COMPLEX_RULE(prim_sub, rush_minus_rule, "SubBackward0"),
+            .narrow_loops = prim_sub_narrow_loops);
 
 FORMULA prim_add_scaled_value(val a, val b, val alpha) { return v_fma(b, alpha, a); }
-RUSH_TERNARY(prim_add_scaled, PROMOTE, passes, mul_by_c, mul_by_b, "private name=add", .node = "AddBackward0");
+RUSH_TERNARY(prim_add_scaled, PROMOTE, passes, mul_by_c, mul_by_b, "private name=add", .node = "AddBackward0",
+             .on_complex = RUSH_COMPLEX_RULE_IN_PIECES(prim_add_scaled, rush_plus_scaled_rule, NULL));
 
 FORMULA mul_value(val a, val b) { return v_mul(a, b); }
-RUSH_BINARY(mul, PROMOTE, mul_by_b, mul_by_a, "inplace alias=multiply");
+RUSH_NARROW(mul, ARITHMETIC, (a * b));
+RUSH_BINARY(mul, PROMOTE, mul_by_b, mul_by_a, "inplace alias=multiply foreach",
+            .on_complex = RUSH_COMPLEX_RULE(mul, rush_product_rule, "MulBackward0"), .narrow_loops = mul_narrow_loops);
 
 FORMULA neg_value(val x) { return v_neg(x); }
-RUSH_UNARY(neg, NOT_BOOL, neg_backward, "inplace alias=negative");
+RUSH_UNARY(neg, NOT_BOOL, neg_backward, "inplace alias=negative foreach",
+           .on_complex = RUSH_COMPLEX_RULE(neg, rush_negated_rule, "NegBackward0"));
 
 FORMULA prim_square_value(val x) { return v_mul(x, x); }
 FORMULA square_backward(val d, val x) { return v_mul(d, v_add(x, x)); }
 RUSH_CHAIN(square_backward, A);
-RUSH_UNARY(prim_square, PROMOTE, square_backward, "private", .node = "PowBackward0");
+RUSH_UNARY(prim_square, PROMOTE, square_backward, "private", .node = "PowBackward0",
+           .on_complex = RUSH_COMPLEX_RULE(prim_square, rush_squared_rule, "PowBackward0"));
 
 FORMULA prim_cube_value(val x) { return v_mul(v_mul(x, x), x); }
 FORMULA cube_backward(val d, val x) { return v_mul(d, v_mul(v_const(3), v_mul(x, x))); }
@@ -49,7 +60,8 @@ FORMULA pow_exponent_backward(val d, val a, val b) {
 }
 RUSH_CHAIN(pow_base_backward, AB);
 RUSH_CHAIN(pow_exponent_backward, AB);
-RUSH_BINARY(prim_pow, PROMOTE, pow_base_backward, pow_exponent_backward, "private", .node = "PowBackward0", .cost = 15);
+RUSH_BINARY(prim_pow, PROMOTE, pow_base_backward, pow_exponent_backward, "private", .node = "PowBackward0", .cost = 15,
+            .on_complex = RUSH_COMPLEX_RULE_IN_PIECES(prim_pow, rush_power_rule, "PowBackward0"));
 
 // ---- Division with rounding
 
@@ -72,26 +84,28 @@ RUSH_BINARY(fmod, NOT_BOOL, passes, fmod_backward, "inplace", .check = check_div
 // ---- Steps
 
 FORMULA floor_value(val x) { return v_floor(x); }
-RUSH_UNARY(floor, NOT_BOOL, flat, "inplace");
+RUSH_UNARY(floor, NOT_BOOL, flat, "inplace foreach");
 
 FORMULA ceil_value(val x) { return v_ceil(x); }
-RUSH_UNARY(ceil, NOT_BOOL, flat, "inplace");
+RUSH_UNARY(ceil, NOT_BOOL, flat, "inplace foreach");
 
 FORMULA trunc_value(val x) { return v_trunc(x); }
-RUSH_UNARY(trunc, NOT_BOOL, flat, "inplace alias=fix");
+RUSH_UNARY(trunc, NOT_BOOL, flat, "inplace alias=fix foreach");
 
 FORMULA prim_round_value(val x) { return v_round(x); }
 RUSH_UNARY(prim_round, NOT_BOOL, flat, "private", .node = "RoundBackward0");
 
 FORMULA sign_value(val x) { return v_sign(x); }
-RUSH_UNARY(sign, PROMOTE, flat, "inplace alias=sgn");
+RUSH_UNARY(sign, PROMOTE, flat, "inplace alias=sgn foreach",
+           .on_complex = RUSH_COMPLEX_RULE(sign, rush_direction_rule, "SgnBackward0"));
 
 // ---- Kinks
 
 FORMULA abs_value(val x) { return v_abs(x); }
 FORMULA abs_backward(val d, val x) { return v_mul(d, v_sign(x)); }
 RUSH_CHAIN(abs_backward, A);
-RUSH_UNARY(abs, NOT_BOOL, abs_backward, "inplace alias=absolute");
+RUSH_UNARY(abs, NOT_BOOL, abs_backward, "inplace alias=absolute foreach",
+           .on_complex = RUSH_COMPLEX_RULE(abs, rush_magnitude_rule, NULL));
 
 FORMULA relu_value(val x) { return v_at_least(x, v_const(0)); }
 FORMULA relu_backward(val d, val y) { return v_select(v_le(y, v_const(0)), v_const(0), d); }
@@ -108,10 +122,12 @@ RUSH_CHAIN(unless_a_below, AB);
 RUSH_CHAIN(unless_a_above, AB);
 
 FORMULA maximum_value(val a, val b) { return v_maximum(a, b); }
-RUSH_BINARY(maximum, PROMOTE, unless_a_below, unless_a_above, "");
+RUSH_NARROW(maximum, ARITHMETIC, a > b ? a : b);
+RUSH_BINARY(maximum, PROMOTE, unless_a_below, unless_a_above, "", .narrow_loops = maximum_narrow_loops);
 
 FORMULA minimum_value(val a, val b) { return v_minimum(a, b); }
-RUSH_BINARY(minimum, PROMOTE, unless_a_above, unless_a_below, "");
+RUSH_NARROW(minimum, ARITHMETIC, a < b ? a : b);
+RUSH_BINARY(minimum, PROMOTE, unless_a_above, unless_a_below, "", .narrow_loops = minimum_narrow_loops);
 
 // At a tie, fmax and fmin give all to the first. Either side beats a NaN.
 FORMULA first_unless_beaten(mask holds, val first, val second, val b) {
@@ -142,10 +158,10 @@ RUSH_CHAIN(if_a_below, AB);
 RUSH_CHAIN(if_a_above, AB);
 
 FORMULA clamp_min_value(val x, val low) { return v_maximum(x, low); }
-RUSH_BINARY(clamp_min, PROMOTE, if_a_at_least, if_a_below, "inplace other=min");
+RUSH_BINARY(clamp_min, PROMOTE, if_a_at_least, if_a_below, "inplace other=min foreach foreach=maximum");
 
 FORMULA clamp_max_value(val x, val high) { return v_minimum(x, high); }
-RUSH_BINARY(clamp_max, PROMOTE, if_a_at_most, if_a_above, "inplace other=max");
+RUSH_BINARY(clamp_max, PROMOTE, if_a_at_most, if_a_above, "inplace other=max foreach foreach=minimum");
 
 FORMULA prim_clamp_value(val x, val low, val high) { return v_minimum(v_maximum(x, low), high); }
 FORMULA clamp_backward(val d, val x, val low, val high) { return if_a_at_most(if_a_at_least(d, x, low), x, high); }
@@ -155,26 +171,35 @@ RUSH_TERNARY(prim_clamp, PROMOTE, clamp_backward, fixed, fixed, "private");
 // ---- Comparing and choosing
 
 FORMULA eq_value(val a, val b) { return v_one_if(v_eq(a, b)); }
-RUSH_BINARY(eq, COMPARE, fixed, fixed, "inplace");
+RUSH_NARROW(eq, COMPARISON, a == b);
+RUSH_BINARY(eq, COMPARE, fixed, fixed, "inplace", .on_complex = RUSH_COMPLEX_RULE(eq, rush_equal_parts_rule, NULL),
+            .narrow_loops = eq_narrow_loops);
 
 FORMULA ne_value(val a, val b) { return v_one_if(v_ne(a, b)); }
-RUSH_BINARY(ne, COMPARE, fixed, fixed, "inplace alias=not_equal");
+RUSH_NARROW(ne, COMPARISON, a != b);
+RUSH_BINARY(ne, COMPARE, fixed, fixed, "inplace alias=not_equal",
+            .on_complex = RUSH_COMPLEX_RULE(ne, rush_unequal_parts_rule, NULL), .narrow_loops = ne_narrow_loops);
 
 FORMULA lt_value(val a, val b) { return v_one_if(v_lt(a, b)); }
-RUSH_BINARY(lt, COMPARE, fixed, fixed, "inplace alias=less");
+RUSH_NARROW(lt, COMPARISON, a < b);
+RUSH_BINARY(lt, COMPARE, fixed, fixed, "inplace alias=less", .narrow_loops = lt_narrow_loops);
 
 FORMULA le_value(val a, val b) { return v_one_if(v_le(a, b)); }
-RUSH_BINARY(le, COMPARE, fixed, fixed, "inplace alias=less_equal");
+RUSH_NARROW(le, COMPARISON, a <= b);
+RUSH_BINARY(le, COMPARE, fixed, fixed, "inplace alias=less_equal", .narrow_loops = le_narrow_loops);
 
 FORMULA gt_value(val a, val b) { return v_one_if(v_gt(a, b)); }
-RUSH_BINARY(gt, COMPARE, fixed, fixed, "inplace alias=greater");
+RUSH_NARROW(gt, COMPARISON, a > b);
+RUSH_BINARY(gt, COMPARE, fixed, fixed, "inplace alias=greater", .narrow_loops = gt_narrow_loops);
 
 FORMULA ge_value(val a, val b) { return v_one_if(v_ge(a, b)); }
-RUSH_BINARY(ge, COMPARE, fixed, fixed, "inplace alias=greater_equal");
+RUSH_NARROW(ge, COMPARISON, a >= b);
+RUSH_BINARY(ge, COMPARE, fixed, fixed, "inplace alias=greater_equal", .narrow_loops = ge_narrow_loops);
 
 FORMULA prim_where_value(val yes, val no, val condition) { return v_select(v_ne(condition, v_const(0)), yes, no); }
 FORMULA where_a_backward(val d, val condition) { return zero_unless(v_ne(condition, v_const(0)), d); }
 FORMULA where_b_backward(val d, val condition) { return zero_unless(v_eq(condition, v_const(0)), d); }
 RUSH_CHAIN(where_a_backward, C);
 RUSH_CHAIN(where_b_backward, C);
-RUSH_TERNARY(prim_where, SELECT, where_a_backward, where_b_backward, fixed, "private", .node = "WhereBackward0");
+RUSH_TERNARY(prim_where, SELECT, where_a_backward, where_b_backward, fixed, "private", .node = "WhereBackward0",
+             .on_complex = RUSH_COMPLEX_RULE(prim_where, rush_choose_rule, "WhereBackward0"));

@@ -14,22 +14,26 @@ RUSH_CHAIN(div_by_b, B);
 FORMULA true_divide_value(val a, val b) { return v_div(a, b); }
 FORMULA divisor_backward(val d, val a, val b) { return v_mul(v_neg(d), v_div(v_div(a, b), b)); }
 RUSH_CHAIN(divisor_backward, AB);
-RUSH_BINARY(true_divide, TO_FLOAT, div_by_b, divisor_backward, "inplace", .node = "DivBackward0");
+RUSH_BINARY(true_divide, TO_FLOAT, div_by_b, divisor_backward, "inplace", .node = "DivBackward0",
+            .on_complex = RUSH_COMPLEX_RULE(true_divide, rush_quotient_rule, "DivBackward0"));
 
 FORMULA reciprocal_value(val x) { return v_div(v_const(1), x); }
 FORMULA reciprocal_backward(val d, val y) { return v_mul(v_neg(d), v_mul(y, y)); }
 RUSH_CHAIN(reciprocal_backward, Y);
-RUSH_UNARY(reciprocal, TO_FLOAT, reciprocal_backward, "inplace");
+RUSH_UNARY(reciprocal, TO_FLOAT, reciprocal_backward, "inplace foreach",
+           .on_complex = RUSH_COMPLEX_RULE(reciprocal, rush_reciprocal_rule, "ReciprocalBackward0"));
 
 FORMULA sqrt_value(val x) { return v_sqrt(x); }
 FORMULA sqrt_backward(val d, val y) { return v_div(d, v_add(y, y)); }
 RUSH_CHAIN(sqrt_backward, Y);
-RUSH_UNARY(sqrt, TO_FLOAT, sqrt_backward, "inplace", .cost = 2);
+RUSH_UNARY(sqrt, TO_FLOAT, sqrt_backward, "inplace foreach", .cost = 2,
+           .on_complex = RUSH_COMPLEX_FUNCTION(sqrt, SQRT, "SqrtBackward0"));
 
 FORMULA rsqrt_value(val x) { return v_div(v_const(1), v_sqrt(x)); }
 FORMULA rsqrt_backward(val d, val y) { return v_mul(v_mul(v_const(-0.5), d), v_mul(v_mul(y, y), y)); }
 RUSH_CHAIN(rsqrt_backward, Y);
-RUSH_UNARY(rsqrt, TO_FLOAT, rsqrt_backward, "inplace", .cost = 2);
+RUSH_UNARY(rsqrt, TO_FLOAT, rsqrt_backward, "inplace foreach", .cost = 2,
+           .on_complex = RUSH_COMPLEX_RULE_IN_PIECES(rsqrt, rush_inverse_root_rule, "RsqrtBackward0"));
 
 FORMULA hypot_value(val a, val b) { return v_hypot(a, b); }
 FORMULA hypot_a_backward(val d, val a, val b) { return v_mul(d, v_div(a, v_hypot(a, b))); }
@@ -53,8 +57,8 @@ FORMULA lerp_start_backward(val d, val weight) { return v_mul(d, v_sub(v_const(1
 FORMULA lerp_weight_backward(val d, val from, val to) { return v_mul(d, v_sub(to, from)); }
 RUSH_CHAIN(lerp_start_backward, C);
 RUSH_CHAIN(lerp_weight_backward, AB);
-RUSH_TERNARY(prim_lerp, FLOATS, lerp_start_backward, mul_by_c, lerp_weight_backward, "private",
-             .node = "LerpBackward0");
+RUSH_TERNARY(prim_lerp, FLOATS, lerp_start_backward, mul_by_c, lerp_weight_backward, "private", .node = "LerpBackward0",
+             .on_complex = RUSH_COMPLEX_RULE_IN_PIECES(prim_lerp, rush_blend_rule, "LerpBackward0"));
 
 // ---- Replacing what is not finite
 
@@ -73,35 +77,42 @@ RUSH_TERNARY(replace_infinity, FLOATS, unless_infinite, fixed, fixed, "private n
 // ---- Exponentials and logarithms
 
 FORMULA exp_value(val x) { return v_exp(x); }
-RUSH_UNARY(exp, TO_FLOAT, mul_by_y, "inplace", .cost = 4);
+RUSH_UNARY(exp, TO_FLOAT, mul_by_y, "inplace foreach", .cost = 4,
+           .on_complex = RUSH_COMPLEX_RULE_IN_PIECES(exp, rush_exponential_rule, "ExpBackward0"));
 
 FORMULA exp2_value(val x) { return v_exp2(x); }
 FORMULA exp2_backward(val d, val y) { return v_mul(d, v_mul(y, v_const(M_LN2))); }
 RUSH_CHAIN(exp2_backward, Y);
-RUSH_UNARY(exp2, TO_FLOAT, exp2_backward, "inplace", .cost = 6);
+RUSH_UNARY(exp2, TO_FLOAT, exp2_backward, "inplace", .cost = 6,
+           .on_complex = RUSH_COMPLEX_RULE_IN_PIECES(exp2, rush_power_of_two_rule, "Exp2Backward0"));
 
 FORMULA expm1_value(val x) { return v_expm1(x); }
 FORMULA expm1_backward(val d, val y) { return v_mul(d, v_add(y, v_const(1))); }
 RUSH_CHAIN(expm1_backward, Y);
-RUSH_UNARY(expm1, TO_FLOAT, expm1_backward, "inplace", .cost = 4);
+RUSH_UNARY(expm1, TO_FLOAT, expm1_backward, "inplace foreach", .cost = 4,
+           .on_complex = RUSH_COMPLEX_RULE_IN_PIECES(expm1, rush_exponential_minus_one_rule, "Expm1Backward0"));
 
 FORMULA log_value(val x) { return v_log(x); }
-RUSH_UNARY(log, TO_FLOAT, div_by_a, "inplace", .cost = 5);
+RUSH_UNARY(log, TO_FLOAT, div_by_a, "inplace foreach", .cost = 5,
+           .on_complex = RUSH_COMPLEX_FUNCTION(log, LOG, "LogBackward0"));
 
 FORMULA log2_value(val x) { return v_log2(x); }
 FORMULA log2_backward(val d, val x) { return v_div(d, v_mul(x, v_const(M_LN2))); }
 RUSH_CHAIN(log2_backward, A);
-RUSH_UNARY(log2, TO_FLOAT, log2_backward, "inplace", .cost = 8);
+RUSH_UNARY(log2, TO_FLOAT, log2_backward, "inplace foreach", .cost = 8,
+           .on_complex = RUSH_COMPLEX_RULE_IN_PIECES(log2, rush_binary_log_rule, "Log2Backward0"));
 
 FORMULA log10_value(val x) { return v_log10(x); }
 FORMULA log10_backward(val d, val x) { return v_div(d, v_mul(x, v_const(M_LN10))); }
 RUSH_CHAIN(log10_backward, A);
-RUSH_UNARY(log10, TO_FLOAT, log10_backward, "inplace", .cost = 8);
+RUSH_UNARY(log10, TO_FLOAT, log10_backward, "inplace foreach", .cost = 8,
+           .on_complex = RUSH_COMPLEX_RULE_IN_PIECES(log10, rush_decimal_log_rule, "Log10Backward0"));
 
 FORMULA log1p_value(val x) { return v_log1p(x); }
 FORMULA log1p_backward(val d, val x) { return v_div(d, v_add(x, v_const(1))); }
 RUSH_CHAIN(log1p_backward, A);
-RUSH_UNARY(log1p, TO_FLOAT, log1p_backward, "inplace", .cost = 6);
+RUSH_UNARY(log1p, TO_FLOAT, log1p_backward, "inplace foreach", .cost = 6,
+           .on_complex = RUSH_COMPLEX_FUNCTION(log1p, LOG1P, "Log1PBackward0"));
 
 // Where a is 0, so is the result, unless b is NaN. A b that would spoil that is replaced, in the derivatives too.
 FORMULA harmless(val a, val b) {
@@ -135,32 +146,38 @@ RUSH_BINARY(logaddexp, FLOATS, logaddexp_a_backward, logaddexp_b_backward, "", .
 FORMULA sin_value(val x) { return v_sin(x); }
 FORMULA sin_backward(val d, val x) { return v_mul(d, v_cos(x)); }
 RUSH_CHAIN(sin_backward, A);
-RUSH_UNARY(sin, TO_FLOAT, sin_backward, "inplace", .cost = 5);
+RUSH_UNARY(sin, TO_FLOAT, sin_backward, "inplace foreach", .cost = 5,
+           .on_complex = RUSH_COMPLEX_FUNCTION(sin, SIN, "SinBackward0"));
 
 FORMULA cos_value(val x) { return v_cos(x); }
 FORMULA cos_backward(val d, val x) { return v_mul(d, v_neg(v_sin(x))); }
 RUSH_CHAIN(cos_backward, A);
-RUSH_UNARY(cos, TO_FLOAT, cos_backward, "inplace", .cost = 5);
+RUSH_UNARY(cos, TO_FLOAT, cos_backward, "inplace foreach", .cost = 5,
+           .on_complex = RUSH_COMPLEX_FUNCTION(cos, COS, "CosBackward0"));
 
 FORMULA tan_value(val x) { return v_tan(x); }
 FORMULA tan_backward(val d, val y) { return v_mul(d, one_plus_square(y)); }
 RUSH_CHAIN(tan_backward, Y);
-RUSH_UNARY(tan, TO_FLOAT, tan_backward, "inplace", .cost = 6);
+RUSH_UNARY(tan, TO_FLOAT, tan_backward, "inplace foreach", .cost = 6,
+           .on_complex = RUSH_COMPLEX_FUNCTION(tan, TAN, "TanBackward0"));
 
 FORMULA asin_value(val x) { return v_asin(x); }
 FORMULA asin_backward(val d, val x) { return v_div(d, v_sqrt(one_minus_square(x))); }
 RUSH_CHAIN(asin_backward, A);
-RUSH_UNARY(asin, TO_FLOAT, asin_backward, "inplace alias=arcsin", .cost = 5);
+RUSH_UNARY(asin, TO_FLOAT, asin_backward, "inplace alias=arcsin foreach", .cost = 5,
+           .on_complex = RUSH_COMPLEX_FUNCTION(asin, ASIN, "AsinBackward0"));
 
 FORMULA acos_value(val x) { return v_acos(x); }
 FORMULA acos_backward(val d, val x) { return v_neg(asin_backward(d, x)); }
 RUSH_CHAIN(acos_backward, A);
-RUSH_UNARY(acos, TO_FLOAT, acos_backward, "inplace alias=arccos", .cost = 5);
+RUSH_UNARY(acos, TO_FLOAT, acos_backward, "inplace alias=arccos foreach", .cost = 5,
+           .on_complex = RUSH_COMPLEX_FUNCTION(acos, ACOS, "AcosBackward0"));
 
 FORMULA atan_value(val x) { return v_atan(x); }
 FORMULA atan_backward(val d, val x) { return v_div(d, one_plus_square(x)); }
 RUSH_CHAIN(atan_backward, A);
-RUSH_UNARY(atan, TO_FLOAT, atan_backward, "inplace alias=arctan", .cost = 6);
+RUSH_UNARY(atan, TO_FLOAT, atan_backward, "inplace alias=arctan foreach", .cost = 6,
+           .on_complex = RUSH_COMPLEX_FUNCTION(atan, ATAN, "AtanBackward0"));
 
 FORMULA atan2_value(val a, val b) { return v_atan2(a, b); }
 FORMULA atan2_a_backward(val d, val a, val b) {
@@ -177,18 +194,21 @@ RUSH_BINARY(atan2, TO_FLOAT, atan2_a_backward, atan2_b_backward, "inplace alias=
 FORMULA sinh_value(val x) { return v_sinh(x); }
 FORMULA sinh_backward(val d, val x) { return v_mul(d, v_cosh(x)); }
 RUSH_CHAIN(sinh_backward, A);
-RUSH_UNARY(sinh, TO_FLOAT, sinh_backward, "inplace", .cost = 5);
+RUSH_UNARY(sinh, TO_FLOAT, sinh_backward, "inplace foreach", .cost = 5,
+           .on_complex = RUSH_COMPLEX_FUNCTION(sinh, SINH, "SinhBackward0"));
 
 FORMULA cosh_value(val x) { return v_cosh(x); }
 FORMULA cosh_backward(val d, val x) { return v_mul(d, v_sinh(x)); }
 RUSH_CHAIN(cosh_backward, A);
-RUSH_UNARY(cosh, TO_FLOAT, cosh_backward, "inplace", .cost = 5);
+RUSH_UNARY(cosh, TO_FLOAT, cosh_backward, "inplace foreach", .cost = 5,
+           .on_complex = RUSH_COMPLEX_FUNCTION(cosh, COSH, "CoshBackward0"));
 
 // The derivative is an op of its own, because PINNs differentiate it twice more.
 FORMULA tanh_value(val x) { return v_tanh(x); }
 FORMULA tanh_backward(val d, val y) { return v_tanh_derivative(d, y); }
 RUSH_CHAIN(tanh_backward, Y);
-RUSH_UNARY(tanh, TO_FLOAT, tanh_backward, "inplace", .cost = 4);
+RUSH_UNARY(tanh, TO_FLOAT, tanh_backward, "inplace foreach", .cost = 4,
+           .on_complex = RUSH_COMPLEX_FUNCTION(tanh, TANH, "TanhBackward0"));
 
 FORMULA tanh_derivative_value(val scale, val y) { return v_tanh_derivative(scale, y); }
 FORMULA tanh_derivative_scale_backward(val d, val y) { return v_tanh_derivative(d, y); }
@@ -209,29 +229,32 @@ RUSH_TERNARY(tanh_second_derivative, FLOATS, tanh_second_derivative_a_backward, 
 FORMULA asinh_value(val x) { return v_asinh(x); }
 FORMULA asinh_backward(val d, val x) { return v_div(d, v_sqrt(one_plus_square(x))); }
 RUSH_CHAIN(asinh_backward, A);
-RUSH_UNARY(asinh, TO_FLOAT, asinh_backward, "inplace alias=arcsinh", .cost = 10);
+RUSH_UNARY(asinh, TO_FLOAT, asinh_backward, "inplace alias=arcsinh", .cost = 10,
+           .on_complex = RUSH_COMPLEX_FUNCTION(asinh, ASINH, "AsinhBackward0"));
 
 FORMULA acosh_value(val x) { return v_acosh(x); }
 FORMULA acosh_backward(val d, val x) { return v_div(d, v_sqrt(v_mul(v_sub(x, v_const(1)), v_add(x, v_const(1))))); }
 RUSH_CHAIN(acosh_backward, A);
-RUSH_UNARY(acosh, TO_FLOAT, acosh_backward, "inplace alias=arccosh", .cost = 9);
+RUSH_UNARY(acosh, TO_FLOAT, acosh_backward, "inplace alias=arccosh", .cost = 9,
+           .on_complex = RUSH_COMPLEX_FUNCTION(acosh, ACOSH, "AcoshBackward0"));
 
 FORMULA atanh_value(val x) { return v_atanh(x); }
 FORMULA atanh_backward(val d, val x) { return v_div(d, one_minus_square(x)); }
 RUSH_CHAIN(atanh_backward, A);
-RUSH_UNARY(atanh, TO_FLOAT, atanh_backward, "inplace alias=arctanh", .cost = 8);
+RUSH_UNARY(atanh, TO_FLOAT, atanh_backward, "inplace alias=arctanh", .cost = 8,
+           .on_complex = RUSH_COMPLEX_FUNCTION(atanh, ATANH, "AtanhBackward0"));
 
 // ---- The error function
 
 FORMULA erf_value(val x) { return v_erf(x); }
 FORMULA erf_backward(val d, val x) { return v_mul(d, v_mul(v_const(M_2_SQRTPI), v_exp(v_neg(v_mul(x, x))))); }
 RUSH_CHAIN(erf_backward, A);
-RUSH_UNARY(erf, TO_FLOAT, erf_backward, "inplace", .cost = 8);
+RUSH_UNARY(erf, TO_FLOAT, erf_backward, "inplace foreach", .cost = 8);
 
 FORMULA erfc_value(val x) { return v_erfc(x); }
 FORMULA erfc_backward(val d, val x) { return v_neg(erf_backward(d, x)); }
 RUSH_CHAIN(erfc_backward, A);
-RUSH_UNARY(erfc, TO_FLOAT, erfc_backward, "inplace", .cost = 8);
+RUSH_UNARY(erfc, TO_FLOAT, erfc_backward, "inplace foreach", .cost = 8);
 
 FORMULA erfinv_value(val x) { return v_erfinv(x); }
 FORMULA erfinv_backward(val d, val x) {
@@ -246,7 +269,7 @@ RUSH_UNARY(erfinv, TO_FLOAT, erfinv_backward, "inplace", .cost = 10);
 FORMULA lgamma_value(val x) { return v_lgamma(x); }
 FORMULA lgamma_backward(val d, val x) { return v_mul(d, v_digamma(x)); }
 RUSH_CHAIN(lgamma_backward, A);
-RUSH_UNARY(lgamma, TO_FLOAT, lgamma_backward, "inplace", .cost = 12);
+RUSH_UNARY(lgamma, TO_FLOAT, lgamma_backward, "inplace foreach", .cost = 12);
 
 FORMULA digamma_value(val x) { return v_digamma(x); }
 FORMULA digamma_backward(val d, val x) { return v_mul(d, v_polygamma(x, v_const(1))); }

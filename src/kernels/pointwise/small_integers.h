@@ -1,4 +1,4 @@
-// The loops of RUSH_NARROW_OPS, in plain C for the compiler to vectorise. `out` may be one of the operands.
+// The loops of RUSH_NARROW, in plain C for the compiler to vectorise. `out` may be one of the operands.
 #pragma once
 
 #include "kernels/kernels.h"
@@ -15,13 +15,11 @@
 #define RESULT_ARITHMETIC(type) type
 #define RESULT_COMPARISON(type) bool
 
-#define NARROW_LOOPS(name, kind, expression)                                 \
-    NARROW_LOOP(name##_bool, uint8_t, bool, != 0, expression)                \
-    NARROW_LOOP(name##_uint8, uint8_t, RESULT_##kind(uint8_t), , expression) \
-    NARROW_LOOP(name##_int8, int8_t, RESULT_##kind(int8_t), , expression)    \
-    NARROW_LOOP(name##_int16, int16_t, RESULT_##kind(int16_t), , expression) \
-    NARROW_LOOP(name##_int32, int32_t, RESULT_##kind(int32_t), , expression)
-RUSH_NARROW_OPS(NARROW_LOOPS)
-
-#define NARROW_ROW(name, ...) {name##_bool, name##_uint8, name##_int8, name##_int16, name##_int32},
-static rush_narrow_loop *const narrow_loops[][RUSH_NARROW_DTYPES] = {RUSH_NARROW_OPS(NARROW_ROW)};
+#define STAMP_NARROW(name, kind, expression)                                            \
+    NARROW_LOOP(name##_bool, uint8_t, bool, != 0, expression)                           \
+    NARROW_LOOP(name##_uint8, uint8_t, RESULT_##kind(uint8_t), , expression)            \
+    NARROW_LOOP(name##_int8, int8_t, RESULT_##kind(int8_t), , expression)               \
+    NARROW_LOOP(name##_int16, int16_t, RESULT_##kind(int16_t), , expression)            \
+    NARROW_LOOP(name##_int32, int32_t, RESULT_##kind(int32_t), , expression)            \
+    rush_narrow_loop *const INSTANCE(rush_loop_##name##_narrow)[RUSH_NARROW_DTYPES] = { \
+        name##_bool, name##_uint8, name##_int8, name##_int16, name##_int32}

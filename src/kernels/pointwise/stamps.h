@@ -9,6 +9,9 @@
 //     RUSH_SLOPE(name, function)
 //         In place of RUSH_CHAIN(function, A), where that is d times a slope which repeats most of the work of
 //         NAME_value. Compiled code then computes the two in one loop.
+//     RUSH_NARROW(name, ARITHMETIC or COMPARISON, expression)
+//         Gives a binary op NAME_narrow_loops, for bools and integers of under 64 bits. `expression` is of `a` and `b`,
+//         and is computed in an int32.
 //     RUSH_UNARY(name, dtypes, chain, tags, fields...), RUSH_BINARY and RUSH_TERNARY with a chain per input
 //         `dtypes` is a rush_promotion without its prefix, and `tags` are those of a signature (call/op.h). Three
 //         chains are built in: `passes` (the derivative is 1), `flat` (it is 0) and `fixed` (there is none).
@@ -40,6 +43,7 @@
 #define RUSH_CHAIN_(function, count_and_saves) STAMP_CHAIN(function, count_and_saves)
 #define RUSH_CHAIN(function, operands) RUSH_CHAIN_(function, OPERANDS_##operands)
 #define RUSH_SLOPE(name, function) STAMP_SLOPE(name, function)
+#define RUSH_NARROW(name, kind, expression) STAMP_NARROW(name, kind, expression)
 
 #define RUSH_UNARY(name, dtypes, a, ...) STAMP_OP(name, 1, dtypes, a, fixed, fixed, __VA_ARGS__)
 #define RUSH_BINARY(name, dtypes, a, b, ...) STAMP_OP(name, 2, dtypes, a, b, fixed, __VA_ARGS__)

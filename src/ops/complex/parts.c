@@ -57,7 +57,8 @@ static rush_tensor *view_as_complex_jvp(const rush_call *c, rush_tensor *const *
 }
 static rush_tensor *view_as_complex_batch(const rush_batch *b) { return rush_view_as_complex(b->in[0]); }
 RUSH_OP(view_as_complex, "view_as_complex(Tensor input) [function]", .kind = RUSH_VIEW, .shape = view_as_complex_shape,
-        .vjp = view_as_complex_vjp, .jvp = view_as_complex_jvp, .batch = view_as_complex_batch);
+        .vjp = view_as_complex_vjp, .jvp = view_as_complex_jvp, .batch = view_as_complex_batch,
+        .autocast = rush_autocast_to_float32);
 
 rush_tensor *rush_from_pairs(rush_tensor *pairs) {
     const rush_tensor *whole = pairs;  // under vmap, the batch's stride counts too
@@ -109,7 +110,7 @@ static rush_tensor *polar(const rush_call *c) {
     return rush_complex(rush_mul(radius, rush_cos(phase)), rush_mul(radius, rush_sin(phase)));
 }
 RUSH_OP(polar, "polar(Tensor abs, Tensor angle) [function]", .node = "PolarBackward0", .compose = polar,
-        .cut = rush_cut_pointwise, .out_rules = RUSH_OUT_SAME_DTYPE);
+        .cut = rush_cut_pointwise, .out_rules = RUSH_OUT_SAME_DTYPE, .autocast = rush_autocast_to_float32);
 
 // ---- Conjugates. Python's are views with a sign. C's, which the rules use too, are computed at once.
 

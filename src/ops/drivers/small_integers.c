@@ -4,12 +4,7 @@
 #include "base/pool.h"
 
 rush_narrow_loop *rush_find_narrow_loop(const rush_op *op, rush_dtype dtype) {
-#define OP(name, ...) &rush_op_##name,
-    static const rush_op *const ops[] = {RUSH_NARROW_OPS(OP)};
-    for (int i = 0; dtype <= RUSH_INT32 && i < RUSH_LENGTH(ops); i++) {
-        if (ops[i] == op) return rush_kernels(RUSH_INT64)->narrow_loops[i][dtype - RUSH_BOOL];
-    }
-    return NULL;
+    return op->narrow_loops && dtype <= RUSH_INT32 ? op->narrow_loops[rush_isa_row][dtype - RUSH_BOOL] : NULL;
 }
 
 enum { PIECE = 1024, SHORT_PERIOD = 16 };

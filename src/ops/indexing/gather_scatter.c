@@ -1,6 +1,7 @@
 // gather and scatter: each element of the index names a position along `dim`, and keeps its own along the others.
 #include "base/pool.h"
 #include "call/batching.h"
+#include "ops/complex/rules.h"
 #include "ops/drivers/indexed_blocks.h"
 
 static int dim_of(const rush_call *c) {
@@ -77,7 +78,7 @@ static rush_tensor *gather_vjp(const rush_pullback *p, int input) {
 }
 RUSH_OP(gather, "gather(Tensor input, int dim, Tensor index)", .shape = gather_shape, .check = check_index,
         .fixed = RUSH_IN(1), .run = gather_run, .vjp = gather_vjp, .saves = {RUSH_IN(1)}, .linear = RUSH_IN(0),
-        .batch = rush_batch_shifting, .out_rules = RUSH_OUT_APART | RUSH_OUT_SAME_DTYPE);
+        .batch = rush_batch_shifting, .out_rules = RUSH_OUT_APART | RUSH_OUT_SAME_DTYPE, .takes_complex = true);
 
 static rush_tensor *gather_dense(const rush_call *c) {
     const gather_dense_attrs *a = c->attrs;
@@ -117,7 +118,7 @@ static rush_tensor *scatter_vjp(const rush_pullback *p, int input) {
 RUSH_OP(prim_scatter, "scatter(Tensor input, int dim, Tensor index, Tensor src) [private]", .node = "ScatterBackward0",
         .shape = scatter_shape, .check = check_index, .fixed = RUSH_IN(1), .run = scatter_run, .works_inplace = true,
         .vjp = scatter_vjp, .saves = {RUSH_IN(1), 0, RUSH_IN(1)}, .linear = RUSH_IN(0) | RUSH_IN(2),
-        .batch = rush_batch_shifting);
+        .batch = rush_batch_shifting, .takes_complex = true);
 
 static rush_tensor *scatter_add_vjp(const rush_pullback *p, int input) {
     return input == 2 ? rush_gather(p->grad, ((const prim_scatter_add_attrs *)p->attrs)->dim, p->in[1]) : p->grad;
@@ -125,7 +126,8 @@ static rush_tensor *scatter_add_vjp(const rush_pullback *p, int input) {
 RUSH_OP(prim_scatter_add, "scatter_add(Tensor input, int dim, Tensor index, Tensor src) [private inplace]",
         .node = "ScatterAddBackward0", .shape = scatter_shape, .check = check_index, .fixed = RUSH_IN(1),
         .run = scatter_run, .widens = true, .works_inplace = true, .vjp = scatter_add_vjp, .saves = {0, 0, RUSH_IN(1)},
-        .linear = RUSH_IN(0) | RUSH_IN(2), .batch = rush_batch_shifting, .widens_itself = true);
+        .linear = RUSH_IN(0) | RUSH_IN(2), .batch = rush_batch_shifting, .widens_itself = true,
+        .on_complex = RUSH_COMPLEX_RULE(prim_scatter_add, rush_linear_rule, "ScatterAddBackward0"));
 
 // Whatever ties for an extreme shares its derivative evenly.
 static void extreme_slopes(rush_tensor *const *in, rush_tensor *out, int64_t dim, rush_tensor **slopes) {
@@ -205,19 +207,19 @@ static rush_tensor *scatter(const rush_call *c) {
     return scatter_from(c, &rush_op_prim_scatter, ((const scatter_attrs *)c->attrs)->dim, c->in[2]);
 }
 RUSH_OP(scatter, "scatter(Tensor input, int dim, Tensor index, Tensor src) [inplace]", .compose = scatter,
-        .works_inplace = true);
+        .works_inplace = true, .takes_complex = true);
 
 static rush_tensor *scatter_value(const rush_call *c) {
     return scatter_from(c, &rush_op_prim_scatter, ((const scatter_value_attrs *)c->attrs)->dim, spread_value(c));
 }
 RUSH_OP(scatter_value, "scatter(Tensor input, int dim, Tensor index, Scalar value) [inplace]", .compose = scatter_value,
-        .works_inplace = true);
+        .works_inplace = true, .takes_complex = true);
 
 static rush_tensor *scatter_add(const rush_call *c) {
     return scatter_from(c, &rush_op_prim_scatter_add, ((const scatter_add_attrs *)c->attrs)->dim, c->in[2]);
 }
 RUSH_OP(scatter_add, "scatter_add(Tensor input, int dim, Tensor index, Tensor src) [inplace]", .compose = scatter_add,
-        .works_inplace = true);
+        .works_inplace = true, .takes_complex = true);
 
 // ---- Scattering with a reduction
 

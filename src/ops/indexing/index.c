@@ -4,6 +4,7 @@
 // their shape replaces those dimensions. With `wraps`, a negative index counts from the end.
 #include "autograd/autograd.h"
 #include "call/batching.h"
+#include "ops/complex/rules.h"
 #include "ops/drivers/indexed_blocks.h"
 
 typedef struct {
@@ -211,7 +212,7 @@ static rush_tensor *index_vjp(const rush_pullback *p, int input) {
 }
 RUSH_OP(prim_index, "index(Tensor input, Tensor[] indices, int dim, bool wraps) [private]", .node = "IndexBackward0",
         .shape = prim_index_shape, .check = check_indices, .run = index_run, .vjp = index_vjp,
-        .saves = {RUSH_INS_FROM(1)}, .linear = RUSH_IN(0), .batch = picking_batch);
+        .saves = {RUSH_INS_FROM(1)}, .linear = RUSH_IN(0), .batch = picking_batch, .takes_complex = true);
 
 // ---- Writing
 
@@ -241,7 +242,7 @@ RUSH_OP(prim_index_put,
         "index_put(Tensor input, Tensor values, Tensor[] indices, int dim, bool wraps) [private inplace]",
         .node = "IndexPutBackward0", .shape = write_shape, .check = check_indices, .run = write_run,
         .works_inplace = true, .vjp = index_put_vjp, .saves = {RUSH_INS_FROM(2), RUSH_INS_FROM(2)},
-        .linear = RUSH_IN(0) | RUSH_IN(1), .batch = picking_batch);
+        .linear = RUSH_IN(0) | RUSH_IN(1), .batch = picking_batch, .takes_complex = true);
 
 static rush_tensor *index_add_vjp(const rush_pullback *p, int input) {
     const prim_index_add_attrs *a = p->attrs;
@@ -251,7 +252,8 @@ RUSH_OP(prim_index_add,
         "index_add(Tensor input, Tensor values, Tensor[] indices, int dim, bool wraps) [private inplace]",
         .node = "IndexPutBackward0", .shape = write_shape, .check = check_indices, .run = write_run, .widens = true,
         .works_inplace = true, .vjp = index_add_vjp, .saves = {0, RUSH_INS_FROM(2)}, .linear = RUSH_IN(0) | RUSH_IN(1),
-        .batch = picking_batch, .widens_itself = true);
+        .batch = picking_batch, .widens_itself = true,
+        .on_complex = RUSH_COMPLEX_RULE(prim_index_add, rush_linear_rule, "IndexPutBackward0"));
 
 // ---- Along one dimension
 
@@ -271,7 +273,7 @@ static rush_tensor *index_select(const rush_call *c) {
     return t->ndim ? result : rush_view_as(result, t);
 }
 RUSH_OP(index_select, "index_select(Tensor input, int dim, Tensor index)", .node = "IndexSelectBackward0",
-        .compose = index_select, .out_rules = RUSH_OUT_APART | RUSH_OUT_SAME_DTYPE);
+        .compose = index_select, .out_rules = RUSH_OUT_APART | RUSH_OUT_SAME_DTYPE, .takes_complex = true);
 
 // `source` is one value for all positions if `fills`, and otherwise has a slice for each.
 static rush_tensor *write_along(const rush_call *c, const rush_op *op, int64_t dim, rush_tensor *source, bool fills) {
@@ -300,13 +302,13 @@ static rush_tensor *index_add(const rush_call *c) {
                        c->in[3] ? rush_mul(c->in[2], rush_cast(c->in[3], c->in[2]->dtype)) : c->in[2], false);
 }
 RUSH_OP(index_add, "index_add(Tensor input, int dim, Tensor index, Tensor source, *, Scalar? alpha=None) [inplace]",
-        .node = "IndexAddBackward0", .compose = index_add, .works_inplace = true);
+        .node = "IndexAddBackward0", .compose = index_add, .works_inplace = true, .takes_complex = true);
 
 static rush_tensor *index_copy(const rush_call *c) {
     return write_along(c, &rush_op_prim_index_put, ((const index_copy_attrs *)c->attrs)->dim, c->in[2], false);
 }
 RUSH_OP(index_copy, "index_copy(Tensor input, int dim, Tensor index, Tensor source) [inplace]",
-        .node = "IndexCopyBackward0", .compose = index_copy, .works_inplace = true);
+        .node = "IndexCopyBackward0", .compose = index_copy, .works_inplace = true, .takes_complex = true);
 
 static rush_tensor *index_fill(const rush_call *c) {
     if (!rush_require_dims("the value", c->in[2], 0) || !rush_require_fits(c->in[2], c->in[0]->dtype)) return NULL;
@@ -319,13 +321,13 @@ static rush_tensor *index_fill(const rush_call *c) {
     return rush_masked_fill(t, mask, value);
 }
 RUSH_OP(index_fill, "index_fill(Tensor input, int dim, Tensor index, Operand value) [inplace]",
-        .node = "IndexFillBackward0", .compose = index_fill, .works_inplace = true);
+        .node = "IndexFillBackward0", .compose = index_fill, .works_inplace = true, .takes_complex = true);
 
 static rush_tensor *take(const rush_call *c) {
     return rush_prim_index(rush_flatten(c->in[0]), RUSH_LIST(rush_contiguous(c->in[1])), 0, true);
 }
 RUSH_OP(take, "take(Tensor input, Tensor index)", .node = "TakeBackward0", .compose = take,
-        .out_rules = RUSH_OUT_APART | RUSH_OUT_SAME_DTYPE);
+        .out_rules = RUSH_OUT_APART | RUSH_OUT_SAME_DTYPE, .takes_complex = true);
 
 static rush_tensor *embedding(const rush_call *c) {
     int64_t padding = ((const embedding_attrs *)c->attrs)->padding_idx;
@@ -339,4 +341,4 @@ static rush_tensor *embedding(const rush_call *c) {
     return rush_prim_where(rows, rush_detach(rows), rush_unsqueeze(learns, -1));
 }
 RUSH_OP(embedding, "embedding(Tensor input, Tensor weight, int? padding_idx=None) [functional]",
-        .node = "EmbeddingBackward0", .compose = embedding);
+        .node = "EmbeddingBackward0", .compose = embedding, .takes_complex = true);

@@ -3,6 +3,7 @@
 // Integers, slices and new axes apply first, as views. Tensors then pick from what is left. If other dimensions
 // lie between the picked ones, the picked shape goes to the front.
 #include "ops/drivers/indexed_blocks.h"
+#include "ops/complex/rules.h"
 
 // ---- Masks
 
@@ -27,7 +28,8 @@ static void nonzero_run(const rush_call *c) {
         for (int d = last - 1; d >= 0 && ++at[d] == t->shape[d]; d--) at[d] = 0;
     }
 }
-RUSH_OP(nonzero, "argwhere(Tensor input)", .shape = nonzero_shape, .run = nonzero_run, .immediate = true);
+RUSH_OP(nonzero, "argwhere(Tensor input)", .shape = nonzero_shape, .run = nonzero_run, .immediate = true,
+        .on_complex = RUSH_COMPLEX_RULE(nonzero, rush_nonzero_rule, NULL));
 
 static rush_tensor *masked_select(const rush_call *c) {
     if (!RUSH_REQUIRE(c->in[1]->dtype == RUSH_BOOL, "the mask must be bool, not %s", RUSH_DTYPE(c->in[1]))) return NULL;
@@ -35,7 +37,7 @@ static rush_tensor *masked_select(const rush_call *c) {
     return rush_index(rush_flatten(rush_at(both, 0)), RUSH_KEY(RUSH_PICK(rush_flatten(rush_at(both, 1)))));
 }
 RUSH_OP(masked_select, "masked_select(Tensor input, Tensor mask)", .node = "MaskedSelectBackward0",
-        .compose = masked_select, .out_rules = RUSH_OUT_APART);
+        .compose = masked_select, .out_rules = RUSH_OUT_APART, .takes_complex = true);
 
 // ---- Applying a key
 
@@ -191,4 +193,4 @@ static rush_tensor *index_put(const rush_call *c) {
     return result;
 }
 RUSH_OP(index_put, "index_put(Tensor input, Tensor[] indices, Tensor values, bool accumulate=False) [inplace]",
-        .compose = index_put, .works_inplace = true);
+        .compose = index_put, .works_inplace = true, .takes_complex = true);

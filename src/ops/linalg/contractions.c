@@ -37,7 +37,7 @@ static rush_tensor *tensordot(const rush_call *c) {
     return rush_view(rush_matmul(rows, rush_t(columns)), rush_ints_of(&shape));
 }
 RUSH_OP(tensordot, "tensordot(Tensor a, Tensor b, int[] dims_a, int[] dims_b) [functional]", .takes_complex = true,
-        .compose = tensordot);
+        .compose = tensordot, .autocast = rush_autocast_to_half);
 
 static rush_tensor *vdot(const rush_call *c) { return rush_dot(rush_conj(c->in[0]), c->in[1]); }
 RUSH_OP(vdot, "vdot(Tensor input, Tensor other)", .node = "VdotBackward0", .takes_complex = true, .compose = vdot);
@@ -50,7 +50,8 @@ static rush_tensor *inner(const rush_call *c) {
                ? rush_tensordot(a, b, RUSH_INTS(-1), RUSH_INTS(-1))
                : NULL;
 }
-RUSH_OP(inner, "inner(Tensor input, Tensor other)", .takes_complex = true, .compose = inner);
+RUSH_OP(inner, "inner(Tensor input, Tensor other)", .takes_complex = true, .compose = inner,
+        .autocast = rush_autocast_to_half);
 
 // The two shapes interleave, and broadcasting does the rest.
 static rush_tensor *kron(const rush_call *c) {
@@ -113,7 +114,7 @@ static rush_tensor *addbmm(const rush_call *c) {
 }
 RUSH_OP(addbmm,
         "addbmm(Tensor input, Tensor batch1, Tensor batch2, *, Scalar? beta=None, Scalar? alpha=None) [inplace]",
-        .node = "AddbmmBackward0", .takes_complex = true, .compose = addbmm);
+        .node = "AddbmmBackward0", .takes_complex = true, .compose = addbmm, .autocast = rush_autocast_to_half);
 
 static rush_tensor *addr(const rush_call *c) {
     rush_dtype dtype = rush_result_type(c->in, 3);

@@ -138,9 +138,9 @@ static rush_tensor *eigh(const rush_call *c) {
     return give(c, rush_prim_linalg_eigh(c->in[0], upper, needs_vectors(c)));
 }
 RUSH_OP(linalg_eigh, "linalg_eigh(Tensor input, str UPLO='L') -> (eigenvalues, eigenvectors) [functional]",
-        .takes_complex = true, .compose = eigh);
+        .takes_complex = true, .compose = eigh, .autocast = rush_autocast_to_float32);
 RUSH_OP(linalg_eigvalsh, "linalg_eigvalsh(Tensor input, str UPLO='L') [functional]", .takes_complex = true,
-        .compose = eigh);
+        .compose = eigh, .autocast = rush_autocast_to_float32);
 
 // ---- Any square matrix. The results are complex, and without `vectors`, the second is empty.
 
@@ -225,5 +225,6 @@ RUSH_OP(prim_linalg_eig, "linalg_eig(Tensor a, bool vectors) -> (values, vectors
 
 static rush_tensor *eig(const rush_call *c) { return give(c, rush_prim_linalg_eig(c->in[0], needs_vectors(c))); }
 RUSH_OP(linalg_eig, "linalg_eig(Tensor input) -> (eigenvalues, eigenvectors) [functional]", .takes_complex = true,
-        .compose = eig);
-RUSH_OP(linalg_eigvals, "linalg_eigvals(Tensor input) [functional]", .takes_complex = true, .compose = eig);
+        .compose = eig, .autocast = rush_autocast_to_float32);
+RUSH_OP(linalg_eigvals, "linalg_eigvals(Tensor input) [functional]", .takes_complex = true, .compose = eig,
+        .autocast = rush_autocast_to_float32);

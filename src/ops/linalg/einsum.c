@@ -295,4 +295,17 @@ static rush_tensor *einsum(const rush_call *c) {
     }
     return terms[0].tensor == c->in[0] ? rush_view_as(c->in[0], c->in[0]) : terms[0].tensor;
 }
-RUSH_OP(einsum, "einsum(str equation, Tensor[] operands) [functional]", .takes_complex = true, .compose = einsum);
+
+// Only a contraction is narrowed: a letter that two operands have and the result lacks.
+static rush_dtype einsum_autocast(const rush_call *c) {
+    const char *equation = ((const einsum_attrs *)c->attrs)->equation, *arrow = strstr(equation, "->");
+    const char *end = arrow ? arrow : equation + strlen(equation);
+    for (const char *at = equation; at < end; at++) {
+        const char *comma = memchr(at, ',', end - at);
+        bool is_letter = (*at | 32) >= 'a' && (*at | 32) <= 'z';
+        if (is_letter && comma && memchr(comma, *at, end - comma) && !strchr(end, *at)) return rush_autocast_to_half(c);
+    }
+    return RUSH_AUTO;
+}
+RUSH_OP(einsum, "einsum(str equation, Tensor[] operands) [functional]", .takes_complex = true, .compose = einsum,
+        .autocast = einsum_autocast);

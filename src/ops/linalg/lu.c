@@ -129,7 +129,7 @@ static rush_tensor *lu_factor_ex(const rush_call *c) {
 }
 RUSH_OP(linalg_lu_factor_ex,
         "linalg_lu_factor_ex(Tensor A, *, bool pivot=True, bool check_errors=False) -> (LU, pivots, info) [functional]",
-        .takes_complex = true, .compose = lu_factor_ex);
+        .takes_complex = true, .compose = lu_factor_ex, .autocast = rush_autocast_to_float32);
 
 static rush_tensor *lu_factor(const rush_call *c) {
     rush_list results = factors(c->in[0], ((const linalg_lu_factor_attrs *)c->attrs)->pivot, true);
@@ -137,7 +137,7 @@ static rush_tensor *lu_factor(const rush_call *c) {
     return rush_at(results, 0);
 }
 RUSH_OP(linalg_lu_factor, "linalg_lu_factor(Tensor A, *, bool pivot=True) -> (LU, pivots) [functional]",
-        .takes_complex = true, .compose = lu_factor);
+        .takes_complex = true, .compose = lu_factor, .autocast = rush_autocast_to_float32);
 
 // ---- Using the factors
 
@@ -170,7 +170,7 @@ static rush_tensor *lu(const rush_call *c) {
     return rush_give_all(c, rush_lu_unpack(rush_at(packed, 0), rush_at(packed, 1)));
 }
 RUSH_OP(linalg_lu, "linalg_lu(Tensor A, *, bool pivot=True) -> (P, L, U) [functional]", .takes_complex = true,
-        .compose = lu);
+        .compose = lu, .autocast = rush_autocast_to_float32);
 
 static rush_tensor *linalg_lu_solve(const rush_call *c) {
     const linalg_lu_solve_attrs *a = c->attrs;
@@ -188,8 +188,9 @@ static rush_tensor *linalg_lu_solve(const rush_call *c) {
 }
 RUSH_OP(linalg_lu_solve,
         "linalg_lu_solve(Tensor LU, Tensor pivots, Tensor B, *, bool left=True, bool adjoint=False) [functional]",
-        .node = "LinalgLuSolveBackward0", .takes_complex = true, .compose = linalg_lu_solve);
+        .node = "LinalgLuSolveBackward0", .takes_complex = true, .compose = linalg_lu_solve,
+        .autocast = rush_autocast_to_float32);
 
 static rush_tensor *lu_solve(const rush_call *c) { return rush_linalg_lu_solve(c->in[1], c->in[2], c->in[0]); }
 RUSH_OP(lu_solve, "lu_solve(Tensor input, Tensor LU_data, Tensor LU_pivots)", .takes_complex = true,
-        .compose = lu_solve);
+        .compose = lu_solve, .autocast = rush_autocast_to_float32);

@@ -1,5 +1,6 @@
 // Matrix products.
 #include "call/batching.h"
+#include "ops/complex/rules.h"
 #include "ops/drivers/indexed_blocks.h"
 #include "ops/drivers/gemm.h"
 
@@ -76,7 +77,8 @@ static bool mm_cut(const rush_call *c, rush_cut *cut) {
 }
 RUSH_OP(prim_mm, "mm(Tensor input, Tensor other) [private]", .node = "MmBackward0", .shape = mm_shape, .run = mm_run,
         .widens = true, .vjp = mm_vjp, .saves = {RUSH_IN(1), RUSH_IN(0)}, .jvp = product_jvp, .batch = mm_batch,
-        .cut = mm_cut);
+        .cut = mm_cut, .on_complex = RUSH_COMPLEX_RULE(prim_mm, rush_matrix_product_rule, "MmBackward0"),
+        .lowering = RUSH_LOWER_PRODUCT);
 
 // ---- Rows times one matrix, plus a bias: input[..., k] weight[n, k] + bias[n]
 
@@ -159,7 +161,8 @@ static bool prim_addmm_cut(const rush_call *c, rush_cut *cut) {
 }
 RUSH_OP(prim_addmm, "addmm(Tensor input, Tensor weight, Tensor? bias) [private]", .node = "AddmmBackward0",
         .shape = addmm_shape, .run = addmm_run, .widens = true, .vjp = addmm_vjp, .saves = {RUSH_IN(1), RUSH_IN(0)},
-        .jvp = product_jvp, .batch = addmm_batch, .cut = prim_addmm_cut, .widens_itself = true);
+        .jvp = product_jvp, .batch = addmm_batch, .cut = prim_addmm_cut, .widens_itself = true,
+        .on_complex = RUSH_COMPLEX_RULE(prim_addmm, rush_affine_rule, "AddmmBackward0"), .lowering = RUSH_LOWER_LINEAR);
 
 static const rush_op *select_linear(const rush_call *c) {
     const rush_tensor *x = c->in[0], *weight = c->in[1], *bias = c->in[2];
@@ -176,8 +179,12 @@ static rush_tensor *linear(const rush_call *c) {
     rush_tensor *product = rush_matmul(c->in[0], rush_t(c->in[1])), *bias = c->in[2];
     return bias && rush_require_same_dtype(c->in[0], bias) ? rush_add(product, rush_expand_as(bias, product)) : product;
 }
+static rush_tensor *linear_decomposed(const rush_call *c) {
+    rush_tensor *product = rush_matmul(c->in[0], rush_t(c->in[1]));
+    return c->in[2] ? rush_add(product, c->in[2]) : product;
+}
 RUSH_OP(linear, "linear(Tensor input, Tensor weight, Tensor? bias=None, |) [functional]", .select = select_linear,
-        .compose = linear);
+        .compose = linear, .takes_complex = true, .autocast = rush_autocast_to_half, .decompose = linear_decomposed);
 
 // ---- matmul, and its forms for fixed numbers of dimensions
 
@@ -196,7 +203,8 @@ static rush_tensor *matmul(const rush_call *c) {
     if (b->ndim == 1) return rush_squeeze_with(rush_prim_addmm(a, rush_unsqueeze(b, 0), NULL), RUSH_INTS(-1));
     return rush_squeeze_with(rush_prim_mm(rush_unsqueeze(a, 0), b), RUSH_INTS(-2));
 }
-RUSH_OP(matmul, "matmul(Tensor input, Tensor other)", .select = select_matmul, .compose = matmul);
+RUSH_OP(matmul, "matmul(Tensor input, Tensor other)", .select = select_matmul, .compose = matmul, .takes_complex = true,
+        .autocast = rush_autocast_to_half);
 
 static rush_tensor *product_of_ranks(rush_tensor *a, int a_rank, rush_tensor *b, int b_rank) {
     if (rush_pending() || !rush_require_dims("the first operand", a, a_rank) ||
@@ -208,16 +216,17 @@ static rush_tensor *product_of_ranks(rush_tensor *a, int a_rank, rush_tensor *b,
 }
 
 static rush_tensor *dot(const rush_call *c) { return product_of_ranks(c->in[0], 1, c->in[1], 1); }
-RUSH_OP(dot, "dot(Tensor input, Tensor tensor)", .node = "DotBackward0", .compose = dot);
+RUSH_OP(dot, "dot(Tensor input, Tensor tensor)", .node = "DotBackward0", .compose = dot, .takes_complex = true);
 
 static rush_tensor *mv(const rush_call *c) { return product_of_ranks(c->in[0], 2, c->in[1], 1); }
-RUSH_OP(mv, "mv(Tensor input, Tensor vec)", .node = "MvBackward0", .compose = mv);
+RUSH_OP(mv, "mv(Tensor input, Tensor vec)", .node = "MvBackward0", .compose = mv, .takes_complex = true);
 
 static rush_tensor *mm(const rush_call *c) { return product_of_ranks(c->in[0], 2, c->in[1], 2); }
-RUSH_OP(mm, "mm(Tensor input, Tensor mat2)", .compose = mm);
+RUSH_OP(mm, "mm(Tensor input, Tensor mat2)", .compose = mm, .takes_complex = true, .autocast = rush_autocast_to_half);
 
 static rush_tensor *bmm(const rush_call *c) { return product_of_ranks(c->in[0], 3, c->in[1], 3); }
-RUSH_OP(bmm, "bmm(Tensor input, Tensor mat2)", .node = "BmmBackward0", .compose = bmm);
+RUSH_OP(bmm, "bmm(Tensor input, Tensor mat2)", .node = "BmmBackward0", .compose = bmm, .takes_complex = true,
+        .autocast = rush_autocast_to_half);
 
 // beta input + alpha (a b), laid out like the product. With beta = 0 the input is not read, so its NaNs don't spread.
 static rush_tensor *add_product(const rush_call *c, int rank) {
@@ -243,16 +252,17 @@ static bool addmm_cut(const rush_call *c, rush_cut *cut) {
 
 static rush_tensor *addmm(const rush_call *c) { return add_product(c, 2); }
 RUSH_OP(addmm, "addmm(Tensor input, Tensor mat1, Tensor mat2, *, Scalar? beta=None, Scalar? alpha=None) [inplace]",
-        .node = "AddmmBackward0", .compose = addmm, .cut = addmm_cut);
+        .node = "AddmmBackward0", .compose = addmm, .cut = addmm_cut, .takes_complex = true,
+        .autocast = rush_autocast_to_half);
 
 static rush_tensor *baddbmm(const rush_call *c) { return add_product(c, 3); }
 RUSH_OP(baddbmm,
         "baddbmm(Tensor input, Tensor batch1, Tensor batch2, *, Scalar? beta=None, Scalar? alpha=None) [inplace]",
-        .node = "BaddbmmBackward0", .compose = baddbmm);
+        .node = "BaddbmmBackward0", .compose = baddbmm, .takes_complex = true, .autocast = rush_autocast_to_half);
 
 static rush_tensor *outer(const rush_call *c) {
     return rush_require_dims("the first operand", c->in[0], 1) && rush_require_dims("the second operand", c->in[1], 1)
                ? rush_mul(rush_unsqueeze(c->in[0], 1), c->in[1])
                : NULL;
 }
-RUSH_OP(outer, "outer(Tensor input, Tensor vec2) [alias=ger]", .compose = outer);
+RUSH_OP(outer, "outer(Tensor input, Tensor vec2) [alias=ger]", .compose = outer, .takes_complex = true);

@@ -128,6 +128,6 @@ static rush_tensor *matrix_exp(const rush_call *c) {
     rush_tensor *left = rush_some_columns(rush_prim_linalg_matrix_exp(from_blocks(x, rush_neg(y), y, x)), 0, n);
     return rush_complex(rush_some_rows(left, 0, n), rush_some_rows(left, n, 2 * n));
 }
-RUSH_OP(linalg_matrix_exp, "linalg_matrix_exp(Tensor input) [functional]", .takes_complex = true,
-        .compose = matrix_exp);
+RUSH_OP(linalg_matrix_exp, "linalg_matrix_exp(Tensor input) [functional]", .takes_complex = true, .compose = matrix_exp,
+        .autocast = rush_autocast_to_float32);
 RUSH_OP(matrix_exp, "matrix_exp(Tensor input)", .takes_complex = true, .compose = matrix_exp);

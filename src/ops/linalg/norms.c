@@ -141,10 +141,11 @@ static rush_tensor *cond(const rush_call *c) {
     double p = ((const linalg_cond_attrs *)c->attrs)->p;
     return condition(c->in[0], (order){isnan(p) ? 2 : p});
 }
-RUSH_OP(linalg_cond, "linalg_cond(Tensor input, float? p=None) [functional]", .takes_complex = true, .compose = cond);
+RUSH_OP(linalg_cond, "linalg_cond(Tensor input, float? p=None) [functional]", .takes_complex = true, .compose = cond,
+        .autocast = rush_autocast_to_float32);
 
 static rush_tensor *named_cond(const rush_call *c) {
     return condition(c->in[0], (order){.name = ((const linalg_cond_named_attrs *)c->attrs)->p});
 }
 RUSH_OP(linalg_cond_named, "linalg_cond(Tensor input, str p) [functional]", .takes_complex = true,
-        .compose = named_cond);
+        .compose = named_cond, .autocast = rush_autocast_to_float32);

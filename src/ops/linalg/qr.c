@@ -104,7 +104,7 @@ static rush_tensor *product(const rush_call *c) {
 }
 RUSH_OP(linalg_householder_product, "linalg_householder_product(Tensor input, Tensor tau) [functional]",
         .takes_complex = true, .node = "LinalgHouseholderProductBackward0", .shape = product_shape, .run = product_run,
-        .compose = product, .batch = rush_batch_of_problems);
+        .compose = product, .batch = rush_batch_of_problems, .autocast = rush_autocast_to_float32);
 
 static rush_tensor *orgqr(const rush_call *c) { return rush_linalg_householder_product(c->in[0], c->in[1]); }
 RUSH_OP(orgqr, "orgqr(Tensor input, Tensor input2)", .takes_complex = true, .compose = orgqr);
@@ -212,9 +212,10 @@ static rush_tensor *linalg_qr(const rush_call *c) {
     return rush_nothing(a->dtype);
 }
 RUSH_OP(linalg_qr, "linalg_qr(Tensor A, str mode='reduced') -> (Q, R) [functional]", .takes_complex = true,
-        .compose = linalg_qr);
+        .compose = linalg_qr, .autocast = rush_autocast_to_float32);
 
 static rush_tensor *qr(const rush_call *c) {
     return rush_give_all(c, rush_prim_linalg_qr(c->in[0], !((const qr_attrs *)c->attrs)->some));
 }
-RUSH_OP(qr, "qr(Tensor input, bool some=True) -> (Q, R)", .takes_complex = true, .compose = qr);
+RUSH_OP(qr, "qr(Tensor input, bool some=True) -> (Q, R)", .takes_complex = true, .compose = qr,
+        .autocast = rush_autocast_to_float32);

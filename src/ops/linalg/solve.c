@@ -104,14 +104,14 @@ static rush_tensor *solve_ex(const rush_call *c) {
 RUSH_OP(
     linalg_solve_ex,
     "linalg_solve_ex(Tensor A, Tensor B, *, bool left=True, bool check_errors=False) -> (result, info) [functional]",
-    .takes_complex = true, .compose = solve_ex);
+    .takes_complex = true, .compose = solve_ex, .autocast = rush_autocast_to_float32);
 
 static rush_tensor *linalg_solve(const rush_call *c) {
     return rush_at(rush_linalg_solve_ex_with(c->in[0], c->in[1], ((const linalg_solve_attrs *)c->attrs)->left, true),
                    0);
 }
 RUSH_OP(linalg_solve, "linalg_solve(Tensor A, Tensor B, *, bool left=True) [functional]", .takes_complex = true,
-        .compose = linalg_solve);
+        .compose = linalg_solve, .autocast = rush_autocast_to_float32);
 
 // ---- Inverses
 
@@ -122,11 +122,12 @@ static rush_tensor *inv_ex(const rush_call *c) {
     return rush_pending() ? NULL : inverted(in, false);
 }
 RUSH_OP(linalg_inv_ex, "linalg_inv_ex(Tensor A, *, bool check_errors=False) -> (inverse, info) [functional]",
-        .node = "LinalgInvExBackward0", .takes_complex = true, .compose = inv_ex);
+        .node = "LinalgInvExBackward0", .takes_complex = true, .compose = inv_ex, .autocast = rush_autocast_to_float32);
 
 static rush_tensor *inv(const rush_call *c) { return rush_at(rush_linalg_inv_ex_with(c->in[0], true), 0); }
-RUSH_OP(linalg_inv, "linalg_inv(Tensor A) [functional]", .takes_complex = true, .compose = inv);
-RUSH_OP(inverse, "inverse(Tensor input)", .takes_complex = true, .compose = inv);
+RUSH_OP(linalg_inv, "linalg_inv(Tensor A) [functional]", .takes_complex = true, .compose = inv,
+        .autocast = rush_autocast_to_float32);
+RUSH_OP(inverse, "inverse(Tensor input)", .takes_complex = true, .compose = inv, .autocast = rush_autocast_to_float32);
 
 // ---- Determinants: the product of U's diagonal, negated for each exchange of rows
 
@@ -207,7 +208,8 @@ static rush_tensor *det(const rush_call *c) {
     rush_tensor *in[3];
     return factorize(in, c->in[0]) ? rush_prim_linalg_det(in[MATRIX], in[FACTORS], in[PIVOTS]) : NULL;
 }
-RUSH_OP(linalg_det, "linalg_det(Tensor A) [functional]", .takes_complex = true, .compose = det);
+RUSH_OP(linalg_det, "linalg_det(Tensor A) [functional]", .takes_complex = true, .compose = det,
+        .autocast = rush_autocast_to_float32);
 RUSH_OP(det, "det(Tensor input)", .takes_complex = true, .compose = det);
 
 static bool linalg_slogdet_shape(const rush_call *c) {
@@ -243,7 +245,7 @@ static rush_tensor *slogdet(const rush_call *c) {
                                    : NULL;
 }
 RUSH_OP(linalg_slogdet, "linalg_slogdet(Tensor A) -> (sign, logabsdet) [functional]", .takes_complex = true,
-        .compose = slogdet);
+        .compose = slogdet, .autocast = rush_autocast_to_float32);
 RUSH_OP(slogdet, "slogdet(Tensor input) -> (sign, logabsdet)", .takes_complex = true, .compose = slogdet);
 
 static rush_tensor *logdet(const rush_call *c) {
@@ -271,7 +273,7 @@ static rush_tensor *tensorinv(const rush_call *c) {
     return rush_reshape(rush_linalg_inv(rush_reshape(t, RUSH_INTS(m, n))), rush_ints_of(&shape));
 }
 RUSH_OP(linalg_tensorinv, "linalg_tensorinv(Tensor input, int ind=2) [functional]", .takes_complex = true,
-        .compose = tensorinv);
+        .compose = tensorinv, .autocast = rush_autocast_to_float32);
 
 static rush_tensor *tensorsolve(const rush_call *c) {
     rush_ints moved = ((const linalg_tensorsolve_attrs *)c->attrs)->dims;
@@ -287,4 +289,4 @@ static rush_tensor *tensorsolve(const rush_call *c) {
     return rush_reshape(rush_linalg_solve(rush_reshape(a, RUSH_INTS(n, n)), rush_flatten(b)), shape);
 }
 RUSH_OP(linalg_tensorsolve, "linalg_tensorsolve(Tensor input, Tensor other, int[]? dims=None) [functional]",
-        .takes_complex = true, .compose = tensorsolve);
+        .takes_complex = true, .compose = tensorsolve, .autocast = rush_autocast_to_float32);

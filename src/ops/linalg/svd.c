@@ -135,14 +135,14 @@ static rush_tensor *linalg_svd(const rush_call *c) {
     return rush_give_all(c, decomposed(c->in[0], a->full_matrices ? FULL : THIN, a->driver));
 }
 RUSH_OP(linalg_svd, "linalg_svd(Tensor A, bool full_matrices=True, *, str? driver=None) -> (U, S, Vh) [functional]",
-        .takes_complex = true, .compose = linalg_svd);
+        .takes_complex = true, .compose = linalg_svd, .autocast = rush_autocast_to_float32);
 
 static rush_tensor *svdvals(const rush_call *c) {
     const char *driver = ((const linalg_svdvals_attrs *)c->attrs)->driver;
     return rush_at(decomposed(c->in[0], rush_may_differentiate(c->in[0]) ? THIN : NO_VECTORS, driver), 1);
 }
 RUSH_OP(linalg_svdvals, "linalg_svdvals(Tensor A, *, str? driver=None) [functional]", .takes_complex = true,
-        .compose = svdvals);
+        .compose = svdvals, .autocast = rush_autocast_to_float32);
 
 static rush_tensor *square_zeros(rush_tensor *model, int64_t n) {
     return rush_zeros_like_with(rush_identities(model, n), RUSH_AUTO, RUSH_CONTIGUOUS_FORMAT);
@@ -160,7 +160,7 @@ static rush_tensor *svd(const rush_call *c) {
     return square_zeros(t, rush_rows_of(t));
 }
 RUSH_OP(svd, "svd(Tensor input, bool some=True, bool compute_uv=True) -> (U, S, V)", .takes_complex = true,
-        .compose = svd);
+        .compose = svd, .autocast = rush_autocast_to_float32);
 
 // ---- Ranks
 
@@ -187,13 +187,13 @@ static rush_tensor *matrix_rank(const rush_call *c) {
 RUSH_OP(
     linalg_matrix_rank,
     "linalg_matrix_rank(Tensor input, *, Operand? atol=None, Operand? rtol=None, bool hermitian=False) [functional]",
-    .takes_complex = true, .compose = matrix_rank);
+    .takes_complex = true, .compose = matrix_rank, .autocast = rush_autocast_to_float32);
 
 static rush_tensor *matrix_rank_above(const rush_call *c) {
     return rank_of(c->in[0], c->in[1], rush_integer(0), ((const linalg_matrix_rank_above_attrs *)c->attrs)->hermitian);
 }
 RUSH_OP(linalg_matrix_rank_above, "linalg_matrix_rank(Tensor input, Operand tol, bool hermitian=False) [functional]",
-        .takes_complex = true, .compose = matrix_rank_above);
+        .takes_complex = true, .compose = matrix_rank_above, .autocast = rush_autocast_to_float32);
 
 // ---- Pseudoinverses
 
@@ -243,18 +243,19 @@ static rush_tensor *pinv(const rush_call *c) {
 }
 RUSH_OP(linalg_pinv,
         "linalg_pinv(Tensor input, *, Operand? atol=None, Operand? rtol=None, bool hermitian=False) [functional]",
-        .takes_complex = true, .compose = pinv);
+        .takes_complex = true, .compose = pinv, .autocast = rush_autocast_to_float32);
 
 static rush_tensor *pinv_above(const rush_call *c) {
     return invert(c->in[0], NULL, c->in[1], ((const linalg_pinv_above_attrs *)c->attrs)->hermitian).inverse;
 }
 RUSH_OP(linalg_pinv_above, "linalg_pinv(Tensor input, Operand rcond, bool hermitian=False) [functional]",
-        .takes_complex = true, .compose = pinv_above);
+        .takes_complex = true, .compose = pinv_above, .autocast = rush_autocast_to_float32);
 
 static rush_tensor *pinverse(const rush_call *c) {
     return invert(c->in[0], NULL, rush_number(((const pinverse_attrs *)c->attrs)->rcond), false).inverse;
 }
-RUSH_OP(pinverse, "pinverse(Tensor input, float rcond=1e-15)", .takes_complex = true, .compose = pinverse);
+RUSH_OP(pinverse, "pinverse(Tensor input, float rcond=1e-15)", .takes_complex = true, .compose = pinverse,
+        .autocast = rush_autocast_to_float32);
 
 // ---- Least squares. Every driver gets the solution of least norm, and decides only which other results are filled.
 
@@ -292,4 +293,4 @@ static rush_tensor *lstsq(const rush_call *c) {
 RUSH_OP(
     linalg_lstsq,
     "linalg_lstsq(Tensor input, Tensor b, float? rcond=None, *, str? driver=None) -> (solution, residuals, rank, singular_values) [functional]",
-    .takes_complex = true, .compose = lstsq);
+    .takes_complex = true, .compose = lstsq, .autocast = rush_autocast_to_float32);

@@ -74,7 +74,7 @@ static rush_tensor *solve_triangular(const rush_call *c) {
 RUSH_OP(
     linalg_solve_triangular,
     "linalg_solve_triangular(Tensor input, Tensor B, *, bool upper, bool left=True, bool unitriangular=False) [functional]",
-    .takes_complex = true, .compose = solve_triangular);
+    .takes_complex = true, .compose = solve_triangular, .autocast = rush_autocast_to_float32);
 
 static rush_tensor *triangular_solve(const rush_call *c) {
     const triangular_solve_attrs *a = c->attrs;
@@ -144,7 +144,7 @@ static rush_tensor *cholesky_ex(const rush_call *c) {
 }
 RUSH_OP(linalg_cholesky_ex,
         "linalg_cholesky_ex(Tensor input, *, bool upper=False, bool check_errors=False) -> (L, info) [functional]",
-        .takes_complex = true, .compose = cholesky_ex);
+        .takes_complex = true, .compose = cholesky_ex, .autocast = rush_autocast_to_float32);
 
 static rush_tensor *cholesky(const rush_call *c) {
     bool upper;  // the only attribute of both
@@ -152,8 +152,9 @@ static rush_tensor *cholesky(const rush_call *c) {
     return rush_at(rush_linalg_cholesky_ex_with(c->in[0], upper, true), 0);
 }
 RUSH_OP(linalg_cholesky, "linalg_cholesky(Tensor input, *, bool upper=False) [functional]", .takes_complex = true,
-        .compose = cholesky);
-RUSH_OP(cholesky, "cholesky(Tensor input, bool upper=False)", .takes_complex = true, .compose = cholesky);
+        .compose = cholesky, .autocast = rush_autocast_to_float32);
+RUSH_OP(cholesky, "cholesky(Tensor input, bool upper=False)", .takes_complex = true, .compose = cholesky,
+        .autocast = rush_autocast_to_float32);
 
 // ---- l lᴴ x = b. Only l's lower triangle is read but, as in PyTorch, the derivatives are for a full l.
 
@@ -194,7 +195,7 @@ static rush_tensor *cholesky_solve(const rush_call *c) {
                : NULL;
 }
 RUSH_OP(cholesky_solve, "cholesky_solve(Tensor input, Tensor input2, bool upper=False)", .takes_complex = true,
-        .compose = cholesky_solve);
+        .compose = cholesky_solve, .autocast = rush_autocast_to_float32);
 
 static rush_tensor *cholesky_inverse(const rush_call *c) {
     rush_tensor *factor = c->in[0];
@@ -208,4 +209,4 @@ static rush_tensor *cholesky_inverse(const rush_call *c) {
     return solve_with(factor, ((const cholesky_inverse_attrs *)c->attrs)->upper, rush_identities(factor, n));
 }
 RUSH_OP(cholesky_inverse, "cholesky_inverse(Tensor input, bool upper=False)", .node = "CholeskyInverseBackward0",
-        .takes_complex = true, .compose = cholesky_inverse);
+        .takes_complex = true, .compose = cholesky_inverse, .autocast = rush_autocast_to_float32);

@@ -18,7 +18,7 @@ static rush_tensor *vecdot(const rush_call *c) {
     return rush_sum_along(rush_mul(rush_conj(x), y), ((const linalg_vecdot_attrs *)c->attrs)->dim, false);
 }
 RUSH_OP(linalg_vecdot, "linalg_vecdot(Tensor x, Tensor y, *, int dim=-1) [functional]", .takes_complex = true,
-        .compose = vecdot);
+        .compose = vecdot, .autocast = rush_autocast_to_half);
 
 // Powers 0 to count - 1 of each element, along a new last dimension.
 static rush_tensor *powers(rush_tensor *x, int64_t count) {
@@ -32,7 +32,7 @@ static rush_tensor *linalg_vander(const rush_call *c) {
     return RUSH_REQUIRE(count > 1, "N must be greater than 1, not %" PRId64, count) ? powers(x, count) : NULL;
 }
 RUSH_OP(linalg_vander, "linalg_vander(Tensor x, *, int? N=None) [functional]", .takes_complex = true,
-        .compose = linalg_vander);
+        .compose = linalg_vander, .autocast = rush_autocast_to_float32);
 
 static rush_tensor *vander(const rush_call *c) {
     const vander_attrs *a = c->attrs;
@@ -93,7 +93,7 @@ static rush_tensor *multi_dot(const rush_call *c) {
     return best ? multiply_range(c, best, 0, (int)n - 1) : NULL;
 }
 RUSH_OP(linalg_multi_dot, "linalg_multi_dot(Tensor[] tensors) [functional]", .takes_complex = true,
-        .compose = multi_dot);
+        .compose = multi_dot, .autocast = rush_autocast_to_half);
 
 // ---- Powers
 
@@ -114,5 +114,6 @@ static rush_tensor *matrix_power(const rush_call *c) {
     return result;
 }
 RUSH_OP(linalg_matrix_power, "linalg_matrix_power(Tensor input, int n) [functional]", .takes_complex = true,
-        .compose = matrix_power);
-RUSH_OP(matrix_power, "matrix_power(Tensor input, int n)", .takes_complex = true, .compose = matrix_power);
+        .compose = matrix_power, .autocast = rush_autocast_to_half);
+RUSH_OP(matrix_power, "matrix_power(Tensor input, int n)", .takes_complex = true, .compose = matrix_power,
+        .autocast = rush_autocast_to_half);

@@ -215,7 +215,7 @@ static rush_tensor *cross_entropy(const rush_call *c) {
 RUSH_OP(
     cross_entropy,
     "cross_entropy(Tensor input, Tensor target, Tensor? weight=None, int ignore_index=-100, str reduction='mean', float label_smoothing=0.0) [functional]",
-    .node = "NllLossBackward0", .compose = cross_entropy);
+    .node = "NllLossBackward0", .compose = cross_entropy, .autocast = rush_autocast_to_float32);
 
 static rush_tensor *nll_loss(const rush_call *c) {
     const nll_loss_attrs *a = c->attrs;
@@ -232,4 +232,4 @@ static rush_tensor *nll_loss(const rush_call *c) {
 RUSH_OP(
     nll_loss,
     "nll_loss(Tensor input, Tensor target, Tensor? weight=None, int ignore_index=-100, str reduction='mean') [functional]",
-    .node = "NllLossBackward0", .compose = nll_loss);
+    .node = "NllLossBackward0", .compose = nll_loss, .autocast = rush_autocast_to_float32);

@@ -174,4 +174,4 @@ static rush_tensor *ctc_loss(const rush_call *c) {
 RUSH_OP(
     ctc_loss,
     "ctc_loss(Tensor log_probs, Tensor targets, Tensor input_lengths, Tensor target_lengths, int blank=0, str reduction='mean', bool zero_infinity=False) [functional]",
-    .compose = ctc_loss);
+    .compose = ctc_loss, .autocast = rush_autocast_to_float32);

@@ -26,13 +26,13 @@ static rush_tensor *mse_loss(const rush_call *c) {
     return reduce(rush_prim_mse_loss(c->in[0], c->in[1]), ((const mse_loss_attrs *)c->attrs)->reduction);
 }
 RUSH_OP(mse_loss, "mse_loss(Tensor input, Tensor target, str reduction='mean') [functional]",
-        .node = "MseLossBackward0", .compose = mse_loss, .cut = rush_cut_loss);
+        .node = "MseLossBackward0", .compose = mse_loss, .cut = rush_cut_loss, .autocast = rush_autocast_to_float32);
 
 static rush_tensor *l1_loss(const rush_call *c) {
     return reduce(distance(c), ((const l1_loss_attrs *)c->attrs)->reduction);
 }
 RUSH_OP(l1_loss, "l1_loss(Tensor input, Tensor target, str reduction='mean') [functional]", .compose = l1_loss,
-        .cut = rush_cut_loss);
+        .cut = rush_cut_loss, .takes_complex = true, .autocast = rush_autocast_to_float32);
 
 static rush_tensor *huber(const rush_call *c, double delta) {
     return rush_prim_huber_loss(c->in[0], c->in[1], rush_number(delta));
@@ -45,7 +45,8 @@ static rush_tensor *huber_loss(const rush_call *c) {
                : NULL;
 }
 RUSH_OP(huber_loss, "huber_loss(Tensor input, Tensor target, str reduction='mean', float delta=1.0) [functional]",
-        .node = "HuberLossBackward0", .compose = huber_loss, .cut = rush_cut_loss);
+        .node = "HuberLossBackward0", .compose = huber_loss, .cut = rush_cut_loss,
+        .autocast = rush_autocast_to_float32);
 
 static rush_tensor *smooth_l1_loss(const rush_call *c) {
     const smooth_l1_loss_attrs *a = c->attrs;
@@ -55,7 +56,8 @@ static rush_tensor *smooth_l1_loss(const rush_call *c) {
 }
 RUSH_OP(smooth_l1_loss,
         "smooth_l1_loss(Tensor input, Tensor target, str reduction='mean', float beta=1.0) [functional]",
-        .node = "SmoothL1LossBackward0", .compose = smooth_l1_loss, .cut = rush_cut_loss);
+        .node = "SmoothL1LossBackward0", .compose = smooth_l1_loss, .cut = rush_cut_loss,
+        .autocast = rush_autocast_to_float32);
 
 static bool require_same_size(const rush_call *c) {
     return RUSH_CHECK(rush_same_shape(c->in[0], c->in[1]), RUSH_VALUE_ERROR,
@@ -73,7 +75,8 @@ static rush_tensor *binary_cross_entropy(const rush_call *c) {
 }
 RUSH_OP(binary_cross_entropy,
         "binary_cross_entropy(Tensor input, Tensor target, Tensor? weight=None, str reduction='mean') [functional]",
-        .node = "BinaryCrossEntropyBackward0", .compose = binary_cross_entropy, .cut = rush_cut_loss);
+        .node = "BinaryCrossEntropyBackward0", .compose = binary_cross_entropy, .cut = rush_cut_loss,
+        .autocast = rush_autocast_to_float32);
 
 static rush_tensor *binary_cross_entropy_with_logits(const rush_call *c) {
     rush_tensor *x = c->in[0], *target = c->in[1], *positive = c->in[3];
@@ -88,7 +91,8 @@ static rush_tensor *binary_cross_entropy_with_logits(const rush_call *c) {
 RUSH_OP(
     binary_cross_entropy_with_logits,
     "binary_cross_entropy_with_logits(Tensor input, Tensor target, Tensor? weight=None, str reduction='mean', Tensor? pos_weight=None) [functional]",
-    .node = "BinaryCrossEntropyWithLogitsBackward0", .compose = binary_cross_entropy_with_logits, .cut = rush_cut_loss);
+    .node = "BinaryCrossEntropyWithLogitsBackward0", .compose = binary_cross_entropy_with_logits, .cut = rush_cut_loss,
+    .autocast = rush_autocast_to_float32);
 
 static rush_tensor *kl_div(const rush_call *c) {
     const kl_div_attrs *a = c->attrs;
@@ -99,7 +103,7 @@ static rush_tensor *kl_div(const rush_call *c) {
     return rush_true_divide(rush_sum(terms), rush_integer(rush_length(x, 0)));
 }
 RUSH_OP(kl_div, "kl_div(Tensor input, Tensor target, str reduction='mean', bool log_target=False) [functional]",
-        .compose = kl_div, .cut = rush_cut_loss);
+        .compose = kl_div, .cut = rush_cut_loss, .autocast = rush_autocast_to_float32);
 
 // With `full`, Stirling's approximation of log(target!) is added for targets above 1.
 static rush_tensor *poisson_nll_loss(const rush_call *c) {
@@ -117,7 +121,7 @@ static rush_tensor *poisson_nll_loss(const rush_call *c) {
 RUSH_OP(
     poisson_nll_loss,
     "poisson_nll_loss(Tensor input, Tensor target, bool log_input=True, bool full=False, float eps=1e-08, str reduction='mean') [functional]",
-    .compose = poisson_nll_loss, .cut = rush_cut_loss);
+    .compose = poisson_nll_loss, .cut = rush_cut_loss, .autocast = rush_autocast_to_float32);
 
 // A variance below eps counts as eps, though the gradient still reaches it.
 static rush_tensor *gaussian_nll_loss(const rush_call *c) {
@@ -147,4 +151,4 @@ static bool gaussian_nll_loss_cut(const rush_call *c, rush_cut *cut) {
 RUSH_OP(
     gaussian_nll_loss,
     "gaussian_nll_loss(Tensor input, Tensor target, Operand var, bool full=False, float eps=1e-06, str reduction='mean') [functional]",
-    .compose = gaussian_nll_loss, .cut = gaussian_nll_loss_cut);
+    .compose = gaussian_nll_loss, .cut = gaussian_nll_loss_cut, .autocast = rush_autocast_to_float32);

@@ -58,7 +58,7 @@ static rush_tensor *margin_ranking_loss(const rush_call *c) {
 RUSH_OP(
     margin_ranking_loss,
     "margin_ranking_loss(Tensor input1, Tensor input2, Tensor target, float margin=0.0, str reduction='mean') [functional]",
-    .compose = margin_ranking_loss, .cut = rush_cut_loss);
+    .compose = margin_ranking_loss, .cut = rush_cut_loss, .autocast = rush_autocast_to_float32);
 
 static rush_tensor *hinge_embedding_loss(const rush_call *c) {
     const hinge_embedding_loss_attrs *a = c->attrs;
@@ -68,7 +68,7 @@ static rush_tensor *hinge_embedding_loss(const rush_call *c) {
 }
 RUSH_OP(hinge_embedding_loss,
         "hinge_embedding_loss(Tensor input, Tensor target, float margin=1.0, str reduction='mean') [functional]",
-        .compose = hinge_embedding_loss, .cut = rush_cut_loss);
+        .compose = hinge_embedding_loss, .cut = rush_cut_loss, .autocast = rush_autocast_to_float32);
 
 static rush_tensor *inner_product(rush_tensor *a, rush_tensor *b) { return rush_sum_along(rush_mul(a, b), -1, false); }
 
@@ -90,7 +90,7 @@ static rush_tensor *cosine_embedding_loss(const rush_call *c) {
 RUSH_OP(
     cosine_embedding_loss,
     "cosine_embedding_loss(Tensor input1, Tensor input2, Tensor target, float margin=0.0, str reduction='mean') [functional]",
-    .compose = cosine_embedding_loss);
+    .compose = cosine_embedding_loss, .autocast = rush_autocast_to_float32);
 
 static rush_tensor *triplet_hinge(const rush_call *c) {
     const triplet_hinge_attrs *a = c->attrs;
@@ -117,7 +117,7 @@ static rush_tensor *triplet_margin_loss(const rush_call *c) {
 RUSH_OP(
     triplet_margin_loss,
     "triplet_margin_loss(Tensor anchor, Tensor positive, Tensor negative, float margin=1.0, float p=2.0, float eps=1e-06, bool swap=False, str reduction='mean') [functional]",
-    .compose = triplet_margin_loss);
+    .compose = triplet_margin_loss, .autocast = rush_autocast_to_float32);
 
 // ---- Classes
 
@@ -127,7 +127,7 @@ static rush_tensor *soft_margin_loss(const rush_call *c) {
                   ((const soft_margin_loss_attrs *)c->attrs)->reduction);
 }
 RUSH_OP(soft_margin_loss, "soft_margin_loss(Tensor input, Tensor target, str reduction='mean') [functional]",
-        .compose = soft_margin_loss, .cut = rush_cut_loss);
+        .compose = soft_margin_loss, .cut = rush_cut_loss, .autocast = rush_autocast_to_float32);
 
 static rush_tensor *multilabel_soft_margin_loss(const rush_call *c) {
     rush_tensor *x = c->in[0], *target = as_float(c->in[1]);
@@ -139,7 +139,7 @@ static rush_tensor *multilabel_soft_margin_loss(const rush_call *c) {
 RUSH_OP(
     multilabel_soft_margin_loss,
     "multilabel_soft_margin_loss(Tensor input, Tensor target, Tensor? weight=None, str reduction='mean') [functional]",
-    .compose = multilabel_soft_margin_loss);
+    .compose = multilabel_soft_margin_loss, .autocast = rush_autocast_to_float32);
 
 // The scores as [batch, classes].
 static rush_tensor *scores_of(rush_tensor *x, const rush_tensor *target) {
@@ -174,7 +174,7 @@ static rush_tensor *multi_margin_loss(const rush_call *c) {
 RUSH_OP(
     multi_margin_loss,
     "multi_margin_loss(Tensor input, Tensor target, float p=1.0, float margin=1.0, Tensor? weight=None, str reduction='mean') [functional]",
-    .compose = multi_margin_loss, .cut = rush_cut_loss_by_rows);
+    .compose = multi_margin_loss, .cut = rush_cut_loss_by_rows, .autocast = rush_autocast_to_float32);
 
 // A row's labels end at its first -1.
 static rush_tensor *multilabel_margin_loss(const rush_call *c) {
@@ -204,4 +204,4 @@ static bool multilabel_margin_loss_cut(const rush_call *c, rush_cut *cut) {
 }
 RUSH_OP(multilabel_margin_loss,
         "multilabel_margin_loss(Tensor input, Tensor target, str reduction='mean') [functional]",
-        .compose = multilabel_margin_loss, .cut = multilabel_margin_loss_cut);
+        .compose = multilabel_margin_loss, .cut = multilabel_margin_loss_cut, .autocast = rush_autocast_to_float32);

@@ -213,4 +213,4 @@ RUSH_OP(
     scaled_dot_product_attention,
     "scaled_dot_product_attention(Tensor query, Tensor key, Tensor value, Tensor? attn_mask=None, float dropout_p=0.0, bool is_causal=False, *, "
     "float? scale=None, bool enable_gqa=False) [functional]",
-    .compose = scaled_dot_product_attention);
+    .compose = scaled_dot_product_attention, .autocast = rush_autocast_to_half);

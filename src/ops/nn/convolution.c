@@ -201,39 +201,39 @@ static rush_tensor *conv_transpose(const rush_call *c) {
 RUSH_OP(
     conv1d,
     "conv1d(Tensor input, Tensor weight, Tensor? bias=None, |, int[] stride=1, int[] padding=0, int[] dilation=1, int groups=1) [function]",
-    .compose = conv, .takes_complex = true);
+    .compose = conv, .takes_complex = true, .autocast = rush_autocast_to_half);
 RUSH_OP(
     conv1d_named,
     "conv1d(Tensor input, Tensor weight, Tensor? bias=None, int[] stride=1, str padding='valid', |, int[] dilation=1, int groups=1) [function]",
-    .compose = conv_named, .takes_complex = true);
+    .compose = conv_named, .takes_complex = true, .autocast = rush_autocast_to_half);
 RUSH_OP(
     conv_transpose1d,
     "conv_transpose1d(Tensor input, Tensor weight, Tensor? bias=None, |, int[] stride=1, int[] padding=0, int[] output_padding=0, int groups=1, int[] dilation=1) [function]",
-    .compose = conv_transpose, .takes_complex = true);
+    .compose = conv_transpose, .takes_complex = true, .autocast = rush_autocast_to_half);
 RUSH_OP(
     conv2d,
     "conv2d(Tensor input, Tensor weight, Tensor? bias=None, |, int[] stride=1, int[] padding=0, int[] dilation=1, int groups=1) [function]",
-    .compose = conv, .takes_complex = true);
+    .compose = conv, .takes_complex = true, .autocast = rush_autocast_to_half);
 RUSH_OP(
     conv2d_named,
     "conv2d(Tensor input, Tensor weight, Tensor? bias=None, int[] stride=1, str padding='valid', |, int[] dilation=1, int groups=1) [function]",
-    .compose = conv_named, .takes_complex = true);
+    .compose = conv_named, .takes_complex = true, .autocast = rush_autocast_to_half);
 RUSH_OP(
     conv_transpose2d,
     "conv_transpose2d(Tensor input, Tensor weight, Tensor? bias=None, |, int[] stride=1, int[] padding=0, int[] output_padding=0, int groups=1, int[] dilation=1) [function]",
-    .compose = conv_transpose, .takes_complex = true);
+    .compose = conv_transpose, .takes_complex = true, .autocast = rush_autocast_to_half);
 RUSH_OP(
     conv3d,
     "conv3d(Tensor input, Tensor weight, Tensor? bias=None, |, int[] stride=1, int[] padding=0, int[] dilation=1, int groups=1) [function]",
-    .compose = conv, .takes_complex = true);
+    .compose = conv, .takes_complex = true, .autocast = rush_autocast_to_half);
 RUSH_OP(
     conv3d_named,
     "conv3d(Tensor input, Tensor weight, Tensor? bias=None, int[] stride=1, str padding='valid', |, int[] dilation=1, int groups=1) [function]",
-    .compose = conv_named, .takes_complex = true);
+    .compose = conv_named, .takes_complex = true, .autocast = rush_autocast_to_half);
 RUSH_OP(
     conv_transpose3d,
     "conv_transpose3d(Tensor input, Tensor weight, Tensor? bias=None, |, int[] stride=1, int[] padding=0, int[] output_padding=0, int groups=1, int[] dilation=1) [function]",
-    .compose = conv_transpose, .takes_complex = true);
+    .compose = conv_transpose, .takes_complex = true, .autocast = rush_autocast_to_half);
 
 static rush_tensor *convolution(const rush_call *c) {
     const convolution_attrs *a = c->attrs;
@@ -248,4 +248,4 @@ static rush_tensor *convolution(const rush_call *c) {
 RUSH_OP(
     convolution,
     "convolution(Tensor input, Tensor weight, Tensor? bias, int[] stride, int[] padding, int[] dilation, bool transposed, int[] output_padding, int groups) [function]",
-    .compose = convolution, .takes_complex = true);
+    .compose = convolution, .takes_complex = true, .autocast = rush_autocast_to_half);

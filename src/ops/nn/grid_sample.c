@@ -146,15 +146,15 @@ static rush_tensor *grid_sampler_of_rank(const rush_call *c) { return sample(c, 
 RUSH_OP(
     grid_sampler,
     "grid_sampler(Tensor input, Tensor grid, int interpolation_mode, int padding_mode, bool align_corners) [function]",
-    .compose = grid_sampler);
+    .compose = grid_sampler, .autocast = rush_autocast_to_float32);
 RUSH_OP(
     grid_sampler_2d,
     "grid_sampler_2d(Tensor input, Tensor grid, int interpolation_mode, int padding_mode, bool align_corners) [function]",
-    .compose = grid_sampler_of_rank);
+    .compose = grid_sampler_of_rank, .autocast = rush_autocast_to_float32);
 RUSH_OP(
     grid_sampler_3d,
     "grid_sampler_3d(Tensor input, Tensor grid, int interpolation_mode, int padding_mode, bool align_corners) [function]",
-    .compose = grid_sampler_of_rank);
+    .compose = grid_sampler_of_rank, .autocast = rush_autocast_to_float32);
 
 static rush_tensor *affine_grid_generator(const rush_call *c) {
     const affine_grid_generator_attrs *a = c->attrs;

@@ -177,7 +177,7 @@ static rush_tensor *pixel_shuffle(const rush_call *c) {
                : NULL;
 }
 RUSH_OP(pixel_shuffle, "pixel_shuffle(Tensor input, int upscale_factor) [function]", .node = "PixelShuffleBackward0",
-        .compose = pixel_shuffle);
+        .compose = pixel_shuffle, .takes_complex = true);
 
 static rush_tensor *pixel_unshuffle(const rush_call *c) {
     rush_tensor *x = c->in[0];
@@ -191,7 +191,7 @@ static rush_tensor *pixel_unshuffle(const rush_call *c) {
                : NULL;
 }
 RUSH_OP(pixel_unshuffle, "pixel_unshuffle(Tensor input, int downscale_factor) [function]",
-        .node = "PixelUnshuffleBackward0", .compose = pixel_unshuffle);
+        .node = "PixelUnshuffleBackward0", .compose = pixel_unshuffle, .takes_complex = true);
 
 static rush_tensor *channel_shuffle(const rush_call *c) {
     rush_tensor *x = c->in[0];
@@ -204,4 +204,4 @@ static rush_tensor *channel_shuffle(const rush_call *c) {
     return rush_in_layout_of(rush_view_as(rush_clone_with(dealt, RUSH_CONTIGUOUS_FORMAT), x), x);
 }
 RUSH_OP(channel_shuffle, "channel_shuffle(Tensor input, int groups) [function alias=native_channel_shuffle]",
-        .compose = channel_shuffle);
+        .compose = channel_shuffle, .takes_complex = true);

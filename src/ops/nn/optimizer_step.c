@@ -1,6 +1,7 @@
 // The optimizer update. It changes a parameter and its state in one pass, and returns the parameter.
 #include "base/pool.h"
 #include "call/common.h"
+#include "ops/complex/rules.h"
 
 // The inputs before STEP go element by element with the parameter.
 enum { PARAMETER, GRAD, STATE, STEP = STATE + RUSH_UPDATE_ARRAYS, PRODUCT, OPTIONS };
@@ -102,4 +103,5 @@ RUSH_OP(
     "optimizer_step(Tensor parameter, Tensor grad, Tensor? state0, Tensor? state1, Tensor? state2, Tensor? step, Tensor? product, Tensor options, int rule, "
     "bool first) [private]",
     .shape = optimizer_step_shape, .run = optimizer_step_run, .widens = true,
-    .writes = RUSH_INS_FROM(0) & ~(RUSH_IN(GRAD) | RUSH_IN(OPTIONS)), .widens_itself = true);
+    .writes = RUSH_INS_FROM(0) & ~(RUSH_IN(GRAD) | RUSH_IN(OPTIONS)), .widens_itself = true,
+    .on_complex = RUSH_COMPLEX_RULE(optimizer_step, rush_update_pairs_rule, NULL));

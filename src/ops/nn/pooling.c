@@ -228,13 +228,13 @@ RUSH_OP(adaptive_max_pool2d, "adaptive_max_pool2d(Tensor input, int[] output_siz
 RUSH_OP(
     max_pool3d,
     "max_pool3d(Tensor input, int[] kernel_size, int[]? stride=None, int[] padding=0, int[] dilation=1, bool ceil_mode=False) [function]",
-    .compose = max_pool, .cut = cut_images);
+    .compose = max_pool, .cut = cut_images, .autocast = rush_autocast_to_float32);
 RUSH_OP(
     max_pool3d_with_indices,
     "max_pool3d_with_indices(Tensor input, int[] kernel_size, int[]? stride=None, int[] padding=0, int[] dilation=1, bool ceil_mode=False) -> (values, indices) [functional]",
     .compose = max_pool, .cut = cut_images);
 RUSH_OP(adaptive_max_pool3d, "adaptive_max_pool3d(Tensor input, int[] output_size) -> (values, indices) [functional]",
-        .compose = adaptive_max_pool, .cut = cut_images);
+        .compose = adaptive_max_pool, .cut = cut_images, .autocast = rush_autocast_to_float32);
 
 static rush_tensor *max_unpool(const rush_call *c) {
     rush_ints size = ((const max_unpool_attrs *)c->attrs)->output_size;
@@ -307,7 +307,7 @@ RUSH_OP(
 RUSH_OP(
     avg_pool3d,
     "avg_pool3d(Tensor input, int[] kernel_size, int[]? stride=None, int[] padding=0, bool ceil_mode=False, bool count_include_pad=True, int? divisor_override=None) [functional]",
-    .node = "AvgPool3DBackward0", .compose = avg_pool);
+    .node = "AvgPool3DBackward0", .compose = avg_pool, .autocast = rush_autocast_to_float32);
 
 static rush_tensor *adaptive_avg_pool(const rush_call *c) {
     pooling p;
@@ -322,4 +322,4 @@ RUSH_OP(adaptive_avg_pool1d, "adaptive_avg_pool1d(Tensor input, int[] output_siz
 RUSH_OP(adaptive_avg_pool2d, "adaptive_avg_pool2d(Tensor input, int[] output_size) [functional]",
         .compose = adaptive_avg_pool);
 RUSH_OP(adaptive_avg_pool3d, "adaptive_avg_pool3d(Tensor input, int[] output_size) [functional]",
-        .compose = adaptive_avg_pool);
+        .compose = adaptive_avg_pool, .autocast = rush_autocast_to_float32);

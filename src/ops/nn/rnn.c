@@ -263,8 +263,11 @@ static rush_tensor *recurrent_layer(const rush_call *c) {
     c->out[1] = rush_clone(s.h), c->out[2] = s.c ? rush_clone(s.c) : c->out[1];
     return x->ndim == 3 && rush_may_differentiate(output) ? rush_clone(output) : output;
 }
+static rush_dtype recurrent_layer_autocast(const rush_call *c) {
+    return strcmp(((const recurrent_layer_attrs *)c->attrs)->mode, "GRU") ? rush_autocast_to_half(c) : RUSH_FLOAT32;
+}
 RUSH_OP(
     recurrent_layer,
     "recurrent_layer(Tensor input, Tensor h, Tensor? c, Tensor weight_ih, Tensor weight_hh, Tensor? bias_ih, Tensor? bias_hh, Tensor? weight_hr, "
     "str mode, bool reverse=False, int[]? batch_sizes=None) -> (output, h, c) [functional]",
-    .compose = recurrent_layer);
+    .compose = recurrent_layer, .autocast = recurrent_layer_autocast);

@@ -80,7 +80,8 @@ static rush_tensor *prelu(const rush_call *c) {
     for (int d = 2; d < x->ndim; d++) slopes = rush_unsqueeze(slopes, 1);
     return rush_prim_leaky_relu(x, slopes);
 }
-RUSH_OP(prelu, "prelu(Tensor input, Tensor weight)", .node = "PreluKernelBackward0", .compose = prelu);
+RUSH_OP(prelu, "prelu(Tensor input, Tensor weight)", .node = "PreluKernelBackward0", .compose = prelu,
+        .autocast = rush_autocast_to_half);
 
 static rush_tensor *rrelu(const rush_call *c) {
     const rrelu_attrs *a = c->attrs;
@@ -129,7 +130,9 @@ RUSH_OP(softshrink, "softshrink(Tensor input, float lambd=0.5) [functional]", .n
 static rush_tensor *softsign(const rush_call *c) {
     return rush_true_divide(c->in[0], rush_prim_add(rush_abs(c->in[0]), rush_integer(1)));
 }
-RUSH_OP(softsign, "softsign(Tensor input) [functional]", .compose = softsign, .cut = rush_cut_pointwise);
+RUSH_OP(softsign, "softsign(Tensor input) [functional]", .compose = softsign, .cut = rush_cut_pointwise,
+        .takes_complex = true);
 
 static rush_tensor *tanhshrink(const rush_call *c) { return rush_prim_sub(c->in[0], rush_tanh(c->in[0])); }
-RUSH_OP(tanhshrink, "tanhshrink(Tensor input) [functional]", .compose = tanhshrink, .cut = rush_cut_pointwise);
+RUSH_OP(tanhshrink, "tanhshrink(Tensor input) [functional]", .compose = tanhshrink, .cut = rush_cut_pointwise,
+        .takes_complex = true);

@@ -1,6 +1,7 @@
 // The pointwise ops that pick a primitive by their arguments, or combine a few.
 #include "autograd/autograd.h"
 #include "call/common.h"
+#include "ops/complex/rules.h"
 
 static bool is_number(const rush_tensor *t, double value) { return t->is_number && rush_first_double(t) == value; }
 
@@ -20,8 +21,8 @@ static const rush_op *select_add(const rush_call *c) {
 static rush_tensor *add_bools(const rush_call *c) {
     return rush_prim_add(c->in[0], rush_mul(c->in[1], rush_cast(c->in[2], RUSH_BOOL)));
 }
-RUSH_OP(add, "add(Operand input, Operand other, *, Scalar? alpha=None) [inplace]", .select = select_add,
-        .compose = add_bools);
+RUSH_OP(add, "add(Operand input, Operand other, *, Scalar? alpha=None) [inplace foreach]", .select = select_add,
+        .compose = add_bools, .on_complex = RUSH_COMPLEX_RULE(add, rush_add_rule, NULL));
 
 static const rush_op *select_sub(const rush_call *c) {
     (void)RUSH_CHECK(c->in[0]->dtype != RUSH_BOOL && c->in[1]->dtype != RUSH_BOOL, RUSH_NOT_IMPLEMENTED,
@@ -35,8 +36,9 @@ static rush_tensor *sub(const rush_call *c) {
                                           : rush_integer(-rush_item_int(alpha));
     return rush_finish(c, &rush_op_prim_add_scaled, RUSH_LIST(c->in[0], c->in[1], alpha), NULL);
 }
-RUSH_OP(sub, "sub(Operand input, Operand other, *, Scalar? alpha=None) [inplace alias=subtract]",
-        .node = "SubBackward0", .select = select_sub, .compose = sub, .works_inplace = true);
+RUSH_OP(sub, "sub(Operand input, Operand other, *, Scalar? alpha=None) [inplace alias=subtract foreach]",
+        .node = "SubBackward0", .select = select_sub, .compose = sub, .works_inplace = true,
+        .on_complex = RUSH_COMPLEX_RULE(sub, rush_sub_rule, NULL));
 
 // input + term * factor, where a term of half types has been widened. It is rounded once, at the end.
 static rush_tensor *add_term(const rush_call *c, rush_tensor *term, const rush_op *op, rush_tensor *factor) {
@@ -56,8 +58,12 @@ static rush_tensor *addcmul(const rush_call *c) {
     return add_term(c, rush_mul(rush_widen(rush_cast(first, dtype)), value), &rush_op_prim_add_scaled, c->in[2]);
 }
 static bool addcmul_cut(const rush_call *c, rush_cut *cut) { return c->in[3] && rush_cut_pointwise(c, cut); }
-RUSH_OP(addcmul, "addcmul(Tensor input, Tensor tensor1, Tensor tensor2, *, Scalar? value=None) [inplace]",
-        .node = "AddcmulBackward0", .compose = addcmul, .works_inplace = true, .cut = addcmul_cut);
+static rush_tensor *addcmul_decomposed(const rush_call *c) {
+    return rush_add_with(c->in[0], rush_mul(c->in[1], c->in[2]), c->in[3]);
+}
+RUSH_OP(addcmul, "addcmul(Tensor input, Tensor tensor1, Tensor tensor2, *, Scalar? value=None) [inplace foreach]",
+        .node = "AddcmulBackward0", .compose = addcmul, .works_inplace = true, .cut = addcmul_cut,
+        .takes_complex = true, .decompose = addcmul_decomposed);
 
 static rush_tensor *addcdiv(const rush_call *c) {
     if (!RUSH_REQUIRE(rush_is_inexact(c->in[1]->dtype) || rush_is_inexact(c->in[2]->dtype),
@@ -65,8 +71,12 @@ static rush_tensor *addcdiv(const rush_call *c) {
         return NULL;
     return add_term(c, rush_true_divide(rush_widen(c->in[1]), rush_widen(c->in[2])), &rush_op_add, c->in[3]);
 }
-RUSH_OP(addcdiv, "addcdiv(Tensor input, Tensor tensor1, Tensor tensor2, *, Scalar? value=None) [inplace]",
-        .node = "AddcdivBackward0", .compose = addcdiv, .works_inplace = true, .cut = rush_cut_pointwise);
+static rush_tensor *addcdiv_decomposed(const rush_call *c) {
+    return rush_add_with(c->in[0], rush_div(c->in[1], c->in[2]), c->in[3]);
+}
+RUSH_OP(addcdiv, "addcdiv(Tensor input, Tensor tensor1, Tensor tensor2, *, Scalar? value=None) [inplace foreach]",
+        .node = "AddcdivBackward0", .compose = addcdiv, .works_inplace = true, .cut = rush_cut_pointwise,
+        .takes_complex = true, .decompose = addcdiv_decomposed);
 
 // PyTorch's older order of arguments, which optimizers in the wild still use.
 static rush_tensor *value_first(const rush_call *c) {
@@ -81,7 +91,8 @@ RUSH_OP(addcdiv_value_first, "addcdiv(Tensor input, Scalar value, Tensor tensor1
 static const rush_op *select_lerp(const rush_call *c) {
     return rush_require_same_dtype(c->in[0], c->in[1]) ? &rush_op_prim_lerp : NULL;
 }
-RUSH_OP(lerp, "lerp(Tensor input, Tensor end, Operand weight) [inplace]", .select = select_lerp);
+RUSH_OP(lerp, "lerp(Tensor input, Tensor end, Operand weight) [inplace foreach]", .select = select_lerp,
+        .takes_complex = true);
 
 // ---- Quotients and powers
 
@@ -91,8 +102,8 @@ static const rush_op *select_div(const rush_call *c) {
     return RUSH_CHOICE("rounding_mode", mode, RUSH_RUNTIME_ERROR, "floor", "trunc") == 0 ? &rush_op_floor_divide
                                                                                          : &rush_op_prim_div_trunc;
 }
-RUSH_OP(div, "div(Operand input, Operand other, *, str? rounding_mode=None) [inplace alias=divide]",
-        .select = select_div);
+RUSH_OP(div, "div(Operand input, Operand other, *, str? rounding_mode=None) [inplace alias=divide foreach]",
+        .select = select_div, .takes_complex = true);
 
 static const rush_op *select_pow(const rush_call *c) {
     const rush_tensor *base = c->in[0], *exponent = c->in[1];
@@ -116,13 +127,15 @@ static rush_tensor *pow_by_name(const rush_call *c) {
 static bool pow_cut(const rush_call *c, rush_cut *cut) {
     return (c->dest || is_number(c->in[1], -2) || rush_is_complex(c->out[0]->dtype)) && rush_cut_pointwise(c, cut);
 }
-RUSH_OP(pow, "pow(Operand input, Operand exponent) [inplace]", .node = "PowBackward0", .select = select_pow,
-        .compose = pow_by_name, .cut = pow_cut);
+RUSH_OP(pow, "pow(Operand input, Operand exponent) [inplace foreach]", .node = "PowBackward0", .select = select_pow,
+        .compose = pow_by_name, .cut = pow_cut,
+        .on_complex = RUSH_COMPLEX_RULE_IN_PIECES(pow, rush_power_rule, "PowBackward0"));
 
 static rush_tensor *square(const rush_call *c) {
     return rush_finish(c, &rush_op_pow, RUSH_LIST(c->in[0], rush_integer(2)), NULL);
 }
-RUSH_OP(square, "square(Tensor input) [inplace]", .compose = square, .works_inplace = true);
+RUSH_OP(square, "square(Tensor input) [inplace]", .compose = square, .works_inplace = true, .takes_complex = true,
+        .decompose = square);
 
 static const rush_op *select_round(const rush_call *c) {
     return ((const round_attrs *)c->attrs)->decimals ? NULL : &rush_op_prim_round;
@@ -134,13 +147,14 @@ static rush_tensor *round_to_decimals(const rush_call *c) {
     return decimals > 0 ? rush_true_divide(rush_prim_round(rush_mul(x, unit)), unit)
                         : rush_mul(rush_prim_round(rush_true_divide(x, unit)), unit);
 }
-RUSH_OP(round, "round(Tensor input, *, int decimals=0) [inplace]", .select = select_round, .compose = round_to_decimals,
-        .cut = rush_cut_pointwise);
+RUSH_OP(round, "round(Tensor input, *, int decimals=0) [inplace foreach]", .select = select_round,
+        .compose = round_to_decimals, .cut = rush_cut_pointwise);
 
 static rush_tensor *frac(const rush_call *c) {
     return rush_require_float(c->in[0]) ? rush_prim_sub(c->in[0], rush_trunc(c->in[0])) : NULL;
 }
-RUSH_OP(frac, "frac(Tensor input) [inplace]", .node = "FracBackward0", .compose = frac, .cut = rush_cut_pointwise);
+RUSH_OP(frac, "frac(Tensor input) [inplace foreach]", .node = "FracBackward0", .compose = frac,
+        .cut = rush_cut_pointwise);
 
 static rush_tensor *logit(const rush_call *c) {
     double eps = ((const logit_attrs *)c->attrs)->eps;
@@ -176,17 +190,19 @@ static bool require_mask(const char *name, const rush_tensor *t) {
 static rush_tensor *where(const rush_call *c) {
     return require_mask("the condition", c->in[0]) ? rush_prim_where(c->in[1], c->in[2], c->in[0]) : NULL;
 }
-RUSH_OP(where, "where(Tensor condition, Operand input, Operand other) [function]", .compose = where);
+RUSH_OP(where, "where(Tensor condition, Operand input, Operand other) [function]", .compose = where,
+        .takes_complex = true);
 
 static rush_tensor *where_self(const rush_call *c) { return rush_where(c->in[1], c->in[0], c->in[2]); }
-RUSH_OP(where_self, "where(Tensor input, Tensor condition, Operand other) [method]", .compose = where_self);
+RUSH_OP(where_self, "where(Tensor input, Tensor condition, Operand other) [method]", .compose = where_self,
+        .takes_complex = true);
 
 static int one_per_dim(const rush_call *c) { return (int)rush_larger(c->in[0]->ndim, 1); }
 static rush_tensor *nonzero_tuple(const rush_call *c) {
     return rush_give_all(c, rush_unbind_with(rush_nonzero(c->in[0]->ndim ? c->in[0] : rush_flatten(c->in[0])), 1));
 }
-RUSH_OP(nonzero_tuple, "where(Tensor condition) -> Tensor[] [function]", .count = one_per_dim,
-        .compose = nonzero_tuple);
+RUSH_OP(nonzero_tuple, "where(Tensor condition) -> Tensor[] [function]", .count = one_per_dim, .compose = nonzero_tuple,
+        .takes_complex = true);
 
 static rush_tensor *masked_fill(const rush_call *c) {
     rush_tensor *x = c->in[0], *mask = c->in[1], *value = c->in[2];
@@ -197,7 +213,7 @@ static rush_tensor *masked_fill(const rush_call *c) {
     return c->dest ? result : rush_contiguous(result);
 }
 RUSH_OP(masked_fill, "masked_fill(Tensor input, Tensor mask, Operand value) [inplace]", .node = "MaskedFillBackward0",
-        .compose = masked_fill, .works_inplace = true);
+        .compose = masked_fill, .works_inplace = true, .takes_complex = true);
 
 static rush_tensor *nan_to_num(const rush_call *c) {
     const nan_to_num_attrs *a = c->attrs;
@@ -209,4 +225,5 @@ static rush_tensor *nan_to_num(const rush_call *c) {
     return rush_replace_nan(y, c->in[1] ? rush_cast(c->in[1], x->dtype) : rush_integer(0));
 }
 RUSH_OP(nan_to_num, "nan_to_num(Tensor input, Scalar? nan=None, float? posinf=None, float? neginf=None) [inplace]",
-        .node = "NanToNumBackward0", .compose = nan_to_num, .cut = rush_cut_pointwise);
+        .node = "NanToNumBackward0", .compose = nan_to_num, .cut = rush_cut_pointwise,
+        .on_complex = RUSH_COMPLEX_RULE(nan_to_num, rush_on_pairs_rule, "NanToNumBackward0"));

@@ -89,7 +89,8 @@ static rush_tensor *sinc(const rush_call *c) {
     for (int k = 8; k > 0; k -= 2) series = rush_prim_add_scaled(one, rush_scale(square, -1.0 / (k * (k + 1))), series);
     return rounded(c, rush_prim_where(series, rush_true_divide(rush_sin(far), far), near));
 }
-RUSH_OP(sinc, "sinc(Tensor input) [inplace]", .node = "SincBackward0", .compose = sinc, .cut = rush_cut_pointwise);
+RUSH_OP(sinc, "sinc(Tensor input) [inplace]", .node = "SincBackward0", .compose = sinc, .cut = rush_cut_pointwise,
+        .takes_complex = true);
 
 // ---- Logarithms
 

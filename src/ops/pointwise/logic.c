@@ -1,24 +1,25 @@
 // Tests that give bool, and the logic on them.
 #include "call/common.h"
+#include "ops/complex/rules.h"
 
 static rush_tensor *truth(rush_tensor *t) { return rush_cast(t, RUSH_BOOL); }
 
 static rush_tensor *logical_not(const rush_call *c) {
     return c->in[0]->dtype == RUSH_BOOL ? rush_bitwise_not(c->in[0]) : rush_eq(c->in[0], rush_boolean(false));
 }
-RUSH_OP(logical_not, "logical_not(Tensor input) [inplace]", .compose = logical_not);
+RUSH_OP(logical_not, "logical_not(Tensor input) [inplace]", .compose = logical_not, .takes_complex = true);
 
 static rush_tensor *logical_and(const rush_call *c) { return rush_bitwise_and(truth(c->in[0]), truth(c->in[1])); }
 RUSH_OP(logical_and, "logical_and(Tensor input, Tensor other) [inplace]", .compose = logical_and,
-        .cut = rush_cut_pointwise);
+        .cut = rush_cut_pointwise, .takes_complex = true);
 
 static rush_tensor *logical_or(const rush_call *c) { return rush_bitwise_or(truth(c->in[0]), truth(c->in[1])); }
 RUSH_OP(logical_or, "logical_or(Tensor input, Tensor other) [inplace]", .compose = logical_or,
-        .cut = rush_cut_pointwise);
+        .cut = rush_cut_pointwise, .takes_complex = true);
 
 static rush_tensor *logical_xor(const rush_call *c) { return rush_bitwise_xor(truth(c->in[0]), truth(c->in[1])); }
 RUSH_OP(logical_xor, "logical_xor(Tensor input, Tensor other) [inplace]", .compose = logical_xor,
-        .cut = rush_cut_pointwise);
+        .cut = rush_cut_pointwise, .takes_complex = true);
 
 static rush_tensor *bitwise_not(const rush_call *c) {
     return rush_bitwise_xor(c->in[0], c->in[0]->dtype == RUSH_BOOL ? rush_boolean(true) : rush_integer(-1));
@@ -26,15 +27,17 @@ static rush_tensor *bitwise_not(const rush_call *c) {
 RUSH_OP(bitwise_not, "bitwise_not(Tensor input) [inplace]", .compose = bitwise_not);
 
 static rush_tensor *test_nan(const rush_call *c) { return rush_ne(c->in[0], c->in[0]); }
-RUSH_OP(isnan, "isnan(Tensor input)", .compose = test_nan);
+RUSH_OP(isnan, "isnan(Tensor input)", .compose = test_nan, .takes_complex = true);
 
 static rush_tensor *magnitude(rush_tensor *t) { return rush_abs(rush_cast(rush_detach(t), rush_as_float(t->dtype))); }
 
 static rush_tensor *test_inf(const rush_call *c) { return rush_eq(magnitude(c->in[0]), rush_number(INFINITY)); }
-RUSH_OP(isinf, "isinf(Tensor input)", .compose = test_inf, .cut = rush_cut_pointwise);
+RUSH_OP(isinf, "isinf(Tensor input)", .compose = test_inf, .cut = rush_cut_pointwise,
+        .on_complex = RUSH_COMPLEX_RULE(isinf, rush_either_part_rule, NULL));
 
 static rush_tensor *test_finite(const rush_call *c) { return rush_lt(magnitude(c->in[0]), rush_number(INFINITY)); }
-RUSH_OP(isfinite, "isfinite(Tensor input)", .compose = test_finite, .cut = rush_cut_pointwise);
+RUSH_OP(isfinite, "isfinite(Tensor input)", .compose = test_finite, .cut = rush_cut_pointwise,
+        .on_complex = RUSH_COMPLEX_RULE(isfinite, rush_finite_parts_rule, NULL));
 
 static rush_tensor *join_all(const rush_call *c, rush_tensor *parts, rush_tensor *shares) {
     return rush_amin_with(parts, RUSH_INTS(0), false);
@@ -64,7 +67,7 @@ static rush_tensor *isclose(const rush_call *c) {
     return a->equal_nan ? rush_bitwise_or(close, rush_bitwise_and(rush_isnan(x), rush_isnan(y))) : close;
 }
 RUSH_OP(isclose, "isclose(Tensor input, Tensor other, float rtol=1e-05, float atol=1e-08, bool equal_nan=False)",
-        .compose = isclose, .cut = rush_cut_pointwise);
+        .compose = isclose, .cut = rush_cut_pointwise, .takes_complex = true);
 
 static rush_tensor *allclose(const rush_call *c) {
     const allclose_attrs *a = c->attrs;
@@ -72,13 +75,14 @@ static rush_tensor *allclose(const rush_call *c) {
 }
 RUSH_OP(allclose,
         "allclose(Tensor input, Tensor other, float rtol=1e-05, float atol=1e-08, bool equal_nan=False) [verdict]",
-        .compose = allclose, .cut = cut_quantifier);
+        .compose = allclose, .cut = cut_quantifier, .takes_complex = true);
 
 static rush_tensor *equal(const rush_call *c) {
     return rush_same_shape(c->in[0], c->in[1]) ? rush_all(rush_eq(c->in[0], c->in[1]))
                                                : rush_zeros_with((rush_ints){0}, RUSH_BOOL);
 }
-RUSH_OP(equal, "equal(Tensor input, Tensor other) [verdict]", .compose = equal, .cut = cut_equal);
+RUSH_OP(equal, "equal(Tensor input, Tensor other) [verdict]", .compose = equal, .cut = cut_equal,
+        .takes_complex = true);
 
 // all is the minimum of the truth values, and any their maximum. An empty set of them gives `vacuous`.
 static rush_tensor *quantify(const rush_call *c, bool vacuous, rush_ints dims, bool keepdim) {
@@ -95,15 +99,18 @@ static rush_tensor *all(const rush_call *c) {
     const all_attrs *a = c->attrs;
     return quantify(c, true, a->dim, a->keepdim);
 }
-RUSH_OP(all, "all(Tensor input, int[]? dim=None, bool keepdim=False)", .compose = all, .cut = cut_quantifier);
+RUSH_OP(all, "all(Tensor input, int[]? dim=None, bool keepdim=False)", .compose = all, .cut = cut_quantifier,
+        .takes_complex = true);
 
 static rush_tensor *any(const rush_call *c) {
     const any_attrs *a = c->attrs;
     return quantify(c, false, a->dim, a->keepdim);
 }
-RUSH_OP(any, "any(Tensor input, int[]? dim=None, bool keepdim=False)", .compose = any, .cut = cut_quantifier);
+RUSH_OP(any, "any(Tensor input, int[]? dim=None, bool keepdim=False)", .compose = any, .cut = cut_quantifier,
+        .takes_complex = true);
 
 static rush_tensor *count_nonzero(const rush_call *c) {
     return rush_sum_with(truth(c->in[0]), ((const count_nonzero_attrs *)c->attrs)->dim, false, RUSH_AUTO);
 }
-RUSH_OP(count_nonzero, "count_nonzero(Tensor input, int[]? dim=None)", .compose = count_nonzero, .cut = rush_cut_sum);
+RUSH_OP(count_nonzero, "count_nonzero(Tensor input, int[]? dim=None)", .compose = count_nonzero, .cut = rush_cut_sum,
+        .takes_complex = true);

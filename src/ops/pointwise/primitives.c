@@ -2,6 +2,7 @@
 #include "kernels/pointwise/stamps.h"
 #include "autograd/autograd.h"
 #include "call/batching.h"
+#include "ops/complex/rules.h"
 #include "ops/drivers/small_integers.h"
 
 // ---- The rules that all of them share
@@ -133,6 +134,10 @@ static bool check_probabilities(const rush_call *c) {
     return rush_require_probabilities("the input", c->in[0]) && rush_require_probabilities("the target", c->in[1]);
 }
 
+// ---- Decompositions
+
+static rush_tensor *silu_decomposed(const rush_call *c) { return rush_mul(c->in[0], rush_sigmoid(c->in[0])); }
+
 // ---- The formulas' vocabulary, as ops
 
 typedef rush_tensor *val, *mask;
@@ -244,6 +249,12 @@ typedef rush_tensor *val, *mask;
 #define STAMP_SLOPE(name, function)         \
     LOOP_TABLE(name##_paired, FLOAT_LOOPS); \
     DESCRIBE_CHAIN(function, 2, RUSH_IN(0), name##_paired_loops)
+
+#define DECLARE_NARROW_LOOPS(isa, name) extern rush_narrow_loop *const LOOP(name##_narrow, isa, i64)[];
+#define NARROW_LOOPS(isa, name) LOOP(name##_narrow, isa, i64),
+#define STAMP_NARROW(name, ...)               \
+    RUSH_EACH_ISA(DECLARE_NARROW_LOOPS, name) \
+    static rush_narrow_loop *const *const name##_narrow_loops[RUSH_ISAS] = {RUSH_EACH_ISA(NARROW_LOOPS, name)}
 
 #define STAMP_OP(name, arity, dtypes, a, b, c, ...)                                             \
     LOOP_TABLE(name, LOOPS_HERE);                                                               \

@@ -17,7 +17,8 @@ static rush_tensor *rand_(const rush_call *c) {
     const rand_attrs *a = c->attrs;
     return rush_uniform_with(model(a->size, a->dtype), 0, 1, a->generator);
 }
-RUSH_OP(rand, "rand(int[] size, *, Generator? generator=None, Dtype? dtype=None) [factory]", .compose = rand_);
+RUSH_OP(rand, "rand(int[] size, *, Generator? generator=None, Dtype? dtype=None) [factory]", .compose = rand_,
+        .takes_complex = true);
 
 static rush_tensor *rand_like(const rush_call *c) {
     const rand_like_attrs *a = c->attrs;
@@ -26,13 +27,14 @@ static rush_tensor *rand_like(const rush_call *c) {
 RUSH_OP(
     rand_like,
     "rand_like(Tensor input, *, Generator? generator=None, Dtype? dtype=None, Format memory_format=preserve_format) [factory]",
-    .compose = rand_like);
+    .compose = rand_like, .takes_complex = true);
 
 static rush_tensor *randn(const rush_call *c) {
     const randn_attrs *a = c->attrs;
     return rush_gaussian_with(model(a->size, a->dtype), 0, 1, a->generator);
 }
-RUSH_OP(randn, "randn(int[] size, *, Generator? generator=None, Dtype? dtype=None) [factory]", .compose = randn);
+RUSH_OP(randn, "randn(int[] size, *, Generator? generator=None, Dtype? dtype=None) [factory]", .compose = randn,
+        .takes_complex = true);
 
 static rush_tensor *randn_like(const rush_call *c) {
     const randn_like_attrs *a = c->attrs;
@@ -41,7 +43,7 @@ static rush_tensor *randn_like(const rush_call *c) {
 RUSH_OP(
     randn_like,
     "randn_like(Tensor input, *, Generator? generator=None, Dtype? dtype=None, Format memory_format=preserve_format) [factory]",
-    .compose = randn_like);
+    .compose = randn_like, .takes_complex = true);
 
 // ---- Integers
 

@@ -1,6 +1,7 @@
 // The random primitives. Each fills a tensor shaped like its input, in memory order, drawing exactly what PyTorch
 // draws. They run on one thread and hold the generator only while they draw.
 #include "ops/random/primitives.h"
+#include "ops/complex/rules.h"
 #include "random/generator.h"
 
 static bool like_input(const rush_call *c) {
@@ -85,7 +86,8 @@ static void uniform_run(const rush_call *c) {
 }
 RUSH_OP(uniform, "uniform(Tensor input, float from=0.0, float to=1.0, *, Generator? generator=None) [mutator]",
         .shape = uniform_shape, .models = RUSH_IN(0), .run = uniform_run, .works_inplace = true, .random = true,
-        .batch = rush_batch_random, .cut = cut_draws);
+        .batch = rush_batch_random, .cut = cut_draws,
+        .on_complex = RUSH_COMPLEX_RULE(uniform, rush_uniform_rule, NULL));
 
 static bool gaussian_shape(const rush_call *c) {
     double std = ((const gaussian_attrs *)c->attrs)->std;
@@ -137,7 +139,7 @@ static void gaussian_run(const rush_call *c) {
 }
 RUSH_OP(gaussian, "normal(Tensor input, float mean=0.0, float std=1.0, *, Generator? generator=None) [mutator]",
         .shape = gaussian_shape, .models = RUSH_IN(0), .run = gaussian_run, .works_inplace = true, .random = true,
-        .batch = rush_batch_random);
+        .batch = rush_batch_random, .on_complex = RUSH_COMPLEX_RULE(gaussian, rush_gaussian_rule, NULL));
 
 static bool exponential_shape(const rush_call *c) {
     double rate = ((const exponential_attrs *)c->attrs)->lambd;

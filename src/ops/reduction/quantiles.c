@@ -46,9 +46,9 @@ static rush_tensor *interpolate_ranks(const rush_call *c, bool skips_nan) {
 
 static rush_tensor *quantile(const rush_call *c) { return interpolate_ranks(c, false); }
 RUSH_OP(quantile, "quantile(Tensor input, Operand q, int? dim=None, bool keepdim=False, *, str interpolation='linear')",
-        .compose = quantile);
+        .compose = quantile, .autocast = rush_autocast_to_float32);
 
 static rush_tensor *nanquantile(const rush_call *c) { return interpolate_ranks(c, true); }
 RUSH_OP(nanquantile,
         "nanquantile(Tensor input, Operand q, int? dim=None, bool keepdim=False, *, str interpolation='linear')",
-        .compose = nanquantile);
+        .compose = nanquantile, .autocast = rush_autocast_to_float32);

@@ -1,6 +1,7 @@
 // Running sums, products and extremes along a dimension, and differences, their inverse.
 #include "base/pool.h"
 #include "call/batching.h"
+#include "ops/complex/rules.h"
 
 // The result as [outer, length, inner], and inputs of its shape, packed.
 typedef struct {
@@ -62,13 +63,14 @@ static rush_tensor *cumsum_vjp(const rush_pullback *p, int input) {
 }
 RUSH_OP(prim_cumsum, "cumsum(Tensor input, int dim) [private]", .node = "CumsumBackward0", .shape = cumsum_shape,
         .run = cumsum_run, .widens = true, .vjp = cumsum_vjp, .linear = RUSH_IN(0), .batch = rush_batch_shifting,
-        .cut = rush_cut_lines);
+        .cut = rush_cut_lines, .on_complex = RUSH_COMPLEX_RULE(prim_cumsum, rush_linear_rule, "CumsumBackward0"));
 
 static rush_tensor *cumsum(const rush_call *c) {
     const cumsum_attrs *a = c->attrs;
     return rush_prim_cumsum(as_accumulator(c->in[0], a->dtype), a->dim);
 }
-RUSH_OP(cumsum, "cumsum(Tensor input, int dim, *, Dtype? dtype=None) [inplace]", .compose = cumsum);
+RUSH_OP(cumsum, "cumsum(Tensor input, int dim, *, Dtype? dtype=None) [inplace]", .compose = cumsum,
+        .takes_complex = true);
 
 // t moved `steps` toward the front of `dim` (or the back, if negative), with `value` filling the gap.
 static rush_tensor *shifted(rush_tensor *t, int64_t dim, int64_t steps, int64_t value) {
@@ -146,13 +148,15 @@ static rush_tensor *cumprod_jvp(const rush_call *c, rush_tensor *const *tangents
 }
 RUSH_OP(prim_cumprod, "cumprod(Tensor input, int dim) [private]", .node = "CumprodBackward0", .shape = cumprod_shape,
         .run = cumprod_run, .widens = true, .vjp = cumprod_vjp, .saves = {RUSH_IN(0)}, .jvp = cumprod_jvp,
-        .batch = rush_batch_shifting, .cut = rush_cut_lines);
+        .batch = rush_batch_shifting, .cut = rush_cut_lines,
+        .on_complex = RUSH_COMPLEX_RULE(prim_cumprod, rush_running_product_rule, "CumprodBackward0"));
 
 static rush_tensor *cumprod(const rush_call *c) {
     const cumprod_attrs *a = c->attrs;
     return rush_prim_cumprod(as_accumulator(c->in[0], a->dtype), a->dim);
 }
-RUSH_OP(cumprod, "cumprod(Tensor input, int dim, *, Dtype? dtype=None) [inplace]", .compose = cumprod);
+RUSH_OP(cumprod, "cumprod(Tensor input, int dim, *, Dtype? dtype=None) [inplace]", .compose = cumprod,
+        .takes_complex = true);
 
 // ---- Logarithms of sums
 
@@ -252,4 +256,5 @@ static rush_tensor *diff(const rush_call *c) {
                                                                        rush_slice(t, a->dim, 0, -1));
     return t == c->in[0] ? rush_clone(t) : t;
 }
-RUSH_OP(diff, "diff(Tensor input, int n=1, int dim=-1, Tensor? prepend=None, Tensor? append=None)", .compose = diff);
+RUSH_OP(diff, "diff(Tensor input, int n=1, int dim=-1, Tensor? prepend=None, Tensor? append=None)", .compose = diff,
+        .takes_complex = true);

@@ -162,7 +162,7 @@ static rush_tensor *max_dim(const rush_call *c) {
     const max_dim_attrs *a = c->attrs;
     return pick(c, a->dim, position_of_extreme(c->in[0], a->dim, true, true), a->keepdim);
 }
-RUSH_OP(max, "max(Tensor input)", .node = "MaxBackward1", .compose = max);
+RUSH_OP(max, "max(Tensor input) [foreach]", .node = "MaxBackward1", .compose = max);
 RUSH_OP(max_other, "max(Tensor input, Tensor other)", .select = select_maximum);
 RUSH_OP(max_dim, "max(Tensor input, int dim, bool keepdim=False) -> (values, indices)", .node = "MaxBackward0",
         .compose = max_dim);

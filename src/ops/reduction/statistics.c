@@ -1,5 +1,6 @@
 // Reductions that are composed from others: moments, norms, distances and logsumexp.
 #include "autograd/autograd.h"
+#include "ops/complex/rules.h"
 #include "ops/drivers/reduce.h"
 
 // t^(1/p), with the derivative at 0 taken as 0 and not infinity.
@@ -43,8 +44,10 @@ static rush_tensor *var(const rush_call *c) {
     return variance(c->in[0], a->dim, isnan(a->correction) ? a->unbiased : a->correction, a->keepdim, false);
 }
 RUSH_OP(var, "var(Tensor input, int[]? dim=None, bool unbiased=True, bool keepdim=False, *, float? correction=None)",
-        .node = "VarBackward0", .compose = var);
-RUSH_OP(var_unbiased, "var(Tensor input, bool unbiased)", .node = "VarBackward0", .compose = var_unbiased);
+        .node = "VarBackward0", .compose = var,
+        .on_complex = RUSH_COMPLEX_RULE(var, rush_variance_rule, "VarBackward0"));
+RUSH_OP(var_unbiased, "var(Tensor input, bool unbiased)", .node = "VarBackward0", .compose = var_unbiased,
+        .on_complex = RUSH_COMPLEX_RULE(var_unbiased, rush_variance_rule, "VarBackward0"));
 
 static rush_tensor *std_unbiased(const rush_call *c) {
     return variance(c->in[0], RUSH_NO_INTS, ((const std_unbiased_attrs *)c->attrs)->unbiased, false, true);
@@ -54,8 +57,10 @@ static rush_tensor *std(const rush_call *c) {
     return variance(c->in[0], a->dim, isnan(a->correction) ? a->unbiased : a->correction, a->keepdim, true);
 }
 RUSH_OP(std, "std(Tensor input, int[]? dim=None, bool unbiased=True, bool keepdim=False, *, float? correction=None)",
-        .node = "StdBackward0", .compose = std);
-RUSH_OP(std_unbiased, "std(Tensor input, bool unbiased)", .node = "StdBackward0", .compose = std_unbiased);
+        .node = "StdBackward0", .compose = std,
+        .on_complex = RUSH_COMPLEX_RULE(std, rush_deviation_rule, "StdBackward0"));
+RUSH_OP(std_unbiased, "std(Tensor input, bool unbiased)", .node = "StdBackward0", .compose = std_unbiased,
+        .on_complex = RUSH_COMPLEX_RULE(std_unbiased, rush_deviation_rule, "StdBackward0"));
 
 // The two overloads of var_mean and of std_mean. The attributes are those of the first, or just `unbiased`.
 static rush_tensor *with_mean(const rush_call *c, bool only_unbiased, bool as_deviation) {
@@ -176,8 +181,9 @@ static rush_tensor *join_norms(const rush_call *c, rush_tensor *parts, rush_tens
 static bool cut_norm(const rush_call *c, rush_cut *cut) {
     return rush_cut_reduction(c, cut, RUSH_INS_FROM(0), rush_dims_named(c), join_norms);
 }
-RUSH_OP(norm, "norm(Tensor input, float? p=None, int[]? dim=None, bool keepdim=False, *, Dtype? dtype=None)",
-        .node = "LinalgVectorNormBackward0", .compose = norm, .cut = cut_norm);
+RUSH_OP(norm, "norm(Tensor input, float? p=None, int[]? dim=None, bool keepdim=False, *, Dtype? dtype=None) [foreach]",
+        .node = "LinalgVectorNormBackward0", .compose = norm, .cut = cut_norm,
+        .on_complex = RUSH_COMPLEX_RULE_IN_PIECES(norm, rush_of_magnitudes_rule, NULL));
 
 static rush_tensor *norm_named(const rush_call *c) {
     const norm_named_attrs *a = c->attrs;
@@ -186,7 +192,7 @@ static rush_tensor *norm_named(const rush_call *c) {
     return rush_linalg_norm_named_with(c->in[0], a->p, a->dim, a->keepdim, a->dtype);
 }
 RUSH_OP(norm_named, "norm(Tensor input, str p, int[]? dim=None, bool keepdim=False, *, Dtype? dtype=None)",
-        .compose = norm_named);
+        .compose = norm_named, .takes_complex = true);
 
 static rush_tensor *normalize(const rush_call *c) {
     const normalize_attrs *a = c->attrs;
@@ -194,7 +200,7 @@ static rush_tensor *normalize(const rush_call *c) {
         c->in[0], rush_clamp_min(rush_norm_with(c->in[0], a->p, a->dim, true, RUSH_AUTO), rush_number(a->eps)));
 }
 RUSH_OP(normalize, "normalize(Tensor input, float p=2.0, int[] dim=1, float eps=1e-12) [functional]",
-        .compose = normalize, .cut = rush_cut_slices);
+        .compose = normalize, .cut = rush_cut_slices, .takes_complex = true);
 
 static rush_tensor *renorm(const rush_call *c) {
     const renorm_attrs *a = c->attrs;
@@ -271,7 +277,7 @@ static rush_tensor *cdist(const rush_call *c) {
 }
 RUSH_OP(cdist,
         "cdist(Tensor x1, Tensor x2, float p=2.0, str compute_mode='use_mm_for_euclid_dist_if_necessary') [function]",
-        .node = "CdistBackward0", .compose = cdist);
+        .node = "CdistBackward0", .compose = cdist, .autocast = rush_autocast_to_float32);
 
 // ---- Others
 
@@ -297,4 +303,5 @@ RUSH_OP(logsumexp, "logsumexp(Tensor input, int[] dim, bool keepdim=False)", .no
 static rush_tensor *trace(const rush_call *c) {
     return rush_require_dims("the input", c->in[0], 2) ? rush_sum(rush_diagonal(c->in[0])) : NULL;
 }
-RUSH_OP(trace, "trace(Tensor input)", .node = "TraceBackward0", .compose = trace);
+RUSH_OP(trace, "trace(Tensor input)", .node = "TraceBackward0", .compose = trace, .takes_complex = true,
+        .autocast = rush_autocast_to_float32);

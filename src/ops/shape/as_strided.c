@@ -151,7 +151,7 @@ static rush_tensor *as_strided(const rush_call *c) {
                                 rush_strides_of(t), t->offset, 0, 0);
 }
 RUSH_OP(as_strided, "as_strided(Tensor input, int[] size, int[] stride, int? storage_offset=None)",
-        .compose = as_strided);
+        .compose = as_strided, .takes_complex = true);
 
 static rush_tensor *unfold(const rush_call *c) {
     const unfold_attrs *a = c->attrs;
@@ -171,4 +171,4 @@ static rush_tensor *unfold(const rush_call *c) {
     return rush_as_strided(t, rush_ints_of(&shape), rush_ints_of(&strides));
 }
 RUSH_OP(unfold, "unfold(Tensor input, int dimension, int size, int step) [method]", .node = "UnfoldBackward0",
-        .compose = unfold);
+        .compose = unfold, .takes_complex = true);

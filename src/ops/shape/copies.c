@@ -15,21 +15,21 @@ static rush_tensor *copy_batch(const rush_batch *b) {
 // The same memory and history, but no view: it has no base, and its own tangent.
 static bool alias_shape(const rush_call *c) { return rush_give(c, rush_alias(c->in[0])); }
 RUSH_OP(prim_alias, "alias(Tensor input) [private]", .node = "AliasBackward0", .shape = alias_shape, .vjp = pass_vjp,
-        .linear = RUSH_IN(0), .batch = rush_batch_shifting);
+        .linear = RUSH_IN(0), .batch = rush_batch_shifting, .takes_complex = true);
 
 static bool to_copy_shape(const rush_call *c) {
     const to_copy_attrs *a = c->attrs;
     return rush_give(c, rush_new_in_format(c->in[0], a->dtype, a->memory_format));
 }
 RUSH_OP(to_copy, "_to_copy(Tensor input, Dtype dtype, Format memory_format) [private]", .node = "ToCopyBackward0",
-        .shape = to_copy_shape, .run = rush_copy_last_input, .vjp = pass_vjp, .linear = RUSH_IN(0),
-        .batch = copy_batch);
+        .shape = to_copy_shape, .run = rush_copy_last_input, .vjp = pass_vjp, .linear = RUSH_IN(0), .batch = copy_batch,
+        .takes_complex = true);
 
 static bool clone_shape(const rush_call *c) {
     return rush_give(c, rush_new_in_format(c->in[0], RUSH_AUTO, ((const clone_attrs *)c->attrs)->memory_format));
 }
-RUSH_OP(clone, "clone(Tensor input, *, Format memory_format=preserve_format)", .shape = clone_shape,
-        .run = rush_copy_last_input, .vjp = pass_vjp, .linear = RUSH_IN(0), .batch = copy_batch);
+RUSH_OP(clone, "clone(Tensor input, *, Format memory_format=preserve_format) [foreach]", .shape = clone_shape,
+        .run = rush_copy_last_input, .vjp = pass_vjp, .linear = RUSH_IN(0), .batch = copy_batch, .takes_complex = true);
 
 static rush_tensor *to(const rush_call *c) {
     const to_attrs *a = c->attrs;
@@ -39,7 +39,8 @@ static rush_tensor *to(const rush_call *c) {
         dtype == t->dtype && (a->memory_format == RUSH_PRESERVE_FORMAT || rush_has_format(t, a->memory_format));
     return suits && !a->copy && !t->is_number ? t : rush_to_copy(t, dtype, a->memory_format);
 }
-RUSH_OP(to, "to(Tensor input, Dtype? dtype, bool copy=False, Format memory_format=preserve_format) [c]", .compose = to);
+RUSH_OP(to, "to(Tensor input, Dtype? dtype, bool copy=False, Format memory_format=preserve_format) [c]", .compose = to,
+        .takes_complex = true);
 
 // A type includes the device.
 static rush_tensor *type_as(const rush_call *c) {
@@ -48,7 +49,8 @@ static rush_tensor *type_as(const rush_call *c) {
     if (rush_is_meta(t)) return rush_fail(RUSH_NOT_IMPLEMENTED, "can't copy out of a meta tensor: it has no data");
     return rush_copy_(rush_empty_like(rush_cast(rush_to_meta(t), model->dtype)), t);
 }
-RUSH_OP(type_as, "type_as(Tensor input, Tensor other) [method]", .models = RUSH_IN(1), .compose = type_as);
+RUSH_OP(type_as, "type_as(Tensor input, Tensor other) [method]", .models = RUSH_IN(1), .compose = type_as,
+        .takes_complex = true);
 
 static bool copy_shape(const rush_call *c) {
     return RUSH_REQUIRE(rush_broadcasts_to(rush_shape_of(c->in[1]), rush_shape_of(c->in[0])),
@@ -59,9 +61,9 @@ static bool copy_shape(const rush_call *c) {
 static rush_tensor *copy_vjp(const rush_pullback *p, int input) {
     return input == 1 ? p->grad : rush_input_zeros(p, input);
 }
-RUSH_OP(copy, "copy(Tensor input, Operand other, bool non_blocking=False) [mutator]", .kind = RUSH_POINTWISE,
+RUSH_OP(copy, "copy(Tensor input, Operand other, bool non_blocking=False) [mutator foreach]", .kind = RUSH_POINTWISE,
         .node = "CopyBackwards", .models = RUSH_IN(0), .shape = copy_shape, .run = rush_copy_last_input,
-        .vjp = copy_vjp, .linear = RUSH_IN(0) | RUSH_IN(1), .batch = rush_batch_pointwise);
+        .vjp = copy_vjp, .linear = RUSH_IN(0) | RUSH_IN(1), .batch = rush_batch_pointwise, .takes_complex = true);
 
 static rush_tensor *fill(const rush_call *c) {
     return rush_require_dims("the value", c->in[1], 0) && rush_require_fits(c->in[1], c->in[0]->dtype)
@@ -69,10 +71,11 @@ static rush_tensor *fill(const rush_call *c) {
                : NULL;
 }
 RUSH_OP(fill, "fill(Tensor input, Operand value) [mutator]", .node = "FillBackward2", .compose = fill,
-        .works_inplace = true);
+        .works_inplace = true, .takes_complex = true);
 
 static rush_tensor *zero(const rush_call *c) { return rush_copy_(c->in[0], rush_integer(0)); }
-RUSH_OP(zero, "zero(Tensor input) [mutator]", .node = "ZeroBackward0", .compose = zero, .works_inplace = true);
+RUSH_OP(zero, "zero(Tensor input) [mutator foreach]", .node = "ZeroBackward0", .compose = zero, .works_inplace = true,
+        .takes_complex = true);
 
 // ---- Joining
 
@@ -150,8 +153,8 @@ static rush_tensor *cat_batch(const rush_batch *b) {
     return rush_cat_with((rush_list){b->in, count}, dim + (dim >= 0));
 }
 RUSH_OP(cat, "cat(Tensor[] tensors, int dim=0) [function alias=concat alias=concatenate]", .shape = cat_shape,
-        .run = cat_run, .vjp_all = cat_vjp, .linear = RUSH_INS_FROM(0), .batch = cat_batch,
-        .out_rules = RUSH_OUT_APART);
+        .run = cat_run, .vjp_all = cat_vjp, .linear = RUSH_INS_FROM(0), .batch = cat_batch, .out_rules = RUSH_OUT_APART,
+        .takes_complex = true, .lowering = RUSH_LOWER_CONCATENATION);
 
 static rush_tensor *stack(const rush_call *c) {
     int64_t dim = ((const stack_attrs *)c->attrs)->dim;
@@ -170,7 +173,8 @@ static rush_tensor *stack(const rush_call *c) {
     // The inputs themselves decide whether the result is channels-last, and not their unsqueezed views.
     return rush_unflatten(rush_cat_with((rush_list){c->in, c->n_in}, d), d, RUSH_INTS(c->n_in, c->in[0]->shape[d]));
 }
-RUSH_OP(stack, "stack(Tensor[] tensors, int dim=0) [function]", .node = "StackBackward0", .compose = stack);
+RUSH_OP(stack, "stack(Tensor[] tensors, int dim=0) [function]", .node = "StackBackward0", .compose = stack,
+        .takes_complex = true);
 
 // Joins along `dim`, once each tensor has `ndim` dimensions or more; new ones go in at `where`.
 static rush_tensor *cat_raised(const rush_call *c, int ndim, int where, int dim) {
@@ -183,10 +187,10 @@ static rush_tensor *cat_raised(const rush_call *c, int ndim, int where, int dim)
 }
 
 static rush_tensor *hstack(const rush_call *c) { return cat_raised(c, 1, 0, c->n_in && c->in[0]->ndim > 1); }
-RUSH_OP(hstack, "hstack(Tensor[] tensors) [function]", .compose = hstack);
+RUSH_OP(hstack, "hstack(Tensor[] tensors) [function]", .compose = hstack, .takes_complex = true);
 
 static rush_tensor *vstack(const rush_call *c) { return cat_raised(c, 2, 0, 0); }
-RUSH_OP(vstack, "vstack(Tensor[] tensors) [function alias=row_stack]", .compose = vstack);
+RUSH_OP(vstack, "vstack(Tensor[] tensors) [function alias=row_stack]", .compose = vstack, .takes_complex = true);
 
 static rush_tensor *column_stack(const rush_call *c) { return cat_raised(c, 2, -1, 1); }
-RUSH_OP(column_stack, "column_stack(Tensor[] tensors) [function]", .compose = column_stack);
+RUSH_OP(column_stack, "column_stack(Tensor[] tensors) [function]", .compose = column_stack, .takes_complex = true);

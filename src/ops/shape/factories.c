@@ -1,5 +1,6 @@
 // Tensors made from nothing, or from another's shape.
 #include "call/batching.h"
+#include "ops/complex/rules.h"
 
 void rush_leave_as_is(const rush_call *c) {}
 static rush_dtype or_default(rush_dtype dtype) { return rush_dtype_or(dtype, rush_default_dtype()); }
@@ -11,7 +12,7 @@ static bool empty_shape(const rush_call *c) {
            rush_give(c, rush_new(a->size, strides, or_default(a->dtype)));
 }
 RUSH_OP(empty, "empty(int[] size, *, Dtype? dtype=None, Format memory_format=contiguous_format) [factory]",
-        .shape = empty_shape, .immediate = true, .run = rush_leave_as_is);
+        .shape = empty_shape, .immediate = true, .run = rush_leave_as_is, .takes_complex = true);
 
 static rush_tensor *empty_strided(const rush_call *c) {
     const empty_strided_attrs *a = c->attrs;
@@ -36,20 +37,21 @@ static bool full_shape(const rush_call *c) {
     return require_value(c->in[0], dtype) && rush_give(c, rush_new(a->size, NULL, dtype));
 }
 RUSH_OP(full, "full(int[] size, Scalar fill_value, *, Dtype? dtype=None) [factory]", .shape = full_shape,
-        .run = rush_copy_last_input);
+        .run = rush_copy_last_input, .takes_complex = true);
 
 static bool zeros_shape(const rush_call *c) {
     const zeros_attrs *a = c->attrs;
     return rush_give(c, rush_new(a->size, NULL, or_default(a->dtype)));
 }
 static void zeros_run(const rush_call *c) { rush_zero_data(c->out[0]); }
-RUSH_OP(zeros, "zeros(int[] size, *, Dtype? dtype=None) [factory]", .shape = zeros_shape, .run = zeros_run);
+RUSH_OP(zeros, "zeros(int[] size, *, Dtype? dtype=None) [factory]", .shape = zeros_shape, .run = zeros_run,
+        .takes_complex = true, .lowering = RUSH_LOWER_ZEROS);
 
 static rush_tensor *ones(const rush_call *c) {
     const ones_attrs *a = c->attrs;
     return rush_full_with(a->size, rush_integer(1), or_default(a->dtype));
 }
-RUSH_OP(ones, "ones(int[] size, *, Dtype? dtype=None) [factory]", .compose = ones);
+RUSH_OP(ones, "ones(int[] size, *, Dtype? dtype=None) [factory]", .compose = ones, .takes_complex = true);
 
 // ---- Like another tensor
 
@@ -69,7 +71,7 @@ static bool empty_like_shape(const rush_call *c) {
 }
 RUSH_OP(empty_like, "empty_like(Tensor input, *, Dtype? dtype=None, Format memory_format=preserve_format) [factory]",
         .shape = empty_like_shape, .models = RUSH_IN(0), .immediate = true, .run = rush_leave_as_is,
-        .batch = like_batch);
+        .batch = like_batch, .takes_complex = true);
 
 static bool full_like_shape(const rush_call *c) {
     const full_like_attrs *a = c->attrs;
@@ -79,21 +81,22 @@ static bool full_like_shape(const rush_call *c) {
 RUSH_OP(
     full_like,
     "full_like(Tensor input, Scalar fill_value, *, Dtype? dtype=None, Format memory_format=preserve_format) [factory]",
-    .shape = full_like_shape, .models = RUSH_IN(0), .run = rush_copy_last_input, .batch = like_batch);
+    .shape = full_like_shape, .models = RUSH_IN(0), .run = rush_copy_last_input, .batch = like_batch,
+    .takes_complex = true);
 
 static rush_tensor *zeros_like(const rush_call *c) {
     const zeros_like_attrs *a = c->attrs;
     return rush_full_like_with(c->in[0], rush_integer(0), a->dtype, a->memory_format);
 }
 RUSH_OP(zeros_like, "zeros_like(Tensor input, *, Dtype? dtype=None, Format memory_format=preserve_format) [factory]",
-        .compose = zeros_like);
+        .compose = zeros_like, .takes_complex = true);
 
 static rush_tensor *ones_like(const rush_call *c) {
     const ones_like_attrs *a = c->attrs;
     return rush_full_like_with(c->in[0], rush_integer(1), a->dtype, a->memory_format);
 }
 RUSH_OP(ones_like, "ones_like(Tensor input, *, Dtype? dtype=None, Format memory_format=preserve_format) [factory]",
-        .compose = ones_like);
+        .compose = ones_like, .takes_complex = true);
 
 // With a batched model, the new_ ops go through a _like op, whose rule gives the result a batch too.
 static rush_tensor *filled_like_batch(rush_tensor *model, rush_ints size, rush_tensor *value, rush_dtype dtype) {
@@ -109,7 +112,8 @@ static rush_tensor *new_empty(const rush_call *c) {
     if (c->in[0]->batched) return filled_like_batch(c->in[0], a->size, rush_integer(0), a->dtype);
     return rush_empty_with(a->size, rush_dtype_or(a->dtype, c->in[0]->dtype), RUSH_CONTIGUOUS_FORMAT);
 }
-RUSH_OP(new_empty, "new_empty(Tensor input, int[] size, *, Dtype? dtype=None) [method factory]", .compose = new_empty);
+RUSH_OP(new_empty, "new_empty(Tensor input, int[] size, *, Dtype? dtype=None) [method factory]", .compose = new_empty,
+        .takes_complex = true);
 
 static rush_tensor *new_full(const rush_call *c) {
     const new_full_attrs *a = c->attrs;
@@ -117,20 +121,22 @@ static rush_tensor *new_full(const rush_call *c) {
     return rush_full_with(a->size, c->in[1], rush_dtype_or(a->dtype, c->in[0]->dtype));
 }
 RUSH_OP(new_full, "new_full(Tensor input, int[] size, Scalar fill_value, *, Dtype? dtype=None) [method factory]",
-        .compose = new_full);
+        .compose = new_full, .takes_complex = true);
 
 static rush_tensor *new_zeros(const rush_call *c) {
     const new_zeros_attrs *a = c->attrs;
     if (c->in[0]->batched) return filled_like_batch(c->in[0], a->size, rush_integer(0), a->dtype);
     return rush_zeros_with(a->size, rush_dtype_or(a->dtype, c->in[0]->dtype));
 }
-RUSH_OP(new_zeros, "new_zeros(Tensor input, int[] size, *, Dtype? dtype=None) [method factory]", .compose = new_zeros);
+RUSH_OP(new_zeros, "new_zeros(Tensor input, int[] size, *, Dtype? dtype=None) [method factory]", .compose = new_zeros,
+        .takes_complex = true);
 
 static rush_tensor *new_ones(const rush_call *c) {
     const new_ones_attrs *a = c->attrs;
     return rush_new_full_with(c->in[0], a->size, rush_integer(1), a->dtype);
 }
-RUSH_OP(new_ones, "new_ones(Tensor input, int[] size, *, Dtype? dtype=None) [method factory]", .compose = new_ones);
+RUSH_OP(new_ones, "new_ones(Tensor input, int[] size, *, Dtype? dtype=None) [method factory]", .compose = new_ones,
+        .takes_complex = true);
 
 // ---- Sequences. They are worked out in int64 or float64, and rounded once.
 
@@ -189,9 +195,11 @@ static void arange_run(const rush_call *c) {
 static rush_tensor *arange(const rush_call *c) {
     return rush_arange_between_with(rush_integer(0), c->in[0], c->in[1], ((const arange_attrs *)c->attrs)->dtype);
 }
-RUSH_OP(arange, "arange(Scalar end, *, Scalar? step=None, Dtype? dtype=None) [factory]", .compose = arange);
+RUSH_OP(arange, "arange(Scalar end, *, Scalar? step=None, Dtype? dtype=None) [factory]", .compose = arange,
+        .takes_complex = true);
 RUSH_OP(arange_between, "arange(Scalar start, Scalar end, Scalar? step=None, *, Dtype? dtype=None) [factory]",
-        .shape = arange_shape, .run = arange_run);
+        .shape = arange_shape, .run = arange_run,
+        .on_complex = RUSH_COMPLEX_RULE(arange_between, rush_real_then_cast_rule, NULL));
 
 static double as_bound(double x, rush_dtype dtype) { return rush_is_float(or_default(dtype)) ? x : trunc(x); }
 
@@ -214,7 +222,8 @@ static void linspace_run(const rush_call *c) {
     }
 }
 RUSH_OP(linspace, "linspace(float start, float end, int steps, *, Dtype? dtype=None) [factory]",
-        .shape = linspace_shape, .run = linspace_run);
+        .shape = linspace_shape, .run = linspace_run,
+        .on_complex = RUSH_COMPLEX_RULE(linspace, rush_real_then_cast_rule, NULL));
 
 static rush_tensor *logspace(const rush_call *c) {
     const logspace_attrs *a = c->attrs;
@@ -223,7 +232,7 @@ static rush_tensor *logspace(const rush_call *c) {
     return rush_cast(rush_prim_pow(rush_number(a->base), exponents), or_default(a->dtype));
 }
 RUSH_OP(logspace, "logspace(float start, float end, int steps, float base=10.0, *, Dtype? dtype=None) [factory]",
-        .compose = logspace);
+        .compose = logspace, .on_complex = RUSH_COMPLEX_RULE(logspace, rush_real_then_cast_rule, NULL));
 
 // As in PyTorch, no gradient reaches ends that are tensors.
 static double end_value(rush_tensor *t) { return rush_require_dims("an end", t, 0) ? rush_item(rush_detach(t)) : 0; }
@@ -250,4 +259,4 @@ static rush_tensor *eye(const rush_call *c) {
     rush_tensor *columns = rush_positions(a->m == RUSH_NONE ? a->n : a->m);
     return rush_cast(rush_eq(rush_unsqueeze(rush_positions(a->n), 1), columns), or_default(a->dtype));
 }
-RUSH_OP(eye, "eye(int n, int? m=None, *, Dtype? dtype=None) [factory]", .compose = eye);
+RUSH_OP(eye, "eye(int n, int? m=None, *, Dtype? dtype=None) [factory]", .compose = eye, .takes_complex = true);

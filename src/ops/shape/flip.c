@@ -60,4 +60,4 @@ static rush_tensor *flip(const rush_call *c) {
     }
     return t == c->in[0] ? rush_clone(t) : rush_ordered_like(t, c->in[0]);
 }
-RUSH_OP(flip, "flip(Tensor input, int[] dims)", .node = "FlipBackward0", .compose = flip);
+RUSH_OP(flip, "flip(Tensor input, int[] dims)", .node = "FlipBackward0", .compose = flip, .takes_complex = true);

@@ -15,7 +15,8 @@ static rush_tensor *roll(const rush_call *c) {
     for (int i = 0; i < a->dims.count; i++) t = roll_along(t, a->shifts.items[i], a->dims.items[i]);
     return t;
 }
-RUSH_OP(roll, "roll(Tensor input, int[] shifts, int[]? dims=None)", .node = "RollBackward0", .compose = roll);
+RUSH_OP(roll, "roll(Tensor input, int[] shifts, int[]? dims=None)", .node = "RollBackward0", .compose = roll,
+        .takes_complex = true);
 
 // ---- Repeating
 
@@ -41,10 +42,11 @@ static rush_tensor *repeat(const rush_call *c) {
                ? tiled(c->in[0], times)
                : NULL;
 }
-RUSH_OP(repeat, "repeat(Tensor input, int[] repeats) [method]", .node = "RepeatBackward0", .compose = repeat);
+RUSH_OP(repeat, "repeat(Tensor input, int[] repeats) [method]", .node = "RepeatBackward0", .compose = repeat,
+        .takes_complex = true);
 
 static rush_tensor *tile(const rush_call *c) { return tiled(c->in[0], ((const tile_attrs *)c->attrs)->dims); }
-RUSH_OP(tile, "tile(Tensor input, int[] dims)", .compose = tile);
+RUSH_OP(tile, "tile(Tensor input, int[] dims)", .compose = tile, .takes_complex = true);
 
 // The list in which i appears counts[i] times.
 static bool repeat_interleave_shape(const rush_call *c) {
@@ -103,7 +105,7 @@ static rush_tensor *repeated_indices(const rush_call *c) {
 RUSH_OP(repeated_indices, "repeat_interleave(Tensor repeats, *, int? output_size=None) [function]",
         .compose = repeated_indices);
 RUSH_OP(repeat_interleave, "repeat_interleave(Tensor input, Operand repeats, int? dim=None, *, int? output_size=None)",
-        .compose = repeat_interleave);
+        .compose = repeat_interleave, .takes_complex = true);
 
 // ---- Triangles and diagonals
 
@@ -121,11 +123,11 @@ static rush_tensor *triangle(const rush_call *c, rush_tensor *(*compare)(rush_te
 
 static rush_tensor *tril(const rush_call *c) { return triangle(c, rush_le, ((const tril_attrs *)c->attrs)->diagonal); }
 RUSH_OP(tril, "tril(Tensor input, int diagonal=0) [inplace]", .node = "TrilBackward0", .compose = tril,
-        .works_inplace = true);
+        .works_inplace = true, .takes_complex = true);
 
 static rush_tensor *triu(const rush_call *c) { return triangle(c, rush_ge, ((const triu_attrs *)c->attrs)->diagonal); }
 RUSH_OP(triu, "triu(Tensor input, int diagonal=0) [inplace]", .node = "TriuBackward0", .compose = triu,
-        .works_inplace = true);
+        .works_inplace = true, .takes_complex = true);
 
 static rush_tensor *diag_embed(const rush_call *c) {
     const diag_embed_attrs *a = c->attrs;
@@ -141,7 +143,7 @@ static rush_tensor *diag_embed(const rush_call *c) {
     return result;
 }
 RUSH_OP(diag_embed, "diag_embed(Tensor input, int offset=0, int dim1=-2, int dim2=-1)", .node = "DiagEmbedBackward0",
-        .compose = diag_embed);
+        .compose = diag_embed, .takes_complex = true);
 
 static rush_tensor *diag(const rush_call *c) {
     int64_t offset = ((const diag_attrs *)c->attrs)->diagonal;
@@ -150,7 +152,7 @@ static rush_tensor *diag(const rush_call *c) {
     return rush_require_dims("an input that is not a vector", t, 2) ? rush_clone(rush_diagonal_with(t, offset, 0, 1))
                                                                     : NULL;
 }
-RUSH_OP(diag, "diag(Tensor input, int diagonal=0)", .compose = diag);
+RUSH_OP(diag, "diag(Tensor input, int diagonal=0)", .compose = diag, .takes_complex = true);
 
 // ---- Padding
 
@@ -217,4 +219,9 @@ static rush_tensor *pad(const rush_call *c) {
     for (int d = 0; d < result->ndim; d++) t = rush_slice(t, d, 0, result->shape[d]);
     return t ? rush_ordered_like(result, t) : NULL;
 }
-RUSH_OP(pad, "pad(Tensor input, int[] pad, str mode='constant', Scalar? value=None) [functional]", .compose = pad);
+static rush_dtype pad_autocast(const rush_call *c) {
+    const char *mode = ((const pad_attrs *)c->attrs)->mode;
+    return !strcmp(mode, "reflect") || !strcmp(mode, "replicate") ? RUSH_FLOAT32 : RUSH_AUTO;
+}
+RUSH_OP(pad, "pad(Tensor input, int[] pad, str mode='constant', Scalar? value=None) [functional]", .compose = pad,
+        .takes_complex = true, .autocast = pad_autocast);

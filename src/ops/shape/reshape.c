@@ -9,7 +9,7 @@ static rush_tensor *contiguous(const rush_call *c) {
                : NULL;
 }
 RUSH_OP(contiguous, "contiguous(Tensor input, *, Format memory_format=contiguous_format) [method]",
-        .compose = contiguous);
+        .compose = contiguous, .takes_complex = true);
 
 static rush_tensor *reshape(const rush_call *c) {
     rush_ints asked = ((const reshape_attrs *)c->attrs)->shape;
@@ -21,26 +21,29 @@ static rush_tensor *reshape(const rush_call *c) {
         return rush_prim_alias(rush_view(rush_contiguous(t), asked));  // the copy is no one's base
     return rush_view(t, asked);
 }
-RUSH_OP(reshape, "reshape(Tensor input, int[] shape)", .compose = reshape);
+RUSH_OP(reshape, "reshape(Tensor input, int[] shape)", .compose = reshape, .takes_complex = true);
 
 static rush_tensor *reshape_as(const rush_call *c) { return rush_reshape(c->in[0], rush_shape_of(c->in[1])); }
-RUSH_OP(reshape_as, "reshape_as(Tensor input, Tensor other) [method]", .models = RUSH_IN(1), .compose = reshape_as);
+RUSH_OP(reshape_as, "reshape_as(Tensor input, Tensor other) [method]", .models = RUSH_IN(1), .compose = reshape_as,
+        .takes_complex = true);
 
 static rush_tensor *view_as(const rush_call *c) { return rush_view(c->in[0], rush_shape_of(c->in[1])); }
-RUSH_OP(view_as, "view_as(Tensor input, Tensor other) [method]", .models = RUSH_IN(1), .compose = view_as);
+RUSH_OP(view_as, "view_as(Tensor input, Tensor other) [method]", .models = RUSH_IN(1), .compose = view_as,
+        .takes_complex = true);
 
 static rush_tensor *expand_as(const rush_call *c) { return rush_expand(c->in[0], rush_shape_of(c->in[1])); }
-RUSH_OP(expand_as, "expand_as(Tensor input, Tensor other) [method]", .models = RUSH_IN(1), .compose = expand_as);
+RUSH_OP(expand_as, "expand_as(Tensor input, Tensor other) [method]", .models = RUSH_IN(1), .compose = expand_as,
+        .takes_complex = true);
 
 static rush_tensor *broadcast_to(const rush_call *c) {
     return rush_expand(c->in[0], ((const broadcast_to_attrs *)c->attrs)->size);
 }
-RUSH_OP(broadcast_to, "broadcast_to(Tensor input, int[] size)", .compose = broadcast_to);
+RUSH_OP(broadcast_to, "broadcast_to(Tensor input, int[] size)", .compose = broadcast_to, .takes_complex = true);
 
 static rush_tensor *ravel(const rush_call *c) {
     return rush_view(rush_contiguous(c->in[0]), RUSH_INTS(c->in[0]->numel));
 }
-RUSH_OP(ravel, "ravel(Tensor input)", .compose = ravel);
+RUSH_OP(ravel, "ravel(Tensor input)", .compose = ravel, .takes_complex = true);
 
 // t's shape with dimensions [first, last] replaced.
 static rush_tensor *replace_dims(rush_tensor *t, int first, int last, rush_ints sizes) {
@@ -61,7 +64,7 @@ static rush_tensor *flatten(const rush_call *c) {
     return first == last ? t
                          : replace_dims(t, first, last, RUSH_INTS(rush_product(t->shape + first, last - first + 1)));
 }
-RUSH_OP(flatten, "flatten(Tensor input, int start_dim=0, int end_dim=-1)", .compose = flatten);
+RUSH_OP(flatten, "flatten(Tensor input, int start_dim=0, int end_dim=-1)", .compose = flatten, .takes_complex = true);
 
 static rush_tensor *unflatten(const rush_call *c) {
     const unflatten_attrs *a = c->attrs;
@@ -75,7 +78,7 @@ static rush_tensor *unflatten(const rush_call *c) {
         return NULL;
     return replace_dims(t, d, d, rush_ints_of(&sizes));
 }
-RUSH_OP(unflatten, "unflatten(Tensor input, int dim, int[] sizes)", .compose = unflatten);
+RUSH_OP(unflatten, "unflatten(Tensor input, int dim, int[] sizes)", .compose = unflatten, .takes_complex = true);
 
 static rush_tensor *t_(const rush_call *c) {
     rush_tensor *t = c->in[0];
@@ -104,7 +107,8 @@ static rush_tensor *movedim(const rush_call *c) {
     }
     return rush_permute(t, (rush_ints){order, t->ndim});
 }
-RUSH_OP(movedim, "movedim(Tensor input, int[] source, int[] destination) [alias=moveaxis]", .compose = movedim);
+RUSH_OP(movedim, "movedim(Tensor input, int[] source, int[] destination) [alias=moveaxis]", .compose = movedim,
+        .takes_complex = true);
 
 // ---- Cutting
 
@@ -124,7 +128,7 @@ static rush_tensor *narrow(const rush_call *c) {
         return NULL;
     return rush_slice(c->in[0], d, start, start + a->length);
 }
-RUSH_OP(narrow, "narrow(Tensor input, int dim, int start, int length)", .compose = narrow);
+RUSH_OP(narrow, "narrow(Tensor input, int dim, int start, int length)", .compose = narrow, .takes_complex = true);
 
 // An integer tensor of one element is taken for an int by the overload above, so only a wrong one gets here from
 // Python.
@@ -161,7 +165,7 @@ static rush_tensor *split(const rush_call *c) {
     return split_evenly(c, a->dim, a->split_size);
 }
 RUSH_OP(split, "split(Tensor input, int split_size, int dim=0) -> Tensor[]", .node = "SplitBackward0",
-        .count = split_count, .compose = split);
+        .count = split_count, .compose = split, .takes_complex = true);
 
 static int split_sizes_count(const rush_call *c) {
     return rush_result_count(((const split_sizes_attrs *)c->attrs)->split_size.count);
@@ -171,7 +175,7 @@ static rush_tensor *split_sizes(const rush_call *c) {
     return rush_give_all(c, rush_split_with_sizes_with(c->in[0], a->split_size, a->dim));
 }
 RUSH_OP(split_sizes, "split(Tensor input, int[] split_size, int dim=0) -> Tensor[]", .count = split_sizes_count,
-        .compose = split_sizes);
+        .compose = split_sizes, .takes_complex = true);
 
 static int chunk_count(const rush_call *c) {
     const chunk_attrs *a = c->attrs;
@@ -184,7 +188,8 @@ static rush_tensor *chunk(const rush_call *c) {
     const chunk_attrs *a = c->attrs;
     return split_evenly(c, a->dim, rush_ceil_div(rush_size(c->in[0], a->dim), a->chunks));
 }
-RUSH_OP(chunk, "chunk(Tensor input, int chunks, int dim=0) -> Tensor[]", .count = chunk_count, .compose = chunk);
+RUSH_OP(chunk, "chunk(Tensor input, int chunks, int dim=0) -> Tensor[]", .count = chunk_count, .compose = chunk,
+        .takes_complex = true);
 
 // The pieces of these two are ordinary views, which may be written.
 static rush_tensor *slice_evenly(const rush_call *c, int64_t dim, int64_t piece) {
@@ -216,7 +221,7 @@ static rush_tensor *broadcast_tensors(const rush_call *c) {
     return c->n_in ? c->out[0] : NULL;
 }
 RUSH_OP(broadcast_tensors, "broadcast_tensors(Tensor[] tensors) -> Tensor[] [function variadic]",
-        .count = one_per_input, .compose = broadcast_tensors);
+        .count = one_per_input, .compose = broadcast_tensors, .takes_complex = true);
 
 static rush_tensor *meshgrid(const rush_call *c) {
     const char *indexing = ((const meshgrid_attrs *)c->attrs)->indexing;
@@ -238,4 +243,4 @@ static rush_tensor *meshgrid(const rush_call *c) {
     return c->out[0];
 }
 RUSH_OP(meshgrid, "meshgrid(Tensor[] tensors, *, str? indexing=None) -> Tensor[] [function variadic]",
-        .count = one_per_input, .compose = meshgrid);
+        .count = one_per_input, .compose = meshgrid, .takes_complex = true);

@@ -209,41 +209,41 @@ COMPOSITIONS(hfft, RUSH_HALF_TO_REAL, false)
 COMPOSITIONS(irfft, RUSH_HALF_TO_REAL, true)
 
 RUSH_OP(fft_fft, "fft_fft(Tensor input, int? n=None, int dim=-1, str? norm=None) [private functional]",
-        .takes_complex = true, .compose = fft);
+        .takes_complex = true, .compose = fft, .autocast = rush_autocast_to_float32);
 RUSH_OP(fft_fft2, "fft_fft2(Tensor input, int[]? s=None, int[]? dim=None, str? norm=None) [private functional]",
-        .takes_complex = true, .compose = fft2);
+        .takes_complex = true, .compose = fft2, .autocast = rush_autocast_to_float32);
 RUSH_OP(fft_fftn, "fft_fftn(Tensor input, int[]? s=None, int[]? dim=None, str? norm=None) [private functional]",
-        .takes_complex = true, .compose = fftn);
+        .takes_complex = true, .compose = fftn, .autocast = rush_autocast_to_float32);
 RUSH_OP(fft_ifft, "fft_ifft(Tensor input, int? n=None, int dim=-1, str? norm=None) [private functional]",
-        .takes_complex = true, .compose = ifft);
+        .takes_complex = true, .compose = ifft, .autocast = rush_autocast_to_float32);
 RUSH_OP(fft_ifft2, "fft_ifft2(Tensor input, int[]? s=None, int[]? dim=None, str? norm=None) [private functional]",
-        .takes_complex = true, .compose = ifft2);
+        .takes_complex = true, .compose = ifft2, .autocast = rush_autocast_to_float32);
 RUSH_OP(fft_ifftn, "fft_ifftn(Tensor input, int[]? s=None, int[]? dim=None, str? norm=None) [private functional]",
-        .takes_complex = true, .compose = ifftn);
+        .takes_complex = true, .compose = ifftn, .autocast = rush_autocast_to_float32);
 RUSH_OP(fft_rfft, "fft_rfft(Tensor input, int? n=None, int dim=-1, str? norm=None) [private functional]",
-        .takes_complex = true, .compose = rfft);
+        .takes_complex = true, .compose = rfft, .autocast = rush_autocast_to_float32);
 RUSH_OP(fft_rfft2, "fft_rfft2(Tensor input, int[]? s=None, int[]? dim=None, str? norm=None) [private functional]",
-        .takes_complex = true, .compose = rfft2);
+        .takes_complex = true, .compose = rfft2, .autocast = rush_autocast_to_float32);
 RUSH_OP(fft_rfftn, "fft_rfftn(Tensor input, int[]? s=None, int[]? dim=None, str? norm=None) [private functional]",
-        .takes_complex = true, .compose = rfftn);
+        .takes_complex = true, .compose = rfftn, .autocast = rush_autocast_to_float32);
 RUSH_OP(fft_irfft, "fft_irfft(Tensor input, int? n=None, int dim=-1, str? norm=None) [private functional]",
-        .takes_complex = true, .compose = irfft);
+        .takes_complex = true, .compose = irfft, .autocast = rush_autocast_to_float32);
 RUSH_OP(fft_irfft2, "fft_irfft2(Tensor input, int[]? s=None, int[]? dim=None, str? norm=None) [private functional]",
-        .takes_complex = true, .compose = irfft2);
+        .takes_complex = true, .compose = irfft2, .autocast = rush_autocast_to_float32);
 RUSH_OP(fft_irfftn, "fft_irfftn(Tensor input, int[]? s=None, int[]? dim=None, str? norm=None) [private functional]",
-        .takes_complex = true, .compose = irfftn);
+        .takes_complex = true, .compose = irfftn, .autocast = rush_autocast_to_float32);
 RUSH_OP(fft_hfft, "fft_hfft(Tensor input, int? n=None, int dim=-1, str? norm=None) [private functional]",
-        .takes_complex = true, .compose = hfft);
+        .takes_complex = true, .compose = hfft, .autocast = rush_autocast_to_float32);
 RUSH_OP(fft_hfft2, "fft_hfft2(Tensor input, int[]? s=None, int[]? dim=None, str? norm=None) [private functional]",
-        .takes_complex = true, .compose = hfft2);
+        .takes_complex = true, .compose = hfft2, .autocast = rush_autocast_to_float32);
 RUSH_OP(fft_hfftn, "fft_hfftn(Tensor input, int[]? s=None, int[]? dim=None, str? norm=None) [private functional]",
-        .takes_complex = true, .compose = hfftn);
+        .takes_complex = true, .compose = hfftn, .autocast = rush_autocast_to_float32);
 RUSH_OP(fft_ihfft, "fft_ihfft(Tensor input, int? n=None, int dim=-1, str? norm=None) [private functional]",
-        .takes_complex = true, .compose = ihfft);
+        .takes_complex = true, .compose = ihfft, .autocast = rush_autocast_to_float32);
 RUSH_OP(fft_ihfft2, "fft_ihfft2(Tensor input, int[]? s=None, int[]? dim=None, str? norm=None) [private functional]",
-        .takes_complex = true, .compose = ihfft2);
+        .takes_complex = true, .compose = ihfft2, .autocast = rush_autocast_to_float32);
 RUSH_OP(fft_ihfftn, "fft_ihfftn(Tensor input, int[]? s=None, int[]? dim=None, str? norm=None) [private functional]",
-        .takes_complex = true, .compose = ihfftn);
+        .takes_complex = true, .compose = ihfftn, .autocast = rush_autocast_to_float32);
 
 // ---- Frequencies
 
@@ -264,11 +264,11 @@ static rush_tensor *frequencies(const rush_call *c, bool half) {
 
 static rush_tensor *fftfreq(const rush_call *c) { return frequencies(c, false); }
 RUSH_OP(fft_fftfreq, "fft_fftfreq(int n, float d=1.0, *, Dtype? dtype=None) [private functional factory]",
-        .takes_complex = true, .compose = fftfreq);
+        .takes_complex = true, .compose = fftfreq, .autocast = rush_autocast_to_float32);
 
 static rush_tensor *rfftfreq(const rush_call *c) { return frequencies(c, true); }
 RUSH_OP(fft_rfftfreq, "fft_rfftfreq(int n, float d=1.0, *, Dtype? dtype=None) [private functional factory]",
-        .takes_complex = true, .compose = rfftfreq);
+        .takes_complex = true, .compose = rfftfreq, .autocast = rush_autocast_to_float32);
 
 static rush_tensor *shifted(const rush_call *c, int direction) {
     rush_ints dims;  // the only attribute of both

@@ -62,7 +62,7 @@ RUSH_OP(
     "stft(Tensor input, int n_fft, int? hop_length=None, int? win_length=None, Tensor? window=None, bool center=True, "
     "str pad_mode='reflect', bool normalized=False, Scalar? onesided=None, Scalar? return_complex=None, "
     "Scalar? align_to_window=None) [private function method]",
-    .takes_complex = true, .compose = stft);
+    .takes_complex = true, .compose = stft, .autocast = rush_autocast_to_float32);
 
 // [..., frames, length] -> [..., samples]. Each frame is cut into hops, and hop k of all frames is added at once.
 static rush_tensor *overlap_add(rush_tensor *frames, framing f) {

@@ -1,5 +1,6 @@
 // Tensor's operators. They skip argument parsing and go straight to the op.
 #include "python/binding.h"
+#include "call/autocast.h"
 
 typedef rush_tensor *binary_op(rush_tensor *, rush_tensor *);
 
@@ -61,7 +62,7 @@ BINARY(bitwise_right_shift, rshift)
 
 static rush_tensor *matmul(rush_tensor *a, rush_tensor *b) {
     rush_tensor *inputs[] = {a, b};
-    return !py_autocast_dtype || py_autocast(&(rush_call){&rush_op_matmul, inputs, 2})
+    return !rush_autocast_half || rush_autocast(&(rush_call){&rush_op_matmul, inputs, 2})
                ? rush_matmul(inputs[0], inputs[1])
                : NULL;
 }
