@@ -142,7 +142,7 @@ def test_checks_and_markers():
     torch._check(True), torch._assert(True, ""), torch.get_device_module().synchronize()
     with pytest.raises(ValueError, match="why"):
         torch._check_tensor_all_with(ValueError, torch.tensor([True, False]), lambda: "why")
-    assert torch.fx.wrap(torch.ao.quantization.QuantStub())(torch.ones(1)) == 1
+    assert torch.ao.quantization.QuantStub()(torch.ones(1)) == 1
 
 
 def test_sync_batch_norm_in_one_process():

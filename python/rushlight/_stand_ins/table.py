@@ -120,8 +120,6 @@ TABLE = (
     Row("torch._C", "DispatchKeySet", Written(written.dispatch_key_set, "names keys that select nothing")),
     Row("torch._custom_ops", "", EmptyModule()),
     Row("torch._subclasses", "FakeTensor", FailingClass(NO_TRACER, base="torch.Tensor")),
-    Row("torch.fx", "Proxy", FailingClass(NO_TRACER)),
-    Row("torch.fx", "wrap", ReturnsArgument()),
     Row("torch.ops", "load_library", FailingFunction(NO_EXTENSIONS)),
     Row("torch.utils._python_dispatch", "is_traceable_wrapper_subclass", Returns(False)),
     # ---- TorchScript and ONNX
