@@ -1,4 +1,8 @@
-"""Checks that the includes of src point only down its layers."""
+"""Checks that the includes and the calls of src point only down its layers.
+
+A layer that must reach a later one goes through a table in base/upcalls.h. Ops are called through the generated index,
+which belongs to `call`: rules are made of op calls.
+"""
 
 from __future__ import annotations
 
@@ -7,22 +11,41 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-SOURCE = Path(__file__).resolve().parents[1] / "src"
+ROOT = Path(__file__).resolve().parents[1]
 
 # From the bottom up.
 LAYERS = "base kernels tensor random call autograd transforms ops io compile optim export emit python cli".split()
+HEIGHTS = {folder: height for height, folder in enumerate(LAYERS)}
+
+INCLUDE = re.compile(r'^#include "((\w+)/.+?)"', re.MULTILINE)
+COMMENT_OR_LITERAL = re.compile(r"""//.*|/\*[\s\S]*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'""")
+# A function that other files can call. The formatter starts each definition in the first column.
+DEFINITION = re.compile(r"^(?!static)\w[^=;{}#\n]*?\b((?:rush|py)_\w+)\((?:[^()]|\([^()]*\))*\) \{", re.MULTILINE)
+NAME = re.compile(r"\b(?:rush|py)_\w+")
 
 
-def faults() -> Iterator[str]:
-    heights = {folder: height for height, folder in enumerate(LAYERS)}
-    for path in sorted(SOURCE.rglob("*.[ch]")):
-        name = path.relative_to(SOURCE)
-        if name.parts[0] not in heights:
+def faults(root: Path = ROOT) -> Iterator[str]:
+    texts = {}
+    for path in sorted((root / "src").rglob("*.[ch]")):
+        name = path.relative_to(root / "src")
+        if name.parts[0] in HEIGHTS:
+            texts[name] = path.read_text(encoding="utf-8")
+        else:
             yield f"src/{name} is in no layer"
-            continue
-        for header, folder in re.findall(r'^#include "((\w+)/.+?)"', path.read_text(encoding="utf-8"), re.MULTILINE):
-            if heights.get(folder, 0) > heights[name.parts[0]]:
+    code = {name: COMMENT_OR_LITERAL.sub(" ", text) for name, text in texts.items()}
+
+    ops = (root / "include/rushlight_ops.h").read_text(encoding="utf-8")
+    homes = dict.fromkeys(re.findall(r"\b(rush_\w+)\(", ops), "call")
+    homes |= {function: name.parts[0] for name in code for function in DEFINITION.findall(code[name])}
+
+    for name, text in texts.items():
+        height = HEIGHTS[name.parts[0]]
+        for header, folder in INCLUDE.findall(text):
+            if HEIGHTS.get(folder, 0) > height:
                 yield f"src/{name} includes {header}, from a layer above it"
+        for function in sorted(homes.keys() & NAME.findall(code[name])):
+            if HEIGHTS[homes[function]] > height:
+                yield f"src/{name} uses {function}, which is defined in {homes[function]}, a layer above it"
 
 
 if __name__ == "__main__":

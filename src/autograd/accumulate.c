@@ -34,7 +34,7 @@ void rush_accumulate(rush_tensor *t, rush_tensor *grad) {
                       RUSH_SHAPE(t)))
         return;
     if (grad->dtype != t->dtype && !(grad = rush_to_copy(grad, t->dtype, RUSH_PRESERVE_FORMAT))) return;
-    if (RUSH_UNLIKELY(rush_thread.sealed)) rush_note_gradient(t, true);
+    if (rush_has_key(RUSH_KEY_SEAL)) rush_compile_upcalls.note_gradient(t, true);
     lock(t);
     rush_tensor *old = rush_get_grad(t);
     rush_tensor *total = !old                    ? first_gradient(t, grad)

@@ -8,14 +8,6 @@
 
 #include "call/op.h"
 
-typedef struct rush_edge {
-    rush_node *node;  // at most one of these two is set
-    rush_tensor *leaf;
-    int output_index;
-    rush_dtype dtype;
-    rush_ints shape;
-} rush_edge;
-
 typedef struct {
     // An alias with no history, so that nothing done to the original later can tie the graph into a cycle. If hooks
     // packed the values, it has the shape and dtype only.
@@ -68,12 +60,14 @@ static inline bool rush_may_differentiate(const rush_tensor *t) {
     return t && (t->level || rush_thread.forward.on || (rush_tracks_history() && rush_needs_grad(t)));
 }
 
-// ---- The op call (record.c, writes.c)
+// ---- The op call (record.c, composed.c, pieces.c, writes.c)
 
 // The call at the innermost autograd level, whose inputs all belong to that level.
 void rush_autograd_dispatch(rush_call *c);
 // The composition of an op, with the same effect as the op. `guarded` keeps its inputs safe from its destination.
 void rush_run_composed(rush_call *c, bool guarded);
+// Runs one that autograd need not see a piece at a time, if it can be cut.
+bool rush_compose_in_pieces(rush_call *c);
 // Checks and counts a write that autograd need not record, and that the caller then makes.
 bool rush_count_plain_write(rush_tensor *t);
 // Runs the call at the levels below or, from level 0, on the backend.
@@ -126,6 +120,8 @@ void rush_rename_node(rush_tensor *t, uint64_t since, const char *name);
 
 // Makes t output `index` of `node`, or a tensor with no history for NULL.
 void rush_set_history(rush_tensor *t, rush_node *node, int index);
+// Drops t's history, hooks and tangent.
+void rush_forget_autograd(rush_tensor *t);
 // t's node. A view whose base has been written since gets a new one, derived from the base.
 rush_node *rush_grad_fn(rush_tensor *t);
 // Where t's gradient goes. The edge is borrowed, and its shape is t's own.
@@ -170,6 +166,3 @@ bool rush_pass_fills_every_leaf(void);
 bool rush_is_sole_owner(const rush_tensor *t);
 // t.grad += grad. The caller holds one reference to `grad`; if it is the only one, t may keep the memory.
 void rush_accumulate(rush_tensor *t, rush_tensor *grad);
-
-// Compile's part while a call is recorded for replay: t's gradient is about to be set or, with `adds`, added to.
-void rush_note_gradient(rush_tensor *t, bool adds);

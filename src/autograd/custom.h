@@ -12,4 +12,6 @@ typedef struct rush_custom_call {
     rush_tensor *outlines[];  // of the outputs: shape and dtype only
 } rush_custom_call;
 
-void rush_free_custom_call(rush_node *node);
+static inline size_t rush_size_of_custom_call(int outputs) {
+    return sizeof(rush_custom_call) + outputs * sizeof(rush_tensor *);
+}

@@ -9,7 +9,7 @@ typedef struct {
     rush_route route;
     rush_tensor **slots;  // the gradients that have arrived so far; each is a held reference
     unsigned flags;
-    bool defers;        // from the first node of compiled code on
+    bool defers;        // it has met a node of compiled code, and has begun to defer
     bool fills_leaves;  // no inputs were named, so every leaf is wanted
     bool accumulates;   // into .grad, as backward does and grad does not
     uint64_t id;
@@ -226,7 +226,7 @@ static void follow_route(pass *p, rush_list outputs, rush_list grads, const rush
     for (int i = 0; i < rush_count_ints(&p->route.order) && !rush_pending(); i++) {
         const rush_stop *stop = rush_stop_at(&p->route, ((const int *)p->route.order.data)[i]);
         if (!stop->runs && !stop->requested) continue;
-        if (stop->node->deferred && !p->defers) p->defers = true, rush_thread.deferring++;
+        if (stop->node->deferred) p->defers |= !rush_set_key(RUSH_KEY_DEFER, true);
         if (stop->node->hooks) rush_run_tensor_hooks(stop->node->hooks, p->slots + stop->first_slot, stop->node->n_out);
         if (stop->node->retaining) fill_retained(p, stop);
         if (stop->runs || (p->accumulates && stop->node->hooks)) run_node(p, stop);
@@ -289,7 +289,10 @@ static void run_pass(const char *name, rush_list outputs, rush_list grads, rush_
     rush_set_grad_enabled(grad_mode);
     rush_set_meta_mode(meta);
     rush_leave(scope);
-    if (p.defers) rush_stop_deferring();
+    if (p.defers) {
+        rush_set_key(RUSH_KEY_DEFER, false);
+        rush_compile_upcalls.flush(NULL);
+    }
     rush_end_op(outer);
 }
 
@@ -314,8 +317,9 @@ static rush_list gradients_of_one_sample(rush_list grads, void *context) {
 
 rush_list rush_gradients(rush_list outputs, rush_list grads, rush_list inputs, unsigned flags) {
     if (flags & RUSH_BATCHED_GRADS)
-        return rush_vmap(gradients_of_one_sample, &(request){outputs, inputs, flags & ~RUSH_BATCHED_GRADS}, grads,
-                         (rush_vmap_options){0});
+        return rush_transform_upcalls.vmap(gradients_of_one_sample,
+                                           &(request){outputs, inputs, flags & ~RUSH_BATCHED_GRADS}, grads,
+                                           (rush_vmap_options){0});
     rush_tensor **results = RUSH_REQUIRE(inputs.count > 0, "grad: the list of inputs is empty")
                                 ? rush_scratch(inputs.count, sizeof *results)
                                 : NULL;

@@ -123,7 +123,7 @@ bool rush_set_grad(rush_tensor *t, rush_tensor *grad) {
                                "grad: a %s gradient of size %s doesn't fit a %s tensor of size %s", RUSH_DTYPE(grad),
                                RUSH_SHAPE(grad), RUSH_DTYPE(t), RUSH_SHAPE(t))))
         return false;
-    if (RUSH_UNLIKELY(rush_thread.sealed)) rush_note_gradient(t, false);
+    if (rush_has_key(RUSH_KEY_SEAL)) rush_compile_upcalls.note_gradient(t, false);
     rush_tensor *old = t->grad;
     t->grad = rush_retain(grad);
     rush_release(old);

@@ -52,7 +52,3 @@ static inline rush_tensor *rush_unwrap(const rush_level *level, rush_tensor *t) 
 }
 // t as the innermost level should see it: without finished levels, and wrapped if that is an autograd level.
 rush_tensor *rush_at_this_level(rush_tensor *t);
-
-// An op call while there are levels, or wrappers among its tensors.
-void rush_level_dispatch(rush_call *c);
-void rush_batch_dispatch(rush_call *c);

@@ -61,7 +61,7 @@ rush_node *rush_new_node(const rush_call *c) {
                         .n_in = c->n_in,
                         .n_out = c->n_out,
                         .n_saved = saves ? c->n_in + c->n_out : 0,
-                        .deferred = rush_thread.deferring,
+                        .deferred = rush_has_key(RUSH_KEY_DEFER),
                         .shows_edges_swapped = c->n_in == 2 && c->in[0] && c->in[0]->is_number,
                         .op = c->op,
                         .name = c->op->node,
@@ -97,10 +97,15 @@ rush_node *rush_new_node(const rush_call *c) {
     return NULL;
 }
 
-rush_ints rush_input_shape(const rush_pullback *p, int input) { return p->edges[input].shape; }
-rush_dtype rush_input_dtype(const rush_pullback *p, int input) { return p->edges[input].dtype; }
-
 // ---- Freeing. Nodes that die meanwhile queue up, so the depth of a graph never reaches the stack.
+
+static void free_custom_call(rush_node *node) {
+    rush_custom_call *call = node->custom;
+    if (call->release) call->release(call->data);
+    for (int i = 0; i < node->n_out; i++) rush_release(call->outlines[i]);
+    if (node->n_saved) rush_free(node->saved, node->n_saved * sizeof *node->saved);
+    rush_free(call, rush_size_of_custom_call(node->n_out));
+}
 
 void rush_drop_node(rush_node *node) {
     if (!rush_unref(&node->refs)) return;
@@ -116,7 +121,7 @@ void rush_drop_node(rush_node *node) {
             if (edge->leaf) rush_drop(edge->leaf);
         }
         if (node->hooks) rush_drop_hooks(&node->hooks);
-        if (node->custom) rush_free_custom_call(node);
+        if (node->custom) free_custom_call(node);
         if (node->retaining) rush_free(node->retaining, node->n_out * sizeof *node->retaining);
         rush_free(node, node->size);
     }

@@ -50,3 +50,9 @@ void rush_autograd_dispatch(rush_call *c) {
     else if (records || carries || op->kind == RUSH_VIEW) record(c, records, carries);
     else rush_lower(c);
 }
+
+const struct rush_autograd_upcalls rush_autograd_upcalls = {
+    .dispatch = rush_autograd_dispatch,
+    .change_layout = rush_change_layout,
+    .forget = rush_forget_autograd,
+};

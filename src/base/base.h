@@ -27,6 +27,22 @@ typedef struct {
     struct rush_dual *duals;  // a ring of all the tangents, while the level lasts; else NULL
 } rush_forward_state;
 
+// What the backend does with a primitive, other than run it at once.
+typedef enum {
+    RUSH_KEY_META = 1,     // factories make tensors without data
+    RUSH_KEY_OUTLINE = 2,  // a new storage gets no data, however small
+    RUSH_KEY_DEFER = 4,    // primitives wait in the trace
+    RUSH_KEY_SEAL = 8,     // they are recorded for replay, and only what was made in this era may be read
+} rush_dispatch_key;
+
+// Where a thread's calls go, from the top of their path down; call/dispatch.c draws it. All zero is eager execution.
+// It is a plain value, so code that must step aside from it keeps a copy and puts that back.
+typedef struct {
+    struct rush_capture *capture;          // takes each outermost call, above transforms and autograd
+    struct rush_interceptor *interceptor;  // the innermost of those that take calls beneath autograd
+    unsigned keys;                         // for the backend
+} rush_dispatch_state;
+
 // Kept to a few hundred bytes: it lives in the static TLS area, which libraries loaded by dlopen share.
 typedef struct {
     rush_error_kind error;
@@ -40,15 +56,10 @@ typedef struct {
     struct rush_packer *packer;  // the innermost saved-tensor hooks
     const char *packing_refusal;
 
-    bool meta;        // factories make tensors without data
-    bool outlining;   // a new storage gets no data, however small
-    int deferring;    // above 0, primitives wait in the trace
-    uint32_t sealed;  // while a call is recorded for replay, its number: only what it made itself may be read
+    rush_dispatch_state dispatch;
     struct rush_thread_trace *trace;
-    struct rush_region *region;     // the innermost compiled region
-    uint32_t era;                   // what new storages are stamped with, so that a recording knows its own
-    struct rush_capture *capture;   // while exporting, except within a call
-    struct rush_capture *recorder;  // while primitives are recorded for ahead-of-time autograd
+    struct rush_region *region;  // the innermost compiled region
+    uint32_t era;                // what new storages are stamped with, so that a recording or a capture knows its own
 
     int worker;                        // its number in the pool, or 0
     struct rush_gathering *gathering;  // while steps run together; see base/pool.h
@@ -72,14 +83,19 @@ typedef struct {
 #endif
 extern RUSH_THREAD_LOCAL rush_thread_state rush_thread;
 
+// Whether any of these is set.
+static inline bool rush_has_key(unsigned keys) { return RUSH_UNLIKELY(rush_thread.dispatch.keys & keys); }
+// Returns the earlier setting.
+static inline bool rush_set_key(rush_dispatch_key key, bool on) {
+    const unsigned before = rush_thread.dispatch.keys;
+    rush_thread.dispatch.keys = on ? before | key : before & ~(unsigned)key;
+    return before & key;
+}
+
 uint32_t rush_new_era(void);  // never 0
 
 // Call before giving the thread's state anything that must be freed.
 void rush_register_thread(void);
-
-// Compile's parts in a thread's exit, and in a change to a setting that pending work depends on.
-void rush_disown_trace(void);
-void rush_flush_every_trace(void);
 
 // Callbacks into a language binding. All are NULL in a plain C program.
 typedef struct {

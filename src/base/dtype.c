@@ -3,6 +3,8 @@
 
 #include <float.h>
 
+#include "base/upcalls.h"
+
 const rush_dtype_info rush_dtypes[RUSH_DTYPE_END] = {
     [RUSH_AUTO] = {"auto", "", 0, RUSH_LOGICAL, RUSH_AUTO, 0, 0},
     [RUSH_BOOL] = {"bool", "BOOL", 1, RUSH_LOGICAL, RUSH_INT64, 0, 1},
@@ -26,9 +28,11 @@ size_t rush_dtype_size(rush_dtype dtype) { return rush_is_dtype(dtype) ? rush_dt
 rush_dtype rush_default_dtype(void) { return atomic_load_explicit(&default_dtype, memory_order_relaxed); }
 
 void rush_set_default_dtype(rush_dtype dtype) {
-    if (RUSH_CHECK(rush_is_dtype(dtype) && rush_is_float(dtype), RUSH_TYPE_ERROR,
-                   "set_default_dtype: the default must be floating point, not %s", rush_dtype_name(dtype)))
-        rush_flush_every_trace(), default_dtype = dtype;
+    if (!RUSH_CHECK(rush_is_dtype(dtype) && rush_is_float(dtype), RUSH_TYPE_ERROR,
+                    "set_default_dtype: the default must be floating point, not %s", rush_dtype_name(dtype)))
+        return;
+    rush_compile_upcalls.flush_all();
+    default_dtype = dtype;
 }
 
 rush_dtype rush_promote_types(rush_dtype a, rush_dtype b) {

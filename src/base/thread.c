@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "base/base.h"
+#include "base/upcalls.h"
 
 RUSH_THREAD_LOCAL rush_thread_state rush_thread;
 rush_host_hooks rush_host;
@@ -13,8 +13,8 @@ static bool have_exit_key;
 
 static void clean_up(void *unused) {
     (void)unused;
-    rush_leave((rush_scope){0});
-    if (rush_thread.trace) rush_disown_trace();
+    rush_tensor_upcalls.end_thread();
+    if (rush_thread.trace) rush_compile_upcalls.end_thread();
     rush_drop_free_blocks();
     free(rush_thread.owned);
     free(rush_thread.message);

@@ -1,5 +1,5 @@
 // The backend: works out a primitive's results and checks the call; then runs its kernel now, or defers it.
-#include "call/op.h"
+#include "call/interceptor.h"
 
 // Before the kernel starts, so that it never meets a flush or its failure.
 static bool settle_operands(const rush_call *c) {
@@ -16,7 +16,7 @@ static bool settle_operands(const rush_call *c) {
 static void run(const rush_call *c, uint32_t marks) {
     bool empty = !c->op->writes;
     for (int i = 0; i < c->n_out; i++) empty &= c->out[i]->numel == 0;
-    if (RUSH_UNLIKELY(rush_thread.deferring) && !empty && rush_defer(c, marks)) return;
+    if (rush_has_key(RUSH_KEY_DEFER) && !empty && rush_compile_upcalls.defer(c, marks)) return;
     for (int i = 0; i < c->n_out; i++) {
         if (!rush_allocate(c->out[i])) return;
     }
@@ -25,8 +25,7 @@ static void run(const rush_call *c, uint32_t marks) {
 
 // A replay checks as it runs. While it is recorded, indices that are at hand are also checked at their own line.
 static bool check(const rush_call *c) {
-    uint32_t sealed = rush_thread.sealed;
-    if (!sealed) return c->op->check(c);
+    if (!rush_has_key(RUSH_KEY_SEAL)) return c->op->check(c);
     bool has_indices = false;
     for (int i = 0; i < c->n_in; i++) {
         const rush_tensor *t = c->in[i];
@@ -35,9 +34,9 @@ static bool check(const rush_call *c) {
         has_indices = true;
     }
     if (!has_indices || c->op->kind == RUSH_POINTWISE || c->op->random) return true;
-    rush_thread.sealed = 0;
+    rush_set_key(RUSH_KEY_SEAL, false);
     bool fine = c->op->check(c);
-    rush_thread.sealed = sealed;
+    rush_set_key(RUSH_KEY_SEAL, true);
     return fine;
 }
 
@@ -172,16 +171,15 @@ static bool is_factory_call(const rush_call *c) {
 
 // The results' layouts, with no memory.
 static bool outline(rush_call *c) {
-    bool outer = rush_thread.outlining;
-    rush_thread.outlining = true;
+    const bool outer = rush_set_key(RUSH_KEY_OUTLINE, true);
     bool fine = c->op->shape(c);
-    rush_thread.outlining = outer;
+    rush_set_key(RUSH_KEY_OUTLINE, outer);
     return fine && !rush_pending();
 }
 
 // In meta mode the call is part of another, which has been checked, and may have made constants of its own.
 static bool execute_on_meta(rush_call *c) {
-    if ((!rush_thread.meta && !rush_require_one_device(c)) || !outline(c)) return false;
+    if ((!rush_has_key(RUSH_KEY_META) && !rush_require_one_device(c)) || !outline(c)) return false;
     for (int i = 0; i < c->n_out; i++) {
         if (!c->out[i]->storage->data && !rush_marks(c->out[i]->storage)) c->out[i]->storage->marks = RUSH_META;
     }
@@ -210,11 +208,12 @@ static void run_into_destination(rush_call *c, uint32_t marks) {
 
 bool rush_execute(rush_call *c) {
     const rush_op *op = c->op;
+    if (rush_intercept(c)) return !rush_pending();
     if (op->kind == RUSH_VIEW || !op->run) return op->shape(c) && !rush_pending();
-    if (RUSH_UNLIKELY(rush_thread.recorder)) return rush_record_primitive(c);
     uint32_t marks = marks_of(c);
-    if (RUSH_UNLIKELY(marks & RUSH_META || (rush_thread.meta && is_factory_call(c)))) return execute_on_meta(c);
-    if (rush_thread.deferring ? !outline(c) : !op->shape(c) || rush_pending()) return false;
+    if (RUSH_UNLIKELY(marks & RUSH_META || (rush_has_key(RUSH_KEY_META) && is_factory_call(c))))
+        return execute_on_meta(c);
+    if (rush_has_key(RUSH_KEY_DEFER) ? !outline(c) : !op->shape(c) || rush_pending()) return false;
     rush_scope scope = rush_open();
     if (op->check && !check(c)) return rush_leave(scope);
     if (c->dest) run_into_destination(c, marks);

@@ -94,3 +94,6 @@ bool rush_same_attributes(const rush_schema *s, const void *a, const void *b) {
     }
     return true;
 }
+
+void rush_copy_last_input(const rush_call *c) { rush_copy_data(c->out[0], c->in[c->n_in - 1]); }
+void rush_leave_as_is(const rush_call *c) {}

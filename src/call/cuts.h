@@ -70,7 +70,5 @@ void rush_cut_inputs(rush_tensor **in, const rush_call *c, const rush_cut *cut, 
 // Whether calls run as they are made, and nothing looks at them: no transform, compiler, exporter or meta mode.
 static inline bool rush_is_plain_eager(void) {
     const rush_thread_state *t = &rush_thread;
-    return !t->level && !t->forward.on && !t->deferring && !t->recorder && !t->meta;
+    return !t->level && !t->forward.on && !t->dispatch.interceptor && !rush_has_key(RUSH_KEY_DEFER | RUSH_KEY_META);
 }
-// Runs a composition that autograd need not see, if it can be cut (transforms/pieces.c).
-bool rush_compose_in_pieces(rush_call *c);

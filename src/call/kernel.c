@@ -30,10 +30,9 @@ static void run_in_pieces(const rush_call *c, const rush_cut *cut) {
         const rush_call piece = {c->op, in, c->n_in, c->attrs, .out = out, .n_out = c->n_out};
         rush_cut_inputs(in, c, cut, start);
         for (int i = 0; i < c->n_out; i++) places[i] = rush_piece(c->out[i], cut->out[i], start, cut->step);
-        const bool outlining = rush_thread.outlining;
-        rush_thread.outlining = true;
+        const bool outlining = rush_set_key(RUSH_KEY_OUTLINE, true);
         if (!rush_pending()) c->op->shape(&piece);
-        rush_thread.outlining = outlining;
+        rush_set_key(RUSH_KEY_OUTLINE, outlining);
         for (int i = 0; i < c->n_out && !rush_pending(); i++)
             out[i] = rush_same_strides(places[i], out[i]->strides) ? places[i] : rush_allocate(out[i]);
         if (!rush_pending()) rush_run_kernel(&piece);

@@ -84,7 +84,7 @@ bool rush_same_attributes(const rush_schema *s, const void *a, const void *b);
 
 // ---- Calls
 
-typedef struct {
+typedef struct rush_call {
     const rush_op *op;
     rush_tensor **in;  // the call may replace entries
     int n_in;
@@ -102,6 +102,15 @@ rush_list rush_invoke_many(rush_call *c);
 // The inputs of an op that takes a list, as one array that belongs to the innermost scope.
 rush_tensor **rush_join_inputs(rush_list first, rush_list rest);
 
+// Where an input's gradient goes; see autograd/autograd.h.
+typedef struct rush_edge {
+    rush_node *node;  // at most one of these two is set
+    rush_tensor *leaf;
+    int output_index;
+    rush_dtype dtype;
+    rush_ints shape;
+} rush_edge;
+
 // What a derivative rule sees. Saved tensors are NULL unless the op asked for them.
 typedef struct {
     const rush_op *op;
@@ -109,7 +118,7 @@ typedef struct {
     rush_tensor *const *in, *const *out;
     rush_tensor *const *grads;  // one per output; NULL where none arrived
     rush_tensor *grad;          // the first of those
-    const struct rush_edge *edges;
+    const rush_edge *edges;
     const bool *wanted;
     int n_in, n_out;
     rush_node *node;
@@ -128,8 +137,8 @@ typedef struct {
     rush_randomness randomness;
 } rush_batch;
 
-rush_ints rush_input_shape(const rush_pullback *p, int input);
-rush_dtype rush_input_dtype(const rush_pullback *p, int input);
+static inline rush_ints rush_input_shape(const rush_pullback *p, int input) { return p->edges[input].shape; }
+static inline rush_dtype rush_input_dtype(const rush_pullback *p, int input) { return p->edges[input].dtype; }
 
 // ---- Descriptors
 
@@ -270,24 +279,10 @@ static inline bool rush_is_narrow(const rush_tensor *t) { return t && rush_dtype
 void rush_run_kernel(const rush_call *c);
 // For a .run that widens only some calls: runs it again on wide copies, and rounds what it wrote.
 void rush_run_widened(const rush_call *c);
-// Appends the call to the thread's trace, or fails; false means that it must run now instead. `marks` are those of its
-// operands' storages. See compile/tracing/trace.h.
-bool rush_defer(const rush_call *c, uint32_t marks);
-// t[..., index] along `dim` for a 0-d index, while a call is recorded for replay. See compile/replay/replay.h.
-rush_tensor *rush_select_while_sealed(rush_tensor *t, int dim, rush_tensor *index);
-// Undoes rush_thread.deferring++, and flushes if that was the last.
-void rush_stop_deferring(void);
 // Before a call with out=, for each of its destinations: checks the op's .out_rules.
 bool rush_prepare_out(const rush_call *c, const rush_tensor *dest);
 // Checks that c->dest can take this result, giving it the result's shape if it is an out= argument.
 bool rush_fit_destination(const rush_call *c, const rush_tensor *result);
-
-// ---- Export's parts in a call; see export/capture.h
-
-rush_list rush_capture_call(const rush_call *c);
-bool rush_record_primitive(rush_call *c);
-// Indexing with a 0-d tensor, while primitives are recorded. See call/picks.h.
-rush_tensor *rush_select_ahead(rush_tensor *t, int dim, rush_tensor *index);
 
 // ---- Every op, for bindings
 

@@ -1,6 +1,7 @@
 // Entering and leaving compiled regions, and graph breaks.
 #include "compile/region.h"
 
+#include "compile/replay/replay.h"
 #include "compile/tracing/trace.h"
 
 _Atomic uint64_t rush_compiler_epoch;
@@ -9,13 +10,10 @@ bool rush_is_compiling(void) { return rush_thread.region && !(rush_thread.region
 
 static bool is_unbroken(void) { return rush_thread.region && rush_thread.region->flags & RUSH_UNBROKEN; }
 
-bool rush_may_read_values(void) {
-    return !rush_thread.sealed && !rush_thread.capture && !rush_thread.meta && !is_unbroken();
-}
-
 bool rush_allow_break(const char *what) {
-    return RUSH_REQUIRE(!is_unbroken() && !rush_thread.sealed, "%s would break the graph, which %s forbids (%s)", what,
-                        rush_thread.sealed ? "static=True" : "fullgraph=True", rush_locate().text);
+    return RUSH_REQUIRE(!is_unbroken() && !rush_has_key(RUSH_KEY_SEAL),
+                        "%s would break the graph, which %s forbids (%s)", what,
+                        rush_has_key(RUSH_KEY_SEAL) ? "static=True" : "fullgraph=True", rush_locate().text);
 }
 
 // ---- Reports
@@ -52,22 +50,24 @@ static bool break_graph(const char *reason) {
 bool rush_graph_break(void) { return rush_is_compiling() ? break_graph("a call of graph_break") : !rush_pending(); }
 
 bool rush_enter_region(unsigned flags, rush_graph_report **reports) {
-    if (flags & RUSH_DISABLED && rush_thread.deferring && !break_graph("a call of a disabled function")) return false;
+    if (flags & RUSH_DISABLED && rush_has_key(RUSH_KEY_DEFER) && !break_graph("a call of a disabled function"))
+        return false;
     rush_region *region = rush_pending() ? NULL : rush_alloc(sizeof *region);
     if (!region) return false;
-    *region =
-        (rush_region){rush_thread.region, flags | (is_unbroken() ? RUSH_UNBROKEN : 0), rush_thread.deferring, reports};
+    *region = (rush_region){.outer = rush_thread.region,
+                            .flags = flags | (is_unbroken() ? RUSH_UNBROKEN : 0),
+                            .outer_defers = rush_set_key(RUSH_KEY_DEFER, !(flags & RUSH_DISABLED)),
+                            .reports = reports};
     rush_thread.region = region;
-    rush_thread.deferring = flags & RUSH_DISABLED ? 0 : rush_thread.deferring + 1;
     return true;
 }
 
 bool rush_leave_region(void) {
     rush_region *region = rush_thread.region;
     if (!RUSH_REQUIRE(region, "end_compiled: no compiled region is open")) return false;
-    if (!region->deferring || (region->reports && !rush_thread.sealed)) rush_flush(NULL);
+    if (!region->outer_defers || (region->reports && !rush_has_key(RUSH_KEY_SEAL))) rush_flush(NULL);
     rush_thread.region = region->outer;
-    rush_thread.deferring = region->deferring;
+    rush_set_key(RUSH_KEY_DEFER, region->outer_defers);
     rush_free(region, sizeof *region);
     return !rush_pending();
 }
@@ -75,6 +75,13 @@ bool rush_leave_region(void) {
 bool rush_begin_compiled(void) { return rush_enter_region(0, NULL); }
 bool rush_end_compiled(void) { return rush_leave_region(); }
 
-void rush_stop_deferring(void) {
-    if (!--rush_thread.deferring) rush_flush(NULL);
-}
+const struct rush_compile_upcalls rush_compile_upcalls = {
+    .defer = rush_defer,
+    .flush = rush_flush,
+    .flush_holders = rush_flush_holders,
+    .flush_all = rush_flush_every_trace,
+    .end_thread = rush_disown_trace,
+    .forbids_breaks = is_unbroken,
+    .note_gradient = rush_note_gradient,
+    .select = rush_select_while_sealed,
+};

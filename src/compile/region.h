@@ -19,11 +19,11 @@ typedef struct rush_graph_report {
 typedef struct rush_region {
     struct rush_region *outer;
     unsigned flags;
-    int deferring;                // outside it
+    bool outer_defers;
     rush_graph_report **reports;  // the end of explain's list, if this is its region
 } rush_region;
 
-// Each successful node needs its rush_leave_region, which works while an error is pending.
+// Each successful entry needs its rush_leave_region, which works while an error is pending.
 bool rush_enter_region(unsigned flags, rush_graph_report **reports);
 bool rush_leave_region(void);
 

@@ -140,10 +140,9 @@ bool rush_split_ahead(rush_program *p, rush_list inputs, bool guess_strides, rus
     rush_tensor *stream = rush_generator_state(NULL);
     if (rush_begin_capture(&c, split->joint)) {
         bool grad_mode = rush_set_grad_enabled(true), inference = rush_set_inference_mode(false);
-        c.below_autograd = true;
         rush_list all = add_inputs(&c, p, inputs), leaves = those_requiring_grad(all);
         int n_state = all.count - inputs.count;
-        rush_thread.recorder = &c;
+        rush_record_primitives(&c);
         rush_list outputs = rush_pending() ? (rush_list){0}
                                            : rush_run_with_state(p, (rush_list){all.items, n_state},
                                                                  (rush_list){all.items + n_state, inputs.count});

@@ -43,11 +43,13 @@ static void remember(rush_capture *c, const void *address, int value) {
 int rush_find_value(const rush_capture *c, const rush_tensor *t) { return find(c, t); }
 rush_value_facts *rush_facts_of(const rush_capture *c, int value) { return (rush_value_facts *)c->facts.data + value; }
 
-bool rush_is_traced(const rush_tensor *t) { return !t->is_number && find(rush_thread.capture, t->storage) >= 0; }
+bool rush_is_traced(const rush_tensor *t) {
+    return !t->is_number && find(rush_thread.dispatch.capture, t->storage) >= 0;
+}
 
 rush_dependence rush_dependence_of(const rush_tensor *t) {
-    int value = rush_thread.capture ? find(rush_thread.capture, t) : -1;
-    return value < 0 ? RUSH_FIXED : rush_facts_of(rush_thread.capture, value)->dependence;
+    int value = rush_thread.dispatch.capture ? find(rush_thread.dispatch.capture, t) : -1;
+    return value < 0 ? RUSH_FIXED : rush_facts_of(rush_thread.dispatch.capture, value)->dependence;
 }
 
 // ---- Values
@@ -79,8 +81,8 @@ static void define(rush_capture *c, int value, rush_tensor *t, rush_value_facts 
 
 rush_list rush_define_values(rush_capture *c, int first, rush_list tensors, rush_dependence dependence) {
     rush_tensor **own = rush_grow_frame(c) ? rush_new_items(tensors.count) : NULL;
-    rush_capture *capture = rush_thread.capture;
-    rush_thread.capture = NULL;
+    rush_capture *capture = rush_thread.dispatch.capture;
+    rush_thread.dispatch.capture = NULL;
     bool grad_mode = rush_set_grad_enabled(true),
          inference = rush_set_inference_mode(false);  // a view keeps its history
     for (int i = 0; own && i < tensors.count; i++) {
@@ -91,7 +93,7 @@ rush_list rush_define_values(rush_capture *c, int first, rush_list tensors, rush
         define(c, first + i, own[i], (rush_value_facts){dependence, c->blocks[c->depth].serial});
     }
     rush_set_grad_enabled(grad_mode), rush_set_inference_mode(inference);
-    rush_thread.capture = capture;
+    rush_thread.dispatch.capture = capture;
     return rush_list_of(own, tensors.count);
 }
 
@@ -184,8 +186,8 @@ rush_argument *rush_capture_arguments(rush_capture *c, rush_list tensors) {
 }
 
 bool rush_symbol_of(const rush_tensor *number, int64_t *symbol) {
-    int value = rush_thread.capture ? find(rush_thread.capture, number) : -1;
-    if (value < 0 || !rush_thread.capture->takes_symbols) return false;
+    int value = rush_thread.dispatch.capture ? find(rush_thread.dispatch.capture, number) : -1;
+    if (value < 0 || !rush_thread.dispatch.capture->takes_symbols) return false;
     *symbol = rush_symbol_for(value);
     return true;
 }
@@ -283,8 +285,8 @@ rush_list rush_complete_statement(rush_capture *c, rush_statement *s, const rush
     rush_dependence dependence = all.has_tensors || all.by_tensors > all.by_numbers ? all.by_tensors : all.by_numbers;
     if (s->construct && s->construct->n_blocks && c->has_free_sizes && !dependence) dependence = RUSH_BY_SIZES;
 
-    rush_capture *capture = rush_thread.capture, *recorder = rush_thread.recorder;
-    rush_thread.capture = rush_thread.recorder = NULL;
+    rush_capture *capture = rush_thread.dispatch.capture;
+    rush_thread.dispatch.capture = NULL;
     if (s->construct == &rush_item_construct || (dependence < RUSH_BY_DATA && !given && needs_values(c, s)))
         dependence = RUSH_BY_DATA;
     rush_tensor *dest = s->dest < 0 ? NULL : c->frame.values[s->dest];
@@ -299,7 +301,7 @@ rush_list rush_complete_statement(rush_capture *c, rush_statement *s, const rush
         allowed && versions == versions_of_constants(c, s),
         "export can't record a write to a tensor that is no input, parameter or buffer; register it as a buffer (%s)",
         rush_locate().text);
-    rush_thread.capture = capture, rush_thread.recorder = recorder;
+    rush_thread.dispatch.capture = capture;
 
     s->first_result = rush_new_values(c->frame.program, s->n_results = results.count);
     s->remark = remark_on(c, results, dependence);
@@ -307,8 +309,8 @@ rush_list rush_complete_statement(rush_capture *c, rush_statement *s, const rush
     return dest ? (rush_grow_frame(c), results) : rush_define_values(c, s->first_result, results, dependence);
 }
 
-rush_list rush_capture_call(const rush_call *call) {
-    rush_capture *c = rush_thread.capture;
+static rush_list capture_call(const rush_call *call) {
+    rush_capture *c = rush_thread.dispatch.capture;
     const rush_schema *schema = call->op->schema;
     for (const rush_parameter *q = schema->parameters; schema->attrs_size && q < schema->parameters + schema->count;
          q++) {
@@ -323,14 +325,25 @@ rush_list rush_capture_call(const rush_call *call) {
     return rush_complete_statement(c, s, NULL);
 }
 
-rush_tensor *rush_select_ahead(rush_tensor *t, int dim, rush_tensor *index) {
-    return rush_pick_copy(&rush_thread.recorder->picks, t, dim, index);
+static bool allow_read(const rush_tensor *t) { return !rush_is_traced(t) || rush_refuse_traced_read(); }
+
+const struct rush_export_upcalls rush_export_upcalls = {.capture = capture_call, .allow_read = allow_read};
+
+static rush_capture *capture_of(rush_interceptor *recorder) {
+    return (rush_capture *)((char *)recorder - offsetof(rush_capture, recorder));
 }
 
-bool rush_record_primitive(rush_call *call) {
-    rush_capture *c = rush_thread.recorder;
-    if (!rush_check_picks(&c->picks, call)) return false;
-    rush_thread.recorder = NULL;
+static rush_tensor *select_unread(rush_interceptor *recorder, rush_tensor *t, int dim, rush_tensor *index) {
+    return rush_pick_copy(&capture_of(recorder)->picks, t, dim, index);
+}
+
+static bool has_kernel(rush_interceptor *recorder, const rush_call *call) {
+    return call->op->run && call->op->kind != RUSH_VIEW;
+}
+
+static void record_primitive(rush_interceptor *recorder, rush_call *call) {
+    rush_capture *c = capture_of(recorder);
+    if (!rush_check_picks(&c->picks, call)) return;
     rush_statement *s = rush_new_statement(c, NULL, &(rush_construct_call){{call->in, call->n_in}});
     if (s)
         s->op = call->op, s->attrs = rush_keep_attributes(c->frame.program, call->op->schema, call->attrs),
@@ -339,12 +352,16 @@ bool rush_record_primitive(rush_call *call) {
     rush_tensor **results = !rush_pending() && rush_execute(call) ? rush_new_items(call->n_out) : NULL;
     for (int i = 0; results && i < call->n_out; i++) results[i] = rush_alias(call->out[i]);
     if (results) rush_complete_statement(c, s, &(rush_list){results, call->n_out});
-    rush_thread.recorder = c;
-    return !rush_pending();
+}
+
+void rush_record_primitives(rush_capture *c) {
+    c->below_autograd = true;
+    c->recorder = (rush_interceptor){.takes = has_kernel, .run = record_primitive, .select = select_unread};
+    rush_push_interceptor(&c->recorder);
 }
 
 rush_list rush_perform(const rush_construct *construct, rush_construct_call call) {
-    rush_capture *c = rush_thread.capture;
+    rush_capture *c = rush_thread.dispatch.capture;
     if (rush_pending()) return (rush_list){0};
     if (!c) return construct->run(&call);
     return construct->n_blocks ? rush_perform_with_blocks(c, construct, &call)
@@ -370,7 +387,7 @@ bool rush_capture_guard(rush_tensor *truth, const char *meaning) {
 
 bool rush_begin_capture(rush_capture *c, rush_program *p) {
     *c = (rush_capture){{p}, .blocks = {{p ? &p->body.first : NULL, 1}}, .serials = 1, .outer_era = rush_thread.era};
-    if (!p || !RUSH_REQUIRE(!rush_thread.capture && !rush_thread.recorder && !rush_thread.level && !rush_thread.sealed,
+    if (!p || !RUSH_REQUIRE(!rush_thread.dispatch.capture && !rush_thread.level && !rush_will_rerun_primitives(),
                             "export can't run inside another export, a transform or a static function"))
         return false;
     c->era = rush_thread.era = rush_new_era();
@@ -408,7 +425,9 @@ rush_tensor *rush_stand_in_for(rush_tensor *t, bool dense) {
 }
 
 void rush_stop_capture(rush_capture *c) {
-    rush_thread.capture = rush_thread.recorder = NULL, rush_thread.era = c->outer_era;
+    if (c->below_autograd) rush_pop_interceptor(&c->recorder);
+    rush_thread.dispatch.capture = NULL;
+    rush_thread.era = c->outer_era;
     for (size_t i = 0; i < c->values.size / sizeof(rush_tensor *); i++) rush_release(c->frame.values[i]);
     for (size_t at = 0; at < c->held.size; at += sizeof(rush_tensor *)) rush_drop(*(rush_tensor **)(c->held.data + at));
     rush_buffer_free(&c->values), rush_buffer_free(&c->facts), rush_buffer_free(&c->held);

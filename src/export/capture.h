@@ -5,6 +5,7 @@
 // A tensor that the capture has not seen made is a constant.
 #pragma once
 
+#include "call/interceptor.h"
 #include "call/picks.h"
 #include "export/program.h"
 
@@ -33,8 +34,9 @@ typedef struct rush_capture {
     size_t n_seen, seen_capacity;
     int depth, serials, custom_depth;
     rush_open_block blocks[RUSH_MOST_NESTING + 1];
-    bool below_autograd;  // it records primitives, as the backend gets them
-    rush_picks picks;     // likewise
+    bool below_autograd;        // it records primitives, as the backend gets them
+    rush_interceptor recorder;  // likewise
+    rush_picks picks;           // likewise
     bool has_free_sizes, takes_symbols;
     // After a rule of a custom function has failed: takes the host's error, and says what it was. False if that error
     // must not be swallowed.
@@ -52,6 +54,8 @@ void rush_trace_placeholder(rush_capture *c, const rush_placeholder *placeholder
 void rush_trace_original(rush_capture *c, const rush_placeholder *placeholder, rush_tensor *original);
 // A copy for the model to run on, made once the capture has begun. Unless it is `dense`, it has t's very strides.
 rush_tensor *rush_stand_in_for(rush_tensor *t, bool dense);
+// From here on the capture records primitives, beneath autograd.
+void rush_record_primitives(rush_capture *c);
 // Whatever has happened, one of these must follow a beginning. The first also finishes the Program, with these outputs.
 bool rush_end_capture(rush_capture *c, rush_list outputs);
 void rush_stop_capture(rush_capture *c);
@@ -72,6 +76,9 @@ int rush_capture_bare_mode(int setting);
 // ---- Questions
 
 rush_dependence rush_dependence_of(const rush_tensor *t);  // RUSH_FIXED without a capture
+// Whether t's values come from the Program's inputs; and the error for reading them if so.
+bool rush_is_traced(const rush_tensor *t);
+bool rush_refuse_traced_read(void);
 // A number as an attribute of the next call: the symbol for it, if it is a value; else false.
 bool rush_symbol_of(const rush_tensor *number, int64_t *symbol);
 // Fails if the number depends on data. Else records that it must be true, and what that means.

@@ -44,19 +44,19 @@ static void set_results(rush_capture *c, rush_block *b, rush_list results) {
 
 // Copies that look the same to autograd.
 static rush_list stand_ins(rush_list tensors) {
-    rush_capture *c = rush_thread.capture;
+    rush_capture *c = rush_thread.dispatch.capture;
     rush_tensor **copies = rush_new_items(tensors.count);
-    rush_thread.capture = NULL;
+    rush_thread.dispatch.capture = NULL;
     for (int i = 0; copies && i < tensors.count; i++)
         copies[i] = tensors.items[i] && !tensors.items[i]->is_number ? rush_clone(tensors.items[i]) : tensors.items[i];
-    rush_thread.capture = c;
+    rush_thread.dispatch.capture = c;
     return rush_list_of(copies, tensors.count);
 }
 
 // ---- Modes
 
 static void open_mode_block(const rush_construct *mode, bool setting, bool is_bare) {
-    rush_capture *c = rush_thread.capture;
+    rush_capture *c = rush_thread.dispatch.capture;
     rush_statement *s = rush_new_statement(c, mode, &(rush_construct_call){.options = RUSH_INTS(setting)});
     if (s) rush_append_statement(c, s);
     if (s && rush_open_block_in(c, s->blocks, true))
@@ -66,14 +66,14 @@ static void open_mode_block(const rush_construct *mode, bool setting, bool is_ba
 void rush_capture_mode_block(const rush_construct *mode, bool setting) { open_mode_block(mode, setting, false); }
 
 int rush_capture_bare_mode(int setting) {
-    rush_capture *c = rush_thread.capture;
+    rush_capture *c = rush_thread.dispatch.capture;
     int before = c->blocks[c->depth].is_bare ? c->blocks[c->depth--].setting : -1;
     if (setting >= 0) open_mode_block(&rush_grad_mode_construct, setting, true);
     return before;
 }
 
 void rush_capture_end_of_mode_block(void) {
-    rush_capture *c = rush_thread.capture;
+    rush_capture *c = rush_thread.dispatch.capture;
     rush_capture_bare_mode(-1);
     if (RUSH_REQUIRE(c->blocks[c->depth].is_mode_block,
                      "export can't record the end of a grad mode that began outside (%s)", rush_locate().text))
@@ -93,13 +93,13 @@ typedef struct {
 // vmap calls its function for each chunk, and the first is enough.
 static rush_list call_and_record(rush_list parameters, void *context) {
     traced_body *b = context;
-    rush_capture *c = b->capture, *outer = rush_thread.capture;
+    rush_capture *c = b->capture, *outer = rush_thread.dispatch.capture;
     if (b->recorded) return rush_run_block(&c->frame, b->block, parameters);
     int depth = c->depth;
-    rush_thread.capture = c, b->recorded = true;
+    rush_thread.dispatch.capture = c, b->recorded = true;
     rush_list results = rush_call_back(b->own, enter(c, b->block, parameters, b->dependence));
     set_results(c, b->block, results);
-    rush_thread.capture = outer, c->depth = depth;
+    rush_thread.dispatch.capture = outer, c->depth = depth;
     rush_ints out_dims = b->callable.out_dims = b->own->out_dims;
     int64_t *options = RUSH_TAKE(&c->frame.program->heap, 1 + rush_larger(out_dims.count, 0), int64_t);
     if (!options) return (rush_list){0};
@@ -113,9 +113,9 @@ static rush_list call_and_record(rush_list parameters, void *context) {
 static rush_list record_transform(rush_capture *c, rush_statement *s, rush_construct_call call) {
     traced_body body = {{call_and_record, &body}, call.bodies, c, s->blocks, inner_dependence(c, call.in)};
     call.bodies = &body.callable;
-    rush_thread.capture = NULL;
+    rush_thread.dispatch.capture = NULL;
     rush_list results = s->construct->run(&call);
-    rush_thread.capture = c;
+    rush_thread.dispatch.capture = c;
     return rush_complete_statement(c, s, &results);
 }
 
@@ -204,7 +204,7 @@ static void finish_forward(rush_capture *c, rush_statement *s, const rush_argume
 }
 
 rush_list rush_capture_custom(const rush_custom *function, rush_list inputs, void *data) {
-    rush_capture *c = rush_thread.capture;
+    rush_capture *c = rush_thread.dispatch.capture;
     rush_statement *s = rush_new_statement(c, &rush_custom_construct, &(rush_construct_call){inputs});
     bool *needs_grad = rush_scratch(inputs.count, sizeof *needs_grad);
     if (!needs_grad) return (rush_list){0};
@@ -274,7 +274,7 @@ static void guard_placeholder(const rush_program *p, const rush_placeholder *pla
 }
 
 rush_list rush_capture_program(rush_program *p, rush_list tensors) {
-    rush_capture *c = rush_thread.capture;
+    rush_capture *c = rush_thread.dispatch.capture;
     rush_program *outer = c->frame.program;
     int count, n_dims;
     const rush_placeholder *placeholders = rush_placeholders(p, &count);
@@ -293,9 +293,9 @@ rush_list rush_capture_program(rush_program *p, rush_list tensors) {
     rush_copy_statements(outer, &c->blocks[c->depth].end, p->body.first, NULL, map, false);
     copy.first = *start, copy.results = rush_copy_arguments(outer, p->body.results, copy.n_results, map);
     if (!rush_grow_frame(c)) return (rush_list){0};
-    rush_thread.capture = NULL;
+    rush_thread.dispatch.capture = NULL;
     rush_list outputs = rush_run_block(&c->frame, &copy, (rush_list){0});
-    rush_thread.capture = c;
+    rush_thread.dispatch.capture = c;
     // Each output becomes a tensor of the outer capture, as the value that it already is.
     rush_tensor **own = rush_new_items(outputs.count);
     rush_dependence dependence = inner_dependence(c, tensors);

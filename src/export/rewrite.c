@@ -56,7 +56,7 @@ static rush_program *capture_decomposition(const rush_statement *s) {
         const rush_placeholder *placeholder = in[i] ? rush_add_placeholder(p, RUSH_INPUT_PLACEHOLDER, "", in[i]) : NULL;
         if (placeholder) rush_trace_placeholder(&capture, placeholder, in[i]);
     }
-    rush_thread.capture = &capture;
+    rush_thread.dispatch.capture = &capture;
     rush_tensor *result = rush_pending() ? NULL : s->op->decompose(&(rush_call){s->op, in, s->n_arguments, s->attrs});
     rush_end_capture(&capture, RUSH_LIST(result));
     rush_end_op(outer);

@@ -221,9 +221,9 @@ rush_list rush_run_with_state(rush_program *p, rush_list state, rush_list inputs
     if (rush_pending() || !RUSH_CHECK(p, RUSH_VALUE_ERROR, "run_program: the Program is NULL")) return (rush_list){0};
     rush_scope scope = rush_open();
     rush_list tensors = bind(p, state, inputs);
-    return rush_leave_with_all(scope, rush_pending()        ? (rush_list){0}
-                                      : rush_thread.capture ? rush_capture_program(p, tensors)
-                                                            : run_bound(p, tensors));
+    return rush_leave_with_all(scope, rush_pending()                 ? (rush_list){0}
+                                      : rush_thread.dispatch.capture ? rush_capture_program(p, tensors)
+                                                                     : run_bound(p, tensors));
 }
 
 rush_list rush_run_program(rush_program *p, rush_list inputs) { return rush_run_with_state(p, (rush_list){0}, inputs); }

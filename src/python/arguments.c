@@ -1,4 +1,5 @@
 // From Python's objects to the library's arguments.
+#include "export/capture.h"
 #include "python/binding.h"
 
 static int made(const void *result) { return result ? 1 : (py_raise(), -1); }
@@ -20,7 +21,7 @@ int py_as_int(PyObject *o, int64_t *value) {
     if (py_is_tensor(o)) {
         rush_tensor *t = py_unwrap(o);
         if (t->numel != 1 || rush_dtypes[t->dtype].category != RUSH_INTEGRAL) return 0;
-        if (rush_thread.capture && rush_is_traced(t) && py_item_as_symbol(t, value)) return 1;
+        if (rush_thread.dispatch.capture && rush_is_traced(t) && py_item_as_symbol(t, value)) return 1;
         *value = rush_item_int(t);
         return made(rush_pending() ? NULL : t);
     }

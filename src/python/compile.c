@@ -123,7 +123,7 @@ static PyObject *call_static(PyObject *module, PyObject *args) {
 static PyObject *may_read_values(PyObject *module, PyObject *unused) { return PyBool_FromLong(rush_may_read_values()); }
 static PyObject *is_compiling(PyObject *module, PyObject *unused) { return PyBool_FromLong(rush_is_compiling()); }
 static PyObject *is_exporting(PyObject *module, PyObject *unused) {
-    return PyBool_FromLong(rush_thread.capture != NULL);
+    return PyBool_FromLong(rush_thread.dispatch.capture != NULL);
 }
 static PyObject *graph_break(PyObject *module, PyObject *unused) {
     return rush_graph_break(), py_finish_none(rush_open());
@@ -132,7 +132,7 @@ static PyObject *reset(PyObject *module, PyObject *unused) {
     return rush_reset_compiler(), py_finish_none(rush_open());
 }
 static PyObject *flush_all(PyObject *module, PyObject *unused) {
-    return rush_flush_every_trace(), py_finish_none(rush_open());
+    return rush_compile_upcalls.flush_all(), py_finish_none(rush_open());
 }
 static PyObject *allow_branch(PyObject *module, PyObject *unused) {
     return py_allow_branch(), py_finish_none(rush_open());

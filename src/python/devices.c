@@ -28,7 +28,7 @@ rush_tensor *py_run_factory(rush_call *c, py_device device) {
             c->in[0] = device == PY_META ? rush_to_meta(c->in[0]) : rush_allocate(rush_new_like(c->in[0]));
         return rush_invoke(c);
     }
-    bool before = rush_set_meta_mode(rush_thread.meta || py_or_default(device) == PY_META);
+    bool before = rush_set_meta_mode(rush_has_key(RUSH_KEY_META) || py_or_default(device) == PY_META);
     rush_tensor *made = rush_invoke(c);
     rush_set_meta_mode(before);
     return made;

@@ -85,7 +85,7 @@ static PyObject *capture(PyObject *module, PyObject *args) {
         if (!add_dims(p, dims)) py_callback_failed();
         for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(placeholders) && !rush_pending(); i++)
             stand_ins[i] = add_placeholder(c, PyTuple_GET_ITEM(placeholders, i));
-        c->forgive = forgive, rush_thread.capture = c;
+        c->forgive = forgive, rush_thread.dispatch.capture = c;
         if (!rush_pending())
             result = py_call_back(
                 function,
@@ -99,8 +99,8 @@ static PyObject *capture(PyObject *module, PyObject *args) {
 }
 
 static PyObject *is_captured(PyObject *module, PyObject *o) {
-    return PyBool_FromLong(rush_thread.capture && py_is_tensor(o) &&
-                           rush_find_value(rush_thread.capture, py_unwrap(o)) >= 0);
+    return PyBool_FromLong(rush_thread.dispatch.capture && py_is_tensor(o) &&
+                           rush_find_value(rush_thread.dispatch.capture, py_unwrap(o)) >= 0);
 }
 
 // ---- Programs
@@ -110,8 +110,8 @@ static PyObject *run(PyObject *module, PyObject *args) {
     rush_program *p;
     rush_list state, inputs;
     bool parsed = PyArg_ParseTuple(args, "O&O&O&", as_program, &p, py_tensor_list, &state, py_tensor_list, &inputs);
-    const bool meta =
-        rush_set_meta_mode(rush_thread.meta || py_or_default(PY_UNSTATED) == PY_META);  // its constants go along
+    const bool meta = rush_set_meta_mode(rush_has_key(RUSH_KEY_META) ||
+                                         py_or_default(PY_UNSTATED) == PY_META);  // its constants go along
     rush_list outputs = parsed ? rush_run_with_state(p, state, inputs) : (rush_list){0};
     rush_set_meta_mode(meta);
     PyObject *tuple = parsed && !PyErr_Occurred() && !rush_pending() ? PyTuple_New(outputs.count) : NULL;

@@ -108,10 +108,10 @@ static PyObject *call(PyObject *self, PyObject *const *args, size_t flagged_coun
     rush_scope scope = rush_open();
     py_parsed parsed;
     for (const rush_op_entry *entry = f->first; entry < f->end; entry++) {
-        if (RUSH_UNLIKELY(rush_thread.capture)) py_take_symbols(true);
+        if (RUSH_UNLIKELY(rush_thread.dispatch.capture)) py_take_symbols(true);
         int matched =
             entry->forms & f->place ? py_parse(&parsed, entry, f->place == RUSH_AS_METHOD, args, count, keywords) : 0;
-        if (RUSH_UNLIKELY(rush_thread.capture)) py_take_symbols(false);
+        if (RUSH_UNLIKELY(rush_thread.dispatch.capture)) py_take_symbols(false);
         if (matched) return matched > 0 ? run(f, entry, &parsed, scope) : py_finish_object(scope, NULL);
     }
     bool is_foreign = py_any_override(args, count, keywords);  // a class that is no Tensor may have one too

@@ -63,7 +63,7 @@ static bool begin_group(rush_group_step *step, PyObject *group) {
     rush_tensor *tensors[RUSH_UPDATE_OPTIONS] = {NULL};
     if (!read_options(step->rule, group, step->options, tensors)) return false;
     step->tensor = rush_options_tensor(step->options);
-    if (rush_thread.sealed)
+    if (rush_has_key(RUSH_KEY_SEAL))
         rush_note_settings(step->tensor, (rush_settings_source){read_options_again, py_hold_object(group),
                                                                 py_release_object, step->rule});
     for (int i = 0; i < RUSH_UPDATE_OPTIONS; i++) {

@@ -42,10 +42,10 @@ bool py_item_as_symbol(rush_tensor *t, int64_t *symbol) {
     return number && rush_symbol_of(number, symbol);
 }
 
-void py_take_symbols(bool takes) { rush_thread.capture->takes_symbols = takes; }
+void py_take_symbols(bool takes) { rush_thread.dispatch.capture->takes_symbols = takes; }
 
 bool py_refuse_in_export(const char *what) {
-    return !RUSH_CHECK(!rush_thread.capture, RUSH_NOT_IMPLEMENTED, "export can't record %s (%s)", what,
+    return !RUSH_CHECK(!rush_thread.dispatch.capture, RUSH_NOT_IMPLEMENTED, "export can't record %s (%s)", what,
                        rush_locate().text);
 }
 
@@ -55,11 +55,11 @@ bool py_has_free_sizes(const rush_tensor *t) { return t->ndim && rush_dependence
 
 // An input's own fixed sizes are plain integers. With a dimension of -1, the number of elements.
 PyObject *py_traced_size(rush_tensor *t, int d) {
-    int count, value = rush_find_value(rush_thread.capture, t);
+    int count, value = rush_find_value(rush_thread.dispatch.capture, t);
     char meaning[300];
     snprintf(meaning, sizeof meaning, d < 0 ? "the number of elements of %%%d" : "size %2$d of %%%1$d", value, d);
-    for (const rush_placeholder *placeholder = rush_placeholders(rush_thread.capture->frame.program, &count); count--;
-         placeholder++) {
+    for (const rush_placeholder *placeholder = rush_placeholders(rush_thread.dispatch.capture->frame.program, &count);
+         count--; placeholder++) {
         if (placeholder->value != value || placeholder->ndim != t->ndim || rush_version(t)) continue;
         if (d >= 0 && placeholder->sizes[d].dim < 0) return PyLong_FromLongLong(t->shape[d]);
         snprintf(meaning, sizeof meaning, d < 0 ? "%.200s.numel()" : "%.200s.shape[%d]", placeholder->name, d);

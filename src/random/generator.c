@@ -123,7 +123,7 @@ void rush_generator_free(rush_generator *g) {
 static bool is_at_hand(void) {
     return !rush_pending() &&
            RUSH_REQUIRE(
-               !rush_thread.sealed,
+               !rush_has_key(RUSH_KEY_SEAL),
                "a function compiled with static=True can't seed a generator or use its state, since a replay runs none of its code");
 }
 

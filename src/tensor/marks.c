@@ -16,14 +16,14 @@ static bool is_pending(const rush_storage *s, bool for_writing) {
 bool rush_settle(const rush_tensor *t, bool for_writing) {
     rush_storage *s = t->storage;
     if (t->is_number && !for_writing) return true;
-    if (rush_thread.sealed && (s->birth != rush_thread.sealed || is_pending(s, for_writing))) {
+    if (rush_has_key(RUSH_KEY_SEAL) && (s->birth != rush_thread.era || is_pending(s, for_writing))) {
         rush_short_text where = rush_locate();
         return rush_fail(RUSH_RUNTIME_ERROR,
                          "a function compiled with static=True can't read a tensor's value, since a replay runs none "
                          "of its code; return the tensor instead (%s)",
                          where.text);
     }
-    if (is_pending(s, for_writing)) rush_flush_holders(s);
+    if (is_pending(s, for_writing)) rush_compile_upcalls.flush_holders(s);
     return has_values(t) && RUSH_REQUIRE(!(rush_marks(s) & RUSH_UNWRITTEN), "this tensor's values are still pending");
 }
 
@@ -50,10 +50,15 @@ bool rush_require_unbatched(const char *op, const rush_tensor *t) {
     bool fine =
         RUSH_REQUIRE(!t->batched,
                      "inside vmap, a tensor has no single value to read; it may also have escaped from there") &&
-        (!rush_thread.capture || !rush_is_traced(t) || rush_refuse_traced_read()) &&
+        (!rush_thread.dispatch.capture || rush_export_upcalls.allow_read(t)) &&
         (!rush_is_unsettled(t, false) || rush_settle(t, false));
     rush_end_op(outer);
     return fine;
+}
+
+bool rush_may_read_values(void) {
+    return !rush_has_key(RUSH_KEY_SEAL | RUSH_KEY_META) && !rush_thread.dispatch.capture &&
+           !rush_compile_upcalls.forbids_breaks();
 }
 
 // ---- Meta tensors
@@ -68,8 +73,4 @@ rush_tensor *rush_to_meta(rush_tensor *t) {
     return twin;
 }
 
-bool rush_set_meta_mode(bool enabled) {
-    bool before = rush_thread.meta;
-    rush_thread.meta = enabled;
-    return before;
-}
+bool rush_set_meta_mode(bool enabled) { return rush_set_key(RUSH_KEY_META, enabled); }

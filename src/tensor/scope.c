@@ -20,6 +20,9 @@ bool rush_leave(rush_scope scope) {
     return !rush_pending();
 }
 
+static void leave_all(void) { rush_leave((rush_scope){0}); }
+const struct rush_tensor_upcalls rush_tensor_upcalls = {.end_thread = leave_all};
+
 rush_tensor *rush_leave_with(rush_scope scope, rush_tensor *result) {
     if (!result || rush_pending()) {
         rush_leave(scope);

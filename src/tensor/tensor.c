@@ -116,7 +116,8 @@ rush_tensor *rush_new(rush_ints shape, const int64_t *strides, rush_dtype dtype)
     if (__builtin_mul_overflow(numel, (int64_t)rush_dtypes[dtype].size, &bytes))
         return rush_fail(RUSH_RUNTIME_ERROR, "the byte count of %s %s overflows", rush_dtypes[dtype].name,
                          RUSH_SHOW(shape));
-    return rush_new_over(new_storage(bytes, bytes <= INLINE_BYTES && !rush_thread.outlining), shape, strides, dtype);
+    return rush_new_over(new_storage(bytes, bytes <= INLINE_BYTES && !rush_has_key(RUSH_KEY_OUTLINE)), shape, strides,
+                         dtype);
 }
 
 rush_tensor *rush_relayout(rush_tensor *t, rush_ints shape, const int64_t *strides, int64_t offset) {
@@ -215,7 +216,7 @@ void rush_release_counter(rush_counter *counter) {
 void rush_destroy(rush_tensor *t) {
     // A gradient may have a gradient, and a base a base, so this follows one link in a loop.
     while (t) {
-        if (t->grad_fn || t->hooks || t->dual) rush_forget_autograd(t);
+        if (t->grad_fn || t->hooks || t->dual) rush_autograd_upcalls.forget(t);
         if (t->inner) rush_drop(t->inner);
         rush_tensor *next = t->grad ? t->grad : t->base;
         if (t->grad && t->base) rush_drop(t->base);

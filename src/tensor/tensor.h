@@ -9,6 +9,7 @@
 #pragma once
 
 #include "base/dtype.h"
+#include "base/upcalls.h"
 
 typedef struct rush_node rush_node;
 
@@ -20,7 +21,7 @@ enum {
     RUSH_HELD = 8,       // times the number of traces that hold it, each with one of `refs`
 };
 
-typedef struct {
+typedef struct rush_storage {
     atomic_int refs;
     _Atomic uint32_t marks;
     atomic_int buffer;  // in the trace that took it last
@@ -126,7 +127,6 @@ static inline size_t rush_element_size(const rush_tensor *t) { return rush_dtype
 
 void rush_destroy(rush_tensor *t);
 bool rush_grow_scope(void);
-void rush_forget_autograd(rush_tensor *t);  // autograd's part of destroying a tensor
 
 static inline rush_tensor *rush_hold(rush_tensor *t) {
     if (rush_ref(&t->refs) == 1 && t->host) rush_host.keep(t->host);
@@ -194,10 +194,10 @@ void rush_release_counter(rush_counter *counter);
 // Runs whatever must come before t is read, or written. False, after an error, if t has no values to give.
 bool rush_settle(const rush_tensor *t, bool for_writing);
 void *rush_settled_address(const rush_tensor *t, bool for_writing);
-void rush_flush_holders(rush_storage *s);  // compile's part of that
 
 static inline bool rush_is_unsettled(const rush_tensor *t, bool for_writing) {
-    return RUSH_UNLIKELY((rush_marks(t->storage) & (for_writing ? ~0u : RUSH_HELD - 1)) | rush_thread.sealed);
+    return RUSH_UNLIKELY((rush_marks(t->storage) & (for_writing ? ~0u : RUSH_HELD - 1)) |
+                         (rush_thread.dispatch.keys & RUSH_KEY_SEAL));
 }
 static inline void *rush_address(const rush_tensor *t) { return t->storage->data + t->offset * rush_element_size(t); }
 
@@ -211,9 +211,6 @@ static inline void *rush_write(rush_tensor *t) {
 
 // Call before showing t's values to the program. Refuses a whole batch, and a tensor with no values.
 bool rush_require_unbatched(const char *op, const rush_tensor *t);
-// Export's parts in that: whether t's values come from the Program's inputs, and the error if so.
-bool rush_is_traced(const rush_tensor *t);
-bool rush_refuse_traced_read(void);
 // False where reading a value would be an error or break a graph, so that an optional check can be left out.
 bool rush_may_read_values(void);
 

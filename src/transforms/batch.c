@@ -1,6 +1,6 @@
 // A batch level's part of the op call.
 #include "call/batching.h"
-#include "autograd/level.h"
+#include "transforms/transforms.h"
 
 // The op's shape rule runs on the wrappers first, so that errors speak of one sample and rules know its results.
 static void apply_rule(rush_call *c, const rush_level *level) {

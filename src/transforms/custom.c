@@ -17,16 +17,6 @@ static int position_in(rush_list list, const rush_tensor *t) {
 
 // ---- Backward
 
-static size_t size_of_call(int outputs) { return sizeof(rush_custom_call) + outputs * sizeof(rush_tensor *); }
-
-void rush_free_custom_call(rush_node *node) {
-    rush_custom_call *call = node->custom;
-    if (call->release) call->release(call->data);
-    for (int i = 0; i < node->n_out; i++) rush_release(call->outlines[i]);
-    if (node->n_saved) rush_free(node->saved, node->n_saved * sizeof *node->saved);
-    rush_free(call, size_of_call(node->n_out));
-}
-
 static void custom_vjp(const rush_pullback *p, rush_tensor **results) {
     rush_node *node = p->node;
     const rush_custom_call *call = node->custom;
@@ -92,7 +82,7 @@ static void choose_outputs(application *a, bool records) {
 static rush_node *new_custom_node(application *a) {
     rush_node *node = rush_new_node(
         &(rush_call){&custom_op, (rush_tensor **)a->inputs.items, a->inputs.count, .n_out = a->returned.count});
-    rush_custom_call *call = node ? node->custom = rush_alloc(size_of_call(node->n_out)) : NULL;
+    rush_custom_call *call = node ? node->custom = rush_alloc(rush_size_of_custom_call(node->n_out)) : NULL;
     if (!call) return node;
     *call = (rush_custom_call){a->function, a->context.data, a->context.release, a->context.materialize_grads};
     a->context.release = NULL;

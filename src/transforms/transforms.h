@@ -52,10 +52,5 @@ static inline rush_list rush_call_back(const rush_callable *f, rush_list inputs)
     return rush_keep(results);
 }
 
-// ---- A call with a conjugated or negated view among its tensors (signs.c)
-
-// A composition may well give a view, so its calls each decide for themselves.
-static inline bool rush_must_resolve_signs(const rush_call *c) {
-    return c->op->run || (c->dest && c->op->kind != RUSH_VIEW);
-}
-void rush_dispatch_on_copies(rush_call *c);
+// A batch level's part of the op call.
+void rush_batch_dispatch(rush_call *c);

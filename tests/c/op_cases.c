@@ -88,7 +88,7 @@ rush_program *export_case(const op_case *c, rush_tensor *const *inputs) {
                 p, i ? RUSH_INPUT_PLACEHOLDER : RUSH_PARAMETER_PLACEHOLDER, (char[]){(char)('a' + i), 0}, inputs[i]);
             if (placeholder) rush_trace_placeholder(&capture, placeholder, stand_ins[i]);
         }
-        rush_thread.capture = &capture;
+        rush_thread.dispatch.capture = &capture;
         if (rush_end_capture(&capture, RUSH_LIST(run_case(c, stand_ins)))) return p;
     }
     rush_program_free(p);

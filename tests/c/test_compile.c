@@ -301,7 +301,8 @@ TEST(each_failed_allocation_is_an_error_that_leaks_nothing) {
             if (faulted && !error.kind) error.kind = RUSH_OUT_OF_MEMORY;  // it went on without overlap, or call by call
             CHECK_THAT(error.kind == (faulted ? RUSH_OUT_OF_MEMORY : RUSH_OK), "allocation %" PRId64 ": %s", n,
                        error.message);
-            CHECK(rush_flush(NULL) && !rush_thread.deferring && !rush_thread.sealed && !rush_is_compiling());
+            CHECK(rush_flush(NULL) && !rush_has_key(RUSH_KEY_DEFER) && !rush_has_key(RUSH_KEY_SEAL) &&
+                  !rush_is_compiling());
             rush_reset_compiler();
             if (!CHECK_THAT(rush_live_blocks == live, "a leak when allocation %" PRId64 " fails, in way %d", n, way))
                 return;

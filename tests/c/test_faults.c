@@ -18,7 +18,7 @@ static void fail_each_allocation(const char *name, void (*work)(const void *), c
                                name, n, error.message) &&
                     CHECK_THAT(rush_live_blocks == live, "%s leaks when allocation %" PRId64 " fails", name, n) &&
                     CHECK(rush_is_grad_enabled() && !rush_is_inference_mode() && !rush_thread.op_name &&
-                          !rush_thread.level && !rush_thread.packing_refusal && !rush_thread.capture);
+                          !rush_thread.level && !rush_thread.packing_refusal && !rush_thread.dispatch.capture);
         if (!faulted || !fine) return;
     }
 }

@@ -65,8 +65,8 @@ static rush_list arguments_of(rush_list inputs) {
 // could not stand for it, since autograd must see the call.
 static bool describe(rush_buffer *signature, rush_list arguments) {
     const rush_thread_state *thread = &rush_thread;
-    bool plain = !thread->level && !thread->forward.duals && !thread->anomaly && !thread->packer && !thread->meta &&
-                 !thread->deferring && !thread->capture && !thread->recorder;
+    bool plain = !thread->level && !thread->forward.duals && !thread->anomaly && !thread->packer &&
+                 !thread->dispatch.capture && !thread->dispatch.interceptor && !thread->dispatch.keys;
     int64_t modes[] = {thread->no_grad, thread->inference, rush_default_dtype()};
     signature->size = 0;
     rush_buffer_append(signature, modes, sizeof modes);

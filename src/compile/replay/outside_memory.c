@@ -84,10 +84,9 @@ rush_tensor *rush_select_while_sealed(rush_tensor *t, int dim, rush_tensor *inde
     if (r->gathers) return rush_pick_copy(&r->copies, t, dim, index);
     note_picked(r, t);
     r->has_read_index = true;
-    const uint32_t sealed = rush_thread.sealed;
-    rush_thread.sealed = 0;
+    rush_set_key(RUSH_KEY_SEAL, false);
     const int64_t position = rush_item_int(index);
-    rush_thread.sealed = sealed;
+    rush_set_key(RUSH_KEY_SEAL, true);
     return rush_select(t, dim, position);
 }
 

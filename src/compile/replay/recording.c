@@ -110,7 +110,7 @@ static void forget_dead_leaves(rush_recording *r, rush_list arguments) {
         rush_recorded_gradient note = notes[i];
         note.leaf->gradient_noted = false;
         note.argument = argument_that_is(arguments, note.leaf);
-        bool dead = note.argument < 0 && note.leaf->storage->birth == rush_thread.sealed;
+        bool dead = note.argument < 0 && note.leaf->storage->birth == rush_thread.era;
         if (dead || note.argument >= 0) {
             rush_drop(note.leaf);
             note.leaf = NULL;
@@ -194,10 +194,10 @@ static void require_steady_settings(const rush_recording *r) {
 
 static void finish(rush_recording *r, rush_list outputs, rush_list arguments, uint64_t flushes) {
     rush_thread_trace *trace = rush_thread.trace;
-    capture c = {r, arguments, rush_thread.sealed};
+    capture c = {r, arguments, rush_thread.era};
     forget_dead_leaves(r, arguments);
     rush_review_hazards(r, outputs, trace->flushes != flushes);
-    rush_thread.sealed = 0;
+    rush_set_key(RUSH_KEY_SEAL, false);
     r->n_outputs = outputs.count;
     r->outputs = RUSH_TAKE(&r->heap, outputs.count, rush_recorded_tensor);
     rush_lock_trace(trace);
@@ -231,7 +231,8 @@ rush_list rush_record(rush_function *f, void *context, rush_list inputs, rush_li
     uint64_t flushes = rush_thread.trace->flushes;
     current = r;
     uint32_t era = rush_thread.era;
-    rush_thread.sealed = rush_thread.era = rush_new_era();
+    rush_thread.era = rush_new_era();
+    rush_set_key(RUSH_KEY_SEAL, true);
     rush_scope scope = rush_open();
     rush_list outputs = rush_leave_with_all(scope, rush_pending() ? (rush_list){0} : f(inputs, context));
     finish(r, outputs, arguments, flushes);

@@ -1,6 +1,8 @@
 // Running a recording again, in place of its function.
 #include "compile/replay/replay.h"
 
+#include "compile/tracing/trace.h"
+
 // ---- Whether it still holds
 
 static rush_storage *storage_of(const rush_recorded_buffer *s, rush_list arguments) {

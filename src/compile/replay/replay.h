@@ -23,6 +23,8 @@
 
 void rush_note_call(const rush_call *c);
 void rush_note_write(const rush_tensor *t);
+void rush_note_gradient(rush_tensor *t, bool adds);
+rush_tensor *rush_select_while_sealed(rush_tensor *t, int dim, rush_tensor *index);
 void rush_note_generator(rush_generator *g);
 // An op will read t, whose memory is exposed; or its values have just been copied, and are a constant from here on.
 void rush_note_outside_read(const rush_tensor *t, bool is_copied);

@@ -134,7 +134,7 @@ static void recall(const rush_overlap *o) {
 void rush_advance_overlap(rush_thread_trace *trace, bool is_new_speculation) {
     rush_overlap *o = &trace->overlap;
     rush_plan *plan = trace->speculation;
-    if (is_new_speculation && !rush_thread.sealed && rush_num_threads() > 1) {
+    if (is_new_speculation && !rush_has_key(RUSH_KEY_SEAL) && rush_num_threads() > 1) {
         if (plan->timing.policy == RUSH_OVERLAP_IF_FASTER) o->began = rush_clock();
         if (rush_decide_overlap(&plan->timing)) start(o, plan);
     }

@@ -217,10 +217,8 @@ static void prefetch_stages(const rush_stage *next, const rush_stage *after) {
 
 bool rush_run_stages(const rush_plan *plan, char *const *bases, const int64_t *numbers, int begin, int end) {
     const char *op_name = rush_thread.op_name;
-    const int deferring = rush_thread.deferring;
-    const uint32_t sealed = rush_thread.sealed;
-    const bool outlining = rush_thread.outlining;
-    rush_thread.deferring = rush_thread.sealed = rush_thread.outlining = 0;
+    const unsigned keys = rush_thread.dispatch.keys;
+    rush_thread.dispatch.keys &= RUSH_KEY_META;
     memory m = {bases, numbers};
     for (const rush_stage *s = plan->stages + begin; s < plan->stages + end && !rush_pending(); s++) {
         if (plan->n_stages > LONG_PLAN && s + 2 < plan->stages + plan->n_stages) prefetch_stages(s + 1, s + 2);
@@ -233,9 +231,7 @@ bool rush_run_stages(const rush_plan *plan, char *const *bases, const int64_t *n
         }
     }
     rush_thread.op_name = op_name;
-    rush_thread.deferring = deferring;
-    rush_thread.sealed = sealed;
-    rush_thread.outlining = outlining;
+    rush_thread.dispatch.keys = keys;
     return !rush_pending();
 }
 

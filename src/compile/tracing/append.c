@@ -87,7 +87,7 @@ static void put_attributes(rush_thread_trace *trace, const rush_schema *s, const
 
 // A replay never sees another value, so there a number is part of the key. Returns the word of its head.
 static int64_t put_number(rush_thread_trace *trace, const rush_tensor *t, int64_t *bits) {
-    bool constant = rush_thread.sealed;
+    bool constant = rush_has_key(RUSH_KEY_SEAL);
     size_t index = constant ? 0 : trace->numbers.size / sizeof *bits;
     int64_t *value = constant ? bits : extend(&trace->numbers, sizeof *bits);
     if (value && t->dtype == RUSH_BOOL) {
@@ -124,7 +124,7 @@ INLINE int64_t *put_operand(rush_thread_trace *trace, int64_t *at, const rush_te
             buffer->written = true;
             t->storage->marks |= RUSH_UNWRITTEN;
         }
-        if (writes && !buffer->fresh && rush_thread.sealed) rush_note_write(t);
+        if (writes && !buffer->fresh && rush_has_key(RUSH_KEY_SEAL)) rush_note_write(t);
     }
     return at + 2 + 2 * ndim;
 }
@@ -273,13 +273,13 @@ static void append(const rush_call *c, bool unchecked, int64_t dims) {
     rush_thread_trace *trace = rush_thread.trace ? rush_thread.trace : rush_own_trace();
     if (rush_pending() || !lock_in_turn(trace, c)) return;
     put_node(trace, c, unchecked, dims);
-    bool full = (trace->nodes >= MOST_NODES || hoards(trace)) && !rush_thread.sealed;
+    bool full = (trace->nodes >= MOST_NODES || hoards(trace)) && !rush_has_key(RUSH_KEY_SEAL);
     rush_unlock_trace(trace);
     if (full) rush_flush("the trace is full");
 }
 
 bool rush_defer(const rush_call *c, uint32_t marks) {
-    const bool sealed = rush_thread.sealed;
+    const bool sealed = rush_has_key(RUSH_KEY_SEAL);
     if (sealed) rush_note_call(c);
     if (marks & RUSH_LOST || (!sealed && (c->op->immediate || c->op->random || makes_indices(c))))
         return rush_pending();

@@ -46,9 +46,10 @@ static inline int rush_count_buffers(const rush_thread_trace *trace) {
     return (int)(trace->buffers.size / sizeof(rush_traced_buffer));
 }
 
-// ---- The threads' traces (traces.c)
+// ---- The threads' traces (thread_traces.c)
 
 rush_thread_trace *rush_own_trace(void);  // NULL after an error
+void rush_disown_trace(void);
 void rush_wait_for_trace(rush_thread_trace *trace);
 static inline void rush_lock_trace(rush_thread_trace *trace) {
     if (RUSH_UNLIKELY(trace->waiters || atomic_flag_test_and_set_explicit(&trace->busy, memory_order_acquire)))
@@ -59,8 +60,10 @@ static inline void rush_unlock_trace(rush_thread_trace *trace) {
 }
 extern atomic_int rush_trace_count;
 
-// ---- Recording (trace.c). These need the lock.
+// ---- Appending (append.c)
 
+bool rush_defer(const rush_call *c, uint32_t marks);  // see base/upcalls.h
+// These need the lock.
 int rush_find_buffer(const rush_thread_trace *trace, const rush_storage *s);  // or -1
 // The buffer of t's storage, which the trace takes if it has to. -1 after an error.
 int rush_take_buffer(rush_thread_trace *trace, const rush_tensor *t);
@@ -92,3 +95,6 @@ bool rush_flush_trace(rush_thread_trace *trace, rush_flush_watcher *watcher, voi
 void rush_fall_back(rush_thread_trace *trace, const rush_plan *failed, bool has_begun);
 // Flushes this thread's trace. `reason` is for explain; NULL means that the compiled code has ended.
 bool rush_flush(const char *reason);
+// Those of every thread, or those that hold s.
+void rush_flush_every_trace(void);
+void rush_flush_holders(rush_storage *s);

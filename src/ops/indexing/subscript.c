@@ -2,6 +2,7 @@
 //
 // Integers, slices and new axes apply first, as views. Tensors then pick from what is left. If other dimensions
 // lie between the picked ones, the picked shape goes to the front.
+#include "call/interceptor.h"
 #include "ops/drivers/indexed_blocks.h"
 #include "ops/complex/rules.h"
 
@@ -73,9 +74,9 @@ static bool is_position(const rush_tensor *index) { return !is_mask(index) && !i
 
 // Where the value can't be read, it picks like any other index. Returns whether its dimension is still in the view.
 static bool apply_position(selection *s, int dim, rush_tensor *index) {
-    if (!rush_thread.sealed && !rush_thread.recorder) s->view = rush_select(s->view, dim, rush_item_int(index));
+    if (!rush_will_rerun_primitives()) s->view = rush_select(s->view, dim, rush_item_int(index));
     else if (!s->gives_view) return add_index(s, dim, index), true;
-    else s->view = (rush_thread.sealed ? rush_select_while_sealed : rush_select_ahead)(s->view, dim, index);
+    else s->view = rush_select_unread(s->view, dim, index);
     return false;
 }
 

@@ -2,6 +2,7 @@
 #include "autograd/autograd.h"
 #include "base/pool.h"
 #include "ops/drivers/indexed_blocks.h"
+#include "call/interceptor.h"
 
 enum { STRIP = 256 };  // columns
 
@@ -163,7 +164,7 @@ RUSH_OP(embedding_bag_argmax, "embedding_bag_argmax(Tensor table, Tensor index, 
 // Emitted code has neither kernel, so a program that is being recorded gets their compositions.
 static rush_tensor *call_kernel(const rush_op *op, rush_list in, int64_t count) {
     rush_call call = {op, (rush_tensor **)in.items, in.count, &(embedding_bag_sum_attrs){count}};
-    return rush_pending() ? NULL : rush_thread.recorder || rush_thread.sealed ? op->compose(&call) : rush_invoke(&call);
+    return rush_pending() ? NULL : rush_will_rerun_primitives() ? op->compose(&call) : rush_invoke(&call);
 }
 
 static rush_tensor *count_each(rush_tensor *index, int64_t size) {

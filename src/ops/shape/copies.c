@@ -4,7 +4,6 @@
 // ---- One tensor
 
 static rush_tensor *pass_vjp(const rush_pullback *p, int input) { return p->grad; }
-void rush_copy_last_input(const rush_call *c) { rush_copy_data(c->out[0], c->in[c->n_in - 1]); }
 
 // A memory format says nothing about where a batch goes, so it is preserved.
 static rush_tensor *copy_batch(const rush_batch *b) {

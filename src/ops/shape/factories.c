@@ -2,7 +2,6 @@
 #include "call/batching.h"
 #include "ops/complex/rules.h"
 
-void rush_leave_as_is(const rush_call *c) {}
 static rush_dtype or_default(rush_dtype dtype) { return rush_dtype_or(dtype, rush_default_dtype()); }
 
 static bool empty_shape(const rush_call *c) {

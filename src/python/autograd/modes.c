@@ -21,13 +21,13 @@ static PyObject *new_manager(PyTypeObject *type, mode_kind kind, bool setting) {
     m->grad_before = rush_is_grad_enabled(), m->inference_before = rush_is_inference_mode();
     if (kind == SET_GRAD_ENABLED) rush_set_grad_enabled(setting);  // it acts when called, entered or not
     m->bare_before =
-        kind == SET_GRAD_ENABLED && rush_thread.capture ? (signed char)rush_capture_bare_mode(setting) : -1;
+        kind == SET_GRAD_ENABLED && rush_thread.dispatch.capture ? (signed char)rush_capture_bare_mode(setting) : -1;
     return (PyObject *)m;
 }
 
 // The call has turned out to be for a block or a function.
 static void take_back_bare_mode(const manager *m) {
-    if (m->kind == SET_GRAD_ENABLED && rush_thread.capture) rush_capture_bare_mode(m->bare_before);
+    if (m->kind == SET_GRAD_ENABLED && rush_thread.dispatch.capture) rush_capture_bare_mode(m->bare_before);
 }
 
 static PyObject *enter(PyObject *self, PyObject *unused) {
@@ -35,7 +35,7 @@ static PyObject *enter(PyObject *self, PyObject *unused) {
     bool before = rush_set_grad_enabled(m->kind == INFERENCE_MODE ? !m->setting : m->setting);
     if (m->kind != SET_GRAD_ENABLED) m->grad_before = before;
     if (m->kind == INFERENCE_MODE) m->inference_before = rush_set_inference_mode(m->setting);
-    if (!RUSH_UNLIKELY(rush_thread.capture)) Py_RETURN_NONE;
+    if (!RUSH_UNLIKELY(rush_thread.dispatch.capture)) Py_RETURN_NONE;
     take_back_bare_mode(m);
     rush_capture_mode_block(m->kind == INFERENCE_MODE ? &rush_inference_mode_construct : &rush_grad_mode_construct,
                             m->setting);
@@ -46,7 +46,7 @@ static PyObject *leave(PyObject *self, PyObject *const *args, Py_ssize_t count) 
     manager *m = (manager *)self;
     rush_set_grad_enabled(m->grad_before);
     if (m->kind == INFERENCE_MODE) rush_set_inference_mode(m->inference_before);
-    if (!RUSH_UNLIKELY(rush_thread.capture)) Py_RETURN_NONE;
+    if (!RUSH_UNLIKELY(rush_thread.dispatch.capture)) Py_RETURN_NONE;
     rush_capture_end_of_mode_block();
     return py_finish_none(rush_open());
 }

@@ -83,7 +83,7 @@ static rush_tensor *borrow(Py_buffer *view, int64_t offset, rush_ints shape, con
 
 static rush_tensor *copy_of(rush_tensor *borrowed) {
     if (!borrowed) return NULL;
-    if (rush_thread.sealed) rush_note_outside_read(borrowed, true);
+    if (rush_has_key(RUSH_KEY_SEAL)) rush_note_outside_read(borrowed, true);
     return rush_copy_data(rush_allocate(rush_new_in_format(borrowed, RUSH_AUTO, RUSH_PRESERVE_FORMAT)), borrowed);
 }
 
@@ -95,7 +95,7 @@ static rush_tensor *copy_irregular(Py_buffer *view, rush_ints shape, rush_dtype 
     for (int d = 0; view->len && d < view->ndim; d++)
         *(view->strides[d] < 0 ? &first : &end) += (view->shape[d] - 1) * view->strides[d];
     const rush_tensor *bytes = borrow(view, first, RUSH_INTS(end - first), NULL, RUSH_UINT8);
-    if (bytes && rush_thread.sealed) rush_note_outside_read(bytes, true);
+    if (bytes && rush_has_key(RUSH_KEY_SEAL)) rush_note_outside_read(bytes, true);
     return bytes ? t : NULL;
 }
 

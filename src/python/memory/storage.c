@@ -67,7 +67,7 @@ static PyObject *take_layout(PyObject *module, PyObject *args) {
     rush_scope scope = rush_open();
     const char *outer = rush_begin_op(shares ? "set_" : "resize_");
     rush_tensor *t = py_unwrap(o), *source = py_unwrap(model);
-    if (shares && rush_thread.capture)
+    if (shares && rush_thread.dispatch.capture)
         rush_perform(&rush_set_data_construct, (rush_construct_call){RUSH_LIST(t, source)});
     else if (shares) rush_set_in_place(t, source);
     else if (!py_refuse_in_export("a change of size in place"))

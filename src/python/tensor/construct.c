@@ -201,9 +201,9 @@ static rush_tensor *construct(PyObject *args, rush_dtype dtype) {
     if (only && is_sequence(only) && Py_TYPE(only) != py_values.size) return py_copy_data(only, dtype);
     int64_t room[RUSH_INLINE_DIMS] = {0};
     rush_ints shape = {room, 1};
-    if (RUSH_UNLIKELY(rush_thread.capture)) py_take_symbols(true);
+    if (RUSH_UNLIKELY(rush_thread.dispatch.capture)) py_take_symbols(true);
     int read = PyTuple_GET_SIZE(args) ? py_as_ints(only ? only : args, room, &shape) : 1;
-    if (RUSH_UNLIKELY(rush_thread.capture)) py_take_symbols(false);
+    if (RUSH_UNLIKELY(rush_thread.dispatch.capture)) py_take_symbols(false);
     if (!py_expect(read, only ? only : args, "Tensor() takes sizes or a sequence of data")) return NULL;
     return rush_empty_with(shape, dtype, RUSH_CONTIGUOUS_FORMAT);
 }

@@ -11,7 +11,8 @@
     }
 
 QUESTION(dim, PyLong_FromLong(t->ndim))
-QUESTION(numel, rush_thread.capture &&py_has_free_sizes(t) ? py_traced_size(t, -1) : PyLong_FromLongLong(t->numel))
+QUESTION(numel,
+         rush_thread.dispatch.capture &&py_has_free_sizes(t) ? py_traced_size(t, -1) : PyLong_FromLongLong(t->numel))
 QUESTION(element_size, PyLong_FromSize_t(rush_element_size(t)))
 QUESTION(storage_offset, PyLong_FromLongLong(t->offset))
 QUESTION(is_conj, PyBool_FromLong(t->signs &RUSH_CONJUGATED))
@@ -50,7 +51,7 @@ static PyObject *size(PyObject *self, PyObject *const *args, Py_ssize_t count, P
     PyObject *which = only_argument("size", "dim", args, count, keywords),
              *plain = all_or_one("size", rush_shape_of(t), py_values.size, which);
     int64_t d;
-    if (!plain || !rush_thread.capture || !py_has_free_sizes(t)) return plain;
+    if (!plain || !rush_thread.dispatch.capture || !py_has_free_sizes(t)) return plain;
     Py_DECREF(plain);
     return which == Py_None           ? py_traced_shape(t)
            : py_as_int(which, &d) > 0 ? py_traced_size(t, rush_wrap_dim(d, t->ndim))
@@ -144,7 +145,7 @@ CONVERSION(double, RUSH_FLOAT64)
 // ---- Autograd
 
 rush_tensor *py_set_requires_grad(rush_tensor *t, bool requires_grad) {
-    if (!rush_thread.capture || !t) return rush_set_requires_grad(t, requires_grad);
+    if (!rush_thread.dispatch.capture || !t) return rush_set_requires_grad(t, requires_grad);
     rush_perform(&rush_requires_grad_construct, (rush_construct_call){RUSH_LIST(t), RUSH_INTS(requires_grad)});
     return rush_pending() ? NULL : t;
 }

@@ -5,7 +5,7 @@
 enum { USUAL_ITEMS = 8 };
 
 static bool slice_part(PyObject *o, int64_t *value, int64_t otherwise) {
-    if (RUSH_UNLIKELY(rush_thread.capture) &&
+    if (RUSH_UNLIKELY(rush_thread.dispatch.capture) &&
         (py_is_tensor(o) ? rush_is_traced(py_unwrap(o)) && py_item_as_symbol(py_unwrap(o), value)
                          : py_as_symbol(o, value, false)))
         return true;
@@ -23,7 +23,7 @@ static bool read_item(PyObject *o, rush_key_item *item) {
                slice_part(slice->step, &item->step, 1);
     }
     if (py_is_tensor(o)) return (item->tensor = py_unwrap(o));
-    if (RUSH_UNLIKELY(rush_thread.capture) && py_as_symbol(o, &item->start, false))
+    if (RUSH_UNLIKELY(rush_thread.dispatch.capture) && py_as_symbol(o, &item->start, false))
         return item->kind = RUSH_KEY_AT, true;
     if (PyLong_CheckExact(o) ||
         (!PyBool_Check(o) && !PySequence_Check(o) && PyIndex_Check(o) && !py_is_numpy(o, "bool_"))) {
@@ -62,12 +62,12 @@ static rush_tensor *apply(rush_tensor *t, PyObject *key, rush_tensor *value) {
     Py_ssize_t count = PyTuple_Check(key) ? PyTuple_GET_SIZE(key) : 1;
     rush_key_item room[USUAL_ITEMS], *items = count <= USUAL_ITEMS ? room : rush_scratch(count, sizeof *items);
     bool read = items != NULL;
-    if (RUSH_UNLIKELY(rush_thread.capture)) py_take_symbols(true);
+    if (RUSH_UNLIKELY(rush_thread.dispatch.capture)) py_take_symbols(true);
     for (Py_ssize_t i = 0; read && i < count; i++)
         read = read_item(PyTuple_Check(key) ? PyTuple_GET_ITEM(key, i) : key, &items[i]);
-    if (RUSH_UNLIKELY(rush_thread.capture)) py_take_symbols(false);
+    if (RUSH_UNLIKELY(rush_thread.dispatch.capture)) py_take_symbols(false);
     if (!read) return NULL;
-    if (RUSH_UNLIKELY(rush_thread.capture)) {
+    if (RUSH_UNLIKELY(rush_thread.dispatch.capture)) {
         rush_construct_call call =
             rush_key_call((rush_list){(rush_tensor *[]){t, value}, value ? 2 : 1}, (rush_key){items, (int)count});
         return rush_at(rush_perform(value ? &rush_assign_construct : &rush_index_construct, call), 0);

@@ -59,8 +59,9 @@ static void deallocate(PyObject *self) {
         return expression;                                      \
     }
 
-GETTER(shape, RUSH_UNLIKELY(rush_thread.capture) && py_has_free_sizes(t) ? py_traced_shape(t)
-                                                                         : py_ints(rush_shape_of(t), py_values.size))
+GETTER(shape, RUSH_UNLIKELY(rush_thread.dispatch.capture) && py_has_free_sizes(t)
+                  ? py_traced_shape(t)
+                  : py_ints(rush_shape_of(t), py_values.size))
 GETTER(ndim, PyLong_FromLong(t->ndim))
 GETTER(dtype, Py_NewRef(py_values.dtypes[t->dtype]))
 GETTER(device, Py_NewRef(rush_is_meta(t) ? py_values.meta : py_values.cpu))
@@ -77,7 +78,7 @@ GETTER(base, py_wrap(t->base))
 static PyObject *get_grad(PyObject *self, void *unused) {
     rush_scope scope = rush_open();
     rush_tensor *t = py_unwrap(self);
-    if (!rush_thread.capture || !t->grad) return py_wrap(t->grad);
+    if (!rush_thread.dispatch.capture || !t->grad) return py_wrap(t->grad);
     return py_finish(scope, rush_at(rush_perform(&rush_get_grad_construct, (rush_construct_call){RUSH_LIST(t)}), 0));
 }
 

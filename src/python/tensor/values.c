@@ -1,4 +1,5 @@
 // A tensor's values as Python objects: item, tolist, the number conversions, len, iteration and repr.
+#include "export/capture.h"
 #include "python/binding.h"
 
 static PyObject *number_of(rush_dtype dtype, const void *value) {
@@ -17,7 +18,7 @@ static PyObject *complex_item(rush_tensor *t) {
 PyObject *py_tensor_item(PyObject *self, PyObject *unused) {
     rush_tensor *t = py_unwrap(self);
     if (rush_is_complex(t->dtype)) return complex_item(t);
-    if (rush_thread.capture && rush_is_traced(t)) return py_traced_item(t);
+    if (rush_thread.dispatch.capture && rush_is_traced(t)) return py_traced_item(t);
     double real = rush_is_float(t->dtype) ? rush_item(t) : 0;
     int64_t integer = rush_is_float(t->dtype) ? 0 : rush_item_int(t);
     return rush_pending() ? py_raise()
@@ -84,7 +85,7 @@ static int as_bool(PyObject *self) {
 }
 
 static Py_ssize_t length(PyObject *self) {
-    if (rush_thread.capture && py_has_free_sizes(py_unwrap(self))) {  // which this pins
+    if (rush_thread.dispatch.capture && py_has_free_sizes(py_unwrap(self))) {  // which this pins
         PyObject *size = py_traced_size(py_unwrap(self), 0);
         Py_ssize_t pinned = size ? PyNumber_AsSsize_t(size, NULL) : -1;
         Py_XDECREF(size);

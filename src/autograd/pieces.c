@@ -8,10 +8,10 @@
 static bool outline(const rush_call *c, rush_tensor **results) {
     rush_tensor *in[RUSH_MAX_INPUTS];
     for (int i = 0; i < c->n_in; i++) in[i] = c->in[i] && c->in[i]->ndim ? rush_to_meta(c->in[i]) : c->in[i];
-    rush_thread.meta = true;
+    rush_set_key(RUSH_KEY_META, true);
     if (!rush_pending())
         results[0] = c->op->compose(&(rush_call){c->op, in, c->n_in, c->attrs, .out = results, .n_out = c->n_out});
-    rush_thread.meta = false;
+    rush_set_key(RUSH_KEY_META, false);
     if (!rush_pending()) return true;
     if (rush_thread.error != RUSH_OUT_OF_MEMORY) rush_thread.error = RUSH_OK;
     return false;

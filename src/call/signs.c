@@ -1,7 +1,8 @@
 // Calls on conjugated or negated views. They become calls on plain tensors, made of ordinary ops, so no derivative,
 // batching rule or kernel knows of signs.
+#include "call/signs.h"
+
 #include "call/common.h"
-#include "transforms/transforms.h"
 
 static rush_tensor *memory_of(rush_tensor *t) { return rush_toggle_signs(t, t->signs); }
 static rush_tensor *resolved(rush_tensor *t) { return rush_apply_signs(memory_of(t), t->signs); }

@@ -1,7 +1,13 @@
-// The op call: every op enters here, passes through any transforms and autograd, and reaches the backend.
-#include "call/cuts.h"
+// The op call. Every op enters here, and rush_thread.dispatch says where it goes from there:
+//
+//   rush_invoke     a capture takes the whole call                                     export/capture.c
+//   rush_dispatch   selects a primitive, routes complex dtypes, resolves signs
+//                   each transform's level, innermost first                            transforms/levels.c
+//                   autograd, which also runs compositions                             autograd/record.c
+//   rush_execute    an interceptor takes the call                                      call/interceptor.h
+//                   by the keys: only the shapes, the trace, or the kernel at once     call/backend.c
 #include "call/profile.h"
-#include "transforms/transforms.h"
+#include "call/signs.h"
 
 static bool has_required_inputs(const rush_call *c) {
     const rush_schema *s = c->op->schema;
@@ -10,41 +16,6 @@ static bool has_required_inputs(const rush_call *c) {
             return rush_fail(RUSH_VALUE_ERROR, "tensor argument %d is NULL", i + 1);
     }
     return true;
-}
-
-// Keeps the results, and releases the composition's temporaries.
-static void keep_results(rush_call *c, rush_scope scope) {
-    if (c->n_out == 1) {
-        c->out[0] = rush_leave_with(scope, c->out[0]);
-        return;
-    }
-    int kept = rush_pending() ? 0 : c->n_out;
-    for (int i = 0; i < kept; i++) rush_hold(c->out[i]);
-    rush_leave(scope);
-    for (int i = 0; i < kept; i++) rush_own(c->out[i]);
-}
-
-void rush_run_composed(rush_call *c, bool guarded) {
-    rush_scope scope = rush_open();
-    uint64_t first_new_node = rush_thread.next_sequence;
-    rush_tensor *dest = c->dest;
-    if (!rush_thread.meta && rush_has_meta_input(c) && !rush_require_one_device(c)) return;
-    if (c->op->cut && !guarded && rush_has_large_input(c) && rush_compose_in_pieces(c)) {
-        keep_results(c, scope);
-        return;
-    }
-    if (guarded && dest && !c->op->works_inplace && !rush_protect_inputs(c, RUSH_INS_FROM(0))) return;
-    if (!c->op->works_inplace) c->dest = NULL;
-    bool meta = rush_thread.meta;
-    rush_thread.meta |= rush_has_meta_input(c);  // so that what it makes along the way is meta too
-    rush_tensor *first = c->op->compose(c);
-    rush_thread.meta = meta;
-    c->dest = dest;
-    if (c->n_out) c->out[0] = first;
-    if (guarded && first && c->op->node) rush_rename_node(first, first_new_node, c->op->node);
-    if (first && dest && !(c->op->works_inplace && first == dest) && rush_fit_destination(c, first))
-        rush_copy_(dest, first);
-    keep_results(c, scope);
 }
 
 #ifdef RUSH_CHECKED
@@ -60,7 +31,11 @@ static inline unsigned kind_of(const rush_tensor *t) { return 1u << t->dtype | (
 
 static inline bool select_primitive(rush_call *c) {
     const rush_op *chosen = c->op->select ? c->op->select(c) : NULL;
-    if (chosen) c->op = chosen, c->n_in = chosen->schema->inputs, OBSERVE(chosen);
+    if (chosen) {
+        c->op = chosen;
+        c->n_in = chosen->schema->inputs;
+        OBSERVE(chosen);
+    }
     return !rush_pending();
 }
 
@@ -69,7 +44,9 @@ void rush_dispatch(rush_call *c) {
     uint64_t levels = 0;
     unsigned kinds = 1u << rush_asked_dtype(c) | (c->dest ? kind_of(c->dest) : 0);
     for (int i = 0; i < c->n_in; i++) {
-        if (c->in[i]) levels |= c->in[i]->level, kinds |= kind_of(c->in[i]);
+        if (!c->in[i]) continue;
+        levels |= c->in[i]->level;
+        kinds |= kind_of(c->in[i]);
     }
     if (RUSH_UNLIKELY(kinds & (ANY_COMPLEX | ANY_SIGN))) {
         rush_call asked = *c;
@@ -81,9 +58,10 @@ void rush_dispatch(rush_call *c) {
     } else if (c->op->select && !select_primitive(c)) {
         return;
     }
-    if (c->dest && c->op->kind == RUSH_VIEW) rush_change_layout(c);
-    else if (RUSH_UNLIKELY(levels || rush_thread.level || (c->dest && c->dest->level))) rush_level_dispatch(c);
-    else rush_autograd_dispatch(c);
+    if (c->dest && c->op->kind == RUSH_VIEW) rush_autograd_upcalls.change_layout(c);
+    else if (RUSH_UNLIKELY(levels || rush_thread.level || (c->dest && c->dest->level)))
+        rush_transform_upcalls.dispatch(c);
+    else rush_autograd_upcalls.dispatch(c);
 }
 
 // An op and the primitive under it that has its name make one span. The inputs are copied first, because the call may
@@ -109,10 +87,11 @@ static inline void dispatch(rush_call *c) {
 
 rush_tensor *rush_invoke(rush_call *c) {
     if (rush_pending()) return NULL;
-    if (RUSH_UNLIKELY(rush_thread.capture)) return rush_at(rush_capture_call(c), 0);
+    if (RUSH_UNLIKELY(rush_thread.dispatch.capture)) return rush_at(rush_export_upcalls.capture(c), 0);
     const char *outer = rush_begin_op(c->op->schema->name);
     rush_tensor *result = NULL;
-    c->out = &result, c->n_out = 1;
+    c->out = &result;
+    c->n_out = 1;
     if (has_required_inputs(c)) {
         if (c->dest) {
             rush_scope scope = rush_open();
@@ -130,7 +109,7 @@ rush_tensor *rush_invoke(rush_call *c) {
 
 rush_list rush_invoke_many(rush_call *c) {
     if (rush_pending()) return (rush_list){0};
-    if (RUSH_UNLIKELY(rush_thread.capture)) return rush_capture_call(c);
+    if (RUSH_UNLIKELY(rush_thread.dispatch.capture)) return rush_export_upcalls.capture(c);
     const char *outer = rush_begin_op(c->op->schema->name);
     if (has_required_inputs(c)) c->n_out = c->op->count ? c->op->count(c) : c->op->schema->outputs;
     if (!rush_pending() && (c->out = rush_scratch(c->n_out, sizeof *c->out))) {
