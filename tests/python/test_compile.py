@@ -33,7 +33,7 @@ def test_a_chain_and_its_backward_are_one_pass():
 def test_an_outer_product_fuses_into_its_reduction():
     a, b = torch.randn(9, 20, 1), torch.randn(9, 1, 30)
     (stage,) = stages(lambda: (a @ b).flatten(1).pow(2).sum(1))
-    assert stage.startswith("plus_scaled squared sum")
+    assert stage.startswith("add square sum")
 
 
 @pytest.mark.parametrize("grad", [torch.ones(70, 80), torch.ones(80, 70).t(), torch.ones(80).expand(70, 80)])
@@ -42,7 +42,7 @@ def test_backward_copies_no_gradient(grad):
     assert not any("copy" in stage for stage in stages(lambda: torch.autograd.grad(x.sin().exp(), x, grad)))
 
 
-def test_a_layer_s_gradients_are_one_wave_and_the_updates_another():
+def test_a_layer_s_gradients_are_one_parallel_group_and_the_updates_another():
     layer, x = nn.Linear(300, 200), torch.randn(256, 300, requires_grad=True)
     optimizer, grad = torch.optim.SGD(layer.parameters()), torch.ones(256, 200)
 
@@ -51,11 +51,11 @@ def test_a_layer_s_gradients_are_one_wave_and_the_updates_another():
         optimizer.step()
 
     text = str(torch.compiler.explain(step)())
-    assert re.findall(r"^  (& )?(matrix_product|sum|update)", text, re.MULTILINE) == [
-        ("& ", "matrix_product"),
+    assert re.findall(r"^  (& )?(mm|sum|optimizer_step)", text, re.MULTILINE) == [
+        ("& ", "mm"),
         ("& ", "sum"),
-        ("", "update"),
-        ("& ", "update"),
+        ("", "optimizer_step"),
+        ("& ", "optimizer_step"),
     ]
 
 
@@ -92,7 +92,7 @@ def test_explain_gives_each_break_its_reason_and_line():
         ("index: a tensor's values are needed", 4),
         ("a call of a disabled function", 4),
     ]
-    assert explanation.graphs[0].fused_groups[0].startswith("plus sin sum") and "sin_value(" in str(explanation)
+    assert explanation.graphs[0].fused_groups[0].startswith("add sin sum") and "sin_value(" in str(explanation)
 
 
 # ---- The arguments
@@ -243,7 +243,7 @@ def changing_closure(x, state=[torch.ones(2)]):  # noqa: B006, B008
         (changing_scalar, "after 4 calls.*op 1, mul, had another number"),
         (lambda x: x.unsqueeze_(0), "shape, strides or storage"),
         (lambda x: setattr(x, "data", x * 2), "shape, strides or storage"),
-        (changing_closure, "plus used another tensor"),
+        (changing_closure, "add used another tensor"),
         (lambda x: x + torch.tensor(np.random.default_rng().random(2)), "a constant with other values"),
     ],
 )
