@@ -1,7 +1,8 @@
 """Checks that the includes and the calls of src point only down its layers.
 
 A layer that must reach a later one goes through a table in base/upcalls.h. Ops are called through the generated index,
-which belongs to `call`: rules are made of op calls.
+which belongs to `call`: rules are made of op calls. A pointwise op's descriptor stands beside its formulas in
+`kernels`, but only `ops` expands it (kernels/pointwise/stamps.h), so it is checked as code of that layer.
 """
 
 from __future__ import annotations
@@ -22,6 +23,13 @@ COMMENT_OR_LITERAL = re.compile(r"""//.*|/\*[\s\S]*?\*/|"(?:\\.|[^"\\\n])*"|'(?:
 # A function that other files can call. The formatter starts each definition in the first column.
 DEFINITION = re.compile(r"^(?!static)\w[^=;{}#\n]*?\b((?:rush|py)_\w+)\((?:[^()]|\([^()]*\))*\) \{", re.MULTILINE)
 NAME = re.compile(r"\b(?:rush|py)_\w+")
+POINTWISE_DESCRIPTOR = re.compile(r"^RUSH_(?:UNARY|BINARY|TERNARY)\([^;]*;", re.MULTILINE)
+
+
+def uses(code: str, layer: str) -> set[tuple[str, str]]:
+    """Each name in a file, with the layer that compiles it."""
+    descriptors, rest = " ".join(POINTWISE_DESCRIPTOR.findall(code)), POINTWISE_DESCRIPTOR.sub(" ", code)
+    return {(name, "ops") for name in NAME.findall(descriptors)} | {(name, layer) for name in NAME.findall(rest)}
 
 
 def faults(root: Path = ROOT) -> Iterator[str]:
@@ -43,8 +51,8 @@ def faults(root: Path = ROOT) -> Iterator[str]:
         for header, folder in INCLUDE.findall(text):
             if HEIGHTS.get(folder, 0) > height:
                 yield f"src/{name} includes {header}, from a layer above it"
-        for function in sorted(homes.keys() & NAME.findall(code[name])):
-            if HEIGHTS[homes[function]] > height:
+        for function, layer in sorted(uses(code[name], name.parts[0])):
+            if function in homes and HEIGHTS[homes[function]] > HEIGHTS[layer]:
                 yield f"src/{name} uses {function}, which is defined in {homes[function]}, a layer above it"
 
 
