@@ -77,6 +77,12 @@ _LAZY = {
     "compile": "compiler",
     **dict.fromkeys("cond while_loop".split(), "_higher_order_ops"),
     **dict.fromkeys("SymBool SymFloat SymInt sym_float sym_int sym_max sym_min sym_not".split(), "export._symbols"),
+    "Tag": "_ops",
+    **dict.fromkeys(
+        """AnyType Argument BoolType ComplexType DeviceObjType FloatType FunctionSchema IntType ListType NumberType
+        OptionalType StringType TensorType parse_schema""".split(),
+        "_schemas",
+    ),
     "load": "serialization",
     **dict.fromkeys(
         """autocast get_autocast_cpu_dtype get_autocast_dtype get_autocast_gpu_dtype is_autocast_cpu_enabled

@@ -10,6 +10,7 @@ from typing import Any
 
 from . import _C, _tree
 from ._C import Tensor
+from ._ops import find_namespace
 from .autograd import Function
 from .autograd.graph import increment_version
 
@@ -115,6 +116,8 @@ class CustomOpDef:
             return functools.partial(self._register, kind)
         if kind:
             self._rules[kind] = function
+        if kind in ("kernel", "composition"):
+            setattr(find_namespace(self._qualname.partition("::")[0]), self.__name__, self)
         return function
 
     def register_kernel(self, device_types: str | Sequence[str] | None, fn: _Function | None = None, /) -> Any:

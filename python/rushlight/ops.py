@@ -1,25 +1,13 @@
-"""torch.ops.NAMESPACE.NAME: the operators that torch.library has defined."""
+"""torch.ops.NAMESPACE.NAME: ATen's operators, and those that torch.library has defined."""
 
 from __future__ import annotations
 
-from typing import Any
-
-from . import library as _library
+from . import _ops
 from ._loading import lacking as _lacking
 
 
-class _Namespace:
-    def __init__(self, name: str) -> None:
-        self.__name__ = name
-
-    def __getattr__(self, name: str) -> Any:
-        op = _library._ops.get(f"{self.__name__}::{name}")
-        if op is None or not op._rules.keys() & {"kernel", "composition"}:
-            raise _lacking(f"torch.ops.{self.__name__}.{name}")
-        return op
-
-
-def __getattr__(name: str) -> _Namespace:
+def __getattr__(name: str) -> _ops._OpNamespace:
     if name.startswith("__"):
         raise _lacking(f"torch.ops.{name}")
-    return _Namespace(name)
+    namespace = globals()[name] = _ops.find_namespace(name)
+    return namespace
