@@ -3,8 +3,7 @@
 #include "compile/region.h"
 
 static void print_name(rush_buffer *text, const char *separator, const rush_ir_node *node) {
-    rush_buffer_printf(text, "%s%s", separator,
-                       node->kind == RUSH_IR_POINTWISE && !node->op->formula ? "copy" : node->op->schema->name);
+    rush_buffer_printf(text, "%s%s", separator, rush_ir_is_copy(node) ? "copy" : node->op->schema->name);
 }
 
 void rush_print_stage(rush_buffer *text, const rush_plan *plan, const rush_stage *stage) {

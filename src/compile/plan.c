@@ -1,26 +1,7 @@
-// Making a plan: the order of the passes.
+// What the passes, and the code that runs a plan, ask about it.
 #include "compile/plan.h"
 
 #include "base/pool.h"
-
-rush_plan *rush_make_plan(rush_ints key, int nodes) {
-    static void (*const passes[])(rush_plan *, rush_heap *) = {
-        rush_decode, rush_lower_entries, rush_share_values, rush_drop_dead,         rush_drop_copies,
-        rush_fuse,   rush_build_groups,  rush_form_waves,   rush_find_early_stages, rush_place_temporaries};
-    rush_heap heap = {0}, scratch = {0};
-    rush_plan *plan = RUSH_TAKE(&heap, 1, rush_plan);
-    if (!plan) return NULL;
-    plan->refs = 1;
-    plan->heap = heap;
-    plan->n_calls = nodes;
-    int64_t *words = RUSH_TAKE(&plan->heap, key.count, int64_t);
-    if (words) plan->key = (rush_ints){memcpy(words, key.items, key.count * sizeof *words), key.count};
-    for (int i = 0; i < RUSH_LENGTH(passes) && !rush_pending(); i++) passes[i](plan, &scratch);
-    rush_free_heap(&scratch);
-    if (!rush_pending()) return plan;
-    rush_drop_plan(plan);
-    return NULL;
-}
 
 void rush_drop_plan(rush_plan *plan) {
     if (!rush_unref(&plan->refs)) return;

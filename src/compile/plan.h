@@ -1,6 +1,6 @@
 // A plan: what a trace's key becomes, and then runs as, for every trace with that key.
 //
-//   key --decode--> nodes --lower, simplify--> nodes --fuse--> stages --groups, parallel groups, arena--> plan
+//   key --decode--> nodes --lower, cse, dce--> nodes --fuse--> stages --build_groups, parallelize, arena--> plan
 //
 // A node is one primitive on buffers, which stand for storages. A stage is what runs: one node through its op's own
 // kernel, or a group of pointwise nodes and their reductions in one pass over memory, perhaps as the epilogue of a
@@ -61,7 +61,7 @@ typedef struct rush_ir_node {
     bool is_first_write;     // of fresh memory, which nothing has read either
     bool dead;
     rush_ir_kind kind;
-    rush_dtype compute;  // unless it is a call: float32, float64 or int64
+    rush_dtype compute;  // unless it is opaque: float32, float64 or int64
     rush_reducer reducer;
     uint64_t reduced;                    // the dimensions
     rush_gemm *gemm;                     // without its addresses
@@ -76,6 +76,9 @@ static inline bool rush_ir_writes(const rush_ir_node *node, int k) {
 static inline bool rush_ir_reads(const rush_ir_node *node, int k) {
     return k < node->n_in && node->in[k].kind == RUSH_IN_BUFFER;
 }
+static inline bool rush_ir_is_copy(const rush_ir_node *node) {
+    return node->kind == RUSH_IR_POINTWISE && !node->op->formula;
+}
 // It must run, and in its turn, whoever uses its results.
 static inline bool rush_has_effect(const rush_ir_node *node) { return node->unchecked || node->op->random; }
 
@@ -86,6 +89,8 @@ typedef struct {
     int64_t arena_offset;        // in the arena, or -1
     int64_t tight_arena_offset;  // the same, in the smallest arena, for code that has one thread
 } rush_ir_buffer;
+
+static inline bool rush_is_temporary(const rush_ir_buffer *buffer) { return buffer->fresh && !buffer->live_out; }
 
 // ---- Stages
 
@@ -134,7 +139,7 @@ typedef struct {
 
 typedef enum { RUSH_OVERLAP_IF_FASTER, RUSH_OVERLAP_NEVER, RUSH_OVERLAP_IN_STEP } rush_overlap_policy;
 
-// How long a plan's calls take, in nanoseconds, which decides whether they overlap (pacing.c).
+// How long a plan's calls take, in nanoseconds, which decides whether they overlap (overlap_timing.c).
 typedef struct {
     rush_overlap_policy policy;
     int runs, failures;                // in a row
@@ -164,23 +169,11 @@ typedef struct rush_plan {
     rush_overlap_timing timing;  // belongs to the trace that made the plan
 } rush_plan;
 
-rush_plan *rush_make_plan(rush_ints key, int nodes);
+// Runs the passes (passes/pipeline.c). NULL after an error.
+rush_plan *rush_make_plan(rush_ints key, int calls);
 void rush_drop_plan(rush_plan *plan);
 // The name of the op whose node holds this word of the key, or NULL past the last. `position` counts nodes.
 const char *rush_op_at_word(const rush_plan *plan, int word, int *position);
-
-// ---- The passes, in order. Each does nothing while an error is pending. `scratch` lasts until the plan is made.
-
-void rush_decode(rush_plan *plan, rush_heap *scratch);
-void rush_lower_entries(rush_plan *plan, rush_heap *scratch);
-void rush_share_values(rush_plan *plan, rush_heap *scratch);
-void rush_drop_dead(rush_plan *plan, rush_heap *scratch);
-void rush_drop_copies(rush_plan *plan, rush_heap *scratch);
-void rush_fuse(rush_plan *plan, rush_heap *scratch);
-void rush_build_groups(rush_plan *plan, rush_heap *scratch);
-void rush_form_waves(rush_plan *plan, rush_heap *scratch);
-void rush_find_early_stages(rush_plan *plan, rush_heap *scratch);
-void rush_place_temporaries(rush_plan *plan, rush_heap *scratch);
 
 // A tensor that only shows an operand's layout, and has no storage.
 rush_tensor rush_layout_of(const rush_operand *o);
@@ -203,7 +196,7 @@ bool rush_run_plan(rush_plan *plan, char **bases, const int64_t *numbers);
 bool rush_run_stages(const rush_plan *plan, char *const *bases, const int64_t *numbers, int begin, int end);
 // Sets a group's tiles and its accesses' modes, given their strides (tiling.c).
 void rush_choose_tiles(rush_fusion_group *g, rush_access *accesses, rush_heap *heap);
-// The first tier (strips.c).
+// The interpreter (interpreter.c).
 rush_inner_loop rush_interpret;
 void rush_allocate_registers(rush_fusion_group *g);
 // Whether a strip has done with one access by the time that it writes another.

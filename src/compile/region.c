@@ -23,7 +23,7 @@ void rush_report_graph(rush_thread_trace *trace, rush_plan *plan, void *reason) 
     while (region && !region->reports) region = region->outer;
     rush_graph_report *report = region ? rush_alloc(sizeof *report) : NULL;
     if (!report) return;
-    *report = (rush_graph_report){NULL, rush_thread.op_name, reason, rush_locate(), plan};
+    *report = (rush_graph_report){.op = rush_thread.op_name, .reason = reason, .where = rush_locate(), .plan = plan};
     if (plan) rush_ref(&plan->refs);
     *region->reports = report;
     region->reports = &report->next;

@@ -20,6 +20,21 @@ def test_compiled(seed, monkeypatch):
         program.check(torch.compile(program.function), turn)
 
 
+@pytest.mark.parametrize("skipped", ["lower", "cse", "dce", "elide_copies", "fuse", "parallelize", "speculate", "all"])
+def test_compiled_without_a_pass(skipped, monkeypatch):
+    monkeypatch.setenv("RUSHLIGHT_SKIP_PASSES", skipped)
+    monkeypatch.setenv("RUSHLIGHT_OVERLAP", "sync")
+    monkeypatch.setenv("RUSHLIGHT_JIT", "off")
+    torch.compiler.reset()
+    try:
+        for seed in random.Random(skipped).sample(range(10 * COUNT), COUNT // 5):
+            program = Program(seed)
+            for turn in range(2):
+                program.check(torch.compile(program.function), turn)
+    finally:
+        torch.compiler.reset()
+
+
 @pytest.mark.parametrize("seed", range(COUNT // 3))
 def test_static(seed):
     program = Program(seed, pure=True)

@@ -4,7 +4,9 @@
 //
 // Threads share out a large buffer in order. If it takes only a hole of its own size, each gets memory that it used
 // last, and no cache line has to change cores. That is preferred, unless it costs much more memory.
-#include "compile/plan.h"
+//
+// Needs: groups and parallel groups, as they will run. Keeps: apart, any two temporaries that are alive together.
+#include "compile/passes/passes.h"
 
 enum { SHARED_BYTES = 64 << 10 };
 enum { MOST_HOLES = 256 };  // past this the oldest is forgotten, which keeps the pass linear
@@ -51,7 +53,8 @@ static void place(arena *a, int index) {
     }
     buffer->arena_offset = a->holes[best].start;
     a->holes[best].start += bytes;
-    if (!(a->holes[best].bytes -= bytes)) take_hole(a, best);
+    a->holes[best].bytes -= bytes;
+    if (!a->holes[best].bytes) take_hole(a, best);
 }
 
 static void release(arena *a, int index) {
@@ -69,7 +72,7 @@ static void release(arena *a, int index) {
 }
 
 static bool is_temporary(const arena *a, const rush_operand *o) {
-    return o->kind == RUSH_IN_BUFFER && a->plan->buffers[o->index].fresh && !a->plan->buffers[o->index].live_out;
+    return o->kind == RUSH_IN_BUFFER && rush_is_temporary(&a->plan->buffers[o->index]);
 }
 
 // ---- A group's result takes the place of an input that dies there, and so is written to lines that are in cache

@@ -1,5 +1,6 @@
 // Turns each stage's pointwise nodes into a group: accesses, instructions on values, and tiles.
-// Needs: stages in which all uses of a written buffer are in step. A result is stored only if something later needs it.
+// Needs: stages in which all uses of a written buffer meet the same element at the same count.
+// Keeps: every write that a later stage or a live-out buffer shows. Other results stay in registers.
 #include "compile/passes/iteration_space.h"
 
 // While building, a value is one of these kinds plus its position among its kind.
@@ -42,7 +43,7 @@ static int read_value(builder *b, const rush_ir_node *node, int k) {
             rush_same_elements(u->node, u->k, node, k))
             return u->value;
     }
-    uses[*count] = (use){node, k, (uniform ? SCALAR : LOAD) + *count};
+    uses[*count] = (use){.node = node, .k = k, .value = (uniform ? SCALAR : LOAD) + *count};
     return uses[(*count)++].value;
 }
 
@@ -52,7 +53,8 @@ static bool is_written_from(const rush_ir_node *node, int buffer) {
 }
 
 static void add_node(builder *b, const rush_ir_node *node) {
-    rush_instruction instruction = {node->op->formula ? node->op : NULL, node->op->formula ? node->n_in : 1};
+    rush_instruction instruction = {.op = node->op->formula ? node->op : NULL,
+                                    .count = node->op->formula ? node->n_in : 1};
     for (int k = 0; k < instruction.count; k++)
         instruction.in[k] = read_value(b, node, node->n_in - instruction.count + k);
     // A copy is no work, unless its source is memory that the group goes on to write.
@@ -63,7 +65,7 @@ static void add_node(builder *b, const rush_ir_node *node) {
         b->instructions[b->n_instructions++] = instruction;
     }
     use *earlier = write_to(b, node->out->index);
-    *(earlier ? earlier : &b->writes[b->n_writes++]) = (use){node, node->n_in, value};
+    *(earlier ? earlier : &b->writes[b->n_writes++]) = (use){.node = node, .k = node->n_in, .value = value};
 }
 
 static int number_of(const builder *b, int value) {
@@ -75,8 +77,11 @@ static int number_of(const builder *b, int value) {
 static void set_access(rush_fusion_group *g, rush_access *p, rush_memref *memref, use u) {
     const rush_tiling *t = &g->tiling;
     const rush_ir_node *node = u.node;
-    *memref = (rush_memref){*operand_of(u)};
-    *p = (rush_access){RUSH_DIRECT, memref->operand.dtype, node->reducer, rush_dtypes[memref->operand.dtype].size};
+    *memref = (rush_memref){.operand = *operand_of(u)};
+    *p = (rush_access){.mode = RUSH_DIRECT,
+                       .dtype = memref->operand.dtype,
+                       .reducer = node->reducer,
+                       .size = rush_dtypes[memref->operand.dtype].size};
     if (node->kind == RUSH_IR_REDUCTION && u.k == node->n_in) {
         p->mode = rush_folds_columns(node)             ? RUSH_FOLDS_COLUMNS
                   : map_of(u)->sizes[0] == t->shape[0] ? RUSH_FOLDS_ROWS

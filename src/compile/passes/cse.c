@@ -1,8 +1,9 @@
-// Dropping repeated and dead work.
-// Keeps: every bit of every live buffer, and which of them share memory. No algebra is used, since floats obey little.
-#include "compile/plan.h"
-
-// ---- Repeated work
+// Marks as dead a node that repeats an earlier one, whose results its readers then get. A pointwise node that reads a
+// buffer filled with one number gets the number.
+// Needs: no node dead yet.
+// Keeps: every bit of every live-out buffer, and which of them share memory. No algebra is used, since floats obey
+// little.
+#include "compile/passes/passes.h"
 
 typedef struct {
     int writes, version;       // in the whole trace, and so far
@@ -44,7 +45,7 @@ static bool is_pure(const rush_plan *plan, const rush_ir_node *node, const buffe
 
 static void reuse_earlier(const rush_plan *plan, rush_ir_node *node, buffer_state *buffers, known_result *table,
                           size_t mask) {
-    known_result now = {node, (uintptr_t)node->op};
+    known_result now = {.node = node, .hash = (uintptr_t)node->op};
     for (const rush_operand *in = node->in; in < node->out; in++) {
         if (in->kind == RUSH_NUMBER) return;  // no other node has this number
         now.hash = (now.hash + (uint64_t)in->index + ((uint64_t)in->offset << 20)) * 0x9e3779b97f4a7c15u;
@@ -60,8 +61,31 @@ static void reuse_earlier(const rush_plan *plan, rush_ir_node *node, buffer_stat
     else *known = now;
 }
 
-// A pointwise node that reads a filled buffer reads the number instead.
-void rush_share_values(rush_plan *plan, rush_heap *scratch) {
+static void replace_inputs(rush_ir_node *node, const buffer_state *buffers) {
+    // A comparison takes its type from its operands, so it keeps them.
+    const bool takes_numbers =
+        node->kind == RUSH_IR_POINTWISE && node->op->promotion != RUSH_COMPARE && node->out->dtype == node->compute;
+    for (rush_operand *in = node->in; in < node->out; in++) {
+        if (in->kind != RUSH_IN_BUFFER) continue;
+        in->index = buffers[in->index].twin;
+        const buffer_state *s = &buffers[in->index];
+        if (takes_numbers && s->fill && in->dtype == s->fill_dtype && in->dtype == node->compute) *in = *s->fill;
+    }
+}
+
+static void note_writes(const rush_plan *plan, const rush_ir_node *node, buffer_state *buffers) {
+    for (int k = 0; k < node->n_in + node->n_out; k++) {
+        if (!rush_ir_writes(node, k)) continue;
+        buffers[node->in[k].index].version++;
+        buffers[node->in[k].index].fill = NULL;
+    }
+    if (rush_ir_is_copy(node) && node->out[-1].kind != RUSH_IN_BUFFER && rush_covers_buffer(plan, node->out)) {
+        buffers[node->out->index].fill = &node->out[-1];
+        buffers[node->out->index].fill_dtype = node->out->dtype;
+    }
+}
+
+void rush_eliminate_common_subexpressions(rush_plan *plan, rush_heap *scratch) {
     size_t buckets = 16;
     while (buckets < 4 * (size_t)plan->n_nodes) buckets *= 2;
     buffer_state *buffers = RUSH_TAKE(scratch, plan->n_buffers, buffer_state);
@@ -75,44 +99,8 @@ void rush_share_values(rush_plan *plan, rush_heap *scratch) {
         }
     }
     for (rush_ir_node *node = plan->nodes; node < end; node++) {
-        for (rush_operand *in = node->in; in < node->out; in++) {
-            if (in->kind != RUSH_IN_BUFFER) continue;
-            const buffer_state *s = &buffers[in->index = buffers[in->index].twin];
-            // Not a comparison, though, which takes its type from its operands.
-            if (s->fill && node->kind == RUSH_IR_POINTWISE && node->op->promotion != RUSH_COMPARE &&
-                in->dtype == s->fill_dtype && in->dtype == node->compute && node->out->dtype == node->compute)
-                *in = *s->fill;
-        }
+        replace_inputs(node, buffers);
         if (node->n_out && is_pure(plan, node, buffers)) reuse_earlier(plan, node, buffers, table, buckets - 1);
-        for (int k = 0; !node->dead && k < node->n_in + node->n_out; k++) {
-            if (rush_ir_writes(node, k)) {
-                buffers[node->in[k].index].version++;
-                buffers[node->in[k].index].fill = NULL;
-            }
-        }
-        if (!node->dead && node->kind == RUSH_IR_POINTWISE && !node->op->formula &&
-            node->out[-1].kind != RUSH_IN_BUFFER && rush_covers_buffer(plan, node->out)) {
-            buffers[node->out->index].fill = &node->out[-1];
-            buffers[node->out->index].fill_dtype = node->out->dtype;
-        }
-    }
-}
-
-// ---- Dead work
-
-void rush_drop_dead(rush_plan *plan, rush_heap *scratch) {
-    bool *needed = RUSH_TAKE(scratch, plan->n_buffers, bool);
-    if (!needed) return;
-    for (int i = 0; i < plan->n_buffers; i++) needed[i] = plan->buffers[i].live_out;
-    for (int i = plan->n_nodes - 1; i >= 0; i--) {
-        rush_ir_node *node = &plan->nodes[i];
-        bool useful = rush_has_effect(node);
-        for (int k = 0; k < node->n_in + node->n_out; k++)
-            useful |= rush_ir_writes(node, k) && needed[node->in[k].index];
-        if ((node->dead |= !useful)) continue;
-        for (int k = 0; k < node->n_out; k++) needed[node->out[k].index] &= !rush_covers_buffer(plan, &node->out[k]);
-        for (int k = 0; k < node->n_in; k++) {
-            if (rush_ir_reads(node, k)) needed[node->in[k].index] = true;
-        }
+        if (!node->dead) note_writes(plan, node, buffers);
     }
 }

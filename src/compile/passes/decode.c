@@ -1,7 +1,8 @@
 // From a key's words back to nodes, which point into them.
+// Needs: only the key. Leaves: an opaque node for each call, in scratch memory, from which lowering moves them.
 #include <limits.h>
 
-#include "compile/plan.h"
+#include "compile/passes/passes.h"
 
 // Each reader returns the word after what it has read. `attrs` may be NULL.
 static const int64_t *read_attributes(const int64_t *at, const rush_schema *s, char *attrs) {
@@ -24,8 +25,16 @@ static const int64_t *read_attributes(const int64_t *at, const rush_schema *s, c
 static const int64_t *read_operand(const int64_t *at, rush_operand *o) {
     const int64_t head = at[0], *shape = at + 2;
     const int ndim = head >> 16 & 255;
-    *o = (rush_operand){head & 255,     head >> 8 & 255, (int)(head >> 32),         ndim,  head >> 24 & 1,
-                        head >> 25 & 1, at[1],           rush_product(shape, ndim), shape, shape + ndim};
+    *o = (rush_operand){.kind = head & 255,
+                        .dtype = head >> 8 & 255,
+                        .index = (int)(head >> 32),
+                        .ndim = ndim,
+                        .contiguous = head >> 24 & 1,
+                        .is_number = head >> 25 & 1,
+                        .offset = at[1],
+                        .numel = rush_product(shape, ndim),
+                        .shape = shape,
+                        .strides = shape + ndim};
     return shape + 2 * ndim;
 }
 
@@ -49,12 +58,15 @@ void rush_decode(rush_plan *plan, rush_heap *scratch) {
     plan->n_buffers = (int)end[-2];
     plan->n_nodes = plan->n_calls;
     plan->buffers = RUSH_TAKE(&plan->heap, plan->n_buffers, rush_ir_buffer);
-    plan->nodes = RUSH_TAKE(scratch, plan->n_nodes, rush_ir_node);  // lowering moves them
+    plan->nodes = RUSH_TAKE(scratch, plan->n_nodes, rush_ir_node);
     if (!plan->nodes) return;
     for (int i = 0; i < plan->n_buffers; i++) {
         int64_t word = end[i - plan->n_buffers - 2];
-        plan->buffers[i] = (rush_ir_buffer){word & RUSH_BUFFER_FRESH, word & RUSH_BUFFER_LIVE_OUT,
-                                            word / RUSH_BUFFER_BYTE, INT_MAX, -1};
+        plan->buffers[i] = (rush_ir_buffer){.fresh = word & RUSH_BUFFER_FRESH,
+                                            .live_out = word & RUSH_BUFFER_LIVE_OUT,
+                                            .bytes = word / RUSH_BUFFER_BYTE,
+                                            .first_call = INT_MAX,
+                                            .arena_offset = -1};
     }
     for (rush_ir_node *node = plan->nodes; node < plan->nodes + plan->n_nodes; node++) {
         at = read_head(at, node);

@@ -1,7 +1,8 @@
 // Drops a copy whose source is a temporary that nothing else reads, by having that made in the copy's place.
-// Needs: dead nodes marked. Keeps: every bit of every live buffer. The writes move earlier, so the place must be one
-// that nothing has touched yet.
-#include "compile/plan.h"
+// Needs: lowered nodes; a reader that is not marked dead keeps a copy.
+// Keeps: every bit of every live-out buffer. The writes move earlier, so the place must be one that nothing has touched
+// yet.
+#include "compile/passes/passes.h"
 
 typedef struct writer {
     struct writer *next;
@@ -13,8 +14,6 @@ typedef struct {
     int reads;
     writer *writers;  // the last first
 } buffer_uses;
-
-static bool is_copy(const rush_ir_node *node) { return node->kind == RUSH_IR_POINTWISE && !node->op->formula; }
 
 // The dimension of a dense layout along which a step of `stride` elements goes, or -1.
 static int dimension_with(const rush_operand *dense, int64_t stride) {
@@ -46,11 +45,12 @@ static bool follow_copy(writer *w, const rush_operand *from, const rush_operand 
         const int d = dimension_with(from, o->strides[i]);
         if (d < 0) return false;
         const int64_t step = o->strides[i] / from->strides[d];
-        if ((reach[d] += (o->shape[i] - 1) * step) >= from->shape[d]) return false;
+        reach[d] += (o->shape[i] - 1) * step;
+        if (reach[d] >= from->shape[d]) return false;
         strides[i] = step * to->strides[d];
         w->moved.contiguous &= strides[i] == packed;
     }
-    return is_copy(w->node) || (w->node->op->writes_rows && strides[o->ndim - 1] == 1);
+    return rush_ir_is_copy(w->node) || (w->node->op->writes_rows && strides[o->ndim - 1] == 1);
 }
 
 static void try_to_drop(rush_plan *plan, rush_ir_node *copy, const buffer_uses *buffers) {
@@ -60,14 +60,14 @@ static void try_to_drop(rush_plan *plan, rush_ir_node *copy, const buffer_uses *
         !rush_same_ints((rush_ints){from->shape, from->ndim}, (rush_ints){to->shape, to->ndim}))
         return;
     for (writer *w = buffers[from->index].writers; w; w = w->next) {
-        bool can_move = w->node < copy && (is_copy(w->node) || w->node->op->writes_rows);
+        bool can_move = w->node < copy && (rush_ir_is_copy(w->node) || w->node->op->writes_rows);
         if (!can_move || !follow_copy(w, from, to, &plan->heap)) return;
     }
     for (writer *w = buffers[from->index].writers; w; w = w->next) *w->out = w->moved;
     copy->dead = true;
 }
 
-void rush_drop_copies(rush_plan *plan, rush_heap *scratch) {
+void rush_elide_copies(rush_plan *plan, rush_heap *scratch) {
     buffer_uses *buffers = RUSH_TAKE(scratch, plan->n_buffers, buffer_uses);
     for (rush_ir_node *node = plan->nodes; buffers && node < plan->nodes + plan->n_nodes; node++) {
         for (int k = 0; !node->dead && k < node->n_in; k++) {
@@ -77,14 +77,14 @@ void rush_drop_copies(rush_plan *plan, rush_heap *scratch) {
             buffer_uses *s = &buffers[out->index];
             writer *w = RUSH_TAKE(scratch, 1, writer);
             if (!w) return;
-            node->is_first_write |= is_copy(node) && !s->writers && !s->reads && rush_covers_buffer(plan, out);
-            *w = (writer){s->writers, node, out};
+            node->is_first_write |= rush_ir_is_copy(node) && !s->writers && !s->reads && rush_covers_buffer(plan, out);
+            *w = (writer){.next = s->writers, .node = node, .out = out};
             s->writers = w;
         }
     }
     // From the last, so that a chain of copies goes link by link.
     for (int i = plan->n_nodes - 1; i >= 0 && !rush_pending(); i--) {
         rush_ir_node *node = &plan->nodes[i];
-        if (!node->dead && node->is_first_write && is_copy(node)) try_to_drop(plan, node, buffers);
+        if (!node->dead && node->is_first_write && rush_ir_is_copy(node)) try_to_drop(plan, node, buffers);
     }
 }

@@ -2,22 +2,20 @@
 //
 // Going forward, a node joins the latest stage that it depends on, if that is a group it fits. Going back, a stage
 // sinks into the earliest one that depends on it: a group to merge with it, or a matrix product to make it its
-// epilogue. Neither move passes a stage that it has a dependence with, so no graph of them is needed. Keeps: the order
-// of any two uses of a buffer of which one is a write; and the order of effects, and of writes to the program's memory
-// after them, for which one more buffer stands.
+// epilogue. Neither move passes a stage that it has a dependence with, so no graph of them is needed.
+//
+// Needs: nodes in the order in which they run, with their kinds.
+// Keeps: the order of any two uses of a buffer of which one is a write; and the order of effects, and of writes to
+// inputs after them.
 #include "compile/passes/iteration_space.h"
 
 typedef struct {
     rush_ir_node *call, *first, *last;
     int count;
     rush_splits splits;
-    int64_t kept_columns;  // by a reduction, if any; no cut may be below that
+    int64_t kept_columns;  // by a reduction, if any; no split may be below that
     bool follows_product;  // so it may become an epilogue, which is worth more than taking in a reduction of columns
 } candidate;
-
-typedef struct {
-    int write, use;  // the nearest stage that writes the buffer, and that reads or writes it
-} nearest;
 
 // ---- Which groups can be one
 
@@ -92,106 +90,151 @@ static bool attach_epilogue(rush_ir_node *product, candidate *group) {
     return true;
 }
 
-// ---- Dependences. `sign` is 1 going forward, where the latest stage is the nearest, and -1 going back.
+// ---- Dependences
+//
+// A sweep numbers the stages in the order in which it meets them, so in both the nearest has the highest number.
+
+enum { NO_STAGE = -1 };
+
+typedef struct {
+    int write, use;  // the nearest stage that writes it, and that reads or writes it
+} nearest;
 
 typedef struct {
     rush_plan *plan;
     nearest *buffers;
-    int sign;
+    nearest effects;  // as if they wrote one more buffer, which each write to an input reads
 } sweep;
 
-static int nearer(const sweep *s, int a, int b) { return s->sign * a > s->sign * b ? a : b; }
+static void start_sweep(sweep *s) {
+    s->effects = (nearest){.write = NO_STAGE, .use = NO_STAGE};
+    for (int i = 0; i < s->plan->n_buffers; i++) s->buffers[i] = s->effects;
+}
 
-// Returns the nearest stage that the node must not pass, or that of `bound`. With a `stage`, puts it there instead.
-static int visit(sweep *s, const rush_ir_node *node, int bound, const int *stage) {
-    bool writes_outside = false;
-    for (int k = 0; k <= node->n_in + node->n_out; k++) {
-        bool is_effect = k == node->n_in + node->n_out,
-             writes = is_effect ? rush_has_effect(node) : rush_ir_writes(node, k);
-        if (is_effect ? !writes && !writes_outside : node->in[k].kind != RUSH_IN_BUFFER) continue;
-        writes_outside |= !is_effect && writes && !s->plan->buffers[node->in[k].index].fresh;
-        nearest *n = &s->buffers[is_effect ? s->plan->n_buffers : node->in[k].index];
-        bound = nearer(s, bound, writes ? n->use : n->write);
-        if (stage) n->use = nearer(s, n->use, *stage);
-        if (stage && writes) n->write = nearer(s, n->write, *stage);
+static int nearer(int a, int b) { return a > b ? a : b; }
+static int conflict_with(const nearest *n, bool writes) { return writes ? n->use : n->write; }
+
+static void note_use(nearest *n, bool writes, int stage) {
+    n->use = nearer(n->use, stage);
+    if (writes) n->write = nearer(n->write, stage);
+}
+
+static bool is_ordered_with_effects(const rush_plan *plan, const rush_ir_node *node) {
+    for (int k = 0; k < node->n_in + node->n_out; k++) {
+        if (rush_ir_writes(node, k) && !plan->buffers[node->in[k].index].fresh) return true;
     }
-    return bound;
+    return rush_has_effect(node);
 }
 
-static int visit_all(sweep *s, const rush_ir_node *first, int count, int bound, const int *stage) {
-    for (; count--; first = first->next) bound = visit(s, first, bound, stage);
-    return bound;
-}
-
-static void start_sweep(sweep *s, int sign, int far) {
-    s->sign = sign;
-    for (int i = 0; i <= s->plan->n_buffers; i++) s->buffers[i] = (nearest){far, far};
-}
-
-// ---- The two sweeps
-
-// Failing the stage that it depends on, a later one that reads the same memory will do: they share the load.
-static int join_earlier(sweep *s, candidate *candidates, const rush_ir_node *node, candidate alone) {
-    int earliest = visit(s, node, -1, NULL);
-    if (earliest >= 0 && merge(&candidates[earliest], candidates[earliest], alone)) return earliest;
-    for (int k = 0; node->kind == RUSH_IR_POINTWISE && k < node->n_in; k++) {
-        int sharer = node->in[k].kind == RUSH_IN_BUFFER && node->in[k].numel == node->space->numel
-                         ? s->buffers[node->in[k].index].use
-                         : -1;
-        if (sharer > earliest && merge(&candidates[sharer], candidates[sharer], alone)) return sharer;
+// The nearest stage that the node must not pass.
+static int find_dependence(const sweep *s, const rush_ir_node *node) {
+    int stage = is_ordered_with_effects(s->plan, node) ? conflict_with(&s->effects, rush_has_effect(node)) : NO_STAGE;
+    for (int k = 0; k < node->n_in + node->n_out; k++) {
+        if (node->in[k].kind == RUSH_IN_BUFFER)
+            stage = nearer(stage, conflict_with(&s->buffers[node->in[k].index], rush_ir_writes(node, k)));
     }
-    return -1;
+    return stage;
 }
+
+static void note_placement(sweep *s, const rush_ir_node *node, int stage) {
+    if (is_ordered_with_effects(s->plan, node)) note_use(&s->effects, rush_has_effect(node), stage);
+    for (int k = 0; k < node->n_in + node->n_out; k++) {
+        if (node->in[k].kind == RUSH_IN_BUFFER)
+            note_use(&s->buffers[node->in[k].index], rush_ir_writes(node, k), stage);
+    }
+}
+
+// ---- Going forward
 
 static bool reads_product(const sweep *s, const candidate *candidates, const rush_ir_node *node) {
     for (int k = 0; k < node->n_in; k++) {
-        int writer = node->in[k].kind == RUSH_IN_BUFFER ? s->buffers[node->in[k].index].write : -1;
-        if (writer >= 0 && takes_epilogue(candidates[writer].call, node->space->numel)) return true;
+        const int writer = node->in[k].kind == RUSH_IN_BUFFER ? s->buffers[node->in[k].index].write : NO_STAGE;
+        if (writer != NO_STAGE && takes_epilogue(candidates[writer].call, node->space->numel)) return true;
     }
     return false;
 }
 
+static candidate group_of_one(const sweep *s, const candidate *candidates, rush_ir_node *node) {
+    const bool folds_columns = node->kind == RUSH_IR_REDUCTION && rush_folds_columns(node);
+    return (candidate){.first = node,
+                       .last = node,
+                       .count = 1,
+                       .splits = node->space->splits,
+                       .kept_columns = folds_columns ? node->out->numel : 0,
+                       .follows_product = node->kind == RUSH_IR_POINTWISE && reads_product(s, candidates, node)};
+}
+
+// Failing the stage that it depends on, a later one that reads the same memory will do: they share the load.
+static int join_earlier(const sweep *s, candidate *candidates, const rush_ir_node *node, candidate alone) {
+    const int earliest = find_dependence(s, node);
+    if (earliest != NO_STAGE && merge(&candidates[earliest], candidates[earliest], alone)) return earliest;
+    for (int k = 0; node->kind == RUSH_IR_POINTWISE && k < node->n_in; k++) {
+        if (node->in[k].kind != RUSH_IN_BUFFER || node->in[k].numel != node->space->numel) continue;
+        const int sharer = s->buffers[node->in[k].index].use;
+        if (sharer > earliest && merge(&candidates[sharer], candidates[sharer], alone)) return sharer;
+    }
+    return NO_STAGE;
+}
+
 static int gather_forward(sweep *s, candidate *candidates, rush_heap *scratch) {
     int count = 0;
-    start_sweep(s, 1, -1);
+    start_sweep(s);
     for (rush_ir_node *node = s->plan->nodes; node < s->plan->nodes + s->plan->n_nodes; node++) {
         if (node->dead) continue;
         candidate alone = {.call = node};
-        int stage = -1;
-        if ((node->space = rush_new_iteration_space(node, scratch))) {
-            bool folds_columns = node->kind == RUSH_IR_REDUCTION && rush_folds_columns(node);
-            candidate group = {NULL, node, node, 1, node->space->splits, folds_columns ? node->out->numel : 0};
-            group.follows_product = node->kind == RUSH_IR_POINTWISE && reads_product(s, candidates, node);
+        int stage = NO_STAGE;
+        node->space = rush_new_iteration_space(node, scratch);
+        if (node->space) {
+            const candidate group = group_of_one(s, candidates, node);
             stage = join_earlier(s, candidates, node, group);
             if (node->kind == RUSH_IR_POINTWISE) alone = group;
         }
-        if (stage < 0) candidates[stage = count++] = alone;
-        visit(s, node, -1, &stage);
+        if (stage == NO_STAGE) {
+            stage = count++;
+            candidates[stage] = alone;
+        }
+        note_placement(s, node, stage);
     }
     return count;
 }
 
+// ---- Going back
+
+static bool sink_into(candidate *later, candidate moving) {
+    return moving.call ? attach_epilogue(moving.call, later) : merge(later, moving, *later);
+}
+
 static void sink_backward(sweep *s, candidate *candidates, int count) {
-    start_sweep(s, -1, count);
-    for (int i = count - 1; i >= 0; i--) {
-        candidate d = candidates[i];
-        const rush_ir_node *first = d.call ? d.call : d.first;
-        int nodes = d.call ? 1 : d.count, latest = visit_all(s, first, nodes, count, NULL);
-        bool sinks = latest < count && (d.call ? attach_epilogue(d.call, &candidates[latest])
-                                               : merge(&candidates[latest], d, candidates[latest]));
-        if (sinks) candidates[i] = (candidate){0};
-        visit_all(s, first, nodes, count, sinks ? &latest : &i);
+    candidate *const last = candidates + count - 1;
+    start_sweep(s);
+    for (int stage = 0; stage < count; stage++) {  // from the last
+        const candidate moving = last[-stage];
+        const rush_ir_node *first = moving.call ? moving.call : moving.first;
+        const rush_ir_node *final = moving.call ? moving.call : moving.last;
+        int target = NO_STAGE;
+        for (const rush_ir_node *node = first; node != final->next; node = node->next)
+            target = nearer(target, find_dependence(s, node));
+        if (target != NO_STAGE && sink_into(&last[-target], moving)) last[-stage] = (candidate){0};
+        else target = stage;
+        for (const rush_ir_node *node = first; node != final->next; node = node->next) note_placement(s, node, target);
     }
 }
 
 void rush_fuse(rush_plan *plan, rush_heap *scratch) {
     candidate *candidates = RUSH_TAKE(scratch, plan->n_nodes, candidate);
-    sweep s = {plan, RUSH_TAKE(scratch, plan->n_buffers + 1, nearest)};
+    sweep s = {.plan = plan, .buffers = RUSH_TAKE(scratch, plan->n_buffers, nearest)};
     if (!s.buffers) return;
-    int count = gather_forward(&s, candidates, scratch);
-    sink_backward(&s, candidates, count);
+    const int count = gather_forward(&s, candidates, scratch);
+    if (count) sink_backward(&s, candidates, count);
     plan->stages = RUSH_TAKE(&plan->heap, count, rush_stage);
-    for (const candidate *d = candidates; plan->stages && d < candidates + count; d++) {
-        if (d->call || d->first) plan->stages[plan->n_stages++] = (rush_stage){d->call, d->first};
+    for (const candidate *c = candidates; plan->stages && c < candidates + count; c++) {
+        if (c->call || c->first) plan->stages[plan->n_stages++] = (rush_stage){.call = c->call, .first = c->first};
+    }
+}
+
+void rush_give_each_node_a_stage(rush_plan *plan, rush_heap *scratch) {
+    plan->stages = RUSH_TAKE(&plan->heap, plan->n_nodes, rush_stage);
+    for (rush_ir_node *node = plan->nodes; plan->stages && node < plan->nodes + plan->n_nodes; node++) {
+        if (!node->dead) plan->stages[plan->n_stages++].call = node;
     }
 }

@@ -1,4 +1,4 @@
-// Working out the walks of walk.h.
+// Working out a node's iteration space.
 #include "compile/passes/iteration_space.h"
 
 bool rush_add_split(rush_splits *splits, int64_t at) {

@@ -5,7 +5,7 @@
 // if they have as many elements, and if one set of dimensions can express all of their operands.
 #pragma once
 
-#include "compile/plan.h"
+#include "compile/passes/passes.h"
 
 // Innermost first, merged as far as possible. So two operands meet the same addresses exactly if their maps are equal.
 typedef struct {
@@ -32,7 +32,7 @@ bool rush_add_split(rush_splits *splits, int64_t at);
 bool rush_add_splits(rush_splits *splits, const rush_splits *more);
 // Whether operand j of a and operand k of b, in one buffer, are the same element at every count.
 bool rush_same_elements(const rush_ir_node *a, int j, const rush_ir_node *b, int k);
-// The map's stride when the count goes up by `step`, which is 1 or a cut.
+// The map's stride when the count goes up by `step`, which is 1 or a split.
 int64_t rush_stride_at(const rush_index_map *map, int64_t step);
 
 // For a reduction: whether it folds the outer dimensions and keeps the inner.

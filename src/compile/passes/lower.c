@@ -1,6 +1,7 @@
-// Finds each node's form, and spells a few ops as pointwise ones, which can fuse.
+// Finds each node's kind, and spells a few ops as pointwise ones, which can fuse.
+// Needs: the nodes as they were decoded.
 // Keeps: every result's bits. Each node is still a valid call of its op, so it can always run as one.
-#include "compile/plan.h"
+#include "compile/passes/passes.h"
 #include "ops/drivers/gemm.h"
 #include "ops/drivers/small_integers.h"
 
@@ -16,8 +17,8 @@ static bool is_kernel_type(rush_dtype dtype) {
 static bool is_real(rush_dtype dtype) { return dtype <= RUSH_FLOAT64; }
 
 static rush_operand integer(int64_t value) {
-    return (rush_operand){RUSH_CONSTANT,     RUSH_INT64,      .contiguous = true,
-                          .is_number = true, .offset = value, .numel = 1};
+    return (rush_operand){
+        .kind = RUSH_CONSTANT, .dtype = RUSH_INT64, .contiguous = true, .is_number = true, .offset = value, .numel = 1};
 }
 
 static bool has_packed_rows(const rush_operand *o) { return o->contiguous || o->strides[o->ndim - 1] == 1; }
@@ -53,9 +54,8 @@ static void keep(lowering *l, rush_ir_node node) {
     // A divisor is checked only if it is an integer.
     if (node.op->formula && node.op->promotion == RUSH_NOT_BOOL && rush_is_float(node.out->dtype))
         node.unchecked = false;
-    if ((node.op->formula || node.op->run == rush_copy_last_input) && !node.unchecked &&
-        (node.compute = map_type(&node)))
-        node.kind = RUSH_IR_POINTWISE;
+    if ((node.op->formula || node.op->run == rush_copy_last_input) && !node.unchecked) node.compute = map_type(&node);
+    if (node.compute && node.kind == RUSH_IR_OPAQUE) node.kind = RUSH_IR_POINTWISE;
     node.position = l->position;
     l->nodes[l->count++] = node;
 }
@@ -65,7 +65,12 @@ static void add_map(lowering *l, const rush_op *op, int count, const rush_operan
     if (!operands) return;
     memcpy(operands, in, count * sizeof *in);
     operands[count] = out;
-    keep(l, (rush_ir_node){op, op->schema->defaults, count, 1, operands, operands + count});
+    keep(l, (rush_ir_node){.op = op,
+                           .attrs = op->schema->defaults,
+                           .n_in = count,
+                           .n_out = 1,
+                           .in = operands,
+                           .out = operands + count});
 }
 
 static void add_copy(lowering *l, rush_operand from, rush_operand to) { add_map(l, &rush_op_clone, 1, &from, to); }
@@ -134,8 +139,12 @@ static void lower_product(lowering *l, rush_ir_node node) {
             strides[1] = 1;
         }
         const int64_t *last = b.strides + b.ndim - 2;
-        *node.gemm = (rush_gemm){
-            m, n, k, {NULL, strides[0], strides[1]}, {NULL, last[transposed], last[!transposed]}, .c_stride = n};
+        *node.gemm = (rush_gemm){.m = m,
+                                 .n = n,
+                                 .k = k,
+                                 .a = {NULL, strides[0], strides[1]},
+                                 .b = {NULL, last[transposed], last[!transposed]},
+                                 .c_stride = n};
         node.kind = RUSH_IR_MATMUL;
         node.compute = a.dtype;
         node.is_small = rush_prepare_small_product(node.gemm, a.dtype);
@@ -176,15 +185,20 @@ static int most_nodes_from(const rush_ir_node *node) {
     return 1 + (op->lowering == RUSH_LOWER_MEAN || op->lowering == RUSH_LOWER_LINEAR || op->paired_loops);
 }
 
-void rush_lower_entries(rush_plan *plan, rush_heap *scratch) {
+void rush_lower_nodes(rush_plan *plan, rush_heap *scratch) {
     int most = 0;
     for (const rush_ir_node *node = plan->nodes; node < plan->nodes + plan->n_nodes; node++)
         most += most_nodes_from(node);
-    lowering l = {plan, RUSH_TAKE(&plan->heap, most, rush_ir_node)};
+    lowering l = {.plan = plan, .nodes = RUSH_TAKE(&plan->heap, most, rush_ir_node)};
     for (const rush_ir_node *node = plan->nodes; !rush_pending() && node < plan->nodes + plan->n_nodes; node++) {
         l.position = node->position;
         lower(&l, node);
     }
     plan->nodes = l.nodes;
     plan->n_nodes = l.count;
+}
+
+void rush_keep_nodes(rush_plan *plan, rush_heap *scratch) {
+    rush_ir_node *nodes = RUSH_TAKE(&plan->heap, plan->n_nodes, rush_ir_node);
+    if (nodes) plan->nodes = memcpy(nodes, plan->nodes, plan->n_nodes * sizeof *nodes);
 }

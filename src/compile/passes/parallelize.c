@@ -1,6 +1,7 @@
 // Marks parallel groups: neighbouring stages that don't depend on one another, such as a layer's three gradients or an
 // optimizer's updates. A parallel group is one job for the pool, so the threads wait once, and its small stages fill
-// the gaps. Keeps: the stages and their order, so code that has one thread can ignore the parallel groups.
+// the gaps.
+// Needs: groups. Keeps: the stages and their order, so code that has one thread can ignore the parallel groups.
 #include "base/pool.h"
 #include "compile/passes/iteration_space.h"
 
@@ -33,8 +34,8 @@ static double work_of(const rush_stage *stage) {
 // An op that is otherwise run at its call may run the host's code.
 static bool runs_alone(const rush_stage *s) { return s->call && (rush_has_effect(s->call) || s->call->op->immediate); }
 
-void rush_form_waves(rush_plan *plan, rush_heap *scratch) {
-    sweep s = {RUSH_TAKE(scratch, plan->n_buffers, buffer_history)};
+void rush_parallelize(rush_plan *plan, rush_heap *scratch) {
+    sweep s = {.buffers = RUSH_TAKE(scratch, plan->n_buffers, buffer_history)};
     double work = 0;
     for (int i = 0, first = 0; s.buffers && i < plan->n_stages; i++) {
         const rush_stage *stage = &plan->stages[i];
@@ -47,7 +48,8 @@ void rush_form_waves(rush_plan *plan, rush_heap *scratch) {
             first = i;
             work = 0;
         }
+        work += work_of(stage);
         // Small stages by themselves are quickest on the core that has their operands.
-        if ((work += work_of(stage)) >= 4 * RUSH_GRAIN) plan->stages[first].n_parallel = i - first;
+        if (work >= 4 * RUSH_GRAIN) plan->stages[first].n_parallel = i - first;
     }
 }

@@ -5,35 +5,6 @@
 #include "compile/running/jit.h"
 #include "compile/tracing/trace.h"
 
-// ---- Which stages may run early
-
-typedef struct {
-    const rush_plan *plan;
-    int calls;
-} need;
-
-static void need_call(need *n, int position) { n->calls = (int)rush_larger(n->calls, position + 1); }
-
-static void need_buffer(void *context, const rush_operand *o, bool writes) {
-    need *n = context;
-    const rush_ir_buffer *buffer = &n->plan->buffers[o->index];
-    if (writes && !buffer->fresh) n->calls = INT_MAX;
-    else need_call(n, buffer->first_call);
-}
-
-void rush_find_early_stages(rush_plan *plan, rush_heap *scratch) {
-    need n = {plan};
-    for (rush_stage *s = plan->stages; s < plan->stages + plan->n_stages; s++) {
-        if (s->call) need_call(&n, s->call->position);
-        if (s->call && rush_has_effect(s->call)) n.calls = INT_MAX;
-        for (const rush_ir_node *node = s->first; node; node = node->next) need_call(&n, node->position);
-        rush_visit_buffers(s, need_buffer, &n);
-        s->calls_needed = n.calls;
-    }
-    const bool starts_early = plan->n_stages && plan->stages->calls_needed < plan->n_calls;
-    plan->timing.policy = starts_early ? rush_read_overlap_policy() : RUSH_OVERLAP_NEVER;
-}
-
 // ---- The worker's side
 
 enum { CANCELLED = -1, CONFIRMED = INT_MAX, CACHE_LINE = 64 };

@@ -34,7 +34,7 @@ bool rush_confirm_overlap(struct rush_thread_trace *trace);
 // Has the rest of the plan run, as by rush_run_plan.
 bool rush_finish_overlap(rush_overlap *o);
 
-// ---- Whether it pays (pacing.c)
+// ---- Whether it pays (overlap_timing.c)
 
 rush_overlap_policy rush_read_overlap_policy(void);
 static inline bool rush_wants_overlap(const rush_overlap_timing *p) { return p->rest <= 0 && p->credit > 0; }

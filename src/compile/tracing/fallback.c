@@ -4,6 +4,7 @@
 // nothing more, so the program's own tensors are not written again. But the program has gone on, and may hold later
 // results, such as an optimizer's new state. Those are still computed if their inputs are there, and are otherwise
 // lost.
+#include "compile/passes/passes.h"
 #include "compile/tracing/trace.h"
 
 typedef struct {
@@ -20,7 +21,7 @@ static size_t room_for(const rush_ir_buffer *facts) { return (size_t)rush_larger
 static bool give_memory(fallback *s, int index) {
     const rush_ir_buffer *facts = &s->plan.buffers[index];
     if (s->bases[index]) return true;
-    if (facts->fresh && !facts->live_out) return (s->bases[index] = rush_alloc(room_for(facts)));
+    if (rush_is_temporary(facts)) return (s->bases[index] = rush_alloc(room_for(facts)));
     return rush_bind_buffer(&s->buffers[index], facts, &s->bases[index]);
 }
 
@@ -50,7 +51,7 @@ static void free_temporaries(fallback *s, int position) {
     for (const rush_operand *o = node->in; o < node->out + node->n_out; o++) {
         if (o->kind != RUSH_IN_BUFFER || s->last_use[o->index] != position || !s->bases[o->index]) continue;
         const rush_ir_buffer *facts = &s->plan.buffers[o->index];
-        if (facts->fresh && !facts->live_out) rush_free(s->bases[o->index], room_for(facts));
+        if (rush_is_temporary(facts)) rush_free(s->bases[o->index], room_for(facts));
         s->bases[o->index] = NULL;
     }
 }
@@ -58,7 +59,7 @@ static void free_temporaries(fallback *s, int position) {
 static bool prepare(fallback *s, rush_heap *heap) {
     rush_plan *plan = &s->plan;
     rush_decode(plan, heap);
-    if (!rush_pending()) rush_drop_dead(plan, heap);
+    if (!rush_pending()) rush_eliminate_dead_nodes(plan, heap);
     plan->stages = RUSH_TAKE(heap, plan->n_calls, rush_stage);
     s->bases = RUSH_TAKE(heap, plan->n_buffers, char *);
     s->last_use = RUSH_TAKE(heap, plan->n_buffers, int);

@@ -5,7 +5,7 @@
 //
 //   node     op | inputs and outputs, counted | attributes... | operand...
 //   operand   rush_operand_head | byte offset, or a constant's bits | shape... | strides...
-//   at last   a word for each buffer (its bytes and RUSH_SLOT_ flags) | the buffers, counted | the default dtype
+//   at last   a word for each buffer (its bytes and RUSH_BUFFER_ flags) | the buffers, counted | the default dtype
 //
 // What it may not depend on stays outside: which storage is in each buffer, the offset at which a storage from outside
 // was first seen, and the values of numbers.
