@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from . import _C
-from ._C import Tensor
+from ._C import Tensor, _overridable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ def _for_each(name: str, op: Callable[..., Tensor]) -> Callable[..., Any]:
         return arguments[0] if name.endswith("_") else tuple(results)
 
     apply.__name__ = apply.__qualname__ = name
-    return apply
+    return _overridable(apply)
 
 
 def __getattr__(name: str) -> Callable[..., Any]:

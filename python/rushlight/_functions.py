@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from . import _C
-from ._C import Tensor, _functional as _ops
+from ._C import Tensor, _functional as _ops, _overridable
 from ._values import Size, contiguous_format
 
 TYPE_CHECKING = False
@@ -65,6 +65,7 @@ def _spell(sublist: Iterable[Any]) -> str:
     return "".join(map(letter, sublist))
 
 
+@_overridable
 def einsum(*args: Any) -> Tensor:
     """einsum(equation, *operands), or einsum(operand, sublist, operand, sublist, ..., [sublist of the result])."""
     if len(args) < 2:
@@ -75,6 +76,7 @@ def einsum(*args: Any) -> Tensor:
     return _ops.einsum(args[0], args[1] if len(args) == 2 and isinstance(args[1], (list, tuple)) else args[1:])
 
 
+@_overridable
 def tensordot(a: Tensor, b: Tensor, dims: Any = 2, out: Tensor | None = None) -> Tensor:
     """Contracts the last `dims` dimensions of a with the first of b, or those that `dims` lists for each."""
     if isinstance(dims, Tensor):
@@ -88,6 +90,7 @@ def tensordot(a: Tensor, b: Tensor, dims: Any = 2, out: Tensor | None = None) ->
     return _ops.tensordot(a, b, dims[0], dims[1], out=out)
 
 
+@_overridable
 def gradient(
     input: Tensor, *, spacing: Any = None, dim: int | Sequence[int] | None = None, edge_order: int = 1
 ) -> tuple[Tensor, ...]:
@@ -110,6 +113,7 @@ def _distinct(input: Tensor, sorts: bool, inverse: bool, counts: bool, dim: int 
     return wanted if inverse or counts else found.values
 
 
+@_overridable
 def unique(
     input: Tensor,
     sorted: bool = True,
@@ -121,6 +125,7 @@ def unique(
     return _distinct(input, True, return_inverse, return_counts, dim)
 
 
+@_overridable
 def unique_consecutive(
     input: Tensor, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
 ) -> Any:
@@ -134,6 +139,7 @@ class _Histogram(tuple[Tensor, "Any"]):
     bin_edges = property(lambda self: self[1])
 
 
+@_overridable
 def histogramdd(
     input: Tensor, bins: Any, range: Sequence[float] | None = None, weight: Tensor | None = None, density: bool = False
 ) -> _Histogram:
@@ -153,6 +159,7 @@ def histogramdd(
     return _Histogram((_ops.count_in_cells(input, weight, edges, density), edges))
 
 
+@_overridable
 def histogram(
     input: Tensor,
     bins: int | Tensor = 100,
@@ -171,11 +178,12 @@ def histogram(
 # ---- Making tensors
 
 
+@_overridable
 def scalar_tensor(s: float, *, dtype: dtype | None = None, **options: Any) -> Tensor:
     return _C.full((), s, dtype=dtype or _C.get_default_dtype(), **options)
 
 
-def _copying(view: Callable[..., Any]) -> Callable[..., Any]:
+def _copying(name: str, view: Callable[..., Any]) -> Callable[..., Any]:
     def copy(input: Tensor, *arguments: Any, out: Any = None, **options: Any) -> Any:
         views = view(input, *arguments, **options)
         if isinstance(views, Tensor):
@@ -186,7 +194,8 @@ def _copying(view: Callable[..., Any]) -> Callable[..., Any]:
         copies = tuple(_C.clone(part, memory_format=contiguous_format, out=place) for part, place in places)
         return copies if out is None else None
 
-    return copy
+    copy.__name__ = copy.__qualname__ = f"{name}_copy"
+    return _overridable(copy)
 
 
 def _narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
@@ -195,21 +204,21 @@ def _narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
     return input.narrow(dim, start, length)
 
 
-alias_copy = _copying(lambda input: input)
-diagonal_copy = _copying(Tensor.diagonal)
-expand_copy = _copying(Tensor.expand)
-narrow_copy = _copying(_narrow)
-permute_copy = _copying(Tensor.permute)
-select_copy = _copying(Tensor.select)
-split_copy = _copying(Tensor.split)
-split_with_sizes_copy = _copying(Tensor.split_with_sizes)
-squeeze_copy = _copying(Tensor.squeeze)
-t_copy = _copying(Tensor.t)
-transpose_copy = _copying(Tensor.transpose)
-unbind_copy = _copying(Tensor.unbind)
-unfold_copy = _copying(Tensor.unfold)
-unsqueeze_copy = _copying(Tensor.unsqueeze)
-view_copy = _copying(lambda input, *size, **options: input.contiguous().view(*size, **options))
+alias_copy = _copying("alias", lambda input: input)
+diagonal_copy = _copying("diagonal", Tensor.diagonal)
+expand_copy = _copying("expand", Tensor.expand)
+narrow_copy = _copying("narrow", _narrow)
+permute_copy = _copying("permute", Tensor.permute)
+select_copy = _copying("select", Tensor.select)
+split_copy = _copying("split", Tensor.split)
+split_with_sizes_copy = _copying("split_with_sizes", Tensor.split_with_sizes)
+squeeze_copy = _copying("squeeze", Tensor.squeeze)
+t_copy = _copying("t", Tensor.t)
+transpose_copy = _copying("transpose", Tensor.transpose)
+unbind_copy = _copying("unbind", Tensor.unbind)
+unfold_copy = _copying("unfold", Tensor.unfold)
+unsqueeze_copy = _copying("unsqueeze", Tensor.unsqueeze)
+view_copy = _copying("view", lambda input, *size, **options: input.contiguous().view(*size, **options))
 
 # ---- Questions about shapes and dtypes
 
@@ -219,6 +228,7 @@ def broadcast_shapes(*shapes: int | Sequence[int]) -> Size:
     return _C.broadcast_tensors(point, *map(point.expand, shapes))[0].shape
 
 
+@_overridable
 def result_type(tensor: Tensor | complex, other: Tensor | complex) -> dtype:
     """The dtype of a sum. Only whether an operand has dimensions matters, so small stand-ins take their place."""
     a, b = (_C.zeros((0,) * (x.ndim > 0), dtype=x.dtype) if isinstance(x, Tensor) else x for x in (tensor, other))
@@ -236,14 +246,17 @@ def can_cast(from_: dtype, to: dtype) -> bool:
     return category(from_) <= category(to)
 
 
+@_overridable
 def is_nonzero(input: Tensor) -> bool:
     return bool(input)
 
 
+@_overridable
 def is_same_size(input: Tensor, other: Tensor) -> bool:
     return input.shape == other.shape
 
 
+@_overridable
 def is_signed(input: Tensor) -> bool:
     return input.dtype.is_signed
 

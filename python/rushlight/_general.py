@@ -5,7 +5,7 @@ from __future__ import annotations
 from math import gcd
 
 from . import _C, _loading, _values
-from ._C import Tensor
+from ._C import Tensor, _overridable
 from ._values import _CPU, _META, _is_meta, _require_cpu, device, dtype
 
 TYPE_CHECKING = False
@@ -26,30 +26,37 @@ def is_storage(obj: object) -> bool:
     return isinstance(obj, _Storage)
 
 
+@_overridable
 def is_floating_point(input: Tensor) -> bool:
     return input.is_floating_point()
 
 
+@_overridable
 def is_complex(input: Tensor) -> bool:
     return input.is_complex()
 
 
+@_overridable
 def is_conj(input: Tensor) -> bool:
     return input.is_conj()
 
 
+@_overridable
 def is_neg(input: Tensor) -> bool:
     return input.is_neg()
 
 
+@_overridable
 def is_inference(input: Tensor) -> bool:
     return input.is_inference()
 
 
+@_overridable
 def numel(input: Tensor) -> int:
     return input.numel()
 
 
+@_overridable
 def _assert(condition: object, message: str) -> None:
     if not condition:
         raise AssertionError(message)
@@ -129,6 +136,7 @@ def _over_memory(source: Any, dtype: dtype | None, may_copy: bool) -> Tensor | N
     return _C.frombuffer(source, dtype=dtype or _C.get_default_dtype())
 
 
+@_overridable
 def asarray(
     obj: Any,
     *,

@@ -8,7 +8,7 @@ import importlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from . import _C, overrides
+from . import _C
 from ._loading import lacking
 from ._schemas import FunctionSchema, parse_schema
 
@@ -25,11 +25,6 @@ class OperatorBase:
     """What can be the target of a node in a graph of operators."""
 
     __name__: str
-
-
-def _relevant(args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
-    values = [*args, *kwargs.values()]
-    return values + [item for value in values if isinstance(value, (tuple, list)) for item in value]
 
 
 class OpOverload(OperatorBase):
@@ -59,9 +54,8 @@ class OpOverload(OperatorBase):
         return f"{self._schema.name}.{self._schema.overload_name}".rstrip(".")
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        relevant = _relevant(args, kwargs)
-        if overrides.has_torch_function(relevant):
-            return overrides.handle_torch_function(self, relevant, *args, **kwargs)
+        if _C._is_overridden(*args, *kwargs.values()):
+            return _C._handle_torch_function(self, (*args, *kwargs.values()), args, kwargs)
         return self._run(self._schema.bind(args, kwargs))
 
     def _run(self, values: list[Any]) -> Any:
@@ -106,9 +100,8 @@ class OpOverloadPacket:
         raise AttributeError(f"the operator {self} has no overload called {name!r}, only {self.overloads()}")
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        relevant = _relevant(args, kwargs)
-        if overrides.has_torch_function(relevant):
-            return overrides.handle_torch_function(self, relevant, *args, **kwargs)
+        if _C._is_overridden(*args, *kwargs.values()):
+            return _C._handle_torch_function(self, (*args, *kwargs.values()), args, kwargs)
         overload, values = self._resolve(args, kwargs)
         return overload._run(values)
 

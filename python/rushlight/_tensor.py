@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from . import _C, _values
-from ._C import Tensor
+from ._C import Tensor, _overridable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -65,31 +65,44 @@ def _unpickle(
     return Tensor._make_subclass(cls, values, requires_grad)
 
 
+@_overridable
 def lu(A: Tensor, pivot: bool = True, get_infos: bool = False, out: Any = None) -> tuple[Tensor, ...]:
     results = _C._functional.linalg_lu_factor_ex(A, pivot=pivot)[: 3 if get_infos else 2]
     return results if out is None else tuple(_C.clone(t, out=place) for t, place in zip(results, out, strict=True))
 
 
+@_overridable
 def nonzero(input: Tensor, *, as_tuple: bool = False, out: Tensor | None = None) -> Any:
     if as_tuple and out is not None:
         raise TypeError("nonzero: as_tuple=True takes no out")
     return _C.where(input) if as_tuple else _C.argwhere(input, out=out)
 
 
-class _PlainTensors:
-    """Within the block no __torch_function__ is called."""
+class _NoSubclassOverrides:
+    """Within the block no argument's __torch_function__ is called."""
+
+    _LEVEL = 1
 
     def __enter__(self) -> None:
-        self.before = _C._switch_off_overrides(True)
+        self.before = _C._switch_off_overrides(max(self._LEVEL, _C._switch_off_overrides(None)))
 
     def __exit__(self, *exception: object) -> None:
         _C._switch_off_overrides(self.before)
 
 
+class _NoOverrides(_NoSubclassOverrides):
+    """Within the block no __torch_function__ is called, not even a mode's."""
+
+    _LEVEL = 2
+
+
 # What libraries reach for in torch._C.
 vars(_C).update(
-    DisableTorchFunction=_PlainTensors,
-    DisableTorchFunctionSubclass=_PlainTensors,
+    DisableTorchFunction=_NoOverrides,
+    DisableTorchFunctionSubclass=_NoSubclassOverrides,
+    _is_torch_function_enabled=lambda: not _C._switch_off_overrides(None),
+    _is_torch_function_mode_enabled=lambda: _C._has_torch_function_variadic(),
+    _len_torch_function_stack=lambda: len(_C._function_modes()),
     Size=_values.Size,
     device=_values.device,
     dtype=_values.dtype,

@@ -64,6 +64,12 @@ def _hermitian_transpose(self: Tensor) -> Tensor:
     return self.adjoint()
 
 
+# They make or describe the object itself, which is no business of a __torch_function__.
+_NOT_OVERRIDDEN = "__array_wrap__ __copy__ __dir__ __reduce_ex__ __torch_function__ _describe as_subclass".split()
+# What they give belongs to the tensor already, so it keeps its class.
+_HELD_TENSORS = Tensor.grad, Tensor._grad, Tensor._base  # type: ignore[attr-defined]
+
+
 class _NoMembers:
     """Has only what Python puts in every class."""
 
@@ -75,6 +81,7 @@ def _add_to_tensor(body: type) -> None:
         if getattr(member, "__qualname__", None) == f"{body.__name__}.{name}":
             member.__module__ = "rushlight"  # errors and pickles call a method by its public name
             member.__qualname__ = f"Tensor.{name}"
+            member = member if name in _NOT_OVERRIDDEN else _C._overridable(member)
         setattr(Tensor, name, member)
 
 
@@ -232,6 +239,8 @@ class _Members(_Self):
         """The call as usual, with results of this class."""
         if not all(issubclass(cls, kind) for kind in types):
             return NotImplemented
+        if getattr(func, "__name__", None) == "__get__" and func.__self__ in _HELD_TENSORS:
+            return _C._disabled_torch_function_impl(func, types, args)
         return _C._call_as(cls, _own_version(func), tuple(args), kwargs or {})
 
     def as_subclass(self, cls: type[Tensor]) -> Tensor:
@@ -243,8 +252,7 @@ class _Members(_Self):
         return _C._typed_tensor(self.dtype, arguments).to(self.device if device is None else device)
 
     def new_tensor(self, data: Any, *, dtype: _values.dtype | None = None, **options: Any) -> Tensor:
-        made = _C.tensor(data, dtype=dtype or self.dtype, **{"device": self.device, **options})
-        return Tensor._make_subclass(type(self), made, made.requires_grad) if _C._overrides(self) else made
+        return _C.tensor(data, dtype=dtype or self.dtype, **{"device": self.device, **options})
 
     def new_empty_strided(
         self, size: Sequence[int], stride: Sequence[int], *, dtype: _values.dtype | None = None, **options: Any

@@ -99,19 +99,55 @@ static inline py_device py_or_default(py_device device) { return !device && py_d
 rush_tensor *py_move(rush_tensor *t, py_device device);
 rush_tensor *py_run_factory(rush_call *c, py_device device);
 
-// ---- __torch_function__ (subclasses.c)
+// ---- __torch_function__ (overrides/, tensor/subclasses.c)
 
-extern bool py_subclasses_exist;  // until the first tensor with a __torch_function__ is made, no call looks for one
+// How many function modes and recorders are active on any thread, and one more for good once a tensor with a
+// __torch_function__ has been made. While it is 0, no op looks for an override.
+extern int py_possible_overrides;
+extern RUSH_THREAD_LOCAL PyObject *py_recorder;
+
+typedef struct {
+    PyObject *function, *args, *kwargs;
+} py_call;
+
+// From a vectorcall's arguments. The call borrows the function, and must be released.
+bool py_pack_call(py_call *call, PyObject *function, PyObject *const *args, Py_ssize_t count, PyObject *keywords);
+void py_release_call(py_call *call);
+PyObject *py_call_without_classes(const py_call *call);
+PyObject *py_call_without_overrides(const py_call *call);
+
 bool py_has_override(PyTypeObject *type);
 // Before a subclass gets an instance. False, with an exception, if it needs a protocol that we lack.
 bool py_admit_subclass(PyTypeObject *type);
+// Whether the class of one of the values, or of an item in one, is to be asked.
+bool py_holds_override(PyObject *const *values, Py_ssize_t count);
+// Whether a class, a mode or the recorder takes a call with these arguments.
 bool py_any_override(PyObject *const *args, Py_ssize_t count, PyObject *keywords);
-PyObject *py_call_override(PyObject *function, PyObject *const *args, Py_ssize_t count, PyObject *keywords);
-// The same for a method or property of Tensor, by name.
-PyObject *py_override_member(const char *name, PyObject *const *args, Py_ssize_t count);
 static inline bool py_is_overridden(PyObject *const *args, Py_ssize_t count) {
-    return RUSH_UNLIKELY(py_subclasses_exist) && py_any_override(args, count, NULL);
+    return RUSH_UNLIKELY(py_possible_overrides) && py_any_override(args, count, NULL);
 }
+bool py_only_records(PyObject *const *values, Py_ssize_t count);
+
+// Each hands over a call that is overridden. The classes to ask are those of the `values`.
+PyObject *py_dispatch_override(const py_call *call, PyObject *const *values, Py_ssize_t count);
+PyObject *py_call_override(PyObject *function, PyObject *const *args, Py_ssize_t count, PyObject *keywords);
+// For a method of Tensor, by name. A member's arguments begin with the tensor.
+PyObject *py_override_member(const char *name, PyObject *const *args, Py_ssize_t count);
+PyObject *py_override_method(const char *name, PyObject *self, PyObject *const *args, Py_ssize_t count,
+                             PyObject *keywords);
+PyObject *py_override_with_dict(const char *name, PyObject *self, PyObject *args, PyObject *kwargs);
+// For the recorder alone, which keeps `x + y` as operator.__add__.
+PyObject *py_record_operator(const char *name, PyObject *const *operands, Py_ssize_t count);
+// Fills a table of properties that test for overrides, and otherwise do as the plain ones.
+void py_make_overridable(PyGetSetDef *overridable, PyGetSetDef *plain);
+
+// Calls a method of the recorder, with the call if there is one.
+PyObject *py_ask_recorder(const char *method, const py_call *call);
+// Before reading a tensor or a random stream where the recorder would not see it. False with an exception.
+bool py_run_recorded_calls(void);
+// Wraps the functions that the module has so far; see overrides/wrapper.c.
+int py_wrap_functions(PyObject *module);
+int py_add_overrides(PyObject *module), py_add_recorder(PyObject *module);
 
 // ---- Data (construct.c, buffers.c)
 

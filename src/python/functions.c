@@ -103,7 +103,7 @@ static PyObject *explain(op_function *f, PyObject *const *args, Py_ssize_t count
 static PyObject *call(PyObject *self, PyObject *const *args, size_t flagged_count, PyObject *keywords) {
     op_function *f = (op_function *)self;
     Py_ssize_t count = PyVectorcall_NARGS(flagged_count);
-    if (RUSH_UNLIKELY(py_subclasses_exist) && py_any_override(args, count, keywords))
+    if (RUSH_UNLIKELY(py_possible_overrides) && py_any_override(args, count, keywords))
         return py_call_override(self, args, count, keywords);
     rush_scope scope = rush_open();
     py_parsed parsed;
@@ -114,7 +114,8 @@ static PyObject *call(PyObject *self, PyObject *const *args, size_t flagged_coun
         if (RUSH_UNLIKELY(rush_thread.dispatch.capture)) py_take_symbols(false);
         if (matched) return matched > 0 ? run(f, entry, &parsed, scope) : py_finish_object(scope, NULL);
     }
-    bool is_foreign = py_any_override(args, count, keywords);  // a class that is no Tensor may have one too
+    bool is_foreign =
+        !py_possible_overrides && py_any_override(args, count, keywords);  // a class that is no Tensor may have one too
     return py_finish_object(
         scope, is_foreign ? py_call_override(self, args, count, keywords) : explain(f, args, count, keywords));
 }

@@ -35,7 +35,7 @@ static void deallocate(PyObject *self) {
 
 // A negative seed counts down from 2^64.
 static PyObject *manual_seed(PyObject *self, PyObject *seed) {
-    PyObject *integer = PyNumber_Index(seed);
+    PyObject *integer = py_run_recorded_calls() ? PyNumber_Index(seed) : NULL;
     if (!integer) return NULL;
     int overflow;
     uint64_t value = (uint64_t)PyLong_AsLongLongAndOverflow(integer, &overflow);
@@ -52,16 +52,19 @@ static PyObject *initial_seed(PyObject *self, PyObject *unused) {
 }
 
 static PyObject *seed(PyObject *self, PyObject *unused) {
+    if (!py_run_recorded_calls()) return NULL;
     rush_generator_seed(generator_of(self), rush_entropy());
     return initial_seed(self, NULL);
 }
 
 static PyObject *get_state(PyObject *self, PyObject *unused) {
+    if (!py_run_recorded_calls()) return NULL;
     rush_scope scope = rush_open();
     return py_finish(scope, rush_generator_state(generator_of(self)));
 }
 
 static PyObject *set_state(PyObject *self, PyObject *state) {
+    if (!py_run_recorded_calls()) return NULL;
     rush_scope scope = rush_open();
     bool set = py_expect(py_is_tensor(state), state, "set_state: the state must be a uint8 Tensor") &&
                rush_generator_set_state(generator_of(self), py_unwrap(state));

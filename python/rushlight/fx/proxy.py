@@ -187,7 +187,7 @@ class Proxy:
         if any(other.graph is not tracer.graph for other in others):
             raise RuntimeError(f"{func.__name__}: its arguments are proxies of different graphs")
         name = getattr(func, "__name__", "")
-        if getattr(_C.Tensor, name, None) is func:
+        if getattr(_C.Tensor, name, None) is func and vars(torch).get(name) is not func:
             return tracer.create_proxy("call_method", name, args, kwargs)
         return tracer.create_proxy("call_function", func, args, kwargs)
 

@@ -8,13 +8,33 @@ from .._C import Tensor
 __all__ = ["Buffer", "Parameter", "UninitializedBuffer", "UninitializedParameter", "is_lazy"]
 
 
-class Parameter(Tensor):
-    """A tensor that a Module registers when it is assigned as an attribute. It shares `data`'s memory."""
+class _ParameterType(_C._TensorMeta):
+    def __instancecheck__(cls, instance: object) -> bool:
+        if type.__instancecheck__(cls, instance):
+            return True
+        return cls is Parameter and isinstance(instance, Tensor) and getattr(instance, "_is_param", False)
+
+
+class Parameter(Tensor, metaclass=_ParameterType):
+    """A tensor that a Module registers when it is assigned as an attribute. It shares `data`'s memory.
+
+    If `data` is of another subclass of Tensor, so is the result, which still counts as an instance of Parameter.
+    """
 
     __torch_function__ = _C._disabled_torch_function_impl  # so ops on a parameter give plain tensors
 
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Parameter:
-        return Tensor._make_subclass(cls, _C.empty(0) if data is None else data, requires_grad)
+        if type(data) in (Tensor, Parameter) or not isinstance(data, Tensor):
+            return Tensor._make_subclass(cls, _C.empty(0) if data is None else data, requires_grad)
+        made: Any = data.detach().requires_grad_(requires_grad)
+        if type(made) is Tensor and isinstance(data, Parameter):  # of a class derived from this one
+            return Tensor._make_subclass(cls, made, requires_grad)
+        if type(made) is not type(data):
+            raise RuntimeError(
+                f"Parameter: detach() of a {type(data).__name__} must give the same class, not {type(made).__name__}"
+            )
+        made._is_param = True
+        return made
 
     def __repr__(self) -> str:
         return f"Parameter containing:\n{super().__repr__()}"
@@ -38,7 +58,10 @@ class UninitializedTensorMixin(Tensor):
     """A member of a lazy module. It can be converted, but not used, until it is given a shape."""
 
     cls_to_become: type[Tensor]
-    _HARMLESS = frozenset("__get__ bfloat16 cpu detach double float half to".split())
+    _HARMLESS = frozenset(
+        """__deepcopy__ __get__ __set__ bfloat16 cpu data_ptr detach double float half is_complex is_floating_point
+        requires_grad_ share_memory_ size to""".split()
+    )
 
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

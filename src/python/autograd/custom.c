@@ -67,7 +67,7 @@ static PyObject *in_transform(PyObject *module, PyObject *unused) { return PyBoo
 // Export follows only what an op has made, and a subclass would lose its class to a bare wrapper.
 static PyObject *at_this_level(PyObject *module, PyObject *o) {
     if (!py_expect(py_is_tensor(o), o, "expected a Tensor")) return NULL;
-    if (rush_thread.dispatch.capture || py_is_overridden(&o, 1)) return PyObject_CallMethod(o, "view_as", "O", o);
+    if (rush_thread.dispatch.capture || py_holds_override(&o, 1)) return PyObject_CallMethod(o, "view_as", "O", o);
     rush_scope scope = rush_open();
     return py_finish(scope, rush_at_this_level(py_unwrap(o)));
 }

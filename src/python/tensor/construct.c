@@ -209,6 +209,7 @@ static rush_tensor *construct(PyObject *args, rush_dtype dtype) {
 }
 
 PyObject *py_tensor_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
+    if (!py_run_recorded_calls()) return NULL;
     PyObject *device = keywords ? PyDict_GetItemString(keywords, "device") : NULL;
     if (keywords && PyDict_GET_SIZE(keywords) > (device != NULL))
         return PyErr_Format(PyExc_TypeError, "Tensor() takes no keyword but device; use torch.tensor()");

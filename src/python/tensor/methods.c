@@ -82,19 +82,8 @@ static PyObject *convert(PyObject *self, py_device device, rush_dtype dtype, boo
     return py_finish(scope, t ? rush_to_with(t, dtype, copy, format) : NULL);
 }
 
-// A __torch_function__ gets the call as it was written.
-static PyObject *override_method(const char *name, PyObject *self, PyObject *args, PyObject *keywords) {
-    PyObject *module = PyImport_ImportModule("rushlight.overrides");
-    PyObject *result = module ? PyObject_CallMethod(module, "_dispatch_method", "sOOO", name, self,
-                                                    args ? args : Py_None, keywords ? keywords : Py_None)
-                              : NULL;
-    Py_XDECREF(module);
-    return result;
-}
-
 // to(dtype, ...), to(other, ...) or to(device, dtype, ...). On one device every copy is done at once, blocking or not.
 static PyObject *to(PyObject *self, PyObject *args, PyObject *keywords) {
-    if (py_is_overridden(&self, 1)) return override_method("to", self, args, keywords);
     PyObject *first = PyTuple_GET_SIZE(args) ? PyTuple_GET_ITEM(args, 0) : Py_None, *device = NULL, *asked = NULL,
              *format = Py_None;
     int non_blocking = 0, copy = 0;
@@ -116,18 +105,10 @@ static PyObject *to(PyObject *self, PyObject *args, PyObject *keywords) {
     return convert(self, where, dtype, copy, format);
 }
 
-static PyObject *convert_by_name(const char *method, rush_dtype dtype, PyObject *self, PyObject *format) {
-    if (!format || !py_is_overridden(&self, 1))
-        return convert(self, dtype ? PY_UNSTATED : PY_CPU, dtype, false, format);
-    PyObject *keywords = format == Py_None ? PyDict_New() : Py_BuildValue("{sO}", "memory_format", format);
-    PyObject *result = keywords ? override_method(method, self, NULL, keywords) : NULL;
-    Py_XDECREF(keywords);
-    return result;
-}
-
-#define CONVERSION(name, dtype)                                                                                   \
-    static PyObject *to_##name(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {     \
-        return convert_by_name(#name, dtype, self, only_argument(#name, "memory_format", args, count, keywords)); \
+#define CONVERSION(name, dtype)                                                                               \
+    static PyObject *to_##name(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) { \
+        return convert(self, dtype ? PY_UNSTATED : PY_CPU, dtype, false,                                      \
+                       only_argument(#name, "memory_format", args, count, keywords));                         \
     }
 
 CONVERSION(cpu, RUSH_AUTO)
@@ -176,56 +157,90 @@ static PyObject *make_subclass(PyObject *unused, PyObject *args) {
     PyObject *data;
     int requires_grad = 0;
     if (!PyArg_ParseTuple(args, "O!O!|p:_make_subclass", &PyType_Type, &type, py_tensor_type, &data, &requires_grad) ||
-        !py_expect(PyType_IsSubtype(type, py_tensor_type), (PyObject *)type, "the class must derive from Tensor"))
+        !py_expect(PyType_IsSubtype(type, py_tensor_type), (PyObject *)type, "the class must derive from Tensor") ||
+        !py_run_recorded_calls())
         return NULL;
     rush_scope scope = rush_open();
     rush_tensor *t = py_set_requires_grad(rush_detach(py_unwrap(data)), requires_grad);
     return py_finish_object(scope, t ? py_wrap_as(type, t) : NULL);
 }
 
-#define PLAIN(name, function) PY_METHOD(name, function, METH_NOARGS, NULL)
-#define FAST(name, function) PY_METHOD(name, function, METH_FASTCALL | METH_KEYWORDS, NULL)
+// ---- The table. Each method gets an entry that first tests for overrides.
+
+#define EACH_METHOD(X)                                                                \
+    X(PLAIN, dim, dim, NULL)                                                          \
+    X(PLAIN, ndimension, dim, NULL)                                                   \
+    X(PLAIN, numel, numel, NULL)                                                      \
+    X(PLAIN, nelement, numel, NULL)                                                   \
+    X(PLAIN, element_size, element_size, NULL)                                        \
+    X(PLAIN, storage_offset, storage_offset, NULL)                                    \
+    X(PLAIN, data_ptr, data_ptr, NULL)                                                \
+    X(PLAIN, is_floating_point, is_floating_point, NULL)                              \
+    X(PLAIN, is_inference, is_inference, NULL)                                        \
+    X(PLAIN, is_conj, is_conj, NULL)                                                  \
+    X(PLAIN, is_neg, is_neg, NULL)                                                    \
+    X(PLAIN, item, py_tensor_item, NULL)                                              \
+    X(PLAIN, tolist, py_tensor_tolist, NULL)                                          \
+    X(PLAIN, retain_grad, retain_grad, NULL)                                          \
+    X(PLAIN, detach_, detach_, NULL)                                                  \
+    X(FAST, size, size, NULL)                                                         \
+    X(FAST, stride, stride, NULL)                                                     \
+    X(FAST, is_contiguous, is_contiguous, NULL)                                       \
+    X(FAST, requires_grad_, requires_grad_, NULL)                                     \
+    X(FAST, cpu, to_cpu, NULL)                                                        \
+    X(FAST, bool, to_bool, NULL)                                                      \
+    X(FAST, byte, to_byte, NULL)                                                      \
+    X(FAST, char, to_char, NULL)                                                      \
+    X(FAST, short, to_short, NULL)                                                    \
+    X(FAST, int, to_int, NULL)                                                        \
+    X(FAST, long, to_long, NULL)                                                      \
+    X(FAST, half, to_half, NULL)                                                      \
+    X(FAST, bfloat16, to_bfloat16, NULL)                                              \
+    X(FAST, float, to_float, NULL)                                                    \
+    X(FAST, double, to_double, NULL)                                                  \
+    X(KEYWORDS, to, to, NULL)                                                         \
+    X(KEYWORDS, numpy, py_tensor_numpy, "A NumPy array over the same memory.")        \
+    X(KEYWORDS, backward, py_tensor_backward,                                         \
+      "Add this tensor's gradient to the .grad of each leaf that it depends on.")     \
+    X(ONE, register_hook, py_tensor_register_hook,                                    \
+      "Call hook(grad) when this tensor's gradient is ready; it may return another.") \
+    X(ONE, register_post_accumulate_grad_hook, py_tensor_register_accumulated_hook,   \
+      "Call hook(self) once this leaf's .grad has been updated.")                     \
+    X(KEYWORDS, __dlpack__, py_tensor_dlpack, NULL)
+
+#define PLAIN_ENTRY(entry, name, function)                                                             \
+    static PyObject *entry(PyObject *self, PyObject *unused) {                                         \
+        return py_is_overridden(&self, 1) ? py_override_member(name, &self, 1) : function(self, NULL); \
+    }
+#define ONE_ENTRY(entry, name, function)                                                                     \
+    static PyObject *entry(PyObject *self, PyObject *o) {                                                    \
+        return py_is_overridden(&self, 1) ? py_override_method(name, self, &o, 1, NULL) : function(self, o); \
+    }
+#define FAST_ENTRY(entry, name, function)                                                                 \
+    static PyObject *entry(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) { \
+        return py_is_overridden(&self, 1) ? py_override_method(name, self, args, count, keywords)         \
+                                          : function(self, args, count, keywords);                        \
+    }
+#define KEYWORDS_ENTRY(entry, name, function)                                                                      \
+    static PyObject *entry(PyObject *self, PyObject *args, PyObject *keywords) {                                   \
+        const bool is_overridden = py_is_overridden(&self, 1) ||                                                   \
+                                   (PyTuple_GET_SIZE(args) && py_holds_override(PySequence_Fast_ITEMS(args), 1));  \
+        return is_overridden ? py_override_with_dict(name, self, args, keywords) : function(self, args, keywords); \
+    }
+enum {
+    PLAIN_FLAGS = METH_NOARGS,
+    ONE_FLAGS = METH_O,
+    FAST_FLAGS = METH_FASTCALL | METH_KEYWORDS,
+    KEYWORDS_FLAGS = PY_WITH_KEYWORDS
+};
+
+#define ENTRY(kind, name, function, doc) kind##_ENTRY(name##_entry, #name, function)
+#define ROW(kind, name, function, doc) PY_METHOD(#name, name##_entry, kind##_FLAGS, doc),
+
+EACH_METHOD(ENTRY)
 
 PyMethodDef py_tensor_methods[] = {
-    PLAIN("dim", dim),
-    PLAIN("ndimension", dim),
-    PLAIN("numel", numel),
-    PLAIN("nelement", numel),
-    PLAIN("element_size", element_size),
-    PLAIN("storage_offset", storage_offset),
-    PLAIN("data_ptr", data_ptr),
-    PLAIN("is_floating_point", is_floating_point),
-    PLAIN("is_inference", is_inference),
-    PLAIN("is_conj", is_conj),
-    PLAIN("is_neg", is_neg),
-    PLAIN("item", py_tensor_item),
-    PLAIN("tolist", py_tensor_tolist),
-    PLAIN("retain_grad", retain_grad),
-    PLAIN("detach_", detach_),
-    FAST("size", size),
-    FAST("stride", stride),
-    FAST("is_contiguous", is_contiguous),
-    FAST("requires_grad_", requires_grad_),
-    FAST("cpu", to_cpu),
-    FAST("bool", to_bool),
-    FAST("byte", to_byte),
-    FAST("char", to_char),
-    FAST("short", to_short),
-    FAST("int", to_int),
-    FAST("long", to_long),
-    FAST("half", to_half),
-    FAST("bfloat16", to_bfloat16),
-    FAST("float", to_float),
-    FAST("double", to_double),
-    PY_METHOD("to", to, PY_WITH_KEYWORDS, NULL),
-    PY_METHOD("numpy", py_tensor_numpy, PY_WITH_KEYWORDS, "A NumPy array over the same memory."),
-    PY_METHOD("backward", py_tensor_backward, PY_WITH_KEYWORDS,
-              "Add this tensor's gradient to the .grad of each leaf that it depends on."),
-    PY_METHOD("register_hook", py_tensor_register_hook, METH_O,
-              "Call hook(grad) when this tensor's gradient is ready; it may return another."),
-    PY_METHOD("register_post_accumulate_grad_hook", py_tensor_register_accumulated_hook, METH_O,
-              "Call hook(self) once this leaf's .grad has been updated."),
-    PY_METHOD("__dlpack__", py_tensor_dlpack, PY_WITH_KEYWORDS, NULL),
+    EACH_METHOD(ROW)  // and those that are no tensor's
     PY_METHOD("_make_subclass", make_subclass, METH_VARARGS | METH_STATIC, NULL),
     {NULL},
 };

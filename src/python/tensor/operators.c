@@ -13,52 +13,61 @@ static int operand(PyObject *o, bool takes_array, rush_tensor **t) {
     return (*t = py_copy_array(o, RUSH_AUTO)) ? 1 : -1;
 }
 
-// What a __torch_function__ is told was called: a method of the left operand or, if that is no tensor, of the right.
-static PyObject *overridden(const char *method, const char *reflected, PyObject *left, PyObject *right) {
+// What an override is told was called: a method of the left operand or, if that is no tensor, one of the right. The
+// recorder is told the function of Python's module `operator`.
+typedef struct {
+    const char *method, *reflected, *function;
+} spelling;
+
+static PyObject *overridden(const spelling *names, PyObject *left, PyObject *right) {
+    if (py_only_records((PyObject *[]){left, right}, 2))
+        return py_record_operator(names->function, (PyObject *[]){left, right}, 2);
     bool is_reflected = !py_is_tensor(left);
     PyObject *self = is_reflected ? right : left, *other = is_reflected ? left : right;
     other = py_is_numpy(other, "ndarray") ? py_wrap(py_copy_array(other, RUSH_AUTO)) : Py_NewRef(other);
-    PyObject *result = other && !rush_pending()
-                           ? py_override_member(is_reflected ? reflected : method, (PyObject *[]){self, other}, 2)
-                           : NULL;
+    PyObject *result = other && !rush_pending() ? py_override_member(is_reflected ? names->reflected : names->method,
+                                                                     (PyObject *[]){self, other}, 2)
+                                                : NULL;
     Py_XDECREF(other);
     return result;
 }
 
-static inline PyObject *binary(binary_op *op, const char *method, const char *reflected, PyObject *left,
-                               PyObject *right, bool takes_arrays) {
+static inline PyObject *binary(binary_op *op, const spelling *names, PyObject *left, PyObject *right,
+                               bool takes_arrays) {
     rush_scope scope = rush_open();
     rush_tensor *a, *b;
     int converted = operand(left, takes_arrays || op == rush_div, &a);
     if (converted > 0) converted = operand(right, takes_arrays, &b);
     if (converted < 0) return py_finish_object(scope, NULL);
-    if (!converted && !(py_is_tensor(left) && py_any_override(&right, 1, NULL)))
+    if (!converted && !(py_is_tensor(left) && py_holds_override(&right, 1)))
         return py_finish_object(scope, Py_NewRef(Py_NotImplemented));
     if (!converted || py_is_overridden((PyObject *[]){left, right}, 2))
-        return py_finish_object(scope, overridden(method, reflected, left, right));
+        return py_finish_object(scope, overridden(names, left, right));
     return py_finish(scope, op(a, b));
 }
 
-#define BINARY(name, word)                                                       \
-    static PyObject *name##_slot(PyObject *left, PyObject *right) {              \
-        return binary(rush_##name, #name, "__r" #word "__", left, right, false); \
-    }                                                                            \
-    static PyObject *name##_inplace_slot(PyObject *left, PyObject *right) {      \
-        return binary(rush_##name##_, #name "_", NULL, left, right, false);      \
+#define BINARY(name, word, reflected)                                       \
+    static PyObject *name##_slot(PyObject *left, PyObject *right) {         \
+        static const spelling names = {#name, reflected, "__" #word "__"};  \
+        return binary(rush_##name, &names, left, right, false);             \
+    }                                                                       \
+    static PyObject *name##_inplace_slot(PyObject *left, PyObject *right) { \
+        static const spelling names = {#name "_", NULL, "__i" #word "__"};  \
+        return binary(rush_##name##_, &names, left, right, false);          \
     }
 
-BINARY(add, add)
-BINARY(sub, sub)
-BINARY(mul, mul)
-BINARY(div, truediv)
-BINARY(floor_divide, floordiv)
-BINARY(remainder, mod)
-BINARY(pow, pow)
-BINARY(bitwise_and, and)
-BINARY(bitwise_or, or)
-BINARY(bitwise_xor, xor)
-BINARY(bitwise_left_shift, lshift)
-BINARY(bitwise_right_shift, rshift)
+BINARY(add, add, "add")
+BINARY(sub, sub, "__rsub__")
+BINARY(mul, mul, "mul")
+BINARY(div, truediv, "__rtruediv__")
+BINARY(floor_divide, floordiv, "__rfloordiv__")
+BINARY(remainder, mod, "__rmod__")
+BINARY(pow, pow, "__rpow__")
+BINARY(bitwise_and, and, "bitwise_and")
+BINARY(bitwise_or, or, "bitwise_or")
+BINARY(bitwise_xor, xor, "bitwise_xor")
+BINARY(bitwise_left_shift, lshift, "__rlshift__")
+BINARY(bitwise_right_shift, rshift, "__rrshift__")
 
 static rush_tensor *matmul(rush_tensor *a, rush_tensor *b) {
     rush_tensor *inputs[] = {a, b};
@@ -67,7 +76,8 @@ static rush_tensor *matmul(rush_tensor *a, rush_tensor *b) {
                : NULL;
 }
 static PyObject *matmul_slot(PyObject *left, PyObject *right) {
-    return binary(matmul, "matmul", "__rmatmul__", left, right, false);
+    static const spelling names = {"matmul", "__rmatmul__", "matmul"};
+    return binary(matmul, &names, left, right, false);
 }
 
 static PyObject *power(PyObject *base, PyObject *exponent, PyObject *modulus) {
@@ -80,13 +90,15 @@ static PyObject *power_inplace(PyObject *base, PyObject *exponent, PyObject *unu
 static PyObject *compare(PyObject *self, PyObject *other, int how) {
     static binary_op *const ops[] = {[Py_LT] = rush_lt, [Py_LE] = rush_le, [Py_EQ] = rush_eq,
                                      [Py_NE] = rush_ne, [Py_GT] = rush_gt, [Py_GE] = rush_ge};
-    static const char *const names[] = {[Py_LT] = "lt", [Py_LE] = "le", [Py_EQ] = "eq",
-                                        [Py_NE] = "ne", [Py_GT] = "gt", [Py_GE] = "ge"};
-    return binary(ops[how], names[how], NULL, self, other, true);
+    static const spelling names[] = {[Py_LT] = {"lt", NULL, "lt"}, [Py_LE] = {"le", NULL, "le"},
+                                     [Py_EQ] = {"eq", NULL, "eq"}, [Py_NE] = {"ne", NULL, "ne"},
+                                     [Py_GT] = {"gt", NULL, "gt"}, [Py_GE] = {"ge", NULL, "ge"}};
+    return binary(ops[how], &names[how], self, other, true);
 }
 
 static PyObject *unary(rush_tensor *(*op)(rush_tensor *), const char *method, PyObject *self) {
-    if (py_is_overridden(&self, 1)) return py_override_member(method, &self, 1);
+    if (py_is_overridden(&self, 1))
+        return (py_only_records(&self, 1) ? py_record_operator : py_override_member)(method, &self, 1);
     rush_scope scope = rush_open();
     return py_finish(scope, op(py_unwrap(self)));
 }

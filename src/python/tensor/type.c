@@ -94,14 +94,12 @@ static PyObject *get_version(PyObject *self, void *unused) {
 }
 
 static PyObject *get_data(PyObject *self, void *unused) {
-    if (py_is_overridden(&self, 1)) return py_override_member("data", &self, 1);
     rush_scope scope = rush_open();
     return py_finish(scope,
                      rush_at(rush_perform(&rush_data_construct, (rush_construct_call){RUSH_LIST(py_unwrap(self))}), 0));
 }
 
 static PyObject *get_reversed(PyObject *self, void *unused) {
-    if (py_is_overridden(&self, 1)) return py_override_member("T", &self, 1);
     rush_scope scope = rush_open();
     rush_dims order = {0};
     for (int d = py_unwrap(self)->ndim; d > 0; d--) rush_push_dim(&order, d - 1);
@@ -109,7 +107,6 @@ static PyObject *get_reversed(PyObject *self, void *unused) {
 }
 
 static PyObject *get_matrix_transpose(PyObject *self, void *unused) {
-    if (py_is_overridden(&self, 1)) return py_override_member("mT", &self, 1);
     rush_scope scope = rush_open();
     rush_tensor *t = py_unwrap(self);
     return py_finish(
@@ -201,6 +198,8 @@ int py_add_tensor(PyObject *module) {
         {"__weaklistoffset__", T_PYSSIZET, offsetof(py_tensor, weak_references), READONLY},
         {NULL},
     };
+    static PyGetSetDef overridable[RUSH_LENGTH(properties)];
+    py_make_overridable(overridable, properties);
     const PyType_Slot own[] = {
         {Py_tp_doc, "A strided view of a storage, with its place in the autograd graph."},
         {Py_tp_new, py_tensor_new},
@@ -209,7 +208,7 @@ int py_add_tensor(PyObject *module) {
         {Py_tp_clear, clear},
         {Py_tp_hash, hash},
         {Py_tp_members, members},
-        {Py_tp_getset, properties},
+        {Py_tp_getset, overridable},
         {Py_tp_methods, py_tensor_methods},
         {Py_mp_subscript, py_subscript},
         {Py_mp_ass_subscript, py_assign_subscript},

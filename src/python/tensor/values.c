@@ -58,17 +58,35 @@ static PyObject *converted_item(PyObject *self, PyObject *(*convert)(PyObject *)
     return result;
 }
 
-static PyObject *as_int(PyObject *self) { return converted_item(self, PyNumber_Long); }
-static PyObject *as_float(PyObject *self) { return converted_item(self, PyNumber_Float); }
+static PyObject *as_int(PyObject *self) {
+    return py_is_overridden(&self, 1) ? py_override_member("__int__", &self, 1) : converted_item(self, PyNumber_Long);
+}
+
+static PyObject *as_float(PyObject *self) {
+    return py_is_overridden(&self, 1) ? py_override_member("__float__", &self, 1)
+                                      : converted_item(self, PyNumber_Float);
+}
 
 static PyObject *as_index(PyObject *self) {
+    if (py_is_overridden(&self, 1)) return py_override_member("__index__", &self, 1);
     rush_tensor *t = py_unwrap(self);
-    if (t->numel == 1 && !rush_is_inexact(t->dtype)) return as_int(self);
+    if (t->numel == 1 && !rush_is_inexact(t->dtype)) return converted_item(self, PyNumber_Long);
     return PyErr_Format(PyExc_TypeError, "only integer tensors of a single element can be an index, not %s %s",
                         RUSH_DTYPE(t), RUSH_SHAPE(t));
 }
 
+// For a slot that returns a number: -1 with an exception.
+static Py_ssize_t overridden_number(const char *name, PyObject *self) {
+    PyObject *answer = py_override_member(name, &self, 1);
+    const Py_ssize_t number = answer ? PyNumber_AsSsize_t(answer, PyExc_OverflowError) : -1;
+    Py_XDECREF(answer);
+    if (number < 0 && !PyErr_Occurred())
+        PyErr_Format(PyExc_ValueError, "an override of %s gave a negative number", name);
+    return number < 0 ? -1 : number;
+}
+
 static int as_bool(PyObject *self) {
+    if (py_is_overridden(&self, 1)) return (int)rush_smaller(overridden_number("__bool__", self), 1);
     rush_tensor *t = py_unwrap(self);
     if (!py_allow_branch()) return py_raise(), -1;
     if (rush_is_complex(t->dtype) && t->numel == 1) {
@@ -84,7 +102,7 @@ static int as_bool(PyObject *self) {
     return rush_pending() ? (py_raise(), -1) : truth;
 }
 
-static Py_ssize_t length(PyObject *self) {
+static Py_ssize_t own_length(PyObject *self) {
     if (rush_thread.dispatch.capture && py_has_free_sizes(py_unwrap(self))) {  // which this pins
         PyObject *size = py_traced_size(py_unwrap(self), 0);
         Py_ssize_t pinned = size ? PyNumber_AsSsize_t(size, NULL) : -1;
@@ -96,9 +114,13 @@ static Py_ssize_t length(PyObject *self) {
     return -1;
 }
 
+static Py_ssize_t length(PyObject *self) {
+    return py_is_overridden(&self, 1) ? overridden_number("__len__", self) : own_length(self);
+}
+
 static PyObject *iterate(PyObject *self) {
     rush_scope scope = rush_open();
-    PyObject *rows = length(self) < 0             ? NULL
+    PyObject *rows = own_length(self) < 0         ? NULL
                      : py_is_overridden(&self, 1) ? py_override_member("unbind", &self, 1)
                                                   : py_wrap_all(rush_unbind(py_unwrap(self)), NULL),
              *iterator = rows ? PyObject_GetIter(rows) : NULL;
@@ -107,6 +129,7 @@ static PyObject *iterate(PyObject *self) {
 }
 
 static PyObject *repr(PyObject *self) {
+    if (py_is_overridden(&self, 1)) return py_override_member("__repr__", &self, 1);
     rush_scope scope = rush_open();
     bool is_meta = rush_is_meta(py_unwrap(self));
     PyObject *text = is_meta ? Py_NewRef(Py_None) : PyUnicode_FromString(rush_repr(py_unwrap(self)));

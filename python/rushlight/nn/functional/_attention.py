@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from ... import _C
-from ..._C import Tensor, _functional as _ops
+from ..._C import Tensor, _functional as _ops, _overridable
 
 scaled_dot_product_attention = _ops.scaled_dot_product_attention
 
@@ -30,6 +30,7 @@ def _project(inputs: Sequence[Tensor], weights: Tensor | Sequence[Tensor], bias:
     return [_ops.linear(*operands) for operands in zip(inputs, weights, biases, strict=True)]
 
 
+@_overridable
 def multi_head_attention_forward(
     query: Tensor,
     key: Tensor,

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ... import _C
-from ..._C import Tensor, _functional as _ops
+from ..._C import Tensor, _functional as _ops, _overridable
 
 _Sizes = int | Sequence[int]
 
@@ -28,7 +28,7 @@ def _each(value: Any, axes: int) -> tuple[Any, ...]:
 def _named(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     """So that a function which a factory made pickles, and shows in tracebacks, under its public name."""
     function.__name__ = function.__qualname__ = name
-    return function
+    return _overridable(function)
 
 
 # ---- Pooling
@@ -64,10 +64,12 @@ def _adapted(input: Tensor, output_size: Any) -> Any:
     return output_size
 
 
+@_overridable
 def adaptive_avg_pool2d(input: Tensor, output_size: int | Sequence[int | None]) -> Tensor:
     return _ops.adaptive_avg_pool2d(input, _adapted(input, output_size))
 
 
+@_overridable
 def adaptive_avg_pool3d(input: Tensor, output_size: int | Sequence[int | None]) -> Tensor:
     return _ops.adaptive_avg_pool3d(input, _adapted(input, output_size))
 
@@ -133,6 +135,7 @@ lp_pool1d, lp_pool2d, lp_pool3d = _lp_pool(1, avg_pool1d), _lp_pool(2, avg_pool2
 # ---- Resampling
 
 
+@_overridable
 def interpolate(
     input: Tensor,
     size: _Sizes | None = None,
@@ -162,16 +165,19 @@ def _upsample(name: str, input: Tensor, *args: Any) -> Tensor:
     return interpolate(input, *args)
 
 
+@_overridable
 def upsample(
     input: Tensor, size: Any = None, scale_factor: Any = None, mode: str = "nearest", align_corners: bool | None = None
 ) -> Tensor:
     return _upsample("upsample", input, size, scale_factor, mode, align_corners)
 
 
+@_overridable
 def upsample_nearest(input: Tensor, size: Any = None, scale_factor: Any = None) -> Tensor:
     return _upsample("upsample_nearest", input, size, scale_factor)
 
 
+@_overridable
 def upsample_bilinear(input: Tensor, size: Any = None, scale_factor: Any = None) -> Tensor:
     return _upsample("upsample_bilinear", input, size, scale_factor, "bilinear", True)
 
@@ -182,6 +188,7 @@ def _corners(name: str, align_corners: bool | None) -> bool:
     return bool(align_corners)
 
 
+@_overridable
 def grid_sample(
     input: Tensor, grid: Tensor, mode: str = "bilinear", padding_mode: str = "zeros", align_corners: bool | None = None
 ) -> Tensor:
@@ -195,5 +202,6 @@ def grid_sample(
     )
 
 
+@_overridable
 def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool | None = None) -> Tensor:
     return _C.affine_grid_generator(theta, size, _corners("affine_grid", align_corners))

@@ -5,12 +5,13 @@ from __future__ import annotations
 import warnings
 
 from ... import _C
-from ..._C import Tensor, _functional as _ops
+from ..._C import Tensor, _functional as _ops, _overridable
 
 linear, bilinear, one_hot = _ops.linear, _C.bilinear, _ops.one_hot
 cosine_similarity, pairwise_distance = _C.cosine_similarity, _C.pairwise_distance
 
 
+@_overridable
 def pdist(input: Tensor, p: float = 2) -> Tensor:
     if input.ndim != 2:
         raise RuntimeError(f"pdist: the input must be 2D, but its shape is {input.shape}")
@@ -21,14 +22,17 @@ def pdist(input: Tensor, p: float = 2) -> Tensor:
 # ---- Dropout
 
 
+@_overridable
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     return (_C.dropout_ if inplace else _C.dropout)(input, p, bool(training))
 
 
+@_overridable
 def alpha_dropout(input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False) -> Tensor:
     return (_C.alpha_dropout_ if inplace else _C.alpha_dropout)(input, p, bool(training))
 
 
+@_overridable
 def feature_alpha_dropout(input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False) -> Tensor:
     return (_C.feature_alpha_dropout_ if inplace else _C.feature_alpha_dropout)(input, p, bool(training))
 
@@ -38,18 +42,21 @@ def _drop_channels(input: Tensor, batched: bool, p: float, training: bool, inpla
     return op(input, p, bool(training)) if batched else op(input.unsqueeze(0), p, bool(training)).squeeze(0)
 
 
+@_overridable
 def dropout1d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     if input.ndim not in (2, 3):
         raise RuntimeError(f"dropout1d: expected a 2D or 3D input, but its shape is {input.shape}")
     return _drop_channels(input, input.ndim == 3, p, training, inplace)
 
 
+@_overridable
 def dropout2d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     if input.ndim != 4:
         warnings.warn(f"dropout2d: a {input.ndim}D input is taken as [batch, channels, ...]", stacklevel=2)
     return _drop_channels(input, True, p, training, inplace)
 
 
+@_overridable
 def dropout3d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     if input.ndim not in (4, 5):
         warnings.warn(f"dropout3d: a {input.ndim}D input is taken as [channels, ...]", stacklevel=2)
@@ -70,6 +77,7 @@ def _prepare_table(input: Tensor, weight: Tensor, max_norm: float | None, norm_t
         _C.embedding_renorm_(weight.detach(), input, max_norm, norm_type)
 
 
+@_overridable
 def embedding(
     input: Tensor,
     weight: Tensor,
@@ -85,6 +93,7 @@ def embedding(
     return _ops.scale_grad_by_freq(rows, input, len(weight)) if scale_grad_by_freq else rows
 
 
+@_overridable
 def embedding_bag(
     input: Tensor,
     weight: Tensor,

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ... import _C
-from ..._C import Tensor, _functional as _ops
+from ..._C import Tensor, _functional as _ops, _overridable
 
 gaussian_nll_loss = _ops.gaussian_nll_loss
 
@@ -40,6 +40,7 @@ def _weighted(
     return losses.sum() if reduction == "sum" else losses
 
 
+@_overridable
 def mse_loss(
     input: Tensor,
     target: Tensor,
@@ -52,6 +53,7 @@ def mse_loss(
     return _ops.mse_loss(*pair, reduction) if weight is None else _weighted(_ops.mse_loss, pair, weight, reduction)
 
 
+@_overridable
 def l1_loss(
     input: Tensor,
     target: Tensor,
@@ -64,6 +66,7 @@ def l1_loss(
     return _ops.l1_loss(*pair, reduction) if weight is None else _weighted(_ops.l1_loss, pair, weight, reduction)
 
 
+@_overridable
 def smooth_l1_loss(
     input: Tensor,
     target: Tensor,
@@ -75,6 +78,7 @@ def smooth_l1_loss(
     return _ops.smooth_l1_loss(*_paired(input, target), _reduction(size_average, reduce, reduction), beta)
 
 
+@_overridable
 def huber_loss(
     input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0, weight: Tensor | None = None
 ) -> Tensor:
@@ -84,6 +88,7 @@ def huber_loss(
     return _weighted(_ops.huber_loss, pair, weight, reduction, delta)
 
 
+@_overridable
 def kl_div(
     input: Tensor,
     target: Tensor,
@@ -95,6 +100,7 @@ def kl_div(
     return _ops.kl_div(input, target, _reduction(size_average, reduce, reduction), log_target)
 
 
+@_overridable
 def binary_cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -106,6 +112,7 @@ def binary_cross_entropy(
     return _ops.binary_cross_entropy(input, target, weight, _reduction(size_average, reduce, reduction))
 
 
+@_overridable
 def binary_cross_entropy_with_logits(
     input: Tensor,
     target: Tensor,
@@ -120,6 +127,7 @@ def binary_cross_entropy_with_logits(
     )
 
 
+@_overridable
 def nll_loss(
     input: Tensor,
     target: Tensor,
@@ -132,6 +140,7 @@ def nll_loss(
     return _ops.nll_loss(input, target, weight, ignore_index, _reduction(size_average, reduce, reduction))
 
 
+@_overridable
 def cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -147,18 +156,21 @@ def cross_entropy(
     )
 
 
+@_overridable
 def soft_margin_loss(
     input: Tensor, target: Tensor, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean"
 ) -> Tensor:
     return _ops.soft_margin_loss(input, target, _reduction(size_average, reduce, reduction))
 
 
+@_overridable
 def multilabel_margin_loss(
     input: Tensor, target: Tensor, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean"
 ) -> Tensor:
     return _ops.multilabel_margin_loss(input, target, _reduction(size_average, reduce, reduction))
 
 
+@_overridable
 def multilabel_soft_margin_loss(
     input: Tensor,
     target: Tensor,
@@ -170,6 +182,7 @@ def multilabel_soft_margin_loss(
     return _ops.multilabel_soft_margin_loss(input, target, weight, _reduction(size_average, reduce, reduction))
 
 
+@_overridable
 def multi_margin_loss(
     input: Tensor,
     target: Tensor,
@@ -183,6 +196,7 @@ def multi_margin_loss(
     return _ops.multi_margin_loss(input, target, p, margin, weight, _reduction(size_average, reduce, reduction))
 
 
+@_overridable
 def hinge_embedding_loss(
     input: Tensor,
     target: Tensor,
@@ -194,6 +208,7 @@ def hinge_embedding_loss(
     return _ops.hinge_embedding_loss(input, target, margin, _reduction(size_average, reduce, reduction))
 
 
+@_overridable
 def margin_ranking_loss(
     input1: Tensor,
     input2: Tensor,
@@ -206,6 +221,7 @@ def margin_ranking_loss(
     return _ops.margin_ranking_loss(input1, input2, target, margin, _reduction(size_average, reduce, reduction))
 
 
+@_overridable
 def cosine_embedding_loss(
     input1: Tensor,
     input2: Tensor,
@@ -218,6 +234,7 @@ def cosine_embedding_loss(
     return _ops.cosine_embedding_loss(input1, input2, target, margin, _reduction(size_average, reduce, reduction))
 
 
+@_overridable
 def triplet_margin_loss(
     anchor: Tensor,
     positive: Tensor,
@@ -235,6 +252,7 @@ def triplet_margin_loss(
     )
 
 
+@_overridable
 def triplet_margin_with_distance_loss(
     anchor: Tensor,
     positive: Tensor,
@@ -251,6 +269,7 @@ def triplet_margin_with_distance_loss(
     return _ops.triplet_hinge(near, far, distance_function(positive, negative) if swap else None, margin, reduction)
 
 
+@_overridable
 def poisson_nll_loss(
     input: Tensor,
     target: Tensor,
@@ -264,6 +283,7 @@ def poisson_nll_loss(
     return _ops.poisson_nll_loss(input, target, log_input, full, eps, _reduction(size_average, reduce, reduction))
 
 
+@_overridable
 def ctc_loss(
     log_probs: Tensor,
     targets: Tensor,
@@ -277,6 +297,7 @@ def ctc_loss(
     return _ops.ctc_loss(log_probs, targets, *lengths, blank, reduction, zero_infinity)
 
 
+@_overridable
 def linear_cross_entropy(
     input: Tensor,
     linear_weight: Tensor,

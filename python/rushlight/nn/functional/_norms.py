@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 
 from ... import _C
-from ..._C import Tensor, _functional as _ops
+from ..._C import Tensor, _functional as _ops, _overridable
 
 layer_norm, rms_norm, group_norm, normalize = _C.layer_norm, _C.rms_norm, _C.group_norm, _ops.normalize
 local_response_norm = _ops.local_response_norm
 
 
+@_overridable
 def batch_norm(
     input: Tensor,
     running_mean: Tensor | None,
@@ -30,6 +31,7 @@ def batch_norm(
     return _C.batch_norm(input, weight, bias, running_mean, running_var, bool(training), momentum, eps)
 
 
+@_overridable
 def instance_norm(
     input: Tensor,
     running_mean: Tensor | None = None,

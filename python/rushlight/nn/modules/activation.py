@@ -60,12 +60,12 @@ class _MaybeInPlace(_Activation):
 
 class Tanh(Module):
     def forward(self, input: Tensor) -> Tensor:
-        return input.tanh()
+        return _C.tanh(input)
 
 
 class Sigmoid(Module):
     def forward(self, input: Tensor) -> Tensor:
-        return input.sigmoid()
+        return _C.sigmoid(input)
 
 
 class LogSigmoid(Module):
@@ -75,7 +75,7 @@ class LogSigmoid(Module):
 
 class ReLU(_MaybeInPlace):
     def forward(self, input: Tensor) -> Tensor:
-        return input.relu_() if self.inplace else input.relu()
+        return F.relu(input, True) if self.inplace else F.relu(input)
 
 
 class ReLU6(_MaybeInPlace):
