@@ -142,9 +142,21 @@ static rush_list record_control(rush_capture *c, rush_statement *s, const rush_c
     return rush_complete_statement(c, s, NULL);
 }
 
+static rush_list record_loop(rush_capture *c, rush_statement *s, const rush_construct_call *call) {
+    rush_thread.dispatch.capture = NULL;
+    const rush_list parameters = s->construct->first_turn(call);
+    rush_thread.dispatch.capture = c;
+    traced_body body = {
+        .own = call->bodies, .capture = c, .block = s->blocks, .dependence = inner_dependence(c, call->in)};
+    call_and_record(stand_ins(parameters), &body);
+    return rush_complete_statement(c, s, NULL);
+}
+
 rush_list rush_perform_with_blocks(rush_capture *c, const rush_construct *construct, const rush_construct_call *call) {
     rush_statement *s = rush_new_statement(c, construct, call);
-    return !s ? (rush_list){0} : construct->n_blocks == 2 ? record_control(c, s, call) : record_transform(c, s, *call);
+    if (!s) return (rush_list){0};
+    if (construct->first_turn) return record_loop(c, s, call);
+    return construct->n_blocks == 2 ? record_control(c, s, call) : record_transform(c, s, *call);
 }
 
 // ---- Custom functions

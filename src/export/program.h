@@ -52,6 +52,8 @@ typedef struct {
     rush_list (*run)(const rush_construct_call *c);
     bool is_mode_block;  // its block runs once, and its values outlast it
     bool is_pure;        // so it can go if nothing uses its results
+    // Of a loop whose block is one turn: what the first turn is given.
+    rush_list (*first_turn)(const rush_construct_call *c);
 } rush_construct;
 
 struct rush_statement {
@@ -167,13 +169,14 @@ rush_list rush_run_block(rush_frame *frame, const rush_block *b, rush_list param
 // `state` replaces the parameters and buffers, in order, unless it is empty.
 rush_list rush_run_with_state(rush_program *p, rush_list state, rush_list inputs);
 
-// ---- Constructs (constructs.c, control.c, custom.c)
+// ---- Constructs (constructs.c, control.c, loops.c, custom.c)
 
 // clang-format off
 #define RUSH_EACH_CONSTRUCT(X) \
     X(grad_mode) X(inference_mode) X(size) X(scalar) X(item) X(guard) X(index) X(assign) X(restride) X(data) \
     X(set_data) X(detach) X(requires_grad) X(retain_grad) X(get_grad) X(set_grad) X(gradients) X(backward) X(grad) \
-    X(tape) X(pull_back) X(jvp) X(jacobian) X(jacobian_blocks) X(vmap) X(cond) X(while_loop) X(custom)
+    X(tape) X(pull_back) X(jvp) X(jacobian) X(jacobian_blocks) X(vmap) X(cond) X(while_loop) X(custom) \
+    X(scan) X(map) X(associative_scan)
 // clang-format on
 #define RUSH_DECLARE_CONSTRUCT(name) extern const rush_construct rush_##name##_construct;
 RUSH_EACH_CONSTRUCT(RUSH_DECLARE_CONSTRUCT)

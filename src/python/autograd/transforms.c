@@ -159,6 +159,23 @@ static PyObject *control(PyObject *module, PyObject *args) {
     return finish_list(scope, results);
 }
 
+static PyObject *loop(PyObject *module, PyObject *args) {
+    static const rush_construct *const loops[] = {&rush_scan_construct, &rush_map_construct,
+                                                  &rush_associative_scan_construct};
+    rush_scope scope = rush_open();
+    const char *name;
+    py_callable turn;
+    rush_list inputs;
+    rush_ints options;
+    if (!PyArg_ParseTuple(args, "sO&O&O&", &name, as_callable, &turn, py_tensor_list, &inputs, optional_dims, &options))
+        return py_finish_object(scope, NULL);
+    for (int i = 0; i < RUSH_LENGTH(loops); i++) {
+        if (!strcmp(loops[i]->name, name) && options.count == loops[i]->least_options)
+            return finish_list(scope, transform(loops[i], &turn, inputs, options));
+    }
+    return py_finish_object(scope, PyErr_Format(PyExc_ValueError, "there is no loop %s with those options", name));
+}
+
 int py_add_transforms(PyObject *module) {
     static PyMethodDef functions[] = {
         PY_METHOD("_grad_of", grad, METH_VARARGS, NULL),
@@ -169,6 +186,7 @@ int py_add_transforms(PyObject *module) {
         PY_METHOD("_jacobian_blocks", jacobian_blocks, METH_VARARGS, NULL),
         PY_METHOD("_vmap", vmap, METH_VARARGS, NULL),
         PY_METHOD("_control", control, METH_VARARGS, NULL),
+        PY_METHOD("_loop", loop, METH_VARARGS, NULL),
         {NULL},
     };
     return PyModule_AddFunctions(module, functions);

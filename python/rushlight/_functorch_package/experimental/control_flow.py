@@ -1,3 +1,3 @@
-"""torch.cond, under its earlier name."""
+"""cond and map, under their earlier names."""
 
-from ..._higher_order_ops import cond as cond
+from ..._higher_order_ops import cond as cond, map as map
