@@ -20,6 +20,8 @@ class Node(NamedTuple):
     unflatten: Callable[[list[Any], Any], Any]
     name: str | None = None  # for files
     flatten_with_keys: Callable[[Any], Any] | None = None
+    dump_context: Callable[[Any], Any] | None = None  # as plain values, for files
+    load_context: Callable[[Any], Any] | None = None
 
 
 NODES: dict[type, Node] = _C._tree_nodes

@@ -86,6 +86,9 @@ class TreeSpec:
 
     children_specs = property(children)
 
+    def child(self, index: int) -> TreeSpec:
+        return TreeSpec(self._structure[2][index])
+
     def flatten_up_to(self, tree: PyTree) -> list[Any]:
         found: list[Any] = []
         _parts(tree, self._structure, found)
@@ -106,32 +109,84 @@ class TreeSpec:
         return f"TreeSpec({self.type.__name__}, {self.context}, {self.children()})" if self._structure else "*"
 
 
+PyTreeSpec = TreeSpec
+
+
+def treespec_leaf() -> TreeSpec:
+    return TreeSpec()
+
+
 def register_pytree_node(
     cls: type,
     flatten_fn: Callable[[Any], tuple[Iterable[Any], Any]],
     unflatten_fn: Callable[[list[Any], Any], Any],
     *,
     serialized_type_name: str | None = None,
+    to_dumpable_context: Callable[[Any], Any] | None = None,
+    from_dumpable_context: Callable[[Any], Any] | None = None,
     flatten_with_keys_fn: Callable[[Any], Any] | None = None,
 ) -> None:
     """flatten_fn(value) gives (children, context), and unflatten_fn(children, context) the value again."""
     if cls in _tree.NODES or cls in (tuple, list, *_tree._MAPPINGS):
-        raise ValueError(f"{cls} is already registered as a pytree node")
-    _tree.NODES[cls] = _tree.Node(flatten_fn, unflatten_fn, serialized_type_name, flatten_with_keys_fn)
+        raise ValueError(f"{cls} is already registered as pytree node")
+    if (to_dumpable_context is None) != (from_dumpable_context is None):
+        raise ValueError(f"{cls} needs both to_dumpable_context and from_dumpable_context, or neither")
+    _tree.NODES[cls] = _tree.Node(
+        flatten_fn, unflatten_fn, serialized_type_name, flatten_with_keys_fn, to_dumpable_context, from_dumpable_context
+    )
+
+
+def _deregister_pytree_node(cls: type) -> None:
+    del _tree.NODES[cls]
 
 
 _register_pytree_node = register_pytree_node
 
 
-def register_dataclass(cls: type, *, serialized_type_name: str | None = None) -> None:
-    names = [field.name for field in dataclasses.fields(cls) if field.init]
+def register_dataclass(
+    cls: type,
+    *,
+    field_names: list[str] | None = None,
+    drop_field_names: list[str] | None = None,
+    serialized_type_name: str | None = None,
+) -> None:
+    """A field that is None is no child. With `field_names`, any class will do that takes those as keywords."""
+    if field_names is None and not dataclasses.is_dataclass(cls):
+        raise ValueError(f"register_dataclass: {cls} is no dataclass, so it needs field_names")
+    every = [field.name for field in dataclasses.fields(cls) if field.init] if field_names is None else field_names
+    names = [name for name in every if name not in (drop_field_names or ())]
+
+    def flatten(value: Any) -> tuple[list[Any], Context]:
+        present = [name for name in names if getattr(value, name) is not None]
+        return [getattr(value, name) for name in present], present
+
+    def flatten_with_keys(value: Any) -> tuple[list[Any], Context]:
+        children, present = flatten(value)
+        return list(zip(map(GetAttrKey, present), children, strict=True)), present
+
     register_pytree_node(
         cls,
-        lambda value: ([getattr(value, name) for name in names], names),
-        lambda children, _: cls(**dict(zip(names, children, strict=True))),
+        flatten,
+        lambda children, present: cls(**dict.fromkeys(names) | dict(zip(present, children, strict=True))),
         serialized_type_name=serialized_type_name,
-        flatten_with_keys_fn=lambda value: ([(GetAttrKey(name), getattr(value, name)) for name in names], names),
+        flatten_with_keys_fn=flatten_with_keys,
     )
+
+
+@dataclasses.dataclass(frozen=True)
+class ConstantNode:
+    value: Any
+
+
+def register_constant(cls: type) -> None:
+    """An instance has no leaves: it is part of the structure, and is compared with ==."""
+    if getattr(cls, "__eq__") is object.__eq__:  # noqa: B009
+        raise TypeError(f"register_constant: {cls} needs an __eq__ of its own")
+
+    def flatten(value: Any) -> tuple[list[Any], Context]:
+        return [], ConstantNode(value)
+
+    register_pytree_node(cls, flatten, lambda _, context: context.value, flatten_with_keys_fn=flatten)
 
 
 def _dict_flatten(d: dict[Any, Any]) -> tuple[list[Any], Context]:
@@ -159,6 +214,18 @@ def tree_leaves(tree: PyTree, is_leaf: _IsLeaf = None) -> list[Any]:
     return tree_flatten(tree, is_leaf)[0]
 
 
+def tree_iter(tree: PyTree, is_leaf: _IsLeaf = None) -> Iterator[Any]:
+    return iter(tree_leaves(tree, is_leaf))
+
+
+def arg_tree_leaves(*args: PyTree, **kwargs: PyTree) -> list[Any]:
+    return tree_leaves((args, kwargs))
+
+
+def tree_is_leaf(tree: PyTree, is_leaf: _IsLeaf = None) -> bool:
+    return tree_structure(tree, lambda item: item is not tree or bool(is_leaf and is_leaf(item))).is_leaf()
+
+
 def tree_structure(tree: PyTree, is_leaf: _IsLeaf = None) -> TreeSpec:
     return tree_flatten(tree, is_leaf)[1]
 
@@ -181,6 +248,19 @@ def tree_map_only(kind: Any, /, func: Callable[[Any], Any], tree: PyTree, is_lea
         return func(leaf) if (kind(leaf) if is_predicate else isinstance(leaf, kind)) else leaf
 
     return tree_map(apply, tree, is_leaf=is_leaf)
+
+
+def tree_map_only_(kind: Any, /, func: Callable[[Any], Any], tree: PyTree, is_leaf: _IsLeaf = None) -> PyTree:
+    tree_map_only(kind, func, tree, is_leaf)
+    return tree
+
+
+def tree_all_only(kind: Any, /, pred: Callable[[Any], bool], tree: PyTree, is_leaf: _IsLeaf = None) -> bool:
+    return tree_all(lambda leaf: not isinstance(leaf, kind) or pred(leaf), tree, is_leaf)
+
+
+def tree_any_only(kind: Any, /, pred: Callable[[Any], bool], tree: PyTree, is_leaf: _IsLeaf = None) -> bool:
+    return tree_any(lambda leaf: isinstance(leaf, kind) and pred(leaf), tree, is_leaf)
 
 
 def tree_all(pred: Callable[[Any], bool], tree: PyTree, is_leaf: _IsLeaf = None) -> bool:
@@ -213,6 +293,22 @@ def _keyed_leaves(tree: Any, structure: _tree.Structure, path: KeyPath) -> Itera
 def tree_flatten_with_path(tree: PyTree, is_leaf: _IsLeaf = None) -> tuple[list[tuple[KeyPath, Any]], TreeSpec]:
     spec = tree_structure(tree, is_leaf)
     return list(_keyed_leaves(tree, spec._structure, ())), spec
+
+
+def tree_leaves_with_path(tree: PyTree, is_leaf: _IsLeaf = None) -> list[tuple[KeyPath, Any]]:
+    return tree_flatten_with_path(tree, is_leaf)[0]
+
+
+def tree_map_with_path(func: Callable[..., Any], tree: PyTree, *rests: PyTree, is_leaf: _IsLeaf = None) -> PyTree:
+    entries, spec = tree_flatten_with_path(tree, is_leaf)
+    others = map(spec.flatten_up_to, rests)
+    return spec.unflatten(func(*entry, *more) for entry, *more in zip(entries, *others, strict=True))
+
+
+def key_get(obj: Any, kp: KeyPath) -> Any:
+    for key in kp:
+        obj = key.get(obj)
+    return obj
 
 
 def keystr(kp: KeyPath) -> str:
