@@ -11,8 +11,11 @@ from ._functions import *
 from ._general import (
     _assert as _assert,
     _check as _check,
+    _check_index as _check_index,
+    _check_is_size as _check_is_size,
     _check_tensor_all as _check_tensor_all,
     _check_tensor_all_with as _check_tensor_all_with,
+    _check_value as _check_value,
     _check_with as _check_with,
     asarray as asarray,
     from_dlpack as from_dlpack,
@@ -76,7 +79,9 @@ _LAZY = {
     "install_as_torch": "_as_torch",
     "compile": "compiler",
     **dict.fromkeys("cond while_loop".split(), "_higher_order_ops"),
-    **dict.fromkeys("SymBool SymFloat SymInt sym_float sym_int sym_max sym_min sym_not".split(), "export._symbols"),
+    **dict.fromkeys(
+        "SymBool SymFloat SymInt sym_float sym_int sym_ite sym_max sym_min sym_not".split(), "export._symbols"
+    ),
     "Tag": "_ops",
     **dict.fromkeys(
         """AnyType Argument BoolType ComplexType DeviceObjType FloatType FunctionSchema IntType ListType NumberType

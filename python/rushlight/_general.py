@@ -58,20 +58,35 @@ def numel(input: Tensor) -> int:
 
 @_overridable
 def _assert(condition: object, message: str) -> None:
-    if not condition:
-        raise AssertionError(message)
+    _check_with(AssertionError, condition, lambda: message)
 
 
-def _check_with(error_type: type[Exception], cond: object, message: Callable[[], str] | None = None) -> None:
+def _check_with(error_type: type[Exception], cond: Any, message: Callable[[], str] | None = None) -> None:
     """Raises unless the condition holds. An exported Program checks it on each run, even if it depends on data."""
+    if isinstance(cond, Tensor) and _C._is_exporting():
+        cond = cond.item()
     if not getattr(cond, "_value", cond):
         raise error_type(message() if message else "a condition that was checked is False")
     if hasattr(cond, "_number"):
-        _C._guard(cond, f"{cond} holds", True)
+        cond._check(f"{cond} holds")
 
 
 def _check(cond: object, message: Callable[[], str] | None = None) -> None:
     _check_with(RuntimeError, cond, message)
+
+
+def _check_value(cond: object, message: Callable[[], str] | None = None) -> None:
+    _check_with(ValueError, cond, message)
+
+
+def _check_index(cond: object, message: Callable[[], str] | None = None) -> None:
+    _check_with(IndexError, cond, message)
+
+
+def _check_is_size(i: Any, message: Callable[[], str] | None = None, *, max: Any = None) -> None:
+    _check(i >= 0, message)
+    if max is not None:
+        _check(i <= max, message)
 
 
 def _check_tensor_all_with(error_type: type[Exception], cond: Tensor, message: Callable[[], str] | None = None) -> None:

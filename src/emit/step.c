@@ -49,6 +49,8 @@ static bool copy_program(rush_emitted_step *s, const rush_program *program) {
         if (!RUSH_CHECK(!rush_is_complex(placeholder->dtype), RUSH_NOT_IMPLEMENTED,
                         "can't emit C for '%s': its dtype, %s, is complex", placeholder->name,
                         rush_dtypes[placeholder->dtype].name) ||
+            !RUSH_CHECK(!placeholder->is_integer, RUSH_NOT_IMPLEMENTED, "can't emit C for '%s': it is a free integer",
+                        placeholder->name) ||
             !placeholder->tensor)
             continue;
         rush_step_state state = {placeholder->name, placeholder->tensor, copy_state(s, placeholder->tensor)};

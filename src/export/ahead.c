@@ -34,7 +34,9 @@ static rush_list add_inputs(rush_capture *c, const rush_program *p, rush_list in
                 continue;
             rush_tensor *t = is_input ? rush_at(inputs, next++) : placeholders[i].tensor;
             if (!RUSH_CHECK(t && inputs.count == p->n_inputs, RUSH_TYPE_ERROR, "the Program takes %d inputs",
-                            p->n_inputs))
+                            p->n_inputs) ||
+                !RUSH_CHECK(!placeholders[i].is_integer, RUSH_NOT_IMPLEMENTED,
+                            "ahead_of_time needs fixed sizes, but '%s' is a free integer", placeholders[i].name))
                 return (rush_list){0};
             all[n++] = add_input(c, placeholders[i].name, rush_stand_in_for(t, true));
         }

@@ -204,7 +204,10 @@ rush_statement *rush_new_statement(rush_capture *c, const rush_construct *constr
                           .text = rush_keep_text(p, call->text),
                           .blocks = RUSH_TAKE(&p->heap, construct ? construct->n_blocks : 0, rush_block),
                           .n_arguments = call->in.count,
-                          .arguments = rush_capture_arguments(c, call->in)};
+                          .arguments = rush_capture_arguments(c, call->in),
+                          .origin = c->origin,
+                          .location = c->location};
+    if (!s->location && !c->below_autograd) s->location = rush_keep_text(p, rush_locate().text);
     return rush_pending() ? NULL : s;
 }
 
@@ -290,9 +293,10 @@ rush_list rush_complete_statement(rush_capture *c, rush_statement *s, const rush
     if (s->construct == &rush_item_construct || (dependence < RUSH_BY_DATA && !given && needs_values(c, s)))
         dependence = RUSH_BY_DATA;
     rush_tensor *dest = s->dest < 0 ? NULL : c->frame.values[s->dest];
-    const rush_tensor *written = s->construct == &rush_assign_construct ? c->frame.values[s->arguments->value] : dest;
+    rush_tensor *written = s->construct == &rush_assign_construct ? c->frame.values[s->arguments->value] : dest;
     uint64_t versions = versions_of_constants(c, s);
     bool allowed = !written || written->storage->birth == c->era;
+    if (!allowed) c->refused_write = written;
     rush_list results =
         given     ? *given
         : allowed ? rush_run_statement(&c->frame, s, rush_look_up(&c->frame, s->arguments, s->n_arguments), dest)
@@ -386,7 +390,10 @@ bool rush_capture_guard(rush_tensor *truth, const char *meaning) {
 // ---- Starting and ending
 
 bool rush_begin_capture(rush_capture *c, rush_program *p) {
-    *c = (rush_capture){{p}, .blocks = {{p ? &p->body.first : NULL, 1}}, .serials = 1, .outer_era = rush_thread.era};
+    *c = (rush_capture){.frame = {.program = p},
+                        .blocks = {{.end = p ? &p->body.first : NULL, .serial = 1}},
+                        .serials = 1,
+                        .outer_era = rush_thread.era};
     if (!p || !RUSH_REQUIRE(!rush_thread.dispatch.capture && !rush_thread.level && !rush_will_rerun_primitives(),
                             "export can't run inside another export, a transform or a static function"))
         return false;
@@ -397,7 +404,7 @@ bool rush_begin_capture(rush_capture *c, rush_program *p) {
 void rush_trace_placeholder(rush_capture *c, const rush_placeholder *placeholder, rush_tensor *stand_in) {
     if (!rush_grow_frame(c)) return;
     bool varies = false;
-    for (int d = 0; d < placeholder->ndim; d++) varies |= placeholder->sizes[d].dim >= 0;
+    for (int d = 0; d < rush_count_sizes(placeholder); d++) varies |= placeholder->sizes[d].dim >= 0;
     c->has_free_sizes |= varies;
     define(c, placeholder->value, stand_in,
            (rush_value_facts){varies ? RUSH_BY_SIZES : RUSH_FIXED, c->blocks[0].serial});
@@ -416,6 +423,7 @@ static rush_tensor *new_with_strides_of(const rush_tensor *t) {
 }
 
 rush_tensor *rush_stand_in_for(rush_tensor *t, bool dense) {
+    if (t->is_number) return rush_integer(rush_item_int(t));
     rush_tensor *copy = dense || !t->numel || rush_is_dense(t)
                             ? rush_allocate(rush_new_in_format(t, RUSH_AUTO, RUSH_PRESERVE_FORMAT))
                             : new_with_strides_of(t);

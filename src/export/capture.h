@@ -21,6 +21,7 @@ typedef struct {
 
 typedef struct {
     rush_statement **end;
+    rush_statement *named;  // that it is the block of, if that is a named one
     int serial;
     bool is_mode_block;
     bool is_bare;  // a mode set without a block: it lasts until another is, or until the block around it ends
@@ -38,6 +39,8 @@ typedef struct rush_capture {
     rush_interceptor recorder;  // likewise
     rush_picks picks;           // likewise
     bool has_free_sizes, takes_symbols;
+    const char *origin, *location;  // for the next statements. With no location, each finds the user's line
+    rush_tensor *refused_write;     // the constant that the model last tried to write to
     // After a rule of a custom function has failed: takes the host's error, and says what it was. False if that error
     // must not be swallowed.
     bool (*forgive)(rush_short_text *why);
@@ -72,6 +75,9 @@ void rush_capture_mode_block(const rush_construct *mode, bool setting);
 void rush_capture_end_of_mode_block(void);
 // Grad mode was set without a block: 0 or 1, or -1 to undo that. Returns the same for the setting before.
 int rush_capture_bare_mode(int setting);
+// The statements between these two become the block of a named one. The second follows even after an error.
+bool rush_begin_named(rush_list arguments);
+void rush_end_named(rush_list results, const char *text);
 
 // ---- Questions
 

@@ -18,7 +18,7 @@ bool rush_open_block_in(rush_capture *c, rush_block *b, bool is_mode_block) {
                                         RUSH_MOST_NESTING))
         return false;
     int serial = is_mode_block ? c->blocks[c->depth].serial : ++c->serials;
-    c->blocks[++c->depth] = (rush_open_block){&b->first, serial, is_mode_block};
+    c->blocks[++c->depth] = (rush_open_block){.end = &b->first, .serial = serial, .is_mode_block = is_mode_block};
     return true;
 }
 
@@ -78,6 +78,28 @@ void rush_capture_end_of_mode_block(void) {
     if (RUSH_REQUIRE(c->blocks[c->depth].is_mode_block,
                      "export can't record the end of a grad mode that began outside (%s)", rush_locate().text))
         c->depth--;
+}
+
+// ---- Names
+
+bool rush_begin_named(rush_list arguments) {
+    rush_capture *c = rush_thread.dispatch.capture;
+    rush_statement *s = rush_new_statement(c, &rush_named_construct, &(rush_construct_call){.in = arguments});
+    if (!s) return false;
+    rush_append_statement(c, s);
+    if (!rush_open_block_in(c, s->blocks, true)) return false;
+    c->blocks[c->depth].named = s;
+    return true;
+}
+
+void rush_end_named(rush_list results, const char *text) {
+    rush_capture *c = rush_thread.dispatch.capture;
+    rush_statement *s = c->blocks[c->depth].named;
+    if (!RUSH_REQUIRE(s, "export can't record an operator that leaves a grad mode open (%s)", rush_locate().text))
+        return;
+    s->text = rush_keep_text(c->frame.program, text);
+    set_results(c, s->blocks, results);
+    c->depth--;
 }
 
 // ---- Transforms
@@ -253,9 +275,9 @@ static void guard_size(rush_tensor *size, const char *how, rush_tensor *bound, c
     char meaning[300];
     snprintf(meaning, sizeof meaning, "input '%.200s' of an inner Program has the sizes that it was exported for",
              name);
-    rush_capture_guard(
-        rush_at(rush_perform(&rush_scalar_construct, (rush_construct_call){RUSH_LIST(size, bound), .text = how}), 0),
-        meaning);
+    rush_list truth = rush_perform(&rush_scalar_construct, (rush_construct_call){RUSH_LIST(size, bound), .text = how});
+    if (truth.count && rush_dependence_of(truth.items[0]))
+        rush_perform(&rush_guard_construct, (rush_construct_call){.in = truth, .text = meaning});
 }
 
 static rush_tensor *arithmetic(const char *how, rush_tensor *a, int64_t b) {
@@ -267,10 +289,12 @@ static rush_tensor *arithmetic(const char *how, rush_tensor *a, int64_t b) {
 static void guard_placeholder(const rush_program *p, const rush_placeholder *placeholder, rush_tensor *t,
                               rush_tensor **bound) {
     int count;
-    for (int d = 0; d < placeholder->ndim && rush_dependence_of(t) == RUSH_BY_SIZES; d++) {
+    for (int d = 0; d < rush_count_sizes(placeholder) && rush_dependence_of(t); d++) {
         const rush_size_rule *rule = &placeholder->sizes[d];
         rush_tensor *size =
-            rush_at(rush_perform(&rush_size_construct, (rush_construct_call){RUSH_LIST(t), RUSH_INTS(d)}), 0);
+            placeholder->is_integer
+                ? t
+                : rush_at(rush_perform(&rush_size_construct, (rush_construct_call){RUSH_LIST(t), RUSH_INTS(d)}), 0);
         if (rule->dim < 0) {
             guard_size(size, "eq", rush_integer(rule->offset), placeholder->name);
             continue;
@@ -285,6 +309,26 @@ static void guard_placeholder(const rush_program *p, const rush_placeholder *pla
     }
 }
 
+// Each statement's origin becomes a part of the one in force.
+static void adopt(rush_capture *c, rush_statement *s) {
+    for (; s && c->origin; s = s->next) {
+        const size_t size = strlen(c->origin) + (s->origin ? strlen(s->origin) : 0) + 1;
+        char *joined = RUSH_TAKE(&c->frame.program->heap, size, char);
+        if (!joined) return;
+        snprintf(joined, size, "%s%s", c->origin, s->origin ? s->origin : "");
+        s->origin = joined;
+        for (int i = 0; s->construct && i < s->construct->n_blocks; i++) adopt(c, s->blocks[i].first);
+    }
+}
+
+// A placeholder needs a value, which a plain integer is not.
+static rush_list as_values(rush_list tensors) {
+    rush_tensor **values = rush_new_items(tensors.count);
+    for (int i = 0; values && i < tensors.count; i++)
+        values[i] = tensors.items[i]->is_number ? arithmetic("add", tensors.items[i], 0) : tensors.items[i];
+    return rush_list_of(values, tensors.count);
+}
+
 rush_list rush_capture_program(rush_program *p, rush_list tensors) {
     rush_capture *c = rush_thread.dispatch.capture;
     rush_program *outer = c->frame.program;
@@ -293,7 +337,7 @@ rush_list rush_capture_program(rush_program *p, rush_list tensors) {
     rush_program_dims(p, &n_dims);
     rush_tensor **bound = rush_new_items(n_dims);
     int *map = rush_scratch(p->n_values, sizeof *map);
-    const rush_argument *arguments = rush_capture_arguments(c, tensors);
+    const rush_argument *arguments = rush_capture_arguments(c, as_values(tensors));
     if (!arguments) return (rush_list){0};
     memset(map, -1, p->n_values * sizeof *map);
     for (int i = 0; i < count; i++)
@@ -304,6 +348,7 @@ rush_list rush_capture_program(rush_program *p, rush_list tensors) {
     rush_statement **start = c->blocks[c->depth].end;
     rush_copy_statements(outer, &c->blocks[c->depth].end, p->body.first, NULL, map, false);
     copy.first = *start, copy.results = rush_copy_arguments(outer, p->body.results, copy.n_results, map);
+    adopt(c, copy.first);
     if (!rush_grow_frame(c)) return (rush_list){0};
     rush_thread.dispatch.capture = NULL;
     rush_list outputs = rush_run_block(&c->frame, &copy, (rush_list){0});

@@ -8,6 +8,9 @@
 #define CONSTRUCT(name, ...) const rush_construct rush_##name##_construct = {__VA_ARGS__}
 #define NOTHING ((rush_list){0})
 
+#define ADDRESS(name) &rush_##name##_construct,
+const rush_construct *const rush_constructs[] = {RUSH_EACH_CONSTRUCT(ADDRESS) NULL};
+
 static rush_list one(rush_tensor *t) { return rush_keep(RUSH_LIST(t)); }
 
 static rush_tensor *required(const rush_construct_call *c, int i) {
@@ -44,6 +47,14 @@ static rush_list inference_mode(const rush_construct_call *c) {
     return NOTHING;
 }
 CONSTRUCT(inference_mode, "wrap_with_inference_mode", 0, 1, 1, inference_mode, .is_mode_block = true);
+
+// Statements that a graph shows as one call. The text spells that call, in terms of the arguments, and the block
+// returns its results. None of that bears on a run.
+static rush_list named(const rush_construct_call *c) {
+    rush_call_back(c->bodies, NOTHING);
+    return NOTHING;
+}
+const rush_construct rush_named_construct = {.name = "named", .n_blocks = 1, .run = named, .is_mode_block = true};
 
 // ---- Indexing. A key is four options for each item, and the tensors among them.
 

@@ -1,9 +1,8 @@
 // A saved Program: a safetensors file of its parameters, buffers and constants, with this metadata.
 //
-//   rushlight.format     "1", or "2" if there is a complex128 tensor: it is stored as its view_as_real
-//   rushlight.program    its text
-//   rushlight.notes      a binding's own, if any
-//   rushlight.checksum   of those two and of each tensor's bytes, in the order of the placeholders
+//   rushlight.format     its version. Since 2, a complex128 tensor is stored as its view_as_real; 3 only adds to the
+//   text rushlight.program    its text rushlight.notes      a binding's own, if any rushlight.checksum   of those two
+//   and of each tensor's bytes, in the order of the placeholders; since 3, of the version too
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -18,9 +17,9 @@ static uint64_t add_to_sum(uint64_t sum, const void *data, size_t size) {
     return sum + size;
 }
 
-static rush_short_text checksum(const rush_program *p, const char *text) {
-    uint64_t sum =
-        add_to_sum(add_to_sum(0, text, strlen(text)), p->host_notes, p->host_notes ? strlen(p->host_notes) : 0);
+static rush_short_text checksum(const rush_program *p, const char *text, int version) {
+    uint64_t sum = add_to_sum(version >= 3 ? version : 0, text, strlen(text));
+    sum = add_to_sum(sum, p->host_notes, p->host_notes ? strlen(p->host_notes) : 0);
     int count;
     for (const rush_placeholder *placeholder = rush_placeholders(p, &count); count-- && !rush_pending();
          placeholder++) {
@@ -43,7 +42,8 @@ static rush_tensor *pairs_of(rush_tensor *complex) {
 
 static void fill(rush_archive *archive, const rush_program *p) {
     rush_buffer text = {0};
-    const char *version = "1";
+    char version[16];
+    snprintf(version, sizeof version, "%d", RUSH_PROGRAM_VERSION);
     int count;
     rush_print_program(&text, p, true);
     const char *printed = rush_finish_text(&text, "");
@@ -55,13 +55,12 @@ static void fill(rush_archive *archive, const rush_program *p) {
                           "'%s' has changed its dtype or shape since the export", placeholder->name))
             continue;
         const bool as_pairs = placeholder->dtype == RUSH_COMPLEX128;
-        if (as_pairs) version = "2";
         rush_archive_put(archive, placeholder->name, as_pairs ? pairs_of(placeholder->tensor) : placeholder->tensor);
     }
     rush_archive_put_metadata(archive, "rushlight.format", version);
     rush_archive_put_metadata(archive, "rushlight.program", printed);
     if (p->host_notes) rush_archive_put_metadata(archive, "rushlight.notes", p->host_notes);
-    rush_archive_put_metadata(archive, "rushlight.checksum", checksum(p, printed).text);
+    rush_archive_put_metadata(archive, "rushlight.checksum", checksum(p, printed, RUSH_PROGRAM_VERSION).text);
 }
 
 bool rush_save_program(const rush_program *p, const char *path) {
@@ -105,7 +104,7 @@ static rush_program *program_in(const rush_archive *archive, const char *path) {
         !RUSH_REQUIRE(atol(format) <= RUSH_PROGRAM_VERSION,
                       "%s has format version %.20s, from a newer Rushlight; this one reads up to %d", path, format,
                       RUSH_PROGRAM_VERSION) ||
-        !RUSH_REQUIRE((!strcmp(format, "1") || !strcmp(format, "2")) && text && sum,
+        !RUSH_REQUIRE(atol(format) >= 1 && strlen(format) == 1 && text && sum,
                       "%s is damaged: its metadata is incomplete", path))
         return NULL;
     rush_program *p = rush_parse_program(text);
@@ -116,7 +115,8 @@ static rush_program *program_in(const rush_archive *archive, const char *path) {
         if (placeholder->kind != RUSH_INPUT_PLACEHOLDER) take_tensor(p, placeholder, archive);
     }
     if (!rush_pending() &&
-        RUSH_REQUIRE(strcmp(sum, checksum(p, text).text) == 0, "%s is damaged: its checksum is wrong", path) &&
+        RUSH_REQUIRE(strcmp(sum, checksum(p, text, (int)atol(format)).text) == 0,
+                     "%s is damaged: its checksum is wrong", path) &&
         !rush_pending())
         return p;
     rush_program_free(p);

@@ -17,6 +17,7 @@ typedef struct {
     rush_buffer string;
     const rush_op **ops;  // the public ones, by their names in C
     int n_ops;
+    const char *origin;  // of the next statement
 } parser;
 
 static bool refuse(parser *p, const char *wanted) {
@@ -279,12 +280,10 @@ static bool counts_fit(const rush_statement *s, int i) {
 }
 
 static void construct_call(parser *p, rush_statement *s) {
-#define ADDRESS(name) &rush_##name##_construct,
-    static const rush_construct *const constructs[] = {RUSH_EACH_CONSTRUCT(ADDRESS)};
-    for (int i = 0; i < RUSH_LENGTH(constructs) && !s->construct; i++)
-        s->construct = accept(p, constructs[i]->name) ? constructs[i] : NULL;
+    for (const rush_construct *const *known = rush_constructs; *known && !s->construct; known++)
+        s->construct = accept(p, (*known)->name) ? *known : NULL;
     if (!s->construct) return (void)refuse(p, "a statement that this release knows");
-    if (s->construct->is_mode_block) {
+    if (rush_sets_mode(s->construct)) {
         int setting = expect(p, "(") ? choice(p, (const char *[]){"False", "True"}, 2) : 0;
         s->options = setting >= 0 && expect(p, ")") ? rush_keep_ints(p->program, RUSH_INTS(setting)) : (rush_ints){0};
     } else {
@@ -314,6 +313,11 @@ static void statements(parser *p, rush_block *b) {
          end = &s->next) {
         if (!(s = *end = RUSH_TAKE(&p->program->heap, 1, rush_statement))) return;
         s->dest = -1;
+        if (!strncmp(p->at, "@in ", 4) && accept(p, "@in")) {
+            p->origin = string(p);
+            expect(p, "\n");
+        }
+        s->origin = p->origin;
         if (peek(p) == '%') s->first_result = value_run(p, &s->n_results), expect(p, "=");
         if (accept(p, "@")) construct_call(p, s);
         else op_call(p, s);
@@ -341,12 +345,32 @@ static rush_size_rule size_rule(parser *p, int64_t example, int n_dims) {
     return (rush_size_rule){(int)dim, scale ? scale : 1, offset};
 }
 
+// "[4 as $0]": its value in the example, and its dim.
+static void free_integer(parser *p, rush_placeholder s, int n_dims) {
+    const int64_t example = expect(p, "[") ? integer(p) : 0;
+    const rush_size_rule rule = size_rule(p, example, n_dims);
+    if (rule.dim < 0) refuse(p, "a dim");
+    s.is_integer = true;
+    s.dtype = RUSH_INT64;
+    s.example = (int64_t *)rush_keep_ints(p->program, RUSH_INTS(example)).items;
+    s.sizes = RUSH_TAKE(&p->program->heap, 1, rush_size_rule);
+    if (!expect(p, "]") || !expect(p, "\n")) return;
+    s.sizes[0] = rule;
+    rush_buffer_append(&p->program->placeholders, &s, sizeof s);
+    p->program->n_inputs++;
+}
+
 static void placeholder(parser *p, rush_placeholder_kind kind, int n_dims) {
     rush_placeholder s = {kind, .value = value_number(p)};
     rush_size_rule rules[RUSH_MAX_DIMS];
     int64_t example[RUSH_MAX_DIMS];
     define(p, s.value, 1);
-    s.name = string(p), s.dtype = dtype(p);
+    s.name = string(p);
+    if (kind == RUSH_INPUT_PLACEHOLDER && accept(p, "int")) {
+        free_integer(p, s, n_dims);
+        return;
+    }
+    s.dtype = dtype(p);
     for (bool more = expect(p, "[") && !accept(p, "]");
          more && (s.ndim < RUSH_MAX_DIMS || refuse(p, "fewer dimensions")); more = !accept(p, "]") && expect(p, ","))
         example[s.ndim] = integer(p), rules[s.ndim] = size_rule(p, example[s.ndim], n_dims), s.ndim++;

@@ -9,6 +9,7 @@
 typedef struct {
     rush_buffer *text;
     bool to_store;
+    const char *origin;  // of the last statement
 } printer;
 
 #define PUT(...) rush_buffer_printf(p->text, __VA_ARGS__)
@@ -127,12 +128,23 @@ static void print_block(printer *p, const rush_block *b, int depth) {
     PUT("%*s}", 2 * depth, "");
 }
 
+// A file says where its statements come from, wherever that changes.
+static void print_origin(printer *p, const rush_statement *s, int depth) {
+    const char *origin = s->origin ? s->origin : "";
+    if (!p->to_store || !strcmp(origin, p->origin)) return;
+    p->origin = origin;
+    PUT("%*s@in ", 2 * depth, "");
+    rush_json_quote(p->text, origin);
+    PUT("\n");
+}
+
 static void print_statements(printer *p, const rush_statement *s, int depth) {
     for (; s && !rush_pending(); s = s->next) {
+        print_origin(p, s, depth);
         PUT("%*s", 2 * depth, ""), print_values(p, s->first_result, s->n_results);
         PUT("%s%s%s(", s->n_results ? " = " : "", s->construct ? "@" : "", name_of(s));
         if (s->op) print_call(p, s);
-        else if (s->construct->is_mode_block) PUT("%s)", s->options.items[0] ? "True" : "False");
+        else if (rush_sets_mode(s->construct)) PUT("%s)", s->options.items[0] ? "True" : "False");
         else print_arguments(p, s->arguments, s->n_arguments), PUT(")"), print_extras(p, s->options, s->text);
         for (int i = 0; s->construct && i < s->construct->n_blocks; i++) print_block(p, &s->blocks[i], depth);
         PUT("%s%s\n", s->remark ? "  # " : "", s->remark ? s->remark : "");
@@ -144,8 +156,8 @@ static void print_statements(printer *p, const rush_statement *s, int depth) {
 static void print_placeholder(printer *p, const rush_placeholder *placeholder) {
     PUT("%s %%%d ", rush_slot_words[placeholder->kind], placeholder->value),
         rush_json_quote(p->text, placeholder->name);
-    PUT(" %s[", rush_dtypes[placeholder->dtype].name);
-    for (int d = 0; d < placeholder->ndim; d++) {
+    PUT(" %s[", placeholder->is_integer ? "int" : rush_dtypes[placeholder->dtype].name);
+    for (int d = 0; d < rush_count_sizes(placeholder); d++) {
         const rush_size_rule *rule = &placeholder->sizes[d];
         PUT("%s%" PRId64, d ? ", " : "", placeholder->example[d]);
         if (rule->dim >= 0) PUT(" as $%d", rule->dim);
@@ -160,7 +172,7 @@ static void print_placeholder(printer *p, const rush_placeholder *placeholder) {
 }
 
 void rush_print_program(rush_buffer *text, const rush_program *program, bool to_store) {
-    printer *p = &(printer){text, to_store};
+    printer *p = &(printer){.text = text, .to_store = to_store, .origin = ""};
     int count;
     const rush_free_dim *dims = rush_program_dims(program, &count);
     for (int i = 0; i < count; i++) {
@@ -218,7 +230,7 @@ static void draw_edge(int *value, void *context) {
 static void draw_statements(drawing *d, rush_statement *s) {
     for (; s; s = s->next) {
         int n_blocks = s->construct ? s->construct->n_blocks : 0;
-        bool is_mode_block = n_blocks && s->construct->is_mode_block;
+        bool is_mode_block = n_blocks && rush_sets_mode(s->construct);
         for (int i = 0; i < n_blocks; i++) {
             const rush_block *b = &s->blocks[i];
             rush_buffer_printf(d->text, "  subgraph cluster_%d {\n  label=\"%s%s\";\n", ++d->nodes, name_of(s),
@@ -231,7 +243,7 @@ static void draw_statements(drawing *d, rush_statement *s) {
             draw_statements(d, b->first);
             rush_buffer_printf(d->text, "  }\n");
         }
-        if (is_mode_block) continue;
+        if (n_blocks && s->construct->is_mode_block) continue;
         draw_node(d, "box", name_of(s), s->remark, s->first_result, s->n_results);
         if (!n_blocks) rush_visit_uses(s, draw_edge, d);
         for (int i = 0; i < n_blocks; i++)

@@ -59,18 +59,21 @@ int rush_new_values(rush_program *p, int count) {
 
 rush_placeholder *rush_add_placeholder(rush_program *p, rush_placeholder_kind kind, const char *name, rush_tensor *t) {
     if (rush_pending()) return NULL;
-    rush_placeholder placeholder = {kind,
-                                    rush_keep_text(p, name),
-                                    rush_new_values(p, 1),
-                                    t->ndim,
-                                    t->dtype,
-                                    rush_needs_grad(t),
-                                    RUSH_TAKE(&p->heap, t->ndim, rush_size_rule),
-                                    (int64_t *)rush_keep_ints(p, rush_shape_of(t)).items};
+    const int64_t number = t->is_number ? rush_first_integer(t) : 0;
+    const rush_ints sizes = t->is_number ? (rush_ints){.items = &number, .count = 1} : rush_shape_of(t);
+    rush_placeholder placeholder = {.kind = kind,
+                                    .name = rush_keep_text(p, name),
+                                    .value = rush_new_values(p, 1),
+                                    .ndim = t->ndim,
+                                    .dtype = t->dtype,
+                                    .requires_grad = rush_needs_grad(t),
+                                    .is_integer = t->is_number,
+                                    .sizes = RUSH_TAKE(&p->heap, sizes.count, rush_size_rule),
+                                    .example = (int64_t *)rush_keep_ints(p, sizes).items};
     if (kind != RUSH_INPUT_PLACEHOLDER) placeholder.tensor = rush_keep_tensor(p, t);
     rush_placeholder *added = rush_pending() ? NULL : rush_buffer_extend(&p->placeholders, sizeof placeholder);
     if (!added) return NULL;
-    for (int d = 0; d < t->ndim; d++) placeholder.sizes[d] = (rush_size_rule){-1, 0, t->shape[d]};
+    for (int d = 0; d < sizes.count; d++) placeholder.sizes[d] = (rush_size_rule){.dim = -1, .offset = sizes.items[d]};
     p->n_inputs += kind == RUSH_INPUT_PLACEHOLDER;
     *added = placeholder;
     return added;
@@ -150,8 +153,8 @@ static rush_statement *reversed(rush_statement *s) {
     return first;
 }
 
+// The block's results last until the end of w->owner.
 static void sweep_block(sweep *w, rush_block *b, rush_statement *enclosing) {
-    w->owner = enclosing;
     visit_arguments(b->results, b->n_results, note_use, w);
     rush_statement *kept = NULL;
     for (rush_statement *s = reversed(b->first), *earlier; s; s = earlier) {
@@ -160,8 +163,10 @@ static void sweep_block(sweep *w, rush_block *b, rush_statement *enclosing) {
         earlier = s->next, s->deaths = NULL;
         for (int i = 0; i < s->n_results; i++) needed |= w->used[s->first_result + i];
         if (!needed) continue;
-        for (int i = construct ? construct->n_blocks - 1 : -1; i >= 0; i--)
-            sweep_block(w, &s->blocks[i], enclosing || construct->is_mode_block ? enclosing : s);
+        for (int i = construct ? construct->n_blocks - 1 : -1; i >= 0; i--) {
+            w->owner = enclosing ? enclosing : s;
+            sweep_block(w, &s->blocks[i], construct->is_mode_block ? enclosing : w->owner);
+        }
         if (construct && construct->is_mode_block && !s->blocks->first) continue;
         w->owner = enclosing ? enclosing : s;
         for (int value = s->first_result; value < s->first_result + s->n_results; value++) note_use(&value, w);
@@ -201,6 +206,7 @@ const char *rush_program_output_name(const rush_program *p, int position) {
 rush_tensor *rush_program_example(const rush_program *p, int position) {
     const rush_placeholder *placeholder = input_at(p, position);
     if (!RUSH_CHECK(placeholder, RUSH_INDEX_ERROR, "program_example: there is no input %d", position)) return NULL;
+    if (placeholder->is_integer) return rush_integer(placeholder->example[0]);
     return rush_set_requires_grad(
         rush_zeros_with((rush_ints){placeholder->example, placeholder->ndim}, placeholder->dtype),
         placeholder->requires_grad);

@@ -11,7 +11,7 @@
 #include "base/heap.h"
 #include "transforms/transforms.h"
 
-enum { RUSH_PROGRAM_VERSION = 2, RUSH_MOST_NESTING = 100, RUSH_MOST_VALUES = 1 << 26 };
+enum { RUSH_PROGRAM_VERSION = 3, RUSH_MOST_NESTING = 100, RUSH_MOST_VALUES = 1 << 26 };
 
 // ---- Symbols: an int64, or the bits of a double, that stands for a value. As a double it is a NaN.
 
@@ -69,7 +69,9 @@ struct rush_statement {
     int n_arguments;
     rush_argument *arguments;
     int first_result, n_results;
-    const char *remark;  // for readers: what it gave for the example
+    const char *remark;    // for readers: what it gave for the example
+    const char *origin;    // a binding's name for the part of the model that made it. May be NULL
+    const char *location;  // the user's line, which no file holds. May be NULL
     bool has_symbols;
     struct rush_death *deaths;
 };
@@ -106,6 +108,7 @@ typedef struct {
     int value, ndim;
     rush_dtype dtype;
     bool requires_grad;
+    bool is_integer;  // a free one. It has no dimensions, but one size, which is its value
     rush_size_rule *sizes;
     int64_t *example;     // its shape when it was exported
     int64_t *strides;     // that it must have, or be copied to have; NULL for any
@@ -123,6 +126,9 @@ struct rush_program {
     _Atomic int64_t copies;  // that runs have made to give inputs their strides
 };
 
+static inline int rush_count_sizes(const rush_placeholder *placeholder) {
+    return placeholder->is_integer ? 1 : placeholder->ndim;
+}
 static inline rush_placeholder *rush_placeholders(const rush_program *p, int *count) {
     *count = (int)(p->placeholders.size / sizeof(rush_placeholder));
     return (rush_placeholder *)p->placeholders.data;
@@ -141,7 +147,7 @@ rush_tensor *rush_keep_tensor(rush_program *p, rush_tensor *t);
 void *rush_keep_attributes(rush_program *p, const rush_schema *s, const void *attrs);
 int rush_new_values(rush_program *p, int count);  // the first of them
 // A placeholder for a new value, with t's dtype and fixed sizes. It holds t unless it is an input. Valid until the
-// next.
+// next. A number makes it an integer.
 rush_placeholder *rush_add_placeholder(rush_program *p, rush_placeholder_kind kind, const char *name, rush_tensor *t);
 void rush_name_outputs(rush_program *p);  // by their positions
 // Drops unused pure statements and empty mode blocks, and finds where each value dies.
@@ -168,18 +174,25 @@ rush_list rush_run_statement(rush_frame *frame, const rush_statement *s, rush_li
 rush_list rush_run_block(rush_frame *frame, const rush_block *b, rush_list parameters);
 // `state` replaces the parameters and buffers, in order, unless it is empty.
 rush_list rush_run_with_state(rush_program *p, rush_list state, rush_list inputs);
+// What such a run begins with: a checked tensor for each placeholder.
+rush_list rush_bind_placeholders(const rush_program *p, rush_list state, rush_list inputs);
 
 // ---- Constructs (constructs.c, control.c, loops.c, custom.c)
 
 // clang-format off
 #define RUSH_EACH_CONSTRUCT(X) \
-    X(grad_mode) X(inference_mode) X(size) X(scalar) X(item) X(guard) X(index) X(assign) X(restride) X(data) \
+    X(grad_mode) X(inference_mode) X(named) \
+    X(size) X(scalar) X(item) X(guard) X(index) X(assign) X(restride) X(data) \
     X(set_data) X(detach) X(requires_grad) X(retain_grad) X(get_grad) X(set_grad) X(gradients) X(backward) X(grad) \
     X(tape) X(pull_back) X(jvp) X(jacobian) X(jacobian_blocks) X(vmap) X(cond) X(while_loop) X(custom) \
     X(scan) X(map) X(associative_scan)
 // clang-format on
 #define RUSH_DECLARE_CONSTRUCT(name) extern const rush_construct rush_##name##_construct;
 RUSH_EACH_CONSTRUCT(RUSH_DECLARE_CONSTRUCT)
+extern const rush_construct *const rush_constructs[];  // all of them, and then NULL
+
+// Whether its statements have no arguments, and one option: on or off.
+static inline bool rush_sets_mode(const rush_construct *c) { return c->is_mode_block && c->least_options; }
 
 // A key as a construct's options and tensors, which follow `first`.
 rush_construct_call rush_key_call(rush_list first, rush_key key);

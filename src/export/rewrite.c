@@ -105,6 +105,8 @@ static void copy_statement(copier *c, const rush_statement *from) {
     s->next = NULL, s->deaths = NULL, s->attrs = s->op ? rush_keep_attributes(p, s->op->schema, s->attrs) : NULL;
     s->options = rush_keep_ints(p, s->options), s->text = rush_keep_text(p, s->text),
     s->remark = rush_keep_text(p, s->remark);
+    s->origin = rush_keep_text(p, s->origin);
+    s->location = rush_keep_text(p, s->location);
     s->arguments = rush_copy_arguments(p, s->arguments, s->n_arguments, NULL),
     s->blocks = RUSH_TAKE(&p->heap, n_blocks, rush_block);
     if (rush_pending()) return;
@@ -127,14 +129,15 @@ void rush_copy_statements(rush_program *to, rush_statement ***end, const rush_st
 
 rush_placeholder *rush_copy_placeholder(rush_program *to, const rush_placeholder *from, int *map) {
     rush_placeholder placeholder = *from;
+    const int n_sizes = rush_count_sizes(from);
     placeholder.name = rush_keep_text(to, from->name), placeholder.tensor = rush_keep_tensor(to, from->tensor);
-    placeholder.example = (int64_t *)rush_keep_ints(to, (rush_ints){from->example, from->ndim}).items;
+    placeholder.example = (int64_t *)rush_keep_ints(to, (rush_ints){from->example, n_sizes}).items;
     placeholder.strides =
         from->strides ? (int64_t *)rush_keep_ints(to, (rush_ints){from->strides, from->ndim}).items : NULL;
-    placeholder.sizes = RUSH_TAKE(&to->heap, from->ndim, rush_size_rule);
+    placeholder.sizes = RUSH_TAKE(&to->heap, n_sizes, rush_size_rule);
     rush_placeholder *added = placeholder.sizes ? rush_buffer_extend(&to->placeholders, sizeof placeholder) : NULL;
     if (!added) return NULL;
-    memcpy(placeholder.sizes, from->sizes, from->ndim * sizeof *placeholder.sizes);
+    memcpy(placeholder.sizes, from->sizes, n_sizes * sizeof *placeholder.sizes);
     map[from->value] = placeholder.value = rush_new_values(to, 1),
     to->n_inputs += placeholder.kind == RUSH_INPUT_PLACEHOLDER;
     *added = placeholder;

@@ -119,39 +119,68 @@ typedef struct {
     const rush_placeholder *placeholder;  // that set it
 } bound_dim;
 
+// What an error says that the input has or is.
+static rush_short_text describe(const rush_tensor *t) {
+    rush_short_text said;
+    if (t->is_number) snprintf(said.text, sizeof said.text, "is %" PRId64, rush_first_integer(t));
+    else snprintf(said.text, sizeof said.text, "has shape %.150s", RUSH_SHAPE(t));
+    return said;
+}
+
+static rush_short_text name_size(const rush_tensor *t, int d) {
+    rush_short_text name = {.text = "it"};
+    if (!t->is_number) snprintf(name.text, sizeof name.text, "dimension %d", d);
+    return name;
+}
+
 static bool fits_dim(const rush_program *p, const rush_placeholder *placeholder, const rush_tensor *t, int d,
                      bound_dim *bound) {
     int count;
     const rush_size_rule *rule = &placeholder->sizes[d];
     const rush_free_dim *dim = &rush_program_dims(p, &count)[rule->dim];
-    int64_t size = (t->shape[d] - rule->offset) / rule->scale;
+    int64_t scaled;
+    const int64_t given = placeholder->is_integer ? rush_first_integer(t) : t->shape[d];
+    const bool overflows = __builtin_sub_overflow(given, rule->offset, &scaled);
+    const int64_t size = scaled / rule->scale;
     bound += rule->dim;
     if (!bound->placeholder) *bound = (bound_dim){size, placeholder};
-    return RUSH_REQUIRE(size * rule->scale + rule->offset == t->shape[d],
-                        "input '%s' has shape %s, but dimension %d must be %" PRId64 " * %s + %" PRId64,
-                        placeholder->name, RUSH_SHAPE(t), d, rule->scale, dim->name, rule->offset) &&
+    return RUSH_REQUIRE(!overflows && size * rule->scale == scaled,
+                        "input '%s' %s, but %s must be %" PRId64 " * %s + %" PRId64, placeholder->name,
+                        describe(t).text, name_size(t, d).text, rule->scale, dim->name, rule->offset) &&
            RUSH_REQUIRE(size >= dim->least && size <= dim->most,
-                        "input '%s' has shape %s, which makes %s %" PRId64 ", but it must be from %" PRId64
-                        " to %" PRId64,
-                        placeholder->name, RUSH_SHAPE(t), dim->name, size, dim->least, dim->most) &&
+                        "input '%s' %s, which makes %s %" PRId64 ", but it must be from %" PRId64 " to %" PRId64,
+                        placeholder->name, describe(t).text, dim->name, size, dim->least, dim->most) &&
            RUSH_REQUIRE(size == bound->size,
-                        "input '%s' has shape %s, which makes %s %" PRId64 ", but input '%s' makes it %" PRId64,
-                        placeholder->name, RUSH_SHAPE(t), dim->name, size, bound->placeholder->name, bound->size);
+                        "input '%s' %s, which makes %s %" PRId64 ", but input '%s' makes it %" PRId64,
+                        placeholder->name, describe(t).text, dim->name, size, bound->placeholder->name, bound->size);
 }
 
-// Parameters and buffers may have been converted together with the inputs, so only an input's dtype is fixed.
-static bool fits(const rush_program *p, const rush_placeholder *placeholder, const rush_tensor *t, bound_dim *bound) {
+// Parameters and buffers may have been converted, and an input may have gone the same way as one of them.
+static bool follows_state(const rush_program *p, rush_list state, rush_dtype from, rush_dtype to) {
+    int count;
+    const rush_placeholder *placeholders = rush_placeholders(p, &count);
+    for (int i = 0, next = 0; i < count; i++) {
+        if (placeholders[i].kind > RUSH_BUFFER_PLACEHOLDER) continue;
+        const rush_tensor *t = state.count ? rush_at(state, next++) : placeholders[i].tensor;
+        if (t && placeholders[i].dtype == from && t->dtype == to) return true;
+    }
+    return false;
+}
+
+static bool fits(const rush_program *p, const rush_placeholder *placeholder, const rush_tensor *t, rush_list state,
+                 bound_dim *bound) {
     const char *role = placeholder->kind == RUSH_INPUT_PLACEHOLDER    ? "input"
                        : placeholder->kind == RUSH_BUFFER_PLACEHOLDER ? "buffer"
                                                                       : "parameter";
     if (!RUSH_CHECK(t, RUSH_VALUE_ERROR, "%s '%s' is NULL", role, placeholder->name) ||
-        !RUSH_REQUIRE(t->dtype == placeholder->dtype || placeholder->kind != RUSH_INPUT_PLACEHOLDER,
+        !RUSH_REQUIRE(t->dtype == placeholder->dtype || placeholder->kind != RUSH_INPUT_PLACEHOLDER ||
+                          follows_state(p, state, placeholder->dtype, t->dtype),
                       "input '%s' must be %s, not %s", placeholder->name, rush_dtypes[placeholder->dtype].name,
                       RUSH_DTYPE(t)) ||
         !RUSH_REQUIRE(t->ndim == placeholder->ndim, "%s '%s' must have %d dimensions, but has shape %s", role,
                       placeholder->name, placeholder->ndim, RUSH_SHAPE(t)))
         return false;
-    for (int d = 0; d < t->ndim; d++) {
+    for (int d = 0; d < rush_count_sizes(placeholder); d++) {
         if (placeholder->sizes[d].dim >= 0
                 ? !fits_dim(p, placeholder, t, d, bound)
                 : !RUSH_REQUIRE(t->shape[d] == placeholder->sizes[d].offset,
@@ -162,8 +191,14 @@ static bool fits(const rush_program *p, const rush_placeholder *placeholder, con
     return true;
 }
 
-// A tensor for each placeholder.
-static rush_list bind(const rush_program *p, rush_list state, rush_list inputs) {
+// A file of inputs holds no numbers, so a tensor may stand for a free integer.
+static rush_tensor *as_integer(const rush_placeholder *placeholder, rush_tensor *t) {
+    if (!RUSH_REQUIRE(t && t->dtype == RUSH_INT64 && !t->ndim, "input '%s' must be an integer", placeholder->name))
+        return NULL;
+    return t->is_number ? t : rush_integer(rush_item_int(t));
+}
+
+rush_list rush_bind_placeholders(const rush_program *p, rush_list state, rush_list inputs) {
     int count, n_dims, next_state = 0, next_input = 0;
     const rush_placeholder *placeholders = rush_placeholders(p, &count);
     rush_program_dims(p, &n_dims);
@@ -178,7 +213,8 @@ static rush_list bind(const rush_program *p, rush_list state, rush_list inputs) 
         tensors[i] = placeholders[i].kind == RUSH_INPUT_PLACEHOLDER ? inputs.items[next_input++]
                      : is_state                                     ? rush_at(state, next_state++)
                                                                     : placeholders[i].tensor;
-        fits(p, &placeholders[i], tensors[i], bound);
+        if (placeholders[i].is_integer) tensors[i] = as_integer(&placeholders[i], tensors[i]);
+        if (!rush_pending()) fits(p, &placeholders[i], tensors[i], state, bound);
     }
     return rush_list_of(tensors, count);
 }
@@ -220,7 +256,7 @@ static rush_list run_bound(rush_program *p, rush_list tensors) {
 rush_list rush_run_with_state(rush_program *p, rush_list state, rush_list inputs) {
     if (rush_pending() || !RUSH_CHECK(p, RUSH_VALUE_ERROR, "run_program: the Program is NULL")) return (rush_list){0};
     rush_scope scope = rush_open();
-    rush_list tensors = bind(p, state, inputs);
+    rush_list tensors = rush_bind_placeholders(p, state, inputs);
     return rush_leave_with_all(scope, rush_pending()                 ? (rush_list){0}
                                       : rush_thread.dispatch.capture ? rush_capture_program(p, tensors)
                                                                      : run_bound(p, tensors));

@@ -1,6 +1,6 @@
 // torch.export: making, running and storing Programs. rushlight.export adds the containers and the modules.
 #include "export/capture.h"
-#include "python/callbacks.h"
+#include "python/symbols.h"
 
 // ---- A Program is a capsule
 
@@ -44,15 +44,17 @@ static bool add_dims(rush_program *p, PyObject *dims) {
     return !rush_pending();
 }
 
-// `item` is (kind, name, tensor, ((dimension, dim, scale, offset), ...)). Returns the tensor that stands in for it.
+// `item` is (kind, name, tensor or int, ((dimension, dim, scale, offset), ...)). Returns what stands in for it.
 static rush_tensor *add_placeholder(rush_capture *c, PyObject *item) {
     int kind, d, dim;
     long long scale, offset;
     const char *name;
-    PyObject *tensor, *rules;
-    if (!PyArg_ParseTuple(item, "isO!O!", &kind, &name, py_tensor_type, &tensor, &PyTuple_Type, &rules))
+    PyObject *example, *rules;
+    rush_tensor *t;
+    if (!PyArg_ParseTuple(item, "isOO!", &kind, &name, &example, &PyTuple_Type, &rules) ||
+        !py_expect(py_as_operand(example, &t), example, "export: an example must be a tensor or an int"))
         return py_callback_failed();
-    rush_tensor *t = py_unwrap(tensor), *stand_in = rush_stand_in_for(t, false);
+    rush_tensor *stand_in = rush_stand_in_for(t, false);
     rush_placeholder *placeholder = rush_add_placeholder(c->frame.program, kind, name, t);
     for (Py_ssize_t i = 0; placeholder && i < PyTuple_GET_SIZE(rules); i++) {
         if (!PyArg_ParseTuple(PyTuple_GET_ITEM(rules, i), "iiLL", &d, &dim, &scale, &offset))
@@ -71,6 +73,19 @@ static void name_outputs(rush_program *p, PyObject *names) {
     }
 }
 
+static PyObject *wrap_stand_ins(const rush_program *p, rush_tensor **stand_ins) {
+    int count;
+    const rush_placeholder *placeholders = rush_placeholders(p, &count);
+    PyObject *tuple = PyTuple_New(count);
+    for (int i = 0; tuple && i < count; i++) {
+        PyObject *item =
+            placeholders[i].is_integer ? py_traced_number(stand_ins[i], placeholders[i].name) : py_wrap(stand_ins[i]);
+        if (item) PyTuple_SET_ITEM(tuple, i, item);
+        else Py_CLEAR(tuple);
+    }
+    return tuple;
+}
+
 // The function takes the stand-ins, and returns its tensors, their names, and its notes.
 static PyObject *capture(PyObject *module, PyObject *args) {
     PyObject *dims, *placeholders, *function, *result = NULL, *names = NULL;
@@ -86,11 +101,8 @@ static PyObject *capture(PyObject *module, PyObject *args) {
         for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(placeholders) && !rush_pending(); i++)
             stand_ins[i] = add_placeholder(c, PyTuple_GET_ITEM(placeholders, i));
         c->forgive = forgive, rush_thread.dispatch.capture = c;
-        if (!rush_pending())
-            result = py_call_back(
-                function,
-                Py_BuildValue("(N)", py_wrap_all((rush_list){stand_ins, (int)PyTuple_GET_SIZE(placeholders)}, NULL)));
-        if (result && !PyArg_ParseTuple(result, "O&O!s", py_tensor_list, &outputs, &PyTuple_Type, &names, &notes))
+        if (!rush_pending()) result = py_call_back(function, Py_BuildValue("(N)", wrap_stand_ins(p, stand_ins)));
+        if (result && !PyArg_ParseTuple(result, "O&O!s", py_operand_list, &outputs, &PyTuple_Type, &names, &notes))
             py_callback_failed();
         if (rush_end_capture(c, outputs)) p->host_notes = rush_keep_text(p, notes), name_outputs(p, names);
     }
@@ -103,22 +115,71 @@ static PyObject *is_captured(PyObject *module, PyObject *o) {
                            rush_find_value(rush_thread.dispatch.capture, py_unwrap(o)) >= 0);
 }
 
+static rush_capture *require_capture(void) {
+    if (!rush_thread.dispatch.capture) PyErr_SetString(PyExc_RuntimeError, "no export is under way");
+    return rush_thread.dispatch.capture;
+}
+
+static PyObject *capture_number(PyObject *module, PyObject *unused) {
+    return PyLong_FromUnsignedLong(rush_thread.dispatch.capture ? rush_thread.dispatch.capture->era : 0);
+}
+
+static PyObject *refused_write(PyObject *module, PyObject *unused) {
+    const rush_capture *c = require_capture();
+    return c ? py_wrap(c->refused_write) : NULL;
+}
+
+// The capture may be paused, as while a custom op's kernel runs a module.
+static PyObject *set_origin(PyObject *module, PyObject *args) {
+    rush_scope scope = rush_open();
+    rush_capture *c = rush_thread.dispatch.capture;
+    const char *origin, *location = NULL;
+    if (PyArg_ParseTuple(args, "s|z", &origin, &location) && c) {
+        c->origin = *origin ? rush_keep_text(c->frame.program, origin) : NULL;
+        c->location = rush_keep_text(c->frame.program, location);
+    }
+    return py_finish_none(scope);
+}
+
+static PyObject *begin_named(PyObject *module, PyObject *o) {
+    rush_scope scope = rush_open();
+    rush_list arguments;
+    if (require_capture() && py_operand_list(o, &arguments)) rush_begin_named(arguments);
+    return py_finish_none(scope);
+}
+
+static PyObject *end_named(PyObject *module, PyObject *args) {
+    rush_scope scope = rush_open();
+    rush_list results;
+    const char *text;
+    if (require_capture() && PyArg_ParseTuple(args, "O&z", py_operand_list, &results, &text))
+        rush_end_named(results, text);
+    return py_finish_none(scope);
+}
+
 // ---- Programs
+
+static PyObject *check_inputs(PyObject *module, PyObject *args) {
+    rush_scope scope = rush_open();
+    rush_program *p;
+    rush_list state, inputs;
+    if (PyArg_ParseTuple(args, "O&O&O&", as_program, &p, py_tensor_list, &state, py_operand_list, &inputs))
+        rush_bind_placeholders(p, state, inputs);
+    return py_finish_none(scope);
+}
 
 static PyObject *run(PyObject *module, PyObject *args) {
     rush_scope scope = rush_open();
     rush_program *p;
     rush_list state, inputs;
-    bool parsed = PyArg_ParseTuple(args, "O&O&O&", as_program, &p, py_tensor_list, &state, py_tensor_list, &inputs);
+    bool parsed = PyArg_ParseTuple(args, "O&O&O&", as_program, &p, py_tensor_list, &state, py_operand_list, &inputs);
     const bool meta = rush_set_meta_mode(rush_has_key(RUSH_KEY_META) ||
                                          py_or_default(PY_UNSTATED) == PY_META);  // its constants go along
     rush_list outputs = parsed ? rush_run_with_state(p, state, inputs) : (rush_list){0};
     rush_set_meta_mode(meta);
     PyObject *tuple = parsed && !PyErr_Occurred() && !rush_pending() ? PyTuple_New(outputs.count) : NULL;
     for (int i = 0; tuple && i < outputs.count; i++) {
-        PyObject *item = outputs.items[i] && outputs.items[i]->is_number
-                             ? py_traced_number(outputs.items[i], "an output")
-                             : py_wrap(outputs.items[i]);
+        PyObject *item = py_wrap_operand(outputs.items[i]);
         if (item) PyTuple_SET_ITEM(tuple, i, item);
         else Py_CLEAR(tuple);
     }
@@ -199,8 +260,9 @@ static PyObject *example(PyObject *module, PyObject *args) {
     rush_scope scope = rush_open();
     rush_program *p;
     int position;
-    return py_finish(
-        scope, PyArg_ParseTuple(args, "O&i", as_program, &p, &position) ? rush_program_example(p, position) : NULL);
+    rush_tensor *t =
+        PyArg_ParseTuple(args, "O&i", as_program, &p, &position) ? rush_program_example(p, position) : NULL;
+    return t && t->is_number ? py_finish_object(scope, py_traced_number(t, "")) : py_finish(scope, t);
 }
 
 static PyObject *text(PyObject *module, PyObject *capsule) {
@@ -235,7 +297,7 @@ static PyObject *split(PyObject *module, PyObject *args) {
     rush_list inputs;
     rush_halves halves;
     int guess;
-    if (!PyArg_ParseTuple(args, "O&O&p", as_program, &p, py_tensor_list, &inputs, &guess))
+    if (!PyArg_ParseTuple(args, "O&O&p", as_program, &p, py_operand_list, &inputs, &guess))
         return py_finish_object(scope, NULL);
     bool *differentiable = rush_scratch(p->body.n_results, sizeof *differentiable);
     if (!differentiable || !rush_split_ahead(p, inputs, guess, &halves, differentiable))
@@ -270,6 +332,12 @@ int py_add_export(PyObject *module) {
     static PyMethodDef functions[] = {
         PY_METHOD("_capture", capture, METH_VARARGS, NULL),
         PY_METHOD("_is_captured", is_captured, METH_O, "Whether the export under way has used this tensor."),
+        PY_METHOD("_capture_number", capture_number, METH_NOARGS, "Tells the export under way from all others."),
+        PY_METHOD("_refused_write", refused_write, METH_NOARGS, "The constant that the model tried to write, or None."),
+        PY_METHOD("_set_origin", set_origin, METH_VARARGS, NULL),
+        PY_METHOD("_begin_named", begin_named, METH_O, NULL),
+        PY_METHOD("_end_named", end_named, METH_VARARGS, NULL),
+        PY_METHOD("_check_program_inputs", check_inputs, METH_VARARGS, NULL),
         PY_METHOD("_run_program", run, METH_VARARGS, NULL),
         PY_METHOD("_program_statements", statements, METH_O, NULL),
         PY_METHOD("_program_facts", facts, METH_O, NULL),

@@ -1,6 +1,7 @@
 // Sizes and items while exporting: numbers that are values of the Program, inside rushlight.export's symbol classes.
+#include "python/symbols.h"
+
 #include "export/capture.h"
-#include "python/callbacks.h"
 
 static PyObject *symbol_type;  // their base class, once it has been imported
 
@@ -12,16 +13,47 @@ static PyObject *plain_number(rush_tensor *t) {
                                  : PyLong_FromLongLong(rush_first_integer(t));
 }
 
-PyObject *py_traced_number(rush_tensor *number, const char *meaning) {
+// Takes over `arguments`.
+static PyObject *call_symbols(const char *function, PyObject *arguments) {
+    PyObject *module = arguments ? PyImport_ImportModule("rushlight.export._symbols") : NULL;
+    if (module && !symbol_type) symbol_type = PyObject_GetAttrString(module, "Symbol");
+    PyObject *callable = module && symbol_type ? PyObject_GetAttrString(module, function) : NULL;
+    PyObject *result = callable ? PyObject_CallObject(callable, arguments) : NULL;
+    Py_XDECREF(callable);
+    Py_XDECREF(module);
+    Py_XDECREF(arguments);
+    return result;
+}
+
+static PyObject *traced_number(rush_tensor *number, const char *meaning, bool is_size) {
     if (!number || rush_pending()) return py_raise();
     if (!rush_dependence_of(number)) return plain_number(number);
-    PyObject *module = PyImport_ImportModule("rushlight.export._symbols");
-    if (module && !symbol_type) symbol_type = PyObject_GetAttrString(module, "Symbol");
-    PyObject *symbol = module && symbol_type ? PyObject_CallMethod(module, "symbol", "NNs", py_wrap(number),
-                                                                   plain_number(number), meaning)
-                                             : NULL;
-    Py_XDECREF(module);
-    return symbol;
+    return call_symbols("symbol", Py_BuildValue("(NNsi)", py_wrap(number), plain_number(number), meaning, is_size));
+}
+
+PyObject *py_traced_number(rush_tensor *number, const char *meaning) { return traced_number(number, meaning, false); }
+
+PyObject *py_wrap_operand(rush_tensor *t) {
+    if (!t || !t->is_number) return py_wrap(t);
+    char meaning[32] = "";
+    if (rush_dependence_of(t))
+        snprintf(meaning, sizeof meaning, "%%%d", rush_find_value(rush_thread.dispatch.capture, t));
+    return py_traced_number(t, meaning);
+}
+
+int py_operand_list(PyObject *o, void *list) {
+    if (!py_expect(PyTuple_Check(o) || PyList_Check(o), o, "expected a tuple of tensors and numbers")) return 0;
+    const int count = (int)PySequence_Fast_GET_SIZE(o);
+    rush_tensor **items = rush_new_items(count);
+    if (!items) return py_raise() != NULL;
+    for (int i = 0; i < count && i < PySequence_Fast_GET_SIZE(o); i++) {
+        PyObject *item = PySequence_Fast_GET_ITEM(o, i);
+        if (item == Py_None) continue;
+        if (!py_expect(py_as_operand(item, &items[i]), item, "expected a tensor or a number")) return 0;
+        rush_own(rush_hold(items[i]));  // it must outlast the sequence
+    }
+    *(rush_list *)list = (rush_list){.items = items, .count = count};
+    return 1;
 }
 
 rush_tensor *py_number_in_symbol(PyObject *o) {
@@ -66,7 +98,7 @@ PyObject *py_traced_size(rush_tensor *t, int d) {
     }
     rush_scope scope = rush_open();
     rush_list size = rush_perform(&rush_size_construct, (rush_construct_call){RUSH_LIST(t), {&(int64_t){d}, d >= 0}});
-    return py_finish_object(scope, py_traced_number(rush_at(size, 0), meaning));
+    return py_finish_object(scope, traced_number(rush_at(size, 0), meaning, true));
 }
 
 PyObject *py_traced_shape(rush_tensor *t) {
@@ -81,9 +113,24 @@ PyObject *py_traced_shape(rush_tensor *t) {
 
 PyObject *py_traced_item(rush_tensor *t) {
     rush_scope scope = rush_open();
-    return py_finish_object(
-        scope, py_traced_number(rush_at(rush_perform(&rush_item_construct, (rush_construct_call){RUSH_LIST(t)}), 0),
-                                "an item()"));
+    rush_list item = rush_perform(&rush_item_construct, (rush_construct_call){RUSH_LIST(t)});
+    // Facts are known by their meanings, so two reads have the same one only if nothing was written between them.
+    char meaning[80];
+    snprintf(meaning, sizeof meaning, rush_version(t) ? "%%%d.item() after %" PRId64 " writes" : "%%%d.item()",
+             rush_find_value(rush_thread.dispatch.capture, t), (int64_t)rush_version(t));
+    return py_finish_object(scope, py_traced_number(rush_at(item, 0), meaning));
+}
+
+PyObject *py_traced_list(PyObject *t) { return call_symbols("list_of", Py_BuildValue("(O)", t)); }
+
+rush_tensor *py_traced_tensor(PyObject *data, rush_dtype dtype) {
+    rush_capture *c = rush_thread.dispatch.capture;
+    const bool takes_symbols = c->takes_symbols;  // as when this is a part of a key
+    PyObject *result = call_symbols("tensor_of", Py_BuildValue("(OO)", data, py_values.dtypes[dtype]));
+    c->takes_symbols = takes_symbols;
+    rush_tensor *t = result ? rush_own(rush_hold(py_unwrap(result))) : NULL;
+    Py_XDECREF(result);
+    return t;
 }
 
 // ---- For the classes
@@ -116,9 +163,15 @@ static PyObject *guard(PyObject *module, PyObject *args) {
     return py_finish_none(scope);
 }
 
+static PyObject *depends_on_data(PyObject *module, PyObject *symbol) {
+    const rush_tensor *number = py_number_in_symbol(symbol);
+    return PyBool_FromLong(number && rush_dependence_of(number) == RUSH_BY_DATA);
+}
+
 int py_add_symbols(PyObject *module) {
     static PyMethodDef functions[] = {PY_METHOD("_symbol_arithmetic", arithmetic, METH_VARARGS, NULL),
                                       PY_METHOD("_guard", guard, METH_VARARGS, NULL),
+                                      PY_METHOD("_depends_on_data", depends_on_data, METH_O, NULL),
                                       {NULL}};
     return PyModule_AddFunctions(module, functions);
 }

@@ -215,7 +215,7 @@ OUTSIDE = torch.zeros(3)
         (lambda x: x if x.sum() > 0 else -x, 'torch.cond.*test_export.py", line'),
         (lambda x: x if x.sum().item() > 0 else -x, "torch.cond"),
         (lambda x: x * len(x[x > 0]), "torch.cond"),
-        (lambda x: torch.tensor(x.tolist()), "hand them to Python"),
+        (lambda x: x * float(x[0]), "hand them to Python"),
         (lambda x: torch.from_numpy(x.numpy()), "hand them to Python"),
         (lambda x: OUTSIDE.add_(x), "register it as a buffer"),
         (lambda x: (x.requires_grad_() * 2).register_hook(print), "a hook on a tensor"),
@@ -234,7 +234,7 @@ def test_what_export_cannot_follow_is_refused(model, message):
 def test_a_backward_that_cannot_be_recorded_fails_only_when_needed():
     class Opaque(torch.autograd.Function):
         forward = staticmethod(lambda ctx, x: x * 2)
-        backward = staticmethod(lambda ctx, grad: torch.tensor(grad.tolist()))
+        backward = staticmethod(lambda ctx, grad: torch.from_numpy(grad.numpy()))
 
     y = reloaded(export(Wrap(Opaque.apply), (torch.ones(2),))).module()(torch.ones(2, requires_grad=True))
     with pytest.raises(NotImplementedError, match="backward of Opaque could not be exported"):
@@ -266,8 +266,8 @@ def test_damage_is_refused_wherever_it_is(tmp_path):
         path.write_bytes(data)
         with pytest.raises((RuntimeError, ValueError)):
             torch.export.load(path)
-    path.write_bytes(whole.replace(b'format":"1"', b'format":"3"'))
-    with pytest.raises(RuntimeError, match="version 3, from a newer Rushlight"):
+    path.write_bytes(whole.replace(b'format":"3"', b'format":"4"'))
+    with pytest.raises(RuntimeError, match="version 4, from a newer Rushlight"):
         torch.export.load(path)
     assert (
         "linear(%2, %0, %1)"

@@ -76,3 +76,24 @@ def test_dynamic_shapes_follow_the_signature():
     inputs = dict(b=torch.ones(3), a=torch.ones(4))
     module = export(Join(), (), inputs, dynamic_shapes=({0: torch.export.Dim("n")}, None)).module()
     assert module(a=torch.ones(6), b=torch.ones(3)).tolist() == [3] * 9
+
+
+def test_caches_in_plain_attributes_become_buffers():
+    def forward(m, x, at):
+        for layer in m.layers:
+            layer.keys[at] = x
+            layer.values[0].add_(x[0])
+        return sum(layer.keys.sum() + layer.values.sum() for layer in m.layers)
+
+    layers = [types.SimpleNamespace(keys=torch.zeros(4, 2), values=torch.zeros(2, 2)) for _ in range(3)]
+    program = export(Model(forward, layers=layers), (torch.ones(1, 2), torch.tensor([0])))
+    assert not any(layer.keys.any() or layer.values.any() for layer in layers) and not program.state_dict
+    module = program.module()
+    assert [module(torch.ones(1, 2), torch.tensor([i])).item() for i in range(3)] == [12, 24, 36]
+
+
+def test_an_input_may_be_converted_with_the_parameters():
+    module, x = export(layer := nn.Linear(3, 2), (torch.ones(3),)).module(), torch.randn(3).double()
+    with pytest.raises(RuntimeError, match="must be float32"):
+        module(x)
+    assert torch.equal(module.double()(x), layer.double()(x))

@@ -21,8 +21,8 @@ def test_the_compiled_step_learns(run, root):
 
 
 def test_the_exported_program_prints_as_shown(run, root):
-    (sample,), (shown,) = blocks(root, "export.md", "python"), blocks(root, "export.md", "")
-    assert shown in run("rushlight", "-c", sample)
+    samples, (shown,) = blocks(root, "export.md", "python"), blocks(root, "export.md", "")
+    assert shown in run("rushlight", "-c", "".join(samples))
 
 
 @pytest.mark.parametrize(("page", "written"), [("python.md", "model.safetensors"), ("switching.md", "trace.json")])

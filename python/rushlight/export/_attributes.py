@@ -6,6 +6,7 @@ Export runs the model's own code, which may fill a cache or count a step. Those 
 from __future__ import annotations
 
 import collections
+import re
 import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -60,6 +61,10 @@ def _label(key: Any) -> str:
     return str(key).replace(".", "_") or "_" if isinstance(key, str | int) else type(key).__name__
 
 
+def _whole(t: Tensor) -> Tensor:
+    return t if t._base is None else t._base
+
+
 class Replacement(NamedTuple):
     """A place that held one tensor, and holds another."""
 
@@ -83,6 +88,19 @@ class Snapshot:
                         waiting.append(
                             (path if type(key) is str and key == "_modules" else f"{path}{_label(key)}.", item)
                         )
+
+    def caches_like(self, written: Tensor) -> dict[str, Tensor]:
+        """By name, the attribute that holds this tensor's memory, and its like in the other layers. Empty if none."""
+        tensors = {
+            path + _label(key): item
+            for path, _, entries in self.saved
+            for key, item in entries
+            if isinstance(item, Tensor) and not item.is_meta
+        }
+        whole = _whole(written)
+        kinds = {re.sub(r"\d+", "", name) for name, t in tensors.items() if _whole(t) is whole}
+        found = {id(_whole(t)): name for name, t in reversed(tensors.items()) if re.sub(r"\d+", "", name) in kinds}
+        return {name: _whole(tensors[name]) for name in reversed(found.values())}
 
     def _changed(self) -> Iterator[tuple[str, Any, list[tuple[Any, Any]]]]:
         for path, holder, before in self.saved:

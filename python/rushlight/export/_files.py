@@ -9,6 +9,7 @@ from typing import IO, Any
 
 from .. import _C
 from ..nn import Parameter
+from . import _containers
 from ._program import PARAMETER, ExportedProgram
 
 _File = str | os.PathLike[str] | IO[bytes]
@@ -19,6 +20,11 @@ def save(ep: ExportedProgram, f: _File, *, extra_files: dict[str, str] | None = 
     if not isinstance(ep, ExportedProgram):
         raise TypeError(f"export.save: expected an ExportedProgram, not {type(ep).__name__}")
     program = ep._program
+    for value in _containers.unsavable([ep._notes["inputs"], ep._notes["outputs"]]):
+        raise NotImplementedError(
+            f"export.save: the inputs or outputs have a {type(value).__name__}, which a file can't hold; "
+            "for a registered container, give to_dumpable_context"
+        )
     if extra_files:
         program = _C._rewrite_program(program, False, json.dumps({**ep._notes, "extra_files": extra_files}), ())
     if isinstance(f, (str, os.PathLike)):

@@ -7,7 +7,7 @@ from typing import Any
 
 from .._C import Tensor
 
-__all__ = ["Dim", "dims"]
+__all__ = ["Dim", "ShapesCollection", "dims"]
 
 _UNBOUNDED = 2**63 - 1
 
@@ -57,8 +57,37 @@ def dims(*names: str, min: int | None = None, max: int | None = None) -> tuple[D
     return tuple(Dim(name, min=min, max=max) for name in names)
 
 
+class ShapesCollection:
+    """dynamic_shapes by the example's tensors, wherever they are among the arguments: `shapes[x] = {0: batch}`."""
+
+    def __init__(self) -> None:
+        self._entries: dict[int, tuple[Tensor, Any]] = {}
+
+    def __setitem__(self, t: Tensor, shape: Any) -> None:
+        if not isinstance(t, Tensor):
+            raise TypeError(f"ShapesCollection: a key must be a tensor, not {type(t).__name__}")
+        if self._entries.setdefault(id(t), (t, shape))[1] != shape:
+            raise ValueError(f"ShapesCollection: this tensor already has the shape {self[t]}, so it can't get {shape}")
+
+    def __getitem__(self, t: Tensor) -> Any:
+        return self._entries.setdefault(id(t), (t, {}))[1]
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def _spec_of(self, leaf: Any) -> Any:
+        return self._entries.get(id(leaf), (None, None))[1]
+
+
+def _is_free(spec: Any) -> bool:
+    return isinstance(spec, Dim) or spec is _Hint.AUTO or spec is _Hint.DYNAMIC
+
+
 class _FreeSizes:
-    """The dims of one export, and for each input the rules of its free sizes: (dimension, dim, scale, offset)."""
+    """The dims of one export, and for each input the rules of its free sizes: (dimension, dim, scale, offset).
+
+    A free integer has one rule, as if it were a shape of one dimension.
+    """
 
     def __init__(self) -> None:
         self.dims: list[tuple[str, int, int]] = []
@@ -76,7 +105,16 @@ class _FreeSizes:
             raise RuntimeError(f"export: {where} is {size}, which does not fit {root} or its other uses")
         return index
 
-    def rules(self, name: str, t: Tensor, spec: Any) -> tuple[tuple[int, int, int, int], ...]:
+    def _rule_of_integer(self, name: str, value: int, dim: Dim | _Hint) -> tuple[int, int, int, int]:
+        hint = dim if isinstance(dim, _Hint) else None
+        if not isinstance(dim, Dim):
+            dim = Dim(f"s{len(self.dims)}")
+            dim.min = -_UNBOUNDED
+        return 0, self._index(dim, hint, value, name), dim._scale, dim._offset
+
+    def rules(self, name: str, t: Tensor | int, spec: Any) -> tuple[tuple[int, int, int, int], ...]:
+        if not isinstance(t, Tensor):
+            return (self._rule_of_integer(name, t, spec),)
         if isinstance(spec, (tuple, list)) and len(spec) == t.ndim:
             spec = dict(enumerate(spec))
         if not isinstance(spec or {}, dict) or not all(

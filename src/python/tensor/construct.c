@@ -2,7 +2,8 @@
 //
 // One pass finds the shape and dtype. A second writes the values as int64, float64 or complex128, to be converted.
 #include "call/common.h"
-#include "python/binding.h"
+#include "export/capture.h"
+#include "python/symbols.h"
 #include "autograd/level.h"
 
 typedef struct {
@@ -12,6 +13,7 @@ typedef struct {
     rush_dtype wanted;  // for numbers that have no dtype of ours
     rush_tensor *staging;
     int64_t written;
+    bool is_traced;  // some item is a value of the export that is under way
 } builder;
 
 static bool is_sequence(PyObject *o) {
@@ -75,7 +77,9 @@ static bool take_block(builder *b, rush_tensor *t, int dim) {
     for (int d = 0; d < t->ndim && !(t->numel == 1 && t->host); d++) {
         if (!expect_size(b, dim++, t->shape[d])) return false;
     }
-    if (!expect_leaf(b, dim) || !rush_require_unbatched("a list of tensors", t)) return false;
+    const bool is_traced = rush_thread.dispatch.capture && rush_is_traced(t);
+    if (!expect_leaf(b, dim) || !(is_traced || rush_require_unbatched("a list of tensors", t))) return false;
+    b->is_traced |= is_traced;
     if (!b->staging) b->dtype = rush_promote_types(b->dtype, t->dtype);
     else if (rush_copy_data(rush_relayout(b->staging, rush_shape_of(t), NULL, b->written), t)) b->written += t->numel;
     return !rush_pending();
@@ -91,9 +95,10 @@ static bool take(builder *b, PyObject *o, int dim) {
     if (is_block) return taken;
     if (PyFloat_Check(o) || PyComplex_Check(o)) return take_number(b, o, dim);
     if (py_number_in_symbol(o)) {
-        PyObject *pinned = PyObject_CallMethod(o, "_pinned", NULL);
-        taken = pinned && take_number(b, pinned, dim);
-        Py_XDECREF(pinned);
+        PyObject *example = PyObject_GetAttrString(o, "_value");
+        b->is_traced |= rush_thread.dispatch.capture != NULL;
+        taken = example && take_number(b, example, dim);
+        Py_XDECREF(example);
         return taken;
     }
     const PyNumberMethods *number = Py_TYPE(o)->tp_as_number;  // such as a Decimal or a Fraction
@@ -141,6 +146,7 @@ static rush_tensor *build(PyObject *data, rush_dtype dtype, rush_dtype wanted) {
     builder b = {.wanted = wanted};
     if (!take(&b, data, 0)) return NULL;
     b.dtype = rush_dtype_or(dtype, rush_dtype_or(b.dtype, rush_default_dtype()));
+    if (b.is_traced) return py_traced_tensor(data, b.dtype);
     b.staging = rush_new_buffer(rush_ints_of(&b.shape), rush_dtypes[b.dtype].category == RUSH_INTEGRAL ? RUSH_INT64
                                                         : rush_is_complex(b.dtype)                     ? RUSH_COMPLEX128
                                                                                                        : RUSH_FLOAT64);

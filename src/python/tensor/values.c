@@ -1,6 +1,6 @@
 // A tensor's values as Python objects: item, tolist, the number conversions, len, iteration and repr.
 #include "export/capture.h"
-#include "python/binding.h"
+#include "python/symbols.h"
 
 static PyObject *number_of(rush_dtype dtype, const void *value) {
     if (rush_is_complex(dtype)) return PyComplex_FromCComplex(*(const Py_complex *)value);
@@ -38,6 +38,7 @@ static PyObject *nested_list(const rush_tensor *t, rush_dtype dtype, int dim, co
 }
 
 PyObject *py_tensor_tolist(PyObject *self, PyObject *unused) {
+    if (rush_thread.dispatch.capture && rush_is_traced(py_unwrap(self))) return py_traced_list(self);
     rush_scope scope = rush_open();
     rush_tensor *t = py_unwrap(self),
                 *wide =

@@ -11,10 +11,10 @@ from .. import _C, random
 from .._C import Tensor
 from ..func._modules import _places
 from ..nn import Module
-from . import _containers
+from . import _containers, _origins, _symbols
 from ._attributes import Replacement, Snapshot
 from ._program import BUFFER, INPUT, PARAMETER, ExportedProgram
-from .dynamic_shapes import _FreeSizes, _Hint
+from .dynamic_shapes import ShapesCollection, _FreeSizes, _Hint
 
 
 def _argument_names(module: Any, count: int) -> Iterator[str]:
@@ -41,10 +41,11 @@ def _in_signature_order(module: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
 class _State:
     """A module's parameters and buffers, each once, and every place where one is registered.
 
-    `carried` are plain attributes that the model reads and then replaces. Copies of those become buffers too.
+    Plain attributes become buffers too: the `caches` that the model writes to, and copies of those that it reads and
+    then replaces, which are `carried`.
     """
 
-    def __init__(self, module: Module, carried: list[Replacement]) -> None:
+    def __init__(self, module: Module, carried: list[Replacement], caches: dict[str, Tensor]) -> None:
         self.places = {name: place for name, place in _places(module, "", {}).items() if place[0][place[1]] is not None}
         self.originals = {name: registry[key] for name, (registry, key) in self.places.items()}
         self.transient = [name for name in self.places if name.rpartition(".")[2] in self._transient_keys(module, name)]
@@ -53,6 +54,14 @@ class _State:
                 name += "_"
             self.places[name], self.originals[name] = (holder, key), before.detach().clone()
             self.transient.append(name)
+        self.known = {id(t) for t in (*self.originals.values(), *(change.before for change in carried))}
+        for name, t in caches.items():
+            if id(t) not in self.known:
+                self.known.add(id(t))
+                while name in self.originals:
+                    name += "_"
+                self.originals[name] = t  # it has no place: the capture knows it wherever the model finds it
+                self.transient.append(name)
         first: dict[int, str] = {}
         self.owners = {name: first.setdefault(id(t), name) for name, t in self.originals.items()}
         parameters = {id(p) for p in module.parameters()}
@@ -104,12 +113,15 @@ def _try_other_sizes(program: object, state: _State, inputs: list[Any], free: _F
     """Runs the Program on meta tensors, so that a dim that the model pins is reported now."""
 
     def problem(sizes: dict[int, int]) -> RuntimeError | None:
-        tensors = []
+        tensors: list[Any] = []
         for _, _, t, rules in [*state.slots, *inputs]:
-            shape = list(t.shape)
+            shape = list(t.shape) if isinstance(t, Tensor) else [t]
             for d, dim, scale, offset in rules:
                 shape[d] = sizes.get(dim, free.examples[dim]) * scale + offset
-            tensors.append(_C.empty(shape, dtype=t.dtype, device="meta", requires_grad=t.requires_grad))
+            if isinstance(t, Tensor):
+                tensors.append(_C.empty(shape, dtype=t.dtype, device="meta", requires_grad=t.requires_grad))
+            else:
+                tensors.append(shape[0])
         try:
             with _C.device("meta"):
                 _C._run_program(program, tensors[: len(state.slots)], tensors[len(state.slots) :])
@@ -143,19 +155,33 @@ def export(
         raise ValueError(f"export: expected a torch.nn.Module, not {type(mod).__name__}")
     if not isinstance(args, tuple):
         raise RuntimeError(f"export: args must be a tuple of example arguments, not {type(args).__name__}")
-    program, carried = _record(mod, args, kwargs or {}, dynamic_shapes, [])
-    if carried:
-        program, _ = _record(mod, args, kwargs or {}, dynamic_shapes, carried)
-    return ExportedProgram(program, (args, kwargs or {}))
+    if isinstance(dynamic_shapes, ShapesCollection):
+        dynamic_shapes = dynamic_shapes._spec_of
+    # A run that finds state in plain attributes has taken it for constants, and so is followed by another.
+    carried: list[Replacement] = []
+    caches: dict[str, Tensor] = {}
+    while True:
+        try:
+            program, replaced = _record(mod, args, kwargs or {}, dynamic_shapes, _State(mod, carried, caches))
+        except _CacheWritten as error:
+            caches |= error.args[0]
+            continue
+        if carried or not replaced:
+            return ExportedProgram(program, (args, kwargs or {}))
+        carried = replaced
+
+
+class _CacheWritten(Exception):
+    """Holds, by name, plain attributes that must become buffers."""
 
 
 def _record(
-    mod: Module, args: tuple[Any, ...], kwargs: dict[str, Any], dynamic_shapes: Any, carried: list[Replacement]
+    mod: Module, args: tuple[Any, ...], kwargs: dict[str, Any], dynamic_shapes: Any, state: _State
 ) -> tuple[object, list[Replacement]]:
-    """Returns the Program, and any state in plain attributes that it has wrongly taken for constants."""
+    """Returns the Program, and the tensors in plain attributes that the model read and replaced."""
     names = list(_argument_names(mod, len(args)))
     named = {**dict(zip(names, args, strict=True)), **_in_signature_order(mod, kwargs)}
-    snapshot, state, free = Snapshot(mod), _State(mod, carried), _FreeSizes()
+    snapshot, free = Snapshot(mod), _FreeSizes()
     inputs: list[Any] = []
     replaced: list[Replacement] = []
     copies: list[Tensor] = []
@@ -166,19 +192,34 @@ def _record(
 
     described = _containers.describe(named, "", add_input, dynamic_shapes)
 
-    def run(stand_ins: tuple[Any, ...]) -> tuple[list[Tensor], tuple[str, ...], str]:
+    def call_model(own: dict[str, Any]) -> Any:
+        try:
+            with _origins.tracking(mod), _symbols.recording_extremes():
+                return mod(*[own.pop(name) for name in names], **own)
+        finally:  # the model may have caught the refusal
+            written = _C._refused_write()
+            caches = {} if written is None else snapshot.caches_like(written)
+            if {id(t) for t in caches.values()} - state.known:
+                raise _CacheWritten(caches)
+
+    def run(stand_ins: tuple[Any, ...]) -> tuple[list[Any], tuple[str, ...], str]:
         own_state = {slot[1]: t for slot, t in zip(state.slots, stand_ins, strict=False)}
         own = _containers.build(described, stand_ins[len(state.slots) :])
         copies.extend(own_state.values())
         state.install(own_state)
-        result = mod(*[own.pop(name) for name in names], **own)
+        result = call_model(own)
         state.record_assignments(own_state)
         state.install(state.originals)
-        replaced.extend(change for change in snapshot.replacements() if _C._is_captured(change.before))
-        outputs: dict[str, Tensor] = {}
+        copy_of = {id(state.originals[name]): t for name, t in own_state.items()}
+        replaced.extend(
+            change
+            for change in snapshot.replacements()
+            if _C._is_captured(change.before) and change.after is not copy_of.get(id(change.before))  # as after +=
+        )
+        outputs: list[tuple[str, Any]] = []
 
         def add_output(path: str, t: Any, spec: Any) -> int:
-            outputs[path] = getattr(t, "_number", t)
+            outputs.append((path, t))
             return len(outputs) - 1
 
         notes = {
@@ -187,8 +228,9 @@ def _record(
             "outputs": _containers.describe(result, "" if isinstance(result, dict) else "output", add_output),
             "tied": {name: owner for name, owner in state.owners.items() if name != owner},
             "transient": state.transient,
+            "classes": _origins.classes_in(mod),
         }
-        return list(outputs.values()), tuple(outputs), json.dumps(notes)
+        return [t for _, t in outputs], tuple(path for path, _ in outputs), json.dumps(notes)
 
     stream = random.get_rng_state()
     try:
