@@ -94,7 +94,10 @@ rush_node *rush_new_node(const rush_call *c);
 // Whether the derivative will need these inputs and outputs.
 unsigned rush_needed_saves(const rush_call *c);
 void rush_drop_node(rush_node *node);
-static inline rush_node *rush_hold_node(rush_node *node) { return rush_ref(&node->refs), node; }
+static inline rush_node *rush_hold_node(rush_node *node) {
+    rush_ref(&node->refs);
+    return node;
+}
 
 // ---- Saved tensors (saved.c)
 
@@ -108,6 +111,8 @@ typedef struct rush_packer {
     atomic_int refs;
     rush_saved_hooks hooks;
     struct rush_packer *below;
+    bool is_for_one_level;  // see recompute.h
+    uint64_t level;
 } rush_packer;
 
 // ---- Names (node.c)

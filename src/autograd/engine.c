@@ -3,7 +3,7 @@
 #include "call/profile.h"
 #include "autograd/hooks.h"
 #include "autograd/route.h"
-#include "autograd/level.h"
+#include "autograd/per_sample.h"
 
 typedef struct {
     rush_route route;
@@ -260,14 +260,18 @@ static void hand_over(pass *p, rush_list inputs, const rush_edge *edges, rush_te
     }
 }
 
+static bool has_gradient_for_each(rush_list outputs, rush_list grads) {
+    return RUSH_REQUIRE(!grads.count || grads.count == outputs.count, "got %d tensors and %d gradients", outputs.count,
+                        grads.count);
+}
+
 static void run_pass(const char *name, rush_list outputs, rush_list grads, rush_list inputs, unsigned flags,
                      rush_tensor **results) {
     if (rush_pending()) return;
     const char *outer = rush_begin_op(name);
     rush_scope scope = rush_open();
     bool grad_mode = rush_set_grad_enabled(flags & RUSH_CREATE_GRAPH);
-    (void)RUSH_REQUIRE(!grads.count || grads.count == outputs.count, "got %d tensors and %d gradients", outputs.count,
-                       grads.count);
+    has_gradient_for_each(outputs, grads);
     bool meta = rush_set_meta_mode(rush_is_meta(rush_at(outputs, 0)));
     rush_edge *roots = hold_edges(outputs, "output"), *targets = hold_edges(inputs, "input");
 
@@ -315,14 +319,30 @@ static rush_list gradients_of_one_sample(rush_list grads, void *context) {
     return rush_gradients(r->outputs, grads, r->inputs, r->flags);
 }
 
+static rush_list gradients_inside_vmap(rush_list outputs, rush_list grads, rush_list inputs, unsigned flags) {
+    const char *outer = rush_begin_op("grad");
+    rush_tensor **starts = has_gradient_for_each(outputs, grads) ? rush_scratch(outputs.count, sizeof *starts) : NULL;
+    for (int i = 0; i < inputs.count; i++) (void)RUSH_CHECK(inputs.items[i], RUSH_VALUE_ERROR, "input %d is NULL", i);
+    for (int i = 0; !rush_pending() && i < outputs.count; i++) {
+        if (RUSH_CHECK(outputs.items[i], RUSH_VALUE_ERROR, "output %d is NULL", i))
+            starts[i] = starting_gradient(outputs.items[i], rush_at_this_level(rush_at(grads, i)), i);
+    }
+    rush_list results = {0};
+    if (!rush_pending())
+        results = rush_gradients_per_sample(outputs, (rush_list){starts, outputs.count}, inputs, flags);
+    rush_end_op(outer);
+    return results;
+}
+
 rush_list rush_gradients(rush_list outputs, rush_list grads, rush_list inputs, unsigned flags) {
     if (flags & RUSH_BATCHED_GRADS)
         return rush_transform_upcalls.vmap(gradients_of_one_sample,
                                            &(request){outputs, inputs, flags & ~RUSH_BATCHED_GRADS}, grads,
                                            (rush_vmap_options){0});
-    rush_tensor **results = RUSH_REQUIRE(inputs.count > 0, "grad: the list of inputs is empty")
-                                ? rush_scratch(inputs.count, sizeof *results)
-                                : NULL;
+    if (!RUSH_REQUIRE(inputs.count > 0, "grad: the list of inputs is empty")) return (rush_list){0};
+    if (rush_has_samples(outputs) || rush_has_samples(inputs))
+        return gradients_inside_vmap(outputs, grads, inputs, flags);
+    rush_tensor **results = rush_scratch(inputs.count, sizeof *results);
     if (!results) return (rush_list){0};
     memset(results, 0, inputs.count * sizeof *results);
     run_pass("grad", outputs, grads, inputs, flags, results);

@@ -125,6 +125,19 @@ void rush_run_accumulated_hooks(rush_tensor *leaf, rush_tensor *grad) {
     run(leaf->hooks, RUSH_AFTER_NODE, NULL, 0, RUSH_LIST(grad));
 }
 
+// ---- Notes
+
+static void *find_note(const rush_hook *list, rush_hook_kind kind) {
+    while (list && list->kind != kind) list = list->next;
+    return list ? list->context : NULL;
+}
+
+void *rush_host_note(const rush_hook *list) { return find_note(list, RUSH_HOST_NOTE); }
+
+void rush_add_host_note(rush_hook **list, void *note, void (*release)(void *)) {
+    rush_free_hook(append(list, (rush_hook){.kind = RUSH_HOST_NOTE, .context = note, .release = release}));
+}
+
 // ---- Anomaly mode
 
 enum { ORIGIN_SIZE = 400 };
@@ -140,16 +153,14 @@ void rush_note_origin(rush_node *node) {
 }
 
 void rush_check_for_nan(const rush_node *node, rush_tensor *const *results) {
-    const rush_hook *note = node->hooks;
-    while (note && note->kind != RUSH_ORIGIN_NOTE) note = note->next;
+    const char *note = find_note(node->hooks, RUSH_ORIGIN_NOTE);
     for (int i = 0; i < node->n_in; i++) {
         rush_tensor *t = results[i];
         while (t && t->inner) t = t->inner;
         const double *values = rush_pending() ? NULL : rush_packed_data(t, RUSH_FLOAT64);
         for (int64_t k = 0; values && k < t->numel; k++) {
             if (!RUSH_REQUIRE(!isnan(values[k]), "%s returned nan values for its input %d%s%s",
-                              rush_node_name(node).text, i, note ? "; the forward call was at " : "",
-                              note ? (char *)note->context : ""))
+                              rush_node_name(node).text, i, note ? "; the forward call was at " : "", note ? note : ""))
                 return;
         }
     }

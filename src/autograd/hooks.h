@@ -8,7 +8,8 @@ typedef enum {
     RUSH_ON_ACCUMULATED,
     RUSH_BEFORE_NODE,
     RUSH_AFTER_NODE,
-    RUSH_ORIGIN_NOTE
+    RUSH_ORIGIN_NOTE,
+    RUSH_HOST_NOTE,  // whatever a binding keeps on a node
 } rush_hook_kind;
 
 // Returns replacements for `grads`, or an empty list. After a node, `grads` are its results and `incoming` its inputs.
@@ -37,6 +38,10 @@ void rush_drop_hooks(rush_hook **list);
 void rush_run_tensor_hooks(rush_hook *list, rush_tensor **grads, int count);
 void rush_run_node_hooks(rush_hook *list, rush_hook_kind kind, rush_tensor **grads, int count, rush_list incoming);
 void rush_run_accumulated_hooks(rush_tensor *leaf, rush_tensor *grad);
+
+// What a list holds under RUSH_HOST_NOTE, or NULL; and giving it that.
+void *rush_host_note(const rush_hook *list);
+void rush_add_host_note(rush_hook **list, void *note, void (*release)(void *));
 
 void rush_note_origin(rush_node *node);
 void rush_check_for_nan(const rush_node *node, rush_tensor *const *results);

@@ -30,7 +30,7 @@ rush_tensor *rush_at_this_level(rush_tensor *t) {
     const rush_level *level = rush_thread.level;
     uint64_t id = level ? level->id : 0;
     for (; t && t->level > id; t = t->inner) {
-        if (!RUSH_REQUIRE(t->inner->ndim == t->ndim,
+        if (!RUSH_REQUIRE(!rush_is_sample(t),
                           "a tensor has escaped from the vmap that batched it; return it from the function instead"))
             return NULL;
     }

@@ -45,6 +45,9 @@ static inline void rush_ascend(rush_descent to) {
     rush_thread.inference = to.inference;
 }
 
+// Whether it is a batch level's wrapper.
+static inline bool rush_is_sample(const rush_tensor *t) { return t->inner && t->inner->ndim != t->ndim; }
+
 // All three accept NULL. A batch level wraps a tensor that has the batch in front.
 rush_tensor *rush_wrap(const rush_level *level, rush_tensor *inner);
 static inline rush_tensor *rush_unwrap(const rush_level *level, rush_tensor *t) {

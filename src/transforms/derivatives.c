@@ -1,5 +1,6 @@
 // grad, vjp and jvp: a function run at an autograd level of its own.
 #include "autograd/forward.h"
+#include "autograd/recompute.h"
 #include "transforms/transforms.h"
 
 static rush_list wrap_inputs(const rush_level *level, rush_list inputs) {
@@ -29,8 +30,7 @@ static rush_list call_at(const rush_level *level, rush_callable *f, rush_list in
 
 bool rush_record_tape(rush_callable *f, rush_list inputs, rush_tape *tape, rush_list *results) {
     rush_level level = {.stops_tracking = !rush_tracks_history(), .in_inference = rush_thread.inference};
-    const char *refusal = rush_disable_saved_hooks(
-        "func.grad, vjp, jacrev and hessian can't be used with saved tensor hooks; use autograd.grad");
+    const char *refusal = rush_disable_hooks_for_transform();
     bool grad_mode = rush_set_grad_enabled(true), inference = rush_set_inference_mode(false);
     rush_push_level(&level);
     tape->inputs = wrap_inputs(&level, inputs);

@@ -4,6 +4,17 @@
 
 static int64_t dim_at(rush_ints dims, int i) { return dims.count > 0 ? dims.items[i] : 0; }
 
+// With a node of its own, a gradient that is asked for inside counts only the uses of this argument.
+static rush_tensor *with_own_history(rush_tensor *t) {
+    const rush_tensor *whole = t;
+    while (rush_is_sample(whole)) whole = whole->inner;
+    if (!rush_needs_grad(whole) || rush_thread.inference) return t;
+    const bool grad_mode = rush_set_grad_enabled(true);
+    t = rush_view_as(t, t);
+    rush_set_grad_enabled(grad_mode);
+    return t;
+}
+
 // The inputs with their batch in front, and its size.
 static int64_t gather_batches(rush_tensor **batches, rush_list inputs, rush_ints dims) {
     int64_t size = -1;
@@ -21,7 +32,7 @@ static int64_t gather_batches(rush_tensor **batches, rush_list inputs, rush_ints
                         rush_size(t, dim)))
             return -1;
         size = rush_size(t, dim);
-        batches[i] = dim ? rush_movedim(t, RUSH_INTS(dim), RUSH_INTS(0)) : t;
+        batches[i] = dim ? rush_movedim(t, RUSH_INTS(dim), RUSH_INTS(0)) : with_own_history(t);
     }
     return RUSH_CHECK(size >= 0, RUSH_VALUE_ERROR, "at least one input must be a tensor with a dimension to map") ? size
                                                                                                                   : -1;

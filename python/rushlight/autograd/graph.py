@@ -1,24 +1,40 @@
-"""Hooks on what the graph saves and on several gradients at once, and a picture of the graph."""
+"""Edges of the graph, hooks on what it saves and on several gradients at once, and a picture of it."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from .. import _C
 from .._C import Tensor, _Node as Node
 
 __all__ = [
+    "GradientEdge",
     "Node",
+    "allow_mutation_on_saved_tensors",
     "disable_saved_tensors_hooks",
+    "get_gradient_edge",
     "increment_version",
     "register_multi_grad_hook",
     "save_on_cpu",
     "saved_tensors_hooks",
     "to_dot",
 ]
+
+
+class GradientEdge(NamedTuple):
+    """A place in the graph, which `autograd.grad` and `backward` take for a tensor. It holds no values."""
+
+    node: Node
+    output_nr: int
+    ownership_token: Node | None = None  # the node itself keeps its graph alive
+
+
+def get_gradient_edge(tensor: Tensor) -> GradientEdge:
+    """Where the gradient of the tensor's present value goes. Later writes to the tensor don't move it."""
+    return GradientEdge(*_C._edge_of(tensor))
 
 
 class saved_tensors_hooks:
@@ -39,6 +55,11 @@ class save_on_cpu(saved_tensors_hooks):
 
     def __init__(self, pin_memory: bool = False, device_type: str = "cuda") -> None:
         super().__init__(Tensor.clone if pin_memory else Tensor.detach, Tensor.detach)
+
+
+def allow_mutation_on_saved_tensors() -> saved_tensors_hooks:
+    """Within the block each tensor is saved as a copy, so the program may overwrite the original."""
+    return saved_tensors_hooks(Tensor.clone, Tensor.detach)
 
 
 @contextlib.contextmanager
@@ -62,19 +83,11 @@ class _Handles(contextlib.ExitStack):
         self.close()
 
 
-def _node_of(tensor: Tensor) -> Any:
-    if tensor.grad_fn is not None:
-        return tensor.grad_fn
-    with _C.enable_grad():
-        view: Any = tensor.view_as(tensor)
-    return view.grad_fn.next_functions[0][0]
-
-
 def register_multi_grad_hook(tensors: Sequence[Tensor], fn: Callable[[Any], None], *, mode: str = "all") -> _Handles:
     """Once in a pass: fn(grads) when all that it computes are ready, with None for the rest; or fn(the first)."""
     if mode not in ("all", "any"):
         raise ValueError(f"register_multi_grad_hook: mode must be 'all' or 'any', not {mode!r}")
-    nodes = {i: _node_of(tensor) for i, tensor in enumerate(tensors) if tensor.requires_grad}
+    nodes = {i: get_gradient_edge(tensor).node for i, tensor in enumerate(tensors) if tensor.requires_grad}
     count, handles = len(tensors), _Handles()
     arrived: dict[int, dict[int, Tensor | None]] = {}  # by pass, and by position
 

@@ -1,14 +1,36 @@
 // backward and grad.
 #include "export/capture.h"
-#include "python/binding.h"
+#include "python/autograd/nodes.h"
 
-// A tensor, None, or any iterable of tensors.
-static bool tensors_in(PyObject *o, bool allow_none, const char *wanted, rush_list *list) {
+// A tensor, None, or any iterable of those.
+static bool gradients_in(PyObject *o, rush_list *list) {
     *list = (rush_list){0};
     if (o == Py_None) return true;
     PyObject *items = py_is_tensor(o) ? PyTuple_Pack(1, o) : PySequence_Tuple(o);
-    bool converted = items && py_expect(py_as_tensors(items, allow_none, list), o, wanted);
+    bool converted =
+        items && py_expect(py_as_tensors(items, true, list), o, "the gradients must be Tensors or None only");
     Py_XDECREF(items);
+    return converted;
+}
+
+// None, a tensor or a gradient edge, an iterable of them, or a dict of them.
+static bool tensors_or_edges_in(PyObject *o, bool needs_shapes, const char *wanted, rush_list *list) {
+    *list = (rush_list){0};
+    if (o == Py_None) return true;
+    PyObject *items = py_is_tensor(o) || py_is_edge(o) ? PyTuple_Pack(1, o)
+                      : PyDict_Check(o)                ? PyMapping_Values(o)
+                                                       : PySequence_Tuple(o);
+    const int count = items ? (int)PySequence_Fast_GET_SIZE(items) : 0;
+    rush_tensor **tensors = items ? rush_new_items(count) : NULL;
+    bool converted = tensors != NULL;
+    for (int i = 0; converted && i < count; i++) {
+        PyObject *item = PySequence_Fast_GET_ITEM(items, i);
+        if (py_is_edge(item)) tensors[i] = py_tensor_at_edge(item, needs_shapes);
+        else if (py_expect(py_is_tensor(item), item, wanted)) tensors[i] = rush_own(rush_hold(py_unwrap(item)));
+        converted = tensors[i] != NULL;
+    }
+    Py_XDECREF(items);
+    if (converted) *list = (rush_list){tensors, count};
     return converted;
 }
 
@@ -20,10 +42,12 @@ typedef struct {
 static bool read_request(request *r, PyObject *outputs, PyObject *grads, PyObject *inputs, PyObject *retain_graph,
                          int create_graph) {
     int retain = retain_graph == Py_None ? create_graph : PyObject_IsTrue(retain_graph);
-    r->flags = (retain ? RUSH_RETAIN_GRAPH : 0) | (create_graph ? RUSH_CREATE_GRAPH : 0);
-    return retain >= 0 && tensors_in(outputs, false, "the outputs must be Tensors only", &r->outputs) &&
-           tensors_in(grads, true, "the gradients must be Tensors or None only", &r->grads) &&
-           tensors_in(inputs, false, "the inputs must be Tensors only", &r->inputs) &&
+    r->flags |= (retain ? RUSH_RETAIN_GRAPH : 0) | (create_graph ? RUSH_CREATE_GRAPH : 0);
+    return retain >= 0 &&
+           tensors_or_edges_in(outputs, true, "the outputs must be Tensors or GradientEdges", &r->outputs) &&
+           gradients_in(grads, &r->grads) &&
+           tensors_or_edges_in(inputs, r->flags & RUSH_MATERIALIZE_GRADS, "the inputs must be Tensors or GradientEdges",
+                               &r->inputs) &&
            RUSH_REQUIRE(inputs == Py_None || r->inputs.count, "the `inputs` argument can't be empty");
 }
 
@@ -62,7 +86,7 @@ static PyObject *close_pass(PyObject *result) {
 static PyObject *run_backward(PyObject *outputs, PyObject *grads, PyObject *retain_graph, int create_graph,
                               PyObject *inputs) {
     rush_scope scope = rush_open();
-    request r;
+    request r = {0};
     open_passes++;
     if (read_request(&r, outputs, grads, inputs, retain_graph, create_graph)) perform(&rush_backward_construct, &r);
     return close_pass(py_finish_none(scope));
@@ -88,6 +112,14 @@ static PyObject *backward(PyObject *module, PyObject *args, PyObject *keywords) 
     return run_backward(tensors, grads, retain_graph, create_graph, inputs);
 }
 
+static PyObject *keyed_like(PyObject *model, PyObject *values) {
+    PyObject *pairs = PyObject_CallFunctionObjArgs((PyObject *)&PyZip_Type, model, values, NULL);
+    PyTypeObject *type = PyODict_Check(model) ? &PyODict_Type : &PyDict_Type;
+    PyObject *dict = pairs ? PyObject_CallOneArg((PyObject *)type, pairs) : NULL;
+    Py_XDECREF(pairs);
+    return dict;
+}
+
 static PyObject *grad(PyObject *module, PyObject *args, PyObject *keywords) {
     PyObject *outputs, *inputs, *grads = Py_None, *retain_graph = Py_None, *allow_unused = Py_None;
     int create_graph = 0, only_inputs = 1, batched = 0, materialize = 0;
@@ -99,17 +131,18 @@ static PyObject *grad(PyObject *module, PyObject *args, PyObject *keywords) {
             &materialize))
         return NULL;
     rush_scope scope = rush_open();
-    request r;
     int allow = allow_unused == Py_None ? materialize : PyObject_IsTrue(allow_unused);
+    request r = {.flags = (allow ? RUSH_ALLOW_UNUSED : 0) | (materialize ? RUSH_MATERIALIZE_GRADS : 0) |
+                          (batched ? RUSH_BATCHED_GRADS : 0)};
     if (allow < 0 ||
         !RUSH_CHECK(allow || !materialize, RUSH_VALUE_ERROR,
                     "grad: materialize_grads=True needs allow_unused to be True or left out") ||
         !RUSH_CHECK(only_inputs, RUSH_NOT_IMPLEMENTED, "grad: only_inputs=False is not supported") ||
         !read_request(&r, outputs, grads, inputs, retain_graph, create_graph))
         return py_finish_object(scope, NULL);
-    r.flags |= (allow ? RUSH_ALLOW_UNUSED : 0) | (materialize ? RUSH_MATERIALIZE_GRADS : 0) |
-               (batched ? RUSH_BATCHED_GRADS : 0);
-    return py_finish_object(scope, py_wrap_all(perform(&rush_gradients_construct, &r), NULL));
+    PyObject *results = py_wrap_all(perform(&rush_gradients_construct, &r), NULL);
+    if (results && !rush_pending() && PyDict_Check(inputs)) Py_SETREF(results, keyed_like(inputs, results));
+    return py_finish_object(scope, results);
 }
 
 int py_add_backward(PyObject *module) {

@@ -2,7 +2,8 @@
 #include "autograd/hooks.h"
 
 #include "autograd/forward.h"
-#include "python/callbacks.h"
+#include "autograd/recompute.h"
+#include "python/autograd/nodes.h"
 
 #include <frameobject.h>
 
@@ -98,16 +99,23 @@ static rush_tensor *unpack(void *packed, void *pair) {
                        "an unpack hook must return a Tensor");
 }
 
+rush_saved_hooks py_saved_hooks(PyObject *pair) {
+    return (rush_saved_hooks){.pack = pack,
+                              .unpack = unpack,
+                              .discard = py_release_object,
+                              .context = py_hold_object(pair),
+                              .release = py_release_object};
+}
+
 static PyObject *push_saved_hooks(PyObject *module, PyObject *pair) {
     rush_scope scope = rush_open();
     if (PyArg_ParseTuple(pair, "OO", &(PyObject *){NULL}, &(PyObject *){NULL}))
-        rush_push_saved_hooks(
-            (rush_saved_hooks){pack, unpack, py_release_object, py_hold_object(pair), py_release_object});
+        rush_push_saved_hooks(py_saved_hooks(pair));
     return py_finish_none(scope);
 }
 
 static PyObject *saved_hooks(PyObject *module, PyObject *unused) {
-    const rush_packer *packer = rush_thread.packer;
+    const rush_packer *packer = rush_current_packer();
     return Py_NewRef(packer && packer->hooks.pack == pack ? packer->hooks.context : Py_None);
 }
 
