@@ -118,6 +118,34 @@ static PyObject *call_static(PyObject *module, PyObject *args) {
     return py_finish_object(scope, result);
 }
 
+// ---- Which calls count as new, for set_stance
+
+static uint64_t mix(uint64_t hash, uint64_t word) { return (hash ^ word) * 0x100000001b3; }
+
+static uint64_t mix_argument(uint64_t hash, PyObject *o) {
+    if (!py_is_tensor(o)) return mix(hash, (uintptr_t)Py_TYPE(o));
+    const rush_tensor *t = py_unwrap(o);
+    hash = mix(mix(hash, t->dtype), t->ndim);
+    for (int d = 0; d < t->ndim; d++) hash = mix(hash, t->shape[d]);
+    return hash;
+}
+
+// (seen, args, kwargs): adds a hash of the arguments' types and shapes to the set, and says whether it was there.
+static PyObject *note_arguments(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    enum { MOST_NOTES = 4096 };
+    if (count != 3 || !PySet_Check(args[0]) || !PyTuple_Check(args[1]) || !PyDict_Check(args[2]))
+        return PyErr_Format(PyExc_TypeError, "expected a set, a tuple and a dict");
+    uint64_t hash = 1;
+    PyObject *name, *value;
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(args[1]); i++) hash = mix_argument(hash, PyTuple_GET_ITEM(args[1], i));
+    for (Py_ssize_t position = 0; PyDict_Next(args[2], &position, &name, &value);) hash = mix_argument(hash, value);
+    PyObject *note = PyLong_FromUnsignedLongLong(hash >> 4);
+    int found = note ? PySet_Contains(args[0], note) : -1;
+    if (!found && PySet_GET_SIZE(args[0]) < MOST_NOTES) found = PySet_Add(args[0], note);
+    Py_XDECREF(note);
+    return found < 0 ? NULL : PyBool_FromLong(found);
+}
+
 // ---- The rest
 
 static PyObject *may_read_values(PyObject *module, PyObject *unused) { return PyBool_FromLong(rush_may_read_values()); }
@@ -153,6 +181,7 @@ int py_add_compile(PyObject *module) {
     static PyMethodDef functions[] = {PY_METHOD("_may_read_values", may_read_values, METH_NOARGS, NULL),
                                       PY_METHOD("_call_compiled", call_compiled, METH_FASTCALL, NULL),
                                       PY_METHOD("_call_disabled", call_disabled, METH_FASTCALL, NULL),
+                                      PY_METHOD("_note_arguments", note_arguments, METH_FASTCALL, NULL),
                                       PY_METHOD("_explain", explain, METH_FASTCALL, NULL),
                                       PY_METHOD("_new_static", new_static, METH_NOARGS, NULL),
                                       PY_METHOD("_call_static", call_static, METH_VARARGS, NULL),

@@ -121,7 +121,7 @@ def test_fullgraph_allows_a_value_that_is_only_computed_with():
 
 
 def test_unknown_arguments_are_refused():
-    for options in ({"backend": "tvm"}, {"backend": print}, {"mode": "fastest"}):
+    for options in ({"backend": "tvm"}, {"mode": "fastest"}):
         with pytest.raises(RuntimeError, match="must be one of"):
             torch.compile(torch.sin, **options)
 

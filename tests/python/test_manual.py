@@ -20,6 +20,11 @@ def test_the_compiled_step_learns(run, root):
     assert eager != seeded and compiled_loss == pytest.approx(eager_loss, rel=1e-4)
 
 
+def test_the_samples_of_graphs_and_extension(run, root):
+    printed = [run("rushlight", "-c", sample) for sample in blocks(root, "graphs.md", "python")]
+    assert "torch.tanh(x)" in printed[0] and printed[1].count("fused 1") == 1
+
+
 def test_the_exported_program_prints_as_shown(run, root):
     samples, (shown,) = blocks(root, "export.md", "python"), blocks(root, "export.md", "")
     assert shown in run("rushlight", "-c", "".join(samples))

@@ -106,14 +106,14 @@ TABLE = (
     Row(f"{_DTENSOR}.placement_types {_DTENSOR}", "Partial Placement Replicate Shard _StridedShard", EmptyClass()),
     # ---- PyTorch's compiler. Ours sees ops and never Python, and a new size or address costs it no build.
     Row("torch.compiler torch._dynamo", "allow_in_graph assume_constant_result", ReturnsArgument()),
+    Row("torch.compiler", "nested_compile_region", ReturnsArgument()),
     Row("torch.compiler", "cudagraph_mark_step_begin", Returns(None)),
-    Row("torch._dynamo", "mark_dynamic mark_static_address maybe_mark_dynamic", Returns(None)),
+    Row("torch._dynamo", "mark_static_address", Returns(None)),
     Row("torch._dynamo", "mark_static", ReturnsArgument()),
     Row("torch._dynamo._trace_wrapped_higher_order_op", "TransformGetItemToIndex", EmptyBlock()),
-    Row("torch._dynamo.config", "cache_size_limit recompile_limit", Setting(8)),
     Row("torch._dynamo.config", "accumulated_cache_size_limit accumulated_recompile_limit", Setting(256)),
     Row("torch._dynamo.config", "capture_dynamic_output_shape_ops capture_scalar_outputs", Setting(True)),
-    Row("torch._dynamo.config", "suppress_errors verbose", Setting(False)),
+    Row("torch._dynamo.config", "verbose", Setting(False)),
     # ---- Its tracers and its dispatcher
     Row("torch._C", "_get_tracing_state _log_api_usage_once", Returns(None)),
     Row("torch._C", "DispatchKey", Written(written.DispatchKey, "names keys that select nothing")),

@@ -4,21 +4,31 @@ from __future__ import annotations
 
 import functools
 import os
+import sys
 from typing import Any
 
 from .. import _C
-from ._compile import BACKENDS as _BACKENDS, compile as compile
+from ._backends import (
+    get_default_backend as get_default_backend,
+    list_backends as list_backends,
+    set_default_backend as set_default_backend,
+)
+from ._compile import compile as compile
 from ._explain import explain as explain
+from ._stance import set_stance as set_stance
 
 __all__ = [
     "compile",
     "disable",
     "explain",
+    "get_default_backend",
     "is_compiling",
     "is_dynamo_compiling",
     "is_exporting",
     "list_backends",
     "reset",
+    "set_default_backend",
+    "set_stance",
 ]
 
 # So that a child finds no other thread in the middle of a flush.
@@ -54,18 +64,16 @@ def is_exporting() -> bool:
 
 
 def is_dynamo_compiling() -> bool:
-    return _C._is_compiling()
+    return _C._is_recording() or _C._is_compiling()
 
 
 def is_compiling() -> bool:
     """True inside a compiled function, and while exporting."""
-    return _C._is_compiling() or _C._is_exporting()
+    return _C._is_recording() or _C._is_compiling() or _C._is_exporting()
 
 
 def reset() -> None:
-    """Forgets every plan, and every recording of a static function."""
+    """Forgets every plan, every recording of a static function, and what users' back ends have made."""
     _C._reset_compiler()
-
-
-def list_backends(exclude_tags: object = ("debug", "experimental")) -> list[str]:
-    return [name for name in _BACKENDS if not exclude_tags or name == "inductor"]
+    if graphs := sys.modules.get(f"{__name__}._graphs"):
+        graphs.reset()

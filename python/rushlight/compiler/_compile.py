@@ -8,36 +8,94 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import _C
+from . import _stance
+from ._backends import BUILT_IN, Backend, get_default_backend, lookup_backend
+from ._errors import RecompileError, Unsupported
 
-BACKENDS = ("aot_eager", "eager", "inductor")
 _MODES = (None, "default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
 
+_Runner = Callable[[Callable[..., Any], tuple[Any, ...], dict[str, Any], bool], Any]  # the last is fullgraph
 
-def _check(backend: object, mode: object, options: object, dynamic: object) -> None:
-    if backend is not None and backend not in BACKENDS:
-        raise RuntimeError(f"compile: the backend must be one of {', '.join(BACKENDS)}, not {backend!r}")
-    if mode not in _MODES:
-        raise RuntimeError(f"compile: the mode must be one of {', '.join(map(str, _MODES))}, not {mode!r}")
+
+def _is_built_in(backend: object) -> bool:
+    return isinstance(backend, str) and backend in BUILT_IN
+
+
+def _check(backend: Any, mode: object, options: object, dynamic: object, static: bool) -> None:
+    lookup_backend(backend)
     if mode is not None and options is not None:
         raise RuntimeError("compile: give either mode or options, not both")
     if dynamic not in (None, True, False):
         raise TypeError(f"compile: dynamic must be True, False or None, not {dynamic!r}")
-    if options:
+    if not _is_built_in(backend):
+        if static:
+            raise RuntimeError("compile: static=True replays the built-in back end's plans, so it takes no other")
+    elif mode not in _MODES:
+        raise RuntimeError(f"compile: the mode must be one of {', '.join(map(str, _MODES))}, not {mode!r}")
+    elif options:
         warnings.warn(f"compile: Rushlight has none of Inductor's options, so {options} has no effect", stacklevel=3)
 
 
-def _compile_function(function: Callable[..., Any], *, fullgraph: bool, static: bool) -> Callable[..., Any]:
-    if static:
-        from ._static import static_function
+def _runner(function: Callable[..., Any], backend: str | Backend, static: bool, **settings: Any) -> _Runner:
+    if not _is_built_in(backend):
+        from ._graphs import Compiler
+        from ._recorder import call_recorded
 
-        compiled = static_function(function)
-    else:
+        return functools.partial(call_recorded, Compiler(function, lookup_backend(backend), **settings))
+    if not static:
+        return _C._call_compiled
+    from ._static import static_function
 
-        def compiled(*args: Any, **kwargs: Any) -> Any:
-            return _C._call_compiled(function, args, kwargs, fullgraph)
+    replaying = static_function(function)
+    return lambda _, args, kwargs, fullgraph: replaying(*args, **kwargs)
+
+
+def _call_plainly(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], fullgraph: bool) -> Any:
+    return function(*args, **kwargs)
+
+
+def _compile_function(
+    function: Callable[..., Any],
+    *,
+    fullgraph: bool = False,
+    static: bool = False,
+    backend: str | Backend = "inductor",
+    **settings: Any,
+) -> Callable[..., Any]:
+    usual = _runner(function, backend, static, **settings)
+    seen: set[int] = set()  # the arguments' shapes and types in the calls that were compiled; 0 after any first call
+
+    def runner_for_stance(stance: _stance.Stance, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Runner:
+        if stance.backend is not None:
+            return _runner(function, stance.backend, False, dynamic=settings.get("dynamic"))
+        if stance.name.endswith("then_compile") and not seen:
+            seen.add(0)
+            return _call_plainly
+        # A user's back end learns from the graph itself whether a call is new.
+        is_new = _is_built_in(backend) and not _C._note_arguments(set(seen), args, kwargs)
+        if is_new and stance.name == "fail_on_recompile":
+            name = getattr(function, "__name__", type(function).__name__)
+            raise RecompileError(
+                f"Detected recompile when the stance is 'fail_on_recompile': {name} has not been compiled for "
+                "arguments of these types and shapes"
+            )
+        is_eager = stance.name == "force_eager" or (is_new and stance.name == "eager_on_recompile")
+        return _call_plainly if is_eager else usual
+
+    def compiled(*args: Any, **kwargs: Any) -> Any:
+        run = usual if _stance.current is _stance.DEFAULT else runner_for_stance(_stance.current, args, kwargs)
+        if run is usual:
+            _C._note_arguments(seen, args, kwargs)
+        try:
+            return run(function, args, kwargs, fullgraph)
+        except RuntimeError as error:
+            if fullgraph and type(error) is RuntimeError and "fullgraph=True forbids" in str(error):
+                raise Unsupported(*error.args).with_traceback(error.__traceback__) from None  # C has only kinds
+            raise
 
     is_module = isinstance(function, _C._ModuleBase)
-    return functools.update_wrapper(compiled, function.forward if is_module else function)  # type: ignore[attr-defined]
+    functools.update_wrapper(compiled, function.forward if is_module else function)  # type: ignore[attr-defined]
+    return compiled
 
 
 def compile(
@@ -45,7 +103,7 @@ def compile(
     *,
     fullgraph: bool = False,
     dynamic: bool | None = None,
-    backend: str | None = "inductor",
+    backend: str | Backend | None = None,
     mode: str | None = None,
     options: dict[str, Any] | None = None,
     disable: bool = False,
@@ -54,16 +112,23 @@ def compile(
     """A function or module that does exactly what `model` does, with its arithmetic deferred and fused.
 
     With `fullgraph`, a graph break is an error. With `static`, the Python runs only until two calls in a row have
-    done the same; later calls replay that. Without `model`, this is a decorator.
+    done the same; later calls replay that. A `backend` of your own gets a GraphModule and example inputs for each
+    stretch between graph breaks, and returns the function to run for it. Without `model`, this is a decorator.
     """
-    _check(backend, mode, options, dynamic)
+    backend = get_default_backend() if backend is None else backend
+    _check(backend, mode, options, dynamic, static)
+    chosen: dict[str, Any] = {"fullgraph": bool(fullgraph), "static": bool(static)}
+    if not _is_built_in(backend):
+        chosen.update(backend=backend, mode=mode, options=options)
+    if dynamic is not None:
+        chosen.update(dynamic=dynamic)
     if model is None:
-        return functools.partial(compile, fullgraph=fullgraph, disable=disable, static=static)
+        return functools.partial(compile, **{"backend": backend, **chosen}, disable=disable)
     if not callable(model):
         raise TypeError(f"compile: expected a function or a module, not {type(model).__name__}")
     if disable:
         return model
-    wrap = functools.partial(_compile_function, fullgraph=bool(fullgraph), static=bool(static))
+    wrap: Any = functools.partial(_compile_function, **chosen)
     if isinstance(model, type) and issubclass(model, _C._ModuleBase):
         model.forward = wrap(model.forward)  # type: ignore[attr-defined]
         return model

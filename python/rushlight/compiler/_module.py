@@ -51,5 +51,5 @@ class OptimizedModule(Module):
         """A call of torch.compile or of compiler.disable, which PyTorch can make too."""
         if not isinstance(self._wrap, functools.partial):
             return disable, (self._orig_mod,)
-        chosen = {name: value for name, value in self._wrap.keywords.items() if value}
+        chosen = {name: value for name, value in self._wrap.keywords.items() if value or name == "dynamic"}
         return functools.partial(compile, **chosen), (self._orig_mod,)

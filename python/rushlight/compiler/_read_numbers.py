@@ -18,7 +18,7 @@ def _method(base: type, name: str) -> Any:
         if name in _BRANCHING:
             _C._allow_branch()
         result = plain(*args)
-        return result if name in _BRANCHING or _C._may_read_values() else mark(result)
+        return result if name in _BRANCHING or (_C._may_read_values() and not _C._is_recording()) else mark(result)
 
     return method
 

@@ -33,8 +33,8 @@ class Parameter(Tensor, metaclass=_ParameterType):
             raise RuntimeError(
                 f"Parameter: detach() of a {type(data).__name__} must give the same class, not {type(made).__name__}"
             )
-        made._is_param = True
-        return made
+        vars(made)["_is_param"] = True
+        return made  # type: ignore[return-value]
 
     def __repr__(self) -> str:
         return f"Parameter containing:\n{super().__repr__()}"

@@ -99,6 +99,12 @@ static PyObject *construct_quickly(PyObject *callable, PyObject *const *args, si
     return create(type, (mode_kind)(type - types), count + named ? args[0] : NULL);
 }
 
+static PyObject *set_grad_enabled(PyObject *module, PyObject *mode) {
+    PyObject *m = create(&types[SET_GRAD_ENABLED], SET_GRAD_ENABLED, mode);
+    Py_XDECREF(m);
+    return m ? Py_NewRef(Py_None) : NULL;
+}
+
 static PyObject *is_grad_enabled(PyObject *module, PyObject *unused) { return PyBool_FromLong(rush_is_grad_enabled()); }
 static PyObject *is_inference_mode_enabled(PyObject *module, PyObject *unused) {
     return PyBool_FromLong(rush_is_inference_mode());
@@ -117,6 +123,7 @@ int py_add_modes(PyObject *module) {
                                     PY_METHOD("clone", clone_manager, METH_NOARGS, NULL),
                                     {NULL}};
     static PyMethodDef functions[] = {
+        PY_METHOD("_set_grad_enabled", set_grad_enabled, METH_O, NULL),
         PY_METHOD("is_grad_enabled", is_grad_enabled, METH_NOARGS, NULL),
         PY_METHOD("is_inference_mode_enabled", is_inference_mode_enabled, METH_NOARGS, NULL),
         {NULL}};

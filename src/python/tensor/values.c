@@ -103,7 +103,8 @@ static int as_bool(PyObject *self) {
     return rush_pending() ? (py_raise(), -1) : truth;
 }
 
-static Py_ssize_t own_length(PyObject *self) {
+static Py_ssize_t length(PyObject *self) {
+    if (py_is_overridden(&self, 1)) return overridden_number("__len__", self);
     if (rush_thread.dispatch.capture && py_has_free_sizes(py_unwrap(self))) {  // which this pins
         PyObject *size = py_traced_size(py_unwrap(self), 0);
         Py_ssize_t pinned = size ? PyNumber_AsSsize_t(size, NULL) : -1;
@@ -115,13 +116,9 @@ static Py_ssize_t own_length(PyObject *self) {
     return -1;
 }
 
-static Py_ssize_t length(PyObject *self) {
-    return py_is_overridden(&self, 1) ? overridden_number("__len__", self) : own_length(self);
-}
-
 static PyObject *iterate(PyObject *self) {
     rush_scope scope = rush_open();
-    PyObject *rows = own_length(self) < 0         ? NULL
+    PyObject *rows = length(self) < 0             ? NULL
                      : py_is_overridden(&self, 1) ? py_override_member("unbind", &self, 1)
                                                   : py_wrap_all(rush_unbind(py_unwrap(self)), NULL),
              *iterator = rows ? PyObject_GetIter(rows) : NULL;
