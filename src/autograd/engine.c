@@ -104,8 +104,17 @@ static void differentiate(pass *p, const rush_stop *stop, rush_tensor **grads, r
     for (int i = 0; i < node->n_in + node->n_out; i++)
         saved[i] = node->saved && !node->custom ? rush_unpack(node, i, rush_tracks_history()) : NULL;
     for (int i = 0; i < node->n_in; i++) wanted[i] = targets[i] >= 0;
-    rush_pullback pullback = {node->op,    node->attrs, saved,      saved + node->n_in, grads, first,
-                              node->edges, wanted,      node->n_in, node->n_out,        node};
+    rush_pullback pullback = {.op = node->op,
+                              .attrs = node->attrs,
+                              .in = saved,
+                              .out = saved + node->n_in,
+                              .grads = grads,
+                              .grad = first,
+                              .edges = node->edges,
+                              .wanted = wanted,
+                              .n_in = node->n_in,
+                              .n_out = node->n_out,
+                              .node = node};
     if (node->op->vjp_all && !rush_pending()) node->op->vjp_all(&pullback, results);
     for (int i = 0; i < node->n_in; i++) {
         if (wanted[i] && node->op->vjp && !rush_pending()) results[i] = node->op->vjp(&pullback, i);
@@ -336,9 +345,10 @@ static rush_list gradients_inside_vmap(rush_list outputs, rush_list grads, rush_
 
 rush_list rush_gradients(rush_list outputs, rush_list grads, rush_list inputs, unsigned flags) {
     if (flags & RUSH_BATCHED_GRADS)
-        return rush_transform_upcalls.vmap(gradients_of_one_sample,
-                                           &(request){outputs, inputs, flags & ~RUSH_BATCHED_GRADS}, grads,
-                                           (rush_vmap_options){0});
+        return rush_transform_upcalls.vmap(
+            gradients_of_one_sample,
+            &(request){.outputs = outputs, .inputs = inputs, .flags = flags & ~RUSH_BATCHED_GRADS}, grads,
+            (rush_vmap_options){0});
     if (!RUSH_REQUIRE(inputs.count > 0, "grad: the list of inputs is empty")) return (rush_list){0};
     if (rush_has_samples(outputs) || rush_has_samples(inputs))
         return gradients_inside_vmap(outputs, grads, inputs, flags);

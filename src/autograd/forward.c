@@ -24,7 +24,11 @@ static void unlock(void) { atomic_flag_clear_explicit(&rings_busy, memory_order_
 static bool drop_one(rush_tensor *owner, rush_dual *ring) {
     lock();
     rush_dual *dual = owner ? owner->dual : ring->next != ring ? ring->next : NULL;
-    if (dual) dual->previous->next = dual->next, dual->next->previous = dual->previous, dual->owner->dual = NULL;
+    if (dual) {
+        dual->previous->next = dual->next;
+        dual->next->previous = dual->previous;
+        dual->owner->dual = NULL;
+    }
     unlock();
     if (!dual) return false;
     rush_drop(dual->tangent);
@@ -40,7 +44,10 @@ bool rush_begin_forward(void) {
                                         "nested forward mode is not supported by dual_level; nest func.jvp")
             ? rush_alloc(sizeof *ring)
             : NULL;
-    if (ring) ring->previous = ring->next = ring, *rush_forward() = (rush_forward_state){true, ring};
+    if (ring) {
+        ring->previous = ring->next = ring;
+        *rush_forward() = (rush_forward_state){.on = true, .duals = ring};
+    }
     return ring != NULL;
 }
 
@@ -60,7 +67,8 @@ void rush_set_tangent(rush_tensor *t, rush_tensor *tangent) {
     rush_set_forward(on);
     rush_dual *dual = ring && tangent && !rush_pending() ? rush_alloc(sizeof *dual) : NULL;
     if (!dual) return;
-    *dual = (rush_dual){ring, NULL, t, rush_hold(tangent), rush_version(t)};
+    *dual = (rush_dual){
+        .previous = ring, .next = NULL, .owner = t, .tangent = rush_hold(tangent), .version = rush_version(t)};
     if (t->dual) rush_drop_tangent(t);
     lock();
     dual->next = ring->next;
@@ -98,7 +106,9 @@ rush_tensor *rush_tangent(rush_tensor *t) {
     if (base && base->dual && (!t->dual || t->dual->version != rush_version(t))) {
         prim_as_strided_attrs attrs = rush_window_of(t, base);
         rush_set_tangent(
-            t, apply_rule(&(rush_call){&rush_op_prim_as_strided, &base, 1, &attrs, .out = &t}, &base->dual->tangent));
+            t,
+            apply_rule(&(rush_call){.op = &rush_op_prim_as_strided, .in = &base, .n_in = 1, .attrs = &attrs, .out = &t},
+                       &base->dual->tangent));
     }
     return t && t->dual ? t->dual->tangent : NULL;
 }
@@ -109,9 +119,11 @@ void rush_rewrite_tangent(rush_tensor *t, rush_tensor *tangent) {
     if (!base || rush_pending()) return;
     prim_as_strided_scatter_attrs attrs = rush_written_window_of(t, base);
     rush_tensor *tangents[] = {rush_tangent(base), t->dual->tangent};
-    rush_set_tangent(
-        base,
-        apply_rule(&(rush_call){&rush_op_prim_as_strided_scatter, (rush_tensor *[]){base, t}, 2, &attrs}, tangents));
+    rush_set_tangent(base, apply_rule(&(rush_call){.op = &rush_op_prim_as_strided_scatter,
+                                                   .in = (rush_tensor *[]){base, t},
+                                                   .n_in = 2,
+                                                   .attrs = &attrs},
+                                      tangents));
 }
 
 // ---- The op call
@@ -131,7 +143,7 @@ static void push_linear(const rush_call *c, rush_tensor **in) {
         if (!(c->op->linear & rush_input_bit(i))) in[i] = c->in[i];
         else if (!in[i]) in[i] = rush_zeros_like(c->in[i]);
     }
-    rush_call call = {c->op, in, c->n_in, c->attrs};
+    rush_call call = {.op = c->op, .in = in, .n_in = c->n_in, .attrs = c->attrs};
     rush_tensor *only = c->op == &rush_op_view ? rush_reshape_as(in[0], c->out[0])
                         : c->op->count         ? NULL
                                                : rush_invoke(&call);  // a tangent has its own strides
@@ -158,9 +170,10 @@ void rush_write_with_tangent(rush_call *c, bool records) {
     rush_tensor *dest = c->dest;
     if (!rush_may_write(dest, records && rush_is_inexact(dest->dtype))) return;
     if (c->op != &rush_op_copy) {
-        rush_tensor *result = rush_protect_inputs(c, RUSH_INS_FROM(0))
-                                  ? rush_invoke(&(rush_call){c->op, c->in, c->n_in, c->attrs})
-                                  : NULL;
+        rush_tensor *result =
+            rush_protect_inputs(c, RUSH_INS_FROM(0))
+                ? rush_invoke(&(rush_call){.op = c->op, .in = c->in, .n_in = c->n_in, .attrs = c->attrs})
+                : NULL;
         if (result && rush_fit_destination(c, result)) c->out[0] = rush_copy_(dest, result);
         return;
     }

@@ -49,7 +49,8 @@ static void derive_from_base(rush_tensor *view, rush_tensor *base) {
         return;
     }
     prim_as_strided_attrs attrs = rush_window_of(view, base);
-    rush_node *node = rush_new_node(&(rush_call){&rush_op_prim_as_strided, &base, 1, &attrs, .n_out = 1});
+    rush_node *node = rush_new_node(
+        &(rush_call){.op = &rush_op_prim_as_strided, .in = &base, .n_in = 1, .attrs = &attrs, .n_out = 1});
     if (!node) return;
     rush_set_history(view, node, 0);
     rush_drop_node(node);
@@ -64,7 +65,11 @@ rush_node *rush_grad_fn(rush_tensor *t) {
 
 rush_edge rush_edge_to(rush_tensor *t) {
     rush_node *node = rush_grad_fn(t);
-    return (rush_edge){node, !node && t->wants_grad ? t : NULL, t->output_index, t->dtype, rush_shape_of(t)};
+    return (rush_edge){.node = node,
+                       .leaf = !node && t->wants_grad ? t : NULL,
+                       .output_index = t->output_index,
+                       .dtype = t->dtype,
+                       .shape = rush_shape_of(t)};
 }
 
 // ---- Flags

@@ -28,11 +28,18 @@ void rush_drop_hooks(rush_hook **list) {
 // Removed hooks are unlinked on the way to the end, so that a parameter's list does not grow with each step.
 static rush_hook *append(rush_hook **list, rush_hook settings) {
     rush_hook *hook = rush_pending() ? NULL : rush_alloc(sizeof *hook);
-    if (!hook) return release_context(&settings), NULL;
+    if (!hook) {
+        release_context(&settings);
+        return NULL;
+    }
     while (*list) {
         rush_hook *old = *list;
-        if (old->removed && !old->running) *list = old->next, rush_free_hook(old);
-        else list = &old->next;
+        if (old->removed && !old->running) {
+            *list = old->next;
+            rush_free_hook(old);
+        } else {
+            list = &old->next;
+        }
     }
     settings.refs = 2;
     *hook = settings;

@@ -17,12 +17,15 @@ void rush_pop_level(rush_level *level) {
 }
 
 rush_tensor *rush_wrap(const rush_level *level, rush_tensor *inner) {
-    int hidden = level->batches;
-    rush_tensor *t = inner ? rush_relayout(inner, (rush_ints){inner->shape + hidden, inner->ndim - hidden},
-                                           inner->strides + hidden, inner->offset)
-                           : NULL;
-    if (t) t->inner = rush_hold(inner), t->level = level->id, t->batched = level->batches || inner->batched;
-    if (t && !level->batches) t->is_inference = false;  // whatever it is below, this level differentiates it
+    if (!inner) return NULL;
+    const int hidden = level->batches;
+    const rush_ints shape = {inner->shape + hidden, inner->ndim - hidden};
+    rush_tensor *t = rush_relayout(inner, shape, inner->strides + hidden, inner->offset);
+    if (!t) return NULL;
+    t->inner = rush_hold(inner);
+    t->level = level->id;
+    t->batched = level->batches || inner->batched;
+    if (!level->batches) t->is_inference = false;  // whatever it is below, this level differentiates it
     return t;
 }
 

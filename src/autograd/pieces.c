@@ -10,7 +10,8 @@ static bool outline(const rush_call *c, rush_tensor **results) {
     for (int i = 0; i < c->n_in; i++) in[i] = c->in[i] && c->in[i]->ndim ? rush_to_meta(c->in[i]) : c->in[i];
     rush_set_key(RUSH_KEY_META, true);
     if (!rush_pending())
-        results[0] = c->op->compose(&(rush_call){c->op, in, c->n_in, c->attrs, .out = results, .n_out = c->n_out});
+        results[0] = c->op->compose(
+            &(rush_call){.op = c->op, .in = in, .n_in = c->n_in, .attrs = c->attrs, .out = results, .n_out = c->n_out});
     rush_set_key(RUSH_KEY_META, false);
     if (!rush_pending()) return true;
     if (rush_thread.error != RUSH_OUT_OF_MEMORY) rush_thread.error = RUSH_OK;
@@ -37,7 +38,9 @@ static void run_side_by_side(const rush_call *c, const rush_cut *cut, rush_tenso
         rush_tensor *in[RUSH_MAX_INPUTS], *out[RUSH_MOST_CUT_RESULTS] = {0};
         rush_cut_inputs(in, c, cut, start);
         if (!rush_pending())
-            rush_run_composed(&(rush_call){c->op, in, c->n_in, c->attrs, .out = out, .n_out = c->n_out}, false);
+            rush_run_composed(
+                &(rush_call){.op = c->op, .in = in, .n_in = c->n_in, .attrs = c->attrs, .out = out, .n_out = c->n_out},
+                false);
         for (int i = 0; i < c->n_out; i++)
             rush_copy_data(rush_piece(results[i], cut->out[i], start, cut->step), out[i]);
         rush_leave(scope);
@@ -54,7 +57,9 @@ static rush_tensor *run_and_join(const rush_call *c, const rush_cut *cut, const 
         rush_cut_inputs(in, c, cut, start);
         for (int i = 0; i < c->n_in && rush_is_half(model->dtype); i++) in[i] = rush_widen(in[i]);
         if (!rush_pending())
-            rush_run_composed(&(rush_call){c->op, in, c->n_in, c->attrs, .out = &part, .n_out = 1}, false);
+            rush_run_composed(
+                &(rush_call){.op = c->op, .in = in, .n_in = c->n_in, .attrs = c->attrs, .out = &part, .n_out = 1},
+                false);
         parts[k] = rush_leave_with(scope, part);
         ((double *)rush_write(shares))[k] = (double)rush_smaller(cut->step, cut->length - start) / (double)cut->length;
     }
@@ -74,8 +79,14 @@ bool rush_compose_in_pieces(rush_call *c) {
     }
     rush_tensor *results[RUSH_MOST_CUT_RESULTS] = {0};
     rush_cut cut;
-    if (!outline(c, results) ||
-        !rush_find_cut(&(rush_call){c->op, c->in, c->n_in, c->attrs, c->dest, .out = results, .n_out = c->n_out}, &cut))
+    if (!outline(c, results) || !rush_find_cut(&(rush_call){.op = c->op,
+                                                            .in = c->in,
+                                                            .n_in = c->n_in,
+                                                            .attrs = c->attrs,
+                                                            .dest = c->dest,
+                                                            .out = results,
+                                                            .n_out = c->n_out},
+                                               &cut))
         return rush_pending();
 
     const bool fills_dest = c->dest && can_fill_in_pieces(c, &cut, results[0]);

@@ -94,8 +94,12 @@ static void prune(rush_route *route, bool everything) {
         stop->runs = everything;
         for (int k = 0; k < stop->node->n_in; k++) {
             rush_stop *target = targets[k] < 0 ? NULL : rush_stop_at(route, targets[k]);
-            if (target && (everything || target->runs || target->requested)) stop->runs = true, target->arrivals++;
-            else targets[k] = -1;
+            if (target && (everything || target->runs || target->requested)) {
+                stop->runs = true;
+                target->arrivals++;
+            } else {
+                targets[k] = -1;
+            }
         }
     }
 }

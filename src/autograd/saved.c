@@ -100,8 +100,9 @@ static rush_tensor *with_tangent_of(rush_tensor *alias, rush_tensor *t) {
 }
 
 static void give_history(rush_tensor *t, rush_edge edge) {
-    rush_node *node = edge.node ? rush_hold_node(edge.node)
-                                : rush_new_node(&(rush_call){&rush_op_prim_alias, &edge.leaf, 1, .n_out = 1});
+    rush_node *node =
+        edge.node ? rush_hold_node(edge.node)
+                  : rush_new_node(&(rush_call){.op = &rush_op_prim_alias, .in = &edge.leaf, .n_in = 1, .n_out = 1});
     if (!node) return;
     rush_set_history(t, node, edge.output_index);
     rush_drop_node(node);

@@ -53,22 +53,32 @@ static rush_node *node_for_base(rush_tensor *view, rush_tensor *base, rush_node 
     if (!written) return NULL;
     rush_set_history(written, node, index);
     prim_as_strided_scatter_attrs attrs = rush_written_window_of(view, base);
-    return rush_new_node(
-        &(rush_call){&rush_op_prim_as_strided_scatter, (rush_tensor *[]){base, written}, 2, &attrs, .n_out = 1});
+    return rush_new_node(&(rush_call){.op = &rush_op_prim_as_strided_scatter,
+                                      .in = (rush_tensor *[]){base, written},
+                                      .n_in = 2,
+                                      .attrs = &attrs,
+                                      .n_out = 1});
 }
 
 void rush_rewrite_history(rush_tensor *t, rush_node *node, int index) {
     rush_tensor *base = rush_base_of(t);
     rush_node *base_node = base ? node_for_base(t, base, node, index) : NULL;
     if (!base) rush_set_history(t, node, index);
-    if (base_node) rush_set_history(base, base_node, 0), rush_drop_node(base_node);
+    if (base_node) {
+        rush_set_history(base, base_node, 0);
+        rush_drop_node(base_node);
+    }
 }
 
 static void write_recorded(rush_call *c) {
     rush_tensor *dest = c->dest, *base = rush_base_of(dest);
     if (!rush_protect_inputs(c, rush_needed_saves(c))) return;
     // An op that ignores the old values, such as normal_, still leaves their history a gradient of zero.
-    rush_call overwrite = {&rush_op_copy, (rush_tensor *[]){dest, NULL}, 2, rush_schema_copy.defaults, .n_out = 1};
+    rush_call overwrite = {.op = &rush_op_copy,
+                           .in = (rush_tensor *[]){dest, NULL},
+                           .n_in = 2,
+                           .attrs = rush_schema_copy.defaults,
+                           .n_out = 1};
     rush_node *node = rush_new_node(rush_is_differentiable(c->op) && rush_needed_saves(c) ? c : &overwrite);
     rush_node *base_node = node && base ? node_for_base(dest, base, node, 0) : NULL;
     if (!rush_pending() && rush_lower(c)) {
@@ -105,7 +115,9 @@ void rush_change_layout(rush_call *c) {
     rush_tensor *t = c->dest;
     bool records = rush_must_record(c);
     if (!RUSH_REQUIRE(!c->resizes_dest, "a view can't be stored in out=")) return;
-    rush_tensor *view = may_change(t, records) ? rush_invoke(&(rush_call){c->op, c->in, c->n_in, c->attrs}) : NULL;
+    rush_tensor *view = may_change(t, records)
+                            ? rush_invoke(&(rush_call){.op = c->op, .in = c->in, .n_in = c->n_in, .attrs = c->attrs})
+                            : NULL;
     if (!view ||
         !RUSH_REQUIRE(view->level == t->level, "a tensor from outside a transform can't change its shape inside it") ||
         !rush_adopt_layout(t, view))

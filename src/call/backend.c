@@ -188,7 +188,10 @@ static bool execute_on_meta(rush_call *c) {
         writes_values |= c->in[i] && c->op->writes & rush_input_bit(i) && !rush_is_meta(c->in[i]);
     if (!RUSH_CHECK(!writes_values, RUSH_NOT_IMPLEMENTED, "can't copy out of a meta tensor: it has no data"))
         return false;
-    if (c->dest && rush_fit_destination(c, c->out[0])) c->out[0] = c->dest, c->dest->storage->marks |= RUSH_META;
+    if (c->dest && rush_fit_destination(c, c->out[0])) {
+        c->out[0] = c->dest;
+        c->dest->storage->marks |= RUSH_META;
+    }
     return !rush_pending();
 }
 
@@ -200,8 +203,13 @@ static void run_into_destination(rush_call *c, uint32_t marks) {
     else if (overlaps_plainly(c)) return;
     run(c, marks);
     if (c->out[0] != c->dest && !rush_pending())
-        run(&(rush_call){&rush_op_copy, (rush_tensor *[]){c->dest, c->out[0]}, 2, rush_schema_copy.defaults, c->dest,
-                         .out = &c->dest, .n_out = 1},
+        run(&(rush_call){.op = &rush_op_copy,
+                         .in = (rush_tensor *[]){c->dest, c->out[0]},
+                         .n_in = 2,
+                         .attrs = rush_schema_copy.defaults,
+                         .dest = c->dest,
+                         .out = &c->dest,
+                         .n_out = 1},
             marks | rush_marks(c->out[0]->storage));
     c->out[0] = c->dest;
 }

@@ -2,7 +2,8 @@
 #include "call/batching.h"
 
 rush_ints rush_batch_shape(rush_dims *room, const rush_batch *b, rush_ints shape) {
-    room->count = 1, room->items[0] = b->size;
+    room->count = 1;
+    room->items[0] = b->size;
     rush_push_dims(room, shape.items, shape.count);
     return rush_ints_of(room);
 }
@@ -42,11 +43,11 @@ rush_tensor *rush_batch_pointwise(const rush_batch *b) {
         b->in[i] = rush_aligned(b, i, b->sample_out[0]->ndim);
         if (zero_d && i < operands && !b->sample_in[i]->is_number) b->in[i] = rush_cast(b->in[i], common);
     }
-    return rush_invoke(&(rush_call){b->op, b->in, b->n_in, b->attrs});
+    return rush_invoke(&(rush_call){.op = b->op, .in = b->in, .n_in = b->n_in, .attrs = b->attrs});
 }
 
 static rush_tensor *call_whole(const rush_batch *b, const void *attrs) {
-    rush_call call = {b->op, b->in, b->n_in, attrs};
+    rush_call call = {.op = b->op, .in = b->in, .n_in = b->n_in, .attrs = attrs};
     if (b->op->schema->outputs == 1) return rush_invoke(&call);
     return rush_give_all(&(rush_call){.out = b->out}, rush_invoke_many(&call));
 }

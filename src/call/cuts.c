@@ -69,7 +69,10 @@ bool rush_cut_first_dim(const rush_call *c, rush_cut *cut, unsigned inputs) {
     for (int i = 0; i < c->n_in; i++) {
         const rush_tensor *t = cut_input(c, inputs, i);
         cut->in[i] = t && t->ndim ? 0 : -1;
-        if (cut->in[i] == 0 && t->numel > numel) numel = t->numel, cut->length = t->shape[0];
+        if (cut->in[i] == 0 && t->numel > numel) {
+            numel = t->numel;
+            cut->length = t->shape[0];
+        }
     }
     for (int i = 0; i < c->n_out; i++) cut->out[i] = 0;
     return set_step(c, cut, numel);

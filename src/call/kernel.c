@@ -27,7 +27,8 @@ static void run_in_pieces(const rush_call *c, const rush_cut *cut) {
     for (int64_t start = 0; start < cut->length && !rush_pending(); start += cut->step) {
         rush_scope scope = rush_open();
         rush_tensor *in[RUSH_MAX_INPUTS], *out[RUSH_MOST_CUT_RESULTS], *places[RUSH_MOST_CUT_RESULTS];
-        const rush_call piece = {c->op, in, c->n_in, c->attrs, .out = out, .n_out = c->n_out};
+        const rush_call piece = {
+            .op = c->op, .in = in, .n_in = c->n_in, .attrs = c->attrs, .out = out, .n_out = c->n_out};
         rush_cut_inputs(in, c, cut, start);
         for (int i = 0; i < c->n_out; i++) places[i] = rush_piece(c->out[i], cut->out[i], start, cut->step);
         const bool outlining = rush_set_key(RUSH_KEY_OUTLINE, true);

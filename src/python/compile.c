@@ -154,16 +154,20 @@ static PyObject *is_exporting(PyObject *module, PyObject *unused) {
     return PyBool_FromLong(rush_thread.dispatch.capture != NULL);
 }
 static PyObject *graph_break(PyObject *module, PyObject *unused) {
-    return rush_graph_break(), py_finish_none(rush_open());
+    rush_graph_break();
+    return py_finish_none(rush_open());
 }
 static PyObject *reset(PyObject *module, PyObject *unused) {
-    return rush_reset_compiler(), py_finish_none(rush_open());
+    rush_reset_compiler();
+    return py_finish_none(rush_open());
 }
 static PyObject *flush_all(PyObject *module, PyObject *unused) {
-    return rush_compile_upcalls.flush_all(), py_finish_none(rush_open());
+    rush_compile_upcalls.flush_all();
+    return py_finish_none(rush_open());
 }
 static PyObject *allow_branch(PyObject *module, PyObject *unused) {
-    return py_allow_branch(), py_finish_none(rush_open());
+    py_allow_branch();
+    return py_finish_none(rush_open());
 }
 
 bool py_allow_branch(void) { return !rush_thread.region || rush_allow_break("a branch on a tensor's value"); }

@@ -10,13 +10,26 @@ static void apply_rule(rush_call *c, const rush_level *level) {
     if (!in) return;
     rush_tensor **samples = in + c->n_in;
     bool *batched = (bool *)(samples + c->n_out);
-    for (int i = 0; i < c->n_in; i++) in[i] = rush_unwrap(level, c->in[i]), batched[i] = in[i] != c->in[i];
-    if (!c->op->shape(&(rush_call){c->op, c->in, c->n_in, c->attrs, .out = samples, .n_out = c->n_out}) ||
+    for (int i = 0; i < c->n_in; i++) {
+        in[i] = rush_unwrap(level, c->in[i]);
+        batched[i] = in[i] != c->in[i];
+    }
+    if (!c->op->shape(&(rush_call){
+            .op = c->op, .in = c->in, .n_in = c->n_in, .attrs = c->attrs, .out = samples, .n_out = c->n_out}) ||
         rush_pending() || !c->n_out)
         return;
 
-    rush_batch b = {c->op,   c->attrs, in,          batched,          c->in, samples, c->out,
-                    c->n_in, c->n_out, level->size, level->randomness};
+    rush_batch b = {.op = c->op,
+                    .attrs = c->attrs,
+                    .in = in,
+                    .batched = batched,
+                    .sample_in = c->in,
+                    .sample_out = samples,
+                    .out = c->out,
+                    .n_in = c->n_in,
+                    .n_out = c->n_out,
+                    .size = level->size,
+                    .randomness = level->randomness};
     rush_descent from = rush_descend();
     c->out[0] = c->op->batch(&b);
     for (int i = 0; i < c->n_out && !rush_pending(); i++) {
@@ -30,7 +43,7 @@ static void apply_rule(rush_call *c, const rush_level *level) {
 static void write_batched(rush_call *c, const rush_level *level) {
     rush_tensor *dest = c->dest, *value = c->in[c->n_in - 1];
     if (c->op != &rush_op_copy && rush_protect_inputs(c, RUSH_INS_FROM(0)))
-        value = rush_invoke(&(rush_call){c->op, c->in, c->n_in, c->attrs});
+        value = rush_invoke(&(rush_call){.op = c->op, .in = c->in, .n_in = c->n_in, .attrs = c->attrs});
     if (!value || rush_pending() || (c->op == &rush_op_copy ? !c->op->shape(c) : !rush_fit_destination(c, value)))
         return;
     bool same_draw = c->op->random && level->randomness == RUSH_RANDOMNESS_SAME && dest->level != level->id;

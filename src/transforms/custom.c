@@ -30,8 +30,11 @@ static void custom_vjp(const rush_pullback *p, rush_tensor **results) {
         !RUSH_CHECK(call->function->backward, RUSH_NOT_IMPLEMENTED, "%s is not implemented", call->name))
         return;
 
-    rush_context context = {call->data, .needs_grad = p->wanted, .saved = {saved, node->n_saved},
-                            .materialize_grads = call->materialize_grads, .name = call->name};
+    rush_context context = {.data = call->data,
+                            .needs_grad = p->wanted,
+                            .saved = {saved, node->n_saved},
+                            .materialize_grads = call->materialize_grads,
+                            .name = call->name};
     const char *op_name = rush_thread.op_name;
     rush_thread.op_name = NULL;
     rush_list returned = call->function->backward(&context, (rush_list){grads, p->n_out});
@@ -80,11 +83,14 @@ static void choose_outputs(application *a, bool records) {
 }
 
 static rush_node *new_custom_node(application *a) {
-    rush_node *node = rush_new_node(
-        &(rush_call){&custom_op, (rush_tensor **)a->inputs.items, a->inputs.count, .n_out = a->returned.count});
+    rush_node *node = rush_new_node(&(rush_call){
+        .op = &custom_op, .in = (rush_tensor **)a->inputs.items, .n_in = a->inputs.count, .n_out = a->returned.count});
     rush_custom_call *call = node ? node->custom = rush_alloc(rush_size_of_custom_call(node->n_out)) : NULL;
     if (!call) return node;
-    *call = (rush_custom_call){a->function, a->context.data, a->context.release, a->context.materialize_grads};
+    *call = (rush_custom_call){.function = a->function,
+                               .data = a->context.data,
+                               .release = a->context.release,
+                               .materialize_grads = a->context.materialize_grads};
     a->context.release = NULL;
     snprintf(call->name, sizeof call->name, "%sBackward", a->context.name);
     node->name = call->name;
@@ -164,8 +170,10 @@ static rush_list apply_with_autograd(application *a) {
     bool records = rush_must_record(&call), carries = rush_forward()->on && rush_has_tangents(&call);
     bool *needs_grad = rush_scratch(call.n_in, sizeof *needs_grad);
     rush_tensor **tangents = rush_new_items(call.n_in);
-    for (int i = 0; tangents && i < call.n_in; i++)
-        needs_grad[i] = rush_needs_grad(call.in[i]), tangents[i] = carries ? rush_tangent(call.in[i]) : NULL;
+    for (int i = 0; tangents && i < call.n_in; i++) {
+        needs_grad[i] = rush_needs_grad(call.in[i]);
+        tangents[i] = carries ? rush_tangent(call.in[i]) : NULL;
+    }
     a->context.needs_grad = needs_grad;
 
     if (rush_thread.level) a->returned = apply_below(rush_thread.level, a);
@@ -174,12 +182,16 @@ static rush_list apply_with_autograd(application *a) {
     for (int i = 0; i < a->returned.count; i++)
         (void)RUSH_CHECK(a->returned.items[i], RUSH_VALUE_ERROR, "output %d of %s is NULL", i, a->context.name);
     if (a->function->setup && !rush_pending()) a->function->setup(&a->context, a->inputs, a->returned);
-    rush_set_grad_enabled(grad_mode), rush_set_forward(forward);
+    rush_set_grad_enabled(grad_mode);
+    rush_set_forward(forward);
 
     if ((a->outputs = rush_new_items(a->returned.count))) choose_outputs(a, records);
     rush_node *node = records && !rush_pending() ? new_custom_node(a) : NULL;
     if (carries && !rush_pending()) push_tangents(a, tangents);
-    if (node) save_for_backward(a, node), rush_drop_node(node);
+    if (node) {
+        save_for_backward(a, node);
+        rush_drop_node(node);
+    }
     if (a->context.release) a->context.release(a->context.data);
     return rush_list_of(a->outputs, a->returned.count);
 }
@@ -215,9 +227,10 @@ rush_list rush_apply(const rush_custom *function, rush_list inputs, void *data) 
          own && i < inputs.count && RUSH_CHECK(inputs.items[i], RUSH_VALUE_ERROR, "apply: input %d is NULL", i); i++)
         own[i] = rush_at_this_level(inputs.items[i]);
     if (rush_pending()) return rush_leave_with_all(scope, (rush_list){0});
-    application a = {function,
-                     {data, .materialize_grads = true, .name = function->name ? function->name : "Custom"},
-                     {own, inputs.count}};
+    application a = {
+        .function = function,
+        .context = {.data = data, .materialize_grads = true, .name = function->name ? function->name : "Custom"},
+        .inputs = {own, inputs.count}};
     const rush_level *level = rush_thread.level;
     return rush_leave_with_all(scope, level && level->batches ? apply_batched(&a, level) : apply_with_autograd(&a));
 }

@@ -38,7 +38,8 @@ bool rush_record_tape(rush_callable *f, rush_list inputs, rush_tape *tape, rush_
     tape->outputs = call_at(&level, f, tape->inputs, results);
     for (int i = 0; i < tape->outputs.count; i++) rush_grad_fn(tape->outputs.items[i]);
     rush_pop_level(&level);
-    rush_set_grad_enabled(grad_mode), rush_set_inference_mode(inference);
+    rush_set_grad_enabled(grad_mode);
+    rush_set_inference_mode(inference);
     rush_thread.packing_refusal = refusal;
     return !rush_pending();
 }
@@ -53,8 +54,10 @@ rush_list rush_pull_back(rush_tape tape, rush_list cotangents, unsigned flags) {
     rush_tensor **grads = outputs + cotangents.count;
     int count = 0;
     for (int i = 0; i < cotangents.count; i++) {
-        if (rush_needs_grad(tape.outputs.items[i]))
-            outputs[count] = tape.outputs.items[i], grads[count++] = cotangents.items[i];
+        if (rush_needs_grad(tape.outputs.items[i])) {
+            outputs[count] = tape.outputs.items[i];
+            grads[count++] = cotangents.items[i];
+        }
     }
     return rush_gradients((rush_list){outputs, count}, (rush_list){grads, count}, tape.inputs,
                           flags | RUSH_MATERIALIZE_GRADS);
@@ -76,7 +79,7 @@ rush_list rush_grad_of(rush_callable *f, rush_list inputs, rush_list *results) {
 }
 
 rush_list rush_grad(rush_function *f, void *context, rush_list inputs, rush_tensor **value) {
-    rush_list results = {0}, grads = rush_grad_of(&(rush_callable){f, context}, inputs, &results);
+    rush_list results = {0}, grads = rush_grad_of(&(rush_callable){.f = f, .context = context}, inputs, &results);
     if (value) *value = rush_at(results, 0);
     return grads;
 }
@@ -84,7 +87,7 @@ rush_list rush_grad(rush_function *f, void *context, rush_list inputs, rush_tens
 rush_list rush_vjp(rush_function *f, void *context, rush_list inputs, rush_list cotangents, rush_list *outputs) {
     const char *outer = rush_begin_op("vjp");
     rush_tape tape;
-    rush_record_tape(&(rush_callable){f, context}, inputs, &tape, outputs ? outputs : &(rush_list){0});
+    rush_record_tape(&(rush_callable){.f = f, .context = context}, inputs, &tape, outputs ? outputs : &(rush_list){0});
     rush_list grads = rush_pull_back(tape, cotangents, as_grad_mode_says());
     rush_end_op(outer);
     return grads;
@@ -116,5 +119,6 @@ rush_list rush_jvp_of(rush_callable *f, rush_list inputs, rush_list tangents, ru
 }
 
 rush_list rush_jvp(rush_function *f, void *context, rush_list inputs, rush_list tangents, rush_list *outputs) {
-    return rush_jvp_of(&(rush_callable){f, context}, inputs, tangents, outputs ? outputs : &(rush_list){0}, false);
+    return rush_jvp_of(&(rush_callable){.f = f, .context = context}, inputs, tangents,
+                       outputs ? outputs : &(rush_list){0}, false);
 }

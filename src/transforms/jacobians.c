@@ -126,12 +126,12 @@ rush_list rush_jacobian_of(rush_callable *f, rush_list inputs, rush_strategy str
 
 rush_list rush_jacobian(rush_function *f, void *context, rush_list inputs, rush_strategy strategy) {
     rush_scope scope = rush_open();
-    return rush_leave_with_all(scope, rush_jacobian_of(&(rush_callable){f, context}, inputs, strategy,
+    return rush_leave_with_all(scope, rush_jacobian_of(&(rush_callable){.f = f, .context = context}, inputs, strategy,
                                                        (rush_vmap_options){0}, &(rush_list){0}));
 }
 
 static rush_list gradient_of(rush_list inputs, void *f) { return rush_grad_of(f, inputs, &(rush_list){0}); }
 
 rush_list rush_hessian(rush_function *f, void *context, rush_list inputs) {
-    return rush_jacobian(gradient_of, &(rush_callable){f, context}, inputs, RUSH_FORWARD_MODE);
+    return rush_jacobian(gradient_of, &(rush_callable){.f = f, .context = context}, inputs, RUSH_FORWARD_MODE);
 }

@@ -111,5 +111,5 @@ rush_list rush_vmap_of(rush_callable *f, rush_list inputs, rush_vmap_options opt
 }
 
 rush_list rush_vmap(rush_function *f, void *context, rush_list inputs, rush_vmap_options options) {
-    return rush_vmap_of(&(rush_callable){f, context, .out_dims = options.out_dims}, inputs, options);
+    return rush_vmap_of(&(rush_callable){.f = f, .context = context, .out_dims = options.out_dims}, inputs, options);
 }

@@ -38,7 +38,9 @@ rush_compiled *rush_compile(rush_function *f, void *context, unsigned flags) {
     bool fine = !rush_pending() && RUSH_CHECK(f, RUSH_VALUE_ERROR, "compile: the function is NULL") &&
                 RUSH_CHECK(!(flags & ~RUSH_STATIC), RUSH_VALUE_ERROR, "compile: unknown flags %#x", flags);
     rush_compiled *compiled = fine ? rush_alloc(sizeof *compiled) : NULL;
-    if (compiled) *compiled = (rush_compiled){f, context, flags, ATOMIC_FLAG_INIT, rush_compiler_epoch};
+    if (compiled)
+        *compiled = (rush_compiled){
+            .f = f, .context = context, .flags = flags, .busy = ATOMIC_FLAG_INIT, .epoch = rush_compiler_epoch};
     return compiled;
 }
 

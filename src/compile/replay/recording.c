@@ -35,7 +35,7 @@ void rush_note_call(const rush_call *c) {
         if (t && t->storage->exposed && !(c->op->models & rush_input_bit(i))) rush_note_outside_read(t, false);
     }
     noted_call *note = c->n_out && rush_thread.op_name ? rush_buffer_extend(&current->calls, sizeof *note) : NULL;
-    if (note) *note = (noted_call){c->op, c->out[0]->dtype, rush_thread.op_name};
+    if (note) *note = (noted_call){.op = c->op, .result = c->out[0]->dtype, .caller = rush_thread.op_name};
 }
 
 const char *rush_caller_of(const rush_recording *r, const rush_ir_node *node) {
@@ -65,7 +65,8 @@ void rush_note_gradient(rush_tensor *t, bool adds) {
     if (t->gradient_noted) return;
     rush_recorded_gradient *note = rush_buffer_extend(&current->gradients, sizeof *note);
     if (note) {
-        *note = (rush_recorded_gradient){rush_hold(t), -1, adds, t->grad ? t->grad->storage : NULL};
+        *note = (rush_recorded_gradient){
+            .leaf = rush_hold(t), .argument = -1, .adds = adds, .found = t->grad ? t->grad->storage : NULL};
         t->gradient_noted = true;
     }
 }
@@ -92,8 +93,12 @@ static int argument_that_is(rush_list arguments, const rush_tensor *t) {
 static void record_tensor(rush_recording *r, rush_recorded_tensor *out, rush_tensor *t, rush_list arguments) {
     if (!t || rush_pending()) return;
     rush_thread_trace *trace = rush_thread.trace;
-    *out = (rush_recorded_tensor){
-        t->dtype, rush_take_buffer(trace, t), t->ndim, argument_that_is(arguments, t), t->is_inference, t->signs};
+    *out = (rush_recorded_tensor){.dtype = t->dtype,
+                                  .buffer = rush_take_buffer(trace, t),
+                                  .ndim = t->ndim,
+                                  .argument = argument_that_is(arguments, t),
+                                  .is_inference = t->is_inference,
+                                  .signs = t->signs};
     if (!(out->dims = RUSH_TAKE(&r->heap, 2 * t->ndim, int64_t))) return;
     out->offset = t->offset * (int64_t)rush_element_size(t) - rush_traced_buffers(trace)[out->buffer].base;
     for (int d = 0; d < t->ndim; d++) {
@@ -194,7 +199,7 @@ static void require_steady_settings(const rush_recording *r) {
 
 static void finish(rush_recording *r, rush_list outputs, rush_list arguments, uint64_t flushes) {
     rush_thread_trace *trace = rush_thread.trace;
-    capture c = {r, arguments, rush_thread.era};
+    capture c = {.recording = r, .arguments = arguments, .call = rush_thread.era};
     forget_dead_leaves(r, arguments);
     rush_review_hazards(r, outputs, trace->flushes != flushes);
     rush_set_key(RUSH_KEY_SEAL, false);
@@ -223,7 +228,7 @@ rush_list rush_record(rush_function *f, void *context, rush_list inputs, rush_li
     for (; r->arguments && r->n_arguments < arguments.count; r->n_arguments++) {
         rush_tensor *t = arguments.items[r->n_arguments];
         if (t) {
-            r->arguments[r->n_arguments] = (rush_recorded_argument){t->storage, t->offset};
+            r->arguments[r->n_arguments] = (rush_recorded_argument){.storage = t->storage, .offset = t->offset};
             rush_ref(&t->storage->refs);
             t->storage->pins++;
         }

@@ -4,15 +4,15 @@
 // random ops and the checks on indices. A recording binds each buffer of the plan to one of
 //
 //   an argument   the storage of an input, or of its gradient
-//   a persistent     storage that was there before the call: a parameter, an optimizer's state, a closure's data
-//   its own       storage: a constant that the function made, or a result that it left somewhere; a replay overwrites
-//   it a result      that is returned, or that becomes a gradient; a replay makes it anew
+//   persistent    storage that was there before the call: a parameter, an optimizer's state, a closure's data
+//   its own       a constant that the function made, or a result that it left somewhere; a replay overwrites it
+//   a result      that is returned, or that becomes a gradient; a replay makes it anew
 //
 // A replay is used only while what it assumes still holds. Otherwise the function simply runs, and is recorded again.
 //
-// Two things need more care (hazards.c). Memory from outside may change with no op to show it. And indexing with a 0-d
-// tensor gives a view, which a replay could not move: it gathers a copy instead, once a call with real views has shown
-// that the source is neither written afterwards nor returned. A function that does either is never replayed.
+// Two things need more care (outside_memory.c). Memory from outside may change with no op to show it. And indexing with
+// a 0-d tensor gives a view, which a replay could not move: it gathers a copy instead, once a call with real views has
+// shown that the source is neither written afterwards nor returned. A function that does either is never replayed.
 #pragma once
 
 #include "call/picks.h"
@@ -90,7 +90,7 @@ typedef struct {
 typedef struct rush_recording {
     rush_heap heap;
     rush_plan *plan;
-    void *host_object;  // a host object, held
+    void *host_object;  // held
     int n_arguments, n_outputs;
     rush_recorded_argument *arguments;
     rush_recorded_buffer *buffers;
@@ -124,7 +124,7 @@ static inline rush_recorded_gradient *rush_gradients_of(const rush_recording *r,
     return (rush_recorded_gradient *)r->gradients.data;
 }
 
-// ---- What a recording would not show (hazards.c)
+// ---- What a recording would not show (outside_memory.c)
 
 void rush_note_picked_writes(rush_recording *r, const rush_call *c);
 // When f has returned, and before its trace runs.
@@ -137,8 +137,8 @@ void rush_free_hazards(rush_recording *r);
 bool rush_guards_hold(const rush_recording *r, rush_list arguments);
 rush_list rush_replay(rush_recording *r, rush_list arguments);
 
-// ---- For memrefs: a static call whose function is given each time, since it is needed only until the replays begin
+// ---- For bindings: a static call whose function is given each time, since it is needed only until the replays begin
 
-// f may set `*host object` to a host object. A recording keeps that, and its replays put it there, borrowed.
+// f may set `*host_object` to a host object. A recording keeps that, and its replays put it there, borrowed.
 rush_list rush_call_static(rush_compiled *compiled, rush_function *f, void *context, rush_list inputs,
                            void **host_object);

@@ -41,12 +41,12 @@ INLINE int take_buffer(rush_thread_trace *trace, const rush_tensor *t) {
     if (!buffer) return -1;
     atomic_store_explicit(&s->buffer, index, memory_order_relaxed);
     if (s->data) {
-        *buffer = (rush_traced_buffer){s, t->offset * rush_dtypes[t->dtype].size};
+        *buffer = (rush_traced_buffer){.storage = s, .base = t->offset * rush_dtypes[t->dtype].size};
         trace->taken_bytes += s->bytes;
         rush_ref(&s->refs);
         s->marks += RUSH_HELD;
     } else {  // just made, so no other thread knows it
-        *buffer = (rush_traced_buffer){s, .fresh = true, .written = true};
+        *buffer = (rush_traced_buffer){.storage = s, .fresh = true, .written = true};
         atomic_store_explicit(&s->refs, atomic_load_explicit(&s->refs, memory_order_relaxed) + 1, memory_order_relaxed);
         atomic_store_explicit(&s->marks, RUSH_HELD | RUSH_UNWRITTEN, memory_order_relaxed);
     }

@@ -25,11 +25,13 @@ static void setup(rush_context *context, rush_list inputs, rush_list outputs) {
     int materialize;
     if (!result || !PyArg_ParseTuple(result, "OO&O&O&O&ps", &ctx, py_tensor_list, &context->saved, py_tensor_list,
                                      &context->saved_for_jvp, py_tensor_list, &context->dirty, py_tensor_list,
-                                     &context->non_differentiable, &materialize, &context->name))
+                                     &context->non_differentiable, &materialize, &context->name)) {
         py_callback_failed();
-    else
-        context->data = py_hold_object(ctx), context->release = py_release_object,
+    } else {
+        context->data = py_hold_object(ctx);
+        context->release = py_release_object;
         context->materialize_grads = materialize;
+    }
     Py_XDECREF(result);  // the name is the class's, which the ctx holds
 }
 
@@ -51,7 +53,8 @@ static rush_list vmap(rush_context *context, rush_list inputs, const bool *batch
 }
 
 static PyObject *apply(PyObject *module, PyObject *args) {
-    static const rush_custom function = {"Function", forward, setup, backward, jvp, vmap};
+    static const rush_custom function = {
+        .name = "Function", .forward = forward, .setup = setup, .backward = backward, .jvp = jvp, .vmap = vmap};
     rush_scope scope = rush_open();
     PyObject *record;
     rush_list inputs;

@@ -17,8 +17,10 @@ static PyTypeObject types[KINDS];
 static PyObject *new_manager(PyTypeObject *type, mode_kind kind, bool setting) {
     manager *m = type == &types[kind] ? PyObject_New(manager, type) : (manager *)type->tp_alloc(type, 0);
     if (!m) return NULL;
-    m->kind = kind, m->setting = setting;
-    m->grad_before = rush_is_grad_enabled(), m->inference_before = rush_is_inference_mode();
+    m->kind = kind;
+    m->setting = setting;
+    m->grad_before = rush_is_grad_enabled();
+    m->inference_before = rush_is_inference_mode();
     if (kind == SET_GRAD_ENABLED) rush_set_grad_enabled(setting);  // it acts when called, entered or not
     m->bare_before =
         kind == SET_GRAD_ENABLED && rush_thread.dispatch.capture ? (signed char)rush_capture_bare_mode(setting) : -1;

@@ -32,7 +32,9 @@ static rush_list call_python(rush_list inputs, void *context) {
                   (PyTuple_Check(extra) ? optional_dims(extra, &f->callable.out_dims)
                                         : PyArg_Parse(extra, "i", &f->callable.aux));
     Py_XDECREF(result);
-    return parsed ? outputs : (py_callback_failed(), (rush_list){0});
+    if (parsed) return outputs;
+    py_callback_failed();
+    return (rush_list){0};
 }
 
 static int as_callable(PyObject *function, void *result) {
@@ -141,7 +143,8 @@ static PyObject *vmap(PyObject *module, PyObject *args) {
                            ? rush_scratch(2 + in_dims.count, sizeof *options)
                            : NULL;
     if (!options) return py_finish_object(scope, NULL);
-    options[0] = randomness, options[1] = chunk_size;
+    options[0] = randomness;
+    options[1] = chunk_size;
     memcpy(options + 2, in_dims.items, in_dims.count * sizeof *options);
     return finish_list(scope, transform(&rush_vmap_construct, &f, inputs, (rush_ints){options, 2 + in_dims.count}));
 }
