@@ -95,6 +95,26 @@ def test_the_second_run_draws_the_same_numbers_under_vmap(randomness):
     assert_close(slopes.sum(1), totals)
 
 
+class Checkpointed(torch.nn.Linear):
+    reentrant = False
+
+    def forward(self, x):
+        return checkpoint(lambda h: torch.nn.Linear.forward(self, h).sin(), x, use_reentrant=self.reentrant).sum()
+
+
+def test_the_second_run_sees_the_tensors_of_functional_call():
+    model, x = Checkpointed(3, 2), torch.rand(5, 3, requires_grad=True)
+    own, given = model.weight, {"weight": torch.rand(2, 3, requires_grad=True), "bias": torch.zeros(2)}
+    expected = (x @ given["weight"].T).cos()[:, :, None] * x[:, None]
+    per_sample = func.vmap(func.grad(lambda p, row: func.functional_call(model, p, row)), (None, 0))
+    assert_close(per_sample(given, x)["weight"], expected)
+    for model.reentrant in (False, True):
+        given["weight"].grad = None
+        func.functional_call(model, given, x).backward()
+        assert_close(given["weight"].grad, expected.sum(0))
+    assert model.weight is own and own.grad is None
+
+
 def test_other_hooks_are_still_refused_by_func_grad():
     def hooked(x):
         with torch.autograd.graph.save_on_cpu():

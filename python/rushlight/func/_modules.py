@@ -7,6 +7,7 @@ from typing import Any
 
 from .. import _C
 from .._C import Tensor, _ModuleBase
+from .._substitution import substituted
 
 _Place = tuple[dict[str, Any], str]  # a module's registry, and a key in it
 
@@ -66,17 +67,8 @@ def functional_call(
         path, _, key = name.rpartition(".")
         places[name] = vars(module.get_submodule(path)), key
 
-    absent = object()
-    before = [(registry, key, registry.get(key, absent)) for registry, key in map(places.__getitem__, values)]
-    try:
-        for (registry, key, _), value in zip(before, values.values(), strict=True):
-            registry[key] = value
+    with substituted([(*places[name], value) for name, value in values.items()]):
         return module(*(args if isinstance(args, tuple) else () if args is None else (args,)), **(kwargs or {}))
-    finally:
-        for registry, key, value in before:
-            registry[key] = value
-            if value is absent:
-                del registry[key]
 
 
 def stack_module_state(models: Sequence[_ModuleBase]) -> tuple[dict[str, Tensor], dict[str, Tensor]]:

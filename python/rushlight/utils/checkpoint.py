@@ -10,9 +10,9 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from .. import _C
+from .. import _C, _substitution
 from .._C import Tensor, default_generator
-from ..amp.autocast_mode import _as_it_is_now, autocast
+from ..amp.autocast_mode import _as_it_is_now
 from ..autograd import Function
 from ..autograd.graph import Node
 
@@ -29,9 +29,6 @@ __all__ = [
     "set_checkpoint_early_stop",
     "set_device_states",
 ]
-
-
-_Setting = tuple[Tensor | None, autocast]  # of the first run: the random state, if that is kept, and the precision
 
 
 class CheckpointError(RuntimeError):
@@ -106,17 +103,25 @@ def _hooks_for_level(pack: Callable[[Tensor], Any], unpack: Callable[[Any], Tens
         _C._pop_saved_hooks()
 
 
-@contextlib.contextmanager
-def _replaying(setting: _Setting) -> Iterator[None]:
-    (random_state, precision), now = setting, default_generator.get_state()
-    try:
-        if random_state is not None:
-            default_generator.set_state(random_state)
-        with _C.enable_grad(), precision:
-            yield
-    finally:
-        if random_state is not None:
-            default_generator.set_state(now)
+class _Setting:
+    """What the first run found around it: the random state, the precision, and functional_call's tensors."""
+
+    def __init__(self, preserve_rng_state: bool) -> None:
+        self.random_state = default_generator.get_state() if preserve_rng_state else None
+        self.precision = _as_it_is_now()
+        self.substitutions = _substitution.in_force()
+
+    @contextlib.contextmanager
+    def restored(self) -> Iterator[None]:
+        now = default_generator.get_state()
+        try:
+            if self.random_state is not None:
+                default_generator.set_state(self.random_state)
+            with _C.enable_grad(), self.precision, _substitution.substituted(self.substitutions):
+                yield
+        finally:
+            if self.random_state is not None:
+                default_generator.set_state(now)
 
 
 class _Enough(Exception):
@@ -198,7 +203,7 @@ class _Recomputation:
 
     def _run_again(self) -> None:
         args, self.values = self.inputs.get(), {}
-        with _replaying(self.setting), _hooks_for_level(self._keep, lambda t: t), contextlib.suppress(_Enough):
+        with self.setting.restored(), _hooks_for_level(self._keep, lambda t: t), contextlib.suppress(_Enough):
             self.function(*args)
 
     def unpack(self, number: int) -> Tensor:
@@ -211,16 +216,12 @@ class _Recomputation:
         return tensor
 
 
-def _setting_now(preserve_rng_state: bool) -> _Setting:
-    return default_generator.get_state() if preserve_rng_state else None, _as_it_is_now()
-
-
 class CheckpointFunction(Function):
     """The reentrant checkpoint: `apply(function, preserve_rng_state, *args)`."""
 
     @staticmethod
     def forward(ctx: Any, function: Callable[..., Any], preserve_rng_state: bool, *args: Any) -> Any:
-        ctx.function, ctx.setting = function, _setting_now(preserve_rng_state)
+        ctx.function, ctx.setting = function, _Setting(preserve_rng_state)
         ctx.others = [None if isinstance(arg, Tensor) else arg for arg in args]
         ctx.save_for_backward(*(arg if isinstance(arg, Tensor) else None for arg in args))
         return function(*args)
@@ -234,7 +235,7 @@ class CheckpointFunction(Function):
             )
         pairs = zip(ctx.saved_tensors, ctx.others, strict=True)
         args = detach_variable(tuple(other if t is None else t for t, other in pairs))
-        with _replaying(ctx.setting):
+        with ctx.setting.restored():
             result = ctx.function(*args)
         outputs = result if isinstance(result, tuple) else (result,)
         live = [(t, g) for t, g in zip(outputs, grads, strict=True) if isinstance(t, Tensor) and t.requires_grad]
@@ -275,7 +276,7 @@ def checkpoint(
 
     debug = debug if _overrides.debug is None else _overrides.debug
     early_stop = early_stop if _overrides.early_stop is None else _overrides.early_stop
-    setting = _setting_now(preserve_rng_state)
+    setting = _Setting(preserve_rng_state)
     frame = _Recomputation(again, args, setting, determinism_check == "default", bool(debug), early_stop)
     with _hooks_for_level(frame.pack, frame.unpack), first:
         result = function(*args, **kwargs)
