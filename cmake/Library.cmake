@@ -54,7 +54,14 @@ add_custom_command(
     COMMAND Python::Interpreter -B ${PROJECT_SOURCE_DIR}/tools/embed_sources.py ${RUSH_GENERATED}/sources.c
     DEPENDS ${RUSH_EMBEDDED} ${PROJECT_SOURCE_DIR}/tools/embed_sources.py
     COMMENT "Embedding the kernels' sources")
-add_custom_target(rushlight_index DEPENDS ${RUSH_GENERATED}/stamp ${RUSH_GENERATED}/sources.c)
+add_custom_command(
+    OUTPUT ${RUSH_GENERATED}/kernel_stamp
+    BYPRODUCTS ${RUSH_GENERATED}/kernel_index.h ${RUSH_GENERATED}/kernel_index.c ${RUSH_GENERATED}/kernel_entry_points.h
+    COMMAND Python::Interpreter -B ${PROJECT_SOURCE_DIR}/tools/index_kernels.py ${RUSH_GENERATED}
+    COMMAND ${CMAKE_COMMAND} -E touch ${RUSH_GENERATED}/kernel_stamp
+    DEPENDS ${RUSH_EMBEDDED} ${PROJECT_SOURCE_DIR}/tools/index_kernels.py
+    COMMENT "Indexing the kernels")
+add_custom_target(rushlight_index DEPENDS ${RUSH_GENERATED}/stamp ${RUSH_GENERATED}/kernel_stamp ${RUSH_GENERATED}/sources.c)
 
 function(rushlight_configure target)
     target_include_directories(${target} PRIVATE
@@ -69,7 +76,8 @@ function(rushlight_kernels objects)
     foreach(isa IN LISTS RUSH_ISAS)
         foreach(element f32 f64 i64)
             set(target rushlight_${isa}_${element})
-            add_library(${target} OBJECT src/kernels/set.c src/kernels/layers.c src/kernels/loops.c)
+            add_library(${target} OBJECT src/kernels/set.c src/kernels/loops.c)
+            add_dependencies(${target} rushlight_index)
             rushlight_configure(${target} ${RUSH_FLAGS_${isa}})
             target_compile_definitions(${target} PRIVATE
                 RUSH_ISA=${isa} RUSH_ISA_HEADER="kernels/simd/${isa}.h" RUSH_ELEM=${element} ${RUSH_ELEMENT_${element}})
@@ -81,8 +89,9 @@ endfunction()
 
 # An object library of everything but the kernels, with extra flags.
 function(rushlight_core target)
-    set_source_files_properties(${RUSH_GENERATED}/op_index.c ${RUSH_GENERATED}/sources.c PROPERTIES GENERATED ON)
-    add_library(${target} OBJECT ${RUSH_SOURCES} ${RUSH_GENERATED}/op_index.c ${RUSH_GENERATED}/sources.c)
+    set(generated ${RUSH_GENERATED}/op_index.c ${RUSH_GENERATED}/kernel_index.c ${RUSH_GENERATED}/sources.c)
+    set_source_files_properties(${generated} PROPERTIES GENERATED ON)
+    add_library(${target} OBJECT ${RUSH_SOURCES} ${generated})
     add_dependencies(${target} rushlight_index)
     rushlight_configure(${target} ${ARGN})
 endfunction()

@@ -16,8 +16,8 @@ STAND_INS = {"emit/runtime/dtype.h": "base/dtype.h"}  # stored under the name th
 # How a header starts, at the margin, a function, a constant table, a type, and a list of constants.
 FUNCTION = r"^(?:static|VECTOR|FORMULA)\b[^=;(]*?(\w+)(?:\(|\[)"
 TABLE = r"^static \w+ \(\*const (\w+)"
-TYPE = r"^(?:typedef [^;{(]*?|\} )(\w+)(?: __attribute__.*)?;"
-CONSTANTS = r"^enum \{(.*?)\};"
+TYPE = r"^(?:typedef [^;{(]*?|(?:typedef enum \{.*)?\} )(\w+)(?: __attribute__.*)?;"
+CONSTANTS = r"^(?:typedef )?enum \{(.*?)\}"
 STAMPED = r"^FOR_ROWS\((\w+)\)"
 
 

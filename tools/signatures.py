@@ -131,6 +131,6 @@ def find_ops(root: Path) -> list[Op]:
         for spelled_out, arity, pointwise, strings in DESCRIPTOR.findall(path.read_text(encoding="utf-8")):
             text = "".join(re.findall(r'"([^"]*)"', strings))
             if pointwise:
-                text = f"{pointwise.removeprefix('prim_')}({POINTWISE_PARAMETERS[arity]}) [{text}]"
+                text = f"{re.sub('^prim_', '', pointwise)}({POINTWISE_PARAMETERS[arity]}) [{text}]"
             ops.append(parse(spelled_out or pointwise, text, f"{path.parent.name}: {path.stem}".replace("_", " ")))
     return ops

@@ -41,6 +41,7 @@ typedef struct {
     struct rush_capture *capture;          // takes each outermost call, above transforms and autograd
     struct rush_interceptor *interceptor;  // the innermost of those that take calls beneath autograd
     unsigned keys;                         // for the backend
+    struct rush_launch_list *listing;      // takes what a primitive launches, in place of the pool
 } rush_dispatch_state;
 
 // Kept to a few hundred bytes: it lives in the static TLS area, which libraries loaded by dlopen share.

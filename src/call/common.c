@@ -66,20 +66,6 @@ bool rush_infer_shape(rush_dims *shape, rush_ints asked, int64_t numel) {
     return true;
 }
 
-static bool are_probabilities(const void *data, int64_t count, void *name) {
-    const double *p = data;
-    for (int64_t i = 0; i < count; i++) {
-        if (!RUSH_REQUIRE(p[i] >= 0 && p[i] <= 1, "all elements of %s must be between 0 and 1, but one is %g",
-                          (const char *)name, p[i]))
-            return false;
-    }
-    return true;
-}
-
-bool rush_require_probabilities(const char *name, rush_tensor *t) {
-    return rush_visit_runs(t, RUSH_FLOAT64, are_probabilities, (void *)name);
-}
-
 bool rush_same_attribute(const rush_parameter *p, const void *a, const void *b) {
     if (p->type == RUSH_INTS_PARAMETER) return rush_same_ints(*(const rush_ints *)a, *(const rush_ints *)b);
     if (p->type != RUSH_STR_PARAMETER) return memcmp(a, b, rush_attribute_size(p)) == 0;

@@ -1,6 +1,7 @@
 // Small helpers that many ops' rules share.
 #pragma once
 
+#include "call/checks.h"
 #include "call/cuts.h"
 
 // The dtype that PyTorch gives a mix of tensors, 0-d tensors and numbers.
@@ -76,8 +77,6 @@ static inline int rush_result_count(int64_t count) {
 
 // `asked`, with its -1, if any, replaced so that it holds `numel` elements.
 bool rush_infer_shape(rush_dims *shape, rush_ints asked, int64_t numel);
-
-bool rush_require_probabilities(const char *name, rush_tensor *t);
 
 // Refuses a number that `dtype` would wrap around or turn infinite.
 bool rush_require_fits(const rush_tensor *number, rush_dtype dtype);

@@ -206,6 +206,7 @@ struct rush_op {
     bool (*shape)(const rush_call *c);
     bool (*check)(const rush_call *c);
     void (*run)(const rush_call *c);
+    bool launches;       // .check and .run only launch, copy and map, so they can be listed; see tensor/launch.h
     bool widens;         // .run sees inputs and results as float32, float64 or int64 only
     bool widens_itself;  // with .widens: .run is given the narrow ones, and widens only what it must
     bool works_inplace;  // .run accepts the first input as its result, or .compose ends with rush_finish

@@ -63,11 +63,12 @@ typedef struct rush_ir_node {
     rush_ir_kind kind;
     rush_dtype compute;  // unless it is opaque: float32, float64 or int64
     rush_reducer reducer;
-    uint64_t reduced;                    // the dimensions
-    rush_gemm *gemm;                     // without its addresses
-    bool is_small;                       // the kernel takes that as it is; see ops/drivers/gemm.h
-    struct rush_iteration_space *space;  // while fusing
-    struct rush_ir_node *next;           // in its stage
+    uint64_t reduced;                         // the dimensions
+    rush_gemm *gemm;                          // without its addresses
+    bool is_small;                            // the kernel takes that as it is; see ops/drivers/gemm.h
+    const struct rush_launch_list *launches;  // what its driver launches, if the plan keeps that
+    struct rush_iteration_space *space;       // while fusing
+    struct rush_ir_node *next;                // in its stage
 } rush_ir_node;
 
 static inline bool rush_ir_writes(const rush_ir_node *node, int k) {

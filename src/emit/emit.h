@@ -1,17 +1,20 @@
 // Emitting C: a Program's step is recorded as for a static call, and its plan is printed.
 //
-//   step.c     runs the forward pass, its vjp or a training step on a copy of the Program, and records it
-//   memory.c   gives each buffer an address: an argument, a static array or a place in the workspace
-//   stages.c   prints a function for each stage; groups and copies are its own, and calls.c has the other ops
-//   source.c   puts the kernels' headers in front, once for each element type
-//   files.c    prints the interface, and writes the two files
+//   step.c      runs the forward pass, its vjp or a training step on a copy of the Program, and records it
+//   memory.c    gives each buffer an address: an argument, a static array or a place in the workspace
+//   stages.c    prints a function for each stage: a fusion group, or a node, which calls.c takes
+//   launches.c  prints what a node's own driver launches, whatever its op
+//   source.c    puts the kernels' headers in front, once for each element type
+//   files.c     prints the interface, and writes the two files
 //
-// runtime/ holds the few drivers that emitted code has in place of the library's. They are embedded, never compiled.
+// runtime/ holds what emitted code has in place of the library. It is embedded, never compiled.
 #pragma once
 
-#include "compile/running/jit.h"
 #include "compile/replay/replay.h"
+#include "compile/running/jit.h"
 #include "export/program.h"
+#include "tensor/launch_list.h"
+#include "compile/running/opaque_nodes.h"
 
 // ---- The step
 
@@ -65,8 +68,6 @@ typedef struct {
     int64_t scratch_start, scratch_end, workspace_bytes;
 } rush_emitter;
 
-enum { RUSH_WIDEST_VECTOR = 64 };  // in bytes; a workspace must do for any ISA
-
 #define RUSH_PUT(text, ...) rush_buffer_printf(text, __VA_ARGS__)
 // A line of the stage that is being printed.
 #define RUSH_SAY(e, ...) (RUSH_PUT(&(e)->stages, "    " __VA_ARGS__), RUSH_PUT(&(e)->stages, "\n"))
@@ -80,6 +81,7 @@ const char *rush_c_quoted(const char *text);
 const char *rush_c_identifier(const char *text);  // which may start with a digit
 const char *rush_c_unique(rush_emitter *e, const char *start, const char *text);
 void rush_c_number(rush_buffer *text, const void *value, rush_dtype dtype);
+const char *rush_c_integer(int64_t value);
 const char *rush_c_double(double value);
 // Adds a string to a list unless it is there, and returns its position.
 int rush_c_intern(rush_buffer *list, const char *item, bool *is_new);
@@ -89,10 +91,12 @@ int rush_c_intern(rush_buffer *list, const char *item, bool *is_new);
 void rush_place_buffers(rush_emitter *e);
 // An expression of type `void *`.
 const char *rush_c_address(rush_emitter *e, rush_operand o);
-// Room that lasts until the stage ends. Without strides it is contiguous.
-rush_operand rush_c_scratch(rush_emitter *e, rush_dtype dtype, rush_ints shape, const int64_t *strides);
+// Room that lasts until the stage ends.
+rush_operand rush_c_scratch(rush_emitter *e, rush_dtype dtype, rush_ints shape);
 const char *rush_c_room(rush_emitter *e, int64_t bytes);
-rush_operand rush_c_constant(rush_emitter *e, rush_tensor *contiguous);
+// A constant array, which has no shape yet.
+rush_operand rush_c_constant(rush_emitter *e, rush_dtype dtype, const void *values, size_t bytes);
+// Without strides it is contiguous.
 rush_operand rush_c_relayout(rush_operand o, rush_ints shape, const int64_t *strides);
 
 static inline rush_ints rush_operand_shape(const rush_operand *o) { return (rush_ints){o->shape, o->ndim}; }
@@ -100,45 +104,30 @@ static inline rush_ints rush_operand_shape(const rush_operand *o) { return (rush
 // ---- Stages (stages.c)
 
 void rush_print_stages(rush_emitter *e);
-// The name that a function of this header has for an element type.
-const char *rush_c_kernel(rush_emitter *e, const char *header, const char *function, rush_dtype compute);
-// The address of a rush_kernel_set that can move and reduce.
-const char *rush_c_kernels(rush_emitter *e, rush_dtype compute);
+// The name that a function or type of this header has for an element type.
+const char *rush_c_kernel(rush_emitter *e, const char *header, const char *name, rush_dtype compute);
 // Declares `job`, a rush_tile_job.
 void rush_c_tile_job(rush_emitter *e, const rush_fusion_group *g, const rush_operand *targets);
 const char *rush_c_tile_scratch(rush_emitter *e, const rush_tiling *t);
 // A pointwise op, or with none a copy, whose inputs broadcast to `out`.
 void rush_c_map(rush_emitter *e, const rush_op *op, rush_dtype compute, rush_operand out, const rush_operand *in,
                 int count);
-void rush_c_copy(rush_emitter *e, rush_operand to, rush_operand from);
-// The operand itself, if it is contiguous and of this dtype or absent; or else a copy that is.
-rush_operand rush_c_packed(rush_emitter *e, rush_operand o, rush_dtype dtype);
-// Reduces [outer, length, inner] to [outer, inner].
-void rush_c_reduce(rush_emitter *e, rush_reducer how, rush_operand out, rush_operand in, int64_t outer, int64_t length,
-                   int64_t inner);
 
-// ---- Calls (calls.c, and the files that it lists)
+// ---- Nodes (calls.c) and their launches (launches.c)
 
-typedef void rush_call_emitter(rush_emitter *e, const rush_ir_node *call);
-void rush_print_call(rush_emitter *e, const rush_ir_node *call);
-void rush_print_product(rush_emitter *e, const rush_ir_node *call, const rush_fusion_group *epilogue);
-// The addresses and the epilogue are expressions; the last two may be NULL.
-void rush_c_multiply(rush_emitter *e, rush_dtype dtype, rush_gemm g, const char *a, const char *b, const char *c,
-                     const char *addend, const char *epilogue);
-// Makes the step fail unless each of these contiguous int64 is in [lowest, size), or is `ignored`.
-void rush_c_check_indices(rush_emitter *e, rush_operand indices, int64_t lowest, int64_t size, int64_t ignored);
-
-rush_call_emitter rush_emit_matrix_product, rush_emit_affine;                  // products.c
-rush_call_emitter rush_emit_picking, rush_emit_gathering, rush_emit_labels;    // indexing.c
-rush_call_emitter rush_emit_softmax, rush_emit_norm, rush_emit_norm_backward;  // layers.c
-rush_call_emitter rush_emit_losses, rush_emit_attention, rush_emit_update;
-rush_call_emitter rush_emit_convolution, rush_emit_patches, rush_emit_borders;  // images.c
-rush_call_emitter rush_emit_maxima, rush_emit_spread_maxima, rush_emit_resampling;
-rush_call_emitter rush_emit_moments, rush_emit_channel_norm;
-rush_call_emitter rush_emit_extreme_position, rush_emit_order, rush_emit_ranks, rush_emit_search;  // ordering.c
-rush_call_emitter rush_emit_recurrence, rush_emit_recurrence_backward;                             // recurrences.c
+void rush_print_call(rush_emitter *e, const rush_ir_node *node);
+void rush_print_product(rush_emitter *e, const rush_ir_node *node, const rush_fusion_group *epilogue);
+// `operands` are what the driver's relative addresses stand for.
+void rush_print_launches(rush_emitter *e, rush_driver *driver, const void *context, const rush_operand *operands);
 
 // ---- The kernels' sources (source.c)
+
+typedef struct {
+    const char *condition, *header;  // the conditions make one #if
+    rush_vector_shape vectors;
+} rush_emitted_isa;
+enum { RUSH_EMITTED_ISAS = 4 };
+extern const rush_emitted_isa rush_emitted_isas[RUSH_EMITTED_ISAS];
 
 const char *rush_c_suffix(rush_dtype compute);
 void rush_print_kernels(rush_buffer *text, const rush_emitter *e);

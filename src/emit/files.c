@@ -114,17 +114,24 @@ static void write_files(const char *prefix, const rush_buffer *header, const rus
 
 static void emit(const rush_emitted_step *step, const char *prefix, const char *stem) {
     const char *name = rush_c_identifier(stem);
-    rush_emitter e = {step, step->recording->plan,
-                      *name <= '9' || *name == '_' ? rush_c_format("model_%s", name) : name};
+    rush_emitter e = {.step = step,
+                      .plan = step->recording->plan,
+                      .name = *name <= '9' || *name == '_' ? rush_c_format("model_%s", name) : name};
     rush_buffer header = {0}, source = {0};
     rush_place_buffers(&e);
     rush_print_stages(&e);
-    if (!rush_pending()) print_header(&header, &e), print_source(&source, &e, stem);
+    if (!rush_pending()) {
+        print_header(&header, &e);
+        print_source(&source, &e, stem);
+    }
     write_files(prefix, &header, &source);
     rush_buffer *buffers[] = {&header, &source, &e.taken, &e.declared, &e.data, &e.stages, &e.body};
     for (int i = 0; i < RUSH_LENGTH(buffers); i++) rush_buffer_free(buffers[i]);
-    for (rush_section *s = e.sections; s < e.sections + RUSH_ELEMENT_TYPES; s++)
-        rush_buffer_free(&s->headers), rush_buffer_free(&s->loop_texts), rush_buffer_free(&s->loops);
+    for (rush_section *s = e.sections; s < e.sections + RUSH_ELEMENT_TYPES; s++) {
+        rush_buffer_free(&s->headers);
+        rush_buffer_free(&s->loop_texts);
+        rush_buffer_free(&s->loops);
+    }
 }
 
 // An #include has no escapes.

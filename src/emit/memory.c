@@ -4,6 +4,7 @@
 //
 // State and constants are static arrays, and those that nothing writes are const.
 #include "emit/emit.h"
+#include "kernels/nn/optimizer_rules.h"
 
 enum { SCRATCH = -1, FIRST_CONSTANT = -2 };  // in place of a buffer's index; constants count down
 
@@ -60,7 +61,7 @@ static const char *define_persistent(rush_emitter *e, const rush_recorded_buffer
     // Apart from the Program's state, only the optimizer's is written, and that starts as zeros.
     define_array(e, source->written || is_settings ? "static " : "static const ", name, dtype,
                  source->written ? NULL : source->storage->data, source->bytes);
-    if (is_settings) RUSH_PUT(&e->body, "    %s[RUSH_LR] = %s_learning_rate;\n", name, e->name);
+    if (is_settings) RUSH_PUT(&e->body, "    %s[%d] = %s_learning_rate;\n", name, RUSH_LR, e->name);
     return name;
 }
 
@@ -82,7 +83,7 @@ static const char *place_buffer(rush_emitter *e, int i) {
         e->writes[source->argument] |= source->written;
         return rush_c_format("a[%d] + %" PRId64, source->argument, source->base);
     }
-    const char *name = rush_c_format("slot_%d", i);
+    const char *name = rush_c_format("buffer_%d", i);
     const rush_dtype dtype = dtype_of_buffer(e->plan, i);
     if (!dtype) return "w";
     if (source->kind == RUSH_PERSISTENT) name = define_persistent(e, source, name, dtype);
@@ -105,16 +106,15 @@ void rush_place_buffers(rush_emitter *e) {
 
 // ---- Operands
 
-static int define_constant(rush_emitter *e, rush_dtype dtype, const void *values, int64_t count) {
-    define_array(e, "static const ", rush_c_format("constant_%d", e->n_constants), dtype, values,
-                 count * rush_dtypes[dtype].size);
-    return FIRST_CONSTANT - e->n_constants++;
+rush_operand rush_c_constant(rush_emitter *e, rush_dtype dtype, const void *values, size_t bytes) {
+    define_array(e, "static const ", rush_c_format("constant_%d", e->n_constants), dtype, values, bytes);
+    return (rush_operand){.kind = RUSH_IN_BUFFER, .dtype = dtype, .index = FIRST_CONSTANT - e->n_constants++};
 }
 
 const char *rush_c_address(rush_emitter *e, rush_operand o) {
     assert(o.kind != RUSH_NUMBER);  // a recording has its numbers in the key
-    if (o.kind == RUSH_CONSTANT) o.index = define_constant(e, o.dtype, &o.offset, 1), o.offset = 0;
-    else if (o.kind != RUSH_IN_BUFFER) return "NULL";
+    if (o.kind == RUSH_CONSTANT) o = rush_c_constant(e, o.dtype, &o.offset, rush_dtypes[o.dtype].size);
+    if (o.kind != RUSH_IN_BUFFER) return "NULL";
     const char *base = o.index >= 0         ? e->bases[o.index]
                        : o.index == SCRATCH ? "w"
                                             : rush_c_format("(char *)constant_%d", FIRST_CONSTANT - o.index);
@@ -123,24 +123,25 @@ const char *rush_c_address(rush_emitter *e, rush_operand o) {
 
 rush_operand rush_c_relayout(rush_operand o, rush_ints shape, const int64_t *strides) {
     int64_t *dims = rush_scratch(2 * shape.count, sizeof *dims);
-    o.ndim = dims ? shape.count : 0, o.shape = dims, o.strides = dims ? dims + o.ndim : NULL;
-    o.contiguous = true, o.numel = 1;
-    for (int d = o.ndim - 1; d >= 0; o.numel *= dims[d--]) {
-        dims[d] = shape.items[d], dims[o.ndim + d] = strides ? strides[d] : o.numel;
+    o.ndim = dims ? shape.count : 0;
+    o.shape = dims;
+    o.strides = dims ? dims + o.ndim : NULL;
+    o.contiguous = true;
+    o.numel = 1;
+    for (int d = o.ndim - 1; d >= 0; d--) {
+        dims[d] = shape.items[d];
+        dims[o.ndim + d] = strides ? strides[d] : o.numel;
         o.contiguous &= dims[d] == 1 || dims[o.ndim + d] == o.numel;
+        o.numel *= dims[d];
     }
     return o;
 }
 
-rush_operand rush_c_scratch(rush_emitter *e, rush_dtype dtype, rush_ints shape, const int64_t *strides) {
-    rush_operand o = rush_c_relayout((rush_operand){RUSH_IN_BUFFER, dtype, SCRATCH}, shape, strides);
+rush_operand rush_c_scratch(rush_emitter *e, rush_dtype dtype, rush_ints shape) {
+    rush_operand o =
+        rush_c_relayout((rush_operand){.kind = RUSH_IN_BUFFER, .dtype = dtype, .index = SCRATCH}, shape, NULL);
     o.offset = take_room(e, o.numel * rush_dtypes[dtype].size);
     return o;
 }
 
 const char *rush_c_room(rush_emitter *e, int64_t bytes) { return rush_c_format("w + %" PRId64, take_room(e, bytes)); }
-
-rush_operand rush_c_constant(rush_emitter *e, rush_tensor *t) {
-    rush_operand o = {RUSH_IN_BUFFER, t->dtype, define_constant(e, t->dtype, rush_read(t), t->numel)};
-    return rush_c_relayout(o, rush_shape_of(t), NULL);
-}

@@ -4,13 +4,11 @@
 // name that they define. Within a section the C compiler's target picks the ISA.
 #include "emit/emit.h"
 
-static const struct {
-    const char *condition, *header;
-} isas[] = {
-    {"#if defined(HAS_AVX512)", "kernels/simd/avx512.h"},
-    {"#elif defined(HAS_AVX2)", "kernels/simd/avx2.h"},
-    {"#elif defined(HAS_NEON)", "kernels/simd/neon.h"},
-    {"#else", "kernels/simd/scalar.h"},
+const rush_emitted_isa rush_emitted_isas[RUSH_EMITTED_ISAS] = {
+    {"#if defined(HAS_AVX512)", "kernels/simd/avx512.h", RUSH_VECTOR_SHAPE(avx512)},
+    {"#elif defined(HAS_AVX2)", "kernels/simd/avx2.h", RUSH_VECTOR_SHAPE(avx2)},
+    {"#elif defined(HAS_NEON)", "kernels/simd/neon.h", RUSH_VECTOR_SHAPE(neon)},
+    {"#else", "kernels/simd/scalar.h", RUSH_VECTOR_SHAPE(scalar)},
 };
 
 const char *rush_c_suffix(rush_dtype compute) {
@@ -35,10 +33,10 @@ static void print_directives(rush_buffer *text, const rush_source_set *before, c
 
 static void print_isas(rush_buffer *text, rush_source_set *included) {
     const rush_source_set before = *included;
-    for (int i = 0; i < RUSH_LENGTH(isas); i++) {
+    for (int i = 0; i < RUSH_EMITTED_ISAS; i++) {
         rush_source_set own = before;
-        RUSH_PUT(text, "%s\n", isas[i].condition);
-        rush_print_source(text, isas[i].header, &own);
+        RUSH_PUT(text, "%s\n", rush_emitted_isas[i].condition);
+        rush_print_source(text, rush_emitted_isas[i].header, &own);
         for (int k = 0; k < RUSH_LENGTH(own.bits); k++) included->bits[k] |= own.bits[k];
     }
     RUSH_PUT(text, "#endif\n");
@@ -50,9 +48,10 @@ static void print_section(rush_buffer *text, const rush_section *s, rush_dtype c
     rush_buffer headers = {0};
     print_isas(&headers, &included);
     if (s->loops.size) rush_print_formulas(&headers, compute, &included);
-    if (s->tiled)
-        rush_print_source(&headers, "kernels/simd/convert.h", &included),
-            rush_print_source(&headers, "kernels/reduction/reduce.h", &included);
+    if (s->tiled) {
+        rush_print_source(&headers, "kernels/simd/convert.h", &included);
+        rush_print_source(&headers, "kernels/reduction/reduce.h", &included);
+    }
     for (size_t at = 0; at < s->headers.size; at += strlen(s->headers.data + at) + 1)
         rush_print_source(&headers, s->headers.data + at, &included);
 

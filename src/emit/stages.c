@@ -1,6 +1,7 @@
 // A function for each stage of the plan. Groups run through kernels/pointwise/tiles.h as they do in the library, and so
 // do the copies and lone pointwise ops that calls need.
 #include "emit/emit.h"
+#include "ops/drivers/reduce.h"
 
 static rush_section *section_for(rush_emitter *e, rush_dtype compute) {
     rush_section *s = &e->sections[rush_element_column(compute)];
@@ -8,30 +9,15 @@ static rush_section *section_for(rush_emitter *e, rush_dtype compute) {
     return s;
 }
 
-const char *rush_c_kernel(rush_emitter *e, const char *header, const char *function, rush_dtype compute) {
+const char *rush_c_kernel(rush_emitter *e, const char *header, const char *name, rush_dtype compute) {
     rush_c_intern(&section_for(e, compute)->headers, header, &(bool){false});
-    return rush_c_format("%s_%s", function, rush_c_suffix(compute));
+    return rush_c_format("%s_%s", name, rush_c_suffix(compute));
 }
 
-const char *rush_c_kernels(rush_emitter *e, rush_dtype compute) {
+// The address of a rush_kernel_set that can move and reduce.
+static const char *kernel_set(rush_emitter *e, rush_dtype compute) {
     section_for(e, compute)->tiled = true;
     return rush_c_format("&kernels_%s", rush_c_suffix(compute));
-}
-
-// ---- Reductions
-
-// A long run is cut into pieces, as in ops/drivers/reduce.c, so that its sum stays accurate.
-void rush_c_reduce(rush_emitter *e, rush_reducer how, rush_operand out, rush_operand in, int64_t outer, int64_t length,
-                   int64_t inner) {
-    const int64_t piece = inner == 1 ? 4096 : 128;
-    for (int64_t pieces = 0; pieces != 1; length = pieces) {
-        pieces = rush_larger(rush_ceil_div(length, piece), 1);
-        rush_operand to = pieces == 1 ? out : rush_c_scratch(e, in.dtype, RUSH_INTS(outer, pieces, inner), NULL);
-        RUSH_SAY(e, "reduce_in_pieces(%s, %d, %s, %s, %d, (const int64_t[])%s, %" PRId64 ");",
-                 rush_c_kernels(e, in.dtype), how, rush_c_address(e, to), rush_c_address(e, in),
-                 rush_dtypes[in.dtype].size, rush_c_ints((int64_t[]){outer, length, inner}, 3), piece);
-        in = to;
-    }
 }
 
 // ---- Groups
@@ -72,12 +58,13 @@ static void print_scalars(rush_emitter *e, const rush_fusion_group *g) {
             if (!value) return;
             rush_patch bits = {memcpy((int64_t *)value + 1, &o.offset, sizeof o.offset), o.dtype, 1, 1};
             rush_kernels(compute)->gather(value, &bits);
-            RUSH_PUT(&e->stages, "    scalars[%d] = ", i), rush_c_number(&e->stages, value, compute),
-                RUSH_PUT(&e->stages, ";\n");
+            RUSH_PUT(&e->stages, "    scalars[%d] = ", i);
+            rush_c_number(&e->stages, value, compute);
+            RUSH_PUT(&e->stages, ";\n");
         } else if (o.dtype == compute) {
             RUSH_SAY(e, "memcpy(&scalars[%d], %s, sizeof *scalars);", i, rush_c_address(e, o));
         } else {
-            RUSH_SAY(e, "read_scalar(%s, &scalars[%d], %s, %d);", rush_c_kernels(e, compute), i, rush_c_address(e, o),
+            RUSH_SAY(e, "read_scalar(%s, &scalars[%d], %s, %d);", kernel_set(e, compute), i, rush_c_address(e, o),
                      o.dtype);
         }
     }
@@ -91,7 +78,7 @@ void rush_c_tile_job(rush_emitter *e, const rush_fusion_group *g, const rush_ope
     for (int k = 0; k < t->n_accesses; k++)
         RUSH_SAY(e, "    %s,", rush_c_address(e, targets ? targets[k] : g->memrefs[k].operand));
     RUSH_SAY(e, "};");
-    RUSH_SAY(e, "const rush_tile_job job = {&tiling, %s, %s, NULL, %s, bases};", rush_c_kernels(e, t->compute),
+    RUSH_SAY(e, "const rush_tile_job job = {&tiling, %s, %s, NULL, %s, bases};", kernel_set(e, t->compute),
              loop_of(e, g), g->n_scalars ? "scalars" : "NULL");
 }
 
@@ -101,6 +88,19 @@ const char *rush_c_tile_scratch(rush_emitter *e, const rush_tiling *t) {
     return rush_c_room(e, bytes);
 }
 
+typedef struct {
+    const rush_fusion_group *group;
+    int access;
+} partial_results;
+
+static void finish_reduction(const void *context) {
+    const partial_results *r = context;
+    const rush_tiling *t = &r->group->tiling;
+    const rush_memref *m = &r->group->memrefs[r->access];
+    rush_reduce_run(t->accesses[r->access].reducer, t->compute, rush_relative(0, 0), rush_relative(1, 0), m->outer,
+                    m->pieces, m->inner);
+}
+
 static void print_group(rush_emitter *e, const rush_fusion_group *g) {
     const rush_tiling *t = &g->tiling;
     rush_operand *targets = t->n_accesses ? rush_scratch(t->n_accesses, sizeof *targets) : NULL;
@@ -108,14 +108,14 @@ static void print_group(rush_emitter *e, const rush_fusion_group *g) {
     for (int k = 0; k < t->n_accesses; k++) {
         const rush_memref *b = &g->memrefs[k];
         targets[k] =
-            b->pieces > 1 ? rush_c_scratch(e, t->compute, RUSH_INTS(b->outer, b->pieces, b->inner), NULL) : b->operand;
+            b->pieces > 1 ? rush_c_scratch(e, t->compute, RUSH_INTS(b->outer, b->pieces, b->inner)) : b->operand;
     }
     rush_c_tile_job(e, g, targets);
     RUSH_SAY(e, "run_tiles(&job, %s);", rush_c_tile_scratch(e, t));
     for (int k = g->n_loads; k < t->n_accesses; k++) {
-        const rush_memref *b = &g->memrefs[k];
-        if (b->pieces > 1)
-            rush_c_reduce(e, t->accesses[k].reducer, b->operand, targets[k], b->outer, b->pieces, b->inner);
+        const partial_results results = {.group = g, .access = k};
+        if (g->memrefs[k].pieces > 1)
+            rush_print_launches(e, finish_reduction, &results, (rush_operand[]){g->memrefs[k].operand, targets[k]});
     }
 }
 
@@ -151,7 +151,8 @@ static void find_walk(walk *w, const rush_memref *sides) {
 }
 
 static void tile_walk(rush_tiling *t, rush_access *accesses, const walk *w, const rush_memref *sides) {
-    t->ndim = (int)rush_smaller(w->ndim, RUSH_TILE_DIMS), t->joins_rows = true;
+    t->ndim = (int)rush_smaller(w->ndim, RUSH_TILE_DIMS);
+    t->joins_rows = true;
     memcpy(t->shape, w->shape, t->ndim * sizeof *t->shape);
     for (int k = 0; k < w->count; k++) {
         const rush_dtype dtype = sides[k].operand.dtype;
@@ -165,9 +166,10 @@ static void tile_walk(rush_tiling *t, rush_access *accesses, const walk *w, cons
         memcpy(accesses[k].strides, strides, t->ndim * sizeof *strides);
         t->joins_rows &= packed || !direct;
     }
-    t->tile_columns = rush_smaller(t->shape[0], BLOCK),
+    t->tile_columns = rush_smaller(t->shape[0], BLOCK);
     t->tile_rows = rush_smaller(t->shape[1], BLOCK / t->tile_columns);
-    t->across = rush_ceil_div(t->shape[0], t->tile_columns), t->down = rush_ceil_div(t->shape[1], t->tile_rows);
+    t->across = rush_ceil_div(t->shape[0], t->tile_columns);
+    t->down = rush_ceil_div(t->shape[1], t->tile_rows);
     t->tiles = t->across * t->down * rush_product(t->shape + 2, t->ndim - 2);
 }
 
@@ -177,19 +179,23 @@ void rush_c_map(rush_emitter *e, const rush_op *op, rush_dtype compute, rush_ope
     rush_operand scalars[SIDES];
     rush_memref sides[SIDES];
     rush_access accesses[SIDES];
-    rush_instruction instruction = {op, count};
-    rush_fusion_group g = {{compute, rush_dtypes[compute].size, .accesses = accesses},
+    rush_instruction instruction = {.op = op, .count = count};
+    rush_fusion_group g = {.tiling = {.compute = compute, .size = rush_dtypes[compute].size, .accesses = accesses},
                            .n_instructions = 1,
                            .scalars = scalars,
                            .memrefs = sides,
                            .instructions = &instruction};
     for (int k = 0; k < count; k++) {
-        if (in[k].numel == 1) instruction.in[k] = g.n_scalars, scalars[g.n_scalars++] = in[k];
+        if (in[k].numel != 1) continue;
+        instruction.in[k] = g.n_scalars;
+        scalars[g.n_scalars++] = in[k];
     }
     for (int k = 0; k < count; k++) {
-        if (in[k].numel != 1) instruction.in[k] = g.n_scalars + g.n_loads, sides[g.n_loads++] = (rush_memref){in[k]};
+        if (in[k].numel == 1) continue;
+        instruction.in[k] = g.n_scalars + g.n_loads;
+        sides[g.n_loads++] = (rush_memref){.operand = in[k]};
     }
-    sides[g.n_loads] = (rush_memref){out, count};
+    sides[g.n_loads] = (rush_memref){.operand = out, .value = count};
     walk w = {.count = g.tiling.n_accesses = g.n_loads + 1};
     find_walk(&w, sides);
     tile_walk(&g.tiling, accesses, &w, sides);
@@ -212,25 +218,6 @@ void rush_c_map(rush_emitter *e, const rush_op *op, rush_dtype compute, rush_ope
                  scratch);
     }
     RUSH_SAY(e, "}");
-}
-
-static bool is_same_memory(rush_operand a, rush_operand b) {
-    return a.kind == RUSH_IN_BUFFER && b.kind == RUSH_IN_BUFFER && a.index == b.index && a.offset == b.offset &&
-           a.dtype == b.dtype && rush_same_ints(rush_operand_shape(&a), rush_operand_shape(&b)) &&
-           rush_same_ints((rush_ints){a.strides, a.ndim}, (rush_ints){b.strides, b.ndim});
-}
-
-// It passes through the result's type if that has kernels, and otherwise through the source's.
-void rush_c_copy(rush_emitter *e, rush_operand to, rush_operand from) {
-    const rush_dtype through = rush_dtypes[to.dtype].compute == to.dtype ? to.dtype : rush_dtypes[from.dtype].compute;
-    if (!is_same_memory(to, from)) rush_c_map(e, NULL, through, to, &from, 1);
-}
-
-rush_operand rush_c_packed(rush_emitter *e, rush_operand o, rush_dtype dtype) {
-    if (o.kind == RUSH_ABSENT || (o.contiguous && o.dtype == dtype)) return o;
-    rush_operand copy = rush_c_scratch(e, dtype, rush_operand_shape(&o), NULL);
-    rush_c_copy(e, copy, o);
-    return copy;
 }
 
 // ---- The plan

@@ -35,7 +35,10 @@ const char *rush_c_type(rush_dtype dtype) {
 const char *rush_c_ints(const int64_t *items, int count) {
     rush_buffer text = {0};
     RUSH_PUT(&text, "{%s", count ? "" : "0");
-    for (int i = 0; i < count; i++) RUSH_PUT(&text, "%s", i ? ", " : ""), rush_c_number(&text, &items[i], RUSH_INT64);
+    for (int i = 0; i < count; i++) {
+        RUSH_PUT(&text, "%s", i ? ", " : "");
+        rush_c_number(&text, &items[i], RUSH_INT64);
+    }
     RUSH_PUT(&text, "}");
     return finished(&text);
 }
@@ -70,10 +73,12 @@ int rush_c_intern(rush_buffer *list, const char *item, bool *is_new) {
 
 const char *rush_c_unique(rush_emitter *e, const char *start, const char *text) {
     const char *plain = rush_c_format("%s_%s", start, rush_c_identifier(text)), *name = plain;
-    bool is_new;
-    for (int n = 2; rush_c_intern(&e->taken, name, &is_new), !is_new && !rush_pending(); n++)
+    for (int n = 2;; n++) {
+        bool is_new;
+        rush_c_intern(&e->taken, name, &is_new);
+        if (is_new || rush_pending()) return name;
         name = rush_c_format("%s_%d", plain, n);
-    return name;
+    }
 }
 
 // Exact, and with no decimal point, which would follow the locale.
@@ -109,6 +114,10 @@ void rush_c_number(rush_buffer *text, const void *value, rush_dtype dtype) {
         case RUSH_INT8: RUSH_PUT(text, "%d", x.i8); break;
         default: RUSH_PUT(text, "%" PRIu64, x.bits);
     }
+}
+
+const char *rush_c_integer(int64_t value) {
+    return value == INT64_MIN ? "INT64_MIN" : rush_c_format("%" PRId64, value);
 }
 
 const char *rush_c_double(double value) {

@@ -1,14 +1,12 @@
 // Picks the kernels for this CPU, once, when the library loads.
 #include <stdlib.h>
 
-#include "kernels/layers.h"
+#include "kernels/kernels.h"
 
 #define INSTANCES(isa, name) name##_##isa##_f32, name##_##isa##_f64, name##_##isa##_i64
-#define DECLARE(isa, unused)                                   \
-    extern const rush_kernel_set INSTANCES(isa, rush_kernels); \
-    extern const rush_layer_set INSTANCES(isa, rush_layers);
+#define DECLARE(isa, unused) extern const rush_kernel_set INSTANCES(isa, rush_kernels);
 #define ROW(isa, name) {&name##_##isa##_f32, &name##_##isa##_f64, &name##_##isa##_i64},
-#define FACTS(isa, unused) {#isa, FLAGS_##isa},
+#define FACTS(isa, unused) {#isa, FLAGS_##isa, RUSH_VECTOR_SHAPE(isa)},
 
 // As in cmake/Library.cmake.
 #define FLAGS_scalar ""
@@ -18,7 +16,6 @@
 
 RUSH_EACH_ISA(DECLARE, )
 const rush_kernel_set *const rush_kernel_sets[RUSH_ISAS][RUSH_ELEMENT_TYPES] = {RUSH_EACH_ISA(ROW, rush_kernels)};
-const rush_layer_set *const rush_layer_sets[RUSH_ISAS][RUSH_ELEMENT_TYPES] = {RUSH_EACH_ISA(ROW, rush_layers)};
 const rush_isa_facts rush_isas[RUSH_ISAS] = {RUSH_EACH_ISA(FACTS, )};
 
 int rush_isa_row;

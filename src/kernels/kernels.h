@@ -1,12 +1,22 @@
-// The kernels, as the layers above see them.
+// What the kernels share, and what they ask of the layers above.
 //
-// A kernel is a pure function of pointers, sizes, strides and scratch from its caller. It never allocates,
-// starts threads or sees a tensor, and shapes and strides alone fix the order of its sums. Strides count elements, and
-// `void *` data is of the element type that the kernel was built for.
+// A kernel is a pure function of a struct of arguments, a range of items, and scratch from its caller. It never
+// allocates, starts threads or sees a tensor, and shapes and strides alone fix the order of its sums. Strides count
+// elements, and `void *` data is of the element type that the kernel was built for. One header holds all of it:
+//
+//     typedef struct { ... } rush_NAME_args;     what the op sees
+//
+//     #ifdef ELEM_BITS                           the rest is built for each ISA and element type
+//     static void NAME(const rush_NAME_args *a, int64_t begin, int64_t end, void *scratch) { ... }
+//     RUSH_KERNEL(NAME, FLOATS);                 or ALL, with int64; or UNTYPED, if `elem` means nothing to it
+//     #endif
+//
+// tools/index_kernels.py makes rush_kernel_NAME from that, and tensor/launch.h runs it.
 #pragma once
 
 #include "base/dtype.h"
-#include "kernels/nn/optimizer_rules.h"
+
+#define RUSH_KERNEL(name, builds) struct name##_kernel
 
 // ---- Pointwise loops
 
@@ -55,58 +65,13 @@ typedef struct {
 
 enum { RUSH_TILE_ROWS = 6, RUSH_GEMM_SCRATCH = 512 << 10 };
 
+static inline bool rush_suits_dots(const rush_gemm *g) {
+    return rush_smaller(g->m, g->n) <= 3 && g->k >= 16 && g->a.column_stride == 1 && g->b.row_stride == 1;
+}
+
 // ---- Reductions
 
 typedef enum { RUSH_SUM, RUSH_PRODUCT, RUSH_MAXIMUM, RUSH_MINIMUM } rush_reducer;
-
-// Which positions of a row to list: all in order, the first k of those, the k-th alone, or the lower median's.
-typedef enum { RUSH_SORTED, RUSH_TOP, RUSH_TOP_UNSORTED, RUSH_KTH, RUSH_MEDIAN, RUSH_MEDIAN_OF_NUMBERS } rush_ranking;
-
-// ---- Layers
-
-typedef struct {
-    int64_t width;
-    double eps;
-    const void *x, *weight, *bias;  // weight and bias may be NULL
-    void *y, *mean, *rstd;
-} rush_norm_rows;
-
-typedef struct {
-    int64_t width;
-    const void *grad, *x, *mean, *rstd, *weight;
-    void *grad_x;
-} rush_norm_backward_rows;
-
-typedef struct {
-    int64_t classes, ignore_index;
-    const void *logits;
-    const int64_t *target;
-    void *loss;  // per row; backward reads its gradient from here
-    void *lse;   // per row: the maximum, and the log of the sum of exponentials below it
-    void *grad_logits;
-} rush_cross_entropy_rows;
-
-// One head. Each matrix has unit column stride.
-typedef struct {
-    void *data;
-    int64_t stride;
-} rush_rows;
-
-typedef struct {
-    int64_t queries, keys, depth, value_depth;
-    double scale;
-    bool causal;
-    rush_rows q, k, v, out, bias;  // bias is added to the scores; its data may be NULL
-    void *scaling;                 // per query: the shift of its scores, and one over the sum of their exponentials
-    rush_rows grad_out, grad_q, grad_k, grad_v;
-} rush_head;
-
-enum { RUSH_QUERY_BLOCK = 48 };
-
-static inline size_t rush_attention_scratch(const rush_head *h, size_t element_size) {
-    int64_t rows = 2 * RUSH_QUERY_BLOCK + h->depth + h->value_depth;
-    return RUSH_GEMM_SCRATCH + rows * rush_round_up(h->keys, 16) * element_size;
-}
 
 // ---- Complex numbers, small matrices and short Fourier transforms
 
@@ -155,10 +120,9 @@ typedef struct {
 
 static inline size_t rush_fourier_scratch(int64_t n) { return 4 * (n + 1) * 64; }
 
-// ---- One ISA and element type. The int64 sets have only the first group.
+// ---- The routines that tiles, and ops that launch nothing, call directly. The int64 sets have only the first group.
 
 typedef struct {
-    int tile_columns;
     void (*gather)(void *block, const rush_patch *from);
     void (*scatter)(const rush_patch *to, const void *block);
     void (*fill)(void *out, const void *value, int64_t n);
@@ -168,31 +132,12 @@ typedef struct {
     void (*reduce_columns)(rush_reducer how, void *out, const void *x, int64_t rows, int64_t n, int64_t stride);
     // The position of the first largest or smallest of n elements, or of the first NaN.
     int64_t (*find_extreme)(rush_reducer how, const void *x, int64_t n);
-    // A running sum or product down the rows of a packed [rows, n] block.
-    void (*scan)(rush_reducer how, void *out, const void *x, int64_t rows, int64_t n);
     // Stable order of n elements, NaN last when ascending. `spare` has room for 4 n integers.
     void (*argsort)(int64_t *order, int64_t *spare, const void *x, int64_t n, bool descending);
-    // The same room, for what needs no stable order or only part of one. k is at least 1.
-    void (*rank)(rush_ranking how, int64_t *order, int64_t *spare, const void *x, int64_t n, int64_t k,
-                 bool descending);
-    // For each value, how many of n sorted elements are below it; with `right`, or equal to it.
-    void (*search)(int64_t *places, const void *sorted, int64_t n, const void *values, int64_t count, bool right);
-    // Down the rows of a packed [rows, n] block, the row of the last largest or smallest so far, or of the last NaN.
-    void (*track_extreme)(rush_reducer how, int64_t *out, const void *x, int64_t rows, int64_t n);
     // Combines from[i * n + (0 .. n)] into to[offsets[i] + (0 .. n)], for i < count.
     void (*combine_rows)(rush_reducer how, void *to, const int64_t *offsets, const void *from, int64_t count,
                          int64_t n);
 
-    void (*softmax)(void *y, const void *x, int64_t rows, int64_t n, bool log);
-    void (*softmax_backward)(void *grad_x, const void *grad, const void *y, int64_t rows, int64_t n, bool log);
-    void (*layer_norm)(const rush_norm_rows *a, int64_t begin, int64_t end);
-    // Also sets `sums`, two rows of `width`, to these rows' share of the weight's and the bias's gradient.
-    void (*layer_norm_backward)(const rush_norm_backward_rows *a, int64_t begin, int64_t end, void *sums);
-    void (*cross_entropy)(const rush_cross_entropy_rows *a, int64_t begin, int64_t end);
-    void (*cross_entropy_backward)(const rush_cross_entropy_rows *a, int64_t begin, int64_t end);
-    void (*attention)(const rush_head *h, void *scratch);
-    void (*attention_backward)(const rush_head *h, void *scratch);
-    void (*update)(const rush_update_args *a, int64_t begin, int64_t end);
     // Turns each 16 uniform numbers, in place, into 16 normal ones.
     void (*box_muller)(void *x, int64_t n, double mean, double std);
 
@@ -227,8 +172,19 @@ static inline int rush_element_column(rush_dtype dtype) {
     return dtype == RUSH_FLOAT64 ? 1 : rush_is_float(dtype) ? 0 : 2;
 }
 
+// Each ISA of any machine: the bytes in a vector, or 0 for one element; and the vectors across a tile of a product.
+#define RUSH_VECTOR_SHAPES(X) X(scalar, 0, 2) X(avx2, 32, 2) X(avx512, 64, 4) X(neon, 16, 4)
+#define RUSH_NAME_SHAPE(isa, bytes, vectors) RUSH_VECTOR_BYTES_##isa = bytes, RUSH_TILE_VECTORS_##isa = vectors,
+enum { RUSH_VECTOR_SHAPES(RUSH_NAME_SHAPE) };
+
+typedef struct {
+    int bytes, across_tile;
+} rush_vector_shape;
+#define RUSH_VECTOR_SHAPE(isa) {.bytes = RUSH_VECTOR_BYTES_##isa, .across_tile = RUSH_TILE_VECTORS_##isa}
+
 typedef struct {
     const char *name, *flags;  // for a C compiler
+    rush_vector_shape vectors;
 } rush_isa_facts;
 
 extern int rush_isa_row;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "autograd/autograd.h"
+#include "kernels/nn/optimizer_rules.h"
 
 // The values that an option may take.
 typedef enum { RUSH_ANY_VALUE, RUSH_FLAG, RUSH_NOT_NEGATIVE, RUSH_BELOW_ONE, RUSH_UP_TO_ONE } rush_option_range;

@@ -216,17 +216,6 @@ bool rush_same_strides(const rush_tensor *t, const int64_t *strides) {
     return true;
 }
 
-void rush_list_offsets(int64_t *offsets, rush_ints shape, const int64_t *strides) {
-    if (rush_product(shape.items, shape.count) == 0) return;
-    int64_t listed = 1;
-    offsets[0] = 0;
-    for (int d = shape.count - 1; d >= 0; listed *= shape.items[d--]) {
-        for (int64_t i = 1; i < shape.items[d]; i++) {
-            for (int64_t j = 0; j < listed; j++) offsets[i * listed + j] = offsets[j] + i * strides[d];
-        }
-    }
-}
-
 int64_t rush_reduced_count(rush_ints shape, uint64_t set) {
     int64_t count = 1;
     for (int d = 0; d < shape.count; d++) count *= set >> d & 1 ? shape.items[d] : 1;

@@ -99,6 +99,3 @@ bool rush_may_repeat(rush_ints shape, const int64_t *strides);
 bool rush_ranges_meet(const rush_tensor *a, const rush_tensor *b);
 // Whether the strides agree wherever they matter: along dimensions longer than 1.
 bool rush_same_strides(const rush_tensor *t, const int64_t *strides);
-
-// offsets[i] = the offset of position i, in row-major order.
-void rush_list_offsets(int64_t *offsets, rush_ints shape, const int64_t *strides);

@@ -5,7 +5,7 @@
 // small block on the stack, so the loops themselves see only packed elements of their own type.
 #include "tensor/map.h"
 
-#include "base/pool.h"
+#include "tensor/launch_list.h"
 
 enum { BLOCK = 1024, SQUARE = 32, SHORT_ROW = 24, LONG_RUN = 8192, MAX_SIDES = RUSH_MAX_OPERANDS + 1 };
 
@@ -217,19 +217,21 @@ rush_tensor *rush_copy_data(rush_tensor *to, rush_tensor *from) {
         rush_same_strides(to, from->strides))
         return to;
     if (to->dtype == from->dtype && to->contiguous && from->contiguous && to->numel == from->numel &&
-        rush_element_size(to) < 4) {
+        rush_element_size(to) < 4 && !rush_listing()) {
         memcpy(rush_write(to), rush_read(from), to->numel * rush_element_size(to));
         return to;
     }
     if (RUSH_UNLIKELY(rush_is_complex(to->dtype) || rush_is_complex(from->dtype))) return rush_copy_complex(to, from);
     // Convert once: on the way in if the destination is a kernel type, else on the way out.
     rush_dtype compute = rush_dtypes[to->dtype].compute == to->dtype ? to->dtype : rush_dtypes[from->dtype].compute;
-    rush_map(NULL, compute, 1, to, &from, 1);
+    if (RUSH_UNLIKELY(rush_listing())) rush_list_map(NULL, compute, to, &from, 1);
+    else rush_map(NULL, compute, 1, to, &from, 1);
     return to;
 }
 
 void rush_zero_data(rush_tensor *t) {
-    if (t->contiguous && t->numel < 2 * RUSH_GRAIN) memset(rush_write(t), 0, t->numel * rush_element_size(t));
+    if (t->contiguous && t->numel < 2 * RUSH_GRAIN && !rush_listing())
+        memset(rush_write(t), 0, t->numel * rush_element_size(t));
     else rush_copy_data(t, rush_integer(0));
 }
 

@@ -63,8 +63,8 @@ void rush_release(rush_tensor *t) {
 }
 
 void *rush_scratch(int64_t count, size_t size) {
-    rush_tensor *block = rush_new_buffer(RUSH_INTS(count, (int64_t)size), RUSH_UINT8);
-    return block ? rush_write(block) : NULL;
+    rush_tensor *block = rush_new(RUSH_INTS(count, (int64_t)size), NULL, RUSH_UINT8);
+    return block && rush_allocate_storage(block->storage) ? rush_address(block) : NULL;
 }
 
 const char *rush_finish_text(rush_buffer *buffer, const char *otherwise) {

@@ -60,6 +60,7 @@ rush_storage *rush_new_storage(size_t bytes, bool with_data) {
 
 // A marked storage gets its data from whoever marked it.
 rush_tensor *rush_allocate(rush_tensor *t) {
+    if (RUSH_UNLIKELY(rush_listing()) && t) return rush_place_in_workspace(t);
     return !t || rush_marks(t->storage) || rush_allocate_storage(t->storage) ? t : NULL;
 }
 

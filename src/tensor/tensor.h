@@ -168,6 +168,10 @@ static inline rush_tensor *rush_new_buffer(rush_ints shape, rush_dtype dtype) {
     return rush_allocate(rush_new(shape, NULL, dtype));
 }
 
+// The list that this thread's launches go to in place of running, if any; and rush_allocate's work while there is one.
+static inline struct rush_launch_list *rush_listing(void) { return rush_thread.dispatch.listing; }
+rush_tensor *rush_place_in_workspace(rush_tensor *t);
+
 // Another layout over t's storage, sharing its counter and with no history. The caller vouches for the bounds.
 rush_tensor *rush_relayout(rush_tensor *t, rush_ints shape, const int64_t *strides, int64_t offset);
 // The same layout, and the same tensor inside if t is a wrapper.

@@ -102,7 +102,7 @@ static rush_list wasteful(rush_list inputs, void *context) {
 TEST(explain_shows_what_was_dropped_and_fused) {
     const char *text = rush_explain(wasteful, NULL, RUSH_LIST(rush_ones(RUSH_INTS(128, 128))));
     CHECK_THAT(
-        strstr(text, "\n  sin mul: float32 [128, 128], loads 1, stores 1\n  affine, then relu: float32 [128, 128]") &&
+        strstr(text, "\n  sin mul: float32 [128, 128], loads 1, stores 1\n  addmm, then relu: float32 [128, 128]") &&
             strstr(text, "Break: a call of graph_break") && strstr(text, "Graph 2: 1 ops") && !strstr(text, "exp") &&
             strstr(text, "sin_value(x0)"),
         "%s", text);

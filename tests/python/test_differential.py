@@ -20,7 +20,9 @@ def test_compiled(seed, monkeypatch):
         program.check(torch.compile(program.function), turn)
 
 
-@pytest.mark.parametrize("skipped", ["lower", "cse", "dce", "elide_copies", "fuse", "parallelize", "speculate", "all"])
+@pytest.mark.parametrize(
+    "skipped", ["lower", "cse", "dce", "elide_copies", "fuse", "parallelize", "speculate", "keep_launches", "all"]
+)
 def test_compiled_without_a_pass(skipped, monkeypatch):
     monkeypatch.setenv("RUSHLIGHT_SKIP_PASSES", skipped)
     monkeypatch.setenv("RUSHLIGHT_OVERLAP", "sync")

@@ -161,6 +161,7 @@ def images(m, x, y, index):
         *(F.interpolate(image, scale_factor=2.0, mode="bilinear"), F.pad(last, (1, 2, 1, 0), "reflect")),
         *(F.unfold(image, 2), F.instance_norm(image), F.batch_norm(last, None, None, training=True) * m.scale),
         F.batch_norm(x[0], None, None, y[0, :, 0], training=True),
+        F.grid_sample(image, y.view(3, 1, 5, 2)[:2].tanh(), align_corners=False),
     )
 
 
@@ -168,7 +169,7 @@ def sequences(m, x, y, index):
     return (
         *(m.lstm(x)[0], m.gru(x.transpose(0, 1))[1], x.sort(1, descending=True, stable=True).values, x.topk(2).values),
         *(x.median(0).values, x.cummax(1).values, x * torch.searchsorted(x.sort().values, y[:, :4].contiguous()).sum()),
-        x[0, :2, :3] * index.argsort(stable=True),
+        *(x[0, :2, :3] * index.argsort(stable=True), x.logcumsumexp(1), x.cumprod(2)),
     )
 
 

@@ -209,3 +209,31 @@ def test_a_pass_that_is_required_or_unknown_is_refused(name, monkeypatch):
         torch.compile(torch.Tensor.neg_)(x)
     monkeypatch.delenv("RUSHLIGHT_SKIP_PASSES")
     assert x.tolist() == [-1, -1, -1]
+
+
+def test_keep_launches_lists_the_kernels_of_a_driver_that_makes_no_copy(check):
+    expected = """
+        after keep_launches
+          inputs %0
+          stage 0, may start after call 1
+            %1[3, 4] = _softmax(%0[3, 4]by[1, 3]) log=False
+          stage 1, may start after call 2
+            %2[4, 3] = cumsum(%0[4, 3]) dim=1 launches scan
+          results %1 %2
+          arena of 0 bytes
+    """
+    check(lambda x: (x.T.softmax(1), x.cumsum(1)), [(4, 3)], expected)
+
+
+def test_kept_launches_name_a_bad_value_and_survive_a_change_of_threads():
+    take = torch.compile(lambda x, index: x.index_select(0, index).cumsum(1), static=True)
+    x, threads = torch.randn(5, 3), torch.get_num_threads()
+    try:
+        for count in (2, 2, 2, 1, 3):
+            torch.set_num_threads(count)
+            index = torch.randint(5, (4,))
+            assert torch.equal(take(x, index), x[index].cumsum(1))
+            with pytest.raises(IndexError, match="17"):
+                take(x, torch.tensor([0, 1, 17, 2]))
+    finally:
+        torch.set_num_threads(threads)

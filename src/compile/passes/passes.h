@@ -33,6 +33,7 @@ rush_pass_function rush_build_groups;
 rush_pass_function rush_parallelize;
 rush_pass_function rush_find_early_stages;
 rush_pass_function rush_place_temporaries;
+rush_pass_function rush_keep_launches;
 
 // ---- verify.c
 

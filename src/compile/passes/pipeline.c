@@ -15,6 +15,7 @@ static const rush_pass passes[] = {
     {.name = "parallelize", .run = rush_parallelize, .leaves = RUSH_HAS_GROUPS},
     {.name = "speculate", .run = rush_find_early_stages, .leaves = RUSH_HAS_GROUPS},
     {.name = "arena", .run = rush_place_temporaries, .leaves = RUSH_HAS_ARENA, .required = true},
+    {.name = "keep_launches", .run = rush_keep_launches, .leaves = RUSH_HAS_ARENA},
 };
 
 #ifdef RUSH_CHECKED

@@ -2,6 +2,7 @@
 #include <limits.h>
 
 #include "compile/passes/passes.h"
+#include "tensor/launch_list.h"
 
 // ---- Nodes
 
@@ -61,6 +62,8 @@ static void print_node(rush_buffer *text, const char *indent, const rush_ir_node
         if (!p->has_default || !rush_same_attribute(p, field, (const char *)s->defaults + p->place))
             print_attribute(text, p, field);
     }
+    for (const rush_listed_launch *l = node->launches ? node->launches->first : NULL; l; l = l->next)
+        rush_buffer_printf(text, "%s %s", l == node->launches->first ? " launches" : ",", l->kernel->name);
     rush_buffer_printf(text, "\n");
 }
 

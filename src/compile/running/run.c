@@ -1,69 +1,9 @@
 // Running a plan's stages.
 #include "base/pool.h"
 #include "compile/running/jit.h"
+#include "compile/running/opaque_nodes.h"
 #include "ops/drivers/gemm.h"
 #include "ops/drivers/reduce.h"
-
-typedef struct {
-    char *const *bases;
-    const int64_t *numbers;
-    const rush_stage *parallel_group;
-} memory;
-
-static char *address(const memory *m, const rush_operand *o) {
-    switch (o->kind) {
-        case RUSH_IN_BUFFER: return m->bases[o->index] + o->offset;
-        case RUSH_NUMBER: return (char *)&m->numbers[o->index];
-        case RUSH_CONSTANT: return (char *)&o->offset;
-        default: return NULL;
-    }
-}
-
-// ---- A call: the op's own kernel, on tensors that are only layouts and addresses
-
-typedef struct {
-    rush_tensor tensor;
-    rush_storage storage;
-    rush_counter counter;
-} bare_tensor;
-
-static rush_tensor *make_bare(bare_tensor *bare, const memory *m, const rush_operand *o) {
-    static _Alignas(16) char no_data[16];
-    if (o->kind == RUSH_ABSENT) return NULL;
-    rush_tensor *t = memset(&bare->tensor, 0, offsetof(rush_tensor, inline_dims));
-    // Each count has this one reference to spare, so a kernel's views of the tensor never free it.
-    bare->storage = (rush_storage){.refs = 1, .data = o->kind == RUSH_MODEL ? no_data : address(m, o)};
-    bare->counter = (rush_counter){1};
-    atomic_init(&t->refs, 1);
-    atomic_init(&t->counter, &bare->counter);
-    t->dtype = o->dtype;
-    t->ndim = o->ndim;
-    t->contiguous = o->contiguous;
-    t->is_number = o->is_number;
-    t->numel = o->numel;
-    t->shape = (int64_t *)o->shape;
-    t->strides = (int64_t *)o->strides;
-    t->storage = &bare->storage;
-    return t;
-}
-
-static void run_call(const memory *m, const rush_ir_node *node) {
-    enum { USUAL = 12 };
-    const int count = node->n_in + node->n_out;
-    rush_scope scope = rush_open();
-    bare_tensor room[USUAL], *bare = count <= USUAL ? room : rush_scratch(count, sizeof *bare);
-    rush_tensor *pointers[USUAL], **tensors = count <= USUAL ? pointers : rush_scratch(count, sizeof *tensors);
-    if (!rush_pending()) {
-        for (int k = 0; k < count; k++) tensors[k] = make_bare(&bare[k], m, &node->in[k]);
-        if (node->n_in && node->n_out && node->op->works_inplace && node->in->kind == RUSH_IN_BUFFER &&
-            node->in->index == node->out->index)
-            tensors[node->n_in] = tensors[0];
-        rush_call c = {node->op, tensors, node->n_in, node->attrs, .out = tensors + node->n_in, .n_out = node->n_out};
-        rush_thread.op_name = node->op->schema->name;
-        if (!node->unchecked || node->op->check(&c)) rush_run_kernel(&c);
-    }
-    rush_leave(scope);
-}
 
 // ---- A group
 
@@ -82,16 +22,17 @@ static void read_scalar(const rush_tile_job *j, void *to, const void *from, rush
     else j->kernels->gather(to, &(rush_patch){(void *)from, dtype, 1, 1, 0, 0});
 }
 
-static void prepare(group_job *job, const memory *m, const rush_fusion_group *g) {
+static void prepare(group_job *job, const rush_plan_memory *m, const rush_fusion_group *g) {
     rush_inner_loop *inner = atomic_load_explicit(&g->inner, memory_order_acquire);
     const rush_tiling *t = inner == rush_interpret ? &g->interpreter_tiling : &g->tiling;
     job->tiles = (rush_tile_job){t, rush_kernels(t->compute), inner, g, job->scalars, job->bases};
     for (int i = 0; i < g->n_scalars; i++)
-        read_scalar(&job->tiles, job->scalars + i * t->size, address(m, &g->scalars[i]), g->scalars[i].dtype);
+        read_scalar(&job->tiles, job->scalars + i * t->size, rush_operand_address(m, &g->scalars[i]),
+                    g->scalars[i].dtype);
     for (int k = 0; k < t->n_accesses; k++) {
         const rush_memref *b = &g->memrefs[k];
-        job->bases[k] =
-            b->pieces > 1 ? rush_scratch(b->outer * b->pieces * b->inner, t->size) : address(m, &b->operand);
+        job->bases[k] = b->pieces > 1 ? rush_scratch(b->outer * b->pieces * b->inner, t->size)
+                                      : rush_operand_address(m, &b->operand);
     }
 }
 
@@ -101,7 +42,7 @@ __attribute__((noinline)) static void run_some_tiles(const void *job, int64_t be
     rush_run_tiles(job, begin, end, scratch);
 }
 
-static void run_group(const memory *m, const rush_fusion_group *g) {
+static void run_group(const rush_plan_memory *m, const rush_fusion_group *g) {
     rush_scope scope = rush_open();
     group_job job;
     prepare(&job, m, g);
@@ -114,8 +55,8 @@ static void run_group(const memory *m, const rush_fusion_group *g) {
     for (int k = g->n_loads; k < t->n_accesses && !rush_pending(); k++) {
         const rush_memref *b = &g->memrefs[k];
         if (b->pieces > 1)
-            rush_reduce_run(t->accesses[k].reducer, t->compute, address(m, &b->operand), job.bases[k], b->outer,
-                            b->pieces, b->inner);
+            rush_reduce_run(t->accesses[k].reducer, t->compute, rush_operand_address(m, &b->operand), job.bases[k],
+                            b->outer, b->pieces, b->inner);
     }
     rush_leave(scope);
 }
@@ -140,13 +81,13 @@ static void find_arrays_beside(rush_epilogue *epilogue, const group_job *job) {
     }
 }
 
-static void run_product(const memory *m, const rush_ir_node *node, const rush_fusion_group *epilogue) {
+static void run_product(const rush_plan_memory *m, const rush_ir_node *node, const rush_fusion_group *epilogue) {
     rush_scope scope = rush_open();
     rush_gemm g = *node->gemm;
-    g.a.data = address(m, &node->in[0]);
-    g.b.data = address(m, &node->in[1]);
-    g.c = address(m, node->out);
-    g.addend = node->n_in > 2 ? address(m, &node->in[2]) : NULL;
+    g.a.data = rush_operand_address(m, &node->in[0]);
+    g.b.data = rush_operand_address(m, &node->in[1]);
+    g.c = rush_operand_address(m, node->out);
+    g.addend = node->n_in > 2 ? rush_operand_address(m, &node->in[2]) : NULL;
     group_job job;
     if (epilogue) {
         prepare(&job, m, epilogue);
@@ -178,14 +119,14 @@ char **rush_new_workspace(const rush_plan *plan) {
 
 void rush_free_workspace(const rush_plan *plan, char **bases) { rush_free(bases, workspace_bytes(plan)); }
 
-static inline void run_stage(const memory *m, const rush_stage *s) {
+static inline void run_stage(const rush_plan_memory *m, const rush_stage *s) {
     if (!s->call) run_group(m, s->group);
     else if (s->call->kind == RUSH_IR_MATMUL) run_product(m, s->call, s->group);
-    else run_call(m, s->call);
+    else rush_run_node(m, s->call);
 }
 
 static void run_in_parallel_group(const void *context, int index) {
-    const memory *m = context;
+    const rush_plan_memory *m = context;
     run_stage(m, m->parallel_group + index);
 }
 
@@ -219,7 +160,7 @@ bool rush_run_stages(const rush_plan *plan, char *const *bases, const int64_t *n
     const char *op_name = rush_thread.op_name;
     const unsigned keys = rush_thread.dispatch.keys;
     rush_thread.dispatch.keys &= RUSH_KEY_META;
-    memory m = {bases, numbers};
+    rush_plan_memory m = {.bases = bases, .numbers = numbers};
     for (const rush_stage *s = plan->stages + begin; s < plan->stages + end && !rush_pending(); s++) {
         if (plan->n_stages > LONG_PLAN && s + 2 < plan->stages + plan->n_stages) prefetch_stages(s + 1, s + 2);
         if (!s->n_parallel) {

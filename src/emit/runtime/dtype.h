@@ -15,6 +15,11 @@ typedef enum {
     RUSH_FLOAT64,
 } rush_dtype;
 
+typedef struct {
+    const int64_t *items;
+    int count;
+} rush_ints;
+
 static inline bool rush_is_float(rush_dtype d) { return d >= RUSH_FLOAT16; }
 
 static inline int64_t rush_smaller(int64_t a, int64_t b) { return a < b ? a : b; }

@@ -1,6 +1,9 @@
 // Convolution whose groups have too few channels to fill a vector: each lane takes a group of its own.
 #pragma once
 
+#include "kernels/convolution/correlation.h"
+
+#ifdef ELEM_BITS
 #include "kernels/nn/lanes.h"
 
 // The scratch, cut up: vectors, then tables. Those of pixels and taps count elements of `image`.
@@ -70,8 +73,7 @@ static void filter_chunk(const depthwise_room *r, const int64_t *pixels, int64_t
     }
 }
 
-static void depthwise(const void *arguments, int64_t begin, int64_t end, void *scratch) {
-    const rush_correlation *a = arguments;
+static void depthwise(const rush_correlation *a, int64_t begin, int64_t end, void *scratch) {
     const depthwise_room r = depthwise_room_in(scratch, a);
     for (int64_t item = begin; item < end; item++) {
         const int64_t sample = item / r.blocks, group = item % r.blocks * LANES;
@@ -88,10 +90,10 @@ static void depthwise(const void *arguments, int64_t begin, int64_t end, void *s
         }
     }
 }
+RUSH_KERNEL(depthwise, ALL);  // an item is a vector of groups of a sample
 
 // The transpose: reads y and writes x, to whose channels any bias belongs.
-static void depthwise_input(const void *arguments, int64_t begin, int64_t end, void *scratch) {
-    const rush_correlation *a = arguments;
+static void depthwise_input(const rush_correlation *a, int64_t begin, int64_t end, void *scratch) {
     const depthwise_room r = depthwise_room_in(scratch, a);
     const int64_t inputs = a->source.size[0], plane = a->padded / inputs;
     for (int64_t item = begin; item < end; item++) {
@@ -120,6 +122,7 @@ static void depthwise_input(const void *arguments, int64_t begin, int64_t end, v
         store_lanes(&v, r.sources);
     }
 }
+RUSH_KERNEL(depthwise_input, ALL);  // an item is a vector of groups of a sample
 
 static void add_chunk_to_weights(const depthwise_room *r, const int64_t *pixels, int64_t count, elem *totals) {
     enum { AT_ONCE = 9 };
@@ -138,8 +141,7 @@ static void add_chunk_to_weights(const depthwise_room *r, const int64_t *pixels,
 }
 
 // `packed` is [slices, vectors of groups, channels, taps] vectors.
-static void depthwise_weights(const void *arguments, int64_t begin, int64_t end, void *scratch) {
-    const rush_correlation *a = arguments;
+static void depthwise_weights(const rush_correlation *a, int64_t begin, int64_t end, void *scratch) {
     const depthwise_room r = depthwise_room_in(scratch, a);
     for (int64_t item = begin; item < end; item++) {
         const int64_t slice = item / r.blocks, group = item % r.blocks * LANES;
@@ -158,10 +160,10 @@ static void depthwise_weights(const void *arguments, int64_t begin, int64_t end,
         }
     }
 }
+RUSH_KERNEL(depthwise_weights, ALL);  // an item is a vector of groups of a slice
 
 // Scratch: a table of the taps.
-static void depthwise_unpack(const void *arguments, int64_t begin, int64_t end, void *scratch) {
-    const rush_correlation *a = arguments;
+static void depthwise_unpack(const rush_correlation *a, int64_t begin, int64_t end, void *scratch) {
     const int64_t depth = rush_points(&a->taps), share = a->channels * depth * LANES, blocks = rush_ceil_div(a->groups, LANES);
     list_points(scratch, &a->w.at, 0, depth);
     for (int64_t block = begin; block < end; block++) {
@@ -175,3 +177,5 @@ static void depthwise_unpack(const void *arguments, int64_t begin, int64_t end, 
         }
     }
 }
+RUSH_KERNEL(depthwise_unpack, ALL);  // an item is a vector of groups
+#endif

@@ -5,6 +5,17 @@
 // play the same part, so with them exchanged the same microkernel gives the weights' gradient.
 #pragma once
 
+#include "kernels/convolution/correlation.h"
+
+// Copies packed [count, size[0], size[1], size[2], unit] into the middle of zeros.
+typedef struct {
+    const void *from;
+    void *to;
+    int64_t size[3], unit;
+    int64_t stride[3], plane, corner;  // in `to`
+} rush_padding_args;
+
+#ifdef ELEM_BITS
 #include "kernels/nn/lanes.h"
 
 enum { PANEL = TILE_VECTORS * LANES, PANEL_ROWS = RUSH_TILE_ROWS };
@@ -69,13 +80,13 @@ static void move_panel(bool stores, elem *block, const rush_sheet *s, panel p, c
 }
 
 // Scratch: a table of the taps.
-static void pack_weights(const void *arguments, int64_t begin, int64_t end, void *scratch) {
-    const rush_correlation *a = arguments;
+static void pack_weights(const rush_correlation *a, int64_t begin, int64_t end, void *scratch) {
     const int64_t taps = rush_points(&a->w.at);
     list_points(scratch, &a->w.at, 0, taps);
     for (int64_t i = begin; i < end; i++)
         move_panel(false, (elem *)a->packed + i * taps * PANEL, &a->w, panel_of(a, i), scratch, taps);
 }
+RUSH_KERNEL(pack_weights, ALL);  // an item is a panel of a group
 
 // Scratch: two blocks of panel rows, two tables of a chunk, and two of the taps.
 typedef struct {
@@ -84,8 +95,7 @@ typedef struct {
 } correlation_scratch;
 
 // Without `packed`, each piece of the weights is packed as it is needed, which is quicker if that is only once.
-static void correlate(const void *arguments, int64_t begin, int64_t end, void *scratch) {
-    const rush_correlation *a = arguments;
+static void correlate(const rush_correlation *a, int64_t begin, int64_t end, void *scratch) {
     correlation_scratch *s = scratch;
     const int64_t taps = rush_points(&a->taps), pixels = rush_points(&a->pixels), panels = count_panels(a);
     const int64_t depth = taps ? rush_ceil_div(taps, rush_ceil_div(taps, RUSH_PANEL_DEPTH)) : 1;
@@ -108,10 +118,10 @@ static void correlate(const void *arguments, int64_t begin, int64_t end, void *s
         move_panel(true, s->block, &a->y, p, s->in_y, count);
     }
 }
+RUSH_KERNEL(correlate, ALL);  // an item is a panel of a group, for a chunk of pixels
 
 // Each share of `packed` has the taps rounded up to whole tiles.
-static void correlate_weights(const void *arguments, int64_t begin, int64_t end, void *scratch) {
-    const rush_correlation *a = arguments;
+static void correlate_weights(const rush_correlation *a, int64_t begin, int64_t end, void *scratch) {
     correlation_scratch *s = scratch;
     const int64_t taps = rush_points(&a->taps), pixels = rush_points(&a->pixels), panels = count_panels(a);
     const int64_t chunks = rush_ceil_div(pixels, RUSH_PIXEL_CHUNK), share = rush_round_up(taps, PANEL_ROWS) * PANEL;
@@ -135,10 +145,10 @@ static void correlate_weights(const void *arguments, int64_t begin, int64_t end,
         }
     }
 }
+RUSH_KERNEL(correlate_weights, ALL);  // an item is a panel of a group, for a slice
 
 // Scratch: a table of the taps.
-static void unpack_weights(const void *arguments, int64_t begin, int64_t end, void *scratch) {
-    const rush_correlation *a = arguments;
+static void unpack_weights(const rush_correlation *a, int64_t begin, int64_t end, void *scratch) {
     const int64_t taps = rush_points(&a->w.at), share = rush_round_up(taps, PANEL_ROWS) * PANEL;
     list_points(scratch, &a->w.at, 0, taps);
     for (int64_t i = begin; i < end; i++) {
@@ -153,6 +163,7 @@ static void unpack_weights(const void *arguments, int64_t begin, int64_t end, vo
         move_panel(true, total, &a->w, p, scratch, taps);
     }
 }
+RUSH_KERNEL(unpack_weights, ALL);  // an item is a panel of a group
 
 // A row of at least one vector ends with one that overlaps the last.
 VECTOR void copy_run(elem *to, const elem *from, int64_t n) {
@@ -164,8 +175,8 @@ VECTOR void copy_run(elem *to, const elem *from, int64_t n) {
     v_store(to + n - LANES, v_load(from + n - LANES));
 }
 
-static void pad_planes(const void *arguments, int64_t begin, int64_t end, void *scratch) {
-    const rush_padding_args a = *(const rush_padding_args *)arguments;
+static void pad_planes(const rush_padding_args *arguments, int64_t begin, int64_t end, void *scratch) {
+    const rush_padding_args a = *arguments;
     const int64_t row = a.size[2] * a.unit, run = a.stride[2] == a.unit ? row : a.unit;
     const elem *from = (const elem *)a.from + begin * a.size[0] * a.size[1] * row;
     for (int64_t i = begin; i < end; i++) {
@@ -179,3 +190,5 @@ static void pad_planes(const void *arguments, int64_t begin, int64_t end, void *
         }
     }
 }
+RUSH_KERNEL(pad_planes, ALL);  // an item is a plane
+#endif

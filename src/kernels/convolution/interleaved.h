@@ -2,11 +2,23 @@
 // then serves all its channels. An item is a row of results.
 #pragma once
 
+#include "kernels/nn/window_axis.h"
+
+// Between packed channels-last x and y, with weights [taps, channels].
+typedef struct {
+    rush_window_axis axes[3];
+    int64_t channels, rows, slices;
+    bool transposed;
+    void *x, *y, *weights;
+    const void *bias;
+} rush_depthwise_args;
+
+#ifdef ELEM_BITS
 #include "kernels/nn/patches.h"
 #include "kernels/nn/pooling.h"
 
 // The source that a tap brings to position i, or -1.
-static int64_t source_of(const rush_pooled_axis *a, bool transposed, int64_t i, int64_t tap) {
+static int64_t source_of(const rush_window_axis *a, bool transposed, int64_t i, int64_t tap) {
     int64_t shift = tap * a->dilation - a->padding, at = !transposed               ? i * a->stride + shift
                                                          : (i - shift) % a->stride ? -1
                                                                                    : (i - shift) / a->stride;
@@ -49,8 +61,7 @@ VECTOR void filter_channels(const int vectors, int64_t lanes, elem *out, const e
 }
 
 // Scratch: two lists of taps, then the source of each tap for each position in a row.
-static void depthwise_interleaved(const void *arguments, int64_t begin, int64_t end, void *scratch) {
-    const rush_depthwise_args *a = arguments;
+static void depthwise_interleaved(const rush_depthwise_args *a, int64_t begin, int64_t end, void *scratch) {
     const int64_t n = a->channels, window = a->axes[2].window, width = a->transposed ? a->axes[2].size : a->axes[2].pooled;
     const elem *in = a->transposed ? a->y : a->x, *weights = a->weights, *bias = a->bias;
     elem *out = (elem *)(a->transposed ? a->x : a->y) + begin * width * n;
@@ -70,6 +81,7 @@ static void depthwise_interleaved(const void *arguments, int64_t begin, int64_t 
         }
     }
 }
+RUSH_KERNEL(depthwise_interleaved, ALL);  // an item is a row of the result
 
 VECTOR void sum_channel_products(const int vectors, int64_t lanes, elem *totals, const elem *x, int64_t x_step, const elem *y, int64_t y_step, int64_t count) {
     val sums[4];
@@ -82,9 +94,8 @@ VECTOR void sum_channel_products(const int vectors, int64_t lanes, elem *totals,
 }
 
 // Here an item is a slice of y's rows, and `weights` has a share for each. Scratch: a list of taps.
-static void depthwise_interleaved_weights(const void *arguments, int64_t begin, int64_t end, void *scratch) {
-    const rush_depthwise_args *a = arguments;
-    const rush_pooled_axis *width = &a->axes[2];
+static void depthwise_interleaved_weights(const rush_depthwise_args *a, int64_t begin, int64_t end, void *scratch) {
+    const rush_window_axis *width = &a->axes[2];
     const int64_t n = a->channels, share = a->axes[0].window * a->axes[1].window * width->window * n, step = width->stride * n;
     tap_place *rows = scratch;
     for (int64_t slice = begin; slice < end; slice++) {
@@ -104,6 +115,7 @@ static void depthwise_interleaved_weights(const void *arguments, int64_t begin, 
         }
     }
 }
+RUSH_KERNEL(depthwise_interleaved_weights, ALL);  // an item is a slice
 
 VECTOR void pool_channels(const int vectors, int64_t lanes, elem *best, elem *where, const elem *x, int64_t n, const int64_t *pixels, int64_t count) {
     val top[4], position[4];
@@ -115,9 +127,8 @@ VECTOR void pool_channels(const int vectors, int64_t lanes, elem *best, elem *wh
 }
 
 // Scratch: room to list every pixel.
-static void max_pool_interleaved(const void *arguments, int64_t begin, int64_t end, void *scratch) {
-    const rush_max_pool_args *a = arguments;
-    const rush_pooled_axis depth = a->axes[0], height = a->axes[1], width = a->axes[2];
+static void max_pool_interleaved(const rush_max_pool_args *a, int64_t begin, int64_t end, void *scratch) {
+    const rush_window_axis depth = a->axes[0], height = a->axes[1], width = a->axes[2];
     const int64_t n = a->channels, inputs = depth.size * height.size * width.size;
     int64_t *pixels = scratch;
     for (int64_t item = begin; item < end; item++) {
@@ -138,20 +149,5 @@ static void max_pool_interleaved(const void *arguments, int64_t begin, int64_t e
         }
     }
 }
-
-// Packed [count, rows, columns] to [count, columns, rows]. An item is RUSH_PIXEL_CHUNK of one matrix's columns.
-static void transpose_planes(const void *arguments, int64_t begin, int64_t end, void *scratch) {
-    const rush_transpose_args *a = arguments;
-    const int64_t chunks = rush_ceil_div(a->columns, RUSH_PIXEL_CHUNK);
-    for (int64_t item = begin; item < end; item++) {
-        const int64_t start = item / chunks * a->rows * a->columns, first = item % chunks * RUSH_PIXEL_CHUNK, count = rush_smaller(a->columns - first, RUSH_PIXEL_CHUNK);
-        elem *from = (elem *)a->from + start + first, *to = (elem *)a->to + start + first * a->rows;
-        for (int64_t row = 0; a->rows >= LANES && row < a->rows; row += LANES) {
-            int64_t r = rush_smaller(row, a->rows - LANES);  // a last vector overlaps the one before
-            load_lanes(&(lane_view){to + r, a->rows, NULL, from + r * a->columns, NULL, 1, a->columns, LANES}, count);
-        }
-        for (int64_t r = 0; a->rows < LANES && r < a->rows; r++) {
-            for (int64_t i = 0; i < count; i++) to[i * a->rows + r] = from[r * a->columns + i];
-        }
-    }
-}
+RUSH_KERNEL(max_pool_interleaved, ALL);  // an item is a row of the result
+#endif

@@ -1,17 +1,34 @@
 // Convolution at stride 1 with too few channels to fill a vector, such as a stencil: the lanes run along a row.
 #pragma once
 
-#include "kernels/layers.h"
+#include "kernels/nn/window_axis.h"
+
+// From packed x [samples, inputs, pixels] and w [outputs, inputs, taps] to y [samples, outputs, pixels].
+typedef struct {
+    rush_window_axis axes[3];  // of stride 1
+    int64_t inputs, outputs;
+    const void *x, *w, *bias;
+    void *y;
+} rush_stencil_args;
+
+// From packed w [outputs, inputs, window] to [inputs, outputs, window reversed].
+typedef struct {
+    const void *from;
+    void *to;
+    int64_t inputs, outputs, window;
+} rush_flip_taps_args;
+
+#ifdef ELEM_BITS
 #include "kernels/simd/vector.h"
 
 // The position in the source that a tap reads for position `at` of the result; it may be outside.
-VECTOR int64_t tapped(const rush_pooled_axis *axis, int64_t at, int64_t tap) {
+VECTOR int64_t tapped(const rush_window_axis *axis, int64_t at, int64_t tap) {
     return at + tap * axis->dilation - axis->padding;
 }
 
 // The source's row for a row of the result and a row of taps, or NULL if that is padding.
 VECTOR const elem *tapped_row(const rush_stencil_args *a, int64_t plane, int64_t row, int64_t taps_row) {
-    const rush_pooled_axis *axes = a->axes;
+    const rush_window_axis *axes = a->axes;
     int64_t layer = 0;
     if (axes[0].size > 1 || axes[0].window > 1 || axes[0].pooled > 1) {
         layer = tapped(&axes[0], row / axes[1].pooled, taps_row / axes[1].window);
@@ -23,15 +40,14 @@ VECTOR const elem *tapped_row(const rush_stencil_args *a, int64_t plane, int64_t
 }
 
 // The columns of the result, from `*first` on, for which a tap is inside the source; returns how many.
-VECTOR int64_t tapped_columns(const rush_pooled_axis *axis, int64_t tap, int64_t *first) {
+VECTOR int64_t tapped_columns(const rush_window_axis *axis, int64_t tap, int64_t *first) {
     const int64_t shift = tapped(axis, 0, tap);
     *first = rush_larger(-shift, 0);
     return rush_smaller(axis->pooled, axis->size - shift) - *first;
 }
 
-static void stencil(const void *arguments, int64_t begin, int64_t end, void *scratch) {
-    const rush_stencil_args *a = arguments;
-    const rush_pooled_axis *across = &a->axes[2];
+static void stencil(const rush_stencil_args *a, int64_t begin, int64_t end, void *scratch) {
+    const rush_window_axis *across = &a->axes[2];
     const int64_t rows = a->axes[0].pooled * a->axes[1].pooled, taps_rows = a->axes[0].window * a->axes[1].window;
     for (int64_t item = begin; item < end; item++) {
         const int64_t row = item % rows, output = item / rows % a->outputs, sample = item / rows / a->outputs;
@@ -57,3 +73,14 @@ static void stencil(const void *arguments, int64_t begin, int64_t end, void *scr
         }
     }
 }
+RUSH_KERNEL(stencil, ALL);  // an item is a row of the result
+
+static void flip_taps(const rush_flip_taps_args *a, int64_t begin, int64_t end, void *scratch) {
+    for (int64_t i = begin; i < end; i++) {
+        const elem *from = (const elem *)a->from + i * a->window;
+        elem *to = (elem *)a->to + (i % a->inputs * a->outputs + i / a->inputs) * a->window;
+        for (int64_t t = 0; t < a->window; t++) to[a->window - 1 - t] = from[t];
+    }
+}
+RUSH_KERNEL(flip_taps, ALL);  // an item is a window
+#endif

@@ -7,6 +7,27 @@
 // of the direct sum.
 #pragma once
 
+#include "kernels/convolution/correlation.h"
+
+// A correlation of one group through a 3x3 window. Its x is packed [batch, height, width, inputs].
+typedef struct {
+    rush_correlation c;
+    int64_t inputs, height, width, padding[2];
+    int64_t tiles;  // of 2x2 results
+    bool flipped;   // the window is read backwards
+    _Atomic bool *made_nan;
+} rush_winograd;
+
+// The tiles in a chunk, and the channels in a block of the weights' gradient.
+enum { RUSH_WINOGRAD_TILES = 48, RUSH_WINOGRAD_INPUTS = 66, RUSH_WINOGRAD_OUTPUTS = 128 };
+
+static inline size_t rush_winograd_scratch(int64_t inputs, int64_t panel, size_t element_size) {
+    int64_t pitch = inputs + 48, rows = 16 * (RUSH_WINOGRAD_TILES + 1);
+    return (rows * (pitch + panel) + 4 * RUSH_WINOGRAD_TILES * panel + pitch) * element_size +
+           (9 * RUSH_WINOGRAD_TILES + pitch) * sizeof(int64_t);
+}
+
+#ifdef ELEM_BITS
 #include "kernels/convolution/direct.h"
 
 enum { POINTS = 16, TILES = RUSH_WINOGRAD_TILES, TILE_BLOCK = TILES * PANEL + 2 * LANES };
@@ -95,8 +116,7 @@ static void move_tiles(bool stores, const rush_winograd *a, const winograd_room 
 }
 
 // `packed` becomes [panels, POINTS, inputs, PANEL]. Scratch: a panel of the weights, and a table of the taps.
-static void winograd_pack(const void *arguments, int64_t begin, int64_t end, void *scratch) {
-    const rush_winograd *a = arguments;
+static void winograd_pack(const rush_winograd *a, int64_t begin, int64_t end, void *scratch) {
     const int64_t plane = a->inputs * PANEL;
     elem *taps = scratch;
     int64_t *in_w = (int64_t *)(taps + 9 * plane);
@@ -115,9 +135,9 @@ static void winograd_pack(const void *arguments, int64_t begin, int64_t end, voi
         }
     }
 }
+RUSH_KERNEL(winograd_pack, FLOATS);  // an item is a panel
 
-static void winograd(const void *arguments, int64_t begin, int64_t end, void *scratch) {
-    const rush_winograd *a = arguments;
+static void winograd(const rush_winograd *a, int64_t begin, int64_t end, void *scratch) {
     winograd_room r = winograd_room_in(scratch, a->inputs);
     const int64_t panels = count_panels(&a->c);
     const elem zeros[PANEL] = {0};
@@ -146,11 +166,11 @@ static void winograd(const void *arguments, int64_t begin, int64_t end, void *sc
     }
     if (v_any(made_nan)) *a->made_nan = true;
 }
+RUSH_KERNEL(winograd, FLOATS);  // an item is a panel of a chunk of tiles
 
 // An item sums over its slice in the scratch, and leaves its part of a share for unpack_weights.
-static void winograd_weights(const void *arguments, int64_t begin, int64_t end, void *scratch) {
+static void winograd_weights(const rush_winograd *a, int64_t begin, int64_t end, void *scratch) {
     enum { INPUTS = RUSH_WINOGRAD_INPUTS, OUTPUTS = RUSH_WINOGRAD_OUTPUTS, SUMS = INPUTS * PANEL + 2 * LANES };
-    const rush_winograd *a = arguments;
     winograd_room r = winograd_room_in(scratch, INPUTS);
     const int64_t input_blocks = rush_ceil_div(a->inputs, INPUTS), output_blocks = rush_ceil_div(a->c.channels, OUTPUTS);
     const int64_t chunks = rush_ceil_div(a->tiles, TILES), panels = count_panels(&a->c), share = rush_round_up(9 * a->inputs, PANEL_ROWS) * PANEL;
@@ -190,3 +210,5 @@ static void winograd_weights(const void *arguments, int64_t begin, int64_t end, 
         }
     }
 }
+RUSH_KERNEL(winograd_weights, FLOATS);  // an item is a block of channels of a slice
+#endif

@@ -2,7 +2,17 @@
 // The states are the labels with a blank before, between and after them.
 #pragma once
 
-#include "kernels/layers.h"
+#include "kernels/kernels.h"
+
+typedef struct {
+    int64_t steps, batch, classes, longest, blank;
+    int64_t pitch;  // room for the states and two more, in whole vectors
+    const int64_t *targets, *input_lengths, *target_lengths;
+    const void *log_probs;
+    void *losses, *grad;
+} rush_ctc_args;
+
+#ifdef ELEM_BITS
 #include "kernels/simd/vector_math.h"
 
 // One sample, read forwards or backwards in both time and labels.
@@ -51,18 +61,17 @@ static elem ctc_arrivals(const ctc_walk *w, elem *rows, elem *spare, int64_t pit
 }
 
 // Scratch: 2 steps + 2 rows of `pitch`.
-static void ctc(const void *arguments, int64_t begin, int64_t end, void *scratch) {
-    const rush_ctc_args *a = arguments;
+static void ctc(const rush_ctc_args *a, int64_t begin, int64_t end, void *scratch) {
     for (int64_t sample = begin; sample < end; sample++) {
         const ctc_walk w = ctc_walk_of(a, sample, false);
         ((elem *)a->losses)[sample] = 0 - ctc_arrivals(&w, (elem *)scratch + 2 * a->pitch, scratch, a->pitch);
     }
 }
+RUSH_KERNEL(ctc, FLOATS);  // an item is a sample
 
 // Reads the gradient from `losses`. As in PyTorch, the result is the gradient for logits that log_softmax made
 // log_probs from: the probabilities less the posterior of each class.
-static void ctc_backward(const void *arguments, int64_t begin, int64_t end, void *scratch) {
-    const rush_ctc_args *a = arguments;
+static void ctc_backward(const rush_ctc_args *a, int64_t begin, int64_t end, void *scratch) {
     elem *ahead = (elem *)scratch + 2 * a->pitch, *behind = ahead + a->steps * a->pitch;
     for (int64_t sample = begin; sample < end; sample++) {
         const ctc_walk w = ctc_walk_of(a, sample, false), back = ctc_walk_of(a, sample, true);
@@ -83,3 +92,5 @@ static void ctc_backward(const void *arguments, int64_t begin, int64_t end, void
         }
     }
 }
+RUSH_KERNEL(ctc_backward, FLOATS);  // an item is a sample
+#endif

@@ -1,9 +1,34 @@
-// Scaled dot-product attention for one head, a block of queries at a time.
+// Scaled dot-product attention a head at a time, and a block of queries at a time.
 //
 // Only a block's scores exist at once, and a causal block stops at its last visible key. Backward recomputes the
 // probabilities from each row's shift and sum. A row whose keys are all masked attends to nothing and gives zeros.
 #pragma once
 
+#include "kernels/kernels.h"
+
+// [batch, heads, rows, columns], with unit column stride.
+typedef struct {
+    void *data;
+    int64_t batch_stride, head_stride, stride;
+} rush_rows;
+
+typedef struct {
+    int64_t heads, queries, keys, depth, value_depth;
+    double scale;
+    bool causal;
+    rush_rows q, k, v, out, bias;  // bias is added to the scores; its data may be NULL
+    rush_rows scaling;  // packed. For each query: the shift of its scores, and one over the sum of their exponentials
+    rush_rows grad_out, grad_q, grad_k, grad_v;
+} rush_attention_args;
+
+enum { RUSH_QUERY_BLOCK = 48 };
+
+static inline size_t rush_attention_scratch(const rush_attention_args *h, size_t element_size) {
+    int64_t rows = 2 * RUSH_QUERY_BLOCK + h->depth + h->value_depth;
+    return RUSH_GEMM_SCRATCH + rows * rush_round_up(h->keys, 16) * element_size;
+}
+
+#ifdef ELEM_BITS
 #include "kernels/linalg/gemm.h"
 #include "kernels/nn/softmax.h"
 
@@ -12,7 +37,7 @@ typedef struct {
     elem *scores, *grad_scores, *keys_across, *values_across;
 } attention_space;
 
-static attention_space lay_out(const rush_head *h, void *scratch) {
+static attention_space lay_out(const rush_attention_args *h, void *scratch) {
     attention_space s = {.stride = rush_round_up(h->keys, 16)};
     s.scores = (elem *)((char *)scratch + RUSH_GEMM_SCRATCH);
     s.grad_scores = s.scores + RUSH_QUERY_BLOCK * s.stride;
@@ -36,18 +61,18 @@ static void head_gemm(elem *c, int64_t stride, bool add, int64_t m, int64_t n, i
 }
 
 // How many keys the queries before `end` can see.
-static inline int64_t keys_seen(const rush_head *h, int64_t end) {
+static inline int64_t keys_seen(const rush_attention_args *h, int64_t end) {
     return h->causal ? rush_smaller(end, h->keys) : h->keys;
 }
 
 // Causal blocks are short while the rows are, so that little is computed above the diagonal.
-static inline int64_t block_rows(const rush_head *h, int64_t first) {
+static inline int64_t block_rows(const rush_attention_args *h, int64_t first) {
     return rush_smaller(h->queries - first, h->causal && first < 2 * RUSH_QUERY_BLOCK ? 16 : RUSH_QUERY_BLOCK);
 }
 
 // The final scores of queries [first, first + rows), for `width` keys; -inf where a key is hidden or padding.
-static void score_block(const rush_head *h, const attention_space *s, int64_t first, int64_t rows, int64_t width,
-                        void *scratch) {
+static void score_block(const rush_attention_args *h, const attention_space *s, int64_t first, int64_t rows,
+                        int64_t width, void *scratch) {
     head_gemm(s->scores, s->stride, false, rows, width, h->depth, rows_from(h->q, first),
               (rush_matrix){s->keys_across, s->stride, 1}, scratch);
     const elem scale = (elem)h->scale;
@@ -64,7 +89,7 @@ static void score_block(const rush_head *h, const attention_space *s, int64_t fi
     }
 }
 
-static void attention(const rush_head *h, void *scratch) {
+static void attend_one_head(const rush_attention_args *h, void *scratch) {
     attention_space s = lay_out(h, scratch);
     transpose_padded(s.keys_across, s.stride, h->k, h->keys, h->depth);
     for (int64_t first = 0, rows; first < h->queries; first += rows) {
@@ -84,13 +109,13 @@ static void attention(const rush_head *h, void *scratch) {
                   (rush_matrix){s.scores, s.stride, 1}, rows_from(h->v, 0), scratch);
         for (int64_t r = 0; r < rows; r++) scale_row(row_of(h->out, first + r), 1 / sums[r], h->value_depth);
         for (int64_t r = 0; r < rows; r++) {
-            ((elem *)h->scaling)[2 * (first + r)] = shifts[r];
-            ((elem *)h->scaling)[2 * (first + r) + 1] = 1 / sums[r];
+            ((elem *)h->scaling.data)[2 * (first + r)] = shifts[r];
+            ((elem *)h->scaling.data)[2 * (first + r) + 1] = 1 / sums[r];
         }
     }
 }
 
-static void attention_backward(const rush_head *h, void *scratch) {
+static void attend_one_head_backward(const rush_attention_args *h, void *scratch) {
     attention_space s = lay_out(h, scratch);
     transpose_padded(s.keys_across, s.stride, h->k, h->keys, h->depth);
     transpose_padded(s.values_across, s.stride, h->v, h->keys, h->value_depth);
@@ -98,7 +123,7 @@ static void attention_backward(const rush_head *h, void *scratch) {
         memset(row_of(h->grad_k, key), 0, h->depth * sizeof(elem));
         memset(row_of(h->grad_v, key), 0, h->value_depth * sizeof(elem));
     }
-    const elem scale = (elem)h->scale, *scaling = h->scaling;
+    const elem scale = (elem)h->scale, *scaling = h->scaling.data;
     for (int64_t first = 0, rows; first < h->queries; first += rows) {
         rows = block_rows(h, first);
         int64_t seen = keys_seen(h, first + rows), width = rush_round_up(seen, LANES);
@@ -124,3 +149,33 @@ static void attention_backward(const rush_head *h, void *scratch) {
                   (rush_matrix){s.grad_scores, s.stride, 1}, rows_from(h->k, 0), scratch);
     }
 }
+
+// The same arguments, with every operand moved to that item.
+static rush_attention_args head_at(const rush_attention_args *all, int64_t item) {
+    rush_attention_args h = *all;
+    const int64_t sample = item / h.heads, head = item % h.heads;
+    rush_rows *const operands[] = {&h.q,       &h.k,        &h.v,      &h.out,    &h.bias,
+                                   &h.scaling, &h.grad_out, &h.grad_q, &h.grad_k, &h.grad_v};
+    for (size_t k = 0; k < sizeof operands / sizeof *operands; k++) {
+        rush_rows *t = operands[k];
+        if (t->data) t->data = (elem *)t->data + sample * t->batch_stride + head * t->head_stride;
+    }
+    return h;
+}
+
+static void attention(const rush_attention_args *a, int64_t begin, int64_t end, void *scratch) {
+    for (int64_t item = begin; item < end; item++) {
+        const rush_attention_args h = head_at(a, item);
+        attend_one_head(&h, scratch);
+    }
+}
+RUSH_KERNEL(attention, FLOATS);  // an item is a head of a sample
+
+static void attention_backward(const rush_attention_args *a, int64_t begin, int64_t end, void *scratch) {
+    for (int64_t item = begin; item < end; item++) {
+        const rush_attention_args h = head_at(a, item);
+        attend_one_head_backward(&h, scratch);
+    }
+}
+RUSH_KERNEL(attention_backward, FLOATS);  // an item is a head of a sample
+#endif

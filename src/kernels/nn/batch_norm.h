@@ -2,7 +2,24 @@
 // affine pass. A block is summed about its own mean, so a large mean does the variance no harm.
 #pragma once
 
-#include "kernels/layers.h"
+#include "kernels/kernels.h"
+
+// x is packed [outer, channels, inner].
+typedef struct {
+    int64_t outer, channels, inner;
+    int64_t group;       // this many neighbouring channels share their statistics
+    int64_t block_rows;  // of `outer`; each block of them is summed apart
+    double eps;
+    bool own_statistics;        // mean and variance are those of x, so backward goes through them
+    const void *x, *grad;       // grad is NULL on the way forward
+    const void *weight, *bias;  // may be NULL
+    void *mean, *variance;      // [channels]
+    double *sums;               // [blocks, 3, channels]: a centre, and the sums of u and u (x - centre)
+    void *factors;              // [3, channels]: y = (x - mean) factors[0] + factors[1] + grad factors[2]
+    void *y, *grad_weight, *grad_bias;
+} rush_batch_norm_args;
+
+#ifdef ELEM_BITS
 #include "kernels/simd/vector.h"
 
 // The sums of u and of u (x - centre), where u is the gradient or, without one, x - centre.
@@ -28,7 +45,7 @@ VECTOR channel_terms sum_channel_terms(const elem *x, const elem *grad, int64_t 
                            (t[0].product + t[1].product) + (t[2].product + t[3].product)};
 }
 
-VECTOR void sum_one_channel(const rush_channel_norm_args *a, const elem *grad, int64_t at, int64_t rows, elem centre,
+VECTOR void sum_one_channel(const rush_batch_norm_args *a, const elem *grad, int64_t at, int64_t rows, elem centre,
                             double *sums) {
     enum { RUN = 256 * LANES };  // what is summed in an element's own precision
     double plain = 0, product = 0;
@@ -50,7 +67,7 @@ VECTOR void sum_one_channel(const rush_channel_norm_args *a, const elem *grad, i
 }
 
 // Takes a few rows at a time in memory order. `held` has the centres, and gets the two sums, each of `pitch`.
-VECTOR void sum_side_by_side(const rush_channel_norm_args *a, const elem *grad, int64_t first, int64_t rows, elem *held, int64_t pitch) {
+VECTOR void sum_side_by_side(const rush_batch_norm_args *a, const elem *grad, int64_t first, int64_t rows, elem *held, int64_t pitch) {
     const int64_t n = a->channels;
     memset(held + pitch, 0, 2 * pitch * sizeof(elem));
     for (int64_t row = first; row < first + rows; row += 8) {
@@ -62,7 +79,7 @@ VECTOR void sum_side_by_side(const rush_channel_norm_args *a, const elem *grad, 
     }
 }
 
-static void sum_all_channels(const rush_channel_norm_args *a, int64_t first, int64_t rows, double *sums, elem *held) {
+static void sum_all_channels(const rush_batch_norm_args *a, int64_t first, int64_t rows, double *sums, elem *held) {
     const int64_t n = a->channels, pitch = rush_round_up(n, LANES);
     memset(held, 0, pitch * sizeof(elem));
     if (a->grad) {
@@ -79,8 +96,7 @@ static void sum_all_channels(const rush_channel_norm_args *a, int64_t first, int
 }
 
 // Scratch: three rows of channels, in whole vectors.
-static void channel_sums(const void *arguments, int64_t begin, int64_t end, void *scratch) {
-    const rush_channel_norm_args *a = arguments;
+static void batch_norm_sums(const rush_batch_norm_args *a, int64_t begin, int64_t end, void *scratch) {
     for (int64_t item = begin; item < end; item++) {
         int64_t block = a->inner == 1 ? item : item / a->channels, c = item - block * a->channels;
         int64_t first = block * a->block_rows, rows = rush_smaller(a->block_rows, a->outer - first);
@@ -98,9 +114,9 @@ static void channel_sums(const void *arguments, int64_t begin, int64_t end, void
         }
     }
 }
+RUSH_KERNEL(batch_norm_sums, FLOATS);  // an item is a block if inner is 1, else a channel of a block
 
-static void channel_moments(const void *arguments, int64_t begin, int64_t end, void *scratch) {
-    const rush_channel_norm_args *a = arguments;
+static void batch_norm_stats(const rush_batch_norm_args *a, int64_t begin, int64_t end, void *scratch) {
     const int64_t n = a->channels;
     const double count = (double)(a->outer * a->inner * a->group);
     for (int64_t first = begin * a->group; first < end * a->group; first += a->group) {
@@ -121,9 +137,9 @@ static void channel_moments(const void *arguments, int64_t begin, int64_t end, v
             ((elem *)a->mean)[c] = (elem)mean, ((elem *)a->variance)[c] = (elem)(squares < 0 ? 0 : squares / count);
     }
 }
+RUSH_KERNEL(batch_norm_stats, FLOATS);  // an item is a group
 
-static void channel_factors(const void *arguments, int64_t begin, int64_t end, void *scratch) {
-    const rush_channel_norm_args *a = arguments;
+static void batch_norm_factors(const rush_batch_norm_args *a, int64_t begin, int64_t end, void *scratch) {
     const int64_t n = a->channels, blocks = rush_ceil_div(a->outer, a->block_rows);
     const elem *weight = a->weight, *bias = a->bias;
     elem *slope = a->factors, *shift = slope + n, *scale = shift + n;
@@ -145,9 +161,10 @@ static void channel_factors(const void *arguments, int64_t begin, int64_t end, v
         }
     }
 }
+RUSH_KERNEL(batch_norm_factors, FLOATS);  // an item is a group
 
 // With `side_by_side`, the factors run along the row; otherwise the row has one channel, c.
-VECTOR void affine_row(const rush_channel_norm_args *a, const bool side_by_side, int64_t at, int64_t n, int64_t c) {
+VECTOR void affine_row(const rush_batch_norm_args *a, const bool side_by_side, int64_t at, int64_t n, int64_t c) {
     const elem *x = (const elem *)a->x + at, *grad = a->grad ? (const elem *)a->grad + at : NULL, *mean = a->mean;
     const elem *slope = a->factors, *shift = slope + a->channels, *scale = shift + a->channels;
     const elem one[] = {mean[c], slope[c], shift[c], scale[c]};
@@ -161,10 +178,12 @@ VECTOR void affine_row(const rush_channel_norm_args *a, const bool side_by_side,
 #undef FACTOR
 }
 
-static void channel_affine(const void *arguments, int64_t begin, int64_t end, void *scratch) {
-    const rush_channel_norm_args a = *(const rush_channel_norm_args *)arguments;
+static void batch_norm_affine(const rush_batch_norm_args *arguments, int64_t begin, int64_t end, void *scratch) {
+    const rush_batch_norm_args a = *arguments;
     for (int64_t row = begin, c = begin % a.channels; row < end; row++, c = c + 1 < a.channels ? c + 1 : 0) {
         if (a.inner == 1) affine_row(&a, true, row * a.channels, a.channels, 0);
         else affine_row(&a, false, row * a.inner, a.inner, c);
     }
 }
+RUSH_KERNEL(batch_norm_affine, FLOATS);  // an item is a row of channels if inner is 1, else a row of `inner`
+#endif

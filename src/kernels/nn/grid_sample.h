@@ -1,7 +1,21 @@
 // Sampling an image at the points of a grid, with a point in each lane.
 #pragma once
 
-#include "kernels/layers.h"
+#include "kernels/kernels.h"
+
+typedef enum { RUSH_GRID_ZEROS, RUSH_GRID_BORDER, RUSH_GRID_REFLECTION } rush_grid_padding;
+
+// x is packed [batch, channels, pixels], and the grid [batch, points, axes].
+typedef struct {
+    int axes, taps;  // along an axis: 1 for the nearest, 2 for linear and 4 for cubic
+    rush_grid_padding padding;
+    bool corners;
+    int64_t channels, pixels, points, size[3];
+    const void *x, *grid;
+    void *y, *grad_x, *grad_grid;
+} rush_grid_args;
+
+#ifdef ELEM_BITS
 #include "kernels/simd/vector.h"
 
 // Brings a position inside the image as the padding says, and multiplies `slope` by the derivative of that.
@@ -78,8 +92,7 @@ VECTOR val read_tap(const elem *plane, const grid_tap *tap) {
     return (val)((mask)x & tap->inside);
 }
 
-static void grid_sample(const void *arguments, int64_t begin, int64_t end, void *scratch) {
-    const rush_grid_args *a = arguments;
+static void grid_sample(const rush_grid_args *a, int64_t begin, int64_t end, void *scratch) {
     const int64_t vectors = rush_ceil_div(a->points, LANES);
     grid_tap taps[16];
     for (int64_t item = begin; item < end; item++) {
@@ -92,10 +105,10 @@ static void grid_sample(const void *arguments, int64_t begin, int64_t end, void 
         }
     }
 }
+RUSH_KERNEL(grid_sample, FLOATS);  // an item is a vector of points of a sample
 
 // Reads the gradient from y.
-static void grid_sample_backward(const void *arguments, int64_t begin, int64_t end, void *scratch) {
-    const rush_grid_args *a = arguments;
+static void grid_sample_backward(const rush_grid_args *a, int64_t begin, int64_t end, void *scratch) {
     grid_tap taps[16];
     for (int64_t sample = begin; sample < end; sample++) {
         memset((elem *)a->grad_x + sample * a->channels * a->pixels, 0, a->channels * a->pixels * sizeof(elem));
@@ -119,3 +132,5 @@ static void grid_sample_backward(const void *arguments, int64_t begin, int64_t e
         }
     }
 }
+RUSH_KERNEL(grid_sample_backward, FLOATS);  // an item is a sample
+#endif

@@ -2,7 +2,7 @@
 // that form: by whole vectors if it is channels-last, and by transposing squares where its pixels are neighbours.
 #pragma once
 
-#include "kernels/layers.h"
+#include "kernels/convolution/correlation.h"
 #include "kernels/simd/vector.h"
 
 // The offsets of `count` points of a lattice, from number `first` on.

@@ -1,12 +1,32 @@
 // Layer normalisation over contiguous rows. The variance takes a second pass, so a large mean does it no harm.
 #pragma once
 
+#include "kernels/kernels.h"
+
+typedef struct {
+    int64_t width;
+    double eps;
+    const void *x, *weight, *bias;  // weight and bias may be NULL
+    void *y, *mean, *rstd;
+} rush_layer_norm_args;
+
+// The weight's and the bias's gradients are summed a fixed group of rows at a time, so threads don't change them.
+enum { RUSH_LAYER_NORM_GROUP = 64 };
+
+typedef struct {
+    int64_t rows, width;
+    const void *grad, *x, *mean, *rstd, *weight;
+    void *grad_x;
+    void *weight_sums, *bias_sums;  // [groups, width]: each group's share of those two gradients
+} rush_layer_norm_backward_args;
+
+#ifdef ELEM_BITS
 #include "kernels/reduction/reduce.h"
 
 // A row is summed in runs of this length, whose sums are added in double precision.
 enum { NORM_RUN = 4096 };
 
-static void layer_norm(const rush_norm_rows *a, int64_t begin, int64_t end) {
+static void layer_norm(const rush_layer_norm_args *a, int64_t begin, int64_t end, void *scratch) {
     const int64_t n = a->width;
     const elem *weight = a->weight, *bias = a->bias;
     for (int64_t r = begin; r < end; r++) {
@@ -35,12 +55,15 @@ static void layer_norm(const rush_norm_rows *a, int64_t begin, int64_t end) {
         ((elem *)a->rstd)[r] = rstd;
     }
 }
+RUSH_KERNEL(layer_norm, FLOATS);  // an item is a row
 
-static void layer_norm_backward(const rush_norm_backward_rows *a, int64_t begin, int64_t end, void *sums) {
-    const int64_t n = a->width;
+static void layer_norm_backward_group(const rush_layer_norm_backward_args *a, int64_t group) {
+    const int64_t n = a->width, begin = group * RUSH_LAYER_NORM_GROUP,
+                  end = rush_smaller(begin + RUSH_LAYER_NORM_GROUP, a->rows);
     const elem *weight = a->weight;
-    elem *grad_weight = sums, *grad_bias = grad_weight + n;
-    memset(sums, 0, 2 * n * sizeof(elem));
+    elem *grad_weight = (elem *)a->weight_sums + group * n, *grad_bias = (elem *)a->bias_sums + group * n;
+    memset(grad_weight, 0, n * sizeof(elem));
+    memset(grad_bias, 0, n * sizeof(elem));
     for (int64_t r = begin; r < end; r++) {
         const elem *x = (const elem *)a->x + r * n, *grad = (const elem *)a->grad + r * n;
         const elem mean = ((const elem *)a->mean)[r], rstd = ((const elem *)a->rstd)[r];
@@ -68,3 +91,9 @@ static void layer_norm_backward(const rush_norm_backward_rows *a, int64_t begin,
         });
     }
 }
+
+static void layer_norm_backward(const rush_layer_norm_backward_args *a, int64_t begin, int64_t end, void *scratch) {
+    for (int64_t group = begin; group < end; group++) layer_norm_backward_group(a, group);
+}
+RUSH_KERNEL(layer_norm_backward, FLOATS);  // an item is a group of rows
+#endif

@@ -41,22 +41,6 @@ enum {
 
 enum { RUSH_UPDATE_ARRAYS = 3 };
 
-typedef struct {
-    rush_update_rule rule;
-    bool first;  // the state is new, so SGD's momentum starts as the gradient
-    const double *options;
-    double step, product;  // the step count, and the product of NAdam's momenta so far
-    void *parameter;
-    const void *grad;
-    void *state[RUSH_UPDATE_ARRAYS];  // NULL where the options need none
-} rush_update_args;
-
 static inline double rush_nadam_momentum(const double *options, double step) {
     return options[RUSH_BETA1] * (1 - 0.5 * pow(0.96, step * options[RUSH_DECAY]));
-}
-
-// Counts one step. Call it once before the kernel, and store `step` and `product` for the next time.
-static inline void rush_advance_update(rush_update_args *a) {
-    a->step += 1;
-    if (a->rule == RUSH_NADAM_RULE) a->product *= rush_nadam_momentum(a->options, a->step);
 }

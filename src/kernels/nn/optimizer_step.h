@@ -2,7 +2,43 @@
 #pragma once
 
 #include "kernels/kernels.h"
+#include "kernels/nn/optimizer_rules.h"
+
+// A number that the state keeps as float32 or float64. Its data is NULL if the rule has no use for it.
+typedef struct {
+    void *data;
+    bool is_float64;
+} rush_stored_count;
+
+// The arrays are flat, and of `dtype`, which may be a half type.
+typedef struct {
+    rush_update_rule rule;
+    rush_dtype dtype;
+    bool first;
+    int64_t numel;
+    const double *options;
+    rush_stored_count step, product;  // before this step; count_step moves them on
+    void *parameter;
+    const void *grad;
+    void *state[RUSH_UPDATE_ARRAYS];
+} rush_optimizer_step_args;
+
+// The elements in an item: whole cache lines.
+enum { RUSH_UPDATE_PIECE = 256 };
+
+#ifdef ELEM_BITS
+#include "kernels/simd/convert.h"
 #include "kernels/simd/vector.h"
+
+// What a rule sees: a piece of its arrays as `elem`, and this step's counts.
+typedef struct {
+    bool first;  // the state is new, so SGD's momentum starts as the gradient
+    const double *options;
+    double step, product;  // the step count, and the product of NAdam's momenta so far
+    void *parameter;
+    const void *grad;
+    void *state[RUSH_UPDATE_ARRAYS];  // NULL where the options need none
+} rush_update_args;
 
 #define LOAD(array) v_load_some((const elem *)(array) + begin + i, left)
 #define STORE(array, value) v_store_some((elem *)(array) + begin + i, value, left)
@@ -172,11 +208,116 @@ static void rprop(const rush_update_args *a, const double *o, int64_t begin, int
 #undef STORE
 #undef LOAD
 
-static void update(const rush_update_args *a, int64_t begin, int64_t end) {
-    static void (*const rules[RUSH_UPDATE_RULES])(const rush_update_args *, const double *, int64_t, int64_t) = {
-        [RUSH_SGD_RULE] = sgd,         [RUSH_ADAM_RULE] = adam,         [RUSH_RMSPROP_RULE] = rmsprop,
-        [RUSH_ADAGRAD_RULE] = adagrad, [RUSH_ADADELTA_RULE] = adadelta, [RUSH_ADAMAX_RULE] = adamax,
-        [RUSH_RADAM_RULE] = radam,     [RUSH_NADAM_RULE] = nadam,       [RUSH_RPROP_RULE] = rprop,
-    };
-    rules[a->rule](a, a->options, begin, end);
+// ---- The kernels. Each rule has its own, so that emitted code holds only the one that it uses.
+
+typedef void update_function(const rush_update_args *a, const double *options, int64_t begin, int64_t end);
+
+static double read_count(rush_stored_count count, double otherwise) {
+    return !count.data ? otherwise : count.is_float64 ? *(const double *)count.data : *(const float *)count.data;
 }
+
+static void write_count(rush_stored_count count, double value) {
+    if (count.data && count.is_float64) *(double *)count.data = value;
+    else if (count.data) *(float *)count.data = (float)value;
+}
+
+static rush_update_args this_step(const rush_optimizer_step_args *a) {
+    rush_update_args u = {.first = a->first,
+                          .options = a->options,
+                          .step = read_count(a->step, 0) + 1,
+                          .product = read_count(a->product, 1),
+                          .parameter = a->parameter,
+                          .grad = a->grad};
+    memcpy(u.state, a->state, sizeof u.state);
+    if (a->rule == RUSH_NADAM_RULE) u.product *= rush_nadam_momentum(a->options, u.step);
+    return u;
+}
+
+// Half types pass through the scratch, which has room for a piece of each array.
+static void step_half_piece(update_function *rule, const rush_update_args *u, rush_dtype dtype, int64_t first,
+                            int64_t count, elem *scratch) {
+    enum { GRAD = 1, ARRAYS = 2 + RUSH_UPDATE_ARRAYS };
+    void *const arrays[ARRAYS] = {u->parameter, (void *)u->grad, u->state[0], u->state[1], u->state[2]};
+    elem *copies[ARRAYS] = {NULL};
+    rush_patch patches[ARRAYS];
+    for (int i = 0; i < ARRAYS; i++) {
+        if (!arrays[i]) continue;
+        copies[i] = scratch + i * RUSH_UPDATE_PIECE;
+        patches[i] = (rush_patch){
+            .data = (uint16_t *)arrays[i] + first, .dtype = dtype, .rows = 1, .columns = count, .column_stride = 1};
+        gather(copies[i], &patches[i]);
+    }
+    rush_update_args piece = *u;
+    piece.parameter = copies[0];
+    piece.grad = copies[GRAD];
+    for (int i = 0; i < RUSH_UPDATE_ARRAYS; i++) piece.state[i] = copies[2 + i];
+    rule(&piece, u->options, 0, count);
+    for (int i = 0; i < ARRAYS; i++) {
+        if (arrays[i] && i != GRAD) scatter(&patches[i], copies[i]);
+    }
+}
+
+static void step_pieces(update_function *rule, const rush_optimizer_step_args *a, int64_t begin, int64_t end,
+                        void *scratch) {
+    const rush_update_args u = this_step(a);
+    const int64_t first = begin * RUSH_UPDATE_PIECE, last = rush_smaller(end * RUSH_UPDATE_PIECE, a->numel);
+    if (a->dtype >= RUSH_FLOAT32) {
+        rule(&u, a->options, first, last);
+        return;
+    }
+    for (int64_t at = first; at < last; at += RUSH_UPDATE_PIECE)
+        step_half_piece(rule, &u, a->dtype, at, rush_smaller(RUSH_UPDATE_PIECE, last - at), scratch);
+}
+
+static void sgd_step(const rush_optimizer_step_args *a, int64_t begin, int64_t end, void *scratch) {
+    step_pieces(sgd, a, begin, end, scratch);
+}
+RUSH_KERNEL(sgd_step, FLOATS);
+
+static void adam_step(const rush_optimizer_step_args *a, int64_t begin, int64_t end, void *scratch) {
+    step_pieces(adam, a, begin, end, scratch);
+}
+RUSH_KERNEL(adam_step, FLOATS);
+
+static void rmsprop_step(const rush_optimizer_step_args *a, int64_t begin, int64_t end, void *scratch) {
+    step_pieces(rmsprop, a, begin, end, scratch);
+}
+RUSH_KERNEL(rmsprop_step, FLOATS);
+
+static void adagrad_step(const rush_optimizer_step_args *a, int64_t begin, int64_t end, void *scratch) {
+    step_pieces(adagrad, a, begin, end, scratch);
+}
+RUSH_KERNEL(adagrad_step, FLOATS);
+
+static void adadelta_step(const rush_optimizer_step_args *a, int64_t begin, int64_t end, void *scratch) {
+    step_pieces(adadelta, a, begin, end, scratch);
+}
+RUSH_KERNEL(adadelta_step, FLOATS);
+
+static void adamax_step(const rush_optimizer_step_args *a, int64_t begin, int64_t end, void *scratch) {
+    step_pieces(adamax, a, begin, end, scratch);
+}
+RUSH_KERNEL(adamax_step, FLOATS);
+
+static void radam_step(const rush_optimizer_step_args *a, int64_t begin, int64_t end, void *scratch) {
+    step_pieces(radam, a, begin, end, scratch);
+}
+RUSH_KERNEL(radam_step, FLOATS);
+
+static void nadam_step(const rush_optimizer_step_args *a, int64_t begin, int64_t end, void *scratch) {
+    step_pieces(nadam, a, begin, end, scratch);
+}
+RUSH_KERNEL(nadam_step, FLOATS);
+
+static void rprop_step(const rush_optimizer_step_args *a, int64_t begin, int64_t end, void *scratch) {
+    step_pieces(rprop, a, begin, end, scratch);
+}
+RUSH_KERNEL(rprop_step, FLOATS);
+
+static void count_step(const rush_optimizer_step_args *a, int64_t begin, int64_t end, void *scratch) {
+    const rush_update_args u = this_step(a);
+    write_count(a->step, u.step);
+    write_count(a->product, u.product);
+}
+RUSH_KERNEL(count_step, FLOATS);
+#endif

@@ -1,7 +1,26 @@
 // Copying each window of a plane out as a column, and adding the columns back up; and padding a plane's borders.
 #pragma once
 
-#include "kernels/layers.h"
+#include "kernels/nn/window_axis.h"
+
+// Between packed x [planes, pixels] and columns [planes, taps, results].
+typedef struct {
+    rush_window_axis axes[3];
+    void *x, *columns;
+    const void *bias;  // what the sums start from, for each of `channels` planes in turn; or NULL
+    int64_t channels;
+} rush_patch_args;
+
+typedef enum { RUSH_ZERO_FILL, RUSH_REFLECT, RUSH_REPLICATE, RUSH_CIRCULAR } rush_border_mode;
+
+// Between packed x [planes, size..., inner] and y [planes, padded..., inner].
+typedef struct {
+    rush_border_mode mode;
+    int64_t inner, size[3], padded[3], before[3];
+    void *x, *y;
+} rush_border_args;
+
+#ifdef ELEM_BITS
 #include "kernels/simd/vector.h"
 
 // The results [first, end) along an axis whose tap lands inside the input, where result 0's is at `start`.
@@ -9,7 +28,7 @@ typedef struct {
     int64_t start, first, end;
 } tap_range;
 
-static tap_range range_of_tap(const rush_pooled_axis *a, int64_t tap) {
+static tap_range range_of_tap(const rush_window_axis *a, int64_t tap) {
     int64_t start = tap * a->dilation - a->padding;
     return (tap_range){start, start < 0 ? rush_ceil_div(-start, a->stride) : 0,
                        rush_smaller(rush_ceil_div(rush_larger(a->size - start, 0), a->stride), a->pooled)};
@@ -27,7 +46,7 @@ VECTOR void move_patch_row(const bool sums, elem *x, int64_t step, elem *column,
 }
 
 VECTOR void move_patches(const bool sums, const rush_patch_args *a, int64_t begin, int64_t end) {
-    const rush_pooled_axis depth = a->axes[0], height = a->axes[1], width = a->axes[2];
+    const rush_window_axis depth = a->axes[0], height = a->axes[1], width = a->axes[2];
     const int64_t pixels = depth.size * height.size * width.size, results = depth.pooled * height.pooled * width.pooled,
                   taps = depth.window * height.window * width.window;
     for (int64_t plane = begin; plane < end; plane++) {
@@ -50,12 +69,14 @@ VECTOR void move_patches(const bool sums, const rush_patch_args *a, int64_t begi
     }
 }
 
-static void copy_patches(const void *arguments, int64_t begin, int64_t end, void *scratch) {
+static void copy_patches(const rush_patch_args *arguments, int64_t begin, int64_t end, void *scratch) {
     move_patches(false, arguments, begin, end);
 }
-static void sum_patches(const void *arguments, int64_t begin, int64_t end, void *scratch) {
+RUSH_KERNEL(copy_patches, ALL);  // an item is a plane
+static void sum_patches(const rush_patch_args *arguments, int64_t begin, int64_t end, void *scratch) {
     move_patches(true, arguments, begin, end);
 }
+RUSH_KERNEL(sum_patches, ALL);  // an item is a plane
 
 // The position in the input that position i of a padded axis shows, or -1.
 static int64_t inside_of(const rush_border_args *a, int axis, int64_t i) {
@@ -91,9 +112,12 @@ VECTOR void move_borders(const bool sums, const rush_border_args *a, int64_t beg
     }
 }
 
-static void copy_borders(const void *arguments, int64_t begin, int64_t end, void *scratch) {
+static void copy_borders(const rush_border_args *arguments, int64_t begin, int64_t end, void *scratch) {
     move_borders(false, arguments, begin, end);
 }
-static void sum_borders(const void *arguments, int64_t begin, int64_t end, void *scratch) {
+RUSH_KERNEL(copy_borders, ALL);  // an item is a plane
+static void sum_borders(const rush_border_args *arguments, int64_t begin, int64_t end, void *scratch) {
     move_borders(true, arguments, begin, end);
 }
+RUSH_KERNEL(sum_borders, ALL);  // an item is a plane
+#endif

@@ -1,6 +1,22 @@
 // Max pooling, with a channel in each lane. The first largest element of a window wins, or its last NaN.
 #pragma once
 
+#include "kernels/nn/window_axis.h"
+
+// x and y are packed [outer, pixels, channels] if `interleaved`, else [channels, pixels].
+typedef struct {
+    int64_t channels;
+    bool interleaved;
+    rush_window_axis axes[3];
+    void *x, *y, *positions;  // positions are integers as wide as an element; unless interleaved, they may be NULL
+    int64_t band;             // how many results of the outermost axis max_pool takes at a time; 0 for all
+} rush_max_pool_args;
+
+static inline int rush_outermost_pooled_axis(const rush_max_pool_args *a) {
+    return a->axes[0].size * a->axes[0].pooled > 1 ? 0 : a->axes[1].size * a->axes[1].pooled > 1 ? 1 : 2;
+}
+
+#ifdef ELEM_BITS
 #include "kernels/nn/lanes.h"
 
 // The positions first, first + dilation, ... below `end` that a window has inside the input.
@@ -8,7 +24,7 @@ typedef struct {
     int64_t first, end;
 } window_span;
 
-static window_span span_of(const rush_pooled_axis *axis, int64_t i) {
+static window_span span_of(const rush_window_axis *axis, int64_t i) {
     if (!axis->window)
         return (window_span){i * axis->size / axis->pooled, rush_ceil_div((i + 1) * axis->size, axis->pooled)};
     int64_t first = i * axis->stride - axis->padding, end = first + (axis->window - 1) * axis->dilation + 1;
@@ -44,7 +60,7 @@ VECTOR void pool_row(elem *best, elem *where, const elem *image, int64_t skipped
 // of those results on all three axes, after a vector for each input pixel that they reach and two for each of them.
 static void pool_band(const rush_max_pool_args *a, int64_t c, int64_t first, int64_t count, void *scratch) {
     const int outermost = rush_outermost_pooled_axis(a);
-    const rush_pooled_axis depth = a->axes[0], height = a->axes[1], width = a->axes[2], cut = a->axes[outermost];
+    const rush_window_axis depth = a->axes[0], height = a->axes[1], width = a->axes[2], cut = a->axes[outermost];
     const int64_t inputs = depth.size * height.size * width.size, results = depth.pooled * height.pooled * width.pooled;
     const int64_t lowest = cut.window ? rush_larger(first * cut.stride - cut.padding, 0) : span_of(&cut, first).first;
     const int64_t skipped = lowest * (inputs / cut.size), made = count * (results / cut.pooled);
@@ -81,8 +97,7 @@ static void pool_band(const rush_max_pool_args *a, int64_t c, int64_t first, int
                     made);
 }
 
-static void max_pool(const void *arguments, int64_t begin, int64_t end, void *scratch) {
-    const rush_max_pool_args *a = arguments;
+static void max_pool(const rush_max_pool_args *a, int64_t begin, int64_t end, void *scratch) {
     const int64_t length = a->axes[rush_outermost_pooled_axis(a)].pooled, band = a->band ? a->band : length,
                   bands = rush_ceil_div(length, band);
     for (int64_t item = begin; item < end; item++) {
@@ -90,11 +105,11 @@ static void max_pool(const void *arguments, int64_t begin, int64_t end, void *sc
         pool_band(a, item / bands * LANES, first, rush_smaller(band, length - first), scratch);
     }
 }
+RUSH_KERNEL(max_pool, ALL);  // an item is a band of a vector of channels
 
 // For too few channels to fill a vector, or windows too large to be copied into lanes.
-static void max_pool_directly(const void *arguments, int64_t begin, int64_t end, void *scratch) {
-    const rush_max_pool_args *a = arguments;
-    const rush_pooled_axis depth = a->axes[0], height = a->axes[1], width = a->axes[2];
+static void max_pool_directly(const rush_max_pool_args *a, int64_t begin, int64_t end, void *scratch) {
+    const rush_window_axis depth = a->axes[0], height = a->axes[1], width = a->axes[2];
     const int64_t inputs = depth.size * height.size * width.size;
     for (int64_t row = begin / width.pooled, at = begin; at < end; row++) {
         const window_span planes = span_of(&depth, row / height.pooled % depth.pooled),
@@ -123,10 +138,10 @@ static void max_pool_directly(const void *arguments, int64_t begin, int64_t end,
         }
     }
 }
+RUSH_KERNEL(max_pool_directly, ALL);  // an item is a result
 
 // Reads y and writes x.
-static void max_pool_backward(const void *arguments, int64_t begin, int64_t end, void *scratch) {
-    const rush_max_pool_args *a = arguments;
+static void max_pool_backward(const rush_max_pool_args *a, int64_t begin, int64_t end, void *scratch) {
     const int64_t inputs = a->axes[0].size * a->axes[1].size * a->axes[2].size, n = a->interleaved ? a->channels : 1,
                   results = a->axes[0].pooled * a->axes[1].pooled * a->axes[2].pooled;
     for (int64_t item = begin; item < end; item++) {
@@ -140,3 +155,5 @@ static void max_pool_backward(const void *arguments, int64_t begin, int64_t end,
         }
     }
 }
+RUSH_KERNEL(max_pool_backward, ALL);  // an item is one `outer` if interleaved, else a channel
+#endif

@@ -2,7 +2,24 @@
 // A row of the result is made in two steps: whole input rows are blended into one, and then that is resampled.
 #pragma once
 
-#include "kernels/layers.h"
+#include "kernels/kernels.h"
+
+// A banded matrix: result i is the sum over j < count[i] of weights[i * width + j] input[first[i] + j].
+typedef struct {
+    int64_t from, to, width;
+    const int64_t *first, *count;
+    const void *weights;
+} rush_band;
+
+// x and y are packed [outer, depth, height, width, inner].
+typedef struct {
+    int64_t inner;
+    rush_band bands[3];
+    const void *x;
+    void *y;
+} rush_resample_args;
+
+#ifdef ELEM_BITS
 #include "kernels/simd/vector.h"
 
 static void resample_pixels(elem *y, const elem *row, const rush_band *band, int64_t inner) {
@@ -51,8 +68,7 @@ static bool repeats_previous(const rush_band *b, int64_t i) {
 }
 
 // Scratch: one row of the input.
-static void resample(const void *arguments, int64_t begin, int64_t end, void *scratch) {
-    const rush_resample_args *a = arguments;
+static void resample(const rush_resample_args *a, int64_t begin, int64_t end, void *scratch) {
     const rush_band *depth = &a->bands[0], *height = &a->bands[1], *width = &a->bands[2];
     const int64_t n = width->from * a->inner, out_n = width->to * a->inner;
     int64_t h = begin % height->to, d = begin / height->to % depth->to, outer = begin / height->to / depth->to;
@@ -82,3 +98,5 @@ static void resample(const void *arguments, int64_t begin, int64_t end, void *sc
         if (++d == depth->to) d = 0, outer++;
     }
 }
+RUSH_KERNEL(resample, FLOATS);  // an item is a row of the result
+#endif

@@ -1,6 +1,23 @@
-// Softmax and cross-entropy over contiguous rows, with their backward passes.
+// Softmax over contiguous rows, with its backward pass.
 #pragma once
 
+#include "kernels/kernels.h"
+
+typedef struct {
+    int64_t width;
+    bool logarithm;
+    const void *x;
+    void *y;
+} rush_softmax_args;
+
+typedef struct {
+    int64_t width;
+    bool logarithm;
+    const void *grad, *y;
+    void *grad_x;
+} rush_softmax_backward_args;
+
+#ifdef ELEM_BITS
 #include "kernels/reduction/reduce.h"
 #include "kernels/simd/vector_math.h"
 
@@ -34,11 +51,13 @@ VECTOR elem dot_row(const elem *a, const elem *b, int64_t n) {
     return v_sum(total);
 }
 
-static void softmax(void *out, const void *in, int64_t rows, int64_t n, bool logarithm) {
-    const elem *x = in;
-    for (elem *y = out; rows > 0; rows--, x += n, y += n) {
+static void softmax(const rush_softmax_args *a, int64_t begin, int64_t end, void *scratch) {
+    const int64_t n = a->width;
+    for (int64_t r = begin; r < end; r++) {
+        const elem *x = (const elem *)a->x + r * n;
+        elem *y = (elem *)a->y + r * n;
         val largest = row_maximum(x, n);
-        if (logarithm) {
+        if (a->logarithm) {
             elem log_sum = LIBM(log)(sum_exponentials(NULL, x, largest, n));
             EACH_VECTOR(n, v_store_some(y + i, v_load_some(x + i, left) - largest - log_sum, left));
         } else {
@@ -46,12 +65,14 @@ static void softmax(void *out, const void *in, int64_t rows, int64_t n, bool log
         }
     }
 }
+RUSH_KERNEL(softmax, FLOATS);  // an item is a row
 
-static void softmax_backward(void *out, const void *grads, const void *results, int64_t rows, int64_t n,
-                             bool logarithm) {
-    const elem *grad = grads, *y = results;
-    for (elem *grad_x = out; rows > 0; rows--, grad += n, y += n, grad_x += n) {
-        if (logarithm) {
+static void softmax_backward(const rush_softmax_backward_args *a, int64_t begin, int64_t end, void *scratch) {
+    const int64_t n = a->width;
+    for (int64_t r = begin; r < end; r++) {
+        const elem *grad = (const elem *)a->grad + r * n, *y = (const elem *)a->y + r * n;
+        elem *grad_x = (elem *)a->grad_x + r * n;
+        if (a->logarithm) {
             val total = fold_row(v_add, 0, grad, n);
             EACH_VECTOR(
                 n, v_store_some(grad_x + i, v_load_some(grad + i, left) - v_exp_down(v_load_some(y + i, left)) * total,
@@ -63,27 +84,5 @@ static void softmax_backward(void *out, const void *grads, const void *results, 
         }
     }
 }
-
-// Keeps each row's maximum and log-sum apart, since their sum would lose the digits of a small loss.
-static void cross_entropy(const rush_cross_entropy_rows *a, int64_t begin, int64_t end) {
-    elem *loss = a->loss, *lse = a->lse;
-    for (int64_t r = begin, n = a->classes; r < end; r++) {
-        const elem *x = (const elem *)a->logits + r * n;
-        val largest = row_maximum(x, n);
-        lse[2 * r] = largest[0];
-        lse[2 * r + 1] = LIBM(log)(sum_exponentials(NULL, x, largest, n));
-        loss[r] = a->target[r] == a->ignore_index ? 0 : lse[2 * r + 1] - (x[a->target[r]] - largest[0]);
-    }
-}
-
-static void cross_entropy_backward(const rush_cross_entropy_rows *a, int64_t begin, int64_t end) {
-    const elem *lse = a->lse;
-    for (int64_t r = begin, n = a->classes; r < end; r++) {
-        const elem *x = (const elem *)a->logits + r * n, largest = lse[2 * r], log_sum = lse[2 * r + 1];
-        elem *grad_x = (elem *)a->grad_logits + r * n;
-        bool ignored = a->target[r] == a->ignore_index;
-        elem grad = ignored ? 0 : ((const elem *)a->loss)[r];
-        EACH_VECTOR(n, v_store_some(grad_x + i, v_exp_down(v_load_some(x + i, left) - largest - log_sum) * grad, left));
-        if (!ignored) grad_x[a->target[r]] -= grad;
-    }
-}
+RUSH_KERNEL(softmax_backward, FLOATS);  // an item is a row
+#endif

@@ -1,17 +1,34 @@
-// Reductions and scans along one dimension. The caller keeps each run short enough to sum accurately.
+// Reductions along one dimension. The caller keeps each run short enough to sum accurately.
 #pragma once
 
 #include "kernels/kernels.h"
+
+// From packed [outer, length, inner] to [outer, pieces, inner], where a piece is `piece` long.
+typedef struct {
+    rush_reducer how;
+    const void *in;
+    void *out;
+    int64_t length, inner, piece, pieces;
+} rush_reduce_args;
+
+enum { RUSH_REDUCE_COLUMNS = 1024 };  // in an item
+
+typedef struct {
+    rush_reducer how;
+    const void *in;  // packed rows
+    int64_t *out;
+    int64_t length;
+} rush_argminmax_args;
+
+#ifdef ELEM_BITS
 #include "kernels/simd/vector.h"
 
 #if ELEM_IS_FLOAT
 #define LOWEST (-INFINITY)
 #define HIGHEST INFINITY
-typedef double wide;
 #else
 #define LOWEST INT64_MIN
 #define HIGHEST INT64_MAX
-typedef int64_t wide;
 #endif
 
 // Calls function(combine, identity, ...) with the reducer's own two, as constants.
@@ -88,60 +105,6 @@ static int64_t find_extreme(rush_reducer how, const void *data, int64_t n) {
     return i;
 }
 
-// Runs in double, so that a long float32 scan does not drift.
-static void scan(rush_reducer how, void *to, const void *from, int64_t rows, int64_t n) {
-    enum { WIDTH = 64 };
-    elem *out = to;
-    const elem *x = from;
-    if (n == 1) {
-        wide total = how == RUSH_PRODUCT;
-        for (int64_t r = 0; r < rows; r++) out[r] = (elem)(total = how == RUSH_SUM ? total + x[r] : total * x[r]);
-        return;
-    }
-    for (int64_t start = 0; start < n; start += WIDTH) {
-        int64_t width = rush_smaller(n - start, WIDTH);
-        wide totals[WIDTH];
-        for (int64_t j = 0; j < width; j++) totals[j] = how == RUSH_PRODUCT;
-        for (int64_t at = start; at < rows * n; at += n) {
-            for (int64_t j = 0; j < width; j++)
-                out[at + j] = (elem)(totals[j] = how == RUSH_SUM ? totals[j] + x[at + j] : totals[j] * x[at + j]);
-        }
-    }
-}
-
-VECTOR bool takes_the_lead(const rush_reducer how, elem next, elem best) {
-    return (how == RUSH_MAXIMUM ? next >= best : next <= best) || isnan((double)next);
-}
-
-VECTOR void track_columns(const rush_reducer how, int64_t *out, const elem *x, int64_t rows, const int64_t n) {
-    if (n == 1) {
-        elem best = x[0];
-        for (int64_t r = 0, leader = 0; r < rows; out[r++] = leader) {
-            if (__builtin_expect(takes_the_lead(how, x[r], best), 0)) best = x[r], leader = r;
-        }
-        return;
-    }
-    enum { WIDTH = 64 };
-    for (int64_t start = 0; start < n; start += WIDTH) {
-        int64_t width = rush_smaller(n - start, WIDTH), leaders[WIDTH];
-        elem best[WIDTH];
-        for (int64_t j = 0; j < width; j++) best[j] = x[start + j], leaders[j] = 0;
-        for (int64_t r = 0, at = start; r < rows; r++, at += n) {
-            for (int64_t j = 0; j < width; j++) {
-                const elem next = x[at + j];
-                const bool leads = takes_the_lead(how, next, best[j]);
-                best[j] = leads ? next : best[j];
-                out[at + j] = leaders[j] = leads ? r : leaders[j];
-            }
-        }
-    }
-}
-
-static void track_extreme(rush_reducer how, int64_t *out, const void *x, int64_t rows, int64_t n) {
-    if (how == RUSH_MAXIMUM) track_columns(RUSH_MAXIMUM, out, x, rows, n);
-    else track_columns(RUSH_MINIMUM, out, x, rows, n);
-}
-
 VECTOR void fold_into(val (*combine)(val, val), elem identity, elem *to, const int64_t *offsets, const elem *x, int64_t count, int64_t n) {
     for (int64_t r = 0; r < count && n == 1; r++) to[offsets[r]] = combine(v_const(to[offsets[r]]), v_const(x[r]))[0];
     for (int64_t r = 0; r < count && n > 1; r++, x += n) {
@@ -153,3 +116,28 @@ VECTOR void fold_into(val (*combine)(val, val), elem identity, elem *to, const i
 static void combine_rows(rush_reducer how, void *to, const int64_t *offsets, const void *from, int64_t count, int64_t n) {
     WITH_REDUCER(how, fold_into, to, offsets, from, count, n)
 }
+
+static void reduce_pieces(const rush_reduce_args *a, int64_t begin, int64_t end, void *scratch) {
+    const elem *in = a->in;
+    elem *out = a->out;
+    if (a->inner == 1 && a->pieces == 1) {
+        reduce_rows(a->how, out + begin, in + begin * a->length, end - begin, a->length, a->length);
+        return;
+    }
+    const int64_t across = rush_ceil_div(a->inner, RUSH_REDUCE_COLUMNS);
+    for (int64_t i = begin; i < end; i++) {
+        const int64_t column = i % across * RUSH_REDUCE_COLUMNS, piece = i / across;
+        const int64_t first = piece % a->pieces * a->piece, length = rush_smaller(a->piece, a->length - first);
+        const elem *from = in + (piece / a->pieces * a->length + first) * a->inner + column;
+        elem *to = out + piece * a->inner + column;
+        if (a->inner == 1) reduce_rows(a->how, to, from, 1, length, 0);
+        else reduce_columns(a->how, to, from, length, rush_smaller(RUSH_REDUCE_COLUMNS, a->inner - column), a->inner);
+    }
+}
+RUSH_KERNEL(reduce_pieces, ALL);  // an item is some columns of a piece
+
+static void argminmax(const rush_argminmax_args *a, int64_t begin, int64_t end, void *scratch) {
+    for (int64_t r = begin; r < end; r++) a->out[r] = find_extreme(a->how, (const elem *)a->in + r * a->length, a->length);
+}
+RUSH_KERNEL(argminmax, ALL);  // an item is a row
+#endif

@@ -5,6 +5,30 @@
 #pragma once
 
 #include "kernels/kernels.h"
+
+// Which positions of a row to list: all in order, the first k of those, the k-th alone, or the lower median's.
+typedef enum { RUSH_SORTED, RUSH_TOP, RUSH_TOP_UNSORTED, RUSH_KTH, RUSH_MEDIAN, RUSH_MEDIAN_OF_NUMBERS } rush_ranking;
+
+// From packed rows of `length` to rows of `results` positions. Scratch: 4 integers, as wide as an element, for each of
+// a row's.
+typedef struct {
+    const void *in;
+    int64_t *out;
+    int64_t length, results;
+    bool descending;
+    rush_ranking ranking;
+    int64_t k;  // at least 1
+} rush_sort_args;
+
+// For each value, how many of its sorted row are below it; with `right`, or equal to it.
+typedef struct {
+    const void *sorted, *values;
+    int64_t *out;
+    int64_t length, values_per_row;
+    bool right;
+} rush_search_args;
+
+#ifdef ELEM_BITS
 #include "kernels/simd/vector.h"
 
 typedef struct {
@@ -291,3 +315,27 @@ static void search(int64_t *places, const void *sorted, int64_t n, const void *s
     for (; i + 8 <= count; i += 8) search_together(places + i, sorted, n, values + i, 8, false);
     for (; i < count; i++) search_together(places + i, sorted, n, values + i, 1, right);
 }
+
+// Stable, with NaN last when ascending.
+static void argsort_rows(const rush_sort_args *a, int64_t begin, int64_t end, void *scratch) {
+    for (int64_t r = begin; r < end; r++)
+        argsort(a->out + r * a->length, scratch, (const elem *)a->in + r * a->length, a->length, a->descending);
+}
+RUSH_KERNEL(argsort_rows, ALL);  // an item is a row
+
+// For what needs no stable order, or only part of one.
+static void rank_rows(const rush_sort_args *a, int64_t begin, int64_t end, void *scratch) {
+    for (int64_t r = begin; r < end; r++)
+        rank(a->ranking, a->out + r * a->results, scratch, (const elem *)a->in + r * a->length, a->length, a->k, a->descending);
+}
+RUSH_KERNEL(rank_rows, ALL);  // an item is a row
+
+static void searchsorted(const rush_search_args *a, int64_t begin, int64_t end, void *scratch) {
+    for (int64_t row = begin / a->values_per_row; begin < end; row++) {
+        const int64_t count = rush_smaller((row + 1) * a->values_per_row, end) - begin;
+        search(a->out + begin, (const elem *)a->sorted + row * a->length, a->length, (const elem *)a->values + begin, count, a->right);
+        begin += count;
+    }
+}
+RUSH_KERNEL(searchsorted, ALL);  // an item is a value
+#endif

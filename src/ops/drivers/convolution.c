@@ -1,5 +1,5 @@
 // The general ways of making a convolution.
-#include "base/pool.h"
+#include "kernels/convolution/direct.h"
 #include "ops/drivers/convolution_job.h"
 
 typedef rush_volume volume;
@@ -8,8 +8,9 @@ typedef rush_convolution_job job;
 enum { CACHE_LINE = 64 };
 
 static volume volume_of(rush_tensor *t, bool writes) {
-    volume v = {
-        writes ? rush_write(t) : (char *)rush_read(t), {t->shape[0], t->shape[1]}, {t->strides[0], t->strides[1]}};
+    volume v = {.data = writes ? rush_write(t) : (char *)rush_read(t),
+                .size = {t->shape[0], t->shape[1]},
+                .stride = {t->strides[0], t->strides[1]}};
     for (int d = 0; d < 3; d++) {
         v.size[2 + d] = rush_on_axis(rush_axes_of(rush_shape_of(t)), d, 1);
         v.stride[2 + d] = rush_on_axis(rush_axes_of(rush_strides_of(t)), d, 0);
@@ -19,9 +20,11 @@ static volume volume_of(rush_tensor *t, bool writes) {
 
 rush_lattice rush_lattice_of(int64_t count, int64_t stride, const volume *v, const volume *extent,
                              const int64_t *steps) {
-    rush_lattice l = {{count}, {stride}};
-    for (int d = 0; d < 3; d++)
-        l.size[1 + d] = extent->size[2 + d], l.stride[1 + d] = v->stride[2 + d] * (steps ? steps[d] : 1);
+    rush_lattice l = {.size = {count}, .stride = {stride}};
+    for (int d = 0; d < 3; d++) {
+        l.size[1 + d] = extent->size[2 + d];
+        l.stride[1 + d] = v->stride[2 + d] * (steps ? steps[d] : 1);
+    }
     return l;
 }
 
@@ -44,13 +47,17 @@ static volume padded(const job *j, rush_tensor *t, const int64_t *before, const 
             planes = last ? v.size[0] : v.size[0] * v.size[1];
     int64_t step = unit + (collides(unit, j) ? skew : 0);
     if (rush_count_elements(RUSH_INTS(extent[0], extent[1], extent[2] + skew, step, planes, 8)) < 0) return v;
-    rush_padding_args a = {rush_image_data(t, last), .unit = unit};
-    for (int d = 2; d >= 0; step *= extent[d--])
-        a.size[d] = v.size[2 + d], to.stride[2 + d] = a.stride[d] = step, a.corner += before[d] * step;
+    rush_padding_args a = {.from = rush_image_data(t, last), .unit = unit};
+    for (int d = 2; d >= 0; step *= extent[d--]) {
+        a.size[d] = v.size[2 + d];
+        a.stride[d] = to.stride[2 + d] = step;
+        a.corner += before[d] * step;
+    }
     a.plane = step + (collides(step, j) ? skew : 0);
-    to.stride[1] = last ? 1 : a.plane, to.stride[0] = last ? a.plane : a.plane * v.size[1];
-    a.to = to.data = rush_scratch(planes * a.plane, j->bytes);
-    rush_parallel(planes, a.plane + 20, 0, j->kernels->pad, &a);
+    to.stride[0] = last ? a.plane : a.plane * v.size[1];
+    to.stride[1] = last ? 1 : a.plane;
+    a.to = to.data = rush_workspace(planes * a.plane, j->bytes);
+    rush_launch(&rush_kernel_pad_planes, j->dtype, &a, (rush_work){.items = planes, .cost = a.plane + 20});
     return to;
 }
 
@@ -62,61 +69,79 @@ static void order_taps(rush_correlation *a) {
     rush_lattice *both[] = {&a->taps, &a->w.at};
     for (int i = 0; i < 2; i++) {
         rush_lattice l = *both[i];
-        for (int d = 0; d < 4; d++) both[i]->size[d] = l.size[(d + 1) % 4], both[i]->stride[d] = l.stride[(d + 1) % 4];
+        for (int d = 0; d < 4; d++) {
+            both[i]->size[d] = l.size[(d + 1) % 4];
+            both[i]->stride[d] = l.stride[(d + 1) % 4];
+        }
     }
 }
 
 static size_t scratch_for(const job *j, int64_t taps) {
-    return (RUSH_PIXEL_CHUNK + RUSH_PANEL_DEPTH) * j->kernels->panel * j->bytes +
+    return (RUSH_PIXEL_CHUNK + RUSH_PANEL_DEPTH) * rush_panel(j->dtype) * j->bytes +
            2 * (RUSH_PIXEL_CHUNK + taps) * sizeof(int64_t);
 }
 
 void rush_run_correlation(const job *j, rush_correlation *a) {
     order_taps(a);
-    int64_t width = j->kernels->panel, panels = a->groups * rush_ceil_div(a->channels, width);
+    int64_t width = rush_panel(j->dtype), panels = a->groups * rush_ceil_div(a->channels, width);
     int64_t taps = rush_points(&a->taps), pixels = rush_points(&a->pixels);
     rush_scope scope = rush_open();
     if (pixels > RUSH_PIXEL_CHUNK) {
-        rush_tensor *packed = rush_new_buffer(RUSH_INTS(panels, taps + 1, width), j->tensors[0]->dtype);
-        if (packed) a->packed = rush_write(packed);
-        rush_parallel(panels, taps * width * 2, scratch_for(j, taps), j->kernels->pack_weights, a);
+        a->packed = rush_workspace(panels * (taps + 1), width * j->bytes);
+        rush_launch(&rush_kernel_pack_weights, j->dtype, a,
+                    (rush_work){.items = panels, .cost = taps * width * 2, .scratch = scratch_for(j, taps)});
     }
-    rush_parallel(rush_ceil_div(pixels, RUSH_PIXEL_CHUNK) * panels,
-                  rush_smaller(pixels, RUSH_PIXEL_CHUNK) * width * (taps + 8) / RUSH_PRODUCTS_PER_UNIT,
-                  scratch_for(j, taps), j->kernels->correlate, a);
+    rush_launch(
+        &rush_kernel_correlate, j->dtype, a,
+        (rush_work){.items = rush_ceil_div(pixels, RUSH_PIXEL_CHUNK) * panels,
+                    .cost = rush_smaller(pixels, RUSH_PIXEL_CHUNK) * width * (taps + 8) / RUSH_PRODUCTS_PER_UNIT,
+                    .scratch = scratch_for(j, taps)});
     rush_leave(scope);
+}
+
+// w for each group and result channel, with its input channels and window as the points.
+static rush_sheet weights_by_output(const job *j) {
+    const volume *w = &j->w;
+    return (rush_sheet){.data = w->data,
+                        .group = j->outputs * w->stride[0],
+                        .channel = w->stride[0],
+                        .at = rush_lattice_of(j->inputs, w->stride[1], w, w, NULL)};
+}
+
+// An image whose groups have that many channels.
+static rush_sheet image_sheet(const volume *v, int64_t channels, rush_lattice at) {
+    return (rush_sheet){.data = v->data, .group = channels * v->stride[1], .channel = v->stride[1], .at = at};
 }
 
 // The correlation that reads x.
 static rush_correlation over_x(const job *j) {
     const volume x = padded(j, j->tensors[RUSH_X], j->padding, (int64_t[]){reach(j, 0), reach(j, 1), reach(j, 2)}),
                  *w = &j->w, *y = &j->y;
-    return (rush_correlation){
-        j->groups,
-        j->outputs,
-        x.data,
-        j->inputs * x.stride[1],
-        .pixels = rush_lattice_of(x.size[0], x.stride[0], &x, y, j->stride),
-        .taps = rush_lattice_of(j->inputs, x.stride[1], &x, w, j->dilation),
-        .w = {w->data, j->outputs * w->stride[0], w->stride[0], rush_lattice_of(j->inputs, w->stride[1], w, w, NULL)},
-        .y = {y->data, j->outputs * y->stride[1], y->stride[1], rush_lattice_of(y->size[0], y->stride[0], y, y, NULL)},
-        .bias = j->bias};
+    return (rush_correlation){.groups = j->groups,
+                              .channels = j->outputs,
+                              .x = x.data,
+                              .x_group = j->inputs * x.stride[1],
+                              .pixels = rush_lattice_of(x.size[0], x.stride[0], &x, y, j->stride),
+                              .taps = rush_lattice_of(j->inputs, x.stride[1], &x, w, j->dilation),
+                              .w = weights_by_output(j),
+                              .y = image_sheet(y, j->outputs, rush_lattice_of(y->size[0], y->stride[0], y, y, NULL)),
+                              .bias = j->bias};
 }
 
 // Few panels would leave threads idle, so the pixels are sliced as well. The shape alone decides how.
 static void make_w(const job *j) {
     rush_correlation a = over_x(j);
     order_taps(&a);
-    int64_t width = j->kernels->panel, panels = a.groups * rush_ceil_div(a.channels, width);
+    int64_t width = rush_panel(j->dtype), panels = a.groups * rush_ceil_div(a.channels, width);
     int64_t taps = rush_points(&a.taps), pixels = rush_points(&a.pixels);
     a.slices = rush_larger(1, rush_smaller(RUSH_ENOUGH_ITEMS / panels, pixels / (2 * RUSH_PIXEL_CHUNK)));
-    rush_tensor *shares =
-        rush_new_buffer(RUSH_INTS(a.slices, panels, rush_round_up(taps, RUSH_TILE_ROWS), width), j->tensors[0]->dtype);
-    if (!shares) return;
-    a.packed = rush_write(shares);
-    rush_parallel(a.slices * panels, pixels / a.slices * width * (taps + 8) / RUSH_PRODUCTS_PER_UNIT,
-                  scratch_for(j, taps), j->kernels->correlate_weights, &a);
-    rush_parallel(panels, taps * width * (a.slices + 1), scratch_for(j, taps), j->kernels->unpack_weights, &a);
+    a.packed = rush_workspace(a.slices * panels * rush_round_up(taps, RUSH_TILE_ROWS), width * j->bytes);
+    rush_launch(&rush_kernel_correlate_weights, j->dtype, &a,
+                (rush_work){.items = a.slices * panels,
+                            .cost = pixels / a.slices * width * (taps + 8) / RUSH_PRODUCTS_PER_UNIT,
+                            .scratch = scratch_for(j, taps)});
+    rush_launch(&rush_kernel_unpack_weights, j->dtype, &a,
+                (rush_work){.items = panels, .cost = taps * width * (a.slices + 1), .scratch = scratch_for(j, taps)});
 }
 
 static int64_t common_divisor(int64_t a, int64_t b) { return b ? common_divisor(b, a % b) : a; }
@@ -136,16 +161,19 @@ static void make_x(job *j) {
     }
     const volume y = padded(j, j->tensors[RUSH_Y], before, extent);
     for (int64_t phase = 0; phase < phases[0] * phases[1] * phases[2] && !rush_pending(); phase++) {
-        rush_correlation a = {j->groups,
-                              j->inputs,
-                              y.data,
-                              j->outputs * y.stride[1],
-                              .pixels = rush_lattice_of(y.size[0], y.stride[0], &y, x, NULL),
-                              .taps = {{j->outputs}, {y.stride[1]}},
-                              .w = {w->data, j->outputs * w->stride[0], w->stride[1], {{j->outputs}, {w->stride[0]}}},
-                              .y = {x->data, j->inputs * x->stride[1], x->stride[1],
-                                    rush_lattice_of(x->size[0], x->stride[0], x, x, j->stride)},
-                              .bias = j->bias};
+        rush_correlation a = {
+            .groups = j->groups,
+            .channels = j->inputs,
+            .x = y.data,
+            .x_group = j->outputs * y.stride[1],
+            .pixels = rush_lattice_of(y.size[0], y.stride[0], &y, x, NULL),
+            .taps = {.size = {j->outputs}, .stride = {y.stride[1]}},
+            .w = {.data = w->data,
+                  .group = j->outputs * w->stride[0],
+                  .channel = w->stride[1],
+                  .at = {.size = {j->outputs}, .stride = {w->stride[0]}}},
+            .y = image_sheet(x, j->inputs, rush_lattice_of(x->size[0], x->stride[0], x, x, j->stride)),
+            .bias = j->bias};
         for (int64_t d = 2, rest = phase; d >= 0; rest /= phases[d--]) {
             int64_t stride = j->stride[d], dilation = j->dilation[d], window = w->size[2 + d], first = rest % phases[d];
             int64_t shared = common_divisor(stride, dilation), tap = 0;
@@ -171,39 +199,43 @@ static void by_groups(const job *j, rush_convolution_role result) {
     volume room = {0};
     int64_t plane = 1, corner = 0;
     if (rush_count_elements(RUSH_INTS(reach(j, 0), reach(j, 1), reach(j, 2), j->inputs, 1024)) < 0) return;
-    for (int d = 2; d >= 0; plane *= reach(j, d--)) room.stride[2 + d] = plane, corner += j->padding[d] * plane;
-    rush_correlation a = {
-        j->groups,
-        j->outputs,
-        x->data,
-        j->inputs * x->stride[1],
-        .pixels = rush_lattice_of(1, 0, &room, y, j->stride),
-        .taps = rush_lattice_of(j->inputs, plane, &room, w, j->dilation),
-        .w = {w->data, j->outputs * w->stride[0], w->stride[0], rush_lattice_of(j->inputs, w->stride[1], w, w, NULL)},
-        .y = {y->data, j->outputs * y->stride[1], y->stride[1], rush_lattice_of(1, 0, y, y, NULL)},
-        .bias = j->bias,
-        .samples = x->size[0],
-        .x_sample = x->stride[0],
-        .y_sample = y->stride[0],
-        .padded = j->inputs * plane,
-        .corner = corner,
-        .source = rush_lattice_of(j->inputs, x->stride[1], x, x, NULL),
-        .inside = rush_lattice_of(j->inputs, plane, &room, x, NULL)};
-    int64_t lanes = j->kernels->lanes, blocks = rush_ceil_div(j->groups, lanes), taps = rush_points(&a.taps),
+    for (int d = 2; d >= 0; plane *= reach(j, d--)) {
+        room.stride[2 + d] = plane;
+        corner += j->padding[d] * plane;
+    }
+    rush_correlation a = {.groups = j->groups,
+                          .channels = j->outputs,
+                          .x = x->data,
+                          .x_group = j->inputs * x->stride[1],
+                          .pixels = rush_lattice_of(1, 0, &room, y, j->stride),
+                          .taps = rush_lattice_of(j->inputs, plane, &room, w, j->dilation),
+                          .w = weights_by_output(j),
+                          .y = image_sheet(y, j->outputs, rush_lattice_of(1, 0, y, y, NULL)),
+                          .bias = j->bias,
+                          .samples = x->size[0],
+                          .x_sample = x->stride[0],
+                          .y_sample = y->stride[0],
+                          .padded = j->inputs * plane,
+                          .corner = corner,
+                          .source = rush_lattice_of(j->inputs, x->stride[1], x, x, NULL),
+                          .inside = rush_lattice_of(j->inputs, plane, &room, x, NULL)};
+    int64_t lanes = rush_lanes(j->dtype), blocks = rush_ceil_div(j->groups, lanes), taps = rush_points(&a.taps),
             pixels = rush_points(&a.pixels);
     size_t scratch = (a.padded + RUSH_PIXEL_CHUNK + taps + 1) * lanes * j->bytes +
                      2 * (rush_points(&a.source) + pixels + taps) * sizeof(int64_t);
     int64_t cost = lanes * (a.padded + pixels * j->outputs * (4 + taps) / 4);
     if (result != RUSH_W) {
-        rush_parallel(a.samples * blocks, cost, scratch,
-                      result == RUSH_Y ? j->kernels->depthwise : j->kernels->depthwise_input, &a);
+        rush_launch(result == RUSH_Y ? &rush_kernel_depthwise : &rush_kernel_depthwise_input, j->dtype, &a,
+                    (rush_work){.items = a.samples * blocks, .cost = cost, .scratch = scratch});
         return;
     }
     a.slices = rush_larger(1, rush_smaller(RUSH_ENOUGH_ITEMS / blocks, a.samples));
-    a.packed = rush_scratch(a.slices * blocks * j->outputs * taps * lanes, j->bytes);
-    rush_parallel(a.slices * blocks, cost * (a.samples / a.slices), scratch, j->kernels->depthwise_weights, &a);
-    rush_parallel(blocks, a.slices * j->outputs * taps * lanes, taps * sizeof(int64_t), j->kernels->depthwise_unpack,
-                  &a);
+    a.packed = rush_workspace(a.slices * blocks * j->outputs * taps * lanes, j->bytes);
+    rush_launch(&rush_kernel_depthwise_weights, j->dtype, &a,
+                (rush_work){.items = a.slices * blocks, .cost = cost * (a.samples / a.slices), .scratch = scratch});
+    rush_launch(
+        &rush_kernel_depthwise_unpack, j->dtype, &a,
+        (rush_work){.items = blocks, .cost = a.slices * j->outputs * taps * lanes, .scratch = taps * sizeof(int64_t)});
 }
 
 void rush_correlate(rush_convolution_role result, rush_tensor *const *tensors, rush_tensor *bias,
@@ -216,19 +248,20 @@ void rush_correlate(rush_convolution_role result, rush_tensor *const *tensors, r
         else rush_zero_data(out);
         return;
     }
-    job j = {rush_layers(out->dtype),
-             tensors,
-             rush_element_size(out),
-             volume_of(tensors[RUSH_X], result == RUSH_X),
-             volume_of(w, result == RUSH_W),
-             volume_of(tensors[RUSH_Y], result == RUSH_Y),
-             rush_packed_data(bias, out->dtype),
-             spread,
-             g.groups,
-             w->shape[1],
-             w->shape[0] / g.groups};
+    job j = {.dtype = out->dtype,
+             .tensors = tensors,
+             .bytes = rush_element_size(out),
+             .x = volume_of(tensors[RUSH_X], result == RUSH_X),
+             .w = volume_of(w, result == RUSH_W),
+             .y = volume_of(tensors[RUSH_Y], result == RUSH_Y),
+             .bias = rush_packed_data(bias, out->dtype),
+             .spread_bias = spread,
+             .groups = g.groups,
+             .inputs = w->shape[1],
+             .outputs = w->shape[0] / g.groups};
     for (int d = 0; d < 3; d++) {
-        j.stride[d] = rush_on_axis(g.stride, d, 1), j.padding[d] = rush_on_axis(g.padding, d, 0);
+        j.stride[d] = rush_on_axis(g.stride, d, 1);
+        j.padding[d] = rush_on_axis(g.padding, d, 0);
         j.dilation[d] = rush_on_axis(g.dilation, d, 1);
     }
     if (rush_convolve_by_shortcut(&j, result)) return;

@@ -2,6 +2,7 @@
 // for shapes that allow better.
 #pragma once
 
+#include "kernels/convolution/correlation.h"
 #include "ops/drivers/convolution.h"
 
 enum { RUSH_PRODUCTS_PER_UNIT = 8, RUSH_ENOUGH_ITEMS = 32 };
@@ -13,7 +14,7 @@ typedef struct {
 } rush_volume;
 
 typedef struct {
-    const rush_layer_set *kernels;
+    rush_dtype dtype;
     rush_tensor *const *tensors;
     int64_t bytes;  // of an element
     rush_volume x, w, y;

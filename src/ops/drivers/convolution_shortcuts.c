@@ -1,8 +1,10 @@
 // Convolutions whose shape allows a faster way than the general ones.
-#include "base/pool.h"
+#include "kernels/convolution/interleaved.h"
+#include "kernels/convolution/stencil.h"
+#include "kernels/convolution/winograd.h"
 #include "ops/drivers/convolution_job.h"
-#include "ops/drivers/indexed_blocks.h"
 #include "ops/drivers/gemm.h"
+#include "ops/drivers/indexed_blocks.h"
 #include "ops/drivers/reduce.h"
 
 typedef rush_convolution_job job;
@@ -10,12 +12,14 @@ typedef rush_convolution_job job;
 static int64_t window_of(const job *j) { return rush_product(j->w.size + 2, 3); }
 
 // From x to y; or, with `flipped`, the axis of the transposed convolution that does the same at stride 1.
-static rush_pooled_axis axis_of(const job *j, int d, bool flipped) {
-    rush_pooled_axis a = {j->x.size[2 + d], j->y.size[2 + d], j->w.size[2 + d],
-                          j->stride[d],     j->padding[d],    j->dilation[d]};
-    return flipped
-               ? (rush_pooled_axis){a.pooled, a.size, a.window, 1, (a.window - 1) * a.dilation - a.padding, a.dilation}
-               : a;
+static rush_window_axis axis_of(const job *j, int d, bool flipped) {
+    const int64_t window = j->w.size[2 + d], dilation = j->dilation[d];
+    return (rush_window_axis){.size = (flipped ? j->y : j->x).size[2 + d],
+                              .pooled = (flipped ? j->x : j->y).size[2 + d],
+                              .window = window,
+                              .stride = flipped ? 1 : j->stride[d],
+                              .padding = flipped ? (window - 1) * dilation - j->padding[d] : j->padding[d],
+                              .dilation = dilation};
 }
 
 // ---- 1x1: a plain matrix product for each sample, or one for them all if the channels come last
@@ -33,39 +37,48 @@ static bool by_products(const job *j, rush_convolution_role result) {
     const bool back = result == RUSH_X;
     const int64_t from = back ? n : in, to = back ? in : n, from_stride = j->w.stride[!back],
                   to_stride = j->w.stride[back];
+    if (rush_pending()) return true;
     if (result == RUSH_W && last) {
-        rush_multiply(out->dtype,
-                      (rush_gemm){n, in, samples * pixels, {y, 1, n}, {x, in, 1}, j->w.data, .c_stride = in}, 1, NULL,
-                      NULL);
+        const rush_gemm g = {.m = n,
+                             .n = in,
+                             .k = samples * pixels,
+                             .a = rush_matrix_at(y, 1, n),
+                             .b = rush_matrix_at(x, in, 1),
+                             .c = j->w.data,
+                             .c_stride = in};
+        rush_multiply(j->dtype, g, 1, NULL, NULL);
     } else if (result == RUSH_W) {
-        for (int64_t i = 0; i < samples && !rush_pending();
-             i++, x += in * pixels * j->bytes, y += n * pixels * j->bytes)
-            rush_multiply(
-                out->dtype,
-                (rush_gemm){n, in, pixels, {y, pixels, 1}, {x, 1, pixels}, j->w.data, i ? j->w.data : NULL, in, in}, 1,
-                NULL, NULL);
+        for (int64_t i = 0; i < samples && !rush_pending(); i++) {
+            const rush_gemm g = {.m = n,
+                                 .n = in,
+                                 .k = pixels,
+                                 .a = rush_matrix_at(y + i * n * pixels * j->bytes, pixels, 1),
+                                 .b = rush_matrix_at(x + i * in * pixels * j->bytes, 1, pixels),
+                                 .c = j->w.data,
+                                 .addend = i ? j->w.data : NULL,
+                                 .c_stride = in,
+                                 .addend_stride = in};
+            rush_multiply(j->dtype, g, 1, NULL, NULL);
+        }
     } else if (last) {
-        rush_multiply(out->dtype,
-                      (rush_gemm){samples * pixels,
-                                  to,
-                                  from,
-                                  {back ? y : x, from, 1},
-                                  {j->w.data, from_stride, to_stride},
-                                  rush_write(out),
-                                  j->bias,
-                                  to,
-                                  0},
-                      1, NULL, NULL);
+        const rush_gemm g = {.m = samples * pixels,
+                             .n = to,
+                             .k = from,
+                             .a = rush_matrix_at(back ? y : x, from, 1),
+                             .b = rush_matrix_at(j->w.data, from_stride, to_stride),
+                             .c = rush_write(out),
+                             .addend = j->bias,
+                             .c_stride = to};
+        rush_multiply(j->dtype, g, 1, NULL, NULL);
     } else {
-        rush_multiply(out->dtype,
-                      (rush_gemm){to,
-                                  pixels,
-                                  from,
-                                  {j->w.data, to_stride, from_stride},
-                                  {back ? y : x, pixels, 1},
-                                  rush_write(out),
-                                  .c_stride = pixels},
-                      samples, NULL, rush_offsets_of(RUSH_INTS(samples), (int64_t[]){from * pixels}));
+        const rush_gemm g = {.m = to,
+                             .n = pixels,
+                             .k = from,
+                             .a = rush_matrix_at(j->w.data, to_stride, from_stride),
+                             .b = rush_matrix_at(back ? y : x, pixels, 1),
+                             .c = rush_write(out),
+                             .c_stride = pixels};
+        rush_multiply(j->dtype, g, samples, NULL, rush_offsets_of(RUSH_INTS(samples), (int64_t[]){from * pixels}));
         if (j->bias) rush_compute(&rush_op_prim_add, out, RUSH_LIST(out, j->spread_bias));
     }
     return true;
@@ -99,7 +112,8 @@ static void count_zeros(const void *context, int64_t begin, int64_t end, void *s
 static bool is_masked(rush_tensor *w) {
     _Atomic int64_t zeros = 0;
     const void *weights = rush_is_dense(w) ? rush_read(w) : rush_packed_data(w, w->dtype);
-    rush_parallel(w->numel, 1, 0, count_zeros, &(zero_count){weights, rush_element_size(w), &zeros});
+    rush_parallel(w->numel, 1, 0, count_zeros,
+                  &(zero_count){.weights = weights, .size = rush_element_size(w), .zeros = &zeros});
     return zeros > w->numel / 1024;
 }
 
@@ -107,42 +121,55 @@ static bool by_winograd(const job *j, rush_convolution_role result) {
     const bool back = result == RUSH_X;
     const rush_volume *from = back ? &j->y : &j->x, *to = back ? &j->x : &j->y, *w = &j->w;
     int64_t tiles = to->size[0] * rush_ceil_div(to->size[3], 2) * rush_ceil_div(to->size[4], 2);
-    bool suits = j->kernels->winograd && j->tensors[0]->ndim == 4 && j->groups == 1 &&
+    bool suits = rush_is_float(j->dtype) && j->tensors[0]->ndim == 4 && j->groups == 1 &&
                  rush_smaller(j->inputs, j->outputs) >= 16 && tiles >= 32;
     for (int d = 1; d < 3; d++)
         suits &= w->size[2 + d] == 3 && j->stride[d] == 1 && j->dilation[d] == 1 && to->size[2 + d] >= 4;
-    if (!suits || (result != RUSH_W && is_masked(j->tensors[RUSH_W]))) return false;
+    if (!suits || !rush_can_read_operands() || (result != RUSH_W && is_masked(j->tensors[RUSH_W]))) return false;
 
     _Atomic bool made_nan = false;
-    rush_winograd a = {
-        {1, to->size[1], rush_image_data(j->tensors[back ? RUSH_Y : RUSH_X], true),
-         .w = {w->data, 0, w->stride[back], rush_lattice_of(from->size[1], w->stride[!back], w, w, NULL)},
-         .y = {to->data, 0, to->stride[1], rush_lattice_of(to->size[0], to->stride[0], to, to, NULL)}, .bias = j->bias},
-        from->size[1],
-        from->size[3],
-        from->size[4],
-        {axis_of(j, 1, back).padding, axis_of(j, 2, back).padding},
-        tiles,
-        back,
-        &made_nan};
-    const int64_t width = j->kernels->panel, panels = rush_ceil_div(a.c.channels, width),
+    rush_winograd a = {.c = {.groups = 1,
+                             .channels = to->size[1],
+                             .x = rush_image_data(j->tensors[back ? RUSH_Y : RUSH_X], true),
+                             .w = {.data = w->data,
+                                   .channel = w->stride[back],
+                                   .at = rush_lattice_of(from->size[1], w->stride[!back], w, w, NULL)},
+                             .y = {.data = to->data,
+                                   .channel = to->stride[1],
+                                   .at = rush_lattice_of(to->size[0], to->stride[0], to, to, NULL)},
+                             .bias = j->bias},
+                       .inputs = from->size[1],
+                       .height = from->size[3],
+                       .width = from->size[4],
+                       .padding = {axis_of(j, 1, back).padding, axis_of(j, 2, back).padding},
+                       .tiles = tiles,
+                       .flipped = back,
+                       .made_nan = &made_nan};
+    const int64_t width = rush_panel(j->dtype), panels = rush_ceil_div(a.c.channels, width),
                   chunks = rush_ceil_div(tiles, RUSH_WINOGRAD_TILES), taps = 9 * a.inputs;
     if (result != RUSH_W) {
-        a.c.packed = rush_scratch(panels * 16 * a.inputs * width, j->bytes);
-        rush_parallel(panels, 4 * taps * width, taps * (width * j->bytes + sizeof(int64_t)), j->kernels->winograd_pack,
-                      &a);
-        rush_parallel(chunks * panels, 16 * RUSH_WINOGRAD_TILES * a.inputs * width / RUSH_PRODUCTS_PER_UNIT,
-                      rush_winograd_scratch(a.inputs, width, j->bytes), j->kernels->winograd, &a);
+        a.c.packed = rush_workspace(panels * 16 * a.inputs * width, j->bytes);
+        rush_launch(
+            &rush_kernel_winograd_pack, j->dtype, &a,
+            (rush_work){
+                .items = panels, .cost = 4 * taps * width, .scratch = taps * (width * j->bytes + sizeof(int64_t))});
+        rush_launch(&rush_kernel_winograd, j->dtype, &a,
+                    (rush_work){.items = chunks * panels,
+                                .cost = 16 * RUSH_WINOGRAD_TILES * a.inputs * width / RUSH_PRODUCTS_PER_UNIT,
+                                .scratch = rush_winograd_scratch(a.inputs, width, j->bytes)});
         return !made_nan;
     }
     int64_t blocks = rush_ceil_div(a.inputs, RUSH_WINOGRAD_INPUTS) * rush_ceil_div(a.c.channels, RUSH_WINOGRAD_OUTPUTS);
     a.c.slices = rush_larger(1, rush_smaller(RUSH_ENOUGH_ITEMS / 2 / blocks, chunks / 4));
-    a.c.packed = rush_scratch(a.c.slices * panels * rush_round_up(taps, RUSH_TILE_ROWS) * width, j->bytes);
+    a.c.packed = rush_workspace(a.c.slices * panels * rush_round_up(taps, RUSH_TILE_ROWS) * width, j->bytes);
     size_t sums = 16 * RUSH_WINOGRAD_OUTPUTS * (RUSH_WINOGRAD_INPUTS + 1) * j->bytes;
-    rush_parallel(
-        a.c.slices * blocks, 16 * tiles / a.c.slices * a.inputs * a.c.channels / blocks / RUSH_PRODUCTS_PER_UNIT,
-        rush_winograd_scratch(RUSH_WINOGRAD_INPUTS, width, j->bytes) + sums, j->kernels->winograd_weights, &a);
-    rush_parallel(panels, taps * width * (a.c.slices + 1), taps * sizeof(int64_t), j->kernels->unpack_weights, &a.c);
+    rush_launch(&rush_kernel_winograd_weights, j->dtype, &a,
+                (rush_work){.items = a.c.slices * blocks,
+                            .cost = 16 * tiles / a.c.slices * a.inputs * a.c.channels / blocks / RUSH_PRODUCTS_PER_UNIT,
+                            .scratch = rush_winograd_scratch(RUSH_WINOGRAD_INPUTS, width, j->bytes) + sums});
+    rush_launch(
+        &rush_kernel_unpack_weights, j->dtype, &a.c,
+        (rush_work){.items = panels, .cost = taps * width * (a.c.slices + 1), .scratch = taps * sizeof(int64_t)});
     rush_tensor *total = rush_new_buffer((rush_ints){0}, j->tensors[RUSH_W]->dtype);
     if (!rush_pending()) rush_reduce(RUSH_SUM, total, j->tensors[RUSH_W], 15);
     return rush_pending() || !isnan(rush_first_double(total));
@@ -152,14 +179,14 @@ static bool by_winograd(const job *j, rush_convolution_role result) {
 
 // w as [source channels, result channels, window reversed].
 static const void *flipped_weights(const job *j) {
-    const char *w = rush_packed_data(j->tensors[RUSH_W], j->tensors[RUSH_W]->dtype);
-    const int64_t window = window_of(j);
-    char *flipped = rush_scratch(j->inputs * j->outputs * window, j->bytes);
-    for (int64_t i = 0; !rush_pending() && i < j->inputs * j->outputs; i++) {
-        char *end = flipped + (i % j->inputs * j->outputs + i / j->inputs + 1) * window * j->bytes;
-        for (int64_t t = 1; t <= window; t++, w += j->bytes) memcpy(end - t * j->bytes, w, j->bytes);
-    }
-    return flipped;
+    const int64_t windows = j->inputs * j->outputs;
+    const rush_flip_taps_args a = {.from = rush_packed_data(j->tensors[RUSH_W], j->dtype),
+                                   .to = rush_workspace(windows * window_of(j), j->bytes),
+                                   .inputs = j->inputs,
+                                   .outputs = j->outputs,
+                                   .window = window_of(j)};
+    rush_launch(&rush_kernel_flip_taps, j->dtype, &a, (rush_work){.items = windows});
+    return a.to;
 }
 
 // The taps fill the lanes instead: a 1x1 convolution makes each tap's term as a channel, and those are then summed.
@@ -179,18 +206,24 @@ static bool by_columns(const job *j, rush_convolution_role result) {
     rush_tensor *columns = rush_new_buffer(RUSH_INTS(batch, terms, pixels), out->dtype);
     for (int64_t first = 0; first < to->size[0] && !rush_pending(); first += batch) {
         int64_t count = rush_smaller(batch, to->size[0] - first);
-        rush_patch_args sums = {{axis_of(j, 0, !back), axis_of(j, 1, !back), axis_of(j, 2, !back)},
-                                (char *)rush_write(planes) + first * sample_bytes,
-                                rush_write(columns),
-                                j->bias,
-                                to->size[1]};
-        rush_run_correlation(
-            j, &(rush_correlation){1, terms, from->data + first * from->stride[0] * j->bytes,
-                                   .pixels = rush_lattice_of(count, from->stride[0], from, from, NULL),
-                                   .taps = {{from->size[1], 1, 1, 1}, {from->stride[1]}},
-                                   .w = {w, 0, 1, {{from->size[1], 1, 1, 1}, {terms}}},
-                                   .y = {sums.columns, 0, pixels, {{count, 1, 1, pixels}, {terms * pixels, 0, 0, 1}}}});
-        rush_parallel(count * to->size[1], 2 * window_of(j) * pixels, 0, j->kernels->sum_patches, &sums);
+        const rush_patch_args sums = {.axes = {axis_of(j, 0, !back), axis_of(j, 1, !back), axis_of(j, 2, !back)},
+                                      .x = (char *)rush_write(planes) + first * sample_bytes,
+                                      .columns = rush_write(columns),
+                                      .bias = j->bias,
+                                      .channels = to->size[1]};
+        rush_correlation each_tap = {
+            .groups = 1,
+            .channels = terms,
+            .x = from->data + first * from->stride[0] * j->bytes,
+            .pixels = rush_lattice_of(count, from->stride[0], from, from, NULL),
+            .taps = {.size = {from->size[1], 1, 1, 1}, .stride = {from->stride[1]}},
+            .w = {.data = w, .channel = 1, .at = {.size = {from->size[1], 1, 1, 1}, .stride = {terms}}},
+            .y = {.data = sums.columns,
+                  .channel = pixels,
+                  .at = {.size = {count, 1, 1, pixels}, .stride = {terms * pixels, 0, 0, 1}}}};
+        rush_run_correlation(j, &each_tap);
+        rush_launch(&rush_kernel_sum_patches, j->dtype, &sums,
+                    (rush_work){.items = count * to->size[1], .cost = 2 * window_of(j) * pixels});
     }
     if (planes != out) rush_copy_data(out, planes);
     return true;
@@ -204,15 +237,16 @@ static bool by_rows(const job *j, rush_convolution_role result) {
     if (result == RUSH_W || j->groups > 1 || !out->contiguous || to->size[1] > 4 || to->size[4] < 24 * to->size[1] ||
         j->stride[0] > 1 || j->stride[1] > 1 || j->stride[2] > 1)
         return false;
-    rush_stencil_args a = {{axis_of(j, 0, back), axis_of(j, 1, back), axis_of(j, 2, back)},
-                           from->size[1],
-                           to->size[1],
-                           rush_image_data(j->tensors[back ? RUSH_Y : RUSH_X], false),
-                           back ? flipped_weights(j) : rush_packed_data(j->tensors[RUSH_W], out->dtype),
-                           j->bias,
-                           rush_write(out)};
-    rush_parallel(out->numel / to->size[4], a.inputs * window_of(j) * (to->size[4] + 64) / 2, 0, j->kernels->stencil,
-                  &a);
+    const rush_stencil_args a = {.axes = {axis_of(j, 0, back), axis_of(j, 1, back), axis_of(j, 2, back)},
+                                 .inputs = from->size[1],
+                                 .outputs = to->size[1],
+                                 .x = rush_image_data(j->tensors[back ? RUSH_Y : RUSH_X], false),
+                                 .w = back ? flipped_weights(j) : rush_packed_data(j->tensors[RUSH_W], out->dtype),
+                                 .bias = j->bias,
+                                 .y = rush_write(out)};
+    rush_launch(
+        &rush_kernel_stencil, j->dtype, &a,
+        (rush_work){.items = out->numel / to->size[4], .cost = a.inputs * window_of(j) * (to->size[4] + 64) / 2});
     return true;
 }
 
@@ -220,13 +254,13 @@ static bool by_rows(const job *j, rush_convolution_role result) {
 
 static bool depthwise_interleaved(const job *j, rush_convolution_role result) {
     rush_tensor *out = j->tensors[result], *w = j->tensors[RUSH_W];
-    if (j->inputs > 1 || j->outputs > 1 || j->groups < j->kernels->lanes || j->groups == 1 || w->ndim < 4 ||
-        (result == RUSH_W ? j->x.stride[1] != 1 : out->strides[1] != 1))
+    if (j->inputs > 1 || j->outputs > 1 || j->groups == 1 || w->ndim < 4 ||
+        (result == RUSH_W ? j->x.stride[1] != 1 : out->strides[1] != 1) || j->groups < rush_lanes(j->dtype))
         return false;
     const int64_t window = window_of(j), *size = result == RUSH_X ? j->x.size : j->y.size;
-    rush_depthwise_args a = {{axis_of(j, 0, false), axis_of(j, 1, false), axis_of(j, 2, false)},
-                             j->groups,
-                             size[0] * size[2] * size[3],
+    rush_depthwise_args a = {.axes = {axis_of(j, 0, false), axis_of(j, 1, false), axis_of(j, 2, false)},
+                             .channels = j->groups,
+                             .rows = size[0] * size[2] * size[3],
                              .transposed = result == RUSH_X,
                              .bias = j->bias};
     a.x = result == RUSH_X ? j->x.data : rush_image_data(j->tensors[RUSH_X], true);
@@ -238,15 +272,16 @@ static bool depthwise_interleaved(const job *j, rush_convolution_role result) {
     const size_t scratch = (4 * window + size[4] * j->w.size[4]) * sizeof(int64_t);
     if (result != RUSH_W) {
         a.weights = (void *)rush_packed_data(by_taps, w->dtype);
-        rush_parallel(a.rows, cost, scratch, j->kernels->depthwise_interleaved, &a);
+        rush_launch(&rush_kernel_depthwise_interleaved, j->dtype, &a,
+                    (rush_work){.items = a.rows, .cost = cost, .scratch = scratch});
         return true;
     }
     a.slices = rush_larger(1, rush_smaller(RUSH_ENOUGH_ITEMS, a.rows / 8));
-    a.weights = rush_scratch(a.slices * w->numel, j->bytes);
-    rush_parallel(a.slices, cost * (a.rows / a.slices), scratch, j->kernels->depthwise_interleaved_weights, &a);
+    a.weights = rush_workspace(a.slices * w->numel, j->bytes);
+    rush_launch(&rush_kernel_depthwise_interleaved_weights, j->dtype, &a,
+                (rush_work){.items = a.slices, .cost = cost * (a.rows / a.slices), .scratch = scratch});
     rush_tensor *total = by_taps ? rush_new_buffer(rush_shape_of(by_taps), w->dtype) : NULL;
-    if (!rush_pending())
-        rush_kernels(w->dtype)->reduce_columns(RUSH_SUM, rush_write(total), a.weights, a.slices, w->numel, w->numel);
+    if (!rush_pending()) rush_reduce_run(RUSH_SUM, j->dtype, rush_write(total), a.weights, 1, a.slices, w->numel);
     rush_copy_data(by_taps, total);
     return true;
 }

@@ -1,6 +1,6 @@
 #include "ops/drivers/images.h"
 
-#include "base/pool.h"
+#include "kernels/nn/transpose.h"
 
 // Each dimension, in the layout's order, must step over all of the last one. Images of a single pixel are both
 // layouts at once, and count as channels-last only if their strides go out of their way to say so.
@@ -36,14 +36,18 @@ void *rush_image_data(rush_tensor *t, bool channels_last) {
     if (rush_has_format(t, format_for(t, channels_last))) return (void *)rush_read(t);
     rush_tensor *copy = rush_allocate(rush_new_image(rush_shape_of(t), t->dtype, channels_last));
     if (!copy) return NULL;
-    if (!t->numel || !rush_has_format(t, format_for(t, !channels_last)))
-        return rush_copy_data(copy, t), rush_write(copy);
-    int64_t channels = t->shape[1], pixels = rush_product(t->shape + 2, t->ndim - 2);
-    rush_transpose_args a = {rush_read(t), rush_write(copy), channels_last ? channels : pixels,
-                             channels_last ? pixels : channels};
-    rush_parallel(t->shape[0] * rush_ceil_div(a.columns, RUSH_PIXEL_CHUNK),
-                  2 * a.rows * rush_smaller(a.columns, RUSH_PIXEL_CHUNK), 0,
-                  rush_layers(rush_element_size(t) == 4 ? RUSH_FLOAT32 : RUSH_FLOAT64)->transpose, &a);
+    if (!t->numel || !rush_has_format(t, format_for(t, !channels_last))) {
+        rush_copy_data(copy, t);
+        return rush_write(copy);
+    }
+    const int64_t channels = t->shape[1], pixels = rush_product(t->shape + 2, t->ndim - 2);
+    const rush_transpose_args a = {.from = rush_read(t),
+                                   .to = rush_write(copy),
+                                   .rows = channels_last ? channels : pixels,
+                                   .columns = channels_last ? pixels : channels};
+    rush_launch(&rush_kernel_transpose_planes, rush_element_size(t) == 4 ? RUSH_FLOAT32 : RUSH_FLOAT64, &a,
+                (rush_work){.items = t->shape[0] * rush_ceil_div(a.columns, RUSH_PIXEL_CHUNK),
+                            .cost = 2 * a.rows * rush_smaller(a.columns, RUSH_PIXEL_CHUNK)});
     return a.to;
 }
 

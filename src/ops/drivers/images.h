@@ -1,8 +1,9 @@
 // What the ops on [batch, channels, ...] share: the two layouts, arguments given per axis, and batching by channels.
 #pragma once
 
-#include "kernels/layers.h"
 #include "call/batching.h"
+#include "kernels/nn/patches.h"
+#include "tensor/launch.h"
 
 // Whether an image of 4 or 5 dimensions has its channels innermost, so that results should too.
 bool rush_is_channels_last(const rush_tensor *t);

@@ -1,68 +1,26 @@
 // Moves blocks between listed places and a packed array, and checks the indices that list them.
 #include "ops/drivers/indexed_blocks.h"
 
-#include "base/pool.h"
-
-typedef struct {
-    rush_places places;
-    char *indexed, *packed;
-    int64_t size;
-    bool puts;
-    const rush_kernel_set *combines;
-    rush_reducer how;
-} move_job;
-
-// Inlined for each common size of block, which turns the memcpy into a move.
-static inline __attribute__((always_inline)) void move_rows(char *indexed, char *packed, const int64_t *rows,
-                                                            int64_t count, int64_t size, int64_t bytes, bool puts) {
-    for (int64_t i = 0; i < count && puts; i++) memcpy(indexed + rows[i] * size, packed + i * bytes, bytes);
-    for (int64_t i = 0; i < count && !puts; i++) memcpy(packed + i * bytes, indexed + rows[i] * size, bytes);
-}
-
-static void move_blocks(const move_job *j, int64_t begin, int64_t end) {
-    const rush_places *p = &j->places;
-    const int64_t bytes = p->block * j->size;
-    for (int64_t group = begin / p->n_rows, first = begin % p->n_rows, count; begin < end;
-         begin += count, group++, first = 0) {
-        count = rush_smaller(p->n_rows - first, end - begin);
-        char *indexed = j->indexed + p->groups[group] * j->size, *packed = j->packed + begin * bytes;
-        const int64_t *rows = p->rows + group * p->row_step + first;
-        if (j->combines) j->combines->combine_rows(j->how, indexed, rows, packed, count, p->block);
-        else if (bytes == 1) move_rows(indexed, packed, rows, count, j->size, 1, j->puts);
-        else if (bytes == 2) move_rows(indexed, packed, rows, count, j->size, 2, j->puts);
-        else if (bytes == 4) move_rows(indexed, packed, rows, count, j->size, 4, j->puts);
-        else if (bytes == 8) move_rows(indexed, packed, rows, count, j->size, 8, j->puts);
-        else move_rows(indexed, packed, rows, count, j->size, bytes, j->puts);
-    }
-}
-
-static void move_some_blocks(const void *context, int64_t begin, int64_t end, void *scratch) {
-    move_blocks(context, begin, end);
-}
-
-// Only different groups are sure to write different places.
-static void move_some_groups(const void *context, int64_t begin, int64_t end, void *scratch) {
-    const move_job *j = context;
-    move_blocks(j, begin * j->places.n_rows, end * j->places.n_rows);
-}
-
 void rush_take_blocks(rush_tensor *packed, rush_tensor *indexed, const rush_places *places) {
     if (rush_pending() || !packed->numel) return;
-    move_job job = {*places, (char *)rush_read(indexed), rush_write(packed), rush_element_size(indexed)};
-    rush_parallel(places->n_groups * places->n_rows, places->block + 6, 0, move_some_blocks, &job);
+    const rush_blocks_args a = {.places = *places,
+                                .indexed = (void *)rush_read(indexed),
+                                .packed = rush_write(packed),
+                                .element_bytes = rush_element_size(indexed)};
+    rush_launch(&rush_kernel_take_blocks, indexed->dtype, &a,
+                (rush_work){.items = places->n_groups * places->n_rows, .cost = places->block + 6});
 }
 
-static void write_blocks(rush_tensor *indexed, rush_tensor *packed, const rush_places *places, bool combines,
-                         rush_reducer how) {
+static void write_blocks(const rush_kernel *kernel, rush_tensor *indexed, rush_tensor *packed,
+                         const rush_places *places, rush_reducer how) {
     if (rush_pending() || !packed->numel) return;
-    move_job job = {*places,
-                    rush_write(indexed),
-                    (char *)rush_read(packed),
-                    rush_element_size(indexed),
-                    true,
-                    combines ? rush_kernels(indexed->dtype) : NULL,
-                    how};
-    rush_parallel(places->n_groups, places->n_rows * (places->block + 6), 0, move_some_groups, &job);
+    const rush_blocks_args a = {.places = *places,
+                                .indexed = rush_write(indexed),
+                                .packed = (void *)rush_read(packed),
+                                .element_bytes = rush_element_size(indexed),
+                                .how = how};
+    rush_launch(kernel, indexed->dtype, &a,
+                (rush_work){.items = places->n_groups, .cost = places->n_rows * (places->block + 6)});
 }
 
 // Sorts the blocks by place, so that each place is widened once, added to in order, and rounded once.
@@ -91,16 +49,22 @@ static void add_narrow_blocks(rush_tensor *indexed, rush_tensor *packed, const r
 
 void rush_put_blocks(rush_tensor *indexed, rush_tensor *packed, const rush_places *places, bool add) {
     if (add && rush_is_narrow(indexed)) add_narrow_blocks(indexed, packed, places);
-    else write_blocks(indexed, packed, places, add, RUSH_SUM);
+    else write_blocks(add ? &rush_kernel_combine_blocks : &rush_kernel_put_blocks, indexed, packed, places, RUSH_SUM);
 }
 
 void rush_combine_blocks(rush_reducer how, rush_tensor *indexed, rush_tensor *packed, const rush_places *places) {
-    write_blocks(indexed, packed, places, true, how);
+    write_blocks(&rush_kernel_combine_blocks, indexed, packed, places, how);
+}
+
+void rush_list_offsets(int64_t *offsets, rush_ints shape, const int64_t *strides) {
+    const rush_layout_offsets_args a = {.shape = shape, .strides = {strides, shape.count}, .out = offsets};
+    rush_launch(&rush_kernel_layout_offsets, RUSH_INT64, &a,
+                (rush_work){.items = rush_product(shape.items, shape.count) > 0});
 }
 
 int64_t *rush_offsets_of(rush_ints shape, const int64_t *strides) {
-    int64_t *offsets = rush_scratch(rush_product(shape.items, shape.count), sizeof *offsets);
-    if (offsets) rush_list_offsets(offsets, shape, strides);
+    int64_t *offsets = rush_workspace(rush_product(shape.items, shape.count), sizeof *offsets);
+    rush_list_offsets(offsets, shape, strides);
     return offsets;
 }
 
@@ -109,37 +73,12 @@ bool rush_require_index_dtype(const rush_tensor *index, rush_error_kind kind) {
                       "indices must be int64 (long) or int32, not %s", RUSH_DTYPE(index));
 }
 
-typedef struct {
-    const int64_t *values;
-    int64_t lowest, highest;
-    int dim;
-    rush_error_kind kind;
-    atomic_bool *strays;
-} index_sweep;
-
-static void sweep_indices(const void *context, int64_t begin, int64_t end, void *scratch) {
-    const index_sweep s = *(const index_sweep *)context;
-    int64_t signs = 0;
-    for (int64_t i = begin; i < end; i++) signs |= (s.values[i] - s.lowest) | (s.highest - s.values[i]);
-    if (signs < 0) *s.strays = true;
-}
-
-// A sweep with no branch clears nearly every call. Only a bad index has to be found.
-static bool are_indices(const void *values, int64_t count, void *context) {
-    atomic_bool strays = false;
-    index_sweep s = *(const index_sweep *)context;
-    s.values = values, s.strays = &strays;
-    rush_parallel(count, 1, 0, sweep_indices, &s);
-    for (int64_t i = 0; strays && i < count; i++) {
-        if (!rush_require_index(s.values[i], s.lowest, s.highest + 1, s.dim, s.kind)) return false;
-    }
-    return true;
-}
-
 bool rush_require_indices(rush_tensor *index, int64_t lowest, int64_t size, int dim, rush_error_kind kind) {
     int64_t shape[RUSH_MAX_DIMS];
     for (int d = 0; d < index->ndim; d++) shape[d] = index->strides[d] ? index->shape[d] : index->shape[d] > 0;
     if (!index->contiguous)
         index = rush_relayout(index, (rush_ints){shape, index->ndim}, index->strides, index->offset);
-    return rush_visit_runs(index, RUSH_INT64, are_indices, &(index_sweep){NULL, lowest, size - 1, dim, kind});
+    int64_t outlier;
+    if (rush_all_within(index, (rush_bounds){.lowest = lowest, .count = size - lowest}, &outlier)) return true;
+    return !rush_pending() && rush_require_index(outlier, lowest, size, dim, kind);
 }

@@ -2,14 +2,9 @@
 #pragma once
 
 #include "call/common.h"
-
-// Block (g, i) starts at element groups[g] + rows[g * row_step + i] of the indexed tensor, and is number g * n_rows + i
-// when packed.
-typedef struct {
-    const int64_t *groups, *rows;
-    int64_t n_groups, n_rows, block;
-    int64_t row_step;  // 0 if the groups share their rows
-} rush_places;
+#include "kernels/indexing/blocks.h"
+#include "kernels/indexing/offsets.h"
+#include "tensor/launch.h"
 
 void rush_take_blocks(rush_tensor *packed, rush_tensor *indexed, const rush_places *places);
 // Where a place repeats, the last block wins, or they add up in order.
@@ -18,10 +13,11 @@ void rush_combine_blocks(rush_reducer how, rush_tensor *indexed, rush_tensor *pa
 
 // Whether so many elements are better added to a wide copy of all of `indexed` than to the blocks that they reach.
 static inline bool rush_should_widen(const rush_tensor *indexed, int64_t added) {
-    return rush_is_narrow(indexed) && added >= indexed->numel / 16;
+    return rush_is_narrow(indexed) && (added >= indexed->numel / 16 || !rush_can_read_operands());
 }
 
-// The offsets of every position of `shape`, in memory that belongs to the scope.
+// The offsets of every position of `shape`: into `offsets`, or into workspace.
+void rush_list_offsets(int64_t *offsets, rush_ints shape, const int64_t *strides);
 int64_t *rush_offsets_of(rush_ints shape, const int64_t *strides);
 
 // Whether `index` is int64 or int32; and whether all its values are in [lowest, size).

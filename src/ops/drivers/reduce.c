@@ -2,53 +2,27 @@
 // [outer, length, inner] block. A long run is cut into pieces whose results are reduced in turn.
 #include "ops/drivers/reduce.h"
 
-#include "base/pool.h"
+#include "kernels/reduction/reduce.h"
+#include "tensor/launch.h"
 
-enum { ROW_PIECE = 4096, COLUMN_PIECE = 128, COLUMN_STRIP = 1024 };
-
-typedef struct {
-    const rush_kernel_set *kernels;
-    rush_reducer how;
-    const char *in;
-    char *out;  // [outer, pieces, inner]
-    int64_t size, length, inner, piece, pieces, strips;
-} step;
-
-static void reduce_pieces(const void *context, int64_t begin, int64_t end, void *scratch) {
-    const step *s = context;
-    if (s->inner == 1 && s->pieces == 1) {
-        s->kernels->reduce_rows(s->how, s->out + begin * s->size, s->in + begin * s->length * s->size, end - begin,
-                                s->length, s->length);
-        return;
-    }
-    for (int64_t i = begin; i < end; i++) {
-        int64_t column = i % s->strips * COLUMN_STRIP, piece = i / s->strips, outer = piece / s->pieces,
-                first = piece % s->pieces * s->piece;
-        int64_t length = rush_smaller(s->piece, s->length - first);
-        const char *in = s->in + ((outer * s->length + first) * s->inner + column) * s->size;
-        char *out = s->out + (piece * s->inner + column) * s->size;
-        if (s->inner == 1) s->kernels->reduce_rows(s->how, out, in, 1, length, 0);
-        else
-            s->kernels->reduce_columns(s->how, out, in, length, rush_smaller(COLUMN_STRIP, s->inner - column),
-                                       s->inner);
-    }
-}
+enum { ROW_PIECE = 4096, COLUMN_PIECE = 128 };
 
 const void *rush_reduce_run(rush_reducer how, rush_dtype dtype, void *out, const void *in, int64_t outer,
                             int64_t length, int64_t inner) {
-    step s = {rush_kernels(dtype),     how,    in,    NULL,
-              rush_dtypes[dtype].size, length, inner, inner == 1 ? ROW_PIECE : COLUMN_PIECE};
-    s.strips = rush_ceil_div(inner, COLUMN_STRIP);
+    rush_reduce_args a = {
+        .how = how, .in = in, .length = length, .inner = inner, .piece = inner == 1 ? ROW_PIECE : COLUMN_PIECE};
+    const int64_t across = rush_ceil_div(inner, RUSH_REDUCE_COLUMNS);
+    const int64_t columns = inner == 1 ? 1 : rush_smaller(rush_round_up(inner, 8), RUSH_REDUCE_COLUMNS);
     do {
-        s.pieces = rush_larger(rush_ceil_div(s.length, s.piece), 1);
-        s.out = s.pieces == 1 && out ? out : rush_scratch(outer * s.pieces * inner, s.size);
-        int64_t cost = rush_smaller(s.piece, s.length) *
-                           (inner == 1 ? 1 : rush_smaller(rush_round_up(inner, 8), COLUMN_STRIP)) * 2 / 3 +
-                       8;
-        rush_parallel(outer * s.pieces * s.strips, cost, 0, reduce_pieces, &s);
-        s.in = s.out, s.length = s.pieces;
-    } while (s.pieces > 1);
-    return s.out;
+        a.pieces = rush_larger(rush_ceil_div(a.length, a.piece), 1);
+        a.out = a.pieces == 1 && out ? out : rush_workspace(outer * a.pieces * inner, rush_dtypes[dtype].size);
+        rush_launch(&rush_kernel_reduce_pieces, dtype, &a,
+                    (rush_work){.items = outer * a.pieces * across,
+                                .cost = rush_smaller(a.piece, a.length) * columns * 2 / 3 + 8});
+        a.in = a.out;
+        a.length = a.pieces;
+    } while (a.pieces > 1);
+    return a.out;
 }
 
 // For a large input that must first be converted or packed. Along a reduced dimension the pieces' results are reduced

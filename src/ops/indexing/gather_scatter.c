@@ -1,5 +1,4 @@
 // gather and scatter: each element of the index names a position along `dim`, and keeps its own along the others.
-#include "base/pool.h"
 #include "call/batching.h"
 #include "ops/complex/rules.h"
 #include "ops/drivers/indexed_blocks.h"
@@ -29,20 +28,6 @@ static bool check_index(const rush_call *c) {
     return rush_require_indices(c->in[1], 0, rush_length(c->in[0], dim_of(c)), dim_of(c), RUSH_RUNTIME_ERROR);
 }
 
-// An index is lines along `dim`, each with a position for every place in the dimensions after it.
-typedef struct {
-    const int64_t *index, *within;
-    int64_t *rows, width, stride;
-} placing;
-
-static void place_lines(const void *context, int64_t begin, int64_t end, void *scratch) {
-    const placing p = *(const placing *)context;
-    for (int64_t i = begin; p.width == 1 && i < end; i++) p.rows[i] = p.index[i] * p.stride;
-    for (int64_t at = begin * p.width; p.width > 1 && at < end * p.width; at += p.width) {
-        for (int64_t j = 0; j < p.width; j++) p.rows[at + j] = p.index[at + j] * p.stride + p.within[j];
-    }
-}
-
 // The dimensions before `dim` are the groups. Those at the end over which the index is only broadcast make a block.
 static bool find_places(rush_places *places, const rush_tensor *t, int dim, rush_tensor *index) {
     int end = index->ndim, after = (int)rush_smaller(dim + 1, end);
@@ -56,12 +41,23 @@ static bool find_places(rush_places *places, const rush_tensor *t, int dim, rush
         block == 1 ? index : rush_relayout(index, (rush_ints){index->shape, end}, index->strides, index->offset),
         RUSH_INT64);
     if (stride != 1 || end > after) {
-        placing job = {rows, rush_offsets_of((rush_ints){index->shape + after, end - after}, t->strides + after),
-                       rush_scratch(count, sizeof *rows), rush_product(index->shape + after, end - after), stride};
-        rush_parallel(count / job.width, 2 * job.width, 0, place_lines, &job);
-        rows = job.rows;
+        // The index is lines along `dim`, each with a position for every place in the dimensions after it.
+        const rush_line_offsets_args a = {
+            .index = rows,
+            .within = rush_offsets_of((rush_ints){index->shape + after, end - after}, t->strides + after),
+            .out = rush_workspace(count, sizeof *rows),
+            .width = rush_product(index->shape + after, end - after),
+            .stride = stride};
+        rush_launch(&rush_kernel_line_offsets, RUSH_INT64, &a,
+                    (rush_work){.items = count / a.width, .cost = 2 * a.width});
+        rows = a.out;
     }
-    *places = (rush_places){groups, rows, n_groups, count / n_groups, block, count / n_groups};
+    *places = (rush_places){.groups = groups,
+                            .rows = rows,
+                            .n_groups = n_groups,
+                            .n_rows = count / n_groups,
+                            .block = block,
+                            .row_step = count / n_groups};
     return !rush_pending();
 }
 
@@ -77,8 +73,9 @@ static rush_tensor *gather_vjp(const rush_pullback *p, int input) {
         rush_input_zeros(p, input), ((const gather_attrs *)p->attrs)->dim, p->in[1], p->grad);
 }
 RUSH_OP(gather, "gather(Tensor input, int dim, Tensor index)", .shape = gather_shape, .check = check_index,
-        .fixed = RUSH_IN(1), .run = gather_run, .vjp = gather_vjp, .saves = {RUSH_IN(1)}, .linear = RUSH_IN(0),
-        .batch = rush_batch_shifting, .out_rules = RUSH_OUT_APART | RUSH_OUT_SAME_DTYPE, .takes_complex = true);
+        .fixed = RUSH_IN(1), .run = gather_run, .launches = true, .vjp = gather_vjp, .saves = {RUSH_IN(1)},
+        .linear = RUSH_IN(0), .batch = rush_batch_shifting, .out_rules = RUSH_OUT_APART | RUSH_OUT_SAME_DTYPE,
+        .takes_complex = true);
 
 static rush_tensor *gather_dense(const rush_call *c) {
     const gather_dense_attrs *a = c->attrs;
@@ -116,17 +113,18 @@ static rush_tensor *scatter_vjp(const rush_pullback *p, int input) {
                       : rush_scatter_value(p->grad, dim, p->in[1], rush_integer(0));
 }
 RUSH_OP(prim_scatter, "scatter(Tensor input, int dim, Tensor index, Tensor src) [private]", .node = "ScatterBackward0",
-        .shape = scatter_shape, .check = check_index, .fixed = RUSH_IN(1), .run = scatter_run, .works_inplace = true,
-        .vjp = scatter_vjp, .saves = {RUSH_IN(1), 0, RUSH_IN(1)}, .linear = RUSH_IN(0) | RUSH_IN(2),
-        .batch = rush_batch_shifting, .takes_complex = true);
+        .shape = scatter_shape, .check = check_index, .fixed = RUSH_IN(1), .run = scatter_run, .launches = true,
+        .works_inplace = true, .vjp = scatter_vjp, .saves = {RUSH_IN(1), 0, RUSH_IN(1)},
+        .linear = RUSH_IN(0) | RUSH_IN(2), .batch = rush_batch_shifting, .takes_complex = true);
 
 static rush_tensor *scatter_add_vjp(const rush_pullback *p, int input) {
     return input == 2 ? rush_gather(p->grad, ((const prim_scatter_add_attrs *)p->attrs)->dim, p->in[1]) : p->grad;
 }
 RUSH_OP(prim_scatter_add, "scatter_add(Tensor input, int dim, Tensor index, Tensor src) [private inplace]",
         .node = "ScatterAddBackward0", .shape = scatter_shape, .check = check_index, .fixed = RUSH_IN(1),
-        .run = scatter_run, .widens = true, .works_inplace = true, .vjp = scatter_add_vjp, .saves = {0, 0, RUSH_IN(1)},
-        .linear = RUSH_IN(0) | RUSH_IN(2), .batch = rush_batch_shifting, .widens_itself = true,
+        .run = scatter_run, .launches = true, .widens = true, .works_inplace = true, .vjp = scatter_add_vjp,
+        .saves = {0, 0, RUSH_IN(1)}, .linear = RUSH_IN(0) | RUSH_IN(2), .batch = rush_batch_shifting,
+        .widens_itself = true,
         .on_complex = RUSH_COMPLEX_RULE(prim_scatter_add, rush_linear_rule, "ScatterAddBackward0"));
 
 // Whatever ties for an extreme shares its derivative evenly.
@@ -177,8 +175,8 @@ static rush_tensor *scatter_reduce_jvp(const rush_call *c, rush_tensor *const *t
 #define EVERYTHING (RUSH_IN(0) | RUSH_IN(1) | RUSH_IN(2) | RUSH_OUT(0))
 RUSH_OP(prim_scatter_reduce, "scatter_reduce(Tensor input, int dim, Tensor index, Tensor src, int reducer) [private]",
         .node = "ScatterReduceBackward0", .shape = scatter_shape, .check = check_index, .fixed = RUSH_IN(1),
-        .run = scatter_run, .widens = true, .vjp_all = scatter_reduce_vjp, .saves = {EVERYTHING, 0, EVERYTHING},
-        .jvp = scatter_reduce_jvp, .batch = rush_batch_shifting);
+        .run = scatter_run, .launches = true, .widens = true, .vjp_all = scatter_reduce_vjp,
+        .saves = {EVERYTHING, 0, EVERYTHING}, .jvp = scatter_reduce_jvp, .batch = rush_batch_shifting);
 
 // ---- Scattering any source
 

@@ -61,26 +61,34 @@ static bool find_places(rush_places *places, picking p, const rush_tensor *t) {
     for (; end > after && (t->shape[end - 1] == 1 || t->strides[end - 1] == block); end--) block *= t->shape[end - 1];
     int64_t spread = rush_product(t->shape + after, end - after);
     const int64_t *groups = rush_offsets_of((rush_ints){t->shape, p.dim}, t->strides);
-    *places = (rush_places){groups, NULL, rush_product(t->shape, p.dim), count * spread, block};
+    *places = (rush_places){
+        .groups = groups, .n_groups = rush_product(t->shape, p.dim), .n_rows = count * spread, .block = block};
     if (p.indices.count == 1 && !p.wraps && spread == 1 && t->strides[p.dim] == 1) {  // the indices are the offsets
         places->rows = rush_packed_data(p.indices.items[0], RUSH_INT64);
         return !rush_pending();
     }
 
-    int64_t *rows = rush_scratch(count * spread, sizeof *rows);
+    int64_t *rows = rush_workspace(count, sizeof *rows);
     for (int k = 0; k < p.indices.count; k++) {
         rush_tensor *index = p.indices.items[k];
         if (index->numel != count) index = rush_copy_data(rush_new_buffer(rush_ints_of(&shape), RUSH_INT64), index);
-        const int64_t *values = rush_packed_data(index, RUSH_INT64), size = t->shape[p.dim + k],
-                      stride = t->strides[p.dim + k];
-        if (rush_pending()) return false;
-        for (int64_t i = 0; i < count; i++)
-            rows[i] = (k ? rows[i] : 0) + (values[i] < 0 ? values[i] + size : values[i]) * stride;
+        const rush_index_offsets_args a = {.index = rush_packed_data(index, RUSH_INT64),
+                                           .out = rows,
+                                           .size = t->shape[p.dim + k],
+                                           .stride = t->strides[p.dim + k],
+                                           .adds = k > 0};
+        rush_launch(&rush_kernel_index_offsets, RUSH_INT64, &a, (rush_work){.items = count});
     }
-    const int64_t *within =
-        spread > 1 ? rush_offsets_of((rush_ints){t->shape + after, end - after}, t->strides + after) : NULL;
-    for (int64_t i = count - 1; within && i >= 0; i--) {
-        for (int64_t j = spread - 1; j >= 0; j--) rows[i * spread + j] = rows[i] + within[j];
+    if (spread > 1) {
+        const rush_line_offsets_args a = {
+            .index = rows,
+            .within = rush_offsets_of((rush_ints){t->shape + after, end - after}, t->strides + after),
+            .out = rush_workspace(count * spread, sizeof *rows),
+            .width = spread,
+            .stride = 1,
+            .repeats = true};
+        rush_launch(&rush_kernel_line_offsets, RUSH_INT64, &a, (rush_work){.items = count});
+        rows = a.out;
     }
     places->rows = rows;
     return !rush_pending();
@@ -211,7 +219,7 @@ static rush_tensor *index_vjp(const rush_pullback *p, int input) {
                                                                             saved_indices(p), a->dim, a->wraps);
 }
 RUSH_OP(prim_index, "index(Tensor input, Tensor[] indices, int dim, bool wraps) [private]", .node = "IndexBackward0",
-        .shape = prim_index_shape, .check = check_indices, .run = index_run, .vjp = index_vjp,
+        .shape = prim_index_shape, .check = check_indices, .run = index_run, .launches = true, .vjp = index_vjp,
         .saves = {RUSH_INS_FROM(1)}, .linear = RUSH_IN(0), .batch = picking_batch, .takes_complex = true);
 
 // ---- Writing
@@ -240,7 +248,7 @@ static rush_tensor *index_put_vjp(const rush_pullback *p, int input) {
 }
 RUSH_OP(prim_index_put,
         "index_put(Tensor input, Tensor values, Tensor[] indices, int dim, bool wraps) [private inplace]",
-        .node = "IndexPutBackward0", .shape = write_shape, .check = check_indices, .run = write_run,
+        .node = "IndexPutBackward0", .shape = write_shape, .check = check_indices, .run = write_run, .launches = true,
         .works_inplace = true, .vjp = index_put_vjp, .saves = {RUSH_INS_FROM(2), RUSH_INS_FROM(2)},
         .linear = RUSH_IN(0) | RUSH_IN(1), .batch = picking_batch, .takes_complex = true);
 
@@ -250,9 +258,9 @@ static rush_tensor *index_add_vjp(const rush_pullback *p, int input) {
 }
 RUSH_OP(prim_index_add,
         "index_add(Tensor input, Tensor values, Tensor[] indices, int dim, bool wraps) [private inplace]",
-        .node = "IndexPutBackward0", .shape = write_shape, .check = check_indices, .run = write_run, .widens = true,
-        .works_inplace = true, .vjp = index_add_vjp, .saves = {0, RUSH_INS_FROM(2)}, .linear = RUSH_IN(0) | RUSH_IN(1),
-        .batch = picking_batch, .widens_itself = true,
+        .node = "IndexPutBackward0", .shape = write_shape, .check = check_indices, .run = write_run, .launches = true,
+        .widens = true, .works_inplace = true, .vjp = index_add_vjp, .saves = {0, RUSH_INS_FROM(2)},
+        .linear = RUSH_IN(0) | RUSH_IN(1), .batch = picking_batch, .widens_itself = true,
         .on_complex = RUSH_COMPLEX_RULE(prim_index_add, rush_linear_rule, "IndexPutBackward0"));
 
 // ---- Along one dimension

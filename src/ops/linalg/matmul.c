@@ -10,7 +10,7 @@ static bool require_numeric_pair(const rush_tensor *a, const rush_tensor *b) {
 }
 
 static rush_matrix last_two_dims(const rush_tensor *t) {
-    return (rush_matrix){rush_read(t), t->strides[t->ndim - 2], t->strides[t->ndim - 1]};
+    return rush_matrix_at(rush_read(t), t->strides[t->ndim - 2], t->strides[t->ndim - 1]);
 }
 
 // The product rule, for an op that is linear in each of its first two inputs.
@@ -54,7 +54,13 @@ static const int64_t *batch_offsets(const rush_tensor *t, const rush_tensor *out
 static void mm_run(const rush_call *c) {
     rush_tensor *a = c->in[0], *b = c->in[1], *out = c->out[0];
     int64_t m = out->shape[out->ndim - 2], n = out->shape[out->ndim - 1];
-    rush_gemm g = {m, n, a->shape[a->ndim - 1], last_two_dims(a), last_two_dims(b), rush_write(out), .c_stride = n};
+    rush_gemm g = {.m = m,
+                   .n = n,
+                   .k = a->shape[a->ndim - 1],
+                   .a = last_two_dims(a),
+                   .b = last_two_dims(b),
+                   .c = rush_write(out),
+                   .c_stride = n};
     rush_multiply(out->dtype, g, rush_product(out->shape, out->ndim - 2), batch_offsets(a, out), batch_offsets(b, out));
 }
 
@@ -76,8 +82,9 @@ static bool mm_cut(const rush_call *c, rush_cut *cut) {
            make_worthwhile(cut, a->shape[a->ndim - 2], 1);
 }
 RUSH_OP(prim_mm, "mm(Tensor input, Tensor other) [private]", .node = "MmBackward0", .shape = mm_shape, .run = mm_run,
-        .widens = true, .vjp = mm_vjp, .saves = {RUSH_IN(1), RUSH_IN(0)}, .jvp = product_jvp, .batch = mm_batch,
-        .cut = mm_cut, .on_complex = RUSH_COMPLEX_RULE(prim_mm, rush_matrix_product_rule, "MmBackward0"),
+        .launches = true, .widens = true, .vjp = mm_vjp, .saves = {RUSH_IN(1), RUSH_IN(0)}, .jvp = product_jvp,
+        .batch = mm_batch, .cut = mm_cut,
+        .on_complex = RUSH_COMPLEX_RULE(prim_mm, rush_matrix_product_rule, "MmBackward0"),
         .lowering = RUSH_LOWER_PRODUCT);
 
 // ---- Rows times one matrix, plus a bias: input[..., k] weight[n, k] + bias[n]
@@ -123,12 +130,18 @@ static void addmm_run(const rush_call *c) {
     rush_tensor *x = c->in[0], *weight = c->in[1], *out = c->out[0];
     int64_t n = weight->shape[0], k = weight->shape[1], m = out->numel / n, strides[2];
     rush_matrix rows = x->contiguous || !rush_strides_for_view(strides, x, RUSH_INTS(m, k))
-                           ? (rush_matrix){rush_packed_data(x, x->dtype), k, 1}
-                           : (rush_matrix){rush_read(x), strides[0], strides[1]};
-    rush_matrix columns = {rush_read(weight), weight->strides[1], weight->strides[0]};
-    rush_multiply(out->dtype,
-                  (rush_gemm){m, n, k, rows, columns, rush_write(out), rush_packed_data(c->in[2], x->dtype), n, 0}, 1,
-                  NULL, NULL);
+                           ? rush_matrix_at(rush_packed_data(x, x->dtype), k, 1)
+                           : rush_matrix_at(rush_read(x), strides[0], strides[1]);
+    rush_matrix columns = rush_matrix_at(rush_read(weight), weight->strides[1], weight->strides[0]);
+    const rush_gemm g = {.m = m,
+                         .n = n,
+                         .k = k,
+                         .a = rows,
+                         .b = columns,
+                         .c = rush_write(out),
+                         .addend = rush_packed_data(c->in[2], x->dtype),
+                         .c_stride = n};
+    rush_multiply(out->dtype, g, 1, NULL, NULL);
 }
 
 static rush_tensor *as_rows(rush_tensor *t) {
@@ -160,9 +173,10 @@ static bool prim_addmm_cut(const rush_call *c, rush_cut *cut) {
     return make_worthwhile(cut, rows, 1);
 }
 RUSH_OP(prim_addmm, "addmm(Tensor input, Tensor weight, Tensor? bias) [private]", .node = "AddmmBackward0",
-        .shape = addmm_shape, .run = addmm_run, .widens = true, .vjp = addmm_vjp, .saves = {RUSH_IN(1), RUSH_IN(0)},
-        .jvp = product_jvp, .batch = addmm_batch, .cut = prim_addmm_cut, .widens_itself = true,
-        .on_complex = RUSH_COMPLEX_RULE(prim_addmm, rush_affine_rule, "AddmmBackward0"), .lowering = RUSH_LOWER_LINEAR);
+        .shape = addmm_shape, .run = addmm_run, .launches = true, .widens = true, .vjp = addmm_vjp,
+        .saves = {RUSH_IN(1), RUSH_IN(0)}, .jvp = product_jvp, .batch = addmm_batch, .cut = prim_addmm_cut,
+        .widens_itself = true, .on_complex = RUSH_COMPLEX_RULE(prim_addmm, rush_affine_rule, "AddmmBackward0"),
+        .lowering = RUSH_LOWER_LINEAR);
 
 static const rush_op *select_linear(const rush_call *c) {
     const rush_tensor *x = c->in[0], *weight = c->in[1], *bias = c->in[2];

@@ -1,35 +1,26 @@
 // Losses over classes: cross-entropy, with a kernel for hard labels, and the negative log-likelihood.
-#include "base/pool.h"
 #include "call/batching.h"
+#include "kernels/loss/cross_entropy.h"
 #include "ops/loss/reduction.h"
+#include "tensor/launch.h"
 
 // ---- The loss of each row of [rows, classes]
 
-typedef struct {
-    void (*kernel)(const rush_cross_entropy_rows *, int64_t, int64_t);
-    rush_cross_entropy_rows rows;
-} row_job;
-
-static void run_some_rows(const void *context, int64_t begin, int64_t end, void *scratch) {
-    const row_job *j = context;
-    j->kernel(&j->rows, begin, end);
-}
-
-static void run_rows(row_job *job, rush_tensor *logits, rush_tensor *target) {
-    job->rows.classes = logits->shape[1];
-    job->rows.logits = rush_packed_data(logits, logits->dtype);
-    job->rows.target = rush_packed_data(target, RUSH_INT64);
-    if (logits->shape[1]) rush_parallel(logits->shape[0], 4 * logits->shape[1] + 150, 0, run_some_rows, job);
+static void launch_rows(const rush_kernel *kernel, rush_cross_entropy_args a, rush_tensor *logits,
+                        rush_tensor *target) {
+    a.classes = logits->shape[1];
+    a.logits = rush_packed_data(logits, logits->dtype);
+    a.target = rush_packed_data(target, RUSH_INT64);
+    if (a.classes)
+        rush_launch(kernel, logits->dtype, &a, (rush_work){.items = logits->shape[0], .cost = 4 * a.classes + 150});
 }
 
 static bool require_classes(rush_tensor *target, int64_t classes, int64_t ignored) {
-    const int64_t *labels = rush_packed_data(target, RUSH_INT64);
-    for (int64_t i = 0; labels && i < target->numel; i++) {
-        if (!RUSH_CHECK(labels[i] == ignored || (labels[i] >= 0 && labels[i] < classes), RUSH_INDEX_ERROR,
-                        "target %" PRId64 " is out of bounds for %" PRId64 " classes", labels[i], classes))
-            return false;
-    }
-    return labels != NULL;
+    int64_t label;
+    if (rush_all_within(target, (rush_bounds){.count = classes, .exempt = ignored, .has_exempt = true}, &label))
+        return true;
+    rush_fail(RUSH_INDEX_ERROR, "target %" PRId64 " is out of bounds for %" PRId64 " classes", label, classes);
+    return false;
 }
 
 static bool cut_rows(const rush_call *c, rush_cut *cut) { return rush_cut_first_dim(c, cut, RUSH_INS_FROM(0)); }
@@ -44,11 +35,10 @@ static bool cross_entropy_check(const rush_call *c) {
     return require_classes(c->in[1], c->in[0]->shape[1], ((const prim_cross_entropy_attrs *)c->attrs)->ignore_index);
 }
 static void cross_entropy_run(const rush_call *c) {
-    row_job job = {rush_kernels(c->in[0]->dtype)->cross_entropy,
-                   {.ignore_index = ((const prim_cross_entropy_attrs *)c->attrs)->ignore_index,
-                    .loss = rush_write(c->out[0]),
-                    .lse = rush_write(c->out[1])}};
-    run_rows(&job, c->in[0], c->in[1]);
+    const rush_cross_entropy_args a = {.ignore_index = ((const prim_cross_entropy_attrs *)c->attrs)->ignore_index,
+                                       .loss = rush_write(c->out[0]),
+                                       .lse = rush_write(c->out[1])};
+    launch_rows(&rush_kernel_cross_entropy, a, c->in[0], c->in[1]);
 }
 static rush_tensor *cross_entropy_vjp(const rush_pullback *p, int input) {
     return rush_cross_entropy_backward(p->grad, p->in[0], p->in[1], p->out[1],
@@ -63,9 +53,9 @@ static rush_tensor *cross_entropy_jvp(const rush_call *c, rush_tensor *const *ta
 }
 RUSH_OP(prim_cross_entropy,
         "cross_entropy_loss(Tensor logits, Tensor target, int ignore_index) -> (loss, lse) [private]",
-        .shape = cross_entropy_shape, .check = cross_entropy_check, .run = cross_entropy_run, .widens = true,
-        .vjp = cross_entropy_vjp, .saves = {RUSH_IN(0) | RUSH_IN(1) | RUSH_OUT(1)}, .fixed = RUSH_OUT(1),
-        .jvp = cross_entropy_jvp, .batch = rush_batch_folding, .cut = cut_rows);
+        .shape = cross_entropy_shape, .check = cross_entropy_check, .run = cross_entropy_run, .launches = true,
+        .widens = true, .vjp = cross_entropy_vjp, .saves = {RUSH_IN(0) | RUSH_IN(1) | RUSH_OUT(1)},
+        .fixed = RUSH_OUT(1), .jvp = cross_entropy_jvp, .batch = rush_batch_folding, .cut = cut_rows);
 
 static bool cross_entropy_backward_shape(const rush_call *c) { return rush_give(c, rush_new_like(c->in[1])); }
 // The targets are checked again, since a write through .data or NumPy may have changed them unseen.
@@ -75,12 +65,11 @@ static bool cross_entropy_backward_check(const rush_call *c) {
 }
 static void cross_entropy_backward_run(const rush_call *c) {
     rush_dtype dtype = c->out[0]->dtype;
-    row_job job = {rush_kernels(dtype)->cross_entropy_backward,
-                   {.ignore_index = ((const cross_entropy_backward_attrs *)c->attrs)->ignore_index,
-                    .loss = (void *)rush_packed_data(c->in[0], dtype),
-                    .lse = (void *)rush_packed_data(c->in[3], dtype),
-                    .grad_logits = rush_write(c->out[0])}};
-    run_rows(&job, c->in[1], c->in[2]);
+    const rush_cross_entropy_args a = {.ignore_index = ((const cross_entropy_backward_attrs *)c->attrs)->ignore_index,
+                                       .loss = (void *)rush_packed_data(c->in[0], dtype),
+                                       .lse = (void *)rush_packed_data(c->in[3], dtype),
+                                       .grad_logits = rush_write(c->out[0])};
+    launch_rows(&rush_kernel_cross_entropy_backward, a, c->in[1], c->in[2]);
 }
 static rush_tensor *cross_entropy_backward(const rush_call *c) {
     rush_tensor *logits = c->in[1], *target = rush_unsqueeze(c->in[2], 1);
@@ -93,7 +82,7 @@ RUSH_OP(
     cross_entropy_backward,
     "cross_entropy_loss_backward(Tensor grad, Tensor logits, Tensor target, Tensor lse, int ignore_index) [private]",
     .shape = cross_entropy_backward_shape, .check = cross_entropy_backward_check, .run = cross_entropy_backward_run,
-    .widens = true, .compose = cross_entropy_backward, .batch = rush_batch_folding, .cut = cut_rows);
+    .launches = true, .widens = true, .compose = cross_entropy_backward, .batch = rush_batch_folding, .cut = cut_rows);
 
 // The labels, with 0 for the ignored ones. It is a primitive so that a bad label is an IndexError that names it.
 static bool checked_labels_shape(const rush_call *c) {
@@ -104,13 +93,13 @@ static bool checked_labels_check(const rush_call *c) {
     return require_classes(c->in[0], a->classes, a->ignore_index);
 }
 static void checked_labels_run(const rush_call *c) {
-    const int64_t *labels = rush_packed_data(c->in[0], RUSH_INT64),
-                  ignored = ((const checked_labels_attrs *)c->attrs)->ignore_index;
-    int64_t *out = rush_write(c->out[0]);
-    for (int64_t i = 0; labels && i < c->in[0]->numel; i++) out[i] = labels[i] == ignored ? 0 : labels[i];
+    const rush_label_args a = {.ignore_index = ((const checked_labels_attrs *)c->attrs)->ignore_index,
+                               .labels = rush_packed_data(c->in[0], RUSH_INT64),
+                               .out = rush_write(c->out[0])};
+    rush_launch(&rush_kernel_zero_ignored_labels, RUSH_FLOAT32, &a, (rush_work){.items = c->in[0]->numel});
 }
 RUSH_OP(checked_labels, "checked_labels(Tensor target, int classes, int ignore_index) [private]",
-        .shape = checked_labels_shape, .check = checked_labels_check, .run = checked_labels_run,
+        .shape = checked_labels_shape, .check = checked_labels_check, .run = checked_labels_run, .launches = true,
         .batch = rush_batch_shifting);
 
 // ---- Any layout: [classes], [batch, classes] or [batch, classes, ...]

@@ -1,8 +1,8 @@
 // The loss of connectionist temporal classification.
-#include "base/pool.h"
-#include "kernels/layers.h"
+#include "kernels/loss/ctc.h"
 #include "ops/drivers/by_formula.h"
 #include "ops/loss/reduction.h"
+#include "tensor/launch.h"
 
 enum {
     LOG_PROBS,
@@ -56,15 +56,15 @@ static rush_tensor *prim_ctc_loss(const rush_call *c) {
 
 static rush_ctc_args describe(rush_tensor *const *in, const prim_ctc_loss_attrs *attrs) {
     const int64_t *shape = in[LOG_PROBS]->shape, longest = in[TARGETS]->shape[1];
-    return (rush_ctc_args){shape[0],
-                           shape[1],
-                           shape[2],
-                           longest,
-                           attrs->blank,
-                           rush_round_up(2 * longest + 1, 16) + 16,
-                           rush_packed_data(in[TARGETS], RUSH_INT64),
-                           rush_packed_data(in[INPUT_LENGTHS], RUSH_INT64),
-                           rush_packed_data(in[TARGET_LENGTHS], RUSH_INT64)};
+    return (rush_ctc_args){.steps = shape[0],
+                           .batch = shape[1],
+                           .classes = shape[2],
+                           .longest = longest,
+                           .blank = attrs->blank,
+                           .pitch = rush_round_up(2 * longest + 1, 16) + 16,
+                           .targets = rush_packed_data(in[TARGETS], RUSH_INT64),
+                           .input_lengths = rush_packed_data(in[INPUT_LENGTHS], RUSH_INT64),
+                           .target_lengths = rush_packed_data(in[TARGET_LENGTHS], RUSH_INT64)};
 }
 
 static bool require_sequences(rush_tensor *const *in, const prim_ctc_loss_attrs *attrs) {
@@ -82,10 +82,12 @@ static bool require_sequences(rush_tensor *const *in, const prim_ctc_loss_attrs 
     return !rush_pending();
 }
 
-static void run_samples(rush_ctc_args *a, rush_tensor *log_probs, rush_layer_kernel *kernel) {
+static void run_samples(rush_ctc_args *a, rush_tensor *log_probs, const rush_kernel *kernel) {
     a->log_probs = rush_packed_data(log_probs, log_probs->dtype);
-    rush_parallel(a->batch, a->steps * (20 * a->pitch + a->classes),
-                  (2 * a->steps + 2) * a->pitch * rush_element_size(log_probs), kernel, a);
+    rush_launch(kernel, log_probs->dtype, a,
+                (rush_work){.items = a->batch,
+                            .cost = a->steps * (20 * a->pitch + a->classes),
+                            .scratch = (2 * a->steps + 2) * a->pitch * rush_element_size(log_probs)});
 }
 
 static bool ctc_loss_shape(const rush_call *c) {
@@ -95,7 +97,7 @@ static bool ctc_loss_check(const rush_call *c) { return require_sequences(c->in,
 static void ctc_loss_run(const rush_call *c) {
     rush_ctc_args a = describe(c->in, c->attrs);
     a.losses = rush_write(c->out[0]);
-    run_samples(&a, c->in[LOG_PROBS], rush_layers(c->out[0]->dtype)->ctc);
+    run_samples(&a, c->in[LOG_PROBS], &rush_kernel_ctc);
 }
 static rush_tensor *ctc_loss_vjp(const rush_pullback *p, int input) {
     return rush_ctc_loss_backward(p->grad, p->in[0], p->in[1], p->in[2], p->in[3],
@@ -112,7 +114,7 @@ static bool ctc_loss_backward_check(const rush_call *c) { return require_sequenc
 static void ctc_loss_backward_run(const rush_call *c) {
     rush_ctc_args a = describe(c->in + 1, c->attrs);
     a.losses = (void *)rush_packed_data(c->in[0], c->out[0]->dtype), a.grad = rush_write(c->out[0]);
-    run_samples(&a, c->in[1], rush_layers(c->out[0]->dtype)->ctc_backward);
+    run_samples(&a, c->in[1], &rush_kernel_ctc_backward);
 }
 static rush_tensor *ctc_loss_backward(const rush_call *c) { return rush_vjp_by_formula(c, &rush_op_prim_ctc_loss); }
 RUSH_OP(

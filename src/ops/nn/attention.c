@@ -1,7 +1,8 @@
 // Scaled dot-product attention: a kernel over [batch, heads, rows, depth], and the formula for everything else.
 #include "autograd/autograd.h"
-#include "base/pool.h"
 #include "call/batching.h"
+#include "kernels/nn/attention.h"
+#include "tensor/launch.h"
 
 // ---- The formula
 
@@ -21,54 +22,7 @@ static rush_tensor *probabilities(rush_tensor *q, rush_tensor *k, rush_tensor *b
 
 // ---- The kernel
 
-enum { Q, K, V, BIAS, OUT, SCALING, GRAD_OUT, GRAD_Q, GRAD_K, GRAD_V, OPERANDS };
-
-typedef struct {
-    void (*kernel)(const rush_head *, void *);
-    rush_head head;
-    int64_t heads, size;
-    struct {
-        char *data;
-        int64_t batch, head, row;
-    } operands[OPERANDS];
-} heads_job;
-
-static void attend_heads(const void *context, int64_t begin, int64_t end, void *scratch) {
-    const heads_job *j = context;
-    for (int64_t i = begin; i < end; i++) {
-        rush_rows at[OPERANDS];
-        for (int k = 0; k < OPERANDS; k++) {
-            int64_t offset = i / j->heads * j->operands[k].batch + i % j->heads * j->operands[k].head;
-            at[k] =
-                (rush_rows){j->operands[k].data ? j->operands[k].data + offset * j->size : NULL, j->operands[k].row};
-        }
-        rush_head h = j->head;
-        h.q = at[Q], h.k = at[K], h.v = at[V], h.bias = at[BIAS], h.out = at[OUT], h.scaling = at[SCALING].data;
-        h.grad_out = at[GRAD_OUT], h.grad_q = at[GRAD_Q], h.grad_k = at[GRAD_K], h.grad_v = at[GRAD_V];
-        j->kernel(&h, scratch);
-    }
-}
-
-// `tensors` is indexed as above; the call's results among them are written, and the others read.
-static void run_heads(const rush_call *c, rush_tensor **tensors, bool backward, bool causal, double scale) {
-    const rush_tensor *q = tensors[Q], *v = tensors[V];
-    const rush_kernel_set *kernels = rush_kernels(q->dtype);
-    heads_job job = {backward ? kernels->attention_backward : kernels->attention,
-                     {q->shape[2], v->shape[2], q->shape[3], v->shape[3], scale, causal},
-                     q->shape[1],
-                     rush_element_size(q)};
-    for (int k = 0; k < OPERANDS; k++) {
-        rush_tensor *t = tensors[k];
-        if (t && (k == SCALING || (t->strides[3] != 1 && t->shape[3] != 1))) t = rush_packed(t, t->dtype);
-        if (!t) continue;
-        job.operands[k].data = k >= (backward ? GRAD_Q : OUT) ? rush_write(t) : (char *)rush_read(t);
-        job.operands[k].batch = t->strides[0], job.operands[k].head = t->strides[1],
-        job.operands[k].row = t->strides[2];
-    }
-    int64_t cost =
-        job.head.queries * job.head.keys * (4 + (job.head.depth + job.head.value_depth) / 8) * (backward ? 2 : 1);
-    rush_parallel(q->shape[0] * q->shape[1], cost, rush_attention_scratch(&job.head, job.size), attend_heads, &job);
-}
+enum { Q, K, V, BIAS, OUT, SCALING, GRAD_OUT };
 
 // If t keeps a position's heads together, so does the result; merging the heads afterwards is then a view.
 static rush_tensor *new_heads(const rush_tensor *t, int64_t depth) {
@@ -87,10 +41,41 @@ static bool flash_attention_shape(const rush_call *c) {
     c->out[1] = rush_new(RUSH_INTS(q->shape[0], q->shape[1], q->shape[2], 2), NULL, rush_dtypes[q->dtype].compute);
     return rush_give(c, new_heads(q, c->in[2]->shape[3]));
 }
+static rush_rows rows_of(rush_tensor *t) {
+    if (t && t->strides[3] != 1 && t->shape[3] != 1) t = rush_packed(t, t->dtype);
+    if (!t) return (rush_rows){0};
+    return (rush_rows){.data = (void *)rush_read(t),
+                       .batch_stride = t->strides[0],
+                       .head_stride = t->strides[1],
+                       .stride = t->strides[2]};
+}
+
+static rush_attention_args arguments_of(rush_tensor *const *in, bool causal, double scale) {
+    return (rush_attention_args){.heads = in[Q]->shape[1],
+                                 .queries = in[Q]->shape[2],
+                                 .keys = in[V]->shape[2],
+                                 .depth = in[Q]->shape[3],
+                                 .value_depth = in[V]->shape[3],
+                                 .scale = scale,
+                                 .causal = causal,
+                                 .q = rows_of(in[Q]),
+                                 .k = rows_of(in[K]),
+                                 .v = rows_of(in[V]),
+                                 .bias = rows_of(in[BIAS])};
+}
+
+static rush_work work_of(const rush_attention_args *a, const rush_tensor *q, int passes) {
+    return (rush_work){.items = q->shape[0] * q->shape[1],
+                       .cost = passes * a->queries * a->keys * (4 + (a->depth + a->value_depth) / 8),
+                       .scratch = rush_attention_scratch(a, rush_element_size(q))};
+}
+
 static void flash_attention_run(const rush_call *c) {
-    const flash_attention_attrs *a = c->attrs;
-    run_heads(c, (rush_tensor *[OPERANDS]){c->in[0], c->in[1], c->in[2], c->in[3], c->out[0], c->out[1]}, false,
-              a->causal, a->scale);
+    const flash_attention_attrs *attrs = c->attrs;
+    rush_attention_args a = arguments_of(c->in, attrs->causal, attrs->scale);
+    a.out = rows_of(c->out[0]);
+    a.scaling = rows_of(c->out[1]);
+    rush_launch(&rush_kernel_attention, c->in[Q]->dtype, &a, work_of(&a, c->in[Q], 1));
 }
 static void flash_attention_vjp(const rush_pullback *p, rush_tensor **grads) {
     const flash_attention_attrs *a = p->attrs;
@@ -113,7 +98,7 @@ RUSH_OP(
     flash_attention,
     "_scaled_dot_product_flash_attention_for_cpu(Tensor q, Tensor k, Tensor v, Tensor? bias, bool causal, float scale) -> (output, scaling) [private]",
     .node = "ScaledDotProductFlashAttentionForCpuBackward0", .shape = flash_attention_shape, .run = flash_attention_run,
-    .widens = true, .vjp_all = flash_attention_vjp, .saves = {EVERYTHING, EVERYTHING, EVERYTHING},
+    .launches = true, .widens = true, .vjp_all = flash_attention_vjp, .saves = {EVERYTHING, EVERYTHING, EVERYTHING},
     .fixed = RUSH_IN(3) | RUSH_OUT(1), .jvp = flash_attention_jvp, .batch = rush_batch_folding, .cut = cut_heads);
 
 static bool flash_attention_backward_shape(const rush_call *c) {
@@ -121,10 +106,16 @@ static bool flash_attention_backward_shape(const rush_call *c) {
     return !rush_pending();
 }
 static void flash_attention_backward_run(const rush_call *c) {
-    const flash_attention_backward_attrs *a = c->attrs;
-    rush_tensor *tensors[OPERANDS];
-    for (int k = 0; k < OPERANDS; k++) tensors[k] = k < GRAD_Q ? c->in[k] : c->out[k - GRAD_Q];
-    run_heads(c, tensors, true, a->causal, a->scale);
+    const flash_attention_backward_attrs *attrs = c->attrs;
+    const rush_dtype dtype = c->in[Q]->dtype;
+    rush_attention_args a = arguments_of(c->in, attrs->causal, attrs->scale);
+    a.out = rows_of(c->in[OUT]);
+    a.scaling = rows_of(rush_packed(c->in[SCALING], dtype));
+    a.grad_out = rows_of(c->in[GRAD_OUT]);
+    a.grad_q = rows_of(c->out[Q]);
+    a.grad_k = rows_of(c->out[K]);
+    a.grad_v = rows_of(c->out[V]);
+    rush_launch(&rush_kernel_attention_backward, dtype, &a, work_of(&a, c->in[Q], 2));
 }
 static rush_tensor *flash_attention_backward(const rush_call *c) {
     const flash_attention_backward_attrs *a = c->attrs;
@@ -140,8 +131,8 @@ static rush_tensor *flash_attention_backward(const rush_call *c) {
 RUSH_OP(
     flash_attention_backward,
     "_scaled_dot_product_flash_attention_for_cpu_backward(Tensor q, Tensor k, Tensor v, Tensor? bias, Tensor output, Tensor scaling, Tensor grad, bool causal, float scale) -> (q, k, v) [private]",
-    .shape = flash_attention_backward_shape, .run = flash_attention_backward_run, .writes_rows = true, .widens = true,
-    .compose = flash_attention_backward, .batch = rush_batch_folding, .cut = cut_heads);
+    .shape = flash_attention_backward_shape, .run = flash_attention_backward_run, .launches = true, .writes_rows = true,
+    .widens = true, .compose = flash_attention_backward, .batch = rush_batch_folding, .cut = cut_heads);
 
 // ---- The public op
 

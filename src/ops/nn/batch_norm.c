@@ -1,35 +1,43 @@
 // Batch, instance and group normalisation. All three normalise groups of channels over every other dimension; the
 // last two first make each sample's channels into channels of their own.
 #include "autograd/autograd.h"
-#include "base/pool.h"
+#include "kernels/nn/batch_norm.h"
 #include "ops/drivers/images.h"
 
 // ---- The kernels' stages
 
-static rush_channel_norm_args describe(rush_tensor *x, bool channels_last, int64_t group) {
+static rush_batch_norm_args describe(rush_tensor *x, bool channels_last, int64_t group) {
     int64_t pixels = rush_product(x->shape + 2, x->ndim - 2);
-    rush_channel_norm_args a = {x->shape[0] * (channels_last ? pixels : 1), x->shape[1], channels_last ? 1 : pixels,
-                                group};
+    rush_batch_norm_args a = {.outer = x->shape[0] * (channels_last ? pixels : 1),
+                              .channels = x->shape[1],
+                              .inner = channels_last ? 1 : pixels,
+                              .group = group};
     a.block_rows = a.inner == 1 ? 256 : rush_ceil_div(4096, rush_larger(a.inner, 1));
     a.x = rush_image_data(x, channels_last);
     return a;
 }
 
-static void sum_blocks(rush_channel_norm_args *a, const rush_layer_set *kernels) {
-    int64_t blocks = rush_ceil_div(a->outer, a->block_rows), items = a->inner == 1 ? blocks : blocks * a->channels;
-    a->sums = rush_scratch(3 * blocks * a->channels, sizeof(double));
-    if (items)
-        rush_parallel(items, a->outer * a->channels * a->inner / items + 50,
-                      a->inner == 1 ? 3 * (a->channels + kernels->lanes) * sizeof(double) : 0, kernels->channel_sums,
-                      a);
+static void sum_blocks(rush_batch_norm_args *a, rush_dtype dtype) {
+    enum { MOST_LANES = 16 };
+    const int64_t blocks = rush_ceil_div(a->outer, a->block_rows),
+                  items = a->inner == 1 ? blocks : blocks * a->channels;
+    a->sums = rush_workspace(3 * blocks * a->channels, sizeof(double));
+    if (!items) return;
+    rush_launch(&rush_kernel_batch_norm_sums, dtype, a,
+                (rush_work){.items = items,
+                            .cost = a->outer * a->channels * a->inner / items + 50,
+                            .scratch = a->inner == 1 ? 3 * (a->channels + MOST_LANES) * sizeof(double) : 0});
 }
 
-static void transform(rush_channel_norm_args *a, rush_tensor *out) {
-    const rush_layer_set *kernels = rush_layers(out->dtype);
-    int64_t row = a->inner == 1 ? a->channels : a->inner;
-    a->y = rush_write(out), a->factors = rush_scratch(3 * a->channels, rush_element_size(out));
-    rush_parallel(a->channels / a->group, 100 * a->group, 0, kernels->channel_factors, a);
-    if (out->numel) rush_parallel(out->numel / row, row + 20, 0, kernels->channel_affine, a);
+static void transform(rush_batch_norm_args *a, rush_tensor *out) {
+    const int64_t row = a->inner == 1 ? a->channels : a->inner;
+    a->y = rush_write(out);
+    a->factors = rush_workspace(3 * a->channels, rush_element_size(out));
+    rush_launch(&rush_kernel_batch_norm_factors, out->dtype, a,
+                (rush_work){.items = a->channels / a->group, .cost = 100 * a->group});
+    if (out->numel)
+        rush_launch(&rush_kernel_batch_norm_affine, out->dtype, a,
+                    (rush_work){.items = out->numel / row, .cost = row + 20});
 }
 
 static rush_tensor *new_per_channel(const rush_tensor *x) {
@@ -64,16 +72,17 @@ static bool batch_norm_stats_shape(const rush_call *c) {
     return rush_give(c, new_per_channel(c->in[0]));
 }
 static void batch_norm_stats_run(const rush_call *c) {
-    const rush_layer_set *kernels = rush_layers(c->in[0]->dtype);
-    rush_channel_norm_args a =
+    const rush_dtype dtype = c->in[0]->dtype;
+    rush_batch_norm_args a =
         describe(c->in[0], rush_is_channels_last(c->in[0]), ((const batch_norm_stats_attrs *)c->attrs)->group);
     a.mean = rush_write(c->out[0]), a.variance = rush_write(c->out[1]);
-    sum_blocks(&a, kernels);
-    rush_parallel(a.channels / a.group, 20 * a.group * (1 + a.outer / a.block_rows), 0, kernels->channel_moments, &a);
+    sum_blocks(&a, dtype);
+    rush_launch(&rush_kernel_batch_norm_stats, dtype, &a,
+                (rush_work){.items = a.channels / a.group, .cost = 20 * a.group * (1 + a.outer / a.block_rows)});
 }
 RUSH_OP(batch_norm_stats, "batch_norm_stats(Tensor input, int group) -> (mean, variance) [private]",
-        .shape = batch_norm_stats_shape, .run = batch_norm_stats_run, .widens = true, .batch = batch_by_channels,
-        .cut = cut_groups);
+        .shape = batch_norm_stats_shape, .run = batch_norm_stats_run, .launches = true, .widens = true,
+        .batch = batch_by_channels, .cut = cut_groups);
 
 // ---- Normalising. With `own`, the statistics are the input's, and derivatives go through them.
 
@@ -86,7 +95,7 @@ static bool batch_norm_shape(const rush_call *c) { return rush_give(c, new_norma
 static void batch_norm_run(const rush_call *c) {
     const prim_batch_norm_attrs *attrs = c->attrs;
     rush_dtype dtype = c->out[0]->dtype;
-    rush_channel_norm_args a = describe(c->in[0], !c->out[0]->contiguous, attrs->group);
+    rush_batch_norm_args a = describe(c->in[0], !c->out[0]->contiguous, attrs->group);
     a.eps = attrs->eps;
     a.weight = rush_packed_data(c->in[1], dtype), a.bias = rush_packed_data(c->in[2], dtype);
     a.mean = (void *)rush_packed_data(c->in[3], dtype), a.variance = (void *)rush_packed_data(c->in[4], dtype);
@@ -114,9 +123,9 @@ enum { SAVES = RUSH_IN(0) | RUSH_IN(1) | RUSH_IN(3) | RUSH_IN(4) };
 RUSH_OP(
     prim_batch_norm,
     "native_batch_norm(Tensor input, Tensor? weight, Tensor? bias, Tensor mean, Tensor variance, int group, float eps, bool own) [private]",
-    .node = "NativeBatchNormBackward0", .shape = batch_norm_shape, .run = batch_norm_run, .widens = true,
-    .vjp_all = batch_norm_vjp, .saves = {SAVES, SAVES, SAVES}, .fixed = RUSH_IN(3) | RUSH_IN(4), .jvp = batch_norm_jvp,
-    .batch = batch_by_channels, .cut = cut_groups);
+    .node = "NativeBatchNormBackward0", .shape = batch_norm_shape, .run = batch_norm_run, .launches = true,
+    .widens = true, .vjp_all = batch_norm_vjp, .saves = {SAVES, SAVES, SAVES}, .fixed = RUSH_IN(3) | RUSH_IN(4),
+    .jvp = batch_norm_jvp, .batch = batch_by_channels, .cut = cut_groups);
 
 static bool batch_norm_backward_shape(const rush_call *c) {
     for (int i = 1; i < 3; i++) c->out[i] = new_per_channel(c->in[1]);
@@ -125,7 +134,7 @@ static bool batch_norm_backward_shape(const rush_call *c) {
 static void batch_norm_backward_run(const rush_call *c) {
     const batch_norm_backward_attrs *attrs = c->attrs;
     rush_dtype dtype = c->out[0]->dtype;
-    rush_channel_norm_args a = describe(c->in[1], !c->out[0]->contiguous, attrs->group);
+    rush_batch_norm_args a = describe(c->in[1], !c->out[0]->contiguous, attrs->group);
     if (!c->out[0]->numel) {
         rush_zero_data(c->out[1]), rush_zero_data(c->out[2]);
         return;
@@ -134,7 +143,7 @@ static void batch_norm_backward_run(const rush_call *c) {
     a.grad = rush_image_data(c->in[0], !c->out[0]->contiguous), a.weight = rush_packed_data(c->in[2], dtype);
     a.mean = (void *)rush_packed_data(c->in[3], dtype), a.variance = (void *)rush_packed_data(c->in[4], dtype);
     a.grad_weight = rush_write(c->out[1]), a.grad_bias = rush_write(c->out[2]);
-    sum_blocks(&a, rush_layers(dtype));
+    sum_blocks(&a, dtype);
     transform(&a, c->out[0]);
 }
 // The saved statistics carry no history, so the formula derives the input's own again.
@@ -163,8 +172,8 @@ static rush_tensor *batch_norm_backward(const rush_call *c) {
 RUSH_OP(
     batch_norm_backward,
     "native_batch_norm_backward(Tensor grad, Tensor input, Tensor? weight, Tensor mean, Tensor variance, int group, float eps, bool own) -> (input, weight, bias) [private]",
-    .shape = batch_norm_backward_shape, .run = batch_norm_backward_run, .widens = true, .compose = batch_norm_backward,
-    .batch = batch_by_channels);
+    .shape = batch_norm_backward_shape, .run = batch_norm_backward_run, .launches = true, .widens = true,
+    .compose = batch_norm_backward, .batch = batch_by_channels);
 
 // ---- The public ops. Their inputs are these, or the first three.
 

@@ -83,8 +83,8 @@ static rush_tensor *convolution_batch(const rush_batch *b) {
     return role == RUSH_W ? result : rush_batch_from_channels(b, result, b->sample_out[0]);
 }
 
-#define RULES                                                                                   \
-    .shape = convolution_shape, .run = convolution_run, .widens = true, .vjp = convolution_vjp, \
+#define RULES                                                                                                     \
+    .shape = convolution_shape, .run = convolution_run, .launches = true, .widens = true, .vjp = convolution_vjp, \
     .saves = {RUSH_IN(1), RUSH_IN(0)}, .jvp = convolution_jvp, .batch = convolution_batch
 RUSH_OP(
     prim_convolution,

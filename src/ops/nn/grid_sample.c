@@ -1,5 +1,5 @@
 // Sampling an image at the points of a grid, and the grid of an affine map.
-#include "base/pool.h"
+#include "kernels/nn/grid_sample.h"
 #include "ops/drivers/by_formula.h"
 #include "ops/drivers/images.h"
 
@@ -61,15 +61,16 @@ static rush_tensor *prim_grid_sampler(const rush_call *c) {
 // ---- The kernels
 
 static rush_grid_args describe(const prim_grid_sampler_attrs *attrs, rush_tensor *x, rush_tensor *grid) {
-    rush_grid_args a = {x->ndim - 2,
-                        (int)attrs->taps,
-                        attrs->padding,
-                        attrs->corners,
-                        x->shape[1],
-                        rush_product(x->shape + 2, x->ndim - 2),
-                        rush_product(grid->shape + 1, x->ndim - 2)};
+    rush_grid_args a = {.axes = x->ndim - 2,
+                        .taps = (int)attrs->taps,
+                        .padding = attrs->padding,
+                        .corners = attrs->corners,
+                        .channels = x->shape[1],
+                        .pixels = rush_product(x->shape + 2, x->ndim - 2),
+                        .points = rush_product(grid->shape + 1, x->ndim - 2),
+                        .x = rush_packed_data(x, x->dtype),
+                        .grid = rush_packed_data(grid, x->dtype)};
     memcpy(a.size, x->shape + 2, a.axes * sizeof *a.size);
-    a.x = rush_packed_data(x, x->dtype), a.grid = rush_packed_data(grid, x->dtype);
     return a;
 }
 
@@ -81,11 +82,12 @@ static bool grid_sampler_shape(const rush_call *c) {
                     NULL, x->dtype));
 }
 static void grid_sampler_run(const rush_call *c) {
-    const rush_layer_set *kernels = rush_layers(c->out[0]->dtype);
+    const int64_t lanes = rush_lanes(c->out[0]->dtype);
     rush_grid_args a = describe(c->attrs, c->in[0], c->in[1]);
     a.y = rush_write(c->out[0]);
-    rush_parallel(c->in[0]->shape[0] * rush_ceil_div(a.points, kernels->lanes),
-                  kernels->lanes * (a.channels + 4) * a.taps * 8, 0, kernels->grid_sample, &a);
+    rush_launch(&rush_kernel_grid_sample, c->out[0]->dtype, &a,
+                (rush_work){.items = c->in[0]->shape[0] * rush_ceil_div(a.points, lanes),
+                            .cost = lanes * (a.channels + 4) * a.taps * 8});
 }
 static void grid_sampler_vjp(const rush_pullback *p, rush_tensor **grads) {
     const prim_grid_sampler_attrs *a = p->attrs;
@@ -94,7 +96,7 @@ static void grid_sampler_vjp(const rush_pullback *p, rush_tensor **grads) {
 }
 RUSH_OP(prim_grid_sampler, "grid_sampler(Tensor input, Tensor grid, int taps, int padding, bool corners) [private]",
         .node = "GridSampler2DBackward0", .compose = prim_grid_sampler, .shape = grid_sampler_shape,
-        .run = grid_sampler_run, .widens = true, .vjp_all = grid_sampler_vjp,
+        .run = grid_sampler_run, .launches = true, .widens = true, .vjp_all = grid_sampler_vjp,
         .saves = {RUSH_INS_FROM(0), RUSH_INS_FROM(0)}, .jvp = rush_jvp_by_formula, .batch = rush_batch_folding);
 
 static bool grid_sampler_backward_shape(const rush_call *c) {
@@ -105,8 +107,8 @@ static void grid_sampler_backward_run(const rush_call *c) {
     rush_grid_args a = describe(c->attrs, c->in[1], c->in[2]);
     a.y = (void *)rush_packed_data(c->in[0], c->out[0]->dtype), a.grad_x = rush_write(c->out[0]),
     a.grad_grid = rush_write(c->out[1]);
-    rush_parallel(c->in[1]->shape[0], a.points * (a.channels + 4) * a.taps * 16, 0,
-                  rush_layers(c->out[0]->dtype)->grid_sample_backward, &a);
+    rush_launch(&rush_kernel_grid_sample_backward, c->out[0]->dtype, &a,
+                (rush_work){.items = c->in[1]->shape[0], .cost = a.points * (a.channels + 4) * a.taps * 16});
 }
 static rush_tensor *grid_sampler_backward(const rush_call *c) {
     return rush_vjp_by_formula(c, &rush_op_prim_grid_sampler);
@@ -115,7 +117,7 @@ RUSH_OP(
     grid_sampler_backward,
     "grid_sampler_backward(Tensor grad, Tensor input, Tensor grid, int taps, int padding, bool corners) -> (input, grid) [private]",
     .compose = grid_sampler_backward, .shape = grid_sampler_backward_shape, .run = grid_sampler_backward_run,
-    .widens = true, .batch = rush_batch_folding);
+    .launches = true, .widens = true, .batch = rush_batch_folding);
 
 // ---- The public ops
 

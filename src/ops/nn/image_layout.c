@@ -1,5 +1,4 @@
 // Ops that move an image's pixels about: windows as columns and back, borders, and shuffles with the channels.
-#include "base/pool.h"
 #include "ops/drivers/images.h"
 
 // ---- [batch, channels, size...] to [batch, channels * taps, positions...]; or, transposed, their sums back
@@ -21,16 +20,15 @@ static void im2col_run(const rush_call *c) {
     void *from = (void *)rush_packed_data(c->in[0], x->dtype), *to = rush_write(c->out[0]);
     rush_patch_args a = {.x = attrs->transposed ? to : from, .columns = attrs->transposed ? from : to};
     for (int d = 0; d < 3; d++)
-        a.axes[d] = (rush_pooled_axis){rush_on_axis(rush_axes_of(rush_shape_of(x)), d, 1),
-                                       rush_on_axis(rush_axes_of(rush_shape_of(columns)), d, 1),
-                                       rush_on_axis(attrs->window, d, 1),
-                                       rush_on_axis(attrs->stride, d, 1),
-                                       rush_on_axis(attrs->padding, d, 0),
-                                       rush_on_axis(attrs->dilation, d, 1)};
-    const rush_layer_set *kernels = rush_layers(x->dtype);
+        a.axes[d] = (rush_window_axis){.size = rush_on_axis(rush_axes_of(rush_shape_of(x)), d, 1),
+                                       .pooled = rush_on_axis(rush_axes_of(rush_shape_of(columns)), d, 1),
+                                       .window = rush_on_axis(attrs->window, d, 1),
+                                       .stride = rush_on_axis(attrs->stride, d, 1),
+                                       .padding = rush_on_axis(attrs->padding, d, 0),
+                                       .dilation = rush_on_axis(attrs->dilation, d, 1)};
     int64_t planes = x->shape[0] * x->shape[1];
-    rush_parallel(planes, 2 * columns->numel / planes + 100, 0,
-                  attrs->transposed ? kernels->sum_patches : kernels->copy_patches, &a);
+    rush_launch(attrs->transposed ? &rush_kernel_sum_patches : &rush_kernel_copy_patches, x->dtype, &a,
+                (rush_work){.items = planes, .cost = 2 * columns->numel / planes + 100});
 }
 static rush_tensor *im2col_vjp(const rush_pullback *p, int input) {
     const prim_im2col_attrs *a = p->attrs;
@@ -40,7 +38,7 @@ static rush_tensor *im2col_vjp(const rush_pullback *p, int input) {
 RUSH_OP(
     prim_im2col,
     "im2col(Tensor input, int[] size, int[] window, int[] stride, int[] padding, int[] dilation, bool transposed) [private]",
-    .shape = im2col_shape, .run = im2col_run, .widens = true, .vjp = im2col_vjp, .linear = RUSH_IN(0),
+    .shape = im2col_shape, .run = im2col_run, .launches = true, .widens = true, .vjp = im2col_vjp, .linear = RUSH_IN(0),
     .batch = rush_batch_folding);
 
 // Fills `room` with the arguments for each axis, and with how many windows fit along an image of `size`.
@@ -106,24 +104,25 @@ static void pad_run(const rush_call *c) {
     const rush_tensor *x = attrs->transposed ? c->out[0] : c->in[0], *y = attrs->transposed ? c->in[0] : c->out[0];
     bool last = rush_is_channels_last(c->in[0]);
     void *from = rush_image_data(c->in[0], last), *to = rush_write(c->out[0]);
-    rush_border_args a = {attrs->mode, last ? x->shape[1] : 1, .x = attrs->transposed ? to : from,
+    rush_border_args a = {.mode = attrs->mode,
+                          .inner = last ? x->shape[1] : 1,
+                          .x = attrs->transposed ? to : from,
                           .y = attrs->transposed ? from : to};
     for (int d = 0; d < 3; d++) {
         a.size[d] = rush_on_axis(rush_axes_of(rush_shape_of(x)), d, 1),
         a.padded[d] = rush_on_axis(rush_axes_of(rush_shape_of(y)), d, 1);
         a.before[d] = rush_on_axis(attrs->before, d, 0);
     }
-    const rush_layer_set *kernels = rush_layers(x->dtype);
     int64_t planes = x->shape[0] * x->shape[1] / a.inner;
-    rush_parallel(planes, 2 * y->numel / planes, 0, attrs->transposed ? kernels->sum_borders : kernels->copy_borders,
-                  &a);
+    rush_launch(attrs->transposed ? &rush_kernel_sum_borders : &rush_kernel_copy_borders, x->dtype, &a,
+                (rush_work){.items = planes, .cost = 2 * y->numel / planes});
 }
 static rush_tensor *pad_vjp(const rush_pullback *p, int input) {
     const prim_pad_attrs *a = p->attrs;
     return rush_prim_pad(p->grad, rush_axes_of(rush_input_shape(p, 0)), a->before, a->mode, !a->transposed);
 }
 RUSH_OP(prim_pad, "pad(Tensor input, int[] size, int[] before, int mode, bool transposed) [private]",
-        .shape = pad_shape, .run = pad_run, .widens = true, .vjp = pad_vjp, .linear = RUSH_IN(0),
+        .shape = pad_shape, .run = pad_run, .launches = true, .widens = true, .vjp = pad_vjp, .linear = RUSH_IN(0),
         .batch = rush_batch_folding);
 
 rush_tensor *rush_pad_borders(rush_tensor *t, rush_ints pad, rush_border_mode mode) {

@@ -1,22 +1,12 @@
 // Layer, RMS, local response and weight normalisation.
 #include <float.h>
 
-#include "base/pool.h"
 #include "call/batching.h"
+#include "kernels/nn/layer_norm.h"
 #include "ops/drivers/images.h"
 #include "ops/drivers/reduce.h"
 
 // ---- Over the last dimension
-
-typedef struct {
-    const rush_kernel_set *kernels;
-    rush_norm_rows rows;
-} forward_job;
-
-static void normalise_rows(const void *context, int64_t begin, int64_t end, void *scratch) {
-    const forward_job *j = context;
-    j->kernels->layer_norm(&j->rows, begin, end);
-}
 
 static bool layer_norm_shape(const rush_call *c) {
     rush_tensor *x = c->in[0];
@@ -26,13 +16,16 @@ static bool layer_norm_shape(const rush_call *c) {
     return rush_give(c, rush_new_like(x));
 }
 static void layer_norm_run(const rush_call *c) {
-    rush_dtype dtype = c->out[0]->dtype;
-    int64_t width = rush_size(c->in[0], -1);
-    forward_job job = {rush_kernels(dtype),
-                       {width, ((const prim_layer_norm_attrs *)c->attrs)->eps, rush_packed_data(c->in[0], dtype),
-                        rush_packed_data(c->in[1], dtype), rush_packed_data(c->in[2], dtype), rush_write(c->out[0]),
-                        rush_write(c->out[1]), rush_write(c->out[2])}};
-    rush_parallel(c->out[1]->numel, 2 * width + 100, 0, normalise_rows, &job);
+    const rush_dtype dtype = c->out[0]->dtype;
+    const rush_layer_norm_args a = {.width = rush_size(c->in[0], -1),
+                                    .eps = ((const prim_layer_norm_attrs *)c->attrs)->eps,
+                                    .x = rush_packed_data(c->in[0], dtype),
+                                    .weight = rush_packed_data(c->in[1], dtype),
+                                    .bias = rush_packed_data(c->in[2], dtype),
+                                    .y = rush_write(c->out[0]),
+                                    .mean = rush_write(c->out[1]),
+                                    .rstd = rush_write(c->out[2])};
+    rush_launch(&rush_kernel_layer_norm, dtype, &a, (rush_work){.items = c->out[1]->numel, .cost = 2 * a.width + 100});
 }
 static void layer_norm_vjp(const rush_pullback *p, rush_tensor **grads) {
     rush_list all = rush_layer_norm_backward(p->grad, p->in[0], p->in[1], p->out[1], p->out[2],
@@ -62,26 +55,9 @@ static rush_tensor *layer_norm_batch(const rush_batch *b) {
 enum { NORM_SAVES = RUSH_IN(0) | RUSH_IN(1) | RUSH_OUT(1) | RUSH_OUT(2) };
 RUSH_OP(prim_layer_norm,
         "native_layer_norm(Tensor input, Tensor? weight, Tensor? bias, float eps) -> (output, mean, rstd) [private]",
-        .node = "NativeLayerNormBackward0", .shape = layer_norm_shape, .run = layer_norm_run, .widens = true,
-        .vjp_all = layer_norm_vjp, .saves = {NORM_SAVES, NORM_SAVES, NORM_SAVES}, .fixed = RUSH_OUT(1) | RUSH_OUT(2),
-        .jvp = layer_norm_jvp, .batch = layer_norm_batch, .cut = rush_cut_rows);
-
-// The weight's and bias's gradients are summed a fixed group of rows at a time, so threads don't change them.
-enum { GROUP_ROWS = 64 };
-
-typedef struct {
-    const rush_kernel_set *kernels;
-    rush_norm_backward_rows rows;
-    int64_t count, sum_bytes;
-    char *sums;
-} backward_job;
-
-static void differentiate_groups(const void *context, int64_t begin, int64_t end, void *scratch) {
-    const backward_job *j = context;
-    for (int64_t g = begin; g < end; g++)
-        j->kernels->layer_norm_backward(&j->rows, g * GROUP_ROWS, rush_smaller((g + 1) * GROUP_ROWS, j->count),
-                                        j->sums + g * j->sum_bytes);
-}
+        .node = "NativeLayerNormBackward0", .shape = layer_norm_shape, .run = layer_norm_run, .launches = true,
+        .widens = true, .vjp_all = layer_norm_vjp, .saves = {NORM_SAVES, NORM_SAVES, NORM_SAVES},
+        .fixed = RUSH_OUT(1) | RUSH_OUT(2), .jvp = layer_norm_jvp, .batch = layer_norm_batch, .cut = rush_cut_rows);
 
 static bool layer_norm_backward_shape(const rush_call *c) {
     rush_tensor *x = c->in[1];
@@ -89,21 +65,25 @@ static bool layer_norm_backward_shape(const rush_call *c) {
     return rush_give(c, rush_new_like(x));
 }
 static void layer_norm_backward_run(const rush_call *c) {
-    rush_dtype dtype = c->out[0]->dtype;
-    int64_t width = c->out[1]->numel, count = c->in[3]->numel, groups = rush_ceil_div(count, GROUP_ROWS);
-    rush_tensor *sums = rush_new_buffer(RUSH_INTS(groups, 2 * width), dtype),
-                *totals = rush_new_buffer(RUSH_INTS(2 * width), dtype);
-    if (!totals) return;
-    backward_job job = {
-        rush_kernels(dtype),
-        {width, rush_packed_data(c->in[0], dtype), rush_packed_data(c->in[1], dtype), rush_packed_data(c->in[3], dtype),
-         rush_packed_data(c->in[4], dtype), rush_packed_data(c->in[2], dtype), rush_write(c->out[0])},
-        count,
-        2 * width * rush_element_size(sums),
-        rush_write(sums)};
-    rush_parallel(groups, rush_smaller(count, GROUP_ROWS) * (4 * width + 100), 0, differentiate_groups, &job);
-    if (!rush_pending()) rush_reduce(RUSH_SUM, totals, sums, 1);
-    for (int i = 0; i < 2; i++) rush_copy_data(c->out[1 + i], rush_relayout(totals, RUSH_INTS(width), NULL, i * width));
+    const rush_dtype dtype = c->out[0]->dtype;
+    const int64_t width = c->out[1]->numel, rows = c->in[3]->numel, groups = rush_ceil_div(rows, RUSH_LAYER_NORM_GROUP);
+    const int64_t half = groups * width * rush_dtypes[dtype].size;
+    char *sums = rush_workspace(2, half);
+    if (!sums) return;
+    const rush_layer_norm_backward_args a = {.rows = rows,
+                                             .width = width,
+                                             .grad = rush_packed_data(c->in[0], dtype),
+                                             .x = rush_packed_data(c->in[1], dtype),
+                                             .mean = rush_packed_data(c->in[3], dtype),
+                                             .rstd = rush_packed_data(c->in[4], dtype),
+                                             .weight = rush_packed_data(c->in[2], dtype),
+                                             .grad_x = rush_write(c->out[0]),
+                                             .weight_sums = sums,
+                                             .bias_sums = sums + half};
+    rush_launch(&rush_kernel_layer_norm_backward, dtype, &a,
+                (rush_work){.items = groups, .cost = rush_smaller(rows, RUSH_LAYER_NORM_GROUP) * (4 * width + 100)});
+    rush_reduce_run(RUSH_SUM, dtype, rush_write(c->out[1]), a.weight_sums, 1, groups, width);
+    rush_reduce_run(RUSH_SUM, dtype, rush_write(c->out[2]), a.bias_sums, 1, groups, width);
 }
 // The saved mean and rstd carry no history, so the formula derives them from the input again.
 static rush_tensor *layer_norm_backward(const rush_call *c) {
@@ -122,7 +102,8 @@ static rush_tensor *layer_norm_backward(const rush_call *c) {
 RUSH_OP(
     layer_norm_backward,
     "native_layer_norm_backward(Tensor grad, Tensor input, Tensor? weight, Tensor mean, Tensor rstd, float eps) -> (input, weight, bias) [private]",
-    .shape = layer_norm_backward_shape, .run = layer_norm_backward_run, .widens = true, .compose = layer_norm_backward);
+    .shape = layer_norm_backward_shape, .run = layer_norm_backward_run, .launches = true, .widens = true,
+    .compose = layer_norm_backward);
 
 // ---- Over any trailing dimensions
 

@@ -1,7 +1,8 @@
 // The optimizer update. It changes a parameter and its state in one pass, and returns the parameter.
-#include "base/pool.h"
 #include "call/common.h"
+#include "kernels/nn/optimizer_step.h"
 #include "ops/complex/rules.h"
+#include "tensor/launch.h"
 
 // The inputs before STEP go element by element with the parameter.
 enum { PARAMETER, GRAD, STATE, STEP = STATE + RUSH_UPDATE_ARRAYS, PRODUCT, OPTIONS };
@@ -33,68 +34,46 @@ static rush_tensor *laid_out_like(rush_tensor *p, rush_tensor *t) {
     return rush_copy_data(rush_allocate(rush_new_in_format(p, RUSH_AUTO, RUSH_PRESERVE_FORMAT)), t);
 }
 
-static void store_number(rush_tensor *t, double value) {
-    rush_kernels(RUSH_FLOAT64)->scatter(&(rush_patch){rush_write(t), t->dtype, 1, 1, 0, 0}, &value);
+// The kernels keep a count in float32 or float64.
+static rush_tensor *as_count(rush_tensor *t) {
+    return t && t->dtype == RUSH_FLOAT32 ? t : rush_packed(t, RUSH_FLOAT64);
 }
 
-// Work is shared out in pieces of whole cache lines.
-enum { PIECE = 256 };
-
-typedef struct {
-    const rush_kernel_set *kernels;
-    rush_dtype dtype;
-    int64_t numel;
-    rush_update_args args;
-} update_job;
-
-static void update_pieces(const void *context, int64_t begin, int64_t end, void *scratch) {
-    const update_job *j = context;
-    j->kernels->update(&j->args, begin * PIECE, rush_smaller(end * PIECE, j->numel));
+static rush_stored_count stored_in(rush_tensor *t) {
+    return (rush_stored_count){.data = t ? rush_write(t) : NULL, .is_float64 = t && t->dtype == RUSH_FLOAT64};
 }
 
-// Half types pass through the stack as float32.
-static void update_narrow_pieces(const void *context, int64_t begin, int64_t end, void *scratch) {
-    const update_job *j = context;
-    _Alignas(64) float wide[STEP][PIECE];
-    void *arrays[STEP] = {j->args.parameter, (void *)j->args.grad};
-    rush_update_args args = j->args;
-    args.parameter = wide[PARAMETER], args.grad = wide[GRAD];
-    for (int i = STATE; i < STEP; i++)
-        arrays[i] = j->args.state[i - STATE], args.state[i - STATE] = arrays[i] ? wide[i] : NULL;
-    for (int64_t at = begin * PIECE; at < end * PIECE; at += PIECE) {
-        rush_patch patches[STEP];
-        for (int i = 0; i < STEP; i++) {
-            if (!arrays[i]) continue;
-            patches[i] =
-                (rush_patch){(uint16_t *)arrays[i] + at, j->dtype, 1, rush_smaller(PIECE, j->numel - at), 0, 1};
-            j->kernels->gather(wide[i], &patches[i]);
-        }
-        j->kernels->update(&args, 0, rush_smaller(PIECE, j->numel - at));
-        for (int i = 0; i < STEP; i++) {
-            if (arrays[i] && i != GRAD) j->kernels->scatter(&patches[i], wide[i]);
-        }
-    }
-}
+static const rush_kernel *const kernels[RUSH_UPDATE_RULES] = {
+    [RUSH_SGD_RULE] = &rush_kernel_sgd_step,           [RUSH_ADAM_RULE] = &rush_kernel_adam_step,
+    [RUSH_RMSPROP_RULE] = &rush_kernel_rmsprop_step,   [RUSH_ADAGRAD_RULE] = &rush_kernel_adagrad_step,
+    [RUSH_ADADELTA_RULE] = &rush_kernel_adadelta_step, [RUSH_ADAMAX_RULE] = &rush_kernel_adamax_step,
+    [RUSH_RADAM_RULE] = &rush_kernel_radam_step,       [RUSH_NADAM_RULE] = &rush_kernel_nadam_step,
+    [RUSH_RPROP_RULE] = &rush_kernel_rprop_step,
+};
 
 static void optimizer_step_run(const rush_call *c) {
-    const optimizer_step_attrs *a = c->attrs;
-    rush_tensor *p = c->in[PARAMETER], *step = c->in[STEP], *product = c->in[PRODUCT], *flat[STEP];
-    for (int i = 0; i < STEP; i++) flat[i] = laid_out_like(p, c->in[i]);
+    const optimizer_step_attrs *attrs = c->attrs;
+    rush_tensor *p = c->in[PARAMETER], *given[OPTIONS];
+    for (int i = 0; i < OPTIONS; i++) given[i] = i < STEP ? laid_out_like(p, c->in[i]) : as_count(c->in[i]);
     if (rush_pending()) return;
-    update_job job = {rush_kernels(rush_dtypes[p->dtype].compute),
-                      p->dtype,
-                      p->numel,
-                      {a->rule, a->first, rush_read(c->in[OPTIONS]), step ? rush_first_double(step) : 0,
-                       product ? rush_first_double(product) : 1, rush_write(flat[PARAMETER]), rush_read(flat[GRAD])}};
-    for (int i = STATE; i < STEP; i++) job.args.state[i - STATE] = flat[i] ? rush_write(flat[i]) : NULL;
-    rush_advance_update(&job.args);
-    rush_parallel(rush_ceil_div(p->numel, PIECE), PIECE * (a->rule == RUSH_SGD_RULE ? 2 : 4), 0,
-                  rush_is_half(p->dtype) ? update_narrow_pieces : update_pieces, &job);
-    for (int i = 0; i < STEP; i++) {
-        if (i != GRAD && flat[i] != c->in[i]) rush_copy_data(c->in[i], flat[i]);
+    rush_optimizer_step_args a = {.rule = attrs->rule,
+                                  .dtype = p->dtype,
+                                  .first = attrs->first,
+                                  .numel = p->numel,
+                                  .options = rush_read(c->in[OPTIONS]),
+                                  .step = stored_in(given[STEP]),
+                                  .product = stored_in(given[PRODUCT]),
+                                  .parameter = rush_write(given[PARAMETER]),
+                                  .grad = rush_read(given[GRAD])};
+    for (int i = STATE; i < STEP; i++) a.state[i - STATE] = given[i] ? rush_write(given[i]) : NULL;
+    rush_launch(kernels[a.rule], p->dtype, &a,
+                (rush_work){.items = rush_ceil_div(p->numel, RUSH_UPDATE_PIECE),
+                            .cost = RUSH_UPDATE_PIECE * (a.rule == RUSH_SGD_RULE ? 2 : 4),
+                            .scratch = rush_is_half(p->dtype) ? STEP * RUSH_UPDATE_PIECE * sizeof(float) : 0});
+    rush_launch(&rush_kernel_count_step, p->dtype, &a, (rush_work){.items = a.step.data || a.product.data});
+    for (int i = 0; i < OPTIONS; i++) {
+        if (i != GRAD && given[i] != c->in[i]) rush_copy_data(c->in[i], given[i]);
     }
-    if (step) store_number(step, job.args.step);
-    if (product) store_number(product, job.args.product);
 }
 
 // `options` is contiguous float64, laid out as in kernels/nn/optimizer_rules.h.
@@ -102,6 +81,6 @@ RUSH_OP(
     optimizer_step,
     "optimizer_step(Tensor parameter, Tensor grad, Tensor? state0, Tensor? state1, Tensor? state2, Tensor? step, Tensor? product, Tensor options, int rule, "
     "bool first) [private]",
-    .shape = optimizer_step_shape, .run = optimizer_step_run, .widens = true,
+    .shape = optimizer_step_shape, .run = optimizer_step_run, .launches = true, .widens = true,
     .writes = RUSH_INS_FROM(0) & ~(RUSH_IN(GRAD) | RUSH_IN(OPTIONS)), .widens_itself = true,
     .on_complex = RUSH_COMPLEX_RULE(optimizer_step, rush_update_pairs_rule, NULL));

@@ -1,6 +1,7 @@
 // Max and average pooling, with fixed or adaptive windows.
 #include "autograd/autograd.h"
-#include "base/pool.h"
+#include "kernels/convolution/interleaved.h"
+#include "kernels/nn/pooling.h"
 #include "ops/nn/resample.h"
 
 // ---- The largest element of each window, and its position among its channel's pixels. No window means adaptive ones.
@@ -17,10 +18,11 @@ static bool max_pool_with_indices_shape(const rush_call *c) {
 }
 
 static rush_max_pool_args describe(const rush_tensor *x, const rush_tensor *y, bool interleaved) {
-    rush_max_pool_args a = {interleaved ? x->shape[1] : x->shape[0] * x->shape[1], interleaved};
+    rush_max_pool_args a = {.channels = interleaved ? x->shape[1] : x->shape[0] * x->shape[1],
+                            .interleaved = interleaved};
     for (int d = 0; d < 3; d++)
-        a.axes[d] = (rush_pooled_axis){rush_on_axis(rush_axes_of(rush_shape_of(x)), d, 1),
-                                       rush_on_axis(rush_axes_of(rush_shape_of(y)), d, 1)};
+        a.axes[d] = (rush_window_axis){.size = rush_on_axis(rush_axes_of(rush_shape_of(x)), d, 1),
+                                       .pooled = rush_on_axis(rush_axes_of(rush_shape_of(y)), d, 1)};
     return a;
 }
 static int64_t pixels_of(const rush_tensor *t) { return rush_product(t->shape + 2, t->ndim - 2); }
@@ -28,8 +30,8 @@ static int64_t pixels_of(const rush_tensor *t) { return rush_product(t->shape + 
 // Each thread copies a band of pixels into lanes, one that stays in its cache if the windows allow.
 static void pool_in_lanes(rush_max_pool_args *a, const rush_tensor *x, const rush_tensor *y) {
     enum { BAND_PIXELS = 4096 };
-    const rush_layer_set *kernels = rush_layers(x->dtype);
-    const rush_pooled_axis cut = a->axes[rush_outermost_pooled_axis(a)];
+    const int64_t lanes = rush_lanes(x->dtype);
+    const rush_window_axis cut = a->axes[rush_outermost_pooled_axis(a)];
     const int64_t inner = pixels_of(x) / cut.size, step = cut.window ? cut.stride : rush_ceil_div(cut.size, cut.pooled);
     const int64_t overhang = cut.window ? (cut.window - 1) * cut.dilation : 2;
     a->band = rush_smaller(rush_larger(BAND_PIXELS / inner, 4 * overhang) / step + 1, cut.pooled);
@@ -37,22 +39,22 @@ static void pool_in_lanes(rush_max_pool_args *a, const rush_tensor *x, const rus
                   made = a->band * (pixels_of(y) / cut.pooled);
     const int64_t vectors = reached + 2 * made + 1,
                   spans = a->band + a->axes[0].pooled + a->axes[1].pooled + a->axes[2].pooled - cut.pooled;
-    if (rush_is_large(vectors * kernels->lanes) || (rush_is_large(x->numel) && 4 * a->channels <= kernels->lanes))
-        rush_parallel(y->numel, 4 * x->numel / y->numel + 10, 0, kernels->max_pool_directly, a);
+    if (rush_is_large(vectors * lanes) || (rush_is_large(x->numel) && 4 * a->channels <= lanes))
+        rush_launch(&rush_kernel_max_pool_directly, x->dtype, a,
+                    (rush_work){.items = y->numel, .cost = 4 * x->numel / y->numel + 10});
     else
-        rush_parallel(rush_ceil_div(a->channels, kernels->lanes) * rush_ceil_div(cut.pooled, a->band),
-                      2 * vectors * kernels->lanes,
-                      vectors * kernels->lanes * rush_element_size(x) + 2 * spans * sizeof(int64_t), kernels->max_pool,
-                      a);
+        rush_launch(&rush_kernel_max_pool, x->dtype, a,
+                    (rush_work){.items = rush_ceil_div(a->channels, lanes) * rush_ceil_div(cut.pooled, a->band),
+                                .cost = 2 * vectors * lanes,
+                                .scratch = vectors * lanes * rush_element_size(x) + 2 * spans * sizeof(int64_t)});
 }
 
 static void max_pool_with_indices_run(const rush_call *c) {
     const prim_max_pool_with_indices_attrs *attrs = c->attrs;
     rush_tensor *x = c->in[0], *y = c->out[0];
-    const rush_layer_set *kernels = rush_layers(x->dtype);
     rush_max_pool_args a = describe(x, y, rush_is_channels_last(x));
     for (int d = 0; d < 3; d++) {
-        rush_pooled_axis *axis = &a.axes[d];
+        rush_window_axis *axis = &a.axes[d];
         axis->window = rush_on_axis(attrs->window, d, 0), axis->stride = rush_on_axis(attrs->stride, d, 1);
         axis->padding = rush_on_axis(attrs->padding, d, 0), axis->dilation = rush_on_axis(attrs->dilation, d, 1);
     }
@@ -60,8 +62,10 @@ static void max_pool_with_indices_run(const rush_call *c) {
     a.positions = c->n_out > 1 ? rush_write(c->out[1]) : NULL;
     int64_t rows = x->shape[0] * a.axes[0].pooled * a.axes[1].pooled;
     if (a.interleaved)
-        rush_parallel(rows, (x->numel + 2 * y->numel) / rows, pixels_of(x) * sizeof(int64_t),
-                      kernels->max_pool_interleaved, &a);
+        rush_launch(
+            &rush_kernel_max_pool_interleaved, x->dtype, &a,
+            (rush_work){
+                .items = rows, .cost = (x->numel + 2 * y->numel) / rows, .scratch = pixels_of(x) * sizeof(int64_t)});
     else pool_in_lanes(&a, x, y);
 }
 
@@ -81,13 +85,14 @@ RUSH_OP(
     prim_max_pool_with_indices,
     "max_pool_with_indices(Tensor input, int[] size, int[] window, int[] stride, int[] padding, int[] dilation) -> (values, positions) [private]",
     .node = "MaxPool2DWithIndicesBackward0", .shape = max_pool_with_indices_shape, .run = max_pool_with_indices_run,
-    .vjp = max_pool_with_indices_vjp, .saves = {RUSH_OUT(1)}, .fixed = RUSH_OUT(1), .jvp = max_pool_with_indices_jvp,
-    .batch = rush_batch_folding);
+    .launches = true, .vjp = max_pool_with_indices_vjp, .saves = {RUSH_OUT(1)}, .fixed = RUSH_OUT(1),
+    .jvp = max_pool_with_indices_jvp, .batch = rush_batch_folding);
 
 // Only the values, of an image that is not channels-last.
 RUSH_OP(prim_max_pool,
         "max_pool(Tensor input, int[] size, int[] window, int[] stride, int[] padding, int[] dilation) [private]",
-        .shape = max_pool_with_indices_shape, .run = max_pool_with_indices_run, .batch = rush_batch_folding);
+        .shape = max_pool_with_indices_shape, .run = max_pool_with_indices_run, .launches = true,
+        .batch = rush_batch_folding);
 
 // The positions are prim_max_pool_with_indices's own, which no program sees, so they need no check.
 static bool max_pool_backward_shape(const rush_call *c) {
@@ -105,11 +110,12 @@ static void max_pool_backward_run(const rush_call *c) {
     a.x = rush_write(x), a.y = rush_image_data(c->in[0], a.interleaved),
     a.positions = rush_image_data(c->in[1], a.interleaved);
     int64_t items = a.interleaved ? x->shape[0] : a.channels;
-    rush_parallel(items, (x->numel + 6 * c->in[0]->numel) / items, 0, rush_layers(x->dtype)->max_pool_backward, &a);
+    rush_launch(&rush_kernel_max_pool_backward, x->dtype, &a,
+                (rush_work){.items = items, .cost = (x->numel + 6 * c->in[0]->numel) / items});
 }
 static rush_tensor *max_pool_backward_vjp(const rush_pullback *p, int input) { return pick(p->grad, p->in[1]); }
 RUSH_OP(max_pool_backward, "max_pool_backward(Tensor grad, Tensor positions, int[] size) [private]",
-        .shape = max_pool_backward_shape, .run = max_pool_backward_run, .vjp = max_pool_backward_vjp,
+        .shape = max_pool_backward_shape, .run = max_pool_backward_run, .launches = true, .vjp = max_pool_backward_vjp,
         .saves = {RUSH_IN(1)}, .fixed = RUSH_IN(1), .linear = RUSH_IN(0), .batch = rush_batch_folding);
 
 // ---- Arguments

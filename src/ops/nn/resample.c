@@ -1,7 +1,7 @@
 // Resampling as a banded matrix for each axis, and interpolation on top of it.
 #include "ops/nn/resample.h"
 
-#include "base/pool.h"
+#include "kernels/nn/resample.h"
 
 // ---- One row of an axis's matrix
 
@@ -92,30 +92,38 @@ static span row_in_part(const axis *a, int64_t i, double *weights) {
 }
 
 static rush_band band_of(const axis *a, bool transposed, rush_dtype dtype) {
-    rush_band b = {transposed ? a->rows : a->columns, transposed ? a->columns : a->rows};
+    rush_band b = {.from = transposed ? a->rows : a->columns, .to = transposed ? a->columns : a->rows};
     int64_t *first = rush_scratch(2 * b.to, sizeof *first);
     double *row = rush_scratch(a->columns + 1, sizeof *row);
     if (rush_pending()) return b;
     int64_t *count = (int64_t *)memset(first, 0, 2 * b.to * sizeof *first) + b.to;
     for (int64_t i = 0; i < a->rows; i++) {
         span s = row_in_part(a, i, row);
-        if (!transposed) first[i] = s.first, count[i] = s.count;
+        if (!transposed) {
+            first[i] = s.first;
+            count[i] = s.count;
+        }
         for (int64_t j = s.first; transposed && j < s.first + s.count; j++) {
             if (!count[j]) first[j] = i;
             count[j] = i - first[j] + 1;
         }
     }
     for (int64_t i = 0; i < b.to; i++) b.width = rush_larger(b.width, count[i]);
-    rush_tensor *matrix = rush_new_buffer(RUSH_INTS(b.to, b.width), RUSH_FLOAT64);
-    if (!matrix) return b;
-    rush_zero_data(matrix);
-    double *weights = rush_write(matrix);
+    const size_t size = rush_dtypes[dtype].size;
+    void *weights = rush_scratch(b.to, b.width * size);
+    if (!weights) return b;
+    memset(weights, 0, b.to * b.width * size);
     for (int64_t i = 0; i < a->rows; i++) {
         span s = row_in_part(a, i, row);
-        for (int64_t k = 0, j = s.first; k < s.count; k++, j++)
-            weights[transposed ? j * b.width + i - first[j] : i * b.width + k] = row[k];
+        for (int64_t k = 0; k < s.count; k++) {
+            const int64_t j = s.first + k, at = transposed ? j * b.width + i - first[j] : i * b.width + k;
+            if (dtype == RUSH_FLOAT32) ((float *)weights)[at] = (float)row[k];
+            else ((double *)weights)[at] = row[k];
+        }
     }
-    b.first = first, b.count = count, b.weights = rush_packed_data(matrix, dtype);
+    b.first = first;
+    b.count = count;
+    b.weights = weights;
     return b;
 }
 
@@ -146,20 +154,19 @@ static axis axis_of(const resample_attrs *a, rush_ints input, rush_ints result, 
     return along;
 }
 
-void rush_find_bands(rush_band *bands, const resample_attrs *a, rush_ints input, rush_ints result, rush_dtype dtype) {
-    for (int d = 0; d < 3; d++) {
-        const axis along = axis_of(a, input, result, d);
-        bands[d] = band_of(&along, a->transposed, dtype);
-    }
-}
-
 // y is packed, in x's layout.
 static void apply_bands(rush_tensor *y, rush_tensor *x, const rush_band *b) {
     const bool last = rush_is_channels_last(x);
-    rush_resample_args args = {last ? x->shape[1] : 1, {b[0], b[1], b[2]}, rush_image_data(x, last), rush_write(y)};
-    rush_parallel(y->numel / (b[2].to * args.inner),
-                  args.inner * (b[2].from * b[0].width * b[1].width + b[2].to * b[2].width * (last ? 1 : 6)) + 20,
-                  b[2].from * args.inner * rush_element_size(y) + 1, rush_layers(y->dtype)->resample, &args);
+    const rush_resample_args a = {.inner = last ? x->shape[1] : 1,
+                                  .bands = {b[0], b[1], b[2]},
+                                  .x = rush_image_data(x, last),
+                                  .y = rush_write(y)};
+    rush_launch(
+        &rush_kernel_resample, y->dtype, &a,
+        (rush_work){
+            .items = y->numel / (b[2].to * a.inner),
+            .cost = a.inner * (b[2].from * b[0].width * b[1].width + b[2].to * b[2].width * (last ? 1 : 6)) + 20,
+            .scratch = b[2].from * a.inner * rush_element_size(y) + 1});
 }
 
 // The matrix of a long signal would be larger than the signal, so it is made and applied some rows at a time. Their
@@ -200,7 +207,10 @@ static void resample_run(const rush_call *c) {
     } else if (x->ndim == 3 && rush_smaller(x->shape[2], y->shape[2]) > RUSH_PIECE / 4) {
         resample_signal(y, x, a);
     } else {
-        rush_find_bands(bands, a, rush_axes_of(rush_shape_of(x)), rush_axes_of(rush_shape_of(y)), y->dtype);
+        for (int d = 0; d < 3; d++) {
+            const axis along = axis_of(a, rush_axes_of(rush_shape_of(x)), rush_axes_of(rush_shape_of(y)), d);
+            bands[d] = band_of(&along, a->transposed, y->dtype);
+        }
         if (!rush_pending()) apply_bands(y, x, bands);
     }
 }
@@ -221,8 +231,8 @@ RUSH_OP(
     resample,
     "resample(Tensor input, int method, int[] size, int[] window, int[] stride, int[] padding, float depth_scale, float height_scale, "
     "float width_scale, bool corners, bool transposed) [private]",
-    .shape = resample_shape, .run = resample_run, .widens = true, .vjp = resample_vjp, .linear = RUSH_IN(0),
-    .batch = rush_batch_folding, .cut = cut_channels);
+    .shape = resample_shape, .run = resample_run, .launches = true, .widens = true, .vjp = resample_vjp,
+    .linear = RUSH_IN(0), .batch = rush_batch_folding, .cut = cut_channels);
 
 // ---- Interpolation
 

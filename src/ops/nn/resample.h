@@ -17,9 +17,6 @@ typedef enum {
     RUSH_SMOOTH_LANCZOS,
 } rush_resampling;
 
-// A band for each of the kernel's three axes, given the sizes along the images' own. Its arrays belong to the scope.
-void rush_find_bands(rush_band *bands, const resample_attrs *a, rush_ints input, rush_ints result, rush_dtype dtype);
-
 static inline rush_tensor *rush_resample_by(rush_tensor *images, resample_attrs attrs) {
     return rush_invoke(&(rush_call){&rush_op_resample, &images, 1, &attrs});
 }

@@ -1,11 +1,12 @@
 // RNN, GRU and LSTM layers. The input's share of every gate, the drive, is one large product; only what depends on
 // the hidden state is left for the loop over time.
 #include "autograd/autograd.h"
-#include "base/pool.h"
-#include "kernels/layers.h"
+#include "kernels/convolution/correlation.h"
+#include "kernels/nn/rnn.h"
 #include "ops/drivers/by_formula.h"
 #include "ops/drivers/gemm.h"
 #include "ops/drivers/reduce.h"
+#include "tensor/launch.h"
 
 enum { DRIVE, INITIAL, WEIGHT, BIAS };
 
@@ -65,38 +66,40 @@ static rush_tensor *rnn_layer(const rush_call *c) {
                          c->in[BIAS], NULL, c->n_out > 1 ? &c->out[1] : NULL));
 }
 
-// ---- The kernels. The shapes are those of rush_recurrence.
+// ---- The kernels. The shapes are those of rush_rnn_args.
 
-static rush_recurrence describe(const rnn_layer_attrs *attrs, rush_tensor *const *in) {
+static rush_rnn_args describe(const rnn_layer_attrs *attrs, rush_tensor *const *in) {
     rush_tensor *initial = in[INITIAL];
-    return (rush_recurrence){attrs->cell,         attrs->reverse,
-                             in[DRIVE]->shape[0], initial->shape[1],
-                             initial->shape[2],   .initial = rush_packed_data(initial, initial->dtype)};
+    return (rush_rnn_args){.cell = attrs->cell,
+                           .reverse = attrs->reverse,
+                           .steps = in[DRIVE]->shape[0],
+                           .batch = initial->shape[1],
+                           .width = initial->shape[2],
+                           .initial = rush_packed_data(initial, initial->dtype)};
 }
 
 // The weights are [depth, groups * width]. More than one step repays packing them, unless dot products do better.
-static void run_steps(rush_recurrence *a, rush_dtype dtype, int64_t depth, int64_t groups, bool backward) {
-    const rush_layer_set *kernels = rush_layers(dtype);
-    int64_t size = rush_dtypes[dtype].size, panels = rush_ceil_div(a->width, kernels->panel),
-            rows = rush_smaller(a->batch, RUSH_RECURRENT_ROWS);
+static void run_steps(rush_rnn_args *a, rush_dtype dtype, int64_t depth, int64_t groups, bool backward) {
+    const int64_t size = rush_dtypes[dtype].size, panel = rush_panel(dtype), panels = rush_ceil_div(a->width, panel);
     if (a->steps > 1 && (backward || a->batch > 2)) {
-        rush_matrix w = a->weights;
-        rush_correlation packing = {groups, a->width,
-                                    .w = {(void *)w.data,
-                                          a->width * w.column_stride,
-                                          w.column_stride,
-                                          {{1, 1, 1, depth}, {0, 0, 0, w.row_stride}}}};
-        a->panels = packing.packed = rush_scratch(groups * panels * depth * kernels->panel, size);
-        rush_parallel(groups * panels, depth * kernels->panel, depth * sizeof(int64_t), kernels->pack_weights,
-                      &packing);
+        const rush_matrix w = a->weights;
+        const rush_correlation packing = {.groups = groups,
+                                          .channels = a->width,
+                                          .w = {.data = (void *)w.data,
+                                                .group = a->width * w.column_stride,
+                                                .channel = w.column_stride,
+                                                .at = {.size = {1, 1, 1, depth}, .stride = {0, 0, 0, w.row_stride}}},
+                                          .packed = rush_workspace(groups * panels * depth * panel, size)};
+        rush_launch(&rush_kernel_pack_weights, dtype, &packing,
+                    (rush_work){.items = groups * panels, .cost = depth * panel, .scratch = depth * sizeof(int64_t)});
+        a->panels = packing.packed;
     }
-    for (int64_t i = 0; i < a->steps + backward; i++) {
-        a->step = backward ? a->steps - 1 - i : i;
-        rush_parallel(panels * rush_ceil_div(a->batch, RUSH_RECURRENT_ROWS),
-                      (rows + 2) * kernels->panel * groups * (depth / 8 + 8),
-                      RUSH_GEMM_SCRATCH + 4 * RUSH_RECURRENT_ROWS * kernels->panel * size,
-                      backward ? kernels->recur_backward : kernels->recur, a);
-    }
+    const rush_work steps = {
+        .items = panels * rush_ceil_div(a->batch, RUSH_RECURRENT_ROWS),
+        .cost = (rush_smaller(a->batch, RUSH_RECURRENT_ROWS) + 2) * panel * groups * (depth / 8 + 8),
+        .scratch = RUSH_GEMM_SCRATCH + 4 * RUSH_RECURRENT_ROWS * panel * size,
+        .rounds = a->steps + backward};
+    if (steps.rounds) rush_launch(backward ? &rush_kernel_rnn_steps_backward : &rush_kernel_rnn_steps, dtype, a, steps);
 }
 
 static bool rnn_layer_shape(const rush_call *c) {
@@ -109,9 +112,9 @@ static bool rnn_layer_shape(const rush_call *c) {
 }
 static void rnn_layer_run(const rush_call *c) {
     rush_tensor *weight = c->in[WEIGHT];
-    rush_recurrence a = describe(c->attrs, c->in);
+    rush_rnn_args a = describe(c->attrs, c->in);
     a.drive = rush_packed_data(c->in[DRIVE], weight->dtype), a.bias = rush_packed_data(c->in[BIAS], weight->dtype);
-    a.weights = (rush_matrix){rush_read(weight), weight->strides[1], weight->strides[0]};
+    a.weights = rush_matrix_at(rush_read(weight), weight->strides[1], weight->strides[0]);
     a.states = rush_write(c->out[0]), a.gates = rush_write(c->out[1]);
     run_steps(&a, weight->dtype, a.width, rush_gates_of(a.cell), false);
 }
@@ -125,48 +128,64 @@ enum { EVERYTHING = RUSH_INS_FROM(0) | RUSH_OUT(0) | RUSH_OUT(1) };
 RUSH_OP(
     rnn_layer,
     "rnn_layer(Tensor drive, Tensor initial, Tensor weight, Tensor? bias, int cell, bool reverse) -> (states, gates) [private]",
-    .compose = rnn_layer, .shape = rnn_layer_shape, .run = rnn_layer_run, .widens = true, .vjp_all = rnn_layer_vjp,
-    .saves = {EVERYTHING, EVERYTHING, EVERYTHING, EVERYTHING}, .fixed = RUSH_OUT(1), .jvp = rush_jvp_by_formula);
+    .compose = rnn_layer, .shape = rnn_layer_shape, .run = rnn_layer_run, .launches = true, .widens = true,
+    .vjp_all = rnn_layer_vjp, .saves = {EVERYTHING, EVERYTHING, EVERYTHING, EVERYTHING}, .fixed = RUSH_OUT(1),
+    .jvp = rush_jvp_by_formula);
 
 static bool rnn_layer_backward_shape(const rush_call *c) {
     for (int i = 0; i < 4; i++)
         c->out[i] = c->in[1 + i] ? rush_new_like(c->in[1 + i]) : rush_new(RUSH_INTS(0), NULL, c->in[0]->dtype);
     return !rush_pending();
 }
+// The hidden state before each step, as [steps, batch * width].
+static rush_tensor *states_before(rush_tensor *initial, rush_tensor *states, const rush_rnn_args *a) {
+    const int64_t row = a->batch * a->width;
+    const rush_ints one = RUSH_INTS(row), rest = RUSH_INTS(a->steps - 1, row);
+    rush_tensor *earlier = rush_new_buffer(RUSH_INTS(a->steps, row), states->dtype);
+    if (!earlier) return NULL;
+    rush_copy_data(rush_relayout(earlier, one, NULL, a->reverse ? (a->steps - 1) * row : 0),
+                   rush_relayout(initial, one, NULL, initial->offset));
+    rush_copy_data(rush_relayout(earlier, rest, NULL, a->reverse ? 0 : row),
+                   rush_relayout(states, rest, NULL, states->offset + (a->reverse ? row : 0)));
+    return earlier;
+}
+
 static void rnn_layer_backward_run(const rush_call *c) {
     rush_tensor *const *in = c->in + 1, *weight = in[WEIGHT];
-    rush_dtype dtype = weight->dtype;
-    rush_recurrence a = describe(c->attrs, in);
-    int64_t depth = weight->shape[0], rows = a.steps * a.batch, step = a.batch * a.width * rush_element_size(weight);
+    const rush_dtype dtype = weight->dtype;
+    rush_rnn_args a = describe(c->attrs, in);
     rush_tensor *product = a.cell == RUSH_GRU_CELL ? rush_new_buffer(rush_shape_of(in[DRIVE]), dtype) : c->out[DRIVE];
-    char *earlier = rush_scratch(a.steps, step);
-    a.grad = rush_packed_data(c->in[0], dtype), a.states = (void *)rush_packed_data(in[4], dtype),
-    a.gates = (void *)rush_packed_data(in[5], dtype);
+    rush_tensor *initial = rush_packed(in[INITIAL], dtype), *states = rush_packed(in[4], dtype);
     if (rush_pending()) return;
-    a.weights = (rush_matrix){rush_read(weight), weight->strides[0], weight->strides[1]};
-    a.grad_drive = rush_write(c->out[DRIVE]), a.grad_product = rush_write(product),
+    a.grad = rush_packed_data(c->in[0], dtype);
+    a.states = (void *)rush_read(states);
+    a.gates = (void *)rush_packed_data(in[5], dtype);
+    a.weights = rush_matrix_at(rush_read(weight), weight->strides[0], weight->strides[1]);
+    a.grad_drive = rush_write(c->out[DRIVE]);
+    a.grad_product = rush_write(product);
     a.grad_initial = rush_write(c->out[INITIAL]);
     rush_zero_data(c->out[INITIAL]);
+    const int64_t depth = weight->shape[0];
     run_steps(&a, dtype, depth, 1, true);
 
-    memcpy(earlier + (a.reverse ? (a.steps - 1) * step : 0), a.initial, step);
-    memcpy(earlier + (a.reverse ? 0 : step), (const char *)a.states + (a.reverse ? step : 0), (a.steps - 1) * step);
-    rush_multiply(dtype,
-                  (rush_gemm){depth,
-                              a.width,
-                              rows,
-                              {a.grad_product, 1, depth},
-                              {earlier, a.width, 1},
-                              rush_write(c->out[WEIGHT]),
-                              .c_stride = a.width},
-                  1, NULL, NULL);
+    const rush_tensor *earlier = states_before(initial, states, &a);
+    if (rush_pending()) return;
+    const rush_gemm g = {.m = depth,
+                         .n = a.width,
+                         .k = a.steps * a.batch,
+                         .a = rush_matrix_at(a.grad_product, 1, depth),
+                         .b = rush_matrix_at(rush_read(earlier), a.width, 1),
+                         .c = rush_write(c->out[WEIGHT]),
+                         .c_stride = a.width};
+    rush_multiply(dtype, g, 1, NULL, NULL);
     if (in[BIAS] && !rush_pending()) rush_reduce(RUSH_SUM, c->out[BIAS], product, 3);
 }
 static rush_tensor *rnn_layer_backward(const rush_call *c) { return rush_vjp_by_formula(c, &rush_op_rnn_layer); }
 RUSH_OP(
     rnn_layer_backward,
     "rnn_layer_backward(Tensor grad, Tensor drive, Tensor initial, Tensor weight, Tensor? bias, Tensor states, Tensor gates, int cell, bool reverse) -> (drive, initial, weight, bias) [private]",
-    .compose = rnn_layer_backward, .shape = rnn_layer_backward_shape, .run = rnn_layer_backward_run, .widens = true);
+    .compose = rnn_layer_backward, .shape = rnn_layer_backward_shape, .run = rnn_layer_backward_run, .launches = true,
+    .widens = true);
 
 // ---- One layer in one direction
 

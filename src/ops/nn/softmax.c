@@ -1,41 +1,25 @@
 // softmax and log_softmax: a kernel over the last dimension, and a transpose around it for any other.
-#include "base/pool.h"
 #include "call/batching.h"
+#include "kernels/nn/softmax.h"
+#include "tensor/launch.h"
 
-typedef struct {
-    const rush_kernel_set *kernels;
-    char *out;
-    const char *first, *results;  // backward has both: the gradient, and forward's results
-    int64_t width, row_bytes;
-    bool log;
-} softmax_job;
-
-static void softmax_some_rows(const void *context, int64_t begin, int64_t end, void *scratch) {
-    const softmax_job *j = context;
-    int64_t at = begin * j->row_bytes;
-    if (j->results)
-        j->kernels->softmax_backward(j->out + at, j->first + at, j->results + at, end - begin, j->width, j->log);
-    else j->kernels->softmax(j->out + at, j->first + at, end - begin, j->width, j->log);
-}
-
-static void run(const rush_call *c, bool log) {
-    rush_tensor *out = c->out[0];
-    int64_t width = rush_length(out, out->ndim - 1);
-    softmax_job job = {rush_kernels(out->dtype),
-                       rush_write(out),
-                       rush_packed_data(c->in[0], out->dtype),
-                       c->n_in > 1 ? rush_packed_data(c->in[1], out->dtype) : NULL,
-                       width,
-                       width * rush_element_size(out),
-                       log};
-    rush_parallel(out->numel / width, 4 * width + 100, 0, softmax_some_rows, &job);
+static int64_t width_of(const rush_tensor *t) { return rush_length(t, t->ndim - 1); }
+static rush_work rows_of(const rush_tensor *t) {
+    return (rush_work){.items = t->numel / width_of(t), .cost = 4 * width_of(t) + 100};
 }
 
 static bool shape_like_input(const rush_call *c) {
     return rush_require_float(c->in[0]) && rush_give(c, rush_new_like(c->in[0]));
 }
 
-static void softmax_run(const rush_call *c) { run(c, ((const prim_softmax_attrs *)c->attrs)->log); }
+static void softmax_run(const rush_call *c) {
+    rush_tensor *y = c->out[0];
+    const rush_softmax_args a = {.width = width_of(y),
+                                 .logarithm = ((const prim_softmax_attrs *)c->attrs)->log,
+                                 .x = rush_packed_data(c->in[0], y->dtype),
+                                 .y = rush_write(y)};
+    rush_launch(&rush_kernel_softmax, y->dtype, &a, rows_of(y));
+}
 static rush_tensor *softmax_vjp(const rush_pullback *p, int input) {
     return rush_softmax_backward(p->grad, p->out[0], ((const prim_softmax_attrs *)p->attrs)->log);
 }
@@ -45,10 +29,18 @@ static rush_tensor *softmax_jvp(const rush_call *c, rush_tensor *const *tangents
     return rush_prim_sub(tangents[0], rush_sum_along(rush_mul(tangents[0], rush_exp(c->out[0])), -1, true));
 }
 RUSH_OP(prim_softmax, "_softmax(Tensor input, bool log) [private]", .shape = shape_like_input, .run = softmax_run,
-        .widens = true, .vjp = softmax_vjp, .saves = {RUSH_OUT(0)}, .jvp = softmax_jvp, .batch = rush_batch_shifting,
-        .cut = rush_cut_rows);
+        .launches = true, .widens = true, .vjp = softmax_vjp, .saves = {RUSH_OUT(0)}, .jvp = softmax_jvp,
+        .batch = rush_batch_shifting, .cut = rush_cut_rows);
 
-static void softmax_backward_run(const rush_call *c) { run(c, ((const softmax_backward_attrs *)c->attrs)->log); }
+static void softmax_backward_run(const rush_call *c) {
+    rush_tensor *grad_x = c->out[0];
+    const rush_softmax_backward_args a = {.width = width_of(grad_x),
+                                          .logarithm = ((const softmax_backward_attrs *)c->attrs)->log,
+                                          .grad = rush_packed_data(c->in[0], grad_x->dtype),
+                                          .y = rush_packed_data(c->in[1], grad_x->dtype),
+                                          .grad_x = rush_write(grad_x)};
+    rush_launch(&rush_kernel_softmax_backward, grad_x->dtype, &a, rows_of(grad_x));
+}
 static rush_tensor *softmax_backward(const rush_call *c) {
     rush_tensor *grad = c->in[0], *y = c->in[1];
     if (((const softmax_backward_attrs *)c->attrs)->log)
@@ -59,8 +51,8 @@ static bool cut_both(const rush_call *c, rush_cut *cut) {
     return rush_cut_between_lines(c, cut, RUSH_IN(0) | RUSH_IN(1), 1ull << (c->in[0]->ndim - 1));
 }
 RUSH_OP(softmax_backward, "_softmax_backward_data(Tensor grad, Tensor result, bool log) [private]",
-        .shape = shape_like_input, .run = softmax_backward_run, .widens = true, .compose = softmax_backward,
-        .batch = rush_batch_shifting, .cut = cut_both);
+        .shape = shape_like_input, .run = softmax_backward_run, .launches = true, .widens = true,
+        .compose = softmax_backward, .batch = rush_batch_shifting, .cut = cut_both);
 
 static rush_tensor *along(rush_tensor *t, int64_t dim, rush_dtype dtype, bool log) {
     int d = rush_wrap_dim(dim, t->ndim);

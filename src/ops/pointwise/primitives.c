@@ -4,6 +4,7 @@
 #include "call/batching.h"
 #include "ops/complex/rules.h"
 #include "ops/drivers/small_integers.h"
+#include "tensor/launch_list.h"
 
 // ---- The rules that all of them share
 
@@ -71,6 +72,10 @@ static void pointwise_run(const rush_call *c) {
         bool keeps_digits = t->ndim == 0 && rush_is_half(dtype) && op->promotion != RUSH_COMPARE;
         if (!exact && !keeps_digits && !(in[i] = rush_packed(t, dtype))) return;
     }
+    if (RUSH_UNLIKELY(rush_listing())) {
+        rush_list_map(op, compute, c->out[0], in, c->n_in);
+        return;
+    }
     if (dtype <= RUSH_INT32 && in[0]->dtype == dtype && rush_map_narrow(op, c->out[0], in)) return;
     rush_map(op->loops[rush_isa_row][rush_element_column(compute)], compute, op->cost ? op->cost : 1, c->out[0], in,
              c->n_in);
@@ -115,19 +120,14 @@ static rush_tensor *const *as_gradient_dtype(const rush_call *c) {
 
 // ---- Checks on values
 
-static bool are_divisors(const void *data, int64_t count, void *unused) {
-    const int64_t *divisors = data;
-    for (int64_t i = 0; i < count; i++) {
-        if (!RUSH_REQUIRE(divisors[i] != 0, "ZeroDivisionError: integer division by zero")) return false;
-    }
-    return true;
-}
-
 static bool check_divisor(const rush_call *c) {
     if (rush_is_float(c->out[0]->dtype) || c->out[0]->numel == 0) return true;
     rush_tensor *t = c->in[1];
-    return rush_visit_runs(t->dtype == c->out[0]->dtype ? t : rush_packed(t, c->out[0]->dtype), RUSH_INT64,
-                           are_divisors, NULL);
+    const rush_bounds all_but_zero = {.lowest = 1, .count = -1};
+    int64_t zero;
+    return RUSH_REQUIRE(
+        rush_all_within(t->dtype == c->out[0]->dtype ? t : rush_packed(t, c->out[0]->dtype), all_but_zero, &zero),
+        "ZeroDivisionError: integer division by zero");
 }
 
 static bool check_probabilities(const rush_call *c) {
@@ -226,8 +226,9 @@ typedef rush_tensor *val, *mask;
     RUSH_EACH_ISA(DECLARE_LOOPS, name) \
     static rush_loop *const name##_loops[RUSH_ISAS][RUSH_ELEMENT_TYPES] = {RUSH_EACH_ISA(row, name)}
 
-#define SHARED_RULES \
-    .kind = RUSH_POINTWISE, .shape = pointwise_shape, .run = pointwise_run, .batch = rush_batch_pointwise
+#define SHARED_RULES                                                                          \
+    .kind = RUSH_POINTWISE, .shape = pointwise_shape, .run = pointwise_run, .launches = true, \
+    .batch = rush_batch_pointwise
 
 #define DESCRIBE_CHAIN(function, arity, saved, paired)                                    \
     LOOP_TABLE(function, FLOAT_LOOPS);                                                    \

@@ -308,7 +308,11 @@ static void sample_by_race(int64_t *out, int64_t samples, const double *p, int64
 
 static void sample_by_search(int64_t *out, int64_t samples, const double *p, int64_t n, double *cumulative,
                              rush_generator *g) {
-    rush_kernels(RUSH_FLOAT64)->scan(RUSH_SUM, cumulative, p, n, 1);
+    double total = 0;
+    for (int64_t i = 0; i < n; i++) {
+        total += p[i];
+        cumulative[i] = total;
+    }
     for (int64_t s = 0; s < samples; s++) {
         double u;
         int64_t low = 0, high = n - 1;

@@ -1,25 +1,10 @@
 // Which values there are, where they belong and how often they occur: searching, unique and histograms.
 #include "autograd/autograd.h"
-#include "base/pool.h"
 #include "call/batching.h"
+#include "kernels/reduction/sort.h"
+#include "tensor/launch.h"
 
 // ---- Searching
-
-typedef struct {
-    const rush_kernel_set *kernels;
-    const char *sorted, *values;
-    int64_t *out, size, length, per_row;
-    bool right;
-} search_job;
-
-static void search_values(const void *context, int64_t begin, int64_t end, void *scratch) {
-    const search_job *j = context;
-    for (int64_t row = begin / j->per_row, count; begin < end; begin += count, row++) {
-        count = rush_smaller((row + 1) * j->per_row, end) - begin;
-        j->kernels->search(j->out + begin, j->sorted + row * j->length * j->size, j->length,
-                           j->values + begin * j->size, count, j->right);
-    }
-}
 
 // The values have the leading dimensions of the sorted rows, and then any others.
 static bool searchsorted_shape(const rush_call *c) {
@@ -28,15 +13,13 @@ static bool searchsorted_shape(const rush_call *c) {
 static void searchsorted_run(const rush_call *c) {
     rush_tensor *sorted = c->in[0], *out = c->out[0];
     rush_dtype dtype = rush_dtypes[sorted->dtype].compute;
-    search_job job = {rush_kernels(dtype),
-                      rush_packed_data(sorted, dtype),
-                      rush_packed_data(c->in[1], dtype),
-                      rush_write(out),
-                      rush_dtypes[dtype].size,
-                      sorted->shape[sorted->ndim - 1],
-                      out->numel / rush_product(sorted->shape, sorted->ndim - 1),
-                      ((const prim_searchsorted_attrs *)c->attrs)->right};
-    rush_parallel(out->numel, 40, 0, search_values, &job);
+    const rush_search_args a = {.sorted = rush_packed_data(sorted, dtype),
+                                .values = rush_packed_data(c->in[1], dtype),
+                                .out = rush_write(out),
+                                .length = sorted->shape[sorted->ndim - 1],
+                                .values_per_row = out->numel / rush_product(sorted->shape, sorted->ndim - 1),
+                                .right = ((const prim_searchsorted_attrs *)c->attrs)->right};
+    rush_launch(&rush_kernel_searchsorted, dtype, &a, (rush_work){.items = out->numel, .cost = 40});
 }
 static rush_tensor *searchsorted_batch(const rush_batch *b) {
     bool shared = !b->batched[0] && b->in[0]->ndim == 1;
@@ -44,7 +27,7 @@ static rush_tensor *searchsorted_batch(const rush_batch *b) {
                                   ((const prim_searchsorted_attrs *)b->attrs)->right);
 }
 RUSH_OP(prim_searchsorted, "searchsorted(Tensor sorted, Tensor values, bool right) [private]",
-        .shape = searchsorted_shape, .run = searchsorted_run, .batch = searchsorted_batch);
+        .shape = searchsorted_shape, .run = searchsorted_run, .launches = true, .batch = searchsorted_batch);
 
 static rush_tensor *search(rush_tensor *sorted, rush_tensor *values, bool right) {
     if (rush_pending()) return NULL;

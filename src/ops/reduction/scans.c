@@ -1,49 +1,32 @@
 // Running sums, products and extremes along a dimension, and differences, their inverse.
-#include "base/pool.h"
 #include "call/batching.h"
+#include "kernels/reduction/scan.h"
 #include "ops/complex/rules.h"
-
-// The result as [outer, length, inner], and inputs of its shape, packed.
-typedef struct {
-    const char *in, *factors;
-    char *out;
-    rush_dtype dtype;
-    int64_t length, inner;
-    int variant;
-} scan_job;
+#include "tensor/launch.h"
 
 // `out` is contiguous, and the inputs are read as `dtype`.
-static void run_blocks(const rush_call *c, int64_t dim, rush_tensor *out, rush_dtype dtype, int variant, int cost,
-                       rush_task *task) {
+static void launch_scan(const rush_call *c, const rush_kernel *kernel, rush_scan_args a, int64_t dim, rush_tensor *out,
+                        rush_dtype dtype, int cost) {
     if (!out) return;
-    int d = rush_wrap_dim(dim, out->ndim);
-    int64_t outer = rush_product(out->shape, d), length = rush_length(out, d);
-    scan_job job = {rush_packed_data(c->in[0], dtype),
-                    c->n_in > 1 ? rush_packed_data(c->in[1], dtype) : NULL,
-                    rush_write(out),
-                    dtype,
-                    length,
-                    out->numel / outer / length,
-                    variant};
-    rush_parallel(outer, cost * length * job.inner, 0, task, &job);
+    const int d = rush_wrap_dim(dim, out->ndim);
+    const int64_t outer = rush_product(out->shape, d);
+    a.in = rush_packed_data(c->in[0], dtype);
+    a.factors = c->n_in > 1 ? rush_packed_data(c->in[1], dtype) : NULL;
+    a.out = rush_write(out);
+    a.length = rush_length(out, d);
+    a.inner = out->numel / outer / a.length;
+    rush_launch(kernel, dtype, &a, (rush_work){.items = outer, .cost = cost * a.length * a.inner});
 }
 
-static void run_in_float64(const rush_call *c, int64_t dim, int variant, int cost, rush_task *task) {
+static void scan_in_float64(const rush_call *c, const rush_kernel *kernel, rush_scan_args a, int64_t dim, int cost) {
     rush_tensor *out = c->out[0],
                 *wide = out->dtype == RUSH_FLOAT64 ? out : rush_new_buffer(rush_shape_of(out), RUSH_FLOAT64);
-    run_blocks(c, dim, wide, RUSH_FLOAT64, variant, cost, task);
+    launch_scan(c, kernel, a, dim, wide, RUSH_FLOAT64, cost);
     if (!rush_pending()) rush_copy_data(out, wide);
 }
 
-static void scan_blocks(const void *context, int64_t begin, int64_t end, void *scratch) {
-    const scan_job *j = context;
-    int64_t bytes = j->length * j->inner * rush_dtypes[j->dtype].size;
-    for (int64_t i = begin; i < end; i++)
-        rush_kernels(j->dtype)->scan(j->variant, j->out + i * bytes, j->in + i * bytes, j->length, j->inner);
-}
-
 static void scan(const rush_call *c, rush_reducer how, int64_t dim) {
-    run_blocks(c, dim, c->out[0], c->out[0]->dtype, how, 6, scan_blocks);
+    launch_scan(c, &rush_kernel_scan, (rush_scan_args){.how = how}, dim, c->out[0], c->out[0]->dtype, 6);
 }
 
 static bool scan_shape(const rush_call *c, int64_t dim) {
@@ -62,8 +45,9 @@ static rush_tensor *cumsum_vjp(const rush_pullback *p, int input) {
     return rush_flip(rush_prim_cumsum(rush_flip(p->grad, RUSH_INTS(dim)), dim), RUSH_INTS(dim));
 }
 RUSH_OP(prim_cumsum, "cumsum(Tensor input, int dim) [private]", .node = "CumsumBackward0", .shape = cumsum_shape,
-        .run = cumsum_run, .widens = true, .vjp = cumsum_vjp, .linear = RUSH_IN(0), .batch = rush_batch_shifting,
-        .cut = rush_cut_lines, .on_complex = RUSH_COMPLEX_RULE(prim_cumsum, rush_linear_rule, "CumsumBackward0"));
+        .run = cumsum_run, .launches = true, .widens = true, .vjp = cumsum_vjp, .linear = RUSH_IN(0),
+        .batch = rush_batch_shifting, .cut = rush_cut_lines,
+        .on_complex = RUSH_COMPLEX_RULE(prim_cumsum, rush_linear_rule, "CumsumBackward0"));
 
 static rush_tensor *cumsum(const rush_call *c) {
     const cumsum_attrs *a = c->attrs;
@@ -82,25 +66,13 @@ static rush_tensor *shifted(rush_tensor *t, int64_t dim, int64_t steps, int64_t 
 
 // ---- The s for which s[i] = terms[i] + factors[i] s[i + direction]. The derivatives of the scans below are such.
 
-static void recur_in_blocks(const void *context, int64_t begin, int64_t end, void *scratch) {
-    const scan_job *j = context;
-    const double *terms = (const double *)j->in, *factors = (const double *)j->factors;
-    double *s = (double *)j->out;
-    const int64_t size = j->length * j->inner, back = j->variant * j->inner;
-    for (int64_t block = begin; block < end; block++) {
-        int64_t i = back < 0 ? block * size : (block + 1) * size - 1, done = 0;
-        for (; done < j->inner; done++, i -= j->variant) s[i] = terms[i];
-        for (; done < size; done++, i -= j->variant) s[i] = terms[i] + factors[i] * s[i + back];
-    }
-}
-
 static bool linear_recurrence_shape(const rush_call *c) {
     return rush_wrap_dim(((const linear_recurrence_attrs *)c->attrs)->dim, c->in[0]->ndim) >= 0 &&
            rush_give(c, rush_new(rush_shape_of(c->in[0]), NULL, rush_result_type(c->in, 2)));
 }
 static void linear_recurrence_run(const rush_call *c) {
     const linear_recurrence_attrs *a = c->attrs;
-    run_in_float64(c, a->dim, (int)a->direction, 10, recur_in_blocks);
+    scan_in_float64(c, &rush_kernel_linear_recurrence, (rush_scan_args){.direction = a->direction}, a->dim, 10);
 }
 static void linear_recurrence_vjp(const rush_pullback *p, rush_tensor **grads) {
     const linear_recurrence_attrs *a = p->attrs;
@@ -117,9 +89,9 @@ static rush_tensor *linear_recurrence_jvp(const rush_call *c, rush_tensor *const
     return rush_linear_recurrence(terms, c->in[1], a->dim, a->direction);
 }
 RUSH_OP(linear_recurrence, "linear_recurrence(Tensor terms, Tensor factors, int dim, int direction) [private]",
-        .shape = linear_recurrence_shape, .run = linear_recurrence_run, .vjp_all = linear_recurrence_vjp,
-        .saves = {RUSH_IN(1), RUSH_IN(1) | RUSH_OUT(0)}, .jvp = linear_recurrence_jvp, .batch = rush_batch_shifting,
-        .cut = rush_cut_lines);
+        .shape = linear_recurrence_shape, .run = linear_recurrence_run, .launches = true,
+        .vjp_all = linear_recurrence_vjp, .saves = {RUSH_IN(1), RUSH_IN(1) | RUSH_OUT(0)}, .jvp = linear_recurrence_jvp,
+        .batch = rush_batch_shifting, .cut = rush_cut_lines);
 
 // ---- Products. Their derivatives divide by nothing, and so are right at zeros, to every order.
 
@@ -147,8 +119,8 @@ static rush_tensor *cumprod_jvp(const rush_call *c, rush_tensor *const *tangents
                          : rush_linear_recurrence(rush_mul(rush_exclusive_cumprod(x, dim), tangents[0]), x, dim, -1);
 }
 RUSH_OP(prim_cumprod, "cumprod(Tensor input, int dim) [private]", .node = "CumprodBackward0", .shape = cumprod_shape,
-        .run = cumprod_run, .widens = true, .vjp = cumprod_vjp, .saves = {RUSH_IN(0)}, .jvp = cumprod_jvp,
-        .batch = rush_batch_shifting, .cut = rush_cut_lines,
+        .run = cumprod_run, .launches = true, .widens = true, .vjp = cumprod_vjp, .saves = {RUSH_IN(0)},
+        .jvp = cumprod_jvp, .batch = rush_batch_shifting, .cut = rush_cut_lines,
         .on_complex = RUSH_COMPLEX_RULE(prim_cumprod, rush_running_product_rule, "CumprodBackward0"));
 
 static rush_tensor *cumprod(const rush_call *c) {
@@ -160,21 +132,6 @@ RUSH_OP(cumprod, "cumprod(Tensor input, int dim, *, Dtype? dtype=None) [inplace]
 
 // ---- Logarithms of sums
 
-// Keeps the largest element so far, and the sum of the exponentials relative to it.
-static void log_sum_blocks(const void *context, int64_t begin, int64_t end, void *scratch) {
-    const scan_job *j = context;
-    for (int64_t line = begin * j->inner; line < end * j->inner; line++) {
-        const int64_t start = line / j->inner * j->length * j->inner + line % j->inner;
-        const double *x = (const double *)j->in + start;
-        double *out = (double *)j->out + start, largest = -INFINITY, others = 0;
-        for (int64_t i = 0; i < j->length * j->inner; i += j->inner) {
-            if (x[i] > largest) others = (others + 1) * exp(largest - x[i]), largest = x[i];
-            else others += x[i] == largest ? 1 : exp(x[i] - largest);
-            out[i] = largest + (others < 1 ? log1p(others) : log(1 + others));
-        }
-    }
-}
-
 // exp(part - whole), where nothing has no share even of nothing.
 static rush_tensor *share(rush_tensor *part, rush_tensor *whole) {
     return rush_exp(rush_prim_sub(part, rush_prim_where(rush_integer(0), whole, rush_isneginf(whole))));
@@ -184,7 +141,7 @@ static bool logcumsumexp_shape(const rush_call *c) {
     return rush_require_float(c->in[0]) && scan_shape(c, ((const logcumsumexp_attrs *)c->attrs)->dim);
 }
 static void logcumsumexp_run(const rush_call *c) {
-    run_in_float64(c, ((const logcumsumexp_attrs *)c->attrs)->dim, 0, 80, log_sum_blocks);
+    scan_in_float64(c, &rush_kernel_logcumsumexp, (rush_scan_args){0}, ((const logcumsumexp_attrs *)c->attrs)->dim, 80);
 }
 // y[i] = logaddexp(y[i - 1], x[i]), and each of the two has its share of the derivative.
 static rush_tensor *earlier_shares(rush_tensor *y, int64_t dim, int direction) {
@@ -206,18 +163,10 @@ static rush_tensor *logcumsumexp_jvp(const rush_call *c, rush_tensor *const *tan
                : rush_linear_recurrence(rush_mul(share(x, y), tangents[0]), earlier_shares(y, dim, -1), dim, -1);
 }
 RUSH_OP(logcumsumexp, "logcumsumexp(Tensor input, int dim)", .shape = logcumsumexp_shape, .run = logcumsumexp_run,
-        .vjp = logcumsumexp_vjp, .saves = {RUSH_IN(0) | RUSH_OUT(0)}, .jvp = logcumsumexp_jvp,
+        .launches = true, .vjp = logcumsumexp_vjp, .saves = {RUSH_IN(0) | RUSH_OUT(0)}, .jvp = logcumsumexp_jvp,
         .batch = rush_batch_shifting, .cut = rush_cut_lines);
 
 // ---- Extremes
-
-static void track_in_blocks(const void *context, int64_t begin, int64_t end, void *scratch) {
-    const scan_job *j = context;
-    const int64_t size = j->length * j->inner;
-    for (int64_t i = begin; i < end; i++)
-        rush_kernels(j->dtype)->track_extreme(j->variant, (int64_t *)j->out + i * size,
-                                              j->in + i * size * rush_dtypes[j->dtype].size, j->length, j->inner);
-}
 
 static bool cumulative_argminmax_shape(const rush_call *c) {
     return rush_wrap_dim(((const cumulative_argminmax_attrs *)c->attrs)->dim, c->in[0]->ndim) >= 0 &&
@@ -225,10 +174,12 @@ static bool cumulative_argminmax_shape(const rush_call *c) {
 }
 static void cumulative_argminmax_run(const rush_call *c) {
     const cumulative_argminmax_attrs *a = c->attrs;
-    run_blocks(c, a->dim, c->out[0], rush_dtypes[c->in[0]->dtype].compute, (int)a->reducer, 8, track_in_blocks);
+    launch_scan(c, &rush_kernel_scan_argminmax, (rush_scan_args){.how = a->reducer}, a->dim, c->out[0],
+                rush_dtypes[c->in[0]->dtype].compute, 8);
 }
 RUSH_OP(cumulative_argminmax, "cumulative_argminmax(Tensor input, int dim, int reducer) [private]",
-        .shape = cumulative_argminmax_shape, .run = cumulative_argminmax_run, .batch = rush_batch_shifting);
+        .shape = cumulative_argminmax_shape, .run = cumulative_argminmax_run, .launches = true,
+        .batch = rush_batch_shifting);
 
 static rush_tensor *running_extreme(const rush_call *c, rush_reducer how) {
     int64_t dim = ((const cummax_attrs *)c->attrs)->dim;

@@ -1,41 +1,33 @@
 // Finding and sorting. Three primitives give positions along the last dimension; values come from a gather, which
 // also carries the gradient.
 #include "autograd/autograd.h"
-#include "base/pool.h"
 #include "call/batching.h"
-
-typedef struct {
-    const rush_kernel_set *kernels;
-    const char *in;
-    int64_t *out;
-    int64_t length, row_bytes, results;
-    bool largest;
-    const void *attrs;
-} row_job;
+#include "kernels/reduction/reduce.h"
+#include "kernels/reduction/sort.h"
+#include "tensor/launch.h"
 
 // The float32 kernels sort about twice as fast as the others, but keep positions in 32 bits.
 static rush_dtype sorting_dtype(rush_tensor *t) {
     if (rush_length(t, t->ndim - 1) > INT32_MAX) return rush_is_float(t->dtype) ? RUSH_FLOAT64 : RUSH_INT64;
     if (rush_is_float(t->dtype)) return rush_dtypes[t->dtype].compute;
-    const int64_t *values = rush_element_size(t) > 2 ? rush_packed_data(t, RUSH_INT64) : NULL, half = 1 << 23;
+    if (rush_element_size(t) <= 2) return RUSH_FLOAT32;
+    if (!rush_can_read_operands()) return RUSH_INT64;
+    const int64_t *values = rush_packed_data(t, RUSH_INT64), half = 1 << 23;
     uint64_t reach = 0;
     for (int64_t i = 0, n = values ? t->numel : 0; i < n; i++) reach |= (uint64_t)(values[i] + half);
     return reach < 2 * (uint64_t)half ? RUSH_FLOAT32 : RUSH_INT64;  // which holds such integers exactly
 }
 
-// The rows are read as `dtype`, and `scratch` is a number of them.
-static void run_on_rows(const rush_call *c, rush_dtype dtype, bool largest, int cost, size_t scratch, rush_task *task) {
+static void launch_sort(const rush_call *c, const rush_kernel *kernel, rush_sort_args a, rush_dtype dtype, int cost) {
     rush_tensor *t = c->in[0];
-    int64_t length = rush_length(t, t->ndim - 1);
-    row_job job = {rush_kernels(dtype),
-                   rush_packed_data(t, dtype),
-                   rush_write(c->out[0]),
-                   length,
-                   length * rush_dtypes[dtype].size,
-                   c->out[0]->numel / (t->numel / length),
-                   largest,
-                   c->attrs};
-    rush_parallel(t->numel / length, length * cost + 30, scratch * job.row_bytes, task, &job);
+    a.in = rush_packed_data(t, dtype);
+    a.out = rush_write(c->out[0]);
+    a.length = rush_length(t, t->ndim - 1);
+    const int64_t rows = t->numel / a.length;
+    a.results = c->out[0]->numel / rows;
+    rush_launch(
+        kernel, dtype, &a,
+        (rush_work){.items = rows, .cost = a.length * cost + 30, .scratch = 4 * a.length * rush_dtypes[dtype].size});
 }
 
 static bool argminmax_shape(const rush_call *c) {
@@ -43,12 +35,6 @@ static bool argminmax_shape(const rush_call *c) {
     return RUSH_CHECK(rush_length(t, t->ndim - 1), RUSH_INDEX_ERROR,
                       "there is no extreme along a dimension of size 0") &&
            rush_give(c, rush_new((rush_ints){t->shape, t->ndim ? t->ndim - 1 : 0}, NULL, RUSH_INT64));
-}
-static void find_in_rows(const void *context, int64_t begin, int64_t end, void *scratch) {
-    const row_job *j = context;
-    for (int64_t r = begin; r < end; r++)
-        j->out[r] =
-            j->kernels->find_extreme(j->largest ? RUSH_MAXIMUM : RUSH_MINIMUM, j->in + r * j->row_bytes, j->length);
 }
 // Rows that are too long to copy: each piece offers its extreme, and those are searched in turn.
 static void find_in_long_rows(const rush_call *c, rush_dtype dtype, rush_reducer how) {
@@ -72,12 +58,17 @@ static void find_in_long_rows(const rush_call *c, rush_dtype dtype, rush_reducer
         out[r] = positions[r * count + rush_kernels(dtype)->find_extreme(how, offers + r * count * size, count)];
 }
 static void argminmax_run(const rush_call *c) {
-    const rush_tensor *t = c->in[0];
+    rush_tensor *t = c->in[0];
     const rush_dtype dtype = rush_dtypes[t->dtype].compute;
-    const bool largest = ((const argminmax_attrs *)c->attrs)->largest;
-    if ((t->dtype != dtype || !t->contiguous) && t->ndim && t->shape[t->ndim - 1] > RUSH_PIECE)
-        find_in_long_rows(c, dtype, largest ? RUSH_MAXIMUM : RUSH_MINIMUM);
-    else run_on_rows(c, dtype, largest, 2, 0, find_in_rows);
+    const rush_reducer how = ((const argminmax_attrs *)c->attrs)->largest ? RUSH_MAXIMUM : RUSH_MINIMUM;
+    const int64_t length = rush_length(t, t->ndim - 1);
+    if ((t->dtype != dtype || !t->contiguous) && length > RUSH_PIECE && rush_can_read_operands()) {
+        find_in_long_rows(c, dtype, how);
+        return;
+    }
+    const rush_argminmax_args a = {
+        .how = how, .in = rush_packed_data(t, dtype), .out = rush_write(c->out[0]), .length = length};
+    rush_launch(&rush_kernel_argminmax, dtype, &a, (rush_work){.items = t->numel / length, .cost = 2 * length + 30});
 }
 // Rows that the kernels can read where they lie need no pieces.
 static bool cut_copied_rows(const rush_call *c, rush_cut *cut) {
@@ -85,23 +76,19 @@ static bool cut_copied_rows(const rush_call *c, rush_cut *cut) {
     return !(t->contiguous && t->dtype == rush_dtypes[t->dtype].compute) && rush_cut_rows(c, cut);
 }
 RUSH_OP(argminmax, "argminmax(Tensor input, bool largest) [private]", .shape = argminmax_shape, .run = argminmax_run,
-        .batch = rush_batch_shifting, .cut = cut_copied_rows);
+        .launches = true, .batch = rush_batch_shifting, .cut = cut_copied_rows);
 
 static bool argsort_shape(const rush_call *c) {
     return rush_give(c, rush_new(rush_shape_of(c->in[0]), NULL, RUSH_INT64));
 }
-static void sort_rows(const void *context, int64_t begin, int64_t end, void *scratch) {
-    const row_job *j = context;
-    for (int64_t r = begin; r < end; r++)
-        j->kernels->argsort(j->out + r * j->length, scratch, j->in + r * j->row_bytes, j->length, j->largest);
-}
 static void argsort_run(const rush_call *c) {
     // Integers keep their own keys, since few digits of those vary.
     rush_dtype dtype = rush_is_float(c->in[0]->dtype) ? sorting_dtype(c->in[0]) : RUSH_INT64;
-    run_on_rows(c, dtype, ((const prim_argsort_attrs *)c->attrs)->descending, 60, 4, sort_rows);
+    const rush_sort_args a = {.descending = ((const prim_argsort_attrs *)c->attrs)->descending};
+    launch_sort(c, &rush_kernel_argsort_rows, a, dtype, 60);
 }
 RUSH_OP(prim_argsort, "argsort(Tensor input, bool descending) [private]", .shape = argsort_shape, .run = argsort_run,
-        .batch = rush_batch_shifting, .cut = cut_copied_rows);
+        .launches = true, .batch = rush_batch_shifting, .cut = cut_copied_rows);
 
 static bool topk_shape(const rush_call *c) {
     const prim_topk_attrs *a = c->attrs;
@@ -110,19 +97,13 @@ static bool topk_shape(const rush_call *c) {
     if (shape.count) shape.items[shape.count - 1] = a->ranking >= RUSH_KTH ? 1 : a->k;
     return rush_give(c, rush_new(rush_ints_of(&shape), NULL, RUSH_INT64));
 }
-static void rank_rows(const void *context, int64_t begin, int64_t end, void *scratch) {
-    const row_job *j = context;
-    const prim_topk_attrs *a = j->attrs;
-    for (int64_t r = begin; r < end; r++)
-        j->kernels->rank((rush_ranking)a->ranking, j->out + r * j->results, scratch, j->in + r * j->row_bytes,
-                         j->length, rush_larger(a->k, 1), j->largest);
-}
 static void topk_run(const rush_call *c) {
     const prim_topk_attrs *a = c->attrs;
-    run_on_rows(c, sorting_dtype(c->in[0]), a->descending, a->ranking == RUSH_SORTED ? 80 : 15, 4, rank_rows);
+    const rush_sort_args order = {.descending = a->descending, .ranking = a->ranking, .k = rush_larger(a->k, 1)};
+    launch_sort(c, &rush_kernel_rank_rows, order, sorting_dtype(c->in[0]), a->ranking == RUSH_SORTED ? 80 : 15);
 }
 RUSH_OP(prim_topk, "topk(Tensor input, int ranking, int k, bool descending) [private]", .shape = topk_shape,
-        .run = topk_run, .batch = rush_batch_shifting, .cut = cut_copied_rows);
+        .run = topk_run, .launches = true, .batch = rush_batch_shifting, .cut = cut_copied_rows);
 
 // ---- Extremes
 

@@ -77,7 +77,7 @@ static rush_tensor *sum_vjp(const rush_pullback *p, int input) {
     return rush_expand(unreduce(p, p->grad), rush_input_shape(p, input));
 }
 RUSH_OP(sum, "sum(Tensor input, int[]? dim=None, bool keepdim=False, *, Dtype? dtype=None)", .shape = sum_shape,
-        .run = sum_run, .vjp = sum_vjp, .linear = RUSH_IN(0), .batch = rush_batch_reduction,
+        .run = sum_run, .launches = true, .vjp = sum_vjp, .linear = RUSH_IN(0), .batch = rush_batch_reduction,
         .on_complex = RUSH_COMPLEX_RULE(sum, rush_total_rule, "SumBackward0"), .lowering = RUSH_LOWER_REDUCTION,
         .reducer = RUSH_SUM);
 
@@ -104,7 +104,7 @@ static rush_tensor *mean_vjp(const rush_pullback *p, int input) {
     return rush_expand(unreduce(p, rush_true_divide(p->grad, count_of(p->attrs, shape))), shape);
 }
 RUSH_OP(mean, "mean(Tensor input, int[]? dim=None, bool keepdim=False, *, Dtype? dtype=None)", .shape = mean_shape,
-        .run = mean_run, .vjp = mean_vjp, .linear = RUSH_IN(0), .batch = rush_batch_reduction,
+        .run = mean_run, .launches = true, .vjp = mean_vjp, .linear = RUSH_IN(0), .batch = rush_batch_reduction,
         .on_complex = RUSH_COMPLEX_RULE(mean, rush_total_rule, "MeanBackward0"), .lowering = RUSH_LOWER_MEAN);
 
 static rush_tensor *sum_to_size(const rush_call *c) {
@@ -145,9 +145,9 @@ static rush_tensor *prod_vjp(const rush_pullback *p, int input) {
     return grad;
 }
 RUSH_OP(prod, "prod(Tensor input, int[]? dim=None, bool keepdim=False, *, Dtype? dtype=None)", .shape = prod_shape,
-        .run = prod_run, .vjp = prod_vjp, .saves = {RUSH_IN(0)}, .jvp = reduction_jvp, .batch = rush_batch_reduction,
-        .on_complex = RUSH_COMPLEX_RULE(prod, rush_prod_rule, "ProdBackward0"), .autocast = rush_autocast_to_float32,
-        .lowering = RUSH_LOWER_REDUCTION, .reducer = RUSH_PRODUCT);
+        .run = prod_run, .launches = true, .vjp = prod_vjp, .saves = {RUSH_IN(0)}, .jvp = reduction_jvp,
+        .batch = rush_batch_reduction, .on_complex = RUSH_COMPLEX_RULE(prod, rush_prod_rule, "ProdBackward0"),
+        .autocast = rush_autocast_to_float32, .lowering = RUSH_LOWER_REDUCTION, .reducer = RUSH_PRODUCT);
 
 // ---- Extremes
 
@@ -169,10 +169,10 @@ static rush_tensor *extreme_vjp(const rush_pullback *p, int input) {
 
 static void amax_run(const rush_call *c) { run(c, RUSH_MAXIMUM, c->out[0]); }
 RUSH_OP(amax, "amax(Tensor input, int[]? dim=None, bool keepdim=False)", .shape = extreme_shape, .run = amax_run,
-        .vjp = extreme_vjp, .saves = {RUSH_IN(0) | RUSH_OUT(0)}, .jvp = reduction_jvp, .batch = rush_batch_reduction,
-        .lowering = RUSH_LOWER_REDUCTION, .reducer = RUSH_MAXIMUM);
+        .launches = true, .vjp = extreme_vjp, .saves = {RUSH_IN(0) | RUSH_OUT(0)}, .jvp = reduction_jvp,
+        .batch = rush_batch_reduction, .lowering = RUSH_LOWER_REDUCTION, .reducer = RUSH_MAXIMUM);
 
 static void amin_run(const rush_call *c) { run(c, RUSH_MINIMUM, c->out[0]); }
 RUSH_OP(amin, "amin(Tensor input, int[]? dim=None, bool keepdim=False)", .shape = extreme_shape, .run = amin_run,
-        .vjp = extreme_vjp, .saves = {RUSH_IN(0) | RUSH_OUT(0)}, .jvp = reduction_jvp, .batch = rush_batch_reduction,
-        .lowering = RUSH_LOWER_REDUCTION, .reducer = RUSH_MINIMUM);
+        .launches = true, .vjp = extreme_vjp, .saves = {RUSH_IN(0) | RUSH_OUT(0)}, .jvp = reduction_jvp,
+        .batch = rush_batch_reduction, .lowering = RUSH_LOWER_REDUCTION, .reducer = RUSH_MINIMUM);

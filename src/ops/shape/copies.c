@@ -21,14 +21,15 @@ static bool to_copy_shape(const rush_call *c) {
     return rush_give(c, rush_new_in_format(c->in[0], a->dtype, a->memory_format));
 }
 RUSH_OP(to_copy, "_to_copy(Tensor input, Dtype dtype, Format memory_format) [private]", .node = "ToCopyBackward0",
-        .shape = to_copy_shape, .run = rush_copy_last_input, .vjp = pass_vjp, .linear = RUSH_IN(0), .batch = copy_batch,
-        .takes_complex = true);
+        .shape = to_copy_shape, .run = rush_copy_last_input, .launches = true, .vjp = pass_vjp, .linear = RUSH_IN(0),
+        .batch = copy_batch, .takes_complex = true);
 
 static bool clone_shape(const rush_call *c) {
     return rush_give(c, rush_new_in_format(c->in[0], RUSH_AUTO, ((const clone_attrs *)c->attrs)->memory_format));
 }
 RUSH_OP(clone, "clone(Tensor input, *, Format memory_format=preserve_format) [foreach]", .shape = clone_shape,
-        .run = rush_copy_last_input, .vjp = pass_vjp, .linear = RUSH_IN(0), .batch = copy_batch, .takes_complex = true);
+        .run = rush_copy_last_input, .launches = true, .vjp = pass_vjp, .linear = RUSH_IN(0), .batch = copy_batch,
+        .takes_complex = true);
 
 static rush_tensor *to(const rush_call *c) {
     const to_attrs *a = c->attrs;
@@ -62,7 +63,8 @@ static rush_tensor *copy_vjp(const rush_pullback *p, int input) {
 }
 RUSH_OP(copy, "copy(Tensor input, Operand other, bool non_blocking=False) [mutator foreach]", .kind = RUSH_POINTWISE,
         .node = "CopyBackwards", .models = RUSH_IN(0), .shape = copy_shape, .run = rush_copy_last_input,
-        .vjp = copy_vjp, .linear = RUSH_IN(0) | RUSH_IN(1), .batch = rush_batch_pointwise, .takes_complex = true);
+        .launches = true, .vjp = copy_vjp, .linear = RUSH_IN(0) | RUSH_IN(1), .batch = rush_batch_pointwise,
+        .takes_complex = true);
 
 static rush_tensor *fill(const rush_call *c) {
     return rush_require_dims("the value", c->in[1], 0) && rush_require_fits(c->in[1], c->in[0]->dtype)

@@ -36,7 +36,7 @@ static bool full_shape(const rush_call *c) {
     return require_value(c->in[0], dtype) && rush_give(c, rush_new(a->size, NULL, dtype));
 }
 RUSH_OP(full, "full(int[] size, Scalar fill_value, *, Dtype? dtype=None) [factory]", .shape = full_shape,
-        .run = rush_copy_last_input, .takes_complex = true);
+        .run = rush_copy_last_input, .launches = true, .takes_complex = true);
 
 static bool zeros_shape(const rush_call *c) {
     const zeros_attrs *a = c->attrs;
@@ -80,7 +80,7 @@ static bool full_like_shape(const rush_call *c) {
 RUSH_OP(
     full_like,
     "full_like(Tensor input, Scalar fill_value, *, Dtype? dtype=None, Format memory_format=preserve_format) [factory]",
-    .shape = full_like_shape, .models = RUSH_IN(0), .run = rush_copy_last_input, .batch = like_batch,
+    .shape = full_like_shape, .models = RUSH_IN(0), .run = rush_copy_last_input, .launches = true, .batch = like_batch,
     .takes_complex = true);
 
 static rush_tensor *zeros_like(const rush_call *c) {

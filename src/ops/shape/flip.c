@@ -1,33 +1,7 @@
 // Reversing the order of elements along dimensions.
-#include "base/pool.h"
 #include "call/batching.h"
-
-// Both arrays are packed as [outer, length] blocks.
-typedef struct {
-    const char *in;
-    char *out;
-    int64_t length, bytes;
-} reversal;
-
-// The compiler vectorises this for a known size.
-static inline __attribute__((always_inline)) void take_reversed(char *restrict to, const char *restrict last,
-                                                                int64_t count, int64_t bytes) {
-    for (int64_t i = 0; i < count; i++) memcpy(to + i * bytes, last - i * bytes, bytes);
-}
-
-static void reverse_blocks(const void *context, int64_t begin, int64_t end, void *scratch) {
-    const reversal r = *(const reversal *)context;
-    for (int64_t first = begin % r.length, count; begin < end; begin += count, first = 0) {
-        count = rush_smaller(r.length - first, end - begin);
-        const char *last = r.in + (begin - first + r.length - 1 - first) * r.bytes;
-        char *to = r.out + begin * r.bytes;
-        if (r.bytes == 1) take_reversed(to, last, count, 1);
-        else if (r.bytes == 2) take_reversed(to, last, count, 2);
-        else if (r.bytes == 4) take_reversed(to, last, count, 4);
-        else if (r.bytes == 8) take_reversed(to, last, count, 8);
-        else take_reversed(to, last, count, r.bytes);
-    }
-}
+#include "kernels/indexing/flip.h"
+#include "tensor/launch.h"
 
 static bool flip_shape(const rush_call *c) {
     return rush_wrap_dim(((const prim_flip_attrs *)c->attrs)->dim, c->in[0]->ndim) >= 0 &&
@@ -39,16 +13,19 @@ static void flip_run(const rush_call *c) {
     const int d = rush_wrap_dim(((const prim_flip_attrs *)c->attrs)->dim, out->ndim);
     const int64_t length = rush_length(out, d), blocks = rush_product(out->shape, d) * length,
                   block = out->numel / blocks;
-    const reversal r = {rush_packed_data(c->in[0], out->dtype), rush_write(out), length,
-                        block * rush_element_size(out)};
-    rush_parallel(blocks, block + (block > 1 ? 6 : 0), 0, reverse_blocks, &r);
+    const rush_flip_args a = {.in = rush_packed_data(c->in[0], out->dtype),
+                              .out = rush_write(out),
+                              .length = length,
+                              .bytes = block * rush_element_size(out)};
+    rush_launch(&rush_kernel_flip, out->dtype, &a, (rush_work){.items = blocks, .cost = block + (block > 1 ? 6 : 0)});
 }
 
 static rush_tensor *flip_vjp(const rush_pullback *p, int input) {
     return rush_prim_flip(p->grad, ((const prim_flip_attrs *)p->attrs)->dim);
 }
 RUSH_OP(prim_flip, "flip(Tensor input, int dim) [private]", .node = "FlipBackward0", .takes_complex = true,
-        .shape = flip_shape, .run = flip_run, .vjp = flip_vjp, .linear = RUSH_IN(0), .batch = rush_batch_shifting);
+        .shape = flip_shape, .run = flip_run, .launches = true, .vjp = flip_vjp, .linear = RUSH_IN(0),
+        .batch = rush_batch_shifting);
 
 static rush_tensor *flip(const rush_call *c) {
     rush_ints dims = ((const flip_attrs *)c->attrs)->dims;
