@@ -3,6 +3,7 @@
 
 #include "op_cases.h"
 #include "tensor/pieces.h"
+#include "transforms/loops.h"
 
 static void fail_each_allocation(const char *name, void (*work)(const void *), const void *context) {
     for (int64_t n = 1;; n++) {
@@ -162,4 +163,31 @@ TEST(the_rest_survives_each_failed_allocation) {
     fail_each_allocation("safetensors", save_and_load, path);
     fail_each_allocation("generators", copy_a_generator, NULL);
     unlink(path);
+}
+
+static rush_list add_and_keep(rush_list in, void *unused) {
+    rush_tensor *total = rush_tanh(rush_add(in.items[0], in.items[1]));
+    return rush_keep(RUSH_LIST(total, total));
+}
+
+static rush_list multiply(rush_list in, void *unused) {
+    return rush_keep(RUSH_LIST(rush_mul(in.items[0], in.items[1])));
+}
+
+static rush_list gradients_of_sample(rush_list in, void *shared) {
+    rush_tensor *loss = rush_sum(rush_sin(rush_mul(in.items[0], shared)));
+    rush_gradients(RUSH_LIST(loss), (rush_list){0}, in, RUSH_RETAIN_GRAPH);
+    return rush_gradients(RUSH_LIST(loss), (rush_list){0}, RUSH_LIST(in.items[0], shared), 0);
+}
+
+static void loop_and_differentiate_each_sample(const void *unused) {
+    rush_tensor *start = rush_set_requires_grad(DOUBLES(1, 2), true);
+    rush_tensor *xs = rush_mul(rush_ones(RUSH_INTS(5, 2)), start);
+    xs = rush_at(rush_scan_of("scan", &(rush_callable){.f = add_and_keep}, RUSH_LIST(start), RUSH_LIST(xs)), 1);
+    xs = rush_at(rush_associative_scan_of(&(rush_callable){.f = multiply}, RUSH_LIST(xs)), 0);
+    rush_vmap(gradients_of_sample, start, RUSH_LIST(xs), (rush_vmap_options){0});
+}
+
+TEST(loops_and_gradients_inside_vmap_survive_each_failed_allocation) {
+    fail_each_allocation("loops", loop_and_differentiate_each_sample, NULL);
 }
