@@ -88,6 +88,7 @@ _LAZY = {
         OptionalType StringType TensorType parse_schema""".split(),
         "_schemas",
     ),
+    **dict.fromkeys("ScriptFunction ScriptModule".split(), "jit"),
     "load": "serialization",
     **dict.fromkeys(
         """autocast get_autocast_cpu_dtype get_autocast_dtype get_autocast_gpu_dtype is_autocast_cpu_enabled

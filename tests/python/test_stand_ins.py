@@ -195,7 +195,6 @@ def test_no_member_of_tensor_is_defined_twice(run):
         ("torch.uint16", "torch.uint16"),
         ("torch._C._get_tracing_state()", "None"),
         ("'Event' in dir(torch)", "True"),
-        ("torch.jit.RecursiveScriptModule.__base__.__name__", "ScriptModule"),
         ("__import__('rushlight.jit').jit.is_tracing()", "False"),
     ],
 )

@@ -70,7 +70,7 @@ def test_scripted_code_runs_as_python():
         return x if torch.jit.is_scripting() or torch.jit.is_tracing() or torch.onnx.is_in_onnx_export() else 2 * x
 
     model = nn.Linear(1, 1)
-    assert double(torch.ones(1)) == 2 and torch.jit.trace(model, torch.ones(1)) is torch.jit.script(model) is model
+    assert double(torch.ones(1)) == 2 and torch.jit.script(model)(torch.ones(1)) == model(torch.ones(1))
     with pytest.raises(NotImplementedError, match="ONNX"):
         torch.onnx.export(model, torch.ones(1), "model.onnx")
 

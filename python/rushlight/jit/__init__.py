@@ -1,37 +1,46 @@
-"""TorchScript's decorators, which leave code as it is: a scripted function means what it means in Python.
+"""TorchScript's functions. Nothing is compiled: scripted or traced code runs as Python, and means what it does there.
 
-Nothing is compiled, so there is no archive to save or load. torch.compile and torch.export do those jobs.
+What they add is a module with flags of its own, and a file that needs none of the model's code.
 """
 
-from typing import TYPE_CHECKING, Any, Final as Final, TypeVar
+from typing import TYPE_CHECKING, Any, Final as Final
 
-from .. import nn
+from ._annotations import Attribute, annotate, ignore, isinstance
+from ._files import load
+from ._futures import Future, fork, wait
+from ._script import (
+    RecursiveScriptModule,
+    ScriptFunction,
+    ScriptModule,
+    TopLevelTracedModule,
+    freeze,
+    optimize_for_inference,
+    save,
+    script,
+    trace,
+    trace_module,
+)
 
-_T = TypeVar("_T")
-
-
-class ScriptModule(nn.Module):
-    """A base class for modules with script_method methods."""
-
-
-def script(obj: _T, optimize: bool | None = None, *, example_inputs: Any = None) -> _T:
-    if not callable(obj) and not isinstance(obj, (dict, list)):
-        raise TypeError(f"jit.script: expected a function, a class or a Module, not {type(obj).__name__}")
-    return obj
-
-
-def trace(func: _T, example_inputs: Any = None, *arguments: Any, **options: Any) -> _T:
-    """Later calls follow the function's own branches, not those that the example took."""
-    return script(func)
-
-
-def ignore(drop: Any = False) -> Any:
-    return drop if callable(drop) else lambda fn: fn
-
-
-def annotate(the_type: Any, the_value: _T) -> _T:
-    return the_value
-
+__all__ = [
+    "Attribute",
+    "Future",
+    "RecursiveScriptModule",
+    "ScriptFunction",
+    "ScriptModule",
+    "TopLevelTracedModule",
+    "annotate",
+    "fork",
+    "freeze",
+    "ignore",
+    "isinstance",
+    "load",
+    "optimize_for_inference",
+    "save",
+    "script",
+    "trace",
+    "trace_module",
+    "wait",
+]
 
 if TYPE_CHECKING:
 
