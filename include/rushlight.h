@@ -215,6 +215,11 @@ typedef struct {
 RUSH_API rush_tensor *rush_index(rush_tensor *t, rush_key key);
 RUSH_API bool rush_assign(rush_tensor *t, rush_key key, rush_tensor *value);
 
+// ---- Autocast: products run in a half type, and what needs range or accuracy in float32. It is per thread.
+
+// RUSH_BFLOAT16 or RUSH_FLOAT16, or RUSH_AUTO to turn it off. Returns the earlier setting, for the caller to restore.
+RUSH_API rush_dtype rush_set_autocast(rush_dtype half);
+
 // ---- Autograd
 
 // Each setter returns the earlier setting, for the caller to restore.
@@ -317,6 +322,44 @@ typedef struct {
 
 // `function` must outlive the graph.
 RUSH_API rush_list rush_apply(const rush_custom *function, rush_list inputs, void *data);
+
+// ---- Custom ops. Unlike a custom function, one has a name and a schema. It stays one call under compile and in a
+//      Program, which any process that defines an op of that name can run.
+
+typedef struct rush_custom_op rush_custom_op;
+
+typedef struct {
+    rush_list inputs;   // its tensors and numbers in the schema's order, with lists spread out, and NULL for None
+    rush_ints lengths;  // of each list among them; -1 for None
+    const char *text;   // the arguments of other types, such as str, as a JSON object; or NULL
+    void *context;      // for a rule: that of rush_op_rules
+} rush_op_call;
+
+// Each rule may be NULL, and returns a list that outlives it, such as that of rush_keep.
+typedef struct {
+    // Computes the results, with no gradients recorded. It may read values and call ops.
+    rush_list (*kernel)(const rush_op_call *call);
+    // Gives results of the right shapes and dtypes, in meta mode. A replay needs it, and so do meta tensors.
+    rush_list (*fake)(const rush_op_call *call);
+    // The op as other op calls. It runs in the kernel's place if there is none, or if a derivative is wanted.
+    rush_list (*compose)(const rush_op_call *call);
+    // As in rush_custom. The context starts with `data` as the rules' context and, if there is no `setup`, with all
+    // the inputs saved.
+    void (*setup)(rush_context *context, const rush_op_call *call, rush_list outputs);
+    rush_list (*backward)(rush_context *context, rush_list grads);
+    rush_list (*jvp)(rush_context *context, rush_list tangents);
+    // As in rush_custom. Without it, vmap calls the op on each sample.
+    rush_list (*vmap)(const rush_op_call *call, const bool *batched, int64_t size, rush_randomness randomness);
+    rush_dtype autocast;  // if set: under autocast, floating-point inputs get this dtype, and it runs without autocast
+    bool may_alias;       // a result may share an input's memory although the schema doesn't say so
+    void *context;
+} rush_op_rules;
+
+// The schema is PyTorch's, as in "signal::smooth(Tensor x, Tensor(a!) state, float rate) -> Tensor", where the mark
+// says that it writes to `state`. The op lasts as long as the process, and replaces any earlier one of its name.
+RUSH_API const rush_custom_op *rush_define_op(const char *schema, rush_op_rules rules);
+// Every argument must be given, and is checked against the schema.
+RUSH_API rush_list rush_call_op(const rush_custom_op *op, rush_op_call call);
 
 // ---- Transforms. They nest in any order, and give true derivatives whatever the grad mode.
 

@@ -180,6 +180,7 @@ _NAMED_DEFAULTS = {
     "contiguous_format": _values.contiguous_format,
     "preserve_format": _values.preserve_format,
     "strided": _values.strided,
+    **{name: value for name, value in vars(_C).items() if isinstance(value, _values.dtype)},
     "long": _C.int64,
     "float": _C.float32,
     "Mean": 1,

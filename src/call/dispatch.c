@@ -110,6 +110,7 @@ rush_tensor *rush_invoke(rush_call *c) {
 rush_list rush_invoke_many(rush_call *c) {
     if (rush_pending()) return (rush_list){0};
     if (RUSH_UNLIKELY(rush_thread.dispatch.capture)) return rush_export_upcalls.capture(c);
+    if (RUSH_UNLIKELY(c->op->invoke)) return c->op->invoke(c);
     const char *outer = rush_begin_op(c->op->schema->name);
     if (has_required_inputs(c)) c->n_out = c->op->count ? c->op->count(c) : c->op->schema->outputs;
     if (!rush_pending() && (c->out = rush_scratch(c->n_out, sizeof *c->out))) {

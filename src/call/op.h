@@ -199,6 +199,9 @@ struct rush_op {
     // What a Program's decomposition makes of the op: public op calls that look at no size, dtype or value.
     rush_tensor *(*decompose)(const rush_call *c);
     int (*count)(const rush_call *c);  // of the results; negative after an error
+    // Of an op that was defined at run time, which takes its calls from rush_invoke_many; see transforms/custom_op.h.
+    const rush_custom_op *custom;
+    rush_list (*invoke)(const rush_call *c);
 
     // A primitive has .shape: it checks the arguments and puts results without data in c->out. Then .check, if
     // any, looks at values that could be errors, and .run computes. A primitive that also has .compose but no

@@ -8,6 +8,7 @@
 #include "export/program.h"
 #include "export/words.h"
 #include "io/json.h"
+#include "transforms/custom_op.h"
 
 typedef struct {
     rush_program *program;
@@ -220,7 +221,24 @@ static int compare_ops(const void *a, const void *b) {
     return strcmp((*(const rush_op *const *)a)->schema->c_name, (*(const rush_op *const *)b)->schema->c_name);
 }
 
+// namespace::name, or namespace::name.overload. It need not be defined until it runs.
+static const rush_op *custom_op_name(parser *p) {
+    const size_t length = strspn(p->at, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_:.");
+    char *name = RUSH_TAKE(&p->program->heap, length + 1, char);
+    if (!name) return NULL;
+    memcpy(name, p->at, length);
+    p->at += length;
+    return rush_custom_op_named(name);
+}
+
+static bool is_custom_op_next(parser *p) {
+    size_t length = 0;
+    while (peek(p) && is_word_character(p->at[length])) length++;
+    return !strncmp(p->at + length, "::", 2);
+}
+
 static const rush_op *op_name(parser *p) {
+    if (is_custom_op_next(p)) return custom_op_name(p);
     char name[64] = "";
     for (size_t i = 0; (i || peek(p)) && i + 1 < sizeof name && is_word_character(*p->at); i++) name[i] = *p->at++;
     const rush_op *wanted = &(rush_op){&(rush_schema){.c_name = name}};

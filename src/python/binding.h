@@ -187,6 +187,13 @@ bool py_refuse_in_export(const char *what);
 // rush_set_requires_grad, which export records.
 rush_tensor *py_set_requires_grad(rush_tensor *t, bool requires_grad);
 
+// ---- Custom ops under dispatch modes (custom_ops.c), for a call whose c->op->custom is set
+
+PyObject *py_custom_op_call(const rush_call *c);  // (overload, args, kwargs)
+// Makes the mode's answer the call's results. It makes room for them if c->out is NULL.
+bool py_custom_op_results(rush_call *c, PyObject *answer);
+int py_add_custom_ops(PyObject *module);
+
 // ---- What each file adds to the module
 
 PyObject *py_tensor_new(PyTypeObject *type, PyObject *args, PyObject *keywords);

@@ -97,3 +97,8 @@ def test_the_pinn_learns(run, root):
         return float(re.search(r"solution: (\S+)", run("rushlight", root / "examples/pinn.py", "--steps", steps))[1])
 
     assert error(400) < 0.7 * error(0)
+
+
+def test_the_custom_op_has_its_value_and_gradient(run, root):
+    output = run(root / "build/main/custom_op")
+    assert "value     tensor([0.5000, 0.7500, 0.8750])\ngradient  tensor([0.8750, 0.7500, 0.5000])" in output

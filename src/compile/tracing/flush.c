@@ -75,7 +75,10 @@ bool rush_flush_trace(rush_thread_trace *trace, rush_flush_watcher *watcher, voi
     rush_error_kind earlier = rush_thread.error;
     rush_thread.error = RUSH_OK;
     int64_t began = rush_begin_span();
+    const bool is_own = trace == rush_thread.trace;
+    if (is_own) trace->is_running = true;
     bool ran = flush(trace, watcher, context);
+    if (is_own) trace->is_running = false;
     if (began) rush_end_span(began, (const char *[]){"compiled plan", NULL}, NULL, 0);
     if (ran) rush_thread.error = earlier;
     return ran;

@@ -54,7 +54,7 @@ __attribute__((constructor)) static void survive_fork(void) { pthread_atfork(NUL
 // Those that hold `s`, or all for NULL.
 static void flush_traces(const rush_storage *s, const char *reason) {
     for (rush_thread_trace *trace = traces; trace; trace = trace->next) {
-        if (trace->abandoned) continue;
+        if (trace->abandoned || (trace == rush_thread.trace && trace->is_running)) continue;
         rush_lock_trace(trace);
         if (!s || rush_find_buffer(trace, s) >= 0)
             rush_flush_trace(trace, trace == rush_thread.trace ? rush_report_graph : NULL, (void *)reason);

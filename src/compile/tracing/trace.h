@@ -27,6 +27,7 @@ typedef struct rush_thread_trace {
     atomic_flag busy;
     atomic_bool owned;  // by a thread. A trace is never freed: the next new thread takes it over
     bool abandoned;     // by a thread that a fork left behind in mid-flush
+    bool is_running;    // its owner is flushing it, and may be inside a custom op's kernel; only the owner uses this
     struct rush_thread_trace *next;
     int nodes;
     uint64_t hash, flushes;
