@@ -78,6 +78,8 @@ class Form:
         attrs = f"&({op.c_name}_attrs){{{values}}}" if values else "NULL"
         dest = op.inputs[0].name if self.in_place else "NULL"
         call = f"&(rush_call){{&rush_op_{op.c_name}, {array}, {count}, {attrs}, {dest}}}"
+        if self.is_public and not self.in_place:
+            call = f"rush_autocast_if_outermost({call})"
         checks = [
             f'    rush_check_{TYPES[p.type][1].lower()}("{op.name}", "{p.name}", {p.name}, {p.optional:d});'
             for p in self.parameters
@@ -151,6 +153,7 @@ def schema(op: Op) -> Iterator[str]:
 def private_source(ops: list[Op]) -> Iterator[str]:
     yield NOTICE
     yield '#include "call/arguments.h"'
+    yield '#include "call/autocast.h"'
     rows = []
     for op in ops:
         yield from schema(op)

@@ -3,6 +3,14 @@
 
 RUSH_THREAD_LOCAL rush_dtype rush_autocast_half;
 
+rush_dtype rush_set_autocast(rush_dtype half) {
+    const rush_dtype before = rush_autocast_half;
+    if (RUSH_CHECK(half == RUSH_AUTO || half == RUSH_BFLOAT16 || half == RUSH_FLOAT16, RUSH_VALUE_ERROR,
+                   "set_autocast: the dtype must be RUSH_BFLOAT16, RUSH_FLOAT16 or RUSH_AUTO"))
+        rush_autocast_half = half;
+    return before;
+}
+
 rush_dtype rush_autocast_to_half(const rush_call *c) { return rush_autocast_half; }
 rush_dtype rush_autocast_to_float32(const rush_call *c) { return RUSH_FLOAT32; }
 
