@@ -146,9 +146,17 @@ def flatten_results(name: str, results: Sequence[Slot], values: Sequence[Any]) -
     return [*lengths, *items] if len(lengths) > 1 else items
 
 
+def _fixed(length: Any) -> int:
+    """A Program can't have a list whose length varies, so it checks that this one doesn't."""
+    if not hasattr(length, "_value"):
+        return int(length)
+    _C._guard(length == length._value, f"a custom op returns a list of {length._value}", True)
+    return length._value
+
+
 def result_lengths(results: Sequence[Slot], items: Sequence[Any]) -> list[int]:
     runs = _runs(results)
-    return [int(length) for length in items[:runs]] if runs > 1 else [len(items) - len(results) + 1] * runs
+    return list(map(_fixed, items[:runs])) if runs > 1 else [len(items) - len(results) + 1] * runs
 
 
 def arrange_results(results: Sequence[Slot], lengths: Sequence[int], items: Sequence[Any]) -> list[Any]:

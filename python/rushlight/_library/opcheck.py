@@ -85,10 +85,8 @@ class _Checks:
             if fits and t.numel() and len(fixed) == t.dim():
                 fits = all(t.stride(d) == fake.stride(d) for d in fixed if t.shape[d] > 1)
             if not fits:
-                described = (f"{x.dtype}, shape {tuple(x.shape)} and strides {x.stride()}" for x in (fake, t))
-                raise RuntimeError(
-                    "result {} of its fake has {}, but that of its kernel {}".format(position, *described)
-                )
+                found, wanted = (f"{x.dtype}, shape {tuple(x.shape)} and strides {x.stride()}" for x in (fake, t))
+                raise RuntimeError(f"result {position} of its fake has {found}, but that of its kernel {wanted}")
 
     def outcome(self, function: Callable[..., Any]) -> list[Any]:
         """The results, the arguments afterwards, and the gradients."""
