@@ -31,6 +31,12 @@ Pareto(a, b)
 Weibull(a, b)
 InverseGamma(a, b)
 Kumaraswamy(a, b)
+ContinuousBernoulli(p)
+ContinuousBernoulli(logits=x * 9)
+GeneralizedPareto(x.float(), b.float(), p.float() - 0.5)
+VonMises(x, a)
+LKJCholesky(2, a)
+TransformedDistribution(Normal(x, p), [CorrCholeskyTransform()])
 Bernoulli(p)
 Bernoulli(logits=x)
 Geometric(p)
@@ -105,7 +111,24 @@ def test_distribution(text, use):
         return result[:1] if "rsample" in use and ("Beta" in text or "Dirichlet" in text) else result
 
     approximates = "rsample" in use and text.startswith(("Gamma", "Chi2", "Student", "Fisher", "InverseGamma"))
-    compare(program, 2e-3 if approximates else 1e-6)  # PyTorch's derivative of a gamma variate is a fitted formula
+    compare(
+        program, 2e-3 if approximates or ".float()" in text else 1e-6
+    )  # PyTorch's derivative of a gamma variate is a fitted formula
+
+
+@pytest.mark.parametrize("use", ["d.log_prob(value)", "d.mean", "d.variance", "d.entropy()"])
+@pytest.mark.parametrize(
+    "text", ["Wishart(a[:, 0] + 3, m)", "Wishart(a[0, 0] + 3, precision_matrix=m)", "LKJCholesky(3, a)"]
+)
+def test_matrices(text, use):
+    """Not their samples: PyTorch redraws good ones of Wishart, and those of LKJCholesky don't follow its density."""
+
+    def program(t):
+        d, leaves = build(t, text)
+        value = t.distributions.CorrCholeskyTransform()(leaves[3][0])
+        return with_gradients(t, eval(use, {"d": d, "value": value if "LKJ" in text else value @ value.mT}), leaves)
+
+    compare(program)
 
 
 def test_divergences():

@@ -14,9 +14,11 @@ Normal(x, b); Laplace(x, b); Gumbel(x, b); StudentT(a + 6, x, b); Uniform(x, x +
 Chi2(a); Beta(a, b); FisherSnedecor(a, b + 20); LogNormal(x, p / 2); HalfNormal(a); Pareto(b, a + 12); Weibull(b, a)
 InverseGamma(a + 12, b); Kumaraswamy(a, b); Bernoulli(p); Bernoulli(logits=x); Geometric(p); Binomial(9, p)
 Binomial(200, p); NegativeBinomial(a, p); Poisson(a); Poisson(a * 20); MixtureSameFamily(Categorical(p), Normal(x, b))
+ContinuousBernoulli(p); ContinuousBernoulli(logits=x / 500); GeneralizedPareto(x, b, p / 10)
 """
 VECTOR = """
 Dirichlet(a); OneHotCategorical(a); Multinomial(6, logits=x); Independent(Normal(x, b), 1)
+Wishart(a[0] + 5, b.diag() + 0.3)
 """
 CASES = (SCALAR.strip() + VECTOR).strip().replace("\n", "; ").split("; ")
 
@@ -41,11 +43,11 @@ def test_samples_moments_density_entropy_and_divergence_agree(text):
     assert_mean(x, p.mean)
     assert_mean((x - p.mean).square(), p.variance)
     assert torch.allclose(p.stddev.square(), p.variance)
-    if not text.startswith(("Uniform", "Pareto")):  # whose supports move
+    if not text.startswith(("Uniform", "Pareto", "Generalized")):  # whose supports move
         assert_mean((q.log_prob(x) - p.log_prob(x)).exp(), 1)
     if not text.startswith(("Fisher", "Negative", "Poisson", "Mixture")):
         assert_mean(-p.log_prob(x), p.entropy())
-    if not text.startswith(("Student", "Uniform", "Fisher", "Weibull", "Kumar", "Negative", "Mixture", "Multinomial")):
+    if not text.startswith(("Stud", "Uniform", "Fisher", "Weib", "Kumar", "Negative", "Mixture", "Multin", "General")):
         assert_mean(p.log_prob(x) - q.log_prob(x), D.kl_divergence(p, q))
     wide = p.expand((3, *p.batch_shape))
     assert wide.sample().shape == x[:3].shape and torch.allclose(wide.log_prob(x[0])[2], p.log_prob(x[0]))
@@ -55,7 +57,7 @@ def test_samples_moments_density_entropy_and_divergence_agree(text):
 def test_the_gradient_of_samples_is_that_of_the_mean(text):
     def gradient(of):
         d, leaves = build(text)
-        return torch.cat(torch.autograd.grad(of(d)[0], leaves, materialize_grads=True))
+        return torch.cat(torch.autograd.grad(of(d).flatten()[0], leaves, materialize_grads=True))
 
     estimates = torch.stack([gradient(lambda d: d.rsample((200,)).mean(0)) for _ in range(40)])
     assert_mean(estimates, gradient(lambda d: d.mean))
@@ -210,3 +212,25 @@ def test_multivariate_normal(form):
     assert_mean(d.log_prob(x) - standard.log_prob(x), D.kl_divergence(d, standard))
     assert torch.allclose(standard.log_prob(x), D.Normal(loc[0], 1).log_prob(x).sum(-1))
     assert not constraints.positive_definite.check(-covariance).any()
+
+
+def test_von_mises():
+    d = D.VonMises(torch.tensor([0.5, 3.0], dtype=torch.float64), torch.tensor([0.01, 40.0], dtype=torch.float64))
+    x = d.sample((N,))
+    assert (x.abs() <= math.pi).all()
+    assert_mean(1 - (x - d.loc).cos(), d.variance)
+    circle = torch.linspace(-math.pi, math.pi, 400, dtype=torch.float64)[:, None]
+    assert torch.trapezoid(d.log_prob(circle).exp(), circle, dim=0).tolist() == pytest.approx([1, 1])
+
+
+def test_correlation_factors():
+    p, q = (D.LKJCholesky(4, torch.tensor(c, dtype=torch.float64)) for c in (2.0, 2.3))
+    factors = p.sample((N,))
+    assert p.support.check(factors).all()
+    assert_mean((q.log_prob(factors) - p.log_prob(factors)).exp(), 1)
+    assert_mean((factors @ factors.mT)[:, 3, :3].square(), 1 / 7)  # 1 / (2 concentration + dim - 1)
+    to = D.biject_to(p.support)
+    x = to.inv(factors[0])
+    assert torch.allclose(to(x), factors[0])
+    jacobian = torch.func.jacrev(lambda x: D.utils.tril_matrix_to_vec(to(x), -1))(x)
+    assert torch.allclose(to.log_abs_det_jacobian(x, to(x)), jacobian.slogdet().logabsdet)

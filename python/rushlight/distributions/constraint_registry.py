@@ -13,6 +13,7 @@ from .transforms import (
     AffineTransform,
     CatTransform,
     ComposeTransform,
+    CorrCholeskyTransform,
     ExpTransform,
     IndependentTransform,
     LowerCholeskyTransform,
@@ -22,12 +23,10 @@ from .transforms import (
     StackTransform,
     StickBreakingTransform,
     Transform,
+    identity_transform,
 )
 
 __all__ = ["ConstraintRegistry", "biject_to", "transform_to"]
-
-
-from .transforms import identity_transform
 
 
 class ConstraintRegistry:
@@ -71,6 +70,7 @@ def _standard_registry() -> ConstraintRegistry:
     to.register(
         constraints.independent, lambda c: IndependentTransform(to(c.base_constraint), c.reinterpreted_batch_ndims)
     )
+    to.register(constraints.corr_cholesky, lambda c: CorrCholeskyTransform())
     to.register(constraints.cat, lambda c: CatTransform([to(part) for part in c.cseq], c.dim, c.lengths))
     to.register(constraints.stack, lambda c: StackTransform([to(part) for part in c.cseq], c.dim))
     return to

@@ -15,6 +15,7 @@ from .beta import Beta
 from .binomial import Binomial
 from .categorical import Categorical
 from .cauchy import Cauchy
+from .continuous_bernoulli import ContinuousBernoulli
 from .dirichlet import Dirichlet
 from .distribution import Distribution
 from .exp_family import ExponentialFamily
@@ -35,6 +36,7 @@ from .transformed_distribution import TransformedDistribution
 from .uniform import Uniform
 from .utils import (
     _broadcast_shapes,
+    _log_beta,
     _solve,
     _sum_rightmost,
     euler_constant,
@@ -190,30 +192,58 @@ def _bregman(p: ExponentialFamily, q: ExponentialFamily) -> Tensor:
 # ---- Minus p's entropy, minus the mean of q's log density, which needs only a few of p's moments
 
 
+def _mean_log_between(low: Tensor, high: Tensor) -> Tensor:
+    return (high.xlogy(high) - low.xlogy(low)) / (high - low) - 1
+
+
 def _mean_log(p: Any) -> Tensor:
     if isinstance(p, Beta):
         return p._dirichlet._mean_log()[..., 0]
+    if isinstance(p, Uniform):
+        return _mean_log_between(p.low, p.high)
+    if isinstance(p, Pareto):
+        return p.scale.log() + p.alpha.reciprocal()
     return (p.concentration.digamma() if isinstance(p, Gamma) else -euler_constant) - p.rate.log()
 
 
-@_for_each([Beta, Exponential, Gamma, Gumbel, Laplace, Pareto, Uniform], Normal)
+@_for_each([Beta, ContinuousBernoulli, Exponential, Gamma, Gumbel, Laplace, Pareto, Uniform], Normal)
 def _to_normal(p: Distribution, q: Normal) -> Tensor:
     return p.variance / (2 * q.variance) + q._standardized(p.mean).square() / 2 + (q.entropy() - 0.5) - p.entropy()
 
 
-@_for_each([Beta, Exponential, Gamma, Pareto, Uniform], Exponential)
+@_for_each([Beta, ContinuousBernoulli, Exponential, Gamma, Pareto, Uniform], Exponential)
 def _to_exponential(p: Distribution, q: Exponential) -> Tensor:
     result = q.rate * p.mean - q.rate.log() - p.entropy()
     return result.where(p.low >= 0, math.inf) if isinstance(p, Uniform) else result
 
 
-@_for_each([Beta, Exponential, Gamma], Gamma)
+@_for_each([Beta, Exponential, Gamma, Pareto, Uniform], Gamma)
 def _to_gamma(p: Distribution, q: Gamma) -> Tensor:
     a = q.concentration
-    return q.rate * p.mean - (a - 1) * _mean_log(p) + a.lgamma() - a * q.rate.log() - p.entropy()
+    result = q.rate * p.mean - (a - 1) * _mean_log(p) + a.lgamma() - a * q.rate.log() - p.entropy()
+    return result.where(p.low >= 0, math.inf) if isinstance(p, Uniform) else result
 
 
-@_for_each([Beta, Uniform], Uniform)
+@register_kl(Uniform, Beta)
+def _to_beta(p: Uniform, q: Beta) -> Tensor:
+    a, b = q.concentration1, q.concentration0
+    mean_log_density = (a - 1) * _mean_log(p) + (b - 1) * _mean_log_between(1 - p.high, 1 - p.low) - _log_beta(a, b)
+    return (-mean_log_density - p.entropy()).where((p.low >= 0) & (p.high <= 1), math.inf)
+
+
+@register_kl(Uniform, Pareto)
+def _to_pareto(p: Uniform, q: Pareto) -> Tensor:
+    result = (q.alpha + 1) * _mean_log(p) - q.alpha.log() - q.alpha * q.scale.log() - p.entropy()
+    return result.where(p.low >= q.scale, math.inf)
+
+
+@_for_each([Beta, ContinuousBernoulli, Uniform], ContinuousBernoulli)
+def _to_continuous_bernoulli(p: Distribution, q: ContinuousBernoulli) -> Tensor:
+    result = q._log_normalizer(q.logits) - q.logits * p.mean - p.entropy()
+    return result.where((p.low >= 0) & (p.high <= 1), math.inf) if isinstance(p, Uniform) else result
+
+
+@_for_each([Beta, ContinuousBernoulli, Uniform], Uniform)
 def _to_uniform(p: Distribution, q: Uniform) -> Tensor:
     inside = (q.low <= p.support.lower_bound) & (q.high >= p.support.upper_bound)
     return (q.entropy() - p.entropy()).where(inside, math.inf)
@@ -229,18 +259,27 @@ def _to_laplace(p: Any, q: Laplace) -> Tensor:
     return distance * p.scale / q.scale + (q.entropy() - 1) - p.entropy()
 
 
-@_for_each([Gumbel, Normal], Gumbel)
-def _to_gumbel(p: Any, q: Gumbel) -> Tensor:
-    ratio = p.scale / q.scale
-    log_moment = ratio.square() / 2 if isinstance(p, Normal) else (1 + ratio).lgamma()
-    tail = (log_moment + (q.loc - p.loc) / q.scale).exp()
+def _log_mean_decay(p: Any, scale: Tensor) -> Tensor:
+    """The log of the mean of exp(-x / scale)."""
+    if isinstance(p, Uniform):
+        width = (p.high - p.low) / scale
+        return (-(-width).expm1() / width).log() - p.low / scale
+    if isinstance(p, (Exponential, Gamma)):
+        return -getattr(p, "concentration", 1) * (p.rate * scale).reciprocal().log1p()
+    ratio = p.scale / scale
+    return (ratio.square() / 2 if isinstance(p, Normal) else (1 + ratio).lgamma()) - p.loc / scale
+
+
+@_for_each([Exponential, Gamma, Gumbel, Normal, Uniform], Gumbel)
+def _to_gumbel(p: Distribution, q: Gumbel) -> Tensor:
+    tail = (_log_mean_decay(p, q.scale) + q.loc / q.scale).exp()
     return (p.mean - q.loc) / q.scale + tail + q.scale.log() - p.entropy()
 
 
-@_for_each([Gumbel, Laplace, Normal], Beta, Exponential, Gamma, Pareto, Uniform)
-@_for_each([Exponential, Gamma], Beta, Pareto, Uniform)
-@_for_each([Pareto], Beta, Uniform)
-@_for_each([Beta], Pareto)
+@_for_each([Gumbel, Laplace, Normal], Beta, ContinuousBernoulli, Exponential, Gamma, Pareto, Uniform)
+@_for_each([Exponential, Gamma], Beta, ContinuousBernoulli, Pareto, Uniform)
+@_for_each([Pareto], Beta, ContinuousBernoulli, Uniform)
+@_for_each([Beta, ContinuousBernoulli], Pareto)
 @_for_each([Poisson], Bernoulli, Binomial)
 def _beyond_support(p: Distribution, q: Distribution) -> Tensor:
     return p.mean.new_full(_broadcast_shapes(p.batch_shape, q.batch_shape), math.inf)

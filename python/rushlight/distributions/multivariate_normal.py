@@ -26,6 +26,25 @@ def _inverse(tril: Tensor) -> Tensor:
     return _solve(tril, _C.eye(tril.size(-1), dtype=tril.dtype))
 
 
+def _precision_to_scale_tril(precision: Tensor) -> Tensor:
+    """The matrix is reversed, so that the inverse of its factor is lower triangular."""
+    return _inverse(_cholesky(precision.flip(-2, -1)).flip(-2, -1).mT)
+
+
+def _one_matrix(owner: str, *forms: Tensor | None) -> tuple[str, Tensor]:
+    names = "covariance_matrix", "precision_matrix", "scale_tril"
+    given = [(name, matrix) for name, matrix in zip(names, forms, strict=True) if matrix is not None]
+    if len(given) != 1:
+        raise ValueError(f"{owner} takes exactly one of covariance_matrix, precision_matrix and scale_tril")
+    return given[0]
+
+
+def _covariance_factor(name: str, matrix: Tensor) -> Tensor:
+    if name == "scale_tril":
+        return matrix
+    return _cholesky(matrix) if name == "covariance_matrix" else _precision_to_scale_tril(matrix)
+
+
 def _batch_mv(matrix: Tensor, vector: Tensor) -> Tensor:
     return vector @ matrix.mT if matrix.ndim == 2 else (matrix @ vector.unsqueeze(-1)).squeeze(-1)
 
@@ -86,13 +105,7 @@ class MultivariateNormal(_Gaussian):
         scale_tril: Tensor | None = None,
         validate_args: bool | None = None,
     ) -> None:
-        forms = dict(covariance_matrix=covariance_matrix, precision_matrix=precision_matrix, scale_tril=scale_tril)
-        given = [(name, matrix) for name, matrix in forms.items() if matrix is not None]
-        if len(given) != 1:
-            raise ValueError(
-                "MultivariateNormal takes exactly one of covariance_matrix, precision_matrix and scale_tril"
-            )
-        name, matrix = given[0]
+        name, matrix = _one_matrix("MultivariateNormal", covariance_matrix, precision_matrix, scale_tril)
         if loc.ndim < 1 or matrix.ndim < 2:
             raise ValueError(
                 f"loc must be a vector and {name} a matrix, not {tuple(loc.shape)} and {tuple(matrix.shape)}"
@@ -101,9 +114,7 @@ class MultivariateNormal(_Gaussian):
         self.loc = loc.expand(*batch, -1)
         setattr(self, name, matrix.expand(*batch, -1, -1))
         super().__init__(batch, loc.shape[-1:], validate_args)
-        if precision_matrix is not None:  # reversed, so that the inverse of its factor is lower triangular
-            matrix = _inverse(_cholesky(matrix.flip(-2, -1)).flip(-2, -1).mT)
-        self._unbroadcasted_scale_tril = matrix if covariance_matrix is None else _cholesky(matrix)
+        self._unbroadcasted_scale_tril = _covariance_factor(name, matrix)
 
     @lazy_property
     def scale_tril(self) -> Tensor:

@@ -19,8 +19,11 @@ from .utils import (
     _broadcast_shapes,
     _cholesky,
     _sum_rightmost,
+    _triangle_size,
     broadcast_all,
     lazy_property,
+    tril_matrix_to_vec,
+    vec_to_tril_matrix,
 )
 
 __all__ = [
@@ -28,6 +31,7 @@ __all__ = [
     "AffineTransform",
     "CatTransform",
     "ComposeTransform",
+    "CorrCholeskyTransform",
     "CumulativeDistributionTransform",
     "ExpTransform",
     "IndependentTransform",
@@ -389,6 +393,42 @@ class StickBreakingTransform(_Valued):
 
     def inverse_shape(self, shape: _Shape) -> Any:
         return Size((*shape[:-1], shape[-1] - 1))
+
+
+class CorrCholeskyTransform(_Valued):
+    """n (n - 1) / 2 numbers give the Cholesky factor of a correlation matrix of size n. The tanh of each is the signed
+    share that its element takes of the length that is left in its row."""
+
+    domain, codomain = constraints.real_vector, constraints.corr_cholesky
+    bijective = True
+
+    @staticmethod
+    def _room(y: Tensor) -> Tensor:
+        """The squared length that each element below the diagonal shares with those after it."""
+        return tril_matrix_to_vec(y.square().flip(-1).cumsum(-1).flip(-1), -1)
+
+    def _call(self, x: Tensor) -> Tensor:
+        edge = 1 - finfo(x.dtype).eps
+        shares = vec_to_tril_matrix(x.tanh().clamp(-edge, edge), -1)
+        left = F.pad((1 - shares.square()).sqrt().cumprod(-1)[..., :-1], (1, 0), value=1)
+        return (shares + _C.eye(shares.size(-1), dtype=x.dtype)) * left
+
+    def _inverse(self, y: Tensor) -> Tensor:
+        return (tril_matrix_to_vec(y, -1) / self._room(y).sqrt()).atanh()
+
+    def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
+        return (self._room(y).log() / 2 + TanhTransform().log_abs_det_jacobian(x, y)).sum(-1)
+
+    def forward_shape(self, shape: _Shape) -> Any:
+        if not shape:
+            raise ValueError("CorrCholeskyTransform needs a vector, not a number")
+        size = _triangle_size(shape[-1], -1)
+        return Size((*shape[:-1], size, size))
+
+    def inverse_shape(self, shape: _Shape) -> Any:
+        if len(shape) < 2 or shape[-1] != shape[-2]:
+            raise ValueError(f"the shape {tuple(shape)} is not that of a square matrix")
+        return Size((*shape[:-2], shape[-1] * (shape[-1] - 1) // 2))
 
 
 class LowerCholeskyTransform(_Valued):

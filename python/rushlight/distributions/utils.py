@@ -8,7 +8,15 @@ from .. import _C
 from .._C import Tensor
 from .._limits import finfo
 
-__all__ = ["broadcast_all", "clamp_probs", "lazy_property", "logits_to_probs", "probs_to_logits"]
+__all__ = [
+    "broadcast_all",
+    "clamp_probs",
+    "lazy_property",
+    "logits_to_probs",
+    "probs_to_logits",
+    "tril_matrix_to_vec",
+    "vec_to_tril_matrix",
+]
 
 euler_constant = 0.5772156649015329
 _LOG_ROOT_TWO_PI = math.log(math.tau) / 2
@@ -74,6 +82,32 @@ def logits_to_probs(logits: Tensor, is_binary: bool = False) -> Tensor:
 def probs_to_logits(probs: Tensor, is_binary: bool = False) -> Tensor:
     p = clamp_probs(probs)
     return p.log() - (-p).log1p() if is_binary else p.log()
+
+
+def tril_matrix_to_vec(mat: Tensor, diag: int = 0) -> Tensor:
+    """The elements on and below a diagonal, row by row."""
+    size = mat.size(-1)
+    if not -size <= diag < size:
+        raise ValueError(f"a matrix of size {size} has no diagonal {diag}")
+    rows, columns = _C.tril_indices(size, size, diag)
+    return mat[..., rows, columns]
+
+
+def _triangle_size(count: int, diag: int) -> int:
+    """Of the matrix that has this many elements on and below a diagonal."""
+    above = max(diag, 0)
+    size = (math.isqrt(8 * (count + above * (above + 1)) + 1) - 1) // 2 - diag
+    if (size + diag) * (size + diag + 1) // 2 - above * (above + 1) != count:
+        raise ValueError(f"no square matrix has {count} elements on and below its diagonal {diag}")
+    return size
+
+
+def vec_to_tril_matrix(vec: Tensor, diag: int = 0) -> Tensor:
+    """The inverse of tril_matrix_to_vec, with zeros above."""
+    size = _triangle_size(vec.size(-1), diag)
+    rows, columns = _C.tril_indices(size, size, diag)
+    flat = vec.new_zeros((*vec.shape[:-1], size * size)).index_copy(-1, rows * size + columns, vec)
+    return flat.unflatten(-1, (size, size))
 
 
 class lazy_property:
