@@ -12,7 +12,7 @@ import numpy as np
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.summary.writer.event_file_writer import EventFileWriter
 
-from . import summary
+from . import _embedding, _graph, summary
 
 __all__ = ["FileWriter", "SummaryWriter"]
 
@@ -54,11 +54,24 @@ class SummaryWriter:
     def file_writer(self) -> FileWriter:
         return self._file("")
 
+    def _get_file_writer(self) -> FileWriter:
+        return self.file_writer
+
     def get_logdir(self) -> str:
         return self.log_dir
 
-    def add_scalar(self, tag: str, scalar_value: Any, global_step: Any = None, walltime: _Time = None) -> None:
-        self.file_writer.add_summary(summary.scalar(tag, scalar_value), global_step, walltime)
+    def add_scalar(
+        self,
+        tag: str,
+        scalar_value: Any,
+        global_step: Any = None,
+        walltime: _Time = None,
+        new_style: bool = False,
+        double_precision: bool = False,
+    ) -> None:
+        """A point of a curve. In the `new_style` it is stored as a tensor, which can have `double_precision`."""
+        point = summary.scalar(tag, scalar_value, new_style=new_style, double_precision=double_precision)
+        self.file_writer.add_summary(point, global_step, walltime)
 
     def add_scalars(
         self, main_tag: str, tag_scalar_dict: Mapping[str, Any], global_step: Any = None, walltime: _Time = None
@@ -105,14 +118,134 @@ class SummaryWriter:
         self,
         hparam_dict: Mapping[str, Any],
         metric_dict: Mapping[str, Any],
-        *,
+        hparam_domain_discrete: Mapping[str, list[Any]] | None = None,
         run_name: str | None = None,
         global_step: Any = None,
     ) -> None:
         run = self._file(run_name or str(time.time()))
         metrics = [summary.scalar(tag, value) for tag, value in metric_dict.items()]
-        for message in (*summary.hparams(hparam_dict, metric_dict), *metrics):
+        for message in (*summary.hparams(hparam_dict, metric_dict, hparam_domain_discrete), *metrics):
             run.add_summary(message, global_step)
+
+    def add_histogram_raw(
+        self,
+        tag: str,
+        min: Any,
+        max: Any,
+        num: Any,
+        sum: Any,
+        sum_squares: Any,
+        bucket_limits: Any,
+        bucket_counts: Any,
+        global_step: Any = None,
+        walltime: _Time = None,
+    ) -> None:
+        """A histogram that is already counted."""
+        counted = summary.histogram_raw(tag, min, max, num, sum, sum_squares, bucket_limits, bucket_counts)
+        self.file_writer.add_summary(counted, global_step, walltime)
+
+    def add_image_with_boxes(
+        self,
+        tag: str,
+        img_tensor: Any,
+        box_tensor: Any,
+        global_step: Any = None,
+        walltime: _Time = None,
+        rescale: float = 1,
+        dataformats: str = "CHW",
+        labels: Any = None,
+    ) -> None:
+        """An image with a frame at each (left, top, right, bottom)."""
+        framed = summary.image_boxes(tag, img_tensor, box_tensor, rescale, dataformats, labels)
+        self.file_writer.add_summary(framed, global_step, walltime)
+
+    def add_video(
+        self, tag: str, vid_tensor: Any, global_step: Any = None, fps: float = 4, walltime: _Time = None
+    ) -> None:
+        """Clips of the shape (clips, frames, channels, height, width)."""
+        self.file_writer.add_summary(summary.video(tag, vid_tensor, fps), global_step, walltime)
+
+    def add_audio(
+        self, tag: str, snd_tensor: Any, global_step: Any = None, sample_rate: int = 44100, walltime: _Time = None
+    ) -> None:
+        """One channel of samples from -1 to 1."""
+        self.file_writer.add_summary(summary.audio(tag, snd_tensor, sample_rate), global_step, walltime)
+
+    def add_tensor(self, tag: str, tensor: Any, global_step: Any = None, walltime: _Time = None) -> None:
+        """A whole tensor, for programs to read back."""
+        self.file_writer.add_summary(summary.tensor_proto(tag, tensor), global_step, walltime)
+
+    def add_pr_curve(
+        self,
+        tag: str,
+        labels: Any,
+        predictions: Any,
+        global_step: Any = None,
+        num_thresholds: int = 127,
+        weights: Any = None,
+        walltime: _Time = None,
+    ) -> None:
+        """Precision against recall, from labels of 0 and 1 and predicted probabilities."""
+        curve = summary.pr_curve(tag, labels, predictions, num_thresholds, weights)
+        self.file_writer.add_summary(curve, global_step, walltime)
+
+    def add_pr_curve_raw(
+        self,
+        tag: str,
+        true_positive_counts: Any,
+        false_positive_counts: Any,
+        true_negative_counts: Any,
+        false_negative_counts: Any,
+        precision: Any,
+        recall: Any,
+        global_step: Any = None,
+        num_thresholds: int = 127,
+        *,
+        walltime: _Time = None,
+    ) -> None:
+        """Precision against recall, from the counts at each threshold."""
+        counts = true_positive_counts, false_positive_counts, true_negative_counts, false_negative_counts
+        curve = summary.pr_curve_raw(tag, *counts, precision, recall, num_thresholds)
+        self.file_writer.add_summary(curve, global_step, walltime)
+
+    def add_mesh(
+        self,
+        tag: str,
+        vertices: Any,
+        colors: Any = None,
+        faces: Any = None,
+        config_dict: Any = None,
+        global_step: Any = None,
+        walltime: _Time = None,
+    ) -> None:
+        """Points, or triangles. Each argument has the shape (batch, count, 3)."""
+        self.file_writer.add_summary(summary.mesh(tag, vertices, colors, faces, config_dict), global_step, walltime)
+
+    def add_custom_scalars(self, layout: Mapping[str, Mapping[str, Any]]) -> None:
+        """Charts that combine scalars: {category: {title: ("Multiline" or "Margin", tags)}}."""
+        self.file_writer.add_summary(summary.custom_scalars(layout))
+
+    def add_embedding(
+        self,
+        mat: Any,
+        metadata: Any = None,
+        label_img: Any = None,
+        global_step: Any = None,
+        tag: str = "default",
+        metadata_header: Any = None,
+    ) -> None:
+        """A row of `mat` for each point of the projector, which may have a label, or a list of them, and a picture."""
+        _embedding.write(self.log_dir, int(global_step or 0), tag, mat, metadata, metadata_header, label_img)
+
+    def add_graph(
+        self, model: Any, input_to_model: Any = None, verbose: bool = False, use_strict_trace: bool = True
+    ) -> None:
+        """The calls that the model makes on this input in evaluation mode, grouped by submodule. With
+        `use_strict_trace` it must not return a dict."""
+        graph = _graph.record(model, input_to_model, use_strict_trace)
+        if verbose:
+            print(*(f"{node.name} = {node.op}({', '.join(node.input)})" for node in graph.node), sep="\n")
+        self.file_writer.add_event(Event(graph_def=graph.SerializeToString(), wall_time=time.time()))
 
     def flush(self) -> None:
         for file in self._files.values():
