@@ -328,6 +328,9 @@ RUSH_API rush_tensor *rush_slice_scatter_with(rush_tensor *input, rush_tensor *s
 // diagonal_scatter(input, src, offset=0, dim1=0, dim2=1)
 RUSH_API rush_tensor *rush_diagonal_scatter(rush_tensor *input, rush_tensor *src);
 RUSH_API rush_tensor *rush_diagonal_scatter_with(rush_tensor *input, rush_tensor *src, int64_t offset, int64_t dim1, int64_t dim2);
+// as_strided_scatter(input, src, size, stride, storage_offset=None)
+RUSH_API rush_tensor *rush_as_strided_scatter(rush_tensor *input, rush_tensor *src, rush_ints size, rush_ints stride);
+RUSH_API rush_tensor *rush_as_strided_scatter_with(rush_tensor *input, rush_tensor *src, rush_ints size, rush_ints stride, int64_t storage_offset);
 // fill(input, value)
 RUSH_API rush_tensor *rush_filled(rush_tensor *input, rush_tensor *value);
 // fill_diagonal_(input, fill_value, wrap=False)
@@ -400,6 +403,24 @@ RUSH_API rush_tensor *rush_linalg_eigvals(rush_tensor *input);
 
 // einsum(equation, operands)
 RUSH_API rush_tensor *rush_einsum(const char *equation, rush_list operands);
+
+// ---- Linalg: grouped
+
+// grouped_mm(mat_a, mat_b, offs=None, bias=None, out_dtype=None)
+RUSH_API rush_tensor *rush_grouped_mm(rush_tensor *mat_a, rush_tensor *mat_b);
+RUSH_API rush_tensor *rush_grouped_mm_with(rush_tensor *mat_a, rush_tensor *mat_b, rush_tensor *offs, rush_tensor *bias, rush_dtype out_dtype);
+
+// ---- Linalg: ldl
+
+// linalg_ldl_factor_ex(input, hermitian=False, check_errors=False) -> LD, pivots, info
+RUSH_API rush_list rush_linalg_ldl_factor_ex(rush_tensor *input);
+RUSH_API rush_list rush_linalg_ldl_factor_ex_with(rush_tensor *input, bool hermitian, bool check_errors);
+// linalg_ldl_factor(input, hermitian=False) -> LD, pivots
+RUSH_API rush_list rush_linalg_ldl_factor(rush_tensor *input);
+RUSH_API rush_list rush_linalg_ldl_factor_with(rush_tensor *input, bool hermitian);
+// linalg_ldl_solve(LD, pivots, B, hermitian=False)
+RUSH_API rush_tensor *rush_linalg_ldl_solve(rush_tensor *LD, rush_tensor *pivots, rush_tensor *B);
+RUSH_API rush_tensor *rush_linalg_ldl_solve_with(rush_tensor *LD, rush_tensor *pivots, rush_tensor *B, bool hermitian);
 
 // ---- Linalg: low rank
 
@@ -753,6 +774,11 @@ RUSH_API rush_tensor *rush_convolution(rush_tensor *input, rush_tensor *weight, 
 RUSH_API rush_tensor *rush_embedding_bag(rush_tensor *input, rush_tensor *weight, rush_tensor *offsets, const char *mode);
 RUSH_API rush_tensor *rush_embedding_bag_with(rush_tensor *input, rush_tensor *weight, rush_tensor *offsets, const char *mode, rush_tensor *per_sample_weights, bool include_last_offset, int64_t padding_idx, bool scale_grad_by_freq);
 
+// ---- Nn: fractional pooling
+
+// fractional_max_pool(input, random_samples, kernel_size, output_size) -> output, indices
+RUSH_API rush_list rush_fractional_max_pool(rush_tensor *input, rush_tensor *random_samples, rush_ints kernel_size, rush_ints output_size);
+
 // ---- Nn: grid sample
 
 // grid_sampler(input, grid, interpolation_mode, padding_mode, align_corners)
@@ -867,6 +893,9 @@ RUSH_API rush_tensor *rush_feature_alpha_dropout_(rush_tensor *input, double p, 
 RUSH_API rush_tensor *rush_bilinear(rush_tensor *input1, rush_tensor *input2, rush_tensor *weight, rush_tensor *bias);
 // embedding_renorm_(input, indices, max_norm, norm_type)
 RUSH_API rush_tensor *rush_embedding_renorm_(rush_tensor *input, rush_tensor *indices, double max_norm, double norm_type);
+// conv_tbc(input, weight, bias, pad=0)
+RUSH_API rush_tensor *rush_conv_tbc(rush_tensor *input, rush_tensor *weight, rush_tensor *bias);
+RUSH_API rush_tensor *rush_conv_tbc_with(rush_tensor *input, rush_tensor *weight, rush_tensor *bias, int64_t pad);
 
 // ---- Nn: softmax
 
@@ -1142,6 +1171,8 @@ RUSH_API rush_tensor *rush_bessel_y0(rush_tensor *input);
 RUSH_API rush_tensor *rush_bessel_y1(rush_tensor *input);
 // spherical_bessel_j0(input)
 RUSH_API rush_tensor *rush_spherical_bessel_j0(rush_tensor *input);
+// airy_ai(input)
+RUSH_API rush_tensor *rush_airy_ai(rush_tensor *input);
 // chebyshev_polynomial_t(x, n)
 RUSH_API rush_tensor *rush_chebyshev_polynomial_t(rush_tensor *x, rush_tensor *n);
 // chebyshev_polynomial_u(x, n)

@@ -54,9 +54,15 @@ from ._values import (
     contiguous_format as contiguous_format,
     device as device,
     dtype as dtype,
+    jagged as jagged,
     layout as layout,
     memory_format as memory_format,
     preserve_format as preserve_format,
+    sparse_bsc as sparse_bsc,
+    sparse_bsr as sparse_bsr,
+    sparse_coo as sparse_coo,
+    sparse_csc as sparse_csc,
+    sparse_csr as sparse_csr,
     strided as strided,
 )
 from .random import *
@@ -69,6 +75,7 @@ half, float, double = _C.float16, _C.float32, _C.float64
 cfloat, cdouble = _C.complex64, _C.complex128
 short, int, long = _C.int16, _C.int32, _C.int64
 newaxis = None
+torch = _loading.sys.modules[__name__]  # scripts write torch.torch by mistake, and PyTorch lets them
 _loading.install()
 
 # Submodules load on first use, and so do these names from them.
@@ -89,6 +96,14 @@ _LAZY = {
         "_schemas",
     ),
     **dict.fromkeys("ScriptFunction ScriptModule".split(), "jit"),
+    **dict.fromkeys(
+        """_assert_async _grouped_mm _log_softmax_backward_data _shape_as_tensor _softmax_backward_data chain_matmul
+        empty_permuted from_file has_lapack range typename""".split(),
+        "_old_names",
+    ),
+    "lobpcg": "_lobpcg",
+    "pdist": "nn.functional",
+    "Future": "futures",
     "load": "serialization",
     **dict.fromkeys(
         """autocast get_autocast_cpu_dtype get_autocast_dtype get_autocast_gpu_dtype is_autocast_cpu_enabled
@@ -98,6 +113,7 @@ _LAZY = {
     **dict.fromkeys(
         """are_deterministic_algorithms_enabled get_float32_matmul_precision get_num_interop_threads
         is_deterministic_algorithms_warn_only_enabled set_default_tensor_type set_float32_matmul_precision
+        get_deterministic_debug_mode set_deterministic_debug_mode
         set_flush_denormal set_num_interop_threads use_deterministic_algorithms""".split(),
         "_settings",
     ),
@@ -143,10 +159,10 @@ else:
     def __getattr__(name: str) -> object:
         if name in _LAZY or name.startswith("_foreach_"):
             value = globals()[name] = getattr(
-                _builtins.__import__(f"{__name__}.{_LAZY.get(name, '_foreach')}", fromlist=["__name__"]), name
+                _builtins.__import__(f"{__package__}.{_LAZY.get(name, '_foreach')}", fromlist=["__name__"]), name
             )
             return value
-        return _loading.submodule(__name__, name)
+        return _loading.submodule(__package__, name)
 
     def __dir__() -> list[str]:
         from pkgutil import iter_modules

@@ -99,7 +99,7 @@ class _Alias:
         module = sys.modules[placeholder.__name__] = placeholder.__spec__.loader_state
         # Importing a submodule for the first time would put it in the place of a function of the same name.
         for name, value in vars(module).items() if hasattr(module, "__path__") else ():
-            if (submodule := sys.modules.get(f"{module.__name__}.{name}")) and submodule is not value:
+            if (submodule := sys.modules.get(f"{module.__spec__.name}.{name}")) and submodule is not value:
                 sys.modules[f"{placeholder.__name__}.{name}"] = submodule
 
 
@@ -136,6 +136,7 @@ def install_as_torch() -> None:
     if sys.modules.get("torch") not in (None, sys.modules["rushlight"]):
         raise RuntimeError("PyTorch has already been imported, so Rushlight can't take its name; restart Python first")
     sys.meta_path.insert(0, _Alias())
+    sys.modules["rushlight"].__name__ = "torch"  # libraries compare it with the paths that they patch
     _loading.after_import("multiprocessing.spawn", __name__, "_prepare_workers")
     _loading.after_import("multiprocessing.forkserver", __name__, "_prepare_fork_server")
 

@@ -20,6 +20,7 @@ __all__ = [
     "alias_copy",
     "broadcast_shapes",
     "can_cast",
+    "detach_copy",
     "diagonal_copy",
     "einsum",
     "expand_copy",
@@ -35,6 +36,7 @@ __all__ = [
     "result_type",
     "scalar_tensor",
     "select_copy",
+    "slice_copy",
     "split_copy",
     "split_with_sizes_copy",
     "squeeze_copy",
@@ -46,6 +48,8 @@ __all__ = [
     "unique",
     "unique_consecutive",
     "unsqueeze_copy",
+    "view_as_complex_copy",
+    "view_as_real_copy",
     "view_copy",
 ]
 
@@ -204,12 +208,18 @@ def _narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
     return input.narrow(dim, start, length)
 
 
+def _slice(input: Tensor, dim: int = 0, start: int | None = None, end: int | None = None, step: int = 1) -> Tensor:
+    return input.movedim(dim, 0)[start:end:step].movedim(0, dim)
+
+
 alias_copy = _copying("alias", lambda input: input)
+detach_copy = _copying("detach", Tensor.detach)
 diagonal_copy = _copying("diagonal", Tensor.diagonal)
 expand_copy = _copying("expand", Tensor.expand)
 narrow_copy = _copying("narrow", _narrow)
 permute_copy = _copying("permute", Tensor.permute)
 select_copy = _copying("select", Tensor.select)
+slice_copy = _copying("slice", _slice)
 split_copy = _copying("split", Tensor.split)
 split_with_sizes_copy = _copying("split_with_sizes", Tensor.split_with_sizes)
 squeeze_copy = _copying("squeeze", Tensor.squeeze)
@@ -218,6 +228,8 @@ transpose_copy = _copying("transpose", Tensor.transpose)
 unbind_copy = _copying("unbind", Tensor.unbind)
 unfold_copy = _copying("unfold", Tensor.unfold)
 unsqueeze_copy = _copying("unsqueeze", Tensor.unsqueeze)
+view_as_complex_copy = _copying("view_as_complex", _C.view_as_complex)
+view_as_real_copy = _copying("view_as_real", _C.view_as_real)
 view_copy = _copying("view", lambda input, *size, **options: input.contiguous().view(*size, **options))
 
 # ---- Questions about shapes and dtypes

@@ -6,24 +6,31 @@ import math
 
 from . import _C, _values
 
-_FRACTION_BITS = {"float8_e5m2": 2, "float8_e4m3fn": 3, "bfloat16": 7, "float16": 10, "float32": 23, "float64": 52}
+# For each format: the bits of its fraction, its least normal exponent, and its largest number.
+_FORMATS = {
+    "float8_e4m3fn": (3, -6, 448.0),
+    "float8_e4m3fnuz": (3, -7, 240.0),
+    "float8_e5m2": (2, -14, 57344.0),
+    "float8_e5m2fnuz": (2, -15, 57344.0),
+    "float8_e8m0fnu": (0, -127, 2.0**127),
+    "bfloat16": (7, -126, (2 - 2.0**-7) * 2.0**127),
+    "float16": (10, -14, 65504.0),
+    "float32": (23, -126, (2 - 2.0**-23) * 2.0**127),
+    "float64": (52, -1022, (2 - 2.0**-52) * 2.0**1023),
+}
 
 
 class finfo:
     def __init__(self, dtype: _values.dtype | None = None) -> None:
         dtype = dtype or _C.get_default_dtype()
-        if not (isinstance(dtype, _values.dtype) and (dtype := dtype.to_real()).is_floating_point):
+        if not (isinstance(dtype, _values.dtype) and (dtype := dtype.to_real())._name in _FORMATS):
             raise TypeError(f"finfo needs a floating point dtype, not {dtype!r}; use iinfo for integers")
-        fraction_bits = _FRACTION_BITS[dtype._name]
+        fraction_bits, least_exponent, self.max = _FORMATS[dtype._name]
         self.dtype = dtype._name
         self.bits = 8 * dtype.itemsize
-        top_exponent = 2 ** (self.bits - fraction_bits - 2) - 1
         self.eps = 2.0**-fraction_bits
-        self.max = math.ldexp(2 - self.eps, top_exponent)
-        if self.dtype.endswith("fn"):  # it has no infinity, so the highest exponent holds numbers too, and one NaN
-            self.max = math.ldexp(2 - 2 * self.eps, top_exponent + 1)
-        self.min = -self.max
-        self.tiny = self.smallest_normal = math.ldexp(1, 1 - top_exponent)
+        self.tiny = self.smallest_normal = 2.0**least_exponent
+        self.min = -self.max if dtype.is_signed else self.tiny
         self.resolution = 10.0 ** -int(fraction_bits * math.log10(2))
 
     def __repr__(self) -> str:

@@ -19,7 +19,7 @@ def lacking(name: str) -> AttributeError:
 
 
 def torch_name(module: str) -> str:
-    return "torch" + module.removeprefix("rushlight")
+    return "torch" + module.removeprefix("rushlight") if module != "torch" else module  # see install_as_torch
 
 
 def stand_ins() -> Any:
@@ -30,7 +30,7 @@ def stand_ins() -> Any:
 def submodule(parent: str, name: str) -> Any:
     """What `parent.name` gives when the module has no such attribute yet."""
     members = vars(sys.modules[parent])
-    is_ordinary = name.isidentifier() and not name.startswith("__")
+    is_ordinary = name.isidentifier() and (not name.startswith("__") or name in ("__config__", "__future__"))
     if is_ordinary and stand_ins().find(torch_name(parent), name) and name in members:
         return members[name]
     if is_ordinary and "__path__" in members:
@@ -94,6 +94,8 @@ def install() -> None:
     for name, module in list(sys.modules.items()):
         if name.startswith("rushlight.") and (_is_public(module) or name == "rushlight._C"):
             _add_getattr(module)
+    extension = sys.modules["rushlight._C"]
+    extension.__path__ = [__file__.replace("_loading.py", "_C_submodules")]
     sys.meta_path.insert(0, _Finder)
 
 

@@ -25,6 +25,19 @@ def is_deterministic_algorithms_warn_only_enabled() -> bool:
     return _state["warn_only"]
 
 
+def set_deterministic_debug_mode(debug_mode: int | str) -> None:
+    """use_deterministic_algorithms, as 0 or "default", 1 or "warn", or 2 or "error"."""
+    names = "default", "warn", "error"
+    if debug_mode not in (*names, 0, 1, 2):
+        raise RuntimeError(f"set_deterministic_debug_mode: expected 0, 1, 2 or one of {names}, not {debug_mode!r}")
+    use_deterministic_algorithms(debug_mode not in (0, "default"), warn_only=debug_mode in (1, "warn"))
+
+
+def get_deterministic_debug_mode() -> int:
+    """0, 1 or 2, as set_deterministic_debug_mode takes them."""
+    return 2 - bool(_state["warn_only"]) if _state["deterministic"] else 0
+
+
 def set_float32_matmul_precision(precision: str) -> None:
     if precision not in ("highest", "high", "medium"):
         raise RuntimeError(f"set_float32_matmul_precision: expected 'highest', 'high' or 'medium', not {precision!r}")

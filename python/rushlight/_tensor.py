@@ -103,6 +103,7 @@ vars(_C).update(
     _is_torch_function_enabled=lambda: not _C._switch_off_overrides(None),
     _is_torch_function_mode_enabled=lambda: _C._has_torch_function_variadic(),
     _len_torch_function_stack=lambda: len(_C._function_modes()),
+    _are_functorch_transforms_active=_C._in_transform,
     Size=_values.Size,
     device=_values.device,
     dtype=_values.dtype,

@@ -171,6 +171,39 @@ class _Members(_Self):
             memory_format = next((f for f in formats if like.is_contiguous(memory_format=f)), formats[0])
         return _Members.resize_(self, the_template.shape, memory_format=memory_format)
 
+    def as_strided_(self, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None) -> Tensor:
+        """Makes the tensor show another window of its own storage."""
+        return _C._take_layout(self, self.detach().as_strided(size, stride, storage_offset), True)
+
+    def storage_type(self) -> Any:
+        """FloatStorage, or its like for this dtype."""
+        from ._storage import _KINDS
+
+        return _KINDS[self.dtype]
+
+    def dim_order(self, *, ambiguity_check: Any = False) -> tuple[int, ...]:
+        """The dimensions, from the outermost in memory. The check, if asked for, is that only one order fits, or only
+        one of a list of memory formats."""
+        orders = {_values.contiguous_format: tuple(range(self.ndim))}
+        if self.ndim in (4, 5):
+            orders[_values.channels_last if self.ndim == 4 else _values.channels_last_3d] = 0, *range(2, self.ndim), 1
+        allowed = ambiguity_check if isinstance(ambiguity_check, list) and ambiguity_check else list(orders)
+        fitting = [order for f, order in orders.items() if f in allowed and self.is_contiguous(memory_format=f)]
+        has_ties = 1 in self.shape or len(set(self.stride())) < self.ndim
+        if len(fitting) > 1 and ambiguity_check or ambiguity_check is True and has_ties:
+            raise RuntimeError(f"dim_order: shape {list(self.shape)} and strides {self.stride()} fit several orders")
+        return (
+            fitting[0] if fitting else tuple(sorted(range(self.ndim), key=lambda d: (-self.stride(d), -self.size(d))))
+        )
+
+    def module_load(self, other: Tensor, assign: bool = False) -> Tensor:
+        """What a module's member becomes when `other` is loaded into it."""
+        return (other if assign else self.copy_(other)).detach()
+
+    def dequantize(self) -> Tensor:
+        """As float32, since no tensor is quantized."""
+        return self.float()
+
     def is_shared(self) -> bool:
         return _C._shared_file(self) is not None
 

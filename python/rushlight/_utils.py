@@ -7,9 +7,18 @@ from typing import Any
 
 from . import _C, _values
 from ._C import Tensor
+from ._general import get_device_module
 from ._storage import TypedStorage, UntypedStorage
 
 _Ints = Sequence[int]
+
+
+def _element_size(dtype: _values.dtype) -> int:
+    return dtype.itemsize
+
+
+def _get_device_module(device_type: str) -> Any:
+    return get_device_module(device_type)
 
 
 def _rebuild_tensor_v3(

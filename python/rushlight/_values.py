@@ -39,7 +39,7 @@ class dtype(_Constant):
     def to_real(self) -> dtype:
         from . import _C
 
-        return {_C.complex64: _C.float32, _C.complex128: _C.float64}.get(self, self)
+        return getattr(_C, f"float{4 * self.itemsize}") if self.is_complex else self
 
     def to_complex(self) -> dtype:
         from . import _C
@@ -68,6 +68,12 @@ class memory_format(_Constant):
 
 
 strided = layout("strided")
+sparse_coo = layout("sparse_coo")
+sparse_csr = layout("sparse_csr")
+sparse_csc = layout("sparse_csc")
+sparse_bsr = layout("sparse_bsr")
+sparse_bsc = layout("sparse_bsc")
+jagged = layout("jagged")
 preserve_format = memory_format("preserve_format")
 contiguous_format = memory_format("contiguous_format")
 channels_last = memory_format("channels_last")

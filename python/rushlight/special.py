@@ -21,7 +21,7 @@ bessel_j0, bessel_j1, bessel_y0, bessel_y1 = _ops.bessel_j0, _ops.bessel_j1, _op
 modified_bessel_i0, modified_bessel_i1 = i0, i1
 modified_bessel_k0, modified_bessel_k1 = _ops.modified_bessel_k0, _ops.modified_bessel_k1
 scaled_modified_bessel_k0, scaled_modified_bessel_k1 = _ops.scaled_modified_bessel_k0, _ops.scaled_modified_bessel_k1
-spherical_bessel_j0 = _ops.spherical_bessel_j0
+spherical_bessel_j0, airy_ai = _ops.spherical_bessel_j0, _ops.airy_ai
 
 chebyshev_polynomial_t = _ops.chebyshev_polynomial_t
 chebyshev_polynomial_u = _ops.chebyshev_polynomial_u

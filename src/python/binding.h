@@ -215,8 +215,8 @@ int py_add_tensor(PyObject *module), py_add_ops(PyObject *module), py_add_modes(
     py_add_construction(PyObject *module), py_add_buffers(PyObject *module), py_add_dlpack(PyObject *module),
     py_add_module_base(PyObject *module), py_add_optim(PyObject *module), py_add_safetensors(PyObject *module),
     py_add_settings(PyObject *module), py_add_hooks(PyObject *module), py_add_custom(PyObject *module),
-    py_add_transforms(PyObject *module), py_add_storage(PyObject *module), py_add_devices(PyObject *module),
-    py_add_subclasses(PyObject *module), py_add_autocast(PyObject *module), py_add_profile(PyObject *module),
-    py_add_compile(PyObject *module), py_add_export(PyObject *module), py_add_symbols(PyObject *module),
-    py_add_libraries(PyObject *module), py_add_trees(PyObject *module), py_add_mappings(PyObject *module),
-    py_watch_collections(PyObject *module);
+    py_add_transforms(PyObject *module), py_add_levels(PyObject *module), py_add_storage(PyObject *module),
+    py_add_devices(PyObject *module), py_add_subclasses(PyObject *module), py_add_autocast(PyObject *module),
+    py_add_profile(PyObject *module), py_add_compile(PyObject *module), py_add_export(PyObject *module),
+    py_add_symbols(PyObject *module), py_add_libraries(PyObject *module), py_add_trees(PyObject *module),
+    py_add_mappings(PyObject *module), py_watch_collections(PyObject *module);

@@ -120,6 +120,11 @@ def test_an_exception_can_be_named(owner, name, kind):
         raise member(owner, name)("why")
 
 
+@for_each(kinds.Choices)
+def test_choices_can_be_named(owner, name, kind):
+    assert [choice.name for choice in member(owner, name)] == kind.members
+
+
 def raises_for_a_gpu(function, *arguments):
     with pytest.raises(RuntimeError, match="CPU only"):
         function(*arguments)

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import sys
 
-from .. import _C
+from .. import _C, _loading
 from .kinds import Row
 from .table import TABLE
 
@@ -51,7 +51,7 @@ def submodules(module: str) -> list[str]:
 
 def fill(module: ModuleType) -> None:
     """Gives a module its stand-ins. A name that it already has keeps its value."""
-    owner = "torch" + module.__name__.removeprefix("rushlight")
+    owner = _loading.torch_name(module.__name__)
     members = vars(module)
     for row in ROWS.get(owner, ()):
         for name, value in row.objects().items():
@@ -72,7 +72,9 @@ def _fill_what_is_loaded() -> None:
     for owner in ROWS:
         if module := sys.modules.get("rushlight" + owner.removeprefix("torch")):
             fill(module)
-    vars(_C).pop("__getattr__", None)  # it was there only to load this module, and slows down every lookup
+    for name in "_functorch", "_nn":
+        __import__(f"{_C.__name__}.{name}")
+    vars(_C).pop("__getattr__", None)  # it was there only to load these modules, and slows down every lookup
 
 
 _fill_what_is_loaded()

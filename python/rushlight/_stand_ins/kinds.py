@@ -79,11 +79,13 @@ class FailingClass(FailingFunction):
 class NamedDtype(Kind):
     effect = "can be named, but no tensor can have it"
 
-    def __init__(self, itemsize: int, *, is_floating_point: bool = False, is_signed: bool = False) -> None:
-        self.facts = itemsize, is_floating_point, is_signed
+    def __init__(
+        self, itemsize: int, *, is_floating_point: bool = False, is_signed: bool = False, is_complex: bool = False
+    ) -> None:
+        self.facts = itemsize, is_floating_point, is_signed, is_complex
 
     def make(self, name: str, module: str) -> Any:
-        return _values.dtype(name, *self.facts, is_complex=False)
+        return _values.dtype(name, *self.facts)
 
 
 # ---- Names that can be used, and can't change a result
@@ -205,6 +207,20 @@ class NeverRaised(EmptyClass):
 
     def __init__(self, base: type[Exception]) -> None:
         self.base = base
+
+
+class Choices(Kind):
+    """An enumeration, of options for something that raises or has no effect."""
+
+    effect = "names options that select nothing"
+
+    def __init__(self, members: str) -> None:
+        self.members = members.split()
+
+    def make(self, name: str, module: str) -> Any:
+        import enum
+
+        return enum.Enum(name, self.members, module=module)
 
 
 class EmptyModule(Kind):

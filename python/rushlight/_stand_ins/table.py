@@ -9,6 +9,7 @@ A name that could change a result must raise when it is used. One that can't may
 from .._values import _LEGACY_NAMES
 from . import written
 from .kinds import (
+    Choices,
     Constant,
     EmptyBlock,
     EmptyClass,
@@ -30,12 +31,24 @@ NO_SHARDING = NotImplementedError, "Rushlight does not shard models; use Distrib
 NO_TRACER = NotImplementedError, "Rushlight has no tracer of Python code; torch.export captures graphs"
 NO_TORCHSCRIPT = NotImplementedError, "Rushlight has no TorchScript; scripted code runs as Python"
 NO_ONNX = NotImplementedError, "Rushlight can't write ONNX; PyTorch can export what torch.save has written"
+NO_RPC = NotImplementedError, "Rushlight has no RPC; ranks talk through torch.distributed's collectives"
+NO_RENDEZVOUS = NotImplementedError, "Rushlight's ranks meet through MPI; start them with mpiexec"
+NO_QUANTIZED = NotImplementedError, "Rushlight has no quantized tensors"
+NO_NESTED = NotImplementedError, "Rushlight has no nested tensors; pad them, and use a mask"
 NO_EXTENSIONS = OSError, "Rushlight can't load an extension that is built against PyTorch's C++ library"
 
 _GPUS = "torch.cuda torch.mps torch.xpu"
 _CUDA_TENSORS = " ".join(f"{name}Tensor" for name in _LEGACY_NAMES)
 _FSDP = "torch.distributed.fsdp"
+_FSDP_ALL = f"{_FSDP} {_FSDP}.api {_FSDP}.fully_sharded_data_parallel"
+_FSDP2 = f"{_FSDP} torch.distributed._composable.fsdp"
+_CHECKPOINT = "torch.distributed.checkpoint"
+_ELASTIC = "torch.distributed.elastic.multiprocessing"
+_RPC = "torch.distributed.rpc"
+_INDUCTOR = "torch._inductor.config"
 _DTENSOR = "torch.distributed.tensor"
+_EXPERIMENTS = f"{_DTENSOR}.experimental torch.distributed._tensor.experimental"
+_PLACEMENTS = f"{_DTENSOR}.placement_types {_DTENSOR} torch.distributed._tensor"
 
 TABLE = (
     # ---- Tensors
@@ -43,6 +56,20 @@ TABLE = (
     Row("torch", "uint32", NamedDtype(4)),
     Row("torch", "uint64", NamedDtype(8)),
     Row("torch", "float8_e4m3fn float8_e5m2", NamedDtype(1, is_floating_point=True, is_signed=True)),
+    Row("torch", "float8_e4m3fnuz float8_e5m2fnuz", NamedDtype(1, is_floating_point=True, is_signed=True)),
+    Row("torch", "float8_e8m0fnu", NamedDtype(1, is_floating_point=True)),
+    Row("torch", "complex32 chalf", NamedDtype(4, is_complex=True, is_signed=True)),
+    Row("torch", "float4_e2m1fn_x2", NamedDtype(1, is_floating_point=True, is_signed=True)),
+    Row("torch", "qint8 int1 int2 int3 int4 int5 int6 int7", NamedDtype(1, is_signed=True)),
+    Row("torch", "quint8 quint4x2 quint2x4 uint1 uint2 uint3 uint4 uint5 uint6 uint7", NamedDtype(1)),
+    Row("torch", "qint32", NamedDtype(4, is_signed=True)),
+    Row("torch", "bits8 bits1x8 bits2x4 bits4x2", NamedDtype(1)),
+    Row("torch", "bits16", NamedDtype(2)),
+    Row("torch", "quantize_per_channel quantize_per_tensor", FailingFunction(NO_QUANTIZED)),
+    Row("torch.ao.quantization torch.quantization", "convert prepare prepare_qat", FailingFunction(NO_QUANTIZED)),
+    Row("torch.ao.quantization torch.quantization", "quantize_dynamic", FailingFunction(NO_QUANTIZED)),
+    Row("torch.nested", "as_nested_tensor nested_tensor nested_tensor_from_jagged", FailingFunction(NO_NESTED)),
+    Row("torch.Tensor", "record_stream", FailingFunction(NO_GPU)),
     Row("torch.Tensor", "is_cuda is_mps is_xla is_xpu", Constant(False)),
     Row("torch.Tensor", "is_mkldnn is_nested is_quantized is_sparse is_sparse_csr", Constant(False)),
     Row("torch.Tensor", "cuda", FailingFunction(NO_GPU)),
@@ -63,10 +90,24 @@ TABLE = (
     Row("torch.cuda", f"CUDAGraph graph {_CUDA_TENSORS}", FailingClass(NO_GPU, is_cuda=True)),
     Row("torch.cuda", "current_device current_stream default_stream get_rng_state init", FailingFunction(NO_GPU)),
     Row("torch.cuda", "get_device_capability get_device_name get_device_properties", FailingFunction(NO_GPU)),
-    Row("torch.cuda", "mem_get_info", FailingFunction(NO_GPU)),
-    Row("torch.cuda", "is_bf16_supported is_initialized is_tf32_supported", Returns(False)),
-    Row("torch.cuda", "max_memory_allocated max_memory_reserved memory_allocated memory_reserved", Returns(0)),
-    Row("torch.cuda", "ipc_collect reset_max_memory_allocated reset_peak_memory_stats", Returns(None)),
+    Row("torch.cuda", "cudart mem_get_info memory_summary set_rng_state", FailingFunction(NO_GPU)),
+    Row("torch.cuda torch.xpu", "is_bf16_supported is_initialized is_tf32_supported", Returns(False)),
+    Row("torch.cuda torch.xpu torch.accelerator", "max_memory_allocated memory_allocated", Returns(0)),
+    Row("torch.cuda torch.xpu torch.accelerator", "max_memory_reserved memory_reserved", Returns(0)),
+    Row("torch.cuda torch.xpu torch.accelerator", "reset_peak_memory_stats", Returns(None)),
+    Row("torch.cuda torch.xpu torch.accelerator", "memory_stats", Returns({})),
+    Row("torch.cuda", "ipc_collect reset_max_memory_allocated seed seed_all", Returns(None)),
+    Row("torch.cuda", "get_arch_list", Returns([])),
+    Row("torch.cuda.nvtx", "mark range_pop range_push", Returns(None)),
+    Row("torch.cuda.nvtx", "range", EmptyBlock()),
+    Row("torch.autograd.profiler", "emit_itt emit_nvtx", EmptyBlock()),
+    Row("torch.xpu", "current_device get_device_capability get_device_name set_device", FailingFunction(NO_GPU)),
+    Row("torch.mtia", "is_available", Returns(False)),
+    Row("torch._utils", "_get_available_device_type", Returns(None)),
+    Row("torch.utils._triton", "has_triton has_triton_package", Returns(False)),
+    Row("torch.nn.parallel torch.nn.parallel.scatter_gather", "scatter scatter_kwargs", FailingFunction(NO_GPU)),
+    Row("torch.nn.parallel torch.nn.parallel.scatter_gather", "gather", FailingFunction(NO_GPU)),
+    Row("torch.nn.parallel", "parallel_apply replicate", FailingFunction(NO_GPU)),
     Row("torch.cuda", "stream StreamContext", EmptyBlock()),
     Row("torch.cuda", "get_rng_state_all", Returns([])),
     Row("torch.cuda", "set_rng_state_all", Written(written.cuda_set_rng_state_all, "raises, unless the list is empty")),
@@ -74,7 +115,14 @@ TABLE = (
     Row("torch.cuda", "set_device", Written(written.cuda_set_device, "raises, unless it selects no GPU")),
     # ---- PyTorch's libraries of kernels
     Row("torch.backends.cudnn torch.backends.mkl torch.backends.mkldnn", "is_available", Returns(False)),
-    Row("torch.backends.mps", "is_available", Returns(False)),
+    Row("torch.backends.mps torch.backends.openmp torch.backends.opt_einsum", "is_available", Returns(False)),
+    Row("torch.backends.mps", "is_macos_or_newer is_macos13_or_newer", Returns(False)),
+    Row("torch", "has_mkl has_openmp", Constant(False)),
+    Row("torch.backends torch.backends.mkldnn", "fp32_precision", Setting("none")),
+    Row("torch.backends.opt_einsum", "enabled", Setting(False)),
+    Row("torch.backends.opt_einsum", "strategy", Setting(None)),
+    Row("torch.backends.nnpack", "set_flags", Returns(None)),
+    Row("torch.backends.cuda", "sdp_kernel", EmptyBlock()),
     Row("torch.backends.cuda torch.backends.mps", "is_built", Returns(False)),
     Row("torch.backends.cuda", "enable_cudnn_sdp cudnn_sdp_enabled", Switch(True)),
     Row("torch.backends.cuda", "enable_flash_sdp flash_sdp_enabled", Switch(True)),
@@ -93,17 +141,47 @@ TABLE = (
     Row("torch.nn.attention", "sdpa_kernel", EmptyBlock()),
     # ---- Sharding
     Row("torch.distributed._functional_collectives", "all_to_all_single_autograd", FailingFunction(NO_SHARDING)),
-    Row("torch.distributed._functional_collectives", "wait_tensor", FailingFunction(NO_SHARDING)),
-    Row("torch.distributed.algorithms.join", "Join", FailingClass(NO_SHARDING)),
-    Row("torch.distributed.device_mesh", "init_device_mesh", FailingFunction(NO_SHARDING)),
-    Row(f"torch.distributed.device_mesh {_DTENSOR}", "DeviceMesh", FailingClass(NO_SHARDING)),
-    Row(_FSDP, "CPUOffloadPolicy FSDPModule MixedPrecisionPolicy", FailingClass(NO_SHARDING)),
+    Row("torch.distributed._functional_collectives", "AsyncCollectiveTensor", FailingClass(NO_SHARDING)),
+    Row("torch.distributed.algorithms.join torch.distributed.algorithms", "Join", FailingClass(NO_SHARDING)),
+    Row("torch.distributed.device_mesh torch.distributed", "init_device_mesh", FailingFunction(NO_SHARDING)),
+    Row(f"torch.distributed.device_mesh torch.distributed {_DTENSOR}", "DeviceMesh", FailingClass(NO_SHARDING)),
+    Row("torch.distributed.optim", "DistributedOptimizer PostLocalSGDOptimizer", FailingClass(NO_SHARDING)),
+    Row("torch.distributed.optim", "ZeroRedundancyOptimizer", FailingClass(NO_SHARDING)),
+    Row(_CHECKPOINT, "FileSystemReader FileSystemWriter", FailingClass(NO_SHARDING)),
+    Row(_CHECKPOINT, "async_save load load_state_dict save save_state_dict", FailingFunction(NO_SHARDING)),
+    Row(f"{_CHECKPOINT}.state_dict", "StateDictOptions", FailingClass(NO_SHARDING)),
+    Row(f"{_CHECKPOINT}.state_dict", "get_model_state_dict get_optimizer_state_dict", FailingFunction(NO_SHARDING)),
+    Row(f"{_CHECKPOINT}.state_dict", "set_model_state_dict set_optimizer_state_dict", FailingFunction(NO_SHARDING)),
+    Row(f"{_CHECKPOINT}.state_dict", "get_state_dict set_state_dict", FailingFunction(NO_SHARDING)),
+    Row(_FSDP2, "CPUOffloadPolicy FSDPModule MixedPrecisionPolicy OffloadPolicy", FailingClass(NO_SHARDING)),
+    Row(_FSDP_ALL, "CPUOffload FullOptimStateDictConfig FullStateDictConfig", FailingClass(NO_SHARDING)),
+    Row(_FSDP_ALL, "MixedPrecision ShardedOptimStateDictConfig ShardedStateDictConfig", FailingClass(NO_SHARDING)),
+    Row(_FSDP_ALL, "BackwardPrefetch", Choices("BACKWARD_PRE BACKWARD_POST")),
+    Row(_FSDP_ALL, "ShardingStrategy", Choices("FULL_SHARD SHARD_GRAD_OP NO_SHARD HYBRID_SHARD _HYBRID_SHARD_ZERO2")),
+    Row(_FSDP_ALL, "StateDictType", Choices("FULL_STATE_DICT LOCAL_STATE_DICT SHARDED_STATE_DICT")),
+    Row(f"{_FSDP}.sharded_grad_scaler", "ShardedGradScaler", FailingClass(NO_SHARDING)),
+    Row(f"{_FSDP}.wrap", "ModuleWrapPolicy", FailingClass(NO_SHARDING)),
+    Row(f"{_FSDP}.wrap", "enable_wrap lambda_auto_wrap_policy wrap", FailingFunction(NO_SHARDING)),
+    Row(f"{_FSDP}.wrap", "size_based_auto_wrap_policy transformer_auto_wrap_policy", FailingFunction(NO_SHARDING)),
     Row(f"{_FSDP} {_FSDP}.fully_sharded_data_parallel", "FullyShardedDataParallel", FailingClass(NO_SHARDING)),
-    Row(f"{_FSDP} torch.distributed._composable.fsdp", "fully_shard", FailingFunction(NO_SHARDING)),
-    Row(_DTENSOR, "DTensor", FailingClass(NO_SHARDING, base="torch.Tensor")),
-    Row(_DTENSOR, "distribute_tensor", FailingFunction(NO_SHARDING)),
+    Row(_FSDP2, "fully_shard register_fsdp_forward_method", FailingFunction(NO_SHARDING)),
+    Row(f"{_DTENSOR} torch.distributed._tensor", "DTensor", FailingClass(NO_SHARDING, base="torch.Tensor")),
+    Row(f"{_DTENSOR} torch.distributed._tensor", "distribute_module distribute_tensor", FailingFunction(NO_SHARDING)),
+    Row(_EXPERIMENTS, "context_parallel implicit_replication", FailingFunction(NO_SHARDING)),
+    Row(f"{_DTENSOR}.parallel", "ColwiseParallel RowwiseParallel SequenceParallel", FailingClass(NO_SHARDING)),
+    Row(f"{_DTENSOR}.parallel", "parallelize_module", FailingFunction(NO_SHARDING)),
     Row(f"{_DTENSOR}._utils", "compute_local_shape_and_global_offset", FailingFunction(NO_SHARDING)),
-    Row(f"{_DTENSOR}.placement_types {_DTENSOR}", "Partial Placement Replicate Shard _StridedShard", EmptyClass()),
+    Row(_PLACEMENTS, "Partial Placement Replicate Shard _StridedShard", EmptyClass()),
+    # ---- Remote calls, and other ways for ranks to meet
+    Row(f"{_RPC} torch.distributed.autograd", "is_available", Returns(False)),
+    Row(_RPC, "get_worker_info init_rpc remote rpc_async rpc_sync shutdown", FailingFunction(NO_RPC)),
+    Row(_RPC, "RRef RpcBackendOptions TensorPipeRpcBackendOptions", FailingClass(NO_RPC)),
+    Row("torch.distributed.autograd", "backward context get_gradients", FailingFunction(NO_RPC)),
+    Row("torch.distributed", "FileStore HashStore PrefixStore Store TCPStore", FailingClass(NO_RENDEZVOUS)),
+    Row(f"{_ELASTIC}.errors", "ChildFailedError", NeverRaised(Exception)),
+    Row(f"{_ELASTIC}.errors", "record", ReturnsArgument()),
+    Row(f"{_ELASTIC}.api", "SignalException", NeverRaised(Exception)),
+    Row("torch.distributed.launcher.api", "LaunchConfig elastic_launch", FailingClass(NO_RENDEZVOUS)),
     # ---- PyTorch's compiler. Ours sees ops and never Python, and a new size or address costs it no build.
     Row("torch.compiler torch._dynamo", "allow_in_graph assume_constant_result", ReturnsArgument()),
     Row("torch.compiler", "nested_compile_region", ReturnsArgument()),
@@ -114,15 +192,32 @@ TABLE = (
     Row("torch._dynamo.config", "accumulated_cache_size_limit accumulated_recompile_limit", Setting(256)),
     Row("torch._dynamo.config", "capture_dynamic_output_shape_ops capture_scalar_outputs", Setting(True)),
     Row("torch._dynamo.config", "verbose", Setting(False)),
+    Row("torch._logging", "set_logs", Returns(None)),
+    Row(_INDUCTOR, "coordinate_descent_check_all_directions coordinate_descent_tuning cpp_wrapper", Setting(False)),
+    Row(_INDUCTOR, "conv_1x1_as_mm debug fallback_random force_disable_caches freezing max_autotune", Setting(False)),
+    Row(_INDUCTOR, "epilogue_fusion fx_graph_cache", Setting(True)),
+    Row(_INDUCTOR, "compile_threads", Setting(1)),
+    Row(_INDUCTOR, "patch", EmptyBlock()),
+    Row(f"{_INDUCTOR}.triton", "cudagraphs cudagraph_trees unique_kernel_names", Setting(False)),
+    Row(f"{_INDUCTOR}.trace", "enabled", Setting(False)),
     # ---- Its tracers and its dispatcher
     Row("torch._C", "_get_tracing_state _log_api_usage_once", Returns(None)),
     Row("torch._C", "DispatchKey", Written(written.DispatchKey, "names keys that select nothing")),
     Row("torch._C", "DispatchKeySet", Written(written.dispatch_key_set, "names keys that select nothing")),
     Row("torch._custom_ops", "", EmptyModule()),
     Row("torch._subclasses", "FakeTensor", FailingClass(NO_TRACER, base="torch.Tensor")),
-    Row("torch.ops", "load_library", FailingFunction(NO_EXTENSIONS)),
+    Row("torch.ops torch.classes", "load_library", FailingFunction(NO_EXTENSIONS)),
+    Row("torch.utils.cpp_extension", "load load_inline", FailingFunction(NO_EXTENSIONS)),
+    Row("torch.utils.cpp_extension", "CUDA_HOME ROCM_HOME", Constant(None)),
     Row("torch.utils._python_dispatch", "is_traceable_wrapper_subclass", Returns(False)),
+    # ---- Switches of PyTorch's own workings
+    Row("torch", "set_warn_always is_warn_always_enabled", Switch(False)),
+    Row("torch.utils.deterministic", "fill_uninitialized_memory", Setting(False)),
+    Row("torch.multiprocessing", "set_sharing_strategy get_sharing_strategy", Switch("file_descriptor")),
+    Row("torch.profiler torch.autograd", "kineto_available", Returns(False)),
+    Row("torch.profiler torch.autograd", "DeviceType", Choices("CPU CUDA XPU")),
     # ---- TorchScript and ONNX
+    Row("torch", "PyTorchFileReader", FailingClass(NO_TORCHSCRIPT)),
     Row("torch.jit", "is_scripting is_tracing", Returns(False)),
     Row("torch.jit", "export interface script_if_tracing script_method unused", ReturnsArgument()),
     Row("torch.jit", "_overload _overload_method _script_if_tracing", ReturnsArgument()),
@@ -132,6 +227,9 @@ TABLE = (
     Row("torch.jit", "CompilationUnit", FailingClass(NO_TORCHSCRIPT)),
     Row("torch.jit", "TracerWarning", NeverRaised(Warning)),
     Row("torch.onnx", "export", FailingFunction(NO_ONNX)),
+    Row("torch.onnx", "ONNXProgram", FailingClass(NO_ONNX)),
+    Row("torch.onnx", "OperatorExportTypes", Choices("ONNX ONNX_ATEN ONNX_ATEN_FALLBACK ONNX_FALLTHROUGH")),
+    Row("torch.onnx", "TrainingMode", Choices("EVAL PRESERVE TRAINING")),
     Row("torch.onnx", "is_in_onnx_export", Returns(False)),
     Row("torch.onnx", "register_custom_op_symbolic", Returns(None)),
     Row("torch.onnx.symbolic_helper", "parse_args", Written(written.onnx_parse_args, "leaves a function as it is")),

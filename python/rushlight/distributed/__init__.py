@@ -52,6 +52,8 @@ from ._world import (
     is_nccl_available,
     is_torchelastic_launched,
     new_group,
+    new_subgroups,
+    new_subgroups_by_enumeration,
 )
 
 __all__ = [
@@ -96,6 +98,8 @@ __all__ = [
     "isend",
     "monitored_barrier",
     "new_group",
+    "new_subgroups",
+    "new_subgroups_by_enumeration",
     "recv",
     "recv_object_list",
     "reduce",

@@ -25,6 +25,9 @@ class ReduceOp(enum.Enum):
     SUM, AVG, PRODUCT, MIN, MAX, BAND, BOR, BXOR = range(8)
 
 
+ReduceOp.RedOpType = ReduceOp  # type: ignore[attr-defined]
+
+
 def for_members(function: _F) -> _F:
     """A rank outside the group does nothing."""
     position = list(inspect.signature(function).parameters).index("group")

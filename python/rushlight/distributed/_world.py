@@ -135,6 +135,26 @@ def new_group(
     return make_group(members, name, seconds) if world.rank() in members else GroupMember.NON_GROUP_MEMBER
 
 
+def new_subgroups_by_enumeration(
+    ranks_per_subgroup_list: Sequence[Sequence[int]], *args: Any, **options: Any
+) -> tuple[Any, list[Any]]:
+    """A `new_group` of each list, with the other arguments. Returns this rank's, or None, and all of them."""
+    ranks = [rank for members in ranks_per_subgroup_list for rank in members]
+    if not ranks or len(set(ranks)) < len(ranks):
+        raise ValueError(f"the subgroups must have ranks, and share none, but are {ranks_per_subgroup_list}")
+    groups = [new_group(members, *args, **options) for members in ranks_per_subgroup_list]
+    return next((made for made in groups if isinstance(made, ProcessGroup)), None), groups
+
+
+def new_subgroups(group_size: int | None = None, group: ProcessGroup | None = None, *args: Any, **options: Any) -> Any:
+    """Cuts a group into runs of `group_size` ranks, as new_subgroups_by_enumeration does."""
+    ranks = resolve(group).ranks
+    if group_size is None or group_size < 1 or len(ranks) % group_size:
+        raise ValueError(f"new_subgroups: group_size must divide the {len(ranks)} ranks, but is {group_size}")
+    runs = [ranks[first : first + group_size] for first in range(0, len(ranks), group_size)]
+    return new_subgroups_by_enumeration(runs, *args, **options)
+
+
 def resolve(group: Any) -> ProcessGroup:
     found = GroupMember.WORLD if group is None else group
     if found is None:

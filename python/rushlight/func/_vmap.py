@@ -34,6 +34,14 @@ def _dims_for(name: str, dims: Any, structure: _tree.Structure, leaves: list[Any
     return tuple(flat)
 
 
+def _out_dims_for(dims: Any, structure: _tree.Structure, leaves: list[Any]) -> tuple[int | None, ...]:
+    single = structure is None and isinstance(dims, tuple) and len(dims) == 1
+    return _dims_for("out_dims", dims[0] if single else dims, structure, leaves)
+
+
+find_replacement: Callable[[], Any] | None = None  # see _functorch/vmap.py
+
+
 def _only_tensors(leaves: list[Any]) -> list[Tensor | None]:
     return [leaf if isinstance(leaf, Tensor) else None for leaf in leaves]
 
@@ -55,6 +63,8 @@ def vmap(
 
     @functools.wraps(func, updated=())
     def mapped(*args: Any, **kwargs: Any) -> Any:
+        if find_replacement and not chunk_size and not _C._is_exporting() and (run := find_replacement()):
+            return run(func, in_dims, out_dims, options[0], args, kwargs)
         leaves: list[Any] = []
         structure = _tree.flatten(args, leaves)
         returned: list[Any] = []
@@ -65,8 +75,7 @@ def vmap(
             result = func(*_tree.unflatten(structure, _merged(tensors, leaves)), **kwargs)
             returned.clear()
             shape = _tree.flatten(result, returned)
-            single = shape is None and isinstance(out_dims, tuple) and len(out_dims) == 1
-            return _only_tensors(returned), _dims_for("out_dims", out_dims[0] if single else out_dims, shape, returned)
+            return _only_tensors(returned), _out_dims_for(out_dims, shape, returned)
 
         results = _C._vmap(call, _only_tensors(leaves), _dims_for("in_dims", in_dims, structure, leaves), *options)
         return _tree.unflatten(shape, _merged(results, returned))

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from typing import IO, Any
 
 from .. import _C, _values, safetensors
-from . import _legacy, _names, _zip
+from . import _legacy, _names, _writing, _zip
 from ._names import _get_layout as _get_layout
 from ._reading import Damaged, Reader
 from ._writing import Writer
@@ -23,11 +23,14 @@ __all__ = [
     "get_safe_globals",
     "get_unsafe_globals_in_checkpoint",
     "load",
+    "register_package",
     "safe_globals",
     "save",
+    "skip_data",
 ]
 
 DEFAULT_PROTOCOL = 2
+MAP_LOCATION = Callable[[Any, str], Any] | _values.device | str | dict[str, str] | None
 _File = str | os.PathLike[str] | IO[bytes]
 _Global = Callable[..., Any] | tuple[Callable[..., Any], str]  # a pair also gives the name that files use
 
@@ -56,6 +59,25 @@ def safe_globals(safe_globals: Iterable[_Global]) -> Iterator[None]:
         yield
     finally:
         _safe[:] = [entry for entry in _safe if entry not in added]
+
+
+@contextmanager
+def skip_data() -> Iterator[None]:
+    """Within the block `save` writes zeros for the data of this thread's tensors, and `load` reads none."""
+    before, _writing.state.skips_data = _writing.state.skips_data, True
+    try:
+        yield
+    finally:
+        _writing.state.skips_data = before
+
+
+def register_package(
+    priority: int, tagger: Callable[[Any], str | None], deserializer: Callable[[Any, str], Any]
+) -> None:
+    """`tagger(storage)` may name a storage's location as it is saved, and `deserializer(storage, location)` may give
+    what it loads as. The lowest priority is asked first, and None passes. The CPU's priority is 10."""
+    _writing.packages.append((priority, tagger, deserializer))
+    _writing.packages.sort(key=lambda package: package[0])
 
 
 def save(
@@ -117,7 +139,7 @@ def _is_safetensors(file: IO[bytes]) -> bool:
 
 def load(
     f: _File,
-    map_location: Callable[[Any, str], Any] | _values.device | str | dict[str, str] | None = None,
+    map_location: MAP_LOCATION = None,
     pickle_module: Any = None,
     *,
     weights_only: bool | None = None,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import io
 import pickle
 import struct
@@ -10,7 +11,7 @@ from typing import IO, Any, ClassVar
 
 from .. import _C, _values
 from .._storage import _KINDS, TypedStorage, UntypedStorage
-from . import _names
+from . import _names, _writing
 
 _INSTRUCTIONS: Any = pickle._Unpickler.dispatch
 
@@ -91,6 +92,11 @@ class Reader:
                 return moved.untyped()
             fetch, asked = lambda: storage, None
         where = asked.get(saved_on, saved_on) if isinstance(asked, dict) else saved_on if asked is None else asked
+        for priority, _, restore in _writing.packages:
+            if priority < _writing.CPU_PRIORITY or str(where) != "cpu":
+                fetch = functools.cache(fetch)
+                if (restored := restore(fetch(), str(where))) is not None:
+                    return restored.untyped()
         kind = _values.device(where).type
         if kind != "cpu" and kind != "meta" and where == saved_on:
             raise RuntimeError(

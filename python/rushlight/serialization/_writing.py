@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import pickle
+import threading
 from collections import OrderedDict
 from collections.abc import Iterator
 from typing import Any
@@ -18,10 +19,24 @@ CHUNK_BYTES = 1 << 18  # data moves in pieces that stay in the cache
 _ATOMS, _CONTAINERS = {int, float, bool, type(None)}, {str, tuple, list, dict}  # which need no look at hooks
 
 
+class _State(threading.local):
+    skips_data = False
+
+
+state = _State()
+packages: list[tuple[int, Any, Any]] = []  # see register_package
+CPU_PRIORITY = 10
+
+
+def _location(storage: UntypedStorage) -> str:
+    return next(filter(None, (tag(storage) for priority, tag, _ in packages if priority < CPU_PRIORITY)), "cpu")
+
+
 def chunks(storage: UntypedStorage) -> Iterator[bytes]:
     size = len(storage)
     for start in range(0, size, CHUNK_BYTES):
-        yield _C._to_bytes(storage._tensor(_C.uint8, start, [min(CHUNK_BYTES, size - start)], [1]))
+        length = min(CHUNK_BYTES, size - start)
+        yield bytes(length) if state.skips_data else _C._to_bytes(storage._tensor(_C.uint8, start, [length], [1]))
 
 
 def _no_hooks() -> OrderedDict[int, Any]:
@@ -79,7 +94,7 @@ class Writer:
         typed = self._record(value.untyped(), getattr(value, "dtype", _C.uint8))
         if isinstance(value, TypedStorage) and value.dtype is not typed.dtype:
             raise RuntimeError(f"save: one storage can't be saved both as {typed.dtype} and as {value.dtype}")
-        reference = "storage", _KINDS[typed.dtype], self.keys[typed._cdata], "cpu", len(typed)
+        reference = "storage", _KINDS[typed.dtype], self.keys[typed._cdata], _location(typed.untyped()), len(typed)
         return (*reference, None) if self.legacy else reference
 
     def _reduce_data(self, t: Tensor, requires_grad: bool) -> tuple[Any, tuple[Any, ...]]:

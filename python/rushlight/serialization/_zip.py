@@ -13,7 +13,7 @@ from typing import IO, Any
 from .. import _C
 from .._storage import UntypedStorage
 from ._reading import Damaged, Reader, extent
-from ._writing import CHUNK_BYTES, Writer, chunks
+from ._writing import CHUNK_BYTES, Writer, chunks, state
 
 _VERSION, _NEWEST_VERSION = b"3\n", 10
 _ALIGNMENT = 64  # of each record's data, so that it can be mapped
@@ -129,6 +129,8 @@ class Archive:
         entry = self._entry(f"data/{key}")
         if entry.file_size != size:
             raise Damaged(f"record {entry.filename} has {entry.file_size} bytes, not {size}")
+        if state.skips_data:
+            return UntypedStorage(size).fill_(0)
         start = self._start(entry) if entry.compress_type == zipfile.ZIP_STORED else None
         if self.pages is not None and size and start is not None and start % 16 == 0:
             return UntypedStorage._of(_C._part_of(self.pages[start : start + size]))

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from collections import OrderedDict, namedtuple
+from collections.abc import Callable, Iterable, Iterator, MutableMapping
+from typing import Any, NamedTuple
 
 from .. import _tree
 
@@ -12,8 +13,6 @@ PyTree = Any
 Context = Any
 KeyPath = tuple[Any, ...]
 _IsLeaf = Callable[[Any], bool] | None
-
-SUPPORTED_NODES = _tree.NODES
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,8 +69,14 @@ def _parts(tree: Any, structure: _tree.Structure, found: list[Any]) -> None:
 
 
 class TreeSpec:
-    def __init__(self, structure: _tree.Structure = None) -> None:
-        self._structure = structure
+    def __init__(self, structure: Any = None, context: Context = None, children: Iterable[TreeSpec] = ()) -> None:
+        """From a structure, or from a node's type, context and children."""
+        if structure is namedtuple:
+            structure, context = context, None
+        if isinstance(structure, type):
+            keys = tuple(context) if structure in _tree._MAPPINGS else context
+            structure = structure, keys, [child._structure for child in children]
+        self._structure: _tree.Structure = structure
         fields: Any = structure or (None, None, ())
         self.type, self.context, parts = fields
         if self.type in _tree._MAPPINGS:
@@ -110,6 +115,15 @@ class TreeSpec:
 
 
 PyTreeSpec = TreeSpec
+
+
+class _IsLeafSpec(type):
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, TreeSpec) and instance.is_leaf()
+
+
+class LeafSpec(TreeSpec, metaclass=_IsLeafSpec):
+    """Any TreeSpec of one leaf counts as an instance."""
 
 
 def treespec_leaf() -> TreeSpec:
@@ -199,6 +213,71 @@ def _dict_unflatten(values: Iterable[Any], context: Context) -> dict[Any, Any]:
 
 def _dict_flatten_with_keys(d: dict[Any, Any]) -> tuple[list[tuple[MappingKey, Any]], Context]:
     return [(MappingKey(key), value) for key, value in d.items()], list(d.keys())
+
+
+def _list_flatten(items: Iterable[Any]) -> tuple[list[Any], Context]:
+    return list(items), None
+
+
+def _list_unflatten(values: Iterable[Any], context: Context) -> list[Any]:
+    return list(values)
+
+
+def _list_flatten_with_keys(items: Iterable[Any]) -> tuple[list[tuple[SequenceKey, Any]], Context]:
+    return [(SequenceKey(index), item) for index, item in enumerate(items)], None
+
+
+def is_namedtuple_instance(obj: object) -> bool:
+    return isinstance(obj, tuple) and hasattr(obj, "_fields")
+
+
+def is_structseq_instance(obj: object) -> bool:
+    return isinstance(obj, tuple) and hasattr(obj, "n_fields")
+
+
+def _get_node_type(tree: Any) -> Any:
+    return namedtuple if is_namedtuple_instance(tree) and type(tree) not in _tree.NODES else type(tree)
+
+
+class NodeDef(NamedTuple):
+    type: Any
+    flatten_fn: Callable[[Any], Any]
+    unflatten_fn: Callable[[Any, Context], Any]
+    flatten_with_keys_fn: Callable[[Any], Any] | None
+    node: _tree.Node | None = None  # all that was registered
+
+
+class _Nodes(MutableMapping[Any, NodeDef]):
+    """The registered classes, and the containers that need no registering, for code that walks trees itself."""
+
+    built_in: dict[Any, tuple[Any, Any, Any]] = {
+        list: (_list_flatten, _list_unflatten, _list_flatten_with_keys),
+        tuple: (_list_flatten, lambda values, _: tuple(values), _list_flatten_with_keys),
+        namedtuple: (lambda record: (list(record), type(record)), lambda values, kind: kind(*values), None),
+        **dict.fromkeys(_tree._MAPPINGS, (_dict_flatten, _dict_unflatten, _dict_flatten_with_keys)),
+        OrderedDict: (_dict_flatten, lambda *parts: OrderedDict(_dict_unflatten(*parts)), _dict_flatten_with_keys),
+    }
+
+    def __getitem__(self, kind: Any) -> NodeDef:
+        if node := _tree.NODES.get(kind):
+            return NodeDef(kind, node.flatten, node.unflatten, node.flatten_with_keys, node)
+        return NodeDef(kind, *self.built_in[kind])
+
+    def __setitem__(self, kind: Any, given: NodeDef) -> None:
+        fresh = _tree.Node(given.flatten_fn, given.unflatten_fn, flatten_with_keys=given.flatten_with_keys_fn)
+        _tree.NODES[kind] = given.node or fresh
+
+    def __delitem__(self, kind: Any) -> None:
+        del _tree.NODES[kind]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter({**self.built_in, **_tree.NODES})
+
+    def __len__(self) -> int:
+        return len(self.built_in.keys() | _tree.NODES.keys())
+
+
+SUPPORTED_NODES = _Nodes()
 
 
 def tree_flatten(tree: PyTree, is_leaf: _IsLeaf = None) -> tuple[list[Any], TreeSpec]:

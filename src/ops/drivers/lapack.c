@@ -17,7 +17,8 @@ typedef void routine(FOUR, FOUR, FOUR, FOUR, FOUR);
 static const char *const names[RUSH_ROUTINES][2] = {
     [RUSH_POTRF] = {"potrf", "potrf"}, [RUSH_GETRF] = {"getrf", "getrf"}, [RUSH_TRSM] = {"trsm", "trsm"},
     [RUSH_GEQRF] = {"geqrf", "geqrf"}, [RUSH_ORGQR] = {"orgqr", "ungqr"}, [RUSH_SYEVD] = {"syevd", "heevd"},
-    [RUSH_GEEV] = {"geev", "geev"},    [RUSH_GESDD] = {"gesdd", "gesdd"},
+    [RUSH_GEEV] = {"geev", "geev"},    [RUSH_GESDD] = {"gesdd", "gesdd"}, [RUSH_SYTRF] = {"sytrf", "sytrf"},
+    [RUSH_SYTRS] = {"sytrs", "sytrs"}, [RUSH_HETRF] = {"sytrf", "hetrf"}, [RUSH_HETRS] = {"sytrs", "hetrs"},
 };
 static const char letters[] = "sdcz";
 _Static_assert(RUSH_COMPLEX128 == RUSH_FLOAT32 + 3, "the letters follow the dtypes");

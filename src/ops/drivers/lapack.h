@@ -13,6 +13,10 @@ typedef enum {
     RUSH_SYEVD,
     RUSH_GEEV,
     RUSH_GESDD,
+    RUSH_SYTRF,
+    RUSH_SYTRS,
+    RUSH_HETRF,  // for real dtypes, sytrf
+    RUSH_HETRS,
     RUSH_ROUTINES,
 } rush_routine;
 

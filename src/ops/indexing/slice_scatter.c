@@ -43,6 +43,24 @@ static rush_tensor *diagonal_scatter(const rush_call *c) {
 RUSH_OP(diagonal_scatter, "diagonal_scatter(Tensor input, Tensor src, int offset=0, int dim1=0, int dim2=1)",
         .takes_complex = true, .compose = diagonal_scatter);
 
+// The window is placed as it would be in the input's storage.
+static rush_tensor *as_strided_scatter(const rush_call *c) {
+    const as_strided_scatter_attrs *a = c->attrs;
+    rush_tensor *t = c->in[0], *source = c->in[1];
+    const int64_t offset = a->storage_offset == RUSH_NONE ? t->offset : a->storage_offset;
+    if (!rush_as_strided_with(t, a->size, a->stride, offset)) return NULL;  // which checks the bounds
+    if (rush_may_repeat(rush_shape_of(t), t->strides)) t = rush_clone(t);
+    if (!t) return NULL;
+    const int64_t length =
+        rush_larger(t->offset + rush_span(rush_shape_of(t), t->strides), offset + rush_span(a->size, a->stride.items));
+    rush_tensor *room = rush_new_zeros_with(source->batched ? source : t, RUSH_INTS(length), t->dtype);
+    rush_tensor *whole = rush_copy_(rush_as_strided_with(room, rush_shape_of(t), rush_strides_of(t), t->offset), t);
+    return with_part(whole, rush_as_strided_with(room, a->size, a->stride, offset), source);
+}
+RUSH_OP(as_strided_scatter,
+        "as_strided_scatter(Tensor input, Tensor src, int[] size, int[] stride, int? storage_offset=None)",
+        .takes_complex = true, .compose = as_strided_scatter);
+
 static rush_tensor *filled(const rush_call *c) { return rush_fill_(writable_copy(c), c->in[1]); }
 RUSH_OP(filled, "fill(Tensor input, Scalar value) [function]", .takes_complex = true, .compose = filled);
 

@@ -83,3 +83,13 @@ static rush_tensor *embedding_renorm(const rush_call *c) {
 RUSH_OP(embedding_renorm,
         "embedding_renorm(Tensor input, Tensor indices, float max_norm, float norm_type) [function mutator]",
         .compose = embedding_renorm, .works_inplace = true);
+
+// A convolution of (time, batch, channels) with a weight of (taps, inputs, outputs).
+static rush_tensor *conv_tbc(const rush_call *c) {
+    if (!rush_require_dims("the input", c->in[0], 3) || !rush_require_dims("the weight", c->in[1], 3)) return NULL;
+    rush_tensor *result =
+        rush_conv1d_with(rush_permute(c->in[0], RUSH_INTS(1, 2, 0)), rush_permute(c->in[1], RUSH_INTS(2, 1, 0)),
+                         c->in[2], RUSH_INTS(1), RUSH_INTS(((const conv_tbc_attrs *)c->attrs)->pad), RUSH_INTS(1), 1);
+    return rush_contiguous(rush_permute(result, RUSH_INTS(2, 0, 1)));
+}
+RUSH_OP(conv_tbc, "conv_tbc(Tensor input, Tensor weight, Tensor bias, int pad=0) [function]", .compose = conv_tbc);

@@ -1,6 +1,7 @@
 // Pointwise primitives that call a C function for each element, and so are built once and not for each ISA.
 #include "kernels/simd/half.h"
 #include "kernels/pointwise/special.h"
+#include "ops/pointwise/airy.h"
 #include "call/batching.h"
 
 // ---- The rules that all of them share
@@ -178,6 +179,9 @@ RUSH_OP(bessel_y1, "bessel_y1(Tensor input) [functional]", RULES(y1));
 
 FUNCTION(spherical_j0, 1, x == 0 ? 1 : isinf(x) ? 0 : sin(x) / x);
 RUSH_OP(spherical_bessel_j0, "spherical_bessel_j0(Tensor input) [functional]", RULES(spherical_j0));
+
+FUNCTION(airy_ai, 1, airy(x));
+RUSH_OP(airy_ai, "airy_ai(Tensor input) [functional]", RULES(airy_ai));
 
 // ---- Orthogonal polynomials, of x and an integer degree. They have no derivatives either.
 

@@ -50,6 +50,20 @@ static void deallocate(PyObject *self) {
     Py_TRASHCAN_END;
 }
 
+// Two objects exchange their tensors. Any other holder of a tensor also keeps its object alive, so there must be none.
+static PyObject *swap_tensors(PyObject *module, PyObject *args) {
+    py_tensor *a, *b;
+    if (!PyArg_ParseTuple(args, "O!O!", py_tensor_type, &a, py_tensor_type, &b)) return NULL;
+    if (a->t->refs > 1 || b->t->refs > 1)
+        return PyErr_Format(PyExc_RuntimeError, "swap_tensors: a view, a gradient or a graph still refers to a tensor");
+    rush_tensor *first = a->t;
+    a->t = b->t;
+    b->t = first;
+    a->t->host = a;
+    b->t->host = b;
+    Py_RETURN_NONE;
+}
+
 // ---- Properties
 
 #define GETTER(name, expression)                                \
@@ -222,5 +236,7 @@ int py_add_tensor(PyObject *module) {
     PyType_Spec spec = {"rushlight.Tensor", sizeof(py_tensor), 0,
                         Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC, slots};
     py_tensor_type = type_with_metaclass(module, &spec);
+    static PyMethodDef functions[] = {PY_METHOD("_swap_tensors", swap_tensors, METH_VARARGS, NULL), {NULL}};
+    if (PyModule_AddFunctions(module, functions) < 0) return -1;
     return PyModule_AddObjectRef(module, "Tensor", (PyObject *)py_tensor_type);
 }

@@ -37,6 +37,11 @@ static rush_tensor *plus_adjoint(rush_tensor *t) { return rush_scale(rush_prim_a
 #define HERMITIAN(t) plus_adjoint(SPREAD(t))
 #define DEFINITE(t) plus_adjoint(REGULAR(t))
 
+static rush_tensor *solved_by_ldl(rush_tensor *a, rush_tensor *b) {
+    rush_list factors = rush_linalg_ldl_factor(a);
+    return rush_linalg_ldl_solve(rush_at(factors, 0), rush_at(factors, 1), b);
+}
+
 // ---- Fourier transforms by their definition, in NumPy's place
 
 static double *number_at(double *data, const rush_tensor *t, int dim, int64_t line, int64_t position) {

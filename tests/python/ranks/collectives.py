@@ -103,6 +103,14 @@ dist.broadcast(t := of(rank), 2, ends)
 same(t, of(1 if rank == 1 else 2))
 dist.destroy_process_group(ends)
 
+alone, every = dist.new_subgroups(1)
+assert (dist.get_process_group_ranks(alone), len(every)) == ([rank], 3)
+leaf = torch.tensor([rank + 1.0], requires_grad=True)
+parts = dist._functional_collectives.all_gather_tensor(leaf, 0, [0, 1, 2])
+total = parts.prod() + dist.nn.all_reduce(leaf) + dist.nn.broadcast(leaf, 1)
+assert (total.item(), torch.autograd.grad(total, leaf)[0].item()) == (14, [21, 15, 9][rank])
+assert dist._functional_collectives.reduce_scatter_tensor(parts, "sum", 0, dist.group.WORLD).item() == 3 * (rank + 1)
+
 for wrong in (
     lambda: dist.all_gather(blank(2), of(rank)),
     lambda: dist.all_gather(blank(), torch.ones(5)),

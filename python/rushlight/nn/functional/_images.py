@@ -90,6 +90,37 @@ adaptive_max_pool2d_with_indices = _adaptive_max_pool("adaptive_max_pool2d_with_
 adaptive_max_pool3d_with_indices = _adaptive_max_pool("adaptive_max_pool3d_with_indices", _ops.adaptive_max_pool3d)
 
 
+def _fractional_max_pool(axes: int, always_indices: bool = False) -> Callable[..., Any]:
+    name = f"fractional_max_pool{axes}d" + "_with_indices" * always_indices
+
+    def pool(
+        input: Tensor,
+        kernel_size: _Sizes,
+        output_size: _Sizes | None = None,
+        output_ratio: Any = None,
+        return_indices: bool = False,
+        _random_samples: Tensor | None = None,
+    ) -> Any:
+        """The maxima of windows that are spread at random, so as to give `output_size`, or that ratio of the input."""
+        if output_size is None and output_ratio is None:
+            raise ValueError(f"{name}: it needs an output_size or an output_ratio")
+        if input.ndim - axes not in (1, 2):
+            raise RuntimeError(f"{name}: the input must have {axes + 1} or {axes + 2} dimensions, not {input.ndim}")
+        if output_size is None:
+            output_size = [int(n * r) for n, r in zip(input.shape[-axes:], _each(output_ratio, axes), strict=True)]
+        if _random_samples is None:
+            planes = len(input) if input.ndim == axes + 2 else 1, input.size(-axes - 1)
+            _random_samples = _C.rand(*planes, axes, dtype=input.dtype, device=input.device)
+        found = _ops.fractional_max_pool(input, _random_samples, _each(kernel_size, axes), _each(output_size, axes))
+        return tuple(found) if return_indices or always_indices else found[0]
+
+    return _named(name, pool)
+
+
+fractional_max_pool2d, fractional_max_pool2d_with_indices = _fractional_max_pool(2), _fractional_max_pool(2, True)
+fractional_max_pool3d, fractional_max_pool3d_with_indices = _fractional_max_pool(3), _fractional_max_pool(3, True)
+
+
 def _max_unpool(axes: int) -> Callable[..., Tensor]:
     def max_unpool(
         input: Tensor,

@@ -8,6 +8,7 @@ from ... import _C
 from ..._C import Tensor, _functional as _ops, _overridable
 
 linear, bilinear, one_hot = _ops.linear, _C.bilinear, _ops.one_hot
+grouped_mm = _ops.grouped_mm
 cosine_similarity, pairwise_distance = _C.cosine_similarity, _C.pairwise_distance
 
 

@@ -21,6 +21,8 @@ __all__ = [
     "AvgPool1d",
     "AvgPool2d",
     "AvgPool3d",
+    "FractionalMaxPool2d",
+    "FractionalMaxPool3d",
     "LPPool1d",
     "LPPool2d",
     "LPPool3d",
@@ -219,3 +221,44 @@ class LPPool2d(_LPPoolNd):
 
 class LPPool3d(_LPPoolNd):
     _op = staticmethod(F.lp_pool3d)
+
+
+class _FractionalMaxPoolNd(_Pool):
+    _axes: int
+    _random_samples: Tensor | None
+
+    def __init__(
+        self,
+        kernel_size: _size_any_t,
+        output_size: _size_any_t | None = None,
+        output_ratio: Any = None,
+        return_indices: bool = False,
+        _random_samples: Tensor | None = None,
+    ) -> None:
+        super().__init__()
+        each = _ntuple(self._axes)
+        if (output_size is None) == (output_ratio is None):
+            raise ValueError(f"{type(self).__name__} needs either an output_size or an output_ratio")
+        if output_ratio is not None and not all(0 < ratio < 1 for ratio in each(output_ratio)):
+            raise ValueError(f"output_ratio must be between 0 and 1, not {output_ratio}")
+        self.kernel_size, self.return_indices = each(kernel_size), return_indices
+        self.output_size = None if output_size is None else each(output_size)
+        self.output_ratio = None if output_ratio is None else each(output_ratio)
+        self.register_buffer("_random_samples", _random_samples)
+
+    def forward(self, input: Tensor) -> Any:
+        return self._op(
+            input, self.kernel_size, self.output_size, self.output_ratio, self.return_indices, self._random_samples
+        )
+
+
+class FractionalMaxPool2d(_FractionalMaxPoolNd):
+    """The maxima of windows that are spread over an image at random, which shrinks it by a ratio that is not whole."""
+
+    _op, _axes = staticmethod(F.fractional_max_pool2d), 2
+
+
+class FractionalMaxPool3d(_FractionalMaxPoolNd):
+    """The maxima of windows that are spread over a volume at random, which shrinks it by a ratio that is not whole."""
+
+    _op, _axes = staticmethod(F.fractional_max_pool3d), 3

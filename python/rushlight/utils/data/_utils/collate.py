@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import re
 import sys
 from collections.abc import Callable, Mapping, MutableMapping, MutableSequence, Sequence
 from typing import Any
@@ -11,6 +12,8 @@ from .... import _C
 from ...._C import Tensor
 
 default_collate_err_msg_format = "default_collate: a batch must hold tensors, arrays, numbers, dicts or lists, not {}"
+
+np_str_obj_array_pattern = re.compile("[SaUO]")  # in the code of a NumPy dtype that holds no numbers
 
 _Handlers = dict[Any, Callable[..., Any]]
 

@@ -78,7 +78,7 @@ def _work(
     _C.set_num_threads(1)
     random.seed(base_seed + index)
     _C.default_generator.manual_seed(base_seed + index)
-    numpy.random.seed(numpy.random.SeedSequence([index, base_seed & 0xFFFFFFFF, base_seed >> 32, 0]).generate_state(4))
+    numpy.random.seed(worker._generate_state(base_seed, index))
     worker._worker_info = worker.WorkerInfo(index, count, base_seed + index, fetcher.dataset)
 
     stream: Iterator[Any] = iter(())

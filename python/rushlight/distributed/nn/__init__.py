@@ -1,0 +1,3 @@
+"""Collectives that gradients pass through."""
+
+from .functional import *
