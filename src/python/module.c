@@ -67,12 +67,12 @@ static int add_values(PyObject *module) {
 PyMODINIT_FUNC PyInit__C(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "rushlight._C", "The binding of librushlight.", -1};
     int (*const parts[])(PyObject *) = {
-        add_values,         py_add_tensor,     py_add_ops,          py_add_modes,        py_add_backward,
-        py_add_nodes,       py_add_random,     py_add_construction, py_add_buffers,      py_add_dlpack,
-        py_add_module_base, py_add_optim,      py_add_safetensors,  py_add_settings,     py_add_hooks,
-        py_add_custom,      py_add_custom_ops, py_add_transforms, py_add_levels,   py_add_storage,      py_add_devices,
-        py_add_autocast,    py_add_profile,    py_add_compile,      py_add_export,       py_add_symbols,
-        py_add_libraries,   py_add_trees,      py_add_mappings,     py_watch_collections};
+        add_values,         py_add_tensor,     py_add_ops,          py_add_modes,    py_add_backward,
+        py_add_nodes,       py_add_random,     py_add_construction, py_add_buffers,  py_add_dlpack,
+        py_add_module_base, py_add_optim,      py_add_safetensors,  py_add_settings, py_add_hooks,
+        py_add_custom,      py_add_custom_ops, py_add_transforms,   py_add_levels,   py_add_storage,
+        py_add_devices,     py_add_autocast,   py_add_profile,      py_add_compile,  py_add_export,
+        py_add_symbols,     py_add_libraries,  py_add_trees,        py_add_mappings, py_watch_collections};
     // The functions of those parts get wrappers, and those of these don't.
     int (*const last_parts[])(PyObject *) = {py_wrap_functions, py_add_overrides, py_add_subclasses, py_add_recorder};
     rush_isa();

@@ -7,11 +7,11 @@
 // The names in rush_optimizer_kinds, as strings.
 static struct {
     PyObject *options[RUSH_MAX_NAMED_OPTIONS], *state[RUSH_STATE_SIZE];
-} keys[RUSH_UPDATE_RULES];
+} keys[RUSH_OPTIMIZER_KINDS];
 static PyObject *params_key;
 
-static int as_rule(PyObject *name, rush_update_rule *rule) {
-    for (*rule = 0; PyUnicode_Check(name) && *rule < RUSH_UPDATE_RULES; ++*rule) {
+static int as_rule(PyObject *name, int *rule) {
+    for (*rule = 0; PyUnicode_Check(name) && *rule < RUSH_OPTIMIZER_KINDS; ++*rule) {
         if (PyUnicode_CompareWithASCIIString(name, rush_optimizer_kinds[*rule].name) == 0) return 1;
     }
     PyErr_Format(PyExc_ValueError, "there is no optimizer named %R", name);
@@ -25,24 +25,40 @@ static void read_number(PyObject *o, int place, double *options, rush_tensor **t
     else options[place] = PyFloat_AsDouble(o);
 }
 
+static int read_choice(PyObject *o, const rush_option *option) {
+    for (int i = 0; PyUnicode_Check(o) && i < RUSH_LENGTH(option->choices); i++) {
+        if (PyUnicode_CompareWithASCIIString(o, option->choices[i]) == 0) return i;
+    }
+    if (o != Py_None)
+        PyErr_Format(PyExc_ValueError, "%s must be '%s' or '%s', not %R", option->name, option->choices[0],
+                     option->choices[1], o);
+    return 0;
+}
+
 static void read_option(PyObject *o, const rush_option *option, double *options, rush_tensor **tensors) {
     if (option->range == RUSH_FLAG) {
         options[option->place] = PyObject_IsTrue(o);
-    } else if (!option->pair) {
+    } else if (option->choices[0]) {
+        options[option->place] = read_choice(o, option);
+    } else if (!option->more) {
         read_number(o, option->place, options, tensors);
     } else {
-        PyObject *pair = PySequence_Tuple(o);
-        if (pair && PyTuple_GET_SIZE(pair) != 2)
-            PyErr_Format(PyExc_ValueError, "%s must be two numbers, not %R", option->name, o);
-        for (int i = 0; i < 2 && !PyErr_Occurred(); i++)
-            read_number(PyTuple_GET_ITEM(pair, i), option->place + i, options, tensors);
-        Py_XDECREF(pair);
+        PyObject *numbers = PySequence_Tuple(o);
+        if (numbers && PyTuple_GET_SIZE(numbers) != 1 + option->more)
+            PyErr_Format(PyExc_ValueError, "%s must be %s numbers, not %R", option->name,
+                         option->more > 1 ? "three" : "two", o);
+        for (int i = 0; i <= option->more && !PyErr_Occurred(); i++) {
+            PyObject *number = PyTuple_GET_ITEM(numbers, i);
+            if (i == 0 && option->optional && number == Py_None) options[option->place] = NAN;
+            else read_number(number, option->place + i, options, tensors);
+        }
+        Py_XDECREF(numbers);
     }
 }
 
 // Fills all RUSH_UPDATE_OPTIONS places of `options` from a group's dict. If there is an array of `tensors`, an option
 // that is a Tensor is not read, but goes to its place there. False with an exception set.
-static bool read_options(rush_update_rule rule, PyObject *group, double *options, rush_tensor **tensors) {
+static bool read_options(int rule, PyObject *group, double *options, rush_tensor **tensors) {
     const rush_option *named = rush_optimizer_kinds[rule].options;
     memset(options, 0, RUSH_UPDATE_OPTIONS * sizeof *options);
     for (int i = 0; named[i].name && !PyErr_Occurred(); i++) {
@@ -67,15 +83,16 @@ static bool begin_group(rush_group_step *step, PyObject *group) {
         rush_note_settings(step->tensor, (rush_settings_source){read_options_again, py_hold_object(group),
                                                                 py_release_object, step->rule});
     for (int i = 0; i < RUSH_UPDATE_OPTIONS; i++) {
-        if (tensors[i])
-            rush_copy_(rush_select(step->tensor, 0, i), rush_reshape(rush_detach(tensors[i]), (rush_ints){0}));
+        if (!tensors[i]) continue;
+        rush_tensor *value = step->differentiable ? tensors[i] : rush_detach(tensors[i]);
+        rush_copy_(rush_select(step->tensor, 0, i), rush_reshape(value, (rush_ints){0}));
     }
     return !rush_pending();
 }
 
 static PyObject *check_options(PyObject *module, PyObject *args) {
     PyObject *group;
-    rush_update_rule rule;
+    int rule;
     double options[RUSH_UPDATE_OPTIONS];
     if (!PyArg_ParseTuple(args, "O&O", as_rule, &rule, &group)) return NULL;
     rush_scope scope = rush_open();
@@ -124,8 +141,9 @@ static bool parameters_of(PyObject *group, rush_list *parameters) {
 
 static PyObject *step(PyObject *module, PyObject *args) {
     PyObject *groups, *state;
-    rush_group_step step;
-    if (!PyArg_ParseTuple(args, "O&O!O", as_rule, &step.rule, &PyList_Type, &groups, &state)) return NULL;
+    int rule, differentiable;
+    if (!PyArg_ParseTuple(args, "O&O!Op", as_rule, &rule, &PyList_Type, &groups, &state, &differentiable)) return NULL;
+    rush_group_step step = {.rule = rule, .differentiable = differentiable};
     rush_scope scope = rush_open();
     bool fine = true;
     for (Py_ssize_t g = 0; fine && g < PyList_GET_SIZE(groups); g++) {
@@ -183,7 +201,7 @@ int py_add_optim(PyObject *module) {
         {NULL},
     };
     bool fine = intern(&params_key, "params");
-    for (int rule = 0; rule < RUSH_UPDATE_RULES; rule++) {
+    for (int rule = 0; rule < RUSH_OPTIMIZER_KINDS; rule++) {
         const rush_optimizer_kind *kind = &rush_optimizer_kinds[rule];
         for (int i = 0; i < RUSH_MAX_NAMED_OPTIONS; i++)
             fine = fine && intern(&keys[rule].options[i], kind->options[i].name);

@@ -23,6 +23,8 @@ def assert_same(program, rtol=1e-10):
         ("Adadelta", dict(rho=0.7, weight_decay=0.1, maximize=True)),
         ("Adamax", dict(weight_decay=0.1, betas=(0.5, 0.6))),
         ("RAdam", {}),
+        ("ASGD", dict(t0=4, lambd=0.1, weight_decay=0.1, maximize=True)),
+        ("Adafactor", dict(weight_decay=0.1, lr=0.5)),
         ("RAdam", dict(weight_decay=0.1, decoupled_weight_decay=True, betas=(0.5, 0.9))),
         ("NAdam", dict(weight_decay=0.1, momentum_decay=0.1)),
         ("Rprop", dict(lr=0.3, step_sizes=(0.01, 0.5))),
@@ -39,7 +41,27 @@ def test_optimizer(name, options):
         state = sorted(optimizer.state[p].items())
         return np.concatenate([[hash(key) % 99 for key, _ in state], p.detach(), *(v.flatten() for _, v in state)])
 
-    assert_same(program, 1e-6 if name == "NAdam" else 1e-10)  # NAdam keeps a product in float32
+    assert_same(program, 1e-6 if name in ("NAdam", "ASGD") else 1e-10)  # NAdam keeps a product in float32
+
+
+@pytest.mark.parametrize(
+    "name, shape, options",
+    [
+        ("Adafactor", (2, 3, 4), dict(eps=(0.1, 2), d=1.1, maximize=True)),
+        ("Muon", (7, 4), dict(lr=0.02)),
+        ("Muon", (4, 7), dict(nesterov=False, adjust_lr_fn="match_rms_adamw", ns_steps=3)),
+    ],
+)
+def test_optimizer_of_matrices(name, shape, options):
+    def program(t):
+        t.manual_seed(0)
+        optimizer = getattr(t.optim, name)([p := t.randn(shape)], **options)
+        for _ in range(5):
+            p.grad = t.randn(shape)
+            optimizer.step()
+        return np.concatenate([p.flatten(), *(v.flatten() for _, v in sorted(optimizer.state[p].items()))])
+
+    assert_same(program, 1e-4)
 
 
 @pytest.mark.parametrize(

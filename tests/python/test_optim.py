@@ -18,6 +18,8 @@ OPTIMIZERS = {
     "RAdam": dict(lr=0.3),
     "NAdam": dict(lr=0.1),
     "Rprop": {},
+    "ASGD": dict(lr=0.1),
+    "Adafactor": dict(lr=0.02, eps=(None, 1.0)),
     "LBFGS": dict(max_iter=1, max_eval=5, line_search_fn="strong_wolfe"),
 }
 
@@ -145,7 +147,7 @@ def test_averaged_weights(options, expected):
     assert averaged(torch.ones(1)).item() == expected
 
 
-@pytest.mark.parametrize("name", OPTIMIZERS)
+@pytest.mark.parametrize("name", [name for name in OPTIMIZERS if name != "Adafactor"])
 def test_a_complex_parameter_moves_like_two_real_ones(name):
     def trained(p, as_real):
         def closure():
@@ -181,3 +183,47 @@ def test_update_bn_measures_the_whole_pass():
     norm, batches = torch.nn.BatchNorm1d(3).eval(), torch.randn(4, 8, 3) + 5
     swa_utils.update_bn(batches, norm)
     assert torch.allclose(norm.running_mean, batches.mean((0, 1))) and norm.momentum == 0.1 and not norm.training
+
+
+@pytest.mark.parametrize("name", [name for name in OPTIMIZERS if name not in ("LBFGS", "Adafactor")])
+def test_a_differentiable_step_is_the_same_step(name):
+    def run(start, lr, differentiable=True):
+        p = start.clone()
+        more = dict(Adam=dict(amsgrad=True, weight_decay=0.1), AdamW=dict(weight_decay=0.1), SGD=dict(nesterov=True))
+        options = {**OPTIMIZERS[name], **more.get(name, {}), "lr": lr, "differentiable": differentiable}
+        optimizer = getattr(torch.optim, name)([p], **options)
+        for _ in range(7):
+            p.grad = (3 * p).sin() * torch.tensor([1, 1, 0])
+            optimizer.step()
+        p.grad = None
+        return p
+
+    start, lr = torch.tensor([0.3, -0.8, 0.0], dtype=torch.float64), torch.tensor(0.0625, dtype=torch.float64)
+    assert torch.allclose(run(start, lr), run(start, lr, False), rtol=1e-6)
+    learned = lr.requires_grad_(name not in ("ASGD", "Rprop"))  # whose rates are state, ASGD's in float32
+    assert torch.autograd.gradcheck(lambda start, lr: run(start, lr)[:2], (start.requires_grad_(), learned))
+
+
+def test_muon_steps_along_an_orthogonal_matrix():
+    p = torch.zeros(12, 3)
+    p.grad = torch.randn(12, 3) * torch.tensor([1, 3, 9])
+    torch.optim.Muon([p], lr=0.5).step()
+    u, _, v = torch.linalg.svd(p.grad, full_matrices=False)
+    assert torch.allclose(-u.T @ p @ v.T, torch.eye(3), atol=0.35)
+    for wrong in dict(params=[torch.ones(2)]), dict(params=[p], adjust_lr_fn="other"):
+        with pytest.raises(ValueError):
+            torch.optim.Muon(**wrong)
+
+
+def test_a_replayed_formula_follows_the_rate():
+    def train(wrap):
+        p = torch.ones(2, 3)
+        p.grad = torch.arange(6.0).view(2, 3)
+        optimizer = torch.optim.Adafactor([p])
+        step = wrap(optimizer.step)
+        for lr in 0.1, 0.2, 0.3, 0.05, 0.01:
+            optimizer.param_groups[0]["lr"] = lr
+            step()
+        return p
+
+    assert torch.allclose(train(lambda f: f), train(lambda f: torch.compile(f, static=True)))

@@ -64,6 +64,17 @@ def _with_hooks(step: Callable[..., Any]) -> Callable[..., Any]:
     return hooked
 
 
+def _use_grad_for_differentiable(step: Callable[..., Any]) -> Callable[..., Any]:
+    """For other libraries' optimizers: a step is recorded only if the option "differentiable" is set."""
+
+    @functools.wraps(step)
+    def in_grad_mode(self: Optimizer, *args: Any, **kwargs: Any) -> Any:
+        with _C.set_grad_enabled(bool(self.defaults["differentiable"])):
+            return step(self, *args, **kwargs)
+
+    return in_grad_mode
+
+
 def _restored(value: Any, parameter: Tensor, key: Any = None) -> Any:
     """A copy of saved state, in its parameter's dtype. A step count keeps its own."""
     if isinstance(value, Tensor):
@@ -112,7 +123,7 @@ class Optimizer:
         for p in parameters:
             if not isinstance(p, Tensor):
                 raise TypeError(f"an optimizer can only optimize Tensors, not {type(p).__name__}")
-            if not (p.is_leaf or p.retains_grad):
+            if not (p.is_leaf or p.retains_grad or self.defaults.get("differentiable")):
                 raise ValueError("can't optimize a non-leaf Tensor")
         if {id(p) for group in self.param_groups for p in group["params"]} & set(map(id, parameters)):
             raise ValueError("some parameters appear in more than one parameter group")
@@ -216,8 +227,6 @@ class _BuiltIn(Optimizer):
     _rule: str
 
     def __init__(self, params: ParamsT, defaults: dict[str, Any]) -> None:
-        if defaults["differentiable"]:
-            raise NotImplementedError(f"{type(self).__name__}: differentiable=True is not supported")
         if isinstance(defaults["lr"], Tensor) and defaults["lr"].numel() != 1:
             raise ValueError(f"{type(self).__name__}: a Tensor lr must have one element")
         _C._check_optimizer_options(self._rule, defaults)
@@ -235,5 +244,5 @@ class _BuiltIn(Optimizer):
         if closure is not None:
             with _C.enable_grad():
                 loss = closure()
-        _C._optimizer_step(self._rule, self.param_groups, self.state)
+        _C._optimizer_step(self._rule, self.param_groups, self.state, bool(self.defaults.get("differentiable")))
         return loss
