@@ -146,7 +146,9 @@ static void run(rush_program *program, const char *inputs_path, const char *outp
             rush_archive_put(out, rush_program_output_name(program, i), rush_detach(outputs.items[i]));
     }
     rush_save_safetensors(out, outputs_path);
-    rush_archive_free(in), rush_archive_free(out), free(inputs);
+    rush_archive_free(in);
+    rush_archive_free(out);
+    free(inputs);
 }
 
 static int finish(void) {

@@ -34,7 +34,8 @@ static rush_tensor *copy_state(const rush_emitted_step *s, rush_tensor *t) {
     if (!whole) whole = rush_from_data(t->storage->data, RUSH_INTS((int64_t)t->storage->bytes), RUSH_UINT8);
     rush_tensor *copy = whole ? rush_relayout(whole, rush_shape_of(t), t->strides, t->offset) : NULL;
     if (!copy) return NULL;
-    copy->dtype = t->dtype, copy->is_number = t->is_number;
+    copy->dtype = t->dtype;
+    copy->is_number = t->is_number;
     return rush_set_requires_grad(copy, rush_requires_grad(t));
 }
 
@@ -43,7 +44,8 @@ static bool copy_program(rush_emitted_step *s, const rush_program *program) {
     if (!(s->program = rush_decompose(program, false))) return false;
     int count;
     rush_placeholder *placeholders = rush_placeholders(s->program, &count);
-    s->states = rush_scratch(count, sizeof *s->states), s->n_states = 0;
+    s->states = rush_scratch(count, sizeof *s->states);
+    s->n_states = 0;
     for (rush_placeholder *placeholder = placeholders; placeholder < placeholders + count && !rush_pending();
          placeholder++) {
         if (!RUSH_CHECK(!rush_is_complex(placeholder->dtype), RUSH_NOT_IMPLEMENTED,
@@ -64,7 +66,8 @@ static void add_leaf(job *j, rush_tensor *t, const char *name) {
     for (int i = 0; i < j->n_leaves; i++) {
         if (j->leaves[i] == t) return;
     }
-    j->leaf_names[j->n_leaves] = name, j->leaves[j->n_leaves++] = t;
+    j->leaf_names[j->n_leaves] = name;
+    j->leaves[j->n_leaves++] = t;
 }
 
 // Fresh state, and inputs filled with `value`.
@@ -73,8 +76,10 @@ static bool prepare(job *j, const rush_program *program, int value) {
     if (!copy_program(s, program)) return false;
     int count;
     const rush_placeholder *placeholders = rush_placeholders(s->program, &count);
-    j->inputs = zeroed(count, sizeof *j->inputs), j->leaves = zeroed(count, sizeof *j->leaves);
-    j->leaf_names = zeroed(count, sizeof *j->leaf_names), j->n_leaves = 0;
+    j->inputs = zeroed(count, sizeof *j->inputs);
+    j->leaves = zeroed(count, sizeof *j->leaves);
+    j->leaf_names = zeroed(count, sizeof *j->leaf_names);
+    j->n_leaves = 0;
     for (int i = 0; i < program->n_inputs && !rush_pending(); i++) {
         rush_tensor *t = j->inputs[i] = rush_program_example(program, i);
         rush_copy_(rush_detach(t), rush_integer(value));
@@ -112,7 +117,10 @@ static void pull_back(const job *j, rush_list outputs) {
     rush_tensor **ends = rush_scratch(2 * outputs.count, sizeof *ends);
     int n = 0;
     for (int i = 0; ends && i < outputs.count; i++) {
-        if (j->cotangents[i]) ends[n] = outputs.items[i], ends[outputs.count + n++] = j->cotangents[i];
+        if (j->cotangents[i]) {
+            ends[n] = outputs.items[i];
+            ends[outputs.count + n++] = j->cotangents[i];
+        }
     }
     if (!n) return;
     rush_list grads = rush_gradients((rush_list){ends, n}, (rush_list){ends + outputs.count, n},
@@ -154,7 +162,7 @@ static bool list_arguments(job *j, rush_list outputs) {
     const rush_program *p = s->program;
     const bool vjp = s->options.kind == RUSH_EMIT_VJP;
     s->arguments = rush_scratch(p->n_inputs + 2 * outputs.count + j->n_leaves, sizeof *s->arguments);
-    j->cotangents = zeroed(outputs.count, sizeof *j->cotangents),
+    j->cotangents = zeroed(outputs.count, sizeof *j->cotangents);
     j->outputs = zeroed(outputs.count, sizeof *j->outputs);
     if (!(j->gradients = zeroed(j->n_leaves, sizeof *j->gradients))) return false;
     for (int i = 0; i < p->n_inputs; i++) add_argument(s, "in", rush_program_input_name(p, i), j->inputs[i], false);

@@ -16,8 +16,10 @@ static rush_generator default_generator = {.busy = ATOMIC_FLAG_INIT};
 static void seed(rush_generator *g, uint64_t value) {
     g->state[0] = (uint32_t)value;
     for (uint32_t i = 1; i < WORDS; i++) g->state[i] = 1812433253u * (g->state[i - 1] ^ g->state[i - 1] >> 30) + i;
-    g->seed = value, g->next = WORDS;
-    g->seeded = true, g->has_spare_normal = false;
+    g->seed = value;
+    g->next = WORDS;
+    g->seeded = true;
+    g->has_spare_normal = false;
 }
 
 // Without manual_seed, each process gets its own stream.
@@ -53,7 +55,10 @@ static void twist(uint32_t *s) {
 
 void rush_draw_words(rush_generator *g, uint32_t *restrict out, int64_t count) {
     for (int64_t n; count > 0; count -= n, out += n, g->next += (int)n) {
-        if (g->next == WORDS) twist(g->state), g->next = 0;
+        if (g->next == WORDS) {
+            twist(g->state);
+            g->next = 0;
+        }
         n = rush_smaller(count, WORDS - g->next);
         const uint32_t *words = g->state + g->next;
         for (int64_t i = 0; i < n; i++) {
@@ -174,8 +179,10 @@ bool rush_generator_set_state(rush_generator *g, rush_tensor *state) {
                       "set_state: these bytes are not a generator's state"))
         return false;
     g = rush_lock_generator(g);
-    g->seed = saved.seed, g->next = WORDS + 1 - saved.left;
-    g->has_spare_normal = saved.has_spare_normal, g->spare_normal = saved.spare_normal;
+    g->seed = saved.seed;
+    g->next = WORDS + 1 - saved.left;
+    g->has_spare_normal = saved.has_spare_normal;
+    g->spare_normal = saved.spare_normal;
     for (int i = 0; i < WORDS; i++) g->state[i] = (uint32_t)saved.state[i];
     rush_unlock_generator(g);
     return true;

@@ -106,7 +106,8 @@ static double slope_by_series(double x, double a, double log_ratio) {
         slope += part;
         if (term * (harmonic + fabs(log_ratio)) <= PRECISION * fabs(slope)) break;
         double inverse = 1 / (a + k);
-        term *= x * inverse, harmonic += inverse;
+        term *= x * inverse;
+        harmonic += inverse;
     }
     return slope;
 }
@@ -121,8 +122,10 @@ static double slope_by_fraction(double x, double a, double log_ratio) {
         for (int side = 0; side < 2; side++) {
             double *now = side ? below : above, *old = side ? old_below : old_above;
             double next = b * now[0] + c * old[0], derivative = b * now[1] - now[0] + c * old[1] + k * old[0];
-            old[0] = now[0] * scale, old[1] = now[1] * scale;
-            now[0] = next * scale, now[1] = derivative * scale;
+            old[0] = now[0] * scale;
+            old[1] = now[1] * scale;
+            now[0] = next * scale;
+            now[1] = derivative * scale;
         }
     }
     return slope;

@@ -11,7 +11,10 @@ static rush_tensor *parts_of(rush_tensor *t, int first, int count) {
     rush_dims shape, strides = {0};
     rush_set_dims(&shape, rush_shape_of(t));
     for (int d = 0; d < t->ndim; d++) rush_push_dim(&strides, 2 * t->strides[d]);
-    if (count == 2) rush_push_dim(&shape, 2), rush_push_dim(&strides, 1);
+    if (count == 2) {
+        rush_push_dim(&shape, 2);
+        rush_push_dim(&strides, 1);
+    }
     return retyped(rush_relayout(t, rush_ints_of(&shape), strides.items, 2 * t->offset + first),
                    rush_real_dtype(t->dtype));
 }

@@ -167,7 +167,10 @@ bool rush_strides_for_view(int64_t *strides, const rush_tensor *t, rush_ints sha
         for (; next >= 0 && (covered < run || shape.items[next] == 1); covered *= shape.items[next--])
             strides[next] = covered * spacing;
         if (covered != run) return false;
-        if (d > 0) run = 1, spacing = t->strides[d - 1];
+        if (d > 0) {
+            run = 1;
+            spacing = t->strides[d - 1];
+        }
     }
     return next < 0;
 }

@@ -61,9 +61,13 @@ static bool face_transposed_input(plan *p) {
         for (int d = 1; d < p->ndim && p->sides[k].strides[0] > 1; d++) {
             if (p->sides[k].strides[d] != 1) continue;
             int64_t held = p->shape[1];
-            p->shape[1] = p->shape[d], p->shape[d] = held;
-            for (side *s = p->sides; s < p->sides + p->count; s++)
-                held = s->strides[1], s->strides[1] = s->strides[d], s->strides[d] = held;
+            p->shape[1] = p->shape[d];
+            p->shape[d] = held;
+            for (side *s = p->sides; s < p->sides + p->count; s++) {
+                held = s->strides[1];
+                s->strides[1] = s->strides[d];
+                s->strides[d] = held;
+            }
             return true;
         }
     }
@@ -189,7 +193,10 @@ void rush_map(rush_loop *loop, rush_dtype compute, int cost, rush_tensor *out, r
         return;
 
     plan p;
-    p.loop = loop, p.kernels = rush_kernels(compute), p.compute = compute, p.count = count + 1;
+    p.loop = loop;
+    p.kernels = rush_kernels(compute);
+    p.compute = compute;
+    p.count = count + 1;
     rush_tensor *tensors[MAX_SIDES] = {out};
     for (int k = 0; k <= count; k++) {
         rush_tensor *t = tensors[k] = k ? in[k - 1] : out;
@@ -202,7 +209,8 @@ void rush_map(rush_loop *loop, rush_dtype compute, int cost, rush_tensor *out, r
     for (side *s = p.sides + 1; s < p.sides + p.count; s++) {
         if (tensors[s - p.sides]->numel > 1 || s->dtype == compute) continue;
         p.kernels->gather(&values[s - p.sides], &(rush_patch){s->data, s->dtype, 1, 1, 0, 0});
-        s->data = (char *)&values[s - p.sides], s->dtype = compute;
+        s->data = (char *)&values[s - p.sides];
+        s->dtype = compute;
     }
     merge_dims(&p, tensors);
     choose_tiles(&p);

@@ -36,7 +36,10 @@ static void *nowhere(size_t bytes) {
     if (bytes >= room.bytes) {
         size_t size = 2 * bytes + 4096;
         void *start = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-        if (start != MAP_FAILED) room.start = start, room.bytes = size;
+        if (start != MAP_FAILED) {
+            room.start = start;
+            room.bytes = size;
+        }
     }
     return room.start;
 }
@@ -69,7 +72,11 @@ rush_tensor *rush_to_meta(rush_tensor *t) {
     if (rush_pending() || !RUSH_CHECK(t, RUSH_VALUE_ERROR, "to_meta: the tensor is NULL")) return NULL;
     rush_tensor *twin =
         rush_new_over(rush_new_storage(t->storage->bytes, false), rush_shape_of(t), t->strides, t->dtype);
-    if (twin) twin->offset = t->offset, twin->signs = t->signs, twin->storage->marks = RUSH_META;
+    if (twin) {
+        twin->offset = t->offset;
+        twin->signs = t->signs;
+        twin->storage->marks = RUSH_META;
+    }
     return twin;
 }
 

@@ -50,7 +50,8 @@ rush_list rush_leave_with_all(rush_scope scope, rush_list results) {
     size_t kept = rush_pending() ? 0 : rush_thread.owned_count - bottom - doomed;
     for (rush_tensor **at = rush_thread.owned + bottom, **end = at + kept; kept && at < end; at++) {
         rush_tensor *held = at[0];
-        at[0] = at[doomed], at[doomed] = held;
+        at[0] = at[doomed];
+        at[doomed] = held;
     }
     rush_leave((rush_scope){bottom + kept});
     return results;

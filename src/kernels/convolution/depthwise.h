@@ -19,11 +19,17 @@ static depthwise_room depthwise_room_in(void *scratch, const rush_correlation *a
     r.chunk = r.image + a->padded * LANES;
     r.weights = r.chunk + RUSH_PIXEL_CHUNK * LANES;
     r.source = (int64_t *)(r.image + rush_round_up((a->padded + RUSH_PIXEL_CHUNK + r.depth) * LANES, 2));
-    r.inside = r.source + r.sources, r.pixels = r.inside + r.sources, r.in_y = r.pixels + r.outputs;
-    r.taps = r.in_y + r.outputs, r.in_w = r.taps + r.depth;
-    list_points(r.source, &a->source, 0, r.sources), list_points(r.inside, &a->inside, 0, r.sources);
-    list_points(r.pixels, &a->pixels, 0, r.outputs), list_points(r.in_y, &a->y.at, 0, r.outputs);
-    list_points(r.taps, &a->taps, 0, r.depth), list_points(r.in_w, &a->w.at, 0, r.depth);
+    r.inside = r.source + r.sources;
+    r.pixels = r.inside + r.sources;
+    r.in_y = r.pixels + r.outputs;
+    r.taps = r.in_y + r.outputs;
+    r.in_w = r.taps + r.depth;
+    list_points(r.source, &a->source, 0, r.sources);
+    list_points(r.inside, &a->inside, 0, r.sources);
+    list_points(r.pixels, &a->pixels, 0, r.outputs);
+    list_points(r.in_y, &a->y.at, 0, r.outputs);
+    list_points(r.taps, &a->taps, 0, r.depth);
+    list_points(r.in_w, &a->w.at, 0, r.depth);
     for (int64_t i = 0; i < r.outputs; i++) r.pixels[i] *= LANES;
     for (int64_t i = 0; i < r.depth; i++) r.taps[i] *= LANES;
     memset(r.image, 0, a->padded * sizeof(val));
@@ -80,12 +86,14 @@ static void depthwise(const rush_correlation *a, int64_t begin, int64_t end, voi
         lane_view v = image_view(a, &r, sample, group);
         load_lanes(&v, r.sources);
         for (int64_t c = 0; c < a->channels; c++) {
-            v = weights_view(a, r.weights, r.in_w, group, c), load_lanes(&v, r.depth);
+            v = weights_view(a, r.weights, r.in_w, group, c);
+ load_lanes(&v, r.depth);
             const val bias = depthwise_bias(a, group * a->channels + c, a->channels, a->groups - group);
             for (int64_t first = 0; first < r.outputs; first += RUSH_PIXEL_CHUNK) {
                 int64_t count = rush_smaller(r.outputs - first, RUSH_PIXEL_CHUNK);
                 filter_chunk(&r, r.pixels + first, count, bias);
-                v = chunk_view(a, &r, sample, group, c, first), store_lanes(&v, count);
+                v = chunk_view(a, &r, sample, group, c, first);
+ store_lanes(&v, count);
             }
         }
     }
@@ -107,7 +115,8 @@ static void depthwise_input(const rush_correlation *a, int64_t begin, int64_t en
             load_lanes(&v, r.depth);
             for (int64_t first = 0; first < r.outputs; first += RUSH_PIXEL_CHUNK) {
                 const int64_t count = rush_smaller(r.outputs - first, RUSH_PIXEL_CHUNK), *pixels = r.pixels + first;
-                v = chunk_view(a, &r, sample, group, c, first), load_lanes(&v, count);
+                v = chunk_view(a, &r, sample, group, c, first);
+ load_lanes(&v, count);
                 for (int64_t t = 0; t < r.depth; t++) {
                     const val weight = v_load(r.weights + t * LANES);
                     elem *x = r.image + r.taps[t];
@@ -153,7 +162,8 @@ static void depthwise_weights(const rush_correlation *a, int64_t begin, int64_t 
             for (int64_t c = 0; c < a->channels; c++) {
                 for (int64_t first = 0; first < r.outputs; first += RUSH_PIXEL_CHUNK) {
                     int64_t count = rush_smaller(r.outputs - first, RUSH_PIXEL_CHUNK);
-                    v = chunk_view(a, &r, sample, group, c, first), load_lanes(&v, count);
+                    v = chunk_view(a, &r, sample, group, c, first);
+ load_lanes(&v, count);
                     add_chunk_to_weights(&r, r.pixels + first, count, totals + c * r.depth * LANES);
                 }
             }

@@ -105,7 +105,10 @@ static void correlate(const rush_correlation *a, int64_t begin, int64_t end, voi
         const int64_t first = item / panels * RUSH_PIXEL_CHUNK, index = item % panels,
                       count = rush_smaller(pixels - first, RUSH_PIXEL_CHUNK);
         if (item == begin || index == 0)
-            list_points(s->in_x, &a->pixels, first, count), list_points(s->in_y, &a->y.at, first, count);
+            {
+list_points(s->in_x, &a->pixels, first, count);
+ list_points(s->in_y, &a->y.at, first, count);
+}
         const panel p = panel_of(a, index);
         elem bias[PANEL] = {0};
         if (a->bias) memcpy(bias, (const elem *)a->bias + p.group * a->channels + p.first, p.width * sizeof(elem));
@@ -133,7 +136,8 @@ static void correlate_weights(const rush_correlation *a, int64_t begin, int64_t 
         next = rush_smaller((slice + 1) * panels, end);
         for (int64_t chunk = from; chunk < to; chunk++) {
             const int64_t first = chunk * RUSH_PIXEL_CHUNK, count = rush_smaller(pixels - first, RUSH_PIXEL_CHUNK);
-            list_points(s->in_x, &a->pixels, first, count), list_points(s->in_y, &a->y.at, first, count);
+            list_points(s->in_x, &a->pixels, first, count);
+ list_points(s->in_y, &a->y.at, first, count);
             for (int64_t i = item; i < next; i++) {
                 const panel p = panel_of(a, i % panels);
                 elem *sums = (elem *)a->packed + i * share;

@@ -33,9 +33,10 @@ typedef struct {
 // The rows of taps that reach row `item` of the result, which is y, or if `transposed` is x.
 static int64_t list_tap_rows(tap_place *rows, const rush_depthwise_args *a, int64_t item) {
     int64_t from[3], to[3], count = 0;
-    for (int d = 0; d < 3; d++)
-        from[d] = a->transposed ? a->axes[d].pooled : a->axes[d].size,
+    for (int d = 0; d < 3; d++) {
+        from[d] = a->transposed ? a->axes[d].pooled : a->axes[d].size;
         to[d] = a->transposed ? a->axes[d].size : a->axes[d].pooled;
+    }
     for (int64_t i = 0; i < a->axes[0].window; i++) {
         for (int64_t j = 0, d = source_of(&a->axes[0], a->transposed, item / to[1] % to[0], i);
              d >= 0 && j < a->axes[1].window; j++) {

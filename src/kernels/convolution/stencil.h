@@ -32,7 +32,8 @@ VECTOR const elem *tapped_row(const rush_stencil_args *a, int64_t plane, int64_t
     int64_t layer = 0;
     if (axes[0].size > 1 || axes[0].window > 1 || axes[0].pooled > 1) {
         layer = tapped(&axes[0], row / axes[1].pooled, taps_row / axes[1].window);
-        row %= axes[1].pooled, taps_row %= axes[1].window;
+        row %= axes[1].pooled;
+        taps_row %= axes[1].window;
     }
     const int64_t line = tapped(&axes[1], row, taps_row);
     if (layer < 0 || layer >= axes[0].size || line < 0 || line >= axes[1].size) return NULL;

@@ -35,18 +35,32 @@ enum { POINTS = 16, TILES = RUSH_WINOGRAD_TILES, TILE_BLOCK = TILES * PANEL + 2 
 // Each applies its matrix to elements that are `n` apart, in place.
 VECTOR void times_b(val *v, const int n) {
     val first = v[0] - v[2 * n], sum = v[n] + v[2 * n], gap = v[2 * n] - v[n];
-    v[3 * n] = v[n] - v[3 * n], v[0] = first, v[n] = sum, v[2 * n] = gap;
+    v[3 * n] = v[n] - v[3 * n];
+    v[0] = first;
+    v[n] = sum;
+    v[2 * n] = gap;
 }
 VECTOR void times_g(val *v, const int n) {
     val ends = v[0] + v[2 * n];
-    v[3 * n] = v[2 * n], v[2 * n] = (ends - v[n]) / 2, v[n] = (ends + v[n]) / 2;
+    v[3 * n] = v[2 * n];
+    v[2 * n] = (ends - v[n]) / 2;
+    v[n] = (ends + v[n]) / 2;
 }
 VECTOR void times_g_transposed(val *v, const int n) {
     val middle = (v[n] + v[2 * n]) / 2;
-    v[0] += middle, v[n] = (v[n] - v[2 * n]) / 2, v[2 * n] = middle + v[3 * n];
+    v[0] += middle;
+    v[n] = (v[n] - v[2 * n]) / 2;
+    v[2 * n] = middle + v[3 * n];
 }
-VECTOR void times_a(val *v, const int n) { v[3 * n] = -v[n], v[2 * n] = v[0] - v[n], v[n] += v[0]; }
-VECTOR void times_a_transposed(val *v, const int n) { v[0] += v[n] + v[2 * n], v[n] -= v[2 * n] + v[3 * n]; }
+VECTOR void times_a(val *v, const int n) {
+    v[3 * n] = -v[n];
+    v[2 * n] = v[0] - v[n];
+    v[n] += v[0];
+}
+VECTOR void times_a_transposed(val *v, const int n) {
+    v[0] += v[n] + v[2 * n];
+    v[n] -= v[2 * n] + v[3 * n];
+}
 
 // On both sides of a 4x4 square, whose first `from` rows and columns are given and first `to` are wanted.
 VECTOR void on_both_sides(void (*times)(val *, int), val *square, const int from, const int to) {
@@ -64,8 +78,13 @@ typedef struct {
 static winograd_room winograd_room_in(void *scratch, int64_t inputs) {
     winograd_room r = {rush_round_up(inputs, 32) + 16, .products = scratch};  // the pitches avoid powers of two
     r.plane = TILES * r.pitch + 16;
-    r.block = r.products + POINTS * TILE_BLOCK, r.points = r.block + 4 * TILES * PANEL, r.zeros = r.points + POINTS * r.plane;
-    r.in_y = (int64_t *)(r.zeros + r.pitch), r.places = r.in_y + 4 * TILES, r.tiles = r.places + 4 * TILES, r.channels = r.tiles + TILES;
+    r.block = r.products + POINTS * TILE_BLOCK;
+ r.points = r.block + 4 * TILES * PANEL;
+ r.zeros = r.points + POINTS * r.plane;
+    r.in_y = (int64_t *)(r.zeros + r.pitch);
+ r.places = r.in_y + 4 * TILES;
+ r.tiles = r.places + 4 * TILES;
+ r.channels = r.tiles + TILES;
     r.rest = (elem *)(r.channels + r.pitch);
     memset(r.zeros, 0, r.pitch * sizeof(elem));
     for (int64_t t = 0; t < TILES; t++) r.tiles[t] = t * r.pitch;

@@ -43,7 +43,8 @@ VECTOR int lu_of(elem *a, int32_t *pivots, const int64_t m, const int64_t n) {
         pivots[j] = (int32_t)best + 1;
         for (elem *other = a; other < a + n * m; other += m) {
             elem held = other[j];
-            other[j] = other[best], other[best] = held;
+            other[j] = other[best];
+            other[best] = held;
         }
         const elem pivot = column[j];
         if (pivot == 0 && !info) info = (int)j + 1;
@@ -134,7 +135,8 @@ static void find_reflections(void *matrix, void *factors, int64_t m, int64_t n) 
         if (cleared) continue;
         const elem image = (elem)-copysign(length_of(v, m - j), v[0]), gap = v[0] - image;
         for (int64_t i = 1; i < m - j; i++) v[i] /= gap;
-        tau[j] = -gap / image, v[0] = image;
+        tau[j] = -gap / image;
+        v[0] = image;
         reflect_columns(v + m, m, n - j - 1, v, tau[j], m - j);
     }
 }

@@ -91,7 +91,9 @@ VECTOR void prefetch_beside(const strip *s, int64_t column) {
 // The two layouts that large products use. With their steps known, the loop has an eighth fewer instructions.
 VECTOR void multiply_packed(const strip *s, int64_t columns, int64_t a_row, const int64_t a_step) {
     strip known = *s;
-    known.a_row = a_row, known.a_step = a_step, known.b_step = TILE_COLUMNS;
+    known.a_row = a_row;
+ known.a_step = a_step;
+ known.b_step = TILE_COLUMNS;
     for (int64_t j = 0; j < columns; j += TILE_COLUMNS, known.b += known.b_panel) {
         UNROLL for (int i = 0; i < TILE_ROWS; i++) {
             for (int line = 0; line < TILE_COLUMNS; line += 64 / sizeof(elem)) __builtin_prefetch(known.c + i * known.c_row + j + line, 1);
@@ -164,9 +166,16 @@ static void multiply_block(const rush_gemm *g, int64_t k0, int64_t depth, int64_
     strip edge = body;
     edge.b = scratch + whole * depth;
     if (g->b.column_stride == 1 && (g->m <= TILE_ROWS || depth * b_row <= L1_ELEMENTS)) {
-        body.b = b, body.b_step = b_row, body.b_panel = TILE_COLUMNS;
-        if (columns % LANES) pack_b(scratch + whole * depth, b + whole, b_row, 1, depth, columns - whole);
-        else edge.b = b + whole, edge.b_step = b_row;
+        body.b = b;
+ body.b_step = b_row;
+ body.b_panel = TILE_COLUMNS;
+        if (columns % LANES) {
+pack_b(scratch + whole * depth, b + whole, b_row, 1, depth, columns - whole);
+}
+        else {
+edge.b = b + whole;
+ edge.b_step = b_row;
+}
     } else {
         pack_b(scratch, b, b_row, g->b.column_stride, depth, columns);
     }
@@ -180,7 +189,10 @@ static void multiply_block(const rush_gemm *g, int64_t k0, int64_t depth, int64_
     if (finishes && g->epilogue.beside[0]) body.beside = g->epilogue.beside;
     const int64_t start = packs_a ? 0 : g->first_row / TILE_ROWS * TILE_ROWS;
     for (int64_t i = start, end = g->m, finished = i, rows;; i += rows) {
-        if (i == g->m) i = finished = 0, end = start;
+        if (i == g->m) {
+i = finished = 0;
+ end = start;
+}
         if (i == end) break;
         // Seven or eight last rows go as four and the rest: a tile of one or two rows can't keep the FMA units busy.
         rows = !packs_a && end - i > TILE_ROWS && end - i <= 8 ? 4 : rush_smaller(end - i, TILE_ROWS);

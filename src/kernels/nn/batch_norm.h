@@ -55,10 +55,13 @@ VECTOR void sum_one_channel(const rush_batch_norm_args *a, const elem *grad, int
             int64_t n = rush_smaller(a->inner - i, RUN);
             channel_terms t = sum_channel_terms(a->x, grad, at + i, n / LANES, LANES, v_const(centre), LANES);
             if (n % LANES) add_channel_term(&t, a->x, grad, at + i + n / LANES * LANES, v_const(centre), n % LANES);
-            held.plain += t.plain, held.product += t.product;
+            held.plain += t.plain;
+ held.product += t.product;
             if ((pending += n + LANES) < RUN) continue;
-            plain += v_sum(held.plain), product += v_sum(held.product);
-            held = (channel_terms){v_const(0), v_const(0)}, pending = 0;
+            plain += v_sum(held.plain);
+ product += v_sum(held.product);
+            held = (channel_terms){v_const(0), v_const(0)};
+ pending = 0;
         }
     }
     sums[0] = centre;
@@ -134,7 +137,10 @@ static void batch_norm_stats(const rush_batch_norm_args *a, int64_t begin, int64
             if (pass == 0) mean /= count;
         }
         for (int64_t c = first; c < first + a->group; c++)
-            ((elem *)a->mean)[c] = (elem)mean, ((elem *)a->variance)[c] = (elem)(squares < 0 ? 0 : squares / count);
+            {
+((elem *)a->mean)[c] = (elem)mean;
+ ((elem *)a->variance)[c] = (elem)(squares < 0 ? 0 : squares / count);
+}
     }
 }
 RUSH_KERNEL(batch_norm_stats, FLOATS);  // an item is a group
@@ -148,11 +154,17 @@ static void batch_norm_factors(const rush_batch_norm_args *a, int64_t begin, int
         double total = 0, along_x = 0;
         for (int64_t c = first; c < first + a->group; c++) {
             double factor = weight ? weight[c] * rstd : rstd, plain = 0, product = 0;
-            slope[c] = scale[c] = (elem)factor, shift[c] = bias ? bias[c] : 0;
+            slope[c] = scale[c] = (elem)factor;
+ shift[c] = bias ? bias[c] : 0;
             if (!a->grad) continue;
-            for (int64_t b = 0; b < blocks; b++) plain += a->sums[(3 * b + 1) * n + c], product += a->sums[(3 * b + 2) * n + c];
-            ((elem *)a->grad_weight)[c] = (elem)(product * rstd), ((elem *)a->grad_bias)[c] = (elem)plain;
-            total += factor * plain, along_x += factor * product * rstd * rstd;
+            for (int64_t b = 0; b < blocks; b++) {
+plain += a->sums[(3 * b + 1) * n + c];
+ product += a->sums[(3 * b + 2) * n + c];
+}
+            ((elem *)a->grad_weight)[c] = (elem)(product * rstd);
+ ((elem *)a->grad_bias)[c] = (elem)plain;
+            total += factor * plain;
+ along_x += factor * product * rstd * rstd;
         }
         const double count = (double)(a->outer * a->inner * a->group);
         for (int64_t c = first; a->grad && c < first + a->group; c++) {

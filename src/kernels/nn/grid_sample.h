@@ -79,7 +79,8 @@ VECTOR int grid_taps(const bool slopes, const rush_grid_args *a, const elem *gri
                 grid_tap *to = &taps[i * a->taps + k];
                 for (int d = 0; slopes && d <= axis; d++) to->slopes[d] = d < axis ? from->slopes[d] * along[k].weight : from->weight * along[k].slopes[0];
                 to->offset = from->offset * (word)a->size[axis] + along[k].offset;
-                to->inside = from->inside & along[k].inside, to->weight = from->weight * along[k].weight;
+                to->inside = from->inside & along[k].inside;
+ to->weight = from->weight * along[k].weight;
             }
         }
     }

@@ -15,7 +15,8 @@ static void list_points(int64_t *offsets, const rush_lattice *lattice, int64_t f
         int64_t offset = 0, run = rush_smaller(count, l.size[3] - at[3]);
         for (int d = 0; d < 4; d++) offset += at[d] * l.stride[d];
         for (int64_t i = 0; i < run; i++, offset += l.stride[3]) *offsets++ = offset;
-        count -= run, at[3] = 0;
+        count -= run;
+        at[3] = 0;
         for (int d = 2; d >= 0 && ++at[d] == l.size[d]; d--) at[d] = 0;
     }
 }
@@ -55,7 +56,8 @@ VECTOR void move_lanes(const bool stores, const lane_view v, int64_t count) {
             else v_store(IN_BLOCK(i), v_load_some(data, v.lanes));
             i++;
         } else if ((start = square_for(&v, i, count)) >= 0) {
-            data -= i - start, i = start;
+            data -= i - start;
+            i = start;
             val square[LANES];
     UNROLL for (int j = 0; j < LANES; j++) {
                 if (stores) square[j] = v_load(IN_BLOCK(i + j));
@@ -82,8 +84,13 @@ VECTOR void move_lanes(const bool stores, const lane_view v, int64_t count) {
 
 // Whole vectors get their own copy of the loop. A load zeroes the lanes that it lacks.
 VECTOR void move_any_lanes(const bool stores, lane_view v, int64_t count) {
-    if (v.lanes < LANES) move_lanes(stores, v, count);
-    else v.lanes = LANES, move_lanes(stores, v, count);
+    if (v.lanes < LANES) {
+move_lanes(stores, v, count);
+}
+    else {
+v.lanes = LANES;
+ move_lanes(stores, v, count);
+}
 }
 static void load_lanes(const lane_view *v, int64_t count) { move_any_lanes(false, *v, count); }
 static void store_lanes(const lane_view *v, int64_t count) { move_any_lanes(true, *v, count); }

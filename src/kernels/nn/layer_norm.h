@@ -81,7 +81,8 @@ static void layer_norm_backward_group(const rush_layer_norm_backward_args *a, in
                 total += g;
                 along_x += g * normalised;
             });
-            grad_sum += v_sum(total), along_x_sum += v_sum(along_x);
+            grad_sum += v_sum(total);
+            along_x_sum += v_sum(along_x);
         }
         const elem shift = (elem)grad_sum / (elem)n, slope = (elem)along_x_sum / (elem)n * rstd;
         EACH_VECTOR(n, {

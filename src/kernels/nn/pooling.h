@@ -42,7 +42,8 @@ VECTOR val as_position(int64_t pixel) { return (val)((mask){0} + (word)pixel); }
 
 VECTOR void compete(val *top, val *position, val x, int64_t pixel) {
     mask wins = v_gt(x, *top) | v_ne(x, x);
-    *top = v_select(wins, x, *top), *position = v_select(wins, as_position(pixel), *position);
+    *top = v_select(wins, x, *top);
+    *position = v_select(wins, as_position(pixel), *position);
 }
 
 // Lets one row of the input compete for a row of results. The image lacks its first `skipped` pixels.
@@ -52,7 +53,8 @@ VECTOR void pool_row(elem *best, elem *where, const elem *image, int64_t skipped
         val top = v_load(best + i * LANES), position = v_load(where + i * LANES);
         for (int64_t at = row + spans[i].first, end = row + spans[i].end; at < end; at += dilation)
             compete(&top, &position, v_load(image + (at - skipped) * LANES), at);
-        v_store(best + i * LANES, top), v_store(where + i * LANES, position);
+        v_store(best + i * LANES, top);
+        v_store(where + i * LANES, position);
     }
 }
 
@@ -69,7 +71,8 @@ static void pool_band(const rush_max_pool_args *a, int64_t c, int64_t first, int
     window_span *spans[3], *next = (window_span *)(image + rush_round_up((reached + 2 * made) * LANES, 2));
     int64_t counts[3];
     for (int d = 0; d < 3; d++) {
-        spans[d] = next, counts[d] = d == outermost ? count : a->axes[d].pooled;
+        spans[d] = next;
+        counts[d] = d == outermost ? count : a->axes[d].pooled;
         for (int64_t i = 0; i < counts[d]; i++) *next++ = span_of(&a->axes[d], d == outermost ? first + i : i);
     }
     const window_span *planes = spans[0], *rows = spans[1], *columns = spans[2];

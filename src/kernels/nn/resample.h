@@ -95,7 +95,10 @@ static void resample(const rush_resample_args *a, int64_t begin, int64_t end, vo
         }
         if (++h < height->to) continue;
         h = 0;
-        if (++d == depth->to) d = 0, outer++;
+        if (++d == depth->to) {
+            d = 0;
+            outer++;
+        }
     }
 }
 RUSH_KERNEL(resample, FLOATS);  // an item is a row of the result

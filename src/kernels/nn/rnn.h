@@ -67,7 +67,8 @@ static void multiply_by_panel(elem *block, const elem *x, int64_t depth, const r
     for (int64_t left = it.rows, strips = rush_ceil_div(left, PANEL_ROWS); left > 0; left -= g.m, strips--) {
         g.m = rush_ceil_div(left, strips);
         gemm(&g, scratch);
-        g.a.data = (const elem *)g.a.data + g.m * depth, g.c = (elem *)g.c + g.m * PANEL;
+        g.a.data = (const elem *)g.a.data + g.m * depth;
+        g.c = (elem *)g.c + g.m * PANEL;
     }
 }
 
@@ -108,12 +109,19 @@ static void rnn_steps(const rush_rnn_args *a, int64_t begin, int64_t end, void *
                     val in = v_sigmoid(SUM(0)), keep = v_sigmoid(SUM(1)), news = v_tanh(SUM(2)),
                         out = v_sigmoid(SUM(3));
                     val c = keep * LOAD(before, 0) + in * news;
-                    STORE(gates, 0, in), STORE(gates, 1, keep), STORE(gates, 2, news), STORE(gates, 3, out);
-                    STORE(state, 0, out * v_tanh(c)), STORE(state, all, c);
+                    STORE(gates, 0, in);
+                    STORE(gates, 1, keep);
+                    STORE(gates, 2, news);
+                    STORE(gates, 3, out);
+                    STORE(state, 0, out * v_tanh(c));
+                    STORE(state, all, c);
                 } else if (a->cell == RUSH_GRU_CELL) {
                     val reset = v_sigmoid(SUM(0)), keep = v_sigmoid(SUM(1)), product = PRODUCT(2),
                         news = v_tanh(LOAD(drive, 2) + reset * product);
-                    STORE(gates, 0, reset), STORE(gates, 1, keep), STORE(gates, 2, news), STORE(gates, 3, product);
+                    STORE(gates, 0, reset);
+                    STORE(gates, 1, keep);
+                    STORE(gates, 2, news);
+                    STORE(gates, 3, product);
                     STORE(state, 0, (LOAD(before, 0) - news) * keep + news);
                 } else {
                     STORE(state, 0, a->cell == RUSH_TANH_CELL ? v_tanh(SUM(0)) : v_at_least(SUM(0), v_const(0)));
@@ -158,9 +166,10 @@ static void rnn_steps_backward(const rush_rnn_args *a, int64_t begin, int64_t en
                     val in = LOAD(gates, 0), keep = LOAD(gates, 1), news = LOAD(gates, 2), out = LOAD(gates, 3),
                         squashed = v_tanh(LOAD(state, all));
                     val dc = LOAD(grad, all) + LOAD(carry, a->batch) + v_tanh_derivative(dh * out, squashed);
-                    STORE(drive, 0, dc * news * in * (1 - in)),
-                        STORE(drive, 1, dc * LOAD(before, 0) * keep * (1 - keep));
-                    STORE(drive, 2, v_tanh_derivative(dc * in, news)), STORE(drive, 3, dh * squashed * out * (1 - out));
+                    STORE(drive, 0, dc * news * in * (1 - in));
+                    STORE(drive, 1, dc * LOAD(before, 0) * keep * (1 - keep));
+                    STORE(drive, 2, v_tanh_derivative(dc * in, news));
+                    STORE(drive, 3, dh * squashed * out * (1 - out));
                     STORE(carry, a->batch, dc * keep);
                 } else if (a->cell == RUSH_GRU_CELL) {
                     dh += LOAD(carry, 0);
@@ -168,8 +177,12 @@ static void rnn_steps_backward(const rush_rnn_args *a, int64_t begin, int64_t en
                         dnews = v_tanh_derivative(dh * (1 - keep), news);
                     val dreset = dnews * LOAD(gates, 3) * reset * (1 - reset),
                         dkeep = dh * (LOAD(before, 0) - news) * keep * (1 - keep);
-                    STORE(drive, 0, dreset), STORE(drive, 1, dkeep), STORE(drive, 2, dnews);
-                    STORE(product, 0, dreset), STORE(product, 1, dkeep), STORE(product, 2, dnews * reset);
+                    STORE(drive, 0, dreset);
+                    STORE(drive, 1, dkeep);
+                    STORE(drive, 2, dnews);
+                    STORE(product, 0, dreset);
+                    STORE(product, 1, dkeep);
+                    STORE(product, 2, dnews * reset);
                     STORE(carry, 0, dh * keep);
                 } else {
                     val h = LOAD(state, 0);

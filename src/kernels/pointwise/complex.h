@@ -18,7 +18,10 @@ static inline pair pair_times_i(pair a, pair b) { return (pair){-a.im, a.re}; }
 // Smith's method, which squares nothing and so does not overflow early.
 static inline pair pair_over(pair a, pair b) {
     if (b.re == 0 && b.im == 0) return (pair){a.re / (elem)0, a.im / (elem)0};
-    if (fabs(b.re) < fabs(b.im)) a = (pair){a.im, -a.re}, b = (pair){b.im, -b.re};
+    if (fabs(b.re) < fabs(b.im)) {
+        a = (pair){a.im, -a.re};
+        b = (pair){b.im, -b.re};
+    }
     elem ratio = b.im / b.re, scale = b.re + b.im * ratio;
     return (pair){(a.re + a.im * ratio) / scale, (a.im - a.re * ratio) / scale};
 }

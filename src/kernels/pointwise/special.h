@@ -11,8 +11,10 @@
 // Horner's rule in x^2, on the even and the odd terms side by side, which halves its latency.
 static inline double evaluate(const double *coefficients, int count, double x) {
     double odd = 0, even = count % 2 ? coefficients[0] : 0;
-    for (int i = count % 2; i < count; i += 2)
-        odd = odd * (x * x) + coefficients[i], even = even * (x * x) + coefficients[i + 1];
+    for (int i = count % 2; i < count; i += 2) {
+        odd = odd * (x * x) + coefficients[i];
+        even = even * (x * x) + coefficients[i + 1];
+    }
     return odd * x + even;
 }
 #define FIT(name, x) evaluate(name##_polynomial, sizeof name##_polynomial / sizeof(double), x)
@@ -97,7 +99,8 @@ static inline double incomplete_gamma(double a, double x, bool upper) {
     // Steed's method: `step` is the difference between successive convergents.
     double b = x + 1 - a, d = 1 / b, step = d, sum = d;
     for (double k = 1; fabs(step) > sum * (DBL_EPSILON / 2); k++) {
-        b += 2, d = 1 / (b + k * (a - k) * d);
+        b += 2;
+        d = 1 / (b + k * (a - k) * d);
         sum += step *= b * d - 1;
     }
     return upper ? factor * sum : 1 - factor * sum;
@@ -116,7 +119,8 @@ static inline double recur(recurrence kind, double x, double first, double degre
                       : kind == HERMITE_E ? x * last - k * before
                       : kind == LAGUERRE  ? ((2 * k + 1 - x) * last - k * before) / (k + 1)
                                           : ((2 * k + 1) * x * last - k * before) / (k + 1);
-        before = last, last = next;
+        before = last;
+        last = next;
     }
     return degree < 0 ? 0 : degree == 0 ? 1 : last;
 }

@@ -96,14 +96,18 @@ static inline void rush_run_tile(const rush_tile_job *j, int64_t tile, const int
     for (int k = 0; k < t->n_accesses; k++) {
         const rush_access *p = &t->accesses[k];
         if (p->twin) {
-            data[k] = data[p->twin - 1], row_bytes[k] = row_bytes[p->twin - 1];
+            data[k] = data[p->twin - 1];
+            row_bytes[k] = row_bytes[p->twin - 1];
             continue;
         }
         if (p->mode <= RUSH_REPEATED) {
-            data[k] = rush_tile_patch(j, k, at, rows, columns).data, row_bytes[k] = p->strides[1] * p->size;
+            data[k] = rush_tile_patch(j, k, at, rows, columns).data;
+            row_bytes[k] = p->strides[1] * p->size;
             continue;
         }
-        data[k] = block, row_bytes[k] = columns * t->size, block += rush_block_bytes(t);
+        data[k] = block;
+        row_bytes[k] = columns * t->size;
+        block += rush_block_bytes(t);
         if (p->mode != RUSH_GATHERED) continue;
         rush_patch patch = rush_tile_patch(j, k, at, rows, columns);
         j->kernels->gather(data[k], &patch);
@@ -126,9 +130,11 @@ static inline void rush_run_tiles(const rush_tile_job *j, int64_t begin, int64_t
     int64_t at[RUSH_TILE_DIMS] = {0};
     for (int64_t d = 0, rest = begin; rest; d++) {
         int64_t count = d == 0 ? t->across : d == 1 ? t->down : t->shape[d];
-        at[d] = rest % count, rest /= count;
+        at[d] = rest % count;
+        rest /= count;
     }
-    at[0] *= t->tile_columns, at[1] *= t->tile_rows;
+    at[0] *= t->tile_columns;
+    at[1] *= t->tile_rows;
     for (int64_t tile = begin; tile < end; tile++) {
         rush_run_tile(j, tile, at, rush_smaller(t->tile_rows, t->shape[1] - at[1]),
                       rush_smaller(t->tile_columns, t->shape[0] - at[0]), scratch);

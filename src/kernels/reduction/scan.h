@@ -49,7 +49,10 @@ VECTOR void track_columns(const rush_reducer how, int64_t *out, const elem *x, i
     if (n == 1) {
         elem best = x[0];
         for (int64_t r = 0, leader = 0; r < rows; out[r++] = leader) {
-            if (__builtin_expect(takes_the_lead(how, x[r], best), 0)) best = x[r], leader = r;
+            if (__builtin_expect(takes_the_lead(how, x[r], best), 0)) {
+                best = x[r];
+                leader = r;
+            }
         }
         return;
     }
@@ -57,7 +60,10 @@ VECTOR void track_columns(const rush_reducer how, int64_t *out, const elem *x, i
     for (int64_t start = 0; start < n; start += WIDTH) {
         int64_t width = rush_smaller(n - start, WIDTH), leaders[WIDTH];
         elem best[WIDTH];
-        for (int64_t j = 0; j < width; j++) best[j] = x[start + j], leaders[j] = 0;
+        for (int64_t j = 0; j < width; j++) {
+            best[j] = x[start + j];
+            leaders[j] = 0;
+        }
         for (int64_t r = 0, at = start; r < rows; r++, at += n) {
             for (int64_t j = 0; j < width; j++) {
                 const elem next = x[at + j];

@@ -58,7 +58,8 @@ static void list_positions(int64_t *restrict order, const entry *restrict e, int
 
 static inline void exchange(entry *a, entry *b) {
     entry held = *a;
-    *a = *b, *b = held;
+    *a = *b;
+    *b = held;
 }
 
 // A stable order for up to FEW entries, with no branch on their keys: each counts those that go before it.
@@ -91,7 +92,10 @@ static void radix_sort(int64_t *order, entry *e, entry *spare, int64_t n) {
         return;
     }
     unsigned_word least = NAN_KEY, most = 0;
-    for (int64_t i = 0; i < n; i++) least = e[i].key < least ? e[i].key : least, most = e[i].key > most ? e[i].key : most;
+    for (int64_t i = 0; i < n; i++) {
+least = e[i].key < least ? e[i].key : least;
+ most = e[i].key > most ? e[i].key : most;
+}
     if (least == most) {
         list_positions(order, e, n);
         return;
@@ -195,7 +199,8 @@ static int64_t partition(entry *e, int64_t n) {
             const int64_t up = low + __builtin_ctz(ups);
             if (up >= high + last) return rush_smaller(up, end);
             exchange(e + up, e + (end = high + last));
-            ups &= ups - 1, downs ^= 1u << last;
+            ups &= ups - 1;
+ downs ^= 1u << last;
         } while (ups && downs);
     }
 }
@@ -203,23 +208,35 @@ static int64_t partition(entry *e, int64_t n) {
 // A run of bad pivots ends in a heapsort.
 static int patience(int64_t n) { return 2 * (63 - __builtin_clzll(n | 1)); }
 
-static void heapsort_entries(entry *e, int64_t n) { make_heap(e, n), drain_heap(e, n); }
+static void heapsort_entries(entry *e, int64_t n) { make_heap(e, n);
+ drain_heap(e, n); }
 
 static void quicksort(int64_t *order, entry *e, int64_t n, int rounds) {
     for (int64_t cut; n > FEW && rounds-- > 0; n = cut) {
         cut = partition(e, n);
         quicksort(order + cut, e + cut, n - cut, rounds);
     }
-    if (n <= FEW) order_few(order, e, n);
-    else heapsort_entries(e, n), list_positions(order, e, n);
+    if (n <= FEW) {
+order_few(order, e, n);
+}
+    else {
+heapsort_entries(e, n);
+ list_positions(order, e, n);
+}
 }
 
 // Puts the entry of that rank in its place, with none larger before it.
 static void quickselect(entry *e, int64_t n, int64_t rank) {
     for (int rounds = patience(n); n > 3 && rounds-- > 0;) {
         int64_t cut = partition(e, n);
-        if (cut <= rank) e += cut, n -= cut, rank -= cut;
-        else n = cut;
+        if (cut <= rank) {
+e += cut;
+ n -= cut;
+ rank -= cut;
+}
+        else {
+n = cut;
+}
     }
     (n <= 3 ? insertion_sort : heapsort_entries)(e, n);
 }
@@ -234,7 +251,9 @@ static void select_one(entry *e, int64_t n, int64_t rank) {
     for (int rounds = patience(n) + 4; last - first > 1 && rounds-- > 0;) {
         int64_t up = first + 1, down = last;
         exchange(e + (first + last) / 2, e + up);
-        order_pair(e + up, e + last), order_pair(e + first, e + last), order_pair(e + up, e + first);
+        order_pair(e + up, e + last);
+ order_pair(e + first, e + last);
+ order_pair(e + up, e + first);
         for (const unsigned_word pivot = e[first].key;; exchange(e + up, e + down)) {
             while (e[++up].key < pivot) continue;
             while (e[--down].key > pivot) continue;
@@ -269,7 +288,10 @@ static bool order_untied(int64_t *order, const entry *e, int64_t n, int64_t k) {
     int64_t all[FEW];
     bool tied = false;
     order_few(all, e, n);
-    for (int64_t i = 0; i < k; i++) order[i] = all[i], tied |= i + 1 < n && e[all[i]].key == e[all[i + 1]].key;
+    for (int64_t i = 0; i < k; i++) {
+order[i] = all[i];
+ tied |= i + 1 < n && e[all[i]].key == e[all[i + 1]].key;
+}
     return !tied;
 }
 

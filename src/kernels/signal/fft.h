@@ -82,7 +82,8 @@ static void store_bundle(void *block, const bundle *s) { move_bundle(block, s, t
 VECTOR void odd_butterfly(phasor *a, const int radix, const elem *roots, int64_t step) {
     phasor sums[RUSH_LARGEST_RADIX / 2 + 1], gaps[RUSH_LARGEST_RADIX / 2 + 1], first = a[0];
     for (int j = 1; j <= radix / 2; j++) {
-        sums[j] = phasor_add(a[j], a[radix - j]), gaps[j] = phasor_over_i(phasor_sub(a[j], a[radix - j]));
+        sums[j] = phasor_add(a[j], a[radix - j]);
+ gaps[j] = phasor_over_i(phasor_sub(a[j], a[radix - j]));
         a[0] = phasor_add(a[0], sums[j]);
     }
     for (int k = 1; k <= radix / 2; k++) {
@@ -92,17 +93,21 @@ VECTOR void odd_butterfly(phasor *a, const int radix, const elem *roots, int64_t
             even = (phasor){v_accumulate(sums[j].re, w.re, even.re), v_accumulate(sums[j].im, w.re, even.im)};
             odd = (phasor){v_accumulate(gaps[j].re, w.im, odd.re), v_accumulate(gaps[j].im, w.im, odd.im)};
         }
-        a[k] = phasor_sub(even, odd), a[radix - k] = phasor_add(even, odd);
+        a[k] = phasor_sub(even, odd);
+ a[radix - k] = phasor_add(even, odd);
     }
 }
 
 VECTOR void even_butterfly(phasor *a, const int radix) {
     phasor sum = phasor_add(a[0], a[radix / 2]), gap = phasor_sub(a[0], a[radix / 2]);
-    a[0] = sum, a[radix / 2] = gap;
+    a[0] = sum;
+ a[radix / 2] = gap;
     if (radix == 2) return;
     phasor other_sum = phasor_add(a[1], a[3]), other_gap = phasor_over_i(phasor_sub(a[1], a[3]));
-    a[0] = phasor_add(sum, other_sum), a[2] = phasor_sub(sum, other_sum);
-    a[1] = phasor_add(gap, other_gap), a[3] = phasor_sub(gap, other_gap);
+    a[0] = phasor_add(sum, other_sum);
+ a[2] = phasor_sub(sum, other_sum);
+    a[1] = phasor_add(gap, other_gap);
+ a[3] = phasor_sub(gap, other_gap);
 }
 
 // x holds `width` interleaved transforms of this length; y gets `radix` times as many, that much shorter.
@@ -134,7 +139,8 @@ static void fourier_block(phasor **x, phasor **y, const rush_fourier_lines *f, i
         else if (radix == 5) fourier_pass(*y, *x, f, length, width, 5);
         else fourier_pass(*y, *x, f, length, width, (int)radix);
         phasor *done = *y;
-        *y = *x, *x = done;
+        *y = *x;
+ *x = done;
     }
 }
 
@@ -173,7 +179,10 @@ static phasor *to_real(phasor *x, phasor *y, const rush_fourier_lines *f) {
     const int64_t n = f->n, h = n / 2;
     x[0].im = v_const(0);
     if (n % 2) {
-        for (int64_t k = 1; k <= h; k++) x[n - k] = x[k], x[k] = phasor_conj(x[k]);
+        for (int64_t k = 1; k <= h; k++) {
+x[n - k] = x[k];
+ x[k] = phasor_conj(x[k]);
+}
         fourier_block(&x, &y, f, n);
         for (int64_t i = 0; i < n; i++) ((val *)y)[i] = x[i].re * v_const((elem)f->scale);
         return y;

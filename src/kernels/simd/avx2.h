@@ -29,11 +29,13 @@ VECTOR void v_store_first(elem *p, val a, int64_t n) {
     if (bytes & 32) _mm256_storeu_si256((__m256i *)to, (__m256i)a);
     if (bytes & 16) {
         _mm_storeu_si128((__m128i *)to, part);
-        part = _mm256_extracti128_si256((__m256i)a, 1), to += 16;
+        part = _mm256_extracti128_si256((__m256i)a, 1);
+        to += 16;
     }
     if (bytes & 8) {
         __builtin_memcpy(to, &part, 8);
-        part = _mm_srli_si128(part, 8), to += 8;
+        part = _mm_srli_si128(part, 8);
+        to += 8;
     }
     if (bytes & 4) __builtin_memcpy(to, &part, 4);
 }

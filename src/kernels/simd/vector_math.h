@@ -294,7 +294,8 @@ VECTOR val v_hypot(val a, val b) {
     val large = v_maximum(v_abs(a), v_abs(b)), small = v_minimum(v_abs(a), v_abs(b));
     mask huge = v_gt(large, v_const(far)), tiny = v_lt(large, v_const(1 / far));
     val scale = v_select(huge, v_const(1 / step), v_select(tiny, v_const(step), v_const(1)));
-    large *= scale, small *= scale;
+    large *= scale;
+ small *= scale;
     val result = v_sqrt(v_fma(large, large, small * small)) / scale, infinity = v_const(INFINITY);
     return v_select(v_eq(v_abs(a), infinity) | v_eq(v_abs(b), infinity), infinity, result);
 }

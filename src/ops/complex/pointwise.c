@@ -63,7 +63,8 @@ static void run(const rush_call *c, rush_complex_loop *loop, wide_function *func
             rush_push_dim(&shape, out->shape[order[i]]);
             rush_push_dim(&strides, rush_broadcast_stride(in[k], order[i], out->ndim));
         }
-        j.in[k] = rush_read(in[k]), j.rows[k] = rush_offsets_of(rush_ints_of(&shape), strides.items);
+        j.in[k] = rush_read(in[k]);
+        j.rows[k] = rush_offsets_of(rush_ints_of(&shape), strides.items);
     }
     j.pieces = rush_ceil_div(j.length, PIECE);
     rush_parallel(out->numel / j.length * j.pieces, rush_smaller(j.length, PIECE) * (loop ? 3 : 100), 0, run_pieces,

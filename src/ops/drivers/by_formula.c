@@ -7,7 +7,10 @@ typedef struct {
     rush_tensor *varied[RUSH_MAX_INPUTS];
 } partial_call;
 
-static void vary(partial_call *p, int input) { p->places[p->count] = input, p->varied[p->count++] = p->call.in[input]; }
+static void vary(partial_call *p, int input) {
+    p->places[p->count] = input;
+    p->varied[p->count++] = p->call.in[input];
+}
 
 static rush_list evaluate(rush_list varied, void *context) {
     const partial_call *p = context;
@@ -22,7 +25,10 @@ rush_tensor *rush_jvp_by_formula(const rush_call *c, rush_tensor *const *tangent
     partial_call p = {*c};
     rush_tensor *given[RUSH_MAX_INPUTS];
     for (int i = 0; i < c->n_in; i++) {
-        if (tangents[i]) given[p.count] = tangents[i], vary(&p, i);
+        if (tangents[i]) {
+            given[p.count] = tangents[i];
+            vary(&p, i);
+        }
     }
     return rush_at(rush_jvp(evaluate, &p, (rush_list){p.varied, p.count}, (rush_list){given, p.count}, NULL), 0);
 }

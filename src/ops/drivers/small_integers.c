@@ -41,10 +41,13 @@ bool rush_map_narrow(const rush_op *op, rush_tensor *out, rush_tensor *const *in
     if (!job.loop || in[0]->dtype != in[1]->dtype || !out->contiguous || !repeats_whole(in[0], out) ||
         !repeats_whole(in[1], out))
         return false;
-    job.out = rush_write(out), job.size = rush_element_size(in[0]), job.out_size = rush_element_size(out);
+    job.out = rush_write(out);
+    job.size = rush_element_size(in[0]);
+    job.out_size = rush_element_size(out);
     _Alignas(64) char copies[2][PIECE * sizeof(int32_t)];
     for (int k = 0; k < 2; k++) {
-        job.in[k] = rush_read(in[k]), job.periods[k] = in[k]->numel;
+        job.in[k] = rush_read(in[k]);
+        job.periods[k] = in[k]->numel;
         if (in[k]->numel > 1) continue;
         job.in[k] = memcpy(copies[k], job.in[k], job.size);
         for (; job.periods[k] < rush_smaller(job.count, PIECE); job.periods[k] *= 2)

@@ -133,7 +133,8 @@ static void extreme_slopes(rush_tensor *const *in, rush_tensor *out, int64_t dim
     rush_tensor *kept = rush_cast(rush_eq(in[0], out), dtype),
                 *won = rush_cast(rush_eq(in[2], rush_gather(out, dim, in[1])), dtype);
     rush_tensor *ties = rush_clamp_min(rush_prim_scatter_add(kept, dim, in[1], won), rush_integer(1));
-    slopes[0] = rush_true_divide(kept, ties), slopes[2] = rush_true_divide(won, rush_gather(ties, dim, in[1]));
+    slopes[0] = rush_true_divide(kept, ties);
+    slopes[2] = rush_true_divide(won, rush_gather(ties, dim, in[1]));
 }
 
 // The product of the other factors. A zero can't be divided out, so zeros are counted apart; where just one other is
@@ -236,8 +237,10 @@ static rush_tensor *identity_of(int reducer, rush_dtype dtype) {
 static rush_tensor *without_repeats(rush_tensor *index, const rush_tensor *t, int dim, rush_dims *shape) {
     rush_set_dims(shape, rush_shape_of(t));
     for (int d = 0; index && index->numel && d < rush_smaller(index->ndim, t->ndim); d++) {
-        if (d != dim && !index->strides[d] && index->shape[d] == t->shape[d])
-            index = rush_slice(index, d, 0, 1), shape->items[d] = 1;
+        if (d != dim && !index->strides[d] && index->shape[d] == t->shape[d]) {
+            index = rush_slice(index, d, 0, 1);
+            shape->items[d] = 1;
+        }
     }
     return index;
 }
@@ -317,7 +320,8 @@ static rush_tensor *take_along_dim(const rush_call *c) {
         !rush_require_index_dtype(index, RUSH_RUNTIME_ERROR))
         return NULL;
     rush_dims shape, other;
-    rush_set_dims(&shape, rush_shape_of(t)), rush_set_dims(&other, rush_shape_of(index));
+    rush_set_dims(&shape, rush_shape_of(t));
+    rush_set_dims(&other, rush_shape_of(index));
     shape.items[d] = other.items[d] = 1;
     if (!rush_broadcast(&shape, rush_ints_of(&other))) return NULL;
     shape.items[d] = -1;

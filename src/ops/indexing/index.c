@@ -195,7 +195,8 @@ static rush_tensor *with_tail_like(rush_tensor *t, int first, const rush_tensor 
     rush_order_by_stride(order, (rush_ints){model->strides + model->ndim - count, count});
     for (int d = 0; d < t->ndim; d++) {
         const int from = d < first ? d : first + order[t->ndim - 1 - d];
-        shape[d] = t->shape[from], strides[d] = t->strides[from];
+        shape[d] = t->shape[from];
+        strides[d] = t->strides[from];
     }
     return rush_relayout(t, (rush_ints){shape, t->ndim}, strides, t->offset);
 }

@@ -17,7 +17,10 @@ static void triangle_indices_run(const rush_call *c) {
     int64_t *rows = rush_write(c->out[0]), *columns = rows + c->out[0]->shape[1];
     for (int64_t row = 0; row < a->rows; row++) {
         const int64_t length = row_length(a, row), first = a->lower ? 0 : a->columns - length;
-        for (int64_t j = 0; j < length; j++) *rows++ = row, *columns++ = first + j;
+        for (int64_t j = 0; j < length; j++) {
+            *rows++ = row;
+            *columns++ = first + j;
+        }
     }
 }
 RUSH_OP(triangle_indices, "triangle_indices(int rows, int columns, int offset, bool lower) [private]",

@@ -22,7 +22,10 @@ static void nonzero_run(const rush_call *c) {
     int64_t *out = rush_write(c->out[0]), *columns = out + last * count, at[RUSH_MAX_DIMS] = {0};
     for (int64_t found = 0, row = 0; set && found < count && row < t->numel; row += width) {
         int64_t before = found;
-        for (int64_t j = 0; j < width && found < count; j++) columns[found] = j, found += set[row + j] != 0;
+        for (int64_t j = 0; j < width && found < count; j++) {
+            columns[found] = j;
+            found += set[row + j] != 0;
+        }
         for (int d = 0; d < last; d++) {
             for (int64_t i = before; i < found; i++) out[d * count + i] = at[d];
         }
@@ -122,13 +125,17 @@ static bool apply_key(selection *s, rush_tensor *t, rush_key key, bool reads) {
         !RUSH_CHECK(used <= t->ndim, RUSH_INDEX_ERROR,
                     "too many indices for a tensor of shape %s: %" PRId64 " were given", RUSH_SHAPE(t), used))
         return false;
-    s->view = t, s->count = 0;
+    s->view = t;
+    s->count = 0;
     for (int i = 0, dim = 0, spare = t->ndim - (int)used; i < key.count && !rush_pending(); i++) {
         const rush_key_item *item = &key.items[i];
         switch (item->kind) {
             case RUSH_KEY_AT: s->view = rush_select(s->view, dim, item->start); break;
             case RUSH_KEY_NEW_AXIS: s->view = rush_unsqueeze(s->view, dim++); break;
-            case RUSH_KEY_ELLIPSIS: dim += spare, spare = 0; break;
+            case RUSH_KEY_ELLIPSIS:
+                dim += spare;
+                spare = 0;
+                break;
             case RUSH_KEY_PICK: dim += apply_tensor(s, dim, item->tensor); break;
             case RUSH_KEY_SLICE:
                 if (item->start != RUSH_NONE || item->stop != RUSH_NONE || item->step != 1 || key.count == 1)

@@ -52,7 +52,8 @@ bool rush_align_batches(rush_tensor **a, rush_tensor **b) {
     rush_dims batch;
     rush_set_dims(&batch, rush_batch_of(*a));
     if (!rush_broadcast(&batch, rush_batch_of(*b))) return false;
-    *a = rush_with_batch_dims(*a, rush_ints_of(&batch), 2), *b = rush_with_batch_dims(*b, rush_ints_of(&batch), 2);
+    *a = rush_with_batch_dims(*a, rush_ints_of(&batch), 2);
+    *b = rush_with_batch_dims(*b, rush_ints_of(&batch), 2);
     return !rush_pending();
 }
 
@@ -66,9 +67,11 @@ rush_tensor *rush_new_matrices(const rush_tensor *model, int64_t rows, int64_t c
     rush_dims shape;
     int64_t strides[RUSH_MAX_DIMS], reach = rush_larger(rows, 1) * rush_larger(columns, 1);
     rush_set_dims(&shape, rush_batch_of(model));
-    strides[shape.count] = 1, strides[shape.count + 1] = rush_larger(rows, 1);
+    strides[shape.count] = 1;
+    strides[shape.count + 1] = rush_larger(rows, 1);
     for (int d = shape.count - 1; d >= 0; reach *= rush_larger(shape.items[d--], 1)) strides[d] = reach;
-    rush_push_dim(&shape, rows), rush_push_dim(&shape, columns);
+    rush_push_dim(&shape, rows);
+    rush_push_dim(&shape, columns);
     return rush_new(rush_ints_of(&shape), strides, dtype);
 }
 

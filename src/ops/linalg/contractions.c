@@ -9,7 +9,10 @@ static rush_tensor *contracted_last(rush_tensor *t, const rush_dims *dims, rush_
     int64_t sizes[2] = {1, 1};
     for (int d = 0; d < t->ndim; d++) {
         sizes[set >> d & 1] *= t->shape[d];
-        if (!(set >> d & 1)) rush_push_dim(&order, d), rush_push_dim(shape, t->shape[d]);
+        if (!(set >> d & 1)) {
+            rush_push_dim(&order, d);
+            rush_push_dim(shape, t->shape[d]);
+        }
     }
     rush_push_dims(&order, dims->items, dims->count);
     return rush_reshape(rush_permute(t, rush_ints_of(&order)), (rush_ints){sizes, 2});
@@ -19,7 +22,8 @@ static rush_tensor *tensordot(const rush_call *c) {
     const tensordot_attrs *attrs = c->attrs;
     rush_tensor *a = c->in[0], *b = c->in[1];
     rush_dims first, second, shape = {0};
-    rush_set_dims(&first, attrs->dims_a), rush_set_dims(&second, attrs->dims_b);
+    rush_set_dims(&first, attrs->dims_a);
+    rush_set_dims(&second, attrs->dims_b);
     if (!rush_require_same_dtype(a, b) ||
         !RUSH_REQUIRE(first.count == second.count, "the lists of dimensions %s and %s must have the same length",
                       RUSH_SHOW(attrs->dims_a), RUSH_SHOW(attrs->dims_b)))
@@ -59,7 +63,8 @@ static rush_tensor *kron(const rush_call *c) {
     rush_dims first = {0}, second = {0}, shape = {0};
     for (int back = (int)rush_larger(a->ndim, b->ndim); back > 0; back--) {
         int64_t m = back <= a->ndim ? a->shape[a->ndim - back] : 1, n = back <= b->ndim ? b->shape[b->ndim - back] : 1;
-        rush_push_dims(&first, (int64_t[]){m, 1}, 2), rush_push_dims(&second, (int64_t[]){1, n}, 2);
+        rush_push_dims(&first, (int64_t[]){m, 1}, 2);
+        rush_push_dims(&second, (int64_t[]){1, n}, 2);
         rush_push_dim(&shape, m * n);
     }
     return rush_reshape(rush_mul(rush_view(a, rush_ints_of(&first)), rush_view(b, rush_ints_of(&second))),

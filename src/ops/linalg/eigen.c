@@ -160,8 +160,13 @@ static double part_at(const rush_problem *p, const void *data, int64_t i) {
     return p->dtype == RUSH_FLOAT32 ? ((const float *)data)[i] : ((const double *)data)[i];
 }
 static void put_pair(const rush_problem *p, void *data, int64_t i, double re, double im) {
-    if (p->dtype == RUSH_FLOAT32) ((float *)data)[2 * i] = (float)re, ((float *)data)[2 * i + 1] = (float)im;
-    else ((double *)data)[2 * i] = re, ((double *)data)[2 * i + 1] = im;
+    if (p->dtype == RUSH_FLOAT32) {
+        ((float *)data)[2 * i] = (float)re;
+        ((float *)data)[2 * i + 1] = (float)im;
+    } else {
+        ((double *)data)[2 * i] = re;
+        ((double *)data)[2 * i + 1] = im;
+    }
 }
 
 // For a real matrix, two columns hold the real and imaginary parts of a conjugate pair of vectors.

@@ -41,13 +41,17 @@ typedef struct {
 static bool read_word(word *w, const char *equation, const char *at) {
     *w = (word){at};
     for (; *at && *at != ',' && strncmp(at, "->", 2) != 0; at++) {
-        if ((*at | 32) >= 'a' && (*at | 32) <= 'z') w->letters++;
-        else if (strncmp(at, "...", 3) == 0 && !w->has_ellipsis) w->has_ellipsis = true, at += 2;
-        else if (*at != ' ')
+        if ((*at | 32) >= 'a' && (*at | 32) <= 'z') {
+            w->letters++;
+        } else if (strncmp(at, "...", 3) == 0 && !w->has_ellipsis) {
+            w->has_ellipsis = true;
+            at += 2;
+        } else if (*at != ' ') {
             return rush_fail(
                 RUSH_RUNTIME_ERROR,
                 "invalid subscript at index %d of '%s': each operand takes letters and at most one ellipsis",
                 (int)(at - equation), equation);
+        }
     }
     w->end = at;
     return true;
@@ -157,7 +161,8 @@ static term sorted_term(rush_tensor *t, const rush_dims *order) {
     for (int d = 0; d < order->count; d++) all |= bit((int)order->items[d]);
     for (int d = 0; d < order->count; d++) {
         int place = dim_of(all, (int)order->items[d]);
-        dims[place] = d, moves |= place != d;
+        dims[place] = d;
+        moves |= place != d;
     }
     return (term){moves ? rush_permute(t, (rush_ints){dims, order->count}) : t, all};
 }
@@ -237,8 +242,10 @@ static term multiply(const labelling *l, term a, term b, labels needed) {
     }
     rush_dims order = {0}, shape = {0};
     for (int g = 0; g < 3; g++) {
-        for (labels left = groups[g]; left; left &= left - 1)
-            rush_push_dim(&order, lowest(left)), rush_push_dim(&shape, l->sizes[lowest(left)]);
+        for (labels left = groups[g]; left; left &= left - 1) {
+            rush_push_dim(&order, lowest(left));
+            rush_push_dim(&shape, l->sizes[lowest(left)]);
+        }
     }
     rush_tensor *product =
         rush_matmul(as_matrices(l, a, batch, groups[1], inner), as_matrices(l, b, batch, inner, groups[2]));
@@ -256,13 +263,18 @@ static labels needed_besides(const labelling *l, const term *terms, int count, i
 // The pair with the fewest multiplications and results, except that an outer product, which only grows, comes last.
 static void choose_pair(const labelling *l, const term *terms, int count, int *first, int *second) {
     double least = INFINITY;
-    *first = 0, *second = 1;
+    *first = 0;
+    *second = 1;
     for (int i = 0; count > 2 && i < count; i++) {
         for (int j = i + 1; j < count; j++) {
             labels a = terms[i].labels, b = terms[j].labels;
             if (a && b && !(a & b)) continue;
             double cost = volume(l, a | b) + volume(l, (a | b) & needed_besides(l, terms, count, i, j));
-            if (cost < least) least = cost, *first = i, *second = j;
+            if (cost < least) {
+                least = cost;
+                *first = i;
+                *second = j;
+            }
         }
     }
 }

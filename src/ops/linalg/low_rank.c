@@ -20,7 +20,8 @@ static rush_tensor *approximate(const rush_call *c, rush_tensor *a, int64_t rank
     }
     rush_list small = rush_linalg_svd_with(rush_adjoint_times(basis, a), false, NULL);
     rush_tensor *u = rush_matmul(basis, rush_at(small, 0)), *v = rush_adjoint(rush_at(small, 2));
-    c->out[1] = rush_at(small, 1), c->out[2] = wide ? u : v;
+    c->out[1] = rush_at(small, 1);
+    c->out[2] = wide ? u : v;
     return wide ? v : u;
 }
 

@@ -26,7 +26,8 @@ static void order_run(const rush_call *c) {
         for (int64_t i = 0; i < rows; i++) order[i] = i;
         for (int64_t i = 0; i < steps; i++) {
             int64_t held = order[i];
-            order[i] = order[pivots[i] - 1], order[pivots[i] - 1] = held;
+            order[i] = order[pivots[i] - 1];
+            order[pivots[i] - 1] = held;
         }
     }
 }

@@ -39,7 +39,8 @@ static rush_tensor *taylor(const batch *b, rush_tensor *x, int degree) {
         rush_compute(&rush_op_prim_add, diagonal, RUSH_LIST(diagonal, rush_number(coefficients[first])));
         if (!first) break;
         rush_tensor *next = multiply(b, spare, total, powers[4], b->count);
-        spare = total, total = next;
+        spare = total;
+        total = next;
     }
     return total;
 }

@@ -38,7 +38,8 @@ static rush_tensor *corner(rush_tensor *t, int64_t rows, int64_t columns) {
     if (!t) return NULL;
     rush_dims shape;
     rush_set_dims(&shape, rush_batch_of(t));
-    rush_push_dim(&shape, rows), rush_push_dim(&shape, columns);
+    rush_push_dim(&shape, rows);
+    rush_push_dim(&shape, columns);
     return rush_relayout(t, rush_ints_of(&shape), t->strides, t->offset);
 }
 
@@ -47,7 +48,8 @@ static rush_tensor *corner(rush_tensor *t, int64_t rows, int64_t columns) {
 static bool geqrf_shape(const rush_call *c) {
     const rush_tensor *a = c->in[0];
     if (!rush_require_matrices(a) || !require_routines(a)) return false;
-    c->out[0] = rush_new_matrices_like(a), c->out[1] = rush_new_vectors(a, rush_order_of(a), a->dtype);
+    c->out[0] = rush_new_matrices_like(a);
+    c->out[1] = rush_new_vectors(a, rush_order_of(a), a->dtype);
     return !rush_pending();
 }
 static void geqrf_run(const rush_call *c) {

@@ -14,7 +14,9 @@ enum { MATRIX, FACTORS, PIVOTS, RIGHT_SIDE };
 // Sets the first three inputs, and returns the factorization's info.
 static rush_tensor *factorize(rush_tensor **in, rush_tensor *a) {
     rush_list results = rush_require_square(a) ? rush_prim_linalg_lu_factor_ex(rush_detach(a)) : (rush_list){0};
-    in[MATRIX] = a, in[FACTORS] = rush_at(results, 0), in[PIVOTS] = rush_at(results, 1);
+    in[MATRIX] = a;
+    in[FACTORS] = rush_at(results, 0);
+    in[PIVOTS] = rush_at(results, 1);
     return rush_at(results, 2);
 }
 
@@ -43,7 +45,9 @@ static inline __attribute__((always_inline)) void exchange_as(const rush_problem
         for (int step = 0; step < p->m; step++) {
             char *one = column + (undo ? p->m - 1 - step : step) * size;
             char *other = column + (pivots[undo ? p->m - 1 - step : step] - 1) * size;
-            memcpy(held, one, size), memmove(one, other, size), memcpy(other, held, size);
+            memcpy(held, one, size);
+            memmove(one, other, size);
+            memcpy(other, held, size);
         }
     }
 }

@@ -48,7 +48,10 @@ static void factors_run(const rush_call *c) {
     int64_t reals = !rush_is_complex(a->dtype)          ? 0
                     : extent_in(c->attrs) == NO_VECTORS ? 7 * k
                                                         : k * rush_larger(5 * k + 7, 2 * longer + 2 * k + 1);
-    if (!k && extent_in(c->attrs) == FULL) write_identity(c->out[0]), write_identity(c->out[2]);
+    if (!k && extent_in(c->attrs) == FULL) {
+        write_identity(c->out[0]);
+        write_identity(c->out[2]);
+    }
     if (RUSH_CHECK(reals <= INT32_MAX, RUSH_OUT_OF_MEMORY, "the workspace for shape %s is too large", RUSH_SHAPE(a)))
         rush_decompose_each(decompose, (rush_workspace){1, (int)reals, 8 * (int)k, c->attrs},
                             RUSH_LIST(rush_column_major_copy(a), c->out[0], c->out[1], c->out[2], c->out[3]));

@@ -24,7 +24,8 @@ static bool solution_shape(const rush_call *c) {
 
 static void solve(const rush_problem *p) {
     rush_triangular_system s = *(const rush_triangular_system *)p->context;
-    s.b = p->data[0], s.t.data = p->data[1];
+    s.b = p->data[0];
+    s.t.data = p->data[1];
     rush_solve_triangular_system(p->dtype, &s, false);
 }
 static void solution_run(const rush_call *c) {
@@ -94,7 +95,8 @@ RUSH_OP(
 static bool factor_shape(const rush_call *c) {
     const rush_tensor *a = c->in[0];
     if (!rush_require_square(a) || !(rush_is_small(a->dtype, rush_rows_of(a)) || rush_require_lapack(a))) return false;
-    c->out[0] = rush_new_matrices_like(a), c->out[1] = rush_new_scalars(a, RUSH_INT32);
+    c->out[0] = rush_new_matrices_like(a);
+    c->out[1] = rush_new_scalars(a, RUSH_INT32);
     return !rush_pending();
 }
 

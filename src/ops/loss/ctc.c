@@ -113,7 +113,8 @@ static bool ctc_loss_backward_shape(const rush_call *c) { return rush_give(c, ru
 static bool ctc_loss_backward_check(const rush_call *c) { return require_sequences(c->in + 1, c->attrs); }
 static void ctc_loss_backward_run(const rush_call *c) {
     rush_ctc_args a = describe(c->in + 1, c->attrs);
-    a.losses = (void *)rush_packed_data(c->in[0], c->out[0]->dtype), a.grad = rush_write(c->out[0]);
+    a.losses = (void *)rush_packed_data(c->in[0], c->out[0]->dtype);
+    a.grad = rush_write(c->out[0]);
     run_samples(&a, c->in[1], &rush_kernel_ctc_backward);
 }
 static rush_tensor *ctc_loss_backward(const rush_call *c) { return rush_vjp_by_formula(c, &rush_op_prim_ctc_loss); }

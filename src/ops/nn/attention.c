@@ -189,7 +189,10 @@ static rush_tensor *scaled_dot_product_attention(const rush_call *c) {
     const scaled_dot_product_attention_attrs *a = c->attrs;
     rush_tensor *q = c->in[0], *k = c->in[1], *v = c->in[2], *bias = c->in[3];
     if (!require_attendable(q, k, v, bias)) return NULL;
-    if (a->enable_gqa) k = share_heads(k, q), v = share_heads(v, q);
+    if (a->enable_gqa) {
+        k = share_heads(k, q);
+        v = share_heads(v, q);
+    }
     if (bias && bias->dtype == RUSH_BOOL) bias = rush_prim_where(rush_integer(0), rush_number(-INFINITY), bias);
     if (bias) bias = rush_cast(bias, rush_dtypes[q->dtype].compute);
     if (rush_pending()) return NULL;

@@ -75,7 +75,8 @@ static void batch_norm_stats_run(const rush_call *c) {
     const rush_dtype dtype = c->in[0]->dtype;
     rush_batch_norm_args a =
         describe(c->in[0], rush_is_channels_last(c->in[0]), ((const batch_norm_stats_attrs *)c->attrs)->group);
-    a.mean = rush_write(c->out[0]), a.variance = rush_write(c->out[1]);
+    a.mean = rush_write(c->out[0]);
+    a.variance = rush_write(c->out[1]);
     sum_blocks(&a, dtype);
     rush_launch(&rush_kernel_batch_norm_stats, dtype, &a,
                 (rush_work){.items = a.channels / a.group, .cost = 20 * a.group * (1 + a.outer / a.block_rows)});
@@ -97,8 +98,10 @@ static void batch_norm_run(const rush_call *c) {
     rush_dtype dtype = c->out[0]->dtype;
     rush_batch_norm_args a = describe(c->in[0], !c->out[0]->contiguous, attrs->group);
     a.eps = attrs->eps;
-    a.weight = rush_packed_data(c->in[1], dtype), a.bias = rush_packed_data(c->in[2], dtype);
-    a.mean = (void *)rush_packed_data(c->in[3], dtype), a.variance = (void *)rush_packed_data(c->in[4], dtype);
+    a.weight = rush_packed_data(c->in[1], dtype);
+    a.bias = rush_packed_data(c->in[2], dtype);
+    a.mean = (void *)rush_packed_data(c->in[3], dtype);
+    a.variance = (void *)rush_packed_data(c->in[4], dtype);
     transform(&a, c->out[0]);
 }
 static void batch_norm_vjp(const rush_pullback *p, rush_tensor **grads) {
@@ -136,13 +139,18 @@ static void batch_norm_backward_run(const rush_call *c) {
     rush_dtype dtype = c->out[0]->dtype;
     rush_batch_norm_args a = describe(c->in[1], !c->out[0]->contiguous, attrs->group);
     if (!c->out[0]->numel) {
-        rush_zero_data(c->out[1]), rush_zero_data(c->out[2]);
+        rush_zero_data(c->out[1]);
+        rush_zero_data(c->out[2]);
         return;
     }
-    a.eps = attrs->eps, a.own_statistics = attrs->own;
-    a.grad = rush_image_data(c->in[0], !c->out[0]->contiguous), a.weight = rush_packed_data(c->in[2], dtype);
-    a.mean = (void *)rush_packed_data(c->in[3], dtype), a.variance = (void *)rush_packed_data(c->in[4], dtype);
-    a.grad_weight = rush_write(c->out[1]), a.grad_bias = rush_write(c->out[2]);
+    a.eps = attrs->eps;
+    a.own_statistics = attrs->own;
+    a.grad = rush_image_data(c->in[0], !c->out[0]->contiguous);
+    a.weight = rush_packed_data(c->in[2], dtype);
+    a.mean = (void *)rush_packed_data(c->in[3], dtype);
+    a.variance = (void *)rush_packed_data(c->in[4], dtype);
+    a.grad_weight = rush_write(c->out[1]);
+    a.grad_bias = rush_write(c->out[2]);
     sum_blocks(&a, dtype);
     transform(&a, c->out[0]);
 }
@@ -211,7 +219,10 @@ static void update_running(const rush_call *c, rush_tensor *mean, rush_tensor *v
 static rush_tensor *by_running_statistics(const rush_call *c, double eps) {
     rush_tensor *mean = c->in[RUNNING_MEAN], *variance = c->in[RUNNING_VAR];
     if (!RUSH_REQUIRE(mean, "running_mean and running_var must be given in evaluation mode")) return NULL;
-    if (rush_tracks_history()) mean = rush_clone(mean), variance = rush_clone(variance);
+    if (rush_tracks_history()) {
+        mean = rush_clone(mean);
+        variance = rush_clone(variance);
+    }
     return rush_prim_batch_norm(c->in[INPUT], c->in[WEIGHT], c->in[BIAS], mean, variance, 1, eps, false);
 }
 

@@ -38,7 +38,9 @@ static bool convolution_shape(const rush_call *c) {
 static void convolution_run(const rush_call *c) {
     const attrs *a = c->attrs;
     rush_tensor *t[3];
-    t[role_of_input(c->op, 0)] = c->in[0], t[role_of_input(c->op, 1)] = c->in[1], t[role_of_result(c->op)] = c->out[0];
+    t[role_of_input(c->op, 0)] = c->in[0];
+    t[role_of_input(c->op, 1)] = c->in[1];
+    t[role_of_result(c->op)] = c->out[0];
     rush_correlate(role_of_result(c->op), t, c->n_in > 2 ? c->in[2] : NULL,
                    (rush_convolution_geometry){a->stride, a->padding, a->dilation, a->groups});
 }
@@ -48,7 +50,8 @@ static rush_tensor *convolution_vjp(const rush_pullback *p, int input) {
         return rush_sum_with(p->grad, (rush_ints){(const int64_t[]){0, 2, 3, 4}, p->grad->ndim - 1}, false, RUSH_AUTO);
     attrs a = *(const attrs *)p->attrs;
     rush_tensor *t[3] = {0};
-    t[role_of_result(p->op)] = p->grad, t[role_of_input(p->op, !input)] = p->in[!input];
+    t[role_of_result(p->op)] = p->grad;
+    t[role_of_input(p->op, !input)] = p->in[!input];
     a.size = rush_axes_of(rush_input_shape(p, input));
     return make(role_of_input(p->op, input), t, NULL, a);
 }

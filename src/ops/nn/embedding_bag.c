@@ -56,7 +56,8 @@ static void sum_strips(const void *context, int64_t begin, int64_t end, void *sc
 }
 
 static rush_ints shape_of_bags(int64_t *room, const rush_call *c) {
-    room[0] = ((const embedding_bag_sum_attrs *)c->attrs)->count, room[1] = c->in[TABLE]->shape[1];
+    room[0] = ((const embedding_bag_sum_attrs *)c->attrs)->count;
+    room[1] = c->in[TABLE]->shape[1];
     return (rush_ints){room, 2};
 }
 
@@ -124,7 +125,10 @@ static void lead_strips(const void *context, int64_t begin, int64_t end, void *s
             int64_t *leaders = (int64_t *)j->out + j->bags[i] * width + column;
             const int64_t index = j->index[i];
             if (leaders[0] < 0) {
-                for (int64_t k = 0; k < n; k++) leaders[k] = index, best[k] = row[k];
+                for (int64_t k = 0; k < n; k++) {
+                    leaders[k] = index;
+                    best[k] = row[k];
+                }
             }
             for (int64_t k = 0; k < n; k++) {
                 const int64_t wins = -(int64_t)(row[k] > best[k]);  // a branch would be a toss-up
@@ -137,7 +141,8 @@ static void lead_strips(const void *context, int64_t begin, int64_t end, void *s
 static void embedding_bag_argmax_run(const rush_call *c) {
     rush_copy_data(c->out[0], rush_integer(-1));
     bag_job job = describe(c);
-    job.dtype = RUSH_FLOAT64, job.dropped = c->out[0]->shape[0] - 1;
+    job.dtype = RUSH_FLOAT64;
+    job.dropped = c->out[0]->shape[0] - 1;
     rush_parallel(rush_ceil_div(job.table->shape[1], STRIP), 2 * job.count * STRIP, 0, lead_strips, &job);
 }
 // A NaN wins only if it comes first, since nothing is greater than it and it is greater than nothing.

@@ -105,7 +105,8 @@ static bool grid_sampler_backward_shape(const rush_call *c) {
 }
 static void grid_sampler_backward_run(const rush_call *c) {
     rush_grid_args a = describe(c->attrs, c->in[1], c->in[2]);
-    a.y = (void *)rush_packed_data(c->in[0], c->out[0]->dtype), a.grad_x = rush_write(c->out[0]),
+    a.y = (void *)rush_packed_data(c->in[0], c->out[0]->dtype);
+    a.grad_x = rush_write(c->out[0]);
     a.grad_grid = rush_write(c->out[1]);
     rush_launch(&rush_kernel_grid_sample_backward, c->out[0]->dtype, &a,
                 (rush_work){.items = c->in[1]->shape[0], .cost = a.points * (a.channels + 4) * a.taps * 16});

@@ -44,9 +44,9 @@ RUSH_OP(
 // Fills `room` with the arguments for each axis, and with how many windows fit along an image of `size`.
 static prim_im2col_attrs lay_windows(int64_t room[5][2], const im2col_attrs *a, const int64_t *size) {
     prim_im2col_attrs p = {{room[0], 2}};
-    p.window = rush_per_axis(room[1], "kernel_size", a->kernel_size, 2, 1),
+    p.window = rush_per_axis(room[1], "kernel_size", a->kernel_size, 2, 1);
     p.stride = rush_per_axis(room[2], "stride", a->stride, 2, 1);
-    p.padding = rush_per_axis(room[3], "padding", a->padding, 2, 0),
+    p.padding = rush_per_axis(room[3], "padding", a->padding, 2, 0);
     p.dilation = rush_per_axis(room[4], "dilation", a->dilation, 2, 1);
     for (int d = 0; d < 2 && !rush_pending(); d++) {
         int64_t spare = size[d] + 2 * room[3][d] - (room[1][d] - 1) * room[4][d] - 1;
@@ -109,7 +109,7 @@ static void pad_run(const rush_call *c) {
                           .x = attrs->transposed ? to : from,
                           .y = attrs->transposed ? from : to};
     for (int d = 0; d < 3; d++) {
-        a.size[d] = rush_on_axis(rush_axes_of(rush_shape_of(x)), d, 1),
+        a.size[d] = rush_on_axis(rush_axes_of(rush_shape_of(x)), d, 1);
         a.padded[d] = rush_on_axis(rush_axes_of(rush_shape_of(y)), d, 1);
         a.before[d] = rush_on_axis(attrs->before, d, 0);
     }
@@ -134,7 +134,8 @@ rush_tensor *rush_pad_borders(rush_tensor *t, rush_ints pad, rush_border_mode mo
         const int64_t length = t->shape[t->ndim - axes + d], *ends = pad.items + 2 * (axes - 1 - d);
         int64_t most = mode == RUSH_REFLECT ? length - 1 : mode == RUSH_CIRCULAR ? length : INT32_MAX;
         if (rush_smaller(ends[0], ends[1]) < 0 || rush_larger(ends[0], ends[1]) > most) return NULL;
-        before[d] = ends[0], size[d] = length + ends[0] + ends[1];
+        before[d] = ends[0];
+        size[d] = length + ends[0] + ends[1];
     }
     rush_tensor *x = rush_as_images(mode == RUSH_CIRCULAR ? rush_contiguous(t) : t, axes);  // as PyTorch lays it out
     return rush_batched_like(rush_prim_pad(x, (rush_ints){size, axes}, (rush_ints){before, axes}, mode, false), t);

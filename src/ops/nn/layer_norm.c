@@ -48,7 +48,8 @@ static rush_tensor *layer_norm_batch(const rush_batch *b) {
     rush_list all = rush_prim_layer_norm(rush_with_batch(b, 0), shared ? b->in[1] : NULL, shared ? b->in[2] : NULL,
                                          ((const prim_layer_norm_attrs *)b->attrs)->eps);
     rush_tensor *y = rush_at(all, 0);
-    b->out[1] = rush_at(all, 1), b->out[2] = rush_at(all, 2);
+    b->out[1] = rush_at(all, 1);
+    b->out[2] = rush_at(all, 2);
     if (!shared && b->in[1]) y = rush_mul(y, rush_aligned(b, 1, b->sample_in[0]->ndim));
     return !shared && b->in[2] ? rush_prim_add(y, rush_aligned(b, 2, b->sample_in[0]->ndim)) : y;
 }

@@ -55,10 +55,13 @@ static void max_pool_with_indices_run(const rush_call *c) {
     rush_max_pool_args a = describe(x, y, rush_is_channels_last(x));
     for (int d = 0; d < 3; d++) {
         rush_window_axis *axis = &a.axes[d];
-        axis->window = rush_on_axis(attrs->window, d, 0), axis->stride = rush_on_axis(attrs->stride, d, 1);
-        axis->padding = rush_on_axis(attrs->padding, d, 0), axis->dilation = rush_on_axis(attrs->dilation, d, 1);
+        axis->window = rush_on_axis(attrs->window, d, 0);
+        axis->stride = rush_on_axis(attrs->stride, d, 1);
+        axis->padding = rush_on_axis(attrs->padding, d, 0);
+        axis->dilation = rush_on_axis(attrs->dilation, d, 1);
     }
-    a.x = rush_image_data(x, a.interleaved), a.y = rush_write(y),
+    a.x = rush_image_data(x, a.interleaved);
+    a.y = rush_write(y);
     a.positions = c->n_out > 1 ? rush_write(c->out[1]) : NULL;
     int64_t rows = x->shape[0] * a.axes[0].pooled * a.axes[1].pooled;
     if (a.interleaved)
@@ -107,7 +110,8 @@ static bool max_pool_backward_shape(const rush_call *c) {
 static void max_pool_backward_run(const rush_call *c) {
     rush_tensor *x = c->out[0];
     rush_max_pool_args a = describe(x, c->in[0], rush_is_channels_last(c->in[1]));
-    a.x = rush_write(x), a.y = rush_image_data(c->in[0], a.interleaved),
+    a.x = rush_write(x);
+    a.y = rush_image_data(c->in[0], a.interleaved);
     a.positions = rush_image_data(c->in[1], a.interleaved);
     int64_t items = a.interleaved ? x->shape[0] : a.channels;
     rush_launch(&rush_kernel_max_pool_backward, x->dtype, &a,

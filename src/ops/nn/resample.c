@@ -20,7 +20,10 @@ typedef struct {
 static span even_row(const axis *a, int64_t i, double *weights) {
     int64_t first = i * a->stride - a->padding, end = rush_smaller(first + a->window, a->from + a->padding),
             padded = end - first;
-    if (a->method == RUSH_ADAPTIVE_MEAN) first = i * a->from / a->to, end = rush_ceil_div((i + 1) * a->from, a->to);
+    if (a->method == RUSH_ADAPTIVE_MEAN) {
+        first = i * a->from / a->to;
+        end = rush_ceil_div((i + 1) * a->from, a->to);
+    }
     first = rush_larger(first, 0);
     int64_t count = rush_larger(rush_smaller(end, a->from) - first, 0);
     for (int64_t j = 0; j < count; j++)
@@ -150,7 +153,8 @@ static axis axis_of(const resample_attrs *a, rush_ints input, rush_ints result, 
     along.step = a->corners      ? (along.to > 1 ? (double)(along.from - 1) / (double)(along.to - 1) : 0)
                  : scales[d] > 0 ? 1 / scales[d]
                                  : (double)along.from / (double)along.to;
-    along.rows = along.to, along.columns = along.from;
+    along.rows = along.to;
+    along.columns = along.from;
     return along;
 }
 
@@ -185,7 +189,8 @@ static void resample_signal(rush_tensor *y, rush_tensor *x, const resample_attrs
         part.rows = rush_smaller(step, part.to - part.first_row);
         const span first = row_of(&part, part.first_row, row),
                    last = row_of(&part, part.first_row + part.rows - 1, row);
-        part.first_column = first.first, part.columns = last.first + last.count - first.first;
+        part.first_column = first.first;
+        part.columns = last.first + last.count - first.first;
         bands[2] = band_of(&part, a->transposed, y->dtype);
         rush_tensor *rows = rush_piece(a->transposed ? x : y, 2, part.first_row, part.rows);
         rush_tensor *columns = rush_piece(a->transposed ? y : x, 2, part.first_column, part.columns);
@@ -224,7 +229,8 @@ static bool cut_bytes(const rush_call *c, rush_cut *cut) {
 
 static rush_tensor *resample_vjp(const rush_pullback *p, int input) {
     resample_attrs a = *(const resample_attrs *)p->attrs;
-    a.transposed = !a.transposed, a.size = rush_axes_of(rush_input_shape(p, 0));
+    a.transposed = !a.transposed;
+    a.size = rush_axes_of(rush_input_shape(p, 0));
     return rush_resample_by(p->grad, a);
 }
 RUSH_OP(
@@ -288,8 +294,11 @@ static rush_tensor *interpolate(const rush_call *c) {
     }
     if (rush_pending() || (x->dtype != RUSH_UINT8 && !rush_require_float(x))) return NULL;
     resample_attrs how = {method, {size, axes}, .corners = a->align_corners};
-    if (a->size.count < 0 && !a->recompute_scale_factor)
-        how.depth_scale = scales[0], how.height_scale = scales[1], how.width_scale = scales[2];
+    if (a->size.count < 0 && !a->recompute_scale_factor) {
+        how.depth_scale = scales[0];
+        how.height_scale = scales[1];
+        how.width_scale = scales[2];
+    }
     if (axes == 3 && method == RUSH_ADAPTIVE_MEAN && !(x = rush_contiguous(x))) return NULL;  // as adaptive_avg_pool3d
     if (x->dtype != RUSH_UINT8) return rush_resample_by(x, how);
     // As in image libraries, the rows are resized first, and are bytes again before the columns are.

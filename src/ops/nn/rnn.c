@@ -28,11 +28,12 @@ static state advance(rush_cell cell, state before, rush_tensor *drive, rush_tens
         return (state){cell == RUSH_TANH_CELL ? rush_tanh(sum) : rush_relu(sum)};
     for (int i = 0; i < 2; i++) gates[i] = rush_sigmoid(gate(sum, i, n));
     if (cell == RUSH_GRU_CELL) {
-        gates[3] = gate(product, 2, n),
+        gates[3] = gate(product, 2, n);
         gates[2] = rush_tanh(rush_prim_add(gate(drive, 2, n), rush_mul(gates[0], gates[3])));
         return (state){rush_prim_add(rush_mul(rush_prim_sub(before.h, gates[2]), gates[1]), gates[2])};
     }
-    gates[2] = rush_tanh(gate(sum, 2, n)), gates[3] = rush_sigmoid(gate(sum, 3, n));
+    gates[2] = rush_tanh(gate(sum, 2, n));
+    gates[3] = rush_sigmoid(gate(sum, 3, n));
     rush_tensor *c = rush_prim_add(rush_mul(gates[1], before.c), rush_mul(gates[0], gates[2]));
     return (state){rush_mul(gates[3], rush_tanh(c)), c};
 }
@@ -48,7 +49,8 @@ static state unroll(rnn_layer_attrs a, rush_tensor *drive, state s, rush_tensor 
     for (int i = 0; i < steps; i++) {
         int t = a.reverse ? steps - 1 - i : i;
         s = advance(a.cell, s, drives.items[t], rush_linear(s.h, weight, bias), gates);
-        h[t] = s.h = projection ? rush_linear(s.h, projection, NULL) : s.h, c[t] = s.c;
+        h[t] = s.h = projection ? rush_linear(s.h, projection, NULL) : s.h;
+        c[t] = s.c;
         if (kept) all_gates[t] = a.cell >= RUSH_GRU_CELL ? rush_cat_with((rush_list){gates, 4}, 1) : gate(s.h, 0, 0);
     }
     if (kept) *kept = rush_detach(rush_stack((rush_list){all_gates, steps}));
@@ -113,9 +115,11 @@ static bool rnn_layer_shape(const rush_call *c) {
 static void rnn_layer_run(const rush_call *c) {
     rush_tensor *weight = c->in[WEIGHT];
     rush_rnn_args a = describe(c->attrs, c->in);
-    a.drive = rush_packed_data(c->in[DRIVE], weight->dtype), a.bias = rush_packed_data(c->in[BIAS], weight->dtype);
+    a.drive = rush_packed_data(c->in[DRIVE], weight->dtype);
+    a.bias = rush_packed_data(c->in[BIAS], weight->dtype);
     a.weights = rush_matrix_at(rush_read(weight), weight->strides[1], weight->strides[0]);
-    a.states = rush_write(c->out[0]), a.gates = rush_write(c->out[1]);
+    a.states = rush_write(c->out[0]);
+    a.gates = rush_write(c->out[1]);
     run_steps(&a, weight->dtype, a.width, rush_gates_of(a.cell), false);
 }
 static void rnn_layer_vjp(const rush_pullback *p, rush_tensor **grads) {
@@ -246,7 +250,10 @@ static rush_tensor *run_packed(rush_tensor *const *in, rnn_layer_attrs a, rush_t
         if (!RUSH_REQUIRE(sizes.items[t] > 0 && (!t || sizes.items[t] <= sizes.items[t - 1]),
                           "batch_sizes must be positive and never grow, but are %s", RUSH_SHOW(sizes)))
             return NULL;
-        if (!t || sizes.items[t] < sizes.items[t - 1]) batches[runs] = sizes.items[t], rows[runs++] = 0;
+        if (!t || sizes.items[t] < sizes.items[t - 1]) {
+            batches[runs] = sizes.items[t];
+            rows[runs++] = 0;
+        }
         rows[runs - 1] += sizes.items[t];
     }
     rush_list drives = rush_split_with_sizes(drive, (rush_ints){rows, runs});
@@ -279,7 +286,8 @@ static rush_tensor *recurrent_layer(const rush_call *c) {
     state s = {c->in[H], c->in[C]};
     if (packed) output = run_packed(c->in, a, drive, attrs->batch_sizes, &s);
     else output = run_through(c->in, a, x->ndim == 2 ? rush_unsqueeze(drive, 0) : drive, &s);
-    c->out[1] = rush_clone(s.h), c->out[2] = s.c ? rush_clone(s.c) : c->out[1];
+    c->out[1] = rush_clone(s.h);
+    c->out[2] = s.c ? rush_clone(s.c) : c->out[1];
     return x->ndim == 3 && rush_may_differentiate(output) ? rush_clone(output) : output;
 }
 static rush_dtype recurrent_layer_autocast(const rush_call *c) {

@@ -322,7 +322,8 @@ static int64_t common_divisor(int64_t x, int64_t y) {
     for (a >>= __builtin_ctzll(a); b;) {
         b >>= __builtin_ctzll(b);
         uint64_t smaller = a < b ? a : b;
-        b = a + b - 2 * smaller, a = smaller;
+        b = a + b - 2 * smaller;
+        a = smaller;
     }
     return (int64_t)(a << twos);
 }

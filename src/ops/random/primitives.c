@@ -242,7 +242,8 @@ static void randperm_run(const rush_call *c) {
         if (wide) rush_draw_integers(g, &ahead, 1, n - i, true);
         else ahead = words[i % 256] % (uint32_t)(n - i);
         int64_t held = order[i];
-        order[i] = order[i + ahead], order[i + ahead] = held;
+        order[i] = order[i + ahead];
+        order[i + ahead] = held;
     }
     rush_unlock_generator(g);
     rush_copy_data(c->out[0], x);
@@ -283,7 +284,8 @@ static bool are_weights(const void *data, int64_t count, void *context) {
                           "invalid multinomial distribution: the probabilities of row %" PRId64 " sum to 0",
                           (w->seen + i) / w->length))
             return false;
-        w->has_weight = false, left = w->length;
+        w->has_weight = false;
+        left = w->length;
     }
     w->seen += count;
     return true;

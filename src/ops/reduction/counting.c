@@ -195,8 +195,14 @@ RUSH_OP(bincount, "bincount(Tensor input, Tensor? weights=None, int minlength=0)
 
 // A range that is not given is that of the values, and one of no width is widened by `margin`.
 static bool settle_range(double *range, rush_tensor *t, int64_t bins, bool given, double margin) {
-    if (!given && t->numel) range[0] = rush_item(rush_amin(t)), range[1] = rush_item(rush_amax(t));
-    if (range[0] == range[1]) range[0] -= margin, range[1] += margin;
+    if (!given && t->numel) {
+        range[0] = rush_item(rush_amin(t));
+        range[1] = rush_item(rush_amax(t));
+    }
+    if (range[0] == range[1]) {
+        range[0] -= margin;
+        range[1] += margin;
+    }
     return rush_require_float(t) &&
            RUSH_REQUIRE(bins > 0 && bins < INT64_MAX, "bins must be positive, not %" PRId64, bins) &&
            RUSH_REQUIRE(isfinite(range[0]) && isfinite(range[1]) && range[0] <= range[1],

@@ -16,8 +16,12 @@ static void measure_alike(geometry *a, rush_dtype a_dtype, geometry *b, rush_dty
     int count = g ? g->shape.count + 1 : 0;
     int64_t *dims = g ? rush_scratch(2 * count, sizeof *dims) : NULL;
     if (!dims) return;
-    for (int d = 0; d < count - 1; d++) dims[d] = g->shape.items[d], dims[count + d] = 2 * g->strides.items[d];
-    dims[count - 1] = 2, dims[2 * count - 1] = 1;
+    for (int d = 0; d < count - 1; d++) {
+        dims[d] = g->shape.items[d];
+        dims[count + d] = 2 * g->strides.items[d];
+    }
+    dims[count - 1] = 2;
+    dims[2 * count - 1] = 1;
     *g = (geometry){{dims, count}, {dims + count, count}, 2 * g->offset, g->signs, true};
 }
 // From a tensor's values to those in the buffer, and back.
@@ -35,7 +39,8 @@ static bool repeats(geometry g) { return rush_may_repeat(g.shape, g.strides.item
 // Moves both to the start of a buffer that just holds them, and returns its length.
 static int64_t rebase(geometry *a, geometry *b) {
     int64_t first = rush_smaller(a->offset, b->offset);
-    a->offset -= first, b->offset -= first;
+    a->offset -= first;
+    b->offset -= first;
     return rush_larger(end_of(*a), end_of(*b));
 }
 
@@ -167,7 +172,10 @@ static rush_tensor *unfold(const rush_call *c) {
     rush_set_dims(&strides, rush_strides_of(t));
     rush_push_dim(&shape, a->size);
     rush_push_dim(&strides, t->ndim ? t->strides[d] : 1);
-    if (t->ndim) shape.items[d] = (t->shape[d] - a->size) / a->step + 1, strides.items[d] *= a->step;
+    if (t->ndim) {
+        shape.items[d] = (t->shape[d] - a->size) / a->step + 1;
+        strides.items[d] *= a->step;
+    }
     return rush_as_strided(t, rush_ints_of(&shape), rush_ints_of(&strides));
 }
 RUSH_OP(unfold, "unfold(Tensor input, int dimension, int size, int step) [method]", .node = "UnfoldBackward0",

@@ -26,8 +26,14 @@ static rush_tensor *tiled(rush_tensor *t, rush_ints times) {
     for (int back = (int)rush_larger(times.count, t->ndim); back > 0; back--) {
         int64_t size = back <= t->ndim ? t->shape[t->ndim - back] : 1,
                 count = back <= times.count ? times.items[times.count - back] : 1;
-        if (count != 1) rush_push_dim(&spaced, 1), rush_push_dim(&expanded, count);
-        if (size != 1) rush_push_dim(&spaced, size), rush_push_dim(&expanded, size);
+        if (count != 1) {
+            rush_push_dim(&spaced, 1);
+            rush_push_dim(&expanded, count);
+        }
+        if (size != 1) {
+            rush_push_dim(&spaced, size);
+            rush_push_dim(&expanded, size);
+        }
         rush_push_dim(&result, size * count);
         if (!RUSH_REQUIRE(count >= 0, "the counts %s must not be negative", RUSH_SHOW(times))) return NULL;
     }

@@ -6,9 +6,13 @@ typedef struct {
     int64_t offset;
 } layout;
 
-static void start(layout *l, const rush_tensor *t) { l->shape.count = l->strides.count = 0, l->offset = t->offset; }
+static void start(layout *l, const rush_tensor *t) {
+    l->shape.count = l->strides.count = 0;
+    l->offset = t->offset;
+}
 static void add_dim(layout *l, int64_t size, int64_t stride) {
-    rush_push_dim(&l->shape, size), rush_push_dim(&l->strides, stride);
+    rush_push_dim(&l->shape, size);
+    rush_push_dim(&l->strides, stride);
 }
 static void keep_dims(layout *l, const rush_tensor *t, int begin, int end) {
     for (int d = begin; d < end; d++) add_dim(l, t->shape[d], t->strides[d]);
@@ -70,8 +74,10 @@ static bool view_dtype_shape(const rush_call *c) {
         int last = t->ndim - 1;
         bool whole = last >= 0 && t->strides[last] == 1 && t->shape[last] * from % to == 0 &&
                      t->offset * from % to == 0 && (uintptr_t)t->storage->data % to == 0;
-        for (int d = 0; d < last; d++)
-            whole &= t->strides[d] * from % to == 0, l.strides.items[d] = t->strides[d] * from / to;
+        for (int d = 0; d < last; d++) {
+            whole &= t->strides[d] * from % to == 0;
+            l.strides.items[d] = t->strides[d] * from / to;
+        }
         if (!RUSH_REQUIRE(whole, "%s of shape %s and strides %s doesn't divide into whole, aligned %s elements",
                           RUSH_DTYPE(t), RUSH_SHAPE(t), RUSH_SHOW(rush_strides_of(t)), rush_dtypes[dtype].name))
             return false;

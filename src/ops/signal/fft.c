@@ -73,9 +73,16 @@ static const void *roots_of_unity(int64_t n, rush_dtype dtype) {
     double *w = table ? rush_write(table) : NULL;
     for (int64_t k = 0, quarter = n / 4; w && k < n; k++) {
         double angle = -2 * M_PI * (double)k / (double)n, *root = w + 2 * k;
-        if (n % 4 == 0 && k >= quarter) root[0] = root[1 - 2 * quarter], root[1] = -root[-2 * quarter];
-        else if (2 * k > n) root[0] = w[2 * (n - k)], root[1] = -w[2 * (n - k) + 1];
-        else root[0] = cos(angle), root[1] = 2 * k == n ? 0 : sin(angle);
+        if (n % 4 == 0 && k >= quarter) {
+            root[0] = root[1 - 2 * quarter];
+            root[1] = -root[-2 * quarter];
+        } else if (2 * k > n) {
+            root[0] = w[2 * (n - k)];
+            root[1] = -w[2 * (n - k) + 1];
+        } else {
+            root[0] = cos(angle);
+            root[1] = 2 * k == n ? 0 : sin(angle);
+        }
     }
     return rush_packed_data(table, dtype);
 }
@@ -84,7 +91,10 @@ static rush_line_set lines_of(const rush_tensor *t, void *data, int64_t dim) {
     int parts = 1 + rush_is_complex(t->dtype);
     rush_dims shape = {0}, strides = {0};
     for (int d = 0; d < t->ndim; d++) {
-        if (d != dim) rush_push_dim(&shape, t->shape[d]), rush_push_dim(&strides, t->strides[d] * parts);
+        if (d != dim) {
+            rush_push_dim(&shape, t->shape[d]);
+            rush_push_dim(&strides, t->strides[d] * parts);
+        }
     }
     return (rush_line_set){data, rush_offsets_of(rush_ints_of(&shape), strides.items), t->strides[dim] * parts,
                            t->shape[dim], parts};
