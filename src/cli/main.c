@@ -33,9 +33,9 @@ static const struct {
     bool has_value, required;
 } options[OPTIONS] = {
     [DOT] = {"show", "--dot"},
-    [INPUTS] = {"run", "--inputs", true, true},
-    [OUTPUTS] = {"run", "--outputs", true, true},
-    [PREFIX] = {"emit-c", "-o", true, true},
+    [INPUTS] = {.command = "run", .name = "--inputs", .has_value = true, .required = true},
+    [OUTPUTS] = {.command = "run", .name = "--outputs", .has_value = true, .required = true},
+    [PREFIX] = {.command = "emit-c", .name = "-o", .has_value = true, .required = true},
     [VJP] = {"emit-c", "--vjp"},
     [TRAIN] = {"emit-c", "--train", true},
     [LR] = {"emit-c", "--lr", true},
@@ -77,7 +77,7 @@ static char **read_option(request *r, char **word) {
 }
 
 static rush_emit_options read_emit_options(const char *const *values) {
-    rush_emit_options o = {values[VJP] ? RUSH_EMIT_VJP : RUSH_EMIT_FORWARD, .with_main = values[MAIN] != NULL};
+    rush_emit_options o = {.kind = values[VJP] ? RUSH_EMIT_VJP : RUSH_EMIT_FORWARD, .with_main = values[MAIN] != NULL};
     if (values[VJP] && values[TRAIN]) misused("--vjp and --train can't be used together");
     if (values[LR] && !values[TRAIN]) misused("--lr needs --train");
     if (values[TRAIN]) {

@@ -56,7 +56,10 @@ static void print_scalars(rush_emitter *e, const rush_fusion_group *g) {
         if (o.kind == RUSH_CONSTANT) {
             void *value = rush_scratch(2, sizeof(int64_t));
             if (!value) return;
-            rush_patch bits = {memcpy((int64_t *)value + 1, &o.offset, sizeof o.offset), o.dtype, 1, 1};
+            rush_patch bits = {.data = memcpy((int64_t *)value + 1, &o.offset, sizeof o.offset),
+                               .dtype = o.dtype,
+                               .rows = 1,
+                               .columns = 1};
             rush_kernels(compute)->gather(value, &bits);
             RUSH_PUT(&e->stages, "    scalars[%d] = ", i);
             rush_c_number(&e->stages, value, compute);
@@ -159,10 +162,11 @@ static void tile_walk(rush_tiling *t, rush_access *accesses, const walk *w, cons
         const int64_t *strides = w->strides[k];
         const bool packed = t->shape[1] == 1 || strides[1] == t->shape[0];
         const bool direct = dtype == t->compute && strides[0] == 1 && (packed || t->shape[0] >= SHORT_ROW);
-        accesses[k] = (rush_access){direct             ? RUSH_DIRECT
-                                    : k < w->count - 1 ? RUSH_GATHERED
-                                                       : RUSH_SCATTERED,
-                                    dtype, .size = rush_dtypes[dtype].size};
+        accesses[k] = (rush_access){.mode = direct             ? RUSH_DIRECT
+                                            : k < w->count - 1 ? RUSH_GATHERED
+                                                               : RUSH_SCATTERED,
+                                    .dtype = dtype,
+                                    .size = rush_dtypes[dtype].size};
         memcpy(accesses[k].strides, strides, t->ndim * sizeof *strides);
         t->joins_rows &= packed || !direct;
     }

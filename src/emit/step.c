@@ -151,7 +151,8 @@ static rush_tensor *add_argument(rush_emitted_step *s, const char *role, const c
                                  bool is_result) {
     if (t && RUSH_CHECK(!rush_is_complex(t->dtype), RUSH_NOT_IMPLEMENTED,
                         "can't emit C for '%s': its dtype, %s, is complex", name, rush_dtypes[t->dtype].name))
-        s->arguments[s->n_arguments++] = (rush_step_argument){role, name, t, is_result};
+        s->arguments[s->n_arguments++] =
+            (rush_step_argument){.role = role, .name = name, .tensor = t, .is_result = is_result};
     return t;
 }
 

@@ -160,7 +160,11 @@ _Static_assert(sizeof(saved_state) == 5056, "PyTorch checks the size");
 rush_tensor *rush_generator_state(rush_generator *g) {
     if (!is_at_hand()) return NULL;
     g = rush_lock_generator(g);
-    saved_state saved = {g->seed, WORDS + 1 - g->next, 1, g->next, .has_spare_normal = g->has_spare_normal};
+    saved_state saved = {.seed = g->seed,
+                         .left = WORDS + 1 - g->next,
+                         .seeded = 1,
+                         .next = g->next,
+                         .has_spare_normal = g->has_spare_normal};
     if (g->has_spare_normal) saved.spare_normal = g->spare_normal;
     for (int i = 0; i < WORDS; i++) saved.state[i] = g->state[i];
     rush_unlock_generator(g);

@@ -35,14 +35,24 @@ rush_tensor *rush_complex_number(double real, double imaginary) {
 double rush_first_double(const rush_tensor *t) {
     double value;
     rush_kernels(RUSH_FLOAT64)
-        ->gather(&value, &(rush_patch){(void *)rush_read(t), rush_real_dtype(t->dtype), 1, 1, 0, 0});
+        ->gather(&value, &(rush_patch){.data = (void *)rush_read(t),
+                                       .dtype = rush_real_dtype(t->dtype),
+                                       .rows = 1,
+                                       .columns = 1,
+                                       .row_stride = 0,
+                                       .column_stride = 0});
     return t->signs & RUSH_NEGATED ? -value : value;
 }
 
 int64_t rush_first_integer(const rush_tensor *t) {
     int64_t value;
     rush_kernels(RUSH_INT64)
-        ->gather(&value, &(rush_patch){(void *)rush_read(t), rush_real_dtype(t->dtype), 1, 1, 0, 0});
+        ->gather(&value, &(rush_patch){.data = (void *)rush_read(t),
+                                       .dtype = rush_real_dtype(t->dtype),
+                                       .rows = 1,
+                                       .columns = 1,
+                                       .row_stride = 0,
+                                       .column_stride = 0});
     return t->signs & RUSH_NEGATED ? -value : value;
 }
 

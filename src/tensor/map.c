@@ -148,8 +148,12 @@ static void run_tiles(const void *context, int64_t begin, int64_t end, void *scr
             const side *s = &p->sides[k];
             int64_t offset = column * s->strides[0] + row * s->strides[1];
             for (int d = 2; d < p->ndim; d++) offset += at[d] * s->strides[d];
-            patches[k] =
-                (rush_patch){s->data + offset * s->size, s->dtype, rows, columns, s->strides[1], s->strides[0]};
+            patches[k] = (rush_patch){.data = s->data + offset * s->size,
+                                      .dtype = s->dtype,
+                                      .rows = rows,
+                                      .columns = columns,
+                                      .row_stride = s->strides[1],
+                                      .column_stride = s->strides[0]};
         }
         if (p->in_place) run_rows(p, patches);
         else run_blocks(p, patches);
@@ -174,7 +178,13 @@ static bool map_directly(rush_loop *loop, rush_dtype compute, rush_tensor *out, 
             single |= 1u << k;
             if (t->dtype == compute) continue;
             if (t->dtype == RUSH_FLOAT64 && compute == RUSH_FLOAT32) values[k].f32 = (float)*(const double *)data[k];
-            else rush_kernels(compute)->gather(&values[k], &(rush_patch){(void *)data[k], t->dtype, 1, 1, 0, 0});
+            else
+                rush_kernels(compute)->gather(&values[k], &(rush_patch){.data = (void *)data[k],
+                                                                        .dtype = t->dtype,
+                                                                        .rows = 1,
+                                                                        .columns = 1,
+                                                                        .row_stride = 0,
+                                                                        .column_stride = 0});
             data[k] = &values[k];
         } else if (t->dtype != compute || !t->contiguous || t->numel != out->numel) {
             return false;
@@ -208,7 +218,10 @@ void rush_map(rush_loop *loop, rush_dtype compute, int cost, rush_tensor *out, r
     double values[MAX_SIDES];
     for (side *s = p.sides + 1; s < p.sides + p.count; s++) {
         if (tensors[s - p.sides]->numel > 1 || s->dtype == compute) continue;
-        p.kernels->gather(&values[s - p.sides], &(rush_patch){s->data, s->dtype, 1, 1, 0, 0});
+        p.kernels->gather(
+            &values[s - p.sides],
+            &(rush_patch){
+                .data = s->data, .dtype = s->dtype, .rows = 1, .columns = 1, .row_stride = 0, .column_stride = 0});
         s->data = (char *)&values[s - p.sides];
         s->dtype = compute;
     }

@@ -145,7 +145,7 @@ static loop *find_loop(const rush_buffer *text, rush_dtype compute) {
     loop **bucket = &jit.buckets[rush_hash_bytes(0, text->data, text->size) % BUCKETS], *l = *bucket;
     while (l && (l->compute != compute || l->isa != rush_isa_row || strcmp(l->text, text->data))) l = l->next_in_bucket;
     if (l || jit.count == MOST_LOOPS || !(l = malloc(sizeof *l + text->size + 1))) return l;
-    *l = (loop){*bucket, jit.waiting, compute, rush_isa_row};
+    *l = (loop){.next_in_bucket = *bucket, .next_to_build = jit.waiting, .compute = compute, .isa = rush_isa_row};
     memcpy(l->text, text->data, text->size + 1);
     jit.count++;
     return *bucket = jit.waiting = l;

@@ -19,13 +19,18 @@ static void read_scalar(const rush_tile_job *j, void *to, const void *from, rush
     if (compute == RUSH_FLOAT32 && dtype == RUSH_FLOAT64) *(float *)to = (float)*(const double *)from;
     else if (compute == RUSH_FLOAT32 && dtype == RUSH_FLOAT32) *(float *)to = *(const float *)from;
     else if (compute == RUSH_FLOAT32 && dtype == RUSH_INT64) *(float *)to = (float)*(const int64_t *)from;
-    else j->kernels->gather(to, &(rush_patch){(void *)from, dtype, 1, 1, 0, 0});
+    else j->kernels->gather(to, &(rush_patch){.data = (void *)from, .dtype = dtype, .rows = 1, .columns = 1});
 }
 
 static void prepare(group_job *job, const rush_plan_memory *m, const rush_fusion_group *g) {
     rush_inner_loop *inner = atomic_load_explicit(&g->inner, memory_order_acquire);
     const rush_tiling *t = inner == rush_interpret ? &g->interpreter_tiling : &g->tiling;
-    job->tiles = (rush_tile_job){t, rush_kernels(t->compute), inner, g, job->scalars, job->bases};
+    job->tiles = (rush_tile_job){.tiling = t,
+                                 .kernels = rush_kernels(t->compute),
+                                 .inner = inner,
+                                 .program = g,
+                                 .scalars = job->scalars,
+                                 .bases = job->bases};
     for (int i = 0; i < g->n_scalars; i++)
         read_scalar(&job->tiles, job->scalars + i * t->size, rush_operand_address(m, &g->scalars[i]),
                     g->scalars[i].dtype);

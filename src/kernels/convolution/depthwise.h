@@ -14,8 +14,11 @@ typedef struct {
 } depthwise_room;
 
 static depthwise_room depthwise_room_in(void *scratch, const rush_correlation *a) {
-    depthwise_room r = {rush_points(&a->source), rush_points(&a->pixels), rush_points(&a->taps),
-                        rush_ceil_div(a->groups, LANES), scratch};
+    depthwise_room r = {.sources = rush_points(&a->source),
+                        .outputs = rush_points(&a->pixels),
+                        .depth = rush_points(&a->taps),
+                        .blocks = rush_ceil_div(a->groups, LANES),
+                        .image = scratch};
     r.chunk = r.image + a->padded * LANES;
     r.weights = r.chunk + RUSH_PIXEL_CHUNK * LANES;
     r.source = (int64_t *)(r.image + rush_round_up((a->padded + RUSH_PIXEL_CHUNK + r.depth) * LANES, 2));
@@ -37,23 +40,36 @@ static depthwise_room depthwise_room_in(void *scratch, const rush_correlation *a
 }
 
 static lane_view image_view(const rush_correlation *a, const depthwise_room *r, int64_t sample, int64_t group) {
-    return (lane_view){r->image + a->corner * LANES,
-                       LANES,
-                       r->inside,
-                       (elem *)a->x + sample * a->x_sample + group * a->x_group,
-                       r->source,
-                       0,
-                       a->x_group,
-                       a->groups - group};
+    return (lane_view){.block = r->image + a->corner * LANES,
+                       .pitch = LANES,
+                       .places = r->inside,
+                       .data = (elem *)a->x + sample * a->x_sample + group * a->x_group,
+                       .offsets = r->source,
+                       .step = 0,
+                       .lane_stride = a->x_group,
+                       .lanes = a->groups - group};
 }
 static lane_view chunk_view(const rush_correlation *a, const depthwise_room *r, int64_t sample, int64_t group,
                             int64_t c, int64_t first) {
     elem *y = (elem *)a->y.data + sample * a->y_sample + group * a->y.group + c * a->y.channel;
-    return (lane_view){r->chunk, LANES, NULL, y, r->in_y + first, 0, a->y.group, a->groups - group};
+    return (lane_view){.block = r->chunk,
+                       .pitch = LANES,
+                       .places = NULL,
+                       .data = y,
+                       .offsets = r->in_y + first,
+                       .step = 0,
+                       .lane_stride = a->y.group,
+                       .lanes = a->groups - group};
 }
 static lane_view weights_view(const rush_correlation *a, elem *block, const int64_t *in_w, int64_t group, int64_t c) {
-    return (lane_view){block, LANES, NULL,       (elem *)a->w.data + group * a->w.group + c * a->w.channel,
-                       in_w,  0,     a->w.group, a->groups - group};
+    return (lane_view){.block = block,
+                       .pitch = LANES,
+                       .places = NULL,
+                       .data = (elem *)a->w.data + group * a->w.group + c * a->w.channel,
+                       .offsets = in_w,
+                       .step = 0,
+                       .lane_stride = a->w.group,
+                       .lanes = a->groups - group};
 }
 
 static val depthwise_bias(const rush_correlation *a, int64_t first, int64_t stride, int64_t lanes) {

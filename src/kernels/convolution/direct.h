@@ -74,7 +74,7 @@ static int64_t count_panels(const rush_correlation *a) { return a->groups * rush
 static void move_panel(bool stores, elem *block, const rush_sheet *s, panel p, const int64_t *offsets, int64_t count) {
     elem *data = (elem *)s->data + p.group * s->group + p.first * s->channel;
     for (int64_t j = 0; j < p.width; j += LANES) {
-        lane_view v = {block + j, PANEL, NULL, data + j * s->channel, offsets, 0, s->channel, p.width - j};
+        lane_view v = {.block = block + j, .pitch = PANEL, .places = NULL, .data = data + j * s->channel, .offsets = offsets, .step = 0, .lane_stride = s->channel, .lanes = p.width - j};
         (stores ? store_lanes : load_lanes)(&v, count);
     }
 }
@@ -114,8 +114,8 @@ list_points(s->in_x, &a->pixels, first, count);
         if (a->bias) memcpy(bias, (const elem *)a->bias + p.group * a->channels + p.first, p.width * sizeof(elem));
         for (int64_t k = 0; k == 0 || k < taps; k += depth) {
             if (!a->packed) move_panel(false, s->weights, &a->w, p, s->taps + taps + k, rush_smaller(depth, taps - k));
-            indexed_product product = {(const elem *)a->x + p.group * a->x_group, a->packed ? (const elem *)a->packed + (index * taps + k) * PANEL : s->weights,
-                k ? s->block : bias, s->in_x, s->taps + k, count, rush_smaller(depth, taps - k), k ? PANEL : 0, s->block};
+            indexed_product product = {.x = (const elem *)a->x + p.group * a->x_group, .b = a->packed ? (const elem *)a->packed + (index * taps + k) * PANEL : s->weights,
+                .start = k ? s->block : bias, .rows = s->in_x, .steps = s->taps + k, .count = count, .depth = rush_smaller(depth, taps - k), .start_row = k ? PANEL : 0, .c = s->block};
             multiply_indexed(&product, p.width);
         }
         move_panel(true, s->block, &a->y, p, s->in_y, count);
@@ -142,8 +142,8 @@ static void correlate_weights(const rush_correlation *a, int64_t begin, int64_t 
                 const panel p = panel_of(a, i % panels);
                 elem *sums = (elem *)a->packed + i * share;
                 move_panel(false, s->block, &a->y, p, s->in_y, count);
-                indexed_product product = {(const elem *)a->x + p.group * a->x_group, s->block, chunk > from ? sums : zeros,
-                    s->taps, s->in_x, taps, count, chunk > from ? PANEL : 0, sums};
+                indexed_product product = {.x = (const elem *)a->x + p.group * a->x_group, .b = s->block, .start = chunk > from ? sums : zeros,
+                    .rows = s->taps, .steps = s->in_x, .count = taps, .depth = count, .start_row = chunk > from ? PANEL : 0, .c = sums};
                 multiply_indexed(&product, p.width);
             }
         }

@@ -76,7 +76,7 @@ typedef struct {
 } winograd_room;
 
 static winograd_room winograd_room_in(void *scratch, int64_t inputs) {
-    winograd_room r = {rush_round_up(inputs, 32) + 16, .products = scratch};  // the pitches avoid powers of two
+    winograd_room r = {.pitch = rush_round_up(inputs, 32) + 16, .products = scratch};  // the pitches avoid powers of two
     r.plane = TILES * r.pitch + 16;
     r.block = r.products + POINTS * TILE_BLOCK;
  r.points = r.block + 4 * TILES * PANEL;
@@ -129,7 +129,7 @@ static void take_tiles(const rush_winograd *a, winograd_room *r, int64_t first, 
 static void move_tiles(bool stores, const rush_winograd *a, const winograd_room *r, panel p) {
     const rush_sheet *y = &a->c.y;
     for (int64_t j = 0; j < p.width; j += LANES) {
-        lane_view v = {r->block + j, PANEL, r->places, (elem *)y->data + (p.first + j) * y->channel, r->in_y, 0, y->channel, p.width - j};
+        lane_view v = {.block = r->block + j, .pitch = PANEL, .places = r->places, .data = (elem *)y->data + (p.first + j) * y->channel, .offsets = r->in_y, .step = 0, .lane_stride = y->channel, .lanes = p.width - j};
         (stores ? store_lanes : load_lanes)(&v, r->pixels);
     }
 }
@@ -166,8 +166,8 @@ static void winograd(const rush_winograd *a, int64_t begin, int64_t end, void *s
         if (item == begin || index == 0) take_tiles(a, &r, first, count, 0, a->inputs);
         const panel p = panel_of(&a->c, index);
         for (int k = 0; k < POINTS; k++) {
-            indexed_product product = {r.points + k * r.plane, (const elem *)a->c.packed + (index * POINTS + k) * a->inputs * PANEL, zeros,
-                                       r.tiles, r.channels, count, a->inputs, 0, r.products + k * TILE_BLOCK};
+            indexed_product product = {.x = r.points + k * r.plane, .b = (const elem *)a->c.packed + (index * POINTS + k) * a->inputs * PANEL, .start = zeros,
+                                       .rows = r.tiles, .steps = r.channels, .count = count, .depth = a->inputs, .start_row = 0, .c = r.products + k * TILE_BLOCK};
             multiply_indexed(&product, p.width);
         }
         for (int64_t j = 0; j < p.width; j += LANES) {
@@ -214,7 +214,7 @@ static void winograd_weights(const rush_winograd *a, int64_t begin, int64_t end,
                 }
                 for (int k = 0; k < POINTS; k++) {
                     elem *sums = r.rest + (i * POINTS + k) * SUMS;
-                    multiply_indexed(&(indexed_product){r.points + k * r.plane, r.products + k * TILE_BLOCK, sums, r.channels, r.tiles, n, count, PANEL, sums}, p.width);
+                    multiply_indexed(&(indexed_product){.x = r.points + k * r.plane, .b = r.products + k * TILE_BLOCK, .start = sums, .rows = r.channels, .steps = r.tiles, .count = n, .depth = count, .start_row = PANEL, .c = sums}, p.width);
                 }
             }
         }

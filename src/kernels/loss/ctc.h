@@ -26,13 +26,13 @@ static ctc_walk ctc_walk_of(const rush_ctc_args *a, int64_t sample, bool backwar
     int64_t steps = a->input_lengths[sample], count = a->target_lengths[sample], sign = backwards ? -1 : 1;
     const elem *first =
         (const elem *)a->log_probs + ((backwards && steps ? steps - 1 : 0) * a->batch + sample) * a->classes;
-    return (ctc_walk){steps,
-                      2 * count + 1,
-                      sign * a->batch * a->classes,
-                      sign,
-                      a->blank,
-                      first,
-                      a->targets + sample * a->longest + (backwards && count ? count - 1 : 0)};
+    return (ctc_walk){.steps = steps,
+                      .states = 2 * count + 1,
+                      .step_stride = sign * a->batch * a->classes,
+                      .label_stride = sign,
+                      .blank = a->blank,
+                      .log_probs = first,
+                      .labels = a->targets + sample * a->longest + (backwards && count ? count - 1 : 0)};
 }
 static int64_t ctc_label(const ctc_walk *w, int64_t state) {
     return state % 2 ? w->labels[state / 2 * w->label_stride] : w->blank;

@@ -57,7 +57,17 @@ static inline rush_matrix rows_from(rush_rows m, int64_t row) { return (rush_mat
 
 static void head_gemm(elem *c, int64_t stride, bool add, int64_t m, int64_t n, int64_t k, rush_matrix a, rush_matrix b,
                       void *scratch) {
-    gemm(&(rush_gemm){m, n, k, a, b, c, add ? c : NULL, stride, stride, false}, scratch);
+    gemm(&(rush_gemm){.m = m,
+                      .n = n,
+                      .k = k,
+                      .a = a,
+                      .b = b,
+                      .c = c,
+                      .addend = add ? c : NULL,
+                      .c_stride = stride,
+                      .addend_stride = stride,
+                      .by_dots = false},
+         scratch);
 }
 
 // How many keys the queries before `end` can see.

@@ -60,7 +60,7 @@ static void taps_along(const rush_grid_args *a, int axis, val g, grid_tap *taps)
         }
         mask inside = v_ge(at, v_const(0)) & v_lt(at, v_const(size));
         mask offset = __builtin_convertvector(v_select(inside, at, v_const(0)), mask);
-        taps[k] = (grid_tap){offset, inside, weight, {rate * slope}};
+        taps[k] = (grid_tap){.offset = offset, .inside = inside, .weight = weight, .slopes = {rate * slope}};
     }
 }
 

@@ -76,7 +76,14 @@ static void pool_band(const rush_max_pool_args *a, int64_t c, int64_t first, int
         for (int64_t i = 0; i < counts[d]; i++) *next++ = span_of(&a->axes[d], d == outermost ? first + i : i);
     }
     const window_span *planes = spans[0], *rows = spans[1], *columns = spans[2];
-    load_lanes(&(lane_view){image, LANES, NULL, (elem *)a->x + c * inputs + skipped, NULL, 1, inputs, a->channels - c},
+    load_lanes(&(lane_view){.block = image,
+                            .pitch = LANES,
+                            .places = NULL,
+                            .data = (elem *)a->x + c * inputs + skipped,
+                            .offsets = NULL,
+                            .step = 1,
+                            .lane_stride = inputs,
+                            .lanes = a->channels - c},
                reached);
     for (int64_t i = 0, at = 0; i < counts[0]; i++) {
         for (int64_t j = 0; j < counts[1]; j++, at += counts[2] * LANES) {
@@ -94,9 +101,24 @@ static void pool_band(const rush_max_pool_args *a, int64_t c, int64_t first, int
         }
     }
     const int64_t start = c * results + first * (results / cut.pooled);
-    store_lanes(&(lane_view){best, LANES, NULL, (elem *)a->y + start, NULL, 1, results, a->channels - c}, made);
+    store_lanes(&(lane_view){.block = best,
+                             .pitch = LANES,
+                             .places = NULL,
+                             .data = (elem *)a->y + start,
+                             .offsets = NULL,
+                             .step = 1,
+                             .lane_stride = results,
+                             .lanes = a->channels - c},
+                made);
     if (a->positions)
-        store_lanes(&(lane_view){where, LANES, NULL, (elem *)a->positions + start, NULL, 1, results, a->channels - c},
+        store_lanes(&(lane_view){.block = where,
+                                 .pitch = LANES,
+                                 .places = NULL,
+                                 .data = (elem *)a->positions + start,
+                                 .offsets = NULL,
+                                 .step = 1,
+                                 .lane_stride = results,
+                                 .lanes = a->channels - c},
                     made);
 }
 

@@ -53,8 +53,13 @@ static recurrent_item recurrent_item_of(const rush_rnn_args *a, int64_t item) {
 // product of one strip of rows, so weights that are already panels are given to it that way.
 static void multiply_by_panel(elem *block, const elem *x, int64_t depth, const rush_rnn_args *a, recurrent_item it,
                               int64_t gate, void *scratch) {
-    rush_gemm g = {it.rows, it.width,         depth, {x + it.first_row * depth, depth, 1}, a->weights,
-                   block,   .c_stride = PANEL};
+    rush_gemm g = {.m = it.rows,
+                   .n = it.width,
+                   .k = depth,
+                   .a = {x + it.first_row * depth, depth, 1},
+                   .b = a->weights,
+                   .c = block,
+                   .c_stride = PANEL};
     if (!a->panels) {
         g.b.data = (const elem *)g.b.data + (gate * a->width + it.first) * g.b.column_stride;
         g.by_dots = it.rows <= 3 && g.b.row_stride == 1;

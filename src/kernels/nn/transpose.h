@@ -21,7 +21,15 @@ static void transpose_planes(const rush_transpose_args *a, int64_t begin, int64_
         elem *from = (elem *)a->from + start + first, *to = (elem *)a->to + start + first * a->rows;
         for (int64_t row = 0; a->rows >= LANES && row < a->rows; row += LANES) {
             int64_t r = rush_smaller(row, a->rows - LANES);  // a last vector overlaps the one before
-            load_lanes(&(lane_view){to + r, a->rows, NULL, from + r * a->columns, NULL, 1, a->columns, LANES}, count);
+            load_lanes(&(lane_view){.block = to + r,
+                                    .pitch = a->rows,
+                                    .places = NULL,
+                                    .data = from + r * a->columns,
+                                    .offsets = NULL,
+                                    .step = 1,
+                                    .lane_stride = a->columns,
+                                    .lanes = LANES},
+                       count);
         }
         for (int64_t r = 0; a->rows < LANES && r < a->rows; r++) {
             for (int64_t i = 0; i < count; i++) to[i * a->rows + r] = from[r * a->columns + i];

@@ -63,7 +63,12 @@ static inline rush_patch rush_tile_patch(const rush_tile_job *j, int k, const in
     const rush_access *p = &j->tiling->accesses[k];
     int64_t offset = 0;
     for (int d = 0; d < j->tiling->ndim; d++) offset += at[d] * p->strides[d];
-    return (rush_patch){j->bases[k] + offset * p->size, p->dtype, rows, columns, p->strides[1], p->strides[0]};
+    return (rush_patch){.data = j->bases[k] + offset * p->size,
+                        .dtype = p->dtype,
+                        .rows = rows,
+                        .columns = columns,
+                        .row_stride = p->strides[1],
+                        .column_stride = p->strides[0]};
 }
 
 static inline void rush_fold_block(const rush_tile_job *j, int k, int64_t tile, int64_t row, int64_t rows,

@@ -204,7 +204,7 @@ static phasor *between_complex(phasor *x, phasor *y, const rush_fourier_lines *f
 }
 
 static bundle bundle_of(const rush_line_set *side, int64_t first, int64_t lines) {
-    return (bundle){side->data, side->starts + first, lines, side->stride, side->count, side->parts};
+    return (bundle){.data = side->data, .starts = side->starts + first, .lines = lines, .stride = side->stride, .count = side->count, .parts = side->parts};
 }
 
 static void fourier(const rush_fourier_lines *f, int64_t begin, int64_t end, void *scratch) {

@@ -64,7 +64,7 @@ static inline void transpose(elem *to, int64_t to_stride, const elem *from, int6
 // Rows that follow one another are one long row.
 static inline rush_patch joined_rows(const rush_patch *p) {
     bool joins = p->row_stride == p->columns * p->column_stride;
-    return joins ? (rush_patch){p->data, p->dtype, 1, p->rows * p->columns, 0, p->column_stride} : *p;
+    return joins ? (rush_patch){.data = p->data, .dtype = p->dtype, .rows = 1, .columns = p->rows * p->columns, .row_stride = 0, .column_stride = p->column_stride} : *p;
 }
 
 static void gather(void *packed, const rush_patch *patch) {
@@ -76,7 +76,7 @@ static void gather(void *packed, const rush_patch *patch) {
         return;
     }
     if (from->row_stride == 0 && from->rows > 1 && from->columns < LANES) {
-        gather(block, &(rush_patch){from->data, from->dtype, 1, from->columns, 0, from->column_stride});
+        gather(block, &(rush_patch){.data = from->data, .dtype = from->dtype, .rows = 1, .columns = from->columns, .row_stride = 0, .column_stride = from->column_stride});
         for (int64_t done = from->columns, all = from->rows * done; done < all; done *= 2)
             memcpy(block + done, block, rush_smaller(done, all - done) * sizeof(elem));
         return;

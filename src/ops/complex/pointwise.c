@@ -88,7 +88,7 @@ static bool broadcast_shape(const rush_call *c) { return give_broadcast(c, c->in
 
 static rush_tensor *broadcast_batch(const rush_batch *b) {
     for (int i = 0; i < b->n_in; i++) b->in[i] = rush_aligned(b, i, b->sample_out[0]->ndim);
-    return rush_invoke(&(rush_call){b->op, b->in, b->n_in, b->attrs});
+    return rush_invoke(&(rush_call){.op = b->op, .in = b->in, .n_in = b->n_in, .attrs = b->attrs});
 }
 
 #define SHARED_RULES .takes_complex = true, .batch = broadcast_batch

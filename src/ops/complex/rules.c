@@ -23,7 +23,7 @@ static rush_tensor *call_real(const rush_call *c, const rush_op *op, rush_tensor
         (void)RUSH_REQUIRE(!rush_is_complex(rush_dtype_of(in[i])), "tensor argument %d can't be complex", i + 1);
     if (s->attrs_size) memcpy(attrs, c->attrs, s->attrs_size);
     if (s->dtype_end) ((rush_dtype *)(attrs + s->dtype_end))[-1] = rush_real_dtype(rush_asked_dtype(c));
-    return rush_invoke(&(rush_call){op, in, c->n_in, attrs});
+    return rush_invoke(&(rush_call){.op = op, .in = in, .n_in = c->n_in, .attrs = attrs});
 }
 
 // ---- Arithmetic
@@ -225,7 +225,8 @@ static rush_tensor *fold_rows(const rush_op *op, rush_tensor *pairs) {
     for (int64_t width = 64; length >= 256 && width >= 4; width--) {
         if (length % width) continue;
         rush_tensor *stretches = rush_unflatten(pairs, -2, RUSH_INTS(length / width, width));
-        return rush_invoke(&(rush_call){op, &stretches, 1, &(sum_attrs){.dim = RUSH_INTS(-3), .dtype = RUSH_AUTO}});
+        return rush_invoke(&(rush_call){
+            .op = op, .in = &stretches, .n_in = 1, .attrs = &(sum_attrs){.dim = RUSH_INTS(-3), .dtype = RUSH_AUTO}});
     }
     return pairs;
 }
@@ -247,7 +248,7 @@ rush_tensor *rush_total_rule(const rush_call *c) {
     const rush_op *op = stand_in_of(c)->original;
     rush_tensor *pairs = rush_view_as_real(t);
     if (set >> (t->ndim - 1) & 1) pairs = fold_rows(op, pairs);
-    return rush_from_pairs(rush_invoke(&(rush_call){op, &pairs, 1, &a}));
+    return rush_from_pairs(rush_invoke(&(rush_call){.op = op, .in = &pairs, .n_in = 1, .attrs = &a}));
 }
 
 // Each pass doubles the number of factors in every partial product.

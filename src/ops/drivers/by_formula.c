@@ -17,7 +17,7 @@ static rush_list evaluate(rush_list varied, void *context) {
     rush_tensor *in[RUSH_MAX_INPUTS], *out[RUSH_MAX_INPUTS];
     memcpy(in, p->call.in, p->call.n_in * sizeof *in);
     for (int i = 0; i < varied.count; i++) in[p->places[i]] = varied.items[i];
-    rush_call call = {p->call.op, in, p->call.n_in, p->call.attrs, .out = out, .n_out = 1};
+    rush_call call = {.op = p->call.op, .in = in, .n_in = p->call.n_in, .attrs = p->call.attrs, .out = out, .n_out = 1};
     return rush_pending() ? (rush_list){0} : rush_keep(RUSH_LIST(call.op->compose(&call)));
 }
 
@@ -34,7 +34,7 @@ rush_tensor *rush_jvp_by_formula(const rush_call *c, rush_tensor *const *tangent
 }
 
 rush_tensor *rush_vjp_by_formula(const rush_call *backward, const rush_op *op) {
-    partial_call p = {{op, backward->in + 1, op->schema->inputs, backward->attrs}};
+    partial_call p = {{.op = op, .in = backward->in + 1, .n_in = op->schema->inputs, .attrs = backward->attrs}};
     for (int i = 0; i < backward->n_out; i++) {
         if (p.call.in[i]) vary(&p, i);
         else backward->out[i] = rush_new_zeros(backward->in[0], RUSH_INTS(0));

@@ -38,8 +38,12 @@ static void add_narrow_blocks(rush_tensor *indexed, rush_tensor *packed, const r
     rush_kernels(RUSH_INT64)->argsort(order, order + count, places, count, false);
     for (int64_t i = 0; i < count;) {
         const int64_t place = places[order[i]];
-        const rush_patch block = {
-            (char *)rush_write(indexed) + place * rush_element_size(indexed), indexed->dtype, 1, p->block, 0, 1};
+        const rush_patch block = {.data = (char *)rush_write(indexed) + place * rush_element_size(indexed),
+                                  .dtype = indexed->dtype,
+                                  .rows = 1,
+                                  .columns = p->block,
+                                  .row_stride = 0,
+                                  .column_stride = 1};
         kernels->gather(sum, &block);
         for (; i < count && places[order[i]] == place; i++)
             kernels->combine_rows(RUSH_SUM, sum, &origin, terms + order[i] * bytes, 1, p->block);

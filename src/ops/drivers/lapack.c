@@ -189,8 +189,8 @@ void rush_solve_each(void (*solve)(const rush_problem *p), const void *context, 
     const rush_tensor *a = operands.items[0];
     rush_ints shape = {a->shape, a->ndim - 2};
     int64_t m = a->shape[a->ndim - 2], n = a->shape[a->ndim - 1];
-    batch b = {solve,
-               {a->dtype, (int)m, (int)n, context},
+    batch b = {.solve = solve,
+               .first = {.dtype = a->dtype, .m = (int)m, .n = (int)n, .context = context},
                .count = rush_product(shape.items, shape.count),
                .operands = operands.count};
     for (int k = 0; k < operands.count; k++) {

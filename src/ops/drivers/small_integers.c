@@ -37,7 +37,7 @@ static bool repeats_whole(const rush_tensor *t, const rush_tensor *out) {
 }
 
 bool rush_map_narrow(const rush_op *op, rush_tensor *out, rush_tensor *const *in) {
-    narrow_job job = {rush_find_narrow_loop(op, in[0]->dtype), .count = out->numel};
+    narrow_job job = {.loop = rush_find_narrow_loop(op, in[0]->dtype), .count = out->numel};
     if (!job.loop || in[0]->dtype != in[1]->dtype || !out->contiguous || !repeats_whole(in[0], out) ||
         !repeats_whole(in[1], out))
         return false;

@@ -18,7 +18,7 @@ static picking picking_of(const rush_call *c) {
     prim_index_attrs a;  // all three have these attributes
     memcpy(&a, c->attrs, sizeof a);
     int fixed = c->op->schema->inputs;
-    return (picking){c->in[0], {c->in + fixed, c->n_in - fixed}, (int)a.dim, a.wraps};
+    return (picking){.t = c->in[0], .indices = {c->in + fixed, c->n_in - fixed}, .dim = (int)a.dim, .wraps = a.wraps};
 }
 
 static bool index_shape(rush_dims *shape, picking p) {
@@ -101,7 +101,8 @@ static rush_list saved_indices(const rush_pullback *p) {
 
 // If the indices differ from sample to sample, the batch becomes one more indexed dimension, in front of the others.
 static rush_tensor *picking_batch(const rush_batch *b) {
-    picking p = picking_of(&(rush_call){b->op, (rush_tensor **)b->sample_in, b->n_in, b->attrs});
+    picking p =
+        picking_of(&(rush_call){.op = b->op, .in = (rush_tensor **)b->sample_in, .n_in = b->n_in, .attrs = b->attrs});
     int fixed = b->op->schema->inputs;
     bool varies = false;
     for (int i = fixed; i < b->n_in; i++) varies |= b->batched[i];
@@ -120,8 +121,9 @@ static rush_tensor *picking_batch(const rush_batch *b) {
     while (varies && in[fixed] && in[fixed]->ndim <= positions.count) in[fixed] = rush_unsqueeze(in[fixed], -1);
     for (int i = fixed; i < b->n_in; i++) in[i + varies] = rush_aligned(b, i, positions.count);
     return rush_movedim(
-        rush_invoke(&(rush_call){b->op, in, b->n_in + varies, &(prim_index_attrs){p.dim + !varies, p.wraps}}), place,
-        front);
+        rush_invoke(&(rush_call){
+            .op = b->op, .in = in, .n_in = b->n_in + varies, .attrs = &(prim_index_attrs){p.dim + !varies, p.wraps}}),
+        place, front);
 }
 
 // Takes blocks of `indexed` into `picked`, or puts or adds those of `picked`, which may broadcast. The lists of places
@@ -151,7 +153,9 @@ static void move_picked(const rush_op *op, picking p, rush_tensor *indexed, rush
         rush_tensor *indices[RUSH_MAX_DIMS], *part = rush_piece(picked, picked->ndim - trailing - back, start, step);
         for (int k = 0; k < p.indices.count; k++)
             indices[k] = rush_piece(p.indices.items[k], p.indices.items[k]->ndim - back, start, step);
-        if (!rush_pending()) move_picked(op, (picking){p.t, {indices, p.indices.count}, p.dim, p.wraps}, indexed, part);
+        if (!rush_pending())
+            move_picked(op, (picking){.t = p.t, .indices = {indices, p.indices.count}, .dim = p.dim, .wraps = p.wraps},
+                        indexed, part);
         rush_leave(scope);
     }
 }
@@ -302,8 +306,11 @@ static rush_tensor *write_along(const rush_call *c, const rush_op *op, int64_t d
     prim_index_put_attrs attrs = {d, fills};
     if (t->ndim)
         return rush_finish(c, op, RUSH_LIST(fills ? t : rush_contiguous_start(c), source, rush_flatten(index)), &attrs);
-    return rush_view_as(
-        rush_invoke(&(rush_call){op, (rush_tensor *[]){rush_flatten(t), source, rush_flatten(index)}, 3, &attrs}), t);
+    return rush_view_as(rush_invoke(&(rush_call){.op = op,
+                                                 .in = (rush_tensor *[]){rush_flatten(t), source, rush_flatten(index)},
+                                                 .n_in = 3,
+                                                 .attrs = &attrs}),
+                        t);
 }
 
 static rush_tensor *index_add(const rush_call *c) {

@@ -126,8 +126,11 @@ static rush_tensor *put(const rush_call *c) {
     bool adds = ((const put_attrs *)c->attrs)->accumulate;
     rush_tensor *in[] = {rush_flatten(t), rush_flatten(source), rush_flatten(index)};
     const bool in_place = c->dest == t && t->contiguous && rush_is_plain_eager() && !rush_must_record(c);
-    rush_tensor *flat = rush_invoke(&(rush_call){adds ? &rush_op_prim_index_add : &rush_op_prim_index_put, in, 3,
-                                                 &(prim_index_put_attrs){0, true}, in_place ? in[0] : NULL});
+    rush_tensor *flat = rush_invoke(&(rush_call){.op = adds ? &rush_op_prim_index_add : &rush_op_prim_index_put,
+                                                 .in = in,
+                                                 .n_in = 3,
+                                                 .attrs = &(prim_index_put_attrs){0, true},
+                                                 .dest = in_place ? in[0] : NULL});
     return in_place ? t : rush_ordered_like(rush_view_as(flat, t), t);
 }
 RUSH_OP(put, "put(Tensor input, Tensor index, Tensor source, bool accumulate=False) [inplace]", .node = "PutBackward0",

@@ -102,7 +102,8 @@ rush_tensor *rush_copy_matrices(rush_tensor *to, rush_tensor *from) {
     const int64_t *last = from->strides + from->ndim - 2, count = to->numel / (m * n);
     rush_list_offsets(entries, RUSH_INTS(n, m), (int64_t[]){last[1], last[0]});
     const int64_t *starts = count > 1 ? rush_offsets_of(rush_batch_of(from), from->strides) : &(const int64_t){0};
-    rush_take_blocks(to, from, &(rush_places){starts, entries, count, m * n, 1});
+    rush_take_blocks(to, from,
+                     &(rush_places){.groups = starts, .rows = entries, .n_groups = count, .n_rows = m * n, .block = 1});
     return rush_pending() ? NULL : to;
 }
 
@@ -117,7 +118,7 @@ rush_tensor *rush_column_major(rush_tensor *t) {
 
 rush_tensor *rush_batch_of_problems(const rush_batch *b) {
     for (int i = 0; i < b->n_in; i++) b->in[i] = rush_with_batch(b, i);
-    rush_call call = {b->op, b->in, b->n_in, b->attrs};
+    rush_call call = {.op = b->op, .in = b->in, .n_in = b->n_in, .attrs = b->attrs};
     return b->n_out == 1 ? rush_invoke(&call) : rush_give_all(&(rush_call){.out = b->out}, rush_invoke_many(&call));
 }
 

@@ -33,13 +33,13 @@ void rush_decompose_each(void (*decompose)(const rush_problem *p), rush_workspac
     decomposition d = {least, decompose, operands.count - 1};
     if (a->numel) {
         double answers[8] = {0}, unused[2] = {0};
-        rush_workspace question = {-1, 1, 1, least.attrs};
-        decompose(&(rush_problem){a->dtype,
-                                  (int)rush_rows_of(a),
-                                  (int)rush_columns_of(a),
-                                  &question,
-                                  {unused, unused, unused, unused, unused},
-                                  (char *)answers});
+        rush_workspace question = {.elements = -1, .reals = 1, .integers = 1, .attrs = least.attrs};
+        decompose(&(rush_problem){.dtype = a->dtype,
+                                  .m = (int)rush_rows_of(a),
+                                  .n = (int)rush_columns_of(a),
+                                  .context = &question,
+                                  .data = {unused, unused, unused, unused, unused},
+                                  .work = (char *)answers});
         float single;
         memcpy(&single, answers, sizeof single);
         double wanted = rush_real_dtype(a->dtype) == RUSH_FLOAT32 ? single * (1 + 0x1p-22) : answers[0];
@@ -101,7 +101,8 @@ static void hermitian_run(const rush_call *c) {
     rush_tensor *a = rush_copy_matrices(c->out[1], c->in[0]);
     int n = (int)rush_rows_of(c->in[0]), reals = rush_is_complex(c->in[0]->dtype) ? 1 + 5 * n + 2 * n * n : 0;
     rush_solve_each(clear_other_triangle, c->attrs, RUSH_LIST(a), 1, 0);
-    rush_decompose_each(decompose_hermitian, (rush_workspace){1, reals, 3 + 5 * n, c->attrs},
+    rush_decompose_each(decompose_hermitian,
+                        (rush_workspace){.elements = 1, .reals = reals, .integers = 3 + 5 * n, .attrs = c->attrs},
                         RUSH_LIST(a, c->out[0], c->out[2]));
 }
 
@@ -200,7 +201,8 @@ static void decompose_general(const rush_problem *p) {
 
 static void general_run(const rush_call *c) {
     int n = (int)rush_rows_of(c->in[0]);
-    rush_decompose_each(decompose_general, (rush_workspace){4 * n, 2 * n + n * n, 0, c->attrs},
+    rush_decompose_each(decompose_general,
+                        (rush_workspace){.elements = 4 * n, .reals = 2 * n + n * n, .integers = 0, .attrs = c->attrs},
                         RUSH_LIST(rush_column_major_copy(c->in[0]), c->out[0], c->out[1], c->out[2]));
 }
 

@@ -17,7 +17,13 @@ static rush_tensor *multiply(const batch *b, rush_tensor *out, rush_tensor *x, r
     if (rush_pending()) return NULL;
     int64_t n = b->n;
     rush_multiply(b->dtype,
-                  (rush_gemm){n, n, n, {rush_read(x), n, 1}, {rush_read(y), n, 1}, rush_write(out), .c_stride = n},
+                  (rush_gemm){.m = n,
+                              .n = n,
+                              .k = n,
+                              .a = {rush_read(x), n, 1},
+                              .b = {rush_read(y), n, 1},
+                              .c = rush_write(out),
+                              .c_stride = n},
                   count, b->offsets, b->offsets);
     return out;
 }
@@ -79,7 +85,7 @@ static void exponential_run(const rush_call *c) {
     rush_tensor *a = c->in[0], *out = c->out[0];
     bool single = a->dtype == RUSH_FLOAT32;
     int64_t n = rush_rows_of(a), count = a->numel / (n * n);
-    batch b = {a->dtype, n, count, rush_scratch(count, sizeof(int64_t))};
+    batch b = {.dtype = a->dtype, .n = n, .count = count, .offsets = rush_scratch(count, sizeof(int64_t))};
     int *halvings = rush_scratch(count, sizeof *halvings);
     const double *values = rush_packed_data(a, RUSH_FLOAT64);
     rush_tensor *scales = rush_new_buffer(RUSH_INTS(count, 1, 1), RUSH_FLOAT64), *x = fresh(&b);

@@ -62,10 +62,16 @@ static void solve(const rush_problem *p) {
     bool adjoint = is_adjoint(p->context);
     rush_matrix factors = {p->data[1], adjoint ? p->m : 1, adjoint ? 1 : p->m};
     if (!adjoint) exchange_rows(p, false);
-    rush_solve_triangular_system(p->dtype, &(rush_triangular_system){p->m, p->n, factors, false, !adjoint, p->data[0]},
-                                 adjoint);
-    rush_solve_triangular_system(p->dtype, &(rush_triangular_system){p->m, p->n, factors, true, adjoint, p->data[0]},
-                                 adjoint);
+    rush_solve_triangular_system(
+        p->dtype,
+        &(rush_triangular_system){
+            .n = p->m, .columns = p->n, .t = factors, .upper = false, .unit_diagonal = !adjoint, .b = p->data[0]},
+        adjoint);
+    rush_solve_triangular_system(
+        p->dtype,
+        &(rush_triangular_system){
+            .n = p->m, .columns = p->n, .t = factors, .upper = true, .unit_diagonal = adjoint, .b = p->data[0]},
+        adjoint);
     if (adjoint) exchange_rows(p, true);
 }
 static void solution_run(const rush_call *c) {

@@ -53,8 +53,9 @@ static void factors_run(const rush_call *c) {
         write_identity(c->out[2]);
     }
     if (RUSH_CHECK(reals <= INT32_MAX, RUSH_OUT_OF_MEMORY, "the workspace for shape %s is too large", RUSH_SHAPE(a)))
-        rush_decompose_each(decompose, (rush_workspace){1, (int)reals, 8 * (int)k, c->attrs},
-                            RUSH_LIST(rush_column_major_copy(a), c->out[0], c->out[1], c->out[2], c->out[3]));
+        rush_decompose_each(
+            decompose, (rush_workspace){.elements = 1, .reals = (int)reals, .integers = 8 * (int)k, .attrs = c->attrs},
+            RUSH_LIST(rush_column_major_copy(a), c->out[0], c->out[1], c->out[2], c->out[3]));
 }
 
 // The part of t that is at right angles to the columns of q.

@@ -33,11 +33,11 @@ static void solution_run(const rush_call *c) {
     int64_t n = rush_rows_of(t);
     bool row_major = t->strides[t->ndim - 1] == 1 && t->strides[t->ndim - 2] == n;
     if (!x || !(row_major || rush_is_small(t->dtype, n) || (t = rush_column_major(t)))) return;
-    rush_triangular_system s = {n,
-                                rush_columns_of(x),
-                                {NULL, t->strides[t->ndim - 2], t->strides[t->ndim - 1]},
-                                is_upper(triangle_in(c->attrs)),
-                                is_unit(triangle_in(c->attrs))};
+    rush_triangular_system s = {.n = n,
+                                .columns = rush_columns_of(x),
+                                .t = {NULL, t->strides[t->ndim - 2], t->strides[t->ndim - 1]},
+                                .upper = is_upper(triangle_in(c->attrs)),
+                                .unit_diagonal = is_unit(triangle_in(c->attrs))};
     rush_solve_each(solve, &s, RUSH_LIST(x, t), 1, 0);
 }
 
@@ -161,10 +161,22 @@ RUSH_OP(cholesky, "cholesky(Tensor input, bool upper=False)", .takes_complex = t
 // ---- l lᴴ x = b. Only l's lower triangle is read but, as in PyTorch, the derivatives are for a full l.
 
 static void solve_twice(const rush_problem *p) {
-    rush_solve_triangular_system(
-        p->dtype, &(rush_triangular_system){p->m, p->n, {p->data[1], 1, p->m}, false, false, p->data[0]}, false);
-    rush_solve_triangular_system(
-        p->dtype, &(rush_triangular_system){p->m, p->n, {p->data[1], p->m, 1}, true, false, p->data[0]}, true);
+    rush_solve_triangular_system(p->dtype,
+                                 &(rush_triangular_system){.n = p->m,
+                                                           .columns = p->n,
+                                                           .t = {p->data[1], 1, p->m},
+                                                           .upper = false,
+                                                           .unit_diagonal = false,
+                                                           .b = p->data[0]},
+                                 false);
+    rush_solve_triangular_system(p->dtype,
+                                 &(rush_triangular_system){.n = p->m,
+                                                           .columns = p->n,
+                                                           .t = {p->data[1], p->m, 1},
+                                                           .upper = true,
+                                                           .unit_diagonal = false,
+                                                           .b = p->data[0]},
+                                 true);
 }
 static void definite_run(const rush_call *c) {
     rush_solve_each(solve_twice, NULL, RUSH_LIST(rush_copy_matrices(c->out[0], c->in[1]), rush_column_major(c->in[0])),

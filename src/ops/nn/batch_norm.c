@@ -49,7 +49,7 @@ static rush_tensor *new_normalised(const rush_tensor *x) {
 
 static rush_tensor *batch_by_channels(const rush_batch *b) {
     for (int i = 0; i < b->n_in; i++) b->in[i] = rush_batch_into_channels(b, i);
-    rush_call call = {b->op, b->in, b->n_in, b->attrs};
+    rush_call call = {.op = b->op, .in = b->in, .n_in = b->n_in, .attrs = b->attrs};
     rush_tensor *first =
         b->n_out == 1 ? rush_invoke(&call) : rush_give_all(&(rush_call){.out = b->out}, rush_invoke_many(&call));
     return rush_batch_from_channels(b, first, b->sample_out[0]);

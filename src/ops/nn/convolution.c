@@ -18,7 +18,7 @@ static rush_tensor *make(rush_convolution_role role, rush_tensor *const *t, rush
                         : role == RUSH_X ? &rush_op_convolution_backward_input
                                          : &rush_op_convolution_backward_weight;
     rush_tensor *in[] = {t[role_of_input(op, 0)], t[role_of_input(op, 1)], bias};
-    return rush_invoke(&(rush_call){op, in, op->schema->inputs, &a});
+    return rush_invoke(&(rush_call){.op = op, .in = in, .n_in = op->schema->inputs, .attrs = &a});
 }
 
 static bool convolution_shape(const rush_call *c) {
@@ -42,7 +42,8 @@ static void convolution_run(const rush_call *c) {
     t[role_of_input(c->op, 1)] = c->in[1];
     t[role_of_result(c->op)] = c->out[0];
     rush_correlate(role_of_result(c->op), t, c->n_in > 2 ? c->in[2] : NULL,
-                   (rush_convolution_geometry){a->stride, a->padding, a->dilation, a->groups});
+                   (rush_convolution_geometry){
+                       .stride = a->stride, .padding = a->padding, .dilation = a->dilation, .groups = a->groups});
 }
 
 static rush_tensor *convolution_vjp(const rush_pullback *p, int input) {
@@ -63,7 +64,7 @@ static rush_tensor *convolution_jvp(const rush_call *c, rush_tensor *const *tang
         if (!tangents[i]) continue;
         rush_tensor *in[3] = {c->in[0], c->in[1], NULL};
         in[i] = tangents[i];
-        rush_tensor *term = rush_invoke(&(rush_call){c->op, in, c->n_in, c->attrs});
+        rush_tensor *term = rush_invoke(&(rush_call){.op = c->op, .in = in, .n_in = c->n_in, .attrs = c->attrs});
         total = total ? rush_prim_add(total, term) : term;
     }
     return total;
@@ -75,14 +76,14 @@ static rush_tensor *convolution_batch(const rush_batch *b) {
     rush_convolution_role role = role_of_result(b->op);
     if (role != RUSH_W && !b->batched[1] && !b->batched[2]) {
         b->in[0] = rush_flatten_with(b->in[0], 0, 1);
-        return rush_invoke(&(rush_call){b->op, b->in, b->n_in, &a});
+        return rush_invoke(&(rush_call){.op = b->op, .in = b->in, .n_in = b->n_in, .attrs = &a});
     }
     if (!b->size) return rush_new_zeros(b->in[0], RUSH_INTS(0));
     a.groups *= b->size;
     for (int i = 0; i < b->n_in; i++)
         b->in[i] =
             i == 1 && role != RUSH_W ? rush_flatten_with(rush_with_batch(b, i), 0, 1) : rush_batch_into_channels(b, i);
-    rush_tensor *result = rush_invoke(&(rush_call){b->op, b->in, b->n_in, &a});
+    rush_tensor *result = rush_invoke(&(rush_call){.op = b->op, .in = b->in, .n_in = b->n_in, .attrs = &a});
     return role == RUSH_W ? result : rush_batch_from_channels(b, result, b->sample_out[0]);
 }
 
@@ -187,19 +188,37 @@ static rush_tensor *convolve_images(const rush_call *c, request r) {
 
 static rush_tensor *conv(const rush_call *c) {
     const conv2d_attrs *a = c->attrs;
-    return convolve_images(
-        c, (request){rush_axes_named(c), false, false, a->stride, a->padding, a->dilation, RUSH_INTS(0), a->groups});
+    return convolve_images(c, (request){.axes = rush_axes_named(c),
+                                        .transposed = false,
+                                        .same = false,
+                                        .stride = a->stride,
+                                        .padding = a->padding,
+                                        .dilation = a->dilation,
+                                        .output_padding = RUSH_INTS(0),
+                                        .groups = a->groups});
 }
 static rush_tensor *conv_named(const rush_call *c) {
     const conv2d_named_attrs *a = c->attrs;
     bool same = RUSH_CHOICE("padding", a->padding, RUSH_RUNTIME_ERROR, "valid", "same") == 1;
-    return convolve_images(
-        c, (request){rush_axes_named(c), false, same, a->stride, RUSH_INTS(0), a->dilation, RUSH_INTS(0), a->groups});
+    return convolve_images(c, (request){.axes = rush_axes_named(c),
+                                        .transposed = false,
+                                        .same = same,
+                                        .stride = a->stride,
+                                        .padding = RUSH_INTS(0),
+                                        .dilation = a->dilation,
+                                        .output_padding = RUSH_INTS(0),
+                                        .groups = a->groups});
 }
 static rush_tensor *conv_transpose(const rush_call *c) {
     const conv_transpose2d_attrs *a = c->attrs;
-    return convolve_images(c, (request){rush_axes_named(c), true, false, a->stride, a->padding, a->dilation,
-                                        a->output_padding, a->groups});
+    return convolve_images(c, (request){.axes = rush_axes_named(c),
+                                        .transposed = true,
+                                        .same = false,
+                                        .stride = a->stride,
+                                        .padding = a->padding,
+                                        .dilation = a->dilation,
+                                        .output_padding = a->output_padding,
+                                        .groups = a->groups});
 }
 RUSH_OP(
     conv1d,
@@ -245,8 +264,14 @@ static rush_tensor *convolution(const rush_call *c) {
                       RUSH_SHAPE(c->in[1])) ||
         !rush_require_dims("the input", c->in[0], axes + 2))
         return NULL;
-    return convolve_images(
-        c, (request){axes, a->transposed, false, a->stride, a->padding, a->dilation, a->output_padding, a->groups});
+    return convolve_images(c, (request){.axes = axes,
+                                        .transposed = a->transposed,
+                                        .same = false,
+                                        .stride = a->stride,
+                                        .padding = a->padding,
+                                        .dilation = a->dilation,
+                                        .output_padding = a->output_padding,
+                                        .groups = a->groups});
 }
 RUSH_OP(
     convolution,

@@ -35,7 +35,12 @@ static const void *row_part(const bag_job *j, int64_t i, int64_t column, int64_t
     const rush_tensor *t = j->table;
     const char *at = j->rows + (j->index[i] * t->strides[0] + column * t->strides[1]) * rush_element_size(t);
     if (t->dtype == j->dtype && t->strides[1] == 1) return at;
-    rush_kernels(j->dtype)->gather(room, &(rush_patch){(void *)at, t->dtype, 1, n, 0, t->strides[1]});
+    rush_kernels(j->dtype)->gather(room, &(rush_patch){.data = (void *)at,
+                                                       .dtype = t->dtype,
+                                                       .rows = 1,
+                                                       .columns = n,
+                                                       .row_stride = 0,
+                                                       .column_stride = t->strides[1]});
     return room;
 }
 
@@ -168,7 +173,8 @@ RUSH_OP(embedding_bag_argmax, "embedding_bag_argmax(Tensor table, Tensor index, 
 
 // Emitted code has neither kernel, so a program that is being recorded gets their compositions.
 static rush_tensor *call_kernel(const rush_op *op, rush_list in, int64_t count) {
-    rush_call call = {op, (rush_tensor **)in.items, in.count, &(embedding_bag_sum_attrs){count}};
+    rush_call call = {
+        .op = op, .in = (rush_tensor **)in.items, .n_in = in.count, .attrs = &(embedding_bag_sum_attrs){count}};
     return rush_pending() ? NULL : rush_will_rerun_primitives() ? op->compose(&call) : rush_invoke(&call);
 }
 

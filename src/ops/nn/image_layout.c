@@ -62,8 +62,10 @@ static rush_tensor *im2col(const rush_call *c) {
     int64_t room[5][2];
     if (!x) return NULL;
     prim_im2col_attrs p = lay_windows(room, c->attrs, x->shape + 2);
-    return rush_flatten_with(rush_batched_like(rush_invoke(&(rush_call){&rush_op_prim_im2col, &x, 1, &p}), c->in[0]),
-                             -2, -1);
+    return rush_flatten_with(
+        rush_batched_like(rush_invoke(&(rush_call){.op = &rush_op_prim_im2col, .in = &x, .n_in = 1, .attrs = &p}),
+                          c->in[0]),
+        -2, -1);
 }
 RUSH_OP(im2col,
         "im2col(Tensor input, int[] kernel_size, int[] dilation=1, int[] padding=0, int[] stride=1) [functional]",
@@ -74,7 +76,11 @@ static rush_tensor *col2im(const rush_call *c) {
     rush_tensor *columns = rush_as_images(c->in[0], 1);
     int64_t room[5][2], size[2];
     if (!rush_per_axis(size, "output_size", a->output_size, 2, 1).count || !columns) return NULL;
-    prim_im2col_attrs p = lay_windows(room, &(im2col_attrs){a->kernel_size, a->dilation, a->padding, a->stride}, size);
+    prim_im2col_attrs p = lay_windows(
+        room,
+        &(im2col_attrs){
+            .kernel_size = a->kernel_size, .dilation = a->dilation, .padding = a->padding, .stride = a->stride},
+        size);
     if (rush_pending() ||
         !RUSH_REQUIRE(
             columns->shape[1] % rush_product(room[1], 2) == 0 && columns->shape[2] == rush_count_elements(p.size),

@@ -187,8 +187,11 @@ static rush_tensor *maxima(const rush_call *c, pooling *p) {
     rush_tensor *x = rush_cast(p->images, rush_dtypes[p->images->dtype].compute);
     const bool only_values =
         x && c->n_out == 1 && !rush_is_channels_last(x) && rush_is_plain_eager() && !rush_may_differentiate(x);
-    rush_list both = rush_invoke_many(
-        &(rush_call){only_values ? &rush_op_prim_max_pool : &rush_op_prim_max_pool_with_indices, &x, 1, &p->attrs});
+    rush_list both =
+        rush_invoke_many(&(rush_call){.op = only_values ? &rush_op_prim_max_pool : &rush_op_prim_max_pool_with_indices,
+                                      .in = &x,
+                                      .n_in = 1,
+                                      .attrs = &p->attrs});
     if (c->n_out > 1)
         c->out[1] = rush_batched_like(rush_to_copy(rush_at(both, 1), RUSH_INT64, RUSH_PRESERVE_FORMAT), c->in[0]);
     return rush_batched_like(rush_cast(rush_at(both, 0), p->images->dtype), c->in[0]);
@@ -268,8 +271,11 @@ RUSH_OP(max_unpool, "max_unpool(Tensor input, Tensor indices, int[] output_size)
 // ---- Average pooling
 
 static rush_tensor *over_windows(rush_tensor *x, const pooling *p, rush_resampling method) {
-    return rush_resample_by(
-        x, (resample_attrs){method, p->attrs.size, p->attrs.window, p->attrs.stride, p->attrs.padding});
+    return rush_resample_by(x, (resample_attrs){.method = method,
+                                                .size = p->attrs.size,
+                                                .window = p->attrs.window,
+                                                .stride = p->attrs.stride,
+                                                .padding = p->attrs.padding});
 }
 
 // Integers are summed exactly, up to 2^53, and divided towards zero.
@@ -302,8 +308,12 @@ static rush_tensor *average(const rush_call *c, const avg_pool2d_attrs *a) {
 
 static rush_tensor *avg_pool1d(const rush_call *c) {
     const avg_pool1d_attrs *a = c->attrs;
-    return average(
-        c, &(avg_pool2d_attrs){a->kernel_size, a->stride, a->padding, a->ceil_mode, a->count_include_pad, RUSH_NONE});
+    return average(c, &(avg_pool2d_attrs){.kernel_size = a->kernel_size,
+                                          .stride = a->stride,
+                                          .padding = a->padding,
+                                          .ceil_mode = a->ceil_mode,
+                                          .count_include_pad = a->count_include_pad,
+                                          .divisor_override = RUSH_NONE});
 }
 static rush_tensor *avg_pool(const rush_call *c) { return average(c, c->attrs); }
 RUSH_OP(

@@ -293,7 +293,7 @@ static rush_tensor *interpolate(const rush_call *c) {
             size[d] = (int64_t)scaled;
     }
     if (rush_pending() || (x->dtype != RUSH_UINT8 && !rush_require_float(x))) return NULL;
-    resample_attrs how = {method, {size, axes}, .corners = a->align_corners};
+    resample_attrs how = {.method = method, .size = {size, axes}, .corners = a->align_corners};
     if (a->size.count < 0 && !a->recompute_scale_factor) {
         how.depth_scale = scales[0];
         how.height_scale = scales[1];

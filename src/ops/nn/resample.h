@@ -18,5 +18,5 @@ typedef enum {
 } rush_resampling;
 
 static inline rush_tensor *rush_resample_by(rush_tensor *images, resample_attrs attrs) {
-    return rush_invoke(&(rush_call){&rush_op_resample, &images, 1, &attrs});
+    return rush_invoke(&(rush_call){.op = &rush_op_resample, .in = &images, .n_in = 1, .attrs = &attrs});
 }

@@ -105,8 +105,18 @@ static rush_tensor *pointwise_jvp(const rush_call *c, rush_tensor *const *tangen
         if (!tangents[i] || c->op->fixed & RUSH_IN(i)) continue;
         rush_tensor *d = rush_cast(tangents[i], c->out[0]->dtype);
         rush_edge edges[RUSH_MAX_OPERANDS] = {{0}};  // of no shape, so a flat derivative is one zero
-        rush_tensor *term =
-            d ? pointwise_vjp(&(rush_pullback){c->op, NULL, c->in, c->out, &d, d, edges, NULL, c->n_in, 1}, i) : NULL;
+        rush_tensor *term = d ? pointwise_vjp(&(rush_pullback){.op = c->op,
+                                                               .attrs = NULL,
+                                                               .in = c->in,
+                                                               .out = c->out,
+                                                               .grads = &d,
+                                                               .grad = d,
+                                                               .edges = edges,
+                                                               .wanted = NULL,
+                                                               .n_in = c->n_in,
+                                                               .n_out = 1},
+                                              i)
+                              : NULL;
         total = total ? rush_prim_add(total, term) : term;
     }
     return total;

@@ -25,7 +25,10 @@ static rush_tensor *diagonal_jvp(const rush_call *c, rush_tensor *const *tangent
     rush_tensor *total = NULL;
     for (int i = 0; i < c->n_in; i++) {
         if (!tangents[i]) continue;
-        rush_tensor *term = c->op->vjp(&(rush_pullback){c->op, c->attrs, c->in, c->out, &tangents[i], tangents[i]}, i);
+        rush_tensor *term = c->op->vjp(
+            &(rush_pullback){
+                .op = c->op, .attrs = c->attrs, .in = c->in, .out = c->out, .grads = &tangents[i], .grad = tangents[i]},
+            i);
         total = total ? rush_prim_add(total, term) : term;
     }
     return total;

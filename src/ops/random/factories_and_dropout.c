@@ -104,7 +104,9 @@ static rush_tensor *normal(const rush_call *c) {
                                             ((const normal_attrs *)c->attrs)->generator);
     const bool is_plain = rush_is_plain_eager() && !rush_may_differentiate(mean) && !rush_may_differentiate(std);
     rush_tensor *sample =
-        rush_invoke(&(rush_call){&rush_op_prim_add_scaled, (rush_tensor *[]){mean, noise, std}, 3,
+        rush_invoke(&(rush_call){.op = &rush_op_prim_add_scaled,
+                                 .in = (rush_tensor *[]){mean, noise, std},
+                                 .n_in = 3,
                                  .dest = is_plain && mean->contiguous && std->contiguous ? noise : NULL});
     return rush_may_differentiate(sample) ? rush_prim_where(rush_detach(sample), sample, rush_boolean(true)) : sample;
 }

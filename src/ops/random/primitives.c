@@ -38,7 +38,7 @@ rush_tensor *rush_batch_random(const rush_batch *b) {
         b->in[0] = rush_with_batch(b, 0);
         if (b->op == &rush_op_multinomial) b->in[0] = rush_flatten_with(b->in[0], 0, -2);
         for (int i = 1; i < b->n_in; i++) b->in[i] = rush_aligned(b, i, b->sample_in[0]->ndim);
-        return rush_invoke(&(rush_call){b->op, b->in, b->n_in, b->attrs});
+        return rush_invoke(&(rush_call){.op = b->op, .in = b->in, .n_in = b->n_in, .attrs = b->attrs});
     }
     bool parameters_vary = b->op == &rush_op_multinomial && b->batched[0];
     for (int i = 1; i < b->n_in; i++) parameters_vary |= b->batched[i];
@@ -46,7 +46,7 @@ rush_tensor *rush_batch_random(const rush_batch *b) {
                       "vmap with randomness='same' can't draw from batched probabilities or parameters"))
         return NULL;
     if (b->n_in && b->batched[0]) b->in[0] = rush_select(b->in[0], 0, 0);
-    rush_tensor *draw = rush_invoke(&(rush_call){b->op, b->in, b->n_in, b->attrs});
+    rush_tensor *draw = rush_invoke(&(rush_call){.op = b->op, .in = b->in, .n_in = b->n_in, .attrs = b->attrs});
     // Each sample gets its own copy, since a new tensor may be written in place.
     return rush_contiguous(rush_expand_batch(b, draw, rush_shape_of(b->sample_out[0])));
 }

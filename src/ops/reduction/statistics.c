@@ -64,7 +64,10 @@ RUSH_OP(std_unbiased, "std(Tensor input, bool unbiased)", .node = "StdBackward0"
 
 // The two overloads of var_mean and of std_mean. The attributes are those of the first, or just `unbiased`.
 static rush_tensor *with_mean(const rush_call *c, bool only_unbiased, bool as_deviation) {
-    var_mean_attrs a = only_unbiased ? (var_mean_attrs){RUSH_NO_INTS, *(const bool *)c->attrs, false, NAN}
+    var_mean_attrs a = only_unbiased ? (var_mean_attrs){.dim = RUSH_NO_INTS,
+                                                        .unbiased = *(const bool *)c->attrs,
+                                                        .keepdim = false,
+                                                        .correction = NAN}
                                      : *(const var_mean_attrs *)c->attrs;
     rush_tensor *spread =
         (as_deviation ? rush_std_with : rush_var_with)(c->in[0], a.dim, a.unbiased, a.keepdim, a.correction);

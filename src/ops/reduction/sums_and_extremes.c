@@ -56,9 +56,18 @@ static rush_tensor *unreduce(const rush_pullback *p, rush_tensor *t) {
 static rush_tensor *reduction_jvp(const rush_call *c, rush_tensor *const *tangents) {
     rush_tensor *ones = rush_ones_like(c->out[0]);
     rush_edge edge = {.dtype = c->in[0]->dtype, .shape = rush_shape_of(c->in[0])};
-    rush_tensor *slopes =
-        ones ? c->op->vjp(&(rush_pullback){c->op, c->attrs, c->in, c->out, &ones, ones, &edge, &(bool){true}, 1, 1}, 0)
-             : NULL;
+    rush_tensor *slopes = ones ? c->op->vjp(&(rush_pullback){.op = c->op,
+                                                             .attrs = c->attrs,
+                                                             .in = c->in,
+                                                             .out = c->out,
+                                                             .grads = &ones,
+                                                             .grad = ones,
+                                                             .edges = &edge,
+                                                             .wanted = &(bool){true},
+                                                             .n_in = 1,
+                                                             .n_out = 1},
+                                            0)
+                               : NULL;
     return rush_sum_with(rush_mul(slopes, tangents[0]), read_attrs(c->attrs).dim, read_attrs(c->attrs).keepdim,
                          RUSH_AUTO);
 }

@@ -22,7 +22,11 @@ static void measure_alike(geometry *a, rush_dtype a_dtype, geometry *b, rush_dty
     }
     dims[count - 1] = 2;
     dims[2 * count - 1] = 1;
-    *g = (geometry){{dims, count}, {dims + count, count}, 2 * g->offset, g->signs, true};
+    *g = (geometry){.shape = {dims, count},
+                    .strides = {dims + count, count},
+                    .offset = 2 * g->offset,
+                    .signs = g->signs,
+                    .paired = true};
 }
 // From a tensor's values to those in the buffer, and back.
 static rush_tensor *measured(rush_tensor *values, geometry g) {
@@ -86,16 +90,22 @@ static bool as_strided_shape(const rush_call *c) {
 static rush_tensor *as_strided_vjp(const rush_pullback *p, int input) {
     const prim_as_strided_attrs *a = p->attrs;
     if (!p->grad->numel) return rush_input_zeros(p, input);
-    geometry part = {a->size, a->stride, a->offset, a->signs},
-             whole = {rush_input_shape(p, input), a->input_stride, a->input_offset, a->input_signs};
+    geometry part = {.shape = a->size, .strides = a->stride, .offset = a->offset, .signs = a->signs},
+             whole = {.shape = rush_input_shape(p, input),
+                      .strides = a->input_stride,
+                      .offset = a->input_offset,
+                      .signs = a->input_signs};
     measure_alike(&part, p->grad->dtype, &whole, rush_input_dtype(p, input));
     int64_t length = rebase(&part, &whole);
     return restored(collect(spread(measured(p->grad, part), part, length), whole, length), whole);
 }
 static rush_tensor *as_strided_jvp(const rush_call *c, rush_tensor *const *tangents) {
     const prim_as_strided_attrs *a = c->attrs;
-    geometry part = {a->size, a->stride, a->offset, a->signs},
-             whole = {rush_shape_of(c->in[0]), a->input_stride, a->input_offset, a->input_signs};
+    geometry part = {.shape = a->size, .strides = a->stride, .offset = a->offset, .signs = a->signs},
+             whole = {.shape = rush_shape_of(c->in[0]),
+                      .strides = a->input_stride,
+                      .offset = a->input_offset,
+                      .signs = a->input_signs};
     measure_alike(&part, c->out[0]->dtype, &whole, c->in[0]->dtype);
     int64_t length = rebase(&part, &whole);
     return restored(look(lay_out(measured(tangents[0], whole), whole, length), part), part);
@@ -116,8 +126,11 @@ RUSH_OP(prim_as_strided,
 // `base` with the window replaced by `part`. The write itself has happened by the time autograd makes this node.
 static void as_strided_scatter_vjp(const rush_pullback *p, rush_tensor **grads) {
     const prim_as_strided_scatter_attrs *a = p->attrs;
-    geometry part = {rush_input_shape(p, 1), a->stride, a->offset, a->signs},
-             whole = {rush_input_shape(p, 0), a->base_stride, a->base_offset, a->base_signs};
+    geometry part = {.shape = rush_input_shape(p, 1), .strides = a->stride, .offset = a->offset, .signs = a->signs},
+             whole = {.shape = rush_input_shape(p, 0),
+                      .strides = a->base_stride,
+                      .offset = a->base_offset,
+                      .signs = a->base_signs};
     measure_alike(&part, rush_input_dtype(p, 1), &whole, rush_input_dtype(p, 0));
     int64_t length = rebase(&part, &whole);
     bool as_it_is = !p->wanted[0] && !whole.paired && !whole.signs && p->grad->contiguous &&
@@ -132,8 +145,11 @@ static void as_strided_scatter_vjp(const rush_pullback *p, rush_tensor **grads) 
 }
 static rush_tensor *as_strided_scatter_jvp(const rush_call *c, rush_tensor *const *tangents) {
     const prim_as_strided_scatter_attrs *a = c->attrs;
-    geometry part = {rush_shape_of(c->in[1]), a->stride, a->offset, a->signs},
-             whole = {rush_shape_of(c->in[0]), a->base_stride, a->base_offset, a->base_signs};
+    geometry part = {.shape = rush_shape_of(c->in[1]), .strides = a->stride, .offset = a->offset, .signs = a->signs},
+             whole = {.shape = rush_shape_of(c->in[0]),
+                      .strides = a->base_stride,
+                      .offset = a->base_offset,
+                      .signs = a->base_signs};
     measure_alike(&part, c->in[1]->dtype, &whole, c->in[0]->dtype);
     int64_t length = rebase(&part, &whole);
     rush_tensor *flat = lay_out(measured(tangents[1], part), part, length);

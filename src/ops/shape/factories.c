@@ -168,7 +168,10 @@ enum { RUN = 1024 };
 // Rounds `count` numbers of type `exact` into the result, from element `first` on.
 static void store_run(rush_tensor *out, int64_t first, int64_t count, rush_dtype exact, const void *numbers) {
     char *at = (char *)rush_write(out) + first * rush_element_size(out);
-    rush_kernels(exact)->scatter(&(rush_patch){at, out->dtype, 1, count, 0, 1}, numbers);
+    rush_kernels(exact)->scatter(
+        &(rush_patch){
+            .data = at, .dtype = out->dtype, .rows = 1, .columns = count, .row_stride = 0, .column_stride = 1},
+        numbers);
 }
 
 static void arange_run(const rush_call *c) {

@@ -34,7 +34,8 @@ static rush_tensor *reshape_vjp(const rush_pullback *p, int input) {
 // For a view of part of its input: zeros, with the gradient written through the same view.
 static rush_tensor *embed_vjp(const rush_pullback *p, int input) {
     rush_tensor *whole = rush_input_zeros(p, input);
-    rush_copy_(rush_invoke(&(rush_call){p->op, (rush_tensor *[]){whole}, 1, p->attrs}), p->grad);
+    rush_copy_(rush_invoke(&(rush_call){.op = p->op, .in = (rush_tensor *[]){whole}, .n_in = 1, .attrs = p->attrs}),
+               p->grad);
     return whole;
 }
 

@@ -52,7 +52,12 @@ static bool host_shape(const rush_call *c) {
 }
 static void host_run(const rush_call *c) {
     prim_fft_attrs a = read_attrs(c->attrs);
-    rush_fft_host(&(rush_fft_request){c->in[0], c->out[0], (int)a.dim, a.n, a.inverse, (rush_fft_scaling)a.scaling});
+    rush_fft_host(&(rush_fft_request){.in = c->in[0],
+                                      .out = c->out[0],
+                                      .dim = (int)a.dim,
+                                      .n = a.n,
+                                      .inverse = a.inverse,
+                                      .scaling = (rush_fft_scaling)a.scaling});
 }
 RUSH_OP(host_fft, "host_fft(Tensor input, int dim, int n, int kind, bool inverse, int scaling) [private]", SHARED_RULES,
         .immediate = true, .shape = host_shape, .run = host_run);
@@ -96,8 +101,11 @@ static rush_line_set lines_of(const rush_tensor *t, void *data, int64_t dim) {
             rush_push_dim(&strides, t->strides[d] * parts);
         }
     }
-    return (rush_line_set){data, rush_offsets_of(rush_ints_of(&shape), strides.items), t->strides[dim] * parts,
-                           t->shape[dim], parts};
+    return (rush_line_set){.data = data,
+                           .starts = rush_offsets_of(rush_ints_of(&shape), strides.items),
+                           .stride = t->strides[dim] * parts,
+                           .count = t->shape[dim],
+                           .parts = parts};
 }
 
 enum { LINES_TOGETHER = 16 };  // a multiple of any vector's lanes
@@ -120,8 +128,12 @@ static void fft_run(const rush_call *c) {
     double scale = a.scaling == RUSH_UNSCALED ? 1 : 1 / (a.scaling == RUSH_OVER_N ? (double)a.n : sqrt((double)a.n));
     fourier_job job = {rush_kernels(real),
                        out->numel / out->shape[a.dim],
-                       {lines_of(in, (void *)rush_read(in), a.dim), lines_of(out, rush_write(out), a.dim), a.n,
-                        a.inverse, scale, roots_of_unity(a.n, real)}};
+                       {.in = lines_of(in, (void *)rush_read(in), a.dim),
+                        .out = lines_of(out, rush_write(out), a.dim),
+                        .n = a.n,
+                        .inverse = a.inverse,
+                        .scale = scale,
+                        .roots = roots_of_unity(a.n, real)}};
     rush_parallel(rush_ceil_div(job.count, LINES_TOGETHER), LINES_TOGETHER * a.n * 8, rush_fourier_scratch(a.n),
                   transform_lines, &job);
 }
