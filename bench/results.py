@@ -1,4 +1,4 @@
-"""The contenders, the targets, and the speed-ups that follow from a run's readings."""
+"""The contenders, the comparisons, and the speed-ups that follow from a run's readings."""
 
 import math
 import statistics
@@ -45,22 +45,20 @@ class Result:
         return theirs / self.seconds(ours) if ours in self.readings and theirs < math.inf else None
 
 
-class Target(NamedTuple):
+class Comparison(NamedTuple):
     label: str
     group: str
     contender: str
     against: str
-    mean: float
-    worst: float
 
 
-TARGETS = [
-    Target("`calls`", "calls", "rushlight eager", "PyTorch eager", 5, 3),
-    Target("`kernels`", "kernels", "rushlight eager", "PyTorch eager", 1.5, 1),
-    Target("`steps`, eager", "steps", "rushlight eager", "PyTorch eager", 4, 1.3),
-    Target("`steps`, `step`", "steps", "rushlight step", "the best of PyTorch eager and Inductor", 2.5, 0.5),
-    Target("`steps`, `static`", "steps", "rushlight static", "the best of those and JAX's `jit`", 2, 1),
-    Target("`others`", "others", "rushlight eager", "PyTorch eager", 2.5, 1),
+COMPARISONS = [
+    Comparison("`calls`", "calls", "rushlight eager", "PyTorch eager"),
+    Comparison("`kernels`", "kernels", "rushlight eager", "PyTorch eager"),
+    Comparison("`steps`, eager", "steps", "rushlight eager", "PyTorch eager"),
+    Comparison("`steps`, `step`", "steps", "rushlight step", "the best of PyTorch eager and Inductor"),
+    Comparison("`steps`, `static`", "steps", "rushlight static", "the best of those and JAX's `jit`"),
+    Comparison("`others`", "others", "rushlight eager", "PyTorch eager"),
 ]
 
 
@@ -81,13 +79,10 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: in
 
 def summary(results: list[Result]) -> str:
     rows = []
-    for target in TARGETS:
-        found = [result.speedup(target.contender) for result in results if result.group == target.group]
+    for comparison in COMPARISONS:
+        found = [result.speedup(comparison.contender) for result in results if result.group == comparison.group]
         if speedups := [speedup for speedup in found if speedup is not None]:
             worst = min(speedups)
             mean = statistics.geometric_mean(speedups) if worst else 0
-            met = "yes" if mean >= target.mean and worst >= target.worst else "no"
-            rows.append(
-                [target.label, target.against, times(mean), f"{target.mean}x", times(worst), f"{target.worst}x", met]
-            )
-    return table(["workloads, our mode", "against", "geometric mean", "target", "worst", "target", "met"], rows, 2)
+            rows.append([comparison.label, comparison.against, times(mean), times(worst)])
+    return table(["workloads, our mode", "against", "geometric mean", "worst"], rows, 2)

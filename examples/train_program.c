@@ -1,6 +1,6 @@
 // Train a saved Program through the library. Its output must be the loss.
 //
-//     train_program MODEL.pt2 BATCH.safetensors STEPS TRAINED.pt2
+//     train_program MODEL.program BATCH.safetensors STEPS TRAINED.program
 //
 // The batch has a tensor for each of the Program's inputs, under its name.
 #include <rushlight.h>
@@ -21,7 +21,7 @@ int main(int argc, char **argv) {
     char *end = NULL;
     long steps = argc == 5 ? strtol(argv[3], &end, 10) : 0;
     if (steps <= 0 || *end) {
-        fputs("usage: train_program MODEL.pt2 BATCH.safetensors STEPS TRAINED.pt2\n", stderr);
+        fputs("usage: train_program MODEL.program BATCH.safetensors STEPS TRAINED.program\n", stderr);
         return 2;
     }
     rush_scope scope = rush_enter();
