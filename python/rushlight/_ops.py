@@ -125,7 +125,11 @@ class OpOverloadPacket:
 
 
 # The modules whose import fills a namespace, or gives it a `_source`.
-_BUILT_IN = {"higher_order": "rushlight._higher_order_ops"}
+_BUILT_IN = {
+    "aten": "rushlight._aten.overloads",
+    "rushlight": "rushlight._aten.overloads",
+    "higher_order": "rushlight._higher_order_ops",
+}
 
 
 class _OpNamespace:

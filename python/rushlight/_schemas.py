@@ -38,7 +38,7 @@ def _is_real(value: object) -> bool:
 
 
 def _is_bool(value: object) -> bool:
-    return isinstance(value, int) or _is_symbol(value, "SymBool", "bool", "bool_")
+    return _is_symbol(value, "bool", "bool_", "SymBool")
 
 
 def _instance_of(*classes: type) -> Callable[[object], bool]:
@@ -374,7 +374,7 @@ def _read_argument(text: str, kwarg_only: bool = False) -> Argument:
     argument = Argument(name, _read_type(base, suffixes), _read_alias(alias or outer_alias, name), kwarg_only)
     if default:
         try:
-            value = _NAMED_DEFAULTS[default] if default in _NAMED_DEFAULTS else ast.literal_eval(default)
+            value: Any = _NAMED_DEFAULTS[default] if default in _NAMED_DEFAULTS else ast.literal_eval(default)
         except (ValueError, SyntaxError):
             raise ValueError(f"the default of {name!r} is not a constant") from None
         if not argument.type.accepts(value):

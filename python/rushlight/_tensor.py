@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+
 from . import _C, _values
 from ._C import Tensor, _overridable
 
@@ -108,3 +110,21 @@ vars(_C).update(
     device=_values.device,
     dtype=_values.dtype,
 )
+
+
+class _NoDispatch:
+    """Within the block no __torch_dispatch__ is called, of a mode or of a subclass."""
+
+    def __enter__(self) -> None:
+        self.before = _C._suspend_dispatch(True)
+
+    def __exit__(self, *exception: object) -> None:
+        _C._suspend_dispatch(self.before)
+
+
+def _count_dispatch_modes() -> int:
+    dispatch = sys.modules.get("rushlight._aten.dispatch")
+    return len(dispatch.modes()) if dispatch else 0
+
+
+vars(_C).update(_DisableTorchDispatch=_NoDispatch, _len_torch_dispatch_stack=_count_dispatch_modes)

@@ -95,18 +95,30 @@ class _Members(_Self):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
         import copy
+        import copyreg
 
         if not self.is_leaf:
             raise RuntimeError(
                 "deepcopy: only leaf tensors can be copied, and this one has a grad_fn; detach() it first"
             )
-        values = _copy_values(Tensor._make_subclass(Tensor, self), memo)
-        twin = memo[id(self)] = Tensor._make_subclass(type(self), values, self.requires_grad)
+        if _C._is_hollow(self):  # its values are in its attributes
+            twin = memo[id(self)] = _C._make_outline(type(self), self, None, self.is_meta)
+            twin.requires_grad = self.requires_grad
+        else:
+            values = _copy_values(Tensor._make_subclass(Tensor, self), memo)
+            twin = memo[id(self)] = Tensor._make_subclass(type(self), values, self.requires_grad)
         twin.grad = copy.deepcopy(self.grad, memo)
         twin.__dict__.update(copy.deepcopy(self.__dict__, memo))
+        for name in copyreg._slotnames(type(self)):  # type: ignore[attr-defined]
+            if hasattr(self, name):
+                setattr(twin, name, copy.deepcopy(getattr(self, name), memo))
         return twin
 
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
+        if _C._is_hollow(self):
+            from . import _utils
+
+            return _utils._reduce_wrapper(self)
         plain = Tensor._make_subclass(Tensor, self)
         if not plain.is_cpu:
             from . import _utils
@@ -275,6 +287,29 @@ class _Members(_Self):
         if getattr(func, "__name__", None) == "__get__" and func.__self__ in _HELD_TENSORS:
             return _C._disabled_torch_function_impl(func, types, args)
         return _C._call_as(cls, _own_version(func), tuple(args), kwargs or {})
+
+    @staticmethod
+    def _make_wrapper_subclass(
+        cls: type[Tensor],
+        size: Sequence[int],
+        strides: Sequence[int] | None = None,
+        storage_offset: int | None = None,
+        memory_format: Any = None,
+        dtype: _values.dtype | None = None,
+        layout: Any = _values.strided,
+        device: Any = None,
+        pin_memory: bool = False,
+        requires_grad: bool = False,
+    ) -> Any:
+        """An instance of `cls` with a layout and no memory. Its __torch_dispatch__ answers every op on it."""
+        if layout not in (None, _values.strided) or pin_memory:
+            raise NotImplementedError("_make_wrapper_subclass: the layout must be torch.strided, and nothing is pinned")
+        if strides is None and memory_format is not None:
+            with _tensor._NoDispatch():
+                strides = _C.empty(size, device="meta", memory_format=memory_format).stride()
+        wrapper = _C._make_wrapper(cls, size, strides, storage_offset or 0, dtype, device)
+        with _C.DisableTorchFunction():
+            return Tensor.requires_grad_(wrapper) if requires_grad else wrapper
 
     def as_subclass(self, cls: type[Tensor]) -> Tensor:
         return _C._as_subclass(self, cls)

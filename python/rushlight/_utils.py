@@ -82,7 +82,28 @@ def _rebuild_parameter_with_state(data: Tensor, requires_grad: bool, backward_ho
 
 def _rebuild_from_type_v2(func: Callable[..., Tensor], new_type: type[Tensor], args: Any, state: Any) -> Tensor:
     plain = func(*args)
+    if type(plain) is new_type:
+        return _set_state(plain, state)
     return _set_state(Tensor._make_subclass(new_type, plain, plain.requires_grad), state)
+
+
+def _rebuild_wrapper_subclass(
+    cls: type[Tensor],
+    dtype: Any,
+    size: _Ints,
+    stride: _Ints,
+    offset: int,
+    layout: Any,
+    device: Any,
+    requires_grad: bool,
+) -> Tensor:
+    options = {"dtype": dtype, "layout": layout, "device": device, "requires_grad": requires_grad}
+    return Tensor._make_wrapper_subclass(cls, size, stride, offset, **options)  # type: ignore[attr-defined]
+
+
+def _reduce_wrapper(t: Tensor) -> tuple[Any, ...]:
+    fields = type(t), t.dtype, tuple(t.shape), t.stride(), t.storage_offset(), t.layout, t.device, t.requires_grad
+    return _rebuild_from_type_v2, (_rebuild_wrapper_subclass, type(t), fields, _get_state(t))
 
 
 def _get_state(tensor: Tensor) -> Any:

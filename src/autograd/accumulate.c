@@ -12,6 +12,7 @@ bool rush_is_sole_owner(const rush_tensor *t) {
 
 // A gradient has its tensor's strides if those are dense, so that optimizers can walk both as flat arrays.
 static rush_tensor *first_gradient(rush_tensor *t, rush_tensor *grad) {
+    if (RUSH_UNLIKELY(t->host_dispatches || grad->host_dispatches)) return rush_clone(grad);  // which keeps its class
     bool dense = rush_is_dense(t);
     if (rush_is_sole_owner(grad) && (dense ? rush_same_strides(grad, t->strides) : grad->contiguous))
         return rush_relayout(grad, rush_shape_of(t), dense ? t->strides : NULL, grad->offset);

@@ -1,6 +1,8 @@
 // The thread's stack of interceptors.
 #include "call/interceptor.h"
 
+rush_interceptor *rush_last_interceptor;
+
 void rush_push_interceptor(rush_interceptor *interceptor) {
     interceptor->below = rush_thread.dispatch.interceptor;
     rush_thread.dispatch.interceptor = interceptor;
@@ -13,7 +15,9 @@ void rush_pop_interceptor(rush_interceptor *interceptor) {
 
 bool rush_offer_to_interceptors(rush_call *c) {
     rush_interceptor *const innermost = rush_thread.dispatch.interceptor, *taker = innermost;
+    rush_interceptor *const last = rush_last_interceptor;
     while (taker && !taker->takes(taker, c)) taker = taker->below;
+    if (!taker && last && last->takes(last, c)) taker = last;
     if (!taker) return false;
     rush_thread.dispatch.interceptor = taker->below;
     taker->run(taker, c);

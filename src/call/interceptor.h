@@ -20,10 +20,14 @@ struct rush_interceptor {
 void rush_push_interceptor(rush_interceptor *interceptor);
 void rush_pop_interceptor(rush_interceptor *interceptor);
 
+// For tensors that bring their own rules to any thread: one that lies below every stack, and stays in force as it runs.
+extern rush_interceptor *rush_last_interceptor;
+
 // Whether one of them took the call. It may have failed.
 bool rush_offer_to_interceptors(rush_call *c);
 static inline bool rush_intercept(rush_call *c) {
-    return RUSH_UNLIKELY(rush_thread.dispatch.interceptor) && rush_offer_to_interceptors(c);
+    return RUSH_UNLIKELY((uintptr_t)rush_thread.dispatch.interceptor | (uintptr_t)rush_last_interceptor) &&
+           rush_offer_to_interceptors(c);
 }
 
 // Whether primitives are being kept to run again on other values, by an interceptor or for a replay.

@@ -427,7 +427,7 @@ rush_tensor *rush_stand_in_for(rush_tensor *t, bool dense) {
     rush_tensor *copy = dense || !t->numel || rush_is_dense(t)
                             ? rush_allocate(rush_new_in_format(t, RUSH_AUTO, RUSH_PRESERVE_FORMAT))
                             : new_with_strides_of(t);
-    if (copy && rush_is_meta(t)) rush_zero_data(copy);
+    if (copy && (rush_is_meta(t) || t->storage->is_hollow)) rush_zero_data(copy);
     else rush_copy_data(copy, t);
     return rush_set_requires_grad(rush_pending() ? NULL : copy, rush_needs_grad(t));
 }

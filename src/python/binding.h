@@ -117,8 +117,8 @@ PyObject *py_call_without_classes(const py_call *call);
 PyObject *py_call_without_overrides(const py_call *call);
 
 bool py_has_override(PyTypeObject *type);
-// Before a subclass gets an instance. False, with an exception, if it needs a protocol that we lack.
-bool py_admit_subclass(PyTypeObject *type);
+// When a subclass gets an instance.
+void py_admit_subclass(PyTypeObject *type);
 // Whether the class of one of the values, or of an item in one, is to be asked.
 bool py_holds_override(PyObject *const *values, Py_ssize_t count);
 // Whether a class, a mode or the recorder takes a call with these arguments.

@@ -1,6 +1,7 @@
 // The ops as Python callables: torch.NAME, Tensor.NAME and those behind nn.functional, all from rush_op_table.
 #include "python/parse.h"
 #include "call/autocast.h"
+#include "python/aten/aten.h"
 
 typedef struct {
     PyObject_HEAD
@@ -177,13 +178,27 @@ static PyTypeObject function_type = {CALLABLE("rushlight._C._Function", 0)};
 static PyTypeObject method_type = {CALLABLE("rushlight._C._Method", Py_TPFLAGS_METHOD_DESCRIPTOR),
                                    .tp_descr_get = bind};
 
-static int offer(PyObject *owner, unsigned place, const rush_op_entry *first, const rush_op_entry *end) {
+static op_function *new_function(unsigned place, const rush_op_entry *first, const rush_op_entry *end) {
     op_function *f = PyObject_New(op_function, place == RUSH_AS_METHOD ? &method_type : &function_type);
+    if (!f) return NULL;
+    f->call = call;
+    f->first = first;
+    f->end = end;
+    f->place = place;
+    f->named_results = NULL;
+    return f;
+}
+
+static int offer(PyObject *owner, unsigned place, const rush_op_entry *first, const rush_op_entry *end) {
+    op_function *f = new_function(place, first, end);
     if (!f) return -1;
-    f->call = call, f->first = first, f->end = end, f->place = place, f->named_results = NULL;
     int status = PyObject_SetAttrString(owner, first->name, (PyObject *)f);
     Py_DECREF(f);
     return status;
+}
+
+PyObject *py_function_of(const rush_op_entry *entry) {
+    return (PyObject *)new_function(RUSH_AS_FUNCTION, entry, entry + 1);
 }
 
 static PyObject *find_foreach_op(PyObject *module, PyObject *name) {

@@ -1,5 +1,5 @@
 // Starting the extension.
-#include "python/binding.h"
+#include "python/aten/aten.h"
 
 #include <pthread.h>
 #include <sched.h>
@@ -74,7 +74,8 @@ PyMODINIT_FUNC PyInit__C(void) {
         py_add_devices,     py_add_autocast,   py_add_profile,      py_add_compile,  py_add_export,
         py_add_symbols,     py_add_libraries,  py_add_trees,        py_add_mappings, py_watch_collections};
     // The functions of those parts get wrappers, and those of these don't.
-    int (*const last_parts[])(PyObject *) = {py_wrap_functions, py_add_overrides, py_add_subclasses, py_add_recorder};
+    int (*const last_parts[])(PyObject *) = {py_wrap_functions, py_add_overrides,    py_add_subclasses, py_add_recorder,
+                                             py_add_signatures, py_add_interception, py_add_wrappers};
     rush_isa();
     if (rush_pending()) return py_raise();
     rush_host = (rush_host_hooks){.keep = keep,

@@ -1,12 +1,16 @@
 // The Generator type.
-#include "python/binding.h"
+#include "python/aten/aten.h"
 #include "random/generator.h"
+#include "tensor/overrides.h"
 
-typedef struct {
+typedef struct py_generator {
     PyObject_HEAD
     rush_generator *g;  // NULL for the default one
     PyObject *weak_references;
+    struct py_generator *next, **link;  // in the list of those that own a generator
 } py_generator;
+
+static py_generator *newest;
 
 static PyTypeObject generator_type;
 
@@ -14,6 +18,24 @@ static rush_generator *generator_of(PyObject *self) { return ((py_generator *)se
 
 int py_as_generator(PyObject *o, rush_generator **g) {
     return PyObject_TypeCheck(o, &generator_type) && (*g = generator_of(o), true);
+}
+
+PyObject *py_find_generator(const rush_generator *g) {
+    py_generator *found = g ? newest : NULL;
+    while (found && found->g != g) found = found->next;
+    return Py_NewRef(found ? (PyObject *)found : Py_None);
+}
+
+static void enlist(py_generator *self) {
+    self->next = newest;
+    self->link = &newest;
+    if (newest) newest->link = &self->next;
+    newest = self;
+}
+
+static void delist(py_generator *self) {
+    if (self->link) *self->link = self->next;
+    if (self->next) self->next->link = self->link;
 }
 
 static PyObject *construct(PyTypeObject *type, PyObject *args, PyObject *keywords) {
@@ -24,10 +46,12 @@ static PyObject *construct(PyTypeObject *type, PyObject *args, PyObject *keyword
     rush_scope scope = rush_open();
     py_generator *self = (py_generator *)type->tp_alloc(type, 0);
     if (self) self->g = rush_generator_new();
+    if (self) enlist(self);
     return py_finish_object(scope, (PyObject *)self);
 }
 
 static void deallocate(PyObject *self) {
+    delist((py_generator *)self);
     PyObject_ClearWeakRefs(self);
     rush_generator_free(generator_of(self));
     Py_TYPE(self)->tp_free(self);
@@ -109,7 +133,9 @@ static PyObject *is_all_true(PyObject *module, PyObject *tensor) {
     rush_tensor *t = py_unwrap(tensor);
     while (t->inner) t = t->inner;
     if (!t->numel || rush_is_meta(t)) Py_RETURN_TRUE;
+    if (rush_overrides && rush_overrides->hides_values()) Py_RETURN_TRUE;
     rush_scope scope = rush_open();
+    if (t->storage->is_hollow) return py_finish_object(scope, PyBool_FromLong(rush_item_int(rush_all(t))));
     const bool *values = rush_packed_data(t, RUSH_BOOL);
     return py_finish_object(scope, rush_pending() ? NULL : PyBool_FromLong(!memchr(values, false, t->numel)));
 }

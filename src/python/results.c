@@ -1,5 +1,5 @@
 // From the library's results and errors to Python's.
-#include "python/binding.h"
+#include "python/aten/aten.h"
 
 PyObject *py_raise(void) {
     rush_error error = rush_take_error();
@@ -41,10 +41,12 @@ static PyObject *adopt(PyTypeObject *type, rush_tensor *t) {
 }
 
 PyObject *py_wrap_as(PyTypeObject *type, rush_tensor *t) {
-    if (type != py_tensor_type && !py_admit_subclass(type)) return NULL;
+    if (t->host_dispatches && !PyObject_TypeCheck(t->host, type))
+        return PyErr_Format(PyExc_RuntimeError, "a %s, which has a __torch_dispatch__, can't become a %s",
+                            Py_TYPE(t->host)->tp_name, type->tp_name);
     PyObject *object = adopt(type, rush_hold(t));
     if (!object) rush_drop(t);
-    return object;
+    return object && type != py_tensor_type ? py_note_dispatcher(object) : object;
 }
 
 PyObject *py_wrap(rush_tensor *t) {

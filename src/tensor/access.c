@@ -1,5 +1,6 @@
 // The public functions that read a tensor's layout, or move values in and out.
 #include "tensor/map.h"
+#include "tensor/overrides.h"
 
 int rush_dim(const rush_tensor *t) { return t ? t->ndim : 0; }
 int64_t rush_numel(const rush_tensor *t) { return t ? t->numel : 0; }
@@ -65,8 +66,28 @@ static bool holds_one_value(const rush_tensor *t) {
                         RUSH_SHAPE(t), t->numel);
 }
 
-double rush_item(rush_tensor *t) { return holds_one_value(t) ? rush_first_double(t) : NAN; }
-int64_t rush_item_int(rush_tensor *t) { return holds_one_value(t) ? rush_first_integer(t) : 0; }
+// NULL after an error.
+static const rush_tensor *find_item(rush_tensor *t) {
+    if (RUSH_UNLIKELY(rush_overrides) && t && t->numel == 1 && !t->is_number && !t->batched && !rush_pending())
+        t = rush_overrides->find_item(t);
+    return holds_one_value(t) ? t : NULL;
+}
+
+double rush_item(rush_tensor *t) {
+    const rush_scope scope = rush_open();
+    const rush_tensor *found = find_item(t);
+    const double value = found ? rush_first_double(found) : NAN;
+    if (found != t) rush_leave(scope);
+    return value;
+}
+
+int64_t rush_item_int(rush_tensor *t) {
+    const rush_scope scope = rush_open();
+    const rush_tensor *found = find_item(t);
+    const int64_t value = found ? rush_first_integer(found) : 0;
+    if (found != t) rush_leave(scope);
+    return value;
+}
 
 rush_tensor *rush_from_data(const void *data, rush_ints shape, rush_dtype dtype) {
     const char *outer = rush_begin_op("from_data");

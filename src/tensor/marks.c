@@ -1,11 +1,16 @@
 // The slow way to a tensor's data, taken when its storage is marked: it is pending in a trace, or has no values.
 #include <sys/mman.h>
 
-#include "tensor/tensor.h"
+#include "tensor/layout.h"
+#include "tensor/overrides.h"
+
+const rush_tensor_overrides *rush_overrides;
 
 static bool has_values(const rush_tensor *t) {
     uint32_t marks = rush_marks(t->storage);
     return RUSH_CHECK(!(marks & RUSH_META), RUSH_NOT_IMPLEMENTED, "a meta tensor has no data to read") &&
+           RUSH_REQUIRE(!t->storage->is_hollow,
+                        "a fake tensor, or a wrapper of other tensors, has no data of its own") &&
            RUSH_REQUIRE(!(marks & RUSH_LOST), "the compiled code that should have computed this tensor failed");
 }
 
@@ -61,7 +66,7 @@ bool rush_require_unbatched(const char *op, const rush_tensor *t) {
 
 bool rush_may_read_values(void) {
     return !rush_has_key(RUSH_KEY_SEAL | RUSH_KEY_META) && !rush_thread.dispatch.capture &&
-           !rush_compile_upcalls.forbids_breaks();
+           !rush_compile_upcalls.forbids_breaks() && !(rush_overrides && rush_overrides->hides_values());
 }
 
 // ---- Meta tensors
@@ -81,3 +86,20 @@ rush_tensor *rush_to_meta(rush_tensor *t) {
 }
 
 bool rush_set_meta_mode(bool enabled) { return rush_set_key(RUSH_KEY_META, enabled); }
+
+// ---- Hollow tensors
+
+rush_tensor *rush_new_hollow(rush_ints shape, const int64_t *strides, int64_t offset, rush_dtype dtype) {
+    int64_t span = rush_count_elements(shape), bytes;
+    if (span >= 0 && strides) span = rush_span(shape, strides);
+    if (span < 0 || !RUSH_REQUIRE(offset >= 0 && !__builtin_add_overflow(span, offset, &bytes) &&
+                                      !__builtin_mul_overflow(bytes, (int64_t)rush_dtypes[dtype].size, &bytes),
+                                  "the storage offset %" PRId64 " is out of range", offset))
+        return NULL;
+    rush_tensor *t = rush_new_over(rush_new_storage(bytes, false), shape, strides, dtype);
+    if (!t) return NULL;
+    t->offset = offset;
+    t->storage->is_hollow = true;
+    t->storage->marks = RUSH_LOST;
+    return t;
+}

@@ -34,7 +34,7 @@ bool rush_move_storage(rush_storage *s, rush_storage *other) {
 
 bool rush_grow_storage(rush_storage *s, size_t bytes) {
     if (bytes <= s->bytes) return true;
-    if (rush_marks(s) & RUSH_META) {
+    if (rush_marks(s) & RUSH_META || s->is_hollow) {
         s->bytes = bytes;
         return true;
     }

@@ -1,5 +1,6 @@
 // Making and destroying tensors and their storages.
 #include "tensor/layout.h"
+#include "tensor/overrides.h"
 
 enum { INLINE_BYTES = RUSH_SMALL_STEP * RUSH_SMALL_CLASSES - 128 };
 
@@ -137,11 +138,22 @@ rush_tensor *rush_relayout(rush_tensor *t, rush_ints shape, const int64_t *strid
 rush_tensor *rush_alias(rush_tensor *t) {
     rush_tensor *alias = rush_relayout(t, rush_shape_of(t), t->strides, t->offset);
     if (alias && t->inner) alias->inner = rush_hold(t->inner), alias->level = t->level, alias->batched = t->batched;
+    if (alias && RUSH_UNLIKELY(t->host_dispatches)) {
+        rush_overrides->copy_state(alias, t);
+        if (rush_pending()) return NULL;
+    }
     return alias;
 }
 
 bool rush_adopt_layout(rush_tensor *t, const rush_tensor *source) {
     if (t == source) return true;
+    if (!RUSH_REQUIRE(!t->storage->is_hollow || source->storage->is_hollow,
+                      "a plain tensor can't take the place of a fake tensor's data, or a wrapper's"))
+        return false;
+    if (RUSH_UNLIKELY(source->host_dispatches)) {
+        rush_overrides->copy_state(t, source);
+        if (rush_pending()) return false;
+    }
     if (!set_dims(t, rush_shape_of(source), source->strides)) return false;
     rush_storage *old = t->storage;
     rush_ref(&source->storage->refs);

@@ -17,7 +17,7 @@ typedef struct rush_node rush_node;
 enum {
     RUSH_UNWRITTEN = 1,  // a trace has a write to it that has not run
     RUSH_META = 2,       // it has no values
-    RUSH_LOST = 4,       // the flush that should have computed it failed
+    RUSH_LOST = 4,       // the flush that should have computed it failed, or it is hollow
     RUSH_HELD = 8,       // times the number of traces that hold it, each with one of `refs`
 };
 
@@ -31,6 +31,7 @@ typedef struct rush_storage {
     bool exposed;       // code outside the library knows the address
     bool read_only;     // borrowed from an owner that forbids writes
     bool is_inline;     // the data sits in this struct's own block, right after
+    bool is_hollow;     // its tensors' values are kept by the binding; see tensor/overrides.h
     uint32_t block_size;
     size_t bytes;
     char *data;
@@ -109,6 +110,7 @@ struct rush_tensor {
     uint64_t level;  // 0 if it wraps nothing
     bool batched;    // at this level or one below, so no single value can be read
     uint8_t signs;
+    bool host_dispatches;  // its object answers the calls that it is in; see tensor/overrides.h
 
     // The binding's object for this tensor. It owns one reference, and while there are others the tensor keeps it
     // alive in turn (rush_host.keep and .drop), so its identity and attributes last as long as the tensor.

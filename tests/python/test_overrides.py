@@ -89,11 +89,3 @@ def test_a_transform_can_also_be_a_module():
 
 def test_a_module_has_a_signature():
     assert list(inspect.signature(nn.ReLU()).parameters) == ["args", "kwargs"]
-
-
-def test_torch_dispatch_is_refused():
-    class Logged(torch.Tensor):
-        __torch_dispatch__ = classmethod(lambda *args: None)
-
-    with pytest.raises(NotImplementedError, match="__torch_dispatch__"):
-        torch.ones(1).as_subclass(Logged)

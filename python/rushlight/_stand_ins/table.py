@@ -205,11 +205,9 @@ TABLE = (
     Row("torch._C", "DispatchKey", Written(written.DispatchKey, "names keys that select nothing")),
     Row("torch._C", "DispatchKeySet", Written(written.dispatch_key_set, "names keys that select nothing")),
     Row("torch._custom_ops", "", EmptyModule()),
-    Row("torch._subclasses", "FakeTensor", FailingClass(NO_TRACER, base="torch.Tensor")),
     Row("torch.ops torch.classes", "load_library", FailingFunction(NO_EXTENSIONS)),
     Row("torch.utils.cpp_extension", "load load_inline", FailingFunction(NO_EXTENSIONS)),
     Row("torch.utils.cpp_extension", "CUDA_HOME ROCM_HOME", Constant(None)),
-    Row("torch.utils._python_dispatch", "is_traceable_wrapper_subclass", Returns(False)),
     # ---- Switches of PyTorch's own workings
     Row("torch", "set_warn_always is_warn_always_enabled", Switch(False)),
     Row("torch.utils.deterministic", "fill_uninitialized_memory", Setting(False)),

@@ -116,6 +116,8 @@ class Writer:
             return getattr, (owner, value.__name__)
         if not isinstance(value, Tensor) or type(value).__reduce_ex__ is not Tensor.__reduce_ex__:
             return NotImplemented
+        if _C._is_hollow(value):
+            return _utils._reduce_wrapper(value)
         state = _utils._get_state(value)
         if type(value) is Parameter:
             fields = value.data, value.requires_grad, _no_hooks()

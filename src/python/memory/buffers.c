@@ -1,5 +1,5 @@
 // Sharing memory with NumPy, through the buffer protocol. NumPy is imported only when an array is asked for.
-#include "python/binding.h"
+#include "python/aten/aten.h"
 
 #include "compile/replay/replay.h"
 
@@ -120,7 +120,7 @@ rush_tensor *py_share_array(PyObject *array, rush_dtype wanted) { return take_ar
 static PyObject *from_numpy(PyObject *module, PyObject *array) {
     rush_scope scope = rush_open();
     return py_finish(scope, py_expect(py_is_numpy(array, "ndarray"), array, "from_numpy: expected an np.ndarray")
-                                ? py_share_array(array, RUSH_AUTO)
+                                ? py_lift_fresh(py_share_array(array, RUSH_AUTO))
                                 : NULL);
 }
 

@@ -4,6 +4,7 @@
 #include "call/common.h"
 #include "export/capture.h"
 #include "python/symbols.h"
+#include "python/aten/aten.h"
 #include "autograd/level.h"
 
 typedef struct {
@@ -139,9 +140,9 @@ static rush_tensor *build(PyObject *data, rush_dtype dtype, rush_dtype wanted) {
               is_block = is_foreign ? is_foreign : as_block(data, wanted, &block);
     const bool is_shared = is_foreign || py_is_tensor(data);
     if (is_block)
-        return is_block < 0
-                   ? NULL
-                   : rush_to_with(is_shared ? rush_detach(block) : block, dtype, is_shared, RUSH_PRESERVE_FORMAT);
+        return is_block < 0 ? NULL
+                            : rush_to_with(is_shared ? rush_detach(block) : py_lift_fresh(block), dtype, is_shared,
+                                           RUSH_PRESERVE_FORMAT);
     if ((block = py_number_in_symbol(data))) return rush_full_with((rush_ints){0}, block, dtype);
     builder b = {.wanted = wanted};
     if (!take(&b, data, 0)) return NULL;
@@ -150,7 +151,7 @@ static rush_tensor *build(PyObject *data, rush_dtype dtype, rush_dtype wanted) {
     b.staging = rush_new_buffer(rush_ints_of(&b.shape), rush_dtypes[b.dtype].category == RUSH_INTEGRAL ? RUSH_INT64
                                                         : rush_is_complex(b.dtype)                     ? RUSH_COMPLEX128
                                                                                                        : RUSH_FLOAT64);
-    return b.staging && take(&b, data, 0) ? rush_packed(b.staging, b.dtype) : NULL;
+    return b.staging && take(&b, data, 0) ? py_lift_fresh(rush_packed(b.staging, b.dtype)) : NULL;
 }
 
 static rush_tensor *copy_data(PyObject *data, rush_dtype dtype, rush_dtype wanted) {
@@ -193,7 +194,7 @@ static PyObject *as_tensor(PyObject *module, PyObject *args, PyObject *keywords)
     rush_scope scope = rush_open();
     rush_tensor *t = NULL;
     if (py_is_tensor(data)) t = py_unwrap(data);
-    else if (py_is_numpy(data, "ndarray")) t = py_share_array(data, dtype);
+    else if (py_is_numpy(data, "ndarray")) t = py_lift_fresh(py_share_array(data, dtype));
     else if (!as_foreign(data, dtype, &t)) t = py_copy_data(data, dtype);
     return py_finish(scope, t ? py_move(rush_to(t, dtype), py_or_default(where)) : NULL);
 }
@@ -201,7 +202,7 @@ static PyObject *as_tensor(PyObject *module, PyObject *args, PyObject *keywords)
 // Tensor(2, 3) and Tensor(x.shape) are uninitialised; Tensor(data) has the default dtype; Tensor(t) is an alias.
 static rush_tensor *construct(PyObject *args, rush_dtype dtype) {
     PyObject *only = PyTuple_GET_SIZE(args) == 1 ? PyTuple_GET_ITEM(args, 0) : NULL;
-    if (only && py_is_tensor(only)) return rush_view_as(py_unwrap(only), py_unwrap(only));
+    if (only && py_is_tensor(only)) return py_unseen_view(py_unwrap(only));
     rush_tensor *shared = NULL;
     if (only && as_foreign(only, dtype, &shared)) return shared ? rush_detach(rush_to(shared, dtype)) : NULL;
     if (only && is_sequence(only) && Py_TYPE(only) != py_values.size) return py_copy_data(only, dtype);

@@ -1,6 +1,6 @@
 // The methods of Tensor that are not ops: questions about layout, conversions, and autograd's flags.
 #include "export/capture.h"
-#include "python/binding.h"
+#include "python/aten/aten.h"
 
 // ---- Layout
 
@@ -161,7 +161,9 @@ static PyObject *make_subclass(PyObject *unused, PyObject *args) {
         !py_run_recorded_calls())
         return NULL;
     rush_scope scope = rush_open();
+    const bool suspended = py_suspend_dispatch(true);  // or a mode would give the result an object first
     rush_tensor *t = py_set_requires_grad(rush_detach(py_unwrap(data)), requires_grad);
+    py_suspend_dispatch(suspended);
     return py_finish_object(scope, t ? py_wrap_as(type, t) : NULL);
 }
 

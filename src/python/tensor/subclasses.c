@@ -1,20 +1,12 @@
 // Subclasses of Tensor: their first instance, and the default __torch_function__.
-#include "python/binding.h"
+#include "python/aten/aten.h"
 
-static PyObject *dispatch_name;
-
-bool py_admit_subclass(PyTypeObject *type) {
-    if (_PyType_Lookup(type, dispatch_name)) {
-        PyErr_Format(PyExc_NotImplementedError, "%s defines __torch_dispatch__, which Rushlight does not call",
-                     type->tp_name);
-        return false;
-    }
+void py_admit_subclass(PyTypeObject *type) {
     static bool any_overrides;
     if (!any_overrides && py_has_override(type)) {
         any_overrides = true;
         py_possible_overrides++;
     }
-    return true;
 }
 
 // ---- The default, which gives the results the class of the arguments
@@ -27,11 +19,11 @@ static PyObject *recast_tensor(PyTypeObject *type, PyObject *o) {
     }
     rush_scope scope = rush_open();
     rush_tensor *t = py_unwrap(o);
-    if (Py_REFCNT(o) == 1 && t->refs == 1 && !((py_tensor *)o)->dict) {
+    if (Py_REFCNT(o) == 1 && t->refs == 1 && !((py_tensor *)o)->dict && !t->host_dispatches) {
         ((py_tensor *)o)->t = NULL, t->host = NULL;
         t = rush_own(t);
     } else {
-        t = rush_view_as(t, t);
+        t = py_unseen_view(t);
     }
     Py_DECREF(o);
     return py_finish_object(scope, t ? py_wrap_as(type, t) : NULL);
@@ -80,7 +72,5 @@ int py_add_subclasses(PyObject *module) {
         PY_METHOD("_as_subclass", as_subclass, METH_VARARGS, NULL),
         {NULL},
     };
-    bool fine =
-        !PyModule_AddFunctions(module, functions) && (dispatch_name = PyUnicode_InternFromString("__torch_dispatch__"));
-    return fine ? 0 : -1;
+    return PyModule_AddFunctions(module, functions);
 }

@@ -4,6 +4,7 @@
 #include <structmember.h>
 
 #include "export/capture.h"
+#include "python/aten/aten.h"
 
 PyTypeObject *py_tensor_type;
 
@@ -31,7 +32,7 @@ static int clear(PyObject *self) {
 static void release(PyObject *self) {
     PyTypeObject *type = Py_TYPE(self);
     rush_tensor *t = py_unwrap(self);
-    if (t) t->host = NULL;
+    if (t) py_detach_host(t);
     if (((py_tensor *)self)->weak_references) PyObject_ClearWeakRefs(self);
     Py_CLEAR(((py_tensor *)self)->dict);
     type->tp_free(self);
