@@ -1,6 +1,7 @@
 """utils.checkpoint inside and around the transforms, its settings, and its selective form."""
 
 import weakref
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -8,7 +9,14 @@ import pytest
 import rushlight as torch
 from rushlight import func
 from rushlight.testing import assert_close
-from rushlight.utils.checkpoint import CheckpointFunction, checkpoint, set_checkpoint_early_stop
+from rushlight.utils._python_dispatch import TorchDispatchMode
+from rushlight.utils.checkpoint import (
+    CheckpointFunction,
+    CheckpointPolicy,
+    checkpoint,
+    create_selective_checkpoint_contexts,
+    set_checkpoint_early_stop,
+)
 
 W = torch.arange(9.0, dtype=torch.float64).view(3, 3).cos().requires_grad_()
 
@@ -140,3 +148,93 @@ def test_the_reentrant_function_can_be_applied_directly():
     y = CheckpointFunction.apply(lambda t, k: t * torch.rand(3) * k, True, x, 2)
     y.sum().backward()
     assert_close(x.grad * x, y)
+
+
+# ---- Selective
+
+aten = torch.ops.aten
+
+
+class Counting(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.calls = Counter()
+
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        self.calls[op] += 1
+        return op(*args, **(kwargs or {}))
+
+
+def selective(policy, **options):
+    def contexts():
+        return create_selective_checkpoint_contexts(policy, **options)
+
+    return lambda function, *args: checkpoint(function, *args, context_fn=contexts)
+
+
+def save_all(context, op, *args, **kwargs):
+    return CheckpointPolicy.MUST_SAVE
+
+
+def test_what_the_policy_saves_is_not_computed_again():
+    asked = []
+
+    def second_tanh(context, op, *args):
+        asked.append((op, context.is_recompute, context.op_output.shape))
+        return len(asked) == 3
+
+    def f(x):
+        return x.tanh().exp().tanh().exp()
+
+    y = selective(second_tanh)(f, W).sum()
+    for tanhs in (1, 2):
+        with Counting() as counting:
+            found = torch.autograd.grad(y, W, retain_graph=True)
+        assert (counting.calls[aten.tanh.default], counting.calls[aten.exp.default]) == (tanhs, 2)
+        assert_close(found, torch.autograd.grad(f(W).sum(), W))
+    assert asked == [(op, False, (3, 3)) for op in [aten.tanh.default, aten.exp.default] * 2]
+
+
+@pytest.mark.parametrize("policy", [save_all, [aten.mm.default, aten.tanh.default]], ids=["all", "list"])
+@pytest.mark.parametrize("transform", ["none", "grad", "vjp", "hessian", "per_sample", "compiled"])
+@pytest.mark.parametrize("model", [once, nested, inside_vmap])
+def test_a_policy_changes_no_derivative(model, transform, policy):
+    x = torch.rand(3, dtype=torch.float64, requires_grad=True)
+    results = [TRANSFORMS[transform](model(wrap))(x) for wrap in (selective(policy), plain)]
+    assert_close(*[(y, torch.autograd.grad(y.sin().sum(), (x, W))) for y in results])
+
+
+@pytest.mark.parametrize("policy", [save_all, [aten.rand_like.default], [aten.bernoulli.p]])
+def test_a_saved_draw_does_not_shift_the_later_ones(policy):
+    x = torch.rand(40, requires_grad=True)
+    y = selective(policy)(lambda h: torch.dropout(h * torch.rand_like(h), 0.5, True) * torch.randn(40), x)
+    assert_close(torch.autograd.grad(y.sum(), x)[0] * x, y)
+
+
+def test_writes_and_views_happen_again_whatever_the_policy():
+    def f(x):
+        h = x * 2
+        h[0].add_(1)
+        return h.sin()
+
+    y = selective([aten.add_.Tensor, aten.select.int])(f, W)
+    assert_close(torch.autograd.grad(y.sum(), W), torch.autograd.grad(f(W).sum(), W))
+
+
+def test_a_saved_result_that_is_overwritten_is_refused_unless_allowed():
+    def f(x):
+        return (x @ x).relu_().sin()
+
+    with pytest.raises(RuntimeError, match="aten.mm.default that the policy cached has been mutated"):
+        torch.autograd.grad(selective([aten.mm.default])(f, W).sum(), W)
+    y = selective([aten.mm.default], allow_cache_entry_mutation=True)(f, W)
+    assert_close(torch.autograd.grad(y.sum(), W), torch.autograd.grad(f(W).sum(), W))
+
+
+def test_policies_that_are_refused():
+    with pytest.raises(ValueError, match="must be an OpOverload"):
+        create_selective_checkpoint_contexts([aten.mm])
+    with pytest.raises(TypeError, match="a function or a list"):
+        create_selective_checkpoint_contexts("mm")
+    with pytest.raises(TypeError, match="must return a CheckpointPolicy or a bool"):
+        selective(lambda *args: "save")(torch.sin, W)

@@ -8,20 +8,33 @@ import itertools
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .. import _C, _substitution
 from .._C import Tensor, default_generator
+from .._loading import submodule
 from ..amp.autocast_mode import _as_it_is_now
 from ..autograd import Function
 from ..autograd.graph import Node
 
+if TYPE_CHECKING:
+    from ._selective_checkpoint import (
+        SAC_IGNORED_OPS,
+        CheckpointPolicy,
+        SelectiveCheckpointContext,
+        create_selective_checkpoint_contexts,
+    )
+
 __all__ = [
+    "SAC_IGNORED_OPS",
     "CheckpointError",
     "CheckpointFunction",
+    "CheckpointPolicy",
+    "SelectiveCheckpointContext",
     "check_backward_validity",
     "checkpoint",
     "checkpoint_sequential",
+    "create_selective_checkpoint_contexts",
     "detach_variable",
     "get_device_states",
     "noop_context_fn",
@@ -29,6 +42,15 @@ __all__ = [
     "set_checkpoint_early_stop",
     "set_device_states",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """The selective kind needs ATen's table of ops, which most programs that import this module never load."""
+    if name not in __all__:
+        return submodule(__name__, name)
+    from . import _selective_checkpoint
+
+    return getattr(_selective_checkpoint, name)
 
 
 class CheckpointError(RuntimeError):
