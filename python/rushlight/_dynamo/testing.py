@@ -48,6 +48,29 @@ class EagerAndRecordGraphs(CompileCounterWithBackend):
         super().__init__("eager")
 
 
+class AotEagerAndRecordGraphs(EagerAndRecordGraphs):
+    """Also keeps the ATen graphs of each, in `fw_graphs` and `bw_graphs`."""
+
+    def clear(self) -> None:
+        super().clear()
+        self.fw_graphs: list[Any] = []
+        self.bw_graphs: list[Any] = []
+
+    def __call__(self, gm: Any, example_inputs: list[Any]) -> Callable[..., Any]:
+        from .backends.common import aot_autograd
+
+        def keeping_in(graphs: list[Any]) -> Backend:
+            def keep(part: Any, inputs: list[Any]) -> Callable[..., Any]:
+                graphs.append(part)
+                return part.forward
+
+            return keep
+
+        super().__call__(gm, example_inputs)
+        backend = aot_autograd(fw_compiler=keeping_in(self.fw_graphs), bw_compiler=keeping_in(self.bw_graphs))
+        return backend(gm, example_inputs)
+
+
 def same(ref: Any, res: Any, *, tol: float = 1e-4, equal_nan: bool = False) -> bool:
     """Whether two nests of values agree, their tensors within a tolerance."""
 

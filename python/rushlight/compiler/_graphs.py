@@ -150,7 +150,8 @@ class Compiler:
 
     def _ask_backend(self, module: Any, stretch: Stretch, open_slots: list[int]) -> Callable[..., Any]:
         """It may try the graph out, so it gets copies of the inputs that are written, and its draws are taken back."""
-        examples: list[Any] = [t.clone() if stretch.twins[value]._version else t for t, value, _ in stretch.inputs]
+        with _C.enable_grad():
+            examples: list[Any] = [t.clone() if stretch.twins[value]._version else t for t, value, _ in stretch.inputs]
         unedited, stream = module.forward, _C.default_generator.get_state()
         try:
             function = self.backend(module, examples + [stretch.slots[slot] for slot in open_slots], **self.settings)
