@@ -221,7 +221,9 @@ def aot_function(
     `dynamic` and `keep_inference_input_mutations`, which permit otherwise, change nothing.
     """
     table = decompositions() if callable(decompositions) else decompositions
-    settings = _Settings(fw_compiler, bw_compiler or fw_compiler, inference_compiler or fw_compiler, partition_fn, table)
+    settings = _Settings(
+        fw_compiler, bw_compiler or fw_compiler, inference_compiler or fw_compiler, partition_fn, table
+    )
     return functools.update_wrapper(_AheadOfTime(fn, settings), fn, updated=())
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from ..utils import _pytree as pytree
 from . import _pytree as fx_pytree
 from ._names import is_identifier
-from ._source import Text, Writer
+from ._source import Details, Text, Writer
 from .node import Node
 
 TransformCodeFunc = Callable[[list[str]], list[str]]
@@ -44,7 +44,7 @@ class CodeGen:
     def additional_globals(self) -> list[tuple[str, Any]]:
         return []
 
-    def _gen_python_code(self, nodes: Sequence[Node], root_module: str, verbose: bool) -> PythonCode:
+    def _gen_python_code(self, nodes: Sequence[Node], root_module: str, verbose: Details | None) -> PythonCode:
         writer = Writer(nodes, root_module, verbose, dict(self.additional_globals()))
         body, annotation = [f"{line}\n" for line in writer.statements()], ""
         for output in (node for node in nodes if node.op == "output"):

@@ -11,7 +11,7 @@ import math
 import operator
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from .. import _C, _values
 from ._names import Namespace, is_identifier, path_in_torch, qualified_name, torch
@@ -46,17 +46,27 @@ def last_uses(nodes: Sequence[Node]) -> dict[Node, list[Node]]:
     return {node: [read for read in node._input_nodes if last_reader[read] is node] for node in nodes}
 
 
-def _describe_value(node: Node) -> str | None:
+class Details(NamedTuple):
+    """What readable code shows of a value, beside its dtype and shape."""
+
+    stride: bool = False
+    device: bool = False
+
+
+def _describe_value(node: Node, details: Details) -> str | None:
     """Such as f32[4, 3], from what a tracer or shape propagation left on the node."""
     value: Any = next((node.meta[key] for key in ("val", "tensor_meta", "example_value") if key in node.meta), None)
     if not (hasattr(value, "shape") and hasattr(value, "dtype")):
         return None
     dtype = re.sub("[a-z]+", lambda word: _SHORT_DTYPES.get(word[0], word[0]), str(value.dtype).removeprefix("torch."))
-    return f"{dtype}[{', '.join(map(str, value.shape))}]"
+    text = f"{dtype}[{', '.join(map(str, value.shape))}]"
+    if details.stride:
+        text += str(list(value.stride() if callable(value.stride) else value.stride))
+    return text + "cpu" * details.device
 
 
 class Writer:
-    def __init__(self, nodes: Sequence[Node], root: str, verbose: bool, given: dict[str, Any]) -> None:
+    def __init__(self, nodes: Sequence[Node], root: str, verbose: Details | None, given: dict[str, Any]) -> None:
         self.nodes, self.root, self.verbose = nodes, root, verbose
         self.globals: dict[str, Any] = {"torch": torch, **given, WRAPPED_NAMES: []}
         self.parameters: dict[Node, str] = {}
@@ -175,7 +185,7 @@ class Writer:
         return repr(_type_repr(kind))
 
     def _labelled(self, name: str, node: Node) -> str:
-        if self.verbose and (value := _describe_value(node)):
+        if self.verbose and (value := _describe_value(node, self.verbose)):
             return f'{name}: "{value}"'
         return name if node.type is None or node.op != "placeholder" else f"{name} : {self.annotation(node.type)}"
 

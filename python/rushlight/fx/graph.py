@@ -17,6 +17,7 @@ from ._codegen import (
     _PyTreeInfo as _PyTreeInfo,
 )
 from ._names import Namespace, fetch, name_for
+from ._source import Details
 from .node import _KINDS, Argument, Node as Node, Target, map_aggregate, map_arg as map_arg
 
 __all__ = ["CodeGen", "Graph", "PythonCode"]
@@ -237,8 +238,12 @@ class Graph:
         """make_transformer gets the function that now edits the lines of the body, or None, and returns another."""
         return _Setting(self._codegen, "_body_transformer", make_transformer(self._codegen._body_transformer))
 
-    def python_code(self, root_module: str, *, verbose: bool = False) -> PythonCode:
-        return self._codegen._gen_python_code(list(self.nodes), root_module, verbose)
+    def python_code(
+        self, root_module: str, *, verbose: bool = False, include_stride: bool = False, include_device: bool = False
+    ) -> PythonCode:
+        return self._codegen._gen_python_code(
+            list(self.nodes), root_module, Details(include_stride, include_device) if verbose else None
+        )
 
     def __str__(self) -> str:
         return "\n    ".join(["graph():", *(node.format_node() for node in self.nodes)])

@@ -5,6 +5,8 @@ from __future__ import annotations
 import copy
 import itertools
 import linecache
+import os
+import re
 import textwrap
 import weakref
 from collections.abc import Callable, Mapping
@@ -140,14 +142,28 @@ class GraphModule(Module):
         self._code = code.src
         return code
 
-    def print_readable(self, print_output: bool = True, *, colored: bool = False) -> str:
+    def print_readable(
+        self,
+        print_output: bool = True,
+        include_stride: bool = False,
+        include_device: bool = False,
+        colored: bool = False,
+    ) -> str:
         """The code as a class, with each value's dtype and shape where they are known, and then its subgraphs."""
-        if colored:
-            raise NotImplementedError("print_readable: colored=True is not supported")
-        text = _readable(self, self._get_name())
+        text = _readable(self, self._get_name(), include_stride=include_stride, include_device=include_device)
+        if colored:  # dims the labels, the comments, and the statements that drop values
+            text = re.sub(r'(?m): "[a-z]\w*\[.*?"|^ *# .*|;  .* = None$', "\x1b[2m\\g<0>\x1b[0m", text)
         if print_output:
             print(text)
         return text
+
+    def to_folder(self, folder: str | os.PathLike[str], module_name: str = "FxModule") -> None:
+        """Writes a package with the code as a class of that name, which loads the members from pickles beside it."""
+        from pathlib import Path
+
+        from . import _folder
+
+        _folder.write(self, Path(folder), module_name)
 
     def __str__(self) -> str:
         return f"{self!r}{self._code}"
@@ -211,7 +227,9 @@ def _prefixes(path: str) -> list[str]:
     return list(itertools.accumulate(path.split("."), "{}.{}".format))
 
 
-def _readable(module: GraphModule, name: str) -> str:
-    parts = [module.graph.python_code("self", verbose=True).src.strip("\n") + "\n"]
-    parts += [_readable(child, key) for key, child in module.named_children() if isinstance(child, GraphModule)]
+def _readable(module: GraphModule, name: str, **details: bool) -> str:
+    parts = [module.graph.python_code("self", verbose=True, **details).src.strip("\n") + "\n"]
+    parts += [
+        _readable(child, key, **details) for key, child in module.named_children() if isinstance(child, GraphModule)
+    ]
     return f"class {name}(torch.nn.Module):\n" + textwrap.indent("\n".join(parts), "    ")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from .. import _general
 from ._names import qualified_name
 from .immutable_collections import immutable_dict, immutable_list
+from .operator_schemas import ArgsKwargsPair, normalize_function, normalize_module
 
 if TYPE_CHECKING:
     from .graph import Graph
@@ -209,6 +210,18 @@ class Node:
     @stack_trace.setter
     def stack_trace(self, trace: str | None) -> None:
         self.meta["stack_trace"] = trace
+
+    def normalized_arguments(
+        self, root: Any, arg_types: Any = None, kwarg_types: Any = None, normalize_to_only_use_kwargs: bool = False
+    ) -> ArgsKwargsPair | None:
+        """Its arguments with their defaults filled in by keyword; None unless it calls a function or a module."""
+        if self.op == "call_module":
+            return normalize_module(root, self.target, self.args, self.kwargs, normalize_to_only_use_kwargs)
+        if self.op != "call_function":
+            return None
+        return normalize_function(
+            self.target, self.args, self.kwargs, arg_types, kwarg_types, normalize_to_only_use_kwargs
+        )
 
     def _rename(self, candidate: str) -> None:
         self.name = self.graph._graph_namespace.create_name(candidate)
