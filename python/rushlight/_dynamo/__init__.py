@@ -30,6 +30,17 @@ def optimize(
     return _compile(backend=backend, fullgraph=nopython, disable=disable, dynamic=dynamic)
 
 
+def export(f: Any) -> Any:
+    """export(f)(*args) is torch.export's module for those arguments, and a set of guards, which is empty."""
+    from .. import export, nn
+
+    module = f
+    if not isinstance(f, nn.Module):
+        module = nn.Module()
+        vars(module)["forward"] = f
+    return lambda *args, **kwargs: (export.export(module, args, kwargs).module(), set())
+
+
 def mark_dynamic(t: Any, index: int | Sequence[int], *, min: int | None = None, max: int | None = None) -> None:
     """Tells a user's back end that these dimensions will vary, so that its first graph serves every size."""
     dims = [index] if isinstance(index, int) else index

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -19,6 +20,14 @@ _Runner = Callable[[Callable[..., Any], tuple[Any, ...], dict[str, Any], bool], 
 
 def _is_built_in(backend: object) -> bool:
     return isinstance(backend, str) and backend in BUILT_IN
+
+
+def _with_custom_passes(backend: str | Backend) -> str | Backend:
+    """Passes need graphs, which the built-in back end makes only for them."""
+    config = sys.modules.get("rushlight._inductor.config")
+    if backend != "inductor" or not config or not any(getattr(config, name) for name in config._PASSES):
+        return backend
+    return sys.modules["rushlight"]._inductor.compile_fx.compile_fx
 
 
 def _check(backend: Any, mode: object, options: object, dynamic: object, static: bool) -> None:
@@ -117,6 +126,8 @@ def compile(
     """
     backend = get_default_backend() if backend is None else backend
     _check(backend, mode, options, dynamic, static)
+    if (with_passes := _with_custom_passes(backend)) is not backend:
+        return compile(model, fullgraph=fullgraph, dynamic=dynamic, backend=with_passes, disable=disable, static=static)
     chosen: dict[str, Any] = {"fullgraph": bool(fullgraph), "static": bool(static)}
     if not _is_built_in(backend):
         chosen.update(backend=backend, mode=mode, options=options)
