@@ -10,7 +10,7 @@ import types
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
-from . import _C
+from . import _C, _functions
 from ._C import Tensor
 
 __all__ = [
@@ -78,7 +78,9 @@ def _signature(function: _Function) -> inspect.Signature:
 
 def _spell(function: _Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
     """From C. An override of a function of torch.nn can count on a keyword for each parameter that has a default, and
-    in nn.init for each one."""
+    in nn.init for each one. One of einsum can count on the operands being spread."""
+    if function is _functions.einsum and len(args) == 2 and isinstance(args[0], str) and isinstance(args[1], (list, tuple)):
+        return (args[0], *args[1]), kwargs
     if not function.__module__.startswith("rushlight.nn."):
         return args, kwargs
     try:

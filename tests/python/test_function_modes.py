@@ -49,6 +49,7 @@ class Tagged(torch.Tensor):
         ("x.new_tensor([1])", "torch.Tensor.new_tensor", 2, []),
         ("torch.tensor([1])", "torch.tensor", 1, []),
         ("torch.einsum('i->', x)", "torch.einsum", 2, []),
+        ("torch.einsum('i,i', [x, x])", "torch.einsum", 3, []),
         ("torch._foreach_add([x], 1)", "_foreach_add", 2, []),
         ("nn.ReLU()(x)", "torch.nn.functional.relu", 1, ["inplace"]),
         ("F.dropout(x, 0.1)", "torch.nn.functional.dropout", 1, ["inplace", "p", "training"]),

@@ -197,7 +197,6 @@ TABLE = (
     Row(_INDUCTOR, "conv_1x1_as_mm debug fallback_random force_disable_caches freezing max_autotune", Setting(False)),
     Row(_INDUCTOR, "epilogue_fusion fx_graph_cache", Setting(True)),
     Row(_INDUCTOR, "compile_threads", Setting(1)),
-    Row(_INDUCTOR, "patch", EmptyBlock()),
     Row(f"{_INDUCTOR}.triton", "cudagraphs cudagraph_trees unique_kernel_names", Setting(False)),
     Row(f"{_INDUCTOR}.trace", "enabled", Setting(False)),
     # ---- Its tracers and its dispatcher
