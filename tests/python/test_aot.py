@@ -27,7 +27,7 @@ def ops(gm):
 
 
 def writes_an_input(x, w):
-    y = x.sin()
+    y = x.exp()
     x.mul_(w)
     return x, y
 
@@ -35,6 +35,7 @@ def writes_an_input(x, w):
 def writes_without_history(x, w):
     with torch.no_grad():
         w.add_(1)
+        x.mul_(2)
     return x * w
 
 
@@ -81,8 +82,8 @@ def test_a_write_to_inputs_that_share_memory_is_seen_in_both():
 def test_the_cut_saves_less_and_computes_more():
     def saved(partition):
         backward = Keep()
-        compiled = aot_function(lambda a, b: (a + b).cos().cos(), nop, backward, partition)
-        compiled(*torch.ones(2, 9, requires_grad=True)).sum().backward()
+        compiled = aot_function(lambda a, b, c: (a + b + c).cos().cos(), nop, backward, partition)
+        compiled(*torch.ones(3, 9, requires_grad=True)).sum().backward()
         ((gm, inputs),) = backward
         return len(inputs) - 1, ops(gm).count("cos")
 
@@ -95,6 +96,15 @@ def test_tangents_are_strided_as_the_guess_says(guess, strides):
     with config.patch(guess_tangent_strides_as_outputs=guess):
         aot_function(lambda x: x.t() * 2, nop, backward)(x).sum().backward()
     assert backward[0][1][-1].stride() == strides and x.grad.eq(2).all()
+
+
+def test_an_unused_result_adds_neither_nan_nor_zeros():
+    x, w = torch.zeros(2, requires_grad=True), torch.ones(1, requires_grad=True)
+    compiled = aot_function(lambda x, w: (x * 2, x.sqrt() * w), nop)
+    compiled(x, w)[0].sum().backward()
+    assert (x.grad.tolist(), w.grad) == ([2, 2], None)
+    sum(compiled(x + 1, w)).sum().backward()
+    assert (x.grad.tolist(), w.grad) == ([4.5, 4.5], 2)
 
 
 def test_what_would_lose_a_gradient_raises():

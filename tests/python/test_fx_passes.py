@@ -21,7 +21,7 @@ class Net(nn.Module):
         self.register_buffer("shift", torch.ones(2))
 
     def forward(self, x):
-        return F.leaky_relu(self.layer(x) * self.gain, 0.5).clamp(max=float("inf")) + torch.flip(self.shift, [0])
+        return F.leaky_relu(self.layer(x) * self.gain, 0.5).clamp(max=float("inf")) + torch.flip(x, [0]) * self.shift
 
 
 def test_a_folder_holds_a_module_that_works(run, tmp_path):

@@ -70,6 +70,10 @@ def storage_of(t: Tensor) -> int:
     return _C._describe_layout(t)[0]
 
 
+def _base_of(t: Tensor) -> Tensor:
+    return t if t._base is None else t._base
+
+
 def _fake(t: Tensor, *, is_leaf: bool) -> Tensor:
     """Under a FakeTensorMode: a tensor with t's layout at the start of its memory."""
     if is_leaf or not t.requires_grad:
@@ -87,9 +91,8 @@ def _find_sources(inputs: Sequence[Tensor], results: list[Tensor]) -> tuple[list
         kin = [t for t in (*inputs, *results) if storage_of(t) == storage_of(result) and t.dtype is result.dtype]
         root = result
         if len(kin) > 1 and not (result.is_conj() or result.is_neg()):
-            bases = [t if t._base is None else t._base for t in kin]
             is_of_input = any(kin[0] is t for t in inputs)
-            root = kin[0] if is_of_input else max(bases, key=lambda t: t.requires_grad)
+            root = kin[0] if is_of_input else max(map(_base_of, kin), key=lambda t: t.requires_grad)
             if root.dtype is not result.dtype or result.requires_grad > root.requires_grad:
                 root = result
         is_input = any(root is t for t in inputs)
@@ -125,12 +128,12 @@ def trace_joint(function: FlatFunction, inputs: Sequence[Tensor], decompositions
     hooks = saved_tensors_hooks(lambda t: t, lambda t: t) if _C._saved_hooks() else contextlib.nullcontext()
     with hooks, FakeTensorMode(allow_non_fake_inputs=True):  # the user's hooks are for real tensors
         fakes = [_fake(t, is_leaf=t.is_leaf) for t in inputs]
-        histories = [t.grad_fn for t in fakes]
+        histories = [_base_of(t).grad_fn for t in fakes]
         roots, sources = _find_sources(fakes, function(fakes))
         if any(Layout.of(fake) != Layout.of(t) for fake, t in zip(fakes, inputs, strict=True)):
             raise CannotTrace
         # A write that autograd records is made on a copy, so that the new value has a gradient of its own.
-        recorded = [i for i, t in enumerate(fakes) if t.grad_fn is not histories[i]]
+        recorded = [i for i, t in enumerate(fakes) if _base_of(t).grad_fn is not histories[i]]
         results = [*roots, *(fakes[i] for i in recorded)]
         tangents = {i: _tangent_for(t) for i, t in enumerate(results) if t.requires_grad}
         primals = [_fake(t, is_leaf=True) for t in inputs]

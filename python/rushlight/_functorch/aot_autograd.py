@@ -14,7 +14,7 @@ from ..nn import Module
 from ..utils import _pytree
 from . import config
 from ._joint import CannotTrace, FlatFunction, Layout, autocast_off, storage_of, trace_joint
-from .partitioners import default_partition
+from .partitioners import default_partition, without_tangents
 
 __all__ = ["aot_function", "aot_module", "aot_module_simplified", "make_boxed_compiler", "make_boxed_func"]
 
@@ -92,6 +92,7 @@ class CompiledFunction(Function):
         joint, values = compiled.joint, compiled.forward(list(inputs))
         results, anchor = [t.detach() for t in values[: joint.n_results]], _C.empty(0)
         ctx.compiled = compiled
+        ctx.set_materialize_grads(False)
         ctx.save_for_backward(anchor, *values[joint.n_results :])
         ctx.mark_non_differentiable(*(t for i, t in enumerate(results) if i not in joint.tangents))
         return *results, anchor
@@ -99,9 +100,7 @@ class CompiledFunction(Function):
     @staticmethod
     def backward(ctx: Any, *grads: Any) -> Any:
         anchor, *saved = ctx.saved_tensors
-        with _C.no_grad():
-            tangents = [_laid_out(grads[i], layout) for i, layout in ctx.compiled.joint.tangents.items()]
-        found = ctx.compiled.backward([*saved, *tangents])
+        found = ctx.compiled.backward(saved, grads)
         if _C.is_grad_enabled():
             found = _Refusal.apply(anchor + sum(grad.sum().real for grad in grads if grad is not None), *found)
         return None, *found
@@ -114,15 +113,22 @@ class _Compiled:
         self.joint = joint = trace_joint(function, inputs, settings.decompositions)
         self.counts_offsets = any("as_strided" in str(node.target) for node in joint.module.graph.nodes)
         self._settings = settings
-        self._backward: Callable[[list[Any]], list[Any]] | None = None
+        self._backwards: dict[tuple[bool, ...], Callable[[list[Any]], list[Any]]] = {}  # by the absent tangents
         graph = joint.module
         if joint.tangents:
             graph, self._backward_graph = settings.partition(graph, joint.inputs, num_fwd_outputs=joint.n_results)
         self.forward = _compile(settings.forward if joint.tangents else settings.inference, graph, inputs)
 
-    def backward(self, inputs: list[Tensor]) -> list[Any]:
-        self._backward = self._backward or _compile(self._settings.backward, self._backward_graph, inputs)
-        return self._backward(inputs)
+    def backward(self, saved: list[Tensor], grads: Sequence[Tensor | None]) -> list[Any]:
+        inputs, absent = saved, tuple(grads[i] is None for i in self.joint.tangents)
+        with _C.no_grad():
+            for (i, layout), like in zip(self.joint.tangents.items(), self.joint.inputs[1], strict=True):
+                grad = grads[i]
+                inputs.append(_laid_out(_C.zeros(layout.shape, dtype=like.dtype) if grad is None else grad, layout))
+        if absent not in self._backwards:
+            graph = without_tangents(self._backward_graph, absent)
+            self._backwards[absent] = _compile(self._settings.backward, graph, inputs)
+        return self._backwards[absent](inputs)
 
     def can_take(self, inputs: Sequence[Tensor]) -> bool:
         """The graph would not see a write to one input in another."""
@@ -221,9 +227,8 @@ def aot_function(
     `dynamic` and `keep_inference_input_mutations`, which permit otherwise, change nothing.
     """
     table = decompositions() if callable(decompositions) else decompositions
-    settings = _Settings(
-        fw_compiler, bw_compiler or fw_compiler, inference_compiler or fw_compiler, partition_fn, table
-    )
+    backward, inference = (fw_compiler if given is None else given for given in (bw_compiler, inference_compiler))
+    settings = _Settings(fw_compiler, backward, inference, partition_fn, table)
     return functools.update_wrapper(_AheadOfTime(fn, settings), fn, updated=())
 
 

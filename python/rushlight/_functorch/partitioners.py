@@ -7,12 +7,14 @@ then the tangents.
 
 from __future__ import annotations
 
+import copy
 import math
 import operator
 from collections import deque
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from .._aten.overloads import aten
 from .._C import Tensor
 from .._ops import Tag
 from ..fx import Graph, GraphModule, Node, map_arg
@@ -141,3 +143,28 @@ def min_cut_rematerialization_partition(
             capacities[node, "out"]["sink"] = math.inf
     reached = _source_side(capacities)
     return joint.divide({node for node in joint.early if (node, "in") in reached and (node, "out") not in reached})
+
+
+def without_tangents(backward: GraphModule, absent: Sequence[bool]) -> GraphModule:
+    """A copy that takes the same arguments, and leaves out what only the absent tangents lead to.
+
+    Autograd does that for a result that nothing has used. Zeros would not do, since a derivative can be infinite.
+    """
+    graph = copy.deepcopy(backward.graph)
+    tangents = dict(zip(filter(_is_tangent, graph.nodes), absent, strict=True))
+    live, dead = {node for node in tangents if not tangents[node]}, {node for node in tangents if tangents[node]}
+    for node in list(graph.nodes):
+        if node.op == "output":
+            node.args = map_arg(node.args, lambda read: None if read in dead else read)
+        elif not live.isdisjoint(node.all_input_nodes):
+            live.add(node)
+            for read in dead.intersection(node.all_input_nodes):
+                with graph.inserting_before(node):
+                    value = read.meta["val"]
+                    zeros = graph.call_function(aten.zeros.default, (list(value.shape),), {"dtype": value.dtype})
+                zeros.meta["val"] = value
+                node.replace_input_with(read, zeros)
+        elif not dead.isdisjoint(node.all_input_nodes):
+            dead.add(node)
+    graph.eliminate_dead_code()
+    return GraphModule(backward, graph)

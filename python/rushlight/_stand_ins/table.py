@@ -222,6 +222,7 @@ TABLE = (
     Row("torch.jit", "optimized_execution strict_fusion", EmptyBlock()),
     Row("torch.jit", "enable_onednn_fusion onednn_fusion_enabled", Switch(False)),
     Row("torch.jit", "CompilationUnit", FailingClass(NO_TORCHSCRIPT)),
+    Row("torch torch._C torch.fx._symbolic_trace", "ScriptObject", FailingClass(NO_TORCHSCRIPT)),
     Row("torch.jit", "TracerWarning", NeverRaised(Warning)),
     Row("torch.onnx", "export", FailingFunction(NO_ONNX)),
     Row("torch.onnx", "ONNXProgram", FailingClass(NO_ONNX)),
