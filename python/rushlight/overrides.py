@@ -79,7 +79,12 @@ def _signature(function: _Function) -> inspect.Signature:
 def _spell(function: _Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
     """From C. An override of a function of torch.nn can count on a keyword for each parameter that has a default, and
     in nn.init for each one. One of einsum can count on the operands being spread."""
-    if function is _functions.einsum and len(args) == 2 and isinstance(args[0], str) and isinstance(args[1], (list, tuple)):
+    if (
+        function is _functions.einsum
+        and len(args) == 2
+        and isinstance(args[0], str)
+        and isinstance(args[1], (list, tuple))
+    ):
         return (args[0], *args[1]), kwargs
     if not function.__module__.startswith("rushlight.nn."):
         return args, kwargs

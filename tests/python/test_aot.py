@@ -148,7 +148,9 @@ def test_modes_and_writes_carry_across_a_break():
             return y @ frozen.T
 
     backend, x = AotEagerAndRecordGraphs(), torch.tensor([1.0, -2.0], requires_grad=True)
-    found, expected = ((y, torch.autograd.grad(y.sum(), x)) for y in (torch.compile(function, backend=backend)(x), function(x)))
+    found, expected = (
+        (y, torch.autograd.grad(y.sum(), x)) for y in (torch.compile(function, backend=backend)(x), function(x))
+    )
     torch.testing.assert_close(found, expected)
     assert (len(backend.fw_graphs), len(backend.bw_graphs)) == (2, 2)
 

@@ -83,7 +83,9 @@ class PatternMatcherPass:
         """Returns how many matches it has replaced."""
         module, count = gm if isinstance(gm, GraphModule) else gm.owning_module, 0
         for rule in self._rules:
-            count += len(replace_pattern_with_filters(module, rule.pattern, None, [rule.accepts], True, rule.replacement))
+            count += len(
+                replace_pattern_with_filters(module, rule.pattern, None, [rule.accepts], True, rule.replacement)
+            )
         counters["inductor"]["pattern_matcher_count"] += count
         return count
 
