@@ -101,7 +101,8 @@ rush_tensor *py_run_factory(rush_call *c, py_device device);
 
 // ---- __torch_function__ (overrides/, tensor/subclasses.c)
 
-// How many function modes and recorders are active on any thread, and one more for good once a tensor with a
+// How many function modes, recorders and FX proxies there are on all threads, and one more for good once a tensor with
+// a
 // __torch_function__ has been made. While it is 0, no op looks for an override.
 extern int py_possible_overrides;
 extern RUSH_THREAD_LOCAL PyObject *py_recorder;

@@ -78,3 +78,12 @@ def test_passes_run_in_order_until_nothing_changes():
     assert result.modified and result.graph_module(10) == 5
     with pytest.raises(TypeError, match="PassResult"):
         PassManager([print])(result.graph_module)
+
+
+def test_a_buffer_is_indexed_by_a_traced_size(run):
+    program = """if True:
+        import torch
+        table = torch.arange(9.0)[None]
+        traced = torch.fx.symbolic_trace(lambda x: x + table[:, : x.size(0)] + table[0][x.argmax()])
+        print(traced(torch.tensor([0.0, 5.0])).tolist())"""
+    assert run("rushlight", "-c", program).strip() == "[[1.0, 7.0]]"  # in a process that has seen no subclass

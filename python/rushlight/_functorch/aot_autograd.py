@@ -69,7 +69,7 @@ def _laid_out(t: Tensor, layout: Layout) -> Tensor:
 def _copy_as(t: Tensor, layout: Layout) -> Tensor:
     """Along a dimension of stride 0, one element is copied."""
     repeats = tuple(slice(1 if step == 0 else None) for step in layout.strides)
-    return t.new_empty_strided(t[repeats].shape, layout.strides).copy_(t[repeats]).expand(layout.shape)
+    return _C.empty_strided(t[repeats].shape, layout.strides, dtype=t.dtype).copy_(t[repeats]).expand(layout.shape)
 
 
 class _Refusal(Function):

@@ -72,7 +72,7 @@ def path_in_torch(value: Any) -> str | None:
         paths = [f"ops.{value}"]
     elif module.partition(".")[0] in ("rushlight", "torch") or getattr(torch.Tensor, name, None) is value:
         homes = [*_PUBLIC_HOMES, "ops.higher_order", module.partition(".")[2]]
-        paths = [f"{home}.{name.removeprefix(home + '_')}".lstrip(".") for home in homes]
+        paths = [f"{home}.{name.removeprefix(home + '_')}" if home else name for home in homes]
     else:
         return None
     return next((path for path in paths if _leads_to(path, value)), None)

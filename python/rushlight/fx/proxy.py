@@ -146,6 +146,7 @@ class Proxy:
     def __init__(self, node: Node, tracer: TracerBase | None = None) -> None:
         self.tracer = GraphAppendingTracer(node.graph) if tracer is None else tracer
         self.node = node
+        self._notice = _C._expect_overrides()  # so that `tensor[proxy]` comes here, for as long as there is a proxy
 
     def __repr__(self) -> str:
         return f"Proxy({self.node.name})"
@@ -187,6 +188,8 @@ class Proxy:
         if any(other.graph is not tracer.graph for other in others):
             raise RuntimeError(f"{func.__name__}: its arguments are proxies of different graphs")
         name = getattr(func, "__name__", "")
+        if func is _C.Tensor.__getitem__:
+            return tracer.create_proxy("call_function", operator.getitem, args, kwargs)
         if getattr(_C.Tensor, name, None) is func and vars(torch).get(name) is not func:
             return tracer.create_proxy("call_method", name, args, kwargs)
         return tracer.create_proxy("call_function", func, args, kwargs)

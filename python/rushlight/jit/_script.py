@@ -61,7 +61,7 @@ def save(m: Any, f: Any, _extra_files: dict[str, Any] | None = None) -> None:
 
     if not isinstance(m, (ScriptModule, ScriptFunction)):
         raise TypeError(f"jit.save: expected what jit.script or jit.trace returns, not {type(m).__name__}")
-    module = m
+    module: Any = m
     if isinstance(m, ScriptFunction):
         module = nn.Module()
         vars(module).update(forward=m.__wrapped__, original_name=m.name)
@@ -166,7 +166,7 @@ class _Twin:
     _recipe: tuple[type, type, tuple[str, ...]]
 
     def _as_original(self) -> Any:
-        plain = _C._ModuleBase.__new__(self._recipe[1])
+        plain: Any = _C._ModuleBase.__new__(self._recipe[1])
         vars(plain).update(vars(self))
         return plain
 
@@ -186,7 +186,8 @@ class _Twin:
 def _twin_class(base: type, original: type, methods: tuple[str, ...]) -> Any:
     """The `methods` are those that were traced."""
     recipe = base, original, methods
-    for kind in type.__subclasses__(original):
+    kinds: list[type] = type.__subclasses__(original)
+    for kind in kinds:
         if vars(kind).get("_recipe") == recipe:
             return kind
     body: dict[str, Any] = {name: _as_traced(getattr(original, name)) for name in methods}
@@ -275,7 +276,9 @@ def trace_module(
     """
     if not isinstance(mod, nn.Module) or not isinstance(inputs, dict):
         raise AttributeError("jit.trace_module: expected a Module, and a dict of inputs by the names of its methods")
-    calls = {name: ((), given) if example_inputs_is_kwarg else (_as_args(given), {}) for name, given in inputs.items()}
+    calls: dict[str, Any] = {
+        name: ((), given) if example_inputs_is_kwarg else (_as_args(given), {}) for name, given in inputs.items()
+    }
     example = _example_of(*calls["forward"]) if "forward" in calls else None
     for name, (args, kwargs) in calls.items():
         (mod if name == "forward" else getattr(mod, name))(*args, **kwargs)

@@ -45,18 +45,30 @@ bool py_has_override(PyTypeObject *type) {
     return hook && hook != disabled_hook;
 }
 
-static Py_ssize_t item_count(PyObject *o) {
-    return PyTuple_Check(o) || PyList_Check(o) ? PySequence_Fast_GET_SIZE(o) : 0;
+typedef bool visitor(PyObject *value, PyObject *askers);
+
+static bool any_in_item(PyObject *o, visitor *visit, PyObject *askers) {
+    if (!PySlice_Check(o)) return visit(o, askers);
+    const PySliceObject *slice = (PySliceObject *)o;
+    return visit(slice->start, askers) || visit(slice->stop, askers) || visit(slice->step, askers);
 }
 
-bool py_holds_override(PyObject *const *values, Py_ssize_t count) {
+// Visits each value, the items of tuples and lists, and the parts of slices, until the visitor returns true.
+static inline bool any_in(PyObject *const *values, Py_ssize_t count, visitor *visit, PyObject *askers) {
     for (Py_ssize_t i = 0; i < count; i++) {
-        bool found = py_has_override(Py_TYPE(values[i]));
-        for (Py_ssize_t j = 0; !found && j < item_count(values[i]); j++)
-            found = py_has_override(Py_TYPE(PySequence_Fast_GET_ITEM(values[i], j)));
-        if (found) return state == ALL_ON;
+        PyObject *o = values[i];
+        if (any_in_item(o, visit, askers)) return true;
+        for (Py_ssize_t j = 0; (PyTuple_Check(o) || PyList_Check(o)) && j < PySequence_Fast_GET_SIZE(o); j++) {
+            if (any_in_item(PySequence_Fast_GET_ITEM(o, j), visit, askers)) return true;
+        }
     }
     return false;
+}
+
+static bool has_override(PyObject *value, PyObject *unused) { return py_has_override(Py_TYPE(value)); }
+
+bool py_holds_override(PyObject *const *values, Py_ssize_t count) {
+    return any_in(values, count, has_override, NULL) && state == ALL_ON;
 }
 
 static bool takes_skip(void) {
@@ -73,27 +85,21 @@ bool py_any_override(PyObject *const *args, Py_ssize_t count, PyObject *keywords
 
 // ---- Asking
 
-// Keeps one value of each class that has an override, in the order in which they are asked.
-static bool add_asker(PyObject *askers, PyObject *value) {
-    if (!py_has_override(Py_TYPE(value))) return true;
+// Keeps one value of each class that has an override, in the order in which they are asked. True after an exception.
+static bool add_asker(PyObject *value, PyObject *askers) {
+    if (!py_has_override(Py_TYPE(value))) return false;
     Py_ssize_t place = PyList_GET_SIZE(askers);
     for (Py_ssize_t i = place - 1; i >= 0; i--) {
         PyTypeObject *other = Py_TYPE(PyList_GET_ITEM(askers, i));
-        if (other == Py_TYPE(value)) return true;
+        if (other == Py_TYPE(value)) return false;
         if (PyType_IsSubtype(Py_TYPE(value), other)) place = i;
     }
-    return PyList_Insert(askers, place, value) == 0;
+    return PyList_Insert(askers, place, value) != 0;
 }
 
-// Among the values, and the items of those that are tuples or lists.
 static PyObject *find_askers(PyObject *const *values, Py_ssize_t count) {
     PyObject *askers = PyList_New(0);
-    for (Py_ssize_t i = 0; askers && state == ALL_ON && i < count; i++) {
-        bool added = add_asker(askers, values[i]);
-        for (Py_ssize_t j = 0; added && j < item_count(values[i]); j++)
-            added = add_asker(askers, PySequence_Fast_GET_ITEM(values[i], j));
-        if (!added) Py_CLEAR(askers);
-    }
+    if (askers && state == ALL_ON && any_in(values, count, add_asker, askers)) Py_CLEAR(askers);
     return askers;
 }
 
@@ -236,6 +242,14 @@ static PyObject *redispatch(PyObject *module, PyObject *arguments) {
     return result;
 }
 
+static void stop_expecting(PyObject *notice) { py_possible_overrides--; }
+
+static PyObject *expect_overrides(PyObject *module, PyObject *unused) {
+    PyObject *notice = PyCapsule_New(&py_possible_overrides, NULL, stop_expecting);
+    if (notice) py_possible_overrides++;
+    return notice;
+}
+
 static PyObject *push(PyObject *module, PyObject *mode) { return push_mode(mode) ? Py_NewRef(Py_None) : NULL; }
 static PyObject *pop(PyObject *module, PyObject *unused) { return pop_mode(); }
 static PyObject *list_modes(PyObject *module, PyObject *unused) {
@@ -254,6 +268,8 @@ int py_add_overrides(PyObject *module) {
         PY_METHOD("_redispatch", redispatch, METH_VARARGS, NULL),
         PY_METHOD("_push_on_torch_function_stack", push, METH_O, NULL),
         PY_METHOD("_pop_torch_function_stack", pop, METH_NOARGS, NULL),
+        PY_METHOD("_expect_overrides", expect_overrides, METH_NOARGS,
+                  "While its result lives, every call looks for one."),
         PY_METHOD("_function_modes", list_modes, METH_NOARGS, "Innermost last."),
         {NULL},
     };

@@ -81,7 +81,10 @@ PyObject *py_subscript(PyObject *self, PyObject *key) {
     PyObject *const args[] = {self, key};
     if (py_is_overridden(args, 2)) return py_override_member("__getitem__", args, 2);
     rush_scope scope = rush_open();
-    return py_finish(scope, apply(py_unwrap(self), key, NULL));
+    PyObject *result = py_finish(scope, apply(py_unwrap(self), key, NULL));
+    if (result || py_possible_overrides || !py_holds_override(&key, 1)) return result;
+    PyErr_Clear();  // a class that is no Tensor may have an override too
+    return py_override_member("__getitem__", args, 2);
 }
 
 int py_assign_subscript(PyObject *self, PyObject *key, PyObject *value) {

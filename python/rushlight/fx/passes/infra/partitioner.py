@@ -37,7 +37,8 @@ class Partition:
 
 def _would_cycle(nodes: set[Node], partition_of: dict[Node, Partition]) -> bool:
     """Whether a path leaves the nodes and comes back. To reach a part of another partition is to reach all of it."""
-    waiting, seen = [user for node in nodes for user in node.users if user not in nodes], set()
+    waiting = [user for node in nodes for user in node.users if user not in nodes]
+    seen: set[Node] = set()
     while waiting:
         if (node := waiting.pop()) in nodes:
             return True
@@ -52,7 +53,8 @@ def _restore_order(module: GraphModule) -> None:
     """Moves nodes only as far as their inputs require."""
     nodes = [node for node in module.graph.nodes if node.op != "output"]
     places = {node: place for place, node in enumerate(nodes)}
-    sorter, ready = graphlib.TopologicalSorter({node: node.all_input_nodes for node in nodes}), []
+    sorter = graphlib.TopologicalSorter({node: node.all_input_nodes for node in nodes})
+    ready: list[int] = []
     sorter.prepare()
     while sorter.is_active():
         for node in sorter.get_ready():
