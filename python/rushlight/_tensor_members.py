@@ -262,9 +262,9 @@ class _Members(_Self):
         return object.__format__(self, specification)
 
     def _describe(self, text: str | None) -> str:
-        """The repr of a subclass, from that of a plain tensor; or of a meta tensor, for which there is none."""
+        """The repr of a subclass, from that of a plain tensor; or of a tensor with no data, which has none."""
         if text is None:
-            notes = [f"device='{self.device}'", f"size={tuple(self.shape)}"]
+            notes = [f"device='{self.device}'"] * self.is_meta + [f"size={tuple(self.shape)}"]
             if self.dtype is not _C.get_default_dtype():
                 notes.append(f"dtype={self.dtype}")
             if self.grad_fn:
@@ -272,7 +272,8 @@ class _Members(_Self):
             elif self.requires_grad:
                 notes.append("requires_grad=True")
             text = f"tensor(..., {', '.join(notes)})"
-        if type(self) is Tensor or type(self).__torch_function__ is _C._disabled_torch_function_impl:
+        is_plain = type(self) is Tensor or type(self).__torch_function__ is _C._disabled_torch_function_impl
+        if is_plain and not _C._has_dispatch(self):
             return text
         name = type(self).__name__
         return name + text.removeprefix("tensor").replace("\n" + " " * len("tensor"), "\n" + " " * len(name))

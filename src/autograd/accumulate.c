@@ -16,7 +16,7 @@ static rush_tensor *first_gradient(rush_tensor *t, rush_tensor *grad) {
     bool dense = rush_is_dense(t);
     if (rush_is_sole_owner(grad) && (dense ? rush_same_strides(grad, t->strides) : grad->contiguous))
         return rush_relayout(grad, rush_shape_of(t), dense ? t->strides : NULL, grad->offset);
-    if (rush_tracks_history() && t->contiguous) return rush_clone_with(grad, RUSH_CONTIGUOUS_FORMAT);
+    if ((rush_tracks_history() || grad->host) && t->contiguous) return rush_clone_with(grad, RUSH_CONTIGUOUS_FORMAT);
     return rush_copy_(rush_empty_like_with(t, RUSH_AUTO, dense ? RUSH_PRESERVE_FORMAT : RUSH_CONTIGUOUS_FORMAT), grad);
 }
 

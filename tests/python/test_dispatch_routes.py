@@ -19,5 +19,6 @@ def test_a_route_gives_the_values_and_gradients_of_eager_code(route, line):
     def function(*values):
         return calls.evaluate(torch, line, dict(zip(tensors, values, strict=True)))
 
-    routes.check(route, function, list(tensors.values()))
+    if route in (routes.under_a_mode, routes.on_fakes):  # without autograd, compositions are shown whole
+        routes.check(route, function, list(tensors.values()))
     routes.check(route, routes.with_gradients(function), list(tensors.values()))

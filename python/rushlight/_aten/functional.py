@@ -53,8 +53,8 @@ class _View(NamedTuple):
             return getattr(aten, f"{name}_scatter").default(parent, new, *options)
         if name == "unbind":
             return aten.select_scatter.default(parent, new, options[0], self.position)
-        if name == "split_with_sizes":
-            start = sum(options[0][: self.position])
+        if name in ("split", "split_with_sizes"):
+            start = options[0] * self.position if name == "split" else sum(options[0][: self.position])
             return aten.slice_scatter.default(parent, new, options[1], start, start + new.shape[options[1]])
         if name == "view_as_real":
             return aten.view_as_complex.default(new.contiguous())
@@ -210,6 +210,9 @@ class _FunctionalMode:
             new = aten._to_copy.default(new, dtype=dest.dtype)
         self.memory_of(dest).write(_layout(dest), new)
         with dispatch.only_modes([]):
+            if 0 in dest.stride():  # it is expanded, and has been filled
+                once = tuple(slice(None) if step else slice(1) for step in dest.stride())
+                dest, new = dest[once], new[once]
             dest.copy_(new)
 
     def finish(self) -> None:

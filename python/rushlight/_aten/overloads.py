@@ -117,7 +117,7 @@ def _copied(result: Any) -> Any:
 
 
 def _computation(row: table.Row) -> Callable[..., Any]:
-    if function := written.find(row.name, row.overload):
+    if row.form != "out" and (function := written.find(row.name, row.overload)):
         return function
     if not row.origin:
         return _by_pairing(row, in_place=row.name.endswith("_") and not row.name.endswith("__"))

@@ -10,6 +10,7 @@ from . import ours
 
 REDUCTIONS = ["none", "mean", "sum"]  # ATen numbers them
 _FACTORY_OPTIONS = "layout", "device", "pin_memory"  # which the binding takes for every factory
+_HINTS = "cudnn_enable", "implicit"  # to a GPU library and to TorchScript, which never change a result
 
 # An ATen type, and the types of ours that it can be. The first is the same as it.
 _FITS = {
@@ -58,7 +59,7 @@ class Pairing:
             if argument.name in _FACTORY_OPTIONS:
                 keywords[argument.name] = value
             elif not parameter:
-                if not argument.is_default(value):
+                if not argument.is_default(value) and argument.name not in _HINTS:
                     raise NotImplementedError(f"{self.schema.name}: {argument.name}={value!r} is not supported")
             elif parameter.name == "reduction":
                 keywords[parameter.name] = reduction_named(value)

@@ -2,6 +2,8 @@
 
 Each function takes the primitive's parameters. It makes ATen calls and returns the results; or it returns its last call
 unmade, so that it can become the in-place form. With NotImplemented, the op is shown as it is.
+
+WHOLE has compositions that ATen makes of one other operator. Their functions make no call: they return one, or None.
 """
 
 from __future__ import annotations
@@ -168,7 +170,6 @@ def _replace_infinity(x: Tensor, high: Any, low: Any) -> Any:
 # ---- Copies and views
 
 BY_OP.update(
-    prim_alias=lambda x: _call(aten.alias.default, x),
     prim_flip=lambda x, dim: _call(aten.flip.default, x, [dim]),
     prim_as_strided=lambda x, size, stride, offset, *_: _call(aten.as_strided.default, x, size, stride, offset),
 )
@@ -195,6 +196,13 @@ def _transpose(x: Tensor, first: int, second: int) -> Any:
 @_shows("slice")
 def _slice(x: Tensor, dim: int, start: int | None, end: int | None, step: int) -> Call:
     return _call(aten.slice.Tensor, x, dim, start or 0, 2**63 - 1 if end is None else end, step)
+
+
+@_shows("split_with_sizes")
+def _split(x: Tensor, sizes: list[int], dim: int) -> Any:
+    """Our split and chunk are made of this."""
+    is_even = len(sizes) > 1 and len(set(sizes[:-1])) == 1 and 0 < sizes[-1] <= sizes[0]
+    return _call(aten.split.Tensor, x, sizes[0], dim) if is_even and sum(sizes) == x.size(dim) else NotImplemented
 
 
 @_shows("toggle_signs")
@@ -518,3 +526,41 @@ def _im2col(x: Tensor, size: Any, window: Any, stride: Any, padding: Any, dilati
 def _grid_sampler(x: Tensor, grid: Tensor, taps: int, padding: int, corners: bool) -> Call:
     operator = aten.grid_sampler_2d if x.dim() == 4 else aten.grid_sampler_3d
     return _call(operator.default, x, grid, (2, 1, 4).index(taps), padding, corners)
+
+
+# ---- Compositions
+
+
+def _whole_softmax(operator: str) -> _Function:
+    def show(x: Any, dim: int, dtype: Any) -> Call | None:
+        fits = _any_tensor(x) and dtype in (None, x.dtype)
+        return _call(getattr(aten, operator).default, x, dim, False) if fits else None
+
+    return show
+
+
+def _whole_norm(x: Any, p: float | None, dim: Any, keepdim: bool, dtype: Any) -> Call:
+    return _call(aten.linalg_vector_norm.default, x, 2 if p is None else p, dim, keepdim, dtype=dtype)
+
+
+def _whole_batch_norm(x: Tensor, weight: Any, bias: Any, mean: Any, variance: Any, training: bool, *rest: Any) -> Any:
+    """ATen's hides its writes to the running statistics, so a training step is shown in its parts."""
+    if training or mean is None or x.dim() < 2:
+        return None
+    return _call(aten.native_batch_norm.default, x, weight, bias, mean, variance, False, *rest[:2])
+
+
+def _whole_group_norm(x: Tensor, groups: int, weight: Any, bias: Any, eps: float, cudnn_enabled: bool) -> Call | None:
+    if x.dim() < 2 or not x.is_contiguous():
+        return None
+    return _call(aten.native_group_norm.default, x, weight, bias, *x.shape[:2], math.prod(x.shape[2:]), groups, eps)
+
+
+WHOLE: dict[str, _Function] = {
+    "softmax": _whole_softmax("_softmax"),
+    "log_softmax": _whole_softmax("_log_softmax"),
+    "norm": _whole_norm,
+    "layer_norm": lambda *values: _call(aten.native_layer_norm.default, *values),
+    "batch_norm": _whole_batch_norm,
+    "group_norm": _whole_group_norm,
+}

@@ -80,7 +80,10 @@ def _find_showing(
 
     if expand or not has_formula:
         return show
-    call = find_spelling(name, values, in_place, composite=False) if is_known else None
+    if name in primitives.WHOLE and dest is None:
+        call = primitives.WHOLE[name](*values)
+    else:
+        call = find_spelling(name, values, in_place, composite=False) if is_known else None
     if not call or call.overload.is_view or not _gives_tensors(call):  # autograd must see the views themselves
         return None
     return lambda: finish(call)

@@ -32,8 +32,6 @@ def _writes(names: str) -> Callable[[_Function], _Function]:
 
 
 def find(name: str, overload: str) -> _Function | None:
-    if overload.endswith("out"):
-        return None
     return _WRITTEN.get(f"{name}.{overload}") or _WRITTEN.get(name)
 
 
@@ -322,8 +320,10 @@ _WRITTEN["_native_batch_norm_legit_no_training"] = lambda x, weight, bias, mean,
 def _norm_backward(grad: Tensor, rows: Tensor, mean: Tensor, rstd: Tensor, weight: Any, shape: Any, mask: Any) -> Any:
     """`rows` is the input with each set of values that are normalised together as a row. `shape` is the weight's, so
     that it broadcasts to the gradient. These operators are given the statistics and no epsilon."""
-    mean, rstd = (t.reshape(*rows.shape[:-1], 1) for t in (mean, rstd))
-    normalised = (rows - mean) * rstd
+    mean, rstd = (t.detach().reshape(*rows.shape[:-1], 1) for t in (mean, rstd))
+    variance, centre = _C.var_mean(rows, -1, correction=0, keepdim=True)  # only for their derivatives
+    rstd = rstd * (1 + (variance - variance.detach()) * rstd * rstd).rsqrt()
+    normalised = (rows - mean - (centre - centre.detach())) * rstd
     scaled = (grad if weight is None else grad * weight.reshape(shape)).reshape(rows.shape)
     centred = scaled - scaled.mean(-1, True) - normalised * (scaled * normalised).mean(-1, True)
     parts: tuple[Callable[[], Tensor], ...] = (

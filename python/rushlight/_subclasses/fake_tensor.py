@@ -74,12 +74,6 @@ class FakeTensor(Tensor):
         first = next(t for t in dispatch.tensors_in((*args, *kwargs.values())) if isinstance(t, FakeTensor))
         return first.fake_mode._answer(func, types, args, kwargs)
 
-    def __repr__(self) -> str:
-        notes = [f"device='{self.device}'"] * self.is_meta + [f"size={tuple(self.shape)}"]
-        notes += [f"dtype={self.dtype}"] * (self.dtype is not _C.get_default_dtype())
-        notes += [f"grad_fn=<{self.grad_fn.name()}>"] if self.grad_fn else ["requires_grad=True"] * self.requires_grad
-        return f"FakeTensor(..., {', '.join(notes)})"
-
     def tolist(self) -> Any:
         if self.dim() == 0:
             return self.item()

@@ -186,8 +186,9 @@ static bool takes(rush_interceptor *self, const rush_call *c) {
     const bool for_modes = self == &here.for_modes;
     if (!(for_modes || has_dispatcher(c)) || here.suspended || is_arithmetic_on_numbers(c)) return false;
     const rush_op *op = c->op;
+    if (op == &rush_op_prim_alias) return false;  // like the aliases that autograd saves, it is the same tensor
     if (!for_modes && here.has_modes && !op->shape) return false;  // the modes' interceptor has declined it
-    const bool is_fast_path = op->shape && op->compose && !rush_is_differentiable(op);
+    const bool is_fast_path = op->shape && op->compose;
     PyObject *plan = make_plan(c, !op->shape || is_fast_path);
     if (plan == Py_None && !is_fast_path && (for_modes || !rush_has_large_input(c))) {
         Py_DECREF(plan);
@@ -228,6 +229,19 @@ static void run_plan(rush_call *c, PyObject *plan) {
     }
 }
 
+// For a fast path that ATen lacks, or a large composition, which must stay in one piece.
+static void run_formula(rush_call *c) {
+    rush_thread_state *thread = &rush_thread;
+    const bool no_grad = thread->no_grad, forward = thread->forward.on, is_primitive = c->op->shape;
+    thread->no_grad |= is_primitive;  // autograd has had its turn with the call
+    thread->forward.on &= !is_primitive;
+    rush_run_composed(c, true);
+    thread->no_grad = no_grad;
+    thread->forward.on = forward;
+    for (int i = 0; is_primitive && !c->dest && i < c->n_out && !rush_pending(); i++)
+        c->out[i] = as_new_result(c, c->out[i]);
+}
+
 static void run(rush_interceptor *self, rush_call *c) {
     PyObject *plan = here.plan;
     if (!plan) return;
@@ -236,7 +250,7 @@ static void run(rush_interceptor *self, rush_call *c) {
     if (rush_has_key(RUSH_KEY_SEAL))
         rush_fail(RUSH_RUNTIME_ERROR, "a call that __torch_dispatch__ answers can't be replayed");
     else if (plan != Py_None) run_plan(c, plan);
-    else rush_run_composed(c, true);  // a fast path's formula, or a large composition in one piece
+    else run_formula(c);
     here.for_modes.below = below;
     py_release_object(plan);
 }

@@ -23,7 +23,8 @@ QUESTION(is_inference, PyBool_FromLong(t->is_inference))
 static PyObject *data_ptr(PyObject *self, PyObject *unused) {
     rush_scope scope = rush_open();
     rush_tensor *t = py_unwrap(self);
-    const bool has_data = !rush_is_meta(t) && rush_require_unbatched("data_ptr", t) && t->numel;
+    const bool has_data =
+        !rush_is_meta(t) && !t->storage->is_hollow && rush_require_unbatched("data_ptr", t) && t->numel;
     if (has_data && t->signs && (t = rush_alias(t))) t->signs = 0;
     return py_finish_object(scope, PyLong_FromVoidPtr(has_data ? rush_data(t) : NULL));
 }

@@ -48,7 +48,7 @@ def _take(module: Module, name: str, own: Tensor, given: Tensor, assign: bool) -
         warnings.warn(f"loading into the meta tensor {name!r} keeps no values; pass assign=True", stacklevel=2)
     elif not is_lazy(own):
         with no_grad():
-            own.copy_(given.reshape_as(own))
+            own.copy_(given if given.shape == own.shape else given.reshape_as(own))
 
 
 def load_members(
