@@ -127,4 +127,5 @@ def _count_dispatch_modes() -> int:
     return len(dispatch.modes()) if dispatch else 0
 
 
+vars(_C).update(_get_default_device=lambda: "cpu")  # that of the default tensor type, which is never meta
 vars(_C).update(_DisableTorchDispatch=_NoDispatch, _len_torch_dispatch_stack=_count_dispatch_modes)

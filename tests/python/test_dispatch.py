@@ -53,6 +53,13 @@ def test_a_composition_that_aten_has_is_shown_whole():
     assert log.names() == [*whole, "permute", "clone", "view", "zero_", "lift_fresh", "_local_scalar_dense"]
 
 
+def test_a_subscript_shows_its_mask():
+    x, mask = torch.arange(6).view(2, 3), torch.tensor([True, False, True])
+    with Log() as log:
+        assert x[:, mask].tolist() == [[0, 2], [3, 5]]
+    assert log.calls == [(aten.index.Tensor, (x, [None, mask]), {})]
+
+
 def test_an_outer_mode_sees_the_very_overload_that_an_inner_one_calls():
     x = torch.ones(2)
     with Log() as outer, answering(lambda func, args, kwargs: aten.add.Scalar(args[0], 1, 2)):

@@ -560,6 +560,7 @@ WHOLE: dict[str, _Function] = {
     "softmax": _whole_softmax("_softmax"),
     "log_softmax": _whole_softmax("_log_softmax"),
     "norm": _whole_norm,
+    "index_by_mask": lambda x, mask, dim: _call(aten.index.Tensor, x, [*[None] * dim, mask]),
     "layer_norm": lambda *values: _call(aten.native_layer_norm.default, *values),
     "batch_norm": _whole_batch_norm,
     "group_norm": _whole_group_norm,

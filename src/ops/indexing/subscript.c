@@ -5,6 +5,7 @@
 #include "call/interceptor.h"
 #include "ops/drivers/indexed_blocks.h"
 #include "ops/complex/rules.h"
+#include "tensor/overrides.h"
 
 // ---- Masks
 
@@ -148,15 +149,48 @@ static bool apply_key(selection *s, rush_tensor *t, rush_key key, bool reads) {
     return !rush_pending();
 }
 
+// t[:, ..., mask] as one call, for an interceptor to see: to a subclass, a mask can mean more than its positions do.
+// The inputs are t, the mask, and the number of dimensions before it.
+static rush_tensor *index_by_mask(const rush_call *c) {
+    return rush_prim_index(c->in[0], rush_nonzero_tuple(c->in[1]), rush_first_integer(c->in[2]), true);
+}
+static const rush_op index_by_mask_op = {
+    .schema = &(const rush_schema){.name = "index_by_mask", .inputs = 3, .outputs = 1},
+    .compose = index_by_mask,
+    .takes_complex = true,
+};
+
+// Whether the key is whole slices and then a mask, in a call that a mode or a subclass may answer.
+static bool shows_its_mask(const rush_tensor *t, rush_key key) {
+    if (!rush_overrides || rush_thread.dispatch.capture || !t || !key.count) return false;
+    const rush_key_item *last = &key.items[key.count - 1];
+    for (const rush_key_item *item = key.items; item < last; item++) {
+        if (item->kind != RUSH_KEY_SLICE || item->start != RUSH_NONE || item->stop != RUSH_NONE || item->step != 1)
+            return false;
+    }
+    const rush_tensor *mask = last->kind == RUSH_KEY_PICK ? last->tensor : NULL;
+    return mask && is_mask(mask) && mask->ndim && key.count - 1 + mask->ndim <= t->ndim &&
+           rush_same_ints(rush_shape_of(mask), (rush_ints){t->shape + key.count - 1, mask->ndim});
+}
+
+// A subclass is likelier to know slices than views of any shape.
+static rush_tensor *view_of_all(rush_tensor *t) {
+    return t->host_dispatches && t->ndim ? rush_slice(t, 0, RUSH_NONE, RUSH_NONE) : rush_view_as(t, t);
+}
+
 rush_tensor *rush_index(rush_tensor *t, rush_key key) {
     const char *outer = rush_begin_op("index");
     rush_scope scope = rush_open();
     selection s;
     rush_tensor *result = NULL;
-    if (apply_key(&s, t, key, true))
+    if (shows_its_mask(t, key)) {
+        rush_tensor *in[] = {t, key.items[key.count - 1].tensor, rush_integer(key.count - 1)};
+        result = rush_invoke(&(rush_call){.op = &index_by_mask_op, .in = in, .n_in = RUSH_LENGTH(in)});
+    } else if (apply_key(&s, t, key, true)) {
         result = s.count       ? rush_prim_index(s.view, (rush_list){s.indices, s.count}, s.dims[0], true)
-                 : s.view == t ? rush_view_as(t, t)
+                 : s.view == t ? view_of_all(t)
                                : s.view;
+    }
     rush_end_op(outer);
     return rush_leave_with(scope, result);
 }

@@ -166,12 +166,13 @@ static rush_tensor **expect_results(const rush_call *c) {
 // Rules work out constants with ops, and may then read them.
 static bool is_arithmetic_on_numbers(const rush_call *c) {
     const rush_op *op = c->op;
-    bool numbers = c->n_in && !c->dest && !op->custom &&
-                   (op->kind == RUSH_POINTWISE || op == &rush_op_to_copy ||
-                    (!op->shape && op->schema->parameters[0].type != RUSH_SCALAR_PARAMETER &&
-                     op->schema->parameters[0].type != RUSH_INTS_PARAMETER));
-    for (int i = 0; numbers && i < c->n_in; i++) numbers = !c->in[i] || c->in[i]->is_number;
-    return numbers && c->in[0];
+    if (!c->n_in || !c->in[0] || c->dest || op->custom) return false;
+    for (int i = 0; i < c->n_in; i++) {
+        if (c->in[i] && !c->in[i]->is_number) return false;
+    }
+    if (op->shape) return op->kind == RUSH_POINTWISE || op == &rush_op_to_copy;
+    const rush_parameter_type first = op->schema->parameters[0].type;
+    return first == RUSH_TENSOR_PARAMETER || first == RUSH_OPERAND_PARAMETER;  // it is no factory
 }
 
 static PyObject *make_plan(const rush_call *c, bool has_formula) {
