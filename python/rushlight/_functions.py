@@ -173,6 +173,7 @@ def histogram(
     density: bool = False,
     out: tuple[Tensor, Tensor] | None = None,
 ) -> _Histogram:
+    """The counts of the elements in equal bins, or between given edges, and the edges."""
     counts, (edges,) = histogramdd(
         input.flatten()[:, None], bins, range, weight if weight is None else weight.flatten(), density
     )
@@ -184,11 +185,13 @@ def histogram(
 
 @_overridable
 def scalar_tensor(s: float, *, dtype: dtype | None = None, **options: Any) -> Tensor:
+    """A tensor with no dimensions, of the default floating point dtype unless told."""
     return _C.full((), s, dtype=dtype or _C.get_default_dtype(), **options)
 
 
 def _copying(name: str, view: Callable[..., Any]) -> Callable[..., Any]:
     def copy(input: Tensor, *arguments: Any, out: Any = None, **options: Any) -> Any:
+        """As the view of the same name, but the result has contiguous memory of its own."""
         views = view(input, *arguments, **options)
         if isinstance(views, Tensor):
             return _C.clone(views, memory_format=contiguous_format, out=out)
@@ -236,6 +239,7 @@ view_copy = _copying("view", lambda input, *size, **options: input.contiguous().
 
 
 def broadcast_shapes(*shapes: int | Sequence[int]) -> Size:
+    """The shape that tensors of these shapes broadcast to."""
     point = _C.empty((), dtype=_C.bool)
     return _C.broadcast_tensors(point, *map(point.expand, shapes))[0].shape
 
@@ -248,10 +252,13 @@ def result_type(tensor: Tensor | complex, other: Tensor | complex) -> dtype:
 
 
 def promote_types(type1: dtype, type2: dtype) -> dtype:
+    """The least dtype that both of these convert to."""
     return _C.add(_C.empty(0, dtype=type1), _C.empty(0, dtype=type2)).dtype
 
 
 def can_cast(from_: dtype, to: dtype) -> bool:
+    """Whether a result of dtype `from_` may be written to a tensor of dtype `to`."""
+
     def category(kind: dtype) -> tuple[bool, ...]:
         return kind.is_complex, kind.is_floating_point, kind is not _C.bool
 
@@ -260,16 +267,19 @@ def can_cast(from_: dtype, to: dtype) -> bool:
 
 @_overridable
 def is_nonzero(input: Tensor) -> bool:
+    """Whether the tensor's one element is other than zero."""
     return bool(input)
 
 
 @_overridable
 def is_same_size(input: Tensor, other: Tensor) -> bool:
+    """Whether two tensors have one shape."""
     return input.shape == other.shape
 
 
 @_overridable
 def is_signed(input: Tensor) -> bool:
+    """Whether the dtype has negative numbers."""
     return input.dtype.is_signed
 
 

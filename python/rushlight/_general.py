@@ -17,10 +17,12 @@ _PRINT_PROFILES = {"default": (4, 1000, 3, 80), "short": (2, 1000, 2, 80), "full
 
 
 def is_tensor(obj: object) -> bool:
+    """Whether this is a Tensor, or of a subclass."""
     return isinstance(obj, Tensor)
 
 
 def is_storage(obj: object) -> bool:
+    """Whether this is a typed or an untyped storage."""
     from ._storage import _Storage
 
     return isinstance(obj, _Storage)
@@ -28,31 +30,37 @@ def is_storage(obj: object) -> bool:
 
 @_overridable
 def is_floating_point(input: Tensor) -> bool:
+    """Whether the dtype is real and floating point."""
     return input.is_floating_point()
 
 
 @_overridable
 def is_complex(input: Tensor) -> bool:
+    """Whether the dtype is complex."""
     return input.is_complex()
 
 
 @_overridable
 def is_conj(input: Tensor) -> bool:
+    """Whether the tensor is a conjugated view of its memory."""
     return input.is_conj()
 
 
 @_overridable
 def is_neg(input: Tensor) -> bool:
+    """Whether the tensor is a negated view of its memory."""
     return input.is_neg()
 
 
 @_overridable
 def is_inference(input: Tensor) -> bool:
+    """Whether the tensor was made in inference mode."""
     return input.is_inference()
 
 
 @_overridable
 def numel(input: Tensor) -> int:
+    """The number of elements."""
     return input.numel()
 
 
@@ -98,6 +106,7 @@ def _check_tensor_all(cond: Tensor, message: Callable[[], str] | None = None) ->
 
 
 def get_default_device() -> device:
+    """Where factories put tensors: the CPU, or `meta`."""
     return _META if _C._default_to_meta(None) else _CPU
 
 
@@ -107,6 +116,7 @@ def get_device_module(device: device | str | None = None) -> Any:
 
 
 def set_default_device(device: device | str | None) -> None:
+    """Makes this thread's factories put tensors on the CPU, or on `meta`."""
     _C._default_to_meta(_is_meta(device))
 
 
@@ -181,6 +191,7 @@ def set_printoptions(
     profile: str | None = None,
     sci_mode: bool | None = None,
 ) -> None:
+    """Sets how tensors print. One with more than `threshold` elements shows only `edgeitems` at each end."""
     if profile is not None and profile not in _PRINT_PROFILES:
         raise ValueError(f"set_printoptions: profile must be one of {list(_PRINT_PROFILES)}, not {profile!r}")
     before = _PRINT_PROFILES[profile] if profile else _C._get_print_options()[:4]

@@ -21,6 +21,8 @@ _FORMATS = {
 
 
 class finfo:
+    """The range and the precision of a floating point dtype."""
+
     def __init__(self, dtype: _values.dtype | None = None) -> None:
         dtype = dtype or _C.get_default_dtype()
         if not (isinstance(dtype, _values.dtype) and (dtype := dtype.to_real())._name in _FORMATS):
@@ -39,6 +41,8 @@ class finfo:
 
 
 class iinfo:
+    """The range of an integer dtype."""
+
     def __init__(self, dtype: _values.dtype) -> None:
         if not isinstance(dtype, _values.dtype) or dtype.to_real().is_floating_point or dtype is _C.bool:
             raise TypeError(f"iinfo needs an integer dtype, not {dtype!r}; use finfo for floating point")

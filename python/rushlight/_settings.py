@@ -12,16 +12,19 @@ _state: dict[str, Any] = {"deterministic": False, "warn_only": False, "precision
 
 
 def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
+    """Remembers the request. Results always repeat."""
     if not isinstance(mode, bool):
         raise TypeError(f"use_deterministic_algorithms: expected a bool, not {type(mode).__name__}")
     _state.update(deterministic=mode, warn_only=warn_only)
 
 
 def are_deterministic_algorithms_enabled() -> bool:
+    """What use_deterministic_algorithms was last given."""
     return _state["deterministic"]
 
 
 def is_deterministic_algorithms_warn_only_enabled() -> bool:
+    """The `warn_only` that use_deterministic_algorithms was last given."""
     return _state["warn_only"]
 
 
@@ -39,12 +42,14 @@ def get_deterministic_debug_mode() -> int:
 
 
 def set_float32_matmul_precision(precision: str) -> None:
+    """Remembers "highest", "high" or "medium". Products always have full precision."""
     if precision not in ("highest", "high", "medium"):
         raise RuntimeError(f"set_float32_matmul_precision: expected 'highest', 'high' or 'medium', not {precision!r}")
     _state["precision"] = precision
 
 
 def get_float32_matmul_precision() -> str:
+    """What set_float32_matmul_precision was last given."""
     return _state["precision"]
 
 
@@ -56,6 +61,7 @@ def set_num_interop_threads(count: int) -> None:
 
 
 def get_num_interop_threads() -> int:
+    """What set_num_interop_threads was last given."""
     return _state["interop_threads"]
 
 

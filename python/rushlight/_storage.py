@@ -116,6 +116,8 @@ class _Storage:
 
 
 class UntypedStorage(_Storage):
+    """The bytes that a tensor and its views share."""
+
     _live: weakref.WeakValueDictionary[int, UntypedStorage] = weakref.WeakValueDictionary()
 
     def __new__(cls, source: Any = 0, *, device: _values.device | str | None = None) -> UntypedStorage:
@@ -167,6 +169,8 @@ class _Kind(type):
 
 
 class TypedStorage(_Storage, metaclass=_Kind):
+    """A storage, seen as elements of one dtype."""
+
     dtype: _values.dtype
 
     def __init__(
@@ -212,7 +216,9 @@ def _typed(storage: UntypedStorage, dtype: _values.dtype) -> TypedStorage:
 # By dtype. Checkpoints name these classes.
 _KINDS: dict[_values.dtype, type[TypedStorage]] = {
     getattr(_C, dtype): _Kind(
-        f"{name}Storage", (TypedStorage,), {"dtype": getattr(_C, dtype), "__module__": "rushlight"}
+        f"{name}Storage",
+        (TypedStorage,),
+        {"dtype": getattr(_C, dtype), "__module__": "rushlight", "__doc__": f"A storage of {dtype}."},
     )  # type: ignore[misc]
     for name, dtype in _values._LEGACY_NAMES.items()
     if hasattr(_C, dtype)

@@ -27,7 +27,9 @@ class _TensorType(type):
 
 
 def _tensor_type(name: str, dtype: _values.dtype) -> _TensorType:
-    _TYPES[dtype] = _TensorType(name, (), {"dtype": dtype, "__module__": "torch"})
+    _TYPES[dtype] = _TensorType(
+        name, (), {"dtype": dtype, "__module__": "torch", "__doc__": f"Makes tensors of {dtype}."}
+    )
     return _TYPES[dtype]
 
 
@@ -69,12 +71,14 @@ def _unpickle(
 
 @_overridable
 def lu(A: Tensor, pivot: bool = True, get_infos: bool = False, out: Any = None) -> tuple[Tensor, ...]:
+    """The packed LU factors and the pivots, as linalg.lu_factor gives them."""
     results = _C._functional.linalg_lu_factor_ex(A, pivot=pivot)[: 3 if get_infos else 2]
     return results if out is None else tuple(_C.clone(t, out=place) for t, place in zip(results, out, strict=True))
 
 
 @_overridable
 def nonzero(input: Tensor, *, as_tuple: bool = False, out: Tensor | None = None) -> Any:
+    """The indices of the elements that are not zero: a row for each, or with `as_tuple` a vector for each dimension."""
     if as_tuple and out is not None:
         raise TypeError("nonzero: as_tuple=True takes no out")
     return _C.where(input) if as_tuple else _C.argwhere(input, out=out)

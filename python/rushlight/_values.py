@@ -26,6 +26,8 @@ class _Constant:
 
 
 class dtype(_Constant):
+    """The type of a tensor's elements, such as torch.float32."""
+
     __slots__ = ("is_complex", "is_floating_point", "is_signed", "itemsize")
     __module__ = "rushlight"
 
@@ -58,11 +60,15 @@ _LEGACY_NAMES = {
 
 
 class layout(_Constant):
+    """How a tensor's elements are stored: by strides, or sparsely."""
+
     __slots__ = ()
     __module__ = "rushlight"
 
 
 class memory_format(_Constant):
+    """The order in which a tensor's dimensions lie in memory."""
+
     __slots__ = ()
     __module__ = "rushlight"
 
@@ -145,6 +151,8 @@ def _is_meta(asked: str | int | device | None) -> bool:
 
 
 class Size(tuple[int, ...]):
+    """A shape: a tuple of integers."""
+
     __slots__ = ()
     __module__ = "rushlight"
 

@@ -40,10 +40,12 @@ def _get_torch_home() -> str:
 
 
 def get_dir() -> str:
+    """The folder of the cache."""
     return _chosen_folder or os.path.join(_get_torch_home(), "hub")
 
 
 def set_dir(d: str | os.PathLike[str]) -> None:
+    """Moves the cache to another folder from now on."""
     global _chosen_folder
     _chosen_folder = os.path.expanduser(d)
 

@@ -13,10 +13,12 @@ def manual_seed(seed: int) -> Generator:
 
 
 def seed() -> int:
+    """Seeds the default generator unpredictably, and returns the seed."""
     return default_generator.seed()
 
 
 def initial_seed() -> int:
+    """The seed that the default generator was last given."""
     return default_generator.initial_seed()
 
 
@@ -35,8 +37,10 @@ class fork_rng:
 
 
 def get_rng_state() -> Tensor:
+    """The state of the default generator, as bytes in a tensor."""
     return default_generator.get_state()
 
 
 def set_rng_state(new_state: Tensor) -> None:
+    """Gives the default generator a state from get_rng_state."""
     default_generator.set_state(new_state)

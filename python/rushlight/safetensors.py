@@ -19,8 +19,10 @@ def save_file(
 
 
 def load_file(filename: str | os.PathLike[str]) -> dict[str, Tensor]:
+    """The tensors of a safetensors file, by name."""
     return _C._load_safetensors(filename)[0]
 
 
 def load_file_with_metadata(filename: str | os.PathLike[str]) -> tuple[dict[str, Tensor], dict[str, str]]:
+    """The tensors of a safetensors file, and its metadata."""
     return _C._load_safetensors(filename)

@@ -153,7 +153,11 @@ static PyObject *get_doc(PyObject *self, void *unused) {
                                                               s->parameters[i].has_default ? "=..." : ""));
         PyUnicode_AppendAndDel(&doc, PyUnicode_FromString(")\n"));
     }
-    return doc;
+    PyObject *module = doc ? PyImport_ImportModule("rushlight._op_docs") : NULL;
+    PyObject *described = module ? PyObject_CallMethod(module, "docstring", "Os", doc, f->first->name) : NULL;
+    Py_XDECREF(module);
+    Py_XDECREF(doc);
+    return described;
 }
 
 static PyObject *repr(PyObject *self) {

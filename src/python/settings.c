@@ -88,10 +88,10 @@ static PyObject *broadcast_shapes(PyObject *module, PyObject *shapes) {
 
 int py_add_settings(PyObject *module) {
     static PyMethodDef functions[] = {
-        PY_METHOD("get_default_dtype", get_default_dtype, METH_NOARGS, NULL),
-        PY_METHOD("set_default_dtype", set_default_dtype, METH_O, NULL),
-        PY_METHOD("get_num_threads", get_num_threads, METH_NOARGS, NULL),
-        PY_METHOD("set_num_threads", set_num_threads, METH_O, NULL),
+        PY_METHOD("get_default_dtype", get_default_dtype, METH_NOARGS, "The dtype of new floating point tensors."),
+        PY_METHOD("set_default_dtype", set_default_dtype, METH_O, "Sets the dtype of new floating point tensors."),
+        PY_METHOD("get_num_threads", get_num_threads, METH_NOARGS, "How many threads an op can use."),
+        PY_METHOD("set_num_threads", set_num_threads, METH_O, "Sets how many threads an op can use."),
         PY_METHOD("promote_types", promote_types, METH_VARARGS, NULL),
         PY_METHOD("can_cast", can_cast, METH_VARARGS, NULL),
         PY_METHOD("result_type", result_type, METH_VARARGS, NULL),

@@ -14,26 +14,32 @@ __all__ = ["autocast", "custom_bwd", "custom_fwd", "is_autocast_available"]
 
 
 def is_autocast_available(device_type: str) -> bool:
+    """Whether autocast knows this kind of device."""
     return _values.device(device_type).type != "meta"
 
 
 def is_autocast_enabled(device_type: str = "cuda") -> bool:
+    """Whether this thread is inside an autocast block for this kind of device."""
     return device_type == "cpu" and _C._get_autocast() is not None
 
 
 def get_autocast_dtype(device_type: str) -> _values.dtype:
+    """The dtype in which autocast runs products on this kind of device."""
     return _C._get_autocast() or _C.bfloat16 if device_type == "cpu" else _C.float16
 
 
 def get_autocast_cpu_dtype() -> _values.dtype:
+    """The dtype in which autocast runs products on the CPU."""
     return get_autocast_dtype("cpu")
 
 
 def get_autocast_gpu_dtype() -> _values.dtype:
+    """The dtype in which autocast would run products on a GPU."""
     return get_autocast_dtype("cuda")
 
 
 def is_autocast_cpu_enabled() -> bool:
+    """Whether this thread is inside an autocast block for the CPU."""
     return is_autocast_enabled("cpu")
 
 

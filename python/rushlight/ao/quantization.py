@@ -8,12 +8,16 @@ __all__ = ["DeQuantStub", "QuantStub"]
 
 
 class QuantStub(Identity):
+    """Marks where a model's quantized part would begin. It returns its input."""
+
     def __init__(self, qconfig: Any = None) -> None:
         super().__init__()
         self.qconfig = qconfig
 
 
 class DeQuantStub(Identity):
+    """Marks where a model's quantized part would end. It returns its input."""
+
     def __init__(self, qconfig: Any = None) -> None:
         super().__init__()
         self.qconfig = qconfig

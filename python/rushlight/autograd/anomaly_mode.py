@@ -19,6 +19,8 @@ class set_detect_anomaly:
 
 
 class detect_anomaly(set_detect_anomaly):
+    """Within the block, a backward step that gives NaN raises."""
+
     def __init__(self, check_nan: bool = True) -> None:
         self._check_nan = check_nan
 

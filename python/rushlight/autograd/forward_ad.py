@@ -12,6 +12,8 @@ __all__ = ["UnpackedDualTensor", "dual_level", "enter_dual_level", "exit_dual_le
 
 
 class UnpackedDualTensor(NamedTuple):
+    """A tensor's value, and its tangent or None."""
+
     primal: Tensor
     tangent: Tensor | None
 
@@ -22,6 +24,7 @@ def _require_level(level: int | None) -> None:
 
 
 def enter_dual_level() -> int:
+    """Opens the level in which tensors can have tangents, and returns its number."""
     _C._set_dual_level(True)
     return 0
 
@@ -33,6 +36,8 @@ def exit_dual_level(*, level: int | None = None) -> None:
 
 
 class dual_level(ContextDecorator):
+    """A block in which tensors can have tangents, for forward mode."""
+
     def __enter__(self) -> int:
         return enter_dual_level()
 
@@ -41,10 +46,12 @@ class dual_level(ContextDecorator):
 
 
 def make_dual(tensor: Tensor, tangent: Tensor, *, level: int | None = None) -> Tensor:
+    """A view of the tensor that carries this tangent."""
     _require_level(level)
     return _C._make_dual(tensor, tangent)
 
 
 def unpack_dual(tensor: Tensor, *, level: int | None = None) -> UnpackedDualTensor:
+    """The tensor's value, and its tangent or None."""
     _require_level(level)
     return UnpackedDualTensor(*_C._unpack_dual(tensor))

@@ -90,6 +90,7 @@ class _Point:
 def vjp(
     func: _Function, inputs: Any, v: Any = None, create_graph: bool = False, strict: bool = False
 ) -> tuple[Any, Any]:
+    """A function's value, and `v` times its Jacobian."""
     point = _Point("vjp", func, inputs, create_graph, strict)
     return point.value(), _like(inputs, point.pull(point.outputs, point.inputs, point.vectors(v, point.outputs)))
 
@@ -98,6 +99,7 @@ def vjp(
 def jvp(
     func: _Function, inputs: Any, v: Any = None, create_graph: bool = False, strict: bool = False
 ) -> tuple[Any, Any]:
+    """A function's value, and its Jacobian times `v`."""
     point = _Point("jvp", func, inputs, create_graph, strict)
     return point.value(), _like(point.result, point.push(point.outputs, point.outputs, point.vectors(v, point.inputs)))
 
@@ -106,6 +108,7 @@ def jvp(
 def vhp(
     func: _Function, inputs: Any, v: Any = None, create_graph: bool = False, strict: bool = False
 ) -> tuple[Any, Any]:
+    """A scalar function's value, and `v` times its Hessian."""
     point = _Point("vhp", func, inputs, create_graph, strict, scalar=True)
     return point.value(), _like(inputs, point.pull(point.gradient(), point.inputs, point.vectors(v, point.inputs)))
 
@@ -114,6 +117,7 @@ def vhp(
 def hvp(
     func: _Function, inputs: Any, v: Any = None, create_graph: bool = False, strict: bool = False
 ) -> tuple[Any, Any]:
+    """A scalar function's value, and its Hessian times `v`."""
     point = _Point("hvp", func, inputs, create_graph, strict, scalar=True)
     return point.value(), _like(inputs, point.push(point.gradient(), point.inputs, point.vectors(v, point.inputs)))
 
@@ -161,6 +165,7 @@ def hessian(
     vectorize: bool = False,
     outer_jacobian_strategy: str = "reverse-mode",
 ) -> Any:
+    """The second derivatives of a scalar function, with a block for each pair of inputs."""
     _check_options("hessian", outer_jacobian_strategy, create_graph, strict, vectorize)
 
     @enable_grad()

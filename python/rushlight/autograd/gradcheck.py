@@ -15,7 +15,7 @@ __all__ = ["GradcheckError", "gradcheck", "gradgradcheck"]
 
 
 class GradcheckError(RuntimeError):
-    pass
+    """A derivative disagrees with finite differences."""
 
 
 def _as_tuple(values: Any) -> tuple[Any, ...]:

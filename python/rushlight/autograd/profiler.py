@@ -12,6 +12,8 @@ __all__ = ["EventList", "profile", "record_function"]
 
 
 class profile(profiler.profile):
+    """torch.profiler.profile, which can be switched off, and prints as its table."""
+
     def __init__(
         self, enabled: bool = True, *, use_cuda: bool = False, use_device: str | None = None, **options: Any
     ) -> None:

@@ -60,10 +60,12 @@ def _disable_function(fn: Any) -> Any:
 
 
 def is_exporting() -> bool:
+    """Whether this code is running under export."""
     return _C._is_exporting()
 
 
 def is_dynamo_compiling() -> bool:
+    """Whether this code is running under compile or export."""
     return _C._is_recording() or _C._is_compiling()
 
 

@@ -11,11 +11,15 @@ __all__ = ["GradScaler", "autocast", "custom_bwd", "custom_fwd"]
 
 
 class autocast(amp.autocast):
+    """torch.autocast for a GPU. There is none, so it converts nothing."""
+
     def __init__(self, enabled: bool = True, dtype: _values.dtype = _C.float16, cache_enabled: bool = True) -> None:
         super().__init__("cuda", dtype, enabled, cache_enabled)
 
 
 class GradScaler(amp.GradScaler):
+    """torch.amp.GradScaler for a GPU. There is none, so it scales nothing."""
+
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__("cuda", *arguments, **options)
 

@@ -22,6 +22,8 @@ _Tensors = Sequence[Tensor]
 
 
 class ReduceOp(enum.Enum):
+    """How the ranks' tensors are combined."""
+
     SUM, AVG, PRODUCT, MIN, MAX, BAND, BOR, BXOR = range(8)
 
 
@@ -105,6 +107,7 @@ def _store_reduced(output: Staged, op: ReduceOp, group: ProcessGroup) -> Callabl
 
 @for_members
 def all_reduce(tensor: Tensor, op: ReduceOp = ReduceOp.SUM, group: _Group = None, async_op: bool = False) -> Any:
+    """Replaces the tensor on every rank by the reduction of them all."""
     group, data = resolve(group), Staged(_checked("all_reduce", [tensor]), summing_dtype(tensor.dtype, op)).load()
     operator = _operator("all_reduce", op, tensor.dtype)
     work = Work(group, describe("all_reduce", tensor.dtype, tensor.numel(), op.name))
@@ -127,6 +130,7 @@ def reduce(
     async_op: bool = False,
     group_dst: int | None = None,
 ) -> Any:
+    """Replaces the tensor on one rank by the reduction of them all."""
     group, data = resolve(group), Staged(_checked("reduce", [tensor]), summing_dtype(tensor.dtype, op)).load()
     root, operator = rank_within(group, dst, group_dst), _operator("reduce", op, tensor.dtype)
     work = Work(group, describe("reduce", tensor.dtype, tensor.numel(), op.name, f"to {root}"))
@@ -157,6 +161,7 @@ def _reduce_scatter(
 def reduce_scatter(
     output: Tensor, input_list: _Tensors, op: ReduceOp = ReduceOp.SUM, group: _Group = None, async_op: bool = False
 ) -> Any:
+    """Gives rank i the reduction of every rank's input i."""
     group = resolve(group)
     _require_fit("reduce_scatter", [output], _checked("reduce_scatter", input_list, group.size())[group.rank()])
     return _reduce_scatter(output, input_list, [t.numel() for t in input_list], op, group, async_op)
@@ -166,6 +171,7 @@ def reduce_scatter(
 def reduce_scatter_tensor(
     output: Tensor, input: Tensor, op: ReduceOp = ReduceOp.SUM, group: _Group = None, async_op: bool = False
 ) -> Any:
+    """reduce_scatter, for an input that is cut along its first dimension."""
     group = resolve(group)
     _require_fit("reduce_scatter_tensor", [input], output, group.size())
     return _reduce_scatter(output, [input], [output.numel()] * group.size(), op, group, async_op)
@@ -186,12 +192,14 @@ def broadcast_together(tensors: _Tensors, root: int, group: ProcessGroup, async_
 def broadcast(
     tensor: Tensor, src: int | None = None, group: _Group = None, async_op: bool = False, group_src: int | None = None
 ) -> Any:
+    """Replaces the tensor on every rank by that of one rank."""
     group = resolve(group)
     return broadcast_together(_checked("broadcast", [tensor]), rank_within(group, src, group_src), group, async_op)
 
 
 @for_members
 def all_gather(tensor_list: _Tensors, tensor: Tensor, group: _Group = None, async_op: bool = False) -> Any:
+    """Fills `tensor_list` with every rank's tensor."""
     group = resolve(group)
     _require_fit("all_gather", [_checked("all_gather", tensor_list, group.size())[group.rank()]], tensor)
     sent, received = Staged([tensor]).load(), Staged(tensor_list)
@@ -207,6 +215,7 @@ def all_gather(tensor_list: _Tensors, tensor: Tensor, group: _Group = None, asyn
 def all_gather_into_tensor(
     output_tensor: Tensor, input_tensor: Tensor, group: _Group = None, async_op: bool = False
 ) -> Any:
+    """Fills the output with every rank's input, one after another."""
     group = resolve(group)
     _require_fit("all_gather_into_tensor", [output_tensor], input_tensor, group.size())
     sent, received = Staged([input_tensor]).load(), Staged([output_tensor])
@@ -230,6 +239,7 @@ def gather(
     async_op: bool = False,
     group_dst: int | None = None,
 ) -> Any:
+    """Fills `gather_list` on one rank with every rank's tensor."""
     group = resolve(group)
     root = rank_within(group, dst, group_dst, 0)
     received, sent = _list_at_root("gather", gather_list, tensor, root, group), Staged([tensor]).load()
@@ -247,6 +257,7 @@ def scatter(
     async_op: bool = False,
     group_src: int | None = None,
 ) -> Any:
+    """Gives rank i item i of one rank's `scatter_list`."""
     group = resolve(group)
     root = rank_within(group, src, group_src, 0)
     sent, received = _list_at_root("scatter", scatter_list, tensor, root, group), Staged([tensor])
@@ -259,6 +270,7 @@ def scatter(
 def all_to_all(
     output_tensor_list: _Tensors, input_tensor_list: _Tensors, group: _Group = None, async_op: bool = False
 ) -> Any:
+    """Sends input i to rank i, and fills output i from rank i."""
     group = resolve(group)
     sent, received = (
         Staged(_checked("all_to_all", ts, group.size())) for ts in (input_tensor_list, output_tensor_list)
@@ -285,6 +297,7 @@ def all_to_all_single(
     group: _Group = None,
     async_op: bool = False,
 ) -> Any:
+    """all_to_all, for tensors that are cut along their first dimension."""
     count = resolve(group).size()
     pairs = zip(_checked("all_to_all_single", [output, input]), (output_split_sizes, input_split_sizes), strict=True)
     outputs, inputs = (t.detach().split(sizes or [len(t) // count] * count) for t, sizes in pairs)
@@ -293,11 +306,13 @@ def all_to_all_single(
 
 @for_members
 def barrier(group: _Group = None, async_op: bool = False, device_ids: Any = None) -> Any:
+    """Waits until every rank has called it."""
     return _issue(Work(resolve(group), "barrier"), [], None, async_op)
 
 
 @for_members
 def monitored_barrier(group: _Group = None, timeout: timedelta | None = None, wait_all_ranks: bool = False) -> None:
+    """A barrier that raises after `timeout`."""
     barrier(group, async_op=True).wait(timeout)
 
 
@@ -308,6 +323,7 @@ def monitored_barrier(group: _Group = None, timeout: timedelta | None = None, wa
 def isend(
     tensor: Tensor, dst: int | None = None, group: _Group = None, tag: int = 0, group_dst: int | None = None
 ) -> Any:
+    """Starts sending a tensor to a rank, and returns a Work to wait for."""
     group, data = resolve(group), Staged(_checked("send", [tensor])).load()
     peer = rank_within(group, dst, group_dst)
     return Work(group, "send", peer)._start([group._comm.Isend(data.message(), peer, tag)])
@@ -336,6 +352,7 @@ def irecv(
 def send(
     tensor: Tensor, dst: int | None = None, group: _Group = None, tag: int = 0, group_dst: int | None = None
 ) -> None:
+    """Sends a tensor to a rank, and waits until it has left."""
     if rank_within(resolve(group), dst, group_dst) == resolve(group).rank():
         raise ValueError("send: a rank can't send to itself")
     isend(tensor, dst, group, tag, group_dst).wait()
@@ -350,6 +367,8 @@ def recv(
 
 
 class P2POp:
+    """One isend or irecv, for batch_isend_irecv."""
+
     def __init__(
         self,
         op: Callable[..., Any],
@@ -372,4 +391,5 @@ class P2POp:
 
 
 def batch_isend_irecv(p2p_op_list: Sequence[P2POp]) -> list[Work]:
+    """Starts each of the transfers, and returns their Works."""
     return [p.op(p.tensor, p.peer, p.group, p.tag, p.group_peer) for p in p2p_op_list]

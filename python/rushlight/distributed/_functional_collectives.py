@@ -23,6 +23,7 @@ def wait_tensor(tensor: Tensor) -> Tensor:
 
 
 def all_reduce(self: Tensor, reduceOp: str, group: Any, tag: str = "") -> Tensor:
+    """Replaces the tensor on every rank by the reduction of them all."""
     return functional.all_reduce(self, ReduceOp[reduceOp.upper()], _group(group))
 
 
@@ -34,6 +35,7 @@ all_gather_tensor_autograd = all_gather_tensor
 
 
 def reduce_scatter_tensor(self: Tensor, reduceOp: str, scatter_dim: int, group: Any, tag: str = "") -> Tensor:
+    """reduce_scatter, for an input that is cut along its first dimension."""
     count = get_world_size(_group(group))
     if self.size(scatter_dim) % count:
         raise ValueError(f"reduce_scatter_tensor: {count} ranks can't share a length of {self.size(scatter_dim)}")

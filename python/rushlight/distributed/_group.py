@@ -24,11 +24,11 @@ SPIN_SECONDS, LAST_WORDS_SECONDS = 0.02, 2
 
 
 class DistError(RuntimeError):
-    pass
+    """The base of torch.distributed's errors."""
 
 
 class DistBackendError(DistError):
-    pass
+    """The communication itself failed, or ranks made calls that don't match."""
 
 
 _unfinished: dict[Work, None] = {}  # MPI still uses their buffers, even if the program has dropped them
@@ -128,6 +128,8 @@ class Work:
 
 
 class ProcessGroup:
+    """Some ranks that take part in collectives together."""
+
     def __init__(self, ranks: list[int], backend: str, timeout: float, comm: Any, side: Any) -> None:
         self.ranks, self.backend, self.timeout, self._comm, self._side = ranks, backend, timeout, comm, side
         self._rank = side.rank

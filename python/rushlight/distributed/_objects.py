@@ -41,6 +41,7 @@ def _exchange(outgoing: dict[int, Any], group: _Group) -> list[Any]:
 
 @for_members
 def all_gather_object(object_list: list[Any], obj: Any, group: _Group = None) -> None:
+    """Fills the list with every rank's object. They travel as pickles."""
     data, sizes = _packed(obj), _C.empty(resolve(group).size(), dtype=_C.int64)
     all_gather_into_tensor(sizes, _C.tensor(len(data)), group)
     received = [_room(size) for size in sizes]
@@ -56,6 +57,7 @@ def gather_object(
     group: _Group = None,
     group_dst: int | None = None,
 ) -> None:
+    """Fills the list on one rank with every rank's object. They travel as pickles."""
     root = rank_within(resolve(group), dst, group_dst, 0)
     if bool(object_gather_list) != (root == resolve(group).rank()):
         raise ValueError("gather_object: the list must be given on the destination rank, and only there")
@@ -70,6 +72,7 @@ def scatter_object_list(
     group: _Group = None,
     group_src: int | None = None,
 ) -> None:
+    """Gives rank i item i of one rank's list, as the first item of the output. They travel as pickles."""
     group = resolve(group)
     is_root = rank_within(group, src, group_src, 0) == group.rank()
     objects = (scatter_object_input_list or []) if is_root else []
@@ -86,6 +89,7 @@ def broadcast_object_list(
     device: Any = None,
     group_src: int | None = None,
 ) -> None:
+    """Replaces the items of the list on every rank by those of one rank. They travel as pickles."""
     root = rank_within(resolve(group), src, group_src, 0)
     is_root = root == resolve(group).rank()
     data = _packed(object_list) if is_root else _room(0)
@@ -102,6 +106,7 @@ def send_object_list(
     device: Any = None,
     group_dst: int | None = None,
 ) -> None:
+    """Sends the objects to a rank, as pickles."""
     data = _packed(object_list)
     send(_C.tensor(len(data)), dst, group, group_dst=group_dst)
     send(data, dst, group, group_dst=group_dst)
@@ -114,6 +119,7 @@ def recv_object_list(
     device: Any = None,
     group_src: int | None = None,
 ) -> int:
+    """Fills the list with what a rank passes to send_object_list, and returns that rank."""
     sender = recv(size := _C.tensor(0), src, group, group_src=group_src)
     if sender >= 0:
         recv(data := _room(size), sender, group)

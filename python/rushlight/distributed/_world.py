@@ -25,6 +25,8 @@ class Backend(str):
 
 
 class GroupMember:
+    """Holds WORLD, the default group."""
+
     WORLD: ProcessGroup | None = None
     NON_GROUP_MEMBER: Any = -100  # what new_group() gives the ranks that it leaves out
 
@@ -38,10 +40,12 @@ def is_available() -> bool:
 
 
 def is_initialized() -> bool:
+    """Whether init_process_group has been called."""
     return GroupMember.WORLD is not None
 
 
 def is_mpi_available() -> bool:
+    """Whether mpi4py is installed."""
     from importlib.util import find_spec
 
     return find_spec("mpi4py") is not None
@@ -51,14 +55,17 @@ is_gloo_available = is_mpi_available
 
 
 def is_nccl_available() -> bool:
+    """Always False."""
     return False
 
 
 def is_torchelastic_launched() -> bool:
+    """Always False: mpiexec starts the ranks."""
     return False
 
 
 def is_backend_available(backend: str) -> bool:
+    """True for "gloo" and "mpi" if mpi4py is installed."""
     return backend.lower() in ("gloo", "mpi") and is_mpi_available()
 
 
@@ -165,22 +172,27 @@ def resolve(group: Any) -> ProcessGroup:
 
 
 def get_rank(group: ProcessGroup | None = None) -> int:
+    """This process's rank in the group, or -1 if it is not a member."""
     return -1 if group == GroupMember.NON_GROUP_MEMBER else resolve(group).rank()
 
 
 def get_world_size(group: ProcessGroup | None = None) -> int:
+    """The number of ranks in the group, or -1 if this process is not one."""
     return -1 if group == GroupMember.NON_GROUP_MEMBER else resolve(group).size()
 
 
 def get_backend(group: ProcessGroup | None = None) -> str:
+    """The name of the group's backend."""
     return resolve(group).backend
 
 
 def get_process_group_ranks(group: ProcessGroup | None = None) -> list[int]:
+    """The ranks in the job of the group's members."""
     return list(resolve(group).ranks)
 
 
 def get_group_rank(group: ProcessGroup | None, global_rank: int) -> int:
+    """The rank in the group of a rank of the job."""
     ranks = resolve(group).ranks
     if global_rank not in ranks:
         raise ValueError(f"rank {global_rank} is not in the group, which has {ranks}")
@@ -188,6 +200,7 @@ def get_group_rank(group: ProcessGroup | None, global_rank: int) -> int:
 
 
 def get_global_rank(group: ProcessGroup | None, group_rank: int) -> int:
+    """The rank in the job of a member of the group."""
     ranks = resolve(group).ranks
     if not 0 <= group_rank < len(ranks):
         raise ValueError(f"a group of {len(ranks)} has no rank {group_rank}")
@@ -195,6 +208,7 @@ def get_global_rank(group: ProcessGroup | None, group_rank: int) -> int:
 
 
 def get_node_local_rank(fallback_rank: int | None = None) -> int:
+    """This process's rank among those on its machine."""
     if "LOCAL_RANK" not in os.environ and fallback_rank is None:
         raise RuntimeError("LOCAL_RANK is not set: this process was not started by mpiexec")
     return int(os.environ.get("LOCAL_RANK", fallback_rank or 0))

@@ -18,6 +18,8 @@ __all__ = ["Bernoulli"]
 
 
 class Bernoulli(_Chances, ExponentialFamily):
+    """1 with the chance `probs`, and otherwise 0."""
+
     arg_constraints = {"probs": constraints.unit_interval, "logits": constraints.real}
     support = constraints.boolean
     has_enumerate_support = True

@@ -14,6 +14,8 @@ __all__ = ["Beta"]
 
 
 class Beta(ExponentialFamily):
+    """On (0, 1), with a density in proportion to `x**(concentration1 - 1) * (1 - x)**(concentration0 - 1)`."""
+
     arg_constraints = {"concentration1": constraints.positive, "concentration0": constraints.positive}
     support = constraints.unit_interval
     has_rsample = True

@@ -13,6 +13,8 @@ __all__ = ["Binomial"]
 
 
 class Binomial(_Counts):
+    """The number of successes in `total_count` trials."""
+
     arg_constraints = {
         "total_count": constraints.nonnegative_integer,
         "probs": constraints.unit_interval,

@@ -11,6 +11,8 @@ __all__ = ["Cauchy"]
 
 
 class Cauchy(_LocationScale):
+    """The bell curve with tails so heavy that it has no mean. `scale` is half its width at half its height."""
+
     @property
     def mean(self) -> Tensor:
         return _C.full_like(self.loc, math.nan)

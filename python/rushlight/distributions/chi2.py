@@ -11,6 +11,8 @@ __all__ = ["Chi2"]
 
 
 class Chi2(Gamma):
+    """The sum of the squares of `df` standard normal variables."""
+
     arg_constraints = {"df": constraints.positive}
 
     def __init__(self, df: Tensor | float, validate_args: bool | None = None) -> None:

@@ -30,6 +30,8 @@ __all__ = ["ConstraintRegistry", "biject_to", "transform_to"]
 
 
 class ConstraintRegistry:
+    """Maps a constraint to a transform from unconstrained numbers into it."""
+
     def __init__(self) -> None:
         self._registry: dict[type, Callable[[Any], Transform]] = {}
 

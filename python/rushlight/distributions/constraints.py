@@ -45,6 +45,8 @@ __all__ = [
 
 
 class Constraint:
+    """A set of valid values. `check` tests each event for membership."""
+
     is_discrete = False
     event_dim = 0
 
@@ -81,6 +83,7 @@ class _DependentProperty(property, _Dependent):
 
 
 def is_dependent(constraint: Constraint) -> bool:
+    """Whether the constraint is known only once there is an instance."""
     return isinstance(constraint, _Dependent)
 
 
@@ -93,6 +96,8 @@ class _Real(Constraint):
 
 
 class _GreaterThan(Constraint):
+    """Numbers above a bound."""
+
     def __init__(self, lower_bound: Any) -> None:
         self.lower_bound = lower_bound
 
@@ -101,11 +106,15 @@ class _GreaterThan(Constraint):
 
 
 class _GreaterThanEq(_GreaterThan):
+    """Numbers at or above a bound."""
+
     def check(self, value: Tensor) -> Tensor:
         return value >= self.lower_bound
 
 
 class _LessThan(Constraint):
+    """Numbers below a bound."""
+
     def __init__(self, upper_bound: Any) -> None:
         self.upper_bound = upper_bound
 
@@ -114,6 +123,8 @@ class _LessThan(Constraint):
 
 
 class _Interval(Constraint):
+    """Numbers from one bound to another, both included."""
+
     def __init__(self, lower_bound: Any, upper_bound: Any) -> None:
         self.lower_bound, self.upper_bound = lower_bound, upper_bound
 
@@ -122,6 +133,8 @@ class _Interval(Constraint):
 
 
 class _HalfOpenInterval(_Interval):
+    """Numbers from one bound up to, but not including, another."""
+
     def check(self, value: Tensor) -> Tensor:
         return (value >= self.lower_bound) & (value < self.upper_bound)
 
@@ -131,6 +144,8 @@ def _only_whole(value: Tensor, fits: Tensor) -> Tensor:
 
 
 class _IntegerInterval(_Interval):
+    """Integers from one bound to another, both included."""
+
     is_discrete = True
 
     def check(self, value: Tensor) -> Tensor:
@@ -169,6 +184,8 @@ class _OneHot(Constraint):
 
 
 class _Multinomial(Constraint):
+    """Vectors of counts whose sum is at most a bound."""
+
     is_discrete, event_dim = True, 1
 
     def __init__(self, upper_bound: Any) -> None:
@@ -236,6 +253,8 @@ class _CorrCholesky(_LowerCholesky):
 
 
 class _IndependentConstraint(Constraint):
+    """A constraint whose events take in more dimensions."""
+
     def __init__(self, base_constraint: Constraint, reinterpreted_batch_ndims: int) -> None:
         self.base_constraint, self.reinterpreted_batch_ndims = base_constraint, reinterpreted_batch_ndims
         self.is_discrete = base_constraint.is_discrete
@@ -260,6 +279,8 @@ class MixtureSameFamilyConstraint(Constraint):
 
 
 class _Cat(Constraint):
+    """A constraint for each stretch along `dim`."""
+
     def __init__(self, cseq: Sequence[Constraint], dim: int = 0, lengths: Sequence[int] | None = None) -> None:
         self.cseq, self.dim, self.lengths = list(cseq), dim, list(lengths or [1] * len(cseq))
         self.is_discrete, self.event_dim = any(c.is_discrete for c in cseq), max(c.event_dim for c in cseq)
@@ -270,6 +291,8 @@ class _Cat(Constraint):
 
 
 class _Stack(Constraint):
+    """A constraint for each slice along `dim`."""
+
     def __init__(self, cseq: Sequence[Constraint], dim: int = 0) -> None:
         self.cseq, self.dim = list(cseq), dim
         inner = max(c.event_dim for c in cseq)

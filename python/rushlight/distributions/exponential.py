@@ -13,6 +13,8 @@ __all__ = ["Exponential"]
 
 
 class Exponential(ExponentialFamily):
+    """The wait for an event that happens at a constant `rate`."""
+
     arg_constraints = {"rate": constraints.positive}
     support = constraints.nonnegative
     has_rsample = True

@@ -14,6 +14,8 @@ __all__ = ["Gamma"]
 
 
 class Gamma(ExponentialFamily):
+    """Positive numbers, with a density in proportion to `x**(concentration - 1) * exp(-rate * x)`."""
+
     arg_constraints = {"concentration": constraints.positive, "rate": constraints.positive}
     support = constraints.nonnegative
     has_rsample = True

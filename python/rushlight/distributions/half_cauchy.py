@@ -11,6 +11,8 @@ __all__ = ["HalfCauchy"]
 
 
 class HalfCauchy(_Folded):
+    """The magnitude of a Cauchy variable that is centred on 0."""
+
     _whole = Cauchy
 
     @property

@@ -10,6 +10,8 @@ __all__ = ["HalfNormal"]
 
 
 class HalfNormal(_Folded):
+    """The magnitude of a normal variable that is centred on 0."""
+
     _whole = Normal
 
     @property

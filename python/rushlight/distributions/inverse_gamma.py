@@ -10,6 +10,8 @@ __all__ = ["InverseGamma"]
 
 
 class InverseGamma(TransformedDistribution):
+    """The reciprocal of a gamma variable."""
+
     arg_constraints = Gamma.arg_constraints
     support = constraints.positive
     has_rsample = True

@@ -50,6 +50,7 @@ _KL_REGISTRY: dict[tuple[type, type], _Rule] = {}
 
 
 def register_kl(type_p: type, type_q: type) -> Callable[[_Rule], _Rule]:
+    """A decorator that makes a function the formula of kl_divergence for two classes."""
     if not all(isinstance(kind, type) and issubclass(kind, Distribution) for kind in (type_p, type_q)):
         raise TypeError(f"register_kl takes two subclasses of Distribution, not {type_p!r} and {type_q!r}")
 
@@ -70,6 +71,7 @@ def _rule_for(type_p: type, type_q: type) -> _Rule:
 
 
 def kl_divergence(p: Distribution, q: Distribution) -> Tensor:
+    """The mean, under p, of log p - log q, for each member of the batch."""
     return _rule_for(type(p), type(q))(p, q)  # type: ignore[arg-type]
 
 

@@ -18,6 +18,8 @@ __all__ = ["Kumaraswamy"]
 
 
 class Kumaraswamy(TransformedDistribution):
+    """On (0, 1), with the distribution function `1 - (1 - x**concentration1)**concentration0`."""
+
     arg_constraints = {"concentration1": constraints.positive, "concentration0": constraints.positive}
     support = constraints.unit_interval
     has_rsample = True

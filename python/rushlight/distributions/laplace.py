@@ -11,6 +11,8 @@ __all__ = ["Laplace"]
 
 
 class Laplace(_LocationScale):
+    """A density that falls exponentially on both sides of `loc`."""
+
     @property
     def variance(self) -> Tensor:
         return 2 * self.scale.square()

@@ -10,6 +10,8 @@ __all__ = ["LogNormal"]
 
 
 class LogNormal(TransformedDistribution):
+    """The exponential of a normal variable."""
+
     arg_constraints = Normal.arg_constraints
     support = constraints.positive
     has_rsample = True

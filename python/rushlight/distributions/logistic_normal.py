@@ -10,6 +10,8 @@ __all__ = ["LogisticNormal"]
 
 
 class LogisticNormal(TransformedDistribution):
+    """Vectors of probabilities that stick breaking makes of normal vectors."""
+
     arg_constraints = Normal.arg_constraints
     support = constraints.simplex
     has_rsample = True

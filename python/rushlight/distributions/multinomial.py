@@ -16,6 +16,8 @@ __all__ = ["Multinomial"]
 
 
 class Multinomial(_Wrapper):
+    """How often each category comes up in `total_count` draws."""
+
     arg_constraints = Categorical.arg_constraints
 
     def __init__(

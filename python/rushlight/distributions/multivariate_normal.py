@@ -90,6 +90,8 @@ class _Gaussian(Distribution):
 
 
 class MultivariateNormal(_Gaussian):
+    """Normal vectors, given by their mean and one of a covariance, a precision, or the covariance's Cholesky factor."""
+
     arg_constraints = {
         "loc": constraints.real_vector,
         "covariance_matrix": constraints.positive_definite,

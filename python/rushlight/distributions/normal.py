@@ -15,6 +15,8 @@ __all__ = ["Normal"]
 
 
 class Normal(_LocationScale, ExponentialFamily):
+    """The Gaussian distribution with the mean `loc` and the standard deviation `scale`."""
+
     @property
     def stddev(self) -> Tensor:
         return self.scale

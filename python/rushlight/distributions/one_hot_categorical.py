@@ -12,6 +12,8 @@ __all__ = ["OneHotCategorical", "OneHotCategoricalStraightThrough"]
 
 
 class OneHotCategorical(_Wrapper):
+    """A category, as a vector with a 1 in its place."""
+
     arg_constraints = Categorical.arg_constraints
     support = constraints.one_hot
     has_enumerate_support = True

@@ -14,6 +14,8 @@ __all__ = ["Pareto"]
 
 
 class Pareto(TransformedDistribution):
+    """Numbers above `scale`, whose tail falls as the power `alpha`."""
+
     arg_constraints = {"alpha": constraints.positive, "scale": constraints.positive}
 
     def __init__(self, scale: Tensor | float, alpha: Tensor | float, validate_args: bool | None = None) -> None:

@@ -13,6 +13,8 @@ __all__ = ["Poisson"]
 
 
 class Poisson(ExponentialFamily):
+    """The number of independent events in a period in which `rate` are expected."""
+
     arg_constraints = {"rate": constraints.nonnegative}
     support = constraints.nonnegative_integer
 

@@ -17,6 +17,8 @@ __all__ = ["StudentT"]
 
 
 class StudentT(_LocationScale):
+    """Student's t with `df` degrees of freedom, scaled and shifted."""
+
     arg_constraints = {"df": constraints.positive, **_LocationScale.arg_constraints}
 
     def __init__(

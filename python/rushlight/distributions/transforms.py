@@ -198,6 +198,8 @@ class _Increasing(_Valued):
 
 
 class ExpTransform(_Increasing):
+    """y = exp(x)."""
+
     codomain = constraints.positive
 
     def _call(self, x: Tensor) -> Tensor:
@@ -216,6 +218,8 @@ def _inside_unit_interval(y: Tensor) -> Tensor:
 
 
 class SigmoidTransform(_Increasing):
+    """y = 1 / (1 + exp(-x))."""
+
     codomain = constraints.unit_interval
 
     def _call(self, x: Tensor) -> Tensor:
@@ -230,6 +234,8 @@ class SigmoidTransform(_Increasing):
 
 
 class SoftplusTransform(_Increasing):
+    """y = log(1 + exp(x))."""
+
     codomain = constraints.positive
 
     def _call(self, x: Tensor) -> Tensor:
@@ -258,6 +264,8 @@ class TanhTransform(_Increasing):
 
 
 class CumulativeDistributionTransform(_Increasing):
+    """y = distribution.cdf(x)."""
+
     codomain = constraints.unit_interval
 
     def __init__(self, distribution: Any, cache_size: int = 0) -> None:
@@ -279,6 +287,8 @@ class CumulativeDistributionTransform(_Increasing):
 
 
 class AbsTransform(_Valued):
+    """y = |x|."""
+
     domain, codomain = constraints.real, constraints.positive
 
     def _call(self, x: Tensor) -> Tensor:
@@ -289,6 +299,8 @@ class AbsTransform(_Valued):
 
 
 class PowerTransform(_Valued):
+    """y = x ** exponent, for positive x."""
+
     domain = codomain = constraints.positive
     bijective = True
 
@@ -357,6 +369,8 @@ class AffineTransform(_Valued):
 
 
 class SoftmaxTransform(_Valued):
+    """The softmax of the last dimension. It is not one to one."""
+
     domain, codomain = constraints.real_vector, constraints.simplex
 
     def _call(self, x: Tensor) -> Tensor:
@@ -432,6 +446,8 @@ class CorrCholeskyTransform(_Valued):
 
 
 class LowerCholeskyTransform(_Valued):
+    """Keeps a matrix's lower triangle, with exp of its diagonal."""
+
     domain: Any = constraints.independent(constraints.real, 2)
     codomain: Any = constraints.lower_cholesky
 
@@ -443,6 +459,8 @@ class LowerCholeskyTransform(_Valued):
 
 
 class PositiveDefiniteTransform(LowerCholeskyTransform):
+    """y = l @ l.mT, where l is the LowerCholeskyTransform of x."""
+
     codomain = constraints.positive_definite
 
     def _call(self, x: Tensor) -> Tensor:
@@ -461,6 +479,8 @@ def _with_ending(shape: _Shape, old: Size, new: Size) -> Size:
 
 
 class ReshapeTransform(_Valued):
+    """Gives each event another shape."""
+
     bijective = True
 
     def __init__(self, in_shape: _Shape, out_shape: _Shape, cache_size: int = 0) -> None:
@@ -615,6 +635,8 @@ class _Piecewise(_Valued):
 
 
 class CatTransform(_Piecewise):
+    """Applies each transform to its own stretch, of the given `lengths`, along `dim`."""
+
     def __init__(
         self, tseq: Sequence[Transform], dim: int = 0, lengths: Sequence[int] | None = None, cache_size: int = 0
     ) -> None:
@@ -638,6 +660,8 @@ class CatTransform(_Piecewise):
 
 
 class StackTransform(_Piecewise):
+    """Applies transform i to slice i along `dim`."""
+
     def __init__(self, tseq: Sequence[Transform], dim: int = 0, cache_size: int = 0) -> None:
         super().__init__(tseq, dim, cache_size)
 

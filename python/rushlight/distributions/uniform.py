@@ -15,6 +15,8 @@ __all__ = ["Uniform"]
 
 
 class Uniform(Distribution):
+    """Every number from `low` up to `high` is as likely as any other."""
+
     has_rsample = True
 
     def __init__(self, low: Tensor | float, high: Tensor | float, validate_args: bool | None = None) -> None:

@@ -71,15 +71,18 @@ def _solve(tril: Tensor, columns: Tensor) -> Tensor:
 
 
 def clamp_probs(probs: Tensor) -> Tensor:
+    """Keeps probabilities a rounding error away from 0 and 1."""
     eps = finfo(probs.dtype).eps
     return probs.clamp(eps, 1 - eps)
 
 
 def logits_to_probs(logits: Tensor, is_binary: bool = False) -> Tensor:
+    """The sigmoid if `is_binary`, and otherwise the softmax of the last dimension."""
     return logits.sigmoid() if is_binary else logits.softmax(-1)
 
 
 def probs_to_logits(probs: Tensor, is_binary: bool = False) -> Tensor:
+    """The log odds if `is_binary`, and otherwise the log."""
     p = clamp_probs(probs)
     return p.log() - (-p).log1p() if is_binary else p.log()
 

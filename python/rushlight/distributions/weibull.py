@@ -15,6 +15,8 @@ __all__ = ["Weibull"]
 
 
 class Weibull(TransformedDistribution):
+    """Positive numbers, with the distribution function `1 - exp(-(x / scale)**concentration)`."""
+
     arg_constraints = {"scale": constraints.positive, "concentration": constraints.positive}
     support = constraints.positive
 

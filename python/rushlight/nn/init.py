@@ -30,6 +30,7 @@ _GAINS = {**dict.fromkeys(_LINEAR, 1), "tanh": 5 / 3, "relu": math.sqrt(2), "sel
 
 
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
+    """The factor by which initial weights should grow to make up for this nonlinearity."""
     if nonlinearity == "leaky_relu":
         return math.sqrt(2 / (1 + (0.01 if param is None else param) ** 2))
     if nonlinearity not in _GAINS:
@@ -46,19 +47,23 @@ def _calculate_fan_in_and_fan_out(tensor: Tensor) -> tuple[int, int]:
 
 @_overridable
 def constant_(tensor: Tensor, val: float) -> Tensor:
+    """Fills the tensor with `val`."""
     with no_grad():
         return tensor.fill_(val)
 
 
 def zeros_(tensor: Tensor) -> Tensor:
+    """Fills the tensor with zeros."""
     return constant_(tensor, 0)
 
 
 def ones_(tensor: Tensor) -> Tensor:
+    """Fills the tensor with ones."""
     return constant_(tensor, 1)
 
 
 def eye_(tensor: Tensor) -> Tensor:
+    """Fills a matrix with the identity."""
     if tensor.ndim != 2:
         raise ValueError(f"eye_: the tensor must have 2 dimensions, but its shape is {list(tensor.shape)}")
     with no_grad():
@@ -87,12 +92,14 @@ def sparse_(tensor: Tensor, sparsity: float, std: float = 0.01, generator: Gener
 
 @_overridable
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Generator | None = None) -> Tensor:
+    """Fills the tensor with uniform values between `a` and `b`."""
     with no_grad():
         return tensor.uniform_(a, b, generator=generator)
 
 
 @_overridable
 def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: Generator | None = None) -> Tensor:
+    """Fills the tensor with normal values."""
     with no_grad():
         return tensor.normal_(mean, std, generator=generator)
 
@@ -105,6 +112,7 @@ def trunc_normal_(
     b: float = 2.0,
     generator: Generator | None = None,
 ) -> Tensor:
+    """Fills the tensor with normal values that lie between `a` and `b`."""
     if tensor.is_meta:  # drawing again until the values fit would have to read them
         return tensor
     with no_grad():
@@ -112,6 +120,7 @@ def trunc_normal_(
 
 
 def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = None) -> Tensor:
+    """Fills the tensor, as a matrix, with random orthonormal rows or columns, times `gain`."""
     with no_grad():
         return _C._functional.orthogonal_(tensor, gain, generator)
 
@@ -121,10 +130,12 @@ def _xavier_std(tensor: Tensor, gain: float) -> float:
 
 
 def xavier_normal_(tensor: Tensor, gain: float = 1.0, generator: Generator | None = None) -> Tensor:
+    """Fills the tensor with normal values of variance 2 * gain ** 2 / (fan_in + fan_out)."""
     return normal_(tensor, 0.0, _xavier_std(tensor, gain), generator)
 
 
 def xavier_uniform_(tensor: Tensor, gain: float = 1.0, generator: Generator | None = None) -> Tensor:
+    """Fills the tensor with uniform values of variance 2 * gain ** 2 / (fan_in + fan_out)."""
     bound = math.sqrt(3) * _xavier_std(tensor, gain)
     return uniform_(tensor, -bound, bound, generator)
 
@@ -146,6 +157,7 @@ def kaiming_normal_(
     nonlinearity: str = "leaky_relu",
     generator: Generator | None = None,
 ) -> Tensor:
+    """Fills the tensor with normal values of variance gain ** 2 / fan."""
     return normal_(tensor, 0.0, _kaiming_std(tensor, a, mode, nonlinearity), generator)
 
 
@@ -157,6 +169,7 @@ def kaiming_uniform_(
     nonlinearity: str = "leaky_relu",
     generator: Generator | None = None,
 ) -> Tensor:
+    """Fills the tensor with uniform values of variance gain ** 2 / fan."""
     bound = math.sqrt(3) * _kaiming_std(tensor, a, mode, nonlinearity)
     return uniform_(tensor, -bound, bound, generator)
 

@@ -79,6 +79,8 @@ class UninitializedTensorMixin(Tensor):
 
 
 class UninitializedParameter(UninitializedTensorMixin, Parameter):
+    """A lazy module's parameter, before it has a shape."""
+
     cls_to_become = Parameter
 
     def __new__(cls, requires_grad: bool = True, device: Any = None, dtype: Any = None) -> UninitializedParameter:
@@ -86,6 +88,8 @@ class UninitializedParameter(UninitializedTensorMixin, Parameter):
 
 
 class UninitializedBuffer(UninitializedTensorMixin):
+    """A lazy module's buffer, before it has a shape."""
+
     cls_to_become = Tensor
 
     def __new__(cls, requires_grad: bool = False, device: Any = None, dtype: Any = None) -> UninitializedBuffer:
@@ -93,4 +97,5 @@ class UninitializedBuffer(UninitializedTensorMixin):
 
 
 def is_lazy(param: object) -> bool:
+    """Whether this is a parameter or a buffer that has no shape yet."""
     return isinstance(param, UninitializedTensorMixin)

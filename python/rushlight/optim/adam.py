@@ -7,6 +7,8 @@ __all__ = ["Adam"]
 
 
 class Adam(_BuiltIn):
+    """Steps by the running mean of the gradient, over the root of its running mean square."""
+
     _rule = "Adam"
 
     def __init__(

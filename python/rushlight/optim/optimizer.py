@@ -33,10 +33,12 @@ def _add_hook(hooks: _Hooks, hook: _Hook, prepend: bool = False) -> RemovableHan
 
 
 def register_optimizer_step_pre_hook(hook: _Hook) -> RemovableHandle:
+    """Calls hook(optimizer, args, kwargs) before any optimizer's step. It may return new (args, kwargs)."""
     return _add_hook(_before_any_step, hook)
 
 
 def register_optimizer_step_post_hook(hook: _Hook) -> RemovableHandle:
+    """Calls hook(optimizer, args, kwargs) after any optimizer's step."""
     return _add_hook(_after_any_step, hook)
 
 
@@ -86,6 +88,8 @@ def _restored(value: Any, parameter: Tensor, key: Any = None) -> Any:
 
 
 class Optimizer:
+    """The base of optimizers, which holds `param_groups`, and `state` by parameter. A subclass defines `step`."""
+
     # These have defaults because wrappers of other optimizers often skip __init__.
     _hooks: dict[str, _Hooks] | None = None
     _stepping = _opt_called = False

@@ -7,6 +7,8 @@ __all__ = ["SGD"]
 
 
 class SGD(_BuiltIn):
+    """Gradient descent, optionally with momentum."""
+
     _rule = "SGD"
 
     def __init__(

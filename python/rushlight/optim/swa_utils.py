@@ -39,20 +39,24 @@ def _in_place(function: _Average) -> _AverageInPlace:
 
 
 def get_swa_avg_fn() -> _Average:
+    """An `avg_fn` for the plain mean."""
     return lambda average, value, count: average + (value - average) / (count + 1)
 
 
 def get_ema_avg_fn(decay: float = 0.999) -> _Average:
+    """An `avg_fn` for an exponential moving average."""
     if not 0 <= decay <= 1:
         raise ValueError(f"decay must be in [0, 1], not {decay}")
     return lambda average, value, count: (average * decay).add(value, alpha=1 - decay)
 
 
 def get_swa_multi_avg_fn() -> _AverageInPlace:
+    """A `multi_avg_fn` for the plain mean."""
     return _in_place(get_swa_avg_fn())
 
 
 def get_ema_multi_avg_fn(decay: float = 0.999) -> _AverageInPlace:
+    """A `multi_avg_fn` for an exponential moving average."""
     return _in_place(get_ema_avg_fn(decay))
 
 

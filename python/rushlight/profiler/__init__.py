@@ -24,14 +24,19 @@ __all__ = [
 
 
 class ProfilerActivity(enum.Enum):
+    """A kind of device to record."""
+
     CPU, CUDA, XPU = range(3)
 
 
 class ProfilerAction(enum.Enum):
+    """What the profiler does during a step of its schedule."""
+
     NONE, WARMUP, RECORD, RECORD_AND_SAVE = range(4)
 
 
 def supported_activities() -> set[ProfilerActivity]:
+    """Only the CPU."""
     return {ProfilerActivity.CPU}
 
 
@@ -73,6 +78,8 @@ def schedule(
 def tensorboard_trace_handler(
     dir_name: str, worker_name: str | None = None, use_gzip: bool = False
 ) -> Callable[[profile], None]:
+    """An `on_trace_ready` that writes each trace to a folder."""
+
     def write(profiler: profile) -> None:
         os.makedirs(dir_name, exist_ok=True)
         name = f"{worker_name or os.getpid()}.{time.time_ns()}.pt.trace.json{'.gz' * use_gzip}"

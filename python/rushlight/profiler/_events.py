@@ -34,6 +34,8 @@ def _duration(microseconds: float) -> str:
 
 
 class EventList(list[Event]):
+    """The spans of a trace, which can be averaged by name, and printed as a table."""
+
     @property
     def self_cpu_time_total(self) -> float:
         return sum(event.self_cpu_time_total for event in self)

@@ -43,10 +43,12 @@ def add_safe_globals(safe_globals: Iterable[_Global]) -> None:
 
 
 def get_safe_globals() -> list[_Global]:
+    """What add_safe_globals has allowed."""
     return list(_safe)
 
 
 def clear_safe_globals() -> None:
+    """Undoes every add_safe_globals."""
     _safe.clear()
 
 

@@ -9,6 +9,8 @@ __all__ = ["DLDeviceType", "from_dlpack", "to_dlpack"]
 
 
 class DLDeviceType(enum.IntEnum):
+    """DLPack's codes for devices."""
+
     kDLCPU = 1
     kDLCUDA = 2
     kDLCUDAHost = 3

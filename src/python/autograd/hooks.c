@@ -211,7 +211,7 @@ int py_add_hooks(PyObject *module) {
         PY_METHOD("_pop_saved_hooks", pop_saved_hooks, METH_NOARGS, NULL),
         PY_METHOD("_disable_saved_hooks", disable_saved_hooks, METH_O, NULL),
         PY_METHOD("_set_anomaly_mode", set_anomaly_mode, METH_O, NULL),
-        PY_METHOD("is_anomaly_enabled", is_anomaly_enabled, METH_NOARGS, NULL),
+        PY_METHOD("is_anomaly_enabled", is_anomaly_enabled, METH_NOARGS, "Whether backward checks for NaN."),
         PY_METHOD("_graph_dot", graph_dot, METH_O, NULL),
         PY_METHOD("_set_dual_level", set_dual_level, METH_O, NULL),
         PY_METHOD("_make_dual", make_dual, METH_VARARGS, NULL),

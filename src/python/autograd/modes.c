@@ -126,8 +126,9 @@ int py_add_modes(PyObject *module) {
                                     {NULL}};
     static PyMethodDef functions[] = {
         PY_METHOD("_set_grad_enabled", set_grad_enabled, METH_O, NULL),
-        PY_METHOD("is_grad_enabled", is_grad_enabled, METH_NOARGS, NULL),
-        PY_METHOD("is_inference_mode_enabled", is_inference_mode_enabled, METH_NOARGS, NULL),
+        PY_METHOD("is_grad_enabled", is_grad_enabled, METH_NOARGS, "Whether autograd records this thread's ops."),
+        PY_METHOD("is_inference_mode_enabled", is_inference_mode_enabled, METH_NOARGS,
+                  "Whether this thread is in inference mode."),
         {NULL}};
     for (int kind = 0; kind < KINDS; kind++) {
         types[kind] = (PyTypeObject){PyVarObject_HEAD_INIT(NULL, 0).tp_name = names[kind][0],

@@ -9,6 +9,8 @@ __all__ = ["SDPBackend"]
 
 
 class SDPBackend(enum.Enum):
+    """PyTorch's kernels of attention. Rushlight has one, whichever is named."""
+
     ERROR, MATH, FLASH_ATTENTION, EFFICIENT_ATTENTION, CUDNN_ATTENTION, OVERRIDEABLE = range(-1, 5)
 
 

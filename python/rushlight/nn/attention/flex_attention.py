@@ -29,11 +29,15 @@ _Modifier = Callable[..., Tensor]
 
 
 class AuxRequest(NamedTuple):
+    """Asks flex_attention for each row's log-sum-exp, or greatest score."""
+
     lse: bool = False
     max_scores: bool = False
 
 
 class AuxOutput(NamedTuple):
+    """What an AuxRequest asked for."""
+
     lse: Tensor | None = None
     max_scores: Tensor | None = None
 
@@ -46,18 +50,22 @@ def _everywhere(function: _Modifier, shape: tuple[int, ...], *scores: Tensor) ->
 
 
 def noop_mask(batch: Tensor, head: Tensor, token_q: Tensor, token_kv: Tensor) -> Tensor:
+    """A mask function that allows everything."""
     return batch.new_ones((), dtype=_C.bool)
 
 
 def and_masks(*mask_mods: _Modifier) -> _Modifier:
+    """A mask function that allows what all of these allow."""
     return lambda *position: functools.reduce(operator.and_, (m(*position) for m in mask_mods), noop_mask(*position))
 
 
 def or_masks(*mask_mods: _Modifier) -> _Modifier:
+    """A mask function that allows what any of these allows."""
     return lambda *position: functools.reduce(operator.or_, (m(*position) for m in mask_mods), ~noop_mask(*position))
 
 
 def create_mask(mod_fn: _Modifier, B: int | None, H: int | None, Q_LEN: int, KV_LEN: int, device: Any = None) -> Tensor:
+    """A mask function's answers, as a bool tensor of (batch, head, query, key)."""
     return _everywhere(mod_fn, (B or 1, H or 1, Q_LEN, KV_LEN)).to(device)
 
 
@@ -87,6 +95,7 @@ def create_block_mask(
     BLOCK_SIZE: int | tuple[int, int] = _DEFAULT_SPARSE_BLOCK_SIZE,
     _compile: bool = False,
 ) -> BlockMask:
+    """The BlockMask of a function of (batch, head, query, key)."""
     return BlockMask(mask_mod, (B or 1, H or 1, Q_LEN, KV_LEN)).to(device)
 
 

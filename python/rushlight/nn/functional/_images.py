@@ -44,6 +44,7 @@ def _max_pool(name: str, plain: Callable[..., Any], with_indices: Callable[..., 
         ceil_mode: bool = False,
         return_indices: bool = False,
     ) -> Any:
+        """The maxima of sliding windows, and if asked their indices within each plane."""
         return (with_indices if return_indices else plain)(input, kernel_size, stride, padding, dilation, ceil_mode)
 
     return _named(name, max_pool)
@@ -66,16 +67,19 @@ def _adapted(input: Tensor, output_size: Any) -> Any:
 
 @_overridable
 def adaptive_avg_pool2d(input: Tensor, output_size: int | Sequence[int | None]) -> Tensor:
+    """The means of windows of images that are sized to give `output_size`."""
     return _ops.adaptive_avg_pool2d(input, _adapted(input, output_size))
 
 
 @_overridable
 def adaptive_avg_pool3d(input: Tensor, output_size: int | Sequence[int | None]) -> Tensor:
+    """The means of windows of volumes that are sized to give `output_size`."""
     return _ops.adaptive_avg_pool3d(input, _adapted(input, output_size))
 
 
 def _adaptive_max_pool(name: str, op: Callable[..., Any]) -> Callable[..., Any]:
     def adaptive_max_pool(input: Tensor, output_size: int | Sequence[int | None], return_indices: bool = False) -> Any:
+        """The maxima of windows that are sized to give `output_size`, and if asked their indices."""
         both = op(input, _adapted(input, output_size))
         return both if return_indices or name.endswith("indices") else both[0]
 
@@ -130,6 +134,7 @@ def _max_unpool(axes: int) -> Callable[..., Tensor]:
         padding: _Sizes = 0,
         output_size: Sequence[int] | None = None,
     ) -> Tensor:
+        """Puts maxima back at their indices, with zeros elsewhere."""
         steps = _each(kernel_size if stride is None else stride, axes)
         geometry = zip(input.shape[-axes:], _each(kernel_size, axes), steps, _each(padding, axes), strict=True)
         usual = [(size - 1) * step + window - 2 * margin for size, window, step, margin in geometry]
@@ -152,6 +157,7 @@ def _lp_pool(axes: int, average: Callable[..., Tensor]) -> Callable[..., Tensor]
     def lp_pool(
         input: Tensor, norm_type: float, kernel_size: _Sizes, stride: _Sizes | None = None, ceil_mode: bool = False
     ) -> Tensor:
+        """The norms of sliding windows."""
         means = average(input.pow(norm_type), kernel_size, stride, 0, ceil_mode)
         return (means.masked_fill(means == 0, 0) * math.prod(_each(kernel_size, axes))).pow(
             1 / norm_type
@@ -176,6 +182,7 @@ def interpolate(
     recompute_scale_factor: bool | None = None,
     antialias: bool = False,
 ) -> Tensor:
+    """Resamples the dimensions after the channels to `size`, or by `scale_factor`."""
     if (size is None) == (scale_factor is None) or (size is not None and recompute_scale_factor):
         raise ValueError("interpolate: give either size, or scale_factor with or without recompute_scale_factor")
     if align_corners is not None and mode in ("nearest", "nearest-exact", "area"):
@@ -200,16 +207,19 @@ def _upsample(name: str, input: Tensor, *args: Any) -> Tensor:
 def upsample(
     input: Tensor, size: Any = None, scale_factor: Any = None, mode: str = "nearest", align_corners: bool | None = None
 ) -> Tensor:
+    """The old name of interpolate."""
     return _upsample("upsample", input, size, scale_factor, mode, align_corners)
 
 
 @_overridable
 def upsample_nearest(input: Tensor, size: Any = None, scale_factor: Any = None) -> Tensor:
+    """Resamples by taking the nearest element."""
     return _upsample("upsample_nearest", input, size, scale_factor)
 
 
 @_overridable
 def upsample_bilinear(input: Tensor, size: Any = None, scale_factor: Any = None) -> Tensor:
+    """Resamples bilinearly, with the corners aligned."""
     return _upsample("upsample_bilinear", input, size, scale_factor, "bilinear", True)
 
 
@@ -223,6 +233,7 @@ def _corners(name: str, align_corners: bool | None) -> bool:
 def grid_sample(
     input: Tensor, grid: Tensor, mode: str = "bilinear", padding_mode: str = "zeros", align_corners: bool | None = None
 ) -> Tensor:
+    """Samples the input at the grid's points, whose coordinates run from -1 to 1."""
     modes, paddings = ("bilinear", "nearest", "bicubic"), ("zeros", "border", "reflection")
     if mode not in modes or padding_mode not in paddings:
         raise ValueError(
@@ -235,4 +246,5 @@ def grid_sample(
 
 @_overridable
 def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool | None = None) -> Tensor:
+    """The grid that affine maps `theta` make, for grid_sample."""
     return _C.affine_grid_generator(theta, size, _corners("affine_grid", align_corners))

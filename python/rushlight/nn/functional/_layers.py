@@ -14,6 +14,7 @@ cosine_similarity, pairwise_distance = _C.cosine_similarity, _C.pairwise_distanc
 
 @_overridable
 def pdist(input: Tensor, p: float = 2) -> Tensor:
+    """The p-norm distance of each pair of rows, in the order of the upper triangle."""
     if input.ndim != 2:
         raise RuntimeError(f"pdist: the input must be 2D, but its shape is {input.shape}")
     rows, columns = _C.triu_indices(input.shape[0], input.shape[0], 1)
@@ -25,16 +26,19 @@ def pdist(input: Tensor, p: float = 2) -> Tensor:
 
 @_overridable
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """In training, zeroes each element with the chance `p`, and scales the rest by 1 / (1 - p)."""
     return (_C.dropout_ if inplace else _C.dropout)(input, p, bool(training))
 
 
 @_overridable
 def alpha_dropout(input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False) -> Tensor:
+    """Dropout that keeps the mean and variance of SELU's activations."""
     return (_C.alpha_dropout_ if inplace else _C.alpha_dropout)(input, p, bool(training))
 
 
 @_overridable
 def feature_alpha_dropout(input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False) -> Tensor:
+    """Alpha dropout of whole channels."""
     return (_C.feature_alpha_dropout_ if inplace else _C.feature_alpha_dropout)(input, p, bool(training))
 
 
@@ -45,6 +49,7 @@ def _drop_channels(input: Tensor, batched: bool, p: float, training: bool, inpla
 
 @_overridable
 def dropout1d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """Dropout of whole channels of sequences."""
     if input.ndim not in (2, 3):
         raise RuntimeError(f"dropout1d: expected a 2D or 3D input, but its shape is {input.shape}")
     return _drop_channels(input, input.ndim == 3, p, training, inplace)
@@ -52,6 +57,7 @@ def dropout1d(input: Tensor, p: float = 0.5, training: bool = True, inplace: boo
 
 @_overridable
 def dropout2d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """Dropout of whole channels of images."""
     if input.ndim != 4:
         warnings.warn(f"dropout2d: a {input.ndim}D input is taken as [batch, channels, ...]", stacklevel=2)
     return _drop_channels(input, True, p, training, inplace)
@@ -59,6 +65,7 @@ def dropout2d(input: Tensor, p: float = 0.5, training: bool = True, inplace: boo
 
 @_overridable
 def dropout3d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """Dropout of whole channels of volumes."""
     if input.ndim not in (4, 5):
         warnings.warn(f"dropout3d: a {input.ndim}D input is taken as [channels, ...]", stacklevel=2)
     return _drop_channels(input, input.ndim == 5, p, training, inplace)
@@ -88,6 +95,7 @@ def embedding(
     scale_grad_by_freq: bool = False,
     sparse: bool = False,
 ) -> Tensor:
+    """The rows of `weight` that the indices name."""
     if sparse or max_norm is not None:
         _prepare_table(input, weight, max_norm, norm_type, sparse)
     rows = _ops.embedding(input, weight, padding_idx)
@@ -108,6 +116,7 @@ def embedding_bag(
     include_last_offset: bool = False,
     padding_idx: int | None = None,
 ) -> Tensor:
+    """The sum, mean or maximum of the rows of `weight` that each bag of indices names."""
     _prepare_table(input, weight, max_norm, norm_type, sparse)
     return _ops.embedding_bag(
         input, weight, offsets, mode, per_sample_weights, include_last_offset, padding_idx, scale_grad_by_freq

@@ -49,6 +49,7 @@ def mse_loss(
     reduction: str = "mean",
     weight: Tensor | None = None,
 ) -> Tensor:
+    """The squared difference."""
     pair, reduction = _paired(input, target), _reduction(size_average, reduce, reduction)
     return _ops.mse_loss(*pair, reduction) if weight is None else _weighted(_ops.mse_loss, pair, weight, reduction)
 
@@ -62,6 +63,7 @@ def l1_loss(
     reduction: str = "mean",
     weight: Tensor | None = None,
 ) -> Tensor:
+    """The absolute difference."""
     pair, reduction = _paired(input, target), _reduction(size_average, reduce, reduction)
     return _ops.l1_loss(*pair, reduction) if weight is None else _weighted(_ops.l1_loss, pair, weight, reduction)
 
@@ -75,6 +77,7 @@ def smooth_l1_loss(
     reduction: str = "mean",
     beta: float = 1.0,
 ) -> Tensor:
+    """The absolute difference, rounded into a parabola within `beta` of 0."""
     return _ops.smooth_l1_loss(*_paired(input, target), _reduction(size_average, reduce, reduction), beta)
 
 
@@ -82,6 +85,7 @@ def smooth_l1_loss(
 def huber_loss(
     input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0, weight: Tensor | None = None
 ) -> Tensor:
+    """Half the squared difference up to `delta`, and a straight line beyond."""
     pair = _paired(input, target)
     if weight is None:
         return _ops.huber_loss(*pair, reduction, delta)
@@ -97,6 +101,7 @@ def kl_div(
     reduction: str = "mean",
     log_target: bool = False,
 ) -> Tensor:
+    """target * (log(target) - input), for an input of log probabilities."""
     return _ops.kl_div(input, target, _reduction(size_average, reduce, reduction), log_target)
 
 
@@ -109,6 +114,7 @@ def binary_cross_entropy(
     reduce: bool | None = None,
     reduction: str = "mean",
 ) -> Tensor:
+    """The cross entropy of probabilities with targets from 0 to 1."""
     return _ops.binary_cross_entropy(input, target, weight, _reduction(size_average, reduce, reduction))
 
 
@@ -122,6 +128,7 @@ def binary_cross_entropy_with_logits(
     reduction: str = "mean",
     pos_weight: Tensor | None = None,
 ) -> Tensor:
+    """The binary cross entropy of sigmoid(input), computed without overflow."""
     return _ops.binary_cross_entropy_with_logits(
         input, target, weight, _reduction(size_average, reduce, reduction), pos_weight
     )
@@ -137,6 +144,7 @@ def nll_loss(
     reduce: bool | None = None,
     reduction: str = "mean",
 ) -> Tensor:
+    """Minus the input's log probability of the target class."""
     return _ops.nll_loss(input, target, weight, ignore_index, _reduction(size_average, reduce, reduction))
 
 
@@ -151,6 +159,7 @@ def cross_entropy(
     reduction: str = "mean",
     label_smoothing: float = 0.0,
 ) -> Tensor:
+    """The cross entropy of the logits' softmax with class indices, or with probabilities."""
     return _ops.cross_entropy(
         input, target, weight, ignore_index, _reduction(size_average, reduce, reduction), label_smoothing
     )
@@ -160,6 +169,7 @@ def cross_entropy(
 def soft_margin_loss(
     input: Tensor, target: Tensor, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean"
 ) -> Tensor:
+    """log(1 + exp(-target * input)), for targets of 1 and -1."""
     return _ops.soft_margin_loss(input, target, _reduction(size_average, reduce, reduction))
 
 
@@ -167,6 +177,7 @@ def soft_margin_loss(
 def multilabel_margin_loss(
     input: Tensor, target: Tensor, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean"
 ) -> Tensor:
+    """The hinge loss of each target class against each other one. A row of targets ends at -1."""
     return _ops.multilabel_margin_loss(input, target, _reduction(size_average, reduce, reduction))
 
 
@@ -179,6 +190,7 @@ def multilabel_soft_margin_loss(
     reduce: bool | None = None,
     reduction: str = "mean",
 ) -> Tensor:
+    """The binary cross entropy of the logits, averaged over the classes."""
     return _ops.multilabel_soft_margin_loss(input, target, weight, _reduction(size_average, reduce, reduction))
 
 
@@ -193,6 +205,7 @@ def multi_margin_loss(
     reduce: bool | None = None,
     reduction: str = "mean",
 ) -> Tensor:
+    """The hinge loss of the target class against each other one."""
     return _ops.multi_margin_loss(input, target, p, margin, weight, _reduction(size_average, reduce, reduction))
 
 
@@ -205,6 +218,7 @@ def hinge_embedding_loss(
     reduce: bool | None = None,
     reduction: str = "mean",
 ) -> Tensor:
+    """The input where the target is 1, and max(0, margin - input) where it is -1."""
     return _ops.hinge_embedding_loss(input, target, margin, _reduction(size_average, reduce, reduction))
 
 
@@ -218,6 +232,7 @@ def margin_ranking_loss(
     reduce: bool | None = None,
     reduction: str = "mean",
 ) -> Tensor:
+    """max(0, margin - target * (input1 - input2))."""
     return _ops.margin_ranking_loss(input1, input2, target, margin, _reduction(size_average, reduce, reduction))
 
 
@@ -231,6 +246,7 @@ def cosine_embedding_loss(
     reduce: bool | None = None,
     reduction: str = "mean",
 ) -> Tensor:
+    """1 - cosine where the target is 1, and max(0, cosine - margin) where it is -1."""
     return _ops.cosine_embedding_loss(input1, input2, target, margin, _reduction(size_average, reduce, reduction))
 
 
@@ -247,6 +263,7 @@ def triplet_margin_loss(
     reduce: bool | None = None,
     reduction: str = "mean",
 ) -> Tensor:
+    """max(0, margin + the anchor's distance to the positive - that to the negative)."""
     return _ops.triplet_margin_loss(
         anchor, positive, negative, margin, p, eps, swap, _reduction(size_average, reduce, reduction)
     )
@@ -263,6 +280,7 @@ def triplet_margin_with_distance_loss(
     swap: bool = False,
     reduction: str = "mean",
 ) -> Tensor:
+    """The triplet margin loss, with any function for the distance."""
     if distance_function is None:
         return _ops.triplet_margin_loss(anchor, positive, negative, margin, swap=swap, reduction=reduction)
     near, far = distance_function(anchor, positive), distance_function(anchor, negative)
@@ -280,6 +298,7 @@ def poisson_nll_loss(
     reduce: bool | None = None,
     reduction: str = "mean",
 ) -> Tensor:
+    """The negative log likelihood of counts, given their rates or log rates."""
     return _ops.poisson_nll_loss(input, target, log_input, full, eps, _reduction(size_average, reduce, reduction))
 
 
@@ -293,6 +312,7 @@ def ctc_loss(
     reduction: str = "mean",
     zero_infinity: bool = False,
 ) -> Tensor:
+    """The negative log probability of a sequence of labels, summed over its alignments with blanks and repeats."""
     lengths = _C.as_tensor(input_lengths), _C.as_tensor(target_lengths)
     return _ops.ctc_loss(log_probs, targets, *lengths, blank, reduction, zero_infinity)
 
@@ -310,6 +330,7 @@ def linear_cross_entropy(
     label_smoothing: float = 0.0,
     options: Any = None,
 ) -> Tensor:
+    """The cross entropy of a linear layer's logits. `linear_weight` is (classes, ..., features)."""
     classes = linear_weight.shape[:-1]
     if input.ndim not in (1, 2) or not classes or (input.ndim == 1 and len(classes) > 1):
         raise RuntimeError(

@@ -22,6 +22,7 @@ def batch_norm(
     momentum: float = 0.1,
     eps: float = 1e-5,
 ) -> Tensor:
+    """Normalizes each channel by the batch's statistics in training, and by the running ones otherwise."""
     if eps < 0 or (training and eps == 0):
         raise ValueError(f"batch_norm: eps must be {'positive' if training else 'non-negative'}, not {eps}")
     if training and input.ndim > 1 and input.numel() == input.shape[1] != 0:
@@ -42,6 +43,7 @@ def instance_norm(
     momentum: float = 0.1,
     eps: float = 1e-5,
 ) -> Tensor:
+    """Normalizes each channel of each sample by its own statistics."""
     if use_input_stats and math.prod(input.shape[2:]) == 1:
         raise ValueError(
             f"instance_norm: expected more than 1 spatial element when training, but the input is {input.shape}"

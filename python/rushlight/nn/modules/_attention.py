@@ -13,6 +13,8 @@ from .module import Module
 
 
 class MultiheadAttention(Module):
+    """Attention in several heads, with projections of the query, key, value and result."""
+
     __module__ = "rushlight.nn.modules.activation"  # where pickles look for it
 
     def __init__(

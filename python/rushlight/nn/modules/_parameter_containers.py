@@ -34,6 +34,8 @@ def _line(key: object, item: Any) -> str:
 
 
 class ParameterList(Module):
+    """Parameters by position."""
+
     def __init__(self, values: Iterable[Any] | None = None) -> None:
         super().__init__()
         self._size = 0
@@ -102,6 +104,8 @@ class ParameterList(Module):
 
 
 class ParameterDict(Module):
+    """Parameters by name."""
+
     def __init__(self, parameters: Any = None) -> None:
         super().__init__()
         self._keys: dict[str, None] = {}

@@ -59,26 +59,36 @@ class _MaybeInPlace(_Activation):
 
 
 class Tanh(Module):
+    """The hyperbolic tangent."""
+
     def forward(self, input: Tensor) -> Tensor:
         return _C.tanh(input)
 
 
 class Sigmoid(Module):
+    """1 / (1 + exp(-x))."""
+
     def forward(self, input: Tensor) -> Tensor:
         return _C.sigmoid(input)
 
 
 class LogSigmoid(Module):
+    """log(sigmoid(x)), computed without overflow."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.logsigmoid(input)
 
 
 class ReLU(_MaybeInPlace):
+    """max(x, 0)."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.relu(input, True) if self.inplace else F.relu(input)
 
 
 class ReLU6(_MaybeInPlace):
+    """x, clamped between 0 and 6."""
+
     def __init__(self, inplace: bool = False) -> None:
         super().__init__(inplace)
         self.min_val, self.max_val = 0.0, 6.0
@@ -88,21 +98,29 @@ class ReLU6(_MaybeInPlace):
 
 
 class SiLU(_MaybeInPlace):
+    """x * sigmoid(x)."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.silu(input, self.inplace)
 
 
 class SELU(_MaybeInPlace):
+    """ELU, with the constants that keep activations at mean 0 and variance 1."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.selu(input, self.inplace)
 
 
 class Mish(_MaybeInPlace):
+    """x * tanh(softplus(x))."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.mish(input, self.inplace)
 
 
 class GELU(_Activation):
+    """x times the normal distribution function of x, or an approximation by tanh."""
+
     def __init__(self, approximate: str = "none") -> None:
         super().__init__()
         self.approximate = approximate
@@ -112,6 +130,8 @@ class GELU(_Activation):
 
 
 class LeakyReLU(_Activation):
+    """x above 0, and negative_slope * x below."""
+
     def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None:
         super().__init__()
         self.negative_slope, self.inplace = negative_slope, inplace
@@ -121,6 +141,8 @@ class LeakyReLU(_Activation):
 
 
 class ELU(_Activation):
+    """x above 0, and alpha * (exp(x) - 1) below."""
+
     def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
         super().__init__()
         self.alpha, self.inplace = alpha, inplace
@@ -130,6 +152,8 @@ class ELU(_Activation):
 
 
 class Hardtanh(_Activation):
+    """x, clamped between min_val and max_val."""
+
     def __init__(self, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> None:
         super().__init__()
         self.min_val, self.max_val, self.inplace = min_val, max_val, inplace
@@ -139,6 +163,8 @@ class Hardtanh(_Activation):
 
 
 class Softplus(_Activation):
+    """log(1 + exp(beta * x)) / beta."""
+
     def __init__(self, beta: float = 1.0, threshold: float = 20.0) -> None:
         super().__init__()
         self.beta, self.threshold = beta, threshold
@@ -148,6 +174,8 @@ class Softplus(_Activation):
 
 
 class GLU(_Activation):
+    """The first half along `dim`, times the sigmoid of the second."""
+
     def __init__(self, dim: int = -1) -> None:
         super().__init__()
         self.dim = dim
@@ -157,6 +185,8 @@ class GLU(_Activation):
 
 
 class Softmax(_Activation):
+    """exp(x), scaled to sum to 1 along `dim`."""
+
     def __init__(self, dim: int | None = None) -> None:
         super().__init__()
         self.dim = dim
@@ -166,6 +196,8 @@ class Softmax(_Activation):
 
 
 class LogSoftmax(_Activation):
+    """The log of the softmax along `dim`, computed without overflow."""
+
     def __init__(self, dim: int | None = None) -> None:
         super().__init__()
         self.dim = dim
@@ -175,26 +207,36 @@ class LogSoftmax(_Activation):
 
 
 class Hardsigmoid(_MaybeInPlace):
+    """x / 6 + 1 / 2, clamped between 0 and 1."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.hardsigmoid(input, self.inplace)
 
 
 class Hardswish(_MaybeInPlace):
+    """x * hardsigmoid(x)."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.hardswish(input, self.inplace)
 
 
 class Softsign(Module):
+    """x / (1 + |x|)."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.softsign(input)
 
 
 class Tanhshrink(Module):
+    """x - tanh(x)."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.tanhshrink(input)
 
 
 class CELU(_Activation):
+    """x above 0, and alpha * (exp(x / alpha) - 1) below."""
+
     def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
         super().__init__()
         self.alpha, self.inplace = alpha, inplace
@@ -204,6 +246,8 @@ class CELU(_Activation):
 
 
 class Threshold(_Activation):
+    """x above `threshold`, and `value` elsewhere."""
+
     def __init__(self, threshold: float, value: float, inplace: bool = False) -> None:
         super().__init__()
         self.threshold, self.value, self.inplace = threshold, value, inplace
@@ -213,6 +257,8 @@ class Threshold(_Activation):
 
 
 class RReLU(_Activation):
+    """A leaky ReLU whose slope is drawn between `lower` and `upper` in training, and is their mean otherwise."""
+
     def __init__(self, lower: float = 1 / 8, upper: float = 1 / 3, inplace: bool = False) -> None:
         super().__init__()
         self.lower, self.upper, self.inplace = lower, upper, inplace
@@ -222,6 +268,8 @@ class RReLU(_Activation):
 
 
 class Hardshrink(_Activation):
+    """x where its magnitude exceeds `lambd`, and 0 elsewhere."""
+
     def __init__(self, lambd: float = 0.5) -> None:
         super().__init__()
         self.lambd = lambd
@@ -234,6 +282,8 @@ class Hardshrink(_Activation):
 
 
 class Softshrink(_Activation):
+    """x, moved towards 0 by up to `lambd`."""
+
     def __init__(self, lambd: float = 0.5) -> None:
         super().__init__()
         self.lambd = lambd
@@ -246,6 +296,8 @@ class Softshrink(_Activation):
 
 
 class Softmin(_Activation):
+    """The softmax of -x."""
+
     def __init__(self, dim: int | None = None) -> None:
         super().__init__()
         self.dim = dim
@@ -255,6 +307,8 @@ class Softmin(_Activation):
 
 
 class Softmax2d(Module):
+    """The softmax over an image's channels."""
+
     def forward(self, input: Tensor) -> Tensor:
         if input.ndim not in (3, 4):
             raise ValueError(f"Softmax2d: expected a 3D or 4D input, but its shape is {input.shape}")
@@ -262,6 +316,8 @@ class Softmax2d(Module):
 
 
 class PReLU(Module):
+    """A leaky ReLU that learns one slope, or one for each channel."""
+
     def __init__(self, num_parameters: int = 1, init: float = 0.25, device: Any = None, dtype: Any = None) -> None:
         super().__init__()
         self.num_parameters, self.init = num_parameters, init

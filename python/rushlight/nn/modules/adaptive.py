@@ -22,6 +22,8 @@ class _ASMoutput(NamedTuple):
 
 
 class AdaptiveLogSoftmaxWithLoss(Module):
+    """A softmax over many classes, in which the rare ones, past each of `cutoffs`, get smaller projections."""
+
     def __init__(
         self,
         in_features: int,

@@ -103,14 +103,20 @@ class _BatchNorm(_NormBase):
 
 
 class BatchNorm1d(_BatchNorm):
+    """Normalizes each channel of sequences by the batch's statistics in training, and by running ones otherwise."""
+
     _ranks = (2, 3)
 
 
 class BatchNorm2d(_BatchNorm):
+    """Normalizes each channel of images by the batch's statistics in training, and by running ones otherwise."""
+
     _ranks = (4,)
 
 
 class BatchNorm3d(_BatchNorm):
+    """Normalizes each channel of volumes by the batch's statistics in training, and by running ones otherwise."""
+
     _ranks = (5,)
 
 

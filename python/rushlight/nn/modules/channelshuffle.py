@@ -10,6 +10,8 @@ __all__ = ["ChannelShuffle"]
 
 
 class ChannelShuffle(_Settings):
+    """Interleaves `groups` groups of channels."""
+
     _shown = ("groups",)
 
     def __init__(self, groups: int) -> None:

@@ -63,6 +63,8 @@ class _List(Module):
 
 
 class Sequential(_List):
+    """Calls its submodules in order, each on the result of the last."""
+
     def __init__(self, *modules: Any) -> None:
         super().__init__()
         named = modules[0] if len(modules) == 1 and isinstance(modules[0], OrderedDict) else None
@@ -111,6 +113,8 @@ class Sequential(_List):
 
 
 class ModuleList(_List):
+    """Submodules by position."""
+
     def __init__(self, modules: Iterable[Module] | None = None) -> None:
         super().__init__()
         if modules is not None:
@@ -142,6 +146,8 @@ class ModuleList(_List):
 
 
 class ModuleDict(Module):
+    """Submodules by name."""
+
     def __init__(self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]] | None = None) -> None:
         super().__init__()
         if modules is not None:

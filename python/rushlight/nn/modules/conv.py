@@ -120,14 +120,20 @@ class _Conv(_ConvNd):
 
 
 class Conv1d(_Conv):
+    """A learned convolution of sequences."""
+
     _axes, _op = 1, staticmethod(F.conv1d)
 
 
 class Conv2d(_Conv):
+    """A learned convolution of images."""
+
     _axes, _op = 2, staticmethod(F.conv2d)
 
 
 class Conv3d(_Conv):
+    """A learned convolution of volumes."""
+
     _axes, _op = 3, staticmethod(F.conv3d)
 
 
@@ -182,12 +188,18 @@ class _ConvTransposeNd(_ConvNd):
 
 
 class ConvTranspose1d(_ConvTransposeNd):
+    """A learned transposed convolution of sequences, in which a stride enlarges the result."""
+
     _axes, _op = 1, staticmethod(F.conv_transpose1d)
 
 
 class ConvTranspose2d(_ConvTransposeNd):
+    """A learned transposed convolution of images, in which a stride enlarges the result."""
+
     _axes, _op = 2, staticmethod(F.conv_transpose2d)
 
 
 class ConvTranspose3d(_ConvTransposeNd):
+    """A learned transposed convolution of volumes, in which a stride enlarges the result."""
+
     _axes, _op = 3, staticmethod(F.conv_transpose3d)

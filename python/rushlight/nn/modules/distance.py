@@ -10,6 +10,8 @@ __all__ = ["CosineSimilarity", "PairwiseDistance"]
 
 
 class PairwiseDistance(Module):
+    """The p-norm of the difference of two tensors along the last dimension."""
+
     def __init__(self, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False) -> None:
         super().__init__()
         self.norm, self.eps, self.keepdim = p, eps, keepdim
@@ -19,6 +21,8 @@ class PairwiseDistance(Module):
 
 
 class CosineSimilarity(Module):
+    """The cosine of the angle between two tensors along `dim`."""
+
     def __init__(self, dim: int = 1, eps: float = 1e-8) -> None:
         super().__init__()
         self.dim, self.eps = dim, eps

@@ -9,6 +9,8 @@ __all__ = ["Flatten", "Unflatten"]
 
 
 class Flatten(Module):
+    """Joins the dimensions from `start_dim` to `end_dim` into one."""
+
     def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
         super().__init__()
         self.start_dim, self.end_dim = start_dim, end_dim
@@ -21,6 +23,8 @@ class Flatten(Module):
 
 
 class Unflatten(Module):
+    """Splits one dimension into several."""
+
     def __init__(self, dim: int, unflattened_size: Sequence[int]) -> None:
         super().__init__()
         self.dim, self.unflattened_size = dim, unflattened_size

@@ -11,6 +11,8 @@ __all__ = ["Fold", "Unfold"]
 
 
 class Unfold(_Settings):
+    """The sliding blocks of an image, as columns."""
+
     _shown = ("kernel_size", "dilation", "padding", "stride")
 
     def __init__(
@@ -24,6 +26,8 @@ class Unfold(_Settings):
 
 
 class Fold(_Settings):
+    """Adds sliding blocks, given as columns, back into an image."""
+
     _shown = ("output_size", "kernel_size", "dilation", "padding", "stride")
 
     def __init__(

@@ -42,12 +42,18 @@ class _InstanceNorm(_NormBase):
 
 
 class InstanceNorm1d(_InstanceNorm):
+    """Normalizes each channel of each of a batch of sequences by its own statistics."""
+
     _ranks = (2, 3)
 
 
 class InstanceNorm2d(_InstanceNorm):
+    """Normalizes each channel of each of a batch of images by its own statistics."""
+
     _ranks = (3, 4)
 
 
 class InstanceNorm3d(_InstanceNorm):
+    """Normalizes each channel of each of a batch of volumes by its own statistics."""
+
     _ranks = (4, 5)

@@ -95,6 +95,8 @@ class _Layer(LazyModuleMixin):
 
 
 class LazyLinear(_Layer, linear.Linear):
+    """A Linear that takes `in_features` from its first input."""
+
     cls_to_become, _size_name, _size_dim = linear.Linear, "in_features", -1
 
     def _shape(self, name: str, size: int) -> tuple[int, ...]:
@@ -125,6 +127,7 @@ class _InstanceNorm(_Layer):
 
 def _lazy(kind: type, ordinary: type, size_dim: int) -> type:
     members = {"cls_to_become": ordinary, "_size_dim": size_dim, "__module__": __name__}
+    members["__doc__"] = f"{ordinary.__name__}, with the number of channels of its first input."
     return type(f"Lazy{ordinary.__name__}", (kind, ordinary), members)
 
 

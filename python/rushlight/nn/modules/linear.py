@@ -31,6 +31,8 @@ class Identity(Module):
 
 
 class Linear(Module):
+    """input @ weight.T + bias."""
+
     bias: Parameter | None
 
     def __init__(
@@ -57,6 +59,8 @@ class NonDynamicallyQuantizableLinear(Linear):
 
 
 class Bilinear(Module):
+    """input1 @ weight[k] @ input2 + bias[k], for each output k."""
+
     bias: Parameter | None
 
     def __init__(

@@ -60,16 +60,22 @@ class _WeightedLoss(_Loss):
 
 
 class MSELoss(_Loss):
+    """The squared difference."""
+
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return F.mse_loss(input, target, reduction=self.reduction)
 
 
 class L1Loss(_Loss):
+    """The absolute difference."""
+
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return F.l1_loss(input, target, reduction=self.reduction)
 
 
 class SmoothL1Loss(_Loss):
+    """The absolute difference, rounded into a parabola within `beta` of 0."""
+
     def __init__(
         self, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean", beta: float = 1.0
     ) -> None:
@@ -81,6 +87,8 @@ class SmoothL1Loss(_Loss):
 
 
 class HuberLoss(_Loss):
+    """Half the squared difference up to `delta`, and a straight line beyond."""
+
     def __init__(self, reduction: str = "mean", delta: float = 1.0) -> None:
         super().__init__(reduction=reduction)
         if not isinstance(delta, int | float):
@@ -92,6 +100,8 @@ class HuberLoss(_Loss):
 
 
 class KLDivLoss(_Loss):
+    """target * (log(target) - input), for an input of log probabilities."""
+
     def __init__(
         self,
         size_average: bool | None = None,
@@ -107,11 +117,15 @@ class KLDivLoss(_Loss):
 
 
 class BCELoss(_WeightedLoss):
+    """The cross entropy of probabilities with targets from 0 to 1."""
+
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return F.binary_cross_entropy(input, target, self.weight, reduction=self.reduction)
 
 
 class BCEWithLogitsLoss(_WeightedLoss):
+    """The binary cross entropy of sigmoid(input), computed without overflow."""
+
     pos_weight: Tensor | None
 
     def __init__(
@@ -132,6 +146,8 @@ class BCEWithLogitsLoss(_WeightedLoss):
 
 
 class NLLLoss(_WeightedLoss):
+    """Minus the input's log probability of the target class."""
+
     def __init__(
         self,
         weight: Tensor | None = None,
@@ -148,6 +164,8 @@ class NLLLoss(_WeightedLoss):
 
 
 class CrossEntropyLoss(_WeightedLoss):
+    """The cross entropy of the logits' softmax with class indices, or with probabilities."""
+
     def __init__(
         self,
         weight: Tensor | None = None,
@@ -172,21 +190,29 @@ class CrossEntropyLoss(_WeightedLoss):
 
 
 class SoftMarginLoss(_Loss):
+    """log(1 + exp(-target * input)), for targets of 1 and -1."""
+
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return F.soft_margin_loss(input, target, reduction=self.reduction)
 
 
 class MultiLabelMarginLoss(_Loss):
+    """The hinge loss of each target class against each other one. A row of targets ends at -1."""
+
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return F.multilabel_margin_loss(input, target, reduction=self.reduction)
 
 
 class MultiLabelSoftMarginLoss(_WeightedLoss):
+    """The binary cross entropy of the logits, averaged over the classes."""
+
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return F.multilabel_soft_margin_loss(input, target, self.weight, reduction=self.reduction)
 
 
 class MultiMarginLoss(_WeightedLoss):
+    """The hinge loss of the target class against each other one."""
+
     def __init__(
         self,
         p: int = 1,
@@ -204,6 +230,8 @@ class MultiMarginLoss(_WeightedLoss):
 
 
 class HingeEmbeddingLoss(_Loss):
+    """The input where the target is 1, and max(0, margin - input) where it is -1."""
+
     def __init__(
         self, margin: float = 1.0, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean"
     ) -> None:
@@ -215,6 +243,8 @@ class HingeEmbeddingLoss(_Loss):
 
 
 class MarginRankingLoss(_Loss):
+    """max(0, margin - target * (input1 - input2))."""
+
     def __init__(
         self, margin: float = 0.0, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean"
     ) -> None:
@@ -226,6 +256,8 @@ class MarginRankingLoss(_Loss):
 
 
 class CosineEmbeddingLoss(_Loss):
+    """1 - cosine where the target is 1, and max(0, cosine - margin) where it is -1."""
+
     def __init__(
         self, margin: float = 0.0, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean"
     ) -> None:
@@ -237,6 +269,8 @@ class CosineEmbeddingLoss(_Loss):
 
 
 class TripletMarginLoss(_Loss):
+    """max(0, margin + the anchor's distance to the positive - that to the negative)."""
+
     def __init__(
         self,
         margin: float = 1.0,
@@ -257,6 +291,8 @@ class TripletMarginLoss(_Loss):
 
 
 class TripletMarginWithDistanceLoss(_Loss):
+    """The triplet margin loss, with any function for the distance."""
+
     def __init__(
         self,
         *,
@@ -282,6 +318,8 @@ class TripletMarginWithDistanceLoss(_Loss):
 
 
 class PoissonNLLLoss(_Loss):
+    """The negative log likelihood of counts, given their rates or log rates."""
+
     def __init__(
         self,
         log_input: bool = True,
@@ -299,6 +337,8 @@ class PoissonNLLLoss(_Loss):
 
 
 class GaussianNLLLoss(_Loss):
+    """The negative log likelihood of the target, given a normal mean and variance."""
+
     def __init__(self, *, full: bool = False, eps: float = 1e-6, reduction: str = "mean") -> None:
         super().__init__(reduction=reduction)
         self.full, self.eps = full, eps
@@ -308,6 +348,8 @@ class GaussianNLLLoss(_Loss):
 
 
 class CTCLoss(_Loss):
+    """The negative log probability of a sequence of labels, summed over its alignments with blanks and repeats."""
+
     def __init__(self, blank: int = 0, reduction: str = "mean", zero_infinity: bool = False) -> None:
         super().__init__(reduction=reduction)
         self.blank, self.zero_infinity = blank, zero_infinity

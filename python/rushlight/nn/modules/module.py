@@ -119,6 +119,12 @@ class _WrappedHook:
 
 
 class Module(_C._ModuleBase):
+    """The base of layers and models. A subclass defines `forward`, and is called like a function.
+
+    Parameters, buffers and modules that are assigned as attributes are registered, so that they are trained, converted
+    and saved with it.
+    """
+
     training: bool
     _parameters: dict[str, Parameter | None]
     _buffers: dict[str, Tensor | None]

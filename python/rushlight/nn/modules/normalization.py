@@ -34,6 +34,8 @@ class _Norm(Module):
 
 
 class LayerNorm(_Norm):
+    """Normalizes the last dimensions to mean 0 and variance 1, and then scales and shifts them."""
+
     bias: Parameter | None
 
     def __init__(
@@ -58,6 +60,8 @@ class LayerNorm(_Norm):
 
 
 class RMSNorm(_Norm):
+    """Divides the last dimensions by their root mean square, and then scales them."""
+
     def __init__(
         self,
         normalized_shape: int | Sequence[int],
@@ -73,6 +77,8 @@ class RMSNorm(_Norm):
 
 
 class GroupNorm(Module):
+    """Normalizes each of `num_groups` groups of a sample's channels, and then scales and shifts each channel."""
+
     weight: Parameter | None
     bias: Parameter | None
 
@@ -106,6 +112,8 @@ class GroupNorm(Module):
 
 
 class LocalResponseNorm(Module):
+    """Divides by a power of the mean square of `size` neighbouring channels."""
+
     def __init__(self, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> None:
         super().__init__()
         self.size, self.alpha, self.beta, self.k = size, alpha, beta, k

@@ -53,38 +53,56 @@ class _CircularPadNd(_PadNd):
 
 
 class CircularPad1d(_CircularPadNd):
+    """Pads sequences with what lies at the opposite edge."""
+
     _axes = 1
 
 
 class CircularPad2d(_CircularPadNd):
+    """Pads images with what lies at the opposite edge."""
+
     _axes = 2
 
 
 class CircularPad3d(_CircularPadNd):
+    """Pads volumes with what lies at the opposite edge."""
+
     _axes = 3
 
 
 class ReflectionPad1d(_PadNd):
+    """Pads sequences with their mirror image."""
+
     _axes, _mode = 1, "reflect"
 
 
 class ReflectionPad2d(_PadNd):
+    """Pads images with their mirror image."""
+
     _axes, _mode = 2, "reflect"
 
 
 class ReflectionPad3d(_PadNd):
+    """Pads volumes with their mirror image."""
+
     _axes, _mode = 3, "reflect"
 
 
 class ReplicationPad1d(_PadNd):
+    """Pads sequences with copies of the edge."""
+
     _axes, _mode = 1, "replicate"
 
 
 class ReplicationPad2d(_PadNd):
+    """Pads images with copies of the edge."""
+
     _axes, _mode = 2, "replicate"
 
 
 class ReplicationPad3d(_PadNd):
+    """Pads volumes with copies of the edge."""
+
     _axes, _mode = 3, "replicate"
 
 
@@ -101,14 +119,20 @@ class _ConstantPadNd(_PadNd):
 
 
 class ConstantPad1d(_ConstantPadNd):
+    """Pads sequences with `value`."""
+
     _axes = 1
 
 
 class ConstantPad2d(_ConstantPadNd):
+    """Pads images with `value`."""
+
     _axes = 2
 
 
 class ConstantPad3d(_ConstantPadNd):
+    """Pads volumes with `value`."""
+
     _axes = 3
 
 
@@ -121,12 +145,12 @@ class _ZeroPadNd(_ConstantPadNd):
 
 
 class ZeroPad1d(_ZeroPadNd, ConstantPad1d):
-    pass
+    """Pads sequences with zeros."""
 
 
 class ZeroPad2d(_ZeroPadNd, ConstantPad2d):
-    pass
+    """Pads images with zeros."""
 
 
 class ZeroPad3d(_ZeroPadNd, ConstantPad3d):
-    pass
+    """Pads volumes with zeros."""

@@ -10,6 +10,8 @@ __all__ = ["PixelShuffle", "PixelUnshuffle"]
 
 
 class PixelShuffle(_Settings):
+    """Moves channels into height and width, each of which grows by the factor."""
+
     _shown = ("upscale_factor",)
 
     def __init__(self, upscale_factor: int) -> None:
@@ -21,6 +23,8 @@ class PixelShuffle(_Settings):
 
 
 class PixelUnshuffle(_Settings):
+    """Moves height and width, each of which shrinks by the factor, into channels."""
+
     _shown = ("downscale_factor",)
 
     def __init__(self, downscale_factor: int) -> None:

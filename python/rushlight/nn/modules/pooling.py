@@ -62,14 +62,20 @@ class _MaxPoolNd(_Pool):
 
 
 class MaxPool1d(_MaxPoolNd):
+    """The maxima of sliding windows of sequences."""
+
     _op = staticmethod(F.max_pool1d)
 
 
 class MaxPool2d(_MaxPoolNd):
+    """The maxima of sliding windows of images."""
+
     _op = staticmethod(F.max_pool2d)
 
 
 class MaxPool3d(_MaxPoolNd):
+    """The maxima of sliding windows of volumes."""
+
     _op = staticmethod(F.max_pool3d)
 
 
@@ -88,14 +94,20 @@ class _MaxUnpoolNd(_Pool):
 
 
 class MaxUnpool1d(_MaxUnpoolNd):
+    """Puts the maxima of sequences back at their indices, with zeros elsewhere."""
+
     _axes, _op = 1, staticmethod(F.max_unpool1d)
 
 
 class MaxUnpool2d(_MaxUnpoolNd):
+    """Puts the maxima of images back at their indices, with zeros elsewhere."""
+
     _axes, _op = 2, staticmethod(F.max_unpool2d)
 
 
 class MaxUnpool3d(_MaxUnpoolNd):
+    """Puts the maxima of volumes back at their indices, with zeros elsewhere."""
+
     _axes, _op = 3, staticmethod(F.max_unpool3d)
 
 
@@ -129,6 +141,8 @@ class _AvgPoolNd(_Pool):
 
 
 class AvgPool1d(_AvgPoolNd):
+    """The means of sliding windows of sequences."""
+
     def __init__(
         self,
         kernel_size: _size_any_t,
@@ -145,10 +159,14 @@ class AvgPool1d(_AvgPoolNd):
 
 
 class AvgPool2d(_AvgPoolNd):
+    """The means of sliding windows of images."""
+
     _op = staticmethod(F.avg_pool2d)
 
 
 class AvgPool3d(_AvgPoolNd):
+    """The means of sliding windows of volumes."""
+
     _op = staticmethod(F.avg_pool3d)
 
 
@@ -164,14 +182,20 @@ class _AdaptiveAvgPoolNd(_Pool):
 
 
 class AdaptiveAvgPool1d(_AdaptiveAvgPoolNd):
+    """The means of windows of sequences that are sized to give `output_size`."""
+
     _op = staticmethod(F.adaptive_avg_pool1d)
 
 
 class AdaptiveAvgPool2d(_AdaptiveAvgPoolNd):
+    """The means of windows of images that are sized to give `output_size`."""
+
     _op = staticmethod(F.adaptive_avg_pool2d)
 
 
 class AdaptiveAvgPool3d(_AdaptiveAvgPoolNd):
+    """The means of windows of volumes that are sized to give `output_size`."""
+
     _op = staticmethod(F.adaptive_avg_pool3d)
 
 
@@ -187,14 +211,20 @@ class _AdaptiveMaxPoolNd(_Pool):
 
 
 class AdaptiveMaxPool1d(_AdaptiveMaxPoolNd):
+    """The maxima of windows of sequences that are sized to give `output_size`."""
+
     _op = staticmethod(F.adaptive_max_pool1d)
 
 
 class AdaptiveMaxPool2d(_AdaptiveMaxPoolNd):
+    """The maxima of windows of images that are sized to give `output_size`."""
+
     _op = staticmethod(F.adaptive_max_pool2d)
 
 
 class AdaptiveMaxPool3d(_AdaptiveMaxPoolNd):
+    """The maxima of windows of volumes that are sized to give `output_size`."""
+
     _op = staticmethod(F.adaptive_max_pool3d)
 
 
@@ -212,14 +242,20 @@ class _LPPoolNd(_Pool):
 
 
 class LPPool1d(_LPPoolNd):
+    """The norms of sliding windows of sequences."""
+
     _op = staticmethod(F.lp_pool1d)
 
 
 class LPPool2d(_LPPoolNd):
+    """The norms of sliding windows of images."""
+
     _op = staticmethod(F.lp_pool2d)
 
 
 class LPPool3d(_LPPoolNd):
+    """The norms of sliding windows of volumes."""
+
     _op = staticmethod(F.lp_pool3d)
 
 

@@ -47,6 +47,8 @@ class _Recurrent(Module):
 
 
 class RNNBase(_Recurrent):
+    """The weights and options of RNN, GRU and LSTM."""
+
     def __init__(
         self,
         mode: str,
@@ -164,6 +166,8 @@ class RNNBase(_Recurrent):
 
 
 class RNN(RNNBase):
+    """Elman's recurrent layers, with tanh or ReLU. It returns each step's output, and the last state."""
+
     def __init__(
         self,
         input_size: int,
@@ -178,16 +182,22 @@ class RNN(RNNBase):
 
 
 class GRU(RNNBase):
+    """Layers of gated recurrent units. It returns each step's output, and the last state."""
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__("GRU", *args, **kwargs)
 
 
 class LSTM(RNNBase):
+    """Layers of long short-term memory. It returns each step's output, and the last hidden and cell states."""
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__("LSTM", *args, **kwargs)
 
 
 class RNNCellBase(_Recurrent):
+    """The weights of RNNCell, GRUCell and LSTMCell."""
+
     def __init__(
         self, input_size: int, hidden_size: int, bias: bool, num_chunks: int, device: Any = None, dtype: Any = None
     ) -> None:
@@ -220,6 +230,8 @@ class RNNCellBase(_Recurrent):
 
 
 class RNNCell(RNNCellBase):
+    """One step of Elman's recurrent layer."""
+
     def __init__(
         self,
         input_size: int,
@@ -237,6 +249,8 @@ class RNNCell(RNNCellBase):
 
 
 class GRUCell(RNNCellBase):
+    """One step of a gated recurrent unit."""
+
     def __init__(
         self, input_size: int, hidden_size: int, bias: bool = True, device: Any = None, dtype: Any = None
     ) -> None:
@@ -247,6 +261,8 @@ class GRUCell(RNNCellBase):
 
 
 class LSTMCell(RNNCellBase):
+    """One step of long short-term memory. Its state is a pair: hidden and cell."""
+
     def __init__(
         self, input_size: int, hidden_size: int, bias: bool = True, device: Any = None, dtype: Any = None
     ) -> None:

@@ -65,6 +65,8 @@ class _Table(Module):
 
 
 class Embedding(_Table):
+    """A learned vector for each index. That of `padding_idx` gets no gradient."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.embedding(
             input, self.weight, self.padding_idx, self.max_norm, self.norm_type, self.scale_grad_by_freq, self.sparse
@@ -75,6 +77,8 @@ class Embedding(_Table):
 
 
 class EmbeddingBag(_Table):
+    """The sum, mean or maximum of the learned vectors of each bag of indices."""
+
     def __init__(
         self,
         num_embeddings: int,

@@ -85,6 +85,8 @@ class _Layer(Module):
 
 
 class TransformerEncoderLayer(_Layer):
+    """Self-attention and a feed-forward network, each with a residual and a norm."""
+
     _attentions = ("self_attn",)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -106,6 +108,8 @@ class TransformerEncoderLayer(_Layer):
 
 
 class TransformerDecoderLayer(_Layer):
+    """Self-attention, attention to the memory, and a feed-forward network, each with a residual and a norm."""
+
     _attentions = ("self_attn", "multihead_attn")
 
     def _mha_block(
@@ -184,6 +188,8 @@ class TransformerEncoder(Module):
 
 
 class TransformerDecoder(Module):
+    """A stack of decoder layers."""
+
     def __init__(self, decoder_layer: Module, num_layers: int, norm: Module | None = None) -> None:
         super().__init__()
         self.layers, self.num_layers, self.norm = _get_clones(decoder_layer, num_layers), num_layers, norm
@@ -214,6 +220,8 @@ class TransformerDecoder(Module):
 
 
 class Transformer(Module):
+    """An encoder of the source, and a decoder of the target that attends to it."""
+
     def __init__(
         self,
         d_model: int = 512,

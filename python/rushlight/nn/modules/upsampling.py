@@ -11,6 +11,8 @@ __all__ = ["Upsample", "UpsamplingBilinear2d", "UpsamplingNearest2d"]
 
 
 class Upsample(Module):
+    """Resamples the dimensions after the channels to `size`, or by `scale_factor`."""
+
     def __init__(
         self,
         size: _size_any_t | None = None,
@@ -38,10 +40,14 @@ class Upsample(Module):
 
 
 class UpsamplingNearest2d(Upsample):
+    """Resamples by taking the nearest element."""
+
     def __init__(self, size: _size_any_t | None = None, scale_factor: _ratio_any_t | None = None) -> None:
         super().__init__(size, scale_factor)
 
 
 class UpsamplingBilinear2d(Upsample):
+    """Resamples bilinearly, with the corners aligned."""
+
     def __init__(self, size: _size_any_t | None = None, scale_factor: _ratio_any_t | None = None) -> None:
         super().__init__(size, scale_factor, "bilinear", align_corners=True)

@@ -30,5 +30,6 @@ def data_parallel(
     dim: int = 0,
     module_kwargs: dict[str, Any] | None = None,
 ) -> Any:
+    """Calls the module on the whole batch, whatever devices are named."""
     arguments = inputs if isinstance(inputs, tuple) else () if inputs is None else (inputs,)
     return module(*arguments, **(module_kwargs or {}))

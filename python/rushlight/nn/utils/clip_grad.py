@@ -29,6 +29,7 @@ def clip_grad_norm_(
 
 
 def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float, foreach: bool | None = None) -> None:
+    """Clamps each gradient, in place, to at most `clip_value` in magnitude."""
     with _C.no_grad():
         for parameter in _listed(parameters):
             if parameter.grad is not None:
@@ -41,6 +42,7 @@ def get_total_norm(
     error_if_nonfinite: bool = False,
     foreach: bool | None = None,
 ) -> Tensor:
+    """The norm of the tensors, as if they were one vector."""
     with _C.no_grad():
         norms = [tensor.norm(float(norm_type)) for tensor in _listed(tensors)]
         total = _C.stack(norms).norm(float(norm_type)) if norms else _C.tensor(0.0)
@@ -52,6 +54,7 @@ def get_total_norm(
 def clip_grads_with_norm_(
     parameters: Tensor | Iterable[Tensor], max_norm: float, total_norm: Tensor, foreach: bool | None = None
 ) -> None:
+    """Scales the gradients, in place, so that their known `total_norm` becomes at most `max_norm`."""
     with _C.no_grad():
         factor = (max_norm / (total_norm + 1e-6)).clamp(max=1.0)
         for parameter in _listed(parameters):

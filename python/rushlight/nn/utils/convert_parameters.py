@@ -9,6 +9,7 @@ from ..._C import Tensor
 
 
 def parameters_to_vector(parameters: Iterable[Tensor]) -> Tensor:
+    """The parameters, flattened and joined."""
     return _C.cat([parameter.reshape(-1) for parameter in parameters])
 
 

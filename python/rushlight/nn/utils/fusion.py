@@ -19,6 +19,7 @@ def fuse_conv_bn_weights(
     bn_b: Tensor | None,
     transpose: bool = False,
 ) -> tuple[Parameter, Parameter]:
+    """The weight and bias of a convolution that also does a batch norm's work."""
     scale = (bn_rv + bn_eps).rsqrt() * (1 if bn_w is None else bn_w)
     weight = conv_w * scale.view(-1, *[1] * (conv_w.ndim - 1 - transpose))
     bias = ((0 if conv_b is None else conv_b) - bn_rm) * scale + (0 if bn_b is None else bn_b)
@@ -27,6 +28,7 @@ def fuse_conv_bn_weights(
 
 
 def fuse_conv_bn_eval(conv: Any, bn: Any, transpose: bool = False) -> Any:
+    """A copy of the convolution that also does the batch norm's work."""
     if conv.training or bn.training or bn.running_mean is None:
         raise AssertionError("only modules in evaluation mode, with running statistics, can be fused")
     fused, norm = copy.deepcopy(conv), (bn.running_mean, bn.running_var, bn.eps, bn.weight, bn.bias)
@@ -37,8 +39,10 @@ def fuse_conv_bn_eval(conv: Any, bn: Any, transpose: bool = False) -> Any:
 def fuse_linear_bn_weights(
     linear_w: Tensor, linear_b: Tensor | None, bn_rm: Tensor, bn_rv: Tensor, bn_eps: float, bn_w: Tensor, bn_b: Tensor
 ) -> tuple[Parameter, Parameter]:
+    """The weight and bias of a linear layer that also does a batch norm's work."""
     return fuse_conv_bn_weights(linear_w, linear_b, bn_rm, bn_rv, bn_eps, bn_w, bn_b)
 
 
 def fuse_linear_bn_eval(linear: Any, bn: Any) -> Any:
+    """A copy of the linear layer that also does the batch norm's work."""
     return fuse_conv_bn_eval(linear, bn)

@@ -34,6 +34,8 @@ class _WeightNorm(Module):
 
 
 def weight_norm(module: Any, name: str = "weight", dim: int | None = 0) -> Any:
+    """Learns a weight as a length and a direction."""
+
     def accept_the_hooks_keys(state: dict[str, Any], prefix: str, *unused: Any) -> None:
         for i, letter in enumerate("gv"):
             if f"{prefix}{name}_{letter}" in state:
@@ -69,6 +71,7 @@ class _SpectralNorm(Module):
 def spectral_norm(
     module: Any, name: str = "weight", n_power_iterations: int = 1, eps: float = 1e-12, dim: int | None = None
 ) -> Any:
+    """Divides a weight by its largest singular value, which power iteration follows."""
     weight = getattr(module, name, None)
     if not isinstance(weight, Tensor):
         raise ValueError(f"spectral_norm: this {type(module).__name__} has no parameter or buffer {name!r}")
@@ -133,6 +136,7 @@ class _Orthogonal(Module):
 def orthogonal(
     module: Any, name: str = "weight", orthogonal_map: str | None = None, *, use_trivialization: bool = True
 ) -> Any:
+    """Keeps a weight's rows or columns orthonormal, by a parametrization."""
     weight = getattr(module, name, None)
     if not isinstance(weight, Tensor) or weight.ndim < 2:
         raise ValueError(f"orthogonal: this {type(module).__name__} has no matrix {name!r}")

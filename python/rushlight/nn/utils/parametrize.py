@@ -118,15 +118,18 @@ def _property_for(name: str) -> property:
 
 
 def is_parametrized(module: Module, tensor_name: str | None = None) -> bool:
+    """Whether this tensor of the module, or any, has a parametrization."""
     table = getattr(module, "parametrizations", None)
     return isinstance(table, ModuleDict) and (len(table) > 0 if tensor_name is None else tensor_name in table)
 
 
 def type_before_parametrizations(module: Module) -> type:
+    """The class that the module had before it was parametrized."""
     return type(module).__bases__[0] if is_parametrized(module) else type(module)
 
 
 def register_parametrization(module: Any, tensor_name: str, parametrization: Module, *, unsafe: bool = False) -> Any:
+    """Makes a module's tensor the result of another module, applied to the original whenever it is read."""
     parametrization.train(module.training)
     if is_parametrized(module, tensor_name):
         if not unsafe:
@@ -148,6 +151,7 @@ def register_parametrization(module: Any, tensor_name: str, parametrization: Mod
 
 
 def remove_parametrizations(module: Any, tensor_name: str, leave_parametrized: bool = True) -> Any:
+    """Makes the tensor an ordinary one again, with its present value or its original one."""
     if not is_parametrized(module, tensor_name):
         raise ValueError(f"{tensor_name!r} of this {type(module).__name__} is not parametrized")
     chain = module.parametrizations[tensor_name]

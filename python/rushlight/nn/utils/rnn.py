@@ -21,6 +21,7 @@ __all__ = [
 
 
 def invert_permutation(permutation: Tensor | None) -> Tensor | None:
+    """The order that undoes this one."""
     return None if permutation is None else permutation.argsort()
 
 
@@ -73,6 +74,7 @@ class PackedSequence(_Packed):
 def pack_padded_sequence(
     input: Tensor, lengths: Tensor | Sequence[int], batch_first: bool = False, enforce_sorted: bool = True
 ) -> PackedSequence:
+    """Packs a padded batch of sequences of these lengths, for a recurrent layer."""
     steps, counts = input.transpose(0, 1) if batch_first else input, _C.as_tensor(lengths, dtype=_C.int64)
     if counts.shape != steps.shape[1:2] or not len(counts) or counts.min() < 1 or counts.max() > len(steps):
         raise RuntimeError(
@@ -91,6 +93,7 @@ def pack_padded_sequence(
 def pad_packed_sequence(
     sequence: PackedSequence, batch_first: bool = False, padding_value: float = 0.0, total_length: int | None = None
 ) -> tuple[Tensor, Tensor]:
+    """The padded batch of a packed one, and the lengths."""
     data, sizes, _, undo = sequence
     if total_length is not None and total_length < len(sizes):
         raise ValueError(
@@ -109,6 +112,7 @@ def pad_sequence(
     padding_value: float = 0.0,
     padding_side: str = "right",
 ) -> Tensor:
+    """Stacks sequences, each padded to the length of the longest."""
     items = list(sequences)
     if not items or padding_side not in ("left", "right"):
         raise RuntimeError(
@@ -121,13 +125,16 @@ def pad_sequence(
 
 
 def unpad_sequence(padded_sequences: Tensor, lengths: Tensor, batch_first: bool = False) -> list[Tensor]:
+    """The list of sequences in a padded batch."""
     rows = padded_sequences.unbind(0 if batch_first else 1)
     return [row[: int(length)].clone() for row, length in zip(rows, lengths, strict=True)]
 
 
 def pack_sequence(sequences: Sequence[Tensor], enforce_sorted: bool = True) -> PackedSequence:
+    """Packs a list of sequences, for a recurrent layer."""
     return pack_padded_sequence(pad_sequence(sequences), list(map(len, sequences)), enforce_sorted=enforce_sorted)
 
 
 def unpack_sequence(packed_sequences: PackedSequence) -> list[Tensor]:
+    """The list of sequences in a packed batch."""
     return unpad_sequence(*pad_packed_sequence(packed_sequences))

@@ -23,6 +23,8 @@ _SUFFIXES = ("_orig", "_u", "_v")
 
 @dataclass
 class SpectralNorm:
+    """The hook that spectral_norm gives a module."""
+
     name: str = "weight"
     n_power_iterations: int = 1
     dim: int = 0
@@ -70,6 +72,7 @@ class SpectralNormLoadStateDictPreHook:
 def spectral_norm(
     module: Any, name: str = "weight", n_power_iterations: int = 1, eps: float = 1e-12, dim: int | None = None
 ) -> Any:
+    """Divides a weight by its largest singular value, which power iteration follows."""
     if n_power_iterations <= 0:
         raise ValueError(f"spectral_norm: n_power_iterations must be positive, not {n_power_iterations}")
     if find_hook(module, SpectralNorm, name) is not None:
@@ -87,6 +90,7 @@ def spectral_norm(
 
 
 def remove_spectral_norm(module: Any, name: str = "weight") -> Any:
+    """Makes the normalized weight an ordinary parameter."""
     remove_hook(module, SpectralNorm, name, _SUFFIXES)
     for table in module._state_dict_hooks, module._load_state_dict_pre_hooks:
         for key, entry in list(table.items()):

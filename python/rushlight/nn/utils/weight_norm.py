@@ -15,6 +15,8 @@ __all__ = ["WeightNorm", "remove_weight_norm", "weight_norm"]
 
 @dataclass
 class WeightNorm:
+    """The hook that weight_norm gives a module."""
+
     name: str
     dim: int
 
@@ -26,6 +28,7 @@ class WeightNorm:
 
 
 def weight_norm(module: Any, name: str = "weight", dim: int | None = 0) -> Any:
+    """Learns a weight as a length and a direction."""
     if find_hook(module, WeightNorm, name) is not None:
         raise RuntimeError(f"weight_norm: {name!r} is normalised already")
     hook, weight = WeightNorm(name, -1 if dim is None else dim), getattr(module, name).detach()
@@ -38,5 +41,6 @@ def weight_norm(module: Any, name: str = "weight", dim: int | None = 0) -> Any:
 
 
 def remove_weight_norm(module: Any, name: str = "weight") -> Any:
+    """Joins the length and the direction into an ordinary parameter."""
     remove_hook(module, WeightNorm, name, ("_g", "_v"))
     return module

@@ -70,6 +70,8 @@ class _Scaling(LRScheduler):
 
 
 class StepLR(_Scaling):
+    """Multiplies the rate by `gamma` every `step_size` steps."""
+
     def __init__(self, optimizer: Optimizer, step_size: int, gamma: float = 0.1, last_epoch: int = -1) -> None:
         self.step_size, self.gamma = step_size, gamma
         super().__init__(optimizer, last_epoch)
@@ -82,6 +84,8 @@ class StepLR(_Scaling):
 
 
 class MultiStepLR(_Scaling):
+    """Multiplies the rate by `gamma` at each of the `milestones`."""
+
     def __init__(
         self, optimizer: Optimizer, milestones: Iterable[int], gamma: float = 0.1, last_epoch: int = -1
     ) -> None:
@@ -96,6 +100,8 @@ class MultiStepLR(_Scaling):
 
 
 class ExponentialLR(_Scaling):
+    """Multiplies the rate by `gamma` at each step."""
+
     def __init__(self, optimizer: Optimizer, gamma: float, last_epoch: int = -1) -> None:
         self.gamma = gamma
         super().__init__(optimizer, last_epoch)
@@ -124,6 +130,8 @@ class ConstantLR(_Scaling):
 
 
 class LinearLR(_Scaling):
+    """Moves a factor of the rate from `start_factor` to `end_factor`, over `total_iters` steps."""
+
     def __init__(
         self,
         optimizer: Optimizer,
@@ -146,6 +154,8 @@ class LinearLR(_Scaling):
 
 
 class PolynomialLR(_Scaling):
+    """Lowers the rate to 0 as a power of the share of `total_iters` that is left."""
+
     def __init__(self, optimizer: Optimizer, total_iters: int = 5, power: float = 1.0, last_epoch: int = -1) -> None:
         self.total_iters, self.power = total_iters, power
         super().__init__(optimizer, last_epoch)
@@ -164,6 +174,8 @@ def half_cosine(fraction: float) -> float:
 
 
 class CosineAnnealingLR(LRScheduler):
+    """Lowers the rate to `eta_min` along half a cosine, over `T_max` steps."""
+
     def __init__(self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0, last_epoch: int = -1) -> None:
         self.T_max, self.eta_min = T_max, eta_min
         super().__init__(optimizer, last_epoch)

@@ -47,6 +47,8 @@ class IterableDataset(Dataset[_T_co], Iterable[_T_co]):
 
 
 class TensorDataset(Dataset[tuple[Tensor, ...]]):
+    """Sample i is a tuple of row i of each tensor."""
+
     def __init__(self, *tensors: Tensor) -> None:
         if len({t.size(0) for t in tensors}) > 1:
             raise AssertionError(f"Size mismatch between tensors: their lengths are {[len(t) for t in tensors]}")
@@ -80,6 +82,8 @@ class StackDataset(Dataset[Any]):
 
 
 class ConcatDataset(Dataset[_T_co]):
+    """Indexed datasets, one after another."""
+
     def __init__(self, datasets: Iterable[Any]) -> None:
         self.datasets = list(datasets)
         if not self.datasets:
@@ -104,6 +108,8 @@ class ConcatDataset(Dataset[_T_co]):
 
 
 class ChainDataset(IterableDataset[Any]):
+    """Iterable datasets, one after another."""
+
     def __init__(self, datasets: Iterable[Any]) -> None:
         self.datasets = datasets
 
@@ -121,6 +127,8 @@ class ChainDataset(IterableDataset[Any]):
 
 
 class Subset(Dataset[_T_co]):
+    """The samples of a dataset at these indices."""
+
     def __init__(self, dataset: Dataset[_T_co], indices: Sequence[int]) -> None:
         self.dataset, self.indices = dataset, indices
 

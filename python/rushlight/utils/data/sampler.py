@@ -44,6 +44,8 @@ def _in_batches(items: Iterable[Any], size: int, drop_last: bool) -> Iterator[li
 
 
 class Sampler(Generic[_T_co]):
+    """The base of what yields a loader's indices."""
+
     def __init__(self, data_source: Sized | None = None) -> None:
         """Older subclasses pass their dataset up; the base class has no use for it."""
 
@@ -52,6 +54,8 @@ class Sampler(Generic[_T_co]):
 
 
 class SequentialSampler(Sampler[int]):
+    """A dataset's indices, in order."""
+
     def __init__(self, data_source: Sized) -> None:
         self.data_source = data_source
 
@@ -63,6 +67,8 @@ class SequentialSampler(Sampler[int]):
 
 
 class RandomSampler(Sampler[int]):
+    """A dataset's indices in a random order, or drawn with replacement."""
+
     def __init__(
         self,
         data_source: Sized,
@@ -96,6 +102,8 @@ class RandomSampler(Sampler[int]):
 
 
 class SubsetRandomSampler(Sampler[int]):
+    """These indices, in a random order."""
+
     def __init__(self, indices: Sequence[int], generator: Generator | None = None) -> None:
         self.indices, self.generator = indices, generator
 
@@ -107,6 +115,8 @@ class SubsetRandomSampler(Sampler[int]):
 
 
 class WeightedRandomSampler(Sampler[int]):
+    """Draws `num_samples` indices, with chances in proportion to `weights`."""
+
     def __init__(
         self, weights: Sequence[float], num_samples: int, replacement: bool = True, generator: Generator | None = None
     ) -> None:
@@ -123,6 +133,8 @@ class WeightedRandomSampler(Sampler[int]):
 
 
 class BatchSampler(Sampler[list[int]]):
+    """Groups another sampler's indices into lists of `batch_size`."""
+
     def __init__(self, sampler: Any, batch_size: int, drop_last: bool) -> None:
         self.sampler = sampler
         self.batch_size, self.drop_last = _count("batch_size", batch_size), _flag("drop_last", drop_last)

@@ -61,6 +61,7 @@ def text(tag: str, text: str) -> Any:
 
 
 def histogram(name: str, values: Any, bins: Any) -> Any:
+    """The counts of the elements in equal bins, or between given edges, and the edges."""
     if not (data := _array(values).astype(np.float64).ravel()).size:
         raise ValueError(f"{name}: there are no values")
     counts, edges = np.histogram(data, 64 if isinstance(bins, str) and bins == "tensorflow" else bins)
