@@ -235,11 +235,9 @@ class Argument:
 
     def normal(self, value: Any) -> Any:
         """The value as an implementation gets it: a sequence as a list, and one item spread over a list's length."""
-        if isinstance(value, tuple) and "[" in self.type.spelling:
-            return list(value)
-        if value is not None and not isinstance(value, list) and "[" in self.type.spelling:
-            return [value] * (self.N or 1)
-        return value
+        if "[" not in self.type.spelling or value is None or isinstance(value, list):
+            return value
+        return list(value) if isinstance(value, tuple) else [value] * (self.N or 1)
 
     def is_default(self, value: Any) -> bool:
         return _is_same(value, self.default)
@@ -280,13 +278,17 @@ class FunctionSchema:
         values = self.place(args, kwargs)
         if isinstance(values, str):
             return values
+        return self.complaint(values) or list(map(Argument.normal, self.arguments, values))
+
+    def complaint(self, values: Sequence[Any]) -> str:
+        """Why these values, one for each argument, don't fit; or nothing."""
         for argument, value in zip(self.arguments, values, strict=True):
             if value is argument.default or argument.type.accepts(value):
                 continue
             if not (self.takes_numbers and isinstance(argument.type, TensorType) and _is_number(value)):
                 found = type(value).__name__
                 return f"expected a value of type '{argument.type}' for argument '{argument.name}' but found '{found}'"
-        return list(map(Argument.normal, self.arguments, values))
+        return ""
 
     def place(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any] | str:
         """One value for each argument, whatever its type; or else the reason."""

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from .. import _C, _ops
 from .._C import Tensor
 from .._ops import OpOverload, Tag
-from .._schemas import FunctionSchema, TensorType, parse_schema
+from .._schemas import Argument, FunctionSchema, parse_schema
 from . import dispatch, ours, respellings, table, written
 from .pairing import Pairing, pair
 
@@ -23,6 +23,14 @@ class Call(NamedTuple):
     kwargs: dict[str, Any]
 
 
+class _Shortcut(NamedTuple):
+    """Our op, and the calls of an overload that mean the same to it: by their count of arguments, and keywords."""
+
+    function: Callable[..., Any]
+    counts: range
+    keywords: frozenset[str]
+
+
 class AtenOverload(OpOverload):
     """One of the built-in overloads. `compute` takes a value for each argument."""
 
@@ -30,14 +38,28 @@ class AtenOverload(OpOverload):
         super().__init__(schema, self._call_compute, tags)
         self._compute = compute
         self._is_composite = is_composite
+        self._shortcut: _Shortcut | None = None
         self._aliases = self.is_view or schema.is_mutable
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """A graph makes these calls in its inner loop, so one that our op takes as it is goes there unchecked."""
+        short = self._shortcut
+        if short and len(args) in short.counts and short.keywords.issuperset(kwargs):
+            values = (*args, *kwargs.values()) if kwargs else args
+            if _C._is_unwatched(*values) and not _C._is_overridden(*values):
+                try:
+                    result = short.function(*args, **kwargs)
+                    return _tidy(self._schema, result) if isinstance(result, tuple) else result
+                except TypeError:
+                    pass  # the schema says why, or else fills in what the op wants
+        return super().__call__(*args, **kwargs)
 
     def _call_compute(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._compute(*self._schema.bind(args, kwargs))
 
     def _run(self, values: list[Any]) -> Any:
         """Where autograd has nothing to do, a mode sees this very overload, and not the ops of ours that it is."""
-        if self._is_composite or not _C._goes_straight_down(list(dispatch.tensors_in(values)), self._aliases):
+        if self._is_composite or not _C._goes_straight_down(self._aliases, *values):
             return super()._run(values)
         return _C._beneath_autograd(functools.partial(dispatch.dispatch, self, *self._schema.spell(values)))
 
@@ -133,6 +155,19 @@ def _computation(row: table.Row) -> Callable[..., Any]:
     return lambda *values: _copied(compute(*values))
 
 
+def _shortcut(row: table.Row) -> _Shortcut | None:
+    stated = row.origin if row.origin and row.form == "in place" else row
+    if stated.form or any(written.find(r.name, r.overload) for r in (row, stated)):
+        return None
+    pairing = _pairings(stated)[0]
+    positional = pairing.pairs[: row.schema.positional]
+    same = [p is not None and not p.keyword_only and pairing.places[i] == i for i, (_, p) in enumerate(positional)]
+    least = sum(not argument.has_default_value() for argument, _ in positional)
+    keywords = frozenset(a.name for a, p in pairing.pairs if p and p.name == a.name)
+    function = ours.function(pairing.op.c_name, row.schema.is_mutable)
+    return _Shortcut(function, range(least, [*same, False].index(False) + 1), keywords)
+
+
 def _tags(row: table.Row) -> Iterator[Tag]:
     ops = ours.named(row.ours)
     schema = row.schema
@@ -154,7 +189,9 @@ def _tags(row: table.Row) -> Iterator[Tag]:
 
 def _define(name: str) -> None:
     for row in table.rows_of(name):
-        _ops.register(AtenOverload(row.schema, _computation(row), list(_tags(row)), "composite" in row.flags))
+        overload = AtenOverload(row.schema, _computation(row), list(_tags(row)), "composite" in row.flags)
+        overload._shortcut = _shortcut(row)
+        _ops.register(overload)
 
 
 # ---- torch.ops.rushlight
@@ -227,12 +264,6 @@ def _example(value: Any) -> Any:
     return value.meta["val"] if type(value).__name__ == "Node" else value
 
 
-def _accepts(schema: FunctionSchema, values: list[Any]) -> bool:
-    examples = _example(values)
-    named = {a.name: value for a, value in zip(schema.arguments, examples, strict=True)}
-    return not isinstance(schema.match((), named), str)
-
-
 def find_spelling(c_name: str, values: Sequence[Any], in_place: bool, composite: bool) -> Call | None:
     """The ATen call that is the same as ours. With `composite`, it may be one that a mode would never see."""
     if respell := respellings.BY_OP.get(c_name):
@@ -241,21 +272,22 @@ def find_spelling(c_name: str, values: Sequence[Any], in_place: bool, composite:
         if overload and (composite or not overload._is_composite):
             return Call(overload, *overload._schema.spell(overload._schema.place(args, {})))
         return None
-    # A tensor passes for a number only if no overload takes it as a tensor.
-    fitting: list[tuple[int, int, AtenOverload, list[Any]]] = []
+    examples = _example(values)
+    found = None
     for overload, pairing in _spellings(c_name, in_place):
-        arguments = pairing.to_aten(values) if composite or not overload._is_composite else None
-        if arguments is not None and _accepts(overload._schema, arguments):
-            fitting.append((_tensors_as_numbers(overload._schema, arguments), len(fitting), overload, arguments))
-    if not fitting:
-        return None
-    *_, overload, arguments = min(fitting)
-    return Call(overload, *overload._schema.spell(arguments))
-
-
-def _tensors_as_numbers(schema: FunctionSchema, values: list[Any]) -> int:
-    pairs = zip(schema.arguments, _example(values), strict=True)
-    return sum(isinstance(value, Tensor) and not TensorType.get().isSubtypeOf(a.type) for a, value in pairs)
+        schema = overload._schema
+        checked = pairing.to_aten(examples) if composite or not overload._is_composite else None
+        if checked is None or schema.complaint(checked):
+            continue
+        pairs = zip(schema.arguments, checked, strict=True)
+        is_exact = all("Tensor" in a.type.spelling for a, value in pairs if isinstance(value, Tensor))
+        if is_exact or not found:  # a tensor passes for a number only if no overload takes it as a tensor
+            found = Call(
+                overload, *schema.spell(list(map(Argument.normal, schema.arguments, pairing.to_aten(values) or ())))
+            )
+        if is_exact:
+            break
+    return found
 
 
 def own_call(c_name: str, values: Sequence[Any], in_place: bool = False) -> Call:

@@ -316,24 +316,42 @@ static PyObject *beneath_autograd(PyObject *module, PyObject *function) {
     return py_finish_object(scope, call_beneath_autograd(function, PyTuple_New(0)));
 }
 
-// Whether a call on these tensors would be intercepted, and nothing above the interceptor has work to do for it.
-// Outside an answer, autograd also follows every view and write.
-static PyObject *goes_straight_down(PyObject *module, PyObject *args) {
-    PyObject *tensors;
-    int aliases;
-    if (!PyArg_ParseTuple(args, "O!p", &PyList_Type, &tensors, &aliases)) return NULL;
-    const rush_thread_state *thread = &rush_thread;
-    bool intercepted = here.has_modes;
-    bool idle = !here.suspended && (here.answering || !aliases) && !thread->level && !thread->forward.on &&
-                !thread->dispatch.capture && !rush_autocast_half && !py_defaults_to_meta &&
-                !rush_has_key(RUSH_KEY_SEAL);
-    for (Py_ssize_t i = 0; idle && i < PyList_GET_SIZE(tensors); i++) {
-        if (!py_is_tensor(PyList_GET_ITEM(tensors, i))) continue;
-        const rush_tensor *t = py_unwrap(PyList_GET_ITEM(tensors, i));
-        intercepted |= t->host_dispatches;
-        idle = !rush_may_differentiate(t);
+typedef struct {
+    bool dispatches, differentiates;
+} operand_facts;
+
+static void look_at(PyObject *o, operand_facts *facts, bool opens_lists) {
+    if (py_is_tensor(o)) {
+        facts->dispatches |= py_unwrap(o)->host_dispatches;
+        facts->differentiates |= rush_may_differentiate(py_unwrap(o));
+    } else if (opens_lists && (PyList_Check(o) || PyTuple_Check(o))) {
+        for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(o); i++)
+            look_at(PySequence_Fast_GET_ITEM(o, i), facts, false);
     }
-    return PyBool_FromLong(intercepted && idle);
+}
+
+static operand_facts look_at_all(PyObject *const *args, Py_ssize_t count) {
+    operand_facts facts = {0};
+    for (Py_ssize_t i = 0; i < count; i++) look_at(args[i], &facts, true);
+    return facts;
+}
+
+// Whether no capture, mode or subclass would hear of a call with these arguments.
+static PyObject *is_unwatched(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    return PyBool_FromLong(!here.has_modes && !rush_thread.dispatch.capture &&
+                           !(rush_overrides && look_at_all(args, count).dispatches));
+}
+
+// (whether the op views or writes, its arguments...): whether the call would be intercepted, and nothing above the
+// interceptor has work to do for it. Outside an answer, autograd follows every view and write.
+static PyObject *goes_straight_down(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    const rush_thread_state *thread = &rush_thread;
+    const operand_facts facts = look_at_all(args, count);
+    const bool aliases = count && args[0] == Py_True;
+    const bool is_idle = !facts.differentiates && (here.answering || !aliases) && !thread->level &&
+                         !thread->forward.on && !thread->dispatch.capture && !rush_autocast_half &&
+                         !py_defaults_to_meta && !rush_has_key(RUSH_KEY_SEAL);
+    return PyBool_FromLong((here.has_modes || facts.dispatches) && !here.suspended && is_idle);
 }
 
 static PyObject *is_in_backward(PyObject *module, PyObject *unused) {
@@ -345,7 +363,8 @@ int py_add_interception(PyObject *module) {
         PY_METHOD("_set_dispatch_modes", set_modes, METH_VARARGS, NULL),
         PY_METHOD("_suspend_dispatch", suspend, METH_O, "Returns the setting before. None leaves it as it is."),
         PY_METHOD("_beneath_autograd", beneath_autograd, METH_O, NULL),
-        PY_METHOD("_goes_straight_down", goes_straight_down, METH_VARARGS, NULL),
+        PY_METHOD("_goes_straight_down", goes_straight_down, METH_FASTCALL, NULL),
+        PY_METHOD("_is_unwatched", is_unwatched, METH_FASTCALL, NULL),
         PY_METHOD("_is_in_backward", is_in_backward, METH_NOARGS, NULL),
         {NULL},
     };

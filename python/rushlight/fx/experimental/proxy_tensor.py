@@ -144,7 +144,7 @@ class ProxyTorchDispatchMode(TorchDispatchMode):
             if self._refuses_reads and any(s and s.varies and not s.is_constant for s in known):
                 raise RuntimeError(
                     f"make_fx: {func} reads the value of a traced tensor, which the graph could not follow; use "
-                    "torch.where or torch.cond in the place of a branch"
+                    "torch.where in the place of a branch, or else torch.export with torch.cond"
                 )
             return func(*args, **kwargs)
         varies = Tag.nondeterministic_seeded in func.tags or any(s is None or s.varies for s in known)
