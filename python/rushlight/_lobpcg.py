@@ -59,6 +59,7 @@ def _iterate(
         basis, step = _C.cat([state.X, _times(iK, state.R), *last_move], 1), step + 1
 
 
+@_C._overridable
 def lobpcg(
     A: Tensor,
     k: int | None = None,

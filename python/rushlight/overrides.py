@@ -86,7 +86,7 @@ def _spell(function: _Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -
         and isinstance(args[1], (list, tuple))
     ):
         return (args[0], *args[1]), kwargs
-    if not function.__module__.startswith("rushlight.nn."):
+    if not function.__module__.startswith(("rushlight.nn.functional", "rushlight.nn.init")):
         return args, kwargs
     try:
         bound = _signature(function).bind(*args, **kwargs)

@@ -83,6 +83,7 @@ PROGRAMS = [
     lambda x: (x.exp()[x > 0], x.exp().sum().item(), f"{x.sum():.3f}", repr(x.detach() + 1), x.sin().tolist()),
     lambda x: torch.tensor([x.sum().detach(), 1]) + torch.tensor([1, 2]) * np.float32(2),
     lambda x: (x.sin().device, x.sin().is_cpu, len(x.sin()), x.sin().is_leaf, x.sin().grad_fn.name()),
+    lambda x: (x.sin().to("meta").device, torch.ones(1, device="meta").is_meta, x.to("cpu:0") + 1),
     lambda x: x.sin()[: (x > 9).sum() + 1],
     lambda x: Double.apply(x.sin()).cos(),
     lambda x: checkpoint(torch.sin, x.exp(), use_reentrant=False) * 2,

@@ -128,3 +128,22 @@ def test_freezing_takes_a_copy(net):
 def test_isinstance_looks_inside():
     kind = Dict[str, Tuple[int, Optional[List[float]]]]  # noqa: UP006, UP007, UP045
     assert jit.isinstance({"a": (1, None), "b": (2, [0.5])}, kind) and not jit.isinstance({"a": (1, ["x"])}, kind)
+
+
+def test_code_and_graph_give_way_to_the_modules_own(net):
+    class Encoder(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.code, self.graph = nn.Tanh(), 3
+
+        def forward(self, x):
+            return self.code(x) + self.graph
+
+    assert jit.script(Encoder())(torch.zeros(1)) == 3
+    assert "linear" in str(jit.trace(net.eval(), torch.ones(2, 3)).graph)
+
+
+def test_a_file_of_version_1_loads(root):
+    files = {"note": ""}
+    loaded = jit.load(root / "tests/python/data/jit_version_1.safetensors", _extra_files=files)
+    assert loaded.training and files == {"note": b"kept"} and loaded.eval()(torch.ones(3, 2)).tolist() == [[4]] * 3

@@ -115,8 +115,8 @@ class Stretch:
                 raise Refused
             self._touched[id(self.twins[value])] = item
             return (VALUE, value), self.twins[value]
-        if kind is _values.device or (kind is str and item == "cpu"):
-            if _values.device(item).type != "cpu":
+        if kind is _values.device or (kind is str and item.partition(":")[0] in ("cpu", "meta")):
+            if _values.device(item).type != "cpu":  # the result could not be told from a twin
                 raise Refused
             return (CONSTANT, item, ""), "meta"
         if kind in _CONSTANTS:

@@ -92,7 +92,10 @@ def _guesses(module: nn.Module) -> Iterator[Tensor]:
             return
 
 
-def _program_by_guessing(module: nn.Module) -> tuple[export.ExportedProgram, str, str]:
+def program_of(module: nn.Module, example: Example | None) -> tuple[export.ExportedProgram, str, str]:
+    """Also says how it depends on the mode, and what was guessed if there is no example."""
+    if example:
+        return *_program(module, example), ""
     failure = None
     for guess in _guesses(module):
         try:
@@ -106,7 +109,7 @@ def _program_by_guessing(module: nn.Module) -> tuple[export.ExportedProgram, str
 
 
 def save(module: nn.Module, example: Example | None, file: Any, extra_files: dict[str, Any]) -> None:
-    program, modes, remark = (*_program(module, example), "") if example else _program_by_guessing(module)
+    program, modes, remark = program_of(module, example)
     as_bytes = {name: data.encode() if isinstance(data, str) else bytes(data) for name, data in extra_files.items()}
     notes = {
         "version": VERSION,

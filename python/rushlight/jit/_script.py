@@ -6,6 +6,7 @@ it runs the same Python, on flags and attributes of its own. A traced one also r
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import functools
 import inspect
@@ -55,20 +56,49 @@ def _source_of(function: Any) -> str:
     return textwrap.dedent(inspect.getsource(function))
 
 
+def _as_module(m: Any) -> nn.Module:
+    if isinstance(m, nn.Module):
+        return m
+    module = nn.Module()
+    vars(module).update(forward=m.__wrapped__, original_name=m.name)
+    return module
+
+
 def save(m: Any, f: Any, _extra_files: dict[str, Any] | None = None) -> None:
     """Writes scripted or traced code as a Program, which jit.load reads. The file is not TorchScript."""
     from . import _saving
 
     if not isinstance(m, (ScriptModule, ScriptFunction)):
         raise TypeError(f"jit.save: expected what jit.script or jit.trace returns, not {type(m).__name__}")
-    module: Any = m
-    if isinstance(m, ScriptFunction):
-        module = nn.Module()
-        vars(module).update(forward=m.__wrapped__, original_name=m.name)
-    _saving.save(module, vars(m).get("_example"), f, _extra_files or {})
+    _saving.save(_as_module(m), vars(m).get("_example"), f, _extra_files or {})
+
+
+def _graph_of(m: Any) -> Any:
+    """The graph of the Program that `save` would write."""
+    from . import _saving
+
+    return _saving.program_of(_as_module(m), vars(m).get("_example"))[0].graph
 
 
 # ---- The classes
+
+
+class _UnlessOwn:
+    """A property that gives way to a module's own member of its name, and to one of its original class."""
+
+    def __init__(self, compute: Callable[[Any], Any]) -> None:
+        self._compute = compute
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._owner, self._name = owner, name
+
+    def __get__(self, module: Any, kind: type | None = None) -> Any:
+        if module is None:
+            return self
+        for find in (lambda name: getattr(super(self._owner, module), name), module.__getattr__):
+            with contextlib.suppress(AttributeError):
+                return find(self._name)
+        return self._compute(module)
 
 
 class ScriptFunction:
@@ -98,6 +128,7 @@ class ScriptFunction:
     def code(self) -> str:
         return _source_of(self.__wrapped__)
 
+    graph = property(_graph_of)
     save = save
 
 
@@ -111,11 +142,8 @@ class ScriptModule(nn.Module):
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value.value if isinstance(value, Attribute) else value)
 
-    @property
-    def code(self) -> str:
-        """The Python of forward."""
-        return vars(self).get("_code") or _source_of(self.forward)
-
+    code = _UnlessOwn(lambda self: _source_of(self.forward))
+    graph = _UnlessOwn(_graph_of)
     save = save
 
 
