@@ -1,7 +1,7 @@
 """What libraries build on: pytrees, custom operators, flex_attention and low-level tensor methods."""
 
 import dataclasses
-from collections import namedtuple
+from collections import OrderedDict, namedtuple
 
 import numpy as np
 import pytest
@@ -23,21 +23,30 @@ pytree.register_dataclass(Pair)
 
 
 def test_pytrees():
-    tree = {"a": [1, Pair(2, None)], "b": namedtuple("Point", "x")(3)}
+    tree = {"a": [1, Pair(2, None), None], "b": namedtuple("Point", "x")(3)}
     leaves, spec = pytree.tree_flatten(tree)
     assert leaves == [1, 2, None, 3] and pytree.tree_unflatten(leaves, spec) == tree and spec.context == ["a", "b"]
     paths = [pytree.keystr(path) for path, _ in pytree.tree_flatten_with_path(tree)[0]]
-    assert paths == ["['a'][0]", "['a'][1].left", "['a'][1].right", "['b'].x"]
-    assert pytree.tree_map_only(int, str, tree)["a"] == ["1", Pair("2", None)]
+    assert paths == ["['a'][0]", "['a'][1].left", "['a'][2]", "['b'].x"]
+    assert pytree.tree_map_only(int, str, tree)["a"] == ["1", Pair("2", None), None]
     assert pytree.tree_map(max, {"x": 1, "y": [5]}, {"y": [2], "x": 3}) == {"x": 3, "y": [5]}
     with pytest.raises(ValueError, match="differ"):
         pytree.tree_map(max, [1, 2], [1])
 
 
+def test_a_tree_spec_as_text():
+    spec = pytree.tree_structure({"a": [1, (2, None)], 3: OrderedDict(b=Pair(4, None))})
+    assert pytree.treespec_loads(pytree.treespec_dumps(spec)) == spec
+    with pytest.raises(ValueError, match="no registered class"):
+        pytree.treespec_loads('[1, ["elsewhere.Box", null, []]]')
+
+
 def test_transforms_see_into_a_registered_class():
     pair = Pair(torch.tensor([2.0, 3.0]), torch.tensor(5.0))
     grads = torch.func.grad(lambda p: (p.left * p.right).sum())(pair)
-    mapped = torch.vmap(lambda p: Pair(p.left * p.right, p.left), in_dims=(Pair(0, None),))(pair)
+    mapped = torch.vmap(lambda p: Pair(p.left * p.right, p.left), in_dims=(Pair(0, 0),))(
+        Pair(pair.left, pair.right.expand(2))
+    )
     assert (grads.left.tolist(), grads.right.item(), mapped.left.tolist()) == ([5, 5], 5, [10, 15])
 
 

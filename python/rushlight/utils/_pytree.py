@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import json
 from collections import OrderedDict, namedtuple
 from collections.abc import Callable, Iterable, Iterator, MutableMapping
 from typing import Any, NamedTuple
@@ -382,6 +383,44 @@ def tree_map_with_path(func: Callable[..., Any], tree: PyTree, *rests: PyTree, i
     entries, spec = tree_flatten_with_path(tree, is_leaf)
     others = map(spec.flatten_up_to, rests)
     return spec.unflatten(func(*entry, *more) for entry, *more in zip(entries, *others, strict=True))
+
+
+def _serialized_name(kind: type) -> str:
+    return (kind in _tree.NODES and _tree.NODES[kind].name) or f"{kind.__module__}.{kind.__qualname__}"
+
+
+def treespec_dumps(treespec: TreeSpec) -> str:
+    """As JSON, in a format of Rushlight's own. A named tuple must have been registered."""
+
+    def dump(structure: _tree.Structure) -> Any:
+        if structure is None:
+            return None
+        kind, context, parts = structure
+        if kind not in SUPPORTED_NODES:
+            raise NotImplementedError(f"treespec_dumps: {kind} is not a registered class")
+        convert = kind in _tree.NODES and _tree.NODES[kind].dump_context
+        return [_serialized_name(kind), convert(context) if convert else context, list(map(dump, parts))]
+
+    return json.dumps([1, dump(treespec._structure)])
+
+
+def treespec_loads(serialized: str) -> TreeSpec:
+    """The inverse of treespec_dumps. It imports nothing."""
+    kinds = {_serialized_name(kind): kind for kind in SUPPORTED_NODES}
+
+    def load(node: Any) -> TreeSpec:
+        if node is None:
+            return TreeSpec()
+        name, context, parts = node
+        if name not in kinds:
+            raise ValueError(f"treespec_loads: {name} is no registered class")
+        convert = kinds[name] in _tree.NODES and _tree.NODES[kinds[name]].load_context
+        return TreeSpec(kinds[name], convert(context) if convert else context, map(load, parts))
+
+    version, root = json.loads(serialized)
+    if version != 1 or isinstance(root, dict):
+        raise ValueError("treespec_loads: the text is PyTorch's, or from a newer Rushlight")
+    return load(root)
 
 
 def key_get(obj: Any, kp: KeyPath) -> Any:
