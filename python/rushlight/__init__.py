@@ -87,7 +87,7 @@ _LAZY = {
     "compile": "compiler",
     **dict.fromkeys("cond while_loop".split(), "_higher_order_ops"),
     **dict.fromkeys(
-        "SymBool SymFloat SymInt sym_float sym_int sym_ite sym_max sym_min sym_not".split(), "export._symbols"
+        "SymBool SymFloat SymInt sym_float sym_int sym_ite sym_max sym_min sym_not sym_sum".split(), "_capture.symbols"
     ),
     "Tag": "_ops",
     **dict.fromkeys(

@@ -61,6 +61,13 @@ class OpOverload(OperatorBase):
     def _run(self, values: list[Any]) -> Any:
         """With a checked value for each argument. The calls that it makes are not for __torch_function__ to see."""
         args, kwargs = self._schema.spell(values)
+        if _C._is_exporting():
+            from ._capture.named import record
+
+            return record(self, args, kwargs, self._run_unseen)
+        return _C._disabled_torch_function_impl(self._implementation, (), args, kwargs)
+
+    def _run_unseen(self, /, *args: Any, **kwargs: Any) -> Any:
         return _C._disabled_torch_function_impl(self._implementation, (), args, kwargs)
 
     def __repr__(self) -> str:
@@ -128,7 +135,7 @@ class OpOverloadPacket:
 _BUILT_IN = {
     "aten": "rushlight._aten.overloads",
     "rushlight": "rushlight._aten.overloads",
-    "higher_order": "rushlight._higher_order_ops",
+    "higher_order": "rushlight._higher_order_ops.operators",
 }
 
 

@@ -196,8 +196,6 @@ struct rush_op {
     const rush_op *(*select)(const rush_call *c);
     // The op as other op calls. It returns the first result, and stores the others in c->out.
     rush_tensor *(*compose)(const rush_call *c);
-    // What a Program's decomposition makes of the op: public op calls that look at no size, dtype or value.
-    rush_tensor *(*decompose)(const rush_call *c);
     int (*count)(const rush_call *c);  // of the results; negative after an error
     // Of an op that was defined at run time, which takes its calls from rush_invoke_many; see transforms/custom_op.h.
     const rush_custom_op *custom;

@@ -41,7 +41,7 @@ static rush_tensor *copy_state(const rush_emitted_step *s, rush_tensor *t) {
 
 static bool copy_program(rush_emitted_step *s, const rush_program *program) {
     rush_program_free(s->program);
-    if (!(s->program = rush_decompose(program, false))) return false;
+    if (!(s->program = rush_copy_program(program))) return false;
     int count;
     rush_placeholder *placeholders = rush_placeholders(s->program, &count);
     s->states = rush_scratch(count, sizeof *s->states);

@@ -106,8 +106,7 @@ static rush_program *new_half(const cut *k, int *map, bool is_forward) {
             rush_copy_placeholder(half, &placeholders[i], map);
     }
     rush_statement **end = &half->body.first;
-    rush_copy_statements(half, &end, is_forward ? k->joint->body.first : k->middle, is_forward ? k->middle : NULL, map,
-                         false);
+    rush_copy_statements(half, &end, is_forward ? k->joint->body.first : k->middle, is_forward ? k->middle : NULL, map);
     return half;
 }
 

@@ -346,7 +346,7 @@ rush_list rush_capture_program(rush_program *p, rush_list tensors) {
 
     rush_block copy = {.n_results = p->body.n_results};
     rush_statement **start = c->blocks[c->depth].end;
-    rush_copy_statements(outer, &c->blocks[c->depth].end, p->body.first, NULL, map, false);
+    rush_copy_statements(outer, &c->blocks[c->depth].end, p->body.first, NULL, map);
     copy.first = *start, copy.results = rush_copy_arguments(outer, p->body.results, copy.n_results, map);
     adopt(c, copy.first);
     if (!rush_grow_frame(c)) return (rush_list){0};

@@ -56,6 +56,10 @@ static rush_list named(const rush_construct_call *c) {
 }
 const rush_construct rush_named_construct = {.name = "named", .n_blocks = 1, .run = named, .is_mode_block = true};
 
+// Does nothing. Its text tells a binding something about the arguments, such as that a submodule returned them.
+static rush_list note(const rush_construct_call *c) { return NOTHING; }
+const rush_construct rush_note_construct = {.name = "note", .run = note};
+
 // ---- Indexing. A key is four options for each item, and the tensors among them.
 
 rush_construct_call rush_key_call(rush_list first, rush_key key) {

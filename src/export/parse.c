@@ -326,7 +326,7 @@ static const char *remark(parser *p) {
 
 static void statements(parser *p, rush_block *b) {
     for (rush_statement **end = &b->first, *s;
-         peek(p) == '%' || peek(p) == '@' ||
+         peek(p) == '%' || peek(p) == '@' || is_custom_op_next(p) ||
          (isalpha((unsigned char)peek(p)) && p->at[strspn(p->at, "abcdefghijklmnopqrstuvwxyz_0123456789")] == '(');
          end = &s->next) {
         if (!(s = *end = RUSH_TAKE(&p->program->heap, 1, rush_statement))) return;

@@ -181,7 +181,7 @@ rush_list rush_bind_placeholders(const rush_program *p, rush_list state, rush_li
 
 // clang-format off
 #define RUSH_EACH_CONSTRUCT(X) \
-    X(grad_mode) X(inference_mode) X(named) \
+    X(grad_mode) X(inference_mode) X(named) X(note) \
     X(size) X(scalar) X(item) X(guard) X(index) X(assign) X(restride) X(data) \
     X(set_data) X(detach) X(requires_grad) X(retain_grad) X(get_grad) X(set_grad) X(gradients) X(backward) X(grad) \
     X(tape) X(pull_back) X(jvp) X(jacobian) X(jacobian_blocks) X(vmap) X(cond) X(while_loop) X(custom) \
@@ -219,12 +219,12 @@ rush_program *rush_parse_program(const char *text);
 // ---- Other Programs from one (rewrite.c, ahead.c)
 
 // Copies statements to the end of a list, whose end it moves. `map` has the copy of each value, or -1 for one that the
-// statements define. With `decompose`, some ops become simpler ones.
+// statements define.
 void rush_copy_statements(rush_program *to, rush_statement ***end, const rush_statement *first,
-                          const rush_statement *stop, int *map, bool decompose);
+                          const rush_statement *stop, int *map);
 rush_argument *rush_copy_arguments(rush_program *to, const rush_argument *arguments, int count, const int *map);
 rush_placeholder *rush_copy_placeholder(rush_program *to, const rush_placeholder *from, int *map);
-rush_program *rush_decompose(const rush_program *p, bool decompose);
+rush_program *rush_copy_program(const rush_program *p);
 
 // All three take the parameters and buffers as their first inputs. `forward` returns the outputs and then what it
 // saves. `backward` takes that, and then a gradient for each output that requires one; `joint` takes the inputs, and

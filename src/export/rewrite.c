@@ -1,12 +1,10 @@
-// Copying statements from one Program to another, and on the way spelling some ops as simpler ones.
-// Keeps: blocks, so modes, transforms and custom functions; and validity for every size, since no rule looks at one.
-#include "export/capture.h"
+// Copying statements from one Program to another.
+#include "export/program.h"
 
 typedef struct {
     rush_program *to;
     rush_statement **end;
     int *map;
-    bool decompose;
 } copier;
 
 static void map_value(int *value, void *map) { *value = ((int *)map)[*value]; }
@@ -26,64 +24,6 @@ static int map_new_values(copier *c, int first, int count) {
     return start;
 }
 
-// ---- Decompositions
-
-static const rush_parameter *parameter_for(const rush_schema *s, int input) {
-    const rush_parameter *p = s->parameters;
-    while (rush_is_attribute(p) || p->place != input) p++;
-    return p;
-}
-
-// The statement's .decompose as a Program of its own, whose placeholders are the arguments that are values. The rule
-// looks at none of them, so a small matrix stands in for each.
-static rush_program *capture_decomposition(const rush_statement *s) {
-    rush_scope scope = rush_open();
-    rush_program *p = rush_new_program();
-    rush_capture capture;
-    if (!rush_begin_capture(&capture, p)) {
-        rush_program_free(p);
-        rush_leave(scope);
-        return NULL;
-    }
-    const char *outer = rush_begin_op(s->op->schema->name);
-    rush_tensor **in = rush_new_items(s->n_arguments);
-    for (int i = 0; in && i < s->n_arguments; i++) {
-        in[i] = s->arguments[i].number;
-        if (s->arguments[i].value < 0) continue;
-        // A Scalar has no dimensions.
-        bool is_scalar = i < s->op->schema->inputs && parameter_for(s->op->schema, i)->type == RUSH_SCALAR_PARAMETER;
-        in[i] = rush_zeros(is_scalar ? (rush_ints){0} : RUSH_INTS(1, 1));
-        const rush_placeholder *placeholder = in[i] ? rush_add_placeholder(p, RUSH_INPUT_PLACEHOLDER, "", in[i]) : NULL;
-        if (placeholder) rush_trace_placeholder(&capture, placeholder, in[i]);
-    }
-    rush_thread.dispatch.capture = &capture;
-    rush_tensor *result = rush_pending() ? NULL : s->op->decompose(&(rush_call){s->op, in, s->n_arguments, s->attrs});
-    rush_end_capture(&capture, RUSH_LIST(result));
-    rush_end_op(outer);
-    if (rush_leave(scope)) return p;
-    rush_program_free(p);
-    return NULL;
-}
-
-// Appends the decomposition of a statement whose arguments are already the copy's, and returns its result's value.
-static int decompose(copier *c, const rush_statement *s) {
-    rush_program *p = capture_decomposition(s);
-    int *map = p ? rush_scratch(p->n_values, sizeof *map) : NULL;
-    int result = -1;
-    if (map) {
-        for (int i = 0, placeholder = 0; i < s->n_arguments; i++) {
-            if (s->arguments[i].value >= 0) map[placeholder++] = s->arguments[i].value;
-        }
-        for (rush_statement *part = p->body.first; part; part = part->next) part->remark = NULL;
-        rush_copy_statements(c->to, &c->end, p->body.first, NULL, map, false);
-        if (!rush_pending()) result = map[p->body.results->value];
-    }
-    rush_program_free(p);
-    return result;
-}
-
-// ---- Copying
-
 static void copy_block(copier *c, rush_block *to, const rush_block *from) {
     *to = (rush_block){map_new_values(c, from->first_parameter, from->n_parameters),
                        from->n_parameters,
@@ -92,7 +32,7 @@ static void copy_block(copier *c, rush_block *to, const rush_block *from) {
                        .options = rush_keep_ints(c->to, from->options),
                        .text = rush_keep_text(c->to, from->text)};
     rush_statement **end = &to->first;
-    rush_copy_statements(c->to, &end, from->first, NULL, c->map, c->decompose);
+    rush_copy_statements(c->to, &end, from->first, NULL, c->map);
     to->results = rush_copy_arguments(c->to, from->results, from->n_results, c->map);
 }
 
@@ -111,18 +51,14 @@ static void copy_statement(copier *c, const rush_statement *from) {
     s->blocks = RUSH_TAKE(&p->heap, n_blocks, rush_block);
     if (rush_pending()) return;
     rush_visit_uses(s, map_value, c->map);
-    if (c->decompose && s->op && s->op->decompose && s->dest < 0) {
-        c->map[from->first_result] = decompose(c, s);
-        return;
-    }
     for (int i = 0; i < n_blocks; i++) copy_block(c, &s->blocks[i], &from->blocks[i]);
     s->first_result = map_new_values(c, from->first_result, from->n_results);
     *c->end = s, c->end = &s->next;
 }
 
 void rush_copy_statements(rush_program *to, rush_statement ***end, const rush_statement *first,
-                          const rush_statement *stop, int *map, bool decompose) {
-    copier c = {to, *end, map, decompose};
+                          const rush_statement *stop, int *map) {
+    copier c = {.to = to, .end = *end, .map = map};
     for (const rush_statement *s = first; s != stop && !rush_pending(); s = s->next) copy_statement(&c, s);
     *end = c.end;
 }
@@ -144,7 +80,7 @@ rush_placeholder *rush_copy_placeholder(rush_program *to, const rush_placeholder
     return added;
 }
 
-rush_program *rush_decompose(const rush_program *p, bool decompose) {
+rush_program *rush_copy_program(const rush_program *p) {
     rush_scope scope = rush_open();
     int count, *map = rush_scratch(p->n_values, sizeof *map);
     rush_program *copy = rush_new_program();
@@ -155,7 +91,7 @@ rush_program *rush_decompose(const rush_program *p, bool decompose) {
                            sizeof *dim);
     for (const rush_placeholder *placeholder = rush_placeholders(p, &count); count--; placeholder++)
         rush_copy_placeholder(copy, placeholder, map);
-    copy_block(&(copier){copy, NULL, map, decompose}, &copy->body, &p->body);
+    copy_block(&(copier){.to = copy, .map = map}, &copy->body, &p->body);
     copy->host_notes = rush_keep_text(copy, p->host_notes);
     copy->output_names = RUSH_TAKE(&copy->heap, p->body.n_results, const char *);
     for (int i = 0; copy->output_names && i < p->body.n_results; i++)

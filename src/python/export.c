@@ -1,5 +1,6 @@
 // torch.export: making, running and storing Programs. rushlight.export adds the containers and the modules.
 #include "export/capture.h"
+#include "python/statements.h"
 #include "python/symbols.h"
 
 // ---- A Program is a capsule
@@ -115,6 +116,18 @@ static PyObject *is_captured(PyObject *module, PyObject *o) {
                            rush_find_value(rush_thread.dispatch.capture, py_unwrap(o)) >= 0);
 }
 
+static const rush_storage *storage_of(PyObject *o) {
+    const rush_tensor *t = py_unwrap(o);
+    while (t->inner) t = t->inner;
+    return t->storage;
+}
+
+static PyObject *share_storage(PyObject *module, PyObject *args) {
+    PyObject *a, *b;
+    if (!PyArg_ParseTuple(args, "O!O!", py_tensor_type, &a, py_tensor_type, &b)) return NULL;
+    return PyBool_FromLong(storage_of(a) == storage_of(b));
+}
+
 static rush_capture *require_capture(void) {
     if (!rush_thread.dispatch.capture) PyErr_SetString(PyExc_RuntimeError, "no export is under way");
     return rush_thread.dispatch.capture;
@@ -186,74 +199,14 @@ static PyObject *run(PyObject *module, PyObject *args) {
     return py_finish_object(scope, tuple);
 }
 
-static PyObject *describe_statements(const rush_statement *s);
-
-static PyObject *describe_arguments(const rush_argument *arguments, int count) {
-    PyObject *tuple = PyTuple_New(count);
-    for (int i = 0; tuple && i < count; i++) {
-        const rush_argument *a = &arguments[i];
-        PyObject *item = a->number      ? Py_BuildValue("(N)", py_traced_number(a->number, ""))
-                         : a->value < 0 ? Py_BuildValue("(O)", Py_None)
-                                        : PyLong_FromLong(a->value);
-        if (item) PyTuple_SET_ITEM(tuple, i, item);
-        else Py_CLEAR(tuple);
-    }
-    return tuple;
-}
-
-// (name, first result, results, arguments, options, whether it is in place, blocks). An argument is a value's number,
-// or a tuple of one literal. A block is (first parameter, parameters, statements, results).
-static PyObject *describe_statement(const rush_statement *s) {
-    PyObject *blocks = PyList_New(0);
-    for (int i = 0; blocks && s->construct && i < s->construct->n_blocks; i++) {
-        const rush_block *b = &s->blocks[i];
-        PyObject *block = Py_BuildValue("(iiNN)", b->first_parameter, b->n_parameters, describe_statements(b->first),
-                                        describe_arguments(b->results, b->n_results));
-        if (!block || PyList_Append(blocks, block)) Py_CLEAR(blocks);
-        Py_XDECREF(block);
-    }
-    return Py_BuildValue("(siiNNiN)", s->op ? s->op->schema->name : s->construct->name, s->first_result, s->n_results,
-                         describe_arguments(s->arguments, s->n_arguments), py_ints(s->options, NULL), s->dest, blocks);
-}
-
-static PyObject *describe_statements(const rush_statement *s) {
-    PyObject *list = PyList_New(0);
-    for (; list && s; s = s->next) {
-        PyObject *item = describe_statement(s);
-        if (!item || PyList_Append(list, item)) Py_CLEAR(list);
-        Py_XDECREF(item);
-    }
-    return list;
-}
-
 static PyObject *statements(PyObject *module, PyObject *capsule) {
     rush_program *p;
-    return as_program(capsule, &p) ? Py_BuildValue("(NN)", describe_statements(p->body.first),
-                                                   describe_arguments(p->body.results, p->body.n_results))
-                                   : NULL;
+    return as_program(capsule, &p) ? py_describe_body(p) : NULL;
 }
 
-// ([(kind, name, value, tensor or None)], [(name, least, most)], output names, notes, copies)
 static PyObject *facts(PyObject *module, PyObject *capsule) {
     rush_program *p;
-    int count;
-    if (!as_program(capsule, &p)) return NULL;
-    const rush_placeholder *placeholders = rush_placeholders(p, &count);
-    PyObject *all = PyTuple_New(count);
-    for (int i = 0; all && i < count; i++)
-        PyTuple_SET_ITEM(all, i,
-                         Py_BuildValue("(isiN)", placeholders[i].kind, placeholders[i].name, placeholders[i].value,
-                                       py_wrap(placeholders[i].tensor)));
-    const rush_free_dim *dims = rush_program_dims(p, &count);
-    PyObject *ranges = PyTuple_New(count), *names = PyTuple_New(p->body.n_results);
-    for (int i = 0; ranges && i < count; i++)
-        PyTuple_SET_ITEM(ranges, i,
-                         Py_BuildValue("(sLL)", dims[i].name, (long long)dims[i].least, (long long)dims[i].most));
-    for (int i = 0; names && i < p->body.n_results; i++)
-        PyTuple_SET_ITEM(names, i, PyUnicode_FromString(p->output_names[i]));
-    PyObject *result = Py_BuildValue("(NNNzL)", all, ranges, names, p->host_notes, (long long)p->copies);
-    if (PyErr_Occurred()) Py_CLEAR(result);
-    return result;
+    return as_program(capsule, &p) ? py_describe_program(p) : NULL;
 }
 
 static PyObject *example(PyObject *module, PyObject *args) {
@@ -275,12 +228,10 @@ static PyObject *text(PyObject *module, PyObject *capsule) {
 static PyObject *rewrite(PyObject *module, PyObject *args) {
     rush_scope scope = rush_open();
     rush_program *p;
-    int decompose;
     const char *notes;
     rush_list state;
-    rush_program *copy = PyArg_ParseTuple(args, "O&pzO&", as_program, &p, &decompose, &notes, py_tensor_list, &state)
-                             ? rush_decompose(p, decompose)
-                             : NULL;
+    rush_program *copy =
+        PyArg_ParseTuple(args, "O&zO&", as_program, &p, &notes, py_tensor_list, &state) ? rush_copy_program(p) : NULL;
     int count = 0, next = 0;
     for (rush_placeholder *placeholder = copy ? rush_placeholders(copy, &count) : NULL; count-- && next < state.count;
          placeholder++) {
@@ -332,6 +283,7 @@ int py_add_export(PyObject *module) {
     static PyMethodDef functions[] = {
         PY_METHOD("_capture", capture, METH_VARARGS, NULL),
         PY_METHOD("_is_captured", is_captured, METH_O, "Whether the export under way has used this tensor."),
+        PY_METHOD("_share_storage", share_storage, METH_VARARGS, "Whether they do, beneath any transforms."),
         PY_METHOD("_capture_number", capture_number, METH_NOARGS, "Tells the export under way from all others."),
         PY_METHOD("_refused_write", refused_write, METH_NOARGS, "The constant that the model tried to write, or None."),
         PY_METHOD("_set_origin", set_origin, METH_VARARGS, NULL),

@@ -1,4 +1,4 @@
-// Sizes and items while exporting: numbers that are values of the Program, inside rushlight.export's symbol classes.
+// Sizes and items while exporting: numbers that are values of the Program, inside the classes of _capture/symbols.py.
 #include "python/symbols.h"
 
 #include "export/capture.h"
@@ -15,7 +15,7 @@ static PyObject *plain_number(rush_tensor *t) {
 
 // Takes over `arguments`.
 static PyObject *call_symbols(const char *function, PyObject *arguments) {
-    PyObject *module = arguments ? PyImport_ImportModule("rushlight.export._symbols") : NULL;
+    PyObject *module = arguments ? PyImport_ImportModule("rushlight._capture.symbols") : NULL;
     if (module && !symbol_type) symbol_type = PyObject_GetAttrString(module, "Symbol");
     PyObject *callable = module && symbol_type ? PyObject_GetAttrString(module, function) : NULL;
     PyObject *result = callable ? PyObject_CallObject(callable, arguments) : NULL;
@@ -163,6 +163,12 @@ static PyObject *guard(PyObject *module, PyObject *args) {
     return py_finish_none(scope);
 }
 
+static PyObject *number_tensor(PyObject *module, PyObject *o) {
+    rush_scope scope = rush_open();
+    rush_tensor *number;
+    return py_finish(scope, py_expect(py_as_number(o, &number), o, "expected a number") ? number : NULL);
+}
+
 static PyObject *depends_on_data(PyObject *module, PyObject *symbol) {
     const rush_tensor *number = py_number_in_symbol(symbol);
     return PyBool_FromLong(number && rush_dependence_of(number) == RUSH_BY_DATA);
@@ -171,6 +177,7 @@ static PyObject *depends_on_data(PyObject *module, PyObject *symbol) {
 int py_add_symbols(PyObject *module) {
     static PyMethodDef functions[] = {PY_METHOD("_symbol_arithmetic", arithmetic, METH_VARARGS, NULL),
                                       PY_METHOD("_guard", guard, METH_VARARGS, NULL),
+                                      PY_METHOD("_number_tensor", number_tensor, METH_O, "What a symbol holds."),
                                       PY_METHOD("_depends_on_data", depends_on_data, METH_O, NULL),
                                       {NULL}};
     return PyModule_AddFunctions(module, functions);

@@ -154,9 +154,10 @@ def test_regions_nest_in_the_graph():
                 return y * x
 
     program = reloaded(export(Wrap(model), (torch.ones(2),)))
-    (outer,) = program.graph.find_nodes(op="call_function")
-    assert (outer.target, outer.args) == ("wrap_with_set_grad_enabled", (False,))
-    assert [node.target for node in outer.graphs[0]] == ["add", "wrap_with_set_grad_enabled", "output"]
+    region = torch.ops.higher_order.wrap_with_set_grad_enabled
+    (outer,) = program.graph.find_nodes(op="call_function", target=region)
+    (inner,) = program.graph_module.submod_0.graph.find_nodes(op="call_function", target=region)
+    assert (outer.args[0], inner.args[0]) == (False, True)
     assert "  @wrap_with_set_grad_enabled(True) {\n    %2 = mul(%1, %0)" in str(program)
 
 
@@ -175,8 +176,8 @@ def test_state_containers_and_the_signature():
     model, arguments = Model(), ((Pair(torch.randn(4, 2), torch.ones(1)),), {"options": {"step": 2}})
     program = reloaded(export(model, *arguments))
     assert set(program.state_dict) == set(model.state_dict()) and model.calls == 0
-    assert program.graph_signature.user_inputs == ("pair.first", "pair.second")
-    assert program.graph_signature.user_outputs == ("y.first", "calls")
+    assert program.graph_signature.user_inputs == ("pair_first", "pair_second", 2)
+    assert '"pair.first" float32' in str(program) and 'output "y.first"' in str(program)
     module, twin = program.module(), copy.deepcopy(program).module()
     for _ in range(2):
         result = module(*arguments[0], **arguments[1])

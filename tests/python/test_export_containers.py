@@ -59,3 +59,14 @@ def test_an_enum_is_fixed_and_no_file_holds_it():
         program.module()(torch.ones(()), Mode.DOWN)
     with pytest.raises(NotImplementedError, match="Mode, which a file can't hold"):
         reloaded(program)
+
+
+def test_shapes_for_variadic_arguments_come_flat_or_as_one():
+    model, n = Model(lambda m, a, b: torch.cat([a, b])), Dim("n")
+    more = torch.export.AdditionalInputs()
+    more.add((torch.ones(5), torch.ones(2)))
+    for shapes in ([n], None), (([n], None),), {"inputs": ({0: n}, None)}, more:
+        module = export(model, (torch.ones(3), torch.ones(2)), dynamic_shapes=shapes).module()
+        assert module(torch.ones(7), torch.ones(2)).shape == (9,)
+        with pytest.raises(RuntimeError, match="must be 2"):
+            module(torch.ones(3), torch.ones(3))

@@ -39,6 +39,7 @@ class AtenOverload(OpOverload):
         self._compute = compute
         self._is_composite = is_composite
         self._shortcut: _Shortcut | None = None
+        self._pairing: Pairing | None = None  # if it is one op of ours, out of place
         self._aliases = self.is_view or schema.is_mutable
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -53,6 +54,15 @@ class AtenOverload(OpOverload):
                 except TypeError:
                     pass  # the schema says why, or else fills in what the op wants
         return super().__call__(*args, **kwargs)
+
+    def _reads_back(self, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+        """Whether this call is one of ours whose spelling is this overload, so that export need not note its name."""
+        if self._pairing is None:
+            return False
+        op, keywords = self._pairing.op, self._pairing.to_ours(self._schema.bind(args, kwargs))
+        values = [keywords.pop(parameter.name, parameter.default) for parameter in op.parameters]
+        call = None if any(keywords.values()) else find_spelling(op.c_name, values, False, composite=True)
+        return call is not None and call.overload is self
 
     def _call_compute(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._compute(*self._schema.bind(args, kwargs))
@@ -191,6 +201,8 @@ def _define(name: str) -> None:
     for row in table.rows_of(name):
         overload = AtenOverload(row.schema, _computation(row), list(_tags(row)), "composite" in row.flags)
         overload._shortcut = _shortcut(row)
+        if not (row.origin or row.schema.is_mutable or written.find(row.name, row.overload)):
+            overload._pairing = _pairings(row)[0]
         _ops.register(overload)
 
 

@@ -17,7 +17,8 @@ def while_loop(cond_fn: Callable[..., Any], body_fn: Callable[..., Any], carried
     leaves, structure = tensors_in("while_loop: carried_inputs", carried)
 
     def holds(tensors: Any) -> Any:
-        return [_C.as_tensor(cond_fn(*_tree.unflatten(structure, tensors)))], 0
+        truth = cond_fn(*_tree.unflatten(structure, tensors))
+        return [truth if isinstance(truth, _C.Tensor) else _C.as_tensor(truth)], 0
 
     def step(tensors: Any) -> Any:
         return tensors_in("while_loop: the body's results", body_fn(*_tree.unflatten(structure, tensors)))[0], 0

@@ -126,6 +126,11 @@ def _runs(results: Sequence[Slot]) -> int:
     return sum(slot.is_list or slot.is_optional for slot in results)
 
 
+def count_lengths(results: Sequence[Slot]) -> int:
+    """How many of the flat results are lengths."""
+    return _runs(results) if _runs(results) > 1 else 0
+
+
 def _checked(name: str, slot: Slot, item: Any) -> Any:
     if slot.type == "Tensor" and not isinstance(item, Tensor) or item is None:
         raise RuntimeError(f"{name} returned {type(item).__name__} where its schema has {slot.type}")

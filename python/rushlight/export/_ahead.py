@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .. import _C
 from .._functorch import config
 from ..autograd.function import Function, once_differentiable
 from . import _containers
-from ._graph import Graph
-
-if TYPE_CHECKING:
-    from ._program import ExportedProgram
+from ._recorded import Recorded
 
 
 class FlatProgram:
@@ -19,10 +16,6 @@ class FlatProgram:
 
     def __init__(self, program: object) -> None:
         self._program = program
-
-    @property
-    def graph(self) -> Graph:
-        return Graph(self._program)
 
     @property
     def copies(self) -> int:
@@ -62,17 +55,17 @@ class AheadOfTime:
     or None, for each of forward's arguments. `joint` is both in one.
     """
 
-    def __init__(self, exported: ExportedProgram, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self._exported = exported
-        inputs = exported._flat_inputs(args, kwargs)
+    def __init__(self, recorded: Recorded, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self._recorded = recorded
+        inputs = recorded.flat_inputs(args, kwargs)
         *programs, self._differentiable = _C._split_program(
-            exported._program, inputs, config.guess_tangent_strides_as_outputs
+            recorded.program, inputs, config.guess_tangent_strides_as_outputs
         )
         self.joint, self.forward, self.backward = map(FlatProgram, programs)
-        self._requires_grad = [t.requires_grad for t in (*exported._tensors(), *inputs)]
+        self._requires_grad = [t.requires_grad for t in (*recorded.tensors(), *inputs)]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        tensors = *self._exported._tensors(), *self._exported._flat_inputs(args, kwargs)
+        tensors = *self._recorded.tensors(), *self._recorded.flat_inputs(args, kwargs)
         if any(t.requires_grad > flag for t, flag in zip(tensors, self._requires_grad, strict=True)):
             raise RuntimeError("a tensor requires grad that did not when the backward pass was derived")
-        return _containers.build(self._exported._notes["outputs"], _Run.apply(self, *tensors))
+        return _containers.build(self._recorded.notes["outputs"], _Run.apply(self, *tensors))

@@ -15,15 +15,12 @@ from typing import Any
 
 from .. import _C, _tree, _values
 from .._C import Tensor
+from ..utils._pytree import _serialized_name as _name_of
 from .dynamic_shapes import _is_free
 
 _PLAIN = {"tuple": tuple, "list": list, "dict": dict, "OrderedDict": collections.OrderedDict, "Size": _values.Size}
 _classes: dict[str, type] = {}  # that this process has exported; a file from elsewhere imports nothing
 _objects: list[Any] = []  # the enums and contexts that JSON can't hold, so that only this process knows them
-
-
-def _name_of(kind: type) -> str:
-    return (kind in _tree.NODES and _tree.NODES[kind].name) or f"{kind.__module__}.{kind.__qualname__}"
 
 
 def _parts(tree: Any) -> tuple[Any, list[Any]] | None:
@@ -124,7 +121,7 @@ def describe(tree: Any, path: str, found: Callable[[str, Any, Any], int], spec: 
     if parts is None:
         spec = spec(tree) if callable(spec) else spec
         if isinstance(tree, Tensor) or hasattr(tree, "_number"):
-            return {"tensor": found(path, tree, spec)}
+            return {"tensor": found(path, tree, spec)} | ({"is_number": True} if isinstance(tree, int) else {})
         if type(tree) is int and _is_free(spec):
             return {"tensor": found(path, tree, spec), "is_number": True}
         if _is_free(spec):
@@ -150,6 +147,23 @@ def leaves(description: Any, path: str = "") -> Iterator[tuple[str, int | None, 
         return
     for label, item in zip(_stored_labels(description), description["items"], strict=True):
         yield from leaves(item, f"{path}.{label}" if path else str(label))
+
+
+def refilled(description: Any, items: Sequence[Any], values: list[Any]) -> Any:
+    """The same containers around other leaves, or a tuple of them if they don't fit. Their values go to `values`."""
+
+    def found(path: str, value: Any, spec: Any) -> int:
+        values.append(value)
+        return len(values) - 1
+
+    def refill(part: Any, rest: Iterator[Any]) -> Any:
+        if "kind" not in part:
+            return describe(next(rest), "an output", found)
+        return {**part, "items": [refill(item, rest) for item in part["items"]]}
+
+    if len(items) != sum(1 for _ in leaves(description)):
+        return describe(tuple(items), "output", found)
+    return refill(description, iter(items))
 
 
 def _stored_labels(description: Any) -> Sequence[Any]:
@@ -203,3 +217,15 @@ def gather(description: Any, tree: Any, path: str, tensors: list[Any]) -> None:
         labels = keys if isinstance(keys, tuple) and len(keys) == len(items) else range(len(items))
         for part, item, label in zip(description["items"], items, labels, strict=True):
             gather(part, item, f"{path}.{label}" if path else str(label), tensors)
+
+
+def gather_call(description: Any, args: Sequence[Any], kwargs: dict[str, Any], count: int) -> list[Any]:
+    """The `count` values of a call. The description is that of a dict of its arguments by name."""
+    expected = description["keys"]["tuple"]
+    named = {**dict(zip(expected, args, strict=False)), **kwargs}
+    if len(args) + len(kwargs) != len(expected) or set(named) != set(expected):
+        raise TypeError(f"the Program takes ({', '.join(expected)}), not {len(args)} arguments and {sorted(kwargs)}")
+    values: list[Any] = [None] * count
+    for name, part in zip(expected, description["items"], strict=True):
+        gather(part, named[name], name, values)
+    return values

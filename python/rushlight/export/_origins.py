@@ -9,14 +9,19 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import json
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from .. import _C
 from ..nn import Module
 from ..nn.modules import module as modules
+from . import _containers
+from ._arguments import arguments_by_name
+
+TAKES, RETURNS = "takes", "returns"
 
 Call = tuple[str, int]  # a module's path from the root, and which call of it this is
 
@@ -56,10 +61,24 @@ def origin_of(stack: dict[str, tuple[str, str]]) -> str:
 
 
 def classes_in(root: Module) -> dict[str, str]:
-    return {
-        path: vars(module).get("_exported_class") or f"{type(module).__module__}.{type(module).__qualname__}"
-        for path, module in root.named_modules()
-    }
+    """By path. A module that runs a Program stands for the modules that made that."""
+    classes: dict[str, str] = {}
+    for path, module in root.named_modules():
+        inner = vars(module)["_recorded"].notes.get("classes", {}) if "_recorded" in vars(module) else {}
+        classes |= {f"{path}.{name}".strip("."): kind for name, kind in inner.items()}
+        classes.setdefault(path, f"{type(module).__module__}.{type(module).__qualname__}")
+    return classes
+
+
+def _note(role: str, tree: Any, **more: Any) -> None:
+    values: list[Any] = []
+
+    def found(path: str, value: Any, spec: Any) -> int:
+        values.append(value)
+        return len(values) - 1
+
+    text = json.dumps({role: _containers.describe(tree, "", found), **more})
+    _C._perform("note", values, (), text, None)
 
 
 class _Frame(NamedTuple):
@@ -69,13 +88,17 @@ class _Frame(NamedTuple):
 
 
 @contextlib.contextmanager
-def tracking(root: Module) -> Iterator[None]:
-    """A module that is not below its caller counts as part of that caller."""
+def tracking(root: Module, preserved: Collection[str]) -> Iterator[None]:
+    """A module that is not below its caller counts as part of that caller.
+
+    The calls of those whose paths are `preserved` begin and end with a note of their containers.
+    """
     paths = collections.defaultdict(list)
     for path, module in root.named_modules(remove_duplicate=False):
         paths[id(module)].append(path)
     thread, stack = threading.get_ident(), [_Frame("", "", collections.Counter())]
     running: list[Module] = []
+    last_left = ""
 
     def enter(module: Module, args: Any) -> None:
         if threading.get_ident() != thread:
@@ -92,13 +115,26 @@ def tracking(root: Module) -> Iterator[None]:
         _C._set_origin(frame.origin)
 
     def leave(module: Module, args: Any, result: Any) -> None:
+        nonlocal last_left
         if threading.get_ident() == thread and running and running[-1] is module:
             running.pop()
-            stack.pop()
+            last_left = stack.pop().origin
             _C._set_origin(stack[-1].origin)
 
-    with (
-        modules.register_module_forward_pre_hook(enter),
-        modules.register_module_forward_hook(leave, always_call=True),
-    ):
+    def note_arguments(module: Module, args: Any, kwargs: Any) -> None:
+        if threading.get_ident() == thread:
+            _note(TAKES, arguments_by_name(module, args, kwargs), positional=len(args))
+
+    def note_result(module: Module, args: Any, result: Any) -> None:
+        if threading.get_ident() == thread:  # the global hooks run first, so the call has been left
+            _C._set_origin(last_left)
+            _note(RETURNS, result)
+            _C._set_origin(stack[-1].origin)
+
+    with contextlib.ExitStack() as hooks:
+        hooks.enter_context(modules.register_module_forward_pre_hook(enter))
+        hooks.enter_context(modules.register_module_forward_hook(leave, always_call=True))
+        for module in {id(m): m for m in map(root.get_submodule, preserved)}.values():
+            hooks.enter_context(module.register_forward_pre_hook(note_arguments, with_kwargs=True, prepend=True))
+            hooks.enter_context(module.register_forward_hook(note_result))
         yield

@@ -1,171 +1,192 @@
-"""ExportedProgram, and the module that runs one."""
+"""ExportedProgram: a Program, and the graph that shows it. Any use of the Program first takes in the graph's edits."""
 
 from __future__ import annotations
 
 import copy
-import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from .. import _C
 from .._C import Tensor
-from ..nn import Module
+from ..utils import _pytree
 from . import _containers
-from ._graph import Graph
-from .graph_signature import ExportGraphSignature, _signature_of
+from ._module import ProgramModule
+from ._recorded import BUFFER, CONSTANT, PARAMETER, Recorded
 
 if TYPE_CHECKING:
+    from ..fx import Graph, GraphModule
     from ._ahead import AheadOfTime
+    from ._graph import Lifted
+    from .graph_signature import ExportGraphSignature
 
-PARAMETER, BUFFER, CONSTANT, INPUT = range(4)
+_Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+
+
+class ValueRange(NamedTuple):
+    """The values that a dim may take."""
+
+    lower: int
+    upper: int
+
+
+class CallSpec(NamedTuple):
+    """The containers of (args, kwargs), and of the result."""
+
+    in_spec: _pytree.TreeSpec
+    out_spec: _pytree.TreeSpec
 
 
 class ExportedProgram:
     """A recorded model. Its parameters and buffers are the very tensors of the module that was exported."""
 
-    def __init__(self, program: object, example_inputs: Any = None) -> None:
-        self._program = program
-        self._slots, self._dims, self._output_names, notes, _ = _C._program_facts(program)
-        self._notes = json.loads(notes)
-        self._n_inputs = sum(slot[0] == INPUT for slot in self._slots)
-        self._state = {name: (kind, t) for kind, name, _, t in self._slots if kind <= BUFFER}
+    def __init__(self, recorded: Recorded, example_inputs: _Arguments | None = None) -> None:
+        self._last = recorded  # as of the last time that edits were taken in
         self._example_inputs = example_inputs
+        self._lifted: Lifted | None = None
+        self._fingerprint: list[Any] = []
+
+    # ---- The Program
 
     @property
-    def example_inputs(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        """A file keeps only their shapes, so those of a loaded Program are zeros."""
-        if self._example_inputs is None:
-            zeros = [_C._program_example(self._program, i) for i in range(self._n_inputs)]
-            named = _containers.build(self._notes["inputs"], zeros)
-            self._example_inputs = tuple(named.pop(name) for name in self._notes["arguments"]), named
-        return self._example_inputs
+    def _recorded(self) -> Recorded:
+        if self._lifted and not self._lifted.has_fingerprint(self._fingerprint):
+            from ._replay import record_graph
 
-    def _named(self, kind: int) -> Iterator[tuple[str, Tensor]]:
-        for name, owner in {**dict(zip(self._state, self._state, strict=True)), **self._notes["tied"]}.items():
-            if self._state[owner][0] == kind:
-                yield name, self._state[owner][1]
+            self._last = record_graph(self._last, self._lifted, self._tensors_by_name(), self._example_values())
+            self._fingerprint = self._lifted.fingerprint()
+        elif "state_dict" in vars(self) or "constants" in vars(self):
+            tensors = self._tensors_by_name()
+            if any(tensors[name] is not slot.tensor for name, slot in self._last.state.items()):
+                self._last = self._last.with_state([tensors[name] for name in self._last.state])
+        return self._last
+
+    @property
+    def _program(self) -> object:
+        return self._recorded.program
+
+    def _tensors_by_name(self) -> dict[str, Tensor]:
+        return {slot.name: slot.tensor for slot in self._last.slots} | self.constants | self.state_dict
+
+    def _example_values(self) -> list[Any] | None:
+        return self._example_inputs and self._last.flat_inputs(*self._example_inputs)
+
+    @property
+    def example_inputs(self) -> _Arguments:
+        """(args, kwargs). A file keeps only their shapes, so those of a loaded Program are zeros until they are set."""
+        last = self._last
+        return self._example_inputs or last.arguments(
+            [_C._program_example(last.program, i) for i in range(len(last.inputs))]
+        )
+
+    @example_inputs.setter
+    def example_inputs(self, arguments: _Arguments) -> None:
+        _C._check_program_inputs(self._last.program, (), self._last.flat_inputs(*arguments))
+        self._example_inputs = arguments
+
+    @property
+    def range_constraints(self) -> dict[str, ValueRange]:
+        """The range of each dim, by its name."""
+        return {name: ValueRange(least, most) for name, least, most in self._last.dims}
+
+    @property
+    def call_spec(self) -> CallSpec:
+        """The containers around the graph's inputs and outputs."""
+        outputs = [_C.zeros(())] * len(self._recorded.output_names)
+        result = _containers.build(self._last.notes["outputs"], outputs)
+        return CallSpec(_pytree.tree_structure(self.example_inputs), _pytree.tree_structure(result))
+
+    # ---- Its state
 
     def named_parameters(self) -> Iterator[tuple[str, Tensor]]:
-        return self._named(PARAMETER)
+        """A tied parameter comes under each of its names."""
+        return self._recorded.named(PARAMETER)
 
     def named_buffers(self) -> Iterator[tuple[str, Tensor]]:
-        return self._named(BUFFER)
+        """Also those that `state_dict` leaves out."""
+        return self._recorded.named(BUFFER)
 
     def parameters(self) -> Iterator[Tensor]:
-        return (t for kind, t in self._state.values() if kind == PARAMETER)
+        """Each once."""
+        return (slot.tensor for slot in self._recorded.slots if slot.kind == PARAMETER)
 
     def buffers(self) -> Iterator[Tensor]:
-        return (t for kind, t in self._state.values() if kind == BUFFER)
+        """Each once."""
+        return (slot.tensor for slot in self._recorded.slots if slot.kind == BUFFER)
 
-    @property
+    @cached_property
     def state_dict(self) -> dict[str, Tensor]:
-        return {
-            name: t
-            for name, t in (*self.named_parameters(), *self.named_buffers())
-            if name not in self._notes["transient"]
-        }
+        """The parameters and the persistent buffers. An entry may be replaced."""
+        named = *self._last.named(PARAMETER), *self._last.named(BUFFER)
+        return {name: t for name, t in named if name not in self._last.notes["transient"]}
 
-    @property
+    @cached_property
     def constants(self) -> dict[str, Tensor]:
-        transient = self._notes["transient"]
+        """The other tensors that the graph takes."""
+        transient = self._last.notes["transient"]
         return {
-            name: t for kind, name, _, t in self._slots if kind == CONSTANT or (kind == BUFFER and name in transient)
+            slot.name: slot.tensor
+            for slot in self._last.slots
+            if slot.kind == CONSTANT or (slot.kind == BUFFER and slot.name in transient)
         }
 
+    # ---- Its graph
+
+    def _lift(self) -> Lifted:
+        if self._lifted is None:
+            from ._graph import lift
+
+            self._lifted = lift(self._recorded, self._example_values())
+            self._fingerprint = self._lifted.fingerprint()
+        return self._lifted
+
     @property
-    def range_constraints(self) -> dict[str, tuple[int, int]]:
-        return {name: (least, most) for name, least, most in self._dims}
+    def graph_module(self) -> GraphModule:
+        """The Program as ATen ops. It takes and returns flat tuples, which `graph_signature` describes."""
+        return self._lift().module
 
-    @cached_property
+    @property
     def graph(self) -> Graph:
-        return Graph(self._program)
+        """That of `graph_module`."""
+        return self.graph_module.graph
 
-    @cached_property
+    @property
     def graph_signature(self) -> ExportGraphSignature:
-        return _signature_of(self._slots, self._output_names, self._notes["transient"])
+        """What each of the graph's inputs and outputs is."""
+        return self._lift().current_signature()
 
-    @cached_property
-    def graph_module(self) -> ProgramModule:
-        return self.module()
+    def validate(self) -> None:
+        """Raises if an edit has left a graph that is no Program."""
+        self.graph.lint()
+        _ = self._recorded
+
+    # ---- What can be made of it
 
     def module(self) -> ProgramModule:
         """A module that is called as the original was."""
-        return ProgramModule(self)
+        return ProgramModule(self._recorded)
 
-    def run_decompositions(self, decomp_table: Any = None) -> ExportedProgram:
-        """A Program in which some ops are spelled as simpler ones; with an empty table, none."""
-        if decomp_table:
-            raise NotImplementedError("run_decompositions: the table can only be None, for the usual ones, or empty")
-        return ExportedProgram(_C._rewrite_program(self._program, decomp_table is None, None, ()), self._example_inputs)
+    def run_decompositions(self, decomp_table: Mapping[Any, Any] | None = None) -> ExportedProgram:
+        """A Program without writes, in which the table's rules have replaced their ops. By default it is core ATen."""
+        from ._decompose import decompose
+
+        return ExportedProgram(decompose(self._recorded, decomp_table, self._example_values()), self._example_inputs)
 
     def ahead_of_time(self, *args: Any, **kwargs: Any) -> AheadOfTime:
         """Derives the backward pass now, for arguments like these, or else like the examples."""
         from ._ahead import AheadOfTime
 
-        return AheadOfTime(self, *((args, kwargs) if args or kwargs else self.example_inputs))
+        return AheadOfTime(self._recorded, *((args, kwargs) if args or kwargs else self.example_inputs))
 
-    def _flat_inputs(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
-        expected = self._notes["inputs"]["keys"]["tuple"]
-        named = {**dict(zip(expected, args, strict=False)), **kwargs}
-        if len(args) + len(kwargs) != len(expected) or set(named) != set(expected):
-            raise TypeError(
-                f"the Program takes ({', '.join(expected)}), not {len(args)} arguments and {sorted(kwargs)}"
-            )
-        tensors: list[Any] = [None] * self._n_inputs
-        for name, description in zip(expected, self._notes["inputs"]["items"], strict=True):
-            _containers.gather(description, named[name], name, tensors)
-        return tensors
+    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise RuntimeError("an ExportedProgram can't be called; call its module()")
 
     def __str__(self) -> str:
-        return f"ExportedProgram:\n{self.graph}"
+        return f"ExportedProgram:\n{_C._program_text(self._program)}"
 
     def __deepcopy__(self, memo: dict[int, Any]) -> ExportedProgram:
-        state = copy.deepcopy(self._tensors(), memo)
-        return ExportedProgram(_C._rewrite_program(self._program, False, None, state), self._example_inputs)
+        recorded = self._recorded
+        return ExportedProgram(recorded.with_state(copy.deepcopy(recorded.tensors(), memo)), self._example_inputs)
 
-    def _tensors(self) -> list[Tensor]:
-        return [t for _, t in self._state.values()]
-
-
-class ProgramModule(Module):
-    """Holds the Program's parameters and buffers under their own names, and runs it on whatever is there."""
-
-    def __init__(self, program: ExportedProgram) -> None:
-        super().__init__()
-        self._exported, self._argument_names = program, program._notes["inputs"]["keys"]["tuple"]
-        for name, t in program.named_parameters():
-            self._owner_of(name)._parameters[name.rpartition(".")[2]] = t  # type: ignore[assignment]
-        for name, t in program.named_buffers():
-            self._owner_of(name).register_buffer(name.rpartition(".")[2], t, name not in program._notes["transient"])
-        self._places = [
-            (kind, self._owner_of(name), name.rpartition(".")[2]) for name, (kind, _) in program._state.items()
-        ]
-
-    def _owner_of(self, name: str) -> Module:
-        module: Any = self
-        for part in name.split(".")[:-1]:
-            module = module._modules.setdefault(part, Module())
-        return module
-
-    @property
-    def graph(self) -> Graph:
-        return self._exported.graph
-
-    @property
-    def code(self) -> str:
-        return str(self.graph)
-
-    def print_readable(self, print_output: bool = True) -> str:
-        if print_output:
-            print(self.code)
-        return self.code
-
-    def train(self, mode: bool = True) -> Any:
-        raise NotImplementedError("an exported module keeps the mode that it was exported in; export it again")
-
-    def forward(self, *args: Any, **kwargs: Any) -> Any:
-        program = self._exported
-        state: Any = [(owner._buffers if kind else owner._parameters)[key] for kind, owner, key in self._places]
-        outputs = _C._run_program(program._program, state, program._flat_inputs(args, kwargs))
-        return _containers.build(program._notes["outputs"], outputs)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ExportedProgram, (self._recorded, self._example_inputs)

@@ -2,40 +2,21 @@
 
 from __future__ import annotations
 
-import inspect
 import json
-from collections.abc import Iterator
+from collections.abc import Sequence
 from typing import Any
 
 from .. import _C, random
 from .._C import Tensor
+from .._capture import symbols
 from ..func._modules import _places
 from ..nn import Module
-from . import _containers, _origins, _symbols
+from . import _containers, _origins
+from ._arguments import arguments_by_name, shapes_by_argument
 from ._attributes import Replacement, Snapshot
-from ._program import BUFFER, INPUT, PARAMETER, ExportedProgram
-from .dynamic_shapes import ShapesCollection, _FreeSizes, _Hint
-
-
-def _argument_names(module: Any, count: int) -> Iterator[str]:
-    """Of `count` positional arguments."""
-    module = getattr(module, "_orig_mod", module)
-    names = list(getattr(module, "_argument_names", ()))
-    for parameter in () if names else inspect.signature(module.forward).parameters.values():
-        if parameter.kind is parameter.VAR_POSITIONAL:
-            names += [f"{parameter.name}_{i}" for i in range(count)]
-        elif parameter.kind <= parameter.POSITIONAL_OR_KEYWORD:
-            names.append(parameter.name)
-    if len(names) < count:
-        raise TypeError(f"export: forward takes {len(names)} positional arguments, but the example has {count}")
-    return iter(names[:count])
-
-
-def _in_signature_order(module: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
-    """A tuple of dynamic shapes follows that order, and so does a call of the exported module."""
-    module = getattr(module, "_orig_mod", module)
-    order = list(getattr(module, "_argument_names", ()) or inspect.signature(module.forward).parameters)
-    return dict(sorted(kwargs.items(), key=lambda item: order.index(item[0]) if item[0] in order else len(order)))
+from ._program import ExportedProgram
+from ._recorded import BUFFER, INPUT, PARAMETER, Recorded
+from .dynamic_shapes import _FreeSizes, _Hint
 
 
 class _State:
@@ -109,22 +90,16 @@ def _refuse_gradient(grad: Tensor) -> None:
     )
 
 
-def _try_other_sizes(program: object, state: _State, inputs: list[Any], free: _FreeSizes) -> None:
+def _try_other_sizes(recorded: Recorded, free: _FreeSizes) -> None:
     """Runs the Program on meta tensors, so that a dim that the model pins is reported now."""
 
     def problem(sizes: dict[int, int]) -> RuntimeError | None:
-        tensors: list[Any] = []
-        for _, _, t, rules in [*state.slots, *inputs]:
-            shape = list(t.shape) if isinstance(t, Tensor) else [t]
-            for d, dim, scale, offset in rules:
-                shape[d] = sizes.get(dim, free.examples[dim]) * scale + offset
-            if isinstance(t, Tensor):
-                tensors.append(_C.empty(shape, dtype=t.dtype, device="meta", requires_grad=t.requires_grad))
-            else:
-                tensors.append(shape[0])
+        state, inputs = (
+            [slot.on_meta(sizes) for slot in slots] for slots in (recorded.state.values(), recorded.inputs)
+        )
         try:
             with _C.device("meta"):
-                _C._run_program(program, tensors[: len(state.slots)], tensors[len(state.slots) :])
+                _C._run_program(recorded.program, state, inputs)
         except (RuntimeError, IndexError, ValueError) as error:
             return RuntimeError(str(error))
         return None
@@ -146,28 +121,30 @@ def export(
     *,
     dynamic_shapes: Any = None,
     strict: bool = False,
+    preserve_module_call_signature: Sequence[str] = (),
 ) -> ExportedProgram:
     """Records what `mod(*args, **kwargs)` does. Neither the module nor the arguments change.
 
     `strict` chooses between PyTorch's two tracers. There is one here, and it refuses what it can't follow.
+    `unflatten` gives the submodules in `preserve_module_call_signature` the arguments and results that they had.
     """
     if not isinstance(mod, Module):
         raise ValueError(f"export: expected a torch.nn.Module, not {type(mod).__name__}")
     if not isinstance(args, tuple):
         raise RuntimeError(f"export: args must be a tuple of example arguments, not {type(args).__name__}")
-    if isinstance(dynamic_shapes, ShapesCollection):
-        dynamic_shapes = dynamic_shapes._spec_of
+    dynamic_shapes = shapes_by_argument(mod, args, kwargs or {}, dynamic_shapes)
     # A run that finds state in plain attributes has taken it for constants, and so is followed by another.
     carried: list[Replacement] = []
     caches: dict[str, Tensor] = {}
     while True:
         try:
-            program, replaced = _record(mod, args, kwargs or {}, dynamic_shapes, _State(mod, carried, caches))
+            state = _State(mod, carried, caches)
+            program, replaced = _record(mod, args, kwargs or {}, dynamic_shapes, state, preserve_module_call_signature)
         except _CacheWritten as error:
             caches |= error.args[0]
             continue
         if carried or not replaced:
-            return ExportedProgram(program, (args, kwargs or {}))
+            return ExportedProgram(Recorded(program), (args, kwargs or {}))
         carried = replaced
 
 
@@ -176,11 +153,16 @@ class _CacheWritten(Exception):
 
 
 def _record(
-    mod: Module, args: tuple[Any, ...], kwargs: dict[str, Any], dynamic_shapes: Any, state: _State
+    mod: Module,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    dynamic_shapes: Any,
+    state: _State,
+    preserved: Sequence[str],
 ) -> tuple[object, list[Replacement]]:
     """Returns the Program, and the tensors in plain attributes that the model read and replaced."""
-    names = list(_argument_names(mod, len(args)))
-    named = {**dict(zip(names, args, strict=True)), **_in_signature_order(mod, kwargs)}
+    named = arguments_by_name(mod, args, kwargs)
+    names = list(named)[: len(args)]
     snapshot, free = Snapshot(mod), _FreeSizes()
     inputs: list[Any] = []
     replaced: list[Replacement] = []
@@ -194,7 +176,7 @@ def _record(
 
     def call_model(own: dict[str, Any]) -> Any:
         try:
-            with _origins.tracking(mod), _symbols.recording_extremes():
+            with _origins.tracking(mod, preserved), symbols.recording_extremes():
                 return mod(*[own.pop(name) for name in names], **own)
         finally:  # the model may have caught the refusal
             written = _C._refused_write()
@@ -236,7 +218,7 @@ def _record(
     try:
         with _C.inference_mode(False):  # which also turns grad mode on, as the model may need it
             program = _C._capture(tuple(free.dims), (*state.slots, *inputs), run)
-            _try_other_sizes(program, state, inputs, free)
+            _try_other_sizes(Recorded(program), free)
     finally:
         snapshot.restore()
         random.set_rng_state(stream)

@@ -7,7 +7,7 @@ from typing import Any
 
 from .._C import Tensor
 
-__all__ = ["Dim", "ShapesCollection", "dims"]
+__all__ = ["AdditionalInputs", "Dim", "ShapesCollection", "dims"]
 
 _UNBOUNDED = 2**63 - 1
 
@@ -77,6 +77,28 @@ class ShapesCollection:
 
     def _spec_of(self, leaf: Any) -> Any:
         return self._entries.get(id(leaf), (None, None))[1]
+
+
+class AdditionalInputs:
+    """dynamic_shapes by further examples: a size or an int is free if it differs among them and export's own."""
+
+    def __init__(self) -> None:
+        self._examples: list[tuple[tuple[Any, ...], dict[str, Any]]] = []
+
+    def add(self, args: tuple[Any, ...], kwargs: dict[str, Any] | None = None) -> None:
+        """One more call that the Program must take."""
+        if not isinstance(args, tuple) or not isinstance(kwargs or {}, dict):
+            raise TypeError("AdditionalInputs.add: args must be a tuple, and kwargs a dict")
+        self._examples.append((args, kwargs or {}))
+
+
+def _where_they_differ(first: Any, *others: Any) -> Any:
+    """The spec for one leaf of some examples."""
+    if isinstance(first, Tensor):
+        if any(not isinstance(other, Tensor) or other.ndim != first.ndim for other in others):
+            raise RuntimeError("export: the additional inputs have a tensor of another rank")
+        return {d: Dim.DYNAMIC for d, size in enumerate(first.shape) if any(t.shape[d] != size for t in others)}
+    return None if all(other == first for other in others) else Dim.DYNAMIC
 
 
 def _is_free(spec: Any) -> bool:

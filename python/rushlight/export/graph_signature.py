@@ -1,66 +1,133 @@
-"""What each of a Program's inputs and outputs is."""
+"""What each of an exported graph's inputs and outputs is."""
 
 from __future__ import annotations
 
 import enum
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
-__all__ = ["ExportGraphSignature", "InputKind", "InputSpec", "OutputKind", "OutputSpec", "TensorArgument"]
+__all__ = [
+    "ConstantArgument",
+    "ExportGraphSignature",
+    "InputKind",
+    "InputSpec",
+    "OutputKind",
+    "OutputSpec",
+    "SymBoolArgument",
+    "SymFloatArgument",
+    "SymIntArgument",
+    "TensorArgument",
+]
 
 
 class InputKind(enum.Enum):
+    """In the order in which a graph takes them."""
+
     PARAMETER, BUFFER, CONSTANT_TENSOR, USER_INPUT = range(4)
 
 
 class OutputKind(enum.Enum):
-    """A Program writes to its buffers and inputs in place, so it has no other kind of output."""
+    """A graph without writes first returns the new value of each input that the model wrote to."""
 
-    USER_OUTPUT = 0
-
-
-class TensorArgument(NamedTuple):
-    name: str
+    USER_OUTPUT, PARAMETER_MUTATION, BUFFER_MUTATION, USER_INPUT_MUTATION = range(4)
 
 
-class InputSpec(NamedTuple):
+@dataclass
+class _Argument:
+    name: str  # of the node
+
+
+class TensorArgument(_Argument):
+    """A tensor."""
+
+
+class SymIntArgument(_Argument):
+    """An integer that may differ from run to run."""
+
+
+class SymFloatArgument(_Argument):
+    """A float that may differ from run to run."""
+
+
+class SymBoolArgument(_Argument):
+    """A truth value that may differ from run to run."""
+
+
+@dataclass
+class ConstantArgument(_Argument):
+    """A Python value that export has fixed."""
+
+    value: Any
+
+
+@dataclass
+class InputSpec:
+    """`target` is the tensor's key in the Program's `state_dict` or `constants`."""
+
     kind: InputKind
-    arg: TensorArgument
+    arg: _Argument
     target: str | None
     persistent: bool | None = None
 
+    def __str__(self) -> str:
+        persistent = "" if self.persistent is None else f" persistent={self.persistent}"
+        return _describe(self) + persistent
 
-class OutputSpec(NamedTuple):
+
+@dataclass
+class OutputSpec:
+    """`target` names what a mutation is the new value of: a key of the state, or an input's node."""
+
     kind: OutputKind
-    arg: TensorArgument
+    arg: _Argument
     target: str | None = None
+
+    def __str__(self) -> str:
+        return _describe(self)
+
+
+def _describe(spec: InputSpec | OutputSpec) -> str:
+    return f"{spec.arg.name}: {spec.kind.name}" + ("" if spec.target is None else f" target={spec.target!r}")
 
 
 @dataclass
 class ExportGraphSignature:
+    """One spec for each placeholder of the graph, and one for each of its outputs."""
+
     input_specs: list[InputSpec]
     output_specs: list[OutputSpec]
 
-    def _names(self, kind: InputKind) -> tuple[str, ...]:
-        return tuple(spec.arg.name for spec in self.input_specs if spec.kind is kind)
+    def _of(self, kind: InputKind | OutputKind) -> list[Any]:
+        specs: list[Any] = [*self.input_specs, *self.output_specs]
+        return [spec for spec in specs if spec.kind is kind]
 
-    parameters = property(lambda self: self._names(InputKind.PARAMETER))
-    buffers = property(lambda self: self._names(InputKind.BUFFER))
-    lifted_tensor_constants = property(lambda self: self._names(InputKind.CONSTANT_TENSOR))
+    def _targets(self, kind: InputKind | OutputKind) -> dict[str, str]:
+        return {spec.arg.name: spec.target for spec in self._of(kind)}
+
+    def _names(self, kind: InputKind | OutputKind) -> tuple[Any, ...]:
+        return tuple(getattr(spec.arg, "value", spec.arg.name) for spec in self._of(kind))
+
+    inputs_to_parameters = property(lambda self: self._targets(InputKind.PARAMETER))
+    inputs_to_buffers = property(lambda self: self._targets(InputKind.BUFFER))
+    inputs_to_lifted_tensor_constants = property(lambda self: self._targets(InputKind.CONSTANT_TENSOR))
+    parameters_to_mutate = property(lambda self: self._targets(OutputKind.PARAMETER_MUTATION))
+    buffers_to_mutate = property(lambda self: self._targets(OutputKind.BUFFER_MUTATION))
+    user_inputs_to_mutate = property(lambda self: self._targets(OutputKind.USER_INPUT_MUTATION))
+    parameters = property(lambda self: tuple(self.inputs_to_parameters.values()))
+    buffers = property(lambda self: tuple(self.inputs_to_buffers.values()))
+    non_persistent_buffers = property(lambda self: tuple(s.target for s in self.input_specs if s.persistent is False))
+    lifted_tensor_constants = property(lambda self: tuple(self.inputs_to_lifted_tensor_constants.values()))
     user_inputs = property(lambda self: self._names(InputKind.USER_INPUT))
-    user_outputs = property(lambda self: tuple(spec.arg.name for spec in self.output_specs))
-    inputs_to_parameters = property(lambda self: {name: name for name in self.parameters})
-    inputs_to_buffers = property(lambda self: {name: name for name in self.buffers})
+    user_outputs = property(lambda self: self._names(OutputKind.USER_OUTPUT))
 
+    def replace_all_uses(self, old: str, new: str) -> None:
+        """Follows a node's change of name."""
+        specs: list[Any] = [*self.input_specs, *self.output_specs]
+        for spec in specs:
+            if spec.arg.name == old:
+                spec.arg.name = new
 
-def _signature_of(slots: Any, output_names: Any, transient: Any) -> ExportGraphSignature:
-    inputs = [
-        InputSpec(
-            InputKind(kind),
-            TensorArgument(name),
-            None if InputKind(kind) is InputKind.USER_INPUT else name,
-            name not in transient if InputKind(kind) is InputKind.BUFFER else None,
+    def __str__(self) -> str:
+        return "\n".join(
+            ["", "# inputs", *map(str, self.input_specs), "", "# outputs", *map(str, self.output_specs), ""]
         )
-        for kind, name, _, _ in slots
-    ]
-    return ExportGraphSignature(inputs, [OutputSpec(OutputKind.USER_OUTPUT, TensorArgument(n)) for n in output_names])

@@ -193,12 +193,8 @@ static rush_tensor *linear(const rush_call *c) {
     rush_tensor *product = rush_matmul(c->in[0], rush_t(c->in[1])), *bias = c->in[2];
     return bias && rush_require_same_dtype(c->in[0], bias) ? rush_add(product, rush_expand_as(bias, product)) : product;
 }
-static rush_tensor *linear_decomposed(const rush_call *c) {
-    rush_tensor *product = rush_matmul(c->in[0], rush_t(c->in[1]));
-    return c->in[2] ? rush_add(product, c->in[2]) : product;
-}
 RUSH_OP(linear, "linear(Tensor input, Tensor weight, Tensor? bias=None, |) [functional]", .select = select_linear,
-        .compose = linear, .takes_complex = true, .autocast = rush_autocast_to_half, .decompose = linear_decomposed);
+        .compose = linear, .takes_complex = true, .autocast = rush_autocast_to_half);
 
 // ---- matmul, and its forms for fixed numbers of dimensions
 

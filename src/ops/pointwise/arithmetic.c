@@ -58,12 +58,9 @@ static rush_tensor *addcmul(const rush_call *c) {
     return add_term(c, rush_mul(rush_widen(rush_cast(first, dtype)), value), &rush_op_prim_add_scaled, c->in[2]);
 }
 static bool addcmul_cut(const rush_call *c, rush_cut *cut) { return c->in[3] && rush_cut_pointwise(c, cut); }
-static rush_tensor *addcmul_decomposed(const rush_call *c) {
-    return rush_add_with(c->in[0], rush_mul(c->in[1], c->in[2]), c->in[3]);
-}
 RUSH_OP(addcmul, "addcmul(Tensor input, Tensor tensor1, Tensor tensor2, *, Scalar? value=None) [inplace foreach]",
         .node = "AddcmulBackward0", .compose = addcmul, .works_inplace = true, .cut = addcmul_cut,
-        .takes_complex = true, .decompose = addcmul_decomposed);
+        .takes_complex = true);
 
 static rush_tensor *addcdiv(const rush_call *c) {
     if (!RUSH_REQUIRE(rush_is_inexact(c->in[1]->dtype) || rush_is_inexact(c->in[2]->dtype),
@@ -71,12 +68,9 @@ static rush_tensor *addcdiv(const rush_call *c) {
         return NULL;
     return add_term(c, rush_true_divide(rush_widen(c->in[1]), rush_widen(c->in[2])), &rush_op_add, c->in[3]);
 }
-static rush_tensor *addcdiv_decomposed(const rush_call *c) {
-    return rush_add_with(c->in[0], rush_div(c->in[1], c->in[2]), c->in[3]);
-}
 RUSH_OP(addcdiv, "addcdiv(Tensor input, Tensor tensor1, Tensor tensor2, *, Scalar? value=None) [inplace foreach]",
         .node = "AddcdivBackward0", .compose = addcdiv, .works_inplace = true, .cut = rush_cut_pointwise,
-        .takes_complex = true, .decompose = addcdiv_decomposed);
+        .takes_complex = true);
 
 // PyTorch's older order of arguments, which optimizers in the wild still use.
 static rush_tensor *value_first(const rush_call *c) {
@@ -134,8 +128,7 @@ RUSH_OP(pow, "pow(Operand input, Operand exponent) [inplace foreach]", .node = "
 static rush_tensor *square(const rush_call *c) {
     return rush_finish(c, &rush_op_pow, RUSH_LIST(c->in[0], rush_integer(2)), NULL);
 }
-RUSH_OP(square, "square(Tensor input) [inplace]", .compose = square, .works_inplace = true, .takes_complex = true,
-        .decompose = square);
+RUSH_OP(square, "square(Tensor input) [inplace]", .compose = square, .works_inplace = true, .takes_complex = true);
 
 static const rush_op *select_round(const rush_call *c) {
     return ((const round_attrs *)c->attrs)->decimals ? NULL : &rush_op_prim_round;

@@ -144,10 +144,6 @@ static bool check_probabilities(const rush_call *c) {
     return rush_require_probabilities("the input", c->in[0]) && rush_require_probabilities("the target", c->in[1]);
 }
 
-// ---- Decompositions
-
-static rush_tensor *silu_decomposed(const rush_call *c) { return rush_mul(c->in[0], rush_sigmoid(c->in[0])); }
-
 // ---- The formulas' vocabulary, as ops
 
 typedef rush_tensor *val, *mask;

@@ -42,3 +42,6 @@ static inline void py_detach_host(rush_tensor *t) {
 void py_copy_state(rush_tensor *to, const rush_tensor *from);
 
 int py_add_signatures(PyObject *module), py_add_interception(PyObject *module), py_add_wrappers(PyObject *module);
+
+// The value of an attribute, as Python would pass it (signatures.c).
+PyObject *py_attribute_value(const rush_parameter *p, const void *attrs);

@@ -13,7 +13,7 @@ static PyObject *list_of(rush_ints ints) {
     return list;
 }
 
-static PyObject *attribute_value(const rush_parameter *p, const void *attrs) {
+PyObject *py_attribute_value(const rush_parameter *p, const void *attrs) {
     const void *at = (const char *)attrs + p->place;
     switch (p->type) {
         case RUSH_INT_PARAMETER: {
@@ -60,7 +60,7 @@ PyObject *py_call_values(const rush_call *c) {
     PyObject *list = PyList_New(s->count);
     for (int i = 0; list && i < s->count; i++) {
         const rush_parameter *p = &s->parameters[i];
-        PyObject *value = rush_is_attribute(p)                ? attribute_value(p, c->attrs)
+        PyObject *value = rush_is_attribute(p)                ? py_attribute_value(p, c->attrs)
                           : p->type == RUSH_TENSORS_PARAMETER ? operand_values(c->in + s->inputs, c->n_in - s->inputs)
                                                               : py_operand_value(c->in[p->place]);
         if (value) PyList_SET_ITEM(list, i, value);
@@ -110,7 +110,7 @@ static PyObject *describe_parameters(const rush_schema *s) {
     PyObject *list = PyList_New(0);
     for (int i = 0; list && i < s->count; i++) {
         const rush_parameter *p = &s->parameters[i];
-        PyObject *fallback = p->has_default && rush_is_attribute(p) ? attribute_value(p, s->defaults) : none();
+        PyObject *fallback = p->has_default && rush_is_attribute(p) ? py_attribute_value(p, s->defaults) : none();
         PyObject *row = Py_BuildValue("(ssiiNi)", p->name, types[p->type], p->optional, p->has_default, fallback,
                                       i >= s->positional);
         if (!row || PyList_Append(list, row)) Py_CLEAR(list);

@@ -2,7 +2,7 @@
 //
 // A function here takes one tuple, and returns its results with either how many of them are aux, or their out_dims.
 #include "export/capture.h"
-#include "python/callbacks.h"
+#include "python/symbols.h"
 
 typedef struct {
     rush_callable callable;
@@ -179,6 +179,24 @@ static PyObject *loop(PyObject *module, PyObject *args) {
     return py_finish_object(scope, PyErr_Format(PyExc_ValueError, "there is no loop %s with those options", name));
 }
 
+// Any construct with at most one block, by its name, as the node of an exported graph calls it.
+static PyObject *perform(PyObject *module, PyObject *args) {
+    rush_scope scope = rush_open();
+    const char *name;
+    py_callable body;
+    rush_construct_call call = {.bodies = &body.callable};
+    if (!PyArg_ParseTuple(args, "sO&O&zO&", &name, py_operand_list, &call.in, optional_dims, &call.options, &call.text,
+                          as_callable, &body))
+        return py_finish_object(scope, NULL);
+    const rush_construct *const *found = rush_constructs;
+    while (*found && strcmp((*found)->name, name)) found++;
+    const rush_construct *construct = *found;
+    if (!construct || construct->is_mode_block || construct->n_blocks != (body.function != Py_None) ||
+        call.in.count < construct->least_arguments || call.options.count < construct->least_options)
+        return py_finish_object(scope, PyErr_Format(PyExc_ValueError, "%s does not take these arguments", name));
+    return finish_list(scope, rush_perform(construct, call));
+}
+
 int py_add_transforms(PyObject *module) {
     static PyMethodDef functions[] = {
         PY_METHOD("_grad_of", grad, METH_VARARGS, NULL),
@@ -188,6 +206,7 @@ int py_add_transforms(PyObject *module) {
         PY_METHOD("_jacobian", jacobian, METH_VARARGS, NULL),
         PY_METHOD("_jacobian_blocks", jacobian_blocks, METH_VARARGS, NULL),
         PY_METHOD("_vmap", vmap, METH_VARARGS, NULL),
+        PY_METHOD("_perform", perform, METH_VARARGS, NULL),
         PY_METHOD("_control", control, METH_VARARGS, NULL),
         PY_METHOD("_loop", loop, METH_VARARGS, NULL),
         {NULL},

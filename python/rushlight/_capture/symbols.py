@@ -15,13 +15,13 @@ from fractions import Fraction
 from typing import Any
 
 from .. import _C
-from . import _facts
+from . import facts
 
 _OPERATORS = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**"}
 _COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 
 
-def _form_of(number: Any) -> _facts.Form:
+def _form_of(number: Any) -> facts.Form:
     if isinstance(number, Symbol):
         return number._form
     is_finite = isinstance(number, int | float) and math.isfinite(number)
@@ -32,27 +32,32 @@ def _is_integer(number: Any) -> bool:
     return isinstance(getattr(number, "_value", number), int)
 
 
-def _claim_of(truth: Any) -> _facts.Claim:
+def _claim_of(truth: Any) -> facts.Claim:
     """That it is not zero."""
-    return getattr(truth, "_claim", None) or _facts.compared("ne", _form_of(truth), {}, _is_integer(truth))
+    return getattr(truth, "_claim", None) or facts.compared("ne", _form_of(truth), {}, _is_integer(truth))
 
 
 def _apply(how: str, left: Any, right: Any, meaning: str) -> Any:
     result = _C._symbol_arithmetic(how, left, right, meaning if len(meaning) < 200 else "an expression")
     if not isinstance(result, Symbol):
-        return result
+        keeps_label = how not in _COMPARISONS and result is not NotImplemented
+        return (
+            label_for(result, meaning)
+            if keeps_label and (isinstance(left, _Label) or isinstance(right, _Label))
+            else result
+        )
     forms = _form_of(left), _form_of(right)
-    form = _facts.linear(how, *forms)
+    form = facts.linear(how, *forms)
     if form is not None:
         result._form = form
     elif len(meaning) >= 200:
         result._form = {object(): Fraction(1)}
     if _is_integer(left) and _is_integer(right):
-        _facts.current().note_result(how, *forms, result._form)
+        facts.current().note_result(how, *forms, result._form)
     if how in ("eq", "ne") and type(left) is SymBool and type(right) in (int, bool) and right in (0, 1):
-        result._claim = _claim_of(left) if (how == "eq") == right else _facts.negated(_claim_of(left))
+        result._claim = _claim_of(left) if (how == "eq") == right else facts.negated(_claim_of(left))
     elif how in _COMPARISONS:
-        result._claim = _facts.compared(how, *forms, _is_integer(left) and _is_integer(right))
+        result._claim = facts.compared(how, *forms, _is_integer(left) and _is_integer(right))
     return result
 
 
@@ -61,8 +66,8 @@ class Symbol:
 
     def __init__(self, number: _C.Tensor, value: Any, meaning: str) -> None:
         self._number, self._value, self._meaning = number, value, meaning
-        self._form: _facts.Form = {meaning: Fraction(1)}
-        self._claim: _facts.Claim | None = None
+        self._form: facts.Form = {meaning: Fraction(1)}
+        self._claim: facts.Claim | None = None
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -80,7 +85,7 @@ class Symbol:
     def _check(self, meaning: str) -> None:
         """Each run of the Program will check that it is true, so from here on that is a fact."""
         _C._guard(self, meaning, True)
-        _facts.current().add(_claim_of(self))
+        facts.current().add(_claim_of(self))
 
     def __int__(self) -> int:
         return int(self._pinned())
@@ -126,7 +131,7 @@ class Symbol:
 
 def is_known(truth: Any) -> bool:
     """Whether the checks so far make it true for all inputs."""
-    return bool(truth._value) and _facts.current().imply(_claim_of(truth)) if isinstance(truth, Symbol) else bool(truth)
+    return bool(truth._value) and facts.current().imply(_claim_of(truth)) if isinstance(truth, Symbol) else bool(truth)
 
 
 def _assume(truth: Any, meaning: str) -> None:
@@ -184,7 +189,7 @@ class SymBool(Symbol):
             return NotImplemented
         result = (sym_min if needs_all else sym_max)(self, other) != 0
         if isinstance(result, Symbol):
-            result._claim = _facts.Junction(needs_all, (_claim_of(self), _claim_of(other)))
+            result._claim = facts.Junction(needs_all, (_claim_of(self), _claim_of(other)))
         return result
 
     def __and__(self, other: Any) -> Any:
@@ -198,7 +203,30 @@ class SymBool(Symbol):
 
 def symbol(number: _C.Tensor, value: Any, meaning: str, is_size: bool = False) -> Symbol:
     kind = {int: SymInt, float: SymFloat, bool: SymBool}[type(value)]
-    return kind(number, value, _facts.Size(meaning) if is_size else meaning)
+    return kind(number, value, facts.Size(meaning) if is_size else meaning)
+
+
+class _Label:
+    """A symbol of a graph's meta["val"]. No Program is behind it: it compares and converts as the example's value."""
+
+    __slots__ = ()
+    __class__ = property(type)
+
+    def __hash__(self) -> int:
+        return hash(self._value)  # type: ignore[attr-defined]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return label_for, (self._value, self._meaning)  # type: ignore[attr-defined]
+
+
+_LABELS = {
+    kind: type(base.__name__, (_Label, base), {"__slots__": ()})
+    for kind, base in {int: SymInt, float: SymFloat, bool: SymBool}.items()
+}
+
+
+def label_for(value: Any, meaning: str) -> Symbol:
+    return _LABELS[type(value)](_C._number_tensor(value), value, meaning)
 
 
 def list_of(t: _C.Tensor) -> Any:
@@ -264,6 +292,11 @@ def sym_float(a: Any) -> Any:
 def sym_ite(condition: Any, a: Any, b: Any) -> Any:
     """`a if condition else b` for integers, with no branch."""
     return b + (a - b) * condition if isinstance(condition, Symbol) and _is_integer(a + b) else a if condition else b
+
+
+def sym_sum(*terms: Any) -> Any:
+    """Of several numbers, or of one sequence of them."""
+    return sum(terms[0] if len(terms) == 1 and isinstance(terms[0], Sequence) else terms)
 
 
 def sym_not(a: Any) -> Any:
