@@ -96,3 +96,44 @@ def test_views_can_be_removed_too():
     assert calls(traced) == ["t_copy", "select_copy.int", "mul.Tensor"]
     with pytest.raises(RuntimeError, match="remove"):
         functionalize(abs, remove="views")
+
+
+# ---- Free sizes
+
+
+def test_a_symbolic_graph_follows_sizes_through_python():
+    def function(x, pair):
+        rows = (x.shape[0] + 1) // 2
+        return {"y": nn.functional.linear(x[:rows], pair[0]).view(-1) / x.shape[1] + pair[1], "rows": rows}
+
+    traced = make_fx(function, tracing_mode="symbolic")(torch.ones(4, 3), (torch.ones(2, 3), 1))
+    assert "sym_size.int" in calls(traced) and "linear" not in calls(traced)
+    arguments = torch.randn(7, 5), (torch.randn(3, 5), 1)
+    assert_close(traced(*arguments), function(*arguments))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        torch.func.grad(lambda x, w: (x[1:] @ w).sin().mean()),
+        torch.func.grad(lambda x, w: nn.functional.avg_pool1d(x, 2).var() * w.sum() + x[:, 0].sum()),
+        torch.vmap(lambda row, column: row.flip(0).outer(column).flatten().cos(), (1, 0)),
+        lambda x, w: torch.autograd.grad(torch.cat([x.requires_grad_(), x]).exp().mean(0).sum(), x)[0],
+    ],
+)
+def test_a_symbolic_graph_holds_what_transforms_do_for_any_sizes(function):
+    traced = make_fx(function, tracing_mode="symbolic")(torch.ones(4, 6), torch.ones(6, 3))
+    assert all(node.target.namespace == "aten" for node in traced.graph.nodes if hasattr(node.target, "namespace"))
+    for n, k, m in (5, 9, 2), (8, 4, 7):
+        x, w = torch.randn(n, k), torch.randn(k, m)
+        assert_close(traced(x.clone(), w), function(x, w))
+
+
+def test_a_size_that_could_not_be_freed_is_checked():
+    weight = torch.ones(3)
+    traced = make_fx(torch.func.grad(lambda x: (x * weight).mean()), tracing_mode="symbolic")(torch.ones(2, 3))
+    assert_close(traced(torch.ones(5, 3)), torch.full((5, 3), 1 / 15))
+    with pytest.raises(RuntimeError, match="size 1 of .* must be 3"):
+        traced(torch.ones(2, 1))
+    with pytest.raises(RuntimeError, match="is 2"):
+        make_fx(lambda x: sum(x[i] for i in range(len(x))), tracing_mode="symbolic")(torch.ones(2))(torch.ones(3))

@@ -446,11 +446,13 @@ def _convolution_weight(x: Tensor, y: Tensor, stride: Any, padding: Any, dilatio
     return _convolution_backward(y, x, _stand_in(y, (y.shape[1], x.shape[1] // groups, *size)), 1, groups, *geometry)
 
 
-def _pool(name: str, x: Tensor, lists: list[tuple[Any, int]], *options: Any) -> Any:
+def _pool(name: str, images: list[Tensor], lists: list[tuple[Any, int]], *options: Any) -> Any:
     """ATen pools over two axes or three. Each list of sizes comes with the entry for an axis that is put in front."""
-    if x.dim() > 3:
-        return getattr(aten, name.format(x.dim() - 2)).default(x, *(sizes for sizes, _ in lists), *options)
-    results = _pool(name, aten.unsqueeze.default(x, 2), [([first, *sizes], 0) for sizes, first in lists], *options)
+    axes = images[0].dim() - 2
+    if axes > 1:
+        return getattr(aten, name.format(axes)).default(*images, *(sizes for sizes, _ in lists), *options)
+    raised = [aten.unsqueeze.default(t, 2) for t in images]
+    results = _pool(name, raised, [([first, *sizes], 0) for sizes, first in lists], *options)
     if isinstance(results, Tensor):
         return aten.squeeze.dim(results, 2)
     return [aten.squeeze.dim(t, 2) for t in results]
@@ -461,9 +463,9 @@ def _max_pool(x: Tensor, size: Any, window: Any, stride: Any, padding: Any, dila
     if window:
         ceil_mode = size != _ordinary_size(x.shape[2:], window, stride, padding, dilation)
         lists = [(window, 1), (stride, 1), (padding, 0), (dilation, 1)]
-        values, places = _pool("max_pool{}d_with_indices", x, lists, ceil_mode)
+        values, places = _pool("max_pool{}d_with_indices", [x], lists, ceil_mode)
     else:
-        values, places = _pool("adaptive_max_pool{}d", x, [(size, 1)])
+        values, places = _pool("adaptive_max_pool{}d", [x], [(size, 1)])
     return values, _cast(places, _C.int64 if x.itemsize == 8 else _C.int32)
 
 
@@ -480,37 +482,35 @@ def _resample(x: Tensor, method: int, size: Any, window: Any, stride: Any, paddi
     """The methods are in ops/nn/resample.h: three with windows, the adaptive mean, and then the interpolations."""
     *scales, corners, transposed = options
     axes = len(size)
-    small, large = (x.shape[2:], size) if transposed else (size, x.shape[2:])
-    if method < 3:
-        ceil_mode = list(small) != _ordinary_size(large, window, stride, padding, [1] * axes)
-        rest = ceil_mode, method == 2, 1 if method == 0 else None
-        if not transposed:
-            return _pool("avg_pool{}d", x, [(window, 1), (stride, 1), (padding, 0)], *rest)
-    if transposed:
-        if axes != 2 or method > 3:
-            return NotImplemented
-        image = _stand_in(x, (*x.shape[:2], *size))
+    before, after = (size, list(x.shape[2:])) if transposed else (x.shape[2:], size)
+    suffix = "_backward" * transposed
+    if method <= 3:
+        images = [x, _stand_in(x, (*x.shape[:2], *size))] if transposed else [x]
         if method == 3:
-            return _call(aten._adaptive_avg_pool2d_backward.default, x, image)
-        return _call(aten.avg_pool2d_backward.default, x, image, window, stride, padding, *rest)
-    if method == 3:
-        return _pool("_adaptive_avg_pool{}d", x, [(size, 1)])
+            return _pool("_adaptive_avg_pool{}d" + suffix, images, [] if transposed else [(size, 1)])
+        ceil_mode = after != _ordinary_size(before, window, stride, padding, [1] * axes)
+        lists = [(window, 1), (stride, 1), (padding, 0)]
+        return _pool("avg_pool{}d" + suffix, images, lists, ceil_mode, method == 2, 1 if method == 0 else None)
     linear = ("linear", "bilinear", "trilinear")[axes - 1]
     mode = ("nearest", "nearest-exact", linear, "bicubic", linear, "bicubic", None)[method - 4]
     if not mode:
         return NotImplemented
     name = UPSAMPLINGS[mode].format(axes)
-    operator = getattr(aten, f"_{name}_aa" if method > 7 else name).default
-    return _call(operator, x, size, *([] if method < 6 else [corners]), *(scale or None for scale in scales[-axes:]))
+    operator = getattr(aten, (f"_{name}_aa" if method > 7 else name) + suffix).default
+    sizes = [after, [*x.shape[:2], *size]] if transposed else [after]
+    return _call(operator, x, *sizes, *([] if method < 6 else [corners]), *(scale or None for scale in scales[-axes:]))
 
 
 @_shows("prim_pad")
-def _pad(x: Tensor, size: Any, before: Any, mode: int, transposed: bool) -> Any:
+def _pad(x: Tensor, size: Any, first: Any, mode: int, transposed: bool) -> Any:
     kind = {1: "reflection", 2: "replication"}.get(mode)
-    if transposed or not kind:
+    if not kind:
         return NotImplemented
-    ends = [(first, n - old - first) for n, old, first in zip(size, x.shape[2:], before, strict=True)]
-    return _call(getattr(aten, f"{kind}_pad{len(size)}d").default, x, [n for pair in reversed(ends) for n in pair])
+    before, after = (size, x.shape[2:]) if transposed else (x.shape[2:], size)
+    ends = [(start, n - old - start) for n, old, start in zip(after, before, first, strict=True)]
+    images = [x, _stand_in(x, (*x.shape[:2], *size))] if transposed else [x]
+    operator = getattr(aten, f"{kind}_pad{len(size)}d{'_backward' * transposed}").default
+    return _call(operator, *images, [n for pair in reversed(ends) for n in pair])
 
 
 @_shows("prim_im2col")
@@ -526,6 +526,19 @@ def _im2col(x: Tensor, size: Any, window: Any, stride: Any, padding: Any, dilati
 def _grid_sampler(x: Tensor, grid: Tensor, taps: int, padding: int, corners: bool) -> Call:
     operator = aten.grid_sampler_2d if x.dim() == 4 else aten.grid_sampler_3d
     return _call(operator.default, x, grid, (2, 1, 4).index(taps), padding, corners)
+
+
+# ---- Fourier transforms
+
+
+@_shows("prim_fft host_fft")
+def _fft(x: Tensor, dim: int, n: int, kind: int, inverse: bool, scaling: int) -> Call:
+    """The kinds are complex to complex, real to half a spectrum, and back."""
+    if kind == 0:
+        return _call(aten._fft_c2c.default, x, [dim], scaling, not inverse)
+    if kind == 1:
+        return _call(aten._fft_r2c.default, x, [dim], scaling, True)
+    return _call(aten._fft_c2r.default, x, [dim], scaling, n)
 
 
 # ---- Compositions

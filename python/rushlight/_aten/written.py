@@ -373,11 +373,16 @@ def _max_pool_backward(grad: Tensor, x: Tensor, *options: Any) -> Tensor:
     return _C.zeros_like(x).flatten(-2).scatter_add(-1, options[-1].flatten(-2), grad.flatten(-2)).reshape(x.shape)
 
 
+def _backward_of(forward: _Function) -> _Function:
+    """For an operator that takes the gradient, and then the arguments of a forward one with one tensor."""
+    return lambda grad, x, *options: _pull_back(lambda t: forward(t, *options), grad, x)
+
+
 _WRITTEN.update(
-    avg_pool2d_backward=lambda grad, x, *options: _pull_back(lambda t: F.avg_pool2d(t, *options), grad, x),
-    _adaptive_avg_pool2d_backward=lambda grad, x: _pull_back(
-        lambda t: F.adaptive_avg_pool2d(t, grad.shape[-2:]), grad, x
-    ),
+    avg_pool2d_backward=_backward_of(F.avg_pool2d),
+    avg_pool3d_backward=_backward_of(F.avg_pool3d),
+    _adaptive_avg_pool2d_backward=lambda grad, x: _backward_of(F.adaptive_avg_pool2d)(grad, x, grad.shape[-2:]),
+    _adaptive_avg_pool3d_backward=lambda grad, x: _backward_of(F.adaptive_avg_pool3d)(grad, x, grad.shape[-3:]),
 )
 
 
@@ -399,13 +404,19 @@ def _upsample(mode: str, antialias: bool, x: Tensor, size: list[int], *options: 
     return result
 
 
+def _upsample_backward(forward: _Function, grad: Tensor, size: list[int], shape: list[int], *options: Any) -> Tensor:
+    return _backward_of(forward)(grad, grad.new_zeros(shape), size, *options)
+
+
 for _axes in (1, 2, 3):
-    _WRITTEN[f"reflection_pad{_axes}d"] = lambda x, padding: F.pad(x, padding, "reflect")
-    _WRITTEN[f"replication_pad{_axes}d"] = lambda x, padding: F.pad(x, padding, "replicate")
-    for _mode, _name in UPSAMPLINGS.items():
-        for _full, _smooth in (_name.format(_axes), False), (f"_{_name}_aa", True):
-            _WRITTEN[_full] = functools.partial(_upsample, _mode, _smooth)
-            _WRITTEN[f"{_full}.vec"] = functools.partial(_upsample_by_vector, _mode, _smooth)
+    for _name, _mode in (f"reflection_pad{_axes}d", "reflect"), (f"replication_pad{_axes}d", "replicate"):
+        _WRITTEN[_name] = functools.partial(F.pad, mode=_mode)
+        _WRITTEN[f"{_name}_backward"] = _backward_of(_WRITTEN[_name])
+    for _mode, _pattern in UPSAMPLINGS.items():
+        for _name, _smooth in (_pattern.format(_axes), False), (f"_{_pattern}_aa", True):
+            _WRITTEN[_name] = functools.partial(_upsample, _mode, _smooth)
+            _WRITTEN[f"{_name}.vec"] = functools.partial(_upsample_by_vector, _mode, _smooth)
+            _WRITTEN[f"{_name}_backward"] = functools.partial(_upsample_backward, _WRITTEN[_name])
 
 # ---- Attention
 

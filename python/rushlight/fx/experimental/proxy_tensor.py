@@ -7,9 +7,10 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import importlib
 import inspect
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,6 +20,7 @@ from ..._aten.overloads import aten
 from ..._C import Tensor
 from ..._ops import Tag
 from ..._subclasses.fake_tensor import FakeTensor, FakeTensorMode, maybe_get_fake_mode
+from ..._values import Size
 from ...nn import Module, Parameter
 from ...utils import _pytree as pytree
 from ...utils._python_dispatch import TorchDispatchMode
@@ -188,26 +190,60 @@ def _told_apart(leaves: list[Any]) -> list[Any]:
     return inputs
 
 
-def _trace(f: Callable[..., Any], args: tuple[Any, ...], mode: ProxyTorchDispatchMode) -> GraphModule:
-    leaves, in_spec = pytree.tree_flatten(args)
+class _Signature:
+    """The containers around a function's arguments, and how a graph of their leaves is called as the function is."""
+
+    def __init__(self, f: Callable[..., Any], args: tuple[Any, ...]) -> None:
+        self.f = f
+        self.names = _argument_names(f, len(args))
+        self.owners = [name for name, arg in zip(self.names, args, strict=True) for _ in pytree.tree_leaves(arg)]
+        self.leaves, self.in_spec = pytree.tree_flatten(args)
+
+    def call(self, leaves: list[Any]) -> list[Any]:
+        result = self.f(*pytree.tree_unflatten(leaves, self.in_spec))
+        result = pytree.tree_map_only(Size, tuple, result)  # whose sizes may be symbols
+        results, self.out_spec = pytree.tree_flatten(result)
+        self.is_plain = _is_plain(result) and all(child.is_leaf() for child in self.in_spec.children())
+        return results
+
+    def placeholders(self, graph: Graph) -> list[Node]:
+        return [graph.placeholder(f"{name}_{self.owners[: i + 1].count(name)}") for i, name in enumerate(self.owners)]
+
+    def finish(self, root: Module, graph: Graph, results: Sequence[Any]) -> GraphModule:
+        if self.is_plain:
+            graph.output(pytree.tree_unflatten(results, self.out_spec))
+        else:
+            graph.set_codegen(_PyTreeCodeGen(_PyTreeInfo(self.names, self.in_spec, self.out_spec)))
+            graph.output(list(results))
+        return GraphModule(root, graph, getattr(self.f, "__name__", type(self.f).__name__))
+
+
+def _trace(signature: _Signature, leaves: list[Any], mode: ProxyTorchDispatchMode) -> GraphModule:
     leaves = _told_apart(leaves)
-    names = _argument_names(f, len(args))
-    owners = [name for name, arg in zip(names, args, strict=True) for _ in pytree.tree_leaves(arg)]
-    for i, (name, leaf) in enumerate(zip(owners, leaves, strict=True)):
-        node = mode.graph.placeholder(f"{name}_{owners[: i + 1].count(name)}")
+    for leaf, node in zip(leaves, signature.placeholders(mode.graph), strict=True):
         if isinstance(leaf, Tensor):
             mode._track(leaf, node)
     with mode:
-        result = f(*pytree.tree_unflatten(leaves, in_spec))
+        results = signature.call(leaves)
+    return signature.finish(mode.root, mode.graph, [mode._node_of(t) if isinstance(t, Tensor) else t for t in results])
 
-    results, out_spec = pytree.tree_flatten(result)
-    results = [mode._node_of(t) if isinstance(t, Tensor) else t for t in results]
-    if all(child.is_leaf() for child in in_spec.children()) and _is_plain(result):
-        mode.graph.output(pytree.tree_unflatten(results, out_spec))
-    else:
-        mode.graph.set_codegen(_PyTreeCodeGen(_PyTreeInfo(names, in_spec, out_spec)))
-        mode.graph.output(results)
-    return GraphModule(mode.root, mode.graph, getattr(f, "__name__", type(f).__name__))
+
+def _trace_for_any_sizes(signature: _Signature, decompositions: Mapping[Any, Callable[..., Any]]) -> GraphModule:
+    places = [i for i, leaf in enumerate(signature.leaves) if isinstance(leaf, Tensor)]
+
+    def of_tensors(*tensors: Tensor) -> list[Any]:
+        given = dict(zip(places, tensors, strict=True))
+        return signature.call([given.get(i, leaf) for i, leaf in enumerate(signature.leaves)])
+
+    by_export = importlib.import_module("rushlight.export._any_sizes")  # which is built on this package
+    module = signature.f if isinstance(signature.f, Module) else None
+    flat = by_export.trace_for_any_sizes(of_tensors, module, [signature.leaves[i] for i in places], decompositions)
+    graph = Graph()
+    placeholders = signature.placeholders(graph)
+    inputs = dict(zip(flat.graph.find_nodes(op="placeholder"), (placeholders[i] for i in places), strict=True))
+    for old, new in inputs.items():
+        new.meta = dict(old.meta)
+    return signature.finish(flat, graph, graph.graph_copy(flat.graph, inputs))
 
 
 def _is_plain(value: Any) -> bool:
@@ -234,13 +270,16 @@ def make_fx(
         raise ValueError(f"make_fx: tracing_mode must be 'real', 'fake' or 'symbolic', not {tracing_mode!r}")
 
     def trace(*args: Any) -> GraphModule:
-        modes = [*map(maybe_get_fake_mode, pytree.tree_leaves(args)), *dispatch.modes()]
+        signature = _Signature(f, args)
+        if tracing_mode == "symbolic":
+            return _trace_for_any_sizes(signature, decomposition_table or {})
+        modes = [*map(maybe_get_fake_mode, signature.leaves), *dispatch.modes()]
         fake_mode = next((mode for mode in modes if isinstance(mode, FakeTensorMode)), None)
         fake_mode = fake_mode or FakeTensorMode(allow_non_fake_inputs=_allow_non_fake_inputs)
         mode = ProxyTorchDispatchMode(decomposition_table or {}, fake_mode, _error_on_data_dependent_ops)
         if tracing_mode == "real":
-            return _trace(f, args, mode)
+            return _trace(signature, signature.leaves, mode)
         with fake_mode:
-            return _trace(f, pytree.tree_map_only(Tensor, fake_mode.from_tensor, args), mode)
+            return _trace(signature, dispatch.map_tensors(fake_mode.from_tensor, signature.leaves), mode)
 
     return trace
