@@ -134,6 +134,7 @@ class OpOverloadPacket:
 # The modules whose import fills a namespace, or gives it a `_source`.
 _BUILT_IN = {
     "aten": "rushlight._aten.overloads",
+    "prim": "rushlight._aten.overloads",
     "rushlight": "rushlight._aten.overloads",
     "higher_order": "rushlight._higher_order_ops.operators",
 }

@@ -143,6 +143,18 @@ def test_wrappers_go_through_transforms_and_compile():
             assert_close(transformed(Boxed(x)).inner, transformed(x))
 
 
+def test_a_subclass_may_multiply_by_a_size_of_its_own():
+    class Doubling(Boxed):
+        @classmethod
+        def __torch_dispatch__(cls, func, types, args=(), kwargs=None):
+            return args[1] * 2
+
+    anything = torch.Tensor._make_wrapper_subclass(Doubling, (2, 7))
+    assert (anything @ torch.ones(3, 1)).tolist() == [[2]] * 3
+    with pytest.raises(RuntimeError, match="cannot be multiplied"):
+        Boxed(torch.ones(2, 7)) @ torch.ones(3, 1)
+
+
 def test_a_large_wrapper_is_not_cut_into_pieces():
     x = torch.ones(1 << 21)
     assert_close(nn.functional.softsign(Boxed(x)).inner, x / 2)

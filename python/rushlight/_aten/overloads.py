@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -134,7 +135,7 @@ def _into_outs(origin: table.Row) -> Callable[..., Any]:
 
     def run(*values: Any) -> Any:
         outs = values[count:]
-        if len(outs) == 1 and not written.find(origin.name, origin.overload):
+        if len(outs) == 1 and _is_paired(origin):
             return compute(*values[:count], out=outs[0])
         results = compute(*values[:count])
         for result, out in zip(results if len(outs) > 1 else [results], outs, strict=True):
@@ -148,14 +149,35 @@ def _copied(result: Any) -> Any:
     return [*map(_copied, result)] if isinstance(result, list) else result.clone(memory_format=written.CONTIGUOUS)
 
 
+def _call_public(row: table.Row, *values: Any) -> Any:
+    torch: Any = sys.modules["rushlight"]
+    prefix, _, rest = row.name.partition("_")
+    if prefix in ("special", "linalg"):
+        function = getattr(getattr(torch, prefix), rest)
+    else:
+        function = next(getattr(h, row.name) for h in (Tensor, torch, torch.nn.functional) if hasattr(h, row.name))
+    args, kwargs = row.schema.spell(values)
+    return function(*args, **kwargs)
+
+
+def _refuse_gpu(row: table.Row, *values: Any) -> Any:
+    raise NotImplementedError(f"aten::{row.name} runs only on a GPU, and Rushlight has none")
+
+
+def _is_paired(row: table.Row) -> bool:
+    return not (written.find(row.name, row.overload) or row.flags & {"public", "gpu"})
+
+
 def _computation(row: table.Row) -> Callable[..., Any]:
     if row.form != "out" and (function := written.find(row.name, row.overload)):
         return function
+    if not row.origin and row.flags & {"public", "gpu"}:
+        return functools.partial(_call_public if "public" in row.flags else _refuse_gpu, row)
     if not row.origin:
         return _by_pairing(row, in_place=row.name.endswith("_") and not row.name.endswith("__"))
     if row.form == "out":
         return _into_outs(row.origin)
-    if row.form == "in place" and not written.find(row.origin.name, row.origin.overload):
+    if row.form == "in place" and _is_paired(row.origin):
         return _by_pairing(row.origin, in_place=True)
     compute = _computation(row.origin)
     if row.form == "in place":
@@ -167,7 +189,7 @@ def _computation(row: table.Row) -> Callable[..., Any]:
 
 def _shortcut(row: table.Row) -> _Shortcut | None:
     stated = row.origin if row.origin and row.form == "in place" else row
-    if stated.form or any(written.find(r.name, r.overload) for r in (row, stated)):
+    if stated.form or not (_is_paired(row) and _is_paired(stated)):
         return None
     pairing = _pairings(stated)[0]
     positional = pairing.pairs[: row.schema.positional]
@@ -201,7 +223,7 @@ def _define(name: str) -> None:
     for row in table.rows_of(name):
         overload = AtenOverload(row.schema, _computation(row), list(_tags(row)), "composite" in row.flags)
         overload._shortcut = _shortcut(row)
-        if not (row.origin or row.schema.is_mutable or written.find(row.name, row.overload)):
+        if _is_paired(row) and not (row.origin or row.schema.is_mutable):
             overload._pairing = _pairings(row)[0]
         _ops.register(overload)
 
@@ -248,6 +270,9 @@ def _define_own(name: str) -> None:
 
 aten._source = table.Names(), _define
 own._source = ours.C_NAMES, _define_own
+# Modes compare calls with these, though here a tensor answers them by itself.
+_ops.register(OpOverload("prim::device(Tensor a) -> Device", lambda a: a.device))
+_ops.register(OpOverload("prim::layout(Tensor a) -> Layout", lambda a: a.layout))
 
 # ---- From a call of ours to ATen's
 

@@ -46,7 +46,7 @@ def _read_rows() -> dict[str, list[Row]]:
             bool(signature) and ") ->" not in signature
         )
         for name in names.split("|"):
-            own = flags.partition("=")[2] or name.removeprefix("special_")
+            own = flags.partition("=")[2] or (name if "public" in flags else name.removeprefix("special_"))
             rows.setdefault(name, []).append(Row(name, overload, signature, frozenset(flags.split()), own))
     return rows
 

@@ -66,6 +66,7 @@ _WRITTEN.update(
     sym_is_contiguous=lambda x, memory_format: x.is_contiguous(memory_format=memory_format),
     is_same_size=lambda x, other: x.shape == other.shape,
     is_nonzero=bool,
+    _is_all_true=Tensor.all,
     item=Tensor.item,
     _local_scalar_dense=Tensor.item,
 )
@@ -75,6 +76,26 @@ _WRITTEN.update(
 def _assert(condition: Any, message: str = "the tensor's value is zero") -> None:
     if not condition:
         raise RuntimeError(message)
+
+
+@_writes("_assert_tensor_metadata")
+def _assert_metadata(x: Tensor, *wanted: Any) -> None:
+    found = {
+        "size": list(x.shape),
+        "stride": list(x.stride()),
+        "dtype": x.dtype,
+        "device": x.device,
+        "layout": x.layout,
+    }
+    for (name, value), expected in zip(found.items(), wanted, strict=True):
+        if expected is not None and value != (_values.device(expected) if name == "device" else expected):
+            raise RuntimeError(f"the tensor's {name} is {value}, but must be {expected}")
+
+
+@_writes("sym_constrain_range_for_size")
+def _constrain_size(size: Any, least: int | None, most: int | None) -> None:
+    _assert(size >= (least or 0), f"a size must be at least {least or 0}")
+    _assert(most is None or size <= most, f"a size must be at most {most}")
 
 
 # ---- Making, copying and viewing
@@ -176,7 +197,7 @@ def _index_put_(x: Tensor, indices: list[Any], values: Tensor, accumulate: bool)
     return x.add_(_pull_back(lambda t: t[_key(indices)], values.expand_as(x[_key(indices)]), x))
 
 
-_WRITTEN["index_put"] = lambda x, *rest: _index_put_(x.clone(), *rest)
+_WRITTEN["index_put"] = _WRITTEN["_unsafe_index_put"] = lambda x, *rest: _index_put_(x.clone(), *rest)
 
 
 @_writes("embedding")
@@ -251,6 +272,11 @@ _WRITTEN.update(
     silu_backward=lambda grad, x: _pull_back(F.silu, grad, x),
     _softmax_backward_data=lambda grad, y, dim, dtype: (y * (grad - (grad * y).sum(dim, True))).to(dtype),
     _log_softmax_backward_data=lambda grad, y, dim, dtype: (grad - y.exp() * grad.sum(dim, True)).to(dtype),
+    hardtanh_backward=lambda grad, x, low, high: _pull_back(lambda t: F.hardtanh(t, low, high), grad, x),
+    leaky_relu_backward=lambda grad, x, slope, is_result: _pull_back(lambda t: F.leaky_relu(t, slope), grad, x),
+    mse_loss_backward=lambda grad, x, y, how: _pull_back(lambda t: F.mse_loss(t, y, reduction_named(how)), grad, x),
+    chain_matmul=F.linalg_multi_dot,
+    _int_mm=lambda a, b: a.int() @ b.int(),
     native_dropout_backward=lambda grad, mask, scale: grad * mask * scale,
 )
 
@@ -280,6 +306,11 @@ def _nll_loss_forward(x: Tensor, target: Tensor, weight: Any, reduction: int, ig
     if reduction == 0 and x.dim() > 1:
         return loss, x.new_zeros(())
     return loss, F.nll_loss(_C.full_like(x, -1), target, weight, ignored, "sum")
+
+
+@_writes("nll_loss_backward")
+def _nll_loss_backward(grad: Tensor, x: Tensor, target: Tensor, weight: Any, how: int, ignored: int, _: Any) -> Any:
+    return _pull_back(lambda t: F.nll_loss(t, target, weight, ignored, reduction_named(how)), grad, x)
 
 
 @_writes("ctc_loss.IntList")
@@ -315,6 +346,18 @@ _WRITTEN["_native_batch_norm_legit.no_stats"] = lambda x, weight, bias, *rest: t
 _WRITTEN["_native_batch_norm_legit_no_training"] = lambda x, weight, bias, mean, var, momentum, eps: tuple(
     _C.native_batch_norm(x, weight, bias, mean, var, False, momentum, eps)
 )
+
+
+@_writes("native_batch_norm_backward")
+def _batch_norm_backward(grad: Tensor, x: Tensor, weight: Any, mean: Any, var: Any, *options: Any) -> Any:
+    *_, training, eps, mask = options
+    running = (None, None) if training else (mean, var)
+    weight = x.new_ones(x.shape[1]) if weight is None else weight
+
+    def forward(*tensors: Tensor) -> Tensor:
+        return _C.batch_norm(tensors[0], tensors[1], tensors[2], running[0], running[1], training, 0.0, eps)
+
+    return _pull_back(forward, grad, x, weight, _C.zeros_like(weight), wanted=mask)
 
 
 def _norm_backward(grad: Tensor, rows: Tensor, mean: Tensor, rstd: Tensor, weight: Any, shape: Any, mask: Any) -> Any:

@@ -35,8 +35,15 @@ static bool make_worthwhile(rush_cut *cut, int64_t other_side, int64_t rows) {
 
 // ---- Batches of matrices
 
+static bool require_inner_sizes(const rush_tensor *a, const rush_tensor *b) {
+    return RUSH_REQUIRE(a->ndim && b->ndim && a->shape[a->ndim - 1] == b->shape[b->ndim > 1 ? b->ndim - 2 : 0],
+                        "shapes %s and %s cannot be multiplied: their inner sizes must match", RUSH_SHAPE(a),
+                        RUSH_SHAPE(b));
+}
+
 static bool mm_shape(const rush_call *c) {
     const rush_tensor *a = c->in[0], *b = c->in[1];
+    if (!require_inner_sizes(a, b)) return false;
     rush_dims shape;
     rush_set_dims(&shape, (rush_ints){a->shape, a->ndim - 2});
     if (!require_numeric_pair(a, b) || !rush_broadcast(&shape, (rush_ints){b->shape, b->ndim - 2})) return false;
@@ -200,11 +207,10 @@ RUSH_OP(linear, "linear(Tensor input, Tensor weight, Tensor? bias=None, |) [func
 
 static const rush_op *select_matmul(const rush_call *c) {
     const rush_tensor *a = c->in[0], *b = c->in[1];
-    if (!RUSH_REQUIRE(a->ndim && b->ndim && a->shape[a->ndim - 1] == b->shape[b->ndim > 1 ? b->ndim - 2 : 0],
-                      "shapes %s and %s cannot be multiplied: their inner sizes must match", RUSH_SHAPE(a),
-                      RUSH_SHAPE(b)))
-        return NULL;
-    return a->ndim >= 2 && (b->ndim > 2 || (a->ndim == 2 && b->ndim == 2)) ? &rush_op_prim_mm : NULL;
+    const bool are_matrices = a->ndim == 2 && b->ndim == 2;
+    // A subclass such as a list of edges may stand for a matrix of another size. If not, the primitive refuses it.
+    if (!(are_matrices && (a->host_dispatches || b->host_dispatches)) && !require_inner_sizes(a, b)) return NULL;
+    return are_matrices || (a->ndim >= 2 && b->ndim > 2) ? &rush_op_prim_mm : NULL;
 }
 // Against one matrix or vector, the batch is just more rows, and the gradient is one product and not a sum of many.
 static rush_tensor *matmul(const rush_call *c) {
