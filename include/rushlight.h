@@ -188,6 +188,18 @@ RUSH_API rush_dtype rush_promote_types(rush_dtype a, rush_dtype b);
 RUSH_API rush_dtype rush_default_dtype(void);
 RUSH_API void rush_set_default_dtype(rush_dtype dtype);
 
+// ---- Sparse tensors. rush_sparse_coo_tensor, rush_to_sparse_csr and the other ops make them and take them apart.
+
+typedef enum { RUSH_STRIDED, RUSH_SPARSE_COO, RUSH_SPARSE_CSR, RUSH_SPARSE_CSC } rush_layout;
+
+RUSH_API rush_layout rush_get_layout(const rush_tensor *t);
+RUSH_API rush_tensor *rush_to_layout(rush_tensor *t, rush_layout layout);
+RUSH_API rush_tensor *rush_sparse_zeros(rush_ints shape, rush_dtype dtype, rush_layout layout);
+RUSH_API int rush_sparse_dim(const rush_tensor *t);
+RUSH_API int rush_dense_dim(const rush_tensor *t);
+RUSH_API int64_t rush_nnz(const rush_tensor *t);  // the stored entries; of each matrix, in a compressed layout
+RUSH_API bool rush_is_coalesced(const rush_tensor *t);
+
 // ---- Indexing: x[1:, None, rows] is rush_index(x, RUSH_KEY(RUSH_SLICE(1, RUSH_NONE, 1), RUSH_NEW_AXIS,
 //      RUSH_PICK(rows))).
 

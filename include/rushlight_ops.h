@@ -866,6 +866,15 @@ RUSH_API rush_tensor *rush_adaptive_avg_pool2d(rush_tensor *input, rush_ints out
 // adaptive_avg_pool3d(input, output_size)
 RUSH_API rush_tensor *rush_adaptive_avg_pool3d(rush_tensor *input, rush_ints output_size);
 
+// ---- Nn: regions
+
+// roi_align(input, rois, spatial_scale, pooled_height, pooled_width, sampling_ratio, aligned)
+RUSH_API rush_tensor *rush_roi_align(rush_tensor *input, rush_tensor *rois, double spatial_scale, int64_t pooled_height, int64_t pooled_width, int64_t sampling_ratio, bool aligned);
+// roi_pool(input, rois, spatial_scale, pooled_height, pooled_width) -> output, argmax
+RUSH_API rush_list rush_roi_pool(rush_tensor *input, rush_tensor *rois, double spatial_scale, int64_t pooled_height, int64_t pooled_width);
+// nms(dets, scores, iou_threshold)
+RUSH_API rush_tensor *rush_nms(rush_tensor *dets, rush_tensor *scores, double iou_threshold);
+
 // ---- Nn: resample
 
 // interpolate(input, size=None, mode='nearest', align_corners=False, antialias=False, recompute_scale_factor=False, width_scale=None, height_scale=None, depth_scale=None)
@@ -1805,3 +1814,100 @@ RUSH_API rush_tensor *rush_bartlett_window_with(int64_t window_length, bool peri
 // kaiser_window(window_length, periodic=True, beta=12.0, dtype=None)
 RUSH_API rush_tensor *rush_kaiser_window(int64_t window_length);
 RUSH_API rush_tensor *rush_kaiser_window_with(int64_t window_length, bool periodic, double beta, rush_dtype dtype);
+
+// ---- Sparse: copies
+
+// to_dense(input, dtype=None, masked_grad=True)
+RUSH_API rush_tensor *rush_to_dense(rush_tensor *input);
+RUSH_API rush_tensor *rush_to_dense_with(rush_tensor *input, rush_dtype dtype, bool masked_grad);
+// to_sparse_coo(input, dense_dim=None)
+RUSH_API rush_tensor *rush_to_sparse_coo(rush_tensor *input);
+RUSH_API rush_tensor *rush_to_sparse_coo_with(rush_tensor *input, int64_t dense_dim);
+// to_sparse_csr(input, dense_dim=None)
+RUSH_API rush_tensor *rush_to_sparse_csr(rush_tensor *input);
+RUSH_API rush_tensor *rush_to_sparse_csr_with(rush_tensor *input, int64_t dense_dim);
+// to_sparse_csc(input, dense_dim=None)
+RUSH_API rush_tensor *rush_to_sparse_csc(rush_tensor *input);
+RUSH_API rush_tensor *rush_to_sparse_csc_with(rush_tensor *input, int64_t dense_dim);
+// coalesce(input)
+RUSH_API rush_tensor *rush_coalesce(rush_tensor *input);
+// sparse_mask(input, mask)
+RUSH_API rush_tensor *rush_sparse_mask(rush_tensor *input, rush_tensor *mask);
+
+// ---- Sparse: gradients
+
+// sparse_embedding(input, weight, padding_idx=None)
+RUSH_API rush_tensor *rush_sparse_embedding(rush_tensor *input, rush_tensor *weight);
+RUSH_API rush_tensor *rush_sparse_embedding_with(rush_tensor *input, rush_tensor *weight, int64_t padding_idx);
+
+// ---- Sparse: parts
+
+// sparse_coo_tensor(indices, values, size=None, check_invariants=False, is_coalesced=False)
+RUSH_API rush_tensor *rush_sparse_coo_tensor(rush_tensor *indices, rush_tensor *values, rush_ints size);
+RUSH_API rush_tensor *rush_sparse_coo_tensor_with(rush_tensor *indices, rush_tensor *values, rush_ints size, bool check_invariants, bool is_coalesced);
+// sparse_csr_tensor(crow_indices, col_indices, values, size=None, check_invariants=False)
+RUSH_API rush_tensor *rush_sparse_csr_tensor(rush_tensor *crow_indices, rush_tensor *col_indices, rush_tensor *values, rush_ints size);
+RUSH_API rush_tensor *rush_sparse_csr_tensor_with(rush_tensor *crow_indices, rush_tensor *col_indices, rush_tensor *values, rush_ints size, bool check_invariants);
+// sparse_csc_tensor(ccol_indices, row_indices, values, size=None, check_invariants=False)
+RUSH_API rush_tensor *rush_sparse_csc_tensor(rush_tensor *ccol_indices, rush_tensor *row_indices, rush_tensor *values, rush_ints size);
+RUSH_API rush_tensor *rush_sparse_csc_tensor_with(rush_tensor *ccol_indices, rush_tensor *row_indices, rush_tensor *values, rush_ints size, bool check_invariants);
+// _indices(input)
+RUSH_API rush_tensor *rush_stored_indices(rush_tensor *input);
+// indices(input)
+RUSH_API rush_tensor *rush_sparse_indices(rush_tensor *input);
+// crow_indices(input)
+RUSH_API rush_tensor *rush_crow_indices(rush_tensor *input);
+// col_indices(input)
+RUSH_API rush_tensor *rush_col_indices(rush_tensor *input);
+// ccol_indices(input)
+RUSH_API rush_tensor *rush_ccol_indices(rush_tensor *input);
+// row_indices(input)
+RUSH_API rush_tensor *rush_row_indices(rush_tensor *input);
+// _values(input)
+RUSH_API rush_tensor *rush_stored_values(rush_tensor *input);
+// values(input)
+RUSH_API rush_tensor *rush_sparse_values(rush_tensor *input);
+// _convert_indices_from_coo_to_csr(input, size, out_int32=False)
+RUSH_API rush_tensor *rush_coo_to_csr_indices(rush_tensor *input, int64_t size);
+RUSH_API rush_tensor *rush_coo_to_csr_indices_with(rush_tensor *input, int64_t size, bool out_int32);
+// _convert_indices_from_csr_to_coo(crow_indices, col_indices, out_int32=False, transpose=False)
+RUSH_API rush_tensor *rush_csr_to_coo_indices(rush_tensor *crow_indices, rush_tensor *col_indices);
+RUSH_API rush_tensor *rush_csr_to_coo_indices_with(rush_tensor *crow_indices, rush_tensor *col_indices, bool out_int32, bool transpose);
+// spdiags(diagonals, offsets, shape)
+RUSH_API rush_tensor *rush_spdiags(rush_tensor *diagonals, rush_tensor *offsets, rush_ints shape);
+
+// ---- Sparse: products
+
+// sparse_addmm(mat, mat1, mat2, beta=None, alpha=None)
+RUSH_API rush_tensor *rush_sparse_addmm(rush_tensor *mat, rush_tensor *mat1, rush_tensor *mat2);
+RUSH_API rush_tensor *rush_sparse_addmm_with(rush_tensor *mat, rush_tensor *mat1, rush_tensor *mat2, rush_tensor *beta, rush_tensor *alpha);
+// sampled_addmm(input, mat1, mat2, beta=None, alpha=None)
+RUSH_API rush_tensor *rush_sampled_addmm(rush_tensor *input, rush_tensor *mat1, rush_tensor *mat2);
+RUSH_API rush_tensor *rush_sampled_addmm_with(rush_tensor *input, rush_tensor *mat1, rush_tensor *mat2, rush_tensor *beta, rush_tensor *alpha);
+// sparse_mm(mat1, mat2, reduce='sum')
+RUSH_API rush_tensor *rush_sparse_mm(rush_tensor *mat1, rush_tensor *mat2);
+RUSH_API rush_tensor *rush_sparse_mm_with(rush_tensor *mat1, rush_tensor *mat2, const char *reduce);
+// hspmm(mat1, mat2)
+RUSH_API rush_tensor *rush_hspmm(rush_tensor *mat1, rush_tensor *mat2);
+// smm(input, mat2)
+RUSH_API rush_tensor *rush_smm(rush_tensor *input, rush_tensor *mat2);
+// sspaddmm(input, mat1, mat2, beta=None, alpha=None)
+RUSH_API rush_tensor *rush_sspaddmm(rush_tensor *input, rush_tensor *mat1, rush_tensor *mat2);
+RUSH_API rush_tensor *rush_sspaddmm_with(rush_tensor *input, rush_tensor *mat1, rush_tensor *mat2, rush_tensor *beta, rush_tensor *alpha);
+
+// ---- Sparse: reductions
+
+// sparse_sum(input, dim=None, dtype=None)
+RUSH_API rush_tensor *rush_sparse_sum(rush_tensor *input);
+RUSH_API rush_tensor *rush_sparse_sum_with(rush_tensor *input, rush_ints dim, rush_dtype dtype);
+// sparse_softmax(input, dim, dtype=None)
+RUSH_API rush_tensor *rush_sparse_softmax(rush_tensor *input, int64_t dim);
+RUSH_API rush_tensor *rush_sparse_softmax_with(rush_tensor *input, int64_t dim, rush_dtype dtype);
+// sparse_log_softmax(input, dim, dtype=None)
+RUSH_API rush_tensor *rush_sparse_log_softmax(rush_tensor *input, int64_t dim);
+RUSH_API rush_tensor *rush_sparse_log_softmax_with(rush_tensor *input, int64_t dim, rush_dtype dtype);
+
+// ---- Sparse: shape
+
+// _sparse_broadcast_to(input, size)
+RUSH_API rush_tensor *rush_sparse_broadcast_to(rush_tensor *input, rush_ints size);

@@ -7,6 +7,11 @@ from math import e as e, inf as inf, nan as nan, pi as pi
 
 from . import _C, _loading, _tensor_members as _tensor_members, _values, random as random
 from ._C import *  # the ops, the dtypes, Tensor, Generator and the grad modes
+from ._C import (
+    _convert_indices_from_coo_to_csr as _convert_indices_from_coo_to_csr,
+    _convert_indices_from_csr_to_coo as _convert_indices_from_csr_to_coo,
+    _sparse_broadcast_to as _sparse_broadcast_to,
+)
 from ._functions import *
 from ._general import (
     _assert as _assert,
@@ -104,6 +109,7 @@ _LAZY = {
     "lobpcg": "_lobpcg",
     "pdist": "nn.functional",
     "Future": "futures",
+    **{f"sparse_{layout}_tensor": "_sparse" for layout in ("coo", "csr", "csc", "compressed")},
     "load": "serialization",
     **dict.fromkeys(
         """autocast get_autocast_cpu_dtype get_autocast_dtype get_autocast_gpu_dtype is_autocast_cpu_enabled
@@ -141,6 +147,7 @@ if TYPE_CHECKING:
         safetensors as safetensors,
         serialization as serialization,
         signal as signal,
+        sparse as sparse,
         special as special,
         testing as testing,
         utils as utils,
@@ -148,6 +155,7 @@ if TYPE_CHECKING:
     )
     from ._as_torch import install_as_torch as install_as_torch
     from ._settings import *
+    from ._sparse import *
     from .amp import GradScaler as GradScaler, autocast as autocast
     from .compiler import compile as compile
     from .func import vmap as vmap

@@ -14,14 +14,11 @@ if TYPE_CHECKING:
     from typing import Any
 
 NAMES = """
-    ccol_indices chalf coalesce col_indices const_data_ptr crow_indices cuda dense_dim
-    eig get_device grad_dtype hash_tensor index indices int_repr ipu is_coalesced is_cuda
-    is_distributed is_ipu is_maia is_mkldnn is_mps is_mtia is_nested is_pinned is_quantized is_sparse is_sparse_csr
-    is_vulkan is_xla is_xpu lstsq map2_ map_ mtia name pin_memory q_per_channel_axis q_per_channel_scales
-    q_per_channel_zero_points q_scale q_zero_point qscheme record_stream reinforce resize resize_as resize_as_sparse_
-    row_indices slice_inverse smm solve sparse_dim sparse_mask sparse_resize_ sparse_resize_and_clear_ sspaddmm
-    symeig to_dense to_mkldnn to_padded_tensor to_sparse to_sparse_bsc to_sparse_bsr to_sparse_coo
-    to_sparse_csc to_sparse_csr unsafe_split_with_sizes volatile xpu
+    chalf const_data_ptr cuda eig get_device grad_dtype hash_tensor index int_repr ipu is_cuda is_distributed is_ipu
+    is_maia is_mkldnn is_mps is_mtia is_nested is_pinned is_quantized is_vulkan is_xla is_xpu lstsq map2_ map_ mtia
+    name pin_memory q_per_channel_axis q_per_channel_scales q_per_channel_zero_points q_scale q_zero_point qscheme
+    record_stream reinforce resize resize_as slice_inverse solve symeig to_mkldnn to_padded_tensor to_sparse_bsc
+    to_sparse_bsr unsafe_split_with_sizes volatile xpu
 """.split()
 
 

@@ -33,6 +33,7 @@ class OpOverload(OperatorBase):
     def __init__(self, schema: FunctionSchema | str, implementation: Callable[..., Any], tags: Iterable[Tag] = ()):
         self._schema = parse_schema(schema) if isinstance(schema, str) else schema
         self._implementation = implementation
+        self._dispatch_rule: Callable[[type], Any] = lambda kind: None  # see library.register_torch_dispatch
         self.tags = list(tags)
         self.namespace, _, self._opname = self._schema.name.rpartition("::")
         self._overloadname = self._schema.overload_name or "default"
@@ -137,6 +138,7 @@ _BUILT_IN = {
     "prim": "rushlight._aten.overloads",
     "rushlight": "rushlight._aten.overloads",
     "higher_order": "rushlight._higher_order_ops.operators",
+    "torchvision": "rushlight._torchvision",
 }
 
 

@@ -12,7 +12,7 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
-from . import _C
+from . import _C, _values
 from ._C import Tensor
 
 _thread = threading.local()
@@ -90,7 +90,11 @@ def _reduce(pickler: Any, value: Any) -> Any:
     t = Tensor._make_subclass(Tensor, value)
     if not value.is_leaf:
         raise RuntimeError("a tensor that requires grad and is no leaf can't be sent to another process; detach() it")
-    if t.is_meta or not (t.is_shared() or (t.numel() and not getattr(_thread, "copies", False))):
+    if (
+        t.is_meta
+        or t.layout is not _values.strided
+        or not (t.is_shared() or (t.numel() and not getattr(_thread, "copies", False)))
+    ):
         return NotImplemented
     share(t, for_sending=True)
     memory = vars(pickler).setdefault("_memories", {}).setdefault(_C._storage_id(t), _Memory(t))

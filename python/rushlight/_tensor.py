@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 PICKLE_VERSION = 2  # which added strides; a contiguous tensor is still written as 1
+SPARSE_PICKLE_VERSION = 1
 
 
 class _TensorType(type):
@@ -23,7 +24,7 @@ class _TensorType(type):
         return _C._typed_tensor(cls.dtype, arguments)
 
     def __instancecheck__(cls, instance: object) -> bool:
-        return isinstance(instance, Tensor) and instance.dtype is cls.dtype
+        return isinstance(instance, Tensor) and instance.dtype is cls.dtype and instance.layout is _values.strided
 
 
 def _tensor_type(name: str, dtype: _values.dtype) -> _TensorType:
@@ -67,6 +68,15 @@ def _unpickle(
     else:
         values = _C._tensor_over(memory, dtype, 0, shape, strides)
     return Tensor._make_subclass(cls, values, requires_grad)
+
+
+def _unpickle_sparse(version: int, cls: type[Tensor], requires_grad: bool, layout: _values.layout, data: Any) -> Tensor:
+    """Stored pickles name this function too."""
+    from . import _sparse
+
+    if version > SPARSE_PICKLE_VERSION:
+        raise RuntimeError(f"this sparse tensor was pickled in format {version}, by a newer Rushlight")
+    return Tensor._make_subclass(cls, _sparse.rebuild(layout, data), requires_grad)
 
 
 @_overridable

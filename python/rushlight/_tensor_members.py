@@ -27,7 +27,7 @@ def _copy_values(t: Tensor, memo: dict[int, Any]) -> Tensor:
 
     from ._storage import UntypedStorage
 
-    if _C._in_transform() or t.is_conj() or t.is_neg():
+    if _C._in_transform() or t.is_conj() or t.is_neg() or t.layout is not _values.strided:
         return t.clone()
     storage = UntypedStorage._of(t)
     if id(storage) in memo or not t.is_contiguous() or t.nbytes != len(storage):
@@ -120,6 +120,11 @@ class _Members(_Self):
 
             return _utils._reduce_wrapper(self)
         plain = Tensor._make_subclass(Tensor, self)
+        if plain.layout is not _values.strided:
+            from . import _sparse
+
+            arguments = type(self), self.requires_grad, *_sparse.fields_of(plain)
+            return _tensor._unpickle_sparse, (_tensor.SPARSE_PICKLE_VERSION, *arguments), self.__dict__ or None
         if not plain.is_cpu:
             from . import _utils
 
@@ -257,13 +262,17 @@ class _Members(_Self):
         return self.flip(0) if self.ndim else self
 
     def __format__(self, specification: str) -> str:
-        if self.ndim == 0 and type(self) is Tensor and not self.is_meta:
+        if self.ndim == 0 and type(self) is Tensor and not self.is_meta and not self.is_sparse:
             return format(self.item(), specification)
         return object.__format__(self, specification)
 
     def _describe(self, text: str | None) -> str:
         """The repr of a subclass, from that of a plain tensor; or of a tensor with no data, which has none."""
-        if text is None:
+        if self.layout is not _values.strided:
+            from . import _sparse
+
+            text = _sparse.describe(self)
+        elif text is None:
             notes = [f"device='{self.device}'"] * self.is_meta + [f"size={tuple(self.shape)}"]
             if self.dtype is not _C.get_default_dtype():
                 notes.append(f"dtype={self.dtype}")
@@ -347,6 +356,37 @@ class _Members(_Self):
     def __complex__(self) -> complex:
         return complex(self.item())
 
+    # ---- Sparse tensors
+
+    def to_sparse(
+        self, sparse_dim: int | None = None, *, layout: Any = None, blocksize: Any = None, dense_dim: int | None = None
+    ) -> Tensor:
+        """The same values in a sparse layout, by default COO. The last `dense_dim` dimensions stay dense."""
+        from . import _sparse
+
+        return _sparse.to_sparse(self, sparse_dim, layout, blocksize, dense_dim)
+
+    def sparse_resize_(self, size: Sequence[int], sparse_dim: int, dense_dim: int) -> Tensor:
+        """Gives a COO tensor another size. If it has entries, only its sparse dimensions may change, and only grow."""
+        if not self._nnz():
+            return _Members.sparse_resize_and_clear_(self, size, sparse_dim, dense_dim)
+        shrinks = any(new < old for new, old in zip(size, self.shape, strict=False))
+        if shrinks or (sparse_dim, dense_dim) != (self.sparse_dim(), self.dense_dim()):
+            raise RuntimeError("sparse_resize_: a tensor that has entries can only grow, in the dimensions that it has")
+        grown = _C._functional.sparse_coo_tensor(self._indices(), self._values(), size, False, self.is_coalesced())
+        return _C._take_layout(self, grown, True)
+
+    def sparse_resize_and_clear_(self, size: Sequence[int], sparse_dim: int, dense_dim: int) -> Tensor:
+        """Gives a COO tensor another size, and no entries."""
+        if not self.is_sparse or len(size) != sparse_dim + dense_dim:
+            raise RuntimeError("sparse_resize_and_clear_: needs a COO tensor, and a size for each dimension")
+        parts = _C.empty(sparse_dim, 0, dtype=_C.int64), _C.empty(0, *size[sparse_dim:], dtype=self.dtype)
+        return _C._take_layout(self, _C._functional.sparse_coo_tensor(*parts, size), True)
+
+    def resize_as_sparse_(self, the_template: Tensor) -> Tensor:
+        """`sparse_resize_` to another tensor's size."""
+        return _Members.sparse_resize_(self, the_template.shape, the_template.sparse_dim(), the_template.dense_dim())
+
     # ---- Functions that are methods too
 
     histogram = _functions.histogram
@@ -369,12 +409,9 @@ class _Members(_Self):
             raise RuntimeError("apply_: the tensor requires grad; detach() it first")
         return self.copy_(_C.tensor([callable(x) for x in self.flatten().tolist()], dtype=self.dtype).view(self.shape))
 
-    def values(self) -> Tensor:
-        raise RuntimeError("values: only a sparse tensor has these, and this one is dense")
-
     def type(self, dtype: Any = None, non_blocking: bool = False) -> Any:
         if dtype is None:
-            return f"torch.{_TYPES[self.dtype].__name__}"
+            return f"torch.{'sparse.' * self.is_sparse}{_TYPES[self.dtype].__name__}"
         named = {key: kind.dtype for kind in _TYPES.values() for key in (kind, f"torch.{kind.__name__}")}
         return self.to(dtype=_C.get_default_dtype() if dtype is Tensor else named.get(dtype, dtype))
 

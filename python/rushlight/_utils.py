@@ -64,6 +64,12 @@ def _rebuild_tensor(storage: TypedStorage, storage_offset: int, size: _Ints, str
     return _rebuild_tensor_v2(storage, storage_offset, size, stride, False, None)
 
 
+def _rebuild_sparse_tensor(layout: _values.layout, data: tuple[Any, ...]) -> Tensor:
+    from . import _sparse
+
+    return _sparse.rebuild(layout, data)
+
+
 def _rebuild_meta_tensor_no_storage(dtype: _values.dtype, size: _Ints, stride: _Ints, requires_grad: bool) -> Tensor:
     span = 1 + sum((length - 1) * step for length, step in zip(size, stride, strict=True)) if all(size) else 0
     room = _C.empty(span, dtype=dtype, device="meta")

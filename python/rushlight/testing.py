@@ -85,6 +85,14 @@ def _worst(kind: str, differences: Tensor, close: Tensor, allowed: float) -> str
     return f"Greatest {kind} difference: {flat[position].item()} at index {tuple(index)} (up to {allowed} allowed)"
 
 
+def _comparable(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    """Two sparse tensors are compared at the positions that either stores."""
+    if _values.strided in (a.layout, b.layout):
+        return (a, b) if a.layout is b.layout else (a.to_dense(), b.to_dense())
+    either = a.to_sparse_coo().bool() + b.to_sparse_coo().bool()
+    return a.sparse_mask(either).values(), b.sparse_mask(either).values()
+
+
 def _compare_tensors(a: Tensor, b: Tensor, rtol: Any, atol: Any, equal_nan: bool, checked: list[str]) -> None:
     for name in checked:
         first, second = (t.stride() if name == "stride()" else getattr(t, name) for t in (a, b))
@@ -92,6 +100,7 @@ def _compare_tensors(a: Tensor, b: Tensor, rtol: Any, atol: Any, equal_nan: bool
             raise _Mismatch(f"The values for attribute '{name}' do not match: {first} != {second}.")
     if not (a.is_cpu and b.is_cpu):
         return  # a meta tensor has no values
+    a, b = _comparable(a.detach(), b.detach())
     rtol, atol = _tolerances(rtol, atol, a.dtype._name, b.dtype._name)
     common = _C.promote_types(a.dtype, b.dtype)
     a, b = a.detach().to(common), b.detach().to(common)

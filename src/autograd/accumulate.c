@@ -13,6 +13,7 @@ bool rush_is_sole_owner(const rush_tensor *t) {
 // A gradient has its tensor's strides if those are dense, so that optimizers can walk both as flat arrays.
 static rush_tensor *first_gradient(rush_tensor *t, rush_tensor *grad) {
     if (RUSH_UNLIKELY(t->host_dispatches || grad->host_dispatches)) return rush_clone(grad);  // which keeps its class
+    if (RUSH_UNLIKELY(rush_is_sparse(t) || rush_is_sparse(grad))) return rush_clone(grad);
     bool dense = rush_is_dense(t);
     if (rush_is_sole_owner(grad) && (dense ? rush_same_strides(grad, t->strides) : grad->contiguous))
         return rush_relayout(grad, rush_shape_of(t), dense ? t->strides : NULL, grad->offset);
@@ -38,9 +39,9 @@ void rush_accumulate(rush_tensor *t, rush_tensor *grad) {
     if (rush_has_key(RUSH_KEY_SEAL)) rush_compile_upcalls.note_gradient(t, true);
     lock(t);
     rush_tensor *old = rush_get_grad(t);
-    rush_tensor *total = !old                    ? first_gradient(t, grad)
-                         : rush_tracks_history() ? rush_add(old, grad)
-                                                 : rush_add_(old, grad);
+    rush_tensor *total = !old                                           ? first_gradient(t, grad)
+                         : rush_tracks_history() || rush_is_sparse(old) ? rush_add(old, grad)
+                                                                        : rush_add_(old, grad);
     if (total && total != old) rush_set_grad(t, total);
     atomic_flag_clear_explicit(&t->accumulating, memory_order_release);
 }

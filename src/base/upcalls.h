@@ -22,6 +22,10 @@ extern const struct rush_transform_upcalls {
     rush_list (*vmap)(rush_function *f, void *context, rush_list inputs, rush_vmap_options options);
 } rush_transform_upcalls;
 
+extern const struct rush_sparse_upcalls {
+    void (*dispatch)(struct rush_call *c);  // a call with a sparse tensor
+} rush_sparse_upcalls;
+
 extern const struct rush_compile_upcalls {
     // Appends the call to the thread's trace, or fails; false means that it must run now instead. `marks` are those of
     // its operands' storages.

@@ -1,7 +1,7 @@
 // The op call. Every op enters here, and rush_thread.dispatch says where it goes from there:
 //
 //   rush_invoke     a capture takes the whole call                                     export/capture.c
-//   rush_dispatch   selects a primitive, routes complex dtypes, resolves signs
+//   rush_dispatch   selects a primitive, routes complex and sparse tensors, resolves signs
 //                   each transform's level, innermost first                            transforms/levels.c
 //                   autograd, which also runs compositions                             autograd/record.c
 //   rush_execute    an interceptor takes the call                                      call/interceptor.h
@@ -27,6 +27,7 @@ void (*rush_observe_op)(const rush_op *op);
 
 // A bit for its dtype, and its signs above those.
 enum { SIGNS_SHIFT = 16, ANY_COMPLEX = 1 << RUSH_COMPLEX64 | 1 << RUSH_COMPLEX128, ANY_SIGN = 3 << SIGNS_SHIFT };
+enum { ANY_SPARSE = RUSH_SPARSE << SIGNS_SHIFT };
 static inline unsigned kind_of(const rush_tensor *t) { return 1u << t->dtype | (unsigned)t->signs << SIGNS_SHIFT; }
 
 static inline bool select_primitive(rush_call *c) {
@@ -48,7 +49,11 @@ void rush_dispatch(rush_call *c) {
         levels |= c->in[i]->level;
         kinds |= kind_of(c->in[i]);
     }
-    if (RUSH_UNLIKELY(kinds & (ANY_COMPLEX | ANY_SIGN))) {
+    if (RUSH_UNLIKELY(kinds & (ANY_COMPLEX | ANY_SIGN | ANY_SPARSE))) {
+        if (kinds & ANY_SPARSE && !c->op->takes_sparse) {
+            rush_sparse_upcalls.dispatch(c);
+            return;
+        }
         rush_call asked = *c;
         if (!(kinds & ANY_COMPLEX ? rush_route_complex(c) : select_primitive(c))) return;
         if (kinds & ANY_SIGN && rush_must_resolve_signs(c)) {

@@ -189,6 +189,10 @@ struct rush_op {
     // one.
     bool takes_complex;
     const rush_op *on_complex;
+    // A call with sparse tensors runs as it is only if the op .takes_sparse, as one that merely makes an alias does.
+    // Otherwise .on_sparse stands for .compose; see ops/sparse/rules.h.
+    bool takes_sparse;
+    rush_tensor *(*on_sparse)(const rush_call *c);
     // Under autocast: the dtype that its floating-point inputs get, or RUSH_AUTO to leave them.
     rush_dtype (*autocast)(const rush_call *c);
 

@@ -125,11 +125,12 @@ bool rush_step_parameter(rush_tensor *p, rush_tensor **state, const rush_group_s
     for (int i = 0; i < RUSH_STATE_SIZE; i++) {
         if (!rush_uses_state(group, i) || !suits(kind->state[i].shape, p)) continue;
         if (!state[i]) state[i] = new_state(p, group, i);
-        if (state[i] && !RUSH_REQUIRE(!state[i]->signs, "its state is a conjugated view; use resolve_conj() first"))
+        if (state[i] && !RUSH_REQUIRE(!(state[i]->signs & ~RUSH_SPARSE),
+                                      "its state is a conjugated view; use resolve_conj() first"))
             break;
         used[i] = as_real(state[i]);
     }
-    rush_tensor *plain = p->signs ? rush_clone(p) : p;  // no real view shows a conjugated one
+    rush_tensor *plain = p->signs & ~RUSH_SPARSE ? rush_clone(p) : p;  // no real view shows a conjugated one
     if (group->differentiable || group->rule >= RUSH_UPDATE_RULES)
         rush_step_by_formula(as_real(plain), as_real(p->grad), used, group, first);
     else

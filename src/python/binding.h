@@ -23,7 +23,7 @@ static inline rush_tensor *py_unwrap(PyObject *o) { return ((py_tensor *)o)->t; 
 
 // The objects of rushlight._values.
 typedef struct {
-    PyObject *module, *cpu, *meta, *strided;
+    PyObject *module, *cpu, *meta, *layouts[RUSH_SPARSE_CSC + 1];
     PyObject *dtypes[RUSH_DTYPE_END], *formats[RUSH_CHANNELS_LAST_3D + 1];
     PyTypeObject *size;
 } py_value_table;
@@ -149,6 +149,13 @@ bool py_run_recorded_calls(void);
 // Wraps the functions that the module has so far; see overrides/wrapper.c.
 int py_wrap_functions(PyObject *module);
 int py_add_overrides(PyObject *module), py_add_recorder(PyObject *module);
+
+// ---- Layouts (sparse.c)
+
+int py_as_layout(PyObject *o, rush_layout *layout);
+rush_tensor *py_run_factory_in(rush_call *c, py_device device, rush_layout layout);
+PyObject *py_tensor_nnz(PyObject *self, PyObject *unused);
+PyObject *py_tensor_is_coalesced(PyObject *self, PyObject *unused);
 
 // ---- Data (construct.c, buffers.c)
 

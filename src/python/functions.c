@@ -74,8 +74,9 @@ static PyObject *run(op_function *f, const rush_op_entry *entry, py_parsed *pars
         PyTypeObject *type = results_type(f, s);
         return py_finish_object(scope, PyErr_Occurred() ? NULL : py_wrap_all(invoke_many(parsed), type));
     }
-    rush_tensor *result =
-        entry->forms & RUSH_AS_FACTORY ? py_run_factory(&parsed->call, parsed->device) : rush_invoke(&parsed->call);
+    rush_tensor *result = !(entry->forms & RUSH_AS_FACTORY) ? rush_invoke(&parsed->call)
+                          : parsed->has_layout ? py_run_factory_in(&parsed->call, parsed->device, parsed->layout)
+                                               : py_run_factory(&parsed->call, parsed->device);
     if (entry->forms & RUSH_AS_VERDICT)
         return py_finish_object(scope, PyBool_FromLong(py_allow_branch() && rush_item_int(result) != 0));
     return py_finish(scope, parsed->requires_grad ? py_set_requires_grad(result, true) : result);

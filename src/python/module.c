@@ -49,9 +49,12 @@ static int add_values(PyObject *module) {
     if (!(v->module = PyImport_ImportModule("rushlight._values")) ||
         !(v->cpu = PyObject_GetAttrString(v->module, "_CPU")) ||
         !(v->meta = PyObject_GetAttrString(v->module, "_META")) ||
-        !(v->strided = PyObject_GetAttrString(v->module, "strided")) ||
         !(v->size = (PyTypeObject *)PyObject_GetAttrString(v->module, "Size")))
         return -1;
+    static const char *const layouts[] = {"strided", "sparse_coo", "sparse_csr", "sparse_csc"};
+    for (int i = 0; i < RUSH_LENGTH(layouts); i++) {
+        if (!(v->layouts[i] = PyObject_GetAttrString(v->module, layouts[i]))) return -1;
+    }
     for (int i = 0; i < RUSH_LENGTH(formats); i++) {
         if (!(v->formats[i] = PyObject_GetAttrString(v->module, formats[i]))) return -1;
     }

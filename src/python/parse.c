@@ -70,8 +70,8 @@ static int common_keyword(py_parsed *parsed, const rush_op_entry *entry, bool as
             return value == Py_None || py_as_bool(value, &parsed->requires_grad) > 0 ||
                    mismatch(parsed, MUST_BE("a bool"), name, Py_TYPE(value)->tp_name);
         if (strcmp(name, "layout") == 0)
-            return value == Py_None || value == py_values.strided ||
-                   mismatch(parsed, "%s can only be torch.strided", name, NULL);
+            return value == Py_None || (parsed->has_layout = py_as_layout(value, &parsed->layout)) ||
+                   mismatch(parsed, "%s must be torch.strided, sparse_coo, sparse_csr or sparse_csc", name, NULL);
         if (strcmp(name, "pin_memory") == 0)
             return value == Py_None || value == Py_False ||
                    mismatch(parsed, "%s needs an accelerator, and there is none", name, NULL);
@@ -118,7 +118,7 @@ int py_parse(py_parsed *parsed, const rush_op_entry *entry, bool as_method, PyOb
              PyObject *keywords) {
     const rush_schema *s = entry->op->schema;
     parsed->call = (rush_call){entry->op, parsed->inputs, s->inputs, parsed->attrs};
-    parsed->requires_grad = false;
+    parsed->requires_grad = parsed->has_layout = false;
     parsed->device = PY_UNSTATED;
     parsed->input_list.count = parsed->destinations.count = 0;
     bool spread = takes_spread(entry, as_method, args, count);

@@ -5,7 +5,8 @@
 
 typedef struct {
     rush_call call;
-    bool requires_grad;
+    bool requires_grad, has_layout;
+    rush_layout layout;
     py_device device;
     // Why it did not match: a format with up to two %s.
     const char *problem, *subject, *found;

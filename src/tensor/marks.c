@@ -11,6 +11,8 @@ static bool has_values(const rush_tensor *t) {
     return RUSH_CHECK(!(marks & RUSH_META), RUSH_NOT_IMPLEMENTED, "a meta tensor has no data to read") &&
            RUSH_REQUIRE(!t->storage->is_hollow,
                         "a fake tensor, or a wrapper of other tensors, has no data of its own") &&
+           RUSH_CHECK(!(marks & RUSH_LOST && t->storage->release), RUSH_TYPE_ERROR,
+                      "a sparse tensor has no strided data; use to_dense()") &&
            RUSH_REQUIRE(!(marks & RUSH_LOST), "the compiled code that should have computed this tensor failed");
 }
 
@@ -79,7 +81,7 @@ rush_tensor *rush_to_meta(rush_tensor *t) {
         rush_new_over(rush_new_storage(t->storage->bytes, false), rush_shape_of(t), t->strides, t->dtype);
     if (twin) {
         twin->offset = t->offset;
-        twin->signs = t->signs;
+        twin->signs = t->signs & ~RUSH_SPARSE;
         twin->storage->marks = RUSH_META;
     }
     return twin;

@@ -51,6 +51,7 @@ bool rush_grow_storage(rush_storage *s, size_t bytes) {
 }
 
 bool rush_resize(rush_tensor *t, rush_ints shape, const int64_t *strides) {
+    if (!RUSH_REQUIRE(!rush_is_sparse(t), "a sparse tensor is resized with sparse_resize_")) return false;
     rush_scope scope = rush_open();
     const rush_tensor *resized = rush_relayout(t, shape, strides, t->offset);
     const int64_t span = resized ? rush_span(shape, resized->strides) : -1;

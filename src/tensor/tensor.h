@@ -76,6 +76,8 @@ typedef enum {
 // What a tensor's values are, if not those in its memory. Only views carry signs: a call resolves them before a kernel
 // could meet one, and so does rush_copy_data.
 enum { RUSH_CONJUGATED = 1, RUSH_NEGATED = 2 };
+// In the same field, and alone there: its storage has no data, but indices and values. See ops/sparse/sparse.h.
+enum { RUSH_SPARSE = 4 };
 
 enum { RUSH_INLINE_DIMS = 5 };
 
@@ -119,6 +121,7 @@ struct rush_tensor {
     int64_t inline_dims[2 * RUSH_INLINE_DIMS];
 };
 
+static inline bool rush_is_sparse(const rush_tensor *t) { return t && t->signs & RUSH_SPARSE; }
 static inline rush_ints rush_shape_of(const rush_tensor *t) { return (rush_ints){t->shape, t->ndim}; }
 static inline rush_ints rush_strides_of(const rush_tensor *t) { return (rush_ints){t->strides, t->ndim}; }
 static inline size_t rush_element_size(const rush_tensor *t) { return rush_dtypes[t->dtype].size; }

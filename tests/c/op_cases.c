@@ -41,6 +41,10 @@ static rush_tensor *stepped(rush_tensor *a, bool adam) {
 #define COPY(t) rush_clone(t)
 #define MASK rush_gt(LONGS(1, 0, 1), rush_integer(0))
 #define GRID rush_view(LONGS(2, 0, 1, 1), I(2, 2))
+#define REGION rush_view(DOUBLES(0, 0.5, 1, 3.5, 4.5), I(1, 5))
+#define COO(values) rush_sparse_coo_tensor(rush_view(LONGS(1, 0, 1, 1, 2, 1, 0, 2), I(2, 4)), values, RUSH_NO_INTS)
+#define CSR(values) rush_sparse_csr_tensor(LONGS(0, 1, 3), LONGS(2, 0, 2), values, I(2, 3))
+#define CSC(values) rush_sparse_csc_tensor(LONGS(0, 1, 3), LONGS(2, 0, 2), values, I(3, 2))
 #define NAME_(family, line) family##_case_at_##line
 #define NAME_IN(family, line) NAME_(family, line)
 #define NAME(line) NAME_IN(FAMILY, line)
@@ -50,6 +54,9 @@ static rush_tensor *stepped(rush_tensor *a, bool adam) {
 #define SMOOTH(inputs, ...) ROW(inputs, true, #__VA_ARGS__, __VA_ARGS__)
 #define OTHER(inputs, ...) ROW(inputs, false, #__VA_ARGS__, __VA_ARGS__)
 #include "op_cases.def"
+#define FAMILY sparse
+#include "cases/sparse.def"
+#undef FAMILY
 #undef ROW
 
 #define ROW(inputs, differentiable, text, ...) {text, inputs, NAME(__LINE__), differentiable},
@@ -57,6 +64,16 @@ const op_case op_cases[] = {
 #include "op_cases.def"
     {NULL},
 };
+
+#define FAMILY sparse
+const op_case sparse_cases[] = {
+#include "cases/sparse.def"
+    {NULL},
+};
+
+const op_case *next_of_all_cases(const op_case *c) {
+    return c + 1 == &op_cases[RUSH_LENGTH(op_cases) - 1] ? sparse_cases : c + 1;
+}
 
 int make_inputs(const op_case *c, rush_dtype dtype, rush_tensor **inputs) {
     int count = 0;

@@ -15,6 +15,10 @@ typedef struct {
 } op_case;
 
 extern const op_case op_cases[];  // ends with a NULL text
+// Likewise, for calls that vmap, replays and emitted code can't take.
+extern const op_case sparse_cases[];
+// Goes through op_cases and then sparse_cases.
+const op_case *next_of_all_cases(const op_case *c);
 
 // Returns how many there are. They are leaves that require grad.
 int make_inputs(const op_case *c, rush_dtype dtype, rush_tensor **inputs);

@@ -191,3 +191,7 @@ static void loop_and_differentiate_each_sample(const void *unused) {
 TEST(loops_and_gradients_inside_vmap_survive_each_failed_allocation) {
     fail_each_allocation("loops", loop_and_differentiate_each_sample, NULL);
 }
+
+TEST(sparse_ops_survive_each_failed_allocation) {
+    for (const op_case *c = sparse_cases; c->text; c++) fail_each_allocation(c->text, run_in_single, c);
+}

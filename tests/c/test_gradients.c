@@ -55,7 +55,7 @@ static void check_order(const subject *s, int order) {
 }
 
 TEST_ON_EACH_ISA(derivatives_match_finite_differences) {
-    for (const op_case *c = op_cases; c->text; c++) {
+    for (const op_case *c = op_cases; c->text; c = next_of_all_cases(c)) {
         rush_scope scope = rush_enter();
         subject s = {c};
         s.count = make_inputs(c, RUSH_FLOAT64, s.inputs);
@@ -134,7 +134,7 @@ static rush_list random_like(rush_list models) {
 // w . (J v) must be (w J) . v: for the op, for its gradient, and for its tangent.
 TEST(forward_mode_agrees_with_reverse_mode) {
     rush_function *const functions[] = {value_of, gradient_of, tangent_of};
-    for (const op_case *c = op_cases; c->text; c++) {
+    for (const op_case *c = op_cases; c->text; c = next_of_all_cases(c)) {
         for (int f = 0; c->differentiable && f < RUSH_LENGTH(functions); f++) {
             rush_scope scope = rush_enter();
             subject s = {c};
@@ -206,7 +206,7 @@ TEST(every_primitive_has_its_rules) {
 static struct {
     const rush_op *op;
     bool smooth;
-} seen[1024];
+} seen[2048];
 static bool in_smooth_row;
 
 static int place_of(const rush_op *op) {
@@ -222,7 +222,7 @@ static void note(const rush_op *op) {
 }
 
 TEST(every_op_has_a_row) {
-    for (const op_case *c = op_cases; c->text; c++) {
+    for (const op_case *c = op_cases; c->text; c = next_of_all_cases(c)) {
         rush_scope scope = rush_enter();
         subject s = {c};
         s.count = make_inputs(c, RUSH_FLOAT64, s.inputs);

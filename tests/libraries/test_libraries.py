@@ -175,3 +175,15 @@ def test_torchvision():
         losses[-1].backward()
         optimizer.step(), optimizer.zero_grad()
     assert losses[-1] < losses[0] / 2
+
+
+def test_torchvision_detection():
+    from torchvision.models import detection
+
+    torch.manual_seed(0)
+    model = detection.fasterrcnn_mobilenet_v3_large_320_fpn(weights_backbone=None, min_size=64, max_size=64)
+    target = {"boxes": torch.tensor([[5.0, 5.0, 40.0, 50.0]]), "labels": torch.tensor([1])}
+    losses = model(list(torch.rand(2, 3, 64, 64)), [target, target])
+    losses["loss_classifier"].backward()
+    assert model.backbone.fpn.layer_blocks[0][0].weight.grad.abs().sum() > 0  # which only roi_align reaches
+    assert model.eval()([torch.rand(3, 64, 64)])[0]["boxes"].shape[1] == 4

@@ -10,6 +10,7 @@ import pytest
 import rushlight as torch
 from rushlight import Tensor, library, nn
 from rushlight.testing import assert_close
+from rushlight.utils._python_dispatch import TorchDispatchMode
 
 NAMESPACES = (f"custom{i}" for i in itertools.count())
 
@@ -269,3 +270,22 @@ def test_opcheck_finds_each_kind_of_fault(ns):
     outcomes = library.opcheck(getattr(torch.ops, ns).view, (x,), raise_exception=False)
     assert "alias" in str(outcomes["test_schema"]) and "strides" in str(outcomes["test_faketensor"])
     assert "no derivative" in str(outcomes["test_autograd_registration"])
+
+
+def test_a_mode_sees_one_call_and_may_have_a_rule_for_it(ns):
+    class Logging(TorchDispatchMode):
+        def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+            seen.append(func.name())
+            return func(*args, **kwargs)
+
+    @library.custom_op(f"{ns}::halves", mutates_args=())
+    def halves(x: Tensor) -> list[Tensor]:
+        return [part.clone() for part in x.chunk(2)]
+
+    seen, x = [], torch.arange(2.0)
+    with Logging():
+        assert len(halves(x)) == 2
+    assert seen == [f"{ns}::halves"]
+    halves.register_torch_dispatch(Logging, lambda mode, func, types, args, kwargs: func(*args)[:1])
+    with Logging():
+        assert len(halves(x)) == 1

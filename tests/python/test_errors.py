@@ -35,7 +35,6 @@ CASES = [
     (lambda m: F.cross_entropy(m, T([0, 3])), IndexError, "cross_entropy: target 3"),
     (lambda m: F.cross_entropy(m, T([0])), ValueError, "cross_entropy: .*batch_size"),
     (lambda m: F.embedding(T([-1]), m), IndexError, "embedding: index -1"),
-    (lambda m: F.embedding(T([0]), m, sparse=True), NotImplementedError, "sparse"),
     (lambda m: F.layer_norm(m, (2,)), RuntimeError, r"layer_norm: .*\[2, 3\].*\[2\]"),
     (lambda m: T([[1, 2], [3]]), ValueError, "tensor: .*length 2"),
     (lambda m: m.to("cuda"), RuntimeError, "CPU only"),

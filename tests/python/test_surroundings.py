@@ -75,7 +75,7 @@ def test_the_pkg_config_file_names_the_folders_that_were_chosen(tmp_path, libdir
 CELLS = [
     "files = !ls\nfor name in files:\n    !echo it's {name}\n    %matplotlib inline",
     "%%bash\nls | wc -l; if true; then echo; fi",
-    "%%time\nx = %timeit -o -n 1 torch.sparse_coo_tensor(1)",
+    "%%time\nx = %timeit -o -n 1 torch.sparse_bsr_tensor(1)",
     "! pip install a \\\n    b 'c\ntorch.nn?\n??torch\npip install torch\ncd ..",
     "  text = '''\n  !not a command\n  '''\n  y = (1\n       % torch.no_such_thing)",
 ]
@@ -85,7 +85,7 @@ def test_check_reads_a_notebook_as_ipython_would(run, tmp_path):
     cells = [{"cell_type": "code", "source": source.splitlines(True)} for source in ["import torch", *CELLS]]
     (tmp_path / "a.ipynb").write_text(json.dumps({"cells": cells}))
     assert run("rushlight", "--check", "a.ipynb", status=1).splitlines()[:-1] == [
-        "a.ipynb:cell 4:2: Rushlight has no torch.sparse_coo_tensor",
+        "a.ipynb:cell 4:2: Rushlight has no torch.sparse_bsr_tensor",
         "a.ipynb:cell 6:5: Rushlight has no torch.no_such_thing",
     ]
     (tmp_path / "a.ipynb").write_text(json.dumps({"cells": [{"cell_type": "code", "source": "!ls\ndef f(:"}]}))

@@ -6,6 +6,7 @@ All of this runs beneath autograd. The library's calls come here through showing
 from __future__ import annotations
 
 import contextlib
+import functools
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -83,6 +84,12 @@ def dispatch(overload: _ops.OpOverload, args: tuple[Any, ...], kwargs: dict[str,
     return _C._disabled_torch_function_impl(_answer, (), (overload, args, kwargs))
 
 
+def _handler(asker: Any, owner: Any, overload: _ops.OpOverload) -> Callable[..., Any]:
+    """Its __torch_dispatch__, unless a custom op has a rule for its class. That gets `owner` first."""
+    rule = overload._dispatch_rule(type(asker))
+    return functools.partial(rule, owner) if rule else asker.__torch_dispatch__
+
+
 def _answer(overload: _ops.OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     dispatchers = _dispatchers(args, kwargs)
     types = tuple(map(type, dispatchers))
@@ -92,13 +99,13 @@ def _answer(overload: _ops.OpOverload, args: tuple[Any, ...], kwargs: dict[str, 
     if stack:
         set_modes(stack[:-1])
         try:
-            result = stack[-1].__torch_dispatch__(overload, types, args, kwargs)
+            result = _handler(stack[-1], stack[-1], overload)(overload, types, args, kwargs)
         finally:
             set_modes(stack)
         if result is not NotImplemented:
             return result
     for t in dispatchers:
-        result = t.__torch_dispatch__(overload, types, args, kwargs)
+        result = _handler(t, type(t), overload)(overload, types, args, kwargs)
         if result is not NotImplemented:
             return result
     askers = [type(asker).__name__ for asker in (*stack[-1:], *dispatchers)]

@@ -202,8 +202,7 @@ _WRITTEN["index_put"] = _WRITTEN["_unsafe_index_put"] = lambda x, *rest: _index_
 
 @_writes("embedding")
 def _embedding(weight: Tensor, indices: Tensor, padding: int, by_frequency: bool, sparse: bool) -> Tensor:
-    _refuse("embedding", sparse=sparse)
-    rows = F.embedding(indices, weight, None if padding == -1 else padding)
+    rows = (F.sparse_embedding if sparse else F.embedding)(indices, weight, None if padding == -1 else padding)
     return F.scale_grad_by_freq(rows, indices, weight.shape[0]) if by_frequency else rows
 
 

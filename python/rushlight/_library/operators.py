@@ -112,6 +112,7 @@ class Operator:
         """`schema` starts at its arguments."""
         text, tuples = re.subn(r"->\s*\(\s*(\([^()]*\))\s*\)\s*$", r"-> \1", self.name + schema)
         overload = _ops.OpOverload(parse_schema(text), self.call, tags)
+        overload._dispatch_rule = self.find
         self._schema_text = text
         self._returns_tuple = bool(tuples)
         self.overload = overload

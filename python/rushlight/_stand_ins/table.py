@@ -71,7 +71,7 @@ TABLE = (
     Row("torch.nested", "as_nested_tensor nested_tensor nested_tensor_from_jagged", FailingFunction(NO_NESTED)),
     Row("torch.Tensor", "record_stream", FailingFunction(NO_GPU)),
     Row("torch.Tensor", "is_cuda is_mps is_xla is_xpu", Constant(False)),
-    Row("torch.Tensor", "is_mkldnn is_nested is_quantized is_sparse is_sparse_csr", Constant(False)),
+    Row("torch.Tensor", "is_mkldnn is_nested is_quantized", Constant(False)),
     Row("torch.Tensor", "cuda", FailingFunction(NO_GPU)),
     Row("torch.Tensor", "get_device", Returns(-1)),
     Row("torch.Tensor", "is_pinned", Returns(False)),
@@ -204,7 +204,7 @@ TABLE = (
     Row("torch._C", "DispatchKey", Written(written.DispatchKey, "names keys that select nothing")),
     Row("torch._C", "DispatchKeySet", Written(written.dispatch_key_set, "names keys that select nothing")),
     Row("torch._custom_ops", "", EmptyModule()),
-    Row("torch.ops torch.classes", "load_library", FailingFunction(NO_EXTENSIONS)),
+    Row("torch.classes", "load_library", FailingFunction(NO_EXTENSIONS)),
     Row("torch.utils.cpp_extension", "load load_inline", FailingFunction(NO_EXTENSIONS)),
     Row("torch.utils.cpp_extension", "CUDA_HOME ROCM_HOME", Constant(None)),
     # ---- Switches of PyTorch's own workings

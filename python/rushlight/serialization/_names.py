@@ -102,9 +102,10 @@ def _encode(text: str, encoding: str) -> bytes:
 
 
 def _get_layout(name: str) -> _values.layout:
-    if name != "torch.strided":
+    layout = vars(_values).get(name.removeprefix("torch."))
+    if not isinstance(layout, _values.layout):
         raise RuntimeError(f"Rushlight has no layout {name}")
-    return _values.strided
+    return layout
 
 
 _get_layout.__module__ = "rushlight.serialization"  # where checkpoints look for it

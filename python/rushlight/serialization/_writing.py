@@ -9,7 +9,7 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from typing import Any
 
-from .. import _C, _utils, _values
+from .. import _C, _sparse, _utils, _values
 from .._C import Tensor
 from .._storage import _KINDS, TypedStorage, UntypedStorage
 from ..nn.parameter import Parameter
@@ -98,6 +98,8 @@ class Writer:
         return (*reference, None) if self.legacy else reference
 
     def _reduce_data(self, t: Tensor, requires_grad: bool) -> tuple[Any, tuple[Any, ...]]:
+        if t.layout is not _values.strided:
+            return _utils._rebuild_sparse_tensor, _sparse.fields_of(t)
         if not t.is_cpu:
             return _utils._rebuild_meta_tensor_no_storage, (t.dtype, tuple(t.shape), t.stride(), requires_grad)
         typed = self._record(UntypedStorage._of(t), t.dtype)

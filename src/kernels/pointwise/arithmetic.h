@@ -31,7 +31,8 @@ RUSH_TERNARY(prim_add_scaled, PROMOTE, passes, mul_by_c, mul_by_b, "private name
 FORMULA mul_value(val a, val b) { return v_mul(a, b); }
 RUSH_NARROW(mul, ARITHMETIC, (a * b));
 RUSH_BINARY(mul, PROMOTE, mul_by_b, mul_by_a, "inplace alias=multiply foreach",
-            .on_complex = RUSH_COMPLEX_RULE(mul, rush_product_rule, "MulBackward0"), .narrow_loops = mul_narrow_loops);
+            .on_complex = RUSH_COMPLEX_RULE(mul, rush_product_rule, "MulBackward0"), .narrow_loops = mul_narrow_loops,
+            .on_sparse = rush_sparse_mul_rule);
 
 FORMULA neg_value(val x) { return v_neg(x); }
 RUSH_UNARY(neg, NOT_BOOL, neg_backward, "inplace alias=negative foreach",

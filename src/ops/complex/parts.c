@@ -2,6 +2,7 @@
 #include "ops/complex/complex.h"
 
 #include "call/batching.h"
+#include "ops/sparse/rules.h"
 
 // ---- The two views
 
@@ -88,7 +89,8 @@ static rush_tensor *angle(const rush_call *c) {
     rush_tensor *x = rush_cast(t, rush_as_float(t->dtype)), *side = rush_sign(x);
     return rush_prim_where(rush_detach(x), rush_scale(rush_prim_sub(rush_abs(side), side), M_PI / 2), rush_isnan(x));
 }
-RUSH_OP(angle, "angle(Tensor input)", .node = "AngleBackward0", .takes_complex = true, .compose = angle);
+RUSH_OP(angle, "angle(Tensor input)", .node = "AngleBackward0", .takes_complex = true, .compose = angle,
+        .on_sparse = rush_sparse_pointwise_rule);
 
 static rush_tensor *isreal(const rush_call *c) {
     rush_tensor *t = c->in[0];
@@ -138,13 +140,16 @@ RUSH_OP(toggle_signs, "toggle_signs(Tensor input, int signs) [private]", .kind =
 static rush_tensor *conjugate(const rush_call *c) {
     return rush_is_complex(c->in[0]->dtype) ? rush_prim_conj_physical(c->in[0]) : c->in[0];
 }
-RUSH_OP(conj, "conj(Tensor input) [c]", .takes_complex = true, .compose = conjugate);
-RUSH_OP(conj_physical, "conj_physical(Tensor input) [inplace]", .takes_complex = true, .compose = conjugate);
+RUSH_OP(conj, "conj(Tensor input) [c]", .takes_complex = true, .compose = conjugate,
+        .on_sparse = rush_sparse_pointwise_rule);
+RUSH_OP(conj_physical, "conj_physical(Tensor input) [inplace]", .takes_complex = true, .compose = conjugate,
+        .on_sparse = rush_sparse_pointwise_rule);
 
 static rush_tensor *conj_view(const rush_call *c) {
     return rush_is_complex(c->in[0]->dtype) ? rush_toggle_signs(c->in[0], RUSH_CONJUGATED) : c->in[0];
 }
-RUSH_OP(conj_view, "conj(Tensor input)", .takes_complex = true, .compose = conj_view);
+RUSH_OP(conj_view, "conj(Tensor input)", .takes_complex = true, .compose = conj_view,
+        .on_sparse = rush_sparse_pointwise_rule);
 
 static rush_tensor *neg_view(const rush_call *c) { return rush_toggle_signs(c->in[0], RUSH_NEGATED); }
 RUSH_OP(neg_view, "_neg_view(Tensor input)", .node = "NegViewBackward0", .takes_complex = true, .compose = neg_view);

@@ -2,6 +2,7 @@
 #include "call/batching.h"
 #include "ops/complex/rules.h"
 #include "ops/drivers/indexed_blocks.h"
+#include "ops/sparse/rules.h"
 
 static int dim_of(const rush_call *c) {
     int64_t dim;  // the first attribute of every primitive here
@@ -79,10 +80,7 @@ RUSH_OP(gather, "gather(Tensor input, int dim, Tensor index)", .shape = gather_s
 
 static rush_tensor *gather_dense(const rush_call *c) {
     const gather_dense_attrs *a = c->attrs;
-    return RUSH_CHECK(!a->sparse_grad, RUSH_NOT_IMPLEMENTED,
-                      "sparse_grad=True needs sparse tensors, which Rushlight lacks")
-               ? rush_gather(c->in[0], a->dim, c->in[1])
-               : NULL;
+    return (a->sparse_grad ? rush_gather_sparsely : rush_gather)(c->in[0], a->dim, c->in[1]);
 }
 RUSH_OP(gather_dense, "gather(Tensor input, int dim, Tensor index, *, bool sparse_grad, |)", .takes_complex = true,
         .compose = gather_dense);

@@ -6,6 +6,7 @@
 #include "call/batching.h"
 #include "ops/complex/rules.h"
 #include "ops/drivers/indexed_blocks.h"
+#include "ops/sparse/rules.h"
 
 typedef struct {
     rush_tensor *t;
@@ -286,7 +287,8 @@ static rush_tensor *index_select(const rush_call *c) {
     return t->ndim ? result : rush_view_as(result, t);
 }
 RUSH_OP(index_select, "index_select(Tensor input, int dim, Tensor index)", .node = "IndexSelectBackward0",
-        .compose = index_select, .out_rules = RUSH_OUT_APART | RUSH_OUT_SAME_DTYPE, .takes_complex = true);
+        .compose = index_select, .out_rules = RUSH_OUT_APART | RUSH_OUT_SAME_DTYPE, .takes_complex = true,
+        .on_sparse = rush_sparse_index_select_rule);
 
 // `source` is one value for all positions if `fills`, and otherwise has a slice for each.
 static rush_tensor *write_along(const rush_call *c, const rush_op *op, int64_t dim, rush_tensor *source, bool fills) {

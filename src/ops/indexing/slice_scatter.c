@@ -11,6 +11,8 @@ static rush_tensor *writable_copy(const rush_call *c) {
 
 static rush_tensor *with_part(rush_tensor *whole, rush_tensor *part, rush_tensor *source) {
     return part &&
+                   RUSH_CHECK(!rush_is_sparse(whole), RUSH_NOT_IMPLEMENTED,
+                              "a part of a sparse tensor can't be replaced") &&
                    RUSH_REQUIRE(rush_same_shape(part, source),
                                 "the source %s must have the shape of the part that it replaces, %s",
                                 RUSH_SHAPE(source), RUSH_SHAPE(part)) &&

@@ -221,7 +221,8 @@ static void assign(rush_tensor *t, rush_key key, rush_tensor *value, bool accumu
 bool rush_assign(rush_tensor *t, rush_key key, rush_tensor *value) {
     const char *outer = rush_begin_op("index assignment");
     rush_scope scope = rush_open();
-    assign(t, key, value, false);
+    if (RUSH_CHECK(!rush_is_sparse(t), RUSH_NOT_IMPLEMENTED, "a part of a sparse tensor can't be replaced"))
+        assign(t, key, value, false);
     rush_end_op(outer);
     return rush_leave(scope);
 }

@@ -3,6 +3,7 @@
 #include "ops/complex/rules.h"
 #include "ops/drivers/indexed_blocks.h"
 #include "ops/drivers/gemm.h"
+#include "ops/sparse/rules.h"
 
 static bool require_numeric_pair(const rush_tensor *a, const rush_tensor *b) {
     return rush_require_same_dtype(a, b) &&
@@ -201,7 +202,7 @@ static rush_tensor *linear(const rush_call *c) {
     return bias && rush_require_same_dtype(c->in[0], bias) ? rush_add(product, rush_expand_as(bias, product)) : product;
 }
 RUSH_OP(linear, "linear(Tensor input, Tensor weight, Tensor? bias=None, |) [functional]", .select = select_linear,
-        .compose = linear, .takes_complex = true, .autocast = rush_autocast_to_half);
+        .compose = linear, .takes_complex = true, .autocast = rush_autocast_to_half, .on_sparse = rush_sparse_linear_rule);
 
 // ---- matmul, and its forms for fixed numbers of dimensions
 
@@ -220,7 +221,7 @@ static rush_tensor *matmul(const rush_call *c) {
     return rush_squeeze_with(rush_prim_mm(rush_unsqueeze(a, 0), b), RUSH_INTS(-2));
 }
 RUSH_OP(matmul, "matmul(Tensor input, Tensor other)", .select = select_matmul, .compose = matmul, .takes_complex = true,
-        .autocast = rush_autocast_to_half);
+        .autocast = rush_autocast_to_half, .on_sparse = rush_sparse_matmul_rule);
 
 static rush_tensor *product_of_ranks(rush_tensor *a, int a_rank, rush_tensor *b, int b_rank) {
     if (rush_pending() || !rush_require_dims("the first operand", a, a_rank) ||
@@ -235,14 +236,16 @@ static rush_tensor *dot(const rush_call *c) { return product_of_ranks(c->in[0], 
 RUSH_OP(dot, "dot(Tensor input, Tensor tensor)", .node = "DotBackward0", .compose = dot, .takes_complex = true);
 
 static rush_tensor *mv(const rush_call *c) { return product_of_ranks(c->in[0], 2, c->in[1], 1); }
-RUSH_OP(mv, "mv(Tensor input, Tensor vec)", .node = "MvBackward0", .compose = mv, .takes_complex = true);
+RUSH_OP(mv, "mv(Tensor input, Tensor vec)", .node = "MvBackward0", .compose = mv, .takes_complex = true,
+        .on_sparse = rush_sparse_mv_rule);
 
 static rush_tensor *mm(const rush_call *c) { return product_of_ranks(c->in[0], 2, c->in[1], 2); }
-RUSH_OP(mm, "mm(Tensor input, Tensor mat2)", .compose = mm, .takes_complex = true, .autocast = rush_autocast_to_half);
+RUSH_OP(mm, "mm(Tensor input, Tensor mat2)", .compose = mm, .takes_complex = true, .autocast = rush_autocast_to_half,
+        .on_sparse = rush_sparse_mm_rule);
 
 static rush_tensor *bmm(const rush_call *c) { return product_of_ranks(c->in[0], 3, c->in[1], 3); }
 RUSH_OP(bmm, "bmm(Tensor input, Tensor mat2)", .node = "BmmBackward0", .compose = bmm, .takes_complex = true,
-        .autocast = rush_autocast_to_half);
+        .autocast = rush_autocast_to_half, .on_sparse = rush_sparse_bmm_rule);
 
 // beta input + alpha (a b), laid out like the product. With beta = 0 the input is not read, so its NaNs don't spread.
 static rush_tensor *add_product(const rush_call *c, int rank) {
@@ -269,7 +272,7 @@ static bool addmm_cut(const rush_call *c, rush_cut *cut) {
 static rush_tensor *addmm(const rush_call *c) { return add_product(c, 2); }
 RUSH_OP(addmm, "addmm(Tensor input, Tensor mat1, Tensor mat2, *, Scalar? beta=None, Scalar? alpha=None) [inplace]",
         .node = "AddmmBackward0", .compose = addmm, .cut = addmm_cut, .takes_complex = true,
-        .autocast = rush_autocast_to_half);
+        .autocast = rush_autocast_to_half, .on_sparse = rush_sparse_addmm_rule);
 
 static rush_tensor *baddbmm(const rush_call *c) { return add_product(c, 3); }
 RUSH_OP(baddbmm,

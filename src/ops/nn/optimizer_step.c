@@ -2,6 +2,7 @@
 #include "call/common.h"
 #include "kernels/nn/optimizer_step.h"
 #include "ops/complex/rules.h"
+#include "ops/sparse/rules.h"
 #include "tensor/launch.h"
 
 // The inputs before STEP go element by element with the parameter.
@@ -83,4 +84,5 @@ RUSH_OP(
     "bool first) [private]",
     .shape = optimizer_step_shape, .run = optimizer_step_run, .launches = true, .widens = true,
     .writes = RUSH_INS_FROM(0) & ~(RUSH_IN(GRAD) | RUSH_IN(OPTIONS)), .widens_itself = true,
-    .on_complex = RUSH_COMPLEX_RULE(optimizer_step, rush_update_pairs_rule, NULL));
+    .on_complex = RUSH_COMPLEX_RULE(optimizer_step, rush_update_pairs_rule, NULL),
+    .on_sparse = rush_sparse_optimizer_rule);

@@ -2,6 +2,7 @@
 #include "autograd/autograd.h"
 #include "call/common.h"
 #include "ops/complex/rules.h"
+#include "ops/sparse/rules.h"
 
 static bool is_number(const rush_tensor *t, double value) { return t->is_number && rush_first_double(t) == value; }
 
@@ -22,7 +23,8 @@ static rush_tensor *add_bools(const rush_call *c) {
     return rush_prim_add(c->in[0], rush_mul(c->in[1], rush_cast(c->in[2], RUSH_BOOL)));
 }
 RUSH_OP(add, "add(Operand input, Operand other, *, Scalar? alpha=None) [inplace foreach]", .select = select_add,
-        .compose = add_bools, .on_complex = RUSH_COMPLEX_RULE(add, rush_add_rule, NULL));
+        .compose = add_bools, .on_complex = RUSH_COMPLEX_RULE(add, rush_add_rule, NULL),
+        .on_sparse = rush_sparse_add_rule);
 
 static const rush_op *select_sub(const rush_call *c) {
     (void)RUSH_CHECK(c->in[0]->dtype != RUSH_BOOL && c->in[1]->dtype != RUSH_BOOL, RUSH_NOT_IMPLEMENTED,
@@ -38,7 +40,7 @@ static rush_tensor *sub(const rush_call *c) {
 }
 RUSH_OP(sub, "sub(Operand input, Operand other, *, Scalar? alpha=None) [inplace alias=subtract foreach]",
         .node = "SubBackward0", .select = select_sub, .compose = sub, .works_inplace = true,
-        .on_complex = RUSH_COMPLEX_RULE(sub, rush_sub_rule, NULL));
+        .on_complex = RUSH_COMPLEX_RULE(sub, rush_sub_rule, NULL), .on_sparse = rush_sparse_sub_rule);
 
 // input + term * factor, where a term of half types has been widened. It is rounded once, at the end.
 static rush_tensor *add_term(const rush_call *c, rush_tensor *term, const rush_op *op, rush_tensor *factor) {
@@ -123,7 +125,8 @@ static bool pow_cut(const rush_call *c, rush_cut *cut) {
 }
 RUSH_OP(pow, "pow(Operand input, Operand exponent) [inplace foreach]", .node = "PowBackward0", .select = select_pow,
         .compose = pow_by_name, .cut = pow_cut,
-        .on_complex = RUSH_COMPLEX_RULE_IN_PIECES(pow, rush_power_rule, "PowBackward0"));
+        .on_complex = RUSH_COMPLEX_RULE_IN_PIECES(pow, rush_power_rule, "PowBackward0"),
+        .on_sparse = rush_sparse_pointwise_rule);
 
 static rush_tensor *square(const rush_call *c) {
     return rush_finish(c, &rush_op_pow, RUSH_LIST(c->in[0], rush_integer(2)), NULL);

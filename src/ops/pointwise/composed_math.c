@@ -1,6 +1,7 @@
 // Pointwise functions that are short formulas in the primitives.
 #include "autograd/autograd.h"
 #include "call/common.h"
+#include "ops/sparse/rules.h"
 
 // Integers as the default float, and half types widened, so that a formula rounds once: in `rounded`.
 static rush_tensor *as_real(rush_tensor *t) { return rush_widen(rush_cast(t, rush_as_float(t->dtype))); }
@@ -21,10 +22,10 @@ static rush_tensor *test_sign(const rush_call *c) {
 RUSH_OP(signbit, "signbit(Tensor input)", .compose = test_sign, .cut = rush_cut_pointwise);
 
 static rush_tensor *isposinf(const rush_call *c) { return rush_eq(c->in[0], rush_number(INFINITY)); }
-RUSH_OP(isposinf, "isposinf(Tensor input)", .compose = isposinf);
+RUSH_OP(isposinf, "isposinf(Tensor input)", .compose = isposinf, .on_sparse = rush_sparse_pointwise_rule);
 
 static rush_tensor *isneginf(const rush_call *c) { return rush_eq(c->in[0], rush_number(-INFINITY)); }
-RUSH_OP(isneginf, "isneginf(Tensor input)", .compose = isneginf);
+RUSH_OP(isneginf, "isneginf(Tensor input)", .compose = isneginf, .on_sparse = rush_sparse_pointwise_rule);
 
 static rush_tensor *heaviside(const rush_call *c) {
     rush_tensor *x = c->in[0];
@@ -74,10 +75,12 @@ RUSH_OP(frexp, "frexp(Tensor input) -> (mantissa, exponent)", .node = "FrexpBack
 // ---- Angles
 
 static rush_tensor *deg2rad(const rush_call *c) { return rush_scale(c->in[0], M_PI / 180); }
-RUSH_OP(deg2rad, "deg2rad(Tensor input) [inplace]", .node = "Deg2RadBackward0", .compose = deg2rad);
+RUSH_OP(deg2rad, "deg2rad(Tensor input) [inplace]", .node = "Deg2RadBackward0", .compose = deg2rad,
+        .on_sparse = rush_sparse_pointwise_rule);
 
 static rush_tensor *rad2deg(const rush_call *c) { return rush_scale(c->in[0], 180 / M_PI); }
-RUSH_OP(rad2deg, "rad2deg(Tensor input) [inplace]", .node = "Rad2DegBackward0", .compose = rad2deg);
+RUSH_OP(rad2deg, "rad2deg(Tensor input) [inplace]", .node = "Rad2DegBackward0", .compose = rad2deg,
+        .on_sparse = rush_sparse_pointwise_rule);
 
 // Near 0 the quotient's derivatives cancel to nothing, so a few terms of its series stand in.
 static rush_tensor *sinc(const rush_call *c) {

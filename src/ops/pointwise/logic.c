@@ -1,6 +1,7 @@
 // Tests that give bool, and the logic on them.
 #include "call/common.h"
 #include "ops/complex/rules.h"
+#include "ops/sparse/rules.h"
 
 static rush_tensor *truth(rush_tensor *t) { return rush_cast(t, RUSH_BOOL); }
 
@@ -81,8 +82,8 @@ static rush_tensor *equal(const rush_call *c) {
     return rush_same_shape(c->in[0], c->in[1]) ? rush_all(rush_eq(c->in[0], c->in[1]))
                                                : rush_zeros_with((rush_ints){0}, RUSH_BOOL);
 }
-RUSH_OP(equal, "equal(Tensor input, Tensor other) [verdict]", .compose = equal, .cut = cut_equal,
-        .takes_complex = true);
+RUSH_OP(equal, "equal(Tensor input, Tensor other) [verdict]", .compose = equal, .cut = cut_equal, .takes_complex = true,
+        .on_sparse = rush_sparse_equal_rule);
 
 // all is the minimum of the truth values, and any their maximum. An empty set of them gives `vacuous`.
 static rush_tensor *quantify(const rush_call *c, bool vacuous, rush_ints dims, bool keepdim) {
@@ -107,7 +108,7 @@ static rush_tensor *any(const rush_call *c) {
     return quantify(c, false, a->dim, a->keepdim);
 }
 RUSH_OP(any, "any(Tensor input, int[]? dim=None, bool keepdim=False)", .compose = any, .cut = cut_quantifier,
-        .takes_complex = true);
+        .takes_complex = true, .on_sparse = rush_sparse_any_rule);
 
 static rush_tensor *count_nonzero(const rush_call *c) {
     return rush_sum_with(truth(c->in[0]), ((const count_nonzero_attrs *)c->attrs)->dim, false, RUSH_AUTO);

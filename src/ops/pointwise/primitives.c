@@ -1,6 +1,7 @@
 // The pointwise primitives' descriptors: the formulas of kernels/pointwise/, with `val` as a tensor.
 #include "kernels/pointwise/stamps.h"
 #include "autograd/autograd.h"
+#include "ops/sparse/rules.h"
 #include "call/batching.h"
 #include "ops/complex/rules.h"
 #include "ops/drivers/small_integers.h"

@@ -2,6 +2,7 @@
 #include "autograd/autograd.h"
 #include "ops/complex/rules.h"
 #include "ops/drivers/reduce.h"
+#include "ops/sparse/rules.h"
 
 // t^(1/p), with the derivative at 0 taken as 0 and not infinity.
 static rush_tensor *root(rush_tensor *t, double p) {
@@ -186,7 +187,8 @@ static bool cut_norm(const rush_call *c, rush_cut *cut) {
 }
 RUSH_OP(norm, "norm(Tensor input, float? p=None, int[]? dim=None, bool keepdim=False, *, Dtype? dtype=None) [foreach]",
         .node = "LinalgVectorNormBackward0", .compose = norm, .cut = cut_norm,
-        .on_complex = RUSH_COMPLEX_RULE_IN_PIECES(norm, rush_of_magnitudes_rule, NULL));
+        .on_complex = RUSH_COMPLEX_RULE_IN_PIECES(norm, rush_of_magnitudes_rule, NULL),
+        .on_sparse = rush_sparse_norm_rule);
 
 static rush_tensor *norm_named(const rush_call *c) {
     const norm_named_attrs *a = c->attrs;

@@ -3,6 +3,7 @@
 #include "call/batching.h"
 #include "ops/complex/rules.h"
 #include "ops/drivers/reduce.h"
+#include "ops/sparse/rules.h"
 
 // Every reduction's attributes begin with these two, so one set of rules serves them all.
 typedef amax_attrs reduction_attrs;
@@ -88,7 +89,7 @@ static rush_tensor *sum_vjp(const rush_pullback *p, int input) {
 RUSH_OP(sum, "sum(Tensor input, int[]? dim=None, bool keepdim=False, *, Dtype? dtype=None)", .shape = sum_shape,
         .run = sum_run, .launches = true, .vjp = sum_vjp, .linear = RUSH_IN(0), .batch = rush_batch_reduction,
         .on_complex = RUSH_COMPLEX_RULE(sum, rush_total_rule, "SumBackward0"), .lowering = RUSH_LOWER_REDUCTION,
-        .reducer = RUSH_SUM);
+        .reducer = RUSH_SUM, .on_sparse = rush_sparse_sum_rule);
 
 static rush_tensor *count_of(const void *attrs, rush_ints shape) {
     return rush_integer(rush_reduced_count(shape, reduced_dims(attrs, shape.count)));

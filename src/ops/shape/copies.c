@@ -1,5 +1,6 @@
 // Copying, converting and joining.
 #include "ops/drivers/images.h"
+#include "ops/sparse/rules.h"
 
 // ---- One tensor
 
@@ -14,7 +15,7 @@ static rush_tensor *copy_batch(const rush_batch *b) {
 // The same memory and history, but no view: it has no base, and its own tangent.
 static bool alias_shape(const rush_call *c) { return rush_give(c, rush_alias(c->in[0])); }
 RUSH_OP(prim_alias, "alias(Tensor input) [private]", .node = "AliasBackward0", .shape = alias_shape, .vjp = pass_vjp,
-        .linear = RUSH_IN(0), .batch = rush_batch_shifting, .takes_complex = true);
+        .linear = RUSH_IN(0), .batch = rush_batch_shifting, .takes_complex = true, .takes_sparse = true);
 
 static bool to_copy_shape(const rush_call *c) {
     const to_copy_attrs *a = c->attrs;
@@ -22,14 +23,14 @@ static bool to_copy_shape(const rush_call *c) {
 }
 RUSH_OP(to_copy, "_to_copy(Tensor input, Dtype dtype, Format memory_format) [private]", .node = "ToCopyBackward0",
         .shape = to_copy_shape, .run = rush_copy_last_input, .launches = true, .vjp = pass_vjp, .linear = RUSH_IN(0),
-        .batch = copy_batch, .takes_complex = true);
+        .batch = copy_batch, .takes_complex = true, .on_sparse = rush_sparse_to_copy_rule);
 
 static bool clone_shape(const rush_call *c) {
     return rush_give(c, rush_new_in_format(c->in[0], RUSH_AUTO, ((const clone_attrs *)c->attrs)->memory_format));
 }
 RUSH_OP(clone, "clone(Tensor input, *, Format memory_format=preserve_format) [foreach]", .shape = clone_shape,
         .run = rush_copy_last_input, .launches = true, .vjp = pass_vjp, .linear = RUSH_IN(0), .batch = copy_batch,
-        .takes_complex = true);
+        .takes_complex = true, .on_sparse = rush_sparse_clone_rule);
 
 static rush_tensor *to(const rush_call *c) {
     const to_attrs *a = c->attrs;
@@ -64,7 +65,7 @@ static rush_tensor *copy_vjp(const rush_pullback *p, int input) {
 RUSH_OP(copy, "copy(Tensor input, Operand other, bool non_blocking=False) [mutator foreach]", .kind = RUSH_POINTWISE,
         .node = "CopyBackwards", .models = RUSH_IN(0), .shape = copy_shape, .run = rush_copy_last_input,
         .launches = true, .vjp = copy_vjp, .linear = RUSH_IN(0) | RUSH_IN(1), .batch = rush_batch_pointwise,
-        .takes_complex = true);
+        .takes_complex = true, .on_sparse = rush_sparse_copy_rule);
 
 static rush_tensor *fill(const rush_call *c) {
     return rush_require_dims("the value", c->in[1], 0) && rush_require_fits(c->in[1], c->in[0]->dtype)
@@ -76,7 +77,7 @@ RUSH_OP(fill, "fill(Tensor input, Operand value) [mutator]", .node = "FillBackwa
 
 static rush_tensor *zero(const rush_call *c) { return rush_copy_(c->in[0], rush_integer(0)); }
 RUSH_OP(zero, "zero(Tensor input) [mutator foreach]", .node = "ZeroBackward0", .compose = zero, .works_inplace = true,
-        .takes_complex = true);
+        .takes_complex = true, .on_sparse = rush_sparse_zeros_like_rule);
 
 // ---- Joining
 
@@ -155,7 +156,7 @@ static rush_tensor *cat_batch(const rush_batch *b) {
 }
 RUSH_OP(cat, "cat(Tensor[] tensors, int dim=0) [function alias=concat alias=concatenate]", .shape = cat_shape,
         .run = cat_run, .vjp_all = cat_vjp, .linear = RUSH_INS_FROM(0), .batch = cat_batch, .out_rules = RUSH_OUT_APART,
-        .takes_complex = true, .lowering = RUSH_LOWER_CONCATENATION);
+        .takes_complex = true, .lowering = RUSH_LOWER_CONCATENATION, .on_sparse = rush_sparse_cat_rule);
 
 static rush_tensor *stack(const rush_call *c) {
     int64_t dim = ((const stack_attrs *)c->attrs)->dim;

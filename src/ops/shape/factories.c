@@ -1,6 +1,7 @@
 // Tensors made from nothing, or from another's shape.
 #include "call/batching.h"
 #include "ops/complex/rules.h"
+#include "ops/sparse/rules.h"
 
 static rush_dtype or_default(rush_dtype dtype) { return rush_dtype_or(dtype, rush_default_dtype()); }
 
@@ -11,7 +12,8 @@ static bool empty_shape(const rush_call *c) {
            rush_give(c, rush_new(a->size, strides, or_default(a->dtype)));
 }
 RUSH_OP(empty, "empty(int[] size, *, Dtype? dtype=None, Format memory_format=contiguous_format) [factory]",
-        .shape = empty_shape, .immediate = true, .run = rush_leave_as_is, .takes_complex = true);
+        .shape = empty_shape, .immediate = true, .run = rush_leave_as_is, .takes_complex = true,
+        .on_sparse = rush_sparse_new_zeros_rule);
 
 static rush_tensor *empty_strided(const rush_call *c) {
     const empty_strided_attrs *a = c->attrs;
@@ -44,7 +46,7 @@ static bool zeros_shape(const rush_call *c) {
 }
 static void zeros_run(const rush_call *c) { rush_zero_data(c->out[0]); }
 RUSH_OP(zeros, "zeros(int[] size, *, Dtype? dtype=None) [factory]", .shape = zeros_shape, .run = zeros_run,
-        .takes_complex = true, .lowering = RUSH_LOWER_ZEROS);
+        .takes_complex = true, .lowering = RUSH_LOWER_ZEROS, .on_sparse = rush_sparse_new_zeros_rule);
 
 static rush_tensor *ones(const rush_call *c) {
     const ones_attrs *a = c->attrs;
@@ -70,7 +72,7 @@ static bool empty_like_shape(const rush_call *c) {
 }
 RUSH_OP(empty_like, "empty_like(Tensor input, *, Dtype? dtype=None, Format memory_format=preserve_format) [factory]",
         .shape = empty_like_shape, .models = RUSH_IN(0), .immediate = true, .run = rush_leave_as_is,
-        .batch = like_batch, .takes_complex = true);
+        .batch = like_batch, .takes_complex = true, .on_sparse = rush_sparse_zeros_like_rule);
 
 static bool full_like_shape(const rush_call *c) {
     const full_like_attrs *a = c->attrs;
@@ -88,7 +90,7 @@ static rush_tensor *zeros_like(const rush_call *c) {
     return rush_full_like_with(c->in[0], rush_integer(0), a->dtype, a->memory_format);
 }
 RUSH_OP(zeros_like, "zeros_like(Tensor input, *, Dtype? dtype=None, Format memory_format=preserve_format) [factory]",
-        .compose = zeros_like, .takes_complex = true);
+        .compose = zeros_like, .takes_complex = true, .on_sparse = rush_sparse_zeros_like_rule);
 
 static rush_tensor *ones_like(const rush_call *c) {
     const ones_like_attrs *a = c->attrs;
@@ -128,7 +130,7 @@ static rush_tensor *new_zeros(const rush_call *c) {
     return rush_zeros_with(a->size, rush_dtype_or(a->dtype, c->in[0]->dtype));
 }
 RUSH_OP(new_zeros, "new_zeros(Tensor input, int[] size, *, Dtype? dtype=None) [method factory]", .compose = new_zeros,
-        .takes_complex = true);
+        .takes_complex = true, .on_sparse = rush_sparse_new_zeros_rule);
 
 static rush_tensor *new_ones(const rush_call *c) {
     const new_ones_attrs *a = c->attrs;

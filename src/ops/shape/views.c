@@ -1,5 +1,6 @@
 // The view primitives: new layouts over the same storage. Their derivatives are views too, or the view's inverse.
 #include "call/batching.h"
+#include "ops/sparse/rules.h"
 
 typedef struct {
     rush_dims shape, strides;
@@ -42,7 +43,8 @@ static rush_tensor *embed_vjp(const rush_pullback *p, int input) {
 // ---- Rearranging
 
 static bool detach_shape(const rush_call *c) { return rush_give(c, rush_alias(c->in[0])); }
-RUSH_OP(detach, "detach(Tensor input)", .kind = RUSH_VIEW, .shape = detach_shape, .batch = rush_batch_shifting);
+RUSH_OP(detach, "detach(Tensor input)", .kind = RUSH_VIEW, .shape = detach_shape, .batch = rush_batch_shifting,
+        .takes_sparse = true);
 
 static bool view_shape(const rush_call *c) {
     const view_attrs *a = c->attrs;
@@ -151,7 +153,7 @@ static rush_tensor *permute_batch(const rush_batch *b) {
     return rush_permute(b->in[0], rush_ints_of(&order));
 }
 RUSH_OP(permute, "permute(Tensor input, int[] dims)", .kind = RUSH_VIEW, .shape = permute_shape, .vjp = permute_vjp,
-        .linear = RUSH_IN(0), .batch = permute_batch);
+        .linear = RUSH_IN(0), .batch = permute_batch, .on_sparse = rush_sparse_permute_rule);
 
 static bool transpose_shape(const rush_call *c) {
     const transpose_attrs *a = c->attrs;
@@ -172,7 +174,7 @@ static rush_tensor *transpose_vjp(const rush_pullback *p, int input) {
 }
 RUSH_OP(transpose, "transpose(Tensor input, int dim0, int dim1) [inplace alias=swapaxes alias=swapdims]",
         .kind = RUSH_VIEW, .shape = transpose_shape, .vjp = transpose_vjp, .linear = RUSH_IN(0),
-        .batch = rush_batch_shifting);
+        .batch = rush_batch_shifting, .on_sparse = rush_sparse_transpose_rule);
 
 static bool unsqueeze_shape(const rush_call *c) {
     rush_tensor *t = c->in[0];
@@ -186,7 +188,8 @@ static bool unsqueeze_shape(const rush_call *c) {
     return rush_give(c, finish(&l, t));
 }
 RUSH_OP(unsqueeze, "unsqueeze(Tensor input, int dim) [inplace]", .kind = RUSH_VIEW, .shape = unsqueeze_shape,
-        .vjp = reshape_vjp, .linear = RUSH_IN(0), .batch = rush_batch_shifting);
+        .vjp = reshape_vjp, .linear = RUSH_IN(0), .batch = rush_batch_shifting,
+        .on_sparse = rush_sparse_unsqueeze_rule);
 
 static bool squeeze_shape(const rush_call *c) {
     rush_ints dims = ((const squeeze_attrs *)c->attrs)->dim;
@@ -240,7 +243,8 @@ static bool slice_shape(const rush_call *c) {
     return rush_give(c, cut(t, d, first, length, a->step));
 }
 RUSH_OP(slice, "slice(Tensor input, int dim, int? start, int? end, int step=1) [c]", .kind = RUSH_VIEW,
-        .shape = slice_shape, .vjp = embed_vjp, .linear = RUSH_IN(0), .batch = rush_batch_shifting);
+        .shape = slice_shape, .vjp = embed_vjp, .linear = RUSH_IN(0), .batch = rush_batch_shifting,
+        .on_sparse = rush_sparse_slice_rule);
 
 static bool select_shape(const rush_call *c) {
     const select_attrs *a = c->attrs;
@@ -250,7 +254,7 @@ static bool select_shape(const rush_call *c) {
            rush_give(c, layer(t, d, a->index < 0 ? a->index + t->shape[d] : a->index));
 }
 RUSH_OP(select, "select(Tensor input, int dim, int index)", .kind = RUSH_VIEW, .shape = select_shape, .vjp = embed_vjp,
-        .linear = RUSH_IN(0), .batch = rush_batch_shifting);
+        .linear = RUSH_IN(0), .batch = rush_batch_shifting, .on_sparse = rush_sparse_select_rule);
 
 static bool diagonal_shape(const rush_call *c) {
     const diagonal_attrs *a = c->attrs;

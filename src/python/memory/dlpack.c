@@ -94,6 +94,7 @@ PyObject *py_tensor_dlpack(PyObject *self, PyObject *args, PyObject *keywords) {
     rush_tensor *t = py_unwrap(self);
     const char *refusal = rush_needs_grad(t)      ? "the tensor requires grad; use detach()"
                           : rush_is_meta(t)       ? "a meta tensor has no data"
+                          : rush_is_sparse(t)     ? "DLPack can't show a sparse tensor; use to_dense()"
                           : t->signs && !copy     ? "DLPack can't show a conjugated or negated view; use resolve_conj()"
                           : device_type != DL_CPU ? "the only device is the CPU"
                           : stream != Py_None && PyLong_AsLong(stream) != -1 ? "a CPU has no streams"

@@ -18,6 +18,8 @@ QUESTION(storage_offset, PyLong_FromLongLong(t->offset))
 QUESTION(is_conj, PyBool_FromLong(t->signs &RUSH_CONJUGATED))
 QUESTION(is_neg, PyBool_FromLong(t->signs &RUSH_NEGATED))
 QUESTION(is_floating_point, PyBool_FromLong(rush_is_float(t->dtype)))
+QUESTION(sparse_dim, PyLong_FromLong(rush_sparse_dim(t)))
+QUESTION(dense_dim, PyLong_FromLong(rush_dense_dim(t)))
 QUESTION(is_inference, PyBool_FromLong(t->is_inference))
 
 static PyObject *data_ptr(PyObject *self, PyObject *unused) {
@@ -182,6 +184,10 @@ static PyObject *make_subclass(PyObject *unused, PyObject *args) {
     X(PLAIN, is_inference, is_inference, NULL)                                        \
     X(PLAIN, is_conj, is_conj, NULL)                                                  \
     X(PLAIN, is_neg, is_neg, NULL)                                                    \
+    X(PLAIN, sparse_dim, sparse_dim, NULL)                                            \
+    X(PLAIN, dense_dim, dense_dim, NULL)                                              \
+    X(PLAIN, _nnz, py_tensor_nnz, NULL)                                               \
+    X(PLAIN, is_coalesced, py_tensor_is_coalesced, NULL)                              \
     X(PLAIN, item, py_tensor_item, NULL)                                              \
     X(PLAIN, tolist, py_tensor_tolist, NULL)                                          \
     X(PLAIN, retain_grad, retain_grad, NULL)                                          \

@@ -82,7 +82,9 @@ GETTER(dtype, Py_NewRef(py_values.dtypes[t->dtype]))
 GETTER(device, Py_NewRef(rush_is_meta(t) ? py_values.meta : py_values.cpu))
 GETTER(is_cpu, PyBool_FromLong(!rush_is_meta(t)))
 GETTER(is_meta, PyBool_FromLong(rush_is_meta(t)))
-GETTER(layout, Py_NewRef(py_values.strided))
+GETTER(layout, Py_NewRef(py_values.layouts[rush_get_layout(t)]))
+GETTER(is_sparse, PyBool_FromLong(rush_get_layout(t) == RUSH_SPARSE_COO))
+GETTER(is_sparse_csr, PyBool_FromLong(rush_get_layout(t) == RUSH_SPARSE_CSR))
 GETTER(itemsize, PyLong_FromSize_t(rush_element_size(t)))
 GETTER(nbytes, PyLong_FromLongLong(t->numel *rush_element_size(t)))
 GETTER(requires_grad, PyBool_FromLong(rush_needs_grad(t)))
@@ -164,6 +166,8 @@ static PyGetSetDef properties[] = {
     {"is_cpu", get_is_cpu},
     {"is_meta", get_is_meta},
     {"layout", get_layout},
+    {"is_sparse", get_is_sparse},
+    {"is_sparse_csr", get_is_sparse_csr},
     {"itemsize", get_itemsize},
     {"nbytes", get_nbytes},
     {"requires_grad", get_requires_grad, set_requires_grad},

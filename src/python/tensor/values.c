@@ -130,7 +130,7 @@ static PyObject *repr(PyObject *self) {
     if (py_is_overridden(&self, 1)) return py_override_member("__repr__", &self, 1);
     rush_scope scope = rush_open();
     rush_tensor *t = py_unwrap(self);
-    const bool lacks_data = rush_is_meta(t) || t->storage->is_hollow;
+    const bool lacks_data = rush_is_meta(t) || t->storage->is_hollow || rush_is_sparse(t);
     PyObject *text = lacks_data ? Py_NewRef(Py_None) : PyUnicode_FromString(rush_repr(t));
     if (text && !rush_pending() && (lacks_data || t->host_dispatches || py_has_override(Py_TYPE(self))))
         Py_SETREF(text, PyObject_CallMethod(self, "_describe", "O", text));

@@ -74,17 +74,6 @@ def dropout3d(input: Tensor, p: float = 0.5, training: bool = True, inplace: boo
 # ---- Embeddings
 
 
-def _refuse_sparse(sparse: bool) -> None:
-    if sparse:
-        raise NotImplementedError("embedding: sparse gradients are not supported; pass sparse=False")
-
-
-def _prepare_table(input: Tensor, weight: Tensor, max_norm: float | None, norm_type: float, sparse: bool) -> None:
-    _refuse_sparse(sparse)
-    if max_norm is not None:
-        _C.embedding_renorm_(weight.detach(), input, max_norm, norm_type)
-
-
 @_overridable
 def embedding(
     input: Tensor,
@@ -96,9 +85,9 @@ def embedding(
     sparse: bool = False,
 ) -> Tensor:
     """The rows of `weight` that the indices name."""
-    if sparse or max_norm is not None:
-        _prepare_table(input, weight, max_norm, norm_type, sparse)
-    rows = _ops.embedding(input, weight, padding_idx)
+    if max_norm is not None:
+        _C.embedding_renorm_(weight.detach(), input, max_norm, norm_type)
+    rows = (_ops.sparse_embedding if sparse else _ops.embedding)(input, weight, padding_idx)
     return _ops.scale_grad_by_freq(rows, input, len(weight)) if scale_grad_by_freq else rows
 
 
@@ -117,7 +106,14 @@ def embedding_bag(
     padding_idx: int | None = None,
 ) -> Tensor:
     """The sum, mean or maximum of the rows of `weight` that each bag of indices names."""
-    _prepare_table(input, weight, max_norm, norm_type, sparse)
+    if max_norm is not None:
+        _C.embedding_renorm_(weight.detach(), input, max_norm, norm_type)
+    if sparse and weight.requires_grad:  # the bags are then of the rows that were looked up, after one for padding
+        rows = embedding(input.flatten(), weight, padding_idx, scale_grad_by_freq=scale_grad_by_freq, sparse=True)
+        places = _C.arange(1, input.numel() + 1, dtype=input.dtype).view(input.shape)
+        if padding_idx is not None:
+            places, padding_idx = places * (input != padding_idx % len(weight)), 0
+        input, weight, scale_grad_by_freq = places, _ops.pad(rows, (0, 0, 1, 0)), False
     return _ops.embedding_bag(
         input, weight, offsets, mode, per_sample_weights, include_last_offset, padding_idx, scale_grad_by_freq
     )

@@ -5,7 +5,6 @@ from typing import Any
 from ... import _C
 from ..._C import Tensor
 from .. import functional as F, init
-from ..functional._layers import _refuse_sparse
 from ..parameter import Parameter
 from .module import Module
 
@@ -28,7 +27,6 @@ class _Table(Module):
         dtype: Any = None,
     ) -> None:
         super().__init__()
-        _refuse_sparse(sparse)
         if padding_idx is not None and not -num_embeddings <= padding_idx < num_embeddings:
             raise AssertionError(f"Embedding: padding_idx {padding_idx} must be within num_embeddings {num_embeddings}")
         if _weight is not None and _weight.shape != (num_embeddings, embedding_dim):
