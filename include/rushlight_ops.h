@@ -1367,6 +1367,12 @@ RUSH_API rush_list rush_cummin(rush_tensor *input, int64_t dim);
 RUSH_API rush_tensor *rush_diff(rush_tensor *input);
 RUSH_API rush_tensor *rush_diff_with(rush_tensor *input, int64_t n, int64_t dim, rush_tensor *prepend, rush_tensor *append);
 
+// ---- Reduction: segments
+
+// segment_reduce(data, reduce, lengths=None, indices=None, offsets=None, axis=0, unsafe=False, initial=None)
+RUSH_API rush_tensor *rush_segment_reduce(rush_tensor *data, const char *reduce);
+RUSH_API rush_tensor *rush_segment_reduce_with(rush_tensor *data, const char *reduce, rush_tensor *lengths, rush_tensor *indices, rush_tensor *offsets, int64_t axis, bool unsafe, rush_tensor *initial);
+
 // ---- Reduction: sorting
 
 // argmax(input, dim=None, keepdim=False)

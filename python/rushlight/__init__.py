@@ -80,6 +80,7 @@ half, float, double = _C.float16, _C.float32, _C.float64
 cfloat, cdouble = _C.complex64, _C.complex128
 short, int, long = _C.int16, _C.int32, _C.int64
 newaxis = None
+_segment_reduce = _C.segment_reduce
 torch = _loading.sys.modules[__name__]  # scripts write torch.torch by mistake, and PyTorch lets them
 _loading.install()
 

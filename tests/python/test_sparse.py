@@ -231,3 +231,15 @@ def test_masked_reductions(name, expected):
     x, mask = torch.tensor([[0.0, 2.0, 9.0], [3.0, 0.0, 4.0]]), torch.tensor([[1, 1, 0], [0, 0, 1]]).bool()
     for t in (x, x.to_sparse()):
         assert getattr(torch.masked, name)(t, 1, mask=mask).to_dense().tolist() == expected
+
+
+def test_segment_reduce():
+    x, lengths = torch.tensor([[1.0, 2.0], [3.0, 3.0], [3.0, 4.0]]), torch.tensor([0, 3])
+    for reduce, expected in [("sum", [9, 11]), ("mean", [3, 11 / 3]), ("min", [1, 2]), ("prod", [18, 48])]:
+        found = torch.segment_reduce(x, reduce, lengths=lengths, initial=2)
+        assert_close(found, torch.tensor([[2.0, 2.0], expected]))
+    assert torch._segment_reduce(x, "max", offsets=torch.tensor([1, 1, 2])).tolist() == [[-torch.inf] * 2, [3, 3]]
+    by_row = torch.segment_reduce(x, "sum", lengths=torch.tensor([[1, 1], [2, 0], [0, 2]]), axis=1)
+    assert by_row.tolist() == [[1, 2], [6, 0], [0, 7]]
+    with pytest.raises(RuntimeError, match="must end"):
+        torch.segment_reduce(x, "sum", lengths=torch.tensor([1, 1]))

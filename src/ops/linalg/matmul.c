@@ -202,7 +202,8 @@ static rush_tensor *linear(const rush_call *c) {
     return bias && rush_require_same_dtype(c->in[0], bias) ? rush_add(product, rush_expand_as(bias, product)) : product;
 }
 RUSH_OP(linear, "linear(Tensor input, Tensor weight, Tensor? bias=None, |) [functional]", .select = select_linear,
-        .compose = linear, .takes_complex = true, .autocast = rush_autocast_to_half, .on_sparse = rush_sparse_linear_rule);
+        .compose = linear, .takes_complex = true, .autocast = rush_autocast_to_half,
+        .on_sparse = rush_sparse_linear_rule);
 
 // ---- matmul, and its forms for fixed numbers of dimensions
 
