@@ -16,6 +16,7 @@ typedef struct {
     void *indexed, *packed;
     int64_t element_bytes;
     rush_reducer how;  // for combine_blocks
+    int64_t shares;    // for combine_share
 } rush_blocks_args;
 
 #ifdef ELEM_BITS
@@ -66,4 +67,30 @@ static void combine_blocks(const rush_blocks_args *a, int64_t begin, int64_t end
                      (const elem *)a->packed + group * p->n_rows * p->block, p->n_rows, p->block);
 }
 RUSH_KERNEL(combine_blocks, ALL);  // an item is a group
+
+// For one large group. A hash gives each place to one share, which takes that place's blocks in their order, so the
+// result is the same for any number of shares. The places are too scattered for the CPU to foresee.
+static void combine_share(const rush_blocks_args *a, int64_t begin, int64_t end, void *scratch) {
+    enum { BATCH = 1024, AHEAD = 8 };
+    const rush_places *p = &a->places;
+    const int64_t ahead_bytes = rush_smaller(p->block * sizeof(elem), 512);
+    elem *indexed = (elem *)a->indexed + p->groups[0];
+    const elem *packed = a->packed;
+    for (int64_t first = 0; first < p->n_rows; first += BATCH) {
+        int64_t own[BATCH], count = 0;
+        for (int64_t i = first; i < rush_smaller(first + BATCH, p->n_rows); i++) {
+            const int64_t share = (((uint64_t)p->rows[i] * 0x9e3779b97f4a7c15u) >> 32) * a->shares >> 32;
+            own[count] = i;
+            count += share >= begin && share < end;
+        }
+        for (int64_t k = 0; k < count; k++) {
+            for (int64_t at = 0; k + AHEAD < count && at < ahead_bytes; at += 64) {
+                __builtin_prefetch((char *)(indexed + p->rows[own[k + AHEAD]]) + at, 1);
+                __builtin_prefetch((const char *)(packed + own[k + AHEAD] * p->block) + at);
+            }
+            combine_rows(a->how, indexed, p->rows + own[k], packed + own[k] * p->block, 1, p->block);
+        }
+    }
+}
+RUSH_KERNEL(combine_share, ALL);  // an item is a share
 #endif

@@ -18,9 +18,15 @@ static void write_blocks(const rush_kernel *kernel, rush_tensor *indexed, rush_t
                                 .indexed = rush_write(indexed),
                                 .packed = (void *)rush_read(packed),
                                 .element_bytes = rush_element_size(indexed),
-                                .how = how};
-    rush_launch(kernel, indexed->dtype, &a,
-                (rush_work){.items = places->n_groups, .cost = places->n_rows * (places->block + 6)});
+                                .how = how,
+                                .shares = rush_launch_threads()};
+    const int64_t cost = places->n_rows * (places->block + 6);
+    const bool is_shared = kernel == &rush_kernel_combine_blocks && places->n_groups == 1 && places->block >= 16 &&
+                           cost >= 64 * RUSH_GRAIN;
+    if (is_shared)
+        rush_launch(&rush_kernel_combine_share, indexed->dtype, &a,
+                    (rush_work){.items = a.shares, .cost = cost / a.shares});
+    else rush_launch(kernel, indexed->dtype, &a, (rush_work){.items = places->n_groups, .cost = cost});
 }
 
 // Sorts the blocks by place, so that each place is widened once, added to in order, and rounded once.
