@@ -89,7 +89,9 @@ static int place_keywords(py_parsed *parsed, const rush_op_entry *entry, bool as
                               : strcmp(name, "keepdims") == 0 ? "keepdim"
                                                               : name;  // NumPy's spellings
         int i = 0, placed = 1;
-        while (i < s->count && strcmp(meaning, s->parameters[i].name) != 0) i++;
+        while (i < s->count && strcmp(meaning, s->parameters[i].name) != 0 &&
+               (meaning == name || strcmp(name, s->parameters[i].name) != 0))
+            i++;
         if (i == s->count) placed = common_keyword(parsed, entry, as_method, name, values[k]);
         else if (given[i]) placed = mismatch(parsed, "got multiple values for argument '%s'", name, NULL);
         else given[i] = values[k];

@@ -243,3 +243,12 @@ def test_segment_reduce():
     assert by_row.tolist() == [[1, 2], [6, 0], [0, 7]]
     with pytest.raises(RuntimeError, match="must end"):
         torch.segment_reduce(x, "sum", lengths=torch.tensor([1, 1]))
+
+
+def test_a_large_scatter_of_rows_adds_in_order():
+    index, rows = torch.randint(50, (40_000,)), torch.randn(40_000, 33)
+    found = torch.zeros(50, 33).scatter_add_(0, index[:, None].expand_as(rows), rows)
+    expected = torch.zeros(50, 33)
+    for start in range(0, 40_000, 1000):  # each small enough for one thread
+        expected.index_add_(0, index[start : start + 1000], rows[start : start + 1000])
+    assert found.equal(expected)
