@@ -34,7 +34,7 @@ KINDS = {
 }
 ADDRESSES = {"POINTER", "ALARM"}
 # A marker's word -> the builds that have the kernel, and the one that serves each of float32, float64 and int64.
-BUILDS = {
+BUILDS: dict[str, tuple[str, list[str | None]]] = {
     "ALL": ("1", ["f32", "f64", "i64"]),
     "FLOATS": ("ELEM_IS_FLOAT", ["f32", "f64", None]),
     "UNTYPED": ("!ELEM_IS_FLOAT", ["i64", "i64", "i64"]),
@@ -98,7 +98,8 @@ def descriptors(headers: Headers) -> Iterator[str]:
             yield f'    {{"{path}", RUSH_{kind}_FIELD, offsetof({struct}, {path})}},'
         yield f'}};\n_Static_assert(sizeof({struct}) <= RUSH_MAX_ARGUMENT_BYTES, "{struct} is too large");'
     for kernel in headers.kernels:
-        entries = [f"rush_{kernel.name}_##isa##_{build}" if build else "NULL" for build in BUILDS[kernel.builds][1]]
+        builds = BUILDS[kernel.builds][1]
+        entries = [f"rush_{kernel.name}_##isa##_{build}" if build else "NULL" for build in builds]
         yield f"\n#define DECLARE(isa, unused) rush_task {', '.join(sorted(set(entries) - {'NULL'}))};"
         yield f"#define ROW(isa, unused) {{{', '.join(entries)}}},"
         yield "RUSH_EACH_ISA(DECLARE, )"

@@ -34,9 +34,10 @@ extern const struct rush_compile_upcalls {
     void (*flush_holders)(struct rush_storage *s);  // the traces of any thread that hold it
     void (*flush_all)(void);                        // before a change to a setting that pending work depends on
     void (*end_thread)(void);                       // gives up its trace
-    bool (*forbids_breaks)(void);                   // whether the innermost compiled region does
+    bool (*forbids_breaks)(void);                   // whether the innermost compiled region, or a recording, does
 
-    // These two are for a sealed thread.
+    // These are for a sealed thread.
+    bool (*give_up)(const char *reason);               // see rush_give_up_recording
     void (*note_gradient)(rush_tensor *t, bool adds);  // t's gradient is about to be set, or added to
     rush_tensor *(*select)(rush_tensor *t, int dim, rush_tensor *index);  // see rush_select_unread
 } rush_compile_upcalls;

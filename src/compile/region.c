@@ -10,10 +10,16 @@ bool rush_is_compiling(void) { return rush_thread.region && !(rush_thread.region
 
 static bool is_unbroken(void) { return rush_thread.region && rush_thread.region->flags & RUSH_UNBROKEN; }
 
+static bool forbids_breaks(void) {
+    const rush_guarded_call *guarded = rush_has_key(RUSH_KEY_SEAL) ? rush_current_recording()->guarded : NULL;
+    return is_unbroken() || (rush_has_key(RUSH_KEY_SEAL) && (!guarded || guarded->skips_optional_checks));
+}
+
 bool rush_allow_break(const char *what) {
-    return RUSH_REQUIRE(!is_unbroken() && !rush_has_key(RUSH_KEY_SEAL),
-                        "%s would break the graph, which %s forbids (%s)", what,
-                        rush_has_key(RUSH_KEY_SEAL) ? "static=True" : "fullgraph=True", rush_locate().text);
+    if (!RUSH_REQUIRE(!is_unbroken(), "%s would break the graph, which fullgraph=True forbids (%s)", what,
+                      rush_locate().text))
+        return false;
+    return !rush_has_key(RUSH_KEY_SEAL) || rush_give_up_recording(what);
 }
 
 // ---- Reports
@@ -81,7 +87,8 @@ const struct rush_compile_upcalls rush_compile_upcalls = {
     .flush_holders = rush_flush_holders,
     .flush_all = rush_flush_every_trace,
     .end_thread = rush_disown_trace,
-    .forbids_breaks = is_unbroken,
+    .forbids_breaks = forbids_breaks,
+    .give_up = rush_give_up_recording,
     .note_gradient = rush_note_gradient,
     .select = rush_select_while_sealed,
 };

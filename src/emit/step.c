@@ -237,9 +237,9 @@ static const char *first_reader(const rush_block *b) {
     return NULL;
 }
 
-// A sealed thread refuses in the words of static=True, after the name of the op if it was in one.
+// A sealed thread refuses in the words of a static function, after the name of the op if it was in one.
 static void reword_refusal(const rush_program *p) {
-    if (rush_thread.error != RUSH_RUNTIME_ERROR || !strstr(rush_thread.message, "static=True")) return;
+    if (rush_thread.error != RUSH_RUNTIME_ERROR || !strstr(rush_thread.message, "a static function")) return;
     const char *message = rush_take_error().message, *reader = first_reader(&p->body);
     const int length = (int)strcspn(message, ": ");
     const char *name = message[length] == ':' ? rush_c_format("%.*s", length, message)
@@ -254,7 +254,7 @@ static void record(job *j) {
     for (int i = 0; arguments && i < s->n_arguments; i++) arguments[i] = s->arguments[i].tensor;
     if (rush_pending() || !rush_enter_region(0, NULL)) return;
     rush_record(run_step, j, (rush_list){0}, (rush_list){arguments, s->n_arguments}, &(rush_picking){RUSH_PICKS_GATHER},
-                &s->recording);
+                NULL, &s->recording);
     rush_leave_region();
     reword_refusal(s->program);
     if (!rush_pending())

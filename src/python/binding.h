@@ -117,6 +117,8 @@ void py_release_call(py_call *call);
 PyObject *py_call_without_classes(const py_call *call);
 PyObject *py_call_without_overrides(const py_call *call);
 
+// Whether a function mode or the recorder is on, or classes' overrides are off.
+bool py_changes_overrides(void);
 bool py_has_override(PyTypeObject *type);
 // When a subclass gets an instance.
 void py_admit_subclass(PyTypeObject *type);
@@ -227,4 +229,5 @@ int py_add_tensor(PyObject *module), py_add_ops(PyObject *module), py_add_modes(
     py_add_devices(PyObject *module), py_add_subclasses(PyObject *module), py_add_autocast(PyObject *module),
     py_add_profile(PyObject *module), py_add_compile(PyObject *module), py_add_export(PyObject *module),
     py_add_symbols(PyObject *module), py_add_libraries(PyObject *module), py_add_trees(PyObject *module),
-    py_add_mappings(PyObject *module), py_watch_collections(PyObject *module);
+    py_add_mappings(PyObject *module), py_add_guards(PyObject *module), py_add_watching(PyObject *module),
+    py_add_replay(PyObject *module), py_watch_collections(PyObject *module);

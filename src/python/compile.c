@@ -1,7 +1,6 @@
 // What torch.compile and torch.compiler are made of.
 #include "compile/running/jit.h"
 #include "compile/region.h"
-#include "compile/replay/replay.h"
 #include "python/callbacks.h"
 
 // ---- Calls in a region
@@ -77,47 +76,6 @@ static PyObject *explain(PyObject *module, PyObject *const *args, Py_ssize_t cou
     return py_finish_object(rush_open(), events ? Py_BuildValue("(NN)", take_text(&text), events) : NULL);
 }
 
-// ---- Static functions
-
-typedef struct {
-    PyObject *function;
-    PyObject *made;  // the host object, if the function ran
-    void *host_object;
-} static_call;
-
-// The function takes nothing, and returns its tensors with whatever a replay needs to rebuild its result.
-static rush_list call_python(rush_list inputs, void *context) {
-    static_call *call = context;
-    PyObject *result = py_call_back(call->function, PyTuple_New(0)), *host_object;
-    rush_list outputs = {0};
-    if (result && PyArg_ParseTuple(result, "O&O", py_tensor_list, &outputs, &host_object))
-        call->host_object = call->made = Py_NewRef(host_object);
-    else py_callback_failed();
-    Py_XDECREF(result);
-    return outputs;
-}
-
-static void free_static(PyObject *capsule) { rush_compiled_free(PyCapsule_GetPointer(capsule, "rush_compiled")); }
-
-static PyObject *new_static(PyObject *module, PyObject *unused) {
-    rush_compiled *compiled = rush_compile(call_python, NULL, RUSH_STATIC);
-    return compiled ? PyCapsule_New(compiled, "rush_compiled", free_static) : py_raise();
-}
-
-static PyObject *call_static(PyObject *module, PyObject *args) {
-    rush_scope scope = rush_open();
-    PyObject *capsule, *result = NULL;
-    static_call call = {NULL};
-    rush_list inputs;
-    if (PyArg_ParseTuple(args, "O!OO&", &PyCapsule_Type, &capsule, &call.function, py_tensor_list, &inputs)) {
-        rush_list outputs = rush_call_static(PyCapsule_GetPointer(capsule, "rush_compiled"), call_python, &call, inputs,
-                                             &call.host_object);
-        if (!rush_pending()) result = Py_BuildValue("(NO)", py_wrap_all(outputs, NULL), call.host_object);
-    }
-    Py_XDECREF(call.made);
-    return py_finish_object(scope, result);
-}
-
 // ---- Which calls count as new, for set_stance
 
 static uint64_t mix(uint64_t hash, uint64_t word) { return (hash ^ word) * 0x100000001b3; }
@@ -187,8 +145,6 @@ int py_add_compile(PyObject *module) {
                                       PY_METHOD("_call_disabled", call_disabled, METH_FASTCALL, NULL),
                                       PY_METHOD("_note_arguments", note_arguments, METH_FASTCALL, NULL),
                                       PY_METHOD("_explain", explain, METH_FASTCALL, NULL),
-                                      PY_METHOD("_new_static", new_static, METH_NOARGS, NULL),
-                                      PY_METHOD("_call_static", call_static, METH_VARARGS, NULL),
                                       PY_METHOD("_is_compiling", is_compiling, METH_NOARGS, NULL),
                                       PY_METHOD("_is_exporting", is_exporting, METH_NOARGS, NULL),
                                       PY_METHOD("_graph_break", graph_break, METH_NOARGS, NULL),

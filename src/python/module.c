@@ -78,7 +78,8 @@ PyMODINIT_FUNC PyInit__C(void) {
         py_add_symbols,     py_add_libraries,  py_add_trees,        py_add_mappings, py_watch_collections};
     // The functions of those parts get wrappers, and those of these don't.
     int (*const last_parts[])(PyObject *) = {py_wrap_functions, py_add_overrides,    py_add_subclasses, py_add_recorder,
-                                             py_add_signatures, py_add_interception, py_add_wrappers};
+                                             py_add_signatures, py_add_interception, py_add_wrappers,   py_add_guards,
+                                             py_add_watching,   py_add_replay};
     rush_isa();
     if (rush_pending()) return py_raise();
     rush_host = (rush_host_hooks){.keep = keep,

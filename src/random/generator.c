@@ -127,9 +127,7 @@ void rush_generator_free(rush_generator *g) {
 // The draws of a call that is being recorded are still to come.
 static bool is_at_hand(void) {
     return !rush_pending() &&
-           RUSH_REQUIRE(
-               !rush_has_key(RUSH_KEY_SEAL),
-               "a function compiled with static=True can't seed a generator or use its state, since a replay runs none of its code");
+           (!rush_has_key(RUSH_KEY_SEAL) || rush_compile_upcalls.give_up("a use of a generator's state"));
 }
 
 void rush_generator_seed(rush_generator *g, uint64_t value) {

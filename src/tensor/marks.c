@@ -23,13 +23,9 @@ static bool is_pending(const rush_storage *s, bool for_writing) {
 bool rush_settle(const rush_tensor *t, bool for_writing) {
     rush_storage *s = t->storage;
     if (t->is_number && !for_writing) return true;
-    if (rush_has_key(RUSH_KEY_SEAL) && (s->birth != rush_thread.era || is_pending(s, for_writing))) {
-        rush_short_text where = rush_locate();
-        return rush_fail(RUSH_RUNTIME_ERROR,
-                         "a function compiled with static=True can't read a tensor's value, since a replay runs none "
-                         "of its code; return the tensor instead (%s)",
-                         where.text);
-    }
+    if (rush_has_key(RUSH_KEY_SEAL) && (s->birth != rush_thread.era || is_pending(s, for_writing)) &&
+        !rush_compile_upcalls.give_up("a read of a tensor's value"))
+        return false;
     if (is_pending(s, for_writing)) rush_compile_upcalls.flush_holders(s);
     return has_values(t) && RUSH_REQUIRE(!(rush_marks(s) & RUSH_UNWRITTEN), "this tensor's values are still pending");
 }
@@ -67,8 +63,8 @@ bool rush_require_unbatched(const char *op, const rush_tensor *t) {
 }
 
 bool rush_may_read_values(void) {
-    return !rush_has_key(RUSH_KEY_SEAL | RUSH_KEY_META) && !rush_thread.dispatch.capture &&
-           !rush_compile_upcalls.forbids_breaks() && !(rush_overrides && rush_overrides->hides_values());
+    return !rush_has_key(RUSH_KEY_META) && !rush_thread.dispatch.capture && !rush_compile_upcalls.forbids_breaks() &&
+           !(rush_overrides && rush_overrides->hides_values());
 }
 
 // ---- Meta tensors

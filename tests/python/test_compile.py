@@ -7,7 +7,6 @@ import stat
 import sys
 import threading
 
-import numpy as np
 import pytest
 
 import rushlight as torch
@@ -147,122 +146,6 @@ def test_a_result_too_large_fails_at_its_own_line():
         return x + 1
 
     assert torch.compile(function)(torch.ones(1)) == 2
-
-
-# ---- static=True
-
-
-def train(wrap, zero_inside, steps=12):
-    torch.manual_seed(0)
-    model = nn.Sequential(nn.Embedding(9, 4), nn.Dropout(0.2), nn.BatchNorm1d(4), nn.Linear(4, 3))
-    optimizer, calls = torch.optim.AdamW(model.parameters(), lr=0.1), []
-    schedule = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.9)
-
-    def step(batch):
-        calls.append(1)
-        if zero_inside:
-            optimizer.zero_grad()
-        loss = F.cross_entropy(model(batch["x"]), batch["x"] % 3)
-        loss.backward()
-        nn.utils.clip_grad_norm_(model.parameters(), 0.5)
-        optimizer.step()
-        return {"loss": loss.detach(), "size": len(batch["x"])}
-
-    run, data, results = wrap(step), np.arange(100) * 7 % 9, []
-    for i in range(steps):
-        if not zero_inside:
-            optimizer.zero_grad()
-        results.append(run({"x": torch.from_numpy(data)[i : i + 8]}))
-        schedule.step()
-        if i == 7:  # which replaces every state tensor
-            optimizer.load_state_dict(optimizer.state_dict())
-    return (results, model.state_dict(), [p.grad for p in model.parameters()], torch.rand(1)), len(calls)
-
-
-@pytest.mark.parametrize("zero_inside", [True, False])
-def test_a_static_step_follows_its_data_schedule_and_random_numbers(zero_inside):
-    actual, calls = train(lambda step: torch.compile(step, static=True), zero_inside)
-    assert_close(actual, train(lambda step: step, zero_inside)[0], atol=1e-4, rtol=1e-4)
-    assert calls == 5
-
-
-def test_an_argument_that_is_also_in_the_closure():
-    reference = torch.ones(3)
-    static = torch.compile(lambda x: x - reference, static=True)
-    assert [static(x)[0].item() for x in [reference] * 3 + [torch.full((3,), float(k)) for k in range(5)]] == [
-        0,
-        0,
-        0,
-        -1,
-        0,
-        1,
-        2,
-        3,
-    ]
-
-
-def test_static_results_are_fresh_and_writes_are_counted():
-    total = torch.zeros(2)
-    static = torch.compile(lambda x, k: (torch.tensor([1.0, 2.0]).mul_(x), total.add_(k)), static=True)
-    results = [static(torch.tensor(float(i)), 1)[0] for i in range(5)]
-    loss = (torch.ones(2, requires_grad=True) * total).sum()
-    static(torch.tensor(0.0), 1), static(torch.tensor(0.0), 10)
-    assert [r.tolist() for r in results] == [[i, 2 * i] for i in range(5)] and total.tolist() == [16, 16]
-    with pytest.raises(RuntimeError, match="inplace"):
-        loss.backward()
-
-
-def test_a_replay_checks_indices_before_it_writes():
-    table, count = torch.arange(3.0), torch.zeros(())
-    static = torch.compile(lambda i: (table[i + 1], count.add_(1)), static=True)
-    for i in (0, 1, 0, 1):
-        assert static(torch.tensor([i]))[0] == i + 1
-    with pytest.raises(IndexError, match="index 3 is out of bounds"):
-        static(torch.tensor([2]))
-    assert count == 4
-
-
-def changing_scalar(x, calls=[]):  # noqa: B006
-    calls.append(1)
-    return x * len(calls)
-
-
-def changing_closure(x, state=[torch.ones(2)]):  # noqa: B006, B008
-    state[0] = state[0] + x
-    return x + 1
-
-
-@pytest.mark.parametrize(
-    "function, message",
-    [
-        (lambda x: x * x.sum().item(), "can't read a tensor's value.*test_compile.py"),
-        (lambda x: x.tolist(), "can't read a tensor's value"),
-        (lambda x: x[x > 0], "can't read a tensor's value"),
-        (lambda x: x * torch.ones(2, requires_grad=True), "can't return a tensor that requires grad"),
-        (lambda x: torch.manual_seed(1), "can't seed a generator"),
-        (changing_scalar, "after 4 calls.*op 1, mul, had another number"),
-        (lambda x: x.unsqueeze_(0), "shape, strides or storage"),
-        (lambda x: setattr(x, "data", x * 2), "shape, strides or storage"),
-        (changing_closure, "add used another tensor"),
-        (lambda x: x + torch.tensor(np.random.default_rng().random(2)), "a constant with other values"),
-    ],
-)
-def test_what_a_replay_could_not_repeat_is_refused(function, message):
-    static = torch.compile(function, static=True)
-    with pytest.raises(RuntimeError, match=message):
-        for _ in range(4):
-            static(torch.ones(2))
-
-
-def test_threads_share_a_static_function():
-    static, results = torch.compile(lambda x: (x @ x).sum(), static=True), {}
-
-    def work(k):
-        results[k] = {static(torch.full((200, 200), float(k))).item() for _ in range(20)}
-
-    threads = [threading.Thread(target=work, args=(k,)) for k in range(3)]
-    [thread.start() for thread in threads], [thread.join() for thread in threads]
-    assert results == {k: {200**3 * k * k} for k in range(3)}
 
 
 # ---- The second tier and its cache
@@ -489,22 +372,3 @@ def test_random_programs_on_tensors_of_many_tiles(seed):
 def test_a_product_of_the_last_step_with_a_batch_of_one():
     h, w = torch.randn(3, 7, 16), torch.randn(16, 5)
     torch.testing.assert_close(torch.compile(lambda h, w: h[:, -1:] @ w[None])(h, w), h[:, -1:] @ w[None])
-
-
-def test_a_static_function_keeps_what_it_copied_from_an_array():
-    static = torch.compile(lambda x: x + torch.tensor(np.arange(5000.0)), static=True)
-    for _ in range(5):
-        assert static(torch.ones(5000)).sum() == 5000 * 5001 / 2
-        np.full(5000, -1.0)  # which takes the freed array's place
-
-
-def test_a_static_function_writes_through_a_position_that_changes():
-    @torch.compile(static=True)
-    def write(cache, position):
-        cache[position] = 1
-        cache[position].mul_(position)
-
-    cache = torch.zeros(6, 2)
-    for position in range(6):
-        write(cache, torch.tensor(position))
-    assert cache[:, 1].tolist() == list(range(6))

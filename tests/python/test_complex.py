@@ -209,6 +209,6 @@ def test_compiled(static):
         return torch.fft.ifft(torch.fft.fft(y, 37) * 3, 8).abs() + y.real.sum()
 
     compiled = torch.compile(program, static=static)
-    for _ in range(4):
+    for _ in range(7):
         z, x = normal(3), torch.randn(3, dtype=torch.float64)
         assert_near(compiled(z, x), program(z, x).numpy())

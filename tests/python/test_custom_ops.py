@@ -124,7 +124,7 @@ def test_a_vmap_rule_takes_the_whole_batch(ns):
     assert calls == [1.0]
 
 
-@pytest.mark.parametrize("options", [{"fullgraph": True}, {"static": True}], ids=str)
+@pytest.mark.parametrize("options", [{"fullgraph": True}, {}], ids=str)
 def test_compiled_code_runs_each_call_in_its_place(ns, options):
     calls, total = [], torch.zeros(3)
     wave, bump = define_wave(ns, calls), define_bump(ns)
@@ -136,12 +136,12 @@ def test_compiled_code_runs_each_call_in_its_place(ns, options):
         return before, total * 1
 
     expected = torch.zeros(3)
-    for x in torch.randn(5, 2):
+    for x in torch.randn(8, 2):
         before, after = f(x.clone())
         assert_close(before, expected)
         expected[1:] += 2 * (2 * x + 2).sin()
         assert_close(after, expected)
-    assert len(calls) == 10
+    assert len(calls) == 16
 
 
 def test_a_kernel_may_read_a_tensor_that_compiled_code_holds(ns):
@@ -152,15 +152,16 @@ def test_a_kernel_may_read_a_tensor_that_compiled_code_holds(ns):
         return torch.from_numpy(x.numpy() + table.numpy())
 
     looked_up.register_fake(torch.empty_like)
-    f = torch.compile(lambda x: looked_up(x * table), static=True)
-    assert [f(torch.full((2,), float(i))).tolist() for i in range(4)] == [[i + 1] * 2 for i in range(4)]
+    f = torch.compile(lambda x: looked_up(x * table))
+    assert [f(torch.full((2,), float(i))).tolist() for i in range(8)] == [[i + 1] * 2 for i in range(8)]
 
 
-def test_a_replay_refuses_a_wrong_fake(ns):
-    wave = define_wave(ns)
+def test_compiled_code_does_not_depend_on_the_fake(ns):
+    wave, x = define_wave(ns), torch.ones(2)
     wave.register_fake(lambda x, k: x.new_empty(1))
-    with pytest.raises(RuntimeError, match=r"float32\[2\], but its fake gave float32\[1\]"):
-        torch.compile(wave, static=True)(torch.ones(2)).tolist()
+    compiled = torch.compile(wave, static=True)
+    with pytest.warns(match="it calls a custom op"):
+        assert all(compiled(x).equal(wave(x)) for _ in range(8))
 
 
 def test_a_write_gives_no_stale_gradient(ns):

@@ -38,18 +38,13 @@ def test_compiled_without_a_pass(skipped, monkeypatch):
 
 
 @pytest.mark.parametrize("seed", range(COUNT // 3))
-def test_static(seed):
+def test_replayed(seed):
     program = Program(seed, pure=True)
     plain = program.function
     program.function = lambda *inputs: [t.detach() for t in plain(*inputs)]
-    static = torch.compile(program.function, static=True)
-    plain(*(inputs := program.inputs()))
-    if any(t.requires_grad for t in inputs[1:]):
-        with pytest.raises(RuntimeError, match="can't write values that require grad into an argument"):
-            static(*program.inputs())
-        return
-    for turn in range(4):
-        program.check(static, turn, versions=False)
+    compiled = torch.compile(program.function)
+    for turn in range(8):
+        program.check(compiled, turn)
 
 
 class Holder(torch.nn.Module):

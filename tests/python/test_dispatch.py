@@ -113,6 +113,7 @@ def test_a_mode_is_its_threads_own_and_can_be_stepped_out_of():
 
 
 @pytest.mark.parametrize("options", [{}, {"static": True}])
+@pytest.mark.filterwarnings("ignore:compile.static=True")
 def test_a_mode_sees_every_call_of_a_compiled_function(options):
     compiled, x = torch.compile(lambda t: t.sin() * 2, **options), torch.ones(3)
     for _ in range(4):

@@ -15,7 +15,7 @@ def blocks(root, page, language):
 def test_the_compiled_step_learns(run, root):
     (sample,) = blocks(root, "compile.md", "python")
     seeded = "import torch\ntorch.manual_seed(0)\n" + sample
-    eager = seeded.replace("@torch.compile(static=True)\n", "")
+    eager = seeded.replace("@torch.compile\n", "")
     compiled_loss, eager_loss = (float(run("rushlight", "-c", code).split()[-1]) for code in (seeded, eager))
     assert eager != seeded and compiled_loss == pytest.approx(eager_loss, rel=1e-4)
 

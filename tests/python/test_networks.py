@@ -1,5 +1,6 @@
 """Whole networks train as they did on PyTorch, however they are run, and export with a free batch size."""
 
+import contextlib
 import functools
 import inspect
 import io
@@ -19,7 +20,13 @@ WAYS = {"eager": {"disable": True}, "fullgraph": {"fullgraph": True}, "static": 
 @pytest.mark.parametrize("name", networks.NETWORKS)
 def test_losses_are_those_of_pytorch(name, way):
     expected = json.loads(networks.LOSSES.read_text())[name]
-    assert networks.train(name, functools.partial(torch.compile, **WAYS[way])) == pytest.approx(expected, rel=5e-4)
+    # Spectral normalization leaves a new weight on its module with each call.
+    warns = (
+        pytest.warns(match="has hooks or a history") if (name, way) == ("dcgan", "static") else contextlib.nullcontext()
+    )
+    with warns:
+        losses = networks.train(name, functools.partial(torch.compile, **WAYS[way]))
+    assert losses == pytest.approx(expected, rel=5e-4)
 
 
 def assert_exports_with_a_free_batch(model, batch):

@@ -24,8 +24,10 @@ OPTIMIZERS = {
 }
 
 
-def descend(optimizer, steps):
-    (p,) = optimizer.param_groups[0]["params"]
+def descend(optimizer, steps, parameters=None):
+    if parameters is None:
+        parameters = optimizer.param_groups[0]["params"]
+    (p,) = parameters
 
     def closure():
         optimizer.zero_grad()
@@ -170,7 +172,8 @@ def test_a_complex_parameter_moves_like_two_real_ones(name):
 def test_a_static_step_follows_a_schedule(name, rate):
     def trained(wrap):
         optimizer = make(name, lr=rate(0.05))
-        scheduler, step = schedulers.ExponentialLR(optimizer, 0.8), wrap(lambda: descend(optimizer, 1))
+        parameters = optimizer.param_groups[0]["params"]
+        scheduler, step = schedulers.ExponentialLR(optimizer, 0.8), wrap(lambda: descend(optimizer, 1, parameters))
         for _ in range(9):
             end = step()
             scheduler.step()

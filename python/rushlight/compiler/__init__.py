@@ -8,6 +8,7 @@ import sys
 from typing import Any
 
 from .. import _C
+from . import _replay
 from ._backends import (
     get_default_backend as get_default_backend,
     list_backends as list_backends,
@@ -75,7 +76,8 @@ def is_compiling() -> bool:
 
 
 def reset() -> None:
-    """Forgets every plan, every recording of a static function, and what users' back ends have made."""
+    """Forgets every plan, every recording, and what users' back ends have made."""
     _C._reset_compiler()
+    _replay.reset()
     if graphs := sys.modules.get(f"{__name__}._graphs"):
         graphs.reset()

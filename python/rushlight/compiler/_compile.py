@@ -12,6 +12,7 @@ from .. import _C
 from . import _stance
 from ._backends import BUILT_IN, Backend, get_default_backend, lookup_backend
 from ._errors import RecompileError, Unsupported
+from ._replay import Replayer
 
 _MODES = (None, "default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
 
@@ -51,12 +52,7 @@ def _runner(function: Callable[..., Any], backend: str | Backend, static: bool, 
         from ._recorder import call_recorded
 
         return functools.partial(call_recorded, Compiler(function, lookup_backend(backend), **settings))
-    if not static:
-        return _C._call_compiled
-    from ._static import static_function
-
-    replaying = static_function(function)
-    return lambda _, args, kwargs, fullgraph: replaying(*args, **kwargs)
+    return Replayer(static)
 
 
 def _call_plainly(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], fullgraph: bool) -> Any:
@@ -104,6 +100,7 @@ def _compile_function(
 
     is_module = isinstance(function, _C._ModuleBase)
     functools.update_wrapper(compiled, function.forward if is_module else function)  # type: ignore[attr-defined]
+    vars(compiled)["_runner"] = usual  # for explain
     return compiled
 
 
@@ -120,9 +117,9 @@ def compile(
 ) -> Any:
     """A function or module that does exactly what `model` does, with its arithmetic deferred and fused.
 
-    With `fullgraph`, a graph break is an error. With `static`, the Python runs only until two calls in a row have
-    done the same; later calls replay that. A `backend` of your own gets a GraphModule and example inputs for each
-    stretch between graph breaks, and returns the function to run for it. Without `model`, this is a decorator.
+    A call skips its Python whenever guards show that this changes nothing; with `static`, you are warned once if it
+    can't. With `fullgraph`, a graph break is an error. A `backend` of your own gets a GraphModule and example inputs
+    for each stretch between graph breaks, and returns the function to run for it. Without `model`, this is a decorator.
     """
     backend = get_default_backend() if backend is None else backend
     _check(backend, mode, options, dynamic, static)

@@ -1,10 +1,13 @@
 // Compiled functions. A static one keeps a recording for each signature that it has been called with.
+#include <stdio.h>
+
 #include "autograd/autograd.h"
+#include "call/autocast.h"
 #include "compile/running/jit.h"
 #include "compile/region.h"
 #include "compile/replay/replay.h"
 
-enum { MOST_SIGNATURES = 16, MOST_ATTEMPTS = 4 };
+enum { MOST_SIGNATURES = 16, MOST_ATTEMPTS = 4, MOST_GUARDED_ATTEMPTS = 5 };
 
 typedef struct specialization {
     struct specialization *next;
@@ -12,7 +15,7 @@ typedef struct specialization {
     rush_recording *recording;  // the last one
     bool matched;               // it matched the one before it
     bool has_matched;           // ever; from then on, a difference only means more recording
-    int attempts;
+    int attempts;               // if its calls are guarded, since the last replay
     rush_picking picking;
 } specialization;
 
@@ -63,14 +66,30 @@ static rush_list arguments_of(rush_list inputs) {
     return all ? (rush_list){all, 2 * inputs.count} : (rush_list){0};
 }
 
-// What the function may have looked at: modes, layouts, flags, and which arguments share memory. False if a replay
-// could not stand for it, since autograd must see the call.
-static bool describe(rush_buffer *signature, rush_list arguments) {
+// Autograd, or whatever else watches the calls, must see them.
+static const char *obstacle_in_modes(void) {
     const rush_thread_state *thread = &rush_thread;
-    bool plain = !thread->level && !thread->forward.duals && !thread->anomaly && !thread->packer &&
-                 !thread->dispatch.capture && !thread->dispatch.interceptor && !thread->dispatch.keys;
-    int64_t modes[] = {thread->no_grad, thread->inference, rush_default_dtype()};
-    signature->size = 0;
+    if (thread->level || thread->forward.duals) return "it is called under a transform";
+    if (thread->anomaly) return "anomaly detection is on";
+    if (thread->packer) return "saved-tensor hooks are on";
+    if (thread->dispatch.capture || thread->dispatch.interceptor || thread->dispatch.keys)
+        return "it is called under export, a mode or another compiled function";
+    return NULL;
+}
+
+static const char *obstacle_in_argument(const rush_tensor *t) {
+    if (t->level || t->is_number) return "an argument belongs to a transform";
+    if (t->hooks) return "an argument has hooks";
+    if (rush_needs_grad(t) && !t->wants_grad && rush_tracks_history()) return "an argument has a history";
+    return NULL;
+}
+
+// What the function may have looked at: modes, layouts, flags, and which arguments share memory.
+static const char *describe(rush_buffer *signature, rush_list arguments) {
+    const rush_thread_state *thread = &rush_thread;
+    const char *obstacle = obstacle_in_modes();
+    int64_t modes[] = {thread->no_grad, thread->inference, rush_default_dtype(), rush_autocast_half,
+                       !!thread->packing_refusal};
     rush_buffer_append(signature, modes, sizeof modes);
     for (int i = 0; i < arguments.count; i++) {
         const rush_tensor *t = arguments.items[i];
@@ -79,8 +98,7 @@ static bool describe(rush_buffer *signature, rush_list arguments) {
         const rush_tensor *twin = arguments.items[first];
         int64_t facts[6] = {0};
         if (t) {
-            plain &= !t->level && !t->hooks && !t->is_number &&
-                     !(rush_needs_grad(t) && !t->wants_grad && rush_tracks_history());
+            if (!obstacle) obstacle = obstacle_in_argument(t);
             int64_t apart = t->offset * (int64_t)rush_element_size(t) - twin->offset * (int64_t)rush_element_size(twin);
             memcpy(facts,
                    (int64_t[]){t->dtype, t->ndim, t->wants_grad + 2 * t->is_inference + 4 * t->signs, first, apart,
@@ -91,7 +109,11 @@ static bool describe(rush_buffer *signature, rush_list arguments) {
         if (t) rush_buffer_append(signature, t->shape, t->ndim * sizeof *t->shape);
         if (t) rush_buffer_append(signature, t->strides, t->ndim * sizeof *t->strides);
     }
-    return plain && !rush_pending();
+    return obstacle;
+}
+
+const char *rush_describe_call(rush_buffer *signature, rush_list inputs) {
+    return describe(signature, arguments_of(inputs));
 }
 
 static specialization *specialization_for(rush_compiled *compiled) {
@@ -129,18 +151,11 @@ static rush_list call_deferred(rush_function *f, void *context, rush_list inputs
     return rush_leave_region() ? outputs : (rush_list){0};
 }
 
-static void compare(specialization *v, rush_recording *latest) {
-    rush_short_text difference;
-    v->matched = v->recording && rush_recordings_match(v->recording, latest, &difference);
+static void compare(specialization *v, rush_recording *latest, bool is_guarded, rush_short_text *difference) {
+    v->matched = v->recording && rush_recordings_match(v->recording, latest, is_guarded, difference);
     v->has_matched |= v->matched;
     rush_free_recording(v->recording);
     v->recording = latest;
-    if (!v->has_matched && ++v->attempts >= MOST_ATTEMPTS)
-        rush_fail(
-            RUSH_RUNTIME_ERROR,
-            "a function compiled with static=True must do the same on every call, but after %d calls no two in a row "
-            "have matched: %s. Pass what changes as a tensor argument",
-            v->attempts, difference.text);
 }
 
 // Where the inputs' elements are, in a number. A replay writes data, and would never move them.
@@ -156,49 +171,65 @@ static uint64_t digest_layouts(rush_list inputs) {
     return sum;
 }
 
+static const char *obstacle_in_effects(rush_list inputs, uint64_t layouts, rush_list outputs) {
+    if (layouts != digest_layouts(inputs)) return "it changes an argument's shape, strides or storage in place";
+    for (int i = 0; i < outputs.count; i++) {
+        if (outputs.items[i] && rush_needs_grad(outputs.items[i])) return "it returns a tensor that requires grad";
+    }
+    for (int i = 0; i < inputs.count; i++) {
+        if (inputs.items[i] && rush_tracks_history() && rush_grad_fn(inputs.items[i]))
+            return "it writes values that require grad into an argument";
+    }
+    return NULL;
+}
+
 static rush_list call_and_record(specialization *v, rush_function *f, void *context, rush_list inputs,
-                                 rush_list arguments, void **host_object) {
+                                 rush_list arguments, rush_guarded_call *guarded) {
     if (!rush_enter_region(0, NULL)) return (rush_list){0};
     rush_recording *latest;
-    uint64_t layouts = digest_layouts(inputs);
-    rush_list outputs = rush_record(f, context, inputs, arguments, &v->picking, &latest);
+    const uint64_t layouts = digest_layouts(inputs);
+    const rush_list outputs = rush_record(f, context, inputs, arguments, &v->picking, guarded, &latest);
     rush_leave_region();
-    (void)RUSH_REQUIRE(layouts == digest_layouts(inputs),
-                       "a function compiled with static=True changes an argument's shape, strides or storage in "
-                       "place, which a replay would not do; make a view of it instead");
-    if (latest && *host_object) rush_host.keep(latest->host_object = *host_object);
-    for (int i = 0; i < outputs.count; i++)
-        (void)RUSH_REQUIRE(
-            !outputs.items[i] || !rush_needs_grad(outputs.items[i]),
-            "a function compiled with static=True can't return a tensor that requires grad, since a replay "
-            "builds no graph; call backward inside it, and detach result %d",
-            i);
-    for (int i = 0; i < inputs.count; i++)
-        (void)RUSH_REQUIRE(
-            !inputs.items[i] || !rush_tracks_history() || !rush_grad_fn(inputs.items[i]),
-            "a function compiled with static=True can't write values that require grad into an argument, "
-            "since a replay builds no graph; detach what it writes into argument %d",
-            i);
-    if (rush_pending()) rush_free_recording(latest);
-    else if (latest) compare(v, latest);
+    const char *obstacle = rush_pending() ? NULL : obstacle_in_effects(inputs, layouts, outputs);
+    if (obstacle || rush_pending()) {
+        rush_free_recording(latest);
+        latest = NULL;
+    }
+    rush_short_text difference = {"its ops can't be kept as one plan"};
+    if (latest) compare(v, latest, guarded, &difference);
+    if (!guarded) {
+        if (latest && !v->has_matched && ++v->attempts >= MOST_ATTEMPTS)
+            rush_fail(
+                RUSH_RUNTIME_ERROR,
+                "a static function must do the same on every call, but after %d calls no two in a row have matched: %s. Pass what changes as a tensor argument",
+                v->attempts, difference.text);
+        if (obstacle) rush_fail(RUSH_RUNTIME_ERROR, "a static function can't be replayed, since %s", obstacle);
+    } else if (!guarded->obstacle.text[0] && !rush_pending()) {
+        if (!obstacle && v->picking == RUSH_PICKS_NEED_VIEWS)
+            obstacle = "it returns a view that a 0-d index gave, or writes to its base";
+        if (!obstacle && ++v->attempts >= MOST_GUARDED_ATTEMPTS) obstacle = difference.text;
+        if (obstacle) snprintf(guarded->obstacle.text, sizeof guarded->obstacle.text, "%s", obstacle);
+    }
     return outputs;
 }
 
 rush_list rush_call_static(rush_compiled *compiled, rush_function *f, void *context, rush_list inputs,
-                           void **host_object) {
+                           rush_guarded_call *guarded) {
     if (rush_pending()) return (rush_list){0};
     // A second thread, or a call from inside the first, runs the function itself.
     if (atomic_flag_test_and_set(&compiled->busy)) return call_deferred(f, context, inputs);
     rush_scope scope = rush_open();
     rush_list arguments = arguments_of(inputs), outputs;
-    specialization *v = describe(&compiled->signature, arguments) ? specialization_for(compiled) : NULL;
+    compiled->signature.size = 0;
+    specialization *v =
+        describe(&compiled->signature, arguments) || rush_pending() ? NULL : specialization_for(compiled);
     if (!v) {
         outputs = call_deferred(f, context, inputs);
     } else if (v->matched && rush_guards_hold(v->recording, arguments)) {
         outputs = rush_replay(v->recording, arguments);
-        *host_object = v->recording->host_object;
+        v->attempts = 0;
     } else {
-        outputs = call_and_record(v, f, context, inputs, arguments, host_object);
+        outputs = call_and_record(v, f, context, inputs, arguments, guarded);
     }
     atomic_flag_clear(&compiled->busy);
     return rush_leave_with_all(scope, outputs);
@@ -207,7 +238,6 @@ rush_list rush_call_static(rush_compiled *compiled, rush_function *f, void *cont
 rush_list rush_call_compiled(rush_compiled *compiled, rush_list inputs) {
     if (rush_pending() || !RUSH_CHECK(compiled, RUSH_VALUE_ERROR, "call_compiled: the function is NULL"))
         return (rush_list){0};
-    return compiled->flags & RUSH_STATIC
-               ? rush_call_static(compiled, compiled->f, compiled->context, inputs, &(void *){NULL})
-               : call_deferred(compiled->f, compiled->context, inputs);
+    return compiled->flags & RUSH_STATIC ? rush_call_static(compiled, compiled->f, compiled->context, inputs, NULL)
+                                         : call_deferred(compiled->f, compiled->context, inputs);
 }

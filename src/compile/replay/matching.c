@@ -43,20 +43,25 @@ static bool same_buffers(const rush_recording *a, const rush_recording *b, rush_
     return true;
 }
 
-static bool same_results(const rush_recording *a, const rush_recording *b, rush_short_text *difference) {
+static bool same_results(const rush_recording *a, rush_recording *b, bool is_guarded, rush_short_text *difference) {
     int count;
-    const rush_recorded_gradient *p = rush_gradients_of(a, &count), *q = rush_gradients_of(b, &count);
+    rush_recorded_gradient *p = rush_gradients_of(a, &count), *q = rush_gradients_of(b, &count);
     bool same = a->n_outputs == b->n_outputs;
     for (int i = 0; same && i < a->n_outputs; i++) same = same_tensor(&a->outputs[i], &b->outputs[i]);
     if (!same) return DIFFER("it returned other tensors");
     same = a->gradients.size == b->gradients.size;
-    for (int i = 0; same && i < count; i++)
-        same = p[i].leaf == q[i].leaf && p[i].argument == q[i].argument && same_tensor(&p[i].grad, &q[i].grad);
+    for (int i = 0; same && i < count; i++) {
+        // Guards keep a function to the same leaves, so one that differs was made in the call, and nothing can see it.
+        if (is_guarded && p[i].leaf != q[i].leaf) q[i].adds = false;
+        same = (is_guarded || p[i].leaf == q[i].leaf) && p[i].argument == q[i].argument &&
+               same_tensor(&p[i].grad, &q[i].grad);
+    }
     return same || DIFFER("it set other gradients");
 }
 
-bool rush_recordings_match(const rush_recording *a, rush_recording *b, rush_short_text *difference) {
-    if (!same_plan(a->plan, b->plan, difference) || !same_buffers(a, b, difference) || !same_results(a, b, difference))
+bool rush_recordings_match(const rush_recording *a, rush_recording *b, bool is_guarded, rush_short_text *difference) {
+    if (!same_plan(a->plan, b->plan, difference) || !same_buffers(a, b, difference) ||
+        !same_results(a, b, is_guarded, difference))
         return false;
     for (int i = 0; i < b->n_arguments; i++) {
         rush_recorded_argument *now = &b->arguments[i];

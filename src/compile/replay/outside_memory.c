@@ -12,6 +12,7 @@ static rush_outside_read *reads_of(const rush_recording *r, int *count) {
 
 void rush_note_outside_read(const rush_tensor *t, bool is_copied) {
     rush_recording *r = rush_current_recording();
+    if (r->guarded) return;  // its guards have every array that it can reach
     rush_outside_read read = {.storage = t->storage,
                               .start = rush_address(t),
                               .bytes = rush_span(rush_shape_of(t), t->strides) * rush_element_size(t),
@@ -105,9 +106,9 @@ void rush_review_hazards(rush_recording *r, rush_list outputs, bool has_flushed)
     forget_picked(r);
     int count;
     for (const rush_outside_read *read = reads_of(r, &count); !has_flushed && count--; read++)
-        (void)RUSH_REQUIRE(read->is_copied || is_unchanged(read),
-                           "a function compiled with static=True changes a NumPy array, or other memory from outside, "
-                           "after an op has read it; a replay would not, so change it between calls");
+        (void)RUSH_REQUIRE(
+            read->is_copied || is_unchanged(read),
+            "a static function changes memory from outside after an op has read it; a replay would not, so change it between calls");
     forget_reads(r, true);
 }
 

@@ -1,4 +1,6 @@
 // Recording one call of a static function.
+#include <stdio.h>
+
 #include "autograd/autograd.h"
 #include "compile/replay/replay.h"
 #include "compile/tracing/trace.h"
@@ -6,6 +8,7 @@
 typedef struct {
     rush_storage *storage;  // not held: the trace has it
     rush_counter *counter;
+    uint32_t before;  // its value
 } noted_write;
 
 typedef struct {
@@ -26,9 +29,39 @@ static _Thread_local rush_recording *current;
 
 rush_recording *rush_current_recording(void) { return current; }
 
+bool rush_give_up_recording(const char *obstacle) {
+    rush_guarded_call *guarded = current->guarded;
+    if (!guarded)
+        return rush_fail(RUSH_RUNTIME_ERROR,
+                         "a static function can't have %s, since a replay runs none of its code (%s)", obstacle,
+                         rush_locate().text);
+    snprintf(guarded->obstacle.text, sizeof guarded->obstacle.text, "it has %s", obstacle);
+    guarded->where = rush_locate();
+    rush_set_key(RUSH_KEY_SEAL, false);
+    return rush_flush(obstacle);
+}
+
 // ---- Notes
 
+// A guarded function can change outside memory only through an array that it sees, or has made.
+static const char *obstacle_in(const rush_call *c, const rush_guarded_call *guarded) {
+    enum { MOST_CALLS = 1 << 18 };
+    if (rush_thread.trace->nodes >= MOST_CALLS) return "more than 262,144 ops";
+    if (guarded->handlers > 0 && c->op->check) return "a check of values, whose error it may catch";
+    for (int k = 0; k < c->n_in + c->n_out; k++) {
+        const rush_tensor *t = k < c->n_in ? c->in[k] : c->out[k - c->n_in];
+        if (t && t->storage->exposed && (guarded->sees_arrays || t->storage->birth == rush_thread.era))
+            return "an op on memory that it could also change as an array";
+    }
+    return NULL;
+}
+
 void rush_note_call(const rush_call *c) {
+    const char *obstacle = current->guarded ? obstacle_in(c, current->guarded) : NULL;
+    if (obstacle) {
+        rush_give_up_recording(obstacle);
+        return;
+    }
     rush_note_picked_writes(current, c);
     for (int i = 0; i < c->n_in; i++) {
         const rush_tensor *t = c->in[i];
@@ -48,7 +81,7 @@ const char *rush_caller_of(const rush_recording *r, const rush_ir_node *node) {
 void rush_note_write(const rush_tensor *t) {
     noted_write *note = t->counter ? rush_buffer_extend(&current->writes, sizeof *note) : NULL;
     if (note) {
-        *note = (noted_write){t->storage, t->counter};
+        *note = (noted_write){.storage = t->storage, .counter = t->counter, .before = rush_version(t)};
         rush_ref(&t->counter->refs);
     }
 }
@@ -98,7 +131,8 @@ static void record_tensor(rush_recording *r, rush_recorded_tensor *out, rush_ten
                                   .ndim = t->ndim,
                                   .argument = argument_that_is(arguments, t),
                                   .is_inference = t->is_inference,
-                                  .signs = t->signs};
+                                  .signs = t->signs,
+                                  .version = rush_version(t)};
     if (!(out->dims = RUSH_TAKE(&r->heap, 2 * t->ndim, int64_t))) return;
     out->offset = t->offset * (int64_t)rush_element_size(t) - rush_traced_buffers(trace)[out->buffer].base;
     for (int d = 0; d < t->ndim; d++) {
@@ -176,7 +210,10 @@ static void capture_trace(rush_thread_trace *trace, rush_plan *plan, void *conte
         bind_buffer(c, &rush_traced_buffers(trace)[i], plan->buffers[i].live_out, &r->buffers[i]);
     EACH(noted_write, note, r->writes) {
         int buffer = rush_find_buffer(trace, note->storage);
-        if (buffer >= 0 && r->buffers[buffer].kind == RUSH_PERSISTENT) r->buffers[buffer].counter = note->counter;
+        if (buffer < 0 || r->buffers[buffer].kind != RUSH_PERSISTENT || r->buffers[buffer].counter == note->counter)
+            continue;
+        r->buffers[buffer].counter = note->counter;
+        r->buffers[buffer].writes = note->counter->value - note->before;
     }
     EACH(noted_settings, note, r->settings) {
         int buffer = rush_find_buffer(trace, note->storage);
@@ -192,14 +229,19 @@ static void require_steady_settings(const rush_recording *r) {
         if (now && s->settings.read(now, s->settings.context, s->settings.variant))
             (void)RUSH_REQUIRE(
                 !memcmp(now, s->first_values, s->bytes),
-                "a function compiled with static=True changes an optimizer's options, which a replay would "
-                "not do; step the scheduler outside it");
+                "a static function changes an optimizer's options, which a replay would not do; change them outside it");
     }
 }
 
 static void finish(rush_recording *r, rush_list outputs, rush_list arguments, uint64_t flushes) {
     rush_thread_trace *trace = rush_thread.trace;
     capture c = {.recording = r, .arguments = arguments, .call = rush_thread.era};
+    const bool has_given_up = !rush_has_key(RUSH_KEY_SEAL);
+    for (int i = 0; i < r->n_arguments; i++) {
+        const rush_tensor *t = arguments.items[i];
+        r->arguments[i].writes = t ? rush_version(t) - r->arguments[i].writes : 0;
+        r->arguments[i].wants_grad = t && t->wants_grad;
+    }
     forget_dead_leaves(r, arguments);
     rush_review_hazards(r, outputs, trace->flushes != flushes);
     rush_set_key(RUSH_KEY_SEAL, false);
@@ -209,31 +251,34 @@ static void finish(rush_recording *r, rush_list outputs, rush_list arguments, ui
     for (int i = 0; r->outputs && i < outputs.count; i++) record_tensor(r, &r->outputs[i], outputs.items[i], arguments);
     EACH(rush_recorded_gradient, note, r->gradients)
     record_tensor(r, &note->grad, (note->leaf ? note->leaf : arguments.items[note->argument])->grad, (rush_list){0});
-    bool whole = !rush_pending() && trace->flushes == flushes && !r->has_read_index && !r->needs_views;
+    bool whole = !rush_pending() && !has_given_up && trace->flushes == flushes && !r->has_read_index && !r->needs_views;
     if (whole && !trace->buffers.size) rush_take_buffer(trace, rush_integer(0));  // so that there is a plan, of nothing
     rush_flush_trace(trace, whole ? capture_trace : NULL, &c);
     rush_unlock_trace(trace);
-    if (r->plan) require_steady_settings(r);
+    if (r->plan && !r->guarded) require_steady_settings(r);
 }
 
 rush_list rush_record(rush_function *f, void *context, rush_list inputs, rush_list arguments, rush_picking *picking,
-                      rush_recording **recording) {
+                      rush_guarded_call *guarded, rush_recording **recording) {
     rush_heap heap = {0};
     rush_recording *r = rush_own_trace() && rush_flush(NULL) ? RUSH_TAKE(&heap, 1, rush_recording) : NULL;
     *recording = NULL;
     if (!r) return (rush_list){0};
     r->heap = heap;
+    r->guarded = guarded;
     r->gathers = *picking == RUSH_PICKS_GATHER;
     r->arguments = RUSH_TAKE(&r->heap, arguments.count, rush_recorded_argument);
     for (; r->arguments && r->n_arguments < arguments.count; r->n_arguments++) {
         rush_tensor *t = arguments.items[r->n_arguments];
         if (t) {
-            r->arguments[r->n_arguments] = (rush_recorded_argument){.storage = t->storage, .offset = t->offset};
+            r->arguments[r->n_arguments] =
+                (rush_recorded_argument){.storage = t->storage, .offset = t->offset, .writes = rush_version(t)};
             rush_ref(&t->storage->refs);
             t->storage->pins++;
         }
     }
     uint64_t flushes = rush_thread.trace->flushes;
+    rush_recording *outer = current;  // one that has given up
     current = r;
     uint32_t era = rush_thread.era;
     rush_thread.era = rush_new_era();
@@ -241,7 +286,8 @@ rush_list rush_record(rush_function *f, void *context, rush_list inputs, rush_li
     rush_scope scope = rush_open();
     rush_list outputs = rush_leave_with_all(scope, rush_pending() ? (rush_list){0} : f(inputs, context));
     finish(r, outputs, arguments, flushes);
-    current = NULL;
+    r->guarded = NULL;
+    current = outer;
     rush_thread.era = era;
     if (r->needs_views) *picking = RUSH_PICKS_NEED_VIEWS;
     else if (r->has_read_index && *picking == RUSH_PICKS_UNTRIED && !rush_pending()) *picking = RUSH_PICKS_GATHER;
@@ -275,7 +321,6 @@ void rush_free_recording(rush_recording *r) {
     rush_buffer_free(&r->calls);
     rush_free_hazards(r);
     if (r->plan) rush_drop_plan(r->plan);
-    if (r->host_object) rush_host.drop(r->host_object);
     rush_heap heap = r->heap;
     rush_free_heap(&heap);
 }

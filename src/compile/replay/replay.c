@@ -76,7 +76,8 @@ static rush_tensor *show(const rush_recorded_tensor *recorded, bound_buffer *buf
     if (recorded->argument >= 0) return arguments.items[recorded->argument];
     bound_buffer *buffer = &buffers[recorded->buffer];
     rush_ints shape = {recorded->dims, recorded->ndim};
-    if (!buffer->shown) rush_ref(&buffer->storage->refs);
+    const bool is_new = !buffer->shown;
+    if (is_new) rush_ref(&buffer->storage->refs);
     rush_tensor *t =
         buffer->shown
             ? rush_relayout(buffer->shown, shape, shape.items + shape.count, 0)
@@ -85,15 +86,24 @@ static rush_tensor *show(const rush_recorded_tensor *recorded, bound_buffer *buf
     t->dtype = recorded->dtype;
     t->is_inference = recorded->is_inference;
     t->signs = recorded->signs;
+    if (is_new && recorded->version && rush_counter_of(t)) t->counter->value = recorded->version;
     t->offset = (buffer->base + recorded->offset) / (int64_t)rush_element_size(t);
     return t;
 }
 
-static void count_writes(const rush_recording *r, rush_list arguments) {
+// What the call did to them besides writing their data.
+static void mark_operands(const rush_recording *r, rush_list arguments) {
     for (const rush_recorded_buffer *s = r->buffers; s < r->buffers + r->plan->n_buffers; s++) {
-        rush_counter *counter =
-            s->written && s->kind == RUSH_ARGUMENT ? rush_counter_of(arguments.items[s->argument]) : s->counter;
-        if (counter) counter->value++;
+        if (s->counter) s->counter->value += rush_larger(s->writes, 1);
+    }
+    for (int i = 0; i < r->n_arguments; i++) {
+        rush_tensor *t = arguments.items[i];
+        rush_counter *counter = r->arguments[i].writes ? rush_counter_of(t) : NULL;
+        for (int k = 0; counter && k < i; k++) {
+            if (r->arguments[k].writes && arguments.items[k]->counter == counter) counter = NULL;
+        }
+        if (counter) counter->value += r->arguments[i].writes;
+        if (t) t->wants_grad = r->arguments[i].wants_grad;
     }
 }
 
@@ -119,7 +129,7 @@ rush_list rush_replay(rush_recording *r, rush_list arguments) {
         buffers[i].shown = s->kind == RUSH_ARGUMENT ? arguments.items[s->argument] : NULL;
         if (buffers[i].storage) bases[i] = buffers[i].storage->data + buffers[i].base;
     }
-    if (!rush_pending()) count_writes(r, arguments);
+    if (!rush_pending()) mark_operands(r, arguments);
     if (!rush_pending()) rush_run_plan(r->plan, bases, NULL);
     rush_free_workspace(r->plan, bases);
     for (int i = 0; i < r->n_outputs; i++) outputs[i] = show(&r->outputs[i], buffers, arguments);

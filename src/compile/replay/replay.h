@@ -10,6 +10,9 @@
 //
 // A replay is used only while what it assumes still holds. Otherwise the function simply runs, and is recorded again.
 //
+// A C function is trusted to do the same each time, and what a replay could not repeat is an error. A binding instead
+// guards the state that its function reads, and for such a guarded call the recording just gives up.
+//
 // Two things need more care (outside_memory.c). Memory from outside may change with no op to show it. And indexing with
 // a 0-d tensor gives a view, which a replay could not move: it gathers a copy instead, once a call with real views has
 // shown that the source is neither written afterwards nor returned. A function that does either is never replayed.
@@ -19,7 +22,18 @@
 #include "compile/plan.h"
 #include "random/generator.h"
 
+typedef struct {
+    bool skips_optional_checks;  // those that would read a value, in place of giving up
+    int handlers;      // those now in force that could catch a check's error, which therefore can't wait for the plan
+    bool sees_arrays;  // and might change one after an op has read it
+    rush_short_text obstacle, where;  // set if the call can't be replayed. The second may stay empty
+} rush_guarded_call;
+
 // ---- What other layers tell a recording. Call them only while the thread is sealed.
+
+// The call has come to something that a replay could not repeat. A guarded one runs what is waiting, and goes on
+// unsealed. Any other fails.
+bool rush_give_up_recording(const char *obstacle);
 
 void rush_note_call(const rush_call *c);
 void rush_note_write(const rush_tensor *t);
@@ -50,7 +64,8 @@ typedef struct {
     size_t bytes;
     bool written;
     char *first_values;     // of a constant, as it was made
-    rush_counter *counter;  // to count a replay's write on
+    rush_counter *counter;  // to count a replay's writes on, if it is persistent
+    uint32_t writes;
     rush_settings_source settings;
 } rush_recorded_buffer;
 
@@ -61,6 +76,7 @@ typedef struct {
     int argument;  // that it is, or -1
     bool is_inference;
     uint8_t signs;
+    uint32_t version;
     int64_t offset;  // in bytes from the buffer's base
     int64_t *dims;   // the shape, then the strides
 } rush_recorded_tensor;
@@ -76,7 +92,9 @@ typedef struct {
 typedef struct {
     rush_storage *storage;  // held, while `pinned` or until a match
     int64_t offset;
-    bool pinned;  // both recordings had these very elements, so nothing shows that the function would follow others
+    uint32_t writes;  // that the call counted on it
+    bool wants_grad;  // after the call
+    bool pinned;      // both recordings had these very elements, so nothing shows that the function would follow others
 } rush_recorded_argument;
 
 typedef struct {
@@ -90,7 +108,7 @@ typedef struct {
 typedef struct rush_recording {
     rush_heap heap;
     rush_plan *plan;
-    void *host_object;  // held
+    rush_guarded_call *guarded;  // if any, and only while it is recorded
     int n_arguments, n_outputs;
     rush_recorded_argument *arguments;
     rush_recorded_buffer *buffers;
@@ -108,13 +126,13 @@ typedef enum { RUSH_PICKS_UNTRIED, RUSH_PICKS_GATHER, RUSH_PICKS_NEED_VIEWS } ru
 // thread flushed part of the call, or if an index was read. `picking` carries what is known of 0-d indices from call to
 // call. Arguments may be NULL. The caller has a region open.
 rush_list rush_record(rush_function *f, void *context, rush_list inputs, rush_list arguments, rush_picking *picking,
-                      rush_recording **recording);
+                      rush_guarded_call *guarded, rush_recording **recording);
 rush_recording *rush_current_recording(void);
 void rush_free_recording(rush_recording *r);
 // Lets go of a storage that a recording holds, if any.
 void rush_unpin(rush_storage **s);
 // False, with the first difference described, if the function did not do the same twice. Else it sets b's pins.
-bool rush_recordings_match(const rush_recording *a, rush_recording *b, rush_short_text *difference);
+bool rush_recordings_match(const rush_recording *a, rush_recording *b, bool is_guarded, rush_short_text *difference);
 
 // The op that the program called, when it came to this node; or the node's own name.
 const char *rush_caller_of(const rush_recording *r, const rush_ir_node *node);
@@ -139,6 +157,9 @@ rush_list rush_replay(rush_recording *r, rush_list arguments);
 
 // ---- For bindings: a static call whose function is given each time, since it is needed only until the replays begin
 
-// f may set `*host_object` to a host object. A recording keeps that, and its replays put it there, borrowed.
+// Appends all about the thread and the inputs that a recording depends on. Returns what keeps any replay from standing
+// for the call, or NULL.
+const char *rush_describe_call(rush_buffer *signature, rush_list inputs);
+
 rush_list rush_call_static(rush_compiled *compiled, rush_function *f, void *context, rush_list inputs,
-                           void **host_object);
+                           rush_guarded_call *guarded);

@@ -279,8 +279,12 @@ static void append(const rush_call *c, bool unchecked, int64_t dims) {
 }
 
 bool rush_defer(const rush_call *c, uint32_t marks) {
+    if (rush_has_key(RUSH_KEY_SEAL)) {
+        rush_note_call(c);
+        // The backend has left the check to the plan, which will not come now.
+        if (!rush_has_key(RUSH_KEY_SEAL) && (rush_pending() || (c->op->check && !c->op->check(c)))) return true;
+    }
     const bool sealed = rush_has_key(RUSH_KEY_SEAL);
-    if (sealed) rush_note_call(c);
     if (marks & RUSH_LOST || (!sealed && (c->op->immediate || c->op->random || makes_indices(c))))
         return rush_pending();
     bool outside = false;

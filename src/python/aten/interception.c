@@ -248,10 +248,10 @@ static void run(rush_interceptor *self, rush_call *c) {
     if (!plan) return;
     rush_interceptor *const below = here.for_modes.below;
     place_interceptor(here.has_modes);
-    if (rush_has_key(RUSH_KEY_SEAL))
-        rush_fail(RUSH_RUNTIME_ERROR, "a call that __torch_dispatch__ answers can't be replayed");
-    else if (plan != Py_None) run_plan(c, plan);
-    else run_formula(c);
+    if (!rush_has_key(RUSH_KEY_SEAL) || rush_compile_upcalls.give_up("a call that __torch_dispatch__ answers")) {
+        if (plan != Py_None) run_plan(c, plan);
+        else run_formula(c);
+    }
     here.for_modes.below = below;
     py_release_object(plan);
 }

@@ -39,6 +39,8 @@ static PyObject *pop_mode(void) {
 
 // ---- Whether a call is overridden
 
+bool py_changes_overrides(void) { return modes || py_recorder || state != ALL_ON; }
+
 bool py_has_override(PyTypeObject *type) {
     if (type == py_tensor_type || !(type->tp_flags & Py_TPFLAGS_HEAPTYPE)) return false;
     PyObject *hook = _PyType_Lookup(type, hook_name);

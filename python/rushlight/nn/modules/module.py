@@ -632,7 +632,5 @@ class Module(_C._ModuleBase):
 
 
 Module._use_fast_lookup()
-Module._skip_when_unhooked(
-    Module._call_impl,
-    (_global_backward_pre_hooks, _global_backward_hooks, _global_forward_pre_hooks, _global_forward_hooks),
-)
+GLOBAL_CALL_HOOKS = _global_backward_pre_hooks, _global_backward_hooks, _global_forward_pre_hooks, _global_forward_hooks
+Module._skip_when_unhooked(Module._call_impl, GLOBAL_CALL_HOOKS)

@@ -1,0 +1,142 @@
+"""What the lines that a call ran can have read: the names in their instructions."""
+
+from __future__ import annotations
+
+import dis
+import functools
+import sys
+from collections import defaultdict
+from dataclasses import dataclass, field
+from inspect import CO_GENERATOR
+from types import CodeType
+from typing import Any
+
+Runs = dict[int, tuple[CodeType, dict[str, Any], set[int | None]]]  # by the code's address; see replay/watching.c
+
+_GLOBAL = {"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"}
+_NAMED = {*dis.hasname, *dis.hasfree}
+# With one of these, code can get at an attribute that it never names.
+_REFLECTIVE = {"__dict__", "vars", "dir", "__getattribute__", "__reduce_ex__", "__reduce__", "__getstate__"}
+_ATTRIBUTE_HOOKS = {"__getattribute__", "__getattr__"}
+# What a check of values can raise.
+_VALUE_ERRORS = {"BaseException", "Exception", "RuntimeError", "LookupError", "IndexError", "ValueError", "LinAlgError"}
+_VALUE_ERRORS |= {"ArithmeticError", "ZeroDivisionError"}
+
+
+@dataclass
+class Line:
+    names: set[str] = field(default_factory=set)  # of attributes and cells; and every text, since it may be one
+    globals: set[str] = field(default_factory=set)
+    imports: set[str] = field(default_factory=set)  # with a dot in front for each level up
+    reflects_on_self: bool = False
+    reflects: bool = False  # on anything else
+
+
+def _is_self(code: CodeType, instruction: dis.Instruction) -> bool:
+    name = instruction.argval[-1] if isinstance(instruction.argval, tuple) else instruction.argval
+    is_a_method_s = code.co_varnames[:1] == ("self",) or "self" in code.co_freevars
+    return instruction.opname.startswith(("LOAD_FAST", "LOAD_DEREF")) and name == "self" and is_a_method_s
+
+
+def _takes_a_constant_key(after: list[dis.Instruction]) -> bool:
+    """As in `["key"]`, `.get("key")` or `.get("key", None)`."""
+    steps = [each.argrepr if each.argrepr == "[]" else each.opname.partition("_")[0] for each in after]
+    if after and after[0].argval == "get":
+        return (
+            len(after) > 2
+            and after[1].opname == "LOAD_CONST"
+            and (steps[2] in ("CALL", "PRECALL") or after[2].argrepr == "None")
+        )
+    return (
+        len(after) > 1 and after[0].opname == "LOAD_CONST" and (steps[1] == "[]" or after[1].opname.endswith("_SUBSCR"))
+    )
+
+
+def _note_reflection(
+    line: Line, code: CodeType, before: dis.Instruction, name: str, after: list[dis.Instruction]
+) -> None:
+    if name == "__dict__" and _takes_a_constant_key(after):
+        return
+    on_self = _is_self(code, after[0] if name in ("vars", "dir") else before) or code.co_name in _ATTRIBUTE_HOOKS
+    line.reflects_on_self |= on_self
+    line.reflects |= not on_self
+
+
+@functools.lru_cache(maxsize=4096)
+def _read(code: CodeType, first_line: int) -> tuple[dict[int | None, Line], bool]:
+    """Each line; and whether the code may catch an error about a tensor's values."""
+    number_at = {offset: number for start, end, number in code.co_lines() for offset in range(start, end, 2)}
+    instructions = [each for each in dis.get_instructions(code) if each.opname not in ("EXTENDED_ARG", "NOT_TAKEN")]
+    lines: dict[int | None, Line] = defaultdict(Line)
+    catches = False
+    for i, each in enumerate(instructions):
+        line, after = lines[number_at.get(each.offset)], instructions[i + 1 : i + 4]
+        if each.opname in _GLOBAL:
+            line.globals.add(each.argval)
+        elif each.opname == "IMPORT_NAME":
+            line.imports.add("." * instructions[i - 2].argval + each.argval)
+        elif each.opcode in _NAMED or (each.opname == "LOAD_CONST" and isinstance(each.argval, str)):
+            line.names.add(each.argval)
+        if each.opcode in dis.hasname and each.argval in _REFLECTIVE:
+            _note_reflection(line, code, instructions[i - 1], each.argval, after)
+        line.reflects |= each.opname == "MATCH_CLASS"
+        if each.opname in ("CHECK_EXC_MATCH", "JUMP_IF_NOT_EXC_MATCH"):
+            catches |= not _VALUE_ERRORS.isdisjoint(line.globals | line.names)
+        # A bare `except` starts by dropping the exception, which Python 3.10 has as three values.
+        start = [each.opname, *(later.opname for later in after[:2])]
+        catches |= start[:2] == ["PUSH_EXC_INFO", "POP_TOP"] or start == ["POP_TOP"] * 3
+    return dict(lines), catches
+
+
+def place_in(code: CodeType, line: int | None = None) -> str:
+    return f'File "{code.co_filename}", line {line or code.co_firstlineno}'
+
+
+def is_ours(module: object) -> bool:
+    return isinstance(module, str) and module.partition(".")[0] == __name__.partition(".")[0]
+
+
+class Reading:
+    """All that the lines of one call name."""
+
+    def __init__(self, runs: Runs, computed_names: set[str]) -> None:
+        self.runs = runs
+        self.computed_names = computed_names
+        self.names = set(computed_names)
+        self.places: dict[str, str] = {}  # where code that is not Rushlight's first has each name
+        self.globals: list[tuple[dict[str, Any], str]] = []
+        self.imports: list[tuple[dict[str, Any], str]] = []
+        self.reflective: set[int] = set()  # the addresses of methods' code that may read any attribute of `self`
+        self.catchers: set[int] = set()  # the addresses of code that may catch an error about a tensor's values
+        self.reflects = self.may_catch_anywhere = False
+        for code, scope, numbers in runs.values():
+            lines, catches = _read(code, code.co_firstlineno)
+            is_foreign = not is_ours(scope.get("__name__"))
+            if catches and is_foreign:
+                self.catchers.add(id(code))
+                is_standard = str(scope.get("__name__")).partition(".")[0] in sys.stdlib_module_names
+                self.may_catch_anywhere |= bool(code.co_flags & CO_GENERATOR) and not is_standard  # a context manager
+            for number, line in lines.items():
+                if number is not None and number not in numbers:
+                    continue
+                self.names |= line.names
+                self.globals += ((scope, name) for name in line.globals)
+                self.imports += ((scope, name) for name in line.imports)
+                self.reflects |= line.reflects
+                if line.reflects_on_self:
+                    self.reflective.add(id(code))
+                for name in line.names | line.globals if is_foreign else ():
+                    self.places.setdefault(name, place_in(code, number))
+        self.may_catch_anywhere |= "suppress" in self.places
+        # A closure's `self` is that of the method around it, unless that ran before the call.
+        for code, _, _ in runs.values():
+            if id(code) in self.reflective and "self" in code.co_freevars:
+                around = [outer for outer, _, _ in runs.values() if any(code is each for each in outer.co_consts)]
+                self.reflective.update(map(id, around))
+                self.reflects |= not around or around[0].co_varnames[:1] != ("self",)
+
+    def covers(self, runs: Runs | None, computed_names: set[str]) -> bool:
+        """Whether another call ran no other line."""
+        if runs is None or not computed_names <= self.computed_names:
+            return False
+        return all(address in self.runs and run[2] <= self.runs[address][2] for address, run in runs.items())

@@ -1,0 +1,358 @@
+"""Replaying a compiled function without its Python, whenever guards show that this changes nothing.
+
+Calls with one key, which is their arguments' layouts and plain values and the thread's modes, go through these steps:
+
+    run      the first time, as it is
+    watch    note the lines that run, and guard all the state that those can reach
+    prove    watch again. If it runs no other line and the guards still hold, the call leaves that state as it found it
+    record   in C, until two calls match
+    replay   while the guards hold
+
+An obstacle at any step, or a change of state, costs only time: the call runs its Python.
+"""
+
+from __future__ import annotations
+
+import sys
+import warnings
+import weakref
+from collections import defaultdict
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from .. import _C, _tree
+from .._C import Tensor
+from .._values import Size
+
+if TYPE_CHECKING:
+    from ._reach import Reach
+
+MOST_KEYS = 32
+MOST_VARIANTS = 2  # for each key: a model that trains and is evaluated in turn has two
+MOST_LEAVES = 4096  # among the arguments
+MOST_FAILED_PROOFS = 2  # the first calls may be filling caches
+MOST_MISSES = 4
+# Watching is slow. A function that has been watched this often with few replays to show for it rests, longer each time.
+ALLOWANCE = 24.0
+FIRST_REST = 64
+
+_Call = tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any], bool]  # the arguments of _C._call_compiled
+_OTHER_LINES = "it runs other lines on each call"
+_replayers: weakref.WeakSet[Replayer] = weakref.WeakSet()
+
+
+def reset() -> None:
+    for replayer in list(_replayers):
+        replayer.forget()
+
+
+def _frozen(structure: Any) -> Any:
+    return structure and (*structure[:2], *map(_frozen, structure[2]))
+
+
+def _hides_state(part: Any) -> bool:
+    """A container that has more to it than its items."""
+    return type(part) in _tree.NODES or type(part) is defaultdict
+
+
+def _flatten(arguments: Any) -> tuple[Any, tuple[Any, ...]]:
+    leaves: list[Any] = []
+    return _tree.flatten(arguments, leaves, _hides_state), tuple(leaves)
+
+
+class _Place(int):
+    """Among a result's leaves, the position of a new tensor."""
+
+
+class _Variant:
+    """One state of the Python around a call, with what has been recorded in it."""
+
+    def __init__(self, reach: Reach, static: bool) -> None:
+        self.reach = reach
+        self.guards = reach.guards
+        self.recordings: object = None  # once it is proved
+        self.structure: Any = None  # of the result
+        self.leaves: list[Any] = []
+        self.flags = static, reach.reading.may_catch_anywhere, reach.sees_arrays
+
+
+class _Site:
+    """The calls with one key."""
+
+    def __init__(self, wait: int) -> None:
+        self.variants: list[_Variant] = []  # the latest first
+        self.wait = wait  # the calls to let pass unwatched
+        self.rest = FIRST_REST
+        self.failed_proofs = self.misses = 0
+
+
+class Replayer:
+    def __init__(self, static: bool) -> None:
+        self._static = static
+        self._warned = False
+        self.forget()
+        _replayers.add(self)
+
+    def forget(self) -> None:
+        self._sites: dict[Any, _Site] = {}
+        self._allowance, self._wait, self._rest = ALLOWANCE, 0, FIRST_REST
+        self.replays = 0
+        self.obstacle: str | None = None  # the last, unless a replay has come since
+
+    def __call__(
+        self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], fullgraph: bool
+    ) -> Any:
+        call = function, args, kwargs, fullgraph
+        if self._wait > 0:
+            self._wait -= 1
+            return _C._call_compiled(*call)
+        described = None if kwargs else _C._describe_call(args, False)
+        if described is None:
+            described = self._describe_trees(args, kwargs)
+        if isinstance(described, str):
+            if not _C._is_compiling():  # the function around it is the one to be replayed
+                self._refuse(described)
+            return _C._call_compiled(*call)
+        key, tensors = described
+        site = self._sites.get(key) or self._add_site(key)
+        for variant in site.variants:
+            if variant.recordings is not None and variant.guards.find_change(tensors) is None:
+                site.misses = 0
+                return self._record_or_replay(site, variant, call, tensors)
+        if site.wait > 0:
+            site.wait -= 1
+            return self._run(site, call)
+        return self._watch(site, call, tensors)
+
+    def _describe_trees(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        try:
+            structure, leaves = _flatten((args, kwargs))
+            hash(structure := _frozen(structure))
+        except (TypeError, RecursionError):
+            return "its arguments can't be told from others"
+        if len(leaves) > MOST_LEAVES:
+            self._take_a_rest()
+            return f"its arguments have more than {MOST_LEAVES:,} parts"
+        described = _C._describe_call(leaves, True)
+        return ((structure, described[0]), described[1]) if isinstance(described, tuple) else described
+
+    def _add_site(self, key: Any) -> _Site:
+        if len(self._sites) >= MOST_KEYS:  # the oldest goes, of those that have the least to lose
+            sites = list(self._sites.items())
+            self._sites.pop(next((old for old, site in sites if not site.variants), sites[0][0]), None)
+        site = self._sites[key] = _Site(wait=0 if self._static else 1)
+        return site
+
+    # ---- Giving up
+
+    def _refuse(self, obstacle: str, site: _Site | None = None) -> None:
+        self.obstacle = obstacle
+        if site is not None:
+            site.variants = [variant for variant in site.variants if variant.recordings is not None]
+            site.wait, site.rest = site.rest, 4 * site.rest
+            site.failed_proofs = site.misses = 0
+        if self._static and not self._warned:
+            self._warned = True
+            message = f"compile(static=True): the function runs its Python on every call, since {obstacle}"
+            level, frame = 1, sys._getframe()
+            while frame.f_back and frame.f_globals.get("__package__") == __package__:
+                level, frame = level + 1, frame.f_back
+            warnings.warn(message, stacklevel=level)
+
+    def _take_a_rest(self) -> None:
+        self._allowance, self._wait, self._rest = ALLOWANCE / 4, self._rest, 2 * self._rest
+
+    # ---- The steps
+
+    def _run(self, site: _Site, call: _Call) -> Any:
+        result = _C._call_compiled(*call)
+        if isinstance(result, Tensor) and site.wait == 0 and result.requires_grad:
+            self._refuse("it returns a tensor that requires grad", site)
+        return result
+
+    def _watch(self, site: _Site, call: _Call, tensors: tuple[Tensor, ...]) -> Any:
+        from ._reach import SCALARS, Obstacle
+
+        self._allowance -= 1
+        if self._allowance < 0:
+            self._take_a_rest()
+        latest = site.variants[0] if site.variants else None
+        change = latest and latest.guards.find_change(None if latest.recordings is None else tensors)
+        on_trial = latest if latest and latest.recordings is None and not change else None
+        if latest and change:
+            site.misses += 1
+            if site.misses >= MOST_MISSES:
+                self._refuse(f"{latest.reach.describe_change(change)} keeps changing between calls", site)
+                return _C._call_compiled(*call)
+            self._drop_outdated(SCALARS)
+        if on_trial:
+            on_trial.guards.note_start(tensors)
+        result, runs, names, obstacle = _watch_call(call)
+        site.variants = [variant for variant in site.variants if variant.recordings is not None]
+        if runs is None:  # another thread was watching
+            return result
+        try:
+            if obstacle:
+                raise Obstacle(obstacle)
+            if on_trial:
+                on_trial.guards.note_end()
+                change = on_trial.guards.find_change(None)
+                if not change and on_trial.reach.reading.covers(runs, names):
+                    _split_result(result, on_trial.reach, tensors)
+                    on_trial.recordings = _C._new_recordings()
+                    site.variants = [on_trial, *site.variants][:MOST_VARIANTS]
+                    site.failed_proofs = 0
+                    return result
+                site.failed_proofs += 1
+                if site.failed_proofs >= MOST_FAILED_PROOFS + (not change):
+                    raise Obstacle(f"it changes {on_trial.reach.describe_change(change)}" if change else _OTHER_LINES)
+            site.variants.insert(0, _Variant(_reach_of(call, runs, names), self._static))
+        except Obstacle as found:
+            self._refuse(str(found), site)
+        return result
+
+    def _drop_outdated(self, scalars: frozenset[type]) -> None:
+        """Guards keep alive what they expect, which might be a model that the program has replaced."""
+        for site in list(self._sites.values()):
+            for variant in list(site.variants):
+                _, key, expected = variant.guards.find_change(None) or (0, "", None)
+                if key is None or type(expected) not in scalars:
+                    site.variants = [other for other in site.variants if other is not variant]
+
+    def _record_or_replay(self, site: _Site, variant: _Variant, call: _Call, tensors: tuple[Tensor, ...]) -> Any:
+        unusable: list[Any] = []  # a result that can't be made from its tensors, and why
+        results, report = _C._call_guarded(
+            variant.recordings, _record, (variant, call, tensors, unusable), tensors, variant.flags
+        )
+        if report is None:
+            self.replays += 1
+            self.obstacle = None
+            if self._allowance < ALLOWANCE:
+                self._allowance += 1 / 8
+            else:
+                self._rest = site.rest = FIRST_REST
+        else:
+            variant.guards.note_end()
+            obstacle, place = report
+            if obstacle or unusable:
+                site.variants = [other for other in site.variants if other is not variant]
+                self._refuse(f"{obstacle} ({place})" if place else obstacle or unusable[1], site)
+            if unusable:
+                return unusable[0]
+        if variant.structure is None:
+            return results[0] if results else variant.leaves[0]
+        leaves = [results[leaf] if type(leaf) is _Place else leaf for leaf in variant.leaves]
+        return _tree.unflatten(variant.structure, leaves)
+
+
+def _classes_in(structure: Any) -> list[type]:
+    return [structure[0], *(kind for child in structure[2] for kind in _classes_in(child))] if structure else []
+
+
+def _reach_of(call: _Call, runs: Any, names: set[str]) -> Reach:
+    from ._lines import Reading
+    from ._reach import Obstacle, Reach
+
+    structure, leaves = _flatten(call[1:3])
+    objects = (type(leaf) if isinstance(leaf, Tensor) else leaf for leaf in leaves)
+    try:
+        return Reach(Reading(runs, names), [call[0], *_classes_in(structure), *objects])
+    except Obstacle:
+        raise
+    except Exception as error:  # the call has been made, and its result must not be lost to a strange object
+        raise Obstacle(f"its state can't be inspected: {error!r}") from error
+
+
+def find_obstacle(call: _Call, result: Any, runs: Any, names: set[str]) -> str | None:
+    """What one watched call shows."""
+    from ._reach import Obstacle
+
+    try:
+        if runs is not None:
+            _split_result(result, _reach_of(call, runs, names))
+    except Obstacle as found:
+        return str(found)
+    return None
+
+
+def _watch_call(call: _Call) -> tuple[Any, Any, Any, str | None]:
+    """The result, the lines and the computed names; and any effect on the arguments or the thread."""
+    structure, leaves = _flatten(call[1:3])
+    modes = _C._describe_call((), False)
+    result, runs, names = _C._watch(_C._call_compiled, call)
+    structure_after, leaves_after = _flatten(call[1:3])
+    obstacle = None
+    if structure != structure_after or any(a is not b for a, b in zip(leaves, leaves_after, strict=True)):
+        obstacle = "it changes a container among its arguments"
+    elif modes != _C._describe_call((), False):
+        obstacle = "it leaves a mode changed"
+    elif isinstance(described := _C._describe_call(leaves, True), str):
+        obstacle = f"after the call, {described}"
+    return result, runs, names, obstacle
+
+
+def _is_plain(value: Any) -> bool:
+    from ._reach import SCALARS
+
+    return (
+        all(map(_is_plain, value))
+        if type(value) in (tuple, list)
+        else type(value) in SCALARS or isinstance(value, type)
+    )
+
+
+def _is_rebuilt_whole(part: Any) -> bool:
+    """Whether a registered class's own functions put back all that they take apart."""
+    node = _tree.NODES.get(type(part))
+    if node is None:
+        return False
+    children, context = node.flatten(part)
+    twin = node.unflatten(list(children), context)
+    ours, theirs = getattr(part, "__dict__", {}), getattr(twin, "__dict__", {})
+    is_same = (
+        type(twin) is type(part) and ours.keys() == theirs.keys() and all(ours[name] is theirs[name] for name in ours)
+    )
+    return is_same and _is_plain(context)
+
+
+def _split_result(result: Any, reach: Reach, arguments: tuple[Tensor, ...] = ()) -> tuple[list[Tensor], Any, list[Any]]:
+    """Its new tensors, its structure, and its leaves with a place for each of those. What is guarded stays itself."""
+    from ._reach import SCALARS, Obstacle
+
+    leaves: list[Any] = []
+    structure = _tree.flatten(
+        result, leaves, lambda part: id(part) in reach.guarded or (_hides_state(part) and not _is_rebuilt_whole(part))
+    )
+    tensors: list[Tensor] = []
+    places: dict[int, int] = {}
+    for i, leaf in enumerate(leaves):
+        if type(leaf) in SCALARS or type(leaf) in (Size, _C.device) or id(leaf) in reach.guarded:
+            continue
+        if type(leaf) is not Tensor or vars(leaf):
+            raise Obstacle(f"it returns a new {type(leaf).__name__}")
+        if leaf.requires_grad:
+            raise Obstacle("it returns a tensor that requires grad")
+        if leaf._base is not None and (id(leaf._base) in reach.guarded or any(leaf._base is t for t in arguments)):
+            raise Obstacle("it returns a view of a tensor from outside")
+        if places.setdefault(id(leaf), len(tensors)) == len(tensors):
+            tensors.append(leaf)
+        leaves[i] = _Place(places[id(leaf)])
+    return tensors, structure, leaves
+
+
+def _record(variant: _Variant, call: _Call, tensors: tuple[Tensor, ...], unusable: list[Any]) -> list[Tensor]:
+    """Runs while C records, and gives the result's new tensors."""
+    from ._reach import Obstacle
+
+    variant.guards.note_start(tensors)
+    result, runs, names = _C._watch(_C._call_compiled, call, variant.reach.reading.catchers)
+    try:
+        if runs is not None and not variant.reach.reading.covers(runs, names):
+            raise Obstacle(_OTHER_LINES)
+        if change := variant.guards.find_change(None):
+            raise Obstacle(f"it changes {variant.reach.describe_change(change)}")
+        results, variant.structure, variant.leaves = _split_result(result, variant.reach, tensors)
+    except Obstacle as found:
+        unusable += result, str(found)
+        return []
+    return results

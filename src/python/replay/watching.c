@@ -1,0 +1,122 @@
+// Watching a call: which lines of Python it runs, and which names it gives to getattr and its kin.
+//
+// One call is watched at a time. What runs while the thread does not defer, as a custom op's kernel does, is left out,
+// since a replay runs that too.
+#include "compile/replay/replay.h"
+#include "python/binding.h"
+// After Python.h.
+#include <frameobject.h>
+
+static PyObject *runs;      // the address of each code object -> (code, globals, lines); NULL while nothing is watched
+static PyObject *names;     // a set
+static PyObject *catchers;  // a set of the addresses of code that may catch a check's error; or NULL
+
+static PyObject *lines_of(PyFrameObject *frame, bool is_entered) {
+    PyObject *code = (PyObject *)PyFrame_GetCode(frame);
+    PyObject *address = PyLong_FromVoidPtr(code);
+    PyObject *run = address ? PyDict_GetItemWithError(runs, address) : NULL;
+    PyObject *globals = address && (!run || is_entered) ? PyObject_GetAttrString((PyObject *)frame, "f_globals") : NULL;
+    if (globals && !run && (run = Py_BuildValue("(OON)", code, globals, PySet_New(NULL)))) {
+        const int failed = PyDict_SetItem(runs, address, run);
+        Py_DECREF(run);
+        if (failed) run = NULL;
+    }
+    // None among the lines says that the code ran with several sets of globals.
+    if (run && globals && globals != PyTuple_GET_ITEM(run, 1) && PySet_Add(PyTuple_GET_ITEM(run, 2), Py_None))
+        run = NULL;
+    Py_XDECREF(globals);
+    Py_XDECREF(address);
+    Py_DECREF(code);
+    return run && !PyErr_Occurred() ? PyTuple_GET_ITEM(run, 2) : NULL;
+}
+
+static bool count_handler(PyFrameObject *frame, int change) {
+    PyObject *code = (PyObject *)PyFrame_GetCode(frame);
+    PyObject *address = PyLong_FromVoidPtr(code);
+    const int found = address ? PySet_Contains(catchers, address) : -1;
+    if (found > 0) rush_current_recording()->guarded->handlers += change;
+    Py_XDECREF(address);
+    Py_DECREF(code);
+    return found >= 0;
+}
+
+static int trace(PyObject *unused, PyFrameObject *frame, int event, PyObject *argument) {
+    const int change = (event == PyTrace_CALL) - (event == PyTrace_RETURN);
+    if (catchers && change && rush_has_key(RUSH_KEY_SEAL) && !count_handler(frame, change)) return -1;
+    if ((event != PyTrace_CALL && event != PyTrace_LINE) || !runs || !rush_has_key(RUSH_KEY_DEFER)) return 0;
+    PyObject *lines = lines_of(frame, event == PyTrace_CALL);
+    PyObject *line = lines ? PyLong_FromLong(PyFrame_GetLineNumber(frame)) : NULL;
+    const int failed = !line || PySet_Add(lines, line);
+    Py_XDECREF(line);
+    return -failed;
+}
+
+// ---- The builtins that take an attribute's name. Each is replaced, meanwhile, by one that notes it.
+
+static const char *const spied_on[] = {"getattr", "hasattr", "setattr", "delattr"};
+
+static PyObject *spy(PyObject *function, PyObject *const *args, Py_ssize_t count) {
+    if (names && count > 1 && PyUnicode_Check(args[1]) && PySet_Add(names, args[1])) return NULL;
+    return PyObject_Vectorcall(function, args, count, NULL);
+}
+
+static PyMethodDef spies[RUSH_LENGTH(spied_on)];
+
+static bool place_spies(PyObject *builtins) {
+    for (int i = 0; i < RUSH_LENGTH(spied_on); i++) {
+        PyObject *function = PyDict_GetItemString(builtins, spied_on[i]);
+        PyObject *stand_in = function ? PyCFunction_New(&spies[i], function) : NULL;
+        const bool is_placed = stand_in && !PyDict_SetItemString(builtins, spied_on[i], stand_in);
+        Py_XDECREF(stand_in);
+        if (function && !is_placed) return false;
+    }
+    return true;
+}
+
+static void remove_spies(PyObject *builtins) {
+    for (int i = 0; i < RUSH_LENGTH(spied_on); i++) {
+        PyObject *found = PyDict_GetItemString(builtins, spied_on[i]);
+        if (found && PyCFunction_Check(found) && ((PyCFunctionObject *)found)->m_ml == &spies[i])
+            PyDict_SetItemString(builtins, spied_on[i], PyCFunction_GET_SELF(found));
+    }
+}
+
+// (function, arguments, catchers while recording): gives (result, runs, names). The last two are None if another call
+// is being watched.
+static PyObject *watch(PyObject *module, PyObject *args) {
+    PyObject *function, *arguments, *catching = NULL;
+    if (!PyArg_ParseTuple(args, "OO!|O!", &function, &PyTuple_Type, &arguments, &PySet_Type, &catching)) return NULL;
+    if (runs || PyThreadState_Get()->c_tracefunc) {
+        if (rush_has_key(RUSH_KEY_SEAL) && !rush_give_up_recording("to be watched while another call is"))
+            return py_raise();
+        return Py_BuildValue("(NOO)", PyObject_Call(function, arguments, NULL), Py_None, Py_None);
+    }
+    catchers = rush_has_key(RUSH_KEY_SEAL) && rush_current_recording()->guarded ? catching : NULL;
+    PyObject *builtins = PyEval_GetBuiltins(), *result = NULL;
+    const bool collects = PyGC_Disable();  // a finalizer is no part of the call
+    runs = PyDict_New();
+    names = PySet_New(NULL);
+    if (runs && names && place_spies(builtins)) {
+        PyEval_SetTrace(trace, NULL);
+        result = PyObject_Call(function, arguments, NULL);
+    }
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    const bool is_whole = PyThreadState_Get()->c_tracefunc == trace;
+    if (is_whole) PyEval_SetTrace(NULL, NULL);
+    remove_spies(builtins);
+    PyErr_Restore(type, value, traceback);
+    if (collects) PyGC_Enable();
+    if (result) result = Py_BuildValue("(NOO)", result, is_whole ? runs : Py_None, is_whole ? names : Py_None);
+    catchers = NULL;
+    Py_CLEAR(names);
+    Py_CLEAR(runs);
+    return result;
+}
+
+int py_add_watching(PyObject *module) {
+    static PyMethodDef functions[] = {PY_METHOD("_watch", watch, METH_VARARGS, NULL), {NULL}};
+    for (int i = 0; i < RUSH_LENGTH(spied_on); i++)
+        spies[i] = (PyMethodDef)PY_METHOD(spied_on[i], spy, METH_FASTCALL, NULL);
+    return PyModule_AddFunctions(module, functions);
+}
