@@ -63,6 +63,21 @@ def test_a_traced_batch_norm_is_differentiated_through_its_statistics():
     assert_close(torch.func.grad(traced)(x), torch.func.grad(function)(x))
 
 
+@pytest.mark.parametrize("mode", ["real", "fake"])
+def test_a_checkpoint_draws_its_dropout_once(mode):
+    def function(x):
+        dropout = nn.functional.dropout
+        y = torch.utils.checkpoint.checkpoint(lambda t: dropout(dropout(t).exp()), x, use_reentrant=False)
+        return y, torch.autograd.grad(y.sum(), x)
+
+    x = torch.randn(20, requires_grad=True)
+    results = []
+    for run in make_fx(function, tracing_mode=mode)(x), function:
+        torch.manual_seed(0)
+        results.append(run(x))
+    assert_close(*results)
+
+
 def test_a_written_input_gets_one_copy_at_the_end():
     def function(x):
         x[0].add_(1)

@@ -14,7 +14,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ... import _C
+from ... import _C, random
 from ..._aten import dispatch
 from ..._aten.overloads import aten
 from ..._C import Tensor
@@ -23,6 +23,7 @@ from ..._subclasses.fake_tensor import FakeTensor, FakeTensorMode, maybe_get_fak
 from ..._values import Size
 from ...nn import Module, Parameter
 from ...utils import _pytree as pytree
+from ...utils._mode_utils import no_dispatch
 from ...utils._python_dispatch import TorchDispatchMode
 from .._codegen import _PyTreeCodeGen, _PyTreeInfo
 from ..graph import Graph
@@ -45,6 +46,27 @@ class _Storage:
     stand_in: Callable[[Tensor], Tensor | None] | None = None  # see _redirect
 
 
+def _describe_draw(func: Any, args: Any, kwargs: Any) -> Any:
+    """A checkpoint rewinds the generator to draw its dropout again. A graph can't, so it must reuse the first draw.
+
+    Gives None for any call but a draw from the default generator that depends on no tensor's values.
+    """
+    if Tag.nondeterministic_seeded not in func.tags or func.namespace != "aten" or kwargs.get("generator"):
+        return None
+    if func._schema.is_mutable or not (func is aten.bernoulli.p or func._opname.startswith("rand")):
+        return None
+    with no_dispatch():
+        state = _C._to_bytes(_C.default_generator.get_state())
+    return state, repr((func, dispatch.map_tensors(lambda t: (t.shape, t.stride(), t.dtype), (args, kwargs))))
+
+
+def _advance_if_fake(drawn: Tensor) -> None:
+    """So that the generator's state tells two draws apart."""
+    if isinstance(drawn, FakeTensor) or drawn.is_meta:
+        with no_dispatch():
+            _C.rand((), device="cpu")
+
+
 class ProxyTorchDispatchMode(TorchDispatchMode):
     """Adds a node to `graph` for each call. `root` gets the tensors that are neither inputs nor results."""
 
@@ -57,6 +79,7 @@ class ProxyTorchDispatchMode(TorchDispatchMode):
         self._fake_mode = fake_mode
         self._refuses_reads = strict
         self._storages: dict[int, _Storage] = {}
+        self._draws: dict[tuple[bytes, str], Node] = {}  # by the generator's state before each, and the call
 
     @classmethod
     def is_infra_mode(cls) -> bool:
@@ -127,6 +150,11 @@ class ProxyTorchDispatchMode(TorchDispatchMode):
         members[name] = t  # type: ignore[assignment]
         return self.graph.get_attr(name)
 
+    def _copy_of_draw(self, draw: Node) -> Node:
+        """It is taken at once, since the program may go on to write to what was drawn."""
+        with self.graph.inserting_after(draw):
+            return self.graph.call_function(aten.clone.default, (draw,))
+
     # ---- Calls
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -151,8 +179,15 @@ class ProxyTorchDispatchMode(TorchDispatchMode):
             return func(*args, **kwargs)
         varies = Tag.nondeterministic_seeded in func.tags or any(s is None or s.varies for s in known)
         node_args, node_kwargs = dispatch.map_tensors(self._node_of, (args, kwargs))
+        draw = _describe_draw(func, args, kwargs)
         result = func(*args, **kwargs)
-        node = self.graph.create_node("call_function", func, node_args, node_kwargs, name=func.overloadpacket.__name__)
+        if draw in self._draws:
+            node = self._copy_of_draw(self._draws[draw])
+        else:
+            node = self.graph.create_node("call_function", func, node_args, node_kwargs, func.overloadpacket.__name__)
+        if draw:
+            self._draws.setdefault(draw, node)
+            _advance_if_fake(result)
         self._track(result, node, varies, is_write=func._schema.is_mutable)
         if varies and func._schema.is_mutable:
             for t in tensors:
@@ -279,7 +314,7 @@ def make_fx(
         mode = ProxyTorchDispatchMode(decomposition_table or {}, fake_mode, _error_on_data_dependent_ops)
         if tracing_mode == "real":
             return _trace(signature, signature.leaves, mode)
-        with fake_mode:
+        with random.fork_rng(), fake_mode:
             return _trace(signature, dispatch.map_tensors(fake_mode.from_tensor, signature.leaves), mode)
 
     return trace
