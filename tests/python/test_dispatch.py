@@ -156,6 +156,17 @@ def test_a_subclass_may_multiply_by_a_size_of_its_own():
         Boxed(torch.ones(2, 7)) @ torch.ones(3, 1)
 
 
+def test_a_compiled_module_follows_a_weight_that_becomes_a_wrapper():
+    layer, x = nn.Linear(2, 2, bias=False).requires_grad_(False), torch.ones(1, 2)
+    compiled = torch.compile(layer)
+    for _ in range(6):
+        compiled(x)
+    torch.utils.swap_tensors(layer.weight, Boxed(torch.zeros(2, 2)))
+    for value in range(6):
+        layer.weight.inner = torch.full((2, 2), float(value))
+        assert compiled(x).inner.tolist() == [[2 * value] * 2]
+
+
 def test_a_large_wrapper_is_not_cut_into_pieces():
     x = torch.ones(1 << 21)
     assert_close(nn.functional.softsign(Boxed(x)).inner, x / 2)
@@ -212,6 +223,19 @@ def test_a_subclass_with_memory_of_its_own_may_call_its_base():
 
     assert (torch.ones(2).as_subclass(Watched) * 3).tolist() == [3, 3]
     assert seen == [aten.mul.Tensor]
+
+
+def test_assigning_a_class_brings_and_takes_its_dispatch():
+    class Negated(torch.Tensor):
+        @classmethod
+        def __torch_dispatch__(cls, func, types, args=(), kwargs=None):
+            return -super().__torch_dispatch__(func, types, args, kwargs)
+
+    x = torch.ones(1)
+    x.__class__ = Negated
+    assert (x + 1).item() == -2
+    x.__class__ = torch.Tensor
+    assert ((x + 1).item(), x.__class__, torch.Tensor.__class__) == (2, torch.Tensor, type(torch.Tensor))
 
 
 # ---- Fake tensors

@@ -50,6 +50,12 @@ def test_reading_a_traced_value_is_refused(mode, read):
         make_fx(read, tracing_mode=mode)(torch.ones(2))
 
 
+def test_a_sparse_product_is_refused():
+    matrix = torch.eye(2).to_sparse()
+    with pytest.raises(NotImplementedError, match="sparse"):
+        make_fx(lambda x: matrix @ x)(torch.ones(2, 1))
+
+
 def test_a_decomposition_replaces_its_overload():
     table = {aten.silu.default: lambda x: x * x.sigmoid(), aten.sigmoid.default: lambda x: NotImplemented}
     assert calls(make_fx(nn.functional.silu, table)(torch.ones(2))) == ["sigmoid", "mul.Tensor"]

@@ -1,5 +1,6 @@
 // Where a call with a sparse tensor goes. Each way is a composition, so its own calls meet the levels and autograd.
 #include "ops/sparse/sparse.h"
+#include "tensor/overrides.h"
 
 static bool is_pointwise(const rush_op *op) {
     return op->schema->outputs == 1 && (op->kind == RUSH_POINTWISE || op->cut == rush_cut_pointwise);
@@ -53,6 +54,10 @@ static void store(const rush_call *c, rush_tensor *result) {
 }
 
 static void dispatch(rush_call *c) {
+    // Their kernels are no ops, so a graph would keep the results as constants.
+    if (!RUSH_CHECK(!rush_overrides || !rush_overrides->hides_values(), RUSH_NOT_IMPLEMENTED,
+                    "sparse tensors can't be used under make_fx or FakeTensorMode"))
+        return;
     rush_call call = *c;
     const rush_op *chosen = !c->op->on_sparse && c->op->select ? c->op->select(c) : NULL;
     if (chosen) {

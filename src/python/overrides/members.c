@@ -72,7 +72,7 @@ static int set_property(PyObject *self, PyObject *value, void *closure) {
 void py_make_overridable(PyGetSetDef *overridable, PyGetSetDef *plain) {
     for (; plain->name; plain++, overridable++) {
         *overridable = *plain;
-        if (plain->get == PyObject_GenericGetDict) continue;
+        if (strncmp(plain->name, "__", 2) == 0) continue;  // it is about the object
         overridable->get = get_property;
         overridable->set = plain->set ? set_property : NULL;
         overridable->closure = plain;

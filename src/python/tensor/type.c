@@ -158,6 +158,23 @@ static int set_data(PyObject *self, PyObject *value, void *unused) {
     return py_finish_status(scope);
 }
 
+static PyObject *get_class(PyObject *self, void *unused) { return Py_NewRef(Py_TYPE(self)); }
+
+// The new class brings its __torch_function__ and __torch_dispatch__, as if the object had been made with it.
+static int set_class(PyObject *self, PyObject *value, void *unused) {
+    PyObject *name = PyUnicode_InternFromString("__class__");
+    PyObject *plain = name ? _PyType_Lookup(&PyBaseObject_Type, name) : NULL;
+    Py_XDECREF(name);
+    if (!plain || Py_TYPE(plain)->tp_descr_set(plain, self, value)) return -1;
+    rush_tensor *t = py_unwrap(self);
+    py_detach_host(t);
+    t->host = self;
+    if (Py_TYPE(self) == py_tensor_type) return 0;
+    PyObject *noted = py_note_dispatcher(Py_NewRef(self));
+    Py_XDECREF(noted);
+    return noted ? 0 : -1;
+}
+
 static PyGetSetDef properties[] = {
     {"shape", get_shape},
     {"ndim", get_ndim},
@@ -182,6 +199,7 @@ static PyGetSetDef properties[] = {
     {"mT", get_matrix_transpose},
     {"_base", get_base},
     {"_version", get_version},
+    {"__class__", get_class, set_class},
     {"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict},
     {NULL},
 };
