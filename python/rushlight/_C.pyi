@@ -416,16 +416,23 @@ def _define_op(
     schema: str,
     operator: object,
     *,
-    kernel: bool = ...,
-    fake: bool = ...,
-    compose: bool = ...,
-    backward: bool = ...,
-    vmap: bool = ...,
-    may_alias: bool = ...,
-    autocast: dtype | None = ...,
+    kernel: _b.bool = ...,
+    fake: _b.bool = ...,
+    compose: _b.bool = ...,
+    backward: _b.bool = ...,
+    vmap: _b.bool = ...,
+    may_alias: _b.bool = ...,
+    autocast: _Dtype | None = ...,
 ) -> tuple[object, tuple[Any, ...], tuple[Any, ...]]: ...
-def _call_op(handle: object, inputs: Sequence[Any], lengths: Sequence[int], text: str | None, /) -> tuple[Any, ...]: ...
-def _is_alias_of(a: Tensor, b: Tensor, /) -> bool: ...
+def _call_op(
+    handle: object, inputs: Sequence[Any], lengths: Sequence[_b.int], text: str | None, /
+) -> tuple[Any, ...]: ...
+def _is_alias_of(a: Tensor, b: Tensor, /) -> _b.bool: ...
+def _convert_indices_from_coo_to_csr(input: Tensor, size: _b.int, *, out_int32: _b.bool = ...) -> Tensor: ...
+def _convert_indices_from_csr_to_coo(
+    crow_indices: Tensor, col_indices: Tensor, *, out_int32: _b.bool = ..., transpose: _b.bool = ...
+) -> Tensor: ...
+def _sparse_broadcast_to(input: Tensor, size: Sequence[_b.int]) -> Tensor: ...
 
 _AutoDispatchBelowAutograd = no_grad
 

@@ -8,7 +8,7 @@ from . import _ops
 from ._C import _functional
 
 _POOLING = "Tensor input, Tensor rois, float spatial_scale, SymInt pooled_height, SymInt pooled_width"
-_OPERATORS = {
+_OPERATORS: dict[str, Any] = {
     "nms(Tensor dets, Tensor scores, float iou_threshold) -> Tensor": _functional.nms,
     f"roi_align({_POOLING}, int sampling_ratio, bool aligned) -> Tensor": _functional.roi_align,
     f"roi_pool({_POOLING}) -> (Tensor, Tensor)": lambda *args: tuple(_functional.roi_pool(*args)),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from . import _C, _limits, _sparse, _values
+from . import _C, _functions, _limits, _sparse, _values
 from ._C import Tensor, _overridable
 
 __all__ = ["amax", "amin", "mean", "prod", "sum"]
@@ -55,11 +55,16 @@ def _reduce_sparse(kind: str, x: Tensor, dims: list[int], keepdim: bool, mask: T
         mask = _C._sparse_broadcast_to(mask.to_sparse(mask.dim()), x.shape).coalesce()
         selects = mask.values().bool()
         x = x.sparse_mask(_sparse.sparse_coo_tensor(mask.indices()[:, selects], selects[selects], x.shape))
+    if len(dims) == x.dim() and layout is _values.sparse_coo:  # which has its one entry even if nothing is selected
+        total = _reduce_dense(
+            kind, _C.cat([x.values(), x.values().new_zeros(1)]), [0], False, _C.arange(x._nnz() + 1) < x._nnz()
+        )
+        return total.reshape([1] * x.dim() * keepdim).to_sparse()
     kept = [d for d in range(x.dim()) if keepdim or d not in dims]
     size = [1 if d in dims else x.shape[d] for d in kept]
     indices = x.indices().index_fill(0, _C.tensor(dims, dtype=_C.int64), 0)[kept]
     keys = (indices * _C.tensor(_C.empty(size, device="meta").stride(), dtype=_C.int64)[:, None]).sum(0)
-    unique, groups = keys.unique(return_inverse=True)
+    unique, groups = _functions.unique(keys, return_inverse=True)
     values = _reduce_groups(kind, x.values(), groups, len(unique))
     places = indices.new_zeros(len(kept), len(unique)).index_copy(1, groups, indices)
     result = _sparse.sparse_coo_tensor(places, values, size, is_coalesced=True)

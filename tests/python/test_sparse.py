@@ -10,6 +10,7 @@ import pytest
 import rushlight as torch
 import rushlight.nn.functional as F
 from rushlight import nn
+from rushlight.fx.experimental.proxy_tensor import make_fx
 from rushlight.testing import assert_close
 
 DATA = Path(__file__).parent / "data"
@@ -37,6 +38,7 @@ SPARSE_RESULTS = [
     lambda a, b: a.clone().t_(),
     lambda a, b: a @ b.T,
     lambda a, b: a[1],
+    lambda a, b: list(a)[2],
     lambda a, b: a[1:4, ::2],
     lambda a, b: a.index_select(1, torch.tensor([4, 0, 4])),
     lambda a, b: torch.cat([a, b], dim=1),
@@ -135,6 +137,7 @@ def test_bad_input_is_refused():
         (lambda: good.view(4), "sparse"),
         (lambda: good[0].mul_(2), "no view"),
         (lambda: good.__setitem__((0, 0), 2), "can't be replaced"),
+        (lambda: make_fx(lambda x: good @ x)(torch.ones(2)), "traced"),
         (lambda: good.resize_(0), "sparse"),
         (lambda: good.add_(torch.ones(2, 2)), "dense"),
         (lambda: torch.vmap(torch.sin)(good), "sparse"),

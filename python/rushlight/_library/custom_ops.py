@@ -103,7 +103,7 @@ def custom_op(
     annotations unless it is given. A result may not be an input, or a view of one.
     """
     if fn is None:
-        options = {"mutates_args": mutates_args, "device_types": device_types, "schema": schema, "tags": tags}
+        options: Any = {"mutates_args": mutates_args, "device_types": device_types, "schema": schema, "tags": tags}
         return functools.partial(custom_op, name, **options)
     namespace, _, short_name = operator_named(name).name.partition("::")
     text = infer_schema(fn, mutates_args=mutates_args) if schema is None else schema

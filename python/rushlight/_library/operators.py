@@ -154,7 +154,7 @@ class Operator:
         if self._schema_text is None:
             return
         self._kernel = self.find(*_KERNEL)
-        self._fake = self.find(*_FAKE) or (None if self.is_strict else self.find(*_EXPLICIT))
+        self._fake: Any = self.find(*_FAKE) or (None if self.is_strict else self.find(*_EXPLICIT))
         self._composition = None if self.find("autograd") else self.find(*_COMPOSITION)
         if not self._kernel:
             self._kernel = self.find("autograd") and self.find("CompositeImplicitAutograd")

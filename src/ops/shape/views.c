@@ -295,7 +295,8 @@ static rush_tensor *unbind_vjp(const rush_pullback *p, int input) {
     return rush_stack_with((rush_list){parts, p->n_out}, ((const unbind_attrs *)p->attrs)->dim);
 }
 RUSH_OP(unbind, "unbind(Tensor input, int dim=0) -> Tensor[]", .kind = RUSH_VIEW, .count = unbind_count,
-        .shape = unbind_shape, .vjp = unbind_vjp, .linear = RUSH_IN(0), .batch = rush_batch_shifting);
+        .shape = unbind_shape, .vjp = unbind_vjp, .linear = RUSH_IN(0), .batch = rush_batch_shifting,
+        .on_sparse = rush_sparse_unbind_rule);
 
 static int split_count(const rush_call *c) {
     return rush_result_count(((const split_with_sizes_attrs *)c->attrs)->split_sizes.count);

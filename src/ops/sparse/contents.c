@@ -3,6 +3,7 @@
 
 #include "call/interceptor.h"
 #include "ops/sparse/sparse.h"
+#include "tensor/overrides.h"
 
 // Even a read may add a description, so all contents are copied and replaced under this.
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -42,15 +43,16 @@ rush_tensor *rush_bare_alias(rush_tensor *t) {
     return alias;
 }
 
-// A replay would go on using the pattern and values that it saw.
-static bool is_allowed_here(void) {
-    return RUSH_CHECK(!rush_will_rerun_primitives(), RUSH_NOT_IMPLEMENTED,
-                      "sparse tensors can't be used in a function compiled with static=True, or ahead of time");
+// Whatever keeps calls to run them again sees none of the work on patterns, and would take its results for constants.
+bool rush_allow_sparse(void) {
+    return RUSH_CHECK(!rush_will_rerun_primitives() && !(rush_overrides && rush_overrides->hides_values()),
+                      RUSH_NOT_IMPLEMENTED,
+                      "sparse tensors can't be traced into a graph, or used in a function compiled with static=True");
 }
 
 rush_tensor *rush_new_sparse(rush_ints shape, const rush_contents *contents) {
     static const int64_t no_strides[RUSH_MAX_DIMS];
-    if (rush_pending() || !is_allowed_here() || rush_count_elements(shape) < 0) return NULL;
+    if (rush_pending() || !rush_allow_sparse() || rush_count_elements(shape) < 0) return NULL;
     rush_tensor *t = rush_new_over(rush_new_storage(0, false), shape, no_strides, contents->values->dtype);
     rush_contents *own = t ? rush_alloc(sizeof *own) : NULL;
     if (!own) return NULL;
@@ -77,7 +79,7 @@ void rush_set_contents(const rush_tensor *t, const rush_contents *contents) {
 }
 
 rush_contents rush_contents_of(const rush_tensor *t) {
-    if (rush_pending() || !is_allowed_here() ||
+    if (rush_pending() || !rush_allow_sparse() ||
         !RUSH_REQUIRE(has_contents(t) && !t->batched, "a sparse tensor can't be mapped over, or be fake"))
         return (rush_contents){0};
     pthread_mutex_lock(&lock);

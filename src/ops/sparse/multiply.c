@@ -22,7 +22,7 @@ static rush_work work_of(const rush_sparse_product_args *a, const rush_lines *li
 
 static rush_tensor *compute(product kind, rush_pattern *p, rush_tensor *first, rush_tensor *x) {
     const rush_lines lines = kind == TRANSPOSED ? rush_columns_of(p) : rush_rows_of(p);
-    if (rush_pending()) return NULL;
+    if (rush_pending() || !rush_allow_sparse()) return NULL;
     rush_tensor *y =
         rush_new_buffer(kind == SAMPLED ? RUSH_INTS(p->count) : RUSH_INTS(lines.count, x->shape[1]), x->dtype);
     rush_sparse_product_args a = describe(p, &lines, x);

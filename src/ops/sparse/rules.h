@@ -13,7 +13,8 @@ rush_sparse_rule rush_sparse_clone_rule, rush_sparse_to_copy_rule, rush_sparse_c
     rush_sparse_new_zeros_rule;
 // shape.c
 rush_sparse_rule rush_sparse_permute_rule, rush_sparse_transpose_rule, rush_sparse_unsqueeze_rule,
-    rush_sparse_select_rule, rush_sparse_slice_rule, rush_sparse_index_select_rule, rush_sparse_cat_rule;
+    rush_sparse_select_rule, rush_sparse_slice_rule, rush_sparse_index_select_rule, rush_sparse_cat_rule,
+    rush_sparse_unbind_rule;
 // reductions.c
 rush_sparse_rule rush_sparse_sum_rule, rush_sparse_any_rule, rush_sparse_norm_rule, rush_sparse_equal_rule;
 // products.c

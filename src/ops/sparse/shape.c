@@ -139,6 +139,11 @@ static rush_tensor *select_one(const rush_call *c) {
 
 rush_tensor *rush_sparse_select_rule(const rush_call *c) { return refusing_writes(select_one(c)); }
 
+rush_tensor *rush_sparse_unbind_rule(const rush_call *c) {
+    for (int i = 0; i < c->n_out; i++) c->out[i] = rush_select(c->in[0], ((const unbind_attrs *)c->attrs)->dim, i);
+    return c->n_out ? c->out[0] : NULL;
+}
+
 // Each entry goes to every place in the index that names its coordinate.
 static rush_tensor *selected(rush_tensor *t, int dim, rush_tensor *index) {
     const rush_entries e = rush_entries_of(t);

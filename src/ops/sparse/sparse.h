@@ -76,6 +76,7 @@ typedef struct {
     uint32_t version;                // of the indices, when the two last agreed
 } rush_contents;
 
+bool rush_allow_sparse(void);  // fails where calls are being traced
 // A copy, whose tensors the innermost scope holds. Its values are NULL after an error.
 rush_contents rush_contents_of(const rush_tensor *t);
 rush_contents rush_contents_with_pattern(const rush_tensor *t);
