@@ -164,6 +164,12 @@ def test_compiled_code_does_not_depend_on_the_fake(ns):
         assert all(compiled(x).equal(wave(x)) for _ in range(8))
 
 
+def test_compiled_code_needs_no_fake(ns):
+    op = library.custom_op(f"{ns}::op", lambda x: x[x > 0], mutates_args=(), schema="(Tensor x) -> Tensor")
+    compiled = torch.compile(lambda x: op(x + 1) * 2)
+    assert all(compiled(x).equal((x + 1)[x > -1] * 2) for x in torch.randn(9, 5))
+
+
 def test_a_write_gives_no_stale_gradient(ns):
     bump, x = define_bump(ns), torch.ones(2, requires_grad=True)
     y, cache = x * 2, torch.zeros(2)

@@ -141,7 +141,6 @@ def test_bad_input_is_refused():
         (lambda: good.resize_(0), "sparse"),
         (lambda: good.add_(torch.ones(2, 2)), "dense"),
         (lambda: torch.vmap(torch.sin)(good), "sparse"),
-        (lambda: torch.compile(lambda x: good @ x, static=True)(torch.ones(2)), "static"),
     ]:
         with pytest.raises(RuntimeError, match=message):
             call()
@@ -158,6 +157,31 @@ def test_a_constant_matrix_goes_through_transforms_and_compile():
     for transform in (torch.func.hessian, torch.compile, lambda f: lambda t: torch.vmap(torch.func.grad(f))(t[None])):
         found, expected = (transform(lambda t, m=m: (m @ (t + 1)).sin().sum())(x[0]) for m in (a, dense))
         assert_close(found, expected)
+
+
+def test_compiled_steps_follow_changing_sparse_tensors():
+    def train(wrap):
+        torch.manual_seed(0)
+        held, table = thinned(4, 4).to_sparse(), nn.Embedding(4, 2, sparse=True).double()
+        optimizer, seen = torch.optim.SGD(table.parameters(), lr=0.01), []
+
+        @wrap
+        def step(a, ids):
+            optimizer.zero_grad()
+            loss = (held @ (a @ table(ids))).sin().sum()
+            loss.backward()
+            optimizer.step()
+            return loss.detach()
+
+        passing = wrap(lambda a, x: (a, x * 2))
+        asking = wrap(lambda a, x: x * (1 + a.is_sparse))
+        for i in range(10):
+            a = thinned(4, 4).to_sparse(layout=torch.sparse_coo if i < 8 else torch.sparse_csr)
+            seen += [step(a, torch.randint(4, (4,))), passing(a, torch.ones(1))[0].to_dense(), asking(a, torch.ones(1))]
+            held.mul_(0.9)
+        return seen
+
+    assert_close(train(torch.compile), train(lambda function: function))
 
 
 def test_a_sparse_leaf_gets_a_dense_gradient_only_from_ordinary_ops():

@@ -43,11 +43,16 @@ rush_tensor *rush_bare_alias(rush_tensor *t) {
     return alias;
 }
 
-// Whatever keeps calls to run them again sees none of the work on patterns, and would take its results for constants.
+// No guard sees into a sparse tensor, so a call that looks at one is not replayed.
+static bool prevent_replay(void) {
+    return !rush_has_key(RUSH_KEY_SEAL) || rush_compile_upcalls.give_up("a sparse tensor");
+}
+
+// A graph would show none of the work on patterns, and would take its results for constants.
 bool rush_allow_sparse(void) {
-    return RUSH_CHECK(!rush_will_rerun_primitives() && !(rush_overrides && rush_overrides->hides_values()),
-                      RUSH_NOT_IMPLEMENTED,
-                      "sparse tensors can't be traced into a graph, or used in a function compiled with static=True");
+    return prevent_replay() &&
+           RUSH_CHECK(!rush_will_rerun_primitives() && !(rush_overrides && rush_overrides->hides_values()),
+                      RUSH_NOT_IMPLEMENTED, "sparse tensors can't be traced into a graph");
 }
 
 rush_tensor *rush_new_sparse(rush_ints shape, const rush_contents *contents) {
@@ -96,9 +101,13 @@ rush_contents rush_contents_of(const rush_tensor *t) {
 
 // ---- Questions
 
-rush_layout rush_get_layout(const rush_tensor *t) { return has_contents(t) ? contents_in(t)->layout : RUSH_STRIDED; }
+rush_layout rush_get_layout(const rush_tensor *t) {
+    return has_contents(t) && prevent_replay() ? contents_in(t)->layout : RUSH_STRIDED;
+}
 
-int rush_dense_dim(const rush_tensor *t) { return has_contents(t) ? contents_in(t)->dense_dims : rush_dim(t); }
+int rush_dense_dim(const rush_tensor *t) {
+    return rush_get_layout(t) != RUSH_STRIDED ? contents_in(t)->dense_dims : rush_dim(t);
+}
 
 int rush_sparse_dim(const rush_tensor *t) {
     return rush_get_layout(t) > RUSH_SPARSE_COO ? 2 : rush_dim(t) - rush_dense_dim(t);
