@@ -221,13 +221,31 @@ static void muon(update *u) {
     descend(u, rush_scale(rush_cast(move, rush_dtype_of(u->p)), scale));
 }
 
+// ---- Adam on the elements that a sparse gradient has. Its eps is added before the bias is corrected.
+
+static void sparse_adam(update *u) {
+    u->state[0] = average(u, RUSH_BETA1, u->state[0], u->g);
+    u->state[1] = average(u, RUSH_BETA2, u->state[1], rush_square(u->g));
+    rush_tensor *correction = rush_div(rush_sqrt(gathered(u, RUSH_BETA2)), gathered(u, RUSH_BETA1));
+    descend(u, rush_mul(over_root(u, u->state[0], u->state[1]), correction));
+}
+
 // ---- Running one
 
 static void (*const formulas[RUSH_OPTIMIZER_KINDS])(update *u) = {
-    [RUSH_SGD_RULE] = sgd,         [RUSH_ADAM_RULE] = adam,           [RUSH_RMSPROP_RULE] = rmsprop,
-    [RUSH_ADAGRAD_RULE] = adagrad, [RUSH_ADADELTA_RULE] = adadelta,   [RUSH_ADAMAX_RULE] = adamax,
-    [RUSH_RADAM_RULE] = radam,     [RUSH_NADAM_RULE] = nadam,         [RUSH_RPROP_RULE] = rprop,
-    [RUSH_ASGD_RULE] = asgd,       [RUSH_ADAFACTOR_RULE] = adafactor, [RUSH_MUON_RULE] = muon,
+    [RUSH_SGD_RULE] = sgd,
+    [RUSH_ADAM_RULE] = adam,
+    [RUSH_RMSPROP_RULE] = rmsprop,
+    [RUSH_ADAGRAD_RULE] = adagrad,
+    [RUSH_ADADELTA_RULE] = adadelta,
+    [RUSH_ADAMAX_RULE] = adamax,
+    [RUSH_RADAM_RULE] = radam,
+    [RUSH_NADAM_RULE] = nadam,
+    [RUSH_RPROP_RULE] = rprop,
+    [RUSH_ASGD_RULE] = asgd,
+    [RUSH_ADAFACTOR_RULE] = adafactor,
+    [RUSH_MUON_RULE] = muon,
+    [RUSH_SPARSE_ADAM_RULE] = sparse_adam,
 };
 
 // The graph saves what a formula reads, so that must not be what the step then overwrites.
@@ -235,9 +253,9 @@ static rush_tensor *operand(const rush_group_step *group, rush_tensor *t) {
     return t ? rush_widen(group->differentiable ? rush_clone(t) : t) : NULL;
 }
 
-void rush_step_by_formula(rush_tensor *p, rush_tensor *grad, rush_tensor *const *state, const rush_group_step *group,
-                          bool first) {
-    if (rush_pending() || !rush_require_float(p)) return;
+static void step_whole(rush_tensor *p, rush_tensor *grad, rush_tensor *const *state, const rush_group_step *group,
+                       bool first) {
+    if (rush_pending()) return;
     update u = {.group = group, .dtype = p->dtype, .first = first, .p = operand(group, p)};
     u.g = rush_mul(rush_widen(grad), rush_one_minus(rush_scale(option(&u, RUSH_MAXIMIZE), 2)));
     for (int i = 0; i < RUSH_STATE_SIZE; i++) u.state[i] = operand(group, state[i]);
@@ -248,4 +266,31 @@ void rush_step_by_formula(rush_tensor *p, rush_tensor *grad, rush_tensor *const 
         if (state[i]) rush_copy_(state[i], u.state[i]);
     }
     rush_copy_(p, u.p);
+}
+
+// The step is taken on copies of the gradient's positions, which are then put back.
+static void step_at_positions(rush_tensor *p, rush_tensor *grad, rush_tensor *const *state,
+                              const rush_group_step *group) {
+    grad = rush_coalesce(grad);
+    const rush_list positions = rush_unbind(rush_sparse_indices(grad));
+    rush_tensor *part = rush_prim_index(p, positions, 0, false), *parts[RUSH_STATE_SIZE];
+    for (int i = 0; i < RUSH_STATE_SIZE; i++)
+        parts[i] = state[i] && i < RUSH_UPDATE_ARRAYS ? rush_prim_index(state[i], positions, 0, false) : state[i];
+    step_whole(part, rush_sparse_values(grad), parts, group, false);
+    for (int i = 0; i < RUSH_UPDATE_ARRAYS; i++) {
+        if (state[i]) rush_index_put_(state[i], positions, parts[i]);
+    }
+    rush_index_put_(p, positions, part);
+}
+
+void rush_step_by_formula(rush_tensor *p, rush_tensor *grad, rush_tensor *const *state, const rush_group_step *group,
+                          bool first) {
+    const bool sparse = group->rule == RUSH_SPARSE_ADAM_RULE;
+    if (rush_pending() || !rush_require_float(p) ||
+        !RUSH_REQUIRE(
+            rush_is_sparse(grad) == sparse, "%s",
+            sparse ? "it takes only sparse gradients; use Adam for dense ones" : "this step takes no sparse gradients"))
+        return;
+    if (sparse) step_at_positions(p, grad, state, group);
+    else step_whole(p, grad, state, group, first);
 }

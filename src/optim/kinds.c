@@ -54,6 +54,9 @@ const rush_optimizer_kind rush_optimizer_kinds[RUSH_OPTIMIZER_KINDS] = {
          {"ns_coefficients", RUSH_COEFFICIENTS, .more = 2}, {"ns_steps", RUSH_ITERATIONS, RUSH_NOT_NEGATIVE},
          {"adjust_lr_fn", RUSH_VARIANT, .choices = {"original", "match_rms_adamw"}}},
         {{"momentum_buffer"}}},
+    [RUSH_SPARSE_ADAM_RULE] = {"SparseAdam",
+        {COMMON, EPS, BETAS},
+        {{"exp_avg"}, {"exp_avg_sq"}, STEP}},
 };
 // clang-format on
 

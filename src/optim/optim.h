@@ -6,7 +6,13 @@
 #include "kernels/nn/optimizer_rules.h"
 
 // The optimizers that have no kernel follow those that do, and give their own names to some places for options.
-enum { RUSH_ASGD_RULE = RUSH_UPDATE_RULES, RUSH_ADAFACTOR_RULE, RUSH_MUON_RULE, RUSH_OPTIMIZER_KINDS };
+enum {
+    RUSH_ASGD_RULE = RUSH_UPDATE_RULES,
+    RUSH_ADAFACTOR_RULE,
+    RUSH_MUON_RULE,
+    RUSH_SPARSE_ADAM_RULE,
+    RUSH_OPTIMIZER_KINDS
+};
 enum {
     RUSH_POWER = RUSH_BETA1,
     RUSH_AVERAGING_START = RUSH_MOST,

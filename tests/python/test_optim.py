@@ -230,3 +230,20 @@ def test_a_replayed_formula_follows_the_rate():
         return p
 
     assert torch.allclose(train(lambda f: f), train(lambda f: torch.compile(f, static=True)))
+
+
+def test_sparse_adam_is_adam_on_the_rows_of_each_step():
+    sparse, dense = torch.zeros(3, 2), torch.zeros(2)
+    optimizer, adam = torch.optim.SparseAdam([sparse], lr=0.1), torch.optim.Adam([dense], lr=0.1)
+    for rows in [0, 1, 0], [0, 0], [0, 2, 0]:
+        values = torch.randn(len(rows), 2)
+        sparse.grad, dense.grad = torch.sparse_coo_tensor([rows], values, (3, 2)), values[0] + values[-1]
+        before = sparse.clone()
+        optimizer.step(), adam.step()
+        assert (sparse != before).all(1).tolist() == [row in rows for row in range(3)]
+    assert torch.allclose(sparse[0], dense, atol=1e-5)
+    with pytest.raises(RuntimeError, match="no sparse gradients"):
+        torch.optim.ASGD([sparse]).step()
+    sparse.grad = torch.ones(3, 2)
+    with pytest.raises(RuntimeError, match="only sparse gradients"):
+        optimizer.step()
