@@ -104,7 +104,8 @@ _LAZY = {
     **dict.fromkeys("ScriptFunction ScriptModule".split(), "jit"),
     **dict.fromkeys(
         """_assert_async _grouped_mm _log_softmax_backward_data _shape_as_tensor _softmax_backward_data chain_matmul
-        empty_permuted from_file has_lapack range typename""".split(),
+        empty_permuted fake_quantize_per_channel_affine fake_quantize_per_tensor_affine frobenius_norm from_file
+        dsmm get_device has_lapack spmm nuclear_norm range set_anomaly_enabled typename""".split(),
         "_old_names",
     ),
     "lobpcg": "_lobpcg",
@@ -125,6 +126,7 @@ _LAZY = {
         "_settings",
     ),
     "save": "serialization",
+    "StorageBase": "_storage",
     **{f"{kind}Storage": "storage" for kind in ("Typed", "Untyped", *_values._LEGACY_NAMES)},
 }
 

@@ -11,6 +11,7 @@ from . import _C, _storage, _values
 from ._C import Tensor, _functional as _ops, _overridable
 
 has_lapack = True
+dsmm = spmm = _C.mm
 _grouped_mm = _ops.grouped_mm
 
 
@@ -83,3 +84,49 @@ def _softmax_backward_data(grad_output: Tensor, output: Tensor, dim: int, input_
 
 def _log_softmax_backward_data(grad_output: Tensor, output: Tensor, dim: int, input_dtype: _values.dtype) -> Tensor:
     return (grad_output - output.exp() * grad_output.sum(dim, keepdim=True)).to(input_dtype)
+
+
+def get_device(input: Tensor) -> int:
+    """-1, as for every tensor that is not on a GPU."""
+    return input.get_device()  # type: ignore[attr-defined]
+
+
+def set_anomaly_enabled(enabled: bool, check_nan: bool = True) -> None:
+    """As autograd.set_detect_anomaly."""
+    _C._set_anomaly_mode(enabled and check_nan)
+
+
+def frobenius_norm(input: Tensor, dim: Any = None, keepdim: bool = False) -> Tensor:
+    """The root of the sum of squared magnitudes."""
+    return _ops.linalg_vector_norm(input, 2, dim, keepdim)
+
+
+def nuclear_norm(input: Tensor, dim: Sequence[int] = (-2, -1), keepdim: bool = False) -> Tensor:
+    """The sum of the singular values."""
+    return _ops.linalg_matrix_norm(input, "nuc", dim, keepdim)
+
+
+@_overridable
+def fake_quantize_per_tensor_affine(
+    input: Tensor, scale: Any, zero_point: Any, quant_min: int, quant_max: int
+) -> Tensor:
+    """Rounds to the values (level - zero_point) * scale. The gradient passes through where no level was clamped."""
+    if quant_min > quant_max:
+        raise RuntimeError(f"fake_quantize: quant_min {quant_min} is above quant_max {quant_max}")
+    with _C.no_grad():
+        level = (input * (1 / scale)).round() + zero_point
+        kept = level.clamp(quant_min, quant_max)
+        rounded = ((kept - zero_point) * scale).to(input.dtype)
+    return rounded + (input - input.detach()).where(level == kept, 0)
+
+
+@_overridable
+def fake_quantize_per_channel_affine(
+    input: Tensor, scale: Tensor, zero_point: Tensor, axis: int, quant_min: int, quant_max: int
+) -> Tensor:
+    """fake_quantize_per_tensor_affine, with a scale and a zero point for each slice along `axis`."""
+    if not scale.shape == zero_point.shape == (input.size(axis),):
+        raise RuntimeError(f"fake_quantize: each of {input.size(axis)} channels needs a scale and a zero point")
+    return fake_quantize_per_tensor_affine(input.movedim(axis, -1), scale, zero_point, quant_min, quant_max).movedim(
+        -1, axis
+    )

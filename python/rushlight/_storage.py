@@ -159,6 +159,9 @@ class UntypedStorage(_Storage):
         return _from_bytes, (_C._to_bytes(self._vector),)
 
 
+StorageBase = UntypedStorage
+
+
 class _Kind(type):
     """Makes FloatStorage and its kin answer isinstance."""
 

@@ -221,6 +221,12 @@ class _Members(_Self):
         """As float32, since no tensor is quantized."""
         return self.float()
 
+    _cdata = property(id)  # a tensor has one object
+    _typed_storage = storage
+
+    def _is_view(self) -> bool:
+        return self._base is not None
+
     def is_shared(self) -> bool:
         return _C._shared_file(self) is not None
 

@@ -1,8 +1,11 @@
-"""The functions that checkpoints call to make their tensors. PyTorch's format fixes their names and arguments."""
+"""The functions that checkpoints call to make their tensors. PyTorch's format fixes their names and arguments.
+
+Libraries look here for a few small helpers too.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from . import _C, _values
@@ -15,6 +18,25 @@ _Ints = Sequence[int]
 
 def _element_size(dtype: _values.dtype) -> int:
     return dtype.itemsize
+
+
+def _flatten_dense_tensors(tensors: Sequence[Tensor]) -> Tensor:
+    return _C.cat([t.reshape(-1) for t in tensors])
+
+
+def _unflatten_dense_tensors(flat: Tensor, tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
+    sizes = [t.numel() for t in tensors]
+    return tuple(part.view(t.shape) for part, t in zip(flat[: sum(sizes)].split(sizes), tensors, strict=True))
+
+
+def _take_tensors(tensors: Iterable[Tensor], size_limit: int) -> Iterator[list[Tensor]]:
+    """Lists of one dtype, each of at most `size_limit` bytes or of one tensor."""
+    filling: dict[_values.dtype, list[Tensor]] = {}
+    for t in tensors:
+        if t.dtype in filling and t.nbytes + sum(other.nbytes for other in filling[t.dtype]) > size_limit:
+            yield filling.pop(t.dtype)
+        filling.setdefault(t.dtype, []).append(t)
+    yield from filling.values()
 
 
 def _get_device_module(device_type: str) -> Any:

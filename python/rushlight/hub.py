@@ -12,7 +12,7 @@ from urllib.parse import urlparse
 
 from . import _C
 
-__all__ = ["download_url_to_file", "get_dir", "load_state_dict_from_url", "set_dir"]
+__all__ = ["download_url_to_file", "get_dir", "load", "load_state_dict_from_url", "set_dir"]
 
 HASH_REGEX = re.compile(r"-([0-9a-f]+)\.")  # in a file's name: how its SHA-256 starts
 _chosen_folder: str | None = None
@@ -72,6 +72,35 @@ def download_url_to_file(url: str, dst: str, hash_prefix: str | None = None, pro
     _C._write_atomically(os.path.expanduser(dst), fill)
 
 
+def load(repo_or_dir: str, model: str, *args: Any, source: str = "github", **kwargs: Any) -> Any:
+    """Calls the function `model` of a folder's hubconf.py. No code is downloaded: with source="github", the
+    repository "owner/name:ref" must be in the cache."""
+    import runpy
+
+    if source not in ("github", "local"):
+        raise ValueError(f"hub.load: the source must be 'github' or 'local', not {source!r}")
+    for about_downloads in "trust_repo", "skip_validation", "verbose":
+        kwargs.pop(about_downloads, None)
+    name, _, ref = os.fspath(repo_or_dir).partition(":")
+    cached = [
+        os.path.join(get_dir(), f"{name}/{branch}".replace("/", "_"))
+        for branch in ([ref] if ref else ["main", "master"])
+    ]
+    folder = repo_or_dir if source == "local" else next(filter(os.path.isdir, cached), None)
+    if kwargs.pop("force_reload", False) or folder is None:
+        raise RuntimeError(
+            f"hub.load: Rushlight downloads no code; clone {name}, and pass its folder with source='local'"
+        )
+    sys.path.insert(0, folder := os.fspath(folder))
+    try:
+        entry = runpy.run_path(os.path.join(folder, "hubconf.py"), run_name="hubconf").get(model)
+        if not callable(entry):
+            raise RuntimeError(f"hub.load: {folder}/hubconf.py has no function {model}")
+        return entry(*args, **kwargs)
+    finally:
+        sys.path.remove(folder)
+
+
 def load_state_dict_from_url(
     url: str,
     model_dir: str | None = None,
@@ -82,7 +111,7 @@ def load_state_dict_from_url(
     weights_only: bool = True,
 ) -> Any:
     """Downloads a checkpoint unless the cache has it, and loads it."""
-    from .serialization import load
+    from . import serialization
 
     folder, name = (
         model_dir or os.path.join(get_dir(), "checkpoints"),
@@ -93,4 +122,4 @@ def load_state_dict_from_url(
         print(f"Downloading {url} to {path}", file=sys.stderr)
         stated = HASH_REGEX.search(name) if check_hash else None
         download_url_to_file(url, path, stated[1] if stated else None, progress)
-    return load(path, map_location, weights_only=weights_only)
+    return serialization.load(path, map_location, weights_only=weights_only)

@@ -93,4 +93,4 @@ def start_processes(
     return None if join else started
 
 
-spawn = start_processes
+spawn, SpawnContext = start_processes, ProcessContext

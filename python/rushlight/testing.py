@@ -9,7 +9,7 @@ from typing import Any
 from . import _C, _values
 from ._C import Tensor
 
-__all__ = ["assert_close", "make_tensor"]
+__all__ = ["assert_allclose", "assert_close", "make_tensor"]
 
 _TOLERANCES = {  # relative, absolute; other dtypes must match exactly
     "float16": (1e-3, 1e-5),
@@ -160,6 +160,24 @@ def assert_close(
     except _Mismatch as mismatch:
         text = f"{mismatch}\n\nThe failure occurred for item {path}" if path else str(mismatch)
         raise AssertionError(text if msg is None else msg(text) if callable(msg) else msg) from None
+
+
+def assert_allclose(
+    actual: Any,
+    expected: Any,
+    rtol: float | None = None,
+    atol: float | None = None,
+    equal_nan: bool = True,
+    msg: str = "",
+) -> None:
+    """The older assert_close, which takes any two dtypes, and has wider tolerances."""
+    actual = _C.as_tensor(actual)
+    if rtol is None and atol is None:
+        rtol, atol = {_C.float16: (1e-3, 1e-3), _C.float32: (1e-4, 1e-5), _C.float64: (1e-5, 1e-8)}.get(
+            actual.dtype, (0, 0)
+        )
+    expected = expected if isinstance(expected, Tensor) else _C.tensor(expected, dtype=actual.dtype)
+    assert_close(actual, expected, rtol=rtol, atol=atol, equal_nan=equal_nan, check_dtype=False, msg=msg or None)
 
 
 def make_tensor(

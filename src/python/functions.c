@@ -9,6 +9,7 @@ typedef struct {
     const rush_op_entry *first, *end;  // its overloads are those with `place` among their forms
     unsigned place;
     PyTypeObject *named_results;  // made on first use
+    PyObject *dict;               // libraries hang notes on functions, which last as long as the module
 } op_function;
 
 // ---- Calling
@@ -161,22 +162,30 @@ static PyObject *get_doc(PyObject *self, void *unused) {
     return described;
 }
 
+// As a function written in Python has. Libraries look there for an option that they need.
+static PyObject *get_keyword_defaults(PyObject *self, void *unused) {
+    PyObject *module = PyImport_ImportModule("rushlight._op_docs");
+    const char *signature = ((op_function *)self)->first->op->signature;
+    PyObject *defaults = module ? PyObject_CallMethod(module, "keyword_defaults", "z", signature) : NULL;
+    Py_XDECREF(module);
+    return defaults;
+}
+
 static PyObject *repr(PyObject *self) {
     return PyUnicode_FromFormat("<built-in op %s>", ((op_function *)self)->first->name);
 }
 static PyObject *reduce(PyObject *self, PyObject *unused) { return get_qualified_name(self, NULL); }
 
-static PyGetSetDef properties[] = {{"__name__", get_name},
-                                   {"__qualname__", get_qualified_name},
-                                   {"__module__", get_module},
-                                   {"__doc__", get_doc},
-                                   {NULL}};
+static PyGetSetDef properties[] = {
+    {"__name__", get_name}, {"__qualname__", get_qualified_name},     {"__module__", get_module},
+    {"__doc__", get_doc},   {"__kwdefaults__", get_keyword_defaults}, {NULL}};
 static PyMethodDef methods[] = {{"__reduce__", reduce, METH_NOARGS}, {NULL}};
 
 #define CALLABLE(name, flags)                                                                                      \
     PyVarObject_HEAD_INIT(NULL, 0).tp_name = name, .tp_basicsize = sizeof(op_function), .tp_repr = repr,           \
                                 .tp_call = PyVectorcall_Call, .tp_vectorcall_offset = offsetof(op_function, call), \
-                                .tp_getset = properties, .tp_methods = methods,                                    \
+                                .tp_dictoffset = offsetof(op_function, dict), .tp_getset = properties,             \
+                                .tp_methods = methods,                                                             \
                                 .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL | (flags)
 
 static PyTypeObject function_type = {CALLABLE("rushlight._C._Function", 0)};
@@ -191,6 +200,7 @@ static op_function *new_function(unsigned place, const rush_op_entry *first, con
     f->end = end;
     f->place = place;
     f->named_results = NULL;
+    f->dict = NULL;
     return f;
 }
 

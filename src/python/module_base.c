@@ -102,5 +102,8 @@ int py_add_module_base(PyObject *module) {
         if (!(*names[i].slot = PyUnicode_InternFromString(names[i].text))) return -1;
     }
     base_type.tp_new = PyBaseObject_Type.tp_new;
-    return PyModule_AddType(module, &base_type);
+    // With no __new__ of its own, it doesn't hide that of a mixin which follows Module among a class's bases.
+    if (PyModule_AddType(module, &base_type) < 0 || PyDict_DelItemString(base_type.tp_dict, "__new__") < 0) return -1;
+    PyType_Modified(&base_type);
+    return 0;
 }

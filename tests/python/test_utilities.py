@@ -5,6 +5,7 @@ import copy
 import importlib
 import io
 import threading
+import types
 
 import pytest
 
@@ -164,3 +165,61 @@ def test_public_names_have_docstrings(module):
     members = vars(importlib.import_module(f"rushlight.{module}"))
     own = {k: v for k, v in members.items() if getattr(v, "__module__", "").startswith("rushlight") and k[0] != "_"}
     assert own and not [k for k, v in own.items() if callable(v) and (v.__doc__ or ")\n").endswith(")\n")]
+
+
+def test_a_mixin_after_module_gets_to_make_the_instance():
+    class Configured:
+        def __new__(cls, *arguments):
+            made = super().__new__(cls)
+            made.arguments = arguments
+            return made
+
+    class Layer(nn.Linear, Configured):
+        pass
+
+    assert Layer(2, 3).arguments == (2, 3) and copy.deepcopy(nn.Linear(2, 3)).out_features == 3
+
+
+def test_an_op_is_like_a_function(monkeypatch):
+    monkeypatch.setattr(nn.functional.gelu, "note", 1, raising=False)
+    assert nn.functional.gelu.note == 1
+    assert torch.meshgrid.__kwdefaults__ == {"indexing": None} and torch.sin.__kwdefaults__ is None
+
+
+def test_a_loader_of_another_make_can_be_iterated():
+    from rushlight.utils.data import dataloader
+
+    settings = dict(pin_memory=False, timeout=0, drop_last=False, generator=None, _auto_collation=False)
+    loader = types.SimpleNamespace(
+        dataset=[3, 4], collate_fn=str, _dataset_kind=dataloader._DatasetKind.Iterable, **settings
+    )
+    assert list(dataloader._SingleProcessDataLoaderIter(loader)) == ["3", "4"]
+
+
+def test_hub_runs_a_local_folder_and_downloads_no_code(tmp_path, monkeypatch):
+    (tmp_path / "owner_name_main").mkdir()
+    (tmp_path / "owner_name_main/hubconf.py").write_text("SCALE = 2\ndef twice(x): return SCALE * x")
+    monkeypatch.setattr(torch.hub, "_chosen_folder", str(tmp_path))
+    assert (
+        torch.hub.load("owner/name", "twice", 3)
+        == torch.hub.load(tmp_path / "owner_name_main", "twice", x=3, source="local")
+        == 6
+    )
+    with pytest.raises(RuntimeError, match="downloads no code"):
+        torch.hub.load("owner/other", "twice")
+
+
+def test_lists_of_tensors():
+    tensors = [torch.ones(2, 2), torch.zeros(3), torch.ones(1, dtype=torch.int32)]
+    assert [len(part) for part in torch._utils._take_tensors(tensors, 28)] == [2, 1]
+    flat = torch._utils._flatten_dense_tensors(tensors[:2])
+    torch.testing.assert_close(torch._utils._unflatten_dense_tensors(flat, tensors[:2]), tensors[:2])
+    groups = torch.optim.Optimizer._group_tensors_by_device_and_dtype([tensors, []], True)
+    assert [positions for _, positions in groups.values()] == [[0, 1], [2]]
+    assert pytree.tree_map(lambda n: n + 1, tensors[0].shape) == torch.Size([3, 3])
+
+
+def test_fake_quantization():
+    x = torch.tensor([[0.26, -9], [0.26, 0.9]], requires_grad=True)
+    y = torch.fake_quantize_per_channel_affine(x, torch.tensor([0.5, 0.25]), torch.tensor([1, 0]), 0, 0, 3)
+    assert y.tolist() == [[0.5, -0.5], [0.25, 0.75]] and torch.autograd.grad(y.sum(), x)[0].tolist() == [[1, 0], [1, 0]]

@@ -73,7 +73,8 @@ class FailingClass(FailingFunction):
         if self.base:
             owner, _, member = self.base.rpartition(".")
             base = getattr(__import__("rushlight" + owner.removeprefix("torch"), fromlist=[member]), member)
-        return type(name, (base,), {"__module__": module, "__new__": super().make(name, module), **self.attributes})
+        members = {"__module__": module, "__doc__": f"A stand-in: it {self.effect}.", **self.attributes}
+        return type(name, (base,), {"__new__": super().make(name, module), **members})
 
 
 class NamedDtype(Kind):

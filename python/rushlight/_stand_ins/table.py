@@ -34,9 +34,11 @@ NO_ONNX = NotImplementedError, "Rushlight can't write ONNX; PyTorch can export w
 NO_RPC = NotImplementedError, "Rushlight has no RPC; ranks talk through torch.distributed's collectives"
 NO_RENDEZVOUS = NotImplementedError, "Rushlight's ranks meet through MPI; start them with mpiexec"
 NO_QUANTIZED = NotImplementedError, "Rushlight has no quantized tensors"
+NO_DATAPIPES = NotImplementedError, "Rushlight has no DataPipes; use a Dataset or an IterableDataset"
 NO_NESTED = NotImplementedError, "Rushlight has no nested tensors; pad them, and use a mask"
 NO_EXTENSIONS = OSError, "Rushlight can't load an extension that is built against PyTorch's C++ library"
 
+_ANY_PARAMETERS: object = classmethod(lambda cls, parameters: cls)
 _GPUS = "torch.cuda torch.mps torch.xpu"
 _CUDA_TENSORS = " ".join(f"{name}Tensor" for name in _LEGACY_NAMES)
 _FSDP = "torch.distributed.fsdp"
@@ -68,6 +70,12 @@ TABLE = (
     Row("torch", "quantize_per_channel quantize_per_tensor", FailingFunction(NO_QUANTIZED)),
     Row("torch.ao.quantization torch.quantization", "convert prepare prepare_qat", FailingFunction(NO_QUANTIZED)),
     Row("torch.ao.quantization torch.quantization", "quantize_dynamic", FailingFunction(NO_QUANTIZED)),
+    Row(
+        "torch.ao.quantization torch.quantization", "FakeQuantizeBase ObserverBase QConfig", FailingClass(NO_QUANTIZED)
+    ),
+    Row("torch.utils.data", "IterDataPipe MapDataPipe", FailingClass(NO_DATAPIPES, __class_getitem__=_ANY_PARAMETERS)),
+    Row("torch.utils.data.graph_settings", "apply_random_seed apply_sharding", FailingFunction(NO_DATAPIPES)),
+    Row("torch.utils.data._utils.pin_memory", "pin_memory", ReturnsArgument()),
     Row("torch.nested", "as_nested_tensor nested_tensor nested_tensor_from_jagged", FailingFunction(NO_NESTED)),
     Row("torch.Tensor", "record_stream", FailingFunction(NO_GPU)),
     Row("torch.Tensor", "is_cuda is_mps is_xla is_xpu", Constant(False)),
@@ -117,7 +125,7 @@ TABLE = (
     Row("torch.backends.cudnn torch.backends.mkl torch.backends.mkldnn", "is_available", Returns(False)),
     Row("torch.backends.mps torch.backends.openmp torch.backends.opt_einsum", "is_available", Returns(False)),
     Row("torch.backends.mps", "is_macos_or_newer is_macos13_or_newer", Returns(False)),
-    Row("torch", "has_mkl has_openmp", Constant(False)),
+    Row("torch", "has_cuda has_mkl has_openmp", Constant(False)),
     Row("torch.backends torch.backends.mkldnn", "fp32_precision", Setting("none")),
     Row("torch.backends.opt_einsum", "enabled", Setting(False)),
     Row("torch.backends.opt_einsum", "strategy", Setting(None)),
@@ -156,6 +164,8 @@ TABLE = (
     Row(_FSDP2, "CPUOffloadPolicy FSDPModule MixedPrecisionPolicy OffloadPolicy", FailingClass(NO_SHARDING)),
     Row(_FSDP_ALL, "CPUOffload FullOptimStateDictConfig FullStateDictConfig", FailingClass(NO_SHARDING)),
     Row(_FSDP_ALL, "MixedPrecision ShardedOptimStateDictConfig ShardedStateDictConfig", FailingClass(NO_SHARDING)),
+    Row(_FSDP_ALL, "LocalOptimStateDictConfig LocalStateDictConfig OptimStateDictConfig", FailingClass(NO_SHARDING)),
+    Row(_FSDP_ALL, "StateDictConfig StateDictSettings", FailingClass(NO_SHARDING)),
     Row(_FSDP_ALL, "BackwardPrefetch", Choices("BACKWARD_PRE BACKWARD_POST")),
     Row(_FSDP_ALL, "ShardingStrategy", Choices("FULL_SHARD SHARD_GRAD_OP NO_SHARD HYBRID_SHARD _HYBRID_SHARD_ZERO2")),
     Row(_FSDP_ALL, "StateDictType", Choices("FULL_STATE_DICT LOCAL_STATE_DICT SHARDED_STATE_DICT")),
@@ -206,9 +216,15 @@ TABLE = (
     Row("torch._custom_ops", "", EmptyModule()),
     Row("torch.classes", "load_library", FailingFunction(NO_EXTENSIONS)),
     Row("torch.utils.cpp_extension", "load load_inline", FailingFunction(NO_EXTENSIONS)),
+    Row("torch.utils.cpp_extension", "BuildExtension CUDAExtension CppExtension", FailingClass(NO_EXTENSIONS)),
     Row("torch.utils.cpp_extension", "CUDA_HOME ROCM_HOME", Constant(None)),
     # ---- Switches of PyTorch's own workings
     Row("torch", "set_warn_always is_warn_always_enabled", Switch(False)),
+    Row("torch", "set_autocast_cache_enabled is_autocast_cache_enabled", Switch(True)),
+    Row("torch", "clear_autocast_cache", Returns(None)),
+    Row("torch.amp.grad_scaler", "OptState", Choices("READY UNSCALED STEPPED")),
+    Row("torch.multiprocessing", "get_all_sharing_strategies", Returns(["file_descriptor", "file_system"])),
+    Row("torch.serialization", "SourceChangeWarning", NeverRaised(Warning)),
     Row("torch.utils.deterministic", "fill_uninitialized_memory", Setting(False)),
     Row("torch.multiprocessing", "set_sharing_strategy get_sharing_strategy", Switch("file_descriptor")),
     Row("torch.profiler torch.autograd", "kineto_available", Returns(False)),

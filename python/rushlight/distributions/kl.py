@@ -51,8 +51,8 @@ _KL_REGISTRY: dict[tuple[type, type], _Rule] = {}
 
 def register_kl(type_p: type, type_q: type) -> Callable[[_Rule], _Rule]:
     """A decorator that makes a function the formula of kl_divergence for two classes."""
-    if not all(isinstance(kind, type) and issubclass(kind, Distribution) for kind in (type_p, type_q)):
-        raise TypeError(f"register_kl takes two subclasses of Distribution, not {type_p!r} and {type_q!r}")
+    if not all(isinstance(kind, type) for kind in (type_p, type_q)):
+        raise TypeError(f"register_kl takes two classes, not {type_p!r} and {type_q!r}")
 
     def register(rule: _Rule) -> _Rule:
         _KL_REGISTRY[type_p, type_q] = rule

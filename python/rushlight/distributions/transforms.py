@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -64,6 +65,10 @@ class Transform:
     bijective: Any = False
     domain: Any
     codomain: Any
+    _inv: Any = None  # where a subclass may keep a weak reference to its inverse
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if not isinstance(value, weakref.ref)}
 
     def __init__(self, cache_size: int = 0) -> None:
         self._start_cache(cache_size)
@@ -159,6 +164,8 @@ class _InverseTransform(_Valued):
     def inv(self) -> Transform:
         return self.original
 
+    _inv = inv
+
     @property
     def sign(self) -> Any:
         return self.original.sign
@@ -217,13 +224,17 @@ def _inside_unit_interval(y: Tensor) -> Tensor:
     return y.clamp(limits.tiny, 1 - limits.eps)
 
 
+def _clipped_sigmoid(x: Tensor) -> Tensor:
+    return _inside_unit_interval(x.sigmoid())
+
+
 class SigmoidTransform(_Increasing):
     """y = 1 / (1 + exp(-x))."""
 
     codomain = constraints.unit_interval
 
     def _call(self, x: Tensor) -> Tensor:
-        return _inside_unit_interval(x.sigmoid())
+        return _clipped_sigmoid(x)
 
     def _inverse(self, y: Tensor) -> Tensor:
         y = _inside_unit_interval(y)

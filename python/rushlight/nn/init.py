@@ -190,3 +190,7 @@ xavier_uniform, xavier_normal, kaiming_uniform, kaiming_normal = (
     kaiming_uniform_,
     kaiming_normal_,
 )
+
+
+_no_grad_fill_, _no_grad_normal_, _no_grad_uniform_, _no_grad_zero_ = constant_, normal_, uniform_, zeros_
+_no_grad_trunc_normal_ = trunc_normal_

@@ -8,14 +8,14 @@ from .._C import Tensor
 __all__ = ["Buffer", "Parameter", "UninitializedBuffer", "UninitializedParameter", "is_lazy"]
 
 
-class _ParameterType(_C._TensorMeta):
+class _ParameterMeta(_C._TensorMeta):
     def __instancecheck__(cls, instance: object) -> bool:
         if type.__instancecheck__(cls, instance):
             return True
         return cls is Parameter and isinstance(instance, Tensor) and getattr(instance, "_is_param", False)
 
 
-class Parameter(Tensor, metaclass=_ParameterType):
+class Parameter(Tensor, metaclass=_ParameterMeta):
     """A tensor that a Module registers when it is assigned as an attribute. It shares `data`'s memory.
 
     If `data` is of another subclass of Tensor, so is the result, which still counts as an instance of Parameter.

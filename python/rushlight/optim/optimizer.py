@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 from .. import _C
 from .._C import Tensor
+from ..utils import _foreach_utils
 from ..utils.hooks import RemovableHandle
 
 __all__ = ["Optimizer", "register_optimizer_step_post_hook", "register_optimizer_step_pre_hook"]
@@ -64,6 +65,10 @@ def _with_hooks(step: Callable[..., Any]) -> Callable[..., Any]:
         return result
 
     return hooked
+
+
+def _get_value(x: Any) -> Any:
+    return x.item() if isinstance(x, Tensor) else x
 
 
 def _use_grad_for_differentiable(step: Callable[..., Any]) -> Callable[..., Any]:
@@ -138,6 +143,14 @@ class Optimizer:
             if param_group.setdefault(name, default) is required:
                 raise ValueError(f"a parameter group must give a value for {name}")
         self.param_groups.append(param_group)
+
+    _group_tensors_by_device_and_dtype = staticmethod(_foreach_utils._group_tensors_by_device_and_dtype)
+    profile_hook_step = staticmethod(_with_hooks)
+
+    def _cuda_graph_capture_health_check(self) -> None:
+        """Other libraries' steps call this. With no GPU there is nothing to check."""
+
+    _accelerator_graph_capture_health_check = _cuda_graph_capture_health_check
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         for group in self.param_groups:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 import json
-from collections import OrderedDict, namedtuple
+from collections import OrderedDict, deque, namedtuple
 from collections.abc import Callable, Iterable, Iterator, MutableMapping
 from typing import Any, NamedTuple
 
-from .. import _tree
+from .. import _tree, _values
 
 PyTree = Any
 Context = Any
@@ -279,6 +279,16 @@ class _Nodes(MutableMapping[Any, NodeDef]):
 
 
 SUPPORTED_NODES = _Nodes()
+
+
+for _kind, _name in (_values.Size, "torch.Size"), (deque, "collections.deque"):
+    register_pytree_node(
+        _kind,
+        lambda items: (list(items), getattr(items, "maxlen", None)),
+        (lambda items, longest: deque(items, longest)) if _kind is deque else lambda items, _: _values.Size(items),
+        serialized_type_name=_name,
+        flatten_with_keys_fn=_list_flatten_with_keys,
+    )
 
 
 def tree_flatten(tree: PyTree, is_leaf: _IsLeaf = None) -> tuple[list[Any], TreeSpec]:

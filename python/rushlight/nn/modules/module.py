@@ -8,7 +8,7 @@ import warnings
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ... import _C, _values
 from ..._C import Tensor
@@ -126,12 +126,14 @@ class Module(_C._ModuleBase):
     """
 
     training: bool
-    _parameters: dict[str, Parameter | None]
-    _buffers: dict[str, Tensor | None]
-    _modules: dict[str, Module | None]
-    _non_persistent_buffers_set: set[str]
-    _is_full_backward_hook: bool | None
-    _compiled_call_impl: Callable[..., Any] | None = None
+    if TYPE_CHECKING:  # libraries evaluate the annotations of a module among names of their own
+        _parameters: dict[str, Parameter | None]
+        _buffers: dict[str, Tensor | None]
+        _modules: dict[str, Module | None]
+        _non_persistent_buffers_set: set[str]
+        _is_full_backward_hook: bool | None
+        _compiled_call_impl: Callable[..., Any] | None
+    _compiled_call_impl = None
     _version = 1  # of what the class puts in a state dict
     call_super_init = False
     __signature__ = _CallSignature()

@@ -99,9 +99,17 @@ class RNNBase(_Recurrent):
         self._flat_weights_names = [name for names in self._all_weights for name in names]
         self.reset_parameters()
 
+    @property
+    def _flat_weights(self) -> list[Parameter]:
+        return [getattr(self, name) for name in self._flat_weights_names]
+
+    @_flat_weights.setter
+    def _flat_weights(self, weights: list[Parameter]) -> None:
+        """Libraries refresh PyTorch's cache so, after they replace a weight. Here the attributes are read each time."""
+
     def __getstate__(self) -> dict[str, Any]:
         """With what PyTorch needs to load it."""
-        return {**super().__getstate__(), "_flat_weights": [getattr(self, name) for name in self._flat_weights_names]}
+        return {**super().__getstate__(), "_flat_weights": self._flat_weights}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__({name: value for name, value in state.items() if name != "_flat_weights"})

@@ -2,7 +2,7 @@
 
 from ._utils.collate import default_collate, default_convert
 from ._utils.worker import get_worker_info
-from .dataloader import DataLoader
+from .dataloader import DataLoader, _DatasetKind as _DatasetKind
 from .dataset import (
     ChainDataset,
     ConcatDataset,

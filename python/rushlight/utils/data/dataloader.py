@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import functools
 import itertools
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -24,6 +25,10 @@ class _InfiniteConstantSampler(Sampler[None]):
 
     def __iter__(self) -> Iterator[None]:
         return itertools.repeat(None)
+
+
+class _DatasetKind:
+    Map, Iterable = 0, 1
 
 
 def _refuse_if(condition: object, problem: str) -> None:
@@ -111,6 +116,16 @@ class DataLoader(Generic[_T_co]):
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_iterator": None}
 
+    # An iterator asks only through these, since libraries hand it loaders of their own making.
+
+    @functools.cached_property
+    def _dataset_kind(self) -> int:
+        return _DatasetKind.Iterable if isinstance(self.dataset, IterableDataset) else _DatasetKind.Map
+
+    @property
+    def _auto_collation(self) -> bool:
+        return self.batch_sampler is not None
+
     @property
     def _index_sampler(self) -> Any:
         return self.sampler if self.batch_sampler is None else self.batch_sampler
@@ -136,10 +151,12 @@ class _BaseDataLoaderIter:
     def __init__(self, loader: DataLoader[Any]) -> None:
         if loader.pin_memory:
             warnings.warn("DataLoader: pin_memory has no effect without an accelerator", stacklevel=5)
-        batched = loader.batch_sampler is not None
-        self._fetcher = Fetcher(loader.dataset, loader.collate_fn, batched, loader.batch_size, loader.drop_last)
-        self._is_stream = isinstance(loader.dataset, IterableDataset)
-        self._index_sampler: Any = loader.sampler if self._is_stream else loader._index_sampler
+        batched, self._is_stream = loader._auto_collation, loader._dataset_kind == _DatasetKind.Iterable
+        batch_size = loader.batch_size if batched else None
+        self._fetcher = Fetcher(
+            loader.dataset, loader.collate_fn, self._is_stream, batched, batch_size, loader.drop_last
+        )
+        self._index_sampler: Any = _InfiniteConstantSampler() if self._is_stream else loader._index_sampler
         self._sampler_iter = iter(self._index_sampler)
         self._base_seed = _draw_seed(loader.generator)  # even with no workers, as in PyTorch
 

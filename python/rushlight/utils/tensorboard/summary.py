@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import json
 import wave
 from collections.abc import Mapping
 from typing import Any
@@ -11,7 +12,8 @@ import numpy as np
 from tensorboard.compat.proto.summary_pb2 import HistogramProto, Summary, SummaryMetadata
 from tensorboard.plugins.custom_scalar import layout_pb2, metadata as layout_metadata
 from tensorboard.plugins.hparams import api_pb2, metadata, plugin_data_pb2, summary_v2
-from tensorboard.plugins.mesh import summary_v2 as mesh_summary
+from tensorboard.plugins.mesh import metadata as mesh_metadata
+from tensorboard.plugins.mesh.plugin_data_pb2 import MeshPluginData
 from tensorboard.plugins.pr_curve import metadata as pr_metadata
 from tensorboard.plugins.text.summary_v2 import text_pb
 from tensorboard.util.tensor_util import make_tensor_proto
@@ -169,9 +171,19 @@ def tensor_proto(tag: str, tensor: Any) -> Any:
 
 def mesh(tag: str, vertices: Any, colors: Any = None, faces: Any = None, config_dict: Any = None) -> Any:
     """Points, or triangles. Each argument has the shape (batch, count, 3)."""
-    parts = dict(vertices=vertices, colors=colors, faces=faces)
-    arrays = {name: _array(part) for name, part in parts.items() if part is not None}
-    return mesh_summary.mesh_pb(tag, **arrays, config_dict=config_dict)
+    given = {MeshPluginData.VERTEX: vertices, MeshPluginData.FACE: faces, MeshPluginData.COLOR: colors}
+    arrays = {kind: _array(part).astype(np.float32) for kind, part in given.items() if part is not None}
+    present, config, result = (
+        mesh_metadata.get_components_bitmask(list(arrays)),
+        json.dumps(config_dict or {}),
+        Summary(),
+    )
+    for kind, array in arrays.items():
+        about = mesh_metadata.create_summary_metadata(tag, None, kind, present, array.shape, json_config=config)
+        result.value.add(
+            tag=mesh_metadata.get_instance_name(tag, kind), metadata=about, tensor=make_tensor_proto(array)
+        )
+    return result
 
 
 def custom_scalars(layout: Mapping[str, Mapping[str, Any]]) -> Any:

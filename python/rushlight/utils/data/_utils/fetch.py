@@ -33,6 +33,7 @@ def _gathered(dataset: Any, indices: Any) -> list[Tensor] | None:
 class Fetcher:
     dataset: Any
     collate_fn: Callable[[Any], Any]
+    is_stream: bool
     batched: bool
     batch_size: int | None  # these two are for streams; a sampler has already grouped other datasets' indices
     drop_last: bool

@@ -22,7 +22,6 @@ from typing import Any
 import numpy
 
 from .... import _C, _sharing
-from ..dataset import IterableDataset
 from . import worker
 from .fetch import Fetcher
 from .parcel import Parcel, memory_file, receive
@@ -91,7 +90,7 @@ def _work(
                 init(index)  # if it fails, it fails each task
                 init = None
             epoch, key = pickle.loads(task)
-            if not isinstance(fetcher.dataset, IterableDataset):
+            if not fetcher.is_stream:
                 answers.put(Parcel((BATCH, fetcher.at(key)), file))
                 continue
             if epoch != streaming_epoch:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from .. import _C, _values, amp
+from ... import _C, _values, amp
 
 __all__ = ["GradScaler", "autocast", "custom_bwd", "custom_fwd"]
 
