@@ -9,9 +9,9 @@ here=$(cd "$(dirname "$0")" && pwd)
 venv=${LIBRARIES_VENV:-${XDG_CACHE_HOME:-$HOME/.cache}/rushlight-libraries}
 
 [ -x "$venv/bin/python" ] || "${PYTHON:-python3}" -m venv "$venv"
-if ! cat "$here"/requirements*.txt | cmp -s - "$venv/installed.txt"; then
-    "$venv/bin/python" -m pip install -q -r "$here/requirements.txt"
-    "$venv/bin/python" -m pip install -q --no-deps -r "$here/requirements-without-torch.txt"
-    cat "$here"/requirements*.txt >"$venv/installed.txt"
+if ! cmp -s "$here/requirements.txt" "$venv/installed.txt"; then
+    "$venv/bin/python" -m pip install -q pytest scipy-openblas32
+    "$venv/bin/python" -m pip install -q --no-deps -r "$here/requirements.txt"
+    cp "$here/requirements.txt" "$venv/installed.txt"
 fi
 PYTHONPATH="$here/../../python" exec "$venv/bin/python" -m rushlight -m pytest -c "$here/pytest.ini" "$here" "$@"

@@ -1,29 +1,9 @@
-"""Real libraries, on whatever `torch` is. Run on PyTorch itself, these tests record what Rushlight must then match."""
-
-import json
-from pathlib import Path
+"""Libraries for solvers, tensors' files, agents, language models and images."""
 
 import numpy as np
 import pytest
 import torch
-
-RECORD = Path(__file__).with_name("pytorch.json")
-
-
-def agrees(name, value, **tolerances):
-    value, known = value.tolist() if hasattr(value, "tolist") else value, json.loads(RECORD.read_text())
-    if not hasattr(torch, "__rushlight__"):
-        lines = (f"{json.dumps(key)}: {json.dumps(item)}" for key, item in sorted({**known, name: value}.items()))
-        RECORD.write_text("{\n" + ",\n".join(lines) + "\n}\n")
-    elif tolerances:
-        np.testing.assert_allclose(value, known[name], **tolerances)
-    else:
-        assert value == known[name]
-
-
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
+from conftest import agrees
 
 
 @pytest.mark.parametrize("method", ["dopri5", "rk4", "implicit_adams"])
@@ -102,6 +82,7 @@ def test_stable_baselines(tmp_path):
 
 def test_tensorboard(tmp_path):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+    from tensorboard.util.tensor_util import make_ndarray
     from torch.utils.tensorboard import SummaryWriter
 
     with SummaryWriter(tmp_path) as writer:
@@ -110,8 +91,26 @@ def test_tensorboard(tmp_path):
         writer.add_histogram("weights", torch.arange(10.0))
         writer.add_images("samples", torch.rand(3, 3, 4, 5))
         writer.add_scalars("both", {"a": 1, "b": 2})
-        writer.add_hparams({"rate": 0.1}, {"score": 1})
+        writer.add_hparams({"rate": 0.1}, {"score": 1}, {"rate": [0.1, 0.2]})
+        writer.add_pr_curve("curve", torch.randint(2, (50,)), torch.rand(50), num_thresholds=5)
+        writer.add_audio("tone", torch.arange(100.0).sin(), sample_rate=50)
+        writer.add_embedding(torch.eye(3), ["a", "b", "c"], torch.rand(3, 1, 4, 4), 7, "points")
+        writer.add_graph(torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.ReLU()), torch.ones(2))
+        writer.add_mesh("cloud", torch.rand(1, 4, 3))
+        writer.add_custom_scalars({"all": {"losses": ["Multiline", ["loss"]], "band": ["Margin", ["a", "b", "c"]]}})
+        writer.add_histogram_raw("counted", 0, 2, 3, 3, 5, [1, 2], [1, 2])
+        writer.add_image_with_boxes("found", torch.rand(3, 9, 9), torch.tensor([[1, 1, 5, 5]]), labels=["a"])
+        writer.add_tensor("whole", torch.ones(2))
+        writer.add_scalar("exact", 0.1, new_style=True, double_precision=True)
+        if hasattr(torch, "__rushlight__"):  # PyTorch needs moviepy
+            writer.add_video("clip", torch.rand(2, 3, 3, 4, 4))
     log = EventAccumulator(str(tmp_path)).Reload()
+    agrees("tensorboard curve", make_ndarray(log.Tensors("curve")[0].tensor_proto), rtol=1e-6)
+    agrees("tensorboard tensors", sorted(log.Tags()["tensors"]))
+    assert log.Audio("tone")[0].length_frames == 100 and len(log.Audio("tone")[0].encoded_audio_string) == 244
+    assert any(node.name.startswith("Sequential/ReLU[1]/") and node.input for node in log.Graph().node)
+    assert (tmp_path / "00007/points/metadata.tsv").read_text().split() == ["a", "b", "c"]
+    assert "00007/points/sprite.png" in (tmp_path / "projector_config.pbtxt").read_text()
     assert [(event.step, event.value) for event in log.Scalars("loss")] == [(3, 0.5)]
     assert log.Tensors("note/text_summary")[0].tensor_proto.string_val == [b"words"]
     assert (log.Histograms("weights")[0].histogram_value.sum, log.Images("samples")[0].width) == (45, 15)
