@@ -23,7 +23,7 @@ from worker import prepare
 
 import kernels
 
-MODES = ("eager", "step", "static")
+MODES = ("eager", "step")
 
 
 def start(*arguments: object) -> "subprocess.Popen[str]":
@@ -50,8 +50,8 @@ def run_for(program: Program, seconds: float) -> float:
 # The multiply-adds in each workload's matrix products. Backward has two for each forward one, except at the input.
 ARITHMETIC: list[tuple[Workload, str, int]] = [
     (kernels.matmul_1024, "eager", 1024**3),
-    (steps.digits_mlp, "static", 128 * (2 * 784 * 256 + 3 * (256 * 256 + 256 * 10))),
-    (steps.gpt, "static", 3 * 768 * (4 * (12 * 128 * 128 + 65 * 128) + 128 * 65)),
+    (steps.digits_mlp, "step", 128 * (2 * 784 * 256 + 3 * (256 * 256 + 256 * 10))),
+    (steps.gpt, "step", 3 * 768 * (4 * (12 * 128 * 128 + 65 * 128) + 128 * 65)),
 ]
 
 
@@ -156,9 +156,9 @@ def modes() -> str:
         for program in programs:
             run_for(program, 0.6)
         rounds = [[turn(program) for program in programs] for _ in range(60)]
-        gains = [statistics.median(rates[i] / rates[0] for rates in rounds) for i in (1, 2)]
+        gains = [statistics.median(rates[i] / rates[0] for rates in rounds) for i in range(1, len(MODES))]
         rows.append([f"`{workload.__name__}`", *map(times, gains)])
-    return table(["workload", "`step` over eager", "`static` over eager"], rows)
+    return table(["workload", "compiled over eager"], rows)
 
 
 PARTS: dict[str, Callable[[], str]] = {part.__name__: part for part in (peak, growth, sharing, modes)}

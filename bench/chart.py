@@ -10,8 +10,7 @@ BAR_PITCH = 13
 INK = "#768390"  # this and the bars' colours stand out from both white and black pages
 SERIES = {
     "rushlight eager": ("#d9822b", "eager, over PyTorch eager"),
-    "rushlight step": ("#3b8fd9", "compiled, over the best of that and Inductor"),
-    "rushlight static": ("#2fa37c", "static, over the best of those and JAX"),
+    "rushlight step": ("#3b8fd9", "compiled, over the best of that, Inductor and JAX"),
 }
 COLUMNS = [["steps", "kernels"], ["calls", "others"]]
 TICKS = [0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000]

@@ -17,12 +17,10 @@ TITLES = {
     "torch step": "Inductor, step",
     "jax jit": "JAX `jit`",
     "rushlight eager": "Rushlight eager",
-    "rushlight step": "Rushlight `step`",
-    "rushlight static": "Rushlight `static`",
+    "rushlight step": "Rushlight compiled",
 }
 REFERENCE = "torch eager"
-PYTORCH = [REFERENCE, "torch loss", "torch step"]
-RIVALS = {"rushlight eager": [REFERENCE], "rushlight step": PYTORCH, "rushlight static": [*PYTORCH, "jax jit"]}
+RIVALS = {"rushlight eager": [REFERENCE], "rushlight step": [REFERENCE, "torch loss", "torch step", "jax jit"]}
 
 
 @dataclass
@@ -56,8 +54,7 @@ COMPARISONS = [
     Comparison("`calls`", "calls", "rushlight eager", "PyTorch eager"),
     Comparison("`kernels`", "kernels", "rushlight eager", "PyTorch eager"),
     Comparison("`steps`, eager", "steps", "rushlight eager", "PyTorch eager"),
-    Comparison("`steps`, `step`", "steps", "rushlight step", "the best of PyTorch eager and Inductor"),
-    Comparison("`steps`, `static`", "steps", "rushlight static", "the best of those and JAX's `jit`"),
+    Comparison("`steps`, compiled", "steps", "rushlight step", "the best of PyTorch eager, Inductor and JAX's `jit`"),
     Comparison("`others`", "others", "rushlight eager", "PyTorch eager"),
 ]
 

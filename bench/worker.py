@@ -21,14 +21,12 @@ GROUPS = {group.__name__: group.WORKLOADS for group in (calls, kernels, steps, o
 
 
 def prepare(workload: Workload, mode: str) -> Program:
-    """Mode `loss` compiles the objective alone; `step` and `static` take in backward and the optimizer too."""
+    """Mode `loss` compiles the objective alone; `step` takes in backward and the optimizer too."""
     built = workload()
     if isinstance(built, Training):
         if mode == "loss":
             return dataclasses.replace(built, objective=torch.compile(built.objective)).program()
         built = built.program()
-    if mode == "static":
-        return torch.compile(built, static=True)
     return built if mode == "eager" else torch.compile(built)
 
 
