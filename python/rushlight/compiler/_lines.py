@@ -14,7 +14,6 @@ from typing import Any
 Runs = dict[int, tuple[CodeType, dict[str, Any], set[int | None]]]  # by the code's address; see replay/watching.c
 
 _GLOBAL = {"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"}
-_NAMED = {*dis.hasname, *dis.hasfree}
 # With one of these, code can get at an attribute that it never names.
 _REFLECTIVE = {"__dict__", "vars", "dir", "__getattribute__", "__reduce_ex__", "__reduce__", "__getstate__"}
 _ATTRIBUTE_HOOKS = {"__getattribute__", "__getattr__"}
@@ -75,7 +74,7 @@ def _read(code: CodeType, first_line: int) -> tuple[dict[int | None, Line], bool
             line.globals.add(each.argval)
         elif each.opname == "IMPORT_NAME":
             line.imports.add("." * instructions[i - 2].argval + each.argval)
-        elif each.opcode in _NAMED or (each.opname == "LOAD_CONST" and isinstance(each.argval, str)):
+        elif isinstance(each.argval, str) and ("FAST" not in each.opname or each.argval in code.co_freevars):
             line.names.add(each.argval)
         if each.opcode in dis.hasname and each.argval in _REFLECTIVE:
             _note_reflection(line, code, instructions[i - 1], each.argval, after)

@@ -361,7 +361,7 @@ class Reach:
             return
         elif base.__name__ == "PyCapsule" and '"rush_custom_op"' in repr(value):
             raise Obstacle(f"it calls a custom op, whose kernel must see the real tensors: {self.describe(trail)}")
-        elif base.__module__.partition(".")[0] == "numpy" and _is_pure(base.__module__):
+        elif _is_pure(base.__module__) and base.__module__.partition(".")[0] == "numpy":
             self._visit_numpy(base, value, trail)
         else:
             raise Obstacle(f"it can reach {self.describe(trail)}, and no guard can see into a {base.__name__}")
