@@ -66,6 +66,7 @@ static void print_result(rush_emitter *e, const rush_ir_node *node) {
 static void refuse(const rush_emitter *e, const rush_ir_node *node) {
     const char *reason = rush_c_format("emitted code has no kernel for %s", node->op->schema->name);
     if (node->op->random) reason = "it draws random numbers";
+    if (node->op->custom) reason = "it is a custom op";
     if (rush_is_complex_node(node)) reason = "it uses complex numbers";
     rush_fail(RUSH_NOT_IMPLEMENTED, "can't emit C for the op %s: %s", rush_caller_of(e->step->recording, node), reason);
 }

@@ -30,7 +30,9 @@ def test_lapack_neither_overflows_a_small_stack_nor_keeps_the_threads(run):
 
 
 def test_a_lapack_with_wide_integers_is_refused(run, tmp_path):
-    names = [f"{letter}{name}_" for name in ("potrf", "getrf", "trsm", "geqrf", "geev", "gesdd") for letter in "sdcz"]
+    for_every_dtype = "potrf getrf trsm geqrf geev gesdd sytrf sytrs".split()
+    names = [f"{letter}{name}_" for name in for_every_dtype for letter in "sdcz"]
+    names += [f"{letter}{name}_" for name in ("hetrf", "hetrs") for letter in "cz"]
     names += [f"{name}_" for name in "sorgqr dorgqr cungqr zungqr ssyevd dsyevd cheevd zheevd".split()]
     routine = "void {}(void *a, void *b, void *c, void *d, long long *status) {{ *status = 0; }}\n"
     (tmp_path / "wide.c").write_text("".join(map(routine.format, names)))
