@@ -108,3 +108,19 @@ def test_a_check_says_nothing_of_another_item_or_a_later_value():
     for forward in other, later:
         with pytest.raises(RuntimeError, match="torch.cond"):
             export(Model(forward), (T(5), T(1)))
+
+
+def test_questions_that_never_refuse():
+    from rushlight.fx.experimental import symbolic_shapes as shapes
+
+    def forward(m, x, count):
+        n, size = count.item(), x.shape[0]
+        torch._check(n > 2)
+        assert [shapes.guard_or_false(q) for q in (n > 1, n > 3, n < 1, size > 1)] == [True, False, False, True]
+        assert [shapes.guard_or_true(q) for q in (n > 1, n > 30, n < 1)] == [True, True, False]
+        assert [shapes.statically_known_true(q) for q in (size >= 0, size < 9, True)] == [True, False, True]
+        assert shapes.has_free_symbols(x) and not shapes.has_free_symbols(count) and not shapes.is_concrete_int(n)
+        return torch.sym_ite(n > 4, size, torch.sym_sum([n, 1]))
+
+    module = export(Model(forward), (torch.ones(3), T(5)), dynamic_shapes=([Dim.AUTO], None)).module()
+    assert [module(torch.ones(20), T(n)) for n in (3, 9)] == [4, 20]
