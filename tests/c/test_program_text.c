@@ -1,4 +1,5 @@
-// Programs that parse but make no sense, such as those that tests/fuzz finds. Running one is an error.
+// Programs that parse but make no sense, such as those that tests/fuzz finds: running one is an error. And inputs that
+// only C can give.
 #include "check.h"
 #include "export/program.h"
 
@@ -28,4 +29,25 @@ TEST(nonsense_is_an_error) {
         run_statements(all[i]);
         CHECK_THAT(rush_take_error().kind != RUSH_OK, "no error from %s", all[i]);
     }
+}
+
+static const char WITH_AN_INTEGER[] = "dim $0 \"n\" from 2 to 9\n"
+                                      "input %0 \"n\" int[4 as $0]\n"
+                                      "@in \"layer@0.\"\n"
+                                      "@named(%0) \"aten.ones.default([a0])\" {\n"
+                                      "  %1 = ones(size=[%0])\n"
+                                      "  return (%1)\n"
+                                      "}\n"
+                                      "output \"y\" %1\n";
+
+TEST(a_free_integer_is_a_number_or_a_tensor_within_its_range) {
+    rush_program *p = rush_parse_program(WITH_AN_INTEGER);
+    if (!CHECK(p)) return;
+    CHECK(rush_item_int(rush_program_example(p, 0)) == 4);
+    CHECK(rush_numel(rush_at(rush_run_program(p, RUSH_LIST(rush_integer(7))), 0)) == 7);
+    rush_tensor *three = rush_full_with((rush_ints){0}, rush_integer(3), RUSH_INT64);
+    CHECK(rush_numel(rush_at(rush_run_program(p, RUSH_LIST(three)), 0)) == 3);
+    CHECK_ERROR(rush_run_program(p, RUSH_LIST(rush_integer(10))), RUSH_RUNTIME_ERROR, "from 2 to 9");
+    CHECK_ERROR(rush_run_program(p, RUSH_LIST(rush_number(3))), RUSH_RUNTIME_ERROR, "must be an integer");
+    rush_program_free(p);
 }

@@ -4,8 +4,10 @@ import os
 import random
 
 import command
+import numpy as np
 import pytest
 from programs import Program
+from test_export_graph import touched
 
 import rushlight as torch
 
@@ -58,7 +60,7 @@ class Holder(torch.nn.Module):
 
 @pytest.mark.parametrize("seed", range(COUNT))
 def test_exported(seed, tmp_path):
-    """And then exported again, decomposed, reloaded and compiled, in any order."""
+    """And then exported again, remade from its graph, reloaded and compiled, in any order."""
     program = Program(seed, pure=True)
     exported = torch.export.export(Holder(program.function), program.inputs(9))
     program.check(exported.module())
@@ -67,11 +69,34 @@ def test_exported(seed, tmp_path):
         torch.export.save(exported, tmp_path / "program")
         return torch.export.load(tmp_path / "program")
 
-    routes = [lambda e: torch.export.export(e.module(), program.inputs(9)), lambda e: e.run_decompositions(), reload]
+    routes = [lambda e: torch.export.export(e.module(), program.inputs(9)), touched, reload]
     for route in random.Random(seed).sample(routes, 3):
         exported = route(exported)
         program.check(exported.module(), 1)
     program.check(torch.compile(exported.module(), fullgraph=True))
+
+
+@pytest.mark.parametrize("seed", range(COUNT // 3))
+def test_decomposed(seed):
+    """Without writes it has other versions, strides and aliases, and backward works where a write would stop it."""
+    program = Program(seed, pure=True)
+    exported = torch.export.export(Holder(program.function), program.inputs(9))
+    module = exported.run_decompositions({} if seed % 3 else None).module()
+
+    def outcome(function):
+        torch.manual_seed(0)
+        inputs = program.inputs()
+        tensors = [*inputs, *function(*inputs), torch.rand(1)]
+        try:
+            return *tensors, *torch.autograd.grad(sum(t.sin().sum() for t in tensors), inputs[0])
+        except RuntimeError:
+            assert function is not module or len(expected) == len(tensors), program.source
+            return tensors
+
+    expected = outcome(program.function)
+    for actual, wanted in zip(outcome(module), expected, strict=False):
+        bound = (1e-4 if program.exact else 1e-9) * max(1, np.abs(wanted.nan_to_num().tolist()).max(initial=0))
+        torch.testing.assert_close(actual, wanted, rtol=0, atol=bound, equal_nan=True, msg=program.source)
 
 
 @pytest.mark.parametrize("seed", range(COUNT // 10))

@@ -77,6 +77,8 @@ F.layer_norm(x, (6,), V), F.group_norm(x, 2, V), F.instance_norm(image(x)), F.rm
 F.batch_norm(x, V, V.abs()), F.batch_norm(x, None, None, V, V, True)
 F.scaled_dot_product_attention(*[image(x)] * 3, is_causal=True), F.scaled_dot_product_attention(x, W, W, x[:, :5] > 1)
 F.scaled_dot_product_attention(image(x), *[image(x)[:, :1]] * 2, V[:3].expand(3, 3), scale=2, enable_gqa=True)
+x.rot90(), x.rot90(2), torch.kron(x, W), x * x.round(decimals=1), x * x.sgn(), F.kl_div(x, x.exp(), reduction="batchmean")
+aten.multiply(x, x), aten.t_copy(x), aten.tanh_backward(x, x), aten.select_backward(x[0], [3, 6], 0, 1), aten._safe_softmax(x, 1)
 F.mse_loss(x, x.sin()), F.l1_loss(x, x.cos(), reduction="none"), F.huber_loss(x, -x), F.smooth_l1_loss(x, -x, beta=2)
 F.kl_div(x, x.exp(), reduction="sum"), F.soft_margin_loss(x, x.detach().sign()), F.binary_cross_entropy(x.sigmoid(), x.detach().cos().abs())
 F.binary_cross_entropy_with_logits(x, x.detach().sigmoid(), V, pos_weight=V.abs()), F.nll_loss(x, labels(x), V.abs(), ignore_index=1)
@@ -96,6 +98,22 @@ def test_rules_give_core_aten_for_every_size(line):
     for rows in 4, 7:
         x = torch.randn(rows, 6, dtype=torch.float64)
         assert_close(derivatives(core.module(), x)[:2], derivatives(model, x)[:2])
+
+
+@pytest.mark.parametrize("shapes", [None, ROWS], ids=["unrolled", "scanned"])
+def test_recurrent_layers(shapes):
+    layers = [nn.LSTM(6, 3, 2, bidirectional=True, proj_size=2), nn.GRU(4, 3, bias=False), nn.RNN(3, 3, 1, "relu")]
+
+    def forward(m, x):
+        for layer in m.layers:
+            x, state = layer(x)
+        return m.cell(x + state)[1]
+
+    model = Model(forward, layers=nn.ModuleList(layers), cell=nn.LSTMCell(3, 2)).double()
+    core = export(model, (fixed(4, 6),), dynamic_shapes=shapes).run_decompositions()
+    assert all(torch.Tag.core in op.tags for op in operators(core) - {aten._assert_scalar.default})
+    x = torch.randn(6 if shapes else 4, 6, dtype=torch.float64)
+    assert_close(derivatives(core.module(), x), derivatives(model, x))
 
 
 def test_rules_keep_infinities_out_of_gradients():
@@ -188,6 +206,7 @@ def test_writes_to_state_and_inputs_become_outputs():
     model = Model(forward, gain=nn.Parameter(torch.ones(3)), seen=nn.Buffer(torch.zeros(2)), **parts)
     twin = copy.deepcopy(model)
     program = reloaded(export(model, (torch.randn(4, 3),)).run_decompositions({}).run_decompositions())
+    assert aten._native_batch_norm_legit_functional.default in operators(program)
     signature = program.graph_signature
     assert list(signature.parameters_to_mutate.values()) == ["gain"]
     assert set(signature.buffers_to_mutate.values()) == {name for name, _ in model.named_buffers()} - {
@@ -226,7 +245,12 @@ def test_a_write_that_cannot_be_followed_is_refused():
         torch.cond(x.sum() > 0, lambda t: t, lambda t: t, (y,))[0].add_(1)
         return y
 
-    for model, message in (passed_through, "passed through"), (lambda x: x.unsqueeze_(0), "changes an input"):
+    def clipped(x):
+        x.requires_grad_().square().sum().backward()
+        x.grad.clamp_(max=1)
+        return x.grad
+
+    for model, message in (passed_through, "passed through"), (clipped, ".grad"), (torch.Tensor.t_, "changes an input"):
         with pytest.raises(NotImplementedError, match=message):
             export(Wrap(model), (torch.ones(3),)).run_decompositions({})
 

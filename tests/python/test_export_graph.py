@@ -110,6 +110,20 @@ def test_labels_name_the_sizes_that_vary():
     assert "test_export_graph.py" in calls(program)[0].stack_trace
 
 
+def test_labels_tell_apart_sizes_that_are_equal_in_the_example():
+    model = Model(lambda m, x, y, n: (y, x + y, torch.ones(n.tolist())))
+    program = export(
+        model, (torch.ones(4), torch.ones(4), torch.tensor([3, 3])), dynamic_shapes=[[Dim.AUTO]] * 2 + [None]
+    )
+    assert list(map(sizes_of, program.graph.output_node().args[0])) == [["s1"], ["s0"], ["u0", "u1"]]
+
+
+def test_a_number_is_never_the_first_operand():
+    program = export(Wrap(lambda x: (1 - 2 * x) + 3 / x), (torch.ones(2),))
+    assert targets(program)[:4] == [aten.mul.Tensor, aten.rsub.Scalar, aten.scalar_tensor.default, aten.div.Tensor]
+    assert touched(program).module()(torch.tensor([1.0, 2.0])).tolist() == [2, -1.5]
+
+
 def test_the_signature_describes_the_flat_call():
     def forward(m, pair, times):
         return {"y": m.layer(pair[0]) * times + m.shift + m.plain, "n": pair[1].shape[0], "none": None}
@@ -169,6 +183,15 @@ def test_a_tensor_of_the_state_can_be_replaced():
     program = export(nn.Linear(1, 1, bias=False), (torch.ones(1),))
     program.state_dict["weight"] = nn.Parameter(torch.tensor([[7.0]]))
     assert program.module()(torch.ones(1)) == 7
+
+
+def test_a_graph_is_the_same_whatever_has_happened_since_the_export():
+    inputs = [torch.ones(3)]
+    program = export(Model(lambda m, xs: m.layer(xs[0]), layer=nn.Linear(3, 3)), (inputs,))
+    inputs.append(None)
+    with torch.autocast("cpu"), torch.inference_mode():
+        value, module = calls(program)[0].meta["val"], touched(program).run_decompositions().module()
+    assert value.dtype is module([torch.ones(3)]).dtype is torch.float32 and value.requires_grad
 
 
 def test_a_bad_edit_is_reported_with_its_node():

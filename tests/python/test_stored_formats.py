@@ -47,6 +47,17 @@ def test_a_program_with_complex128(name, tmp_path):
         assert result.tolist() == [2 - 4j, -3j] and next(module.parameters()).grad.tolist() == [2, 1]
 
 
+def test_a_program_of_version_3():
+    """It has a free integer, origins, named blocks, a loop and a write that is a value."""
+    program = torch.export.load(DATA / "program-v3.safetensors")
+    assert list(program.graph_signature.buffers_to_mutate.values()) == ["calls"]
+    assert torch.ops.aten._softmax.default in [node.target for node in program.graph.nodes]
+    x, module = torch.tensor([[1.0, 2.0], [3.0, -1.0], [0.0, 0.0]]), torch.export.unflatten(program)
+    for count, each in enumerate([program.module(), module], 1):
+        torch.testing.assert_close(each(x, 5), (x * 3).softmax(1).cumsum(1) * 5 + count)
+    assert module.layer(x).tolist() == (x * 3).tolist()
+
+
 def test_spectral_norm_reads_a_state_with_no_right_vector():
     layer = torch.nn.utils.spectral_norm(torch.nn.Linear(3, 2))
     layer(x := torch.randn(3))

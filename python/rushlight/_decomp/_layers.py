@@ -9,6 +9,7 @@ from typing import Any
 
 from .. import _C
 from .._C import Tensor
+from .._higher_order_ops.scan import scan
 from ._pointwise import softplus
 from ._rules import along, aten, cast, in_floats, positions, rule, rules, where, widened
 
@@ -163,6 +164,51 @@ def _attention(
     return cast((_dropout(weights, p, True) if p else weights) @ v, query.dtype)
 
 
+# ---- Recurrent layers
+
+
+def _cell(mode: str, drive: Tensor, state: tuple[Tensor, ...], weights: tuple[Any, ...]) -> tuple[Tensor, ...]:
+    """The next state. `drive` is the input's share of every gate."""
+    weight, bias, projection = weights
+    recurrent = aten.linear.default(state[0], weight, bias)
+    if mode == "GRU":
+        (r, z, n), (own_r, own_z, own_n) = (
+            drive.unflatten(-1, (3, -1)).unbind(-2),
+            recurrent.unflatten(-1, (3, -1)).unbind(-2),
+        )
+        candidate = (n + (r + own_r).sigmoid() * own_n).tanh()
+        return (candidate + (z + own_z).sigmoid() * (state[0] - candidate),)
+    if mode != "LSTM":
+        return ((drive + recurrent).tanh() if mode == "RNN_TANH" else (drive + recurrent).relu(),)
+    i, f, g, o = (drive + recurrent).unflatten(-1, (4, -1)).unbind(-2)
+    c = f.sigmoid() * state[1] + i.sigmoid() * g.tanh()
+    h = o.sigmoid() * c.tanh()
+    return h if projection is None else aten.linear.default(h, projection), c
+
+
+@rule("rushlight::recurrent_layer")
+def _recurrent_layer(x: Tensor, h: Tensor, c: Any, input_weight: Tensor, weight: Tensor, *rest: Any) -> Any:
+    """A fixed number of steps is unrolled. Any other is a scan."""
+    input_bias, bias, projection, mode, reverse, batch_sizes = rest
+    if batch_sizes is not None:
+        return NotImplemented
+
+    def step(state: Any, drive: Tensor) -> tuple[Any, Tensor]:
+        state = _cell(mode, drive, state, (weight, bias, projection))
+        return state, state[0]
+
+    drives = aten.linear.default(x if x.ndim == 3 else x.unsqueeze(0), input_weight, input_bias)
+    state = (h,) if c is None else (h, c)
+    if type(drives.shape[0]) is int:
+        outputs = list(drives.unbind())
+        for t in sorted(range(len(outputs)), reverse=reverse):
+            state, outputs[t] = step(state, outputs[t])
+        output = _C.stack(outputs)
+    else:
+        state, output = scan(step, state, drives, reverse=reverse)
+    return output, state[0], state[-1]
+
+
 # ---- Losses. ATen numbers the reductions.
 
 _NONE, _MEAN, _SUM = range(3)
@@ -200,6 +246,13 @@ _elementwise("huber_loss", 2)(_huber)
 _elementwise("smooth_l1_loss", 2)(lambda x, y, beta: _huber(x, y, beta) / beta if beta else (x - y).abs())
 _elementwise("soft_margin_loss", 2)(lambda x, target: softplus(-x * target))
 _elementwise("kl_div", 2)(lambda x, y, is_log: y.exp() * (y - x) if is_log else aten.xlogy(y, y) - y * x)
+rule("rushlight::kl_div")(  # ATen has no number for this one reduction
+    lambda x, y, reduction, is_log: (
+        aten.kl_div(x, y, _SUM, log_target=is_log) / (x.shape[0] if x.ndim else 1)
+        if reduction == "batchmean"
+        else NotImplemented
+    )
+)
 _elementwise("binary_cross_entropy_with_logits", 4)(
     lambda x, y, weight, positive: _weighted(_weighted(y, positive) * softplus(-x) - (y - 1) * softplus(x), weight)
 )

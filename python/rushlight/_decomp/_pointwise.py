@@ -8,7 +8,7 @@ from typing import Any
 from .. import _C
 from .._C import Tensor
 from .._limits import finfo
-from ._rules import along, aten, cast, in_floats, rule, rules, scalar, where
+from ._rules import along, as_written, aten, cast, in_floats, rule, rules, scalar, where
 
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
@@ -22,6 +22,10 @@ def _as_tensors(a: Any, b: Any) -> tuple[Tensor, Tensor]:
     dtype = _C.result_type(*(x if isinstance(x, Tensor) else getattr(x, "_value", x) for x in (a, b)))
     first, second = (cast(x, dtype) if isinstance(x, Tensor) else aten.scalar_tensor(x, dtype=dtype) for x in (a, b))
     return first, second
+
+
+def _if_real(x: Tensor) -> Tensor:
+    return NotImplemented if x.is_complex() else x
 
 
 def softplus(x: Tensor) -> Tensor:
@@ -116,6 +120,11 @@ rules(
     isneginf=lambda x: x.isinf() & (x < 0),
     heaviside=lambda x, values: where(x == 0, values, cast(x > 0, x.dtype)),
     frac=lambda x: x - x.trunc(),
+    sgn=lambda x: NotImplemented if x.is_complex() else x.sign(),
+    round__decimals=lambda x, digits: (x * 10.0**digits).round() / 10.0**digits if digits > 0 else NotImplemented,
+    conj=_if_real,
+    resolve_conj=_if_real,
+    real=_if_real,
     xlogy=_xlogy,
     threshold=lambda x, threshold, value: where(x <= threshold, value, x),
     hardshrink=lambda x, limit: where(x.abs() <= limit, 0, x),
@@ -126,6 +135,10 @@ rules(
     softmax=lambda x, dim, dtype: aten._softmax.default(cast(x, dtype), dim, False),
     log_softmax=lambda x, dim, dtype: aten._log_softmax.default(cast(x, dtype), dim, False),
 )
+
+as_written("""__and__ __or__ __xor__ absolute arccos arcsin arctan clip divide multiply negative subtract _safe_softmax
+_log_softmax_backward_data _softmax_backward_data native_dropout_backward sigmoid_backward tanh_backward
+threshold_backward""")
 
 _IN_FLOATS: dict[str, Any] = {
     "silu": lambda x: x * x.sigmoid(),

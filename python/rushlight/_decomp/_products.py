@@ -114,6 +114,16 @@ def _einsum(equation: str, operands: list[Tensor], path: Any) -> Tensor:
     return _arranged(result, names, wanted)
 
 
+@rule("kron")
+def _kron(a: Tensor, b: Tensor) -> Tensor:
+    rank = max(a.ndim, b.ndim)
+    pairs = list(zip(*([1] * (rank - t.ndim) + list(t.shape) for t in (a, b)), strict=True))
+    spread = a.reshape([n for size, _ in pairs for n in (size, 1)]) * b.reshape(
+        [n for _, size in pairs for n in (1, size)]
+    )
+    return spread.reshape([outer * inner for outer, inner in pairs])
+
+
 def _dot(a: Tensor, b: Tensor) -> Tensor:
     return cast((widened(a) * widened(b)).sum(-1), a.dtype)
 

@@ -52,6 +52,12 @@ def rules(**functions: Callable[..., Any]) -> None:
         rule(name.replace("__", "."))(function)
 
 
+def as_written(names: str) -> None:
+    """For operators that are defined by other calls anyway: aliases, copies of views, and some backward ones."""
+    for name in names.split():
+        CORE.update({op: op._implementation for op in _overloads(name)})
+
+
 def example(size: Any) -> Any:
     """A size's value in the example. A rule may choose by it only where a wrong choice would make a run fail."""
     return getattr(size, "_value", size)

@@ -10,7 +10,7 @@ from .. import _C, _values
 from .._C import Tensor
 from .._capture import named
 from .._capture.symbols import sym_max
-from ._rules import aten, broadcast_shape, cast, example, positions, rule, rules, where
+from ._rules import as_written, aten, broadcast_shape, cast, example, positions, rule, rules, where
 
 _CONTIGUOUS = _values.contiguous_format
 
@@ -98,6 +98,13 @@ def _roll(x: Tensor, shifts: list[Any], dims: list[int]) -> Tensor:
         cut = -shift % sym_max(x.shape[dim], 1)
         x = aten.cat.default([aten.slice.Tensor(x, dim, cut), aten.slice.Tensor(x, dim, 0, cut)], dim)
     return x
+
+
+@rule("rot90")
+def _rot90(x: Tensor, turns: int, dims: list[int]) -> Tensor:
+    if turns % 2:
+        return x.flip(dims[turns % 4 == 1]).transpose(*dims)
+    return x.flip(dims) if turns % 4 else x.clone()
 
 
 @rule("pixel_shuffle")
@@ -236,6 +243,9 @@ def _contiguous(x: Tensor, layout: Any) -> Tensor:
     return x if x.is_contiguous(memory_format=layout) else aten.clone.default(x, memory_format=layout)
 
 
+as_written("""alias_copy diagonal_copy expand_copy permute_copy select_copy slice_copy split_copy split_with_sizes_copy
+squeeze_copy t_copy transpose_copy unbind_copy unfold_copy unsqueeze_copy view_copy to.device to.dtype_layout to.other
+select_backward slice_backward empty_permuted""")
 rules(type_as=lambda x, other: cast(x, other.dtype), lift_fresh_copy=lambda x: x.clone())
 
 # ---- Factories. Their options are dtype, layout, device and pin_memory.
@@ -281,5 +291,6 @@ rules(
     fill__Tensor=lambda x, value: aten.copy.default(x, value),
     rand_like__default=lambda x, dtype, *rest: aten.rand(x.shape, **_options(dtype or x.dtype, rest[:-1])),
     randn_like__default=lambda x, dtype, *rest: aten.randn(x.shape, **_options(dtype or x.dtype, rest[:-1])),
+    zero=lambda x: aten.fill.Scalar(x, 0),
     item=lambda x: aten._local_scalar_dense.default(x),
 )

@@ -111,7 +111,8 @@ custom_function = HigherOrderOperator("custom_function", _recorded_function.appl
 def written_arguments(op: _ops.OpOverload, values: dict[str, Any]) -> list[str]:
     """The names of those that this call writes to. The norms update their statistics though no schema says so."""
     names = [argument.name for argument in op._schema.arguments if argument.is_write]
-    if not names and op.namespace == "aten" and (values.get("training") or values.get("use_input_stats")):
+    is_norm = op._schema.name in ("aten::batch_norm", "aten::native_batch_norm", "aten::instance_norm")
+    if is_norm and (values.get("training") or values.get("use_input_stats")):
         names = ["running_mean", "running_var"]
     return [name for name in names if values.get(name) is not None]
 

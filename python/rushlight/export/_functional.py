@@ -24,6 +24,8 @@ from ._replay import Evaluate, Replay
 aten: Any = _ops.find_namespace("aten")
 
 _CHANGE_LAYOUT = ("t_", "transpose_", "swapaxes_", "swapdims_", "squeeze_", "unsqueeze_", "as_strided_", "detach_")
+_ATTACH = ("get_grad", "set_grad", "retain_grad", "set_data")
+_ATTACHED = "run_decompositions can't follow a write to a tensor whose .grad or .data the model also reads or sets"
 
 
 class _Root:
@@ -31,6 +33,7 @@ class _Root:
         self.writes = 0
         self.twins: list[_Root] = []  # that share its memory in a way that no step describes
         self.is_stale = False  # because a twin was written
+        self.is_attached = False  # to another tensor as its grad or data, or the other way round
 
 
 class _Value:
@@ -73,6 +76,8 @@ class _Value:
         return self.frozen
 
     def write(self, new: Tensor, carries: bool) -> None:
+        if self.root.is_attached:
+            raise NotImplementedError(_ATTACHED)
         updates = []
         value: _Value | None = self
         while value:
@@ -267,6 +272,10 @@ class _Functional(Replay):
             if value.tensor._version != version and value.writes == value.root.writes:
                 value.write(value.tensor, value.tensor.requires_grad)
         own = [_Value(t, _is_inexact(t) and not self.is_frozen) if isinstance(t, Tensor) else t for t in results]
+        for value in (*inputs, *_values_in(own)) if target.__name__ in _ATTACH else ():
+            value.root.is_attached = True
+        if target.__name__ in _ATTACH and inputs and inputs[0].root.writes:
+            raise NotImplementedError(_ATTACHED)
         for value in _values_in(own):
             for other in (*inputs, *_values_in(own)):
                 if other.root is not value.root and _C._share_storage(other.tensor, value.tensor):

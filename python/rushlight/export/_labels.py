@@ -18,6 +18,7 @@ from .._capture.symbols import Symbol, label_for
 from .._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from ..fx import GraphModule, Node
 from ..fx._source import COMPARISONS, INFIX
+from ..fx.passes.shape_prop import _extract_tensor_metadata
 from ._recorded import INPUT, Recorded, Slot
 from ._survey import MADE_UP, Layout, Survey
 
@@ -102,7 +103,7 @@ def _sum_of(terms: list[tuple[int, str]], constant: int) -> str:
 
 
 class _Labeller:
-    def __init__(self, inputs: Inputs, surveys: list[tuple[dict[int, int], Survey]], sources: set[Node]) -> None:
+    def __init__(self, inputs: Inputs, surveys: list[tuple[dict[int, int], Survey]], sources: list[Node]) -> None:
         examples = inputs.recorded.example_dims()
         self.surveys = [survey for _, survey in surveys]
         self.dims = {
@@ -121,8 +122,8 @@ class _Labeller:
         known = [i for i, size in enumerate(series) if size is not None]
         base = known[0]
         slopes: dict[str, int] = {}
-        for i in known[1:]:
-            moved = [name for name, sizes in self.dims.items() if sizes[i] != sizes[base]]
+        moves = [([name for name, sizes in self.dims.items() if sizes[i] != sizes[base]], i) for i in known[1:]]
+        for moved, i in sorted(moves, key=lambda move: len(move[0])):
             if moved and series[i] != series[base] and not slopes.keys() & set(moved):
                 step = self.dims[moved[0]][i] - self.dims[moved[0]][base]
                 slopes[moved[0]] = (series[i] - series[base]) // step
@@ -182,7 +183,7 @@ class _Labeller:
             return meta
         shapes = [layout.shape if layout and len(layout.shape) == meta.ndim else None for layout in layouts]
         sizes = [self._number(node, tuple(shape and shape[d] for shape in shapes), True) for d in range(meta.ndim)]
-        return _fake(self.mode, meta.requires_grad_(first.requires_grad), sizes)
+        return _fake(self.mode, meta, sizes).requires_grad_(first.requires_grad)
 
     def label(self, module: GraphModule, with_symbols: bool) -> None:
         for node in module.graph.nodes:
@@ -197,6 +198,8 @@ class _Labeller:
                     self.by_data.add(node)
             if any(node in survey.layouts for survey in self.surveys):
                 node.meta["val"] = self._value(node, [s.layouts.get(node) for s in self.surveys], with_symbols)
+            if with_symbols and isinstance(node.meta.get("val"), Tensor):
+                node.meta["tensor_meta"] = _extract_tensor_metadata(node.meta["val"])
 
 
 def _fake(mode: FakeTensorMode, meta: Tensor, sizes: list[Any]) -> Tensor:
@@ -207,27 +210,28 @@ def _fake(mode: FakeTensorMode, meta: Tensor, sizes: list[Any]) -> Tensor:
     return fake
 
 
+@_C.inference_mode(False)
 def label(module: GraphModule, inputs: Inputs, with_symbols: bool) -> None:
     """Without symbols, a tensor's label is only a meta tensor of the example's layout."""
     placeholders = module.graph.find_nodes(op="placeholder")
-    sources: set[Node] = set()
+    sources: list[Node] = []
     surveys: list[tuple[dict[int, int], Survey]] = []
 
-    def run(dims: dict[int, int], made_up: int) -> Survey:
-        survey = Survey(sources, not surveys, made_up)
+    def run(dims: dict[int, int], variant: int) -> Survey:
+        survey = Survey(sources, not surveys, variant)
         survey.run(module, [inputs.on_meta(node, dims) for node in placeholders])
         surveys.append((dims, survey))
         return survey
 
     stream = random.get_rng_state()
     try:
-        if not run({}, MADE_UP[0]).is_complete:
+        if not run({}, 0).is_complete:
             surveys.append(({}, Survey(sources, False, None)))
             surveys[-1][1].run(module, list(map(inputs.copy, placeholders)))
-        for made_up in MADE_UP[1:] if with_symbols and sources else ():
-            run({}, made_up)
+        for variant in range(1, len(MADE_UP)) if with_symbols and sources else ():
+            run({}, variant)
         for dims in _other_dims(inputs.recorded) if with_symbols else ():
-            run(dims, MADE_UP[0])
+            run(dims, 0)
     finally:
         random.set_rng_state(stream)
     _Labeller(inputs, surveys, sources).label(module, with_symbols)

@@ -43,6 +43,7 @@ class ExportedProgram:
     def __init__(self, recorded: Recorded, example_inputs: _Arguments | None = None) -> None:
         self._last = recorded  # as of the last time that edits were taken in
         self._example_inputs = example_inputs
+        self._examples = example_inputs and recorded.flat_inputs(*example_inputs)  # their containers may change
         self._lifted: Lifted | None = None
         self._fingerprint: list[Any] = []
 
@@ -53,7 +54,7 @@ class ExportedProgram:
         if self._lifted and not self._lifted.has_fingerprint(self._fingerprint):
             from ._replay import record_graph
 
-            self._last = record_graph(self._last, self._lifted, self._tensors_by_name(), self._example_values())
+            self._last = record_graph(self._last, self._lifted, self._tensors_by_name(), self._examples)
             self._fingerprint = self._lifted.fingerprint()
         elif "state_dict" in vars(self) or "constants" in vars(self):
             tensors = self._tensors_by_name()
@@ -68,8 +69,10 @@ class ExportedProgram:
     def _tensors_by_name(self) -> dict[str, Tensor]:
         return {slot.name: slot.tensor for slot in self._last.slots} | self.constants | self.state_dict
 
-    def _example_values(self) -> list[Any] | None:
-        return self._example_inputs and self._last.flat_inputs(*self._example_inputs)
+    def _with_program(self, recorded: Recorded) -> ExportedProgram:
+        other = ExportedProgram(recorded)
+        other._example_inputs, other._examples = self._example_inputs, self._examples
+        return other
 
     @property
     def example_inputs(self) -> _Arguments:
@@ -81,8 +84,9 @@ class ExportedProgram:
 
     @example_inputs.setter
     def example_inputs(self, arguments: _Arguments) -> None:
-        _C._check_program_inputs(self._last.program, (), self._last.flat_inputs(*arguments))
-        self._example_inputs = arguments
+        examples = self._last.flat_inputs(*arguments)
+        _C._check_program_inputs(self._last.program, (), examples)
+        self._example_inputs, self._examples = arguments, examples
 
     @property
     def range_constraints(self) -> dict[str, ValueRange]:
@@ -136,7 +140,7 @@ class ExportedProgram:
         if self._lifted is None:
             from ._graph import lift
 
-            self._lifted = lift(self._recorded, self._example_values())
+            self._lifted = lift(self._recorded, self._examples)
             self._fingerprint = self._lifted.fingerprint()
         return self._lifted
 
@@ -170,7 +174,7 @@ class ExportedProgram:
         """A Program without writes, in which the table's rules have replaced their ops. By default it is core ATen."""
         from ._decompose import decompose
 
-        return ExportedProgram(decompose(self._recorded, decomp_table, self._example_values()), self._example_inputs)
+        return self._with_program(decompose(self._recorded, decomp_table, self._examples))
 
     def ahead_of_time(self, *args: Any, **kwargs: Any) -> AheadOfTime:
         """Derives the backward pass now, for arguments like these, or else like the examples."""
@@ -186,7 +190,7 @@ class ExportedProgram:
 
     def __deepcopy__(self, memo: dict[int, Any]) -> ExportedProgram:
         recorded = self._recorded
-        return ExportedProgram(recorded.with_state(copy.deepcopy(recorded.tensors(), memo)), self._example_inputs)
+        return self._with_program(recorded.with_state(copy.deepcopy(recorded.tensors(), memo)))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ExportedProgram, (self._recorded, self._example_inputs)
+        return ExportedProgram, (self._recorded, self._examples and self._last.arguments(self._examples))

@@ -9,6 +9,7 @@ from typing import Any
 from .. import _C, random
 from .._C import Tensor
 from .._capture import named
+from ..amp import autocast
 from ..fx import GraphModule, Interpreter, Node
 from . import _containers, _origins
 from ._graph import Lifted
@@ -116,7 +117,7 @@ class _Recorder:
             inputs.append((INPUT, slot.name, example, slot.rules))
         stream = random.get_rng_state()
         try:
-            with _C.inference_mode(False):
+            with _C.inference_mode(False), autocast("cpu", enabled=False):  # the graph has its own casts
                 return Recorded(_C._capture(self.before.dims, (*state, *inputs), self._run))
         finally:
             random.set_rng_state(stream)

@@ -107,7 +107,7 @@ class Scope:
             return list(map(self.resolve, argument))
         return self.node_of(argument[0]) if isinstance(argument, tuple) else argument
 
-    def call(self, target: Any, *args: Any, **kwargs: Any) -> Node:
+    def call(self, target: Any, /, *args: Any, **kwargs: Any) -> Node:
         node = self.graph.call_function(target, args, kwargs, name=_spelling.name_of(target))
         node.meta.update(self.meta)
         return node

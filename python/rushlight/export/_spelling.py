@@ -52,7 +52,7 @@ class _Rewriter:
     def __init__(self, node: Node) -> None:
         self.node = node
 
-    def call(self, target: Any, *args: Any, **kwargs: Any) -> Node:
+    def call(self, target: Any, /, *args: Any, **kwargs: Any) -> Node:
         with self.node.graph.inserting_before(self.node):
             new = self.node.graph.call_function(target, args, kwargs, name=name_of(target))
         new.meta = {key: value for key, value in self.node.meta.items() if key != "val"}
@@ -70,11 +70,25 @@ class _Rewriter:
         op, out = self.node.target, self.node.kwargs.get("out")
         spell = overloads.spell if _is_surveyed(self.node) else overloads.own_call
         overload, args, kwargs = spell(op.c_name, list(self.node.args), op.is_in_place)
+        if out is None and _is_surveyed(self.node) and len(args) == 2 and _tensor_in(args[0]) is None:
+            return self._with_a_number_first(overload, args, kwargs)
         if out is None:
             return self.call(overload, *args, **kwargs)
         if form := overload._out_form:
             return self.call(form, *args, **kwargs, **{form._schema.arguments[-1].name: out})
         return self.call(aten.copy_.default, out, self.call(overload, *args, **kwargs))
+
+    def _with_a_number_first(self, overload: Any, args: Any, kwargs: Any) -> Node:
+        """ATen's arithmetic accepts that, but a pass expects a tensor there."""
+        number, other = args
+        if _tensor_in(other) is None or not overload._schema.takes_numbers or overload.namespace != "aten":
+            return self.call(overload, *args, **kwargs)
+        if overload in (aten.add.Tensor, aten.mul.Tensor) and not kwargs:
+            return self.call(overload, other, number)
+        if overload is aten.sub.Tensor:
+            return self.call(aten.rsub.Scalar, other, number, *kwargs.values())
+        dtype = _C.result_type(number.meta["val"] if isinstance(number, Node) else number, other.meta["val"])
+        return self.call(overload, self.call(aten.scalar_tensor.default, number, dtype=dtype), other, **kwargs)
 
     # ---- Keys, as src/ops/indexing/subscript.c applies them: integers, slices and new axes first, and then tensors
 

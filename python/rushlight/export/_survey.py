@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from .. import _C, _ops, _values
 from .._C import Tensor
 from .._higher_order_ops.operators import HigherOrderOperator
+from ..amp import autocast
 from ..fx import GraphModule, Node
 from ..fx._source import last_uses
 from ..fx.node import map_aggregate, map_arg
@@ -19,7 +20,7 @@ from ..fx.node import map_aggregate, map_arg
 aten: Any = _ops.find_namespace("aten")
 
 _MOST_MADE_UP = 1 << 20  # elements in one tensor
-MADE_UP = (2, 1, 3, 5)  # in each kind of run: what an item is, and how many different values a tensor has
+MADE_UP = (2, 1, 3, 5)  # what an item is, or how many different values a tensor has
 
 
 class Layout(NamedTuple):
@@ -58,14 +59,14 @@ def _made_up(value: Any, kinds: int) -> Any:
 class Survey:
     """One run. `sources` are the nodes that need values; the first run, at the example's sizes, finds them."""
 
-    def __init__(self, sources: set[Node], finds_sources: bool, made_up: int | None) -> None:
-        """With no `made_up`, the run is on real tensors."""
-        self.sources, self.finds_sources, self.made_up = sources, finds_sources, made_up
+    def __init__(self, sources: list[Node], finds_sources: bool, variant: int | None) -> None:
+        """With no `variant` of made-up values, the run is on real tensors."""
+        self.sources, self.finds_sources, self.variant = sources, finds_sources, variant
         self.layouts: dict[Node, Any] = {}
         self.is_complete = True
 
     def run(self, module: GraphModule, inputs: Sequence[Any]) -> None:
-        with _C.inference_mode(False), _C.device("cpu" if self.made_up is None else "meta"):
+        with autocast("cpu", enabled=False), _C.device("cpu" if self.variant is None else "meta"):
             try:
                 self._run_graph(module, *inputs)
             except _Unknown:
@@ -73,7 +74,7 @@ class Survey:
 
     def _run_graph(self, module: GraphModule, *inputs: Any) -> Any:
         values = dict(zip(module.graph.find_nodes(op="placeholder"), inputs, strict=True))
-        finished = last_uses(list(module.graph.nodes)) if self.made_up is None else {}
+        finished = last_uses(list(module.graph.nodes)) if self.variant is None else {}
         for node in module.graph.nodes:
             is_ready = all(read in values for read in node._input_nodes)
             if node.op == "output":
@@ -100,7 +101,7 @@ class Survey:
             return None
         if isinstance(target, HigherOrderOperator):
             return target.rehearse(*args, **kwargs)
-        if self.made_up is None:
+        if self.variant is None:
             return target(*args, **kwargs)
         if node not in self.sources:
             try:
@@ -109,19 +110,14 @@ class Survey:
             except RuntimeError:
                 if not self.finds_sources:
                     raise
-                self.sources.add(node)
+                self.sources.append(node)
+        # Each source takes them in an order of its own, so that no two seem to be the same.
+        laps, turn = divmod(self.sources.index(node), len(MADE_UP))
+        number = MADE_UP[(turn + self.variant) % len(MADE_UP)] + laps * (self.variant == len(MADE_UP) - 1)
         if target in (aten.item.default, aten._local_scalar_dense.default):
-            dtype = args[0].dtype
-            return (
-                float(self.made_up)
-                if dtype.is_floating_point
-                else self.made_up > 1
-                if dtype is _C.bool
-                else self.made_up
-            )
+            return float(number) if args[0].is_floating_point() else number > 1 if args[0].dtype is _C.bool else number
         if getattr(target, "namespace", "aten") not in ("aten", "rushlight"):
             raise _Unknown  # a user's kernel is never given made-up values
-        args, kwargs = map_aggregate((args, kwargs), lambda value: _made_up(value, self.made_up or 1))
+        args, kwargs = map_aggregate((args, kwargs), lambda value: _made_up(value, number))
         with _C.device("cpu"):
-            result = target(*args, **kwargs)
-        return _on_meta(result)
+            return _on_meta(target(*args, **kwargs))

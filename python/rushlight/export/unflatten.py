@@ -44,7 +44,7 @@ class UnflattenedModule(GraphModule):
         self.meta = {}
         recorded = export_module._recorded
         self._argument_names = recorded.argument_names
-        flat, members = unlift(recorded, export_module._example_values())
+        flat, members = unlift(recorded, export_module._examples)
         for path in sorted({path for node in flat.nodes for path, _ in _calls_of(node)}):
             owner, key = owner_of(self, path)
             owner._modules[key] = InterpreterModule()
