@@ -212,3 +212,33 @@ def test_compiled(static):
     for _ in range(7):
         z, x = normal(3), torch.randn(3, dtype=torch.float64)
         assert_near(compiled(z, x), program(z, x).numpy())
+
+
+F = torch.nn.functional
+PLACES = torch.tensor([[0, 0, 1], [0, 1, 1]])
+# Each op, and the same through ops that are tested above.
+COMPOSED = {
+    "corrcoef": (torch.corrcoef, lambda z: (c := z.cov()) / (c.diagonal()[:, None] * c.diagonal()).sqrt()),
+    "ldexp": (lambda z: z.ldexp(z.flip(0)), lambda z: z * 2 ** z.flip(0)),
+    "float_power": (lambda z: z.float_power(z.flip(0)), lambda z: z ** z.flip(0)),
+    "logaddexp": (lambda z: (z[0] + 800).logaddexp(z[1] + 800).sub(800).exp(), lambda z: z.exp().sum(0)),
+    "logsumexp": (lambda z: (z + 800).logsumexp(1).sub(800).exp(), lambda z: z.exp().sum(1)),
+    "logcumsumexp": (lambda z: (z + 800).logcumsumexp(1).sub(800).exp(), lambda z: z.exp().cumsum(1)),
+    "softmax": (lambda z: z.softmax(0, torch.float64), lambda z: z.real.softmax(0)),
+    "log_softmax": (lambda z: z.log_softmax(1, torch.float64), lambda z: z.real.log_softmax(1)),
+    "rms_norm": (lambda z: F.rms_norm(z, (3,), eps=0.0), lambda z: z / (z * z).mean(1, keepdim=True).sqrt()),
+    "silu": (F.silu, lambda z: z / (1 + (-z).exp())),
+    "unfold": (lambda z: F.unfold(z[None], 2), lambda z: torch.stack([z[:, :2].flatten(), z[:, 1:].flatten()], 1)),
+    "fold": (lambda z: F.fold(z, (1, 4), (1, 2))[0, 0], lambda z: F.pad(z[0], (0, 1)) + F.pad(z[1], (1, 0))),
+    "pairwise_distance": (lambda z: F.pairwise_distance(z[0], z[1], eps=0), lambda z: (z[0] - z[1]).abs().norm()),
+    "triplet": (lambda z: F.triplet_margin_loss(z[0], z[1], z[0], eps=0), lambda z: (z[0] - z[1]).abs().norm() + 1),
+    "scatter add": (lambda z: z.scatter(0, PLACES, z, reduce="add"), lambda z: z.scatter_add(0, PLACES, z)),
+    "scatter multiply": (lambda z: z.scatter(0, PLACES, z, reduce="multiply")[0, 0], lambda z: z[0, 0] ** 2 * z[1, 0]),
+}
+
+
+@pytest.mark.parametrize("name", COMPOSED)
+def test_ops_that_are_composed_for_complex_inputs(name):
+    (ours, theirs), z = COMPOSED[name], normal(2, 3).requires_grad_()
+    torch.testing.assert_close(ours(z), theirs(z))
+    assert gradcheck(ours, z, atol=1e-4)

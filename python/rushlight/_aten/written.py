@@ -12,6 +12,7 @@ from typing import Any
 
 from .. import _C, _functions, _values
 from .._C import Tensor, _functional as F
+from .._values import channels_last
 from . import ours
 from .pairing import reduction_named
 from .respellings import UPSAMPLINGS
@@ -412,7 +413,9 @@ def _convolution_backward(grad: Tensor, x: Tensor, weight: Tensor, bias_sizes: A
 
 @_writes("max_pool2d_with_indices_backward")
 def _max_pool_backward(grad: Tensor, x: Tensor, *options: Any) -> Tensor:
-    return _C.zeros_like(x).flatten(-2).scatter_add(-1, options[-1].flatten(-2), grad.flatten(-2)).reshape(x.shape)
+    spread = _C.zeros_like(x).flatten(-2).scatter_add(-1, options[-1].flatten(-2), grad.flatten(-2)).reshape(x.shape)
+    is_last = x.ndim == 4 and not x.is_contiguous() and x.is_contiguous(memory_format=channels_last)
+    return spread.contiguous(memory_format=channels_last) if is_last else spread
 
 
 def _backward_of(forward: _Function) -> _Function:

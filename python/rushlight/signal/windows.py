@@ -8,6 +8,7 @@ from typing import Any
 
 from .. import _C
 from .._C import Tensor
+from .._values import strided
 
 __all__ = [
     "bartlett",
@@ -29,6 +30,8 @@ def _require(name: str, M: int, options: dict[str, Any], **positive: float) -> N
         raise ValueError(f"{name}: the length M must be non-negative, not {M}")
     if options.get("dtype") not in (None, _C.float32, _C.float64):
         raise ValueError(f"{name}: the dtype must be float32 or float64, not {options['dtype']}")
+    if options.get("layout") not in (None, strided):
+        raise ValueError(f"{name}: a window is a strided tensor, not {options['layout']}")
     for key, value in positive.items():
         if value <= 0:
             raise ValueError(f"{name}: {key} must be positive, not {value}")

@@ -12,7 +12,8 @@ FORMULA silu_backward(val d, val x) {
     return v_mul(d, v_mul(gate, v_fma(x, v_sub(v_const(1), gate), v_const(1))));
 }
 RUSH_SLOPE(silu, silu_backward);
-RUSH_UNARY(silu, FLOATS, silu_backward, "functional inplace", .cost = 5);
+RUSH_UNARY(silu, FLOATS, silu_backward, "functional inplace", .cost = 5,
+           .on_complex = RUSH_COMPLEX_RULE_IN_PIECES(silu, rush_gated_rule, "SiluBackward0"));
 
 FORMULA prim_gelu_value(val x) { return v_mul(x, v_normal_cdf(x)); }
 FORMULA gelu_backward(val d, val x) {

@@ -139,7 +139,8 @@ FORMULA logaddexp_a_backward(val d, val a, val b) { return v_mul(d, logaddexp_sh
 FORMULA logaddexp_b_backward(val d, val a, val b) { return v_mul(d, logaddexp_share(b, a)); }
 RUSH_CHAIN(logaddexp_a_backward, AB);
 RUSH_CHAIN(logaddexp_b_backward, AB);
-RUSH_BINARY(logaddexp, FLOATS, logaddexp_a_backward, logaddexp_b_backward, "", .cost = 10);
+RUSH_BINARY(logaddexp, FLOATS, logaddexp_a_backward, logaddexp_b_backward, "", .cost = 10,
+            .on_complex = RUSH_COMPLEX_RULE_IN_PIECES(logaddexp, rush_log_of_sum_rule, "LogaddexpBackward0"));
 
 // ---- Circular functions
 

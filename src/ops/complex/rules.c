@@ -110,6 +110,29 @@ rush_tensor *rush_exponential_minus_one_rule(const rush_call *c) {
                         rush_mul(rush_exp(x), rush_sin(y)));
 }
 
+rush_tensor *rush_gated_rule(const rush_call *c) { return rush_mul(c->in[0], rush_sigmoid(c->in[0])); }
+
+// The term with the greater real part is taken out, so nothing overflows, and the result's angle is near its own.
+rush_tensor *rush_log_of_sum_rule(const rush_call *c) {
+    rush_tensor *a = promoted(c, 0), *b = promoted(c, 1), *first_leads = rush_gt(rush_real(a), rush_real(b));
+    rush_tensor *greater = rush_prim_where(a, b, first_leads), *lesser = rush_prim_where(b, a, first_leads);
+    rush_tensor *vanishes = rush_eq(rush_real(lesser), rush_number(-INFINITY));
+    rush_tensor *gap = rush_prim_where(rush_number(-INFINITY), rush_prim_sub(lesser, greater), vanishes);
+    return rush_prim_add(greater, rush_log1p(rush_exp(gap)));
+}
+
+// One step at a time, since each result's angle depends on which term led at every step before.
+rush_tensor *rush_running_log_of_sum_rule(const rush_call *c) {
+    rush_tensor *z = c->in[0];
+    const int dim = rush_wrap_dim(((const logcumsumexp_attrs *)c->attrs)->dim, z->ndim);
+    if (rush_pending() || z->numel <= 1) return rush_clone(z);
+    const rush_list terms = rush_unbind_with(z, dim);
+    rush_tensor **sums = rush_scratch(terms.count, sizeof *sums);
+    for (int i = 0; sums && i < terms.count; i++)
+        sums[i] = i ? rush_logaddexp(terms.items[i], sums[i - 1]) : terms.items[0];
+    return rush_pending() ? NULL : rush_stack_with((rush_list){sums, terms.count}, dim);
+}
+
 // ---- Comparing and choosing
 
 rush_tensor *rush_equal_parts_rule(const rush_call *c) {

@@ -34,6 +34,7 @@ rush_complex_rule rush_plus_rule, rush_minus_rule, rush_negated_rule, rush_add_r
 // Elementary functions
 rush_complex_rule rush_library_function_rule, rush_exponential_rule, rush_power_of_two_rule, rush_binary_log_rule,
     rush_decimal_log_rule, rush_inverse_root_rule, rush_logistic_rule, rush_exponential_minus_one_rule;
+rush_complex_rule rush_gated_rule, rush_log_of_sum_rule, rush_running_log_of_sum_rule;
 // Comparing and choosing
 rush_complex_rule rush_equal_parts_rule, rush_unequal_parts_rule, rush_either_part_rule, rush_finite_parts_rule,
     rush_choose_rule, rush_nonzero_rule;

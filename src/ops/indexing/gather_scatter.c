@@ -272,16 +272,23 @@ RUSH_OP(
 static rush_tensor *scatter_and(const rush_call *c, rush_tensor *source) {
     const scatter_combining_attrs *a = c->attrs;
     bool multiplies = RUSH_CHOICE("reduce", a->reduce, RUSH_RUNTIME_ERROR, "add", "multiply");
-    return rush_scatter_reduce(c->in[0], a->dim, c->in[1], source, multiplies ? "prod" : "sum");
+    rush_tensor *x = c->in[0], *index = c->in[1];
+    if (!rush_is_complex(x->dtype)) return rush_scatter_reduce(x, a->dim, index, source, multiplies ? "prod" : "sum");
+    if (!multiplies) return rush_scatter_add(x, a->dim, index, source);
+    // The factors that meet at a place multiply their magnitudes and add their angles.
+    rush_tensor *ones = rush_ones_like(rush_real(x));
+    rush_tensor *size = rush_scatter_reduce(ones, a->dim, index, rush_abs(source), "prod");
+    rush_tensor *angle = rush_scatter_add(rush_zeros_like(ones), a->dim, index, rush_angle(source));
+    return rush_mul(x, rush_polar(size, angle));
 }
 static rush_tensor *scatter_combining(const rush_call *c) { return scatter_and(c, c->in[2]); }
 RUSH_OP(scatter_combining, "scatter(Tensor input, int dim, Tensor index, Tensor src, *, str reduce, |) [inplace]",
-        .compose = scatter_combining);
+        .compose = scatter_combining, .takes_complex = true);
 
 static rush_tensor *scatter_value_combining(const rush_call *c) { return scatter_and(c, spread_value(c)); }
 RUSH_OP(scatter_value_combining,
         "scatter(Tensor input, int dim, Tensor index, Scalar value, *, str reduce, |) [inplace]",
-        .compose = scatter_value_combining);
+        .compose = scatter_value_combining, .takes_complex = true);
 
 static rush_tensor *index_reduce(const rush_call *c) {
     const index_reduce_attrs *a = c->attrs;

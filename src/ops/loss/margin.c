@@ -42,7 +42,7 @@ static rush_tensor *pairwise_distance(const rush_call *c) {
 }
 RUSH_OP(pairwise_distance,
         "pairwise_distance(Tensor x1, Tensor x2, float p=2.0, float eps=1e-06, bool keepdim=False) [function]",
-        .compose = pairwise_distance);
+        .compose = pairwise_distance, .takes_complex = true);
 
 // ---- Pairs and triplets
 
@@ -117,7 +117,7 @@ static rush_tensor *triplet_margin_loss(const rush_call *c) {
 RUSH_OP(
     triplet_margin_loss,
     "triplet_margin_loss(Tensor anchor, Tensor positive, Tensor negative, float margin=1.0, float p=2.0, float eps=1e-06, bool swap=False, str reduction='mean') [functional]",
-    .compose = triplet_margin_loss, .autocast = rush_autocast_to_float32);
+    .compose = triplet_margin_loss, .autocast = rush_autocast_to_float32, .takes_complex = true);
 
 // ---- Classes
 

@@ -1,5 +1,6 @@
 // Ops that move an image's pixels about: windows as columns and back, borders, and shuffles with the channels.
 #include "ops/drivers/images.h"
+#include "ops/complex/rules.h"
 
 // ---- [batch, channels, size...] to [batch, channels * taps, positions...]; or, transposed, their sums back
 
@@ -39,7 +40,7 @@ RUSH_OP(
     prim_im2col,
     "im2col(Tensor input, int[] size, int[] window, int[] stride, int[] padding, int[] dilation, bool transposed) [private]",
     .shape = im2col_shape, .run = im2col_run, .launches = true, .widens = true, .vjp = im2col_vjp, .linear = RUSH_IN(0),
-    .batch = rush_batch_folding);
+    .batch = rush_batch_folding, .on_complex = RUSH_COMPLEX_RULE(prim_im2col, rush_linear_rule, NULL));
 
 // Fills `room` with the arguments for each axis, and with how many windows fit along an image of `size`.
 static prim_im2col_attrs lay_windows(int64_t room[5][2], const im2col_attrs *a, const int64_t *size) {
@@ -69,7 +70,7 @@ static rush_tensor *im2col(const rush_call *c) {
 }
 RUSH_OP(im2col,
         "im2col(Tensor input, int[] kernel_size, int[] dilation=1, int[] padding=0, int[] stride=1) [functional]",
-        .node = "Im2ColBackward0", .compose = im2col);
+        .node = "Im2ColBackward0", .compose = im2col, .takes_complex = true);
 
 static rush_tensor *col2im(const rush_call *c) {
     const col2im_attrs *a = c->attrs;
@@ -94,7 +95,7 @@ static rush_tensor *col2im(const rush_call *c) {
 RUSH_OP(
     col2im,
     "col2im(Tensor input, int[] output_size, int[] kernel_size, int[] dilation=1, int[] padding=0, int[] stride=1) [functional]",
-    .node = "Col2ImBackward0", .compose = col2im);
+    .node = "Col2ImBackward0", .compose = col2im, .takes_complex = true);
 
 // ---- An image grown to `size` by zeros, or by one reflection or wrap of itself; or, transposed, their sums back
 

@@ -5,6 +5,7 @@
 #include "kernels/nn/layer_norm.h"
 #include "ops/drivers/images.h"
 #include "ops/drivers/reduce.h"
+#include "ops/complex/complex.h"
 
 // ---- Over the last dimension
 
@@ -110,7 +111,7 @@ RUSH_OP(
 
 static bool require_normalisable(const rush_call *c, rush_ints shape) {
     rush_tensor *x = c->in[0];
-    if (!rush_require_float(x) ||
+    if ((!rush_is_complex(x->dtype) && !rush_require_float(x)) ||
         !RUSH_REQUIRE(shape.count > 0 && shape.count <= x->ndim &&
                           rush_same_ints(shape, (rush_ints){x->shape + x->ndim - shape.count, shape.count}),
                       "the input's shape %s must end with normalized_shape %s", RUSH_SHAPE(x), RUSH_SHOW(shape)))
@@ -144,7 +145,7 @@ static rush_tensor *rms_norm(const rush_call *c) {
     if (!require_normalisable(c, a->normalized_shape)) return NULL;
     rush_dims dims = {0};
     while (dims.count < a->normalized_shape.count) rush_push_dim(&dims, -1 - dims.count);
-    double eps = !isnan(a->eps) ? a->eps : c->in[0]->dtype == RUSH_FLOAT64 ? DBL_EPSILON : FLT_EPSILON;
+    double eps = !isnan(a->eps) ? a->eps : rush_real_dtype(c->in[0]->dtype) == RUSH_FLOAT64 ? DBL_EPSILON : FLT_EPSILON;
     rush_tensor *x = rush_widen(c->in[0]),
                 *mean_square = rush_mean_with(rush_prim_square(x), rush_ints_of(&dims), true, RUSH_AUTO);
     rush_tensor *y = rush_mul(x, rush_rsqrt(rush_prim_add(mean_square, rush_number(eps))));
@@ -155,7 +156,7 @@ static bool rms_norm_cut(const rush_call *c, rush_cut *cut) {
     return rush_cut_across(c, cut, RUSH_IN(0), ~0ull << leading);
 }
 RUSH_OP(rms_norm, "rms_norm(Tensor input, int[] normalized_shape, Tensor? weight=None, |, float? eps=None) [function]",
-        .compose = rms_norm, .cut = rms_norm_cut);
+        .compose = rms_norm, .cut = rms_norm_cut, .takes_complex = true);
 
 static rush_tensor *native_layer_norm(const rush_call *c) {
     const native_layer_norm_attrs *a = c->attrs;

@@ -71,11 +71,11 @@ static rush_tensor *softmax(const rush_call *c) {
     return along(c->in[0], a->dim, a->dtype, false);
 }
 RUSH_OP(softmax, "softmax(Tensor input, int dim, Dtype? dtype=None)", .node = "SoftmaxBackward0", .compose = softmax,
-        .cut = cut_if_transposed);
+        .cut = cut_if_transposed, .takes_complex = true);
 
 static rush_tensor *log_softmax(const rush_call *c) {
     const log_softmax_attrs *a = c->attrs;
     return along(c->in[0], a->dim, a->dtype, true);
 }
 RUSH_OP(log_softmax, "log_softmax(Tensor input, int dim, Dtype? dtype=None)", .node = "LogSoftmaxBackward0",
-        .compose = log_softmax, .cut = cut_if_transposed);
+        .compose = log_softmax, .cut = cut_if_transposed, .takes_complex = true);

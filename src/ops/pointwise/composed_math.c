@@ -41,11 +41,12 @@ RUSH_OP(rsub, "rsub(Tensor input, Operand other, *, Scalar? alpha=None) [functio
         .takes_complex = true, .compose = rsub);
 
 static rush_tensor *as_double(rush_tensor *t) {
+    if (rush_is_complex(t->dtype)) return rush_cast(t, RUSH_COMPLEX128);
     return t->is_number && !rush_is_float(t->dtype) ? rush_number(rush_item(t)) : rush_cast(t, RUSH_FLOAT64);
 }
 static rush_tensor *float_power(const rush_call *c) { return rush_pow(as_double(c->in[0]), as_double(c->in[1])); }
 RUSH_OP(float_power, "float_power(Operand input, Operand exponent) [inplace]", .compose = float_power,
-        .cut = rush_cut_pointwise);
+        .cut = rush_cut_pointwise, .takes_complex = true);
 
 static rush_tensor *lcm(const rush_call *c) {
     rush_tensor *divisor = rush_gcd(c->in[0], c->in[1]);
@@ -58,12 +59,14 @@ RUSH_OP(lcm, "lcm(Tensor input, Tensor other) [inplace]", .compose = lcm, .cut =
 static rush_tensor *times_power_of_two(const rush_call *c) {
     rush_dtype dtype = rush_as_float(rush_result_type(c->in, 2));
     rush_tensor *x = rush_cast(c->in[0], dtype), *exponent = rush_widen(rush_cast(c->in[1], dtype));
-    if (rush_is_float(c->in[1]->dtype)) return rush_cast(rush_mul(x, rush_exp2(rush_contiguous(exponent))), dtype);
+    if (rush_is_inexact(c->in[1]->dtype) || rush_is_complex(dtype))
+        return rush_cast(rush_mul(x, rush_exp2(rush_contiguous(exponent))), dtype);
     rush_tensor *half = rush_trunc(rush_scale(exponent, 0.5));
     return rush_cast(rush_mul(rush_mul(rush_widen(x), rush_exp2(half)), rush_exp2(rush_prim_sub(exponent, half))),
                      dtype);
 }
-RUSH_OP(ldexp, "ldexp(Tensor input, Tensor other) [inplace]", .compose = times_power_of_two, .cut = rush_cut_pointwise);
+RUSH_OP(ldexp, "ldexp(Tensor input, Tensor other) [inplace]", .compose = times_power_of_two, .cut = rush_cut_pointwise,
+        .takes_complex = true);
 
 static rush_tensor *split_exponent(const rush_call *c) {
     if (!rush_require_float(c->in[0])) return NULL;

@@ -164,7 +164,8 @@ static rush_tensor *logcumsumexp_jvp(const rush_call *c, rush_tensor *const *tan
 }
 RUSH_OP(logcumsumexp, "logcumsumexp(Tensor input, int dim)", .shape = logcumsumexp_shape, .run = logcumsumexp_run,
         .launches = true, .vjp = logcumsumexp_vjp, .saves = {RUSH_IN(0) | RUSH_OUT(0)}, .jvp = logcumsumexp_jvp,
-        .batch = rush_batch_shifting, .cut = rush_cut_lines);
+        .batch = rush_batch_shifting, .cut = rush_cut_lines,
+        .on_complex = RUSH_COMPLEX_RULE(logcumsumexp, rush_running_log_of_sum_rule, "LogcumsumexpBackward0"));
 
 // ---- Extremes
 

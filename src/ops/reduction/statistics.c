@@ -154,10 +154,12 @@ static rush_tensor *corrcoef(const rush_call *c) {
     rush_tensor *covariance = rush_cov(c->in[0]);
     if (!rush_dim(covariance)) return rush_true_divide(covariance, covariance);
     rush_tensor *deviations = rush_sqrt(rush_diagonal(covariance));
-    return rush_clamp(rush_true_divide(rush_true_divide(covariance, rush_unsqueeze(deviations, 1)), deviations),
-                      rush_integer(-1), rush_integer(1));
+    rush_tensor *r = rush_true_divide(rush_true_divide(covariance, rush_unsqueeze(deviations, 1)), deviations);
+    const bool is_complex = rush_is_complex(rush_dtype_of(r));
+    rush_tensor *bounded = rush_clamp(is_complex ? rush_view_as_real(r) : r, rush_integer(-1), rush_integer(1));
+    return is_complex ? rush_view_as_complex(bounded) : bounded;
 }
-RUSH_OP(corrcoef, "corrcoef(Tensor input)", .compose = corrcoef);
+RUSH_OP(corrcoef, "corrcoef(Tensor input)", .compose = corrcoef, .takes_complex = true);
 
 // ---- Norms
 
@@ -291,7 +293,7 @@ static rush_tensor *logsumexp(const rush_call *c) {
     rush_dtype dtype = rush_as_float(c->in[0]->dtype);
     rush_tensor *x = rush_widen(rush_cast(c->in[0], dtype));
     if (!c->in[0]->numel) return rush_cast(rush_log(rush_sum_with(x, a->dim, a->keepdim, RUSH_AUTO)), dtype);
-    rush_tensor *shift = rush_amax_with(rush_detach(x), a->dim, true);
+    rush_tensor *shift = rush_amax_with(rush_real(rush_detach(x)), a->dim, true);
     shift = rush_zero_unless(rush_isfinite(shift), shift);
     rush_tensor *total = rush_sum_with(rush_exp(rush_prim_sub(x, shift)), a->dim, a->keepdim, RUSH_AUTO);
     return rush_cast(rush_prim_add(rush_log(total), rush_reshape_as(shift, total)), dtype);
@@ -303,7 +305,7 @@ static bool cut_logsumexp(const rush_call *c, rush_cut *cut) {
     return rush_cut_reduction(c, cut, RUSH_IN(0), rush_dims_named(c), join_logsumexps);
 }
 RUSH_OP(logsumexp, "logsumexp(Tensor input, int[] dim, bool keepdim=False)", .node = "LogsumexpBackward0",
-        .compose = logsumexp, .cut = cut_logsumexp);
+        .compose = logsumexp, .cut = cut_logsumexp, .takes_complex = true);
 
 static rush_tensor *trace(const rush_call *c) {
     return rush_require_dims("the input", c->in[0], 2) ? rush_sum(rush_diagonal(c->in[0])) : NULL;

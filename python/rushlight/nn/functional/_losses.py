@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from ... import _C
 from ..._C import Tensor, _functional as _ops, _overridable
+from ._chunking import LinearCrossEntropyOptions, losses_by_chunks, rows_at_once
 
 gaussian_nll_loss = _ops.gaussian_nll_loss
 
@@ -328,7 +328,7 @@ def linear_cross_entropy(
     reduction: str = "mean",
     ignore_index: int | None = None,
     label_smoothing: float = 0.0,
-    options: Any = None,
+    options: LinearCrossEntropyOptions | None = None,
 ) -> Tensor:
     """The cross entropy of a linear layer's logits. `linear_weight` is (classes, ..., features)."""
     classes = linear_weight.shape[:-1]
@@ -341,8 +341,24 @@ def linear_cross_entropy(
         raise RuntimeError(f"linear_cross_entropy: linear_bias must be {list(classes)}, not {list(linear_bias.shape)}")
     if ignore_index is not None and target.is_floating_point():
         raise RuntimeError("linear_cross_entropy: ignore_index can't be used with probabilities as the target")
-    if options is not None:
-        raise NotImplementedError("linear_cross_entropy: chunking is not supported; pass options=None")
-    logits = _ops.linear(input, linear_weight.flatten(0, -2), None if linear_bias is None else linear_bias.flatten())
     ignored = -100 if ignore_index is None else ignore_index
-    return _ops.cross_entropy(logits.unflatten(-1, classes), target, weight, ignored, reduction, label_smoothing)
+    matrix, bias = linear_weight.flatten(0, -2), None if linear_bias is None else linear_bias.flatten()
+
+    def loss(x: Tensor, labels: Tensor, reduction: str = "none") -> Tensor:
+        logits = _ops.linear(x, matrix, bias).unflatten(-1, classes)
+        return _ops.cross_entropy(logits, labels, weight, ignored, reduction, label_smoothing)
+
+    if options is None:
+        return loss(input, target, reduction)
+    asks_for_double = options.acc_dtype is not None and options.acc_dtype.itemsize == 8
+    wide = _C.promote_types(input.dtype, _C.float64 if asks_for_double else _C.float32)
+    x, matrix, target = input.to(wide), matrix.to(wide), target.to(wide) if target.is_floating_point() else target
+    bias, weight = (t if t is None else t.to(wide) for t in (bias, weight))
+    if x.ndim == 1 or target.shape[:1] != x.shape[:1] or reduction not in ("none", "sum", "mean"):
+        return loss(x, target, reduction).to(input.dtype)
+    losses = losses_by_chunks(loss, x, target, rows_at_once(options, *x.shape, len(matrix)))
+    if reduction == "mean" and not target.is_floating_point():
+        counts = target != ignored
+        total = counts.sum() if weight is None else (weight[target * counts] * counts).sum()
+        return (losses.sum() / total).to(input.dtype)
+    return (losses if reduction == "none" else losses.sum() if reduction == "sum" else losses.mean()).to(input.dtype)

@@ -8,6 +8,7 @@ from typing import Any
 
 from ..._C import Tensor
 from .. import functional as F
+from ..functional._chunking import LinearCrossEntropyOptions
 from ..functional._losses import _reduction
 from .distance import PairwiseDistance
 from .linear import Linear
@@ -25,6 +26,7 @@ __all__ = [
     "KLDivLoss",
     "L1Loss",
     "LinearCrossEntropyLoss",
+    "LinearCrossEntropyOptions",
     "MSELoss",
     "MarginRankingLoss",
     "MultiLabelMarginLoss",
@@ -382,7 +384,7 @@ class LinearCrossEntropyLoss(_WeightedLoss):
         weight: Tensor | None = None,
         ignore_index: int | None = None,
         label_smoothing: float = 0.0,
-        options: None = None,
+        options: LinearCrossEntropyOptions | None = None,
     ) -> None:
         if weight is not None and weight.shape != (num_classes,):
             raise RuntimeError(f"weight must have the shape ({num_classes},), not {tuple(weight.shape)}")
