@@ -321,3 +321,16 @@ def test_a_check_on_data_is_made_on_every_run():
             program.module()(-torch.ones(4))
     with pytest.raises(RuntimeError, match="checked is False"):
         export(Wrap(root_of_sum), (-torch.ones(4),))
+
+
+def test_a_module_may_hold_an_op():
+    class Holder(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.activation = torch.nn.functional.gelu
+
+        def forward(self, x):
+            return self.activation(x)
+
+    x = torch.arange(3.0)
+    assert torch.equal(torch.export.export(Holder(), (x,)).module()(x), Holder()(x))

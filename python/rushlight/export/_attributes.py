@@ -49,7 +49,7 @@ def _holders_in(value: Any) -> Iterator[Any]:
         return
     if hasattr(kind, "__slots__"):
         yield _Slots(value)
-    if kind.__dictoffset__:
+    if any("__dict__" in vars(base) for base in kind.__mro__):  # a C type may have a dict and not show it
         yield object.__getattribute__(value, "__dict__")
 
 
