@@ -256,7 +256,7 @@ def test_one_line_adds_a_module(run, root, tmp_path):
 
 PROGRAM = """\
 import torch, torch.distributed.fsdp
-from torch.onnx import export
+from torch.jit import CompilationUnit
 torch.backends.cudnn.benchmark = torch.cuda.is_available()
 torch.backends.cudnn.mine = torch.ones(1).cuda(), torch.cuda.amp.autocast, torch.jit.script
 """
@@ -266,8 +266,8 @@ def test_check_reports_a_stand_in_as_one(run, tmp_path):
     (tmp_path / "a.py").write_text(PROGRAM)
     assert run("rushlight", "--check", "a.py").splitlines() == [
         "a.py:1: torch.distributed.fsdp is a stand-in: it is a module with nothing but stand-ins",
-        "a.py:2: torch.onnx.export is a stand-in: it raises, because Rushlight can't write ONNX; PyTorch can export "
-        "what torch.save has written",
+        "a.py:2: torch.jit.CompilationUnit is a stand-in: it raises, because Rushlight has no TorchScript; scripted "
+        "code runs as Python",
         "a.py:3: torch.backends.cudnn.benchmark is a stand-in: it can be set, to no effect",
         "a.py:3: torch.cuda.is_available is a stand-in: it always returns False",
         "a.py:4: Tensor.cuda is a stand-in, if this is a tensor: it raises, because there is no GPU to use: Rushlight "

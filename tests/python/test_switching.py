@@ -71,8 +71,6 @@ def test_scripted_code_runs_as_python():
 
     model = nn.Linear(1, 1)
     assert double(torch.ones(1)) == 2 and torch.jit.script(model)(torch.ones(1)) == model(torch.ones(1))
-    with pytest.raises(NotImplementedError, match="ONNX"):
-        torch.onnx.export(model, torch.ones(1), "model.onnx")
 
 
 # ---- Mixed precision

@@ -30,7 +30,6 @@ from .written import NO_GPU
 NO_SHARDING = NotImplementedError, "Rushlight does not shard models; use DistributedDataParallel"
 NO_TRACER = NotImplementedError, "Rushlight has no tracer of Python code; torch.export captures graphs"
 NO_TORCHSCRIPT = NotImplementedError, "Rushlight has no TorchScript; scripted code runs as Python"
-NO_ONNX = NotImplementedError, "Rushlight can't write ONNX; PyTorch can export what torch.save has written"
 NO_RPC = NotImplementedError, "Rushlight has no RPC; ranks talk through torch.distributed's collectives"
 NO_RENDEZVOUS = NotImplementedError, "Rushlight's ranks meet through MPI; start them with mpiexec"
 NO_QUANTIZED = NotImplementedError, "Rushlight has no quantized tensors"
@@ -240,11 +239,6 @@ TABLE = (
     Row("torch.jit", "CompilationUnit", FailingClass(NO_TORCHSCRIPT)),
     Row("torch torch._C torch.fx._symbolic_trace", "ScriptObject", FailingClass(NO_TORCHSCRIPT)),
     Row("torch.jit", "TracerWarning", NeverRaised(Warning)),
-    Row("torch.onnx", "export", FailingFunction(NO_ONNX)),
-    Row("torch.onnx", "ONNXProgram", FailingClass(NO_ONNX)),
-    Row("torch.onnx", "OperatorExportTypes", Choices("ONNX ONNX_ATEN ONNX_ATEN_FALLBACK ONNX_FALLTHROUGH")),
-    Row("torch.onnx", "TrainingMode", Choices("EVAL PRESERVE TRAINING")),
-    Row("torch.onnx", "is_in_onnx_export", Returns(False)),
     Row("torch.onnx", "register_custom_op_symbolic", Returns(None)),
     Row("torch.onnx.symbolic_helper", "parse_args", Written(written.onnx_parse_args, "leaves a function as it is")),
     Row("torch.onnx.symbolic_opset11", "", EmptyModule()),
