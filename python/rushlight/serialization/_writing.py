@@ -126,7 +126,7 @@ class Writer:
             if state:
                 return _utils._rebuild_parameter_with_state, (*fields, state)
             return _utils._rebuild_parameter, fields
-        with _C.DisableTorchFunctionSubclass():  # a lazy parameter would refuse to tell its layout
+        with _C.DisableTorchFunction():  # a lazy parameter would refuse to tell its layout
             rebuild, arguments = self._reduce_data(value, value.requires_grad)
         if type(value) is Tensor and not state:
             return rebuild, arguments
