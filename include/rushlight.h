@@ -48,6 +48,16 @@ typedef enum {
     RUSH_FLOAT64,
     RUSH_COMPLEX64,  // the real part, then the imaginary part
     RUSH_COMPLEX128,
+    // These are for storage: an op that computes converts them first.
+    RUSH_COMPLEX32,
+    RUSH_UINT16,
+    RUSH_UINT32,
+    RUSH_UINT64,
+    RUSH_FLOAT8_E4M3FN,
+    RUSH_FLOAT8_E5M2,
+    RUSH_FLOAT8_E4M3FNUZ,
+    RUSH_FLOAT8_E5M2FNUZ,
+    RUSH_FLOAT8_E8M0FNU,
 } rush_dtype;
 
 typedef enum {

@@ -77,7 +77,7 @@ __rushlight__ = _C._version
 __version__ = _Version(f"2.13.0+rushlight.{__rushlight__}")  # scripts compare this with PyTorch's releases
 
 half, float, double = _C.float16, _C.float32, _C.float64
-cfloat, cdouble = _C.complex64, _C.complex128
+chalf, cfloat, cdouble = _C.complex32, _C.complex64, _C.complex128
 short, int, long = _C.int16, _C.int32, _C.int64
 newaxis = None
 _segment_reduce = _C.segment_reduce

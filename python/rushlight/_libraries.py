@@ -47,7 +47,7 @@ def convert_array(array: Any, kind: str | None) -> Any:
         raise ValueError(f"can't convert an array of {array.dtype}, whose byte order is not the machine's")
     if kind is None or array.dtype.kind not in "ufc":
         raise TypeError(
-            f"can't convert an array of {array.dtype}; the supported dtypes are bool, uint8, int8 to int64, float16 to "
+            f"can't convert an array of {array.dtype}; the supported dtypes are bool, integers, float16 to "
             "float64, complex64 and complex128" + ", so pass dtype=" * (array.dtype.kind in "ufc")
         )
     return array.astype(kind)

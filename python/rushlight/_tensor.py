@@ -47,6 +47,9 @@ FloatTensor = _tensor_type("FloatTensor", _C.float32)
 DoubleTensor = _tensor_type("DoubleTensor", _C.float64)
 _tensor_type("ComplexFloatTensor", _C.complex64)
 _tensor_type("ComplexDoubleTensor", _C.complex128)
+_tensor_type("ComplexHalfTensor", _C.complex32)
+for _name in "UInt16 UInt32 UInt64 Float8_e4m3fn Float8_e5m2 Float8_e4m3fnuz Float8_e5m2fnuz Float8_e8m0fnu".split():
+    _tensor_type(f"{_name}Tensor", getattr(_C, _name.lower()))
 
 
 def _unpickle(

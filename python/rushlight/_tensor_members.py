@@ -353,6 +353,9 @@ class _Members(_Self):
     def is_complex(self) -> bool:
         return self.dtype.is_complex
 
+    def chalf(self, *, memory_format: _values.memory_format = _values.preserve_format) -> Tensor:
+        return self.to(_C.complex32, memory_format=memory_format)
+
     def cfloat(self, *, memory_format: _values.memory_format = _values.preserve_format) -> Tensor:
         return self.to(_C.complex64, memory_format=memory_format)
 

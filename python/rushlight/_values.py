@@ -48,7 +48,7 @@ class dtype(_Constant):
 
         if not (self.is_floating_point or self.is_complex):
             raise RuntimeError(f"{self} has no complex counterpart")
-        return _C.complex128 if self.to_real() is _C.float64 else _C.complex64
+        return {_C.float64: _C.complex128, _C.float16: _C.complex32}.get(self.to_real(), _C.complex64)
 
 
 # The first word of FloatTensor, FloatStorage and their kin.

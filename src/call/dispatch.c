@@ -8,6 +8,7 @@
 //                   by the keys: only the shapes, the trace, or the kernel at once     call/backend.c
 #include "call/profile.h"
 #include "call/signs.h"
+#include "call/stored.h"
 
 static bool has_required_inputs(const rush_call *c) {
     const rush_schema *s = c->op->schema;
@@ -26,7 +27,10 @@ void (*rush_observe_op)(const rush_op *op);
 #endif
 
 // A bit for its dtype, and its signs above those.
-enum { SIGNS_SHIFT = 16, ANY_COMPLEX = 1 << RUSH_COMPLEX64 | 1 << RUSH_COMPLEX128, ANY_SIGN = 3 << SIGNS_SHIFT };
+enum { SIGNS_SHIFT = 24, ANY_SIGN = 3 << SIGNS_SHIFT };
+enum { ANY_COMPLEX = 1 << RUSH_COMPLEX64 | 1 << RUSH_COMPLEX128 | 1 << RUSH_COMPLEX32 };
+enum { ANY_STORED = (1 << RUSH_DTYPE_END) - (1 << RUSH_COMPLEX32) };
+_Static_assert((int)RUSH_DTYPE_END <= SIGNS_SHIFT, "the dtypes' bits lie below the signs");
 enum { ANY_SPARSE = RUSH_SPARSE << SIGNS_SHIFT };
 static inline unsigned kind_of(const rush_tensor *t) { return 1u << t->dtype | (unsigned)t->signs << SIGNS_SHIFT; }
 
@@ -49,7 +53,7 @@ void rush_dispatch(rush_call *c) {
         levels |= c->in[i]->level;
         kinds |= kind_of(c->in[i]);
     }
-    if (RUSH_UNLIKELY(kinds & (ANY_COMPLEX | ANY_SIGN | ANY_SPARSE))) {
+    if (RUSH_UNLIKELY(kinds & (ANY_COMPLEX | ANY_SIGN | ANY_SPARSE | ANY_STORED))) {
         if (kinds & ANY_SPARSE && !c->op->takes_sparse) {
             rush_sparse_upcalls.dispatch(c);
             return;
@@ -58,6 +62,10 @@ void rush_dispatch(rush_call *c) {
         if (!(kinds & ANY_COMPLEX ? rush_route_complex(c) : select_primitive(c))) return;
         if (kinds & ANY_SIGN && rush_must_resolve_signs(c)) {
             rush_dispatch_on_copies(&asked);
+            return;
+        }
+        if (kinds & ANY_STORED && rush_must_widen_stored(c->op)) {
+            rush_dispatch_widened(c);
             return;
         }
     } else if (c->op->select && !select_primitive(c)) {

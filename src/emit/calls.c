@@ -67,12 +67,12 @@ static void refuse(const rush_emitter *e, const rush_ir_node *node) {
     const char *reason = rush_c_format("emitted code has no kernel for %s", node->op->schema->name);
     if (node->op->random) reason = "it draws random numbers";
     if (node->op->custom) reason = "it is a custom op";
-    if (rush_is_complex_node(node)) reason = "it uses complex numbers";
+    if (rush_node_lacks_loops(node)) reason = "it uses complex numbers, or a dtype that is only stored";
     rush_fail(RUSH_NOT_IMPLEMENTED, "can't emit C for the op %s: %s", rush_caller_of(e->step->recording, node), reason);
 }
 
 void rush_print_call(rush_emitter *e, const rush_ir_node *node) {
     if (rush_can_list_node(node)) rush_print_launches(e, rush_drive_node, node, node->in);
-    else if (has_only_numbers(node) && !rush_is_complex_node(node)) print_result(e, node);
+    else if (has_only_numbers(node) && !rush_node_lacks_loops(node)) print_result(e, node);
     else refuse(e, node);
 }

@@ -48,8 +48,8 @@ static bool copy_program(rush_emitted_step *s, const rush_program *program) {
     s->n_states = 0;
     for (rush_placeholder *placeholder = placeholders; placeholder < placeholders + count && !rush_pending();
          placeholder++) {
-        if (!RUSH_CHECK(!rush_is_complex(placeholder->dtype), RUSH_NOT_IMPLEMENTED,
-                        "can't emit C for '%s': its dtype, %s, is complex", placeholder->name,
+        if (!RUSH_CHECK(rush_has_loops(placeholder->dtype), RUSH_NOT_IMPLEMENTED,
+                        "can't emit C for '%s': its dtype, %s, is complex or only stored", placeholder->name,
                         rush_dtypes[placeholder->dtype].name) ||
             !RUSH_CHECK(!placeholder->is_integer, RUSH_NOT_IMPLEMENTED, "can't emit C for '%s': it is a free integer",
                         placeholder->name) ||
@@ -149,8 +149,9 @@ static rush_list run_step(rush_list unused, void *context) {
 
 static rush_tensor *add_argument(rush_emitted_step *s, const char *role, const char *name, rush_tensor *t,
                                  bool is_result) {
-    if (t && RUSH_CHECK(!rush_is_complex(t->dtype), RUSH_NOT_IMPLEMENTED,
-                        "can't emit C for '%s': its dtype, %s, is complex", name, rush_dtypes[t->dtype].name))
+    if (t &&
+        RUSH_CHECK(rush_has_loops(t->dtype), RUSH_NOT_IMPLEMENTED,
+                   "can't emit C for '%s': its dtype, %s, is complex or only stored", name, rush_dtypes[t->dtype].name))
         s->arguments[s->n_arguments++] =
             (rush_step_argument){.role = role, .name = name, .tensor = t, .is_result = is_result};
     return t;

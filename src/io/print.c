@@ -1,6 +1,7 @@
 // A tensor as text, laid out as PyTorch lays it out.
 #include <stdio.h>
 
+#include "kernels/simd/half.h"
 #include "autograd/autograd.h"
 
 enum { INDENT = sizeof "tensor(" - 1, MOST_DIGITS = 64, CELL = 400 };
@@ -55,12 +56,15 @@ static void visit_shown(printer *p, int dim, int64_t offset, void (*visit)(print
 static double value_in_hand(const printer *p) {
     if (!p->part) return rush_first_double(&p->cursor);
     const void *parts = rush_read(&p->cursor);
+    if (p->cursor.dtype == RUSH_COMPLEX32) return rush_from_float16(((const uint16_t *)parts)[1]);
     return p->cursor.dtype == RUSH_COMPLEX64 ? ((const float *)parts)[1] : ((const double *)parts)[1];
 }
 
 static int format(const printer *p, char *cell) {
     if (p->cursor.dtype == RUSH_BOOL)
         return snprintf(cell, CELL, "%s", rush_first_integer(&p->cursor) ? "True" : "False");
+    if (p->cursor.dtype == RUSH_UINT64)
+        return snprintf(cell, CELL, "%" PRIu64, (uint64_t)rush_first_integer(&p->cursor));
     if (!rush_is_inexact(p->cursor.dtype)) return snprintf(cell, CELL, "%" PRId64, rush_first_integer(&p->cursor));
     double x = value_in_hand(p);
     if (!isfinite(x)) return snprintf(cell, CELL, "%s", isnan(x) ? "nan" : x > 0 ? "inf" : "-inf");

@@ -41,8 +41,8 @@ static void describe_tensor(rush_buffer *header, const rush_named *entry, int64_
     const rush_tensor *t = entry->tensor;
     if (!RUSH_CHECK(strcmp(entry->name, METADATA) != 0, RUSH_VALUE_ERROR, "a tensor can't be named " METADATA)) return;
     // Files with the name C128 are read, but no other program knows it.
-    if (!RUSH_CHECK(t->dtype != RUSH_COMPLEX128, RUSH_VALUE_ERROR,
-                    "'%s' is complex128, which the format lacks; save its view_as_real", entry->name))
+    if (!RUSH_CHECK(t->dtype != RUSH_COMPLEX128 && t->dtype != RUSH_COMPLEX32, RUSH_VALUE_ERROR,
+                    "'%s' is %s, which the format lacks; save its view_as_real", entry->name, RUSH_DTYPE(t)))
         return;
     rush_json_quote(header, entry->name);
     rush_buffer_printf(header, ":{\"dtype\":\"%s\",\"shape\":[", rush_dtypes[t->dtype].file_name);

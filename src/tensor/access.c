@@ -34,6 +34,7 @@ rush_tensor *rush_complex_number(double real, double imaginary) {
 }
 
 double rush_first_double(const rush_tensor *t) {
+    if (RUSH_UNLIKELY(rush_is_stored_real(t->dtype))) return rush_first_stored(t, &(int64_t){0});
     double value;
     rush_kernels(RUSH_FLOAT64)
         ->gather(&value, &(rush_patch){.data = (void *)rush_read(t),
@@ -47,6 +48,10 @@ double rush_first_double(const rush_tensor *t) {
 
 int64_t rush_first_integer(const rush_tensor *t) {
     int64_t value;
+    if (RUSH_UNLIKELY(rush_is_stored_real(t->dtype))) {
+        rush_first_stored(t, &value);
+        return value;
+    }
     rush_kernels(RUSH_INT64)
         ->gather(&value, &(rush_patch){.data = (void *)rush_read(t),
                                        .dtype = rush_real_dtype(t->dtype),

@@ -46,7 +46,7 @@ rush_tensor *rush_copy_complex(rush_tensor *to, rush_tensor *from) {
     } else if (rush_is_complex(from->dtype)) {
         rush_copy_data(rush_data_as_pairs(to), rush_data_as_pairs(from));
     } else if (to->contiguous && from->contiguous && to->numel == from->numel &&
-               from->dtype == rush_real_dtype(to->dtype)) {
+               from->dtype == rush_real_dtype(to->dtype) && from->dtype != RUSH_FLOAT16) {
         rush_kernels(from->dtype)
             ->complex_loops[RUSH_FROM_PARTS](to->numel, rush_write(to), rush_read(from), 1, &(double){0}, 0);
     } else {
@@ -62,14 +62,16 @@ rush_tensor *rush_resolved_data(rush_tensor *t) {
     if (raw) raw->signs = 0;
     rush_tensor *copy = rush_copy_data(rush_new_buffer(rush_shape_of(t), t->dtype), raw);
     if (!copy) return NULL;
-    // Only float32 and float64, alone or in pairs, get signs.
+    // Only float16, float32 and float64, alone or in pairs, get signs.
     const bool negated = t->signs & RUSH_NEGATED, flips[] = {negated, negated != (t->signs & RUSH_CONJUGATED)};
     const int64_t count = t->numel * (1 + rush_is_complex(t->dtype));
+    uint16_t *halves = rush_write(copy);
     float *singles = rush_write(copy);
     double *doubles = rush_write(copy);
     for (int64_t i = 0; i < count; i++) {
         if (!flips[i % 2]) continue;
-        if (rush_real_dtype(t->dtype) == RUSH_FLOAT32) singles[i] = -singles[i];
+        if (rush_real_dtype(t->dtype) == RUSH_FLOAT16) halves[i] ^= 0x8000;
+        else if (rush_real_dtype(t->dtype) == RUSH_FLOAT32) singles[i] = -singles[i];
         else doubles[i] = -doubles[i];
     }
     return copy;

@@ -242,7 +242,10 @@ rush_tensor *rush_copy_data(rush_tensor *to, rush_tensor *from) {
         memcpy(rush_write(to), rush_read(from), to->numel * rush_element_size(to));
         return to;
     }
-    if (RUSH_UNLIKELY(rush_is_complex(to->dtype) || rush_is_complex(from->dtype))) return rush_copy_complex(to, from);
+    if (RUSH_UNLIKELY(!rush_has_loops(to->dtype) || !rush_has_loops(from->dtype))) {
+        const bool is_stored = rush_is_stored_real(to->dtype) || rush_is_stored_real(from->dtype);
+        return is_stored ? rush_copy_stored(to, from) : rush_copy_complex(to, from);
+    }
     // Convert once: on the way in if the destination is a kernel type, else on the way out.
     rush_dtype compute = rush_dtypes[to->dtype].compute == to->dtype ? to->dtype : rush_dtypes[from->dtype].compute;
     if (RUSH_UNLIKELY(rush_listing())) rush_list_map(NULL, compute, to, &from, 1);

@@ -13,6 +13,9 @@ rush_tensor *rush_copy_data(rush_tensor *to, rush_tensor *from);
 void rush_zero_data(rush_tensor *t);
 // rush_copy_data, where either side is complex. A real destination gets the real part.
 rush_tensor *rush_copy_complex(rush_tensor *to, rush_tensor *from);
+// The same where one is real, and only stored. And the first element of such a tensor, both ways.
+rush_tensor *rush_copy_stored(rush_tensor *to, rush_tensor *from);
+double rush_first_stored(const rush_tensor *t, int64_t *integer);
 // t's values in a tensor without signs: t itself, or a copy.
 rush_tensor *rush_resolved_data(rush_tensor *t);
 // A complex tensor's memory as real numbers, with a last dimension of 2.

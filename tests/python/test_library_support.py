@@ -101,8 +101,8 @@ def test_asarray_shares_unless_it_must_copy():
     for source in [1.0], array:
         with pytest.raises(ValueError, match="copy"):
             torch.asarray(source, dtype=torch.float64, copy=False)
-    with pytest.raises(TypeError, match="Rushlight has no tensors of torch.uint16"):
-        torch.ones(1).to(torch.uint16)
+    with pytest.raises(TypeError, match="Rushlight has no tensors of torch.qint8"):
+        torch.ones(1).to(torch.qint8)
     assert (torch.finfo(torch.float8_e4m3fn).max, torch.finfo(torch.float8_e5m2).max) == (448, 57344)
 
 

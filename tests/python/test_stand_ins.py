@@ -197,7 +197,7 @@ def test_no_member_of_tensor_is_defined_twice(run):
         ("t.is_cuda", "False"),
         ("t.pin_memory() is t", "True"),
         ("torch.Tensor.get_device(t)", "-1"),
-        ("torch.uint16", "torch.uint16"),
+        ("torch.qint8", "torch.qint8"),
         ("torch._C._get_tracing_state()", "None"),
         ("'Event' in dir(torch)", "True"),
         ("__import__('rushlight.jit').jit.is_tracing()", "False"),

@@ -116,6 +116,7 @@ def test_a_library_can_replace_the_steps_of_vmap(monkeypatch):
 
     def f(row, scale):
         assert inner.is_batchedtensor(row) and inner.maybe_get_level(row) == inner.maybe_current_level()
+        assert torch.func.debug_unwrap(row).shape == (3, 2)
         return {"y": torch.vmap(torch.mul, (0, None))(row, scale), "same": scale}
 
     x = torch.randn(2, 3)

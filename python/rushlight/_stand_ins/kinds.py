@@ -80,13 +80,11 @@ class FailingClass(FailingFunction):
 class NamedDtype(Kind):
     effect = "can be named, but no tensor can have it"
 
-    def __init__(
-        self, itemsize: int, *, is_floating_point: bool = False, is_signed: bool = False, is_complex: bool = False
-    ) -> None:
-        self.facts = itemsize, is_floating_point, is_signed, is_complex
+    def __init__(self, itemsize: int, *, is_floating_point: bool = False, is_signed: bool = False) -> None:
+        self.facts = itemsize, is_floating_point, is_signed
 
     def make(self, name: str, module: str) -> Any:
-        return _values.dtype(name, *self.facts)
+        return _values.dtype(name, *self.facts, is_complex=False)
 
 
 # ---- Names that can be used, and can't change a result

@@ -53,13 +53,6 @@ _PLACEMENTS = f"{_DTENSOR}.placement_types {_DTENSOR} torch.distributed._tensor"
 
 TABLE = (
     # ---- Tensors
-    Row("torch", "uint16", NamedDtype(2)),
-    Row("torch", "uint32", NamedDtype(4)),
-    Row("torch", "uint64", NamedDtype(8)),
-    Row("torch", "float8_e4m3fn float8_e5m2", NamedDtype(1, is_floating_point=True, is_signed=True)),
-    Row("torch", "float8_e4m3fnuz float8_e5m2fnuz", NamedDtype(1, is_floating_point=True, is_signed=True)),
-    Row("torch", "float8_e8m0fnu", NamedDtype(1, is_floating_point=True)),
-    Row("torch", "complex32 chalf", NamedDtype(4, is_complex=True, is_signed=True)),
     Row("torch", "float4_e2m1fn_x2", NamedDtype(1, is_floating_point=True, is_signed=True)),
     Row("torch", "qint8 int1 int2 int3 int4 int5 int6 int7", NamedDtype(1, is_signed=True)),
     Row("torch", "quint8 quint4x2 quint2x4 uint1 uint2 uint3 uint4 uint5 uint6 uint7", NamedDtype(1)),
@@ -220,6 +213,7 @@ TABLE = (
     # ---- Switches of PyTorch's own workings
     Row("torch", "set_warn_always is_warn_always_enabled", Switch(False)),
     Row("torch", "set_autocast_cache_enabled is_autocast_cache_enabled", Switch(True)),
+    Row("torch.autograd", "set_multithreading_enabled", EmptyBlock()),
     Row("torch", "clear_autocast_cache", Returns(None)),
     Row("torch.amp.grad_scaler", "OptState", Choices("READY UNSCALED STEPPED")),
     Row("torch.multiprocessing", "get_all_sharing_strategies", Returns(["file_descriptor", "file_system"])),

@@ -50,6 +50,12 @@ def _merged(tensors: tuple[Any, ...], leaves: list[Any]) -> list[Any]:
     return [leaf if tensor is None else tensor for tensor, leaf in zip(tensors, leaves, strict=True)]
 
 
+def debug_unwrap(tensor: Tensor, *, recurse: bool = True) -> Tensor:
+    """The tensor inside a transform's wrapper, or inside all of them, with any batch in front. It is for looking at."""
+    inner = _C._look_inside(tensor)[2]
+    return tensor if inner is None else debug_unwrap(inner) if recurse else inner
+
+
 def vmap(
     func: Callable[..., Any],
     in_dims: Any = 0,

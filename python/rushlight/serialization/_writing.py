@@ -86,7 +86,7 @@ class Writer:
     def _record(self, storage: UntypedStorage, dtype: _values.dtype) -> TypedStorage:
         if storage._cdata not in self.storages:
             self.keys[storage._cdata] = str(len(self.keys))
-            whole = len(storage) % dtype.itemsize == 0
+            whole = dtype in _KINDS and len(storage) % dtype.itemsize == 0
             self.storages[storage._cdata] = TypedStorage(wrap_storage=storage, dtype=dtype if whole else _C.uint8)
         return self.storages[storage._cdata]
 

@@ -14,7 +14,6 @@ typedef struct {
 static bool is_kernel_type(rush_dtype dtype) {
     return dtype == RUSH_FLOAT32 || dtype == RUSH_FLOAT64 || dtype == RUSH_INT64;
 }
-static bool is_real(rush_dtype dtype) { return dtype <= RUSH_FLOAT64; }
 
 static rush_operand integer(int64_t value) {
     return (rush_operand){
@@ -27,7 +26,7 @@ static bool has_packed_rows(const rush_operand *o) { return o->contiguous || o->
 static rush_dtype map_type(const rush_ir_node *node) {
     rush_dtype common = node->out->dtype;
     for (int k = 0; k < node->n_in + node->n_out; k++) {
-        if (!is_real(node->in[k].dtype)) return RUSH_AUTO;
+        if (!rush_has_loops(node->in[k].dtype)) return RUSH_AUTO;
     }
     if (!node->op->formula) {
         // A copy converts once: on its way in, or else on its way out. Between equals, it is best left to move bytes.

@@ -70,14 +70,14 @@ static void drive(const rush_plan_memory *m, const rush_ir_node *node) {
 
 void rush_drive_node(const void *node) { drive(NULL, node); }
 
-bool rush_is_complex_node(const rush_ir_node *node) {
+bool rush_node_lacks_loops(const rush_ir_node *node) {
     for (int k = 0; k < node->n_in + node->n_out; k++) {
-        if (node->in[k].kind != RUSH_ABSENT && rush_is_complex(node->in[k].dtype)) return true;
+        if (node->in[k].kind != RUSH_ABSENT && !rush_has_loops(node->in[k].dtype)) return true;
     }
     return false;
 }
 
-bool rush_can_list_node(const rush_ir_node *node) { return node->op->launches && !rush_is_complex_node(node); }
+bool rush_can_list_node(const rush_ir_node *node) { return node->op->launches && !rush_node_lacks_loops(node); }
 
 static bool suits_this_machine(const rush_launch_list *list) {
     const rush_target now = rush_this_machine();

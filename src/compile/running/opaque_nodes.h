@@ -23,7 +23,7 @@ static inline char *rush_operand_address(const rush_plan_memory *m, const rush_o
 // Runs the launches that the plan has kept for it, or else its driver.
 void rush_run_node(const rush_plan_memory *m, const rush_ir_node *node);
 
-bool rush_is_complex_node(const rush_ir_node *node);
+bool rush_node_lacks_loops(const rush_ir_node *node);
 bool rush_can_list_node(const rush_ir_node *node);
 // Such a node's driver, for rush_list_launches. The list's operands are the node's, in order.
 rush_driver rush_drive_node;

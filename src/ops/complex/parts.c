@@ -32,8 +32,8 @@ static bool lies_in_pairs(const rush_tensor *t) {
 }
 
 static bool require_parts(const rush_tensor *t) {
-    return RUSH_REQUIRE(t->dtype == RUSH_FLOAT32 || t->dtype == RUSH_FLOAT64,
-                        "complex numbers are made of float32 or float64, not %s", RUSH_DTYPE(t));
+    return RUSH_REQUIRE(t->dtype == RUSH_FLOAT16 || t->dtype == RUSH_FLOAT32 || t->dtype == RUSH_FLOAT64,
+                        "complex numbers are made of float16, float32 or float64, not %s", RUSH_DTYPE(t));
 }
 
 static bool view_as_complex_shape(const rush_call *c) {
@@ -49,7 +49,7 @@ static bool view_as_complex_shape(const rush_call *c) {
     int64_t strides[RUSH_MAX_DIMS];
     for (int d = 0; d < t->ndim - 1; d++) strides[d] = t->strides[d] / 2;
     if (!rush_give(c, rush_relayout(t, (rush_ints){t->shape, t->ndim - 1}, strides, t->offset / 2))) return false;
-    c->out[0]->dtype = rush_complex_dtype(t->dtype);
+    c->out[0]->dtype = t->dtype == RUSH_FLOAT16 ? RUSH_COMPLEX32 : rush_complex_dtype(t->dtype);
     return true;
 }
 static rush_tensor *view_as_complex_vjp(const rush_pullback *p, int input) { return rush_view_as_real(p->grad); }
@@ -119,9 +119,9 @@ RUSH_OP(polar, "polar(Tensor abs, Tensor angle) [function]", .node = "PolarBackw
 static bool toggle_signs_shape(const rush_call *c) {
     const int64_t signs = ((const toggle_signs_attrs *)c->attrs)->signs;
     const rush_dtype dtype = c->in[0]->dtype;
-    const int64_t allowed = rush_is_complex(dtype)                           ? RUSH_CONJUGATED | RUSH_NEGATED
-                            : dtype == RUSH_FLOAT32 || dtype == RUSH_FLOAT64 ? RUSH_NEGATED
-                                                                             : 0;
+    const int64_t allowed = rush_is_complex(dtype) ? RUSH_CONJUGATED | RUSH_NEGATED
+                            : dtype == RUSH_FLOAT16 || dtype == RUSH_FLOAT32 || dtype == RUSH_FLOAT64 ? RUSH_NEGATED
+                                                                                                      : 0;
     if (!RUSH_CHECK(!(signs & ~allowed), RUSH_NOT_IMPLEMENTED, "%s tensors have no such view", RUSH_DTYPE(c->in[0])) ||
         !rush_give(c, rush_alias(c->in[0])))
         return false;

@@ -102,8 +102,17 @@ static void join_run(const rush_call *c) { run_loop(c, RUSH_FROM_PARTS); }
 static rush_tensor *join_vjp(const rush_pullback *p, int input) {
     return input ? rush_imag(p->grad) : rush_real(p->grad);
 }
+// No kernel makes a complex32.
+static rush_tensor *complex_of_halves(const rush_call *c) {
+    return rush_cast(rush_prim_complex(rush_widen(c->in[0]), rush_widen(c->in[1])), RUSH_COMPLEX32);
+}
+RUSH_OP(complex_of_halves, "complex_of_halves(Tensor real, Tensor imag) [private]", .compose = complex_of_halves);
+static const rush_op *select_complex(const rush_call *c) {
+    return c->in[0]->dtype == RUSH_FLOAT16 ? &rush_op_complex_of_halves : NULL;
+}
 RUSH_OP(prim_complex, "complex(Tensor real, Tensor imag) [private]", SHARED_RULES, .node = "ComplexBackward0",
-        .shape = join_shape, .run = join_run, .vjp = join_vjp, .linear = RUSH_IN(0) | RUSH_IN(1));
+        .shape = join_shape, .run = join_run, .vjp = join_vjp, .linear = RUSH_IN(0) | RUSH_IN(1),
+        .select = select_complex);
 
 static void conjugate_run(const rush_call *c) { run_loop(c, RUSH_CONJUGATE); }
 static rush_tensor *conjugate_vjp(const rush_pullback *p, int input) { return rush_prim_conj_physical(p->grad); }

@@ -16,7 +16,7 @@ bool rush_require_matrix_shape(const rush_tensor *t) {
 
 bool rush_require_matrices(const rush_tensor *t) {
     return rush_require_matrix_shape(t) &&
-           RUSH_REQUIRE(rush_is_inexact(t->dtype) && rush_element_size(t) >= sizeof(float),
+           RUSH_REQUIRE(rush_is_inexact(t->dtype) && rush_alignment_of(t->dtype) >= (int)sizeof(float),
                         "expected a floating point or complex tensor of single or double precision, not %s",
                         RUSH_DTYPE(t)) &&
            RUSH_REQUIRE(rush_larger(rush_rows_of(t), rush_columns_of(t)) <= INT32_MAX,

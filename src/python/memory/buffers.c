@@ -4,10 +4,13 @@
 #include "compile/replay/replay.h"
 
 static const char *const formats[RUSH_DTYPE_END] = {
-    [RUSH_BOOL] = "?",       [RUSH_UINT8] = "B",       [RUSH_INT8] = "b",
-    [RUSH_INT16] = "h",      [RUSH_INT32] = "i",       [RUSH_INT64] = sizeof(long) == 8 ? "l" : "q",
-    [RUSH_FLOAT16] = "e",    [RUSH_FLOAT32] = "f",     [RUSH_FLOAT64] = "d",
-    [RUSH_COMPLEX64] = "Zf", [RUSH_COMPLEX128] = "Zd",
+    [RUSH_BOOL] = "?",        [RUSH_UINT8] = "B",
+    [RUSH_INT8] = "b",        [RUSH_INT16] = "h",
+    [RUSH_INT32] = "i",       [RUSH_INT64] = sizeof(long) == 8 ? "l" : "q",
+    [RUSH_FLOAT16] = "e",     [RUSH_FLOAT32] = "f",
+    [RUSH_FLOAT64] = "d",     [RUSH_COMPLEX64] = "Zf",
+    [RUSH_COMPLEX128] = "Zd", [RUSH_UINT16] = "H",
+    [RUSH_UINT32] = "I",      [RUSH_UINT64] = sizeof(long) == 8 ? "L" : "Q",
 };
 
 bool py_is_numpy(PyObject *o, const char *class_name) {
@@ -26,6 +29,7 @@ static rush_dtype dtype_of(const Py_buffer *view) {
     if (!view->format || (view->ndim && !view->strides)) return RUSH_AUTO;  // a date or a duration shows bare bytes
     const char *format = view->format + (*view->format && strchr("@=<", *view->format));
     if (*format && strchr("lq", *format) && !format[1]) return view->itemsize == 8 ? RUSH_INT64 : RUSH_INT32;
+    if (*format && strchr("LQ", *format) && !format[1]) return view->itemsize == 8 ? RUSH_UINT64 : RUSH_UINT32;
     for (rush_dtype d = RUSH_BOOL; rush_is_dtype(d); d++) {
         if (formats[d] && strcmp(format, formats[d]) == 0) return d;
     }

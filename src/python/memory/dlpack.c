@@ -31,6 +31,11 @@ enum { DL_INT = 0, DL_UINT = 1, DL_FLOAT = 2, DL_BFLOAT = 4, DL_COMPLEX = 5, DL_
 #define VERSIONED "dltensor_versioned"
 
 static int code_of(rush_dtype d) {
+    static const int float8_codes[RUSH_DTYPE_END] = {
+        [RUSH_FLOAT8_E4M3FN] = 10,   [RUSH_FLOAT8_E4M3FNUZ] = 11, [RUSH_FLOAT8_E5M2] = 12,
+        [RUSH_FLOAT8_E5M2FNUZ] = 13, [RUSH_FLOAT8_E8M0FNU] = 14,
+    };
+    if (rush_is_stored_real(d)) return rush_is_float(d) ? float8_codes[d] : DL_UINT;
     return d == RUSH_BOOL       ? DL_BOOL
            : d == RUSH_UINT8    ? DL_UINT
            : d == RUSH_BFLOAT16 ? DL_BFLOAT
@@ -119,7 +124,7 @@ static PyObject *from_capsule(PyObject *module, PyObject *capsule) {
         return PyErr_Format(PyExc_BufferError, "from_dlpack: version %u is not supported",
                             ((dl_versioned *)managed)->major);
     const dl_tensor *in = versioned ? &((dl_versioned *)managed)->tensor : &((dl_legacy *)managed)->tensor;
-    rush_dtype dtype = RUSH_COMPLEX128;
+    rush_dtype dtype = RUSH_DTYPE_END - 1;
     while (dtype && (code_of(dtype) != in->code || 8 * rush_dtypes[dtype].size != in->bits)) dtype--;
     if (in->device_type != DL_CPU || !dtype || in->lanes != 1)
         return PyErr_Format(PyExc_BufferError,

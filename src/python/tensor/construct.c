@@ -63,6 +63,10 @@ static bool take_number(builder *b, PyObject *o, int dim) {
         double value = ((double *)rush_write(b->staging))[b->written++] = PyFloat_AsDouble(o);
         return value != -1 || !PyErr_Occurred();
     }
+    if (b->dtype == RUSH_UINT64 && PyLong_Check(o)) {
+        ((uint64_t *)rush_write(b->staging))[b->written++] = PyLong_AsUnsignedLongLong(o);
+        return !PyErr_Occurred();
+    }
     rush_scope scope = rush_open();
     rush_tensor *number;
     int64_t *slot = (int64_t *)rush_write(b->staging) + b->written++;
@@ -162,7 +166,10 @@ static rush_tensor *copy_data(PyObject *data, rush_dtype dtype, rush_dtype wante
 }
 
 rush_tensor *py_copy_data(PyObject *data, rush_dtype dtype) { return copy_data(data, dtype, dtype); }
-rush_tensor *py_copy_index(PyObject *data) { return copy_data(data, RUSH_AUTO, RUSH_INT64); }
+rush_tensor *py_copy_index(PyObject *data) {
+    rush_tensor *t = copy_data(data, RUSH_AUTO, RUSH_INT64);
+    return t && rush_is_stored_real(t->dtype) && !rush_is_float(t->dtype) ? rush_to(t, RUSH_INT64) : t;
+}
 
 // ---- The constructors
 

@@ -5,6 +5,7 @@
 static PyObject *number_of(rush_dtype dtype, const void *value) {
     if (rush_is_complex(dtype)) return PyComplex_FromCComplex(*(const Py_complex *)value);
     if (rush_is_float(dtype)) return PyFloat_FromDouble(*(const double *)value);
+    if (dtype == RUSH_UINT64) return PyLong_FromUnsignedLongLong(*(const uint64_t *)value);
     return dtype == RUSH_BOOL ? PyBool_FromLong(*(const int64_t *)value != 0)
                               : PyLong_FromLongLong(*(const int64_t *)value);
 }
