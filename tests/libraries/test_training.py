@@ -1,5 +1,7 @@
 """Libraries that run a training loop, or measure, constrain or explain one."""
 
+import random
+
 import pytest
 import torch
 from conftest import train
@@ -120,6 +122,7 @@ def test_fastai(same, tmp_path):
     from fastai.metrics import accuracy
     from fastai.vision.augment import Rotate, TensorImage
 
+    random.seed(0)  # again, since a first import may have drawn from it
     model, x, y = problem()
     pairs = list(zip(x, y, strict=True))
     data = DataLoaders.from_dsets(pairs[:32], pairs[32:], bs=8, path=tmp_path)
