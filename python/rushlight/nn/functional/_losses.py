@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 
 from ... import _C
 from ..._C import Tensor, _functional as _ops, _overridable
-from ._chunking import LinearCrossEntropyOptions, losses_by_chunks, rows_at_once
+from . import _chunking
+from ._chunking import LinearCrossEntropyOptions
 
 gaussian_nll_loss = _ops.gaussian_nll_loss
 
@@ -356,7 +357,9 @@ def linear_cross_entropy(
     bias, weight = (t if t is None else t.to(wide) for t in (bias, weight))
     if x.ndim == 1 or target.shape[:1] != x.shape[:1] or reduction not in ("none", "sum", "mean"):
         return loss(x, target, reduction).to(input.dtype)
-    losses = losses_by_chunks(loss, x, target, rows_at_once(options, *x.shape, len(matrix)))
+    losses = _chunking.losses_by_chunks(
+        loss, x, target, _chunking.rows_at_once(options, len(x), x.size(1), len(matrix))
+    )
     if reduction == "mean" and not target.is_floating_point():
         counts = target != ignored
         total = counts.sum() if weight is None else (weight[target * counts] * counts).sum()
