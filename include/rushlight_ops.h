@@ -1336,6 +1336,12 @@ RUSH_API rush_tensor *rush_even_edges_with(rush_tensor *input, int64_t bins, dou
 // count_in_cells(points, weight, edges, density)
 RUSH_API rush_tensor *rush_count_in_cells(rush_tensor *points, rush_tensor *weight, rush_list edges, bool density);
 
+// ---- Reduction: hash
+
+// hash_tensor(input, dim=None, keepdim=False, mode=0)
+RUSH_API rush_tensor *rush_hash_tensor(rush_tensor *input);
+RUSH_API rush_tensor *rush_hash_tensor_with(rush_tensor *input, rush_ints dim, bool keepdim, int64_t mode);
+
 // ---- Reduction: quantiles
 
 // quantile(input, q, dim=None, keepdim=False, interpolation='linear')

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 NAMES = """
-    const_data_ptr cuda eig get_device grad_dtype hash_tensor index int_repr ipu is_cuda is_distributed is_ipu
+    const_data_ptr cuda eig get_device grad_dtype index int_repr ipu is_cuda is_distributed is_ipu
     is_maia is_mkldnn is_mps is_mtia is_nested is_pinned is_quantized is_vulkan is_xla is_xpu lstsq map2_ map_ mtia
     name pin_memory q_per_channel_axis q_per_channel_scales q_per_channel_zero_points q_scale q_zero_point qscheme
     record_stream reinforce resize resize_as slice_inverse solve symeig to_mkldnn to_padded_tensor to_sparse_bsc

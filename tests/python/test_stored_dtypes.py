@@ -98,3 +98,11 @@ def test_complex32():
     assert (z * z).tolist() == [-3 + 4j, -7 - 24j] and z.abs().dtype is z.imag.dtype is torch.float16
     assert torch.complex(z.real, z.conj().imag).tolist() == [1 - 2j, 3 + 4j]
     assert (z + torch.ones(2)).dtype is torch.complex64 and z.cdouble().chalf()[1].item() == 3 - 4j
+
+
+def test_hash_tensor_is_the_exclusive_or_of_wide_bits():
+    assert torch.tensor([1, 2, -7]).hash_tensor().item() == (1 ^ 2 ^ -7) % 2**64
+    assert torch.tensor([1.5], dtype=torch.half).hash_tensor().item() == 0x3FF8 << 48
+    assert torch.arange(10).view(2, 5).hash_tensor(1, keepdim=True).tolist() == [[4], [5]]
+    with pytest.raises(IndexError, match="no elements"):
+        torch.ones(0, 2).hash_tensor(0)

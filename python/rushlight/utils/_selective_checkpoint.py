@@ -13,7 +13,7 @@ from .._ops import OpOverload, Tag
 from ..ops import aten
 from ._python_dispatch import TorchDispatchMode
 
-SAC_IGNORED_OPS = {aten.detach.default}  # the policy is not asked about these
+SAC_IGNORED_OPS: set[OpOverload] = {aten.detach.default}  # the policy is not asked about these
 
 
 class CheckpointPolicy(enum.Enum):
