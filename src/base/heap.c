@@ -14,7 +14,9 @@ void *rush_heap_take(rush_heap *heap, size_t count, size_t size) {
         rush_heap_chunk *chunk = rush_alloc(chunk_size);
         if (!chunk) return NULL;
         *chunk = (rush_heap_chunk){heap->chunks, chunk_size};
-        heap->chunks = chunk, heap->room = chunk_size - sizeof *chunk, heap->bytes += chunk_size;
+        heap->chunks = chunk;
+        heap->room = chunk_size - sizeof *chunk;
+        heap->bytes += chunk_size;
     }
     char *taken = (char *)heap->chunks + heap->chunks->size - heap->room;
     heap->room -= bytes;
@@ -22,6 +24,8 @@ void *rush_heap_take(rush_heap *heap, size_t count, size_t size) {
 }
 
 void rush_free_heap(rush_heap *heap) {
-    for (rush_heap_chunk *chunk = heap->chunks, *next; chunk; chunk = next)
-        next = chunk->next, rush_free(chunk, chunk->size);
+    for (rush_heap_chunk *chunk = heap->chunks, *next; chunk; chunk = next) {
+        next = chunk->next;
+        rush_free(chunk, chunk->size);
+    }
 }

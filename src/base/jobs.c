@@ -16,14 +16,18 @@ static void run_batch(rush_jobs *b, double grains) {
 }
 
 static void start_batch(rush_jobs *b) {
-    b->scratch = NULL, b->scratch_bytes = 0, b->caller = (short)rush_thread.worker, b->threads = 1, b->count = 0;
+    b->scratch = NULL;
+    b->scratch_bytes = 0;
+    b->caller = (short)rush_thread.worker;
+    b->threads = 1;
+    b->count = 0;
 }
 
 // Returns its size in grains.
 static double add_job(rush_jobs *b, int64_t count, int64_t cost, size_t scratch_bytes, rush_task *task,
                       const void *context) {
     double grains = (double)count * (double)cost / RUSH_GRAIN;
-    rush_job j = {task, context, count, 1, 1};
+    rush_job j = {.task = task, .context = context, .count = count, .threads = 1, .chunks = 1};
     if (grains >= 2) {
         int64_t pieces = grains < (double)count ? (int64_t)grains : count;
         j.threads = (int)rush_smaller(rush_usable_threads(), pieces);
@@ -32,7 +36,8 @@ static double add_job(rush_jobs *b, int64_t count, int64_t cost, size_t scratch_
     // Jobs that can't be cut go last, for whichever thread is done first.
     int at = b->count++;
     for (; j.threads > 1 && at && b->jobs[at - 1].threads == 1; at--) b->jobs[at] = b->jobs[at - 1];
-    b->jobs[at] = j, b->threads = (short)rush_larger(b->threads, j.threads);
+    b->jobs[at] = j;
+    b->threads = (short)rush_larger(b->threads, j.threads);
     b->scratch_bytes = rush_larger(b->scratch_bytes, rush_round_up(scratch_bytes, 2048));
     return grains;
 }
@@ -51,8 +56,12 @@ struct rush_gathering {
 
 static void gather_rest(struct rush_gathering *g) {
     const char *op_name = rush_thread.op_name;
-    while (g->next < g->end && !rush_pending()) rush_thread.gathering = g, g->step(g->context, g->next++);
-    rush_thread.gathering = NULL, rush_thread.op_name = op_name;
+    while (g->next < g->end && !rush_pending()) {
+        rush_thread.gathering = g;
+        g->step(g->context, g->next++);
+    }
+    rush_thread.gathering = NULL;
+    rush_thread.op_name = op_name;
     rush_jobs *b = &g->batch;
     if (!b->count || rush_pending()) return;
     b->threads =
@@ -64,9 +73,13 @@ static void gather_rest(struct rush_gathering *g) {
 void rush_run_together(int count, rush_step_function *step, const void *context) {
     assert(!rush_thread.gathering);
     struct rush_gathering g;
-    g.step = step, g.context = context, g.next = 0, g.stack = __builtin_frame_address(0);
+    g.step = step;
+    g.context = context;
+    g.next = 0;
+    g.stack = __builtin_frame_address(0);
     while (g.next < count && !rush_pending()) {
-        g.end = count, g.grains = 0;
+        g.end = count;
+        g.grains = 0;
         start_batch(&g.batch);
         gather_rest(&g);
     }

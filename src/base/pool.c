@@ -212,7 +212,8 @@ static bool has_runner(void) {
 bool rush_offer_async_call(rush_async_call *async_call, void *context) {
     if (rush_usable_threads() <= RUNNER || !has_runner() || !move_async_call(NO_ASYNC_CALL, BEING_OFFERED))
         return false;
-    pool.async_call = async_call, pool.async_call_context = context;
+    pool.async_call = async_call;
+    pool.async_call_context = context;
     pool.async_call_state = OFFERED;
     if (pool.runner_sleeps) wake_sleepers();
     return true;
@@ -228,7 +229,10 @@ void rush_await_async_call(bool lengthy) {
     rush_patience patience = {0};
     for (uint64_t seen = 0; pool.async_call_state != FINISHED; rush_linger(&patience)) {
         const uint64_t latest = join_job(seen, 0);
-        if (latest != seen) seen = latest, patience = (rush_patience){0};
+        if (latest != seen) {
+            seen = latest;
+            patience = (rush_patience){0};
+        }
     }
     atomic_store_explicit(&pool.async_call_state, NO_ASYNC_CALL, memory_order_release);
     if (paused) rush_host.resume(paused);

@@ -28,7 +28,8 @@ void rush_leave_as_is(const rush_call *c);
 
 // For .run: out = op(in...) by a pointwise primitive's kernel, with no checks and no autograd.
 static inline rush_tensor *rush_compute(const rush_op *op, rush_tensor *out, rush_list in) {
-    if (!rush_pending()) op->run(&(rush_call){op, (rush_tensor **)in.items, in.count, .out = &out, .n_out = 1});
+    if (!rush_pending())
+        op->run(&(rush_call){.op = op, .in = (rush_tensor **)in.items, .n_in = in.count, .out = &out, .n_out = 1});
     return out;
 }
 
@@ -40,7 +41,12 @@ static inline rush_tensor *rush_give_all(const rush_call *c, rush_list results) 
 
 // For .compose: the last call, which writes straight to the caller's destination if there is one.
 static inline rush_tensor *rush_finish(const rush_call *c, const rush_op *op, rush_list in, const void *attrs) {
-    return rush_invoke(&(rush_call){op, (rush_tensor **)in.items, in.count, attrs, c->dest, c->resizes_dest});
+    return rush_invoke(&(rush_call){.op = op,
+                                    .in = (rush_tensor **)in.items,
+                                    .n_in = in.count,
+                                    .attrs = attrs,
+                                    .dest = c->dest,
+                                    .resizes_dest = c->resizes_dest});
 }
 
 static inline bool rush_require_float(const rush_tensor *t) {

@@ -13,7 +13,8 @@ static rush_tensor *add_input(rush_capture *c, const char *name, rush_tensor *t)
     rush_program *p = c->frame.program;
     rush_placeholder *placeholder = t ? rush_add_placeholder(p, RUSH_INPUT_PLACEHOLDER, name, t) : NULL;
     if (!placeholder) return NULL;
-    placeholder->strides = (int64_t *)rush_keep_ints(p, rush_strides_of(t)).items, placeholder->requires_grad = false;
+    placeholder->strides = (int64_t *)rush_keep_ints(p, rush_strides_of(t)).items;
+    placeholder->requires_grad = false;
     rush_trace_placeholder(c, placeholder, rush_alias(t));
     return t;
 }
@@ -97,9 +98,10 @@ static rush_program *new_half(const cut *k, int *map, bool is_forward) {
         snprintf(name, sizeof name, "saved_%d", half->n_inputs);
         rush_placeholder *placeholder =
             k->saved[value] ? rush_add_placeholder(half, RUSH_INPUT_PLACEHOLDER, name, k->examples[value]) : NULL;
-        if (placeholder)
-            map[value] = placeholder->value,
+        if (placeholder) {
+            map[value] = placeholder->value;
             placeholder->strides = (int64_t *)rush_keep_ints(half, rush_strides_of(k->examples[value])).items;
+        }
     }
     for (int i = 0; i < count; i++) {
         if (placeholders[i].value < k->first_backward_value ? is_forward : !is_forward)
@@ -157,12 +159,13 @@ bool rush_split_ahead(rush_program *p, rush_list inputs, bool guess_strides, rus
         const rush_argument *gradients = rush_capture_arguments(&c, grads);
         for (int value = 0; k.examples && value < k.first_backward_value; value++)
             k.examples[value] = rush_keep(RUSH_LIST(c.frame.values[value])).items[0];
-        rush_set_grad_enabled(grad_mode), rush_set_inference_mode(inference);
+        rush_set_grad_enabled(grad_mode);
+        rush_set_inference_mode(inference);
         k.middle = *middle;
         rush_block *body = &split->joint->body;
         if ((body->results = RUSH_TAKE(&split->joint->heap, outputs.count + grads.count, rush_argument))) {
-            memcpy(body->results, own, outputs.count * sizeof *own),
-                memcpy(body->results + outputs.count, gradients, grads.count * sizeof *own);
+            memcpy(body->results, own, outputs.count * sizeof *own);
+            memcpy(body->results + outputs.count, gradients, grads.count * sizeof *own);
             body->n_results = outputs.count + grads.count;
         }
         rush_stop_capture(&c);
@@ -172,6 +175,8 @@ bool rush_split_ahead(rush_program *p, rush_list inputs, bool guess_strides, rus
     }
     if (stream && !rush_pending()) rush_generator_set_state(NULL, stream);
     if (rush_leave(scope)) return true;
-    rush_program_free(split->joint), rush_program_free(split->forward), rush_program_free(split->backward);
+    rush_program_free(split->joint);
+    rush_program_free(split->forward);
+    rush_program_free(split->backward);
     return false;
 }

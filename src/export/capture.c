@@ -29,7 +29,8 @@ static void remember(rush_capture *c, const void *address, int value) {
         size_t old_capacity = c->seen_capacity, capacity = old ? 2 * old_capacity : 256;
         rush_seen *grown = rush_alloc(capacity * sizeof *old);
         if (!grown) return;
-        c->seen = memset(grown, 0, capacity * sizeof *old), c->seen_capacity = capacity;
+        c->seen = memset(grown, 0, capacity * sizeof *old);
+        c->seen_capacity = capacity;
         for (size_t i = 0; i < old_capacity; i++) {
             if (old[i].address) *place_of(c, old[i].address) = old[i];
         }
@@ -57,7 +58,10 @@ rush_dependence rush_dependence_of(const rush_tensor *t) {
 bool rush_grow_frame(rush_capture *c) {
     size_t missing = c->frame.program->n_values - c->facts.size / sizeof(rush_value_facts);
     void *values = rush_pending() ? NULL : rush_buffer_extend(&c->values, missing * sizeof(rush_tensor *));
-    if (values) memset(values, 0, missing * sizeof(rush_tensor *)), c->frame.values = (rush_tensor **)c->values.data;
+    if (values) {
+        memset(values, 0, missing * sizeof(rush_tensor *));
+        c->frame.values = (rush_tensor **)c->values.data;
+    }
     void *facts = values ? rush_buffer_extend(&c->facts, missing * sizeof(rush_value_facts)) : NULL;
     return facts && memset(facts, 0, missing * sizeof(rush_value_facts));
 }
@@ -92,7 +96,8 @@ rush_list rush_define_values(rush_capture *c, int first, rush_list tensors, rush
         if (known >= 0 && is_visible(c, known) && !t->is_number && !c->below_autograd) own[i] = rush_view_as(t, t);
         define(c, first + i, own[i], (rush_value_facts){dependence, c->blocks[c->depth].serial});
     }
-    rush_set_grad_enabled(grad_mode), rush_set_inference_mode(inference);
+    rush_set_grad_enabled(grad_mode);
+    rush_set_inference_mode(inference);
     rush_thread.dispatch.capture = capture;
     return rush_list_of(own, tensors.count);
 }
@@ -105,7 +110,10 @@ static int window_for(rush_capture *c, rush_tensor *t, int base) {
         rush_same_ints(rush_strides_of(t), rush_strides_of(whole)))
         return base;
     int64_t options[2 + 2 * RUSH_MAX_DIMS] = {t->dtype, apart};
-    for (int d = 0; d < t->ndim; d++) options[2 + d] = t->shape[d], options[2 + t->ndim + d] = t->strides[d];
+    for (int d = 0; d < t->ndim; d++) {
+        options[2 + d] = t->shape[d];
+        options[2 + t->ndim + d] = t->strides[d];
+    }
     rush_statement *s =
         rush_new_statement(c, &rush_restride_construct,
                            &(rush_construct_call){RUSH_LIST(c->frame.values[base]), {options, 2 + 2 * t->ndim}});
@@ -134,12 +142,14 @@ static int constant_for(rush_capture *c, rush_tensor *t) {
     if (!is_made) return value;
     rush_statement *s = rush_new_statement(c, NULL, &(rush_construct_call){RUSH_LIST(copy)});
     if (!s) return -1;
-    s->op = &rush_op_clone, s->attrs = rush_keep_attributes(p, s->op->schema, NULL),
+    s->op = &rush_op_clone;
+    s->attrs = rush_keep_attributes(p, s->op->schema, NULL);
     s->first_result = rush_new_values(p, s->n_results = 1);
     rush_append_statement(c, s);
     if (rush_grow_frame(c))
         define(c, s->first_result, t,
-               (rush_value_facts){RUSH_FIXED, c->blocks[c->depth].serial, .is_made_constant = true});
+               (rush_value_facts){
+                   .dependence = RUSH_FIXED, .block = c->blocks[c->depth].serial, .is_made_constant = true});
     return s->first_result;
 }
 
@@ -254,7 +264,8 @@ static bool needs_values(rush_capture *c, const rush_statement *s) {
         if (*t && !(*t)->is_number) *t = is_one_position ? rush_integer(0) : rush_to_meta(*t);
     }
     rush_run_statement(&c->frame, s, arguments, NULL);
-    rush_set_meta_mode(meta), rush_thread.level = level;
+    rush_set_meta_mode(meta);
+    rush_thread.level = level;
     rush_leave(scope);
     return rush_thread.error != RUSH_OUT_OF_MEMORY && rush_take_error().kind != RUSH_OK;
 }
@@ -324,8 +335,10 @@ static rush_list capture_call(const rush_call *call) {
     }
     rush_statement *s = rush_new_statement(c, NULL, &(rush_construct_call){{call->in, call->n_in}});
     if (!s) return (rush_list){0};
-    s->op = call->op, s->attrs = rush_keep_attributes(c->frame.program, schema, call->attrs);
-    s->dest = argument_for(c, call->dest).value, s->resizes_dest = call->resizes_dest;
+    s->op = call->op;
+    s->attrs = rush_keep_attributes(c->frame.program, schema, call->attrs);
+    s->dest = argument_for(c, call->dest).value;
+    s->resizes_dest = call->resizes_dest;
     return rush_complete_statement(c, s, NULL);
 }
 
@@ -349,9 +362,11 @@ static void record_primitive(rush_interceptor *recorder, rush_call *call) {
     rush_capture *c = capture_of(recorder);
     if (!rush_check_picks(&c->picks, call)) return;
     rush_statement *s = rush_new_statement(c, NULL, &(rush_construct_call){{call->in, call->n_in}});
-    if (s)
-        s->op = call->op, s->attrs = rush_keep_attributes(c->frame.program, call->op->schema, call->attrs),
+    if (s) {
+        s->op = call->op;
+        s->attrs = rush_keep_attributes(c->frame.program, call->op->schema, call->attrs);
         s->dest = argument_for(c, call->dest).value;
+    }
     // Aliases, since autograd may go on to change a result's layout in place.
     rush_tensor **results = !rush_pending() && rush_execute(call) ? rush_new_items(call->n_out) : NULL;
     for (int i = 0; results && i < call->n_out; i++) results[i] = rush_alias(call->out[i]);
@@ -383,7 +398,7 @@ bool rush_refuse_traced_read(void) {
 bool rush_capture_guard(rush_tensor *truth, const char *meaning) {
     rush_dependence dependence = truth ? rush_dependence_of(truth) : RUSH_FIXED;
     if (dependence == RUSH_BY_DATA) return rush_refuse_traced_read();
-    if (dependence) rush_perform(&rush_guard_construct, (rush_construct_call){RUSH_LIST(truth), .text = meaning});
+    if (dependence) rush_perform(&rush_guard_construct, (rush_construct_call){.in = RUSH_LIST(truth), .text = meaning});
     return !rush_pending();
 }
 
@@ -438,7 +453,9 @@ void rush_stop_capture(rush_capture *c) {
     rush_thread.era = c->outer_era;
     for (size_t i = 0; i < c->values.size / sizeof(rush_tensor *); i++) rush_release(c->frame.values[i]);
     for (size_t at = 0; at < c->held.size; at += sizeof(rush_tensor *)) rush_drop(*(rush_tensor **)(c->held.data + at));
-    rush_buffer_free(&c->values), rush_buffer_free(&c->facts), rush_buffer_free(&c->held);
+    rush_buffer_free(&c->values);
+    rush_buffer_free(&c->facts);
+    rush_buffer_free(&c->held);
     rush_free_picks(&c->picks);
     if (c->seen) rush_free(c->seen, c->seen_capacity * sizeof *c->seen);
 }

@@ -59,8 +59,10 @@ static void open_mode_block(const rush_construct *mode, bool setting, bool is_ba
     rush_capture *c = rush_thread.dispatch.capture;
     rush_statement *s = rush_new_statement(c, mode, &(rush_construct_call){.options = RUSH_INTS(setting)});
     if (s) rush_append_statement(c, s);
-    if (s && rush_open_block_in(c, s->blocks, true))
-        c->blocks[c->depth].is_bare = is_bare, c->blocks[c->depth].setting = setting;
+    if (s && rush_open_block_in(c, s->blocks, true)) {
+        c->blocks[c->depth].is_bare = is_bare;
+        c->blocks[c->depth].setting = setting;
+    }
 }
 
 void rush_capture_mode_block(const rush_construct *mode, bool setting) { open_mode_block(mode, setting, false); }
@@ -118,10 +120,12 @@ static rush_list call_and_record(rush_list parameters, void *context) {
     rush_capture *c = b->capture, *outer = rush_thread.dispatch.capture;
     if (b->recorded) return rush_run_block(&c->frame, b->block, parameters);
     int depth = c->depth;
-    rush_thread.dispatch.capture = c, b->recorded = true;
+    rush_thread.dispatch.capture = c;
+    b->recorded = true;
     rush_list results = rush_call_back(b->own, enter(c, b->block, parameters, b->dependence));
     set_results(c, b->block, results);
-    rush_thread.dispatch.capture = outer, c->depth = depth;
+    rush_thread.dispatch.capture = outer;
+    c->depth = depth;
     rush_ints out_dims = b->callable.out_dims = b->own->out_dims;
     int64_t *options = RUSH_TAKE(&c->frame.program->heap, 1 + rush_larger(out_dims.count, 0), int64_t);
     if (!options) return (rush_list){0};
@@ -133,7 +137,11 @@ static rush_list call_and_record(rush_list parameters, void *context) {
 }
 
 static rush_list record_transform(rush_capture *c, rush_statement *s, rush_construct_call call) {
-    traced_body body = {{call_and_record, &body}, call.bodies, c, s->blocks, inner_dependence(c, call.in)};
+    traced_body body = {.callable = {call_and_record, &body},
+                        .own = call.bodies,
+                        .capture = c,
+                        .block = s->blocks,
+                        .dependence = inner_dependence(c, call.in)};
     call.bodies = &body.callable;
     rush_thread.dispatch.capture = NULL;
     rush_list results = s->construct->run(&call);
@@ -201,7 +209,8 @@ static void record_rule(rush_capture *c, rush_block *b, const char *name, rush_l
         c->custom_depth++;
         if (!rush_pending())
             set_results(c, b, rule(&context, (rush_list){parameters.items + saved->count, models.count}));
-        c->custom_depth--, c->depth = depth;
+        c->custom_depth--;
+        c->depth = depth;
         recorded = !rush_pending();
         if (!recorded && rush_thread.error != RUSH_OUT_OF_MEMORY && c->forgive && c->forgive(&why)) rush_take_error();
     }
@@ -230,7 +239,8 @@ static void finish_forward(rush_capture *c, rush_statement *s, const rush_argume
     for (int i = 0; i < RUSH_KEPT; i++) count += (int)lengths[i];
     rush_buffer_append(&o.kept, results, count * sizeof *results);
     for (int i = 1; i < 3; i++) rush_visit_block(&s->blocks[i], note_outer_value, &o);
-    s->blocks->n_results = (int)(o.kept.size / sizeof *results), lengths[RUSH_KEPT] = s->blocks->n_results - count;
+    s->blocks->n_results = (int)(o.kept.size / sizeof *results);
+    lengths[RUSH_KEPT] = s->blocks->n_results - count;
     s->blocks->options = rush_keep_ints(c->frame.program, (rush_ints){lengths, RUSH_CUSTOM_LISTS});
     if ((s->blocks->results = RUSH_TAKE(&c->frame.program->heap, s->blocks->n_results, rush_argument)))
         memcpy(s->blocks->results, o.kept.data, o.kept.size);
@@ -246,7 +256,7 @@ rush_list rush_capture_custom(const rush_custom *function, rush_list inputs, voi
         needs_grad[i] = rush_is_inexact(rush_dtype_of(inputs.items[i]));  // some run may
 
     int depth = c->depth;
-    rush_context context = {data, .needs_grad = needs_grad, .materialize_grads = true, .name = function->name};
+    rush_context context = {.data = data, .needs_grad = needs_grad, .materialize_grads = true, .name = function->name};
     bool grad_mode = rush_set_grad_enabled(false), forward = rush_set_forward(false);
     rush_list own = enter(c, s->blocks, stand_ins(inputs), inner_dependence(c, inputs));
     rush_list outputs = rush_pending() ? (rush_list){0} : rush_keep(function->forward(&context, own)), all = {0};
@@ -255,7 +265,10 @@ rush_list rush_capture_custom(const rush_custom *function, rush_list inputs, voi
     const rush_list lists[RUSH_KEPT] = {outputs, context.saved, context.saved_for_jvp, context.dirty,
                                         context.non_differentiable};
     int64_t lengths[RUSH_CUSTOM_LISTS];
-    for (int i = 0; i < RUSH_KEPT; i++) all = rush_joined(all, lists[i]), lengths[i] = lists[i].count;
+    for (int i = 0; i < RUSH_KEPT; i++) {
+        all = rush_joined(all, lists[i]);
+        lengths[i] = lists[i].count;
+    }
     const rush_argument *results = rush_capture_arguments(c, all);
 
     int first_own = c->frame.program->n_values;
@@ -275,14 +288,16 @@ static void guard_size(rush_tensor *size, const char *how, rush_tensor *bound, c
     char meaning[300];
     snprintf(meaning, sizeof meaning, "input '%.200s' of an inner Program has the sizes that it was exported for",
              name);
-    rush_list truth = rush_perform(&rush_scalar_construct, (rush_construct_call){RUSH_LIST(size, bound), .text = how});
+    rush_list truth =
+        rush_perform(&rush_scalar_construct, (rush_construct_call){.in = RUSH_LIST(size, bound), .text = how});
     if (truth.count && rush_dependence_of(truth.items[0]))
         rush_perform(&rush_guard_construct, (rush_construct_call){.in = truth, .text = meaning});
 }
 
 static rush_tensor *arithmetic(const char *how, rush_tensor *a, int64_t b) {
     return rush_at(
-        rush_perform(&rush_scalar_construct, (rush_construct_call){RUSH_LIST(a, rush_integer(b)), .text = how}), 0);
+        rush_perform(&rush_scalar_construct, (rush_construct_call){.in = RUSH_LIST(a, rush_integer(b)), .text = how}),
+        0);
 }
 
 // What the inner Program would check of an input whose sizes are free in the outer one.
@@ -340,14 +355,16 @@ rush_list rush_capture_program(rush_program *p, rush_list tensors) {
     const rush_argument *arguments = rush_capture_arguments(c, as_values(tensors));
     if (!arguments) return (rush_list){0};
     memset(map, -1, p->n_values * sizeof *map);
-    for (int i = 0; i < count; i++)
-        map[placeholders[i].value] = arguments[i].value,
+    for (int i = 0; i < count; i++) {
+        map[placeholders[i].value] = arguments[i].value;
         guard_placeholder(p, &placeholders[i], tensors.items[i], bound);
+    }
 
     rush_block copy = {.n_results = p->body.n_results};
     rush_statement **start = c->blocks[c->depth].end;
     rush_copy_statements(outer, &c->blocks[c->depth].end, p->body.first, NULL, map);
-    copy.first = *start, copy.results = rush_copy_arguments(outer, p->body.results, copy.n_results, map);
+    copy.first = *start;
+    copy.results = rush_copy_arguments(outer, p->body.results, copy.n_results, map);
     adopt(c, copy.first);
     if (!rush_grow_frame(c)) return (rush_list){0};
     rush_thread.dispatch.capture = NULL;

@@ -20,7 +20,8 @@ static rush_tensor *required(const rush_construct_call *c, int i) {
 // Takes `count` tensors off the front of the list.
 static rush_list take(rush_list *list, int64_t count) {
     if (!RUSH_REQUIRE(count >= 0 && count <= list->count, "a statement has too few arguments")) return NOTHING;
-    list->items += count, list->count -= (int)count;
+    list->items += count;
+    list->count -= (int)count;
     return (rush_list){list->items - count, (int)count};
 }
 
@@ -43,7 +44,8 @@ CONSTRUCT(grad_mode, "wrap_with_set_grad_enabled", 0, 1, 1, grad_mode, .is_mode_
 static rush_list inference_mode(const rush_construct_call *c) {
     bool on = c->options.items[0], grad_before = rush_set_grad_enabled(!on), before = rush_set_inference_mode(on);
     rush_call_back(c->bodies, NOTHING);
-    rush_set_grad_enabled(grad_before), rush_set_inference_mode(before);
+    rush_set_grad_enabled(grad_before);
+    rush_set_inference_mode(before);
     return NOTHING;
 }
 CONSTRUCT(inference_mode, "wrap_with_inference_mode", 0, 1, 1, inference_mode, .is_mode_block = true);
@@ -80,8 +82,11 @@ static rush_key key_of(const rush_construct_call *c, int first) {
     for (int i = 0; items && i < count; i++) {
         const int64_t *o = c->options.items + 4 * i;
         (void)RUSH_REQUIRE(o[0] >= RUSH_KEY_AT && o[0] <= RUSH_KEY_PICK, "%" PRId64 " is no kind of index", o[0]);
-        items[i] = (rush_key_item){(rush_key_kind)o[0], o[1], o[2], o[3],
-                                   o[0] == RUSH_KEY_PICK ? rush_at(c->in, first++) : NULL};
+        items[i] = (rush_key_item){.kind = (rush_key_kind)o[0],
+                                   .start = o[1],
+                                   .stop = o[2],
+                                   .step = o[3],
+                                   .tensor = o[0] == RUSH_KEY_PICK ? rush_at(c->in, first++) : NULL};
     }
     return rush_pending() ? (rush_key){0} : (rush_key){items, count};
 }

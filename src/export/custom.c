@@ -6,7 +6,8 @@
 #include "export/program.h"
 #include "call/batching.h"
 
-const rush_construct rush_custom_construct = {"custom_function", 0, 0, 3};
+const rush_construct rush_custom_construct = {
+    .name = "custom_function", .least_arguments = 0, .least_options = 0, .n_blocks = 3};
 
 typedef struct {
     int refs;
@@ -73,13 +74,14 @@ typedef struct {
 } mapping;
 
 static rush_list run_mapped(rush_list arguments, void *context) {
-    mapping *m = context, inner = {{run_mapped, &inner}, m->a, m->block, m->batches - 1};
+    mapping *m = context,
+            inner = {.callable = {run_mapped, &inner}, .a = m->a, .block = m->block, .batches = m->batches - 1};
     const rush_block *block = &m->a->statement->blocks[m->block];
-    rush_list results = m->batches
-                            ? rush_vmap_of(&inner.callable, arguments,
-                                           (rush_vmap_options){batch_dims(arguments), .randomness = m->a->randomness})
-                        : m->block ? run_rule(m->a, block, arguments)
-                                   : rush_run_block(m->a->frame, block, arguments);
+    rush_list results =
+        m->batches ? rush_vmap_of(&inner.callable, arguments,
+                                  (rush_vmap_options){.in_dims = batch_dims(arguments), .randomness = m->a->randomness})
+        : m->block ? run_rule(m->a, block, arguments)
+                   : rush_run_block(m->a->frame, block, arguments);
     m->callable.out_dims = batch_dims(results);
     return results;
 }
@@ -98,7 +100,8 @@ static rush_list forward(rush_context *context, rush_list inputs) {
     if (!held) return (rush_list){0};
     for (int i = 0; i < inputs.count + results.count; i++)
         held[i] = rush_retain(i < inputs.count ? inputs.items[i] : results.items[i - inputs.count]);
-    a->inputs = (rush_list){held, inputs.count}, a->results = (rush_list){held + inputs.count, results.count};
+    a->inputs = (rush_list){held, inputs.count};
+    a->results = (rush_list){held + inputs.count, results.count};
     // An output is kept as an alias, or its history would tie the graph into a cycle.
     for (int i = 0; i < a->n_kept; i++) {
         rush_tensor *t = list_in(a, RUSH_KEPT).items[i];
@@ -128,7 +131,8 @@ static void setup(rush_context *context, rush_list inputs, rush_list outputs) {
     context->saved_for_jvp = at_this_level(a, RUSH_SAVED_FOR_JVP, inputs, outputs);
     context->dirty = at_this_level(a, RUSH_DIRTY, inputs, outputs);
     context->non_differentiable = at_this_level(a, RUSH_NOT_DIFFERENTIABLE, inputs, outputs);
-    context->name = a->statement->text ? a->statement->text : "Custom", context->release = release;
+    context->name = a->statement->text ? a->statement->text : "Custom";
+    context->release = release;
     a->refs++;
 }
 
@@ -160,7 +164,8 @@ static rush_list vmap(rush_context *context, rush_list inputs, const bool *batch
 
 static rush_list apply(rush_frame *frame, const rush_statement *s, rush_list inputs, int batches,
                        rush_randomness randomness) {
-    static const rush_custom function = {"Custom", forward, setup, backward, jvp, vmap};
+    static const rush_custom function = {
+        .name = "Custom", .forward = forward, .setup = setup, .backward = backward, .jvp = jvp, .vmap = vmap};
     int kept = (int)s->blocks->options.items[RUSH_KEPT];
     application *a = rush_pending() ? NULL : rush_alloc(size_of_application(kept));
     if (!a) return (rush_list){0};

@@ -12,7 +12,8 @@ static uint64_t add_to_sum(uint64_t sum, const void *data, size_t size) {
     for (size_t at = 0; at < size; at += 8) {
         uint64_t word = 0;
         memcpy(&word, (const char *)data + at, size - at < 8 ? size - at : 8);
-        sum = (sum ^ word) * 0x9e3779b97f4a7c15u, sum ^= sum >> 29;
+        sum = (sum ^ word) * 0x9e3779b97f4a7c15u;
+        sum ^= sum >> 29;
     }
     return sum + size;
 }
@@ -91,7 +92,7 @@ static void take_tensor(rush_program *p, rush_placeholder *placeholder, const ru
             "the file is damaged: the strides of '%s' leave gaps", placeholder->name))
         t = rush_copy_data(rush_allocate(rush_new(shape, placeholder->strides, t->dtype)), t);
     if (t) t->is_inference = false;
-    placeholder->tensor = rush_keep_tensor(p, rush_set_requires_grad(t, placeholder->requires_grad)),
+    placeholder->tensor = rush_keep_tensor(p, rush_set_requires_grad(t, placeholder->requires_grad));
     placeholder->strides = NULL;
     rush_leave(scope);
 }

@@ -194,7 +194,8 @@ static bool named_attribute(parser *p, rush_statement *s, unsigned *given) {
     const rush_schema *schema = s->op->schema;
     for (int i = 0; i < schema->count; i++) {
         if (!rush_is_attribute(&schema->parameters[i]) || !accept(p, schema->parameters[i].name)) continue;
-        p->at++, *given |= 1u << i;
+        p->at++;
+        *given |= 1u << i;
         attribute(p, s, &schema->parameters[i]);
         return true;
     }
@@ -274,12 +275,15 @@ static void extras(parser *p, rush_ints *options, const char **text, bool *has_s
 
 static void block(parser *p, rush_block *b) {
     if (++p->depth > RUSH_MOST_NESTING) refuse(p, "fewer blocks around it");
-    if (expect(p, "{") && accept(p, "takes"))
-        b->first_parameter = value_run(p, &b->n_parameters), define(p, b->first_parameter, b->n_parameters);
+    if (expect(p, "{") && accept(p, "takes")) {
+        b->first_parameter = value_run(p, &b->n_parameters);
+        define(p, b->first_parameter, b->n_parameters);
+    }
     if (expect(p, "\n")) statements(p, b);
     if (accept(p, "return")) {
         b->results = arguments(p, &(rush_statement){0}, 0, &b->n_results, NULL);
-        extras(p, &b->options, &b->text, NULL), expect(p, "\n");
+        extras(p, &b->options, &b->text, NULL);
+        expect(p, "\n");
     }
     expect(p, "}");
     p->depth--;
@@ -336,7 +340,10 @@ static void statements(parser *p, rush_block *b) {
             expect(p, "\n");
         }
         s->origin = p->origin;
-        if (peek(p) == '%') s->first_result = value_run(p, &s->n_results), expect(p, "=");
+        if (peek(p) == '%') {
+            s->first_result = value_run(p, &s->n_results);
+            expect(p, "=");
+        }
         if (accept(p, "@")) construct_call(p, s);
         else op_call(p, s);
         define(p, s->first_result, s->n_results);
@@ -350,7 +357,8 @@ static void statements(parser *p, rush_block *b) {
 static void free_dim(parser *p, int count) {
     if (expect(p, "$") && integer(p) != count) refuse(p, "its dims in order");
     rush_free_dim dim = {string(p)};
-    dim.least = expect(p, "from") ? integer(p) : 0, dim.most = accept(p, "to") ? integer(p) : INT64_MAX;
+    dim.least = expect(p, "from") ? integer(p) : 0;
+    dim.most = accept(p, "to") ? integer(p) : INT64_MAX;
     if (expect(p, "\n")) rush_buffer_append(&p->program->dims, &dim, sizeof dim);
 }
 
@@ -379,7 +387,7 @@ static void free_integer(parser *p, rush_placeholder s, int n_dims) {
 }
 
 static void placeholder(parser *p, rush_placeholder_kind kind, int n_dims) {
-    rush_placeholder s = {kind, .value = value_number(p)};
+    rush_placeholder s = {.kind = kind, .value = value_number(p)};
     rush_size_rule rules[RUSH_MAX_DIMS];
     int64_t example[RUSH_MAX_DIMS];
     define(p, s.value, 1);
@@ -390,14 +398,17 @@ static void placeholder(parser *p, rush_placeholder_kind kind, int n_dims) {
     }
     s.dtype = dtype(p);
     for (bool more = expect(p, "[") && !accept(p, "]");
-         more && (s.ndim < RUSH_MAX_DIMS || refuse(p, "fewer dimensions")); more = !accept(p, "]") && expect(p, ","))
-        example[s.ndim] = integer(p), rules[s.ndim] = size_rule(p, example[s.ndim], n_dims), s.ndim++;
+         more && (s.ndim < RUSH_MAX_DIMS || refuse(p, "fewer dimensions")); more = !accept(p, "]") && expect(p, ",")) {
+        example[s.ndim] = integer(p);
+        rules[s.ndim] = size_rule(p, example[s.ndim], n_dims);
+        s.ndim++;
+    }
     rush_ints strides = accept(p, "strides") ? words(p, NULL) : (rush_ints){NULL, s.ndim};
     s.requires_grad = accept(p, "requires_grad");
     if (!expect(p, "\n") || rush_count_elements((rush_ints){example, s.ndim}) < 0) return;
     if (strides.count != s.ndim || (strides.items && rush_span((rush_ints){example, s.ndim}, strides.items) < 0))
         refuse(p, "strides that fit its shape");
-    s.strides = (int64_t *)strides.items,
+    s.strides = (int64_t *)strides.items;
     s.example = (int64_t *)rush_keep_ints(p->program, (rush_ints){example, s.ndim}).items;
     if (!(s.sizes = RUSH_TAKE(&p->program->heap, s.ndim, rush_size_rule))) return;
     memcpy(s.sizes, rules, s.ndim * sizeof *rules);
@@ -411,8 +422,11 @@ static void outputs(parser *p) {
     for (const char *c = p->at; *c; c++) most += *c == '\n';
     program->output_names = RUSH_TAKE(&program->heap, most + 1, const char *);
     program->body.results = RUSH_TAKE(&program->heap, most + 1, rush_argument);
-    for (int *i = &program->body.n_results; accept(p, "output"); ++*i)
-        program->output_names[*i] = string(p), program->body.results[*i] = argument(p), expect(p, "\n");
+    for (int *i = &program->body.n_results; accept(p, "output"); ++*i) {
+        program->output_names[*i] = string(p);
+        program->body.results[*i] = argument(p);
+        expect(p, "\n");
+    }
     if (peek(p)) refuse(p, "a statement or an output");
 }
 
@@ -429,7 +443,10 @@ static void list_public_ops(parser *p) {
 rush_program *rush_parse_program(const char *text) {
     rush_scope scope = rush_open();
     size_t length = strlen(text);
-    parser p = {rush_new_program(), text, text, text + length,
+    parser p = {.program = rush_new_program(),
+                .start = text,
+                .at = text,
+                .end = text + length,
                 .most_values = (int)rush_smaller(64 * (int64_t)length + 4096, RUSH_MOST_VALUES)};
     list_public_ops(&p);
     if (!rush_pending()) {
@@ -440,7 +457,8 @@ rush_program *rush_parse_program(const char *text) {
         statements(&p, &p.program->body);
         outputs(&p);
     }
-    rush_buffer_free(&p.string), rush_buffer_free(&p.defined);
+    rush_buffer_free(&p.string);
+    rush_buffer_free(&p.defined);
     if (rush_leave(scope) && rush_finish_program(p.program)) return p.program;
     rush_program_free(p.program);
     return NULL;

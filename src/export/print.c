@@ -37,7 +37,10 @@ static void print_word(rush_buffer *text, int64_t word) {
 
 static void print_words(printer *p, const char *open, rush_ints ints, const char *close) {
     PUT("%s", open);
-    for (int i = 0; i < ints.count; i++) PUT("%s", i ? ", " : ""), print_word(p->text, ints.items[i]);
+    for (int i = 0; i < ints.count; i++) {
+        PUT("%s", i ? ", " : "");
+        print_word(p->text, ints.items[i]);
+    }
     PUT("%s", close);
 }
 
@@ -50,13 +53,19 @@ void rush_print_argument(rush_buffer *text, rush_argument a) {
     else if (t->dtype == RUSH_FLOAT64) print_double(text, rush_first_double(t));
     else {
         const double *parts = rush_read(t);
-        rush_buffer_printf(text, "complex("), print_double(text, parts[0]), rush_buffer_printf(text, ", ");
-        print_double(text, parts[1]), rush_buffer_printf(text, ")");
+        rush_buffer_printf(text, "complex(");
+        print_double(text, parts[0]);
+        rush_buffer_printf(text, ", ");
+        print_double(text, parts[1]);
+        rush_buffer_printf(text, ")");
     }
 }
 
 static void print_arguments(printer *p, const rush_argument *arguments, int count) {
-    for (int i = 0; i < count; i++) PUT("%s", i ? ", " : ""), rush_print_argument(p->text, arguments[i]);
+    for (int i = 0; i < count; i++) {
+        PUT("%s", i ? ", " : "");
+        rush_print_argument(p->text, arguments[i]);
+    }
 }
 
 static void print_values(printer *p, int first, int count) {
@@ -111,19 +120,28 @@ static void print_call(printer *p, const rush_statement *s) {
 
 static void print_extras(printer *p, rush_ints options, const char *text) {
     if (options.count) print_words(p, " [", options, "]");
-    if (text) PUT(" "), rush_json_quote(p->text, text);
+    if (text) {
+        PUT(" ");
+        rush_json_quote(p->text, text);
+    }
 }
 
 static void print_statements(printer *p, const rush_statement *first, int depth);
 
 static void print_block(printer *p, const rush_block *b, int depth) {
     PUT(" {");
-    if (b->n_parameters) PUT(" takes "), print_values(p, b->first_parameter, b->n_parameters);
+    if (b->n_parameters) {
+        PUT(" takes ");
+        print_values(p, b->first_parameter, b->n_parameters);
+    }
     PUT("\n");
     print_statements(p, b->first, depth + 1);
     if (b->n_results || b->options.count || b->text) {
-        PUT("%*sreturn (", 2 * depth + 2, ""), print_arguments(p, b->results, b->n_results), PUT(")");
-        print_extras(p, b->options, b->text), PUT("\n");
+        PUT("%*sreturn (", 2 * depth + 2, "");
+        print_arguments(p, b->results, b->n_results);
+        PUT(")");
+        print_extras(p, b->options, b->text);
+        PUT("\n");
     }
     PUT("%*s}", 2 * depth, "");
 }
@@ -141,11 +159,18 @@ static void print_origin(printer *p, const rush_statement *s, int depth) {
 static void print_statements(printer *p, const rush_statement *s, int depth) {
     for (; s && !rush_pending(); s = s->next) {
         print_origin(p, s, depth);
-        PUT("%*s", 2 * depth, ""), print_values(p, s->first_result, s->n_results);
+        PUT("%*s", 2 * depth, "");
+        print_values(p, s->first_result, s->n_results);
         PUT("%s%s%s(", s->n_results ? " = " : "", s->construct ? "@" : "", name_of(s));
-        if (s->op) print_call(p, s);
-        else if (rush_sets_mode(s->construct)) PUT("%s)", s->options.items[0] ? "True" : "False");
-        else print_arguments(p, s->arguments, s->n_arguments), PUT(")"), print_extras(p, s->options, s->text);
+        if (s->op) {
+            print_call(p, s);
+        } else if (rush_sets_mode(s->construct)) {
+            PUT("%s)", s->options.items[0] ? "True" : "False");
+        } else {
+            print_arguments(p, s->arguments, s->n_arguments);
+            PUT(")");
+            print_extras(p, s->options, s->text);
+        }
         for (int i = 0; s->construct && i < s->construct->n_blocks; i++) print_block(p, &s->blocks[i], depth);
         PUT("%s%s\n", s->remark ? "  # " : "", s->remark ? s->remark : "");
     }
@@ -154,8 +179,8 @@ static void print_statements(printer *p, const rush_statement *s, int depth) {
 // ---- The whole
 
 static void print_placeholder(printer *p, const rush_placeholder *placeholder) {
-    PUT("%s %%%d ", rush_slot_words[placeholder->kind], placeholder->value),
-        rush_json_quote(p->text, placeholder->name);
+    PUT("%s %%%d ", rush_slot_words[placeholder->kind], placeholder->value);
+    rush_json_quote(p->text, placeholder->name);
     PUT(" %s[", placeholder->is_integer ? "int" : rush_dtypes[placeholder->dtype].name);
     for (int d = 0; d < rush_count_sizes(placeholder); d++) {
         const rush_size_rule *rule = &placeholder->sizes[d];
@@ -176,7 +201,8 @@ void rush_print_program(rush_buffer *text, const rush_program *program, bool to_
     int count;
     const rush_free_dim *dims = rush_program_dims(program, &count);
     for (int i = 0; i < count; i++) {
-        PUT("dim $%d ", i), rush_json_quote(text, dims[i].name);
+        PUT("dim $%d ", i);
+        rush_json_quote(text, dims[i].name);
         PUT(" from %" PRId64, dims[i].least);
         PUT(dims[i].most == INT64_MAX ? "\n" : " to %" PRId64 "\n", dims[i].most);
     }
@@ -184,8 +210,11 @@ void rush_print_program(rush_buffer *text, const rush_program *program, bool to_
         print_placeholder(p, placeholder);
     print_statements(p, program->body.first, 0);
     for (int i = 0; i < program->body.n_results; i++) {
-        PUT("output "), rush_json_quote(text, program->output_names[i]), PUT(" ");
-        rush_print_argument(text, program->body.results[i]), PUT("\n");
+        PUT("output ");
+        rush_json_quote(text, program->output_names[i]);
+        PUT(" ");
+        rush_print_argument(text, program->body.results[i]);
+        PUT("\n");
     }
 }
 
@@ -214,9 +243,12 @@ static void print_label(rush_buffer *text, const char *label) {
 
 static void draw_node(drawing *d, const char *shape, const char *title, const char *detail, int first_value,
                       int count) {
-    rush_buffer_printf(d->text, "  n%d [shape=%s, label=\"", d->current = ++d->nodes, shape),
-        print_label(d->text, title);
-    if (detail) rush_buffer_printf(d->text, "\\n"), print_label(d->text, detail);
+    rush_buffer_printf(d->text, "  n%d [shape=%s, label=\"", d->current = ++d->nodes, shape);
+    print_label(d->text, title);
+    if (detail) {
+        rush_buffer_printf(d->text, "\\n");
+        print_label(d->text, detail);
+    }
     rush_buffer_printf(d->text, "\"];\n");
     for (int i = 0; i < count; i++) d->node_of[first_value + i] = d->current;
 }
@@ -237,9 +269,10 @@ static void draw_statements(drawing *d, rush_statement *s) {
                                !is_mode_block        ? ""
                                : s->options.items[0] ? "(True)"
                                                      : "(False)");
-            if (b->n_parameters)
-                draw_node(d, "ellipse", "takes", NULL, b->first_parameter, b->n_parameters),
-                    rush_visit_uses(s, draw_edge, d);
+            if (b->n_parameters) {
+                draw_node(d, "ellipse", "takes", NULL, b->first_parameter, b->n_parameters);
+                rush_visit_uses(s, draw_edge, d);
+            }
             draw_statements(d, b->first);
             rush_buffer_printf(d->text, "  }\n");
         }
@@ -254,7 +287,7 @@ static void draw_statements(drawing *d, rush_statement *s) {
 const char *rush_program_dot(const rush_program *p) {
     if (rush_pending() || !RUSH_CHECK(p, RUSH_VALUE_ERROR, "program_dot: the Program is NULL")) return "";
     rush_buffer text = {0};
-    drawing d = {&text, .node_of = rush_scratch(p->n_values, sizeof(int))};
+    drawing d = {.text = &text, .node_of = rush_scratch(p->n_values, sizeof(int))};
     int count;
     if (!d.node_of) return "";
     memset(d.node_of, 0, p->n_values * sizeof(int));

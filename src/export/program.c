@@ -17,7 +17,9 @@ rush_program *rush_new_program(void) {
 void rush_program_free(rush_program *p) {
     if (!p || !rush_unref(&p->refs)) return;
     for (size_t at = 0; at < p->held.size; at += sizeof(rush_tensor *)) rush_drop(*(rush_tensor **)(p->held.data + at));
-    rush_buffer_free(&p->dims), rush_buffer_free(&p->placeholders), rush_buffer_free(&p->held);
+    rush_buffer_free(&p->dims);
+    rush_buffer_free(&p->placeholders);
+    rush_buffer_free(&p->held);
     rush_heap heap = p->heap;  // which holds the Program too
     rush_free_heap(&heap);
 }
@@ -143,13 +145,20 @@ typedef struct {
 static void note_use(int *value, void *context) {
     sweep *w = context;
     rush_death *death = w->used[*value] || !w->owner ? NULL : RUSH_TAKE(&w->program->heap, 1, rush_death);
-    if (death) *death = (rush_death){w->owner->deaths, *value}, w->owner->deaths = death;
+    if (death) {
+        *death = (rush_death){w->owner->deaths, *value};
+        w->owner->deaths = death;
+    }
     w->used[*value] = true;
 }
 
 static rush_statement *reversed(rush_statement *s) {
     rush_statement *first = NULL;
-    for (rush_statement *next; s; s = next) next = s->next, s->next = first, first = s;
+    for (rush_statement *next; s; s = next) {
+        next = s->next;
+        s->next = first;
+        first = s;
+    }
     return first;
 }
 
@@ -160,7 +169,8 @@ static void sweep_block(sweep *w, rush_block *b, rush_statement *enclosing) {
     for (rush_statement *s = reversed(b->first), *earlier; s; s = earlier) {
         const rush_construct *construct = s->construct;
         bool needed = !construct || !construct->is_pure;
-        earlier = s->next, s->deaths = NULL;
+        earlier = s->next;
+        s->deaths = NULL;
         for (int i = 0; i < s->n_results; i++) needed |= w->used[s->first_result + i];
         if (!needed) continue;
         for (int i = construct ? construct->n_blocks - 1 : -1; i >= 0; i--) {
@@ -171,7 +181,8 @@ static void sweep_block(sweep *w, rush_block *b, rush_statement *enclosing) {
         w->owner = enclosing ? enclosing : s;
         for (int value = s->first_result; value < s->first_result + s->n_results; value++) note_use(&value, w);
         rush_visit_uses(s, note_use, w);
-        s->next = kept, kept = s;
+        s->next = kept;
+        kept = s;
     }
     b->first = kept;
 }

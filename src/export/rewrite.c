@@ -25,10 +25,10 @@ static int map_new_values(copier *c, int first, int count) {
 }
 
 static void copy_block(copier *c, rush_block *to, const rush_block *from) {
-    *to = (rush_block){map_new_values(c, from->first_parameter, from->n_parameters),
-                       from->n_parameters,
-                       NULL,
-                       from->n_results,
+    *to = (rush_block){.first_parameter = map_new_values(c, from->first_parameter, from->n_parameters),
+                       .n_parameters = from->n_parameters,
+                       .first = NULL,
+                       .n_results = from->n_results,
                        .options = rush_keep_ints(c->to, from->options),
                        .text = rush_keep_text(c->to, from->text)};
     rush_statement **end = &to->first;
@@ -42,18 +42,22 @@ static void copy_statement(copier *c, const rush_statement *from) {
     rush_statement *s = RUSH_TAKE(&p->heap, 1, rush_statement);
     if (!s) return;
     *s = *from;
-    s->next = NULL, s->deaths = NULL, s->attrs = s->op ? rush_keep_attributes(p, s->op->schema, s->attrs) : NULL;
-    s->options = rush_keep_ints(p, s->options), s->text = rush_keep_text(p, s->text),
+    s->next = NULL;
+    s->deaths = NULL;
+    s->attrs = s->op ? rush_keep_attributes(p, s->op->schema, s->attrs) : NULL;
+    s->options = rush_keep_ints(p, s->options);
+    s->text = rush_keep_text(p, s->text);
     s->remark = rush_keep_text(p, s->remark);
     s->origin = rush_keep_text(p, s->origin);
     s->location = rush_keep_text(p, s->location);
-    s->arguments = rush_copy_arguments(p, s->arguments, s->n_arguments, NULL),
+    s->arguments = rush_copy_arguments(p, s->arguments, s->n_arguments, NULL);
     s->blocks = RUSH_TAKE(&p->heap, n_blocks, rush_block);
     if (rush_pending()) return;
     rush_visit_uses(s, map_value, c->map);
     for (int i = 0; i < n_blocks; i++) copy_block(c, &s->blocks[i], &from->blocks[i]);
     s->first_result = map_new_values(c, from->first_result, from->n_results);
-    *c->end = s, c->end = &s->next;
+    *c->end = s;
+    c->end = &s->next;
 }
 
 void rush_copy_statements(rush_program *to, rush_statement ***end, const rush_statement *first,
@@ -66,7 +70,8 @@ void rush_copy_statements(rush_program *to, rush_statement ***end, const rush_st
 rush_placeholder *rush_copy_placeholder(rush_program *to, const rush_placeholder *from, int *map) {
     rush_placeholder placeholder = *from;
     const int n_sizes = rush_count_sizes(from);
-    placeholder.name = rush_keep_text(to, from->name), placeholder.tensor = rush_keep_tensor(to, from->tensor);
+    placeholder.name = rush_keep_text(to, from->name);
+    placeholder.tensor = rush_keep_tensor(to, from->tensor);
     placeholder.example = (int64_t *)rush_keep_ints(to, (rush_ints){from->example, n_sizes}).items;
     placeholder.strides =
         from->strides ? (int64_t *)rush_keep_ints(to, (rush_ints){from->strides, from->ndim}).items : NULL;
@@ -74,7 +79,7 @@ rush_placeholder *rush_copy_placeholder(rush_program *to, const rush_placeholder
     rush_placeholder *added = placeholder.sizes ? rush_buffer_extend(&to->placeholders, sizeof placeholder) : NULL;
     if (!added) return NULL;
     memcpy(placeholder.sizes, from->sizes, n_sizes * sizeof *placeholder.sizes);
-    map[from->value] = placeholder.value = rush_new_values(to, 1),
+    map[from->value] = placeholder.value = rush_new_values(to, 1);
     to->n_inputs += placeholder.kind == RUSH_INPUT_PLACEHOLDER;
     *added = placeholder;
     return added;

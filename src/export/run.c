@@ -43,7 +43,10 @@ static void resolve(const rush_frame *frame, void *place, bool is_float) {
 
 static rush_ints resolved_ints(const rush_frame *frame, rush_ints ints) {
     int64_t *items = ints.count > 0 ? rush_scratch(ints.count, sizeof *items) : NULL;
-    for (int i = 0; items && i < ints.count; i++) items[i] = ints.items[i], resolve(frame, &items[i], false);
+    for (int i = 0; items && i < ints.count; i++) {
+        items[i] = ints.items[i];
+        resolve(frame, &items[i], false);
+    }
     return items ? (rush_ints){items, ints.count} : ints;
 }
 
@@ -81,20 +84,27 @@ static rush_list run_construct(rush_frame *frame, const rush_statement *s, rush_
         rush_ints options = s->blocks[i].options;
         bodies[i] = (body){frame, &s->blocks[i]};
         callables[i] = (rush_callable){run_body, &bodies[i]};
-        if (options.count)
-            callables[i].aux = (int)options.items[0],
+        if (options.count) {
+            callables[i].aux = (int)options.items[0];
             callables[i].out_dims = (rush_ints){options.items + 1, options.count - 1};
+        }
     }
-    rush_construct_call c = {arguments, s->has_symbols ? resolved_ints(frame, s->options) : s->options, s->text,
-                             callables};
+    rush_construct_call c = {.in = arguments,
+                             .options = s->has_symbols ? resolved_ints(frame, s->options) : s->options,
+                             .text = s->text,
+                             .bodies = callables};
     return rush_pending() ? (rush_list){0} : s->construct->run(&c);
 }
 
 rush_list rush_run_statement(rush_frame *frame, const rush_statement *s, rush_list arguments, rush_tensor *dest) {
     if (rush_pending()) return (rush_list){0};
     if (s->construct) return run_construct(frame, s, arguments);
-    rush_call c = {
-        s->op, (rush_tensor **)arguments.items, arguments.count, resolved_attributes(frame, s), dest, s->resizes_dest};
+    rush_call c = {.op = s->op,
+                   .in = (rush_tensor **)arguments.items,
+                   .n_in = arguments.count,
+                   .attrs = resolved_attributes(frame, s),
+                   .dest = dest,
+                   .resizes_dest = s->resizes_dest};
     if (!RUSH_REQUIRE(s->dest < 0 || dest, "%s has no destination", s->op->schema->name)) return (rush_list){0};
     return s->op->schema->outputs == 1 ? rush_keep(RUSH_LIST(rush_invoke(&c))) : rush_invoke_many(&c);
 }

@@ -65,7 +65,10 @@ static void open_draft(rush_atomic_file *file, mode_t mode) {
     } while (descriptor < 0 && errno == EEXIST && !rush_pending());
     const int cause = errno;
     if (descriptor >= 0 && (file->stream = fdopen(descriptor, "w+b"))) return;
-    if (descriptor >= 0) close(descriptor), unlink(file->draft.data);
+    if (descriptor >= 0) {
+        close(descriptor);
+        unlink(file->draft.data);
+    }
     rush_buffer_free(&file->draft);
     errno = cause;
 }

@@ -98,8 +98,12 @@ bool rush_json_string(rush_json *j, rush_buffer *into) {
     while (!rush_pending() && (j->at == j->end || *j->at != '"')) {
         int length = j->at < j->end && (unsigned char)*j->at >= ' ' ? character_length(j->at, j->end) : 0;
         if (!length) return refuse(j, "UTF-8 text or '\"'");
-        if (*j->at == '\\') read_escape(j, into);
-        else rush_buffer_append(into, j->at, length), j->at += length;
+        if (*j->at == '\\') {
+            read_escape(j, into);
+        } else {
+            rush_buffer_append(into, j->at, length);
+            j->at += length;
+        }
     }
     rush_buffer_append(into, "", 1);
     return rush_json_expect(j, '"');

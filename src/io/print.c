@@ -82,7 +82,8 @@ static void note_magnitude(printer *p) {
     double size = fabs(value_in_hand(p));
     style *s = &p->styles[p->part];
     if (!sets_the_style(p)) return;
-    s->smallest = fmin(s->smallest, size), s->largest = fmax(s->largest, size);
+    s->smallest = fmin(s->smallest, size);
+    s->largest = fmax(s->largest, size);
     s->whole_numbers &= size == ceil(size);
 }
 
@@ -154,8 +155,12 @@ static void print_values(printer *p, const rush_tensor *t) {
 
 static void add_suffix(printer *p, int *line_length, const char *key, const char *value, const char *end) {
     int length = (int)(strlen(key) + strlen(value) + strlen(end));
-    if (*line_length + length + 2 > p->options.line_width) new_line(p, 1, *line_length = INDENT);
-    else rush_buffer_printf(&p->text, ", "), *line_length += 2;
+    if (*line_length + length + 2 > p->options.line_width) {
+        new_line(p, 1, *line_length = INDENT);
+    } else {
+        rush_buffer_printf(&p->text, ", ");
+        *line_length += 2;
+    }
     rush_buffer_printf(&p->text, "%s%s%s", key, value, end);
     *line_length += length;
 }

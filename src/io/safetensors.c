@@ -221,8 +221,12 @@ rush_archive *rush_load_safetensors(const char *path) {
     rush_scope scope = rush_open();
     reader r = {.archive = RUSH_CHECK(path, RUSH_VALUE_ERROR, "the path is NULL") ? rush_archive_new() : NULL};
     FILE *file = r.archive ? fopen(path, "rbe") : NULL;
-    if (file) load(&r, file, path), fclose(file);
-    else rush_fail_os("can't open", path);
+    if (file) {
+        load(&r, file, path);
+        fclose(file);
+    } else {
+        rush_fail_os("can't open", path);
+    }
     rush_buffer *buffers[] = {&r.name, &r.key, &r.value, &r.extents};
     for (int i = 0; i < RUSH_LENGTH(buffers); i++) rush_buffer_free(buffers[i]);
     rush_end_op(outer);

@@ -103,9 +103,10 @@ bool rush_step(rush_optim *optim) {
     rush_scope scope = rush_open();
     rush_group_step group = optim->group;
     group.tensor = rush_options_tensor(group.options);
-    if (rush_has_key(RUSH_KEY_SEAL))
-        rush_ref(&optim->refs),
-            rush_note_settings(group.tensor, (rush_settings_source){read_options, optim, release_optim});
+    if (rush_has_key(RUSH_KEY_SEAL)) {
+        rush_ref(&optim->refs);
+        rush_note_settings(group.tensor, (rush_settings_source){read_options, optim, release_optim});
+    }
     for (member *m = optim->members; m < optim->members + optim->count; m++) {
         member next = *m;
         if (!m->parameter->grad || !rush_step_parameter(m->parameter, next.state, &group)) continue;

@@ -99,8 +99,10 @@ int py_traverse_graph(const rush_hook *hooks, rush_node *top, visitproc visit, v
     for (rush_node *node = first; node; node = node->next_dying) {
         for (int i = 0; i < node->n_in; i++) {
             rush_node *next = node->edges[i].node;
-            if (next && ++next->visits == next->refs && room-- > 0)
-                next->next_dying = NULL, last = last->next_dying = next;
+            if (next && ++next->visits == next->refs && room-- > 0) {
+                next->next_dying = NULL;
+                last = last->next_dying = next;
+            }
         }
     }
     for (rush_node *node = first; node; node = node->next_dying) {

@@ -29,7 +29,11 @@ static bool forgive(rush_short_text *why) {
     PyObject *text = PyUnicode_FromFormat("%S", value ? value : type),
              *plain = text ? PyUnicode_AsEncodedString(text, "ascii", "replace") : NULL;
     snprintf(why->text, sizeof why->text, "%s", plain ? PyBytes_AS_STRING(plain) : "");
-    Py_XDECREF(plain), Py_XDECREF(text), Py_XDECREF(type), Py_XDECREF(value), Py_XDECREF(traceback);
+    Py_XDECREF(plain);
+    Py_XDECREF(text);
+    Py_XDECREF(type);
+    Py_XDECREF(value);
+    Py_XDECREF(traceback);
     PyErr_Clear();
     return true;
 }
@@ -101,11 +105,15 @@ static PyObject *capture(PyObject *module, PyObject *args) {
         if (!add_dims(p, dims)) py_callback_failed();
         for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(placeholders) && !rush_pending(); i++)
             stand_ins[i] = add_placeholder(c, PyTuple_GET_ITEM(placeholders, i));
-        c->forgive = forgive, rush_thread.dispatch.capture = c;
+        c->forgive = forgive;
+        rush_thread.dispatch.capture = c;
         if (!rush_pending()) result = py_call_back(function, Py_BuildValue("(N)", wrap_stand_ins(p, stand_ins)));
         if (result && !PyArg_ParseTuple(result, "O&O!s", py_operand_list, &outputs, &PyTuple_Type, &names, &notes))
             py_callback_failed();
-        if (rush_end_capture(c, outputs)) p->host_notes = rush_keep_text(p, notes), name_outputs(p, names);
+        if (rush_end_capture(c, outputs)) {
+            p->host_notes = rush_keep_text(p, notes);
+            name_outputs(p, names);
+        }
     }
     Py_XDECREF(result);
     return py_finish_object(scope, wrap_program(p));

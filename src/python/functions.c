@@ -61,7 +61,12 @@ static rush_list invoke_many(py_parsed *parsed) {
         rush_tensor *result = results.items[i];
         if (RUSH_REQUIRE(!(op->out_rules & RUSH_OUT_SAME_DTYPE) || result->dtype == to.items[i]->dtype,
                          "result %d is %s, but its out= is %s", i, RUSH_DTYPE(result), RUSH_DTYPE(to.items[i])))
-            rush_invoke(&(rush_call){&rush_op_clone, &result, 1, rush_schema_clone.defaults, to.items[i], true});
+            rush_invoke(&(rush_call){.op = &rush_op_clone,
+                                     .in = &result,
+                                     .n_in = 1,
+                                     .attrs = rush_schema_clone.defaults,
+                                     .dest = to.items[i],
+                                     .resizes_dest = true});
     }
     rush_end_op(outer);
     return to;
@@ -189,7 +194,7 @@ static PyMethodDef methods[] = {{"__reduce__", reduce, METH_NOARGS}, {NULL}};
                                 .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL | (flags)
 
 static PyTypeObject function_type = {CALLABLE("rushlight._C._Function", 0)};
-static PyTypeObject method_type = {CALLABLE("rushlight._C._Method", Py_TPFLAGS_METHOD_DESCRIPTOR),
+static PyTypeObject method_type = {.ob_base = CALLABLE("rushlight._C._Method", Py_TPFLAGS_METHOD_DESCRIPTOR),
                                    .tp_descr_get = bind};
 
 static op_function *new_function(unsigned place, const rush_op_entry *first, const rush_op_entry *end) {

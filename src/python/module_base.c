@@ -64,7 +64,7 @@ static PyObject *skip_when_unhooked(PyObject *unused, PyObject *args) {
 static PyObject *use_fast_lookup(PyObject *subclass, PyObject *unused);
 
 static PyTypeObject base_type = {
-    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "rushlight._C._ModuleBase",
+    .ob_base = PyVarObject_HEAD_INIT(NULL, 0).tp_name = "rushlight._C._ModuleBase",
     .tp_basicsize = sizeof(PyObject),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
     .tp_call = call,

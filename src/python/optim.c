@@ -21,8 +21,12 @@ static int as_rule(PyObject *name, int *rule) {
 // ---- A group's options
 
 static void read_number(PyObject *o, int place, double *options, rush_tensor **tensors) {
-    if (tensors && py_is_tensor(o)) tensors[place] = rush_own(rush_hold(py_unwrap(o))), options[place] = NAN;
-    else options[place] = PyFloat_AsDouble(o);
+    if (tensors && py_is_tensor(o)) {
+        tensors[place] = rush_own(rush_hold(py_unwrap(o)));
+        options[place] = NAN;
+    } else {
+        options[place] = PyFloat_AsDouble(o);
+    }
 }
 
 static int read_choice(PyObject *o, const rush_option *option) {
@@ -80,8 +84,10 @@ static bool begin_group(rush_group_step *step, PyObject *group) {
     if (!read_options(step->rule, group, step->options, tensors)) return false;
     step->tensor = rush_options_tensor(step->options);
     if (rush_has_key(RUSH_KEY_SEAL))
-        rush_note_settings(step->tensor, (rush_settings_source){read_options_again, py_hold_object(group),
-                                                                py_release_object, step->rule});
+        rush_note_settings(step->tensor, (rush_settings_source){.read = read_options_again,
+                                                                .context = py_hold_object(group),
+                                                                .release = py_release_object,
+                                                                .variant = step->rule});
     for (int i = 0; i < RUSH_UPDATE_OPTIONS; i++) {
         if (!tensors[i]) continue;
         rush_tensor *value = step->differentiable ? tensors[i] : rush_detach(tensors[i]);

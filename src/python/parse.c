@@ -2,7 +2,9 @@
 #include "python/parse.h"
 
 static int mismatch(py_parsed *parsed, const char *problem, const char *subject, const char *found) {
-    parsed->problem = problem, parsed->subject = subject, parsed->found = found;
+    parsed->problem = problem;
+    parsed->subject = subject;
+    parsed->found = found;
     return 0;
 }
 
@@ -119,7 +121,7 @@ static void inherit_dtype(py_parsed *parsed, const rush_schema *s) {
 int py_parse(py_parsed *parsed, const rush_op_entry *entry, bool as_method, PyObject *const *args, Py_ssize_t count,
              PyObject *keywords) {
     const rush_schema *s = entry->op->schema;
-    parsed->call = (rush_call){entry->op, parsed->inputs, s->inputs, parsed->attrs};
+    parsed->call = (rush_call){.op = entry->op, .in = parsed->inputs, .n_in = s->inputs, .attrs = parsed->attrs};
     parsed->requires_grad = parsed->has_layout = false;
     parsed->device = PY_UNSTATED;
     parsed->input_list.count = parsed->destinations.count = 0;

@@ -109,7 +109,7 @@ static PyObject *restore(PyObject *self, PyObject *saved) {
 static PyObject *get_device(PyObject *self, void *unused) { return Py_NewRef(py_values.cpu); }
 
 static PyTypeObject generator_type = {
-    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "rushlight.Generator",
+    .ob_base = PyVarObject_HEAD_INIT(NULL, 0).tp_name = "rushlight.Generator",
     .tp_doc = "A random stream of its own, with PyTorch's numbers.",
     .tp_basicsize = sizeof(py_generator),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,

@@ -11,7 +11,10 @@ PyObject *py_raise(void) {
                      : error.kind == RUSH_NOT_IMPLEMENTED ? PyExc_NotImplementedError
                                                           : PyExc_RuntimeError;
     PyObject *value = PyUnicode_DecodeUTF8(error.message, strlen(error.message), "replace");
-    if (value && error.kind == RUSH_OS_ERROR) type = PyExc_OSError, value = Py_BuildValue("(iN)", error.os_code, value);
+    if (value && error.kind == RUSH_OS_ERROR) {
+        type = PyExc_OSError;
+        value = Py_BuildValue("(iN)", error.os_code, value);
+    }
     if (value) PyErr_SetObject(type, value);
     Py_XDECREF(value);
     return NULL;

@@ -105,8 +105,12 @@ PyObject *py_traced_shape(rush_tensor *t) {
     PyObject *shape = py_ints(rush_shape_of(t), py_values.size);
     for (int d = 0; shape && d < t->ndim; d++) {
         PyObject *size = py_traced_size(t, d), *old = PyTuple_GET_ITEM(shape, d);
-        if (size) PyTuple_SET_ITEM(shape, d, size), Py_DECREF(old);
-        else Py_CLEAR(shape);
+        if (size) {
+            PyTuple_SET_ITEM(shape, d, size);
+            Py_DECREF(old);
+        } else {
+            Py_CLEAR(shape);
+        }
     }
     return shape;
 }
@@ -144,7 +148,7 @@ static PyObject *arithmetic(PyObject *module, PyObject *args) {
     int converted = py_as_number(left, &a);
     if (converted > 0) converted = py_as_number(right, &b);
     if (converted <= 0) return py_finish_object(scope, converted ? NULL : Py_NewRef(Py_NotImplemented));
-    rush_list result = rush_perform(&rush_scalar_construct, (rush_construct_call){RUSH_LIST(a, b), .text = how});
+    rush_list result = rush_perform(&rush_scalar_construct, (rush_construct_call){.in = RUSH_LIST(a, b), .text = how});
     return py_finish_object(scope, py_traced_number(rush_at(result, 0), meaning));
 }
 
@@ -158,7 +162,7 @@ static PyObject *guard(PyObject *module, PyObject *args) {
     snprintf(text, sizeof text, "it assumes that %s (%s)", meaning, rush_locate().text);
     for (char *c = text; *c; c++) *c = *c & 0x80 ? '?' : *c;  // the cuts may have split a character
     rush_tensor *number = py_number_in_symbol(truth);
-    if (even_on_data) rush_perform(&rush_guard_construct, (rush_construct_call){RUSH_LIST(number), .text = text});
+    if (even_on_data) rush_perform(&rush_guard_construct, (rush_construct_call){.in = RUSH_LIST(number), .text = text});
     else rush_capture_guard(number, text);
     return py_finish_none(scope);
 }

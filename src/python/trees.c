@@ -30,7 +30,8 @@ static PyObject *open_container(PyObject *o, PyObject **keys) {
         children = found = PyMapping_Values(o);
         if (found) *keys = PySequence_Tuple(o);
     } else if (PyTuple_CheckExact(o) || PyList_CheckExact(o) || is_record(o)) {
-        children = o, *keys = Py_NewRef(Py_None);
+        children = o;
+        *keys = Py_NewRef(Py_None);
     }
     children = *keys ? PySequence_Tuple(children) : NULL;
     Py_XDECREF(found);
@@ -58,7 +59,9 @@ static PyObject *flatten(PyObject *tree, PyObject *leaves, PyObject *is_leaf) {
         Py_LeaveRecursiveCall();
     }
     PyObject *structure = parts ? PyTuple_Pack(3, Py_TYPE(tree), keys, parts) : NULL;
-    Py_XDECREF(parts), Py_DECREF(keys), Py_DECREF(children);
+    Py_XDECREF(parts);
+    Py_DECREF(keys);
+    Py_DECREF(children);
     return structure;
 }
 
@@ -125,7 +128,8 @@ static PyObject *build(PyObject *structure, PyObject *leaves) {
         Py_LeaveRecursiveCall();
     }
     PyObject *container = children ? make_container(&b, children) : NULL;
-    Py_XDECREF(children), Py_DECREF(b.parts);
+    Py_XDECREF(children);
+    Py_DECREF(b.parts);
     return container;
 }
 
@@ -181,7 +185,8 @@ static bool spread(PyObject *prefix, PyObject *structure, PyObject *result, bool
             fits = spread(repeats ? prefix : PyTuple_GET_ITEM(items, i), PyTuple_GET_ITEM(b.parts, i), result, whole);
         Py_LeaveRecursiveCall();
     }
-    Py_XDECREF(items), Py_DECREF(b.parts);
+    Py_XDECREF(items);
+    Py_DECREF(b.parts);
     return fits;
 }
 

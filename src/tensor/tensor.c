@@ -76,7 +76,9 @@ static bool set_dims(rush_tensor *t, rush_ints shape, const int64_t *strides) {
     int64_t *dims = n <= RUSH_INLINE_DIMS ? t->inline_dims : rush_alloc(2 * n * sizeof(int64_t));
     if (!dims) return false;
     free_dims(t);
-    t->ndim = n, t->shape = dims, t->strides = dims + n;
+    t->ndim = n;
+    t->shape = dims;
+    t->strides = dims + n;
     int64_t numel = 1, expected = 1;
     bool contiguous = true;
     for (int d = n - 1; d >= 0; d--) {
@@ -137,7 +139,11 @@ rush_tensor *rush_relayout(rush_tensor *t, rush_ints shape, const int64_t *strid
 
 rush_tensor *rush_alias(rush_tensor *t) {
     rush_tensor *alias = rush_relayout(t, rush_shape_of(t), t->strides, t->offset);
-    if (alias && t->inner) alias->inner = rush_hold(t->inner), alias->level = t->level, alias->batched = t->batched;
+    if (alias && t->inner) {
+        alias->inner = rush_hold(t->inner);
+        alias->level = t->level;
+        alias->batched = t->batched;
+    }
     if (alias && RUSH_UNLIKELY(t->host_dispatches)) {
         rush_overrides->copy_state(alias, t);
         if (rush_pending()) return NULL;
@@ -162,7 +168,9 @@ bool rush_adopt_layout(rush_tensor *t, const rush_tensor *source) {
     t->dtype = source->dtype;
     t->signs = source->signs;
     rush_tensor *old_inner = t->inner;
-    t->inner = rush_retain(source->inner), t->level = source->level, t->batched = source->batched;
+    t->inner = rush_retain(source->inner);
+    t->level = source->level;
+    t->batched = source->batched;
     rush_release_storage(old);
     rush_release(old_inner);
     return true;

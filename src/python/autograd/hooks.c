@@ -27,7 +27,7 @@ static void free_handle(PyObject *self) {
 }
 
 static PyTypeObject handle_type = {
-    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "rushlight._C._HookHandle",
+    .ob_base = PyVarObject_HEAD_INIT(NULL, 0).tp_name = "rushlight._C._HookHandle",
     .tp_basicsize = sizeof(handle),
     .tp_dealloc = free_handle,
     .tp_methods = (PyMethodDef[]){PY_METHOD("remove", remove_hook, METH_NOARGS, NULL),

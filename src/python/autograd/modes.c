@@ -131,7 +131,7 @@ int py_add_modes(PyObject *module) {
                   "Whether this thread is in inference mode."),
         {NULL}};
     for (int kind = 0; kind < KINDS; kind++) {
-        types[kind] = (PyTypeObject){PyVarObject_HEAD_INIT(NULL, 0).tp_name = names[kind][0],
+        types[kind] = (PyTypeObject){.ob_base = PyVarObject_HEAD_INIT(NULL, 0).tp_name = names[kind][0],
                                      .tp_doc = names[kind][1],
                                      .tp_basicsize = sizeof(manager),
                                      .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,

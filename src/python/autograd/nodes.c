@@ -226,7 +226,7 @@ static PyObject *compare(PyObject *self, PyObject *other, int how) {
 }
 
 static PyTypeObject node_type = {
-    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "rushlight._C._Node",
+    .ob_base = PyVarObject_HEAD_INIT(NULL, 0).tp_name = "rushlight._C._Node",
     .tp_basicsize = sizeof(py_node),
     .tp_dealloc = deallocate,
     .tp_traverse = traverse,

@@ -138,7 +138,7 @@ static void free_handle(PyObject *self) {
 }
 
 static PyTypeObject handle_type = {
-    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "rushlight._C._SavedTensor",
+    .ob_base = PyVarObject_HEAD_INIT(NULL, 0).tp_name = "rushlight._C._SavedTensor",
     .tp_basicsize = sizeof(handle),
     .tp_dealloc = free_handle,
     .tp_methods = (PyMethodDef[]){PY_METHOD("unpack", unpack, METH_NOARGS, "The tensor, as backward would get it."),

@@ -56,7 +56,7 @@ static PyObject *finish_list(rush_scope scope, rush_list list) {
 }
 
 static rush_list transform(const rush_construct *construct, py_callable *f, rush_list inputs, rush_ints options) {
-    return rush_perform(construct, (rush_construct_call){inputs, options, .bodies = &f->callable});
+    return rush_perform(construct, (rush_construct_call){.in = inputs, .options = options, .bodies = &f->callable});
 }
 
 static PyObject *grad(PyObject *module, PyObject *args) {
@@ -156,9 +156,9 @@ static PyObject *control(PyObject *module, PyObject *args) {
     rush_list inputs, results = {0};
     int loops;
     if (PyArg_ParseTuple(args, "pO&O&O&", &loops, as_callable, &first, as_callable, &second, py_tensor_list, &inputs))
-        results =
-            rush_perform(loops ? &rush_while_loop_construct : &rush_cond_construct,
-                         (rush_construct_call){inputs, .bodies = (rush_callable[]){first.callable, second.callable}});
+        results = rush_perform(
+            loops ? &rush_while_loop_construct : &rush_cond_construct,
+            (rush_construct_call){.in = inputs, .bodies = (rush_callable[]){first.callable, second.callable}});
     return finish_list(scope, results);
 }
 

@@ -81,7 +81,10 @@ static rush_tensor *borrow(Py_buffer *view, int64_t offset, rush_ints shape, con
     char *data = (char *)view->buf + offset;
     const size_t askew = (uintptr_t)data % rush_alignment_of(dtype);
     rush_tensor *t = rush_from_memory(data - askew, shape, strides, dtype, release_view, view);
-    if (t) t->storage->read_only = read_only, t->storage->data += askew;
+    if (t) {
+        t->storage->read_only = read_only;
+        t->storage->data += askew;
+    }
     return t;
 }
 
@@ -186,7 +189,7 @@ static void free_exported(PyObject *self) {
 }
 
 static PyTypeObject exported_type = {
-    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "rushlight._C._Memory",
+    .ob_base = PyVarObject_HEAD_INIT(NULL, 0).tp_name = "rushlight._C._Memory",
     .tp_basicsize = sizeof(exported),
     .tp_itemsize = sizeof(Py_ssize_t),
     .tp_dealloc = free_exported,
@@ -204,8 +207,10 @@ static PyObject *as_array(rush_tensor *t) {
     if (!e) return NULL;
     e->t = rush_hold(t);
     t->storage->loans++;
-    for (int d = 0; d < t->ndim; d++)
-        e->dims[d] = t->shape[d], e->dims[t->ndim + d] = t->strides[d] * rush_element_size(t);
+    for (int d = 0; d < t->ndim; d++) {
+        e->dims[d] = t->shape[d];
+        e->dims[t->ndim + d] = t->strides[d] * rush_element_size(t);
+    }
     PyObject *array = PyObject_CallOneArg(asarray, (PyObject *)e);
     Py_DECREF(e);
     return array;

@@ -73,14 +73,27 @@ static void destroy_capsule(PyObject *capsule) {
 }
 
 static PyObject *export(rush_tensor *alias, bool versioned, bool copied) {
-    dl_tensor tensor = {
-        rush_data(alias), DL_CPU,         0, alias->ndim, code_of(alias->dtype), 8 * rush_element_size(alias), 1,
-        alias->shape,     alias->strides, 0};
+    dl_tensor tensor = {.data = rush_data(alias),
+                        .device_type = DL_CPU,
+                        .device_id = 0,
+                        .ndim = alias->ndim,
+                        .code = code_of(alias->dtype),
+                        .bits = 8 * rush_element_size(alias),
+                        .lanes = 1,
+                        .shape = alias->shape,
+                        .strides = alias->strides,
+                        .byte_offset = 0};
     void *block = malloc(sizeof(dl_versioned));
     if (!block) return PyErr_NoMemory();
     alias->storage->loans++;
     uint64_t flags = (alias->storage->read_only ? DL_READ_ONLY : 0) | (copied ? DL_COPIED : 0);
-    if (versioned) *(dl_versioned *)block = (dl_versioned){1, 0, rush_hold(alias), delete_versioned, flags, tensor};
+    if (versioned)
+        *(dl_versioned *)block = (dl_versioned){.major = 1,
+                                                .minor = 0,
+                                                .context = rush_hold(alias),
+                                                .deleter = delete_versioned,
+                                                .flags = flags,
+                                                .tensor = tensor};
     else *(dl_legacy *)block = (dl_legacy){tensor, rush_hold(alias), delete_legacy};
     PyObject *capsule = PyCapsule_New(block, versioned ? VERSIONED : LEGACY, destroy_capsule);
     if (!capsule) release_export(block, alias);

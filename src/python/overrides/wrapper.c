@@ -126,7 +126,7 @@ static PyObject *get_wrapped(PyObject *self, void *unused) { return Py_NewRef(((
 static PyObject *reduce(PyObject *self, PyObject *unused) { return PyObject_GetAttrString(self, "__qualname__"); }
 
 static PyTypeObject wrapper_type = {
-    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "rushlight._C._overridable",
+    .ob_base = PyVarObject_HEAD_INIT(NULL, 0).tp_name = "rushlight._C._overridable",
     .tp_doc = "The decorator that lets a __torch_function__ or a function mode take over a function's calls.",
     .tp_basicsize = sizeof(wrapper),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_HAVE_GC,

@@ -362,7 +362,7 @@ static void deallocate(guard_list *self) {
 }
 
 static PyTypeObject guards_type = {
-    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "rushlight._C._Guards",
+    .ob_base = PyVarObject_HEAD_INIT(NULL, 0).tp_name = "rushlight._C._Guards",
     .tp_basicsize = sizeof(guard_list),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
     .tp_new = new_guards,

@@ -20,7 +20,8 @@ static PyObject *recast_tensor(PyTypeObject *type, PyObject *o) {
     rush_scope scope = rush_open();
     rush_tensor *t = py_unwrap(o);
     if (Py_REFCNT(o) == 1 && t->refs == 1 && !((py_tensor *)o)->dict && !t->host_dispatches) {
-        ((py_tensor *)o)->t = NULL, t->host = NULL;
+        ((py_tensor *)o)->t = NULL;
+        t->host = NULL;
         t = rush_own(t);
     } else {
         t = py_unseen_view(t);
