@@ -137,7 +137,7 @@ def test_bad_input_is_refused():
         (lambda: good.view(4), "sparse"),
         (lambda: good[0].mul_(2), "no view"),
         (lambda: good.__setitem__((0, 0), 2), "can't be replaced"),
-        (lambda: make_fx(lambda x: good @ x)(torch.ones(2)), "traced"),
+        (lambda: make_fx(lambda x: good @ x)(torch.ones(2)), "under make_fx"),
         (lambda: good.resize_(0), "sparse"),
         (lambda: good.add_(torch.ones(2, 2)), "dense"),
         (lambda: torch.vmap(torch.sin)(good), "sparse"),

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 from .. import _C, _tree
 from .._C import Tensor, default_generator
-from .._ops import OpOverload, Tag
-from ..ops import aten
+from .._ops import OpOverload, Tag, find_namespace
 from ._python_dispatch import TorchDispatchMode
 
-SAC_IGNORED_OPS: set[OpOverload] = {aten.detach.default}  # the policy is not asked about these
+aten = find_namespace("aten")
+SAC_IGNORED_OPS = {aten.detach.default}  # the policy is not asked about these
 
 
 class CheckpointPolicy(enum.Enum):
