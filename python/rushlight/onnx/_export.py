@@ -10,7 +10,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from .._C import Tensor
-from ._program import ONNXProgram, Options, required
+from ._options import Options
+from ._program import ONNXProgram, required
 
 if TYPE_CHECKING:
     from ..export import ExportedProgram

@@ -19,7 +19,7 @@ from ..fx import Node
 from ._axes import names_of_inputs
 from ._builder import Builder, Inexpressible, Value, declared, reads, type_of
 from ._graph import Body, dtype_of
-from ._program import Options
+from ._options import Options
 from .errors import OnnxExporterError
 
 

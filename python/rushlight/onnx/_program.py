@@ -5,10 +5,11 @@ from __future__ import annotations
 import importlib
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from .. import _C
 from .._C import Tensor
+from ._options import Options
 
 if TYPE_CHECKING:
     from ..export import ExportedProgram
@@ -22,20 +23,6 @@ def required(package: str) -> Any:
         if error.name != package:
             raise
         raise ModuleNotFoundError(f"torch.onnx needs a package: pip install {package}", name=package) from None
-
-
-class Options(NamedTuple):
-    opset: int
-    other_opsets: dict[str, int]
-    input_names: tuple[str, ...]
-    output_names: tuple[str, ...]
-    dim_names: dict[str, str]  # by the Program's name
-    output_axes: dict[str, dict[int, str]]
-    folds: bool  # whether a weight may be stored transposed or rearranged, under another name
-    weights: Mapping[str, Tensor] = {}  # to use in the place of the Program's own
-    renamed_axes: Mapping[str, str] = {}  # by the name that the file would have
-    weights_are_inputs: bool = False
-    has_weights: bool = True
 
 
 def _default_session(model: str | bytes) -> Any:
