@@ -313,7 +313,9 @@ def make_fx(
         fake_mode = fake_mode or FakeTensorMode(allow_non_fake_inputs=_allow_non_fake_inputs)
         mode = ProxyTorchDispatchMode(decomposition_table or {}, fake_mode, _error_on_data_dependent_ops)
         if tracing_mode == "real":
-            return _trace(signature, signature.leaves, mode)
+            # Fake draws advance the generator only to be told apart.
+            with random.fork_rng(enabled=any(isinstance(leaf, FakeTensor) for leaf in signature.leaves)):
+                return _trace(signature, signature.leaves, mode)
         with random.fork_rng(), fake_mode:
             return _trace(signature, dispatch.map_tensors(fake_mode.from_tensor, signature.leaves), mode)
 
