@@ -183,14 +183,14 @@ def test_copies():
 @pytest.mark.parametrize("text", [*CASES, "Categorical(logits=x)"])
 def test_compiled_whole(text, mode):
     def score():
-        d = eval(text, names)
+        d = make()
         return d.log_prob(d.sample((3,))).detach()
 
     def scores(function):
         torch.manual_seed(0)
-        return torch.stack([function() for _ in range(5)])
+        return torch.stack([function() for _ in range(7)])
 
-    names = vars(D) | dict(zip("abpx", build(text)[1], strict=True))
+    make = eval(f"lambda: {text}", vars(D) | dict(zip("abpx", build(text)[1], strict=True)))
     assert torch.allclose(scores(torch.compile(score, **{mode: True})), scores(score))
 
 

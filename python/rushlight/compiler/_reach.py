@@ -13,7 +13,6 @@ import collections
 import contextvars
 import functools
 import gc
-import importlib.machinery
 import importlib.util
 import operator
 import re
@@ -66,7 +65,10 @@ _ALWAYS_THE_SAME = (
     *(_C._ModuleBase, _C.Generator, _C.device, Size),
     *(_C.no_grad, _C.enable_grad, _C.set_grad_enabled, _C.inference_mode),
 )
-_RELATIVE_IMPORT = vars(importlib.machinery.ModuleSpec)["parent"].fget.__code__
+_IMPORT_SYSTEM = (
+    "importlib._bootstrap",
+    "_frozen_importlib",
+)  # which an import statement calls, even for a loaded module
 _FIXED_CAPSULES = ("rush_program", "numpy.ufunc.extobj")
 # These never change what they hold, and the collector knows what that is.
 _WRAPPERS = (
@@ -262,7 +264,7 @@ class Reach:
         for code, _, _ in self.reading.runs.values():
             known.update(map(id, code.co_consts))
         for address, (code, scope, lines) in self.reading.runs.items():
-            is_trusted = _is_pure(scope.get("__name__")) or code is _RELATIVE_IMPORT
+            is_trusted = _is_pure(scope.get("__name__")) or scope.get("__name__") in _IMPORT_SYSTEM
             if None in lines or not (address in known or is_trusted):
                 raise Obstacle(f"it runs {code.co_name}, whose state can't be found ({place_in(code)})")
 

@@ -41,7 +41,7 @@ class Work:
         """`peer` is the other end's rank in the group, or -1 for any; a collective has none."""
         if not _C._may_read_values():
             raise RuntimeError(
-                f"{what}: communication can't be part of a graph that is exported, or compiled with fullgraph or static"
+                f"{what}: communication can't be part of a graph that is exported, or compiled with fullgraph"
             )
         self._group, self._what, self._peer = group, what, peer
         self._requests: list[Any] = []

@@ -122,7 +122,7 @@ for wrong in (
     with pytest.raises(ValueError):
         wrong()
 with pytest.raises(RuntimeError, match="can't be part of a graph"):
-    torch.compile(lambda: dist.barrier(), static=True)()
+    torch.compile(lambda: dist.barrier(), fullgraph=True)()
 with pytest.raises(NotImplementedError, match="does not shard"):
     dist.fsdp.FullyShardedDataParallel(torch.nn.Identity())
 assert list(torch.utils.data.DistributedSampler(range(6), shuffle=False)) == [rank, rank + 3]
