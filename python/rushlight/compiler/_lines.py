@@ -135,7 +135,12 @@ class Reading:
                 self.reflects |= not around or around[0].co_varnames[:1] != ("self",)
 
     def covers(self, runs: Runs | None, computed_names: set[str]) -> bool:
-        """Whether another call ran no other line."""
-        if runs is None or not computed_names <= self.computed_names:
+        """Whether another call ran no other line that names anything."""
+        if runs is None or not computed_names <= self.computed_names or not runs.keys() <= self.runs.keys():
             return False
-        return all(address in self.runs and run[2] <= self.runs[address][2] for address, run in runs.items())
+        for address, (code, _, numbers) in runs.items():
+            lines = _read(code, code.co_firstlineno)[0]
+            for number in numbers - self.runs[address][2]:
+                if number is None or lines.get(number, Line()) != Line():
+                    return False
+        return True

@@ -79,9 +79,9 @@ class _Variant:
 class _Site:
     """The calls with one key."""
 
-    def __init__(self, wait: int) -> None:
+    def __init__(self) -> None:
         self.variants: list[_Variant] = []  # the latest first
-        self.wait = wait  # the calls to let pass unwatched
+        self.wait = 1  # the calls to let pass unwatched. A first one imports modules and fills caches
         self.rest = FIRST_REST
         self.failed_proofs = self.misses = 0
 
@@ -140,7 +140,7 @@ class Replayer:
         if len(self._sites) >= MOST_KEYS:  # the oldest goes, of those that have the least to lose
             sites = list(self._sites.items())
             self._sites.pop(next((old for old, site in sites if not site.variants), sites[0][0]), None)
-        site = self._sites[key] = _Site(wait=0 if self._static else 1)
+        site = self._sites[key] = _Site()
         return site
 
     # ---- Giving up
