@@ -9,6 +9,7 @@ import functools
 import gc
 import itertools
 import operator
+import os
 import random
 import sys
 import threading
@@ -486,6 +487,20 @@ def test_explain_says_whether_and_why():
 
 
 # ---- Lifetimes
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_fork_during_another_thread_s_watched_call_leaves_the_child_as_usual():
+    entered, may_leave, usual = threading.Event(), threading.Event(), getattr
+    compiled = torch.compile(lambda: entered.set() or may_leave.wait())
+    may_leave.set(), compiled(), entered.clear(), may_leave.clear()
+    (thread := threading.Thread(target=compiled)).start()
+    entered.wait()
+    is_watched = not gc.isenabled()
+    if not (child := os.fork()):
+        os._exit(not (gc.isenabled() and getattr is usual))
+    may_leave.set(), thread.join()
+    assert is_watched and os.waitpid(child, 0)[1] == 0
 
 
 def test_guards_let_go_of_what_has_been_replaced_and_are_collected():

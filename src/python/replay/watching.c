@@ -11,6 +11,10 @@ static PyObject *runs;      // the address of each code object -> (code, globals
 static PyObject *names;     // a set
 static PyObject *catchers;  // a set of the addresses of code that may catch a check's error; or NULL
 
+static PyThreadState *watcher;
+static PyObject *builtins;  // borrowed
+static bool was_collecting;
+
 static PyObject *lines_of(PyFrameObject *frame, bool is_entered) {
     PyObject *code = (PyObject *)PyFrame_GetCode(frame);
     PyObject *address = PyLong_FromVoidPtr(code);
@@ -62,7 +66,7 @@ static PyObject *spy(PyObject *function, PyObject *const *args, Py_ssize_t count
 
 static PyMethodDef spies[RUSH_LENGTH(spied_on)];
 
-static bool place_spies(PyObject *builtins) {
+static bool place_spies(void) {
     for (int i = 0; i < RUSH_LENGTH(spied_on); i++) {
         PyObject *function = PyDict_GetItemString(builtins, spied_on[i]);
         PyObject *stand_in = function ? PyCFunction_New(&spies[i], function) : NULL;
@@ -73,12 +77,16 @@ static bool place_spies(PyObject *builtins) {
     return true;
 }
 
-static void remove_spies(PyObject *builtins) {
+static void stop_watching(void) {
     for (int i = 0; i < RUSH_LENGTH(spied_on); i++) {
         PyObject *found = PyDict_GetItemString(builtins, spied_on[i]);
         if (found && PyCFunction_Check(found) && ((PyCFunctionObject *)found)->m_ml == &spies[i])
             PyDict_SetItemString(builtins, spied_on[i], PyCFunction_GET_SELF(found));
     }
+    if (was_collecting) PyGC_Enable();
+    catchers = NULL;
+    Py_CLEAR(names);
+    Py_CLEAR(runs);
 }
 
 // (function, arguments, catchers while recording): gives (result, runs, names). The last two are None if another call
@@ -92,11 +100,13 @@ static PyObject *watch(PyObject *module, PyObject *args) {
         return Py_BuildValue("(NOO)", PyObject_Call(function, arguments, NULL), Py_None, Py_None);
     }
     catchers = rush_has_key(RUSH_KEY_SEAL) && rush_current_recording()->guarded ? catching : NULL;
-    PyObject *builtins = PyEval_GetBuiltins(), *result = NULL;
-    const bool collects = PyGC_Disable();  // a finalizer is no part of the call
+    PyObject *result = NULL;
+    watcher = PyThreadState_Get();
+    builtins = PyEval_GetBuiltins();
+    was_collecting = PyGC_Disable();  // a finalizer is no part of the call
     runs = PyDict_New();
     names = PySet_New(NULL);
-    if (runs && names && place_spies(builtins)) {
+    if (runs && names && place_spies()) {
         PyEval_SetTrace(trace, NULL);
         result = PyObject_Call(function, arguments, NULL);
     }
@@ -104,18 +114,22 @@ static PyObject *watch(PyObject *module, PyObject *args) {
     PyErr_Fetch(&type, &value, &traceback);
     const bool is_whole = PyThreadState_Get()->c_tracefunc == trace;
     if (is_whole) PyEval_SetTrace(NULL, NULL);
-    remove_spies(builtins);
-    PyErr_Restore(type, value, traceback);
-    if (collects) PyGC_Enable();
     if (result) result = Py_BuildValue("(NOO)", result, is_whole ? runs : Py_None, is_whole ? names : Py_None);
-    catchers = NULL;
-    Py_CLEAR(names);
-    Py_CLEAR(runs);
+    stop_watching();
+    if (type) PyErr_Restore(type, value, traceback);
     return result;
 }
 
+// After a fork, the thread that was watching may be gone.
+static PyObject *forget_other_watchers(PyObject *module, PyObject *unused) {
+    if (runs && watcher != PyThreadState_Get()) stop_watching();
+    Py_RETURN_NONE;
+}
+
 int py_add_watching(PyObject *module) {
-    static PyMethodDef functions[] = {PY_METHOD("_watch", watch, METH_VARARGS, NULL), {NULL}};
+    static PyMethodDef functions[] = {PY_METHOD("_watch", watch, METH_VARARGS, NULL),
+                                      PY_METHOD("_forget_other_watchers", forget_other_watchers, METH_NOARGS, NULL),
+                                      {NULL}};
     for (int i = 0; i < RUSH_LENGTH(spied_on); i++)
         spies[i] = (PyMethodDef)PY_METHOD(spied_on[i], spy, METH_FASTCALL, NULL);
     return PyModule_AddFunctions(module, functions);
