@@ -8,18 +8,30 @@ typedef struct {
     vectorcallfunc call;
     const rush_op_entry *first, *end;  // its overloads are those with `place` among their forms
     unsigned place;
-    PyTypeObject *named_results;  // made on first use
-    PyObject *dict;               // libraries hang notes on functions, which last as long as the module
+    PyTypeObject *named_results;  // of the overload that was last used
+    const rush_schema *named_by;
+    PyObject *dict;  // libraries hang notes on functions, which last as long as the module
 } op_function;
 
 // ---- Calling
 
-static PyObject *return_types;  // by the op's name
+static PyObject *return_types;  // by the names of the op and of its results
+
+// A primitive may have the name of a public op, and more results.
+static PyObject *key_of_results(const rush_schema *s) {
+    PyObject *key = PyUnicode_FromString(s->name);
+    for (int i = 0; key && i < s->outputs; i++)
+        PyUnicode_AppendAndDel(&key, PyUnicode_FromFormat(" %s", s->output_names[i]));
+    return key;
+}
 
 // A borrowed reference.
 static PyObject *return_type(const rush_schema *s) {
-    PyObject *type = PyDict_GetItemString(return_types, s->name);
-    if (type) return type;
+    PyObject *key = key_of_results(s), *type = key ? PyDict_GetItem(return_types, key) : NULL;
+    if (type || !key) {
+        Py_XDECREF(key);
+        return type;
+    }
     PyStructSequence_Field fields[RUSH_MAX_INPUTS + 1] = {{NULL}};
     for (int i = 0; i < s->outputs; i++) fields[i].name = s->output_names[i];
     PyObject *name = PyBytes_FromFormat("torch.return_types.%s", s->name);  // the type points into it, so it is kept
@@ -27,8 +39,8 @@ static PyObject *return_type(const rush_schema *s) {
     type = home ? (PyObject *)PyStructSequence_NewType(
                       &(PyStructSequence_Desc){PyBytes_AS_STRING(name), NULL, fields, s->outputs})
                 : NULL;
-    bool failed =
-        !type || PyObject_SetAttrString(type, "__module__", home) || PyDict_SetItemString(return_types, s->name, type);
+    bool failed = !type || PyObject_SetAttrString(type, "__module__", home) || PyDict_SetItem(return_types, key, type);
+    Py_DECREF(key);
     Py_XDECREF(home);
     Py_XDECREF(type);
     return failed ? NULL : type;
@@ -43,7 +55,10 @@ static PyObject *find_return_type(PyObject *module, PyObject *name) {
 }
 
 static PyTypeObject *results_type(op_function *f, const rush_schema *s) {
-    if (s->output_names && !f->named_results) f->named_results = (PyTypeObject *)return_type(s);
+    if (s->output_names && (f->named_by != s || !f->named_results)) {
+        f->named_results = (PyTypeObject *)return_type(s);
+        f->named_by = s;
+    }
     return s->output_names ? f->named_results : NULL;
 }
 
@@ -205,6 +220,7 @@ static op_function *new_function(unsigned place, const rush_op_entry *first, con
     f->end = end;
     f->place = place;
     f->named_results = NULL;
+    f->named_by = NULL;
     f->dict = NULL;
     return f;
 }

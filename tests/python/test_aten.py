@@ -50,3 +50,17 @@ def test_an_argument_that_we_lack_is_refused():
 def test_a_private_kernel_takes_only_calls_that_the_library_has_made():
     with pytest.raises(RuntimeError, match="private kernel"):
         torch.ops.rushlight.prim_mm(torch.ones(1), torch.ones(2, 5))
+
+
+def test_a_primitive_s_results_leave_those_of_its_namesake_alone(run):
+    code = """
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+class Passing(TorchDispatchMode):
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        return func(*args, **(kwargs or {}))
+with Passing():
+    torch.linalg.pinv(torch.eye(2, requires_grad=True))
+assert torch.linalg.svd(torch.eye(2)).S.tolist() == [1, 1] and len(torch.linalg.svd(torch.eye(2))) == 3
+"""
+    run("rushlight", "-c", code)
