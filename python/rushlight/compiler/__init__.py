@@ -8,7 +8,6 @@ import sys
 from typing import Any
 
 from .. import _C
-from . import _replay
 from ._backends import (
     get_default_backend as get_default_backend,
     list_backends as list_backends,
@@ -78,6 +77,6 @@ def is_compiling() -> bool:
 def reset() -> None:
     """Forgets every plan, every recording, and what users' back ends have made."""
     _C._reset_compiler()
-    _replay.reset()
-    if graphs := sys.modules.get(f"{__name__}._graphs"):
-        graphs.reset()
+    for name in ("_replay", "_graphs"):
+        if loaded := sys.modules.get(f"{__name__}.{name}"):
+            loaded.reset()

@@ -12,7 +12,6 @@ from .. import _C
 from . import _stance
 from ._backends import BUILT_IN, Backend, get_default_backend, lookup_backend
 from ._errors import RecompileError, Unsupported
-from ._replay import Replayer
 
 _MODES = (None, "default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
 
@@ -52,6 +51,8 @@ def _runner(function: Callable[..., Any], backend: str | Backend, static: bool, 
         from ._recorder import call_recorded
 
         return functools.partial(call_recorded, Compiler(function, lookup_backend(backend), **settings))
+    from ._replay import Replayer
+
     return Replayer(static)
 
 

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .. import _C
-from ._replay import Replayer, find_obstacle
 
 
 class Graph(NamedTuple):
@@ -50,6 +49,8 @@ class Explanation:
 
 def explain(function: Callable[..., Any]) -> Callable[..., Explanation]:
     """explain(f)(*args) calls f compiled, side effects and all, and says what became of it."""
+
+    from ._replay import Replayer, find_obstacle
 
     def explained(*args: Any, **kwargs: Any) -> Explanation:
         wrapper = vars(function).get("forward", function) if isinstance(function, _C._ModuleBase) else function

@@ -18,14 +18,13 @@ import warnings
 import weakref
 from collections import defaultdict
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .. import _C, _tree
 from .._C import Tensor
 from .._values import Size
-
-if TYPE_CHECKING:
-    from ._reach import Reach
+from ._lines import Reading
+from ._reach import SCALARS, Obstacle, Reach
 
 MOST_KEYS = 32
 MOST_VARIANTS = 2  # for each key: a model that trains and is evaluated in turn has two
@@ -171,8 +170,6 @@ class Replayer:
         return result
 
     def _watch(self, site: _Site, call: _Call, tensors: tuple[Tensor, ...]) -> Any:
-        from ._reach import SCALARS, Obstacle
-
         self._allowance -= 1
         if self._allowance < 0:
             self._take_a_rest()
@@ -184,7 +181,7 @@ class Replayer:
             if site.misses >= MOST_MISSES:
                 self._refuse(f"{latest.reach.describe_change(change)} keeps changing between calls", site)
                 return _C._call_compiled(*call)
-            self._drop_outdated(SCALARS)
+            self._drop_outdated()
         if on_trial:
             on_trial.guards.note_start(tensors)
         result, runs, names, obstacle = _watch_call(call)
@@ -211,12 +208,12 @@ class Replayer:
             self._refuse(str(found), site)
         return result
 
-    def _drop_outdated(self, scalars: frozenset[type]) -> None:
+    def _drop_outdated(self) -> None:
         """Guards keep alive what they expect, which might be a model that the program has replaced."""
         for site in list(self._sites.values()):
             for variant in list(site.variants):
                 _, key, expected = variant.guards.find_change(None) or (0, "", None)
-                if key is None or type(expected) not in scalars:
+                if key is None or type(expected) not in SCALARS:
                     site.variants = [other for other in site.variants if other is not variant]
 
     def _record_or_replay(self, site: _Site, variant: _Variant, call: _Call, tensors: tuple[Tensor, ...]) -> Any:
@@ -250,9 +247,6 @@ def _classes_in(structure: Any) -> list[type]:
 
 
 def _reach_of(call: _Call, runs: Any, names: set[str]) -> Reach:
-    from ._lines import Reading
-    from ._reach import Obstacle, Reach
-
     structure, leaves = _flatten(call[1:3])
     objects = (type(leaf) if isinstance(leaf, Tensor) else leaf for leaf in leaves)
     try:
@@ -265,8 +259,6 @@ def _reach_of(call: _Call, runs: Any, names: set[str]) -> Reach:
 
 def find_obstacle(call: _Call, result: Any, runs: Any, names: set[str]) -> str | None:
     """What one watched call shows."""
-    from ._reach import Obstacle
-
     try:
         if runs is not None:
             _split_result(result, _reach_of(call, runs, names))
@@ -292,8 +284,6 @@ def _watch_call(call: _Call) -> tuple[Any, Any, Any, str | None]:
 
 
 def _is_plain(value: Any) -> bool:
-    from ._reach import SCALARS
-
     return (
         all(map(_is_plain, value))
         if type(value) in (tuple, list)
@@ -317,8 +307,6 @@ def _is_rebuilt_whole(part: Any) -> bool:
 
 def _split_result(result: Any, reach: Reach, arguments: tuple[Tensor, ...] = ()) -> tuple[list[Tensor], Any, list[Any]]:
     """Its new tensors, its structure, and its leaves with a place for each of those. What is guarded stays itself."""
-    from ._reach import SCALARS, Obstacle
-
     leaves: list[Any] = []
     structure = _tree.flatten(
         result, leaves, lambda part: id(part) in reach.guarded or (_hides_state(part) and not _is_rebuilt_whole(part))
@@ -342,8 +330,6 @@ def _split_result(result: Any, reach: Reach, arguments: tuple[Tensor, ...] = ())
 
 def _record(variant: _Variant, call: _Call, tensors: tuple[Tensor, ...], unusable: list[Any]) -> list[Tensor]:
     """Runs while C records, and gives the result's new tensors."""
-    from ._reach import Obstacle
-
     variant.guards.note_start(tensors)
     result, runs, names = _C._watch(_C._call_compiled, call, variant.reach.reading.catchers)
     try:
