@@ -53,7 +53,7 @@ def draw(results: list[Result]) -> str:
     speedups = [speedup for result in results for ours in SERIES if (speedup := result.speedup(ours))]
     low, high = min([1, *speedups]) / 1.1, max([10, *speedups])
     shapes, height = [], 0.0
-    for x, (colour, meaning) in zip((8, 240, 590), SERIES.values(), strict=True):
+    for x, (colour, meaning) in zip((8, 240), SERIES.values(), strict=True):
         shapes += [box(x, 10, 18, colour), text(x + 24, 20, meaning)]
     for column, groups in enumerate(COLUMNS):
         top = 54.0

@@ -43,7 +43,7 @@ def memory_cell(result: Result, contender: str) -> str:
 # Each table's group, caption and cells.
 TABLES = [
     ("steps", "Microseconds a step. In brackets, the speed-up over that mode's fastest rival.", time_cell),
-    ("steps", f"Warm-up: seconds for the first {WARMUP_CALLS} steps. Only Inductor keeps a cache.", warmup_cell),
+    ("steps", f"Warm-up: seconds for the first {WARMUP_CALLS} steps.", warmup_cell),
     ("steps", "Peak memory of the process in MB. In brackets, the fraction of eager PyTorch's.", memory_cell),
     ("calls", "Microseconds a call.", time_cell),
     ("kernels", "Microseconds a call.", time_cell),
