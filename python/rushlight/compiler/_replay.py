@@ -84,6 +84,14 @@ class _Site:
         self.rest = FIRST_REST
         self.failed_proofs = self.misses = 0
 
+    # Each makes a new list, since another thread may be going through the old one.
+
+    def drop(self, variant: _Variant) -> None:
+        self.variants = [other for other in self.variants if other is not variant]
+
+    def drop_unproved(self) -> None:
+        self.variants = [variant for variant in self.variants if variant.recordings is not None]
+
 
 class Replayer:
     def __init__(self, static: bool) -> None:
@@ -147,7 +155,7 @@ class Replayer:
     def _refuse(self, obstacle: str, site: _Site | None = None) -> None:
         self.obstacle = obstacle
         if site is not None:
-            site.variants = [variant for variant in site.variants if variant.recordings is not None]
+            site.drop_unproved()
             site.wait, site.rest = site.rest, 4 * site.rest
             site.failed_proofs = site.misses = 0
         if self._static and not self._warned:
@@ -185,7 +193,7 @@ class Replayer:
         if on_trial:
             on_trial.guards.note_start(tensors)
         result, runs, names, obstacle = _watch_call(call)
-        site.variants = [variant for variant in site.variants if variant.recordings is not None]
+        site.drop_unproved()
         if runs is None:  # another thread was watching
             return result
         try:
@@ -214,7 +222,7 @@ class Replayer:
             for variant in list(site.variants):
                 _, key, expected = variant.guards.find_change(None) or (0, "", None)
                 if key is None or type(expected) not in SCALARS:
-                    site.variants = [other for other in site.variants if other is not variant]
+                    site.drop(variant)
 
     def _record_or_replay(self, site: _Site, variant: _Variant, call: _Call, tensors: tuple[Tensor, ...]) -> Any:
         unusable: list[Any] = []  # a result that can't be made from its tensors, and why
@@ -232,7 +240,7 @@ class Replayer:
             variant.guards.note_end()
             obstacle, place = report
             if obstacle or unusable:
-                site.variants = [other for other in site.variants if other is not variant]
+                site.drop(variant)
                 self._refuse(f"{obstacle} ({place})" if place else obstacle or unusable[1], site)
             if unusable:
                 return unusable[0]
