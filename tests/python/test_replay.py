@@ -297,6 +297,15 @@ def test_a_change_is_seen(place):
         globals().update(FACTOR=2)
 
 
+def test_a_function_that_is_defined_again_on_other_lines_is_guarded():
+    for gap in ("", "\n"):
+        scope = {"box": types.SimpleNamespace(value=2)}
+        exec(f"def scaled(x):\n{gap}    return x * box.value\n", scope)
+        compiled = warmed(scope["scaled"], torch.ones(()))
+        scope["box"].value = 3
+        assert compiled(torch.ones(())) == 3
+
+
 def test_a_gradient_from_outside_is_followed():
     weight = nn.Parameter(torch.zeros(2))
     optimizer, weight.grad = torch.optim.SGD([weight], lr=1), (kept := torch.ones(2))

@@ -62,8 +62,11 @@ def _note_reflection(
 
 
 @functools.lru_cache(maxsize=4096)
-def _read(code: CodeType, first_line: int) -> tuple[dict[int | None, Line], bool]:
-    """Each line; and whether the code may catch an error about a tensor's values."""
+def _read(code: CodeType, line_table: bytes) -> tuple[dict[int | None, Line], bool]:
+    """Each line; and whether the code may catch an error about a tensor's values.
+
+    The table is only for the cache: in Python 3.10, code objects that differ only in their lines' numbers are equal.
+    """
     number_at = {offset: number for start, end, number in code.co_lines() for offset in range(start, end, 2)}
     instructions = [each for each in dis.get_instructions(code) if each.opname not in ("EXTENDED_ARG", "NOT_TAKEN")]
     lines: dict[int | None, Line] = defaultdict(Line)
@@ -109,7 +112,7 @@ class Reading:
         self.catchers: set[int] = set()  # the addresses of code that may catch an error about a tensor's values
         self.reflects = self.may_catch_anywhere = False
         for code, scope, numbers in runs.values():
-            lines, catches = _read(code, code.co_firstlineno)
+            lines, catches = _read(code, code.co_linetable)
             is_foreign = not is_ours(scope.get("__name__"))
             if catches and is_foreign:
                 self.catchers.add(id(code))
@@ -139,7 +142,7 @@ class Reading:
         if runs is None or not computed_names <= self.computed_names or not runs.keys() <= self.runs.keys():
             return False
         for address, (code, _, numbers) in runs.items():
-            lines = _read(code, code.co_firstlineno)[0]
+            lines = _read(code, code.co_linetable)[0]
             for number in numbers - self.runs[address][2]:
                 if number is None or lines.get(number, Line()) != Line():
                     return False
