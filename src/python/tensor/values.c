@@ -3,7 +3,6 @@
 #include "python/symbols.h"
 
 static PyObject *number_of(rush_dtype dtype, const void *value) {
-    if (rush_is_complex(dtype)) return PyComplex_FromCComplex(*(const Py_complex *)value);
     if (rush_is_float(dtype)) return PyFloat_FromDouble(*(const double *)value);
     if (dtype == RUSH_UINT64) return PyLong_FromUnsignedLongLong(*(const uint64_t *)value);
     return dtype == RUSH_BOOL ? PyBool_FromLong(*(const int64_t *)value != 0)
@@ -28,7 +27,11 @@ PyObject *py_tensor_item(PyObject *self, PyObject *unused) {
 
 // `values` walks through packed int64s, doubles or pairs of doubles.
 static PyObject *nested_list(const rush_tensor *t, rush_dtype dtype, int dim, const char **values) {
-    if (dim == t->ndim) return number_of(dtype, (*values += rush_element_size(t)) - rush_element_size(t));
+    if (dim == t->ndim) {
+        const void *value = *values;
+        *values += rush_element_size(t);
+        return rush_is_complex(dtype) ? PyComplex_FromCComplex(*(const Py_complex *)value) : number_of(dtype, value);
+    }
     PyObject *list = PyList_New(t->shape[dim]);
     for (Py_ssize_t i = 0; list && i < t->shape[dim]; i++) {
         PyObject *item = nested_list(t, dtype, dim + 1, values);
