@@ -16,13 +16,13 @@ endif()
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_STANDARD_REQUIRED ON)
 
-find_package(Threads REQUIRED)
 if(RUSHLIGHT_PYTHON OR SKBUILD)
     find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 else()
     find_package(Python 3.8 REQUIRED COMPONENTS Interpreter)  # only to index the ops while building
 endif()
 
+include(cmake/Platform.cmake)
 include(cmake/Library.cmake)
 include(cmake/Command.cmake)
 rushlight_kernels(RUSH_KERNELS)
@@ -50,7 +50,7 @@ if(RUSHLIGHT_PYTHON OR SKBUILD)
         rushlight_link_whole(_C)
         target_link_libraries(_C PRIVATE rushlight_embedded)
     endif()
-    target_link_libraries(_C PRIVATE Threads::Threads m ${CMAKE_DL_LIBS})
+    target_link_libraries(_C PRIVATE ${RUSH_SYSTEM_LIBRARIES} m)
 endif()
 
 if(SKBUILD)
@@ -70,7 +70,7 @@ set_target_properties(rushlight PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 
 set_target_properties(rushlight_static PROPERTIES OUTPUT_NAME rushlight EXPORT_NAME static)
 foreach(library rushlight rushlight_static)
     target_include_directories(${library} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-    target_link_libraries(${library} PUBLIC m PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+    target_link_libraries(${library} PUBLIC m PRIVATE ${RUSH_SYSTEM_LIBRARIES})
 endforeach()
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
     # The pool's threads outlive any dlclose, so the code must too.

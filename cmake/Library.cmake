@@ -37,6 +37,8 @@ set(RUSH_ELEMENT_i64 ELEM_BITS=64 ELEM_IS_FLOAT=0)
 file(GLOB_RECURSE RUSH_SOURCES CONFIGURE_DEPENDS
     src/base/*.c src/call/*.c src/tensor/*.c src/random/*.c src/ops/*.c src/autograd/*.c src/transforms/*.c src/optim/*.c src/io/*.c
     src/compile/*.c src/export/*.c src/emit/*.c src/kernels/isa.c)
+list(FILTER RUSH_SOURCES EXCLUDE REGEX "/src/base/platform/[a-z]+/[a-z_]+[.]c$")
+list(APPEND RUSH_SOURCES ${RUSH_PLATFORM_SOURCES})
 file(GLOB_RECURSE RUSH_INDEXED CONFIGURE_DEPENDS src/ops/*.c src/kernels/pointwise/*.h tools/*.py)
 
 set(RUSH_GENERATED ${PROJECT_BINARY_DIR}/generated)

@@ -524,7 +524,7 @@ RUSH_API bool rush_emit_c(const rush_program *program, const char *prefix, rush_
 
 // ---- The process
 
-// "scalar", "avx2", "avx512" or "neon": the best that the CPU has, or the one named by RUSHLIGHT_ISA.
+// "scalar", "avx2", "avx512", "neon" or "simd128": the best that the CPU has, or the one named by RUSHLIGHT_ISA.
 RUSH_API const char *rush_isa(void);
 RUSH_API int rush_num_threads(void);
 RUSH_API void rush_set_num_threads(int count);

@@ -3,6 +3,8 @@
 A layer that must reach a later one goes through a table in base/upcalls.h. Ops are called through the generated index,
 which belongs to `call`: rules are made of op calls. A pointwise op's descriptor stands beside its formulas in
 `kernels`, but only `ops` expands it (kernels/pointwise/stamps.h), so it is checked as code of that layer.
+
+It also checks that only base/platform knows an operating system, by its macros, its headers or its way to open a file.
 """
 
 from __future__ import annotations
@@ -25,6 +27,35 @@ DEFINITION = re.compile(r"^(?!static)\w[^=;{}#\n]*?\b((?:rush|py)_\w+)\((?:[^()]
 NAME = re.compile(r"\b(?:rush|py)_\w+")
 POINTWISE_DESCRIPTOR = re.compile(r"^RUSH_(?:UNARY|BINARY|TERNARY)\([^;]*;", re.MULTILINE)
 
+PLATFORM = Path("src/base/platform")
+CONDITION = re.compile(r"^\s*#\s*(?:if|ifdef|ifndef|elif)\b(?:.*\\\n)*.*", re.MULTILINE)
+SYSTEM_MACRO = re.compile(
+    r"\b(?:_*(?:linux|unix|APPLE|MACH|WIN32|WIN64|CYGWIN|MINGW\d+|wasi|EMSCRIPTEN|ANDROID|GLIBC|\w+BSD)_*"
+    r"|MS_WINDOWS|_MSC_VER|TARGET_OS_\w+|_POSIX_\w+|MADV_\w+)\b"
+)
+SYSTEM_INCLUDE = re.compile(r"^\s*#\s*include <(.+)\.h>", re.MULTILINE)
+PORTABLE_HEADER = re.compile(
+    r"assert|complex|ctype|errno|fenv|float|inttypes|limits|locale|math|setjmp|signal|string|time|wchar|wctype"
+    r"|std(?:align|arg|atomic|bool|def|int|io|lib)|\w+intrin|cpuid|arm_neon|wasm_simd128"
+    r"|rushlight|Python|frameobject|structmember"
+)
+# These take no UTF-8 on Windows, or no large files.
+FILE_FUNCTION = re.compile(r"(?<![\w.>])(fopen|freopen|fseek|ftell|rename|remove)\(")
+
+
+def system_faults(root: Path) -> Iterator[str]:
+    for path in sorted([*(root / "src").rglob("*.[ch]"), *(root / "include").glob("*.h")]):
+        name = path.relative_to(root)
+        if PLATFORM in name.parents:
+            continue
+        code = COMMENT_OR_LITERAL.sub(" ", path.read_text(encoding="utf-8"))
+        found = SYSTEM_MACRO.findall(" ".join(CONDITION.findall(code)))
+        found += [f"<{header}.h>" for header in SYSTEM_INCLUDE.findall(code) if not PORTABLE_HEADER.fullmatch(header)]
+        if Path("src/emit/runtime") not in name.parents:  # which is printed into programs that have no library
+            found += FILE_FUNCTION.findall(code)
+        for word in found:
+            yield f"{name.as_posix()} uses {word}, which belongs in {PLATFORM.as_posix()}"
+
 
 def uses(code: str, layer: str) -> set[tuple[str, str]]:
     """Each name in a file, with the layer that compiles it."""
@@ -33,6 +64,7 @@ def uses(code: str, layer: str) -> set[tuple[str, str]]:
 
 
 def faults(root: Path = ROOT) -> Iterator[str]:
+    yield from system_faults(root)
     texts = {}
     for path in sorted((root / "src").rglob("*.[ch]")):
         name = path.relative_to(root / "src")

@@ -1,7 +1,7 @@
 // Adding a finished gradient to a tensor's .grad.
-#include <sched.h>
 
 #include "autograd/autograd.h"
+#include "base/platform/threads.h"
 
 bool rush_is_sole_owner(const rush_tensor *t) {
     int holders = t->base && t->base->refs == 1 && !t->base->host && t->base->storage == t->storage ? 2 : 1;
@@ -25,7 +25,7 @@ static rush_tensor *first_gradient(rush_tensor *t, rush_tensor *grad) {
 static void lock(rush_tensor *t) {
     while (atomic_flag_test_and_set_explicit(&t->accumulating, memory_order_acquire)) {
         void *paused = rush_host.pause ? rush_host.pause() : NULL;
-        sched_yield();
+        rush_yield();
         if (paused) rush_host.resume(paused);
     }
 }

@@ -1,8 +1,7 @@
 // Forward mode. A tangent is never changed in place: a write gives its tensor a new one.
 #include "autograd/forward.h"
 
-#include <sched.h>
-
+#include "base/platform/threads.h"
 #include "call/common.h"
 
 // ---- Tangents, and the ring of all those of a level. A tensor may die on any thread, hence the lock.
@@ -16,7 +15,7 @@ typedef struct rush_dual {
 static atomic_flag rings_busy = ATOMIC_FLAG_INIT;
 
 static void lock(void) {
-    while (atomic_flag_test_and_set_explicit(&rings_busy, memory_order_acquire)) sched_yield();
+    while (atomic_flag_test_and_set_explicit(&rings_busy, memory_order_acquire)) rush_yield();
 }
 static void unlock(void) { atomic_flag_clear_explicit(&rings_busy, memory_order_release); }
 

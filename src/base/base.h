@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "base/platform/thread_local.h"
 #include "rushlight.h"
 
 #define RUSH_MAX_DIMS 64  // so a set of dimensions fits a uint64_t
@@ -77,11 +78,6 @@ typedef struct {
     size_t free_bytes;
 } rush_thread_state;
 
-#ifdef __GLIBC__
-#define RUSH_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
-#else
-#define RUSH_THREAD_LOCAL _Thread_local
-#endif
 extern RUSH_THREAD_LOCAL rush_thread_state rush_thread;
 
 // Whether any of these is set.
@@ -141,7 +137,7 @@ static inline const char *rush_begin_op(const char *name) {
 }
 static inline void rush_end_op(const char *outer) { rush_thread.op_name = outer; }
 
-int64_t rush_clock(void);  // nanoseconds on CLOCK_MONOTONIC
+int64_t rush_clock(void);  // nanoseconds on a clock that never goes back
 
 // "[2, 3]", for use within one expression.
 typedef struct {

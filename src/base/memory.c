@@ -7,17 +7,13 @@
 //   - The kept bytes follow the live ones, so a large result goes back to the system as soon as it is dropped. A loop
 //     that keeps asking for what this rule took away earns the right to keep it.
 //   - A block that lies unused for a whole period goes back. A thread sees to that, for as long as much is kept.
-#include <pthread.h>
-#include <sched.h>
-#include <signal.h>
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "base/base.h"
+#include "base/platform/memory.h"
+#include "base/platform/threads.h"
 
 #define SMALL_BYTES ((size_t)RUSH_SMALL_STEP * RUSH_SMALL_CLASSES)
-#define HUGE_PAGE ((size_t)2 << 20)
 #define SPARE_BYTES ((size_t)16 << 20)
 #define UNEARNED_BYTES ((size_t)128 << 20)
 #define LARGEST_EARNED ((size_t)64 << 20)
@@ -46,7 +42,7 @@ static struct {
 } cache = {.busy = ATOMIC_FLAG_INIT};
 
 static void lock(void) {
-    while (atomic_flag_test_and_set_explicit(&cache.busy, memory_order_acquire)) sched_yield();
+    while (atomic_flag_test_and_set_explicit(&cache.busy, memory_order_acquire)) rush_yield();
 }
 static void unlock(void) { atomic_flag_clear_explicit(&cache.busy, memory_order_release); }
 
@@ -54,7 +50,7 @@ static void forget_sweeper(void) {
     cache.has_sweeper = false;
     unlock();
 }
-__attribute__((constructor)) static void survive_fork(void) { pthread_atfork(lock, unlock, forget_sweeper); }
+__attribute__((constructor)) static void survive_fork(void) { rush_on_fork(lock, unlock, forget_sweeper); }
 
 // Rounds *size up to its class.
 static struct size_class *class_of(size_t *size) {
@@ -82,17 +78,15 @@ static struct size_class *idlest_class(void) {
     return idlest;
 }
 
-// free() alone may leave the pages resident, in the middle of malloc's heap.
 static void give_back(struct size_class *class) {
-    char *block = pop(class);
-    const uintptr_t page = (uintptr_t)sysconf(_SC_PAGESIZE), skipped = -(uintptr_t)block % page;
-    if (class->size >= 8 * page) madvise(block + skipped, (class->size - skipped) / page * page, MADV_DONTNEED);
-    free(block);
+    void *block = pop(class);
+    rush_discard_pages(block, class->size);
+    rush_free_aligned(block);
 }
 
 static void *sweep(void *unused) {
     for (bool goes_on = true; goes_on;) {
-        sleep(PERIOD_SECONDS);
+        rush_sleep(1000 * PERIOD_SECONDS);
         lock();
         for (struct size_class *c = cache.classes; c < cache.classes + CLASSES; c++) {
             cache.earned -= rush_smaller(cache.earned, c->unused * c->size);
@@ -110,13 +104,9 @@ static void *sweep(void *unused) {
 
 // One that can't be started is not tried again; the other two rules still hold.
 static void start_sweeper(void) {
-    pthread_t thread;
-    sigset_t all, before;
+    rush_thread_handle thread;
     cache.has_sweeper = true;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    if (!pthread_create(&thread, NULL, sweep, NULL)) pthread_detach(thread);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (rush_start_thread(&thread, sweep, NULL, 0)) rush_detach_thread(thread);
 }
 
 static void follow_live_bytes(struct size_class *latest) {
@@ -133,12 +123,7 @@ static void follow_live_bytes(struct size_class *latest) {
 
 static void *from_system(size_t size) {
     if (size <= SMALL_BYTES) return malloc(RUSH_SMALL_LIMIT ? (size_t)rush_round_up(size, RUSH_SMALL_STEP) : size);
-    void *block;
-    if (size > PTRDIFF_MAX / 2 || posix_memalign(&block, size >= HUGE_PAGE ? HUGE_PAGE : 64, size)) return NULL;
-#ifdef MADV_HUGEPAGE
-    if (size >= HUGE_PAGE) madvise(block, size / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
-#endif
-    return block;
+    return size > PTRDIFF_MAX / 2 ? NULL : rush_alloc_aligned(size);
 }
 
 static bool is_cached(size_t size) { return size > SMALL_BYTES && size <= LARGEST_CACHED; }
@@ -155,7 +140,8 @@ static void *from_cache(size_t size) {
         class->taken_away--;
         cache.earned += size;
     }
-    while (!block && cache.kept + cache.live > cache.peak + cache.peak / 2 + SPARE_BYTES) free(pop(idlest_class()));
+    while (!block && cache.kept + cache.live > cache.peak + cache.peak / 2 + SPARE_BYTES)
+        rush_free_aligned(pop(idlest_class()));
     unlock();
     if (block || (block = from_system(size))) return block;
     lock();
@@ -184,7 +170,8 @@ void rush_free_uncached(void *block, size_t size) {
     rush_live_blocks--;
 #endif
     if (!is_cached(size)) {
-        free(block);
+        if (size <= SMALL_BYTES) free(block);
+        else rush_free_aligned(block);
         return;
     }
     struct size_class *class = class_of(&size);

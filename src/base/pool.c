@@ -10,9 +10,9 @@
 // and whoever waits for it is their thread 0.
 #include "base/jobs.h"
 
-#include <pthread.h>
-#include <sched.h>
-#include <signal.h>
+#include <stdlib.h>
+
+#include "base/platform/threads.h"
 
 enum { MAX_THREADS = 256, BUSY_SPINS = 512, RUNNER = 1, RUNNER_STACK = 8 << 20 };
 #define AWAKE_NANOSECONDS 1000000  // an idle worker sleeps after this long
@@ -33,12 +33,12 @@ static struct {
     void *async_call_context;
     _Alignas(64) atomic_flag in_use;
     _Alignas(64) atomic_int wanted, lent, sleepers, workers, wakers_cpu;
-    pthread_mutex_t mutex;
-    pthread_cond_t wake;
+    rush_mutex mutex;
+    rush_condition wake;
     struct {
         _Alignas(64) atomic_int next;
     } shares[MAX_THREADS];
-} pool = {.in_use = ATOMIC_FLAG_INIT, .mutex = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
+} pool = {.in_use = ATOMIC_FLAG_INIT, .mutex = RUSH_MUTEX_INIT, .wake = RUSH_CONDITION_INIT};
 
 int rush_usable_threads(void) { return (int)rush_larger(rush_num_threads() - pool.lent, 1); }
 
@@ -47,7 +47,7 @@ void rush_lend_cpu(bool lent) { pool.lent = lent; }
 // Spins at first, then lets whoever else wants this core have it.
 bool rush_linger(rush_patience *p) {
     if (p->rounds >= BUSY_SPINS) {
-        sched_yield();
+        rush_yield();
         if (!p->deadline) p->deadline = rush_clock() + AWAKE_NANOSECONDS;
         return rush_clock() < p->deadline;
     }
@@ -112,21 +112,21 @@ static void await_work(uint64_t seen, int me) {
         if (has_work(seen, me)) return;
         if (!rush_linger(&patience)) break;
     }
-    pthread_mutex_lock(&pool.mutex);
+    rush_lock_mutex(&pool.mutex);
     pool.sleepers++;
     if (me == RUNNER) pool.runner_sleeps = true;
-    while (!has_work(seen, me)) pthread_cond_wait(&pool.wake, &pool.mutex);
+    while (!has_work(seen, me)) rush_await_condition(&pool.wake, &pool.mutex);
     if (me == RUNNER) pool.runner_sleeps = false;
     pool.sleepers--;
-    pthread_mutex_unlock(&pool.mutex);
+    rush_unlock_mutex(&pool.mutex);
     leave_wakers_cpu(me);
 }
 
 static void wake_sleepers(void) {
     pool.wakers_cpu = rush_current_cpu();
-    pthread_mutex_lock(&pool.mutex);
-    pthread_mutex_unlock(&pool.mutex);
-    pthread_cond_broadcast(&pool.wake);
+    rush_lock_mutex(&pool.mutex);
+    rush_unlock_mutex(&pool.mutex);
+    rush_wake_all(&pool.wake);
 }
 
 static bool move_async_call(int from, int to) {
@@ -147,27 +147,20 @@ static void *work(void *argument) {
 
 // An async call needs the stack that a program's own thread has, which is more than some systems give.
 static bool start_worker(int number) {
-    pthread_t thread;
-    pthread_attr_t attributes;
-    if (pthread_attr_init(&attributes)) return false;
-    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    if (number == RUNNER) pthread_attr_setstacksize(&attributes, RUNNER_STACK);
-    const bool started = pthread_create(&thread, &attributes, work, (void *)(intptr_t)number) == 0;
-    pthread_attr_destroy(&attributes);
+    rush_thread_handle thread;
+    const bool started =
+        rush_start_thread(&thread, work, (void *)(intptr_t)number, number == RUNNER ? RUNNER_STACK : 0);
+    if (started) rush_detach_thread(thread);
     return started;
 }
 
-// A worker that can't be started is no error: the others take its share. Workers never handle signals.
+// A worker that can't be started is no error: the others take its share.
 static void start_workers(int count) {
-    sigset_t all, before;
     pool.wakers_cpu = rush_current_cpu();
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
     while (pool.workers < count) {
         const int number = ++pool.workers;
         if (start_worker(number) && number == RUNNER) pool.has_runner = true;
     }
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
 // The child of a fork has only the forking thread, which was outside any job.
@@ -178,11 +171,11 @@ static void forget_workers(void) {
     pool.async_call_state = NO_ASYNC_CALL;
     pool.has_runner = pool.runner_sleeps = false;
     atomic_flag_clear(&pool.in_use);
-    pthread_mutex_init(&pool.mutex, NULL);
-    pthread_cond_init(&pool.wake, NULL);
+    pool.mutex = (rush_mutex)RUSH_MUTEX_INIT;
+    pool.wake = (rush_condition)RUSH_CONDITION_INIT;
 }
 
-__attribute__((constructor)) static void survive_fork(void) { pthread_atfork(NULL, NULL, forget_workers); }
+__attribute__((constructor)) static void survive_fork(void) { rush_on_fork(NULL, NULL, forget_workers); }
 
 bool rush_share_out(const rush_jobs *b) {
     if (atomic_flag_test_and_set_explicit(&pool.in_use, memory_order_acquire)) return false;
@@ -238,9 +231,20 @@ void rush_await_async_call(bool lengthy) {
     if (paused) rush_host.resume(paused);
 }
 
+static int64_t asked_by(const char *variable) {
+    const char *asked = getenv(variable);
+    return asked ? strtoll(asked, NULL, 10) : 0;
+}
+
+static int64_t usual_threads(void) {
+    int64_t asked = asked_by("MKL_NUM_THREADS");  // which comes first in PyTorch too
+    if (asked <= 0) asked = asked_by("OMP_NUM_THREADS");
+    return asked > 0 ? asked : rush_count_cpus();
+}
+
 int rush_num_threads(void) {
     int count = atomic_load_explicit(&pool.wanted, memory_order_relaxed);
-    if (!count) pool.wanted = count = (int)rush_smaller(rush_available_cpus(), MAX_THREADS);
+    if (!count) pool.wanted = count = (int)rush_smaller(usual_threads(), MAX_THREADS);
     return count;
 }
 

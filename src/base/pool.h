@@ -36,13 +36,3 @@ bool rush_linger(rush_patience *patience);
 
 // While a process of our own needs a CPU, jobs leave it one. A worker that shared a CPU would hold up the others.
 void rush_lend_cpu(bool lent);
-
-// How many CPUs this process should use: OMP_NUM_THREADS, else its affinity mask within its cgroup's quota.
-int rush_available_cpus(void);
-// `cpus`, or fewer if that is the quota of a cgroup in the file `list`. The cgroups are mounted under `root`.
-long rush_cpus_within_cgroups(long cpus, const char *list, const char *root);
-// The machine's CPUs less its runnable threads, as far as it says.
-int rush_idle_cpus(void);
-int rush_current_cpu(void);  // or -1
-// Moves this thread to another of its CPUs if it is on that one, unless all are busy. Its affinity stays as it was.
-void rush_leave_cpu(int cpu);

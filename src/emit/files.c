@@ -1,6 +1,6 @@
 // rush_emit_c: the interface of the emitted code, and its two files.
+#include "base/platform/atomic_file.h"
 #include "emit/emit.h"
-#include "io/atomic_file.h"
 
 static const char *const verbs[] = {"forward", "vjp", "train", "train"};
 static const char *const purposes[] = {

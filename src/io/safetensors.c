@@ -7,10 +7,10 @@
 // A file is checked in full, against its real size, before any tensor gets memory.
 #include <errno.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
+#include "base/platform/atomic_file.h"
+#include "base/platform/files.h"
 #include "io/archive.h"
-#include "io/atomic_file.h"
 #include "io/json.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "data is read and written as it lies in memory");
@@ -201,11 +201,11 @@ static void read_data(reader *r, FILE *file, const char *path, int64_t available
 }
 
 static void load(reader *r, FILE *file, const char *path) {
-    struct stat status;
+    const int64_t file_size = rush_file_size(file);
     uint64_t size;
-    if (fstat(fileno(file), &status)) rush_fail_os("can't read", path);
+    if (file_size < 0) rush_fail_os("can't read", path);
     if (!read_exactly(file, path, &size, sizeof size) ||
-        !RUSH_REQUIRE(size <= LARGEST_HEADER && (int64_t)size <= status.st_size - 8,
+        !RUSH_REQUIRE(size <= LARGEST_HEADER && (int64_t)size <= file_size - 8,
                       "%s is truncated, or is not a safetensors file: it claims a header of %" PRIu64 " bytes", path,
                       size))
         return;
@@ -213,14 +213,14 @@ static void load(reader *r, FILE *file, const char *path) {
     if (!read_exactly(file, path, header, size)) return;
     r->json = (rush_json){header, header, header + size};
     read_header(r);
-    if (!rush_pending()) read_data(r, file, path, status.st_size - 8 - size);
+    if (!rush_pending()) read_data(r, file, path, file_size - 8 - size);
 }
 
 rush_archive *rush_load_safetensors(const char *path) {
     const char *outer = rush_begin_op("load_safetensors");
     rush_scope scope = rush_open();
     reader r = {.archive = RUSH_CHECK(path, RUSH_VALUE_ERROR, "the path is NULL") ? rush_archive_new() : NULL};
-    FILE *file = r.archive ? fopen(path, "rbe") : NULL;
+    FILE *file = r.archive ? rush_open_file(path, "rb") : NULL;
     if (file) {
         load(&r, file, path);
         fclose(file);

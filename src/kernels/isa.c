@@ -11,6 +11,7 @@
 // As in cmake/Library.cmake.
 #define FLAGS_scalar ""
 #define FLAGS_neon ""
+#define FLAGS_simd128 "-msimd128"
 #define FLAGS_avx2 "-mavx2 -mfma -mprfchw"
 #define FLAGS_avx512 "-mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma -mprfchw -mprefer-vector-width=512"
 

@@ -161,6 +161,9 @@ enum { RUSH_ISAS = 3 };
 #elif defined(__aarch64__)
 #define RUSH_EACH_ISA(X, argument) X(scalar, argument) X(neon, argument)
 enum { RUSH_ISAS = 2 };
+#elif defined(__wasm_simd128__)
+#define RUSH_EACH_ISA(X, argument) X(scalar, argument) X(simd128, argument)
+enum { RUSH_ISAS = 2 };
 #else
 #define RUSH_EACH_ISA(X, argument) X(scalar, argument)
 enum { RUSH_ISAS = 1 };
@@ -173,7 +176,7 @@ static inline int rush_element_column(rush_dtype dtype) {
 }
 
 // Each ISA of any machine: the bytes in a vector, or 0 for one element; and the vectors across a tile of a product.
-#define RUSH_VECTOR_SHAPES(X) X(scalar, 0, 2) X(avx2, 32, 2) X(avx512, 64, 4) X(neon, 16, 4)
+#define RUSH_VECTOR_SHAPES(X) X(scalar, 0, 2) X(avx2, 32, 2) X(avx512, 64, 4) X(neon, 16, 4) X(simd128, 16, 2)
 #define RUSH_NAME_SHAPE(isa, bytes, vectors) RUSH_VECTOR_BYTES_##isa = bytes, RUSH_TILE_VECTORS_##isa = vectors,
 enum { RUSH_VECTOR_SHAPES(RUSH_NAME_SHAPE) };
 

@@ -1,8 +1,6 @@
 // Starting the extension.
+#include "base/platform/threads.h"
 #include "python/aten/aten.h"
-
-#include <pthread.h>
-#include <sched.h>
 
 py_value_table py_values;
 
@@ -32,7 +30,7 @@ static bool await_kernels(void) {
     awaiting_threads++;
     while (py_running_kernels) {
         void *state = pause_python();
-        sched_yield();
+        rush_yield();
         resume_python(state);
     }
     awaiting_threads--;
@@ -89,7 +87,7 @@ PyMODINIT_FUNC PyInit__C(void) {
                                   .pause_for_kernel = pause_for_kernel,
                                   .resume_after_kernel = resume_after_kernel,
                                   .await_kernels = await_kernels};
-    pthread_atfork(NULL, NULL, forget_other_threads);
+    rush_on_fork(NULL, NULL, forget_other_threads);
     PyObject *module = PyModule_Create(&definition);
     for (int i = 0; module && i < RUSH_LENGTH(parts); i++) {
         if (parts[i](module)) Py_CLEAR(module);

@@ -1,4 +1,5 @@
 // The Generator type.
+#include "base/platform/process.h"
 #include "python/aten/aten.h"
 #include "random/generator.h"
 #include "tensor/overrides.h"

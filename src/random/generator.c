@@ -1,11 +1,8 @@
 // Seeding, drawing from and saving a generator.
 #include "random/generator.h"
 
-#include <pthread.h>
-#include <sched.h>
-#include <time.h>
-#include <unistd.h>
-
+#include "base/platform/process.h"
+#include "base/platform/threads.h"
 #include "tensor/map.h"
 
 enum { WORDS = RUSH_TWISTER_WORDS, MIDDLE = 397, BATCH = 512 };
@@ -23,14 +20,9 @@ static void seed(rush_generator *g, uint64_t value) {
 }
 
 // Without manual_seed, each process gets its own stream.
-uint64_t rush_entropy(void) {
-    uint64_t value;
-    return getentropy(&value, sizeof value) == 0 ? value : (uint64_t)time(NULL) << 20 ^ (uint64_t)getpid();
-}
-
 rush_generator *rush_lock_generator(rush_generator *g) {
     if (!g) g = &default_generator;
-    while (atomic_flag_test_and_set_explicit(&g->busy, memory_order_acquire)) sched_yield();
+    while (atomic_flag_test_and_set_explicit(&g->busy, memory_order_acquire)) rush_yield();
     if (!g->seeded) seed(g, rush_entropy());
     return g;
 }
@@ -38,7 +30,7 @@ rush_generator *rush_lock_generator(rush_generator *g) {
 void rush_unlock_generator(rush_generator *g) { atomic_flag_clear_explicit(&g->busy, memory_order_release); }
 
 static void unlock_default(void) { rush_unlock_generator(&default_generator); }
-__attribute__((constructor)) static void survive_fork(void) { pthread_atfork(NULL, NULL, unlock_default); }
+__attribute__((constructor)) static void survive_fork(void) { rush_on_fork(NULL, NULL, unlock_default); }
 
 // ---- Drawing
 

@@ -30,4 +30,3 @@ static inline bool rush_is_wide_range(uint64_t range) { return range == 0 || ran
 double rush_draw_normal(rush_generator *g);
 
 // A seed that differs from call to call, and from process to process.
-uint64_t rush_entropy(void);

@@ -1,6 +1,6 @@
 // The slow way to a tensor's data, taken when its storage is marked: it is pending in a trace, or has no values.
-#include <sys/mman.h>
 
+#include "base/platform/memory.h"
 #include "tensor/layout.h"
 #include "tensor/overrides.h"
 
@@ -38,8 +38,8 @@ static void *nowhere(size_t bytes) {
     } room;
     if (bytes >= room.bytes) {
         size_t size = 2 * bytes + 4096;
-        void *start = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-        if (start != MAP_FAILED) {
+        void *start = rush_reserve_zeros(size);
+        if (start) {
             room.start = start;
             room.bytes = size;
         }

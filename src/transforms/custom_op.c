@@ -1,10 +1,10 @@
 // Defining custom ops, and a call's way down to the kernel. To autograd and the transforms it is a custom function.
 #include "transforms/custom_op.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 
 #include "autograd/forward.h"
+#include "base/platform/threads.h"
 #include "call/autocast.h"
 #include "call/common.h"
 #include "call/profile.h"
@@ -212,7 +212,7 @@ rush_list rush_call_op(const rush_custom_op *op, rush_op_call call) {
 
 // ---- Definitions
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;  // guards the list
+static rush_mutex lock = RUSH_MUTEX_INIT;  // guards the list
 static const rush_custom_op *definitions;
 
 static rush_dtype autocast_dtype(const rush_call *c) { return c->op->custom->rules.autocast; }
@@ -317,14 +317,14 @@ const rush_custom_op *rush_define_op(const char *schema, rush_op_rules rules) {
     }
     op->rules = rules;
     op->is_defined = true;
-    pthread_mutex_lock(&lock);
+    rush_lock_mutex(&lock);
     publish(op);
-    pthread_mutex_unlock(&lock);
+    rush_unlock_mutex(&lock);
     return op;
 }
 
 const rush_op *rush_custom_op_named(const char *name) {
-    pthread_mutex_lock(&lock);
+    rush_lock_mutex(&lock);
     const rush_custom_op *op = find_latest(name);
     rush_custom_op *undefined = op ? NULL : new_definition(strlen(name) + 1);
     if (undefined) {
@@ -332,6 +332,6 @@ const rush_op *rush_custom_op_named(const char *name) {
         publish(undefined);
         op = undefined;
     }
-    pthread_mutex_unlock(&lock);
+    rush_unlock_mutex(&lock);
     return op ? &op->op : NULL;
 }

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/platform/threads.h"
 #include "base/pool.h"
 #include "check.h"
 #include "export/program.h"

@@ -1,12 +1,11 @@
 // Deciding when a plan's loops are built, and keeping the ones that this process has loaded.
 #include "compile/running/jit.h"
 
-#include <dlfcn.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/platform/process.h"
+#include "base/platform/threads.h"
 #include "base/pool.h"
 
 // Hotness is elements times their cost. A build takes a CPU from the pool for up to half a second and saves about a
@@ -28,21 +27,21 @@ typedef struct loop {
 } loop;
 
 static struct {
-    pthread_mutex_t mutex;
+    rush_mutex mutex;
     loop *buckets[BUCKETS], *waiting;
     int count, failures;
     bool building;  // one build runs at a time
     rush_build_settings settings;
     _Atomic uint64_t builds;  // that have ended
-} jit = {.mutex = PTHREAD_MUTEX_INITIALIZER};
+} jit = {.mutex = RUSH_MUTEX_INIT};
 
-static void lock(void) { pthread_mutex_lock(&jit.mutex); }
-static void unlock(void) { pthread_mutex_unlock(&jit.mutex); }
+static void lock(void) { rush_lock_mutex(&jit.mutex); }
+static void unlock(void) { rush_unlock_mutex(&jit.mutex); }
 static void forget_builder(void) {
     jit.building = false;
     unlock();
 }
-__attribute__((constructor)) static void survive_fork(void) { pthread_atfork(lock, unlock, forget_builder); }
+__attribute__((constructor)) static void survive_fork(void) { rush_on_fork(lock, unlock, forget_builder); }
 
 typedef enum { IN_BACKGROUND, NEVER, AT_ONCE } policy;
 
@@ -113,7 +112,7 @@ static void *build_all(void *unused) {
         for (int i = 0; batch; batch = batch->next_to_build) {
             char name[32];
             snprintf(name, sizeof name, "loop_%d", i++);
-            batch->inner = library ? (rush_inner_loop *)dlsym(library, name) : NULL;
+            batch->inner = library ? (rush_inner_loop *)rush_find_symbol(library, name) : NULL;
             batch->finished = true;
         }
         jit.builds++;
@@ -123,18 +122,14 @@ static void *build_all(void *unused) {
     return NULL;
 }
 
-// Needs the lock. The thread handles no signals.
-static bool start_builder(pthread_t *thread) {
-    sigset_t all, before;
+// Needs the lock.
+static bool start_builder(rush_thread_handle *thread) {
     rush_build_settings settings;
     rush_read_build_settings(&settings);
     if (strcmp(settings.compiler, jit.settings.compiler) || strcmp(settings.folder, jit.settings.folder))
         jit.failures = 0;
     jit.settings = settings;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    jit.building = pthread_create(thread, NULL, build_all, NULL) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    jit.building = rush_start_thread(thread, build_all, NULL, 0);
     return jit.building;
 }
 
@@ -155,7 +150,7 @@ static loop *find_loop(const rush_buffer *text, rush_dtype compute) {
 static bool collect_loops(rush_plan *plan, policy how) {
     rush_buffer text = {0};
     bool unfinished = false;
-    pthread_t thread;
+    rush_thread_handle thread;
     lock();
     for (const rush_stage *s = plan->stages; s < plan->stages + plan->n_stages; s++) {
         if (!s->group || !rush_is_worth_building(s->group) || s->group->inner != rush_interpret) continue;
@@ -170,8 +165,8 @@ static bool collect_loops(rush_plan *plan, policy how) {
     unlock();
     rush_buffer_free(&text);
     rush_take_error();  // with no memory for this, the first tier will do
-    if (started && how == AT_ONCE) pthread_join(thread, NULL);
-    else if (started) pthread_detach(thread);
+    if (started && how == AT_ONCE) rush_join_thread(thread);
+    else if (started) rush_detach_thread(thread);
     return unfinished;
 }
 

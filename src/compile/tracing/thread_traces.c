@@ -1,8 +1,7 @@
 // The list of all threads' traces, and flushing them from any thread.
-#include <pthread.h>
-#include <sched.h>
 #include <stdlib.h>
 
+#include "base/platform/threads.h"
 #include "compile/running/jit.h"
 #include "compile/region.h"
 #include "compile/tracing/trace.h"
@@ -32,7 +31,7 @@ void rush_disown_trace(void) { rush_thread.trace->owned = false; }
 void rush_wait_for_trace(rush_thread_trace *trace) {
     void *paused = rush_host.pause ? rush_host.pause() : NULL;
     trace->waiters++;
-    do sched_yield();
+    do rush_yield();
     while (atomic_flag_test_and_set_explicit(&trace->busy, memory_order_acquire));
     trace->waiters--;
     if (paused) rush_host.resume(paused);
@@ -49,7 +48,7 @@ static void after_fork(void) {
         rush_unlock_trace(trace);
     }
 }
-__attribute__((constructor)) static void survive_fork(void) { pthread_atfork(NULL, NULL, after_fork); }
+__attribute__((constructor)) static void survive_fork(void) { rush_on_fork(NULL, NULL, after_fork); }
 
 // Those that hold `s`, or all for NULL.
 static void flush_traces(const rush_storage *s, const char *reason) {

@@ -1,11 +1,11 @@
 // Finding LAPACK, calling it, and sharing out a batch of matrices.
 #include "ops/drivers/lapack.h"
 
-#include <dlfcn.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/platform/process.h"
+#include "base/platform/threads.h"
 #include "base/pool.h"
 #include "ops/drivers/indexed_blocks.h"
 
@@ -27,11 +27,11 @@ static routine *routines[RUSH_ROUTINES][4];
 static void (*set_threads)(int count);  // OpenBLAS has a pool of its own
 static int (*get_threads)(void);
 static atomic_bool loaded;
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static rush_mutex mutex = RUSH_MUTEX_INIT;
 
-static void lock(void) { pthread_mutex_lock(&mutex); }
-static void unlock(void) { pthread_mutex_unlock(&mutex); }
-__attribute__((constructor)) static void survive_fork(void) { pthread_atfork(lock, unlock, unlock); }
+static void lock(void) { rush_lock_mutex(&mutex); }
+static void unlock(void) { rush_unlock_mutex(&mutex); }
+__attribute__((constructor)) static void survive_fork(void) { rush_on_fork(lock, unlock, unlock); }
 
 bool (*rush_locate_lapack)(char *path, size_t size);
 
@@ -40,13 +40,13 @@ static bool find_routines(void *library, const char *prefix) {
     for (int r = 0; r < RUSH_ROUTINES; r++) {
         for (int type = 0; type < 4; type++) {
             snprintf(name, sizeof name, "%s%c%s_", prefix, letters[type], names[r][type / 2]);
-            if (!(routines[r][type] = (routine *)dlsym(library, name))) return false;
+            if (!(routines[r][type] = (routine *)rush_find_symbol(library, name))) return false;
         }
     }
     snprintf(name, sizeof name, "%sopenblas_set_num_threads", prefix);
-    set_threads = (void (*)(int))dlsym(library, name);
+    set_threads = (void (*)(int))rush_find_symbol(library, name);
     snprintf(name, sizeof name, "%sopenblas_get_num_threads", prefix);
-    get_threads = (int (*)(void))dlsym(library, name);
+    get_threads = (int (*)(void))rush_find_symbol(library, name);
     return true;
 }
 
@@ -62,21 +62,19 @@ static bool has_wide_integers(void) {
 // Sets *wide if the library was passed over for its integers.
 static bool try_library(const char *path, bool *wide) {
     lock();
-    void *library = loaded ? NULL : dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    void *library = loaded ? NULL : rush_open_library(path);
     if (library && (find_routines(library, "scipy_") || find_routines(library, ""))) {
         loaded = !has_wide_integers();
         *wide |= !loaded;
     } else if (library) {
-        *wide |= dlsym(library, "scipy_dpotrf_64_") || dlsym(library, "dpotrf_64_");
+        *wide |= rush_find_symbol(library, "scipy_dpotrf_64_") || rush_find_symbol(library, "dpotrf_64_");
     }
-    if (library && !loaded) dlclose(library);
+    if (library && !loaded) rush_close_library(library);
     unlock();
     return loaded;
 }
 
 static bool load(void) {
-    static const char *const usual[] = {"libopenblas.so.0", "liblapack.so.3", "liblapack.so",
-                                        "/System/Library/Frameworks/Accelerate.framework/Accelerate"};
     const char *chosen = getenv("RUSHLIGHT_LAPACK");
     bool wide = false;
     if (chosen && *chosen)
@@ -85,7 +83,8 @@ static bool load(void) {
                                                                : "can't be loaded as a LAPACK library");
     char path[4096];
     bool found = rush_locate_lapack && rush_locate_lapack(path, sizeof path) && try_library(path, &wide);
-    for (int i = 0; !found && !rush_pending() && i < RUSH_LENGTH(usual); i++) found = try_library(usual[i], &wide);
+    for (int i = 0; !found && !rush_pending() && rush_system_lapacks[i]; i++)
+        found = try_library(rush_system_lapacks[i], &wide);
     return RUSH_REQUIRE(found,
                         "%s; run `pip install scipy-openblas32`, install the system's OpenBLAS or "
                         "liblapack3, or set RUSHLIGHT_LAPACK to the library's path",
@@ -174,13 +173,9 @@ static void *solve_all(void *context) {
 
 // OpenBLAS's threaded LU recurses, with half a megabyte of stack for each level. The caller's thread may have 2 MB.
 static void solve_on_a_deep_stack(batch *b) {
-    pthread_attr_t attributes;
-    pthread_t thread;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, 64 << 20);
-    const bool started = !pthread_create(&thread, &attributes, solve_all, b);
-    pthread_attr_destroy(&attributes);
-    if (RUSH_CHECK(started, RUSH_OUT_OF_MEMORY, "can't start a thread for LAPACK")) pthread_join(thread, NULL);
+    rush_thread_handle thread;
+    const bool started = rush_start_thread(&thread, solve_all, b, 64 << 20);
+    if (RUSH_CHECK(started, RUSH_OUT_OF_MEMORY, "can't start a thread for LAPACK")) rush_join_thread(thread);
 }
 
 void rush_solve_each(void (*solve)(const rush_problem *p), const void *context, rush_list operands, unsigned written,

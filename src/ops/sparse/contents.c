@@ -1,12 +1,12 @@
 // What a sparse tensor holds, and keeping its two descriptions in step: the user's indices, and the pattern.
-#include <pthread.h>
 
+#include "base/platform/threads.h"
 #include "call/interceptor.h"
 #include "ops/sparse/sparse.h"
 #include "tensor/overrides.h"
 
 // Even a read may add a description, so all contents are copied and replaced under this.
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static rush_mutex lock = RUSH_MUTEX_INIT;
 
 enum { PARTS = 5 };
 
@@ -76,10 +76,10 @@ static rush_contents *contents_in(const rush_tensor *t) { return t->storage->con
 void rush_set_contents(const rush_tensor *t, const rush_contents *contents) {
     if (rush_pending()) return;
     retain_parts(contents);
-    pthread_mutex_lock(&lock);
+    rush_lock_mutex(&lock);
     const rush_contents old = *contents_in(t);
     *contents_in(t) = *contents;
-    pthread_mutex_unlock(&lock);
+    rush_unlock_mutex(&lock);
     release_parts(&old);
 }
 
@@ -87,10 +87,10 @@ rush_contents rush_contents_of(const rush_tensor *t) {
     if (rush_pending() || !rush_allow_sparse() ||
         !RUSH_REQUIRE(has_contents(t) && !t->batched, "a sparse tensor can't be mapped over, or be fake"))
         return (rush_contents){0};
-    pthread_mutex_lock(&lock);
+    rush_lock_mutex(&lock);
     const rush_contents copy = *contents_in(t);
     retain_parts(&copy);
-    pthread_mutex_unlock(&lock);
+    rush_unlock_mutex(&lock);
     rush_tensor *parts[PARTS];
     list_parts(parts, &copy);
     for (int i = 0; i < PARTS; i++) {

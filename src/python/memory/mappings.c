@@ -1,9 +1,8 @@
 // Storages over mapped memory: part of a file, or an anonymous file that other processes can map too.
 #include "python/binding.h"
 
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
+#include "base/platform/files.h"
+#include "base/platform/memory.h"
 
 typedef struct {
     void *start;
@@ -18,8 +17,8 @@ static PyObject *shared;  // the address of each shared storage, by its file's d
 
 static void unmap(void *context) {
     mapping *m = context;
-    munmap(m->start, m->bytes);
-    if (m->file >= 0) close(m->file);
+    rush_unmap_file(m->start, m->bytes);
+    if (m->file >= 0) rush_close_descriptor(m->file);
     if (m->name) PyDict_DelItem(shared, m->name);
     Py_XDECREF(m->name);
     if (m->retired) rush_release_storage(m->retired);
@@ -29,13 +28,12 @@ static void unmap(void *context) {
 static mapping *mapping_of(const rush_storage *s) { return s->release == unmap ? s->context : NULL; }
 
 // A vector of `bytes` from the file's start.
-static rush_tensor *map(int file, size_t bytes, int flags) {
+static rush_tensor *map(int file, size_t bytes, rush_mapping_kind kind) {
     mapping *m = malloc(sizeof *m);
     if (!m) return rush_fail(RUSH_OUT_OF_MEMORY, "out of memory");
     *m = (mapping){.bytes = bytes + !bytes, .file = -1};
-    m->start = mmap(NULL, m->bytes, PROT_READ | PROT_WRITE, flags, file, 0);
-    if (m->start != MAP_FAILED)
-        return rush_from_memory(m->start, RUSH_INTS((int64_t)bytes), NULL, RUSH_UINT8, unmap, m);
+    m->start = rush_map_file(file, m->bytes, kind);
+    if (m->start) return rush_from_memory(m->start, RUSH_INTS((int64_t)bytes), NULL, RUSH_UINT8, unmap, m);
     rush_fail_os("can't map", "the file");
     free(m);
     return NULL;
@@ -46,7 +44,7 @@ static PyObject *map_file(PyObject *module, PyObject *args) {
     Py_ssize_t bytes;
     if (!PyArg_ParseTuple(args, "inp", &file, &bytes, &writes_through)) return NULL;
     rush_scope scope = rush_open();
-    return py_finish(scope, map(file, bytes, writes_through ? MAP_SHARED : MAP_PRIVATE));
+    return py_finish(scope, map(file, bytes, writes_through ? RUSH_MAP_SHARED : RUSH_MAP_COPY_ON_WRITE));
 }
 
 static void end_loan(void *storage) {
@@ -74,9 +72,9 @@ static PyObject *part_of(PyObject *module, PyObject *o) {
 static bool is_shared(const rush_storage *s) { return mapping_of(s) && mapping_of(s)->file >= 0; }
 
 static PyObject *name_of(int file) {
-    struct stat facts;
-    if (fstat(file, &facts)) return PyErr_SetFromErrno(PyExc_OSError);
-    return Py_BuildValue("KK", (unsigned long long)facts.st_dev, (unsigned long long)facts.st_ino);
+    rush_file_identity identity;
+    if (!rush_identify_file(file, &identity)) return PyErr_SetFromErrno(PyExc_OSError);
+    return Py_BuildValue("KK", (unsigned long long)identity.device, (unsigned long long)identity.number);
 }
 
 static bool enrol(rush_storage *s, int file, bool by_sending) {
@@ -93,7 +91,7 @@ static bool enrol(rush_storage *s, int file, bool by_sending) {
 
 // Moves a storage to the start of the file, which is large enough. Takes over the descriptor.
 static void move_to_file(rush_storage *s, int file, bool by_sending) {
-    rush_tensor *pages = map(file, s->bytes, MAP_SHARED);
+    rush_tensor *pages = map(file, s->bytes, RUSH_MAP_SHARED);
     // Settling may let other threads run, so it is only then known whether one of them came first.
     const bool moves =
         pages && rush_settle_for_move(s) && !is_shared(s) &&
@@ -102,7 +100,7 @@ static void move_to_file(rush_storage *s, int file, bool by_sending) {
                      "a NumPy array or a DLPack capsule still shows this memory, and would be cut loose; share the "
                      "tensor before making one");
     if (!moves || !rush_move_storage(s, pages->storage)) {
-        close(file);
+        rush_close_descriptor(file);
         return;
     }
     if (s->loans) rush_ref(&(mapping_of(s)->retired = pages->storage)->refs);
@@ -138,10 +136,10 @@ static PyObject *receive(PyObject *module, PyObject *args) {
     if (s) {
         rush_ref(&s->refs);
         vector = rush_new_over(s, RUSH_INTS((int64_t)s->bytes), NULL, RUSH_UINT8);
-    } else if (!PyErr_Occurred() && (vector = map(file, bytes, MAP_SHARED))) {
+    } else if (!PyErr_Occurred() && (vector = map(file, bytes, RUSH_MAP_SHARED))) {
         return py_finish(scope, enrol(vector->storage, file, by_sending) ? vector : NULL);
     }
-    close(file);
+    rush_close_descriptor(file);
     return py_finish(scope, vector);
 }
 

@@ -1,8 +1,9 @@
 // What rushlight.storage and checkpoints are made of. A storage appears as a vector of all its bytes.
 //
 // Bytes are copied in and out, never lent, so none of this marks a storage as exposed.
+#include "base/platform/atomic_file.h"
+#include "base/platform/files.h"
 #include "export/capture.h"
-#include "io/atomic_file.h"
 #include "python/binding.h"
 #include "tensor/layout.h"
 
@@ -173,7 +174,7 @@ static PyObject *write_atomically(PyObject *module, PyObject *args) {
     rush_scope scope = rush_open();
     rush_atomic_file file;
     rush_start_file(&file, PyBytes_AS_STRING(path));
-    PyObject *result = rush_pending() ? NULL : PyObject_CallFunction(write, "i", fileno(file.stream));
+    PyObject *result = rush_pending() ? NULL : PyObject_CallFunction(write, "i", rush_descriptor_of(file.stream));
     if (!result) rush_fail(RUSH_RUNTIME_ERROR, "writing failed");
     rush_finish_file(&file);
     Py_DECREF(path);

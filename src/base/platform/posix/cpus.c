@@ -4,8 +4,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
+#ifdef __APPLE__
+#include <sys/sysctl.h>
+#endif
 
-#include "base/pool.h"
+#include "base/base.h"
+#include "base/platform/threads.h"
 
 // Reads up to two integers, and returns how many there were.
 static int read_numbers(const char *folder, const char *name, long *first, long *second) {
@@ -59,21 +63,18 @@ long rush_cpus_within_cgroups(long cpus, const char *list, const char *root) {
     return cpus;
 }
 
-static long asked_by(const char *variable) {
-    const char *asked = getenv(variable);
-    return asked ? strtol(asked, NULL, 10) : 0;
-}
-
-int rush_available_cpus(void) {
-    long cpus = asked_by("MKL_NUM_THREADS");  // which comes first in PyTorch too
-    if (cpus <= 0) cpus = asked_by("OMP_NUM_THREADS");
-    if (cpus > 0) return (int)rush_smaller(cpus, INT32_MAX);
-    cpus = sysconf(_SC_NPROCESSORS_ONLN);
+int rush_count_cpus(void) {
+    long cpus = sysconf(_SC_NPROCESSORS_ONLN);
 #ifdef __linux__
     cpu_set_t allowed;
     if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) cpus = CPU_COUNT(&allowed);
+    cpus = rush_cpus_within_cgroups(cpus, "/proc/self/cgroup", "/sys/fs/cgroup");
+#elif defined(__APPLE__)
+    // A job waits for its slowest thread, so the efficiency cores are left out.
+    int fast;
+    if (!sysctlbyname("hw.perflevel0.logicalcpu", &fast, &(size_t){sizeof fast}, NULL, 0)) cpus = fast;
 #endif
-    return (int)rush_larger(rush_cpus_within_cgroups(cpus, "/proc/self/cgroup", "/sys/fs/cgroup"), 1);
+    return (int)rush_larger(cpus, 1);
 }
 
 int rush_idle_cpus(void) {

@@ -2,7 +2,7 @@
 //
 // A rename gives the path another file. That is wrong if the old one is also known by another name or by a descriptor,
 // or if the new one can't be given its owner and attributes. The finished draft is then copied into the old file.
-#include "io/atomic_file.h"
+#include "base/platform/atomic_file.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -13,6 +13,8 @@
 #include <unistd.h>
 #ifdef __linux__
 #include <sys/xattr.h>
+#elif defined(__APPLE__)
+#include <copyfile.h>
 #endif
 
 static bool is_open_here(const struct stat *file) {
@@ -42,6 +44,11 @@ static bool copy_extended_attributes(const char *from, int to) {
         copied = size >= 0 && !fsetxattr(to, name, value, size, 0);
     }
     free(names);
+    return copied;
+#elif defined(__APPLE__)
+    const int old = open(from, O_RDONLY | O_CLOEXEC);
+    const bool copied = old >= 0 && !fcopyfile(old, to, NULL, COPYFILE_ACL | COPYFILE_XATTR);
+    if (old >= 0) close(old);
     return copied;
 #else
     return true;
@@ -101,11 +108,23 @@ void rush_write_file(rush_atomic_file *file, const void *data, size_t size) {
     if (!rush_pending() && size && fwrite(data, 1, size, file->stream) != size) rush_fail_os("can't write", file->path);
 }
 
+// Returns errno's value, or 0.
+static int claim_room(int file, off_t bytes) {
+#ifdef __APPLE__
+    return fcntl(file, F_PREALLOCATE,
+                 &(fstore_t){.fst_flags = F_ALLOCATEALL, .fst_posmode = F_PEOFPOSMODE, .fst_length = bytes}) < 0
+               ? errno
+               : 0;
+#else
+    return posix_fallocate(file, 0, bytes);
+#endif
+}
+
 // Claims the room first, so that a full disk is met before any old byte is changed.
 static bool copy_over(int to, int from) {
     struct stat old, draft;
     if (fstat(to, &old) || fstat(from, &draft)) return false;
-    const int refusal = draft.st_size > old.st_size ? posix_fallocate(to, 0, draft.st_size) : 0;
+    const int refusal = draft.st_size > old.st_size ? claim_room(to, draft.st_size) : 0;
     if (refusal == ENOSPC || refusal == EDQUOT || refusal == EFBIG) {
         if (!ftruncate(to, old.st_size)) errno = refusal;
         return false;
