@@ -22,7 +22,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
     list(APPEND RUSH_ISAS neon)
 endif()
-set(RUSH_FLAGS_avx2 -mavx2 -mfma -mprfchw)
+set(RUSH_FLAGS_avx2 -mavx2 -mfma -mf16c -mprfchw)
 set(RUSH_FLAGS_avx512 -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma -mprfchw -mprefer-vector-width=512 CACHE STRING
     "Flags for the AVX-512 kernels")
 set(RUSH_IDLE_ISAS "" CACHE STRING "ISAs whose kernels are neither optimised nor sanitized, to build sooner")

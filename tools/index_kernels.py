@@ -37,6 +37,7 @@ ADDRESSES = {"POINTER", "ALARM"}
 BUILDS: dict[str, tuple[str, list[str | None]]] = {
     "ALL": ("1", ["f32", "f64", "i64"]),
     "FLOATS": ("ELEM_IS_FLOAT", ["f32", "f64", None]),
+    "FLOAT32": ("ELEM_IS_FLOAT && ELEM_BITS == 32", ["f32", None, None]),
     "UNTYPED": ("!ELEM_IS_FLOAT", ["i64", "i64", "i64"]),
 }
 

@@ -1,7 +1,13 @@
 // Picks the kernels for this CPU, once, when the library loads.
 #include <stdlib.h>
 
+#include "kernels/extensions.h"
 #include "kernels/kernels.h"
+#if defined(__x86_64__)
+#include <cpuid.h>
+#elif defined(__aarch64__)
+#include "base/platform/arm_features.h"
+#endif
 
 #define INSTANCES(isa, name) name##_##isa##_f32, name##_##isa##_f64, name##_##isa##_i64
 #define DECLARE(isa, unused) extern const rush_kernel_set INSTANCES(isa, rush_kernels);
@@ -12,7 +18,7 @@
 #define FLAGS_scalar ""
 #define FLAGS_neon ""
 #define FLAGS_simd128 "-msimd128"
-#define FLAGS_avx2 "-mavx2 -mfma -mprfchw"
+#define FLAGS_avx2 "-mavx2 -mfma -mf16c -mprfchw"
 #define FLAGS_avx512 "-mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma -mprfchw -mprefer-vector-width=512"
 
 RUSH_EACH_ISA(DECLARE, )
@@ -20,13 +26,44 @@ const rush_kernel_set *const rush_kernel_sets[RUSH_ISAS][RUSH_ELEMENT_TYPES] = {
 const rush_isa_facts rush_isas[RUSH_ISAS] = {RUSH_EACH_ISA(FACTS, )};
 
 int rush_isa_row;
+unsigned rush_isa_extensions;
 static const char *refused;
+
+#ifdef __x86_64__
+enum { EAX, EBX, ECX, EDX };
+
+static bool has_cpuid_bit(unsigned leaf, unsigned subleaf, int word, int bit) {
+    unsigned words[4];
+    return __get_cpuid_count(leaf, subleaf, &words[EAX], &words[EBX], &words[ECX], &words[EDX]) &&
+           words[word] >> bit & 1;
+}
+#endif
+
+static unsigned extensions_of(int row) {
+    const char *asked = getenv("RUSHLIGHT_ISA_EXTENSIONS");
+    if (row == 0 || (asked && strcmp(asked, "0") == 0)) return 0;
+#if defined(__x86_64__)
+    if (row == 1) return has_cpuid_bit(7, 1, EAX, 4) ? RUSH_INTEGER_DOTS : 0;
+    return (has_cpuid_bit(7, 0, ECX, 11) ? RUSH_INTEGER_DOTS : 0) |
+           (has_cpuid_bit(7, 1, EAX, 5) ? RUSH_BFLOAT16_DOTS : 0);
+#elif defined(__aarch64__)
+    return (rush_has_arm_integer_dots() ? RUSH_INTEGER_DOTS : 0) | (rush_has_arm_bfloat16() ? RUSH_BFLOAT16_DOTS : 0);
+#else
+    return 0;
+#endif
+}
+
+static void use_row(int row) {
+    rush_isa_row = row;
+    rush_isa_extensions = extensions_of(row);
+}
 
 // Each row needs all that the rows before it need.
 static int best_row(void) {
 #ifdef __x86_64__
     __builtin_cpu_init();
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return 0;
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !has_cpuid_bit(1, 0, ECX, 29))
+        return 0;  // F16C
     if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512dq") ||
         !__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512vl"))
         return 1;
@@ -37,7 +74,7 @@ static int best_row(void) {
 bool rush_use_isa(const char *name) {
     for (int row = best_row(); row >= 0; row--) {
         if (strcmp(name, rush_isas[row].name) == 0) {
-            rush_isa_row = row;
+            use_row(row);
             return true;
         }
     }
@@ -46,7 +83,7 @@ bool rush_use_isa(const char *name) {
 
 __attribute__((constructor)) static void choose(void) {
     const char *asked = getenv("RUSHLIGHT_ISA");
-    rush_isa_row = best_row();
+    use_row(best_row());
     if (asked && *asked && !rush_use_isa(asked)) refused = asked;
 }
 

@@ -54,3 +54,7 @@ int64_t rush_lanes(rush_dtype dtype) {
 int64_t rush_panel(rush_dtype dtype) { return vector_shape().across_tile * rush_lanes(dtype); }
 
 int rush_launch_threads(void) { return rush_listing() ? rush_listing()->target.threads : rush_num_threads(); }
+
+bool rush_may_use(unsigned extension) {
+    return (rush_listing() ? rush_listing()->target.extensions : rush_isa_extensions) & extension;
+}

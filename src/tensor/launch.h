@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/pool.h"
+#include "kernels/extensions.h"
 #include "tensor/map.h"
 
 // ---- Kernels. tools/index_kernels.py writes a descriptor for each, from its header.
@@ -63,3 +64,4 @@ bool rush_can_read_operands(void);
 int64_t rush_lanes(rush_dtype dtype);  // the elements in a vector
 int64_t rush_panel(rush_dtype dtype);  // the columns in a tile of a product
 int rush_launch_threads(void);
+bool rush_may_use(unsigned extension);

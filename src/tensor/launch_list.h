@@ -63,6 +63,7 @@ typedef struct rush_listed_launch {
 typedef struct {
     rush_vector_shape vectors;
     int threads;
+    unsigned extensions;
 } rush_target;
 
 typedef struct rush_launch_list {
@@ -83,7 +84,8 @@ typedef void rush_driver(const void *context);
 rush_launch_list *rush_list_launches(rush_heap *heap, rush_target target, rush_driver *driver, const void *context);
 
 static inline rush_target rush_this_machine(void) {
-    return (rush_target){.vectors = rush_isas[rush_isa_row].vectors, .threads = rush_num_threads()};
+    return (rush_target){
+        .vectors = rush_isas[rush_isa_row].vectors, .threads = rush_num_threads(), .extensions = rush_isa_extensions};
 }
 
 // Runs a list that has no maps, given each operand's address. False if it stopped at an alarm.

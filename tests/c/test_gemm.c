@@ -1,5 +1,7 @@
 // Matrix products against the naive loop: under, at and over each tile and block size, in every layout.
+#include "call/common.h"
 #include "check.h"
+#include "kernels/extensions.h"
 
 enum { PLAIN, TRANSPOSED, SPACED, LAYOUTS };
 
@@ -29,8 +31,8 @@ static void check_product(int64_t m, int64_t n, int64_t k, int layouts, rush_dty
     rush_scope scope = rush_enter();
     rush_tensor *a = matrix(m, k, layouts % LAYOUTS, dtype), *b = matrix(k, n, layouts / LAYOUTS % LAYOUTS, dtype);
     rush_tensor *bias = rush_select(matrix(1, n, PLAIN, dtype), 0, 0), *expected = naive(a, b);
-    CHECK_THAT(difference(rush_matmul(a, b), expected) == 0 &&
-                   difference(rush_linear(a, rush_t(b), bias), rush_add(expected, bias)) == 0,
+    CHECK_THAT(difference(rush_matmul(a, b), rush_to(expected, dtype)) == 0 &&
+                   difference(rush_linear(a, rush_t(b), bias), rush_to(rush_add(expected, bias), dtype)) == 0,
                "%s m %d n %d k %d layouts %d", rush_dtype_name(dtype), (int)m, (int)n, (int)k, layouts);
     rush_leave(scope);
 }
@@ -54,6 +56,75 @@ TEST_ON_EACH_ISA(edges_of_a_block) {
     for (int i = 0; i < RUSH_LENGTH(shapes); i++) {
         for (int layouts = 0; layouts < 6; layouts++)
             check_product(shapes[i][0], shapes[i][1], shapes[i][2], layouts, dtypes[(i + layouts) % 2]);
+    }
+}
+
+// ---- Weights that are read where they lie, and the half types
+
+static const int weight_shapes[][3] = {{1, 263, 130},  {2, 257, 137},  {3, 195, 192},  {4, 289, 128},
+                                       {7, 200, 1031}, {16, 193, 186}, {17, 530, 140}, {32, 1601, 50},
+                                       {33, 300, 514}, {270, 2, 142},  {110, 70, 264}};
+
+TEST_ON_EACH_ISA(few_rows_by_a_weight) {
+    for (int i = 0; i < RUSH_LENGTH(weight_shapes); i++) {
+        const int *shape = weight_shapes[i];
+        for (int layouts = 0; layouts < 5; layouts += 1 + layouts % LAYOUTS)
+            check_product(shape[0], shape[1], shape[2], layouts, dtypes[(i + layouts) % 2]);
+    }
+    check_product(40, 2100, 160, LAYOUTS * TRANSPOSED, RUSH_FLOAT32);
+}
+
+// Every layout of small shapes, and those with unit strides of the larger ones.
+static void check_half_products(rush_dtype dtype) {
+    static const int rows[] = {1, 3, 5, 6, 7, 13}, columns[] = {1, 7, 8, 9, 17, 64, 65},
+                     depths[] = {0, 1, 6, 16, 34, 35};
+    for (int i = 0; i < RUSH_LENGTH(rows) * RUSH_LENGTH(columns) * RUSH_LENGTH(depths); i++) {
+        const int m = rows[i % RUSH_LENGTH(rows)], n = columns[i / RUSH_LENGTH(rows) % RUSH_LENGTH(columns)];
+        for (int turn = 0; turn < 3; turn++)
+            check_product(m, n, depths[i / RUSH_LENGTH(rows) / RUSH_LENGTH(columns)], (3 * i + turn) % 11, dtype);
+    }
+    for (int i = 0; i < RUSH_LENGTH(weight_shapes); i++) {
+        for (int layouts = 0; layouts < 5; layouts += 1 + layouts % LAYOUTS)
+            check_product(weight_shapes[i][0], weight_shapes[i][1], weight_shapes[i][2], layouts, dtype);
+    }
+    check_product(790, 1550, 2, PLAIN, dtype);
+    check_product(1, 2, 70000, PLAIN, dtype);
+}
+
+TEST_ON_EACH_ISA(float16_products) { check_half_products(RUSH_FLOAT16); }
+
+TEST_ON_EACH_ISA(bfloat16_products) {
+    rush_isa_extensions = 0;
+    check_half_products(RUSH_BFLOAT16);
+}
+
+// With the CPU's own instructions, or emulated by the ISAs that have none.
+TEST_ON_EACH_ISA(bfloat16_dot_products) {
+    if (strcmp(rush_isa(), "avx512") != 0 && strcmp(rush_isa(), "neon") != 0) rush_isa_extensions = RUSH_BFLOAT16_DOTS;
+    if (rush_isa_extensions & RUSH_BFLOAT16_DOTS) check_half_products(RUSH_BFLOAT16);
+}
+
+// Times one, each value comes back as it went in.
+TEST_ON_EACH_ISA(every_half_value_is_converted_exactly) {
+    rush_isa_extensions = 0;
+    rush_tensor *patterns = rush_to(rush_sub(rush_positions(1 << 16), rush_integer(1 << 15)), RUSH_INT16);
+    for (rush_dtype dtype = RUSH_FLOAT16; dtype <= RUSH_BFLOAT16; dtype++) {
+        rush_tensor *values = rush_from_data(rush_data(patterns), RUSH_INTS(1, 1 << 16), dtype);
+        CHECK_EQUAL(rush_matmul(rush_ones_with(RUSH_INTS(1, 1), dtype), values), values);
+    }
+}
+
+TEST_ON_EACH_ISA(threads_change_no_bit) {
+    const int threads = rush_num_threads(), rows[] = {1, 8, 40};
+    for (int i = 0; i < 12; i++) {
+        const rush_dtype dtype = i % 2 ? RUSH_BFLOAT16 : RUSH_FLOAT32;
+        rush_tensor *x = random_normal(RUSH_INTS(rows[i / 4], 530), dtype);
+        rush_tensor *w =
+            i / 2 % 2 ? random_normal(RUSH_INTS(530, 300), dtype) : rush_t(random_normal(RUSH_INTS(300, 530), dtype));
+        rush_tensor *bias = random_normal(RUSH_INTS(300), dtype), *shared = rush_linear(x, rush_t(w), bias);
+        rush_set_num_threads(1);
+        CHECK_EQUAL(rush_linear(x, rush_t(w), bias), shared);
+        rush_set_num_threads(threads);
     }
 }
 

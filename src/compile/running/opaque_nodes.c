@@ -82,7 +82,7 @@ bool rush_can_list_node(const rush_ir_node *node) { return node->op->launches &&
 static bool suits_this_machine(const rush_launch_list *list) {
     const rush_target now = rush_this_machine();
     return list->target.threads == now.threads && list->target.vectors.bytes == now.vectors.bytes &&
-           list->target.vectors.across_tile == now.vectors.across_tile;
+           list->target.vectors.across_tile == now.vectors.across_tile && list->target.extensions == now.extensions;
 }
 
 void rush_run_node(const rush_plan_memory *m, const rush_ir_node *node) {

@@ -3,12 +3,12 @@
 // decides it.
 #include "ops/drivers/gemm.h"
 
-#include "kernels/linalg/matmul.h"
+#include "kernels/linalg/half_matmul.h"
 #include "ops/drivers/reduce.h"
 #include "tensor/launch.h"
 
 enum { SMALL_RESULT = 64 * 64, DEPTH_PIECE = 256, MOST_DEPTH_PIECES = 64, PRODUCTS_PER_UNIT = 8 };
-enum { LONE_GRAINS = 12, SMALL_SCRATCH = 64 << 10, BLOCK_BYTES = 256 << 10 };
+enum { LONE_GRAINS = 12, SMALL_SCRATCH = 64 << 10, BLOCK_BYTES = 256 << 10, WEIGHT_ELEMENTS = 32 << 10 };
 
 // Finds the grid of about `parts` whose busiest thread does least. Each part packs its own columns of B. Other ops
 // share out rows, so an element of A, B or C that is cut another way must cross between cores.
@@ -16,7 +16,8 @@ static void cut_result(rush_matmul_args *j, rush_dtype dtype, int64_t parts) {
     enum { PACKING_IN_ROWS = 24, READING_IN_COLUMNS = 8, CROSSING = 28 };
     const int64_t panel = rush_panel(dtype), size = rush_dtypes[dtype].size;
     int64_t least = INT64_MAX;
-    for (int64_t down = parts; down >= 1; down--) {
+    const bool reads_weight_once = (j->g.by_dots || j->g.by_slabs) && j->g.m < j->g.n;
+    for (int64_t down = reads_weight_once ? 1 : parts; down >= 1; down--) {
         int64_t rows = rush_smaller(rush_round_up(rush_ceil_div(j->g.m, down), 2), j->g.m);
         int64_t columns = rush_smaller(rush_round_up(rush_ceil_div(j->g.n, parts / down), panel), j->g.n);
         int64_t cost = (rows + PACKING_IN_ROWS) * (columns + READING_IN_COLUMNS);
@@ -31,7 +32,7 @@ static void cut_result(rush_matmul_args *j, rush_dtype dtype, int64_t parts) {
     // is ahead, which matters when one core is shared or slower. But an epilogue streams best along whole rows,
     // so its parts get no narrower than a block.
     const int64_t widest = j->g.epilogue.run ? rush_larger(BLOCK_BYTES / size / rush_smaller(j->g.k, 512), 255) : 255;
-    bool lengthy = (double)j->rows * (double)j->g.k >= 4 * RUSH_GRAIN;
+    bool lengthy = !j->g.by_slabs && (double)j->rows * (double)j->g.k >= 4 * RUSH_GRAIN;
     for (int halvings = 0; lengthy && parts > 1 && halvings < 2 && j->columns > widest; halvings++)
         j->columns = rush_round_up(rush_ceil_div(j->columns, 2), panel);
     j->down = rush_ceil_div(j->g.m, j->rows);
@@ -40,14 +41,16 @@ static void cut_result(rush_matmul_args *j, rush_dtype dtype, int64_t parts) {
 
 // ---- The shape's facts
 
-static bool is_better_transposed(const rush_gemm *g) {
+static bool is_half(rush_dtype dtype) { return dtype == RUSH_FLOAT16 || dtype == RUSH_BFLOAT16; }
+
+static bool is_transposed_times_vector(const rush_gemm *g) {
     return g->n == 1 && g->m > 1 && g->a.row_stride == 1 && g->a.column_stride != 1;
 }
 
 // Strides along a dimension of size 1 are free, and a transposed matrix times a vector is best done transposed. Makes
 // `g` ready for the kernel, and returns whether its operands have changed places.
 static bool normalise(rush_gemm *g, bool has_addend) {
-    const bool swaps = !has_addend && is_better_transposed(g);
+    const bool swaps = !has_addend && is_transposed_times_vector(g);
     if (swaps)
         *g = (rush_gemm){.m = 1,
                          .n = g->m,
@@ -58,13 +61,21 @@ static bool normalise(rush_gemm *g, bool has_addend) {
                          .c_stride = g->m};
     if (g->n == 1) g->b.column_stride = 1;
     g->by_dots = rush_suits_dots(g);
+    g->by_slabs = !g->by_dots && g->m <= RUSH_MOST_SLAB_ROWS && g->b.column_stride == 1 && g->n >= 192 &&
+                  g->n * g->k > WEIGHT_ELEMENTS;
     return swaps;
 }
 
-// The most that the kernel uses on any ISA: a block of B in panels of at most 256 bytes a row, unless it packs A too.
+// The most that the kernel uses on any ISA: a block of B in panels of at most 256 bytes a row, unless it packs A too
+// or B is a large weight.
 static int64_t scratch_of(const rush_gemm *g, rush_dtype dtype) {
     const int64_t size = rush_dtypes[dtype].size, depth = rush_smaller(g->k, g->a.column_stride == 1 ? 512 : 256);
+    if (is_half(dtype)) {
+        const int64_t few = g->by_dots ? rush_smaller(g->m, g->n) : g->by_slabs ? g->m : 0;
+        return RUSH_GEMM_SCRATCH + RUSH_HALF_SUMS_BYTES + few * rush_half_row_pitch(g->k) * sizeof(float);
+    }
     if (g->by_dots) return 0;
+    if (g->by_slabs || g->n * g->k * size > BLOCK_BYTES) return RUSH_GEMM_SCRATCH;
     if (g->a.row_stride == 1 && depth * g->a.column_stride * size > 32 << 10) return RUSH_GEMM_SCRATCH;
     return rush_smaller(rush_round_up(g->n * size, 256) * depth, BLOCK_BYTES);
 }
@@ -77,14 +88,17 @@ static double work_of(const rush_gemm *g, int64_t size) {
 }
 
 // The ops around a small product run on one thread. Its operands would have to cross to another core, and its result
-// back, which can take longer than the product where cores share no cache.
+// back, which can take longer than the product where cores share no cache. A weight that comes from memory is no
+// nearer to one core than to another.
 static bool is_worth_sharing(const rush_gemm *g, double work) {
-    return work >= (g->m * rush_larger(g->n, g->k) >= 2 * RUSH_GRAIN ? 2 : LONE_GRAINS) * RUSH_GRAIN;
+    const bool is_large = g->m * rush_larger(g->n, g->k) >= 2 * RUSH_GRAIN || g->n * g->k >= 3 * WEIGHT_ELEMENTS;
+    return work >= (is_large ? 2 : LONE_GRAINS) * RUSH_GRAIN;
 }
 
 // How many pieces the inner dimension is cut into. In a weight's gradient that is the batch, whose halves are in
 // different cores' caches.
 static int64_t depth_pieces(const rush_gemm *g) {
+    if ((g->by_dots || g->by_slabs) && g->n >= 192) return 1;
     if (g->m * g->n <= SMALL_RESULT && g->k >= 4 * DEPTH_PIECE)
         return rush_smaller(rush_ceil_div(g->k, DEPTH_PIECE), MOST_DEPTH_PIECES);
     bool across_batch = g->a.row_stride == 1 && g->b.column_stride == 1 && g->a.column_stride > 1 && !g->epilogue.run;
@@ -93,8 +107,24 @@ static int64_t depth_pieces(const rush_gemm *g) {
 
 // ---- Running
 
+static bool has_unit_stride(rush_matrix m) { return m.row_stride == 1 || m.column_stride == 1; }
+
+bool rush_can_multiply_halves(const rush_gemm *g) {
+    return g->k && g->k <= RUSH_LONGEST_HALF_SUM && has_unit_stride(g->a) && has_unit_stride(g->b);
+}
+
+static void launch_parts(rush_dtype dtype, const rush_matmul_args *a, rush_work work) {
+    if (!is_half(dtype)) {
+        rush_launch(&rush_kernel_matmul_parts, dtype, a, work);
+        return;
+    }
+    const bool by_pairs = dtype == RUSH_BFLOAT16 && a->g.k % 2 == 0 && rush_may_use(RUSH_BFLOAT16_DOTS);
+    rush_launch(&rush_kernel_half_matmul_parts, RUSH_FLOAT32,
+                &(rush_half_matmul_args){.parts = *a, .dtype = dtype, .by_pairs = by_pairs}, work);
+}
+
 bool rush_prepare_small_product(rush_gemm *g, rush_dtype dtype) {
-    if (is_better_transposed(g)) return false;
+    if (is_transposed_times_vector(g)) return false;
     normalise(g, false);
     return !is_worth_sharing(g, work_of(g, rush_dtypes[dtype].size)) && depth_pieces(g) == 1 &&
            scratch_of(g, dtype) <= SMALL_SCRATCH;
@@ -109,7 +139,8 @@ __attribute__((noinline)) void rush_multiply_small(rush_dtype dtype, const rush_
 void rush_multiply(rush_dtype dtype, rush_gemm g, int64_t count, const int64_t *a_offsets, const int64_t *b_offsets) {
     if (rush_pending()) return;
     const bool swaps = normalise(&g, g.addend);
-    const int64_t size = rush_dtypes[dtype].size;
+    const int64_t size = rush_dtypes[rush_dtypes[dtype].compute].size;
+    if (is_half(dtype) && g.a.column_stride != 1) g.by_slabs = false;
     rush_matmul_args a = {.g = g,
                           .a_offsets = swaps ? b_offsets : a_offsets,
                           .b_offsets = swaps ? a_offsets : b_offsets,
@@ -118,7 +149,7 @@ void rush_multiply(rush_dtype dtype, rush_gemm g, int64_t count, const int64_t *
                           .depth = g.k,
                           .down = 1,
                           .across = 1,
-                          .deep = count == 1 ? depth_pieces(&g) : 1};
+                          .deep = count == 1 && !is_half(dtype) ? depth_pieces(&g) : 1};
     if (a.deep > 1) {
         a.depth = rush_ceil_div(g.k, a.deep);
         a.deep = rush_ceil_div(g.k, a.depth);
@@ -129,18 +160,9 @@ void rush_multiply(rush_dtype dtype, rush_gemm g, int64_t count, const int64_t *
     if (shares > 1 && is_worth_sharing(&g, work) && count < 2 * threads)
         cut_result(&a, dtype, (int64_t)fmax(fmin(work / RUSH_GRAIN / (double)a.deep, (double)shares), 1));
     const int64_t parts = a.down * a.across * a.deep;
-    rush_launch(&rush_kernel_matmul_parts, dtype, &a,
-                (rush_work){.items = count * parts,
-                            .cost = (int64_t)fmin(work / (double)parts + 100, 0x1p60),
-                            .scratch = scratch_of(&g, dtype)});
+    launch_parts(dtype, &a,
+                 (rush_work){.items = count * parts,
+                             .cost = (int64_t)fmin(work / (double)parts + 100, 0x1p60),
+                             .scratch = scratch_of(&g, dtype)});
     if (a.deep > 1 && !rush_pending()) rush_reduce_run(RUSH_SUM, dtype, g.c, a.g.c, 1, a.deep, g.m * g.n);
-}
-
-void rush_multiply_by_narrow(rush_dtype narrow, rush_gemm g) {
-    const rush_dtype wide = rush_dtypes[narrow].compute;
-    const rush_narrow_matmul_args a = {.g = g, .dtype = narrow, .columns = g.m <= 3 ? 8 : 64};
-    rush_launch(&rush_kernel_matmul_narrow, wide, &a,
-                (rush_work){.items = rush_ceil_div(g.n, a.columns),
-                            .cost = a.columns * g.k * (1 + g.m / PRODUCTS_PER_UNIT),
-                            .scratch = RUSH_GEMM_SCRATCH + a.columns * g.k * rush_dtypes[wide].size});
 }

@@ -27,6 +27,14 @@ static rush_tensor *product_jvp(const rush_call *c, rush_tensor *const *tangents
     return total;
 }
 
+// Half types have kernels of their own, but small integers don't. `a` is the left operand.
+static bool is_always_widened(const rush_tensor *a) {
+    return rush_is_narrow(a) && (!rush_is_float(a->dtype) || a->shape[a->ndim - 1] > RUSH_LONGEST_HALF_SUM);
+}
+static bool must_widen(const rush_tensor *a, const rush_gemm *g) {
+    return rush_is_narrow(a) && (is_always_widened(a) || !rush_can_multiply_halves(g));
+}
+
 // Each piece widens all of the other matrix again, so it needs enough rows to repay that. A position of the dimension
 // that is cut holds `rows` of them.
 static bool make_worthwhile(rush_cut *cut, int64_t other_side, int64_t rows) {
@@ -69,7 +77,10 @@ static void mm_run(const rush_call *c) {
                    .b = last_two_dims(b),
                    .c = rush_write(out),
                    .c_stride = n};
-    rush_multiply(out->dtype, g, rush_product(out->shape, out->ndim - 2), batch_offsets(a, out), batch_offsets(b, out));
+    if (must_widen(a, &g)) rush_run_widened(c);
+    else
+        rush_multiply(out->dtype, g, rush_product(out->shape, out->ndim - 2), batch_offsets(a, out),
+                      batch_offsets(b, out));
 }
 
 static rush_tensor *mm_vjp(const rush_pullback *p, int input) {
@@ -81,6 +92,7 @@ static rush_tensor *mm_batch(const rush_batch *b) {
 }
 static bool mm_cut(const rush_call *c, rush_cut *cut) {
     const rush_tensor *a = c->in[0], *b = c->in[1];
+    if (!is_always_widened(a)) return false;
     if (rush_cut_across(c, cut, RUSH_IN(0) | RUSH_IN(1), 3ull << (c->out[0]->ndim - 2)) && cut->step < cut->length)
         return true;
     if (a->numel >= b->numel)
@@ -91,7 +103,7 @@ static bool mm_cut(const rush_call *c, rush_cut *cut) {
 }
 RUSH_OP(prim_mm, "mm(Tensor input, Tensor other) [private]", .node = "MmBackward0", .shape = mm_shape, .run = mm_run,
         .launches = true, .widens = true, .vjp = mm_vjp, .saves = {RUSH_IN(1), RUSH_IN(0)}, .jvp = product_jvp,
-        .batch = mm_batch, .cut = mm_cut,
+        .batch = mm_batch, .cut = mm_cut, .widens_itself = true,
         .on_complex = RUSH_COMPLEX_RULE(prim_mm, rush_matrix_product_rule, "MmBackward0"),
         .lowering = RUSH_LOWER_PRODUCT);
 
@@ -106,35 +118,7 @@ static bool addmm_shape(const rush_call *c) {
            rush_give(c, rush_new(rush_ints_of(&shape), NULL, x->dtype));
 }
 
-// As when a model of a half type takes one token. Copying the weight would cost more than the product.
-static bool has_few_narrow_rows(const rush_call *c) {
-    const rush_tensor *x = c->in[0], *weight = c->in[1];
-    return rush_is_narrow(x) && x->numel && x->numel <= RUSH_FEW_ROWS * weight->shape[1] && weight->shape[0] >= 256 &&
-           weight->strides[1] == 1;
-}
-
-static void affine_of_few_narrow_rows(const rush_call *c) {
-    rush_tensor *x = c->in[0], *weight = c->in[1];
-    const rush_dtype wide = rush_dtypes[x->dtype].compute;
-    const int64_t n = weight->shape[0], k = weight->shape[1];
-    rush_tensor *out = rush_new_buffer(rush_shape_of(c->out[0]), wide);
-    if (!out) return;
-    rush_multiply_by_narrow(x->dtype, (rush_gemm){.m = x->numel / k,
-                                                  .n = n,
-                                                  .k = k,
-                                                  .a = {rush_packed_data(x, wide), k, 1},
-                                                  .b = {rush_read(weight), 1, weight->strides[0]},
-                                                  .c = rush_write(out),
-                                                  .addend = rush_packed_data(c->in[2], wide),
-                                                  .c_stride = n});
-    rush_copy_data(c->out[0], out);
-}
-
 static void addmm_run(const rush_call *c) {
-    if (rush_is_narrow(c->in[0])) {
-        (has_few_narrow_rows(c) ? affine_of_few_narrow_rows : rush_run_widened)(c);
-        return;
-    }
     rush_tensor *x = c->in[0], *weight = c->in[1], *out = c->out[0];
     int64_t n = weight->shape[0], k = weight->shape[1], m = out->numel / n, strides[2];
     rush_matrix rows = x->contiguous || !rush_strides_for_view(strides, x, RUSH_INTS(m, k))
@@ -149,7 +133,8 @@ static void addmm_run(const rush_call *c) {
                          .c = rush_write(out),
                          .addend = rush_packed_data(c->in[2], x->dtype),
                          .c_stride = n};
-    rush_multiply(out->dtype, g, 1, NULL, NULL);
+    if (must_widen(x, &g)) rush_run_widened(c);
+    else rush_multiply(out->dtype, g, 1, NULL, NULL);
 }
 
 static rush_tensor *as_rows(rush_tensor *t) {
@@ -172,7 +157,7 @@ static rush_tensor *addmm_batch(const rush_batch *b) {
 static bool prim_addmm_cut(const rush_call *c, rush_cut *cut) {
     const rush_tensor *x = c->in[0], *weight = c->in[1];
     const int64_t rows = x->numel / weight->shape[1];
-    if (has_few_narrow_rows(c)) return false;
+    if (!is_always_widened(x)) return false;
     if (x->numel >= weight->numel)
         return rush_cut_across(c, cut, RUSH_IN(0), 1ull << (x->ndim - 1)) &&
                make_worthwhile(cut, weight->shape[0], rows / cut->length);
@@ -248,13 +233,18 @@ static rush_tensor *bmm(const rush_call *c) { return product_of_ranks(c->in[0], 
 RUSH_OP(bmm, "bmm(Tensor input, Tensor mat2)", .node = "BmmBackward0", .compose = bmm, .takes_complex = true,
         .autocast = rush_autocast_to_half, .on_sparse = rush_sparse_bmm_rule);
 
+// Whether addmm's call is a product plus a bias, which one primitive does with no temporary.
+static bool is_affine(const rush_call *c) {
+    const rush_tensor *start = c->in[0], *a = c->in[1], *b = c->in[2];
+    return !c->in[3] && !c->in[4] && a->ndim == 2 && b->ndim == 2 && a->shape[1] == b->shape[0] && start->ndim == 1 &&
+           start->numel == b->shape[1];
+}
+
 // beta input + alpha (a b), laid out like the product. With beta = 0 the input is not read, so its NaNs don't spread.
 static rush_tensor *add_product(const rush_call *c, int rank) {
     rush_tensor *start = c->in[0], *a = c->in[1], *b = c->in[2], *beta = c->in[3], *alpha = c->in[4];
     if (!rush_require_same_dtype(a, b) || !rush_require_same_dtype(a, start)) return NULL;
-    if (!beta && !alpha && a->ndim == 2 && b->ndim == 2 && rank == 2 && a->shape[1] == b->shape[0] &&
-        start->ndim == 1 && start->numel == b->shape[1])
-        return rush_prim_addmm(a, rush_t(b), start);
+    if (rank == 2 && is_affine(c)) return rush_prim_addmm(a, rush_t(b), start);
     rush_tensor *product = product_of_ranks(rush_widen(a), rank, rush_widen(b), rank);
     if (!(start = rush_expand_as(start, product))) return NULL;
     const rush_dtype factor_dtype = rush_dtypes[a->dtype].compute;
@@ -266,7 +256,7 @@ static rush_tensor *add_product(const rush_call *c, int rank) {
 
 // Rows of the result, which are those of the input and of the first matrix.
 static bool addmm_cut(const rush_call *c, rush_cut *cut) {
-    return rush_cut_across(c, cut, RUSH_IN(0) | RUSH_IN(1), 2) &&
+    return !is_affine(c) && rush_cut_across(c, cut, RUSH_IN(0) | RUSH_IN(1), 2) &&
            make_worthwhile(cut, rush_smaller(c->in[2]->shape[0], c->in[2]->shape[1]), 1);
 }
 
