@@ -242,3 +242,11 @@ def test_ops_that_are_composed_for_complex_inputs(name):
     (ours, theirs), z = COMPOSED[name], normal(2, 3).requires_grad_()
     torch.testing.assert_close(ours(z), theirs(z))
     assert gradcheck(ours, z, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout"])
+def test_dropout_passes_complex_numbers_when_it_is_not_training(name):
+    z = normal(2, 3, 4)
+    assert torch.equal(getattr(torch, name)(z, 0.5, False), z)
+    with pytest.raises(RuntimeError, match="complex128"):
+        getattr(torch, name)(z, 0.5, True)

@@ -25,7 +25,7 @@ static bool drops_nothing(const rush_call *c) {
 static rush_tensor *feature_dropout(const rush_call *c) {
     return drops_nothing(c) ? c->in[0] : rush_mul(c->in[0], kept(c, true));
 }
-RUSH_OP(feature_dropout, "feature_dropout(Tensor input, float p, bool train) [function inplace]",
+RUSH_OP(feature_dropout, "feature_dropout(Tensor input, float p, bool train) [function inplace]", .takes_complex = true,
         .compose = feature_dropout);
 
 // Dropped units take SELU's lowest value, and an affine map then restores a mean of 0 and a variance of 1.
@@ -37,9 +37,10 @@ static rush_tensor *alpha_dropout(const rush_call *c) {
     return rush_scale(rush_prim_sub(rush_prim_where(c->in[0], rush_number(lowest), stays), rush_number(p * lowest)),
                       scale);
 }
-RUSH_OP(alpha_dropout, "alpha_dropout(Tensor input, float p, bool train) [function inplace]", .compose = alpha_dropout);
-RUSH_OP(feature_alpha_dropout, "feature_alpha_dropout(Tensor input, float p, bool train) [function inplace]",
+RUSH_OP(alpha_dropout, "alpha_dropout(Tensor input, float p, bool train) [function inplace]", .takes_complex = true,
         .compose = alpha_dropout);
+RUSH_OP(feature_alpha_dropout, "feature_alpha_dropout(Tensor input, float p, bool train) [function inplace]",
+        .takes_complex = true, .compose = alpha_dropout);
 
 // ---- Bilinear
 

@@ -135,5 +135,5 @@ static rush_tensor *dropout(const rush_call *c) {
     rush_tensor *factors = a->p == 1 ? rush_integer(0) : rush_div_(rush_prim_bernoulli(x, keep, NULL), keep);
     return rush_finish(c, &rush_op_mul, RUSH_LIST(x, factors), NULL);
 }
-RUSH_OP(dropout, "dropout(Tensor input, float p, bool train) [function inplace]", .compose = dropout,
-        .works_inplace = true);
+RUSH_OP(dropout, "dropout(Tensor input, float p, bool train) [function inplace]", .takes_complex = true,
+        .compose = dropout, .works_inplace = true);
