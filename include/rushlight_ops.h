@@ -768,6 +768,11 @@ RUSH_API rush_tensor *rush_conv_transpose3d_with(rush_tensor *input, rush_tensor
 // convolution(input, weight, bias, stride, padding, dilation, transposed, output_padding, groups)
 RUSH_API rush_tensor *rush_convolution(rush_tensor *input, rush_tensor *weight, rush_tensor *bias, rush_ints stride, rush_ints padding, rush_ints dilation, bool transposed, rush_ints output_padding, int64_t groups);
 
+// ---- Nn: deformable
+
+// deform_conv2d(input, weight, offset, mask, bias, stride_h, stride_w, pad_h, pad_w, dilation_h, dilation_w, groups, offset_groups, use_mask)
+RUSH_API rush_tensor *rush_deform_conv2d(rush_tensor *input, rush_tensor *weight, rush_tensor *offset, rush_tensor *mask, rush_tensor *bias, int64_t stride_h, int64_t stride_w, int64_t pad_h, int64_t pad_w, int64_t dilation_h, int64_t dilation_w, int64_t groups, int64_t offset_groups, bool use_mask);
+
 // ---- Nn: embedding bag
 
 // embedding_bag(input, weight, offsets=None, mode='mean', per_sample_weights=None, include_last_offset=False, padding_idx=None, scale_grad_by_freq=False)

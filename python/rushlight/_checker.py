@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from . import _lacking, _loading, _notebooks, _stand_ins
 from ._C import Tensor
+from ._ops import _OpNamespace
 
 _ABSENT = object()
 _ROOTS = ("torch", "rushlight")
@@ -39,6 +40,8 @@ def _member(owner: Any, name: str) -> Any:
 def _stand_in(owner: Any, name: str) -> _stand_ins.Row | None:
     if isinstance(owner, types.ModuleType):
         return _stand_ins.find(_loading.torch_name(owner.__name__), name)
+    if isinstance(owner, _OpNamespace):
+        return _stand_ins.find(owner.__name__, name)
     return _stand_ins.find(_stand_ins.TENSOR, name) if owner is Tensor else None
 
 
@@ -46,7 +49,8 @@ def _judge_path(path: list[str], is_import: bool = False) -> _Finding | None:
     """The shortest start of torch.PATH that is missing or a stand-in. What follows a value is that value's business."""
     found: Any = importlib.import_module("rushlight")
     for count, name in enumerate(path, 1):
-        if not isinstance(found, (types.ModuleType, type)) or name == "*":
+        is_listed = isinstance(found, (types.ModuleType, type)) or _stand_in(found, name)
+        if not is_listed or name == "*":
             break
         dotted = ".".join(["torch", *path[:count]])
         row = _stand_in(found, name)

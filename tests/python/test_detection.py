@@ -1,8 +1,11 @@
-"""torch.ops.torchvision. The expected numbers are torchvision's."""
+"""torch.ops.torchvision. The numbers that are written out are torchvision's."""
+
+import itertools
 
 import pytest
 
 import rushlight as torch
+from rushlight.nn import functional as F
 
 ops = torch.ops.torchvision
 IMAGES = (torch.arange(60.0).view(2, 1, 5, 6) * 1.7).sin()
@@ -52,5 +55,39 @@ def test_only_torchvision_s_library_loads():
     torch.ops.load_library("site-packages/torchvision/_C.so")
     with pytest.raises(OSError, match="extension"):
         torch.ops.load_library("site-packages/torchvision/image.so")
-    with pytest.raises(NotImplementedError, match="deform_conv2d"):
-        ops.deform_conv2d(IMAGES)
+
+
+def deformed_by_sampling(x, weight, offset, mask, bias, stride, padding, dilation, groups):
+    """A 1 x 1 convolution for each tap, of the image as grid_sample reads it. There are two offset groups."""
+    rows, columns = torch.meshgrid(
+        *(torch.arange(n) * s for n, s in zip(mask.shape[2:], stride, strict=True)), indexing="ij"
+    )
+    offset, mask, total = offset.unflatten(1, (2, *weight.shape[2:], 2)), mask.unflatten(1, (2, *weight.shape[2:])), 0
+    for i, j in itertools.product(*map(range, weight.shape[2:])):
+        down = offset[:, :, i, j, 0] + rows + i * dilation[0] - padding[0]
+        across = offset[:, :, i, j, 1] + columns + j * dilation[1] - padding[1]
+        grid = torch.stack([across / (x.shape[3] - 1), down / (x.shape[2] - 1)], -1) * 2 - 1
+        parts = [
+            F.grid_sample(x.chunk(2, 1)[g], grid[:, g], align_corners=True) * mask[:, g, i, j, None] for g in (0, 1)
+        ]
+        total = total + F.conv2d(torch.cat(parts, 1), weight[:, :, i, j, None, None], groups=groups)
+    return total + bias[:, None, None]
+
+
+def test_deform_conv2d():
+    torch.manual_seed(0)
+    shapes = (2, 6, 5, 4), (3, 2, 3, 2), (2, 24, 3, 2), (2, 12, 3, 2), (3,)
+    x, weight, offset, mask, bias = inputs = [(3 * torch.randn(s).double()).requires_grad_() for s in shapes]
+    settings = 2, 1, 1, 0, 1, 2, 3, 2
+    found, expected = (
+        ops.deform_conv2d(*inputs, *settings, True),
+        deformed_by_sampling(*inputs, (2, 1), (1, 0), (1, 2), 3),
+    )
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(y.square().sum(), inputs) for y in (found, expected)))
+    plain = ops.deform_conv2d(x, weight, 0 * offset, mask[:, 0], bias, *settings, False)
+    torch.testing.assert_close(plain, F.conv2d(x, weight, bias, (2, 1), (1, 0), (1, 2), 3))
+    assert ops.deform_conv2d(x[:0], weight, offset[:0], mask[:0], bias, *settings, True).shape == (0, 3, 3, 2)
+    assert ops.deform_conv2d(x, weight, offset * torch.nan, mask, bias, *settings, True).isnan().all()
+    with pytest.raises(RuntimeError, match=r"the offset has shape \[2, 23, 3, 2\]"):
+        ops.deform_conv2d(x, weight, offset[:, 1:], mask, bias, *settings, True)

@@ -14,6 +14,8 @@ from rushlight._stand_ins import kinds
 
 
 def load(owner):
+    if owner.startswith("torch.ops."):
+        return getattr(torch.ops, owner.removeprefix("torch.ops."))
     return torch.Tensor if owner == "torch.Tensor" else importlib.import_module(owner.replace("torch", "rushlight", 1))
 
 
@@ -174,7 +176,9 @@ def test_every_module_imports_under_either_name(run):
 def test_no_row_outlives_its_implementation():
     for owner, name, kind in (entry.values for entry in entries()):
         if not isinstance(kind, kinds.Setting):
-            assert getattr(load(owner), name) is _stand_ins.find(owner, name).objects()[name], f"{owner}.{name}"
+            found = getattr(load(owner), name)
+            found = found.default._implementation if owner.startswith("torch.ops.") else found
+            assert found is _stand_ins.find(owner, name).objects()[name], f"{owner}.{name}"
 
 
 def test_no_member_of_tensor_is_defined_twice(run):

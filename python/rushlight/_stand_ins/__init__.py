@@ -1,7 +1,7 @@
 """Stand-ins: PyTorch's names for features that Rushlight doesn't have, which exist so that programs can import them.
 
-`table.py` lists them all. The import hook, --check and docs/names.md read it through this module. An owner is a module
-or the class Tensor, under its name in PyTorch.
+`table.py` lists them all. The import hook, --check and docs/names.md read it through this module. An owner is a module,
+a namespace of torch.ops or the class Tensor, under its name in PyTorch.
 
 So that no number of rows slows down `import rushlight`, this loads only when a submodule does, or a name is not found.
 """
@@ -40,7 +40,7 @@ def find(owner: str, name: str) -> Row | None:
 
 
 def is_module(name: str) -> bool:
-    return name in ROWS and name != TENSOR
+    return name in ROWS and name != TENSOR and not name.startswith("torch.ops.")
 
 
 def submodules(module: str) -> list[str]:

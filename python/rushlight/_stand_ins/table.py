@@ -36,6 +36,7 @@ NO_QUANTIZED = NotImplementedError, "Rushlight has no quantized tensors"
 NO_DATAPIPES = NotImplementedError, "Rushlight has no DataPipes; use a Dataset or an IterableDataset"
 NO_NESTED = NotImplementedError, "Rushlight has no nested tensors; pad them, and use a mask"
 NO_EXTENSIONS = OSError, "Rushlight can't load an extension that is built against PyTorch's C++ library"
+NO_OPERATOR = NotImplementedError, "Rushlight has only torchvision's nms, roi_align, roi_pool and deform_conv2d"
 
 _ANY_PARAMETERS: object = classmethod(lambda cls, parameters: cls)
 _GPUS = "torch.cuda torch.mps torch.xpu"
@@ -45,6 +46,7 @@ _FSDP_ALL = f"{_FSDP} {_FSDP}.api {_FSDP}.fully_sharded_data_parallel"
 _FSDP2 = f"{_FSDP} torch.distributed._composable.fsdp"
 _CHECKPOINT = "torch.distributed.checkpoint"
 _ELASTIC = "torch.distributed.elastic.multiprocessing"
+_VISION = "torch.ops.torchvision"
 _RPC = "torch.distributed.rpc"
 _INDUCTOR = "torch._inductor.config"
 _DTENSOR = "torch.distributed.tensor"
@@ -210,6 +212,10 @@ TABLE = (
     Row("torch.utils.cpp_extension", "load load_inline", FailingFunction(NO_EXTENSIONS)),
     Row("torch.utils.cpp_extension", "BuildExtension CUDAExtension CppExtension", FailingClass(NO_EXTENSIONS)),
     Row("torch.utils.cpp_extension", "CUDA_HOME ROCM_HOME", Constant(None)),
+    # ---- Operators that torchvision looks up when it is imported
+    Row(_VISION, "ps_roi_align ps_roi_pool qroi_align _deform_conv2d_backward", FailingFunction(NO_OPERATOR)),
+    Row(_VISION, "_ps_roi_align_backward _ps_roi_pool_backward", FailingFunction(NO_OPERATOR)),
+    Row(_VISION, "_roi_align_backward _roi_pool_backward", FailingFunction(NO_OPERATOR)),
     # ---- Switches of PyTorch's own workings
     Row("torch", "set_warn_always is_warn_always_enabled", Switch(False)),
     Row("torch", "set_autocast_cache_enabled is_autocast_cache_enabled", Switch(True)),
