@@ -19,6 +19,7 @@ Tag = enum.Enum(
     nondeterministic_bitwise nondeterministic_seeded out out_variant pointwise pt2_compliant_tag reduction view_copy""",
     module="rushlight._ops",
 )
+Tag.__doc__ = "A fact about an operator, for its `tags`."
 
 
 class OperatorBase:

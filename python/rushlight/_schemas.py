@@ -210,10 +210,12 @@ class Argument:
 
     @property
     def real_type(self) -> Type:
+        """The same as `type`."""
         return self.type
 
     @property
     def default_value(self) -> Any:
+        """The default, or None if there is none."""
         return None if self.default is _REQUIRED else self.default
 
     @property
@@ -224,13 +226,16 @@ class Argument:
 
     @property
     def is_write(self) -> bool:
+        """Whether the operator changes this argument."""
         return self.alias_info is not None and self.alias_info.is_write
 
     @property
     def is_out(self) -> bool:
+        """Whether this is a keyword-only tensor that receives a result."""
         return self.kwarg_only and self.is_write
 
     def has_default_value(self) -> bool:
+        """Whether a call may leave this argument out."""
         return self.default is not _REQUIRED
 
     def normal(self, value: Any) -> Any:
@@ -240,6 +245,7 @@ class Argument:
         return list(value) if isinstance(value, tuple) else [value] * (self.N or 1)
 
     def is_default(self, value: Any) -> bool:
+        """Whether `value` is what leaving the argument out would give."""
         return _is_same(value, self.default)
 
     def __str__(self) -> str:

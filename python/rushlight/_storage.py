@@ -23,6 +23,7 @@ class _Storage:
 
     @property
     def device(self) -> _values.device:
+        """The CPU, or meta."""
         return self._owner.device
 
     @property
@@ -30,15 +31,19 @@ class _Storage:
         return _C._storage_id(self._owner)
 
     def data_ptr(self) -> int:
+        """The address of the first byte."""
         return self._vector.data_ptr()
 
     def nbytes(self) -> int:
+        """The size in bytes."""
         return self._vector.nbytes
 
     def element_size(self) -> int:
+        """The bytes in one element: 1, unless the storage is typed."""
         return self._vector.itemsize
 
     def size(self) -> int:
+        """The number of elements."""
         return len(self._vector)
 
     __len__ = size
@@ -47,22 +52,27 @@ class _Storage:
         return object.__sizeof__(self) + self.nbytes()
 
     def resizable(self) -> bool:
+        """Whether the storage may move to larger memory."""
         return _C._is_resizable(self._owner)
 
     def resize_(self, size: int) -> Any:
+        """Grows to `size` elements and keeps the contents. Its tensors follow. It can't shrink."""
         if size < len(self):
             raise NotImplementedError("resize_: a storage can't shrink, since its tensors would reach past its end")
         _C._grow_storage(self._owner, size * self.element_size())
         return self
 
     def share_memory_(self) -> Any:
+        """Moves to memory that other processes can map."""
         self._owner.share_memory_()
         return self
 
     def is_shared(self) -> bool:
+        """Whether other processes can map the memory."""
         return self._owner.is_shared()
 
     def tolist(self) -> list[Any]:
+        """The elements as Python numbers."""
         return self._vector.tolist()
 
     def __iter__(self) -> Iterator[Any]:
@@ -83,29 +93,36 @@ class _Storage:
         raise NotImplementedError
 
     def fill_(self, value: float) -> Any:
+        """Sets every element to `value`."""
         self._vector.fill_(value)
         return self
 
     def copy_(self, source: _Storage, non_blocking: bool | None = None) -> Any:
+        """Takes the contents of a storage of the same length."""
         if len(source) != len(self):
             raise RuntimeError(f"copy_: the storages have {len(self)} and {len(source)} elements")
         self._vector.copy_(source._vector)
         return self
 
     def clone(self) -> Any:
+        """A copy in new memory."""
         return self._like(self._vector.clone())
 
     def to(self, *, device: _values.device | str, non_blocking: bool = False) -> Any:
+        """The storage on `device`: itself if it is there already."""
         moved = (vector := self._vector).to(device)
         return self if moved is vector else self._like(moved)
 
     def cpu(self) -> Any:
+        """The storage on the CPU: itself if it is there already."""
         return self.to(device="cpu")
 
     def cuda(self, device: Any = None, non_blocking: bool = False) -> Any:
+        """Raises, since Rushlight has no GPU back end."""
         return self.to(device="cuda")
 
     def is_pinned(self, device: Any = "cuda") -> bool:
+        """False: memory is pinned only for GPUs."""
         return False
 
     def __repr__(self) -> str:
@@ -150,6 +167,7 @@ class UntypedStorage(_Storage):
             raise RuntimeError(f"from_file: can't map {filename}: {error.strerror}") from error
 
     def untyped(self) -> UntypedStorage:
+        """The storage itself."""
         return self
 
     def __deepcopy__(self, memo: dict[int, Any]) -> UntypedStorage:
@@ -199,6 +217,7 @@ class TypedStorage(_Storage, metaclass=_Kind):
         return TypedStorage(wrap_storage=UntypedStorage._of(tensor), dtype=self.dtype)
 
     def untyped(self) -> UntypedStorage:
+        """The same memory, as bytes."""
         return self._untyped_storage
 
     def __reduce__(self) -> tuple[Any, ...]:

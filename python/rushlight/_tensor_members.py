@@ -59,6 +59,7 @@ def _set_imag(self: Tensor, value: Tensor | float) -> None:
 
 
 def _hermitian_transpose(self: Tensor) -> Tensor:
+    """A view of a matrix's conjugate transpose."""
     if self.ndim > 2:
         raise RuntimeError(f"H: the input must be a matrix, but has shape {list(self.shape)}; use mH for a batch")
     return self.adjoint()
@@ -145,11 +146,13 @@ class _Members(_Self):
     # ---- Storage
 
     def untyped_storage(self) -> Any:
+        """The bytes that this tensor views, all of them."""
         from ._storage import UntypedStorage
 
         return UntypedStorage._of(self)
 
     def storage(self) -> Any:
+        """The memory that this tensor views, as elements of its dtype."""
         from ._storage import TypedStorage
 
         return TypedStorage(wrap_storage=_Members.untyped_storage(self), dtype=self.dtype)
@@ -171,6 +174,7 @@ class _Members(_Self):
         return _C._take_layout(self, source, True)
 
     def is_set_to(self, tensor: Tensor) -> bool:
+        """Whether the two have the same storage, offset, shape and strides."""
         ours, theirs = ((_C._storage_id(t), t.storage_offset(), t.shape, t.stride()) for t in (self, tensor))
         return ours == theirs
 
@@ -182,6 +186,7 @@ class _Members(_Self):
         return _C._take_layout(self, wanted, False)
 
     def resize_as_(self, the_template: Tensor, *, memory_format: Any = None) -> Tensor:
+        """resize_ to the shape of another tensor."""
         if memory_format is _values.preserve_format:
             like = _C.empty_like(the_template, device="meta")
             formats = _values.contiguous_format, _values.channels_last, _values.channels_last_3d
@@ -228,6 +233,7 @@ class _Members(_Self):
         return self._base is not None
 
     def is_shared(self) -> bool:
+        """Whether the storage is in memory that other processes can map."""
         return _C._shared_file(self) is not None
 
     def share_memory_(self) -> Tensor:
@@ -328,38 +334,47 @@ class _Members(_Self):
             return Tensor.requires_grad_(wrapper) if requires_grad else wrapper
 
     def as_subclass(self, cls: type[Tensor]) -> Tensor:
+        """An alias whose class is `cls`. Gradients flow through it."""
         return _C._as_subclass(self, cls)
 
     # ---- New tensors like this one
 
     def new(self, *arguments: Any, device: Any = None) -> Tensor:
+        """A tensor of this dtype and device: uninitialized if given sizes, or filled from the data given."""
         return _C._typed_tensor(self.dtype, arguments).to(self.device if device is None else device)
 
     def new_tensor(self, data: Any, *, dtype: _values.dtype | None = None, **options: Any) -> Tensor:
+        """A copy of `data`, by default with this tensor's dtype and device."""
         return _C.tensor(data, dtype=dtype or self.dtype, **{"device": self.device, **options})
 
     def new_empty_strided(
         self, size: Sequence[int], stride: Sequence[int], *, dtype: _values.dtype | None = None, **options: Any
     ) -> Tensor:
+        """An uninitialized tensor with this shape and strides, by default with this tensor's dtype and device."""
         return _C.empty_strided(size, stride, dtype=dtype or self.dtype, **{"device": self.device, **options})
 
     # ---- Complex numbers
 
     H = property(_hermitian_transpose)
-    mH = property(_C.adjoint)
-    real = property(_C.real, _set_real)
-    imag = property(_C.imag, _set_imag)
+    # With no doc of its own, a property would read the op's, and so load every op's description at import.
+    mH = property(_C.adjoint, doc="A view of the conjugate transpose of the last two dimensions.")
+    real = property(_C.real, _set_real, doc="A view of the real parts.")
+    imag = property(_C.imag, _set_imag, doc="A view of the imaginary parts.")
 
     def is_complex(self) -> bool:
+        """Whether the dtype is complex."""
         return self.dtype.is_complex
 
     def chalf(self, *, memory_format: _values.memory_format = _values.preserve_format) -> Tensor:
+        """The tensor as complex32."""
         return self.to(_C.complex32, memory_format=memory_format)
 
     def cfloat(self, *, memory_format: _values.memory_format = _values.preserve_format) -> Tensor:
+        """The tensor as complex64."""
         return self.to(_C.complex64, memory_format=memory_format)
 
     def cdouble(self, *, memory_format: _values.memory_format = _values.preserve_format) -> Tensor:
+        """The tensor as complex128."""
         return self.to(_C.complex128, memory_format=memory_format)
 
     def __complex__(self) -> complex:
@@ -414,11 +429,13 @@ class _Members(_Self):
     __rdiv__ = Tensor.__rtruediv__
 
     def apply_(self, callable: Callable[[Any], Any]) -> Tensor:
+        """Replaces each element with a Python function of it. Autograd can't follow this."""
         if self.requires_grad:
             raise RuntimeError("apply_: the tensor requires grad; detach() it first")
         return self.copy_(_C.tensor([callable(x) for x in self.flatten().tolist()], dtype=self.dtype).view(self.shape))
 
     def type(self, dtype: Any = None, non_blocking: bool = False) -> Any:
+        """The name of the tensor's type, such as "torch.FloatTensor". Given a dtype or such a type, converts to it."""
         if dtype is None:
             return f"torch.{'sparse.' * self.is_sparse}{_TYPES[self.dtype].__name__}"
         named = {key: kind.dtype for kind in _TYPES.values() for key in (kind, f"torch.{kind.__name__}")}

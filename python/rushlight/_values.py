@@ -39,11 +39,13 @@ class dtype(_Constant):
         self.is_complex = bool(is_complex)
 
     def to_real(self) -> dtype:
+        """The dtype of a complex number's parts. Any other dtype gives itself."""
         from . import _C
 
         return getattr(_C, f"float{4 * self.itemsize}") if self.is_complex else self
 
     def to_complex(self) -> dtype:
+        """The complex dtype whose parts can hold this one."""
         from . import _C
 
         if not (self.is_floating_point or self.is_complex):
@@ -164,6 +166,7 @@ class Size(tuple[int, ...]):
             raise TypeError(f"Size: expected integers, not {sizes!r}") from None
 
     def numel(self) -> int:
+        """The product of the sizes."""
         count = 1
         for size in self:
             count *= size

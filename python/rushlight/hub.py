@@ -25,7 +25,7 @@ class _NoBar(contextlib.nullcontext[Any]):
         super().__init__(self)
 
     def update(self, n: int = 1) -> None:
-        pass
+        """Shows nothing."""
 
 
 try:

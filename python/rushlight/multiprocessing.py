@@ -42,6 +42,7 @@ class ProcessContext:
         self.processes, self._errors = processes, errors
 
     def pids(self) -> list[int]:
+        """The process ids, by rank."""
         return [process.pid for process in self.processes]
 
     def join(self, timeout: float | None = None) -> bool:

@@ -117,15 +117,17 @@ static PyTypeObject generator_type = {
     .tp_weaklistoffset = offsetof(py_generator, weak_references),
     .tp_new = construct,
     .tp_dealloc = deallocate,
-    .tp_getset = (PyGetSetDef[]){{"device", get_device}, {NULL}},
-    .tp_methods = (PyMethodDef[]){PY_METHOD("manual_seed", manual_seed, METH_O, NULL),
-                                  PY_METHOD("initial_seed", initial_seed, METH_NOARGS, NULL),
-                                  PY_METHOD("seed", seed, METH_NOARGS, NULL),
-                                  PY_METHOD("get_state", get_state, METH_NOARGS, NULL),
-                                  PY_METHOD("set_state", set_state, METH_O, NULL),
-                                  PY_METHOD("__setstate__", restore, METH_O, NULL),
-                                  PY_METHOD("__reduce__", reduce, METH_NOARGS, NULL),
-                                  {NULL}},
+    .tp_getset = (PyGetSetDef[]){{"device", get_device, .doc = "The CPU."}, {NULL}},
+    .tp_methods =
+        (PyMethodDef[]){
+            PY_METHOD("manual_seed", manual_seed, METH_O, "Start again from a seed, and return the generator."),
+            PY_METHOD("initial_seed", initial_seed, METH_NOARGS, "The seed that it last started from."),
+            PY_METHOD("seed", seed, METH_NOARGS, "Start again from an unpredictable seed, and return that."),
+            PY_METHOD("get_state", get_state, METH_NOARGS, "The state, as a tensor of bytes."),
+            PY_METHOD("set_state", set_state, METH_O, "Resume from what get_state gave, and return the generator."),
+            PY_METHOD("__setstate__", restore, METH_O, NULL),
+            PY_METHOD("__reduce__", reduce, METH_NOARGS, NULL),
+            {NULL}},
 };
 
 // Unlike bool(t.all()), this may be asked inside vmap, where it covers every sample. With no values, it is true.

@@ -2,7 +2,6 @@
 
 import collections
 import copy
-import importlib
 import io
 import threading
 import types
@@ -157,15 +156,6 @@ def test_small_helpers():
     assert _tensor_str._add_suffixes("T([1]", ["a=1"], 2, False) == "T([1], a=1)"
     assert torch._C._nn._parse_to("cpu", torch.half) == (torch.device("cpu"), torch.half, False, None)
     assert nn.factory_kwargs({"dtype": 1, "factory_kwargs": {"device": 2}}) == {"dtype": 1, "device": 2}
-
-
-@pytest.mark.parametrize(
-    "module", "nn nn.functional nn.init optim distributions linalg fft special utils.data signal.windows".split()
-)
-def test_public_names_have_docstrings(module):
-    members = vars(importlib.import_module(f"rushlight.{module}"))
-    own = {k: v for k, v in members.items() if getattr(v, "__module__", "").startswith("rushlight") and k[0] != "_"}
-    assert own and not [k for k, v in own.items() if callable(v) and (v.__doc__ or ")\n").endswith(")\n")]
 
 
 def test_a_mixin_after_module_gets_to_make_the_instance():

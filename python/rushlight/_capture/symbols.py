@@ -160,6 +160,8 @@ for _how in ("neg", "floor", "ceil", "trunc"):
 
 
 class SymInt(Symbol):
+    """An integer that an exported program works out anew on each run, such as a dynamic size."""
+
     __slots__ = ()
 
     def __index__(self) -> int:
@@ -178,10 +180,14 @@ for _how in ("and", "or", "xor", "lshift", "rshift"):
 
 
 class SymFloat(Symbol):
+    """A float that an exported program works out anew on each run."""
+
     __slots__ = ()
 
 
 class SymBool(Symbol):
+    """A truth value that an exported program works out anew on each run."""
+
     __slots__ = ()
 
     def _joined(self, other: Any, needs_all: bool) -> Any:
@@ -244,10 +250,12 @@ def tensor_of(data: Any, dtype: Any) -> _C.Tensor:
 
 
 def sym_max(a: Any, b: Any) -> Any:
+    """The greater of two numbers. Unlike max(), it does not fix a dynamic size at its example's value."""
     return _apply("max", a, b, f"max({a}, {b})")
 
 
 def sym_min(a: Any, b: Any) -> Any:
+    """The lesser of two numbers. Unlike min(), it does not fix a dynamic size at its example's value."""
     return _apply("min", a, b, f"min({a}, {b})")
 
 
@@ -282,10 +290,12 @@ def recording_extremes() -> Iterator[None]:
 
 
 def sym_int(a: Any) -> Any:
+    """int(a), which stays symbolic if `a` is."""
     return _apply("trunc", a, 0, f"int({a})")
 
 
 def sym_float(a: Any) -> Any:
+    """float(a), which stays symbolic if `a` is."""
     return _apply("float", a, 0, f"float({a})")
 
 
@@ -300,4 +310,5 @@ def sym_sum(*terms: Any) -> Any:
 
 
 def sym_not(a: Any) -> Any:
+    """`not a`, which stays symbolic if `a` is."""
     return a == 0

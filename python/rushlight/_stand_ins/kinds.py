@@ -33,6 +33,8 @@ class Row:
         if self._objects is None:
             home = "rushlight" + self.owners[0].removeprefix("torch")
             self._objects = {name: self.kind.make(name, home) for name in self.names}
+            for value in filter(callable, self._objects.values()):
+                value.__doc__ = f"A stand-in: it {self.kind.effect}."
         return self._objects
 
 
@@ -73,7 +75,7 @@ class FailingClass(FailingFunction):
         if self.base:
             owner, _, member = self.base.rpartition(".")
             base = getattr(__import__("rushlight" + owner.removeprefix("torch"), fromlist=[member]), member)
-        members = {"__module__": module, "__doc__": f"A stand-in: it {self.effect}.", **self.attributes}
+        members = {"__module__": module, **self.attributes}
         return type(name, (base,), {"__new__": super().make(name, module), **members})
 
 

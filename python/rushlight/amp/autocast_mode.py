@@ -79,6 +79,7 @@ class autocast:
         _C._set_autocast(self._before.pop())
 
     def clone(self) -> autocast:
+        """Another block with the same settings."""
         return autocast(self.device, self.fast_dtype, self._enabled)
 
     def __call__(self, func: Callable[..., Any]) -> Callable[..., Any]:

@@ -39,6 +39,7 @@ class GradScaler:
         self._stepped: set[int] = set()
 
     def scale(self, outputs: Any) -> Any:
+        """Multiplies a loss, or each in a nest of them, by the scale, so that small gradients don't underflow."""
         if not self._enabled:
             return outputs
         leaves: list[Any] = []
@@ -74,6 +75,8 @@ class GradScaler:
         return optimizer.step(*args, **kwargs) if self._finite[id(optimizer)] else None
 
     def update(self, new_scale: float | Tensor | None = None) -> None:
+        """Lowers the scale if a gradient overflowed, and raises it after enough steps with none. Call it after
+        step()."""
         if not self._enabled:
             return
         if new_scale is not None:
@@ -89,35 +92,45 @@ class GradScaler:
         self._finite, self._stepped = {}, set()
 
     def is_enabled(self) -> bool:
+        """Whether it scales at all. A disabled scaler only passes calls on."""
         return self._enabled
 
     def get_scale(self) -> float:
+        """The present scale, or 1 if disabled."""
         return self._scale if self._enabled else 1.0
 
     def get_growth_factor(self) -> float:
+        """What multiplies the scale after a run of steps with no overflow."""
         return self._growth_factor
 
     def get_backoff_factor(self) -> float:
+        """What multiplies the scale after an overflow."""
         return self._backoff_factor
 
     def get_growth_interval(self) -> int:
+        """How many steps with no overflow raise the scale."""
         return self._growth_interval
 
     def set_growth_factor(self, new_factor: float) -> None:
+        """Sets what multiplies the scale after a run of steps with no overflow."""
         self._growth_factor = new_factor
 
     def set_backoff_factor(self, new_factor: float) -> None:
+        """Sets what multiplies the scale after an overflow."""
         self._backoff_factor = new_factor
 
     def set_growth_interval(self, new_interval: int) -> None:
+        """Sets how many steps with no overflow raise the scale."""
         self._growth_interval = new_interval
 
     _SAVED = ("scale", "growth_factor", "backoff_factor", "growth_interval", "_growth_tracker")
 
     def state_dict(self) -> dict[str, Any]:
+        """The scale and its schedule. It is empty if the scaler is disabled."""
         return {key: getattr(self, "_" + key.lstrip("_")) for key in self._SAVED if self._enabled}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Resumes from what state_dict() gave."""
         if self._enabled and not state_dict:
             raise RuntimeError("GradScaler: the state dict is empty, so it came from a disabled scaler")
         vars(self).update({"_" + key.lstrip("_"): state_dict[key] for key in self._SAVED if self._enabled})

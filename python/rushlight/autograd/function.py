@@ -45,25 +45,31 @@ class FunctionCtx:
     _saved: _Values | None = None
 
     def save_for_backward(self, *tensors: Tensor | None) -> None:
+        """Keeps tensors for backward's `saved_tensors`. A later write to one is then detected."""
         for i, tensor in enumerate(tensors):
             if tensor is not None and not isinstance(tensor, Tensor):
                 raise TypeError(f"save_for_backward can only save Tensors, but argument {i} is {type(tensor).__name__}")
         self._to_save = tensors
 
     def save_for_forward(self, *tensors: Tensor | None) -> None:
+        """Keeps tensors for jvp's `saved_tensors`."""
         self._to_save_for_forward = tensors
 
     def mark_dirty(self, *tensors: Tensor) -> None:
+        """Declares the inputs that forward changed in place. It must also return them."""
         self._dirty = tensors
 
     def mark_non_differentiable(self, *tensors: Tensor) -> None:
+        """Declares the outputs that have no gradient, such as indices."""
         self._non_differentiable = tensors
 
     def set_materialize_grads(self, value: bool) -> None:
+        """Whether backward gets zeros, which is the default, or None for an output that has no gradient."""
         self._materialize = value
 
     @property
     def saved_tensors(self) -> _Values:
+        """What save_for_backward kept, or within jvp what save_for_forward did."""
         if self._saved is None:
             raise RuntimeError("saved_tensors can be read only in backward or jvp")
         return self._saved
@@ -186,10 +192,11 @@ class _Call:
         ]
 
 
-def _missing(kind: type[Exception], message: str) -> Any:
+def _missing(kind: type[Exception], message: str, doc: str | None = None) -> Any:
     def rule(*args: Any, **kwargs: Any) -> Any:
         raise kind(message)
 
+    rule.__doc__ = doc
     return staticmethod(rule)
 
 
@@ -198,14 +205,35 @@ class Function(FunctionCtx):
 
     generate_vmap_rule = False
 
-    forward = _missing(NotImplementedError, "a Function must implement forward")
-    setup_context = _missing(NotImplementedError, "this Function has no setup_context")
-    backward = vjp = _missing(NotImplementedError, "a Function must implement backward to be differentiated")
-    jvp = _missing(NotImplementedError, "a Function must implement jvp to be used with forward mode")
-    vmap = _missing(RuntimeError, "a Function needs a vmap staticmethod, or generate_vmap_rule = True, to be vmapped")
+    forward = _missing(
+        NotImplementedError,
+        "a Function must implement forward",
+        "forward(ctx, *args) computes the outputs. With a setup_context it takes no ctx.",
+    )
+    setup_context = _missing(
+        NotImplementedError,
+        "this Function has no setup_context",
+        "setup_context(ctx, inputs, output) saves what the other rules need. The transforms require it.",
+    )
+    backward = vjp = _missing(
+        NotImplementedError,
+        "a Function must implement backward to be differentiated",
+        "backward(ctx, *grads) takes a gradient for each output, and gives one or None for each argument.",
+    )
+    jvp = _missing(
+        NotImplementedError,
+        "a Function must implement jvp to be used with forward mode",
+        "jvp(ctx, *tangents) takes a tangent for each argument, and gives one for each output.",
+    )
+    vmap = _missing(
+        RuntimeError,
+        "a Function needs a vmap staticmethod, or generate_vmap_rule = True, to be vmapped",
+        "vmap(info, in_dims, *args) gives the outputs for a whole batch, and their batch dimensions.",
+    )
 
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
+        """Calls forward, and records the call so that autograd and the transforms use this class's rules."""
         if cls.setup_context is not Function.setup_context:
             if kwargs or getattr(cls.forward, "__defaults__", None):
                 import inspect

@@ -30,13 +30,16 @@ class profile(profiler.profile):
 
     @property
     def function_events(self) -> EventList:
+        """The recorded events."""
         return self.events()
 
     @property
     def self_cpu_time_total(self) -> float:
+        """The microseconds spent in all the recorded events."""
         return self.events().self_cpu_time_total
 
     def table(self, *arguments: Any, **options: Any) -> str:
+        """The events as text. It takes the arguments of EventList.table."""
         return self.events().table(*arguments, **options)
 
     def __str__(self) -> str:

@@ -89,6 +89,7 @@ class Work:
         return False
 
     def is_completed(self) -> bool:
+        """Whether the collective has finished, without waiting. It raises the collective's error, if any."""
         if self._error:
             raise self._error
         if self not in _unfinished:
@@ -109,6 +110,7 @@ class Work:
         return True
 
     def wait(self, timeout: timedelta | None = None) -> bool:
+        """Blocks until the collective has finished. It raises after `timeout`, by default the group's."""
         limit, began = timeout.total_seconds() if timeout else self._group.timeout, time.monotonic()
         while not self.is_completed():
             waited = time.monotonic() - began
@@ -120,6 +122,7 @@ class Work:
         return True
 
     def result(self) -> list[Any]:
+        """Waits, and gives the collective's tensors."""
         self.wait()
         return self._result
 
@@ -136,12 +139,15 @@ class ProcessGroup:
         self._closing: Work | None = None
 
     def rank(self) -> int:
+        """This process's place in the group."""
         return self._rank
 
     def size(self) -> int:
+        """The number of processes in the group."""
         return len(self.ranks)
 
     def name(self) -> str:
+        """The back end's name."""
         return self.backend
 
     def _has_left(self, peer: int) -> bool:

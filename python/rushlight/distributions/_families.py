@@ -61,14 +61,17 @@ class _Chances(Distribution):
 
     @property
     def param_shape(self) -> Size:
+        """The shape of `probs` and of `logits`."""
         return self._param.shape
 
     @lazy_property
     def probs(self) -> Tensor:
+        """The parameter as probabilities."""
         return logits_to_probs(self.logits, self._is_binary)
 
     @lazy_property
     def logits(self) -> Tensor:
+        """The parameter as log odds, or for several outcomes as log probabilities."""
         return probs_to_logits(self.probs, self._is_binary)
 
     def _log_chance_of(self, successes: Any, failures: Any) -> Tensor:
@@ -99,12 +102,15 @@ class _Wrapper(Distribution):
 
     @property
     def probs(self) -> Tensor:
+        """The parameter as probabilities."""
         return self._inner.probs
 
     @property
     def logits(self) -> Tensor:
+        """The parameter as log odds, or for several outcomes as log probabilities."""
         return self._inner.logits
 
     @property
     def param_shape(self) -> Size:
+        """The shape of `probs` and of `logits`."""
         return self._inner.param_shape

@@ -23,6 +23,7 @@ class _Folded(TransformedDistribution):
 
     @property
     def scale(self) -> Tensor:
+        """The scale of the distribution before it is folded."""
         return self.base_dist.scale
 
     @property

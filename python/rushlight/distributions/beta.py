@@ -28,10 +28,12 @@ class Beta(ExponentialFamily):
 
     @property
     def concentration1(self) -> Tensor:
+        """Alpha, which draws the mass towards 1."""
         return self._dirichlet.concentration[..., 0]
 
     @property
     def concentration0(self) -> Tensor:
+        """Beta, which draws the mass towards 0."""
         return self._dirichlet.concentration[..., 1]
 
     @property

@@ -51,6 +51,7 @@ class Constraint:
     event_dim = 0
 
     def check(self, value: Tensor) -> Tensor:
+        """Whether each event in `value` meets the constraint, as a tensor of bools."""
         raise NotImplementedError(f"{type(self).__name__} has no check()")
 
     def __repr__(self) -> str:

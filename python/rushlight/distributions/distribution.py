@@ -31,6 +31,7 @@ class Distribution:
 
     @staticmethod
     def set_default_validate_args(value: bool) -> None:
+        """Sets whether distributions check their parameters and values, unless told themselves."""
         if value not in (True, False):
             raise ValueError(f"set_default_validate_args takes True or False, not {value!r}")
         Distribution._validate_args = value
@@ -77,10 +78,12 @@ class Distribution:
 
     @property
     def batch_shape(self) -> Size:
+        """The shape over which the distributions are independent, and may differ."""
         return self._batch_shape
 
     @property
     def event_shape(self) -> Size:
+        """The shape of one draw from one distribution."""
         return self._event_shape
 
     def _extended_shape(self, sample_shape: _Shape = ()) -> Size:
@@ -115,21 +118,26 @@ class Distribution:
 
     @property
     def mean(self) -> Tensor:
+        """The expected value."""
         raise self._lacks("mean")
 
     @property
     def mode(self) -> Tensor:
+        """The likeliest value."""
         raise self._lacks("mode")
 
     @property
     def variance(self) -> Tensor:
+        """The variance of each element of an event."""
         raise self._lacks("variance")
 
     @property
     def stddev(self) -> Tensor:
+        """The square root of the variance."""
         return self.variance.sqrt()
 
     def sample(self, sample_shape: _Shape = ()) -> Tensor:
+        """Draws of shape sample_shape + batch_shape + event_shape. They have no gradient."""
         with _C.no_grad():
             return self.rsample(sample_shape)
 
@@ -138,21 +146,27 @@ class Distribution:
         raise self._lacks("rsample()")
 
     def sample_n(self, n: int) -> Tensor:
+        """The same as sample((n,))."""
         return self.sample((n,))
 
     def log_prob(self, value: Tensor) -> Tensor:
+        """The logarithm of the density, or of the mass, at `value`."""
         raise self._lacks("log_prob()")
 
     def cdf(self, value: Tensor) -> Tensor:
+        """The probability of a draw that is at most `value`."""
         raise self._lacks("cdf()")
 
     def icdf(self, value: Tensor) -> Tensor:
+        """The quantile function, which is the inverse of cdf."""
         raise self._lacks("icdf()")
 
     def entropy(self) -> Tensor:
+        """The entropy in nats, of shape batch_shape."""
         raise self._lacks("entropy()")
 
     def perplexity(self) -> Tensor:
+        """exp(entropy)."""
         return self.entropy().exp()
 
     def enumerate_support(self, expand: bool = True) -> Tensor:

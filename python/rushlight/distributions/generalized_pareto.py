@@ -60,6 +60,7 @@ class GeneralizedPareto(Distribution):
         return self.icdf(_C.rand(self._extended_shape(sample_shape), dtype=self.loc.dtype))
 
     def log_survival_function(self, value: Tensor) -> Tensor:
+        """log(1 - cdf(value)), without the rounding of that difference."""
         self._check(value)
         z, (is_zero, xi) = (value - self.loc) / self.scale, self._split()
         return -(z - self.concentration * z.square() / 2).where(is_zero, (xi * z).log1p() / xi)
@@ -68,6 +69,7 @@ class GeneralizedPareto(Distribution):
         return (1 + self.concentration) * self.log_survival_function(value) - self.scale.log()
 
     def log_cdf(self, value: Tensor) -> Tensor:
+        """log(cdf(value))."""
         return self.cdf(value).log()
 
     def cdf(self, value: Tensor) -> Tensor:

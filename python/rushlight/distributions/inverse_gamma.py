@@ -22,10 +22,12 @@ class InverseGamma(TransformedDistribution):
 
     @property
     def concentration(self) -> Tensor:
+        """The shape parameter."""
         return self.base_dist.concentration
 
     @property
     def rate(self) -> Tensor:
+        """The rate of the Gamma distribution whose reciprocal this is."""
         return self.base_dist.rate
 
     @property

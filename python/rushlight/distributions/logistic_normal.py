@@ -22,8 +22,10 @@ class LogisticNormal(TransformedDistribution):
 
     @property
     def loc(self) -> Tensor:
+        """The mean of the underlying normal distribution."""
         return self.base_dist.base_dist.loc
 
     @property
     def scale(self) -> Tensor:
+        """The standard deviation of the underlying normal distribution."""
         return self.base_dist.base_dist.scale

@@ -40,15 +40,18 @@ class LowRankMultivariateNormal(_Gaussian):
 
     @lazy_property
     def covariance_matrix(self) -> Tensor:
+        """cov_factor @ cov_factor.mT, with cov_diag added to its diagonal."""
         return self._for_batch(self._factor @ self._factor.mT + self._diagonal.diag_embed())
 
     @lazy_property
     def precision_matrix(self) -> Tensor:
+        """The inverse of the covariance."""
         whitened = _solve(self._core, self._weighted)
         return self._for_batch(self._diagonal.reciprocal().diag_embed() - whitened.mT @ whitened)
 
     @lazy_property
     def scale_tril(self) -> Tensor:
+        """The lower Cholesky factor of the covariance."""
         return _cholesky(self.covariance_matrix)
 
     @property

@@ -120,14 +120,17 @@ class MultivariateNormal(_Gaussian):
 
     @lazy_property
     def scale_tril(self) -> Tensor:
+        """The lower Cholesky factor of the covariance."""
         return self._for_batch(self._unbroadcasted_scale_tril)
 
     @lazy_property
     def covariance_matrix(self) -> Tensor:
+        """The covariance, whichever matrix was given."""
         return self._for_batch(self._unbroadcasted_scale_tril @ self._unbroadcasted_scale_tril.mT)
 
     @lazy_property
     def precision_matrix(self) -> Tensor:
+        """The inverse of the covariance."""
         inverse = _inverse(self._unbroadcasted_scale_tril)
         return self._for_batch(inverse.mT @ inverse)
 

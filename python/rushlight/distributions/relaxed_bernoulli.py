@@ -62,4 +62,5 @@ class RelaxedBernoulli(_Wrapper, TransformedDistribution):
 
     @property
     def temperature(self) -> Tensor:
+        """As it falls towards zero, the draws approach 0 and 1."""
         return self.base_dist.temperature

@@ -66,4 +66,5 @@ class RelaxedOneHotCategorical(_Wrapper, TransformedDistribution):
 
     @property
     def temperature(self) -> Tensor:
+        """As it falls towards zero, the draws approach one-hot vectors."""
         return self.base_dist.temperature

@@ -101,6 +101,7 @@ class Transform:
         raise NotImplementedError(f"{type(self).__name__} has no inverse")
 
     def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
+        """log |det dy/dx| for each event, where y is the transform of x."""
         raise NotImplementedError(f"{type(self).__name__} has no log_abs_det_jacobian()")
 
     @property
@@ -110,21 +111,26 @@ class Transform:
 
     @property
     def inv(self) -> Transform:
+        """The inverse transform."""
         return _InverseTransform(self)
 
     @property
     def event_dim(self) -> int:
+        """How many trailing dimensions make one event. The domain and the codomain must agree on it."""
         if self.domain.event_dim != self.codomain.event_dim:
             raise ValueError(f"{type(self).__name__}'s domain and codomain each have their own event_dim")
         return self.domain.event_dim
 
     def forward_shape(self, shape: _Shape) -> Any:
+        """The shape of the result for an input of this shape."""
         return shape
 
     def inverse_shape(self, shape: _Shape) -> Any:
+        """The shape of the input for a result of this shape."""
         return shape
 
     def with_cache(self, cache_size: int = 1) -> Transform:
+        """The transform, made to remember its last input and result if `cache_size` is 1."""
         import copy
 
         if cache_size == self._cache_size:
@@ -285,6 +291,7 @@ class CumulativeDistributionTransform(_Increasing):
 
     @lazy_property
     def domain(self) -> Any:
+        """The constraint that inputs meet."""
         return self.distribution.support
 
     def _call(self, x: Tensor) -> Tensor:
@@ -350,10 +357,12 @@ class AffineTransform(_Valued):
 
     @lazy_property
     def domain(self) -> Any:
+        """The constraint that inputs meet."""
         return _with_event_dim(constraints.real, self._event_dim)
 
     @lazy_property
     def codomain(self) -> Any:
+        """The constraint that results meet."""
         return _with_event_dim(constraints.real, self._event_dim)
 
     @property
@@ -502,10 +511,12 @@ class ReshapeTransform(_Valued):
 
     @lazy_property
     def domain(self) -> Any:
+        """The constraint that inputs meet."""
         return _with_event_dim(constraints.real, len(self.in_shape))
 
     @lazy_property
     def codomain(self) -> Any:
+        """The constraint that results meet."""
         return _with_event_dim(constraints.real, len(self.out_shape))
 
     def _call(self, x: Tensor) -> Tensor:
@@ -550,10 +561,12 @@ class ComposeTransform(_Valued):
 
     @constraints.dependent_property
     def domain(self) -> Any:
+        """The constraint that inputs meet."""
         return self._end(0, "domain")
 
     @constraints.dependent_property
     def codomain(self) -> Any:
+        """The constraint that results meet."""
         return self._end(-1, "codomain")
 
     @lazy_property
@@ -657,10 +670,12 @@ class CatTransform(_Piecewise):
 
     @lazy_property
     def domain(self) -> Any:
+        """The constraint that inputs meet."""
         return constraints.cat([t.domain for t in self.transforms], self.dim, self.lengths)
 
     @lazy_property
     def codomain(self) -> Any:
+        """The constraint that results meet."""
         return constraints.cat([t.codomain for t in self.transforms], self.dim, self.lengths)
 
     def _pieces(self, x: Tensor) -> Sequence[Tensor]:
@@ -678,10 +693,12 @@ class StackTransform(_Piecewise):
 
     @lazy_property
     def domain(self) -> Any:
+        """The constraint that inputs meet."""
         return constraints.stack([t.domain for t in self.transforms], self.dim)
 
     @lazy_property
     def codomain(self) -> Any:
+        """The constraint that results meet."""
         return constraints.stack([t.codomain for t in self.transforms], self.dim)
 
     def _pieces(self, x: Tensor) -> Sequence[Tensor]:

@@ -53,14 +53,17 @@ class Wishart(ExponentialFamily):
 
     @lazy_property
     def scale_tril(self) -> Tensor:
+        """The lower Cholesky factor of the scale matrix."""
         return self._unbroadcasted_scale_tril.expand(self._extended_shape())
 
     @lazy_property
     def covariance_matrix(self) -> Tensor:
+        """The scale matrix, whichever matrix was given."""
         return (self._unbroadcasted_scale_tril @ self._unbroadcasted_scale_tril.mT).expand(self._extended_shape())
 
     @lazy_property
     def precision_matrix(self) -> Tensor:
+        """The inverse of the scale matrix."""
         inverse = _inverse(self._unbroadcasted_scale_tril)
         return (inverse.mT @ inverse).expand(self._extended_shape())
 

@@ -54,6 +54,7 @@ class Dim:
 
 
 def dims(*names: str, min: int | None = None, max: int | None = None) -> tuple[Dim, ...]:
+    """A Dim for each name, all with the same bounds."""
     return tuple(Dim(name, min=min, max=max) for name in names)
 
 

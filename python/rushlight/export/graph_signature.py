@@ -107,18 +107,65 @@ class ExportGraphSignature:
     def _names(self, kind: InputKind | OutputKind) -> tuple[Any, ...]:
         return tuple(getattr(spec.arg, "value", spec.arg.name) for spec in self._of(kind))
 
-    inputs_to_parameters = property(lambda self: self._targets(InputKind.PARAMETER))
-    inputs_to_buffers = property(lambda self: self._targets(InputKind.BUFFER))
-    inputs_to_lifted_tensor_constants = property(lambda self: self._targets(InputKind.CONSTANT_TENSOR))
-    parameters_to_mutate = property(lambda self: self._targets(OutputKind.PARAMETER_MUTATION))
-    buffers_to_mutate = property(lambda self: self._targets(OutputKind.BUFFER_MUTATION))
-    user_inputs_to_mutate = property(lambda self: self._targets(OutputKind.USER_INPUT_MUTATION))
-    parameters = property(lambda self: tuple(self.inputs_to_parameters.values()))
-    buffers = property(lambda self: tuple(self.inputs_to_buffers.values()))
-    non_persistent_buffers = property(lambda self: tuple(s.target for s in self.input_specs if s.persistent is False))
-    lifted_tensor_constants = property(lambda self: tuple(self.inputs_to_lifted_tensor_constants.values()))
-    user_inputs = property(lambda self: self._names(InputKind.USER_INPUT))
-    user_outputs = property(lambda self: self._names(OutputKind.USER_OUTPUT))
+    @property
+    def inputs_to_parameters(self) -> dict[str, str]:
+        """Each parameter's dotted name, by the name of its placeholder."""
+        return self._targets(InputKind.PARAMETER)
+
+    @property
+    def inputs_to_buffers(self) -> dict[str, str]:
+        """Each buffer's dotted name, by the name of its placeholder."""
+        return self._targets(InputKind.BUFFER)
+
+    @property
+    def inputs_to_lifted_tensor_constants(self) -> dict[str, str]:
+        """Each constant tensor's name, by the name of its placeholder."""
+        return self._targets(InputKind.CONSTANT_TENSOR)
+
+    @property
+    def parameters_to_mutate(self) -> dict[str, str]:
+        """The parameters that the program changes, by the name of the output that is the new value."""
+        return self._targets(OutputKind.PARAMETER_MUTATION)
+
+    @property
+    def buffers_to_mutate(self) -> dict[str, str]:
+        """The buffers that the program changes, by the name of the output that is the new value."""
+        return self._targets(OutputKind.BUFFER_MUTATION)
+
+    @property
+    def user_inputs_to_mutate(self) -> dict[str, str]:
+        """The inputs that the program changes, by the name of the output that is the new value."""
+        return self._targets(OutputKind.USER_INPUT_MUTATION)
+
+    @property
+    def parameters(self) -> tuple[Any, ...]:
+        """The parameters' dotted names, in the order of their placeholders."""
+        return tuple(self.inputs_to_parameters.values())
+
+    @property
+    def buffers(self) -> tuple[Any, ...]:
+        """The buffers' dotted names, in the order of their placeholders."""
+        return tuple(self.inputs_to_buffers.values())
+
+    @property
+    def non_persistent_buffers(self) -> tuple[Any, ...]:
+        """The names of the buffers that state_dict leaves out."""
+        return tuple(s.target for s in self.input_specs if s.persistent is False)
+
+    @property
+    def lifted_tensor_constants(self) -> tuple[Any, ...]:
+        """The names of the constant tensors."""
+        return tuple(self.inputs_to_lifted_tensor_constants.values())
+
+    @property
+    def user_inputs(self) -> tuple[Any, ...]:
+        """The placeholder's name, or the fixed value, of each of the caller's inputs."""
+        return self._names(InputKind.USER_INPUT)
+
+    @property
+    def user_outputs(self) -> tuple[Any, ...]:
+        """The node's name, or the fixed value, of each output that the caller gets."""
+        return self._names(OutputKind.USER_OUTPUT)
 
     def replace_all_uses(self, old: str, new: str) -> None:
         """Follows a node's change of name."""

@@ -28,9 +28,11 @@ class CodeGen:
     _func_name = "forward"
 
     def gen_fn_def(self, free_vars: list[str], maybe_return_annotation: str) -> str:
+        """The source of the function up to its first node. `free_vars` are the placeholders' parameters."""
         return f"def {self._func_name}({', '.join(['self', *free_vars])}){maybe_return_annotation}:"
 
     def generate_output(self, output_args: Any) -> str:
+        """The source of the return statement."""
         return f"return {output_args!r}"
 
     def process_inputs(self, *args: Any) -> Any:
@@ -42,6 +44,7 @@ class CodeGen:
         return outputs
 
     def additional_globals(self) -> list[tuple[str, Any]]:
+        """The names, with their values, that the source from this class's methods uses."""
         return []
 
     def _gen_python_code(self, nodes: Sequence[Node], root_module: str, verbose: Details | None) -> PythonCode:

@@ -85,6 +85,8 @@ def _getattr_while_tracing(module: Module, name: str) -> Any:
 
 
 class Tracer(TracerBase):
+    """Runs a module or function on proxies, and records a Graph. Override is_leaf_module to choose what stays whole."""
+
     root: Module
 
     def __init__(
@@ -109,12 +111,14 @@ class Tracer(TracerBase):
         return type(m).__module__.startswith(("rushlight.nn", "rushlight.ao")) and not isinstance(m, Sequential)
 
     def path_of_module(self, mod: Module) -> str:
+        """The dotted name of a submodule of the root."""
         paths = self.submodule_paths or {module: path for path, module in self.root.named_modules()}
         if mod not in paths:
             raise NameError(f"this {type(mod).__name__} is not installed as a submodule of the one that is traced")
         return paths[mod]
 
     def call_module(self, m: Module, forward: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Records the call of a leaf module as one node, and traces into any other."""
         path, outer = self.path_of_module(m), self.module_stack
         key = f"{path}@{self.num_calls[path]}" if self.num_calls[path] else path
         self.num_calls[path] += 1
@@ -144,6 +148,7 @@ class Tracer(TracerBase):
         return next((path for path, member in members if member is tensor), None)
 
     def get_fresh_qualname(self, prefix: str) -> str:
+        """`prefix` and a number, which together name no attribute of the root."""
         return next(name for i in itertools.count() if not hasattr(self.root, name := f"{prefix}{i}"))
 
     def create_arg(self, a: Any) -> Argument:
@@ -270,6 +275,8 @@ def _by_position(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def symbolic_trace(root: Module | Callable[..., Any], concrete_args: Any = None) -> GraphModule:
+    """A GraphModule that makes the calls of a module or function. `concrete_args` fixes some arguments by name, so that
+    the code may branch on them."""
     tracer = Tracer()
     graph = tracer.trace(root, concrete_args)
     return GraphModule(tracer.root, graph, getattr(root, "__name__", type(root).__name__))

@@ -64,6 +64,8 @@ class _Position(int):
 
 
 class Graph:
+    """A function as a list of nodes, each after those that it reads. A GraphModule runs one."""
+
     def __init__(
         self, owning_module: Any = None, tracer_cls: type | None = None, tracer_extras: dict[str, Any] | None = None
     ) -> None:
@@ -79,6 +81,7 @@ class Graph:
 
     @property
     def nodes(self) -> _NodeList:
+        """The nodes in order. The graph may be edited during a loop over them."""
         return _NodeList(self)
 
     def _position(self, node: Node) -> int:
@@ -93,6 +96,7 @@ class Graph:
         return [node for node in self.nodes if node.op == op and (target is None or node.target == target)]
 
     def output_node(self) -> Node:
+        """The node that returns the result."""
         for node in reversed(self.nodes):
             if node.op == "output":
                 return node
@@ -122,6 +126,7 @@ class Graph:
         name: str | None = None,
         type_expr: Any = None,
     ) -> Node:
+        """Adds a node of any kind at the insertion point."""
         if not isinstance(args or (), tuple) or not isinstance(kwargs or {}, dict):
             raise AssertionError("create_node: args must be a tuple, and kwargs a dict")
         name = self._graph_namespace.create_name(name or name_for(target))
@@ -131,16 +136,20 @@ class Graph:
         return node
 
     def placeholder(self, name: str, type_expr: Any = None, default_value: Any = inspect.Signature.empty) -> Node:
+        """Adds an input of the function."""
         default = () if default_value is inspect.Signature.empty else (default_value,)
         return self.create_node("placeholder", name, default, type_expr=type_expr)
 
     def get_attr(self, qualified_name: str, type_expr: Any = None) -> Node:
+        """Adds a node that reads an attribute of the owning module, by its dotted name."""
         return self.create_node("get_attr", qualified_name, type_expr=type_expr)
 
     def call_module(self, module_name: str, args: _Args = None, kwargs: _Kwargs = None, type_expr: Any = None) -> Node:
+        """Adds a call of a submodule, by its dotted name."""
         return self.create_node("call_module", module_name, args, kwargs, type_expr=type_expr)
 
     def call_method(self, method_name: str, args: _Args = None, kwargs: _Kwargs = None, type_expr: Any = None) -> Node:
+        """Adds a call of a method of args[0]."""
         return self.create_node("call_method", method_name, args, kwargs, type_expr=type_expr)
 
     def call_function(
@@ -151,9 +160,11 @@ class Graph:
         type_expr: Any = None,
         name: str | None = None,
     ) -> Node:
+        """Adds a call of a function or an operator."""
         return self.create_node("call_function", the_function, args, kwargs, name, type_expr)
 
     def output(self, result: Argument, type_expr: Any = None) -> Node:
+        """Adds the node that returns `result`, which may be a nest of nodes."""
         return self.create_node("output", "output", (result,), type_expr=type_expr)
 
     def node_copy(self, node: Node, arg_transform: Callable[[Node], Argument] = lambda x: x) -> Node:
@@ -176,6 +187,7 @@ class Graph:
     # ---- Removing nodes, and checking what is left
 
     def erase_node(self, to_erase: Node) -> None:
+        """Removes a node that nothing reads."""
         if to_erase.users:
             raise RuntimeError(f"erase_node: {to_erase} is still used by {list(to_erase.users)}")
         if to_erase.graph is not self:
@@ -226,12 +238,15 @@ class Graph:
     # ---- Code and text
 
     def set_codegen(self, codegen: CodeGen) -> None:
+        """Chooses how the function's parameters and result are written in its source."""
         self._codegen = codegen
 
     def process_inputs(self, *args: Any) -> Any:
+        """The placeholders' values, from the arguments that a caller would pass."""
         return self._codegen.process_inputs(*args)
 
     def process_outputs(self, out: Any) -> Any:
+        """What a caller would get, from the output node's value."""
         return self._codegen.process_outputs(out)
 
     def on_generate_code(self, make_transformer: Callable[[TransformCodeFunc | None], TransformCodeFunc]) -> _Setting:
@@ -241,6 +256,7 @@ class Graph:
     def python_code(
         self, root_module: str, *, verbose: bool = False, include_stride: bool = False, include_device: bool = False
     ) -> PythonCode:
+        """The graph as source, with its globals. `root_module` is the source's name for the owning module."""
         return self._codegen._gen_python_code(
             list(self.nodes), root_module, Details(include_stride, include_device) if verbose else None
         )
@@ -249,6 +265,7 @@ class Graph:
         return "\n    ".join(["graph():", *(node.format_node() for node in self.nodes)])
 
     def print_tabular(self) -> None:
+        """Prints a row for each node."""
         rows = [("opcode", "name", "target", "args", "kwargs")]
         rows += [(n.op, n.name, n._pretty_print_target(n.target), str(n.args), str(n.kwargs)) for n in self.nodes]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

@@ -115,6 +115,7 @@ class GraphModule(Module):
 
     @property
     def graph(self) -> Graph:
+        """The graph that forward runs. Assigning one recompiles."""
         return self._graph
 
     @graph.setter
@@ -127,6 +128,7 @@ class GraphModule(Module):
 
     @property
     def code(self) -> str:
+        """The source of forward."""
         return self._code
 
     @property
@@ -134,6 +136,7 @@ class GraphModule(Module):
         return isinstance(self._graph._codegen, _BoxedCodeGen)
 
     def recompile(self) -> PythonCode:
+        """Writes forward again from the graph. Call it after an edit."""
         codegen = self._graph._codegen
         if isinstance(codegen, _PyTreeCodeGen):
             self._in_spec, self._out_spec = codegen.pytree_info.in_spec, codegen.pytree_info.out_spec

@@ -10,10 +10,13 @@ __all__ = ["immutable_dict", "immutable_list"]
 
 
 def _refuse(self: Any, *args: Any, **kwargs: Any) -> NoReturn:
+    """Raises: assign a new value to the node's args or kwargs instead."""
     raise TypeError(f"an {type(self).__name__} can't be changed: assign a new value to the node's args or kwargs")
 
 
 class immutable_list(list[Any]):
+    """A list among a node's arguments. It can be hashed, and refuses every change."""
+
     append = clear = extend = insert = pop = remove = reverse = sort = _refuse
     __delitem__ = __iadd__ = __imul__ = __setitem__ = _refuse
 
@@ -25,6 +28,8 @@ class immutable_list(list[Any]):
 
 
 class immutable_dict(dict[Any, Any]):
+    """A dict among a node's arguments. It can be hashed, and refuses every change."""
+
     clear = pop = popitem = setdefault = update = _refuse
     __delitem__ = __ior__ = __setitem__ = _refuse
 

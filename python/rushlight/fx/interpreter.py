@@ -62,9 +62,11 @@ class Interpreter:
         return self.run(initial_env=env, enable_io_processing=False)
 
     def run_node(self, n: Node) -> Any:
+        """A node's value, from the method that is named for its kind."""
         return getattr(self, n.op)(n.target, *self.fetch_args_kwargs_from_env(n))
 
     def placeholder(self, target: Any, args: _Args, kwargs: _Kwargs) -> Any:
+        """The next of run's arguments, or else the placeholder's default."""
         if target.startswith("*"):
             return {} if target.startswith("**") else tuple(self.args_iter)
         for value in self.args_iter:
@@ -74,30 +76,39 @@ class Interpreter:
         return args[0]
 
     def get_attr(self, target: Any, args: _Args, kwargs: _Kwargs) -> Any:
+        """The value of a get_attr node."""
         return self.fetch_attr(target)
 
     def call_function(self, target: Any, args: _Args, kwargs: _Kwargs) -> Any:
+        """The value of a call_function node, from its arguments' values."""
         return target(*args, **kwargs)
 
     def call_method(self, target: Any, args: _Args, kwargs: _Kwargs) -> Any:
+        """The value of a call_method node, from its arguments' values."""
         return getattr(args[0], target)(*args[1:], **kwargs)
 
     def call_module(self, target: Any, args: _Args, kwargs: _Kwargs) -> Any:
+        """The value of a call_module node, from its arguments' values."""
         return self.fetch_attr(target)(*args, **kwargs)
 
     def output(self, target: Any, args: _Args, kwargs: _Kwargs) -> Any:
+        """The value that the graph returns."""
         return args[0]
 
     def fetch_attr(self, target: str) -> Any:
+        """The module's attribute with this dotted name."""
         try:
             return fetch(self.module, target)
         except AttributeError as error:
             raise RuntimeError(f"a node refers to {target}, which the module does not have") from error
 
     def fetch_args_kwargs_from_env(self, n: Node) -> tuple[_Args, _Kwargs]:
+        """A node's args and kwargs, with values in the place of nodes."""
         return self.map_nodes_to_values(n.args, n), self.map_nodes_to_values(n.kwargs, n)
 
     def map_nodes_to_values(self, args: Argument, n: Node) -> Any:
+        """`args`, with values in the place of nodes. An error names `n` as their reader."""
+
         def value_of(read: Node) -> Any:
             if read not in self.env:
                 raise RuntimeError(f"node {n} uses {read}, which has no value yet")
@@ -143,6 +154,7 @@ class Transformer(Interpreter):
         return self.tracer.call_module(module, module.forward, args, kwargs)
 
     def transform(self) -> GraphModule:
+        """A GraphModule of the calls that this class's methods make for the old graph's nodes."""
         result = self.run(enable_io_processing=False)
         self.new_graph.output(self.tracer.create_arg(result), self.graph.output_node().type)
         return GraphModule(self.module, self.new_graph)

@@ -101,10 +101,12 @@ class Node:
 
     @property
     def next(self) -> Node:
+        """The node after this one."""
         return self._next
 
     @property
     def prev(self) -> Node:
+        """The node before this one."""
         return self._prev
 
     def _unlink(self) -> None:
@@ -152,6 +154,7 @@ class Node:
 
     @property
     def args(self) -> tuple[Argument, ...]:
+        """The positional arguments. Assigning them keeps every node's `users` right."""
         return self._args
 
     @args.setter
@@ -160,6 +163,7 @@ class Node:
 
     @property
     def kwargs(self) -> dict[str, Argument]:
+        """The keyword arguments. Assigning them keeps every node's `users` right."""
         return self._kwargs
 
     @kwargs.setter
@@ -168,22 +172,27 @@ class Node:
 
     @property
     def all_input_nodes(self) -> list[Node]:
+        """The nodes among the arguments, each once."""
         return list(self._input_nodes)
 
     def update_arg(self, idx: int, arg: Argument) -> None:
+        """Replaces one positional argument."""
         args = list(self.args)
         args[idx] = arg
         self.args = tuple(args)
 
     def insert_arg(self, idx: int, arg: Argument) -> None:
+        """Adds a positional argument before the one at `idx`."""
         if not 0 <= idx <= len(self.args):
             raise AssertionError(f"insert_arg: node {self} has {len(self.args)} arguments, so no place {idx}")
         self.args = (*self.args[:idx], arg, *self.args[idx:])
 
     def update_kwarg(self, key: str, arg: Argument) -> None:
+        """Sets one keyword argument."""
         self.kwargs = {**self.kwargs, key: arg}
 
     def replace_input_with(self, old_input: Node, new_input: Argument) -> None:
+        """Makes this node read `new_input` wherever it read `old_input`."""
         self._set_arguments(*map_arg((self.args, self.kwargs), lambda node: new_input if node is old_input else node))
 
     def replace_all_uses_with(
@@ -205,6 +214,7 @@ class Node:
 
     @property
     def stack_trace(self) -> str | None:
+        """Where the traced code made this call, if the tracer recorded that."""
         return self.meta.get("stack_trace")
 
     @stack_trace.setter
@@ -244,6 +254,7 @@ class Node:
         return target if isinstance(target, str) else qualified_name(target)
 
     def format_node(self) -> str:
+        """The node as one line of text."""
         if self.op == "output":
             return f"return {self.args[0]}"
         kind = "" if self.type is None else f"{_type_repr(self.type)} "

@@ -30,7 +30,7 @@ _PACKAGE = os.path.dirname(torch.__file__) + os.sep
 
 
 class TraceError(ValueError):
-    pass
+    """The traced code needs a value that a proxy doesn't have, as to branch or to loop."""
 
 
 def user_frames() -> list[traceback.FrameSummary]:
@@ -66,6 +66,7 @@ class TracerBase:
         name: str | None = None,
         type_expr: Any = None,
     ) -> Node:
+        """Adds a node, and notes which modules are being called. Override it to check or to label nodes."""
         node = self.graph.create_node(kind, target, args, kwargs, name, type_expr)
         if self.module_stack:
             node.meta["nn_module_stack"] = self.module_stack.copy()
@@ -74,6 +75,7 @@ class TracerBase:
         return node
 
     def proxy(self, node: Node) -> Proxy:
+        """The Proxy that stands for a node."""
         return Proxy(node, self)
 
     def create_proxy(
@@ -86,6 +88,7 @@ class TracerBase:
         type_expr: Any = None,
         proxy_factory_fn: Callable[[Node], Proxy] | None = None,
     ) -> Proxy:
+        """Records a call whose arguments may hold proxies, and gives a proxy for its result."""
         node = self.create_node(kind, target, self.create_arg(args), self.create_arg(kwargs), name, type_expr)
         return (proxy_factory_fn or self.proxy)(node)
 
@@ -112,15 +115,18 @@ class TracerBase:
         raise NotImplementedError(f"a graph can't hold an argument of type {type(a).__name__}")
 
     def to_bool(self, obj: Proxy) -> bool:
+        """Answers bool(proxy). It raises, unless a subclass knows the answer."""
         raise _refusal(
             f"symbolically traced variables cannot be used as inputs to control flow, and {obj.node} is one: "
             "give its input in concrete_args, or keep the branch out of the trace with torch.fx.wrap"
         )
 
     def iter(self, obj: Proxy) -> Iterator[Any]:
+        """Answers iter(proxy). It raises, unless a subclass knows the length."""
         raise _refusal(f"Proxy object cannot be iterated: the length of {obj.node} is not known while tracing")
 
     def keys(self, obj: Proxy) -> Any:
+        """Answers proxy.keys(), by recording the call."""
         return Attribute(obj, "keys")()
 
 
@@ -141,6 +147,8 @@ def _targets_being_unpacked(frame: Any) -> int | None:
 
 
 class Proxy:
+    """Stands for a value during a trace. Each operator, method or torch function used on it adds a node."""
+
     __array_ufunc__ = None  # so that a NumPy number leaves `number * proxy` to the proxy
 
     def __init__(self, node: Node, tracer: TracerBase | None = None) -> None:
@@ -179,6 +187,7 @@ class Proxy:
         raise RuntimeError("len() of a traced value is not known: call torch.fx.wrap('len') at the top of the module")
 
     def keys(self) -> Any:
+        """What the tracer's `keys` answers. Python calls this for `**proxy`."""
         return self.tracer.keys(self)
 
     @classmethod
@@ -220,6 +229,7 @@ class Attribute(Proxy):
 
     @property
     def node(self) -> Node:  # type: ignore[override]
+        """The getattr node, which is made only when the attribute is used as a value."""
         if self._node is None:
             self._node = self.tracer.create_proxy("call_function", getattr, (self.root, self.attr), {}).node
         return self._node

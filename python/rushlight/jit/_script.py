@@ -126,6 +126,7 @@ class ScriptFunction:
 
     @property
     def code(self) -> str:
+        """The function's Python source."""
         return _source_of(self.__wrapped__)
 
     graph = property(_graph_of)
@@ -181,6 +182,7 @@ class TopLevelTracedModule(ScriptModule):
 
     @property
     def training(self) -> bool:
+        """The mode. While the module runs, it is the mode that it was traced in."""
         return vars(self)["_traced_training" if _thread.traced_calls else "training"]
 
     @training.setter

@@ -106,6 +106,8 @@ class LBFGS(Optimizer):
         return self.param_groups[0]["params"]
 
     def step(self, closure: Callable[[], Any]) -> Any:  # type: ignore[override]
+        """Takes up to `max_iter` iterations, and returns the first loss. `closure` must clear the gradients, compute
+        the loss, call backward and return the loss."""
         group, state = self.param_groups[0], self.state[self._params[0]]
         if group["line_search_fn"] not in (None, "strong_wolfe"):
             raise RuntimeError(f"LBFGS: line_search_fn must be 'strong_wolfe' or None, not {group['line_search_fn']!r}")

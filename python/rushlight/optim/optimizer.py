@@ -44,6 +44,8 @@ def register_optimizer_step_post_hook(hook: _Hook) -> RemovableHandle:
 
 
 def _with_hooks(step: Callable[..., Any]) -> Callable[..., Any]:
+    """A step method, made to run the optimizer's step hooks around it."""
+
     @functools.wraps(step)
     def hooked(self: Optimizer, *args: Any, **kwargs: Any) -> Any:
         self._opt_called = True
@@ -117,6 +119,7 @@ class Optimizer:
             self.add_param_group(group)
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
+        """Adds a dict of "params" and of the options in which they differ from the defaults."""
         if not isinstance(param_group, dict):
             raise TypeError(f"a parameter group must be a dict, not {type(param_group).__name__}")
         given = param_group["params"]
@@ -153,10 +156,12 @@ class Optimizer:
     _accelerator_graph_capture_health_check = _cuda_graph_capture_health_check
 
     def zero_grad(self, set_to_none: bool = True) -> None:
+        """Drops each parameter's gradient, or without `set_to_none` fills it with zeros."""
         for group in self.param_groups:
             _C._zero_grad(group["params"], set_to_none)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Updates the parameters from their gradients. `closure` computes those, and its loss is returned."""
         raise NotImplementedError(f"{type(self).__name__} has no step()")
 
     # ---- Saving
@@ -176,6 +181,7 @@ class Optimizer:
         return self._through_hooks("state_dict_post", state_dict)
 
     def load_state_dict(self, state_dict: StateDict) -> None:
+        """Resumes from what state_dict() gave. Parameters are matched by their order."""
         state_dict = self._through_hooks("load_state_dict_pre", dict(state_dict))
         saved = copy.deepcopy(state_dict["param_groups"])
         sizes = [[len(group["params"]) for group in groups] for groups in (saved, self.param_groups)]
@@ -213,21 +219,27 @@ class Optimizer:
         return _add_hook(self._hooks.setdefault(event, {}), hook, prepend)
 
     def register_step_pre_hook(self, hook: _Hook) -> RemovableHandle:
+        """Calls hook(optimizer, args, kwargs) before each step. It may return other (args, kwargs)."""
         return self._register("step_pre", hook)
 
     def register_step_post_hook(self, hook: _Hook) -> RemovableHandle:
+        """Calls hook(optimizer, args, kwargs) after each step."""
         return self._register("step_post", hook)
 
     def register_state_dict_pre_hook(self, hook: _Hook, prepend: bool = False) -> RemovableHandle:
+        """Calls hook(optimizer) at the start of state_dict."""
         return self._register("state_dict_pre", hook, prepend)
 
     def register_state_dict_post_hook(self, hook: _Hook, prepend: bool = False) -> RemovableHandle:
+        """Calls hook(optimizer, state_dict) at the end of state_dict. It may return another dict."""
         return self._register("state_dict_post", hook, prepend)
 
     def register_load_state_dict_pre_hook(self, hook: _Hook, prepend: bool = False) -> RemovableHandle:
+        """Calls hook(optimizer, state_dict) before loading. It may return another dict."""
         return self._register("load_state_dict_pre", hook, prepend)
 
     def register_load_state_dict_post_hook(self, hook: _Hook, prepend: bool = False) -> RemovableHandle:
+        """Calls hook(optimizer) after loading."""
         return self._register("load_state_dict_post", hook, prepend)
 
     def __repr__(self) -> str:

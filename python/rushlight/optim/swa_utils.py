@@ -81,9 +81,11 @@ class AveragedModel(Module):
         self.avg_fn, self.multi_avg_fn, self.use_buffers = avg_fn, multi_avg_fn, use_buffers
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """Runs the averaged copy."""
         return self.module(*args, **kwargs)
 
     def update_parameters(self, model: Module) -> None:
+        """Takes the model's present parameters into the average."""
         copy_all = _in_place(lambda average, value, count: value)
         average = (self.multi_avg_fn or _in_place(self.avg_fn or get_swa_avg_fn())) if self.n_averaged else copy_all
         mine, theirs = (
@@ -149,6 +151,7 @@ class SWALR(LRScheduler):
 
     @property
     def anneal_func(self) -> Callable[[float], float]:
+        """The curve, from 0 to 1, along which the rate moves to `swa_lr`."""
         return self._cosine_anneal if self._anneal_strategy == "cos" else self._linear_anneal
 
     def __getstate__(self) -> dict[str, Any]:

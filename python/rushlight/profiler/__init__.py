@@ -138,6 +138,7 @@ class profile:
                 self.on_trace_ready(self)
 
     def start(self) -> None:
+        """Begins profiling, as entering the `with` block does."""
         self._begin_step()
 
     def step(self) -> None:
@@ -149,6 +150,7 @@ class profile:
         self._begin_step()
 
     def stop(self) -> None:
+        """Ends profiling, as leaving the `with` block does."""
         self._end_step()
         self._finish_trace()
 
@@ -166,7 +168,9 @@ class profile:
         return nest(self._spans)
 
     def key_averages(self, group_by_input_shape: bool = False) -> EventList:
+        """The events totalled by name, and optionally by their inputs' shapes."""
         return self.events().key_averages(group_by_input_shape)
 
     def export_chrome_trace(self, path: str | os.PathLike[str]) -> None:
+        """Writes the events as JSON, for Perfetto or chrome://tracing."""
         self.events().export_chrome_trace(path)

@@ -38,9 +38,11 @@ class EventList(list[Event]):
 
     @property
     def self_cpu_time_total(self) -> float:
+        """The microseconds spent in all the events, with nested time counted once."""
         return sum(event.self_cpu_time_total for event in self)
 
     def key_averages(self, group_by_input_shapes: bool = False) -> EventList:
+        """One event for each name, and optionally each list of input shapes, with the totals."""
         totals: dict[str, Event] = {}
         for event in self:
             name = "ProfilerStep*" if event.key.startswith("ProfilerStep#") else event.key
@@ -58,6 +60,7 @@ class EventList(list[Event]):
         max_name_column_width: int = 55,
         header: str | None = None,
     ) -> str:
+        """The events as text, greatest `sort_by` first."""
         if sort_by not in (None, "count", "cpu_time", "cpu_time_total", "self_cpu_time_total"):
             raise ValueError(
                 f"table: can sort by count, cpu_time, cpu_time_total or self_cpu_time_total, not {sort_by!r}"

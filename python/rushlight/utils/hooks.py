@@ -22,6 +22,7 @@ class RemovableHandle:
             self.id = next(_ids)
 
     def remove(self) -> None:
+        """Takes the hook off. A second call does nothing."""
         for table in self._hooks, *self._extras:
             table.pop(self.id, None)
 

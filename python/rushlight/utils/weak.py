@@ -54,6 +54,7 @@ class WeakIdKeyDictionary(MutableMapping[Any, Any]):
         return len(self.data)
 
     def copy(self) -> WeakIdKeyDictionary:
+        """Another dictionary of the same entries."""
         return WeakIdKeyDictionary(self)
 
 

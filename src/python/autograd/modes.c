@@ -120,10 +120,11 @@ int py_add_modes(PyObject *module) {
          "Switch recording on or off: at once, for a block, or for each call of a function."},
         {"rushlight.inference_mode", "Record nothing, and make tensors that can never join a graph as saved values."},
     };
-    static PyMethodDef methods[] = {PY_METHOD("__enter__", enter, METH_NOARGS, NULL),
-                                    PY_METHOD("__exit__", leave, METH_FASTCALL, NULL),
-                                    PY_METHOD("clone", clone_manager, METH_NOARGS, NULL),
-                                    {NULL}};
+    static PyMethodDef methods[] = {
+        PY_METHOD("__enter__", enter, METH_NOARGS, NULL),
+        PY_METHOD("__exit__", leave, METH_FASTCALL, NULL),
+        PY_METHOD("clone", clone_manager, METH_NOARGS, "Another block with the same setting."),
+        {NULL}};
     static PyMethodDef functions[] = {
         PY_METHOD("_set_grad_enabled", set_grad_enabled, METH_O, NULL),
         PY_METHOD("is_grad_enabled", is_grad_enabled, METH_NOARGS, "Whether autograd records this thread's ops."),

@@ -227,6 +227,7 @@ static PyObject *compare(PyObject *self, PyObject *other, int how) {
 
 static PyTypeObject node_type = {
     .ob_base = PyVarObject_HEAD_INIT(NULL, 0).tp_name = "rushlight._C._Node",
+    .tp_doc = "One recorded op in the autograd graph, as a tensor's grad_fn gives it.",
     .tp_basicsize = sizeof(py_node),
     .tp_dealloc = deallocate,
     .tp_traverse = traverse,
@@ -236,17 +237,23 @@ static PyTypeObject node_type = {
     .tp_richcompare = compare,
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC,
     .tp_methods =
-        (PyMethodDef[]){PY_METHOD("name", name, METH_NOARGS, NULL),
-                        PY_METHOD("register_hook", register_hook, METH_O, NULL),
-                        PY_METHOD("register_prehook", register_prehook, METH_O, NULL),
-                        PY_METHOD("__dir__", list_attributes, METH_NOARGS, NULL),
-                        PY_METHOD("_sequence_nr", sequence_number, METH_NOARGS, NULL),
-                        PY_METHOD("_is_reached", is_reached, METH_NOARGS, NULL),
-                        PY_METHOD("_current_pass", current_pass, METH_NOARGS | METH_STATIC, NULL),
-                        PY_METHOD("_pass_fills_every_leaf", pass_fills_every_leaf, METH_NOARGS | METH_STATIC, NULL),
-                        {NULL}},
-    .tp_getset =
-        (PyGetSetDef[]){{"next_functions", next_functions}, {"variable", variable}, {"metadata", metadata}, {NULL}},
+        (PyMethodDef[]){
+            PY_METHOD("name", name, METH_NOARGS, "Such as \"MulBackward0\"."),
+            PY_METHOD("register_hook", register_hook, METH_O,
+                      "Call hook(grad_inputs, grad_outputs) after the node runs; it may return other grad_inputs."),
+            PY_METHOD("register_prehook", register_prehook, METH_O,
+                      "Call hook(grad_outputs) before the node runs; it may return others."),
+            PY_METHOD("__dir__", list_attributes, METH_NOARGS, NULL),
+            PY_METHOD("_sequence_nr", sequence_number, METH_NOARGS, NULL),
+            PY_METHOD("_is_reached", is_reached, METH_NOARGS, NULL),
+            PY_METHOD("_current_pass", current_pass, METH_NOARGS | METH_STATIC, NULL),
+            PY_METHOD("_pass_fills_every_leaf", pass_fills_every_leaf, METH_NOARGS | METH_STATIC, NULL),
+            {NULL}},
+    .tp_getset = (PyGetSetDef[]){{"next_functions", next_functions,
+                                  .doc = "For each input: its node or None, and which output of that it is."},
+                                 {"variable", variable, .doc = "The leaf whose .grad an AccumulateGrad node fills."},
+                                 {"metadata", metadata, .doc = "A dict for the user's notes on the node."},
+                                 {NULL}},
 };
 
 int py_add_nodes(PyObject *module) {

@@ -172,49 +172,51 @@ static PyObject *make_subclass(PyObject *unused, PyObject *args) {
 
 // ---- The table. Each method gets an entry that first tests for overrides.
 
-#define EACH_METHOD(X)                                                                \
-    X(PLAIN, dim, dim, NULL)                                                          \
-    X(PLAIN, ndimension, dim, NULL)                                                   \
-    X(PLAIN, numel, numel, NULL)                                                      \
-    X(PLAIN, nelement, numel, NULL)                                                   \
-    X(PLAIN, element_size, element_size, NULL)                                        \
-    X(PLAIN, storage_offset, storage_offset, NULL)                                    \
-    X(PLAIN, data_ptr, data_ptr, NULL)                                                \
-    X(PLAIN, is_floating_point, is_floating_point, NULL)                              \
-    X(PLAIN, is_inference, is_inference, NULL)                                        \
-    X(PLAIN, is_conj, is_conj, NULL)                                                  \
-    X(PLAIN, is_neg, is_neg, NULL)                                                    \
-    X(PLAIN, sparse_dim, sparse_dim, NULL)                                            \
-    X(PLAIN, dense_dim, dense_dim, NULL)                                              \
-    X(PLAIN, _nnz, py_tensor_nnz, NULL)                                               \
-    X(PLAIN, is_coalesced, py_tensor_is_coalesced, NULL)                              \
-    X(PLAIN, item, py_tensor_item, NULL)                                              \
-    X(PLAIN, tolist, py_tensor_tolist, NULL)                                          \
-    X(PLAIN, retain_grad, retain_grad, NULL)                                          \
-    X(PLAIN, detach_, detach_, NULL)                                                  \
-    X(FAST, size, size, NULL)                                                         \
-    X(FAST, stride, stride, NULL)                                                     \
-    X(FAST, is_contiguous, is_contiguous, NULL)                                       \
-    X(FAST, requires_grad_, requires_grad_, NULL)                                     \
-    X(FAST, cpu, to_cpu, NULL)                                                        \
-    X(FAST, bool, to_bool, NULL)                                                      \
-    X(FAST, byte, to_byte, NULL)                                                      \
-    X(FAST, char, to_char, NULL)                                                      \
-    X(FAST, short, to_short, NULL)                                                    \
-    X(FAST, int, to_int, NULL)                                                        \
-    X(FAST, long, to_long, NULL)                                                      \
-    X(FAST, half, to_half, NULL)                                                      \
-    X(FAST, bfloat16, to_bfloat16, NULL)                                              \
-    X(FAST, float, to_float, NULL)                                                    \
-    X(FAST, double, to_double, NULL)                                                  \
-    X(KEYWORDS, to, to, NULL)                                                         \
-    X(KEYWORDS, numpy, py_tensor_numpy, "A NumPy array over the same memory.")        \
-    X(KEYWORDS, backward, py_tensor_backward,                                         \
-      "Add this tensor's gradient to the .grad of each leaf that it depends on.")     \
-    X(ONE, register_hook, py_tensor_register_hook,                                    \
-      "Call hook(grad) when this tensor's gradient is ready; it may return another.") \
-    X(ONE, register_post_accumulate_grad_hook, py_tensor_register_accumulated_hook,   \
-      "Call hook(self) once this leaf's .grad has been updated.")                     \
+#define EACH_METHOD(X)                                                                                        \
+    X(PLAIN, dim, dim, "The number of dimensions.")                                                           \
+    X(PLAIN, ndimension, dim, "The number of dimensions.")                                                    \
+    X(PLAIN, numel, numel, "The number of elements.")                                                         \
+    X(PLAIN, nelement, numel, "The number of elements.")                                                      \
+    X(PLAIN, element_size, element_size, "The bytes in one element.")                                         \
+    X(PLAIN, storage_offset, storage_offset, "How many elements of the storage precede the first.")           \
+    X(PLAIN, data_ptr, data_ptr, "The address of the first element.")                                         \
+    X(PLAIN, is_floating_point, is_floating_point, "Whether the dtype is real floating point.")               \
+    X(PLAIN, is_inference, is_inference, "Whether it was made in inference mode.")                            \
+    X(PLAIN, is_conj, is_conj, "Whether it is a view that conjugates its memory.")                            \
+    X(PLAIN, is_neg, is_neg, "Whether it is a view that negates its memory.")                                 \
+    X(PLAIN, sparse_dim, sparse_dim, "How many dimensions have sparse indices.")                              \
+    X(PLAIN, dense_dim, dense_dim, "How many dimensions each stored value has.")                              \
+    X(PLAIN, _nnz, py_tensor_nnz, NULL)                                                                       \
+    X(PLAIN, is_coalesced, py_tensor_is_coalesced, "Whether a COO tensor's indices are sorted and unique.")   \
+    X(PLAIN, item, py_tensor_item, "The only element, as a Python number.")                                   \
+    X(PLAIN, tolist, py_tensor_tolist, "The elements, as nested lists of Python numbers.")                    \
+    X(PLAIN, retain_grad, retain_grad, "Make backward fill .grad, though this is no leaf.")                   \
+    X(PLAIN, detach_, detach_, "Cut the tensor from its history, so that it becomes a leaf.")                 \
+    X(FAST, size, size, "The shape, or the length of dimension `dim`.")                                       \
+    X(FAST, stride, stride, "The step in elements along each dimension, or along `dim`.")                     \
+    X(FAST, is_contiguous, is_contiguous, "Whether the elements are packed in the order of `memory_format`.") \
+    X(FAST, requires_grad_, requires_grad_, "Set whether autograd records ops on this leaf, and return it.")  \
+    X(FAST, cpu, to_cpu, "The tensor on the CPU: itself if it is there already.")                             \
+    X(FAST, bool, to_bool, "The tensor as bool.")                                                             \
+    X(FAST, byte, to_byte, "The tensor as uint8.")                                                            \
+    X(FAST, char, to_char, "The tensor as int8.")                                                             \
+    X(FAST, short, to_short, "The tensor as int16.")                                                          \
+    X(FAST, int, to_int, "The tensor as int32.")                                                              \
+    X(FAST, long, to_long, "The tensor as int64.")                                                            \
+    X(FAST, half, to_half, "The tensor as float16.")                                                          \
+    X(FAST, bfloat16, to_bfloat16, "The tensor as bfloat16.")                                                 \
+    X(FAST, float, to_float, "The tensor as float32.")                                                        \
+    X(FAST, double, to_double, "The tensor as float64.")                                                      \
+    X(KEYWORDS, to, to,                                                                                       \
+      "The tensor with a dtype, device or memory format, or with another tensor's.\n"                         \
+      "It is the same tensor if nothing changes, unless `copy`.")                                             \
+    X(KEYWORDS, numpy, py_tensor_numpy, "A NumPy array over the same memory.")                                \
+    X(KEYWORDS, backward, py_tensor_backward,                                                                 \
+      "Add this tensor's gradient to the .grad of each leaf that it depends on.")                             \
+    X(ONE, register_hook, py_tensor_register_hook,                                                            \
+      "Call hook(grad) when this tensor's gradient is ready; it may return another.")                         \
+    X(ONE, register_post_accumulate_grad_hook, py_tensor_register_accumulated_hook,                           \
+      "Call hook(self) once this leaf's .grad has been updated.")                                             \
     X(KEYWORDS, __dlpack__, py_tensor_dlpack, NULL)
 
 #define PLAIN_ENTRY(entry, name, function)                                                             \

@@ -32,6 +32,7 @@ def matches_module_pattern(pattern: Iterable[type], node: Node, modules: dict[st
 
 
 def replace_node_module(node: Node, modules: dict[str, Any], new_module: nn.Module) -> None:
+    """Swaps the module that a node calls, in its parent and in `modules`, which is by dotted name."""
     path, _, name = node.target.rpartition(".")
     modules[node.target] = new_module
     setattr(modules[path], name, new_module)
@@ -58,6 +59,7 @@ def fuse(model: nn.Module, inplace: bool = False, no_trace: bool = False) -> Gra
 
 
 def remove_dropout(model: nn.Module) -> GraphModule:
+    """The model, traced, without its calls of nn.Dropout."""
     traced = symbolic_trace(model)
     for node in traced.graph.find_nodes(op="call_module"):
         if isinstance(traced.get_submodule(node.target), nn.Dropout):

@@ -17,6 +17,7 @@ class OperatorSupportBase:
     """Override is_node_supported."""
 
     def is_node_supported(self, submodules: _Modules, node: Node) -> bool:
+        """Whether the back end can run this node. `submodules` is by dotted name."""
         raise NotImplementedError
 
 

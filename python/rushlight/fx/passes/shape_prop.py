@@ -74,6 +74,7 @@ class ShapeProp(Interpreter):
         return result
 
     def propagate(self, *args: Any) -> Any:
+        """Runs the graph on examples, and puts each node's shapes and dtypes in its meta["tensor_meta"]."""
         examples = [self._faked(value) for value in args]
         with self.fake_mode or contextlib.nullcontext():
             return self.run(*examples)

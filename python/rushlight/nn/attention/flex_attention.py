@@ -78,9 +78,11 @@ class BlockMask:
 
     @property
     def seq_lengths(self) -> tuple[int, int]:
+        """The number of queries and the number of keys."""
         return self.shape[2:]
 
     def to(self, device: Any) -> BlockMask:
+        """The mask on `device`."""
         _C.empty(0, device=device)
         return self
 

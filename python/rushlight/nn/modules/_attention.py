@@ -74,6 +74,8 @@ class MultiheadAttention(Module):
         average_attn_weights: bool = True,
         is_causal: bool = False,
     ) -> tuple[Tensor, Tensor | None]:
+        """Attends from `query` to `key` and `value`, and gives the output with the weights, or with None. True in a
+        boolean mask hides a key, and a float mask is added to the scores."""
         swaps = self.batch_first and query.ndim == 3
         if swaps:
             swapped = query.transpose(0, 1)

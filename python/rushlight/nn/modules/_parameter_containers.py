@@ -77,11 +77,13 @@ class ParameterList(Module):
         self.extend(values)
 
     def append(self, value: Any) -> ParameterList:
+        """Adds a value at the end. A tensor becomes a Parameter."""
         self._size += 1
         self[self._size - 1] = value
         return self
 
     def extend(self, values: Iterable[Any]) -> ParameterList:
+        """Appends each value."""
         if isinstance(values, Tensor):
             raise TypeError("ParameterList.extend: expected an iterable of values, not one Tensor")
         for value in list(values):
@@ -89,12 +91,14 @@ class ParameterList(Module):
         return self
 
     def insert(self, index: int, value: Any) -> ParameterList:
+        """Adds a value before the one at `index`."""
         values = list(self)
         values.insert(index, value)
         self._replace_all(values)
         return self
 
     def pop(self, key: int | slice) -> Any:
+        """Removes an entry, and returns it."""
         value = self[key]
         del self[key]
         return value
@@ -150,28 +154,35 @@ class ParameterDict(Module):
         return self
 
     def keys(self) -> KeysView[str]:
+        """The names, in order."""
         return self._keys.keys()
 
     def values(self) -> Iterable[Any]:
+        """The parameters, in order."""
         return [self[key] for key in self._keys]
 
     def items(self) -> Iterable[tuple[str, Any]]:
+        """Each name with its parameter."""
         return [(key, self[key]) for key in self._keys]
 
     def get(self, key: str, default: Any = None) -> Any:
+        """The parameter of this name, or else `default`."""
         return self[key] if key in self else default  # noqa: SIM401
 
     def setdefault(self, key: str, default: Any = None) -> Any:
+        """The parameter of this name, which is first set to `default` if there is none."""
         if key not in self:
             self[key] = default
         return self[key]
 
     def pop(self, key: str) -> Any:
+        """Removes the parameter of this name, and returns it."""
         value = self[key]
         del self[key]
         return value
 
     def popitem(self) -> tuple[str, Any]:
+        """Removes the newest entry, and returns its name and parameter."""
         if not self._keys:
             raise KeyError("popitem: the ParameterDict is empty")
         key = next(reversed(self._keys))
@@ -180,13 +191,16 @@ class ParameterDict(Module):
         return key, value
 
     def clear(self) -> None:
+        """Removes every entry."""
         for key in list(self._keys):
             del self[key]
 
     def copy(self) -> ParameterDict:
+        """Another ParameterDict of the same parameters."""
         return ParameterDict([(key, self[key]) for key in self._keys])
 
     def fromkeys(self, keys: Iterable[str], default: Any = None) -> ParameterDict:
+        """A new ParameterDict that has `default` under each key."""
         return ParameterDict((key, default) for key in keys)
 
     def update(self, parameters: Any) -> None:

@@ -47,11 +47,13 @@ class AdaptiveLogSoftmaxWithLoss(Module):
             self.tail.append(Sequential(*(Linear(a, b, False, device, dtype) for a, b in sizes)))
 
     def reset_parameters(self) -> None:
+        """Draws the weights of the head and the clusters afresh."""
         for layer in self.modules():
             if isinstance(layer, Linear):
                 layer.reset_parameters()
 
     def forward(self, input_: Tensor, target_: Tensor) -> _ASMoutput:
+        """The log probability of each row's target, and the mean of their negatives, which is the loss."""
         if target_.ndim > 1 or input_.shape[:-1] != target_.shape:
             raise RuntimeError(f"expected a target for each row of the input {input_.shape}, not {target_.shape}")
         x, target = input_.reshape(-1, input_.shape[-1]), target_.reshape(-1)
@@ -69,9 +71,11 @@ class AdaptiveLogSoftmaxWithLoss(Module):
         return _ASMoutput(-losses.view(target_.shape), losses.mean())
 
     def log_prob(self, input: Tensor) -> Tensor:
+        """The log probability of every class, for each row."""
         shortlist, *clusters = self.head(input).log_softmax(1).split([self.shortlist_size] + [1] * self.n_clusters, 1)
         tails = (share + tail(input).log_softmax(1) for share, tail in zip(clusters, self.tail, strict=True))
         return _C.cat([shortlist, *tails], 1)
 
     def predict(self, input: Tensor) -> Tensor:
+        """The likeliest class for each row."""
         return self.log_prob(input).argmax(1)

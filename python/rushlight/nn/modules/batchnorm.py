@@ -49,11 +49,13 @@ class _NormBase(Module):
             self.register_buffer(name, start if track_running_stats else None)
 
     def reset_running_stats(self) -> None:
+        """Sets the running mean to 0, the running variance to 1 and the count of batches to 0."""
         for buffer, value in (self.running_mean, 0), (self.running_var, 1), (self.num_batches_tracked, 0):
             if buffer is not None and self.track_running_stats:
                 buffer.fill_(value)
 
     def reset_parameters(self) -> None:
+        """Resets the running statistics, and sets the weight to 1 and the bias to 0."""
         self.reset_running_stats()
         for parameter, value in (self.weight, 1), (self.bias, 0):
             if parameter is not None:
@@ -148,6 +150,7 @@ class SyncBatchNorm(_BatchNorm):
 
     @classmethod
     def convert_sync_batchnorm(cls, module: Module, process_group: Any = None) -> Module:
+        """The module, with a SyncBatchNorm on the same tensors in the place of each batch norm."""
         if isinstance(module, _BatchNorm):
             twin = cls(module.num_features, process_group=process_group)
             vars(twin).update(vars(module))

@@ -44,10 +44,12 @@ class _List(Module):
         self._modules = {str(i): module for i, module in enumerate(self._modules.values())}
 
     def append(self: _L, module: Module) -> _L:
+        """Adds a module at the end."""
         self._add([module])
         return self
 
     def insert(self: _L, index: int, module: Module) -> _L:
+        """Adds a module before the one at `index`."""
         if not isinstance(module, Module):
             raise TypeError(f"{type(self).__name__}.insert: expected a Module, not {type(module).__name__}")
         modules = list(self._modules.values())
@@ -57,6 +59,7 @@ class _List(Module):
         return self
 
     def pop(self, key: int | slice) -> Any:
+        """Removes a module, and returns it. Those after it are numbered again."""
         item = self[key]  # type: ignore[index]
         del self[key]
         return item
@@ -102,11 +105,13 @@ class Sequential(_List):
         return self
 
     def extend(self: _L, sequential: Iterable[Module]) -> _L:
+        """Appends each module."""
         for module in list(sequential):
             self.append(module)
         return self
 
     def forward(self, input: Any) -> Any:
+        """Passes the input through each module in turn."""
         for module in self:
             input = module(input)
         return input
@@ -133,6 +138,7 @@ class ModuleList(_List):
         return self.extend(modules)
 
     def extend(self: _L, modules: Iterable[Module]) -> _L:
+        """Appends each module."""
         self._add(modules)
         return self
 
@@ -172,22 +178,28 @@ class ModuleDict(Module):
         del self._modules[key]
 
     def keys(self) -> KeysView[str]:
+        """The names, in order."""
         return self._modules.keys()
 
     def values(self) -> ValuesView[Any]:
+        """The modules, in order."""
         return self._modules.values()
 
     def items(self) -> ItemsView[str, Any]:
+        """Each name with its module."""
         return self._modules.items()
 
     def pop(self, key: str) -> Any:
+        """Removes the module of this name, and returns it."""
         module = self[key]
         del self[key]
         return module
 
     def clear(self) -> None:
+        """Removes every module."""
         self._modules.clear()
 
     def update(self, modules: Any) -> None:
+        """Adds or replaces modules, from a mapping or from pairs of a name and a module."""
         for key, module in modules.items() if isinstance(modules, Mapping | ModuleDict) else modules:
             self[key] = module

@@ -65,6 +65,7 @@ class _ConvNd(Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Draws the weight and the bias uniformly, within 1 / sqrt(fan_in) of zero."""
         _reset_uniformly(self.weight, self.bias, math.prod(self.weight.shape[1:]))
 
     def extra_repr(self) -> str:
@@ -183,6 +184,7 @@ class _ConvTransposeNd(_ConvNd):
         return extra
 
     def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
+        """`output_size` picks among the sizes that the stride leaves possible."""
         extra = self.output_padding if output_size is None else self._padding_for(input, output_size)
         return self._op(input, self.weight, self.bias, self.stride, self.padding, extra, self.groups, self.dilation)
 

@@ -44,6 +44,7 @@ class LazyModuleMixin(Module):
             self._load_hook = self._register_load_state_dict_pre_hook(self._lazy_load_hook)
 
     def has_uninitialized_params(self) -> bool:
+        """Whether a parameter or buffer is still waiting for its shape."""
         return any(map(is_lazy, (*self._parameters.values(), *self._buffers.values())))
 
     def _infer_parameters(self, module: Any, args: Any, kwargs: Any = None) -> None:
@@ -84,6 +85,7 @@ class _Layer(LazyModuleMixin):
         return (size,)
 
     def initialize_parameters(self, input: Tensor, *args: Any, **kwargs: Any) -> None:
+        """Gives the parameters their shapes, from the first input, and their first values."""
         size = input.shape[self._size_dim]
         setattr(self, self._size_name, size)
         if self.has_uninitialized_params():

@@ -45,6 +45,7 @@ class Linear(Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Draws the weight and the bias uniformly, within 1 / sqrt(in_features) of zero."""
         _reset_uniformly(self.weight, self.bias, self.in_features)
 
     def forward(self, input: Tensor) -> Tensor:
@@ -79,6 +80,7 @@ class Bilinear(Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Draws the weight and the bias uniformly, within 1 / sqrt(in1_features) of zero."""
         _reset_uniformly(self.weight, self.bias, self.in1_features)
 
     def forward(self, input1: Tensor, input2: Tensor) -> Tensor:

@@ -58,33 +58,40 @@ def _add_hook(hooks: _Hooks, hook: Any, prepend: bool = False, *options: tuple[_
 
 
 def register_module_forward_pre_hook(hook: _Hook) -> RemovableHandle:
+    """As Module.register_forward_pre_hook, for every module."""
     return _add_hook(_global_forward_pre_hooks, hook)
 
 
 def register_module_forward_hook(
     hook: _Hook, *, with_kwargs: bool = False, always_call: bool = False
 ) -> RemovableHandle:
+    """As Module.register_forward_hook, for every module."""
     options = (_global_forward_hooks_with_kwargs, with_kwargs), (_global_forward_hooks_always_called, always_call)
     return _add_hook(_global_forward_hooks, hook, False, *options)
 
 
 def register_module_full_backward_pre_hook(hook: _Hook) -> RemovableHandle:
+    """As Module.register_full_backward_pre_hook, for every module."""
     return _add_hook(_global_backward_pre_hooks, hook)
 
 
 def register_module_full_backward_hook(hook: _Hook) -> RemovableHandle:
+    """As Module.register_full_backward_hook, for every module."""
     return _add_hook(_global_backward_hooks, hook)
 
 
 def register_module_parameter_registration_hook(hook: _Hook) -> RemovableHandle:
+    """Calls hook(module, name, parameter) when any module gains one. It may return another."""
     return _add_hook(_global_parameter_registration_hooks, hook)
 
 
 def register_module_buffer_registration_hook(hook: _Hook) -> RemovableHandle:
+    """Calls hook(module, name, buffer) when any module gains one. It may return another."""
     return _add_hook(_global_buffer_registration_hooks, hook)
 
 
 def register_module_module_registration_hook(hook: _Hook) -> RemovableHandle:
+    """Calls hook(module, name, child) when any module gains one. It may return another."""
     return _add_hook(_global_module_registration_hooks, hook)
 
 
@@ -175,6 +182,8 @@ class Module(_C._ModuleBase):
     # ---- Calling
 
     def _no_forward(self, *args: Any, **kwargs: Any) -> Any:
+        """Computes the module's output, as its class describes. Each subclass defines it. Call the module itself rather
+        than this method, so that hooks run."""
         raise NotImplementedError(f'Module [{type(self).__name__}] has no "forward" function')
 
     forward: Callable[..., Any] = _no_forward
@@ -241,11 +250,15 @@ class Module(_C._ModuleBase):
     def register_forward_pre_hook(
         self, hook: _Hook, *, prepend: bool = False, with_kwargs: bool = False
     ) -> RemovableHandle:
+        """Calls hook(module, args) before forward. It may return other arguments. With `with_kwargs` it takes and
+        returns the keywords too. The result's remove() takes the hook off."""
         return _add_hook(self._forward_pre_hooks, hook, prepend, (self._forward_pre_hooks_with_kwargs, with_kwargs))
 
     def register_forward_hook(
         self, hook: _Hook, *, prepend: bool = False, with_kwargs: bool = False, always_call: bool = False
     ) -> RemovableHandle:
+        """Calls hook(module, args, output) after forward. It may return another output. With `with_kwargs` it takes the
+        keywords before the output, and with `always_call` it runs even if forward raises."""
         options = (self._forward_hooks_with_kwargs, with_kwargs), (self._forward_hooks_always_called, always_call)
         return _add_hook(self._forward_hooks, hook, prepend, *options)
 
@@ -275,6 +288,7 @@ class Module(_C._ModuleBase):
         self.__dict__[registry][name] = value
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
+        """Adds a parameter, as assigning one does. None keeps the name for a parameter that is absent."""
         self._check_member("_parameters", name, param, Parameter)
         self._check_name("_parameters", name)
         if param is None:
@@ -283,6 +297,7 @@ class Module(_C._ModuleBase):
             self._store("_parameters", name, param, _global_parameter_registration_hooks)
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
+        """Adds a tensor that is converted with the module but not trained. If `persistent`, state_dict has it."""
         self._check_member("_buffers", name, tensor, Tensor)
         self._check_name("_buffers", name)
         self._store("_buffers", name, tensor, _global_buffer_registration_hooks)
@@ -290,11 +305,13 @@ class Module(_C._ModuleBase):
         (transient.discard if persistent else transient.add)(name)
 
     def add_module(self, name: str, module: Module | None) -> None:
+        """Adds a child, as assigning one does."""
         self._check_member("_modules", name, module, Module)
         self._check_name("_modules", name)
         self._store("_modules", name, module, _global_module_registration_hooks)
 
     def register_module(self, name: str, module: Module | None) -> None:
+        """The same as add_module."""
         self.add_module(name, module)
 
     def _registry_of(self, name: str) -> str | None:
@@ -348,6 +365,7 @@ class Module(_C._ModuleBase):
         return found
 
     def get_submodule(self, target: str) -> Module:
+        """The descendant with this dotted name. The empty name is the module itself."""
         found = self
         for name in target.split(".") if target else ():
             found = getattr(found, name)
@@ -366,14 +384,17 @@ class Module(_C._ModuleBase):
         setattr(parent, name, module)
 
     def get_parameter(self, target: str) -> Parameter:
+        """The parameter with this dotted name."""
         return self._get_member(target, Parameter)
 
     def get_buffer(self, target: str) -> Tensor:
+        """The buffer with this dotted name."""
         return self._get_member(target, Tensor)
 
     # ---- Walking the tree
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
+        """Yields the name and the module of each direct child, once."""
         seen = set()
         for name, child in self._modules.items():
             if child is not None and id(child) not in seen:
@@ -381,11 +402,13 @@ class Module(_C._ModuleBase):
                 yield name, child
 
     def children(self) -> Iterator[Module]:
+        """Yields each direct child, once."""
         return (child for _, child in self.named_children())
 
     def named_modules(
         self, memo: set[Module] | None = None, prefix: str = "", remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Module]]:
+        """Yields the dotted name and the module for this one and each descendant, parents first."""
         memo = set() if memo is None else memo
         if self in memo:
             return
@@ -397,6 +420,7 @@ class Module(_C._ModuleBase):
                 yield from child.named_modules(memo, _join(prefix, name), remove_duplicate)
 
     def modules(self) -> Iterator[Module]:
+        """Yields this module and each descendant, once."""
         return (module for _, module in self.named_modules())
 
     def _named_members(
@@ -419,20 +443,25 @@ class Module(_C._ModuleBase):
     def named_parameters(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
+        """Yields each parameter with its dotted name. A shared one comes once, if `remove_duplicate`."""
         return self._named_members(lambda module: module._parameters.items(), prefix, recurse, remove_duplicate)
 
     def named_buffers(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Tensor]]:
+        """Yields each buffer with its dotted name. A shared one comes once, if `remove_duplicate`."""
         return self._named_members(lambda module: module._buffers.items(), prefix, recurse, remove_duplicate)
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
+        """Yields each parameter once, with those of descendants if `recurse`."""
         return (parameter for _, parameter in self.named_parameters(recurse=recurse))
 
     def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
+        """Yields each buffer once, with those of descendants if `recurse`."""
         return (buffer for _, buffer in self.named_buffers(recurse=recurse))
 
     def apply(self: _M, fn: Callable[[Module], object]) -> _M:
+        """Calls fn on each descendant and then on this module, which it returns."""
         for child in self.children():
             child.apply(fn)
         fn(self)
@@ -441,6 +470,7 @@ class Module(_C._ModuleBase):
     # ---- Training
 
     def train(self: _M, mode: bool = True) -> _M:
+        """Sets `training` here and in each descendant. Dropout and batch norm depend on it."""
         if not isinstance(mode, bool):
             raise ValueError(f"train: the mode must be a bool, not {mode!r}")
         self.training = mode
@@ -449,14 +479,17 @@ class Module(_C._ModuleBase):
         return self
 
     def eval(self: _M) -> _M:
+        """The same as train(False). It does not stop autograd from recording."""
         return self.train(False)
 
     def requires_grad_(self: _M, requires_grad: bool = True) -> _M:
+        """Unfreezes or freezes every parameter."""
         for parameter in self.parameters():
             parameter.requires_grad_(requires_grad)
         return self
 
     def zero_grad(self, set_to_none: bool = True) -> None:
+        """Drops each parameter's gradient, or without `set_to_none` fills it with zeros."""
         _C._zero_grad(list(self.parameters()), set_to_none)
 
     # ---- State
@@ -466,6 +499,7 @@ class Module(_C._ModuleBase):
         raise RuntimeError(f"{type(self).__name__} has no extra state")
 
     def set_extra_state(self, state: Any) -> None:
+        """Override it to restore what get_extra_state gave."""
         raise RuntimeError(f"{type(self).__name__} has no extra state")
 
     def _overrides(self, method: str) -> bool:
@@ -482,6 +516,8 @@ class Module(_C._ModuleBase):
             destination[prefix + _EXTRA_STATE_KEY_SUFFIX] = self.get_extra_state()
 
     def state_dict(self, destination: Any = None, prefix: str = "", keep_vars: bool = False) -> dict[str, Any]:
+        """The parameters and persistent buffers by dotted name. They are not copies, and are detached unless
+        `keep_vars`."""
         state = destination
         if state is None:
             state = OrderedDict()
@@ -519,6 +555,8 @@ class Module(_C._ModuleBase):
     def load_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
     ) -> _IncompatibleKeys:
+        """Copies values into the parameters and buffers, or with `assign` takes the tensors themselves. It returns the
+        missing and the unexpected keys, and if `strict` there must be none."""
         return _state.load(self, state_dict, strict, assign)
 
     def register_state_dict_pre_hook(self, hook: _Hook) -> RemovableHandle:
@@ -588,30 +626,38 @@ class Module(_C._ModuleBase):
         return self._apply(lambda t: _C.empty_like(t, device=device), recurse=recurse)
 
     def type(self: _M, dst_type: Any) -> _M:
+        """Converts every parameter and buffer in place, integers included."""
         return self._apply(lambda t: t.type(dst_type))
 
     def _to_real(self: _M, dtype: _values.dtype) -> _M:
         return self._apply(lambda t: t.to(dtype) if t.is_floating_point() else t)
 
     def float(self: _M) -> _M:
+        """Converts the floating-point parameters and buffers to float32, in place."""
         return self._to_real(_C.float32)
 
     def double(self: _M) -> _M:
+        """Converts the floating-point parameters and buffers to float64, in place."""
         return self._to_real(_C.float64)
 
     def half(self: _M) -> _M:
+        """Converts the floating-point parameters and buffers to float16, in place."""
         return self._to_real(_C.float16)
 
     def bfloat16(self: _M) -> _M:
+        """Converts the floating-point parameters and buffers to bfloat16, in place."""
         return self._to_real(_C.bfloat16)
 
     def cpu(self: _M) -> _M:
+        """Returns the module, whose tensors must be on the CPU already."""
         return self._apply(Tensor.cpu)
 
     def share_memory(self: _M) -> _M:
+        """Moves the parameters and buffers to memory that other processes can map."""
         return self._apply(Tensor.share_memory_)
 
     def cuda(self: _M, device: Any = None) -> _M:
+        """Raises, since Rushlight has no GPU back end."""
         return self.to("cuda")
 
     # ---- Printing
@@ -620,6 +666,7 @@ class Module(_C._ModuleBase):
         return self.__class__.__name__
 
     def extra_repr(self) -> str:
+        """The settings that repr() shows in the parentheses."""
         return ""
 
     def _child_lines(self) -> list[str]:

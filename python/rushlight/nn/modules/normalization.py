@@ -13,6 +13,7 @@ __all__ = ["GroupNorm", "LayerNorm", "LocalResponseNorm", "RMSNorm"]
 
 
 def _reset_affine(self: Module) -> None:
+    """Sets the weight to 1, and any bias to 0."""
     for name, parameter in self.named_parameters(recurse=False):
         init.constant_(parameter, 1 if name == "weight" else 0)
 

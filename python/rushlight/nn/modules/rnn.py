@@ -32,6 +32,7 @@ class _Recurrent(Module):
     hidden_size: int
 
     def reset_parameters(self) -> None:
+        """Draws every parameter uniformly, within 1 / sqrt(hidden_size) of zero."""
         bound = 1 / math.sqrt(self.hidden_size) if self.hidden_size else 0
         for parameter in self.parameters():
             init.uniform_(parameter, -bound, bound)
@@ -120,6 +121,7 @@ class RNNBase(_Recurrent):
 
     @property
     def all_weights(self) -> list[list[Parameter]]:
+        """The parameters, as a list for each layer and direction."""
         return [[getattr(self, name) for name in names] for names in self._all_weights]
 
     def flatten_parameters(self) -> None:
@@ -152,6 +154,8 @@ class RNNBase(_Recurrent):
         return x, [_C.stack([result[1 + part] for result in results]) for part in range(len(state))]
 
     def forward(self, input: Any, hx: Any = None) -> tuple[Any, Any]:
+        """The last layer's output at every step, and every layer's final state. `hx` is the first state, by default
+        zeros. A PackedSequence gives a PackedSequence."""
         output: Any
         if isinstance(input, PackedSequence):
             x, batch_sizes, order, undo = input
@@ -253,6 +257,7 @@ class RNNCell(RNNCellBase):
         self.nonlinearity = nonlinearity
 
     def forward(self, input: Tensor, hx: Tensor | None = None) -> Tensor:
+        """The next hidden state. `hx` is the present one, by default zeros."""
         return self._step(_mode_of(self.nonlinearity, RuntimeError), input, hx)[0]
 
 
@@ -265,6 +270,7 @@ class GRUCell(RNNCellBase):
         super().__init__(input_size, hidden_size, bias, 3, device, dtype)
 
     def forward(self, input: Tensor, hx: Tensor | None = None) -> Tensor:
+        """The next hidden state. `hx` is the present one, by default zeros."""
         return self._step("GRU", input, hx)[0]
 
 
@@ -277,5 +283,6 @@ class LSTMCell(RNNCellBase):
         super().__init__(input_size, hidden_size, bias, 4, device, dtype)
 
     def forward(self, input: Tensor, hx: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
+        """The next hidden state and cell state. `hx` is the present pair, by default zeros."""
         h, c = (None, None) if hx is None else hx
         return self._step("LSTM", input, h, c)

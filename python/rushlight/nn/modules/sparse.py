@@ -48,11 +48,13 @@ class _Table(Module):
 
     @classmethod
     def from_pretrained(cls, embeddings: Tensor, freeze: bool = True, *args: Any, **kwargs: Any) -> Any:
+        """A layer whose table is `embeddings`, which is not trained if `freeze`."""
         rows, columns = embeddings.shape
         table = cls(rows, columns, *args, **{**kwargs, "_weight": embeddings})
         return table.requires_grad_(not freeze)
 
     def reset_parameters(self) -> None:
+        """Draws the table from the standard normal distribution, with zeros in the padding row."""
         init.normal_(self.weight)
         if self.padding_idx is not None:
             self.weight.detach()[self.padding_idx] = 0
@@ -97,6 +99,7 @@ class EmbeddingBag(_Table):
         self.mode, self.include_last_offset = mode, include_last_offset
 
     def forward(self, input: Tensor, offsets: Tensor | None = None, per_sample_weights: Tensor | None = None) -> Tensor:
+        """A vector for each bag. The bags are the rows of a matrix, or the runs of a vector that start at `offsets`."""
         options = self.max_norm, self.norm_type, self.scale_grad_by_freq, self.mode, self.sparse
         return F.embedding_bag(
             input, self.weight, offsets, *options, per_sample_weights, self.include_last_offset, self.padding_idx

@@ -280,6 +280,7 @@ class Transformer(Module):
         tgt_is_causal: bool | None = None,
         memory_is_causal: bool = False,
     ) -> Tensor:
+        """Encodes `src`, and decodes `tgt` against it. True in a boolean mask hides a position."""
         batch = 0 if self.batch_first else 1
         if not src.shape[-1] == tgt.shape[-1] == self.d_model or (
             src.ndim == 3 and src.shape[batch] != tgt.shape[batch]
@@ -301,4 +302,5 @@ class Transformer(Module):
 
     @staticmethod
     def generate_square_subsequent_mask(sz: int, device: Any = None, dtype: Any = None) -> Tensor:
+        """A causal mask to add to the scores: -inf above the diagonal, and 0 elsewhere."""
         return _C.full((sz, sz), -math.inf, device=device, dtype=dtype).triu(1)

@@ -88,6 +88,7 @@ class ParametrizationList(ModuleList):
             _store(getattr(self, name), part)
 
     def forward(self) -> Tensor:
+        """The original tensor, passed through each parametrization in turn."""
         values = [getattr(self, name) for name in self._original_names()]
         for module in self:
             values = [module(*values)]

@@ -48,26 +48,33 @@ class PackedSequence(_Packed):
         return super().__new__(cls, data, batch_sizes, sorted_indices, undo)
 
     def to(self, *args: Any, **kwargs: Any) -> PackedSequence:
+        """The sequence, with its data converted as Tensor.to would."""
         data = self.data.to(*args, **kwargs)
         return self if data is self.data else self._replace(data=data)
 
     def cpu(self) -> PackedSequence:
+        """The sequence, on the CPU."""
         return self.to("cpu")
 
     def double(self) -> PackedSequence:
+        """The sequence, with float64 data."""
         return self.to(_C.float64)
 
     def float(self) -> PackedSequence:
+        """The sequence, with float32 data."""
         return self.to(_C.float32)
 
     def half(self) -> PackedSequence:
+        """The sequence, with float16 data."""
         return self.to(_C.float16)
 
     def long(self) -> PackedSequence:
+        """The sequence, with int64 data."""
         return self.to(_C.int64)
 
     @property
     def is_cuda(self) -> bool:
+        """False, since Rushlight has no GPU back end."""
         return False
 
 

@@ -31,6 +31,7 @@ class SpectralNorm:
     eps: float = 1e-12
 
     def compute_weight(self, module: Any, do_power_iteration: bool = False) -> Tensor:
+        """The weight over the estimate of its largest singular value, which is first refined if asked."""
         weight, u, v = (getattr(module, self.name + suffix) for suffix in _SUFFIXES)
         matrix = as_matrix(weight, self.dim)
         iterate_power(matrix.t(), v, u, self.n_power_iterations * do_power_iteration, self.eps)

@@ -21,6 +21,7 @@ class WeightNorm:
     dim: int
 
     def compute_weight(self, module: Any) -> Tensor:
+        """The weight, from its magnitude and its direction."""
         return scaled_direction(getattr(module, f"{self.name}_g"), getattr(module, f"{self.name}_v"), self.dim)
 
     def __call__(self, module: Any, inputs: Any) -> None:

@@ -66,12 +66,15 @@ class LRScheduler:
         self._is_initial = False
 
     def get_lr(self) -> list[Any]:
+        """Works out each group's rate for `last_epoch`. It is for step() to call; read rates with get_last_lr."""
         raise NotImplementedError(f"{type(self).__name__} has no get_lr()")
 
     def get_last_lr(self) -> list[Any]:
+        """The rate that each group was last given."""
         return self._last_lr
 
     def step(self, epoch: int | None = None) -> None:
+        """Moves one step along the schedule, and sets each group's rate. Call it after the optimizer's step."""
         built_in = hasattr(self.optimizer, "_rule")  # others may step without telling
         if self._step_count == 1 and built_in and not self.optimizer._opt_called:
             warnings.warn(
@@ -99,9 +102,11 @@ class LRScheduler:
         return [snapshot(group["lr"]) for group in self.optimizer.param_groups]
 
     def state_dict(self) -> StateDict:
+        """Everything about the scheduler but its optimizer."""
         return {name: value for name, value in vars(self).items() if name != "optimizer"}
 
     def load_state_dict(self, state_dict: StateDict) -> None:
+        """Resumes from what state_dict() gave."""
         vars(self).update(state_dict)
 
 

@@ -116,6 +116,7 @@ class CyclicLR(_WithMomentum):
         return functools.partial(scale, self.gamma) if self.mode == "exp_range" else scale
 
     def scale_fn(self, x: float) -> float:
+        """The factor on the cycle's height, for a count of cycles or of steps as `scale_mode` says."""
         return (self._scale_fn_custom or self._scale_of_mode())(x)
 
     def __getstate__(self) -> dict[str, Any]:

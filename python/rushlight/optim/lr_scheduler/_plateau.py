@@ -43,6 +43,7 @@ class ReduceLROnPlateau(LRScheduler):
 
     @property
     def in_cooldown(self) -> bool:
+        """Whether the rate fell so lately that bad epochs are not yet counted."""
         return self.cooldown_counter > 0
 
     def _improves(self, value: float) -> bool:
@@ -51,6 +52,7 @@ class ReduceLROnPlateau(LRScheduler):
         return value < bar if self.mode == "min" else value > bar
 
     def step(self, metrics: SupportsFloat, epoch: int | None = None) -> None:  # type: ignore[override]
+        """Notes this epoch's metric, and lowers the rates if it has not improved for more than `patience` epochs."""
         value = float(metrics.detach() if isinstance(metrics, Tensor) else metrics)
         if epoch is not None:
             warnings.warn("step(metrics, epoch) is deprecated; pass only the metric", stacklevel=2)

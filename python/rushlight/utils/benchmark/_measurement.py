@@ -36,6 +36,7 @@ class TaskSpec:
 
     @property
     def title(self) -> str:
+        """The label, or else the statement, and then the sub-label."""
         return ": ".join(filter(None, [self.label or self.stmt, self.sub_label]))
 
 
@@ -60,10 +61,12 @@ class Measurement:
 
     @property
     def mean(self) -> float:
+        """The mean seconds for one run."""
         return statistics.fmean(self.times)
 
     @property
     def median(self) -> float:
+        """The median seconds for one run."""
         return statistics.median(self.times)
 
     @property
@@ -86,14 +89,17 @@ class Measurement:
 
     @property
     def has_warnings(self) -> bool:
+        """Whether the times are too scattered to trust."""
         return not self.meets_confidence()
 
     @property
     def title(self) -> str:
+        """The task's title."""
         return self.task_spec.title
 
     @property
     def as_row_name(self) -> str:
+        """What Compare calls its row: the sub-label, or else the statement."""
         return self.sub_label or self.stmt
 
     @staticmethod

@@ -94,6 +94,7 @@ class ConcatDataset(Dataset[_T_co]):
 
     @staticmethod
     def cumsum(sequence: Iterable[Any]) -> list[int]:
+        """The running totals of the datasets' lengths."""
         return list(itertools.accumulate(map(len, sequence)))
 
     def __getitem__(self, index: int) -> _T_co:

@@ -46,4 +46,5 @@ class DistributedSampler(Sampler[_T_co]):
         return self.num_samples
 
     def set_epoch(self, epoch: int) -> None:
+        """Picks the shuffle. Call it before each epoch, with the same number on every rank."""
         self.epoch = epoch

@@ -82,6 +82,7 @@ class RandomSampler(Sampler[int]):
 
     @property
     def num_samples(self) -> int:
+        """How many indices one pass gives: by default, the length of the data."""
         return len(self.data_source) if self._num_samples is None else self._num_samples
 
     def _runs(self) -> Iterator[list[int]]:

@@ -49,6 +49,7 @@ def _summary(tag: str, **content: Any) -> Any:
 
 
 def scalar(name: str, tensor: Any, *, new_style: bool = False, double_precision: bool = False) -> Any:
+    """A summary of one number. `new_style` stores it as a tensor, which can have double precision."""
     if (number := _array(tensor)).size != 1:
         raise AssertionError(f"{name}: expected one number, not shape {number.shape}")
     if new_style:
@@ -59,6 +60,7 @@ def scalar(name: str, tensor: Any, *, new_style: bool = False, double_precision:
 
 
 def text(tag: str, text: str) -> Any:
+    """A summary of Markdown text."""
     return text_pb(f"{tag}/text_summary", text)
 
 

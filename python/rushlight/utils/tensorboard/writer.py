@@ -20,7 +20,10 @@ _Time = float | None
 
 
 class FileWriter(EventFileWriter):
+    """Appends events to a file in one folder, from a thread of its own."""
+
     def add_summary(self, summary: Any, global_step: Any = None, walltime: _Time = None) -> None:
+        """Writes a summary as an event, by default at the present time."""
         step = None if global_step is None else int(global_step)
         self.add_event(Event(summary=summary, step=step, wall_time=time.time() if walltime is None else walltime))
 
@@ -52,12 +55,14 @@ class SummaryWriter:
 
     @property
     def file_writer(self) -> FileWriter:
+        """The writer of the log folder's own file."""
         return self._file("")
 
     def _get_file_writer(self) -> FileWriter:
         return self.file_writer
 
     def get_logdir(self) -> str:
+        """The folder that is written to."""
         return self.log_dir
 
     def add_scalar(
@@ -82,26 +87,31 @@ class SummaryWriter:
             run.add_summary(summary.scalar(main_tag, value), global_step, walltime)
 
     def add_text(self, tag: str, text_string: str, global_step: Any = None, walltime: _Time = None) -> None:
+        """Logs Markdown text."""
         self.file_writer.add_summary(summary.text(tag, text_string), global_step, walltime)
 
     def add_histogram(
         self, tag: str, values: Any, global_step: Any = None, bins: Any = "tensorflow", walltime: _Time = None
     ) -> None:
+        """Logs the distribution of a tensor's values."""
         self.file_writer.add_summary(summary.histogram(tag, values, bins), global_step, walltime)
 
     def add_image(
         self, tag: str, img_tensor: Any, global_step: Any = None, walltime: _Time = None, dataformats: str = "CHW"
     ) -> None:
+        """Logs an image of bytes, or of floats from 0 to 1. `dataformats` names its dimensions, such as "CHW"."""
         self.file_writer.add_summary(summary.image(tag, img_tensor, dataformats), global_step, walltime)
 
     def add_images(
         self, tag: str, img_tensor: Any, global_step: Any = None, walltime: _Time = None, dataformats: str = "NCHW"
     ) -> None:
+        """Logs a batch of images as one grid."""
         self.add_image(tag, img_tensor, global_step, walltime, dataformats)
 
     def add_figure(
         self, tag: str, figure: Any, global_step: Any = None, close: bool = True, walltime: _Time = None
     ) -> None:
+        """Logs a matplotlib figure, or a list of them, as an image."""
         from matplotlib import pyplot
         from matplotlib.backends.backend_agg import FigureCanvasAgg
 
@@ -122,6 +132,7 @@ class SummaryWriter:
         run_name: str | None = None,
         global_step: Any = None,
     ) -> None:
+        """Logs settings with the metrics that they gave, as a run of their own."""
         run = self._file(run_name or str(time.time()))
         metrics = [summary.scalar(tag, value) for tag, value in metric_dict.items()]
         for message in (*summary.hparams(hparam_dict, metric_dict, hparam_domain_discrete), *metrics):
@@ -248,10 +259,12 @@ class SummaryWriter:
         self.file_writer.add_event(Event(graph_def=graph.SerializeToString(), wall_time=time.time()))
 
     def flush(self) -> None:
+        """Waits until everything logged is in its file."""
         for file in self._files.values():
             file.flush()
 
     def close(self) -> None:
+        """Flushes and closes the files. Logging more opens new ones."""
         while self._files:
             self._files.popitem()[1].close()
 

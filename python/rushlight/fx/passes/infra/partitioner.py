@@ -26,12 +26,15 @@ class Partition:
         return str(list(self.nodes))
 
     def add_node(self, node: Node) -> None:
+        """Takes a node in."""
         self.nodes[node] = None
 
     def remove_node(self, node: Node) -> None:
+        """Leaves a node out."""
         del self.nodes[node]
 
     def size(self) -> int:
+        """The number of nodes."""
         return len(self.nodes)
 
 
@@ -130,4 +133,5 @@ class CapabilityBasedPartitioner:
         return module
 
     def partition_and_fuse(self, prefix: str = "fused_") -> GraphModule:
+        """The module, with each proposed partition moved into a submodule."""
         return self.fuse_partitions(self.propose_partitions(), prefix)

@@ -14,6 +14,8 @@ class PassResult(NamedTuple):
 
 
 class PassBase(abc.ABC):
+    """A transformation of a GraphModule. Calling it runs `requires`, `call` and `ensures` in turn."""
+
     def __call__(self, graph_module: Any) -> PassResult | None:
         self.requires(graph_module)
         result = self.call(graph_module)
@@ -21,7 +23,8 @@ class PassBase(abc.ABC):
         return result
 
     @abc.abstractmethod
-    def call(self, graph_module: Any) -> PassResult | None: ...
+    def call(self, graph_module: Any) -> PassResult | None:
+        """Transforms the module, and says in a PassResult whether it changed."""
 
     def requires(self, graph_module: Any) -> None:  # noqa: B027
         """Override it to raise if the pass can't take this module."""

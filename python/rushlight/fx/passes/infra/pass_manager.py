@@ -48,9 +48,11 @@ class PassManager:
         self.suppress_check_failures = suppress_check_failures
 
     def add_pass(self, _pass: _Pass) -> None:
+        """Appends a pass."""
         self.passes.append(_pass)
 
     def add_constraint(self, constraint: Callable[[_Pass, _Pass], bool]) -> None:
+        """Adds a function of two passes that says whether the first may run before the second."""
         self.constraints.append(constraint)
 
     def add_checks(self, check: Callable[[Any], None]) -> None:

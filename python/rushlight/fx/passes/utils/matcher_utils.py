@@ -29,6 +29,8 @@ def _computed(nodes_map: dict[Node, Any]) -> set[Node]:
 
 
 class SubgraphMatcher:
+    """Finds the places in a graph that make the same calls as a pattern graph."""
+
     def __init__(
         self,
         pattern: Graph,
@@ -107,6 +109,7 @@ class SubgraphMatcher:
         return True
 
     def match(self, graph: Graph) -> list[InternalMatch]:
+        """The matches in `graph`, each with a map from the pattern's nodes to the graph's."""
         matches: list[InternalMatch] = []
         used: set[Node] = set()
         for known in self._extend(self.pattern_anchors, graph, {}):
