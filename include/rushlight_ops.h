@@ -891,6 +891,9 @@ RUSH_API rush_tensor *rush_interpolate_with(rush_tensor *input, rush_ints size, 
 // recurrent_layer(input, h, c, weight_ih, weight_hh, bias_ih, bias_hh, weight_hr, mode, reverse=False, batch_sizes=None) -> output, h, c
 RUSH_API rush_list rush_recurrent_layer(rush_tensor *input, rush_tensor *h, rush_tensor *c, rush_tensor *weight_ih, rush_tensor *weight_hh, rush_tensor *bias_ih, rush_tensor *bias_hh, rush_tensor *weight_hr, const char *mode);
 RUSH_API rush_list rush_recurrent_layer_with(rush_tensor *input, rush_tensor *h, rush_tensor *c, rush_tensor *weight_ih, rush_tensor *weight_hh, rush_tensor *bias_ih, rush_tensor *bias_hh, rush_tensor *weight_hr, const char *mode, bool reverse, rush_ints batch_sizes);
+// quantized_recurrent_layer(input, h, c, weight_ih, weight_hh, bias_ih, bias_hh, weight_hr, input_size, hidden_size, mode, reverse=False, batch_sizes=None) -> output, h, c
+RUSH_API rush_list rush_quantized_recurrent_layer(rush_tensor *input, rush_tensor *h, rush_tensor *c, rush_tensor *weight_ih, rush_tensor *weight_hh, rush_tensor *bias_ih, rush_tensor *bias_hh, rush_tensor *weight_hr, int64_t input_size, int64_t hidden_size, const char *mode);
+RUSH_API rush_list rush_quantized_recurrent_layer_with(rush_tensor *input, rush_tensor *h, rush_tensor *c, rush_tensor *weight_ih, rush_tensor *weight_hh, rush_tensor *bias_ih, rush_tensor *bias_hh, rush_tensor *weight_hr, int64_t input_size, int64_t hidden_size, const char *mode, bool reverse, rush_ints batch_sizes);
 
 // ---- Nn: small layers
 
@@ -1217,6 +1220,22 @@ RUSH_API rush_tensor *rush_nextafter_(rush_tensor *input, rush_tensor *other);
 // gcd(input, other)
 RUSH_API rush_tensor *rush_gcd(rush_tensor *input, rush_tensor *other);
 RUSH_API rush_tensor *rush_gcd_(rush_tensor *input, rush_tensor *other);
+
+// ---- Quantized: linear
+
+// quantized_linear(input, weight, bias, format, out_features, in_features)
+RUSH_API rush_tensor *rush_quantized_linear(rush_tensor *input, rush_tensor *weight, rush_tensor *bias, const char *format, int64_t out_features, int64_t in_features);
+
+// ---- Quantized: weights
+
+// quantize_weight(weight, format, scale=None)
+RUSH_API rush_tensor *rush_quantize_weight(rush_tensor *weight, const char *format);
+RUSH_API rush_tensor *rush_quantize_weight_with(rush_tensor *weight, const char *format, rush_tensor *scale);
+// unpack_weight(weight, format, out_features, in_features) -> levels, scales
+RUSH_API rush_list rush_unpack_weight(rush_tensor *weight, const char *format, int64_t out_features, int64_t in_features);
+// quantized_embedding(input, weight, format, num_embeddings, embedding_dim, dtype=None)
+RUSH_API rush_tensor *rush_quantized_embedding(rush_tensor *input, rush_tensor *weight, const char *format, int64_t num_embeddings, int64_t embedding_dim);
+RUSH_API rush_tensor *rush_quantized_embedding_with(rush_tensor *input, rush_tensor *weight, const char *format, int64_t num_embeddings, int64_t embedding_dim, rush_dtype dtype);
 
 // ---- Random: distributions
 

@@ -108,6 +108,7 @@ _LAZY = {
         dsmm get_device has_lapack spmm nuclear_norm range set_anomaly_enabled typename""".split(),
         "_old_names",
     ),
+    **dict.fromkeys("per_channel_affine per_tensor_affine qscheme".split(), "ao._schemes"),
     "lobpcg": "_lobpcg",
     "pdist": "nn.functional",
     "Future": "futures",

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _STAND_INS = "rushlight._stand_ins"
+_OLDER_NAMES = ("rushlight.nn.quantized", "rushlight.nn.quantized.dynamic")
 
 
 def lacking(name: str) -> AttributeError:
@@ -74,11 +75,21 @@ class StandInLoader:
         _add_getattr(module)
 
 
+class _OlderNameLoader(StandInLoader):
+    """Gives the module that PyTorch has since moved to torch.ao."""
+
+    def exec_module(self, module: ModuleType) -> None:
+        moved = module.__name__.replace("rushlight.", "rushlight.ao.")
+        sys.modules[module.__name__] = __import__(moved, fromlist=["__name__"])
+
+
 class _Finder:
     @staticmethod
     def find_spec(name: str, path: Any = None, target: object = None) -> machinery.ModuleSpec | None:
         if not name.startswith("rushlight.") or name.startswith(_STAND_INS):
             return None
+        if name in _OLDER_NAMES:
+            return machinery.ModuleSpec(name, _OlderNameLoader())  # type: ignore[arg-type]
         spec = machinery.PathFinder.find_spec(name, path)
         if spec and spec.origin:  # a folder with no __init__.py has none
             if isinstance(spec.loader, machinery.SourceFileLoader):

@@ -32,7 +32,7 @@ NO_TRACER = NotImplementedError, "Rushlight has no tracer of Python code; torch.
 NO_TORCHSCRIPT = NotImplementedError, "Rushlight has no TorchScript; scripted code runs as Python"
 NO_RPC = NotImplementedError, "Rushlight has no RPC; ranks talk through torch.distributed's collectives"
 NO_RENDEZVOUS = NotImplementedError, "Rushlight's ranks meet through MPI; start them with mpiexec"
-NO_QUANTIZED = NotImplementedError, "Rushlight has no quantized tensors"
+NO_QUANTIZED = NotImplementedError, "Rushlight quantizes only weights; use quantize_dynamic or quantize_weights"
 NO_DATAPIPES = NotImplementedError, "Rushlight has no DataPipes; use a Dataset or an IterableDataset"
 NO_NESTED = NotImplementedError, "Rushlight has no nested tensors; pad them, and use a mask"
 NO_EXTENSIONS = OSError, "Rushlight can't load an extension that is built against PyTorch's C++ library"
@@ -63,7 +63,6 @@ TABLE = (
     Row("torch", "bits16", NamedDtype(2)),
     Row("torch", "quantize_per_channel quantize_per_tensor", FailingFunction(NO_QUANTIZED)),
     Row("torch.ao.quantization torch.quantization", "convert prepare prepare_qat", FailingFunction(NO_QUANTIZED)),
-    Row("torch.ao.quantization torch.quantization", "quantize_dynamic", FailingFunction(NO_QUANTIZED)),
     Row(
         "torch.ao.quantization torch.quantization", "FakeQuantizeBase ObserverBase QConfig", FailingClass(NO_QUANTIZED)
     ),
@@ -123,6 +122,8 @@ TABLE = (
     Row("torch.backends torch.backends.mkldnn", "fp32_precision", Setting("none")),
     Row("torch.backends.opt_einsum", "enabled", Setting(False)),
     Row("torch.backends.opt_einsum", "strategy", Setting(None)),
+    Row("torch.backends.quantized", "engine", Setting("x86")),
+    Row("torch.backends.quantized", "supported_engines", Constant(["qnnpack", "onednn", "x86", "fbgemm"])),
     Row("torch.backends.nnpack", "set_flags", Returns(None)),
     Row("torch.backends.cuda", "sdp_kernel", EmptyBlock()),
     Row("torch.backends.cuda torch.backends.mps", "is_built", Returns(False)),

@@ -1,1 +1,1 @@
-"""Rushlight has no quantization, only the layers that mark a model for it."""
+"""Quantization: layers whose weights are small integers."""

@@ -91,10 +91,50 @@ static const elem *state_before(const rush_rnn_args *a, int64_t step, int64_t pa
 #define LOAD(row, k) v_load_some((row) + (k) * n + i, left)
 #define STORE(row, k, value) v_store_some((row) + (k) * n + i, value, left)
 
+// Some hidden units of one row of the batch. `before` is the state that is carried: an LSTM's c, and otherwise h.
+typedef struct {
+    int64_t width;
+    const elem *products;    // of the hidden state and its weights
+    int64_t product_stride;  // from gate to gate
+    const elem *bias, *drive, *before;
+    elem *state, *gates;
+} cell_row;
+
+VECTOR void apply_cell(const rush_rnn_args *a, const cell_row row) {
+    const int64_t n = a->width, all = a->steps * a->batch;
+#define PRODUCT(g) \
+    (v_load_some(row.products + (g) * row.product_stride + i, left) + (row.bias ? LOAD(row.bias, g) : v_const(0)))
+#define SUM(g) (PRODUCT(g) + LOAD(row.drive, g))
+    for (int64_t i = 0, left = row.width; left > 0; i += LANES, left -= LANES) {
+        if (a->cell == RUSH_LSTM_CELL) {
+            val in = v_sigmoid(SUM(0)), keep = v_sigmoid(SUM(1)), news = v_tanh(SUM(2)), out = v_sigmoid(SUM(3));
+            val c = keep * LOAD(row.before, 0) + in * news;
+            STORE(row.gates, 0, in);
+            STORE(row.gates, 1, keep);
+            STORE(row.gates, 2, news);
+            STORE(row.gates, 3, out);
+            STORE(row.state, 0, out * v_tanh(c));
+            STORE(row.state, all, c);
+        } else if (a->cell == RUSH_GRU_CELL) {
+            val reset = v_sigmoid(SUM(0)), keep = v_sigmoid(SUM(1)), product = PRODUCT(2),
+                news = v_tanh(LOAD(row.drive, 2) + reset * product);
+            STORE(row.gates, 0, reset);
+            STORE(row.gates, 1, keep);
+            STORE(row.gates, 2, news);
+            STORE(row.gates, 3, product);
+            STORE(row.state, 0, (LOAD(row.before, 0) - news) * keep + news);
+        } else {
+            STORE(row.state, 0, a->cell == RUSH_TANH_CELL ? v_tanh(SUM(0)) : v_at_least(SUM(0), v_const(0)));
+        }
+    }
+#undef SUM
+#undef PRODUCT
+}
+
 // Scratch: GEMM's, then a block for each gate.
 static void rnn_steps(const rush_rnn_args *a, int64_t begin, int64_t end, void *scratch) {
     enum { BLOCK = RUSH_RECURRENT_ROWS * PANEL };
-    const int64_t n = a->width, count = rush_gates_of(a->cell), all = a->steps * a->batch;
+    const int64_t n = a->width, count = rush_gates_of(a->cell);
     elem *blocks = (elem *)((char *)scratch + RUSH_GEMM_SCRATCH);
     for (int64_t item = begin; item < end; item++) {
         const recurrent_item it = recurrent_item_of(a, item);
@@ -103,37 +143,14 @@ static void rnn_steps(const rush_rnn_args *a, int64_t begin, int64_t end, void *
         const elem *bias = a->bias ? (const elem *)a->bias + it.first : NULL,
                    *carried = state_before(a, it.step, a->cell == RUSH_LSTM_CELL);
         for (int64_t r = 0, row = row_of_step(a, it.step) + it.first_row; r < it.rows; r++, row++) {
-            const elem *drive = (const elem *)a->drive + row * count * n + it.first,
-                       *before = carried + (it.first_row + r) * n + it.first;
-            elem *state = (elem *)a->states + row * n + it.first,
-                 *gates = count > 1 ? (elem *)a->gates + row * 4 * n + it.first : NULL;
-#define PRODUCT(g) (v_load_some(blocks + (g) * BLOCK + r * PANEL + i, left) + (bias ? LOAD(bias, g) : v_const(0)))
-#define SUM(g) (PRODUCT(g) + LOAD(drive, g))
-            for (int64_t i = 0, left = it.width; left > 0; i += LANES, left -= LANES) {
-                if (a->cell == RUSH_LSTM_CELL) {
-                    val in = v_sigmoid(SUM(0)), keep = v_sigmoid(SUM(1)), news = v_tanh(SUM(2)),
-                        out = v_sigmoid(SUM(3));
-                    val c = keep * LOAD(before, 0) + in * news;
-                    STORE(gates, 0, in);
-                    STORE(gates, 1, keep);
-                    STORE(gates, 2, news);
-                    STORE(gates, 3, out);
-                    STORE(state, 0, out * v_tanh(c));
-                    STORE(state, all, c);
-                } else if (a->cell == RUSH_GRU_CELL) {
-                    val reset = v_sigmoid(SUM(0)), keep = v_sigmoid(SUM(1)), product = PRODUCT(2),
-                        news = v_tanh(LOAD(drive, 2) + reset * product);
-                    STORE(gates, 0, reset);
-                    STORE(gates, 1, keep);
-                    STORE(gates, 2, news);
-                    STORE(gates, 3, product);
-                    STORE(state, 0, (LOAD(before, 0) - news) * keep + news);
-                } else {
-                    STORE(state, 0, a->cell == RUSH_TANH_CELL ? v_tanh(SUM(0)) : v_at_least(SUM(0), v_const(0)));
-                }
-            }
-#undef SUM
-#undef PRODUCT
+            apply_cell(a, (cell_row){.width = it.width,
+                                     .products = blocks + r * PANEL,
+                                     .product_stride = BLOCK,
+                                     .bias = bias,
+                                     .drive = (const elem *)a->drive + row * count * n + it.first,
+                                     .before = carried + (it.first_row + r) * n + it.first,
+                                     .state = (elem *)a->states + row * n + it.first,
+                                     .gates = count > 1 ? (elem *)a->gates + row * 4 * n + it.first : NULL});
         }
     }
 }

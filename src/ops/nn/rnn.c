@@ -2,9 +2,10 @@
 // the hidden state is left for the loop over time.
 #include "autograd/autograd.h"
 #include "kernels/convolution/correlation.h"
-#include "kernels/nn/rnn.h"
+#include "kernels/quantized/recurrent.h"
 #include "ops/drivers/by_formula.h"
 #include "ops/drivers/gemm.h"
+#include "ops/drivers/quantized.h"
 #include "ops/drivers/reduce.h"
 #include "tensor/launch.h"
 
@@ -18,6 +19,14 @@ typedef struct {
 
 static rush_tensor *gate(rush_tensor *all, int64_t index, int64_t width) {
     return rush_narrow(all, -1, index * width, width);
+}
+
+// A weight of bytes is in the format "int8".
+static bool is_quantized(const rush_tensor *weight) { return weight->dtype == RUSH_UINT8; }
+
+static rush_tensor *project(rush_tensor *x, rush_tensor *weight, rush_tensor *bias, int64_t outputs) {
+    if (!is_quantized(weight)) return rush_linear(x, weight, bias);
+    return rush_quantized_linear(x, weight, bias, "int8", outputs, rush_size(x, -1));
 }
 
 // `gates` gets the four blocks that the kernel keeps for backward.
@@ -46,10 +55,11 @@ static state unroll(rnn_layer_attrs a, rush_tensor *drive, state s, rush_tensor 
     rush_tensor **h = rush_scratch(3 * (int64_t)steps, sizeof *h), *gates[4];
     if (rush_pending()) return (state){0};
     rush_tensor **c = h + steps, **all_gates = c + steps;
+    const int64_t shown = rush_size(s.h, -1);
     for (int i = 0; i < steps; i++) {
         int t = a.reverse ? steps - 1 - i : i;
-        s = advance(a.cell, s, drives.items[t], rush_linear(s.h, weight, bias), gates);
-        h[t] = s.h = projection ? rush_linear(s.h, projection, NULL) : s.h;
+        s = advance(a.cell, s, drives.items[t], project(s.h, weight, bias, rush_size(drive, -1)), gates);
+        h[t] = s.h = projection ? project(s.h, projection, NULL, shown) : s.h;
         c[t] = s.c;
         if (kept) all_gates[t] = a.cell >= RUSH_GRU_CELL ? rush_cat_with((rush_list){gates, 4}, 1) : gate(s.h, 0, 0);
     }
@@ -191,6 +201,50 @@ RUSH_OP(
     .compose = rnn_layer_backward, .shape = rnn_layer_backward_shape, .run = rnn_layer_backward_run, .launches = true,
     .widens = true);
 
+// ---- With quantized weights: a fast path, which gives way to the formula
+
+static rush_tensor *quantized_rnn_layer(const rush_call *c) {
+    const quantized_rnn_layer_attrs *a = c->attrs;
+    return joined(unroll((rnn_layer_attrs){.cell = a->cell, .reverse = a->reverse}, c->in[DRIVE],
+                         parted(c->in[INITIAL]), c->in[WEIGHT], c->in[BIAS], NULL, NULL));
+}
+static bool quantized_rnn_layer_shape(const rush_call *c) {
+    const int64_t steps = c->in[DRIVE]->shape[0], *initial = c->in[INITIAL]->shape;
+    return rush_give(c, rush_new(RUSH_INTS(initial[0], steps, initial[1], initial[2]), NULL, c->in[DRIVE]->dtype));
+}
+static void quantized_rnn_layer_run(const rush_call *c) {
+    const quantized_rnn_layer_attrs *attrs = c->attrs;
+    const int64_t steps = c->out[0]->shape[1], batch = c->out[0]->shape[2], width = c->out[0]->shape[3];
+    rush_tensor *states = rush_float32_result(c->out[0]);
+    if (!states) return;
+    const rush_quantized_rnn_args a = {
+        .layer = {.cell = attrs->cell,
+                  .reverse = attrs->reverse,
+                  .steps = steps,
+                  .batch = batch,
+                  .width = width,
+                  .drive = rush_packed_data(c->in[DRIVE], RUSH_FLOAT32),
+                  .initial = rush_packed_data(c->in[INITIAL], RUSH_FLOAT32),
+                  .bias = rush_packed_data(c->in[BIAS], RUSH_FLOAT32),
+                  .states = rush_write(states)},
+        .w = {.data = rush_packed_data(c->in[WEIGHT], RUSH_UINT8),
+              .format = RUSH_INT8_WEIGHTS,
+              .outputs = rush_gates_of(attrs->cell) * width,
+              .features = width},
+        .item_rows = rush_smaller(rush_ceil_div(batch, rush_launch_threads()), RUSH_RECURRENT_ROWS / 2),
+        .has_dots = rush_may_use(RUSH_INTEGER_DOTS)};
+    rush_launch(&rush_kernel_quantized_rnn_steps, RUSH_FLOAT32, &a,
+                (rush_work){.items = rush_ceil_div(batch, a.item_rows),
+                            .cost = steps * a.item_rows * a.w.outputs * (width / 16 + 8),
+                            .scratch = rush_quantized_rnn_scratch(&a)});
+    rush_finish_float32_result(c->out[0], states);
+}
+RUSH_OP(
+    quantized_rnn_layer,
+    "quantized_rnn_layer(Tensor drive, Tensor initial, Tensor weight, Tensor? bias, int cell, bool reverse) [private]",
+    .compose = quantized_rnn_layer, .shape = quantized_rnn_layer_shape, .run = quantized_rnn_layer_run,
+    .launches = true);
+
 // ---- One layer in one direction
 
 enum { X, H, C, WEIGHT_IH, WEIGHT_HH, BIAS_IH, BIAS_HH, WEIGHT_HR };
@@ -201,14 +255,21 @@ static bool require_shape(const char *name, const rush_tensor *t, const rush_ten
                                RUSH_SHOW(shape), RUSH_SHAPE(t)));
 }
 
-static bool require_layer(rush_tensor *const *in, rush_cell cell, int64_t batch) {
+typedef struct {
+    int64_t features, width, shown;  // of the input, the hidden units, and h
+    bool is_quantized;
+} layer_sizes;
+
+static bool require_weight(const char *name, const rush_tensor *t, const rush_tensor *x, layer_sizes sizes,
+                           int64_t outputs, int64_t features) {
+    if (!t || !sizes.is_quantized) return require_shape(name, t, x, RUSH_INTS(outputs, features));
+    return rush_require_quantized(name, t, rush_describe_quantized("int8", outputs, features));
+}
+
+static bool require_layer(rush_tensor *const *in, rush_cell cell, int64_t batch, layer_sizes sizes) {
     rush_tensor *x = in[X];
-    if (!rush_require_float(x) || !rush_require_dims("weight_ih", in[WEIGHT_IH], 2) ||
-        !rush_require_dims("weight_hh", in[WEIGHT_HH], 2))
-        return false;
-    int64_t width = in[WEIGHT_HH]->shape[0] / rush_gates_of(cell), all = width * rush_gates_of(cell),
-            features = in[WEIGHT_IH]->shape[1];
-    int64_t shown = in[WEIGHT_HR] ? in[WEIGHT_HH]->shape[1] : width;
+    const int64_t features = sizes.features, width = sizes.width, shown = sizes.shown,
+                  all = width * rush_gates_of(cell);
     return RUSH_REQUIRE(width > 0 && !in[C] == (cell != RUSH_LSTM_CELL) && (in[C] || !in[WEIGHT_HR]),
                         "a layer needs hidden units, and an LSTM alone has a cell state and may have a projection") &&
            RUSH_REQUIRE(rush_size(x, -1) == features,
@@ -216,19 +277,21 @@ static bool require_layer(rush_tensor *const *in, rush_cell cell, int64_t batch)
                         rush_size(x, -1)) &&
            require_shape("hidden", in[H], x, RUSH_INTS(batch, shown)) &&
            require_shape("cell state", in[C], x, RUSH_INTS(batch, width)) &&
-           require_shape("weight_ih", in[WEIGHT_IH], x, RUSH_INTS(all, features)) &&
-           require_shape("weight_hh", in[WEIGHT_HH], x, RUSH_INTS(all, shown)) &&
+           require_weight("weight_ih", in[WEIGHT_IH], x, sizes, all, features) &&
+           require_weight("weight_hh", in[WEIGHT_HH], x, sizes, all, shown) &&
            require_shape("bias_ih", in[BIAS_IH], x, RUSH_INTS(all)) &&
            require_shape("bias_hh", in[BIAS_HH], x, RUSH_INTS(all)) &&
-           require_shape("weight_hr", in[WEIGHT_HR], x, RUSH_INTS(shown, width));
+           require_weight("weight_hr", in[WEIGHT_HR], x, sizes, shown, width);
 }
 
 // Returns h at each step, and replaces `s` by the last state.
 static rush_tensor *run_through(rush_tensor *const *in, rnn_layer_attrs a, rush_tensor *drive, state *s) {
-    state all =
-        in[WEIGHT_HR]
-            ? unroll(a, drive, *s, in[WEIGHT_HH], in[BIAS_HH], in[WEIGHT_HR], NULL)
-            : parted(rush_at(rush_rnn_layer(drive, joined(*s), in[WEIGHT_HH], in[BIAS_HH], a.cell, a.reverse), 0));
+    rush_tensor *weight = in[WEIGHT_HH], *bias = in[BIAS_HH];
+    state all;
+    if (in[WEIGHT_HR]) all = unroll(a, drive, *s, weight, bias, in[WEIGHT_HR], NULL);
+    else if (is_quantized(weight))
+        all = parted(rush_quantized_rnn_layer(drive, joined(*s), weight, bias, a.cell, a.reverse));
+    else all = parted(rush_at(rush_rnn_layer(drive, joined(*s), weight, bias, a.cell, a.reverse), 0));
     int64_t last = a.reverse ? 0 : -1;
     *s = (state){rush_select(all.h, 0, last), all.c ? rush_select(all.c, 0, last) : NULL};
     return all.h;
@@ -269,26 +332,40 @@ static rush_tensor *run_packed(rush_tensor *const *in, rnn_layer_attrs a, rush_t
 
 // The input is [steps, batch, features]; or [rows, features], which is packed if there are batch_sizes, and otherwise
 // one step. The results are copies where backward needs the originals, so a program may write to them.
-static rush_tensor *recurrent_layer(const rush_call *c) {
-    const recurrent_layer_attrs *attrs = c->attrs;
+static rush_tensor *run_layer(const rush_call *c, rnn_layer_attrs a, rush_ints batch_sizes, layer_sizes sizes) {
     rush_tensor *x = c->in[X], *output;
-    bool packed = attrs->batch_sizes.count >= 0;
-    rnn_layer_attrs a = {RUSH_CHOICE("mode", attrs->mode, RUSH_VALUE_ERROR, "RNN_TANH", "RNN_RELU", "GRU", "LSTM"),
-                         attrs->reverse};
-    if (a.cell < 0 ||
+    bool packed = batch_sizes.count >= 0;
+    if (!rush_require_float(x) ||
         !RUSH_REQUIRE(x->ndim == 2 || (x->ndim == 3 && !packed), "the input has the wrong number of dimensions: %s",
                       RUSH_SHAPE(x)) ||
-        !RUSH_REQUIRE(packed ? attrs->batch_sizes.count > 0 : x->ndim == 2 || x->shape[0] > 0,
+        !RUSH_REQUIRE(packed ? batch_sizes.count > 0 : x->ndim == 2 || x->shape[0] > 0,
                       "the sequence length must be larger than 0") ||
-        !require_layer(c->in, a.cell, packed ? attrs->batch_sizes.items[0] : rush_size(x, -2)))
+        !require_layer(c->in, a.cell, packed ? batch_sizes.items[0] : rush_size(x, -2), sizes))
         return NULL;
-    rush_tensor *drive = rush_linear(x, c->in[WEIGHT_IH], c->in[BIAS_IH]);
+    rush_tensor *drive = project(x, c->in[WEIGHT_IH], c->in[BIAS_IH], sizes.width * rush_gates_of(a.cell));
     state s = {c->in[H], c->in[C]};
-    if (packed) output = run_packed(c->in, a, drive, attrs->batch_sizes, &s);
+    if (packed) output = run_packed(c->in, a, drive, batch_sizes, &s);
     else output = run_through(c->in, a, x->ndim == 2 ? rush_unsqueeze(drive, 0) : drive, &s);
     c->out[1] = rush_clone(s.h);
     c->out[2] = s.c ? rush_clone(s.c) : c->out[1];
     return x->ndim == 3 && rush_may_differentiate(output) ? rush_clone(output) : output;
+}
+
+static int cell_named(const char *mode) {
+    return RUSH_CHOICE("mode", mode, RUSH_VALUE_ERROR, "RNN_TANH", "RNN_RELU", "GRU", "LSTM");
+}
+
+static rush_tensor *recurrent_layer(const rush_call *c) {
+    const recurrent_layer_attrs *attrs = c->attrs;
+    const rush_tensor *weight_ih = c->in[WEIGHT_IH], *weight_hh = c->in[WEIGHT_HH];
+    const rnn_layer_attrs a = {.cell = cell_named(attrs->mode), .reverse = attrs->reverse};
+    if (a.cell < 0 || !rush_require_dims("weight_ih", weight_ih, 2) || !rush_require_dims("weight_hh", weight_hh, 2))
+        return NULL;
+    const int64_t width = weight_hh->shape[0] / rush_gates_of(a.cell);
+    return run_layer(
+        c, a, attrs->batch_sizes,
+        (layer_sizes){
+            .features = weight_ih->shape[1], .width = width, .shown = c->in[WEIGHT_HR] ? weight_hh->shape[1] : width});
 }
 static rush_dtype recurrent_layer_autocast(const rush_call *c) {
     return strcmp(((const recurrent_layer_attrs *)c->attrs)->mode, "GRU") ? rush_autocast_to_half(c) : RUSH_FLOAT32;
@@ -298,3 +375,19 @@ RUSH_OP(
     "recurrent_layer(Tensor input, Tensor h, Tensor? c, Tensor weight_ih, Tensor weight_hh, Tensor? bias_ih, Tensor? bias_hh, Tensor? weight_hr, "
     "str mode, bool reverse=False, int[]? batch_sizes=None) -> (output, h, c) [functional]",
     .compose = recurrent_layer, .autocast = recurrent_layer_autocast);
+
+static rush_tensor *quantized_recurrent_layer(const rush_call *c) {
+    const quantized_recurrent_layer_attrs *attrs = c->attrs;
+    const rnn_layer_attrs a = {.cell = cell_named(attrs->mode), .reverse = attrs->reverse};
+    if (a.cell < 0) return NULL;
+    return run_layer(c, a, attrs->batch_sizes,
+                     (layer_sizes){.features = attrs->input_size,
+                                   .width = attrs->hidden_size,
+                                   .shown = c->in[WEIGHT_HR] ? rush_size(c->in[H], -1) : attrs->hidden_size,
+                                   .is_quantized = true});
+}
+RUSH_OP(
+    quantized_recurrent_layer,
+    "quantized_recurrent_layer(Tensor input, Tensor h, Tensor? c, Tensor weight_ih, Tensor weight_hh, Tensor? bias_ih, Tensor? bias_hh, "
+    "Tensor? weight_hr, int input_size, int hidden_size, str mode, bool reverse=False, int[]? batch_sizes=None) -> (output, h, c) [functional]",
+    .compose = quantized_recurrent_layer, .autocast = rush_autocast_to_float32);

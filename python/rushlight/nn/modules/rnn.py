@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 from ... import _C
@@ -19,6 +20,7 @@ __all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNBase", "RNNCell", "R
 
 _GATES = {"RNN_TANH": 1, "RNN_RELU": 1, "GRU": 3, "LSTM": 4}
 _KINDS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh", "weight_hr")
+_CELL_KINDS = (*_KINDS[:4], "")
 
 
 def _mode_of(nonlinearity: str, error: type[Exception]) -> str:
@@ -40,6 +42,13 @@ class _Recurrent(Module):
     def _unusual(self, **usual: Any) -> str:
         shown = (f", {name}={getattr(self, name)}" for name in usual if getattr(self, name, usual[name]) != usual[name])
         return f"{self.input_size}, {self.hidden_size}{''.join(shown)}"
+
+    def _run_layer(self, x: Tensor, h: Tensor, c: Tensor | None, names: Sequence[str], *options: Any) -> Any:
+        """One layer in one direction. `names` are those of its weights and biases, as in _KINDS, or "" for none."""
+        weights: list[Any] = [getattr(self, name) if name else None for name in names]
+        if isinstance(self, RNNBase) and x.dtype != weights[0].dtype and not is_autocast_enabled("cpu"):
+            raise ValueError(f"{type(self).__name__}: the input is {x.dtype}, the weights {weights[0].dtype}")
+        return _ops.recurrent_layer(x, h, c, *weights, *options)
 
     def _is_batched(self, input: Tensor, ndim: int) -> bool:
         if input.ndim not in (ndim - 1, ndim):
@@ -144,12 +153,8 @@ class RNNBase(_Recurrent):
         for layer in range(self.num_layers):
             x = _C.dropout(x, self.dropout, self.training and layer > 0)
             for i in range(layer * directions, (layer + 1) * directions):
-                weights: list[Any] = [getattr(self, name) if name else None for name in self._slots[i]]
-                if x.dtype != weights[0].dtype and not is_autocast_enabled("cpu"):
-                    raise ValueError(f"{type(self).__name__}: the input is {x.dtype}, the weights {weights[0].dtype}")
-                rest: list[Any] = [*weights, self.mode, i % directions == 1, sizes]
                 h, c = state[0][i], state[1][i] if len(state) > 1 else None
-                results.append(_ops.recurrent_layer(x, h, c, *rest))
+                results.append(self._run_layer(x, h, c, self._slots[i], self.mode, i % directions == 1, sizes))
             x = _C.cat([results[-2][0], results[-1][0]], -1) if self.bidirectional else results[-1][0]
         return x, [_C.stack([result[1 + part] for result in results]) for part in range(len(state))]
 
@@ -233,9 +238,7 @@ class RNNCellBase(_Recurrent):
         if h is None:
             h = input.new_zeros(input.shape[0], self.hidden_size)
             c = h if mode == "LSTM" else None
-        return _ops.recurrent_layer(
-            input, h, c, self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh, None, mode
-        )[1:]
+        return self._run_layer(input, h, c, _CELL_KINDS, mode)[1:]
 
     def extra_repr(self) -> str:
         return self._unusual(bias=True, nonlinearity="tanh")

@@ -1,0 +1,1 @@
+"""The layers that quantization puts in a model."""

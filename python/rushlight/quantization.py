@@ -1,0 +1,3 @@
+"""The older name of torch.ao.quantization."""
+
+from .ao.quantization import *  # noqa: F403
