@@ -145,9 +145,6 @@ typedef struct {
     void (*combine_rows)(rush_reducer how, void *to, const int64_t *offsets, const void *from, int64_t count,
                          int64_t n);
 
-    // Turns each 16 uniform numbers, in place, into 16 normal ones.
-    void (*box_muller)(void *x, int64_t n, double mean, double std);
-
     rush_complex_loop *complex_loops[RUSH_COMPLEX_LOOPS];
     // In place, on packed column-major matrices. As LAPACK's potrf, but zeroing the rest, and getrf. Each returns
     // `info`.

@@ -5,7 +5,6 @@
 #if ELEM_IS_FLOAT
 #include "kernels/linalg/factorize.h"
 #include "kernels/pointwise/complex.h"
-#include "kernels/random/normal.h"
 #include "kernels/signal/fft.h"
 #endif
 
@@ -28,7 +27,6 @@ const rush_kernel_set INSTANCE(rush_kernels) = {
     .argsort = argsort,
     .combine_rows = combine_rows,
 #if ELEM_IS_FLOAT
-    .box_muller = box_muller,
     .complex_loops = COMPLEX_LOOPS,
     .cholesky = cholesky,
     .lu = lu,

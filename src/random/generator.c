@@ -3,20 +3,17 @@
 
 #include "base/platform/process.h"
 #include "base/platform/threads.h"
-#include "tensor/map.h"
+#include "tensor/launch_list.h"
 
-enum { WORDS = RUSH_TWISTER_WORDS, MIDDLE = 397, BATCH = 512 };
+enum { WORDS = RUSH_TWISTER_WORDS };
 #define NEW_GENERATOR_SEED 67280421310721u  // PyTorch's, for a generator that was made but never seeded
 
 static rush_generator default_generator = {.busy = ATOMIC_FLAG_INIT};
 
 static void seed(rush_generator *g, uint64_t value) {
-    g->state[0] = (uint32_t)value;
-    for (uint32_t i = 1; i < WORDS; i++) g->state[i] = 1812433253u * (g->state[i - 1] ^ g->state[i - 1] >> 30) + i;
+    rush_seed_twister(&g->twister, value);
     g->seed = value;
-    g->next = WORDS;
     g->seeded = true;
-    g->has_spare_normal = false;
 }
 
 // Without manual_seed, each process gets its own stream.
@@ -34,71 +31,14 @@ __attribute__((constructor)) static void survive_fork(void) { rush_on_fork(NULL,
 
 // ---- Drawing
 
-static inline uint32_t mix(uint32_t word, uint32_t next, uint32_t far) {
-    uint32_t joined = (word & 0x80000000u) | (next & 0x7fffffffu);
-    return far ^ joined >> 1 ^ (-(joined & 1) & 0x9908b0dfu);
-}
-
-static void twist(uint32_t *s) {
-    for (int i = 0; i < WORDS - MIDDLE; i++) s[i] = mix(s[i], s[i + 1], s[i + MIDDLE]);
-    for (int i = WORDS - MIDDLE; i < WORDS - 1; i++) s[i] = mix(s[i], s[i + 1], s[i + MIDDLE - WORDS]);
-    s[WORDS - 1] = mix(s[WORDS - 1], s[0], s[MIDDLE - 1]);
-}
-
-void rush_draw_words(rush_generator *g, uint32_t *restrict out, int64_t count) {
-    for (int64_t n; count > 0; count -= n, out += n, g->next += (int)n) {
-        if (g->next == WORDS) {
-            twist(g->state);
-            g->next = 0;
-        }
-        n = rush_smaller(count, WORDS - g->next);
-        const uint32_t *words = g->state + g->next;
-        for (int64_t i = 0; i < n; i++) {
-            uint32_t y = words[i] ^ words[i] >> 11;
-            y ^= y << 7 & 0x9d2c5680u;
-            y ^= y << 15 & 0xefc60000u;
-            out[i] = y ^ y >> 18;
-        }
-    }
-}
-
-void rush_draw_floats(rush_generator *g, float *out, int64_t count) {
-    uint32_t words[BATCH];
-    for (int64_t n; (n = rush_smaller(count, BATCH)) > 0; count -= n, out += n) {
-        rush_draw_words(g, words, n);
-        for (int64_t i = 0; i < n; i++) out[i] = (float)(int32_t)(words[i] & 0xffffff) * 0x1p-24f;
-    }
-}
-
-static inline uint64_t join(const uint32_t *words) { return (uint64_t)words[0] << 32 | words[1]; }
-
-void rush_draw_doubles(rush_generator *g, double *out, int64_t count) {
-    uint32_t words[2 * BATCH];
-    for (int64_t n; (n = rush_smaller(count, BATCH)) > 0; count -= n, out += n) {
-        rush_draw_words(g, words, 2 * n);
-        for (int64_t i = 0; i < n; i++) out[i] = (double)(int64_t)(join(words + 2 * i) & 0x1fffffffffffff) * 0x1p-53;
-    }
-}
-
-void rush_draw_integers(rush_generator *g, int64_t *out, int64_t count, uint64_t range, bool wide) {
-    uint32_t words[2 * BATCH];
-    for (int64_t n; (n = rush_smaller(count, BATCH)) > 0; count -= n, out += n) {
-        rush_draw_words(g, words, wide ? 2 * n : n);
-        for (int64_t i = 0; i < n; i++)
-            out[i] = (int64_t)(!wide   ? words[i] % (uint32_t)range
-                               : range ? join(words + 2 * i) % range
-                                       : join(words + 2 * i));
-    }
-}
-
-double rush_draw_normal(rush_generator *g) {
-    g->has_spare_normal = !g->has_spare_normal;
-    if (!g->has_spare_normal) return g->spare_normal;
-    double u[2];
-    rush_draw_doubles(g, u, 2);
-    double radius = sqrt(-2 * log1p(-u[1])), angle = 2 * M_PI * u[0];
-    g->spare_normal = radius * sin(angle);
-    return radius * cos(angle);
+void rush_launch_draws(rush_generator *g, const rush_kernel *kernel, rush_dtype dtype, void *arguments, int64_t items) {
+    rush_twister **twister = arguments;
+    // A plan keeps no list that wanted values, so only emitted code has this address, and a twister of its own for it.
+    const bool is_listed = !rush_can_read_operands();
+    if (!is_listed) g = rush_lock_generator(g);
+    *twister = is_listed ? rush_relative(RUSH_TWISTER, 0) : &g->twister;
+    rush_launch(kernel, dtype, arguments, (rush_work){.items = items});
+    if (!is_listed) rush_unlock_generator(g);
 }
 
 // ---- The public functions
@@ -151,12 +91,12 @@ rush_tensor *rush_generator_state(rush_generator *g) {
     if (!is_at_hand()) return NULL;
     g = rush_lock_generator(g);
     saved_state saved = {.seed = g->seed,
-                         .left = WORDS + 1 - g->next,
+                         .left = WORDS + 1 - g->twister.next,
                          .seeded = 1,
-                         .next = g->next,
-                         .has_spare_normal = g->has_spare_normal};
-    if (g->has_spare_normal) saved.spare_normal = g->spare_normal;
-    for (int i = 0; i < WORDS; i++) saved.state[i] = g->state[i];
+                         .next = g->twister.next,
+                         .has_spare_normal = g->twister.has_spare_normal};
+    if (g->twister.has_spare_normal) saved.spare_normal = g->twister.spare_normal;
+    for (int i = 0; i < WORDS; i++) saved.state[i] = g->twister.state[i];
     rush_unlock_generator(g);
     return rush_from_data(&saved, RUSH_INTS(sizeof saved), RUSH_UINT8);
 }
@@ -174,10 +114,10 @@ bool rush_generator_set_state(rush_generator *g, rush_tensor *state) {
         return false;
     g = rush_lock_generator(g);
     g->seed = saved.seed;
-    g->next = WORDS + 1 - saved.left;
-    g->has_spare_normal = saved.has_spare_normal;
-    g->spare_normal = saved.spare_normal;
-    for (int i = 0; i < WORDS; i++) g->state[i] = (uint32_t)saved.state[i];
+    g->twister.next = WORDS + 1 - saved.left;
+    g->twister.has_spare_normal = saved.has_spare_normal;
+    g->twister.spare_normal = saved.spare_normal;
+    for (int i = 0; i < WORDS; i++) g->twister.state[i] = (uint32_t)saved.state[i];
     rush_unlock_generator(g);
     return true;
 }

@@ -14,7 +14,7 @@
 
 // ---- Relative addresses
 
-enum { RUSH_WORKSPACE = -1 };
+enum { RUSH_WORKSPACE = -1, RUSH_TWISTER = 0xfffe };  // the second is the state that random kernels draw from
 #define RUSH_RELATIVE_REACH ((int64_t)1 << 39)
 _Static_assert(sizeof(void *) == 8, "a relative address takes 64 bits");
 

@@ -33,7 +33,7 @@ static rush_tensor *sample(int64_t count, double reach, rush_dtype dtype) {
                                      FLT_TRUE_MIN, DBL_TRUE_MIN, FLT_MAX, 88.7, -103.9,   709.7,     -745};
     rush_tensor *any = rush_empty_with(RUSH_INTS(count / 2), dtype, RUSH_CONTIGUOUS_FORMAT);
     rush_generator *g = rush_lock_generator(NULL);
-    rush_draw_words(g, rush_data(any), any->numel * rush_element_size(any) / 4);
+    rush_draw_words(&g->twister, rush_data(any), any->numel * rush_element_size(any) / 4);
     rush_unlock_generator(g);
     rush_tensor *unit =
         rush_uniform_with_(rush_empty_with(rush_shape(any), RUSH_FLOAT64, RUSH_CONTIGUOUS_FORMAT), -reach, reach, NULL);

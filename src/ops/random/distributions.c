@@ -1,13 +1,13 @@
-// Random ops that draw element by element, each with its own parameters. The samplers are in random/variates.c.
-#include "random/variates.h"
-
+// Random ops that draw element by element, each with its own parameters.
 #include <float.h>
 
 #include "autograd/autograd.h"
 #include "base/pool.h"
+#include "kernels/random/continuous.h"
+#include "kernels/random/variates.h"
 #include "ops/random/primitives.h"
-
-typedef enum { GAMMA, POISSON, BINOMIAL, GEOMETRIC, CAUCHY, LOG_NORMAL } law;
+#include "random/generator.h"
+#include "random/quantile_slopes.h"
 
 enum { MODEL, A, B, VALID };
 
@@ -16,8 +16,10 @@ static bool sample_elementwise_shape(const rush_call *c) {
 }
 
 static bool sample_elementwise_check(const rush_call *c) {
-    const bool *valid = rush_packed_data(c->in[VALID], RUSH_BOOL);
-    return !valid || RUSH_REQUIRE(!memchr(valid, false, c->in[VALID]->numel), "invalid rate: it must be non-negative");
+    int64_t outlier;
+    return !c->in[VALID] ||
+           RUSH_REQUIRE(rush_all_within(c->in[VALID], (rush_bounds){.lowest = 1, .count = 1}, &outlier),
+                        "invalid rate: it must be non-negative");
 }
 
 // t as doubles, laid out like the result.
@@ -30,20 +32,14 @@ static double least_normal(rush_dtype dtype) {
 }
 
 static void sample_elementwise_run(const rush_call *c) {
-    static rush_variate *const samplers[] = {[GAMMA] = rush_draw_gamma,       [POISSON] = rush_draw_poisson,
-                                             [BINOMIAL] = rush_draw_binomial, [GEOMETRIC] = rush_draw_geometric,
-                                             [CAUCHY] = rush_draw_cauchy,     [LOG_NORMAL] = rush_draw_log_normal};
     const sample_elementwise_attrs *a = c->attrs;
     rush_tensor *first = spread(c, c->in[A]), *second = c->in[B] ? spread(c, c->in[B]) : first;
     if (rush_pending()) return;
-    double *x = rush_write(first), least = a->law == GAMMA ? least_normal(c->out[0]->dtype) : -INFINITY;
-    const double *b = rush_read(second);
-    rush_generator *g = rush_lock_generator(a->generator);
-    for (int64_t i = 0; i < first->numel; i++) {
-        double draw = samplers[a->law](g, x[i], b[i]);
-        x[i] = draw < least ? least : draw;
-    }
-    rush_unlock_generator(g);
+    rush_variates_args args = {.law = (rush_law)a->law,
+                               .x = rush_write(first),
+                               .second = rush_read(second),
+                               .least = a->law == RUSH_GAMMA_LAW ? least_normal(c->out[0]->dtype) : -INFINITY};
+    rush_launch_draws(a->generator, &rush_kernel_draw_variates, RUSH_FLOAT64, &args, first->numel);
     rush_copy_data(c->out[0], first);
 }
 
@@ -62,8 +58,8 @@ static rush_tensor *sample_elementwise_jvp(const rush_call *c, rush_tensor *cons
 RUSH_OP(sample_elementwise,
         "sample_elementwise(Tensor model, Tensor a, Tensor? b, Tensor? valid, int law, Generator? generator) [private]",
         .shape = sample_elementwise_shape, .models = RUSH_IN(MODEL), .check = sample_elementwise_check,
-        .run = sample_elementwise_run, .random = true, .batch = rush_batch_random, .vjp = sample_elementwise_vjp,
-        .jvp = sample_elementwise_jvp, .saves = {[A] = RUSH_IN(A) | RUSH_OUT(0)},
+        .run = sample_elementwise_run, .launches = true, .random = true, .batch = rush_batch_random,
+        .vjp = sample_elementwise_vjp, .jvp = sample_elementwise_jvp, .saves = {[A] = RUSH_IN(A) | RUSH_OUT(0)},
         .fixed = RUSH_INS_FROM(0) & ~RUSH_IN(A));
 
 // ---- The derivative of a gamma variate or, with the `rest` of the concentrations, of a beta variate
@@ -128,7 +124,7 @@ RUSH_OP(dirichlet_path_derivative, "dirichlet_path_derivative(Tensor shares, Ten
 static rush_tensor *standard_gamma(const rush_call *c) {
     rush_tensor *a = c->in[0];
     if (!rush_require_float(a)) return NULL;
-    return rush_sample_elementwise(rush_contiguous(rush_detach(a)), a, NULL, NULL, GAMMA,
+    return rush_sample_elementwise(rush_contiguous(rush_detach(a)), a, NULL, NULL, RUSH_GAMMA_LAW,
                                    ((const standard_gamma_attrs *)c->attrs)->generator);
 }
 RUSH_OP(standard_gamma, "_standard_gamma(Tensor input, Generator? generator=None) [function]",
@@ -157,7 +153,7 @@ RUSH_OP(sample_dirichlet, "_sample_dirichlet(Tensor input, Generator? generator=
 static rush_tensor *poisson(const rush_call *c) {
     if (!rush_require_float(c->in[0])) return NULL;
     rush_tensor *rate = rush_contiguous(rush_detach(c->in[0]));
-    return rush_sample_elementwise(rate, rate, NULL, rush_ge(rate, rush_integer(0)), POISSON,
+    return rush_sample_elementwise(rate, rate, NULL, rush_ge(rate, rush_integer(0)), RUSH_POISSON_LAW,
                                    ((const poisson_attrs *)c->attrs)->generator);
 }
 RUSH_OP(poisson, "poisson(Tensor input, Generator? generator=None) [function]", .compose = poisson);
@@ -171,7 +167,7 @@ static rush_tensor *binomial(const rush_call *c) {
                       "prob of shape %s doesn't broadcast to count's %s", RUSH_SHAPE(p), RUSH_SHAPE(count)))
         return NULL;
     count = rush_contiguous(rush_detach(count));
-    return rush_sample_elementwise(count, count, rush_detach(p), NULL, BINOMIAL,
+    return rush_sample_elementwise(count, count, rush_detach(p), NULL, RUSH_BINOMIAL_LAW,
                                    ((const binomial_attrs *)c->attrs)->generator);
 }
 RUSH_OP(binomial, "binomial(Tensor count, Tensor prob, Generator? generator=None) [function]", .compose = binomial);
@@ -180,37 +176,30 @@ RUSH_OP(binomial, "binomial(Tensor count, Tensor prob, Generator? generator=None
 static void rrelu_noise_run(const rush_call *c) {
     const rrelu_noise_attrs *a = c->attrs;
     rush_tensor *flags = rush_copy_data(rush_new_buffer(rush_shape_of(c->out[0]), RUSH_BOOL), c->in[1]);
-    const bool *leaks = rush_packed_data(flags, RUSH_BOOL), is_double = c->out[0]->dtype == RUSH_FLOAT64;
-    void *slopes = rush_write(c->out[0]);
-    if (rush_pending()) return;
-    rush_generator *g = rush_lock_generator(a->generator);
-    for (int64_t i = 0; i < c->out[0]->numel; i++) {
-        double draw = 0;
-        if (leaks[i]) rush_draw_doubles(g, &draw, 1);
-        const double slope = a->lower + draw * (a->upper - a->lower);
-        if (is_double) ((double *)slopes)[i] = slope;
-        else ((float *)slopes)[i] = (float)slope;
-    }
-    rush_unlock_generator(g);
+    rush_leak_args args = {.out = rush_write(c->out[0]),
+                           .leaks = rush_packed_data(flags, RUSH_BOOL),
+                           .lower = a->lower,
+                           .upper = a->upper};
+    rush_launch_draws(a->generator, &rush_kernel_draw_leaks, c->out[0]->dtype, &args, c->out[0]->numel);
 }
 static bool rrelu_noise_shape(const rush_call *c) {
     return rush_give(c, rush_new(rush_shape_of(c->in[0]), NULL, rush_promote_types(c->in[0]->dtype, RUSH_FLOAT32)));
 }
 RUSH_OP(rrelu_noise,
         "rrelu_noise(Tensor model, Tensor leaks, float lower, float upper, Generator? generator) [private]",
-        .shape = rrelu_noise_shape, .models = RUSH_IN(MODEL), .run = rrelu_noise_run, .random = true,
+        .shape = rrelu_noise_shape, .models = RUSH_IN(MODEL), .run = rrelu_noise_run, .launches = true, .random = true,
         .batch = rush_batch_random);
 
 // ---- Filling a tensor
 
-static rush_tensor *filled(const rush_call *c, law law, double a, double b, rush_generator *g) {
+static rush_tensor *filled(const rush_call *c, rush_law law, double a, double b, rush_generator *g) {
     return rush_sample_elementwise(rush_detach(c->in[0]), rush_number(a), rush_number(b), NULL, law, g);
 }
 
 static rush_tensor *cauchy(const rush_call *c) {
     const cauchy_attrs *a = c->attrs;
     bool fine = rush_require_float(c->in[0]) && RUSH_REQUIRE(a->sigma > 0, "sigma must be > 0, not %g", a->sigma);
-    return fine ? filled(c, CAUCHY, a->median, a->sigma, a->generator) : NULL;
+    return fine ? filled(c, RUSH_CAUCHY_LAW, a->median, a->sigma, a->generator) : NULL;
 }
 RUSH_OP(cauchy, "cauchy(Tensor input, float median=0.0, float sigma=1.0, *, Generator? generator=None) [mutator]",
         .compose = cauchy);
@@ -218,7 +207,7 @@ RUSH_OP(cauchy, "cauchy(Tensor input, float median=0.0, float sigma=1.0, *, Gene
 static rush_tensor *log_normal(const rush_call *c) {
     const log_normal_attrs *a = c->attrs;
     bool fine = rush_require_float(c->in[0]) && RUSH_REQUIRE(a->std > 0, "std must be > 0, not %g", a->std);
-    return fine ? filled(c, LOG_NORMAL, a->mean, a->std, a->generator) : NULL;
+    return fine ? filled(c, RUSH_LOG_NORMAL_LAW, a->mean, a->std, a->generator) : NULL;
 }
 RUSH_OP(log_normal, "log_normal(Tensor input, float mean=1.0, float std=2.0, *, Generator? generator=None) [mutator]",
         .compose = log_normal);
@@ -226,7 +215,7 @@ RUSH_OP(log_normal, "log_normal(Tensor input, float mean=1.0, float std=2.0, *, 
 static rush_tensor *geometric(const rush_call *c) {
     const geometric_attrs *a = c->attrs;
     return RUSH_REQUIRE(a->p > 0 && a->p < 1, "p must be in (0, 1), not %g", a->p)
-               ? filled(c, GEOMETRIC, a->p, 0, a->generator)
+               ? filled(c, RUSH_GEOMETRIC_LAW, a->p, 0, a->generator)
                : NULL;
 }
 RUSH_OP(geometric, "geometric(Tensor input, float p, *, Generator? generator=None) [mutator]", .compose = geometric);

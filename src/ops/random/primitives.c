@@ -1,6 +1,9 @@
 // The random primitives. Each fills a tensor shaped like its input, in memory order, drawing exactly what PyTorch
 // draws. They run on one thread and hold the generator only while they draw.
 #include "ops/random/primitives.h"
+#include "kernels/random/categories.h"
+#include "kernels/random/continuous.h"
+#include "kernels/random/discrete.h"
 #include "ops/complex/rules.h"
 #include "random/generator.h"
 
@@ -16,16 +19,10 @@ static rush_tensor *workspace(const rush_call *c, rush_dtype dtype) {
                : rush_allocate(rush_new_in_format(out, dtype, RUSH_PRESERVE_FORMAT));
 }
 
-static void draw_uniform(rush_generator *g, rush_dtype dtype, void *out, int64_t count) {
-    if (dtype == RUSH_FLOAT64) rush_draw_doubles(g, out, count);
-    else rush_draw_floats(g, out, count);
-}
-
 static rush_tensor *uniform_workspace(const rush_call *c, rush_generator *g, rush_dtype dtype) {
     rush_tensor *u = workspace(c, dtype);
     if (!u) return NULL;
-    draw_uniform(g = rush_lock_generator(g), dtype, rush_write(u), u->numel);
-    rush_unlock_generator(g);
+    rush_launch_draws(g, &rush_kernel_draw_uniforms, dtype, &(rush_uniform_args){.out = rush_write(u)}, u->numel);
     return u;
 }
 
@@ -85,8 +82,8 @@ static void uniform_run(const rush_call *c) {
     rush_compute(&rush_op_prim_where, out, RUSH_LIST(from, out, reached));
 }
 RUSH_OP(uniform, "uniform(Tensor input, float from=0.0, float to=1.0, *, Generator? generator=None) [mutator]",
-        .shape = uniform_shape, .models = RUSH_IN(0), .run = uniform_run, .works_inplace = true, .random = true,
-        .batch = rush_batch_random, .cut = cut_draws,
+        .shape = uniform_shape, .models = RUSH_IN(0), .run = uniform_run, .works_inplace = true, .launches = true,
+        .random = true, .batch = rush_batch_random, .cut = cut_draws,
         .on_complex = RUSH_COMPLEX_RULE(uniform, rush_uniform_rule, NULL));
 
 static bool gaussian_shape(const rush_call *c) {
@@ -94,14 +91,11 @@ static bool gaussian_shape(const rush_call *c) {
     return rush_require_float(c->in[0]) && RUSH_REQUIRE(std >= 0, "std must be >= 0, not %g", std) && like_input(c);
 }
 
-// Sixteen at a time. A ragged end is drawn again as the last sixteen.
-static void gaussian_in_blocks(rush_generator *g, rush_tensor *x, const gaussian_attrs *a, bool skips_ragged_end) {
-    char *data = rush_write(x), *last = data + (x->numel - 16) * rush_element_size(x);
-    draw_uniform(g, x->dtype, data, skips_ragged_end ? x->numel / 16 * 16 : x->numel);
-    rush_kernels(x->dtype)->box_muller(data, x->numel, a->mean, a->std);
-    if (x->numel % 16 == 0) return;
-    draw_uniform(g, x->dtype, last, 16);
-    rush_kernels(x->dtype)->box_muller(last, 16, a->mean, a->std);
+static void draw_gaussians(const gaussian_attrs *a, const rush_kernel *kernel, rush_tensor *x, bool skips_ragged_end) {
+    if (!x) return;
+    rush_normal_args args = {
+        .out = rush_write(x), .mean = a->mean, .std = a->std, .skips_ragged_end = skips_ragged_end};
+    rush_launch_draws(a->generator, kernel, x->dtype, &args, x->numel);
 }
 
 // Half types, in pieces of whole blocks. The last piece takes the ragged end with it.
@@ -112,9 +106,7 @@ static void gaussian_in_pieces(rush_tensor *out, const gaussian_attrs *a) {
         if (out->numel - start < 2 * count) count = out->numel - start;
         rush_scope scope = rush_open();
         rush_tensor *x = rush_new_buffer(RUSH_INTS(count), RUSH_FLOAT32);
-        rush_generator *g = rush_lock_generator(a->generator);
-        if (x) gaussian_in_blocks(g, x, a, true);
-        rush_unlock_generator(g);
+        draw_gaussians(a, &rush_kernel_draw_normals_in_blocks, x, true);
         rush_copy_data(rush_piece(flat, 0, start, count), x);
         rush_leave(scope);
     }
@@ -129,17 +121,13 @@ static void gaussian_run(const rush_call *c) {
         return;
     }
     rush_tensor *x = workspace(c, in_blocks ? rush_dtypes[out->dtype].compute : RUSH_FLOAT64);
-    if (!x) return;
-    rush_generator *g = rush_lock_generator(a->generator);
-    if (in_blocks) gaussian_in_blocks(g, x, a, false);
-    for (int64_t i = 0; !in_blocks && i < x->numel; i++)
-        ((double *)rush_write(x))[i] = rush_draw_normal(g) * a->std + a->mean;
-    rush_unlock_generator(g);
+    draw_gaussians(a, in_blocks ? &rush_kernel_draw_normals_in_blocks : &rush_kernel_draw_normals, x, false);
     rush_copy_data(out, x);
 }
 RUSH_OP(gaussian, "normal(Tensor input, float mean=0.0, float std=1.0, *, Generator? generator=None) [mutator]",
-        .shape = gaussian_shape, .models = RUSH_IN(0), .run = gaussian_run, .works_inplace = true, .random = true,
-        .batch = rush_batch_random, .on_complex = RUSH_COMPLEX_RULE(gaussian, rush_gaussian_rule, NULL));
+        .shape = gaussian_shape, .models = RUSH_IN(0), .run = gaussian_run, .works_inplace = true, .launches = true,
+        .random = true, .batch = rush_batch_random,
+        .on_complex = RUSH_COMPLEX_RULE(gaussian, rush_gaussian_rule, NULL));
 
 static bool exponential_shape(const rush_call *c) {
     double rate = ((const exponential_attrs *)c->attrs)->lambd;
@@ -153,8 +141,8 @@ static void exponential_run(const rush_call *c) {
     rush_copy_data(c->out[0], rush_compute(&rush_op_mul, u, RUSH_LIST(u, rush_number(-1 / a->lambd))));
 }
 RUSH_OP(exponential, "exponential(Tensor input, float lambd=1.0, *, Generator? generator=None) [mutator]",
-        .shape = exponential_shape, .models = RUSH_IN(0), .run = exponential_run, .works_inplace = true, .random = true,
-        .batch = rush_batch_random, .cut = cut_draws);
+        .shape = exponential_shape, .models = RUSH_IN(0), .run = exponential_run, .works_inplace = true,
+        .launches = true, .random = true, .batch = rush_batch_random, .cut = cut_draws);
 
 // ---- Discrete
 
@@ -174,7 +162,7 @@ static void bernoulli_run(const rush_call *c) {
 }
 RUSH_OP(prim_bernoulli, "bernoulli(Tensor input, Tensor p, Generator? generator) [private inplace]",
         .shape = bernoulli_shape, .models = RUSH_IN(0), .check = bernoulli_check, .run = bernoulli_run,
-        .works_inplace = true, .random = true, .batch = rush_batch_random, .cut = cut_draws);
+        .works_inplace = true, .launches = true, .random = true, .batch = rush_batch_random, .cut = cut_draws);
 
 // The largest integer up to which the dtype holds every integer.
 static int64_t exact_limit(rush_dtype dtype) {
@@ -203,16 +191,16 @@ static void integers_run(const rush_call *c) {
     uint64_t end = a->to == RUSH_NONE ? (uint64_t)exact_limit(c->out[0]->dtype) + 1 : (uint64_t)a->to;
     uint64_t range = end - (uint64_t)a->from;
     bool all_of_int32 = a->to == RUSH_NONE && range == (uint64_t)INT32_MAX + 1;  // a power of two, so one word is fair
-    int64_t *values = rush_write(x);
-    rush_generator *g = rush_lock_generator(a->generator);
-    rush_draw_integers(g, values, x->numel, range, rush_is_wide_range(range) && !all_of_int32);
-    rush_unlock_generator(g);
-    for (int64_t i = 0, n = x->numel, from = a->from; from && i < n; i++) values[i] += from;
+    rush_integers_args args = {.out = rush_write(x),
+                               .from = a->from,
+                               .range = (int64_t)range,
+                               .is_wide = rush_is_wide_range(range) && !all_of_int32};
+    rush_launch_draws(a->generator, &rush_kernel_draw_integers, RUSH_INT64, &args, x->numel);
     rush_copy_data(c->out[0], x);
 }
 RUSH_OP(integers, "random(Tensor input, int from, int? to, *, Generator? generator=None) [mutator]",
-        .shape = integers_shape, .models = RUSH_IN(0), .run = integers_run, .works_inplace = true, .random = true,
-        .batch = rush_batch_random, .cut = cut_draws);
+        .shape = integers_shape, .models = RUSH_IN(0), .run = integers_run, .works_inplace = true, .launches = true,
+        .random = true, .batch = rush_batch_random, .cut = cut_draws);
 
 static rush_tensor *integers_below(const rush_call *c) {
     const integers_below_attrs *a = c->attrs;
@@ -232,24 +220,12 @@ static bool randperm_shape(const rush_call *c) {
 static void randperm_run(const rush_call *c) {
     rush_tensor *x = workspace(c, RUSH_INT64);
     if (!x) return;
-    int64_t *order = rush_write(x), n = x->numel;
-    for (int64_t i = 0; i < n; i++) order[i] = i;
-    rush_generator *g = rush_lock_generator(((const randperm_attrs *)c->attrs)->generator);
-    uint32_t words[256];
-    const bool wide = rush_is_wide_range(n);
-    for (int64_t i = 0, ahead; i < n - 1; i++) {
-        if (!wide && i % 256 == 0) rush_draw_words(g, words, rush_smaller(256, n - 1 - i));
-        if (wide) rush_draw_integers(g, &ahead, 1, n - i, true);
-        else ahead = words[i % 256] % (uint32_t)(n - i);
-        int64_t held = order[i];
-        order[i] = order[i + ahead];
-        order[i + ahead] = held;
-    }
-    rush_unlock_generator(g);
+    rush_launch_draws(((const randperm_attrs *)c->attrs)->generator, &rush_kernel_draw_permutation, RUSH_INT64,
+                      &(rush_integers_args){.out = rush_write(x)}, x->numel);
     rush_copy_data(c->out[0], x);
 }
 RUSH_OP(randperm, "randperm(int n, *, Generator? generator=None, Dtype? dtype=None) [factory]", .shape = randperm_shape,
-        .run = randperm_run, .random = true, .batch = rush_batch_random);
+        .run = randperm_run, .launches = true, .random = true, .batch = rush_batch_random);
 
 // ---- Categories
 
@@ -266,80 +242,51 @@ static bool multinomial_shape(const rush_call *c) {
                                  NULL, RUSH_INT64));
 }
 
-typedef struct {
-    int64_t length, seen;
-    bool has_weight;  // the row so far
-} weight_check;
-
-static bool are_weights(const void *data, int64_t count, void *context) {
-    weight_check *w = context;
-    const double *p = data;
-    for (int64_t i = 0, left = w->length - w->seen % w->length; i < count; i++) {
-        if (!RUSH_REQUIRE(p[i] >= 0 && isfinite(p[i]),
-                          "the probability tensor holds %g; it must have no inf, nan or element < 0", p[i]))
-            return false;
-        w->has_weight |= p[i] > 0;
-        if (--left) continue;
-        if (!RUSH_REQUIRE(w->has_weight,
-                          "invalid multinomial distribution: the probabilities of row %" PRId64 " sum to 0",
-                          (w->seen + i) / w->length))
-            return false;
-        w->has_weight = false;
-        left = w->length;
+// `first` is the number of the first of these rows.
+static void name_bad_weights(const double *p, int64_t rows, int64_t length, int64_t first) {
+    for (int64_t row = 0; row < rows && !rush_pending(); row++, p += length) {
+        bool has_weight = false;
+        for (int64_t i = 0; i < length; i++) {
+            (void)RUSH_REQUIRE(rush_is_weight(p[i]),
+                               "the probability tensor holds %g; it must have no inf, nan or element < 0", p[i]);
+            has_weight |= p[i] > 0;
+        }
+        (void)RUSH_REQUIRE(
+            has_weight, "invalid multinomial distribution: the probabilities of row %" PRId64 " sum to 0", first + row);
     }
-    w->seen += count;
-    return true;
 }
 
 static bool multinomial_check(const rush_call *c) {
-    const int64_t length = rush_size(c->in[0], -1);
-    return RUSH_REQUIRE(length, "invalid multinomial distribution: there are no categories") &&
-           rush_visit_runs(c->in[0], RUSH_FLOAT64, are_weights, &(weight_check){length});
-}
-
-// Each category's weight over an exponential draw; the largest quotients win.
-static void sample_by_race(int64_t *out, int64_t samples, const double *p, int64_t n, double *work, rush_generator *g) {
-    const rush_kernel_set *kernels = rush_kernels(RUSH_FLOAT64);
-    int64_t *order = (int64_t *)(work + n);
-    rush_draw_doubles(g, work, n);
-    for (int64_t i = 0; i < n; i++) work[i] = p[i] > 0 ? p[i] / -log1p(-work[i]) : 0;
-    if (samples == 1) order[0] = kernels->find_extreme(RUSH_MAXIMUM, work, n);
-    else kernels->argsort(order, order + n, work, n, true);
-    memcpy(out, order, samples * sizeof *out);
-}
-
-static void sample_by_search(int64_t *out, int64_t samples, const double *p, int64_t n, double *cumulative,
-                             rush_generator *g) {
-    double total = 0;
-    for (int64_t i = 0; i < n; i++) {
-        total += p[i];
-        cumulative[i] = total;
+    rush_tensor *weights = c->in[0];
+    const int64_t length = rush_size(weights, -1);
+    if (!RUSH_REQUIRE(length, "invalid multinomial distribution: there are no categories")) return false;
+    const int64_t rows = weights->numel / length, step = rush_larger(RUSH_PIECE / length, 1);
+    for (int64_t first = 0; first < rows && !rush_pending(); first += step) {
+        rush_scope scope = rush_open();
+        const int64_t count = rush_smaller(step, rows - first);
+        _Atomic bool alarm = false;
+        const rush_weights_check_args args = {
+            .weights = rush_packed_data(rush_piece(weights, weights->ndim - 2, first, step), RUSH_FLOAT64),
+            .length = length,
+            .alarm = &alarm};
+        rush_launch(&rush_kernel_check_category_weights, RUSH_FLOAT64, &args, (rush_work){.items = count});
+        if (alarm) name_bad_weights(args.weights, count, length, first);
+        rush_leave(scope);
     }
-    for (int64_t s = 0; s < samples; s++) {
-        double u;
-        int64_t low = 0, high = n - 1;
-        rush_draw_doubles(g, &u, 1);
-        while (low < high) {
-            int64_t middle = low + (high - low) / 2;
-            if (cumulative[middle] <= u * cumulative[n - 1]) low = middle + 1;
-            else high = middle;
-        }
-        out[s] = low;
-    }
+    return !rush_pending();
 }
 
 static void multinomial_run(const rush_call *c) {
     const multinomial_attrs *a = c->attrs;
-    int64_t n = rush_size(c->in[0], -1), *out = rush_write(c->out[0]);
-    const double *p = rush_packed_data(c->in[0], RUSH_FLOAT64);
-    double *work = rush_scratch(n, 6 * sizeof *work);
-    if (!work) return;
-    rush_generator *g = rush_lock_generator(a->generator);
-    for (int64_t r = 0; r < c->in[0]->numel / n; r++)
-        (a->replacement && a->num_samples > 1 ? sample_by_search : sample_by_race)(
-            out + r * a->num_samples, a->num_samples, p + r * n, n, work, g);
-    rush_unlock_generator(g);
+    const int64_t length = rush_size(c->in[0], -1);
+    rush_categories_args args = {.out = rush_write(c->out[0]),
+                                 .weights = rush_packed_data(c->in[0], RUSH_FLOAT64),
+                                 .work = rush_workspace(length, 6 * sizeof(double)),
+                                 .length = length,
+                                 .samples = a->num_samples,
+                                 .searches = a->replacement && a->num_samples > 1};
+    rush_launch_draws(a->generator, &rush_kernel_draw_categories, RUSH_FLOAT64, &args, c->in[0]->numel / length);
 }
 RUSH_OP(multinomial, "multinomial(Tensor input, int num_samples, bool replacement=False, *, Generator? generator=None)",
-        .shape = multinomial_shape, .check = multinomial_check, .run = multinomial_run, .random = true,
-        .batch = rush_batch_random, .cut = rush_cut_rows);
+        .shape = multinomial_shape, .check = multinomial_check, .run = multinomial_run, .launches = true,
+        .random = true, .batch = rush_batch_random, .cut = rush_cut_rows);
