@@ -513,13 +513,28 @@ RUSH_API const char *rush_program_dot(const rush_program *program);
 
 typedef enum { RUSH_EMIT_FORWARD, RUSH_EMIT_VJP, RUSH_EMIT_SGD, RUSH_EMIT_ADAM } rush_emit_kind;
 
+// By size, they go beside the source once they pass 1 MiB.
+typedef enum { RUSH_WEIGHTS_BY_SIZE, RUSH_WEIGHTS_INSIDE, RUSH_WEIGHTS_BESIDE } rush_emit_weights;
+
+// The sizes to emit a Dim for, in place of all that it allows. A step of 0 means 1.
+typedef struct {
+    const char *name;
+    int64_t least, most, step;
+} rush_emit_dim;
+
 typedef struct {
     rush_emit_kind kind;
     double lr;  // for training; 0 means the optimizer's default
     bool with_main;
+    rush_emit_weights weights;
+    const rush_emit_dim *dims;
+    int n_dims;
+    int most_turns;  // of a while_loop that is differentiated; 0 means 32
+    uint64_t seed;   // that the random ops start from
 } rush_emit_options;
 
-// Writes PREFIX.c and PREFIX.h, which need only libm. Their shapes are the examples'.
+// Writes PREFIX.c and PREFIX.h, which need only libm, and for a large model PREFIX.weights. A Dim with a maximum
+// becomes an argument; the other sizes are the examples'.
 RUSH_API bool rush_emit_c(const rush_program *program, const char *prefix, rush_emit_options options);
 
 // ---- The process

@@ -9,6 +9,7 @@
 static const char usage[] = "usage: rushlight show FILE [--dot]\n"
                             "       rushlight run FILE --inputs IN.safetensors --outputs OUT.safetensors\n"
                             "       rushlight emit-c FILE -o PREFIX [--vjp | --train sgd|adam] [--lr X] [--main]\n"
+                            "                 [--dims RANGES] [--weights inside|beside] [--seed N] [--max-turns N]\n"
                             "       rushlight --help | --version\n";
 
 static const char help[] =
@@ -21,12 +22,16 @@ static const char help[] =
     "  --train NAME  A whole step of sgd or adam. The Program's output must be the loss.\n"
     "  --lr X        The learning rate; by default 0.001.\n"
     "  --main        Add a main that, until end of file, reads the inputs' raw bytes from stdin and writes the\n"
-    "                outputs' to stdout.\n\n"
+    "                outputs' to stdout.\n"
+    "  --dims RANGES A Dim with a maximum becomes an argument. NAME=SIZE,NAME=LEAST:MOST[:STEP],... gives other sizes.\n"
+    "  --weights HOW Keep the weights inside PREFIX.c, or beside it in PREFIX.weights; by default, beside from 1 MiB.\n"
+    "  --seed N      What random ops start from, as after torch.manual_seed(N); by default 0.\n"
+    "  --max-turns N The most turns of a while_loop that is differentiated; by default 32.\n\n"
     "To run a PyTorch script, use: python -m rushlight SCRIPT\n";
 
 // ---- Arguments
 
-enum { DOT, INPUTS, OUTPUTS, PREFIX, VJP, TRAIN, LR, MAIN, OPTIONS };
+enum { DOT, INPUTS, OUTPUTS, PREFIX, VJP, TRAIN, LR, MAIN, DIMS, WEIGHTS, SEED, TURNS, OPTIONS };
 
 static const struct {
     const char *command, *name;
@@ -40,6 +45,10 @@ static const struct {
     [TRAIN] = {"emit-c", "--train", true},
     [LR] = {"emit-c", "--lr", true},
     [MAIN] = {"emit-c", "--main"},
+    [DIMS] = {"emit-c", "--dims", true},
+    [WEIGHTS] = {"emit-c", "--weights", true},
+    [SEED] = {"emit-c", "--seed", true},
+    [TURNS] = {"emit-c", "--max-turns", true},
 };
 
 typedef struct {
@@ -76,6 +85,44 @@ static char **read_option(request *r, char **word) {
     misused("%s has no option %.*s", r->command, length, *word);
 }
 
+static uint64_t read_count(int option, const char *text, uint64_t least, uint64_t most) {
+    char *end;
+    errno = 0;
+    const unsigned long long value = strtoull(text, &end, 10);
+    if (*text < '0' || *text > '9' || *end || errno || value < least || value > most)
+        misused("%s must be an integer from %llu to %llu, not '%s'", options[option].name, (unsigned long long)least,
+                (unsigned long long)most, text);
+    return value;
+}
+
+// It cuts the name off the text.
+static rush_emit_dim read_dim(char *text) {
+    char *equals = strrchr(text, '='), *end = equals;
+    int64_t numbers[3];
+    int count = 0;
+    errno = 0;
+    for (char *start; end && count < 3 && *end == (count ? ':' : '=');) {
+        start = end + 1;
+        numbers[count++] = strtoll(start, &end, 10);
+        if (end == start) end = NULL;
+    }
+    if (!end || *end || errno || (count == 3 && numbers[2] < 1))
+        misused("--dims takes NAME=SIZE or NAME=LEAST:MOST[:STEP], not '%s'", text);
+    *equals = '\0';
+    return (rush_emit_dim){
+        .name = text, .least = numbers[0], .most = numbers[count > 1], .step = count > 2 ? numbers[2] : 1};
+}
+
+static void read_dims(rush_emit_options *o, char *text) {
+    static rush_emit_dim dims[64];
+    o->dims = dims;
+    for (char *next; text; text = next) {
+        if ((next = strchr(text, ','))) *next++ = '\0';
+        if (o->n_dims == sizeof dims / sizeof *dims) misused("--dims takes at most %d ranges", o->n_dims);
+        dims[o->n_dims++] = read_dim(text);
+    }
+}
+
 static rush_emit_options read_emit_options(const char *const *values) {
     rush_emit_options o = {.kind = values[VJP] ? RUSH_EMIT_VJP : RUSH_EMIT_FORWARD, .with_main = values[MAIN] != NULL};
     if (values[VJP] && values[TRAIN]) misused("--vjp and --train can't be used together");
@@ -90,6 +137,14 @@ static rush_emit_options read_emit_options(const char *const *values) {
         o.lr = strtod(values[LR], &end);
         if (*end || !(o.lr > 0) || !isfinite(o.lr)) misused("--lr must be a positive number, not '%s'", values[LR]);
     }
+    if (values[WEIGHTS]) {
+        if (!is(values[WEIGHTS], "inside") && !is(values[WEIGHTS], "beside"))
+            misused("--weights must be inside or beside, not '%s'", values[WEIGHTS]);
+        o.weights = is(values[WEIGHTS], "inside") ? RUSH_WEIGHTS_INSIDE : RUSH_WEIGHTS_BESIDE;
+    }
+    if (values[DIMS]) read_dims(&o, (char *)values[DIMS]);
+    if (values[SEED]) o.seed = read_count(SEED, values[SEED], 0, UINT64_MAX);
+    if (values[TURNS]) o.most_turns = (int)read_count(TURNS, values[TURNS], 1, 4000);
     return o;
 }
 

@@ -26,12 +26,9 @@ static void multiply(const void *context) {
 
 void rush_print_product(rush_emitter *e, const rush_ir_node *node, const rush_fusion_group *epilogue) {
     const product p = {.node = node, .has_epilogue = epilogue && epilogue->tiling.n_accesses};
-    if (p.has_epilogue) {
-        rush_c_tile_job(e, epilogue, NULL);
-        RUSH_SAY(e, "const epilogue_job epilogue = {&job, %s, %s};", rush_c_address(e, *node->out),
-                 rush_c_tile_scratch(e, &epilogue->tiling));
-    }
-    rush_print_launches(e, multiply, &p, node->in);
+    rush_print_launches(
+        e, (rush_launcher){
+               .driver = multiply, .context = &p, .operands = node->in, .epilogue = epilogue, .product = node->out});
 }
 
 // ---- Any op of numbers alone, such as arange: its result is known now
@@ -63,16 +60,17 @@ static void print_result(rush_emitter *e, const rush_ir_node *node) {
 
 // ---- Any node
 
-static void refuse(const rush_emitter *e, const rush_ir_node *node) {
+static void refuse(const rush_ir_node *node) {
     const char *reason = rush_c_format("emitted code has no kernel for %s", node->op->schema->name);
-    if (node->op->random) reason = "it draws random numbers";
     if (node->op->custom) reason = "it is a custom op";
     if (rush_node_lacks_loops(node)) reason = "it uses complex numbers, or a dtype that is only stored";
-    rush_fail(RUSH_NOT_IMPLEMENTED, "can't emit C for the op %s: %s", rush_caller_of(e->step->recording, node), reason);
+    rush_fail(RUSH_NOT_IMPLEMENTED, "can't emit C for the op %s: %s", rush_caller_of(rush_current_recording(), node),
+              reason);
 }
 
 void rush_print_call(rush_emitter *e, const rush_ir_node *node) {
-    if (rush_can_list_node(node)) rush_print_launches(e, rush_drive_node, node, node->in);
+    if (rush_can_list_node(node))
+        rush_print_launches(e, (rush_launcher){.driver = rush_drive_node, .context = node, .operands = node->in});
     else if (has_only_numbers(node) && !rush_node_lacks_loops(node)) print_result(e, node);
-    else refuse(e, node);
+    else refuse(node);
 }

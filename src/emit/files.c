@@ -1,137 +1,183 @@
-// rush_emit_c: the interface of the emitted code, and its two files.
-#include "base/platform/atomic_file.h"
+// rush_emit_c: the public functions of the emitted code, and its files.
 #include "emit/emit.h"
+#include "kernels/nn/optimizer_rules.h"
 
-static const char *const verbs[] = {"forward", "vjp", "train", "train"};
-static const char *const purposes[] = {
-    "Runs the model.",
-    "Runs the model, and then its backward pass from a seed for each differentiable output.",
-    "Gives the loss, and then updates the parameters by one step of SGD.",
-    "Gives the loss, and then updates the parameters by one step of Adam.",
-};
+enum { USUAL_MOST_TURNS = 32 };
 
-static const char *in_capitals(const char *name) {
-    char *copy = (char *)rush_c_format("%s", name);
-    for (char *c = copy; *c; c++) *c -= *c >= 'a' && *c <= 'z' ? 'a' - 'A' : 0;
-    return copy;
+// ---- The source. Each part has what the next needs; runtime/ says what its headers expect.
+
+static void print_runtime(rush_buffer *text, const char *name) {
+    rush_print_source(text, rush_c_format("emit/runtime/%s", name), &(rush_source_set){{0}});
 }
 
-// ---- The header
-
-static void print_header(rush_buffer *text, rush_emitter *e) {
-    const rush_emitted_step *s = e->step;
-    const char *capitals = in_capitals(e->name);
-    RUSH_PUT(text,
-             "// Written by Rushlight " RUSH_VERSION
-             ".\n#ifndef RUSHLIGHT_EMITTED_%s_H\n#define RUSHLIGHT_EMITTED_%s_H\n\n"
-             "#include <stdint.h>\n\n#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n",
-             e->name, e->name);
-    RUSH_PUT(
-        text,
-        "// The workspace may have any alignment, and keeps nothing between calls.\n#define %s_WORKSPACE_BYTES %" PRId64
-        "\n\n",
-        capitals, e->workspace_bytes + 64);
-    RUSH_PUT(
-        text,
-        "// %s\n// Arrays are row-major, and must not overlap. Returns 0, or 1 for a bad value such as an index out of range.\n"
-        "int %s_%s(\n",
-        purposes[s->options.kind], e->name, verbs[s->options.kind]);
-    for (int i = 0; i < s->n_arguments; i++) {
-        const rush_step_argument *a = &s->arguments[i];
-        RUSH_PUT(text, "    %s%s *%s,  // %s: %s %s\n", e->writes[i] ? "" : "const ", rush_c_type(a->tensor->dtype),
-                 rush_c_unique(e, a->role, a->name), rush_c_quoted(a->name), rush_dtypes[a->tensor->dtype].name,
-                 RUSH_SHOW(rush_shape_of(a->tensor)));
+static void print_facts(rush_buffer *text, const rush_emitter *e) {
+    int n_sizes = 0, n_inputs = 0, n_arrays = 0;
+    RUSH_PUT(text, "\n// ---- The arguments\n\nstatic const size_range size_ranges[] = {\n");
+    RUSH_EACH_SIZE(size, e) {
+        RUSH_PUT(text, "    {%" PRId64 ", %" PRId64 ", %" PRId64 "},\n", size->least, size->most, size->step);
+        n_sizes++;
     }
-    RUSH_PUT(text, "    void *workspace);\n\n");
-    if (rush_emits_training(s->options))
-        RUSH_PUT(text, "// Each step reads it again.\nextern double %s_learning_rate;\n\n", e->name);
-    if (e->declared.size) RUSH_PUT(text, "// The model's state.\n%s\n", e->declared.data);
-    RUSH_PUT(text, "#ifdef __cplusplus\n}\n#endif\n\n#endif\n");
+    RUSH_PUT(text, "    {0},\n};\nstatic const array_facts array_arguments[] = {\n");
+    RUSH_EACH_ARGUMENT(a, e) {
+        RUSH_PUT(text, "    {%d, %d, %d, %" PRId64 "},\n", rush_dtypes[a->dtype].size, a->ndim, a->like->first_dim,
+                 a->most_elements);
+        n_inputs += !a->is_result;
+        n_arrays++;
+    }
+    RUSH_PUT(text, "    {0},\n};\nstatic const int64_t array_dims[] = {");
+    for (int i = 0; i < e->script.n_dims; i++) RUSH_PUT(text, "%" PRId64 ", ", e->script.dims[i]);
+    RUSH_PUT(text, "0};\nenum { N_SIZES = %d, N_INPUTS = %d, N_ARRAYS = %d };\n", n_sizes, n_inputs, n_arrays);
 }
 
-// ---- The source
+static void print_size_parameters(rush_buffer *text, const rush_emitter *e) {
+    RUSH_EACH_SIZE(size, e) RUSH_PUT(text, "int64_t s%d, ", (int)(size - e->sizes));
+}
+
+// How each function that reads the tables starts.
+static void print_opening(rush_buffer *text, const rush_emitter *e) {
+    RUSH_PUT(text, "    const int64_t sizes[] = {");
+    RUSH_EACH_SIZE(size, e) RUSH_PUT(text, "s%d, ", (int)(size - e->sizes));
+    RUSH_PUT(text, "0};\n");
+    if (e->has_file) RUSH_PUT(text, "    const int status = require_weights();\n    if (status) return status;\n");
+}
+
+static void print_slots(rush_buffer *text, const rush_emitter *e) {
+    RUSH_PUT(text, "    char *const a[] = {\n        [%d] = (char *)workspace + -(uintptr_t)workspace %% 64,\n",
+             RUSH_WORKSPACE_SLOT);
+    if (e->draws) RUSH_PUT(text, "        [%d] = (char *)&twister,\n", RUSH_TWISTER_SLOT);
+    RUSH_EACH_ARGUMENT(a, e) {
+        const int i = (int)(a - e->arguments);
+        RUSH_PUT(text, "        [%d] = (char *)a%d,\n", RUSH_FIRST_ARGUMENT_SLOT + i, i);
+    }
+    for (int i = 0; i < e->n_arrays; i++) {
+        if (e->arrays[i].is_used && (i == RUSH_CONSTANTS || i >= RUSH_TABLES))
+            RUSH_PUT(text, "        [%d] = (char *)%s,\n", rush_slot_of_array(e, i), e->arrays[i].name);
+    }
+    RUSH_PUT(text, "    };\n");
+}
 
 static void print_function(rush_buffer *text, const rush_emitter *e) {
-    const rush_emitted_step *s = e->step;
-    if (rush_emits_training(s->options))
-        RUSH_PUT(text, "\ndouble %s_learning_rate = %s;\n", e->name, rush_c_double(s->options.lr));
-    RUSH_PUT(text, "\nint %s_%s(", e->name, verbs[s->options.kind]);
-    for (int i = 0; i < s->n_arguments; i++)
-        RUSH_PUT(text, "%s%s *a%d, ", e->writes[i] ? "" : "const ", rush_c_type(s->arguments[i].tensor->dtype), i);
-    RUSH_PUT(text, "void *workspace) {\n    char *const a[] = {");
-    for (int i = 0; i < s->n_arguments; i++) RUSH_PUT(text, "(char *)a%d, ", i);
-    RUSH_PUT(text, "NULL}, *const w = (char *)workspace + -(uintptr_t)workspace %% 64;\n    (void)a, (void)w;\n");
-    rush_buffer_append(text, e->body.data, e->body.size);
-    RUSH_PUT(text, "    return 0;\n}\n");
+    RUSH_PUT(text, "\nint %s_%s(", e->name, rush_c_verb(e));
+    print_size_parameters(text, e);
+    RUSH_EACH_ARGUMENT(a, e)
+    RUSH_PUT(text, "%s%s *a%d, ", a->is_written ? "" : "const ", rush_c_type(a->dtype), (int)(a - e->arguments));
+    RUSH_PUT(text, "void *workspace) {\n");
+    print_opening(text, e);
+    if (e->settings >= 0)
+        RUSH_PUT(text, "    %s[%d] = %s_learning_rate;\n", e->arrays[e->settings].name, RUSH_LR, e->name);
+    if (e->draws) RUSH_PUT(text, "    if (!is_seeded) %s_seed(%" PRIu64 "u);\n", e->name, e->options.seed);
+    print_slots(text, e);
+    RUSH_PUT(text, "    return run_script(a, sizes, (int64_t *)(a[%d] + %" PRId64 "));\n}\n", RUSH_WORKSPACE_SLOT,
+             e->workspace_bytes);
+}
+
+static void print_public_functions(rush_buffer *text, const rush_emitter *e) {
+    const char *name = e->name;
+    RUSH_PUT(text,
+             "\n// ---- The interface\n\nconst char *%s_message(int status) { return rush_status_text(status); }\n",
+             name);
+    if (e->settings >= 0) RUSH_PUT(text, "\ndouble %s_learning_rate = %s;\n", name, rush_c_double(e->options.lr));
+    if (e->draws)
+        RUSH_PUT(text,
+                 "\nstatic rush_twister twister;\nstatic bool is_seeded;\n\nvoid %s_seed(uint64_t seed) {\n"
+                 "    rush_seed_twister(&twister, seed);\n    is_seeded = true;\n}\n",
+                 name);
+    if (e->has_file)
+        RUSH_PUT(text,
+                 "\nint %s_load(const char *path) { return path ? read_weights(path) : find_weights(NULL); }\n"
+                 "int %s_attach(void *memory, size_t bytes) { return adopt_weights(memory, bytes, NULL); }\n"
+                 "void %s_unload(void) { use_weights(NULL, NULL); }\n",
+                 name, name, name);
+    if (rush_has_size_arguments(e)) {
+        RUSH_PUT(text, "\nint %s_shape(", name);
+        print_size_parameters(text, e);
+        RUSH_PUT(text, "int array, int64_t *shape) {\n");
+        print_opening(text, e);
+        RUSH_PUT(text, "    return measure_array(sizes, array, shape);\n}\n");
+    }
+    print_function(text, e);
 }
 
 static void print_main(rush_buffer *text, const rush_emitter *e) {
-    const rush_emitted_step *s = e->step;
-    int n_inputs = 0;
-    RUSH_PUT(text, "\n// ---- main\n\n");
-    rush_print_source(text, "emit/runtime/main.h", &(rush_source_set){{0}});
-    for (int i = 0; i < s->n_arguments; i++) {
-        const rush_tensor *t = s->arguments[i].tensor;
-        RUSH_PUT(text, "static %s argument_%d[%" PRId64 "] ALIGNED;\n", rush_c_type(t->dtype), i, t->numel + !t->numel);
-        n_inputs += !s->arguments[i].is_result;
-    }
-    RUSH_PUT(text, "static int call_once(void) {\n    static char workspace[%s_WORKSPACE_BYTES];\n    return %s_%s(",
-             in_capitals(e->name), e->name, verbs[s->options.kind]);
-    for (int i = 0; i < s->n_arguments; i++) RUSH_PUT(text, "argument_%d, ", i);
-    RUSH_PUT(text, "workspace);\n}\nint main(void) {\n    static const byte_range arguments[] = {\n");
-    for (int i = 0; i < s->n_arguments; i++)
-        RUSH_PUT(text, "        {argument_%d, %zu},\n", i,
-                 s->arguments[i].tensor->numel * rush_element_size(s->arguments[i].tensor));
-    RUSH_PUT(text, "        {NULL, 0},\n    };\n    return serve(call_once, arguments, %d, %d);\n}\n", n_inputs,
-             s->n_arguments);
+    int count = 0;
+    RUSH_PUT(text,
+             "\n// ---- main\n\nstatic int call_once(const int64_t *sizes, void *const *arrays, void *workspace) {\n");
+    RUSH_PUT(text, "    return %s_%s(", e->name, rush_c_verb(e));
+    RUSH_EACH_SIZE(size, e) RUSH_PUT(text, "sizes[%d], ", count++);
+    count = 0;
+    RUSH_EACH_ARGUMENT(a, e) RUSH_PUT(text, "arrays[%d], ", count++);
+    RUSH_PUT(text, "workspace);\n}\n#define BYTES_FOR_MAIN %s_WORKSPACE_BYTES\n", rush_c_capitals(e->name));
+    print_runtime(text, "main.h");
 }
 
 static void print_source(rush_buffer *text, const rush_emitter *e, const char *stem) {
     RUSH_PUT(text, "// Written by Rushlight " RUSH_VERSION ". It needs GCC or Clang, and libm.\n#include \"%s.h\"\n\n",
              stem);
     rush_print_kernels(text, e);
-    RUSH_PUT(text, "\n// ---- State and constants\n\n");
-    rush_buffer_append(text, e->data.data, e->data.size);
-    RUSH_PUT(text, "\n// ---- The stages. `a` has the arguments, and `w` is the workspace.\n");
-    rush_buffer_append(text, e->stages.data, e->stages.size);
-    print_function(text, e);
-    if (e->step->options.with_main) print_main(text, e);
+    RUSH_PUT(text, "\n// ---- State and tables\n\n");
+    rush_define_arrays(text, e);
+    if (e->has_file) print_runtime(text, "weights.h");
+    RUSH_PUT(text,
+             "\n// ---- The stages. `a` has the workspace, the arguments and the arrays; `n` has a call's numbers.\n");
+    rush_buffer_append(text, e->script.functions.data, e->script.functions.size);
+    print_facts(text, e);
+    print_runtime(text, "script.h");
+    print_public_functions(text, e);
+    if (e->options.with_main) print_main(text, e);
 }
 
 // ---- The files
 
-static void write_files(const char *prefix, const rush_buffer *header, const rush_buffer *source) {
+static void write_files(const rush_emitter *e, const char *prefix, const rush_buffer *header,
+                        const rush_buffer *source) {
     const char *header_path = rush_c_format("%s.h", prefix), *source_path = rush_c_format("%s.c", prefix);
+    const char *weights_path = rush_c_format("%s.weights", prefix);
     if (rush_pending()) return;
-    rush_atomic_file header_file, source_file;
+    rush_atomic_file header_file, source_file, weights_file;
     rush_start_file(&header_file, header_path);
     rush_start_file(&source_file, source_path);
     rush_write_file(&header_file, header->data, header->size);
     rush_write_file(&source_file, source->data, source->size);
+    if (e->has_file) {
+        rush_start_file(&weights_file, weights_path);
+        rush_write_weights(&weights_file, e);
+        rush_finish_file(&weights_file);
+    }
     rush_finish_file(&source_file);
     rush_finish_file(&header_file);
 }
 
-static void emit(const rush_emitted_step *step, const char *prefix, const char *stem) {
-    const char *name = rush_c_identifier(stem);
-    rush_emitter e = {.step = step,
-                      .plan = step->recording->plan,
-                      .name = *name <= '9' || *name == '_' ? rush_c_format("model_%s", name) : name};
-    rush_buffer header = {0}, source = {0};
-    rush_place_buffers(&e);
-    rush_print_stages(&e);
-    if (!rush_pending()) {
-        print_header(&header, &e);
-        print_source(&source, &e, stem);
-    }
-    write_files(prefix, &header, &source);
-    rush_buffer *buffers[] = {&header, &source, &e.taken, &e.declared, &e.data, &e.stages, &e.body};
-    for (int i = 0; i < RUSH_LENGTH(buffers); i++) rush_buffer_free(buffers[i]);
-    for (rush_section *s = e.sections; s < e.sections + RUSH_ELEMENT_TYPES; s++) {
-        rush_buffer_free(&s->headers);
-        rush_buffer_free(&s->loop_texts);
+static void free_emitter(rush_emitter *e) {
+    rush_free_places(e);
+    rush_free_script(&e->script);
+    rush_free_interner(&e->constants);
+    rush_free_interner(&e->constant_heads);
+    rush_free_interner(&e->taken);
+    rush_buffer_free(&e->latest_constants);
+    for (rush_section *s = e->sections; s < e->sections + RUSH_ELEMENT_TYPES; s++) {
+        rush_free_interner(&s->headers);
+        rush_free_interner(&s->loop_texts);
         rush_buffer_free(&s->loops);
     }
+    rush_program_free(e->program);
+    rush_free_heap(&e->heap);
+}
+
+static void emit(const rush_program *program, const char *prefix, const char *stem, rush_emit_options options) {
+    const char *name = rush_c_identifier(stem);
+    rush_emitter e = {.options = options,
+                      .name = *name <= '9' || *name == '_' ? rush_c_format("model_%s", name) : name};
+    rush_buffer header = {0}, source = {0};
+    if (!options.most_turns) e.options.most_turns = USUAL_MOST_TURNS;
+    rush_trace_step(&e, program);
+    rush_finish_script(&e);
+    if (!rush_pending()) rush_lay_out_arrays(&e, stem);
+    if (!rush_pending()) rush_print_header(&header, &e);
+    if (!rush_pending()) print_source(&source, &e, stem);
+    write_files(&e, prefix, &header, &source);
+    rush_buffer_free(&header);
+    rush_buffer_free(&source);
+    free_emitter(&e);
 }
 
 // An #include has no escapes.
@@ -154,11 +200,13 @@ bool rush_emit_c(const rush_program *program, const char *prefix, rush_emit_opti
         !RUSH_CHECK(options.lr >= 0 && isfinite(options.lr), RUSH_VALUE_ERROR, "invalid learning rate %g",
                     options.lr) ||
         !RUSH_CHECK(!options.lr || rush_emits_training(options), RUSH_VALUE_ERROR,
-                    "a learning rate is only for training"))
+                    "a learning rate is only for training") ||
+        !RUSH_CHECK((unsigned)options.weights <= RUSH_WEIGHTS_BESIDE, RUSH_VALUE_ERROR,
+                    "emit_c: %d is not a rush_emit_weights", (int)options.weights) ||
+        !RUSH_CHECK(options.n_dims >= 0 && options.most_turns >= 0, RUSH_VALUE_ERROR,
+                    "emit_c: n_dims and most_turns can't be negative"))
         return false;
     rush_scope scope = rush_open();
-    rush_emitted_step step;
-    if (rush_record_step(&step, program, options)) emit(&step, prefix, stem);
-    rush_free_step(&step);
+    emit(program, prefix, stem, options);
     return rush_leave(scope);
 }

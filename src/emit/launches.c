@@ -4,7 +4,7 @@
 typedef struct {
     rush_emitter *e;
     const rush_launch_list *list;
-    const rush_operand *operands;
+    const rush_launcher *launcher;
     rush_operand workspace, *tables;
 } printer;
 
@@ -19,7 +19,10 @@ static rush_operand moved(rush_operand o, int64_t bytes) {
 static rush_operand operand_at(const printer *p, const char *address) {
     if (rush_is_relative(address)) {
         const int operand = rush_relative_operand(address);
-        return moved(operand == RUSH_WORKSPACE ? p->workspace : p->operands[operand], rush_relative_offset(address));
+        p->e->draws |= operand == RUSH_TWISTER;
+        if (operand == RUSH_TWISTER) return rush_c_operand_at((rush_place){.slot = RUSH_TWISTER_SLOT}, RUSH_UINT8);
+        return moved(operand == RUSH_WORKSPACE ? p->workspace : p->launcher->operands[operand],
+                     rush_relative_offset(address));
     }
     const rush_table *table = p->list->tables;
     rush_operand *printed = p->tables;
@@ -48,58 +51,63 @@ static void print_map(const printer *p, const rush_listed_launch *l) {
 
 // ---- A kernel
 
-// NULL for a zero, which an initializer can leave out.
-static const char *field_value(const printer *p, const char *arguments, const rush_field *field) {
+static void print_field(const printer *p, const char *arguments, const rush_field *field) {
+    rush_emitter *e = p->e;
     const void *value = arguments + field->offset;
+    const char *name = field->name;
     switch (field->kind) {
         case RUSH_POINTER_FIELD: {
             const void *address = rush_field_address(arguments, field);
-            return address ? rush_c_address(p->e, operand_at(p, address)) : NULL;
+            if (address) rush_c_say(e, "        .%s = %a,\n", name, operand_at(p, address));
+            break;
         }
-        case RUSH_ALARM_FIELD: return "&alarm";
-        case RUSH_INT64_FIELD: return *(const int64_t *)value ? rush_c_integer(*(const int64_t *)value) : NULL;
-        case RUSH_INT_FIELD: return *(const int *)value ? rush_c_integer(*(const int *)value) : NULL;
-        case RUSH_BOOL_FIELD: return *(const bool *)value ? "true" : NULL;
-        case RUSH_DOUBLE_FIELD: return rush_c_double(*(const double *)value);
+        case RUSH_ALARM_FIELD: rush_c_say(e, "        .%s = &alarm,\n", name); break;
+        case RUSH_INT64_FIELD: rush_c_say(e, "        .%s = %n,\n", name, *(const int64_t *)value); break;
+        case RUSH_INT_FIELD: rush_c_say(e, "        .%s = %n,\n", name, (int64_t)*(const int *)value); break;
+        case RUSH_BOOL_FIELD: rush_c_say(e, "        .%s = %n,\n", name, (int64_t)*(const bool *)value); break;
+        case RUSH_DOUBLE_FIELD: rush_c_say(e, "        .%s = %r,\n", name, *(const double *)value); break;
         case RUSH_INTS_FIELD: {
-            const rush_ints *ints = value;
-            return rush_c_format("{(const int64_t[])%s, %d}", rush_c_ints(ints->items, ints->count), ints->count);
+            const rush_ints ints = *(const rush_ints *)value;
+            rush_c_say(e, "        .%s = {(const int64_t[])%l, %d},\n", name, ints, ints.count);
+            break;
         }
-        case RUSH_EPILOGUE_FIELD: return ((const rush_epilogue *)value)->run ? "{run_epilogue, &epilogue}" : NULL;
+        case RUSH_EPILOGUE_FIELD:
+            if (((const rush_epilogue *)value)->run) rush_c_say(e, "        .%s = {run_epilogue, &epilogue},\n", name);
     }
-    return NULL;
 }
 
 static void print_kernel(const printer *p, const rush_listed_launch *l) {
     rush_emitter *e = p->e;
     const rush_kernel *kernel = l->kernel;
-    const rush_dtype build = kernel->is_untyped ? RUSH_INT64 : rush_dtypes[l->dtype].compute;
-    bool has_alarm = false;
-    for (int i = 0; i < kernel->n_addresses; i++) has_alarm |= kernel->fields[i].kind == RUSH_ALARM_FIELD;
-    RUSH_SAY(e, "{");
-    if (has_alarm) RUSH_SAY(e, "    _Atomic bool alarm = false;");
-    RUSH_SAY(e, "    const %s arguments = {", rush_c_kernel(e, kernel->header, kernel->argument_type, build));
-    for (const rush_field *field = kernel->fields; field < kernel->fields + kernel->n_fields; field++) {
-        const char *value = field_value(p, l->arguments, field);
-        if (value) RUSH_SAY(e, "        .%s = %s,", field->name, value);
+    const rush_field *end = kernel->fields + kernel->n_fields;
+    const char *suffix =
+        rush_c_use_header(e, kernel->header, kernel->is_untyped ? RUSH_INT64 : rush_dtypes[l->dtype].compute);
+    bool has_alarm = false, has_epilogue = false;
+    for (const rush_field *field = kernel->fields; field < end; field++) {
+        has_alarm |= field->kind == RUSH_ALARM_FIELD;
+        has_epilogue |=
+            field->kind == RUSH_EPILOGUE_FIELD && ((const rush_epilogue *)(l->arguments + field->offset))->run;
     }
-    RUSH_SAY(e, "    };");
-    RUSH_SAY(e, "    %s(&arguments, 0, %" PRId64 ", %s);", rush_c_kernel(e, kernel->header, kernel->name, build),
-             l->work.items * rush_larger(l->work.rounds, 1), rush_c_room(e, l->work.scratch));
-    if (has_alarm) RUSH_SAY(e, "    if (alarm) return 1;");
-    RUSH_SAY(e, "}");
+    if (has_epilogue) rush_c_epilogue(e, p->launcher->epilogue, *p->launcher->product);
+    if (has_alarm) rush_c_say(e, "    _Atomic bool alarm = false;\n");
+    rush_c_say(e, "    const %s_%s arguments = {\n", kernel->argument_type, suffix);
+    for (const rush_field *field = kernel->fields; field < end; field++) print_field(p, l->arguments, field);
+    rush_c_say(e, "    };\n    %s_%s(&arguments, 0, %n, %a);\n    return %s;\n", kernel->name, suffix,
+               l->work.items * rush_larger(l->work.rounds, 1), rush_c_room(e, l->work.scratch),
+               has_alarm ? "alarm ? RUSH_STATUS_BAD_VALUE : 0" : "0");
+    rush_c_call(e);
 }
 
 // ---- A list
 
-static void print_list(rush_emitter *e, const rush_launch_list *list, const rush_operand *operands) {
+static void print_list(rush_emitter *e, const rush_launch_list *list, const rush_launcher *launcher) {
     int n_tables = 0;
     for (const rush_table *table = list->tables; table; table = table->next) n_tables++;
     const int64_t before = e->scratch_end;
     const printer p = {.e = e,
                        .list = list,
-                       .operands = operands,
-                       .workspace = rush_c_scratch(e, RUSH_UINT8, RUSH_INTS(list->workspace_bytes)),
+                       .launcher = launcher,
+                       .workspace = rush_c_room(e, list->workspace_bytes),
                        .tables = RUSH_TAKE(list->heap, n_tables + 1, rush_operand)};
     const int64_t after_workspace = e->scratch_end;
     for (const rush_listed_launch *l = list->first; l && !rush_pending(); l = l->next) {
@@ -112,17 +120,22 @@ static void print_list(rush_emitter *e, const rush_launch_list *list, const rush
     e->scratch_end = before;
 }
 
-// The C compiler's target picks the ISA. If the driver asks about that, each ISA gets a list of its own.
-void rush_print_launches(rush_emitter *e, rush_driver *driver, const void *context, const rush_operand *operands) {
+// The C compiler's target picks the ISA. If the driver asks about that, each ISA gets a list of its own, which the
+// others jump over.
+void rush_print_launches(rush_emitter *e, rush_launcher launcher) {
     rush_heap heap = {0};
     for (int i = 0; i < RUSH_EMITTED_ISAS; i++) {
         const rush_target target = {.vectors = rush_emitted_isas[i].vectors, .threads = 1};
-        const rush_launch_list *list = rush_list_launches(&heap, target, driver, context);
+        const rush_launch_list *list = rush_list_launches(&heap, target, launcher.driver, launcher.context);
         if (!list) break;
-        if (list->depends_on_isa) RUSH_PUT(&e->stages, "%s\n", rush_emitted_isas[i].condition);
-        print_list(e, list, operands);
-        if (!list->depends_on_isa) break;
-        if (i == RUSH_EMITTED_ISAS - 1) RUSH_PUT(&e->stages, "#endif\n");
+        if (!list->depends_on_isa) {
+            print_list(e, list, &launcher);
+            break;
+        }
+        rush_c_say(e, "    return ISA_NUMBER != %n;\n", (int64_t)i);
+        const int skip = rush_c_call(e);
+        print_list(e, list, &launcher);
+        rush_c_aim(e, skip, rush_c_next_call(e));
     }
     rush_free_heap(&heap);
 }

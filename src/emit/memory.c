@@ -1,124 +1,182 @@
-// Where emitted code keeps things. In a stage, `a` is the arguments and `w` the workspace:
+// Where emitted code keeps things. An argument or an array has a slot of its own. The rest is in the workspace:
 //
-//     [ the plan's arena | other buffers that last one call | one stage's scratch ]
+//     [ results that outlast their plan | the plan's arena | one stage's scratch ]   ...   [ the case's row ]
 //
-// State and constants are static arrays, and those that nothing writes are const.
+// The first part grows along a path, and shrinks again when a stretch ends. A storage with a place is marked as
+// unwritten for good, so that a sealed thread refuses to read the memory that it has here.
 #include "emit/emit.h"
-#include "kernels/nn/optimizer_rules.h"
 
-enum { SCRATCH = -1, FIRST_CONSTANT = -2 };  // in place of a buffer's index; constants count down
+typedef struct {
+    rush_storage *storage;  // held
+    rush_place place;
+    bool has_expired;
+} placed_storage;
 
-// ---- Arrays
+// ---- Places
 
-static void define_array(rush_emitter *e, const char *qualifiers, const char *name, rush_dtype dtype,
-                         const char *values, size_t bytes) {
-    const size_t size = rush_dtypes[dtype].size, count = (bytes + size - 1) / size;
-    RUSH_PUT(&e->data, "%s%s %s[%zu] ALIGNED = {", qualifiers, rush_c_type(dtype), name, count + !count);
-    size_t used = values ? bytes : 0;
-    while (used && !values[used - 1]) used--;
-    for (size_t at = 0; at < used; at += size) {
-        int64_t element = 0;
-        memcpy(&element, values + at, rush_smaller(size, bytes - at));
-        RUSH_PUT(&e->data, "%s", at / size % 8 ? " " : "\n    ");
-        rush_c_number(&e->data, &element, dtype);
-        RUSH_PUT(&e->data, ",");
-    }
-    RUSH_PUT(&e->data, "%s};\n", used ? "\n" : "0");
-}
-
-static rush_dtype dtype_of_buffer(const rush_plan *plan, int buffer) {
-    for (const rush_ir_node *node = plan->nodes; node < plan->nodes + plan->n_nodes; node++) {
-        for (int k = 0; !node->dead && k < node->n_in + node->n_out; k++) {
-            if (node->in[k].kind == RUSH_IN_BUFFER && node->in[k].index == buffer)
-                return rush_real_dtype(node->in[k].dtype);
-        }
-    }
-    return RUSH_AUTO;
-}
-
-static const char *define_state(rush_emitter *e, const rush_step_state *state, bool written) {
-    const rush_tensor *t = state->original;
-    const char *name = rush_c_unique(e, rush_c_format("%s_state", e->name), state->name),
-               *qualifier = written ? "" : "const ";
-    const size_t size = rush_element_size(t), bytes = t->storage->bytes;
-    define_array(e, qualifier, name, t->dtype, t->storage->data, bytes);
-    RUSH_PUT(&e->declared, "extern %s%s %s[%zu];  // %s: %s %s", qualifier, rush_c_type(t->dtype), name,
-             (bytes + size - 1) / size + !bytes, rush_c_quoted(state->name), rush_dtypes[t->dtype].name,
-             RUSH_SHOW(rush_shape_of(t)));
-    if (!t->contiguous) RUSH_PUT(&e->declared, ", with strides %s", RUSH_SHOW(rush_strides_of(t)));
-    if (t->offset) RUSH_PUT(&e->declared, ", from element %" PRId64, t->offset);
-    RUSH_PUT(&e->declared, "\n");
-    return name;
-}
-
-static const char *define_persistent(rush_emitter *e, const rush_recorded_buffer *source, const char *name,
-                                     rush_dtype dtype) {
-    const rush_emitted_step *s = e->step;
-    for (const rush_step_state *state = s->states; state < s->states + s->n_states; state++) {
-        if (state->copy->storage == source->storage) return define_state(e, state, source->written);
-    }
-    const bool is_settings = s->settings && s->settings->storage == source->storage;
-    // Apart from the Program's state, only the optimizer's is written, and that starts as zeros.
-    define_array(e, source->written || is_settings ? "static " : "static const ", name, dtype,
-                 source->written ? NULL : source->storage->data, source->bytes);
-    if (is_settings) RUSH_PUT(&e->body, "    %s[%d] = %s_learning_rate;\n", name, RUSH_LR, e->name);
-    return name;
-}
-
-// ---- Buffers
-
-static int64_t take_room(rush_emitter *e, int64_t bytes) {
-    int64_t start = e->scratch_end;
-    e->scratch_end += rush_round_up(bytes, 64);
-    e->workspace_bytes = rush_larger(e->workspace_bytes, e->scratch_end);
+static int64_t take_from(rush_emitter *e, int64_t *end, int64_t bytes) {
+    const int64_t start = *end;
+    *end += rush_round_up(bytes, 64);
+    e->workspace_bytes = rush_larger(e->workspace_bytes, *end);
     return start;
 }
 
-static const char *place_buffer(rush_emitter *e, int i) {
-    const rush_recorded_buffer *source = &e->step->recording->buffers[i];
-    if (e->plan->buffers[i].tight_arena_offset >= 0)
-        return rush_c_format("w + %" PRId64, e->plan->buffers[i].tight_arena_offset);
-    if (source->kind == RUSH_TEMPORARY) return "w";  // fused away
-    if (source->kind == RUSH_ARGUMENT) {
-        e->writes[source->argument] |= source->written;
-        return rush_c_format("a[%d] + %" PRId64, source->argument, source->base);
+static rush_place add_place(rush_emitter *e, rush_storage *s, rush_place place) {
+    placed_storage *added = rush_allocate_storage(s) ? rush_buffer_extend(&e->placed, sizeof *added) : NULL;
+    if (!added) return place;
+    *added = (placed_storage){.storage = s, .place = place};
+    rush_ref(&s->refs);
+    return place;
+}
+
+static rush_place new_place(rush_emitter *e, size_t bytes) {
+    return (rush_place){.slot = RUSH_WORKSPACE_SLOT, .offset = take_from(e, &e->top, bytes)};
+}
+
+static const placed_storage *find_place(const rush_emitter *e, const rush_storage *s) {
+    for (int i = RUSH_COUNT(e->placed, placed_storage) - 1; i >= 0; i--) {
+        if (RUSH_ITEMS(e->placed, placed_storage)[i].storage == s) return &RUSH_ITEMS(e->placed, placed_storage)[i];
     }
-    const char *name = rush_c_format("buffer_%d", i);
-    const rush_dtype dtype = dtype_of_buffer(e->plan, i);
-    if (!dtype) return "w";
-    if (source->kind == RUSH_PERSISTENT) name = define_persistent(e, source, name, dtype);
-    else if (source->first_values) define_array(e, "static const ", name, dtype, source->first_values, source->bytes);
-    if (source->kind == RUSH_PERSISTENT || (source->first_values && !source->written))
-        return rush_c_format("(char *)%s + %" PRId64, name, source->base);
-    int64_t start = take_room(e, source->bytes);
-    if (source->first_values) RUSH_PUT(&e->body, "    memcpy(w + %" PRId64 ", %s, %zu);\n", start, name, source->bytes);
-    return rush_c_format("w + %" PRId64, start + source->base);
+    return NULL;
 }
 
-void rush_place_buffers(rush_emitter *e) {
-    e->bases = rush_scratch(e->plan->n_buffers, sizeof *e->bases);
-    if (!(e->writes = rush_scratch(e->step->n_arguments, sizeof *e->writes))) return;
-    for (int i = 0; i < e->step->n_arguments; i++) e->writes[i] = e->step->arguments[i].is_result;
-    take_room(e, e->plan->tight_arena_bytes);
-    for (int i = 0; i < e->plan->n_buffers && !rush_pending(); i++) e->bases[i] = place_buffer(e, i);
-    e->scratch_start = e->scratch_end;
+rush_tensor *rush_c_place(rush_emitter *e, rush_tensor *t, rush_place place) {
+    if (!t || rush_pending()) return NULL;
+    add_place(e, t->storage, place);
+    if (rush_pending()) return NULL;
+    t->storage->marks |= RUSH_UNWRITTEN;
+    return t;
 }
 
-// ---- Operands
+rush_tensor *rush_c_room_like(rush_emitter *e, const rush_tensor *t) {
+    if (!t || rush_pending()) return NULL;
+    const size_t bytes = rush_span(rush_shape_of(t), t->strides) * rush_element_size(t);
+    rush_tensor *room = rush_new_over(rush_new_storage(bytes, false), rush_shape_of(t), t->strides, t->dtype);
+    return rush_c_place(e, room, new_place(e, bytes));
+}
+
+rush_operand rush_c_operand(rush_emitter *e, const rush_tensor *placed) {
+    rush_place place = find_place(e, placed->storage)->place;
+    place.offset += placed->offset * (int64_t)rush_element_size(placed);
+    return rush_c_operand_at(place, placed->dtype);
+}
+
+void rush_hide_placed_values(const rush_emitter *e) {
+    for (int i = 0; i < RUSH_COUNT(e->placed, placed_storage); i++) {
+        rush_storage *s = RUSH_ITEMS(e->placed, placed_storage)[i].storage;
+        if (!(rush_marks(s) & RUSH_UNWRITTEN)) s->marks |= RUSH_UNWRITTEN;
+    }
+}
+
+bool rush_was_placed_before(const rush_emitter *e, const rush_storage *s, size_t size) {
+    const placed_storage *found = find_place(e, s);
+    return found && (const char *)found < e->placed.data + size;
+}
+
+// One that something still holds is remembered, so that a use of it can be refused.
+void rush_expire_places(rush_emitter *e, size_t since) {
+    placed_storage *all = RUSH_ITEMS(e->placed, placed_storage);
+    int kept = (int)(since / sizeof *all);
+    for (int i = kept; i < RUSH_COUNT(e->placed, placed_storage); i++) {
+        all[i].has_expired = true;
+        if (all[i].storage->refs > 1) all[kept++] = all[i];
+        else rush_release_storage(all[i].storage);
+    }
+    e->placed.size = kept * sizeof *all;
+}
+
+void rush_free_places(rush_emitter *e) {
+    for (int i = 0; i < RUSH_COUNT(e->placed, placed_storage); i++)
+        rush_release_storage(RUSH_ITEMS(e->placed, placed_storage)[i].storage);
+    rush_buffer_free(&e->placed);
+}
+
+// ---- A trace's buffers
+
+static void note_use(rush_emitter *e, int slot, bool writes) {
+    if (slot >= rush_slot_of_array(e, 0)) {
+        rush_emitted_array *array = &e->arrays[slot - rush_slot_of_array(e, 0)];
+        array->is_used = true;
+        array->is_written |= writes;
+    } else if (slot >= RUSH_FIRST_ARGUMENT_SLOT) {
+        e->arguments[slot - RUSH_FIRST_ARGUMENT_SLOT].is_written |= writes;
+    }
+}
+
+// A tensor that an op has filled from its attributes. If the step goes on to write it, each call starts with a copy.
+static rush_place place_constant(rush_emitter *e, const rush_traced_buffer *buffer) {
+    rush_storage *s = buffer->storage;
+    const rush_operand values = rush_c_constant(e, RUSH_UINT8, s->data, s->bytes);
+    if (!buffer->written || !RUSH_CHECK(s->birth == rush_thread.era, RUSH_NOT_IMPLEMENTED,
+                                        "can't emit C for a write to a tensor that the Program does not hold"))
+        return rush_c_place_of(e, values);
+    const rush_place place = add_place(e, s, new_place(e, s->bytes));
+    rush_c_say(e, "    memcpy(%a, %a, %n);\n    return 0;\n", rush_c_operand_at(place, RUSH_UINT8), values,
+               (int64_t)s->bytes);
+    rush_c_call(e);
+    return place;
+}
+
+static rush_place place_buffer(rush_emitter *e, const rush_traced_buffer *buffer) {
+    rush_storage *s = buffer->storage;
+    if (buffer->fresh) return s->refs > 1 ? add_place(e, s, new_place(e, s->bytes)) : (rush_place){0};
+    const placed_storage *found = find_place(e, s);
+    if (!found) return place_constant(e, buffer);
+    (void)RUSH_CHECK(!found->has_expired, RUSH_NOT_IMPLEMENTED,
+                     "can't emit C for the op cond or while_loop: a tensor gets out of it other than as a result");
+    note_use(e, found->place.slot, buffer->written);
+    return found->place;
+}
+
+void rush_place_buffers(rush_emitter *e, const rush_thread_trace *trace, const rush_plan *plan) {
+    const int count = rush_count_buffers(trace);
+    if (!(e->bases = rush_scratch(count, sizeof *e->bases))) return;
+    for (int i = 0; i < count && !rush_pending(); i++) {
+        e->bases[i] = place_buffer(e, &rush_traced_buffers(trace)[i]);
+        e->bases[i].offset += rush_traced_buffers(trace)[i].base;
+    }
+    if (!plan) return;
+    e->scratch_end = e->top;
+    take_from(e, &e->scratch_end, plan->tight_arena_bytes);
+    for (int i = 0; i < count; i++) {
+        if (plan->buffers[i].tight_arena_offset >= 0)
+            e->bases[i] =
+                (rush_place){.slot = RUSH_WORKSPACE_SLOT, .offset = e->top + plan->buffers[i].tight_arena_offset};
+    }
+}
+
+// ---- Operands. One that is in none of the plan's buffers has ~its slot for an index.
+
+rush_operand rush_c_operand_at(rush_place place, rush_dtype dtype) {
+    return (rush_operand){.kind = RUSH_IN_BUFFER, .dtype = dtype, .index = ~place.slot, .offset = place.offset};
+}
+
+rush_place rush_c_place_of(rush_emitter *e, rush_operand o) {
+    assert(o.kind == RUSH_CONSTANT || o.kind == RUSH_IN_BUFFER);  // a sealed trace has its numbers in the key
+    if (o.kind == RUSH_CONSTANT) o = rush_c_constant(e, o.dtype, &o.offset, rush_dtypes[o.dtype].size);
+    if (o.index < 0) return (rush_place){.slot = ~o.index, .offset = o.offset};
+    return (rush_place){.slot = e->bases[o.index].slot, .offset = e->bases[o.index].offset + o.offset};
+}
+
+// A table for a smaller size, such as an arange, is often the start of one for a larger. -1 after an error.
+static int find_constant(rush_emitter *e, const void *values, size_t bytes) {
+    enum { HEAD_BYTES = 64 };
+    if (bytes < HEAD_BYTES) return rush_intern(&e->constants, values, bytes);
+    const int head = rush_intern(&e->constant_heads, values, HEAD_BYTES);
+    if (head == RUSH_COUNT(e->latest_constants, int)) rush_buffer_append(&e->latest_constants, &(int){-1}, sizeof(int));
+    if (rush_pending()) return -1;
+    int *latest = &RUSH_ITEMS(e->latest_constants, int)[head];
+    if (*latest < 0 || rush_entry(&e->constants, *latest).size < bytes ||
+        memcmp(rush_interned_at(&e->constants, *latest), values, bytes))
+        *latest = rush_intern(&e->constants, values, bytes);
+    return *latest;
+}
 
 rush_operand rush_c_constant(rush_emitter *e, rush_dtype dtype, const void *values, size_t bytes) {
-    define_array(e, "static const ", rush_c_format("constant_%d", e->n_constants), dtype, values, bytes);
-    return (rush_operand){.kind = RUSH_IN_BUFFER, .dtype = dtype, .index = FIRST_CONSTANT - e->n_constants++};
-}
-
-const char *rush_c_address(rush_emitter *e, rush_operand o) {
-    assert(o.kind != RUSH_NUMBER);  // a recording has its numbers in the key
-    if (o.kind == RUSH_CONSTANT) o = rush_c_constant(e, o.dtype, &o.offset, rush_dtypes[o.dtype].size);
-    if (o.kind != RUSH_IN_BUFFER) return "NULL";
-    const char *base = o.index >= 0         ? e->bases[o.index]
-                       : o.index == SCRATCH ? "w"
-                                            : rush_c_format("(char *)constant_%d", FIRST_CONSTANT - o.index);
-    return o.offset ? rush_c_format("(void *)(%s + %" PRId64 ")", base, o.offset) : rush_c_format("(void *)(%s)", base);
+    const int found = find_constant(e, values, bytes);
+    const rush_place place = {.slot = rush_slot_of_array(e, RUSH_CONSTANTS),
+                              .offset = found < 0 ? 0 : (int64_t)rush_entry(&e->constants, found).start};
+    return rush_c_operand_at(place, dtype);
 }
 
 rush_operand rush_c_relayout(rush_operand o, rush_ints shape, const int64_t *strides) {
@@ -137,11 +195,13 @@ rush_operand rush_c_relayout(rush_operand o, rush_ints shape, const int64_t *str
     return o;
 }
 
-rush_operand rush_c_scratch(rush_emitter *e, rush_dtype dtype, rush_ints shape) {
-    rush_operand o =
-        rush_c_relayout((rush_operand){.kind = RUSH_IN_BUFFER, .dtype = dtype, .index = SCRATCH}, shape, NULL);
-    o.offset = take_room(e, o.numel * rush_dtypes[dtype].size);
-    return o;
+rush_operand rush_c_room(rush_emitter *e, int64_t bytes) {
+    const rush_place place = {.slot = RUSH_WORKSPACE_SLOT, .offset = take_from(e, &e->scratch_end, bytes)};
+    return rush_c_operand_at(place, RUSH_UINT8);
 }
 
-const char *rush_c_room(rush_emitter *e, int64_t bytes) { return rush_c_format("w + %" PRId64, take_room(e, bytes)); }
+rush_operand rush_c_scratch(rush_emitter *e, rush_dtype dtype, rush_ints shape) {
+    rush_operand o = rush_c_room(e, rush_product(shape.items, shape.count) * rush_dtypes[dtype].size);
+    o.dtype = dtype;
+    return rush_c_relayout(o, shape, NULL);
+}

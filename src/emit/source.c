@@ -52,8 +52,8 @@ static void print_section(rush_buffer *text, const rush_section *s, rush_dtype c
         rush_print_source(&headers, "kernels/simd/convert.h", &included);
         rush_print_source(&headers, "kernels/reduction/reduce.h", &included);
     }
-    for (size_t at = 0; at < s->headers.size; at += strlen(s->headers.data + at) + 1)
-        rush_print_source(&headers, s->headers.data + at, &included);
+    for (int i = 0; i < rush_count_interned(&s->headers); i++)
+        rush_print_source(&headers, rush_interned_at(&s->headers, i), &included);
 
     RUSH_PUT(text, "\n// ---- The kernels for %s\n\n", rush_dtypes[compute].name);
     rush_print_element(text, compute);
@@ -70,11 +70,19 @@ static void print_section(rush_buffer *text, const rush_section *s, rush_dtype c
     rush_buffer_free(&headers);
 }
 
+static void print_isa_number(rush_buffer *text) {
+    for (int i = 0; i < RUSH_EMITTED_ISAS; i++)
+        RUSH_PUT(text, "%s\nenum { ISA_NUMBER = %d };\n", rush_emitted_isas[i].condition, i);
+    RUSH_PUT(text, "#endif\n");
+}
+
 void rush_print_kernels(rush_buffer *text, const rush_emitter *e) {
     static const rush_dtype types[] = {RUSH_FLOAT32, RUSH_FLOAT64, RUSH_INT64};
     rush_source_set shared = {{0}};
     rush_print_source(text, "emit/runtime/target.h", &shared);
+    print_isa_number(text);
     rush_print_source(text, "emit/runtime/drivers.h", &shared);
+    if (e->draws) rush_print_source(text, "kernels/random/twister.h", &shared);
     for (int i = 0; i < RUSH_LENGTH(types); i++) {
         const rush_section *s = &e->sections[rush_element_column(types[i])];
         if (s->used) print_section(text, s, types[i], &shared);

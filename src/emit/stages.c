@@ -1,4 +1,4 @@
-// A function for each stage of the plan. Groups run through kernels/pointwise/tiles.h as they do in the library, and so
+// Printing a plan. Groups run through kernels/pointwise/tiles.h as they do in the library, and so
 // do the copies and lone pointwise ops that calls need.
 #include "emit/emit.h"
 #include "ops/drivers/reduce.h"
@@ -9,86 +9,86 @@ static rush_section *section_for(rush_emitter *e, rush_dtype compute) {
     return s;
 }
 
-const char *rush_c_kernel(rush_emitter *e, const char *header, const char *name, rush_dtype compute) {
-    rush_c_intern(&section_for(e, compute)->headers, header, &(bool){false});
-    return rush_c_format("%s_%s", name, rush_c_suffix(compute));
+const char *rush_c_use_header(rush_emitter *e, const char *header, rush_dtype compute) {
+    rush_intern(&section_for(e, compute)->headers, header, strlen(header) + 1);
+    return rush_c_suffix(compute);
 }
 
-// The address of a rush_kernel_set that can move and reduce.
-static const char *kernel_set(rush_emitter *e, rush_dtype compute) {
+// The suffix of a rush_kernel_set that can move and reduce.
+static const char *use_kernel_set(rush_emitter *e, rush_dtype compute) {
     section_for(e, compute)->tiled = true;
-    return rush_c_format("&kernels_%s", rush_c_suffix(compute));
+    return rush_c_suffix(compute);
 }
 
 // ---- Groups
 
 // Groups that differ only in their sizes share a loop.
-static const char *loop_of(rush_emitter *e, const rush_fusion_group *g) {
+static int loop_of(rush_emitter *e, const rush_fusion_group *g) {
     rush_section *s = section_for(e, g->tiling.compute);
     rush_buffer text = {0};
     rush_print_loop(&text, g);
-    bool is_new = false;
-    int number = rush_pending() ? 0 : rush_c_intern(&s->loop_texts, text.data, &is_new);
-    const char *name = rush_c_format("loop_%d_%s", number, rush_c_suffix(g->tiling.compute));
-    if (is_new) RUSH_PUT(&s->loops, "static void %s%s", name, text.data);
+    const int count = rush_count_interned(&s->loop_texts), number = rush_intern(&s->loop_texts, text.data, text.size);
+    if (number == count)
+        RUSH_PUT(&s->loops, "static void loop_%d_%s%s", number, rush_c_suffix(g->tiling.compute), text.data);
     rush_buffer_free(&text);
-    return name;
+    return (int)rush_larger(number, 0);
 }
 
 static void print_tiling(rush_emitter *e, const rush_tiling *t) {
-    RUSH_SAY(e, "static const rush_access accesses[] = {");
+    rush_c_say(e, "    const rush_access accesses[] = {\n");
     for (const rush_access *p = t->accesses; p < t->accesses + t->n_accesses; p++)
-        RUSH_SAY(e, "    {%d, %d, %d, %" PRId64 ", %s, %d},", p->mode, p->dtype, p->reducer, p->size,
-                 rush_c_ints(p->strides, t->ndim), p->twin);
-    RUSH_SAY(e, "};");
-    RUSH_SAY(e,
-             "static const rush_tiling tiling = {%d, %d, %d, %d, %d, %s, %" PRId64 ", %" PRId64 ", %" PRId64
-             ", %" PRId64 ", %" PRId64 ", accesses};",
-             t->compute, t->size, t->ndim, t->n_accesses, t->joins_rows, rush_c_ints(t->shape, t->ndim),
-             t->tile_columns, t->tile_rows, t->across, t->down, t->tiles);
+        rush_c_say(e, "        {%n, %d, %d, %n, %l, %n},\n", (int64_t)p->mode, p->dtype, p->reducer, p->size,
+                   (rush_ints){p->strides, t->ndim}, (int64_t)p->twin);
+    rush_c_say(e, "    };\n    const rush_tiling tiling = {%d, %d, %d, %d, %n, %l, %n, %n, %n, %n, %n, accesses};\n",
+               t->compute, t->size, t->ndim, t->n_accesses, (int64_t)t->joins_rows, (rush_ints){t->shape, t->ndim},
+               t->tile_columns, t->tile_rows, t->across, t->down, t->tiles);
+}
+
+// It is converted now, by the kernel that would do that later.
+static void print_constant_scalar(rush_emitter *e, int i, rush_operand o, rush_dtype compute) {
+    union {
+        float f32;
+        double f64;
+        int64_t i64;
+    } value;
+    rush_kernels(compute)->gather(&value, &(rush_patch){.data = &o.offset, .dtype = o.dtype, .rows = 1, .columns = 1});
+    if (compute == RUSH_INT64) rush_c_say(e, "    scalars[%d] = %n;\n", i, value.i64);
+    else rush_c_say(e, "    scalars[%d] = %r;\n", i, compute == RUSH_FLOAT32 ? (double)value.f32 : value.f64);
 }
 
 static void print_scalars(rush_emitter *e, const rush_fusion_group *g) {
     const rush_dtype compute = g->tiling.compute;
-    RUSH_SAY(e, "%s scalars[%d];", rush_c_type(compute), g->n_scalars);
+    rush_c_say(e, "    %s scalars[%d];\n", rush_c_type(compute), g->n_scalars);
     for (int i = 0; i < g->n_scalars; i++) {
-        rush_operand o = g->scalars[i];
-        if (o.kind == RUSH_CONSTANT) {
-            void *value = rush_scratch(2, sizeof(int64_t));
-            if (!value) return;
-            rush_patch bits = {.data = memcpy((int64_t *)value + 1, &o.offset, sizeof o.offset),
-                               .dtype = o.dtype,
-                               .rows = 1,
-                               .columns = 1};
-            rush_kernels(compute)->gather(value, &bits);
-            RUSH_PUT(&e->stages, "    scalars[%d] = ", i);
-            rush_c_number(&e->stages, value, compute);
-            RUSH_PUT(&e->stages, ";\n");
-        } else if (o.dtype == compute) {
-            RUSH_SAY(e, "memcpy(&scalars[%d], %s, sizeof *scalars);", i, rush_c_address(e, o));
-        } else {
-            RUSH_SAY(e, "read_scalar(%s, &scalars[%d], %s, %d);", kernel_set(e, compute), i, rush_c_address(e, o),
-                     o.dtype);
-        }
+        const rush_operand o = g->scalars[i];
+        if (o.kind == RUSH_CONSTANT) print_constant_scalar(e, i, o, compute);
+        else if (o.dtype == compute) rush_c_say(e, "    memcpy(&scalars[%d], %a, sizeof *scalars);\n", i, o);
+        else
+            rush_c_say(e, "    read_scalar(&kernels_%s, &scalars[%d], %a, %d);\n", use_kernel_set(e, compute), i, o,
+                       o.dtype);
     }
 }
 
-void rush_c_tile_job(rush_emitter *e, const rush_fusion_group *g, const rush_operand *targets) {
+// Declares `job`, a rush_tile_job, and its `scratch`.
+static void print_tile_job(rush_emitter *e, const rush_fusion_group *g, const rush_operand *targets) {
     const rush_tiling *t = &g->tiling;
+    const char *suffix = use_kernel_set(e, t->compute);
+    int64_t bytes = rush_access_table_bytes(t->n_accesses);
     print_tiling(e, t);
     if (g->n_scalars) print_scalars(e, g);
-    RUSH_SAY(e, "char *const bases[] = {");
-    for (int k = 0; k < t->n_accesses; k++)
-        RUSH_SAY(e, "    %s,", rush_c_address(e, targets ? targets[k] : g->memrefs[k].operand));
-    RUSH_SAY(e, "};");
-    RUSH_SAY(e, "const rush_tile_job job = {&tiling, %s, %s, NULL, %s, bases};", kernel_set(e, t->compute),
-             loop_of(e, g), g->n_scalars ? "scalars" : "NULL");
+    rush_c_say(e, "    char *const bases[] = {\n");
+    for (int k = 0; k < t->n_accesses; k++) {
+        rush_c_say(e, "        %a,\n", targets ? targets[k] : g->memrefs[k].operand);
+        bytes += rush_uses_scratch(&t->accesses[k]) ? rush_block_bytes(t) : 0;
+    }
+    rush_c_say(e, "    };\n    const rush_tile_job job = {&tiling, &kernels_%s, loop_%d_%s, NULL, %s, bases};\n",
+               suffix, loop_of(e, g), suffix, g->n_scalars ? "scalars" : "NULL");
+    rush_c_say(e, "    char *const scratch = %a;\n", rush_c_room(e, bytes));
 }
 
-const char *rush_c_tile_scratch(rush_emitter *e, const rush_tiling *t) {
-    int64_t bytes = rush_access_table_bytes(t->n_accesses);
-    for (int k = 0; k < t->n_accesses; k++) bytes += rush_uses_scratch(&t->accesses[k]) ? rush_block_bytes(t) : 0;
-    return rush_c_room(e, bytes);
+void rush_c_epilogue(rush_emitter *e, const rush_fusion_group *g, rush_operand matrix) {
+    print_tile_job(e, g, NULL);
+    rush_c_say(e, "    const epilogue_job epilogue = {&job, %a, scratch};\n", matrix);
 }
 
 typedef struct {
@@ -113,12 +113,15 @@ static void print_group(rush_emitter *e, const rush_fusion_group *g) {
         targets[k] =
             b->pieces > 1 ? rush_c_scratch(e, t->compute, RUSH_INTS(b->outer, b->pieces, b->inner)) : b->operand;
     }
-    rush_c_tile_job(e, g, targets);
-    RUSH_SAY(e, "run_tiles(&job, %s);", rush_c_tile_scratch(e, t));
+    print_tile_job(e, g, targets);
+    rush_c_say(e, "    run_tiles(&job, scratch);\n    return 0;\n");
+    rush_c_call(e);
     for (int k = g->n_loads; k < t->n_accesses; k++) {
         const partial_results results = {.group = g, .access = k};
         if (g->memrefs[k].pieces > 1)
-            rush_print_launches(e, finish_reduction, &results, (rush_operand[]){g->memrefs[k].operand, targets[k]});
+            rush_print_launches(e, (rush_launcher){.driver = finish_reduction,
+                                                   .context = &results,
+                                                   .operands = (rush_operand[]){g->memrefs[k].operand, targets[k]}});
     }
 }
 
@@ -177,6 +180,19 @@ static void tile_walk(rush_tiling *t, rush_access *accesses, const walk *w, cons
     t->tiles = t->across * t->down * rush_product(t->shape + 2, t->ndim - 2);
 }
 
+// Dimensions beyond a tiling's are a loop around it.
+static void print_outer_loop(rush_emitter *e, const walk *w, const rush_access *accesses) {
+    const rush_ints outer = {w->shape + RUSH_TILE_DIMS, w->ndim - RUSH_TILE_DIMS};
+    rush_c_say(e, "    for (int64_t i = 0; i < %n; i++) {\n        char *const moved[] = {\n",
+               rush_product(outer.items, outer.count));
+    for (int k = 0; k < w->count; k++)
+        rush_c_say(e, "            bases[%d] + %n * offset_at(i, %d, (const int64_t[])%l, (const int64_t[])%l),\n", k,
+                   accesses[k].size, outer.count, outer, (rush_ints){w->strides[k] + RUSH_TILE_DIMS, outer.count});
+    rush_c_say(
+        e, "        };\n        run_tiles(&(rush_tile_job){&tiling, job.kernels, job.inner, NULL, job.scalars, moved}, "
+           "scratch);\n    }\n");
+}
+
 void rush_c_map(rush_emitter *e, const rush_op *op, rush_dtype compute, rush_operand out, const rush_operand *in,
                 int count) {
     if (rush_pending() || !out.numel) return;
@@ -203,43 +219,23 @@ void rush_c_map(rush_emitter *e, const rush_op *op, rush_dtype compute, rush_ope
     walk w = {.count = g.tiling.n_accesses = g.n_loads + 1};
     find_walk(&w, sides);
     tile_walk(&g.tiling, accesses, &w, sides);
-
-    // Dimensions beyond a tiling's are a loop around it.
-    RUSH_SAY(e, "for (int64_t i = 0; i < %" PRId64 "; i++) {",
-             rush_product(w.shape + g.tiling.ndim, w.ndim - g.tiling.ndim));
-    rush_c_tile_job(e, &g, NULL);
-    const char *scratch = rush_c_tile_scratch(e, &g.tiling);
-    if (w.ndim == g.tiling.ndim) RUSH_SAY(e, "run_tiles(&job, %s);", scratch);
-    else {
-        RUSH_SAY(e, "char *const moved[] = {");
-        for (int k = 0; k < w.count; k++)
-            RUSH_SAY(e, "    bases[%d] + %" PRId64 " * offset_at(i, %d, (const int64_t[])%s, (const int64_t[])%s),", k,
-                     accesses[k].size, w.ndim - RUSH_TILE_DIMS,
-                     rush_c_ints(w.shape + RUSH_TILE_DIMS, w.ndim - RUSH_TILE_DIMS),
-                     rush_c_ints(w.strides[k] + RUSH_TILE_DIMS, w.ndim - RUSH_TILE_DIMS));
-        RUSH_SAY(e, "};");
-        RUSH_SAY(e, "run_tiles(&(rush_tile_job){&tiling, job.kernels, job.inner, NULL, job.scalars, moved}, %s);",
-                 scratch);
-    }
-    RUSH_SAY(e, "}");
+    print_tile_job(e, &g, NULL);
+    if (w.ndim == g.tiling.ndim) rush_c_say(e, "    run_tiles(&job, scratch);\n");
+    else print_outer_loop(e, &w, accesses);
+    rush_c_say(e, "    return 0;\n");
+    rush_c_call(e);
 }
 
 // ---- The plan
 
-void rush_print_stages(rush_emitter *e) {
-    for (int i = 0; i < e->plan->n_stages && !rush_pending(); i++) {
-        const rush_stage *s = &e->plan->stages[i];
+void rush_print_stages(rush_emitter *e, const rush_plan *plan) {
+    const int64_t scratch_start = e->scratch_end;
+    for (const rush_stage *s = plan->stages; s < plan->stages + plan->n_stages && !rush_pending(); s++) {
         rush_scope scope = rush_open();
-        e->scratch_end = e->scratch_start;
-        RUSH_PUT(&e->stages, "\n//%s%s", s->call ? " " : "", s->call ? s->call->op->schema->name : "");
-        for (const rush_ir_node *node = s->first; node; node = node->next)
-            RUSH_PUT(&e->stages, " %s", node->op->schema->name);
-        RUSH_PUT(&e->stages, "\nSTAGE int stage_%d(char *const *a, char *w) {\n", i);
+        e->scratch_end = scratch_start;
         if (!s->call) print_group(e, s->group);
         else if (s->call->kind == RUSH_IR_MATMUL) rush_print_product(e, s->call, s->group);
         else rush_print_call(e, s->call);
-        RUSH_PUT(&e->stages, "    return 0;\n}\n");
-        RUSH_PUT(&e->body, "    if (stage_%d(a, w)) return 1;\n", i);
         rush_leave(scope);
     }
 }

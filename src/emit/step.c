@@ -1,283 +1,356 @@
-// The function that emitted code stands for, and its recording.
+// The function that emitted code stands for, run with the thread sealed, once for each case and path.
 //
-// The Program runs twice, each time as a copy with state of its own: eagerly, to learn the layouts of its results, and
-// then sealed. Results are copied into arguments, so that the plan writes straight to the caller's memory.
+// Its tensors are stand-ins: they have layouts and places, but no values. Results are copied into arguments, so that
+// the plan writes straight to the caller's memory.
 #include "compile/region.h"
 #include "emit/emit.h"
 #include "optim/optim.h"
 
+// What a run is given for one placeholder.
 typedef struct {
-    rush_emitted_step *step;
-    rush_tensor **inputs, **cotangents, **outputs;  // the last two have an item, or NULL, for each of the Program's
-    rush_tensor **leaves, **gradients;              // what is differentiated, and for a vjp where that goes
-    const char **leaf_names;
-    int n_leaves;
+    rush_tensor *original;  // of state
+    rush_tensor *whole;     // that stands for its storage. None for a number, which stands for itself
+    int first;              // the first placeholder with the same tensor
+    int argument;           // of an input, or -1
+    int gradient;           // the argument that its gradient goes to, or -1
+    bool is_leaf;           // so it is differentiated
+    rush_tensor *moments[RUSH_STATE_SIZE];
+    rush_tensor *tensor;  // in the current run
+} binding;
+
+typedef struct {
+    rush_emitter *e;
+    rush_placeholder *placeholders;
+    binding *bindings;
+    int count, n_outputs;
+    int first_seed, first_output;  // among the arguments
     rush_group_step optimizer;
-    rush_tensor *(*moments)[RUSH_STATE_SIZE];
-} job;
+} step;
 
-static void *zeroed(int64_t count, size_t size) {
-    void *items = rush_scratch(count, size);
-    return items ? memset(items, 0, count * size) : NULL;
+static bool require_loops(const char *name, rush_dtype dtype) {
+    return RUSH_CHECK(rush_has_loops(dtype), RUSH_NOT_IMPLEMENTED,
+                      "can't emit C for '%s': its dtype, %s, is complex or only stored", name, rush_dtypes[dtype].name);
 }
 
-// ---- The copy
+// ---- What lasts from run to run
 
-// Tensors that are one, or share a storage, still do.
-static rush_tensor *copy_state(const rush_emitted_step *s, rush_tensor *t) {
-    rush_tensor *whole = NULL;
-    for (const rush_step_state *earlier = s->states; earlier < s->states + s->n_states; earlier++) {
-        if (earlier->original == t) return earlier->copy;
-        if (earlier->original->storage == t->storage) whole = earlier->copy;
+static int add_argument(rush_emitter *e, const char *role, const char *name, bool is_result) {
+    rush_emitted_argument *a = &e->arguments[e->n_arguments];
+    *a =
+        (rush_emitted_argument){.role = role, .name = name, .is_result = is_result, .is_written = is_result, .like = a};
+    return e->n_arguments++;
+}
+
+static void bind_placeholder(step *s, int i) {
+    const rush_placeholder *p = &s->placeholders[i];
+    binding *b = &s->bindings[i];
+    *b = (binding){.original = p->tensor, .first = i, .argument = -1, .gradient = -1};
+    for (int k = i - 1; b->original && k >= 0; k--) {
+        if (s->bindings[k].original == b->original) b->first = k;
     }
-    rush_read(t);
-    if (!whole) whole = rush_from_data(t->storage->data, RUSH_INTS((int64_t)t->storage->bytes), RUSH_UINT8);
-    rush_tensor *copy = whole ? rush_relayout(whole, rush_shape_of(t), t->strides, t->offset) : NULL;
-    if (!copy) return NULL;
-    copy->dtype = t->dtype;
-    copy->is_number = t->is_number;
-    return rush_set_requires_grad(copy, rush_requires_grad(t));
-}
-
-static bool copy_program(rush_emitted_step *s, const rush_program *program) {
-    rush_program_free(s->program);
-    if (!(s->program = rush_copy_program(program))) return false;
-    int count;
-    rush_placeholder *placeholders = rush_placeholders(s->program, &count);
-    s->states = rush_scratch(count, sizeof *s->states);
-    s->n_states = 0;
-    for (rush_placeholder *placeholder = placeholders; placeholder < placeholders + count && !rush_pending();
-         placeholder++) {
-        if (!RUSH_CHECK(rush_has_loops(placeholder->dtype), RUSH_NOT_IMPLEMENTED,
-                        "can't emit C for '%s': its dtype, %s, is complex or only stored", placeholder->name,
-                        rush_dtypes[placeholder->dtype].name) ||
-            !RUSH_CHECK(!placeholder->is_integer, RUSH_NOT_IMPLEMENTED, "can't emit C for '%s': it is a free integer",
-                        placeholder->name) ||
-            !placeholder->tensor)
-            continue;
-        rush_step_state state = {placeholder->name, placeholder->tensor, copy_state(s, placeholder->tensor)};
-        s->states[s->n_states++] = state;
-        placeholder->tensor = rush_keep_tensor(s->program, state.copy);
+    if (p->kind == RUSH_INPUT_PLACEHOLDER && !p->is_integer) {
+        b->argument = add_argument(s->e, "in", p->name, false);
+        b->is_leaf = s->e->options.kind == RUSH_EMIT_VJP && rush_is_float(p->dtype);
     }
-    return !rush_pending();
+    if (p->kind == RUSH_PARAMETER_PLACEHOLDER) b->is_leaf = b->first == i && rush_requires_grad(b->original);
+    require_loops(p->name, p->dtype);
 }
 
-static void add_leaf(job *j, rush_tensor *t, const char *name) {
-    for (int i = 0; i < j->n_leaves; i++) {
-        if (j->leaves[i] == t) return;
-    }
-    j->leaf_names[j->n_leaves] = name;
-    j->leaves[j->n_leaves++] = t;
-}
-
-// Fresh state, and inputs filled with `value`.
-static bool prepare(job *j, const rush_program *program, int value) {
-    rush_emitted_step *s = j->step;
-    if (!copy_program(s, program)) return false;
-    int count;
-    const rush_placeholder *placeholders = rush_placeholders(s->program, &count);
-    j->inputs = zeroed(count, sizeof *j->inputs);
-    j->leaves = zeroed(count, sizeof *j->leaves);
-    j->leaf_names = zeroed(count, sizeof *j->leaf_names);
-    j->n_leaves = 0;
-    for (int i = 0; i < program->n_inputs && !rush_pending(); i++) {
-        rush_tensor *t = j->inputs[i] = rush_program_example(program, i);
-        rush_copy_(rush_detach(t), rush_integer(value));
-        if (t && s->options.kind == RUSH_EMIT_VJP && rush_is_float(t->dtype))
-            add_leaf(j, rush_set_requires_grad(t, true), rush_program_input_name(program, i));
-    }
-    for (int i = 0; i < count && !rush_pending(); i++) {
-        if (placeholders[i].kind == RUSH_PARAMETER_PLACEHOLDER && rush_requires_grad(placeholders[i].tensor))
-            add_leaf(j, placeholders[i].tensor, placeholders[i].name);
-    }
-    return !rush_pending();
-}
-
-// ---- The function
-
-// A vjp also differentiates inputs that were exported as plain data. The model may write those, so it gets copies.
-static rush_list run_model(const job *j) {
-    rush_program *p = j->step->program;
-    int count, n = 0;
-    const rush_placeholder *placeholders = rush_placeholders(p, &count);
-    rush_tensor **inputs = rush_scratch(p->n_inputs, sizeof *inputs);
-    for (int i = 0; inputs && i < count; i++) {
-        if (placeholders[i].kind != RUSH_INPUT_PLACEHOLDER) continue;
-        rush_tensor *t = j->inputs[n];
-        inputs[n++] = rush_requires_grad(t) && !placeholders[i].requires_grad ? rush_clone(t) : t;
-    }
-    return rush_run_program(p, (rush_list){inputs, p->n_inputs});
-}
-
-static void deliver(rush_tensor *to, rush_tensor *t) {
-    if (to) rush_copy_(to, t ? rush_detach(t) : rush_integer(0));
-}
-
-static void pull_back(const job *j, rush_list outputs) {
-    rush_tensor **ends = rush_scratch(2 * outputs.count, sizeof *ends);
-    int n = 0;
-    for (int i = 0; ends && i < outputs.count; i++) {
-        if (j->cotangents[i]) {
-            ends[n] = outputs.items[i];
-            ends[outputs.count + n++] = j->cotangents[i];
+static void list_arguments(step *s) {
+    rush_emitter *e = s->e;
+    for (int i = 0; i < s->count; i++) bind_placeholder(s, i);
+    s->first_seed = e->n_arguments;
+    for (int i = 0; i < s->n_outputs; i++) add_argument(e, "seed", e->program->output_names[i], false);
+    s->first_output = e->n_arguments;
+    for (int i = 0; i < s->n_outputs; i++)
+        e->arguments[s->first_seed + i].like = &e->arguments[add_argument(e, "out", e->program->output_names[i], true)];
+    for (int of_state = 0; of_state < 2 && e->options.kind == RUSH_EMIT_VJP; of_state++) {
+        for (int i = 0; i < s->count; i++) {
+            if (s->bindings[i].is_leaf && (s->bindings[i].argument < 0) == of_state)
+                s->bindings[i].gradient = add_argument(e, "grad", s->placeholders[i].name, true);
         }
     }
-    if (!n) return;
-    rush_list grads = rush_gradients((rush_list){ends, n}, (rush_list){ends + outputs.count, n},
-                                     (rush_list){j->leaves, j->n_leaves}, RUSH_ALLOW_UNUSED);
-    for (int i = 0; i < grads.count; i++) deliver(j->gradients[i], grads.items[i]);
 }
 
-static void train(const job *j, rush_tensor *loss) {
-    rush_backward_with(RUSH_LIST(loss), (rush_list){0}, (rush_list){j->leaves, j->n_leaves}, 0);
-    for (int i = 0; i < j->n_leaves && !rush_pending(); i++) {
-        if (j->leaves[i]->grad) rush_step_parameter(j->leaves[i], j->moments[i], &j->optimizer);
-        rush_set_grad(j->leaves[i], NULL);
+// `stand_in` has all of the array's bytes.
+static rush_tensor *add_array(rush_emitter *e, rush_emitted_array array, rush_tensor *stand_in) {
+    if (!stand_in) return NULL;
+    array.bytes = stand_in->storage->bytes;
+    e->arrays[e->n_arrays] = array;
+    return rush_c_place(e, stand_in, (rush_place){.slot = rush_slot_of_array(e, e->n_arrays++)});
+}
+
+// Tensors that share a storage still do.
+static void add_state(step *s, int i) {
+    binding *b = &s->bindings[i];
+    const rush_tensor *t = b->original;
+    if (!t || t->is_number) return;
+    for (int k = 0; k < i; k++) {
+        if (s->bindings[k].whole && s->bindings[k].original->storage == t->storage) b->whole = s->bindings[k].whole;
     }
+    if (b->whole) return;
+    rush_read(t);
+    const rush_emitted_array array = {
+        .label = s->placeholders[i].name, .shown = t, .dtype = t->dtype, .values = t->storage->data};
+    b->whole = add_array(s->e, array, rush_new(RUSH_INTS((int64_t)t->storage->bytes), NULL, RUSH_UINT8));
 }
 
-static rush_list run_step(rush_list unused, void *context) {
-    const job *j = context;
-    rush_list outputs = run_model(j);
-    for (int i = 0; i < outputs.count; i++) deliver(j->outputs[i], outputs.items[i]);
-    if (j->step->options.kind == RUSH_EMIT_VJP) pull_back(j, outputs);
-    else if (rush_emits_training(j->step->options)) train(j, rush_at(outputs, 0));
-    return (rush_list){0};
-}
-
-// ---- Its arguments
-
-static rush_tensor *add_argument(rush_emitted_step *s, const char *role, const char *name, rush_tensor *t,
-                                 bool is_result) {
-    if (t &&
-        RUSH_CHECK(rush_has_loops(t->dtype), RUSH_NOT_IMPLEMENTED,
-                   "can't emit C for '%s': its dtype, %s, is complex or only stored", name, rush_dtypes[t->dtype].name))
-        s->arguments[s->n_arguments++] =
-            (rush_step_argument){.role = role, .name = name, .tensor = t, .is_result = is_result};
-    return t;
-}
-
-static rush_tensor *room_like(const rush_tensor *t) { return t ? rush_zeros_with(rush_shape_of(t), t->dtype) : NULL; }
-
-static bool list_arguments(job *j, rush_list outputs) {
-    rush_emitted_step *s = j->step;
-    const rush_program *p = s->program;
-    const bool vjp = s->options.kind == RUSH_EMIT_VJP;
-    s->arguments = rush_scratch(p->n_inputs + 2 * outputs.count + j->n_leaves, sizeof *s->arguments);
-    j->cotangents = zeroed(outputs.count, sizeof *j->cotangents);
-    j->outputs = zeroed(outputs.count, sizeof *j->outputs);
-    if (!(j->gradients = zeroed(j->n_leaves, sizeof *j->gradients))) return false;
-    for (int i = 0; i < p->n_inputs; i++) add_argument(s, "in", rush_program_input_name(p, i), j->inputs[i], false);
-    for (int i = 0; vjp && i < outputs.count; i++) {
-        if (rush_requires_grad(outputs.items[i]))
-            j->cotangents[i] =
-                add_argument(s, "seed", rush_program_output_name(p, i), room_like(outputs.items[i]), false);
-    }
-    if (vjp && !RUSH_CHECK(s->n_arguments > p->n_inputs && j->n_leaves, RUSH_VALUE_ERROR,
-                           "there is no vjp to emit: no output depends on a parameter or a floating-point input"))
-        return false;
-    for (int i = 0; i < outputs.count; i++)
-        j->outputs[i] = add_argument(s, "out", rush_program_output_name(p, i), room_like(outputs.items[i]), true);
-    for (int i = 0; vjp && i < j->n_leaves; i++)
-        j->gradients[i] = add_argument(s, "grad", j->leaf_names[i], room_like(j->leaves[i]), true);
-    return !rush_pending();
-}
-
-static bool set_up_training(job *j, rush_list outputs) {
-    rush_emit_options o = j->step->options;
-    const rush_tensor *loss = rush_at(outputs, 0);
-    if (!RUSH_CHECK(outputs.count == 1 && loss, RUSH_VALUE_ERROR,
-                    "to be trained, a Program must have one output, the loss, but this has %d", outputs.count) ||
-        !RUSH_CHECK(loss->numel == 1, RUSH_VALUE_ERROR,
-                    "to be trained, a Program's output must be the loss, a scalar, but it has shape %s",
-                    RUSH_SHAPE(loss)) ||
-        !RUSH_CHECK(j->n_leaves && rush_requires_grad(loss), RUSH_VALUE_ERROR,
-                    "there is nothing to train: the loss depends on no parameter that requires grad"))
-        return false;
-    rush_adam_options adam = rush_adam_defaults();
-    j->optimizer = o.kind == RUSH_EMIT_SGD
+static void add_optimizer(step *s) {
+    rush_emitter *e = s->e;
+    const rush_emit_options o = e->options;
+    const rush_adam_options adam = rush_adam_defaults();
+    s->optimizer = o.kind == RUSH_EMIT_SGD
                        ? (rush_group_step){RUSH_SGD_RULE, {[RUSH_LR] = o.lr ? o.lr : rush_sgd_defaults().lr}}
                        : (rush_group_step){RUSH_ADAM_RULE,
                                            {[RUSH_LR] = o.lr ? o.lr : adam.lr,
                                             [RUSH_EPS] = adam.eps,
                                             [RUSH_BETA1] = adam.beta1,
                                             [RUSH_BETA2] = adam.beta2}};
-    j->step->options.lr = j->optimizer.options[RUSH_LR];
-    j->step->settings = j->optimizer.tensor = rush_options_tensor(j->optimizer.options);
-    j->moments = zeroed(j->n_leaves, sizeof *j->moments);
-    for (int i = 0; i < j->n_leaves && !rush_pending(); i++) {
-        for (int k = 0; k < RUSH_STATE_SIZE; k++) {
-            if (rush_uses_state(&j->optimizer, k))
-                j->moments[i][k] = k < RUSH_UPDATE_ARRAYS ? rush_zeros_like(j->leaves[i])
-                                                          : rush_zeros_with((rush_ints){0}, RUSH_FLOAT32);
+    e->options.lr = s->optimizer.options[RUSH_LR];
+    char *values = rush_heap_take(&e->heap, 1, sizeof s->optimizer.options);
+    if (!values) return;
+    memcpy(values, s->optimizer.options, sizeof s->optimizer.options);
+    const rush_emitted_array settings = {
+        .name = "optimizer_settings", .dtype = RUSH_FLOAT64, .values = values, .is_used = true, .is_written = true};
+    e->settings = e->n_arrays;
+    s->optimizer.tensor = add_array(e, settings, rush_options_tensor(s->optimizer.options));
+    for (binding *b = s->bindings; b < s->bindings + s->count; b++) {
+        for (int k = 0; b->is_leaf && k < RUSH_STATE_SIZE && !rush_pending(); k++) {
+            if (!rush_uses_state(&s->optimizer, k)) continue;
+            rush_tensor *t = k < RUSH_UPDATE_ARRAYS ? rush_new_in_format(b->original, RUSH_AUTO, RUSH_PRESERVE_FORMAT)
+                                                    : rush_new((rush_ints){0}, NULL, RUSH_FLOAT32);
+            b->moments[k] = add_array(e, (rush_emitted_array){.dtype = t ? t->dtype : RUSH_AUTO}, t);
         }
     }
+}
+
+static bool set_up(step *s) {
+    rush_emitter *e = s->e;
+    s->placeholders = rush_placeholders(e->program, &s->count);
+    s->n_outputs = e->program->body.n_results;
+    s->bindings = RUSH_TAKE(&e->heap, s->count + 1, binding);
+    e->arguments = RUSH_TAKE(&e->heap, 2 * (s->count + s->n_outputs) + 1, rush_emitted_argument);
+    e->arrays = RUSH_TAKE(&e->heap, RUSH_TABLES + 1 + s->count * (1 + RUSH_STATE_SIZE), rush_emitted_array);
+    if (rush_pending()) return false;
+    e->n_arrays = RUSH_TABLES;
+    e->settings = -1;
+    list_arguments(s);
+    for (int i = 0; i < s->count && !rush_pending(); i++) add_state(s, i);
+    if (rush_emits_training(e->options) && !rush_pending()) add_optimizer(s);
     return !rush_pending();
+}
+
+// ---- A run's tensors
+
+static bool note_layout(rush_emitter *e, rush_emitted_argument *a, rush_ints shape, rush_dtype dtype) {
+    if (!a->dtype) {
+        if (!require_loops(a->name, dtype) || !(a->shape = RUSH_TAKE(&e->heap, shape.count + 1, int64_t))) return false;
+        a->dtype = dtype;
+        a->ndim = shape.count;
+    }
+    bool is_alike = a->dtype == dtype && a->ndim == shape.count;
+    for (int d = 0; is_alike && d < a->ndim; d++) {
+        is_alike = !a->has_shape || a->shape[d] == shape.items[d];
+        if (is_alike) a->shape[d] = shape.items[d];
+    }
+    a->has_shape = true;
+    return RUSH_CHECK(is_alike, RUSH_NOT_IMPLEMENTED,
+                      "can't emit C for '%s': it is %s %s on one path or for some sizes, and %s %s on another", a->name,
+                      rush_dtypes[a->dtype].name, RUSH_SHOW(((rush_ints){a->shape, a->ndim})), rush_dtypes[dtype].name,
+                      RUSH_SHOW(shape));
+}
+
+static rush_tensor *new_argument(rush_emitter *e, int i, rush_ints shape, rush_dtype dtype) {
+    rush_emitted_argument *a = &e->arguments[i];
+    rush_tensor *t = rush_pending() ? NULL : rush_new(shape, NULL, dtype);
+    if (!t || !note_layout(e, a, shape, dtype)) return NULL;
+    a->is_present = true;
+    a->most_elements = rush_larger(a->most_elements, t->numel);
+    return rush_c_place(e, t, (rush_place){.slot = RUSH_FIRST_ARGUMENT_SLOT + i});
+}
+
+static rush_tensor *new_input(rush_emitter *e, const rush_placeholder *p, const binding *b) {
+    int64_t shape[RUSH_MAX_DIMS] = {0};
+    for (int d = 0; d < rush_count_sizes(p); d++) {
+        const rush_size_rule rule = p->sizes[d];
+        if (rule.dim >= 0 && __builtin_mul_overflow(rule.scale, e->sizes[rule.dim].value, &shape[d])) shape[d] = -1;
+        else if (__builtin_add_overflow(shape[d], rule.offset, &shape[d])) shape[d] = -1;
+    }
+    if (p->is_integer) return rush_integer(shape[0]);
+    return rush_set_requires_grad(new_argument(e, b->argument, (rush_ints){shape, p->ndim}, p->dtype),
+                                  p->requires_grad || b->is_leaf);
+}
+
+// It has no history from an earlier run.
+static rush_tensor *new_state(const binding *b) {
+    rush_tensor *t = b->original;
+    if (!b->whole) return t;
+    rush_ref(&b->whole->storage->refs);
+    rush_tensor *copy = rush_new_over(b->whole->storage, rush_shape_of(t), t->strides, t->dtype);
+    if (copy) copy->offset = t->offset;
+    return rush_set_requires_grad(copy, rush_requires_grad(t));
+}
+
+// ---- The function
+
+// A vjp also differentiates inputs that were exported as plain data. The model may write those, so it gets copies.
+static rush_list run_model(const step *s) {
+    rush_program *p = s->e->program;
+    rush_tensor **inputs = rush_new_items(p->n_inputs);
+    for (int i = 0, n = 0; i < s->count && !rush_pending(); i++) {
+        rush_placeholder *placeholder = &s->placeholders[i];
+        binding *b = &s->bindings[i];
+        if (placeholder->kind != RUSH_INPUT_PLACEHOLDER) {
+            b->tensor = b->first < i ? s->bindings[b->first].tensor : new_state(b);
+            placeholder->tensor = b->tensor;
+            continue;
+        }
+        b->tensor = new_input(s->e, placeholder, b);
+        inputs[n++] = b->is_leaf && !placeholder->requires_grad ? rush_clone(b->tensor) : b->tensor;
+    }
+    return rush_run_program(p, rush_list_of(inputs, p->n_inputs));
+}
+
+static void deliver(rush_emitter *e, int argument, const rush_tensor *model, rush_tensor *t) {
+    if (model)
+        rush_copy_(new_argument(e, argument, rush_shape_of(model), model->dtype), t ? rush_detach(t) : rush_integer(0));
+}
+
+static rush_list leaves_of(const step *s) {
+    rush_tensor **leaves = rush_new_items(s->count);
+    int count = 0;
+    for (int i = 0; leaves && i < s->count; i++) {
+        if (s->bindings[i].is_leaf) leaves[count++] = s->bindings[i].tensor;
+    }
+    return rush_list_of(leaves, count);
+}
+
+static void pull_back(const step *s, rush_list outputs) {
+    rush_emitter *e = s->e;
+    rush_tensor **ends = rush_new_items(outputs.count);
+    rush_tensor **seeds = rush_new_items(outputs.count);
+    int n = 0;
+    for (int i = 0; i < outputs.count && !rush_pending(); i++) {
+        rush_tensor *t = outputs.items[i];
+        if (!rush_requires_grad(t)) continue;
+        ends[n] = t;
+        seeds[n++] = new_argument(e, s->first_seed + i, rush_shape_of(t), t->dtype);
+    }
+    const rush_list leaves = leaves_of(s);
+    rush_list grads = {0};
+    if (n && leaves.count)
+        grads = rush_gradients((rush_list){ends, n}, (rush_list){seeds, n}, leaves, RUSH_ALLOW_UNUSED);
+    for (int i = 0, leaf = 0; i < s->count && !rush_pending(); i++) {
+        const binding *b = &s->bindings[i];
+        if (b->is_leaf) deliver(e, b->gradient, b->tensor, rush_at(grads, leaf++));
+    }
+}
+
+static void train(const step *s, rush_list outputs) {
+    rush_tensor *loss = rush_at(outputs, 0);
+    const rush_list leaves = leaves_of(s);
+    if (!RUSH_CHECK(outputs.count == 1 && loss, RUSH_VALUE_ERROR,
+                    "to be trained, a Program must have one output, the loss, but this has %d", outputs.count) ||
+        !RUSH_CHECK(loss->numel == 1, RUSH_VALUE_ERROR,
+                    "to be trained, a Program's output must be the loss, a scalar, but it has shape %s",
+                    RUSH_SHAPE(loss)) ||
+        !RUSH_CHECK(leaves.count && rush_requires_grad(loss), RUSH_VALUE_ERROR,
+                    "there is nothing to train: the loss depends on no parameter that requires grad"))
+        return;
+    rush_backward_with(RUSH_LIST(loss), (rush_list){0}, leaves, 0);
+    for (binding *b = s->bindings; b < s->bindings + s->count && !rush_pending(); b++) {
+        if (!b->is_leaf) continue;
+        if (b->tensor->grad) rush_step_parameter(b->tensor, b->moments, &s->optimizer);
+        rush_set_grad(b->tensor, NULL);
+    }
+}
+
+static void require_state_in_place(const step *s) {
+    for (int i = 0; i < s->count && !rush_pending(); i++) {
+        const binding *b = &s->bindings[i];
+        (void)RUSH_CHECK(!b->whole || b->tensor->storage == b->whole->storage, RUSH_NOT_IMPLEMENTED,
+                         "can't emit C for '%s': the model gives it other memory; write to it with copy_",
+                         s->placeholders[i].name);
+    }
+}
+
+static rush_list run_step(rush_list unused, void *context) {
+    const step *s = context;
+    rush_emitter *e = s->e;
+    rush_print_trace(e);
+    rush_scope scope = rush_open();
+    const rush_list outputs = run_model(s);
+    for (int i = 0; i < outputs.count; i++) deliver(e, s->first_output + i, outputs.items[i], outputs.items[i]);
+    if (!rush_pending() && e->options.kind == RUSH_EMIT_VJP) pull_back(s, outputs);
+    if (!rush_pending() && rush_emits_training(e->options)) train(s, outputs);
+    require_state_in_place(s);
+    rush_leave(scope);
+    rush_print_trace(e);
+    return (rush_list){0};
 }
 
 // ---- Recording
 
-// Zeros are valid as indices, and ones as divisors.
-static rush_list rehearse(job *j, const rush_program *program, int *value) {
-    if (!prepare(j, program, *value = 0)) return (rush_list){0};
-    rush_list outputs = run_model(j);
-    if (!rush_pending() || rush_thread.error == RUSH_OUT_OF_MEMORY) return outputs;
-    rush_take_error();
-    return prepare(j, program, *value = 1) ? run_model(j) : (rush_list){0};
-}
-
-static const char *first_reader(const rush_block *b) {
+static bool reads_an_item(const rush_block *b) {
+    bool reads = false;
     for (const rush_statement *s = b->first; s; s = s->next) {
-        const rush_construct *c = s->construct;
-        if (c == &rush_cond_construct || c == &rush_while_loop_construct || c == &rush_item_construct) return c->name;
-        for (int i = 0; c && i < c->n_blocks; i++) {
-            const char *name = first_reader(&s->blocks[i]);
-            if (name) return name;
-        }
+        reads |= s->construct == &rush_item_construct;
+        for (int i = 0; s->construct && i < s->construct->n_blocks; i++) reads |= reads_an_item(&s->blocks[i]);
     }
-    return NULL;
+    return reads;
 }
 
 // A sealed thread refuses in the words of a static function, after the name of the op if it was in one.
 static void reword_refusal(const rush_program *p) {
-    if (rush_thread.error != RUSH_RUNTIME_ERROR || !strstr(rush_thread.message, "a static function")) return;
-    const char *message = rush_take_error().message, *reader = first_reader(&p->body);
+    if (!rush_is_seal_refusal()) return;
+    const char *message = rush_take_error().message;
     const int length = (int)strcspn(message, ": ");
-    const char *name = message[length] == ':' ? rush_c_format("%.*s", length, message)
-                       : reader               ? reader
-                                              : "that indexes";
+    const char *name = message[length] == ':'    ? rush_c_format("%.*s", length, message)
+                       : reads_an_item(&p->body) ? rush_item_construct.name
+                                                 : "that indexes";
     rush_fail(RUSH_NOT_IMPLEMENTED, "can't emit C for the op %s: what it does depends on a tensor's values", name);
 }
 
-static void record(job *j) {
-    rush_emitted_step *s = j->step;
-    rush_tensor **arguments = rush_scratch(s->n_arguments, sizeof *arguments);
-    for (int i = 0; arguments && i < s->n_arguments; i++) arguments[i] = s->arguments[i].tensor;
-    if (rush_pending() || !rush_enter_region(0, NULL)) return;
-    rush_record(run_step, j, (rush_list){0}, (rush_list){arguments, s->n_arguments}, &(rush_picking){RUSH_PICKS_GATHER},
-                NULL, &s->recording);
-    rush_leave_region();
-    reword_refusal(s->program);
-    if (!rush_pending())
-        (void)RUSH_CHECK(s->recording, RUSH_OUT_OF_MEMORY,
-                         "the Program could not run as one plan: memory ran out, or another thread used its tensors");
+// The seal is wanted for its own sake: run_step leaves nothing in the trace to be recorded.
+static void run_sealed(void *context) {
+    rush_recording *recording;
+    rush_record(run_step, context, (rush_list){0}, (rush_list){0}, &(rush_picking){RUSH_PICKS_GATHER}, NULL,
+                &recording);
+    rush_free_recording(recording);
 }
 
-bool rush_record_step(rush_emitted_step *step, const rush_program *program, rush_emit_options options) {
-    *step = (rush_emitted_step){options};
-    job j = {step};
-    const bool inference = rush_set_inference_mode(false), grad_mode = rush_set_grad_enabled(true);
-    int value;
-    rush_list outputs = rehearse(&j, program, &value);
-    if (!rush_pending() && prepare(&j, program, value) &&
-        (!rush_emits_training(options) || set_up_training(&j, outputs)) && list_arguments(&j, outputs))
-        record(&j);
+// The largest come first, so that the others can share the starts of their constants.
+static void trace_cases(step *s) {
+    rush_emitter *e = s->e;
+    for (int64_t number = rush_count_cases(e) - 1; number >= 0 && !rush_pending(); number--) {
+        rush_choose_case(e, number);
+        for (int i = 0; i < e->n_arguments; i++) e->arguments[i].has_shape = false;
+        rush_end_case(e, rush_explore(e, run_sealed, s));
+    }
+    reword_refusal(e->program);
+    if (e->script.n_refused == rush_count_cases(e)) rush_raise_kept(&e->refusal);
+}
+
+static void require_a_vjp(const step *s) {
+    const rush_emitter *e = s->e;
+    bool has_seed = false;
+    for (int i = s->first_seed; i < s->first_output; i++) has_seed |= e->arguments[i].is_present;
+    (void)RUSH_CHECK(has_seed && e->n_arguments > s->first_output + s->n_outputs, RUSH_VALUE_ERROR,
+                     "there is no vjp to emit: no output depends on a parameter or a floating-point input");
+}
+
+void rush_trace_step(rush_emitter *e, const rush_program *program) {
+    step s = {.e = e};
+    if (!(e->program = rush_copy_program(program)) || !rush_find_sizes(e)) return;
+    rush_take_over_control(e);
+    const bool inference = rush_set_inference_mode(false);
+    const bool grad_mode = rush_set_grad_enabled(e->differentiates);
+    if (set_up(&s) && rush_own_trace() && rush_flush(NULL) && rush_enter_region(0, NULL)) {
+        e->flushes = rush_thread.trace->flushes;
+        trace_cases(&s);
+        rush_leave_region();
+    }
+    if (e->options.kind == RUSH_EMIT_VJP && !rush_pending()) require_a_vjp(&s);
     rush_set_grad_enabled(grad_mode);
     rush_set_inference_mode(inference);
-    return !rush_pending();
-}
-
-void rush_free_step(rush_emitted_step *step) {
-    rush_free_recording(step->recording);
-    rush_program_free(step->program);
 }

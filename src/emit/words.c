@@ -18,12 +18,6 @@ const char *rush_c_format(const char *format, ...) {
     return text ? text : "";
 }
 
-static const char *finished(rush_buffer *text) {
-    const char *kept = rush_c_format("%.*s", (int)text->size, text->size ? text->data : "");
-    rush_buffer_free(text);
-    return kept;
-}
-
 const char *rush_c_type(rush_dtype dtype) {
     static const char *const types[RUSH_DTYPE_END] = {
         [RUSH_BOOL] = "uint8_t",  [RUSH_UINT8] = "uint8_t", [RUSH_INT8] = "int8_t",      [RUSH_INT16] = "int16_t",
@@ -32,51 +26,36 @@ const char *rush_c_type(rush_dtype dtype) {
     return types[dtype] ? types[dtype] : "uint8_t";
 }
 
-const char *rush_c_ints(const int64_t *items, int count) {
-    rush_buffer text = {0};
-    RUSH_PUT(&text, "{%s", count ? "" : "0");
-    for (int i = 0; i < count; i++) {
-        RUSH_PUT(&text, "%s", i ? ", " : "");
-        rush_c_number(&text, &items[i], RUSH_INT64);
-    }
-    RUSH_PUT(&text, "}");
-    return finished(&text);
-}
-
 static bool is_alphanumeric(char c) { return (c >= '0' && c <= '9') || ((c | 32) >= 'a' && (c | 32) <= 'z'); }
 
 const char *rush_c_quoted(const char *text) {
     rush_buffer quoted = {0};
     RUSH_PUT(&quoted, "\"");
     for (; *text; text++) {
-        if (is_alphanumeric(*text) || strchr("_.- ", *text)) RUSH_PUT(&quoted, "%c", *text);
+        if (is_alphanumeric(*text) || strchr("_.- ,:;'()[]<>=+", *text)) RUSH_PUT(&quoted, "%c", *text);
         else RUSH_PUT(&quoted, "\\%03o", (unsigned char)*text);
     }
     RUSH_PUT(&quoted, "\"");
-    return finished(&quoted);
+    return rush_finish_text(&quoted, "");
 }
 
 const char *rush_c_identifier(const char *text) {
     rush_buffer name = {0};
     for (int i = 0; text[i] && i < LONGEST_NAME; i++) RUSH_PUT(&name, "%c", is_alphanumeric(text[i]) ? text[i] : '_');
-    return finished(&name);
+    return rush_finish_text(&name, "");
 }
 
-int rush_c_intern(rush_buffer *list, const char *item, bool *is_new) {
-    int position = 0;
-    size_t at = 0;
-    for (; at < list->size && strcmp(list->data + at, item); at += strlen(list->data + at) + 1) position++;
-    *is_new = at == list->size;
-    if (*is_new) rush_buffer_append(list, item, strlen(item) + 1);
-    return position;
+const char *rush_c_capitals(const char *identifier) {
+    char *copy = (char *)rush_c_format("%s", identifier);
+    for (char *c = copy; *c; c++) *c -= *c >= 'a' && *c <= 'z' ? 'a' - 'A' : 0;
+    return copy;
 }
 
 const char *rush_c_unique(rush_emitter *e, const char *start, const char *text) {
     const char *plain = rush_c_format("%s_%s", start, rush_c_identifier(text)), *name = plain;
     for (int n = 2;; n++) {
-        bool is_new;
-        rush_c_intern(&e->taken, name, &is_new);
-        if (is_new || rush_pending()) return name;
+        const int count = rush_count_interned(&e->taken);
+        if (rush_intern(&e->taken, name, strlen(name)) == count || rush_pending()) return name;
         name = rush_c_format("%s_%d", plain, n);
     }
 }
@@ -116,12 +95,8 @@ void rush_c_number(rush_buffer *text, const void *value, rush_dtype dtype) {
     }
 }
 
-const char *rush_c_integer(int64_t value) {
-    return value == INT64_MIN ? "INT64_MIN" : rush_c_format("%" PRId64, value);
-}
-
 const char *rush_c_double(double value) {
     rush_buffer text = {0};
     print_real(&text, value, "");
-    return finished(&text);
+    return rush_finish_text(&text, "");
 }

@@ -47,8 +47,9 @@ class Model(torch.nn.Module):
         return self.function(self, *inputs)
 
 
-def save(folder, model, *inputs):
-    torch.export.save(torch.export.export(model, inputs), folder / "model.pt2")
+def save(folder, model, *inputs, dims=None):
+    """`dims` has the free sizes of each of a Model's inputs."""
+    torch.export.save(torch.export.export(model, inputs, dynamic_shapes=dims and (dims,)), folder / "model.pt2")
 
 
 def build(folder, *options, compiler=("cc", "-O1")):

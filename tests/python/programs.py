@@ -130,7 +130,7 @@ MODES = ["torch.no_grad()", "torch.enable_grad()", "torch.set_grad_enabled(False
 
 class Program:
     """`exact` programs have no sums, so every way of running them gives the same bits. `pure` ones can be exported.
-    `emittable` ones also draw no random numbers, take no gradients, and write no input."""
+    `emittable` ones also take no gradients, and write no input."""
 
     def __init__(self, seed, pure=False, emittable=False):
         rng = random.Random(seed)
@@ -153,9 +153,7 @@ class Program:
             line = f"{name} = {line}" if name else line
             line = f"with {rng.choice(MODES)}: {line}" if rng.random() < 0.1 else line
             picks_in_place = kind is WRITES and "[" in line and 0 in scope[a].stride()  # which static code refuses
-            if emittable and re.search(
-                r"rand|uniform|dropout|autograd|= x\d+\[(\.\.\., )?(torch.tensor|-\()|\)\]\.", line
-            ):
+            if emittable and re.search(r"autograd|= x\d+\[(\.\.\., )?(torch.tensor|-\()|\)\]\.", line):
                 continue
             if (pure and (".data" in line or picks_in_place)) or not self._takes(line, scope, a, b):
                 continue

@@ -105,5 +105,6 @@ def test_emitted(seed, tmp_path):
     inputs = [t.detach() for t in program.inputs()]
     command.save(tmp_path, Holder(program.function), *inputs)
     command.build(tmp_path, compiler=("cc", "-O0"))
+    torch.manual_seed(0)
     expected = program.function(*(t.clone() for t in inputs))
     command.check(tmp_path, inputs, expected, rtol=1e-5, atol=1e-5)

@@ -249,9 +249,9 @@ def test_two_models_link_into_one_program_and_names_stay_text(tmp_path):
     "function, options, message",
     [
         (lambda m, x: torch.linalg.svdvals(x), [], "op .*svdvals"),
-        (lambda m, x: F.dropout(x), [], "op dropout: .*random"),
         (lambda m, x: torch.fft.fft(x).abs(), [], "op .*fft"),
-        (lambda m, x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,)), [], "op cond"),
+        (lambda m, x: x * x.sum().item(), [], "op item: .*values"),
+        (lambda m, x: x + 1, ["--dims", "n=3"], "no Dim named 'n'"),
         (lambda m, x: x * m.w, ["--train", "sgd"], r"loss, a scalar, but it has shape \[3, 3\]"),
         (lambda m, x: (m.w.sum(), x), ["--train", "adam"], "one output"),
         (lambda m, x: x.sum(), ["--train", "adam"], "nothing to train"),

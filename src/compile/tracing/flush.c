@@ -69,6 +69,19 @@ static bool flush(rush_thread_trace *trace, rush_flush_watcher *watcher, void *c
     return !rush_pending();
 }
 
+rush_plan *rush_plan_trace(rush_thread_trace *trace) {
+    assert(!trace->speculation);
+    if (!end_key(trace)) return NULL;
+    const rush_ints key = {(const int64_t *)trace->key.data, (int)(trace->key.size / sizeof(int64_t))};
+    trace->key.size -= end_bytes(trace);
+    return rush_make_plan(key, trace->nodes);
+}
+
+void rush_discard_trace(rush_thread_trace *trace) {
+    clear_trace(trace);
+    trace->is_novel = true;  // so the next is not matched with a plan, and no worker starts on it
+}
+
 bool rush_flush_trace(rush_thread_trace *trace, rush_flush_watcher *watcher, void *context) {
     if (!trace->buffers.size) return true;
     // Writes that came before an error must still happen.

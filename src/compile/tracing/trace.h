@@ -92,6 +92,10 @@ static inline bool rush_bind_buffer(const rush_traced_buffer *buffer, const rush
 typedef void rush_flush_watcher(rush_thread_trace *trace, rush_plan *plan, void *context);
 // Needs the lock. If no plan can be made, the trace stays as it is; else it ends up empty.
 bool rush_flush_trace(rush_thread_trace *trace, rush_flush_watcher *watcher, void *context);
+// For calls that are to run elsewhere; both need the lock. The first makes a plan that no cache has, of a trace that
+// began with the second, which empties it and leaves its results without values.
+rush_plan *rush_plan_trace(rush_thread_trace *trace);
+void rush_discard_trace(rush_thread_trace *trace);
 // After the plan's error: runs the calls that still can, and marks the other results as lost (fallback.c).
 void rush_fall_back(rush_thread_trace *trace, const rush_plan *failed, bool has_begun);
 // Flushes this thread's trace. `reason` is for explain; NULL means that the compiled code has ended.

@@ -1,10 +1,31 @@
 // The loops around fusion groups in emitted code: one thread, and scratch from the caller.
 #pragma once
 
+#include "emit/runtime/statuses.h"
 #include "kernels/simd/half.h"
 #include "kernels/pointwise/tiles.h"
 
 #define DRIVER static __attribute__((noinline))
+
+typedef struct {
+    int (*run)(char *const *a, const int64_t *n);
+    int n_operands;
+} stage_entry;
+
+typedef struct {
+    int64_t least, most, step;
+} size_range;
+
+typedef struct {
+    int element_size, ndim, first_dim;
+    int64_t most_elements;
+} array_facts;
+
+static inline double real_from_bits(int64_t bits) {
+    double value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
 
 // The offset of position i, counted in row-major order.
 static inline int64_t offset_at(int64_t i, int ndim, const int64_t *shape, const int64_t *strides) {
