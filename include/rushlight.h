@@ -107,6 +107,8 @@ typedef enum {
     RUSH_OUT_OF_MEMORY,
     RUSH_OS_ERROR,
     RUSH_LINALG_ERROR,  // a matrix is singular, or can't be factorized
+    RUSH_GRAPH_BREAK,   // in compiled code that allows none
+    RUSH_UNREPEATABLE,  // a static function does what a replay could not
 } rush_error_kind;
 
 typedef struct {

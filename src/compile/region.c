@@ -16,8 +16,8 @@ static bool forbids_breaks(void) {
 }
 
 bool rush_allow_break(const char *what) {
-    if (!RUSH_REQUIRE(!is_unbroken(), "%s would break the graph, which fullgraph=True forbids (%s)", what,
-                      rush_locate().text))
+    if (!RUSH_CHECK(!is_unbroken(), RUSH_GRAPH_BREAK, "%s would break the graph, which fullgraph=True forbids (%s)",
+                    what, rush_locate().text))
         return false;
     return !rush_has_key(RUSH_KEY_SEAL) || rush_give_up_recording(what);
 }

@@ -62,9 +62,7 @@ void rush_print_trace(rush_emitter *e) {
 
 // ---- Paths
 
-bool rush_is_seal_refusal(void) {
-    return rush_thread.error == RUSH_RUNTIME_ERROR && strstr(rush_thread.message, "a static function");
-}
+bool rush_is_seal_refusal(void) { return rush_thread.error == RUSH_UNREPEATABLE; }
 
 // Or else the error is emit's own.
 static bool is_the_models_error(void) {

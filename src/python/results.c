@@ -1,21 +1,35 @@
 // From the library's results and errors to Python's.
 #include "python/aten/aten.h"
 
+// compile's errors are loaded with it.
+static PyObject *find_unsupported(void) {
+    PyObject *module = PyImport_ImportModule("rushlight.compiler._errors");
+    PyObject *type = module ? PyObject_GetAttrString(module, "Unsupported") : NULL;
+    Py_XDECREF(module);
+    return type;
+}
+
+static PyObject *exception_for(rush_error_kind kind) {
+    switch (kind) {
+        case RUSH_VALUE_ERROR: return Py_NewRef(PyExc_ValueError);
+        case RUSH_TYPE_ERROR: return Py_NewRef(PyExc_TypeError);
+        case RUSH_INDEX_ERROR: return Py_NewRef(PyExc_IndexError);
+        case RUSH_LINALG_ERROR: return Py_NewRef(py_linalg_error);
+        case RUSH_NOT_IMPLEMENTED: return Py_NewRef(PyExc_NotImplementedError);
+        case RUSH_OS_ERROR: return Py_NewRef(PyExc_OSError);
+        case RUSH_GRAPH_BREAK: return find_unsupported();
+        default: return Py_NewRef(PyExc_RuntimeError);
+    }
+}
+
 PyObject *py_raise(void) {
     rush_error error = rush_take_error();
     if (PyErr_Occurred()) return NULL;
-    PyObject *type = error.kind == RUSH_VALUE_ERROR       ? PyExc_ValueError
-                     : error.kind == RUSH_TYPE_ERROR      ? PyExc_TypeError
-                     : error.kind == RUSH_INDEX_ERROR     ? PyExc_IndexError
-                     : error.kind == RUSH_LINALG_ERROR    ? py_linalg_error
-                     : error.kind == RUSH_NOT_IMPLEMENTED ? PyExc_NotImplementedError
-                                                          : PyExc_RuntimeError;
     PyObject *value = PyUnicode_DecodeUTF8(error.message, strlen(error.message), "replace");
-    if (value && error.kind == RUSH_OS_ERROR) {
-        type = PyExc_OSError;
-        value = Py_BuildValue("(iN)", error.os_code, value);
-    }
-    if (value) PyErr_SetObject(type, value);
+    if (value && error.kind == RUSH_OS_ERROR) value = Py_BuildValue("(iN)", error.os_code, value);
+    PyObject *type = value ? exception_for(error.kind) : NULL;
+    if (type) PyErr_SetObject(type, value);
+    Py_XDECREF(type);
     Py_XDECREF(value);
     return NULL;
 }

@@ -11,7 +11,7 @@ from typing import Any
 from .. import _C
 from . import _stance
 from ._backends import BUILT_IN, Backend, get_default_backend, lookup_backend
-from ._errors import RecompileError, Unsupported
+from ._errors import RecompileError
 
 _MODES = (None, "default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
 
@@ -92,12 +92,7 @@ def _compile_function(
         run = usual if _stance.current is _stance.DEFAULT else runner_for_stance(_stance.current, args, kwargs)
         if run is usual:
             _C._note_arguments(seen, args, kwargs)
-        try:
-            return run(function, args, kwargs, fullgraph)
-        except RuntimeError as error:
-            if fullgraph and type(error) is RuntimeError and "fullgraph=True forbids" in str(error):
-                raise Unsupported(*error.args).with_traceback(error.__traceback__) from None  # C has only kinds
-            raise
+        return run(function, args, kwargs, fullgraph)
 
     is_module = isinstance(function, _C._ModuleBase)
     functools.update_wrapper(compiled, function.forward if is_module else function)  # type: ignore[attr-defined]

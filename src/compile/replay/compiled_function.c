@@ -200,10 +200,10 @@ static rush_list call_and_record(specialization *v, rush_function *f, void *cont
     if (!guarded) {
         if (latest && !v->has_matched && ++v->attempts >= MOST_ATTEMPTS)
             rush_fail(
-                RUSH_RUNTIME_ERROR,
+                RUSH_UNREPEATABLE,
                 "a static function must do the same on every call, but after %d calls no two in a row have matched: %s. Pass what changes as a tensor argument",
                 v->attempts, difference.text);
-        if (obstacle) rush_fail(RUSH_RUNTIME_ERROR, "a static function can't be replayed, since %s", obstacle);
+        if (obstacle) rush_fail(RUSH_UNREPEATABLE, "a static function can't be replayed, since %s", obstacle);
     } else if (!guarded->obstacle.text[0] && !rush_pending()) {
         if (!obstacle && v->picking == RUSH_PICKS_NEED_VIEWS)
             obstacle = "it returns a view that a 0-d index gave, or writes to its base";

@@ -106,8 +106,8 @@ void rush_review_hazards(rush_recording *r, rush_list outputs, bool has_flushed)
     forget_picked(r);
     int count;
     for (const rush_outside_read *read = reads_of(r, &count); !has_flushed && count--; read++)
-        (void)RUSH_REQUIRE(
-            read->is_copied || is_unchanged(read),
+        (void)RUSH_CHECK(
+            read->is_copied || is_unchanged(read), RUSH_UNREPEATABLE,
             "a static function changes memory from outside after an op has read it; a replay would not, so change it between calls");
     forget_reads(r, true);
 }

@@ -32,7 +32,7 @@ rush_recording *rush_current_recording(void) { return current; }
 bool rush_give_up_recording(const char *obstacle) {
     rush_guarded_call *guarded = current->guarded;
     if (!guarded)
-        return rush_fail(RUSH_RUNTIME_ERROR,
+        return rush_fail(RUSH_UNREPEATABLE,
                          "a static function can't have %s, since a replay runs none of its code (%s)", obstacle,
                          rush_locate().text);
     snprintf(guarded->obstacle.text, sizeof guarded->obstacle.text, "it has %s", obstacle);
@@ -227,8 +227,8 @@ static void require_steady_settings(const rush_recording *r) {
         const rush_recorded_buffer *s = &r->buffers[i];
         double *now = s->settings.read ? rush_scratch(s->bytes, 1) : NULL;
         if (now && s->settings.read(now, s->settings.context, s->settings.variant))
-            (void)RUSH_REQUIRE(
-                !memcmp(now, s->first_values, s->bytes),
+            (void)RUSH_CHECK(
+                !memcmp(now, s->first_values, s->bytes), RUSH_UNREPEATABLE,
                 "a static function changes an optimizer's options, which a replay would not do; change them outside it");
     }
 }
