@@ -129,6 +129,7 @@ bool rush_set_grad(rush_tensor *t, rush_tensor *grad) {
                                RUSH_SHAPE(grad), RUSH_DTYPE(t), RUSH_SHAPE(t))))
         return false;
     if (rush_has_key(RUSH_KEY_SEAL)) rush_compile_upcalls.note_gradient(t, false);
+    if (rush_pending()) return false;
     rush_tensor *old = t->grad;
     t->grad = rush_retain(grad);
     rush_release(old);

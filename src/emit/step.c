@@ -3,6 +3,7 @@
 // Its tensors are stand-ins: they have layouts and places, but no values. Results are copied into arguments, so that
 // the plan writes straight to the caller's memory.
 #include "compile/region.h"
+#include "compile/rolling/rolling.h"
 #include "emit/emit.h"
 #include "optim/optim.h"
 
@@ -314,8 +315,10 @@ static void reword_refusal(const rush_program *p) {
 // The seal is wanted for its own sake: run_step leaves nothing in the trace to be recorded.
 static void run_sealed(void *context) {
     rush_recording *recording;
+    const bool rolls = rush_allow_rolling(false);
     rush_record(run_step, context, (rush_list){0}, (rush_list){0}, &(rush_picking){RUSH_PICKS_GATHER}, NULL,
                 &recording);
+    rush_allow_rolling(rolls);
     rush_free_recording(recording);
 }
 

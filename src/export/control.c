@@ -1,6 +1,7 @@
 // The constructs that decide: arithmetic on sizes, guards, cond and while_loop.
 #include "export/program.h"
 #include "call/common.h"
+#include "compile/rolling/rolling.h"
 
 #define CONSTRUCT(name, ...) const rush_construct rush_##name##_construct = {__VA_ARGS__}
 
@@ -111,7 +112,10 @@ CONSTRUCT(cond, "cond", 1, 0, 2, cond);
 static rush_list while_loop(const rush_construct_call *c) {
     rush_scope scope = rush_open();
     rush_list carried = rush_keep(c->in);
-    while (decide("while_loop", rush_at(rush_call_back(&c->bodies[0], carried), 0), false)) {
+    for (rush_while_progress progress = {0};;) {
+        rush_tensor *predicate = rush_at(rush_call_back(&c->bodies[0], carried), 0);
+        if (rush_roll_while(&progress, c->bodies, predicate, &carried) || !decide("while_loop", predicate, false))
+            break;
         if (rush_host.is_interrupted && rush_host.is_interrupted())
             rush_fail(RUSH_RUNTIME_ERROR, "while_loop was interrupted");
         carried = rush_leave_with_all(scope, rush_call_back(&c->bodies[1], carried));

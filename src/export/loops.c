@@ -1,5 +1,5 @@
 // The constructs that loop along their tensors' first dimension. The block is one turn, so the length may be free.
-#include "transforms/loops.h"
+#include "compile/rolling/rolling.h"
 #include "export/program.h"
 
 static rush_list first_elements(const char *name, rush_list xs) {
@@ -21,7 +21,9 @@ static rush_list xs_of(const rush_construct_call *c) {
     return (rush_list){c->in.items + carried, c->in.count - carried};
 }
 
-static rush_list scan(const rush_construct_call *c) { return rush_scan_of("scan", c->bodies, carry_of(c), xs_of(c)); }
+static rush_list scan(const rush_construct_call *c) {
+    return rush_rolled_scan("scan", c->bodies, carry_of(c), xs_of(c));
+}
 static rush_list first_turn_of_scan(const rush_construct_call *c) {
     return rush_joined(carry_of(c), first_elements("scan", xs_of(c)));
 }
@@ -30,7 +32,7 @@ const rush_construct rush_scan_construct = {
 
 // ---- map
 
-static rush_list map(const rush_construct_call *c) { return rush_scan_of("map", c->bodies, (rush_list){0}, c->in); }
+static rush_list map(const rush_construct_call *c) { return rush_rolled_scan("map", c->bodies, (rush_list){0}, c->in); }
 static rush_list first_turn_of_map(const rush_construct_call *c) { return first_elements("map", c->in); }
 const rush_construct rush_map_construct = {.name = "map", .n_blocks = 1, .run = map, .first_turn = first_turn_of_map};
 

@@ -43,11 +43,25 @@ static uint64_t count_writes(rush_tensor *const *tensors, int count) {
     return writes;
 }
 
+static bool require_count(const char *name, rush_list results, int count) {
+    return !rush_pending() &&
+           RUSH_REQUIRE(results.count == count, "%s: the function must return %d tensors on each turn, not %d", name,
+                        count, results.count);
+}
+
+static rush_tensor *row_like(const rush_tensor *stack) {
+    return stack ? rush_new((rush_ints){stack->shape + 1, stack->ndim - 1}, NULL, stack->dtype) : NULL;
+}
+
+bool rush_require_like_turns(const char *name, rush_list first, rush_list later, int n_carry) {
+    require_count(name, later, first.count);
+    for (int i = n_carry; i < first.count && !rush_pending(); i++)
+        require_like(name, "output", i - n_carry, row_like(later.items[i]), row_like(first.items[i]));
+    return !rush_pending();
+}
+
 static bool check_turn(const scan *s, rush_list results, int turn) {
-    if (rush_pending() || !RUSH_REQUIRE(results.count == s->n_carry + s->n_outputs,
-                                        "%s: the function must return %d tensors on each turn, not %d", s->name,
-                                        s->n_carry + s->n_outputs, results.count))
-        return false;
+    if (!require_count(s->name, results, s->n_carry + s->n_outputs)) return false;
     for (int i = 0; i < s->n_carry; i++) require_like(s->name, "carried tensor", i, results.items[i], s->carry[i]);
     for (int i = 0; turn && i < s->n_outputs; i++)
         require_like(s->name, "output", i, results.items[s->n_carry + i], outputs_of(s)[i]);

@@ -3,12 +3,25 @@
 
 #include "autograd/level.h"
 
+typedef enum { RUSH_UNDECIDED, RUSH_STEADY, RUSH_UNSTEADY } rush_verdict;
+
+// What a binding has found out about a function of the user's. A steady one has no effects, and makes the same calls
+// whenever its tensors have the same layouts, so a loop need not call it on each turn.
+typedef struct {
+    bool is_on;     // its calls are being watched, until there is a verdict. The loop sets this
+    bool is_cheap;  // the call around the loop is being watched anyway, so that it may be replayed
+    rush_verdict verdict;
+    bool may_catch, sees_arrays;  // the error of a check; and memory that it could change without an op
+    bool (*forgive)(void);        // drops the host's own error; false if that must not be lost
+} rush_witness;
+
 typedef struct {
     rush_function *f;
     void *context;
     // Read after each call of f, which may set them.
-    int aux;             // how many of its last results are not differentiated
-    rush_ints out_dims;  // for vmap
+    int aux;                // how many of its last results are not differentiated
+    rush_ints out_dims;     // for vmap
+    rush_witness *witness;  // NULL if f is steady by its nature, as a Program's block is
 } rush_callable;
 
 // One run of a function at a reverse-mode level: the level's own inputs and outputs, whose graph outlives it.

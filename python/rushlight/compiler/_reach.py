@@ -119,8 +119,9 @@ def _array_state(array: Any) -> tuple[Any, ...]:
 class Reach:
     """Raises Obstacle, unless it can guard all that the call reached."""
 
-    def __init__(self, reading: Reading, roots: Iterable[Any]) -> None:
+    def __init__(self, reading: Reading, roots: Iterable[Any], *, allows_histories: bool = False) -> None:
         self.reading = reading
+        self._allows_histories = allows_histories
         self._names = reading.names | _READ_IN_C
         self._reflects = reading.reflects
         for name in _UNGUARDED & reading.places.keys():
@@ -325,7 +326,7 @@ class Reach:
         if base in _ALWAYS_THE_SAME:
             return
         if base is _C.Tensor:
-            self._guard("tensor", value, trail)
+            self._guard("tensor", value, trail, self._allows_histories)
         elif base is dict:
             self._require_room(dict.__len__(value), trail)
             self._guard("entries", value, trail)

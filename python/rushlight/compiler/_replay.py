@@ -286,6 +286,8 @@ def _watch_call(call: _Call) -> tuple[Any, Any, Any, str | None]:
         obstacle = "it changes a container among its arguments"
     elif modes != _C._describe_call((), False):
         obstacle = "it leaves a mode changed"
+    elif names and None in names:
+        obstacle = "the functions of a while_loop in it have not been seen to do the same on two turns"
     elif isinstance(described := _C._describe_call(leaves, True), str):
         obstacle = f"after the call, {described}"
     return result, runs, names, obstacle

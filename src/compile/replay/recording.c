@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "autograd/autograd.h"
-#include "compile/replay/replay.h"
+#include "compile/rolling/turn.h"
 #include "compile/tracing/trace.h"
 
 typedef struct {
@@ -29,7 +29,21 @@ static _Thread_local rush_recording *current;
 
 rush_recording *rush_current_recording(void) { return current; }
 
+rush_recording *rush_swap_recording(rush_recording *r) {
+    rush_recording *before = current;
+    current = r;
+    return before;
+}
+
+rush_recording *rush_new_recording(void) {
+    rush_heap heap = {0};
+    rush_recording *r = RUSH_TAKE(&heap, 1, rush_recording);
+    if (r) r->heap = heap;
+    return r;
+}
+
 bool rush_give_up_recording(const char *obstacle) {
+    if (current->turn) return rush_refuse_turn(current->turn, obstacle);
     rush_guarded_call *guarded = current->guarded;
     if (!guarded)
         return rush_fail(RUSH_UNREPEATABLE,
@@ -94,8 +108,13 @@ void rush_note_generator(rush_generator *g) {
     }
 }
 
+void rush_note_generators_of(const rush_recording *inner) {
+    EACH(rush_generator *, note, inner->generators) rush_note_generator(*note);
+}
+
 void rush_note_gradient(rush_tensor *t, bool adds) {
-    if (t->gradient_noted) return;
+    if (current->turn) rush_refuse_turn(current->turn, "a change of a gradient");
+    if (t->gradient_noted || current->turn) return;
     rush_recorded_gradient *note = rush_buffer_extend(&current->gradients, sizeof *note);
     if (note) {
         *note = (rush_recorded_gradient){
@@ -260,11 +279,9 @@ static void finish(rush_recording *r, rush_list outputs, rush_list arguments, ui
 
 rush_list rush_record(rush_function *f, void *context, rush_list inputs, rush_list arguments, rush_picking *picking,
                       rush_guarded_call *guarded, rush_recording **recording) {
-    rush_heap heap = {0};
-    rush_recording *r = rush_own_trace() && rush_flush(NULL) ? RUSH_TAKE(&heap, 1, rush_recording) : NULL;
+    rush_recording *r = rush_own_trace() && rush_flush(NULL) ? rush_new_recording() : NULL;
     *recording = NULL;
     if (!r) return (rush_list){0};
-    r->heap = heap;
     r->guarded = guarded;
     r->gathers = *picking == RUSH_PICKS_GATHER;
     r->arguments = RUSH_TAKE(&r->heap, arguments.count, rush_recorded_argument);
@@ -278,8 +295,7 @@ rush_list rush_record(rush_function *f, void *context, rush_list inputs, rush_li
         }
     }
     uint64_t flushes = rush_thread.trace->flushes;
-    rush_recording *outer = current;  // one that has given up
-    current = r;
+    rush_recording *outer = rush_swap_recording(r);  // one that has given up
     uint32_t era = rush_thread.era;
     rush_thread.era = rush_new_era();
     rush_set_key(RUSH_KEY_SEAL, true);

@@ -29,6 +29,8 @@ typedef struct {
     rush_short_text obstacle, where;  // set if the call can't be replayed. The second may stay empty
 } rush_guarded_call;
 
+struct rush_recording;
+
 // ---- What other layers tell a recording. Call them only while the thread is sealed.
 
 // The call has come to something that a replay could not repeat. A guarded one runs what is waiting, and goes on
@@ -40,6 +42,7 @@ void rush_note_write(const rush_tensor *t);
 void rush_note_gradient(rush_tensor *t, bool adds);
 rush_tensor *rush_select_while_sealed(rush_tensor *t, int dim, rush_tensor *index);
 void rush_note_generator(rush_generator *g);
+void rush_note_generators_of(const struct rush_recording *inner);
 // An op will read t, whose memory is exposed; or its values have just been copied, and are a constant from here on.
 void rush_note_outside_read(const rush_tensor *t, bool is_copied);
 
@@ -109,6 +112,7 @@ typedef struct rush_recording {
     rush_heap heap;
     rush_plan *plan;
     rush_guarded_call *guarded;  // if any, and only while it is recorded
+    struct rush_turn *turn;      // if it only stands by while one turn of a loop is recorded; see rolling/turn.c
     int n_arguments, n_outputs;
     rush_recorded_argument *arguments;
     rush_recorded_buffer *buffers;
@@ -127,7 +131,9 @@ typedef enum { RUSH_PICKS_UNTRIED, RUSH_PICKS_GATHER, RUSH_PICKS_NEED_VIEWS } ru
 // call. Arguments may be NULL. The caller has a region open.
 rush_list rush_record(rush_function *f, void *context, rush_list inputs, rush_list arguments, rush_picking *picking,
                       rush_guarded_call *guarded, rush_recording **recording);
+rush_recording *rush_new_recording(void);  // an empty one, or NULL after an error
 rush_recording *rush_current_recording(void);
+rush_recording *rush_swap_recording(rush_recording *r);  // returns the one that was current
 void rush_free_recording(rush_recording *r);
 // Lets go of a storage that a recording holds, if any.
 void rush_unpin(rush_storage **s);

@@ -1,7 +1,8 @@
 // Appending a call to the thread's trace.
 #include "compile/tracing/trace.h"
 
-#include "compile/replay/replay.h"
+#include "compile/rolling/loop.h"
+#include "compile/rolling/turn.h"
 
 enum { MOST_NODES = 16384, FIRST_PIECE = 256, LARGEST_PIECE = 2048 /* bytes of a key */ };
 #define LARGE_BYTES ((size_t)64 << 20)
@@ -40,7 +41,7 @@ INLINE int take_buffer(rush_thread_trace *trace, const rush_tensor *t) {
     rush_traced_buffer *buffer = extend(&trace->buffers, sizeof *buffer);
     if (!buffer) return -1;
     atomic_store_explicit(&s->buffer, index, memory_order_relaxed);
-    if (s->data) {
+    if (s->data || rush_marks(s)) {  // a loop's turn reads what has no values yet
         *buffer = (rush_traced_buffer){.storage = s, .base = t->offset * rush_dtypes[t->dtype].size};
         trace->taken_bytes += s->bytes;
         rush_ref(&s->refs);
@@ -172,6 +173,13 @@ static void put_node(rush_thread_trace *trace, const rush_call *c, bool unchecke
     trace->hash = (trace->hash ^ (uintptr_t)c->op ^ (uint64_t)(c->n_out ? c->out[0]->numel : 0)) * 0x9e3779b97f4a7c15u;
 }
 
+void rush_put_call(rush_thread_trace *trace, const rush_call *c) {
+    int64_t dims = 0;
+    for (int i = 0; i < c->n_in; i++) dims += rush_dim(c->in[i]);
+    for (int i = 0; i < c->n_out; i++) dims += c->out[i]->ndim;
+    put_node(trace, c, c->op->check, dims);
+}
+
 // ---- What may wait
 
 // Operand k of the inputs and then the outputs, if its data matters.
@@ -244,6 +252,9 @@ static bool meets_another_buffer(rush_thread_trace *trace, const rush_call *c) {
     return meets;
 }
 
+// A loop that draws numbers sees to that itself.
+static bool draws_at_once(const rush_op *op) { return op->random && op != &rush_loop_op; }
+
 // A few integers that can be computed now are likely to be indices or labels. Those are checked at their op's call,
 // which would flush all that is waiting if they were too.
 static bool makes_indices(const rush_call *c) {
@@ -280,12 +291,17 @@ static void append(const rush_call *c, bool unchecked, int64_t dims) {
 
 bool rush_defer(const rush_call *c, uint32_t marks) {
     if (rush_has_key(RUSH_KEY_SEAL)) {
+        rush_turn *turn = rush_current_recording()->turn;
+        if (turn) {
+            rush_add_to_turn(turn, c);
+            return true;
+        }
         rush_note_call(c);
         // The backend has left the check to the plan, which will not come now.
         if (!rush_has_key(RUSH_KEY_SEAL) && (rush_pending() || (c->op->check && !c->op->check(c)))) return true;
     }
     const bool sealed = rush_has_key(RUSH_KEY_SEAL);
-    if (marks & RUSH_LOST || (!sealed && (c->op->immediate || c->op->random || makes_indices(c))))
+    if (marks & RUSH_LOST || (!sealed && (c->op->immediate || draws_at_once(c->op) || makes_indices(c))))
         return rush_pending();
     bool outside = false;
     int64_t dims = 0;

@@ -10,8 +10,7 @@ static bool end_key(rush_thread_trace *trace) {
     if (!words) return false;
     for (int i = 0; i < count; i++) {
         const rush_traced_buffer *buffer = &rush_traced_buffers(trace)[i];
-        words[i] = (buffer->storage->refs > 1 ? RUSH_BUFFER_LIVE_OUT : 0) |
-                   (buffer->fresh ? RUSH_BUFFER_FRESH | (int64_t)buffer->storage->bytes * RUSH_BUFFER_BYTE : 0);
+        words[i] = rush_buffer_word(buffer, buffer->storage->refs > 1);
     }
     words[count] = count;
     words[count + 1] = rush_default_dtype();

@@ -4,6 +4,7 @@
 #include "base/platform/threads.h"
 #include "compile/running/jit.h"
 #include "compile/region.h"
+#include "compile/rolling/loop.h"
 #include "compile/tracing/trace.h"
 
 static rush_thread_trace *_Atomic traces;
@@ -85,5 +86,6 @@ void rush_reset_compiler(void) {
         }
         rush_unlock_trace(trace);
     }
+    rush_forget_loop_bodies();
     rush_compiler_epoch++;
 }

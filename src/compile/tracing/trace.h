@@ -47,6 +47,12 @@ static inline int rush_count_buffers(const rush_thread_trace *trace) {
     return (int)(trace->buffers.size / sizeof(rush_traced_buffer));
 }
 
+// A buffer's word at the key's end.
+static inline int64_t rush_buffer_word(const rush_traced_buffer *buffer, bool is_live_out) {
+    return (is_live_out ? RUSH_BUFFER_LIVE_OUT : 0) |
+           (buffer->fresh ? RUSH_BUFFER_FRESH | (int64_t)buffer->storage->bytes * RUSH_BUFFER_BYTE : 0);
+}
+
 // ---- The threads' traces (thread_traces.c)
 
 rush_thread_trace *rush_own_trace(void);  // NULL after an error
@@ -68,6 +74,8 @@ bool rush_defer(const rush_call *c, uint32_t marks);  // see base/upcalls.h
 int rush_find_buffer(const rush_thread_trace *trace, const rush_storage *s);  // or -1
 // The buffer of t's storage, which the trace takes if it has to. -1 after an error.
 int rush_take_buffer(rush_thread_trace *trace, const rush_tensor *t);
+// Appends a sealed thread's call to a trace that is not the thread's own, and is never flushed.
+void rush_put_call(rush_thread_trace *trace, const rush_call *c);
 
 // ---- Its plans (plan_cache.c). These need the lock.
 

@@ -2,11 +2,13 @@
 //
 // A function here takes one tuple, and returns its results with either how many of them are aux, or their out_dims.
 #include "export/capture.h"
+#include "python/replay/replay.h"
 #include "python/symbols.h"
 
 typedef struct {
     rush_callable callable;
     PyObject *function;
+    py_witness witness;
 } py_callable;
 
 // A tuple of integers and None, in memory that belongs to the scope.
@@ -26,7 +28,8 @@ static int optional_dims(PyObject *o, void *result) {
 
 static rush_list call_python(rush_list inputs, void *context) {
     py_callable *f = context;
-    PyObject *result = py_call_back(f->function, Py_BuildValue("(N)", py_wrap_all(inputs, NULL))), *extra;
+    PyObject *result = py_call_witnessed(&f->witness, f->function, Py_BuildValue("(N)", py_wrap_all(inputs, NULL))),
+             *extra;
     rush_list outputs = {0};
     bool parsed = result && PyArg_ParseTuple(result, "O&O", py_tensor_list, &outputs, &extra) &&
                   (PyTuple_Check(extra) ? optional_dims(extra, &f->callable.out_dims)
@@ -38,8 +41,26 @@ static rush_list call_python(rush_list inputs, void *context) {
 }
 
 static int as_callable(PyObject *function, void *result) {
-    *(py_callable *)result = (py_callable){{call_python, result}, function};
+    py_callable *f = result;
+    *f = (py_callable){.callable = {.f = call_python, .context = f}, .function = function};
     return 1;
+}
+
+// A function that a construct may call for turn after turn has a witness meanwhile.
+static rush_list perform_witnessed(const rush_construct *construct, rush_construct_call call, py_callable *functions) {
+    const bool loops = construct == &rush_scan_construct || construct == &rush_map_construct ||
+                       construct == &rush_while_loop_construct;
+    const bool was_sealed = rush_has_key(RUSH_KEY_SEAL);
+    rush_callable bodies[2];
+    for (int i = 0; i < construct->n_blocks; i++) {
+        if (loops) functions[i].callable.witness = py_begin_witness(&functions[i].witness);
+        bodies[i] = functions[i].callable;
+    }
+    call.bodies = construct->n_blocks > 1 ? bodies : &functions->callable;
+    const rush_list results = rush_perform(construct, call);
+    for (int i = 0; loops && i < construct->n_blocks; i++)
+        py_end_witness(&functions[i].witness, construct == &rush_while_loop_construct && !was_sealed);
+    return results;
 }
 
 // The first `count` of the list, and the rest.
@@ -152,13 +173,13 @@ static PyObject *vmap(PyObject *module, PyObject *args) {
 // cond takes its predicate as the first tensor.
 static PyObject *control(PyObject *module, PyObject *args) {
     rush_scope scope = rush_open();
-    py_callable first, second;
+    py_callable functions[2];
     rush_list inputs, results = {0};
     int loops;
-    if (PyArg_ParseTuple(args, "pO&O&O&", &loops, as_callable, &first, as_callable, &second, py_tensor_list, &inputs))
-        results = rush_perform(
-            loops ? &rush_while_loop_construct : &rush_cond_construct,
-            (rush_construct_call){.in = inputs, .bodies = (rush_callable[]){first.callable, second.callable}});
+    if (PyArg_ParseTuple(args, "pO&O&O&", &loops, as_callable, &functions[0], as_callable, &functions[1],
+                         py_tensor_list, &inputs))
+        results = perform_witnessed(loops ? &rush_while_loop_construct : &rush_cond_construct,
+                                    (rush_construct_call){.in = inputs}, functions);
     return finish_list(scope, results);
 }
 
@@ -174,7 +195,8 @@ static PyObject *loop(PyObject *module, PyObject *args) {
         return py_finish_object(scope, NULL);
     for (int i = 0; i < RUSH_LENGTH(loops); i++) {
         if (!strcmp(loops[i]->name, name) && options.count == loops[i]->least_options)
-            return finish_list(scope, transform(loops[i], &turn, inputs, options));
+            return finish_list(
+                scope, perform_witnessed(loops[i], (rush_construct_call){.in = inputs, .options = options}, &turn));
     }
     return py_finish_object(scope, PyErr_Format(PyExc_ValueError, "there is no loop %s with those options", name));
 }
@@ -184,7 +206,7 @@ static PyObject *perform(PyObject *module, PyObject *args) {
     rush_scope scope = rush_open();
     const char *name;
     py_callable body;
-    rush_construct_call call = {.bodies = &body.callable};
+    rush_construct_call call = {0};
     if (!PyArg_ParseTuple(args, "sO&O&zO&", &name, py_operand_list, &call.in, optional_dims, &call.options, &call.text,
                           as_callable, &body))
         return py_finish_object(scope, NULL);
@@ -194,7 +216,7 @@ static PyObject *perform(PyObject *module, PyObject *args) {
     if (!construct || construct->is_mode_block || construct->n_blocks != (body.function != Py_None) ||
         call.in.count < construct->least_arguments || call.options.count < construct->least_options)
         return py_finish_object(scope, PyErr_Format(PyExc_ValueError, "%s does not take these arguments", name));
-    return finish_list(scope, rush_perform(construct, call));
+    return finish_list(scope, perform_witnessed(construct, call, &body));
 }
 
 int py_add_transforms(PyObject *module) {

@@ -288,7 +288,8 @@ static void note(guard *g) {
     }
 }
 
-// (kind, subject, detail=None): False for a tensor that autograd follows in ways that a replay would not.
+// (kind, subject, detail=None): False for a tensor that autograd follows in ways that a replay would not. With
+// True as its detail, it may have a history.
 static PyObject *add(guard_list *self, PyObject *args) {
     const char *kind;
     guard g = {.detail = Py_None};
@@ -297,8 +298,8 @@ static PyObject *add(guard_list *self, PyObject *args) {
     if (!py_expect(suits(g.kind, g.subject, g.detail), g.subject, "a guard of that kind needs another subject"))
         return NULL;
     const rush_tensor *t = g.kind == TENSOR ? py_unwrap(g.subject) : NULL;
-    if (t && (t->hooks || t->dual || t->level || (rush_needs_grad(t) && !t->wants_grad && rush_tracks_history())))
-        Py_RETURN_FALSE;
+    const bool has_history = t && rush_needs_grad(t) && !t->wants_grad && rush_tracks_history();
+    if (t && (t->hooks || t->dual || t->level || (has_history && g.detail != Py_True))) Py_RETURN_FALSE;
     rush_scope scope = rush_open();
     note(&g);
     PyObject *named =

@@ -1,21 +1,21 @@
 // Watching a call: which lines of Python it runs, and which names it gives to getattr and its kin.
 //
-// One call is watched at a time. What runs while the thread does not defer, as a custom op's kernel does, is left out,
-// since a replay runs that too.
+// One thread watches at a time, and a call that it watches may have the turns of a loop watched inside it. What runs
+// while the thread does not defer, as a custom op's kernel does, is left out, since a replay runs that too.
 #include "compile/replay/replay.h"
-#include "python/binding.h"
+#include "python/replay/replay.h"
 // After Python.h.
 #include <frameobject.h>
 
-static PyObject *runs;      // the address of each code object -> (code, globals, lines); NULL while nothing is watched
-static PyObject *names;     // a set
+static py_watch *innermost;  // NULL while nothing is watched
+static bool is_paused;
 static PyObject *catchers;  // a set of the addresses of code that may catch a check's error; or NULL
 
 static PyThreadState *watcher;
 static PyObject *builtins;  // borrowed
 static bool was_collecting;
 
-static PyObject *lines_of(PyFrameObject *frame, bool is_entered) {
+static PyObject *lines_of(PyObject *runs, PyFrameObject *frame, bool is_entered) {
     PyObject *code = (PyObject *)PyFrame_GetCode(frame);
     PyObject *address = PyLong_FromVoidPtr(code);
     PyObject *run = address ? PyDict_GetItemWithError(runs, address) : NULL;
@@ -47,10 +47,13 @@ static bool count_handler(PyFrameObject *frame, int change) {
 static int trace(PyObject *unused, PyFrameObject *frame, int event, PyObject *argument) {
     const int change = (event == PyTrace_CALL) - (event == PyTrace_RETURN);
     if (catchers && change && rush_has_key(RUSH_KEY_SEAL) && !count_handler(frame, change)) return -1;
-    if ((event != PyTrace_CALL && event != PyTrace_LINE) || !runs || !rush_has_key(RUSH_KEY_DEFER)) return 0;
-    PyObject *lines = lines_of(frame, event == PyTrace_CALL);
-    PyObject *line = lines ? PyLong_FromLong(PyFrame_GetLineNumber(frame)) : NULL;
-    const int failed = !line || PySet_Add(lines, line);
+    if ((event != PyTrace_CALL && event != PyTrace_LINE) || is_paused || !rush_has_key(RUSH_KEY_DEFER)) return 0;
+    PyObject *line = PyLong_FromLong(PyFrame_GetLineNumber(frame));
+    bool failed = !line;
+    for (const py_watch *w = innermost; w && !failed; w = w->outer) {
+        PyObject *lines = lines_of(w->runs, frame, event == PyTrace_CALL);
+        failed = !lines || PySet_Add(lines, line);
+    }
     Py_XDECREF(line);
     return -failed;
 }
@@ -60,7 +63,7 @@ static int trace(PyObject *unused, PyFrameObject *frame, int event, PyObject *ar
 static const char *const spied_on[] = {"getattr", "hasattr", "setattr", "delattr"};
 
 static PyObject *spy(PyObject *function, PyObject *const *args, Py_ssize_t count) {
-    if (names && count > 1 && PyUnicode_Check(args[1]) && PySet_Add(names, args[1])) return NULL;
+    if (count > 1 && PyUnicode_Check(args[1]) && !py_note_name(args[1])) return NULL;
     return PyObject_Vectorcall(function, args, count, NULL);
 }
 
@@ -77,6 +80,17 @@ static bool place_spies(void) {
     return true;
 }
 
+// ---- Watching
+
+static bool start_watching(void) {
+    watcher = PyThreadState_Get();
+    builtins = PyEval_GetBuiltins();
+    was_collecting = PyGC_Disable();  // a finalizer is no part of the call
+    if (!place_spies()) return false;
+    PyEval_SetTrace(trace, NULL);
+    return true;
+}
+
 static void stop_watching(void) {
     for (int i = 0; i < RUSH_LENGTH(spied_on); i++) {
         PyObject *found = PyDict_GetItemString(builtins, spied_on[i]);
@@ -85,8 +99,44 @@ static void stop_watching(void) {
     }
     if (was_collecting) PyGC_Enable();
     catchers = NULL;
-    Py_CLEAR(names);
-    Py_CLEAR(runs);
+    innermost = NULL;
+    is_paused = false;
+}
+
+bool py_is_watching(void) { return innermost && watcher == PyThreadState_Get(); }
+
+bool py_can_watch(void) { return innermost ? py_is_watching() : !PyThreadState_Get()->c_tracefunc; }
+
+bool py_pause_watching(bool pauses) {
+    const bool before = is_paused;
+    if (py_is_watching()) is_paused = pauses;
+    return before;
+}
+
+bool py_note_name(PyObject *name) {
+    for (const py_watch *w = innermost; w && !is_paused; w = w->outer) {
+        if (PySet_Add(w->names, name)) return false;
+    }
+    return true;
+}
+
+PyObject *py_call_watched(py_watch *w, PyObject *function, PyObject *arguments) {
+    *w = (py_watch){.runs = PyDict_New(), .names = PySet_New(NULL), .outer = innermost};
+    innermost = w;
+    const bool is_ready = (w->outer || start_watching()) && w->runs && w->names;
+    PyObject *result = is_ready ? PyObject_Call(function, arguments, NULL) : NULL;
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    const bool is_whole = PyThreadState_Get()->c_tracefunc == trace;
+    innermost = w->outer;
+    if (!w->outer && is_whole) PyEval_SetTrace(NULL, NULL);
+    if (!w->outer) stop_watching();
+    if (!is_whole || !result) {
+        Py_CLEAR(w->runs);
+        Py_CLEAR(w->names);
+    }
+    if (type) PyErr_Restore(type, value, traceback);
+    return result;
 }
 
 // (function, arguments, catchers while recording): gives (result, runs, names). The last two are None if another call
@@ -94,35 +144,20 @@ static void stop_watching(void) {
 static PyObject *watch(PyObject *module, PyObject *args) {
     PyObject *function, *arguments, *catching = NULL;
     if (!PyArg_ParseTuple(args, "OO!|O!", &function, &PyTuple_Type, &arguments, &PySet_Type, &catching)) return NULL;
-    if (runs || PyThreadState_Get()->c_tracefunc) {
+    if (innermost || !py_can_watch()) {
         if (rush_has_key(RUSH_KEY_SEAL) && !rush_give_up_recording("to be watched while another call is"))
             return py_raise();
         return Py_BuildValue("(NOO)", PyObject_Call(function, arguments, NULL), Py_None, Py_None);
     }
     catchers = rush_has_key(RUSH_KEY_SEAL) && rush_current_recording()->guarded ? catching : NULL;
-    PyObject *result = NULL;
-    watcher = PyThreadState_Get();
-    builtins = PyEval_GetBuiltins();
-    was_collecting = PyGC_Disable();  // a finalizer is no part of the call
-    runs = PyDict_New();
-    names = PySet_New(NULL);
-    if (runs && names && place_spies()) {
-        PyEval_SetTrace(trace, NULL);
-        result = PyObject_Call(function, arguments, NULL);
-    }
-    PyObject *type, *value, *traceback;
-    PyErr_Fetch(&type, &value, &traceback);
-    const bool is_whole = PyThreadState_Get()->c_tracefunc == trace;
-    if (is_whole) PyEval_SetTrace(NULL, NULL);
-    if (result) result = Py_BuildValue("(NOO)", result, is_whole ? runs : Py_None, is_whole ? names : Py_None);
-    stop_watching();
-    if (type) PyErr_Restore(type, value, traceback);
-    return result;
+    py_watch w;
+    PyObject *result = py_call_watched(&w, function, arguments);
+    return w.runs ? Py_BuildValue("(NNN)", result, w.runs, w.names) : Py_BuildValue("(NOO)", result, Py_None, Py_None);
 }
 
 // After a fork, the thread that was watching may be gone.
 static PyObject *forget_other_watchers(PyObject *module, PyObject *unused) {
-    if (runs && watcher != PyThreadState_Get()) stop_watching();
+    if (innermost && watcher != PyThreadState_Get()) stop_watching();
     Py_RETURN_NONE;
 }
 
