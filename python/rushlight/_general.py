@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from math import gcd
-
 from . import _C, _loading, _values
 from ._C import Tensor, _overridable
 from ._values import _CPU, _META, _is_meta, _require_cpu, device, dtype
@@ -144,12 +142,10 @@ def _foreign(data: Any, dtype: dtype | None) -> Tensor | None:
     return from_dlpack(data) if hasattr(data, "__dlpack__") else None
 
 
-def _over_memory(source: Any, dtype: dtype | None, may_copy: bool) -> Tensor | None:
+def _over_memory(source: Any, dtype: dtype | None) -> Tensor | None:
     """A tensor that shares with a storage, a NumPy array, a DLPack object or a buffer; None for anything else."""
     if isinstance(vector := getattr(source, "_vector", None), Tensor):
-        # Part of a mapped file may start at any byte, and the caller will view it as something wider.
-        is_askew = may_copy and vector.data_ptr() % gcd(vector.nbytes, 8)
-        return (vector.clone() if is_askew else vector.data).view(dtype or _C.get_default_dtype())
+        return vector.data.view(dtype or _C.get_default_dtype())
     if type(source).__module__ == "numpy":
         return _C.as_tensor(source, device="cpu") if hasattr(source, "__len__") else None
     if hasattr(source, "__dlpack__") or type(source).__name__ == "PyCapsule":
@@ -171,7 +167,7 @@ def asarray(
     requires_grad: bool | None = None,
 ) -> Tensor:
     """Shares memory if it can, unless `copy` says that it must or must not."""
-    shared = obj if isinstance(obj, Tensor) else _over_memory(obj, dtype, copy is not False)
+    shared = obj if isinstance(obj, Tensor) else _over_memory(obj, dtype)
     if shared is None:
         result = _C.tensor(obj, dtype=dtype, device=device)
     else:

@@ -19,7 +19,7 @@ def save_file(
 
 
 def load_file(filename: str | os.PathLike[str]) -> dict[str, Tensor]:
-    """The tensors of a safetensors file, by name."""
+    """The tensors of a safetensors file, by name. A large file is mapped, but they never change with it."""
     return _C._load_safetensors(filename)[0]
 
 

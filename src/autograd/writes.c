@@ -4,6 +4,7 @@
 // base's history that changes, to "the old base with this window replaced"; every view of that base then derives
 // its own from there when it is next used (history.c).
 #include "autograd/forward.h"
+#include "tensor/mapped.h"
 
 static bool is_leaf_that_learns(const rush_tensor *t) { return t->wants_grad && !t->grad_fn; }
 
@@ -23,6 +24,7 @@ static bool may_change(rush_tensor *t, bool records) {
 }
 
 bool rush_may_write(rush_tensor *t, bool records) {
+    if (RUSH_UNLIKELY(t->storage->release)) rush_detach_from_file(t->storage);
     return RUSH_REQUIRE(!t->storage->read_only,
                         "the tensor shares the memory of a read-only array; write to a clone() of it") &&
            may_change(t, records);

@@ -1,21 +1,27 @@
 // A saved Program: a safetensors file of its parameters, buffers and constants, with this metadata.
 //
-//   rushlight.format     its version. Since 2, a complex128 tensor is stored as its view_as_real; 3 only adds to the
-//   text rushlight.program    its text rushlight.notes      a binding's own, if any rushlight.checksum   of those two
-//   and of each tensor's bytes, in the order of the placeholders; since 3, of the version too
+//   rushlight.format     its version. Since 2, a complex128 tensor is stored as its view_as_real; 3 adds to the text
+//   rushlight.program    its text
+//   rushlight.notes      a binding's own, if any
+//   rushlight.checksum   of those two and of each tensor's bytes, in the order of the placeholders; since 3, of the
+//                        version too
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "export/program.h"
+#include "io/archive.h"
 
-static uint64_t add_to_sum(uint64_t sum, const void *data, size_t size) {
-    for (size_t at = 0; at < size; at += 8) {
-        uint64_t word = 0;
-        memcpy(&word, (const char *)data + at, size - at < 8 ? size - at : 8);
-        sum = (sum ^ word) * 0x9e3779b97f4a7c15u;
-        sum ^= sum >> 29;
-    }
-    return sum + size;
+static inline uint64_t add_word(uint64_t sum, const char *data, size_t size) {
+    uint64_t word = 0;
+    memcpy(&word, data, size);
+    sum = (sum ^ word) * 0x9e3779b97f4a7c15u;
+    return sum ^ sum >> 29;
+}
+
+static uint64_t add_to_sum(uint64_t sum, const char *data, size_t size) {
+    const size_t rest = size % 8;
+    for (size_t at = 0; at < size - rest; at += 8) sum = add_word(sum, data + at, 8);
+    return (rest ? add_word(sum, data + size - rest, rest) : sum) + size;
 }
 
 static rush_short_text checksum(const rush_program *p, const char *text, int version) {
@@ -46,6 +52,7 @@ static void fill(rush_archive *archive, const rush_program *p) {
     char version[16];
     snprintf(version, sizeof version, "%d", RUSH_PROGRAM_VERSION);
     int count;
+    archive->aligns_lines = true;
     rush_print_program(&text, p, true);
     const char *printed = rush_finish_text(&text, "");
     for (const rush_placeholder *placeholder = rush_placeholders(p, &count); count--; placeholder++) {

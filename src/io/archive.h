@@ -16,6 +16,7 @@ typedef struct {
 
 struct rush_archive {
     rush_entries tensors, metadata;
+    bool aligns_lines;  // in its file, which kernels will read in place; else that is laid out as other writers do
 };
 
 static inline int64_t rush_named_count(const rush_entries *list) { return list->entries.size / sizeof(rush_named); }

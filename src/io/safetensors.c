@@ -4,7 +4,8 @@
 //   header    {"name": {"dtype": "F32", "shape": [2, 3], "data_offsets": [0, 24]}, ..., "__metadata__": {"k": "v"}}
 //   data      each tensor row-major and little-endian, with no gaps and nothing after
 //
-// A file is checked in full, against its real size, before any tensor gets memory.
+// A file is checked in full, against its real size, before any tensor gets memory. If it is mapped, its large
+// tensors stay where they lie, at whatever byte that is.
 #include <errno.h>
 #include <stdlib.h>
 
@@ -12,11 +13,13 @@
 #include "base/platform/files.h"
 #include "io/archive.h"
 #include "io/json.h"
+#include "tensor/mapped.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "data is read and written as it lies in memory");
 
 #define LARGEST_HEADER 100000000  // the format's own limit
 #define METADATA "__metadata__"
+enum { CACHE_LINE = 64 };
 
 static int64_t bytes_of(const rush_tensor *t) { return t->numel * rush_element_size(t); }
 
@@ -27,6 +30,19 @@ static int compare_for_writing(const void *left, const void *right) {
     const rush_named *a = left, *b = right;
     int wider = (int)rush_element_size(b->tensor) - (int)rush_element_size(a->tensor);
     return wider ? wider : strcmp(a->name, b->name);
+}
+
+// The largest power of two, up to a cache line, that divides the tensor's size.
+static int alignment_after(const rush_tensor *t) {
+    const int64_t bytes = bytes_of(t) | CACHE_LINE;
+    return (int)(bytes & -bytes);
+}
+
+// Likewise, and each tensor of whole cache lines starts on one.
+static int compare_for_mapping(const void *left, const void *right) {
+    const rush_named *a = left, *b = right;
+    const int rounder = alignment_after(b->tensor) - alignment_after(a->tensor);
+    return rounder ? rounder : compare_for_writing(left, right);
 }
 
 static rush_named *sorted_copy(const rush_entries *list) {
@@ -52,7 +68,7 @@ static void describe_tensor(rush_buffer *header, const rush_named *entry, int64_
 }
 
 static void write_header(rush_atomic_file *file, const rush_named *tensors, int64_t count, const rush_named *metadata,
-                         int64_t n_metadata) {
+                         int64_t n_metadata, size_t alignment) {
     rush_buffer header = {0};
     rush_buffer_printf(&header, "{%s", n_metadata ? "\"" METADATA "\":{" : "");
     for (int64_t i = 0; i < n_metadata; i++) {
@@ -65,7 +81,8 @@ static void write_header(rush_atomic_file *file, const rush_named *tensors, int6
         if (i || n_metadata) rush_buffer_printf(&header, ",");
         describe_tensor(&header, &tensors[i], &offset);
     }
-    rush_buffer_printf(&header, "}%*s", (int)(7 - header.size % 8), "");
+    rush_buffer_printf(&header, "}");
+    rush_buffer_printf(&header, "%*s", (int)(-(sizeof(uint64_t) + header.size) % alignment), "");
     uint64_t size = header.size;
     (void)RUSH_CHECK(size <= LARGEST_HEADER, RUSH_VALUE_ERROR,
                      "the names and metadata take %" PRIu64 " bytes, and the format allows %d", size, LARGEST_HEADER);
@@ -78,10 +95,11 @@ static void save(const rush_archive *archive, const char *path) {
     int64_t count = rush_named_count(&archive->tensors);
     rush_named *tensors = sorted_copy(&archive->tensors), *metadata = sorted_copy(&archive->metadata);
     if (rush_pending()) return;
-    qsort(tensors, count, sizeof *tensors, compare_for_writing);
+    qsort(tensors, count, sizeof *tensors, archive->aligns_lines ? compare_for_mapping : compare_for_writing);
     rush_atomic_file file;
     rush_start_file(&file, path);
-    write_header(&file, tensors, count, metadata, rush_named_count(&archive->metadata));
+    write_header(&file, tensors, count, metadata, rush_named_count(&archive->metadata),
+                 archive->aligns_lines ? CACHE_LINE : 8);
     for (int64_t i = 0; i < count; i++) {
         rush_scope scope = rush_open();
         rush_write_file(&file, rush_packed_data(tensors[i].tensor, tensors[i].tensor->dtype),
@@ -107,6 +125,10 @@ typedef struct {
 } extent;
 
 typedef struct {
+    const char *path;
+    FILE *file;
+    rush_mapped_file *mapped;  // if it is, nothing is read from `file`
+    size_t position;
     rush_json json;
     rush_archive *archive;
     rush_buffer name, key, value, extents;
@@ -178,13 +200,31 @@ static int compare_extents(const void *left, const void *right) {
     return a->begin != b->begin ? (a->begin > b->begin) - (a->begin < b->begin) : (a->end > b->end) - (a->end < b->end);
 }
 
-static bool read_exactly(FILE *file, const char *path, void *data, size_t size) {
-    if (rush_pending() || fread(data, 1, size, file) == size) return !rush_pending();
-    return ferror(file) ? rush_fail_os("can't read", path)
-                        : rush_fail(RUSH_RUNTIME_ERROR, "%s is truncated, or is not a safetensors file", path);
+// The next bytes of the file.
+static bool read_exactly(reader *r, void *data, size_t size) {
+    if (rush_pending()) return false;
+    const bool has_them = r->mapped ? size <= r->mapped->bytes - r->position : fread(data, 1, size, r->file) == size;
+    if (!has_them)
+        return ferror(r->file)
+                   ? rush_fail_os("can't read", r->path)
+                   : rush_fail(RUSH_RUNTIME_ERROR, "%s is truncated, or is not a safetensors file", r->path);
+    if (r->mapped) memcpy(data, r->mapped->start + r->position, size);
+    r->position += size;
+    return true;
 }
 
-static void read_data(reader *r, FILE *file, const char *path, int64_t available) {
+// A tiny tensor has its memory already.
+static void read_values(reader *r, rush_tensor *t) {
+    if (r->mapped && !t->storage->data) {
+        rush_place_in_file(t->storage, r->mapped, r->position);
+        r->position += bytes_of(t);
+    } else if (rush_allocate(t)) {
+        read_exactly(r, rush_write(t), bytes_of(t));
+    }
+}
+
+static void read_data(reader *r, int64_t available) {
+    const char *path = r->path;
     extent *extents = (extent *)r->extents.data;
     int64_t count = r->extents.size / sizeof *extents, end = 0;
     if (count) qsort(extents, count, sizeof *extents, compare_extents);
@@ -196,34 +236,38 @@ static void read_data(reader *r, FILE *file, const char *path, int64_t available
     if (!RUSH_REQUIRE(end == available, "%s is %s: its header describes %" PRId64 " bytes of data, and it has %" PRId64,
                       path, end > available ? "truncated" : "damaged", end, available))
         return;
-    for (int64_t i = 0; i < count && !rush_pending() && rush_allocate(extents[i].tensor); i++)
-        read_exactly(file, path, rush_write(extents[i].tensor), bytes_of(extents[i].tensor));
+    for (int64_t i = 0; i < count && !rush_pending(); i++) read_values(r, extents[i].tensor);
 }
 
-static void load(reader *r, FILE *file, const char *path) {
-    const int64_t file_size = rush_file_size(file);
+static void load(reader *r) {
+    const char *path = r->path;
+    int64_t file_size = rush_file_size(r->file);
     uint64_t size;
     if (file_size < 0) rush_fail_os("can't read", path);
-    if (!read_exactly(file, path, &size, sizeof size) ||
+    r->mapped = rush_map_for_loading(rush_descriptor_of(r->file), file_size);
+    if (r->mapped) file_size = (int64_t)r->mapped->bytes;
+    if (!read_exactly(r, &size, sizeof size) ||
         !RUSH_REQUIRE(size <= LARGEST_HEADER && (int64_t)size <= file_size - 8,
                       "%s is truncated, or is not a safetensors file: it claims a header of %" PRIu64 " bytes", path,
                       size))
         return;
     char *header = rush_scratch(size, 1);
-    if (!read_exactly(file, path, header, size)) return;
+    if (!read_exactly(r, header, size)) return;
     r->json = (rush_json){header, header, header + size};
     read_header(r);
-    if (!rush_pending()) read_data(r, file, path, file_size - 8 - size);
+    if (!rush_pending()) read_data(r, file_size - 8 - size);
 }
 
 rush_archive *rush_load_safetensors(const char *path) {
     const char *outer = rush_begin_op("load_safetensors");
     rush_scope scope = rush_open();
-    reader r = {.archive = RUSH_CHECK(path, RUSH_VALUE_ERROR, "the path is NULL") ? rush_archive_new() : NULL};
-    FILE *file = r.archive ? rush_open_file(path, "rb") : NULL;
-    if (file) {
-        load(&r, file, path);
-        fclose(file);
+    reader r = {.path = path,
+                .archive = RUSH_CHECK(path, RUSH_VALUE_ERROR, "the path is NULL") ? rush_archive_new() : NULL};
+    r.file = r.archive ? rush_open_file(path, "rb") : NULL;
+    if (r.file) {
+        load(&r);
+        rush_release_mapped_file(r.mapped);
+        fclose(r.file);
     } else {
         rush_fail_os("can't open", path);
     }

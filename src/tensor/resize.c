@@ -1,5 +1,6 @@
 // Giving a storage other memory. Tensors hold a storage and an offset, so all of them follow.
 #include "tensor/layout.h"
+#include "tensor/mapped.h"
 
 #define SWAP(type, field)        \
     do {                         \
@@ -38,7 +39,7 @@ bool rush_grow_storage(rush_storage *s, size_t bytes) {
         s->bytes = bytes;
         return true;
     }
-    if (!RUSH_REQUIRE(!s->release && !s->loans,
+    if (!RUSH_REQUIRE((!s->release || rush_is_in_file(s)) && !s->loans,
                       "a storage of %zu bytes can't grow to %zu: it is not resizable, since NumPy, a file or another "
                       "process shares its memory; use a clone()",
                       s->bytes, bytes))

@@ -2,6 +2,7 @@
 #include "compile/replay/replay.h"
 
 #include "compile/tracing/trace.h"
+#include "tensor/mapped.h"
 
 // ---- Whether it still holds
 
@@ -57,6 +58,7 @@ static rush_storage *bind(const rush_recorded_buffer *s, rush_list arguments, in
     rush_storage *storage = s->kind == RUSH_RESULT ? rush_new_storage(s->bytes, true) : storage_of(s, arguments);
     if (!storage) return NULL;
     if (rush_marks(storage)) rush_flush_holders(storage);
+    if (s->written && storage->release) rush_detach_from_file(storage);
     const rush_tensor *t = s->kind == RUSH_ARGUMENT ? arguments.items[s->argument] : NULL;
     *base = s->base + (t ? t->offset * (int64_t)rush_element_size(t) : 0);
     if (s->settings.read) s->settings.read((double *)storage->data, s->settings.context, s->settings.variant);

@@ -75,8 +75,8 @@ static bool view_dtype_shape(const rush_call *c) {
     if (from != to) {
         // The last dimension changes its size; every other step must stay a whole number of elements.
         int last = t->ndim - 1;
-        bool whole = last >= 0 && t->strides[last] == 1 && t->shape[last] * from % to == 0 &&
-                     t->offset * from % to == 0 && (uintptr_t)t->storage->data % to == 0;
+        bool whole =
+            last >= 0 && t->strides[last] == 1 && t->shape[last] * from % to == 0 && t->offset * from % to == 0;
         for (int d = 0; d < last; d++) {
             whole &= t->strides[d] * from % to == 0;
             l.strides.items[d] = t->strides[d] * from / to;

@@ -3,21 +3,28 @@
 
 #include "base/platform/files.h"
 #include "base/platform/memory.h"
+#include "tensor/mapped.h"
+
+typedef struct part part;
 
 typedef struct {
-    void *start;
+    char *start;
     size_t bytes;
-    int file;               // kept open only to be sent on; else -1
-    bool by_sending;        // the program has not asked for it to be shared
-    PyObject *name;         // in `shared`
-    rush_storage *retired;  // the memory before a move, for the arrays that still show it
+    bool is_private;         // nothing outside this process sees it, or is seen in it
+    rush_file_guard *guard;  // if it is private, and could be guarded
+    part *parts;             // if it is private
+    int file;                // kept open only to be sent on; else -1
+    bool by_sending;         // the program has not asked for it to be shared
+    PyObject *name;          // in `shared`
+    rush_storage *retired;   // the memory before a move, for the arrays that still show it
 } mapping;
 
 static PyObject *shared;  // the address of each shared storage, by its file's device and inode
 
 static void unmap(void *context) {
     mapping *m = context;
-    rush_unmap_file(m->start, m->bytes);
+    if (m->guard) rush_unmap_guarded(m->guard);
+    else rush_unmap_file(m->start, m->bytes);
     if (m->file >= 0) rush_close_descriptor(m->file);
     if (m->name) PyDict_DelItem(shared, m->name);
     Py_XDECREF(m->name);
@@ -31,9 +38,14 @@ static mapping *mapping_of(const rush_storage *s) { return s->release == unmap ?
 static rush_tensor *map(int file, size_t bytes, rush_mapping_kind kind) {
     mapping *m = malloc(sizeof *m);
     if (!m) return rush_fail(RUSH_OUT_OF_MEMORY, "out of memory");
-    *m = (mapping){.bytes = bytes + !bytes, .file = -1};
-    m->start = rush_map_file(file, m->bytes, kind);
-    if (m->start) return rush_from_memory(m->start, RUSH_INTS((int64_t)bytes), NULL, RUSH_UINT8, unmap, m);
+    *m = (mapping){.bytes = bytes + !bytes, .is_private = kind == RUSH_MAP_COPY_ON_WRITE, .file = -1};
+    if (m->is_private) m->guard = rush_map_guarded(file, &m->start, &m->bytes);
+    if (!m->guard) m->start = rush_map_file(file, m->bytes, kind);
+    else if (m->bytes < RUSH_SMALLEST_MAPPED) rush_detach_guarded(m->guard, m->start, m->bytes);
+    if (m->start) {
+        (void)RUSH_REQUIRE(bytes <= m->bytes, "the file was cut short while it was being mapped");
+        return rush_from_memory(m->start, RUSH_INTS((int64_t)bytes), NULL, RUSH_UINT8, unmap, m);
+    }
     rush_fail_os("can't map", "the file");
     free(m);
     return NULL;
@@ -47,9 +59,38 @@ static PyObject *map_file(PyObject *module, PyObject *args) {
     return py_finish(scope, map(file, bytes, writes_through ? RUSH_MAP_SHARED : RUSH_MAP_COPY_ON_WRITE));
 }
 
-static void end_loan(void *storage) {
-    ((rush_storage *)storage)->loans--;
-    rush_release_storage(storage);
+// ---- Parts
+
+struct part {
+    part *next, **link;  // among those of a private mapping
+    rush_storage *own, *whole;
+};
+
+static void end_loan(void *context) {
+    part *p = context;
+    if (p->link && (*p->link = p->next)) p->next->link = p->link;
+    p->whole->loans--;
+    rush_release_storage(p->whole);
+    free(p);
+}
+
+// A loader cuts a mapped file into weights. While no two of them overlap, compile can take each for memory of its own.
+static void enlist(part *p, mapping *m) {
+    const char *start = p->own->data, *end = start + p->own->bytes;
+    p->own->exposed = false;
+    p->link = &m->parts;
+    p->next = m->parts;
+    m->parts = p;
+    if (p->next) p->next->link = &p->next;
+    for (const part *other = p->next; other; other = other->next) {
+        rush_storage *s = other->own;
+        if (s->release != end_loan || s->data >= end || start >= s->data + s->bytes) continue;
+        p->own->exposed = true;
+        if (s->exposed) continue;
+        rush_ref(&s->refs);
+        rush_data(rush_new_over(s, RUSH_INTS((int64_t)s->bytes), NULL, RUSH_UINT8));
+        if (rush_pending()) return;
+    }
 }
 
 // A storage of its own over a vector's memory, which is on loan for as long.
@@ -58,13 +99,19 @@ static PyObject *part_of(PyObject *module, PyObject *o) {
     rush_tensor *t =
         py_expect(py_is_tensor(o) && py_unwrap(o)->contiguous, o, "expected a vector") ? py_unwrap(o) : NULL;
     void *data = rush_data(t);
-    if (!data) return py_finish(scope, NULL);
+    part *p = data ? malloc(sizeof *p) : NULL;
+    if (!p) return py_finish(scope, data ? rush_fail(RUSH_OUT_OF_MEMORY, "out of memory") : NULL);
+    *p = (part){.whole = t->storage};
     rush_ref(&t->storage->refs);
     t->storage->loans++;
-    rush_tensor *part = rush_from_memory(data, RUSH_INTS(t->numel * (int64_t)rush_element_size(t)), NULL, RUSH_UINT8,
-                                         end_loan, t->storage);
-    if (part) part->storage->read_only = t->storage->read_only;
-    return py_finish(scope, part);
+    rush_tensor *vector =
+        rush_from_memory(data, RUSH_INTS(t->numel * (int64_t)rush_element_size(t)), NULL, RUSH_UINT8, end_loan, p);
+    if (!vector) return py_finish(scope, NULL);
+    p->own = vector->storage;
+    p->own->read_only = t->storage->read_only;
+    mapping *m = mapping_of(t->storage);
+    if (m && m->is_private) enlist(p, m);
+    return py_finish(scope, vector);
 }
 
 // ---- Between processes

@@ -6,6 +6,7 @@
 #include "export/capture.h"
 #include "python/binding.h"
 #include "tensor/layout.h"
+#include "tensor/mapped.h"
 
 static rush_tensor *plain_tensor(PyObject *o) {
     return py_expect(py_is_tensor(o), o, "expected a Tensor") &&
@@ -57,7 +58,8 @@ static PyObject *grow_storage(PyObject *module, PyObject *args) {
 
 static PyObject *is_resizable(PyObject *module, PyObject *o) {
     if (!py_expect(py_is_tensor(o), o, "expected a Tensor")) return NULL;
-    return PyBool_FromLong(!py_unwrap(o)->storage->release && !py_unwrap(o)->storage->loans);
+    const rush_storage *s = py_unwrap(o)->storage;
+    return PyBool_FromLong((!s->release || rush_is_in_file(s)) && !s->loans);
 }
 
 // The first tensor takes the shape and strides of the second, or with `shares` its memory too.

@@ -17,13 +17,15 @@
 #include <copyfile.h>
 #endif
 
+#include "base/platform/guarded_file.h"
+
 static bool is_open_here(const struct stat *file) {
     DIR *descriptors = opendir("/dev/fd");
     bool found = false;
     for (struct dirent *entry; descriptors && !found && (entry = readdir(descriptors));) {
         struct stat held;
         found = *entry->d_name != '.' && !fstat(atoi(entry->d_name), &held) && held.st_ino == file->st_ino &&
-                held.st_dev == file->st_dev;
+                held.st_dev == file->st_dev && !rush_is_guard_descriptor(atoi(entry->d_name));
     }
     if (descriptors) closedir(descriptors);
     return found;
