@@ -2,6 +2,7 @@
 #
 #   make demo      train the GPT example from Python        ARGS="--steps 200 --text book.txt"
 #   make demo-c    the same from C
+#   make demo-chat export SmolLM2, and answer from C        ARGS='--weights 4-bit --prompt "Who are you?"'
 #   make test      the C and Python tests
 #   make test-python  the tests that depend on Python's version     PYTHON=python3.14
 #   make lint      the formatters, the linter and the type checker; `make format` applies the formatters
@@ -29,7 +30,7 @@ SANITIZED = -DRUSHLIGHT_TESTS=ON -DCMAKE_BUILD_TYPE=None $(if $(CLANG_ASAN),-DCM
 ASAN_LIBRARY = $(or $(CLANG_ASAN),$(shell $(CC) -print-file-name=libasan.so))
 SECONDS ?= 60
 
-.PHONY: all extension demo demo-c test test-python lint format sanitize sanitize-python tsan fuzz test-arm bench index clean
+.PHONY: all extension demo demo-c demo-chat test test-python lint format sanitize sanitize-python tsan fuzz test-arm bench index clean
 .NOTPARALLEL:
 .PRECIOUS: .venv/requirements-%
 
@@ -57,6 +58,16 @@ demo-c: build/main/build.ninja
 	$(BUILD) build/main --target gpt
 	.venv/bin/python -X utf8 -c 'from pydoc_data.topics import topics; print(*topics.values(), sep="\n", end="")' > build/topics.txt
 	build/main/gpt --text build/topics.txt --save build/gpt-c.safetensors $(ARGS)
+
+# transformers goes to a folder of its own, which the tests don't see.
+build/transformers/ready: .venv/requirements-dev
+	.venv/bin/python -m pip install --quiet --upgrade --target $(@D) "transformers>=5.27,<6" jinja2
+	touch $@
+
+demo-chat: extension build/transformers/ready
+	$(BUILD) build/main --target generate
+	PYTHONPATH=build/transformers .venv/bin/python -m rushlight examples/export_decoder.py build/decoder.program \
+	    --generate build/main/generate $(ARGS)
 
 test: all
 	$(CTEST) build/main

@@ -487,6 +487,7 @@ RUSH_API const char *rush_archive_metadata_key(const rush_archive *archive, int6
 
 // If saving fails, an earlier file at `path` is still whole. The format has no complex128.
 RUSH_API bool rush_save_safetensors(const rush_archive *archive, const char *path);
+// A large file is mapped copy-on-write where that is safe: its tensors never change with it, nor it with them.
 RUSH_API rush_archive *rush_load_safetensors(const char *path);
 
 // ---- Programs: models that torch.export has recorded. Running one makes the model's calls again, so autograd, the
@@ -500,6 +501,11 @@ RUSH_API bool rush_save_program(const rush_program *program, const char *path);
 RUSH_API void rush_program_free(rush_program *program);
 
 RUSH_API rush_list rush_run_program(rush_program *program, rush_list inputs);
+// For its outputs alone, which never require grad. The Program is compiled, and keeps a plan for each shape of its
+// inputs, so that repeated calls only run kernels. What it writes to its buffers, such as a cache, stays there.
+RUSH_API rush_list rush_infer(rush_program *program, rush_list inputs);
+// Whether it calls autograd itself, and so can't run with grad mode off.
+RUSH_API bool rush_program_differentiates(const rush_program *program);
 
 // The Program's own tensors, so an optimizer over them trains it.
 RUSH_API rush_list rush_program_parameters(const rush_program *program);

@@ -195,6 +195,7 @@ static void run(rush_program *program, const char *inputs_path, const char *outp
     if (!inputs) rush_raise(RUSH_OUT_OF_MEMORY, "out of memory");
     rush_archive *in = rush_load_safetensors(inputs_path), *out = rush_archive_new();
     for (int i = 0; i < count && !rush_failed(); i++) inputs[i] = read_input(program, i, in, inputs_path);
+    rush_set_grad_enabled(rush_program_differentiates(program));
     rush_list outputs = rush_run_program(program, (rush_list){inputs, count});
     for (int i = 0; i < outputs.count; i++) {
         if (outputs.items[i])

@@ -136,7 +136,7 @@ static rush_list requires_grad(const rush_construct_call *c) {
 CONSTRUCT(requires_grad, "set_requires_grad", 1, 1, 0, requires_grad);
 
 static rush_list retain_grad(const rush_construct_call *c) { return rush_retain_grad(c->in.items[0]), NOTHING; }
-CONSTRUCT(retain_grad, "retain_grad", 1, 0, 0, retain_grad);
+CONSTRUCT(retain_grad, "retain_grad", 1, 0, 0, retain_grad, .needs_history = true);
 
 static rush_list get_grad(const rush_construct_call *c) { return one(rush_get_grad(c->in.items[0])); }
 CONSTRUCT(get_grad, "get_grad", 1, 0, 0, get_grad, .is_pure = true);
@@ -152,27 +152,27 @@ static rush_list gradients(const rush_construct_call *c) {
     rush_list rest = c->in, outputs = take(&rest, c->options.items[0]), grads = take(&rest, c->options.items[1]);
     return rush_gradients(outputs, grads, rest, (unsigned)c->options.items[2]);
 }
-CONSTRUCT(gradients, "autograd_grad", 0, 3, 0, gradients);
+CONSTRUCT(gradients, "autograd_grad", 0, 3, 0, gradients, .needs_history = true);
 
 static rush_list backward(const rush_construct_call *c) {
     rush_list rest = c->in, outputs = take(&rest, c->options.items[0]), grads = take(&rest, c->options.items[1]);
     return rush_backward_with(outputs, grads, rest, (unsigned)c->options.items[2]), NOTHING;
 }
-CONSTRUCT(backward, "autograd_backward", 0, 3, 0, backward);
+CONSTRUCT(backward, "autograd_backward", 0, 3, 0, backward, .needs_history = true);
 
 static rush_list pull_back(const rush_construct_call *c) {
     rush_list rest = c->in, outputs = complete(take(&rest, c->options.items[0])),
               cotangents = take(&rest, c->options.items[1]);
     return rush_pull_back((rush_tape){rest, outputs}, cotangents, (unsigned)c->options.items[2]);
 }
-CONSTRUCT(pull_back, "pull_back", 0, 3, 0, pull_back);
+CONSTRUCT(pull_back, "pull_back", 0, 3, 0, pull_back, .needs_history = true);
 
 // Options: the number of outputs, which the inputs follow; the chunk size; the flags.
 static rush_list jacobian_blocks(const rush_construct_call *c) {
     rush_list rest = complete(c->in), outputs = take(&rest, c->options.items[0]);
     return rush_jacobian_blocks(outputs, rest, rush_larger(c->options.items[1], 0), (unsigned)c->options.items[2]);
 }
-CONSTRUCT(jacobian_blocks, "jacobian_blocks", 0, 3, 0, jacobian_blocks);
+CONSTRUCT(jacobian_blocks, "jacobian_blocks", 0, 3, 0, jacobian_blocks, .needs_history = true);
 
 // ---- Transforms. What the function itself returned comes last.
 

@@ -16,6 +16,7 @@ rush_program *rush_new_program(void) {
 
 void rush_program_free(rush_program *p) {
     if (!p || !rush_unref(&p->refs)) return;
+    rush_compiled_free(p->kept.calls);
     for (size_t at = 0; at < p->held.size; at += sizeof(rush_tensor *)) rush_drop(*(rush_tensor **)(p->held.data + at));
     rush_buffer_free(&p->dims);
     rush_buffer_free(&p->placeholders);

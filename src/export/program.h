@@ -52,6 +52,7 @@ typedef struct {
     rush_list (*run)(const rush_construct_call *c);
     bool is_mode_block;  // its block runs once, and its values outlast it
     bool is_pure;        // so it can go if nothing uses its results
+    bool needs_history;  // that the statements before it recorded
     // Of a loop whose block is one turn: what the first turn is given.
     rush_list (*first_turn)(const rush_construct_call *c);
 } rush_construct;
@@ -124,6 +125,11 @@ struct rush_program {
     const char **output_names;
     const char *host_notes;  // a binding's own: containers and the like. May be NULL
     _Atomic int64_t copies;  // that runs have made to give inputs their strides
+    struct {
+        atomic_bool is_busy;
+        rush_compiled *calls;
+        uint64_t digest;  // of the layouts that its tensors had for those
+    } kept;               // by rush_infer
 };
 
 static inline int rush_count_sizes(const rush_placeholder *placeholder) {
@@ -216,7 +222,7 @@ void rush_print_argument(rush_buffer *text, rush_argument a);
 // A Program whose placeholders have no tensors yet. NULL after an error.
 rush_program *rush_parse_program(const char *text);
 
-// ---- Other Programs from one (rewrite.c, ahead.c)
+// ---- Other Programs from one (rewrite.c, merge.c, ahead.c)
 
 // Copies statements to the end of a list, whose end it moves. `map` has the copy of each value, or -1 for one that the
 // statements define.
@@ -225,6 +231,9 @@ void rush_copy_statements(rush_program *to, rush_statement ***end, const rush_st
 rush_argument *rush_copy_arguments(rush_program *to, const rush_argument *arguments, int count, const int *map);
 rush_placeholder *rush_copy_placeholder(rush_program *to, const rush_placeholder *from, int *map);
 rush_program *rush_copy_program(const rush_program *p);
+// `usual`, made to accept also what `at_one` does, which was recorded with some dims at 1. NULL, with no error, if the
+// two do different things.
+rush_program *rush_merge_programs(const rush_program *usual, const rush_program *at_one);
 
 // All three take the parameters and buffers as their first inputs. `forward` returns the outputs and then what it
 // saves. `backward` takes that, and then a gradient for each output that requires one; `joint` takes the inputs, and

@@ -250,6 +250,15 @@ static PyObject *rewrite(PyObject *module, PyObject *args) {
     return py_finish_object(scope, wrap_program(copy));
 }
 
+// None if they can't be merged.
+static PyObject *merge(PyObject *module, PyObject *args) {
+    rush_scope scope = rush_open();
+    rush_program *usual, *at_one;
+    if (!PyArg_ParseTuple(args, "O&O&", as_program, &usual, as_program, &at_one)) return py_finish_object(scope, NULL);
+    rush_program *merged = rush_merge_programs(usual, at_one);
+    return merged ? py_finish_object(scope, wrap_program(merged)) : py_finish_none(scope);
+}
+
 static PyObject *split(PyObject *module, PyObject *args) {
     rush_scope scope = rush_open();
     rush_program *p;
@@ -304,6 +313,7 @@ int py_add_export(PyObject *module) {
         PY_METHOD("_program_example", example, METH_VARARGS, NULL),
         PY_METHOD("_program_text", text, METH_O, NULL),
         PY_METHOD("_rewrite_program", rewrite, METH_VARARGS, NULL),
+        PY_METHOD("_merge_programs", merge, METH_VARARGS, NULL),
         PY_METHOD("_split_program", split, METH_VARARGS, NULL),
         PY_METHOD("_save_program", save, METH_VARARGS, NULL),
         PY_METHOD("_load_program", load, METH_VARARGS, NULL),

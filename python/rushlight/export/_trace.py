@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from .. import _C, random
@@ -15,8 +17,10 @@ from . import _containers, _origins
 from ._arguments import arguments_by_name, shapes_by_argument
 from ._attributes import Replacement, Snapshot
 from ._program import ExportedProgram
-from ._recorded import BUFFER, INPUT, PARAMETER, Recorded
+from ._recorded import BUFFER, INPUT, PARAMETER, Recorded, Rule
 from .dynamic_shapes import _FreeSizes, _Hint
+
+_MOST_RECORDINGS = 6  # at sizes of 1, each of which runs the model
 
 
 class _State:
@@ -90,20 +94,20 @@ def _refuse_gradient(grad: Tensor) -> None:
     )
 
 
+def _problem_at(recorded: Recorded, sizes: dict[int, int]) -> str | None:
+    """Why the Program fails on meta tensors when some dims have these values."""
+    state, inputs = ([slot.on_meta(sizes) for slot in slots] for slots in (recorded.state.values(), recorded.inputs))
+    try:
+        with _C.device("meta"):
+            _C._run_program(recorded.program, state, inputs)
+    except (RuntimeError, IndexError, ValueError) as error:
+        return str(error) or type(error).__name__
+    return None
+
+
 def _try_other_sizes(recorded: Recorded, free: _FreeSizes) -> None:
     """Runs the Program on meta tensors, so that a dim that the model pins is reported now."""
-
-    def problem(sizes: dict[int, int]) -> RuntimeError | None:
-        state, inputs = (
-            [slot.on_meta(sizes) for slot in slots] for slots in (recorded.state.values(), recorded.inputs)
-        )
-        try:
-            with _C.device("meta"):
-                _C._run_program(recorded.program, state, inputs)
-        except (RuntimeError, IndexError, ValueError) as error:
-            return RuntimeError(str(error))
-        return None
-
+    problem = functools.partial(_problem_at, recorded)
     for index, (name, _, _) in enumerate(free.dims if free.dims and not problem({}) else ()):
         problems = [(sizes[index], problem(sizes)) for sizes in free.trials(index)]
         failed = [(size, error) for size, error in problems if error]
@@ -112,6 +116,37 @@ def _try_other_sizes(recorded: Recorded, free: _FreeSizes) -> None:
             raise RuntimeError(
                 f"export: the model does not allow the dim '{name}' to be {failed[0][0]}: {failed[0][1]}"
             )
+
+
+def _admit_ones(recorded: Recorded, free: _FreeSizes, record_at: Callable[[dict[int, int]], object]) -> Recorded:
+    """Where a guard refuses a size of 1, records the model at that size too, in case it does the same there."""
+    if not free.dims or "@guard" not in _C._program_text(recorded.program):
+        return recorded
+    hides_guards = _problem_at(recorded, {}) is not None  # a run on meta tensors stops where it needs a value
+    recordings = 0
+    for dims in free.sets_of_ones():
+        ones = dict.fromkeys(dims, 1)
+        if recordings == _MOST_RECORDINGS or not (hides_guards or "guard" in (_problem_at(recorded, ones) or "")):
+            continue
+        recordings += 1
+        try:
+            at_one = record_at(ones)
+        except Exception:  # the model itself refuses, so the guard is right to
+            continue
+        merged = _C._merge_programs(recorded.program, at_one)
+        recorded = recorded if merged is None else Recorded(merged)
+    return recorded
+
+
+def _resized(example: Any, rules: Sequence[Rule], sizes: dict[int, int]) -> Any:
+    """The start of an example, as far as it reaches when some dims have these values."""
+    for d, dim, scale, offset in rules:
+        if dim in sizes and isinstance(example, Tensor):
+            start = example.detach().narrow(d, 0, sizes[dim] * scale + offset)
+            example = start.clone().requires_grad_(example.requires_grad)
+        elif dim in sizes:
+            example = sizes[dim] * scale + offset
+    return example
 
 
 def export(
@@ -136,16 +171,34 @@ def export(
     # A run that finds state in plain attributes has taken it for constants, and so is followed by another.
     carried: list[Replacement] = []
     caches: dict[str, Tensor] = {}
+
+    def record(sizes: dict[int, int]) -> tuple[object, _FreeSizes, list[Replacement]]:
+        state = _State(mod, carried, caches)
+        return _record(mod, args, kwargs or {}, dynamic_shapes, state, preserve_module_call_signature, sizes)
+
     while True:
         try:
-            state = _State(mod, carried, caches)
-            program, replaced = _record(mod, args, kwargs or {}, dynamic_shapes, state, preserve_module_call_signature)
+            program, free, replaced = record({})
         except _CacheWritten as error:
             caches |= error.args[0]
             continue
         if carried or not replaced:
-            return ExportedProgram(Recorded(program), (args, kwargs or {}))
+            break
         carried = replaced
+    with _trying_things_out():
+        recorded = _admit_ones(Recorded(program), free, lambda sizes: record(sizes)[0])
+    return ExportedProgram(recorded, (args, kwargs or {}))
+
+
+@contextlib.contextmanager
+def _trying_things_out() -> Iterator[None]:
+    """Grad mode is on, as the model may need it, and the random stream is left as it was."""
+    stream = random.get_rng_state()
+    try:
+        with _C.inference_mode(False):
+            yield
+    finally:
+        random.set_rng_state(stream)
 
 
 class _CacheWritten(Exception):
@@ -159,8 +212,12 @@ def _record(
     dynamic_shapes: Any,
     state: _State,
     preserved: Sequence[str],
-) -> tuple[object, list[Replacement]]:
-    """Returns the Program, and the tensors in plain attributes that the model read and replaced."""
+    sizes: dict[int, int],
+) -> tuple[object, _FreeSizes, list[Replacement]]:
+    """Returns the Program, its dims, and the tensors in plain attributes that the model read and replaced.
+
+    The dims in `sizes` get those values in place of the example's.
+    """
     named = arguments_by_name(mod, args, kwargs)
     names = list(named)[: len(args)]
     snapshot, free = Snapshot(mod), _FreeSizes()
@@ -169,7 +226,8 @@ def _record(
     copies: list[Tensor] = []
 
     def add_input(path: str, t: Any, spec: Any) -> int:
-        inputs.append((INPUT, path, t, free.rules(path, t, spec)))
+        rules = free.rules(path, t, spec)
+        inputs.append((INPUT, path, _resized(t, rules, sizes), rules))
         return len(inputs) - 1
 
     described = _containers.describe(named, "", add_input, dynamic_shapes)
@@ -214,15 +272,14 @@ def _record(
         }
         return [t for _, t in outputs], tuple(path for path, _ in outputs), json.dumps(notes)
 
-    stream = random.get_rng_state()
     try:
-        with _C.inference_mode(False):  # which also turns grad mode on, as the model may need it
+        with _trying_things_out():
             program = _C._capture(tuple(free.dims), (*state.slots, *inputs), run)
-            _try_other_sizes(Recorded(program), free)
+            if not sizes:
+                _try_other_sizes(Recorded(program), free)
     finally:
         snapshot.restore()
-        random.set_rng_state(stream)
         for copy in copies:
             if copy.requires_grad:
                 copy.register_hook(_refuse_gradient)
-    return program, list(filter(_is_carried, replaced))
+    return program, free, list(filter(_is_carried, replaced))

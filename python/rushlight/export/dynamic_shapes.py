@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import itertools
 from typing import Any
 
 from .._C import Tensor
@@ -155,12 +156,21 @@ class _FreeSizes:
                 raise RuntimeError(f"export: dynamic_shapes has {dim!r} for {where}, which is {t.shape[d]}")
         return tuple(found)
 
+    def _moving_with(self, index: int) -> list[int]:
+        """Unnamed dims of one size move together."""
+        example, hint = self.examples[index], self.hints[index]
+        return [i for i, size in enumerate(self.examples) if i == index or (hint and self.hints[i] and size == example)]
+
+    def sets_of_ones(self) -> list[tuple[int, ...]]:
+        """Dims that may be 1 at once, and are larger in the example: each group, each two, and then a pair's halves."""
+        may_be_one = [i for i, (_, least, _) in enumerate(self.dims) if 0 <= least <= 1 < self.examples[i]]
+        groups = sorted({tuple(self._moving_with(i)) for i in may_be_one}, key=lambda group: (len(group), group))
+        halves = [(i,) for group in groups if len(group) == 2 for i in group]
+        return [*groups, *(a + b for a, b in itertools.combinations(groups[:4], 2)), *halves]
+
     def trials(self, index: int) -> list[dict[int, int]]:
-        """Other values for a dim. As in PyTorch, 0 and 1 may be special. Unnamed dims of one size move together."""
-        (_, least, most), example, hint = self.dims[index], self.examples[index], self.hints[index]
-        together = [
-            i for i, size in enumerate(self.examples) if i == index or (hint and self.hints[i] and size == example)
-        ]
+        """Other values for a dim. As in PyTorch, 0 and 1 may be special."""
+        (_, least, most), example, together = self.dims[index], self.examples[index], self._moving_with(index)
         sizes = {example + 1, example - 1, 2 * example + 1, max(least, 2), most if most <= 4096 else example}
         return [
             dict.fromkeys(together, size) for size in sorted(sizes) if max(least, 2) <= size <= most and size != example
