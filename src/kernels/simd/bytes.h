@@ -18,7 +18,7 @@
 
 #include "kernels/simd/vector.h"
 
-typedef int16_t halves __attribute__((vector_size(VECTOR_BYTES)));
+typedef int16_t signed_halves __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint16_t unsigned_halves __attribute__((vector_size(VECTOR_BYTES)));
 typedef int8_t lane_bytes __attribute__((vector_size(VECTOR_BYTES / 4)));
 typedef uint16_t lane_halves __attribute__((vector_size(VECTOR_BYTES / 2)));
@@ -78,8 +78,8 @@ VECTOR mask v_dot_quads(mask sum, mask a, mask b) {
 #endif
 #define BOTH_BYTES_SIGNED 0
 VECTOR mask v_dot_bytes(mask a, mask b) {
-    const halves even = (halves)((unsigned_halves)a & 255) * ((halves)((unsigned_halves)b << 8) >> 8);
-    return (mask)(even + (halves)((unsigned_halves)a >> 8) * ((halves)b >> 8));
+    const signed_halves even = (signed_halves)((unsigned_halves)a & 255) * ((signed_halves)((unsigned_halves)b << 8) >> 8);
+    return (mask)(even + (signed_halves)((unsigned_halves)a >> 8) * ((signed_halves)b >> 8));
 }
 VECTOR mask v_add_halves(mask sum, mask h) { return sum + ((mask)((bits)h << 16) >> 16) + (h >> 16); }
 VECTOR mask v_dot_quads(mask sum, mask a, mask b) { return v_add_halves(sum, v_dot_bytes(a, b)); }
