@@ -44,13 +44,14 @@ static rush_tensor *multiply_naively(const product_case *c) {
 }
 
 static void check_product(product_runner *run, rush_tensor *x, rush_tensor *weight, const char *format, double scale) {
-    const product_case c = {.x = x,
-                            .packed = rush_quantize_weight_with(weight, format, scale ? rush_number(scale) : NULL),
-                            .bias = x->shape[0] % 3 ? random_normal(RUSH_INTS(weight->shape[0]), RUSH_FLOAT32) : NULL,
-                            .format = format,
-                            .rows = x->shape[0],
-                            .outputs = weight->shape[0],
-                            .features = weight->shape[1]};
+    const product_case c = {
+        .x = x,
+        .packed = rush_quantize_weight_with(weight, format, scale ? rush_number(scale) : NULL),
+        .bias = (x->shape[0] + weight->shape[0]) % 3 ? random_normal(RUSH_INTS(weight->shape[0]), RUSH_FLOAT32) : NULL,
+        .format = format,
+        .rows = x->shape[0],
+        .outputs = weight->shape[0],
+        .features = weight->shape[1]};
     const double gap = difference(run(&c), multiply_naively(&c));
     CHECK_THAT(gap < 2e-5, "%s with scale %g: %s by %s is off by %g", format, scale, RUSH_SHAPE(x), RUSH_SHAPE(weight),
                gap);
@@ -72,11 +73,13 @@ static void check_random_product(product_runner *run, int64_t rows, int64_t outp
     }
 }
 
-// Under, at and over each size of tile, strip, panel, quad, group and run.
+// Under, at and over each size of tile, strip, stream, panel, quad, group and run.
 static void check_products_at_the_edges(product_runner *run) {
     static const int64_t outputs[] = {1, 2, 3, 7, 8, 9, 15, 16, 17, 31, 32, 33, 47, 48, 49};
+    static const int64_t streamed[] = {47, 48, 49, 63, 64, 65, 96, 127, 128, 150};
     static const int64_t features[] = {1, 3, 4, 5, 7, 8, 9, 31, 32, 33, 55, 56, 57, 64, 65, 129};
     for (int64_t rows = 1; rows <= 14; rows++) check_random_product(run, rows, 17, 33);
+    for (int i = 0; i < RUSH_LENGTH(streamed); i++) check_random_product(run, 1, streamed[i], 1 + i % 3 * 32);
     for (int i = 0; i < RUSH_LENGTH(outputs); i++) check_random_product(run, 1 + i % 2 * 6, outputs[i], 5);
     for (int i = 0; i < RUSH_LENGTH(features); i++) check_random_product(run, 1 + i % 2 * 6, 3, features[i]);
 }

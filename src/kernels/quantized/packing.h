@@ -124,10 +124,11 @@ static bool runs_fit(const char *lines, int64_t count, int64_t run) {
     enum { MOST = INT16_MAX / 127 };
     for (int64_t first = 0; first < count; first += run) {
         for (int part = 0; part < RUSH_LINE_BYTES; part += VECTOR_BYTES) {
-            halves positive = {0}, all = {0};
+            signed_halves positive = {0}, all = {0};
             for (int64_t i = first; i < rush_smaller(first + run, count); i++) {
                 const mask pairs = v_load_quads(lines + i * RUSH_LINE_BYTES + part);
-                const halves even = (halves)((unsigned_halves)pairs << 8) >> 8, odd = (halves)pairs >> 8;
+                const signed_halves even = (signed_halves)((unsigned_halves)pairs << 8) >> 8,
+                                    odd = (signed_halves)pairs >> 8;
                 positive += (even & (even > 0)) + (odd & (odd > 0));
                 all += even + odd;
             }
