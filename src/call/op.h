@@ -164,6 +164,7 @@ typedef enum {
     RUSH_LOWER_CALL,           // nothing: it stays a call
     RUSH_LOWER_ZEROS,          // a copy of 0
     RUSH_LOWER_CONCATENATION,  // a copy of each input; its attributes are cat's
+    RUSH_LOWER_PADDING,        // with zeros, a fill and a copy; its attributes are prim_pad's
     RUSH_LOWER_REDUCTION,      // its attributes begin as amax's do
     RUSH_LOWER_MEAN,           // a sum and a division
     RUSH_LOWER_PRODUCT,        // in[0] @ in[1]

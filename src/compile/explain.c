@@ -1,6 +1,7 @@
 // What compile did with a function, as text.
 #include "compile/running/jit.h"
 #include "compile/region.h"
+#include "compile/nests/nest.h"
 
 static void print_name(rush_buffer *text, const char *separator, const rush_ir_node *node) {
     rush_buffer_printf(text, "%s%s", separator, rush_ir_is_copy(node) ? "copy" : node->op->schema->name);
@@ -8,6 +9,10 @@ static void print_name(rush_buffer *text, const char *separator, const rush_ir_n
 
 void rush_print_stage(rush_buffer *text, const rush_plan *plan, const rush_stage *stage) {
     const rush_ir_node *first = stage->call ? stage->call : stage->first;
+    if (first->nest) {
+        rush_summarize_nest(text, first->nest);
+        return;
+    }
     const rush_operand *result = first->kind == RUSH_IR_REDUCTION || !first->n_out ? first->in : first->out;
     if (stage->call) print_name(text, "", stage->call);
     if (stage->call && stage->first) rush_buffer_printf(text, ", then");

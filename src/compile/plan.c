@@ -9,6 +9,14 @@ void rush_drop_plan(rush_plan *plan) {
     rush_free_heap(&heap);
 }
 
+bool rush_move_operands(rush_ir_node *node, rush_heap *heap) {
+    rush_operand *operands = RUSH_TAKE(heap, node->n_in + node->n_out, rush_operand);
+    if (!operands) return false;
+    node->in = memcpy(operands, node->in, (node->n_in + node->n_out) * sizeof *operands);
+    node->out = operands + node->n_in;
+    return true;
+}
+
 rush_tensor rush_layout_of(const rush_operand *o) {
     return (rush_tensor){.dtype = o->dtype,
                          .ndim = o->ndim,
@@ -32,7 +40,7 @@ void rush_visit_buffers(const rush_stage *stage, rush_operand_visitor *visit, vo
 }
 
 double rush_shared_work(const rush_ir_node *call) {
-    if (!call || !call->n_out || call->is_small) return 0;
+    if (!call || !call->n_out || call->is_small || call->nest) return 0;
     if (call->gemm) return (double)call->out->numel * (double)call->gemm->k / 8;
     return call->out->numel >= RUSH_GRAIN ? 8 * (double)call->out->numel : 0;
 }

@@ -49,6 +49,7 @@ typedef enum {
     RUSH_IR_POINTWISE,  // pointwise: a formula or, with none, a copy of its last input
     RUSH_IR_REDUCTION,  // of a dense input
     RUSH_IR_MATMUL,     // one matrix product, of its first two inputs plus its third
+    RUSH_IR_NEST,       // many of those, a tile at a time; see nests/nest.h
 } rush_ir_kind;
 
 typedef struct rush_ir_node {
@@ -63,9 +64,10 @@ typedef struct rush_ir_node {
     rush_ir_kind kind;
     rush_dtype compute;  // unless it is opaque: float32, float64 or int64
     rush_reducer reducer;
-    uint64_t reduced;                         // the dimensions
-    rush_gemm *gemm;                          // without its addresses
-    bool is_small;                            // the kernel takes that as it is; see ops/drivers/gemm.h
+    uint64_t reduced;  // the dimensions
+    rush_gemm *gemm;   // without its addresses
+    bool is_small;     // the kernel takes that as it is; see ops/drivers/gemm.h
+    struct rush_nest *nest;
     const struct rush_launch_list *launches;  // what its driver launches, if the plan keeps that
     struct rush_iteration_space *space;       // while fusing
     struct rush_ir_node *next;                // in its stage
@@ -91,6 +93,13 @@ typedef struct {
     int64_t tight_arena_offset;  // the same, in the smallest arena, for code that has one thread
 } rush_ir_buffer;
 
+// Effects keep their order, and so does a write to an input with each of them.
+static inline bool rush_is_ordered_with_effects(const rush_ir_buffer *buffers, const rush_ir_node *node) {
+    for (int k = 0; k < node->n_in + node->n_out; k++) {
+        if (rush_ir_writes(node, k) && !buffers[node->in[k].index].fresh) return true;
+    }
+    return rush_has_effect(node);
+}
 static inline bool rush_is_temporary(const rush_ir_buffer *buffer) { return buffer->fresh && !buffer->live_out; }
 
 // ---- Stages
@@ -160,22 +169,29 @@ typedef struct rush_plan {
     rush_dtype default_dtype;
     int n_calls;  // as they were recorded
     int n_nodes, n_buffers, n_numbers, n_stages;
+    int n_added_buffers;  // temporaries that the passes have put after the trace's buffers
     rush_ir_node *nodes;
     rush_ir_buffer *buffers;
     rush_stage *stages;
     int64_t arena_bytes, tight_arena_bytes;
-    int64_t fused_work;  // of one run, in the groups that compiled code would speed up
+    int64_t fused_work;  // of one run, in the groups and sweeps that compiled code would speed up
     _Atomic int64_t hotness;
     _Atomic uint64_t builds_seen;
     rush_overlap_timing timing;  // belongs to the trace that made the plan
 } rush_plan;
 
+static inline int rush_count_plan_buffers(const rush_plan *plan) { return plan->n_buffers + plan->n_added_buffers; }
+
+// A plan that is to be emitted has no loop nests.
+typedef enum { RUSH_PLAN_TO_RUN, RUSH_PLAN_TO_EMIT } rush_plan_purpose;
 // Runs the passes (passes/pipeline.c). NULL after an error.
-rush_plan *rush_make_plan(rush_ints key, int calls);
+rush_plan *rush_make_plan(rush_ints key, int calls, rush_plan_purpose purpose);
 void rush_drop_plan(rush_plan *plan);
 // The name of the op whose node holds this word of the key, or NULL past the last. `position` counts nodes.
 const char *rush_op_at_word(const rush_plan *plan, int word, int *position);
 
+// Gives a node its own copy of its operands.
+bool rush_move_operands(rush_ir_node *node, rush_heap *heap);
 // A tensor that only shows an operand's layout, and has no storage.
 rush_tensor rush_layout_of(const rush_operand *o);
 // Calls `visit` with each of a stage's operands that is in a buffer.

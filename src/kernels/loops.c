@@ -44,7 +44,7 @@ VECTOR void run_paired_loop(val (*value)(val), val (*chain)(val, val), int64_t n
 #define STAMP_OP(name, count, ...) STAMP_LOOP(name, name##_value, count)
 
 #if ELEM_IS_FLOAT
-#define STAMP_CHAIN(function, count, saves) STAMP_LOOP(function, function, count)
+#define STAMP_CHAIN(function, count, saves, cost) STAMP_LOOP(function, function, count)
 #define STAMP_SLOPE(name, function)                                                                                    \
     void INSTANCE(rush_loop_##name##_paired)(int64_t n, void *out, const void *const *in, unsigned single) { \
         run_paired_loop(name##_value, function, n, out, in);                                             \
@@ -53,7 +53,7 @@ VECTOR void run_paired_loop(val (*value)(val), val (*chain)(val, val), int64_t n
 #define STAMP_NARROW(name, ...) struct name##_narrow
 #include "kernels/pointwise/float_formulas.h"
 #else
-#define STAMP_CHAIN(function, count, saves) struct function
+#define STAMP_CHAIN(function, count, saves, cost) struct function
 #include "kernels/pointwise/small_integers.h"
 #include "kernels/pointwise/integer_formulas.h"
 #endif

@@ -24,7 +24,12 @@ typedef struct arena {
     hole holes[MOST_HOLES];  // the oldest first
 } arena;
 
-static int64_t room_for(const rush_ir_buffer *buffer) { return rush_round_up(buffer->bytes + !buffer->bytes, 64); }
+// Large arrays of a round size would all start in the same sets of the caches, and a loop over many would thrash.
+static int64_t room_for(const rush_ir_buffer *buffer) {
+    enum { PAGE = 4096, STAGGER = 5 * 64 };
+    const int64_t bytes = rush_round_up(buffer->bytes + !buffer->bytes, 64);
+    return bytes >= SHARED_BYTES && bytes % PAGE == 0 ? bytes + STAGGER : bytes;
+}
 
 static bool is_shared_out(const arena *a, int64_t bytes) { return a->keeps_sizes && bytes >= SHARED_BYTES; }
 
@@ -127,7 +132,7 @@ static int64_t place_all(arena *a, manner how) {
     a->keeps_sizes = how == BY_PARALLEL_GROUPS_AND_SIZES;
     a->n_holes = 0;
     plan->arena_bytes = 0;
-    for (int i = 0; i < plan->n_buffers; i++) plan->buffers[i].arena_offset = -1;
+    for (int i = 0; i < rush_count_plan_buffers(plan); i++) plan->buffers[i].arena_offset = -1;
     for (a->stage = 0; a->stage < plan->n_stages; a->stage += stages_at_once(a, how))
         each_temporary(a, stages_at_once(a, how), note_use);
     for (a->stage = 0; a->stage < plan->n_stages; a->stage += stages_at_once(a, how)) {
@@ -142,9 +147,10 @@ static int64_t place_all(arena *a, manner how) {
 void rush_place_temporaries(rush_plan *plan, rush_heap *scratch) {
     arena a;
     a.plan = plan;
-    if (!(a.last_stage = RUSH_TAKE(scratch, plan->n_buffers, int))) return;
+    if (!(a.last_stage = RUSH_TAKE(scratch, rush_count_plan_buffers(plan), int))) return;
     const int64_t least = plan->tight_arena_bytes = place_all(&a, BY_STAGES);
-    for (int i = 0; i < plan->n_buffers; i++) plan->buffers[i].tight_arena_offset = plan->buffers[i].arena_offset;
+    for (int i = 0; i < rush_count_plan_buffers(plan); i++)
+        plan->buffers[i].tight_arena_offset = plan->buffers[i].arena_offset;
     bool has_parallel_groups = false;
     for (int i = 0; i < plan->n_stages; i++) has_parallel_groups |= plan->stages[i].n_parallel > 0;
     if ((has_parallel_groups || least >= SHARED_BYTES) &&

@@ -175,9 +175,9 @@ static void need(bool *needed, const rush_operand *o) {
 }
 
 void rush_build_groups(rush_plan *plan, rush_heap *scratch) {
-    bool *needed = RUSH_TAKE(scratch, plan->n_buffers, bool);
+    bool *needed = RUSH_TAKE(scratch, rush_count_plan_buffers(plan), bool);
     builder *b = rush_alloc(sizeof *b);
-    for (int i = 0; needed && i < plan->n_buffers; i++) needed[i] = plan->buffers[i].live_out;
+    for (int i = 0; needed && i < rush_count_plan_buffers(plan); i++) needed[i] = plan->buffers[i].live_out;
     for (int i = plan->n_stages - 1; i >= 0 && !rush_pending(); i--) {
         rush_stage *stage = &plan->stages[i];
         if (stage->first) build_group(plan, stage, b, needed);

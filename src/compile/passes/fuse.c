@@ -108,7 +108,7 @@ typedef struct {
 
 static void start_sweep(sweep *s) {
     s->effects = (nearest){.write = NO_STAGE, .use = NO_STAGE};
-    for (int i = 0; i < s->plan->n_buffers; i++) s->buffers[i] = s->effects;
+    for (int i = 0; i < rush_count_plan_buffers(s->plan); i++) s->buffers[i] = s->effects;
 }
 
 static int nearer(int a, int b) { return a > b ? a : b; }
@@ -119,16 +119,10 @@ static void note_use(nearest *n, bool writes, int stage) {
     if (writes) n->write = nearer(n->write, stage);
 }
 
-static bool is_ordered_with_effects(const rush_plan *plan, const rush_ir_node *node) {
-    for (int k = 0; k < node->n_in + node->n_out; k++) {
-        if (rush_ir_writes(node, k) && !plan->buffers[node->in[k].index].fresh) return true;
-    }
-    return rush_has_effect(node);
-}
-
 // The nearest stage that the node must not pass.
 static int find_dependence(const sweep *s, const rush_ir_node *node) {
-    int stage = is_ordered_with_effects(s->plan, node) ? conflict_with(&s->effects, rush_has_effect(node)) : NO_STAGE;
+    int stage = rush_is_ordered_with_effects(s->plan->buffers, node) ? conflict_with(&s->effects, rush_has_effect(node))
+                                                                     : NO_STAGE;
     for (int k = 0; k < node->n_in + node->n_out; k++) {
         if (node->in[k].kind == RUSH_IN_BUFFER)
             stage = nearer(stage, conflict_with(&s->buffers[node->in[k].index], rush_ir_writes(node, k)));
@@ -137,7 +131,7 @@ static int find_dependence(const sweep *s, const rush_ir_node *node) {
 }
 
 static void note_placement(sweep *s, const rush_ir_node *node, int stage) {
-    if (is_ordered_with_effects(s->plan, node)) note_use(&s->effects, rush_has_effect(node), stage);
+    if (rush_is_ordered_with_effects(s->plan->buffers, node)) note_use(&s->effects, rush_has_effect(node), stage);
     for (int k = 0; k < node->n_in + node->n_out; k++) {
         if (node->in[k].kind == RUSH_IN_BUFFER)
             note_use(&s->buffers[node->in[k].index], rush_ir_writes(node, k), stage);
@@ -222,7 +216,7 @@ static void sink_backward(sweep *s, candidate *candidates, int count) {
 
 void rush_fuse(rush_plan *plan, rush_heap *scratch) {
     candidate *candidates = RUSH_TAKE(scratch, plan->n_nodes, candidate);
-    sweep s = {.plan = plan, .buffers = RUSH_TAKE(scratch, plan->n_buffers, nearest)};
+    sweep s = {.plan = plan, .buffers = RUSH_TAKE(scratch, rush_count_plan_buffers(plan), nearest)};
     if (!s.buffers) return;
     const int count = gather_forward(&s, candidates, scratch);
     if (count) sink_backward(&s, candidates, count);

@@ -4,6 +4,8 @@
 #include "compile/passes/passes.h"
 #include "ops/drivers/gemm.h"
 #include "ops/drivers/small_integers.h"
+#include "kernels/nn/patches.h"
+#include "compile/nests/statement.h"
 
 typedef struct {
     rush_plan *plan;
@@ -88,6 +90,24 @@ static void lower_cat(lowering *l, const rush_ir_node *node) {
     }
 }
 
+// Transposed, it cuts the border off. A small image is quicker through its one kernel.
+static void lower_padding(lowering *l, const rush_ir_node *node) {
+    const prim_pad_attrs *a = node->attrs;
+    const rush_operand *image = a->transposed ? node->out : node->in;
+    if (a->mode != RUSH_ZERO_FILL || image->numel < RUSH_LARGE_STATEMENT) {
+        keep(l, *node);
+        return;
+    }
+    rush_operand inside = a->transposed ? *node->in : *node->out;
+    inside.shape = image->shape;
+    inside.numel = image->numel;
+    inside.contiguous = false;
+    for (int d = 0; d < a->before.count; d++)
+        inside.offset += a->before.items[d] * inside.strides[2 + d] * rush_dtypes[inside.dtype].size;
+    if (!a->transposed) add_copy(l, integer(0), *node->out);
+    add_copy(l, a->transposed ? inside : *image, a->transposed ? *image : inside);
+}
+
 static void lower_reduction(lowering *l, rush_ir_node node, rush_reducer how) {
     rush_tensor in = rush_layout_of(node.in);
     amax_attrs attrs;  // the first fields of every reduction's
@@ -168,6 +188,7 @@ static void lower(lowering *l, const rush_ir_node *node) {
     switch (op->lowering) {
         case RUSH_LOWER_ZEROS: add_copy(l, integer(0), *node->out); break;
         case RUSH_LOWER_CONCATENATION: lower_cat(l, node); break;
+        case RUSH_LOWER_PADDING: lower_padding(l, node); break;
         case RUSH_LOWER_REDUCTION: lower_reduction(l, *node, op->reducer); break;
         case RUSH_LOWER_MEAN: lower_reduction(l, *node, RUSH_SUM); break;
         case RUSH_LOWER_PRODUCT:
@@ -181,7 +202,8 @@ static void lower(lowering *l, const rush_ir_node *node) {
 static int most_nodes_from(const rush_ir_node *node) {
     const rush_op *op = node->op;
     if (op->lowering == RUSH_LOWER_CONCATENATION) return node->n_in;
-    return 1 + (op->lowering == RUSH_LOWER_MEAN || op->lowering == RUSH_LOWER_LINEAR || op->paired_loops);
+    return 1 + (op->lowering == RUSH_LOWER_MEAN || op->lowering == RUSH_LOWER_PADDING ||
+                op->lowering == RUSH_LOWER_LINEAR || op->paired_loops);
 }
 
 void rush_lower_nodes(rush_plan *plan, rush_heap *scratch) {

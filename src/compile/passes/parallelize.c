@@ -32,10 +32,12 @@ static double work_of(const rush_stage *stage) {
 }
 
 // An op that is otherwise run at its call may run the host's code.
-static bool runs_alone(const rush_stage *s) { return s->call && (rush_has_effect(s->call) || s->call->op->immediate); }
+static bool runs_alone(const rush_stage *s) {
+    return s->call && (rush_has_effect(s->call) || s->call->op->immediate || s->call->nest);
+}
 
 void rush_parallelize(rush_plan *plan, rush_heap *scratch) {
-    sweep s = {.buffers = RUSH_TAKE(scratch, plan->n_buffers, buffer_history)};
+    sweep s = {.buffers = RUSH_TAKE(scratch, rush_count_plan_buffers(plan), buffer_history)};
     double work = 0;
     for (int i = 0, first = 0; s.buffers && i < plan->n_stages; i++) {
         const rush_stage *stage = &plan->stages[i];

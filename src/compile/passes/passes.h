@@ -19,7 +19,8 @@ typedef struct {
     const char *name;
     rush_pass_function *run;
     rush_plan_form leaves;
-    bool required;                // else a plan gives the same results without it
+    bool required;  // else a plan gives the same results without it
+    bool is_only_to_run;
     rush_pass_function *instead;  // when it is off, if the later passes need something in its place
 } rush_pass;
 
@@ -28,6 +29,7 @@ rush_pass_function rush_lower_nodes, rush_keep_nodes;
 rush_pass_function rush_eliminate_common_subexpressions;
 rush_pass_function rush_eliminate_dead_nodes;
 rush_pass_function rush_elide_copies;
+rush_pass_function rush_form_nests;
 rush_pass_function rush_fuse, rush_give_each_node_a_stage;
 rush_pass_function rush_build_groups;
 rush_pass_function rush_parallelize;

@@ -10,6 +10,7 @@ static const rush_pass passes[] = {
     {.name = "cse", .run = rush_eliminate_common_subexpressions, .leaves = RUSH_HAS_NODES},
     {.name = "dce", .run = rush_eliminate_dead_nodes, .leaves = RUSH_HAS_NODES},
     {.name = "elide_copies", .run = rush_elide_copies, .leaves = RUSH_HAS_NODES},
+    {.name = "form_nests", .run = rush_form_nests, .leaves = RUSH_HAS_NODES, .is_only_to_run = true},
     {.name = "fuse", .run = rush_fuse, .leaves = RUSH_HAS_STAGES, .instead = rush_give_each_node_a_stage},
     {.name = "build_groups", .run = rush_build_groups, .leaves = RUSH_HAS_GROUPS, .required = true},
     {.name = "parallelize", .run = rush_parallelize, .leaves = RUSH_HAS_GROUPS},
@@ -75,13 +76,14 @@ static void dump(const rush_plan *plan, const rush_pass *pass) {
     rush_buffer_free(&text);
 }
 
-static void run_passes(rush_plan *plan) {
+static void run_passes(rush_plan *plan, rush_plan_purpose purpose) {
     const pass_set skipped = read_pass_set("RUSHLIGHT_SKIP_PASSES", optional_passes());
     const pass_set dumped = read_pass_set("RUSHLIGHT_DUMP_PASSES", (1u << RUSH_LENGTH(passes)) - 1);
     rush_heap scratch = {0};
     rush_verifier verifier = {0};
     for (int i = 0; i < RUSH_LENGTH(passes) && !rush_pending(); i++) {
         const rush_pass *pass = &passes[i];
+        if (pass->is_only_to_run && purpose != RUSH_PLAN_TO_RUN) continue;
         rush_pass_function *run = skipped >> i & 1 ? pass->instead : pass->run;
         if (run) run(plan, &scratch);
         if (dumped >> i & 1 && !rush_pending()) dump(plan, pass);
@@ -91,7 +93,7 @@ static void run_passes(rush_plan *plan) {
     rush_free_heap(&scratch);
 }
 
-rush_plan *rush_make_plan(rush_ints key, int calls) {
+rush_plan *rush_make_plan(rush_ints key, int calls, rush_plan_purpose purpose) {
     rush_heap heap = {0};
     rush_plan *plan = RUSH_TAKE(&heap, 1, rush_plan);
     if (!plan) return NULL;
@@ -102,7 +104,7 @@ rush_plan *rush_make_plan(rush_ints key, int calls) {
     int64_t *words = RUSH_TAKE(&plan->heap, key.count, int64_t);
     if (words) {
         plan->key = (rush_ints){memcpy(words, key.items, key.count * sizeof *words), key.count};
-        run_passes(plan);
+        run_passes(plan, purpose);
     }
     if (!rush_pending()) return plan;
     rush_drop_plan(plan);

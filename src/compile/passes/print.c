@@ -3,6 +3,7 @@
 
 #include "compile/passes/passes.h"
 #include "tensor/launch_list.h"
+#include "compile/nests/nest.h"
 
 // ---- Nodes
 
@@ -45,6 +46,12 @@ static void print_attribute(rush_buffer *text, const rush_parameter *p, const vo
     }
 }
 
+static void print_nest(rush_buffer *text, const char *indent, const rush_ir_node *node) {
+    for (int k = 0; k < node->n_out; k++) rush_buffer_printf(text, "%s%%%d", k ? ", " : "", node->out[k].index);
+    rush_buffer_printf(text, " = nest");
+    rush_print_nest(text, indent, node->nest);
+}
+
 static void print_node(rush_buffer *text, const char *indent, const rush_ir_node *node) {
     static const char *const kinds[] = {[RUSH_IR_OPAQUE] = "",
                                         [RUSH_IR_POINTWISE] = "pointwise ",
@@ -52,6 +59,10 @@ static void print_node(rush_buffer *text, const char *indent, const rush_ir_node
                                         [RUSH_IR_MATMUL] = "matmul "};
     const rush_schema *s = node->op->schema;
     rush_buffer_printf(text, "%s", indent);
+    if (node->nest) {
+        print_nest(text, indent, node);
+        return;
+    }
     print_operands(text, node->out, node->n_out);
     rush_buffer_printf(text, "%s%s%s(", node->n_out ? " = " : "", kinds[node->kind], s->name);
     print_operands(text, node->in, node->n_in);
@@ -94,7 +105,7 @@ static void print_stage(rush_buffer *text, const rush_plan *plan, int index) {
 
 static void print_buffers(rush_buffer *text, const rush_plan *plan, const char *title, bool fresh) {
     rush_buffer_printf(text, "  %s", title);
-    for (int i = 0; i < plan->n_buffers; i++) {
+    for (int i = 0; i < rush_count_plan_buffers(plan); i++) {
         const rush_ir_buffer *buffer = &plan->buffers[i];
         if (fresh ? buffer->fresh && buffer->live_out : !buffer->fresh) rush_buffer_printf(text, " %%%d", i);
     }
@@ -103,7 +114,7 @@ static void print_buffers(rush_buffer *text, const rush_plan *plan, const char *
 
 static void print_arena(rush_buffer *text, const rush_plan *plan) {
     rush_buffer_printf(text, "  arena of %" PRId64 " bytes", plan->arena_bytes);
-    for (int i = 0; i < plan->n_buffers; i++) {
+    for (int i = 0; i < rush_count_plan_buffers(plan); i++) {
         const int64_t offset = plan->buffers[i].arena_offset;
         if (offset >= 0) rush_buffer_printf(text, ", %%%d at %" PRId64, i, offset);
     }

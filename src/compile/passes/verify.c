@@ -3,6 +3,7 @@
 
 #include "call/common.h"
 #include "compile/passes/passes.h"
+#include "compile/nests/nest.h"
 
 typedef struct {
     const rush_verifier *verifier;
@@ -40,7 +41,8 @@ static bool check_operand(const check *c, const rush_ir_node *node, int k) {
         return HOLDS(c, o->index >= 0 && o->index < plan->n_numbers, "%s uses a number that is not there",
                      name_of(node));
     if (o->kind != RUSH_IN_BUFFER) return HOLDS(c, k < node->n_in, "a result of %s has no buffer", name_of(node));
-    return HOLDS(c, o->index >= 0 && o->index < plan->n_buffers, "%s uses a buffer that is not there", name_of(node)) &&
+    return HOLDS(c, o->index >= 0 && o->index < rush_count_plan_buffers(plan), "%s uses a buffer that is not there",
+                 name_of(node)) &&
            HOLDS(c, o->numel == rush_product(o->shape, o->ndim) && (!o->contiguous || !o->numel || is_packed(o)),
                  "operand %d of %s misstates its layout", k, name_of(node)) &&
            HOLDS(c, fits_buffer(o, &plan->buffers[o->index]), "%s reaches outside %%%d", name_of(node), o->index);
@@ -51,10 +53,14 @@ static bool check_nodes(const check *c) {
         if (node->dead) continue;
         const bool is_lowered = node->kind != RUSH_IR_OPAQUE;
         if (!HOLDS(c, node->out == node->in + node->n_in, "the operands of %s are not one array", name_of(node)) ||
-            !HOLDS(c, !is_lowered || (node->n_out == 1 && node->compute != RUSH_AUTO && !rush_has_effect(node)),
+            !HOLDS(c,
+                   !is_lowered ||
+                       ((node->n_out == 1 || node->nest) && node->compute != RUSH_AUTO && !rush_has_effect(node)),
                    "%s can't be of its kind", name_of(node)) ||
             !HOLDS(c, node->kind != RUSH_IR_MATMUL || node->gemm, "%s has no product", name_of(node)))
             return false;
+        const char *fault = node->nest ? rush_find_nest_fault(c->plan, node) : NULL;
+        if (!HOLDS(c, !fault, "a nest %s", fault)) return false;
         for (int k = 0; k < count_operands(node); k++) {
             if (!check_operand(c, node, k)) return false;
         }
@@ -66,9 +72,9 @@ static bool check_nodes(const check *c) {
 
 // An input needs no write. Neither does what `empty` made, nor what comes from that.
 static bool *find_unwritten(const rush_plan *plan, rush_heap *scratch) {
-    bool *unwritten = RUSH_TAKE(scratch, plan->n_buffers, bool);
+    bool *unwritten = RUSH_TAKE(scratch, rush_count_plan_buffers(plan), bool);
     if (!unwritten) return NULL;
-    for (int i = 0; i < plan->n_buffers; i++) {
+    for (int i = 0; i < rush_count_plan_buffers(plan); i++) {
         const rush_ir_buffer *buffer = &plan->buffers[i];
         unwritten[i] = !buffer->fresh || !buffer->bytes || buffer->first_call == INT_MAX;
     }
@@ -105,7 +111,7 @@ static void follow(flow *f, rush_stage stage) {
 
 static bool check_values(const check *c, rush_plan_form form) {
     const rush_plan *plan = c->plan;
-    flow f = {.check = c, .written = RUSH_TAKE(c->scratch, plan->n_buffers, bool)};
+    flow f = {.check = c, .written = RUSH_TAKE(c->scratch, rush_count_plan_buffers(plan), bool)};
     if (!f.written) return false;
     memcpy(f.written, c->verifier->may_be_unwritten, plan->n_buffers * sizeof *f.written);
     for (int i = 0; form < RUSH_HAS_GROUPS && i < plan->n_nodes; i++) {
@@ -115,7 +121,7 @@ static bool check_values(const check *c, rush_plan_form form) {
         follow(&f, (rush_stage){.call = plan->stages[i].call});
         follow(&f, (rush_stage){.group = plan->stages[i].group});
     }
-    for (int i = 0; i < plan->n_buffers; i++)
+    for (int i = 0; i < rush_count_plan_buffers(plan); i++)
         (void)HOLDS(c, f.written[i] || !plan->buffers[i].live_out, "the result %%%d is never written", i);
     return !rush_pending();
 }
@@ -157,7 +163,7 @@ typedef struct {
 static bool check_order(const check *c) {
     const rush_plan *plan = c->plan;
     const int *turns = find_turns(c);
-    last_uses *buffers = turns ? RUSH_TAKE(c->scratch, plan->n_buffers, last_uses) : NULL;
+    last_uses *buffers = turns ? RUSH_TAKE(c->scratch, rush_count_plan_buffers(plan), last_uses) : NULL;
     int last_effect = 0;
     for (int i = 0; buffers && i < plan->n_nodes; i++) {
         const rush_ir_node *node = &plan->nodes[i];
@@ -224,7 +230,7 @@ static void note_access(void *context, const rush_operand *o, bool writes) {
 
 static bool check_groups(const check *c) {
     const rush_plan *plan = c->plan;
-    schedule s = {.check = c, .buffers = RUSH_TAKE(c->scratch, plan->n_buffers, last_uses)};
+    schedule s = {.check = c, .buffers = RUSH_TAKE(c->scratch, rush_count_plan_buffers(plan), last_uses)};
     for (int i = 0, end = 0; !rush_pending() && i < plan->n_stages && check_group(c, i); i++) {
         const rush_stage *stage = &plan->stages[i];
         const bool joins = i < end;
@@ -279,14 +285,14 @@ static bool are_apart(const rush_plan *plan, const lifetime *earlier, const life
 static bool check_arena(const check *c) {
     const rush_plan *plan = c->plan;
     census all = {.plan = plan,
-                  .lifetimes = RUSH_TAKE(c->scratch, plan->n_buffers, lifetime),
-                  .place_of = RUSH_TAKE(c->scratch, plan->n_buffers, int)};
+                  .lifetimes = RUSH_TAKE(c->scratch, rush_count_plan_buffers(plan), lifetime),
+                  .place_of = RUSH_TAKE(c->scratch, rush_count_plan_buffers(plan), int)};
     if (rush_pending()) return false;
     for (int i = 0; i < plan->n_stages; i++) {
         if (i > all.stage + plan->stages[all.stage].n_parallel) all.stage = i;
         rush_visit_buffers(&plan->stages[i], note_lifetime, &all);
     }
-    for (int i = 0; i < plan->n_buffers; i++) {
+    for (int i = 0; i < rush_count_plan_buffers(plan); i++) {
         const rush_ir_buffer *buffer = &plan->buffers[i];
         const bool is_inside = buffer->arena_offset >= 0 && buffer->arena_offset + buffer->bytes <= plan->arena_bytes;
         if (!HOLDS(c, all.place_of[i] ? is_inside : buffer->arena_offset < 0, "%%%d is misplaced", i)) return false;

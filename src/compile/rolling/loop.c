@@ -31,7 +31,7 @@ static rush_plan *take_body(const rush_loop_attrs *a, int *place) {
     }
     *place = (int)(next_place++ % MOST_BODIES);
     shelf[*place].hash = hash;
-    return rush_make_plan(a->key, (int)a->calls);
+    return rush_make_plan(a->key, (int)a->calls, RUSH_PLAN_TO_RUN);
 }
 
 // ---- The turns

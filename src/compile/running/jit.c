@@ -21,7 +21,7 @@ typedef struct loop {
     struct loop *next_in_bucket, *next_to_build;
     rush_dtype compute;
     int isa;
-    rush_inner_loop *inner;
+    void *code;
     bool finished;  // its build has ended, well or not
     char text[];
 } loop;
@@ -82,15 +82,22 @@ static const char few_intrinsics[] = "#if defined(__AVX2__) && !defined(__clang_
                                      "#endif\n"
                                      "#endif\n";
 
+// On x86, gcc leaves instructions in the order of the source, where one vector's whole formula precedes the next's.
+// Before version 12, this pragma would also have dropped the command line's flags.
+static const char interleaving[] = "#if __GNUC__ >= 12 && !defined(__clang__)\n"
+                                   "#pragma GCC optimize(\"schedule-insns\", \"sched-pressure\")\n"
+                                   "#endif\n";
+
 static void *build_batch(const loop *batch, const rush_build_settings *settings) {
     rush_buffer text = {0};
     rush_source_set included = {{0}};
     char header[64];
     snprintf(header, sizeof header, "kernels/simd/%s.h", rush_isas[batch->isa].name);
-    rush_buffer_printf(&text, "%s", few_intrinsics);
+    rush_buffer_printf(&text, "%s%s", interleaving, few_intrinsics);
     rush_print_element(&text, batch->compute);
     rush_print_source(&text, header, &included);
     rush_print_formulas(&text, batch->compute, &included);
+    if (rush_is_float(batch->compute)) rush_print_source(&text, "kernels/pointwise/sweep_lanes.h", &included);
     int i = 0;
     for (const loop *l = batch; l; l = l->next_to_build) rush_buffer_printf(&text, "void loop_%d%s", i++, l->text);
     void *library = rush_pending() ? NULL : rush_load_library(settings, text.data, rush_isas[batch->isa].flags);
@@ -112,7 +119,7 @@ static void *build_all(void *unused) {
         for (int i = 0; batch; batch = batch->next_to_build) {
             char name[32];
             snprintf(name, sizeof name, "loop_%d", i++);
-            batch->inner = library ? (rush_inner_loop *)rush_find_symbol(library, name) : NULL;
+            batch->code = library ? rush_find_symbol(library, name) : NULL;
             batch->finished = true;
         }
         jit.builds++;
@@ -146,20 +153,35 @@ static loop *find_loop(const rush_buffer *text, rush_dtype compute) {
     return *bucket = jit.waiting = l;
 }
 
+// The code for the text, which is then emptied. Needs the lock.
+static void *ask_for(rush_buffer *text, rush_dtype compute, bool *unfinished) {
+    const loop *l = rush_pending() ? NULL : find_loop(text, compute);
+    text->size = 0;
+    *unfinished |= l && !l->finished;
+    return l ? l->code : NULL;
+}
+
+static void collect_stage(const rush_stage *s, rush_buffer *text, bool *unfinished) {
+    if (s->group && rush_is_worth_building(s->group) && s->group->inner == rush_interpret) {
+        rush_print_loop(text, s->group);
+        void *code = ask_for(text, s->group->tiling.compute, unfinished);
+        if (code) s->group->inner = (rush_inner_loop *)code;
+    }
+    const rush_nest *nest = s->call ? s->call->nest : NULL;
+    for (rush_nest_step *step = nest ? nest->steps[RUSH_EACH_TILE] : NULL; step; step = step->next) {
+        if (step->kind != RUSH_SWEEP || step->code) continue;
+        rush_print_sweep(text, nest, step);
+        step->code = (rush_sweep_code *)ask_for(text, nest->compute, unfinished);
+    }
+}
+
 // Installs the loops that are ready, and asks for the rest. Returns whether any is still to come.
 static bool collect_loops(rush_plan *plan, policy how) {
     rush_buffer text = {0};
     bool unfinished = false;
     rush_thread_handle thread;
     lock();
-    for (const rush_stage *s = plan->stages; s < plan->stages + plan->n_stages; s++) {
-        if (!s->group || !rush_is_worth_building(s->group) || s->group->inner != rush_interpret) continue;
-        text.size = 0;
-        rush_print_loop(&text, s->group);
-        const loop *l = rush_pending() ? NULL : find_loop(&text, s->group->tiling.compute);
-        if (l && l->inner) s->group->inner = l->inner;
-        unfinished |= l && !l->finished;
-    }
+    for (int i = 0; i < plan->n_stages; i++) collect_stage(&plan->stages[i], &text, &unfinished);
     plan->builds_seen = jit.builds;
     bool started = jit.waiting && !jit.building && start_builder(&thread);
     unlock();

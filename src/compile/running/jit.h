@@ -1,18 +1,20 @@
-// The second tier: a group's inner loop as C, built in the background and loaded when it is ready.
+// The second tier: a group's inner loop, or a nest's sweep, as C, built in the background and loaded when it is ready.
 //
-// A loop's text names formulas and says which accesses repeat. It has no size, stride or number in it, so one build
-// serves every shape and value. Whatever goes wrong with a build, the first tier just keeps running.
+// A group's text names formulas and says which accesses repeat. It has no size, stride or number in it, so one build
+// serves every shape and value. A sweep's has its strides and inner sizes too. Whatever goes wrong with a build, the
+// first tier just keeps running.
 #pragma once
 
-#include "compile/plan.h"
+#include "compile/nests/nest.h"
 
 // Counts a run of the plan, starts its build once it is hot, and installs the result (jit.c).
 void rush_tier_up(rush_plan *plan);
 
-// ---- C text (source.c)
+// ---- C text (loop_source.c and sweep_source.c)
 
 // The function's parameters and body, to follow its name.
 void rush_print_loop(rush_buffer *text, const rush_fusion_group *g);
+void rush_print_sweep(rush_buffer *text, const rush_nest *nest, const rush_nest_step *sweep);
 // Those of a plan that are worth building, each as a function.
 void rush_print_loops(rush_buffer *text, const rush_plan *plan);
 

@@ -48,8 +48,19 @@ void rush_print_loop(rush_buffer *text, const rush_fusion_group *g) {
     rush_buffer_printf(text, "        });\n    }\n}\n");
 }
 
+static void print_sweeps(rush_buffer *text, const rush_nest *nest, int stage) {
+    int count = 0;
+    for (const rush_nest_step *step = nest->steps[RUSH_EACH_TILE]; step; step = step->next) {
+        if (step->kind != RUSH_SWEEP) continue;
+        rush_buffer_printf(text, "void stage_%d_sweep_%d_%s", stage, count++, rush_dtypes[nest->compute].name);
+        rush_print_sweep(text, nest, step);
+    }
+}
+
 void rush_print_loops(rush_buffer *text, const rush_plan *plan) {
     for (int i = 0; i < plan->n_stages; i++) {
+        const rush_ir_node *call = plan->stages[i].call;
+        if (call && call->nest) print_sweeps(text, call->nest, i);
         const rush_fusion_group *g = plan->stages[i].group;
         if (!g || !rush_is_worth_building(g)) continue;
         rush_buffer_printf(text, "void stage_%d_%s", i, rush_dtypes[g->tiling.compute].name);

@@ -5,7 +5,7 @@
 #include "tensor/launch_list.h"
 
 // What one run of a plan is given.
-typedef struct {
+typedef struct rush_plan_memory {
     char *const *bases;
     const int64_t *numbers;
     const rush_stage *parallel_group;  // the one that is running
@@ -19,6 +19,9 @@ static inline char *rush_operand_address(const rush_plan_memory *m, const rush_o
         default: return NULL;
     }
 }
+
+// Converts an operand's one element (run.c).
+void rush_read_scalar(const rush_plan_memory *m, void *to, rush_dtype compute, const rush_operand *o);
 
 // Runs the launches that the plan has kept for it, or else its driver.
 void rush_run_node(const rush_plan_memory *m, const rush_ir_node *node);

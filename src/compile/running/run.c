@@ -4,6 +4,7 @@
 #include "compile/running/opaque_nodes.h"
 #include "ops/drivers/gemm.h"
 #include "ops/drivers/reduce.h"
+#include "compile/nests/nest.h"
 
 // ---- A group
 
@@ -14,12 +15,14 @@ typedef struct {
     _Alignas(8) char scalars[RUSH_MOST_ACCESSES * sizeof(double)];
 } group_job;
 
-static void read_scalar(const rush_tile_job *j, void *to, const void *from, rush_dtype dtype) {
-    rush_dtype compute = j->tiling->compute;
+void rush_read_scalar(const rush_plan_memory *m, void *to, rush_dtype compute, const rush_operand *o) {
+    const void *from = rush_operand_address(m, o);
+    const rush_dtype dtype = o->dtype;
     if (compute == RUSH_FLOAT32 && dtype == RUSH_FLOAT64) *(float *)to = (float)*(const double *)from;
     else if (compute == RUSH_FLOAT32 && dtype == RUSH_FLOAT32) *(float *)to = *(const float *)from;
     else if (compute == RUSH_FLOAT32 && dtype == RUSH_INT64) *(float *)to = (float)*(const int64_t *)from;
-    else j->kernels->gather(to, &(rush_patch){.data = (void *)from, .dtype = dtype, .rows = 1, .columns = 1});
+    else
+        rush_kernels(compute)->gather(to, &(rush_patch){.data = (void *)from, .dtype = dtype, .rows = 1, .columns = 1});
 }
 
 static void prepare(group_job *job, const rush_plan_memory *m, const rush_fusion_group *g) {
@@ -31,9 +34,7 @@ static void prepare(group_job *job, const rush_plan_memory *m, const rush_fusion
                                  .program = g,
                                  .scalars = job->scalars,
                                  .bases = job->bases};
-    for (int i = 0; i < g->n_scalars; i++)
-        read_scalar(&job->tiles, job->scalars + i * t->size, rush_operand_address(m, &g->scalars[i]),
-                    g->scalars[i].dtype);
+    for (int i = 0; i < g->n_scalars; i++) rush_read_scalar(m, job->scalars + i * t->size, t->compute, &g->scalars[i]);
     for (int k = 0; k < t->n_accesses; k++) {
         const rush_memref *b = &g->memrefs[k];
         job->bases[k] = b->pieces > 1 ? rush_scratch(b->outer * b->pieces * b->inner, t->size)
@@ -107,7 +108,9 @@ static void run_product(const rush_plan_memory *m, const rush_ir_node *node, con
 
 // ---- The plan
 
-static size_t table_bytes(const rush_plan *plan) { return rush_round_up(plan->n_buffers * sizeof(char *) + 1, 64); }
+static size_t table_bytes(const rush_plan *plan) {
+    return rush_round_up(rush_count_plan_buffers(plan) * sizeof(char *) + 1, 64);
+}
 // The allocator aligns only what is larger than its small sizes.
 static size_t workspace_bytes(const rush_plan *plan) {
     return rush_larger(table_bytes(plan) + plan->arena_bytes, 2048);
@@ -115,7 +118,7 @@ static size_t workspace_bytes(const rush_plan *plan) {
 
 char **rush_new_workspace(const rush_plan *plan) {
     char **bases = rush_alloc(workspace_bytes(plan));
-    for (int i = 0; bases && i < plan->n_buffers; i++) {
+    for (int i = 0; bases && i < rush_count_plan_buffers(plan); i++) {
         if (plan->buffers[i].arena_offset >= 0)
             bases[i] = (char *)bases + table_bytes(plan) + plan->buffers[i].arena_offset;
     }
@@ -127,6 +130,7 @@ void rush_free_workspace(const rush_plan *plan, char **bases) { rush_free(bases,
 static inline void run_stage(const rush_plan_memory *m, const rush_stage *s) {
     if (!s->call) run_group(m, s->group);
     else if (s->call->kind == RUSH_IR_MATMUL) run_product(m, s->call, s->group);
+    else if (s->call->nest) rush_run_nest(m, s->call->nest);
     else rush_run_node(m, s->call);
 }
 

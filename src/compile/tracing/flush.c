@@ -73,7 +73,7 @@ rush_plan *rush_plan_trace(rush_thread_trace *trace) {
     if (!end_key(trace)) return NULL;
     const rush_ints key = {(const int64_t *)trace->key.data, (int)(trace->key.size / sizeof(int64_t))};
     trace->key.size -= end_bytes(trace);
-    return rush_make_plan(key, trace->nodes);
+    return rush_make_plan(key, trace->nodes, RUSH_PLAN_TO_EMIT);
 }
 
 void rush_discard_trace(rush_thread_trace *trace) {

@@ -100,7 +100,7 @@ rush_plan *rush_plan_for(rush_thread_trace *trace) {
     bool known = plan != NULL;
     rush_ints key = {(const int64_t *)trace->key.data, (int)(trace->key.size / sizeof(int64_t))};
     if (known) *link = plan->next;
-    else if (!(plan = rush_make_plan(key, trace->nodes))) return NULL;
+    else if (!(plan = rush_make_plan(key, trace->nodes, RUSH_PLAN_TO_RUN))) return NULL;
     plan->hash = trace->hash;
     plan->next = trace->plans;
     trace->plans = plan;

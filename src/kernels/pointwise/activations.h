@@ -2,7 +2,7 @@
 
 FORMULA sigmoid_value(val x) { return v_sigmoid(x); }
 FORMULA sigmoid_backward(val d, val y) { return v_mul(d, v_mul(y, v_sub(v_const(1), y))); }
-RUSH_CHAIN(sigmoid_backward, Y);
+RUSH_CHEAP_CHAIN(sigmoid_backward, Y);
 RUSH_UNARY(sigmoid, TO_FLOAT, sigmoid_backward, "inplace foreach", .cost = 5,
            .on_complex = RUSH_COMPLEX_RULE_IN_PIECES(sigmoid, rush_logistic_rule, "SigmoidBackward0"));
 
@@ -37,9 +37,9 @@ RUSH_UNARY(prim_gelu_tanh, FLOATS, gelu_tanh_backward, "private name=gelu", .nod
 
 FORMULA prim_leaky_relu_value(val x, val slope) { return v_select(v_gt(x, v_const(0)), x, v_mul(x, slope)); }
 FORMULA leaky_relu_backward(val d, val x, val slope) { return v_select(v_gt(x, v_const(0)), d, v_mul(d, slope)); }
-RUSH_CHAIN(leaky_relu_backward, AB);
+RUSH_CHEAP_CHAIN(leaky_relu_backward, AB);
 FORMULA leaky_relu_slope_backward(val d, val x) { return v_select(v_gt(x, v_const(0)), v_const(0), v_mul(d, x)); }
-RUSH_CHAIN(leaky_relu_slope_backward, A);
+RUSH_CHEAP_CHAIN(leaky_relu_slope_backward, A);
 RUSH_BINARY(prim_leaky_relu, FLOATS, leaky_relu_backward, leaky_relu_slope_backward, "private",
             .node = "LeakyReluBackward0");
 
@@ -111,8 +111,8 @@ RUSH_UNARY(logsigmoid, FLOATS, logsigmoid_backward, "functional", .node = "LogSi
 FORMULA prim_mse_loss_value(val a, val b) { return prim_square_value(v_sub(a, b)); }
 FORMULA mse_loss_a_backward(val d, val a, val b) { return square_backward(d, v_sub(a, b)); }
 FORMULA mse_loss_b_backward(val d, val a, val b) { return square_backward(d, v_sub(b, a)); }
-RUSH_CHAIN(mse_loss_a_backward, AB);
-RUSH_CHAIN(mse_loss_b_backward, AB);
+RUSH_CHEAP_CHAIN(mse_loss_a_backward, AB);
+RUSH_CHEAP_CHAIN(mse_loss_b_backward, AB);
 RUSH_BINARY(prim_mse_loss, FLOATS, mse_loss_a_backward, mse_loss_b_backward, "private");
 
 // Half the squared distance up to `delta`, and a straight line from there.

@@ -5,10 +5,10 @@ FORMULA mul_by_a(val d, val a) { return v_mul(d, a); }
 FORMULA mul_by_b(val d, val b) { return v_mul(d, b); }
 FORMULA mul_by_c(val d, val c) { return v_mul(d, c); }
 FORMULA neg_backward(val d) { return v_neg(d); }
-RUSH_CHAIN(mul_by_a, A);
-RUSH_CHAIN(mul_by_b, B);
-RUSH_CHAIN(mul_by_c, C);
-RUSH_CHAIN(neg_backward, NOTHING);
+RUSH_CHEAP_CHAIN(mul_by_a, A);
+RUSH_CHEAP_CHAIN(mul_by_b, B);
+RUSH_CHEAP_CHAIN(mul_by_c, C);
+RUSH_CHEAP_CHAIN(neg_backward, NOTHING);
 
 // ---- Sums and products
 
@@ -40,13 +40,13 @@ RUSH_UNARY(neg, NOT_BOOL, neg_backward, "inplace alias=negative foreach",
 
 FORMULA prim_square_value(val x) { return v_mul(x, x); }
 FORMULA square_backward(val d, val x) { return v_mul(d, v_add(x, x)); }
-RUSH_CHAIN(square_backward, A);
+RUSH_CHEAP_CHAIN(square_backward, A);
 RUSH_UNARY(prim_square, PROMOTE, square_backward, "private", .node = "PowBackward0",
            .on_complex = RUSH_COMPLEX_RULE(prim_square, rush_squared_rule, "PowBackward0"));
 
 FORMULA prim_cube_value(val x) { return v_mul(v_mul(x, x), x); }
 FORMULA cube_backward(val d, val x) { return v_mul(d, v_mul(v_const(3), v_mul(x, x))); }
-RUSH_CHAIN(cube_backward, A);
+RUSH_CHEAP_CHAIN(cube_backward, A);
 RUSH_UNARY(prim_cube, PROMOTE, cube_backward, "private name=pow", .node = "PowBackward0");
 
 // Where the formulas read 0 * inf, the derivative is 0. The substitutes keep higher orders finite there too.
@@ -104,13 +104,13 @@ RUSH_UNARY(sign, PROMOTE, flat, "inplace alias=sgn foreach",
 
 FORMULA abs_value(val x) { return v_abs(x); }
 FORMULA abs_backward(val d, val x) { return v_mul(d, v_sign(x)); }
-RUSH_CHAIN(abs_backward, A);
+RUSH_CHEAP_CHAIN(abs_backward, A);
 RUSH_UNARY(abs, NOT_BOOL, abs_backward, "inplace alias=absolute foreach",
            .on_complex = RUSH_COMPLEX_RULE(abs, rush_magnitude_rule, NULL));
 
 FORMULA relu_value(val x) { return v_at_least(x, v_const(0)); }
 FORMULA relu_backward(val d, val y) { return v_select(v_le(y, v_const(0)), v_const(0), d); }
-RUSH_CHAIN(relu_backward, Y);
+RUSH_CHEAP_CHAIN(relu_backward, Y);
 RUSH_UNARY(relu, NOT_BOOL, relu_backward, "inplace");
 
 // At a tie, maximum and minimum give each side half.
@@ -153,10 +153,10 @@ FORMULA if_a_at_least(val d, val a, val b) { return zero_unless(v_ge(a, b), d); 
 FORMULA if_a_at_most(val d, val a, val b) { return zero_unless(v_le(a, b), d); }
 FORMULA if_a_below(val d, val a, val b) { return zero_unless(v_lt(a, b), d); }
 FORMULA if_a_above(val d, val a, val b) { return zero_unless(v_gt(a, b), d); }
-RUSH_CHAIN(if_a_at_least, AB);
-RUSH_CHAIN(if_a_at_most, AB);
-RUSH_CHAIN(if_a_below, AB);
-RUSH_CHAIN(if_a_above, AB);
+RUSH_CHEAP_CHAIN(if_a_at_least, AB);
+RUSH_CHEAP_CHAIN(if_a_at_most, AB);
+RUSH_CHEAP_CHAIN(if_a_below, AB);
+RUSH_CHEAP_CHAIN(if_a_above, AB);
 
 FORMULA clamp_min_value(val x, val low) { return v_maximum(x, low); }
 RUSH_BINARY(clamp_min, PROMOTE, if_a_at_least, if_a_below, "inplace other=min foreach foreach=maximum");
@@ -200,7 +200,7 @@ RUSH_BINARY(ge, COMPARE, fixed, fixed, "inplace alias=greater_equal", .narrow_lo
 FORMULA prim_where_value(val yes, val no, val condition) { return v_select(v_ne(condition, v_const(0)), yes, no); }
 FORMULA where_a_backward(val d, val condition) { return zero_unless(v_ne(condition, v_const(0)), d); }
 FORMULA where_b_backward(val d, val condition) { return zero_unless(v_eq(condition, v_const(0)), d); }
-RUSH_CHAIN(where_a_backward, C);
-RUSH_CHAIN(where_b_backward, C);
+RUSH_CHEAP_CHAIN(where_a_backward, C);
+RUSH_CHEAP_CHAIN(where_b_backward, C);
 RUSH_TERNARY(prim_where, SELECT, where_a_backward, where_b_backward, fixed, "private", .node = "WhereBackward0",
              .on_complex = RUSH_COMPLEX_RULE(prim_where, rush_choose_rule, "WhereBackward0"));

@@ -5,7 +5,7 @@ FORMULA one_plus_square(val x) { return v_add(v_const(1), v_mul(x, x)); }
 FORMULA mul_by_y(val d, val y) { return v_mul(d, y); }
 FORMULA div_by_a(val d, val a) { return v_div(d, a); }
 FORMULA div_by_b(val d, val b) { return v_div(d, b); }
-RUSH_CHAIN(mul_by_y, Y);
+RUSH_CHEAP_CHAIN(mul_by_y, Y);
 RUSH_CHAIN(div_by_a, A);
 RUSH_CHAIN(div_by_b, B);
 
@@ -14,12 +14,12 @@ RUSH_CHAIN(div_by_b, B);
 FORMULA true_divide_value(val a, val b) { return v_div(a, b); }
 FORMULA divisor_backward(val d, val a, val b) { return v_mul(v_neg(d), v_div(v_div(a, b), b)); }
 RUSH_CHAIN(divisor_backward, AB);
-RUSH_BINARY(true_divide, TO_FLOAT, div_by_b, divisor_backward, "inplace", .node = "DivBackward0",
+RUSH_BINARY(true_divide, TO_FLOAT, div_by_b, divisor_backward, "inplace", .node = "DivBackward0", .cost = 1,
             .on_complex = RUSH_COMPLEX_RULE(true_divide, rush_quotient_rule, "DivBackward0"));
 
 FORMULA reciprocal_value(val x) { return v_div(v_const(1), x); }
 FORMULA reciprocal_backward(val d, val y) { return v_mul(v_neg(d), v_mul(y, y)); }
-RUSH_CHAIN(reciprocal_backward, Y);
+RUSH_CHEAP_CHAIN(reciprocal_backward, Y);
 RUSH_UNARY(reciprocal, TO_FLOAT, reciprocal_backward, "inplace foreach",
            .on_complex = RUSH_COMPLEX_RULE(reciprocal, rush_reciprocal_rule, "ReciprocalBackward0"));
 
@@ -55,8 +55,8 @@ FORMULA prim_lerp_value(val from, val to, val weight) {
 }
 FORMULA lerp_start_backward(val d, val weight) { return v_mul(d, v_sub(v_const(1), weight)); }
 FORMULA lerp_weight_backward(val d, val from, val to) { return v_mul(d, v_sub(to, from)); }
-RUSH_CHAIN(lerp_start_backward, C);
-RUSH_CHAIN(lerp_weight_backward, AB);
+RUSH_CHEAP_CHAIN(lerp_start_backward, C);
+RUSH_CHEAP_CHAIN(lerp_weight_backward, AB);
 RUSH_TERNARY(prim_lerp, FLOATS, lerp_start_backward, mul_by_c, lerp_weight_backward, "private", .node = "LerpBackward0",
              .on_complex = RUSH_COMPLEX_RULE_IN_PIECES(prim_lerp, rush_blend_rule, "LerpBackward0"));
 
@@ -64,14 +64,14 @@ RUSH_TERNARY(prim_lerp, FLOATS, lerp_start_backward, mul_by_c, lerp_weight_backw
 
 FORMULA replace_nan_value(val x, val other) { return v_select(v_eq(x, x), x, other); }
 FORMULA if_number(val d, val x) { return zero_unless(v_eq(x, x), d); }
-RUSH_CHAIN(if_number, A);
+RUSH_CHEAP_CHAIN(if_number, A);
 RUSH_BINARY(replace_nan, FLOATS, if_number, fixed, "private name=nan_to_num");
 
 FORMULA replace_infinity_value(val x, val high, val low) {
     return v_select(v_eq(x, v_const(INFINITY)), high, v_select(v_eq(x, v_const(-INFINITY)), low, x));
 }
 FORMULA unless_infinite(val d, val x) { return zero_unless(v_ne(v_abs(x), v_const(INFINITY)), d); }
-RUSH_CHAIN(unless_infinite, A);
+RUSH_CHEAP_CHAIN(unless_infinite, A);
 RUSH_TERNARY(replace_infinity, FLOATS, unless_infinite, fixed, fixed, "private name=nan_to_num");
 
 // ---- Exponentials and logarithms
@@ -82,13 +82,13 @@ RUSH_UNARY(exp, TO_FLOAT, mul_by_y, "inplace foreach", .cost = 4,
 
 FORMULA exp2_value(val x) { return v_exp2(x); }
 FORMULA exp2_backward(val d, val y) { return v_mul(d, v_mul(y, v_const(M_LN2))); }
-RUSH_CHAIN(exp2_backward, Y);
+RUSH_CHEAP_CHAIN(exp2_backward, Y);
 RUSH_UNARY(exp2, TO_FLOAT, exp2_backward, "inplace", .cost = 6,
            .on_complex = RUSH_COMPLEX_RULE_IN_PIECES(exp2, rush_power_of_two_rule, "Exp2Backward0"));
 
 FORMULA expm1_value(val x) { return v_expm1(x); }
 FORMULA expm1_backward(val d, val y) { return v_mul(d, v_add(y, v_const(1))); }
-RUSH_CHAIN(expm1_backward, Y);
+RUSH_CHEAP_CHAIN(expm1_backward, Y);
 RUSH_UNARY(expm1, TO_FLOAT, expm1_backward, "inplace foreach", .cost = 4,
            .on_complex = RUSH_COMPLEX_RULE_IN_PIECES(expm1, rush_exponential_minus_one_rule, "Expm1Backward0"));
 
@@ -158,7 +158,7 @@ RUSH_UNARY(cos, TO_FLOAT, cos_backward, "inplace foreach", .cost = 5,
 
 FORMULA tan_value(val x) { return v_tan(x); }
 FORMULA tan_backward(val d, val y) { return v_mul(d, one_plus_square(y)); }
-RUSH_CHAIN(tan_backward, Y);
+RUSH_CHEAP_CHAIN(tan_backward, Y);
 RUSH_UNARY(tan, TO_FLOAT, tan_backward, "inplace foreach", .cost = 6,
            .on_complex = RUSH_COMPLEX_FUNCTION(tan, TAN, "TanBackward0"));
 

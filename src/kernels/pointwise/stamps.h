@@ -6,6 +6,8 @@
 //     RUSH_CHAIN(function, operands)
 //         `function` takes d and then the operands, which are what autograd saves. They are named from A, B, C
 //         (the inputs) and Y (the output), as in the list below.
+//     RUSH_CHEAP_CHAIN(function, operands)
+//         The same, for one of two or three plain operations. The compiler would rather repeat it than keep its result.
 //     RUSH_SLOPE(name, function)
 //         In place of RUSH_CHAIN(function, A), where that is d times a slope which repeats most of the work of
 //         NAME_value. Compiled code then computes the two in one loop.
@@ -40,8 +42,9 @@
 #define APPLY_3(f, x) f(x[0], x[1], x[2])
 #define APPLY_4(f, x) f(x[0], x[1], x[2], x[3])
 
-#define RUSH_CHAIN_(function, count_and_saves) STAMP_CHAIN(function, count_and_saves)
-#define RUSH_CHAIN(function, operands) RUSH_CHAIN_(function, OPERANDS_##operands)
+#define RUSH_CHAIN_(function, count_and_saves, cost) STAMP_CHAIN(function, count_and_saves, cost)
+#define RUSH_CHAIN(function, operands) RUSH_CHAIN_(function, OPERANDS_##operands, 2)
+#define RUSH_CHEAP_CHAIN(function, operands) RUSH_CHAIN_(function, OPERANDS_##operands, 0)
 #define RUSH_SLOPE(name, function) STAMP_SLOPE(name, function)
 #define RUSH_NARROW(name, kind, expression) STAMP_NARROW(name, kind, expression)
 

@@ -130,7 +130,7 @@ static rush_tensor *pad_vjp(const rush_pullback *p, int input) {
 }
 RUSH_OP(prim_pad, "pad(Tensor input, int[] size, int[] before, int mode, bool transposed) [private]",
         .shape = pad_shape, .run = pad_run, .launches = true, .widens = true, .vjp = pad_vjp, .linear = RUSH_IN(0),
-        .batch = rush_batch_folding);
+        .batch = rush_batch_folding, .lowering = RUSH_LOWER_PADDING);
 
 rush_tensor *rush_pad_borders(rush_tensor *t, rush_ints pad, rush_border_mode mode) {
     int axes = pad.count / 2;

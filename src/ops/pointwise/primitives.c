@@ -237,7 +237,7 @@ typedef rush_tensor *val, *mask;
     .kind = RUSH_POINTWISE, .shape = pointwise_shape, .run = pointwise_run, .launches = true, \
     .batch = rush_batch_pointwise
 
-#define DESCRIBE_CHAIN(function, arity, saved, paired)                                    \
+#define DESCRIBE_CHAIN(function, arity, saved, work, paired)                              \
     LOOP_TABLE(function, FLOAT_LOOPS);                                                    \
     enum { function##_saves = saved, function##_is_fixed = 0 };                           \
     static rush_tensor *function##_composed(const rush_call *c) {                         \
@@ -248,15 +248,15 @@ typedef rush_tensor *val, *mask;
         .schema = &(const rush_schema){.name = #function, .inputs = arity, .outputs = 1}, \
         SHARED_RULES,                                                                     \
         .promotion = RUSH_FLOATS,                                                         \
-        .cost = 2,                                                                        \
+        .cost = work,                                                                     \
         .paired_loops = paired,                                                           \
         .formula = #function,                                                             \
         .loops = function##_loops,                                                        \
         .compose = function##_composed}
-#define STAMP_CHAIN(function, arity, saved) DESCRIBE_CHAIN(function, arity, saved, NULL)
+#define STAMP_CHAIN(function, arity, saved, work) DESCRIBE_CHAIN(function, arity, saved, work, NULL)
 #define STAMP_SLOPE(name, function)         \
     LOOP_TABLE(name##_paired, FLOAT_LOOPS); \
-    DESCRIBE_CHAIN(function, 2, RUSH_IN(0), name##_paired_loops)
+    DESCRIBE_CHAIN(function, 2, RUSH_IN(0), 6, name##_paired_loops)
 
 #define DECLARE_NARROW_LOOPS(isa, name) extern rush_narrow_loop *const LOOP(name##_narrow, isa, i64)[];
 #define NARROW_LOOPS(isa, name) LOOP(name##_narrow, isa, i64),

@@ -1,0 +1,105 @@
+// A step's loops: making them fewer, and what they cost.
+#include "compile/nests/draft.h"
+
+// ---- Merging
+
+typedef struct {
+    rush_strided *address;
+    rush_box *box;
+} access;
+
+static int count_accesses(const rush_nest_step *step) { return step->kind == RUSH_SWEEP ? step->n_instructions : 2; }
+
+static access access_at(rush_nest_step *step, int i) {
+    if (step->kind == RUSH_SWEEP) return (access){&step->instructions[i].address, &step->instructions[i].box};
+    return (access){i ? &step->far : &step->near, i ? NULL : &step->box};
+}
+
+static bool can_merge(rush_nest_step *step, int outer) {
+    enum { LONGEST_SUM = 1 << 15, LONGEST_TILE = 1024 };
+    const rush_loops *loops = &step->loops;
+    const int64_t inner_size = loops->sizes[outer + 1];
+    if (outer + 1 == loops->rows) return false;
+    for (int i = 0; i < count_accesses(step); i++) {
+        const access a = access_at(step, i);
+        if ((a.box && a.box->limits >> outer & 3) ||
+            a.address->strides[outer] != a.address->strides[outer + 1] * inner_size)
+            return false;
+        const bool sums =
+            step->kind == RUSH_SWEEP && step->instructions[i].code == RUSH_FOLD && !a.address->strides[outer];
+        const int64_t outer_size = rush_smaller(loops->sizes[outer], outer == loops->rows ? LONGEST_TILE : INT64_MAX);
+        if (sums && outer_size * inner_size > LONGEST_SUM) return false;
+    }
+    return true;
+}
+
+static void remove_item(int64_t *items, int index) {
+    memmove(items + index, items + index + 1, (RUSH_AXES - 1 - index) * sizeof *items);
+    items[RUSH_AXES - 1] = 0;
+}
+
+static void merge(rush_nest_step *step, int outer) {
+    rush_loops *loops = &step->loops;
+    if (outer == loops->rows) loops->per_row *= loops->sizes[outer + 1];
+    loops->rows -= loops->rows > outer;
+    loops->sizes[outer + 1] *= loops->sizes[outer];
+    loops->count--;
+    remove_item(loops->sizes, outer);
+    for (int i = 0; i < count_accesses(step); i++) {
+        const access a = access_at(step, i);
+        remove_item(a.address->strides, outer);
+        if (!a.box) continue;
+        const unsigned outside = (1u << outer) - 1;
+        a.box->limits = (a.box->limits & outside) | (a.box->limits >> 1 & ~outside);
+        remove_item(a.box->low, outer);
+        remove_item(a.box->high, outer);
+    }
+}
+
+void rush_merge_loops(rush_nest_step *step) {
+    for (int outer = step->loops.count - 2; outer >= 0; outer--) {
+        if (can_merge(step, outer)) merge(step, outer);
+    }
+}
+
+// ---- Costs, for a vector of 32 bytes, so that a plan is the same on any machine
+
+enum { VECTOR_BYTES = 32, CALL_WORK = 40, LOOP_WORK = 6, LANE_FOLD_WORK = 10, PARTIAL_WORK = 4 };
+
+static double sweep_work(const rush_nest_step *sweep, double rounds, int64_t length, int64_t lanes) {
+    double once = LOOP_WORK, each = 1;
+    for (int v = 0; v < sweep->n_instructions; v++) {
+        const rush_sweep_instruction *i = &sweep->instructions[v];
+        const double own = i->code == RUSH_APPLY ? rush_formula_cost(i->op) : i->code == RUSH_ROUND ? 5 : 1;
+        *(i->varies ? &each : &once) += own;
+        // The interpreter's dispatch counts a little too.
+        once += 0.5 + (rush_folds_lanes(sweep, i) ? LANE_FOLD_WORK : 0);
+        if (i->varies && rush_has_address(i) && length % lanes) once += PARTIAL_WORK;
+        if (i->code == RUSH_FOLD && !rush_folds_lanes(sweep, i)) each += 2;
+    }
+    return rounds * (once + (double)rush_ceil_div(length, lanes) * each);
+}
+
+static double transfer_work(const rush_nest_step *step, rush_dtype compute, double rounds, int64_t length,
+                            int64_t lanes) {
+    const int last = rush_lane_loop(&step->loops);
+    const bool transposes = last > 0 && step->far.strides[last - 1] == 1 && step->loops.sizes[last - 1] >= lanes;
+    const double each = step->far.strides[last] != 1 ? (transposes && step->dtype == compute ? 1 : 3)
+                        : step->dtype != compute     ? 0.75
+                                                     : 2.0 / (double)lanes;
+    return rounds * (LOOP_WORK + (double)length * each);
+}
+
+double rush_step_work(const rush_nest_step *step, rush_dtype compute, int64_t rows) {
+    const rush_loops *loops = &step->loops;
+    const int64_t lanes = VECTOR_BYTES / rush_dtypes[compute].size;
+    const int64_t length = rush_loop_size(loops, rush_lane_loop(loops), rows);
+    double rounds = 1;
+    for (int l = 0; l < rush_lane_loop(loops); l++) rounds *= (double)rush_loop_size(loops, l, rows);
+    switch (step->kind) {
+        case RUSH_SWEEP: return CALL_WORK + sweep_work(step, rounds, length, lanes);
+        case RUSH_CLEAR: return CALL_WORK + (double)length / (double)lanes;
+        case RUSH_MULTIPLY: return 4 * CALL_WORK + 1.5 * rounds * (double)length / (double)lanes;
+        default: return 3 * CALL_WORK + transfer_work(step, compute, rounds, length, lanes);
+    }
+}

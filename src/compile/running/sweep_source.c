@@ -1,0 +1,321 @@
+// Printing a sweep as C.
+//
+// The lanes' loop has a plain body for each long stretch in which no box begins or ends, and a careful one for the
+// vectors that straddle an edge or are left over. A plain body may take a few vectors side by side, since the processor
+// looks too short a way ahead to overlap two long chains of latency that come one after the other.
+#include <stdio.h>
+
+#include "compile/nests/nest.h"
+#include "compile/running/jit.h"
+#include "tensor/launch.h"
+
+enum { SHORTEST_STRETCH = 24, MOST_STRETCHES = 3 };  // in lanes
+
+typedef struct {
+    int64_t low, high;
+} stretch;
+
+typedef struct {
+    rush_buffer *text;
+    const rush_nest_step *sweep;
+    int lane;
+    const char *origin;      // what makes the lanes' index one that boxes use
+    const stretch *stretch;  // NULL in the careful body
+    int abreast, nth;        // the vectors in this body, and the one at hand
+} printer;
+
+#define PRINT(p, ...) rush_buffer_printf((p)->text, __VA_ARGS__)
+
+static const char *const combiners[] = {
+    [RUSH_SUM] = "v_add", [RUSH_PRODUCT] = "v_mul", [RUSH_MAXIMUM] = "v_maximum", [RUSH_MINIMUM] = "v_minimum"};
+static const char *const identities[] = {
+    [RUSH_SUM] = "0", [RUSH_PRODUCT] = "1", [RUSH_MAXIMUM] = "-INFINITY", [RUSH_MINIMUM] = "INFINITY"};
+
+// ---- Instructions
+
+static bool limits_lanes(const printer *p, const rush_sweep_instruction *i) { return i->box.limits >> p->lane & 1; }
+static bool limits_others(const printer *p, const rush_sweep_instruction *i) {
+    return i->box.limits & ~(1u << p->lane);
+}
+
+static bool excludes_stretch(const printer *p, const rush_sweep_instruction *i) {
+    return p->stretch && limits_lanes(p, i) &&
+           (p->stretch->low < i->box.low[p->lane] || p->stretch->high > i->box.high[p->lane]);
+}
+
+static rush_short_text name_of(const printer *p, int v) {
+    rush_short_text name;
+    snprintf(name.text, sizeof name.text, "%c%d", v < p->sweep->n_uniform ? 's' : 'a' + p->nth, v);
+    return name;
+}
+#define VALUE(p, v) name_of(p, v).text
+
+static void print_index(const printer *p, const rush_strided *a) {
+    PRINT(p, "%" PRId64, a->offset);
+    for (int l = 0; l <= p->lane; l++) {
+        if (a->strides[l]) PRINT(p, " + i%d * %" PRId64, l, a->strides[l]);
+    }
+    if (p->nth) PRINT(p, " + %d * LANES", p->nth);
+}
+
+static void print_element(const printer *p, const rush_strided *a) {
+    PRINT(p, "p%d[", a->pointer);
+    print_index(p, a);
+    PRINT(p, "]");
+}
+
+static void print_vector(const printer *p, const rush_strided *a) {
+    PRINT(p, "v_load_some(&");
+    print_element(p, a);
+    PRINT(p, ", left)");
+}
+
+static void print_lane_bound(const printer *p, int64_t bound) {
+    PRINT(p, "%" PRId64 " - %si%d", bound, p->origin, p->lane);
+}
+
+static void print_load(const printer *p, const rush_sweep_instruction *i, int v) {
+    if (limits_others(p, i)) PRINT(p, "!inside%d ? v_const(0) : ", v);
+    if (excludes_stretch(p, i)) {
+        PRINT(p, "v_const(0)");
+    } else if (!i->varies) {
+        PRINT(p, "v_const(");
+        print_element(p, &i->address);
+        PRINT(p, ")");
+    } else if (p->stretch || !limits_lanes(p, i)) {
+        print_vector(p, &i->address);
+    } else {
+        PRINT(p, "v_load_between(p%d, ", i->address.pointer);
+        print_index(p, &i->address);
+        PRINT(p, ", ");
+        print_lane_bound(p, i->box.low[p->lane]);
+        PRINT(p, ", left < ");
+        print_lane_bound(p, i->box.high[p->lane]);
+        PRINT(p, " ? left : ");
+        print_lane_bound(p, i->box.high[p->lane]);
+        PRINT(p, ")");
+    }
+}
+
+static void print_choice(const printer *p, const rush_sweep_instruction *i, int v) {
+    if (limits_others(p, i)) PRINT(p, "!inside%d ? %s : ", v, VALUE(p, i->in[1]));
+    if (p->stretch || !limits_lanes(p, i)) {
+        PRINT(p, "%s", VALUE(p, i->in[excludes_stretch(p, i)]));
+        return;
+    }
+    PRINT(p, "v_select(v_lanes_between(");
+    print_lane_bound(p, i->box.low[p->lane]);
+    PRINT(p, ", ");
+    print_lane_bound(p, i->box.high[p->lane]);
+    PRINT(p, "), %s, %s)", VALUE(p, i->in[0]), VALUE(p, i->in[1]));
+}
+
+static void print_write(const printer *p, const rush_sweep_instruction *i, int v) {
+    if (rush_folds_lanes(p->sweep, i)) {
+        PRINT(p, "total%d = %s(total%d, ", v, combiners[i->reducer], v);
+        if (p->stretch) PRINT(p, "%s)", VALUE(p, i->in[0]));
+        else PRINT(p, "v_select(v_first_lanes(left), %s, v_const(%s)))", VALUE(p, i->in[0]), identities[i->reducer]);
+        return;
+    }
+    PRINT(p, "v_store_some(&");
+    print_element(p, &i->address);
+    if (i->code == RUSH_FOLD) {
+        PRINT(p, ", %s(", combiners[i->reducer]);
+        print_vector(p, &i->address);
+    }
+    PRINT(p, ", %s%s, left)", VALUE(p, i->in[0]), i->code == RUSH_FOLD ? ")" : "");
+}
+
+static void print_instruction(const printer *p, int v) {
+    const rush_sweep_instruction *i = &p->sweep->instructions[v];
+    if (i->code != RUSH_STORE && i->code != RUSH_FOLD) PRINT(p, "const val %s = ", VALUE(p, v));
+    switch (i->code) {
+        case RUSH_LOAD: print_load(p, i, v); break;
+        case RUSH_CHOOSE: print_choice(p, i, v); break;
+        case RUSH_ROUND: PRINT(p, "v_to_%s_values(%s)", rush_dtypes[i->dtype].name, VALUE(p, i->in[0])); break;
+        case RUSH_APPLY:
+            for (int k = 0; k < i->count; k++)
+                PRINT(p, "%s%s%s", k ? "" : i->op->formula, k ? ", " : "(", VALUE(p, i->in[k]));
+            PRINT(p, ")");
+            break;
+        default: print_write(p, i, v); break;
+    }
+    PRINT(p, ";\n");
+}
+
+// Many short runs of a buffer, one for each tile, defeat the processor's own prefetching.
+static void print_prefetches(const printer *p, int abreast) {
+    const rush_loops *loops = &p->sweep->loops;
+    for (int v = p->sweep->n_uniform; p->lane == loops->rows && v < p->sweep->n_instructions; v++) {
+        const rush_sweep_instruction *i = &p->sweep->instructions[v];
+        if (i->code != RUSH_LOAD || i->box.limits || p->sweep->pointers[i->address.pointer].space != RUSH_IN_PLAN)
+            continue;
+        for (int line = 0; line < abreast; line += 2) {
+            PRINT(p, "            __builtin_prefetch(&");
+            print_element(p, &i->address);
+            PRINT(p, " + n + %d * LANES, 0, 2);\n", line);
+        }
+    }
+}
+
+static void print_body(printer *p, const stretch *s, int abreast) {
+    p->stretch = s;
+    for (int v = p->sweep->n_uniform; v < p->sweep->n_instructions; v++) {
+        for (p->nth = 0; p->nth < abreast; p->nth++) {
+            PRINT(p, "            ");
+            print_instruction(p, v);
+        }
+    }
+    p->nth = 0;
+}
+
+// ---- The lanes' loop
+
+static int64_t next_edge(const printer *p, int64_t after) {
+    int64_t edge = p->sweep->loops.sizes[p->lane];
+    for (int v = 0; v < p->sweep->n_instructions; v++) {
+        const rush_sweep_instruction *i = &p->sweep->instructions[v];
+        if (!limits_lanes(p, i)) continue;
+        if (i->box.low[p->lane] > after) edge = rush_smaller(edge, i->box.low[p->lane]);
+        if (i->box.high[p->lane] > after) edge = rush_smaller(edge, i->box.high[p->lane]);
+    }
+    return edge;
+}
+
+// The longest few.
+static int find_stretches(const printer *p, stretch *stretches) {
+    const int64_t length = p->sweep->loops.sizes[p->lane];
+    int count = 0;
+    for (stretch s = {0}; s.high < length; s.low = s.high) {
+        s.high = next_edge(p, s.low);
+        if (s.high - s.low < rush_smaller(SHORTEST_STRETCH, length)) continue;
+        stretch *shortest = stretches;
+        for (stretch *other = stretches; other < stretches + count; other++) {
+            if (other->high - other->low < shortest->high - shortest->low) shortest = other;
+        }
+        if (count < MOST_STRETCHES) stretches[count++] = s;
+        else if (s.high - s.low > shortest->high - shortest->low) *shortest = s;
+    }
+    return count;
+}
+
+static bool has_whole_vectors(const rush_nest *nest, const rush_loops *loops, int64_t lanes) {
+    const int lane = rush_lane_loop(loops);
+    const int64_t all = lane == loops->rows ? (nest->rows | nest->chunk_rows | nest->tile_rows) : 1;
+    return (all & -all) * (lane == loops->rows ? loops->per_row : loops->sizes[lane]) % lanes == 0;
+}
+
+// In cycles, roughly.
+static int longest_chain(const rush_nest_step *sweep) {
+    enum { LATENCY = 3 };
+    int *ends = rush_alloc(sweep->n_instructions * sizeof *ends), longest = 0;
+    for (int v = 0; ends && v < sweep->n_instructions; v++) {
+        const rush_sweep_instruction *i = &sweep->instructions[v];
+        ends[v] = 0;
+        for (int k = 0; k < i->count; k++) ends[v] = (int)rush_larger(ends[v], ends[i->in[k]]);
+        if (i->varies)
+            ends[v] += LATENCY * (i->code == RUSH_APPLY ? rush_formula_cost(i->op) : i->code == RUSH_ROUND ? 2 : 0);
+        longest = (int)rush_larger(longest, ends[v]);
+    }
+    if (ends) rush_free(ends, sweep->n_instructions * sizeof *ends);
+    return longest;
+}
+
+static int choose_abreast(const rush_nest *nest, const rush_nest_step *sweep) {
+    enum { LONG_CHAIN = 64, LONGEST_BODY = 400 };
+    const int64_t vectors =
+        rush_loop_size(&sweep->loops, rush_lane_loop(&sweep->loops), nest->tile_rows) / rush_lanes(nest->compute);
+    const int chain = longest_chain(sweep), length = sweep->n_instructions - sweep->n_uniform;
+    int abreast = chain >= LONG_CHAIN ? 4 : chain >= LONG_CHAIN / 2 ? 2 : 1;
+    while (abreast > 1 && (abreast * length > LONGEST_BODY || vectors < 4 * abreast)) abreast /= 2;
+    return abreast;
+}
+
+static void print_plain_loop(printer *p, const stretch *s, bool is_all) {
+    const int lane = p->lane;
+    if (is_all) {
+        PRINT(p, "        for (const int64_t left = LANES, end = n; ");
+    } else {
+        PRINT(p, "        if (%si%d >= %" PRId64 ")\n", *p->origin ? "first_row + " : "", lane, s->low);
+        PRINT(p, "        for (const int64_t left = LANES, end = %" PRId64 " - %s0 < n ? %" PRId64 " - %s0 : n; ",
+              s->high, p->origin, s->high, p->origin);
+    }
+    PRINT(p, "i%d + %d * LANES <= end; i%d += %d * LANES) {\n", lane, p->abreast, lane, p->abreast);
+    print_prefetches(p, p->abreast);
+    print_body(p, s, p->abreast);
+    PRINT(p, "        }\n");
+}
+
+static void print_lanes(printer *p, const rush_nest *nest) {
+    const int lane = p->lane;
+    stretch stretches[MOST_STRETCHES];
+    const int count = find_stretches(p, stretches);
+    const bool has_edges = next_edge(p, 0) < p->sweep->loops.sizes[lane];
+    PRINT(p, "        int64_t i%d = 0;\n", lane);
+    if (has_edges) PRINT(p, "        for (; i%d < n; i%d += LANES) {\n", lane, lane);
+    for (int k = 0; k < count; k++) print_plain_loop(p, &stretches[k], !has_edges);
+    if (has_edges || !has_whole_vectors(nest, &p->sweep->loops, p->abreast * rush_lanes(nest->compute))) {
+        if (has_edges || p->abreast == 1) PRINT(p, "        if (i%d < n) {\n", lane);
+        else PRINT(p, "        for (; i%d < n; i%d += LANES) {\n", lane, lane);
+        PRINT(p, "            const int64_t left = n - i%d < LANES ? n - i%d : LANES;\n", lane, lane);
+        print_body(p, NULL, 1);
+        PRINT(p, "        }\n");
+    }
+    if (has_edges) PRINT(p, "        }\n");
+}
+
+// ---- The sweep
+
+static void print_size(const printer *p, int l) {
+    const rush_loops *loops = &p->sweep->loops;
+    if (l == loops->rows) PRINT(p, "rows * %" PRId64, loops->per_row);
+    else PRINT(p, "%" PRId64, loops->sizes[l]);
+}
+
+static void print_before_lanes(const printer *p, const rush_sweep_instruction *i, int v) {
+    if (rush_folds_lanes(p->sweep, i)) PRINT(p, "        val total%d = v_const(%s);\n", v, identities[i->reducer]);
+    if (!limits_others(p, i)) return;
+    PRINT(p, "        const bool inside%d = true", v);
+    for (int l = 0; l < p->lane; l++) {
+        if (i->box.limits >> l & 1)
+            PRINT(p, " && (uint64_t)(%si%d - %" PRId64 ") < %" PRId64, l == p->sweep->loops.rows ? "first_row + " : "",
+                  l, i->box.low[l], i->box.high[l] - i->box.low[l]);
+    }
+    PRINT(p, ";\n");
+}
+
+static void print_after_lanes(const printer *p, const rush_sweep_instruction *i, int v) {
+    if (!rush_folds_lanes(p->sweep, i)) return;
+    PRINT(p, "        ");
+    print_element(p, &i->address);
+    PRINT(p, " = %s(v_const(", combiners[i->reducer]);
+    print_element(p, &i->address);
+    PRINT(p, "), v_fold(%s, total%d))[0];\n", combiners[i->reducer], v);
+}
+
+void rush_print_sweep(rush_buffer *text, const rush_nest *nest, const rush_nest_step *sweep) {
+    const int lane = rush_lane_loop(&sweep->loops);
+    printer all = {
+        .text = text, .sweep = sweep, .lane = lane, .origin = lane == sweep->loops.rows ? "first_row - " : ""};
+    printer *p = &all;
+    p->abreast = choose_abreast(nest, sweep);
+    PRINT(p, "(char *const *pointers, int64_t first_row, int64_t rows) {\n");
+    for (int k = 0; k < sweep->n_pointers; k++) PRINT(p, "    elem *const p%d = (elem *)pointers[%d];\n", k, k);
+    PRINT(p, "    const int64_t n = ");
+    print_size(p, lane);
+    PRINT(p, ";\n   ");
+    for (int l = 0; l < lane; l++) {
+        PRINT(p, " for (int64_t i%d = 0; i%d < ", l, l);
+        print_size(p, l);
+        PRINT(p, "; i%d++)", l);
+    }
+    PRINT(p, " {\n");
+    for (int v = 0; v < sweep->n_instructions; v++) print_before_lanes(p, &sweep->instructions[v], v);
+    for (int v = 0; v < sweep->n_uniform; v++) {
+        PRINT(p, "        ");
+        print_instruction(p, v);
+    }
+    print_lanes(p, nest);
+    for (int v = 0; v < sweep->n_instructions; v++) print_after_lanes(p, &sweep->instructions[v], v);
+    PRINT(p, "    }\n}\n");
+}
