@@ -52,3 +52,13 @@ class Training:
 
 
 Workload = Callable[[], Program | Training]
+
+
+def differentiated(formula: Callable[..., torch.Tensor], *arguments: torch.Tensor) -> Program:
+    """The value plus the size of its gradient in the first argument."""
+
+    def both() -> torch.Tensor:
+        gradient, value = torch.func.grad_and_value(formula)(*arguments)
+        return value + gradient.abs().sum(dtype=value.dtype)
+
+    return both

@@ -45,6 +45,8 @@ TABLES = [
     ("steps", "Microseconds a step. In brackets, the speed-up over that mode's fastest rival.", time_cell),
     ("steps", f"Warm-up: seconds for the first {WARMUP_CALLS} steps.", warmup_cell),
     ("steps", "Peak memory of the process in MB. In brackets, the fraction of eager PyTorch's.", memory_cell),
+    ("loops", "Microseconds for the value and its gradient.", time_cell),
+    ("formulas", "Microseconds for the value and its gradient.", time_cell),
     ("calls", "Microseconds a call.", time_cell),
     ("kernels", "Microseconds a call.", time_cell),
     ("others", "Microseconds a run.", time_cell),

@@ -55,6 +55,8 @@ COMPARISONS = [
     Comparison("`kernels`", "kernels", "rushlight eager", "PyTorch eager"),
     Comparison("`steps`, eager", "steps", "rushlight eager", "PyTorch eager"),
     Comparison("`steps`, compiled", "steps", "rushlight step", "the best of PyTorch eager, Inductor and JAX's `jit`"),
+    Comparison("`loops`, compiled", "loops", "rushlight step", "the best of PyTorch eager, Inductor and JAX's `jit`"),
+    Comparison("`formulas`, compiled", "formulas", "rushlight step", "the better of PyTorch eager and Inductor"),
     Comparison("`others`", "others", "rushlight eager", "PyTorch eager"),
 ]
 

@@ -20,6 +20,7 @@ WORKER = str(Path(__file__).with_name("worker.py"))
 JAX_WORKER = str(Path(__file__).with_name("steps_jax.py"))
 ON_RUSHLIGHT = [sys.executable, "-m", "rushlight", WORKER]
 MODES = list(dict.fromkeys(contender.split()[1] for contender in TITLES))
+GROUP_MODES = {"steps": MODES, "loops": ["eager", "step", "jit"], "formulas": ["eager", "step"]}  # others are eager
 TOLERANCE = 1e-3  # relative, between a contender's result and eager PyTorch's
 
 
@@ -70,7 +71,7 @@ def record(result: Result, contender: str, reading: Reading) -> None:
 
 def contest(name: str, group: str, options: argparse.Namespace) -> Result:
     present = {"rushlight": True, "torch": options.torch, "jax": options.jax}
-    modes = options.modes if group == "steps" else ["eager"]
+    modes = [mode for mode in options.modes if mode in GROUP_MODES[group]] if group in GROUP_MODES else ["eager"]
     contenders = [each for each in TITLES if present[each.split()[0]] and each.split()[1] in modes]
     result = Result(name, group, {})
     for contender in contenders * options.rounds:
@@ -99,7 +100,7 @@ def machine() -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help="a workload, or calls, kernels, steps or others")
+    parser.add_argument("names", nargs="*", metavar="NAME", help="a workload, or a group such as steps or loops")
     parser.add_argument("--torch", metavar="PYTHON", help="an interpreter with PyTorch")
     parser.add_argument("--jax", metavar="PYTHON", help="an interpreter with JAX")
     parser.add_argument("--modes", default=MODES, type=lambda text: text.split(","), help=f"some of {','.join(MODES)}")

@@ -11,6 +11,7 @@ from itertools import pairwise
 import inputs
 import jax
 import jax.numpy as jnp
+import loops_jax
 from jax import Array, lax
 from stopwatch import Program, take_reading
 
@@ -190,5 +191,5 @@ def gpt() -> Program:
 WORKLOADS = [policy_mlp, neural_ode, pinn, hessian, per_sample_grads, digits_mlp, cnn, gpt]
 
 if __name__ == "__main__":
-    (workload,) = (member for member in WORKLOADS if member.__name__ == sys.argv[1])
+    (workload,) = (member for member in WORKLOADS + loops_jax.WORKLOADS if member.__name__ == sys.argv[1])
     print(json.dumps(take_reading(workload(), float(sys.argv[2])) | {"version": jax.__version__}))

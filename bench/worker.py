@@ -9,6 +9,8 @@ import json
 import sys
 
 import calls
+import formulas
+import loops
 import others
 import steps
 import torch
@@ -17,7 +19,7 @@ from stopwatch import Program, Reading, seconds_per_call, take_reading
 
 import kernels
 
-GROUPS = {group.__name__: group.WORKLOADS for group in (calls, kernels, steps, others)}
+GROUPS = {group.__name__: group.WORKLOADS for group in (calls, kernels, steps, loops, formulas, others)}
 
 
 def prepare(workload: Workload, mode: str) -> Program:
@@ -34,7 +36,7 @@ def measure(name: str, mode: str, budget: str, threads: str = "default") -> Read
     (workload,) = (member for group in GROUPS.values() for member in group if member.__name__ == name)
     if threads == "one":
         torch.set_num_threads(1)
-    settle = 0 if mode == "eager" else 0.6  # for a build in the background
+    settle = 0 if mode == "eager" else 2  # for a build in the background
     reading = take_reading(prepare(workload, mode), float(budget), settle) | {"threads": torch.get_num_threads()}
     if threads == "best" and reading["threads"] > 1:
         torch.set_num_threads(1)
