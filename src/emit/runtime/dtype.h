@@ -1,6 +1,8 @@
 // What the kernels need of base/dtype.h, which this stands in for in emitted code.
 #pragma once
 
+#define RUSH_UNLIKELY(x) __builtin_expect(!!(x), 0)
+
 typedef enum {
     RUSH_AUTO,
     RUSH_BOOL,
