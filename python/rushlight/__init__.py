@@ -10,7 +10,9 @@ from ._C import *  # the ops, the dtypes, Tensor, Generator and the grad modes
 from ._C import (
     _convert_indices_from_coo_to_csr as _convert_indices_from_coo_to_csr,
     _convert_indices_from_csr_to_coo as _convert_indices_from_csr_to_coo,
+    _sample_dirichlet as _sample_dirichlet,
     _sparse_broadcast_to as _sparse_broadcast_to,
+    _standard_gamma as _standard_gamma,
 )
 from ._functions import *
 from ._general import (
@@ -61,6 +63,7 @@ from ._values import (
     dtype as dtype,
     jagged as jagged,
     layout as layout,
+    legacy_contiguous_format as legacy_contiguous_format,
     memory_format as memory_format,
     preserve_format as preserve_format,
     sparse_bsc as sparse_bsc,
@@ -109,6 +112,15 @@ _LAZY = {
         "_old_names",
     ),
     **dict.fromkeys("per_channel_affine per_tensor_affine qscheme".split(), "ao._schemes"),
+    **dict.fromkeys("gru gru_cell lstm lstm_cell rnn_relu rnn_relu_cell rnn_tanh rnn_tanh_cell".split(), "_recurrent"),
+    **dict.fromkeys(
+        """as_strided_ as_strided_copy binary_cross_entropy_with_logits cosine_embedding_loss ctc_loss embedding
+        embedding_bag hinge_embedding_loss kl_div margin_ranking_loss native_dropout poisson_nll_loss resize_as_
+        triplet_margin_loss _cdist_forward _int_mm _log_softmax _safe_softmax _softmax _unique2""".split(),
+        "_aten.functions",
+    ),
+    **{f"_cast_{kind}": "_old_names" for kind in "Byte Char Double Float Half Int Long Short".split()},
+    **dict.fromkeys("_has_compatible_shallow_copy_type _weight_norm Storage".split(), "_old_names"),
     "lobpcg": "_lobpcg",
     "pdist": "nn.functional",
     "Future": "futures",

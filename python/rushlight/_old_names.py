@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from . import _C, _storage, _values
@@ -13,6 +13,28 @@ from ._C import Tensor, _functional as _ops, _overridable
 has_lapack = True
 dsmm = spmm = _C.mm
 _grouped_mm = _ops.grouped_mm
+Storage = _storage._KINDS[_C.float32]
+
+
+def _cast_to(dtype: _values.dtype) -> Callable[..., Tensor]:
+    return lambda input, non_blocking=False: input.to(dtype)
+
+
+_cast_Byte, _cast_Char, _cast_Short, _cast_Int, _cast_Long = map(
+    _cast_to, [_C.uint8, _C.int8, _C.int16, _C.int32, _C.int64]
+)
+_cast_Half, _cast_Float, _cast_Double = map(_cast_to, [_C.float16, _C.float32, _C.float64])
+
+
+def _has_compatible_shallow_copy_type(input: Tensor, other: Tensor) -> bool:
+    """Whether `input.data = other` may be asked for."""
+    return (input.layout, input.device) == (other.layout, other.device)
+
+
+def _weight_norm(v: Tensor, g: Tensor, dim: int = 0) -> Tensor:
+    from .nn.utils._reparametrize import scaled_direction
+
+    return scaled_direction(g, v, dim)
 
 
 @_overridable

@@ -28,6 +28,10 @@ class OperatorBase:
     __name__: str
 
 
+class HigherOrderOperator(OperatorBase):
+    """An operator that takes functions, such as torch.ops.higher_order.cond."""
+
+
 class OpOverload(OperatorBase):
     """One operator with one schema. Its implementation gets the arguments as `FunctionSchema.spell` gives them."""
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import weakref
 from collections.abc import Iterator
 from typing import Any
@@ -153,6 +154,15 @@ class UntypedStorage(_Storage):
     _like = _of
 
     @classmethod
+    def from_buffer(cls, buffer: Any, byte_order: str = "native", *, dtype: _values.dtype = _C.uint8) -> UntypedStorage:
+        """A copy of a buffer that holds whole elements of `dtype`, in this machine's byte order."""
+        if dtype.itemsize > 1 and byte_order not in ("native", sys.byteorder):
+            raise ValueError(f"from_buffer: the byte order must be 'native' or {sys.byteorder!r}, not {byte_order!r}")
+        if len(data := bytes(memoryview(buffer))) % dtype.itemsize:
+            raise ValueError(f"from_buffer: {len(data)} bytes are not a whole number of {dtype} elements")
+        return _from_bytes(data)
+
+    @classmethod
     def from_file(cls, filename: str | os.PathLike[str], shared: bool = False, nbytes: int = 0) -> UntypedStorage:
         """Maps the file's first `nbytes`. Writes reach the file only if it is `shared`."""
         try:
@@ -208,6 +218,16 @@ class TypedStorage(_Storage, metaclass=_Kind):
             wrap_storage = UntypedStorage._of(make(source, dtype=self.dtype, device=device or "cpu"))
         self._untyped_storage = wrap_storage
         self._owner = wrap_storage._owner
+
+    @classmethod
+    def from_buffer(
+        cls, buffer: Any, byte_order: str = "native", *, dtype: _values.dtype | None = None
+    ) -> TypedStorage:
+        """A copy of a buffer, in this machine's byte order."""
+        dtype = dtype or cls.dtype
+        return TypedStorage(wrap_storage=UntypedStorage.from_buffer(buffer, byte_order, dtype=dtype), dtype=dtype)
+
+    _from_buffer = from_buffer
 
     @property
     def _vector(self) -> Tensor:

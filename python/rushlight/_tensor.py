@@ -73,6 +73,13 @@ def _unpickle(
     return Tensor._make_subclass(cls, values, requires_grad)
 
 
+def _rebuild_from_type_v2(func: Any, new_type: type[Tensor], args: Any, state: Any) -> Tensor:
+    """PyTorch's checkpoints name it here, so unpicklers of a library's own do too."""
+    from . import _utils
+
+    return _utils._rebuild_from_type_v2(func, new_type, args, state)
+
+
 def _unpickle_sparse(version: int, cls: type[Tensor], requires_grad: bool, layout: _values.layout, data: Any) -> Tensor:
     """Stored pickles name this function too."""
     from . import _sparse
@@ -123,6 +130,10 @@ vars(_C).update(
     _is_torch_function_mode_enabled=lambda: _C._has_torch_function_variadic(),
     _len_torch_function_stack=lambda: len(_C._function_modes()),
     _are_functorch_transforms_active=_C._in_transform,
+    _is_any_autocast_enabled=lambda: _C._get_autocast() is not None,
+    _infer_size=lambda a, b: sys.modules["rushlight"].broadcast_shapes(a, b),
+    _TensorBase=Tensor,
+    _VariableFunctions=sys.modules["rushlight"],
     Size=_values.Size,
     device=_values.device,
     dtype=_values.dtype,

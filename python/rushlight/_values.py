@@ -84,8 +84,12 @@ sparse_bsc = layout("sparse_bsc")
 jagged = layout("jagged")
 preserve_format = memory_format("preserve_format")
 contiguous_format = memory_format("contiguous_format")
+legacy_contiguous_format = contiguous_format
 channels_last = memory_format("channels_last")
 channels_last_3d = memory_format("channels_last_3d")
+
+
+_DEVICE_TYPES = "cpu", "cuda", "mps", "xpu", "meta", "xla", "hpu", "mtia"
 
 
 class device:
@@ -100,9 +104,9 @@ class device:
         if not isinstance(type, (str, int, device)):
             raise TypeError(f"device: expected a string or a device, not {type!r}")
         kind, colon, number = (f"cuda:{type}" if isinstance(type, int) else str(type)).partition(":")
-        if kind not in ("cpu", "cuda", "mps", "xpu", "meta", "xla", "hpu", "mtia") or (
-            colon and not number.isdecimal()
-        ):
+        if kind not in _DEVICE_TYPES:  # libraries learn the types by parsing this list
+            raise RuntimeError(f"device: Expected one of {', '.join(_DEVICE_TYPES)} device types, not {type!r}")
+        if colon and not number.isdecimal():
             raise RuntimeError(f"device: {type!r} is not a valid device string")
         self.type, self.index = kind, int(number) if colon else index
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from . import _C, _functions, _limits, _sparse, _values
 from ._C import Tensor, _overridable
 
-__all__ = ["amax", "amin", "mean", "prod", "sum"]
+__all__ = ["amax", "amin", "mean", "prod", "std", "sum", "var"]
 
 _Dims = int | Sequence[int] | None
 
@@ -151,3 +151,42 @@ def amin(
 ) -> Tensor:
     """The least of the selected elements. Where there are none, a dense result has the dtype's greatest value."""
     return _reduce("amin", input, dim, keepdim, dtype, mask)
+
+
+@_overridable
+def var(
+    input: Tensor,
+    dim: _Dims = None,
+    unbiased: bool | None = None,
+    *,
+    correction: float | None = None,
+    keepdim: bool | None = False,
+    dtype: _values.dtype | None = None,
+    mask: Tensor | None = None,
+) -> Tensor:
+    """The variance of the selected elements of a dense tensor. The divisor is their count less 1, or `correction`."""
+    if unbiased is not None and correction is not None:
+        raise RuntimeError("masked.var: give unbiased or correction, not both")
+    if input.layout is not _values.strided:
+        raise ValueError(f"masked.var: the input must be dense, not {input.layout}")
+    lost = correction if correction is not None else 1 if unbiased is None else int(unbiased)
+    x = input.to(dtype or _C.result_type(input, 1.0))
+    chosen = _C.ones_like(x, dtype=_C.bool) if mask is None else mask.to_dense().bool().expand_as(x)
+    deviations = (x - mean(x, dim, keepdim=True, mask=chosen)).where(chosen, 0)
+    squares = sum(deviations.abs().square(), dim, keepdim=keepdim)
+    return squares / (sum(chosen, dim, keepdim=keepdim, dtype=squares.dtype) - lost).clamp(min=0)
+
+
+@_overridable
+def std(
+    input: Tensor,
+    dim: _Dims = None,
+    unbiased: bool | None = None,
+    *,
+    correction: float | None = None,
+    keepdim: bool | None = False,
+    dtype: _values.dtype | None = None,
+    mask: Tensor | None = None,
+) -> Tensor:
+    """The square root of `var`."""
+    return var(input, dim, unbiased, correction=correction, keepdim=keepdim, dtype=dtype, mask=mask).sqrt()

@@ -7,3 +7,4 @@ hip: str | None = None
 rocm: str | None = None
 xpu: str | None = None
 debug = False
+git_version = "unknown"

@@ -96,6 +96,15 @@ static PyObject *set_state(PyObject *self, PyObject *state) {
     return py_finish_object(scope, set ? Py_NewRef(self) : NULL);
 }
 
+static PyObject *clone_state(PyObject *self, PyObject *unused) {
+    PyObject *state = get_state(self, NULL);
+    PyObject *fresh = state ? PyObject_CallNoArgs((PyObject *)Py_TYPE(self)) : NULL;
+    PyObject *twin = fresh ? set_state(fresh, state) : NULL;
+    Py_XDECREF(fresh);
+    Py_XDECREF(state);
+    return twin;
+}
+
 // PyTorch's form is (seed, offset, state). A CPU generator has no offset, and its state holds the seed.
 static PyObject *reduce(PyObject *self, PyObject *unused) {
     return Py_BuildValue("O(O)(NON)", Py_TYPE(self), py_values.cpu, initial_seed(self, NULL), Py_None,
@@ -125,6 +134,7 @@ static PyTypeObject generator_type = {
             PY_METHOD("seed", seed, METH_NOARGS, "Start again from an unpredictable seed, and return that."),
             PY_METHOD("get_state", get_state, METH_NOARGS, "The state, as a tensor of bytes."),
             PY_METHOD("set_state", set_state, METH_O, "Resume from what get_state gave, and return the generator."),
+            PY_METHOD("clone_state", clone_state, METH_NOARGS, "Another generator in the same state."),
             PY_METHOD("__setstate__", restore, METH_O, NULL),
             PY_METHOD("__reduce__", reduce, METH_NOARGS, NULL),
             {NULL}},

@@ -8,6 +8,37 @@ from .._C import Tensor
 maybe_current_level = _C._current_level
 
 
+class _Kind(str):
+    @property
+    def name(self) -> str:
+        return str(self)
+
+
+class TransformType:
+    """What CInterpreter.key gives. This module loads with the first submodule, so it does without `enum`."""
+
+    Grad, Jvp, Vmap = map(_Kind, ["Grad", "Jvp", "Vmap"])
+
+
+class CInterpreter:
+    """One transform that is running."""
+
+    def __init__(self, level: int, batches: bool, is_forward: bool) -> None:
+        self._level = level
+        self._kind = TransformType.Vmap if batches else TransformType.Jvp if is_forward else TransformType.Grad
+
+    def key(self) -> _Kind:
+        return self._kind
+
+    def level(self) -> int:
+        return self._level
+
+
+def get_interpreter_stack() -> list[CInterpreter] | None:
+    """The outermost comes first. None if there is no transform."""
+    return [CInterpreter(*level) for level in _C._open_levels()] or None
+
+
 def maybe_get_level(tensor: Tensor) -> int:
     return _C._look_inside(tensor)[0] or -1
 

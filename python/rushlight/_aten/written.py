@@ -405,6 +405,11 @@ def _group_norm_backward(
 # ---- Images
 
 
+@_writes("_convolution")
+def _convolution_with_gpu_settings(*arguments: Any) -> Tensor:
+    return _C.convolution(*arguments[:-4])
+
+
 @_writes("convolution_backward")
 def _convolution_backward(grad: Tensor, x: Tensor, weight: Tensor, bias_sizes: Any, *options: Any) -> Any:
     bias = grad.new_zeros(grad.shape[1])

@@ -23,7 +23,7 @@ _Body = Callable[..., Any]
 _Values = Sequence[Any]
 
 
-class HigherOrderOperator(_ops.OperatorBase):
+class HigherOrderOperator(_ops.HigherOrderOperator):
     """`rehearse` gives results of the right shapes without reading a value, and runs every body on the way."""
 
     namespace = "higher_order"

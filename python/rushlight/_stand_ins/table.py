@@ -6,7 +6,7 @@ names. To implement a name, define it and delete it here. A member of Tensor mus
 A name that could change a result must raise when it is used. One that can't may answer, or do nothing.
 """
 
-from .._values import _LEGACY_NAMES
+from .._values import _CPU, _LEGACY_NAMES
 from . import written
 from .kinds import (
     Choices,
@@ -34,6 +34,7 @@ NO_RPC = NotImplementedError, "Rushlight has no RPC; ranks talk through torch.di
 NO_RENDEZVOUS = NotImplementedError, "Rushlight's ranks meet through MPI; start them with mpiexec"
 NO_QUANTIZED = NotImplementedError, "Rushlight quantizes only weights; use quantize_dynamic or quantize_weights"
 NO_DATAPIPES = NotImplementedError, "Rushlight has no DataPipes; use a Dataset or an IterableDataset"
+NO_OLD_NORM = NotImplementedError, "Rushlight has only its successor, LocalResponseNorm"
 NO_NESTED = NotImplementedError, "Rushlight has no nested tensors; pad them, and use a mask"
 NO_EXTENSIONS = OSError, "Rushlight can't load an extension that is built against PyTorch's C++ library"
 NO_OPERATOR = NotImplementedError, "Rushlight has only torchvision's nms, roi_align, roi_pool and deform_conv2d"
@@ -69,6 +70,7 @@ TABLE = (
     Row("torch.utils.data", "IterDataPipe MapDataPipe", FailingClass(NO_DATAPIPES, __class_getitem__=_ANY_PARAMETERS)),
     Row("torch.utils.data.graph_settings", "apply_random_seed apply_sharding", FailingFunction(NO_DATAPIPES)),
     Row("torch.utils.data._utils.pin_memory", "pin_memory", ReturnsArgument()),
+    Row("torch.nn.modules torch.nn", "CrossMapLRN2d", FailingClass(NO_OLD_NORM)),
     Row("torch.nested", "as_nested_tensor nested_tensor nested_tensor_from_jagged", FailingFunction(NO_NESTED)),
     Row("torch.Tensor", "record_stream", FailingFunction(NO_GPU)),
     Row("torch.Tensor", "is_cuda is_mps is_xla is_xpu", Constant(False)),
@@ -114,7 +116,24 @@ TABLE = (
     Row("torch.cuda", "set_rng_state_all", Written(written.cuda_set_rng_state_all, "raises, unless the list is empty")),
     Row("torch.cuda", "device", Written(written.cuda_device, "raises, unless it selects no GPU")),
     Row("torch.cuda", "set_device", Written(written.cuda_set_device, "raises, unless it selects no GPU")),
+    Row("torch.cuda", "max_memory_cached memory_cached", Returns(0)),
+    Row("torch.cuda", "reset_accumulated_memory_stats reset_max_memory_cached", Returns(None)),
+    Row("torch.cuda", "graph_pool_handle initial_seed make_graphed_callables set_stream", FailingFunction(NO_GPU)),
+    Row("torch.cuda", "set_per_process_memory_fraction utilization", FailingFunction(NO_GPU)),
+    Row("torch.cuda", "CudaError", NeverRaised(RuntimeError)),
+    Row("torch.cuda", "default_generators", Constant(())),
+    Row("torch.cuda.profiler", "start stop", FailingFunction(NO_GPU)),
+    Row("torch.cuda.comm", "broadcast broadcast_coalesced gather reduce_add scatter", FailingFunction(NO_GPU)),
+    Row("torch.nn.parallel._functions", "Broadcast Gather ReduceAddCoalesced Scatter", FailingClass(NO_GPU)),
+    Row("torch._utils", "_get_device_index", FailingFunction(NO_GPU)),
+    Row("torch._C", "_get_accelerator", Returns(_CPU)),
+    Row("torch._C", "_get_privateuse1_backend_name", Returns("privateuseone")),
     # ---- PyTorch's libraries of kernels
+    Row("torch.backends", "__allow_nonbracketed_mutation", EmptyBlock()),
+    Row("torch.backends.mha", "set_fastpath_enabled get_fastpath_enabled", Switch(True)),
+    Row("torch.backends.cuda", "can_use_efficient_attention can_use_flash_attention", Returns(False)),
+    Row("torch.backends.cuda", "is_flash_attention_available", Returns(False)),
+    Row("torch.backends.cuda torch.nn.attention", "SDPAParams", EmptyClass()),
     Row("torch.backends.cudnn torch.backends.mkl torch.backends.mkldnn", "is_available", Returns(False)),
     Row("torch.backends.mps torch.backends.openmp torch.backends.opt_einsum", "is_available", Returns(False)),
     Row("torch.backends.mps", "is_macos_or_newer is_macos13_or_newer", Returns(False)),
@@ -196,6 +215,7 @@ TABLE = (
     Row("torch._dynamo._trace_wrapped_higher_order_op", "TransformGetItemToIndex", EmptyBlock()),
     Row("torch._dynamo.config", "accumulated_cache_size_limit accumulated_recompile_limit", Setting(256)),
     Row("torch._dynamo.config", "capture_dynamic_output_shape_ops capture_scalar_outputs", Setting(True)),
+    Row("torch._dynamo.config", "optimize_ddp", Setting(True)),
     Row("torch._dynamo.config", "verbose", Setting(False)),
     Row("torch._logging", "set_logs", Returns(None)),
     Row(_INDUCTOR, "coordinate_descent_check_all_directions coordinate_descent_tuning cpp_wrapper", Setting(False)),
@@ -239,8 +259,16 @@ TABLE = (
     Row("torch.jit", "enable_onednn_fusion onednn_fusion_enabled", Switch(False)),
     Row("torch.jit", "CompilationUnit", FailingClass(NO_TORCHSCRIPT)),
     Row("torch torch._C torch.fx._symbolic_trace", "ScriptObject", FailingClass(NO_TORCHSCRIPT)),
+    Row("torch._C", "Graph Node ScriptMethod Value", FailingClass(NO_TORCHSCRIPT)),
+    Row("torch._C", "_is_tracing", Returns(False)),
+    Row("torch._C", "_jit_override_can_fuse_on_cpu _jit_override_can_fuse_on_gpu", Returns(None)),
+    Row("torch._C", "_jit_set_nvfuser_enabled _jit_set_texpr_fuser_enabled", Returns(None)),
+    Row("torch._C", "_jit_set_profiling_executor _jit_set_profiling_mode", Returns(None)),
+    Row("torch._jit_internal", "_copy_to_script_wrapper", ReturnsArgument()),
+    Row("torch.jit", "fuser", EmptyBlock()),
+    Row("torch.jit", "set_fusion_strategy", Returns(None)),
     Row("torch.jit", "TracerWarning", NeverRaised(Warning)),
-    Row("torch.onnx", "register_custom_op_symbolic", Returns(None)),
+    Row("torch.onnx", "register_custom_op_symbolic unregister_custom_op_symbolic", Returns(None)),
     Row("torch.onnx.symbolic_helper", "parse_args", Written(written.onnx_parse_args, "leaves a function as it is")),
-    Row("torch.onnx.symbolic_opset11", "", EmptyModule()),
+    Row(" ".join(f"torch.onnx.symbolic_opset{n}" for n in range(9, 14)), "", EmptyModule()),
 )

@@ -1,13 +1,12 @@
 """Differentiation: backward and grad, custom functions, forward mode, and checks."""
 
-from typing import Any
-
-from .._C import Tensor, _backward as backward, _grad as grad
+from .._C import Tensor as Tensor, _backward as backward, _grad as grad
 from . import forward_ad, function, functional, grad_mode, graph
 from .anomaly_mode import detect_anomaly, set_detect_anomaly
 from .function import Function
 from .grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
 from .gradcheck import gradcheck, gradgradcheck
+from .variable import Variable
 
 __all__ = [
     "Function",
@@ -30,13 +29,7 @@ __all__ = [
 ]
 
 
-class _VariableType(type):
-    def __call__(cls, data: Tensor, requires_grad: bool = False) -> Any:
-        return data.detach().requires_grad_(requires_grad)
+def _profiler_enabled() -> bool:
+    from ..profiler import profile
 
-    def __instancecheck__(cls, instance: object) -> bool:
-        return isinstance(instance, Tensor)
-
-
-class Variable(metaclass=_VariableType):
-    """The old spelling of data.detach().requires_grad_(requires_grad)."""
+    return profile._any_is_recording

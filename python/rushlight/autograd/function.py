@@ -11,7 +11,7 @@ from .._C import Tensor
 from ..func._vmap import RANDOMNESS
 from ._generated_vmap import batched_methods
 
-__all__ = ["Function", "FunctionCtx", "once_differentiable"]
+__all__ = ["Function", "FunctionCtx", "InplaceFunction", "once_differentiable"]
 
 _Values = tuple[Any, ...]
 
@@ -247,6 +247,16 @@ class Function(FunctionCtx):
             raise TypeError(f"{cls.__name__}.apply() takes no keyword arguments, but got {list(kwargs)}")
         call = _Call(cls, args)
         return call.result_with(_C._apply(call, call.tensors))
+
+
+BackwardCFunction = _ContextMethodMixin = FunctionCtx  # the ctx's other names, which annotations use
+
+
+class InplaceFunction(Function):
+    """An old base class. It adds nothing that `apply` uses."""
+
+    def __init__(self, inplace: bool = False) -> None:
+        self.inplace = inplace
 
 
 class _Refuse(Function):

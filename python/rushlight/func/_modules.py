@@ -54,7 +54,15 @@ def functional_call(
     strict: bool = False,
 ) -> Any:
     """Calls the module with these tensors in place of its own, which are then put back."""
-    values, places = _merged(parameter_and_buffer_dicts), _places(module, "", {})
+    with _reparametrize_module(module, _merged(parameter_and_buffer_dicts), tie_weights, strict):
+        return module(*(args if isinstance(args, tuple) else () if args is None else (args,)), **(kwargs or {}))
+
+
+def _reparametrize_module(
+    module: _ModuleBase, parameters_and_buffers: Mapping[str, Tensor], tie_weights: bool = False, strict: bool = False
+) -> substituted:
+    """A block within which the module has these tensors."""
+    values, places = dict(parameters_and_buffers), _places(module, "", {})
     if tie_weights:
         _tie(values, places)
     if strict:
@@ -66,9 +74,7 @@ def functional_call(
     for name in values.keys() - places.keys():  # a plain attribute
         path, _, key = name.rpartition(".")
         places[name] = vars(module.get_submodule(path)), key
-
-    with substituted([(*places[name], value) for name, value in values.items()]):
-        return module(*(args if isinstance(args, tuple) else () if args is None else (args,)), **(kwargs or {}))
+    return substituted([(*places[name], value) for name, value in values.items()])
 
 
 def stack_module_state(models: Sequence[_ModuleBase]) -> tuple[dict[str, Tensor], dict[str, Tensor]]:

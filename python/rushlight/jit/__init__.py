@@ -21,6 +21,8 @@ from ._script import (
     trace_module,
 )
 
+TracedModule = TopLevelTracedModule
+
 __all__ = [
     "Attribute",
     "Future",
@@ -28,6 +30,7 @@ __all__ = [
     "ScriptFunction",
     "ScriptModule",
     "TopLevelTracedModule",
+    "TracedModule",
     "annotate",
     "fork",
     "freeze",

@@ -1,9 +1,10 @@
 from __future__ import annotations
 
 from .._C import Tensor
+from ._functional import adam
 from .optimizer import ParamsT, _BuiltIn
 
-__all__ = ["Adam"]
+__all__ = ["Adam", "adam"]
 
 
 class Adam(_BuiltIn):

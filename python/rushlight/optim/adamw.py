@@ -1,10 +1,11 @@
 from __future__ import annotations
 
 from .._C import Tensor
+from ._functional import adamw
 from .adam import Adam
 from .optimizer import ParamsT
 
-__all__ = ["AdamW"]
+__all__ = ["AdamW", "adamw"]
 
 
 class AdamW(Adam):

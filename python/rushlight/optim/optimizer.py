@@ -150,6 +150,9 @@ class Optimizer:
     _group_tensors_by_device_and_dtype = staticmethod(_foreach_utils._group_tensors_by_device_and_dtype)
     profile_hook_step = staticmethod(_with_hooks)
 
+    def _patch_step_function(self) -> None:
+        """Other libraries' optimizers call this when they skip __init__. A subclass's step has its hooks already."""
+
     def _cuda_graph_capture_health_check(self) -> None:
         """Other libraries' steps call this. With no GPU there is nothing to check."""
 

@@ -1,9 +1,10 @@
 from __future__ import annotations
 
 from .._C import Tensor
+from ._functional import sgd
 from .optimizer import ParamsT, _BuiltIn
 
-__all__ = ["SGD"]
+__all__ = ["SGD", "sgd"]
 
 
 class SGD(_BuiltIn):

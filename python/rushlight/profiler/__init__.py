@@ -91,6 +91,8 @@ def tensorboard_trace_handler(
 class profile:
     """Records every thread. Of the optional kinds of detail, only shapes are kept; asking for another warns."""
 
+    _any_is_recording = False
+
     def __init__(
         self,
         *,
@@ -123,7 +125,7 @@ class profile:
         if self.current_action.name.startswith("RECORD") and not self._recording:
             if not _C._start_profile(bool(self.record_shapes)):
                 raise RuntimeError("profile: another profile is being taken")
-            self._recording = True
+            self._recording = profile._any_is_recording = True
         elif not self.current_action.name.startswith("RECORD"):
             self._finish_trace()
         self._step_began = _C._begin_span() if self._recording and self.schedule else 0
@@ -133,6 +135,7 @@ class profile:
 
     def _finish_trace(self) -> None:
         if self._recording:
+            profile._any_is_recording = False
             self._recording, self._spans = False, (self._spans if self.acc_events else []) + _C._stop_profile()
             if self.on_trace_ready:
                 self.on_trace_ready(self)

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from typing import IO, Any
 
 from .. import _C, _values, safetensors
+from .._storage import UntypedStorage
 from . import _legacy, _names, _writing, _zip
 from ._names import _get_layout as _get_layout
 from ._reading import Damaged, Reader
@@ -20,6 +21,7 @@ from ._writing import Writer
 __all__ = [
     "add_safe_globals",
     "clear_safe_globals",
+    "default_restore_location",
     "get_safe_globals",
     "get_unsafe_globals_in_checkpoint",
     "load",
@@ -165,6 +167,11 @@ def load(
         if isinstance(f, (str, os.PathLike)) and _is_safetensors(file):
             return {name: reader.place(t) for name, t in safetensors.load_file(f).items()}
         return _legacy.read(reader, file)
+
+
+def default_restore_location(storage: UntypedStorage, location: str) -> UntypedStorage:
+    """The storage on the device of this name, for a `map_location` function to return."""
+    return Reader(location, None, None, {})._place(storage.untyped, storage.nbytes(), "cpu")
 
 
 def get_unsafe_globals_in_checkpoint(f: _File) -> list[str]:

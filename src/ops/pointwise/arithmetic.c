@@ -184,7 +184,10 @@ static bool require_mask(const char *name, const rush_tensor *t) {
 }
 
 static rush_tensor *where(const rush_call *c) {
-    return require_mask("the condition", c->in[0]) ? rush_prim_where(c->in[1], c->in[2], c->in[0]) : NULL;
+    // Masks were once bytes, and PyTorch still takes them here.
+    rush_tensor *condition = c->in[0]->dtype == RUSH_UINT8 ? rush_cast(c->in[0], RUSH_BOOL) : c->in[0];
+    if (!condition || !require_mask("the condition", condition)) return NULL;
+    return rush_prim_where(c->in[1], c->in[2], condition);
 }
 RUSH_OP(where, "where(Tensor condition, Operand input, Operand other) [function]", .compose = where,
         .takes_complex = true);

@@ -8,6 +8,18 @@ static PyObject *current_level(PyObject *module, PyObject *unused) {
     return level ? PyLong_FromUnsignedLongLong(level->id) : Py_NewRef(Py_None);
 }
 
+// For each open level, the outermost first: (its id, whether it batches, whether forward mode is on there)
+static PyObject *open_levels(PyObject *module, PyObject *unused) {
+    PyObject *list = PyList_New(0);
+    for (const rush_level *level = rush_thread.level; list && level; level = level->below) {
+        PyObject *entry = Py_BuildValue("(KNN)", (unsigned long long)level->id, PyBool_FromLong(level->batches),
+                                        PyBool_FromLong(level->forward.on));
+        if (!entry || PyList_Insert(list, 0, entry)) Py_CLEAR(list);
+        Py_XDECREF(entry);
+    }
+    return list;
+}
+
 // (the level's id or 0, whether that level batches, the tensor inside or None)
 static PyObject *look_inside(PyObject *module, PyObject *tensor) {
     if (!py_expect(py_is_tensor(tensor), tensor, "expected a Tensor")) return NULL;
@@ -44,6 +56,7 @@ static PyObject *wrap_batch(PyObject *module, PyObject *args) {
 int py_add_levels(PyObject *module) {
     static PyMethodDef functions[] = {
         PY_METHOD("_current_level", current_level, METH_NOARGS, NULL),
+        PY_METHOD("_open_levels", open_levels, METH_NOARGS, NULL),
         PY_METHOD("_look_inside", look_inside, METH_O, NULL),
         PY_METHOD("_wrap_batch", wrap_batch, METH_VARARGS, NULL),
         {NULL},

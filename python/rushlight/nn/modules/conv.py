@@ -205,3 +205,6 @@ class ConvTranspose3d(_ConvTransposeNd):
     """A learned transposed convolution of volumes, in which a stride enlarges the result."""
 
     _axes, _op = 3, staticmethod(F.conv_transpose3d)
+
+
+_ConvTransposeMixin = _ConvTransposeNd  # its old name

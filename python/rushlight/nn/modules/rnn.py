@@ -10,6 +10,7 @@ from typing import Any
 
 from ... import _C
 from ..._C import Tensor, _functional as _ops
+from ..._recurrent import run_layers
 from ...amp.autocast_mode import is_autocast_enabled
 from .. import init
 from ..parameter import Parameter
@@ -149,14 +150,11 @@ class RNNBase(_Recurrent):
         return state if batched else [t.unsqueeze(1) for t in state]
 
     def _run_layers(self, x: Tensor, state: list[Tensor], sizes: list[int] | None) -> tuple[Tensor, list[Tensor]]:
-        directions, results = 1 + self.bidirectional, []
-        for layer in range(self.num_layers):
-            x = _C.dropout(x, self.dropout, self.training and layer > 0)
-            for i in range(layer * directions, (layer + 1) * directions):
-                h, c = state[0][i], state[1][i] if len(state) > 1 else None
-                results.append(self._run_layer(x, h, c, self._slots[i], self.mode, i % directions == 1, sizes))
-            x = _C.cat([results[-2][0], results[-1][0]], -1) if self.bidirectional else results[-1][0]
-        return x, [_C.stack([result[1 + part] for result in results]) for part in range(len(state))]
+        weights: list[Any] = [[getattr(self, name) if name else None for name in names] for names in self._slots]
+        if x.dtype != weights[0][0].dtype and not is_autocast_enabled("cpu"):
+            raise ValueError(f"{type(self).__name__}: the input is {x.dtype}, the weights {weights[0][0].dtype}")
+        dropout = self.dropout * self.training
+        return run_layers(self.mode, x, state, weights, dropout=dropout, bidirectional=self.bidirectional, sizes=sizes)
 
     def forward(self, input: Any, hx: Any = None) -> tuple[Any, Any]:
         """The last layer's output at every step, and every layer's final state. `hx` is the first state, by default

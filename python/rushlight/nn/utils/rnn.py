@@ -68,6 +68,22 @@ class PackedSequence(_Packed):
         """The sequence, with float16 data."""
         return self.to(_C.float16)
 
+    def byte(self) -> PackedSequence:
+        """The sequence, with uint8 data."""
+        return self.to(_C.uint8)
+
+    def char(self) -> PackedSequence:
+        """The sequence, with int8 data."""
+        return self.to(_C.int8)
+
+    def short(self) -> PackedSequence:
+        """The sequence, with int16 data."""
+        return self.to(_C.int16)
+
+    def int(self) -> PackedSequence:
+        """The sequence, with int32 data."""
+        return self.to(_C.int32)
+
     def long(self) -> PackedSequence:
         """The sequence, with int64 data."""
         return self.to(_C.int64)
