@@ -5,6 +5,7 @@
 #   make demo-chat export SmolLM2, and answer from C        ARGS='--weights 4-bit --prompt "Who are you?"'
 #   make test      the C and Python tests
 #   make test-python  the tests that depend on Python's version     PYTHON=python3.14
+#   make test-libraries  real libraries against PyTorch's numbers       ARGS="-k timm" goes to pytest
 #   make lint      the formatters, the linter and the type checker; `make format` applies the formatters
 #   make sanitize  the C tests under AddressSanitizer and UBSan       ONLY="api|compile" picks some
 #   make sanitize-python  the Python tests under the same             ARGS="tests/python/test_nn.py" goes to pytest
@@ -30,7 +31,7 @@ SANITIZED = -DRUSHLIGHT_TESTS=ON -DCMAKE_BUILD_TYPE=None $(if $(CLANG_ASAN),-DCM
 ASAN_LIBRARY = $(or $(CLANG_ASAN),$(shell $(CC) -print-file-name=libasan.so))
 SECONDS ?= 60
 
-.PHONY: all extension demo demo-c demo-chat test test-python lint format sanitize sanitize-python tsan fuzz test-arm bench index clean
+.PHONY: all extension demo demo-c demo-chat test test-python test-libraries lint format sanitize sanitize-python tsan fuzz test-arm bench index clean
 .NOTPARALLEL:
 .PRECIOUS: .venv/requirements-%
 
@@ -84,6 +85,11 @@ test-python: .venv/requirements-dev
 	rm -rf build/other/python && cp -R python build/other && cp build/other/_C*.so build/other/python/rushlight/
 	PYTHONPATH="$(CURDIR)/build/other/python" build/other/venv/bin/python -m pytest -q \
 	    $(or $(ARGS),$(VERSIONED_TESTS:%=tests/python/test_%.py))
+
+# Where ../shared/libraries exists, all of its programs then run beside PyTorch. CI runs a third of them.
+test-libraries: extension
+	tests/libraries/run.sh -q $(ARGS)
+	$(if $(ARGS),,$(if $(wildcard ../shared/libraries/run.py),tests/libraries/run.sh --compare ../shared/libraries/run.py))
 
 lint: .venv/requirements-dev .venv/requirements-lint
 	.venv/bin/python tools/index_ops.py --check

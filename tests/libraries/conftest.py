@@ -1,5 +1,6 @@
 """Real libraries, on whatever `torch` is. Run on PyTorch itself, these tests record what Rushlight must then match."""
 
+import gc
 import itertools
 import json
 import random
@@ -8,6 +9,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+
+pytest_plugins = ["timing"]
 
 RECORD = Path(__file__).with_name("pytorch.json")
 
@@ -28,6 +31,7 @@ def seeded():
     torch.manual_seed(0)
     np.random.seed(0)
     random.seed(0)
+    gc.freeze()  # or a test would be charged for scanning every library that came before it
 
 
 def fingerprint(value):

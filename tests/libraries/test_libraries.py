@@ -68,7 +68,7 @@ def test_safetensors(tmp_path):
     torch.testing.assert_close(target.state_dict(), source.state_dict())
 
 
-def test_stable_baselines(tmp_path):
+def test_stable_baselines3(tmp_path):
     from stable_baselines3 import PPO
     from stable_baselines3.common.evaluation import evaluate_policy
 
@@ -176,6 +176,7 @@ def test_torchvision():
     assert losses[-1] < losses[0] / 2
 
 
+@pytest.mark.skipif(torch.__version__.endswith("+cpu"), reason="PyPI's torchvision loads no operators beside it")
 def test_torchvision_detection():
     from torchvision.models import detection
 

@@ -14,7 +14,7 @@ def learns(model, *inputs, pick=lambda result: result):
     "name", "GATv2Conv TransformerConv ChebConv GCNConv SAGEConv ARMAConv TAGConv EdgeConv GENConv".split()
 )
 @pytest.mark.parametrize("form", ["pairs", "EdgeIndex"])
-def test_geometric_layer(name, form, same):
+def test_torch_geometric_layer(name, form, same):
     from torch_geometric import EdgeIndex, nn as layers
 
     x, edges = torch.randn(9, 4), torch.randint(9, (2, 30))
@@ -24,16 +24,17 @@ def test_geometric_layer(name, form, same):
 
 
 @pytest.mark.parametrize("layout", ["coo", "csr"])
-def test_geometric_sparse_adjacency(layout, same):
+def test_torch_geometric_sparse_adjacency(layout, same):
     from torch_geometric import EdgeIndex, nn as layers, utils
 
     x, edges = torch.randn(9, 4), utils.coalesce(torch.randint(9, (2, 30)))
     adjacency = getattr(utils, f"to_torch_{layout}_tensor")(edges, size=9)
     same(*(learns(kind(4, 3), x, adjacency) for kind in (layers.GCNConv, layers.SAGEConv, layers.GATConv)))
     same(EdgeIndex(edges, sparse_size=(9, 9), sort_order="row").matmul(x), utils.to_edge_index(adjacency)[0])
+    same(EdgeIndex(edges, sparse_size=(9, 9), sort_order="row") @ x)
 
 
-def test_geometric_data(same, tmp_path):
+def test_torch_geometric_data(same, tmp_path):
     from torch_geometric import data, nn as layers, transforms
 
     graph = data.Data(torch.randn(9, 4), torch.randint(9, (2, 30)))
@@ -90,7 +91,7 @@ def test_timm_optimizer(name, same):
     same(model.weight)
 
 
-def test_features_by_tracing(same):
+def test_torchvision_features_by_tracing(same):
     from torchvision import models
     from torchvision.models.feature_extraction import create_feature_extractor
 
@@ -99,7 +100,7 @@ def test_features_by_tracing(same):
 
 
 @pytest.mark.parametrize("kind", ["Unet", "FPN", "DeepLabV3Plus"])
-def test_segmentation_models(kind, same):
+def test_segmentation_models_pytorch(kind, same):
     import segmentation_models_pytorch as smp
 
     model, x = (
@@ -112,8 +113,9 @@ def test_segmentation_models(kind, same):
 
 
 def test_monai(same):
-    from monai import data, inferers, losses, metrics, networks, transforms as T
+    from monai import data, inferers, losses, metrics, networks, transforms as T, utils
 
+    utils.set_determinism(0)
     steps = [T.Spacingd("x", (1.2, 1, 1)), T.RandAffined("x", prob=1, rotate_range=0.3), T.Resized("x", (8, 8, 8))]
     pipeline = T.Compose([*steps, T.NormalizeIntensityd("x")]).set_random_state(0)
     x = next(iter(data.DataLoader(data.CacheDataset([{"x": torch.rand(1, 9, 9, 9)}] * 2, pipeline), batch_size=2)))["x"]
@@ -134,7 +136,7 @@ def test_ultralytics(same):
     same(model.eval().fuse(verbose=False)(x)[0], rtol=1e-2)
 
 
-def test_open_clip(same):
+def test_open_clip_torch(same):
     import open_clip
 
     vision = dict(layers=1, width=16, head_width=8, patch_size=8, image_size=16)
@@ -152,7 +154,7 @@ def test_x_transformers(same):
     same(train(model.parameters(), lambda: model(tokens)), model.generate(tokens, 4))
 
 
-def test_vector_quantize(same):
+def test_vector_quantize_pytorch(same):
     import vector_quantize_pytorch as vq
 
     x = torch.randn(2, 20, 4, requires_grad=True)
@@ -166,7 +168,7 @@ SIZES = dict(vocab_size=40, hidden_size=16, intermediate_size=16, num_hidden_lay
 
 
 @pytest.mark.parametrize("kind", "mixtral qwen3 gemma2 mamba phi3 gpt_neox".split())
-def test_language_model(kind, same):
+def test_transformers_family(kind, same):
     from transformers import AutoConfig, AutoModelForCausalLM
 
     config = AutoConfig.for_model(kind, **SIZES, num_key_value_heads=1, head_dim=8, pad_token_id=0, eos_token_id=1)

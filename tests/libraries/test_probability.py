@@ -12,7 +12,7 @@ pytestmark = pytest.mark.usefixtures("float64")
     "AutoDelta AutoNormal AutoMultivariateNormal AutoLowRankMultivariateNormal AutoIAFNormal AutoGaussian".split()
     + "AutoLaplaceApproximation AutoNormalMessenger AutoStructured".split(),
 )
-def test_pyro_guide(guide, same):
+def test_pyro_ppl_guide(guide, same):
     import pyro
     from pyro import distributions as dist, infer
 
@@ -35,7 +35,7 @@ def test_pyro_guide(guide, same):
     """affine_autoregressive block_autoregressive spline_autoregressive spline_coupling neural_autoregressive planar
     radial sylvester householder polynomial batchnorm matrix_exponential permute""".split(),
 )
-def test_pyro_flow(flow, same):
+def test_pyro_ppl_flow(flow, same):
     from pyro import distributions as dist
 
     transform = getattr(dist.transforms, flow)(4)
@@ -44,7 +44,7 @@ def test_pyro_flow(flow, same):
     same(x, pushed.log_prob(x))
 
 
-def test_pyro_enumeration_and_chains(same):
+def test_pyro_ppl_enumeration_and_chains(same):
     import pyro
     from pyro import distributions as dist, infer
 

@@ -54,7 +54,7 @@ def test_lightning(precision, same, tmp_path):
     same(finder.results["loss"], rtol=2e-2)
 
 
-def test_fabric(same, tmp_path):
+def test_lightning_fabric(same, tmp_path):
     import lightning as L
 
     fabric, (model, x, y) = L.Fabric(accelerator="cpu"), problem()
@@ -96,7 +96,7 @@ def test_deepxde(same, monkeypatch):
     same(model.train(iterations=10)[0].loss_train)
 
 
-def test_ignite(same, tmp_path):
+def test_pytorch_ignite(same, tmp_path):
     from ignite import engine, handlers, metrics
 
     model, x, y = problem()
@@ -243,7 +243,7 @@ def test_torchinfo(same):
     same(report.total_params, report.total_mult_adds, report.total_output_bytes)
 
 
-def test_metric_learning(same):
+def test_pytorch_metric_learning(same):
     from pytorch_metric_learning import losses, miners
 
     x, labels = torch.randn(16, 4, requires_grad=True), torch.arange(16) % 4
