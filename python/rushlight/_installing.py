@@ -49,7 +49,7 @@ class _Environment:
             raise Refusal(f"{sys.executable} is in no virtual environment; make one with `python -m venv`")
         self.packages = Path(sysconfig.get_path("purelib"))
         self.constraints = Path(sys.prefix, "rushlight-constraints.txt")
-        self.settings = Path(sys.prefix, "pip.conf")
+        self.settings = Path(sys.prefix, "pip.ini" if sys.platform == "win32" else "pip.conf")
         self.url = self.constraints.as_uri()  # pip would split a path at its spaces
 
     def read_settings(self) -> str:
@@ -167,7 +167,7 @@ def install() -> None:
     hidden = [] if has_its_own else _constraints_in_force()
     for name, text in _distribution().items():
         (environment.packages / name).parent.mkdir(exist_ok=True)
-        (environment.packages / name).write_text(text)
+        (environment.packages / name).write_bytes(text.encode())  # as RECORD describes it, whatever ends a line here
     includes = "".join(f"-c {name if '://' in name else Path(name).absolute().as_uri()}\n" for name in hidden)
     environment.constraints.write_text(f"{_HEADER}torch=={__version__}\n{includes}")
     environment.settings.write_text(settings)
@@ -179,7 +179,7 @@ def install() -> None:
     print(f"In this environment `import torch` now gives Rushlight, and pip keeps it as torch {__version__}.")
     print("To undo this, run `python -m rushlight --uninstall-as-torch`.")
     if os.environ.get("PIP_CONSTRAINT") or os.environ.get("PIP_CONFIG_FILE") == os.devnull:
-        advice = f"pip's environment variables override pip.conf here: add {environment.url} to PIP_CONSTRAINT"
+        advice = f"pip's environment variables override its settings here: add {environment.url} to PIP_CONSTRAINT"
         print(f"rushlight: {advice}", file=sys.stderr)
 
 

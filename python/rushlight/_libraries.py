@@ -18,7 +18,7 @@ def lapack_path() -> bytes | None:
     for root in (package and package.submodule_search_locations) or ():
         folder = os.path.join(root, "lib")
         for name in os.listdir(folder) if os.path.isdir(folder) else ():
-            if name.startswith("libscipy_openblas") and name.endswith((".so", ".dylib")):
+            if name.startswith(("libscipy_openblas", "scipy_openblas")) and name.endswith((".so", ".dylib", ".dll")):
                 return os.fsencode(os.path.join(folder, name))
     return None
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import sys
 import threading
 from collections.abc import Iterator
 from typing import Any
@@ -16,6 +17,34 @@ from . import _C, _values
 from ._C import Tensor
 
 _thread = threading.local()
+
+# A descriptor is offered as an object that can be pickled, and that one other process may claim while this one lives.
+_SENDER_IS_GONE: tuple[type[Exception], ...]
+if sys.platform == "win32":
+    _SENDER_IS_GONE = (OSError,)
+
+    def _offer(descriptor: Any) -> Any:
+        import _winapi
+        import msvcrt
+        from multiprocessing.reduction import DupHandle
+
+        return DupHandle(msvcrt.get_osfhandle(descriptor), _winapi.FILE_GENERIC_READ | _winapi.FILE_GENERIC_WRITE)
+
+    def _claim(offer: Any) -> int:
+        import msvcrt
+
+        return msvcrt.open_osfhandle(offer.detach(), os.O_RDWR | os.O_NOINHERIT)
+
+else:
+    _SENDER_IS_GONE = ConnectionError, FileNotFoundError, EOFError
+
+    def _offer(descriptor: Any) -> Any:
+        from multiprocessing.resource_sharer import DupFd
+
+        return DupFd(descriptor)
+
+    def _claim(offer: Any) -> int:
+        return offer.detach()
 
 
 def _new_file(size: int) -> int:
@@ -49,19 +78,18 @@ class _Memory:
         self.vector = _C._storage_of(t)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from multiprocessing.resource_sharer import DupFd
-
-        handle = DupFd(_C._shared_file(self.vector))
+        handle = _offer(_C._shared_file(self.vector))
         return _fetch, (handle, len(self.vector), _C._is_shared_by_sending(self.vector))
 
 
 def _fetch(handle: Any, size: int, has_copy: bool) -> Tensor | None:
     try:
-        return _C._receive(handle.detach(), size, has_copy)
-    except (ConnectionError, FileNotFoundError, EOFError):
+        descriptor = _claim(handle)
+    except _SENDER_IS_GONE:
         if not has_copy:
             raise
         return None
+    return _C._receive(descriptor, size, has_copy)
 
 
 def _rebuild(

@@ -3,6 +3,8 @@ import multiprocessing
 import os
 import random
 import signal
+import socket
+import threading
 import time
 
 import numpy as np
@@ -10,6 +12,7 @@ import pytest
 
 import rushlight as torch
 from rushlight.utils import data
+from rushlight.utils.data._utils.parcel import Parcel, memory_file, receive
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 Pair = collections.namedtuple("Pair", "x y")
@@ -103,6 +106,18 @@ def test_workers_give_the_same_batches(context):
     for ours, theirs in zip(data.DataLoader(dataset, 2), list(loader), strict=True):
         assert all(map(torch.equal, ours, theirs))
     assert not multiprocessing.active_children()
+
+
+def test_large_batches_arrive_where_a_socket_can_pass_no_descriptor(monkeypatch):
+    for name in "SCM_RIGHTS", "send_fds", "recv_fds":
+        monkeypatch.delattr(socket, name)
+    rows = torch.randn(6, 20000)
+    parcel = Parcel(rows, memory_file())
+    ours, theirs = multiprocessing.Pipe()
+    sender = threading.Thread(target=parcel.send, args=(theirs,))
+    sender.start()
+    assert torch.equal(receive(ours), rows)
+    sender.join()
 
 
 def test_streams_are_interleaved_until_each_ends():

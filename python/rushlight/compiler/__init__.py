@@ -32,7 +32,8 @@ __all__ = [
 ]
 
 # So that a child finds no other thread in the middle of a flush.
-os.register_at_fork(before=_C._flush_every_trace, after_in_child=_C._forget_other_watchers)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_C._flush_every_trace, after_in_child=_C._forget_other_watchers)
 
 
 def disable(fn: Any = None, recursive: bool = True, *, reason: str | None = None) -> Any:

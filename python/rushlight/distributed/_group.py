@@ -21,6 +21,7 @@ from . import _job
 LINE = 64  # bytes
 EXIT, DESTROY = "exiting", "destroy_process_group"
 SPIN_SECONDS, LAST_WORDS_SECONDS = 0.02, 2
+_yield_cpu = getattr(os, "sched_yield", lambda: time.sleep(0))
 
 
 class DistError(RuntimeError):
@@ -118,7 +119,7 @@ class Work:
                 raise DistBackendError(
                     f"{self._what}: rank {_job.MPI.COMM_WORLD.rank} timed out after {limit:g} seconds"
                 )
-            os.sched_yield() if waited < SPIN_SECONDS else time.sleep(1e-4 if waited < 10 else 1e-3)
+            _yield_cpu() if waited < SPIN_SECONDS else time.sleep(1e-4 if waited < 10 else 1e-3)
         return True
 
     def result(self) -> list[Any]:

@@ -25,7 +25,7 @@ def write(log_dir: str, step: int, tag: str, mat: Any, labels: Any, header: Any,
         raise AssertionError(f"{tag}: each of the {len(vectors)} points needs its own label and picture")
     root, folder = Path(log_dir), f"{step:05}/{quote(tag, safe=' ').replace('..', '%2e%2e')}"
     listing = root / "projector_config.pbtxt"
-    config = text_format.Parse(listing.read_text() if listing.exists() else "", ProjectorConfig())
+    config = text_format.Parse(listing.read_text("utf-8") if listing.exists() else "", ProjectorConfig())
     entry = config.embeddings.add(tensor_name=f"{tag}:{step:05}", tensor_path=f"{folder}/tensors.tsv")
     (root / folder).mkdir(parents=True, exist_ok=True)
     np.savetxt(root / entry.tensor_path, vectors, "%.9g", "\t")
@@ -40,4 +40,4 @@ def write(log_dir: str, step: int, tag: str, mat: Any, labels: Any, header: Any,
         entry.sprite.single_image_dim.extend(pictures.shape[:1:-1])
         padded = np.pad(pictures, [(0, side * side - len(pictures)), (0, 0), (0, 0), (0, 0)])
         _picture(tag, padded, "NCHW", side).save(root / entry.sprite.image_path)
-    listing.write_text(text_format.MessageToString(config))
+    listing.write_text(text_format.MessageToString(config), "utf-8")

@@ -1,6 +1,7 @@
 """A value on its way from a worker: a pickle on the socket, and its large tensors in a file in memory beside it.
 
-The receiver copies them out, so its tensors are ordinary ones and hold no file open.
+The receiver copies them out, so its tensors are ordinary ones and hold no file open. Where a socket can't pass
+a descriptor, as on Windows, there is no file and the pickle holds everything.
 """
 
 from __future__ import annotations
@@ -25,7 +26,8 @@ def _rebuild(data: Any, dtype: Any, shape: tuple[int, ...], requires_grad: bool)
 
 
 class _Pickler(pickle.Pickler):
-    def __init__(self, file: io.BytesIO) -> None:
+    def __init__(self, file: io.BytesIO, sets_aside: bool) -> None:
+        self.sets_aside = sets_aside
         self.large = large = list[pickle.PickleBuffer]()
         super().__init__(file, 5, buffer_callback=lambda buffer: not large or buffer is not large[-1])
 
@@ -34,12 +36,14 @@ class _Pickler(pickle.Pickler):
             return NotImplemented
         flat = t.detach().resolve_conj().resolve_neg().contiguous().as_strided([t.numel()], [1])
         data = pickle.PickleBuffer(flat.view(_C.uint8).numpy())
-        if t.nbytes >= LARGE:
+        if self.sets_aside and t.nbytes >= LARGE:
             self.large.append(data)
         return _rebuild, (data, t.dtype, tuple(t.shape), t.requires_grad)
 
 
-def memory_file() -> BinaryIO:
+def memory_file() -> BinaryIO | None:
+    if not hasattr(socket, "SCM_RIGHTS"):
+        return None
     return open(os.memfd_create("batch"), "wb") if hasattr(os, "memfd_create") else tempfile.TemporaryFile()
 
 
@@ -53,11 +57,14 @@ def _socket_of(connection: Connection) -> socket.socket:
 class Parcel:
     """Holds a copy, so the worker may reuse its buffers at once. The file may be reused once this has been received."""
 
-    def __init__(self, value: Any, file: BinaryIO) -> None:
+    def __init__(self, value: Any, file: BinaryIO | None) -> None:
         text = io.BytesIO()
-        pickler = _Pickler(text)
+        pickler = _Pickler(text, sets_aside=file is not None)
         pickler.dump(value)
-        self.text, self.file, self.spans, end = text.getvalue(), file, [], 0
+        self.text, self.file, end = text.getvalue(), file, 0
+        self.spans: list[tuple[int, int]] = []
+        if file is None:
+            return
         for buffer in pickler.large:
             start = file.seek(end + -end % ALIGNMENT)
             end = start + file.write(buffer)
@@ -66,7 +73,7 @@ class Parcel:
 
     def send(self, connection: Connection) -> None:
         connection.send((self.text, self.spans))
-        if self.spans:
+        if self.file and self.spans:
             with _socket_of(connection) as channel:
                 socket.send_fds(channel, [b"f"], [self.file.fileno()])
 

@@ -1,4 +1,4 @@
-"""Worker processes. Each has a socket, on which it answers every task once, in the order of the tasks."""
+"""Worker processes. Each has a connection, on which it answers every task once, in the order of the tasks."""
 
 from __future__ import annotations
 
