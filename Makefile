@@ -11,7 +11,9 @@
 #   make sanitize-python  the Python tests under the same             ARGS="tests/python/test_nn.py" goes to pytest
 #   make tsan      the tests that use threads, under ThreadSanitizer
 #   make fuzz      libFuzzer on each parser; it needs clang           SECONDS=60 for each
-#   make test-arm  the C tests for AArch64, under qemu-user
+#   make test-arm, test-windows, test-wasi  the C tests under qemu-user, Wine and wasmtime    ONLY and LEVEL as below
+#   make build-macos  the library, the command and the tests for macOS, linked but not run
+#   make wheels    manylinux wheels, each audited and tested; it needs micromamba     ARGS="3.12" picks Pythons
 #   make bench     time Rushlight beside PyTorch and JAX              ARGS="steps --rounds 1"
 #   make index     update the two committed files that list the ops
 
@@ -31,7 +33,8 @@ SANITIZED = -DRUSHLIGHT_TESTS=ON -DCMAKE_BUILD_TYPE=None $(if $(CLANG_ASAN),-DCM
 ASAN_LIBRARY = $(or $(CLANG_ASAN),$(shell $(CC) -print-file-name=libasan.so))
 SECONDS ?= 60
 
-.PHONY: all extension demo demo-c demo-chat test test-python test-libraries lint format sanitize sanitize-python tsan fuzz test-arm bench index clean
+.PHONY: all extension demo demo-c demo-chat test test-python test-libraries lint format sanitize sanitize-python tsan fuzz bench index clean
+.PHONY: test-arm test-windows test-wasi build-macos wheels
 .NOTPARALLEL:
 .PRECIOUS: .venv/requirements-%
 
@@ -133,10 +136,39 @@ fuzz: extension build/asan/build.ninja
 	$(BUILD) build/asan --target fuzzers
 	tests/fuzz/run.sh build/asan $(SECONDS)
 
-test-arm: .venv/requirements-dev
-	$(CONFIGURE) -B build/arm -DRUSHLIGHT_TESTS=ON --toolchain cmake/aarch64.cmake
-	$(BUILD) build/arm --target c_tests
-	RUSHLIGHT_TEST_NO_THREADS_AFTER_FORK=1 $(CTEST) build/arm
+# Other systems. ONLY picks tests, and LEVEL=0 builds much sooner what then runs slower.
+LEVEL ?= 1
+define cross_build
+	$(CONFIGURE) -B build/$(1) --toolchain cmake/$(1).cmake -DRUSHLIGHT_TESTS=ON -DCMAKE_BUILD_TYPE=None \
+	    -DCMAKE_C_FLAGS=-O$(LEVEL) -DRUSH_CHECKED_LEVEL=$(LEVEL) -DRUSHLIGHT_CHECKED_PYTHON=ON $(2)
+	$(BUILD) build/$(1) --target c_tests rushlight_command
+endef
+cross_test = $(CTEST) build/$(1) $(if $(ONLY),-R "$(ONLY)")
+needs = @command -v $(1) >/dev/null || { echo "make $@ needs $(1); Debian has it in $(2)"; exit 1; }
+
+test-arm: .venv/requirements-cross
+	$(call needs,aarch64-linux-gnu-gcc,gcc-aarch64-linux-gnu and libc6-dev-arm64-cross)
+	$(call needs,qemu-aarch64,qemu-user)
+	$(call cross_build,aarch64)
+	RUSHLIGHT_TEST_NO_THREADS_AFTER_FORK=1 $(call cross_test,aarch64)
+
+test-windows: export WINEPREFIX = $(CURDIR)/build/windows/wine
+test-windows: export WINEDEBUG = -all
+test-windows: .venv/requirements-cross
+	$(call needs,wine,wine and wine64)
+	$(call cross_build,windows)
+	wine wineboot >/dev/null 2>&1
+	$(call cross_test,windows)
+
+test-wasi: .venv/requirements-cross
+	$(call cross_build,wasi)
+	$(call cross_test,wasi)
+
+build-macos: .venv/requirements-cross
+	$(call cross_build,macos)
+
+wheels:
+	PYTHON="$(PYTHON)" tools/build_wheels.sh $(ARGS)
 
 bench:
 	PYTHON="$(PYTHON)" bench/run.sh $(ARGS)

@@ -4,7 +4,7 @@ include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
 set(package ${CMAKE_INSTALL_LIBDIR}/cmake/rushlight)
-install(TARGETS rushlight rushlight_static EXPORT rushlight-targets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS ${RUSH_LIBRARIES} EXPORT rushlight-targets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(TARGETS rushlight_command)
 install(DIRECTORY include/ TYPE INCLUDE)
 install(EXPORT rushlight-targets NAMESPACE rushlight:: DESTINATION ${package})

@@ -12,7 +12,9 @@ set(RUSH_FLAGS
 if(RUSHLIGHT_WERROR)
     list(APPEND RUSH_FLAGS -Werror)
 endif()
-set(RUSH_CHECKED_FLAGS -DRUSH_CHECKED -UNDEBUG -O1)
+set(RUSH_CHECKED_LEVEL 1 CACHE STRING "How much the tests' library is optimised")
+mark_as_advanced(RUSH_CHECKED_LEVEL)
+set(RUSH_CHECKED_FLAGS -DRUSH_CHECKED -UNDEBUG -O${RUSH_CHECKED_LEVEL})
 
 set(RUSH_ISAS scalar)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
@@ -21,6 +23,10 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
     list(APPEND RUSH_FLAGS $<$<C_COMPILER_ID:GNU>:-mstringop-strategy=libcall>)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
     list(APPEND RUSH_ISAS neon)
+elseif(CMAKE_SYSTEM_PROCESSOR STREQUAL "wasm32")
+    # A runtime takes a whole module or refuses it, so nothing would be gained by keeping vectors to the kernels.
+    list(APPEND RUSH_ISAS simd128)
+    list(APPEND RUSH_FLAGS -msimd128)
 endif()
 set(RUSH_FLAGS_avx2 -mavx2 -mfma -mf16c -mprfchw)
 set(RUSH_FLAGS_avx512 -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma -mprfchw -mprefer-vector-width=512 CACHE STRING

@@ -126,7 +126,7 @@ static double learning_rate(long step, long steps) {
 
 static double now(void) {
     struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
+    timespec_get(&time, TIME_UTC);
     return time.tv_sec + time.tv_nsec * 1e-9;
 }
 
@@ -185,12 +185,15 @@ static void *allocate(size_t count, size_t size) {
 // Without any byte order mark, and with every line ending as \n.
 static wchar_t *read_text(const char *path) {
     FILE *file = fopen(path, "rb");
-    char *bytes = NULL;
-    size_t capacity = 0, length = 0;
-    ssize_t size = file ? getdelim(&bytes, &capacity, '\0', file) : -1;
+    size_t size = 0, length = 0, room = 1 << 16;
+    char *bytes = allocate(room + 1, 1);
+    while (file && (size += fread(bytes + size, 1, room - size, file)) == room) {
+        if (!(bytes = realloc(bytes, (room *= 2) + 1))) quit("out of memory");
+    }
+    bytes[size] = '\0';
     if (!file || ferror(file)) quit("can't read %s: %s", path, strerror(errno));
     wchar_t *text = allocate(size + 2, sizeof *text);
-    if (size > 0 && (bytes[size - 1] == '\0' || mbstowcs(text, bytes, size + 1) == (size_t)-1))
+    if (strlen(bytes) < size || mbstowcs(text, bytes, size + 1) == (size_t)-1)
         quit("%s is not text, or is not UTF-8", path);
     for (const wchar_t *c = text + (*text == 0xfeff); *c; c++) {
         if (c[0] != '\r' || c[1] != '\n') text[length++] = *c == '\r' ? '\n' : *c;
@@ -263,7 +266,8 @@ static options parse_options(char **argv) {
 
 int main(int argc, char **argv) {
     options o = parse_options(argv + (argc > 0));
-    if (!setlocale(LC_CTYPE, "C.UTF-8") && !setlocale(LC_CTYPE, "en_US.UTF-8")) quit("there is no UTF-8 locale");
+    if (!setlocale(LC_CTYPE, "C.UTF-8") && !setlocale(LC_CTYPE, "en_US.UTF-8") && !setlocale(LC_CTYPE, ".UTF-8"))
+        quit("there is no UTF-8 locale");
     rush_scope scope = rush_enter();
     rush_manual_seed(0);
     gpt model = {.weights = rush_archive_new(), .loaded = o.load ? rush_load_safetensors(o.load) : NULL};

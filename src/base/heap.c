@@ -2,7 +2,7 @@
 #include "base/heap.h"
 
 typedef struct rush_heap_chunk {
-    struct rush_heap_chunk *next;
+    _Alignas(16) struct rush_heap_chunk *next;
     size_t size;
 } rush_heap_chunk;
 

@@ -30,7 +30,7 @@ enum { STEPS = 8, CLASSES = 21 * STEPS, PERIOD_SECONDS = 1 };
 static struct {
     atomic_flag busy;
     bool has_sweeper;
-    size_t live, peak, kept, earned;
+    uint64_t live, peak, kept, earned;
     uint64_t clock;
     struct size_class {
         void *blocks;  // linked through their first word
@@ -110,7 +110,7 @@ static void start_sweeper(void) {
 }
 
 static void follow_live_bytes(struct size_class *latest) {
-    const size_t limit = UNEARNED_BYTES + cache.live + cache.earned;
+    const uint64_t limit = UNEARNED_BYTES + cache.live + cache.earned;
     while (cache.kept > limit) {
         struct size_class *class = latest->size > limit && latest->blocks ? latest : idlest_class();
         class->taken_away += class->size <= LARGEST_EARNED;
@@ -123,7 +123,7 @@ static void follow_live_bytes(struct size_class *latest) {
 
 static void *from_system(size_t size) {
     if (size <= SMALL_BYTES) return malloc(RUSH_SMALL_LIMIT ? (size_t)rush_round_up(size, RUSH_SMALL_STEP) : size);
-    return size > PTRDIFF_MAX / 2 ? NULL : rush_alloc_aligned(size);
+    return size > PTRDIFF_MAX ? NULL : rush_alloc_aligned(size);
 }
 
 static bool is_cached(size_t size) { return size > SMALL_BYTES && size <= LARGEST_CACHED; }

@@ -277,7 +277,7 @@ typedef struct {
     const char *condition, *header;  // the conditions make one #if
     rush_vector_shape vectors;
 } rush_emitted_isa;
-enum { RUSH_EMITTED_ISAS = 4 };
+enum { RUSH_EMITTED_ISAS = 5 };
 extern const rush_emitted_isa rush_emitted_isas[RUSH_EMITTED_ISAS];
 
 const char *rush_c_suffix(rush_dtype compute);

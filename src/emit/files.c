@@ -1,4 +1,5 @@
 // rush_emit_c: the public functions of the emitted code, and its files.
+#include "base/platform/files.h"
 #include "emit/emit.h"
 #include "kernels/nn/optimizer_rules.h"
 
@@ -191,7 +192,7 @@ static bool can_be_included(const char *stem) {
 bool rush_emit_c(const rush_program *program, const char *prefix, rush_emit_options options) {
     if (rush_pending() || !RUSH_CHECK(program && prefix, RUSH_VALUE_ERROR, "emit_c: the Program or the prefix is NULL"))
         return false;
-    const char *slash = strrchr(prefix, '/'), *stem = slash ? slash + 1 : prefix;
+    const char *stem = rush_file_name(prefix);
     if (!RUSH_CHECK(
             can_be_included(stem), RUSH_VALUE_ERROR,
             "the prefix must end with a file name that has no quote, backslash, question mark or control character") ||

@@ -8,6 +8,7 @@ const rush_emitted_isa rush_emitted_isas[RUSH_EMITTED_ISAS] = {
     {"#if defined(HAS_AVX512)", "kernels/simd/avx512.h", RUSH_VECTOR_SHAPE(avx512)},
     {"#elif defined(HAS_AVX2)", "kernels/simd/avx2.h", RUSH_VECTOR_SHAPE(avx2)},
     {"#elif defined(HAS_NEON)", "kernels/simd/neon.h", RUSH_VECTOR_SHAPE(neon)},
+    {"#elif defined(HAS_SIMD128)", "kernels/simd/simd128.h", RUSH_VECTOR_SHAPE(simd128)},
     {"#else", "kernels/simd/scalar.h", RUSH_VECTOR_SHAPE(scalar)},
 };
 

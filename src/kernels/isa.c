@@ -31,11 +31,24 @@ static const char *refused;
 
 #ifdef __x86_64__
 enum { EAX, EBX, ECX, EDX };
+enum { SAVES_YMM = 0x06, SAVES_ZMM = 0xe6 };
+
+// __builtin_cpu_supports would need the compiler's runtime library, and zig's finds no features on Windows.
+static unsigned cpuid_word(unsigned leaf, unsigned subleaf, int word) {
+    unsigned words[4];
+    return __get_cpuid_count(leaf, subleaf, &words[EAX], &words[EBX], &words[ECX], &words[EDX]) ? words[word] : 0;
+}
 
 static bool has_cpuid_bit(unsigned leaf, unsigned subleaf, int word, int bit) {
-    unsigned words[4];
-    return __get_cpuid_count(leaf, subleaf, &words[EAX], &words[EBX], &words[ECX], &words[EDX]) &&
-           words[word] >> bit & 1;
+    return cpuid_word(leaf, subleaf, word) >> bit & 1;
+}
+static bool has_all(unsigned word, unsigned bits) { return (word & bits) == bits; }
+
+// Those that the system keeps when it switches threads.
+static unsigned saved_registers(void) {
+    unsigned low, high;
+    __asm__ volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
+    return low;
 }
 #endif
 
@@ -61,12 +74,12 @@ static void use_row(int row) {
 // Each row needs all that the rows before it need.
 static int best_row(void) {
 #ifdef __x86_64__
-    __builtin_cpu_init();
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !has_cpuid_bit(1, 0, ECX, 29))
-        return 0;  // F16C
-    if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512dq") ||
-        !__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512vl"))
-        return 1;
+    const unsigned fma = 1u << 12, xgetbv = 1u << 27, avx = 1u << 28, f16c = 1u << 29;
+    const unsigned avx2 = 1u << 5, avx512 = 1u << 16 | 1u << 17 | 1u << 30 | 1u << 31;  // F, DQ, BW and VL
+    if (!has_all(cpuid_word(1, 0, ECX), fma | xgetbv | avx | f16c)) return 0;
+    const unsigned features = cpuid_word(7, 0, EBX), saved = saved_registers();
+    if (!has_all(features, avx2) || !has_all(saved, SAVES_YMM)) return 0;
+    if (!has_all(features, avx512) || !has_all(saved, SAVES_ZMM)) return 1;
 #endif
     return RUSH_ISAS - 1;
 }

@@ -102,6 +102,8 @@ void rush_list_map(const struct rush_op *op, rush_dtype compute, rush_tensor *ou
 }
 
 rush_launch_list *rush_list_launches(rush_heap *heap, rush_target target, rush_driver *driver, const void *context) {
+    if (!RUSH_HAS_RELATIVE_ADDRESSES)
+        return rush_fail(RUSH_NOT_IMPLEMENTED, "only a 64-bit build of Rushlight can list what an op launches");
     rush_launch_list *list = rush_pending() ? NULL : RUSH_TAKE(heap, 1, rush_launch_list);
     if (!list) return NULL;
     *list = (rush_launch_list){.target = target, .heap = heap, .end = &list->first};

@@ -16,15 +16,19 @@
 
 enum { RUSH_WORKSPACE = -1, RUSH_TWISTER = 0xfffe };  // the second is the state that random kernels draw from
 #define RUSH_RELATIVE_REACH ((int64_t)1 << 39)
-_Static_assert(sizeof(void *) == 8, "a relative address takes 64 bits");
+// With shorter pointers there is no room for one, and rush_list_launches refuses.
+#define RUSH_HAS_RELATIVE_ADDRESSES (sizeof(void *) == 8)
 
+static inline uint64_t rush_address_bits(const void *address) { return (uintptr_t)address; }
 static inline void *rush_relative(int operand, int64_t offset) {
-    return (void *)(((uintptr_t)0x40 << 56 | (uintptr_t)(operand + 1) << 40) + RUSH_RELATIVE_REACH + offset);
+    return (void *)(uintptr_t)(((uint64_t)0x40 << 56 | (uint64_t)(operand + 1) << 40) + RUSH_RELATIVE_REACH + offset);
 }
-static inline bool rush_is_relative(const void *address) { return (uintptr_t)address >> 56 == 0x40; }
-static inline int rush_relative_operand(const void *address) { return (int)((uintptr_t)address >> 40 & 0xffff) - 1; }
+static inline bool rush_is_relative(const void *address) { return rush_address_bits(address) >> 56 == 0x40; }
+static inline int rush_relative_operand(const void *address) {
+    return (int)(rush_address_bits(address) >> 40 & 0xffff) - 1;
+}
 static inline int64_t rush_relative_offset(const void *address) {
-    return (int64_t)((uintptr_t)address & (2 * RUSH_RELATIVE_REACH - 1)) - RUSH_RELATIVE_REACH;
+    return (int64_t)(rush_address_bits(address) & (2 * RUSH_RELATIVE_REACH - 1)) - RUSH_RELATIVE_REACH;
 }
 
 static inline const void *rush_field_address(const char *arguments, const rush_field *field) {

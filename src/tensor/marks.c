@@ -88,7 +88,8 @@ bool rush_set_meta_mode(bool enabled) { return rush_set_key(RUSH_KEY_META, enabl
 // ---- Hollow tensors
 
 rush_tensor *rush_new_hollow(rush_ints shape, const int64_t *strides, int64_t offset, rush_dtype dtype) {
-    int64_t span = rush_count_elements(shape), bytes;
+    int64_t span = rush_count_elements(shape);
+    ptrdiff_t bytes;
     if (span >= 0 && strides) span = rush_span(shape, strides);
     if (span < 0 || !RUSH_REQUIRE(offset >= 0 && !__builtin_add_overflow(span, offset, &bytes) &&
                                       !__builtin_mul_overflow(bytes, (int64_t)rush_dtypes[dtype].size, &bytes),

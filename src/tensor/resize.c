@@ -56,7 +56,7 @@ bool rush_resize(rush_tensor *t, rush_ints shape, const int64_t *strides) {
     rush_scope scope = rush_open();
     const rush_tensor *resized = rush_relayout(t, shape, strides, t->offset);
     const int64_t span = resized ? rush_span(shape, resized->strides) : -1;
-    int64_t bytes = 0;
+    ptrdiff_t bytes = 0;
     if (span > 0)
         (void)RUSH_REQUIRE(!__builtin_add_overflow(span, t->offset, &bytes) &&
                                !__builtin_mul_overflow(bytes, (int64_t)rush_element_size(t), &bytes),

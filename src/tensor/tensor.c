@@ -115,7 +115,8 @@ static bool check_dtype(rush_dtype dtype) {
 
 rush_tensor *rush_new(rush_ints shape, const int64_t *strides, rush_dtype dtype) {
     if (rush_pending() || !check_dtype(dtype)) return NULL;
-    int64_t numel = rush_count_elements(shape), bytes;
+    const int64_t numel = rush_count_elements(shape);
+    ptrdiff_t bytes;
     if (numel < 0) return NULL;
     if (__builtin_mul_overflow(numel, (int64_t)rush_dtypes[dtype].size, &bytes))
         return rush_fail(RUSH_RUNTIME_ERROR, "the byte count of %s %s overflows", rush_dtypes[dtype].name,
@@ -181,7 +182,8 @@ static void keep_memory(void *unused) { (void)unused; }
 // The bytes that a borrowed layout reaches, or -1 after an error.
 static int64_t borrowed_bytes(const void *data, rush_ints shape, const int64_t *strides, rush_dtype dtype) {
     if (rush_pending() || !check_dtype(dtype)) return -1;
-    int64_t span = rush_count_elements(shape), size = rush_dtypes[dtype].size, bytes;
+    int64_t span = rush_count_elements(shape), size = rush_dtypes[dtype].size;
+    ptrdiff_t bytes;
     if (span >= 0 && strides) span = rush_span(shape, strides);
     bool fine =
         span >= 0 &&

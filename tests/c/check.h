@@ -1,20 +1,34 @@
 // The test harness. A file lists its tests with TEST; check.c runs each in a scope of its own, and fails it if it
-// leaves an error pending or a block of memory alive. An argument on the command line picks tests by name.
+// leaves an error pending or a block of memory alive. Arguments on the command line pick tests by a part of
+// their names, or of their files' names.
 #pragma once
 
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "autograd/autograd.h"
+#include "base/platform/files.h"
+#include "base/platform/threads.h"
 
-void register_test(const char *name, void (*test)(void), bool on_each_isa);
+void register_test(const char *file, const char *name, void (*test)(void), bool on_each_isa);
 
-#define TEST_(name, on_each_isa)                                                                                \
-    static void name(void);                                                                                     \
-    __attribute__((constructor)) static void register_##name(void) { register_test(#name, name, on_each_isa); } \
+#define TEST_(name, on_each_isa)                                     \
+    static void name(void);                                          \
+    __attribute__((constructor)) static void register_##name(void) { \
+        register_test(__FILE__, #name, name, on_each_isa);           \
+    }                                                                \
     static void name(void)
 #define TEST(name) TEST_(name, false)
 #define TEST_ON_EACH_ISA(name) TEST_(name, true)
+
+// For a test that this system can't run: `if (!REQUIRES(...)) return;` counts it as skipped.
+bool is_met(bool condition, const char *what);
+#define REQUIRES(condition) is_met(condition, #condition)
+bool has_threads(void);
+// Runs each of `count` threads on its own item of `items`, or all on the same if `item_size` is 0, and awaits them.
+void run_on_threads(int count, rush_thread_function *run, void *items, size_t item_size);
+// A file name that no other test program has, until the next call.
+const char *own_file_name(const char *suffix);
 
 __attribute__((format(printf, 3, 4))) bool fail(const char *file, int line, const char *format, ...);
 #define CHECK_THAT(condition, ...) ((condition) ? true : fail(__FILE__, __LINE__, __VA_ARGS__))

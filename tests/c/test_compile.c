@@ -1,8 +1,4 @@
 // Compiled code against eager code: every op, fused groups of every geometry, replays, threads, and failed allocations.
-#include <pthread.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include "compile/tracing/trace.h"
 #include "op_cases.h"
 #include "call/common.h"
@@ -41,7 +37,7 @@ static void check_compiled(const char *name, rush_function *f, void *context, ru
 // Each second run is then on a worker, as early as it can be.
 static void overlap_in_step(bool on) {
     rush_reset_compiler(), rush_set_num_threads(3);
-    setenv("RUSHLIGHT_OVERLAP", on ? "sync" : "off", 1);
+    putenv(on ? "RUSHLIGHT_OVERLAP=sync" : "RUSHLIGHT_OVERLAP=off");
 }
 
 TEST(every_op_gives_eagers_values_and_gradients) {
@@ -159,18 +155,15 @@ static void *read_shared(void *shared) {
         right &= rush_item(rush_sum(rush_add(rush_mul(shared, rush_integer(i)), shared))) == 100 * (i + 1);
         right &= rush_end_compiled() && rush_leave(scope);
     }
-    return right ? shared : NULL;
+    CHECK(right);
+    return NULL;
 }
 
 TEST(threads_share_a_tensor_that_is_pending_in_another_trace) {
-    pthread_t threads[3];
+    if (!REQUIRES(has_threads())) return;
     rush_begin_compiled();
     rush_tensor *shared = rush_add(rush_zeros(RUSH_INTS(100)), rush_integer(1));
-    for (int i = 0; i < RUSH_LENGTH(threads); i++) CHECK(pthread_create(&threads[i], NULL, read_shared, shared) == 0);
-    for (int i = 0; i < RUSH_LENGTH(threads); i++) {
-        void *result;
-        CHECK(pthread_join(threads[i], &result) == 0 && result);
-    }
+    run_on_threads(3, read_shared, shared, 0);
     rush_end_compiled();
     rush_reset_compiler();
 }
@@ -192,49 +185,29 @@ static void *train_wide(void *result) {
     }
     *(rush_tensor **)result = rush_retain(rush_detach(w));
     rush_optim_free(optim);
-    return rush_leave(outer) ? result : NULL;
+    CHECK(rush_leave(outer));
+    return NULL;
 }
 
 TEST(threads_take_turns_with_the_worker_that_overlaps) {
+    if (!REQUIRES(has_threads())) return;
     rush_tensor *expected, *actual[3];
-    pthread_t threads[RUSH_LENGTH(actual)];
     overlap_in_step(false);
-    CHECK(train_wide(&expected));
+    train_wide(&expected);
     overlap_in_step(true);
-    for (int i = 0; i < RUSH_LENGTH(threads); i++)
-        CHECK(pthread_create(&threads[i], NULL, train_wide, &actual[i]) == 0);
-    for (int i = 0; i < RUSH_LENGTH(threads); i++) {
-        CHECK(pthread_join(threads[i], NULL) == 0);
+    run_on_threads(RUSH_LENGTH(actual), train_wide, actual, sizeof *actual);
+    for (int i = 0; i < RUSH_LENGTH(actual); i++) {
         CHECK_EQUAL(actual[i], expected);
         rush_release(actual[i]);
     }
     // Without its waits, which would hide a race from ThreadSanitizer.
-    rush_reset_compiler(), unsetenv("RUSHLIGHT_OVERLAP");
+    rush_reset_compiler(), putenv("RUSHLIGHT_OVERLAP=");
     for (int i = 0; i < 3; i++) {
-        CHECK(train_wide(actual));
+        train_wide(actual);
         CHECK_EQUAL(actual[0], expected);
         rush_release(actual[0]);
     }
     rush_release(expected);
-    overlap_in_step(false);
-}
-
-TEST(a_fork_in_the_middle_of_an_overlap_leaves_both_sides_right) {
-    overlap_in_step(true);
-    for (int run = 0; run < 2; run++) {
-        rush_begin_compiled();
-        rush_scope scope = rush_enter();
-        rush_tensor *x = rush_ones(RUSH_INTS(4));
-        for (int i = 0; i < 9; i++) x = rush_cumsum(x, 0);
-        CHECK((rush_thread.trace->overlap.plan != NULL) == (run == 1));
-        const pid_t child = run ? fork() : -1;
-        if (child == 0) alarm(60);
-        x = rush_leave_with(scope, rush_cumsum(x, 0));
-        const bool right = rush_end_compiled() && doubles_of(x)[3] == 286;
-        if (child == 0) _exit(!right);
-        int status = 0;
-        CHECK(right && (!run || waitpid(child, &status, 0) == child) && status == 0);
-    }
     overlap_in_step(false);
 }
 
@@ -285,7 +258,7 @@ static void outgrow_a_plan(void) {
 }
 
 TEST(each_failed_allocation_is_an_error_that_leaks_nothing) {
-    setenv("RUSHLIGHT_JIT", "off", 1);
+    putenv("RUSHLIGHT_JIT=off");
     for (int way = 0; way < 4; way++) {
         overlap_in_step(way == 3);
         for (int64_t n = 1, faulted = true; faulted; n++) {

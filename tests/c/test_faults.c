@@ -1,7 +1,6 @@
 // Fails allocation 1, 2, 3... in turn. Each failure must be an error that leaks nothing and breaks nothing.
-#include <unistd.h>
-
 #include "op_cases.h"
+#include "tensor/launch_list.h"
 #include "tensor/pieces.h"
 #include "transforms/loops.h"
 
@@ -84,15 +83,14 @@ TEST(calls_in_pieces_survive_each_failed_allocation) {
 }
 
 static void export_save_load_and_run(const void *c) {
-    char path[64];
-    snprintf(path, sizeof path, "faults-%ld.program", (long)getpid());
+    const char *path = own_file_name(".program");
     rush_tensor *inputs[CASE_INPUTS];
     int count = make_inputs(c, RUSH_FLOAT32, inputs);
     rush_program *p = export_case(c, inputs);
     rush_save_program(p, path);
     rush_program_free(p);
     p = rush_load_program(path);
-    unlink(path);
+    rush_remove_file(path);
     rush_backward(rush_sum(rush_at(rush_run_program(p, (rush_list){inputs + 1, count - 1}), 0)));
     rush_program_dot(p);
     rush_program_free(p);
@@ -109,18 +107,18 @@ TEST(programs_survive_each_failed_allocation) {
 }
 
 static void export_and_emit(const void *c) {
-    char prefix[64], path[80];
-    snprintf(prefix, sizeof prefix, "faults-%ld", (long)getpid());
     rush_tensor *inputs[CASE_INPUTS];
     make_inputs(c, RUSH_FLOAT32, inputs);
     rush_program *p = export_case(c, inputs);
-    rush_emit_c(p, prefix, (rush_emit_options){RUSH_EMIT_VJP, .with_main = true});
+    rush_emit_c(p, own_file_name(""), (rush_emit_options){RUSH_EMIT_VJP, .with_main = true});
     rush_program_free(p);
     rush_reset_compiler();
-    for (const char *kind = "ch"; *kind; kind++) snprintf(path, sizeof path, "%s.%c", prefix, *kind), unlink(path);
+    rush_remove_file(own_file_name(".c"));
+    rush_remove_file(own_file_name(".h"));
 }
 
 TEST(emitting_survives_each_failed_allocation) {
+    if (!REQUIRES(RUSH_HAS_RELATIVE_ADDRESSES)) return;
     int tried = 0;
     for (const op_case *c = op_cases; c->text; c++) {
         if (!c->differentiable || (c - op_cases) % 61) continue;
@@ -157,12 +155,11 @@ static void copy_a_generator(const void *unused) {
 }
 
 TEST(the_rest_survives_each_failed_allocation) {
-    char path[64];
-    snprintf(path, sizeof path, "faults-%ld.safetensors", (long)getpid());
+    const char *path = own_file_name(".safetensors");
     fail_each_allocation("large tensors", use_large_tensors, NULL);
     fail_each_allocation("safetensors", save_and_load, path);
     fail_each_allocation("generators", copy_a_generator, NULL);
-    unlink(path);
+    rush_remove_file(path);
 }
 
 static rush_list add_and_keep(rush_list in, void *unused) {

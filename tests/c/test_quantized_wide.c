@@ -7,6 +7,7 @@
 #pragma GCC optimize("O0")
 #endif
 #pragma GCC diagnostic ignored "-Wpsabi"
+#pragma GCC diagnostic ignored "-Wunused-function"
 
 #define ELEM_BITS 32
 #define ELEM_IS_FLOAT 1

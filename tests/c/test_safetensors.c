@@ -1,22 +1,14 @@
 // safetensors from C: round trips, and files that are damaged in every way.
-#include <signal.h>
-#include <sys/resource.h>
-#include <unistd.h>
-
 #include "check.h"
 
-static const char *path(void) {
-    static char text[64];
-    snprintf(text, sizeof text, "test-%ld.safetensors", (long)getpid());
-    return text;
-}
+static const char *path(void) { return own_file_name(".safetensors"); }
 
 static rush_archive *load_bytes(const void *bytes, size_t size) {
     FILE *file = fopen(path(), "wb");
     fwrite(bytes, 1, size, file);
     fclose(file);
     rush_archive *archive = rush_load_safetensors(path());
-    unlink(path());
+    rush_remove_file(path());
     return archive;
 }
 
@@ -32,13 +24,6 @@ static size_t compose(char *bytes, const char *header, size_t data_size) {
 static rush_archive *load_header(const char *header, size_t data_size) {
     char bytes[1024];
     return load_bytes(bytes, compose(bytes, header, data_size));
-}
-
-static bool save_one(rush_tensor *t) {
-    rush_archive *archive = rush_archive_new();
-    bool saved = rush_archive_put(archive, "t", t) && rush_save_safetensors(archive, path());
-    rush_archive_free(archive);
-    return saved;
 }
 
 TEST(every_dtype_and_layout_comes_back) {
@@ -59,7 +44,7 @@ TEST(every_dtype_and_layout_comes_back) {
     CHECK_TEXT(rush_archive_metadata(loaded, "key"), odd);
     CHECK_ERROR(rush_archive_get(loaded, "absent"), RUSH_VALUE_ERROR, "'absent'");
     rush_archive_free(saved), rush_archive_free(loaded);
-    unlink(path());
+    rush_remove_file(path());
 }
 
 #define ENTRY(name, dtype, shape, offsets) \
@@ -113,18 +98,4 @@ TEST(no_cut_or_changed_byte_does_harm) {
             bytes[i] = before;
         }
     }
-}
-
-TEST(a_failed_save_leaves_the_earlier_file) {
-    struct rlimit before;
-    CHECK(save_one(DOUBLES(1, 2)) && getrlimit(RLIMIT_FSIZE, &before) == 0);
-    signal(SIGXFSZ, SIG_IGN);
-    setrlimit(RLIMIT_FSIZE, &(struct rlimit){1 << 20, before.rlim_max});
-    save_one(rush_ones(RUSH_INTS(1 << 20)));
-    setrlimit(RLIMIT_FSIZE, &before);
-    CHECK_ERROR(0, RUSH_OS_ERROR, "can't write");
-    rush_archive *archive = rush_load_safetensors(path());
-    CHECK_EQUAL(rush_archive_get(archive, "t"), DOUBLES(1, 2));
-    rush_archive_free(archive);
-    unlink(path());
 }

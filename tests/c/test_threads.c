@@ -1,12 +1,4 @@
-// The pool, and using the library from several threads and across fork.
-#include <ftw.h>
-#include <pthread.h>
-#include <stdio.h>
-#include <sys/stat.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-#include "base/platform/threads.h"
+// The pool, and using the library from several threads.
 #include "base/pool.h"
 #include "check.h"
 #include "export/program.h"
@@ -80,17 +72,15 @@ static void *train_shared_leaf(void *leaf) {
 }
 
 TEST(threads_share_a_leaf_but_not_modes_or_errors) {
+    if (!REQUIRES(has_threads())) return;
     rush_tensor *leaf = rush_set_requires_grad(rush_zeros(RUSH_INTS(200, 200)), true);
-    pthread_t threads[4];
     rush_set_grad_enabled(false);
     rush_item(leaf);
-    for (int i = 0; i < 4; i++) pthread_create(&threads[i], NULL, train_shared_leaf, leaf);
-    for (int i = 0; i < 4; i++) pthread_join(threads[i], NULL);
+    run_on_threads(4, train_shared_leaf, leaf, 0);
     CHECK_ERROR(rush_set_grad_enabled(true), RUSH_RUNTIME_ERROR, "40000 elements");
     CHECK_EQUAL(rush_get_grad(leaf), rush_full_like(leaf, rush_number(400)));
 }
 
-// qemu-user and ThreadSanitizer can't start threads in the child of a threaded process.
 typedef struct {
     rush_program *program;
     rush_tensor *weight;
@@ -110,63 +100,12 @@ static void *train_shared(void *context) {
 }
 
 TEST(threads_train_through_one_compiled_program) {
+    if (!REQUIRES(has_threads())) return;
     shared_model model = {
         rush_parse_program("input %0 \"w\" float32[4, 4]\n%1 = mul(%0, 2)\n%2 = sum(%1)\noutput \"y\" %2\n"),
         rush_set_requires_grad(rush_ones(RUSH_INTS(4, 4)), true)};
-    pthread_t threads[3];
-    for (int i = 0; i < RUSH_LENGTH(threads); i++) CHECK(pthread_create(&threads[i], NULL, train_shared, &model) == 0);
-    for (int i = 0; i < RUSH_LENGTH(threads); i++) pthread_join(threads[i], NULL);
+    run_on_threads(3, train_shared, &model, 0);
     CHECK_EQUAL(rush_get_grad(model.weight), rush_full_like(model.weight, rush_integer(3 * 150 * 2)));
     rush_program_free(model.program);
     rush_reset_compiler();
-}
-
-TEST(the_child_of_a_fork_can_compute) {
-    rush_tensor *expected = mixed_work();
-    pid_t child = fork();
-    if (child == 0) {
-        alarm(60);
-        if (getenv("RUSHLIGHT_TEST_NO_THREADS_AFTER_FORK")) rush_set_num_threads(1);
-        _exit(difference(mixed_work(), expected) != 0);
-    }
-    int status;
-    CHECK(waitpid(child, &status, 0) == child && status == 0);
-}
-
-static void put(const char *root, const char *name, const char *text) {
-    char path[256];
-    snprintf(path, sizeof path, "%s/%s", root, name);
-    for (char *slash = path + strlen(root); (slash = strchr(slash + 1, '/')); *slash = '/') {
-        *slash = '\0';
-        mkdir(path, 0700);
-    }
-    FILE *file = fopen(path, "w");
-    CHECK(file && fputs(text, file) >= 0 && !fclose(file));
-}
-
-static long cpus_in(const char *root, const char *groups) {
-    char list[256];
-    snprintf(list, sizeof list, "%s/list", root);
-    put(root, "list", groups);
-    return rush_cpus_within_cgroups(64, list, root);
-}
-
-static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *place) {
-    return remove(path);
-}
-
-TEST(the_tightest_quota_of_any_enclosing_cgroup_counts) {
-    char root[] = "/tmp/rushlight-cgroups-XXXXXX";
-    CHECK(mkdtemp(root));
-    put(root, "cpu/job/cpu.cfs_quota_us", "250000\n");
-    put(root, "cpu/job/cpu.cfs_period_us", "100000\n");
-    put(root, "cpu/job/task/cpu.cfs_quota_us", "-1\n");
-    put(root, "cpu/job/task/cpu.cfs_period_us", "100000\n");
-    put(root, "slice/cpu.max", "500000 100000\n");
-    put(root, "slice/unit/cpu.max", "max 100000\n");
-    CHECK(cpus_in(root, "5:cpuset:/job\n4:cpuacct,cpu:/job/task\n0::/\n") == 3);
-    CHECK(cpus_in(root, "4:cpu,cpuacct:/outside/the/container/job/task\n") == 3);
-    CHECK(cpus_in(root, "5:cpuset:/job\n4:cpu:/\n") == 64);
-    CHECK(cpus_in(root, "0::/slice/unit\n") == 5);
-    CHECK(!nftw(root, remove_entry, 8, FTW_DEPTH));
 }

@@ -11,6 +11,7 @@ int64_t rush_file_size(FILE *file);  // or -1
 bool rush_seek_file(FILE *file, int64_t position);
 bool rush_remove_file(const char *path);
 bool rush_rename_file(const char *from, const char *to);  // over whatever is there
+const char *rush_file_name(const char *path);             // what follows its last folder
 
 // ---- Descriptors
 

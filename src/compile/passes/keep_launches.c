@@ -25,6 +25,7 @@ static bool is_worth_keeping(const rush_launch_list *list) {
 }
 
 void rush_keep_launches(rush_plan *plan, rush_heap *scratch) {
+    if (!RUSH_HAS_RELATIVE_ADDRESSES) return;
     for (int i = 0; i < plan->n_stages && !rush_pending(); i++) {
         rush_ir_node *node = plan->stages[i].call;
         if (!node || !is_candidate(node)) continue;

@@ -37,6 +37,9 @@
 #elif defined(__aarch64__) && defined(__ARM_NEON)
 #define HAS_NEON
 #include <arm_neon.h>
+#elif defined(__wasm_simd128__)
+#define HAS_SIMD128
+#include <wasm_simd128.h>
 #endif
 
 #define ALIGNED __attribute__((aligned(64)))

@@ -83,14 +83,22 @@ static inline double huge_incomplete_gamma(double a, double x, bool upper) {
     return erfc(sign * eta * sqrt(a / 2)) / 2 + sign * exp(-a * eta * eta / 2) / sqrt(2 * M_PI * a) * series;
 }
 
+// x^a e^-x / gamma(a). lgamma would write to a global, and only some systems have lgamma_r. Stirling's series lets the
+// large terms cancel before they are rounded.
+static inline double gamma_factor(double a, double x) {
+    if (a < 30) return a / tgamma(a + 1) * exp(a * log(x) - x);
+    const double r = 1 / (a * a), series = (1.0 / 12 - r * (1.0 / 360 - r * (1.0 / 1260 - r / 1680))) / a;
+    const double log_ratio = x < a / 2 ? log(x) - log(a) : log1p((x - a) / a);
+    return sqrt(a / (2 * M_PI)) * exp(a * log_ratio - (x - a) - series);
+}
+
 // The lower one has a power series, and the upper one a continued fraction. Each is used where it is the smaller.
 static inline double incomplete_gamma(double a, double x, bool upper) {
     if (!(a >= 0 && x >= 0) || (a == x && (a == 0 || isinf(a)))) return NAN;
     if (a == 0 || isinf(x)) return !upper;
     if (x == 0 || isinf(a)) return upper;
     if (a > 1e5) return huge_incomplete_gamma(a, x, upper);
-    int sign;
-    double factor = exp(a * log(x) - x - lgamma_r(a, &sign));
+    double factor = gamma_factor(a, x);
     if (x < a + 1 + 8 / (1 + a) * !upper) {
         double term = 1 / a, sum = term;
         for (double k = a + 1; term > sum * (DBL_EPSILON / 2); k++) sum += term *= x / k;

@@ -18,7 +18,13 @@
 #endif
 
 #include "base/platform/guarded_file.h"
+#include "base/platform/process.h"
 
+#ifdef __wasi__
+// Its files have no owners or attributes, and it has no folder for temporary ones.
+static bool can_stand_in(int draft, const char *target, const struct stat *old) { return old->st_nlink <= 1; }
+#define tmpfile() NULL
+#else
 static bool is_open_here(const struct stat *file) {
     DIR *descriptors = opendir("/dev/fd");
     bool found = false;
@@ -61,6 +67,7 @@ static bool can_stand_in(int draft, const char *target, const struct stat *old) 
     return old->st_nlink == 1 && !is_open_here(old) && !fchown(draft, old->st_uid, old->st_gid) &&
            copy_extended_attributes(target, draft) && !fchmod(draft, old->st_mode & 07777);
 }
+#endif
 
 static void open_draft(rush_atomic_file *file, mode_t mode) {
     static atomic_uint serial;
@@ -68,8 +75,9 @@ static void open_draft(rush_atomic_file *file, mode_t mode) {
     int descriptor = -1;
     do {
         file->draft.size = 0;
-        rush_buffer_printf(&file->draft, "%.*s.rushlight-%ld-%u.tmp", slash ? (int)(slash + 1 - file->target.data) : 0,
-                           file->target.data, (long)getpid(), serial++);
+        rush_buffer_printf(&file->draft, "%.*s.rushlight-%" PRId64 "-%u.tmp",
+                           slash ? (int)(slash + 1 - file->target.data) : 0, file->target.data, rush_process_id(),
+                           serial++);
         if (!rush_pending()) descriptor = open(file->draft.data, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     } while (descriptor < 0 && errno == EEXIST && !rush_pending());
     const int cause = errno;
@@ -104,10 +112,6 @@ void rush_start_file(rush_atomic_file *file, const char *path) {
     file->replaces = file->stream && (!exists || can_stand_in(fileno(file->stream), file->target.data, &old));
     if (!file->stream && exists && errno != ENOSPC && !rush_pending()) file->stream = tmpfile();
     if (!(file->drafted = file->stream)) rush_fail_os("can't write", path);
-}
-
-void rush_write_file(rush_atomic_file *file, const void *data, size_t size) {
-    if (!rush_pending() && size && fwrite(data, 1, size, file->stream) != size) rush_fail_os("can't write", file->path);
 }
 
 // Returns errno's value, or 0.

@@ -19,6 +19,11 @@ bool rush_seek_file(FILE *file, int64_t position) { return !fseeko(file, positio
 bool rush_remove_file(const char *path) { return !unlink(path); }
 bool rush_rename_file(const char *from, const char *to) { return !rename(from, to); }
 
+const char *rush_file_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
 int rush_descriptor_of(FILE *file) { return fileno(file); }
 void rush_close_descriptor(int descriptor) { close(descriptor); }
 
