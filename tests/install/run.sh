@@ -20,7 +20,7 @@ train_after_installing() {
     rm -rf user && "${PYTHON:-python3}" -m venv user
     user/bin/pip install --quiet --no-cache-dir "$1"
     user/bin/python -m rushlight source/examples/gpt.py --steps 2 | grep loss
-    user/bin/python -c 'import rushlight as torch; assert torch.linalg.svdvals(torch.eye(40)).sum() == 40'
+    user/bin/python source/tests/install/smoke.py
 }
 
 check_wheel() {
