@@ -116,7 +116,11 @@ class Program:
 
     def reduce(self, x, d):
         dims = sorted({d, self.rng.randrange(x.dim())}) if self.rng.random() < 0.3 else [d]
-        kinds = [torch.amax, torch.amin, lambda x, dims, keepdim: (x * 4).round().sum(dims, keepdim) / 64]
+        kinds = [
+            torch.amax,
+            torch.amin,
+            lambda x, dims, keepdim: (x * 4).round().clamp(-50, 50).sum(dims, keepdim) / 64,
+        ]
         if self.sums:
             kinds = [torch.mean, torch.mean, torch.logsumexp, lambda x, *how: (1 + x.sin() / 99).prod(dims[0], True)]
             kinds = kinds[: 4 if x.shape[dims[0]] < 100 else 3]  # the roundings of a long product add up

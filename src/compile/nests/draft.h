@@ -86,5 +86,7 @@ rush_nest *rush_lay_out_nest(const rush_nest_draft *draft, rush_tile_sizes sizes
 
 // Joins neighbouring loops that every address passes through as one.
 void rush_merge_loops(rush_nest_step *step);
+// Decides how a sweep keeps what it folds along the lanes.
+void rush_choose_totals(rush_nest_step *sweep, int64_t tile_rows);
 // Of one call, in vector instructions.
 double rush_step_work(const rush_nest_step *step, rush_dtype compute, int64_t rows);

@@ -381,8 +381,8 @@ static void add_sweep(layouter *l, const rush_sweep_draft *sweep, const rush_pla
     }
     l->has_failed |= step->n_pointers > RUSH_MOST_POINTERS;
     rush_merge_loops(step);
-    l->nest->helper_bytes =
-        rush_larger(l->nest->helper_bytes, rush_prepare_sweep(step, l->nest->compute, l->draft->heap));
+    rush_choose_totals(step, l->nest->tile_rows);
+    l->nest->helper_bytes = rush_larger(l->nest->helper_bytes, rush_prepare_sweep(l->nest, step, l->draft->heap));
 }
 
 static void add_steps(layouter *l, const rush_sweep_draft *sweep) {

@@ -70,6 +70,7 @@ typedef struct {
     rush_strided address;
     // For the interpreter.
     rush_loop *loop;
+    bool is_single;  // one value serves a whole strip
     unsigned single;
     int64_t slot;  // in its scratch
     int store;     // the instruction whose memory can take the place of the slot, or 0
@@ -89,7 +90,12 @@ typedef struct rush_nest_step {
     // A sweep. The instructions that don't vary come first.
     int n_instructions, n_uniform;
     rush_sweep_instruction *instructions;
-    int64_t strip;  // the most lanes that the interpreter takes at once
+    // What is folded along the lanes stays in vectors from this loop inwards. A short body has several for each fold,
+    // since it would otherwise wait for each addition.
+    int totals_loop;
+    bool has_many_totals;
+    int64_t strip;  // the most elements that the interpreter takes at once
+    bool joins_rounds;
     rush_sweep_code *_Atomic code;
 
     // Clearing sets loops.sizes[0] elements to the reducer's identity.
@@ -156,7 +162,7 @@ const rush_op *rush_combining_op(rush_reducer reducer);
 struct rush_plan_memory;
 void rush_run_nest(const struct rush_plan_memory *m, const rush_nest *nest);
 // Sets the interpreter's fields, and returns the bytes of scratch that it will need.
-int64_t rush_prepare_sweep(rush_nest_step *sweep, rush_dtype compute, rush_heap *scratch);
+int64_t rush_prepare_sweep(const rush_nest *nest, rush_nest_step *sweep, rush_heap *scratch);
 void rush_interpret_sweep(const rush_nest_step *sweep, rush_dtype compute, char *const *pointers, int64_t first_row,
                           int64_t rows, char *scratch);
 

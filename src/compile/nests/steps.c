@@ -1,4 +1,4 @@
-// A step's loops: making them fewer, and what they cost.
+// A step's loops: making them fewer, where its totals are kept, and what they cost.
 #include "compile/nests/draft.h"
 
 // ---- Merging
@@ -62,18 +62,49 @@ void rush_merge_loops(rush_nest_step *step) {
     }
 }
 
+// ---- Totals
+
+static bool folds_loop_with_lanes(const rush_nest_step *sweep, int l) {
+    for (const rush_sweep_instruction *i = sweep->instructions; i < sweep->instructions + sweep->n_instructions; i++) {
+        if (rush_folds_lanes(sweep, i) && i->address.strides[l]) return false;
+    }
+    return true;
+}
+
+void rush_choose_totals(rush_nest_step *sweep, int64_t tile_rows) {
+    enum { LONGEST_SUM = 1 << 12, SHORT_BODY = 10, FEWEST_LANES = 32 };
+    const int lane = rush_lane_loop(&sweep->loops);
+    const int64_t length = rush_loop_size(&sweep->loops, lane, tile_rows);
+    int cost = 0, folds = 0;
+    bool has_edges = false;
+    for (int v = sweep->n_uniform; v < sweep->n_instructions; v++) {
+        const rush_sweep_instruction *i = &sweep->instructions[v];
+        cost += i->code == RUSH_APPLY ? rush_formula_cost(i->op) : 1;
+        folds += rush_folds_lanes(sweep, i);
+        has_edges |= i->box.limits >> lane & 1;
+    }
+    sweep->has_many_totals = folds && folds <= 2 && cost <= SHORT_BODY && length >= FEWEST_LANES && !has_edges;
+    sweep->totals_loop = lane;
+    for (int64_t terms = length; sweep->totals_loop > 0; sweep->totals_loop--) {
+        terms *= rush_loop_size(&sweep->loops, sweep->totals_loop - 1, tile_rows);
+        if (terms > LONGEST_SUM || !folds_loop_with_lanes(sweep, sweep->totals_loop - 1)) break;
+    }
+}
+
 // ---- Costs, for a vector of 32 bytes, so that a plan is the same on any machine
 
 enum { VECTOR_BYTES = 32, CALL_WORK = 40, LOOP_WORK = 6, LANE_FOLD_WORK = 10, PARTIAL_WORK = 4 };
 
-static double sweep_work(const rush_nest_step *sweep, double rounds, int64_t length, int64_t lanes) {
-    double once = LOOP_WORK, each = 1;
+static double sweep_work(const rush_nest_step *sweep, double rounds, int64_t length, int64_t lanes, int64_t rows) {
+    double once = LOOP_WORK, each = 1, fold = LANE_FOLD_WORK;
+    for (int l = sweep->totals_loop; l < rush_lane_loop(&sweep->loops); l++)
+        fold /= (double)rush_loop_size(&sweep->loops, l, rows);
     for (int v = 0; v < sweep->n_instructions; v++) {
         const rush_sweep_instruction *i = &sweep->instructions[v];
         const double own = i->code == RUSH_APPLY ? rush_formula_cost(i->op) : i->code == RUSH_ROUND ? 5 : 1;
         *(i->varies ? &each : &once) += own;
         // The interpreter's dispatch counts a little too.
-        once += 0.5 + (rush_folds_lanes(sweep, i) ? LANE_FOLD_WORK : 0);
+        once += 0.5 + (rush_folds_lanes(sweep, i) ? fold : 0);
         if (i->varies && rush_has_address(i) && length % lanes) once += PARTIAL_WORK;
         if (i->code == RUSH_FOLD && !rush_folds_lanes(sweep, i)) each += 2;
     }
@@ -97,7 +128,7 @@ double rush_step_work(const rush_nest_step *step, rush_dtype compute, int64_t ro
     double rounds = 1;
     for (int l = 0; l < rush_lane_loop(loops); l++) rounds *= (double)rush_loop_size(loops, l, rows);
     switch (step->kind) {
-        case RUSH_SWEEP: return CALL_WORK + sweep_work(step, rounds, length, lanes);
+        case RUSH_SWEEP: return CALL_WORK + sweep_work(step, rounds, length, lanes, rows);
         case RUSH_CLEAR: return CALL_WORK + (double)length / (double)lanes;
         case RUSH_MULTIPLY: return 4 * CALL_WORK + 1.5 * rounds * (double)length / (double)lanes;
         default: return 3 * CALL_WORK + transfer_work(step, compute, rounds, length, lanes);

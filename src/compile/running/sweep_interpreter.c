@@ -1,25 +1,27 @@
-// The first tier of a sweep: strips of its lanes pass through the eager loops, one instruction after another.
+// The first tier of a sweep: strips of its lanes pass through the eager loops, one instruction after another. Where the
+// lanes are few, a strip is several rounds of the loop around them.
 //
-// Its scratch is the address of each value, a strip for spreading out a value that doesn't vary, and then the slots.
+// Its scratch is the address of each value, a strip for spreading out a single value, and then the slots.
 #include "compile/nests/nest.h"
 #include "kernels/pointwise/sweeps.h"
 #include "tensor/launch.h"
 
-enum { LONGEST_STRIP = 2048, SHORTEST_STRIP = 256, STRIPS_IN_CACHE = 24 << 10, WIDEST_VECTOR = 64 };  // in bytes
+enum { LONGEST_STRIP = 2048, SHORTEST_STRIP = 512, STRIPS_IN_CACHE = 24 << 10, WIDEST_VECTOR = 64 };  // in bytes
+enum { FEW_LANES = 128 };
 
 // ---- Slots
 
 static int64_t table_bytes(const rush_nest_step *sweep) { return rush_round_up(sweep->n_instructions * 8, 64); }
 
 static bool needs_strip(const rush_nest_step *sweep, const rush_sweep_instruction *i) {
-    return i->varies && i->code != RUSH_STORE && i->code != RUSH_FOLD && !i->store &&
-           (i->code != RUSH_LOAD || i->box.limits);
+    if (i->is_single || i->store || i->code == RUSH_STORE || i->code == RUSH_FOLD) return false;
+    return i->code != RUSH_LOAD || i->box.limits || sweep->joins_rounds;
 }
 
 // Numbers the strips in the slots, and returns how many there are.
 static int share_strips(rush_nest_step *sweep, const int *last_use, int *spare) {
     int count = 0, n_spare = 0;
-    for (int v = sweep->n_uniform; v < sweep->n_instructions; v++) {
+    for (int v = 0; v < sweep->n_instructions; v++) {
         rush_sweep_instruction *i = &sweep->instructions[v];
         if (needs_strip(sweep, i)) i->slot = n_spare ? spare[--n_spare] : count++;
         for (int k = 0; k < i->count; k++) {
@@ -32,30 +34,49 @@ static int share_strips(rush_nest_step *sweep, const int *last_use, int *spare) 
     return count;
 }
 
-int64_t rush_prepare_sweep(rush_nest_step *sweep, rush_dtype compute, rush_heap *scratch) {
+static bool can_join_rounds(const rush_nest *nest, const rush_nest_step *sweep) {
+    const int lane = rush_lane_loop(&sweep->loops);
+    bool can = lane > 0 && rush_loop_size(&sweep->loops, lane, nest->tile_rows) < FEW_LANES;
+    for (int v = 0; v < sweep->n_instructions; v++) can &= !sweep->instructions[v].box.limits;
+    return can;
+}
+
+static void link_instruction(rush_nest_step *sweep, int v, rush_dtype compute) {
+    rush_sweep_instruction *i = &sweep->instructions[v];
+    const rush_op *op = i->code == RUSH_FOLD ? rush_combining_op(i->reducer) : i->op;
+    if (op) i->loop = op->loops[rush_isa_row][rush_element_column(compute)];
+    i->is_single = !i->varies && !(sweep->joins_rounds && i->address.strides[rush_lane_loop(&sweep->loops) - 1]);
+    for (int k = 0; k < i->count; k++) {
+        rush_sweep_instruction *input = &sweep->instructions[i->in[k]];
+        i->single |= (unsigned)input->is_single << k;
+        i->is_single &= input->is_single;
+        if (i->code == RUSH_STORE && !sweep->joins_rounds && input->varies && input->code != RUSH_LOAD && !input->store)
+            input->store = v;
+    }
+}
+
+int64_t rush_prepare_sweep(const rush_nest *nest, rush_nest_step *sweep, rush_heap *scratch) {
     int *last_use = RUSH_TAKE(scratch, 2 * sweep->n_instructions, int);
     if (!last_use) return 0;
+    sweep->joins_rounds = can_join_rounds(nest, sweep);
     for (int v = 0; v < sweep->n_instructions; v++) {
-        rush_sweep_instruction *i = &sweep->instructions[v];
-        const rush_op *op = i->code == RUSH_FOLD ? rush_combining_op(i->reducer) : i->op;
-        if (op) i->loop = op->loops[rush_isa_row][rush_element_column(compute)];
-        for (int k = 0; k < i->count; k++) {
-            rush_sweep_instruction *input = &sweep->instructions[i->in[k]];
-            last_use[i->in[k]] = v;
-            i->single |= (unsigned)!input->varies << k;
-            if (i->code == RUSH_STORE && input->varies && input->code != RUSH_LOAD && !input->store) input->store = v;
-        }
+        link_instruction(sweep, v, nest->compute);
+        for (int k = 0; k < sweep->instructions[v].count; k++) last_use[sweep->instructions[v].in[k]] = v;
     }
     const int strips = share_strips(sweep, last_use, last_use + sweep->n_instructions);
+    const int64_t size = rush_dtypes[nest->compute].size;
+    const int64_t shortest = sweep->joins_rounds ? rush_larger(FEW_LANES * size, SHORTEST_STRIP) : SHORTEST_STRIP;
     int64_t strip_bytes = LONGEST_STRIP;
-    while (strip_bytes > SHORTEST_STRIP && strips * strip_bytes > STRIPS_IN_CACHE) strip_bytes /= 2;
-    sweep->strip = strip_bytes / rush_dtypes[compute].size;
+    while (strip_bytes > shortest && strips * strip_bytes > STRIPS_IN_CACHE) strip_bytes /= 2;
+    sweep->strip = strip_bytes / size;
     const int64_t first_strip = table_bytes(sweep) + strip_bytes;
     int64_t end = first_strip + strips * strip_bytes;
     for (rush_sweep_instruction *i = sweep->instructions; i < sweep->instructions + sweep->n_instructions; i++) {
-        const bool is_small = !i->varies || rush_folds_lanes(sweep, i);
-        i->slot = is_small ? end : first_strip + i->slot * strip_bytes;
-        end += is_small ? WIDEST_VECTOR : 0;
+        const int64_t bytes = rush_folds_lanes(sweep, i) ? RUSH_MOST_TOTALS * WIDEST_VECTOR
+                              : i->is_single             ? WIDEST_VECTOR
+                                                         : 0;
+        i->slot = bytes ? end : first_strip + i->slot * strip_bytes;
+        end += bytes;
     }
     return end;
 }
@@ -65,31 +86,37 @@ int64_t rush_prepare_sweep(rush_nest_step *sweep, rush_dtype compute, rush_heap 
 typedef struct {
     const rush_nest_step *sweep;
     rush_dtype compute;
+    int lane;
     int64_t size, first_row, rows;
     char *const *pointers;
     char *scratch, **values;
-    int64_t at[RUSH_AXES];
-    int64_t n;  // lanes in this strip
-    bool is_last;
+    int64_t sizes[RUSH_AXES], at[RUSH_AXES];
+    int64_t rounds, n;  // in this strip: of the loop around the lanes, and the lanes in each
 } strip;
 
 static char *address_of(const strip *s, const rush_strided *a, int64_t lane) {
-    const int last = rush_lane_loop(&s->sweep->loops);
-    int64_t offset = a->offset + lane * a->strides[last];
-    for (int l = 0; l <= last; l++) offset += s->at[l] * a->strides[l];
+    int64_t offset = a->offset + lane * a->strides[s->lane];
+    for (int l = 0; l <= s->lane; l++) offset += s->at[l] * a->strides[l];
     return s->pointers[a->pointer] + offset * s->size;
 }
 
-// The lanes of the strip that are in a box.
-static void clip_strip(const strip *s, const rush_box *box, int64_t *begin, int64_t *end) {
-    const rush_loops *loops = &s->sweep->loops;
+static int64_t round_bytes(const strip *s, const rush_strided *a) {
+    return s->rounds > 1 ? a->strides[s->lane - 1] * s->size : 0;
+}
+
+static bool is_packed(const strip *s, const rush_strided *a) {
+    return a->strides[s->lane] == 1 && (s->rounds == 1 || a->strides[s->lane - 1] == s->n);
+}
+
+// The lanes of the strip, of n, that are in a box.
+static void clip_strip(const strip *s, const rush_box *box, int64_t n, int64_t *begin, int64_t *end) {
     *begin = 0;
-    *end = s->n;
+    *end = n;
     for (int l = 0; box->limits >> l; l++) {
         int64_t low, high;
         if (!(box->limits >> l & 1)) continue;
-        rush_clip_loop(loops, box, l, s->first_row, s->rows, &low, &high);
-        if (l == rush_lane_loop(loops)) {
+        rush_clip_loop(&s->sweep->loops, box, l, s->first_row, s->rows, &low, &high);
+        if (l == s->lane) {
             *begin = rush_smaller(rush_larger(low - s->at[l], 0), *end);
             *end = rush_larger(rush_smaller(high - s->at[l], *end), *begin);
         } else if (s->at[l] < low || s->at[l] >= high) {
@@ -99,72 +126,104 @@ static void clip_strip(const strip *s, const rush_box *box, int64_t *begin, int6
 }
 
 static void copy_lanes(const strip *s, char *to, const char *from, bool is_single, int64_t begin, int64_t end) {
-    if (begin >= end || (to == from && !is_single)) return;
+    if (begin >= end || to == from) return;
     if (is_single) rush_kernels(s->compute)->fill(to + begin * s->size, from, end - begin);
     else memcpy(to + begin * s->size, from + begin * s->size, (size_t)((end - begin) * s->size));
 }
 
-static char *load_in_box(const strip *s, const rush_sweep_instruction *i, char *slot) {
+static char *load_in_box(const strip *s, const rush_sweep_instruction *i, char *slot, int64_t n) {
     int64_t begin, end;
-    clip_strip(s, &i->box, &begin, &end);
-    if (end - begin == s->n) return address_of(s, &i->address, 0);
+    clip_strip(s, &i->box, n, &begin, &end);
+    if (end - begin == n) return address_of(s, &i->address, 0);
     memset(slot, 0, (size_t)(begin * s->size));
     if (begin < end)
         memcpy(slot + begin * s->size, address_of(s, &i->address, begin), (size_t)((end - begin) * s->size));
-    memset(slot + end * s->size, 0, (size_t)((s->n - end) * s->size));
+    memset(slot + end * s->size, 0, (size_t)((n - end) * s->size));
     return slot;
 }
 
-static void choose(const strip *s, const rush_sweep_instruction *i, char *out) {
+static char *load(const strip *s, const rush_sweep_instruction *i, char *slot, int64_t n) {
+    if (i->box.limits) return load_in_box(s, i, slot, n);
+    char *first = address_of(s, &i->address, 0);
+    if (i->is_single || is_packed(s, &i->address)) return first;
+    rush_kernels(s->compute)
+        ->gather(slot, &(rush_patch){.data = first,
+                                     .dtype = s->compute,
+                                     .rows = s->rounds,
+                                     .columns = s->n,
+                                     .row_stride = i->address.strides[s->lane - 1],
+                                     .column_stride = i->address.strides[s->lane]});
+    return slot;
+}
+
+static void choose(const strip *s, const rush_sweep_instruction *i, char *out, int64_t n) {
     int64_t begin, end;
-    clip_strip(s, &i->box, &begin, &end);
+    clip_strip(s, &i->box, n, &begin, &end);
     copy_lanes(s, out, s->values[i->in[1]], i->single & 2, 0, begin);
     copy_lanes(s, out, s->values[i->in[0]], i->single & 1, begin, end);
-    copy_lanes(s, out, s->values[i->in[1]], i->single & 2, end, s->n);
+    copy_lanes(s, out, s->values[i->in[1]], i->single & 2, end, n);
 }
 
-static void run_kernel(const strip *s, const rush_kernel *kernel, const void *arguments) {
-    kernel->builds[rush_isa_row][rush_element_column(s->compute)](arguments, 0, s->n, NULL);
+static rush_task *build_of(const strip *s, const rush_kernel *kernel) {
+    return kernel->builds[rush_isa_row][rush_element_column(s->compute)];
 }
 
-static void fold(const strip *s, const rush_sweep_instruction *i, char *slot) {
-    char *cell = address_of(s, &i->address, 0), *x = s->values[i->in[0]];
-    if (!rush_folds_lanes(s->sweep, i)) {
-        i->loop(s->n, cell, (const void *[]){cell, x}, i->single << 1);
-        return;
+static void store_or_fold(const strip *s, const rush_sweep_instruction *i) {
+    const bool is_one_run = is_packed(s, &i->address);
+    const int64_t n = is_one_run ? s->rounds * s->n : s->n;
+    char *to = address_of(s, &i->address, 0);
+    const char *x = s->values[i->in[0]];
+    for (int64_t r = 0; r < (is_one_run ? 1 : s->rounds); r++) {
+        char *own = to + r * round_bytes(s, &i->address);
+        const char *from = i->single ? x : x + r * n * s->size;
+        if (i->code == RUSH_STORE) copy_lanes(s, own, from, i->single, 0, n);
+        else i->loop(n, own, (const void *[]){own, from}, i->single << 1);
     }
-    char *spread = i->single ? s->scratch + table_bytes(s->sweep) : x;
-    copy_lanes(s, spread, x, i->single, 0, s->n);
-    run_kernel(s, &rush_kernel_fold_lanes,
-               &(rush_fold_lanes_args){.how = i->reducer,
-                                       .starts = !s->at[rush_lane_loop(&s->sweep->loops)],
-                                       .x = spread,
-                                       .totals = slot,
-                                       .cell = s->is_last ? cell : NULL});
 }
 
-static void run_instructions(const strip *s, int begin, int end) {
+static void fold_lanes(const strip *s, const rush_sweep_instruction *i, char *totals) {
+    char *cell = address_of(s, &i->address, 0), *spread = s->scratch + table_bytes(s->sweep);
+    const char *x = i->single ? spread : s->values[i->in[0]];
+    if (i->single) copy_lanes(s, spread, s->values[i->in[0]], true, 0, s->n);
+    for (int64_t r = 0; r < s->rounds; r++) {
+        bool starts = true, ends = true;
+        for (int l = s->sweep->totals_loop; l <= s->lane; l++) {
+            const int64_t at = s->at[l] + (l == s->lane - 1 ? r : 0);
+            starts &= at == 0;
+            ends &= at + (l == s->lane ? s->n : 1) == s->sizes[l];
+        }
+        const rush_fold_lanes_args a = {.how = i->reducer,
+                                        .starts = starts,
+                                        .has_many_totals = s->sweep->has_many_totals,
+                                        .x = i->single ? x : x + r * s->n * s->size,
+                                        .totals = totals,
+                                        .cell = ends ? cell + r * round_bytes(s, &i->address) : NULL};
+        build_of(s, &rush_kernel_fold_lanes)(&a, 0, s->n, NULL);
+    }
+}
+
+static void run_strip(const strip *s) {
     const rush_sweep_instruction *all = s->sweep->instructions;
-    for (int v = begin; v < end; v++) {
+    for (int v = 0; v < s->sweep->n_instructions; v++) {
         const rush_sweep_instruction *i = &all[v];
+        const int64_t n = i->is_single ? 1 : s->rounds * s->n;
         const void *in[RUSH_MAX_OPERANDS];
+        for (int k = 0; k < i->count; k++) in[k] = s->values[i->in[k]];
         char *out = i->store ? address_of(s, &all[i->store].address, 0) : s->scratch + i->slot;
-        switch (i->code) {
-            case RUSH_LOAD: out = i->box.limits ? load_in_box(s, i, out) : address_of(s, &i->address, 0); break;
-            case RUSH_APPLY:
-                for (int k = 0; k < i->count; k++) in[k] = s->values[i->in[k]];
-                i->loop(s->n, out, in, i->single);
-                break;
-            case RUSH_CHOOSE: choose(s, i, out); break;
-            case RUSH_ROUND:
-                run_kernel(s, &rush_kernel_round_to_half,
-                           &(rush_round_to_half_args){
-                               .is_bfloat16 = i->dtype == RUSH_BFLOAT16, .x = s->values[i->in[0]], .y = out});
-                break;
-            case RUSH_STORE:
-                copy_lanes(s, address_of(s, &i->address, 0), s->values[i->in[0]], i->single, 0, s->n);
-                break;
-            case RUSH_FOLD: fold(s, i, out); break;
+        if (i->code == RUSH_APPLY) {
+            i->loop(n, out, in, i->single);
+        } else if (i->code == RUSH_LOAD) {
+            out = load(s, i, out, n);
+        } else if (i->code == RUSH_CHOOSE) {
+            choose(s, i, out, n);
+        } else if (i->code == RUSH_ROUND) {
+            const rush_round_to_half_args a = {
+                .is_bfloat16 = i->dtype == RUSH_BFLOAT16, .x = s->values[i->in[0]], .y = out};
+            build_of(s, &rush_kernel_round_to_half)(&a, 0, n, NULL);
+        } else if (rush_folds_lanes(s->sweep, i)) {
+            fold_lanes(s, i, out);
+        } else {
+            store_or_fold(s, i);
         }
         s->values[v] = out;
     }
@@ -172,27 +231,26 @@ static void run_instructions(const strip *s, int begin, int end) {
 
 void rush_interpret_sweep(const rush_nest_step *sweep, rush_dtype compute, char *const *pointers, int64_t first_row,
                           int64_t rows, char *scratch) {
+    const int lane = rush_lane_loop(&sweep->loops);
     strip s = {.sweep = sweep,
                .compute = compute,
+               .lane = lane,
                .size = rush_dtypes[compute].size,
                .first_row = first_row,
                .rows = rows,
                .pointers = pointers,
                .scratch = scratch,
-               .values = (char **)scratch};
-    const rush_loops *loops = &sweep->loops;
-    const int lane = rush_lane_loop(loops);
-    const int64_t length = rush_loop_size(loops, lane, rows);
-    for (int moving = 0; moving >= 0;) {
-        s.at[lane] = 0;
-        s.n = 1;
-        run_instructions(&s, 0, sweep->n_uniform);
-        for (; s.at[lane] < length; s.at[lane] += s.n) {
-            s.n = rush_smaller(sweep->strip, length - s.at[lane]);
-            s.is_last = s.at[lane] + s.n == length;
-            run_instructions(&s, sweep->n_uniform, sweep->n_instructions);
-        }
-        for (moving = lane - 1; moving >= 0 && ++s.at[moving] == rush_loop_size(loops, moving, rows); moving--)
+               .values = (char **)scratch,
+               .rounds = 1};
+    for (int l = 0; l <= lane; l++) s.sizes[l] = rush_loop_size(&sweep->loops, l, rows);
+    for (int moving = lane; moving >= 0;) {
+        s.n = rush_smaller(sweep->strip, s.sizes[lane] - s.at[lane]);
+        if (sweep->joins_rounds) s.rounds = rush_smaller(sweep->strip / s.n, s.sizes[lane - 1] - s.at[lane - 1]);
+        run_strip(&s);
+        for (moving = lane; moving >= 0; moving--) {
+            s.at[moving] += moving == lane ? s.n : moving == lane - 1 ? s.rounds : 1;
+            if (s.at[moving] < s.sizes[moving]) break;
             s.at[moving] = 0;
+        }
     }
 }

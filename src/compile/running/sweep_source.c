@@ -8,6 +8,7 @@
 #include "compile/nests/nest.h"
 #include "compile/running/jit.h"
 #include "tensor/launch.h"
+#include "kernels/pointwise/sweeps.h"
 
 enum { SHORTEST_STRETCH = 24, MOST_STRETCHES = 3 };  // in lanes
 
@@ -112,7 +113,8 @@ static void print_choice(const printer *p, const rush_sweep_instruction *i, int 
 
 static void print_write(const printer *p, const rush_sweep_instruction *i, int v) {
     if (rush_folds_lanes(p->sweep, i)) {
-        PRINT(p, "total%d = %s(total%d, ", v, combiners[i->reducer], v);
+        const int nth = p->sweep->has_many_totals ? p->nth : 0;
+        PRINT(p, "total%d_%d = %s(total%d_%d, ", v, nth, combiners[i->reducer], v, nth);
         if (p->stretch) PRINT(p, "%s)", VALUE(p, i->in[0]));
         else PRINT(p, "v_select(v_first_lanes(left), %s, v_const(%s)))", VALUE(p, i->in[0]), identities[i->reducer]);
         return;
@@ -223,6 +225,7 @@ static int longest_chain(const rush_nest_step *sweep) {
 
 static int choose_abreast(const rush_nest *nest, const rush_nest_step *sweep) {
     enum { LONG_CHAIN = 64, LONGEST_BODY = 400 };
+    if (sweep->has_many_totals) return RUSH_MOST_TOTALS;
     const int64_t vectors =
         rush_loop_size(&sweep->loops, rush_lane_loop(&sweep->loops), nest->tile_rows) / rush_lanes(nest->compute);
     const int chain = longest_chain(sweep), length = sweep->n_instructions - sweep->n_uniform;
@@ -272,8 +275,7 @@ static void print_size(const printer *p, int l) {
     else PRINT(p, "%" PRId64, loops->sizes[l]);
 }
 
-static void print_before_lanes(const printer *p, const rush_sweep_instruction *i, int v) {
-    if (rush_folds_lanes(p->sweep, i)) PRINT(p, "        val total%d = v_const(%s);\n", v, identities[i->reducer]);
+static void print_guard(const printer *p, const rush_sweep_instruction *i, int v) {
     if (!limits_others(p, i)) return;
     PRINT(p, "        const bool inside%d = true", v);
     for (int l = 0; l < p->lane; l++) {
@@ -284,13 +286,34 @@ static void print_before_lanes(const printer *p, const rush_sweep_instruction *i
     PRINT(p, ";\n");
 }
 
-static void print_after_lanes(const printer *p, const rush_sweep_instruction *i, int v) {
-    if (!rush_folds_lanes(p->sweep, i)) return;
-    PRINT(p, "        ");
+static void print_totals(const printer *p) {
+    for (int v = 0; v < p->sweep->n_instructions; v++) {
+        const rush_sweep_instruction *i = &p->sweep->instructions[v];
+        for (int nth = 0; rush_folds_lanes(p->sweep, i) && nth < (p->sweep->has_many_totals ? RUSH_MOST_TOTALS : 1);
+             nth++)
+            PRINT(p, "    val total%d_%d = v_const(%s);\n", v, nth, identities[i->reducer]);
+    }
+}
+
+static void print_cell(const printer *p, const rush_sweep_instruction *i, int v) {
+    const char *f = combiners[i->reducer];
+    if (p->sweep->has_many_totals)
+        PRINT(p, "    total%d_0 = %s(%s(total%d_0, total%d_1), %s(total%d_2, total%d_3));\n", v, f, f, v, v, f, v, v);
+    PRINT(p, "    ");
     print_element(p, &i->address);
-    PRINT(p, " = %s(v_const(", combiners[i->reducer]);
+    PRINT(p, " = %s(v_const(", f);
     print_element(p, &i->address);
-    PRINT(p, "), v_fold(%s, total%d))[0];\n", combiners[i->reducer], v);
+    PRINT(p, "), v_fold(%s, total%d_0))[0];\n", f, v);
+}
+
+static void print_loops(const printer *p, int begin, int end) {
+    PRINT(p, "   ");
+    for (int l = begin; l < end; l++) {
+        PRINT(p, " for (int64_t i%d = 0; i%d < ", l, l);
+        print_size(p, l);
+        PRINT(p, "; i%d++)", l);
+    }
+    PRINT(p, " {\n");
 }
 
 void rush_print_sweep(rush_buffer *text, const rush_nest *nest, const rush_nest_step *sweep) {
@@ -303,19 +326,19 @@ void rush_print_sweep(rush_buffer *text, const rush_nest *nest, const rush_nest_
     for (int k = 0; k < sweep->n_pointers; k++) PRINT(p, "    elem *const p%d = (elem *)pointers[%d];\n", k, k);
     PRINT(p, "    const int64_t n = ");
     print_size(p, lane);
-    PRINT(p, ";\n   ");
-    for (int l = 0; l < lane; l++) {
-        PRINT(p, " for (int64_t i%d = 0; i%d < ", l, l);
-        print_size(p, l);
-        PRINT(p, "; i%d++)", l);
-    }
-    PRINT(p, " {\n");
-    for (int v = 0; v < sweep->n_instructions; v++) print_before_lanes(p, &sweep->instructions[v], v);
+    PRINT(p, ";\n");
+    print_loops(p, 0, sweep->totals_loop);
+    print_totals(p);
+    print_loops(p, sweep->totals_loop, lane);
+    for (int v = 0; v < sweep->n_instructions; v++) print_guard(p, &sweep->instructions[v], v);
     for (int v = 0; v < sweep->n_uniform; v++) {
         PRINT(p, "        ");
         print_instruction(p, v);
     }
     print_lanes(p, nest);
-    for (int v = 0; v < sweep->n_instructions; v++) print_after_lanes(p, &sweep->instructions[v], v);
+    PRINT(p, "    }\n");
+    for (int v = 0; v < sweep->n_instructions; v++) {
+        if (rush_folds_lanes(sweep, &sweep->instructions[v])) print_cell(p, &sweep->instructions[v], v);
+    }
     PRINT(p, "    }\n}\n");
 }

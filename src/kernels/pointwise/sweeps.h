@@ -3,10 +3,13 @@
 
 #include "kernels/kernels.h"
 
-// Each lane of `totals` takes every LANESth item, as a register would. Then, if there is a cell, it takes them all.
+enum { RUSH_MOST_TOTALS = 4 };
+
+// Each lane of a total takes every LANESth item, as a register would. Many totals take whole vectors in turn, and leave
+// what is over to the first. Then, if there is a cell, it takes them all.
 typedef struct {
     rush_reducer how;
-    bool starts;
+    bool starts, has_many_totals;
     const void *x;
     void *totals, *cell;
 } rush_fold_lanes_args;
@@ -24,10 +27,19 @@ typedef struct {
 VECTOR void fold_into_lanes(val (*combine)(val, val), elem identity, const rush_fold_lanes_args *a, int64_t n) {
     const elem *x = a->x;
     elem *cell = a->cell;
-    val total = a->starts ? v_const(identity) : v_load(a->totals);
-    EACH_VECTOR(n, total = combine(total, v_load_padded(x + i, left, v_const(identity))));
-    if (cell) *cell = combine(v_const(*cell), v_fold(combine, total))[0];
-    else v_store(a->totals, total);
+    val totals[RUSH_MOST_TOTALS];
+    UNROLL for (int j = 0; j < RUSH_MOST_TOTALS; j++)
+        totals[j] = a->starts ? v_const(identity) : v_load((elem *)a->totals + j * LANES);
+    for (; a->has_many_totals && n >= RUSH_MOST_TOTALS * LANES; n -= RUSH_MOST_TOTALS * LANES) {
+        UNROLL for (int j = 0; j < RUSH_MOST_TOTALS; j++, x += LANES) totals[j] = combine(totals[j], v_load(x));
+    }
+    EACH_VECTOR(n, totals[0] = combine(totals[0], v_load_padded(x + i, left, v_const(identity))));
+    if (!cell) {
+        UNROLL for (int j = 0; j < RUSH_MOST_TOTALS; j++) v_store((elem *)a->totals + j * LANES, totals[j]);
+        return;
+    }
+    if (a->has_many_totals) totals[0] = combine(combine(totals[0], totals[1]), combine(totals[2], totals[3]));
+    *cell = combine(v_const(*cell), v_fold(combine, totals[0]))[0];
 }
 
 static void fold_lanes(const rush_fold_lanes_args *a, int64_t begin, int64_t end, void *scratch) {
