@@ -117,7 +117,8 @@ def entry_points(headers: Headers) -> Iterator[str]:
         # A header's other kernels can bring it into a build that has no use for this one.
         conditions = sorted({BUILDS[other.builds][0] for other in headers.kernels if other.header == kernel.header})
         yield f'\n#if {" || ".join(conditions)}\n#include "{kernel.header}"'
-        yield f"static inline void mention_{kernel.name}(void) {{ (void){kernel.name}; }}\n#endif"
+        yield f"#if {BUILDS['FLOAT32'][0] if kernel.builds == 'FLOAT32' else 1}"  # which other builds may leave out
+        yield f"static inline void mention_{kernel.name}(void) {{ (void){kernel.name}; }}\n#endif\n#endif"
         yield f"#if {BUILDS[kernel.builds][0]}"
         yield f"void INSTANCE(rush_{kernel.name})(const void *a, int64_t begin, int64_t end, void *scratch) {{"
         yield f"    {kernel.name}(a, begin, end, scratch);\n}}\n#endif"

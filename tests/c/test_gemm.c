@@ -62,8 +62,8 @@ TEST_ON_EACH_ISA(edges_of_a_block) {
 // ---- Weights that are read where they lie, and the half types
 
 static const int weight_shapes[][3] = {{1, 263, 130},  {2, 257, 137},  {3, 195, 192},  {4, 289, 128},
-                                       {7, 200, 1031}, {16, 193, 186}, {17, 530, 140}, {32, 1601, 50},
-                                       {33, 300, 514}, {270, 2, 142},  {110, 70, 264}};
+                                       {7, 200, 1031}, {12, 193, 186}, {16, 211, 601}, {17, 530, 140},
+                                       {32, 1601, 50}, {33, 300, 514}, {270, 2, 142},  {110, 70, 264}};
 
 TEST_ON_EACH_ISA(few_rows_by_a_weight) {
     for (int i = 0; i < RUSH_LENGTH(weight_shapes); i++) {
@@ -72,6 +72,7 @@ TEST_ON_EACH_ISA(few_rows_by_a_weight) {
             check_product(shape[0], shape[1], shape[2], layouts, dtypes[(i + layouts) % 2]);
     }
     check_product(40, 2100, 160, LAYOUTS * TRANSPOSED, RUSH_FLOAT32);
+    check_product(61, 140, 1100, LAYOUTS * TRANSPOSED, RUSH_FLOAT32);
 }
 
 // Every layout of small shapes, and those with unit strides of the larger ones.

@@ -142,22 +142,81 @@ static inline rush_matrix transposed(rush_matrix m) {
     return (rush_matrix){.data = m.data, .row_stride = m.column_stride, .column_stride = m.row_stride};
 }
 
+// Adds `steps` along k to a strip of C', a block of depth at a time. `block` is the first of those.
+static void multiply_weight_strip(const strip *block, int64_t rows, int64_t steps, int64_t columns) {
+    for (int64_t k = 0; k < steps; k += block->depth) {
+        strip s = *block;
+        s.depth = rush_smaller(s.depth, steps - k);
+        s.a += k;
+        s.b += k * rush_round_up(columns, TILE_COLUMNS);
+        s.b_panel = TILE_COLUMNS * s.depth;
+        if (k || s.addend) s.addend = s.c;
+        multiply_panels(multiply_strip[rows], &s, columns);
+    }
+}
+
+// The same for `count` lines of the weight. If they are read whole and a strip is soon done, its lines are far apart,
+// each in a long stream of its own, as in few_rows.h. Otherwise a strip prefetches the next.
+static void multiply_weight_lines(const strip *first, int64_t count, int64_t steps, int64_t columns) {
+    const bool streams = steps == first->a_row && columns <= 32;
+    const int64_t gap = streams ? stream_length(count, TILE_ROWS) : 0, line_bytes = first->a_row * sizeof(elem);
+    strip s = *first;
+    s.a_row *= gap;
+    s.addend_row = s.c_row *= gap;
+    for (int64_t i = 0; i < gap; i++, s.a += first->a_row, s.c += first->c_row)
+        multiply_weight_strip(&s, TILE_ROWS, steps, columns);
+    s = *first;
+    for (int64_t i = TILE_ROWS * gap, rows; i < count; i += rows) {
+        rows = rows_of_strip(count - i);
+        s.a = first->a + i * s.a_row;
+        s.c = first->c + i * s.c_row;
+        lookahead ahead = look_ahead_at((uintptr_t)s.a + TILE_ROWS * line_bytes, TILE_ROWS, steps * sizeof(elem),
+                                        line_bytes, rush_ceil_div(columns, TILE_COLUMNS) * steps);
+        s.ahead = &ahead;
+        multiply_weight_strip(&s, rows, steps, columns);
+    }
+}
+
+// Starts rows of C' as the addend's columns from `first` on.
+static void transpose_addend(elem *to, int64_t pitch, const rush_gemm *g, int64_t first, int64_t count) {
+    const elem *addend = (const elem *)g->addend + first;
+    if (g->addend_stride) transpose(to, pitch, addend, g->addend_stride, count, g->m);
+    for (int64_t j = 0; !g->addend_stride && j < count; j++) {
+        for (int64_t i = 0; i < g->m; i += LANES) v_store(to + j * pitch + i, v_const(addend[j]));
+    }
+}
+
 // Both operands run along k, so C' = B' A' reads B where it lies and packs the few rows. A block of C' is in the half
 // of the scratch that packed rows would have.
 static void multiply_transposed(const rush_gemm *g, elem *scratch) {
-    const int64_t pitch = rush_round_up(g->m, LANES), unit = TILE_ROWS * LANES;
+    const int64_t pitch = rush_round_up(g->m, LANES), unit = TILE_ROWS * LANES, depth = block_depth(g);
     const int64_t width = rush_round_up(even_share(g->n, BLOCK_ELEMENTS / pitch / unit * unit), unit);
-    rush_gemm t = {
-        .n = g->m, .k = g->k, .a = transposed(g->b), .b = transposed(g->a), .c_stride = pitch, .addend_stride = pitch};
-    t.c = scratch + BLOCK_ELEMENTS;
-    t.addend = g->addend ? t.c : NULL;
+    const int64_t panels = rush_round_up(g->m, TILE_COLUMNS), at_once = panels * g->k <= BLOCK_ELEMENTS ? g->k : depth;
+    elem *sums = scratch + BLOCK_ELEMENTS;
     for (int64_t j = 0; j < g->n; j += width) {
-        t.m = rush_smaller(width, g->n - j);
-        t.a.data = element_at(PLAIN_WORDS, g->b, 0, j);
-        if (g->addend) transpose(t.c, pitch, (const elem *)g->addend + j, g->addend_stride, t.m, g->m);
-        multiply_by_blocks(&t, FETCH_A, scratch);
-        transpose((elem *)g->c + j, g->c_stride, t.c, pitch, g->m, t.m);
-        finish_columns(g, j, t.m);
+        const int64_t count = rush_smaller(width, g->n - j);
+        if (g->addend) transpose_addend(sums, pitch, g, j, count);
+        for (int64_t k = 0; k < g->k; k += at_once) {
+            const int64_t steps = rush_smaller(at_once, g->k - k);
+            for (int64_t at = 0; (j == 0 || at_once < g->k) && at < steps; at += depth)
+                pack_b(scratch + panels * at, (const elem *)g->a.data + k + at, 1, g->a.row_stride,
+                       rush_smaller(depth, steps - at), g->m);
+            const strip first = {.depth = depth,
+                                 .a = (const elem *)element_at(PLAIN_WORDS, g->b, k, j),
+                                 .a_row = g->b.column_stride,
+                                 .a_step = 1,
+                                 .b = scratch,
+                                 .b_step = TILE_COLUMNS,
+                                 .c = sums,
+                                 .c_row = pitch,
+                                 .addend = k || g->addend ? sums : NULL,
+                                 .addend_row = pitch};
+            multiply_weight_lines(&first, count, steps, pitch);
+        }
+        for (int64_t i = 0; i < g->m; i += LANES)  // so that C is written along its rows
+            transpose((elem *)g->c + i * g->c_stride + j, g->c_stride, sums + i, pitch, rush_smaller(g->m - i, LANES),
+                      count);
+        finish_columns(g, j, count);
     }
 }
 
@@ -215,18 +274,20 @@ VECTOR void sum_dots(const encoding e, const rush_gemm *g) {
 __attribute__((noinline)) static void plain_slabs(const rush_gemm *g, elem *scratch) {
     sum_slabs(PLAIN_WORDS, g, scratch);
 }
-__attribute__((noinline)) static void plain_dots(const rush_gemm *g) { sum_dots(PLAIN_WORDS, g); }
+__attribute__((noinline)) static void plain_dots(const rush_gemm *g, elem *scratch) { sum_dots(PLAIN_WORDS, g); }
 
 // Transposing the rows and the result must cost less than transposing the weight, with what the idle lanes waste.
 static inline bool is_better_transposed(const rush_gemm *g) {
     const double idle_lanes = (double)(rush_round_up(g->m, LANES) - g->m),
                  share = (double)g->m / (double)g->n + (double)g->m / (double)g->k;
-    return g->a.column_stride == 1 && g->b.row_stride == 1 && g->m <= 128 && 1.5 * share + idle_lanes / LANES < 1.1;
+    return g->a.column_stride == 1 && g->b.row_stride == 1 && g->m <= BLOCK_ELEMENTS / (2 * BLOCK_DEPTH) &&
+           1.5 * share + idle_lanes / LANES < 1.1;
 }
 
 static void gemm(const rush_gemm *g, void *scratch) {
-    if (g->by_dots) plain_dots(g);
+    if (g->by_dots) plain_dots(g, scratch);
     else if (ELEM_IS_FLOAT && g->by_slabs) plain_slabs(g, scratch);
-    else if (ELEM_IS_FLOAT && g->n * g->k > BLOCK_ELEMENTS && is_better_transposed(g)) multiply_transposed(g, scratch);
+    else if (ELEM_IS_FLOAT && g->n * g->k > BLOCK_ELEMENTS / 2 && is_better_transposed(g))
+        multiply_transposed(g, scratch);
     else multiply_by_blocks(g, what_to_fetch(g), scratch);
 }

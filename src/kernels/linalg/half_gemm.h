@@ -4,104 +4,13 @@
 // part of packing: of a block of B into L2, and of a strip of A into L1.
 #pragma once
 
-#include "kernels/linalg/gemm.h"
+#include "kernels/linalg/word_routines.h"
 
 #if HAS_HALVES
-// ---- What is built for each encoding
-
-// to[line * pitch + word], for lines that run along k, `stride` bytes apart. They are padded to whole vectors.
-VECTOR void read_along(const encoding e, elem *to, int64_t pitch, const char *from, int64_t stride, int64_t lines,
-                       int64_t words) {
-    for (int64_t line = 0; line < lines; line++, to += pitch, from += stride)
-        EACH_VECTOR(words, v_store(to + i, load_along(e, from + i * word_bytes(e), left)));
-}
-
-// to[word * pitch + line], for neighbouring lines, whose elements are `step` bytes apart. Padded likewise.
-VECTOR void read_across(const encoding e, elem *to, int64_t pitch, const char *from, int64_t step, int64_t lines,
-                        int64_t words) {
-    for (int64_t word = 0; word < words; word++, to += pitch, from += step * elements_in_word(e))
-        EACH_VECTOR(lines, v_store(to + i, load_across(e, from + i * element_bytes(e), step, left)));
-}
-
-typedef void word_reader(elem *to, int64_t pitch, const char *from, int64_t bytes, int64_t lines, int64_t words);
-typedef struct {
-    encoding encoding;
-    word_reader *along, *across;
-    void (*dots)(const rush_gemm *g, elem *scratch), (*slabs)(const rush_gemm *g, elem *scratch);
-    strip_multiplier *const *strips;
-} half_routines;
-
-// It always does six rows: A and the sums are in the scratch, which has room for them.
-static void multiply_six_by_pairs(const strip *s, int64_t columns) {
-    strip known = *s;
-    known.b_step = TILE_COLUMNS;
-    multiply_rows(PAIRED_WORDS, TILE_ROWS, &known, columns);
-}
-static strip_multiplier *const multiply_pairs[TILE_ROWS + 1] = {NULL,
-                                                                multiply_six_by_pairs,
-                                                                multiply_six_by_pairs,
-                                                                multiply_six_by_pairs,
-                                                                multiply_six_by_pairs,
-                                                                multiply_six_by_pairs,
-                                                                multiply_six_by_pairs};
-
-#define FOR_ENCODING(name, e, multipliers)                                                                             \
-    static void name##_along(elem *to, int64_t pitch, const char *from, int64_t bytes, int64_t lines, int64_t words) { \
-        read_along(e, to, pitch, from, bytes, lines, words);                                                           \
-    }                                                                                                                  \
-    static void name##_across(elem *to, int64_t pitch, const char *from, int64_t bytes, int64_t lines,                 \
-                              int64_t words) {                                                                         \
-        read_across(e, to, pitch, from, bytes, lines, words);                                                          \
-    }                                                                                                                  \
-    static void name##_dots(const rush_gemm *g, elem *scratch) { sum_dots(e, g); }                                     \
-    static void name##_slabs(const rush_gemm *g, elem *scratch) { sum_slabs(e, g, scratch); }                          \
-    static const half_routines name##_routines = {.encoding = e,                                                       \
-                                                  .along = name##_along,                                               \
-                                                  .across = name##_across,                                             \
-                                                  .dots = name##_dots,                                                 \
-                                                  .slabs = name##_slabs,                                               \
-                                                  .strips = multipliers}
-FOR_ENCODING(float16, FLOAT16_WORDS, multiply_strip);
-FOR_ENCODING(bfloat16, BFLOAT16_WORDS, multiply_strip);
-FOR_ENCODING(paired, PAIRED_WORDS, multiply_pairs);
-
-// Pairs need an even depth.
-static inline const half_routines *routines_for(rush_dtype dtype, bool by_pairs) {
-    return dtype == RUSH_FLOAT16 ? &float16_routines : by_pairs ? &paired_routines : &bfloat16_routines;
-}
-
-// ---- Packing. Each operand has unit stride one way or the other.
-
-enum { PACKING_STEPS = 16, STRIP_PITCH = 2 * BLOCK_DEPTH + 16 };
-
-// As pack_b.
-static void pack_half_b(const half_routines *h, elem *to, rush_matrix b, int64_t words, int64_t columns) {
-    enum { CHUNK = 64 };
-    const int64_t span = elements_in_word(h->encoding);
-    if (b.column_stride == 1) {
-        for (int64_t k = 0; k < words; k += PACKING_STEPS) {
-            for (int64_t j = 0; j < columns; j += TILE_COLUMNS)
-                h->across(to + j * words + k * TILE_COLUMNS, TILE_COLUMNS, element_at(h->encoding, b, k * span, j),
-                          2 * b.row_stride, rush_smaller(columns - j, TILE_COLUMNS),
-                          rush_smaller(words - k, PACKING_STEPS));
-        }
-        return;
-    }
-    _Alignas(64) elem lines[LANES * CHUNK];
-    for (int64_t j = 0; j < columns; j += LANES) {
-        const int64_t count = rush_smaller(columns - j, LANES);
-        elem *panel = to + j / TILE_COLUMNS * TILE_COLUMNS * words + j % TILE_COLUMNS;
-        if (count < LANES) memset(lines, 0, sizeof lines);
-        for (int64_t k = 0; k < words; k += CHUNK) {
-            h->along(lines, CHUNK, element_at(h->encoding, b, k * span, j), 2 * b.column_stride, count,
-                     rush_smaller(words - k, CHUNK));
-            transpose(panel + k * TILE_COLUMNS, TILE_COLUMNS, lines, CHUNK, rush_smaller(words - k, CHUNK), LANES);
-        }
-    }
-}
+enum { STRIP_PITCH = 2 * BLOCK_DEPTH + 16 };
 
 // As pack_a.
-static void pack_half_a(const half_routines *h, elem *to, rush_matrix a, int64_t rows, int64_t words) {
+static void pack_half_a(const word_routines *h, elem *to, rush_matrix a, int64_t rows, int64_t words) {
     _Alignas(64) elem steps[PACKING_STEPS * BLOCK_ROWS];
     for (int64_t k = 0; k < words; k += PACKING_STEPS) {
         const int64_t count = rush_smaller(words - k, PACKING_STEPS);
@@ -113,16 +22,11 @@ static void pack_half_a(const half_routines *h, elem *to, rush_matrix a, int64_t
 
 // ---- Sums: c is float32, and there is no addend
 
-static inline rush_matrix matrix_from(const encoding e, rush_matrix m, int64_t row, int64_t column) {
-    m.data = element_at(e, m, row, column);
-    return m;
-}
-
 // Sums all of k into columns [j0, j0 + columns), which c starts with.
-static void sum_half_blocks(const half_routines *h, const rush_gemm *g, fetching fetches, int64_t depth, int64_t j0,
+static void sum_half_blocks(const word_routines *h, const rush_gemm *g, fetching fetches, int64_t depth, int64_t j0,
                             int64_t columns, elem *scratch) {
     const encoding e = h->encoding;
-    const int64_t span = elements_in_word(e), whole = columns / TILE_COLUMNS * TILE_COLUMNS;
+    const int64_t span = elements_in_word(e);
     const bool a_runs_along = g->a.column_stride == 1;
     elem *packed_a = scratch + BLOCK_ELEMENTS;
     for (int64_t k = 0; k < g->k; k += depth * span) {
@@ -147,13 +51,10 @@ static void sum_half_blocks(const half_routines *h, const rush_gemm *g, fetching
                     look_ahead_at((uintptr_t)a.data + TILE_ROWS * 2 * a.row_stride, TILE_ROWS, words * word_bytes(e),
                                   2 * a.row_stride, rush_ceil_div(columns, TILE_COLUMNS) * words);
             s.a = a_runs_along ? packed_a : packed_a + i % BLOCK_ROWS * words;
-            for (int64_t j = 0, count; j < columns; j += count) {
-                count = j < whole ? whole : columns - whole;
-                s.b = scratch + j * words;
-                s.c = (elem *)g->c + i * g->c_stride + j;
-                s.addend = k ? s.c : NULL;
-                h->strips[rows](&s, count);
-            }
+            s.b = scratch;
+            s.c = (elem *)g->c + i * g->c_stride;
+            s.addend = k ? s.c : NULL;
+            multiply_panels(h->strips[rows], &s, columns);
         }
     }
 }
@@ -201,7 +102,7 @@ static inline rush_gemm exchanged(const rush_gemm *g) {
     return (rush_gemm){.m = g->n, .n = g->m, .k = g->k, .a = transposed(g->b), .b = transposed(g->a)};
 }
 
-static void multiply_halves_by_blocks(const half_routines *h, rush_dtype dtype, const rush_gemm *g, elem *scratch) {
+static void multiply_halves_by_blocks(const word_routines *h, rush_dtype dtype, const rush_gemm *g, elem *scratch) {
     const bool exchanges = is_better_transposed(g);
     const rush_gemm all = exchanges ? exchanged(g) : *g;
     const fetching fetches = exchanges ? FETCH_A : what_to_fetch(g);
@@ -225,7 +126,7 @@ static void multiply_halves_by_blocks(const half_routines *h, rush_dtype dtype, 
     }
 }
 
-static void multiply_few_half_rows(const half_routines *h, rush_dtype dtype, const rush_gemm *g, elem *scratch) {
+static void multiply_few_half_rows(const word_routines *h, rush_dtype dtype, const rush_gemm *g, elem *scratch) {
     const bool exchanges = g->by_dots && g->m > g->n;
     const rush_gemm all = exchanges ? exchanged(g) : *g;
     const int64_t words = g->k / elements_in_word(h->encoding), pitch = rush_half_row_pitch(words);
@@ -249,7 +150,7 @@ static void multiply_few_half_rows(const half_routines *h, rush_dtype dtype, con
 // Every operand of `g` is of that dtype, and k is positive. With .by_slabs, a must run along k.
 // Scratch: gemm's, the sums, and the few rows if there are few.
 static void half_gemm(rush_dtype dtype, bool by_pairs, const rush_gemm *g, void *scratch) {
-    const half_routines *h = routines_for(dtype, by_pairs);
+    const word_routines *h = routines_for(dtype, by_pairs);
     if (g->by_dots || g->by_slabs) multiply_few_half_rows(h, dtype, g, scratch);
     else multiply_halves_by_blocks(h, dtype, g, scratch);
 }

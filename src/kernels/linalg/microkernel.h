@@ -158,6 +158,17 @@ typedef void strip_multiplier(const strip *s, int64_t columns);
 static strip_multiplier *const multiply_strip[TILE_ROWS + 1] = {
     NULL, multiply_1, multiply_2, multiply_3, multiply_4, multiply_5, multiply_whole_strip};
 
+// For a packed B of any number of columns. It moves `s` on.
+static inline void multiply_panels(strip_multiplier *multiply, strip *s, int64_t columns) {
+    const int64_t whole = columns / TILE_COLUMNS * TILE_COLUMNS;
+    if (whole) multiply(s, whole);
+    if (whole == columns) return;
+    s->b += whole / TILE_COLUMNS * s->b_panel;
+    s->c += whole;
+    if (s->addend) s->addend += whole;
+    multiply(s, columns - whole);
+}
+
 // How many of the rows that are left go in the next strip. Seven or eight go as four and the rest: a tile of one or two
 // rows can't keep the FMA units busy.
 static inline int64_t rows_of_strip(int64_t left) {

@@ -3,18 +3,37 @@
 
 #include "kernels/linalg/microkernel.h"
 
+// A whole panel of lines that run along k. It prefetches the next one, since such short streams are slow to start.
+static void transpose_panel(elem *to, const elem *b, int64_t column, int64_t depth) {
+    const int64_t whole = depth / LANES * LANES;
+    for (int64_t k = 0; k < whole; k += LANES) {
+        for (int64_t j = 0; j < TILE_COLUMNS; j += LANES) {
+            val square[LANES];
+    UNROLL for (int i = 0; i < LANES; i++) square[i] = v_load(b + (j + i) * column + k);
+            v_transpose(square);
+            UNROLL for (int i = 0; i < LANES; i++) v_store(to + (k + i) * TILE_COLUMNS + j, square[i]);
+        }
+        const uintptr_t next = (uintptr_t)b + (TILE_COLUMNS * column + k) * sizeof(elem);
+        for (int i = 0; k * sizeof(elem) % LINE_BYTES == 0 && i < TILE_COLUMNS; i++)
+            __builtin_prefetch((const void *)(next + i * column * sizeof(elem)), 0, 2);
+    }
+    if (whole < depth) transpose(to + whole * TILE_COLUMNS, TILE_COLUMNS, b + whole, column, depth - whole, TILE_COLUMNS);
+}
+
 // Packs b[depth, columns] into panels of [depth, TILE_COLUMNS]. A last, narrower panel is padded with zeros.
 static void pack_b(elem *to, const elem *b, int64_t row, int64_t column, int64_t depth, int64_t columns) {
-    int64_t whole = columns / TILE_COLUMNS * TILE_COLUMNS;
-    if (column == 1) {
-        for (int64_t k = 0; k < depth; k++) {
-            for (int64_t j = 0; j < whole; j += TILE_COLUMNS) {
-    UNROLL for (int i = 0; i < TILE_COLUMNS; i += LANES)
+    enum { STEPS = 8 };  // at a time, since the panels may all start in one set of the cache
+    const int64_t whole = row == 1 || column == 1 ? columns / TILE_COLUMNS * TILE_COLUMNS : 0;
+    for (int64_t first = 0; column == 1 && first < depth; first += STEPS) {
+        for (int64_t j = 0; j < whole; j += TILE_COLUMNS) {
+            for (int64_t k = first; k < rush_smaller(first + STEPS, depth); k++) {
+                UNROLL for (int i = 0; i < TILE_COLUMNS; i += LANES)
                     v_store(to + j * depth + k * TILE_COLUMNS + i, v_load(b + k * row + j + i));
             }
         }
     }
-    for (int64_t j = column == 1 ? whole : 0; j < columns; j += TILE_COLUMNS) {
+    for (int64_t j = 0; column != 1 && j < whole; j += TILE_COLUMNS) transpose_panel(to + j * depth, b + j * column, column, depth);
+    for (int64_t j = whole; j < columns; j += TILE_COLUMNS) {
         int64_t width = rush_smaller(columns - j, TILE_COLUMNS);
         elem *panel = to + j * depth;
         if (width % LANES) {

@@ -60,7 +60,8 @@ static bool normalise(rush_gemm *g, bool has_addend) {
                          .c = g->c,
                          .c_stride = g->m};
     if (g->n == 1) g->b.column_stride = 1;
-    g->by_dots = rush_suits_dots(g);
+    const bool fills_lanes = g->m > 12 && g->n > 3 && g->n * g->k > WEIGHT_ELEMENTS;  // of the transposed product
+    g->by_dots = rush_suits_dots(g) && !fills_lanes;
     g->by_slabs = !g->by_dots && g->m <= RUSH_MOST_SLAB_ROWS && g->b.column_stride == 1 && g->n >= 192 &&
                   g->n * g->k > WEIGHT_ELEMENTS;
     return swaps;
@@ -75,7 +76,7 @@ static int64_t scratch_of(const rush_gemm *g, rush_dtype dtype) {
         return RUSH_GEMM_SCRATCH + RUSH_HALF_SUMS_BYTES + few * rush_half_row_pitch(g->k) * sizeof(float);
     }
     if (g->by_dots) return 0;
-    if (g->by_slabs || g->n * g->k * size > BLOCK_BYTES) return RUSH_GEMM_SCRATCH;
+    if (g->by_slabs || g->n * g->k * size > BLOCK_BYTES / 2) return RUSH_GEMM_SCRATCH;
     if (g->a.row_stride == 1 && depth * g->a.column_stride * size > 32 << 10) return RUSH_GEMM_SCRATCH;
     return rush_smaller(rush_round_up(g->n * size, 256) * depth, BLOCK_BYTES);
 }
@@ -98,7 +99,7 @@ static bool is_worth_sharing(const rush_gemm *g, double work) {
 // How many pieces the inner dimension is cut into. In a weight's gradient that is the batch, whose halves are in
 // different cores' caches.
 static int64_t depth_pieces(const rush_gemm *g) {
-    if ((g->by_dots || g->by_slabs) && g->n >= 192) return 1;
+    if (g->m <= RUSH_MOST_SLAB_ROWS && g->n >= 192 && g->a.column_stride == 1) return 1;  // few rows by a weight
     if (g->m * g->n <= SMALL_RESULT && g->k >= 4 * DEPTH_PIECE)
         return rush_smaller(rush_ceil_div(g->k, DEPTH_PIECE), MOST_DEPTH_PIECES);
     bool across_batch = g->a.row_stride == 1 && g->b.column_stride == 1 && g->a.column_stride > 1 && !g->epilogue.run;
