@@ -2,6 +2,7 @@
 // plain loops; the others must match their own formula, or themselves in the other layout.
 #include "check.h"
 #include "call/common.h"
+#include "kernels/extensions.h"
 
 #define I RUSH_INTS
 
@@ -53,22 +54,58 @@ static void check_convolution(geometry g, rush_dtype dtype, bool channels_last) 
                    "result %d differs for input %s and weight %s", i, RUSH_SHAPE(x), RUSH_SHAPE(w));
 }
 
+// With small integers every sum is exact, so a half type's results are float32's, rounded once.
+static void check_half_convolution(geometry g, rush_dtype dtype, bool channels_last) {
+    const int64_t shapes[2][4] = {{g.batch, g.inputs, g.height, g.width}, {g.outputs, g.inputs, g.window, g.window}};
+    rush_tensor *in[2], *found[2][3], *bias = rush_randint_between_with(-9, 9, I(g.outputs), NULL, dtype), *grad = NULL;
+    for (int i = 0; i < 2; i++) in[i] = rush_randint_between_with(-9, 9, (rush_ints){shapes[i], 4}, NULL, dtype);
+    for (int wide = 0; wide < 2; wide++) {
+        const rush_dtype type = wide ? RUSH_FLOAT32 : dtype;
+        rush_tensor *t[2];
+        for (int i = 0; i < 2; i++)
+            t[i] = rush_set_requires_grad(
+                rush_clone_with(rush_to(in[i], type), channels_last ? RUSH_CHANNELS_LAST : RUSH_CONTIGUOUS_FORMAT),
+                true);
+        rush_tensor *y = rush_conv2d_with(t[0], t[1], rush_to(bias, type), I(g.stride), I(g.padding), I(g.dilation), 1);
+        if (!grad) grad = rush_randint_between_with(-9, 9, rush_shape(y), NULL, dtype);
+        const rush_list grads = pull_back(y, rush_to(grad, type), (rush_list){t, 2});
+        for (int i = 0; i < 3; i++) found[wide][i] = rush_to(i ? rush_at(grads, i - 1) : y, dtype);
+    }
+    for (int i = 0; i < 3; i++) CHECK_EQUAL(found[0][i], found[1][i]);
+}
+
+TEST_ON_EACH_ISA(half_convolutions_round_once) {
+    static const geometry cases[] = {{2, 1, 34, 33, 12, 11, 1, 1, 0, 1},
+                                     {3, 1, 33, 40, 7, 7, 1, 2, 0, 1},
+                                     {2, 1, 6, 65, 9, 10, 3, 1, 2, 2},
+                                     {1, 1, 3, 5, 8, 8, 3, 2, 1, 1}};
+    const bool can_emulate = strcmp(rush_isa(), "avx512") != 0 && strcmp(rush_isa(), "neon") != 0;
+    const unsigned dots = can_emulate ? RUSH_BFLOAT16_DOTS : rush_isa_extensions;
+    for (int i = 0; i < 6 * RUSH_LENGTH(cases); i++) {
+        rush_isa_extensions = i % 3 == 2 ? dots : 0;
+        check_half_convolution(cases[i / 6], i % 3 ? RUSH_BFLOAT16 : RUSH_FLOAT16, i % 2);
+    }
+}
+
 TEST_ON_EACH_ISA(convolution_matches_plain_loops) {
     static const geometry cases[] = {
-        {3, 1, 5, 67, 19, 18, 3, 1, 1, 1},                                    // several chunks, panels and slices
-        {1, 2, 41, 9, 7, 9, 3, 2, 2, 1},                                      // several blocks of depth, and phases
-        {2, 1, 6, 7, 11, 10, 2, 3, 1, 2},                                     // phases that no tap reaches
-        {2, 1, 8, 5, 16, 16, 1, 2, 0, 1},                                     // planes that collide in the cache
-        {2, 1, 5, 6, 4, 4, 4, 1, 0, 1},                                       // a single result
-        {2, 1, 17, 19, 12, 11, 1, 1, 0, 1},                                   // a matrix product
-        {9, 1, 17, 18, 13, 13, 3, 1, 1, 1},                                   // Winograd, in slices
-        {2, 1, 67, 131, 7, 7, 3, 1, 1, 1},                                    // and in blocks of channels
-        {2, 1, 3, 10, 13, 12, 5, 2, 2, 1},                                    // an image's gradient
-        {2, 1, 10, 2, 9, 8, 3, 1, 3, 2},                                      // an image
-        {2, 1, 1, 1, 5, 37, 3, 1, 1, 1},                                      // a stencil
-        {2, 1, 3, 2, 4, 77, 4, 1, 7, 2},                                      // and one that reaches past its padding
-        {2, 75, 1, 1, 17, 18, 3, 1, 1, 1},                                    // depthwise
-        {3, 19, 1, 1, 9, 11, 4, 2, 1, 2},   {2, 11, 2, 3, 8, 9, 3, 2, 1, 1},  // narrow groups
+        {3, 1, 5, 67, 19, 18, 3, 1, 1, 1},                                     // several chunks, panels and slices
+        {1, 2, 41, 9, 7, 9, 3, 2, 2, 1},                                       // several blocks of depth, and phases
+        {2, 1, 6, 7, 11, 10, 2, 3, 1, 2},                                      // phases that no tap reaches
+        {2, 1, 8, 5, 16, 16, 1, 2, 0, 1},                                      // planes that collide in the cache
+        {2, 1, 5, 6, 4, 4, 4, 1, 0, 1},                                        // a single result
+        {2, 1, 17, 19, 12, 11, 1, 1, 0, 1},                                    // a matrix product
+        {9, 1, 17, 18, 13, 13, 3, 1, 1, 1},                                    // Winograd, in slices
+        {2, 1, 67, 131, 7, 7, 3, 1, 1, 1},                                     // and in blocks of channels
+        {1, 1, 35, 21, 14, 14, 3, 1, 1, 1},                                    // and in one long chunk
+        {5, 1, 37, 130, 13, 14, 1, 2, 0, 1},                                   // unfolded, a few samples at a time
+        {2, 1, 5, 257, 9, 10, 3, 2, 3, 2},                                     // and through a window
+        {2, 1, 3, 10, 13, 12, 5, 2, 2, 1},                                     // an image's gradient
+        {2, 1, 10, 2, 9, 8, 3, 1, 3, 2},                                       // an image
+        {2, 1, 1, 1, 5, 37, 3, 1, 1, 1},                                       // a stencil
+        {2, 1, 3, 2, 4, 77, 4, 1, 7, 2},                                       // and one that reaches past its padding
+        {2, 75, 1, 1, 17, 18, 3, 1, 1, 1},                                     // depthwise
+        {3, 19, 1, 1, 9, 11, 4, 2, 1, 2},    {2, 11, 2, 3, 8, 9, 3, 2, 1, 1},  // narrow groups
     };
     for (int i = 0; i < 2 * RUSH_LENGTH(cases); i++) {
         rush_scope scope = rush_enter();

@@ -238,7 +238,7 @@ static void by_groups(const job *j, rush_convolution_role result) {
         (rush_work){.items = blocks, .cost = a.slices * j->outputs * taps * lanes, .scratch = taps * sizeof(int64_t)});
 }
 
-void rush_correlate(rush_convolution_role result, rush_tensor *const *tensors, rush_tensor *bias,
+bool rush_correlate(rush_convolution_role result, rush_tensor *const *tensors, rush_tensor *bias,
                     rush_convolution_geometry g) {
     rush_tensor *out = tensors[result], *w = tensors[RUSH_W];
     rush_tensor *spread =
@@ -246,7 +246,7 @@ void rush_correlate(rush_convolution_role result, rush_tensor *const *tensors, r
     if (!tensors[RUSH_X]->numel || !w->numel || !tensors[RUSH_Y]->numel) {
         if (bias) rush_copy_data(out, spread);
         else rush_zero_data(out);
-        return;
+        return true;
     }
     job j = {.dtype = out->dtype,
              .tensors = tensors,
@@ -264,7 +264,8 @@ void rush_correlate(rush_convolution_role result, rush_tensor *const *tensors, r
         j.padding[d] = rush_on_axis(g.padding, d, 0);
         j.dilation[d] = rush_on_axis(g.dilation, d, 1);
     }
-    if (rush_convolve_by_shortcut(&j, result)) return;
+    if (rush_is_narrow(out)) return rush_is_half(j.dtype) && rush_convolve_by_shortcut(&j, result);
+    if (rush_convolve_by_shortcut(&j, result)) return true;
     int64_t across = result == RUSH_X ? j.inputs : j.outputs;  // what would fill the lanes otherwise
     if (across <= 4 && j.inputs * j.outputs <= 16 && j.groups >= 2 * across) {
         by_groups(&j, result);
@@ -276,4 +277,5 @@ void rush_correlate(rush_convolution_role result, rush_tensor *const *tensors, r
     } else {
         make_w(&j);
     }
+    return true;
 }

@@ -15,6 +15,7 @@ typedef struct {
     int64_t groups;
 } rush_convolution_geometry;
 
-// Fills tensors[result], and adds `bias`, if any, along its channels.
-void rush_correlate(rush_convolution_role result, rush_tensor *const *tensors, rush_tensor *bias,
+// Fills tensors[result], and adds `bias`, if any, along its channels. False if they are of a narrow type, and are
+// better widened.
+bool rush_correlate(rush_convolution_role result, rush_tensor *const *tensors, rush_tensor *bias,
                     rush_convolution_geometry g);

@@ -31,5 +31,9 @@ rush_lattice rush_lattice_of(int64_t count, int64_t stride, const rush_volume *v
 // Packs the weights, and makes a->y.
 void rush_run_correlation(const rush_convolution_job *j, rush_correlation *a);
 
-// False if none applies.
+// From x to y; or, with `flipped`, the axis of the transposed convolution that does the same at stride 1.
+rush_window_axis rush_convolution_axis(const rush_convolution_job *j, int d, bool flipped);
+
+// Each is false if it does not apply. Of the half types, they take only what is a product.
+bool rush_convolve_by_unfolding(const rush_convolution_job *j, rush_convolution_role result);
 bool rush_convolve_by_shortcut(const rush_convolution_job *j, rush_convolution_role result);

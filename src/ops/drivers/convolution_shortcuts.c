@@ -11,8 +11,7 @@ typedef rush_convolution_job job;
 
 static int64_t window_of(const job *j) { return rush_product(j->w.size + 2, 3); }
 
-// From x to y; or, with `flipped`, the axis of the transposed convolution that does the same at stride 1.
-static rush_window_axis axis_of(const job *j, int d, bool flipped) {
+rush_window_axis rush_convolution_axis(const job *j, int d, bool flipped) {
     const int64_t window = j->w.size[2 + d], dilation = j->dilation[d];
     return (rush_window_axis){.size = (flipped ? j->y : j->x).size[2 + d],
                               .pooled = (flipped ? j->x : j->y).size[2 + d],
@@ -30,6 +29,10 @@ static bool by_products(const job *j, rush_convolution_role result) {
     const bool last = rush_is_channels_last(result == RUSH_W ? j->tensors[RUSH_X] : out);
     bool suits = j->groups == 1 && window_of(j) == 1 && rush_smaller(in, n) >= 16 && (last || pixels >= 128);
     for (int d = 0; d < 3; d++) suits &= j->stride[d] == 1 && j->padding[d] == 0;
+    if (rush_is_half(j->dtype)) {  // its sums must each be one product's, bias and all
+        suits &= (last || (result != RUSH_W && !j->bias)) && (j->w.stride[0] == 1 || j->w.stride[1] == 1);
+        suits &= (result == RUSH_W ? samples * pixels : rush_larger(in, n)) <= RUSH_LONGEST_HALF_SUM;
+    }
     if (!suits) return false;
 
     const char *x = result == RUSH_X ? NULL : rush_image_data(j->tensors[RUSH_X], last),
@@ -117,6 +120,12 @@ static bool is_masked(rush_tensor *w) {
     return zeros > w->numel / 1024;
 }
 
+// Each chunk reads all the weights, so a few tiles over make the others longer, and not a chunk of their own.
+static int64_t chunk_of(int64_t tiles) {
+    const int64_t chunks = rush_larger((tiles + RUSH_WINOGRAD_TILES / 2) / RUSH_WINOGRAD_TILES, 1);
+    return rush_round_up(rush_ceil_div(tiles, chunks), RUSH_TILE_ROWS);
+}
+
 static bool by_winograd(const job *j, rush_convolution_role result) {
     const bool back = result == RUSH_X;
     const rush_volume *from = back ? &j->y : &j->x, *to = back ? &j->x : &j->y, *w = &j->w;
@@ -128,35 +137,42 @@ static bool by_winograd(const job *j, rush_convolution_role result) {
     if (!suits || !rush_can_read_operands() || (result != RUSH_W && is_masked(j->tensors[RUSH_W]))) return false;
 
     _Atomic bool made_nan = false;
-    rush_winograd a = {.c = {.groups = 1,
-                             .channels = to->size[1],
-                             .x = rush_image_data(j->tensors[back ? RUSH_Y : RUSH_X], true),
-                             .w = {.data = w->data,
-                                   .channel = w->stride[back],
-                                   .at = rush_lattice_of(from->size[1], w->stride[!back], w, w, NULL)},
-                             .y = {.data = to->data,
-                                   .channel = to->stride[1],
-                                   .at = rush_lattice_of(to->size[0], to->stride[0], to, to, NULL)},
-                             .bias = j->bias},
-                       .inputs = from->size[1],
-                       .height = from->size[3],
-                       .width = from->size[4],
-                       .padding = {axis_of(j, 1, back).padding, axis_of(j, 2, back).padding},
-                       .tiles = tiles,
-                       .flipped = back,
-                       .made_nan = &made_nan};
+    rush_winograd a = {
+        .c = {.groups = 1,
+              .channels = to->size[1],
+              .x = rush_image_data(j->tensors[back ? RUSH_Y : RUSH_X], true),
+              .w = {.data = w->data,
+                    .channel = w->stride[back],
+                    .at = rush_lattice_of(from->size[1], w->stride[!back], w, w, NULL)},
+              .y = {.data = to->data,
+                    .channel = to->stride[1],
+                    .at = rush_lattice_of(to->size[0], to->stride[0], to, to, NULL)},
+              .bias = j->bias},
+        .inputs = from->size[1],
+        .height = from->size[3],
+        .width = from->size[4],
+        .padding = {rush_convolution_axis(j, 1, back).padding, rush_convolution_axis(j, 2, back).padding},
+        .tiles = tiles,
+        .chunk = result == RUSH_W ? RUSH_WINOGRAD_TILES : chunk_of(tiles),
+        .flipped = back,
+        .made_nan = &made_nan};
     const int64_t width = rush_panel(j->dtype), panels = rush_ceil_div(a.c.channels, width),
-                  chunks = rush_ceil_div(tiles, RUSH_WINOGRAD_TILES), taps = 9 * a.inputs;
+                  chunks = rush_ceil_div(tiles, a.chunk), taps = 9 * a.inputs;
     if (result != RUSH_W) {
-        a.c.packed = rush_workspace(panels * 16 * a.inputs * width, j->bytes);
-        rush_launch(
-            &rush_kernel_winograd_pack, j->dtype, &a,
-            (rush_work){
-                .items = panels, .cost = 4 * taps * width, .scratch = taps * (width * j->bytes + sizeof(int64_t))});
+        if (chunks > 1) {
+            a.c.packed = rush_workspace(panels * 16 * rush_winograd_plane(a.inputs, width), j->bytes);
+            rush_launch(&rush_kernel_winograd_pack, j->dtype, &a,
+                        (rush_work){.items = panels,
+                                    .cost = 4 * taps * width,
+                                    .scratch = rush_winograd_packing_scratch(a.inputs, width, j->bytes)});
+        }
+        const size_t own_panel = chunks > 1 ? 0
+                                            : 16 * rush_winograd_plane(a.inputs, width) * j->bytes +
+                                                  rush_winograd_packing_scratch(a.inputs, width, j->bytes);
         rush_launch(&rush_kernel_winograd, j->dtype, &a,
                     (rush_work){.items = chunks * panels,
-                                .cost = 16 * RUSH_WINOGRAD_TILES * a.inputs * width / RUSH_PRODUCTS_PER_UNIT,
-                                .scratch = rush_winograd_scratch(a.inputs, width, j->bytes)});
+                                .cost = 16 * a.chunk * a.inputs * width / RUSH_PRODUCTS_PER_UNIT,
+                                .scratch = rush_winograd_scratch(a.inputs, a.chunk, width, j->bytes) + own_panel});
         return !made_nan;
     }
     int64_t blocks = rush_ceil_div(a.inputs, RUSH_WINOGRAD_INPUTS) * rush_ceil_div(a.c.channels, RUSH_WINOGRAD_OUTPUTS);
@@ -166,7 +182,7 @@ static bool by_winograd(const job *j, rush_convolution_role result) {
     rush_launch(&rush_kernel_winograd_weights, j->dtype, &a,
                 (rush_work){.items = a.c.slices * blocks,
                             .cost = 16 * tiles / a.c.slices * a.inputs * a.c.channels / blocks / RUSH_PRODUCTS_PER_UNIT,
-                            .scratch = rush_winograd_scratch(RUSH_WINOGRAD_INPUTS, width, j->bytes) + sums});
+                            .scratch = rush_winograd_scratch(RUSH_WINOGRAD_INPUTS, a.chunk, width, j->bytes) + sums});
     rush_launch(
         &rush_kernel_unpack_weights, j->dtype, &a.c,
         (rush_work){.items = panels, .cost = taps * width * (a.c.slices + 1), .scratch = taps * sizeof(int64_t)});
@@ -206,7 +222,8 @@ static bool by_columns(const job *j, rush_convolution_role result) {
     rush_tensor *columns = rush_new_buffer(RUSH_INTS(batch, terms, pixels), out->dtype);
     for (int64_t first = 0; first < to->size[0] && !rush_pending(); first += batch) {
         int64_t count = rush_smaller(batch, to->size[0] - first);
-        const rush_patch_args sums = {.axes = {axis_of(j, 0, !back), axis_of(j, 1, !back), axis_of(j, 2, !back)},
+        const rush_patch_args sums = {.axes = {rush_convolution_axis(j, 0, !back), rush_convolution_axis(j, 1, !back),
+                                               rush_convolution_axis(j, 2, !back)},
                                       .x = (char *)rush_write(planes) + first * sample_bytes,
                                       .columns = rush_write(columns),
                                       .bias = j->bias,
@@ -237,7 +254,8 @@ static bool by_rows(const job *j, rush_convolution_role result) {
     if (result == RUSH_W || j->groups > 1 || !out->contiguous || to->size[1] > 4 || to->size[4] < 24 * to->size[1] ||
         j->stride[0] > 1 || j->stride[1] > 1 || j->stride[2] > 1)
         return false;
-    const rush_stencil_args a = {.axes = {axis_of(j, 0, back), axis_of(j, 1, back), axis_of(j, 2, back)},
+    const rush_stencil_args a = {.axes = {rush_convolution_axis(j, 0, back), rush_convolution_axis(j, 1, back),
+                                          rush_convolution_axis(j, 2, back)},
                                  .inputs = from->size[1],
                                  .outputs = to->size[1],
                                  .x = rush_image_data(j->tensors[back ? RUSH_Y : RUSH_X], false),
@@ -258,7 +276,8 @@ static bool depthwise_interleaved(const job *j, rush_convolution_role result) {
         (result == RUSH_W ? j->x.stride[1] != 1 : out->strides[1] != 1) || j->groups < rush_lanes(j->dtype))
         return false;
     const int64_t window = window_of(j), *size = result == RUSH_X ? j->x.size : j->y.size;
-    rush_depthwise_args a = {.axes = {axis_of(j, 0, false), axis_of(j, 1, false), axis_of(j, 2, false)},
+    rush_depthwise_args a = {.axes = {rush_convolution_axis(j, 0, false), rush_convolution_axis(j, 1, false),
+                                      rush_convolution_axis(j, 2, false)},
                              .channels = j->groups,
                              .rows = size[0] * size[2] * size[3],
                              .transposed = result == RUSH_X,
@@ -287,6 +306,7 @@ static bool depthwise_interleaved(const job *j, rush_convolution_role result) {
 }
 
 bool rush_convolve_by_shortcut(const job *j, rush_convolution_role result) {
-    return by_products(j, result) || by_winograd(j, result) || by_columns(j, result) || by_rows(j, result) ||
-           depthwise_interleaved(j, result);
+    if (rush_is_half(j->dtype)) return by_products(j, result) || rush_convolve_by_unfolding(j, result);
+    return by_products(j, result) || by_winograd(j, result) || rush_convolve_by_unfolding(j, result) ||
+           by_columns(j, result) || by_rows(j, result) || depthwise_interleaved(j, result);
 }

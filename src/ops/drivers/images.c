@@ -36,7 +36,7 @@ void *rush_image_data(rush_tensor *t, bool channels_last) {
     if (rush_has_format(t, format_for(t, channels_last))) return (void *)rush_read(t);
     rush_tensor *copy = rush_allocate(rush_new_image(rush_shape_of(t), t->dtype, channels_last));
     if (!copy) return NULL;
-    if (!t->numel || !rush_has_format(t, format_for(t, !channels_last))) {
+    if (!t->numel || rush_element_size(t) < 4 || !rush_has_format(t, format_for(t, !channels_last))) {
         rush_copy_data(copy, t);
         return rush_write(copy);
     }

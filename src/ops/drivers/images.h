@@ -11,7 +11,7 @@ rush_tensor *rush_new_image(rush_ints shape, rush_dtype dtype, bool channels_las
 rush_ints rush_image_shape(rush_dims *room, int64_t batch, int64_t channels, rush_ints size);
 static inline rush_ints rush_axes_of(rush_ints shape) { return (rush_ints){shape.items + 2, shape.count - 2}; }
 
-// For .run: the address of t's elements, packed in one of the layouts. They have 4 or 8 bytes.
+// For .run: the address of t's elements, packed in one of the layouts.
 // Test rush_pending() before using it.
 void *rush_image_data(rush_tensor *t, bool channels_last);
 // For .compose: t in the model's layout.

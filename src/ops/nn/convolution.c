@@ -41,9 +41,9 @@ static void convolution_run(const rush_call *c) {
     t[role_of_input(c->op, 0)] = c->in[0];
     t[role_of_input(c->op, 1)] = c->in[1];
     t[role_of_result(c->op)] = c->out[0];
-    rush_correlate(role_of_result(c->op), t, c->n_in > 2 ? c->in[2] : NULL,
-                   (rush_convolution_geometry){
-                       .stride = a->stride, .padding = a->padding, .dilation = a->dilation, .groups = a->groups});
+    const rush_convolution_geometry geometry = {
+        .stride = a->stride, .padding = a->padding, .dilation = a->dilation, .groups = a->groups};
+    if (!rush_correlate(role_of_result(c->op), t, c->n_in > 2 ? c->in[2] : NULL, geometry)) rush_run_widened(c);
 }
 
 static rush_tensor *convolution_vjp(const rush_pullback *p, int input) {
@@ -89,7 +89,7 @@ static rush_tensor *convolution_batch(const rush_batch *b) {
 
 #define RULES                                                                                                     \
     .shape = convolution_shape, .run = convolution_run, .launches = true, .widens = true, .vjp = convolution_vjp, \
-    .saves = {RUSH_IN(1), RUSH_IN(0)}, .jvp = convolution_jvp, .batch = convolution_batch
+    .saves = {RUSH_IN(1), RUSH_IN(0)}, .jvp = convolution_jvp, .batch = convolution_batch, .widens_itself = true
 RUSH_OP(
     prim_convolution,
     "_convolution(Tensor x, Tensor w, Tensor? bias, int[] stride, int[] padding, int[] dilation, int groups, int[] size) [private]",
