@@ -128,7 +128,7 @@ _LAZY = {
     "load": "serialization",
     **dict.fromkeys(
         """autocast get_autocast_cpu_dtype get_autocast_dtype get_autocast_gpu_dtype is_autocast_cpu_enabled
-        is_autocast_enabled""".split(),
+        is_autocast_enabled clear_autocast_cache is_autocast_cache_enabled set_autocast_cache_enabled""".split(),
         "amp.autocast_mode",
     ),
     **dict.fromkeys(

@@ -5,6 +5,7 @@
 // its own from there when it is next used (history.c).
 #include "autograd/forward.h"
 #include "tensor/mapped.h"
+#include "call/kept_casts.h"
 
 static bool is_leaf_that_learns(const rush_tensor *t) { return t->wants_grad && !t->grad_fn; }
 
@@ -32,6 +33,7 @@ bool rush_may_write(rush_tensor *t, bool records) {
 
 // All levels share one counter, so only level 0 counts.
 static void count_write(rush_tensor *t) {
+    rush_spoil_casts(t->storage);
     if (!rush_thread.level) atomic_fetch_add_explicit(&t->counter->value, 1, memory_order_relaxed);
 }
 

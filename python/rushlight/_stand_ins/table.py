@@ -239,9 +239,7 @@ TABLE = (
     Row(_VISION, "_roi_align_backward _roi_pool_backward", FailingFunction(NO_OPERATOR)),
     # ---- Switches of PyTorch's own workings
     Row("torch", "set_warn_always is_warn_always_enabled", Switch(False)),
-    Row("torch", "set_autocast_cache_enabled is_autocast_cache_enabled", Switch(True)),
     Row("torch.autograd", "set_multithreading_enabled", EmptyBlock()),
-    Row("torch", "clear_autocast_cache", Returns(None)),
     Row("torch.amp.grad_scaler", "OptState", Choices("READY UNSCALED STEPPED")),
     Row("torch.multiprocessing", "get_all_sharing_strategies", Returns(["file_descriptor", "file_system"])),
     Row("torch.serialization", "SourceChangeWarning", NeverRaised(Warning)),

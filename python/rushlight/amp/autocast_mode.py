@@ -43,12 +43,27 @@ def is_autocast_cpu_enabled() -> bool:
     return is_autocast_enabled("cpu")
 
 
+def is_autocast_cache_enabled() -> bool:
+    """Whether this thread's autocast keeps a weight's converted copy until its region ends."""
+    return _C._is_autocast_cache_enabled()
+
+
+def set_autocast_cache_enabled(enabled: bool) -> None:
+    """Sets whether this thread's autocast keeps converted weights. No result depends on it."""
+    _C._set_autocast_cache_enabled(enabled)
+
+
+def clear_autocast_cache() -> None:
+    """Frees the converted weights that this thread's autocast has kept."""
+    _C._clear_autocast_cache()
+
+
 def _as_it_is_now() -> autocast:
     return autocast("cpu", get_autocast_dtype("cpu"), is_autocast_enabled("cpu"))
 
 
 class autocast:
-    """A context manager or decorator, for this thread. Weights are converted at each use, so no cache can go stale."""
+    """A context manager or decorator, for this thread. A weight is converted once, and again after any write to it."""
 
     def __init__(
         self,
@@ -67,20 +82,29 @@ class autocast:
         elif enabled and self.fast_dtype not in (_C.bfloat16, _C.float16):
             warnings.warn(f"autocast: {self.fast_dtype} is not a half type, so autocast is disabled", stacklevel=2)
         self._enabled = enabled and device_type == "cpu" and self.fast_dtype in (_C.bfloat16, _C.float16)
-        self._before: list[_values.dtype | None] = []
+        self._cache_enabled = is_autocast_cache_enabled() if cache_enabled is None else bool(cache_enabled)
+        self._before: list[tuple[_values.dtype | None, bool]] = []
 
     def __enter__(self) -> autocast:
-        self._before.append(_C._get_autocast())
-        if self.device == "cpu":
-            _C._set_autocast(self.fast_dtype if self._enabled else None)
+        self._before.append((_C._get_autocast(), is_autocast_cache_enabled()))
+        set_autocast_cache_enabled(self._cache_enabled)
+        if self._enabled:
+            _C._set_autocast(self.fast_dtype)
+        elif self.device == "cpu":
+            _C._pause_autocast()
         return self
 
     def __exit__(self, *exception: object) -> None:
-        _C._set_autocast(self._before.pop())
+        dtype, cache_enabled = self._before.pop()
+        set_autocast_cache_enabled(cache_enabled)
+        if dtype or self._enabled:
+            _C._set_autocast(dtype)
+        else:
+            _C._pause_autocast()
 
     def clone(self) -> autocast:
         """Another block with the same settings."""
-        return autocast(self.device, self.fast_dtype, self._enabled)
+        return autocast(self.device, self.fast_dtype, self._enabled, self._cache_enabled)
 
     def __call__(self, func: Callable[..., Any]) -> Callable[..., Any]:
         return decorate(self, func)

@@ -1,6 +1,7 @@
 // Running a recording again, in place of its function.
 #include "compile/replay/replay.h"
 
+#include "call/kept_casts.h"
 #include "compile/tracing/trace.h"
 #include "tensor/mapped.h"
 
@@ -59,6 +60,7 @@ static rush_storage *bind(const rush_recorded_buffer *s, rush_list arguments, in
     if (!storage) return NULL;
     if (rush_marks(storage)) rush_flush_holders(storage);
     if (s->written && storage->release) rush_detach_from_file(storage);
+    if (s->written) rush_spoil_casts(storage);
     const rush_tensor *t = s->kind == RUSH_ARGUMENT ? arguments.items[s->argument] : NULL;
     *base = s->base + (t ? t->offset * (int64_t)rush_element_size(t) : 0);
     if (s->settings.read) s->settings.read((double *)storage->data, s->settings.context, s->settings.variant);

@@ -145,15 +145,22 @@ static void batch_norm_stats(const rush_batch_norm_args *a, int64_t begin, int64
 }
 RUSH_KERNEL(batch_norm_stats, FLOATS);  // an item is a group
 
+static inline double channel_rstd(const rush_batch_norm_args *a, int64_t c) {
+    return 1 / sqrt(((const elem *)a->variance)[c] + a->eps);
+}
+static inline double channel_slope(const rush_batch_norm_args *a, int64_t c, double rstd) {
+    return a->weight ? ((const elem *)a->weight)[c] * rstd : rstd;
+}
+
 static void batch_norm_factors(const rush_batch_norm_args *a, int64_t begin, int64_t end, void *scratch) {
     const int64_t n = a->channels, blocks = rush_ceil_div(a->outer, a->block_rows);
-    const elem *weight = a->weight, *bias = a->bias;
+    const elem *bias = a->bias;
     elem *slope = a->factors, *shift = slope + n, *scale = shift + n;
     for (int64_t first = begin * a->group; first < end * a->group; first += a->group) {
-        const double rstd = 1 / sqrt(((const elem *)a->variance)[first] + a->eps);
+        const double rstd = channel_rstd(a, first);
         double total = 0, along_x = 0;
         for (int64_t c = first; c < first + a->group; c++) {
-            double factor = weight ? weight[c] * rstd : rstd, plain = 0, product = 0;
+            double factor = channel_slope(a, c, rstd), plain = 0, product = 0;
             slope[c] = scale[c] = (elem)factor;
  shift[c] = bias ? bias[c] : 0;
             if (!a->grad) continue;
@@ -175,6 +182,12 @@ plain += a->sums[(3 * b + 1) * n + c];
 }
 RUSH_KERNEL(batch_norm_factors, FLOATS);  // an item is a group
 
+// Only factors[0], on the way forward, for groups of one.
+static void batch_norm_slopes(const rush_batch_norm_args *a, int64_t begin, int64_t end, void *scratch) {
+    for (int64_t c = begin; c < end; c++) ((elem *)a->factors)[c] = (elem)channel_slope(a, c, channel_rstd(a, c));
+}
+RUSH_KERNEL(batch_norm_slopes, FLOATS);  // an item is a channel
+
 // With `side_by_side`, the factors run along the row; otherwise the row has one channel, c.
 VECTOR void affine_row(const rush_batch_norm_args *a, const bool side_by_side, int64_t at, int64_t n, int64_t c) {
     const elem *x = (const elem *)a->x + at, *grad = a->grad ? (const elem *)a->grad + at : NULL, *mean = a->mean;
@@ -182,7 +195,7 @@ VECTOR void affine_row(const rush_batch_norm_args *a, const bool side_by_side, i
     const elem one[] = {mean[c], slope[c], shift[c], scale[c]};
     elem *y = (elem *)a->y + at;
 #define FACTOR(k, all) (side_by_side ? v_load_some(all + i, left) : v_const(one[k]))
-#define OF_X v_accumulate(v_load_some(x + i, left) - FACTOR(0, mean), FACTOR(1, slope), FACTOR(2, shift))
+#define OF_X v_fma(v_load_some(x + i, left) - FACTOR(0, mean), FACTOR(1, slope), FACTOR(2, shift))
     if (!grad) EACH_VECTOR(n, v_store_some(y + i, OF_X, left));
     else if (!a->own_statistics) EACH_VECTOR(n, v_store_some(y + i, v_load_some(grad + i, left) * FACTOR(3, scale), left));
     else EACH_VECTOR(n, v_store_some(y + i, v_accumulate(v_load_some(grad + i, left), FACTOR(3, scale), OF_X), left));

@@ -183,6 +183,46 @@ RUSH_OP(
     .shape = batch_norm_backward_shape, .run = batch_norm_backward_run, .launches = true, .widens = true,
     .compose = batch_norm_backward, .batch = batch_by_channels);
 
+// ---- Normalising by fixed statistics as pointwise ops, with the kernel's bits. A plan fuses those with the activation
+// and the residual that follow, where the kernel would be a pass over memory of its own.
+
+static bool batch_norm_slopes_shape(const rush_call *c) {
+    return rush_give(c, rush_new(rush_shape_of(c->in[0]), NULL, c->in[0]->dtype));
+}
+static void batch_norm_slopes_run(const rush_call *c) {
+    rush_tensor *out = c->out[0];
+    const rush_batch_norm_args a = {.eps = ((const batch_norm_slopes_attrs *)c->attrs)->eps,
+                                    .weight = rush_packed_data(c->in[1], out->dtype),
+                                    .variance = (void *)rush_packed_data(c->in[0], out->dtype),
+                                    .factors = rush_write(out)};
+    rush_launch(&rush_kernel_batch_norm_slopes, out->dtype, &a, (rush_work){.items = out->numel, .cost = 20});
+}
+static rush_tensor *batch_norm_slopes(const rush_call *c) {
+    rush_tensor *rstd =
+        rush_rsqrt(rush_prim_add(c->in[0], rush_number(((const batch_norm_slopes_attrs *)c->attrs)->eps)));
+    return c->in[1] ? rush_mul(c->in[1], rstd) : rstd;
+}
+RUSH_OP(batch_norm_slopes, "batch_norm_slopes(Tensor variance, Tensor? weight, float eps) [private]",
+        .shape = batch_norm_slopes_shape, .run = batch_norm_slopes_run, .launches = true, .compose = batch_norm_slopes);
+
+// Whether the call is deferred, with nothing that could tell one op from several.
+static bool may_fuse(const rush_call *c) {
+    const rush_tensor *x = c->in[0];
+    bool may = rush_has_key(RUSH_KEY_DEFER) && !rush_thread.level && !rush_thread.dispatch.interceptor &&
+               x->numel >= 4096 && x->shape[1] > 1 && (x->contiguous || (rush_is_channels_last(x) && rush_is_dense(x)));
+    for (int d = 2; d < x->ndim; d++) may &= x->shape[d] > 1;
+    for (int i = 0; i < c->n_in; i++) may &= !rush_may_differentiate(c->in[i]);
+    return may;
+}
+
+static rush_tensor *normalise_pointwise(rush_tensor *x, rush_tensor *weight, rush_tensor *bias, rush_tensor *mean,
+                                        rush_tensor *variance, double eps) {
+    rush_tensor *slopes = rush_batch_norm_slopes(rush_widen(variance), weight ? rush_widen(weight) : NULL, eps);
+    rush_tensor *centred = rush_prim_sub(rush_widen(x), along_channels(rush_widen(mean), x));
+    rush_tensor *shift = bias ? along_channels(rush_widen(bias), x) : rush_integer(0);
+    return rush_cast(rush_prim_add_scaled(shift, centred, along_channels(slopes, x)), x->dtype);
+}
+
 // ---- The public ops. Their inputs are these, or the first three.
 
 enum { INPUT, WEIGHT, BIAS, RUNNING_MEAN, RUNNING_VAR };
@@ -219,6 +259,7 @@ static void update_running(const rush_call *c, rush_tensor *mean, rush_tensor *v
 static rush_tensor *by_running_statistics(const rush_call *c, double eps) {
     rush_tensor *mean = c->in[RUNNING_MEAN], *variance = c->in[RUNNING_VAR];
     if (!RUSH_REQUIRE(mean, "running_mean and running_var must be given in evaluation mode")) return NULL;
+    if (may_fuse(c)) return normalise_pointwise(c->in[INPUT], c->in[WEIGHT], c->in[BIAS], mean, variance, eps);
     if (rush_tracks_history()) {
         mean = rush_clone(mean);
         variance = rush_clone(variance);
