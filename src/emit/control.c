@@ -467,10 +467,7 @@ static rush_list while_loop(const rush_construct_call *c) {
 static const rush_construct cond_construct = {.name = "cond", .n_blocks = 2, .run = cond};
 static const rush_construct while_loop_construct = {.name = "while_loop", .n_blocks = 2, .run = while_loop};
 
-static bool differentiates(const rush_construct *c) {
-    return c == &rush_gradients_construct || c == &rush_backward_construct || c == &rush_pull_back_construct ||
-           c == &rush_jacobian_blocks_construct;
-}
+static bool differentiates(const rush_construct *c) { return c && c->needs_history; }
 
 static bool writes_in_place(const rush_statement *s) {
     return s->op ? s->dest >= 0 || s->op->writes : s->construct == &rush_assign_construct;
@@ -478,7 +475,7 @@ static bool writes_in_place(const rush_statement *s) {
 
 static bool changes_history(const rush_construct *c) {
     return differentiates(c) || c == &rush_set_data_construct || c == &rush_detach_construct ||
-           c == &rush_requires_grad_construct || c == &rush_retain_grad_construct || c == &rush_set_grad_construct;
+           c == &rush_requires_grad_construct || c == &rush_set_grad_construct;
 }
 
 // Returns whether the block changes tensors or the graph.

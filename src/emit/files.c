@@ -8,7 +8,7 @@ enum { USUAL_MOST_TURNS = 32 };
 // ---- The source. Each part has what the next needs; runtime/ says what its headers expect.
 
 static void print_runtime(rush_buffer *text, const char *name) {
-    rush_print_source(text, rush_c_format("emit/runtime/%s", name), &(rush_source_set){{0}});
+    rush_print_source(text, name, &(rush_source_set){{0}});
 }
 
 static void print_facts(rush_buffer *text, const rush_emitter *e) {
@@ -108,7 +108,7 @@ static void print_main(rush_buffer *text, const rush_emitter *e) {
     count = 0;
     RUSH_EACH_ARGUMENT(a, e) RUSH_PUT(text, "arrays[%d], ", count++);
     RUSH_PUT(text, "workspace);\n}\n#define BYTES_FOR_MAIN %s_WORKSPACE_BYTES\n", rush_c_capitals(e->name));
-    print_runtime(text, "main.h");
+    print_runtime(text, "emit/runtime/main.h");
 }
 
 static void print_source(rush_buffer *text, const rush_emitter *e, const char *stem) {
@@ -117,12 +117,12 @@ static void print_source(rush_buffer *text, const rush_emitter *e, const char *s
     rush_print_kernels(text, e);
     RUSH_PUT(text, "\n// ---- State and tables\n\n");
     rush_define_arrays(text, e);
-    if (e->has_file) print_runtime(text, "weights.h");
+    if (e->has_file) print_runtime(text, "emit/runtime/weights.h");
     RUSH_PUT(text,
              "\n// ---- The stages. `a` has the workspace, the arguments and the arrays; `n` has a call's numbers.\n");
     rush_buffer_append(text, e->script.functions.data, e->script.functions.size);
     print_facts(text, e);
-    print_runtime(text, "script.h");
+    print_runtime(text, "emit/runtime/script.h");
     print_public_functions(text, e);
     if (e->options.with_main) print_main(text, e);
 }

@@ -32,7 +32,7 @@ const char *rush_c_quoted(const char *text) {
     rush_buffer quoted = {0};
     RUSH_PUT(&quoted, "\"");
     for (; *text; text++) {
-        if (is_alphanumeric(*text) || strchr("_.- ,:;'()[]<>=+", *text)) RUSH_PUT(&quoted, "%c", *text);
+        if (is_alphanumeric(*text) || strchr("_.- ,:;'()[]<>=+/%", *text)) RUSH_PUT(&quoted, "%c", *text);
         else RUSH_PUT(&quoted, "\\%03o", (unsigned char)*text);
     }
     RUSH_PUT(&quoted, "\"");

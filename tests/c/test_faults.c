@@ -1,4 +1,5 @@
 // Fails allocation 1, 2, 3... in turn. Each failure must be an error that leaks nothing and breaks nothing.
+#include "export/program.h"
 #include "op_cases.h"
 #include "tensor/launch_list.h"
 #include "tensor/pieces.h"
@@ -126,6 +127,49 @@ TEST(emitting_survives_each_failed_allocation) {
         if (rush_take_error().kind == RUSH_OK) fail_each_allocation(c->text, export_and_emit, c), tried++;
     }
     CHECK(tried >= 4);
+}
+
+static void emit_sizes_and_paths(const void *program) {
+    rush_emit_c(program, own_file_name(""), (rush_emit_options){.kind = RUSH_EMIT_VJP, .weights = RUSH_WEIGHTS_BESIDE});
+    rush_reset_compiler();
+    rush_remove_file(own_file_name(".c"));
+    rush_remove_file(own_file_name(".h"));
+    rush_remove_file(own_file_name(".weights"));
+}
+
+// A loop and a cond that join, and then a cond that forks.
+TEST(emitting_sizes_and_paths_survives_each_failed_allocation) {
+    if (!REQUIRES(RUSH_HAS_RELATIVE_ADDRESSES)) return;
+    rush_program *p = rush_parse_program("dim $0 \"n\" from 1 to 2\n"
+                                         "input %0 \"x\" float32[2 as $0]\n"
+                                         "@wrap_with_set_grad_enabled(False) {\n"
+                                         "  %1 = rand_like(%0)\n"
+                                         "  %11 = @while_loop(%1) { takes %2\n"
+                                         "    %3 = sum(%2)\n"
+                                         "    %4 = lt(%3, 9)\n"
+                                         "    return (%4) [0]\n"
+                                         "  } { takes %5\n"
+                                         "    %6 = sum(%5)\n"
+                                         "    %10 = @cond(%6, %5) { takes %7\n"
+                                         "      %8 = exp(%7)\n"
+                                         "      return (%8) [0]\n"
+                                         "    } { takes %9\n"
+                                         "      return (%9) [0]\n"
+                                         "    }\n"
+                                         "    return (%10) [0]\n"
+                                         "  }\n"
+                                         "}\n"
+                                         "%12 = sum(%11)\n"
+                                         "%16 = @cond(%12, %0) { takes %13\n"
+                                         "  %14 = sin(%13)\n"
+                                         "  return (%14) [0]\n"
+                                         "} { takes %15\n"
+                                         "  return (%15) [0]\n"
+                                         "}\n"
+                                         "output \"output\" %16\n");
+    emit_sizes_and_paths(p);
+    if (CHECK(!rush_failed())) fail_each_allocation("emit", emit_sizes_and_paths, p);
+    rush_program_free(p);
 }
 
 static void use_large_tensors(const void *unused) {
