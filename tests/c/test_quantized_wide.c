@@ -1,4 +1,5 @@
 // The quantized product with AVX-512's tiles, which span two panels, on any CPU: its kernels are built here in plain C.
+#include "ops/drivers/quantized.h"
 #include "quantized_reference.h"
 
 #ifdef __clang__
@@ -14,7 +15,6 @@
 #define RUSH_ISA wide
 #define RUSH_ISA_HEADER "../tests/c/emulated_wide_isa.h"
 #include "kernels/quantized/product.h"
-#include "ops/drivers/quantized.h"
 
 static bool has_dots;
 

@@ -55,8 +55,12 @@ VECTOR mask v_dot_in_lanes(mask sum, mask a, mask b) {
     return sum;
 }
 VECTOR mask v_dot_quads(mask sum, mask a, mask b) {
+#if VECTOR_BYTES == 64 || __GNUC__ >= 11 || (defined(__clang__) && __clang_major__ >= 12)  // AVX-VNNI is recent
     __asm__(QUAD_DOT " %2, %1, %0" : "+" IN_VECTOR(sum) : IN_VECTOR(a), IN_VECTOR(b));
     return sum;
+#else
+    return v_dot_in_lanes(sum, a, b);
+#endif
 }
 
 #else
@@ -69,7 +73,15 @@ VECTOR mask v_dot_bytes(mask a, mask b) {
 }
 VECTOR mask v_add_halves(mask sum, mask h) { return (mask)vpadalq_s16((int32x4_t)sum, (int16x8_t)h); }
 VECTOR mask v_dot_quads(mask sum, mask a, mask b) {
+#ifdef __clang__
     __asm__(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(a), "w"(b));
+#else  // GNU as wants a later architecture for it, so it is given the encoding, with a symbol for each register's
+       // number
+    __asm__(".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31; "
+            ".set .Lv\\n, \\n; .endr; .inst 0x4e809400 | .L%0 | (.L%1 << 5) | (.L%2 << 16)"
+            : "+w"(sum)
+            : "w"(a), "w"(b));
+#endif
     return sum;
 }
 #else
@@ -78,7 +90,8 @@ VECTOR mask v_dot_quads(mask sum, mask a, mask b) {
 #endif
 #define BOTH_BYTES_SIGNED 0
 VECTOR mask v_dot_bytes(mask a, mask b) {
-    const signed_halves even = (signed_halves)((unsigned_halves)a & 255) * ((signed_halves)((unsigned_halves)b << 8) >> 8);
+    const signed_halves even =
+        (signed_halves)((unsigned_halves)a & 255) * ((signed_halves)((unsigned_halves)b << 8) >> 8);
     return (mask)(even + (signed_halves)((unsigned_halves)a >> 8) * ((signed_halves)b >> 8));
 }
 VECTOR mask v_add_halves(mask sum, mask h) { return sum + ((mask)((bits)h << 16) >> 16) + (h >> 16); }
