@@ -1,6 +1,7 @@
 """A decoder with its key-value cache: exported once for prompts and single tokens, and run from C."""
 
 import io
+import re
 
 import pytest
 from command import Model, built, execute
@@ -11,6 +12,10 @@ from rushlight.export import Dim, export
 from rushlight.nn import functional as F
 
 WORDS, HEADS, GROUP, DEPTH, CONTEXT = 50, 2, 3, 8, 24
+
+
+def repeated(t):
+    return t[:, :, None].expand(-1, -1, GROUP, -1, -1).flatten(1, 2)
 
 
 class Decoder(nn.Module):
@@ -30,10 +35,7 @@ class Decoder(nn.Module):
         places = torch.arange(count) + position
         x = self.words(ids) + self.places(places)
         q, *new = (layer(x).view(1, count, -1, DEPTH).transpose(1, 2) for layer in (self.query, self.key, self.value))
-        k, v = (
-            held.index_copy_(2, places, t)[:, :, None].expand(1, HEADS, GROUP, CONTEXT, DEPTH).flatten(1, 2)
-            for held, t in zip(self.cache, new, strict=True)
-        )
+        k, v = (repeated(held.index_copy_(2, places, t)) for held, t in zip(self.cache, new, strict=True))
         mask = torch.arange(CONTEXT) <= places[:, None]
         y = F.scaled_dot_product_attention(q, k, v, mask, is_causal=bool(count > 1 and mask is None))
         return self.head(x[0, -1] + 9 * y[0, :, -1].flatten())
@@ -119,6 +121,41 @@ def test_two_dims_may_be_one_apart_or_together(dims, example):
     program = export(Model(function), (torch.ones(example),), dynamic_shapes=(dims,)).module()
     for shape in (1, 1), (1, 4), (4, 1):
         assert torch.equal(program(torch.ones(shape)), torch.ones(shape).cumsum(1))
+
+
+# ---- Repeated heads
+
+
+def written_since(q, k, v):
+    keys, values = repeated(k), repeated(v)
+    k.neg_()
+    return F.scaled_dot_product_attention(q, keys, values)
+
+
+def tiled(t):
+    return t[:, None].expand(-1, GROUP, -1, -1, -1).flatten(1, 2)
+
+
+@pytest.mark.parametrize(
+    "function, heads",
+    [
+        (lambda q, k, v: F.scaled_dot_product_attention(q, repeated(k), repeated(v)), HEADS),
+        (lambda q, k, v: F.scaled_dot_product_attention(q, repeated(k[:, :, 2:]), repeated(v[:, :, ::2])), HEADS),
+        (lambda q, k, v: F.scaled_dot_product_attention(q, repeated(k).neg_(), repeated(v)), HEADS * GROUP),
+        (lambda q, k, v: F.scaled_dot_product_attention(q, tiled(k), tiled(v)), HEADS * GROUP),
+        (written_since, HEADS * GROUP),
+    ],
+)
+@pytest.mark.parametrize("queries, dtype", [(1, torch.float32), (7, torch.float32), (1, torch.bfloat16)])
+def test_compiled_attention_reads_repeated_heads_in_place(monkeypatch, capfd, function, heads, queries, dtype):
+    inputs = [torch.randn(2, HEADS * GROUP, queries, DEPTH), *(torch.randn(2, HEADS, 5, DEPTH) for _ in "kv")]
+    inputs = [t.to(dtype) for t in inputs]
+    expected = function(*(t.clone() for t in inputs))
+    monkeypatch.setenv("RUSHLIGHT_DUMP_PASSES", "dce")
+    torch.compiler.reset()
+    torch.testing.assert_close(torch.compile(function)(*inputs), expected)
+    call = capfd.readouterr().err.partition("flash_attention_for_cpu(")[2]
+    assert re.findall(r"%[\d+]+\[2, (\d+)", call)[:3] == [str(HEADS * GROUP), str(heads), str(heads)]
 
 
 # ---- From C

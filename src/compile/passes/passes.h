@@ -27,6 +27,7 @@ typedef struct {
 rush_pass_function rush_decode;
 rush_pass_function rush_lower_nodes, rush_keep_nodes;
 rush_pass_function rush_eliminate_common_subexpressions;
+rush_pass_function rush_share_heads;
 rush_pass_function rush_eliminate_dead_nodes;
 rush_pass_function rush_elide_copies;
 rush_pass_function rush_form_nests;

@@ -8,6 +8,7 @@ static const rush_pass passes[] = {
     {.name = "decode", .run = rush_decode, .leaves = RUSH_HAS_NODES, .required = true},
     {.name = "lower", .run = rush_lower_nodes, .leaves = RUSH_HAS_NODES, .instead = rush_keep_nodes},
     {.name = "cse", .run = rush_eliminate_common_subexpressions, .leaves = RUSH_HAS_NODES},
+    {.name = "share_heads", .run = rush_share_heads, .leaves = RUSH_HAS_NODES},
     {.name = "dce", .run = rush_eliminate_dead_nodes, .leaves = RUSH_HAS_NODES},
     {.name = "elide_copies", .run = rush_elide_copies, .leaves = RUSH_HAS_NODES},
     {.name = "form_nests", .run = rush_form_nests, .leaves = RUSH_HAS_NODES, .is_only_to_run = true},
