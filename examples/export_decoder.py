@@ -25,6 +25,10 @@ class Decoder(torch.nn.Module):
         super().__init__()
         self.model = model
         self.cache = transformers.StaticCache(config=model.config, max_cache_len=context)
+        if not all(isinstance(layer, transformers.StaticLayer) for layer in self.cache.layers):
+            raise ValueError("this example takes only models whose cache holds keys and values")
+        # A sliding window's layer counts in a Python int, which export would freeze. The mask does its work too.
+        self.cache.layers = [transformers.StaticLayer(context) for _ in self.cache.layers]
         with torch.no_grad():  # a cache gets its memory at its first use
             model(torch.zeros(1, 1, dtype=torch.long), cache=self.cache)
         self.cache.reset()

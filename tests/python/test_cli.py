@@ -55,6 +55,18 @@ def test_run(tmp_path, field):
     torch.testing.assert_close([outputs[name] for name in sorted(outputs)], list(field(x.requires_grad_(), scale)))
 
 
+def test_run_records_no_graph(tmp_path):
+    """In grad mode, the write to a leaf that requires grad would be refused."""
+    model = Model(lambda m, x: m.total.add_(x) * 2, total=nn.Parameter(torch.ones(2), requires_grad=False))
+    program = torch.export.export(model, (torch.ones(2),))
+    program.state_dict["total"].requires_grad_()
+    torch.export.save(program, tmp_path / "model.pt2")
+    assert "requires_grad" in rushlight(tmp_path, "show", "model.pt2")
+    save_file({"inputs_0": torch.ones(2)}, tmp_path / "in")
+    rushlight(tmp_path, *RUN)
+    assert load_file(tmp_path / "out")["output"].tolist() == [4, 4]
+
+
 @pytest.mark.parametrize(
     "inputs, message",
     [
