@@ -152,3 +152,16 @@ def test_the_stack_of_transforms():
     seen = []
     torch.func.jvp(torch.vmap(torch.func.grad(look)), (torch.ones(2),), (torch.ones(2),))
     assert seen == ["Jvp", "Vmap", "Grad"] and torch._C._functorch.get_interpreter_stack() is None
+
+
+@pytest.mark.parametrize(
+    "name, layer",
+    [("conv2d", nn.Conv2d(1, 1, 1)), ("max_pool2d", nn.MaxPool2d(1)), ("adaptive_avg_pool2d", nn.AdaptiveAvgPool2d(1))],
+)
+def test_a_layer_calls_the_function_that_a_profiler_has_put_in_place(name, layer, monkeypatch):
+    compiled, x = torch.compile(layer), torch.ones(1, 1, 2, 2)
+    with torch.no_grad():
+        for _ in range(4):
+            compiled(x)
+        monkeypatch.setattr(F, name, lambda x, *settings, **options: x + 1)
+        assert_close([layer(x), compiled(x)], [x + 1, x + 1])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from ... import _C
@@ -83,7 +83,7 @@ class _ConvNd(Module):
 
 class _Conv(_ConvNd):
     _axes: int
-    _op: Callable[..., Tensor]
+    _op: Any  # a property, so that a profiler which patches nn.functional sees the call
 
     def __init__(
         self,
@@ -123,24 +123,24 @@ class _Conv(_ConvNd):
 class Conv1d(_Conv):
     """A learned convolution of sequences."""
 
-    _axes, _op = 1, staticmethod(F.conv1d)
+    _axes, _op = 1, property(lambda self: F.conv1d)
 
 
 class Conv2d(_Conv):
     """A learned convolution of images."""
 
-    _axes, _op = 2, staticmethod(F.conv2d)
+    _axes, _op = 2, property(lambda self: F.conv2d)
 
 
 class Conv3d(_Conv):
     """A learned convolution of volumes."""
 
-    _axes, _op = 3, staticmethod(F.conv3d)
+    _axes, _op = 3, property(lambda self: F.conv3d)
 
 
 class _ConvTransposeNd(_ConvNd):
     _axes: int
-    _op: Callable[..., Tensor]
+    _op: Any  # a property, so that a profiler which patches nn.functional sees the call
 
     def __init__(
         self,
@@ -192,19 +192,19 @@ class _ConvTransposeNd(_ConvNd):
 class ConvTranspose1d(_ConvTransposeNd):
     """A learned transposed convolution of sequences, in which a stride enlarges the result."""
 
-    _axes, _op = 1, staticmethod(F.conv_transpose1d)
+    _axes, _op = 1, property(lambda self: F.conv_transpose1d)
 
 
 class ConvTranspose2d(_ConvTransposeNd):
     """A learned transposed convolution of images, in which a stride enlarges the result."""
 
-    _axes, _op = 2, staticmethod(F.conv_transpose2d)
+    _axes, _op = 2, property(lambda self: F.conv_transpose2d)
 
 
 class ConvTranspose3d(_ConvTransposeNd):
     """A learned transposed convolution of volumes, in which a stride enlarges the result."""
 
-    _axes, _op = 3, staticmethod(F.conv_transpose3d)
+    _axes, _op = 3, property(lambda self: F.conv_transpose3d)
 
 
 _ConvTransposeMixin = _ConvTransposeNd  # its old name

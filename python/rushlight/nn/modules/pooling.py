@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from ..._C import Tensor
@@ -36,7 +36,7 @@ __all__ = [
 
 
 class _Pool(_Settings):
-    _op: Callable[..., Any]
+    _op: Any  # a property, so that a profiler which patches nn.functional sees the call
 
 
 class _MaxPoolNd(_Pool):
@@ -64,19 +64,19 @@ class _MaxPoolNd(_Pool):
 class MaxPool1d(_MaxPoolNd):
     """The maxima of sliding windows of sequences."""
 
-    _op = staticmethod(F.max_pool1d)
+    _op = property(lambda self: F.max_pool1d)
 
 
 class MaxPool2d(_MaxPoolNd):
     """The maxima of sliding windows of images."""
 
-    _op = staticmethod(F.max_pool2d)
+    _op = property(lambda self: F.max_pool2d)
 
 
 class MaxPool3d(_MaxPoolNd):
     """The maxima of sliding windows of volumes."""
 
-    _op = staticmethod(F.max_pool3d)
+    _op = property(lambda self: F.max_pool3d)
 
 
 class _MaxUnpoolNd(_Pool):
@@ -96,19 +96,19 @@ class _MaxUnpoolNd(_Pool):
 class MaxUnpool1d(_MaxUnpoolNd):
     """Puts the maxima of sequences back at their indices, with zeros elsewhere."""
 
-    _axes, _op = 1, staticmethod(F.max_unpool1d)
+    _axes, _op = 1, property(lambda self: F.max_unpool1d)
 
 
 class MaxUnpool2d(_MaxUnpoolNd):
     """Puts the maxima of images back at their indices, with zeros elsewhere."""
 
-    _axes, _op = 2, staticmethod(F.max_unpool2d)
+    _axes, _op = 2, property(lambda self: F.max_unpool2d)
 
 
 class MaxUnpool3d(_MaxUnpoolNd):
     """Puts the maxima of volumes back at their indices, with zeros elsewhere."""
 
-    _axes, _op = 3, staticmethod(F.max_unpool3d)
+    _axes, _op = 3, property(lambda self: F.max_unpool3d)
 
 
 class _AvgPoolNd(_Pool):
@@ -161,13 +161,13 @@ class AvgPool1d(_AvgPoolNd):
 class AvgPool2d(_AvgPoolNd):
     """The means of sliding windows of images."""
 
-    _op = staticmethod(F.avg_pool2d)
+    _op = property(lambda self: F.avg_pool2d)
 
 
 class AvgPool3d(_AvgPoolNd):
     """The means of sliding windows of volumes."""
 
-    _op = staticmethod(F.avg_pool3d)
+    _op = property(lambda self: F.avg_pool3d)
 
 
 class _AdaptiveAvgPoolNd(_Pool):
@@ -184,19 +184,19 @@ class _AdaptiveAvgPoolNd(_Pool):
 class AdaptiveAvgPool1d(_AdaptiveAvgPoolNd):
     """The means of windows of sequences that are sized to give `output_size`."""
 
-    _op = staticmethod(F.adaptive_avg_pool1d)
+    _op = property(lambda self: F.adaptive_avg_pool1d)
 
 
 class AdaptiveAvgPool2d(_AdaptiveAvgPoolNd):
     """The means of windows of images that are sized to give `output_size`."""
 
-    _op = staticmethod(F.adaptive_avg_pool2d)
+    _op = property(lambda self: F.adaptive_avg_pool2d)
 
 
 class AdaptiveAvgPool3d(_AdaptiveAvgPoolNd):
     """The means of windows of volumes that are sized to give `output_size`."""
 
-    _op = staticmethod(F.adaptive_avg_pool3d)
+    _op = property(lambda self: F.adaptive_avg_pool3d)
 
 
 class _AdaptiveMaxPoolNd(_Pool):
@@ -213,19 +213,19 @@ class _AdaptiveMaxPoolNd(_Pool):
 class AdaptiveMaxPool1d(_AdaptiveMaxPoolNd):
     """The maxima of windows of sequences that are sized to give `output_size`."""
 
-    _op = staticmethod(F.adaptive_max_pool1d)
+    _op = property(lambda self: F.adaptive_max_pool1d)
 
 
 class AdaptiveMaxPool2d(_AdaptiveMaxPoolNd):
     """The maxima of windows of images that are sized to give `output_size`."""
 
-    _op = staticmethod(F.adaptive_max_pool2d)
+    _op = property(lambda self: F.adaptive_max_pool2d)
 
 
 class AdaptiveMaxPool3d(_AdaptiveMaxPoolNd):
     """The maxima of windows of volumes that are sized to give `output_size`."""
 
-    _op = staticmethod(F.adaptive_max_pool3d)
+    _op = property(lambda self: F.adaptive_max_pool3d)
 
 
 class _LPPoolNd(_Pool):
@@ -244,19 +244,19 @@ class _LPPoolNd(_Pool):
 class LPPool1d(_LPPoolNd):
     """The norms of sliding windows of sequences."""
 
-    _op = staticmethod(F.lp_pool1d)
+    _op = property(lambda self: F.lp_pool1d)
 
 
 class LPPool2d(_LPPoolNd):
     """The norms of sliding windows of images."""
 
-    _op = staticmethod(F.lp_pool2d)
+    _op = property(lambda self: F.lp_pool2d)
 
 
 class LPPool3d(_LPPoolNd):
     """The norms of sliding windows of volumes."""
 
-    _op = staticmethod(F.lp_pool3d)
+    _op = property(lambda self: F.lp_pool3d)
 
 
 class _FractionalMaxPoolNd(_Pool):
@@ -291,10 +291,10 @@ class _FractionalMaxPoolNd(_Pool):
 class FractionalMaxPool2d(_FractionalMaxPoolNd):
     """The maxima of windows that are spread over an image at random, which shrinks it by a ratio that is not whole."""
 
-    _op, _axes = staticmethod(F.fractional_max_pool2d), 2
+    _op, _axes = property(lambda self: F.fractional_max_pool2d), 2
 
 
 class FractionalMaxPool3d(_FractionalMaxPoolNd):
     """The maxima of windows that are spread over a volume at random, which shrinks it by a ratio that is not whole."""
 
-    _op, _axes = staticmethod(F.fractional_max_pool3d), 3
+    _op, _axes = property(lambda self: F.fractional_max_pool3d), 3
