@@ -119,7 +119,7 @@ class Program:
         kinds = [
             torch.amax,
             torch.amin,
-            lambda x, dims, keepdim: (x * 4).round().clamp(-50, 50).sum(dims, keepdim) / 64,
+            lambda x, *how: (x * 4).round().clamp(-50, 50).sum(*how) / 64,
         ]
         if self.sums:
             kinds = [torch.mean, torch.mean, torch.logsumexp, lambda x, *how: (1 + x.sin() / 99).prod(dims[0], True)]
