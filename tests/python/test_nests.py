@@ -35,9 +35,9 @@ def test_the_plan_of_a_sum_over_pairs(plan_of):
     assert text == textwrap.dedent("""\
         after form_nests
           inputs %0
-          %5 = nest of 1024 rows, in chunks of 64 and tiles of 64
+          %5 = nest of 1024 rows, in chunks of 16 and tiles of 16
             once pack [3, 1024] t1 %0
-            clear [64] t0
+            clear [16] t0
             sweep [rows, 1024] of 10, loads %0 t1, folds t0
             unpack [rows] t0 %5
           results %5
@@ -105,7 +105,7 @@ def test_extremes_keep_nans_and_share_gradients_among_ties(plan_of):
     assert "= nest" in plan_of(lambda x: x - (x * 2).amax(1, keepdim=True) + (x * 3).amin(0), x, **EXACT)[0]
 
 
-@pytest.mark.parametrize("shape", [(1, 1 << 22), (1 << 19, 8), (1 << 16, 70), (64, 1 << 16)])
+@pytest.mark.parametrize("shape", [(1, 1 << 22), (1 << 19, 8), (1 << 16, 70), (64, 1 << 16), (9, 300_001)])
 def test_long_sums_stay_accurate(plan_of, shape):
     """Equal terms are the worst case, since their roundings don't cancel."""
 
@@ -141,10 +141,10 @@ def test_memory_grows_with_the_points_and_not_with_their_pairs(run, tmp_path):
         textwrap.dedent("""
             import resource, torch
             forces = torch.compile(torch.func.grad(lambda x: ((x[:, None] - x).square().sum(2) + 0.1).rsqrt().mean()))
-            x = torch.randn(4096, 3)
+            x = torch.randn(5000, 3)
             before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
             assert forces(x).sum(0).abs().max() < 1e-6
             print((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) // 1024)
         """)
     )
-    assert int(run("rushlight", "pairs.py")) < 60  # megabytes; the distances alone would take 64
+    assert int(run("rushlight", "pairs.py")) < 60  # megabytes; the distances alone would take 100

@@ -9,10 +9,10 @@ enum {
     HEAVIEST_INLINED = 48,
     MOST_MEMBERS = 4096,
     FEWEST_ROWS = 8,
-    LARGEST_ROW = 1 << 18,
-    LONGEST_SUM = 4096,  // that one accumulator may take, for accuracy
-    FEWEST_LANES = 8,
-    SKINNY_ROWS = 256,
+    LARGEST_ROW = 1 << 20,
+    SHORT_AXIS = 16,
+    OFTEN = 8,
+    SKINNY_ROWS = 128,
     SKINNY_MATRIX = 8192,
 };
 
@@ -41,7 +41,7 @@ static void pass_facts_to_sources(const rush_statement *s) {
         rush_statement *source = read->source;
         if (!source) continue;
         source->uses = rush_smaller(source->uses + times * rush_smaller(read->repeats, 2), 2);
-        source->is_broadcast |= read->repeats >= FEWEST_LANES || (s->is_inlined && s->is_broadcast);
+        source->is_broadcast |= read->repeats >= OFTEN || (s->is_inlined && s->is_broadcast);
         source->is_displaced |= is_displaced_read(s, read) || (s->is_inlined && s->is_displaced);
         for (int d = 0; d < source->n_axes; d++) {
             const int axis = read->position.at[d].axis;
@@ -83,27 +83,33 @@ void rush_visit_leaves(const rush_statement *s, rush_leaf_visitor *visit, void *
 
 // ---- The axis of rows
 
+// The lanes will most likely run along it.
+static int innermost_long_axis(const rush_statement *s) {
+    int axis = s->n_axes - 1;
+    while (axis > 0 && s->sizes[axis] <= SHORT_AXIS) axis--;
+    return axis;
+}
+
 static bool can_be_rows(const rush_statement *s, int axis) {
     const int64_t rows = s->sizes[axis];
     if (s->kind == RUSH_IR_MATMUL)
         return axis != RUSH_AXIS_N && rows >= SKINNY_ROWS && s->numel / rows <= SKINNY_MATRIX;
-    const int last = s->n_axes - 1;
-    const int64_t in_lanes = last != axis && rush_folds_axis(s, last) ? FEWEST_LANES : 1;
     return rows >= FEWEST_ROWS && s->numel / rows <= LARGEST_ROW &&
-           rush_axes_product(s, s->folded & ~(1u << axis)) <= LONGEST_SUM * in_lanes;
+           rush_axes_product(s, s->folded & ~(1u << axis) & ~(1u << innermost_long_axis(s))) <= RUSH_LONGEST_SUM;
 }
 
 // The longest, but rather not the one that memory runs along, nor one whose totals later statements would wait for.
 static int choose_row_axis(const rush_statement *s) {
-    enum { SHORT_AXIS = 16, HANDICAP = 64 };
-    int along_memory = s->n_axes - 1, best = -1;
-    while (along_memory > 0 && s->sizes[along_memory] <= SHORT_AXIS) along_memory--;
+    enum { HANDICAP = 64 };
+    const int along_memory = innermost_long_axis(s);
+    int best = -1;
     double best_score = 0;
     for (int a = 0; a < s->n_axes; a++) {
         double score = (double)s->sizes[a];
         if (s->kind != RUSH_IR_MATMUL && a == along_memory) score /= HANDICAP;
         if (s->kind != RUSH_IR_MATMUL && a > along_memory) score /= HANDICAP * HANDICAP;
         if (s->sizes[a] < SHORT_AXIS) score /= 8;
+        if (a == 0) score *= 1.5;  // its chunks are each one run of memory
         if (s->kind != RUSH_IR_MATMUL && s->folded_later >> a & 1) score /= HANDICAP;
         if (score > best_score && can_be_rows(s, a)) {
             best = a;
@@ -228,7 +234,9 @@ static void list_clusters(rush_nesting *n) {
 
 static void note_far_reader(void *context, const rush_source_read *read, const rush_position *at) {
     const rush_cluster *reader = context;
-    if (read->source && read->source->cluster != reader) rush_note_reader(read->source, RUSH_FAR, reader);
+    if (!read->source) return;
+    if (read->source->cluster == reader) read->source->is_read_at_home = true;
+    else rush_note_reader(read->source, RUSH_FAR, reader);
 }
 
 // Eager code adds so few terms in order, so a second computation gives the bits of the first, whoever did that.

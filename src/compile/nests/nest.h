@@ -122,6 +122,8 @@ typedef struct rush_nest_total {
 typedef enum { RUSH_STARTING, RUSH_OPENING, RUSH_EACH_TILE, RUSH_CLOSING, RUSH_MOMENTS } rush_moment;
 
 enum { RUSH_MOST_POINTERS = 256 };
+// For accuracy: the lanes that go into totals before those go into their cell, and the terms that a cell may take.
+enum { RUSH_LANES_A_FOLD = 8192, RUSH_LONGEST_SUM = 4096 };
 
 typedef struct rush_nest {
     rush_dtype compute;

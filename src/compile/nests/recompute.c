@@ -47,6 +47,8 @@ void rush_weigh_recomputing(rush_statement *s, rush_distance distance, bool is_p
     const prices own = prices_of(s, distance);
     const int64_t readers = rush_larger(reuse->readers, 1);
     const bool is_kept = s->is_stored || s->is_multiplied;
+    // What only others read is not repeated, but moved to them.
+    const int64_t moved = distance == RUSH_FAR && !s->is_read_at_home ? rush_smaller(reuse->cost, own.load + 1) : 0;
     reuse->is_recomputed = is_possible && s->numel >= RUSH_LARGE_STATEMENT &&
-                           reuse->cost * readers < own.load * readers + (is_kept ? 0 : own.store);
+                           reuse->cost * readers < own.load * readers + (is_kept ? 0 : own.store + moved);
 }

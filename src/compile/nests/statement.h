@@ -91,6 +91,7 @@ struct rush_statement {
     rush_cluster *cluster;
     rush_statement *next;  // in that
     int row_axis;
+    bool is_read_at_home;  // in its own cluster
     rush_reuse reuse[RUSH_DISTANCES];
 
     struct rush_member *member;  // while its cluster is being made a nest

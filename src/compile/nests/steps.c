@@ -16,7 +16,6 @@ static access access_at(rush_nest_step *step, int i) {
 }
 
 static bool can_merge(rush_nest_step *step, int outer) {
-    enum { LONGEST_SUM = 1 << 15, LONGEST_TILE = 1024 };
     const rush_loops *loops = &step->loops;
     const int64_t inner_size = loops->sizes[outer + 1];
     if (outer + 1 == loops->rows) return false;
@@ -25,10 +24,6 @@ static bool can_merge(rush_nest_step *step, int outer) {
         if ((a.box && a.box->limits >> outer & 3) ||
             a.address->strides[outer] != a.address->strides[outer + 1] * inner_size)
             return false;
-        const bool sums =
-            step->kind == RUSH_SWEEP && step->instructions[i].code == RUSH_FOLD && !a.address->strides[outer];
-        const int64_t outer_size = rush_smaller(loops->sizes[outer], outer == loops->rows ? LONGEST_TILE : INT64_MAX);
-        if (sums && outer_size * inner_size > LONGEST_SUM) return false;
     }
     return true;
 }
@@ -72,7 +67,7 @@ static bool folds_loop_with_lanes(const rush_nest_step *sweep, int l) {
 }
 
 void rush_choose_totals(rush_nest_step *sweep, int64_t tile_rows) {
-    enum { LONGEST_SUM = 1 << 12, SHORT_BODY = 10, FEWEST_LANES = 32 };
+    enum { SHORT_BODY = 10, FEWEST_LANES = 32 };
     const int lane = rush_lane_loop(&sweep->loops);
     const int64_t length = rush_loop_size(&sweep->loops, lane, tile_rows);
     int cost = 0, folds = 0;
@@ -87,7 +82,7 @@ void rush_choose_totals(rush_nest_step *sweep, int64_t tile_rows) {
     sweep->totals_loop = lane;
     for (int64_t terms = length; sweep->totals_loop > 0; sweep->totals_loop--) {
         terms *= rush_loop_size(&sweep->loops, sweep->totals_loop - 1, tile_rows);
-        if (terms > LONGEST_SUM || !folds_loop_with_lanes(sweep, sweep->totals_loop - 1)) break;
+        if (terms > RUSH_LONGEST_SUM || !folds_loop_with_lanes(sweep, sweep->totals_loop - 1)) break;
     }
 }
 

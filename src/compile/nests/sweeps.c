@@ -109,6 +109,8 @@ static bool gather_sweeps(rush_nest_draft *draft, const bool *needed) {
         if (!m) return false;
         *m = (rush_member){.s = s, .is_needed = needed[s->buffer]};
         choose_loops(m, draft->short_axis);
+        const unsigned around_lanes = m->looped & ~(1u << m->axes[m->n_loops - 1]) & ~(1u << s->row_axis);
+        if (rush_axes_product(s, s->folded & around_lanes) > RUSH_LONGEST_SUM) return false;
         rush_sweep_draft *sweep = m->sweep = find_sweep(draft, m);
         if (!sweep) return false;
         *(sweep->first ? &sweep->last->next : &sweep->first) = m;
@@ -167,24 +169,31 @@ static int64_t choose_tile_rows(const rush_nest_facts *facts, int64_t trial_rows
     return facts->has_products ? rush_round_up(rows, PRODUCT_ROWS) : rows;
 }
 
-static int64_t to_whole_vectors(int64_t rows) { return rush_round_up(rows, rows > 24 ? 16 : rows > 6 ? 8 : 1); }
+// Where that matters more than chunks of equal size do.
+static int64_t to_whole_vectors(const rush_nest_facts *facts, int64_t rows) {
+    const bool matters = facts->lane_work > facts->tile_work / 8 || rows >= 128;
+    return matters ? rush_round_up(rows, rows > 24 ? 16 : rows > 6 ? 8 : 1) : rows;
+}
 
 static rush_tile_sizes choose_sizes(const rush_nest_facts *facts, rush_tile_sizes trial) {
     enum { MOST_CHUNKS = 64, FEW_CHUNKS = 4, LEAST_WORK = 12000, OVERHEADS = 64, LONGEST_SUM = 1024 };
     const int64_t rows = trial.rows, tile_rows = choose_tile_rows(facts, trial.tile_rows);
     const double work = facts->tile_work * (double)rows / (double)trial.tile_rows;
+    const bool wants_long_tiles = facts->has_products || facts->lane_work > facts->tile_work / 4;
+    const int64_t fewest_rows = rush_smaller(tile_rows, wants_long_tiles ? 64 : 8);
     const int64_t most = clamp(work / fmax(LEAST_WORK, OVERHEADS * facts->chunk_work), 1 + (work > 4 * LEAST_WORK),
-                               clamp((double)(rows / rush_smaller(tile_rows, 64)), FEW_CHUNKS, MOST_CHUNKS));
+                               clamp((double)(rows / fewest_rows), FEW_CHUNKS, MOST_CHUNKS));
     int64_t chunks = 1;
     while (2 * chunks <= most) chunks *= 2;
     int64_t chunk_rows = rush_ceil_div(rows, chunks);
     if (facts->has_totals)
         chunk_rows = clamp(facts->most_sums ? LONGEST_SUM / facts->most_sums : LONGEST_SUM * tile_rows, 1, chunk_rows);
-    chunk_rows = rush_smaller(to_whole_vectors(chunk_rows), rows);
+    chunk_rows = rush_smaller(to_whole_vectors(facts, chunk_rows), rows);
     const int64_t even_rows =
         facts->has_products ? tile_rows : rush_ceil_div(chunk_rows, rush_ceil_div(chunk_rows, tile_rows));
-    return (rush_tile_sizes){
-        .rows = rows, .chunk_rows = chunk_rows, .tile_rows = rush_smaller(to_whole_vectors(even_rows), chunk_rows)};
+    return (rush_tile_sizes){.rows = rows,
+                             .chunk_rows = chunk_rows,
+                             .tile_rows = rush_smaller(to_whole_vectors(facts, even_rows), chunk_rows)};
 }
 
 // ---- The best of a few drafts

@@ -189,8 +189,9 @@ static void fold_lanes(const strip *s, const rush_sweep_instruction *i, char *to
         bool starts = true, ends = true;
         for (int l = s->sweep->totals_loop; l <= s->lane; l++) {
             const int64_t at = s->at[l] + (l == s->lane - 1 ? r : 0);
-            starts &= at == 0;
-            ends &= at + (l == s->lane ? s->n : 1) == s->sizes[l];
+            const int64_t end = at + (l == s->lane ? s->n : 1);
+            starts &= at % RUSH_LANES_A_FOLD == 0;
+            ends &= end == s->sizes[l] || end % RUSH_LANES_A_FOLD == 0;
         }
         const rush_fold_lanes_args a = {.how = i->reducer,
                                         .starts = starts,

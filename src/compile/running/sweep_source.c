@@ -22,6 +22,7 @@ typedef struct {
     int lane;
     const char *origin;      // what makes the lanes' index one that boxes use
     const stretch *stretch;  // NULL in the careful body
+    bool has_blocks;         // of lanes, each folded by itself
     int abreast, nth;        // the vectors in this body, and the one at hand
 } printer;
 
@@ -155,7 +156,7 @@ static void print_prefetches(const printer *p, int abreast) {
         for (int line = 0; line < abreast; line += 2) {
             PRINT(p, "            __builtin_prefetch(&");
             print_element(p, &i->address);
-            PRINT(p, " + n + %d * LANES, 0, 2);\n", line);
+            PRINT(p, " + rows * %" PRId64 " + %d * LANES, 0, 2);\n", loops->per_row, line);
         }
     }
 }
@@ -254,7 +255,7 @@ static void print_lanes(printer *p, const rush_nest *nest) {
     stretch stretches[MOST_STRETCHES];
     const int count = find_stretches(p, stretches);
     const bool has_edges = next_edge(p, 0) < p->sweep->loops.sizes[lane];
-    PRINT(p, "        int64_t i%d = 0;\n", lane);
+    PRINT(p, "        int64_t i%d = %s;\n", lane, p->has_blocks ? "start" : "0");
     if (has_edges) PRINT(p, "        for (; i%d < n; i%d += LANES) {\n", lane, lane);
     for (int k = 0; k < count; k++) print_plain_loop(p, &stretches[k], !has_edges);
     if (has_edges || !has_whole_vectors(nest, &p->sweep->loops, p->abreast * rush_lanes(nest->compute))) {
@@ -322,12 +323,17 @@ void rush_print_sweep(rush_buffer *text, const rush_nest *nest, const rush_nest_
         .text = text, .sweep = sweep, .lane = lane, .origin = lane == sweep->loops.rows ? "first_row - " : ""};
     printer *p = &all;
     p->abreast = choose_abreast(nest, sweep);
+    p->has_blocks = rush_loop_size(&sweep->loops, lane, nest->tile_rows) > RUSH_LANES_A_FOLD;
     PRINT(p, "(char *const *pointers, int64_t first_row, int64_t rows) {\n");
     for (int k = 0; k < sweep->n_pointers; k++) PRINT(p, "    elem *const p%d = (elem *)pointers[%d];\n", k, k);
-    PRINT(p, "    const int64_t n = ");
+    PRINT(p, "    const int64_t %s = ", p->has_blocks ? "all" : "n");
     print_size(p, lane);
     PRINT(p, ";\n");
     print_loops(p, 0, sweep->totals_loop);
+    if (p->has_blocks) {
+        PRINT(p, "    for (int64_t start = 0, n; start < all; start = n) {\n");
+        PRINT(p, "    n = all - start < %d ? all : start + %d;\n", RUSH_LANES_A_FOLD, RUSH_LANES_A_FOLD);
+    }
     print_totals(p);
     print_loops(p, sweep->totals_loop, lane);
     for (int v = 0; v < sweep->n_instructions; v++) print_guard(p, &sweep->instructions[v], v);
@@ -340,5 +346,5 @@ void rush_print_sweep(rush_buffer *text, const rush_nest *nest, const rush_nest_
     for (int v = 0; v < sweep->n_instructions; v++) {
         if (rush_folds_lanes(sweep, &sweep->instructions[v])) print_cell(p, &sweep->instructions[v], v);
     }
-    PRINT(p, "    }\n}\n");
+    PRINT(p, "%s    }\n}\n", p->has_blocks ? "    }\n" : "");
 }
