@@ -3,9 +3,11 @@
 #   make demo      train the GPT example from Python        ARGS="--steps 200 --text book.txt"
 #   make demo-c    the same from C
 #   make demo-chat export SmolLM2, and answer from C        ARGS='--weights 4-bit --prompt "Who are you?"'
+#   make demo-browser  train in a web page, as WebAssembly    ARGS="--port 8080"
 #   make test      the C and Python tests
 #   make test-python  the tests that depend on Python's version     PYTHON=python3.14
 #   make test-libraries  real libraries against PyTorch's numbers       ARGS="-k timm" goes to pytest
+#   make test-browser  that page, in headless Chromium
 #   make lint      the formatters, the linter and the type checker; `make format` applies the formatters
 #   make sanitize  the C tests under AddressSanitizer and UBSan       ONLY="api|compile" picks some
 #   make sanitize-python  the Python tests under the same             ARGS="tests/python/test_nn.py" goes to pytest
@@ -34,7 +36,7 @@ ASAN_LIBRARY = $(or $(CLANG_ASAN),$(shell $(CC) -print-file-name=libasan.so))
 SECONDS ?= 60
 
 .PHONY: all extension demo demo-c demo-chat test test-python test-libraries lint format sanitize sanitize-python tsan fuzz bench index clean
-.PHONY: test-arm test-windows test-wasi build-macos wheels
+.PHONY: demo-browser test-browser test-arm test-windows test-wasi build-macos wheels
 .NOTPARALLEL:
 .PRECIOUS: .venv/requirements-%
 
@@ -72,6 +74,15 @@ demo-chat: extension build/transformers/ready
 	$(BUILD) build/main --target generate
 	PYTHONPATH=build/transformers .venv/bin/python -m rushlight examples/export_decoder.py build/decoder.program \
 	    --generate build/main/generate $(ARGS)
+
+demo-browser: extension .venv/requirements-cross
+	$(BUILD) build/main --target rushlight_command
+	.venv/bin/python examples/browser/serve.py --command build/main/rushlight $(ARGS)
+
+test-browser: extension .venv/requirements-cross
+	$(call needs,chromium,chromium)
+	$(BUILD) build/main --target rushlight_command
+	.venv/bin/python -m pytest -q tests/python/test_browser.py
 
 test: all
 	$(CTEST) build/main
