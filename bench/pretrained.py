@@ -47,6 +47,7 @@ def best_of(program: Program, options: argparse.Namespace) -> dict[str, Any]:
 def work(options: argparse.Namespace) -> None:
     import pretrained_models as models
 
+    del sys.path[0]  # this folder's kernels.py would hide a package that transformers looks for
     library, name, form, path = options.work
     is_onnx = library == "ONNX Runtime"
     programs = models.with_onnx_runtime(name, form, Path(path).parent) if is_onnx else models.with_torch(name, form)

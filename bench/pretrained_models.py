@@ -6,18 +6,17 @@ from typing import Any
 
 import numpy as np
 import torch
-import transformers
 from stopwatch import Program
 
 Programs = Iterator[tuple[str, Program]]
 
 CHECKPOINTS = {
-    "minilm": (transformers.AutoModel, "sentence-transformers/all-MiniLM-L6-v2"),
-    "resnet50": (transformers.AutoModelForImageClassification, "microsoft/resnet-50"),
-    "whisper": (transformers.AutoModel, "openai/whisper-tiny"),
-    "smollm2": (transformers.AutoModelForCausalLM, "HuggingFaceTB/SmolLM2-135M-Instruct"),
-    "distilgpt2": (transformers.AutoModelForCausalLM, "distilbert/distilgpt2"),
-    "bert": (transformers.AutoModel, "google-bert/bert-base-uncased"),
+    "minilm": ("AutoModel", "sentence-transformers/all-MiniLM-L6-v2"),
+    "resnet50": ("AutoModelForImageClassification", "microsoft/resnet-50"),
+    "whisper": ("AutoModel", "openai/whisper-tiny"),
+    "smollm2": ("AutoModelForCausalLM", "HuggingFaceTB/SmolLM2-135M-Instruct"),
+    "distilgpt2": ("AutoModelForCausalLM", "distilbert/distilgpt2"),
+    "bert": ("AutoModel", "google-bert/bert-base-uncased"),
 }
 ENCODER_INPUTS = {
     "minilm": {"16 tokens": (1, 16), "128 tokens": (1, 128), "32 x 64 tokens": (32, 64)},
@@ -34,7 +33,10 @@ def sample(shape: tuple[int, ...]) -> np.ndarray:
 
 
 def load(name: str, form: str) -> Any:
-    loader, checkpoint = CHECKPOINTS[name]
+    import transformers
+
+    class_name, checkpoint = CHECKPOINTS[name]
+    loader = getattr(transformers, class_name)
     model = loader.from_pretrained(checkpoint, dtype=torch.bfloat16 if form == "bfloat16" else torch.float32).eval()
     if form == "int8":
         torch.ao.quantization.quantize_dynamic(model, {torch.nn.Linear}, dtype=torch.qint8, inplace=True)
