@@ -92,7 +92,7 @@ VECTOR void dot_tile(const encoding e, const int lines, const int few, const dot
     for (const elem *end = x + whole; x < end; x += LANES, many += LANES * word_bytes(e)) {
         if (few > 1) {
             __builtin_prefetch((const void *)ahead, 0, 2);
-            __builtin_prefetch((const void *)(ahead + stride), 0, 2);
+            __builtin_prefetch((const void *)(ahead + (uintptr_t)stride), 0, 2);
             const uintptr_t later = ahead + step;
             ahead = other;
             other = later;

@@ -15,7 +15,7 @@ static void transpose_panel(elem *to, const elem *b, int64_t column, int64_t dep
         }
         const uintptr_t next = (uintptr_t)b + (TILE_COLUMNS * column + k) * sizeof(elem);
         for (int i = 0; k * sizeof(elem) % LINE_BYTES == 0 && i < TILE_COLUMNS; i++)
-            __builtin_prefetch((const void *)(next + i * column * sizeof(elem)), 0, 2);
+            __builtin_prefetch((const void *)(next + (uintptr_t)(i * column) * sizeof(elem)), 0, 2);
     }
     if (whole < depth) transpose(to + whole * TILE_COLUMNS, TILE_COLUMNS, b + whole, column, depth - whole, TILE_COLUMNS);
 }
