@@ -79,6 +79,100 @@ def test_a_step_follows_its_data_schedule_and_random_numbers(zero_inside, static
     assert replays(run) >= 10
 
 
+def train_with_schedule(wrap, make_schedule, ending):
+    torch.manual_seed(0)
+    model = nn.Linear(3, 2)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.9)
+    schedule = make_schedule(optimizer)
+
+    def descend(x):
+        optimizer.zero_grad()
+        loss = model(x).sin().sum()
+        loss.backward()
+        nn.utils.clip_grad_norm_(model.parameters(), 0.5)
+        optimizer.step()
+        return loss
+
+    def steps_last(x):
+        loss = descend(x)
+        schedule.step()
+        return {"loss": loss.detach()}
+
+    def steps_first(x):
+        schedule.step()
+        return descend(x).detach()
+
+    def reads_the_rate(x):
+        loss = descend(x).detach()
+        return schedule.step() or loss * schedule.get_last_lr()[0]
+
+    def reads_it_first(x):
+        loss = descend(x * optimizer.param_groups[0]["lr"])
+        schedule.step()
+        return loss.detach()
+
+    def steps_twice(x):
+        loss = descend(x)
+        return loss.detach(), tuple(map(type(schedule).step, [schedule, schedule]))
+
+    run = wrap(locals()[ending])
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # of stepping the schedule first
+        results = [(run(torch.randn(4, 3)), optimizer.param_groups[0]["lr"]) for _ in range(24)]
+    return (results, model.state_dict(), schedule.get_last_lr()), run
+
+
+SCHEDULES = torch.optim.lr_scheduler
+
+
+@pytest.mark.parametrize("ending", ["steps_last", "steps_first", "reads_the_rate", "reads_it_first", "steps_twice"])
+@pytest.mark.parametrize(
+    "make_schedule",
+    [
+        lambda optimizer: SCHEDULES.StepLR(optimizer, 11),
+        lambda optimizer: SCHEDULES.OneCycleLR(optimizer, 0.1, total_steps=60),
+        lambda optimizer: SCHEDULES.CosineAnnealingWarmRestarts(optimizer, 5),
+        lambda optimizer: SCHEDULES.ChainedScheduler([SCHEDULES.LambdaLR(optimizer, lambda step: min(step / 9, 1))]),
+    ],
+)
+def test_a_step_that_ends_by_stepping_its_schedule_replays(make_schedule, ending):
+    actual, run = train_with_schedule(torch.compile, make_schedule, ending)
+    assert_close(actual, train_with_schedule(lambda step: step, make_schedule, ending)[0])
+    assert replays(run) >= 15 or ending != "steps_last", run._runner.obstacle
+
+
+def test_a_schedule_s_error_is_caught_where_it_was():
+    optimizer = torch.optim.SGD([nn.Parameter(torch.ones(2))], lr=0.1)
+    optimizer.step()
+    schedule = SCHEDULES.LambdaLR(optimizer, lambda step: 1 / (12 - step))
+
+    @torch.compile
+    def step(x):
+        try:
+            schedule.step()
+            return x
+        except ZeroDivisionError:
+            return -x
+
+    assert [int(step(torch.ones(()))) for _ in range(13)] == [1] * 11 + [-1, 1]
+
+
+def test_a_schedule_that_writes_a_tensor_does_so_once_a_step():
+    def rates(wrap):
+        weight = nn.Parameter(torch.ones(2))
+        optimizer, weight.grad = torch.optim.SGD([weight], lr=torch.tensor(0.5)), torch.ones(2)
+        schedule = SCHEDULES.ExponentialLR(optimizer, 0.5)
+
+        @wrap
+        def step():
+            optimizer.step()
+            schedule.step()
+
+        return [step() or (weight.tolist(), float(schedule.get_last_lr()[0])) for _ in range(12)]
+
+    assert rates(torch.compile) == rates(lambda step: step)
+
+
 def test_a_module_replays_in_each_of_its_modes():
     model, x = nn.Sequential(nn.BatchNorm1d(3), nn.TransformerEncoderLayer(3, 1, 4, dropout=0)), torch.randn(5, 3)
     twin, compiled = copy.deepcopy(model), torch.compile(model)
@@ -325,6 +419,7 @@ class World:
         self.optimizer = torch.optim.SGD(self.model.parameters(), lr=0.01)
         self.zeroes, self.kept, self.handles, self.rows, self.factor = True, [], [], 4, 1.0
         self.around = contextlib.nullcontext
+        self.schedule, self.clips = None, False
 
     def step(self, x, factor):
         if self.zeroes:
@@ -332,7 +427,11 @@ class World:
         loss = self.model(x).sin().mean() * factor
         if loss.requires_grad:
             loss.backward()
+        if self.clips:
+            nn.utils.clip_grad_norm_(self.model.parameters(), 0.1)
         self.optimizer.step()
+        if self.schedule:
+            self.schedule.step()
         return loss.detach()
 
     def change(self, choices):
@@ -361,6 +460,8 @@ class World:
                 lambda: setattr(self, "rows", choices.choice([4, 5])),
                 lambda: setattr(self, "factor", choices.choice([1.0, -1.0])),
                 lambda: setattr(self, "around", choices.choice([contextlib.nullcontext, torch.no_grad])),
+                lambda: setattr(self, "clips", not self.clips),
+                lambda: setattr(self, "schedule", choices.choice([None, SCHEDULES.StepLR(self.optimizer, 4, 0.5)])),
                 lambda: torch.manual_seed(choices.randrange(9)),
             ]
         )()

@@ -45,15 +45,24 @@ def _check(backend: Any, mode: object, options: object, dynamic: object, static:
         warnings.warn(f"compile: Rushlight has none of Inductor's options, so {options} has no effect", stacklevel=3)
 
 
-def _runner(function: Callable[..., Any], backend: str | Backend, static: bool, **settings: Any) -> _Runner:
-    if not _is_built_in(backend):
-        from ._graphs import Compiler
-        from ._recorder import call_recorded
+def _runner(
+    function: Callable[..., Any], backend: str | Backend, static: bool, seen: set[int], **settings: Any
+) -> _Runner:
+    """It adds to `seen` the arguments of each call that is new to it."""
+    if _is_built_in(backend):
+        from ._replay import Replayer
 
-        return functools.partial(call_recorded, Compiler(function, lookup_backend(backend), **settings))
-    from ._replay import Replayer
+        return Replayer(static, seen)
+    from ._graphs import Compiler
+    from ._recorder import call_recorded
 
-    return Replayer(static)
+    compiler = Compiler(function, lookup_backend(backend), **settings)
+
+    def run(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], fullgraph: bool) -> Any:
+        _C._note_arguments(seen, args, kwargs)
+        return call_recorded(compiler, function, args, kwargs, fullgraph)
+
+    return run
 
 
 def _call_plainly(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], fullgraph: bool) -> Any:
@@ -68,12 +77,13 @@ def _compile_function(
     backend: str | Backend = "inductor",
     **settings: Any,
 ) -> Callable[..., Any]:
-    usual = _runner(function, backend, static, **settings)
     seen: set[int] = set()  # the arguments' shapes and types in the calls that were compiled; 0 after any first call
+    runner = _runner(function, backend, static, seen, **settings)
+    usual: _Runner = runner.__call__ if _is_built_in(backend) else runner  # type: ignore[operator]  # quicker to call
 
     def runner_for_stance(stance: _stance.Stance, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Runner:
         if stance.backend is not None:
-            return _runner(function, stance.backend, False, dynamic=settings.get("dynamic"))
+            return _runner(function, stance.backend, False, set(), dynamic=settings.get("dynamic"))
         if stance.name.endswith("then_compile") and not seen:
             seen.add(0)
             return _call_plainly
@@ -90,13 +100,11 @@ def _compile_function(
 
     def compiled(*args: Any, **kwargs: Any) -> Any:
         run = usual if _stance.current is _stance.DEFAULT else runner_for_stance(_stance.current, args, kwargs)
-        if run is usual:
-            _C._note_arguments(seen, args, kwargs)
         return run(function, args, kwargs, fullgraph)
 
     is_module = isinstance(function, _C._ModuleBase)
     functools.update_wrapper(compiled, function.forward if is_module else function)  # type: ignore[attr-defined]
-    vars(compiled)["_runner"] = usual  # for explain
+    vars(compiled)["_runner"] = runner  # for explain
     return compiled
 
 

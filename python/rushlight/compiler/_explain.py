@@ -61,6 +61,6 @@ def explain(function: Callable[..., Any]) -> Callable[..., Explanation]:
         watched: list[Any] = []  # which keeps the result alive until the last graph has run
         text, events = _C._explain(lambda: watched.extend(_C._watch(_C._call_compiled, call)), (), {})
         breaks = [f"its graph breaks at {reason} ({location})" for _, reason, location in events if reason]
-        return Explanation(text, events, 0, find_obstacle(call, *watched) or next(iter(breaks), None))
+        return Explanation(text, events, 0, find_obstacle(call, *watched[:3]) or next(iter(breaks), None))
 
     return explained

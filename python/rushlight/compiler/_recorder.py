@@ -47,7 +47,7 @@ _HARMLESS = frozenset(
     """_begin_span _disable_saved_hooks _end_span _flatten_tree _foreach_op _get_autocast _in_transform _is_compiling
     _is_exporting _may_read_values _note_arguments _return_type _saved_hooks _set_autocast _set_grad_enabled
     _spread_tree _unflatten_tree _pause_autocast _clear_autocast_cache _is_autocast_cache_enabled
-    _set_autocast_cache_enabled""".split()
+    _set_autocast_cache_enabled _call_last""".split()
 )
 _FORBIDDEN_BREAKS = {
     "_allow_branch": "a branch on a tensor's value",

@@ -37,6 +37,7 @@ FIRST_REST = 64
 
 _Call = tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any], bool]  # the arguments of _C._call_compiled
 _OTHER_LINES = "it runs other lines on each call"
+_NOT_LAST = "it steps a scheduler that can't be stepped after a replay instead"
 _replayers: weakref.WeakSet[Replayer] = weakref.WeakSet()
 
 
@@ -73,6 +74,12 @@ class _Variant:
         self.structure: Any = None  # of the result
         self.leaves: list[Any] = []
         self.flags = static, reach.reading.may_catch_anywhere, reach.sees_arrays
+        self.last_call: Any = None  # a scheduler's step, and the scheduler: it follows each replay
+
+    def result_from(self, results: tuple[Tensor, ...]) -> Any:
+        if self.structure is None:
+            return results[0] if results else self.leaves[0]
+        return _tree.unflatten(self.structure, [results[x] if type(x) is _Place else x for x in self.leaves])
 
 
 class _Site:
@@ -94,8 +101,9 @@ class _Site:
 
 
 class Replayer:
-    def __init__(self, static: bool) -> None:
+    def __init__(self, static: bool, seen: set[int]) -> None:
         self._static = static
+        self.seen = seen  # for set_stance
         self._warned = False
         self.forget()
         _replayers.add(self)
@@ -109,23 +117,28 @@ class Replayer:
     def __call__(
         self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], fullgraph: bool
     ) -> Any:
-        call = function, args, kwargs, fullgraph
+        described = None
         if self._wait > 0:
             self._wait -= 1
-            return _C._call_compiled(*call)
-        described = None if kwargs else _C._describe_call(args, False)
-        if described is None:
+        elif kwargs or (described := _C._describe_call(args, False)) is None:
             described = self._describe_trees(args, kwargs)
-        if isinstance(described, str):
-            if not _C._is_compiling():  # the function around it is the one to be replayed
+        if type(described) is tuple:
+            key, tensors = described
+            site = self._sites.get(key) or self._add_site(key)
+            for variant in site.variants:
+                if variant.recordings is not None and variant.guards.find_change(tensors) is None:
+                    site.misses = 0
+                    results = _C._replay(variant.recordings, tensors)
+                    if results is None:
+                        return self._record(site, variant, (function, args, kwargs, fullgraph), tensors)
+                    return self._finish_replay(site, variant, results)
+
+        call = function, args, kwargs, fullgraph
+        _C._note_arguments(self.seen, args, kwargs)  # any that replay have come this way before
+        if type(described) is not tuple:
+            if described and not _C._is_compiling():  # else the function around it is the one to be replayed
                 self._refuse(described)
             return _C._call_compiled(*call)
-        key, tensors = described
-        site = self._sites.get(key) or self._add_site(key)
-        for variant in site.variants:
-            if variant.recordings is not None and variant.guards.find_change(tensors) is None:
-                site.misses = 0
-                return self._record_or_replay(site, variant, call, tensors)
         if site.wait > 0:
             site.wait -= 1
             return self._run(site, call)
@@ -224,48 +237,48 @@ class Replayer:
                 if key is None or type(expected) not in SCALARS:
                     site.drop(variant)
 
-    def _record_or_replay(self, site: _Site, variant: _Variant, call: _Call, tensors: tuple[Tensor, ...]) -> Any:
+    def _record(self, site: _Site, variant: _Variant, call: _Call, tensors: tuple[Tensor, ...]) -> Any:
         unusable: list[Any] = []  # a result that can't be made from its tensors, and why
         results, report = _C._call_guarded(
             variant.recordings, _record, (variant, call, tensors, unusable), tensors, variant.flags
         )
-        if report is None:
-            self.replays += 1
-            self.obstacle = None
-            if self._allowance < ALLOWANCE:
-                self._allowance += 1 / 8
-            else:
-                self._rest = site.rest = FIRST_REST
+        if report is None:  # another thread has finished the recording meanwhile
+            return self._finish_replay(site, variant, results)
+        variant.guards.note_end()
+        obstacle, place = report
+        if obstacle or unusable:
+            site.drop(variant)
+            self._refuse(f"{obstacle} ({place})" if place else obstacle or unusable[1], site)
+        return unusable[0] if unusable else variant.result_from(results)
+
+    def _finish_replay(self, site: _Site, variant: _Variant, results: tuple[Tensor, ...]) -> Any:
+        self.replays += 1
+        self.obstacle = None
+        if self._allowance < ALLOWANCE:
+            self._allowance += 1 / 8
         else:
-            variant.guards.note_end()
-            obstacle, place = report
-            if obstacle or unusable:
-                site.drop(variant)
-                self._refuse(f"{obstacle} ({place})" if place else obstacle or unusable[1], site)
-            if unusable:
-                return unusable[0]
-        if variant.structure is None:
-            return results[0] if results else variant.leaves[0]
-        leaves = [results[leaf] if type(leaf) is _Place else leaf for leaf in variant.leaves]
-        return _tree.unflatten(variant.structure, leaves)
+            self._rest = site.rest = FIRST_REST
+        if variant.last_call:
+            variant.last_call[0](variant.last_call[1])
+        return results[0] if results and variant.structure is None else variant.result_from(results)
 
 
 def _classes_in(structure: Any) -> list[type]:
     return [structure[0], *(kind for child in structure[2] for kind in _classes_in(child))] if structure else []
 
 
-def _reach_of(call: _Call, runs: Any, names: set[str]) -> Reach:
+def _reach_of(call: _Call, runs: Any, names: set[Any]) -> Reach:
     structure, leaves = _flatten(call[1:3])
     objects = (type(leaf) if isinstance(leaf, Tensor) else leaf for leaf in leaves)
     try:
-        return Reach(Reading(runs, names), [call[0], *_classes_in(structure), *objects])
+        return Reach(Reading(runs, names - {None}), [call[0], *_classes_in(structure), *objects])
     except Obstacle:
         raise
     except Exception as error:  # the call has been made, and its result must not be lost to a strange object
         raise Obstacle(f"its state can't be inspected: {error!r}") from error
 
 
-def find_obstacle(call: _Call, result: Any, runs: Any, names: set[str]) -> str | None:
+def find_obstacle(call: _Call, result: Any, runs: Any, names: set[Any]) -> str | None:
     """What one watched call shows."""
     try:
         if runs is not None:
@@ -279,13 +292,15 @@ def _watch_call(call: _Call) -> tuple[Any, Any, Any, str | None]:
     """The result, the lines and the computed names; and any effect on the arguments or the thread."""
     structure, leaves = _flatten(call[1:3])
     modes = _C._describe_call((), False)
-    result, runs, names = _C._watch(_C._call_compiled, call)
+    result, runs, names, last_call = _C._watch(_C._call_compiled, call)
     structure_after, leaves_after = _flatten(call[1:3])
     obstacle = None
     if structure != structure_after or any(a is not b for a, b in zip(leaves, leaves_after, strict=True)):
         obstacle = "it changes a container among its arguments"
     elif modes != _C._describe_call((), False):
         obstacle = "it leaves a mode changed"
+    elif last_call is False:
+        obstacle = _NOT_LAST
     elif names and None in names:
         obstacle = "the functions of a while_loop in it have not been seen to do the same on two turns"
     elif isinstance(described := _C._describe_call(leaves, True), str):
@@ -341,10 +356,12 @@ def _split_result(result: Any, reach: Reach, arguments: tuple[Tensor, ...] = ())
 def _record(variant: _Variant, call: _Call, tensors: tuple[Tensor, ...], unusable: list[Any]) -> list[Tensor]:
     """Runs while C records, and gives the result's new tensors."""
     variant.guards.note_start(tensors)
-    result, runs, names = _C._watch(_C._call_compiled, call, variant.reach.reading.catchers)
+    result, runs, names, variant.last_call = _C._watch(_C._call_compiled, call, variant.reach.reading.catchers)
     try:
         if runs is not None and not variant.reach.reading.covers(runs, names):
             raise Obstacle(_OTHER_LINES)
+        if variant.last_call is False or (variant.last_call and id(variant.last_call[1]) not in variant.reach.guarded):
+            raise Obstacle(_NOT_LAST)
         if change := variant.guards.find_change(None):
             raise Obstacle(f"it changes {variant.reach.describe_change(change)}")
         results, variant.structure, variant.leaves = _split_result(result, variant.reach, tensors)

@@ -213,6 +213,20 @@ static rush_list call_and_record(specialization *v, rush_function *f, void *cont
     return outputs;
 }
 
+bool rush_try_replay(rush_compiled *compiled, rush_list inputs, rush_list *outputs) {
+    if (atomic_flag_test_and_set(&compiled->busy)) return false;
+    specialization *v = compiled->epoch == rush_compiler_epoch ? compiled->specializations : NULL;
+    const rush_list arguments = arguments_of(inputs);
+    const bool replays = v && !v->next && v->matched && !rush_pending() &&
+                         v->recording->n_arguments == arguments.count && rush_guards_hold(v->recording, arguments);
+    if (replays) {
+        *outputs = rush_replay(v->recording, arguments);
+        v->attempts = 0;
+    }
+    atomic_flag_clear(&compiled->busy);
+    return replays;
+}
+
 rush_list rush_call_static(rush_compiled *compiled, rush_function *f, void *context, rush_list inputs,
                            rush_guarded_call *guarded) {
     if (rush_pending()) return (rush_list){0};

@@ -167,5 +167,8 @@ rush_list rush_replay(rush_recording *r, rush_list arguments);
 // for the call, or NULL.
 const char *rush_describe_call(rush_buffer *signature, rush_list inputs);
 
+// For a function whose calls the binding has found to have one description, this call among them: replays it if it can.
+bool rush_try_replay(rush_compiled *compiled, rush_list inputs, rush_list *outputs);
+
 rush_list rush_call_static(rush_compiled *compiled, rush_function *f, void *context, rush_list inputs,
                            rush_guarded_call *guarded);

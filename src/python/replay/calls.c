@@ -121,9 +121,22 @@ static PyObject *call_guarded(PyObject *module, PyObject *args) {
     return py_finish_object(scope, result);
 }
 
+// (recordings, tensors): gives the results of a replay, or None if there can't be one yet. The tensors are those that
+// _describe_call has just given, with the key of these recordings.
+static PyObject *replay(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    rush_compiled *compiled = count == 2 ? PyCapsule_GetPointer(args[0], "rush_compiled") : (PyErr_BadArgument(), NULL);
+    if (!compiled) return NULL;
+    rush_scope scope = rush_open();
+    rush_list inputs, outputs;
+    if (!py_tensor_list(args[1], &inputs)) return py_finish_object(scope, NULL);
+    if (!rush_try_replay(compiled, inputs, &outputs)) return py_finish_none(scope);
+    return py_finish_object(scope, rush_pending() ? NULL : py_wrap_all(outputs, NULL));
+}
+
 int py_add_replay(PyObject *module) {
     static PyMethodDef functions[] = {
         PY_METHOD("_describe_call", describe_call, METH_FASTCALL, NULL),
+        PY_METHOD("_replay", replay, METH_FASTCALL, NULL),
         PY_METHOD("_new_recordings", new_recordings, METH_NOARGS, NULL),
         PY_METHOD("_call_guarded", call_guarded, METH_VARARGS, NULL),
         {NULL},

@@ -32,6 +32,7 @@ typedef struct {
     guard_kind kind;
     PyObject *subject, *detail;
     PyObject *expected;  // may be NULL. For a dict it is a tuple of keys and values in turn
+    uint64_t passed;     // the version at which its dict last passed, or 0
     union {
         const PyTypeObject *type;
         unsigned version;
@@ -182,20 +183,41 @@ static void forget_gradient(tensor_guard *g) {
 
 // ---- Checking
 
-static bool holds(const guard *g, PyObject *arguments, difference *d) {
+// A number that no other dict has had, and that any change replaces; or 0. From Python 3.13 on, some stores to an
+// instance's attributes go round its dict, and then the number goes altogether.
+static inline uint64_t version_of(PyObject *dict) {
+#if PY_VERSION_HEX < 0x030d0000
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+    return ((PyDictObject *)dict)->ma_version_tag;
+#pragma GCC diagnostic pop
+#else
+    return 0;
+#endif
+}
+
+static inline bool dict_holds(guard *g, PyObject *dict, difference *d) {
+    const uint64_t version = version_of(dict);
+    if (version && version == g->passed) return true;
+    if (g->kind == ITEM) *d = (difference){.key = g->detail, .expected = g->expected};
+    const bool fine = g->kind == ITEM ? same(PyDict_GetItemWithError(dict, g->detail), g->expected, false)
+                                      : same_entries(dict, g->expected, g->kind == OPTIONS, d);
+    if (fine) g->passed = version;
+    return fine;
+}
+
+static inline bool holds(guard *g, PyObject *arguments, difference *d) {
     switch (g->kind) {
         case ATTRIBUTES: {
             if (Py_TYPE(g->subject) != g->type) return false;
             PyObject *dict = g->expected ? PyObject_GenericGetDict(g->subject, NULL) : NULL;
-            const bool fine = !g->expected || (dict && same_entries(dict, g->expected, false, d));
+            const bool fine = !g->expected || (dict && dict_holds(g, dict, d));
             Py_XDECREF(dict);
             return fine;
         }
         case ENTRIES:
-        case OPTIONS: return same_entries(g->subject, g->expected, g->kind == OPTIONS, d);
-        case ITEM:
-            *d = (difference){.key = g->detail, .expected = g->expected};
-            return same(PyDict_GetItemWithError(g->subject, g->detail), g->expected, false);
+        case OPTIONS:
+        case ITEM: return dict_holds(g, g->subject, d);
         case SIZE: return PyDict_GET_SIZE(g->subject) == g->size;
         case LIST: return same_list(g->subject, g->expected, d);
         case CELL: d->expected = g->expected; return same(PyCell_GET(g->subject), g->expected, false);

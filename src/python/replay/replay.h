@@ -10,11 +10,15 @@ typedef struct py_watch {
     PyObject *runs;   // the address of each code object -> (code, globals, lines)
     PyObject *names;  // a set. None in it says that a while_loop's functions were not found to be steady
     struct py_watch *outer;
+    // Only of a whole compiled call; see _call_last.
+    PyObject *frame;      // that makes it; borrowed
+    PyObject *last_call;  // (function, argument), or NULL
 } py_watch;
 
 bool py_is_watching(void);  // this thread
 bool py_can_watch(void);
-// The caller gets a reference to `runs` and to `names`, which are both NULL unless the whole call was seen.
+// `w` starts as zeros. The caller gets a reference to `runs` and to `names`, which are both NULL unless the whole call
+// was seen.
 PyObject *py_call_watched(py_watch *w, PyObject *function, PyObject *arguments);
 // Returns the earlier setting.
 bool py_pause_watching(bool pauses);

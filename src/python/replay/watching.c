@@ -3,6 +3,7 @@
 // One thread watches at a time, and a call that it watches may have the turns of a loop watched inside it. What runs
 // while the thread does not defer, as a custom op's kernel does, is left out, since a replay runs that too.
 #include "compile/replay/replay.h"
+#include "compile/tracing/trace.h"
 #include "python/replay/replay.h"
 // After Python.h.
 #include <frameobject.h>
@@ -47,6 +48,9 @@ static bool count_handler(PyFrameObject *frame, int change) {
 static int trace(PyObject *unused, PyFrameObject *frame, int event, PyObject *argument) {
     const int change = (event == PyTrace_CALL) - (event == PyTrace_RETURN);
     if (catchers && change && rush_has_key(RUSH_KEY_SEAL) && !count_handler(frame, change)) return -1;
+    // What was to be the last call is not, so its effects can't be put off, and nothing has seen them.
+    if (event == PyTrace_CALL && innermost && innermost->last_call && !is_paused && rush_has_key(RUSH_KEY_DEFER))
+        Py_SETREF(innermost->last_call, Py_NewRef(Py_False));
     if ((event != PyTrace_CALL && event != PyTrace_LINE) || is_paused || !rush_has_key(RUSH_KEY_DEFER)) return 0;
     PyObject *line = PyLong_FromLong(PyFrame_GetLineNumber(frame));
     bool failed = !line;
@@ -105,7 +109,7 @@ static void stop_watching(void) {
 
 bool py_is_watching(void) { return innermost && watcher == PyThreadState_Get(); }
 
-bool py_can_watch(void) { return innermost ? py_is_watching() : !PyThreadState_Get()->c_tracefunc; }
+bool py_can_watch(void) { return innermost ? py_is_watching() && !is_paused : !PyThreadState_Get()->c_tracefunc; }
 
 bool py_pause_watching(bool pauses) {
     const bool before = is_paused;
@@ -121,7 +125,9 @@ bool py_note_name(PyObject *name) {
 }
 
 PyObject *py_call_watched(py_watch *w, PyObject *function, PyObject *arguments) {
-    *w = (py_watch){.runs = PyDict_New(), .names = PySet_New(NULL), .outer = innermost};
+    w->runs = PyDict_New();
+    w->names = PySet_New(NULL);
+    w->outer = innermost;
     innermost = w;
     const bool is_ready = (w->outer || start_watching()) && w->runs && w->names;
     PyObject *result = is_ready ? PyObject_Call(function, arguments, NULL) : NULL;
@@ -139,20 +145,49 @@ PyObject *py_call_watched(py_watch *w, PyObject *function, PyObject *arguments) 
     return result;
 }
 
-// (function, arguments, catchers while recording): gives (result, runs, names). The last two are None if another call
-// is being watched.
+static PyObject *owned_or_none(PyObject *o) { return o ? o : Py_NewRef(Py_None); }
+
+// (function, arguments, catchers while recording): gives (result, runs, names, last call). The middle two are None if
+// another call is being watched. The last is what _call_last has noted, if anything, or False if that was not the last.
 static PyObject *watch(PyObject *module, PyObject *args) {
     PyObject *function, *arguments, *catching = NULL;
     if (!PyArg_ParseTuple(args, "OO!|O!", &function, &PyTuple_Type, &arguments, &PySet_Type, &catching)) return NULL;
     if (innermost || !py_can_watch()) {
         if (rush_has_key(RUSH_KEY_SEAL) && !rush_give_up_recording("to be watched while another call is"))
             return py_raise();
-        return Py_BuildValue("(NOO)", PyObject_Call(function, arguments, NULL), Py_None, Py_None);
+        return Py_BuildValue("(NOOO)", PyObject_Call(function, arguments, NULL), Py_None, Py_None, Py_None);
     }
     catchers = rush_has_key(RUSH_KEY_SEAL) && rush_current_recording()->guarded ? catching : NULL;
-    py_watch w;
+    py_watch w = {.frame = (PyObject *)PyEval_GetFrame()};
     PyObject *result = py_call_watched(&w, function, arguments);
-    return w.runs ? Py_BuildValue("(NNN)", result, w.runs, w.names) : Py_BuildValue("(NOO)", result, Py_None, Py_None);
+    return Py_BuildValue("(NNNN)", result, owned_or_none(w.runs), owned_or_none(w.names), owned_or_none(w.last_call));
+}
+
+static PyObject *call_unseen_if_last(py_watch *w, PyObject *function, PyObject *argument, bool *is_last) {
+    PyObject *module = PyImport_ImportModule("rushlight.compiler._last_call");
+    PyObject *answer = module ? PyObject_CallMethod(module, "is_last", "OO", PyEval_GetFrame(), w->frame) : NULL;
+    Py_XDECREF(module);
+    *is_last = answer == Py_True;
+    Py_XDECREF(answer);
+    if (!*is_last || !(w->last_call = PyTuple_Pack(2, function, argument))) return NULL;
+    const int calls = rush_has_key(RUSH_KEY_SEAL) ? rush_thread.trace->nodes : 0;
+    PyObject *result = PyObject_CallOneArg(function, argument);
+    if (result && rush_has_key(RUSH_KEY_SEAL) && rush_thread.trace->nodes != calls)
+        Py_SETREF(w->last_call, Py_NewRef(Py_False));  // the recording has its ops, and a replay would do them twice
+    return result;
+}
+
+// (function, argument): calls it. If that is the last thing that a watched call does, it is noted and not watched, so
+// that it can follow each replay.
+static PyObject *call_last(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    if (count != 2) return PyErr_Format(PyExc_TypeError, "expected a function and its argument");
+    py_watch *w = py_is_watching() && !is_paused && rush_has_key(RUSH_KEY_DEFER) ? innermost : NULL;
+    if (!w || !w->frame || w->last_call) return PyObject_CallOneArg(args[0], args[1]);
+    bool is_last;
+    is_paused = true;
+    PyObject *result = call_unseen_if_last(w, args[0], args[1], &is_last);
+    is_paused = false;
+    return is_last || PyErr_Occurred() ? result : PyObject_CallOneArg(args[0], args[1]);
 }
 
 // After a fork, the thread that was watching may be gone.
@@ -163,6 +198,7 @@ static PyObject *forget_other_watchers(PyObject *module, PyObject *unused) {
 
 int py_add_watching(PyObject *module) {
     static PyMethodDef functions[] = {PY_METHOD("_watch", watch, METH_VARARGS, NULL),
+                                      PY_METHOD("_call_last", call_last, METH_FASTCALL, NULL),
                                       PY_METHOD("_forget_other_watchers", forget_other_watchers, METH_NOARGS, NULL),
                                       {NULL}};
     for (int i = 0; i < RUSH_LENGTH(spied_on); i++)

@@ -50,7 +50,7 @@ PyObject *py_call_witnessed(py_witness *w, PyObject *function, PyObject *argumen
         w->found.verdict = RUSH_UNSTEADY;
         return py_call_back(function, arguments);
     }
-    py_watch watch;
+    py_watch watch = {0};
     PyObject *result = py_call_watched(&watch, function, arguments);
     if (!watch.runs) w->found.verdict = RUSH_UNSTEADY;
     else if (!judge(w, function, arguments, &watch)) Py_CLEAR(result);

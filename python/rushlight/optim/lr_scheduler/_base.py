@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import bisect
+import functools
 import types
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from ... import _C
 from ..._C import Tensor
 from ..optimizer import Optimizer, StateDict
 
@@ -43,6 +45,18 @@ def state_of_callable(function: Any) -> dict[str, Any] | None:
     return dict(vars(function)) if is_object else None
 
 
+def may_follow_a_replay(step: Callable[..., None]) -> Callable[..., None]:
+    """A compiled function that ends with this step is replayed without it, and the step is then taken."""
+
+    @functools.wraps(step)
+    def stepped(self: LRScheduler, *args: Any, **kwargs: Any) -> None:
+        if args or kwargs:
+            return step(self, *args, **kwargs)
+        return _C._call_last(step, self)
+
+    return stepped
+
+
 class LRScheduler:
     """A subclass gives get_lr(): each group's rate at `last_epoch`."""
 
@@ -73,16 +87,17 @@ class LRScheduler:
         """The rate that each group was last given."""
         return self._last_lr
 
+    @may_follow_a_replay
     def step(self, epoch: int | None = None) -> None:
         """Moves one step along the schedule, and sets each group's rate. Call it after the optimizer's step."""
         built_in = hasattr(self.optimizer, "_rule")  # others may step without telling
         if self._step_count == 1 and built_in and not self.optimizer._opt_called:
             warnings.warn(
-                "call optimizer.step() before lr_scheduler.step(), or the first rate is skipped", stacklevel=2
+                "call optimizer.step() before lr_scheduler.step(), or the first rate is skipped", stacklevel=3
             )
         self._step_count += 1
         if epoch is not None:
-            warnings.warn("step(epoch) is deprecated; call step() with no argument", stacklevel=2)
+            warnings.warn("step(epoch) is deprecated; call step() with no argument", stacklevel=3)
         self._go_to(epoch)
 
     def _go_to(self, epoch: int | None) -> None:
@@ -145,7 +160,8 @@ class ChainedScheduler(_Combination):
         super().__init__(schedulers, optimizer)
         self._last_lr = self._current_rates()
 
-    def step(self) -> None:  # type: ignore[override]
+    @may_follow_a_replay
+    def step(self) -> None:
         for part in self._schedulers:
             part.step()
         self._last_lr = self._current_rates()
@@ -176,7 +192,8 @@ class SequentialLR(_Combination):
         first._initial_step()
         self._last_lr = first.get_last_lr()
 
-    def step(self) -> None:  # type: ignore[override]
+    @may_follow_a_replay
+    def step(self) -> None:
         self.last_epoch += 1
         passed = bisect.bisect_right(self._milestones, self.last_epoch)
         current = self._schedulers[passed]

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..optimizer import Optimizer, StateDict
-from ._base import LRScheduler, per_group, require_optimizer, set_rate, state_of_callable
+from ._base import LRScheduler, may_follow_a_replay, per_group, require_optimizer, set_rate, state_of_callable
 from ._decays import half_cosine
 
 _PerGroup = float | list[float]
@@ -32,6 +32,7 @@ class CosineAnnealingWarmRestarts(LRScheduler):
         height = half_cosine(self.T_cur / self.T_i)
         return [self.eta_min + (base - self.eta_min) * height for base in self.base_lrs]
 
+    @may_follow_a_replay
     def step(self, epoch: float | None = None) -> None:
         if epoch is None and self.last_epoch >= 0:
             self.last_epoch, self.T_cur = self.last_epoch + 1, self.T_cur + 1
