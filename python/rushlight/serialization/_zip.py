@@ -23,12 +23,6 @@ _ZIP64_FIELD_BYTES = 20
 _CHECKSUM_FOLLOWS = 8  # a flag: it comes after the data
 
 
-def _crc32(data: bytes, checksum: int) -> int:
-    if len(data) < 8192:
-        return zlib.crc32(data, checksum)
-    return zlib.crc32(_C._fold_for_crc(data, checksum), 0xFFFFFFFF)
-
-
 class _Sink:
     """Counts from the archive's start, and can't seek, so that any object with a write method will do."""
 
@@ -58,7 +52,7 @@ def write(writer: Writer, file: IO[bytes]) -> None:
         entry.file_size = entry.compress_size = size
         sink.write(entry.FileHeader(large))
         for piece in pieces:
-            entry.CRC = _crc32(piece, entry.CRC)
+            entry.CRC = _C._crc32(piece, entry.CRC)
             sink.write(piece)
         sink.write(struct.pack("<4sIQQ" if large else "<4sIII", b"PK\7\10", entry.CRC, size, size))
         archive.filelist.append(entry)
@@ -79,10 +73,22 @@ def starts(file: IO[bytes]) -> bool:
     return found == _SIGNATURE
 
 
+def _verify(entry: zipfile.ZipInfo, checksum: int | None) -> None:
+    """PyTorch can be told to write 0 in place of the checksum."""
+    if checksum is None or entry.CRC not in (0, checksum):
+        raise Damaged(f"record {entry.filename} fails its checksum")
+
+
+def _descriptor_of(file: IO[bytes]) -> int | None:
+    """Only of a file that gives what its descriptor does, unlike one that unpacks it, say."""
+    raw = file.raw if type(file) is io.BufferedReader else file  # type: ignore[comparison-overlap]
+    return raw.fileno() if type(raw) is io.FileIO else None
+
+
 class Archive:
     def __init__(self, file: IO[bytes], mapped: bool) -> None:
         start, self.size = extent(file)
-        self.file = file
+        self.file, self.descriptor = file, _descriptor_of(file)
         self.pages = _C._map_file(file.fileno(), self.size, False) if mapped else None
         try:
             self.zip = zipfile.ZipFile(file)
@@ -115,12 +121,11 @@ class Archive:
                 source.seek(self._start(entry))
             left, checksum = entry.file_size, 0
             while left and (piece := source.read(min(left, CHUNK_BYTES))):
-                left, checksum = left - len(piece), _crc32(piece, checksum)
+                left, checksum = left - len(piece), _C._crc32(piece, checksum)
                 yield piece
         except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
             raise Damaged(f"record {entry.filename} can't be unpacked: {error}") from error
-        if left or entry.CRC not in (0, checksum):  # PyTorch can be told to write 0 in place of the checksum
-            raise Damaged(f"record {entry.filename} fails its checksum")
+        _verify(entry, None if left else checksum)
 
     def record(self, name: str) -> bytes:
         return b"".join(self._pieces(self._entry(name)))
@@ -134,6 +139,10 @@ class Archive:
         start = self._start(entry) if entry.compress_type == zipfile.ZIP_STORED else None
         if self.pages is not None and size and start is not None and start % 16 == 0:
             return UntypedStorage._of(_C._part_of(self.pages[start : start + size]))
+        if start is not None and self.descriptor is not None:
+            if found := _C._read_storage(self.descriptor, start, size):
+                _verify(entry, found[1])
+                return UntypedStorage._of(found[0])
         vector, filled = _C._new_storage(size), 0
         for piece in self._pieces(entry):
             _C._write_bytes(vector, filled, piece)

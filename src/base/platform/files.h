@@ -17,6 +17,8 @@ const char *rush_file_name(const char *path);             // what follows its la
 
 int rush_descriptor_of(FILE *file);
 void rush_close_descriptor(int descriptor);
+// All of them, on any thread, and leaving the descriptor's position alone. A system that can't do that gives false.
+bool rush_read_at(int descriptor, int64_t position, void *to, size_t bytes);
 
 // The same for two descriptors only if they are of one file.
 typedef struct {

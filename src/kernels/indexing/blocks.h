@@ -25,7 +25,7 @@ typedef struct {
 // Inlined for each common size of block, which turns the memcpy into a move.
 VECTOR void move_rows(const bool puts, char *indexed, char *packed, const int64_t *rows, int64_t count, int64_t size,
                       const int64_t bytes) {
-    for (int64_t i = 0; i < count; i++) {
+    _Pragma("GCC unroll 4") for (int64_t i = 0; i < count; i++) {
         if (puts) memcpy(indexed + rows[i] * size, packed + i * bytes, bytes);
         else memcpy(packed + i * bytes, indexed + rows[i] * size, bytes);
     }
@@ -41,6 +41,7 @@ VECTOR void move_blocks(const bool puts, const rush_blocks_args *a, int64_t begi
         char *indexed = (char *)a->indexed + p->groups[group] * size, *packed = (char *)a->packed + begin * bytes;
         if (bytes == 1) move_rows(puts, indexed, packed, rows, count, size, 1);
         else if (bytes == 2) move_rows(puts, indexed, packed, rows, count, size, 2);
+        else if (bytes == 4 && size == 4) move_rows(puts, indexed, packed, rows, count, 4, 4);
         else if (bytes == 4) move_rows(puts, indexed, packed, rows, count, size, 4);
         else if (bytes == 8) move_rows(puts, indexed, packed, rows, count, size, 8);
         else move_rows(puts, indexed, packed, rows, count, size, bytes);

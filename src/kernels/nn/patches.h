@@ -79,7 +79,7 @@ static void sum_patches(const rush_patch_args *arguments, int64_t begin, int64_t
 RUSH_KERNEL(sum_patches, ALL);  // an item is a plane
 
 // The position in the input that position i of a padded axis shows, or -1.
-static int64_t inside_of(const rush_border_args *a, int axis, int64_t i) {
+static inline int64_t inside_of(const rush_border_args *a, int axis, int64_t i) {
     int64_t last = a->size[axis] - 1;
     i -= a->before[axis];
     if (i >= 0 && i <= last) return i;
@@ -90,7 +90,19 @@ static int64_t inside_of(const rush_border_args *a, int axis, int64_t i) {
                                        : i - last - 1;
 }
 
-VECTOR void move_borders(const bool sums, const rush_border_args *a, int64_t begin, int64_t end) {
+// Positions `first` to `end` of a padded row, which lie outside the input's.
+VECTOR void move_margin(const bool sums, const rush_border_args *a, elem *x, elem *y, int64_t first, int64_t end) {
+    if (first == end) return;
+    const int64_t n = a->inner, step = a->mode == RUSH_REFLECT ? -1 : a->mode == RUSH_CIRCULAR;
+    for (int64_t w = first, inside = inside_of(a, 2, first); w < end; w++, inside += step) {
+        if (n > 1) move_patch_row(sums, x + inside * n, 1, y + w * n, n);
+        else if (sums) x[inside] += y[w];
+        else y[w] = x[inside];
+    }
+}
+
+VECTOR void move_borders(const bool sums, const rush_border_args *arguments, int64_t begin, int64_t end) {
+    const rush_border_args own = *arguments, *a = &own;
     const int64_t n = a->inner, row = a->size[2] * n, plane = a->size[0] * a->size[1] * row;
     const int64_t padded = a->padded[0] * a->padded[1] * a->padded[2] * n;
     elem *y = (elem *)a->y + begin * padded;
@@ -102,11 +114,9 @@ VECTOR void move_borders(const bool sums, const rush_border_args *a, int64_t beg
                 const int64_t layer = inside_of(a, 0, d), line = inside_of(a, 1, h);
                 if (layer < 0 || line < 0) continue;
                 elem *x = (elem *)a->x + item * plane + (layer * a->size[1] + line) * row;
-                if (a->mode == RUSH_ZERO_FILL) move_patch_row(sums, x, 1, y + a->before[2] * n, row);
-                for (int64_t w = 0, run; a->mode != RUSH_ZERO_FILL && w < a->padded[2]; w += run) {
-                    run = w == a->before[2] ? a->size[2] : 1;
-                    move_patch_row(sums, x + inside_of(a, 2, w) * n, 1, y + w * n, run * n);
-                }
+                if (a->mode != RUSH_ZERO_FILL) move_margin(sums, a, x, y, 0, a->before[2]);
+                move_patch_row(sums, x, 1, y + a->before[2] * n, row);
+                if (a->mode != RUSH_ZERO_FILL) move_margin(sums, a, x, y, a->before[2] + a->size[2], a->padded[2]);
             }
         }
     }

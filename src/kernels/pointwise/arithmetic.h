@@ -67,20 +67,28 @@ RUSH_BINARY(prim_pow, PROMOTE, pow_base_backward, pow_exponent_backward, "privat
 // ---- Division with rounding
 
 FORMULA floor_divide_value(val a, val b) { return v_floor_divide(a, b); }
-RUSH_BINARY(floor_divide, NOT_BOOL, flat, flat, "inplace", .check = check_divisor, .cost = 40);
+RUSH_NARROW(floor_divide, ARITHMETIC, floor_quotient(a, b));
+RUSH_BINARY(floor_divide, NOT_BOOL, flat, flat, "inplace", .check = check_divisor, .cost = 40,
+            .narrow_loops = floor_divide_narrow_loops);
 
 FORMULA prim_div_trunc_value(val a, val b) { return v_trunc_divide(a, b); }
-RUSH_BINARY(prim_div_trunc, NOT_BOOL, flat, flat, "private name=div", .check = check_divisor, .cost = 4);
+RUSH_NARROW(prim_div_trunc, ARITHMETIC, trunc_quotient(a, b));
+RUSH_BINARY(prim_div_trunc, NOT_BOOL, flat, flat, "private name=div", .check = check_divisor, .cost = 4,
+            .narrow_loops = prim_div_trunc_narrow_loops);
 
 FORMULA remainder_value(val a, val b) { return v_remainder(a, b); }
 FORMULA remainder_backward(val d, val a, val b) { return v_mul(v_neg(d), v_floor_divide(a, b)); }
 RUSH_CHAIN(remainder_backward, AB);
-RUSH_BINARY(remainder, NOT_BOOL, passes, remainder_backward, "inplace", .check = check_divisor, .cost = 40);
+RUSH_NARROW(remainder, ARITHMETIC, a - b * floor_quotient(a, b));
+RUSH_BINARY(remainder, NOT_BOOL, passes, remainder_backward, "inplace", .check = check_divisor, .cost = 40,
+            .narrow_loops = remainder_narrow_loops);
 
 FORMULA fmod_value(val a, val b) { return v_fmod(a, b); }
 FORMULA fmod_backward(val d, val a, val b) { return v_mul(v_neg(d), v_trunc_divide(a, b)); }
 RUSH_CHAIN(fmod_backward, AB);
-RUSH_BINARY(fmod, NOT_BOOL, passes, fmod_backward, "inplace", .check = check_divisor, .cost = 40);
+RUSH_NARROW(fmod, ARITHMETIC, a - b * trunc_quotient(a, b));
+RUSH_BINARY(fmod, NOT_BOOL, passes, fmod_backward, "inplace", .check = check_divisor, .cost = 40,
+            .narrow_loops = fmod_narrow_loops);
 
 // ---- Steps
 

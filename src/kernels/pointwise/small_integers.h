@@ -3,6 +3,18 @@
 
 #include "kernels/kernels.h"
 
+// A double holds these quotients well enough to round them rightly, and vectors can divide doubles. A divisor of 0 has
+// been refused, and one of -1 may give a quotient that only wraps around.
+static inline int32_t trunc_quotient(int32_t a, int32_t b) {
+    const int32_t quotient = (int32_t)((double)a / (double)((uint32_t)b + 1 <= 1 ? 1 : b));
+    return b == -1 ? -quotient : quotient;
+}
+
+static inline int32_t floor_quotient(int32_t a, int32_t b) {
+    const int32_t quotient = trunc_quotient(a, b);
+    return quotient - ((quotient * b != a) & ((a ^ b) < 0));
+}
+
 #define NARROW_LOOP(name, type, result, read, expression)                                     \
     static void name(int64_t n, void *out, const void *first, const void *second) {           \
         for (int64_t i = 0; i < n; i++) {                                                     \

@@ -25,8 +25,15 @@ typedef struct {
 static void check_bounds(const rush_check_args *a, int64_t begin, int64_t end, void *scratch) {
     const int64_t *values = a->values;
     const rush_bounds bounds = a->bounds;
-    int64_t faults = 0;
-    for (int64_t i = begin; i < end; i++) faults += !rush_is_within(bounds, values[i]);
+    uint64_t faults = 0;
+    if (bounds.count > 0 && !bounds.has_exempt) {  // then the distance from one end or the other is negative
+        const uint64_t lowest = (uint64_t)bounds.lowest, highest = lowest + (uint64_t)bounds.count - 1;
+        for (int64_t i = begin; i < end; i++)
+            faults |= ((uint64_t)values[i] - lowest) | (highest - (uint64_t)values[i]);
+        faults >>= 63;
+    } else {
+        for (int64_t i = begin; i < end; i++) faults += !rush_is_within(bounds, values[i]);
+    }
     if (faults) *a->alarm = true;
 }
 RUSH_KERNEL(check_bounds, UNTYPED);  // an item is an int64

@@ -11,6 +11,14 @@ typedef struct {
     int64_t length, inner, piece, pieces;
 } rush_reduce_args;
 
+// The same for sums along rows, of the elements' squares, or else of those that are numbers.
+typedef struct {
+    const void *in;
+    void *out;
+    int64_t length, piece, pieces;
+    bool squares;
+} rush_sum_terms_args;
+
 enum { RUSH_REDUCE_COLUMNS = 1024 };  // in an item
 
 typedef struct {
@@ -40,18 +48,24 @@ typedef struct {
         case RUSH_MINIMUM: function(v_minimum, HIGHEST, __VA_ARGS__); break; \
     }
 
-// The result is in every lane.
-VECTOR val fold_row(val (*combine)(val, val), elem identity, const elem *x, int64_t n) {
+VECTOR val same_term(val x) { return x; }
+
+// The result is in every lane. `term` must leave the identity as it is.
+VECTOR val fold_terms(val (*combine)(val, val), elem identity, val (*term)(val), const elem *x, int64_t n) {
     val empty = v_const(identity), total = empty;
     if (n >= 4 * LANES) {
         val parts[4] = {empty, empty, empty, empty};
         for (; n >= 4 * LANES; n -= 4 * LANES, x += 4 * LANES) {
-    UNROLL for (int j = 0; j < 4; j++) parts[j] = combine(parts[j], v_load(x + j * LANES));
+    UNROLL for (int j = 0; j < 4; j++) parts[j] = combine(parts[j], term(v_load(x + j * LANES)));
         }
         total = combine(combine(parts[0], parts[1]), combine(parts[2], parts[3]));
     }
-    EACH_VECTOR(n, total = combine(total, v_load_padded(x + i, left, empty)));
+    EACH_VECTOR(n, total = combine(total, term(v_load_padded(x + i, left, empty))));
     return v_fold(combine, total);
+}
+
+VECTOR val fold_row(val (*combine)(val, val), elem identity, const elem *x, int64_t n) {
+    return fold_terms(combine, identity, same_term, x, n);
 }
 
 VECTOR void fold_rows(val (*combine)(val, val), elem identity, elem *out, const elem *x, int64_t rows, int64_t n,
@@ -64,9 +78,29 @@ VECTOR void fold_rows(val (*combine)(val, val), elem identity, elem *out, const 
     for (int64_t r = 0; n > 4 && r < rows; r++) out[r] = fold_row(combine, identity, x + r * stride, n)[0];
 }
 
+// Packed rows of two, such as complex numbers, are one long row whose lanes belong to the two columns in turn.
+VECTOR void fold_pairs(val (*combine)(val, val), elem identity, elem *out, const elem *x, int64_t n) {
+    const val empty = v_const(identity);
+    val parts[4] = {empty, empty, empty, empty};
+    for (; n >= 4 * LANES; n -= 4 * LANES, x += 4 * LANES) {
+        UNROLL for (int j = 0; j < 4; j++) parts[j] = combine(parts[j], v_load(x + j * LANES));
+    }
+    val total = combine(combine(parts[0], parts[1]), combine(parts[2], parts[3]));
+    EACH_VECTOR(n, total = combine(total, v_load_padded(x + i, left, empty)));
+    for (int column = 0; column < 2; column++) {
+        val result = empty;
+        for (int lane = column; lane < LANES; lane += 2) result = combine(result, v_const(total[lane]));
+        out[column] = result[0];
+    }
+}
+
 // Takes rows eight at a time, in memory order, so each total is loaded and stored once per eight.
 VECTOR void fold_columns(val (*combine)(val, val), elem identity, elem *out, const elem *x, int64_t rows, int64_t n,
                          int64_t stride) {
+    if (LANES > 1 && n == 2 && stride == 2 && rows >= 16) {
+        fold_pairs(combine, identity, out, x, 2 * rows);
+        return;
+    }
     EACH_VECTOR(n, v_store_some(out + i, v_const(identity), left));
     for (; rows >= 8; rows -= 8, x += 8 * stride) {
         EACH_VECTOR(n, {
@@ -114,6 +148,10 @@ VECTOR void fold_into(val (*combine)(val, val), elem identity, elem *to, const i
 }
 
 static void combine_rows(rush_reducer how, void *to, const int64_t *offsets, const void *from, int64_t count, int64_t n) {
+    if (ELEM_IS_FLOAT && n == 1 && how == RUSH_SUM) {
+        _Pragma("GCC unroll 4") for (int64_t r = 0; r < count; r++) ((elem *)to)[offsets[r]] += ((const elem *)from)[r];
+        return;
+    }
     WITH_REDUCER(how, fold_into, to, offsets, from, count, n)
 }
 
@@ -135,6 +173,20 @@ static void reduce_pieces(const rush_reduce_args *a, int64_t begin, int64_t end,
     }
 }
 RUSH_KERNEL(reduce_pieces, ALL);  // an item is some columns of a piece
+
+VECTOR val squared_term(val x) { return v_mul(x, x); }
+VECTOR val term_unless_nan(val x) { return v_select(v_eq(x, x), x, v_const(0)); }
+
+static void sum_terms(const rush_sum_terms_args *a, int64_t begin, int64_t end, void *scratch) {
+    for (int64_t i = begin; i < end; i++) {
+        const int64_t row = a->pieces == 1 ? i : i / a->pieces, first = (i - row * a->pieces) * a->piece;
+        const int64_t n = rush_smaller(a->piece, a->length - first);
+        const elem *x = (const elem *)a->in + row * a->length + first;
+        const val sum = a->squares ? fold_terms(v_add, 0, squared_term, x, n) : fold_terms(v_add, 0, term_unless_nan, x, n);
+        ((elem *)a->out)[i] = sum[0];
+    }
+}
+RUSH_KERNEL(sum_terms, FLOATS);  // an item is a piece
 
 static void argminmax(const rush_argminmax_args *a, int64_t begin, int64_t end, void *scratch) {
     for (int64_t r = begin; r < end; r++) a->out[r] = find_extreme(a->how, (const elem *)a->in + r * a->length, a->length);

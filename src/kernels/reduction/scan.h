@@ -5,7 +5,7 @@
 
 typedef struct {
     const void *in, *factors;  // only linear_recurrence has the second
-    void *out;
+    void *out, *extremes;      // scan_argminmax may have the second, if `inner` is 1
     int64_t length, inner;
     rush_reducer how;
     int64_t direction;  // of linear_recurrence: 1 or -1
@@ -45,15 +45,31 @@ VECTOR bool takes_the_lead(const rush_reducer how, elem next, elem best) {
     return (how == RUSH_MAXIMUM ? next >= best : next <= best) || isnan((double)next);
 }
 
-VECTOR void track_columns(const rush_reducer how, int64_t *out, const elem *x, int64_t rows, const int64_t n) {
-    if (n == 1) {
-        elem best = x[0];
-        for (int64_t r = 0, leader = 0; r < rows; out[r++] = leader) {
-            if (__builtin_expect(takes_the_lead(how, x[r], best), 0)) {
+// The lead seldom changes, so most vectors only repeat it.
+VECTOR void track_line(const rush_reducer how, int64_t *out, elem *extremes, const elem *x, int64_t length) {
+    elem best = x[0];
+    for (int64_t r = 0, leader = 0; r < length;) {
+        for (const val lead = v_const(best); r + LANES <= length; r += LANES) {
+            const val next = v_load(x + r);
+            if (v_any((how == RUSH_MAXIMUM ? v_le(lead, next) : v_le(next, lead)) | v_ne(next, next))) break;
+            for (int i = 0; i < LANES; i++) out[r + i] = leader;
+            if (extremes) v_store(extremes + r, lead);
+        }
+        for (const int64_t end = rush_smaller(r + LANES, length); r < end; r++) {
+            if (takes_the_lead(how, x[r], best)) {
                 best = x[r];
                 leader = r;
             }
+            out[r] = leader;
+            if (extremes) extremes[r] = best;
         }
+    }
+}
+
+VECTOR void track_columns(const rush_reducer how, int64_t *out, elem *extremes, const elem *x, int64_t rows,
+                          const int64_t n) {
+    if (n == 1) {
+        track_line(how, out, extremes, x, rows);
         return;
     }
     enum { WIDTH = 64 };
@@ -88,8 +104,9 @@ static void scan_argminmax(const rush_scan_args *a, int64_t begin, int64_t end, 
     for (int64_t i = begin; i < end; i++) {
         int64_t *out = (int64_t *)a->out + i * size;
         const elem *x = (const elem *)a->in + i * size;
-        if (a->how == RUSH_MAXIMUM) track_columns(RUSH_MAXIMUM, out, x, a->length, a->inner);
-        else track_columns(RUSH_MINIMUM, out, x, a->length, a->inner);
+        elem *extremes = a->extremes ? (elem *)a->extremes + i * size : NULL;
+        if (a->how == RUSH_MAXIMUM) track_columns(RUSH_MAXIMUM, out, extremes, x, a->length, a->inner);
+        else track_columns(RUSH_MINIMUM, out, extremes, x, a->length, a->inner);
     }
 }
 RUSH_KERNEL(scan_argminmax, ALL);

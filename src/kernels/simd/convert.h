@@ -67,6 +67,17 @@ static inline rush_patch joined_rows(const rush_patch *p) {
     return joins ? (rush_patch){.data = p->data, .dtype = p->dtype, .rows = 1, .columns = p->rows * p->columns, .row_stride = 0, .column_stride = p->column_stride} : *p;
 }
 
+// Vectors convert floats only to 32 bits, which is nearly always enough. False if it is not.
+static inline bool gather_small_floats(elem *restrict block, const float *x, int64_t n) {
+    int32_t is_large = 0;
+    for (int64_t j = 0; j < n; j++) {
+        const bool fits = fabsf(x[j]) < 0x1p31f;
+        is_large |= !fits;
+        block[j] = (elem)(int32_t)(fits ? x[j] : 0);
+    }
+    return !is_large;
+}
+
 static void gather(void *packed, const rush_patch *patch) {
     const rush_patch joined = joined_rows(patch), *from = &joined;
     elem *restrict block = packed;
@@ -92,6 +103,9 @@ static void gather(void *packed, const rush_patch *patch) {
         }
         return;
     }
+    if (!ELEM_IS_FLOAT && from->dtype == RUSH_FLOAT32 && from->rows == 1 && from->column_stride == 1 &&
+        gather_small_floats(block, from->data, from->columns))
+        return;
 #define GATHER(dtype, type, read, write)                                           \
     case dtype:                                                                    \
         EACH_ELEMENT(type, from, block, { type x = row[at]; block[j] = (elem)(read); }) \

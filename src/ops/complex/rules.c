@@ -242,18 +242,6 @@ rush_tensor *rush_affine_rule(const rush_call *c) {
 
 // ---- Reductions
 
-// One pair is too narrow for a vector, so a long row of them is first reduced in equal stretches, to one stretch.
-static rush_tensor *fold_rows(const rush_op *op, rush_tensor *pairs) {
-    int64_t length = pairs ? pairs->shape[pairs->ndim - 2] : 0;
-    for (int64_t width = 64; length >= 256 && width >= 4; width--) {
-        if (length % width) continue;
-        rush_tensor *stretches = rush_unflatten(pairs, -2, RUSH_INTS(length / width, width));
-        return rush_invoke(&(rush_call){
-            .op = op, .in = &stretches, .n_in = 1, .attrs = &(sum_attrs){.dim = RUSH_INTS(-3), .dtype = RUSH_AUTO}});
-    }
-    return pairs;
-}
-
 // sum and mean, whose attributes are alike, leave the pairs' own dimension alone.
 rush_tensor *rush_total_rule(const rush_call *c) {
     sum_attrs a;
@@ -270,7 +258,6 @@ rush_tensor *rush_total_rule(const rush_call *c) {
     a.dtype = RUSH_AUTO;
     const rush_op *op = stand_in_of(c)->original;
     rush_tensor *pairs = rush_view_as_real(t);
-    if (set >> (t->ndim - 1) & 1) pairs = fold_rows(op, pairs);
     return rush_from_pairs(rush_invoke(&(rush_call){.op = op, .in = &pairs, .n_in = 1, .attrs = &a}));
 }
 

@@ -3,16 +3,20 @@
 #include "ops/drivers/reduce.h"
 
 #include "kernels/reduction/reduce.h"
+#include "ops/drivers/direct.h"
 #include "tensor/launch.h"
 
 enum { ROW_PIECE = 4096, COLUMN_PIECE = 128 };
 
 const void *rush_reduce_run(rush_reducer how, rush_dtype dtype, void *out, const void *in, int64_t outer,
                             int64_t length, int64_t inner) {
-    rush_reduce_args a = {
-        .how = how, .in = in, .length = length, .inner = inner, .piece = inner == 1 ? ROW_PIECE : COLUMN_PIECE};
+    rush_reduce_args a = {.how = how,
+                          .in = in,
+                          .length = length,
+                          .inner = inner,
+                          .piece = inner <= 2 ? ROW_PIECE / (inner * inner) : COLUMN_PIECE};
     const int64_t across = rush_ceil_div(inner, RUSH_REDUCE_COLUMNS);
-    const int64_t columns = inner == 1 ? 1 : rush_smaller(rush_round_up(inner, 8), RUSH_REDUCE_COLUMNS);
+    const int64_t columns = inner <= 2 ? inner : rush_smaller(rush_round_up(inner, 8), RUSH_REDUCE_COLUMNS);
     do {
         a.pieces = rush_larger(rush_ceil_div(a.length, a.piece), 1);
         a.out = a.pieces == 1 && out ? out : rush_workspace(outer * a.pieces * inner, rush_dtypes[dtype].size);
@@ -88,6 +92,34 @@ void rush_reduce(rush_reducer how, rush_tensor *out, rush_tensor *in, uint64_t s
     rush_reduced_shape(&shape, rush_shape_of(in), set, true);
     rush_copy_data(rush_relayout(out, rush_ints_of(&shape), NULL, out->offset),
                    rush_from_memory((void *)data, rush_ints_of(&shape), strides, dtype, NULL, NULL));
+}
+
+rush_tensor *rush_sum_terms_directly(rush_term term, rush_tensor *t, rush_ints dims, bool keepdim) {
+    enum { LEAST_LENGTH = 16 };
+    uint64_t set;
+    if (!rush_may_compute_directly(t) || !rush_is_kernel_float(t) || !t->contiguous ||
+        !rush_dim_set(dims, t->ndim, &set))
+        return NULL;
+    int kept = 0;
+    while (kept < t->ndim && !(set >> kept & 1)) kept++;
+    const int64_t length = rush_product(t->shape + kept, t->ndim - kept), rows = t->numel / length;
+    if (length < LEAST_LENGTH || length != rush_reduced_count(rush_shape_of(t), set)) return NULL;
+    rush_dims shape;
+    rush_reduced_shape(&shape, rush_shape_of(t), set, keepdim);
+    rush_tensor *out = rush_new_buffer(rush_ints_of(&shape), t->dtype);
+    if (!out) return NULL;
+    const int64_t pieces = rush_ceil_div(length, ROW_PIECE);
+    const rush_sum_terms_args a = {
+        .in = rush_read(t),
+        .out = pieces == 1 ? rush_write(out) : rush_workspace(rows * pieces, rush_element_size(t)),
+        .length = length,
+        .piece = ROW_PIECE,
+        .pieces = pieces,
+        .squares = term == RUSH_SQUARES};
+    rush_launch(&rush_kernel_sum_terms, t->dtype, &a,
+                (rush_work){.items = rows * pieces, .cost = rush_smaller(length, ROW_PIECE) * 2 / 3 + 8});
+    if (pieces > 1) rush_reduce_run(RUSH_SUM, t->dtype, rush_write(out), a.out, rows, pieces, 1);
+    return rush_pending() ? NULL : out;
 }
 
 void rush_reduced_shape(rush_dims *result, rush_ints shape, uint64_t set, bool keepdim) {

@@ -57,6 +57,15 @@ static rush_tensor *inner(const rush_call *c) {
 RUSH_OP(inner, "inner(Tensor input, Tensor other)", .takes_complex = true, .compose = inner,
         .autocast = rush_autocast_to_half);
 
+// Gives t's last two dimensions the given sizes, and makes them one.
+static rush_tensor *as_whole_rows(rush_tensor *t, int64_t blocks, int64_t width) {
+    if (!t) return NULL;
+    rush_dims shape;
+    rush_set_dims(&shape, (rush_ints){t->shape, t->ndim - 2});
+    rush_push_dims(&shape, (int64_t[]){blocks, width}, 2);
+    return rush_flatten_with(rush_expand(t, rush_ints_of(&shape)), -2, -1);
+}
+
 // The two shapes interleave, and broadcasting does the rest.
 static rush_tensor *kron(const rush_call *c) {
     rush_tensor *a = c->in[0], *b = c->in[1];
@@ -67,8 +76,13 @@ static rush_tensor *kron(const rush_call *c) {
         rush_push_dims(&second, (int64_t[]){1, n}, 2);
         rush_push_dim(&shape, m * n);
     }
-    return rush_reshape(rush_mul(rush_view(a, rush_ints_of(&first)), rush_view(b, rush_ints_of(&second))),
-                        rush_ints_of(&shape));
+    rush_tensor *left = rush_view(a, rush_ints_of(&first)), *right = rush_view(b, rush_ints_of(&second));
+    // Where both have many rows, widening each to the result's costs little, and spares the product its short runs.
+    if (a->ndim >= 2 && b->ndim >= 2 && rush_size(a, -2) >= 8 && rush_size(b, -2) >= 8 && rush_size(b, -1) < 128) {
+        left = as_whole_rows(left, rush_size(a, -1), rush_size(b, -1));
+        right = as_whole_rows(right, rush_size(a, -1), rush_size(b, -1));
+    }
+    return rush_reshape(rush_mul(left, right), rush_ints_of(&shape));
 }
 RUSH_OP(kron, "kron(Tensor input, Tensor other)", .takes_complex = true, .compose = kron);
 

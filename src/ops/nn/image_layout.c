@@ -1,6 +1,8 @@
 // Ops that move an image's pixels about: windows as columns and back, borders, and shuffles with the channels.
 #include "ops/drivers/images.h"
 #include "ops/complex/rules.h"
+#include "ops/drivers/direct.h"
+#include "ops/drivers/indexed_blocks.h"
 
 // ---- [batch, channels, size...] to [batch, channels * taps, positions...]; or, transposed, their sums back
 
@@ -150,6 +152,20 @@ rush_tensor *rush_pad_borders(rush_tensor *t, rush_ints pad, rush_border_mode mo
 
 // ---- Shuffles
 
+// A packed copy of a view whose innermost dimensions are too short for a strided one. Its rows all share one table.
+static rush_tensor *copy_by_table(rush_tensor *t) {
+    if (!t) return NULL;
+    const rush_ints outer = {t->shape, 2}, inner = {t->shape + 2, t->ndim - 2};
+    const rush_places places = {.groups = rush_offsets_of(outer, t->strides),
+                                .rows = rush_offsets_of(inner, t->strides + 2),
+                                .n_groups = rush_product(outer.items, outer.count),
+                                .n_rows = rush_product(inner.items, inner.count),
+                                .block = 1};
+    rush_tensor *copy = rush_new_buffer(rush_shape_of(t), t->dtype);
+    rush_take_blocks(copy, t, &places);
+    return copy;
+}
+
 // The last three dimensions, cut into five and put in another order, as three again. The first one or three of
 // the five become the channels.
 static rush_tensor *rearranged(rush_tensor *x, rush_ints cut, rush_ints order, rush_ints joined, int channel_parts) {
@@ -159,11 +175,13 @@ static rush_tensor *rearranged(rush_tensor *x, rush_ints cut, rush_ints order, r
     rush_set_dims(&pieces, (rush_ints){x->shape, x->ndim - 3});
     rush_push_dims(&pieces, cut.items, 5);
     rush_tensor *parts = rush_movedim(rush_reshape(x, rush_ints_of(&pieces)), order, RUSH_INTS(-5, -4, -3, -2, -1));
-    if (x->ndim != 4 || !rush_is_channels_last(x) || joined.items[0] < 8)  // so few channels make poor runs
+    const bool is_direct = rush_may_compute_directly(x) && rush_has_loops(x->dtype) && x->shape[0] * x->shape[2] >= 8;
+    if (x->ndim != 4 || !rush_is_channels_last(x) || joined.items[0] < (is_direct ? 2 : 8))  // few make poor runs
         return rush_in_layout_of(rush_view(rush_clone_with(parts, RUSH_CONTIGUOUS_FORMAT), rush_ints_of(&shape)), x);
     parts = rush_permute(parts, channel_parts == 1 ? RUSH_INTS(0, 2, 3, 4, 5, 1) : RUSH_INTS(0, 4, 5, 1, 2, 3));
     rush_ints pixels = RUSH_INTS(x->shape[0], joined.items[1], joined.items[2], joined.items[0]);
-    return rush_movedim(rush_view(rush_clone_with(parts, RUSH_CONTIGUOUS_FORMAT), pixels), RUSH_INTS(3), RUSH_INTS(1));
+    parts = is_direct ? copy_by_table(parts) : rush_clone_with(parts, RUSH_CONTIGUOUS_FORMAT);
+    return rush_movedim(rush_view(parts, pixels), RUSH_INTS(3), RUSH_INTS(1));
 }
 
 static bool require_shuffle(const rush_tensor *x, int64_t factor) {

@@ -1,8 +1,11 @@
 // The pointwise ops that pick a primitive by their arguments, or combine a few.
 #include "autograd/autograd.h"
 #include "call/common.h"
+#include "kernels/pointwise/nan_to_num.h"
 #include "ops/complex/rules.h"
+#include "ops/drivers/direct.h"
 #include "ops/sparse/rules.h"
+#include "tensor/launch.h"
 
 static bool is_number(const rush_tensor *t, double value) { return t->is_number && rush_first_double(t) == value; }
 
@@ -219,8 +222,21 @@ static rush_tensor *nan_to_num(const rush_call *c) {
     rush_tensor *x = c->in[0];
     if (!rush_is_float(x->dtype)) return rush_clone(x);
     const rush_dtype_info *info = &rush_dtypes[x->dtype];
-    rush_tensor *y = rush_replace_infinity(x, rush_number(isnan(a->posinf) ? info->highest : a->posinf),
-                                           rush_number(isnan(a->neginf) ? info->lowest : a->neginf));
+    const double highest = isnan(a->posinf) ? info->highest : a->posinf;
+    const double lowest = isnan(a->neginf) ? info->lowest : a->neginf;
+    const bool has_number = !c->in[1] || (c->in[1]->is_number && c->in[1]->dtype == RUSH_FLOAT64);
+    if (rush_may_compute_directly(x) && rush_is_kernel_float(x) && x->contiguous && has_number) {
+        rush_tensor *out = rush_allocate(rush_new(rush_shape_of(x), x->strides, x->dtype));
+        if (!out) return NULL;
+        const rush_nan_to_num_args args = {.x = rush_read(x),
+                                           .y = rush_write(out),
+                                           .for_nan = c->in[1] ? rush_first_double(c->in[1]) : 0,
+                                           .highest = highest,
+                                           .lowest = lowest};
+        rush_launch(&rush_kernel_replace_non_finite, x->dtype, &args, (rush_work){.items = x->numel, .cost = 1});
+        return out;
+    }
+    rush_tensor *y = rush_replace_infinity(x, rush_number(highest), rush_number(lowest));
     return rush_replace_nan(y, c->in[1] ? rush_cast(c->in[1], x->dtype) : rush_integer(0));
 }
 RUSH_OP(nan_to_num, "nan_to_num(Tensor input, Scalar? nan=None, float? posinf=None, float? neginf=None) [inplace]",

@@ -2,6 +2,7 @@
 #include "autograd/autograd.h"
 #include "call/batching.h"
 #include "kernels/reduction/sort.h"
+#include "ops/drivers/direct.h"
 #include "tensor/launch.h"
 
 // ---- Searching
@@ -174,14 +175,44 @@ static bool bincount_cut(const rush_call *c, rush_cut *cut) {
 RUSH_OP(prim_bincount, "bincount(Tensor bins, Tensor? weights, int size) [private]", .compose = prim_bincount,
         .cut = bincount_cut);
 
+static bool gather_bits(const void *data, int64_t count, void *bits) {
+    uint64_t found = 0;
+    for (int64_t i = 0; i < count; i++) found |= ((const uint64_t *)data)[i];
+    *(uint64_t *)bits |= found;
+    return true;
+}
+
+static bool count_run(const void *data, int64_t count, void *table) {
+    const int64_t *restrict bins = data;
+    int64_t *restrict counts = table;
+    _Pragma("GCC unroll 4") for (int64_t i = 0; i < count; i++) counts[bins[i]]++;
+    return true;
+}
+
+// The values' bits together bound them all, and are far quicker to find than their extremes. NULL, and perhaps no
+// error, if a value is large or negative.
+static rush_tensor *count_directly(rush_tensor *t, int64_t least_size) {
+    uint64_t bits = 0;
+    if (!rush_may_compute_directly(t) || !rush_visit_runs(t, RUSH_INT64, gather_bits, &bits) ||
+        bits > (uint64_t)rush_larger(t->numel, 1024) || least_size < 0 || least_size > rush_larger(t->numel, 1024))
+        return NULL;
+    int64_t size = rush_larger((int64_t)bits + 1, least_size), *counts = rush_scratch(size, sizeof *counts);
+    if (!counts || !rush_visit_runs(t, RUSH_INT64, count_run, memset(counts, 0, size * sizeof *counts))) return NULL;
+    while (size > least_size && !counts[size - 1]) size--;
+    return rush_from_data(counts, RUSH_INTS(size), RUSH_INT64);
+}
+
 static rush_tensor *bincount(const rush_call *c) {
     int64_t size = ((const bincount_attrs *)c->attrs)->minlength;
     rush_tensor *t = c->in[0], *weights = c->in[1];
     if (!RUSH_REQUIRE(t->ndim == 1 && (rush_dtypes[t->dtype].category == RUSH_INTEGRAL || !t->numel),
                       "the input must be a vector of integers, but is %s of shape %s", RUSH_DTYPE(t), RUSH_SHAPE(t)) ||
         !RUSH_REQUIRE(!weights || rush_same_shape(t, weights), "the weights %s must have the input's shape, %s",
-                      RUSH_SHAPE(weights), RUSH_SHAPE(t)) ||
-        !RUSH_REQUIRE(size >= 0 && (!t->numel || rush_item_int(rush_amin(t)) >= 0),
+                      RUSH_SHAPE(weights), RUSH_SHAPE(t)))
+        return NULL;
+    rush_tensor *direct = weights ? NULL : count_directly(t, size);
+    if (direct) return direct;
+    if (!RUSH_REQUIRE(size >= 0 && (!t->numel || rush_item_int(rush_amin(t)) >= 0),
                       "the input and minlength must be non-negative"))
         return NULL;
     if (!t->numel) return rush_zeros_with(RUSH_INTS(size), RUSH_INT64);

@@ -2,6 +2,7 @@
 #include "call/batching.h"
 #include "kernels/reduction/scan.h"
 #include "ops/complex/rules.h"
+#include "ops/drivers/direct.h"
 #include "tensor/launch.h"
 
 // `out` is contiguous, and the inputs are read as `dtype`.
@@ -184,7 +185,16 @@ RUSH_OP(cumulative_argminmax, "cumulative_argminmax(Tensor input, int dim, int r
 
 static rush_tensor *running_extreme(const rush_call *c, rush_reducer how) {
     int64_t dim = ((const cummax_attrs *)c->attrs)->dim;
-    return rush_gather(c->in[0], dim, c->out[1] = rush_cumulative_argminmax(c->in[0], dim, how));
+    rush_tensor *x = c->in[0];
+    if (rush_may_compute_directly(x) && x->dtype == rush_dtypes[x->dtype].compute &&
+        (dim == -1 || dim == x->ndim - 1)) {
+        rush_tensor *extremes = rush_new_buffer(rush_shape_of(x), x->dtype);
+        if ((c->out[1] = rush_new_buffer(rush_shape_of(x), RUSH_INT64)))
+            launch_scan(c, &rush_kernel_scan_argminmax, (rush_scan_args){.how = how, .extremes = rush_write(extremes)},
+                        dim, c->out[1], x->dtype, 8);
+        return extremes;
+    }
+    return rush_gather(x, dim, c->out[1] = rush_cumulative_argminmax(x, dim, how));
 }
 
 static rush_tensor *cummax(const rush_call *c) { return running_extreme(c, RUSH_MAXIMUM); }

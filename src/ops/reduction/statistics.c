@@ -97,6 +97,8 @@ RUSH_OP(std_mean_unbiased, "std_mean(Tensor input, bool unbiased) -> (std, mean)
 static rush_tensor *nansum(const rush_call *c) {
     const nansum_attrs *a = c->attrs;
     rush_tensor *t = c->in[0];
+    rush_tensor *direct = a->dtype ? NULL : rush_sum_terms_directly(RUSH_ALL_BUT_NAN, t, a->dim, a->keepdim);
+    if (direct) return direct;
     return rush_sum_with(rush_is_float(t->dtype) ? rush_replace_nan(t, rush_integer(0)) : t, a->dim, a->keepdim,
                          a->dtype);
 }
@@ -173,6 +175,8 @@ static rush_tensor *norm(const rush_call *c) {
         result = rush_sum_with(rush_prim_where(rush_integer(1), rush_abs(rush_sign(x)), rush_isnan(x)), a->dim,
                                a->keepdim, RUSH_AUTO);
     else if (isinf(p) && t->numel) result = (p > 0 ? rush_amax_with : rush_amin_with)(rush_abs(x), a->dim, a->keepdim);
+    else if (p == 2 && x && (result = rush_sum_terms_directly(RUSH_SQUARES, x, a->dim, a->keepdim)))
+        result = root(result, p);
     else if (p == 1 || p == INFINITY) result = rush_sum_with(rush_abs(x), a->dim, a->keepdim, RUSH_AUTO);
     else
         result = root(

@@ -1,4 +1,6 @@
 // Ops that move or repeat elements: rolls, tilings, triangles and padding.
+#include "base/pool.h"
+#include "ops/drivers/direct.h"
 #include "ops/drivers/images.h"
 
 static rush_tensor *roll_along(rush_tensor *t, int64_t shift, int64_t dim) {
@@ -115,13 +117,47 @@ RUSH_OP(repeat_interleave, "repeat_interleave(Tensor input, Operand repeats, int
 
 // ---- Triangles and diagonals
 
+typedef struct {
+    const char *in;
+    char *out;
+    int64_t rows, columns, size, diagonal;
+    bool is_lower;
+} triangle_job;
+
+static void copy_triangle_rows(const void *context, int64_t begin, int64_t end, void *scratch) {
+    const triangle_job j = *(const triangle_job *)context;
+    const int64_t bytes = j.columns * j.size;
+    for (int64_t i = begin, row = begin % j.rows; i < end; i++, row = row + 1 < j.rows ? row + 1 : 0) {
+        const int64_t edge = rush_smaller(rush_larger(row + j.diagonal + j.is_lower, 0), j.columns) * j.size;
+        const int64_t start = j.is_lower ? 0 : edge, kept = j.is_lower ? edge : bytes - edge;
+        memcpy(j.out + i * bytes + start, j.in + i * bytes + start, kept);
+        memset(j.out + i * bytes + (j.is_lower ? edge : 0), 0, bytes - kept);
+    }
+}
+
+static rush_tensor *copy_triangle(rush_tensor *t, int64_t diagonal, bool is_lower) {
+    rush_tensor *out = rush_new_buffer(rush_shape_of(t), t->dtype);
+    if (!out) return NULL;
+    const triangle_job job = {.in = rush_read(t),
+                              .out = rush_write(out),
+                              .rows = rush_size(t, -2),
+                              .columns = rush_size(t, -1),
+                              .size = (int64_t)rush_element_size(t),
+                              .diagonal = diagonal,
+                              .is_lower = is_lower};
+    rush_parallel(t->numel / job.columns, job.columns, 0, copy_triangle_rows, &job);
+    return out;
+}
+
 static rush_tensor *triangle(const rush_call *c, rush_tensor *(*compare)(rush_tensor *, rush_tensor *),
                              int64_t diagonal) {
     rush_tensor *t = c->in[0];
     if (!rush_require_at_least(t, 2)) return NULL;
     int64_t rows = rush_size(t, -2), columns = rush_size(t, -1);
-    rush_tensor *edge =
-        rush_prim_add(rush_positions(rows), rush_integer(rush_larger(rush_smaller(diagonal, columns), -rows)));
+    diagonal = rush_larger(rush_smaller(diagonal, columns), -rows);
+    if (!c->dest && columns >= 16 && t->contiguous && rush_has_loops(t->dtype) && rush_may_compute_directly(t))
+        return copy_triangle(t, diagonal, compare == rush_le);
+    rush_tensor *edge = rush_prim_add(rush_positions(rows), rush_integer(diagonal));
     rush_dtype exact = rows + columns < 1 << 24 ? RUSH_FLOAT32 : RUSH_INT64;  // floats compare faster
     rush_tensor *kept = compare(rush_cast(rush_positions(columns), exact), rush_unsqueeze(rush_cast(edge, exact), 1));
     return rush_finish(c, &rush_op_prim_where, RUSH_LIST(rush_contiguous_start(c), rush_boolean(false), kept), NULL);

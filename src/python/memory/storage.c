@@ -4,6 +4,7 @@
 #include "base/platform/atomic_file.h"
 #include "base/platform/files.h"
 #include "export/capture.h"
+#include "io/checksum.h"
 #include "python/binding.h"
 #include "tensor/layout.h"
 #include "tensor/mapped.h"
@@ -134,39 +135,27 @@ static PyObject *write_bytes(PyObject *module, PyObject *args) {
     return none;
 }
 
-// Shortens data to a few kilobytes with the same CRC-32, several times faster than zlib would read it all.
-//
-// x^300 + x^155 + x^117 + x^89 + 1 is a multiple of the CRC's polynomial, and stays one with x^64 for x, since
-// squaring is linear over GF(2). So a word can be cleared by adding it to four later ones. Zeros in front count for
-// nothing once the running checksum has gone into the first word, so only the last 300 words are left.
-static PyObject *fold_for_crc(PyObject *module, PyObject *args) {
-    enum { SPAN = 300, BLOCK = 2048, WORD = sizeof(uint64_t) };
+// (data, the checksum so far)
+static PyObject *checksum_of(PyObject *module, PyObject *args) {
     Py_buffer view;
     unsigned int checksum;
     if (!PyArg_ParseTuple(args, "y*I", &view, &checksum)) return NULL;
-    Py_ssize_t left = view.len / WORD - SPAN;
-    PyObject *rest = left > 0 ? PyBytes_FromStringAndSize(NULL, view.len - left * WORD)
-                              : PyErr_Format(PyExc_ValueError, "%zd bytes are too few to fold", view.len);
-    uint64_t history[SPAN + BLOCK] = {0}, *w = history + SPAN;
-    const char *data = view.buf;
-    for (Py_ssize_t count; rest && left; left -= count, data += count * WORD) {
-        memcpy(w, data, (count = rush_smaller(left, BLOCK)) * WORD);
-        for (int i = 0; i < 4 && data == view.buf; i++) ((unsigned char *)w)[i] ^= ~checksum >> 8 * i;
-        for (Py_ssize_t i = 0; i < count; i++) w[i] ^= w[i - 145] ^ w[i - 183] ^ w[i - 211] ^ w[i - 300];
-        memmove(history, history + count, SPAN * WORD);
-    }
-    if (rest) {
-        char *tail = memcpy(PyBytes_AS_STRING(rest), data, PyBytes_GET_SIZE(rest));
-        memset(w, 0, SPAN * WORD);
-        for (int i = 0; i < SPAN; i++) {
-            uint64_t word;
-            memcpy(&word, tail + i * WORD, WORD);
-            word ^= w[i - 145] ^ w[i - 183] ^ w[i - 211] ^ w[i - 300];
-            memcpy(tail + i * WORD, &word, WORD);
-        }
-    }
+    checksum = rush_crc32(checksum, view.buf, view.len);
     PyBuffer_Release(&view);
-    return rest;
+    return PyLong_FromUnsignedLong(checksum);
+}
+
+// (descriptor, position, bytes): gives a new storage with them, and their CRC-32; or None if they can't be read so.
+static PyObject *read_storage(PyObject *module, PyObject *args) {
+    int descriptor;
+    long long position, bytes;
+    if (!PyArg_ParseTuple(args, "iLL", &descriptor, &position, &bytes)) return NULL;
+    rush_scope scope = rush_open();
+    rush_tensor *t = rush_new_buffer(RUSH_INTS(bytes), RUSH_UINT8);
+    uint32_t checksum;
+    if (!t || !rush_read_with_crc32(descriptor, position, rush_write(t), bytes, &checksum))
+        return py_finish_none(scope);
+    return py_finish_object(scope, Py_BuildValue("(NI)", py_wrap(t), checksum));
 }
 
 // Calls write(descriptor). The path then holds all that it wrote or, if it raised, what the path held before.
@@ -200,7 +189,8 @@ int py_add_storage(PyObject *module) {
         PY_METHOD("_tensor_over", tensor_over, METH_VARARGS, NULL),
         PY_METHOD("_to_bytes", to_bytes, METH_O, NULL),
         PY_METHOD("_write_bytes", write_bytes, METH_VARARGS, NULL),
-        PY_METHOD("_fold_for_crc", fold_for_crc, METH_VARARGS, NULL),
+        PY_METHOD("_crc32", checksum_of, METH_VARARGS, NULL),
+        PY_METHOD("_read_storage", read_storage, METH_VARARGS, NULL),
         PY_METHOD("_write_atomically", write_atomically, METH_VARARGS, NULL),
         {NULL},
     };

@@ -1,6 +1,7 @@
 // Files, from POSIX. WASI has these too.
 #include "base/platform/files.h"
 
+#include <errno.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -26,6 +27,15 @@ const char *rush_file_name(const char *path) {
 
 int rush_descriptor_of(FILE *file) { return fileno(file); }
 void rush_close_descriptor(int descriptor) { close(descriptor); }
+
+bool rush_read_at(int descriptor, int64_t position, void *to, size_t bytes) {
+    for (size_t done = 0; done < bytes;) {
+        const ssize_t count = pread(descriptor, (char *)to + done, bytes - done, (off_t)(position + (int64_t)done));
+        if (count > 0) done += (size_t)count;
+        else if (!count || errno != EINTR) return false;
+    }
+    return true;
+}
 
 bool rush_identify_file(int descriptor, rush_file_identity *identity) {
     struct stat status;

@@ -33,6 +33,9 @@ const char *rush_file_name(const char *path) {
 int rush_descriptor_of(FILE *file) { return _fileno(file); }
 void rush_close_descriptor(int descriptor) { _close(descriptor); }
 
+// A read at an offset moves the position here.
+bool rush_read_at(int descriptor, int64_t position, void *to, size_t bytes) { return false; }
+
 bool rush_identify_file(int descriptor, rush_file_identity *identity) {
     BY_HANDLE_FILE_INFORMATION facts;
     if (!rush_note_errno(GetFileInformationByHandle(rush_handle_of(descriptor), &facts))) return false;
