@@ -239,6 +239,8 @@ TEST(every_op_has_a_row) {
             continue;  // only ever a node, made by a write to a view
         bool has_derivative =
             rush_is_differentiable(e->op) && !(e->op->fixed & RUSH_IN(0)) && e->op != &rush_op_non_differentiable;
+        // Its derivative passes straight through a rounding, which finite differences can't.
+        has_derivative &= e->op != &rush_op_quantized_linear;
         CHECK_THAT(seen[place_of(e->op)].op && (seen[place_of(e->op)].smooth || !has_derivative),
                    "no row in cases/ reaches %s", e->name);
     }

@@ -210,13 +210,11 @@ static rush_tensor *quantized_rnn_layer(const rush_call *c) {
 }
 static bool quantized_rnn_layer_shape(const rush_call *c) {
     const int64_t steps = c->in[DRIVE]->shape[0], *initial = c->in[INITIAL]->shape;
-    return rush_give(c, rush_new(RUSH_INTS(initial[0], steps, initial[1], initial[2]), NULL, c->in[DRIVE]->dtype));
+    return rush_give(c, rush_new(RUSH_INTS(initial[0], steps, initial[1], initial[2]), NULL, RUSH_FLOAT32));
 }
 static void quantized_rnn_layer_run(const rush_call *c) {
     const quantized_rnn_layer_attrs *attrs = c->attrs;
     const int64_t steps = c->out[0]->shape[1], batch = c->out[0]->shape[2], width = c->out[0]->shape[3];
-    rush_tensor *states = rush_float32_result(c->out[0]);
-    if (!states) return;
     const rush_quantized_rnn_args a = {
         .layer = {.cell = attrs->cell,
                   .reverse = attrs->reverse,
@@ -226,7 +224,7 @@ static void quantized_rnn_layer_run(const rush_call *c) {
                   .drive = rush_packed_data(c->in[DRIVE], RUSH_FLOAT32),
                   .initial = rush_packed_data(c->in[INITIAL], RUSH_FLOAT32),
                   .bias = rush_packed_data(c->in[BIAS], RUSH_FLOAT32),
-                  .states = rush_write(states)},
+                  .states = rush_write(c->out[0])},
         .w = {.data = rush_packed_data(c->in[WEIGHT], RUSH_UINT8),
               .format = RUSH_INT8_WEIGHTS,
               .outputs = rush_gates_of(attrs->cell) * width,
@@ -237,7 +235,6 @@ static void quantized_rnn_layer_run(const rush_call *c) {
                 (rush_work){.items = rush_ceil_div(batch, a.item_rows),
                             .cost = steps * a.item_rows * a.w.outputs * (width / 16 + 8),
                             .scratch = rush_quantized_rnn_scratch(&a)});
-    rush_finish_float32_result(c->out[0], states);
 }
 RUSH_OP(
     quantized_rnn_layer,
@@ -376,15 +373,25 @@ RUSH_OP(
     "str mode, bool reverse=False, int[]? batch_sizes=None) -> (output, h, c) [functional]",
     .compose = recurrent_layer, .autocast = recurrent_layer_autocast);
 
+// It runs in float32, as its kernel does, so that the formula gives the same values.
 static rush_tensor *quantized_recurrent_layer(const rush_call *c) {
     const quantized_recurrent_layer_attrs *attrs = c->attrs;
     const rnn_layer_attrs a = {.cell = cell_named(attrs->mode), .reverse = attrs->reverse};
     if (a.cell < 0) return NULL;
-    return run_layer(c, a, attrs->batch_sizes,
-                     (layer_sizes){.features = attrs->input_size,
-                                   .width = attrs->hidden_size,
-                                   .shown = c->in[WEIGHT_HR] ? rush_size(c->in[H], -1) : attrs->hidden_size,
-                                   .is_quantized = true});
+    const rush_dtype dtype = c->in[X]->dtype;
+    rush_tensor *in[WEIGHT_HR + 1];
+    for (int i = 0; i < RUSH_LENGTH(in); i++)
+        in[i] = c->in[i] && rush_is_float(c->in[i]->dtype) ? rush_cast(c->in[i], RUSH_FLOAT32) : c->in[i];
+    if (rush_pending()) return NULL;
+    rush_tensor *output =
+        run_layer(&(rush_call){.in = in, .out = c->out}, a, attrs->batch_sizes,
+                  (layer_sizes){.features = attrs->input_size,
+                                .width = attrs->hidden_size,
+                                .shown = c->in[WEIGHT_HR] ? rush_size(c->in[H], -1) : attrs->hidden_size,
+                                .is_quantized = true});
+    if (!output) return NULL;
+    for (int i = 1; i < 3; i++) c->out[i] = rush_cast(c->out[i], dtype);
+    return rush_cast(output, dtype);
 }
 RUSH_OP(
     quantized_recurrent_layer,
