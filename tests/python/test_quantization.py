@@ -11,14 +11,14 @@ from command import Model, build, check, rushlight, save
 import rushlight as torch
 import rushlight.nn.functional as F
 from rushlight import nn
-from rushlight.ao import quantization
+from rushlight.ao import ops, quantization
 from rushlight.ao.nn import quantized
 from rushlight.ao.nn.quantized import dynamic
 from rushlight.ao.quantization import quantize_dynamic, quantize_weights
+from rushlight.nn.utils import prune
 from rushlight.safetensors import load_file, save_file
 
 DATA = Path(__file__).parent / "data"
-ops = torch._C._functional
 
 
 def error(actual, expected):
@@ -99,6 +99,15 @@ def test_in_place_a_shared_layer_stays_shared_and_keeps_its_hooks():
     assert torch.quantization.quantize_dynamic(model, inplace=True) is model and model[0] is model[1]
     assert not model(torch.ones(4)).requires_grad and seen == [torch.nn.quantized.dynamic.Linear] * 2
     assert not list(model.parameters()) and not hasattr(layer, "qconfig")
+
+
+def test_a_pruned_layer_stays_as_it_is():
+    model = mlp()
+    prune.l1_unstructured(model[0], "weight", 0.5)
+    for quantize in quantize_dynamic, quantize_weights:
+        assert type(quantize(model, inplace=True)[0]) is nn.Linear and model(torch.ones(40)).shape == (19,)
+    with pytest.raises(ValueError, match="remove the pruning"):
+        dynamic.Linear.from_float(model[0])
 
 
 def flat(result):

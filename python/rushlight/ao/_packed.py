@@ -50,6 +50,11 @@ def unpack(packed: Tensor, layout: Layout, dtype: Any) -> Tensor:
     return _ops.quantized_embedding(_C.arange(layout.rows, device=packed.device), packed, *layout, dtype)
 
 
+def computes_weights(layer: Module) -> bool:
+    """Whether a hook makes a weight anew before each call, as pruning does."""
+    return any(name.startswith(("weight", "bias")) and isinstance(t, Tensor) for name, t in vars(layer).items())
+
+
 class PackedModule(Module):
     """A layer with packed weights. In a state dict, each has its format and shape beside it, as NAME_layout."""
 
@@ -58,6 +63,8 @@ class PackedModule(Module):
     @classmethod
     def _replacing(cls: type[_P], layer: Module) -> _P:
         """One with the settings and the hooks of `layer`, and no tensors yet."""
+        if computes_weights(layer):
+            raise ValueError(f"{type(layer).__name__}: remove the pruning or the norm before quantizing the layer")
         self = cls.__new__(cls)
         Module.__init__(self)
         theirs, own = vars(layer), vars(self)
@@ -78,7 +85,7 @@ class PackedModule(Module):
         for name in self._layouts:
             destination[f"{prefix}{name}_layout"] = _C.tensor(self._layout(name).numbers(), device="cpu")
 
-    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
         state, errors = dict(state_dict), rest[-1]
         for name in self._layouts:
             key, own = prefix + name, self._layout(name)

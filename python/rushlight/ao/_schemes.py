@@ -12,6 +12,8 @@ from .._C import Tensor, _functional as _ops
 from .._values import Size, _Constant
 from ._packed import Layout, pack
 
+qint8, quint8, quint4x2 = (getattr(torch, name) for name in ("qint8", "quint8", "quint4x2"))  # made on first use
+
 
 class qscheme(_Constant):
     """How a quantized weight's scales are shared."""
@@ -48,10 +50,10 @@ float_qparams_weight_only_qconfig_4bit = DynamicQConfig("grouped4")
 
 def qconfig_for(dtype: Any, who: str) -> DynamicQConfig:
     known = {
-        torch.qint8: default_dynamic_qconfig,
+        qint8: default_dynamic_qconfig,
         _C.float16: float16_dynamic_qconfig,
-        torch.quint8: float_qparams_weight_only_qconfig,
-        torch.quint4x2: float_qparams_weight_only_qconfig_4bit,
+        quint8: float_qparams_weight_only_qconfig,
+        quint4x2: float_qparams_weight_only_qconfig_4bit,
     }
     if dtype not in known:
         raise ValueError(f"{who}: the dtype must be one of {list(known)}, not {dtype}")
@@ -75,7 +77,7 @@ class QuantizedWeight:
         self._levels, scales = _ops.unpack_weight(packed, *layout)
         self._scales = scales.flatten()
         self._per_channel = per_channel or not bool((self._scales == self._scales[:1]).all())
-        self.dtype, self.shape, self.device = torch.qint8, self._levels.shape, self._levels.device
+        self.dtype, self.shape, self.device = qint8, self._levels.shape, self._levels.device
 
     def size(self, dim: int | None = None) -> Size | int:
         return self.shape if dim is None else self.shape[dim]

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from .. import nn
 from .._C import Tensor
 from ..nn import Identity, Module
-from ._packed import pack
+from ._packed import computes_weights, pack
 from ._schemes import (
     DynamicQConfig,
     default_dynamic_qconfig,
@@ -109,7 +109,8 @@ def quantize_dynamic(
     for layer, qconfig, is_own in _chosen(model, "", qconfig_spec, None):
         is_for_tables = isinstance(qconfig, DynamicQConfig) and qconfig.format.startswith("grouped")
         suits = is_own or is_for_tables == isinstance(layer, tuple(_TABLES))
-        if suits and layer is not model and type(layer) in mapping and id(layer) not in replacements:
+        is_plain = type(layer) in mapping and not computes_weights(layer)
+        if suits and is_plain and layer is not model and id(layer) not in replacements:
             marked = copy.copy(layer)
             marked.qconfig = qconfig
             replacements[id(layer)] = mapping[type(layer)].from_float(marked)
@@ -129,7 +130,7 @@ def _layers_to_group(model: Module, skip: Collection[str]) -> list[Any]:
     if unknown := [name for name in skip if name not in modules]:
         raise ValueError(f"quantize_weights: the model has no submodule {unknown[0]!r}")
     kept = {id(parameter) for name in skip for parameter in modules[name].parameters()}
-    layers = (layer for layer in model.modules() if type(layer) in _GROUPED and "weight" in layer._parameters)
+    layers = (layer for layer in model.modules() if type(layer) in _GROUPED and not computes_weights(layer))
     return [layer for layer in layers if id(layer.weight) not in kept and getattr(layer, "max_norm", None) is None]
 
 

@@ -5,13 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
-import rushlight as torch
-
 from .... import _C, nn
 from ...._C import Tensor, _functional as _ops
 from ....nn.modules.rnn import _KINDS
 from ..._packed import PackedModule, pack, unpack
-from ..._schemes import QuantizedWeight, per_channel_affine, per_tensor_affine, qconfig_for, qconfig_of
+from ..._schemes import QuantizedWeight, per_channel_affine, per_tensor_affine, qconfig_for, qconfig_of, qint8
 
 __all__ = ["GRU", "LSTM", "GRUCell", "LSTMCell", "Linear", "RNNCell"]
 
@@ -28,7 +26,7 @@ class _Dynamic(PackedModule):
     def __init__(self, *args: Any, dtype: Any = None, **kwargs: Any) -> None:
         """The float layer's arguments, and torch.qint8 or torch.float16."""
         layer = self._FLOAT_MODULE(*args, **kwargs)
-        layer.qconfig = qconfig_for(dtype or torch.qint8, type(self).__name__)
+        layer.qconfig = qconfig_for(dtype or qint8, type(self).__name__)
         vars(self).update(vars(self.from_float(layer)))
 
     @classmethod
@@ -40,7 +38,7 @@ class _Dynamic(PackedModule):
         self = cls._replacing(mod)
         vars(self).pop("qconfig", None)
         self._per_channel = qconfig.per_channel
-        self.dtype = torch.qint8 if qconfig.format == "int8" else _C.float16
+        self.dtype = qint8 if qconfig.format == "int8" else _C.float16
         self._take_weights(mod, qconfig)
         return self
 
