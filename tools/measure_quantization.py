@@ -16,7 +16,7 @@ from pydoc_data.topics import topics
 from typing import Any
 
 import torch
-import transformers  # type: ignore[import-not-found]
+import transformers
 from torch.ao import quantization
 
 DECODER, ENCODER = "HuggingFaceTB/SmolLM2-135M-Instruct", "sentence-transformers/all-MiniLM-L6-v2"

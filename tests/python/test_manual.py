@@ -30,7 +30,10 @@ def test_the_exported_program_prints_as_shown(run, root):
     assert shown in run("rushlight", "-c", "".join(samples))
 
 
-@pytest.mark.parametrize(("page", "written"), [("python.md", "model.safetensors"), ("switching.md", "trace.json")])
+@pytest.mark.parametrize(
+    ("page", "written"),
+    [("python.md", "model.safetensors"), ("switching.md", "trace.json"), ("quantization.md", "small.pt")],
+)
 def test_a_python_fragment_writes_its_file(run, root, tmp_path, page, written):
     run("rushlight", "-c", A_MODEL + "".join(blocks(root, page, "python")))
     assert (tmp_path / written).stat().st_size > 0
