@@ -18,9 +18,12 @@ TIMER = """
 #include <stdlib.h>
 #include <time.h>
 int main(int argc, char **argv) {
-    serve_stdin();
+    static char workspace[MODEL_WORKSPACE_BYTES];
+    void *arrays[N_ARRAYS];
+    for (int i = 0; i < N_ARRAYS; i++) arrays[i] = calloc(array_arguments[i].most_elements, 8);
+    serve(arrays, workspace);
     clock_t start = clock();
-    for (int i = atoi(argv[1]); i > 0; i--) call_once();
+    for (int i = atoi(argv[1]); i > 0; i--) call_once(NULL, arrays, workspace);
     fprintf(stderr, "%f", (double)(clock() - start) / CLOCKS_PER_SEC);
 }
 """

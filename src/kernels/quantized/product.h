@@ -102,7 +102,7 @@ VECTOR void pass_row_bytes(tile_cursor *at, const tile_kind kind, int bytes) {
 VECTOR void fetch_ahead(const quantized_tile *t, tile_cursor *at, const tile_kind kind, int64_t step) {
     const int places = kind.is_streams ? kind.height : STRIP_PANELS;
     UNROLL for (int i = 0; i < places; i++)
-        __builtin_prefetch((const void *)(at->ahead + i * (kind.is_streams ? t->stride : t->panel_stride)));
+        __builtin_prefetch((const void *)(uintptr_t)(at->ahead + i * (kind.is_streams ? t->stride : t->panel_stride)));
     at->ahead += step;
     __asm__("" : "+r"(at->line), "+r"(at->ahead));
 }
