@@ -136,7 +136,7 @@ class Replayer:
         call = function, args, kwargs, fullgraph
         _C._note_arguments(self.seen, args, kwargs)  # any that replay have come this way before
         if type(described) is not tuple:
-            if described and not _C._is_compiling():  # else the function around it is the one to be replayed
+            if isinstance(described, str) and not _C._is_compiling():  # else the one around it is to be replayed
                 self._refuse(described)
             return _C._call_compiled(*call)
         if site.wait > 0:

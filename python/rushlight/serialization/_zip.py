@@ -81,7 +81,7 @@ def _verify(entry: zipfile.ZipInfo, checksum: int | None) -> None:
 
 def _descriptor_of(file: IO[bytes]) -> int | None:
     """Only of a file that gives what its descriptor does, unlike one that unpacks it, say."""
-    raw = file.raw if type(file) is io.BufferedReader else file  # type: ignore[comparison-overlap]
+    raw = file.raw if type(file) is io.BufferedReader else file
     return raw.fileno() if type(raw) is io.FileIO else None
 
 

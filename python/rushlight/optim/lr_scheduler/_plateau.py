@@ -51,7 +51,7 @@ class ReduceLROnPlateau(LRScheduler):
         bar = self.best * (1 + margin) if self.threshold_mode == "rel" else self.best + margin
         return value < bar if self.mode == "min" else value > bar
 
-    def step(self, metrics: SupportsFloat, epoch: int | None = None) -> None:  # type: ignore[override]
+    def step(self, metrics: SupportsFloat, epoch: int | None = None) -> None:
         """Notes this epoch's metric, and lowers the rates if it has not improved for more than `patience` epochs."""
         value = float(metrics.detach() if isinstance(metrics, Tensor) else metrics)
         if epoch is not None:
