@@ -1,6 +1,7 @@
 """The pretrained models that pretrained.py times, and what each is asked to do. `torch` is either library."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ CHECKPOINTS = {
     "distilgpt2": ("AutoModelForCausalLM", "distilbert/distilgpt2"),
     "bert": ("AutoModel", "google-bert/bert-base-uncased"),
 }
-ENCODER_INPUTS = {
+ENCODER_INPUTS: dict[str, dict[str, tuple[int, ...]]] = {
     "minilm": {"16 tokens": (1, 16), "128 tokens": (1, 128), "32 x 64 tokens": (32, 64)},
     "resnet50": {"1 image": (1, 3, 224, 224), "4 images": (4, 3, 224, 224)},
     "whisper": {"30 s of sound": (1, 80, 3000)},
@@ -48,7 +49,7 @@ def encode(name: str, form: str) -> Programs:
     for label, shape in ENCODER_INPUTS[name].items():
         x = torch.from_numpy(sample(shape))
         x = x.bfloat16() if form == "bfloat16" and x.is_floating_point() else x
-        yield label, lambda x=x: model(x)[0]
+        yield label, partial(lambda x: model(x)[0], x)
 
 
 def next_token(model: Any, batch: int) -> Program:
@@ -115,4 +116,4 @@ def with_onnx_runtime(name: str, form: str, folder: Path) -> Programs:
         x = sample(shape)
         extras = {"attention_mask": np.ones_like(x), "token_type_ids": np.zeros_like(x)}
         inputs = {port.name: extras.get(port.name, x) for port in session.get_inputs()}
-        yield label, lambda inputs=inputs: torch.from_numpy(session.run(None, inputs)[0])
+        yield label, partial(lambda inputs: torch.from_numpy(session.run(None, inputs)[0]), inputs)

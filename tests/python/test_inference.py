@@ -3,6 +3,7 @@
 import threading
 
 import pytest
+from command import Model, build, check, save
 
 import rushlight as torch
 from rushlight import nn
@@ -95,6 +96,27 @@ def test_compiled_batch_norm_has_the_same_bits_and_follows_its_statistics(dtype,
             for t in norm.running_mean, norm.running_var, *norm.parameters():
                 t.uniform_(0.5, 2)
             assert_close(compiled(x), block(x), atol=0, rtol=0, check_stride=True)
+
+
+def test_emitted_code_has_the_half_and_few_row_kernels(tmp_path):
+    def function(m, x, q, k, mask, image):
+        return (
+            F.linear(x, m.weight),
+            F.linear(x[:2], m.weight),
+            F.scaled_dot_product_attention(q, k, k, mask, enable_gqa=True),
+            F.scaled_dot_product_attention(q[:, :, :1].float(), k.float(), k.float(), enable_gqa=True),
+            F.batch_norm(F.conv2d(image, m.filters, stride=2, padding=1), m.moments, m.moments).relu(),
+        )
+
+    model = Model(function)
+    model.register_buffer("weight", torch.randn(300, 140).bfloat16())
+    model.register_buffer("filters", torch.randn(256, 4, 3, 3))
+    model.register_buffer("moments", torch.rand(256) + 1)
+    heads = torch.randn(1, 4, 9, 8).half(), torch.randn(1, 2, 11, 8).half(), torch.rand(9, 11) > 0.3
+    inputs = [torch.randn(20, 140).bfloat16(), *heads, torch.randn(2, 4, 8, 8)]
+    save(tmp_path, model, *inputs)
+    build(tmp_path)
+    check(tmp_path, inputs, model(*inputs), rtol=2e-2, atol=2e-2)
 
 
 def window_and_first(b, h, i, j):

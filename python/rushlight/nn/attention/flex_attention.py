@@ -103,7 +103,7 @@ def _visible_blocks(mask: BlockMask) -> tuple[tuple[int, ...], ...]:
     found = []
     for block in queries.split(mask.BLOCK_SIZE[0]):
         seen = _unrepeated(_everywhere(mask.mask_mod, (batches, heads, block, keys))).any((0, 1, 2))
-        found.append(tuple((keys[seen] // mask.BLOCK_SIZE[1]).unique().tolist()))
+        found.append(tuple(sorted(set((keys[seen] // mask.BLOCK_SIZE[1]).tolist()))))
     return tuple(found)
 
 
@@ -196,8 +196,9 @@ def flex_attention(
         strips = zip(query.split(height, 2), queries.split(height), block_mask._visible, strict=True)
         for rows, places, visible in strips:
             blocks = visible or (0,)  # which the mask then hides
-            seen = _take_blocks(key, 2, blocks, width), _take_blocks(value, 2, blocks, width)
-            parts.append(_attend(rows, *seen, (batches, heads, places, _take_blocks(keys, 0, blocks, width)), *options))
+            seen_key, seen_value = (_take_blocks(t, 2, blocks, width) for t in (key, value))
+            positions = batches, heads, places, _take_blocks(keys, 0, blocks, width)
+            parts.append(_attend(rows, seen_key, seen_value, positions, *options))
         result, *aux = (_C.cat(part, 2) for part in zip(*parts, strict=True))
     else:
         result, *aux = _attend(query, key, value, (batches, heads, queries, keys), *options)
