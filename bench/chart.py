@@ -12,7 +12,7 @@ SERIES = {
     "rushlight eager": ("#d9822b", "eager, over PyTorch eager"),
     "rushlight step": ("#3b8fd9", "compiled, over the best of that, Inductor and JAX"),
 }
-COLUMNS = [["steps", "loops", "calls", "kernels"], ["formulas", "others"]]
+COLUMNS = [["steps", "loops", "calls", "kernels"], ["formulas", "recurrence", "others"]]
 TICKS = [0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000]
 
 

@@ -1,14 +1,11 @@
-"""The twin of recurrence.py in JAX. `recurrence_jax.py recurrence SECONDS` prints a reading as JSON."""
-
-import json
-import sys
+"""The twin of recurrence.py in JAX."""
 
 import inputs
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from steps_jax import evaluation
-from stopwatch import Program, take_reading
+from stopwatch import Program
 
 
 def recurrence() -> Program:
@@ -26,7 +23,3 @@ def recurrence() -> Program:
 
 
 WORKLOADS = [recurrence]
-
-if __name__ == "__main__":
-    (workload,) = (member for member in WORKLOADS if member.__name__ == sys.argv[1])
-    print(json.dumps(take_reading(workload(), float(sys.argv[2])) | {"version": jax.__version__}))

@@ -47,6 +47,7 @@ TABLES = [
     ("steps", "Peak memory of the process in MB. In brackets, the fraction of eager PyTorch's.", memory_cell),
     ("loops", "Microseconds for the value and its gradient.", time_cell),
     ("formulas", "Microseconds for the value and its gradient.", time_cell),
+    ("recurrence", "Microseconds for the gradient through a `scan` of 1,000 steps.", time_cell),
     ("calls", "Microseconds a call.", time_cell),
     ("kernels", "Microseconds a call.", time_cell),
     ("others", "Microseconds a run.", time_cell),

@@ -17,10 +17,16 @@ from results import FORMAT_VERSION, REFERENCE, RIVALS, TITLES, Result, figure, s
 from stopwatch import Reading
 
 WORKER = str(Path(__file__).with_name("worker.py"))
-JAX_WORKER = str(Path(__file__).with_name("steps_jax.py"))
+JAX_WORKER = str(Path(__file__).with_name("worker_jax.py"))
 ON_RUSHLIGHT = [sys.executable, "-m", "rushlight", WORKER]
 MODES = list(dict.fromkeys(contender.split()[1] for contender in TITLES))
-GROUP_MODES = {"steps": MODES, "loops": ["eager", "step", "jit"], "formulas": ["eager", "step"]}  # others are eager
+# The other groups are only eager.
+GROUP_MODES = {
+    "steps": MODES,
+    "loops": ["eager", "step", "jit"],
+    "formulas": ["eager", "step"],
+    "recurrence": ["eager", "step", "jit"],
+}
 TOLERANCE = 1e-3  # relative, between a contender's result and eager PyTorch's
 
 

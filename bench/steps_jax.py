@@ -1,19 +1,16 @@
-"""The twins of steps.py in JAX, each one jitted function. `steps_jax.py NAME SECONDS` prints a reading as JSON.
+"""The twins of steps.py in JAX, each one jitted function.
 
 Parameters carry the names that PyTorch's modules give them, and so start from the same values.
 """
 
-import json
-import sys
 from collections.abc import Callable
 from itertools import pairwise
 
 import inputs
 import jax
 import jax.numpy as jnp
-import loops_jax
 from jax import Array, lax
-from stopwatch import Program, take_reading
+from stopwatch import Program
 
 Layer = dict[str, Array]  # weight and bias
 Model = dict[str, Layer]
@@ -189,7 +186,3 @@ def gpt() -> Program:
 
 
 WORKLOADS = [policy_mlp, neural_ode, pinn, hessian, per_sample_grads, digits_mlp, cnn, gpt]
-
-if __name__ == "__main__":
-    (workload,) = (member for member in WORKLOADS + loops_jax.WORKLOADS if member.__name__ == sys.argv[1])
-    print(json.dumps(take_reading(workload(), float(sys.argv[2])) | {"version": jax.__version__}))

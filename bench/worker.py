@@ -12,6 +12,7 @@ import calls
 import formulas
 import loops
 import others
+import recurrence
 import steps
 import torch
 from parts import Training, Workload
@@ -19,7 +20,7 @@ from stopwatch import Program, Reading, seconds_per_call, take_reading
 
 import kernels
 
-GROUPS = {group.__name__: group.WORKLOADS for group in (calls, kernels, steps, loops, formulas, others)}
+GROUPS = {group.__name__: group.WORKLOADS for group in (calls, kernels, steps, loops, formulas, recurrence, others)}
 
 
 def prepare(workload: Workload, mode: str) -> Program:

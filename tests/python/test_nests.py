@@ -67,7 +67,8 @@ def test_a_stencil_reads_its_input_in_place(plan_of, shape):
         p = F.pad(u, (1, 1, 1, 1), value=0.25)
         return p[..., 2:, 1:-1] + p[..., :-2, 1:-1] + F.pad(u, (0, 2, 0, 0))[..., 2:] - 4 * u.roll((1, -2), (-2, -1))
 
-    assert plan_of(step, torch.randn(shape), **EXACT)[1] == 0
+    dtype = torch.bfloat16 if shape[0] == 8 else torch.float32
+    assert plan_of(step, torch.randn(shape, dtype=dtype), **EXACT)[1] == 0
 
 
 def test_a_small_network_and_its_gradient_are_one_nest(plan_of):

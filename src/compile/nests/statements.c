@@ -88,7 +88,15 @@ static const rush_op *arithmetic_for_logic(const rush_ir_node *node) {
                                               : NULL;
 }
 
+// By itself such a copy moves bytes, but in a nest it is a position like any other.
+static bool copies_halves(const rush_ir_node *node) {
+    const rush_operand *from = &node->out[-1];
+    return node->op->run == rush_copy_last_input && rush_is_half(node->out->dtype) &&
+           (from->dtype == node->out->dtype || (from->is_number && !rush_is_complex(from->dtype)));
+}
+
 static bool is_pointwise_candidate(const rush_ir_node *node) {
+    if (copies_halves(node)) return true;
     const rush_dtype out = node->out->dtype;
     return node->kind == RUSH_IR_POINTWISE && is_wide_float(node->compute) &&
            (out == node->compute || (rush_is_half(out) && node->compute == RUSH_FLOAT32) ||
@@ -150,6 +158,7 @@ static rush_ir_kind kind_of(const rush_ir_node *node) {
 }
 
 static rush_dtype compute_of(const finder *f, const rush_ir_node *node) {
+    if (copies_halves(node)) return RUSH_FLOAT32;
     if (!arithmetic_for_logic(node) && !counts_bools(node))
         return kind_of(node) == RUSH_IR_REDUCTION ? rush_dtypes[node->out->dtype].compute : node->compute;
     for (int k = 0; k < node->n_in; k++) {
