@@ -1,4 +1,4 @@
-"""What other systems rely on, as far as it can be checked from this one. `make test-windows` and its kin do the rest."""
+"""What other systems rely on, as far as this one can check it. `make test-windows` and its kin do the rest."""
 
 import re
 import runpy

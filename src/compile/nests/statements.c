@@ -1,4 +1,5 @@
 // From a plan's nodes, which write memory, to statements, which define values.
+#include "call/common.h"
 #include "compile/nests/statement.h"
 
 enum { MOST_PIECES = 16 };
