@@ -34,20 +34,20 @@ VECTOR void run_paired_loop(val (*value)(val), val (*chain)(val, val), int64_t n
     });
 }
 
-#define STAMP_LOOP(name, function, count)                                                          \
-    FORMULA name##_applied(const val *x) { return APPLY_##count(function, x); }                    \
+#define STAMP_LOOP(name, function, count)                                                           \
+    FORMULA name##_applied(const val *x) { return APPLY_##count(function, x); }                     \
     void INSTANCE(rush_loop_##name)(int64_t n, void *out, const void *const *in, unsigned single) { \
-        run_loop(name##_applied, count, n, out, in, single);                                       \
-    }                                                                                              \
+        run_loop(name##_applied, count, n, out, in, single);                                        \
+    }                                                                                               \
     rush_loop INSTANCE(rush_loop_##name)
 
 #define STAMP_OP(name, count, ...) STAMP_LOOP(name, name##_value, count)
 
 #if ELEM_IS_FLOAT
 #define STAMP_CHAIN(function, count, saves, cost) STAMP_LOOP(function, function, count)
-#define STAMP_SLOPE(name, function)                                                                                    \
+#define STAMP_SLOPE(name, function)                                                                          \
     void INSTANCE(rush_loop_##name##_paired)(int64_t n, void *out, const void *const *in, unsigned single) { \
-        run_paired_loop(name##_value, function, n, out, in);                                             \
+        run_paired_loop(name##_value, function, n, out, in);                                                 \
     }                                                                                                        \
     STAMP_LOOP(function, function, 2)
 #define STAMP_NARROW(name, ...) struct name##_narrow

@@ -86,7 +86,7 @@ static void filter_chunk(const depthwise_room *r, const int64_t *pixels, int64_t
     for (int64_t p = 0; p < count; p += AT_ONCE) {
         const elem *x[AT_ONCE];
         val sums[AT_ONCE];
-    UNROLL for (int i = 0; i < AT_ONCE; i++) x[i] = image + pixels[rush_smaller(p + i, count - 1)], sums[i] = bias;
+        UNROLL for (int i = 0; i < AT_ONCE; i++) x[i] = image + pixels[rush_smaller(p + i, count - 1)], sums[i] = bias;
         for (int64_t t = 0; t < depth; t++) {
             val weight = v_load(weights + t * LANES);
             UNROLL for (int i = 0; i < AT_ONCE; i++) sums[i] = v_accumulate(v_load(x[i] + taps[t]), weight, sums[i]);
@@ -103,13 +103,13 @@ static void depthwise(const rush_correlation *a, int64_t begin, int64_t end, voi
         load_lanes(&v, r.sources);
         for (int64_t c = 0; c < a->channels; c++) {
             v = weights_view(a, r.weights, r.in_w, group, c);
- load_lanes(&v, r.depth);
+            load_lanes(&v, r.depth);
             const val bias = depthwise_bias(a, group * a->channels + c, a->channels, a->groups - group);
             for (int64_t first = 0; first < r.outputs; first += RUSH_PIXEL_CHUNK) {
                 int64_t count = rush_smaller(r.outputs - first, RUSH_PIXEL_CHUNK);
                 filter_chunk(&r, r.pixels + first, count, bias);
                 v = chunk_view(a, &r, sample, group, c, first);
- store_lanes(&v, count);
+                store_lanes(&v, count);
             }
         }
     }
@@ -132,7 +132,7 @@ static void depthwise_input(const rush_correlation *a, int64_t begin, int64_t en
             for (int64_t first = 0; first < r.outputs; first += RUSH_PIXEL_CHUNK) {
                 const int64_t count = rush_smaller(r.outputs - first, RUSH_PIXEL_CHUNK), *pixels = r.pixels + first;
                 v = chunk_view(a, &r, sample, group, c, first);
- load_lanes(&v, count);
+                load_lanes(&v, count);
                 for (int64_t t = 0; t < r.depth; t++) {
                     const val weight = v_load(r.weights + t * LANES);
                     elem *x = r.image + r.taps[t];
@@ -154,7 +154,8 @@ static void add_chunk_to_weights(const depthwise_room *r, const int64_t *pixels,
     for (int64_t t = 0; t < r->depth; t += AT_ONCE) {
         const elem *x[AT_ONCE];
         val sums[AT_ONCE];
-        UNROLL for (int i = 0; i < AT_ONCE; i++) x[i] = r->image + r->taps[rush_smaller(t + i, r->depth - 1)], sums[i] = v_const(0);
+        UNROLL for (int i = 0; i < AT_ONCE; i++) x[i] = r->image + r->taps[rush_smaller(t + i, r->depth - 1)],
+                                                 sums[i] = v_const(0);
         for (int64_t p = 0; p < count; p++) {
             val y = v_load(r->chunk + p * LANES);
             UNROLL for (int i = 0; i < AT_ONCE; i++) sums[i] = v_accumulate(v_load(x[i] + pixels[p]), y, sums[i]);
@@ -179,7 +180,7 @@ static void depthwise_weights(const rush_correlation *a, int64_t begin, int64_t 
                 for (int64_t first = 0; first < r.outputs; first += RUSH_PIXEL_CHUNK) {
                     int64_t count = rush_smaller(r.outputs - first, RUSH_PIXEL_CHUNK);
                     v = chunk_view(a, &r, sample, group, c, first);
- load_lanes(&v, count);
+                    load_lanes(&v, count);
                     add_chunk_to_weights(&r, r.pixels + first, count, totals + c * r.depth * LANES);
                 }
             }
@@ -190,12 +191,14 @@ RUSH_KERNEL(depthwise_weights, ALL);  // an item is a vector of groups of a slic
 
 // Scratch: a table of the taps.
 static void depthwise_unpack(const rush_correlation *a, int64_t begin, int64_t end, void *scratch) {
-    const int64_t depth = rush_points(&a->taps), share = a->channels * depth * LANES, blocks = rush_ceil_div(a->groups, LANES);
+    const int64_t depth = rush_points(&a->taps), share = a->channels * depth * LANES,
+                  blocks = rush_ceil_div(a->groups, LANES);
     list_points(scratch, &a->w.at, 0, depth);
     for (int64_t block = begin; block < end; block++) {
         elem *total = (elem *)a->packed + block * share;
         for (int64_t slice = 1; slice < a->slices; slice++) {
-            for (int64_t i = 0; i < share; i += LANES) v_store(total + i, v_load(total + i) + v_load(total + slice * blocks * share + i));
+            for (int64_t i = 0; i < share; i += LANES)
+                v_store(total + i, v_load(total + i) + v_load(total + slice * blocks * share + i));
         }
         for (int64_t c = 0; c < a->channels; c++) {
             lane_view v = weights_view(a, total + c * depth * LANES, scratch, block * LANES, c);

@@ -32,11 +32,12 @@ VECTOR void multiply_indexed_tiles(const int vectors, const indexed_product *p) 
     for (int64_t first = 0; first < p->count; first += PANEL_ROWS) {
         const elem *x[PANEL_ROWS], *b = p->b;
         val sums[PANEL_ROWS][TILE_VECTORS];
-    UNROLL for (int i = 0; i < PANEL_ROWS; i++) {
+        UNROLL for (int i = 0; i < PANEL_ROWS; i++) {
             x[i] = p->x + p->rows[rush_smaller(first + i, p->count - 1)];
             UNROLL for (int j = 0; j < vectors; j++) sums[i][j] = v_const(0);
         }
-        _Pragma("GCC unroll 2") for (const int64_t *step = p->steps, *end = step + p->depth; step < end; step++, b += PANEL) {
+        _Pragma("GCC unroll 2") for (const int64_t *step = p->steps, *end = step + p->depth; step < end;
+                                     step++, b += PANEL) {
             val across[TILE_VECTORS];
             UNROLL for (int j = 0; j < vectors; j++) across[j] = v_load(b + j * LANES);
             UNROLL for (int i = 0; i < PANEL_ROWS; i++) {
@@ -74,7 +75,14 @@ static int64_t count_panels(const rush_correlation *a) { return a->groups * rush
 static void move_panel(bool stores, elem *block, const rush_sheet *s, panel p, const int64_t *offsets, int64_t count) {
     elem *data = (elem *)s->data + p.group * s->group + p.first * s->channel;
     for (int64_t j = 0; j < p.width; j += LANES) {
-        lane_view v = {.block = block + j, .pitch = PANEL, .places = NULL, .data = data + j * s->channel, .offsets = offsets, .step = 0, .lane_stride = s->channel, .lanes = p.width - j};
+        lane_view v = {.block = block + j,
+                       .pitch = PANEL,
+                       .places = NULL,
+                       .data = data + j * s->channel,
+                       .offsets = offsets,
+                       .step = 0,
+                       .lane_stride = s->channel,
+                       .lanes = p.width - j};
         (stores ? store_lanes : load_lanes)(&v, count);
     }
 }
@@ -104,18 +112,25 @@ static void correlate(const rush_correlation *a, int64_t begin, int64_t end, voi
     for (int64_t item = begin; item < end; item++) {
         const int64_t first = item / panels * RUSH_PIXEL_CHUNK, index = item % panels,
                       count = rush_smaller(pixels - first, RUSH_PIXEL_CHUNK);
-        if (item == begin || index == 0)
-            {
-list_points(s->in_x, &a->pixels, first, count);
- list_points(s->in_y, &a->y.at, first, count);
-}
+        if (item == begin || index == 0) {
+            list_points(s->in_x, &a->pixels, first, count);
+            list_points(s->in_y, &a->y.at, first, count);
+        }
         const panel p = panel_of(a, index);
         elem bias[PANEL] = {0};
         if (a->bias) memcpy(bias, (const elem *)a->bias + p.group * a->channels + p.first, p.width * sizeof(elem));
         for (int64_t k = 0; k == 0 || k < taps; k += depth) {
             if (!a->packed) move_panel(false, s->weights, &a->w, p, s->taps + taps + k, rush_smaller(depth, taps - k));
-            indexed_product product = {.x = (const elem *)a->x + p.group * a->x_group, .b = a->packed ? (const elem *)a->packed + (index * taps + k) * PANEL : s->weights,
-                .start = k ? s->block : bias, .rows = s->in_x, .steps = s->taps + k, .count = count, .depth = rush_smaller(depth, taps - k), .start_row = k ? PANEL : 0, .c = s->block};
+            indexed_product product = {
+                .x = (const elem *)a->x + p.group * a->x_group,
+                .b = a->packed ? (const elem *)a->packed + (index * taps + k) * PANEL : s->weights,
+                .start = k ? s->block : bias,
+                .rows = s->in_x,
+                .steps = s->taps + k,
+                .count = count,
+                .depth = rush_smaller(depth, taps - k),
+                .start_row = k ? PANEL : 0,
+                .c = s->block};
             multiply_indexed(&product, p.width);
         }
         move_panel(true, s->block, &a->y, p, s->in_y, count);
@@ -137,13 +152,20 @@ static void correlate_weights(const rush_correlation *a, int64_t begin, int64_t 
         for (int64_t chunk = from; chunk < to; chunk++) {
             const int64_t first = chunk * RUSH_PIXEL_CHUNK, count = rush_smaller(pixels - first, RUSH_PIXEL_CHUNK);
             list_points(s->in_x, &a->pixels, first, count);
- list_points(s->in_y, &a->y.at, first, count);
+            list_points(s->in_y, &a->y.at, first, count);
             for (int64_t i = item; i < next; i++) {
                 const panel p = panel_of(a, i % panels);
                 elem *sums = (elem *)a->packed + i * share;
                 move_panel(false, s->block, &a->y, p, s->in_y, count);
-                indexed_product product = {.x = (const elem *)a->x + p.group * a->x_group, .b = s->block, .start = chunk > from ? sums : zeros,
-                    .rows = s->taps, .steps = s->in_x, .count = taps, .depth = count, .start_row = chunk > from ? PANEL : 0, .c = sums};
+                indexed_product product = {.x = (const elem *)a->x + p.group * a->x_group,
+                                           .b = s->block,
+                                           .start = chunk > from ? sums : zeros,
+                                           .rows = s->taps,
+                                           .steps = s->in_x,
+                                           .count = taps,
+                                           .depth = count,
+                                           .start_row = chunk > from ? PANEL : 0,
+                                           .c = sums};
                 multiply_indexed(&product, p.width);
             }
         }
@@ -161,7 +183,8 @@ static void unpack_weights(const rush_correlation *a, int64_t begin, int64_t end
         for (int64_t slice = 1; slice < a->slices; slice++) {
             const elem *part = total + slice * count_panels(a) * share;
             for (int64_t row = 0; row < taps * PANEL; row += PANEL) {
-                for (int64_t j = row; j < row + p.width; j += LANES) v_store(total + j, v_load(total + j) + v_load(part + j));
+                for (int64_t j = row; j < row + p.width; j += LANES)
+                    v_store(total + j, v_load(total + j) + v_load(part + j));
             }
         }
         move_panel(true, total, &a->w, p, scratch, taps);

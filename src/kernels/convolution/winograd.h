@@ -84,16 +84,17 @@ typedef struct {
 } winograd_room;
 
 static winograd_room winograd_room_in(void *scratch, int64_t inputs, int64_t chunk) {
-    winograd_room r = {.pitch = rush_round_up(inputs, 32) + 16, .products = scratch};  // the pitches avoid powers of two
+    winograd_room r = {.pitch = rush_round_up(inputs, 32) + 16,
+                       .products = scratch};  // the pitches avoid powers of two
     r.plane = chunk * r.pitch + 16;
     r.product_plane = chunk * PANEL + 2 * LANES;
     r.block = r.products + POINTS * r.product_plane;
- r.points = r.block + 4 * chunk * PANEL;
- r.zeros = r.points + POINTS * r.plane;
+    r.points = r.block + 4 * chunk * PANEL;
+    r.zeros = r.points + POINTS * r.plane;
     r.in_y = (int64_t *)(r.zeros + r.pitch);
- r.places = r.in_y + 4 * chunk;
- r.tiles = r.places + 4 * chunk;
- r.channels = r.tiles + chunk;
+    r.places = r.in_y + 4 * chunk;
+    r.tiles = r.places + 4 * chunk;
+    r.channels = r.tiles + chunk;
     r.rest = (elem *)(r.channels + r.pitch + (-(9 * chunk) & 7));  // on a cache line
     memset(r.zeros, 0, r.pitch * sizeof(elem));
     for (int64_t t = 0; t < chunk; t++) r.tiles[t] = t * r.pitch;
@@ -103,12 +104,14 @@ static winograd_room winograd_room_in(void *scratch, int64_t inputs, int64_t chu
 
 // Transforms `count` tiles of x, for n channels from `channel` on. Also lists those of their results that exist, in
 // y's own order; result (i, j) of tile t has place 4 t + 2 i + j in the block.
-static void take_tiles(const rush_winograd *a, winograd_room *r, int64_t first, int64_t count, int64_t channel, int64_t n) {
+static void take_tiles(const rush_winograd *a, winograd_room *r, int64_t first, int64_t count, int64_t channel,
+                       int64_t n) {
     const rush_lattice *y = &a->c.y.at;
     const int64_t across = rush_ceil_div(y->size[3], 2), down = rush_ceil_div(y->size[2], 2);
     r->pixels = 0;
     for (int64_t done = 0, run; done < count; done += run) {
-        const int64_t column = (first + done) % across, row = (first + done) / across % down, sample = (first + done) / across / down;
+        const int64_t column = (first + done) % across, row = (first + done) / across % down,
+                      sample = (first + done) / across / down;
         run = rush_smaller(count - done, across - column);
         for (int64_t h = 2 * row; h < 2 * row + 2 && h < y->size[2]; h++) {
             for (int64_t w = 2 * column; w < 2 * (column + run) && w < y->size[3]; w++) {
@@ -121,7 +124,8 @@ static void take_tiles(const rush_winograd *a, winograd_room *r, int64_t first, 
             UNROLL for (int k = 0; k < POINTS; k++) {
                 int64_t h = 2 * row + k / 4 - a->padding[0], w = 2 * (column + t) + k % 4 - a->padding[1];
                 bool inside = (uint64_t)h < (uint64_t)a->height && (uint64_t)w < (uint64_t)a->width;
-                x[k] = inside ? (const elem *)a->c.x + ((sample * a->height + h) * a->width + w) * a->inputs + channel : r->zeros;
+                x[k] = inside ? (const elem *)a->c.x + ((sample * a->height + h) * a->width + w) * a->inputs + channel
+                              : r->zeros;
             }
             elem *points = r->points + (done + t) * r->pitch;
             const int64_t plane = r->plane;
@@ -138,7 +142,14 @@ static void take_tiles(const rush_winograd *a, winograd_room *r, int64_t first, 
 static void move_tiles(bool stores, const rush_winograd *a, const winograd_room *r, panel p) {
     const rush_sheet *y = &a->c.y;
     for (int64_t j = 0; j < p.width; j += LANES) {
-        lane_view v = {.block = r->block + j, .pitch = PANEL, .places = r->places, .data = (elem *)y->data + (p.first + j) * y->channel, .offsets = r->in_y, .step = 0, .lane_stride = y->channel, .lanes = p.width - j};
+        lane_view v = {.block = r->block + j,
+                       .pitch = PANEL,
+                       .places = r->places,
+                       .data = (elem *)y->data + (p.first + j) * y->channel,
+                       .offsets = r->in_y,
+                       .step = 0,
+                       .lane_stride = y->channel,
+                       .lanes = p.width - j};
         (stores ? store_lanes : load_lanes)(&v, r->pixels);
     }
 }
@@ -155,9 +166,11 @@ static void transform_weights(const rush_winograd *a, panel p, elem *points, ele
         for (int64_t c = 0; c < count; c++) {
             for (int64_t j = 0; j < p.width; j += LANES) {
                 val square[POINTS];
-                UNROLL for (int t = 0; t < 9; t++) square[t / 3 * 4 + t % 3] = v_load(room + (c * 9 + (a->flipped ? 8 - t : t)) * PANEL + j);
+                UNROLL for (int t = 0; t < 9; t++) square[t / 3 * 4 + t % 3] =
+                    v_load(room + (c * 9 + (a->flipped ? 8 - t : t)) * PANEL + j);
                 on_both_sides(times_g, square, 3, 4);
-                UNROLL for (int k = 0; k < POINTS; k++) v_store(points + k * plane + (first + c) * PANEL + j, square[k]);
+                UNROLL for (int k = 0; k < POINTS; k++)
+                    v_store(points + k * plane + (first + c) * PANEL + j, square[k]);
             }
         }
     }
@@ -165,7 +178,8 @@ static void transform_weights(const rush_winograd *a, panel p, elem *points, ele
 
 static void winograd_pack(const rush_winograd *a, int64_t begin, int64_t end, void *scratch) {
     for (int64_t i = begin; i < end; i++)
-        transform_weights(a, panel_of(&a->c, i), (elem *)a->c.packed + i * POINTS * rush_winograd_plane(a->inputs, PANEL), scratch, i > begin);
+        transform_weights(a, panel_of(&a->c, i),
+                          (elem *)a->c.packed + i * POINTS * rush_winograd_plane(a->inputs, PANEL), scratch, i > begin);
 }
 RUSH_KERNEL(winograd_pack, FLOATS);  // an item is a panel
 
@@ -176,25 +190,35 @@ static void winograd(const rush_winograd *a, int64_t begin, int64_t end, void *s
     const elem zeros[PANEL] = {0};
     mask made_nan = {0};
     for (int64_t item = begin; item < end; item++) {
-        const int64_t first = item / panels * a->chunk, count = rush_smaller(a->tiles - first, a->chunk), index = item % panels;
+        const int64_t first = item / panels * a->chunk, count = rush_smaller(a->tiles - first, a->chunk),
+                      index = item % panels;
         if (item == begin || index == 0) take_tiles(a, &r, first, count, 0, a->inputs);
         const panel p = panel_of(&a->c, index);
         const elem *weights = a->c.packed ? (const elem *)a->c.packed + index * POINTS * plane : r.rest;
         if (!a->c.packed) transform_weights(a, p, r.rest, r.rest + POINTS * plane, item > begin);
         for (int k = 0; k < POINTS; k++) {
-            indexed_product product = {.x = r.points + k * r.plane, .b = weights + k * plane, .start = zeros,
-                                       .rows = r.tiles, .steps = r.channels, .count = count, .depth = a->inputs, .start_row = 0, .c = r.products + k * r.product_plane};
+            indexed_product product = {.x = r.points + k * r.plane,
+                                       .b = weights + k * plane,
+                                       .start = zeros,
+                                       .rows = r.tiles,
+                                       .steps = r.channels,
+                                       .count = count,
+                                       .depth = a->inputs,
+                                       .start_row = 0,
+                                       .c = r.products + k * r.product_plane};
             multiply_indexed(&product, p.width);
         }
         for (int64_t j = 0; j < p.width; j += LANES) {
             const val bias = a->c.bias ? v_load_some((const elem *)a->c.bias + p.first + j, p.width - j) : v_const(0);
             for (int64_t t = 0; t < count; t++) {
                 val square[POINTS];
-                UNROLL for (int k = 0; k < POINTS; k++) square[k] = v_load(r.products + k * r.product_plane + t * PANEL + j);
+                UNROLL for (int k = 0; k < POINTS; k++) square[k] =
+                    v_load(r.products + k * r.product_plane + t * PANEL + j);
                 on_both_sides(times_a_transposed, square, 4, 2);
                 const val total = (square[0] + square[1]) + (square[4] + square[5]);
                 made_nan |= v_ne(total, total);
-                UNROLL for (int k = 0; k < 4; k++) v_store(r.block + (4 * t + k) * PANEL + j, square[k / 2 * 4 + k % 2] + bias);
+                UNROLL for (int k = 0; k < 4; k++)
+                    v_store(r.block + (4 * t + k) * PANEL + j, square[k / 2 * 4 + k % 2] + bias);
             }
         }
         move_tiles(true, a, &r, p);
@@ -207,11 +231,16 @@ RUSH_KERNEL(winograd, FLOATS);  // an item is a panel of a chunk of tiles
 static void winograd_weights(const rush_winograd *a, int64_t begin, int64_t end, void *scratch) {
     enum { INPUTS = RUSH_WINOGRAD_INPUTS, OUTPUTS = RUSH_WINOGRAD_OUTPUTS, SUMS = INPUTS * PANEL + 2 * LANES };
     winograd_room r = winograd_room_in(scratch, INPUTS, a->chunk);
-    const int64_t input_blocks = rush_ceil_div(a->inputs, INPUTS), output_blocks = rush_ceil_div(a->c.channels, OUTPUTS);
-    const int64_t chunks = rush_ceil_div(a->tiles, a->chunk), panels = count_panels(&a->c), share = rush_round_up(9 * a->inputs, PANEL_ROWS) * PANEL;
+    const int64_t input_blocks = rush_ceil_div(a->inputs, INPUTS),
+                  output_blocks = rush_ceil_div(a->c.channels, OUTPUTS);
+    const int64_t chunks = rush_ceil_div(a->tiles, a->chunk), panels = count_panels(&a->c),
+                  share = rush_round_up(9 * a->inputs, PANEL_ROWS) * PANEL;
     for (int64_t item = begin; item < end; item++) {
-        const int64_t slice = item / output_blocks / input_blocks, channel = item / output_blocks % input_blocks * INPUTS, n = rush_smaller(a->inputs - channel, INPUTS);
-        const int64_t first_panel = item % output_blocks * (OUTPUTS / PANEL), own_panels = rush_smaller(panels - first_panel, OUTPUTS / PANEL);
+        const int64_t slice = item / output_blocks / input_blocks,
+                      channel = item / output_blocks % input_blocks * INPUTS,
+                      n = rush_smaller(a->inputs - channel, INPUTS);
+        const int64_t first_panel = item % output_blocks * (OUTPUTS / PANEL),
+                      own_panels = rush_smaller(panels - first_panel, OUTPUTS / PANEL);
         memset(r.rest, 0, own_panels * POINTS * SUMS * sizeof(elem));
         for (int64_t chunk = chunks * slice / a->c.slices; chunk < chunks * (slice + 1) / a->c.slices; chunk++) {
             const int64_t count = rush_smaller(a->tiles - chunk * a->chunk, a->chunk);
@@ -223,14 +252,25 @@ static void winograd_weights(const rush_winograd *a, int64_t begin, int64_t end,
                 for (int64_t t = 0; t < count; t++) {
                     for (int64_t j = 0; j < p.width; j += LANES) {
                         val square[POINTS];
-                        UNROLL for (int k = 0; k < 4; k++) square[k / 2 * 4 + k % 2] = v_load(r.block + (4 * t + k) * PANEL + j);
+                        UNROLL for (int k = 0; k < 4; k++) square[k / 2 * 4 + k % 2] =
+                            v_load(r.block + (4 * t + k) * PANEL + j);
                         on_both_sides(times_a, square, 2, 4);
-                        UNROLL for (int k = 0; k < POINTS; k++) v_store(r.products + k * r.product_plane + t * PANEL + j, square[k]);
+                        UNROLL for (int k = 0; k < POINTS; k++)
+                            v_store(r.products + k * r.product_plane + t * PANEL + j, square[k]);
                     }
                 }
                 for (int k = 0; k < POINTS; k++) {
                     elem *sums = r.rest + (i * POINTS + k) * SUMS;
-                    multiply_indexed(&(indexed_product){.x = r.points + k * r.plane, .b = r.products + k * r.product_plane, .start = sums, .rows = r.channels, .steps = r.tiles, .count = n, .depth = count, .start_row = PANEL, .c = sums}, p.width);
+                    multiply_indexed(&(indexed_product){.x = r.points + k * r.plane,
+                                                        .b = r.products + k * r.product_plane,
+                                                        .start = sums,
+                                                        .rows = r.channels,
+                                                        .steps = r.tiles,
+                                                        .count = n,
+                                                        .depth = count,
+                                                        .start_row = PANEL,
+                                                        .c = sums},
+                                     p.width);
                 }
             }
         }
@@ -240,7 +280,8 @@ static void winograd_weights(const rush_winograd *a, int64_t begin, int64_t end,
                 val square[POINTS];
                 UNROLL for (int k = 0; k < POINTS; k++) square[k] = v_load(r.rest + (i * POINTS + k) * SUMS + at);
                 on_both_sides(times_g_transposed, square, 4, 3);
-                UNROLL for (int t = 0; t < 9; t++) v_store(taps + (at / PANEL * 9 + t) * PANEL + at % PANEL, square[t / 3 * 4 + t % 3]);
+                UNROLL for (int t = 0; t < 9; t++)
+                    v_store(taps + (at / PANEL * 9 + t) * PANEL + at % PANEL, square[t / 3 * 4 + t % 3]);
             }
         }
     }

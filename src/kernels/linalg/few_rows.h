@@ -44,7 +44,7 @@ VECTOR val fold_two(val a, val b, const int apart) {
 // As v_sum of each, in half the instructions.
 VECTOR void sum_each_of_four(elem *totals, const val *v) {
     if (LANES < 4) {
-    UNROLL for (int r = 0; r < 4; r++) totals[r] = v_sum(v[r]);
+        UNROLL for (int r = 0; r < 4; r++) totals[r] = v_sum(v[r]);
         return;
     }
     val all = fold_two(fold_two(v[0], v[2], LANES / 2), fold_two(v[1], v[3], LANES / 2), LANES / 4);
@@ -60,8 +60,8 @@ __attribute__((noinline)) static void copy_ends(val *ends, const char *from, int
     for (int r = 0; r < lines; r++) memcpy(ends + r, from + r * stride, bytes);
 }
 
-VECTOR void add_dots(const encoding e, const int lines, const int few, val (*sums)[2 * STREAMS], const char *many, int64_t stride,
-                     const elem *x, int64_t x_stride, int64_t left) {
+VECTOR void add_dots(const encoding e, const int lines, const int few, val (*sums)[2 * STREAMS], const char *many,
+                     int64_t stride, const elem *x, int64_t x_stride, int64_t left) {
     val factors[DOT_FEW];
     UNROLL for (int j = 0; j < few; j++) factors[j] = v_load_some(x + j * x_stride, left);
     UNROLL for (int r = 0; r < lines; r++) {
@@ -84,9 +84,7 @@ VECTOR void dot_tile(const encoding e, const int lines, const int few, const dot
     val sums[DOT_FEW][2 * STREAMS], ends[2 * STREAMS];
     if (e != PLAIN_WORDS && whole < d->depth)
         copy_ends(ends, many + whole * word_bytes(e), stride, lines, (d->depth - whole) * word_bytes(e));
-    UNROLL for (int j = 0; j < few; j++) {
-        UNROLL for (int r = 0; r < lines; r++) sums[j][r] = v_const(0);
-    }
+    UNROLL for (int j = 0; j < few; j++) { UNROLL for (int r = 0; r < lines; r++) sums[j][r] = v_const(0); }
     uintptr_t ahead = (uintptr_t)many + at->ahead, other = ahead + 2 * stride;
     const int64_t step = at->step;
     for (const elem *end = x + whole; x < end; x += LANES, many += LANES * word_bytes(e)) {
@@ -100,7 +98,8 @@ VECTOR void dot_tile(const encoding e, const int lines, const int few, const dot
         add_dots(e, lines, few, sums, many, stride, x, few_stride, LANES);
     }
     if (LANES > 1 && whole < d->depth)
-        add_dots(e, lines, few, sums, e == PLAIN_WORDS ? many : (const char *)ends, e == PLAIN_WORDS ? stride : (int64_t)sizeof(val), x, few_stride, d->depth % LANES);
+        add_dots(e, lines, few, sums, e == PLAIN_WORDS ? many : (const char *)ends,
+                 e == PLAIN_WORDS ? stride : (int64_t)sizeof(val), x, few_stride, d->depth % LANES);
     UNROLL for (int j = 0; j < few; j++) {
         elem totals[2 * STREAMS], *c = d->c + at->first * d->c_many + (at->first_few + j) * d->c_few;
         if (lines == 1) totals[0] = v_sum(sums[j][0]);
@@ -150,17 +149,18 @@ typedef struct {
 enum { SLAB_VECTORS = TILE_VECTORS == 2 ? 3 : 4, SLAB_COLUMNS = SLAB_VECTORS * LANES };
 
 // Some columns of the lines k, k + gap and so on. They stay in registers, so each is loaded and converted once.
-VECTOR void add_slab_piece(const encoding e, const int lines, const int vectors, const slab_product *p, const elem *factors, int64_t k, int64_t gap,
-                           int64_t column, int64_t left) {
+VECTOR void add_slab_piece(const encoding e, const int lines, const int vectors, const slab_product *p,
+                           const elem *factors, int64_t k, int64_t gap, int64_t column, int64_t left) {
     const int64_t word_step = p->b_bytes * elements_in_word(e), stride = gap * word_step;
     const char *b = p->b + k * word_step + column * element_bytes(e);
     val piece[STREAMS][SLAB_VECTORS];
     UNROLL for (int s = 0; s < lines; s++) {
-        UNROLL for (int j = 0; j < vectors; j++)
-            piece[s][j] = load_across(e, b + s * stride + j * LANES * element_bytes(e), p->b_bytes, left);
+        UNROLL for (int j = 0; j < vectors; j++) piece[s][j] =
+            load_across(e, b + s * stride + j * LANES * element_bytes(e), p->b_bytes, left);
         UNROLL for (int half = 0; half < elements_in_word(e); half++) {
             const uintptr_t next = (uintptr_t)b + s * stride + word_step + half * p->b_bytes;
-            UNROLL for (int at = 0; at < vectors * LANES * element_bytes(e); at += LINE_BYTES) __builtin_prefetch((const void *)(next + at), 0, 2);
+            UNROLL for (int at = 0; at < vectors * LANES * element_bytes(e); at += LINE_BYTES)
+                __builtin_prefetch((const void *)(next + at), 0, 2);
         }
     }
     elem *row = p->sums + column;
@@ -178,10 +178,12 @@ VECTOR void add_slab_piece(const encoding e, const int lines, const int vectors,
 VECTOR void add_slab(const encoding e, const int lines, const slab_product *p, int64_t k, int64_t gap) {
     elem factors[RUSH_MOST_SLAB_ROWS * STREAMS];  // where they lie, they could all be in one set of the cache
     for (int64_t i = 0; i < p->rows; i++) {
-        UNROLL for (int s = 0; s < lines; s++) memcpy(factors + i * lines + s, p->a + i * p->a_row + (k + s * gap) * p->a_step, sizeof(elem));
+        UNROLL for (int s = 0; s < lines; s++)
+            memcpy(factors + i * lines + s, p->a + i * p->a_row + (k + s * gap) * p->a_step, sizeof(elem));
     }
     int64_t j = 0;
-    for (; lines > 1 && j + SLAB_COLUMNS <= p->columns; j += SLAB_COLUMNS) add_slab_piece(e, lines, SLAB_VECTORS, p, factors, k, gap, j, LANES);
+    for (; lines > 1 && j + SLAB_COLUMNS <= p->columns; j += SLAB_COLUMNS)
+        add_slab_piece(e, lines, SLAB_VECTORS, p, factors, k, gap, j, LANES);
     for (; j < p->columns; j += LANES) add_slab_piece(e, lines, 1, p, factors, k, gap, j, p->columns - j);
 }
 

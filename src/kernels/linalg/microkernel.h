@@ -68,9 +68,7 @@ VECTOR void multiply_step(const encoding e, const int rows, const int vectors, v
 VECTOR void multiply_tile(const encoding e, const int rows, const int vectors, const strip *s, const elem *b,
                           int64_t column, int64_t last) {
     val sums[TILE_ROWS][TILE_VECTORS];
-    UNROLL for (int i = 0; i < rows; i++) {
-        UNROLL for (int j = 0; j < vectors; j++) sums[i][j] = v_const(0);
-    }
+    UNROLL for (int i = 0; i < rows; i++) { UNROLL for (int j = 0; j < vectors; j++) sums[i][j] = v_const(0); }
     const int64_t a_row = s->a_row, a_step = s->a_step, b_step = s->b_step;
     const elem *upper = s->a, *lower = rows > 3 ? upper + 3 * a_row : upper;
     int64_t k = s->depth;
@@ -79,7 +77,8 @@ VECTOR void multiply_tile(const encoding e, const int rows, const int vectors, c
         s->ahead->lines_left -= k / LOOKAHEAD_STEPS * ahead.quota;
         for (; k >= LOOKAHEAD_STEPS; k -= LOOKAHEAD_STEPS) {
             prefetch_quota(&ahead);
-            _Pragma("GCC unroll 4") for (int step = 0; step < LOOKAHEAD_STEPS; step++, upper += a_step, lower += a_step, b += b_step)
+            _Pragma("GCC unroll 4") for (int step = 0; step < LOOKAHEAD_STEPS;
+                                         step++, upper += a_step, lower += a_step, b += b_step)
                 multiply_step(e, rows, vectors, sums, upper, lower, a_row, b);
         }
         s->ahead->at = ahead.at;
@@ -90,8 +89,8 @@ VECTOR void multiply_tile(const encoding e, const int rows, const int vectors, c
     if (s->addend) {
         UNROLL for (int i = 0; i < rows; i++) {
             const elem *addend = s->addend + i * s->addend_row + column;
-            UNROLL for (int j = 0; j < vectors; j++)
-                sums[i][j] += v_load_some(addend + j * LANES, j < vectors - 1 ? LANES : last);
+            UNROLL for (int j = 0; j < vectors; j++) sums[i][j] +=
+                v_load_some(addend + j * LANES, j < vectors - 1 ? LANES : last);
         }
     }
     elem *c = s->c + column;
@@ -150,13 +149,14 @@ VECTOR void multiply_packed(const encoding e, const strip *s, int64_t columns, i
 static void multiply_whole_strip(const strip *s, int64_t columns) {
     bool packed_b = s->b_step == TILE_COLUMNS && columns >= TILE_COLUMNS;
     if (packed_b && s->a_step == 1) multiply_packed(PLAIN_WORDS, s, columns, s->a_row, 1);
-    else if (packed_b && s->a_step == TILE_ROWS && s->a_row == 1) multiply_packed(PLAIN_WORDS, s, columns, 1, TILE_ROWS);
+    else if (packed_b && s->a_step == TILE_ROWS && s->a_row == 1)
+        multiply_packed(PLAIN_WORDS, s, columns, 1, TILE_ROWS);
     else multiply_6(s, columns);
 }
 
 typedef void strip_multiplier(const strip *s, int64_t columns);
-static strip_multiplier *const multiply_strip[TILE_ROWS + 1] = {
-    NULL, multiply_1, multiply_2, multiply_3, multiply_4, multiply_5, multiply_whole_strip};
+static strip_multiplier *const multiply_strip[TILE_ROWS + 1] = {NULL,       multiply_1, multiply_2,          multiply_3,
+                                                                multiply_4, multiply_5, multiply_whole_strip};
 
 // For a packed B of any number of columns. It moves `s` on.
 static inline void multiply_panels(strip_multiplier *multiply, strip *s, int64_t columns) {

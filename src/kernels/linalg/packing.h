@@ -9,7 +9,7 @@ static void transpose_panel(elem *to, const elem *b, int64_t column, int64_t dep
     for (int64_t k = 0; k < whole; k += LANES) {
         for (int64_t j = 0; j < TILE_COLUMNS; j += LANES) {
             val square[LANES];
-    UNROLL for (int i = 0; i < LANES; i++) square[i] = v_load(b + (j + i) * column + k);
+            UNROLL for (int i = 0; i < LANES; i++) square[i] = v_load(b + (j + i) * column + k);
             v_transpose(square);
             UNROLL for (int i = 0; i < LANES; i++) v_store(to + (k + i) * TILE_COLUMNS + j, square[i]);
         }
@@ -17,7 +17,8 @@ static void transpose_panel(elem *to, const elem *b, int64_t column, int64_t dep
         for (int i = 0; k * sizeof(elem) % LINE_BYTES == 0 && i < TILE_COLUMNS; i++)
             __builtin_prefetch((const void *)(next + (uintptr_t)(i * column) * sizeof(elem)), 0, 2);
     }
-    if (whole < depth) transpose(to + whole * TILE_COLUMNS, TILE_COLUMNS, b + whole, column, depth - whole, TILE_COLUMNS);
+    if (whole < depth)
+        transpose(to + whole * TILE_COLUMNS, TILE_COLUMNS, b + whole, column, depth - whole, TILE_COLUMNS);
 }
 
 // Packs b[depth, columns] into panels of [depth, TILE_COLUMNS]. A last, narrower panel is padded with zeros.
@@ -32,7 +33,8 @@ static void pack_b(elem *to, const elem *b, int64_t row, int64_t column, int64_t
             }
         }
     }
-    for (int64_t j = 0; column != 1 && j < whole; j += TILE_COLUMNS) transpose_panel(to + j * depth, b + j * column, column, depth);
+    for (int64_t j = 0; column != 1 && j < whole; j += TILE_COLUMNS)
+        transpose_panel(to + j * depth, b + j * column, column, depth);
     for (int64_t j = whole; j < columns; j += TILE_COLUMNS) {
         int64_t width = rush_smaller(columns - j, TILE_COLUMNS);
         elem *panel = to + j * depth;
@@ -58,7 +60,8 @@ static void pack_a(elem *to, const elem *a, int64_t step, int64_t rows, int64_t 
     for (int64_t k = 0; k < steps; k++, a += step) {
         elem *out = to + k * TILE_ROWS;
         int64_t i = 0;
-        for (; i + TILE_ROWS <= rows; i += TILE_ROWS) __builtin_memcpy(out + i * depth, a + i, TILE_ROWS * sizeof(elem));
+        for (; i + TILE_ROWS <= rows; i += TILE_ROWS)
+            __builtin_memcpy(out + i * depth, a + i, TILE_ROWS * sizeof(elem));
         for (int64_t j = 0; i + j < rows; j++) out[i * depth + j] = a[i + j];
     }
 }

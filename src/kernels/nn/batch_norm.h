@@ -38,7 +38,7 @@ VECTOR channel_terms sum_channel_terms(const elem *x, const elem *grad, int64_t 
                                        val centre, int64_t lanes) {
     channel_terms t[4] = {{v_const(0), v_const(0)}};
     for (; count >= 4; count -= 4) {
-    UNROLL for (int j = 0; j < 4; j++, at += step) add_channel_term(&t[j], x, grad, at, centre, lanes);
+        UNROLL for (int j = 0; j < 4; j++, at += step) add_channel_term(&t[j], x, grad, at, centre, lanes);
     }
     for (; count > 0; count--, at += step) add_channel_term(&t[0], x, grad, at, centre, lanes);
     return (channel_terms){(t[0].plain + t[1].plain) + (t[2].plain + t[3].plain),
@@ -56,12 +56,12 @@ VECTOR void sum_one_channel(const rush_batch_norm_args *a, const elem *grad, int
             channel_terms t = sum_channel_terms(a->x, grad, at + i, n / LANES, LANES, v_const(centre), LANES);
             if (n % LANES) add_channel_term(&t, a->x, grad, at + i + n / LANES * LANES, v_const(centre), n % LANES);
             held.plain += t.plain;
- held.product += t.product;
+            held.product += t.product;
             if ((pending += n + LANES) < RUN) continue;
             plain += v_sum(held.plain);
- product += v_sum(held.product);
+            product += v_sum(held.product);
             held = (channel_terms){v_const(0), v_const(0)};
- pending = 0;
+            pending = 0;
         }
     }
     sums[0] = centre;
@@ -70,12 +70,14 @@ VECTOR void sum_one_channel(const rush_batch_norm_args *a, const elem *grad, int
 }
 
 // Takes a few rows at a time in memory order. `held` has the centres, and gets the two sums, each of `pitch`.
-VECTOR void sum_side_by_side(const rush_batch_norm_args *a, const elem *grad, int64_t first, int64_t rows, elem *held, int64_t pitch) {
+VECTOR void sum_side_by_side(const rush_batch_norm_args *a, const elem *grad, int64_t first, int64_t rows, elem *held,
+                             int64_t pitch) {
     const int64_t n = a->channels;
     memset(held + pitch, 0, 2 * pitch * sizeof(elem));
     for (int64_t row = first; row < first + rows; row += 8) {
         EACH_VECTOR(n, {
-            channel_terms t = sum_channel_terms(a->x, grad, row * n + i, rush_smaller(first + rows - row, 8), n, v_load(held + i), left);
+            channel_terms t = sum_channel_terms(a->x, grad, row * n + i, rush_smaller(first + rows - row, 8), n,
+                                                v_load(held + i), left);
             v_store(held + pitch + i, v_load(held + pitch + i) + t.plain);
             v_store(held + 2 * pitch + i, v_load(held + 2 * pitch + i) + t.product);
         });
@@ -136,11 +138,10 @@ static void batch_norm_stats(const rush_batch_norm_args *a, int64_t begin, int64
             }
             if (pass == 0) mean /= count;
         }
-        for (int64_t c = first; c < first + a->group; c++)
-            {
-((elem *)a->mean)[c] = (elem)mean;
- ((elem *)a->variance)[c] = (elem)(squares < 0 ? 0 : squares / count);
-}
+        for (int64_t c = first; c < first + a->group; c++) {
+            ((elem *)a->mean)[c] = (elem)mean;
+            ((elem *)a->variance)[c] = (elem)(squares < 0 ? 0 : squares / count);
+        }
     }
 }
 RUSH_KERNEL(batch_norm_stats, FLOATS);  // an item is a group
@@ -162,16 +163,16 @@ static void batch_norm_factors(const rush_batch_norm_args *a, int64_t begin, int
         for (int64_t c = first; c < first + a->group; c++) {
             double factor = channel_slope(a, c, rstd), plain = 0, product = 0;
             slope[c] = scale[c] = (elem)factor;
- shift[c] = bias ? bias[c] : 0;
+            shift[c] = bias ? bias[c] : 0;
             if (!a->grad) continue;
             for (int64_t b = 0; b < blocks; b++) {
-plain += a->sums[(3 * b + 1) * n + c];
- product += a->sums[(3 * b + 2) * n + c];
-}
+                plain += a->sums[(3 * b + 1) * n + c];
+                product += a->sums[(3 * b + 2) * n + c];
+            }
             ((elem *)a->grad_weight)[c] = (elem)(product * rstd);
- ((elem *)a->grad_bias)[c] = (elem)plain;
+            ((elem *)a->grad_bias)[c] = (elem)plain;
             total += factor * plain;
- along_x += factor * product * rstd * rstd;
+            along_x += factor * product * rstd * rstd;
         }
         const double count = (double)(a->outer * a->inner * a->group);
         for (int64_t c = first; a->grad && c < first + a->group; c++) {
@@ -197,7 +198,8 @@ VECTOR void affine_row(const rush_batch_norm_args *a, const bool side_by_side, i
 #define FACTOR(k, all) (side_by_side ? v_load_some(all + i, left) : v_const(one[k]))
 #define OF_X v_fma(v_load_some(x + i, left) - FACTOR(0, mean), FACTOR(1, slope), FACTOR(2, shift))
     if (!grad) EACH_VECTOR(n, v_store_some(y + i, OF_X, left));
-    else if (!a->own_statistics) EACH_VECTOR(n, v_store_some(y + i, v_load_some(grad + i, left) * FACTOR(3, scale), left));
+    else if (!a->own_statistics)
+        EACH_VECTOR(n, v_store_some(y + i, v_load_some(grad + i, left) * FACTOR(3, scale), left));
     else EACH_VECTOR(n, v_store_some(y + i, v_accumulate(v_load_some(grad + i, left), FACTOR(3, scale), OF_X), left));
 #undef OF_X
 #undef FACTOR

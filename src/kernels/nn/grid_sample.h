@@ -71,16 +71,17 @@ VECTOR int grid_taps(const bool slopes, const rush_grid_args *a, const elem *gri
     for (int axis = 0; axis < a->axes; axis++, count *= a->taps) {
         grid_tap along[4];
         val g = v_const(0);
-    UNROLL for (int j = 0; j < LANES; j++) g[j] = grid[(j < lanes ? j : 0) * a->axes + a->axes - 1 - axis];
+        UNROLL for (int j = 0; j < LANES; j++) g[j] = grid[(j < lanes ? j : 0) * a->axes + a->axes - 1 - axis];
         taps_along(a, axis, g, along);
         for (int i = count - 1; i >= 0; i--) {
             for (int k = a->taps - 1; k >= 0; k--) {
                 const grid_tap *from = &taps[i];
                 grid_tap *to = &taps[i * a->taps + k];
-                for (int d = 0; slopes && d <= axis; d++) to->slopes[d] = d < axis ? from->slopes[d] * along[k].weight : from->weight * along[k].slopes[0];
+                for (int d = 0; slopes && d <= axis; d++)
+                    to->slopes[d] = d < axis ? from->slopes[d] * along[k].weight : from->weight * along[k].slopes[0];
                 to->offset = from->offset * (word)a->size[axis] + along[k].offset;
                 to->inside = from->inside & along[k].inside;
- to->weight = from->weight * along[k].weight;
+                to->weight = from->weight * along[k].weight;
             }
         }
     }
@@ -98,10 +99,12 @@ static void grid_sample(const rush_grid_args *a, int64_t begin, int64_t end, voi
     grid_tap taps[16];
     for (int64_t item = begin; item < end; item++) {
         const int64_t sample = item / vectors, point = item % vectors * LANES, lanes = a->points - point;
-        const int count = grid_taps(false, a, (const elem *)a->grid + (sample * a->points + point) * a->axes, lanes, taps);
+        const int count =
+            grid_taps(false, a, (const elem *)a->grid + (sample * a->points + point) * a->axes, lanes, taps);
         for (int64_t c = sample * a->channels; c < (sample + 1) * a->channels; c++) {
             val sum = v_const(0);
-            for (int k = 0; k < count; k++) sum += read_tap((const elem *)a->x + c * a->pixels, &taps[k]) * taps[k].weight;
+            for (int k = 0; k < count; k++)
+                sum += read_tap((const elem *)a->x + c * a->pixels, &taps[k]) * taps[k].weight;
             v_store_some((elem *)a->y + c * a->points + point, sum, lanes);
         }
     }
@@ -123,12 +126,14 @@ static void grid_sample_backward(const rush_grid_args *a, int64_t begin, int64_t
                     const val grad = v_load_some((const elem *)a->y + c * a->points + point, lanes),
                               share = (val)((mask)(grad * taps[k].weight) & taps[k].inside & v_first_lanes(lanes));
                     along += grad * read_tap((const elem *)a->x + c * a->pixels, &taps[k]);
-                    UNROLL for (int j = 0; j < LANES; j++)((elem *)a->grad_x)[c * a->pixels + taps[k].offset[j]] += share[j];
+                    UNROLL for (int j = 0; j < LANES; j++)((elem *)a->grad_x)[c * a->pixels + taps[k].offset[j]] +=
+                        share[j];
                 }
                 for (int d = 0; a->taps > 1 && d < a->axes; d++) totals[d] += along * taps[k].slopes[d];
             }
             for (int64_t j = 0; j < lanes; j++) {
-                for (int d = 0; d < a->axes; d++) ((elem *)a->grad_grid)[at + j * a->axes + a->axes - 1 - d] = totals[d][j];
+                for (int d = 0; d < a->axes; d++)
+                    ((elem *)a->grad_grid)[at + j * a->axes + a->axes - 1 - d] = totals[d][j];
             }
         }
     }

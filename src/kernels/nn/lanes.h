@@ -59,7 +59,7 @@ VECTOR void move_lanes(const bool stores, const lane_view v, int64_t count) {
             data -= i - start;
             i = start;
             val square[LANES];
-    UNROLL for (int j = 0; j < LANES; j++) {
+            UNROLL for (int j = 0; j < LANES; j++) {
                 if (stores) square[j] = v_load(IN_BLOCK(i + j));
                 else square[j] = j < v.lanes ? v_load(data + j * v.lane_stride) : v_const(0);
             }
@@ -74,7 +74,8 @@ VECTOR void move_lanes(const bool stores, const lane_view v, int64_t count) {
             if (!stores) v_store(vector, v_const(0));
             UNROLL for (int j = 0; j < LANES; j++) {
                 elem *element = data + j * v.lane_stride;  // as bytes, since positions travel this way too
-                if (j < v.lanes) __builtin_memcpy(stores ? element : vector + j, stores ? vector + j : element, sizeof(elem));
+                if (j < v.lanes)
+                    __builtin_memcpy(stores ? element : vector + j, stores ? vector + j : element, sizeof(elem));
             }
             i++;
         }
@@ -85,12 +86,11 @@ VECTOR void move_lanes(const bool stores, const lane_view v, int64_t count) {
 // Whole vectors get their own copy of the loop. A load zeroes the lanes that it lacks.
 VECTOR void move_any_lanes(const bool stores, lane_view v, int64_t count) {
     if (v.lanes < LANES) {
-move_lanes(stores, v, count);
-}
-    else {
-v.lanes = LANES;
- move_lanes(stores, v, count);
-}
+        move_lanes(stores, v, count);
+    } else {
+        v.lanes = LANES;
+        move_lanes(stores, v, count);
+    }
 }
 static void load_lanes(const lane_view *v, int64_t count) { move_any_lanes(false, *v, count); }
 static void store_lanes(const lane_view *v, int64_t count) { move_any_lanes(true, *v, count); }

@@ -76,11 +76,13 @@ VECTOR void blend_sample(const bool backward, const rush_regions_args *a, elem *
         elem *pixel = image + (rows[k] * a->width + columns[k]) * a->channels;
         elem *to = backward ? pixel : cell, *from = backward ? cell : pixel;
         const val weight = v_const(weights[k] * share);
-        EACH_VECTOR(channels, v_store_some(to + i, v_load_some(to + i, left) + weight * v_load_some(from + i, left), left));
+        EACH_VECTOR(channels,
+                    v_store_some(to + i, v_load_some(to + i, left) + weight * v_load_some(from + i, left), left));
     }
 }
 
-VECTOR void align_region(const bool backward, const rush_regions_args *a, int64_t region, int64_t first, int64_t channels) {
+VECTOR void align_region(const bool backward, const rush_regions_args *a, int64_t region, int64_t first,
+                         int64_t channels) {
     const elem *box = (const elem *)a->boxes + 5 * region;
     const region_side down = side_of_region(a, box, true), across = side_of_region(a, box, false);
     if (!down.samples || !across.samples) return;
@@ -119,7 +121,8 @@ RUSH_KERNEL(roi_align_backward, FLOATS);  // an item is RUSH_REGION_CHANNELS cha
 
 // ---- roi_pool: a cell is the greatest of its pixels
 
-static inline void pixels_of_cell(const rush_regions_args *a, const elem *box, bool vertical, int64_t cell, int64_t *range) {
+static inline void pixels_of_cell(const rush_regions_args *a, const elem *box, bool vertical, int64_t cell,
+                                  int64_t *range) {
     const double start = round(box[1 + vertical] * (elem)a->scale), end = round(box[3 + vertical] * (elem)a->scale);
     const elem length = (elem)fmax(end - start + 1, 1) / (vertical ? a->rows : a->columns);
     const double size = vertical ? a->height : a->width;
@@ -147,7 +150,8 @@ static void roi_pool_argmax(const rush_regions_args *a, int64_t begin, int64_t e
                     winner = (winner & ~wins) | (wins & (word)pixel);
                 }
             }
-            for (int64_t j = 0; j < left; j++) ((int32_t *)a->pooled)[item * a->channels + first + j] = (int32_t)winner[j];
+            for (int64_t j = 0; j < left; j++)
+                ((int32_t *)a->pooled)[item * a->channels + first + j] = (int32_t)winner[j];
         }
     }
 }

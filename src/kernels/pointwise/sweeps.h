@@ -28,8 +28,8 @@ VECTOR void fold_into_lanes(val (*combine)(val, val), elem identity, const rush_
     const elem *x = a->x;
     elem *cell = a->cell;
     val totals[RUSH_MOST_TOTALS];
-    UNROLL for (int j = 0; j < RUSH_MOST_TOTALS; j++)
-        totals[j] = a->starts ? v_const(identity) : v_load((elem *)a->totals + j * LANES);
+    UNROLL for (int j = 0; j < RUSH_MOST_TOTALS; j++) totals[j] =
+        a->starts ? v_const(identity) : v_load((elem *)a->totals + j * LANES);
     for (; a->has_many_totals && n >= RUSH_MOST_TOTALS * LANES; n -= RUSH_MOST_TOTALS * LANES) {
         UNROLL for (int j = 0; j < RUSH_MOST_TOTALS; j++, x += LANES) totals[j] = combine(totals[j], v_load(x));
     }

@@ -120,7 +120,8 @@ VECTOR void add_line(mask (*sums)[STRIP_VECTORS], const quantized_tile *t, tile_
     UNROLL for (int part = 0; part < parts; part++) {
         mask w[STRIP_VECTORS], quad = {0};
         EACH_SUM {
-            if (kind.is_streams || !r) w[v] = load_weight_quads(at->line + weight_offset(t, kind, r, v, 4), kind.format, part);
+            if (kind.is_streams || !r)
+                w[v] = load_weight_quads(at->line + weight_offset(t, kind, r, v, 4), kind.format, part);
             if (!v && !(kind.is_streams && r)) quad = v_spread_quad(in_tile_row(at, kind, r) + 4 * part);
             const mask a = kind.format == RUSH_INT8_WEIGHTS ? quad : w[v];
             const mask b = kind.format == RUSH_INT8_WEIGHTS ? w[v] : quad;

@@ -34,15 +34,17 @@ enum { GROUP_VECTORS = RUSH_GROUP_FEATURES / LANES };
 // A group with `left` features to go, padded with zeros.
 VECTOR void load_feature_group(val *group, const elem *x, int64_t left) {
     if (left >= RUSH_GROUP_FEATURES) {
-    UNROLL for (int j = 0; j < GROUP_VECTORS; j++) group[j] = v_load(x + j * LANES);
+        UNROLL for (int j = 0; j < GROUP_VECTORS; j++) group[j] = v_load(x + j * LANES);
         return;
     }
-    UNROLL for (int j = 0; j < GROUP_VECTORS; j++)
-        group[j] = j * LANES < left ? v_load_some(x + j * LANES, left - j * LANES) : v_const(0);
+    UNROLL for (int j = 0; j < GROUP_VECTORS; j++) group[j] =
+        j * LANES < left ? v_load_some(x + j * LANES, left - j * LANES) : v_const(0);
 }
 
 // Steps too small to have an inverse round everything to zero.
-VECTOR val inverse_of_steps(val steps) { return v_select(v_ge(v_abs(steps), v_const(0x1p-126f)), 1 / steps, v_const(0)); }
+VECTOR val inverse_of_steps(val steps) {
+    return v_select(v_ge(v_abs(steps), v_const(0x1p-126f)), 1 / steps, v_const(0));
+}
 
 VECTOR void store_step(char *to, elem step, word zero_or_offset) {
     memcpy(to, &step, 4);
@@ -67,8 +69,8 @@ static void round_whole_row(char *to, const elem *x, int64_t features) {
         val group[GROUP_VECTORS];
         mask levels[GROUP_VECTORS];
         load_feature_group(group, x + first, features - first);
-        UNROLL for (int j = 0; j < GROUP_VECTORS; j++)
-            levels[j] = v_nearest_integers(v_at_most(group[j] * inverse, top)) + zero;
+        UNROLL for (int j = 0; j < GROUP_VECTORS; j++) levels[j] =
+            v_nearest_integers(v_at_most(group[j] * inverse, top)) + zero;
         v_store_bytes(to + RUSH_STEP_BYTES + first, levels);
     }
 }

@@ -56,7 +56,7 @@ VECTOR val fold_terms(val (*combine)(val, val), elem identity, val (*term)(val),
     if (n >= 4 * LANES) {
         val parts[4] = {empty, empty, empty, empty};
         for (; n >= 4 * LANES; n -= 4 * LANES, x += 4 * LANES) {
-    UNROLL for (int j = 0; j < 4; j++) parts[j] = combine(parts[j], term(v_load(x + j * LANES)));
+            UNROLL for (int j = 0; j < 4; j++) parts[j] = combine(parts[j], term(v_load(x + j * LANES)));
         }
         total = combine(combine(parts[0], parts[1]), combine(parts[2], parts[3]));
     }
@@ -105,10 +105,12 @@ VECTOR void fold_columns(val (*combine)(val, val), elem identity, elem *out, con
     for (; rows >= 8; rows -= 8, x += 8 * stride) {
         EACH_VECTOR(n, {
             // Eight short streams defeat the hardware's prefetcher, so the next rows are fetched here, in order.
-            for (size_t line = 0; n == stride && line < 8 * sizeof(val); line += 64) __builtin_prefetch((const char *)(x + 8 * (stride + i)) + line);
+            for (size_t line = 0; n == stride && line < 8 * sizeof(val); line += 64)
+                __builtin_prefetch((const char *)(x + 8 * (stride + i)) + line);
             val pairs[4];
             for (int j = 0; j < 4; j++)
-                pairs[j] = combine(v_load_some(x + 2 * j * stride + i, left), v_load_some(x + (2 * j + 1) * stride + i, left));
+                pairs[j] =
+                    combine(v_load_some(x + 2 * j * stride + i, left), v_load_some(x + (2 * j + 1) * stride + i, left));
             val eight = combine(combine(pairs[0], pairs[1]), combine(pairs[2], pairs[3]));
             v_store_some(out + i, combine(v_load_some(out + i, left), eight), left);
         });
@@ -134,12 +136,14 @@ static int64_t find_extreme(rush_reducer how, const void *data, int64_t n) {
     elem extreme = 0;
     reduce_rows(how, &extreme, x, 1, n, 0);
     int64_t i = 0;
-    while (i + LANES < n && !v_any(v_eq(v_load(x + i), v_const(extreme)) | v_ne(v_load(x + i), v_load(x + i)))) i += LANES;
+    while (i + LANES < n && !v_any(v_eq(v_load(x + i), v_const(extreme)) | v_ne(v_load(x + i), v_load(x + i))))
+        i += LANES;
     while (i + 1 < n && x[i] != extreme && !isnan((double)x[i])) i++;
     return i;
 }
 
-VECTOR void fold_into(val (*combine)(val, val), elem identity, elem *to, const int64_t *offsets, const elem *x, int64_t count, int64_t n) {
+VECTOR void fold_into(val (*combine)(val, val), elem identity, elem *to, const int64_t *offsets, const elem *x,
+                      int64_t count, int64_t n) {
     for (int64_t r = 0; r < count && n == 1; r++) to[offsets[r]] = combine(v_const(to[offsets[r]]), v_const(x[r]))[0];
     for (int64_t r = 0; r < count && n > 1; r++, x += n) {
         elem *row = to + offsets[r];
@@ -147,9 +151,10 @@ VECTOR void fold_into(val (*combine)(val, val), elem identity, elem *to, const i
     }
 }
 
-static void combine_rows(rush_reducer how, void *to, const int64_t *offsets, const void *from, int64_t count, int64_t n) {
+static void combine_rows(rush_reducer how, void *to, const int64_t *offsets, const void *from, int64_t count,
+                         int64_t n) {
     if (ELEM_IS_FLOAT && n == 1 && how == RUSH_SUM) {
-        _Pragma("GCC unroll 4") for (int64_t r = 0; r < count; r++) ((elem *)to)[offsets[r]] += ((const elem *)from)[r];
+        _Pragma("GCC unroll 4") for (int64_t r = 0; r < count; r++)((elem *)to)[offsets[r]] += ((const elem *)from)[r];
         return;
     }
     WITH_REDUCER(how, fold_into, to, offsets, from, count, n)
@@ -182,14 +187,16 @@ static void sum_terms(const rush_sum_terms_args *a, int64_t begin, int64_t end, 
         const int64_t row = a->pieces == 1 ? i : i / a->pieces, first = (i - row * a->pieces) * a->piece;
         const int64_t n = rush_smaller(a->piece, a->length - first);
         const elem *x = (const elem *)a->in + row * a->length + first;
-        const val sum = a->squares ? fold_terms(v_add, 0, squared_term, x, n) : fold_terms(v_add, 0, term_unless_nan, x, n);
+        const val sum =
+            a->squares ? fold_terms(v_add, 0, squared_term, x, n) : fold_terms(v_add, 0, term_unless_nan, x, n);
         ((elem *)a->out)[i] = sum[0];
     }
 }
 RUSH_KERNEL(sum_terms, FLOATS);  // an item is a piece
 
 static void argminmax(const rush_argminmax_args *a, int64_t begin, int64_t end, void *scratch) {
-    for (int64_t r = begin; r < end; r++) a->out[r] = find_extreme(a->how, (const elem *)a->in + r * a->length, a->length);
+    for (int64_t r = begin; r < end; r++)
+        a->out[r] = find_extreme(a->how, (const elem *)a->in + r * a->length, a->length);
 }
 RUSH_KERNEL(argminmax, ALL);  // an item is a row
 #endif

@@ -68,7 +68,7 @@ static void order_few(int64_t *order, const entry *e, int64_t n) {
     for (int i = 0; i < n; i++) keys[i / LANES][i % LANES] = (word)(e[i].key ^ ~(NAN_KEY >> 1));  // as signed
     for (word j = 0; j < n; j++) {
         const word key = keys[j / LANES][j % LANES];
-    UNROLL for (int v = 0; v < FEW / LANES; v++) {
+        UNROLL for (int v = 0; v < FEW / LANES; v++) {
             ranks[v] -= (mask)(keys[v] > key) | ((mask)(keys[v] == key) & (mask)(v_lane_numbers() + v * LANES > j));
         }
     }
@@ -93,9 +93,9 @@ static void radix_sort(int64_t *order, entry *e, entry *spare, int64_t n) {
     }
     unsigned_word least = NAN_KEY, most = 0;
     for (int64_t i = 0; i < n; i++) {
-least = e[i].key < least ? e[i].key : least;
- most = e[i].key > most ? e[i].key : most;
-}
+        least = e[i].key < least ? e[i].key : least;
+        most = e[i].key > most ? e[i].key : most;
+    }
     if (least == most) {
         list_positions(order, e, n);
         return;
@@ -152,7 +152,8 @@ static void order_best_few(int64_t *order, entry *heap, const elem *x, int64_t n
     make_heap(heap, k);
     for (int64_t i = k; i < n;) {
         const val worst = v_const(x[heap->position]);
-        while (i + LANES < n && !v_any(~(descending ? v_le(v_load(x + i), worst) : v_ge(v_load(x + i), worst)))) i += LANES;
+        while (i + LANES < n && !v_any(~(descending ? v_le(v_load(x + i), worst) : v_ge(v_load(x + i), worst))))
+            i += LANES;
         for (int64_t end = rush_smaller(i + LANES, n); i < end; i++) {
             entry item = {sort_key(x[i], descending), (unsigned_word)i};
             if (item.key < heap->key) sift(heap, k, 0, item);
@@ -170,7 +171,8 @@ enum { BLOCK = 32 };
 VECTOR uint32_t find_stops(const entry *e, int64_t n, unsigned_word pivot, bool above) {
     const int64_t count = rush_smaller(n, BLOCK);
     uint32_t stops = 0;
-    for (int i = 0; LANES == 1 && i < count; i++) stops |= (uint32_t)(above ? e[i].key >= pivot : e[i].key <= pivot) << i;
+    for (int i = 0; LANES == 1 && i < count; i++)
+        stops |= (uint32_t)(above ? e[i].key >= pivot : e[i].key <= pivot) << i;
     if (LANES == 1) return stops;
     const bits lanes = (bits)v_lane_numbers(), weights = (~lanes & 1) << (lanes >> 1);  // keys are in the even lanes
     bits found = {0};
@@ -200,7 +202,7 @@ static int64_t partition(entry *e, int64_t n) {
             if (up >= high + last) return rush_smaller(up, end);
             exchange(e + up, e + (end = high + last));
             ups &= ups - 1;
- downs ^= 1u << last;
+            downs ^= 1u << last;
         } while (ups && downs);
     }
 }
@@ -208,8 +210,10 @@ static int64_t partition(entry *e, int64_t n) {
 // A run of bad pivots ends in a heapsort.
 static int patience(int64_t n) { return 2 * (63 - __builtin_clzll(n | 1)); }
 
-static void heapsort_entries(entry *e, int64_t n) { make_heap(e, n);
- drain_heap(e, n); }
+static void heapsort_entries(entry *e, int64_t n) {
+    make_heap(e, n);
+    drain_heap(e, n);
+}
 
 static void quicksort(int64_t *order, entry *e, int64_t n, int rounds) {
     for (int64_t cut; n > FEW && rounds-- > 0; n = cut) {
@@ -217,12 +221,11 @@ static void quicksort(int64_t *order, entry *e, int64_t n, int rounds) {
         quicksort(order + cut, e + cut, n - cut, rounds);
     }
     if (n <= FEW) {
-order_few(order, e, n);
-}
-    else {
-heapsort_entries(e, n);
- list_positions(order, e, n);
-}
+        order_few(order, e, n);
+    } else {
+        heapsort_entries(e, n);
+        list_positions(order, e, n);
+    }
 }
 
 // Puts the entry of that rank in its place, with none larger before it.
@@ -230,13 +233,12 @@ static void quickselect(entry *e, int64_t n, int64_t rank) {
     for (int rounds = patience(n); n > 3 && rounds-- > 0;) {
         int64_t cut = partition(e, n);
         if (cut <= rank) {
-e += cut;
- n -= cut;
- rank -= cut;
-}
-        else {
-n = cut;
-}
+            e += cut;
+            n -= cut;
+            rank -= cut;
+        } else {
+            n = cut;
+        }
     }
     (n <= 3 ? insertion_sort : heapsort_entries)(e, n);
 }
@@ -252,8 +254,8 @@ static void select_one(entry *e, int64_t n, int64_t rank) {
         int64_t up = first + 1, down = last;
         exchange(e + (first + last) / 2, e + up);
         order_pair(e + up, e + last);
- order_pair(e + first, e + last);
- order_pair(e + up, e + first);
+        order_pair(e + first, e + last);
+        order_pair(e + up, e + first);
         for (const unsigned_word pivot = e[first].key;; exchange(e + up, e + down)) {
             while (e[++up].key < pivot) continue;
             while (e[--down].key > pivot) continue;
@@ -289,13 +291,14 @@ static bool order_untied(int64_t *order, const entry *e, int64_t n, int64_t k) {
     bool tied = false;
     order_few(all, e, n);
     for (int64_t i = 0; i < k; i++) {
-order[i] = all[i];
- tied |= i + 1 < n && e[all[i]].key == e[all[i + 1]].key;
-}
+        order[i] = all[i];
+        tied |= i + 1 < n && e[all[i]].key == e[all[i + 1]].key;
+    }
     return !tied;
 }
 
-static void rank(rush_ranking how, int64_t *order, int64_t *spare, const void *x, int64_t n, int64_t k, bool descending) {
+static void rank(rush_ranking how, int64_t *order, int64_t *spare, const void *x, int64_t n, int64_t k,
+                 bool descending) {
     entry *e = (entry *)spare;
     const bool top = how == RUSH_TOP || how == RUSH_TOP_UNSORTED, few = top && k <= n / 64;
     make_entries(e, x, few ? k : n, descending);
@@ -319,7 +322,8 @@ static void rank(rush_ranking how, int64_t *order, int64_t *spare, const void *x
 // ---- Binary search
 
 // The searches advance together, so that their loads overlap. NaN comes after every number.
-VECTOR void search_together(int64_t *places, const elem *x, int64_t n, const elem *values, const int count, const bool right) {
+VECTOR void search_together(int64_t *places, const elem *x, int64_t n, const elem *values, const int count,
+                            const bool right) {
     int64_t at[8] = {0};
     for (int64_t left = n + 1, half; (half = left / 2); left -= half) {
         UNROLL for (int j = 0; j < count; j++) {
@@ -348,14 +352,16 @@ RUSH_KERNEL(argsort_rows, ALL);  // an item is a row
 // For what needs no stable order, or only part of one.
 static void rank_rows(const rush_sort_args *a, int64_t begin, int64_t end, void *scratch) {
     for (int64_t r = begin; r < end; r++)
-        rank(a->ranking, a->out + r * a->results, scratch, (const elem *)a->in + r * a->length, a->length, a->k, a->descending);
+        rank(a->ranking, a->out + r * a->results, scratch, (const elem *)a->in + r * a->length, a->length, a->k,
+             a->descending);
 }
 RUSH_KERNEL(rank_rows, ALL);  // an item is a row
 
 static void searchsorted(const rush_search_args *a, int64_t begin, int64_t end, void *scratch) {
     for (int64_t row = begin / a->values_per_row; begin < end; row++) {
         const int64_t count = rush_smaller((row + 1) * a->values_per_row, end) - begin;
-        search(a->out + begin, (const elem *)a->sorted + row * a->length, a->length, (const elem *)a->values + begin, count, a->right);
+        search(a->out + begin, (const elem *)a->sorted + row * a->length, a->length, (const elem *)a->values + begin,
+               count, a->right);
         begin += count;
     }
 }

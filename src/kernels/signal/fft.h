@@ -83,7 +83,7 @@ VECTOR void odd_butterfly(phasor *a, const int radix, const elem *roots, int64_t
     phasor sums[RUSH_LARGEST_RADIX / 2 + 1], gaps[RUSH_LARGEST_RADIX / 2 + 1], first = a[0];
     for (int j = 1; j <= radix / 2; j++) {
         sums[j] = phasor_add(a[j], a[radix - j]);
- gaps[j] = phasor_over_i(phasor_sub(a[j], a[radix - j]));
+        gaps[j] = phasor_over_i(phasor_sub(a[j], a[radix - j]));
         a[0] = phasor_add(a[0], sums[j]);
     }
     for (int k = 1; k <= radix / 2; k++) {
@@ -94,20 +94,20 @@ VECTOR void odd_butterfly(phasor *a, const int radix, const elem *roots, int64_t
             odd = (phasor){v_accumulate(gaps[j].re, w.im, odd.re), v_accumulate(gaps[j].im, w.im, odd.im)};
         }
         a[k] = phasor_sub(even, odd);
- a[radix - k] = phasor_add(even, odd);
+        a[radix - k] = phasor_add(even, odd);
     }
 }
 
 VECTOR void even_butterfly(phasor *a, const int radix) {
     phasor sum = phasor_add(a[0], a[radix / 2]), gap = phasor_sub(a[0], a[radix / 2]);
     a[0] = sum;
- a[radix / 2] = gap;
+    a[radix / 2] = gap;
     if (radix == 2) return;
     phasor other_sum = phasor_add(a[1], a[3]), other_gap = phasor_over_i(phasor_sub(a[1], a[3]));
     a[0] = phasor_add(sum, other_sum);
- a[2] = phasor_sub(sum, other_sum);
+    a[2] = phasor_sub(sum, other_sum);
     a[1] = phasor_add(gap, other_gap);
- a[3] = phasor_sub(gap, other_gap);
+    a[3] = phasor_sub(gap, other_gap);
 }
 
 // x holds `width` interleaved transforms of this length; y gets `radix` times as many, that much shorter.
@@ -124,7 +124,8 @@ VECTOR void fourier_pass(phasor *restrict y, const phasor *restrict x, const rus
             else even_butterfly(a, radix);
             phasor *to = y + q + width * radix * p;
             to[0] = a[0];
-            for (int k = 1; k < radix; k++) to[k * width] = p ? phasor_mul(a[k], root_at(roots, p * k * root_step)) : a[k];
+            for (int k = 1; k < radix; k++)
+                to[k * width] = p ? phasor_mul(a[k], root_at(roots, p * k * root_step)) : a[k];
         }
     }
 }
@@ -140,7 +141,7 @@ static void fourier_block(phasor **x, phasor **y, const rush_fourier_lines *f, i
         else fourier_pass(*y, *x, f, length, width, (int)radix);
         phasor *done = *y;
         *y = *x;
- *x = done;
+        *x = done;
     }
 }
 
@@ -151,7 +152,8 @@ static void fourier_block(phasor **x, phasor **y, const rush_fourier_lines *f, i
 static void untangle(phasor *restrict y, const phasor *restrict x, const elem *roots, int64_t h) {
     for (int64_t k = 0; k <= h; k++) {
         phasor mirror = phasor_conj(x[h - k]);
-        y[k] = phasor_add(phasor_add(x[k], mirror), phasor_mul(phasor_over_i(phasor_sub(x[k], mirror)), root_at(roots, k)));
+        y[k] = phasor_add(phasor_add(x[k], mirror),
+                          phasor_mul(phasor_over_i(phasor_sub(x[k], mirror)), root_at(roots, k)));
     }
 }
 
@@ -180,9 +182,9 @@ static phasor *to_real(phasor *x, phasor *y, const rush_fourier_lines *f) {
     x[0].im = v_const(0);
     if (n % 2) {
         for (int64_t k = 1; k <= h; k++) {
-x[n - k] = x[k];
- x[k] = phasor_conj(x[k]);
-}
+            x[n - k] = x[k];
+            x[k] = phasor_conj(x[k]);
+        }
         fourier_block(&x, &y, f, n);
         for (int64_t i = 0; i < n; i++) ((val *)y)[i] = x[i].re * v_const((elem)f->scale);
         return y;
@@ -204,7 +206,12 @@ static phasor *between_complex(phasor *x, phasor *y, const rush_fourier_lines *f
 }
 
 static bundle bundle_of(const rush_line_set *side, int64_t first, int64_t lines) {
-    return (bundle){.data = side->data, .starts = side->starts + first, .lines = lines, .stride = side->stride, .count = side->count, .parts = side->parts};
+    return (bundle){.data = side->data,
+                    .starts = side->starts + first,
+                    .lines = lines,
+                    .stride = side->stride,
+                    .count = side->count,
+                    .parts = side->parts};
 }
 
 static void fourier(const rush_fourier_lines *f, int64_t begin, int64_t end, void *scratch) {

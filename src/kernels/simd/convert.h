@@ -47,14 +47,15 @@ static inline void transpose(elem *to, int64_t to_stride, const elem *from, int6
     for (; c + LANES <= columns; c += LANES) {
         for (int64_t r = 0; r < square_rows; r += LANES) {
             val square[LANES];
-    UNROLL for (int i = 0; i < LANES; i++) square[i] = v_load(from + (c + i) * from_stride + r);
+            UNROLL for (int i = 0; i < LANES; i++) square[i] = v_load(from + (c + i) * from_stride + r);
             v_transpose(square);
             UNROLL for (int i = 0; i < LANES; i++) v_store(to + (r + i) * to_stride + c, square[i]);
         }
     }
     // Each edge is walked along its length.
     for (; c < columns; c++) {
-        _Pragma("GCC unroll 4") for (int64_t r = 0; r < square_rows; r++) to[r * to_stride + c] = from[c * from_stride + r];
+        _Pragma("GCC unroll 4") for (int64_t r = 0; r < square_rows; r++) to[r * to_stride + c] =
+            from[c * from_stride + r];
     }
     for (int64_t r = square_rows; r < rows; r++) {
         _Pragma("GCC unroll 4") for (int64_t j = 0; j < columns; j++) to[r * to_stride + j] = from[j * from_stride + r];
@@ -64,7 +65,13 @@ static inline void transpose(elem *to, int64_t to_stride, const elem *from, int6
 // Rows that follow one another are one long row.
 static inline rush_patch joined_rows(const rush_patch *p) {
     bool joins = p->row_stride == p->columns * p->column_stride;
-    return joins ? (rush_patch){.data = p->data, .dtype = p->dtype, .rows = 1, .columns = p->rows * p->columns, .row_stride = 0, .column_stride = p->column_stride} : *p;
+    return joins ? (rush_patch){.data = p->data,
+                                .dtype = p->dtype,
+                                .rows = 1,
+                                .columns = p->rows * p->columns,
+                                .row_stride = 0,
+                                .column_stride = p->column_stride}
+                 : *p;
 }
 
 // Vectors convert floats only to 32 bits, which is nearly always enough. False if it is not.
@@ -87,7 +94,12 @@ static void gather(void *packed, const rush_patch *patch) {
         return;
     }
     if (from->row_stride == 0 && from->rows > 1 && from->columns < LANES) {
-        gather(block, &(rush_patch){.data = from->data, .dtype = from->dtype, .rows = 1, .columns = from->columns, .row_stride = 0, .column_stride = from->column_stride});
+        gather(block, &(rush_patch){.data = from->data,
+                                    .dtype = from->dtype,
+                                    .rows = 1,
+                                    .columns = from->columns,
+                                    .row_stride = 0,
+                                    .column_stride = from->column_stride});
         for (int64_t done = from->columns, all = from->rows * done; done < all; done *= 2)
             memcpy(block + done, block, rush_smaller(done, all - done) * sizeof(elem));
         return;
@@ -98,7 +110,8 @@ static void gather(void *packed, const rush_patch *patch) {
         const elem *row = from->data;
         for (int64_t r = 0; r < rows; r++, row += row_stride, block += n) {
             // A last vector overlaps the one before it.
-            for (int64_t j = 0; j < n - LANES; j += LANES) v_store(block + j, repeats ? v_const(*row) : v_load(row + j));
+            for (int64_t j = 0; j < n - LANES; j += LANES)
+                v_store(block + j, repeats ? v_const(*row) : v_load(row + j));
             v_store(block + n - LANES, repeats ? v_const(*row) : v_load(row + n - LANES));
         }
         return;
@@ -106,9 +119,12 @@ static void gather(void *packed, const rush_patch *patch) {
     if (!ELEM_IS_FLOAT && from->dtype == RUSH_FLOAT32 && from->rows == 1 && from->column_stride == 1 &&
         gather_small_floats(block, from->data, from->columns))
         return;
-#define GATHER(dtype, type, read, write)                                           \
-    case dtype:                                                                    \
-        EACH_ELEMENT(type, from, block, { type x = row[at]; block[j] = (elem)(read); }) \
+#define GATHER(dtype, type, read, write)  \
+    case dtype:                           \
+        EACH_ELEMENT(type, from, block, { \
+            type x = row[at];             \
+            block[j] = (elem)(read);      \
+        })                                \
         break;
     switch (from->dtype) {
         EACH_DTYPE(GATHER)
@@ -119,9 +135,12 @@ static void gather(void *packed, const rush_patch *patch) {
 static void scatter(const rush_patch *patch, const void *packed) {
     const rush_patch joined = joined_rows(patch), *to = &joined;
     const elem *restrict block = packed;
-#define SCATTER(dtype, type, read, write)                                         \
-    case dtype:                                                                   \
-        EACH_ELEMENT(type, to, block, { elem x = block[j]; row[at] = (type)(write); }) \
+#define SCATTER(dtype, type, read, write) \
+    case dtype:                           \
+        EACH_ELEMENT(type, to, block, {   \
+            elem x = block[j];            \
+            row[at] = (type)(write);      \
+        })                                \
         break;
     switch (to->dtype) {
         EACH_DTYPE(SCATTER)

@@ -31,8 +31,8 @@ VECTOR void v_store_first(elem *p, val a, int64_t n) {
 #if ELEM_IS_FLOAT
 // There is no instruction for a * b + c rounded once, and libm's takes a hundred cycles for each lane.
 #if ELEM_BITS == 32
-// The product of two floats is exact as a double. The sum is then rounded to odd: if it is inexact, it takes whichever of
-// the two doubles around it has its last bit set. Rounding that to a float gives what rounding the exact sum would.
+// The product of two floats is exact as a double. The sum is then rounded to odd: if it is inexact, it takes whichever
+// of the two doubles around it has its last bit set. Rounding that to a float gives what rounding the exact sum would.
 VECTOR v128_t fma_of_low_pair(v128_t a, v128_t b, v128_t c) {
     typedef double pair __attribute__((vector_size(16)));
     typedef int64_t pair_bits __attribute__((vector_size(16)));

@@ -85,7 +85,8 @@ VECTOR val v_exp_down(val x) {
 
 // The same without the flush. A masked score lies beyond the subnormal range, and so keeps to the quick way.
 VECTOR val v_exp_down_gradually(val x) {
-    const val middle = v_const(-(EXPONENT_BIAS + FRACTION_BITS / 2.0) / LOG2_E), reach = v_const((FRACTION_BITS / 2.0 + 1) / LOG2_E);
+    const val middle = v_const(-(EXPONENT_BIAS + FRACTION_BITS / 2.0) / LOG2_E),
+              reach = v_const((FRACTION_BITS / 2.0 + 1) / LOG2_E);
     const mask subnormal = v_lt(v_abs(x - middle), reach);
     return __builtin_expect(v_any(subnormal), 0) ? v_select(subnormal, v_exp(x), v_exp_down(x)) : v_exp_down(x);
 }
@@ -265,7 +266,8 @@ VECTOR val v_atan2(val y, val x) {
     val slope = v_select(steep, across, up) / v_select(steep, up, across);
     slope = v_select(v_eq(up, across), v_one_if(v_ne(up, v_const(0))), slope);  // for 0 / 0 and inf / inf
     val z = slope * slope, angle = v_fma(POLYNOMIAL(atan, z) * z, slope, slope);
-    return v_copysign(v_turned(v_select(steep, v_const(0.5), v_one_if(behind)), v_select(steep ^ behind, -angle, angle)), y);
+    return v_copysign(
+        v_turned(v_select(steep, v_const(0.5), v_one_if(behind)), v_select(steep ^ behind, -angle, angle)), y);
 }
 VECTOR val v_atan(val x) { return v_atan2(x, v_const(1)); }
 
@@ -295,7 +297,7 @@ VECTOR val v_hypot(val a, val b) {
     mask huge = v_gt(large, v_const(far)), tiny = v_lt(large, v_const(1 / far));
     val scale = v_select(huge, v_const(1 / step), v_select(tiny, v_const(step), v_const(1)));
     large *= scale;
- small *= scale;
+    small *= scale;
     val result = v_sqrt(v_fma(large, large, small * small)) / scale, infinity = v_const(INFINITY);
     return v_select(v_eq(v_abs(a), infinity) | v_eq(v_abs(b), infinity), infinity, result);
 }
