@@ -17,6 +17,11 @@ if(NOT CMAKE_CROSSCOMPILING)
             ${PROJECT_SOURCE_DIR}/python/rushlight/_libraries.py
         OUTPUT_VARIABLE lapack)
     list(APPEND environment RUSHLIGHT_LAPACK=${lapack})
+else()
+    list(APPEND environment RUSHLIGHT_TEST_OTHER_SYSTEM=1)
+    if(WIN32)
+        list(APPEND environment RUSHLIGHT_TEST_UNDER_WINE=1)
+    endif()
 endif()
 
 file(GLOB tests CONFIGURE_DEPENDS test_*.c)

@@ -5,6 +5,7 @@
 #include <stdarg.h>
 
 #include "base/platform/process.h"
+#include "op_cases.h"
 
 static struct test {
     const char *file, *name;
@@ -115,6 +116,8 @@ int main(int argc, char **argv) {
     const char *usual = rush_isa();
     int tally[3] = {0};
     rush_set_num_threads(3);  // more than one, and no divisor of the usual sizes
+    if (getenv("RUSHLIGHT_TEST_OTHER_SYSTEM"))
+        printf("%d of the ops' cases can't run here\n", drop_cases_that_cannot_run());
     for (const struct test *test = tests; test < tests + count; test++) {
         if (!is_picked(test, argv + 1)) continue;
         for (int i = 0; i < RUSH_LENGTH(isas); i++) {

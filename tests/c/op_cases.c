@@ -60,7 +60,7 @@ static rush_tensor *stepped(rush_tensor *a, bool adam) {
 #undef ROW
 
 #define ROW(inputs, differentiable, text, ...) {text, inputs, NAME(__LINE__), differentiable},
-const op_case op_cases[] = {
+op_case op_cases[] = {
 #include "op_cases.def"
     {NULL},
 };
@@ -110,4 +110,27 @@ rush_program *export_case(const op_case *c, rush_tensor *const *inputs) {
     }
     rush_program_free(p);
     return NULL;
+}
+
+bool has_every_case = true;
+
+static bool lacks_lapack(const op_case *c) {
+    rush_tensor *inputs[CASE_INPUTS];
+    rush_scope scope = rush_enter();
+    make_inputs(c, RUSH_FLOAT64, inputs);
+    rush_tensor *result = run_case(c, inputs);
+    if (c->differentiable) rush_backward(rush_sum(result));
+    rush_leave(scope);
+    return strstr(rush_take_error().message, "LAPACK was not found");
+}
+
+int drop_cases_that_cannot_run(void) {
+    const bool is_under_wine = getenv("RUSHLIGHT_TEST_UNDER_WINE");
+    op_case *kept = op_cases, *c = op_cases;
+    for (; c->text; c++) {
+        if (!(is_under_wine && strstr(c->text, "Z(")) && !lacks_lapack(c)) *kept++ = *c;
+    }
+    *kept = *c;
+    has_every_case = kept == c;
+    return (int)(c - kept);
 }

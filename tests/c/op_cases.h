@@ -14,11 +14,16 @@ typedef struct {
     bool differentiable;
 } op_case;
 
-extern const op_case op_cases[];  // ends with a NULL text
+extern op_case op_cases[];  // ends with a NULL text
 // Likewise, for calls that vmap, replays and emitted code can't take.
 extern const op_case sparse_cases[];
 // Goes through op_cases and then sparse_cases.
 const op_case *next_of_all_cases(const op_case *c);
+
+// Another system may have no LAPACK, and Wine 8 has no complex functions, which RUSHLIGHT_TEST_UNDER_WINE stands for.
+// This takes the cases that need those out of op_cases, and says how many.
+int drop_cases_that_cannot_run(void);
+extern bool has_every_case;
 
 // Returns how many there are. They are leaves that require grad.
 int make_inputs(const op_case *c, rush_dtype dtype, rush_tensor **inputs);

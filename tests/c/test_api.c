@@ -36,7 +36,7 @@ TEST(bad_input_names_the_op_and_the_values) {
     CHECK_ERROR(rush_to(x, 99), RUSH_TYPE_ERROR, "99 is not a dtype");
     CHECK_ERROR(rush_sum_with(x, RUSH_NO_INTS, false, 99), RUSH_TYPE_ERROR, "99 is not a dtype");
     CHECK_ERROR(rush_zeros(RUSH_INTS(1ll << 40, 1ll << 40)), RUSH_RUNTIME_ERROR, "overflows");
-    CHECK_ERROR(rush_zeros(RUSH_INTS(1ll << 60)), RUSH_OUT_OF_MEMORY, "zeros: out of memory");
+    CHECK_ERROR(rush_zeros(RUSH_INTS(PTRDIFF_MAX / 4)), RUSH_OUT_OF_MEMORY, "zeros: out of memory");
     CHECK_ERROR(rush_zeros(RUSH_NO_INTS), RUSH_VALUE_ERROR, "size");
     CHECK_ERROR(rush_to_data(x, (float[5]){0}, 5, RUSH_FLOAT32), RUSH_VALUE_ERROR, "room for 5");
     CHECK_ERROR(rush_gelu_with(x, NULL), RUSH_VALUE_ERROR, "approximate");

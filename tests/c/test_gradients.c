@@ -222,6 +222,7 @@ static void note(const rush_op *op) {
 }
 
 TEST(every_op_has_a_row) {
+    if (!REQUIRES(has_every_case)) return;
     for (const op_case *c = op_cases; c->text; c = next_of_all_cases(c)) {
         rush_scope scope = rush_enter();
         subject s = {c};

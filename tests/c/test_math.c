@@ -64,7 +64,14 @@ static double worst_error(const struct function *f, int64_t count, bool single) 
     return worst;
 }
 
+// On WASI and on Apple's processors, the functions of a long double are those of a double, and so no reference.
+static bool has_wider_libm(void) {
+    volatile long double just_over_one = 1 + 0x1p-60L;
+    return log2l(just_over_one) > 0;
+}
+
 TEST(errors_are_within_their_stated_bounds) {
+    if (!REQUIRES(has_wider_libm())) return;
     const char *asked = getenv("RUSHLIGHT_MATH_SAMPLES");
     for (const struct function *f = functions; f < functions + RUSH_LENGTH(functions); f++) {
         double worst[2] = {0, 0};
@@ -87,9 +94,16 @@ static const struct {
     {"fmod", rush_fmod, fmodl, {1e7, 4}, 0},
 };
 
+// MinGW's is 10 ULP of a double off for a large whole exponent.
+static bool has_exact_powl(void) {
+    volatile long double x = 1.00001;
+    return fabsl(powl(x, 1e7) / expl(1e7 * logl(x)) - 1) < 0x1p-53;
+}
+
 // A grid, so that every pair of special values meets. Some of the second arguments are integers.
 TEST(errors_with_two_arguments_are_within_their_stated_bounds) {
     for (int f = 0; f < RUSH_LENGTH(pairwise); f++) {
+        if (pairwise[f].op == rush_prim_pow && !REQUIRES(has_exact_powl())) continue;
         for (rush_dtype dtype = RUSH_FLOAT32; dtype <= RUSH_FLOAT64; dtype++) {
             rush_tensor *a = sample(400, pairwise[f].reach[0], dtype), *b = sample(200, pairwise[f].reach[1], dtype);
             b = rush_cat(RUSH_LIST(b, rush_round(b)));

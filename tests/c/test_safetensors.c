@@ -71,7 +71,7 @@ TEST(a_damaged_header_is_refused_with_its_cause) {
         {"{" ENTRY("a", "F32", "-2", "0,8") "}", "not negative"},
         {"{" ENTRY("a", "F32", "4611686018427387904,4", "0,8") "}", "overflows"},
         {"{" ENTRY("a", "F32", "99999999999999999999", "0,8") "}", "a smaller number"},
-        {"{" ENTRY("a", "U8", "1000000000000", "0,1000000000000") "}", "truncated"},
+        {"{" ENTRY("a", "U8", "2000000000", "0,2000000000") "}", "truncated"},
         {"{" ENTRY("a", "F32", "1", "4,8") "}", "gap"},
         {"{" ENTRY("a", "F32", "1", "0,4") "}", "damaged"},
         {"{" ENTRY("a", "F32", "2", "0,8") "," ENTRY("b", "F32", "1", "4,8") "}", "overlap"},
