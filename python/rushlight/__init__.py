@@ -170,7 +170,8 @@ if TYPE_CHECKING:
         version as version,
     )
     from ._as_torch import install_as_torch as install_as_torch
-    from ._higher_order_ops import cond as cond, while_loop as while_loop
+    from ._higher_order_ops.cond import cond as cond
+    from ._higher_order_ops.while_loop import while_loop as while_loop
     from ._settings import *
     from ._sparse import *
     from .amp import GradScaler as GradScaler, autocast as autocast

@@ -10,11 +10,8 @@ enum { ROW_PIECE = 4096, COLUMN_PIECE = 128 };
 
 const void *rush_reduce_run(rush_reducer how, rush_dtype dtype, void *out, const void *in, int64_t outer,
                             int64_t length, int64_t inner) {
-    rush_reduce_args a = {.how = how,
-                          .in = in,
-                          .length = length,
-                          .inner = inner,
-                          .piece = inner <= 2 ? ROW_PIECE / (inner * inner) : COLUMN_PIECE};
+    rush_reduce_args a = {
+        .how = how, .in = in, .length = length, .inner = inner, .piece = inner == 1 ? ROW_PIECE : COLUMN_PIECE};
     const int64_t across = rush_ceil_div(inner, RUSH_REDUCE_COLUMNS);
     const int64_t columns = inner <= 2 ? inner : rush_smaller(rush_round_up(inner, 8), RUSH_REDUCE_COLUMNS);
     do {
