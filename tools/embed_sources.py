@@ -9,6 +9,8 @@ import re
 import sys
 from pathlib import Path
 
+from index_kernels import Headers
+
 ROOT = Path(__file__).resolve().parent.parent
 FOLDERS = ["src/kernels", "src/emit/runtime"]
 STAND_INS = {"emit/runtime/dtype.h": "base/dtype.h"}  # stored under the name that the kernels include
@@ -35,9 +37,19 @@ def literal(text: str) -> str:
     return "\n".join(f'    "{line}\\n"' for line in lines) or '""'
 
 
-def row(path: Path) -> str:
+def argument_fields() -> set[str]:
+    headers = Headers()
+    paths = (path for kernel in headers.kernels for path, _ in headers.fields(kernel.arguments))
+    return {word for path in paths for word in re.findall(r"\w+", path)}
+
+
+def row(path: Path, fields: set[str]) -> str:
     text = re.sub(r"\s*//.*", "", path.read_text(encoding="utf-8"))
     text = re.sub(r"^(#pragma once|#include RUSH_ISA_HEADER)?\n", "", text + "\n", flags=re.M)
+    if clashes := fields.intersection(definitions(text)):
+        raise ValueError(
+            f"{path} defines {min(clashes)}, so emitted C would rename the argument of that name"
+        )
     macros = sorted(set(re.findall(r"^#define (\w+)", text, re.M)))
     names, macro_names = ("".join(f"{name} " for name in group) for group in (definitions(text), macros))
     name = path.relative_to(ROOT / "src").as_posix()
@@ -45,7 +57,8 @@ def row(path: Path) -> str:
 
 
 def main(output: Path) -> None:
-    rows = "\n".join(row(path) for folder in FOLDERS for path in sorted((ROOT / folder).rglob("*.h")))
+    fields = argument_fields()
+    rows = "\n".join(row(path, fields) for folder in FOLDERS for path in sorted((ROOT / folder).rglob("*.h")))
     notice = "// Written by tools/embed_sources.py."
     output.write_text(
         f'{notice}\n#include "compile/running/jit.h"\nconst rush_source rush_sources[] = {{\n{rows}\n{{NULL}}}};\n',

@@ -58,7 +58,7 @@ static void head_gemm(elem *c, int64_t stride, bool add, int64_t m, int64_t n, i
 }
 
 // Causal blocks are short while the rows are, so that little is computed above the diagonal.
-static inline int64_t block_rows(const rush_attention_args *h, int64_t first) {
+static inline int64_t rows_in_block(const rush_attention_args *h, int64_t first) {
     return rush_smaller(h->queries - first,
                         h->causal && first < 2 * RUSH_BACKWARD_QUERIES ? 16 : RUSH_BACKWARD_QUERIES);
 }
@@ -86,7 +86,7 @@ static void attend_one_head_backward(const rush_attention_args *h, void *scratch
         memset(row_of(h->grad_v, key), 0, h->value_depth * sizeof(elem));
     }
     for (int64_t first = 0, rows; first < h->queries; first += rows) {
-        rows = block_rows(h, first);
+        rows = rows_in_block(h, first);
         int64_t seen = keys_seen(h, first, rows).end, width = rush_round_up(seen, LANES);
         rush_matrix grad_out = rows_from(h->grad_out, first);
         head_gemm(s.scores, s.stride, false, rows, width, h->depth, rows_from(h->q, first),

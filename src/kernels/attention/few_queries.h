@@ -23,7 +23,7 @@ static inline size_t rush_few_queries_scratch(const rush_few_queries_args *a, si
 
 #ifdef ELEM_BITS
 static void attend_with_few(const rush_few_queries_args *a, const word_routines *w, int64_t first_head, void *scratch) {
-    const int64_t size = element_bytes(w->encoding), queries = a->all.queries, rows = a->together * queries;
+    const int64_t size = encoded_bytes(w->encoding), queries = a->all.queries, rows = a->together * queries;
     const int64_t query_pitch = rush_few_queries_pitch(a->all.depth), score_pitch = rush_few_queries_pitch(a->all.keys);
     const int64_t result_pitch = rush_few_queries_pitch(a->all.value_depth);
     elem *words = scratch, *scores = words + rows * query_pitch, *results = scores + rows * score_pitch,

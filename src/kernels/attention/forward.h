@@ -114,7 +114,7 @@ static void attend_strip(const rush_attention_args *h, attention_room *r, int64_
 }
 
 static void attend_block(const rush_attention_args *h, attention_room *r, int64_t first, int64_t count) {
-    const int64_t q_bytes = h->q.stride * element_bytes(r->scoring->encoding);
+    const int64_t q_bytes = h->q.stride * encoded_bytes(r->scoring->encoding);
     const key_range seen = keys_seen(h, first, count);
     r->scoring->along(r->queries, r->query_pitch, (const char *)h->q.data + first * q_bytes, q_bytes, count, r->words);
     for (int64_t row = 0; row < count; row++) {
@@ -143,7 +143,7 @@ static void attend(const rush_attention_args *a, const word_routines *scoring, c
     r.weighing = weighing;
     lay_out_attention(&r, a, scratch);
     for (int64_t item = begin; item < end; item++) {
-        const rush_attention_args h = head_at(a, item / chunks, element_bytes(scoring->encoding));
+        const rush_attention_args h = head_at(a, item / chunks, encoded_bytes(scoring->encoding));
         const int64_t first = item % chunks * RUSH_QUERY_CHUNK,
                       last = rush_smaller(first + RUSH_QUERY_CHUNK, a->queries);
         if (item == begin || item % (chunks * a->group) == 0)

@@ -128,6 +128,6 @@ static inline void finish_query(const rush_attention_args *h, const word_routine
     scaling[0] = shift;
     scaling[1] = share_for(sum);
     scale_row(values, scaling[1], h->value_depth);
-    w->write((char *)h->out.data + query * h->out.stride * element_bytes(w->encoding), values, h->value_depth);
+    w->write((char *)h->out.data + query * h->out.stride * encoded_bytes(w->encoding), values, h->value_depth);
 }
 #endif

@@ -9,12 +9,12 @@
 
 typedef enum { PLAIN_WORDS, FLOAT16_WORDS, BFLOAT16_WORDS, PAIRED_WORDS } encoding;
 
-VECTOR int64_t element_bytes(const encoding e) { return e == PLAIN_WORDS ? sizeof(elem) : 2; }
+VECTOR int64_t encoded_bytes(const encoding e) { return e == PLAIN_WORDS ? sizeof(elem) : 2; }
 VECTOR int64_t elements_in_word(const encoding e) { return e == PAIRED_WORDS ? 2 : 1; }
-VECTOR int64_t word_bytes(const encoding e) { return element_bytes(e) * elements_in_word(e); }
+VECTOR int64_t word_bytes(const encoding e) { return encoded_bytes(e) * elements_in_word(e); }
 
 VECTOR const char *element_at(const encoding e, rush_matrix m, int64_t row, int64_t column) {
-    return (const char *)m.data + (row * m.row_stride + column * m.column_stride) * element_bytes(e);
+    return (const char *)m.data + (row * m.row_stride + column * m.column_stride) * encoded_bytes(e);
 }
 
 // Words that follow one another along k.

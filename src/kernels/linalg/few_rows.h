@@ -152,14 +152,14 @@ enum { SLAB_VECTORS = TILE_VECTORS == 2 ? 3 : 4, SLAB_COLUMNS = SLAB_VECTORS * L
 VECTOR void add_slab_piece(const encoding e, const int lines, const int vectors, const slab_product *p,
                            const elem *factors, int64_t k, int64_t gap, int64_t column, int64_t left) {
     const int64_t word_step = p->b_bytes * elements_in_word(e), stride = gap * word_step;
-    const char *b = p->b + k * word_step + column * element_bytes(e);
+    const char *b = p->b + k * word_step + column * encoded_bytes(e);
     val piece[STREAMS][SLAB_VECTORS];
     UNROLL for (int s = 0; s < lines; s++) {
         UNROLL for (int j = 0; j < vectors; j++) piece[s][j] =
-            load_across(e, b + s * stride + j * LANES * element_bytes(e), p->b_bytes, left);
+            load_across(e, b + s * stride + j * LANES * encoded_bytes(e), p->b_bytes, left);
         UNROLL for (int half = 0; half < elements_in_word(e); half++) {
             const uintptr_t next = (uintptr_t)b + s * stride + word_step + half * p->b_bytes;
-            UNROLL for (int at = 0; at < vectors * LANES * element_bytes(e); at += LINE_BYTES)
+            UNROLL for (int at = 0; at < vectors * LANES * encoded_bytes(e); at += LINE_BYTES)
                 __builtin_prefetch((const void *)(next + at), 0, 2);
         }
     }

@@ -40,7 +40,7 @@ static inline int64_t block_width(int64_t n, int64_t depth, int64_t elements) {
 static lookahead next_block(const encoding e, const rush_gemm *g, int64_t k0, int64_t depth, int64_t j0,
                             int64_t columns) {
     const int64_t steps = g->m / TILE_ROWS * rush_ceil_div(columns, TILE_COLUMNS) * depth / elements_in_word(e);
-    const int64_t k = k0 + depth < g->k ? k0 + depth : 0, j = k ? j0 : j0 + columns, size = element_bytes(e);
+    const int64_t k = k0 + depth < g->k ? k0 + depth : 0, j = k ? j0 : j0 + columns, size = encoded_bytes(e);
     if (j >= g->n) return (lookahead){0};
     const uintptr_t start = (uintptr_t)element_at(e, g->b, k, j);
     columns = rush_smaller(columns, g->n - j);
@@ -138,7 +138,7 @@ static inline void finish_columns(const rush_gemm *g, int64_t first, int64_t col
     if (g->epilogue.run) g->epilogue.run(g->epilogue.context, (elem *)g->c + first, g->m, columns);
 }
 
-static inline rush_matrix transposed(rush_matrix m) {
+static inline rush_matrix transpose_of(rush_matrix m) {
     return (rush_matrix){.data = m.data, .row_stride = m.column_stride, .column_stride = m.row_stride};
 }
 
@@ -235,7 +235,7 @@ VECTOR void sum_slabs(const encoding e, const rush_gemm *g, elem *scratch) {
                                     .sums = scratch,
                                     .a_row = g->a.row_stride,
                                     .a_step = g->a.column_stride,
-                                    .b_bytes = g->b.row_stride * element_bytes(e),
+                                    .b_bytes = g->b.row_stride * encoded_bytes(e),
                                     .sums_row = width + LINE_BYTES / sizeof(elem)};
             multiply_by_slabs(e, &p);
             for (int64_t r = 0; r < g->m; r++) {
@@ -261,7 +261,7 @@ VECTOR void sum_dots(const encoding e, const rush_gemm *g) {
                             .few = tall ? g->b.data : g->a.data,
                             .addend = g->addend,
                             .c = g->c,
-                            .many_bytes = (tall ? g->a.row_stride : g->b.column_stride) * element_bytes(e),
+                            .many_bytes = (tall ? g->a.row_stride : g->b.column_stride) * encoded_bytes(e),
                             .few_stride = tall ? g->b.column_stride : g->a.row_stride,
                             .c_many = tall ? g->c_stride : 1,
                             .c_few = tall ? 1 : g->c_stride,

@@ -99,7 +99,7 @@ static void round_columns(rush_dtype dtype, const rush_gemm *g, int64_t row, int
 enum { HALF_SUMS = RUSH_HALF_SUMS_BYTES / sizeof(elem) };
 
 static inline rush_gemm exchanged(const rush_gemm *g) {
-    return (rush_gemm){.m = g->n, .n = g->m, .k = g->k, .a = transposed(g->b), .b = transposed(g->a)};
+    return (rush_gemm){.m = g->n, .n = g->m, .k = g->k, .a = transpose_of(g->b), .b = transpose_of(g->a)};
 }
 
 static void multiply_halves_by_blocks(const word_routines *h, rush_dtype dtype, const rush_gemm *g, elem *scratch) {

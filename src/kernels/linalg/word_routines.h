@@ -14,7 +14,7 @@ VECTOR void read_along(const encoding e, elem *to, int64_t pitch, const char *fr
 VECTOR void read_across(const encoding e, elem *to, int64_t pitch, const char *from, int64_t step, int64_t lines,
                         int64_t words) {
     for (int64_t word = 0; word < words; word++, to += pitch, from += step * elements_in_word(e))
-        EACH_VECTOR(lines, v_store(to + i, load_across(e, from + i * element_bytes(e), step, left)));
+        EACH_VECTOR(lines, v_store(to + i, load_across(e, from + i * encoded_bytes(e), step, left)));
 }
 
 static inline rush_matrix matrix_from(const encoding e, rush_matrix m, int64_t row, int64_t column) {

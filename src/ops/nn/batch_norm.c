@@ -203,7 +203,8 @@ static rush_tensor *batch_norm_slopes(const rush_call *c) {
     return c->in[1] ? rush_mul(c->in[1], rstd) : rstd;
 }
 RUSH_OP(batch_norm_slopes, "batch_norm_slopes(Tensor variance, Tensor? weight, float eps) [private]",
-        .shape = batch_norm_slopes_shape, .run = batch_norm_slopes_run, .launches = true, .compose = batch_norm_slopes);
+        .shape = batch_norm_slopes_shape, .run = batch_norm_slopes_run, .launches = true, .widens = true,
+        .compose = batch_norm_slopes);
 
 // Whether the call is deferred, with nothing that could tell one op from several.
 static bool may_fuse(const rush_call *c) {
