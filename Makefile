@@ -34,6 +34,8 @@ CLANG_ASAN = $(wildcard $(shell clang -print-file-name=libclang_rt.asan-$$(uname
 SANITIZED = -DRUSHLIGHT_TESTS=ON -DCMAKE_BUILD_TYPE=None $(if $(CLANG_ASAN),-DCMAKE_C_COMPILER=clang)
 ASAN_LIBRARY = $(or $(CLANG_ASAN),$(shell $(CC) -print-file-name=libasan.so))
 SECONDS ?= 60
+# Sanitizing the vector kernels takes many minutes to compile. Those named here are left out.
+IDLE_ISAS ?= $(shell grep -qs avx512vl /proc/cpuinfo || echo avx512)
 
 .PHONY: all extension demo demo-c demo-chat test test-python test-libraries lint format sanitize sanitize-python tsan fuzz bench index clean
 .PHONY: demo-browser test-browser test-arm test-windows test-wasi build-macos wheels
@@ -120,7 +122,7 @@ format: .venv/requirements-lint
 
 build/asan/build.ninja: .venv/requirements-dev
 	$(CONFIGURE) -B build/asan $(SANITIZED) -DRUSHLIGHT_PYTHON=ON -DRUSHLIGHT_CHECKED_PYTHON=ON \
-	    $(if $(CLANG_ASAN),-DRUSHLIGHT_FUZZ=ON) $$(grep -qs avx512vl /proc/cpuinfo || echo -DRUSH_IDLE_ISAS=avx512) \
+	    $(if $(CLANG_ASAN),-DRUSHLIGHT_FUZZ=ON) "-DRUSH_IDLE_ISAS=$(IDLE_ISAS)" \
 	    -DCMAKE_C_FLAGS="-O1 -g1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
 
 sanitize: build/asan/build.ninja

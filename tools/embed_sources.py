@@ -47,9 +47,7 @@ def row(path: Path, fields: set[str]) -> str:
     text = re.sub(r"\s*//.*", "", path.read_text(encoding="utf-8"))
     text = re.sub(r"^(#pragma once|#include RUSH_ISA_HEADER)?\n", "", text + "\n", flags=re.M)
     if clashes := fields.intersection(definitions(text)):
-        raise ValueError(
-            f"{path} defines {min(clashes)}, so emitted C would rename the argument of that name"
-        )
+        raise ValueError(f"{path} defines {min(clashes)}, so emitted C would rename the argument of that name")
     macros = sorted(set(re.findall(r"^#define (\w+)", text, re.M)))
     names, macro_names = ("".join(f"{name} " for name in group) for group in (definitions(text), macros))
     name = path.relative_to(ROOT / "src").as_posix()

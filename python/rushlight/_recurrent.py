@@ -11,25 +11,30 @@ from ._C import Tensor, _functional as _ops, _overridable
 Weights = Sequence[Any]  # weight_ih, weight_hh, bias_ih, bias_hh and weight_hr, with None for those that are absent
 
 
+def _run_layer(x: Tensor, h: Tensor, c: Tensor | None, weights: Any, *options: Any) -> Any:
+    return _ops.recurrent_layer(x, h, c, *weights, *options)
+
+
 def run_layers(
     mode: str,
     x: Tensor,
     state: Sequence[Tensor],
-    weights: Sequence[Weights],
+    weights: Sequence[Any],
     *,
     dropout: float,
     bidirectional: bool,
     sizes: list[int] | None,
+    run_layer: Callable[..., Any] = _run_layer,
 ) -> tuple[Tensor, list[Tensor]]:
     """The last layer's outputs and the final state. `state` is h, and an LSTM's c. Each of those, like `weights`, has
-    an entry for every layer and direction. `sizes` are a packed sequence's batch sizes."""
+    an entry for every layer and direction. `sizes` are a packed sequence's batch sizes. `run_layer` is given each
+    entry of `weights`."""
     directions, results = 1 + bidirectional, []
     for first in range(0, len(weights), directions):
         x = _C.dropout(x, dropout, first > 0)
         for i in range(first, first + directions):
             h, c = state[0][i], state[1][i] if len(state) > 1 else None
-            rest: list[Any] = [*weights[i], mode, i > first, sizes]
-            results.append(_ops.recurrent_layer(x, h, c, *rest))
+            results.append(run_layer(x, h, c, weights[i], mode, i > first, sizes))
         x = _C.cat([results[-2][0], results[-1][0]], -1) if bidirectional else results[-1][0]
     return x, [_C.stack([result[1 + part] for result in results]) for part in range(len(state))]
 

@@ -150,11 +150,16 @@ class RNNBase(_Recurrent):
         return state if batched else [t.unsqueeze(1) for t in state]
 
     def _run_layers(self, x: Tensor, state: list[Tensor], sizes: list[int] | None) -> tuple[Tensor, list[Tensor]]:
-        weights: list[Any] = [[getattr(self, name) if name else None for name in names] for names in self._slots]
-        if x.dtype != weights[0][0].dtype and not is_autocast_enabled("cpu"):
-            raise ValueError(f"{type(self).__name__}: the input is {x.dtype}, the weights {weights[0][0].dtype}")
-        dropout = self.dropout * self.training
-        return run_layers(self.mode, x, state, weights, dropout=dropout, bidirectional=self.bidirectional, sizes=sizes)
+        return run_layers(
+            self.mode,
+            x,
+            state,
+            self._slots,
+            dropout=self.dropout * self.training,
+            bidirectional=self.bidirectional,
+            sizes=sizes,
+            run_layer=self._run_layer,
+        )
 
     def forward(self, input: Any, hx: Any = None) -> tuple[Any, Any]:
         """The last layer's output at every step, and every layer's final state. `hx` is the first state, by default
