@@ -34,8 +34,10 @@ CLANG_ASAN = $(wildcard $(shell clang -print-file-name=libclang_rt.asan-$$(uname
 SANITIZED = -DRUSHLIGHT_TESTS=ON -DCMAKE_BUILD_TYPE=None $(if $(CLANG_ASAN),-DCMAKE_C_COMPILER=clang)
 ASAN_LIBRARY = $(or $(CLANG_ASAN),$(shell $(CC) -print-file-name=libasan.so))
 SECONDS ?= 60
-# Sanitizing the vector kernels takes many minutes to compile. Those named here are left out.
-IDLE_ISAS ?= $(shell grep -qs avx512vl /proc/cpuinfo || echo avx512)
+# Kernels take long to compile. The sanitizers and the other systems leave out those after this ISA, such as scalar.
+BEST_ISA ?=
+# AVX-512 kernels are of no use to a sanitizer on a CPU without them.
+RUNNABLE_ISA = $(shell [ "$$(uname -sm)" != "Linux x86_64" ] || grep -qs avx512vl /proc/cpuinfo || echo avx2)
 
 .PHONY: all extension demo demo-c demo-chat test test-python test-libraries lint format sanitize sanitize-python tsan fuzz bench index clean
 .PHONY: demo-browser test-browser test-arm test-windows test-wasi build-macos wheels
@@ -96,7 +98,7 @@ test-python: .venv/requirements-dev
 	$(PYTHON) -m venv --clear build/other/venv
 	build/other/venv/bin/python -m pip install --quiet numpy scipy-openblas32 pytest hypothesis safetensors
 	$(CONFIGURE) -B build/other -U "*Python_*" -DPython_EXECUTABLE="$(CURDIR)/build/other/venv/bin/python" \
-	    -DRUSHLIGHT_PYTHON=ON -DCMAKE_BUILD_TYPE=None
+	    -DRUSHLIGHT_PYTHON=ON -DCMAKE_BUILD_TYPE=None -DRUSHLIGHT_BEST_ISA=scalar
 	$(BUILD) build/other --target _C
 	rm -rf build/other/python && cp -R python build/other && cp build/other/_C*.so build/other/python/rushlight/
 	PYTHONPATH="$(CURDIR)/build/other/python" build/other/venv/bin/python -m pytest -q \
@@ -122,7 +124,7 @@ format: .venv/requirements-lint
 
 build/asan/build.ninja: .venv/requirements-dev
 	$(CONFIGURE) -B build/asan $(SANITIZED) -DRUSHLIGHT_PYTHON=ON -DRUSHLIGHT_CHECKED_PYTHON=ON \
-	    $(if $(CLANG_ASAN),-DRUSHLIGHT_FUZZ=ON) "-DRUSH_IDLE_ISAS=$(IDLE_ISAS)" \
+	    $(if $(CLANG_ASAN),-DRUSHLIGHT_FUZZ=ON) -DRUSHLIGHT_BEST_ISA=$(or $(BEST_ISA),$(RUNNABLE_ISA)) \
 	    -DCMAKE_C_FLAGS="-O1 -g1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
 
 sanitize: build/asan/build.ninja
@@ -139,10 +141,10 @@ sanitize-python: build/asan/build.ninja
 	    $(or $(ARGS),$(addprefix --ignore=tests/python/test_,examples.py endurance.py) -k "not manual_s_walk")
 
 tsan: .venv/requirements-dev
-	$(CONFIGURE) -B build/tsan $(SANITIZED) "-DRUSH_IDLE_ISAS=avx2;avx512;neon" -DCMAKE_C_FLAGS="-O1 -g1 -fsanitize=thread"
+	$(CONFIGURE) -B build/tsan $(SANITIZED) -DRUSHLIGHT_BEST_ISA=scalar -DCMAKE_C_FLAGS="-O1 -g1 -fsanitize=thread"
 	$(BUILD) build/tsan --target test_threads test_compile
-	RUSHLIGHT_ISA=scalar RUSHLIGHT_TEST_NO_THREADS_AFTER_FORK=1 build/tsan/tests/c/test_threads
-	RUSHLIGHT_ISA=scalar build/tsan/tests/c/test_compile threads
+	RUSHLIGHT_TEST_NO_THREADS_AFTER_FORK=1 build/tsan/tests/c/test_threads
+	build/tsan/tests/c/test_compile threads
 
 fuzz: extension build/asan/build.ninja
 	@test -n "$(CLANG_ASAN)" || { echo "make fuzz needs clang with its runtime libraries"; exit 1; }
@@ -153,7 +155,7 @@ fuzz: extension build/asan/build.ninja
 LEVEL ?= 1
 define cross_build
 	$(CONFIGURE) -B build/$(1) --toolchain cmake/$(1).cmake -DRUSHLIGHT_TESTS=ON -DCMAKE_BUILD_TYPE=None \
-	    -DCMAKE_C_FLAGS=-O$(LEVEL) -DRUSH_CHECKED_LEVEL=$(LEVEL) -DRUSHLIGHT_CHECKED_PYTHON=ON $(2)
+	    -DCMAKE_C_FLAGS=-O$(LEVEL) -DRUSH_CHECKED_LEVEL=$(LEVEL) -DRUSHLIGHT_CHECKED_PYTHON=ON -DRUSHLIGHT_BEST_ISA=$(BEST_ISA)
 	$(BUILD) build/$(1) --target c_tests rushlight_command
 endef
 cross_test = $(CTEST) build/$(1) $(if $(ONLY),-R "$(ONLY)")

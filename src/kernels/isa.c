@@ -79,7 +79,7 @@ static int best_row(void) {
     if (!has_all(cpuid_word(1, 0, ECX), fma | xgetbv | avx | f16c)) return 0;
     const unsigned features = cpuid_word(7, 0, EBX), saved = saved_registers();
     if (!has_all(features, avx2) || !has_all(saved, SAVES_YMM)) return 0;
-    if (!has_all(features, avx512) || !has_all(saved, SAVES_ZMM)) return 1;
+    if (!has_all(features, avx512) || !has_all(saved, SAVES_ZMM)) return RUSH_ISAS > 1;
 #endif
     return RUSH_ISAS - 1;
 }

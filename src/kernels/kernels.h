@@ -159,13 +159,20 @@ typedef struct {
 
 // ---- Choosing the ISA
 
-#if defined(__x86_64__)
+#ifndef RUSH_MOST_ISAS  // a build may leave out the later ones
+#define RUSH_MOST_ISAS 3
+#endif
+
+#if defined(__x86_64__) && RUSH_MOST_ISAS > 2
 #define RUSH_EACH_ISA(X, argument) X(scalar, argument) X(avx2, argument) X(avx512, argument)
 enum { RUSH_ISAS = 3 };
-#elif defined(__aarch64__)
+#elif defined(__x86_64__) && RUSH_MOST_ISAS > 1
+#define RUSH_EACH_ISA(X, argument) X(scalar, argument) X(avx2, argument)
+enum { RUSH_ISAS = 2 };
+#elif defined(__aarch64__) && RUSH_MOST_ISAS > 1
 #define RUSH_EACH_ISA(X, argument) X(scalar, argument) X(neon, argument)
 enum { RUSH_ISAS = 2 };
-#elif defined(__wasm_simd128__)
+#elif defined(__wasm_simd128__) && RUSH_MOST_ISAS > 1
 #define RUSH_EACH_ISA(X, argument) X(scalar, argument) X(simd128, argument)
 enum { RUSH_ISAS = 2 };
 #else

@@ -271,7 +271,7 @@ def test_an_activation_s_slope_joins_its_forward_loop(monkeypatch, jit, activati
 
     monkeypatch.setenv("RUSHLIGHT_JIT", jit)
     torch.compiler.reset()
-    x, matrix = torch.randn(150, 70, requires_grad=True), torch.randint(9, (70, 70)).float()
+    x, matrix = torch.randn(120, 70, requires_grad=True), torch.randint(9, (70, 70)).float()  # too few rows for a nest
     assert all(map(torch.equal, torch.compile(pulled_back)(x, matrix), pulled_back(x, matrix)))
     assert re.search(r"(gelu|silu) .*\1(_tanh)?_backward", str(torch.compiler.explain(pulled_back)(x, matrix)))
 

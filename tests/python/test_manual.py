@@ -13,11 +13,16 @@ def blocks(root, page, language):
 
 
 def test_the_compiled_step_learns(run, root):
-    (sample,) = blocks(root, "compile.md", "python")
+    sample = blocks(root, "compile.md", "python")[0]
     seeded = "import torch\ntorch.manual_seed(0)\n" + sample
     eager = seeded.replace("@torch.compile\n", "")
     compiled_loss, eager_loss = (float(run("rushlight", "-c", code).split()[-1]) for code in (seeded, eager))
     assert eager != seeded and compiled_loss == pytest.approx(eager_loss, rel=1e-4)
+
+
+def test_the_samples_of_a_nest_and_a_loop(run, root):
+    printed = [run("rushlight", "-c", sample).strip() for sample in blocks(root, "compile.md", "python")[1:]]
+    assert printed == ["torch.Size([10000, 3])", "torch.Size([16, 16])"]
 
 
 def test_the_samples_of_graphs_and_extension(run, root):
