@@ -31,19 +31,6 @@ typedef struct {
 
 // ---- What runs, and when
 
-static bool is_needed(const walk *w, const rush_ir_node *node) {
-    for (int k = 0; k < node->n_in + node->n_out; k++) {
-        if (rush_ir_writes(node, k) && w->needed[node->in[k].index]) return true;
-    }
-    return rush_has_effect(node);
-}
-
-static void need_inputs(walk *w, const rush_ir_node *node) {
-    for (int k = 0; k < node->n_in; k++) {
-        if (rush_ir_reads(node, k)) w->needed[node->in[k].index] = true;
-    }
-}
-
 static void schedule(walk *w, rush_ir_node *node, int at) {
     int *effects = rush_is_ordered_with_effects(w->n.buffers, node) ? &w->wanted_at[w->n.n_buffers] : NULL;
     if (effects) at = (int)rush_smaller(at, *effects);
@@ -136,7 +123,8 @@ static const rush_cluster *cluster_of_node(const walk *w, int i) {
 static void walk_phase(walk *w, int phase, int last) {
     rush_nesting *n = &w->n;
     for (int i = last; i >= 0; i = w->earlier[i]) {
-        if (!cluster_of_node(w, i) && is_needed(w, &n->nodes[i])) need_inputs(w, &n->nodes[i]);
+        if (!cluster_of_node(w, i) && rush_is_needed(&n->nodes[i], w->needed))
+            rush_need_inputs(&n->nodes[i], w->needed);
     }
     for (rush_cluster *c = n->clusters[phase]; c; c = c->next) {
         rush_nest *nest = has_needed_member(w, c) ? rush_build_nest(n, c, w->needed) : NULL;
@@ -145,13 +133,13 @@ static void walk_phase(walk *w, int phase, int last) {
     // The members of a cluster that did not become a nest are plain nodes too.
     for (int i = last; i >= 0; i = w->earlier[i]) {
         const rush_cluster *c = cluster_of_node(w, i);
-        if ((c && c->node) || !is_needed(w, &n->nodes[i])) continue;
-        need_inputs(w, &n->nodes[i]);
+        if ((c && c->node) || !rush_is_needed(&n->nodes[i], w->needed)) continue;
+        rush_need_inputs(&n->nodes[i], w->needed);
         schedule(w, &n->nodes[i], i);
     }
     for (const rush_cluster *c = n->clusters[phase]; c; c = c->next) {
         if (!c->node) continue;
-        need_inputs(w, c->node);
+        rush_need_inputs(c->node, w->needed);
         schedule(w, c->node, c->last->last_node);
     }
 }

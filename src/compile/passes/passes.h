@@ -38,6 +38,11 @@ rush_pass_function rush_find_early_stages;
 rush_pass_function rush_place_temporaries;
 rush_pass_function rush_keep_launches;
 
+// ---- dce.c, for walks from the last node to the first. `needed` has the buffers that something later reads.
+
+bool rush_is_needed(const rush_ir_node *node, const bool *needed);
+void rush_need_inputs(const rush_ir_node *node, bool *needed);
+
 // ---- verify.c
 
 // Zero it to start. It remembers the first plan that it sees, which later ones must agree with.
