@@ -11,7 +11,6 @@ enum {
     FEWEST_ROWS = 8,
     LARGEST_ROW = 1 << 20,
     SHORT_AXIS = 16,
-    OFTEN = 8,
     SKINNY_ROWS = 128,
     SKINNY_MATRIX = 8192,
 };
@@ -41,7 +40,7 @@ static void pass_facts_to_sources(const rush_statement *s) {
         rush_statement *source = read->source;
         if (!source) continue;
         source->uses = rush_smaller(source->uses + times * rush_smaller(read->repeats, 2), 2);
-        source->is_broadcast |= read->repeats >= OFTEN || (s->is_inlined && s->is_broadcast);
+        source->is_broadcast |= rush_is_broadcast_read(read) || (s->is_inlined && s->is_broadcast);
         source->is_displaced |= is_displaced_read(s, read) || (s->is_inlined && s->is_displaced);
         for (int d = 0; d < source->n_axes; d++) {
             const int axis = read->position.at[d].axis;

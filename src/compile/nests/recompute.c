@@ -22,11 +22,10 @@ void rush_note_reader(rush_statement *s, rush_distance distance, const void *rea
 }
 
 static int cost_of_read(const rush_statement *s, const rush_source_read *read, rush_distance distance) {
-    enum { OFTEN = 8 };
     const rush_statement *source = read->source;
     if (read->operand->kind != RUSH_IN_BUFFER) return 0;
     if (source && source->is_inlined) return source->reuse[RUSH_FAR].cost / (distance == RUSH_NEAR ? 2 : 1);
-    if (read->repeats >= OFTEN) return 0;
+    if (rush_is_broadcast_read(read)) return 0;
     const prices own = prices_of(s, distance);
     if (!source) return own.load;
     const rush_distance apart = distance == RUSH_NEAR && source->cluster == s->cluster ? RUSH_NEAR : RUSH_FAR;

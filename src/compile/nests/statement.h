@@ -117,6 +117,8 @@ typedef struct {
     for (const rush_statement_piece *piece_ = (s)->pieces; piece_ < (s)->pieces + (s)->n_pieces; piece_++) \
         for (rush_source_read *read = piece_->reads; read < piece_->reads + piece_->n_reads; read++)
 
+// It takes each element so many times that fetching or making one costs next to nothing.
+static inline bool rush_is_broadcast_read(const rush_source_read *read) { return read->repeats >= 8; }
 static inline bool rush_folds_axis(const rush_statement *s, int axis) { return s->folded >> axis & 1; }
 static inline int64_t rush_axes_product(const rush_statement *s, unsigned axes) {
     int64_t product = 1;
