@@ -1,5 +1,6 @@
 """A compiled call skips its Python only when that changes nothing."""
 
+import abc
 import collections
 import contextlib
 import contextvars
@@ -115,17 +116,56 @@ def train_with_schedule(wrap, make_schedule, ending):
         loss = descend(x)
         return loss.detach(), tuple(map(type(schedule).step, [schedule, schedule]))
 
+    def steps_and_zeroes(x):
+        loss = descend(x)
+        schedule.step()
+        optimizer.zero_grad(set_to_none=False)
+        model.zero_grad()
+        return loss
+
+    def steps_two(x):
+        loss = descend(x)
+        schedule.step()
+        other.step()
+        return loss
+
+    def steps_the_optimizer_after(x):
+        loss = descend(x)
+        schedule.step()
+        optimizer.step()
+        return loss
+
+    def zeroes_in_its_own_way(x):
+        loss = descend(x)
+        schedule.step()
+        custom.zero_grad()
+        return loss
+
+    other = SCHEDULES.StepLR(optimizer, 7, 0.5)
+    custom = types.SimpleNamespace(zero_grad=lambda: model.bias.data.add_(optimizer.param_groups[0]["lr"]))
     run = wrap(locals()[ending])
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of stepping the schedule first
         results = [(run(torch.randn(4, 3)), optimizer.param_groups[0]["lr"]) for _ in range(24)]
-    return (results, model.state_dict(), schedule.get_last_lr()), run
+    return (results, model.state_dict(), schedule.get_last_lr(), model.bias.grad), run
 
 
 SCHEDULES = torch.optim.lr_scheduler
+LAST_STEPS = ["steps_last", "steps_and_zeroes", "steps_two"]
 
 
-@pytest.mark.parametrize("ending", ["steps_last", "steps_first", "reads_the_rate", "reads_it_first", "steps_twice"])
+@pytest.mark.parametrize(
+    "ending",
+    [
+        *LAST_STEPS,
+        "steps_first",
+        "reads_the_rate",
+        "reads_it_first",
+        "steps_the_optimizer_after",
+        "zeroes_in_its_own_way",
+        "steps_twice",
+    ],
+)
 @pytest.mark.parametrize(
     "make_schedule",
     [
@@ -138,7 +178,7 @@ SCHEDULES = torch.optim.lr_scheduler
 def test_a_step_that_ends_by_stepping_its_schedule_replays(make_schedule, ending):
     actual, run = train_with_schedule(torch.compile, make_schedule, ending)
     assert_close(actual, train_with_schedule(lambda step: step, make_schedule, ending)[0])
-    assert replays(run) >= 15 or ending != "steps_last", run._runner.obstacle
+    assert replays(run) >= 15 or ending not in LAST_STEPS, run._runner.obstacle
 
 
 def test_a_schedule_s_error_is_caught_where_it_was():
@@ -250,6 +290,104 @@ def test_results_are_fresh_and_what_came_from_outside_stays_itself():
     assert total.tolist() == [9, 9] and total._version == 9 and replays(compiled)
 
 
+def test_results_keep_their_bases_and_version_counters():
+    def views(x):
+        whole, hidden = x * 2, x * 3
+        return whole, whole[0], hidden[0], hidden.t(), held.detach()
+
+    held, factor = torch.ones(2), torch.ones(2, requires_grad=True)
+    whole, row, first, second, alias = warmed(views, torch.ones(2, 2))(torch.ones(2, 2))
+    assert row._base is whole and first._base is second._base and first._base.shape == (2, 2)
+    whole.mul_(factor), alias.add_(1)
+    assert torch.autograd.grad(row.sum(), factor)[0].tolist() == [2, 2] and held._version == 1
+
+
+def test_a_step_returns_its_loss_with_the_graph_that_backward_has_spent():
+    def step(x):
+        net.zero_grad()
+        loss = (y := net(x).tanh()).mean()
+        loss.backward()
+        return loss, y
+
+    net, x = nn.Linear(2, 2), torch.randn(3, 2)
+    (loss, y), expected = warmed(step, torch.ones(3, 2))(x), step(x)
+    assert_close((loss, y), expected)
+    assert loss.grad_fn.name() == expected[0].grad_fn.name() and loss.grad_fn.next_functions[0][0] is y.grad_fn
+    with pytest.raises(RuntimeError, match="a second time"):
+        loss.backward()
+
+
+@pytest.mark.parametrize("how", [{"retain_graph": True}, {"create_graph": True}, {}])
+def test_a_graph_that_can_still_be_used_is_made_each_time(how):
+    def step(x):
+        weight.grad = None
+        loss = (weight * x).sin().sum() if how else weight.sum()
+        loss.backward(**how)
+        return None if "create_graph" in how else loss
+
+    weight, compiled = torch.ones(2, requires_grad=True), torch.compile(step)
+    for x in torch.randn(CALLS, 2):
+        assert_close(*(torch.autograd.grad(f(x) or weight.grad.sum(), weight) for f in (compiled, step)))
+    assert not replays(compiled)
+
+
+class Scale:
+    def __init__(self, k):
+        self.k = k
+
+    def of(self, x):
+        return x * self.k
+
+
+SCALES = [Scale(k) for k in range(4)]
+
+
+@pytest.mark.parametrize(
+    ("make", "use", "is_a_value"),
+    [
+        (np.float64, operator.mul, True),
+        (np.int32, operator.mul, True),
+        (complex, operator.mul, True),
+        (range, lambda x, a: x * len(a), True),
+        (lambda k: torch.Size([k, 3]), lambda x, a: x.expand(a) * 2, True),
+        (lambda k: {[0, 1, 1.0, True][k]: 0}, lambda x, a: x.bool() * next(iter(a)), True),
+        (slice, lambda x, a: x[a] * 2, False),
+        (lambda k: k << 70, lambda x, a: x * (a >> 70), False),
+        (lambda k: frozenset(range(k)), lambda x, a: x * len(a), False),
+        (lambda k: functools.partial(torch.mul, other=k), lambda x, a: a(x), False),
+        (lambda k: SCALES[k].of, lambda x, a: a(x), False),
+    ],
+)
+def test_an_argument_that_is_made_anew_where_the_last_one_was(make, use, is_a_value):
+    compiled, x = torch.compile(lambda x, a: use(x, a)), torch.ones(3)
+    for k in [1] * 12 + [2] * 12 + [3] * 12:
+        assert_close(compiled(x, make(k)), use(x, make(k)))
+    assert replays(compiled) >= 20 or not is_a_value
+
+
+def test_the_keys_of_dicts_are_followed():
+    scale = Scale(2)
+    compiled = warmed(lambda table: sum(key.of(x) for key, x in table.items()), {scale: torch.ones(())})
+    scale.k = 3
+    assert compiled({scale: torch.ones(())}) == 3
+    keyed = torch.compile(lambda x: {x: x + 1})
+    assert all(keyed(x)[x] == x + 1 for x in torch.arange(CALLS))
+
+
+def test_a_function_that_knows_its_arguments_by_id():
+    tensors = [torch.ones(()) for _ in range(CALLS)]
+    special = {id(tensors[-1])}
+    compiled = torch.compile(lambda t: t * (id(t) in special))
+    assert [compiled(t) for t in tensors] == [0] * (CALLS - 1) + [1]
+    warmed(lambda x: sum(x * t for t in tensors if id(t) in special), torch.ones(()))
+
+
+def test_an_argument_s_history_matters_under_no_grad():
+    computed = torch.ones(1, requires_grad=True) * 2
+    with torch.no_grad():
+        assert warmed(torch.enable_grad()(lambda x: x * 2), torch.ones(1))(computed).requires_grad
+
+
 def test_an_argument_that_is_also_in_the_closure():
     reference = torch.ones(3)
     for first, later in itertools.permutations([reference, torch.full((3,), 5.0)]):
@@ -263,6 +401,15 @@ def test_a_replay_checks_indices_before_it_writes():
     with pytest.raises(IndexError, match="index 3 is out of bounds"):
         compiled(torch.tensor([2]))
     assert count == CALLS
+
+
+def test_a_replay_s_error_names_the_op_that_was_called():
+    for first_bad in range(CALLS):
+        compiled = torch.compile(lambda a: torch.linalg.inv(a))
+        for _ in range(first_bad):
+            compiled(torch.eye(2))
+        with pytest.raises(torch.linalg.LinAlgError, match="^linalg_inv: the input matrix is singular"):
+            compiled(torch.zeros(2, 2))
 
 
 def test_a_function_that_catches_a_bad_index_goes_on_catching_it():
@@ -334,7 +481,7 @@ def places():
     variable, array, reference = contextvars.ContextVar("v", default=2), np.array([2.0]), weakref.ref(instance)
     hidden, getter, alias = types.SimpleNamespace(secret=2), operator.attrgetter("secret"), getattr
     cached, bound = functools.lru_cache(lambda: [2]), functools.partial(lambda k: k, k=2)
-    shaped = torch.ones(2)
+    shaped, abstract = torch.ones(2), abc.ABCMeta("Abstract", (), {})
 
     def set_cell():
         nonlocal cell
@@ -374,6 +521,11 @@ def places():
         "array": (lambda: float(array[0]), lambda: array.fill(3)),
         "shape": (lambda: len(shaped), lambda: shaped.resize_(3)),
         "tensor's attribute": (lambda: getattr(shaped, "tag", 2), lambda: setattr(shaped, "tag", 3)),
+        "function's attribute": (lambda: getattr(defaulted, "tag", 2), lambda: setattr(defaulted, "tag", 3)),
+        "cache's attribute": (lambda: getattr(cached, "tag", 2), lambda: setattr(cached, "tag", 3)),
+        "format": (lambda: int(str.format("{0.secret}", hidden)), lambda: setattr(hidden, "secret", 3)),
+        "module's vars": (lambda: [*vars(module).values()][-1], lambda: setattr(module, "value", 3)),
+        "registered class": (lambda: 2 + isinstance(slotted, abstract), lambda: abstract.register(Slotted)),
         "gradient": (lambda: 2 + (shaped.grad is not None), lambda: setattr(shaped, "grad", torch.ones(2))),
     }
 
@@ -594,6 +746,24 @@ def test_explain_says_whether_and_why():
     for _ in range(CALLS):
         compiled(x)
     assert "It does not replay, since it changes `log`" in str(torch.compiler.explain(compiled)(x))
+
+
+@pytest.mark.parametrize("make", [float, lambda k: Record(torch.ones(1))])
+def test_arguments_that_never_come_again_are_an_obstacle(make):
+    compiled = torch.compile(lambda x, other: x + 1, static=True)
+    with pytest.warns(UserWarning, match="its arguments keep changing") as caught:
+        for k in range(40):
+            compiled(torch.ones(1), make(k))
+    assert len(caught) == 1
+
+
+def test_gradients_that_are_new_on_each_call_are_an_obstacle():
+    weight = nn.Parameter(torch.ones(2))
+    compiled = torch.compile(lambda: weight.grad * 2)
+    for _ in range(20):
+        weight.grad = torch.ones(2)
+        compiled()
+    assert "`weight.grad`" in torch.compiler.explain(compiled)().replay_obstacle
 
 
 # ---- Lifetimes

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dis
 import functools
+import re
 import sys
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ from types import CodeType
 from typing import Any
 
 Runs = dict[int, tuple[CodeType, dict[str, Any], set[int | None]]]  # by the code's address; see replay/watching.c
+Noted = set[str | int | None]  # see `names` in replay/replay.h
 
 _GLOBAL = {"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"}
 # With one of these, code can get at an attribute that it never names.
@@ -79,6 +81,8 @@ def _read(code: CodeType, line_table: bytes) -> tuple[dict[int | None, Line], bo
             line.imports.add("." * instructions[i - 2].argval + each.argval)
         elif isinstance(each.argval, str) and ("FAST" not in each.opname or each.argval in code.co_freevars):
             line.names.add(each.argval)
+            if "{" in each.argval:  # as in "{0.name}".format(x)
+                line.names.update(re.findall(r"\.(\w+)(?=[^{}]*})", each.argval))
         if each.opcode in dis.hasname and each.argval in _REFLECTIVE:
             _note_reflection(line, code, instructions[i - 1], each.argval, after)
         line.reflects |= each.opname == "MATCH_CLASS"
@@ -101,10 +105,10 @@ def is_ours(module: object) -> bool:
 class Reading:
     """All that the lines of one call name."""
 
-    def __init__(self, runs: Runs, computed_names: set[str]) -> None:
+    def __init__(self, runs: Runs, noted: Noted) -> None:
         self.runs = runs
-        self.computed_names = computed_names
-        self.names = set(computed_names)
+        self.computed_names = {name for name in noted if isinstance(name, str)}
+        self.names = set(self.computed_names)
         self.places: dict[str, str] = {}  # where code that is not Rushlight's first has each name
         self.globals: list[tuple[dict[str, Any], str]] = []
         self.imports: list[tuple[dict[str, Any], str]] = []
@@ -137,9 +141,11 @@ class Reading:
                 self.reflective.update(map(id, around))
                 self.reflects |= not around or around[0].co_varnames[:1] != ("self",)
 
-    def covers(self, runs: Runs | None, computed_names: set[str]) -> bool:
+    def covers(self, runs: Runs | None, noted: Noted) -> bool:
         """Whether another call ran no other line that names anything."""
-        if runs is None or not computed_names <= self.computed_names or not runs.keys() <= self.runs.keys():
+        if runs is None or not runs.keys() <= self.runs.keys():
+            return False
+        if not all(type(name) is int or name in self.computed_names for name in noted):
             return False
         for address, (code, _, numbers) in runs.items():
             lines = _read(code, code.co_linetable)[0]

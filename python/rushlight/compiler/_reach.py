@@ -8,6 +8,7 @@ Anything else is an obstacle: a file, an iterator, a lock, a random generator, a
 
 from __future__ import annotations
 
+import abc
 import builtins
 import collections
 import contextvars
@@ -56,7 +57,7 @@ _READ_IN_C = frozenset(
     """_parameters _buffers _modules _forward_hooks _forward_pre_hooks _backward_hooks _backward_pre_hooks _call_impl
     _compiled_call_impl forward backward setup_context jvp vjp vmap""".split()
 )
-_SPIED_ON = ("getattr", "hasattr", "setattr", "delattr")  # while a call is watched, if it finds them as builtins
+_SPIED_ON = ("getattr", "hasattr", "setattr", "delattr", "id")  # while a call is watched, if it finds them as builtins
 _REFLECTIVE = (getattr, hasattr, setattr, delattr, operator.attrgetter, operator.methodcaller)
 _ALWAYS_THE_SAME = (
     *(object, int, float, complex, str, bytes, range, re.Pattern, types.CodeType, types.SimpleNamespace),
@@ -119,8 +120,9 @@ def _array_state(array: Any) -> tuple[Any, ...]:
 class Reach:
     """Raises Obstacle, unless it can guard all that the call reached."""
 
-    def __init__(self, reading: Reading, roots: Iterable[Any], *, allows_histories: bool = False) -> None:
+    def __init__(self, reading: Reading, roots: list[Any], *, allows_histories: bool = False) -> None:
         self.reading = reading
+        self._roots = roots  # a call's key has their addresses, which must not become those of other objects
         self._allows_histories = allows_histories
         self._names = reading.names | _READ_IN_C
         self._reflects = reading.reflects
@@ -221,7 +223,8 @@ class Reach:
     # ---- Code
 
     def _visit_namespace(self, scope: dict[str, Any], trail: Trail) -> None:
-        self._guard("size", scope, trail)
+        is_open = self._reflects and scope is not sys.modules and not _is_pure(scope.get("__name__"))
+        self._guard("entries" if is_open else "size", scope, trail)
         for name in sorted(scope.keys() & {*self._names, "__getattr__"}):
             self._follow_item(scope, name, trail)
 
@@ -231,6 +234,8 @@ class Reach:
         if kind.__flags__ & 1 << 8:  # Py_TPFLAGS_IMMUTABLETYPE
             return
         self._guard("type", kind, trail)
+        if kind is abc.ABCMeta:  # any `register` may change what isinstance says
+            self._guard("result", abc.get_cache_token, trail)
         for base in (*kind.__bases__, type(kind)):
             self._follow(base, trail)
         for name, member in vars(kind).items():
@@ -272,8 +277,10 @@ class Reach:
     # ---- Data
 
     def _visit_extra_attributes(self, value: Any, trail: Trail) -> None:
-        """Of an object that seldom has any that matter."""
-        if not self._names.isdisjoint(getattr(value, "__dict__", ())):
+        """Of an object that seldom has any that matter. A program may look for one that it gives its function later."""
+        attributes = getattr(value, "__dict__", None)
+        is_the_program_s = callable(value) and not is_ours(getattr(value, "__module__", None))
+        if attributes is not None and (is_the_program_s or not self._names.isdisjoint(attributes)):
             self._visit_attributes(value, self._names, trail)
 
     def _visit_attributes(self, value: Any, names: set[str] | None, trail: Trail) -> None:
@@ -330,10 +337,11 @@ class Reach:
         elif base is dict:
             self._require_room(dict.__len__(value), trail)
             self._guard("entries", value, trail)
+            self._follow_all(dict.keys(value), 0, (trail, "keys()"))
             for key, item in dict.items(value):
-                self._follow(key, trail)
                 self._follow(item, (trail, [key if type(key) in SCALARS else ...]))
         elif base is collections.OrderedDict:
+            self._visit_extra_attributes(value, trail)
             if dict.__len__(value) > 1:
                 self._guard("result", functools.partial(tuple, collections.OrderedDict.keys(value)), trail)
         elif base is collections.defaultdict:
@@ -349,7 +357,6 @@ class Reach:
             self._guard("cell", value, trail)
             self._follow_held(value, trail)
         elif base in _WRAPPERS or (is_ours(base.__module__) and callable(value) and base is not _C._Node):
-            self._visit_extra_attributes(value, trail)
             self._follow_held(value, trail)
         elif base is weakref.ref:
             self._follow_result(functools.partial(weakref.ref.__call__, value), trail)
@@ -371,6 +378,8 @@ class Reach:
 
     def _follow_held(self, value: Any, trail: Trail) -> None:
         attributes = getattr(value, "__dict__", None) if not isinstance(value, types.MethodType) else None
+        if attributes is not None:
+            self._visit_extra_attributes(value, trail)
         for held in gc.get_referents(value):
             if held is not attributes and held is not type(value):
                 self._follow(held, trail)

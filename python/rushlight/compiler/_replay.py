@@ -16,19 +16,19 @@ from __future__ import annotations
 import sys
 import warnings
 import weakref
-from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
 from .. import _C, _tree
 from .._C import Tensor
-from .._values import Size
+from ._arguments import TOO_MANY_LEAVES, describe, flatten, weak_references
 from ._lines import Reading
 from ._reach import SCALARS, Obstacle, Reach
+from ._results import HAS_A_GRAPH, Place, branches, needs_its_graph, split_result
 
 MOST_KEYS = 32
+SUSPICIOUS_KEYS = 8  # new ones in a row
 MOST_VARIANTS = 2  # for each key: a model that trains and is evaluated in turn has two
-MOST_LEAVES = 4096  # among the arguments
 MOST_FAILED_PROOFS = 2  # the first calls may be filling caches
 MOST_MISSES = 4
 # Watching is slow. A function that has been watched this often with few replays to show for it rests, longer each time.
@@ -37,6 +37,7 @@ FIRST_REST = 64
 
 _Call = tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any], bool]  # the arguments of _C._call_compiled
 _OTHER_LINES = "it runs other lines on each call"
+_NEW_KEYS = "its arguments keep changing: a shape, a number, or an object other than a tuple, a list or a dict"
 _NOT_LAST = "it steps a scheduler that can't be stepped after a replay instead"
 _replayers: weakref.WeakSet[Replayer] = weakref.WeakSet()
 
@@ -44,24 +45,6 @@ _replayers: weakref.WeakSet[Replayer] = weakref.WeakSet()
 def reset() -> None:
     for replayer in list(_replayers):
         replayer.forget()
-
-
-def _frozen(structure: Any) -> Any:
-    return structure and (*structure[:2], *map(_frozen, structure[2]))
-
-
-def _hides_state(part: Any) -> bool:
-    """A container that has more to it than its items."""
-    return type(part) in _tree.NODES or type(part) is defaultdict
-
-
-def _flatten(arguments: Any) -> tuple[Any, tuple[Any, ...]]:
-    leaves: list[Any] = []
-    return _tree.flatten(arguments, leaves, _hides_state), tuple(leaves)
-
-
-class _Place(int):
-    """Among a result's leaves, the position of a new tensor."""
 
 
 class _Variant:
@@ -74,18 +57,19 @@ class _Variant:
         self.structure: Any = None  # of the result
         self.leaves: list[Any] = []
         self.flags = static, reach.reading.may_catch_anywhere, reach.sees_arrays
-        self.last_call: Any = None  # a scheduler's step, and the scheduler: it follows each replay
+        self.last_calls: Any = ()  # each is a scheduler's step, and the scheduler: they follow each replay
 
     def result_from(self, results: tuple[Tensor, ...]) -> Any:
         if self.structure is None:
             return results[0] if results else self.leaves[0]
-        return _tree.unflatten(self.structure, [results[x] if type(x) is _Place else x for x in self.leaves])
+        return _tree.unflatten(self.structure, [results[x] if type(x) is Place else x for x in self.leaves])
 
 
 class _Site:
     """The calls with one key."""
 
-    def __init__(self) -> None:
+    def __init__(self, objects: list[weakref.ref[Any]]) -> None:
+        self.objects = objects  # once one has gone, its address in the key stands for another
         self.variants: list[_Variant] = []  # the latest first
         self.wait = 1  # the calls to let pass unwatched. A first one imports modules and fills caches
         self.rest = FIRST_REST
@@ -111,7 +95,7 @@ class Replayer:
     def forget(self) -> None:
         self._sites: dict[Any, _Site] = {}
         self._allowance, self._wait, self._rest = ALLOWANCE, 0, FIRST_REST
-        self.replays = 0
+        self.replays = self._new_keys = 0
         self.obstacle: str | None = None  # the last, unless a replay has come since
 
     def __call__(
@@ -121,46 +105,45 @@ class Replayer:
         if self._wait > 0:
             self._wait -= 1
         elif kwargs or (described := _C._describe_call(args, False)) is None:
-            described = self._describe_trees(args, kwargs)
+            described = describe(args, kwargs)
         if type(described) is tuple:
             key, tensors = described
-            site = self._sites.get(key) or self._add_site(key)
-            for variant in site.variants:
-                if variant.recordings is not None and variant.guards.find_change(tensors) is None:
-                    site.misses = 0
-                    results = _C._replay(variant.recordings, tensors)
-                    if results is None:
-                        return self._record(site, variant, (function, args, kwargs, fullgraph), tensors)
-                    return self._finish_replay(site, variant, results)
+            if site := self._sites.get(key):
+                for variant in site.variants:
+                    if variant.recordings is not None and variant.guards.find_change(tensors) is None:
+                        results = _C._replay(variant.recordings, tensors)
+                        if results is None:
+                            return self._record(site, variant, (function, args, kwargs, fullgraph), tensors)
+                        return self._finish_replay(site, variant, results)
 
         call = function, args, kwargs, fullgraph
         _C._note_arguments(self.seen, args, kwargs)  # any that replay have come this way before
         if type(described) is not tuple:
             if isinstance(described, str) and not _C._is_compiling():  # else the one around it is to be replayed
                 self._refuse(described)
+            if described is TOO_MANY_LEAVES:
+                self._take_a_rest()
             return _C._call_compiled(*call)
+        if site is None or (site.objects and any(reference() is None for reference in site.objects)):
+            site = self._add_site(key, weak_references(args, kwargs) if type(key) is tuple else [])
+        else:
+            self._new_keys = 0
         if site.wait > 0:
             site.wait -= 1
             return self._run(site, call)
         return self._watch(site, call, tensors)
 
-    def _describe_trees(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        try:
-            structure, leaves = _flatten((args, kwargs))
-            hash(structure := _frozen(structure))
-        except (TypeError, RecursionError):
-            return "its arguments can't be told from others"
-        if len(leaves) > MOST_LEAVES:
-            self._take_a_rest()
-            return f"its arguments have more than {MOST_LEAVES:,} parts"
-        described = _C._describe_call(leaves, True)
-        return ((structure, described[0]), described[1]) if isinstance(described, tuple) else described
-
-    def _add_site(self, key: Any) -> _Site:
-        if len(self._sites) >= MOST_KEYS:  # the oldest goes, of those that have the least to lose
+    def _add_site(self, key: Any, objects: list[weakref.ref[Any]]) -> _Site:
+        self._new_keys += 1
+        if self._new_keys > MOST_KEYS:
+            self._refuse(_NEW_KEYS)
+        elif self._new_keys >= SUSPICIOUS_KEYS:  # they may yet come again, so there is no warning
+            self.obstacle = _NEW_KEYS
+        if len(self._sites) >= MOST_KEYS and key not in self._sites:
+            # The oldest goes, of those that have the least to lose.
             sites = list(self._sites.items())
             self._sites.pop(next((old for old, site in sites if not site.variants), sites[0][0]), None)
-        site = self._sites[key] = _Site()
+        site = self._sites[key] = _Site(objects)
         return site
 
     # ---- Giving up
@@ -186,8 +169,8 @@ class Replayer:
 
     def _run(self, site: _Site, call: _Call) -> Any:
         result = _C._call_compiled(*call)
-        if isinstance(result, Tensor) and site.wait == 0 and result.requires_grad:
-            self._refuse("it returns a tensor that requires grad", site)
+        if isinstance(result, Tensor) and site.wait == 0 and needs_its_graph(result):
+            self._refuse(HAS_A_GRAPH, site)
         return result
 
     def _watch(self, site: _Site, call: _Call, tensors: tuple[Tensor, ...]) -> Any:
@@ -216,7 +199,7 @@ class Replayer:
                 on_trial.guards.note_end()
                 change = on_trial.guards.find_change(None)
                 if not change and on_trial.reach.reading.covers(runs, names):
-                    _split_result(result, on_trial.reach, tensors)
+                    split_result(result, on_trial.reach, tensors)
                     on_trial.recordings = _C._new_recordings()
                     site.variants = [on_trial, *site.variants][:MOST_VARIANTS]
                     site.failed_proofs = 0
@@ -254,24 +237,24 @@ class Replayer:
     def _finish_replay(self, site: _Site, variant: _Variant, results: tuple[Tensor, ...]) -> Any:
         self.replays += 1
         self.obstacle = None
+        site.misses = self._new_keys = 0
         if self._allowance < ALLOWANCE:
             self._allowance += 1 / 8
         else:
             self._rest = site.rest = FIRST_REST
-        if variant.last_call:
-            variant.last_call[0](variant.last_call[1])
+        for step, scheduler in variant.last_calls:
+            step(scheduler)
         return results[0] if results and variant.structure is None else variant.result_from(results)
 
 
-def _classes_in(structure: Any) -> list[type]:
-    return [structure[0], *(kind for child in structure[2] for kind in _classes_in(child))] if structure else []
-
-
 def _reach_of(call: _Call, runs: Any, names: set[Any]) -> Reach:
-    structure, leaves = _flatten(call[1:3])
+    structure, leaves = flatten(call[1:3])
     objects = (type(leaf) if isinstance(leaf, Tensor) else leaf for leaf in leaves)
     try:
-        return Reach(Reading(runs, names - {None}), [call[0], *_classes_in(structure), *objects])
+        reading = Reading(runs, names)
+        if "id" in reading.places and any(id(leaf) in names for leaf in leaves):
+            raise Obstacle(f"it uses the `id` of an argument ({reading.places['id']})")
+        return Reach(reading, [call[0], *(kind for kind, _ in branches(structure)), *objects])
     except Obstacle:
         raise
     except Exception as error:  # the call has been made, and its result must not be lost to a strange object
@@ -282,7 +265,7 @@ def find_obstacle(call: _Call, result: Any, runs: Any, names: set[Any]) -> str |
     """What one watched call shows."""
     try:
         if runs is not None:
-            _split_result(result, _reach_of(call, runs, names))
+            split_result(result, _reach_of(call, runs, names))
     except Obstacle as found:
         return str(found)
     return None
@@ -290,16 +273,16 @@ def find_obstacle(call: _Call, result: Any, runs: Any, names: set[Any]) -> str |
 
 def _watch_call(call: _Call) -> tuple[Any, Any, Any, str | None]:
     """The result, the lines and the computed names; and any effect on the arguments or the thread."""
-    structure, leaves = _flatten(call[1:3])
+    structure, leaves = flatten(call[1:3])
     modes = _C._describe_call((), False)
-    result, runs, names, last_call = _C._watch(_C._call_compiled, call)
-    structure_after, leaves_after = _flatten(call[1:3])
+    result, runs, names, last_calls = _C._watch(_C._call_compiled, call)
+    structure_after, leaves_after = flatten(call[1:3])
     obstacle = None
     if structure != structure_after or any(a is not b for a, b in zip(leaves, leaves_after, strict=True)):
         obstacle = "it changes a container among its arguments"
     elif modes != _C._describe_call((), False):
         obstacle = "it leaves a mode changed"
-    elif last_call is False:
+    elif last_calls is None:
         obstacle = _NOT_LAST
     elif names and None in names:
         obstacle = "the functions of a while_loop in it have not been seen to do the same on two turns"
@@ -308,63 +291,19 @@ def _watch_call(call: _Call) -> tuple[Any, Any, Any, str | None]:
     return result, runs, names, obstacle
 
 
-def _is_plain(value: Any) -> bool:
-    return (
-        all(map(_is_plain, value))
-        if type(value) in (tuple, list)
-        else type(value) in SCALARS or isinstance(value, type)
-    )
-
-
-def _is_rebuilt_whole(part: Any) -> bool:
-    """Whether a registered class's own functions put back all that they take apart."""
-    node = _tree.NODES.get(type(part))
-    if node is None:
-        return False
-    children, context = node.flatten(part)
-    twin = node.unflatten(list(children), context)
-    ours, theirs = getattr(part, "__dict__", {}), getattr(twin, "__dict__", {})
-    is_same = (
-        type(twin) is type(part) and ours.keys() == theirs.keys() and all(ours[name] is theirs[name] for name in ours)
-    )
-    return is_same and _is_plain(context)
-
-
-def _split_result(result: Any, reach: Reach, arguments: tuple[Tensor, ...] = ()) -> tuple[list[Tensor], Any, list[Any]]:
-    """Its new tensors, its structure, and its leaves with a place for each of those. What is guarded stays itself."""
-    leaves: list[Any] = []
-    structure = _tree.flatten(
-        result, leaves, lambda part: id(part) in reach.guarded or (_hides_state(part) and not _is_rebuilt_whole(part))
-    )
-    tensors: list[Tensor] = []
-    places: dict[int, int] = {}
-    for i, leaf in enumerate(leaves):
-        if type(leaf) in SCALARS or type(leaf) in (Size, _C.device) or id(leaf) in reach.guarded:
-            continue
-        if type(leaf) is not Tensor or vars(leaf):
-            raise Obstacle(f"it returns a new {type(leaf).__name__}")
-        if leaf.requires_grad:
-            raise Obstacle("it returns a tensor that requires grad")
-        if leaf._base is not None and (id(leaf._base) in reach.guarded or any(leaf._base is t for t in arguments)):
-            raise Obstacle("it returns a view of a tensor from outside")
-        if places.setdefault(id(leaf), len(tensors)) == len(tensors):
-            tensors.append(leaf)
-        leaves[i] = _Place(places[id(leaf)])
-    return tensors, structure, leaves
-
-
 def _record(variant: _Variant, call: _Call, tensors: tuple[Tensor, ...], unusable: list[Any]) -> list[Tensor]:
     """Runs while C records, and gives the result's new tensors."""
     variant.guards.note_start(tensors)
-    result, runs, names, variant.last_call = _C._watch(_C._call_compiled, call, variant.reach.reading.catchers)
+    result, runs, names, last_calls = _C._watch(_C._call_compiled, call, variant.reach.reading.catchers)
     try:
         if runs is not None and not variant.reach.reading.covers(runs, names):
             raise Obstacle(_OTHER_LINES)
-        if variant.last_call is False or (variant.last_call and id(variant.last_call[1]) not in variant.reach.guarded):
+        if last_calls is None or any(id(scheduler) not in variant.reach.guarded for _, scheduler in last_calls):
             raise Obstacle(_NOT_LAST)
+        variant.last_calls = last_calls
         if change := variant.guards.find_change(None):
             raise Obstacle(f"it changes {variant.reach.describe_change(change)}")
-        results, variant.structure, variant.leaves = _split_result(result, variant.reach, tensors)
+        results, variant.structure, variant.leaves = split_result(result, variant.reach, tensors)
     except Obstacle as found:
         unusable += result, str(found)
         return []

@@ -34,7 +34,7 @@ class Judge:
             if self._failed_proofs >= MOST_FAILED_PROOFS:
                 return False
         try:
-            self._reach = Reach(Reading(runs, names - {None}), [function], allows_histories=True)
+            self._reach = Reach(Reading(runs, names), [function], allows_histories=True)
         except Exception:  # an obstacle, or an object that can't be inspected
             return False
         return None

@@ -3,6 +3,7 @@
 
 #include "autograd/autograd.h"
 #include "call/autocast.h"
+#include "call/kept_casts.h"
 #include "compile/running/jit.h"
 #include "compile/region.h"
 #include "compile/replay/replay.h"
@@ -80,7 +81,7 @@ static const char *obstacle_in_modes(void) {
 static const char *obstacle_in_argument(const rush_tensor *t) {
     if (t->level || t->is_number) return "an argument belongs to a transform";
     if (t->hooks) return "an argument has hooks";
-    if (rush_needs_grad(t) && !t->wants_grad && rush_tracks_history()) return "an argument has a history";
+    if (rush_needs_grad(t) && !t->wants_grad) return "an argument has a history";
     return NULL;
 }
 
@@ -88,8 +89,8 @@ static const char *obstacle_in_argument(const rush_tensor *t) {
 static const char *describe(rush_buffer *signature, rush_list arguments) {
     const rush_thread_state *thread = &rush_thread;
     const char *obstacle = obstacle_in_modes();
-    int64_t modes[] = {thread->no_grad, thread->inference, rush_default_dtype(), rush_autocast_half,
-                       !!thread->packing_refusal};
+    int64_t modes[] = {thread->no_grad,    thread->inference,   rush_default_dtype(),
+                       rush_autocast_half, rush_keeps_no_casts, !!thread->packing_refusal};
     rush_buffer_append(signature, modes, sizeof modes);
     for (int i = 0; i < arguments.count; i++) {
         const rush_tensor *t = arguments.items[i];
@@ -171,13 +172,19 @@ static uint64_t digest_layouts(rush_list inputs) {
     return sum;
 }
 
-static const char *obstacle_in_effects(rush_list inputs, uint64_t layouts, rush_list outputs) {
+static const char *obstacle_in_effects(const rush_recording *r, rush_list inputs, uint64_t layouts, rush_list outputs) {
     if (layouts != digest_layouts(inputs)) return "it changes an argument's shape, strides or storage in place";
     for (int i = 0; i < outputs.count; i++) {
-        if (outputs.items[i] && rush_needs_grad(outputs.items[i])) return "it returns a tensor that requires grad";
+        rush_tensor *t = outputs.items[i];
+        if (t && rush_needs_grad(t) && !rush_has_spent_history(t))
+            return "it returns a tensor that requires grad, and can still be differentiated";
+    }
+    int count = 0;
+    for (const rush_recorded_gradient *note = r ? rush_gradients_of(r, &count) : NULL; count--; note++) {
+        if (note->grad.history) return "it leaves a gradient that has a graph";
     }
     for (int i = 0; i < inputs.count; i++) {
-        if (inputs.items[i] && rush_tracks_history() && rush_grad_fn(inputs.items[i]))
+        if (inputs.items[i] && rush_grad_fn(inputs.items[i]))
             return "it writes values that require grad into an argument";
     }
     return NULL;
@@ -190,7 +197,7 @@ static rush_list call_and_record(specialization *v, rush_function *f, void *cont
     const uint64_t layouts = digest_layouts(inputs);
     const rush_list outputs = rush_record(f, context, inputs, arguments, &v->picking, guarded, &latest);
     rush_leave_region();
-    const char *obstacle = rush_pending() ? NULL : obstacle_in_effects(inputs, layouts, outputs);
+    const char *obstacle = rush_pending() ? NULL : obstacle_in_effects(latest, inputs, layouts, outputs);
     if (obstacle || rush_pending()) {
         rush_free_recording(latest);
         latest = NULL;

@@ -5,7 +5,8 @@
 
 static bool same_tensor(const rush_recorded_tensor *a, const rush_recorded_tensor *b) {
     return a->dtype == b->dtype && a->buffer == b->buffer && a->ndim == b->ndim && a->argument == b->argument &&
-           a->offset == b->offset && (!a->ndim || !memcmp(a->dims, b->dims, 2 * a->ndim * sizeof *a->dims));
+           a->base == b->base && !a->history == !b->history && a->offset == b->offset &&
+           (!a->ndim || !memcmp(a->dims, b->dims, 2 * a->ndim * sizeof *a->dims));
 }
 
 static const char *first_user(const rush_plan *plan, int buffer) {
@@ -46,7 +47,7 @@ static bool same_buffers(const rush_recording *a, const rush_recording *b, rush_
 static bool same_results(const rush_recording *a, rush_recording *b, bool is_guarded, rush_short_text *difference) {
     int count;
     rush_recorded_gradient *p = rush_gradients_of(a, &count), *q = rush_gradients_of(b, &count);
-    bool same = a->n_outputs == b->n_outputs;
+    bool same = a->n_outputs == b->n_outputs && a->n_returned == b->n_returned;
     for (int i = 0; same && i < a->n_outputs; i++) same = same_tensor(&a->outputs[i], &b->outputs[i]);
     if (!same) return DIFFER("it returned other tensors");
     same = a->gradients.size == b->gradients.size;

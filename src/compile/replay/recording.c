@@ -52,7 +52,9 @@ bool rush_give_up_recording(const char *obstacle) {
     snprintf(guarded->obstacle.text, sizeof guarded->obstacle.text, "it has %s", obstacle);
     guarded->where = rush_locate();
     rush_set_key(RUSH_KEY_SEAL, false);
-    return rush_flush(obstacle);
+    const bool is_flushed = rush_flush(obstacle);
+    rush_name_caller_in_error(current);
+    return is_flushed;
 }
 
 // ---- Notes
@@ -90,6 +92,25 @@ const char *rush_caller_of(const rush_recording *r, const rush_ir_node *node) {
         if (note->op == node->op && note->result == node->out->dtype) return note->caller;
     }
     return node->op->schema->name;
+}
+
+void rush_name_caller_in_error(const rush_recording *r) {
+    if (!rush_pending() || rush_thread.error == RUSH_OUT_OF_MEMORY) return;
+    rush_kept_error error = {0};
+    rush_keep_error(&error);
+    const char *caller = NULL, *cause = NULL;
+    bool is_unique = true;
+    EACH(noted_call, note, r->calls) {
+        const char *name = note->op->schema->name;
+        const size_t length = strlen(name);
+        if (strncmp(error.message, name, length) || error.message[length] != ':') continue;
+        is_unique &= !caller || !strcmp(caller, note->caller);
+        caller = note->caller;
+        cause = error.message + length;
+    }
+    rush_kept_error renamed = error;
+    if (caller && is_unique) snprintf(renamed.message, sizeof renamed.message, "%s%s", caller, cause);
+    rush_raise_kept(&renamed);
 }
 
 void rush_note_write(const rush_tensor *t) {
@@ -135,9 +156,9 @@ void rush_note_settings(rush_tensor *values, rush_settings_source source) {
 
 // ---- Recording
 
-static int argument_that_is(rush_list arguments, const rush_tensor *t) {
-    for (int i = 0; i < arguments.count; i++) {
-        if (arguments.items[i] == t) return i;
+static int position_in(rush_list list, const rush_tensor *t) {
+    for (int i = 0; i < list.count; i++) {
+        if (list.items[i] == t) return i;
     }
     return -1;
 }
@@ -148,15 +169,45 @@ static void record_tensor(rush_recording *r, rush_recorded_tensor *out, rush_ten
     *out = (rush_recorded_tensor){.dtype = t->dtype,
                                   .buffer = rush_take_buffer(trace, t),
                                   .ndim = t->ndim,
-                                  .argument = argument_that_is(arguments, t),
+                                  .argument = position_in(arguments, t),
+                                  .base = -1,
                                   .is_inference = t->is_inference,
                                   .signs = t->signs,
-                                  .version = rush_version(t)};
+                                  .view_origin = t->view_origin,
+                                  .version = rush_version(t),
+                                  .counter = t->storage->birth == rush_thread.era ? NULL : rush_counter_of(t),
+                                  .history = rush_grad_fn(t),
+                                  .output_index = t->output_index};
+    if (out->counter) rush_ref(&out->counter->refs);
+    if (out->history) rush_hold_node(out->history);
     if (!(out->dims = RUSH_TAKE(&r->heap, 2 * t->ndim, int64_t))) return;
     out->offset = t->offset * (int64_t)rush_element_size(t) - rush_traced_buffers(trace)[out->buffer].base;
     for (int d = 0; d < t->ndim; d++) {
         out->dims[d] = t->shape[d];
         out->dims[t->ndim + d] = t->strides[d];
+    }
+}
+
+static void forget_tensor(const rush_recorded_tensor *recorded) {
+    if (recorded->counter) rush_release_counter(recorded->counter);
+    if (recorded->history) rush_drop_node(recorded->history);
+}
+
+static void record_outputs(rush_recording *r, rush_list returned, rush_list arguments) {
+    rush_tensor **items = RUSH_TAKE(&r->heap, 2 * (int64_t)returned.count, rush_tensor *);
+    r->outputs = RUSH_TAKE(&r->heap, 2 * (int64_t)returned.count, rush_recorded_tensor);
+    if (!items || !r->outputs) return;
+    for (int i = 0; i < returned.count; i++) items[i] = returned.items[i];
+    r->n_outputs = r->n_returned = returned.count;
+    for (int i = 0; i < returned.count; i++) {
+        rush_tensor *t = items[i], *base = t && t->storage->birth == rush_thread.era ? rush_base_of(t) : NULL;
+        record_tensor(r, &r->outputs[i], t, arguments);
+        if (!base) continue;
+        r->outputs[i].base = position_in((rush_list){items, r->n_outputs}, base);
+        if (r->outputs[i].base >= 0) continue;
+        r->outputs[i].base = r->n_outputs++;
+        items[r->outputs[i].base] = base;
+        record_tensor(r, &r->outputs[r->outputs[i].base], base, arguments);
     }
 }
 
@@ -167,7 +218,7 @@ static void forget_dead_leaves(rush_recording *r, rush_list arguments) {
     for (int i = 0; i < count; i++) {
         rush_recorded_gradient note = notes[i];
         note.leaf->gradient_noted = false;
-        note.argument = argument_that_is(arguments, note.leaf);
+        note.argument = position_in(arguments, note.leaf);
         bool dead = note.argument < 0 && note.leaf->storage->birth == rush_thread.era;
         if (dead || note.argument >= 0) {
             rush_drop(note.leaf);
@@ -264,16 +315,16 @@ static void finish(rush_recording *r, rush_list outputs, rush_list arguments, ui
     forget_dead_leaves(r, arguments);
     rush_review_hazards(r, outputs, trace->flushes != flushes);
     rush_set_key(RUSH_KEY_SEAL, false);
-    r->n_outputs = outputs.count;
-    r->outputs = RUSH_TAKE(&r->heap, outputs.count, rush_recorded_tensor);
     rush_lock_trace(trace);
-    for (int i = 0; r->outputs && i < outputs.count; i++) record_tensor(r, &r->outputs[i], outputs.items[i], arguments);
+    record_outputs(r, outputs, arguments);
     EACH(rush_recorded_gradient, note, r->gradients)
     record_tensor(r, &note->grad, (note->leaf ? note->leaf : arguments.items[note->argument])->grad, (rush_list){0});
-    bool whole = !rush_pending() && !has_given_up && trace->flushes == flushes && !r->has_read_index && !r->needs_views;
+    const bool has_failed = rush_pending();
+    bool whole = !has_failed && !has_given_up && trace->flushes == flushes && !r->has_read_index && !r->needs_views;
     if (whole && !trace->buffers.size) rush_take_buffer(trace, rush_integer(0));  // so that there is a plan, of nothing
     rush_flush_trace(trace, whole ? capture_trace : NULL, &c);
     rush_unlock_trace(trace);
+    if (!has_failed) rush_name_caller_in_error(r);
     if (r->plan && !r->guarded) require_steady_settings(r);
 }
 
@@ -323,7 +374,11 @@ void rush_free_recording(rush_recording *r) {
     if (!r) return;
     for (int i = 0; r->plan && i < r->plan->n_buffers; i++) rush_unpin(&r->buffers[i].storage);
     for (int i = 0; i < r->n_arguments; i++) rush_unpin(&r->arguments[i].storage);
-    EACH(rush_recorded_gradient, note, r->gradients) rush_release(note->leaf);
+    for (int i = 0; i < r->n_outputs; i++) forget_tensor(&r->outputs[i]);
+    EACH(rush_recorded_gradient, note, r->gradients) {
+        forget_tensor(&note->grad);
+        rush_release(note->leaf);
+    }
     EACH(rush_generator *, note, r->generators) rush_generator_free(*note);
     EACH(noted_write, note, r->writes) rush_release_counter(note->counter);
     EACH(noted_settings, note, r->settings) {

@@ -1,6 +1,7 @@
 // Running a recording again, in place of its function.
 #include "compile/replay/replay.h"
 
+#include "autograd/autograd.h"
 #include "call/kept_casts.h"
 #include "compile/tracing/trace.h"
 #include "tensor/mapped.h"
@@ -90,7 +91,13 @@ static rush_tensor *show(const rush_recorded_tensor *recorded, bound_buffer *buf
     t->dtype = recorded->dtype;
     t->is_inference = recorded->is_inference;
     t->signs = recorded->signs;
-    if (is_new && recorded->version && rush_counter_of(t)) t->counter->value = recorded->version;
+    if (is_new && recorded->counter) {
+        rush_ref(&recorded->counter->refs);
+        t->counter = recorded->counter;
+    } else if (is_new && recorded->version && rush_counter_of(t)) {
+        t->counter->value = recorded->version;
+    }
+    if (recorded->history) rush_set_history(t, recorded->history, recorded->output_index);
     t->offset = (buffer->base + recorded->offset) / (int64_t)rush_element_size(t);
     return t;
 }
@@ -135,11 +142,16 @@ rush_list rush_replay(rush_recording *r, rush_list arguments) {
     }
     if (!rush_pending()) mark_operands(r, arguments);
     if (!rush_pending()) rush_run_plan(r->plan, bases, NULL);
+    rush_name_caller_in_error(r);
     rush_free_workspace(r->plan, bases);
     for (int i = 0; i < r->n_outputs; i++) outputs[i] = show(&r->outputs[i], buffers, arguments);
+    for (int i = 0; i < r->n_returned && !rush_pending(); i++) {
+        const rush_recorded_tensor *view = &r->outputs[i];
+        if (view->dtype && view->base >= 0) rush_link_view(outputs[i], outputs[view->base], view->view_origin);
+    }
     set_gradients(r, buffers, arguments);
     for (int i = 0; i < count; i++) {
         if (r->buffers[i].kind == RUSH_RESULT && buffers[i].storage) rush_release_storage(buffers[i].storage);
     }
-    return rush_pending() ? (rush_list){0} : (rush_list){outputs, r->n_outputs};
+    return rush_pending() ? (rush_list){0} : (rush_list){outputs, r->n_returned};
 }

@@ -77,9 +77,13 @@ typedef struct {
     rush_dtype dtype;
     int buffer, ndim;
     int argument;  // that it is, or -1
+    int base;      // the output that it is a view of, or -1
     bool is_inference;
-    uint8_t signs;
+    uint8_t signs, view_origin;
     uint32_t version;
+    rush_counter *counter;  // held, if its storage was there before the call
+    rush_node *history;     // held, if it has one; see spent_history.c
+    int output_index;
     int64_t offset;  // in bytes from the buffer's base
     int64_t *dims;   // the shape, then the strides
 } rush_recorded_tensor;
@@ -113,7 +117,8 @@ typedef struct rush_recording {
     rush_plan *plan;
     rush_guarded_call *guarded;  // if any, and only while it is recorded
     struct rush_turn *turn;      // if it only stands by while one turn of a loop is recorded; see rolling/turn.c
-    int n_arguments, n_outputs;
+    int n_arguments, n_returned;
+    int n_outputs;  // what is returned, and then the bases that the call made for any views among that
     rush_recorded_argument *arguments;
     rush_recorded_buffer *buffers;
     rush_recorded_tensor *outputs;
@@ -142,6 +147,9 @@ bool rush_recordings_match(const rush_recording *a, rush_recording *b, bool is_g
 
 // The op that the program called, when it came to this node; or the node's own name.
 const char *rush_caller_of(const rush_recording *r, const rush_ir_node *node);
+// A check that waited for the plan names its primitive in an error. Where just one of the program's ops came to that,
+// the pending error gets this op's name, as in eager code.
+void rush_name_caller_in_error(const rush_recording *r);
 
 static inline rush_recorded_gradient *rush_gradients_of(const rush_recording *r, int *count) {
     *count = (int)(r->gradients.size / sizeof(rush_recorded_gradient));
@@ -155,6 +163,10 @@ void rush_note_picked_writes(rush_recording *r, const rush_call *c);
 void rush_review_hazards(rush_recording *r, rush_list outputs, bool has_flushed);
 bool rush_copied_memory_is_unchanged(const rush_recording *r);
 void rush_free_hazards(rush_recording *r);
+
+// ---- Results that require grad (spent_history.c)
+
+bool rush_has_spent_history(rush_tensor *t);
 
 // ---- Replaying (replay.c)
 

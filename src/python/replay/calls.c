@@ -133,12 +133,19 @@ static PyObject *replay(PyObject *module, PyObject *const *args, Py_ssize_t coun
     return py_finish_object(scope, rush_pending() ? NULL : py_wrap_all(outputs, NULL));
 }
 
+static PyObject *has_spent_history(PyObject *module, PyObject *tensor) {
+    if (!py_expect(py_is_tensor(tensor), tensor, "expected a tensor")) return NULL;
+    rush_scope scope = rush_open();
+    return py_finish_object(scope, PyBool_FromLong(rush_has_spent_history(py_unwrap(tensor))));
+}
+
 int py_add_replay(PyObject *module) {
     static PyMethodDef functions[] = {
         PY_METHOD("_describe_call", describe_call, METH_FASTCALL, NULL),
         PY_METHOD("_replay", replay, METH_FASTCALL, NULL),
         PY_METHOD("_new_recordings", new_recordings, METH_NOARGS, NULL),
         PY_METHOD("_call_guarded", call_guarded, METH_VARARGS, NULL),
+        PY_METHOD("_has_spent_history", has_spent_history, METH_O, NULL),
         {NULL},
     };
     return PyModule_AddFunctions(module, functions);

@@ -57,6 +57,7 @@ typedef struct {
 } guard_list;
 
 static PyObject *anything;  // among the expected values
+static PyObject *grad_name;
 
 #define EACH_GUARD(g, self) \
     for (guard *g = (guard *)(self)->guards.data; g && (char *)g < (self)->guards.data + (self)->guards.size; g++)
@@ -165,15 +166,17 @@ static uint64_t digest_positions(PyObject *tensor, PyObject *arguments) {
 }
 
 // Without arguments a call has ended, and may have changed the gradients.
-static bool same_tensor(const guard *g, PyObject *arguments) {
+static bool same_tensor(const guard *g, PyObject *arguments, difference *d) {
     const tensor_guard *was = g->tensor;
     const rush_tensor *t = py_unwrap(g->subject);
     const tensor_facts facts = facts_of(t);
     if (Py_TYPE(g->subject) != was->type || has_attributes(g->subject) != was->has_attributes ||
         memcmp(&facts, &was->facts, sizeof facts))
         return false;
-    return !arguments || (digest_positions(g->subject, arguments) == was->among_arguments &&
-                          digest_layout(t->grad) == was->grad_layout && (!was->grad || was->grad == t->grad->storage));
+    if (!arguments) return true;
+    if (digest_positions(g->subject, arguments) != was->among_arguments) return false;
+    d->key = grad_name;
+    return digest_layout(t->grad) == was->grad_layout && (!was->grad || was->grad == t->grad->storage);
 }
 
 static void forget_gradient(tensor_guard *g) {
@@ -232,7 +235,7 @@ static inline bool holds(guard *g, PyObject *arguments, difference *d) {
             Py_XDECREF(result);
             return fine;
         }
-        default: return same_tensor(g, arguments);
+        default: return same_tensor(g, arguments, d);
     }
 }
 
@@ -400,5 +403,6 @@ static PyTypeObject guards_type = {
 
 int py_add_guards(PyObject *module) {
     anything = PyUnicode_InternFromString("<any value>");
-    return anything ? PyModule_AddType(module, &guards_type) : -1;
+    grad_name = anything ? PyUnicode_InternFromString("grad") : NULL;
+    return grad_name ? PyModule_AddType(module, &guards_type) : -1;
 }

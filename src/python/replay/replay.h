@@ -7,12 +7,15 @@
 // ---- Watching (watching.c)
 
 typedef struct py_watch {
-    PyObject *runs;   // the address of each code object -> (code, globals, lines)
-    PyObject *names;  // a set. None in it says that a while_loop's functions were not found to be steady
+    PyObject *runs;  // the address of each code object -> (code, globals, lines)
+    // A set of those given to getattr and its kin, and the addresses of the tensors given to id. None in it says that a
+    // while_loop's functions were not found to be steady.
+    PyObject *names;
     struct py_watch *outer;
     // Only of a whole compiled call; see _call_last.
-    PyObject *frame;      // that makes it; borrowed
-    PyObject *last_call;  // (function, argument), or NULL
+    PyObject *frame;       // that makes it; borrowed
+    PyObject *last_calls;  // a list of (function, argument)
+    bool has_gone_on;      // after one of those, whose effects therefore can't be put off, though nothing has seen them
 } py_watch;
 
 bool py_is_watching(void);  // this thread

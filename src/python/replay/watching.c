@@ -45,13 +45,30 @@ static bool count_handler(PyFrameObject *frame, int change) {
     return found >= 0;
 }
 
+// A question of compiler/_last_call.py. The answer is -1 with an exception set.
+static int ask_about_frame(const char *question, PyFrameObject *frame, const py_watch *w) {
+    is_paused = true;
+    PyObject *module = PyImport_ImportModule("rushlight.compiler._last_call");
+    PyObject *answer = module ? PyObject_CallMethod(module, question, "OO", frame, w->frame) : NULL;
+    is_paused = false;
+    const int truth = answer ? answer == Py_True : -1;
+    Py_XDECREF(module);
+    Py_XDECREF(answer);
+    return truth;
+}
+
+static bool note_later_call(py_watch *w, PyFrameObject *frame) {
+    if (!w || !w->last_calls || !PyList_GET_SIZE(w->last_calls) || w->has_gone_on) return true;
+    const int may_follow = ask_about_frame("may_follow", frame, w);
+    w->has_gone_on = may_follow <= 0;
+    return may_follow >= 0;
+}
+
 static int trace(PyObject *unused, PyFrameObject *frame, int event, PyObject *argument) {
     const int change = (event == PyTrace_CALL) - (event == PyTrace_RETURN);
     if (catchers && change && rush_has_key(RUSH_KEY_SEAL) && !count_handler(frame, change)) return -1;
-    // What was to be the last call is not, so its effects can't be put off, and nothing has seen them.
-    if (event == PyTrace_CALL && innermost && innermost->last_call && !is_paused && rush_has_key(RUSH_KEY_DEFER))
-        Py_SETREF(innermost->last_call, Py_NewRef(Py_False));
     if ((event != PyTrace_CALL && event != PyTrace_LINE) || is_paused || !rush_has_key(RUSH_KEY_DEFER)) return 0;
+    if (event == PyTrace_CALL && !note_later_call(innermost, frame)) return -1;
     PyObject *line = PyLong_FromLong(PyFrame_GetLineNumber(frame));
     bool failed = !line;
     for (const py_watch *w = innermost; w && !failed; w = w->outer) {
@@ -62,13 +79,15 @@ static int trace(PyObject *unused, PyFrameObject *frame, int event, PyObject *ar
     return -failed;
 }
 
-// ---- The builtins that take an attribute's name. Each is replaced, meanwhile, by one that notes it.
+// ---- The builtins that take an attribute's name, and id. Each is replaced, meanwhile, by one that takes notes.
 
-static const char *const spied_on[] = {"getattr", "hasattr", "setattr", "delattr"};
+static const char *const spied_on[] = {"getattr", "hasattr", "setattr", "delattr", "id"};
 
 static PyObject *spy(PyObject *function, PyObject *const *args, Py_ssize_t count) {
     if (count > 1 && PyUnicode_Check(args[1]) && !py_note_name(args[1])) return NULL;
-    return PyObject_Vectorcall(function, args, count, NULL);
+    PyObject *result = PyObject_Vectorcall(function, args, count, NULL);
+    if (result && count == 1 && py_is_tensor(args[0]) && !py_note_name(result)) Py_CLEAR(result);
+    return result;
 }
 
 static PyMethodDef spies[RUSH_LENGTH(spied_on)];
@@ -147,47 +166,48 @@ PyObject *py_call_watched(py_watch *w, PyObject *function, PyObject *arguments) 
 
 static PyObject *owned_or_none(PyObject *o) { return o ? o : Py_NewRef(Py_None); }
 
-// (function, arguments, catchers while recording): gives (result, runs, names, last call). The middle two are None if
-// another call is being watched. The last is what _call_last has noted, if anything, or False if that was not the last.
+// (function, arguments, catchers while recording): gives (result, runs, names, last calls). The middle two are None if
+// another call is being watched. The last is what _call_last has noted, or None if that can't follow a replay.
 static PyObject *watch(PyObject *module, PyObject *args) {
     PyObject *function, *arguments, *catching = NULL;
     if (!PyArg_ParseTuple(args, "OO!|O!", &function, &PyTuple_Type, &arguments, &PySet_Type, &catching)) return NULL;
     if (innermost || !py_can_watch()) {
         if (rush_has_key(RUSH_KEY_SEAL) && !rush_give_up_recording("to be watched while another call is"))
             return py_raise();
-        return Py_BuildValue("(NOOO)", PyObject_Call(function, arguments, NULL), Py_None, Py_None, Py_None);
+        return Py_BuildValue("(NOO[])", PyObject_Call(function, arguments, NULL), Py_None, Py_None);
     }
+    py_watch w = {.frame = (PyObject *)PyEval_GetFrame(), .last_calls = PyList_New(0)};
+    if (!w.last_calls) return NULL;
     catchers = rush_has_key(RUSH_KEY_SEAL) && rush_current_recording()->guarded ? catching : NULL;
-    py_watch w = {.frame = (PyObject *)PyEval_GetFrame()};
     PyObject *result = py_call_watched(&w, function, arguments);
-    return Py_BuildValue("(NNNN)", result, owned_or_none(w.runs), owned_or_none(w.names), owned_or_none(w.last_call));
+    if (w.has_gone_on) Py_CLEAR(w.last_calls);
+    return Py_BuildValue("(NNNN)", result, owned_or_none(w.runs), owned_or_none(w.names), owned_or_none(w.last_calls));
 }
 
-static PyObject *call_unseen_if_last(py_watch *w, PyObject *function, PyObject *argument, bool *is_last) {
-    PyObject *module = PyImport_ImportModule("rushlight.compiler._last_call");
-    PyObject *answer = module ? PyObject_CallMethod(module, "is_last", "OO", PyEval_GetFrame(), w->frame) : NULL;
-    Py_XDECREF(module);
-    *is_last = answer == Py_True;
-    Py_XDECREF(answer);
-    if (!*is_last || !(w->last_call = PyTuple_Pack(2, function, argument))) return NULL;
+static PyObject *call_unseen(py_watch *w, PyObject *function, PyObject *argument) {
+    PyObject *call = PyTuple_Pack(2, function, argument);
+    const bool is_noted = call && !PyList_Append(w->last_calls, call);
+    Py_XDECREF(call);
+    if (!is_noted) return NULL;
     const int calls = rush_has_key(RUSH_KEY_SEAL) ? rush_thread.trace->nodes : 0;
+    is_paused = true;
     PyObject *result = PyObject_CallOneArg(function, argument);
-    if (result && rush_has_key(RUSH_KEY_SEAL) && rush_thread.trace->nodes != calls)
-        Py_SETREF(w->last_call, Py_NewRef(Py_False));  // the recording has its ops, and a replay would do them twice
+    is_paused = false;
+    // The recording would have its ops, and a replay would do them twice.
+    w->has_gone_on |= rush_has_key(RUSH_KEY_SEAL) && rush_thread.trace->nodes != calls;
     return result;
 }
 
-// (function, argument): calls it. If that is the last thing that a watched call does, it is noted and not watched, so
-// that it can follow each replay.
+// (function, argument): calls it. If that is among the last things that a watched call does, it is noted and not
+// watched, so that it can follow each replay.
 static PyObject *call_last(PyObject *module, PyObject *const *args, Py_ssize_t count) {
     if (count != 2) return PyErr_Format(PyExc_TypeError, "expected a function and its argument");
     py_watch *w = py_is_watching() && !is_paused && rush_has_key(RUSH_KEY_DEFER) ? innermost : NULL;
-    if (!w || !w->frame || w->last_call) return PyObject_CallOneArg(args[0], args[1]);
-    bool is_last;
-    is_paused = true;
-    PyObject *result = call_unseen_if_last(w, args[0], args[1], &is_last);
-    is_paused = false;
-    return is_last || PyErr_Occurred() ? result : PyObject_CallOneArg(args[0], args[1]);
+    if (!w || !w->last_calls || w->has_gone_on) return PyObject_CallOneArg(args[0], args[1]);
+    const int is_last = ask_about_frame("is_last", PyEval_GetFrame(), w);
+    if (is_last) return is_last < 0 ? NULL : call_unseen(w, args[0], args[1]);
+    w->has_gone_on = PyList_GET_SIZE(w->last_calls) > 0;
+    return PyObject_CallOneArg(args[0], args[1]);
 }
 
 // After a fork, the thread that was watching may be gone.

@@ -1,0 +1,66 @@
+"""A call's key: all about its arguments that a replay depends on."""
+
+from __future__ import annotations
+
+import sys
+import weakref
+from collections import defaultdict
+from typing import Any
+
+from .. import _C, _tree
+from .._values import Size
+
+MOST_LEAVES = 4096
+TOO_MANY_LEAVES = f"its arguments have more than {MOST_LEAVES:,} parts"
+
+_ONLY_TEXT = frozenset({str})
+
+
+def hides_state(part: Any) -> bool:
+    """A container that has more to it than its items."""
+    return type(part) in _tree.NODES or type(part) is defaultdict
+
+
+def _frozen(structure: Any, leaves: list[Any]) -> Any:
+    kind, keys, children = structure
+    if keys and not _ONLY_TEXT.issuperset(map(type, keys)):  # 1 equals True, and an object has a state
+        keys = keys, _frozen(_tree.flatten(keys, leaves, hides_state), leaves)
+    return kind, keys, tuple([child and _frozen(child, leaves) for child in children])
+
+
+def flatten(arguments: tuple[Any, ...]) -> tuple[Any, tuple[Any, ...]]:
+    """A structure that can be hashed, and the leaves."""
+    leaves: list[Any] = []
+    return _frozen(_tree.flatten(arguments, leaves, hides_state), leaves), tuple(leaves)
+
+
+def _spelled(leaf: Any) -> Any:
+    """Text for a plain value that C would know only by its address, and that a program makes anew for each call."""
+    if type(leaf) in (Size, _C.device, complex, range):
+        return repr(leaf)
+    numpy = sys.modules.get("numpy")
+    if numpy and type(leaf).__module__ == "numpy" and isinstance(leaf, numpy.number):
+        return f"{leaf.dtype} {leaf.tobytes().hex()}"
+    return leaf
+
+
+def weak_references(args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[weakref.ref[Any]]:
+    """To the objects whose addresses are in the key, as far as their classes allow."""
+    leaves = map(_spelled, flatten((args, kwargs))[1])
+    return [weakref.ref(leaf) for leaf in leaves if type(leaf).__weakrefoffset__ and not isinstance(leaf, _C.Tensor)]
+
+
+def describe(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """The key and the tensors, or a text that says why no replay could stand for the call."""
+    try:
+        structure, leaves = flatten((args, kwargs))
+        hash(structure)
+    except (TypeError, RecursionError):
+        return "its arguments can't be told from others"
+    if len(leaves) > MOST_LEAVES:
+        return TOO_MANY_LEAVES
+    described = _C._describe_call(leaves, False)
+    if described is None:
+        structure = structure, *map(type, leaves)
+        described = _C._describe_call(tuple(map(_spelled, leaves)), True)
+    return ((structure, described[0]), described[1]) if isinstance(described, tuple) else described
