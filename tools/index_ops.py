@@ -141,7 +141,8 @@ def schema(op: Op) -> Iterator[str]:
         yield f"    .output_names = (const char *const[]){{{names}}},"
     if op.attributes:
         yield f"    .defaults = &(const {attrs}){{{', '.join(map(default_of, op.attributes))}}},"
-        yield f"    .attrs_size = sizeof({attrs}), .has_ints = {any(p.type == 'int[]' for p in op.attributes):d},"
+        has_arrays = any(p.type in ("int[]", "str") for p in op.attributes)
+        yield f"    .attrs_size = sizeof({attrs}), .has_ints = {has_arrays:d},"
     for p in [p for p in op.attributes if p.type == "Dtype"][:1]:
         yield f"    .dtype_end = offsetof({attrs}, {p.name}) + sizeof(rush_dtype),"
     yield "};"

@@ -26,13 +26,23 @@ static rush_ints *ints_in(void *attrs, const rush_parameter *p) {
     return p->type == RUSH_INTS_PARAMETER ? (rush_ints *)((char *)attrs + p->place) : NULL;
 }
 
-static size_t count_ints(const rush_call *c) {
+static const char **text_in(void *attrs, const rush_parameter *p) {
+    const char **text = p->type == RUSH_STR_PARAMETER ? (const char **)((char *)attrs + p->place) : NULL;
+    return text && *text ? text : NULL;
+}
+
+static size_t words_in_text(const char *text) { return strlen(text) / sizeof(int64_t) + 1; }
+
+// Of the shapes, and of the lists and texts among the attributes, none of which need outlast the call.
+static size_t count_words(const rush_call *c) {
     const rush_schema *s = c->op->schema;
     size_t count = 0;
     for (int i = 0; i < c->n_in; i++) count += c->in[i] ? c->in[i]->ndim : 0;
     for (int i = 0; s->has_ints && i < s->count; i++) {
         const rush_ints *ints = ints_in((void *)c->attrs, &s->parameters[i]);
+        const char **text = text_in((void *)c->attrs, &s->parameters[i]);
         count += ints ? rush_larger(ints->count, 0) : 0;
+        count += text ? words_in_text(*text) : 0;
     }
     return count;
 }
@@ -44,6 +54,11 @@ static void keep_ints(rush_ints *ints, int64_t **room) {
     *room += rush_larger(ints->count, 0);
 }
 
+static void keep_text(const char **text, int64_t **room) {
+    *text = strcpy((char *)*room, *text);
+    *room += words_in_text(*text);
+}
+
 rush_node *rush_new_node(const rush_call *c) {
     const rush_schema *schema = c->op->schema;
     unsigned saves = rush_is_differentiable(c->op) ? rush_needed_saves(c) : 0;
@@ -53,7 +68,7 @@ rush_node *rush_new_node(const rush_call *c) {
     size_t saved_size = saves ? ((size_t)c->n_in + c->n_out) * sizeof(rush_saved) : 0;
     size_t attrs_size = rush_round_up(schema->attrs_size, sizeof(int64_t));
     size_t size =
-        sizeof(rush_node) + c->n_in * sizeof(rush_edge) + saved_size + attrs_size + count_ints(c) * sizeof(int64_t);
+        sizeof(rush_node) + c->n_in * sizeof(rush_edge) + saved_size + attrs_size + count_words(c) * sizeof(int64_t);
     rush_node *node = rush_alloc(size);
     if (!node) return NULL;
     char *rest = (char *)(node->edges + c->n_in);
@@ -74,7 +89,9 @@ rush_node *rush_new_node(const rush_call *c) {
     if (attrs_size) memcpy(node->attrs, c->attrs, schema->attrs_size);
     for (int i = 0; schema->has_ints && i < schema->count; i++) {
         rush_ints *ints = ints_in(node->attrs, &schema->parameters[i]);
+        const char **text = text_in(node->attrs, &schema->parameters[i]);
         if (ints) keep_ints(ints, &room);
+        if (text) keep_text(text, &room);
     }
 
     uint64_t sequence = 0;

@@ -102,6 +102,14 @@ def test_long_chains_are_freed_without_recursion():
     assert x.grad.tolist() == [100_001] * 3
 
 
+def test_a_node_keeps_its_own_copy_of_a_text_argument():
+    x = torch.linspace(-2, 2, 5, requires_grad=True)
+    y = torch.nn.functional.gelu(x, approximate="".join(["ta", "nh"]))
+    reusers = ["".join(["no", "ne"]) for _ in range(100)]
+    expected = torch.nn.functional.gelu(x, approximate="tanh")
+    assert torch.equal(grad(y.sum(), x)[0], grad(expected.sum(), x)[0]) and reusers
+
+
 def test_threads_accumulate_into_one_leaf():
     w = torch.ones(300, 300, requires_grad=True)
     threads = [threading.Thread(target=lambda: [(w @ w).sum().backward() for _ in range(10)]) for _ in range(3)]
