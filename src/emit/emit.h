@@ -7,7 +7,7 @@
 //
 //   sizes.c     lists the cases
 //   step.c      runs the forward pass, its vjp or a training step on stand-ins for the tensors
-//   control.c   takes each path through cond and while_loop, and cuts the trace where they branch
+//   control.h   takes each path through branches and loops, and cuts the trace where they test
 //   memory.c    gives each storage a place: an argument, an array or the workspace
 //   stages.c    prints a plan's fusion groups; calls.c takes its other nodes
 //   launches.c  prints what a node's own driver launches, whatever its op
@@ -71,6 +71,14 @@ typedef struct {
     int64_t offset;  // in bytes
 } rush_place;
 
+// The places in the workspace that one stretch gives out. A run that repeats the start of an earlier path must give the
+// same ones, though it skips what joins, and so may see other storages as dead. It therefore repeats these choices.
+typedef struct {
+    size_t start;         // of its entries in the emitter's `placed`
+    rush_buffer choices;  // int64_t, for each place: the offset of the dead room that it took, or -1
+    int n_chosen;         // in this run
+} rush_stretch_places;
+
 // What the stages use of one element type.
 typedef struct {
     rush_interner headers, loop_texts;
@@ -118,9 +126,10 @@ typedef struct {
     uint64_t flushes;                      // that the trace should have counted
     rush_kept_error refusal;               // the first error that the model raised in any case or path
 
-    rush_buffer placed;  // the storages that have places
-    int64_t top;         // of those in the workspace
-    rush_place *bases;   // for each buffer of the plan that is being printed
+    rush_buffer placed;            // the storages that have places
+    rush_stretch_places *stretch;  // the innermost
+    int64_t top;                   // of those in the workspace
+    rush_place *bases;             // for each buffer of the plan that is being printed
     int64_t scratch_end, workspace_bytes;
     rush_interner constants, constant_heads;
     rush_buffer latest_constants;
@@ -173,7 +182,7 @@ void rush_choose_case(rush_emitter *e, int64_t number);
 // Fills the script with every case.
 void rush_trace_step(rush_emitter *e, const rush_program *program);
 
-// ---- Paths (control.c)
+// ---- Paths (control.c, paths.c)
 
 // Gives the Program's copy constructs that print their branches, and notes what else it does.
 void rush_take_over_control(rush_emitter *e);

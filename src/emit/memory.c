@@ -2,13 +2,15 @@
 //
 //     [ results that outlast their plan | the plan's arena | one stage's scratch ]   ...   [ the case's row ]
 //
-// The first part grows along a path, and shrinks again when a stretch ends. A storage with a place is marked as
-// unwritten for good, so that a sealed thread refuses to read the memory that it has here.
+// The first part grows along a path, except where a dead result's room can be used again, and shrinks when a stretch
+// ends. A storage with a place is marked as unwritten for good, so that a sealed thread refuses to read the memory that
+// it has here.
 #include "emit/emit.h"
 
 typedef struct {
     rush_storage *storage;  // held
     rush_place place;
+    size_t room;  // its bytes in the workspace, until another storage takes them over
     bool has_expired;
 } placed_storage;
 
@@ -21,16 +23,38 @@ static int64_t take_from(rush_emitter *e, int64_t *end, int64_t bytes) {
     return start;
 }
 
-static rush_place add_place(rush_emitter *e, rush_storage *s, rush_place place) {
+static rush_place add_place(rush_emitter *e, rush_storage *s, rush_place place, size_t room) {
     placed_storage *added = rush_allocate_storage(s) ? rush_buffer_extend(&e->placed, sizeof *added) : NULL;
     if (!added) return place;
-    *added = (placed_storage){.storage = s, .place = place};
+    *added = (placed_storage){.storage = s, .place = place, .room = room};
     rush_ref(&s->refs);
     return place;
 }
 
-static rush_place new_place(rush_emitter *e, size_t bytes) {
-    return (rush_place){.slot = RUSH_WORKSPACE_SLOT, .offset = take_from(e, &e->top, bytes)};
+// The smallest that will do, or the one that an earlier run chose. Those of an outer stretch are left alone.
+static placed_storage *choose_dead_room(rush_emitter *e, size_t bytes) {
+    rush_stretch_places *stretch = e->stretch;
+    const int choice = stretch->n_chosen++;
+    const bool repeats = choice < RUSH_COUNT(stretch->choices, int64_t);
+    placed_storage *best = NULL;
+    for (int i = (int)(stretch->start / sizeof *best); bytes && i < RUSH_COUNT(e->placed, placed_storage); i++) {
+        placed_storage *p = &RUSH_ITEMS(e->placed, placed_storage)[i];
+        if (p->has_expired || p->room < bytes || (best && best->room <= p->room)) continue;
+        if (repeats ? p->place.offset == RUSH_ITEMS(stretch->choices, int64_t)[choice] : p->storage->refs == 1)
+            best = p;
+    }
+    if (!repeats) rush_buffer_append(&stretch->choices, &(int64_t){best ? best->place.offset : -1}, sizeof(int64_t));
+    return best;
+}
+
+static rush_place place_in_workspace(rush_emitter *e, rush_storage *s) {
+    placed_storage *dead = choose_dead_room(e, s->bytes);
+    if (!dead)
+        return add_place(e, s, (rush_place){.slot = RUSH_WORKSPACE_SLOT, .offset = take_from(e, &e->top, s->bytes)},
+                         s->bytes);
+    const size_t room = dead->room;
+    dead->room = 0;
+    return add_place(e, s, dead->place, room);
 }
 
 static const placed_storage *find_place(const rush_emitter *e, const rush_storage *s) {
@@ -40,19 +64,24 @@ static const placed_storage *find_place(const rush_emitter *e, const rush_storag
     return NULL;
 }
 
-rush_tensor *rush_c_place(rush_emitter *e, rush_tensor *t, rush_place place) {
-    if (!t || rush_pending()) return NULL;
-    add_place(e, t->storage, place);
+static rush_tensor *hide_values(rush_tensor *t) {
     if (rush_pending()) return NULL;
     t->storage->marks |= RUSH_UNWRITTEN;
     return t;
+}
+
+rush_tensor *rush_c_place(rush_emitter *e, rush_tensor *t, rush_place place) {
+    if (!t || rush_pending()) return NULL;
+    add_place(e, t->storage, place, 0);
+    return hide_values(t);
 }
 
 rush_tensor *rush_c_room_like(rush_emitter *e, const rush_tensor *t) {
     if (!t || rush_pending()) return NULL;
     const size_t bytes = rush_span(rush_shape_of(t), t->strides) * rush_element_size(t);
     rush_tensor *room = rush_new_over(rush_new_storage(bytes, false), rush_shape_of(t), t->strides, t->dtype);
-    return rush_c_place(e, room, new_place(e, bytes));
+    if (room) place_in_workspace(e, room->storage);
+    return hide_values(room);
 }
 
 rush_operand rush_c_operand(rush_emitter *e, const rush_tensor *placed) {
@@ -110,7 +139,7 @@ static rush_place place_constant(rush_emitter *e, const rush_traced_buffer *buff
     if (!buffer->written || !RUSH_CHECK(s->birth == rush_thread.era, RUSH_NOT_IMPLEMENTED,
                                         "can't emit C for a write to a tensor that the Program does not hold"))
         return rush_c_place_of(e, values);
-    const rush_place place = add_place(e, s, new_place(e, s->bytes));
+    const rush_place place = place_in_workspace(e, s);
     rush_c_say(e, "    memcpy(%a, %a, %n);\n    return 0;\n", rush_c_operand_at(place, RUSH_UINT8), values,
                (int64_t)s->bytes);
     rush_c_call(e);
@@ -119,11 +148,12 @@ static rush_place place_constant(rush_emitter *e, const rush_traced_buffer *buff
 
 static rush_place place_buffer(rush_emitter *e, const rush_traced_buffer *buffer) {
     rush_storage *s = buffer->storage;
-    if (buffer->fresh) return s->refs > 1 ? add_place(e, s, new_place(e, s->bytes)) : (rush_place){0};
+    if (buffer->fresh) return s->refs > 1 ? place_in_workspace(e, s) : (rush_place){0};
     const placed_storage *found = find_place(e, s);
     if (!found) return place_constant(e, buffer);
-    (void)RUSH_CHECK(!found->has_expired, RUSH_NOT_IMPLEMENTED,
-                     "can't emit C for the op cond or while_loop: a tensor gets out of it other than as a result");
+    (void)RUSH_CHECK(
+        !found->has_expired, RUSH_NOT_IMPLEMENTED,
+        "can't emit C for the op cond, while_loop or scan: a tensor gets out of it other than as a result");
     note_use(e, found->place.slot, buffer->written);
     return found->place;
 }

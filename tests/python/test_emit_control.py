@@ -1,5 +1,7 @@
 """cond, while_loop, scan and random ops in emitted C, against eager execution."""
 
+import re
+
 import pytest
 from command import Model, build, check, execute, raw, rushlight, save
 
@@ -179,6 +181,70 @@ def test_a_longer_scan_has_no_more_code(tmp_path):
         return (tmp_path / "model.c").read_text().count("STAGE int")
 
     assert count_stages(300) <= count_stages(30) + 2 < 25
+
+
+def test_a_long_scan_is_a_loop_for_any_length(tmp_path):
+    def run(m, x):
+        def turn(carry, row):
+            h = (carry[1] + F.dropout(row.T).T).relu_()
+            return (h, carry[0]), (h, carry[0] > 0)
+
+        (last, _), outputs = scan(turn, (x[:, 0] * 0, x[:, 0]), x, dim=1)
+        return last, *outputs
+
+    save(tmp_path, Model(run), torch.randn(2, 5, 3), dims=({1: torch.export.Dim("length", min=1, max=150)},))
+    build(tmp_path, compiler=PLAIN)
+    assert not (tmp_path / "model.weights").exists()  # unrolled, the tables would take megabytes
+    inputs = [torch.randn(2, length, 3) for length in (1, 16, 17, 150)]
+    torch.manual_seed(0)
+    expected = [t for x in inputs for t in run(None, x)]
+    check(tmp_path, [t for x in inputs for t in (torch.tensor(x.shape[1]), x)], expected, rtol=0, atol=0)
+
+
+def test_long_scans_that_write(tmp_path):
+    def run(m, x):
+        def counts(h, row):
+            m.count.add_(row[0])
+            return h + m.count, h
+
+        rows, kept = x * 1, x[0] * 1
+        scan(lambda h, row: (h + row.mul_(2), h), x[0], rows)
+        same, _ = scan(lambda h, row: (h, row), kept, x)
+        same += 1
+        return rows, kept, *scan(counts, x[0], x), *scan(lambda h, row: (h, m.count.add_(1)), x[0], x)
+
+    model = Model(run)
+    model.register_buffer("count", torch.zeros(()))
+    compare(tmp_path, model, [(torch.randn(20, 2),) for _ in range(2)])
+
+
+def test_paths_that_fork_after_loops_agree_on_the_workspace(tmp_path):
+    def turn(h, row):
+        h = torch.cond(row.sum() > 0, lambda: h * 0.9 + row, lambda: (h - row).tanh())
+        _, h = torch.while_loop(lambda i, h: h.abs().sum() > 3, lambda i, h: (i + 1, h * 0.7), (torch.tensor(0), h))
+        return h, h.sum()
+
+    def run(m, x):
+        before = scan(turn, x[0] * 0, x)
+        y = torch.cond(x.sum() > 0, lambda: x.T.contiguous().T, lambda: x * 2)  # their layouts differ
+        return *before, y, *scan(lambda h, row: (h + row, h), x[0], x)
+
+    x = torch.randn(20, 18)
+    compare(tmp_path, Model(run), [(x,), (-x,)], rtol=1e-4, atol=1e-5)
+
+
+def test_scans_in_a_row_share_their_workspace(tmp_path):
+    def workspace(depth):
+        def run(m, x):
+            for _ in range(depth):
+                x = scan(lambda h, row: (h + row, h), x[0], x.sin())[1]
+            return x
+
+        save(tmp_path, Model(run), torch.randn(1000, 16))
+        rushlight(tmp_path, "emit-c", "model.pt2", "-o", "model")
+        return int(re.search(r"WORKSPACE_BYTES (\d+)", (tmp_path / "model.h").read_text())[1])
+
+    assert workspace(12) < 1.5 * workspace(3)
 
 
 def test_too_many_paths_are_refused(tmp_path):
