@@ -101,6 +101,37 @@ def test_in_place_a_shared_layer_stays_shared_and_keeps_its_hooks():
     assert not list(model.parameters()) and not hasattr(layer, "qconfig")
 
 
+def test_a_shared_layer_can_be_chosen_by_its_second_name():
+    layer = nn.Linear(4, 4)
+    assert type(quantize_dynamic(nn.Sequential(layer, layer), {"1"})[1]) is dynamic.Linear
+
+
+def test_a_request_that_has_no_effect_is_warned_of():
+    for model, spec, dtype, words in [
+        (mlp(), {"nope"}, None, "no submodule 'nope'"),
+        (nn.Linear(2, 2), None, None, "a lone Linear"),
+        (mlp(), {nn.Linear: quantization.default_dynamic_qconfig}, torch.float16, "has no effect"),
+    ]:
+        with pytest.warns(UserWarning, match=words):
+            quantize_dynamic(model, spec, dtype)
+
+
+def test_backward_hooks_are_kept_and_backward_outlives_the_model():
+    layer, seen = nn.Linear(4, 4), []
+    layer.register_full_backward_hook(lambda module, inputs, outputs: seen.append(outputs[0]))
+    quantize_weights(layer)(torch.ones(4, requires_grad=True)).sum().backward()
+    assert [t.tolist() for t in seen] == [[1] * 4]
+
+
+@pytest.mark.parametrize("dtype", [torch.qint8, torch.float16])
+def test_converting_a_model_leaves_its_packed_weights(dtype):
+    small, x = quantize_dynamic(mlp(), dtype=dtype), torch.randn(2, 40, dtype=torch.float64)
+    packed, expected = small[0].packed_weight, small(x)
+    assert torch.equal(small.type(torch.float64)(x), expected) and expected.dtype == x.dtype
+    assert small.bfloat16()[0].packed_weight is packed
+    assert small.to("meta", torch.float32)[0].packed_weight.is_meta
+
+
 def test_a_pruned_layer_stays_as_it_is():
     model = mlp()
     prune.l1_unstructured(model[0], "weight", 0.5)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 from .. import _C
@@ -69,7 +70,8 @@ class PackedModule(Module):
         Module.__init__(self)
         theirs, own = vars(layer), vars(self)
         own.update({name: value for name, value in theirs.items() if name[0] != "_" and not hasattr(cls, name)})
-        own.update({table: theirs[table].copy() for table in _HOOK_TABLES if table.startswith("_forward")})
+        own.update({table: theirs[table].copy() for table in _HOOK_TABLES if "state_dict" not in table})
+        own["_is_full_backward_hook"] = layer._is_full_backward_hook
         own["_layouts"] = {}
         return self
 
@@ -79,6 +81,17 @@ class PackedModule(Module):
 
     def _layout(self, name: str) -> Layout:
         return Layout(*self._layouts[name])
+
+    def _apply(self: _P, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> _P:
+        """A packed weight has the dtype of its format, whatever the model is converted to."""
+        packed = {id(self._buffers[name]) for name in self._layouts}
+
+        def keeping_formats(t: Tensor) -> Tensor:
+            if id(t) not in packed or (probe := fn(t.new_empty(0))).dtype == t.dtype:
+                return fn(t)
+            return t.to(probe.device)
+
+        return super()._apply(keeping_formats, recurse)
 
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
         super()._save_to_state_dict(destination, prefix, keep_vars)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import warnings
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, TypeVar
 
@@ -79,8 +80,20 @@ def _chosen(module: Module, name: str, qconfigs: Mapping[Any, Any], outer: Any) 
     qconfig = outer if own is unset else own
     if qconfig is not None:
         yield module, qconfig, own is not unset
-    for label, child in module.named_children():
-        yield from _chosen(child, f"{name}.{label}" if name else label, qconfigs, qconfig)
+    for label, child in module._modules.items():  # a shared one may be chosen by either of its names
+        if child is not None:
+            yield from _chosen(child, f"{name}.{label}" if name else label, qconfigs, qconfig)
+
+
+def _idle_requests(model: Module, qconfigs: Mapping[Any, Any], dtype: Any) -> Iterator[str]:
+    """PyTorch passes over these, so scripts have them, and they can't be errors."""
+    names = {name for name, _ in model.named_modules(remove_duplicate=False)}
+    yield from (f"the model has no submodule {key!r}" for key in qconfigs if isinstance(key, str) and key not in names)
+    if type(model) in _PRODUCTS or type(model) in _TABLES:
+        yield f"a lone {type(model).__name__} is not replaced; put it in an nn.Sequential"
+    formats = {getattr(qconfig, "format", None) for qconfig in qconfigs.values()} - {None}
+    if dtype is not None and formats and qconfig_for(dtype, "quantize_dynamic").format not in formats:
+        yield f"dtype={dtype} has no effect, since the dict gives other qconfigs"
 
 
 def quantize_dynamic(
@@ -104,6 +117,8 @@ def quantize_dynamic(
         if qconfig_spec is None:
             qconfig_spec = _TABLES.keys() if usual.format.startswith("grouped") else _PRODUCTS.keys()
         qconfig_spec = dict.fromkeys(qconfig_spec, usual)
+    for request in _idle_requests(model, qconfig_spec, dtype):
+        warnings.warn(f"quantize_dynamic: {request}", stacklevel=2)
     mapping = get_default_dynamic_quant_module_mappings() if mapping is None else mapping
     replacements = {}
     for layer, qconfig, is_own in _chosen(model, "", qconfig_spec, None):

@@ -20,6 +20,13 @@ def _copy_of(bias: Tensor | None) -> Tensor | None:
     return None if bias is None else bias.detach().clone()
 
 
+def _like(x: Tensor, *weights: Tensor | None) -> list[Any]:
+    """In the input's dtype. Integers would round the weights away."""
+    if not x.is_floating_point():
+        raise TypeError(f"a layer with float16 weights needs a floating-point input, not {x.dtype}")
+    return [None if t is None else t.to(x.dtype) for t in weights]
+
+
 class _Dynamic(PackedModule):
     _FLOAT_MODULE: Any
 
@@ -70,7 +77,7 @@ class Linear(_Dynamic):
     def forward(self, input: Tensor) -> Tensor:
         format, rows, columns = self._layouts["packed_weight"]
         if format == "float16":
-            return _ops.linear(input, self.packed_weight.to(input.dtype), self.float_bias)
+            return _ops.linear(input, *_like(input, self.packed_weight, self.float_bias))
         return _ops.quantized_linear(input, self.packed_weight, self.float_bias, format, rows, columns)
 
     def weight(self) -> Any:
@@ -111,8 +118,7 @@ class _DynamicRecurrent(_Dynamic):
         weights: list[Any] = [getattr(self, name) if name else None for name in names]
         format, _, features = self._layouts[names[0]]
         if format == "float16":
-            weights = [None if t is None else t.to(x.dtype) for t in weights]
-            return _ops.recurrent_layer(x, h, c, *weights, *options)
+            return _ops.recurrent_layer(x, h, c, *_like(x, *weights), *options)
         weights += [features, self.hidden_size, *options]
         return _ops.quantized_recurrent_layer(x, h, c, *weights)
 
