@@ -157,6 +157,11 @@ ANY_SIZE = {
         (torch.bucketize(x, torch.tensor([-1.0, 0, 1])), x.masked_scatter(b, x * 2), F.one_hot(i.abs(), 6)),
     ],
     "writes": written,
+    "shifts": lambda x, i, b: [(t << 2, t >> 1, t << i * 13, t >> i * 13) for t in (i * 2**60 + 3, i.to(torch.int8))],
+    "constants": lambda x, i, b: [
+        (x * torch.hann_window(6), x[:, torch.tril_indices(4, 6)[0]]),
+        (x @ torch.linalg.inv(torch.eye(6) + 1), x + torch.arange(6.0).cummax(0).values),
+    ],
 }
 NOT_EMPTY = {
     "extremes": lambda x, i, b: [
@@ -179,6 +184,11 @@ NOT_EMPTY = {
             i.scatter(1, i.abs() % 4, 7),
             torch.linalg.cross(x[..., :3], x[..., 3:]),
         ),
+    ],
+    "ranks": lambda x, i, b: [
+        (x.median(), x.median(-1), i.median(1, True), x.log().median(2).values, x.kthvalue(2, 1), i.kthvalue(3).values),
+        (i.unique(), i.int().unique(return_inverse=True, return_counts=True), i[..., 0].sign().unique(dim=0)),
+        (x.cumprod(0), x.cumprod(-1), b.cumprod(1), torch.linalg.matrix_norm(x), x.adjoint()),
     ],
     "products": lambda x, i, b: [
         (x @ x.mT, x @ x[0, 0], i @ i.mT, torch.einsum("bij,bkj->ik", x, x), F.linear(x, x[0], x[0, :, 0])),
@@ -210,7 +220,9 @@ NOT_EMPTY = {
             [F.adaptive_avg_pool2d(x, size) for size in (1, 2, (3, 7), (None, 4))],
         ),
         (F.max_pool2d(x, 2, 3, 1, ceil_mode=True), F.avg_pool2d(x, 1, 2, ceil_mode=True), F.rrelu(x)),
-        [F.adaptive_max_pool2d(x, size, return_indices=True) for size in (1, 2)],
+        [F.adaptive_max_pool2d(x, size, return_indices=True) for size in (1, 2, (3, 4), (None, 7))],
+        F.adaptive_max_pool2d(x.round().permute(1, 2, 0), (4, 2), return_indices=True),
+        F.max_unpool2d(*F.max_pool2d(x, 2, return_indices=True), 2),
     ],
     "resampling": lambda x, i, b: [
         F.interpolate(x[:, None], mode=mode, align_corners=corners, **size)
@@ -234,7 +246,22 @@ RECENT = {
         [F.interpolate(x[:, None], (3, 4), mode=mode, antialias=True) for mode in ("bilinear", "bicubic")],
         F.grid_sample(x[:, None], F.affine_grid(x[:, :2, :3], (x.shape[0], 1, 3, 5), False), align_corners=False),
         (F.fold(x, (3, 4), 2), F.avg_pool2d(x, 3, 2, 1, ceil_mode=True)),
-    ]
+    ],
+    "bags": lambda x, i, b: [
+        [
+            F.embedding_bag(ids, x[0].T, offsets, mode=mode, padding_idx=padding)
+            for ids, offsets in [(i[:, 0].abs(), None), (i.abs().flatten(), torch.tensor([0, 0, 1, 9, 24]))]
+            for mode, padding in [("sum", None), ("mean", -1), ("max", 2)]
+        ],
+        F.embedding_bag(
+            i[0, 0].abs(),
+            x[0].T,
+            i.new_tensor([0, 2, 6]),
+            mode="sum",
+            per_sample_weights=x[0, 0],
+            include_last_offset=True,
+        ),
+    ],
 }
 CASES = ANY_SIZE | NOT_EMPTY | RECENT
 
@@ -267,6 +294,42 @@ def test_recurrent_layers_take_any_length(kind):
 def test_recurrent_cells(kind):
     model = kind(3, 4, bias=kind is nn.GRUCell)
     agrees(exported(model, torch.randn(2, 3)), model, torch.randn(2, 3))
+
+
+def test_an_lstm_with_a_projection():
+    model = nn.LSTM(3, 4, proj_size=2, bidirectional=True)
+    agrees(exported(model, torch.randn(5, 2, 3), dynamic_shapes=({0: "time"},)), model, torch.randn(7, 2, 3))
+
+
+def test_samplers_have_their_distributions():
+    def draw(p):
+        first = torch.multinomial(p, 2)
+        counted = first[:, 0], torch.multinomial(p[0], p.shape[0], True), F.gumbel_softmax(p.log()).argmax(1)
+        return *counted, first, torch.randint(-2, 2, p.shape), torch.randperm(p.shape[0]), p.clone().exponential_(4)
+
+    p = torch.tensor([0.1, 0, 0.6, 0.3]).repeat(20000, 1)
+    *counted, pairs, integers, order, waits = exported(draw, p[:3], dynamic_shapes=(({0: "n"},),))(p)
+    for drawn in counted:
+        assert_close(drawn.bincount() / len(p), p[0], atol=0.025, rtol=0)
+    assert (pairs[:, 0] != pairs[:, 1]).all() and (pairs != 1).all()
+    assert_close((integers.flatten() + 2).bincount() / p.numel(), torch.full([4], 0.25), atol=0.015, rtol=0)
+    assert order.tolist() != sorted(order.tolist()) == list(range(len(p))) and abs(waits.mean() - 0.25) < 0.01
+
+
+def test_a_size_that_must_be_a_multiple_can_be_free():
+    def skip(x):
+        return x + F.interpolate(F.max_pool1d(x, 8), scale_factor=8)
+
+    agrees(exported(skip, torch.randn(1, 2, 16), dynamic_shapes=(({2: "width"},),)), skip, torch.randn(1, 2, 40))
+
+
+def test_saving_keeps_a_link_and_the_mode(tmp_path):
+    (tmp_path / "real.onnx").write_bytes(b"old")
+    (tmp_path / "real.onnx").chmod(0o600)
+    (tmp_path / "m.onnx").symlink_to("real.onnx")
+    torch.onnx.export(nn.ReLU(), torch.ones(2), tmp_path / "m.onnx")
+    assert (tmp_path / "m.onnx").is_symlink() and (tmp_path / "real.onnx").stat().st_mode & 0o777 == 0o600
+    assert run_file(tmp_path / "real.onnx", input=-torch.ones(2)).tolist() == [0, 0]
 
 
 def test_layers_stay_whole_and_weights_keep_their_names():

@@ -172,6 +172,8 @@ class _FreeSizes:
         """Other values for a dim. As in PyTorch, 0 and 1 may be special."""
         (_, least, most), example, together = self.dims[index], self.examples[index], self._moving_with(index)
         sizes = {example + 1, example - 1, 2 * example + 1, max(least, 2), most if most <= 4096 else example}
+        if self.hints[index] is _Hint.DYNAMIC:  # one other value will do, and the model may take only multiples
+            sizes |= {2 * example, example // 2}
         return [
             dict.fromkeys(together, size) for size in sorted(sizes) if max(least, 2) <= size <= most and size != example
         ]

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
+import functools
 import os
-import secrets
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import IO, Any
 
 import onnx
 
+from .. import _C
 from ._builder import bytes_of
 from ._model import Model
 from .errors import OnnxExporterError
@@ -41,17 +41,14 @@ def with_weights(model: Model, beside: IO[bytes] | None = None, location: str = 
     return proto
 
 
-@contextlib.contextmanager
-def _replacing(path: str) -> Iterator[IO[bytes]]:
-    """If the block fails, an earlier file stays whole."""
-    partial = f"{path}.{secrets.token_hex(4)}.part"
-    try:
-        with open(partial, "xb") as file:
-            yield file
-        os.replace(partial, path)
-    finally:
-        with contextlib.suppress(FileNotFoundError):
-            os.remove(partial)
+def _write(path: str, fill: Callable[[IO[bytes]], object]) -> None:
+    """If `fill` fails, an earlier file stays whole."""
+
+    def write(descriptor: int) -> None:
+        with open(descriptor, "wb", closefd=False) as file:
+            fill(file)
+
+    _C._write_atomically(path, write)
 
 
 def save(model: Model, destination: Any, external_data: bool | None) -> None:
@@ -65,6 +62,12 @@ def save(model: Model, destination: Any, external_data: bool | None) -> None:
     path = os.fsdecode(destination)
     if external_data is False and not fits:
         warnings.warn(f"onnx: one file can't hold more than 2 GB, so the weights are in {path}.data", stacklevel=3)
-    is_split = (external_data or not fits) and any(t.nbytes > _SMALL for t in model.tensors.values())
-    with _replacing(path) as file, _replacing(f"{path}.data") if is_split else contextlib.nullcontext() as beside:
+    if not (external_data or not fits) or all(t.nbytes <= _SMALL for t in model.tensors.values()):
+        _write(path, lambda file: file.write(with_weights(model).SerializeToString()))
+        return
+
+    def fill(file: IO[bytes], beside: IO[bytes]) -> None:
         file.write(with_weights(model, beside, f"{os.path.basename(path)}.data").SerializeToString())
+        file.flush()  # so that a full disk shows before the weights are replaced
+
+    _write(path, lambda file: _write(f"{path}.data", functools.partial(fill, file)))

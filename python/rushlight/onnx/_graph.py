@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import operator
 from collections.abc import Sequence
@@ -70,6 +71,43 @@ def _refusal(node: Node, reason: Inexpressible) -> UnsupportedOperatorError:
     return UnsupportedOperatorError(f"onnx.export: {name} has no ONNX form{because}{where}")
 
 
+def _constant(node: Node, values: dict[Node, Any]) -> Any:
+    """What a node gives if no input and no random number reaches it. Otherwise this raises Inexpressible."""
+    pending = [node]
+    known: dict[Node, Any] = {}
+    while pending:
+        last = pending.pop()
+        if last in known:
+            continue
+        is_pure = isinstance(last.target, _ops.OpOverload) and _ops.Tag.nondeterministic_seeded not in last.target.tags
+        if getattr(values.get(last), "data", None) is not None and not values[last].is_number:
+            known[last] = values[last].data
+        elif not (is_pure and last.target.namespace in ("aten", "rushlight")) and last.target is not operator.getitem:
+            raise Inexpressible
+        elif unknown := [source for source in last.all_input_nodes if source not in known]:
+            pending += [last, *unknown]
+        else:
+            args, kwargs = map_arg((last.args, last.kwargs), known.__getitem__)
+            known[last] = last.target(*args, **kwargs)
+    return known[node]
+
+
+def _stored(g: Builder, result: Any, stem: str) -> Any:
+    if isinstance(result, tuple | list):
+        return [_stored(g, part, stem) for part in result]
+    return g.stored(result, stem) if isinstance(result, Tensor) else result
+
+
+def _translated(g: Builder, node: Node, values: dict[Node, Any]) -> Any:
+    """A call that has no ONNX form is made now, if it always gives the same, as a window function does."""
+    try:
+        return _call(g, node, *map_arg((node.args, node.kwargs), values.__getitem__))
+    except Inexpressible as reason:
+        with contextlib.suppress(Inexpressible):
+            return _stored(g, _constant(node, values), node.name)
+        raise _refusal(node, reason) from None
+
+
 class Body:
     """A graph. Calling it adds its nodes to a builder."""
 
@@ -83,8 +121,5 @@ class Body:
             if node.op == "get_attr":
                 values[node] = Body(getattr(self.module, node.target))
             elif node.op == "call_function":
-                try:
-                    values[node] = _call(g, node, *map_arg((node.args, node.kwargs), values.__getitem__))
-                except Inexpressible as reason:
-                    raise _refusal(node, reason) from None
+                values[node] = _translated(g, node, values)
         return list(map_arg(graph.output_node().args[0], values.__getitem__))

@@ -9,7 +9,7 @@ from typing import Any
 from ... import _C
 from ..._higher_order_ops import operators
 from .._builder import Builder, Inexpressible, Value, declared
-from ._table import RULES, Rule, int64, reshaped
+from ._table import RULES, Rule, int64, inverse, permuted, reshaped, rule
 
 _Body = Callable[..., Sequence[Any]]
 _Values = Sequence[Any]
@@ -81,6 +81,20 @@ def _associative_scan(g: Builder, combine: _Body, xs: _Values, others: _Values =
     pairs = zip(xs, results[len(xs) :], strict=True)
     stacks = [(g.op("Slice", x, [0], [1], [0]), reshaped(g, y, g.op("Shape", later(x)))) for x, y in pairs]
     return [g.op("Concat", *parts, axis=0) for parts in stacks]
+
+
+@rule("cumprod")
+def _cumprod(g: Builder, x: Value, dim: int, dtype: Any) -> Value:
+    """A 1 goes in front, so that there is a first factor however long the axis is."""
+    if not x.rank:
+        return x
+    order = sorted(range(x.rank), key=lambda d: d != dim % x.rank)
+    wide = _C.float32 if g.dtype in (_C.float16, _C.bfloat16) else g.dtype
+    rows = g.cast(g.cast(permuted(g, x, order), g.dtype), wide)
+    rows = g.op("Pad", rows, [1] + [0] * (2 * x.rank - 1), 1)
+    factors = dataclasses.replace(rows, shape=(None,) * x.rank, is_fixed=False)
+    (products,) = _associative_scan(g, lambda inner, a, b: [inner.op("Mul", a, b)], [factors])
+    return permuted(g, g.op("Slice", products, [1], [g.size(factors, 0)], [0]), inverse(order))
 
 
 def _custom_function(

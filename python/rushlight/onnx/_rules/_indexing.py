@@ -127,5 +127,15 @@ def _nonzero(g: Builder, x: Value) -> Value:
     return places if x.rank else g.op("Slice", places, [0], [0], [1])
 
 
+@rule("rushlight::distinct")
+def _unique(g: Builder, x: Value, sorts: bool, gives_inverse: bool, gives_counts: bool, dim: int | None) -> Any:
+    """Without `sorts` it is unique_consecutive."""
+    if not sorts:
+        raise Inexpressible
+    wide = x if x.dtype.is_floating_point else int64(g, x)
+    values, _, places, counts = g.several(4, "Unique", wide if x.rank else unsqueezed(g, wide, 0), axis=dim)
+    return values, reshaped(g, places, g.op("Shape", x)) if dim is None else places, counts
+
+
 rule("embedding")(lambda g, weight, indices, *options: g.op("Gather", weight, indices))
 rules(scatter_add=lambda g, x, dim, index, source: _scatter(g, x, dim, index, source, "add"))

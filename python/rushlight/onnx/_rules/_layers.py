@@ -99,10 +99,13 @@ _CELLS: dict[str, tuple[str, tuple[int, ...], dict[str, Any]]] = {
 
 @rule("rushlight::recurrent_layer")
 def _recurrent_layer(g: Builder, x: Value, h: Value, c: Value | None, *rest: Any) -> Any:
-    """One direction of one layer. ONNX has an axis for directions; a cell's input has none for time."""
-    from_input, from_state, *biases, projection, mode, is_reversed, batch_sizes = rest
-    if projection or batch_sizes:
-        raise Inexpressible("ONNX's LSTM has no proj_size" if projection else "its input is a PackedSequence")
+    """One direction of one layer. ONNX has an axis for directions; a cell's input has none for time.
+
+    One with a projection has been decomposed.
+    """
+    from_input, from_state, *biases, _, mode, is_reversed, batch_sizes = rest
+    if batch_sizes:
+        raise Inexpressible("its input is a PackedSequence")
     op, gates, attributes = _CELLS[mode]
     width = int(from_state.shape[1])
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from ... import _C
 from .._builder import Builder, Inexpressible, Value
-from ._table import constant, for_each_axis, int64, inverse, permuted, rule, squeezed, unsqueezed
+from ._pointwise import extreme
+from ._table import constant, for_each_axis, int64, inverse, permuted, reshaped, rule, squeezed, unsqueezed
 
 
 def _window(axes: int, kernel: Any, stride: Any, padding: Any, ceil_mode: Any) -> dict[str, Any]:
@@ -99,6 +100,14 @@ def _adaptive_avg_pool(axes: int, g: Builder, x: Value, sizes: Any) -> Value:
     return y
 
 
+def _adaptive_windows(g: Builder, size: Value, count: Value) -> Value:
+    """A row of positions for each window. One that is shorter than the rows repeats its last."""
+    edges = unsqueezed(g, g.op("Mul", g.op("Range", 0, count, 1), size), 1)
+    first, last = g.op("Div", edges, count), g.op("Div", g.op("Add", edges, g.op("Sub", size, 1)), count)
+    steps = g.op("Range", 0, g.op("Add", g.op("Div", size, count), 2), 1)
+    return extreme("Min", g, g.op("Add", first, steps), last)
+
+
 def _adaptive_max_pool(axes: int, g: Builder, x: Value, sizes: Any) -> Any:
     sizes = _sizes(sizes, axes)
     if all(size == 1 for size in sizes):
@@ -108,7 +117,14 @@ def _adaptive_max_pool(axes: int, g: Builder, x: Value, sizes: Any) -> Any:
         return [unsqueezed(g, y, *range(first + 1, x.rank)) for y in results]
     if kernel := _even_kernel(g, x, sizes):
         return _max_pool(axes, 2, g, x, kernel, kernel, 0, 1, False)
-    raise Inexpressible("its output sizes must be 1, or divide fixed sizes of the input")
+    plane = g.op("Range", 0, g.op("ReduceProd", int64(g, g.sizes(x)[-axes:]), keepdims=0), 1)
+    y, places = x, g.op("Expand", reshaped(g, plane, g.sizes(x)[-axes:]), g.op("Shape", x))
+    for d in reversed(range(x.rank - axes, x.rank)):  # so that the first of equal values wins
+        windows = _adaptive_windows(g, int64(g, g.size(x, d)), int64(g, sizes[d - x.rank]))
+        y, places = (g.op("Gather", t, windows, axis=d) for t in (y, places))
+        places = squeezed(g, g.op("GatherElements", places, g.op("ArgMax", y, axis=d + 1), axis=d + 1), d + 1)
+        y = g.op("ReduceMax", y, axes=[d + 1], keepdims=0)
+    return [y, places]
 
 
 # ---- Resampling
