@@ -7,6 +7,7 @@ import weakref
 import pytest
 
 import rushlight as torch
+from rushlight.ao import ops
 from rushlight.autograd import grad
 
 
@@ -103,11 +104,10 @@ def test_long_chains_are_freed_without_recursion():
 
 
 def test_a_node_keeps_its_own_copy_of_a_text_argument():
-    x = torch.linspace(-2, 2, 5, requires_grad=True)
-    y = torch.nn.functional.gelu(x, approximate="".join(["ta", "nh"]))
-    reusers = ["".join(["no", "ne"]) for _ in range(100)]
-    expected = torch.nn.functional.gelu(x, approximate="tanh")
-    assert torch.equal(grad(y.sum(), x)[0], grad(expected.sum(), x)[0]) and reusers
+    x, weight = torch.ones(4, requires_grad=True), ops.quantize_weight(torch.eye(4), "grouped8")
+    y = ops.quantized_linear(x, weight, None, "".join(["grouped", "8"]), 4, 4)
+    _in_its_memory = ["".join(["nothing", "8"]) for _ in range(100)]
+    assert grad(y.sum(), x)[0].tolist() == [1] * 4
 
 
 def test_threads_accumulate_into_one_leaf():
