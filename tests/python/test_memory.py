@@ -36,6 +36,20 @@ def test_freed_memory_goes_back(run):
     assert int(run("rushlight", "-c", PRELUDE + code)) < 200  # of 640
 
 
+@pytest.mark.parametrize("zipped", [True, False])
+def test_a_dropped_checkpoint_does_not_wait_for_the_collector(run, tmp_path, zipped):
+    code = f"""
+import gc
+gc.disable()
+torch.save(torch.ones(1 << 22), {str(tmp_path / "w.pt")!r}, _use_new_zipfile_serialization={zipped})
+before = megabytes("VmRSS")
+for _ in range(20):
+    torch.load({str(tmp_path / "w.pt")!r})
+print(megabytes("VmRSS") - before)
+"""
+    assert int(run("rushlight", "-c", PRELUDE + code)) < 100  # of 320
+
+
 def test_a_compiled_step_that_runs_out_of_memory_loses_no_weight(run):
     code = """
 import resource

@@ -74,6 +74,23 @@ class _Restricted(pickle._Unpickler):
     dispatch.update(dict.fromkeys(pickle.INST + pickle.OBJ + pickle.EXT1 + pickle.EXT2 + pickle.EXT4, _refuse))
 
 
+def _extended(base: Any) -> Any:
+    """Only the collector frees a class, so this one must not refer to a reader, whose storages it would keep."""
+
+    class Unpickler(base):
+        def persistent_load(self, reference: Any) -> Any:
+            if isinstance(reference, tuple) and reference[:1] == ("module",) and len(reference) == 4:
+                return reference[1]  # the legacy format stored a module's class with its source
+            return self.find_storage(reference)
+
+        def find_class(self, module: str, name: str) -> Any:
+            if self.allowed is None and _names.is_ours(module):
+                return _names.find(module, name)
+            return super().find_class(module, name)
+
+    return Unpickler
+
+
 class Reader:
     """`allowed` is None if the file is trusted."""
 
@@ -81,7 +98,7 @@ class Reader:
         self, map_location: Any, allowed: dict[str, Any] | None, pickle_module: Any, options: dict[str, Any]
     ) -> None:
         self.map_location, self.allowed, self.options = map_location, allowed, options
-        self.base: Any = _Restricted if allowed is not None else (pickle_module or pickle).Unpickler
+        self.unpickler = _extended(_Restricted if allowed is not None else (pickle_module or pickle).Unpickler)
         self.storages: dict[str, TypedStorage] = {}
 
     def _place(self, fetch: Callable[[], UntypedStorage], size: int, saved_on: str) -> UntypedStorage:
@@ -129,23 +146,10 @@ class Reader:
 
     def unpickle(self, stream: IO[bytes], fetch: Callable[[str, int], UntypedStorage]) -> Any:
         """fetch(key, bytes) gives a storage that the pickle refers to."""
-        reader = self
-
-        class Unpickler(self.base):  # type: ignore[name-defined]
-            allowed = reader.allowed
-
-            def persistent_load(self, reference: Any) -> Any:
-                if isinstance(reference, tuple) and reference[:1] == ("module",) and len(reference) == 4:
-                    return reference[1]  # the legacy format stored a module's class with its source
-                return reader._storage(reference, fetch)
-
-            def find_class(self, module: str, name: str) -> Any:
-                if reader.allowed is None and _names.is_ours(module):
-                    return _names.find(module, name)
-                return super().find_class(module, name)
-
+        unpickler = self.unpickler(stream, **self.options)
+        unpickler.allowed, unpickler.find_storage = self.allowed, functools.partial(self._storage, fetch=fetch)
         try:
-            return Unpickler(stream, **self.options).load()
+            return unpickler.load()
         except (EOFError, struct.error) as error:
             raise Damaged("its pickle ends too soon") from error
         except (LookupError, AttributeError, TypeError, ValueError, OverflowError, MemoryError) as error:
