@@ -3,7 +3,7 @@
 import builtins as _b
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeVar, overload
+from typing import Any, SupportsIndex, TypeVar, overload
 
 from typing_extensions import Self
 
@@ -14,7 +14,7 @@ from ._op_stubs import (
     _sample_dirichlet as _sample_dirichlet,
     _standard_gamma as _standard_gamma,
 )
-from ._values import Size, device as device, dtype as dtype, layout as layout, memory_format as memory_format
+from ._values import device as device, dtype as dtype, layout as layout, memory_format as memory_format
 
 _Callable = TypeVar("_Callable", bound=Callable[..., Any])
 _T = TypeVar("_T", bound=Tensor)
@@ -51,6 +51,15 @@ float8_e5m2: dtype
 float8_e4m3fnuz: dtype
 float8_e5m2fnuz: dtype
 float8_e8m0fnu: dtype
+
+class Size(tuple[_b.int, ...]):
+    def __new__(cls, sizes: Iterable[SupportsIndex] = ...) -> Self: ...
+    def numel(self) -> _b.int: ...
+    def __getitem__(self, key: Any) -> Any: ...
+    def __add__(self, other: Any) -> Size: ...
+    def __radd__(self, other: Any) -> Size: ...
+    def __mul__(self, times: SupportsIndex) -> Size: ...
+    def __rmul__(self, times: SupportsIndex) -> Size: ...
 
 class _LinAlgError(RuntimeError): ...
 

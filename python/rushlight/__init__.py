@@ -55,7 +55,6 @@ from ._tensor import (
     nonzero as nonzero,
 )
 from ._values import (
-    Size as Size,
     channels_last as channels_last,
     channels_last_3d as channels_last_3d,
     contiguous_format as contiguous_format,

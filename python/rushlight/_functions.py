@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from . import _C
-from ._C import Tensor, _functional as _ops, _overridable
-from ._values import Size, contiguous_format
+from ._C import Size, Tensor, _functional as _ops, _overridable
+from ._values import contiguous_format
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

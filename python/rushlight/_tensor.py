@@ -134,7 +134,6 @@ vars(_C).update(
     _infer_size=lambda a, b: sys.modules["rushlight"].broadcast_shapes(a, b),
     _TensorBase=Tensor,
     _VariableFunctions=sys.modules["rushlight"],
-    Size=_values.Size,
     device=_values.device,
     dtype=_values.dtype,
 )

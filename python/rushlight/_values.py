@@ -6,8 +6,7 @@ import _thread
 
 TYPE_CHECKING = False  # `typing` alone would take longer to import than all of Rushlight
 if TYPE_CHECKING:
-    from collections.abc import Iterable
-    from typing import Any, SupportsIndex
+    from typing import Any
 
 
 class _Constant:
@@ -154,42 +153,3 @@ def _is_meta(asked: str | int | device | None) -> bool:
         return True
     _require_cpu(asked)
     return False
-
-
-class Size(tuple[int, ...]):
-    """A shape: a tuple of integers."""
-
-    __slots__ = ()
-    __module__ = "rushlight"
-
-    def __new__(cls, sizes: Iterable[SupportsIndex] = ()) -> Size:
-        try:
-            items: list[Any] = [size if hasattr(size, "_number") else size.__index__() for size in sizes]
-            return super().__new__(cls, items)  # a size that export traces stays as it is
-        except AttributeError:
-            raise TypeError(f"Size: expected integers, not {sizes!r}") from None
-
-    def numel(self) -> int:
-        """The product of the sizes."""
-        count = 1
-        for size in self:
-            count *= size
-        return count
-
-    def __repr__(self) -> str:
-        return f"torch.Size({list(self)})"
-
-    def __getitem__(self, key: Any) -> Any:
-        item = tuple.__getitem__(self, key)
-        return tuple.__new__(Size, item) if key.__class__ is slice else item
-
-    def __add__(self, other: Any) -> Size:
-        return Size((*self, *other)) if isinstance(other, tuple) else NotImplemented
-
-    def __radd__(self, other: Any) -> Size:
-        return Size((*other, *self)) if isinstance(other, tuple) else NotImplemented
-
-    def __mul__(self, times: SupportsIndex) -> Size:
-        return Size(tuple(self) * times)
-
-    __rmul__ = __mul__

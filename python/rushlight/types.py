@@ -4,7 +4,7 @@ from os import PathLike as _PathLike
 from typing import IO as _IO
 
 from . import _C, _storage, _values
-from ._values import Size as Size
+from ._C import Size as Size
 
 Number = int | float | bool
 Device = _values.device | str | int | None

@@ -21,7 +21,7 @@ extern PyTypeObject *py_tensor_type;
 static inline bool py_is_tensor(PyObject *o) { return PyObject_TypeCheck(o, py_tensor_type); }
 static inline rush_tensor *py_unwrap(PyObject *o) { return ((py_tensor *)o)->t; }
 
-// The objects of rushlight._values.
+// The objects of rushlight._values, and torch.Size.
 typedef struct {
     PyObject *module, *cpu, *meta, *layouts[RUSH_SPARSE_CSC + 1];
     PyObject *dtypes[RUSH_DTYPE_END], *formats[RUSH_CHANNELS_LAST_3D + 1];
@@ -48,6 +48,8 @@ PyObject *py_wrap(rush_tensor *t);
 // A first object for a tensor that has none.
 PyObject *py_wrap_as(PyTypeObject *type, rush_tensor *t);
 PyObject *py_wrap_all(rush_list tensors, PyTypeObject *struct_sequence);
+// Of a subclass of tuple, or with NULL a plain one. The caller sets its items.
+PyObject *py_new_tuple(PyTypeObject *type, Py_ssize_t count);
 PyObject *py_ints(rush_ints ints, PyTypeObject *tuple_type);
 
 // Each closes the scope. A NULL result with no error pending means that an exception is set.
@@ -220,14 +222,14 @@ int py_assign_subscript(PyObject *self, PyObject *key, PyObject *value);
 extern PyMethodDef py_tensor_methods[];
 extern const PyType_Slot py_operator_slots[], py_value_slots[];
 
-int py_add_tensor(PyObject *module), py_add_ops(PyObject *module), py_add_modes(PyObject *module),
-    py_add_backward(PyObject *module), py_add_nodes(PyObject *module), py_add_random(PyObject *module),
-    py_add_construction(PyObject *module), py_add_buffers(PyObject *module), py_add_dlpack(PyObject *module),
-    py_add_module_base(PyObject *module), py_add_optim(PyObject *module), py_add_safetensors(PyObject *module),
-    py_add_settings(PyObject *module), py_add_hooks(PyObject *module), py_add_custom(PyObject *module),
-    py_add_transforms(PyObject *module), py_add_levels(PyObject *module), py_add_storage(PyObject *module),
-    py_add_devices(PyObject *module), py_add_subclasses(PyObject *module), py_add_autocast(PyObject *module),
-    py_add_profile(PyObject *module), py_add_compile(PyObject *module), py_add_export(PyObject *module),
-    py_add_symbols(PyObject *module), py_add_libraries(PyObject *module), py_add_trees(PyObject *module),
-    py_add_mappings(PyObject *module), py_add_guards(PyObject *module), py_add_watching(PyObject *module),
-    py_add_replay(PyObject *module), py_watch_collections(PyObject *module);
+int py_add_size(PyObject *module), py_add_tensor(PyObject *module), py_add_ops(PyObject *module),
+    py_add_modes(PyObject *module), py_add_backward(PyObject *module), py_add_nodes(PyObject *module),
+    py_add_random(PyObject *module), py_add_construction(PyObject *module), py_add_buffers(PyObject *module),
+    py_add_dlpack(PyObject *module), py_add_module_base(PyObject *module), py_add_optim(PyObject *module),
+    py_add_safetensors(PyObject *module), py_add_settings(PyObject *module), py_add_hooks(PyObject *module),
+    py_add_custom(PyObject *module), py_add_transforms(PyObject *module), py_add_levels(PyObject *module),
+    py_add_storage(PyObject *module), py_add_devices(PyObject *module), py_add_subclasses(PyObject *module),
+    py_add_autocast(PyObject *module), py_add_profile(PyObject *module), py_add_compile(PyObject *module),
+    py_add_export(PyObject *module), py_add_symbols(PyObject *module), py_add_libraries(PyObject *module),
+    py_add_trees(PyObject *module), py_add_mappings(PyObject *module), py_add_guards(PyObject *module),
+    py_add_watching(PyObject *module), py_add_replay(PyObject *module), py_watch_collections(PyObject *module);

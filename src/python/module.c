@@ -46,8 +46,7 @@ static int add_values(PyObject *module) {
     py_value_table *v = &py_values;
     if (!(v->module = PyImport_ImportModule("rushlight._values")) ||
         !(v->cpu = PyObject_GetAttrString(v->module, "_CPU")) ||
-        !(v->meta = PyObject_GetAttrString(v->module, "_META")) ||
-        !(v->size = (PyTypeObject *)PyObject_GetAttrString(v->module, "Size")))
+        !(v->meta = PyObject_GetAttrString(v->module, "_META")))
         return -1;
     static const char *const layouts[] = {"strided", "sparse_coo", "sparse_csr", "sparse_csc"};
     for (int i = 0; i < RUSH_LENGTH(layouts); i++) {
@@ -68,12 +67,13 @@ static int add_values(PyObject *module) {
 PyMODINIT_FUNC PyInit__C(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "rushlight._C", "The binding of librushlight.", -1};
     int (*const parts[])(PyObject *) = {
-        add_values,         py_add_tensor,     py_add_ops,          py_add_modes,    py_add_backward,
-        py_add_nodes,       py_add_random,     py_add_construction, py_add_buffers,  py_add_dlpack,
-        py_add_module_base, py_add_optim,      py_add_safetensors,  py_add_settings, py_add_hooks,
-        py_add_custom,      py_add_custom_ops, py_add_transforms,   py_add_levels,   py_add_storage,
-        py_add_devices,     py_add_autocast,   py_add_profile,      py_add_compile,  py_add_export,
-        py_add_symbols,     py_add_libraries,  py_add_trees,        py_add_mappings, py_watch_collections};
+        add_values,          py_add_size,        py_add_tensor,     py_add_ops,          py_add_modes,
+        py_add_backward,     py_add_nodes,       py_add_random,     py_add_construction, py_add_buffers,
+        py_add_dlpack,       py_add_module_base, py_add_optim,      py_add_safetensors,  py_add_settings,
+        py_add_hooks,        py_add_custom,      py_add_custom_ops, py_add_transforms,   py_add_levels,
+        py_add_storage,      py_add_devices,     py_add_autocast,   py_add_profile,      py_add_compile,
+        py_add_export,       py_add_symbols,     py_add_libraries,  py_add_trees,        py_add_mappings,
+        py_watch_collections};
     // The functions of those parts get wrappers, and those of these don't.
     int (*const last_parts[])(PyObject *) = {py_wrap_functions, py_add_overrides,    py_add_subclasses, py_add_recorder,
                                              py_add_signatures, py_add_interception, py_add_wrappers,   py_add_guards,

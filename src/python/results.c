@@ -81,11 +81,16 @@ PyObject *py_wrap_all(rush_list tensors, PyTypeObject *struct_sequence) {
     return tuple;
 }
 
-PyObject *py_ints(rush_ints ints, PyTypeObject *tuple_type) {
-    PyObject *tuple = tuple_type ? tuple_type->tp_alloc(tuple_type, ints.count) : PyTuple_New(ints.count);
+PyObject *py_new_tuple(PyTypeObject *type, Py_ssize_t count) {
+    PyObject *tuple = type ? type->tp_alloc(type, count) : PyTuple_New(count);
 #if PY_VERSION_HEX >= 0x030e0000
-    if (tuple && tuple_type) ((PyTupleObject *)tuple)->ob_hash = -1;
+    if (tuple && type) ((PyTupleObject *)tuple)->ob_hash = -1;
 #endif
+    return tuple;
+}
+
+PyObject *py_ints(rush_ints ints, PyTypeObject *tuple_type) {
+    PyObject *tuple = py_new_tuple(tuple_type, ints.count);
     for (int i = 0; tuple && i < ints.count; i++) {
         PyObject *item = PyLong_FromLongLong(ints.items[i]);
         if (item) PyTuple_SET_ITEM(tuple, i, item);

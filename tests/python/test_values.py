@@ -1,6 +1,7 @@
 """What the ops compute, against NumPy."""
 
 import operator
+import pickle
 
 import numpy as np
 import pytest
@@ -153,3 +154,25 @@ def test_printing():
         assert f"{torch.tensor([0.25, 1])} {torch.tensor(0.5):.2f}" == "tensor([0.2, 1.0]) 0.50"
     finally:
         torch.set_printoptions(profile="default")
+
+
+def test_a_size_stays_one_through_slices_sums_repeats_and_pickles():
+    size = torch.ones(2, 3, 4).shape
+    more = (np.int64(5),)
+    found = [size[1:], size[::-1], size + more, more + size, size * 2, 0 * size, torch.Size(), torch.Size(range(2))]
+    assert found == [(3, 4), (4, 3, 2), (2, 3, 4, 5), (5, 2, 3, 4), (2, 3, 4) * 2, (), (), (0, 1)]
+    found += [pickle.loads(pickle.dumps(size, protocol)) for protocol in range(6)]
+    assert {type(one) for one in found} == {torch.Size} and {type(item) for one in found for item in one} == {int}
+    assert (size[-1], size.numel(), repr(size), hash(size)) == (4, 24, "torch.Size([2, 3, 4])", hash((2, 3, 4)))
+    for bad in (lambda: torch.Size([1.5]), lambda: size + list(more), lambda: size * 1.5, lambda: torch.Size(3)):
+        with pytest.raises(TypeError):
+            bad()
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32, np.complex128])
+@pytest.mark.parametrize("shape, dim", [((3, 5, 70), 1), ((300, 130), 1), ((2, 3), 0), ((2, 20000), 1)])
+def test_cat_of_long_rows(dtype, shape, dim):
+    whole = np.arange(np.prod(shape)).reshape(shape).astype(dtype)
+    parts = [torch.tensor(part.copy()) for part in np.split(whole, [1, 1], dim)]
+    np.testing.assert_array_equal(torch.cat(parts, dim), whole)
+    np.testing.assert_array_equal(torch.cat([part.conj() for part in parts], dim), whole.conj())

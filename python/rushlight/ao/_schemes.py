@@ -8,8 +8,8 @@ from typing import Any
 import rushlight as torch
 
 from .. import _C
-from .._C import Tensor, _functional as _ops
-from .._values import Size, _Constant
+from .._C import Size, Tensor, _functional as _ops
+from .._values import _Constant
 from ._packed import Layout, pack
 
 qint8, quint8, quint4x2 = (getattr(torch, name) for name in ("qint8", "quint8", "quint4x2"))  # made on first use

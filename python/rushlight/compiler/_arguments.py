@@ -8,7 +8,7 @@ from collections import defaultdict
 from typing import Any
 
 from .. import _C, _tree
-from .._values import Size
+from .._C import Size
 
 MOST_LEAVES = 4096
 TOO_MANY_LEAVES = f"its arguments have more than {MOST_LEAVES:,} parts"

@@ -25,7 +25,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from .. import _C
-from .._values import Size
+from .._C import Size
 from ..nn.modules.module import GLOBAL_CALL_HOOKS
 from ._lines import Reading, is_ours, place_in
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from .. import _C, _tree
-from .._C import Tensor
-from .._values import Size, dtype
+from .._C import Size, Tensor
+from .._values import dtype
 from ._arguments import hides_state
 from ._reach import SCALARS, Obstacle, Reach
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._C import Tensor
-from .._values import Size
+from .._C import Size, Tensor
 from ..nn import functional as F
 from . import constraints
 from .distribution import Distribution

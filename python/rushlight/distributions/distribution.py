@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .. import _C
-from .._C import Tensor
-from .._values import Size
+from .._C import Size, Tensor
 from . import constraints
 from .constraints import Constraint
 from .utils import (

@@ -5,9 +5,8 @@ from __future__ import annotations
 import math
 
 from .. import _C
-from .._C import Tensor
+from .._C import Size, Tensor
 from .._limits import finfo
-from .._values import Size
 from . import constraints
 from .beta import Beta
 from .distribution import Distribution, _Shape

@@ -4,8 +4,7 @@ import math
 from typing import Any
 
 from .. import _C
-from .._C import Tensor
-from .._values import Size
+from .._C import Size, Tensor
 from . import constraints
 from .constraints import Constraint
 from .distribution import Distribution, _Shape

@@ -9,9 +9,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from .. import _C
-from .._C import Tensor
+from .._C import Size, Tensor
 from .._limits import finfo
-from .._values import Size
 from ..nn import functional as F
 from . import constraints
 from .constraints import Constraint

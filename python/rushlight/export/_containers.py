@@ -18,7 +18,7 @@ from .._C import Tensor
 from ..utils._pytree import _serialized_name as _name_of
 from .dynamic_shapes import _is_free
 
-_PLAIN = {"tuple": tuple, "list": list, "dict": dict, "OrderedDict": collections.OrderedDict, "Size": _values.Size}
+_PLAIN = {"tuple": tuple, "list": list, "dict": dict, "OrderedDict": collections.OrderedDict, "Size": _C.Size}
 _classes: dict[str, type] = {}  # that this process has exported; a file from elsewhere imports nothing
 _objects: list[Any] = []  # the enums and contexts that JSON can't hold, so that only this process knows them
 
@@ -26,7 +26,7 @@ _objects: list[Any] = []  # the enums and contexts that JSON can't hold, so that
 def _parts(tree: Any) -> tuple[Any, list[Any]] | None:
     """A container's keys, fields or context, and its items."""
     kind = type(tree)
-    if kind is _values.Size:
+    if kind is _C.Size:
         return None, list(tree)
     items: list[Any] = []
     structure = _tree.flatten(tree, items, lambda item: item is not tree)
@@ -54,7 +54,7 @@ def _labels(tree: Any, keys: Any, count: int) -> Sequence[Any]:
 def _encode(value: Any, path: str, takes_any: bool = False) -> Any:
     if isinstance(value, (_values.dtype, _values.memory_format, _values.layout)):
         return {"name": value._name}
-    if type(value) in (tuple, list, _values.Size):
+    if type(value) in (tuple, list, _C.Size):
         return {type(value).__name__: [_encode(item, path, takes_any) for item in value]}
     if type(value) is dict:
         return {"dict": [_encode(entry, path, takes_any) for entry in value.items()]}

@@ -12,7 +12,7 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from .. import _C, _values, random
+from .. import _C, random
 from .._C import Tensor
 from .._capture.symbols import Symbol, label_for
 from .._subclasses.fake_tensor import FakeTensor, FakeTensorMode
@@ -60,7 +60,7 @@ class Inputs(NamedTuple):
 class SizedFake(FakeTensor):
     """A fake tensor with symbols among its sizes. Its strides, and whatever an op makes of it, are the example's."""
 
-    _sizes: _values.Size
+    _sizes: _C.Size
 
     @property
     def shape(self) -> Any:
@@ -206,7 +206,7 @@ def _fake(mode: FakeTensorMode, meta: Tensor, sizes: list[Any]) -> Tensor:
     fake: Any = FakeTensor(mode, meta, _C.device("cpu"))
     if any(isinstance(size, Symbol) for size in sizes):
         fake.__class__ = SizedFake
-        fake._sizes = _values.Size(sizes)
+        fake._sizes = _C.Size(sizes)
     return fake
 
 

@@ -119,7 +119,7 @@ def _key(value: Any) -> str:
 def _always_allowed() -> dict[str, Any]:
     values = [
         *(collections.OrderedDict, collections.Counter, bytes, bytearray, set, frozenset, complex),
-        *(_C.Tensor, Parameter, _values.Size, _values.device, _get_layout, TorchVersion),
+        *(_C.Tensor, Parameter, _C.Size, _values.device, _get_layout, TorchVersion),
         *(_storage.TypedStorage, _storage.UntypedStorage, *_storage._KINDS.values(), *_tensor._TYPES.values()),
         *(value for name, value in vars(_utils).items() if name.startswith("_rebuild_")),
         *(value for value in vars(_PACKAGE).values() if isinstance(value, (_values.dtype, _values.memory_format))),

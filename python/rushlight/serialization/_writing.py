@@ -112,8 +112,8 @@ class Writer:
     def _reduce(self, value: Any) -> Any:
         if isinstance(value, _values.layout):
             return _names._get_layout, (str(value),)
-        if isinstance(value, _values.Size):
-            return _values.Size, (tuple(value),)
+        if isinstance(value, _C.Size):
+            return _C.Size, (tuple(value),)
         if owner := _names.owner_of(value):  # or pickle might spell the class's name itself
             return getattr, (owner, value.__name__)
         if not isinstance(value, Tensor) or type(value).__reduce_ex__ is not Tensor.__reduce_ex__:

@@ -8,7 +8,7 @@ from collections import OrderedDict, deque, namedtuple
 from collections.abc import Callable, Iterable, Iterator, MutableMapping
 from typing import Any, NamedTuple
 
-from .. import _tree, _values
+from .. import _C, _tree
 
 PyTree = Any
 Context = Any
@@ -281,11 +281,11 @@ class _Nodes(MutableMapping[Any, NodeDef]):
 SUPPORTED_NODES = _Nodes()
 
 
-for _kind, _name in (_values.Size, "torch.Size"), (deque, "collections.deque"):
+for _kind, _name in (_C.Size, "torch.Size"), (deque, "collections.deque"):
     register_pytree_node(
         _kind,
         lambda items: (list(items), getattr(items, "maxlen", None)),
-        (lambda items, longest: deque(items, longest)) if _kind is deque else lambda items, _: _values.Size(items),
+        (lambda items, longest: deque(items, longest)) if _kind is deque else lambda items, _: _C.Size(items),
         serialized_type_name=_name,
         flatten_with_keys_fn=_list_flatten_with_keys,
     )

@@ -17,10 +17,9 @@ from typing import Any
 from ... import _C, random
 from ..._aten import dispatch
 from ..._aten.overloads import aten
-from ..._C import Tensor
+from ..._C import Size, Tensor
 from ..._ops import Tag
 from ..._subclasses.fake_tensor import FakeTensor, FakeTensorMode, maybe_get_fake_mode
-from ..._values import Size
 from ...nn import Module, Parameter
 from ...utils import _pytree as pytree
 from ...utils._mode_utils import no_dispatch

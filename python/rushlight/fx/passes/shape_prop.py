@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from typing import Any, NamedTuple
 
-from ... import _values
+from ... import _C, _values
 from ..._C import Tensor
 from ...func import functional_call
 from ..graph_module import GraphModule
@@ -18,7 +18,7 @@ _FORMATS = _values.contiguous_format, _values.channels_last, _values.channels_la
 
 
 class TensorMetadata(NamedTuple):
-    shape: _values.Size
+    shape: _C.Size
     dtype: _values.dtype
     requires_grad: bool
     stride: tuple[int, ...]
