@@ -142,7 +142,7 @@ def schema(op: Op) -> Iterator[str]:
     if op.attributes:
         yield f"    .defaults = &(const {attrs}){{{', '.join(map(default_of, op.attributes))}}},"
         has_arrays = any(p.type in ("int[]", "str") for p in op.attributes)
-        yield f"    .attrs_size = sizeof({attrs}), .has_ints = {has_arrays:d},"
+        yield f"    .attrs_size = sizeof({attrs}), .has_pointers = {has_arrays:d},"
     for p in [p for p in op.attributes if p.type == "Dtype"][:1]:
         yield f"    .dtype_end = offsetof({attrs}, {p.name}) + sizeof(rush_dtype),"
     yield "};"

@@ -38,7 +38,7 @@ static size_t count_words(const rush_call *c) {
     const rush_schema *s = c->op->schema;
     size_t count = 0;
     for (int i = 0; i < c->n_in; i++) count += c->in[i] ? c->in[i]->ndim : 0;
-    for (int i = 0; s->has_ints && i < s->count; i++) {
+    for (int i = 0; s->has_pointers && i < s->count; i++) {
         const rush_ints *ints = ints_in((void *)c->attrs, &s->parameters[i]);
         const char **text = text_in((void *)c->attrs, &s->parameters[i]);
         count += ints ? rush_larger(ints->count, 0) : 0;
@@ -87,7 +87,7 @@ rush_node *rush_new_node(const rush_call *c) {
     for (size_t i = 0; i < saved_size / sizeof(rush_saved); i++) node->saved[i].data = NULL;
     int64_t *room = (int64_t *)(rest + saved_size + attrs_size);
     if (attrs_size) memcpy(node->attrs, c->attrs, schema->attrs_size);
-    for (int i = 0; schema->has_ints && i < schema->count; i++) {
+    for (int i = 0; schema->has_pointers && i < schema->count; i++) {
         rush_ints *ints = ints_in(node->attrs, &schema->parameters[i]);
         const char **text = text_in(node->attrs, &schema->parameters[i]);
         if (ints) keep_ints(ints, &room);

@@ -75,8 +75,8 @@ typedef struct {
     const char *const *output_names;
     const void *defaults;  // of the attributes
     size_t attrs_size;
-    bool has_ints;  // some attribute points to an array
-    int dtype_end;  // the offset just past its dtype attribute; 0 if it has none
+    bool has_pointers;  // some attribute points to an array or a string
+    int dtype_end;      // the offset just past its dtype attribute; 0 if it has none
 } rush_schema;
 
 bool rush_same_attribute(const rush_parameter *p, const void *a, const void *b);

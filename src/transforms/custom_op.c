@@ -255,7 +255,7 @@ static void describe(rush_custom_op *op) {
                                   .positional = RUSH_LENGTH(parameters),
                                   .defaults = &defaults,
                                   .attrs_size = sizeof defaults,
-                                  .has_ints = true};
+                                  .has_pointers = true};
     op->op = (rush_op){.schema = &op->signature,
                        .signature = op->schema.name,
                        .autocast = autocast_dtype,

@@ -116,7 +116,7 @@ static const rush_schema schema = {.name = "loop",
                                    .count = RUSH_LENGTH(parameters),
                                    .defaults = &(const rush_loop_attrs){.condition = -1},
                                    .attrs_size = sizeof(rush_loop_attrs),
-                                   .has_ints = true};
+                                   .has_pointers = true};
 
 // It is `random` because its body may draw numbers, check values or never end.
 const rush_op rush_loop_op = {.schema = &schema, .shape = loop_shape, .run = loop_run, .random = true};
