@@ -6,7 +6,8 @@
 //   - Live and kept bytes together follow the peak of live bytes, so changing shapes don't pile up.
 //   - The kept bytes follow the live ones, so a large result goes back to the system as soon as it is dropped. A loop
 //     that keeps asking for what this rule took away earns the right to keep it.
-//   - A block that lies unused for a whole period goes back. A thread sees to that, for as long as much is kept.
+//   - A block that lies unused for a whole period goes back. A thread sees to that, for as long as much is kept. The
+//     period grows if what it gave back is soon wanted again, as the gradients of a slow training step are.
 #include <stdlib.h>
 
 #include "base/base.h"
@@ -25,21 +26,24 @@ _Atomic int64_t rush_live_blocks, rush_allocations_until_fault;
 #define LARGEST_CACHED ((size_t)1 << 30)
 #endif
 
-enum { STEPS = 8, CLASSES = 21 * STEPS, PERIOD_SECONDS = 1 };
+enum { STEPS = 8, CLASSES = 21 * STEPS, LONGEST_PERIOD_SECONDS = 8 };
 
 static struct {
     atomic_flag busy;
     bool has_sweeper;
     uint64_t live, peak, kept, earned;
     uint64_t clock;
+    atomic_int period_seconds;
+    int64_t swept_at;  // when a sweep last gave something back
     struct size_class {
         void *blocks;  // linked through their first word
         size_t size;
         uint64_t last_used;
         size_t count, unused;  // the blocks, and the fewest there have been in this period
         size_t taken_away;     // blocks that the second rule took, and that have not been missed yet
+        bool was_swept;        // of much, at swept_at
     } classes[CLASSES];
-} cache = {.busy = ATOMIC_FLAG_INIT};
+} cache = {.busy = ATOMIC_FLAG_INIT, .period_seconds = 1};
 
 static void lock(void) {
     while (atomic_flag_test_and_set_explicit(&cache.busy, memory_order_acquire)) rush_yield();
@@ -84,22 +88,36 @@ static void give_back(struct size_class *class) {
     rush_free_aligned(block);
 }
 
+static void give_back_unused(void) {
+    bool has_unused = false;
+    for (struct size_class *c = cache.classes; c < cache.classes + CLASSES; c++) has_unused |= c->unused > 0;
+    if (has_unused) cache.swept_at = rush_clock();
+    for (struct size_class *c = cache.classes; c < cache.classes + CLASSES; c++) {
+        cache.earned -= rush_smaller(cache.earned, c->unused * c->size);
+        if (has_unused) c->was_swept = c->unused * c->size > SPARE_BYTES;
+        while (c->unused) {
+            c->unused--;
+            give_back(c);
+        }
+        c->unused = c->count;
+    }
+}
+
 static void *sweep(void *unused) {
     for (bool goes_on = true; goes_on;) {
-        rush_sleep(1000 * PERIOD_SECONDS);
+        rush_sleep(1000 * cache.period_seconds);
         lock();
-        for (struct size_class *c = cache.classes; c < cache.classes + CLASSES; c++) {
-            cache.earned -= rush_smaller(cache.earned, c->unused * c->size);
-            while (c->unused) {
-                c->unused--;
-                give_back(c);
-            }
-            c->unused = c->count;
-        }
+        give_back_unused();
         goes_on = cache.has_sweeper = cache.kept > SPARE_BYTES;
         unlock();
     }
     return NULL;
+}
+
+static void regret_sweep(void) {
+    if (rush_clock() - cache.swept_at < cache.period_seconds * (int64_t)2000000000)
+        cache.period_seconds = (int)rush_smaller(2 * cache.period_seconds, LONGEST_PERIOD_SECONDS);
+    for (struct size_class *c = cache.classes; c < cache.classes + CLASSES; c++) c->was_swept = false;
 }
 
 // One that can't be started is not tried again; the other two rules still hold.
@@ -136,6 +154,7 @@ static void *from_cache(size_t size) {
     void *block = class->blocks ? pop(class) : NULL;
     cache.live += size;
     if (cache.live > cache.peak) cache.peak = cache.live;
+    if (!block && class->was_swept) regret_sweep();
     if (!block && class->taken_away) {
         class->taken_away--;
         cache.earned += size;
@@ -198,5 +217,6 @@ void rush_empty_cache(void) {
     while (cache.kept) give_back(idlest_class());
     cache.peak = cache.live;
     cache.earned = 0;
+    cache.period_seconds = 1;
     unlock();
 }
