@@ -23,7 +23,8 @@ def test_compiled(seed, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "skipped", ["lower", "cse", "dce", "elide_copies", "fuse", "parallelize", "speculate", "keep_launches", "all"]
+    "skipped",
+    ["lower", "cse", "dce", "elide_copies", "fuse", "join_updates", "parallelize", "speculate", "keep_launches", "all"],
 )
 def test_compiled_without_a_pass(skipped, monkeypatch):
     monkeypatch.setenv("RUSHLIGHT_SKIP_PASSES", skipped)

@@ -148,6 +148,28 @@ def test_a_product_takes_an_epilogue_and_then_shares_its_memory(check):
     check(lambda a, b: (a @ b).relu(), [(128, 8), (8, 64)], expected)
 
 
+@pytest.mark.parametrize("activation, joins", [(torch.nn.Tanh(), True), (torch.nn.Softmax(1), False)])
+def test_a_large_update_joins_its_gradient_unless_a_driver_may_fail_between(monkeypatch, capfd, activation, joins):
+    def train(wrap):
+        torch.manual_seed(0)
+        model = torch.nn.Sequential(torch.nn.Linear(8, 256), activation, torch.nn.Linear(256, 128))
+        optimizer, x = torch.optim.SGD(model.parameters(), lr=0.1), torch.randn(4, 8)
+
+        def step():
+            optimizer.zero_grad()
+            model(x).square().sum().backward()
+            optimizer.step()
+
+        wrap(step)()
+        return list(model.parameters())
+
+    monkeypatch.setenv("RUSHLIGHT_DUMP_PASSES", "join_updates")
+    torch.compiler.reset()
+    torch.testing.assert_close(train(torch.compile), train(lambda step: step))
+    plan = capfd.readouterr().err
+    assert (plan.index("[128, 256] = optimizer_step") < plan.rindex("_backward(")) == joins
+
+
 def test_parallelize_joins_large_independent_stages(check):
     expected = """
         after build_groups

@@ -33,6 +33,7 @@ rush_pass_function rush_elide_copies;
 rush_pass_function rush_form_nests;
 rush_pass_function rush_fuse, rush_give_each_node_a_stage;
 rush_pass_function rush_build_groups;
+rush_pass_function rush_join_updates;
 rush_pass_function rush_parallelize;
 rush_pass_function rush_find_early_stages;
 rush_pass_function rush_place_temporaries;

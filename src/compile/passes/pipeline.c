@@ -14,6 +14,7 @@ static const rush_pass passes[] = {
     {.name = "form_nests", .run = rush_form_nests, .leaves = RUSH_HAS_NODES, .is_only_to_run = true},
     {.name = "fuse", .run = rush_fuse, .leaves = RUSH_HAS_STAGES, .instead = rush_give_each_node_a_stage},
     {.name = "build_groups", .run = rush_build_groups, .leaves = RUSH_HAS_GROUPS, .required = true},
+    {.name = "join_updates", .run = rush_join_updates, .leaves = RUSH_HAS_GROUPS},
     {.name = "parallelize", .run = rush_parallelize, .leaves = RUSH_HAS_GROUPS},
     {.name = "speculate", .run = rush_find_early_stages, .leaves = RUSH_HAS_GROUPS},
     {.name = "arena", .run = rush_place_temporaries, .leaves = RUSH_HAS_ARENA, .required = true},
