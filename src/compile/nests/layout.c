@@ -231,6 +231,9 @@ static void find_facts(const rush_layouter *l, rush_nest_facts *facts) {
             if (loops->rows == rush_lane_loop(loops) && loops->per_row == 1) facts->lane_work += work;
         }
     }
+    // A chunk's totals go to memory, and another core may have to fetch them to add them up.
+    enum { WORK_FOR_A_LINE = 24 };
+    facts->chunk_work += WORK_FOR_A_LINE * (double)nest->total_bytes / (double)nest->chunks / 64;
     nest->work = facts->tile_work * tiles + facts->chunk_work * (double)nest->chunks;
     for (int i = 0; i < l->draft->n_sweeps; i++) {
         for (const rush_member *m = l->draft->sweeps[i]->first; m; m = m->next) {

@@ -165,7 +165,8 @@ static int64_t choose_tile_rows(const rush_nest_facts *facts, int64_t trial_rows
     enum { L1_BYTES = 20 << 10, L2_BYTES = 192 << 10, LONGEST = 1024 };
     const double row_bytes = (double)facts->tile_bytes / (double)trial_rows + 1;
     const int64_t wanted = facts->has_products ? 96 : facts->lane_work > facts->tile_work / 4 ? 256 : 8;
-    const int64_t rows = clamp(fmax(L1_BYTES / row_bytes, fmin((double)wanted, L2_BYTES / row_bytes)), 1, LONGEST);
+    const double in_l2 = (facts->has_products ? 2 : 1) * L2_BYTES / row_bytes;
+    const int64_t rows = clamp(fmax(L1_BYTES / row_bytes, fmin((double)wanted, in_l2)), 1, LONGEST);
     return facts->has_products ? rush_round_up(rows, PRODUCT_ROWS) : rows;
 }
 
