@@ -58,14 +58,14 @@ typedef struct {
     void *c;
     const void *addend;
     int64_t c_stride, addend_stride;
-    bool by_dots;            // for very few rows or columns; a's rows and b's columns must have unit stride
+    bool by_dots;            // for very few rows or columns; see rush_suits_dots
     rush_epilogue epilogue;  // only for a product of at least 8 rows, 16 columns and 8192 elements
     int64_t first_row;       // below m: the rows are done from about there on, and then those before
     bool by_slabs;           // for few rows and a large b, which must have unit column stride
 } rush_gemm;
 
 enum { RUSH_TILE_ROWS = 6, RUSH_GEMM_SCRATCH = 512 << 10 };
-enum { RUSH_MOST_SLAB_ROWS = 32, RUSH_SLAB_BYTES = 96 << 10 };
+enum { RUSH_MOST_PACKED_FOR_DOTS = 1024, RUSH_MOST_SLAB_ROWS = 32, RUSH_SLAB_BYTES = 96 << 10 };
 // A product of a half type also has a block of float32 sums, and with few rows a copy of them.
 enum { RUSH_HALF_SUMS_BYTES = 512 << 10 };
 static inline int64_t rush_half_row_pitch(int64_t k) { return rush_round_up(k, 32) + 16; }
@@ -73,7 +73,8 @@ static inline int64_t rush_half_row_pitch(int64_t k) { return rush_round_up(k, 3
 static inline bool rush_suits_dots(const rush_gemm *g) {
     const bool is_thin = rush_smaller(g->m, g->n) <= 3 && g->k >= 16;
     const bool has_few_rows = g->m <= 16 && g->n >= 64 && g->k >= 128;
-    return (is_thin || has_few_rows) && g->a.column_stride == 1 && g->b.row_stride == 1;
+    const bool can_pack_b = is_thin && g->m >= 4 * g->n && g->n * g->k <= RUSH_MOST_PACKED_FOR_DOTS;
+    return (is_thin || has_few_rows) && g->a.column_stride == 1 && (g->b.row_stride == 1 || can_pack_b);
 }
 
 // ---- Reductions

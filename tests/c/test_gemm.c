@@ -59,6 +59,13 @@ TEST_ON_EACH_ISA(edges_of_a_block) {
     }
 }
 
+TEST_ON_EACH_ISA(few_columns) {
+    static const int rows[] = {11, 12, 15, 16, 17, 63, 64, 65, 128, 129}, depths[] = {15, 16, 37, 256, 257, 342};
+    for (int i = 0; i < 2 * RUSH_LENGTH(rows) * RUSH_LENGTH(depths); i++)
+        check_product(rows[i / 2 % RUSH_LENGTH(rows)], 1 + i % 9, depths[i / 2 / RUSH_LENGTH(rows)], i % 2,
+                      i % 7 == 0 ? RUSH_BFLOAT16 : dtypes[i % 5 % 3]);
+}
+
 // ---- Weights that are read where they lie, and the half types
 
 static const int weight_shapes[][3] = {{1, 263, 130},  {2, 257, 137},  {3, 195, 192},  {4, 289, 128},

@@ -153,12 +153,15 @@ VECTOR void add_slab_piece(const encoding e, const int lines, const int vectors,
                            const elem *factors, int64_t k, int64_t gap, int64_t column, int64_t left) {
     const int64_t word_step = p->b_bytes * elements_in_word(e), stride = gap * word_step;
     const char *b = p->b + k * word_step + column * encoded_bytes(e);
+    // It prefetches a little further along the line, or from the end of that at the start of the next.
+    const int64_t width = p->columns * encoded_bytes(e), lead = rush_smaller(width, 768);
+    const int64_t ahead = column * encoded_bytes(e) + lead < width ? lead : word_step - width + lead;
     val piece[STREAMS][SLAB_VECTORS];
     UNROLL for (int s = 0; s < lines; s++) {
         UNROLL for (int j = 0; j < vectors; j++) piece[s][j] =
             load_across(e, b + s * stride + j * LANES * encoded_bytes(e), p->b_bytes, left);
         UNROLL for (int half = 0; half < elements_in_word(e); half++) {
-            const uintptr_t next = (uintptr_t)b + s * stride + word_step + half * p->b_bytes;
+            const uintptr_t next = (uintptr_t)b + s * stride + ahead + half * p->b_bytes;
             UNROLL for (int at = 0; at < vectors * LANES * encoded_bytes(e); at += LINE_BYTES)
                 __builtin_prefetch((const void *)(next + at), 0, 2);
         }
@@ -200,4 +203,9 @@ VECTOR void multiply_by_slabs(const encoding e, const slab_product *product) {
 static inline int64_t slab_width(int64_t rows, int64_t n) {
     const int64_t most = rush_larger(RUSH_SLAB_BYTES / sizeof(elem) / rows, SLAB_COLUMNS);
     return rush_round_up(rush_ceil_div(n, rush_ceil_div(n, most)), SLAB_COLUMNS);
+}
+
+// x86 makes a load wait for a recent store that is a multiple of 4 KB away, so rows keep well clear of that.
+static inline int64_t slab_pitch(int64_t width) {
+    return (rush_round_up(width * sizeof(elem), 1024) + 7 * LINE_BYTES) / sizeof(elem);
 }

@@ -236,7 +236,7 @@ VECTOR void sum_slabs(const encoding e, const rush_gemm *g, elem *scratch) {
                                     .a_row = g->a.row_stride,
                                     .a_step = g->a.column_stride,
                                     .b_bytes = g->b.row_stride * encoded_bytes(e),
-                                    .sums_row = width + LINE_BYTES / sizeof(elem)};
+                                    .sums_row = slab_pitch(width)};
             multiply_by_slabs(e, &p);
             for (int64_t r = 0; r < g->m; r++) {
                 elem *c = (elem *)g->c + r * g->c_stride + j;
@@ -274,7 +274,53 @@ VECTOR void sum_dots(const encoding e, const rush_gemm *g) {
 __attribute__((noinline)) static void plain_slabs(const rush_gemm *g, elem *scratch) {
     sum_slabs(PLAIN_WORDS, g, scratch);
 }
-__attribute__((noinline)) static void plain_dots(const rush_gemm *g, elem *scratch) { sum_dots(PLAIN_WORDS, g); }
+
+__attribute__((noinline)) static void plain_dots(const rush_gemm *g, elem *scratch) {
+    elem lines[RUSH_MOST_PACKED_FOR_DOTS];
+    rush_gemm packed;
+    if (g->b.row_stride != 1) {
+        for (int64_t j = 0; j < g->n; j++) {
+            for (int64_t k = 0; k < g->k; k++) lines[j * g->k + k] = *(const elem *)element_at(PLAIN_WORDS, g->b, k, j);
+        }
+        packed = *g;
+        packed.b = (rush_matrix){.data = lines, .row_stride = 1, .column_stride = g->k};
+        g = &packed;
+    }
+    sum_dots(PLAIN_WORDS, g);
+}
+
+// ---- With few columns, which would leave most lanes idle
+
+enum { MOST_TURNED_COLUMNS = LANES < 8 ? (LANES + 1) / 2 : 4, MOST_TURNED_ROWS = 128 };
+
+static inline bool is_better_turned(const rush_gemm *g) {
+    return g->n > 0 && g->n <= MOST_TURNED_COLUMNS && g->a.row_stride == 1 && g->m >= TILE_COLUMNS &&
+           g->m <= MOST_TURNED_ROWS && g->k >= 16 && g->k <= BLOCK_DEPTH && !g->epilogue.run;
+}
+
+// Makes C' = B' A' as one strip, whose last vector overlaps the one before it, and turns that.
+__attribute__((noinline)) static void multiply_turned(const rush_gemm *g) {
+    elem sums[MOST_TURNED_COLUMNS * MOST_TURNED_ROWS];
+    const int64_t m = g->m, n = g->n, whole = m / TILE_COLUMNS * TILE_COLUMNS, rest = rush_round_up(m - whole, LANES);
+    strip s = {.depth = g->k,
+               .a = g->b.data,
+               .a_row = g->b.column_stride,
+               .a_step = g->b.row_stride,
+               .b = g->a.data,
+               .b_step = g->a.column_stride,
+               .b_panel = TILE_COLUMNS,
+               .c = sums,
+               .c_row = m};
+    multiply_strip[n](&s, whole);
+    s.b += m - rest;
+    s.c += m - rest;
+    if (rest) multiply_strip[n](&s, rest);
+    for (int64_t j = 0; j < n; j++) {
+        elem *c = (elem *)g->c + j;
+        const elem *sum = sums + j * m, *addend = g->addend ? (const elem *)g->addend + j : NULL;
+        for (int64_t i = 0; i < m; i++) c[i * g->c_stride] = addend ? sum[i] + addend[i * g->addend_stride] : sum[i];
+    }
+}
 
 // Transposing the rows and the result must cost less than transposing the weight, with what the idle lanes waste.
 static inline bool is_better_transposed(const rush_gemm *g) {
@@ -289,5 +335,6 @@ static void gemm(const rush_gemm *g, void *scratch) {
     else if (ELEM_IS_FLOAT && g->by_slabs) plain_slabs(g, scratch);
     else if (ELEM_IS_FLOAT && g->n * g->k > BLOCK_ELEMENTS / 2 && is_better_transposed(g))
         multiply_transposed(g, scratch);
+    else if (is_better_turned(g)) multiply_turned(g);
     else multiply_by_blocks(g, what_to_fetch(g), scratch);
 }

@@ -142,6 +142,7 @@ void rush_multiply(rush_dtype dtype, rush_gemm g, int64_t count, const int64_t *
     const bool swaps = normalise(&g, g.addend);
     const int64_t size = rush_dtypes[rush_dtypes[dtype].compute].size;
     if (is_half(dtype) && g.a.column_stride != 1) g.by_slabs = false;
+    if (is_half(dtype) && g.b.row_stride != 1) g.by_dots = false;
     rush_matmul_args a = {.g = g,
                           .a_offsets = swaps ? b_offsets : a_offsets,
                           .b_offsets = swaps ? a_offsets : b_offsets,
