@@ -25,7 +25,7 @@ COMMENT_OR_LITERAL = re.compile(r"""//.*|/\*[\s\S]*?\*/|"(?:\\.|[^"\\\n])*"|'(?:
 # A function that other files can call. The formatter starts each definition in the first column.
 DEFINITION = re.compile(r"^(?!static)\w[^=;{}#\n]*?\b((?:rush|py)_\w+)\((?:[^()]|\([^()]*\))*\) \{", re.MULTILINE)
 NAME = re.compile(r"\b(?:rush|py)_\w+")
-POINTWISE_DESCRIPTOR = re.compile(r"^RUSH_(?:UNARY|BINARY|TERNARY)\([^;]*;", re.MULTILINE)
+POINTWISE_DESCRIPTOR = re.compile(r"^RUSH_(?:UNARY|BINARY|PLAIN_BINARY|TERNARY)\([^;]*;", re.MULTILINE)
 
 PLATFORM = Path("src/base/platform")
 CONDITION = re.compile(r"^\s*#\s*(?:if|ifdef|ifndef|elif)\b(?:.*\\\n)*.*", re.MULTILINE)

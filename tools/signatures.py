@@ -12,7 +12,7 @@ FLAGS = {"function", "method", "functional", "c", "private", "inplace", "mutator
 
 STRINGS = r'((?:"[^"]*"\s*)+)'
 DESCRIPTOR = re.compile(
-    rf"^RUSH_(?:OP\(\s*(\w+),\s*|(UNARY|BINARY|TERNARY)\(\s*(\w+),[\w\s,]*){STRINGS}",
+    rf"^RUSH_(?:OP\(\s*(\w+),\s*|(?:PLAIN_)?(UNARY|BINARY|TERNARY)\(\s*(\w+),[\w\s,]*){STRINGS}",
     re.MULTILINE,
 )
 SIGNATURE = re.compile(r"(\w+)\((.*?)\)(?: -> (Tensor\[\]|\(.*\)))?(?: \[(.*)\])?")

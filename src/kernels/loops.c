@@ -23,6 +23,31 @@ VECTOR void run_loop(val (*formula)(const val *), const int count, int64_t n, el
     }
 }
 
+// For a formula of one instruction, where the loop's own would take longer. Returns how many elements it has done.
+VECTOR int64_t run_unrolled(val (*formula)(const val *), const unsigned single, int64_t n, elem *out,
+                            const void *const *in) {
+    enum { STEP = 4 * LANES };
+    const elem *const at[] = {in[0], in[1]};
+    val x[] = {v_const(*at[0]), v_const(*at[1])};
+    for (int64_t first = 0; first + STEP <= n; first += STEP) {
+        UNROLL for (int i = 0; i < STEP; i += LANES) {
+            UNROLL for (int k = 0; k < 2; k++) x[k] = single >> k & 1 ? x[k] : v_load(at[k] + first + i);
+            v_store(out + first + i, formula(x));
+        }
+    }
+    return n / STEP * STEP;
+}
+
+VECTOR void run_plain_loop(val (*formula)(const val *), int64_t n, elem *out, const void *const *in, unsigned single) {
+    const int64_t done = n < 8 * LANES || single == 3 ? 0
+                         : single == 2                ? run_unrolled(formula, 2, n, out, in)
+                         : single == 1                ? run_unrolled(formula, 1, n, out, in)
+                                                      : run_unrolled(formula, 0, n, out, in);
+    const void *const rest[] = {(const elem *)in[0] + (single & 1 ? 0 : done),
+                                (const elem *)in[1] + (single & 2 ? 0 : done)};
+    run_loop(formula, 2, n - done, out + done, rest, single);
+}
+
 // The compiler computes once what the two formulas share.
 VECTOR void run_paired_loop(val (*value)(val), val (*chain)(val, val), int64_t n, elem *out, const void *const *in) {
     const val d = v_const(*(const elem *)in[0]);
@@ -34,14 +59,17 @@ VECTOR void run_paired_loop(val (*value)(val), val (*chain)(val, val), int64_t n
     });
 }
 
-#define STAMP_LOOP(name, function, count)                                                           \
-    FORMULA name##_applied(const val *x) { return APPLY_##count(function, x); }                     \
-    void INSTANCE(rush_loop_##name)(int64_t n, void *out, const void *const *in, unsigned single) { \
-        run_loop(name##_applied, count, n, out, in, single);                                        \
-    }                                                                                               \
+#define STAMP_RUNNER(name, function, count, ...)                                                                   \
+    FORMULA name##_applied(const val *x) { return APPLY_##count(function, x); }                                    \
+    void INSTANCE(rush_loop_##name)(int64_t n, void *out, const void *const *in, unsigned single) { __VA_ARGS__; } \
     rush_loop INSTANCE(rush_loop_##name)
+#define STAMP_LOOP(name, function, count) \
+    STAMP_RUNNER(name, function, count, run_loop(name##_applied, count, n, out, in, single))
 
 #define STAMP_OP(name, count, ...) STAMP_LOOP(name, name##_value, count)
+#undef STAMP_PLAIN_OP
+#define STAMP_PLAIN_OP(name, ...) \
+    STAMP_RUNNER(name, name##_value, 2, run_plain_loop(name##_applied, n, out, in, single))
 
 #if ELEM_IS_FLOAT
 #define STAMP_CHAIN(function, count, saves, cost) STAMP_LOOP(function, function, count)

@@ -40,15 +40,16 @@ static void clear(const tile *t, const rush_nest_step *step, char *array) {
 }
 
 static void move_patch(const nest_job *job, const rush_nest_step *step, char *near, int64_t pitch, rush_patch far) {
-    const bool transposes_back = step->kind == RUSH_UNPACK && far.dtype == job->nest->compute && far.rows > 1 &&
-                                 far.row_stride == 1 && far.column_stride == far.rows;
-    if (transposes_back) {
-        job->kernels->gather(far.data, &(rush_patch){.data = near,
-                                                     .dtype = far.dtype,
-                                                     .rows = far.columns,
-                                                     .columns = far.rows,
-                                                     .row_stride = 1,
-                                                     .column_stride = pitch});
+    // Rows that are not packed could only be scattered one by one. The far side is packed, so it can gather them.
+    if (step->kind == RUSH_UNPACK && far.dtype == job->nest->compute && far.rows > 1 && far.row_stride == 1 &&
+        far.column_stride == far.rows) {
+        const rush_patch turned = {.data = near,
+                                   .dtype = far.dtype,
+                                   .rows = far.columns,
+                                   .columns = far.rows,
+                                   .row_stride = 1,
+                                   .column_stride = pitch};
+        job->kernels->gather(far.data, &turned);
         return;
     }
     const int64_t calls = pitch == far.columns ? 1 : far.rows;
@@ -56,9 +57,7 @@ static void move_patch(const nest_job *job, const rush_nest_step *step, char *ne
     for (int64_t r = 0; r < calls; r++) {
         rush_patch row = far;
         row.data = (char *)far.data + r * far.row_stride * rush_dtypes[far.dtype].size;
-        if (step->kind == RUSH_UNPACK && far.dtype == job->nest->compute && far.rows == 1 && far.column_stride == 1)
-            memcpy(row.data, near + r * pitch * job->size, (size_t)(far.columns * job->size));
-        else if (step->kind == RUSH_PACK) job->kernels->gather(near + r * pitch * job->size, &row);
+        if (step->kind == RUSH_PACK) job->kernels->gather(near + r * pitch * job->size, &row);
         else job->kernels->scatter(&row, near + r * pitch * job->size);
     }
 }

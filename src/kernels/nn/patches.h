@@ -90,44 +90,59 @@ static inline int64_t inside_of(const rush_border_args *a, int axis, int64_t i) 
                                        : i - last - 1;
 }
 
-// Positions `first` to `end` of a padded row, which lie outside the input's.
-VECTOR void move_margin(const bool sums, const rush_border_args *a, elem *x, elem *y, int64_t first, int64_t end) {
-    if (first == end) return;
-    const int64_t n = a->inner, step = a->mode == RUSH_REFLECT ? -1 : a->mode == RUSH_CIRCULAR;
-    for (int64_t w = first, inside = inside_of(a, 2, first); w < end; w++, inside += step) {
-        if (n > 1) move_patch_row(sums, x + inside * n, 1, y + w * n, n);
-        else if (sums) x[inside] += y[w];
-        else y[w] = x[inside];
+// `count` positions of a padded row from `first` on, which lie outside the input's, and the one that the first shows.
+typedef struct {
+    int64_t first, count, inside;
+} row_margin;
+
+static inline row_margin margin_from(const rush_border_args *a, int64_t first, int64_t end) {
+    return (row_margin){
+        .first = first, .count = a->mode == RUSH_ZERO_FILL ? 0 : end - first, .inside = inside_of(a, 2, first)};
+}
+
+VECTOR void move_margin(const bool sums, const int64_t n, row_margin m, int64_t step, elem *x, elem *y) {
+    for (int64_t w = m.first; w < m.first + m.count; w++, m.inside += step) {
+        if (n > 1) move_patch_row(sums, x + m.inside * n, 1, y + w * n, n);
+        else if (sums) x[m.inside] += y[w];
+        else y[w] = x[m.inside];
     }
 }
 
-VECTOR void move_borders(const bool sums, const rush_border_args *arguments, int64_t begin, int64_t end) {
+// `n` is a->inner.
+VECTOR void move_borders(const bool sums, const int64_t n, const rush_border_args *arguments, int64_t begin,
+                         int64_t end) {
     const rush_border_args own = *arguments, *a = &own;
-    const int64_t n = a->inner, row = a->size[2] * n, plane = a->size[0] * a->size[1] * row;
+    const int64_t row = a->size[2] * n, plane = a->size[0] * a->size[1] * row;
     const int64_t padded = a->padded[0] * a->padded[1] * a->padded[2] * n;
+    const int64_t step = a->mode == RUSH_REFLECT ? -1 : a->mode == RUSH_CIRCULAR;
+    const row_margin before = margin_from(a, 0, a->before[2]),
+                     after = margin_from(a, a->before[2] + a->size[2], a->padded[2]);
     elem *y = (elem *)a->y + begin * padded;
     for (int64_t item = begin; item < end; item++) {
         if (sums) memset((elem *)a->x + item * plane, 0, plane * sizeof(elem));
         else if (a->mode == RUSH_ZERO_FILL) memset(y, 0, padded * sizeof(elem));
         for (int64_t d = 0; d < a->padded[0]; d++) {
+            const int64_t layer = inside_of(a, 0, d);
             for (int64_t h = 0; h < a->padded[1]; h++, y += a->padded[2] * n) {
-                const int64_t layer = inside_of(a, 0, d), line = inside_of(a, 1, h);
+                const int64_t line = inside_of(a, 1, h);
                 if (layer < 0 || line < 0) continue;
                 elem *x = (elem *)a->x + item * plane + (layer * a->size[1] + line) * row;
-                if (a->mode != RUSH_ZERO_FILL) move_margin(sums, a, x, y, 0, a->before[2]);
-                move_patch_row(sums, x, 1, y + a->before[2] * n, row);
-                if (a->mode != RUSH_ZERO_FILL) move_margin(sums, a, x, y, a->before[2] + a->size[2], a->padded[2]);
+                move_margin(sums, n, before, step, x, y);
+                if (sums) move_patch_row(true, x, 1, y + a->before[2] * n, row);
+                else memcpy(y + a->before[2] * n, x, row * sizeof(elem));
+                move_margin(sums, n, after, step, x, y);
             }
         }
     }
 }
 
 static void copy_borders(const rush_border_args *arguments, int64_t begin, int64_t end, void *scratch) {
-    move_borders(false, arguments, begin, end);
+    if (arguments->inner == 1) move_borders(false, 1, arguments, begin, end);
+    else move_borders(false, arguments->inner, arguments, begin, end);
 }
 RUSH_KERNEL(copy_borders, ALL);  // an item is a plane
 static void sum_borders(const rush_border_args *arguments, int64_t begin, int64_t end, void *scratch) {
-    move_borders(true, arguments, begin, end);
+    move_borders(true, arguments->inner, arguments, begin, end);
 }
 RUSH_KERNEL(sum_borders, ALL);  // an item is a plane
 #endif

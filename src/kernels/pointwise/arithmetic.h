@@ -14,15 +14,15 @@ RUSH_CHEAP_CHAIN(neg_backward, NOTHING);
 
 FORMULA prim_add_value(val a, val b) { return v_add(a, b); }
 RUSH_NARROW(prim_add, ARITHMETIC, a + b);
-RUSH_BINARY(prim_add, PROMOTE, passes, passes, "private", .node = "AddBackward0",
-            .on_complex = RUSH_COMPLEX_RULE(prim_add, rush_plus_rule, "AddBackward0"),
-            .narrow_loops = prim_add_narrow_loops);
+RUSH_PLAIN_BINARY(prim_add, PROMOTE, passes, passes, "private", .node = "AddBackward0",
+                  .on_complex = RUSH_COMPLEX_RULE(prim_add, rush_plus_rule, "AddBackward0"),
+                  .narrow_loops = prim_add_narrow_loops);
 
 FORMULA prim_sub_value(val a, val b) { return v_sub(a, b); }
 RUSH_NARROW(prim_sub, ARITHMETIC, a - b);
-RUSH_BINARY(prim_sub, NOT_BOOL, passes, neg_backward, "private", .node = "SubBackward0",
-            .on_complex = RUSH_COMPLEX_RULE(prim_sub, rush_minus_rule, "SubBackward0"),
-            .narrow_loops = prim_sub_narrow_loops);
+RUSH_PLAIN_BINARY(prim_sub, NOT_BOOL, passes, neg_backward, "private", .node = "SubBackward0",
+                  .on_complex = RUSH_COMPLEX_RULE(prim_sub, rush_minus_rule, "SubBackward0"),
+                  .narrow_loops = prim_sub_narrow_loops);
 
 FORMULA prim_add_scaled_value(val a, val b, val alpha) { return v_fma(b, alpha, a); }
 RUSH_TERNARY(prim_add_scaled, PROMOTE, passes, mul_by_c, mul_by_b, "private name=add", .node = "AddBackward0",
@@ -30,9 +30,9 @@ RUSH_TERNARY(prim_add_scaled, PROMOTE, passes, mul_by_c, mul_by_b, "private name
 
 FORMULA mul_value(val a, val b) { return v_mul(a, b); }
 RUSH_NARROW(mul, ARITHMETIC, (a * b));
-RUSH_BINARY(mul, PROMOTE, mul_by_b, mul_by_a, "inplace alias=multiply foreach",
-            .on_complex = RUSH_COMPLEX_RULE(mul, rush_product_rule, "MulBackward0"), .narrow_loops = mul_narrow_loops,
-            .on_sparse = rush_sparse_mul_rule);
+RUSH_PLAIN_BINARY(mul, PROMOTE, mul_by_b, mul_by_a, "inplace alias=multiply foreach",
+                  .on_complex = RUSH_COMPLEX_RULE(mul, rush_product_rule, "MulBackward0"),
+                  .narrow_loops = mul_narrow_loops, .on_sparse = rush_sparse_mul_rule);
 
 FORMULA neg_value(val x) { return v_neg(x); }
 RUSH_UNARY(neg, NOT_BOOL, neg_backward, "inplace alias=negative foreach",

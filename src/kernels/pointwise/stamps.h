@@ -17,6 +17,8 @@
 //     RUSH_UNARY(name, dtypes, chain, tags, fields...), RUSH_BINARY and RUSH_TERNARY with a chain per input
 //         `dtypes` is a rush_promotion without its prefix, and `tags` are those of a signature (call/op.h). Three
 //         chains are built in: `passes` (the derivative is 1), `flat` (it is 0) and `fixed` (there is none).
+//     RUSH_PLAIN_BINARY
+//         The same, for a single instruction that programs use everywhere. Its loop is unrolled.
 //
 // kernels/loops.c includes the formulas with `val` as a SIMD register, for the loops. ops/pointwise/primitives.c
 // includes them with `val` as a tensor, for the descriptors and to differentiate a chain again. Each defines the STAMP_
@@ -50,4 +52,7 @@
 
 #define RUSH_UNARY(name, dtypes, a, ...) STAMP_OP(name, 1, dtypes, a, fixed, fixed, __VA_ARGS__)
 #define RUSH_BINARY(name, dtypes, a, b, ...) STAMP_OP(name, 2, dtypes, a, b, fixed, __VA_ARGS__)
+#define RUSH_PLAIN_BINARY(name, dtypes, a, b, ...) STAMP_PLAIN_OP(name, 2, dtypes, a, b, fixed, __VA_ARGS__)
 #define RUSH_TERNARY(name, dtypes, a, b, c, ...) STAMP_OP(name, 3, dtypes, a, b, c, __VA_ARGS__)
+
+#define STAMP_PLAIN_OP STAMP_OP  // wherever no loop is made

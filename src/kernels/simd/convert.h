@@ -85,10 +85,20 @@ static inline bool gather_small_floats(elem *restrict block, const float *x, int
     return !is_large;
 }
 
+static inline bool holds_elements(const rush_patch *p) {
+    return p->dtype == (!ELEM_IS_FLOAT ? RUSH_INT64 : ELEM_BITS == 32 ? RUSH_FLOAT32 : RUSH_FLOAT64);
+}
+
+// For at least a vector. A last one overlaps the one before it.
+VECTOR void copy_vectors(elem *to, const elem *from, int64_t n) {
+    for (int64_t i = 0; i < n - LANES; i += LANES) v_store(to + i, v_load(from + i));
+    v_store(to + n - LANES, v_load(from + n - LANES));
+}
+
 static void gather(void *packed, const rush_patch *patch) {
     const rush_patch joined = joined_rows(patch), *from = &joined;
     elem *restrict block = packed;
-    bool same_type = from->dtype == (!ELEM_IS_FLOAT ? RUSH_INT64 : ELEM_BITS == 32 ? RUSH_FLOAT32 : RUSH_FLOAT64);
+    const bool same_type = holds_elements(from);
     if (same_type && from->row_stride == 1 && from->column_stride > 1) {
         transpose(block, from->columns, from->data, from->column_stride, from->rows, from->columns);
         return;
@@ -135,6 +145,15 @@ static void gather(void *packed, const rush_patch *patch) {
 static void scatter(const rush_patch *patch, const void *packed) {
     const rush_patch joined = joined_rows(patch), *to = &joined;
     const elem *restrict block = packed;
+    if (holds_elements(to) && to->row_stride == 1 && to->column_stride >= to->rows && to->rows >= LANES) {
+        transpose(to->data, to->column_stride, block, to->columns, to->columns, to->rows);
+        return;
+    }
+    if (holds_elements(to) && to->column_stride == 1 && to->columns >= LANES) {
+        for (int64_t r = 0; r < to->rows; r++)
+            copy_vectors((elem *)to->data + r * to->row_stride, block + r * to->columns, to->columns);
+        return;
+    }
 #define SCATTER(dtype, type, read, write) \
     case dtype:                           \
         EACH_ELEMENT(type, to, block, {   \

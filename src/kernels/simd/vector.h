@@ -123,13 +123,24 @@ VECTOR val v_fold(val (*combine)(val, val), val a) {
 }
 VECTOR elem v_sum(val a) { return v_fold(v_add, a)[0]; }
 
-// Transposes a square of LANES rows, by exchanging the off-diagonal blocks of each size in turn.
+// Transposes a square of LANES rows. Every ISA has one instruction to interleave two vectors within each 16 bytes,
+// which transposes the small squares. The off-diagonal blocks of each larger size then change places.
 VECTOR void v_transpose(val *rows) {
+    enum { SMALL = LANES * sizeof(elem) < 16 ? LANES : 16 / sizeof(elem) };
+    const mask lanes = v_lane_numbers(), woven = (lanes & -SMALL) + ((lanes & (SMALL - 1)) >> 1) + (lanes & 1) * LANES;
+    UNROLL for (int first = 0; SMALL > 1 && first < LANES; first += SMALL) {
+        UNROLL for (int round = 0; round < SMALL / 2; round++) {
+            val old[SMALL];
+            UNROLL for (int i = 0; i < SMALL; i++) old[i] = rows[first + i];
+            UNROLL for (int i = 0; i < SMALL; i++) rows[first + i] =
+                v_shuffle(old[i / 2], old[i / 2 + SMALL / 2], woven + i % 2 * SMALL / 2);
+        }
+    }
     UNROLL for (int level = 0; level < 4; level++) {
         const int size = 1 << level;
-        mask lanes = v_lane_numbers(), low = lanes + (((lanes & size) != 0) & (LANES - size));
+        const mask low = lanes + (((lanes & size) != 0) & (LANES - size));
         UNROLL for (int i = 0; i < LANES; i++) {
-            if (size >= LANES || i & size) continue;
+            if (size < SMALL || size >= LANES || i & size) continue;
             val a = rows[i], b = rows[i + size];
             rows[i] = v_shuffle(a, b, low);
             rows[i + size] = v_shuffle(a, b, low + size);

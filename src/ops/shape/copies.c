@@ -121,9 +121,52 @@ static bool cat_shape(const rush_call *c) {
     return rush_give(c, rush_new_image(rush_ints_of(&shape), dtype, channels_last));
 }
 
+// Contiguous tensors as rows, one for each position before the dimension along which they are joined.
+typedef struct {
+    const char *data;
+    int64_t row_bytes;
+} joined_part;
+
+typedef struct {
+    const joined_part *parts;
+    int count;
+    char *to;
+    int64_t row_bytes;
+} row_joining;
+
+static void join_rows(const void *context, int64_t begin, int64_t end, void *scratch) {
+    const row_joining j = *(const row_joining *)context;
+    char *to = j.to + begin * j.row_bytes;
+    for (int64_t row = begin; row < end; row++) {
+        for (const joined_part *part = j.parts; part < j.parts + j.count; to += part++->row_bytes)
+            memcpy(to, part->data + row * part->row_bytes, part->row_bytes);
+    }
+}
+
+// Writes the result from its start to its end, in one job. False unless the inputs are plain bytes in long enough rows.
+static bool cat_by_rows(const rush_call *c, int d) {
+    enum { MOST_PARTS = 16, SHORT_ROW = 64 };
+    rush_tensor *out = c->out[0];
+    const int64_t rows = rush_product(out->shape, d), size = rush_element_size(out);
+    if (!out->contiguous || c->n_in > MOST_PARTS) return false;
+    joined_part parts[MOST_PARTS];
+    row_joining j = {.parts = parts, .row_bytes = out->numel / rows * size};
+    if (j.row_bytes > RUSH_GRAIN * size || (rows > 1 && j.row_bytes < SHORT_ROW * c->n_in)) return false;
+    for (int i = 0; i < c->n_in; i++) {
+        rush_tensor *t = c->in[i];
+        if (!t->numel) continue;
+        if (!t->contiguous || t->dtype != out->dtype || t->signs) return false;
+        parts[j.count++] = (joined_part){.data = rush_read(t), .row_bytes = t->numel / rows * size};
+    }
+    j.to = rush_write(out);
+    rush_parallel(rows, out->numel / rows, 0, join_rows, &j);
+    return true;
+}
+
 static void cat_run(const rush_call *c) {
     rush_tensor *out = c->out[0];
     int d = rush_wrap_dim(((const cat_attrs *)c->attrs)->dim, out->ndim);
+    if (out->numel && cat_by_rows(c, d)) return;
     int64_t offset = out->offset;
     for (int i = 0; i < c->n_in; i++) {
         rush_tensor *t = c->in[i];
