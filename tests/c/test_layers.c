@@ -114,6 +114,65 @@ TEST_ON_EACH_ISA(convolution_matches_plain_loops) {
     }
 }
 
+// The results of a 3x3 convolution, and its two gradients.
+static void convolve_all_ways(rush_tensor *x, rush_tensor *w, rush_tensor *grad, int64_t padding, rush_tensor **found) {
+    rush_tensor *leaves[] = {rush_set_requires_grad(rush_detach(x), true),
+                             rush_set_requires_grad(rush_detach(w), true)};
+    found[0] = rush_conv2d_with(leaves[0], leaves[1], NULL, I(1), I(padding), I(1), 1);
+    const rush_list grads = pull_back(found[0], grad, (rush_list){leaves, 2});
+    for (int i = 0; i < 2; i++) found[1 + i] = rush_at(grads, i);
+}
+
+// float64 takes the small tiles, which plain loops have checked.
+TEST_ON_EACH_ISA(large_winograd_tiles_match_small_ones) {
+    static const geometry cases[] = {{3, 1, 130, 70, 14, 15, 3, 1, 1, 1}, {9, 1, 17, 19, 31, 30, 3, 1, 2, 1}};
+    for (int i = 0; i < 2 * RUSH_LENGTH(cases); i++) {
+        const geometry g = cases[i / 2];
+        const int64_t margin = 2 * g.padding - 2;
+        rush_tensor *x = leaf(I(g.batch, g.inputs, g.height, g.width), RUSH_FLOAT32, i % 2),
+                    *w = leaf(I(g.outputs, g.inputs, 3, 3), RUSH_FLOAT32, i % 2),
+                    *grad = random_normal(I(g.batch, g.outputs, g.height + margin, g.width + margin), RUSH_FLOAT32);
+        rush_tensor *found[3], *wanted[3];
+        convolve_all_ways(x, w, grad, g.padding, found);
+        convolve_all_ways(rush_to(x, RUSH_FLOAT64), rush_to(w, RUSH_FLOAT64), rush_to(grad, RUSH_FLOAT64), g.padding,
+                          wanted);
+        for (int k = 0; k < 3; k++) {
+            const double error = rush_item(rush_max(rush_abs(rush_sub(found[k], wanted[k]))));
+            CHECK_THAT(error < 1.5e-5 * rush_item(rush_std(wanted[k])), "result %d of case %d is off by %g", k, i,
+                       error);
+        }
+    }
+}
+
+TEST_ON_EACH_ISA(winograd_lets_nothing_past_a_mask_or_an_infinity) {
+    for (int64_t batch = 1; batch < 8; batch += 6) {  // one chunk, and several
+        rush_tensor *x = random_normal(I(batch, 17, 9, 9), RUSH_FLOAT32),
+                    *w = random_normal(I(19, 17, 3, 3), RUSH_FLOAT32);
+        rush_tensor *masked = rush_clone(w), *changed = rush_clone(x);
+        rush_zero_(rush_select(masked, 2, 2));
+        rush_fill_(rush_select(changed, 2, 5), rush_number(1e6));
+        CHECK_EQUAL(rush_narrow(rush_conv2d(x, masked, NULL), 2, 0, 4),
+                    rush_narrow(rush_conv2d(changed, masked, NULL), 2, 0, 4));
+        rush_fill_(rush_select(changed, 2, 5), rush_number(INFINITY));
+        CHECK(rush_item(rush_any(rush_isnan(rush_conv2d(changed, rush_abs(w), NULL)))) == 0);
+    }
+}
+
+// Channels-last images go through another kernel.
+TEST_ON_EACH_ISA(square_pools_keep_ties_and_nans) {
+    for (int64_t width = 2; width < 70; width += width < 20 ? 1 : 7) {
+        rush_tensor *x = rush_sqrt(
+            rush_randint_between_with(-1, 9, I(2, 3, 5, width), NULL, width % 3 ? RUSH_FLOAT32 : RUSH_FLOAT64));
+        x = rush_set_requires_grad(rush_log(x), true);
+        rush_tensor *y = rush_max_pool2d(x, I(2)),
+                    *other = rush_max_pool2d(rush_contiguous_with(x, RUSH_CHANNELS_LAST), I(2));
+        rush_tensor *grad = rush_randn_like(y);
+        CHECK_EQUAL(y, other);
+        CHECK_EQUAL(rush_max_pool2d(rush_detach(x), I(2)), other);
+        CHECK_EQUAL(rush_at(pull_back(y, grad, RUSH_LIST(x)), 0), rush_at(pull_back(other, grad, RUSH_LIST(x)), 0));
+    }
+}
+
 static rush_tensor *image_layer(int which, rush_tensor *x) {
     switch (which) {
         case 0: return rush_max_pool2d_with(x, I(3, 2), I(2), I(1), I(1, 2), true);

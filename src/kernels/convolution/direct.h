@@ -17,6 +17,7 @@ typedef struct {
 
 #ifdef ELEM_BITS
 #include "kernels/nn/lanes.h"
+#include "kernels/simd/convert.h"
 
 enum { PANEL = TILE_VECTORS * LANES, PANEL_ROWS = RUSH_TILE_ROWS };
 
@@ -192,14 +193,9 @@ static void unpack_weights(const rush_correlation *a, int64_t begin, int64_t end
 }
 RUSH_KERNEL(unpack_weights, ALL);  // an item is a panel of a group
 
-// A row of at least one vector ends with one that overlaps the last.
 VECTOR void copy_run(elem *to, const elem *from, int64_t n) {
-    if (n < LANES) {
-        v_store_first(to, v_load_first(from, n), n);
-        return;
-    }
-    for (int64_t i = 0; i < n - LANES; i += LANES) v_store(to + i, v_load(from + i));
-    v_store(to + n - LANES, v_load(from + n - LANES));
+    if (n < LANES) v_store_first(to, v_load_first(from, n), n);
+    else copy_vectors(to, from, n);
 }
 
 static void pad_planes(const rush_padding_args *arguments, int64_t begin, int64_t end, void *scratch) {

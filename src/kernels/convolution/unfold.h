@@ -27,6 +27,17 @@ static inline int64_t row_of_taps(const rush_window_axis *axes, int64_t row, int
     return d < 0 || h < 0 ? -1 : d * axes[1].size + h;
 }
 
+// Of elements of four bytes. Four at a time come from two loads that overlap, so as not to read past the last.
+static inline void copy_every_other(char *to, const char *from, int64_t count) {
+    typedef uint32_t four __attribute__((vector_size(16), aligned(1), may_alias));
+    for (int64_t next = 0; count >= 4 && next < count; next += 4) {
+        const int64_t i = rush_smaller(next, count - 4);
+        const four first = *(const four *)(from + 8 * i), second = *(const four *)(from + 8 * i + 12);
+        *(four *)(to + 4 * i) = (four){first[0], first[2], second[1], second[3]};
+    }
+    for (int64_t i = 0; count < 4 && i < count; i++) memcpy(to + 4 * i, from + 8 * i, 4);
+}
+
 static inline __attribute__((always_inline)) void unfold_taps(const int64_t size, const rush_unfold_args *a,
                                                               int64_t begin, int64_t end) {
     const rush_window_axis w = a->axes[2];
@@ -47,8 +58,9 @@ static inline __attribute__((always_inline)) void unfold_taps(const int64_t size
                     ((sample * a->channels + c) * plane + source * w.size + start + first * w.stride) * size;
                 char *to = (char *)a->matrix + (c * tap_rows * w.window + tap) * line + (row * w.pooled + first) * size;
                 if (w.stride == 1) memcpy(to, from, count * size);
-                for (int64_t i = 0; w.stride > 1 && i < count; i++)
-                    memcpy(to + i * size, from + i * w.stride * size, size);
+                else if (w.stride == 2 && size == 4) copy_every_other(to, from, count);
+                else
+                    for (int64_t i = 0; i < count; i++) memcpy(to + i * size, from + i * w.stride * size, size);
             }
         }
     }

@@ -132,6 +132,44 @@ static void max_pool(const rush_max_pool_args *a, int64_t begin, int64_t end, vo
 }
 RUSH_KERNEL(max_pool, ALL);  // an item is a band of a vector of channels
 
+// Windows of 2x2 that tile the planes, whose neighbours along a row fill the lanes.
+VECTOR void pool_squares(const elem *x, int64_t width, int64_t pixel, int64_t count, elem *y, elem *positions) {
+    const mask evens = 2 * v_lane_numbers();
+    val top = v_const(POOL_LOWEST);
+    mask offset = {0};
+    UNROLL for (int row = 0; row < 2; row++, x += width) {
+        const val first = v_load_some(x, 2 * count);
+        const val second = 2 * count > LANES ? v_load_some(x + LANES, 2 * count - LANES) : first;
+        UNROLL for (int column = 0; column < 2; column++) {
+            const val value = v_shuffle(first, second, evens + column);
+            const mask wins = v_gt(value, top) | v_ne(value, value);
+            top = v_select(wins, value, top);
+            offset = (mask)v_select(wins, as_position(row * width + column), (val)offset);
+        }
+    }
+    v_store_some(y, top, count);
+    if (positions) v_store_some(positions, (val)(evens + offset + (word)pixel), count);
+}
+
+// Rows are taken in whole vectors where they can be: what runs past a row's end is written again by the next row.
+static void max_pool_squares(const rush_max_pool_args *a, int64_t begin, int64_t end, void *scratch) {
+    const rush_window_axis height = a->axes[1], width = a->axes[2];
+    const int64_t inputs = height.size * width.size, results = height.pooled * width.pooled;
+    for (int64_t channel = begin; channel < end; channel++) {
+        for (int64_t row = 0; row < height.pooled; row++) {
+            for (int64_t i = 0; i < width.pooled; i += LANES) {
+                const int64_t pixel = 2 * (row * width.size + i), at = channel * results + row * width.pooled + i;
+                const elem *x = (const elem *)a->x + channel * inputs + pixel;
+                elem *y = (elem *)a->y + at, *positions = a->positions ? (elem *)a->positions + at : NULL;
+                if (at + LANES <= end * results && channel * inputs + pixel + width.size + 2 * LANES <= end * inputs)
+                    pool_squares(x, width.size, pixel, LANES, y, positions);
+                else pool_squares(x, width.size, pixel, rush_smaller(width.pooled - i, LANES), y, positions);
+            }
+        }
+    }
+}
+RUSH_KERNEL(max_pool_squares, FLOATS);  // an item is a channel
+
 // For too few channels to fill a vector, or windows too large to be copied into lanes.
 static void max_pool_directly(const rush_max_pool_args *a, int64_t begin, int64_t end, void *scratch) {
     const rush_window_axis depth = a->axes[0], height = a->axes[1], width = a->axes[2];

@@ -36,4 +36,5 @@ rush_window_axis rush_convolution_axis(const rush_convolution_job *j, int d, boo
 
 // Each is false if it does not apply. Of the half types, they take only what is a product.
 bool rush_convolve_by_unfolding(const rush_convolution_job *j, rush_convolution_role result);
+bool rush_convolve_by_winograd(const rush_convolution_job *j, rush_convolution_role result);
 bool rush_convolve_by_shortcut(const rush_convolution_job *j, rush_convolution_role result);

@@ -1,7 +1,6 @@
 // Convolutions whose shape allows a faster way than the general ones.
 #include "kernels/convolution/interleaved.h"
 #include "kernels/convolution/stencil.h"
-#include "kernels/convolution/winograd.h"
 #include "ops/drivers/convolution_job.h"
 #include "ops/drivers/gemm.h"
 #include "ops/drivers/indexed_blocks.h"
@@ -85,110 +84,6 @@ static bool by_products(const job *j, rush_convolution_role result) {
         if (j->bias) rush_compute(&rush_op_prim_add, out, RUSH_LIST(out, j->spread_bias));
     }
     return true;
-}
-
-// ---- 3x3, with enough channels and tiles to repay the transforms
-//
-// The method adds terms that cancel. That would let a trace of each input through a tap that is masked with zeros, and
-// it turns an infinity into NaN; so both are left to the direct way.
-
-typedef struct {
-    const void *weights;
-    int64_t size;
-    _Atomic int64_t *zeros;
-} zero_count;
-
-static void count_zeros(const void *context, int64_t begin, int64_t end, void *scratch) {
-    const zero_count c = *(const zero_count *)context;
-    int64_t zeros = 0;
-    for (int64_t first = begin; first < end; first += RUSH_GRAIN) {
-        int32_t some = 0;
-        const int64_t last = rush_smaller(first + RUSH_GRAIN, end);
-        for (int64_t i = first; c.size == 4 && i < last; i++) some += ((const float *)c.weights)[i] == 0;
-        for (int64_t i = first; c.size == 8 && i < last; i++) some += ((const double *)c.weights)[i] == 0;
-        zeros += some;
-    }
-    *c.zeros += zeros;
-}
-
-// A few zeros are chance.
-static bool is_masked(rush_tensor *w) {
-    _Atomic int64_t zeros = 0;
-    const void *weights = rush_is_dense(w) ? rush_read(w) : rush_packed_data(w, w->dtype);
-    rush_parallel(w->numel, 1, 0, count_zeros,
-                  &(zero_count){.weights = weights, .size = rush_element_size(w), .zeros = &zeros});
-    return zeros > w->numel / 1024;
-}
-
-// Each chunk reads all the weights, so a few tiles over make the others longer, and not a chunk of their own.
-static int64_t chunk_of(int64_t tiles) {
-    const int64_t chunks = rush_larger((tiles + RUSH_WINOGRAD_TILES / 2) / RUSH_WINOGRAD_TILES, 1);
-    return rush_round_up(rush_ceil_div(tiles, chunks), RUSH_TILE_ROWS);
-}
-
-static bool by_winograd(const job *j, rush_convolution_role result) {
-    const bool back = result == RUSH_X;
-    const rush_volume *from = back ? &j->y : &j->x, *to = back ? &j->x : &j->y, *w = &j->w;
-    int64_t tiles = to->size[0] * rush_ceil_div(to->size[3], 2) * rush_ceil_div(to->size[4], 2);
-    bool suits = rush_is_float(j->dtype) && j->tensors[0]->ndim == 4 && j->groups == 1 &&
-                 rush_smaller(j->inputs, j->outputs) >= 16 && tiles >= 32;
-    for (int d = 1; d < 3; d++)
-        suits &= w->size[2 + d] == 3 && j->stride[d] == 1 && j->dilation[d] == 1 && to->size[2 + d] >= 4;
-    if (!suits || !rush_can_read_operands() || (result != RUSH_W && is_masked(j->tensors[RUSH_W]))) return false;
-
-    _Atomic bool made_nan = false;
-    rush_winograd a = {
-        .c = {.groups = 1,
-              .channels = to->size[1],
-              .x = rush_image_data(j->tensors[back ? RUSH_Y : RUSH_X], true),
-              .w = {.data = w->data,
-                    .channel = w->stride[back],
-                    .at = rush_lattice_of(from->size[1], w->stride[!back], w, w, NULL)},
-              .y = {.data = to->data,
-                    .channel = to->stride[1],
-                    .at = rush_lattice_of(to->size[0], to->stride[0], to, to, NULL)},
-              .bias = j->bias},
-        .inputs = from->size[1],
-        .height = from->size[3],
-        .width = from->size[4],
-        .padding = {rush_convolution_axis(j, 1, back).padding, rush_convolution_axis(j, 2, back).padding},
-        .tiles = tiles,
-        .chunk = result == RUSH_W ? RUSH_WINOGRAD_TILES : chunk_of(tiles),
-        .flipped = back,
-        .made_nan = &made_nan};
-    const int64_t width = rush_panel(j->dtype), panels = rush_ceil_div(a.c.channels, width),
-                  chunks = rush_ceil_div(tiles, a.chunk), taps = 9 * a.inputs;
-    if (result != RUSH_W) {
-        if (chunks > 1) {
-            a.c.packed = rush_workspace(panels * 16 * rush_winograd_plane(a.inputs, width), j->bytes);
-            rush_launch(&rush_kernel_winograd_pack, j->dtype, &a,
-                        (rush_work){.items = panels,
-                                    .cost = 4 * taps * width,
-                                    .scratch = rush_winograd_packing_scratch(a.inputs, width, j->bytes)});
-        }
-        const size_t own_panel = chunks > 1 ? 0
-                                            : 16 * rush_winograd_plane(a.inputs, width) * j->bytes +
-                                                  rush_winograd_packing_scratch(a.inputs, width, j->bytes);
-        rush_launch(&rush_kernel_winograd, j->dtype, &a,
-                    (rush_work){.items = chunks * panels,
-                                .cost = 16 * a.chunk * a.inputs * width / RUSH_PRODUCTS_PER_UNIT,
-                                .scratch = rush_winograd_scratch(a.inputs, a.chunk, width, j->bytes) + own_panel});
-        return !made_nan;
-    }
-    int64_t blocks = rush_ceil_div(a.inputs, RUSH_WINOGRAD_INPUTS) * rush_ceil_div(a.c.channels, RUSH_WINOGRAD_OUTPUTS);
-    a.c.slices = rush_larger(1, rush_smaller(RUSH_ENOUGH_ITEMS / 2 / blocks, chunks / 4));
-    a.c.packed = rush_workspace(a.c.slices * panels * rush_round_up(taps, RUSH_TILE_ROWS) * width, j->bytes);
-    size_t sums = 16 * RUSH_WINOGRAD_OUTPUTS * (RUSH_WINOGRAD_INPUTS + 1) * j->bytes;
-    rush_launch(&rush_kernel_winograd_weights, j->dtype, &a,
-                (rush_work){.items = a.c.slices * blocks,
-                            .cost = 16 * tiles / a.c.slices * a.inputs * a.c.channels / blocks / RUSH_PRODUCTS_PER_UNIT,
-                            .scratch = rush_winograd_scratch(RUSH_WINOGRAD_INPUTS, a.chunk, width, j->bytes) + sums});
-    rush_launch(
-        &rush_kernel_unpack_weights, j->dtype, &a.c,
-        (rush_work){.items = panels, .cost = taps * width * (a.c.slices + 1), .scratch = taps * sizeof(int64_t)});
-    rush_tensor *total = rush_new_buffer((rush_ints){0}, j->tensors[RUSH_W]->dtype);
-    if (!rush_pending()) rush_reduce(RUSH_SUM, total, j->tensors[RUSH_W], 15);
-    return rush_pending() || !isnan(rush_first_double(total));
 }
 
 // ---- A result of very few channels, such as an image or its gradient
@@ -307,6 +202,6 @@ static bool depthwise_interleaved(const job *j, rush_convolution_role result) {
 
 bool rush_convolve_by_shortcut(const job *j, rush_convolution_role result) {
     if (rush_is_half(j->dtype)) return by_products(j, result) || rush_convolve_by_unfolding(j, result);
-    return by_products(j, result) || by_winograd(j, result) || rush_convolve_by_unfolding(j, result) ||
+    return by_products(j, result) || rush_convolve_by_winograd(j, result) || rush_convolve_by_unfolding(j, result) ||
            by_columns(j, result) || by_rows(j, result) || depthwise_interleaved(j, result);
 }

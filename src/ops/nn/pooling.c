@@ -49,6 +49,15 @@ static void pool_in_lanes(rush_max_pool_args *a, const rush_tensor *x, const rus
                                 .scratch = vectors * lanes * rush_element_size(x) + 2 * spans * sizeof(int64_t)});
 }
 
+static bool has_square_windows(const rush_max_pool_args *a, rush_dtype dtype) {
+    bool has = rush_is_float(dtype) && a->axes[0].size == 1 && a->axes[0].pooled == 1 &&
+               2 * a->axes[2].pooled > rush_lanes(dtype);
+    for (const rush_window_axis *axis = a->axes + 1; axis < a->axes + 3; axis++)
+        has &= axis->window == 2 && axis->stride == 2 && !axis->padding && axis->dilation == 1 &&
+               2 * axis->pooled <= axis->size;
+    return has;
+}
+
 static void max_pool_with_indices_run(const rush_call *c) {
     const prim_max_pool_with_indices_attrs *attrs = c->attrs;
     rush_tensor *x = c->in[0], *y = c->out[0];
@@ -69,6 +78,9 @@ static void max_pool_with_indices_run(const rush_call *c) {
             &rush_kernel_max_pool_interleaved, x->dtype, &a,
             (rush_work){
                 .items = rows, .cost = (x->numel + 2 * y->numel) / rows, .scratch = pixels_of(x) * sizeof(int64_t)});
+    else if (has_square_windows(&a, x->dtype))
+        rush_launch(&rush_kernel_max_pool_squares, x->dtype, &a,
+                    (rush_work){.items = a.channels, .cost = pixels_of(x)});
     else pool_in_lanes(&a, x, y);
 }
 
