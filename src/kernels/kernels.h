@@ -66,6 +66,13 @@ typedef struct {
 
 enum { RUSH_TILE_ROWS = 6, RUSH_GEMM_SCRATCH = 512 << 10 };
 enum { RUSH_MOST_PACKED_FOR_DOTS = 1024, RUSH_MOST_SLAB_ROWS = 32, RUSH_SLAB_BYTES = 96 << 10 };
+// From one row of a slab's sums to the next. x86 makes a load wait for a recent store that is a multiple of 4 KB away,
+// so long rows keep well clear of that.
+static inline int64_t rush_slab_pitch(int64_t columns, int64_t size) {
+    return (columns * size <= 512 ? rush_round_up(columns * size, 64) + 64
+                                  : rush_round_up(columns * size, 1024) + 448) /
+           size;
+}
 // A product of a half type also has a block of float32 sums, and with few rows a copy of them.
 enum { RUSH_HALF_SUMS_BYTES = 512 << 10 };
 static inline int64_t rush_half_row_pitch(int64_t k) { return rush_round_up(k, 32) + 16; }

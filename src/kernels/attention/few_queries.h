@@ -15,7 +15,7 @@ static inline int64_t rush_few_queries_pitch(int64_t columns) { return rush_roun
 
 static inline size_t rush_few_queries_scratch(const rush_few_queries_args *a, size_t element_size) {
     const rush_attention_args *h = &a->all;
-    const int64_t slabs = rush_few_queries_pitch(h->value_depth) + 96;
+    const int64_t slabs = rush_slab_pitch(h->value_depth, (int64_t)element_size);
     const int64_t columns = rush_few_queries_pitch(h->depth) + rush_few_queries_pitch(h->keys) +
                             rush_few_queries_pitch(h->value_depth) + slabs;
     return a->together * h->queries * columns * element_size;

@@ -204,8 +204,3 @@ static inline int64_t slab_width(int64_t rows, int64_t n) {
     const int64_t most = rush_larger(RUSH_SLAB_BYTES / sizeof(elem) / rows, SLAB_COLUMNS);
     return rush_round_up(rush_ceil_div(n, rush_ceil_div(n, most)), SLAB_COLUMNS);
 }
-
-// x86 makes a load wait for a recent store that is a multiple of 4 KB away, so rows keep well clear of that.
-static inline int64_t slab_pitch(int64_t width) {
-    return (rush_round_up(width * sizeof(elem), 1024) + 7 * LINE_BYTES) / sizeof(elem);
-}

@@ -236,7 +236,7 @@ VECTOR void sum_slabs(const encoding e, const rush_gemm *g, elem *scratch) {
                                     .a_row = g->a.row_stride,
                                     .a_step = g->a.column_stride,
                                     .b_bytes = g->b.row_stride * encoded_bytes(e),
-                                    .sums_row = slab_pitch(width)};
+                                    .sums_row = rush_slab_pitch(columns, sizeof(elem))};
             multiply_by_slabs(e, &p);
             for (int64_t r = 0; r < g->m; r++) {
                 elem *c = (elem *)g->c + r * g->c_stride + j;
