@@ -253,16 +253,15 @@ def result_type(tensor: Tensor | complex, other: Tensor | complex) -> dtype:
 
 def promote_types(type1: dtype, type2: dtype) -> dtype:
     """The least dtype that both of these convert to."""
-    return _C.add(_C.empty(0, dtype=type1), _C.empty(0, dtype=type2)).dtype
+    common = _C.promote_types(type1, type2)
+    if type1 is not type2 and _C.uint64 in (type1, type2) and not (common.is_floating_point or common.is_complex):
+        raise RuntimeError(f"promote_types: {type1} and {type2} have no common dtype")
+    return common
 
 
 def can_cast(from_: dtype, to: dtype) -> bool:
     """Whether a result of dtype `from_` may be written to a tensor of dtype `to`."""
-
-    def category(kind: dtype) -> tuple[bool, ...]:
-        return kind.is_complex, kind.is_floating_point, kind is not _C.bool
-
-    return category(from_) <= category(to)
+    return _C.can_cast(from_, to)
 
 
 @_overridable

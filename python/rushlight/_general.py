@@ -64,7 +64,8 @@ def numel(input: Tensor) -> int:
 
 @_overridable
 def _assert(condition: object, message: str) -> None:
-    _check_with(AssertionError, condition, lambda: message)
+    if condition is not True:
+        _check_with(AssertionError, condition, lambda: message)
 
 
 def _check_with(error_type: type[Exception], cond: Any, message: Callable[[], str] | None = None) -> None:

@@ -20,20 +20,44 @@ _FORMATS = {
 }
 
 
+def _float_limits(name: str) -> dict[str, float | str]:
+    dtype = getattr(_C, name)
+    fraction_bits, least_exponent, largest = _FORMATS[name]
+    tiny = 2.0**least_exponent
+    return {
+        "dtype": name,
+        "bits": 8 * dtype.itemsize,
+        "eps": 2.0**-fraction_bits,
+        "tiny": tiny,
+        "smallest_normal": tiny,
+        "max": largest,
+        "min": -largest if dtype.is_signed else tiny,
+        "resolution": 10.0 ** -int(fraction_bits * math.log10(2)),
+    }
+
+
+# Models ask for these in every forward pass, as when they fill a mask.
+_FLOAT_LIMITS = {name: _float_limits(name) for name in _FORMATS}
+_FLOAT_LIMITS.update({f"complex{2 * bits}": _FLOAT_LIMITS[f"float{bits}"] for bits in (16, 32, 64)})
+
+
 class finfo:
     """The range and the precision of a floating point dtype."""
 
+    dtype: str
+    bits: int
+    eps: float
+    tiny: float
+    smallest_normal: float
+    max: float
+    min: float
+    resolution: float
+
     def __init__(self, dtype: _values.dtype | None = None) -> None:
         dtype = dtype or _C.get_default_dtype()
-        if not (isinstance(dtype, _values.dtype) and (dtype := dtype.to_real())._name in _FORMATS):
+        if not (isinstance(dtype, _values.dtype) and dtype._name in _FLOAT_LIMITS):
             raise TypeError(f"finfo needs a floating point dtype, not {dtype!r}; use iinfo for integers")
-        fraction_bits, least_exponent, self.max = _FORMATS[dtype._name]
-        self.dtype = dtype._name
-        self.bits = 8 * dtype.itemsize
-        self.eps = 2.0**-fraction_bits
-        self.tiny = self.smallest_normal = 2.0**least_exponent
-        self.min = -self.max if dtype.is_signed else self.tiny
-        self.resolution = 10.0 ** -int(fraction_bits * math.log10(2))
+        self.__dict__ = _FLOAT_LIMITS[dtype._name].copy()
 
     def __repr__(self) -> str:
         fields = ("resolution", "min", "max", "eps", "smallest_normal", "tiny")
@@ -44,7 +68,7 @@ class iinfo:
     """The range of an integer dtype."""
 
     def __init__(self, dtype: _values.dtype) -> None:
-        if not isinstance(dtype, _values.dtype) or dtype.to_real().is_floating_point or dtype is _C.bool:
+        if not isinstance(dtype, _values.dtype) or dtype.is_floating_point or dtype.is_complex or dtype is _C.bool:
             raise TypeError(f"iinfo needs an integer dtype, not {dtype!r}; use finfo for floating point")
         self.dtype = dtype._name
         self.bits = 8 * dtype.itemsize

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 _STAND_INS = "rushlight._stand_ins"
 _OLDER_NAMES = ("rushlight.nn.quantized", "rushlight.nn.quantized.dynamic")
+_without_file: set[str] = set()  # so that a repeated hasattr(torch, "npu") doesn't search the disk again
 
 
 def lacking(name: str) -> AttributeError:
@@ -30,16 +31,18 @@ def stand_ins() -> Any:
 
 def submodule(parent: str, name: str) -> Any:
     """What `parent.name` gives when the module has no such attribute yet."""
-    members = vars(sys.modules[parent])
+    members, path = vars(sys.modules[parent]), f"{parent}.{name}"
     is_ordinary = name.isidentifier() and (not name.startswith("__") or name in ("__config__", "__future__"))
-    if is_ordinary and stand_ins().find(torch_name(parent), name) and name in members:
+    may_exist = is_ordinary and (path not in _without_file or path in sys.modules)
+    if may_exist and stand_ins().find(torch_name(parent), name) and name in members:
         return members[name]
-    if is_ordinary and "__path__" in members:
+    if may_exist and "__path__" in members:
         try:
-            return __import__(f"{parent}.{name}", fromlist=["__name__"])
+            return __import__(path, fromlist=["__name__"])
         except ModuleNotFoundError as error:
-            if error.name != f"{parent}.{name}":  # it is there, and needs a package that is not
+            if error.name != path:  # it is there, and needs a package that is not
                 raise AttributeError(str(error)) from error
+            _without_file.add(path)
     raise lacking(f"{torch_name(parent)}.{name}")
 
 

@@ -64,6 +64,10 @@ class OpOverload(OperatorBase):
             return _C._handle_torch_function(self, (*args, *kwargs.values()), args, kwargs)
         return self._run(self._schema.bind(args, kwargs))
 
+    def _run_call(self, values: list[Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """For a call of its packet, which has checked the arguments and found these values."""
+        return self._run(values)
+
     def _run(self, values: list[Any]) -> Any:
         """With a checked value for each argument. The calls that it makes are not for __torch_function__ to see."""
         args, kwargs = self._schema.spell(values)
@@ -116,7 +120,7 @@ class OpOverloadPacket:
         if _C._is_overridden(*args, *kwargs.values()):
             return _C._handle_torch_function(self, (*args, *kwargs.values()), args, kwargs)
         overload, values = self._resolve(args, kwargs)
-        return overload._run(values)
+        return overload._run_call(values, args, kwargs)
 
     def _resolve(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[OpOverload, list[Any]]:
         reasons = []
@@ -124,8 +128,9 @@ class OpOverloadPacket:
             values = overload._schema.match(args, kwargs)
             if not isinstance(values, str):
                 return overload, values
-            reasons.append(f"\n  {overload._schema} {values}")
-        raise RuntimeError(f"{self._qualified_op_name}() has no overload for these arguments:{''.join(reasons)}")
+            reasons.append((overload._schema, values))
+        lines = "".join(f"\n  {schema} {reason}" for schema, reason in reasons)
+        raise RuntimeError(f"{self._qualified_op_name}() has no overload for these arguments:{lines}")
 
     def __repr__(self) -> str:
         return f"<OpOverloadPacket(op='{self}')>"

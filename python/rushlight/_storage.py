@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
 import weakref
@@ -136,7 +137,7 @@ class _Storage:
 class UntypedStorage(_Storage):
     """The bytes that a tensor and its views share."""
 
-    _live: weakref.WeakValueDictionary[int, UntypedStorage] = weakref.WeakValueDictionary()
+    _live: dict[int, weakref.ref[UntypedStorage]] = {}  # a WeakValueDictionary would triple the cost of `_of`
 
     def __new__(cls, source: Any = 0, *, device: _values.device | str | None = None) -> UntypedStorage:
         """`source` is a number of bytes, or the bytes themselves."""
@@ -149,7 +150,9 @@ class UntypedStorage(_Storage):
         """The one object for this tensor's storage."""
         fresh = object.__new__(cls)
         fresh._owner = _C._storage_of(tensor)
-        return cls._live.setdefault(fresh._cdata, fresh)
+        key = _C._storage_id(fresh._owner)
+        found = cls._live.setdefault(key, weakref.ref(fresh, functools.partial(cls._live.pop, key)))()
+        return fresh if found is None else found
 
     _like = _of
 

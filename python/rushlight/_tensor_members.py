@@ -21,19 +21,25 @@ else:
     _Self = object
 
 
+_DTYPES = {key: kind.dtype for kind in _TYPES.values() for key in (kind, f"torch.{kind.__name__}")}
+
+
+def _storage_classes() -> Any:
+    """The module loads on first use. An import statement would cost more each time than the calls that need it."""
+    return sys.modules[__package__]._storage
+
+
 def _copy_values(t: Tensor, memo: dict[int, Any]) -> Tensor:
     """Within one deepcopy, tensors that share a storage get copies that share one."""
     import copy
 
-    from ._storage import UntypedStorage
-
     if _C._in_transform() or t.is_conj() or t.is_neg() or t.layout is not _values.strided:
         return t.clone()
-    storage = UntypedStorage._of(t)
+    storage = _storage_classes().UntypedStorage._of(t)
     if id(storage) in memo or not t.is_contiguous() or t.nbytes != len(storage):
         return copy.deepcopy(storage, memo)._tensor(t.dtype, t.storage_offset(), t.shape, t.stride())
     twin = t.clone()
-    memo[id(storage)] = UntypedStorage._of(twin)
+    memo[id(storage)] = storage._of(twin)
     memo.setdefault(id(memo), []).append(storage)  # where deepcopy keeps alive what it has the id of
     return twin
 
@@ -147,15 +153,11 @@ class _Members(_Self):
 
     def untyped_storage(self) -> Any:
         """The bytes that this tensor views, all of them."""
-        from ._storage import UntypedStorage
-
-        return UntypedStorage._of(self)
+        return _storage_classes().UntypedStorage._of(self)
 
     def storage(self) -> Any:
         """The memory that this tensor views, as elements of its dtype."""
-        from ._storage import TypedStorage
-
-        return TypedStorage(wrap_storage=_Members.untyped_storage(self), dtype=self.dtype)
+        return _storage_classes().TypedStorage(wrap_storage=_Members.untyped_storage(self), dtype=self.dtype)
 
     def set_(self, source: Any = None, storage_offset: int = 0, size: Any = None, stride: Any = None) -> Tensor:
         """Makes the tensor show another's memory, or a storage, which grows if it must."""
@@ -199,9 +201,7 @@ class _Members(_Self):
 
     def storage_type(self) -> Any:
         """FloatStorage, or its like for this dtype."""
-        from ._storage import _KINDS
-
-        return _KINDS[self.dtype]
+        return _storage_classes()._KINDS[self.dtype]
 
     def dim_order(self, *, ambiguity_check: Any = False) -> tuple[int, ...]:
         """The dimensions, from the outermost in memory. The check, if asked for, is that only one order fits, or only
@@ -361,10 +361,6 @@ class _Members(_Self):
     real = property(_C.real, _set_real, doc="A view of the real parts.")
     imag = property(_C.imag, _set_imag, doc="A view of the imaginary parts.")
 
-    def is_complex(self) -> bool:
-        """Whether the dtype is complex."""
-        return self.dtype.is_complex
-
     def chalf(self, *, memory_format: _values.memory_format = _values.preserve_format) -> Tensor:
         """The tensor as complex32."""
         return self.to(_C.complex32, memory_format=memory_format)
@@ -438,8 +434,7 @@ class _Members(_Self):
         """The name of the tensor's type, such as "torch.FloatTensor". Given a dtype or such a type, converts to it."""
         if dtype is None:
             return f"torch.{'sparse.' * self.is_sparse}{_TYPES[self.dtype].__name__}"
-        named = {key: kind.dtype for kind in _TYPES.values() for key in (kind, f"torch.{kind.__name__}")}
-        return self.to(dtype=_C.get_default_dtype() if dtype is Tensor else named.get(dtype, dtype))
+        return self.to(dtype=_C.get_default_dtype() if dtype is Tensor else _DTYPES.get(dtype, dtype))
 
 
 _add_to_tensor(_Members)

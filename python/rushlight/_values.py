@@ -39,9 +39,11 @@ class dtype(_Constant):
 
     def to_real(self) -> dtype:
         """The dtype of a complex number's parts. Any other dtype gives itself."""
+        if not self.is_complex:
+            return self
         from . import _C
 
-        return getattr(_C, f"float{4 * self.itemsize}") if self.is_complex else self
+        return getattr(_C, f"float{4 * self.itemsize}")
 
     def to_complex(self) -> dtype:
         """The complex dtype whose parts can hold this one."""
@@ -89,37 +91,49 @@ channels_last_3d = memory_format("channels_last_3d")
 
 
 _DEVICE_TYPES = "cpu", "cuda", "mps", "xpu", "meta", "xla", "hpu", "mtia"
+_named_devices: dict[tuple[str, int | None], device] = {}
+_USABLE: dict[object, device] = {}  # `cpu` and `meta`, by name and by themselves
 
 
 class device:
     """Any of PyTorch's devices can be named, so that scripts can test for one. Only `cpu` and `meta` can be used."""
 
+    # Equal devices are one object, so comparing and hashing run no Python, and the extension knows one by its address.
     __slots__ = ("index", "type")
     __module__ = "rushlight"
     type: str
     index: int | None
 
-    def __init__(self, type: str | int | device, index: int | None = None) -> None:
-        if not isinstance(type, (str, int, device)):
+    def __new__(cls, type: str | int | device, index: int | None = None) -> device:
+        if not isinstance(type, (str, device, int)):
             raise TypeError(f"device: expected a string or a device, not {type!r}")
+        if index is None and type in _USABLE:
+            return _USABLE[type]
         kind, colon, number = (f"cuda:{type}" if isinstance(type, int) else str(type)).partition(":")
         if kind not in _DEVICE_TYPES:  # libraries learn the types by parsing this list
             raise RuntimeError(f"device: Expected one of {', '.join(_DEVICE_TYPES)} device types, not {type!r}")
         if colon and not number.isdecimal():
             raise RuntimeError(f"device: {type!r} is not a valid device string")
-        self.type, self.index = kind, int(number) if colon else index
+        if index is not None and not hasattr(index, "__index__"):
+            raise TypeError(f"device: the index must be an int, not {index!r}")
+        key = kind, int(number) if colon else None if index is None else index.__index__()
+        if key not in _named_devices:
+            made = object.__new__(cls)
+            object.__setattr__(made, "type", kind)
+            object.__setattr__(made, "index", key[1])
+            _named_devices.setdefault(key, made)
+        return _named_devices[key]
+
+    def __setattr__(self, name: str, value: object = None) -> None:
+        raise AttributeError(f"a device's {name} can't be changed")
+
+    __delattr__ = __setattr__
 
     def __str__(self) -> str:
         return self.type if self.index is None else f"{self.type}:{self.index}"
 
     def __repr__(self) -> str:
         return f"device(type={self.type!r}{'' if self.index is None else f', index={self.index}'})"
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, device) and (self.type, self.index) == (other.type, other.index)
-
-    def __hash__(self) -> int:
-        return hash((self.type, self.index))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return device, (str(self),)
@@ -139,6 +153,7 @@ class device:
 
 
 _CPU, _META = device("cpu"), device("meta")
+_USABLE.update({"cpu": _CPU, _CPU: _CPU, "meta": _META, _META: _META})
 _outer_defaults = _thread._local()  # a linked list, of the `with device` blocks that the thread is in
 
 

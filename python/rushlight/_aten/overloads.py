@@ -56,6 +56,9 @@ class AtenOverload(OpOverload):
                     pass  # the schema says why, or else fills in what the op wants
         return super().__call__(*args, **kwargs)
 
+    def _run_call(self, values: list[Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return self(*args, **kwargs) if self._shortcut else self._run(values)
+
     def _reads_back(self, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
         """Whether this call is one of ours whose spelling is this overload, so that export need not note its name."""
         if self._pairing is None:

@@ -137,8 +137,10 @@ class Returns(Kind):
         self.effect = "does nothing, and returns None" if value is None else f"always returns {value!r}"
 
     def make(self, name: str, module: str) -> Any:
+        value, is_mutable = self.value, isinstance(self.value, (list, dict))
+
         def answer(*arguments: Any, **options: Any) -> Any:
-            return self.value.copy() if isinstance(self.value, (list, dict)) else self.value
+            return value.copy() if is_mutable else value
 
         return _named(answer, name, module)
 

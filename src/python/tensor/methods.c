@@ -18,6 +18,7 @@ QUESTION(storage_offset, PyLong_FromLongLong(t->offset))
 QUESTION(is_conj, PyBool_FromLong(t->signs &RUSH_CONJUGATED))
 QUESTION(is_neg, PyBool_FromLong(t->signs &RUSH_NEGATED))
 QUESTION(is_floating_point, PyBool_FromLong(rush_is_float(t->dtype)))
+QUESTION(is_complex, PyBool_FromLong(rush_is_complex(t->dtype)))
 QUESTION(sparse_dim, PyLong_FromLong(rush_sparse_dim(t)))
 QUESTION(dense_dim, PyLong_FromLong(rush_dense_dim(t)))
 QUESTION(is_inference, PyBool_FromLong(t->is_inference))
@@ -181,6 +182,7 @@ static PyObject *make_subclass(PyObject *unused, PyObject *args) {
     X(PLAIN, storage_offset, storage_offset, "How many elements of the storage precede the first.")           \
     X(PLAIN, data_ptr, data_ptr, "The address of the first element.")                                         \
     X(PLAIN, is_floating_point, is_floating_point, "Whether the dtype is real floating point.")               \
+    X(PLAIN, is_complex, is_complex, "Whether the dtype is complex.")                                         \
     X(PLAIN, is_inference, is_inference, "Whether it was made in inference mode.")                            \
     X(PLAIN, is_conj, is_conj, "Whether it is a view that conjugates its memory.")                            \
     X(PLAIN, is_neg, is_neg, "Whether it is a view that negates its memory.")                                 \

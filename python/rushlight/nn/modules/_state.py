@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from .module import Module
 
 _EXTRA_STATE_KEY_SUFFIX = "_extra_state"
+_Write = tuple["Module", str, Tensor, Tensor]  # a module, its member's name, the member, and what is loaded into it
 
 
 class _IncompatibleKeys(NamedTuple):
@@ -60,14 +61,19 @@ def load_members(
     missing: list[str],
     unexpected: list[str],
     errors: list[str],
-    write: bool = True,
+    writes: list[_Write] | None = None,
 ) -> None:
+    """Given `writes`, it adds to that list and changes no member."""
     own, assign = module._persistent_tensors(), metadata.get("assign_to_params_buffers", False)
     for name, tensor in own.items():
-        if prefix + name in state and (problem := _misfit(prefix + name, tensor, state[prefix + name], assign)):
+        if (key := prefix + name) not in state:
+            continue
+        if problem := _misfit(key, tensor, state[key], assign):
             errors.append(problem)
-        elif prefix + name in state and write:
-            _take(module, name, tensor, state[prefix + name], assign)
+        elif writes is None:
+            _take(module, name, tensor, state[key], assign)
+        else:
+            writes.append((module, name, tensor, state[key]))
     names = list(own)
     if module._overrides("set_extra_state"):
         names.append(_EXTRA_STATE_KEY_SUFFIX)
@@ -75,22 +81,24 @@ def load_members(
             module.set_extra_state(state[prefix + _EXTRA_STATE_KEY_SUFFIX])
     if strict:
         missing += [prefix + name for name in names if prefix + name not in state]
-        for key in filter(lambda key: key.startswith(prefix), state):
+        for key in state:
             first, dot, _ = key[len(prefix) :].partition(".")
-            if first not in (module._modules if dot else names):
+            if first not in (module._modules if dot else names) and key.startswith(prefix):
                 unexpected.append(key)
 
 
-def _load_tree(root: Module, state: Mapping[str, Any], strict: bool, assign: bool, write: bool) -> _IncompatibleKeys:
+def _load_tree(
+    root: Module, state: Mapping[str, Any], strict: bool, assign: bool, writes: list[_Write] | None = None
+) -> _IncompatibleKeys:
     keys, versions = _IncompatibleKeys([], []), getattr(state, "_metadata", None) or {}
     errors: list[str] = []
 
     def visit(module: Module, part: dict[str, Any], prefix: str) -> None:
         metadata = {**versions.get(prefix[:-1], {}), "assign_to_params_buffers": assign}
-        if write:
+        if writes is None:
             module._load_from_state_dict(part, prefix, metadata, True, keys[0], keys[1], errors)
         else:
-            load_members(module, part, prefix, metadata, True, keys[0], keys[1], errors, write=False)
+            load_members(module, part, prefix, metadata, True, keys[0], keys[1], errors, writes)
         for name, child in module._modules.items():
             if child is not None:
                 path = f"{prefix}{name}."
@@ -115,25 +123,29 @@ def _tree_of(root: Module) -> list[Module]:
     return [root, *(module for child in root._modules.values() if child is not None for module in _tree_of(child))]
 
 
-def _loads_its_own_way(module: Module) -> bool:
+def _loads_its_own_way(module: Module, plain_loader: object) -> bool:
     hooked = module._load_state_dict_pre_hooks or module._load_state_dict_post_hooks
-    return bool(hooked) or module._overrides("_load_from_state_dict") or module._overrides("set_extra_state")
+    is_replaced = getattr(module._load_from_state_dict, "__func__", None) is not plain_loader
+    return bool(hooked) or is_replaced or module._overrides("set_extra_state")
 
 
-def load(root: Module, state: Mapping[str, Any], strict: bool, assign: bool) -> _IncompatibleKeys:
+def load(root: Module, state: Mapping[str, Any], strict: bool, assign: bool, plain_loader: object) -> _IncompatibleKeys:
     """A refused state dict leaves the tensors as they were: it is checked first if it can be, and undone if not."""
     if not isinstance(state, Mapping):
         raise TypeError(f"load_state_dict: expected a dict, not {type(state).__name__}")
     modules = _tree_of(root)
-    if not any(map(_loads_its_own_way, modules)):
-        _load_tree(root, state, strict, assign, write=False)
-        return _load_tree(root, state, strict, assign, write=True)
+    if not any(_loads_its_own_way(module, plain_loader) for module in modules):
+        writes: list[_Write] = []
+        keys = _load_tree(root, state, strict, assign, writes)
+        for write in writes:
+            _take(*write, assign)
+        return keys
 
     registries: list[Any] = [registry for m in modules for registry in (m._parameters, m._buffers)]
     members = [(registry, name, t) for registry in registries for name, t in registry.items() if t is not None]
     values = [None if assign else t.detach().clone() for _, _, t in members]
     try:
-        return _load_tree(root, state, strict, assign, write=True)
+        return _load_tree(root, state, strict, assign)
     except BaseException:
         for (registry, name, tensor), value in zip(members, values, strict=True):
             registry[name] = tensor

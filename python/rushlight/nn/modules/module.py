@@ -43,10 +43,6 @@ _global_buffer_registration_hooks: _Hooks = OrderedDict()
 _global_module_registration_hooks: _Hooks = OrderedDict()
 
 
-def _join(prefix: str, name: str) -> str:
-    return f"{prefix}.{name}" if prefix else name
-
-
 def _add_hook(hooks: _Hooks, hook: Any, prepend: bool = False, *options: tuple[_Hooks, bool]) -> RemovableHandle:
     handle = RemovableHandle(hooks, extra_dict=[table for table, _ in options])
     hooks[handle.id] = hook
@@ -315,8 +311,9 @@ class Module(_C._ModuleBase):
         self.add_module(name, module)
 
     def _registry_of(self, name: str) -> str | None:
+        own = self.__dict__
         for registry in _REGISTRIES:
-            if name in self.__dict__.get(registry, ()):
+            if registry in own and name in own[registry]:
                 return registry
         return None
 
@@ -328,8 +325,9 @@ class Module(_C._ModuleBase):
 
     def __setattr__(self, name: str, value: Any) -> None:
         before = self._registry_of(name)
-        is_buffer = isinstance(value, Tensor) and hasattr(value, "_is_buffer")
-        if isinstance(value, Parameter) or before == "_parameters":  # only a parameter or None replaces a parameter
+        is_tensor = isinstance(value, Tensor)
+        is_buffer = is_tensor and hasattr(value, "_is_buffer")
+        if (is_tensor and isinstance(value, Parameter)) or before == "_parameters":  # only those or None replace one
             self._check_member("_parameters", name, value, Parameter)
             self._vacate(name, None if before == "_parameters" else before)
             self.register_parameter(name, value)
@@ -403,7 +401,8 @@ class Module(_C._ModuleBase):
 
     def children(self) -> Iterator[Module]:
         """Yields each direct child, once."""
-        return (child for _, child in self.named_children())
+        for _, child in self.named_children():
+            yield child
 
     def named_modules(
         self, memo: set[Module] | None = None, prefix: str = "", remove_duplicate: bool = True
@@ -417,7 +416,7 @@ class Module(_C._ModuleBase):
         yield prefix, self
         for name, child in self._modules.items():
             if child is not None:
-                yield from child.named_modules(memo, _join(prefix, name), remove_duplicate)
+                yield from child.named_modules(memo, f"{prefix}.{name}" if prefix else name, remove_duplicate)
 
     def modules(self) -> Iterator[Module]:
         """Yields this module and each descendant, once."""
@@ -438,7 +437,7 @@ class Module(_C._ModuleBase):
                 if member is not None and id(member) not in seen:
                     if remove_duplicate:
                         seen[id(member)] = member
-                    yield _join(path, name), member
+                    yield f"{path}.{name}" if path else name, member
 
     def named_parameters(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
@@ -557,7 +556,7 @@ class Module(_C._ModuleBase):
     ) -> _IncompatibleKeys:
         """Copies values into the parameters and buffers, or with `assign` takes the tensors themselves. It returns the
         missing and the unexpected keys, and if `strict` there must be none."""
-        return _state.load(self, state_dict, strict, assign)
+        return _state.load(self, state_dict, strict, assign, _PLAIN_LOADER)
 
     def register_state_dict_pre_hook(self, hook: _Hook) -> RemovableHandle:
         """hook(module, prefix, keep_vars)"""
@@ -681,5 +680,6 @@ class Module(_C._ModuleBase):
 
 
 Module._use_fast_lookup()
+_PLAIN_LOADER = Module._load_from_state_dict  # a library may replace it
 GLOBAL_CALL_HOOKS = _global_backward_pre_hooks, _global_backward_hooks, _global_forward_pre_hooks, _global_forward_hooks
 Module._skip_when_unhooked(Module._call_impl, GLOBAL_CALL_HOOKS)
