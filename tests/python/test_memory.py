@@ -4,6 +4,8 @@ import os
 
 import pytest
 
+import rushlight as torch
+
 pytestmark = pytest.mark.skipif("LD_PRELOAD" in os.environ, reason="a sanitizer has its own allocator")
 
 PRELUDE = """
@@ -22,13 +24,42 @@ def megabytes(field):
         ("int16", "x.argmax()"),
         ("bfloat16", "x.sum()"),
         ("float32", "x.histc(10)"),
+        ("float32", "x.view(-1, 1024).triu_()"),
+        ("float32", "x.view(-1, 64).scatter_(1, torch.arange(64).expand(1 << 17, 64), 2.0)"),
+        ("uint8", "x[: 1 << 21].argsort()"),
         ("float32", "F.max_pool1d(x.view(8, -1), 512)"),
         ("float32", "F.embedding_bag(torch.zeros(512, 512).long(), x.view(-1, 256))"),
     ],
 )
-def test_extra_memory(run, dtype, call):
+def test_extra_memory(run, monkeypatch, dtype, call):
+    # The checked build caches no blocks, and glibc's heap would leave a hole for each aligned one that is freed.
+    monkeypatch.setenv("MALLOC_MMAP_THRESHOLD_", "131072")
     code = f"x = torch.ones(1 << 25, dtype=torch.{dtype}); before = megabytes('VmHWM'); {call}"
     assert int(run("rushlight", "-c", f"{PRELUDE}{code}; print(megabytes('VmHWM') - before)")) < 24
+
+
+@pytest.mark.parametrize("layer", [torch.nn.LSTM, torch.nn.GRU])
+def test_inference_in_pieces_gives_what_training_gives(layer):
+    torch.manual_seed(0)
+    model, x = layer(2, 16, bidirectional=True), torch.rand(351, 64, 2)
+    with torch.no_grad():
+        inferred = model(x)
+    torch.testing.assert_close(inferred, model(x), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int8])
+@pytest.mark.parametrize("descending", [False, True])
+def test_bytes_sort_as_wider_integers_do(dtype, descending):
+    torch.manual_seed(0)
+    x = torch.randint(256, (3, 700)).to(dtype)
+    assert x.argsort(descending=descending, stable=True).equal(x.long().argsort(descending=descending, stable=True))
+
+
+def test_a_triangle_in_place_counts_as_a_write():
+    y = torch.zeros(20, 20, requires_grad=True).exp()
+    assert y.detach().triu_(1).equal(torch.ones(20, 20).triu(1))
+    with pytest.raises(RuntimeError, match="modified"):
+        y.sum().backward()
 
 
 def test_freed_memory_goes_back(run):

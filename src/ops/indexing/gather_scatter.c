@@ -91,18 +91,39 @@ static bool scatter_shape(const rush_call *c) {
     return require_index(c) && rush_require_same_dtype(c->in[0], c->in[2]) &&
            rush_give(c, rush_new_in_format(c->in[0], RUSH_AUTO, RUSH_PRESERVE_FORMAT));
 }
-static void scatter_run(const rush_call *c) {
-    if (c->op == &rush_op_prim_scatter_add && rush_should_widen(c->out[0], c->in[1]->numel)) {
-        rush_run_widened(c);
-        return;
-    }
-    rush_tensor *out = rush_copy_data(c->out[0], c->in[0]);
+static void scatter_into(const rush_call *c, rush_tensor *out, rush_tensor *index, rush_tensor *source) {
     rush_places places;
-    if (!out || !c->in[1]->numel || !find_places(&places, out, dim_of(c), c->in[1])) return;
-    rush_tensor *source = rush_packed(c->in[2], out->dtype);
+    if (rush_pending() || !find_places(&places, out, dim_of(c), index)) return;
+    source = rush_packed(source, out->dtype);
     if (c->op == &rush_op_prim_scatter_reduce)
         rush_combine_blocks((rush_reducer)((const prim_scatter_reduce_attrs *)c->attrs)->reducer, out, source, &places);
     else rush_put_blocks(out, source, &places, c->op == &rush_op_prim_scatter_add);
+}
+// For a source that must be packed first. What meets at one place still arrives in the same order. A piece is large
+// enough for the threads to share its blocks.
+static void scatter_in_pieces(const rush_call *c, rush_tensor *out) {
+    rush_tensor *index = c->in[1];
+    const int dim = dim_of(c);
+    int d = 0;
+    while (index->shape[d] == 1) d++;
+    const int64_t step =
+        rush_larger(rush_ceil_div(4 * RUSH_PIECE, index->numel / index->shape[d]), d < dim ? rush_launch_threads() : 1);
+    for (int64_t start = 0; start < index->shape[d] && !rush_pending(); start += step) {
+        rush_scope scope = rush_open();
+        scatter_into(c, d == dim ? out : rush_piece(out, d, start, step), rush_piece(index, d, start, step),
+                     rush_piece(c->in[2], d, start, step));
+        rush_leave(scope);
+    }
+}
+static void scatter_run(const rush_call *c) {
+    rush_tensor *out = c->out[0], *index = c->in[1], *source = c->in[2];
+    const bool adds = c->op == &rush_op_prim_scatter_add, widens = adds && rush_should_widen(out, index->numel);
+    if (widens) out = rush_allocate(rush_new_in_format(out, rush_dtypes[out->dtype].compute, RUSH_PRESERVE_FORMAT));
+    if (!rush_copy_data(out, c->in[0])) return;
+    const bool is_packed = source->contiguous && source->dtype == out->dtype, rounds = adds && rush_is_narrow(out);
+    if (rush_is_large(index->numel) && !is_packed && !rounds) scatter_in_pieces(c, out);
+    else if (index->numel) scatter_into(c, out, index, source);
+    if (widens) rush_copy_data(c->out[0], out);
 }
 
 static rush_tensor *scatter_vjp(const rush_pullback *p, int input) {
@@ -253,14 +274,15 @@ static rush_tensor *scatter_reduce(const rush_call *c) {
     if (reducer == MEAN || !a->include_self) {
         rush_dims shape;
         rush_tensor *distinct = without_repeats(index, t, dim_of(c), &shape);
-        counts = rush_prim_scatter_add(rush_zeros_with(rush_ints_of(&shape), RUSH_INT64), a->dim, distinct,
+        rush_tensor *own = rush_full_with((rush_ints){0}, rush_integer(a->include_self), RUSH_INT64);
+        counts = rush_prim_scatter_add(rush_expand(own, rush_ints_of(&shape)), a->dim, distinct,
                                        rush_expand_as(rush_ones_with((rush_ints){0}, RUSH_INT64), distinct));
     }
     if (!a->include_self) t = rush_masked_fill(t, rush_gt(counts, rush_integer(0)), identity_of(reducer, t->dtype));
     if (reducer != RUSH_SUM && reducer != MEAN) return rush_prim_scatter_reduce(t, a->dim, index, source, reducer);
     t = rush_prim_scatter_add(t, a->dim, index, source);
     if (reducer == RUSH_SUM) return t;
-    counts = (a->include_self ? rush_prim_add : rush_clamp_min)(counts, rush_integer(1));
+    if (!a->include_self) counts = rush_clamp_min(counts, rush_integer(1));
     return rush_cast((rush_is_inexact(c->in[0]->dtype) ? rush_true_divide : rush_floor_divide)(t, counts),
                      c->in[0]->dtype);
 }

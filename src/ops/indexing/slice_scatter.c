@@ -90,13 +90,24 @@ static bool require_enough(const rush_tensor *source, int64_t needed) {
                         source->numel);
 }
 
-// With a list of the places that are set, which is small beside the counts that the other way needs.
+// With lists of the places that are set, which are small beside the counts that the other way needs. Autograd gets one
+// list, since each write would cost it a copy of the gradient.
 static rush_tensor *scatter_by_list(rush_tensor *t, rush_tensor *mask, rush_tensor *source) {
-    rush_tensor *places = rush_flatten(rush_nonzero(rush_flatten(mask))),
-                *result = rush_clone_with(t, RUSH_CONTIGUOUS_FORMAT);
-    if (rush_pending() || !require_enough(source, places->numel)) return NULL;
-    rush_prim_index_put_(rush_flatten(result), rush_slice(source, 0, 0, places->numel), RUSH_LIST(places), 0, false);
-    return result;
+    rush_tensor *result = rush_clone_with(t, RUSH_CONTIGUOUS_FORMAT), *flat = rush_flatten(result);
+    const int64_t step = rush_may_differentiate(t) || rush_may_differentiate(source) ? t->numel : RUSH_PIECE;
+    int64_t used = 0;
+    mask = rush_flatten(mask);
+    for (int64_t start = 0; start < t->numel && !rush_pending(); start += step) {
+        rush_scope scope = rush_open();
+        rush_tensor *places = rush_flatten(rush_nonzero(rush_slice(mask, 0, start, start + step)));
+        const int64_t first = used;
+        used += places ? places->numel : 0;
+        if (used <= source->numel)
+            rush_prim_index_put_(step < t->numel ? rush_slice(flat, 0, start, start + step) : flat,
+                                 rush_slice(source, 0, first, used), RUSH_LIST(places), 0, false);
+        rush_leave(scope);
+    }
+    return !rush_pending() && require_enough(source, used) ? result : NULL;
 }
 
 // The k-th place that is set takes the k-th element of the source. Unless the call is eager, no shape depends on the

@@ -239,6 +239,7 @@ static rush_tensor *embedding_bag(const rush_call *c) {
         rush_tensor *leaders =
             call_kernel(&rush_op_embedding_bag_argmax, RUSH_LIST(rush_detach(table), flat, bags), count + 1);
         leaders = rush_slice(leaders, 0, 0, count);
+        if (!offsets && padding == RUSH_NONE && index->numel) return rush_gather(table, 0, leaders);  // no bag is empty
         rush_tensor *has_rows = rush_ge(leaders, rush_integer(0));
         return rush_zero_unless(has_rows, rush_gather(table, 0, rush_zero_unless(has_rows, leaders)));
     }

@@ -4,6 +4,7 @@
 #include "kernels/convolution/correlation.h"
 #include "kernels/quantized/recurrent.h"
 #include "ops/drivers/by_formula.h"
+#include "ops/drivers/direct.h"
 #include "ops/drivers/gemm.h"
 #include "ops/drivers/quantized.h"
 #include "ops/drivers/reduce.h"
@@ -281,6 +282,36 @@ static bool require_layer(rush_tensor *const *in, rush_cell cell, int64_t batch,
            require_weight("weight_hr", in[WEIGHT_HR], x, sizes, shown, width);
 }
 
+// Only backward reads the gates and the earlier cell states. Half types would be rounded between the pieces.
+static bool may_run_in_pieces(rush_cell cell, rush_tensor *drive, state s, rush_tensor *weight, rush_tensor *bias) {
+    bool may = cell >= RUSH_GRU_CELL && !rush_pending() && rush_is_large(drive->numel) && rush_is_kernel_float(drive);
+    rush_tensor *const operands[] = {drive, s.h, s.c, weight, bias};
+    for (int i = 0; may && i < RUSH_LENGTH(operands); i++) may = !operands[i] || rush_may_compute_directly(operands[i]);
+    return may;
+}
+
+// Some steps at a time: enough to repay packing the weight, and never just one, for which it would not be packed. The
+// last piece takes the ragged end with it.
+static rush_tensor *run_in_pieces(rnn_layer_attrs a, rush_tensor *drive, state *s, rush_tensor *weight,
+                                  rush_tensor *bias) {
+    const int64_t steps = drive->shape[0],
+                  least = rush_larger(rush_larger(RUSH_PIECE, 4 * weight->numel) / (drive->numel / steps), 2);
+    rush_tensor *output = rush_new_buffer(RUSH_INTS(steps, s->h->shape[0], s->h->shape[1]), drive->dtype);
+    rush_tensor *carried = rush_clone(joined(*s));
+    for (int64_t done = 0, count; done < steps && !rush_pending(); done += count) {
+        count = steps - done < 2 * least ? steps - done : least;
+        const int64_t start = a.reverse ? steps - done - count : done;
+        rush_scope scope = rush_open();
+        rush_tensor *states =
+            rush_at(rush_rnn_layer(rush_piece(drive, 0, start, count), carried, weight, bias, a.cell, a.reverse), 0);
+        rush_copy_data(rush_piece(output, 0, start, count), rush_select(states, 0, 0));
+        rush_copy_data(carried, rush_select(states, 1, a.reverse ? 0 : -1));
+        rush_leave(scope);
+    }
+    *s = parted(carried);
+    return output;
+}
+
 // Returns h at each step, and replaces `s` by the last state.
 static rush_tensor *run_through(rush_tensor *const *in, rnn_layer_attrs a, rush_tensor *drive, state *s) {
     rush_tensor *weight = in[WEIGHT_HH], *bias = in[BIAS_HH];
@@ -288,6 +319,7 @@ static rush_tensor *run_through(rush_tensor *const *in, rnn_layer_attrs a, rush_
     if (in[WEIGHT_HR]) all = unroll(a, drive, *s, weight, bias, in[WEIGHT_HR], NULL);
     else if (is_quantized(weight))
         all = parted(rush_quantized_rnn_layer(drive, joined(*s), weight, bias, a.cell, a.reverse));
+    else if (may_run_in_pieces(a.cell, drive, *s, weight, bias)) return run_in_pieces(a, drive, s, weight, bias);
     else all = parted(rush_at(rush_rnn_layer(drive, joined(*s), weight, bias, a.cell, a.reverse), 0));
     int64_t last = a.reverse ? 0 : -1;
     *s = (state){rush_select(all.h, 0, last), all.c ? rush_select(all.c, 0, last) : NULL};

@@ -58,9 +58,9 @@ static rush_tensor *sample_elementwise_jvp(const rush_call *c, rush_tensor *cons
 RUSH_OP(sample_elementwise,
         "sample_elementwise(Tensor model, Tensor a, Tensor? b, Tensor? valid, int law, Generator? generator) [private]",
         .shape = sample_elementwise_shape, .models = RUSH_IN(MODEL), .check = sample_elementwise_check,
-        .run = sample_elementwise_run, .launches = true, .random = true, .batch = rush_batch_random,
-        .vjp = sample_elementwise_vjp, .jvp = sample_elementwise_jvp, .saves = {[A] = RUSH_IN(A) | RUSH_OUT(0)},
-        .fixed = RUSH_INS_FROM(0) & ~RUSH_IN(A));
+        .run = sample_elementwise_run, .cut = rush_cut_pointwise, .launches = true, .random = true,
+        .batch = rush_batch_random, .vjp = sample_elementwise_vjp, .jvp = sample_elementwise_jvp,
+        .saves = {[A] = RUSH_IN(A) | RUSH_OUT(0)}, .fixed = RUSH_INS_FROM(0) & ~RUSH_IN(A));
 
 // ---- The derivative of a gamma variate or, with the `rest` of the concentrations, of a beta variate
 

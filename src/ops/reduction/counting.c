@@ -254,8 +254,17 @@ static rush_tensor *prim_histc(const rush_call *c) {
     return rush_slice(rush_prim_bincount(rush_prim_where(bins, rush_integer(a->bins), inside), NULL, a->bins + 1), 0, 0,
                       -1);
 }
+// An element's bin takes several int64 temporaries. Each piece leaves its counts behind, so those must be few.
+static void shrink_if_few_bins(const rush_call *c, rush_cut *cut) {
+    if (c->out[0]->numel <= cut->step / 256) rush_shrink_cut(cut, 4);
+}
+static bool histc_cut(const rush_call *c, rush_cut *cut) {
+    if (!bincount_cut(c, cut)) return false;
+    shrink_if_few_bins(c, cut);
+    return true;
+}
 RUSH_OP(prim_histc, "histc(Tensor input, int bins, float low, float high) [private]", .compose = prim_histc,
-        .cut = bincount_cut);
+        .cut = histc_cut);
 
 static rush_tensor *histc(const rush_call *c) {
     const histc_attrs *a = c->attrs;
@@ -294,7 +303,9 @@ static rush_tensor *prim_histogramdd(const rush_call *c) {
 }
 static bool histogramdd_cut(const rush_call *c, rush_cut *cut) {
     cut->join = rush_join_sums;
-    return c->out[0]->numel <= RUSH_PIECE / 16 && rush_cut_first_dim(c, cut, RUSH_IN(0) | RUSH_IN(1));
+    if (c->out[0]->numel > RUSH_PIECE / 16 || !rush_cut_first_dim(c, cut, RUSH_IN(0) | RUSH_IN(1))) return false;
+    if (!c->in[1]) shrink_if_few_bins(c, cut);
+    return true;
 }
 RUSH_OP(prim_histogramdd, "histogramdd(Tensor points, Tensor? weights, Tensor[] edges) [private]",
         .compose = prim_histogramdd, .cut = histogramdd_cut);

@@ -1,6 +1,7 @@
 // Finding and sorting. Three primitives give positions along the last dimension; values come from a gather, which
 // also carries the gradient.
 #include "autograd/autograd.h"
+#include "base/pool.h"
 #include "call/batching.h"
 #include "kernels/reduction/reduce.h"
 #include "kernels/reduction/sort.h"
@@ -81,11 +82,43 @@ RUSH_OP(argminmax, "argminmax(Tensor input, bool largest) [private]", .shape = a
 static bool argsort_shape(const rush_call *c) {
     return rush_give(c, rush_new(rush_shape_of(c->in[0]), NULL, RUSH_INT64));
 }
+
+enum { BYTE_VALUES = 256 };
+
+typedef struct {
+    const uint8_t *in;
+    int64_t *out;
+    int64_t length;
+    uint8_t flip;  // the bits that make a byte its key
+} byte_sort_job;
+
+// By counting, which needs no room beside the result.
+static void argsort_bytes(const void *context, int64_t begin, int64_t end, void *scratch) {
+    const byte_sort_job j = *(const byte_sort_job *)context;
+    for (int64_t row = begin; row < end; row++) {
+        const uint8_t *x = j.in + row * j.length;
+        int64_t *order = j.out + row * j.length, next[BYTE_VALUES + 1] = {0};
+        for (int64_t i = 0; i < j.length; i++) next[(x[i] ^ j.flip) + 1]++;
+        for (int key = 1; key < BYTE_VALUES; key++) next[key] += next[key - 1];
+        for (int64_t i = 0; i < j.length; i++) order[next[x[i] ^ j.flip]++] = i;
+    }
+}
+
 static void argsort_run(const rush_call *c) {
+    rush_tensor *t = c->in[0];
+    const bool descending = ((const prim_argsort_attrs *)c->attrs)->descending;
+    const int64_t length = rush_length(t, t->ndim - 1);
+    if ((t->dtype == RUSH_UINT8 || t->dtype == RUSH_INT8) && length >= BYTE_VALUES && rush_can_read_operands()) {
+        const byte_sort_job job = {.in = rush_packed_data(t, t->dtype),
+                                   .out = rush_write(c->out[0]),
+                                   .length = length,
+                                   .flip = (t->dtype == RUSH_INT8 ? 0x80 : 0) ^ (descending ? 0xff : 0)};
+        if (!rush_pending()) rush_parallel(t->numel / length, 10 * length, 0, argsort_bytes, &job);
+        return;
+    }
     // Integers keep their own keys, since few digits of those vary.
-    rush_dtype dtype = rush_is_float(c->in[0]->dtype) ? sorting_dtype(c->in[0]) : RUSH_INT64;
-    const rush_sort_args a = {.descending = ((const prim_argsort_attrs *)c->attrs)->descending};
-    launch_sort(c, &rush_kernel_argsort_rows, a, dtype, 60);
+    rush_dtype dtype = rush_is_float(t->dtype) ? sorting_dtype(t) : RUSH_INT64;
+    launch_sort(c, &rush_kernel_argsort_rows, (rush_sort_args){.descending = descending}, dtype, 60);
 }
 RUSH_OP(prim_argsort, "argsort(Tensor input, bool descending) [private]", .shape = argsort_shape, .run = argsort_run,
         .launches = true, .batch = rush_batch_shifting, .cut = cut_copied_rows);
@@ -277,5 +310,11 @@ static rush_tensor *mode(const rush_call *c) {
     rush_tensor *end = rush_argmax_with(rush_prim_sub(places, start), -1, true);
     return pick(c, a->dim, rush_contiguous(dim_last(rush_gather(order, -1, end), a->dim)), a->keepdim);
 }
+// An element has five int64 temporaries. A piece keeps a line for each thread.
+static bool mode_cut(const rush_call *c, rush_cut *cut) {
+    if (!rush_cut_lines(c, cut)) return false;
+    cut->step = rush_larger(cut->step / 4, rush_smaller(cut->step, rush_num_threads()));
+    return true;
+}
 RUSH_OP(mode, "mode(Tensor input, int dim=-1, bool keepdim=False) -> (values, indices)", .node = "ModeBackward0",
-        .compose = mode, .cut = rush_cut_lines);
+        .compose = mode, .cut = mode_cut);

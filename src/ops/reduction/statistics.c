@@ -244,13 +244,18 @@ static rush_tensor *dist(const rush_call *c) {
 RUSH_OP(dist, "dist(Tensor input, Tensor other, float p=2.0)", .node = "DistBackward0", .takes_complex = true,
         .compose = dist, .cut = cut_norm);
 
+static rush_tensor *squared_lengths(rush_tensor *rows) {
+    rush_scope scope = rush_open();
+    return rush_leave_with(scope, rush_sum_along(rush_prim_square(rows), -1, true));
+}
+
 // |a - b|^2 = (-2 a, |a|^2, 1) . (b, 1, |b|^2), which is one matrix product.
 static rush_tensor *distances_by_product(rush_tensor *a, rush_tensor *b) {
-    rush_tensor *a_norms = rush_sum_along(rush_prim_square(a), -1, true),
-                *b_norms = rush_sum_along(rush_prim_square(b), -1, true);
+    rush_scope scope = rush_open();
+    rush_tensor *a_norms = squared_lengths(a), *b_norms = squared_lengths(b);
     rush_tensor *left = rush_cat_with(RUSH_LIST(rush_scale(a, -2), a_norms, rush_ones_like(a_norms)), -1);
     rush_tensor *right = rush_cat_with(RUSH_LIST(b, rush_ones_like(b_norms), b_norms), -1);
-    return root(rush_relu(rush_matmul(left, rush_matrix_transpose(right))), 2);
+    return root(rush_leave_with(scope, rush_relu(rush_matmul(left, rush_matrix_transpose(right)))), 2);
 }
 
 // A few rows of `a` at a time, so that their differences stay in the cache.

@@ -1,5 +1,6 @@
 // Tensors put together from others, cut into uneven pieces, or turned.
 #include "call/common.h"
+#include "ops/drivers/direct.h"
 
 // ---- More dimensions
 
@@ -37,6 +38,26 @@ static rush_tensor *dstack(const rush_call *c) {
 }
 RUSH_OP(dstack, "dstack(Tensor[] tensors) [function]", .takes_complex = true, .compose = dstack);
 
+static bool may_place_blocks(const rush_call *c) {
+    for (int i = 0; i < c->n_in; i++) {
+        rush_tensor *t = c->in[i];
+        if (t->ndim != 2 || t->dtype != c->in[0]->dtype || !rush_may_compute_directly(t)) return false;
+    }
+    return true;
+}
+
+static rush_tensor *place_blocks(const rush_call *c, int64_t columns) {
+    int64_t rows = 0;
+    for (int i = 0; i < c->n_in; i++) rows += c->in[i]->shape[0];
+    rush_tensor *result = rush_zeros_with(RUSH_INTS(rows, columns), c->in[0]->dtype);
+    for (int64_t i = 0, corner = 0; result && i < c->n_in; i++) {
+        rush_tensor *block = c->in[i];
+        rush_copy_data(rush_relayout(result, rush_shape_of(block), result->strides, corner), block);
+        corner += block->shape[0] * columns + block->shape[1];
+    }
+    return result;
+}
+
 static rush_tensor *block_diag(const rush_call *c) {
     if (!c->n_in) return rush_zeros(RUSH_INTS(1, 0));
     rush_tensor **bands = rush_scratch(c->n_in, sizeof *bands);  // of rows: a block between zeros
@@ -47,6 +68,7 @@ static rush_tensor *block_diag(const rush_call *c) {
             return NULL;
         after += rush_length(c->in[i], c->in[i]->ndim - 1);
     }
+    if (may_place_blocks(c)) return place_blocks(c, after);
     for (int i = 0; bands && i < c->n_in; i++) {
         rush_tensor *block = raised(c->in[i], 2), *zero = rush_zeros_with((rush_ints){0}, c->in[i]->dtype);
         int64_t rows = rush_size(block, 0), columns = rush_size(block, 1);

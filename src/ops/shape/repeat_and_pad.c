@@ -130,13 +130,12 @@ static void copy_triangle_rows(const void *context, int64_t begin, int64_t end, 
     for (int64_t i = begin, row = begin % j.rows; i < end; i++, row = row + 1 < j.rows ? row + 1 : 0) {
         const int64_t edge = rush_smaller(rush_larger(row + j.diagonal + j.is_lower, 0), j.columns) * j.size;
         const int64_t start = j.is_lower ? 0 : edge, kept = j.is_lower ? edge : bytes - edge;
-        memcpy(j.out + i * bytes + start, j.in + i * bytes + start, kept);
+        if (j.out != j.in) memcpy(j.out + i * bytes + start, j.in + i * bytes + start, kept);
         memset(j.out + i * bytes + (j.is_lower ? edge : 0), 0, bytes - kept);
     }
 }
 
-static rush_tensor *copy_triangle(rush_tensor *t, int64_t diagonal, bool is_lower) {
-    rush_tensor *out = rush_new_buffer(rush_shape_of(t), t->dtype);
+static rush_tensor *copy_triangle(rush_tensor *out, rush_tensor *t, int64_t diagonal, bool is_lower) {
     if (!out) return NULL;
     const triangle_job job = {.in = rush_read(t),
                               .out = rush_write(out),
@@ -155,8 +154,11 @@ static rush_tensor *triangle(const rush_call *c, rush_tensor *(*compare)(rush_te
     if (!rush_require_at_least(t, 2)) return NULL;
     int64_t rows = rush_size(t, -2), columns = rush_size(t, -1);
     diagonal = rush_larger(rush_smaller(diagonal, columns), -rows);
-    if (!c->dest && columns >= 16 && t->contiguous && rush_has_loops(t->dtype) && rush_may_compute_directly(t))
-        return copy_triangle(t, diagonal, compare == rush_le);
+    if (columns >= 16 && t->contiguous && rush_has_loops(t->dtype) && rush_may_compute_directly(t)) {
+        const bool is_lower = compare == rush_le;
+        if (!c->dest) return copy_triangle(rush_new_buffer(rush_shape_of(t), t->dtype), t, diagonal, is_lower);
+        if (c->dest == t) return rush_count_plain_write(t) ? copy_triangle(t, t, diagonal, is_lower) : NULL;
+    }
     rush_tensor *edge = rush_prim_add(rush_positions(rows), rush_integer(diagonal));
     rush_dtype exact = rows + columns < 1 << 24 ? RUSH_FLOAT32 : RUSH_INT64;  // floats compare faster
     rush_tensor *kept = compare(rush_cast(rush_positions(columns), exact), rush_unsqueeze(rush_cast(edge, exact), 1));
