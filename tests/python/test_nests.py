@@ -83,6 +83,11 @@ def test_a_small_network_and_its_gradient_are_one_nest(plan_of):
     assert arena < 1001 * 24 * 4
 
 
+def test_a_product_along_a_cluster_s_rows_keeps_its_bias(plan_of):
+    head = [torch.randn(4, 2048, 7, 7), torch.randn(10, 2048), torch.randn(10)]
+    plan_of(lambda x, weight, bias: F.linear(x.mean((2, 3)), weight, bias), *head, rtol=0, atol=1e-4)
+
+
 def test_a_flat_chain_is_left_to_a_group(plan_of):
     assert "= nest" not in plan_of(lambda x, y: (x.sin() * y + 1).sum(1), torch.rand(100, 300), torch.rand(300))[0]
 

@@ -131,11 +131,23 @@ class Program:
         return x - total if self.rng.random() < 0.7 or total.numel() < 200 else total.squeeze(dims[-1]).cos()
 
     def multiply(self, x, d):
-        width, depth = self.rng.choice([1, 2, 7, 16, 32, 33]), x.shape[-1]
-        if x.numel() // depth * width > MOST_ELEMENTS:
+        """Along any dimension, so the rows that the cluster has may be either side of the product, or its depth."""
+        x = x if self.rng.random() < 0.5 else x.movedim(d, -1)
+        width, depth = self.rng.choice([1, 2, 7, 16, 32, 33, 130]), x.shape[-1]
+        if x.numel() // depth * width > MOST_ELEMENTS or width * depth > MOST_ELEMENTS:
             return x
         bias = self.input([width]) if self.rng.random() < 0.5 else None
-        return F.linear(x, self.input([width, depth]) / depth, bias).tanh()
+        weight, rows = self.input([width, depth]) / depth, x.reshape(-1, depth)
+        return self.rng.choice(
+            [
+                lambda: F.linear(x, weight, bias),
+                lambda: F.linear(x, weight, bias),
+                lambda: weight @ rows.T,
+                lambda: F.linear(weight, rows, rows.mean(1)),
+                lambda: torch.addmm(self.input([len(rows), width]), rows, weight.T, beta=0.5),
+                lambda: F.linear(rows, rows[:width].cos()) / depth,
+            ]
+        )().tanh()
 
     def __call__(self):
         self.rng, self.taken = random.Random(self.seed), 0

@@ -91,8 +91,10 @@ static int innermost_long_axis(const rush_statement *s) {
 
 static bool can_be_rows(const rush_statement *s, int axis) {
     const int64_t rows = s->sizes[axis];
+    const bool has_bias = s->pieces->n_reads > 2;  // which a total over the rows has no place for
     if (s->kind == RUSH_IR_MATMUL)
-        return axis != RUSH_AXIS_N && rows >= SKINNY_ROWS && s->numel / rows <= SKINNY_MATRIX;
+        return (axis == RUSH_AXIS_M || (axis == RUSH_AXIS_K && !has_bias)) && rows >= SKINNY_ROWS &&
+               s->numel / rows <= SKINNY_MATRIX;
     return rows >= FEWEST_ROWS && s->numel / rows <= LARGEST_ROW &&
            rush_axes_product(s, s->folded & ~(1u << axis) & ~(1u << innermost_long_axis(s))) <= RUSH_LONGEST_SUM;
 }
