@@ -2,7 +2,8 @@
 #include "io/checksum.h"
 
 #include "base/platform/files.h"
-#include "base/pool.h"
+#include "kernels/reduction/crc.h"
+#include "tensor/launch.h"
 
 #define POLYNOMIAL 0xedb88320u
 #define ONE 0x80000000u
@@ -52,44 +53,58 @@ static uint32_t divide(uint32_t remainder, const unsigned char *data, size_t byt
     return remainder;
 }
 
-// ---- Long data
-//
-// x^300 + x^155 + x^117 + x^89 + 1 is a multiple of the CRC's polynomial, and stays one with x^128 for x, since
-// squaring is linear over GF(2). So a word can be cleared by adding it to four later ones. Zeros in front count for
-// nothing once the remainder so far has gone into the first word, so only the last 600 words are left to divide.
-// Distances in pairs of words keep the loads of vectors aligned.
+// ---- Long data, whose words are cleared one after another. Zeros in front count for nothing once the remainder so
+// far has gone into the first word, so only the last span is left to divide.
 
-enum { SPAN = 2 * 300, BLOCK = 2048 };
+enum { SPAN = RUSH_CRC_SPAN, BLOCK = 2 * SPAN };
 
-static inline uint64_t word_at(const unsigned char *data, int i) {
-    uint64_t word;
-    memcpy(&word, data + i * WORD, WORD);
-    return word;
+typedef struct {
+    _Alignas(64) uint64_t history[SPAN + BLOCK];
+    const unsigned char *data;
+    int64_t cleared;  // words
+} long_division;
+
+static void start_division(long_division *d, uint32_t checksum, const void *data) {
+    memset(d->history, 0, SPAN * WORD);
+    for (int k = 0; k < 4; k++) ((unsigned char *)d->history)[k] = (unsigned char)(~checksum >> 8 * k);
+    d->data = data;
+    d->cleared = 0;
 }
 
-static inline uint64_t added_to(const uint64_t *w, int i) {
-    return w[i - 2 * 145] ^ w[i - 2 * 183] ^ w[i - 2 * 211] ^ w[i - SPAN];
+static void clear_words(const long_division *d, uint64_t *sums, int64_t count) {
+    const rush_crc_args a = {.data = d->data + d->cleared * WORD, .cleared = d->history + SPAN, .sums = sums};
+    rush_launch(&rush_kernel_clear_crc_words, RUSH_INT64, &a, (rush_work){.items = count});
+}
+
+// As far as can be done, now that so many bytes of the data are there.
+static void continue_division(long_division *d, size_t bytes) {
+    for (int64_t count; (count = rush_smaller((int64_t)(bytes / WORD) - SPAN - d->cleared, BLOCK)) > 0;
+         d->cleared += count) {
+        clear_words(d, d->history + SPAN, count);
+        memmove(d->history, d->history + count, SPAN * WORD);
+    }
+}
+
+static bool is_long(size_t bytes) { return bytes >= 2 * SPAN * WORD; }
+
+static uint32_t end_division(long_division *d, size_t bytes) {
+    continue_division(d, bytes);
+    uint64_t *last = d->history + 2 * SPAN;
+    memset(d->history + SPAN, 0, SPAN * WORD);
+    clear_words(d, last, SPAN);
+    return ~divide(divide(0, (const unsigned char *)last, SPAN * WORD), d->data + bytes / WORD * WORD, bytes % WORD);
 }
 
 uint32_t rush_crc32(uint32_t checksum, const void *data, size_t bytes) {
-    if (bytes < 2 * SPAN * WORD) return ~divide(~checksum, data, bytes);
-    const unsigned char *at = data;
-    _Alignas(16) uint64_t history[SPAN + BLOCK], *w = history + SPAN, last[SPAN];
-    memset(history, 0, SPAN * WORD);
-    for (int k = 0; k < 4; k++) ((unsigned char *)history)[k] = (unsigned char)(~checksum >> 8 * k);
-    for (size_t left = bytes / WORD - SPAN, count; left; left -= count, at += count * WORD) {
-        count = (size_t)rush_smaller((int64_t)left, BLOCK);
-        for (int i = 0; i < (int)count; i++) w[i] = word_at(at, i) ^ added_to(w, i);
-        memmove(history, history + count, SPAN * WORD);
-    }
-    memset(w, 0, SPAN * WORD);
-    for (int i = 0; i < SPAN; i++) last[i] = word_at(at, i) ^ added_to(w, i);
-    return ~divide(divide(0, (const unsigned char *)last, sizeof last), at + sizeof last, bytes % WORD);
+    if (!is_long(bytes)) return ~divide(~checksum, data, bytes);
+    long_division d;
+    start_division(&d, checksum, data);
+    return end_division(&d, bytes);
 }
 
-// ---- Reading. Each piece is summed while it is still in the cache.
+// ---- Reading. The threads share the pieces, and sum each part of one while it is still in the cache.
 
-enum { PIECE = 1 << 18 };
+enum { PIECE = 1 << 20, PART = 1 << 17 };
 
 typedef struct {
     int descriptor;
@@ -102,13 +117,24 @@ typedef struct {
 
 static size_t bytes_of_piece(const reading *r, int64_t piece) { return rush_smaller(r->bytes - piece * PIECE, PIECE); }
 
+static bool read_piece(const reading *r, int64_t piece) {
+    const size_t bytes = bytes_of_piece(r, piece);
+    char *to = r->to + piece * PIECE;
+    long_division d;
+    start_division(&d, 0, to);
+    for (size_t done = 0, count; done < bytes; done += count) {
+        count = rush_smaller(bytes - done, PART);
+        if (!rush_read_at(r->descriptor, r->position + piece * PIECE + done, to + done, count)) return false;
+        if (is_long(bytes)) continue_division(&d, done + count);
+    }
+    r->checksums[piece] = is_long(bytes) ? end_division(&d, bytes) : rush_crc32(0, to, bytes);
+    return true;
+}
+
 static void read_pieces(const void *context, int64_t begin, int64_t end, void *scratch) {
     const reading *r = context;
     for (int64_t i = begin; i < end && !*r->has_failed; i++) {
-        char *to = r->to + i * PIECE;
-        if (rush_read_at(r->descriptor, r->position + i * PIECE, to, bytes_of_piece(r, i)))
-            r->checksums[i] = rush_crc32(0, to, bytes_of_piece(r, i));
-        else *r->has_failed = true;
+        if (!read_piece(r, i)) *r->has_failed = true;
     }
 }
 

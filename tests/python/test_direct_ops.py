@@ -90,7 +90,7 @@ def test_floats_as_long_integers():
     assert (x * 4096).long().tolist() == [int(value) for value in (x * 4096).tolist()]
 
 
-@pytest.mark.parametrize("size", [0, 7, 9599, 9600, 9607, 23000, 1 << 18, (3 << 18) + 5])
+@pytest.mark.parametrize("size", [0, 7, 19199, 19200, 19207, 50000, 1 << 17, 1 << 20, (2 << 20) + 20005])
 def test_checksums_are_zlib_s(size, tmp_path):
     data = np.random.default_rng(size).bytes(size)
     assert torch._C._crc32(data, 0x12345678) == zlib.crc32(data, 0x12345678)
