@@ -21,9 +21,7 @@ def is_tensor(obj: object) -> bool:
 
 def is_storage(obj: object) -> bool:
     """Whether this is a typed or an untyped storage."""
-    from ._storage import _Storage
-
-    return isinstance(obj, _Storage)
+    return isinstance(obj, _loading.storages()._Storage)
 
 
 @_overridable

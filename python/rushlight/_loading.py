@@ -29,6 +29,11 @@ def stand_ins() -> Any:
     return __import__(_STAND_INS, fromlist=["ROWS"])
 
 
+def storages() -> Any:
+    """The module `_storage`, loaded on first use. An import statement costs more than the calls that need it."""
+    return sys.modules["rushlight"]._storage
+
+
 def submodule(parent: str, name: str) -> Any:
     """What `parent.name` gives when the module has no such attribute yet."""
     members, path = vars(sys.modules[parent]), f"{parent}.{name}"

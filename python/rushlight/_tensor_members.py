@@ -24,18 +24,13 @@ else:
 _DTYPES = {key: kind.dtype for kind in _TYPES.values() for key in (kind, f"torch.{kind.__name__}")}
 
 
-def _storage_classes() -> Any:
-    """The module loads on first use. An import statement would cost more each time than the calls that need it."""
-    return sys.modules[__package__]._storage
-
-
 def _copy_values(t: Tensor, memo: dict[int, Any]) -> Tensor:
     """Within one deepcopy, tensors that share a storage get copies that share one."""
     import copy
 
     if _C._in_transform() or t.is_conj() or t.is_neg() or t.layout is not _values.strided:
         return t.clone()
-    storage = _storage_classes().UntypedStorage._of(t)
+    storage = _loading.storages().UntypedStorage._of(t)
     if id(storage) in memo or not t.is_contiguous() or t.nbytes != len(storage):
         return copy.deepcopy(storage, memo)._tensor(t.dtype, t.storage_offset(), t.shape, t.stride())
     twin = t.clone()
@@ -115,7 +110,8 @@ class _Members(_Self):
             values = _copy_values(Tensor._make_subclass(Tensor, self), memo)
             twin = memo[id(self)] = Tensor._make_subclass(type(self), values, self.requires_grad)
         twin.grad = copy.deepcopy(self.grad, memo)
-        twin.__dict__.update(copy.deepcopy(self.__dict__, memo))
+        if self.__dict__:
+            twin.__dict__.update(copy.deepcopy(self.__dict__, memo))
         for name in copyreg._slotnames(type(self)):  # type: ignore[attr-defined]
             if hasattr(self, name):
                 setattr(twin, name, copy.deepcopy(getattr(self, name), memo))
@@ -153,11 +149,11 @@ class _Members(_Self):
 
     def untyped_storage(self) -> Any:
         """The bytes that this tensor views, all of them."""
-        return _storage_classes().UntypedStorage._of(self)
+        return _loading.storages().UntypedStorage._of(self)
 
     def storage(self) -> Any:
         """The memory that this tensor views, as elements of its dtype."""
-        return _storage_classes().TypedStorage(wrap_storage=_Members.untyped_storage(self), dtype=self.dtype)
+        return _loading.storages().TypedStorage(wrap_storage=_Members.untyped_storage(self), dtype=self.dtype)
 
     def set_(self, source: Any = None, storage_offset: int = 0, size: Any = None, stride: Any = None) -> Tensor:
         """Makes the tensor show another's memory, or a storage, which grows if it must."""
@@ -201,7 +197,7 @@ class _Members(_Self):
 
     def storage_type(self) -> Any:
         """FloatStorage, or its like for this dtype."""
-        return _storage_classes()._KINDS[self.dtype]
+        return _loading.storages()._KINDS[self.dtype]
 
     def dim_order(self, *, ambiguity_check: Any = False) -> tuple[int, ...]:
         """The dimensions, from the outermost in memory. The check, if asked for, is that only one order fits, or only

@@ -95,3 +95,17 @@ def test_questions_about_dtypes_and_devices_are_replayed():
     with warnings.catch_warnings():
         warnings.simplefilter("error")  # a call that can't be replayed warns
         assert [compiled(x).tolist() for _ in range(5)] == [[2**-52] * 2] * 5
+
+
+@pytest.mark.parametrize("count", [0, 1, 2])
+def test_a_function_of_tensors_alone_has_its_gradients_counted(count):
+    class Twice(torch.autograd.Function):
+        forward = staticmethod(lambda ctx, x: x * 2)
+        backward = staticmethod(lambda ctx, grad: (grad * 2,) * count)
+
+    x = torch.ones((), requires_grad=True)
+    if count == 1:
+        assert torch.autograd.grad(Twice.apply(x), x)[0] == 2
+    else:
+        with pytest.raises(RuntimeError, match=f"incorrect number of gradients: {count}, not 1"):
+            Twice.apply(x).backward()

@@ -21,10 +21,14 @@ def _tensor_flags(values: _Values) -> tuple[bool, ...]:
 
 
 def _pick(values: Sequence[Any], flags: tuple[bool, ...]) -> list[Any]:
+    if all(flags) and len(values) == len(flags):
+        return list(values)
     return [value for value, flag in zip(values, flags, strict=True) if flag]
 
 
 def _fill(flags: tuple[bool, ...], tensors: Sequence[Any], others: Sequence[Any]) -> _Values:
+    if all(flags) and len(tensors) == len(flags):
+        return tuple(tensors)
     remaining = iter(tensors)
     return tuple([next(remaining) if flag else other for flag, other in zip(flags, others, strict=True)])
 
@@ -76,9 +80,12 @@ class FunctionCtx:
 
     def _take_marks(self) -> list[_Values]:
         """The node keeps these from here on. On the ctx, an output would keep its own graph alive."""
+        take = self.__dict__.pop
         return [
-            self.__dict__.pop(name, ())
-            for name in ("_to_save", "_to_save_for_forward", "_dirty", "_non_differentiable")
+            take("_to_save", ()),
+            take("_to_save_for_forward", ()),
+            take("_dirty", ()),
+            take("_non_differentiable", ()),
         ]
 
     def _run(
@@ -95,6 +102,8 @@ class FunctionCtx:
         finally:
             self._saved = before
         results = _tree.as_tuple(results)
+        if all(wanted) and len(results) == len(wanted):
+            return list(results)
         name = f"{self._function.__name__}.{rule.__name__}"
         if len(results) < len(wanted) or any(extra is not None for extra in results[len(wanted) :]):
             raise RuntimeError(f"{name} returned an incorrect number of gradients: {len(results)}, not {len(wanted)}")
@@ -155,9 +164,13 @@ class _Call:
 
     def keep(self, result: Any) -> list[Any]:
         self.result = result
+        if isinstance(result, Tensor):
+            return [result]
         return [value for value in _tree.as_tuple(result) if isinstance(value, Tensor)]
 
     def result_with(self, tensors: Sequence[Any]) -> Any:
+        if isinstance(self.result, Tensor):
+            return tensors[0]
         values = _tree.as_tuple(self.result)
         values = _fill(_tensor_flags(values), tensors, values)
         return values if isinstance(self.result, tuple) else values[0]
