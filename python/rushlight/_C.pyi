@@ -509,7 +509,9 @@ def _call_guarded(
     flags: tuple[_b.bool, _b.bool, _b.bool],
 ) -> tuple[_Flat, tuple[str, str] | None]: ...
 def _watch(
-    function: Callable[..., Any], arguments: tuple[Any, ...], catchers: set[_b.int] = ...
+    function: Callable[..., Any],
+    arguments: tuple[Any, ...],
+    handlers: tuple[set[_b.int], dict[_b.int, set[_b.int]]] = ...,
 ) -> tuple[Any, Any, Any, Any]: ...
 
 class _Guards:

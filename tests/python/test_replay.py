@@ -242,6 +242,20 @@ def test_a_step_that_differentiates_by_its_argument(prepare):
     assert replays(compiled)
 
 
+def test_a_global_hook_sees_a_compiled_module_once():
+    model, x, seen = nn.Identity(), torch.ones(1, requires_grad=True), []
+    compiled, hooks = torch.compile(model), nn.modules.module
+    compiled.register_forward_hook(lambda module, args, result: result * 10)
+    with (
+        hooks.register_module_forward_pre_hook(lambda module, args: args[0] * 2),
+        hooks.register_module_forward_hook(lambda module, args, result: result + 1),
+        hooks.register_module_full_backward_hook(lambda module, *grads: seen.append(module)),
+    ):
+        result = compiled(x)
+        result.backward()
+    assert result == 30 and seen == [model]
+
+
 def test_transforms_and_custom_functions_replay():
     class Cube(torch.autograd.Function):
         @staticmethod
@@ -464,6 +478,9 @@ class Slotted:
     __slots__ = ("value",)
 
 
+TABLE = {itertools.count: 0, random.Random.__base__: 0}
+
+
 class Forwarding:
     def __getattr__(self, name):
         return self.__dict__["_" + name]
@@ -471,7 +488,7 @@ class Forwarding:
 
 def places():
     """Each is a way to read a number, and a way to change it."""
-    box, items, table = types.SimpleNamespace(value=2, layer7=2), [[2]], {"k": (2,)}
+    box, items, table = types.SimpleNamespace(value=2, layer7=2, form="{0.secret}"), [[2]], {"k": (2,)}
     slotted, forwarding, local = Slotted(), Forwarding(), threading.local()
     slotted.value = forwarding._value = local.value = cell = 2
     base = type("Base", (), {"value": 2, "get": lambda self: 2})
@@ -524,6 +541,9 @@ def places():
         "function's attribute": (lambda: getattr(defaulted, "tag", 2), lambda: setattr(defaulted, "tag", 3)),
         "cache's attribute": (lambda: getattr(cached, "tag", 2), lambda: setattr(cached, "tag", 3)),
         "format": (lambda: int(str.format("{0.secret}", hidden)), lambda: setattr(hidden, "secret", 3)),
+        "format from outside": (lambda: int(box.form.format(hidden)), lambda: setattr(hidden, "secret", 3)),
+        "table of classes": (lambda: TABLE.get(float, 2), lambda: TABLE.update({float: 3})),
+        "copy": (lambda: copy.deepcopy(hidden).secret, lambda: setattr(hidden, "secret", 3)),
         "module's vars": (lambda: [*vars(module).values()][-1], lambda: setattr(module, "value", 3)),
         "registered class": (lambda: 2 + isinstance(slotted, abstract), lambda: abstract.register(Slotted)),
         "gradient": (lambda: 2 + (shaped.grad is not None), lambda: setattr(shaped, "grad", torch.ones(2))),
@@ -541,6 +561,7 @@ def test_a_change_is_seen(place):
     finally:
         globals().pop("divmod", None)
         globals().update(FACTOR=2)
+        TABLE.pop(float, None)
 
 
 def test_a_function_that_is_defined_again_on_other_lines_is_guarded():
@@ -748,7 +769,7 @@ def test_explain_says_whether_and_why():
     assert "It does not replay, since it changes `log`" in str(torch.compiler.explain(compiled)(x))
 
 
-@pytest.mark.parametrize("make", [float, lambda k: Record(torch.ones(1))])
+@pytest.mark.parametrize("make", [float, lambda k: functools.partial(int, k)])
 def test_arguments_that_never_come_again_are_an_obstacle(make):
     compiled = torch.compile(lambda x, other: x + 1, static=True)
     with pytest.warns(UserWarning, match="its arguments keep changing") as caught:

@@ -5,10 +5,13 @@ from __future__ import annotations
 import sys
 import weakref
 from collections import defaultdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .. import _C, _tree
 from .._C import Size
+
+if TYPE_CHECKING:
+    from ._batches import Batches
 
 MOST_LEAVES = 4096
 TOO_MANY_LEAVES = f"its arguments have more than {MOST_LEAVES:,} parts"
@@ -28,10 +31,28 @@ def _frozen(structure: Any, leaves: list[Any]) -> Any:
     return kind, keys, tuple([child and _frozen(child, leaves) for child in children])
 
 
-def flatten(arguments: tuple[Any, ...]) -> tuple[Any, tuple[Any, ...]]:
-    """A structure that can be hashed, and the leaves."""
+def flatten(
+    arguments: tuple[Any, ...], batches: Batches, opened: list[Any] | None = None
+) -> tuple[Any, tuple[Any, ...]]:
+    """A structure that can be hashed, and the leaves. `opened` gets each batch, with its chosen attributes."""
     leaves: list[Any] = []
-    return _frozen(_tree.flatten(arguments, leaves, hides_state), leaves), tuple(leaves)
+    structure = _frozen(_tree.flatten(arguments, leaves, hides_state), leaves)
+    if not batches.fields:
+        return structure, tuple(leaves)
+    branches = [structure]
+    firsts: dict[int, int] = {}
+    for i, leaf in enumerate(leaves):  # which grow meanwhile
+        if type(leaf) not in batches.fields or len(leaves) > MOST_LEAVES:
+            continue
+        leaves[i] = None
+        if firsts.setdefault(id(leaf), i) != i:
+            branches.append((type(leaf), (i, firsts[id(leaf)]), ()))
+            continue
+        names, parts = batches.take_apart(leaf)
+        branches.append((type(leaf), (i, names), (_frozen(_tree.flatten(parts, leaves, hides_state), leaves),)))
+        if opened is not None:
+            opened.append((leaf, names[1]))
+    return (tuple, None, tuple(branches)), tuple(leaves)
 
 
 def _spelled(leaf: Any) -> Any:
@@ -44,16 +65,16 @@ def _spelled(leaf: Any) -> Any:
     return leaf
 
 
-def weak_references(args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[weakref.ref[Any]]:
+def weak_references(leaves: tuple[Any, ...]) -> list[weakref.ref[Any]]:
     """To the objects whose addresses are in the key, as far as their classes allow."""
-    leaves = map(_spelled, flatten((args, kwargs))[1])
-    return [weakref.ref(leaf) for leaf in leaves if type(leaf).__weakrefoffset__ and not isinstance(leaf, _C.Tensor)]
+    objects = map(_spelled, leaves)
+    return [weakref.ref(leaf) for leaf in objects if type(leaf).__weakrefoffset__ and not isinstance(leaf, _C.Tensor)]
 
 
-def describe(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def describe(args: tuple[Any, ...], kwargs: dict[str, Any], batches: Batches) -> Any:
     """The key and the tensors, or a text that says why no replay could stand for the call."""
     try:
-        structure, leaves = flatten((args, kwargs))
+        structure, leaves = flatten((args, kwargs), batches)
         hash(structure)
     except (TypeError, RecursionError):
         return "its arguments can't be told from others"

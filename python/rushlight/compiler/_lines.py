@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dis
 import functools
 import re
@@ -12,6 +13,8 @@ from inspect import CO_GENERATOR
 from types import CodeType
 from typing import Any
 
+from ._handlers import handlers_in, may_catch
+
 Runs = dict[int, tuple[CodeType, dict[str, Any], set[int | None]]]  # by the code's address; see replay/watching.c
 Noted = set[str | int | None]  # see `names` in replay/replay.h
 
@@ -19,15 +22,13 @@ _GLOBAL = {"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME", "LOAD_FR
 # With one of these, code can get at an attribute that it never names.
 _REFLECTIVE = {"__dict__", "vars", "dir", "__getattribute__", "__reduce_ex__", "__reduce__", "__getstate__"}
 _ATTRIBUTE_HOOKS = {"__getattribute__", "__getattr__"}
-# What a check of values can raise.
-_VALUE_ERRORS = {"BaseException", "Exception", "RuntimeError", "LookupError", "IndexError", "ValueError", "LinAlgError"}
-_VALUE_ERRORS |= {"ArithmeticError", "ZeroDivisionError"}
 
 
 @dataclass
 class Line:
     names: set[str] = field(default_factory=set)  # of attributes and cells; and every text, since it may be one
     globals: set[str] = field(default_factory=set)
+    tables: set[str] = field(default_factory=set)  # the globals that it only looks a key up in, which are not above
     imports: set[str] = field(default_factory=set)  # with a dot in front for each level up
     reflects_on_self: bool = False
     reflects: bool = False  # on anything else
@@ -53,45 +54,53 @@ def _takes_a_constant_key(after: list[dis.Instruction]) -> bool:
     )
 
 
+def fields_in(text: str) -> list[str]:
+    """The attributes that it would read as a format, such as "{0.name}"."""
+    return re.findall(r"\.([^\W\d]\w*)(?=[^{}]*})", text) if "{" in text else []
+
+
+def _looks_up(after: list[dis.Instruction]) -> bool:
+    """As in `.get(key)`, `[key]` or `key in`, none of which can give a dict's own key."""
+    if after and (after[0].opname == "CONTAINS_OP" or (after[0].opcode in dis.hasname and after[0].argval == "get")):
+        return after[0].opname != "LOAD_GLOBAL"
+    is_an_index = len(after) > 1 and (after[1].opname == "BINARY_SUBSCR" or after[1].argrepr == "[]")
+    return is_an_index and after[0].opname in ("LOAD_FAST", "LOAD_FAST_BORROW")
+
+
 def _note_reflection(
     line: Line, code: CodeType, before: dis.Instruction, name: str, after: list[dis.Instruction]
 ) -> None:
     if name == "__dict__" and _takes_a_constant_key(after):
         return
+    if name == "__getattribute__" and after[0].opname == "LOAD_CONST" and "CALL" in after[1].opname:
+        return  # the text is among the line's names
     on_self = _is_self(code, after[0] if name in ("vars", "dir") else before) or code.co_name in _ATTRIBUTE_HOOKS
     line.reflects_on_self |= on_self
     line.reflects |= not on_self
 
 
 @functools.lru_cache(maxsize=4096)
-def _read(code: CodeType, line_table: bytes) -> tuple[dict[int | None, Line], bool]:
-    """Each line; and whether the code may catch an error about a tensor's values.
+def _read(code: CodeType, line_table: bytes) -> dict[int | None, Line]:
+    """Each line.
 
     The table is only for the cache: in Python 3.10, code objects that differ only in their lines' numbers are equal.
     """
     number_at = {offset: number for start, end, number in code.co_lines() for offset in range(start, end, 2)}
     instructions = [each for each in dis.get_instructions(code) if each.opname not in ("EXTENDED_ARG", "NOT_TAKEN")]
     lines: dict[int | None, Line] = defaultdict(Line)
-    catches = False
     for i, each in enumerate(instructions):
         line, after = lines[number_at.get(each.offset)], instructions[i + 1 : i + 4]
         if each.opname in _GLOBAL:
-            line.globals.add(each.argval)
+            (line.tables if _looks_up(after) else line.globals).add(each.argval)
         elif each.opname == "IMPORT_NAME":
             line.imports.add("." * instructions[i - 2].argval + each.argval)
         elif isinstance(each.argval, str) and ("FAST" not in each.opname or each.argval in code.co_freevars):
             line.names.add(each.argval)
-            if "{" in each.argval:  # as in "{0.name}".format(x)
-                line.names.update(re.findall(r"\.(\w+)(?=[^{}]*})", each.argval))
+            line.names.update(fields_in(each.argval))
         if each.opcode in dis.hasname and each.argval in _REFLECTIVE:
             _note_reflection(line, code, instructions[i - 1], each.argval, after)
         line.reflects |= each.opname == "MATCH_CLASS"
-        if each.opname in ("CHECK_EXC_MATCH", "JUMP_IF_NOT_EXC_MATCH"):
-            catches |= not _VALUE_ERRORS.isdisjoint(line.globals | line.names)
-        # A bare `except` starts by dropping the exception, which Python 3.10 has as three values.
-        start = [each.opname, *(later.opname for later in after[:2])]
-        catches |= start[:2] == ["PUSH_EXC_INFO", "POP_TOP"] or start == ["POP_TOP"] * 3
-    return dict(lines), catches
+    return dict(lines)
 
 
 def place_in(code: CodeType, line: int | None = None) -> str:
@@ -111,29 +120,39 @@ class Reading:
         self.names = set(self.computed_names)
         self.places: dict[str, str] = {}  # where code that is not Rushlight's first has each name
         self.globals: list[tuple[dict[str, Any], str]] = []
+        self.tables: list[tuple[dict[str, Any], str]] = []
         self.imports: list[tuple[dict[str, Any], str]] = []
+        self.caught: list[tuple[dict[str, Any], str]] = []  # the globals in `except` clauses
         self.reflective: set[int] = set()  # the addresses of methods' code that may read any attribute of `self`
         self.catchers: set[int] = set()  # the addresses of code that may catch an error about a tensor's values
+        self.cleanups: dict[int, set[int]] = {}  # by their code's address, the lines that run after an error too
+        self.copies = False  # an object, with attributes that it never names
         self.reflects = self.may_catch_anywhere = False
         for code, scope, numbers in runs.values():
-            lines, catches = _read(code, code.co_linetable)
+            lines, handlers = _read(code, code.co_linetable), handlers_in(code, code.co_linetable)
             is_foreign = not is_ours(scope.get("__name__"))
-            if catches and is_foreign:
+            if handlers.cleanups:
+                self.cleanups[id(code)] = handlers.cleanups
+            if is_foreign:  # their names may come to stand for other classes
+                self.caught += ((scope, path[0]) for path in handlers.caught)
+            if is_foreign and may_catch(handlers, scope, numbers):
                 self.catchers.add(id(code))
                 is_standard = str(scope.get("__name__")).partition(".")[0] in sys.stdlib_module_names
                 self.may_catch_anywhere |= bool(code.co_flags & CO_GENERATOR) and not is_standard  # a context manager
+                self.may_catch_anywhere |= code.co_name == "__exit__"
             for number, line in lines.items():
                 if number is not None and number not in numbers:
                     continue
                 self.names |= line.names
                 self.globals += ((scope, name) for name in line.globals)
+                self.tables += ((scope, name) for name in line.tables)
                 self.imports += ((scope, name) for name in line.imports)
-                self.reflects |= line.reflects
+                self.copies |= line.reflects and scope is vars(copy)
+                self.reflects |= line.reflects and scope is not vars(copy)
                 if line.reflects_on_self:
                     self.reflective.add(id(code))
-                for name in line.names | line.globals if is_foreign else ():
+                for name in line.names | line.globals | line.tables if is_foreign else ():
                     self.places.setdefault(name, place_in(code, number))
-        self.may_catch_anywhere |= "suppress" in self.places
         # A closure's `self` is that of the method around it, unless that ran before the call.
         for code, _, _ in runs.values():
             if id(code) in self.reflective and "self" in code.co_freevars:
@@ -148,7 +167,7 @@ class Reading:
         if not all(type(name) is int or name in self.computed_names for name in noted):
             return False
         for address, (code, _, numbers) in runs.items():
-            lines = _read(code, code.co_linetable)[0]
+            lines = _read(code, code.co_linetable)
             for number in numbers - self.runs[address][2]:
                 if number is None or lines.get(number, Line()) != Line():
                     return False

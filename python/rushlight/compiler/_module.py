@@ -14,6 +14,8 @@ from ._compile import compile
 class OptimizedModule(Module):
     """Holds the module as `_orig_mod`, the prefix of its state's keys, and passes other attributes on to it."""
 
+    _has_global_hooks = False  # they see the module inside, as they would without compile
+
     def __init__(self, module: Any, wrap: Callable[[Any], Callable[..., Any]]) -> None:
         super().__init__()
         self.add_module("_orig_mod", module)

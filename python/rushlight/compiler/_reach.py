@@ -27,7 +27,7 @@ from typing import Any
 from .. import _C
 from .._C import Size
 from ..nn.modules.module import GLOBAL_CALL_HOOKS
-from ._lines import Reading, is_ours, place_in
+from ._lines import Reading, fields_in, is_ours, place_in
 
 Trail = tuple[Any, Any] | None  # how an object was reached: its holder's trail, and a name or a key in a list
 
@@ -45,7 +45,7 @@ _IMPURE = frozenset(
     """__import__ breakpoint eval exec fromfile globals input open print
     _capture _define_op _empty_cache _increment_version _load_program _load_safetensors _map_file _receive
     _reset_compiler _save_program _save_safetensors _set_print_options _share _start_profile _stop_profile _storage_id
-    _storage_of _write_atomically set_num_threads""".split()
+    _get_extobj_dict _get_print_options _storage_of _write_atomically set_num_threads""".split()
 )
 # Members whose results or effects no guard covers.
 _UNGUARDED = frozenset(
@@ -66,10 +66,8 @@ _ALWAYS_THE_SAME = (
     *(_C._ModuleBase, _C.Generator, _C.device, Size),
     *(_C.no_grad, _C.enable_grad, _C.set_grad_enabled, _C.inference_mode),
 )
-_IMPORT_SYSTEM = (
-    "importlib._bootstrap",
-    "_frozen_importlib",
-)  # which an import statement calls, even for a loaded module
+# What an import statement calls, even for a loaded module; and what `object` calls when it is copied.
+_CALLED_FROM_C = ("importlib._bootstrap", "_frozen_importlib", "copyreg")
 _FIXED_CAPSULES = ("rush_program", "numpy.ufunc.extobj")
 # These never change what they hold, and the collector knows what that is.
 _WRAPPERS = (
@@ -89,7 +87,7 @@ class Obstacle(Exception):
 
 
 @functools.lru_cache(maxsize=1024)
-def _is_native(kind: type) -> bool:
+def is_native(kind: type) -> bool:
     """Whether it is written in C, so that its instances may have state which no attribute shows."""
     methods = (types.WrapperDescriptorType, types.MethodDescriptorType)
     return not kind.__flags__ & 1 << 9 or any(  # Py_TPFLAGS_HEAPTYPE
@@ -133,6 +131,7 @@ class Reach:
             self._walk(roots)
         self._require_every_function()
         self.guarded = set(self._seen)  # their addresses
+        self.classes = set(map(type, self._seen.values()))  # of the guarded objects
         del self._seen
 
     def describe(self, trail: Trail) -> str:
@@ -161,6 +160,10 @@ class Reach:
             self._follow_item(scope, name, None)
             if name not in scope:
                 self._follow_item(vars(builtins), name, None, follows=name not in _SPIED_ON)
+        for scope, name in self.reading.tables:
+            self._follow_table(scope, name)
+        for scope, name in self.reading.caught:
+            self._follow_item(scope, name, None, follows=False)
         for scope, name in self.reading.imports:
             name = importlib.util.resolve_name(name, scope.get("__package__"))
             for module in {name, name.partition(".")[0]}:
@@ -175,6 +178,8 @@ class Reach:
             self._seen[id(value)] = value
             self._waiting.append((value, trail))
             self._require_room(0, trail)
+        elif type(value) is str and "{" in value and "format" in self._names:
+            self._reflects |= not self._names.issuperset(fields_in(value))
 
     def _require_room(self, count: int, trail: Trail) -> None:
         if len(self._seen) + count > MOST_OBJECTS:
@@ -189,8 +194,19 @@ class Reach:
         if (id(scope), name) not in self._items:
             self._items.add((id(scope), name))
             self._guard("item", scope, trail, name)
-            if follows:
-                self._follow(scope.get(name), (trail, name))
+        if follows:
+            self._follow(scope.get(name), (trail, name))
+
+    def _follow_table(self, scope: dict[str, Any], name: str) -> None:
+        """A global that lines only look keys up in, so that they can't call a C class that is one of its keys."""
+        table = scope.get(name)
+        if type(table) is dict and (id(scope), name) not in self._items:
+            self._visit_entries(
+                table, (None, name), [key for key in table if not (type(key) is type and is_native(key))]
+            )
+        self._follow_item(scope, name, None, follows=type(table) is not dict)
+        if name not in scope:
+            self._follow_item(vars(builtins), name, None)
 
     def _follow_result(self, getter: Callable[[], Any], trail: Trail) -> None:
         self._guard("result", getter, trail)
@@ -215,9 +231,9 @@ class Reach:
         elif issubclass(kind, types.BuiltinFunctionType):
             self._visit_builtin(value, trail)
         else:
-            for base in filter(_is_native, kind.__mro__):
+            for base in filter(is_native, kind.__mro__):
                 self._visit_native(base, value, trail)
-            if not _is_native(kind) or kind in (types.SimpleNamespace, _C.Tensor):
+            if not is_native(kind) or kind in (types.SimpleNamespace, _C.Tensor):
                 self._visit_instance(value, trail)
 
     # ---- Code
@@ -229,7 +245,7 @@ class Reach:
             self._follow_item(scope, name, trail)
 
     def _visit_class(self, kind: type, trail: Trail) -> None:
-        if _is_native(kind) and kind is not threading.local and not _is_pure(kind.__module__):
+        if is_native(kind) and kind is not threading.local and not _is_pure(kind.__module__):
             raise Obstacle(f"it can reach {self.describe(trail)}, whose C class {kind.__name__} may have effects")
         if kind.__flags__ & 1 << 8:  # Py_TPFLAGS_IMMUTABLETYPE
             return
@@ -270,7 +286,7 @@ class Reach:
         for code, _, _ in self.reading.runs.values():
             known.update(map(id, code.co_consts))
         for address, (code, scope, lines) in self.reading.runs.items():
-            is_trusted = _is_pure(scope.get("__name__")) or scope.get("__name__") in _IMPORT_SYSTEM
+            is_trusted = _is_pure(scope.get("__name__")) or scope.get("__name__") in _CALLED_FROM_C
             if None in lines or not (address in known or is_trusted):
                 raise Obstacle(f"it runs {code.co_name}, whose state can't be found ({place_in(code)})")
 
@@ -289,15 +305,25 @@ class Reach:
         for name, member in attributes.items():
             if name == "param_groups" and names is not None and self._only_replays_read_options(value):
                 self._visit_groups(member, (trail, name))
+            elif name == "lock" and type(value) is functools.cached_property:
+                continue  # only its own __get__ holds that, for a moment
             elif names is None or name in names:
                 self._follow(member, (trail, name))
+
+    def _is_open(self, kind: type) -> bool:
+        """Whether the call may read attributes of its instances that it never names."""
+        reflective = self.reading.reflective
+        members = [member for base in kind.__mro__ for member in vars(base).values()] if reflective else []
+        return self._reflects or any(id(_code_of(member)) in reflective for member in members)
+
+    def may_read(self, kind: type, names: Iterable[str]) -> set[str]:
+        """Those of an instance's attributes that the call can have read, in it or in a copy."""
+        return set(names) if self._is_open(kind) else self._names.intersection(names)
 
     def _visit_instance(self, value: Any, trail: Trail) -> None:
         kind = type(value)
         self._follow(kind, trail)
-        reflective = self.reading.reflective
-        members = [member for base in kind.__mro__ for member in vars(base).values()] if reflective else []
-        is_open = self._reflects or any(id(_code_of(member)) in reflective for member in members)
+        is_open = self.reading.copies or self._is_open(kind)
         if not issubclass(kind, _C.Tensor) or any(type(held) is dict and held for held in gc.get_referents(value)):
             self._visit_attributes(value, None if is_open else self._names, trail)
         for base in kind.__mro__:
@@ -328,6 +354,13 @@ class Reach:
         for i, item in enumerate(items):
             self._follow(item, (trail, [i]))
 
+    def _visit_entries(self, value: dict[Any, Any], trail: Trail, keys: Iterable[Any]) -> None:
+        self._require_room(dict.__len__(value), trail)
+        self._guard("entries", value, trail)
+        self._follow_all(keys, 0, (trail, "keys()"))
+        for key, item in dict.items(value):
+            self._follow(item, (trail, [key if type(key) in SCALARS else ...]))
+
     def _visit_native(self, base: type, value: Any, trail: Trail) -> None:
         """The part of the value that belongs to one of its C classes."""
         if base in _ALWAYS_THE_SAME:
@@ -335,11 +368,7 @@ class Reach:
         if base is _C.Tensor:
             self._guard("tensor", value, trail, self._allows_histories)
         elif base is dict:
-            self._require_room(dict.__len__(value), trail)
-            self._guard("entries", value, trail)
-            self._follow_all(dict.keys(value), 0, (trail, "keys()"))
-            for key, item in dict.items(value):
-                self._follow(item, (trail, [key if type(key) in SCALARS else ...]))
+            self._visit_entries(value, trail, dict.keys(value))
         elif base is collections.OrderedDict:
             self._visit_extra_attributes(value, trail)
             if dict.__len__(value) > 1:

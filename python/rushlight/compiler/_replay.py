@@ -22,6 +22,7 @@ from typing import Any
 from .. import _C, _tree
 from .._C import Tensor
 from ._arguments import TOO_MANY_LEAVES, describe, flatten, weak_references
+from ._batches import Batches
 from ._lines import Reading
 from ._reach import SCALARS, Obstacle, Reach
 from ._results import HAS_A_GRAPH, Place, branches, needs_its_graph, split_result
@@ -37,7 +38,7 @@ FIRST_REST = 64
 
 _Call = tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any], bool]  # the arguments of _C._call_compiled
 _OTHER_LINES = "it runs other lines on each call"
-_NEW_KEYS = "its arguments keep changing: a shape, a number, or an object other than a tuple, a list or a dict"
+_NEW_KEYS = "its arguments keep changing: a shape, a number, a text, or an object that can't be taken apart"
 _NOT_LAST = "it steps a scheduler that can't be stepped after a replay instead"
 _replayers: weakref.WeakSet[Replayer] = weakref.WeakSet()
 
@@ -94,6 +95,7 @@ class Replayer:
 
     def forget(self) -> None:
         self._sites: dict[Any, _Site] = {}
+        self._batches = Batches()
         self._allowance, self._wait, self._rest = ALLOWANCE, 0, FIRST_REST
         self.replays = self._new_keys = 0
         self.obstacle: str | None = None  # the last, unless a replay has come since
@@ -105,7 +107,7 @@ class Replayer:
         if self._wait > 0:
             self._wait -= 1
         elif kwargs or (described := _C._describe_call(args, False)) is None:
-            described = describe(args, kwargs)
+            described = describe(args, kwargs, self._batches)
         if type(described) is tuple:
             key, tensors = described
             if site := self._sites.get(key):
@@ -125,7 +127,9 @@ class Replayer:
                 self._take_a_rest()
             return _C._call_compiled(*call)
         if site is None or (site.objects and any(reference() is None for reference in site.objects)):
-            site = self._add_site(key, weak_references(args, kwargs) if type(key) is tuple else [])
+            leaves = flatten((args, kwargs), self._batches)[1] if type(key) is tuple else ()
+            site = self._add_site(key, weak_references(leaves))
+            self._batches.meet(leaves)
         else:
             self._new_keys = 0
         if site.wait > 0:
@@ -188,7 +192,9 @@ class Replayer:
             self._drop_outdated()
         if on_trial:
             on_trial.guards.note_start(tensors)
-        result, runs, names, obstacle = _watch_call(call)
+        opened: list[Any] = []
+        flat = flatten(call[1:3], self._batches, opened)
+        result, runs, names, obstacle = _watch_call(call, self._batches, *flat)
         site.drop_unproved()
         if runs is None:  # another thread was watching
             return result
@@ -207,7 +213,9 @@ class Replayer:
                 site.failed_proofs += 1
                 if site.failed_proofs >= MOST_FAILED_PROOFS + (not change):
                     raise Obstacle(f"it changes {on_trial.reach.describe_change(change)}" if change else _OTHER_LINES)
-            site.variants.insert(0, _Variant(_reach_of(call, runs, names), self._static))
+            reach = _reach_of(call[0], *flat, runs, names)
+            if self._batches.key_was_enough(opened, reach, names):
+                site.variants.insert(0, _Variant(reach, self._static))
         except Obstacle as found:
             self._refuse(str(found), site)
         return result
@@ -247,14 +255,13 @@ class Replayer:
         return results[0] if results and variant.structure is None else variant.result_from(results)
 
 
-def _reach_of(call: _Call, runs: Any, names: set[Any]) -> Reach:
-    structure, leaves = flatten(call[1:3])
+def _reach_of(function: Any, structure: Any, leaves: tuple[Any, ...], runs: Any, names: set[Any]) -> Reach:
     objects = (type(leaf) if isinstance(leaf, Tensor) else leaf for leaf in leaves)
     try:
         reading = Reading(runs, names)
-        if "id" in reading.places and any(id(leaf) in names for leaf in leaves):
+        if "id" in reading.places and any(isinstance(leaf, Tensor) and id(leaf) in names for leaf in leaves):
             raise Obstacle(f"it uses the `id` of an argument ({reading.places['id']})")
-        return Reach(reading, [call[0], *(kind for kind, _ in branches(structure)), *objects])
+        return Reach(reading, [function, *(kind for kind, _ in branches(structure)), *objects])
     except Obstacle:
         raise
     except Exception as error:  # the call has been made, and its result must not be lost to a strange object
@@ -265,21 +272,22 @@ def find_obstacle(call: _Call, result: Any, runs: Any, names: set[Any]) -> str |
     """What one watched call shows."""
     try:
         if runs is not None:
-            split_result(result, _reach_of(call, runs, names))
+            split_result(result, _reach_of(call[0], *flatten(call[1:3], Batches()), runs, names))
     except Obstacle as found:
         return str(found)
     return None
 
 
-def _watch_call(call: _Call) -> tuple[Any, Any, Any, str | None]:
+def _watch_call(
+    call: _Call, batches: Batches, structure: Any, leaves: tuple[Any, ...]
+) -> tuple[Any, Any, Any, str | None]:
     """The result, the lines and the computed names; and any effect on the arguments or the thread."""
-    structure, leaves = flatten(call[1:3])
     modes = _C._describe_call((), False)
     result, runs, names, last_calls = _C._watch(_C._call_compiled, call)
-    structure_after, leaves_after = flatten(call[1:3])
+    structure_after, leaves_after = flatten(call[1:3], batches)
     obstacle = None
     if structure != structure_after or any(a is not b for a, b in zip(leaves, leaves_after, strict=True)):
-        obstacle = "it changes a container among its arguments"
+        obstacle = "it changes a container or an object among its arguments"
     elif modes != _C._describe_call((), False):
         obstacle = "it leaves a mode changed"
     elif last_calls is None:
@@ -294,9 +302,10 @@ def _watch_call(call: _Call) -> tuple[Any, Any, Any, str | None]:
 def _record(variant: _Variant, call: _Call, tensors: tuple[Tensor, ...], unusable: list[Any]) -> list[Tensor]:
     """Runs while C records, and gives the result's new tensors."""
     variant.guards.note_start(tensors)
-    result, runs, names, last_calls = _C._watch(_C._call_compiled, call, variant.reach.reading.catchers)
+    reading = variant.reach.reading
+    result, runs, names, last_calls = _C._watch(_C._call_compiled, call, (reading.catchers, reading.cleanups))
     try:
-        if runs is not None and not variant.reach.reading.covers(runs, names):
+        if runs is not None and not reading.covers(runs, names):
             raise Obstacle(_OTHER_LINES)
         if last_calls is None or any(id(scheduler) not in variant.reach.guarded for _, scheduler in last_calls):
             raise Obstacle(_NOT_LAST)

@@ -78,6 +78,7 @@ void rush_note_call(const rush_call *c) {
         rush_give_up_recording(obstacle);
         return;
     }
+    if (current->guarded && c->op->check) current->guarded->has_checks = true;
     rush_note_picked_writes(current, c);
     for (int i = 0; i < c->n_in; i++) {
         const rush_tensor *t = c->in[i];
@@ -114,6 +115,11 @@ void rush_name_caller_in_error(const rush_recording *r) {
 }
 
 void rush_note_write(const rush_tensor *t) {
+    rush_guarded_call *guarded = current->guarded;
+    if (guarded && guarded->is_cleaning_up && guarded->has_checks) {
+        guarded->obstacle = (rush_short_text){"it writes to a tensor in a cleanup that must follow a failed check too"};
+        guarded->where = rush_locate();
+    }
     noted_write *note = t->counter ? rush_buffer_extend(&current->writes, sizeof *note) : NULL;
     if (note) {
         *note = (noted_write){.storage = t->storage, .counter = t->counter, .before = rush_version(t)};

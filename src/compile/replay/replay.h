@@ -26,6 +26,8 @@ typedef struct {
     bool skips_optional_checks;  // those that would read a value, in place of giving up
     int handlers;      // those now in force that could catch a check's error, which therefore can't wait for the plan
     bool sees_arrays;  // and might change one after an op has read it
+    bool has_checks;   // so far
+    bool is_cleaning_up;  // in a `finally` block or the like, which a replay that fails a check would never come to
     rush_short_text obstacle, where;  // set if the call can't be replayed. The second may stay empty
 } rush_guarded_call;
 

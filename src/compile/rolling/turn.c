@@ -255,7 +255,7 @@ static outcome call_function(rush_turn *turn, const rush_turn_request *request, 
 
 static outcome call_sealed(rush_turn *turn, const rush_turn_request *request, bool *is_handed_on) {
     const rush_witness *witness = request->f->witness;
-    const rush_guarded_call *around = rush_has_key(RUSH_KEY_SEAL) ? rush_current_recording()->guarded : NULL;
+    rush_guarded_call *around = rush_has_key(RUSH_KEY_SEAL) ? rush_current_recording()->guarded : NULL;
     rush_guarded_call guarded = {
         .skips_optional_checks = request->skips_optional_checks || rush_compile_upcalls.forbids_breaks(),
         .handlers = (witness && witness->may_catch) || (around && around->handlers > 0),
@@ -279,6 +279,7 @@ static outcome call_sealed(rush_turn *turn, const rush_turn_request *request, bo
     rush_thread.era = era;
     rush_thread.no_grad = no_grad;
 
+    if (around) around->has_checks |= guarded.has_checks;
     turn->recording->guarded = NULL;
     close_trace(turn);
     return found;

@@ -8,7 +8,7 @@
 
 typedef struct py_watch {
     PyObject *runs;  // the address of each code object -> (code, globals, lines)
-    // A set of those given to getattr and its kin, and the addresses of the tensors given to id. None in it says that a
+    // A set of those given to getattr and its kin, and the addresses of the objects given to id. None in it says that a
     // while_loop's functions were not found to be steady.
     PyObject *names;
     struct py_watch *outer;

@@ -11,6 +11,8 @@
 static py_watch *innermost;  // NULL while nothing is watched
 static bool is_paused;
 static PyObject *catchers;  // a set of the addresses of code that may catch a check's error; or NULL
+static PyObject *cleanups;  // with that, a dict: by their code's address, the lines that run after an error too
+static const PyFrameObject *cleaner;  // the outermost that is on such a line
 
 static PyThreadState *watcher;
 static PyObject *builtins;  // borrowed
@@ -45,6 +47,20 @@ static bool count_handler(PyFrameObject *frame, int change) {
     return found >= 0;
 }
 
+static bool note_cleanup(PyFrameObject *frame, int event) {
+    if (cleaner && cleaner != frame) return true;
+    PyObject *code = (PyObject *)PyFrame_GetCode(frame);
+    PyObject *address = PyLong_FromVoidPtr(code);
+    PyObject *lines = address && event != PyTrace_RETURN ? PyDict_GetItemWithError(cleanups, address) : NULL;
+    PyObject *line = lines ? PyLong_FromLong(PyFrame_GetLineNumber(frame)) : NULL;
+    cleaner = line && PySet_Contains(lines, line) > 0 ? frame : NULL;
+    rush_current_recording()->guarded->is_cleaning_up = cleaner;
+    Py_XDECREF(line);
+    Py_XDECREF(address);
+    Py_DECREF(code);
+    return !PyErr_Occurred();
+}
+
 // A question of compiler/_last_call.py. The answer is -1 with an exception set.
 static int ask_about_frame(const char *question, PyFrameObject *frame, const py_watch *w) {
     is_paused = true;
@@ -67,6 +83,7 @@ static bool note_later_call(py_watch *w, PyFrameObject *frame) {
 static int trace(PyObject *unused, PyFrameObject *frame, int event, PyObject *argument) {
     const int change = (event == PyTrace_CALL) - (event == PyTrace_RETURN);
     if (catchers && change && rush_has_key(RUSH_KEY_SEAL) && !count_handler(frame, change)) return -1;
+    if (catchers && rush_has_key(RUSH_KEY_SEAL) && !note_cleanup(frame, event)) return -1;
     if ((event != PyTrace_CALL && event != PyTrace_LINE) || is_paused || !rush_has_key(RUSH_KEY_DEFER)) return 0;
     if (event == PyTrace_CALL && !note_later_call(innermost, frame)) return -1;
     PyObject *line = PyLong_FromLong(PyFrame_GetLineNumber(frame));
@@ -86,7 +103,7 @@ static const char *const spied_on[] = {"getattr", "hasattr", "setattr", "delattr
 static PyObject *spy(PyObject *function, PyObject *const *args, Py_ssize_t count) {
     if (count > 1 && PyUnicode_Check(args[1]) && !py_note_name(args[1])) return NULL;
     PyObject *result = PyObject_Vectorcall(function, args, count, NULL);
-    if (result && count == 1 && py_is_tensor(args[0]) && !py_note_name(result)) Py_CLEAR(result);
+    if (result && count == 1 && !py_note_name(result)) Py_CLEAR(result);
     return result;
 }
 
@@ -122,6 +139,7 @@ static void stop_watching(void) {
     }
     if (was_collecting) PyGC_Enable();
     catchers = NULL;
+    cleaner = NULL;
     innermost = NULL;
     is_paused = false;
 }
@@ -166,11 +184,14 @@ PyObject *py_call_watched(py_watch *w, PyObject *function, PyObject *arguments) 
 
 static PyObject *owned_or_none(PyObject *o) { return o ? o : Py_NewRef(Py_None); }
 
-// (function, arguments, catchers while recording): gives (result, runs, names, last calls). The middle two are None if
-// another call is being watched. The last is what _call_last has noted, or None if that can't follow a replay.
+// (function, arguments, and while recording the catchers and the cleanups): gives (result, runs, names, last calls).
+// The middle two are None if another call is being watched. The last is what _call_last has noted, or None if that
+// can't follow a replay.
 static PyObject *watch(PyObject *module, PyObject *args) {
-    PyObject *function, *arguments, *catching = NULL;
-    if (!PyArg_ParseTuple(args, "OO!|O!", &function, &PyTuple_Type, &arguments, &PySet_Type, &catching)) return NULL;
+    PyObject *function, *arguments, *catching = NULL, *cleaning = NULL;
+    if (!PyArg_ParseTuple(args, "OO!|(O!O!)", &function, &PyTuple_Type, &arguments, &PySet_Type, &catching,
+                          &PyDict_Type, &cleaning))
+        return NULL;
     if (innermost || !py_can_watch()) {
         if (rush_has_key(RUSH_KEY_SEAL) && !rush_give_up_recording("to be watched while another call is"))
             return py_raise();
@@ -179,6 +200,7 @@ static PyObject *watch(PyObject *module, PyObject *args) {
     py_watch w = {.frame = (PyObject *)PyEval_GetFrame(), .last_calls = PyList_New(0)};
     if (!w.last_calls) return NULL;
     catchers = rush_has_key(RUSH_KEY_SEAL) && rush_current_recording()->guarded ? catching : NULL;
+    cleanups = cleaning;
     PyObject *result = py_call_watched(&w, function, arguments);
     if (w.has_gone_on) Py_CLEAR(w.last_calls);
     return Py_BuildValue("(NNNN)", result, owned_or_none(w.runs), owned_or_none(w.names), owned_or_none(w.last_calls));

@@ -41,6 +41,7 @@ _global_forward_hooks_always_called: _Hooks = OrderedDict()
 _global_parameter_registration_hooks: _Hooks = OrderedDict()
 _global_buffer_registration_hooks: _Hooks = OrderedDict()
 _global_module_registration_hooks: _Hooks = OrderedDict()
+_NO_HOOKS: tuple[_Hooks, _Hooks] = OrderedDict(), OrderedDict()
 
 
 def _add_hook(hooks: _Hooks, hook: Any, prepend: bool = False, *options: tuple[_Hooks, bool]) -> RemovableHandle:
@@ -137,6 +138,7 @@ class Module(_C._ModuleBase):
         _is_full_backward_hook: bool | None
         _compiled_call_impl: Callable[..., Any] | None
     _compiled_call_impl = None
+    _has_global_hooks = True
     _version = 1  # of what the class puts in a state dict
     call_super_init = False
     __signature__ = _CallSignature()
@@ -186,7 +188,8 @@ class Module(_C._ModuleBase):
 
     def _call_impl(self, *args: Any, **kwargs: Any) -> Any:
         """A call when there are hooks, or when this method is overridden."""
-        result, watch, after = None, None, [*_global_forward_hooks.items(), *self._forward_hooks.items()]
+        first, last = (_global_forward_pre_hooks, _global_forward_hooks) if self._has_global_hooks else _NO_HOOKS
+        result, watch, after = None, None, [*last.items(), *self._forward_hooks.items()]
 
         def run_next_hook() -> Any:
             key, hook = after.pop(0)
@@ -195,16 +198,17 @@ class Module(_C._ModuleBase):
             return result if changed is None else changed
 
         try:
-            for key, hook in (*_global_forward_pre_hooks.items(), *self._forward_pre_hooks.items()):
+            for key, hook in (*first.items(), *self._forward_pre_hooks.items()):
                 if key in self._forward_pre_hooks_with_kwargs:
                     args, kwargs = hook(self, args, kwargs) or (args, kwargs)
                 elif (changed := hook(self, args)) is not None:
                     args = changed if isinstance(changed, tuple) else (changed,)
-            if self._backward_hooks or self._backward_pre_hooks or _global_backward_hooks or _global_backward_pre_hooks:
+            is_watched = self._has_global_hooks and (_global_backward_hooks or _global_backward_pre_hooks)
+            if is_watched or self._backward_hooks or self._backward_pre_hooks:
                 watch = self._watch_backward()
                 args = watch.inputs(args)
             result = self.forward(*args, **kwargs)
-            after = [*_global_forward_hooks.items(), *self._forward_hooks.items()]
+            after = [*last.items(), *self._forward_hooks.items()]
             while after:
                 result = run_next_hook()
         except Exception:
@@ -222,8 +226,9 @@ class Module(_C._ModuleBase):
         from ._backward_hooks import Watch
 
         own, is_old = list(self._backward_hooks.values()), self._is_full_backward_hook is False
-        before = [*_global_backward_pre_hooks.values(), *self._backward_pre_hooks.values()]
-        return Watch(self, before, [*_global_backward_hooks.values(), *([] if is_old else own)], own if is_old else [])
+        first, last = (_global_backward_pre_hooks, _global_backward_hooks) if self._has_global_hooks else _NO_HOOKS
+        before = [*first.values(), *self._backward_pre_hooks.values()]
+        return Watch(self, before, [*last.values(), *([] if is_old else own)], own if is_old else [])
 
     def _add_backward_hook(self, hook: _Hook, is_full: bool, prepend: bool) -> RemovableHandle:
         if self._is_full_backward_hook is (not is_full):
