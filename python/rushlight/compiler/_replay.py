@@ -193,8 +193,9 @@ class Replayer:
         if on_trial:
             on_trial.guards.note_start(tensors)
         opened: list[Any] = []
-        flat = flatten(call[1:3], self._batches, opened)
-        result, runs, names, obstacle = _watch_call(call, self._batches, *flat)
+        batches = self._batches  # which a reset on another thread replaces
+        flat = flatten(call[1:3], batches, opened)
+        result, runs, names, obstacle = _watch_call(call, batches, *flat)
         site.drop_unproved()
         if runs is None:  # another thread was watching
             return result
@@ -214,7 +215,7 @@ class Replayer:
                 if site.failed_proofs >= MOST_FAILED_PROOFS + (not change):
                     raise Obstacle(f"it changes {on_trial.reach.describe_change(change)}" if change else _OTHER_LINES)
             reach = _reach_of(call[0], *flat, runs, names)
-            if self._batches.key_was_enough(opened, reach, names):
+            if batches.key_was_enough(opened, reach, names):
                 site.variants.insert(0, _Variant(reach, self._static))
         except Obstacle as found:
             self._refuse(str(found), site)
