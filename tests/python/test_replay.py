@@ -544,6 +544,7 @@ def places():
         "format from outside": (lambda: int(box.form.format(hidden)), lambda: setattr(hidden, "secret", 3)),
         "table of classes": (lambda: TABLE.get(float, 2), lambda: TABLE.update({float: 3})),
         "copy": (lambda: copy.deepcopy(hidden).secret, lambda: setattr(hidden, "secret", 3)),
+        "size": (lambda: torch.Size([box.value]).numel(), lambda: setattr(box, "value", 3)),
         "module's vars": (lambda: [*vars(module).values()][-1], lambda: setattr(module, "value", 3)),
         "registered class": (lambda: 2 + isinstance(slotted, abstract), lambda: abstract.register(Slotted)),
         "gradient": (lambda: 2 + (shaped.grad is not None), lambda: setattr(shaped, "grad", torch.ones(2))),

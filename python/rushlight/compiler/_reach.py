@@ -255,6 +255,8 @@ class Reach:
         for base in (*kind.__bases__, type(kind)):
             self._follow(base, trail)
         for name, member in vars(kind).items():
+            if name == "__new__" and isinstance(member, types.BuiltinFunctionType) and is_native(kind):
+                continue  # it is as pure as its class, though it may not say whose it is
             is_special = name.startswith("__") and isinstance(member, (types.FunctionType, classmethod, staticmethod))
             if name in self._names or is_special or (name.startswith("__") and callable(member)):
                 self._follow(member, (trail, name))
