@@ -42,8 +42,9 @@ def test_backward_copies_no_gradient(grad):
 
 
 def test_a_layer_s_gradients_are_one_parallel_group_and_the_updates_another():
-    layer, x = nn.Linear(300, 200), torch.randn(256, 300, requires_grad=True)
-    optimizer, grad = torch.optim.SGD(layer.parameters()), torch.ones(256, 200)
+    """The weight is too small for its update to move up to its gradient."""
+    layer, x = nn.Linear(160, 200), torch.randn(384, 160, requires_grad=True)
+    optimizer, grad = torch.optim.SGD(layer.parameters()), torch.ones(384, 200)
 
     def step():
         layer(x).backward(grad)
