@@ -169,6 +169,7 @@ typedef enum {
     RUSH_LOWER_MEAN,           // a sum and a division
     RUSH_LOWER_PRODUCT,        // in[0] @ in[1]
     RUSH_LOWER_LINEAR,         // in[0] @ in[1].T + in[2]
+    RUSH_LOWER_CONVOLUTION,    // through a window of one element, a product; it is prim_convolution
 } rush_lowering;
 
 // For .out_rules: what PyTorch asks of this op's out= beyond the usual.

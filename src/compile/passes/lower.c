@@ -1,6 +1,7 @@
 // Finds each node's kind, and spells a few ops as pointwise ones, which can fuse.
 // Needs: the nodes as they were decoded.
-// Keeps: every result's bits. Each node is still a valid call of its op, so it can always run as one.
+// Keeps: every result's bits, but for the order of a 1x1 convolution's sums. Each node is still a valid call of its op,
+// so it can always run as one.
 #include "compile/passes/passes.h"
 #include "ops/drivers/gemm.h"
 #include "ops/drivers/small_integers.h"
@@ -61,17 +62,19 @@ static void keep(lowering *l, rush_ir_node node) {
     l->nodes[l->count++] = node;
 }
 
-static void add_map(lowering *l, const rush_op *op, int count, const rush_operand *in, rush_operand out) {
+// Its operands are NULL after an error.
+static rush_ir_node new_node(lowering *l, const rush_op *op, int count, const rush_operand *in, rush_operand out) {
     rush_operand *operands = RUSH_TAKE(&l->plan->heap, count + 1, rush_operand);
-    if (!operands) return;
+    if (!operands) return (rush_ir_node){0};
     memcpy(operands, in, count * sizeof *in);
     operands[count] = out;
-    keep(l, (rush_ir_node){.op = op,
-                           .attrs = op->schema->defaults,
-                           .n_in = count,
-                           .n_out = 1,
-                           .in = operands,
-                           .out = operands + count});
+    return (rush_ir_node){
+        .op = op, .attrs = op->schema->defaults, .n_in = count, .n_out = 1, .in = operands, .out = operands + count};
+}
+
+static void add_map(lowering *l, const rush_op *op, int count, const rush_operand *in, rush_operand out) {
+    const rush_ir_node node = new_node(l, op, count, in, out);
+    if (node.in) keep(l, node);
 }
 
 static void add_copy(lowering *l, rush_operand from, rush_operand to) { add_map(l, &rush_op_clone, 1, &from, to); }
@@ -171,6 +174,51 @@ static void lower_product(lowering *l, rush_ir_node node) {
     keep(l, node);
 }
 
+static void add_product(lowering *l, const rush_op *op, int count, const rush_operand *in, rush_operand out) {
+    const rush_ir_node node = new_node(l, op, count, in, out);
+    if (!rush_pending()) lower_product(l, node);
+}
+
+// A packed operand as a matrix.
+static rush_operand as_matrix(lowering *l, rush_operand o, int64_t rows) {
+    int64_t *dims = RUSH_TAKE(&l->plan->heap, 4, int64_t);
+    if (!dims) return o;
+    dims[0] = rows;
+    dims[1] = dims[2] = o.numel / rows;
+    dims[3] = 1;
+    o.ndim = 2;
+    o.shape = dims;
+    o.strides = dims + 2;
+    o.contiguous = true;
+    return o;
+}
+
+static bool has_channels_last(const rush_operand *o) {
+    rush_tensor layout = rush_layout_of(o);
+    return o->ndim > 3 && rush_has_format(&layout, o->ndim == 4 ? RUSH_CHANNELS_LAST : RUSH_CHANNELS_LAST_3D);
+}
+
+// As a product, it can take the batch norm, the activation and the residual that follow it as an epilogue.
+static void lower_convolution(lowering *l, const rush_ir_node *node) {
+    const rush_operand x = node->in[0], w = node->in[1], bias = node->in[2], y = *node->out;
+    const bool is_last = has_channels_last(&x) && has_channels_last(&y);
+    const bool is_one_image = x.contiguous && y.contiguous && y.shape[0] == 1;
+    if (!rush_mixes_only_channels(node) || !(is_last || is_one_image) || !(w.contiguous || has_channels_last(&w)) ||
+        (bias.kind && !bias.contiguous)) {
+        keep(l, *node);
+        return;
+    }
+    const int64_t outputs = w.shape[0], pixels = y.numel / outputs;
+    if (is_last) {
+        const rush_operand in[] = {as_matrix(l, x, pixels), as_matrix(l, w, outputs), bias};
+        add_product(l, &rush_op_prim_addmm, 3, in, as_matrix(l, y, pixels));
+        return;
+    }
+    const rush_operand in[] = {as_matrix(l, w, outputs), as_matrix(l, x, w.shape[1])}, out = as_matrix(l, y, outputs);
+    add_product(l, &rush_op_prim_mm, 2, in, out);
+    if (bias.kind) add_map(l, &rush_op_prim_add, 2, (rush_operand[]){out, as_matrix(l, bias, outputs)}, out);
+}
+
 // Without d, the slope can join the forward op's loop, and be kept in place of its input.
 static void lower_slope(lowering *l, const rush_ir_node *node) {
     const rush_operand d = node->in[0], x = node->in[1], out = *node->out;
@@ -193,6 +241,7 @@ static void lower(lowering *l, const rush_ir_node *node) {
         case RUSH_LOWER_MEAN: lower_reduction(l, *node, RUSH_SUM); break;
         case RUSH_LOWER_PRODUCT:
         case RUSH_LOWER_LINEAR: lower_product(l, *node); break;
+        case RUSH_LOWER_CONVOLUTION: lower_convolution(l, node); break;
         case RUSH_LOWER_CALL:
             if (op->paired_loops) lower_slope(l, node);
             else if (op->run != rush_leave_as_is) keep(l, *node);
@@ -203,7 +252,7 @@ static int most_nodes_from(const rush_ir_node *node) {
     const rush_op *op = node->op;
     if (op->lowering == RUSH_LOWER_CONCATENATION) return node->n_in;
     return 1 + (op->lowering == RUSH_LOWER_MEAN || op->lowering == RUSH_LOWER_PADDING ||
-                op->lowering == RUSH_LOWER_LINEAR || op->paired_loops);
+                op->lowering == RUSH_LOWER_LINEAR || op->lowering == RUSH_LOWER_CONVOLUTION || op->paired_loops);
 }
 
 void rush_lower_nodes(rush_plan *plan, rush_heap *scratch) {

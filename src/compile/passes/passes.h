@@ -25,6 +25,7 @@ typedef struct {
 } rush_pass;
 
 rush_pass_function rush_decode;
+rush_pass_function rush_choose_layouts;
 rush_pass_function rush_lower_nodes, rush_keep_nodes;
 rush_pass_function rush_eliminate_common_subexpressions;
 rush_pass_function rush_share_heads;
@@ -38,6 +39,11 @@ rush_pass_function rush_parallelize;
 rush_pass_function rush_find_early_stages;
 rush_pass_function rush_place_temporaries;
 rush_pass_function rush_keep_launches;
+
+// ---- choose_layouts.c
+
+// Whether it is a 1x1 convolution that is large enough to run as a product.
+bool rush_mixes_only_channels(const rush_ir_node *node);
 
 // ---- dce.c, for walks from the last node to the first. `needed` has the buffers that something later reads.
 

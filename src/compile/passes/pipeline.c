@@ -6,6 +6,7 @@
 
 static const rush_pass passes[] = {
     {.name = "decode", .run = rush_decode, .leaves = RUSH_HAS_NODES, .required = true},
+    {.name = "choose_layouts", .run = rush_choose_layouts, .leaves = RUSH_HAS_NODES},
     {.name = "lower", .run = rush_lower_nodes, .leaves = RUSH_HAS_NODES, .instead = rush_keep_nodes},
     {.name = "cse", .run = rush_eliminate_common_subexpressions, .leaves = RUSH_HAS_NODES},
     {.name = "share_heads", .run = rush_share_heads, .leaves = RUSH_HAS_NODES},

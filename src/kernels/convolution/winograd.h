@@ -208,28 +208,43 @@ static void move_results(bool stores, const rush_winograd *a, const winograd_roo
     }
 }
 
+enum { STAGED_TAPS = 9 * RUSH_WINOGRAD_STAGED };
+
+// Copies the taps of `count` inputs into lanes, by runs of neighbours in memory. `v` says all but where those are.
+static void stage_taps(lane_view v, const rush_lattice *at, const int64_t *offsets, int64_t count) {
+    if (at->stride[0] != 1) {
+        const bool is_packed = at->stride[0] == 9 && at->stride[2] == 3 && at->stride[3] == 1;
+        v.offsets = is_packed ? NULL : offsets;
+        load_lanes(&v, 9 * count);
+        return;
+    }
+    elem *const first = v.data;
+    v.pitch *= 9;
+    for (int t = 0; t < 9; t++, v.block += LANES) {
+        v.data = first + offsets[t];
+        load_lanes(&v, count);
+    }
+}
+
 // Transforms a block of a panel of the weights into [points, depth, PANEL]. False if too many have been zero.
 static bool transform_weights(const rush_winograd *a, panel p, int64_t block, elem *points) {
-    enum { TAPS = 9 * RUSH_WINOGRAD_STAGED };
     const rush_sheet *w = &a->c.w;
     const int64_t plane = rush_winograd_plane(a->depth, PANEL), first = block * a->depth;
     const int64_t count = rush_smaller(a->depth, a->inputs - first), step = a->flipped ? -LANES : LANES;
-    const bool is_packed = w->at.stride[0] == 9 && w->at.stride[2] == 3 && w->at.stride[3] == 1;
-    int64_t in_w[TAPS], zeros = 0;
-    val taps[TAPS];
-    if (!is_packed) list_points(in_w, &w->at, 0, rush_smaller(9 * count, TAPS));
+    int64_t offsets[STAGED_TAPS], zeros = 0;
+    val taps[STAGED_TAPS];
+    list_points(offsets, &w->at, 0, rush_smaller(9 * count, STAGED_TAPS));
     for (int64_t c = 0; c < count; c += RUSH_WINOGRAD_STAGED) {
         const int64_t staged = rush_smaller(count - c, RUSH_WINOGRAD_STAGED);
         for (int64_t j = 0; j < p.width; j += LANES) {
-            load_lanes(
-                &(lane_view){.block = (elem *)taps,
-                             .pitch = LANES,
-                             .data = (elem *)w->data + (p.first + j) * w->channel + (first + c) * w->at.stride[0],
-                             .offsets = is_packed ? NULL : in_w,
-                             .step = 1,
-                             .lane_stride = w->channel,
-                             .lanes = p.width - j},
-                9 * staged);
+            const lane_view view = {
+                .block = (elem *)taps,
+                .pitch = LANES,
+                .data = (elem *)w->data + (p.first + j) * w->channel + (first + c) * w->at.stride[0],
+                .step = 1,
+                .lane_stride = w->channel,
+                .lanes = p.width - j};
+            stage_taps(view, &w->at, offsets, staged);
             mask found = {0};
             for (int64_t i = 0; i < staged; i++) {
                 UNROLL for (int t = 0; t < 9; t++) found -= v_eq(taps[9 * i + t], v_const(0));

@@ -93,7 +93,7 @@ static rush_tensor *convolution_batch(const rush_batch *b) {
 RUSH_OP(
     prim_convolution,
     "_convolution(Tensor x, Tensor w, Tensor? bias, int[] stride, int[] padding, int[] dilation, int groups, int[] size) [private]",
-    .node = "ConvolutionBackward0", RULES);
+    .node = "ConvolutionBackward0", RULES, .lowering = RUSH_LOWER_CONVOLUTION);
 RUSH_OP(
     convolution_backward_input,
     "convolution_backward_input(Tensor y, Tensor w, Tensor? bias, int[] stride, int[] padding, int[] dilation, int groups, int[] size) [private]",
