@@ -3,7 +3,8 @@
 // Blocks over 1 KB are kept for reuse in size classes, eight to a doubling, because touching fresh pages costs
 // far more than most kernels. The cache is shared by all threads, and the class that has been idle longest is given up
 // first. Three rules bound it:
-//   - Live and kept bytes together follow the peak of live bytes, so changing shapes don't pile up.
+//   - Live and kept bytes together follow the peak of live bytes, so changing shapes don't pile up. The margin grows a
+//     little if what this rule took away is wanted again, as where a network's layers have many sizes.
 //   - The kept bytes follow the live ones, so a large result goes back to the system as soon as it is dropped. A loop
 //     that keeps asking for what this rule took away earns the right to keep it.
 //   - A block that lies unused for a whole period goes back. A thread sees to that, for as long as much is kept. The
@@ -31,7 +32,7 @@ enum { STEPS = 8, CLASSES = 21 * STEPS, LONGEST_PERIOD_SECONDS = 8 };
 static struct {
     atomic_flag busy;
     bool has_sweeper;
-    uint64_t live, peak, kept, earned;
+    uint64_t live, peak, kept, earned, margin;
     uint64_t clock;
     atomic_int period_seconds;
     int64_t swept_at;  // when a sweep last gave something back
@@ -42,6 +43,7 @@ static struct {
         size_t count, unused;  // the blocks, and the fewest there have been in this period
         size_t taken_away;     // blocks that the second rule took, and that have not been missed yet
         bool was_swept;        // of much, at swept_at
+        bool was_crowded_out;  // by the first rule
     } classes[CLASSES];
 } cache = {.busy = ATOMIC_FLAG_INIT, .period_seconds = 1};
 
@@ -137,6 +139,17 @@ static void follow_live_bytes(struct size_class *latest) {
     if (cache.kept > 4 * SPARE_BYTES && !cache.has_sweeper) start_sweeper();
 }
 
+// Makes room for a new block of that class. The C library may keep what goes, to make that block from.
+static void follow_peak(struct size_class *wanted) {
+    if (wanted->was_crowded_out) cache.margin = rush_smaller(cache.margin + wanted->size, 4 * SPARE_BYTES);
+    wanted->was_crowded_out = false;
+    while (cache.kept + cache.live > cache.peak + cache.peak / 2 + SPARE_BYTES + cache.margin) {
+        struct size_class *class = idlest_class();
+        class->was_crowded_out = true;
+        rush_free_aligned(pop(class));
+    }
+}
+
 // ---- Taking
 
 static void *from_system(size_t size) {
@@ -159,8 +172,7 @@ static void *from_cache(size_t size) {
         class->taken_away--;
         cache.earned += size;
     }
-    while (!block && cache.kept + cache.live > cache.peak + cache.peak / 2 + SPARE_BYTES)
-        rush_free_aligned(pop(idlest_class()));
+    if (!block) follow_peak(class);
     unlock();
     if (block || (block = from_system(size))) return block;
     lock();
@@ -216,7 +228,7 @@ void rush_empty_cache(void) {
     lock();
     while (cache.kept) give_back(idlest_class());
     cache.peak = cache.live;
-    cache.earned = 0;
+    cache.earned = cache.margin = 0;
     cache.period_seconds = 1;
     unlock();
 }
