@@ -66,11 +66,20 @@ TEST_ON_EACH_ISA(few_columns) {
                       i % 7 == 0 ? RUSH_BFLOAT16 : dtypes[i % 5 % 3]);
 }
 
+TEST_ON_EACH_ISA(stray_columns) {
+    static const int rows[] = {2, 5, 6, 8, 37}, columns[] = {17, 20, 21, 49, 52, 65, 66, 131, 196},
+                     depths[] = {127, 128, 135, 530};
+    for (int i = 0; i < RUSH_LENGTH(rows) * RUSH_LENGTH(columns) * RUSH_LENGTH(depths); i++)
+        check_product(rows[i % RUSH_LENGTH(rows)], columns[i / RUSH_LENGTH(rows) % RUSH_LENGTH(columns)],
+                      depths[i / RUSH_LENGTH(rows) / RUSH_LENGTH(columns)], PLAIN, dtypes[i % 7 % 3]);
+}
+
 // ---- Weights that are read where they lie, and the half types
 
-static const int weight_shapes[][3] = {{1, 263, 130},  {2, 257, 137},  {3, 195, 192},  {4, 289, 128},
-                                       {7, 200, 1031}, {12, 193, 186}, {16, 211, 601}, {17, 530, 140},
-                                       {32, 1601, 50}, {33, 300, 514}, {270, 2, 142},  {110, 70, 264}};
+static const int weight_shapes[][3] = {{1, 263, 130},  {2, 257, 137},  {3, 195, 192},   {4, 289, 128},
+                                       {7, 200, 1031}, {12, 193, 186}, {16, 211, 601},  {17, 530, 140},
+                                       {32, 1601, 50}, {33, 300, 514}, {270, 2, 142},   {110, 70, 264},
+                                       {13, 203, 520}, {16, 204, 176}, {15, 205, 1100}, {8, 421, 96}};
 
 TEST_ON_EACH_ISA(few_rows_by_a_weight) {
     for (int i = 0; i < RUSH_LENGTH(weight_shapes); i++) {
@@ -123,13 +132,13 @@ TEST_ON_EACH_ISA(every_half_value_is_converted_exactly) {
 }
 
 TEST_ON_EACH_ISA(threads_change_no_bit) {
-    const int threads = rush_num_threads(), rows[] = {1, 8, 40};
-    for (int i = 0; i < 12; i++) {
+    const int threads = rush_num_threads(), rows[] = {1, 8, 15, 40};
+    for (int i = 0; i < 16; i++) {
         const rush_dtype dtype = i % 2 ? RUSH_BFLOAT16 : RUSH_FLOAT32;
         rush_tensor *x = random_normal(RUSH_INTS(rows[i / 4], 530), dtype);
         rush_tensor *w =
-            i / 2 % 2 ? random_normal(RUSH_INTS(530, 300), dtype) : rush_t(random_normal(RUSH_INTS(300, 530), dtype));
-        rush_tensor *bias = random_normal(RUSH_INTS(300), dtype), *shared = rush_linear(x, rush_t(w), bias);
+            i / 2 % 2 ? random_normal(RUSH_INTS(530, 322), dtype) : rush_t(random_normal(RUSH_INTS(322, 530), dtype));
+        rush_tensor *bias = random_normal(RUSH_INTS(322), dtype), *shared = rush_linear(x, rush_t(w), bias);
         rush_set_num_threads(1);
         CHECK_EQUAL(rush_linear(x, rush_t(w), bias), shared);
         rush_set_num_threads(threads);

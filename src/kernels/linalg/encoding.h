@@ -34,6 +34,7 @@ VECTOR val load_along(const encoding e, const char *p, int64_t left) {
 // A word of each of some neighbouring lines. The next element along k is `step` bytes on.
 VECTOR val load_across(const encoding e, const char *p, int64_t step, int64_t left) {
 #if HAS_HALVES
+    if (e == PAIRED_WORDS && left >= LANES) return (val)(v_load_halves(p) | v_load_halves(p + step) << 16);
     if (e == PAIRED_WORDS)
         return (val)((bits)v_load_half(RUSH_BFLOAT16, p, left) >> 16 |
                      (bits)v_load_half(RUSH_BFLOAT16, p + step, left));

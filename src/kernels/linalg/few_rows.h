@@ -135,6 +135,24 @@ VECTOR void multiply_by_dots(const encoding e, const dot_products *d) {
     }
 }
 
+// Adds up to six rows of a strip's A, which runs along k, times each of some lines, to columns of C from `c` on.
+static void add_strip_dots(const strip *s, int64_t rows, const elem *lines, int64_t count, elem *c,
+                           const elem *addend) {
+    const elem *a[TILE_ROWS];
+    UNROLL for (int i = 0; i < TILE_ROWS; i++) a[i] = s->a + rush_smaller(i, rows - 1) * s->a_row;
+    for (int64_t j = 0; j < count; j++, lines += s->depth) {
+        val sums[8] = {{0}};
+        elem totals[8];
+        EACH_VECTOR(s->depth, {
+            const val b = v_load_some(lines + i, left);
+            UNROLL for (int r = 0; r < TILE_ROWS; r++) sums[r] = v_accumulate(v_load_some(a[r] + i, left), b, sums[r]);
+        });
+        UNROLL for (int r = 0; r < 8; r += 4) sum_each_of_four(totals + r, sums + r);
+        for (int64_t r = 0; r < rows; r++)
+            c[r * s->c_row + j] = addend ? totals[r] + addend[r * s->addend_row + j] : totals[r];
+    }
+}
+
 // ---- The matrix runs across k: slabs of one line from each stream, which are added to every row of sums in turn
 
 // sums[rows, columns] = a[rows, depth] b[depth, columns]. The sums are padded to whole vectors.

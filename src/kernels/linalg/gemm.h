@@ -4,7 +4,7 @@
 // B streams from L2. B needs unit column stride. It is packed into panels one tile wide, unless it is small or used
 // only once. A weight that meets only a few rows is not worth packing: it takes A's place, or goes to few_rows.h. Each
 // element of C is summed along k in order, one block of depth at a time, wherever its tile happens to lie and whichever
-// of those ways is taken. Only .by_dots and .by_slabs sum in other orders.
+// of those ways is taken. Only .by_dots, .by_slabs and .strays_by_dots sum in other orders.
 #pragma once
 
 #include "kernels/linalg/few_rows.h"
@@ -58,34 +58,43 @@ static inline fetching what_to_fetch(const rush_gemm *g) {
 
 // ---- By blocks
 
-// Adds the product over k in [k0, k0 + depth) to columns [j0, j0 + columns) of C.
-static void multiply_block(const rush_gemm *g, fetching fetches, int64_t k0, int64_t depth, int64_t j0, int64_t columns,
+// The last few columns, which would leave most of a vector idle, go by dot products: one of a 7x7 image's 49 pixels.
+static inline int64_t count_stray_columns(const rush_gemm *g, int64_t columns) {
+    return g->strays_by_dots && columns % LANES <= rush_smaller(LANES / 2, 4) ? columns % LANES : 0;
+}
+
+// Adds the product over k in [k0, k0 + depth) to columns [j0, j0 + width) of C.
+static void multiply_block(const rush_gemm *g, fetching fetches, int64_t k0, int64_t depth, int64_t j0, int64_t width,
                            elem *scratch) {
+    const int64_t strays = count_stray_columns(g, width), columns = width - strays;
     const int64_t a_row = g->a.row_stride, a_step = g->a.column_stride, b_row = g->b.row_stride;
     const elem *a = (const elem *)g->a.data + k0 * a_step;
     const elem *b = (const elem *)g->b.data + k0 * b_row + j0 * g->b.column_stride;
     const int64_t whole = columns / TILE_COLUMNS * TILE_COLUMNS;
 
-    lookahead ahead = fetches == FETCH_B ? next_block(PLAIN_WORDS, g, k0, depth, j0, columns) : (lookahead){0};
+    lookahead ahead = fetches == FETCH_B ? next_block(PLAIN_WORDS, g, k0, depth, j0, width) : (lookahead){0};
     strip body = {.depth = depth, .b = scratch, .b_step = TILE_COLUMNS, .b_panel = TILE_COLUMNS * depth};
     body.c_row = g->c_stride;
     body.addend_row = k0 ? g->c_stride : g->addend_stride;
     body.ahead = fetches ? &ahead : NULL;
     strip edge = body;
-    edge.b = scratch + whole * depth;
-    if (g->b.column_stride == 1 && (g->m <= TILE_ROWS || depth * b_row <= L1_ELEMENTS)) {
+    elem *const packed_edge = scratch + whole * depth, *const stray_lines = scratch + columns * depth;
+    const bool reads_in_place = g->b.column_stride == 1 && (g->m <= TILE_ROWS || depth * b_row <= L1_ELEMENTS);
+    if (reads_in_place) {
         body.b = b;
         body.b_step = b_row;
         body.b_panel = TILE_COLUMNS;
-        if (columns % LANES) {
-            pack_b(scratch + whole * depth, b + whole, b_row, 1, depth, columns - whole);
-        } else {
-            edge.b = b + whole;
-            edge.b_step = b_row;
-        }
     } else {
-        pack_b(scratch, b, b_row, g->b.column_stride, depth, columns);
+        pack_b(scratch, b, b_row, g->b.column_stride, depth, whole);
     }
+    edge.b = b + whole * g->b.column_stride;
+    edge.b_step = b_row;
+    if (whole < columns && (!reads_in_place || columns % LANES)) {
+        edge.b_step = rush_round_up(columns - whole, LANES);
+        pack_panel(packed_edge, edge.b_step, edge.b, b_row, g->b.column_stride, depth, columns - whole);
+        edge.b = packed_edge;
+    }
+    if (strays) transpose(stray_lines, depth, b + columns, b_row, strays, depth);
 
     const elem *addend = k0 ? g->c : g->addend;
     const bool packs_a = a_row == 1 && depth * a_step > 2 * L1_ELEMENTS && columns > 2 * TILE_COLUMNS;
@@ -116,8 +125,10 @@ static void multiply_block(const rush_gemm *g, fetching fetches, int64_t k0, int
             edge.addend = addend ? body.addend + whole : NULL;
             multiply_strip[rows](&edge, columns - whole);
         }
+        if (strays)
+            add_strip_dots(&body, rows, stray_lines, strays, body.c + columns, addend ? body.addend + columns : NULL);
         if (!finishes || (i + rows < end && (i + rows - finished) * columns < EPILOGUE_ELEMENTS)) continue;
-        g->epilogue.run(g->epilogue.context, (elem *)g->c + finished * g->c_stride + j0, i + rows - finished, columns);
+        g->epilogue.run(g->epilogue.context, (elem *)g->c + finished * g->c_stride + j0, i + rows - finished, width);
         finished = i + rows;
     }
 }
@@ -148,17 +159,17 @@ static void multiply_weight_strip(const strip *block, int64_t rows, int64_t step
         strip s = *block;
         s.depth = rush_smaller(s.depth, steps - k);
         s.a += k;
-        s.b += k * rush_round_up(columns, TILE_COLUMNS);
+        s.b += k * rush_round_up(columns, s.b_step);
         s.b_panel = TILE_COLUMNS * s.depth;
         if (k || s.addend) s.addend = s.c;
-        multiply_panels(multiply_strip[rows], &s, columns);
+        multiply_panels(rows > TILE_ROWS ? multiply_tall_strip : multiply_strip[rows], &s, columns);
     }
 }
 
 // The same for `count` lines of the weight. If they are read whole and a strip is soon done, its lines are far apart,
 // each in a long stream of its own, as in few_rows.h. Otherwise a strip prefetches the next.
 static void multiply_weight_lines(const strip *first, int64_t count, int64_t steps, int64_t columns) {
-    const bool streams = steps == first->a_row && columns <= 32;
+    const bool streams = steps == first->a_row && columns <= 32 && VECTOR_BYTES < 64;
     const int64_t gap = streams ? stream_length(count, TILE_ROWS) : 0, line_bytes = first->a_row * sizeof(elem);
     strip s = *first;
     s.a_row *= gap;
@@ -167,7 +178,7 @@ static void multiply_weight_lines(const strip *first, int64_t count, int64_t ste
         multiply_weight_strip(&s, TILE_ROWS, steps, columns);
     s = *first;
     for (int64_t i = TILE_ROWS * gap, rows; i < count; i += rows) {
-        rows = rows_of_strip(count - i);
+        rows = columns == LANES && count - i >= TALL_ROWS ? TALL_ROWS : rows_of_strip(count - i);
         s.a = first->a + i * s.a_row;
         s.c = first->c + i * s.c_row;
         lookahead ahead = look_ahead_at((uintptr_t)s.a + TILE_ROWS * line_bytes, TILE_ROWS, steps * sizeof(elem),
@@ -191,22 +202,26 @@ static void transpose_addend(elem *to, int64_t pitch, const rush_gemm *g, int64_
 static void multiply_transposed(const rush_gemm *g, elem *scratch) {
     const int64_t pitch = rush_round_up(g->m, LANES), unit = TILE_ROWS * LANES, depth = block_depth(g);
     const int64_t width = rush_round_up(even_share(g->n, BLOCK_ELEMENTS / pitch / unit * unit), unit);
-    const int64_t panels = rush_round_up(g->m, TILE_COLUMNS), at_once = panels * g->k <= BLOCK_ELEMENTS ? g->k : depth;
+    const int64_t panel = rush_smaller(pitch, TILE_COLUMNS);  // a wider one would use only some sets of the cache
+    const int64_t panels = rush_round_up(g->m, panel), at_once = panels * g->k <= BLOCK_ELEMENTS ? g->k : depth;
     elem *sums = scratch + BLOCK_ELEMENTS;
     for (int64_t j = 0; j < g->n; j += width) {
         const int64_t count = rush_smaller(width, g->n - j);
         if (g->addend) transpose_addend(sums, pitch, g, j, count);
         for (int64_t k = 0; k < g->k; k += at_once) {
             const int64_t steps = rush_smaller(at_once, g->k - k);
-            for (int64_t at = 0; (j == 0 || at_once < g->k) && at < steps; at += depth)
-                pack_b(scratch + panels * at, (const elem *)g->a.data + k + at, 1, g->a.row_stride,
-                       rush_smaller(depth, steps - at), g->m);
+            for (int64_t at = 0; (j == 0 || at_once < g->k) && at < steps; at += depth) {
+                const elem *rows = (const elem *)g->a.data + k + at;
+                const int64_t length = rush_smaller(depth, steps - at);
+                if (panel == pitch) pack_panel(scratch + panels * at, panel, rows, 1, g->a.row_stride, length, g->m);
+                else pack_b(scratch + panels * at, rows, 1, g->a.row_stride, length, g->m);
+            }
             const strip first = {.depth = depth,
                                  .a = (const elem *)element_at(PLAIN_WORDS, g->b, k, j),
                                  .a_row = g->b.column_stride,
                                  .a_step = 1,
                                  .b = scratch,
-                                 .b_step = TILE_COLUMNS,
+                                 .b_step = panel,
                                  .c = sums,
                                  .c_row = pitch,
                                  .addend = k || g->addend ? sums : NULL,

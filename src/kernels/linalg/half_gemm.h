@@ -1,7 +1,7 @@
 // Matrix multiplication of float16 or bfloat16 on one thread. Sums are float32, and a result is rounded once.
 //
 // No operand is widened as a whole. With few rows the weight is converted in registers. Otherwise the conversion is
-// part of packing: of a block of B into L2, and of a strip of A into L1.
+// part of packing: of a block of B into L2, and of a strip of A into L1. Pairs need none, so A is read where it lies.
 #pragma once
 
 #include "kernels/linalg/word_routines.h"
@@ -28,13 +28,15 @@ static void sum_half_blocks(const word_routines *h, const rush_gemm *g, fetching
     const encoding e = h->encoding;
     const int64_t span = elements_in_word(e);
     const bool a_runs_along = g->a.column_stride == 1;
+    const bool a_is_words =
+        a_runs_along && e == PAIRED_WORDS && g->a.row_stride % span == 0 && (uintptr_t)g->a.data % sizeof(elem) == 0;
     elem *packed_a = scratch + BLOCK_ELEMENTS;
     for (int64_t k = 0; k < g->k; k += depth * span) {
         const int64_t words = rush_smaller(depth, (g->k - k) / span);
         pack_half_b(h, scratch, matrix_from(e, g->b, k, j0), words, columns);
         lookahead ahead = fetches == FETCH_B ? next_block(e, g, k, words * span, j0, columns) : (lookahead){0};
         strip s = {.depth = words,
-                   .a_row = a_runs_along ? STRIP_PITCH : 1,
+                   .a_row = 1,
                    .a_step = a_runs_along ? 1 : TILE_ROWS,
                    .b_step = TILE_COLUMNS,
                    .b_panel = TILE_COLUMNS * words,
@@ -44,17 +46,26 @@ static void sum_half_blocks(const word_routines *h, const rush_gemm *g, fetching
         for (int64_t i = 0, rows; i < g->m; i += rows) {
             const rush_matrix a = matrix_from(e, g->a, i, k);
             rows = a_runs_along && e != PAIRED_WORDS ? rows_of_strip(g->m - i) : rush_smaller(g->m - i, TILE_ROWS);
-            if (a_runs_along) h->along(packed_a, STRIP_PITCH, a.data, 2 * a.row_stride, rows, words);
-            else if (i % BLOCK_ROWS == 0) pack_half_a(h, packed_a, a, rush_smaller(g->m - i, BLOCK_ROWS), words);
+            if (a_is_words && columns <= LANES && g->m - i >= TALL_ROWS) rows = TALL_ROWS;
+            if (a_is_words && rows >= TILE_ROWS) {
+                s.a = a.data;
+                s.a_row = a.row_stride / span;
+            } else if (a_runs_along) {
+                h->along(packed_a, STRIP_PITCH, a.data, 2 * a.row_stride, rows, words);
+                s.a = packed_a;
+                s.a_row = STRIP_PITCH;
+            } else {
+                if (i % BLOCK_ROWS == 0) pack_half_a(h, packed_a, a, rush_smaller(g->m - i, BLOCK_ROWS), words);
+                s.a = packed_a + i % BLOCK_ROWS * words;
+            }
             if (fetches == FETCH_A)
                 ahead =
                     look_ahead_at((uintptr_t)a.data + TILE_ROWS * 2 * a.row_stride, TILE_ROWS, words * word_bytes(e),
                                   2 * a.row_stride, rush_ceil_div(columns, TILE_COLUMNS) * words);
-            s.a = a_runs_along ? packed_a : packed_a + i % BLOCK_ROWS * words;
             s.b = scratch;
             s.c = (elem *)g->c + i * g->c_stride;
             s.addend = k ? s.c : NULL;
-            multiply_panels(h->strips[rows], &s, columns);
+            multiply_panels(rows == TALL_ROWS ? multiply_tall_by_pairs : h->strips[rows], &s, columns);
         }
     }
 }

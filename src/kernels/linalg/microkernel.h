@@ -9,6 +9,7 @@
 
 enum {
     TILE_ROWS = RUSH_TILE_ROWS,
+    TALL_ROWS = 2 * TILE_ROWS,
     TILE_COLUMNS = TILE_VECTORS * LANES,
     LINE_BYTES = 64,
     LOOKAHEAD_STEPS = 16,
@@ -157,6 +158,30 @@ static void multiply_whole_strip(const strip *s, int64_t columns) {
 typedef void strip_multiplier(const strip *s, int64_t columns);
 static strip_multiplier *const multiply_strip[TILE_ROWS + 1] = {NULL,       multiply_1, multiply_2,          multiply_3,
                                                                 multiply_4, multiply_5, multiply_whole_strip};
+
+// With one vector across, six sums are too few to hide the latency of each, so this tile has twelve. Its A runs along
+// k, and it prefetches the rows below its own. Its rows of C are whole vectors.
+VECTOR void multiply_tall_tile(const encoding e, const strip *s) {
+    enum { LINE_STEPS = LINE_BYTES / sizeof(elem) };
+    const int64_t a_row = s->a_row, b_step = s->b_step, depth = s->depth;
+    const elem *a[TALL_ROWS / 3], *b = s->b;
+    val sums[TALL_ROWS];
+    UNROLL for (int i = 0; i < TALL_ROWS; i++) sums[i] = v_const(0);
+    UNROLL for (int i = 0; i < TALL_ROWS / 3; i++) a[i] = s->a + 3 * i * a_row;
+    for (int64_t k = 0; k < depth;) {
+        uintptr_t below = (uintptr_t)(s->a + k) + TALL_ROWS * a_row * sizeof(elem);
+        UNROLL for (int i = 0; i < TALL_ROWS; i++, below += a_row * sizeof(elem))
+            __builtin_prefetch((const void *)below);
+        _Pragma("GCC unroll 4") for (const int64_t end = rush_smaller(k + LINE_STEPS, depth); k < end; k++) {
+            const val across = v_load(b + k * b_step);
+            UNROLL for (int i = 0; i < TALL_ROWS; i++) sums[i] =
+                accumulate_words(e, spread_word(e, a[i / 3] + i % 3 * a_row + k), across, sums[i]);
+        }
+    }
+    UNROLL for (int i = 0; i < TALL_ROWS; i++)
+        v_store(s->c + i * s->c_row, s->addend ? sums[i] + v_load(s->addend + i * s->addend_row) : sums[i]);
+}
+static void multiply_tall_strip(const strip *s, int64_t columns) { multiply_tall_tile(PLAIN_WORDS, s); }
 
 // For a packed B of any number of columns. It moves `s` on.
 static inline void multiply_panels(strip_multiplier *multiply, strip *s, int64_t columns) {

@@ -21,7 +21,23 @@ static void transpose_panel(elem *to, const elem *b, int64_t column, int64_t dep
         transpose(to + whole * TILE_COLUMNS, TILE_COLUMNS, b + whole, column, depth - whole, TILE_COLUMNS);
 }
 
-// Packs b[depth, columns] into panels of [depth, TILE_COLUMNS]. A last, narrower panel is padded with zeros.
+// Packs b[depth, width] into a panel of [depth, pitch], padded with zeros to whole vectors.
+static void pack_panel(elem *panel, int64_t pitch, const elem *b, int64_t row, int64_t column, int64_t depth,
+                       int64_t width) {
+    for (int64_t k = 0; width % LANES && k < depth; k++) v_store(panel + k * pitch + width / LANES * LANES, v_const(0));
+    if (row == 1) {
+        transpose(panel, pitch, b, column, depth, width);
+    } else if (column == 1) {
+        for (int64_t k = 0; k < depth; k++)
+            EACH_VECTOR(width, v_store(panel + k * pitch + i, v_load_some(b + k * row + i, left)));
+    } else {
+        for (int64_t k = 0; k < depth; k++) {
+            for (int64_t i = 0; i < width; i++) panel[k * pitch + i] = b[k * row + i * column];
+        }
+    }
+}
+
+// Packs b[depth, columns] into panels of [depth, TILE_COLUMNS]. The last may be narrower.
 static void pack_b(elem *to, const elem *b, int64_t row, int64_t column, int64_t depth, int64_t columns) {
     enum { STEPS = 8 };  // at a time, since the panels may all start in one set of the cache
     const int64_t whole = row == 1 || column == 1 ? columns / TILE_COLUMNS * TILE_COLUMNS : 0;
@@ -35,23 +51,9 @@ static void pack_b(elem *to, const elem *b, int64_t row, int64_t column, int64_t
     }
     for (int64_t j = 0; column != 1 && j < whole; j += TILE_COLUMNS)
         transpose_panel(to + j * depth, b + j * column, column, depth);
-    for (int64_t j = whole; j < columns; j += TILE_COLUMNS) {
-        int64_t width = rush_smaller(columns - j, TILE_COLUMNS);
-        elem *panel = to + j * depth;
-        if (width % LANES) {
-            for (int64_t k = 0; k < depth; k++) v_store(panel + k * TILE_COLUMNS + width / LANES * LANES, v_const(0));
-        }
-        if (row == 1) {
-            transpose(panel, TILE_COLUMNS, b + j * column, column, depth, width);
-        } else if (column == 1) {
-            for (int64_t k = 0; k < depth; k++)
-                EACH_VECTOR(width, v_store(panel + k * TILE_COLUMNS + i, v_load_some(b + k * row + j + i, left)));
-        } else {
-            for (int64_t k = 0; k < depth; k++) {
-                for (int64_t i = 0; i < width; i++) panel[k * TILE_COLUMNS + i] = b[k * row + (j + i) * column];
-            }
-        }
-    }
+    for (int64_t j = whole; j < columns; j += TILE_COLUMNS)
+        pack_panel(to + j * depth, TILE_COLUMNS, b + j * column, row, column, depth,
+                   rush_smaller(columns - j, TILE_COLUMNS));
 }
 
 // Packs a transposed A into strips of [depth, TILE_ROWS], since each step along k would touch a new cache line. It

@@ -103,6 +103,7 @@ static void multiply_six_by_pairs(const strip *s, int64_t columns) {
     known.b_step = TILE_COLUMNS;
     multiply_rows(PAIRED_WORDS, TILE_ROWS, &known, columns);
 }
+static void multiply_tall_by_pairs(const strip *s, int64_t columns) { multiply_tall_tile(PAIRED_WORDS, s); }
 static strip_multiplier *const multiply_pairs[TILE_ROWS + 1] = {NULL,
                                                                 multiply_six_by_pairs,
                                                                 multiply_six_by_pairs,

@@ -64,6 +64,9 @@ static bool normalise(rush_gemm *g, bool has_addend) {
     g->by_dots = rush_suits_dots(g) && !fills_lanes;
     g->by_slabs = !g->by_dots && g->m <= RUSH_MOST_SLAB_ROWS && g->b.column_stride == 1 && g->n >= 192 &&
                   g->n * g->k > WEIGHT_ELEMENTS;
+    const bool is_row_major =
+        g->a.column_stride == 1 && g->a.row_stride > 1 && g->b.column_stride == 1 && g->b.row_stride > 1;
+    g->strays_by_dots = is_row_major && g->m > 1 && g->n > 16 && g->k >= 128;
     return swaps;
 }
 
