@@ -78,6 +78,7 @@ TEST_ON_EACH_ISA(half_convolutions_round_once) {
     static const geometry cases[] = {{2, 1, 34, 33, 12, 11, 1, 1, 0, 1},
                                      {3, 1, 33, 40, 7, 7, 1, 2, 0, 1},
                                      {2, 1, 6, 65, 9, 10, 3, 1, 2, 2},
+                                     {1, 1, 4, 33, 3, 37, 3, 2, 1, 1},
                                      {1, 1, 3, 5, 8, 8, 3, 2, 1, 1}};
     const bool can_emulate = strcmp(rush_isa(), "avx512") != 0 && strcmp(rush_isa(), "neon") != 0;
     const unsigned dots = can_emulate ? RUSH_BFLOAT16_DOTS : rush_isa_extensions;
@@ -100,6 +101,8 @@ TEST_ON_EACH_ISA(convolution_matches_plain_loops) {
         {1, 1, 35, 21, 14, 14, 3, 1, 1, 1},                                    // and in one long chunk
         {5, 1, 37, 130, 13, 14, 1, 2, 0, 1},                                   // unfolded, a few samples at a time
         {2, 1, 5, 257, 9, 10, 3, 2, 3, 2},                                     // and through a window
+        {2, 1, 4, 256, 5, 19, 3, 2, 1, 1},                                     // in long rows
+        {3, 1, 4, 256, 6, 5, 5, 1, 2, 1},                                      // and in rows that join
         {2, 1, 3, 10, 13, 12, 5, 2, 2, 1},                                     // an image's gradient
         {2, 1, 10, 2, 9, 8, 3, 1, 3, 2},                                       // an image
         {2, 1, 1, 1, 5, 37, 3, 1, 1, 1},                                       // a stencil

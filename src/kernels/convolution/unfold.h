@@ -13,6 +13,8 @@ typedef struct {
 } rush_unfold_args;
 
 #ifdef ELEM_BITS
+#include "kernels/simd/vector.h"
+
 // Where the window at `position` has that tap, or -1 if it is in the padding.
 static inline int64_t place_of_tap(const rush_window_axis *axis, int64_t position, int64_t tap) {
     const int64_t place = position * axis->stride - axis->padding + tap * axis->dilation;
@@ -27,46 +29,78 @@ static inline int64_t row_of_taps(const rush_window_axis *axes, int64_t row, int
     return d < 0 || h < 0 ? -1 : d * axes[1].size + h;
 }
 
-// Of elements of four bytes. Four at a time come from two loads that overlap, so as not to read past the last.
-static inline void copy_every_other(char *to, const char *from, int64_t count) {
-    typedef uint32_t four __attribute__((vector_size(16), aligned(1), may_alias));
-    for (int64_t next = 0; count >= 4 && next < count; next += 4) {
-        const int64_t i = rush_smaller(next, count - 4);
-        const four first = *(const four *)(from + 8 * i), second = *(const four *)(from + 8 * i + 12);
-        *(four *)(to + 4 * i) = (four){first[0], first[2], second[1], second[3]};
-    }
-    for (int64_t i = 0; count < 4 && i < count; i++) memcpy(to + 4 * i, from + 8 * i, 4);
+// The windows along an axis that have a tap outside the padding, and where the first has it.
+typedef struct {
+    int64_t first, count, place;
+} tap_run;
+
+static inline tap_run run_of_tap(const rush_window_axis *axis, int64_t tap) {
+    const int64_t start = tap * axis->dilation - axis->padding;
+    const int64_t first = start < 0 ? rush_ceil_div(-start, axis->stride) : 0;
+    const int64_t end =
+        start < axis->size ? rush_smaller(rush_ceil_div(axis->size - start, axis->stride), axis->pooled) : 0;
+    return (tap_run){.first = first, .count = end - first, .place = start + first * axis->stride};
 }
 
-static inline __attribute__((always_inline)) void unfold_taps(const int64_t size, const rush_unfold_args *a,
-                                                              int64_t begin, int64_t end) {
-    const rush_window_axis w = a->axes[2];
-    const int64_t rows = a->axes[0].pooled * a->axes[1].pooled, tap_rows = a->axes[0].window * a->axes[1].window;
-    const int64_t plane = a->axes[0].size * a->axes[1].size * w.size, line = a->samples * rows * w.pooled * size;
-    if (w.padding || a->axes[1].padding || a->axes[0].padding)
-        memset((char *)a->matrix + begin * tap_rows * w.window * line, 0, (end - begin) * tap_rows * w.window * line);
-    for (int64_t tap = 0; tap < tap_rows * w.window; tap++) {
-        const int64_t tap_row = tap / w.window, start = tap % w.window * w.dilation - w.padding;
-        const int64_t first = start < 0 ? rush_ceil_div(-start, w.stride) : 0;
-        const int64_t count =
-            start < w.size ? rush_smaller(rush_ceil_div(w.size - start, w.stride), w.pooled) - first : 0;
-        for (int64_t row = 0; row < a->samples * rows && count > 0; row++) {
-            const int64_t source = row_of_taps(a->axes, row % rows, tap_row), sample = row / rows;
-            for (int64_t c = begin; c < end && source >= 0; c++) {
-                const char *from =
-                    (const char *)a->x +
-                    ((sample * a->channels + c) * plane + source * w.size + start + first * w.stride) * size;
-                char *to = (char *)a->matrix + (c * tap_rows * w.window + tap) * line + (row * w.pooled + first) * size;
-                if (w.stride == 1) memcpy(to, from, count * size);
-                else if (w.stride == 2 && size == 4) copy_every_other(to, from, count);
-                else
-                    for (int64_t i = 0; i < count; i++) memcpy(to + i * size, from + i * w.stride * size, size);
+// Sixteen bytes at a time come from two loads that overlap, so as not to read past the last element.
+VECTOR void copy_every_other(const int64_t size, char *to, const char *from, int64_t count) {
+    typedef uint32_t four __attribute__((vector_size(16), aligned(1), may_alias));
+    typedef uint16_t eight __attribute__((vector_size(16), aligned(1), may_alias));
+    for (int64_t next = 0; next < count * size; next += 16) {
+        const int64_t at = rush_smaller(next, count * size - 16);
+        const four a = *(const four *)(from + 2 * at), b = *(const four *)(from + 2 * at + 16 - size);
+        const eight c = (eight)a, d = (eight)b;
+        if (size == 4) *(four *)(to + at) = (four){a[0], a[2], b[1], b[3]};
+        else *(eight *)(to + at) = (eight){c[0], c[2], c[4], c[6], d[1], d[3], d[5], d[7]};
+    }
+}
+
+// From an image to a tap's line of the matrix, whose elements in the padding are zeros and stay so.
+VECTOR void unfold_image(const int64_t size, char *to, const char *from, const rush_window_axis *axes, tap_run down,
+                         tap_run across) {
+    const rush_window_axis h = axes[1], w = axes[2];
+    to += (down.first * w.pooled + across.first) * size;
+    from += (down.place * w.size + across.place) * size;
+    if (h.stride == 1 && w.stride == 1 && w.pooled == w.size) {  // the rows join, and then what is between them goes
+        memcpy(to, from, ((down.count - 1) * w.size + across.count) * size);
+        for (int64_t i = across.count; i < w.size; i++) {
+            for (int64_t row = 0; row < down.count - 1; row++) memset(to + (row * w.size + i) * size, 0, size);
+        }
+        return;
+    }
+    for (int64_t row = 0; row < down.count; row++) {
+        char *line = to + row * w.pooled * size;
+        const char *source = from + row * h.stride * w.size * size;
+        if (w.stride == 1) memcpy(line, source, across.count * size);
+        else if (w.stride == 2 && size <= 4 && across.count * size >= 16)
+            copy_every_other(size, line, source, across.count);
+        else
+            for (int64_t i = 0; i < across.count; i++) memcpy(line + i * size, source + i * w.stride * size, size);
+    }
+}
+
+VECTOR void unfold_taps(const int64_t size, const rush_unfold_args *a, int64_t begin, int64_t end) {
+    const rush_window_axis d = a->axes[0], h = a->axes[1], w = a->axes[2];
+    const int64_t taps = d.window * h.window * w.window, image = h.size * w.size * size;
+    const int64_t result = h.pooled * w.pooled * size, line = a->samples * d.pooled * result;
+    if (d.padding || h.padding || w.padding)
+        memset((char *)a->matrix + begin * taps * line, 0, (end - begin) * taps * line);
+    for (int64_t tap = 0; tap < taps; tap++) {
+        const tap_run deep = run_of_tap(&d, tap / w.window / h.window), across = run_of_tap(&w, tap % w.window);
+        const tap_run down = run_of_tap(&h, tap / w.window % h.window);
+        for (int64_t c = begin; c < end && down.count > 0 && across.count > 0; c++) {
+            for (int64_t sample = 0; sample < a->samples; sample++) {
+                char *to = (char *)a->matrix + (c * taps + tap) * line + sample * d.pooled * result;
+                const char *from = (const char *)a->x + (sample * a->channels + c) * d.size * image;
+                for (int64_t i = 0; i < deep.count; i++)
+                    unfold_image(size, to + (deep.first + i) * result, from + (deep.place + i * d.stride) * image,
+                                 a->axes, down, across);
             }
         }
     }
 }
 
-// A few channels at a time share the arithmetic of each row, and stay in the cache.
+// A few channels at a time share the arithmetic of each tap, and stay in the cache.
 static void unfold_planes(const rush_unfold_args *a, int64_t begin, int64_t end, void *scratch) {
     for (int64_t first = begin; first < end; first += 4) {
         const int64_t last = rush_smaller(first + 4, end);

@@ -26,33 +26,44 @@ typedef struct {
 // A row is summed in runs of this length, whose sums are added in double precision.
 enum { NORM_RUN = 4096 };
 
-static void layer_norm(const rush_layer_norm_args *a, int64_t begin, int64_t end, void *scratch) {
-    const int64_t n = a->width;
-    const elem *weight = a->weight, *bias = a->bias;
-    for (int64_t r = begin; r < end; r++) {
-        const elem *x = (const elem *)a->x + r * n;
-        elem *y = (elem *)a->y + r * n;
-        double total = 0, spread = 0;
-        for (int64_t at = 0; at < n; at += NORM_RUN)
-            total += fold_row(v_add, 0, x + at, rush_smaller(n - at, NORM_RUN))[0];
-        const val mean = v_const((elem)total / (elem)n);
-        for (int64_t at = 0; at < n; at += NORM_RUN) {
-            val squares = v_const(0);
-            EACH_VECTOR(rush_smaller(n - at, NORM_RUN), {
-                val centred = v_load_padded(x + at + i, left, mean) - mean;
-                squares += centred * centred;
-            });
-            spread += v_sum(squares);
-        }
-        elem rstd = 1 / LIBM(sqrt)((elem)spread / (elem)n + (elem)a->eps);
-        EACH_VECTOR(n, {
-            val result = (v_load_some(x + i, left) - mean) * rstd;
-            if (weight) result *= v_load_some(weight + i, left);
-            if (bias) result += v_load_some(bias + i, left);
-            v_store_some(y + i, result, left);
+VECTOR elem mean_of_row(const elem *x, int64_t n) {
+    double total = 0;
+    for (int64_t at = 0; at < n; at += NORM_RUN) total += fold_row(v_add, 0, x + at, rush_smaller(n - at, NORM_RUN))[0];
+    return (elem)total / (elem)n;
+}
+
+VECTOR elem variance_of_row(const elem *x, int64_t n, val mean) {
+    double spread = 0;
+    for (int64_t at = 0; at < n; at += NORM_RUN) {
+        val squares = v_const(0);
+        EACH_VECTOR(rush_smaller(n - at, NORM_RUN), {
+            val centred = v_load_padded(x + at + i, left, mean) - mean;
+            squares += centred * centred;
         });
-        ((elem *)a->mean)[r] = mean[0];
-        ((elem *)a->rstd)[r] = rstd;
+        spread += v_sum(squares);
+    }
+    return (elem)spread / (elem)n;
+}
+
+// Each pass over a row waits for the one before, so short rows take each pass together.
+static void layer_norm(const rush_layer_norm_args *a, int64_t begin, int64_t end, void *scratch) {
+    const int64_t n = a->width, together = n <= 1024 ? 4 : 1;
+    const elem *x = a->x, *weight = a->weight, *bias = a->bias;
+    elem *y = a->y, *means = a->mean, *rstds = a->rstd;
+    for (int64_t first = begin; first < end; first += together) {
+        const int64_t last = rush_smaller(first + together, end);
+        for (int64_t r = first; r < last; r++) means[r] = mean_of_row(x + r * n, n);
+        for (int64_t r = first; r < last; r++)
+            rstds[r] = 1 / LIBM(sqrt)(variance_of_row(x + r * n, n, v_const(means[r])) + (elem)a->eps);
+        for (int64_t r = first; r < last; r++) {
+            const elem mean = means[r], rstd = rstds[r];
+            EACH_VECTOR(n, {
+                val result = (v_load_some(x + r * n + i, left) - mean) * rstd;
+                if (weight) result *= v_load_some(weight + i, left);
+                if (bias) result += v_load_some(bias + i, left);
+                v_store_some(y + r * n + i, result, left);
+            });
+        }
     }
 }
 RUSH_KERNEL(layer_norm, FLOATS);  // an item is a row

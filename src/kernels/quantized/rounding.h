@@ -4,9 +4,8 @@
 // integer sums are exact, and the same everywhere:
 //
 //   for int8 weights       [ step, zero | levels ... ]              x = step * (level - zero), with levels of 0 to 127
-//   for grouped weights    [ step, offset | 32 levels ] ...         x = step * level. A level is within 127, and the
-//   sum
-//                                                                   of a pair within 128, which is what costs precision
+//   for grouped weights    [ step, offset | 32 levels ] ...         x = step * level. A level is within 127, and a
+//                                                                   pair's sum within 128, which costs some precision
 //
 // `offset` takes the weights' own offset back out of a group's sum. A value that is not finite makes its step NaN.
 #pragma once
@@ -75,25 +74,52 @@ static void round_whole_row(char *to, const elem *x, int64_t features) {
     }
 }
 
-static void round_row_in_groups(char *to, const elem *x, int64_t features, int weight_offset) {
-    for (int64_t first = 0; first < features; first += RUSH_GROUP_FEATURES, to += RUSH_ROUNDED_GROUP_BYTES) {
-        val group[GROUP_VECTORS], reach = v_const(0), sum = v_const(0);
-        mask levels[GROUP_VECTORS];
-        load_feature_group(group, x + first, features - first);
+// Lane i of the result combines the lanes of square[i].
+VECTOR val fold_each(val (*combine)(val, val), val *square) {
+    v_transpose(square);
+    UNROLL for (int i = 1; i < LANES; i++) square[0] = combine(square[i], square[0]);
+    return square[0];
+}
+
+// Up to LANES groups, so that one division serves them all.
+VECTOR void round_groups(char *to, const elem *x, int64_t features, int weight_offset) {
+    const int64_t count = rush_ceil_div(features, RUSH_GROUP_FEATURES);
+    val group[GROUP_VECTORS], reaches[LANES], sums[LANES];
+    for (int64_t i = count; i < LANES; i++) reaches[i] = sums[i] = v_const(0);
+    for (int64_t i = 0; i < count; i++) {
+        val reach = v_const(0);
+        load_feature_group(group, x + i * RUSH_GROUP_FEATURES, features - i * RUSH_GROUP_FEATURES);
         UNROLL for (int j = 0; j < GROUP_VECTORS; j++) {
             const val partners = LANES > 1 ? v_shuffle(group[j], group[j], v_lane_numbers() ^ 1) : group[j ^ 1];
             reach = v_at_least(v_at_least(v_abs(group[j]), v_abs(group[j] + partners)), reach);
         }
-        const val step = v_fold(v_at_least, reach) / 127, inverse = inverse_of_steps(step);
+        reaches[i] = reach;
+    }
+    const val steps = fold_each(v_at_least, reaches) / 127;
+    elem inverses[LANES], finished[LANES];
+    v_store(inverses, inverse_of_steps(steps));
+    for (int64_t i = 0; i < count; i++) {
+        val sum = v_const(0);
+        mask levels[GROUP_VECTORS];
+        load_feature_group(group, x + i * RUSH_GROUP_FEATURES, features - i * RUSH_GROUP_FEATURES);
         UNROLL for (int j = 0; j < GROUP_VECTORS; j++) {
-            const val rounded = v_round(group[j] * inverse);
+            const val rounded = v_round(group[j] * inverses[i]);
             levels[j] = v_nearest_integers(rounded);
             sum += rounded;
         }
-        sum = v_fold(v_add, sum);  // which is NaN if any value is not finite
-        store_step(to, (step + sum * 0)[0], (v_nearest_integers(sum) * -weight_offset)[0]);
-        v_store_bytes(to + RUSH_STEP_BYTES, levels);
+        sums[i] = sum;
+        v_store_bytes(to + i * RUSH_ROUNDED_GROUP_BYTES + RUSH_STEP_BYTES, levels);
     }
+    const val totals = fold_each(v_add, sums);  // which are NaN if any value is not finite
+    const mask offsets = v_nearest_integers(totals) * -weight_offset;
+    v_store(finished, steps + totals * 0);
+    for (int64_t i = 0; i < count; i++) store_step(to + i * RUSH_ROUNDED_GROUP_BYTES, finished[i], offsets[i]);
+}
+
+static void round_row_in_groups(char *to, const elem *x, int64_t features, int weight_offset) {
+    enum { AT_ONCE = LANES * RUSH_GROUP_FEATURES };
+    for (int64_t first = 0; first < features; first += AT_ONCE, to += LANES * RUSH_ROUNDED_GROUP_BYTES)
+        round_groups(to, x + first, rush_smaller(features - first, AT_ONCE), weight_offset);
 }
 
 static void quantize_rows(const rush_rounding_args *a, int64_t begin, int64_t end, void *scratch) {

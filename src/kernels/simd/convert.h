@@ -1,9 +1,8 @@
 // Moving patches of any dtype and strides to and from packed blocks of `elem`.
 #pragma once
 
-#include "kernels/simd/half.h"
 #include "kernels/kernels.h"
-#include "kernels/simd/vector.h"
+#include "kernels/simd/halves.h"
 
 // C leaves an out-of-range conversion undefined. Here it gives the lowest int64, as on x86.
 static inline int64_t float_to_integer(double x) { return fabs(x) < 0x1p63 ? (int64_t)x : INT64_MIN; }
@@ -95,6 +94,24 @@ VECTOR void copy_vectors(elem *to, const elem *from, int64_t n) {
     v_store(to + n - LANES, v_load(from + n - LANES));
 }
 
+#if CONVERTS_FLOAT16
+static inline bool has_rows_of_float16(const rush_patch *p) {
+    return p->dtype == RUSH_FLOAT16 && p->column_stride == 1 && p->columns >= LANES;
+}
+
+// A row's last vector overlaps the one before it.
+VECTOR void move_float16(const bool stores, const rush_patch *p, elem *block) {
+    for (int64_t r = 0, n = p->columns; r < p->rows; r++, block += n) {
+        uint16_t *row = (uint16_t *)p->data + r * p->row_stride;
+        for (int64_t next = 0; next < n; next += LANES) {
+            const int64_t j = rush_smaller(next, n - LANES);
+            if (stores) v_store_float16(row + j, v_load(block + j));
+            else v_store(block + j, v_load_float16(row + j));
+        }
+    }
+}
+#endif
+
 static void gather(void *packed, const rush_patch *patch) {
     const rush_patch joined = joined_rows(patch), *from = &joined;
     elem *restrict block = packed;
@@ -129,6 +146,12 @@ static void gather(void *packed, const rush_patch *patch) {
     if (!ELEM_IS_FLOAT && from->dtype == RUSH_FLOAT32 && from->rows == 1 && from->column_stride == 1 &&
         gather_small_floats(block, from->data, from->columns))
         return;
+#if CONVERTS_FLOAT16
+    if (has_rows_of_float16(from)) {
+        move_float16(false, from, block);
+        return;
+    }
+#endif
 #define GATHER(dtype, type, read, write)  \
     case dtype:                           \
         EACH_ELEMENT(type, from, block, { \
@@ -154,6 +177,12 @@ static void scatter(const rush_patch *patch, const void *packed) {
             copy_vectors((elem *)to->data + r * to->row_stride, block + r * to->columns, to->columns);
         return;
     }
+#if CONVERTS_FLOAT16
+    if (has_rows_of_float16(to)) {
+        move_float16(true, to, (elem *)block);
+        return;
+    }
+#endif
 #define SCATTER(dtype, type, read, write) \
     case dtype:                           \
         EACH_ELEMENT(type, to, block, {   \

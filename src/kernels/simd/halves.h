@@ -11,6 +11,11 @@
 #define HAS_HALVES (ELEM_IS_FLOAT && ELEM_BITS == 32)
 #if HAS_HALVES
 
+#if (VECTOR_BYTES == 64 && defined(__AVX512F__)) || (VECTOR_BYTES == 32 && defined(__F16C__)) || \
+    (VECTOR_BYTES == 16 && defined(__aarch64__))
+#define CONVERTS_FLOAT16 1  // in one instruction
+#endif
+
 #if VECTOR_BYTES == 64 && defined(__AVX512F__)
 VECTOR bits v_load_halves(const void *p) { return (bits)_mm512_cvtepu16_epi32(_mm256_loadu_si256(p)); }
 VECTOR void v_store_halves(void *p, bits a) { _mm256_storeu_si256(p, _mm512_cvtepi32_epi16((__m512i)a)); }

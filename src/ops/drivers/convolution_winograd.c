@@ -30,11 +30,11 @@ static int64_t choose_tile(const job *j, const rush_volume *to) {
 }
 
 // Each chunk reads all the weights, or all their gradient, so a few tiles over make the others longer and not a chunk
-// of their own.
-static void cut_into_blocks(rush_winograd *a, bool makes_weights) {
+// of their own. A block of transformed weights must stay in L2.
+static void cut_into_blocks(rush_winograd *a, bool makes_weights, rush_dtype dtype) {
     const int64_t usual = makes_weights || a->inputs * a->c.channels > 64 * 64 ? 72 : 36;
     const int64_t chunks = rush_larger((a->tiles + usual / 2) / usual, 1);
-    const int64_t blocks = rush_ceil_div(a->inputs, makes_weights ? 64 : 128);
+    const int64_t blocks = rush_ceil_div(a->inputs, makes_weights || rush_panel(dtype) > 32 ? 64 : 128);
     a->chunk = rush_round_up(rush_ceil_div(a->tiles, chunks), RUSH_TILE_ROWS);
     a->depth = rush_round_up(rush_ceil_div(a->inputs, blocks), RUSH_WINOGRAD_STAGED);
 }
@@ -102,7 +102,7 @@ bool rush_convolve_by_winograd(const job *j, rush_convolution_role result) {
         .flipped = back,
         .zeros_left = &zeros_left,
         .overflowed = &overflowed};
-    cut_into_blocks(&a, result == RUSH_W);
+    cut_into_blocks(&a, result == RUSH_W, j->dtype);
     if (result == RUSH_W) make_weights(j, &a);
     else make_image(j, &a);
     return zeros_left >= 0 && !overflowed;
