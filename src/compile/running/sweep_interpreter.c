@@ -34,18 +34,12 @@ static int share_strips(rush_nest_step *sweep, const int *last_use, int *spare) 
     return count;
 }
 
-static bool can_join_rounds(const rush_nest *nest, const rush_nest_step *sweep) {
-    const int lane = rush_lane_loop(&sweep->loops);
-    bool can = lane > 0 && rush_loop_size(&sweep->loops, lane, nest->tile_rows) < FEW_LANES;
-    for (int v = 0; v < sweep->n_instructions; v++) can &= !sweep->instructions[v].box.limits;
-    return can;
-}
-
 static void link_instruction(rush_nest_step *sweep, int v, rush_dtype compute) {
     rush_sweep_instruction *i = &sweep->instructions[v];
     const rush_op *op = i->code == RUSH_FOLD ? rush_combining_op(i->reducer) : i->op;
     if (op) i->loop = op->loops[rush_isa_row][rush_element_column(compute)];
-    i->is_single = !i->varies && !(sweep->joins_rounds && i->address.strides[rush_lane_loop(&sweep->loops) - 1]);
+    const int around = rush_lane_loop(&sweep->loops) - 1;
+    i->is_single = !i->varies && !(sweep->joins_rounds && (i->address.strides[around] || i->box.limits >> around & 1));
     for (int k = 0; k < i->count; k++) {
         rush_sweep_instruction *input = &sweep->instructions[i->in[k]];
         i->single |= (unsigned)input->is_single << k;
@@ -58,7 +52,8 @@ static void link_instruction(rush_nest_step *sweep, int v, rush_dtype compute) {
 int64_t rush_prepare_sweep(const rush_nest *nest, rush_nest_step *sweep, rush_heap *scratch) {
     int *last_use = RUSH_TAKE(scratch, 2 * sweep->n_instructions, int);
     if (!last_use) return 0;
-    sweep->joins_rounds = can_join_rounds(nest, sweep);
+    const int lane = rush_lane_loop(&sweep->loops);
+    sweep->joins_rounds = lane > 0 && rush_loop_size(&sweep->loops, lane, nest->tile_rows) < FEW_LANES;
     for (int v = 0; v < sweep->n_instructions; v++) {
         link_instruction(sweep, v, nest->compute);
         for (int k = 0; k < sweep->instructions[v].count; k++) last_use[sweep->instructions[v].in[k]] = v;
@@ -94,8 +89,8 @@ typedef struct {
     int64_t rounds, n;  // in this strip: of the loop around the lanes, and the lanes in each
 } strip;
 
-static char *address_of(const strip *s, const rush_strided *a, int64_t lane) {
-    int64_t offset = a->offset + lane * a->strides[s->lane];
+static char *address_of(const strip *s, const rush_strided *a, int64_t round, int64_t lane) {
+    int64_t offset = a->offset + lane * a->strides[s->lane] + (round ? round * a->strides[s->lane - 1] : 0);
     for (int l = 0; l <= s->lane; l++) offset += s->at[l] * a->strides[l];
     return s->pointers[a->pointer] + offset * s->size;
 }
@@ -108,21 +103,33 @@ static bool is_packed(const strip *s, const rush_strided *a) {
     return a->strides[s->lane] == 1 && (s->rounds == 1 || a->strides[s->lane - 1] == s->n);
 }
 
-// The lanes of the strip, of n, that are in a box.
-static void clip_strip(const strip *s, const rush_box *box, int64_t n, int64_t *begin, int64_t *end) {
-    *begin = 0;
-    *end = n;
-    for (int l = 0; box->limits >> l; l++) {
+// A rectangle of a strip's rounds and lanes. An empty one has no rounds.
+typedef struct {
+    int64_t first_round, end_round, begin, end;
+    bool is_whole;
+} strip_part;
+
+// What is in the instruction's box.
+static strip_part clip_strip(const strip *s, const rush_sweep_instruction *i) {
+    const strip_part all = {.end_round = i->is_single ? 1 : s->rounds, .end = i->is_single ? 1 : s->n};
+    strip_part part = all;
+    for (int l = 0; i->box.limits >> l; l++) {
         int64_t low, high;
-        if (!(box->limits >> l & 1)) continue;
-        rush_clip_loop(&s->sweep->loops, box, l, s->first_row, s->rows, &low, &high);
+        if (!(i->box.limits >> l & 1)) continue;
+        rush_clip_loop(&s->sweep->loops, &i->box, l, s->first_row, s->rows, &low, &high);
+        low = rush_larger(low - s->at[l], 0);
+        high = rush_smaller(high - s->at[l], l == s->lane ? all.end : l == s->lane - 1 ? all.end_round : 1);
+        if (low >= high) return (strip_part){0};
         if (l == s->lane) {
-            *begin = rush_smaller(rush_larger(low - s->at[l], 0), *end);
-            *end = rush_larger(rush_smaller(high - s->at[l], *end), *begin);
-        } else if (s->at[l] < low || s->at[l] >= high) {
-            *end = 0;
+            part.begin = low;
+            part.end = high;
+        } else if (l == s->lane - 1) {
+            part.first_round = low;
+            part.end_round = high;
         }
     }
+    part.is_whole = part.end_round - part.first_round == all.end_round && part.end - part.begin == all.end;
+    return part;
 }
 
 static void copy_lanes(const strip *s, char *to, const char *from, bool is_single, int64_t begin, int64_t end) {
@@ -131,20 +138,20 @@ static void copy_lanes(const strip *s, char *to, const char *from, bool is_singl
     else memcpy(to + begin * s->size, from + begin * s->size, (size_t)((end - begin) * s->size));
 }
 
-static char *load_in_box(const strip *s, const rush_sweep_instruction *i, char *slot, int64_t n) {
-    int64_t begin, end;
-    clip_strip(s, &i->box, n, &begin, &end);
-    if (end - begin == n) return address_of(s, &i->address, 0);
-    memset(slot, 0, (size_t)(begin * s->size));
-    if (begin < end)
-        memcpy(slot + begin * s->size, address_of(s, &i->address, begin), (size_t)((end - begin) * s->size));
-    memset(slot + end * s->size, 0, (size_t)((n - end) * s->size));
+static char *load_part(const strip *s, const rush_strided *a, strip_part part, char *slot, int64_t n) {
+    memset(slot, 0, (size_t)(n * s->size));
+    for (int64_t r = part.first_round; r < part.end_round; r++)
+        copy_lanes(s, slot + (r * s->n + part.begin) * s->size, address_of(s, a, r, part.begin), !a->strides[s->lane],
+                   0, part.end - part.begin);
     return slot;
 }
 
 static char *load(const strip *s, const rush_sweep_instruction *i, char *slot, int64_t n) {
-    if (i->box.limits) return load_in_box(s, i, slot, n);
-    char *first = address_of(s, &i->address, 0);
+    if (i->box.limits) {
+        const strip_part part = clip_strip(s, i);
+        if (!part.is_whole) return load_part(s, &i->address, part, slot, n);
+    }
+    char *first = address_of(s, &i->address, 0, 0);
     if (i->is_single || is_packed(s, &i->address)) return first;
     rush_kernels(s->compute)
         ->gather(slot, &(rush_patch){.data = first,
@@ -157,11 +164,15 @@ static char *load(const strip *s, const rush_sweep_instruction *i, char *slot, i
 }
 
 static void choose(const strip *s, const rush_sweep_instruction *i, char *out, int64_t n) {
-    int64_t begin, end;
-    clip_strip(s, &i->box, n, &begin, &end);
-    copy_lanes(s, out, s->values[i->in[1]], i->single & 2, 0, begin);
-    copy_lanes(s, out, s->values[i->in[0]], i->single & 1, begin, end);
-    copy_lanes(s, out, s->values[i->in[1]], i->single & 2, end, n);
+    const strip_part part = clip_strip(s, i);
+    int64_t done = 0;
+    for (int64_t r = part.first_round; r < part.end_round && done < n; r++) {
+        const int64_t begin = r * s->n + part.begin, end = part.is_whole ? n : r * s->n + part.end;
+        copy_lanes(s, out, s->values[i->in[1]], i->single & 2, done, begin);
+        copy_lanes(s, out, s->values[i->in[0]], i->single & 1, begin, end);
+        done = end;
+    }
+    copy_lanes(s, out, s->values[i->in[1]], i->single & 2, done, n);
 }
 
 static rush_task *build_of(const strip *s, const rush_kernel *kernel) {
@@ -171,7 +182,7 @@ static rush_task *build_of(const strip *s, const rush_kernel *kernel) {
 static void store_or_fold(const strip *s, const rush_sweep_instruction *i) {
     const bool is_one_run = is_packed(s, &i->address);
     const int64_t n = is_one_run ? s->rounds * s->n : s->n;
-    char *to = address_of(s, &i->address, 0);
+    char *to = address_of(s, &i->address, 0, 0);
     const char *x = s->values[i->in[0]];
     for (int64_t r = 0; r < (is_one_run ? 1 : s->rounds); r++) {
         char *own = to + r * round_bytes(s, &i->address);
@@ -182,7 +193,7 @@ static void store_or_fold(const strip *s, const rush_sweep_instruction *i) {
 }
 
 static void fold_lanes(const strip *s, const rush_sweep_instruction *i, char *totals) {
-    char *cell = address_of(s, &i->address, 0), *spread = s->scratch + table_bytes(s->sweep);
+    char *cell = address_of(s, &i->address, 0, 0), *spread = s->scratch + table_bytes(s->sweep);
     const char *x = i->single ? spread : s->values[i->in[0]];
     if (i->single) copy_lanes(s, spread, s->values[i->in[0]], true, 0, s->n);
     for (int64_t r = 0; r < s->rounds; r++) {
@@ -210,7 +221,7 @@ static void run_strip(const strip *s) {
         const int64_t n = i->is_single ? 1 : s->rounds * s->n;
         const void *in[RUSH_MAX_OPERANDS];
         for (int k = 0; k < i->count; k++) in[k] = s->values[i->in[k]];
-        char *out = i->store ? address_of(s, &all[i->store].address, 0) : s->scratch + i->slot;
+        char *out = i->store ? address_of(s, &all[i->store].address, 0, 0) : s->scratch + i->slot;
         if (i->code == RUSH_APPLY) {
             i->loop(n, out, in, i->single);
         } else if (i->code == RUSH_LOAD) {
