@@ -58,10 +58,10 @@ static void check_attention(sizes s, masking kind, rush_dtype dtype, double tole
 }
 
 static void check_each_size(rush_dtype dtype, double tolerance) {
-    static const sizes cases[] = {{1, 1, 1, 1, 1, 1},     {6, 2, 1, 41, 16, 50}, {18, 1, 4, 17, 6, 7},
-                                  {2, 1, 2, 1030, 3, 2},  {2, 2, 5, 7, 3, 65},   {4, 2, 8, 16, 34, 16},
-                                  {1, 1, 13, 257, 4, 17}, {2, 1, 7, 530, 2, 3},  {1, 1, 97, 64, 8, 4},
-                                  {1, 1, 386, 18, 2, 1}};
+    static const sizes cases[] = {{1, 1, 1, 1, 1, 1},     {6, 2, 1, 41, 16, 50},  {18, 1, 4, 17, 6, 7},
+                                  {2, 1, 2, 1030, 3, 2},  {2, 2, 5, 7, 3, 65},    {4, 2, 8, 16, 34, 16},
+                                  {1, 1, 13, 257, 4, 17}, {2, 1, 7, 530, 2, 3},   {1, 1, 97, 64, 8, 4},
+                                  {1, 1, 386, 18, 2, 1},  {1, 1, 103, 67, 66, 18}};
     for (int i = 0; i < MASKS * RUSH_LENGTH(cases); i++) check_attention(cases[i / MASKS], i % MASKS, dtype, tolerance);
 }
 

@@ -64,12 +64,13 @@ static inline int64_t rows_in_block(const rush_attention_args *h, int64_t first)
 }
 
 // Turns a query's products with the first `seen` keys into probabilities, and their gradients into the products'.
-static void pull_back_softmax(const rush_attention_args *h, int64_t query, int64_t seen, elem *p, elem *grad) {
+// `mean` is the dot product of its result and that result's gradient.
+static void pull_back_softmax(const rush_attention_args *h, int64_t query, int64_t seen, elem mean, elem *p,
+                              elem *grad) {
     const val largest = finish_scores(h, p, query, (key_range){.end = seen});
     const elem *scaling = h->scaling.data ? (const elem *)h->scaling.data + 2 * query : NULL;
     const val sum = exponentiate_scores(p, seen, scaling ? scaling[0] : shift_for(v_fold(v_at_least, largest)[0]));
     const elem scale = (elem)h->scale, share = scaling ? scaling[1] : share_for(v_sum(sum));
-    const elem mean = dot_row(row_of(h->grad_out, query), row_of(h->out, query), h->value_depth);
     for (int64_t i = 0; i < seen; i += LANES) {
         const val probability = v_load(p + i) * share;
         v_store(p + i, probability);
@@ -93,8 +94,10 @@ static void attend_one_head_backward(const rush_attention_args *h, void *scratch
                   (rush_matrix){s.keys_across, s.stride, 1}, scratch);
         head_gemm(s.grad_scores, s.stride, false, rows, width, h->value_depth, grad_out,
                   (rush_matrix){s.values_across, s.stride, 1}, scratch);
-        for (int64_t r = 0; r < rows; r++)
-            pull_back_softmax(h, first + r, seen, s.scores + r * s.stride, s.grad_scores + r * s.stride);
+        for (int64_t r = 0; r < rows; r++) {
+            const elem mean = dot_row(row_of(h->grad_out, first + r), row_of(h->out, first + r), h->value_depth);
+            pull_back_softmax(h, first + r, seen, mean, s.scores + r * s.stride, s.grad_scores + r * s.stride);
+        }
         rush_matrix p_across = {s.scores, 1, s.stride}, grad_across = {s.grad_scores, 1, s.stride};
         head_gemm(h->grad_v.data, h->grad_v.stride, true, seen, h->value_depth, rows, p_across, grad_out, scratch);
         head_gemm(h->grad_k.data, h->grad_k.stride, true, seen, h->depth, rows, grad_across, rows_from(h->q, first),

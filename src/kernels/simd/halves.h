@@ -40,10 +40,11 @@ VECTOR val v_load_bfloat16(const void *p) {
 VECTOR val v_load_bfloat16(const void *p) { return (val)(v_load_halves(p) << 16); }
 #endif
 
-VECTOR void v_store_bfloat16(void *p, val a) {
+VECTOR bits v_to_bfloat16(val a) {
     const bits rounded = ((bits)a + 0x7fff + ((bits)a >> 16 & 1)) >> 16;
-    v_store_halves(p, (bits)v_select(v_ne(a, a), (val)((bits){0} + 0x7fc0), (val)rounded));
+    return (bits)v_select(v_ne(a, a), (val)((bits){0} + 0x7fc0), (val)rounded);
 }
+VECTOR void v_store_bfloat16(void *p, val a) { v_store_halves(p, v_to_bfloat16(a)); }
 
 #if VECTOR_BYTES == 64 && defined(__AVX512F__)
 VECTOR val v_load_float16(const void *p) { return _mm512_cvtph_ps(_mm256_loadu_si256(p)); }

@@ -1,7 +1,7 @@
 // Scaled dot-product attention: a kernel over [batch, heads, rows, depth], and the formula for everything else.
 #include "autograd/autograd.h"
 #include "call/batching.h"
-#include "kernels/attention/backward.h"
+#include "kernels/attention/backward_by_pairs.h"
 #include "kernels/attention/few_queries.h"
 #include "kernels/attention/forward.h"
 #include "tensor/launch.h"
@@ -176,10 +176,16 @@ static void flash_attention_backward_run(const rush_call *c) {
     a.grad_q = rows_of(c->out[Q]);
     a.grad_k = rows_of(c->out[K]);
     a.grad_v = rows_of(c->out[V]);
-    rush_launch(a.half ? &rush_kernel_half_attention_backward : &rush_kernel_attention_backward, compute, &a,
+    a.by_pairs =
+        a.half == RUSH_BFLOAT16 && a.depth % 2 == 0 && a.value_depth % 2 == 0 && rush_may_use(RUSH_BFLOAT16_DOTS);
+    const rush_kernel *kernel = a.by_pairs ? &rush_kernel_paired_attention_backward
+                                : a.half   ? &rush_kernel_half_attention_backward
+                                           : &rush_kernel_attention_backward;
+    rush_launch(kernel, compute, &a,
                 (rush_work){.items = c->in[Q]->shape[0] * a.heads,
                             .cost = 2 * cost_of_queries(&a, a.queries),
-                            .scratch = rush_attention_backward_scratch(&a, rush_dtypes[compute].size)});
+                            .scratch = a.by_pairs ? rush_paired_backward_scratch(&a)
+                                                  : rush_attention_backward_scratch(&a, rush_dtypes[compute].size)});
 }
 static rush_tensor *flash_attention_backward(const rush_call *c) {
     const flash_attention_backward_attrs *a = c->attrs;
