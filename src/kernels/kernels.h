@@ -63,6 +63,7 @@ typedef struct {
     int64_t first_row;       // below m: the rows are done from about there on, and then those before
     bool by_slabs;           // for few rows and a large b, which must have unit column stride
     bool strays_by_dots;     // for a long k, along which a runs, and a b with unit column stride
+    bool keeps_sums;         // for a half type: c and the addend are float32
 } rush_gemm;
 
 enum { RUSH_TILE_ROWS = 6, RUSH_GEMM_SCRATCH = 512 << 10 };

@@ -75,11 +75,13 @@ static void check_half_convolution(geometry g, rush_dtype dtype, bool channels_l
 }
 
 TEST_ON_EACH_ISA(half_convolutions_round_once) {
-    static const geometry cases[] = {{2, 1, 34, 33, 12, 11, 1, 1, 0, 1},
-                                     {3, 1, 33, 40, 7, 7, 1, 2, 0, 1},
-                                     {2, 1, 6, 65, 9, 10, 3, 1, 2, 2},
-                                     {1, 1, 4, 33, 3, 37, 3, 2, 1, 1},
-                                     {1, 1, 3, 5, 8, 8, 3, 2, 1, 1}};
+    static const geometry cases[] = {
+        {2, 1, 34, 33, 12, 11, 1, 1, 0, 1}, {3, 1, 33, 40, 7, 7, 1, 2, 0, 1},
+        {2, 1, 6, 65, 9, 10, 3, 1, 2, 2},   {1, 1, 4, 33, 3, 37, 3, 2, 1, 1},
+        {1, 1, 3, 5, 8, 8, 3, 2, 1, 1},     {5, 1, 17, 34, 9, 8, 3, 2, 1, 1},  // gradients by products
+        {3, 1, 16, 33, 3, 4, 3, 1, 2, 2},                                      // of a large weight
+        {5, 1, 18, 32, 57, 56, 5, 2, 2, 1}};                                   // in several
+
     const bool can_emulate = strcmp(rush_isa(), "avx512") != 0 && strcmp(rush_isa(), "neon") != 0;
     const unsigned dots = can_emulate ? RUSH_BFLOAT16_DOTS : rush_isa_extensions;
     for (int i = 0; i < 6 * RUSH_LENGTH(cases); i++) {

@@ -8,8 +8,7 @@
 typedef struct {
     rush_window_axis axes[3];
     int64_t samples, channels, size;
-    const void *x;
-    void *matrix;
+    void *x, *matrix;
 } rush_unfold_args;
 
 #ifdef ELEM_BITS
@@ -131,4 +130,36 @@ static void unfold_pixels(const rush_unfold_args *a, int64_t begin, int64_t end,
     }
 }
 RUSH_KERNEL(unfold_pixels, UNTYPED);  // an item is a row of a sample's result
+
+#if ELEM_IS_FLOAT && ELEM_BITS == 32
+// The window along an axis whose tap meets that place, or -1.
+static inline int64_t window_of_tap(const rush_window_axis *axis, int64_t place, int64_t tap) {
+    const int64_t start = place + axis->padding - tap * axis->dilation;
+    return start >= 0 && start % axis->stride == 0 && start / axis->stride < axis->pooled ? start / axis->stride : -1;
+}
+
+// The adjoint of unfold_pixels: each element of x is the sum of its copies in the matrix.
+static void fold_pixels(const rush_unfold_args *a, int64_t begin, int64_t end, void *scratch) {
+    const rush_window_axis d = a->axes[0], h = a->axes[1], w = a->axes[2];
+    const int64_t n = a->channels, taps = d.window * h.window * w.window;
+    for (int64_t item = begin; item < end; item++) {
+        elem *row = memset((elem *)a->x + item * w.size * n, 0, w.size * n * sizeof(elem));
+        for (int64_t tap_row = 0; tap_row < d.window * h.window; tap_row++) {
+            const int64_t deep = window_of_tap(&d, item / h.size % d.size, tap_row / h.window);
+            const int64_t down = window_of_tap(&h, item % h.size, tap_row % h.window);
+            const int64_t first_pixel = ((item / h.size / d.size * d.pooled + deep) * h.pooled + down) * w.pooled;
+            for (int64_t tap = 0; tap < w.window && deep >= 0 && down >= 0; tap++) {
+                const tap_run across = run_of_tap(&w, tap);
+                for (int64_t k = 0; k < across.count; k++) {
+                    const int64_t line = (first_pixel + across.first + k) * taps + tap_row * w.window + tap;
+                    const elem *from = (const elem *)a->matrix + line * n;
+                    elem *to = row + (across.place + k * w.stride) * n;
+                    EACH_VECTOR(n, v_store_some(to + i, v_load_some(to + i, left) + v_load_some(from + i, left), left));
+                }
+            }
+        }
+    }
+}
+RUSH_KERNEL(fold_pixels, FLOAT32);  // an item is a row of a sample of x
+#endif
 #endif

@@ -17,6 +17,7 @@ typedef struct {
     int64_t tiles, chunk;         // in all, and at a time
     int64_t depth;                // the inputs in a block, a multiple of RUSH_WINOGRAD_STAGED
     bool flipped;                 // the window is read backwards
+    bool inputs_last;             // in the order of the points of the weights' gradient
     _Atomic int64_t *zeros_left;  // how many more weights may be zero. Below none, the kernels give up
     _Atomic bool *overflowed;     // a result is not finite
 } rush_winograd;
@@ -116,9 +117,9 @@ VECTOR void make_points(const int tile, tile_matrix *times, const int given, con
     store_points(tile, times, square, points, plane);
 }
 
-// To `wanted` x `wanted` vectors that are PANEL apart. Returns their sum without the bias.
+// To `wanted` x `wanted` vectors that are `step` apart. Returns their sum without the bias.
 VECTOR val reduce_points(const int tile, tile_matrix *times, const int wanted, const elem *points, int64_t plane,
-                         val bias, elem *to) {
+                         val bias, elem *to, int64_t step) {
     val square[MOST_POINTS], total = v_const(0);
     UNROLL for (int i = 0; i < tile + 2; i++) {
         UNROLL for (int j = 0; j < tile + 2; j++, points += plane) square[i * (tile + 2) + j] = v_load(points);
@@ -129,7 +130,7 @@ VECTOR val reduce_points(const int tile, tile_matrix *times, const int wanted, c
         val column = square[j];
         UNROLL for (int i = 0; i < wanted; i++) {
             if (i) column += square[i * (tile + 2) + j];
-            v_store(to + (i * wanted + j) * PANEL, square[i * (tile + 2) + j] + bias);
+            v_store(to + (i * wanted + j) * step, square[i * (tile + 2) + j] + bias);
         }
         total += column;
     }
@@ -140,7 +141,7 @@ VECTOR void spread_tile(const int tile, const elem *results, elem *points, int64
     make_points(tile, times_a, tile, results, PANEL, points, plane);
 }
 VECTOR val reduce_tile(const int tile, const elem *points, int64_t plane, val bias, elem *results) {
-    return reduce_points(tile, times_a_transposed, tile, points, plane, bias, results);
+    return reduce_points(tile, times_a_transposed, tile, points, plane, bias, results, PANEL);
 }
 
 // Makes the points of the tile whose corner is at that row and column of `image`, for n channels.
@@ -399,6 +400,7 @@ static void winograd_weights(const rush_winograd *a, int64_t begin, int64_t end,
     const int64_t input_blocks = rush_winograd_blocks(a), panels = count_panels(&a->c),
                   output_blocks = rush_ceil_div(panels, PANELS), chunks = rush_ceil_div(a->tiles, a->chunk);
     const int64_t share = rush_round_up(9 * a->inputs, PANEL_ROWS) * PANEL, sums = rush_winograd_weights(a, PANEL);
+    const int64_t per_input = a->inputs_last ? PANEL : 9 * PANEL, per_tap = a->inputs_last ? a->inputs * PANEL : PANEL;
     for (int64_t item = begin; item < end; item++) {
         const int64_t slice = item / output_blocks / input_blocks,
                       channel = item / output_blocks % input_blocks * a->depth,
@@ -415,12 +417,12 @@ static void winograd_weights(const rush_winograd *a, int64_t begin, int64_t end,
                                 chunk == first_chunk);
         }
         for (int64_t i = 0; i < own; i++) {
-            elem *taps = (elem *)a->c.packed + (slice * panels + first_panel + i) * share + channel * 9 * PANEL;
+            elem *taps = (elem *)a->c.packed + (slice * panels + first_panel + i) * share + channel * per_input;
             const int64_t width = panel_of(&a->c, first_panel + i).width;
             for (int64_t c = 0; c < n; c++) {
                 for (int64_t j = 0; j < width; j += LANES)
                     WITH_TILE(a, reduce_points, times_g_transposed, 3, r.weights + i * sums + c * PANEL + j,
-                              r.weight_plane, v_const(0), taps + 9 * c * PANEL + j);
+                              r.weight_plane, v_const(0), taps + c * per_input + j, per_tap);
             }
         }
     }

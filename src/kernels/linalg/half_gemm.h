@@ -84,10 +84,23 @@ VECTOR void round_rows_to(const rush_dtype dtype, const rush_gemm *g, int64_t ro
     }
 }
 
+VECTOR void keep_rows(const rush_gemm *g, int64_t row, int64_t column, const elem *sums, int64_t pitch, int64_t rows,
+                      int64_t columns) {
+    for (int64_t r = row; r < row + rows; r++, sums += pitch) {
+        elem *c = (elem *)g->c + r * g->c_stride + column;
+        const elem *addend = g->addend ? (const elem *)g->addend + r * g->addend_stride + column : NULL;
+        EACH_VECTOR(columns, {
+            const val sum = v_load_some(sums + i, left);
+            v_store_some(c + i, addend ? sum + v_load_some(addend + i, left) : sum, left);
+        });
+    }
+}
+
 // Adds the addend to a rectangle of sums, and rounds it into C.
 static void round_rows(rush_dtype dtype, const rush_gemm *g, int64_t row, int64_t column, const elem *sums,
                        int64_t pitch, int64_t rows, int64_t columns) {
-    if (dtype == RUSH_FLOAT16) round_rows_to(RUSH_FLOAT16, g, row, column, sums, pitch, rows, columns);
+    if (g->keeps_sums) keep_rows(g, row, column, sums, pitch, rows, columns);
+    else if (dtype == RUSH_FLOAT16) round_rows_to(RUSH_FLOAT16, g, row, column, sums, pitch, rows, columns);
     else round_rows_to(RUSH_BFLOAT16, g, row, column, sums, pitch, rows, columns);
 }
 
@@ -158,7 +171,7 @@ static void multiply_few_half_rows(const word_routines *h, rush_dtype dtype, con
     }
 }
 
-// Every operand of `g` is of that dtype, and k is positive. With .by_slabs, a must run along k.
+// The operands of `g` are of that dtype, and k is positive. With .by_slabs, a must run along k.
 // Scratch: gemm's, the sums, and the few rows if there are few.
 static void half_gemm(rush_dtype dtype, bool by_pairs, const rush_gemm *g, void *scratch) {
     const word_routines *h = routines_for(dtype, by_pairs);

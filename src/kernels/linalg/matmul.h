@@ -20,11 +20,12 @@ static inline rush_gemm part_of_product(const rush_matmul_args *a, int64_t part,
     const int64_t layer = part / (a->down * a->across), item = layer / a->deep, k = layer % a->deep * a->depth;
     const int64_t row = part / a->across % a->down * a->rows, column = part % a->across * a->columns;
     const int64_t a_start = a->a_offsets ? a->a_offsets[item] : 0, b_start = a->b_offsets ? a->b_offsets[item] : 0;
+    const int64_t c_size = a->g.keeps_sums ? (int64_t)sizeof(elem) : size;
     rush_gemm g = a->g;
     g.a.data = moved_on(g.a.data, (a_start + row * g.a.row_stride + k * g.a.column_stride) * size);
     g.b.data = moved_on(g.b.data, (b_start + k * g.b.row_stride + column * g.b.column_stride) * size);
-    g.c = (void *)moved_on(g.c, ((layer * g.m + row) * g.c_stride + column) * size);
-    g.addend = k ? NULL : moved_on(g.addend, (row * g.addend_stride + column) * size);
+    g.c = (void *)moved_on(g.c, ((layer * g.m + row) * g.c_stride + column) * c_size);
+    g.addend = k ? NULL : moved_on(g.addend, (row * g.addend_stride + column) * c_size);
     g.m = rush_smaller(a->rows, g.m - row);
     g.n = rush_smaller(a->columns, g.n - column);
     g.k = rush_smaller(a->depth, g.k - k);

@@ -63,17 +63,20 @@ static volume padded(const job *j, rush_tensor *t, const int64_t *before, const 
 
 // ---- Groups with many channels
 
+rush_lattice rush_first_axis_last(rush_lattice l) {
+    rush_lattice turned;
+    for (int d = 0; d < 4; d++) {
+        turned.size[d] = l.size[(d + 1) % 4];
+        turned.stride[d] = l.stride[(d + 1) % 4];
+    }
+    return turned;
+}
+
 // Taps are taken in the order in which the image has them.
 static void order_taps(rush_correlation *a) {
     if (a->taps.stride[0] != 1) return;
-    rush_lattice *both[] = {&a->taps, &a->w.at};
-    for (int i = 0; i < 2; i++) {
-        rush_lattice l = *both[i];
-        for (int d = 0; d < 4; d++) {
-            both[i]->size[d] = l.size[(d + 1) % 4];
-            both[i]->stride[d] = l.stride[(d + 1) % 4];
-        }
-    }
+    a->taps = rush_first_axis_last(a->taps);
+    a->w.at = rush_first_axis_last(a->w.at);
 }
 
 static size_t scratch_for(const job *j, int64_t taps) {

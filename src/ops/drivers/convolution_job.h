@@ -27,12 +27,16 @@ typedef struct {
 // strides.
 rush_lattice rush_lattice_of(int64_t count, int64_t stride, const rush_volume *v, const rush_volume *extent,
                              const int64_t *steps);
+rush_lattice rush_first_axis_last(rush_lattice l);
 
 // Packs the weights, and makes a->y.
 void rush_run_correlation(const rush_convolution_job *j, rush_correlation *a);
 
 // From x to y; or, with `flipped`, the axis of the transposed convolution that does the same at stride 1.
 rush_window_axis rush_convolution_axis(const rush_convolution_job *j, int d, bool flipped);
+
+// Whether minimal filtering would, in float32.
+bool rush_suits_winograd(const rush_convolution_job *j, rush_convolution_role result);
 
 // Each is false if it does not apply. Of the half types, they take only what is a product.
 bool rush_convolve_by_unfolding(const rush_convolution_job *j, rush_convolution_role result);

@@ -17,14 +17,18 @@ static int64_t cost_with(const rush_volume *to, int64_t tile) {
     return (tile + 2) * (tile + 2) * (count_tiles(to, tile) + 5);
 }
 
-// The side of a tile, or 0 if the direct way is better. Larger tiles round more, so they must save real time.
-static int64_t choose_tile(const job *j, const rush_volume *to) {
-    enum { LEAST_SAVING = 4 << 20 };
+bool rush_suits_winograd(const job *j, rush_convolution_role result) {
+    const rush_volume *to = result == RUSH_X ? &j->x : &j->y;
     bool suits = rush_is_float(j->dtype) && j->tensors[0]->ndim == 4 && j->groups == 1 &&
                  rush_smaller(j->inputs, j->outputs) >= 16;
     for (int d = 1; d < 3; d++)
         suits &= j->w.size[2 + d] == 3 && j->stride[d] == 1 && j->dilation[d] == 1 && to->size[2 + d] >= 4;
-    if (!suits || count_tiles(to, 2) < 16) return 0;
+    return suits && count_tiles(to, 2) >= 16;
+}
+
+// The side of a tile. Larger tiles round more, so they must save real time.
+static int64_t choose_tile(const job *j, const rush_volume *to) {
+    enum { LEAST_SAVING = 4 << 20 };
     const double saving = (double)(cost_with(to, 2) - cost_with(to, 4)) * (double)(j->inputs * j->outputs);
     return j->dtype == RUSH_FLOAT32 && saving >= LEAST_SAVING ? 4 : 2;
 }
@@ -58,6 +62,8 @@ static void make_image(const job *j, rush_winograd *a) {
 static void make_weights(const job *j, rush_winograd *a) {
     const int64_t width = rush_panel(j->dtype), panels = rush_ceil_div(a->c.channels, width), taps = 9 * a->inputs;
     const int64_t blocks = rush_winograd_blocks(a) * rush_ceil_div(a->c.channels, RUSH_WINOGRAD_OUTPUTS);
+    a->inputs_last = a->c.w.at.stride[0] == 1;
+    if (a->inputs_last) a->c.w.at = rush_first_axis_last(a->c.w.at);
     a->c.slices = rush_larger(1, rush_smaller(RUSH_ENOUGH_ITEMS / 2 / blocks, rush_ceil_div(a->tiles, a->chunk) / 4));
     a->c.packed = rush_workspace(a->c.slices * panels * rush_round_up(taps, RUSH_TILE_ROWS) * width, j->bytes);
     const int64_t products = rush_winograd_points(a) * a->tiles / a->c.slices * a->inputs * a->c.channels / blocks;
@@ -77,8 +83,8 @@ static void make_weights(const job *j, rush_winograd *a) {
 bool rush_convolve_by_winograd(const job *j, rush_convolution_role result) {
     const bool back = result == RUSH_X;
     const rush_volume *from = back ? &j->y : &j->x, *to = back ? &j->x : &j->y, *w = &j->w;
+    if (!rush_suits_winograd(j, result) || !rush_can_read_operands()) return false;
     const int64_t tile = choose_tile(j, to), inputs = from->size[1];
-    if (!tile || !rush_can_read_operands()) return false;
 
     _Atomic int64_t zeros_left = j->tensors[RUSH_W]->numel / 1024;  // a few are chance
     _Atomic bool overflowed = false;
