@@ -14,7 +14,9 @@
 #define IN_REGISTER(vector) (void)(vector)
 #endif
 
-enum { STREAMS = 4 };
+// A vector is a whole line of the cache. Such CPUs read fastest if asked for each line early, and all the way into L1.
+enum { STREAMS = 4, IS_WIDE = VECTOR_BYTES == LINE_BYTES };
+#define PREFETCH_STREAM(address) __builtin_prefetch((const void *)(address), 0, IS_WIDE ? 3 : 2)
 
 // Odd if it is long, so that the streams don't meet in one set of the cache.
 static inline int64_t stream_length(int64_t lines, int streams) {
@@ -33,7 +35,10 @@ typedef struct {
     int64_t many_bytes, few_stride, c_many, c_few, addend_many, addend_few;
 } dot_products;
 
-enum { DOT_FEW = 3 };
+enum { DOT_FEW = IS_WIDE ? 4 : 3, DOT_LEAD_BYTES = IS_WIDE ? 1024 : 512 };
+// A step prefetches in this many streams, by turns. A lone row of a narrow ISA leaves that to the CPU, with more
+// streams.
+enum { FETCHED_STREAMS = IS_WIDE ? STREAMS : 2, LONE_LINES = IS_WIDE ? STREAMS : 2 * STREAMS };
 
 // The lanes of a with those `apart` from them, and likewise of b, which get the places that have that bit.
 VECTOR val fold_two(val a, val b, const int apart) {
@@ -71,8 +76,8 @@ VECTOR void add_dots(const encoding e, const int lines, const int few, val (*sum
     }
 }
 
-// Which lines a tile has: `first`, and those at each `gap` after it. A tile of several rows also prefetches, in each
-// stream, `step` bytes for two vectors, from `ahead` bytes past its line's start.
+// Which lines a tile has: `first`, and those at each `gap` after it. A tile of four also prefetches, in each
+// stream, `step` bytes at a turn, from `ahead` bytes past its line's start.
 typedef struct {
     int64_t first, gap, first_few, ahead, step;
 } dot_place;
@@ -88,11 +93,10 @@ VECTOR void dot_tile(const encoding e, const int lines, const int few, const dot
     uintptr_t ahead = (uintptr_t)many + at->ahead, other = ahead + 2 * stride;
     const int64_t step = at->step;
     for (const elem *end = x + whole; x < end; x += LANES, many += LANES * word_bytes(e)) {
-        if (few > 1) {
-            __builtin_prefetch((const void *)ahead, 0, 2);
-            __builtin_prefetch((const void *)(ahead + (uintptr_t)stride), 0, 2);
+        if (lines == STREAMS) {
+            UNROLL for (int r = 0; r < FETCHED_STREAMS; r++) PREFETCH_STREAM(ahead + (uintptr_t)(r * stride));
             const uintptr_t later = ahead + step;
-            ahead = other;
+            ahead = IS_WIDE ? later : other;
             other = later;
         }
         add_dots(e, lines, few, sums, many, stride, x, few_stride, LANES);
@@ -115,17 +119,18 @@ VECTOR void dot_tile(const encoding e, const int lines, const int few, const dot
 // A line comes from memory in the first pass over it, and all the passes share in prefetching the next.
 VECTOR void multiply_by_dots(const encoding e, const dot_products *d) {
     const int64_t passes = rush_ceil_div(d->few_count, DOT_FEW), share = d->depth * word_bytes(e) / passes;
-    const int lines = d->few_count == 1 ? 2 * STREAMS : STREAMS;
-    dot_place at = {.step = rush_ceil_div(2 * LANES * word_bytes(e), passes)};
+    const int lines = d->few_count == 1 ? LONE_LINES : STREAMS;
+    dot_place at = {.step = rush_ceil_div(STREAMS / FETCHED_STREAMS * LANES * word_bytes(e), passes)};
     while ((at.gap = stream_length(d->many_count - at.first, lines))) {
         for (const int64_t end = at.first + at.gap; at.first < end; at.first++) {
-            at.ahead = passes == 1 ? 512 : d->many_bytes;
+            at.ahead = passes == 1 ? DOT_LEAD_BYTES : d->many_bytes;
             for (int64_t j = 0, few; j < d->few_count; j += few, at.ahead += share) {
-                few = d->few_count - j == 4 ? 2 : rush_smaller(d->few_count - j, DOT_FEW);
+                few = d->few_count - j == DOT_FEW + 1 ? DOT_FEW - 1 : rush_smaller(d->few_count - j, DOT_FEW);
                 at.first_few = j;
-                if (few == 1) dot_tile(e, 2 * STREAMS, 1, d, &at);
+                if (few == 1) dot_tile(e, LONE_LINES, 1, d, &at);
                 else if (few == 2) dot_tile(e, STREAMS, 2, d, &at);
-                else dot_tile(e, STREAMS, 3, d, &at);
+                else if (few == 3) dot_tile(e, STREAMS, 3, d, &at);
+                else dot_tile(e, STREAMS, DOT_FEW, d, &at);
             }
         }
         at.first += (lines - 1) * at.gap;
@@ -172,7 +177,7 @@ VECTOR void add_slab_piece(const encoding e, const int lines, const int vectors,
     const int64_t word_step = p->b_bytes * elements_in_word(e), stride = gap * word_step;
     const char *b = p->b + k * word_step + column * encoded_bytes(e);
     // It prefetches a little further along the line, or from the end of that at the start of the next.
-    const int64_t width = p->columns * encoded_bytes(e), lead = rush_smaller(width, 768);
+    const int64_t width = p->columns * encoded_bytes(e), lead = rush_smaller(width, IS_WIDE ? 1280 : 768);
     const int64_t ahead = column * encoded_bytes(e) + lead < width ? lead : word_step - width + lead;
     val piece[STREAMS][SLAB_VECTORS];
     UNROLL for (int s = 0; s < lines; s++) {
@@ -181,7 +186,7 @@ VECTOR void add_slab_piece(const encoding e, const int lines, const int vectors,
         UNROLL for (int half = 0; half < elements_in_word(e); half++) {
             const uintptr_t next = (uintptr_t)b + s * stride + ahead + half * p->b_bytes;
             UNROLL for (int at = 0; at < vectors * LANES * encoded_bytes(e); at += LINE_BYTES)
-                __builtin_prefetch((const void *)(next + at), 0, 2);
+                PREFETCH_STREAM(next + at);
         }
     }
     elem *row = p->sums + column;
