@@ -246,9 +246,9 @@ def broadcast_shapes(*shapes: int | Sequence[int]) -> Size:
 
 @_overridable
 def result_type(tensor: Tensor | complex, other: Tensor | complex) -> dtype:
-    """The dtype of a sum. Only whether an operand has dimensions matters, so small stand-ins take their place."""
+    """The dtype of a product. Only whether an operand has dimensions matters, so small stand-ins take their place."""
     a, b = (_C.zeros((0,) * (x.ndim > 0), dtype=x.dtype) if isinstance(x, Tensor) else x for x in (tensor, other))
-    return _C.add(a, b).dtype
+    return _C.mul(a, b).dtype
 
 
 def promote_types(type1: dtype, type2: dtype) -> dtype:

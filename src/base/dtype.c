@@ -190,6 +190,7 @@ rush_dtype rush_promote_types(rush_dtype a, rush_dtype b) {
     if (a == b || !rush_is_dtype(b)) return a;
     if (!rush_is_dtype(a)) return b;
     const rush_dtype_info *x = &rush_dtypes[a], *y = &rush_dtypes[b];
+    if (rush_real_dtype(a) == rush_real_dtype(b)) return rush_is_complex(a) ? a : b;  // a complex one and its parts'
     // A dtype that is only stored gives way to its wide one, unless the other has no say.
     const bool both_inexact = rush_is_inexact(a) && rush_is_inexact(b);
     if (rush_is_stored(a) && (x->category == y->category || both_inexact)) return rush_promote_types(x->wide, b);

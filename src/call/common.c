@@ -6,7 +6,8 @@
 // A lesser kind of operand has a say only if it is of a higher category. A complex one leaves a float its precision.
 static rush_dtype outrank(rush_dtype greater, rush_dtype lesser) {
     if (!greater || !lesser) return greater ? greater : lesser;
-    if (rush_is_complex(lesser) && rush_is_float(greater)) return rush_complex_dtype(greater);
+    if (rush_is_complex(lesser) && rush_is_float(greater))
+        return greater == RUSH_FLOAT16 ? RUSH_COMPLEX32 : rush_complex_dtype(greater);
     return rush_dtypes[lesser].category > rush_dtypes[greater].category ? lesser : greater;
 }
 

@@ -100,6 +100,22 @@ def test_complex32():
     assert (z + torch.ones(2)).dtype is torch.complex64 and z.cdouble().chalf()[1].item() == 3 - 4j
 
 
+def test_float16_with_a_complex_operand_keeps_its_precision():
+    x = torch.tensor([1.5, 2]).half()
+    assert torch.promote_types(torch.half, torch.chalf) is torch.promote_types(torch.chalf, torch.half) is torch.chalf
+    assert torch.promote_types(torch.bfloat16, torch.chalf) is (x.bfloat16() * 1j).dtype is torch.complex64
+    for z in 2j, torch.tensor(2j), torch.tensor(2j).cdouble(), torch.tensor([2j]).chalf():
+        assert torch.result_type(x, z) is (x * z).dtype is (z - x).dtype is torch.chalf
+        assert (x * z).tolist() == [3j, 4j] and (z - x).tolist() == [2j - 1.5, 2j - 2]
+    assert (x * torch.tensor([2j])).dtype is torch.complex64
+
+
+@every_dtype
+def test_the_result_type_of_a_dtype_with_itself(dtype):
+    x = torch.tensor(VALUES).to(dtype)
+    assert torch.result_type(x, x) is torch.result_type(x, x[0, 0]) is torch.result_type(x, 1) is dtype
+
+
 def test_hash_tensor_is_the_exclusive_or_of_wide_bits():
     assert torch.tensor([1, 2, -7]).hash_tensor().item() == (1 ^ 2 ^ -7) % 2**64
     assert torch.tensor([1.5], dtype=torch.half).hash_tensor().item() == 0x3FF8 << 48
