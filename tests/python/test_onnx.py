@@ -1,6 +1,7 @@
 """torch.onnx: every file passes ONNX's checker, and ONNX Runtime agrees with eager."""
 
 import io
+import itertools
 import math
 import sys
 
@@ -299,6 +300,52 @@ def test_recurrent_cells(kind):
 def test_an_lstm_with_a_projection():
     model = nn.LSTM(3, 4, proj_size=2, bidirectional=True)
     agrees(exported(model, torch.randn(5, 2, 3), dynamic_shapes=({0: "time"},)), model, torch.randn(7, 2, 3))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.float16], ids=str)
+def test_histc(dtype):
+    def counts(x):
+        return x.histc(7), x.histc(4, 0, 3), (x / x).histc(3, 0.1, 1), x.histc(1, -1, 1)
+
+    program = exported(counts, torch.randn(4, 6).to(dtype), dynamic_shapes=(({0: "n"},),))
+    for x in torch.randn(9, 6), torch.randint(-1, 5, (3, 6)), torch.full((1, 6), 2):
+        agrees(program, counts, x.to(dtype))
+
+
+@pytest.mark.parametrize("opset", [14, 20])
+def test_grouped_products_follow_their_offsets(opset):
+    def products(x, w, offs):
+        pairs = (x, w), (w, x.T), (x.T, x)
+        return [F.grouped_mm(a, b, offs=offs) for a, b in pairs], F.grouped_mm(w, w.mT)
+
+    def inputs(n, *ends):
+        return torch.randn(n, 4), torch.randn(3, 4, 4), torch.tensor(ends, dtype=torch.int32)
+
+    program = exported(products, *inputs(7, 2, 4, 7), dynamic_shapes=(({0: "n"}, None, None),), opset_version=opset)
+    for sizes in (7, 3, 4, 5), (9, 0, 9, 9), (1, 0, 0, 1), (2, 0, 0, 0):
+        agrees(program, products, *inputs(*sizes))
+    for sizes in (7, 3, 2, 7), (7, 1, 2, 8), (7, -1, 2, 7):
+        with pytest.raises(Exception, match="ONNXRuntimeError"):
+            program(*inputs(*sizes))
+
+
+@pytest.mark.parametrize("opset", [11, 20])
+def test_suppressing_boxes_and_pooling_the_rest(opset):
+    def detect(images, boxes, scores):
+        kept = [torch.ops.rushlight.nms(boxes, scores, threshold) for threshold in (0.2, 0, 2)]
+        regions = torch.cat([kept[0][:, None] % 2, boxes[kept[0]]], 1)
+        ways = itertools.product((-1, 2), (False, True) if opset >= 16 else (False,))
+        return kept, [torch.ops.rushlight.roi_align(images, regions, 0.5, 2, 3, *way) for way in ways]
+
+    def inputs(n):
+        """Scores tie, and some boxes are inside out or leave the image."""
+        corners = torch.rand(n, 2) * 16 - 3
+        boxes = torch.cat([corners, corners + torch.rand(n, 2) * 12 - 2], 1)
+        return torch.randn(2, 3, 7, 9), boxes, torch.randint(-4, 4, (n,)).float()
+
+    program = exported(detect, *inputs(9), dynamic_shapes=((None, {0: "n"}, {0: "n"}),), opset_version=opset)
+    for n in 100, 1, 0:
+        agrees(program, detect, *inputs(n))
 
 
 def test_samplers_have_their_distributions():

@@ -92,3 +92,26 @@ def _recurrent_layer(*values: Any) -> Any:
 def _max_unpool(x: Tensor, indices: Tensor, size: list[Any]) -> Tensor:
     planes = _C.zeros([*x.shape[:-2], size[0] * size[1]], dtype=x.dtype)
     return planes.scatter(-1, indices.flatten(-2), x.flatten(-2)).unflatten(-1, size)
+
+
+@decomposes("grouped_mm")
+def _grouped_mm(a: Tensor, b: Tensor, offs: Tensor | None, bias: None, dtype: Any) -> Tensor:
+    """A product for each group, of the slices that `offs` gives at each run. What is in no group gives zeros."""
+    if offs is None:
+        return a.bmm(b)
+    cuts_inner, cuts_rows = a.ndim == b.ndim, b.ndim == 3
+    length = a.shape[0] if cuts_rows else a.shape[1] if cuts_inner else b.shape[1]
+    ends: list[Any] = [offs[group].item() for group in range(offs.shape[0])]
+    starts = [0, *ends]
+    for start, end in zip(starts, [*ends, length], strict=True):
+        aten._assert_scalar.default(start <= end, "grouped_mm: offs must rise from 0 to at most the length")
+
+    def part(t: Tensor, group: int, dim: int) -> Tensor:
+        return t[group] if t.ndim == 3 else aten.slice.Tensor(t, dim, starts[group], ends[group])
+
+    products = [part(a, i, int(cuts_inner)) @ part(b, i, int(not cuts_inner)) for i in range(len(ends))]
+    if cuts_inner:
+        return _C.stack(products)
+    shape, dim = (a.shape[-2], b.shape[-1]), int(not cuts_rows)
+    rest = aten.slice.Tensor(a.new_zeros(shape), dim, ends[-1])
+    return _C.cat([*products, rest], dim).reshape(shape)

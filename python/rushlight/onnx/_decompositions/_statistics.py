@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from ... import _C
 from ..._C import Tensor
 from ..._capture.symbols import sym_max
 from ..._decomp._rules import along, aten, cast, dims_of, where, widened
@@ -42,6 +43,20 @@ def _median(x: Tensor, dim: int, keepdim: bool) -> Any:
 
 decomposes("median.default")(lambda x: _median(x.reshape(-1), 0, False)[0])
 decomposes("kthvalue")(lambda x, k, dim, keepdim: _ranked(x, k - 1, dim, keepdim) if x.ndim else NotImplemented)
+
+
+@decomposes("histc")
+def _histc(x: Tensor, bins: int, low: Any, high: Any) -> Tensor:
+    """The last bin includes its upper edge. A range that is not given is that of the values, if they have one."""
+    values = widened(x).reshape(-1)
+    if low == high:
+        margin = cast(values.amin() == values.amax(), values.dtype)
+        low, high = values.amin() - margin, values.amax() + margin
+    else:
+        low, high = (aten.scalar_tensor.default(edge, dtype=values.dtype) for edge in (low, high))
+    places = cast((values - low) * bins / (high - low), _C.int64).clamp(0, bins - 1)
+    is_inside = cast((values >= low) & (values <= high), _C.int64)
+    return cast(is_inside.new_zeros(bins).scatter_add(0, places, is_inside), x.dtype)
 
 
 def _standardized(x: Tensor, dims: list[int], eps: float) -> tuple[Tensor, Tensor, Tensor]:
