@@ -285,6 +285,7 @@ void rush_print_header(rush_buffer *text, rush_emitter *e);
 typedef struct {
     const char *condition, *header;  // the conditions make one #if
     rush_vector_shape vectors;
+    bool may_have_bfloat16_dots;
 } rush_emitted_isa;
 enum { RUSH_EMITTED_ISAS = 5 };
 extern const rush_emitted_isa rush_emitted_isas[RUSH_EMITTED_ISAS];

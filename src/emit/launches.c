@@ -120,22 +120,37 @@ static void print_list(rush_emitter *e, const rush_launch_list *list, const rush
     e->scratch_end = before;
 }
 
-// The C compiler's target picks the ISA. If the driver asks about that, each ISA gets a list of its own, which the
-// others jump over.
+// A list that other targets jump over. The stage at hand returns whether this is one of them.
+static void print_guarded_list(rush_emitter *e, const rush_launch_list *list, const rush_launcher *launcher) {
+    const int skip = rush_c_call(e);
+    print_list(e, list, launcher);
+    rush_c_aim(e, skip, rush_c_next_call(e));
+}
+
+// The C compiler's target picks the ISA, and whether that has dot products of bfloat16. If the driver asks about
+// either, each such target gets a list of its own. Integer dot products need none, since they change no result and
+// their kernels see the target for themselves.
 void rush_print_launches(rush_emitter *e, rush_launcher launcher) {
     rush_heap heap = {0};
     for (int i = 0; i < RUSH_EMITTED_ISAS; i++) {
-        const rush_target target = {.vectors = rush_emitted_isas[i].vectors, .threads = 1};
+        rush_target target = {.vectors = rush_emitted_isas[i].vectors, .threads = 1};
         const rush_launch_list *list = rush_list_launches(&heap, target, launcher.driver, launcher.context);
         if (!list) break;
-        if (!list->depends_on_isa) {
+        const bool wants_dots = list->wanted_extensions & RUSH_BFLOAT16_DOTS;
+        if (!list->depends_on_isa && !wants_dots) {
             print_list(e, list, &launcher);
             break;
         }
-        rush_c_say(e, "    return ISA_NUMBER != %n;\n", (int64_t)i);
-        const int skip = rush_c_call(e);
-        print_list(e, list, &launcher);
-        rush_c_aim(e, skip, rush_c_next_call(e));
+        const bool has_two = wants_dots && rush_emitted_isas[i].may_have_bfloat16_dots;
+        rush_c_say(e, "    return ISA_NUMBER != %n%s;\n", (int64_t)i, has_two ? " || HAS_BFLOAT16_DOTS" : "");
+        print_guarded_list(e, list, &launcher);
+        if (!has_two) continue;
+
+        target.extensions = RUSH_BFLOAT16_DOTS;
+        list = rush_list_launches(&heap, target, launcher.driver, launcher.context);
+        if (!list) break;
+        rush_c_say(e, "    return ISA_NUMBER != %n || !HAS_BFLOAT16_DOTS;\n", (int64_t)i);
+        print_guarded_list(e, list, &launcher);
     }
     rush_free_heap(&heap);
 }

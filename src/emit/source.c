@@ -5,11 +5,19 @@
 #include "emit/emit.h"
 
 const rush_emitted_isa rush_emitted_isas[RUSH_EMITTED_ISAS] = {
-    {"#if defined(HAS_AVX512)", "kernels/simd/avx512.h", RUSH_VECTOR_SHAPE(avx512)},
-    {"#elif defined(HAS_AVX2)", "kernels/simd/avx2.h", RUSH_VECTOR_SHAPE(avx2)},
-    {"#elif defined(HAS_NEON)", "kernels/simd/neon.h", RUSH_VECTOR_SHAPE(neon)},
-    {"#elif defined(HAS_SIMD128)", "kernels/simd/simd128.h", RUSH_VECTOR_SHAPE(simd128)},
-    {"#else", "kernels/simd/scalar.h", RUSH_VECTOR_SHAPE(scalar)},
+    {.condition = "#if defined(HAS_AVX512)",
+     .header = "kernels/simd/avx512.h",
+     .vectors = RUSH_VECTOR_SHAPE(avx512),
+     .may_have_bfloat16_dots = true},
+    {.condition = "#elif defined(HAS_AVX2)", .header = "kernels/simd/avx2.h", .vectors = RUSH_VECTOR_SHAPE(avx2)},
+    {.condition = "#elif defined(HAS_NEON)",
+     .header = "kernels/simd/neon.h",
+     .vectors = RUSH_VECTOR_SHAPE(neon),
+     .may_have_bfloat16_dots = true},
+    {.condition = "#elif defined(HAS_SIMD128)",
+     .header = "kernels/simd/simd128.h",
+     .vectors = RUSH_VECTOR_SHAPE(simd128)},
+    {.condition = "#else", .header = "kernels/simd/scalar.h", .vectors = RUSH_VECTOR_SHAPE(scalar)},
 };
 
 const char *rush_c_suffix(rush_dtype compute) {

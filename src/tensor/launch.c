@@ -56,5 +56,7 @@ int64_t rush_panel(rush_dtype dtype) { return vector_shape().across_tile * rush_
 int rush_launch_threads(void) { return rush_listing() ? rush_listing()->target.threads : rush_num_threads(); }
 
 bool rush_may_use(unsigned extension) {
-    return (rush_listing() ? rush_listing()->target.extensions : rush_isa_extensions) & extension;
+    if (!rush_listing()) return rush_isa_extensions & extension;
+    rush_listing()->wanted_extensions |= extension;
+    return rush_listing()->target.extensions & extension;
 }

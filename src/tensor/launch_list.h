@@ -76,7 +76,8 @@ typedef struct rush_launch_list {
     rush_table *tables;
     int64_t workspace_bytes;
     bool has_maps, depends_on_isa;
-    bool wanted_values;  // with which the driver might have found a faster way
+    bool wanted_values;          // with which the driver might have found a faster way
+    unsigned wanted_extensions;  // those that it asked about
 
     rush_heap *heap;  // the rest is for making it
     rush_listed_launch **end;

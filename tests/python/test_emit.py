@@ -187,6 +187,60 @@ def test_a_vjp_gives_the_outputs_and_then_the_gradients(tmp_path, function):
     check(tmp_path, [x, y, index, *seeds], [*outputs, *grads], rtol=1e-4, atol=1e-4)
 
 
+def test_bfloat16_dot_products_follow_the_compilers_target(tmp_path):
+    """Those instructions flush subnormal numbers, which shows that they ran."""
+    tiny, huge = torch.full((40, 64), 2.0**-130).bfloat16(), torch.full((64, 48), 2.0**100).bfloat16()
+    save(tmp_path, Model(lambda m, a, b: a @ b), tiny, huge)
+    for compiler in ["cc"], ["cc", "-O1", *NATIVE]:
+        macros = execute(tmp_path, *compiler, "-dM", "-E", "-").stdout
+        has_dots = b"__AVX512BF16__" in macros or b"__ARM_FEATURE_BF16_VECTOR_ARITHMETIC" in macros
+        build(tmp_path, compiler=compiler)
+        check(tmp_path, [tiny, huge], [torch.full((40, 48), 0 if has_dots else 2.0**-24).bfloat16()], rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("compiler", [["cc"], ["cc", "-O1", *NATIVE]], ids=["plain", "native"])
+def test_bfloat16_convolutions_and_attention(tmp_path, compiler):
+    """Each reads the input itself, so that roundings do not pile up."""
+
+    def function(m, x):
+        heads = x[..., :8]
+        attended = F.scaled_dot_product_attention(heads, heads.flip(2), heads, is_causal=True)
+        return m.strided(x), m.transposed(x), m.line(x.flatten(2)), attended
+
+    layers = {"strided": nn.Conv2d(32, 48, 3, 2, 1), "transposed": nn.ConvTranspose2d(32, 32, 4, 2, 1)}
+    model, x = Model(function, **layers, line=nn.Conv1d(32, 40, 5, 2)).bfloat16(), torch.randn(2, 32, 10, 9).bfloat16()
+    save(tmp_path, model, x)
+    build(tmp_path, "--vjp", compiler=compiler)
+    outputs = model(x.requires_grad_())
+    seeds = [torch.randn_like(t) / 8 for t in outputs]
+    grads = torch.autograd.grad(outputs, [x, *model.parameters()], seeds)
+    check(tmp_path, [x, *seeds], [*outputs, *grads], rtol=2**-6, atol=2**-6)
+
+
+def test_a_step_through_convolutions_that_mix_only_channels(tmp_path):
+    """Batches of more than one change the layouts of temporaries, and a batch of one does not."""
+
+    def unit(inputs, outputs, size=1, groups=1):
+        convolution = nn.Conv2d(inputs, outputs, size, padding=size // 2, groups=groups, bias=False)
+        return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.SiLU())
+
+    def loss(m, x):
+        x = F.max_pool2d(m.stem(x), 2)
+        return (x + m.block(x)).mean((2, 3)).square().mean()
+
+    model = Model(loss, stem=unit(3, 16, 3), block=nn.Sequential(unit(16, 32), unit(32, 32, 3, 32), unit(32, 16)))
+    batches = [torch.randn(n, 3, 12, 12) for n in (3, 1, 2, 3)]
+    save(tmp_path, model, batches[0], dims=({0: torch.export.Dim("batch", min=1, max=3)},))
+    build(tmp_path, "--train", "sgd", "--lr", 0.5, compiler=["cc", "-O1", *NATIVE])
+    optimizer, losses = torch.optim.SGD(model.parameters(), lr=0.5), []
+    for x in batches:
+        optimizer.zero_grad()
+        losses.append(model(x))
+        losses[-1].backward()
+        optimizer.step()
+    check(tmp_path, [t for x in batches for t in (torch.tensor(len(x)), x)], losses, rtol=1e-4, atol=0)
+
+
 def test_other_dtypes(tmp_path):
     def function(m, half, small, divisor, flag):
         wide = half.float().view(2, 2, 2, 2, 2, 2, 2, 2)

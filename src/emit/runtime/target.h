@@ -42,6 +42,13 @@
 #include <wasm_simd128.h>
 #endif
 
+#if (defined(HAS_AVX512) && defined(__AVX512BF16__)) || \
+    (defined(HAS_NEON) && defined(__ARM_FEATURE_BF16_VECTOR_ARITHMETIC))
+enum { HAS_BFLOAT16_DOTS = 1 };
+#else
+enum { HAS_BFLOAT16_DOTS = 0 };
+#endif
+
 #define ALIGNED __attribute__((aligned(64)))
 // Stages stay apart, since they use the same memory for different types.
 #define STAGE static __attribute__((noinline))
