@@ -23,6 +23,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
     list(APPEND RUSH_FLAGS $<$<C_COMPILER_ID:GNU>:-mstringop-strategy=libcall>)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
     list(APPEND RUSH_ISAS neon)
+    # gcc 12 joins comparisons of one-lane vectors into conditional compares, which give 1 where a mask needs all ones.
+    set(RUSH_FLAGS_scalar $<$<C_COMPILER_ID:GNU>:-fno-tree-ter>)
 elseif(CMAKE_SYSTEM_PROCESSOR STREQUAL "wasm32")
     # A runtime takes a whole module or refuses it, so nothing would be gained by keeping vectors to the kernels.
     list(APPEND RUSH_ISAS simd128)

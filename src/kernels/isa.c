@@ -15,7 +15,11 @@
 #define FACTS(isa, unused) {#isa, FLAGS_##isa, RUSH_VECTOR_SHAPE(isa)},
 
 // As in cmake/Library.cmake.
+#ifdef __aarch64__
+#define FLAGS_scalar "-fno-tree-ter"  // which clang passes over
+#else
 #define FLAGS_scalar ""
+#endif
 #define FLAGS_neon ""
 #define FLAGS_simd128 "-msimd128"
 #define FLAGS_avx2 "-mavx2 -mfma -mf16c -mprfchw"

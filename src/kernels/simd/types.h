@@ -38,7 +38,7 @@ enum { LANES = VECTOR_BYTES / sizeof(elem) };
 
 VECTOR mask v_lane_numbers(void) {
     mask m = {0};
-    UNROLL for (int i = 0; i < LANES; i++) m[i] = i;
+    UNROLL for (int i = 1; i < LANES; i++) m[i] = i;
     return m;
 }
 
