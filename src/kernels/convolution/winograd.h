@@ -255,7 +255,8 @@ static bool transform_weights(const rush_winograd *a, panel p, int64_t block, el
             for (int lane = 0; lane < rush_smaller(LANES, p.width - j); lane++) zeros += found[lane];
         }
     }
-    return (zeros ? *a->zeros_left -= zeros : *a->zeros_left) >= 0;
+    if (zeros) *a->zeros_left -= zeros;
+    return *a->zeros_left >= 0;
 }
 
 // ---- Products
