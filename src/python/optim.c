@@ -3,6 +3,7 @@
 
 #include "compile/replay/replay.h"
 #include "python/callbacks.h"
+#include "python/replay/replay.h"
 
 // The names in rush_optimizer_kinds, as strings.
 static struct {
@@ -83,7 +84,9 @@ static bool begin_group(rush_group_step *step, PyObject *group) {
     rush_tensor *tensors[RUSH_UPDATE_OPTIONS] = {NULL};
     if (!read_options(step->rule, group, step->options, tensors)) return false;
     step->tensor = rush_options_tensor(step->options);
-    if (rush_has_key(RUSH_KEY_SEAL))
+    const int rereads = rush_has_key(RUSH_KEY_SEAL) ? py_rereads_options(group) : false;
+    if (rereads < 0) return false;
+    if (rereads)
         rush_note_settings(step->tensor, (rush_settings_source){.read = read_options_again,
                                                                 .context = py_hold_object(group),
                                                                 .release = py_release_object,

@@ -43,8 +43,15 @@ void rush_launch_draws(rush_generator *g, const rush_kernel *kernel, rush_dtype 
 
 // ---- The public functions
 
+// The draws of a call that is being recorded are still to come.
+static bool is_at_hand(void) {
+    return !rush_pending() &&
+           (!rush_has_key(RUSH_KEY_SEAL) || rush_compile_upcalls.give_up("a use of a generator's state"));
+}
+
+// That seeds it, which a recording would not do again.
 rush_generator *rush_generator_new(void) {
-    rush_generator *g = rush_pending() ? NULL : rush_alloc(sizeof *g);
+    rush_generator *g = is_at_hand() ? rush_alloc(sizeof *g) : NULL;
     if (!g) return NULL;
     atomic_flag_clear(&g->busy);
     atomic_init(&g->refs, 1);
@@ -54,12 +61,6 @@ rush_generator *rush_generator_new(void) {
 
 void rush_generator_free(rush_generator *g) {
     if (g && rush_unref(&g->refs)) rush_free(g, sizeof *g);
-}
-
-// The draws of a call that is being recorded are still to come.
-static bool is_at_hand(void) {
-    return !rush_pending() &&
-           (!rush_has_key(RUSH_KEY_SEAL) || rush_compile_upcalls.give_up("a use of a generator's state"));
 }
 
 void rush_generator_seed(rush_generator *g, uint64_t value) {

@@ -24,6 +24,7 @@ import pytest
 
 import rushlight as torch
 from rushlight import nn
+from rushlight._higher_order_ops import scan
 from rushlight.testing import assert_close
 
 F = nn.functional
@@ -498,11 +499,16 @@ def places():
     variable, array, reference = contextvars.ContextVar("v", default=2), np.array([2.0]), weakref.ref(instance)
     hidden, getter, alias = types.SimpleNamespace(secret=2), operator.attrgetter("secret"), getattr
     cached, bound = functools.lru_cache(lambda: [2]), functools.partial(lambda k: k, k=2)
+    settings, name = type("Settings", (), {"values": [2], "inner": types.SimpleNamespace(deep=2)}), "values"
+    module.values, deep_getter = [2], operator.attrgetter("inner.deep")
+    module.value = vars(module).pop("value")
     shaped, abstract = torch.ones(2), abc.ABCMeta("Abstract", (), {})
 
     def set_cell():
         nonlocal cell
         cell = 3
+
+    set_cell.values = 2
 
     def defaulted(k=2):
         return k
@@ -546,6 +552,11 @@ def places():
         "copy": (lambda: copy.deepcopy(hidden).secret, lambda: setattr(hidden, "secret", 3)),
         "size": (lambda: torch.Size([box.value]).numel(), lambda: setattr(box, "value", 3)),
         "module's vars": (lambda: [*vars(module).values()][-1], lambda: setattr(module, "value", 3)),
+        "in a class's vars": (lambda: vars(settings)[name][0], lambda: settings.values.insert(0, 3)),
+        "in a module's vars": (lambda: vars(module)[name][0], lambda: module.values.insert(0, 3)),
+        "function's vars": (lambda: vars(set_cell)[name], lambda: setattr(set_cell, name, 3)),
+        "vars with a text": (lambda: vars(hidden)["secret"], lambda: setattr(hidden, "secret", 3)),
+        "attrgetter on a class": (lambda: deep_getter(settings), lambda: setattr(settings.inner, "deep", 3)),
         "registered class": (lambda: 2 + isinstance(slotted, abstract), lambda: abstract.register(Slotted)),
         "gradient": (lambda: 2 + (shaped.grad is not None), lambda: setattr(shaped, "grad", torch.ones(2))),
     }
@@ -581,6 +592,21 @@ def test_a_gradient_from_outside_is_followed():
     weight.grad = kept * 100
     compiled()
     assert weight.tolist() == [-CALLS - 100] * 2
+
+
+def test_a_hook_that_has_been_removed_is_no_obstacle():
+    weight = nn.Parameter(torch.ones(()))
+    weight.register_hook(torch.neg).remove()
+    compiled = warmed(lambda: torch.autograd.grad(weight * 2, weight)[0])
+    weight.register_hook(torch.neg)
+    assert compiled() == -2
+
+
+def test_each_turn_of_a_loop_draws_from_its_own_new_generator():
+    def draws(xs):
+        return scan(lambda h, x: (h + x, torch.rand((), generator=torch.Generator())), torch.zeros(()), xs)[1]
+
+    assert torch.equal(torch.compile(draws)(torch.ones(140)), draws(torch.ones(140)))
 
 
 # ---- Random changes between calls
@@ -687,6 +713,8 @@ def impure_functions():
         (lambda x: torch.rand(2) + x[x > 0] + torch.rand(2), "a read of a tensor's value"),
         (lambda x: torch._dynamo.graph_break() or x + 1, "a call of graph_break"),
         (lambda x: torch.manual_seed(1) and torch.rand(2), "a generator's state"),
+        (lambda x: torch.rand(2, generator=torch.Generator()), "a generator's state"),
+        (lambda x: torch.from_numpy(array), "over an array's memory"),
         (lambda x: x * torch.ones(2, requires_grad=True), "returns a tensor that requires grad"),
         (lambda x: x[1:], "returns a view"),
         (lambda x: x.unsqueeze_(0), "shape, strides or storage"),
@@ -779,11 +807,11 @@ def test_arguments_that_never_come_again_are_an_obstacle(make):
     assert len(caught) == 1
 
 
-def test_gradients_that_are_new_on_each_call_are_an_obstacle():
+def test_gradients_with_a_new_layout_on_each_call_are_an_obstacle():
     weight = nn.Parameter(torch.ones(2))
     compiled = torch.compile(lambda: weight.grad * 2)
-    for _ in range(20):
-        weight.grad = torch.ones(2)
+    for k in range(1, 21):
+        weight.grad = torch.ones(2 * k)[::k]
         compiled()
     assert "`weight.grad`" in torch.compiler.explain(compiled)().replay_obstacle
 

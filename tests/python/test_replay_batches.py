@@ -1,6 +1,7 @@
 """A step replays though its batch is a new object on each call."""
 
 import collections
+import copy
 import dataclasses
 import threading
 import types
@@ -95,3 +96,44 @@ def test_it_may_matter_which_batch_it_is():
     compiled = torch.compile(lambda a, b: a.x + (a is b))
     assert not any(compiled(batch_of(Record, 0), batch_of(Record, 0))[0] for _ in range(CALLS))
     assert compiled._runner.replays and compiled(special, special)[0] == 1
+
+
+# ---- Results
+
+
+def test_a_list_or_dict_among_the_arguments_is_returned_as_itself():
+    compiled = torch.compile(lambda batch, log: ({"batch": batch}, batch["parts"], log, batch["parts"][0] * 2))
+    for k in range(CALLS):
+        batch, log = {"parts": [torch.tensor(k)]}, []
+        held, parts, same, doubled = compiled(batch, log)
+        assert held["batch"] is batch and parts is batch["parts"] and same is log and doubled == 2 * k
+    assert compiled._runner.replays
+
+
+def test_a_returned_list_that_was_passed_twice():
+    compiled, items = torch.compile(lambda first, second: second), []
+    assert all(compiled(items, items) is items for _ in range(CALLS))
+    assert compiled([], items) is items
+
+
+@pytest.mark.parametrize("kind", [Record, types.SimpleNamespace])
+def test_a_new_record_is_returned_by_each_replay(kind):
+    compiled = torch.compile(lambda x: [kind(x=x + 1, scale=kind(x=x, scale=2, texts=None), texts=["a"])])
+    results = [compiled(torch.tensor(k))[0] for k in range(CALLS)]
+    for k, result in enumerate(results):
+        assert type(result) is kind and result.x == k + 1 and result.scale.x == k and result.texts == ["a"]
+        result.texts.append("b")
+    assert compiled._runner.replays
+
+
+def test_results_that_are_more_than_their_parts():
+    model = torch.nn.BatchNorm1d(2)
+    saving = torch.compile(lambda: model.state_dict())
+    twice = torch.compile(lambda x: [Record(x + 1, 1, None)] * 2)
+    layout_of = torch.compile(lambda x: x.layout if x.layout is not torch.sparse_coo else None)
+    copying = torch.compile(lambda batch: copy.copy(batch))
+    for k in range(2 * CALLS):
+        assert saving()._metadata == model.state_dict()._metadata
+        assert layout_of(torch.ones(1)) is torch.strided
+        first, second = twice(torch.ones(1))
+        assert first is second and copying(Record(torch.ones(1), 1, [str(k)])).texts == [str(k)]

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import sys
 import weakref
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from .. import _C, _tree
@@ -32,11 +33,14 @@ def _frozen(structure: Any, leaves: list[Any]) -> Any:
 
 
 def flatten(
-    arguments: tuple[Any, ...], batches: Batches, opened: list[Any] | None = None
+    arguments: tuple[Any, ...],
+    batches: Batches,
+    opened: list[Any] | None = None,
+    is_leaf: Callable[[Any], bool] = hides_state,
 ) -> tuple[Any, tuple[Any, ...]]:
     """A structure that can be hashed, and the leaves. `opened` gets each batch, with its chosen attributes."""
     leaves: list[Any] = []
-    structure = _frozen(_tree.flatten(arguments, leaves, hides_state), leaves)
+    structure = _frozen(_tree.flatten(arguments, leaves, is_leaf), leaves)
     if not batches.fields:
         return structure, tuple(leaves)
     branches = [structure]
@@ -49,10 +53,23 @@ def flatten(
             branches.append((type(leaf), (i, firsts[id(leaf)]), ()))
             continue
         names, parts = batches.take_apart(leaf)
-        branches.append((type(leaf), (i, names), (_frozen(_tree.flatten(parts, leaves, hides_state), leaves),)))
+        branches.append((type(leaf), (i, names), (_frozen(_tree.flatten(parts, leaves, is_leaf), leaves),)))
         if opened is not None:
             opened.append((leaf, names[1]))
     return (tuple, None, tuple(branches)), tuple(leaves)
+
+
+def containers_in(arguments: tuple[Any, ...], batches: Batches) -> list[Any]:
+    """The lists, dicts and batches, which a key has only as their parts. Calls with one key have them in one order."""
+    found = []
+
+    def note(part: Any) -> bool:
+        if type(part) in (list, dict, OrderedDict) or type(part) in batches.fields:
+            found.append(part)
+        return hides_state(part)
+
+    flatten(arguments, batches, is_leaf=note)
+    return found
 
 
 def _spelled(leaf: Any) -> Any:

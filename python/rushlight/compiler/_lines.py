@@ -21,6 +21,8 @@ Noted = set[str | int | None]  # see `names` in replay/replay.h
 _GLOBAL = {"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"}
 # With one of these, code can get at an attribute that it never names.
 _REFLECTIVE = {"__dict__", "vars", "dir", "__getattribute__", "__reduce_ex__", "__reduce__", "__getstate__"}
+# These go through an optimizer's groups, and leave the options to C.
+_OPTIMIZERS, _BLIND_TO_OPTIONS = "rushlight.optim.optimizer", ("step", "zero_grad")
 _ATTRIBUTE_HOOKS = {"__getattribute__", "__getattr__"}
 
 
@@ -54,6 +56,13 @@ def _takes_a_constant_key(after: list[dis.Instruction]) -> bool:
     )
 
 
+def _after_a_call_on_a_variable(after: list[dis.Instruction]) -> list[dis.Instruction]:
+    """What follows `(x)`, or nothing if they start otherwise."""
+    steps = [each for each in after if each.opname != "PRECALL"]
+    is_a_call = len(steps) > 2 and steps[0].opname.startswith(("LOAD_FAST", "LOAD_DEREF")) and "CALL" in steps[1].opname
+    return steps[2:] if is_a_call else []
+
+
 def fields_in(text: str) -> list[str]:
     """The attributes that it would read as a format, such as "{0.name}"."""
     return re.findall(r"\.([^\W\d]\w*)(?=[^{}]*})", text) if "{" in text else []
@@ -72,6 +81,8 @@ def _note_reflection(
 ) -> None:
     if name == "__dict__" and _takes_a_constant_key(after):
         return
+    if name == "vars" and _takes_a_constant_key(_after_a_call_on_a_variable(after)):
+        return
     if name == "__getattribute__" and after[0].opname == "LOAD_CONST" and "CALL" in after[1].opname:
         return  # the text is among the line's names
     on_self = _is_self(code, after[0] if name in ("vars", "dir") else before) or code.co_name in _ATTRIBUTE_HOOKS
@@ -89,7 +100,7 @@ def _read(code: CodeType, line_table: bytes) -> dict[int | None, Line]:
     instructions = [each for each in dis.get_instructions(code) if each.opname not in ("EXTENDED_ARG", "NOT_TAKEN")]
     lines: dict[int | None, Line] = defaultdict(Line)
     for i, each in enumerate(instructions):
-        line, after = lines[number_at.get(each.offset)], instructions[i + 1 : i + 4]
+        line, after = lines[number_at.get(each.offset)], instructions[i + 1 : i + 7]
         if each.opname in _GLOBAL:
             (line.tables if _looks_up(after) else line.globals).add(each.argval)
         elif each.opname == "IMPORT_NAME":
@@ -127,10 +138,12 @@ class Reading:
         self.catchers: set[int] = set()  # the addresses of code that may catch an error about a tensor's values
         self.cleanups: dict[int, set[int]] = {}  # by their code's address, the lines that run after an error too
         self.copies = False  # an object, with attributes that it never names
+        self.sees_options = "param_groups" in noted  # those in an optimizer's groups
         self.reflects = self.may_catch_anywhere = False
         for code, scope, numbers in runs.values():
             lines, handlers = _read(code, code.co_linetable), handlers_in(code, code.co_linetable)
             is_foreign = not is_ours(scope.get("__name__"))
+            is_blind = scope.get("__name__") == _OPTIMIZERS and code.co_name in _BLIND_TO_OPTIONS
             if handlers.cleanups:
                 self.cleanups[id(code)] = handlers.cleanups
             if is_foreign:  # their names may come to stand for other classes
@@ -144,6 +157,7 @@ class Reading:
                 if number is not None and number not in numbers:
                     continue
                 self.names |= line.names
+                self.sees_options |= "param_groups" in line.names and not is_blind
                 self.globals += ((scope, name) for name in line.globals)
                 self.tables += ((scope, name) for name in line.tables)
                 self.imports += ((scope, name) for name in line.imports)

@@ -21,7 +21,7 @@ import sys
 import threading
 import types
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from .. import _C
@@ -103,6 +103,11 @@ def _is_pure(module: object) -> bool:
     )
 
 
+def _is_a_setting(name: object, member: object) -> bool:
+    is_code = callable(member) or hasattr(type(member), "__get__") or issubclass(type(member), types.ModuleType)
+    return isinstance(name, str) and not name.startswith(("__", "_abc_")) and not is_code
+
+
 def _steps(trail: Trail) -> list[Any]:
     steps = []
     while trail:
@@ -131,6 +136,7 @@ class Reach:
             self._walk(roots)
         self._require_every_function()
         self.guarded = set(self._seen)  # their addresses
+        self.loose_groups -= self.guarded
         self.classes = set(map(type, self._seen.values()))  # of the guarded objects
         del self._seen
 
@@ -151,6 +157,7 @@ class Reach:
     def _walk(self, roots: Iterable[Any]) -> None:
         self.guards = _C._Guards()
         self.sees_arrays = False
+        self.loose_groups: set[int] = set()  # the addresses of optimizers' groups whose options may change
         self._trails: list[Trail] = []
         self._seen: dict[int, Any] = {}
         self._items: set[tuple[int, str]] = set()
@@ -243,6 +250,15 @@ class Reach:
         self._guard("entries" if is_open else "size", scope, trail)
         for name in sorted(scope.keys() & {*self._names, "__getattr__"}):
             self._follow_item(scope, name, trail)
+        if is_open:
+            self._follow_settings(scope, scope.get("__name__"), trail)
+
+    def _follow_settings(self, scope: Mapping[str, Any], module: object, trail: Trail) -> None:
+        """The data in a class or a module, which reflection can read without naming it."""
+        if not _is_pure(module) and str(module).partition(".")[0] not in sys.stdlib_module_names:
+            for name, member in scope.items():
+                if _is_a_setting(name, member):
+                    self._follow(member, (trail, name))
 
     def _visit_class(self, kind: type, trail: Trail) -> None:
         if is_native(kind) and kind is not threading.local and not _is_pure(kind.__module__):
@@ -260,6 +276,8 @@ class Reach:
             is_special = name.startswith("__") and isinstance(member, (types.FunctionType, classmethod, staticmethod))
             if name in self._names or is_special or (name.startswith("__") and callable(member)):
                 self._follow(member, (trail, name))
+        if self._reflects:
+            self._follow_settings(vars(kind), kind.__module__, trail)
 
     def _visit_function(self, function: types.FunctionType, trail: Trail) -> None:
         self._visit_extra_attributes(function, trail)
@@ -299,7 +317,7 @@ class Reach:
         attributes = getattr(value, "__dict__", None)
         is_the_program_s = callable(value) and not is_ours(getattr(value, "__module__", None))
         if attributes is not None and (is_the_program_s or not self._names.isdisjoint(attributes)):
-            self._visit_attributes(value, self._names, trail)
+            self._visit_attributes(value, None if is_the_program_s and self._reflects else self._names, trail)
 
     def _visit_attributes(self, value: Any, names: set[str] | None, trail: Trail) -> None:
         self._guard("attributes", value, trail, names)
@@ -336,7 +354,7 @@ class Reach:
     def _only_replays_read_options(self, holder: Any) -> bool:
         """Then a scheduler may change them. Optimizers that are written in Python name each option that they read."""
         is_built_in = isinstance(getattr(type(holder), "_rule", None), str)
-        return is_built_in and "param_groups" not in self.reading.places
+        return is_built_in and not self.reading.sees_options
 
     def _visit_groups(self, groups: Any, trail: Trail) -> None:
         if type(groups) is not list or any(type(group) is not dict for group in groups):
@@ -344,6 +362,7 @@ class Reach:
             return
         self._guard("list", groups, trail)
         for i, group in enumerate(groups):
+            self.loose_groups.add(id(group))
             self._guard("options", group, (trail, [i]))
             for name, option in group.items():
                 if name in self._names:

@@ -19,13 +19,13 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from .. import _C, _tree
+from .. import _C
 from .._C import Tensor
-from ._arguments import TOO_MANY_LEAVES, describe, flatten, weak_references
+from ._arguments import TOO_MANY_LEAVES, containers_in, describe, flatten, weak_references
 from ._batches import Batches
 from ._lines import Reading
 from ._reach import SCALARS, Obstacle, Reach
-from ._results import HAS_A_GRAPH, Place, branches, needs_its_graph, split_result
+from ._results import HAS_A_GRAPH, Recipe, branches, needs_its_graph, split_result
 
 MOST_KEYS = 32
 SUSPICIOUS_KEYS = 8  # new ones in a row
@@ -55,15 +55,39 @@ class _Variant:
         self.reach = reach
         self.guards = reach.guards
         self.recordings: object = None  # once it is proved
-        self.structure: Any = None  # of the result
-        self.leaves: list[Any] = []
+        self.passes_gradients = False
+        self.shared: list[tuple[int, int]] = []  # see with_gradients
+        self.recipe = Recipe(None, [None])  # of the result
         self.flags = static, reach.reading.may_catch_anywhere, reach.sees_arrays
         self.last_calls: Any = ()  # each is a scheduler's step, and the scheduler: they follow each replay
 
-    def result_from(self, results: tuple[Tensor, ...]) -> Any:
-        if self.structure is None:
-            return results[0] if results else self.leaves[0]
-        return _tree.unflatten(self.structure, [results[x] if type(x) is Place else x for x in self.leaves])
+    def follow_new_gradients(self, tensors: tuple[Tensor, ...]) -> bool:
+        """Whether the guards hold, once gradients that have been replaced are taken as further arguments.
+
+        That costs each call some time, so recordings start out bound to the gradients that they find.
+        """
+        change = self.recordings is not None and self.guards.find_change(tensors)
+        if not change or change[1] != "grad" or change[2] is not ... or self.passes_gradients:
+            return False
+        self.passes_gradients, self.recordings = True, _C._new_recordings()
+        self.guards.pass_gradients()
+        return self.guards.find_change(tensors) is None
+
+    def with_gradients(self, tensors: tuple[Tensor, ...]) -> tuple[tuple[Tensor, ...], bool]:
+        """A recording's inputs; and whether the recordings must start again, as other ones among those are one object.
+
+        The recipe has a single place for a gradient that is also an argument, and none for one that is guarded.
+        """
+        inputs, shared = tensors + self.guards.gradients(), []
+        addresses, guarded = list(map(id, inputs)), self.reach.guarded
+        if len(set(addresses)) < len(addresses) or not guarded.isdisjoint(addresses):
+            firsts: dict[int, int] = {}
+            twins = [(i, each if each in guarded else firsts.setdefault(each, i)) for i, each in enumerate(addresses)]
+            shared = [(i, twin) for i, twin in twins if i != twin]
+        differs = shared != self.shared
+        if differs:
+            self.shared, self.recordings = shared, _C._new_recordings()
+        return inputs, differs
 
 
 class _Site:
@@ -113,10 +137,10 @@ class Replayer:
             if site := self._sites.get(key):
                 for variant in site.variants:
                     if variant.recordings is not None and variant.guards.find_change(tensors) is None:
-                        results = _C._replay(variant.recordings, tensors)
+                        results = None if variant.passes_gradients else _C._replay(variant.recordings, tensors)
                         if results is None:
                             return self._record(site, variant, (function, args, kwargs, fullgraph), tensors)
-                        return self._finish_replay(site, variant, results)
+                        return self._finish_replay(site, variant, results, args, kwargs)
 
         call = function, args, kwargs, fullgraph
         _C._note_arguments(self.seen, args, kwargs)  # any that replay have come this way before
@@ -178,6 +202,9 @@ class Replayer:
         return result
 
     def _watch(self, site: _Site, call: _Call, tensors: tuple[Tensor, ...]) -> Any:
+        for variant in site.variants:
+            if variant.follow_new_gradients(tensors):
+                return self._record(site, variant, call, tensors)
         self._allowance -= 1
         if self._allowance < 0:
             self._take_a_rest()
@@ -206,7 +233,7 @@ class Replayer:
                 on_trial.guards.note_end()
                 change = on_trial.guards.find_change(None)
                 if not change and on_trial.reach.reading.covers(runs, names):
-                    split_result(result, on_trial.reach, tensors)
+                    split_result(result, on_trial.reach, tensors, containers_in(call[1:3], batches))
                     on_trial.recordings = _C._new_recordings()
                     site.variants = [on_trial, *site.variants][:MOST_VARIANTS]
                     site.failed_proofs = 0
@@ -231,19 +258,30 @@ class Replayer:
 
     def _record(self, site: _Site, variant: _Variant, call: _Call, tensors: tuple[Tensor, ...]) -> Any:
         unusable: list[Any] = []  # a result that can't be made from its tensors, and why
+        inputs, starts_again = variant.with_gradients(tensors) if variant.passes_gradients else (tensors, False)
+        site.misses += starts_again
+        if starts_again and site.misses >= MOST_MISSES:
+            site.drop(variant)
+            self._refuse("other gradients are also arguments, or held elsewhere, on each call", site)
+            return _C._call_compiled(*call)
         results, report = _C._call_guarded(
-            variant.recordings, _record, (variant, call, tensors, unusable), tensors, variant.flags
+            variant.recordings, _record, (variant, call, tensors, self._batches, unusable), inputs, variant.flags
         )
-        if report is None:  # another thread has finished the recording meanwhile
-            return self._finish_replay(site, variant, results)
+        if report is None:  # it was replayed: with gradients passed, or since another thread has finished the recording
+            return self._finish_replay(site, variant, results, *call[1:3])
         variant.guards.note_end()
         obstacle, place = report
         if obstacle or unusable:
             site.drop(variant)
             self._refuse(f"{obstacle} ({place})" if place else obstacle or unusable[1], site)
-        return unusable[0] if unusable else variant.result_from(results)
+        return unusable[0] if unusable else self._result_from(variant.recipe, results, *call[1:3])
 
-    def _finish_replay(self, site: _Site, variant: _Variant, results: tuple[Tensor, ...]) -> Any:
+    def _result_from(self, recipe: Recipe, results: tuple[Tensor, ...], args: Any, kwargs: Any) -> Any:
+        return recipe.make(results, containers_in((args, kwargs), self._batches) if recipe.needs_containers else ())
+
+    def _finish_replay(
+        self, site: _Site, variant: _Variant, results: tuple[Tensor, ...], args: Any, kwargs: Any
+    ) -> Any:
         self.replays += 1
         self.obstacle = None
         site.misses = self._new_keys = 0
@@ -253,7 +291,7 @@ class Replayer:
             self._rest = site.rest = FIRST_REST
         for step, scheduler in variant.last_calls:
             step(scheduler)
-        return results[0] if results and variant.structure is None else variant.result_from(results)
+        return results[0] if variant.recipe.is_one_tensor else self._result_from(variant.recipe, results, args, kwargs)
 
 
 def _reach_of(function: Any, structure: Any, leaves: tuple[Any, ...], runs: Any, names: set[Any]) -> Reach:
@@ -273,7 +311,8 @@ def find_obstacle(call: _Call, result: Any, runs: Any, names: set[Any]) -> str |
     """What one watched call shows."""
     try:
         if runs is not None:
-            split_result(result, _reach_of(call[0], *flatten(call[1:3], Batches()), runs, names))
+            reach = _reach_of(call[0], *flatten(call[1:3], Batches()), runs, names)
+            split_result(result, reach, (), containers_in(call[1:3], Batches()))
     except Obstacle as found:
         return str(found)
     return None
@@ -300,11 +339,17 @@ def _watch_call(
     return result, runs, names, obstacle
 
 
-def _record(variant: _Variant, call: _Call, tensors: tuple[Tensor, ...], unusable: list[Any]) -> list[Tensor]:
+def _record(
+    variant: _Variant, call: _Call, tensors: tuple[Tensor, ...], batches: Batches, unusable: list[Any]
+) -> list[Tensor]:
     """Runs while C records, and gives the result's new tensors."""
     variant.guards.note_start(tensors)
     reading = variant.reach.reading
-    result, runs, names, last_calls = _C._watch(_C._call_compiled, call, (reading.catchers, reading.cleanups))
+    # The recipe has these as constants. As further results, they tie the recording to the gradients that it found.
+    held = [grad for grad in variant.guards.gradients() if id(grad) in variant.reach.guarded]
+    result, runs, names, last_calls = _C._watch(
+        _C._call_compiled, call, (reading.catchers, reading.cleanups, variant.reach.loose_groups)
+    )
     try:
         if runs is not None and not reading.covers(runs, names):
             raise Obstacle(_OTHER_LINES)
@@ -313,8 +358,11 @@ def _record(variant: _Variant, call: _Call, tensors: tuple[Tensor, ...], unusabl
         variant.last_calls = last_calls
         if change := variant.guards.find_change(None):
             raise Obstacle(f"it changes {variant.reach.describe_change(change)}")
-        results, variant.structure, variant.leaves = split_result(result, variant.reach, tensors)
+        containers = containers_in(call[1:3], batches)
+        if not variant.reach.loose_groups.isdisjoint(map(id, containers)):
+            raise Obstacle("one of an optimizer's groups is among its arguments")
+        results, variant.recipe = split_result(result, variant.reach, tensors, containers)
     except Obstacle as found:
         unusable += result, str(found)
         return []
-    return results
+    return results + held

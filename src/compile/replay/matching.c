@@ -54,7 +54,7 @@ static bool same_results(const rush_recording *a, rush_recording *b, bool is_gua
     for (int i = 0; same && i < count; i++) {
         // Guards keep a function to the same leaves, so one that differs was made in the call, and nothing can see it.
         if (is_guarded && p[i].leaf != q[i].leaf) q[i].adds = false;
-        same = (is_guarded || p[i].leaf == q[i].leaf) && p[i].argument == q[i].argument &&
+        same = (is_guarded || p[i].leaf == q[i].leaf) && p[i].argument == q[i].argument && p[i].output == q[i].output &&
                same_tensor(&p[i].grad, &q[i].grad);
     }
     return same || DIFFER("it set other gradients");

@@ -102,6 +102,11 @@ void rush_note_picked_writes(rush_recording *r, const rush_call *c) {
 
 void rush_review_hazards(rush_recording *r, rush_list outputs, bool has_flushed) {
     for (int i = 0; i < outputs.count; i++) r->needs_views |= is_picked(r, outputs.items[i]);
+    for (int i = 0; r->guarded && i < outputs.count && !r->guarded->obstacle.text[0]; i++) {
+        const rush_tensor *t = outputs.items[i];
+        if (t && t->storage->exposed && t->storage->birth == rush_thread.era)
+            r->guarded->obstacle = (rush_short_text){"it returns a new tensor over an array's memory"};
+    }
     rush_check_last_picks(&r->copies, outputs);
     forget_picked(r);
     int count;

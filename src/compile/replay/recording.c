@@ -144,8 +144,11 @@ void rush_note_gradient(rush_tensor *t, bool adds) {
     if (t->gradient_noted || current->turn) return;
     rush_recorded_gradient *note = rush_buffer_extend(&current->gradients, sizeof *note);
     if (note) {
-        *note = (rush_recorded_gradient){
-            .leaf = rush_hold(t), .argument = -1, .adds = adds, .found = t->grad ? t->grad->storage : NULL};
+        *note = (rush_recorded_gradient){.leaf = rush_hold(t),
+                                         .argument = -1,
+                                         .adds = adds,
+                                         .found = t->grad ? t->grad->storage : NULL,
+                                         .found_tensor = t->grad};
         t->gradient_noted = true;
     }
 }
@@ -225,6 +228,7 @@ static void forget_dead_leaves(rush_recording *r, rush_list arguments) {
         rush_recorded_gradient note = notes[i];
         note.leaf->gradient_noted = false;
         note.argument = position_in(arguments, note.leaf);
+        note.found_argument = note.found_tensor ? position_in(arguments, note.found_tensor) : -1;
         bool dead = note.argument < 0 && note.leaf->storage->birth == rush_thread.era;
         if (dead || note.argument >= 0) {
             rush_drop(note.leaf);
@@ -323,8 +327,11 @@ static void finish(rush_recording *r, rush_list outputs, rush_list arguments, ui
     rush_set_key(RUSH_KEY_SEAL, false);
     rush_lock_trace(trace);
     record_outputs(r, outputs, arguments);
-    EACH(rush_recorded_gradient, note, r->gradients)
-    record_tensor(r, &note->grad, (note->leaf ? note->leaf : arguments.items[note->argument])->grad, (rush_list){0});
+    EACH(rush_recorded_gradient, note, r->gradients) {
+        rush_tensor *grad = (note->leaf ? note->leaf : arguments.items[note->argument])->grad;
+        record_tensor(r, &note->grad, grad, arguments);
+        note->output = grad ? position_in(outputs, grad) : -1;
+    }
     const bool has_failed = rush_pending();
     bool whole = !has_failed && !has_given_up && trace->flushes == flushes && !r->has_read_index && !r->needs_views;
     if (whole && !trace->buffers.size) rush_take_buffer(trace, rush_integer(0));  // so that there is a plan, of nothing

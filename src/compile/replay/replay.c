@@ -38,6 +38,12 @@ static rush_tensor *leaf_of(const rush_recorded_gradient *note, rush_list argume
     return note->leaf ? note->leaf : arguments.items[note->argument];
 }
 
+static bool has_gradient_as_found(const rush_recorded_gradient *note, rush_list arguments) {
+    const rush_tensor *grad = note->leaf->grad;
+    if (note->found_argument >= 0) return grad == arguments.items[note->found_argument];
+    return note->found == (grad ? grad->storage : NULL);
+}
+
 bool rush_guards_hold(const rush_recording *r, rush_list arguments) {
     bool holds = r->plan->default_dtype == rush_default_dtype() && rush_copied_memory_is_unchanged(r);
     for (int i = 0; holds && i < r->n_arguments; i++) {
@@ -48,7 +54,7 @@ bool rush_guards_hold(const rush_recording *r, rush_list arguments) {
     int count;
     for (const rush_recorded_gradient *note = rush_gradients_of(r, &count); holds && count--; note++) {
         const rush_tensor *leaf = note->leaf;
-        holds = !leaf || !note->adds || (leaf->wants_grad && note->found == (leaf->grad ? leaf->grad->storage : NULL));
+        holds = !leaf || !note->adds || (leaf->wants_grad && has_gradient_as_found(note, arguments));
     }
     return holds;
 }
@@ -118,12 +124,15 @@ static void mark_operands(const rush_recording *r, rush_list arguments) {
     }
 }
 
-static void set_gradients(const rush_recording *r, bound_buffer *buffers, rush_list arguments) {
+static void set_gradients(const rush_recording *r, bound_buffer *buffers, rush_list arguments, rush_tensor **outputs) {
     int count;
     for (const rush_recorded_gradient *note = rush_gradients_of(r, &count); count-- && !rush_pending(); note++) {
         rush_tensor *leaf = leaf_of(note, arguments), *old = leaf->grad;
-        if (old && note->grad.dtype && old->storage == buffers[note->grad.buffer].storage) continue;
-        leaf->grad = rush_retain(show(&note->grad, buffers, arguments));
+        const bool stays =
+            old && note->grad.dtype && note->grad.argument < 0 && old->storage == buffers[note->grad.buffer].storage;
+        if (stays && note->output >= 0) outputs[note->output] = rush_own(rush_hold(old));
+        if (stays) continue;
+        leaf->grad = rush_retain(note->output >= 0 ? outputs[note->output] : show(&note->grad, buffers, arguments));
         rush_release(old);
     }
 }
@@ -149,7 +158,7 @@ rush_list rush_replay(rush_recording *r, rush_list arguments) {
         const rush_recorded_tensor *view = &r->outputs[i];
         if (view->dtype && view->base >= 0) rush_link_view(outputs[i], outputs[view->base], view->view_origin);
     }
-    set_gradients(r, buffers, arguments);
+    set_gradients(r, buffers, arguments, outputs);
     for (int i = 0; i < count; i++) {
         if (r->buffers[i].kind == RUSH_RESULT && buffers[i].storage) rush_release_storage(buffers[i].storage);
     }

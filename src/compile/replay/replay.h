@@ -91,10 +91,13 @@ typedef struct {
 } rush_recorded_tensor;
 
 typedef struct {
-    rush_tensor *leaf;    // held; NULL if it is an argument
-    int argument;         // or -1
-    bool adds;            // to whatever gradient it had, which was
-    rush_storage *found;  // this, or none
+    rush_tensor *leaf;                // held; NULL if it is an argument
+    int argument;                     // or -1
+    bool adds;                        // to whatever gradient it had, which was
+    rush_storage *found;              // over this storage, or none
+    const rush_tensor *found_tensor;  // only compared, and only while the call is recorded
+    int found_argument;               // that it was, or -1. Then it may have any storage
+    int output;                       // that the gradient is after the call, or -1
     rush_recorded_tensor grad;
 } rush_recorded_gradient;
 

@@ -1,6 +1,7 @@
 // _Guards: a flat list of facts about Python objects, each noted as it is now and checked before a replay.
 //
 // compiler/_reach.py says which facts. Every object that a guard names is kept alive, so an address means one object.
+#include "autograd/hooks.h"
 #include "python/binding.h"
 
 typedef enum {
@@ -54,6 +55,7 @@ typedef struct {
     PyObject_HEAD
     PyObject *kept;  // a list
     rush_buffer guards;
+    bool passes_gradients;  // as arguments of the recordings, so that any of the same layouts will do
 } guard_list;
 
 static PyObject *anything;  // among the expected values
@@ -142,10 +144,17 @@ static uint64_t digest_layout(const rush_tensor *t) {
     return digest;
 }
 
+// One that has been removed stays in the list until the next is added.
+static const rush_hook *first_hook(const rush_tensor *t) {
+    const rush_hook *hook = t->hooks;
+    while (hook && hook->removed) hook = hook->next;
+    return hook;
+}
+
 static tensor_facts facts_of(const rush_tensor *t) {
     return (tensor_facts){.storage = t->storage,
                           .grad_fn = t->grad_fn,
-                          .hooks = t->hooks,
+                          .hooks = first_hook(t),
                           .dual = t->dual,
                           .offset = t->offset,
                           .layout = digest_layout(t),
@@ -176,7 +185,9 @@ static bool same_tensor(const guard *g, PyObject *arguments, difference *d) {
     if (!arguments) return true;
     if (digest_positions(g->subject, arguments) != was->among_arguments) return false;
     d->key = grad_name;
-    return digest_layout(t->grad) == was->grad_layout && (!was->grad || was->grad == t->grad->storage);
+    if (digest_layout(t->grad) != was->grad_layout) return false;
+    d->expected = Py_Ellipsis;
+    return !was->grad || was->grad == t->grad->storage;
 }
 
 static void forget_gradient(tensor_guard *g) {
@@ -240,6 +251,7 @@ static inline bool holds(guard *g, PyObject *arguments, difference *d) {
 }
 
 // (arguments or None): None if every guard holds. Otherwise the first that fails, as (index, key, expected value).
+// For a gradient that has only been replaced by one of its layout, the last two are "grad" and Ellipsis.
 static PyObject *find_change(guard_list *self, PyObject *arguments) {
     if (arguments != Py_None && !py_expect(PyTuple_Check(arguments), arguments, "expected a tuple")) return NULL;
     EACH_GUARD(g, self) {
@@ -324,7 +336,7 @@ static PyObject *add(guard_list *self, PyObject *args) {
         return NULL;
     const rush_tensor *t = g.kind == TENSOR ? py_unwrap(g.subject) : NULL;
     const bool has_history = t && rush_needs_grad(t) && !t->wants_grad && rush_tracks_history();
-    if (t && (t->hooks || t->dual || t->level || (has_history && g.detail != Py_True))) Py_RETURN_FALSE;
+    if (t && (first_hook(t) || t->dual || t->level || (has_history && g.detail != Py_True))) Py_RETURN_FALSE;
     rush_scope scope = rush_open();
     note(&g);
     PyObject *named =
@@ -346,7 +358,7 @@ static PyObject *note_start(guard_list *self, PyObject *arguments) {
         forget_gradient(g->tensor);
         g->tensor->among_arguments = digest_positions(g->subject, arguments);
         g->tensor->grad_layout = digest_layout(grad);
-        if (grad) {
+        if (grad && !self->passes_gradients) {
             g->tensor->grad = grad->storage;
             rush_ref(&grad->storage->refs);
         }
@@ -360,6 +372,27 @@ static PyObject *note_end(guard_list *self, PyObject *unused) {
         if (g->kind == TENSOR && g->tensor->grad && !g->tensor->grad->pins) forget_gradient(g->tensor);
     }
     Py_RETURN_NONE;
+}
+
+// From now on, what `gradients` gives follows each call's arguments.
+static PyObject *pass_gradients(guard_list *self, PyObject *unused) {
+    self->passes_gradients = true;
+    EACH_GUARD(g, self) {
+        if (g->kind == TENSOR) forget_gradient(g->tensor);
+    }
+    Py_RETURN_NONE;
+}
+
+// A tuple of those that the guarded tensors have.
+static PyObject *gradients(guard_list *self, PyObject *unused) {
+    rush_scope scope = rush_open();
+    rush_tensor **found = rush_scratch(self->guards.size / sizeof(guard), sizeof *found);
+    int count = 0;
+    EACH_GUARD(g, self) {
+        rush_tensor *grad = found && g->kind == TENSOR ? py_unwrap(g->subject)->grad : NULL;
+        if (grad) found[count++] = rush_own(rush_hold(grad));
+    }
+    return py_finish_object(scope, rush_pending() ? NULL : py_wrap_all((rush_list){found, count}, NULL));
 }
 
 // ---- The type
@@ -398,6 +431,8 @@ static PyTypeObject guards_type = {
                                   PY_METHOD("find_change", find_change, METH_O, NULL),
                                   PY_METHOD("note_start", note_start, METH_O, NULL),
                                   PY_METHOD("note_end", note_end, METH_NOARGS, NULL),
+                                  PY_METHOD("pass_gradients", pass_gradients, METH_NOARGS, NULL),
+                                  PY_METHOD("gradients", gradients, METH_NOARGS, NULL),
                                   {NULL}},
 };
 

@@ -18,6 +18,10 @@ typedef struct py_watch {
     bool has_gone_on;      // after one of those, whose effects therefore can't be put off, though nothing has seen them
 } py_watch;
 
+// Whether a replay of the call being recorded reads the options of an optimizer's group again, or -1 with an exception
+// set. It doesn't if the call can get at them, and so might step with others than it leaves. They are then guarded.
+int py_rereads_options(PyObject *group);
+
 bool py_is_watching(void);  // this thread
 bool py_can_watch(void);
 // `w` starts as zeros. The caller gets a reference to `runs` and to `names`, which are both NULL unless the whole call

@@ -10,8 +10,9 @@
 
 static py_watch *innermost;  // NULL while nothing is watched
 static bool is_paused;
-static PyObject *catchers;  // a set of the addresses of code that may catch a check's error; or NULL
-static PyObject *cleanups;  // with that, a dict: by their code's address, the lines that run after an error too
+static PyObject *catchers;      // a set of the addresses of code that may catch a check's error; or NULL
+static PyObject *cleanups;      // with that, a dict: by their code's address, the lines that run after an error too
+static PyObject *loose_groups;  // with those, a set of the addresses of optimizers' groups whose options may change
 static const PyFrameObject *cleaner;  // the outermost that is on such a line
 
 static PyThreadState *watcher;
@@ -154,6 +155,14 @@ bool py_pause_watching(bool pauses) {
     return before;
 }
 
+int py_rereads_options(PyObject *group) {
+    if (!catchers || !py_is_watching()) return true;
+    PyObject *address = PyLong_FromVoidPtr(group);
+    const int found = address ? PySet_Contains(loose_groups, address) : -1;
+    Py_XDECREF(address);
+    return found;
+}
+
 bool py_note_name(PyObject *name) {
     for (const py_watch *w = innermost; w && !is_paused; w = w->outer) {
         if (PySet_Add(w->names, name)) return false;
@@ -184,13 +193,13 @@ PyObject *py_call_watched(py_watch *w, PyObject *function, PyObject *arguments) 
 
 static PyObject *owned_or_none(PyObject *o) { return o ? o : Py_NewRef(Py_None); }
 
-// (function, arguments, and while recording the catchers and the cleanups): gives (result, runs, names, last calls).
-// The middle two are None if another call is being watched. The last is what _call_last has noted, or None if that
-// can't follow a replay.
+// (function, arguments, and while recording the catchers, the cleanups and the loose groups): gives (result, runs,
+// names, last calls). The middle two are None if another call is being watched. The last is what _call_last has noted,
+// or None if that can't follow a replay.
 static PyObject *watch(PyObject *module, PyObject *args) {
-    PyObject *function, *arguments, *catching = NULL, *cleaning = NULL;
-    if (!PyArg_ParseTuple(args, "OO!|(O!O!)", &function, &PyTuple_Type, &arguments, &PySet_Type, &catching,
-                          &PyDict_Type, &cleaning))
+    PyObject *function, *arguments, *catching = NULL, *cleaning = NULL, *groups = NULL;
+    if (!PyArg_ParseTuple(args, "OO!|(O!O!O!)", &function, &PyTuple_Type, &arguments, &PySet_Type, &catching,
+                          &PyDict_Type, &cleaning, &PySet_Type, &groups))
         return NULL;
     if (innermost || !py_can_watch()) {
         if (rush_has_key(RUSH_KEY_SEAL) && !rush_give_up_recording("to be watched while another call is"))
@@ -201,6 +210,7 @@ static PyObject *watch(PyObject *module, PyObject *args) {
     if (!w.last_calls) return NULL;
     catchers = rush_has_key(RUSH_KEY_SEAL) && rush_current_recording()->guarded ? catching : NULL;
     cleanups = cleaning;
+    loose_groups = groups;
     PyObject *result = py_call_watched(&w, function, arguments);
     if (w.has_gone_on) Py_CLEAR(w.last_calls);
     return Py_BuildValue("(NNNN)", result, owned_or_none(w.runs), owned_or_none(w.names), owned_or_none(w.last_calls));
