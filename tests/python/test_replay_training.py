@@ -2,6 +2,7 @@
 
 import copy
 import random
+from types import SimpleNamespace
 
 import pytest
 
@@ -230,3 +231,25 @@ def test_an_average_through_state_dicts_replays_under_a_schedule():
         return average.state_dict()
 
     assert compare(history)[0] >= 10
+
+
+# ---- State that C code reads
+
+
+def test_a_whole_namespace_and_a_function_s_name_are_followed():
+    def history(wrap):
+        options, defaults = SimpleNamespace(sizes=[1]), SimpleNamespace(sizes=[1])
+
+        def act(x):
+            return x.sin()
+
+        step, results = wrap(lambda x: act(x) * (options == defaults) + len(repr(options)) * len(act.__name__)), []
+        for i in range(40):
+            if i == 10:
+                options.sizes.append(2)
+            if i == 25:
+                act.__name__ = "activation"
+            results.append(step(torch.ones(2)))
+        return results
+
+    assert compare(history)[0] > 10

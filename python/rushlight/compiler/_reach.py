@@ -57,6 +57,9 @@ _READ_IN_C = frozenset(
     """_parameters _buffers _modules _forward_hooks _forward_pre_hooks _backward_hooks _backward_pre_hooks _call_impl
     _compiled_call_impl forward backward setup_context jvp vjp vmap""".split()
 )
+_FUNCTION_LABELS = frozenset({"__name__", "__qualname__", "__doc__"})
+# The first is noted for == and repr, though not for those of a subclass.
+_READ_WHOLE_NAMESPACES = ("types.SimpleNamespace", "__eq__", "__ne__", "__repr__")
 _SPIED_ON = ("getattr", "hasattr", "setattr", "delattr", "id")  # while a call is watched, if it finds them as builtins
 _REFLECTIVE = (getattr, hasattr, setattr, delattr, operator.attrgetter, operator.methodcaller)
 _ALWAYS_THE_SAME = (
@@ -281,6 +284,8 @@ class Reach:
 
     def _visit_function(self, function: types.FunctionType, trail: Trail) -> None:
         self._visit_extra_attributes(function, trail)
+        for name in () if _is_pure(function.__module__) else sorted(self._names & _FUNCTION_LABELS):
+            self._follow_result(functools.partial(getattr, function, name), (trail, name))
         if id(function.__code__) not in self.reading.runs and self._names.isdisjoint(("__code__", "__defaults__")):
             return
         self._functions.add(id(function.__code__))
@@ -332,6 +337,10 @@ class Reach:
 
     def _is_open(self, kind: type) -> bool:
         """Whether the call may read attributes of its instances that it never names."""
+        if issubclass(kind, types.SimpleNamespace) and (
+            kind is not types.SimpleNamespace or not self._names.isdisjoint(_READ_WHOLE_NAMESPACES)
+        ):
+            return True
         reflective = self.reading.reflective
         members = [member for base in kind.__mro__ for member in vars(base).values()] if reflective else []
         return self._reflects or any(id(_code_of(member)) in reflective for member in members)

@@ -121,6 +121,36 @@ static bool place_spies(void) {
     return true;
 }
 
+// ---- A SimpleNamespace's == and repr, which read every attribute and name none. They note the class's name.
+
+static struct {
+    PyTypeObject *type;
+    richcmpfunc compare;
+    reprfunc repr;
+} namespaces;
+
+static bool note_whole_namespace(void) {
+    PyObject *name = PyUnicode_FromString(namespaces.type->tp_name);
+    const bool is_noted = name && py_note_name(name);
+    Py_XDECREF(name);
+    return is_noted;
+}
+
+static PyObject *compare_namespaces(PyObject *a, PyObject *b, int how) {
+    return note_whole_namespace() ? namespaces.compare(a, b, how) : NULL;
+}
+static PyObject *show_namespace(PyObject *self) { return note_whole_namespace() ? namespaces.repr(self) : NULL; }
+
+static void spy_on_namespaces(bool is_on) {
+    if (!namespaces.type) {
+        namespaces.type = Py_TYPE(PySys_GetObject("implementation"));
+        namespaces.compare = namespaces.type->tp_richcompare;
+        namespaces.repr = namespaces.type->tp_repr;
+    }
+    namespaces.type->tp_richcompare = is_on ? compare_namespaces : namespaces.compare;
+    namespaces.type->tp_repr = is_on ? show_namespace : namespaces.repr;
+}
+
 // ---- Watching
 
 static bool start_watching(void) {
@@ -128,11 +158,13 @@ static bool start_watching(void) {
     builtins = PyEval_GetBuiltins();
     was_collecting = PyGC_Disable();  // a finalizer is no part of the call
     if (!place_spies()) return false;
+    spy_on_namespaces(true);
     PyEval_SetTrace(trace, NULL);
     return true;
 }
 
 static void stop_watching(void) {
+    spy_on_namespaces(false);
     for (int i = 0; i < RUSH_LENGTH(spied_on); i++) {
         PyObject *found = PyDict_GetItemString(builtins, spied_on[i]);
         if (found && PyCFunction_Check(found) && ((PyCFunctionObject *)found)->m_ml == &spies[i])
