@@ -31,7 +31,10 @@ static void cut_result(rush_matmul_args *j, rush_dtype dtype, int64_t parts) {
     // A wide part is packed a block at a time anyway. As parts of their own, the blocks can go to whichever thread
     // is ahead, which matters when one core is shared or slower. But an epilogue streams best along whole rows,
     // so its parts get no narrower than a block.
-    const int64_t widest = j->g.epilogue.run ? rush_larger(BLOCK_BYTES / size / rush_smaller(j->g.k, 512), 255) : 255;
+    // With few rows and a weight that runs along k, each part packs the rows again instead, and so must be wide.
+    const bool packs_rows = j->rows <= 128 && j->g.a.column_stride == 1 && j->g.b.row_stride == 1 && !j->g.by_dots;
+    const int64_t usual = packs_rows ? 2047 : 255;
+    const int64_t widest = rush_larger(j->g.epilogue.run ? BLOCK_BYTES / size / rush_smaller(j->g.k, 512) : 0, usual);
     bool lengthy = !j->g.by_slabs && (double)j->rows * (double)j->g.k >= 4 * RUSH_GRAIN;
     for (int halvings = 0; lengthy && parts > 1 && halvings < 2 && j->columns > widest; halvings++)
         j->columns = rush_round_up(rush_ceil_div(j->columns, 2), panel);
