@@ -10,6 +10,11 @@
 enum { SMALL_RESULT = 64 * 64, DEPTH_PIECE = 256, MOST_DEPTH_PIECES = 64, PRODUCTS_PER_UNIT = 8 };
 enum { LONE_GRAINS = 12, SMALL_SCRATCH = 64 << 10, BLOCK_BYTES = 256 << 10, WEIGHT_ELEMENTS = 32 << 10 };
 
+// With so few rows and a weight that runs along k, a part packs its rows, and reads the weight where it lies.
+static bool packs_rows(const rush_gemm *g, int64_t rows) {
+    return rows <= 128 && g->a.column_stride == 1 && g->b.row_stride == 1 && !g->by_dots;
+}
+
 // Finds the grid of about `parts` whose busiest thread does least. Each part packs its own columns of B. Other ops
 // share out rows, so an element of A, B or C that is cut another way must cross between cores.
 static void cut_result(rush_matmul_args *j, rush_dtype dtype, int64_t parts) {
@@ -22,6 +27,10 @@ static void cut_result(rush_matmul_args *j, rush_dtype dtype, int64_t parts) {
         int64_t columns = rush_smaller(rush_round_up(rush_ceil_div(j->g.n, parts / down), panel), j->g.n);
         int64_t cost = (rows + PACKING_IN_ROWS) * (columns + READING_IN_COLUMNS);
         if (rows < j->g.m) cost += CROSSING * columns;
+        // Enough rows hide the reading of a weight that is too large to be in any one core's cache.
+        if (rows >= 48 && packs_rows(&j->g, rows) && 4 * rows <= rush_smaller(columns, j->g.k) &&
+            columns * j->g.k >= 4 * WEIGHT_ELEMENTS)
+            cost = rush_round_up(rows, rush_lanes(dtype)) * (columns + READING_IN_COLUMNS);
         if (columns < j->g.n) cost += CROSSING * (rows + rows * columns / (j->g.k + 1));
         if (cost >= least) continue;
         least = cost;
@@ -31,9 +40,8 @@ static void cut_result(rush_matmul_args *j, rush_dtype dtype, int64_t parts) {
     // A wide part is packed a block at a time anyway. As parts of their own, the blocks can go to whichever thread
     // is ahead, which matters when one core is shared or slower. But an epilogue streams best along whole rows,
     // so its parts get no narrower than a block.
-    // With few rows and a weight that runs along k, each part packs the rows again instead, and so must be wide.
-    const bool packs_rows = j->rows <= 128 && j->g.a.column_stride == 1 && j->g.b.row_stride == 1 && !j->g.by_dots;
-    const int64_t usual = packs_rows ? 2047 : 255;
+    // Those that would each pack the rows again stay wide.
+    const int64_t usual = packs_rows(&j->g, j->rows) ? 2047 : 255;
     const int64_t widest = rush_larger(j->g.epilogue.run ? BLOCK_BYTES / size / rush_smaller(j->g.k, 512) : 0, usual);
     bool lengthy = !j->g.by_slabs && (double)j->rows * (double)j->g.k >= 4 * RUSH_GRAIN;
     for (int halvings = 0; lengthy && parts > 1 && halvings < 2 && j->columns > widest; halvings++)
