@@ -82,6 +82,7 @@ PyObject *py_wrap_all(rush_list tensors, PyTypeObject *struct_sequence) {
 }
 
 PyObject *py_new_tuple(PyTypeObject *type, Py_ssize_t count) {
+    assert(type != &PyTuple_Type);  // Python counts on there being only one empty tuple
     PyObject *tuple = type ? type->tp_alloc(type, count) : PyTuple_New(count);
 #if PY_VERSION_HEX >= 0x030e0000
     if (tuple && type) ((PyTupleObject *)tuple)->ob_hash = -1;

@@ -261,3 +261,9 @@ def test_processes_can_share_a_model(run, tmp_path):
         output.startswith("[1.0, 2.0, 0.0] 2.0 True True\n[1.0, 2.0, 0.0] 4.0 True True\n")
         and "process 2 raised" in output
     )
+
+
+def test_a_node_shows_an_empty_shape_as_python_s_one_empty_tuple():
+    """A second one corrupts the interpreter's free lists when it dies."""
+    node = torch.ones((), requires_grad=True).sum().grad_fn
+    assert id(node._saved_self_sym_sizes) == id(tuple(range(0)))

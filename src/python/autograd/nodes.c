@@ -39,7 +39,7 @@ static PyObject *new_node_object(const rush_edge *edge) {
 static bool note_output(py_node *object, const rush_edge *edge) {
     if (!object->outputs && !(object->outputs = PyDict_New())) return false;
     PyObject *number = PyLong_FromLong(edge->output_index);
-    PyObject *facts = number ? Py_BuildValue("(iN)", edge->dtype, py_ints(edge->shape, &PyTuple_Type)) : NULL;
+    PyObject *facts = number ? Py_BuildValue("(iN)", edge->dtype, py_ints(edge->shape, NULL)) : NULL;
     const bool done = facts && PyDict_SetDefault(object->outputs, number, facts);
     Py_XDECREF(number);
     Py_XDECREF(facts);

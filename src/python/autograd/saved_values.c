@@ -62,7 +62,7 @@ static PyObject *value_of(const rush_parameter *p, const void *field) {
         case RUSH_BOOL_PARAMETER: return PyBool_FromLong(*(const bool *)field);
         default:
             if (((const rush_ints *)field)->count < 0) Py_RETURN_NONE;
-            return py_ints(*(const rush_ints *)field, &PyTuple_Type);
+            return py_ints(*(const rush_ints *)field, NULL);
     }
 }
 
@@ -71,7 +71,7 @@ static PyObject *other_values(const rush_node *node) {
     const rush_schema *s = node->op->schema;
     PyObject *values = PyDict_New();
     if (!values || node->custom) return values;
-    bool done = put(values, "self_sym_sizes", py_ints(node->edges[node->shows_edges_swapped].shape, &PyTuple_Type));
+    bool done = put(values, "self_sym_sizes", py_ints(node->edges[node->shows_edges_swapped].shape, NULL));
     for (const rush_parameter *p = s->parameters; done && p < s->parameters + s->count; p++) {
         if (p->type >= RUSH_INT_PARAMETER && p->type <= RUSH_INTS_PARAMETER)
             done = put(values, p->name, value_of(p, (const char *)node->attrs + p->place));
