@@ -93,7 +93,8 @@ test: all
 	.venv/bin/python -m pytest -q
 
 # One unoptimised build serves each Python in turn, so only the binding is compiled again.
-VERSIONED_TESTS = checkpoints data exchange launcher processes python_habits replay saving stored_formats surroundings
+VERSIONED_TESTS = checkpoints data exchange launcher processes python_habits replay replay_batches \
+    replay_errors replay_training saving stored_formats surroundings
 test-python: .venv/requirements-dev
 	$(PYTHON) -m venv --clear build/other/venv
 	build/other/venv/bin/python -m pip install --quiet numpy scipy-openblas32 pytest hypothesis safetensors

@@ -16,7 +16,7 @@ from ._lines import is_ours
 _LETTERS = {
     "": ("EXTENDED_ARG", "NOP", "NOT_TAKEN", "PRECALL", "PUSH_NULL"),
     "l": ("BUILD_CONST_KEY_MAP", "BUILD_LIST", "BUILD_MAP", "BUILD_TUPLE", "LOAD_FAST", "POP_TOP", "STORE_FAST"),
-    "k": ("KW_NAMES", "LOAD_CONST", "LOAD_SMALL_INT"),
+    "k": ("KW_NAMES", "LOAD_COMMON_CONSTANT", "LOAD_CONST", "LOAD_SMALL_INT"),
     "g": ("LOAD_DEREF", "LOAD_GLOBAL"),
     ".": ("LOAD_ATTR", "LOAD_METHOD"),
     "C": ("CALL",),  # in lower case if it has no arguments
