@@ -154,3 +154,17 @@ def test_memory_grows_with_the_points_and_not_with_their_pairs(run, tmp_path):
         """)
     )
     assert int(run("rushlight", "pairs.py")) < 60  # megabytes; the distances alone would take 100
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize(("width", "is_direct"), [(16, True), (48, True), (50, False), (257, True), (1031, True)])
+def test_a_sweep_converts_long_runs_of_halves_itself(plan_of, dtype, width, is_direct):
+    def rotated(x, scales):
+        first, second = x.unbind(1)
+        return torch.stack([first * scales - second, (second * scales).exp() + first], 1)
+
+    x = torch.randn(20000 // width, 2, width + 3, dtype=dtype)[..., 3:]
+    x[0, 0, :4] = torch.tensor([torch.nan, torch.inf, -0.0, torch.finfo(dtype).smallest_normal / 4])
+    text, _ = plan_of(rotated, x, torch.randn(len(x), 1, dtype=dtype), **EXACT)
+    assert "= nest" in text
+    assert ("unpack" not in text) == is_direct

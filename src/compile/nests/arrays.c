@@ -37,6 +37,7 @@ static rush_pointer pointer_to(const rush_nest_step *step, const rush_place *p) 
     const bool moves = p->space == RUSH_IN_PLAN && step->loops.rows >= 0;
     return (rush_pointer){.space = p->space,
                           .index = p->index,
+                          .dtype = p->dtype,
                           .offset = p->offset,
                           .per_row = moves ? p->strides[step->loops.rows] * rush_dtypes[p->dtype].size : 0};
 }
@@ -52,12 +53,13 @@ rush_strided rush_own_pointer(rush_layouter *l, rush_nest_step *step, const rush
 // Offsets count from a sweep's first use of an array, so the repeats of an unrolled loop get the same code.
 rush_strided rush_shared_pointer(rush_layouter *l, rush_nest_step *step, const rush_place *p) {
     const rush_pointer wanted = pointer_to(step, p);
+    const int64_t size = rush_dtypes[p->dtype].size;
     for (int k = 0; k < step->n_pointers; k++) {
         const rush_pointer *known = &step->pointers[k];
-        if (known->space != wanted.space || known->index != wanted.index || known->per_row != wanted.per_row ||
-            (wanted.offset - known->offset) % l->size)
+        if (known->space != wanted.space || known->index != wanted.index || known->dtype != wanted.dtype ||
+            known->per_row != wanted.per_row || (wanted.offset - known->offset) % size)
             continue;
-        rush_strided address = {.pointer = k, .offset = (wanted.offset - known->offset) / l->size};
+        rush_strided address = {.pointer = k, .offset = (wanted.offset - known->offset) / size};
         memcpy(address.strides, p->strides, sizeof address.strides);
         return address;
     }
@@ -69,7 +71,6 @@ rush_nest_step *rush_add_transfer(rush_layouter *l, rush_moment moment, rush_ste
     if (!loops.count) loops.sizes[loops.count++] = 1;
     rush_nest_step *step = rush_new_step(l, moment, kind, loops, 2);
     if (!step) return NULL;
-    step->dtype = far->dtype;
     step->near = rush_own_pointer(l, step, near);
     step->far = rush_own_pointer(l, step, far);
     return step;

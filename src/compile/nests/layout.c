@@ -32,10 +32,20 @@ static int order_kept_axes(const rush_layouter *l, const rush_member *m, int *or
     return count;
 }
 
+// Whether a sweep converts such lanes itself. It is slow with a part of a vector, so they must seldom end in one.
+static bool converts_in_registers(const rush_layouter *l, rush_dtype dtype, int64_t lanes) {
+    enum { WHOLE_VECTORS = 16, MANY_LANES = 256 };
+    return rush_is_half(dtype) && l->nest->compute == RUSH_FLOAT32 &&
+           (lanes % WHOLE_VECTORS == 0 || lanes >= MANY_LANES);
+}
+
 static bool writes_its_buffer(const rush_layouter *l, const rush_member *m) {
     const rush_statement *s = m->s;
     if (s->kind == RUSH_IR_MATMUL) return m->is_needed && !folds_rows(s);
-    return m->is_needed && !rush_accumulates(m) && s->dtype == s->compute && s->strides[innermost_axis(l, m)] == 1;
+    if (!m->is_needed || rush_accumulates(m)) return false;
+    const int lane = innermost_axis(l, m);
+    return s->strides[lane] == 1 &&
+           (s->dtype == s->compute || (!m->is_loaded && converts_in_registers(l, s->dtype, s->sizes[lane])));
 }
 
 static rush_place buffer_of(const rush_statement *s) {
@@ -105,19 +115,19 @@ static void send_out(rush_layouter *l, const rush_member *m) {
 
 // ---- Sweeps and products
 
-static rush_place place_of_member(const rush_layouter *l, const rush_member *m, const rush_position *at) {
+static rush_place place_of_member(const rush_member *m, const rush_position *at) {
     rush_place p = m->home;
     memset(p.strides, 0, sizeof p.strides);
     for (int a = 0; a < m->s->n_axes; a++) {
         const rush_coordinate c = at->at[a];
-        p.offset += c.base * m->home.strides[a] * l->size;
+        p.offset += c.base * m->home.strides[a] * rush_dtypes[p.dtype].size;
         if (c.axis >= 0) p.strides[c.axis] = c.step * m->home.strides[a];
     }
     return p;
 }
 
 static rush_place place_of(rush_layouter *l, const rush_draft_instruction *d) {
-    if (d->member) return place_of_member(l, d->member, &d->position);
+    if (d->member) return place_of_member(d->member, &d->position);
     const rush_operand *o = d->operand;
     if (o->kind != RUSH_IN_BUFFER) {
         rush_buffer_append(&l->numbers, o, sizeof *o);
@@ -166,16 +176,24 @@ static void add_product(rush_layouter *l, const rush_sweep_draft *sweep, rush_pl
     l->nest->helper_bytes = rush_larger(l->nest->helper_bytes, RUSH_GEMM_SCRATCH);
 }
 
+// A half operand that all rows share is packed, since that converts it only once.
+static bool loads_in_place(const rush_layouter *l, const rush_loops *loops, const rush_place *p, const rush_box *box) {
+    const int lane = rush_lane_loop(loops);
+    if (p->dtype == l->nest->compute) return p->strides[lane] <= 1;
+    return p->strides[lane] == 1 && p->strides[loops->rows] && !box->limits &&
+           converts_in_registers(l, p->dtype, loops->sizes[lane]);
+}
+
 static void add_sweep(rush_layouter *l, const rush_sweep_draft *sweep, const rush_place *places) {
-    const int count = sweep->n_instructions, lane = rush_lane_loop(&sweep->loops);
+    const int count = sweep->n_instructions;
     rush_place *near = RUSH_TAKE(l->draft->heap, count, rush_place);
     int *numbers = RUSH_TAKE(l->draft->heap, count, int);
     int addresses = 0;
     for (int i = 0; numbers && i < count; i++) {
         const rush_sweep_instruction *instruction = &sweep->instructions[i].instruction;
-        const bool suits = places[i].dtype == l->nest->compute && places[i].strides[lane] <= 1;
-        near[i] =
-            instruction->code == RUSH_LOAD && !suits ? rush_pack_load(l, sweep, &sweep->loops, places, i) : places[i];
+        const bool packs =
+            instruction->code == RUSH_LOAD && !loads_in_place(l, &sweep->loops, &places[i], &instruction->box);
+        near[i] = packs ? rush_pack_load(l, sweep, &sweep->loops, places, i) : places[i];
         addresses += rush_has_address(instruction);
     }
     rush_nest_step *step = rush_new_step(l, RUSH_EACH_TILE, RUSH_SWEEP, sweep->loops, addresses);

@@ -7,9 +7,9 @@
 //   then the chunks' totals are combined
 //
 // A sweep is a few loops around straight-line code. The innermost loop runs along a vector's lanes, and every access
-// has a stride of 1 or 0 there; a transfer lays out whatever has not, or has another dtype. Chunks and tiles depend on
-// the shapes alone, and a sweep's two tiers add in the same order, so results depend neither on the threads nor on
-// whether code has been built.
+// has a stride of 1 or 0 there; a transfer lays out whatever has not. It also converts other dtypes, though a sweep
+// reads and writes long runs of a half type itself. Chunks and tiles depend on the shapes alone, and a sweep's two
+// tiers add in the same order, so results depend neither on the threads nor on whether code has been built.
 #pragma once
 
 #include "compile/plan.h"
@@ -40,6 +40,7 @@ typedef enum {
 typedef struct {
     rush_space space;
     int index;
+    rush_dtype dtype;
     int64_t offset, per_row, per_chunk;
 } rush_pointer;
 
@@ -102,7 +103,6 @@ typedef struct rush_nest_step {
     rush_reducer reducer;
 
     // Packing moves the box from far to near, which is packed along the last loop; unpacking moves it back.
-    rush_dtype dtype;  // of the far side
     rush_box box;
     rush_strided near, far;
 
@@ -149,6 +149,9 @@ static inline void rush_clip_loop(const rush_loops *loops, const rush_box *box, 
     *low = limits ? rush_larger(box->low[l] - origin, 0) : 0;
     *high = rush_smaller(rush_loop_size(loops, l, rows), limits ? box->high[l] - origin : INT64_MAX);
 }
+static inline rush_dtype rush_dtype_at(const rush_nest_step *step, const rush_strided *a) {
+    return step->pointers[a->pointer].dtype;
+}
 static inline bool rush_has_address(const rush_sweep_instruction *i) {
     return i->code == RUSH_LOAD || i->code == RUSH_STORE || i->code == RUSH_FOLD;
 }
@@ -156,6 +159,7 @@ static inline bool rush_folds_lanes(const rush_nest_step *sweep, const rush_swee
     return i->code == RUSH_FOLD && !i->address.strides[rush_lane_loop(&sweep->loops)];
 }
 // In vector additions. A copy has no op.
+enum { RUSH_ROUNDING_COST = 5 };
 static inline int rush_formula_cost(const rush_op *op) { return op ? 1 + 3 * op->cost : 0; }
 const rush_op *rush_combining_op(rush_reducer reducer);
 

@@ -38,7 +38,7 @@ static int cost_of_read(const rush_statement *s, const rush_source_read *read, r
 void rush_weigh_recomputing(rush_statement *s, rush_distance distance, bool is_possible) {
     enum { DEAREST = 1 << 16 };
     rush_reuse *reuse = &s->reuse[distance];
-    int64_t cost = s->n_pieces - 1 + (s->folded != 0);
+    int64_t cost = s->n_pieces - 1 + (s->folded != 0) + (rush_is_half(s->dtype) ? RUSH_ROUNDING_COST : 0);
     for (int p = 0; p < s->n_pieces; p++) cost += rush_formula_cost(s->pieces[p].op);
     EACH_READ(s, read) cost += cost_of_read(s, read, distance);
     reuse->cost = (int)rush_smaller(cost * rush_smaller(rush_axes_product(s, s->folded), DEAREST), DEAREST);

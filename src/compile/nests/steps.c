@@ -96,12 +96,15 @@ static double sweep_work(const rush_nest_step *sweep, double rounds, int64_t len
         fold /= (double)rush_loop_size(&sweep->loops, l, rows);
     for (int v = 0; v < sweep->n_instructions; v++) {
         const rush_sweep_instruction *i = &sweep->instructions[v];
-        const double own = i->code == RUSH_APPLY ? rush_formula_cost(i->op) : i->code == RUSH_ROUND ? 5 : 1;
+        const double own = i->code == RUSH_APPLY   ? rush_formula_cost(i->op)
+                           : i->code == RUSH_ROUND ? RUSH_ROUNDING_COST
+                                                   : 1;
         *(i->varies ? &each : &once) += own;
         // The interpreter's dispatch counts a little too.
         once += 0.5 + (rush_folds_lanes(sweep, i) ? fold : 0);
         if (i->varies && rush_has_address(i) && length % lanes) once += PARTIAL_WORK;
         if (i->code == RUSH_FOLD && !rush_folds_lanes(sweep, i)) each += 2;
+        if (rush_has_address(i) && rush_is_half(rush_dtype_at(sweep, &i->address))) each += 2;
     }
     return rounds * (once + (double)rush_ceil_div(length, lanes) * each);
 }
@@ -110,8 +113,9 @@ static double transfer_work(const rush_nest_step *step, rush_dtype compute, doub
                             int64_t lanes) {
     const int last = rush_lane_loop(&step->loops);
     const bool transposes = last > 0 && step->far.strides[last - 1] == 1 && step->loops.sizes[last - 1] >= lanes;
-    const double each = step->far.strides[last] != 1 ? (transposes && step->dtype == compute ? 1 : 3)
-                        : step->dtype != compute     ? 0.75
+    const bool converts = rush_dtype_at(step, &step->far) != compute;
+    const double each = step->far.strides[last] != 1 ? (transposes && !converts ? 1 : 3)
+                        : converts                   ? 0.75
                                                      : 2.0 / (double)lanes;
     return rounds * (LOOP_WORK + (double)length * each);
 }

@@ -37,13 +37,12 @@ static bool stays_inside(const check *c, const rush_strided *a, const rush_box *
     return p->offset + first * size >= 0 && p->offset + (last + 1) * size <= room;
 }
 
-static const char *find_access_fault(const check *c, const rush_strided *a, const rush_box *box, rush_dtype dtype,
-                                     bool writes) {
+static const char *find_access_fault(const check *c, const rush_strided *a, const rush_box *box, bool writes) {
     const rush_pointer *p = &c->step->pointers[a->pointer];
     if (p->space == RUSH_IN_PLAN && !lists_buffer(c->node, p->index, writes))
         return "uses a buffer that it does not list";
     if (p->space == RUSH_IN_PLAN && writes && !p->per_row) return "has chunks that write the same memory";
-    return stays_inside(c, a, box, rush_dtypes[dtype].size) ? NULL : "reaches outside an array";
+    return stays_inside(c, a, box, rush_dtypes[p->dtype].size) ? NULL : "reaches outside an array";
 }
 
 static const char *find_sweep_fault(const check *c) {
@@ -58,7 +57,10 @@ static const char *find_sweep_fault(const check *c) {
         if (!rush_has_address(i)) continue;
         if (stride < 0 || stride > 1 || (i->code != RUSH_FOLD && stride != i->varies))
             return "has lanes that are not packed";
-        const char *fault = find_access_fault(c, &i->address, &i->box, c->node->compute, i->code != RUSH_LOAD);
+        const rush_dtype dtype = rush_dtype_at(sweep, &i->address);
+        if (dtype != c->node->compute && (!rush_is_half(dtype) || !stride || i->box.limits || i->code == RUSH_FOLD))
+            return "has an access that it can't convert";
+        const char *fault = find_access_fault(c, &i->address, &i->box, i->code != RUSH_LOAD);
         if (fault) return fault;
     }
     return NULL;
@@ -66,8 +68,8 @@ static const char *find_sweep_fault(const check *c) {
 
 static const char *find_transfer_fault(const check *c) {
     const rush_nest_step *step = c->step;
-    const char *fault = find_access_fault(c, &step->near, &step->box, c->node->compute, step->kind == RUSH_PACK);
-    return fault ? fault : find_access_fault(c, &step->far, &step->box, step->dtype, step->kind == RUSH_UNPACK);
+    const char *fault = find_access_fault(c, &step->near, &step->box, step->kind == RUSH_PACK);
+    return fault ? fault : find_access_fault(c, &step->far, &step->box, step->kind == RUSH_UNPACK);
 }
 
 const char *rush_find_nest_fault(const rush_plan *plan, const rush_ir_node *node) {

@@ -77,6 +77,7 @@ static const char few_intrinsics[] = "#if defined(__AVX2__) && !defined(__clang_
                                      "#include <avxintrin.h>\n"
                                      "#include <avx2intrin.h>\n"
                                      "#include <fmaintrin.h>\n"
+                                     "#include <f16cintrin.h>\n"
                                      "#ifdef __AVX512F__\n"
                                      "#include <avx512fintrin.h>\n"
                                      "#endif\n"

@@ -66,6 +66,7 @@ static void move_patch(const nest_job *job, const rush_nest_step *step, char *ne
 static void transfer(const tile *t, const rush_nest_step *step, char *const *pointers) {
     const rush_loops *loops = &step->loops;
     const int last = rush_lane_loop(loops);
+    const rush_dtype dtype = rush_dtype_at(step, &step->far);
     int64_t low[RUSH_AXES], high[RUSH_AXES], at[RUSH_AXES];
     for (int l = 0; l <= last; l++) {
         rush_clip_loop(loops, &step->box, l, t->first_row, t->rows, &low[l], &high[l]);
@@ -80,8 +81,8 @@ static void transfer(const tile *t, const rush_nest_step *step, char *const *poi
         }
         move_patch(t->job, step, pointers[step->near.pointer] + near * t->job->size,
                    last ? step->near.strides[last - 1] : 0,
-                   (rush_patch){.data = pointers[step->far.pointer] + far * rush_dtypes[step->dtype].size,
-                                .dtype = step->dtype,
+                   (rush_patch){.data = pointers[step->far.pointer] + far * rush_dtypes[dtype].size,
+                                .dtype = dtype,
                                 .rows = last ? high[last - 1] - low[last - 1] : 1,
                                 .columns = high[last] - low[last],
                                 .row_stride = last ? step->far.strides[last - 1] : 0,

@@ -13,9 +13,13 @@ enum { FEW_LANES = 128 };
 
 static int64_t table_bytes(const rush_nest_step *sweep) { return rush_round_up(sweep->n_instructions * 8, 64); }
 
+static bool converts(const rush_nest_step *sweep, const rush_sweep_instruction *i) {
+    return rush_is_half(rush_dtype_at(sweep, &i->address));
+}
+
 static bool needs_strip(const rush_nest_step *sweep, const rush_sweep_instruction *i) {
     if (i->is_single || i->store || i->code == RUSH_STORE || i->code == RUSH_FOLD) return false;
-    return i->code != RUSH_LOAD || i->box.limits || sweep->joins_rounds;
+    return i->code != RUSH_LOAD || i->box.limits || sweep->joins_rounds || converts(sweep, i);
 }
 
 // Numbers the strips in the slots, and returns how many there are.
@@ -44,8 +48,8 @@ static void link_instruction(rush_nest_step *sweep, int v, rush_dtype compute) {
         rush_sweep_instruction *input = &sweep->instructions[i->in[k]];
         i->single |= (unsigned)input->is_single << k;
         i->is_single &= input->is_single;
-        if (i->code == RUSH_STORE && !sweep->joins_rounds && input->varies && input->code != RUSH_LOAD && !input->store)
-            input->store = v;
+        const bool lends_memory = i->code == RUSH_STORE && !sweep->joins_rounds && !converts(sweep, i);
+        if (lends_memory && input->varies && input->code != RUSH_LOAD && !input->store) input->store = v;
     }
 }
 
@@ -92,7 +96,16 @@ typedef struct {
 static char *address_of(const strip *s, const rush_strided *a, int64_t round, int64_t lane) {
     int64_t offset = a->offset + lane * a->strides[s->lane] + (round ? round * a->strides[s->lane - 1] : 0);
     for (int l = 0; l <= s->lane; l++) offset += s->at[l] * a->strides[l];
-    return s->pointers[a->pointer] + offset * s->size;
+    return s->pointers[a->pointer] + offset * rush_dtypes[rush_dtype_at(s->sweep, a)].size;
+}
+
+static rush_patch patch_at(const strip *s, const rush_strided *a) {
+    return (rush_patch){.data = address_of(s, a, 0, 0),
+                        .dtype = rush_dtype_at(s->sweep, a),
+                        .rows = s->rounds,
+                        .columns = s->n,
+                        .row_stride = s->rounds > 1 ? a->strides[s->lane - 1] : 0,
+                        .column_stride = a->strides[s->lane]};
 }
 
 static int64_t round_bytes(const strip *s, const rush_strided *a) {
@@ -151,15 +164,9 @@ static char *load(const strip *s, const rush_sweep_instruction *i, char *slot, i
         const strip_part part = clip_strip(s, i);
         if (!part.is_whole) return load_part(s, &i->address, part, slot, n);
     }
-    char *first = address_of(s, &i->address, 0, 0);
-    if (i->is_single || is_packed(s, &i->address)) return first;
-    rush_kernels(s->compute)
-        ->gather(slot, &(rush_patch){.data = first,
-                                     .dtype = s->compute,
-                                     .rows = s->rounds,
-                                     .columns = s->n,
-                                     .row_stride = i->address.strides[s->lane - 1],
-                                     .column_stride = i->address.strides[s->lane]});
+    if (i->is_single || (is_packed(s, &i->address) && !converts(s->sweep, i))) return address_of(s, &i->address, 0, 0);
+    const rush_patch patch = patch_at(s, &i->address);
+    rush_kernels(s->compute)->gather(slot, &patch);
     return slot;
 }
 
@@ -192,10 +199,22 @@ static void store_or_fold(const strip *s, const rush_sweep_instruction *i) {
     }
 }
 
+// An instruction's input, with at least n elements.
+static const char *spread_input(const strip *s, const rush_sweep_instruction *i, int64_t n) {
+    if (!i->single) return s->values[i->in[0]];
+    char *spread = s->scratch + table_bytes(s->sweep);
+    copy_lanes(s, spread, s->values[i->in[0]], true, 0, n);
+    return spread;
+}
+
+static void store_halves(const strip *s, const rush_sweep_instruction *i) {
+    const rush_patch patch = patch_at(s, &i->address);
+    rush_kernels(s->compute)->scatter(&patch, spread_input(s, i, s->rounds * s->n));
+}
+
 static void fold_lanes(const strip *s, const rush_sweep_instruction *i, char *totals) {
-    char *cell = address_of(s, &i->address, 0, 0), *spread = s->scratch + table_bytes(s->sweep);
-    const char *x = i->single ? spread : s->values[i->in[0]];
-    if (i->single) copy_lanes(s, spread, s->values[i->in[0]], true, 0, s->n);
+    char *cell = address_of(s, &i->address, 0, 0);
+    const char *x = spread_input(s, i, s->n);
     for (int64_t r = 0; r < s->rounds; r++) {
         bool starts = true, ends = true;
         for (int l = s->sweep->totals_loop; l <= s->lane; l++) {
@@ -234,6 +253,8 @@ static void run_strip(const strip *s) {
             build_of(s, &rush_kernel_round_to_half)(&a, 0, n, NULL);
         } else if (rush_folds_lanes(s->sweep, i)) {
             fold_lanes(s, i, out);
+        } else if (converts(s->sweep, i)) {
+            store_halves(s, i);
         } else {
             store_or_fold(s, i);
         }

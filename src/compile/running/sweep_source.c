@@ -66,8 +66,15 @@ static void print_element(const printer *p, const rush_strided *a) {
     PRINT(p, "]");
 }
 
+// The first argument of a function for either half type, or NULL.
+static const char *half_type_at(const printer *p, const rush_strided *a) {
+    const rush_dtype dtype = rush_dtype_at(p->sweep, a);
+    return dtype == RUSH_FLOAT16 ? "RUSH_FLOAT16" : dtype == RUSH_BFLOAT16 ? "RUSH_BFLOAT16" : NULL;
+}
+
 static void print_vector(const printer *p, const rush_strided *a) {
-    PRINT(p, "v_load_some(&");
+    if (half_type_at(p, a)) PRINT(p, "v_load_half(%s, &", half_type_at(p, a));
+    else PRINT(p, "v_load_some(&");
     print_element(p, a);
     PRINT(p, ", left)");
 }
@@ -120,7 +127,8 @@ static void print_write(const printer *p, const rush_sweep_instruction *i, int v
         else PRINT(p, "v_select(v_first_lanes(left), %s, v_const(%s)))", VALUE(p, i->in[0]), identities[i->reducer]);
         return;
     }
-    PRINT(p, "v_store_some(&");
+    if (half_type_at(p, &i->address)) PRINT(p, "v_store_rounded(%s, &", half_type_at(p, &i->address));
+    else PRINT(p, "v_store_some(&");
     print_element(p, &i->address);
     if (i->code == RUSH_FOLD) {
         PRINT(p, ", %s(", combiners[i->reducer]);
@@ -135,7 +143,7 @@ static void print_instruction(const printer *p, int v) {
     switch (i->code) {
         case RUSH_LOAD: print_load(p, i, v); break;
         case RUSH_CHOOSE: print_choice(p, i, v); break;
-        case RUSH_ROUND: PRINT(p, "v_to_%s_values(%s)", rush_dtypes[i->dtype].name, VALUE(p, i->in[0])); break;
+        case RUSH_ROUND: PRINT(p, "v_round_%s(%s)", rush_dtypes[i->dtype].name, VALUE(p, i->in[0])); break;
         case RUSH_APPLY:
             for (int k = 0; k < i->count; k++)
                 PRINT(p, "%s%s%s", k ? "" : i->op->formula, k ? ", " : "(", VALUE(p, i->in[k]));
@@ -325,7 +333,10 @@ void rush_print_sweep(rush_buffer *text, const rush_nest *nest, const rush_nest_
     p->abreast = choose_abreast(nest, sweep);
     p->has_blocks = rush_loop_size(&sweep->loops, lane, nest->tile_rows) > RUSH_LANES_A_FOLD;
     PRINT(p, "(char *const *pointers, int64_t first_row, int64_t rows) {\n");
-    for (int k = 0; k < sweep->n_pointers; k++) PRINT(p, "    elem *const p%d = (elem *)pointers[%d];\n", k, k);
+    for (int k = 0; k < sweep->n_pointers; k++) {
+        const char *type = rush_is_half(sweep->pointers[k].dtype) ? "uint16_t" : "elem";
+        PRINT(p, "    %s *const p%d = (%s *)pointers[%d];\n", type, k, type, k);
+    }
     PRINT(p, "    const int64_t %s = ", p->has_blocks ? "all" : "n");
     print_size(p, lane);
     PRINT(p, ";\n");

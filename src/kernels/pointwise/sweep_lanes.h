@@ -1,7 +1,7 @@
 // Vector functions for the generated code of sweeps.
 #pragma once
 
-#include "kernels/simd/vector.h"
+#include "kernels/simd/halves.h"
 
 VECTOR int64_t within_vector(int64_t lane) { return lane < 0 ? 0 : lane > LANES ? LANES : lane; }
 
@@ -18,15 +18,10 @@ VECTOR val v_load_between(const elem *p, int64_t at, int64_t low, int64_t high) 
     return low ? v_shuffle(first, first, (v_lane_numbers() - (word)low) & (LANES - 1)) : first;
 }
 
-// The nearest values that a half type has, as half.h finds them. Only float32 is ever rounded so.
-VECTOR val v_to_bfloat16_values(val x) {
-    const bits pattern = (bits)x, rounded = (pattern + 0x7fff + (pattern >> 16 & 1)) >> 16 << 16;
-    return v_select(v_ne(x, x), v_const(NAN), (val)rounded);
+#if HAS_HALVES
+// For values that the type already has.
+VECTOR void v_store_rounded(const rush_dtype dtype, void *p, val a, int64_t n) {
+    if (dtype == RUSH_BFLOAT16 && n >= LANES) v_store_halves(p, (bits)a >> 16);
+    else v_store_half(dtype, p, a, n);
 }
-
-VECTOR val v_to_float16_values(val x) {
-    const val size = v_abs(x), normal = (val)(((bits)size + 0xfff + ((bits)size >> 13 & 1)) >> 13 << 13);
-    const val finite = v_select(v_lt(size, v_const(0x1p-14)), size + v_const(0.5) - v_const(0.5), normal);
-    const val rounded = v_select(v_lt(size, v_const(65520)), finite, v_const(INFINITY));
-    return v_copysign(v_select(v_ne(x, x), v_const(NAN), rounded), x);
-}
+#endif

@@ -47,12 +47,13 @@ static void fold_lanes(const rush_fold_lanes_args *a, int64_t begin, int64_t end
 }
 RUSH_KERNEL(fold_lanes, FLOATS);
 
+#if HAS_HALVES
 static void round_to_half(const rush_round_to_half_args *a, int64_t begin, int64_t end, void *scratch) {
     const elem *x = (const elem *)a->x + begin;
     elem *y = (elem *)a->y + begin;
-    if (a->is_bfloat16)
-        EACH_VECTOR(end - begin, v_store_some(y + i, v_to_bfloat16_values(v_load_some(x + i, left)), left));
-    else EACH_VECTOR(end - begin, v_store_some(y + i, v_to_float16_values(v_load_some(x + i, left)), left));
+    if (a->is_bfloat16) EACH_VECTOR(end - begin, v_store_some(y + i, v_round_bfloat16(v_load_some(x + i, left)), left));
+    else EACH_VECTOR(end - begin, v_store_some(y + i, v_round_float16(v_load_some(x + i, left)), left));
 }
-RUSH_KERNEL(round_to_half, FLOATS);
+RUSH_KERNEL(round_to_half, FLOAT32);
+#endif
 #endif

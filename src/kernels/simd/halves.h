@@ -2,9 +2,11 @@
 //
 //   v_load_halves, v_store_halves      LANES patterns of 16 bits, each at the bottom of its lane
 //   v_load_float16, v_store_float16    with the roundings of half.h
+//   v_round_float16, v_round_bfloat16  the nearest values that the type has, still as float32
 //   v_dot_pairs(a, b, c)               c plus both products of the two bfloat16 that a lane of a and of b holds
 #pragma once
 
+#include "base/dtype.h"
 #include "kernels/simd/half.h"
 #include "kernels/simd/vector.h"
 
@@ -40,9 +42,21 @@ VECTOR val v_load_bfloat16(const void *p) {
 VECTOR val v_load_bfloat16(const void *p) { return (val)(v_load_halves(p) << 16); }
 #endif
 
+// Its upper half is the rounded one, unless it is a NaN. The lowest bit that stays decides a tie.
+VECTOR bits carried_to_bfloat16(val a) { return ((bits)a | ((bits)a >> 16 & 1)) + 0x7fff; }
+
+VECTOR val v_round_bfloat16(val a) {
+    const bits upper = (bits){0} + 0xffff0000;
+#if VECTOR_BYTES == 64 && defined(__AVX512F__)
+    return (val)_mm512_mask_and_epi32((__m512i)v_const(NAN), _mm512_cmp_ps_mask(a, a, _CMP_ORD_Q),
+                                      (__m512i)carried_to_bfloat16(a), (__m512i)upper);
+#else
+    return v_select(v_ne(a, a), v_const(NAN), (val)(carried_to_bfloat16(a) & upper));
+#endif
+}
+
 VECTOR bits v_to_bfloat16(val a) {
-    const bits rounded = ((bits)a + 0x7fff + ((bits)a >> 16 & 1)) >> 16;
-    return (bits)v_select(v_ne(a, a), (val)((bits){0} + 0x7fc0), (val)rounded);
+    return (bits)v_select(v_ne(a, a), (val)((bits){0} + 0x7fc0), (val)(carried_to_bfloat16(a) >> 16));
 }
 VECTOR void v_store_bfloat16(void *p, val a) { v_store_halves(p, v_to_bfloat16(a)); }
 
@@ -68,6 +82,19 @@ VECTOR void v_store_float16(void *p, val a) {
     v_store_halves(p, h);
 }
 #endif
+
+VECTOR val v_round_float16(val a) {
+#if CONVERTS_FLOAT16
+    uint16_t narrow[LANES];  // which stays in a register
+    v_store_float16(narrow, a);
+    return v_load_float16(narrow);
+#else
+    const val size = v_abs(a), normal = (val)(((bits)size + 0xfff + ((bits)size >> 13 & 1)) >> 13 << 13);
+    const val finite = v_select(v_lt(size, v_const(0x1p-14)), size + v_const(0.5) - v_const(0.5), normal);
+    const val rounded = v_select(v_lt(size, v_const(65520)), finite, v_const(INFINITY));
+    return v_copysign(v_select(v_ne(a, a), v_const(NAN), rounded), a);
+#endif
+}
 
 // The instructions are written out, so that no compiler needs a flag for them. Call them only with RUSH_BFLOAT16_DOTS.
 VECTOR val v_dot_pairs(val a, val b, val c) {
