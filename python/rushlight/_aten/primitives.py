@@ -307,14 +307,14 @@ def _bernoulli(x: Tensor, p: Any, generator: Any) -> Any:
 
 
 @_shows("prim_softmax")
-def _softmax(x: Tensor, log: bool) -> Call:
-    return _call((aten._log_softmax if log else aten._softmax).default, x, -1, False)
+def _softmax(x: Tensor, log: bool, dim: int) -> Call:
+    return _call((aten._log_softmax if log else aten._softmax).default, x, dim, False)
 
 
 @_shows("softmax_backward")
-def _softmax_backward(grad: Tensor, y: Tensor, log: bool) -> Call:
+def _softmax_backward(grad: Tensor, y: Tensor, log: bool, dim: int) -> Call:
     return _call(
-        (aten._log_softmax_backward_data if log else aten._softmax_backward_data).default, grad, y, -1, y.dtype
+        (aten._log_softmax_backward_data if log else aten._softmax_backward_data).default, grad, y, dim, y.dtype
     )
 
 
