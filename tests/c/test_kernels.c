@@ -147,6 +147,48 @@ TEST_ON_EACH_ISA(row_kernels_match_their_formulas) {
     }
 }
 
+static rush_tensor *down_columns(rush_tensor *softmax_of(rush_tensor *, int64_t), rush_tensor *x, bool fused) {
+    return fused ? softmax_of(x, 1) : rush_transpose(softmax_of(rush_transpose(x, 1, 2), 2), 1, 2);
+}
+static rush_tensor *softmax_of_columns(rush_tensor *const *in, bool fused) {
+    return down_columns(rush_softmax, in[0], fused);
+}
+static rush_tensor *log_softmax_of_columns(rush_tensor *const *in, bool fused) {
+    return down_columns(rush_log_softmax, in[0], fused);
+}
+
+TEST_ON_EACH_ISA(softmax_down_columns_matches_that_along_rows) {
+    static const int64_t sizes[][2] = {{5, 15},   {1, 16},  {2, 17},   {5, 127}, {3, 128},
+                                       {21, 129}, {2, 300}, {512, 16}, {513, 16}};
+    for (int i = 0; i < RUSH_LENGTH(sizes); i++) {
+        rush_tensor *x = rush_scale(rush_randn(RUSH_INTS(3, sizes[i][0], sizes[i][1])), 3);
+        check_layer(softmax_of_columns, RUSH_LIST(x));
+        check_layer(log_softmax_of_columns, RUSH_LIST(x));
+    }
+    rush_tensor *columns = DOUBLES(-INFINITY, -INFINITY, 1, INFINITY, 1e300, -INFINITY, NAN, 0);
+    rush_tensor *x = rush_repeat(rush_view(columns, RUSH_INTS(1, 2, 4)), RUSH_INTS(1, 1, 5));
+    CHECK_EQUAL(softmax_of_columns(&x, true), softmax_of_columns(&x, false));
+    CHECK_EQUAL(log_softmax_of_columns(&x, true), log_softmax_of_columns(&x, false));
+}
+
+// With the channels last, another loop does the sums, in the same order.
+TEST_ON_EACH_ISA(a_pool_s_even_stretch_matches_its_other_layout) {
+    for (int64_t width = 3; width < 75; width += 1 + width / 40) {
+        for (int64_t stride = 1; stride <= 3; stride++) {
+            rush_tensor *x = rush_set_requires_grad(rush_randn(RUSH_INTS(1, 2, 4, width)), true), *y[2], *grad[2];
+            rush_tensor *last =
+                rush_permute(rush_contiguous(rush_permute(x, RUSH_INTS(0, 2, 3, 1))), RUSH_INTS(0, 3, 1, 2));
+            for (int i = 0; i < 2; i++) {
+                y[i] = rush_avg_pool2d_with(i ? last : x, RUSH_INTS(2 + width % 2), RUSH_INTS(stride),
+                                            RUSH_INTS(width % 3 == 0), false, false, RUSH_NONE);
+                grad[i] = rush_at(rush_gradients(RUSH_LIST(y[i]), RUSH_LIST(rush_detach(y[i])), RUSH_LIST(x), 0), 0);
+            }
+            CHECK_EQUAL(y[0], y[1]);
+            CHECK_EQUAL(grad[0], grad[1]);
+        }
+    }
+}
+
 TEST_ON_EACH_ISA(softmax_handles_infinities) {
     CHECK_EQUAL(rush_softmax(DOUBLES(-INFINITY, 1e300, 1e300), 0), DOUBLES(0, 0.5, 0.5));
     CHECK_EQUAL(rush_softmax(DOUBLES(-INFINITY, -INFINITY), 0), DOUBLES(NAN, NAN));

@@ -9,6 +9,9 @@ typedef struct {
     int64_t from, to, width;
     const int64_t *first, *count;
     const void *weights;
+    // Results that have the same `width` weights, each `step` inputs after the one before, as in the middle of a pool's
+    // row.
+    int64_t even_begin, even_end, step;
 } rush_band;
 
 // x and y are packed [outer, depth, height, width, inner].
@@ -37,9 +40,10 @@ static void resample_pixels(elem *y, const elem *row, const rush_band *band, int
 }
 
 // A constant `width` unrolls the sum for the results that use the whole band.
-VECTOR void resample_elements(elem *restrict y, const elem *row, const rush_band b, const int64_t width) {
-    const elem *weights = b.weights;
-    for (int64_t k = 0; k < b.to; k++, weights += width) {
+VECTOR void resample_elements(elem *restrict y, const elem *row, const rush_band b, const int64_t width, int64_t begin,
+                              int64_t end) {
+    const elem *weights = (const elem *)b.weights + begin * width;
+    for (int64_t k = begin; k < end; k++, weights += width) {
         const elem *x = row + b.first[k];
         elem sum = 0;
         if (__builtin_expect(b.count[k] == width && width > 0, 1)) {
@@ -52,12 +56,44 @@ VECTOR void resample_elements(elem *restrict y, const elem *row, const rush_band
     }
 }
 
+__attribute__((noinline)) static void resample_singly(elem *y, const elem *row, const rush_band *b, int64_t begin,
+                                                      int64_t end) {
+    if (b->width == 1) resample_elements(y, row, *b, 1, begin, end);
+    else if (b->width == 2) resample_elements(y, row, *b, 2, begin, end);
+    else if (b->width == 4) resample_elements(y, row, *b, 4, begin, end);
+    else resample_elements(y, row, *b, b->width, begin, end);
+}
+
+// It reads nothing past the last element that it takes.
+VECTOR val v_load_stepping(const elem *x, const int64_t step) {
+    if (step == 1) return v_load(x);
+    const mask lanes = v_lane_numbers();
+    return v_shuffle(v_load(x), v_load(x + LANES - 1), 2 * lanes - (mask)(2 * lanes >= LANES));
+}
+
+// The last vector overlaps the one before it.
+VECTOR void resample_evenly(elem *restrict y, const elem *row, const rush_band b, const int64_t step) {
+    const elem *weights = (const elem *)b.weights + b.even_begin * b.width;
+    for (int64_t next = b.even_begin; next < b.even_end; next += LANES) {
+        const int64_t k = rush_smaller(next, b.even_end - LANES);
+        const elem *x = row + b.first[k];
+        val sum = v_load_stepping(x, step) * weights[0];
+        for (int64_t j = 1; j < b.width; j++) sum += v_load_stepping(x + j, step) * weights[j];
+        v_store(y + k, sum);
+    }
+}
+
 __attribute__((noinline)) static void resample_along_row(elem *y, const elem *row, const rush_band *b, int64_t inner) {
-    if (inner > 1) resample_pixels(y, row, b, inner);
-    else if (b->width == 1) resample_elements(y, row, *b, 1);
-    else if (b->width == 2) resample_elements(y, row, *b, 2);
-    else if (b->width == 4) resample_elements(y, row, *b, 4);
-    else resample_elements(y, row, *b, b->width);
+    if (inner > 1) {
+        resample_pixels(y, row, b, inner);
+    } else if (LANES == 1 || b->even_end - b->even_begin < LANES || (b->step != 1 && b->step != 2)) {
+        resample_singly(y, row, b, 0, b->to);
+    } else {
+        if (b->even_begin) resample_singly(y, row, b, 0, b->even_begin);
+        if (b->step == 1) resample_evenly(y, row, *b, 1);
+        else resample_evenly(y, row, *b, 2);
+        if (b->even_end < b->to) resample_singly(y, row, b, b->even_end, b->to);
+    }
 }
 
 // Whether results i - 1 and i are the same, as when enlarging by nearest neighbours.

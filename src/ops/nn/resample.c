@@ -94,6 +94,22 @@ static span row_in_part(const axis *a, int64_t i, double *weights) {
     return (span){s.count ? s.first - a->first_column : 0, s.count};
 }
 
+static bool continues_evenly(const rush_band *b, int64_t i, size_t size) {
+    const char *weights = (const char *)b->weights + i * b->width * size;
+    return b->count[i] == b->width && b->count[i - 1] == b->width && b->first[i] - b->first[i - 1] == b->step &&
+           !memcmp(weights, weights - b->width * size, b->width * size);
+}
+
+// Outwards from the middle.
+static void find_even_results(rush_band *b, size_t size) {
+    if (b->to < 2 || !b->width) return;
+    b->even_begin = b->even_end = b->to / 2;
+    b->step = b->first[b->even_end] - b->first[b->even_end - 1];
+    if (!continues_evenly(b, b->even_end, size)) return;
+    while (b->even_begin > 0 && continues_evenly(b, b->even_begin, size)) b->even_begin--;
+    while (b->even_end < b->to && continues_evenly(b, b->even_end, size)) b->even_end++;
+}
+
 static rush_band band_of(const axis *a, bool transposed, rush_dtype dtype) {
     rush_band b = {.from = transposed ? a->rows : a->columns, .to = transposed ? a->columns : a->rows};
     int64_t *first = rush_scratch(2 * b.to, sizeof *first);
@@ -127,6 +143,7 @@ static rush_band band_of(const axis *a, bool transposed, rush_dtype dtype) {
     b.first = first;
     b.count = count;
     b.weights = weights;
+    find_even_results(&b, size);
     return b;
 }
 
