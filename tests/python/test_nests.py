@@ -168,3 +168,31 @@ def test_a_sweep_converts_long_runs_of_halves_itself(plan_of, dtype, width, is_d
     text, _ = plan_of(rotated, x, torch.randn(len(x), 1, dtype=dtype), **EXACT)
     assert "= nest" in text
     assert ("unpack" not in text) == is_direct
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_a_shortened_rounding_loses_no_nan_and_shows_no_other_sign(plan_of, dtype):
+    def chains(x, y, wide):
+        ones = torch.ones_like(x)
+        made = [(-x * y + x.abs()) / y - x, x.square() * y - torch.maximum(x, y), (x.float() * wide).to(dtype) + y]
+        return torch.stack([*made, ones.copysign(x - y), ones.copysign(-x), (x * y).relu() * y]).view(torch.int16)
+
+    every_half = torch.arange(-(2**15), 2**15, dtype=torch.int16).view(dtype)
+    others = torch.tensor([0, -1.5, torch.inf, -torch.inf, torch.nan, 3e-5, 3e4, 1.01], dtype=dtype)[:, None]
+    wide = torch.tensor([-1, 2**31 - 1, 0x7F800001, 0x3F808000] * 2, dtype=torch.int32).view(torch.float32)[:, None]
+    if dtype == torch.float16:  # whose NaNs keep a sign, which two NaNs may take from either
+        every_half = every_half.nan_to_num(0, torch.inf, -torch.inf)
+        others, wide = others.nan_to_num(0, torch.inf, -torch.inf), wide[3::4].repeat(4, 1)
+    assert "= nest" in plan_of(chains, every_half.repeat(8, 1), others, wide, **EXACT)[0]
+
+
+@pytest.mark.parametrize("shape", [(9, 1031), (20, 500), (5, 9, 203)])
+def test_a_sweep_with_many_long_stretches(plan_of, shape):
+    def loss(x):
+        return sum((row * (i + 1)).sin().sum() for i in range(shape[-2]) for row in [x[..., i, :]])
+
+    def joined(x):
+        return torch.cat([row.cos() * i for i, row in enumerate(x.unbind(-2)[:9])], -1) * 2 + 1
+
+    assert "= nest" in plan_of(torch.func.grad(loss), torch.randn(shape), **EXACT)[0]
+    plan_of(joined, torch.randn(shape), **EXACT)

@@ -63,6 +63,10 @@ int rush_choose_lane_axis(const rush_statement *s, unsigned axes, int64_t short_
 // Gives a sweep the code for its written members, and marks the members that this loads. False if it is too long.
 bool rush_expand_sweep(rush_nest_draft *draft, rush_sweep_draft *sweep);
 
+// ---- roundings.c
+
+void rush_spare_roundings(rush_sweep_draft *sweep, rush_heap *heap);
+
 // ---- layout.c
 
 typedef struct {

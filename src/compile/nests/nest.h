@@ -59,11 +59,15 @@ typedef enum {
     RUSH_FOLD,  // combines its input into memory
 } rush_opcode;
 
+// What built code must do for a RUSH_ROUND; see roundings.c.
+typedef enum { RUSH_ROUNDS_ALL, RUSH_ROUNDS_NUMBERS, RUSH_ROUNDS_NOTHING } rush_rounding;
+
 // Its value has its own number.
 typedef struct {
     rush_opcode code;
     const rush_op *op;
     rush_dtype dtype;
+    rush_rounding rounding;
     rush_reducer reducer;
     int count, in[RUSH_MAX_OPERANDS];
     bool varies;  // along the lanes

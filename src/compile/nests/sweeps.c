@@ -139,6 +139,7 @@ static bool make_draft(rush_nest_draft *draft, const bool *needed) {
         rush_weigh_recomputing(s, RUSH_NEAR, !rush_accumulates(s->member));
     for (int i = draft->n_sweeps - 1; i >= 0; i--) {  // readers come first
         if (!rush_expand_sweep(draft, draft->sweeps[i])) return false;
+        rush_spare_roundings(draft->sweeps[i], draft->heap);
     }
     return true;
 }

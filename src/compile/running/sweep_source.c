@@ -1,8 +1,9 @@
 // Printing a sweep as C.
 //
 // The lanes' loop has a plain body for each long stretch in which no box begins or ends, and a careful one for the
-// vectors that straddle an edge or are left over. A plain body may take a few vectors side by side, since the processor
-// looks too short a way ahead to overlap two long chains of latency that come one after the other.
+// vectors that straddle an edge or are left over. Past a few stretches, the rest share a plain body that tests the
+// boxes. A plain body may take a few vectors side by side, since the processor looks too short a way ahead to overlap
+// two long chains of latency that come one after the other.
 #include <stdio.h>
 
 #include "compile/nests/nest.h"
@@ -22,6 +23,7 @@ typedef struct {
     int lane;
     const char *origin;      // what makes the lanes' index one that boxes use
     const stretch *stretch;  // NULL in the careful body
+    bool guards_lanes;       // in the shared body, which treats the lanes' limits as it does those of other loops
     bool has_blocks;         // of lanes, each folded by itself
     int abreast, nth;        // the vectors in this body, and the one at hand
 } printer;
@@ -35,9 +37,11 @@ static const char *const identities[] = {
 
 // ---- Instructions
 
-static bool limits_lanes(const printer *p, const rush_sweep_instruction *i) { return i->box.limits >> p->lane & 1; }
+static bool limits_lanes(const printer *p, const rush_sweep_instruction *i) {
+    return !p->guards_lanes && i->box.limits >> p->lane & 1;
+}
 static bool limits_others(const printer *p, const rush_sweep_instruction *i) {
-    return i->box.limits & ~(1u << p->lane);
+    return i->box.limits & ~((unsigned)!p->guards_lanes << p->lane);
 }
 
 static bool excludes_stretch(const printer *p, const rush_sweep_instruction *i) {
@@ -70,6 +74,17 @@ static void print_element(const printer *p, const rush_strided *a) {
 static const char *half_type_at(const printer *p, const rush_strided *a) {
     const rush_dtype dtype = rush_dtype_at(p->sweep, a);
     return dtype == RUSH_FLOAT16 ? "RUSH_FLOAT16" : dtype == RUSH_BFLOAT16 ? "RUSH_BFLOAT16" : NULL;
+}
+
+static void print_guard(const printer *p, const rush_sweep_instruction *i, int v) {
+    if (!limits_others(p, i)) return;
+    PRINT(p, "        const bool inside%d = true", v);
+    for (int l = 0; l < p->lane + p->guards_lanes; l++) {
+        if (i->box.limits >> l & 1)
+            PRINT(p, " && (uint64_t)(%si%d - %" PRId64 ") < %" PRId64, l == p->sweep->loops.rows ? "first_row + " : "",
+                  l, i->box.low[l], i->box.high[l] - i->box.low[l]);
+    }
+    PRINT(p, ";\n");
 }
 
 static void print_vector(const printer *p, const rush_strided *a) {
@@ -119,6 +134,12 @@ static void print_choice(const printer *p, const rush_sweep_instruction *i, int 
     PRINT(p, "), %s, %s)", VALUE(p, i->in[0]), VALUE(p, i->in[1]));
 }
 
+static void print_rounding(const printer *p, const rush_sweep_instruction *i) {
+    if (i->rounding != RUSH_ROUNDS_NOTHING)
+        PRINT(p, "v_round_%s%s", i->rounding == RUSH_ROUNDS_NUMBERS ? "tame_" : "", rush_dtypes[i->dtype].name);
+    PRINT(p, "(%s)", VALUE(p, i->in[0]));
+}
+
 static void print_write(const printer *p, const rush_sweep_instruction *i, int v) {
     if (rush_folds_lanes(p->sweep, i)) {
         const int nth = p->sweep->has_many_totals ? p->nth : 0;
@@ -143,7 +164,7 @@ static void print_instruction(const printer *p, int v) {
     switch (i->code) {
         case RUSH_LOAD: print_load(p, i, v); break;
         case RUSH_CHOOSE: print_choice(p, i, v); break;
-        case RUSH_ROUND: PRINT(p, "v_round_%s(%s)", rush_dtypes[i->dtype].name, VALUE(p, i->in[0])); break;
+        case RUSH_ROUND: print_rounding(p, i); break;
         case RUSH_APPLY:
             for (int k = 0; k < i->count; k++)
                 PRINT(p, "%s%s%s", k ? "" : i->op->formula, k ? ", " : "(", VALUE(p, i->in[k]));
@@ -193,19 +214,22 @@ static int64_t next_edge(const printer *p, int64_t after) {
     return edge;
 }
 
-// The longest few.
+// Gives the longest few, and returns how many there are in all.
 static int find_stretches(const printer *p, stretch *stretches) {
     const int64_t length = p->sweep->loops.sizes[p->lane];
     int count = 0;
     for (stretch s = {0}; s.high < length; s.low = s.high) {
         s.high = next_edge(p, s.low);
         if (s.high - s.low < rush_smaller(SHORTEST_STRETCH, length)) continue;
+        if (count++ < MOST_STRETCHES) {
+            stretches[count - 1] = s;
+            continue;
+        }
         stretch *shortest = stretches;
-        for (stretch *other = stretches; other < stretches + count; other++) {
+        for (stretch *other = stretches; other < stretches + MOST_STRETCHES; other++) {
             if (other->high - other->low < shortest->high - shortest->low) shortest = other;
         }
-        if (count < MOST_STRETCHES) stretches[count++] = s;
-        else if (s.high - s.low > shortest->high - shortest->low) *shortest = s;
+        if (s.high - s.low > shortest->high - shortest->low) *shortest = s;
     }
     return count;
 }
@@ -243,6 +267,14 @@ static int choose_abreast(const rush_nest *nest, const rush_nest_step *sweep) {
     return abreast;
 }
 
+// Ends a loop whose head has been printed up to its condition.
+static void print_plain_body(printer *p, const stretch *s) {
+    PRINT(p, "i%d + %d * LANES <= end; i%d += %d * LANES) {\n", p->lane, p->abreast, p->lane, p->abreast);
+    print_prefetches(p, p->abreast);
+    print_body(p, s, p->abreast);
+    PRINT(p, "        }\n");
+}
+
 static void print_plain_loop(printer *p, const stretch *s, bool is_all) {
     const int lane = p->lane;
     if (is_all) {
@@ -252,9 +284,21 @@ static void print_plain_loop(printer *p, const stretch *s, bool is_all) {
         PRINT(p, "        for (const int64_t left = LANES, end = %" PRId64 " - %s0 < n ? %" PRId64 " - %s0 : n; ",
               s->high, p->origin, s->high, p->origin);
     }
-    PRINT(p, "i%d + %d * LANES <= end; i%d += %d * LANES) {\n", lane, p->abreast, lane, p->abreast);
-    print_prefetches(p, p->abreast);
-    print_body(p, s, p->abreast);
+    print_plain_body(p, s);
+}
+
+static void print_shared_loop(printer *p) {
+    const stretch all = {.high = p->sweep->loops.sizes[p->lane]};
+    PRINT(p, "        if (i%d < n) {\n        static const int64_t edges[] = {", p->lane);
+    for (int64_t edge = 0; edge < all.high;) PRINT(p, "%" PRId64 ", ", edge = next_edge(p, edge));
+    PRINT(p, "};\n        const int64_t *edge = edges;\n        while (*edge - %s0 <= i%d) edge++;\n", p->origin,
+          p->lane);
+    p->guards_lanes = true;
+    for (int v = p->sweep->n_uniform; v < p->sweep->n_instructions; v++) print_guard(p, &p->sweep->instructions[v], v);
+    PRINT(p, "        for (const int64_t left = LANES, end = *edge - %s0 < n ? *edge - %s0 : n; ", p->origin,
+          p->origin);
+    print_plain_body(p, &all);
+    p->guards_lanes = false;
     PRINT(p, "        }\n");
 }
 
@@ -265,7 +309,8 @@ static void print_lanes(printer *p, const rush_nest *nest) {
     const bool has_edges = next_edge(p, 0) < p->sweep->loops.sizes[lane];
     PRINT(p, "        int64_t i%d = %s;\n", lane, p->has_blocks ? "start" : "0");
     if (has_edges) PRINT(p, "        for (; i%d < n; i%d += LANES) {\n", lane, lane);
-    for (int k = 0; k < count; k++) print_plain_loop(p, &stretches[k], !has_edges);
+    for (int k = 0; k < count && k < MOST_STRETCHES; k++) print_plain_loop(p, &stretches[k], !has_edges);
+    if (count > MOST_STRETCHES) print_shared_loop(p);
     if (has_edges || !has_whole_vectors(nest, &p->sweep->loops, p->abreast * rush_lanes(nest->compute))) {
         if (has_edges || p->abreast == 1) PRINT(p, "        if (i%d < n) {\n", lane);
         else PRINT(p, "        for (; i%d < n; i%d += LANES) {\n", lane, lane);
@@ -282,17 +327,6 @@ static void print_size(const printer *p, int l) {
     const rush_loops *loops = &p->sweep->loops;
     if (l == loops->rows) PRINT(p, "rows * %" PRId64, loops->per_row);
     else PRINT(p, "%" PRId64, loops->sizes[l]);
-}
-
-static void print_guard(const printer *p, const rush_sweep_instruction *i, int v) {
-    if (!limits_others(p, i)) return;
-    PRINT(p, "        const bool inside%d = true", v);
-    for (int l = 0; l < p->lane; l++) {
-        if (i->box.limits >> l & 1)
-            PRINT(p, " && (uint64_t)(%si%d - %" PRId64 ") < %" PRId64, l == p->sweep->loops.rows ? "first_row + " : "",
-                  l, i->box.low[l], i->box.high[l] - i->box.low[l]);
-    }
-    PRINT(p, ";\n");
 }
 
 static void print_totals(const printer *p) {

@@ -19,6 +19,9 @@ VECTOR val v_load_between(const elem *p, int64_t at, int64_t low, int64_t high) 
 }
 
 #if HAS_HALVES
+// For values whose NaNs have zeros in their low halves.
+VECTOR val v_round_tame_bfloat16(val a) { return (val)(carried_to_bfloat16(a) & 0xffff0000); }
+
 // For values that the type already has.
 VECTOR void v_store_rounded(const rush_dtype dtype, void *p, val a, int64_t n) {
     if (dtype == RUSH_BFLOAT16 && n >= LANES) v_store_halves(p, (bits)a >> 16);
