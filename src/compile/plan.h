@@ -192,6 +192,10 @@ const char *rush_op_at_word(const rush_plan *plan, int word, int *position);
 
 // Gives a node its own copy of its operands.
 bool rush_move_operands(rush_ir_node *node, rush_heap *heap);
+static inline rush_operand rush_integer_operand(int64_t value) {
+    return (rush_operand){
+        .kind = RUSH_CONSTANT, .dtype = RUSH_INT64, .contiguous = true, .is_number = true, .offset = value, .numel = 1};
+}
 // A tensor that only shows an operand's layout, and has no storage.
 rush_tensor rush_layout_of(const rush_operand *o);
 // Calls `visit` with each of a stage's operands that is in a buffer.

@@ -148,6 +148,11 @@ rush_position rush_own_position(void);
 // Where the source of a read is, when its reader is `at` that position.
 rush_position rush_follow_read(const rush_source_read *read, const rush_position *at);
 
+// ---- nodes.c
+
+// Gives it its nodes, buffers and segments. False after an error.
+bool rush_prepare_nodes(rush_nesting *n);
+
 // ---- statements.c
 
 void rush_find_statements(rush_nesting *n);

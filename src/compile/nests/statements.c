@@ -4,76 +4,6 @@
 
 enum { MOST_PIECES = 16 };
 
-// ---- Buffers that are written once
-
-static bool copy_live_nodes(rush_nesting *n) {
-    const rush_plan *plan = n->plan;
-    n->nodes = RUSH_TAKE(n->scratch, plan->n_nodes, rush_ir_node);
-    n->buffers = RUSH_TAKE(n->scratch, plan->n_buffers + plan->n_nodes, rush_ir_buffer);
-    if (rush_pending()) return false;
-    n->n_buffers = plan->n_buffers;
-    memcpy(n->buffers, plan->buffers, plan->n_buffers * sizeof *n->buffers);
-    for (const rush_ir_node *node = plan->nodes; node < plan->nodes + plan->n_nodes; node++) {
-        if (node->dead) continue;
-        rush_ir_node *copy = &n->nodes[n->n_nodes++];
-        *copy = *node;
-        if (!rush_move_operands(copy, n->scratch)) return false;
-    }
-    return true;
-}
-
-typedef struct {
-    int name, writes;  // that come earlier
-    bool is_replaced;  // so what comes earlier needs another name
-} version;
-
-static void rename_operand(rush_nesting *n, version *v, rush_operand *o) {
-    if (v->is_replaced) {
-        v->name = n->n_buffers++;
-        n->buffers[v->name] = n->buffers[o->index];
-        n->buffers[v->name].live_out = false;
-        v->is_replaced = false;
-    }
-    o->index = v->name;
-}
-
-// From the end, so that a buffer's last values keep its name.
-static void rename_overwritten_buffers(rush_nesting *n) {
-    version *versions = RUSH_TAKE(n->scratch, n->n_buffers, version);
-    if (!versions) return;
-    for (int i = 0; i < n->n_buffers; i++) versions[i].name = i;
-    for (const rush_ir_node *node = n->nodes; node < n->nodes + n->n_nodes; node++) {
-        for (int k = 0; k < node->n_out; k++) versions[node->out[k].index].writes++;
-    }
-    for (int i = n->n_nodes - 1; i >= 0; i--) {
-        rush_ir_node *node = &n->nodes[i];
-        for (int k = node->n_in + node->n_out - 1; k >= 0; k--) {
-            rush_operand *o = &node->in[k];
-            if (o->kind != RUSH_IN_BUFFER) continue;
-            version *v = &versions[o->index];
-            const bool is_result = k >= node->n_in;
-            const bool replaces = is_result && node->kind == RUSH_IR_POINTWISE && rush_covers_buffer(n->plan, o);
-            rename_operand(n, v, o);
-            v->writes -= is_result;
-            v->is_replaced = replaces && v->writes > 0;
-        }
-    }
-}
-
-static void find_segments(rush_nesting *n) {
-    int *read_in = RUSH_TAKE(n->scratch, n->n_buffers, int);
-    n->segments = RUSH_TAKE(n->scratch, n->n_nodes, int);
-    for (int i = 0, segment = 1; n->segments && i < n->n_nodes; i++) {
-        const rush_ir_node *node = &n->nodes[i];
-        for (int k = 0; k < node->n_in + node->n_out; k++)
-            segment += rush_ir_writes(node, k) && read_in[node->in[k].index] == segment;
-        for (int k = 0; k < node->n_in; k++) {
-            if (rush_ir_reads(node, k)) read_in[node->in[k].index] = segment;
-        }
-        n->segments[i] = segment;
-    }
-}
-
 // ---- Nodes that a statement can hold
 
 static bool is_wide_float(rush_dtype dtype) { return dtype == RUSH_FLOAT32 || dtype == RUSH_FLOAT64; }
@@ -317,9 +247,7 @@ static void find_writers(finder *f) {
 }
 
 void rush_find_statements(rush_nesting *n) {
-    if (!copy_live_nodes(n)) return;
-    rename_overwritten_buffers(n);
-    find_segments(n);
+    if (!rush_prepare_nodes(n)) return;
     finder f = {.n = n,
                 .axes = RUSH_TAKE(n->scratch, n->n_nodes, rush_node_axes *),
                 .writers = RUSH_TAKE(n->scratch, n->n_buffers, writers)};

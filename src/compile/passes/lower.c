@@ -18,11 +18,6 @@ static bool is_kernel_type(rush_dtype dtype) {
     return dtype == RUSH_FLOAT32 || dtype == RUSH_FLOAT64 || dtype == RUSH_INT64;
 }
 
-static rush_operand integer(int64_t value) {
-    return (rush_operand){
-        .kind = RUSH_CONSTANT, .dtype = RUSH_INT64, .contiguous = true, .is_number = true, .offset = value, .numel = 1};
-}
-
 static bool has_packed_rows(const rush_operand *o) { return o->contiguous || o->strides[o->ndim - 1] == 1; }
 
 // The type in which a pointwise node computes; none if its operands would first have to be rounded or wrapped.
@@ -107,7 +102,7 @@ static void lower_padding(lowering *l, const rush_ir_node *node) {
     inside.contiguous = false;
     for (int d = 0; d < a->before.count; d++)
         inside.offset += a->before.items[d] * inside.strides[2 + d] * rush_dtypes[inside.dtype].size;
-    if (!a->transposed) add_copy(l, integer(0), *node->out);
+    if (!a->transposed) add_copy(l, rush_integer_operand(0), *node->out);
     add_copy(l, a->transposed ? inside : *image, a->transposed ? *image : inside);
 }
 
@@ -128,7 +123,7 @@ static void lower_reduction(lowering *l, rush_ir_node node, rush_reducer how) {
     if (!divides) return;
     int64_t count = 1;
     for (int d = 0; d < in.ndim; d++) count *= node.reduced >> d & 1 ? in.shape[d] : 1;
-    add_map(l, &rush_op_true_divide, 2, (rush_operand[]){*node.out, integer(count)}, *node.out);
+    add_map(l, &rush_op_true_divide, 2, (rush_operand[]){*node.out, rush_integer_operand(count)}, *node.out);
 }
 _Static_assert(sizeof(sum_attrs) == sizeof(mean_attrs), "a mean's attributes serve its sum");
 
@@ -139,7 +134,7 @@ static void lower_outer_product(lowering *l, const rush_ir_node *node) {
         b.ndim = 1;
         b.contiguous = b.strides[0] == 1;
     }
-    add_map(l, &rush_op_prim_add_scaled, 3, (rush_operand[]){integer(0), node->in[0], b}, *node->out);
+    add_map(l, &rush_op_prim_add_scaled, 3, (rush_operand[]){rush_integer_operand(0), node->in[0], b}, *node->out);
     if (node->n_in > 2 && node->in[2].kind)
         add_map(l, &rush_op_prim_add, 2, (rush_operand[]){*node->out, node->in[2]}, *node->out);
 }
@@ -227,14 +222,14 @@ static void lower_slope(lowering *l, const rush_ir_node *node) {
         keep(l, *node);
         return;
     }
-    add_map(l, node->op, 2, (rush_operand[]){integer(1), x}, out);
+    add_map(l, node->op, 2, (rush_operand[]){rush_integer_operand(1), x}, out);
     add_map(l, &rush_op_mul, 2, (rush_operand[]){d, out}, out);
 }
 
 static void lower(lowering *l, const rush_ir_node *node) {
     const rush_op *op = node->op;
     switch (op->lowering) {
-        case RUSH_LOWER_ZEROS: add_copy(l, integer(0), *node->out); break;
+        case RUSH_LOWER_ZEROS: add_copy(l, rush_integer_operand(0), *node->out); break;
         case RUSH_LOWER_CONCATENATION: lower_cat(l, node); break;
         case RUSH_LOWER_PADDING: lower_padding(l, node); break;
         case RUSH_LOWER_REDUCTION: lower_reduction(l, *node, op->reducer); break;
