@@ -47,3 +47,6 @@ void rush_read_build_settings(rush_build_settings *settings);
 void *rush_load_library(const rush_build_settings *settings, const char *source, const char *flags);
 
 uint64_t rush_hash_bytes(uint64_t seed, const void *data, size_t size);
+
+// Built code prefetches an operand of so many bytes, so far ahead. The processor's own prefetching stops at each page.
+enum { RUSH_STREAMED_BYTES = 4 << 20, RUSH_PREFETCH_BYTES = 4096 };

@@ -18,6 +18,12 @@ static void print_instruction(rush_buffer *text, const rush_fusion_group *g, int
     rush_buffer_printf(text, "); (void)x%d;\n", g->n_scalars + g->n_loads + i);
 }
 
+static bool is_streamed(const rush_tiling *t, const rush_access *a) {
+    int64_t bytes = a->size;
+    for (int d = 0; d < t->ndim; d++) bytes *= a->strides[d] ? t->shape[d] : 1;
+    return a->mode == RUSH_DIRECT && bytes >= RUSH_STREAMED_BYTES;
+}
+
 void rush_print_loop(rush_buffer *text, const rush_fusion_group *g) {
     const rush_tiling *t = &g->tiling;
     rush_buffer_printf(text,
@@ -36,6 +42,9 @@ void rush_print_loop(rush_buffer *text, const rush_fusion_group *g) {
     for (int k = 0; k < g->n_loads; k++) {
         if (t->accesses[k].mode != RUSH_REPEATED)
             rush_buffer_printf(text, "            val x%d = v_load_some(p%d + i, left);\n", g->n_scalars + k, k);
+        if (is_streamed(t, &t->accesses[k]))
+            rush_buffer_printf(text, "            __builtin_prefetch((char *)(p%d + i) + %d);\n", k,
+                               RUSH_PREFETCH_BYTES);
         rush_buffer_printf(text, "            (void)x%d;\n", g->n_scalars + k);
     }
     for (int i = 0; i < g->n_instructions; i++) print_instruction(text, g, i);

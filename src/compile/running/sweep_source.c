@@ -19,6 +19,7 @@ typedef struct {
 
 typedef struct {
     rush_buffer *text;
+    const rush_nest *nest;
     const rush_nest_step *sweep;
     int lane;
     const char *origin;      // what makes the lanes' index one that boxes use
@@ -175,17 +176,29 @@ static void print_instruction(const printer *p, int v) {
     PRINT(p, ";\n");
 }
 
-// Many short runs of a buffer, one for each tile, defeat the processor's own prefetching.
-static void print_prefetches(const printer *p, int abreast) {
+static bool is_first_load_of_pointer(const rush_nest_step *sweep, int v) {
+    for (const rush_sweep_instruction *i = sweep->instructions; i < sweep->instructions + v; i++) {
+        if (i->code == RUSH_LOAD && i->address.pointer == sweep->instructions[v].address.pointer) return false;
+    }
+    return true;
+}
+
+// Lanes that run down the rows read a short run of a buffer for each tile, which defeats the processor's own
+// prefetching. So they fetch the next tile's.
+static void print_prefetches(const printer *p) {
     const rush_loops *loops = &p->sweep->loops;
-    for (int v = p->sweep->n_uniform; p->lane == loops->rows && v < p->sweep->n_instructions; v++) {
+    for (int v = p->sweep->n_uniform; v < p->sweep->n_instructions; v++) {
         const rush_sweep_instruction *i = &p->sweep->instructions[v];
-        if (i->code != RUSH_LOAD || i->box.limits || p->sweep->pointers[i->address.pointer].space != RUSH_IN_PLAN)
-            continue;
-        for (int line = 0; line < abreast; line += 2) {
+        const rush_pointer *from = i->code == RUSH_LOAD ? &p->sweep->pointers[i->address.pointer] : NULL;
+        if (!from || from->space != RUSH_IN_PLAN || i->box.limits) continue;
+        const bool streams =
+            from->per_row * p->nest->rows >= RUSH_STREAMED_BYTES && is_first_load_of_pointer(p->sweep, v);
+        for (int nth = 0; nth < p->abreast; nth++) {
+            if (p->lane == loops->rows ? nth % 2 : !streams) continue;
             PRINT(p, "            __builtin_prefetch(&");
             print_element(p, &i->address);
-            PRINT(p, " + rows * %" PRId64 " + %d * LANES, 0, 2);\n", loops->per_row, line);
+            if (p->lane == loops->rows) PRINT(p, " + rows * %" PRId64 " + %d * LANES, 0, 2);\n", loops->per_row, nth);
+            else PRINT(p, " + %d + %d * LANES);\n", RUSH_PREFETCH_BYTES / rush_dtypes[from->dtype].size, nth);
         }
     }
 }
@@ -270,7 +283,7 @@ static int choose_abreast(const rush_nest *nest, const rush_nest_step *sweep) {
 // Ends a loop whose head has been printed up to its condition.
 static void print_plain_body(printer *p, const stretch *s) {
     PRINT(p, "i%d + %d * LANES <= end; i%d += %d * LANES) {\n", p->lane, p->abreast, p->lane, p->abreast);
-    print_prefetches(p, p->abreast);
+    print_prefetches(p);
     print_body(p, s, p->abreast);
     PRINT(p, "        }\n");
 }
@@ -302,7 +315,8 @@ static void print_shared_loop(printer *p) {
     PRINT(p, "        }\n");
 }
 
-static void print_lanes(printer *p, const rush_nest *nest) {
+static void print_lanes(printer *p) {
+    const rush_nest *nest = p->nest;
     const int lane = p->lane;
     stretch stretches[MOST_STRETCHES];
     const int count = find_stretches(p, stretches);
@@ -361,8 +375,11 @@ static void print_loops(const printer *p, int begin, int end) {
 
 void rush_print_sweep(rush_buffer *text, const rush_nest *nest, const rush_nest_step *sweep) {
     const int lane = rush_lane_loop(&sweep->loops);
-    printer all = {
-        .text = text, .sweep = sweep, .lane = lane, .origin = lane == sweep->loops.rows ? "first_row - " : ""};
+    printer all = {.text = text,
+                   .nest = nest,
+                   .sweep = sweep,
+                   .lane = lane,
+                   .origin = lane == sweep->loops.rows ? "first_row - " : ""};
     printer *p = &all;
     p->abreast = choose_abreast(nest, sweep);
     p->has_blocks = rush_loop_size(&sweep->loops, lane, nest->tile_rows) > RUSH_LANES_A_FOLD;
@@ -386,7 +403,7 @@ void rush_print_sweep(rush_buffer *text, const rush_nest *nest, const rush_nest_
         PRINT(p, "        ");
         print_instruction(p, v);
     }
-    print_lanes(p, nest);
+    print_lanes(p);
     PRINT(p, "    }\n");
     for (int v = 0; v < sweep->n_instructions; v++) {
         if (rush_folds_lanes(sweep, &sweep->instructions[v])) print_cell(p, &sweep->instructions[v], v);
