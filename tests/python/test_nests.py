@@ -196,3 +196,29 @@ def test_a_sweep_with_many_long_stretches(plan_of, shape):
 
     assert "= nest" in plan_of(torch.func.grad(loss), torch.randn(shape), **EXACT)[0]
     plan_of(joined, torch.randn(shape), **EXACT)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("dim", [0, 1, None])
+def test_a_half_mean_is_summed_and_divided_in_float32(plan_of, dtype, dim):
+    """The sums are exact in float32, and too large or too fine for either half type."""
+
+    def centred(x):
+        mean = (x * 2).mean(dim, keepdim=True)
+        return x - mean, mean
+
+    text, arena = plan_of(centred, torch.randint(100, 128, (301, 333)).to(dtype), **EXACT)
+    assert "= nest" in text
+    assert arena < 301 * 333
+
+
+def test_lanes_that_run_down_long_rows_fill_a_vector(plan_of):
+    def likelihood(moves, scores):
+        state = scores[0]
+        for step in scores[1:]:
+            state = (state[:, :, None] + moves).logsumexp(1) + step
+        return state.logsumexp(1).mean()
+
+    text, _ = plan_of(torch.func.grad(likelihood), torch.randn(23, 23), torch.randn(12, 129, 23))
+    assert "sweep [23, 23, rows]" in text
+    assert "tiles of 16" in text

@@ -161,18 +161,22 @@ static bool is_worth_a_nest(const rush_nest_draft *draft, const rush_nest *nest)
 
 static int64_t clamp(double x, int64_t low, int64_t high) { return (int64_t)fmax(fmin(x, (double)high), (double)low); }
 
+static bool has_rows_for_lanes(const rush_nest_facts *facts) { return facts->lane_work > facts->tile_work / 2; }
+
 // As many rows as L1 holds. Lanes that run down the rows, and products, gain more from long tiles than L2 costs them.
 static int64_t choose_tile_rows(const rush_nest_facts *facts, int64_t trial_rows) {
-    enum { L1_BYTES = 20 << 10, L2_BYTES = 192 << 10, LONGEST = 1024 };
+    enum { L1_BYTES = 20 << 10, L2_BYTES = 192 << 10, L3_BYTES = 4 << 20, LONGEST = 1024 };
     const double row_bytes = (double)facts->tile_bytes / (double)trial_rows + 1;
     const int64_t wanted = facts->has_products ? 96 : facts->lane_work > facts->tile_work / 4 ? 256 : 8;
     const double in_l2 = (facts->has_products ? 2 : 1) * L2_BYTES / row_bytes;
-    const int64_t rows = clamp(fmax(L1_BYTES / row_bytes, fmin((double)wanted, in_l2)), 1, LONGEST);
+    const int64_t fewest = has_rows_for_lanes(facts) ? clamp(L3_BYTES / row_bytes, 1, 16) : 1;  // to fill a vector
+    const int64_t rows = clamp(fmax(L1_BYTES / row_bytes, fmin((double)wanted, in_l2)), fewest, LONGEST);
     return facts->has_products ? rush_round_up(rows, PRODUCT_ROWS) : rows;
 }
 
 // Where that matters more than chunks of equal size do.
 static int64_t to_whole_vectors(const rush_nest_facts *facts, int64_t rows) {
+    if (has_rows_for_lanes(facts) && rows > 6) return rush_round_up(rows, 16);
     const bool matters = facts->lane_work > facts->tile_work / 8 || rows >= 128;
     return matters ? rush_round_up(rows, rows > 24 ? 16 : rows > 6 ? 8 : 1) : rows;
 }
