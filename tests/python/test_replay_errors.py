@@ -1,6 +1,7 @@
 """A compiled function deals with an op's error as eager code does, however many calls have gone well."""
 
 import contextlib
+import warnings
 from contextlib import suppress as ignoring
 
 import pytest
@@ -71,16 +72,21 @@ def by_suppress(a):
     return a + 1
 
 
+BY_FINALLY = """
 def by_finally(a):
     result = a + 1
     try:
         result = factor(a)
     finally:
-        return result  # noqa: B012
+        return result
+"""
+with warnings.catch_warnings():  # Python 3.14 warns of this as it compiles it
+    warnings.simplefilter("ignore", SyntaxWarning)
+    exec(BY_FINALLY)
 
 
 @pytest.mark.parametrize(
-    "function", [by_alias, by_tuple, by_local, on_several_lines, bare, by_manager, by_suppress, by_finally]
+    "function", [by_alias, by_tuple, by_local, on_several_lines, bare, by_manager, by_suppress, globals()["by_finally"]]
 )
 def test_an_error_is_caught(function):
     compiled = torch.compile(function)

@@ -75,7 +75,7 @@ def _exit_may_catch(code: CodeType, lines: dict[int | None, list[dis.Instruction
             if each.opname.startswith("LOAD_FAST") and any(name in about_the_error for name in names):
                 return True
             result = before if each.opname == "RETURN_VALUE" else each
-            is_false = result is not None and result.opname.endswith("_CONST") and not result.argval
+            is_false = result is not None and result.opname.endswith(("_CONST", "_CONSTANT")) and not result.argval
             if each.opname.startswith("RETURN_") and not is_false:
                 return True
     return False
