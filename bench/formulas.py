@@ -166,8 +166,28 @@ def total_variation() -> Program:
     return differentiated(loss, floats("images", 3, 3, 217, 301), floats("noisy", 3, 3, 217, 301))
 
 
+def dice() -> Program:
+    def loss(logits: Tensor, masks: Tensor) -> Tensor:
+        chances, others = logits.softmax(1), (0, 2, 3)
+        return 1 - ((2 * (chances * masks).sum(others) + 1) / ((chances + masks).sum(others) + 1)).mean()
+
+    return differentiated(loss, floats("logits", 6, 5, 131, 127), floats("masks", 6, 5, 131, 127).sigmoid())
+
+
+def hidden_markov() -> Program:
+    """The forward algorithm on 129 sequences, differentiated in the transitions."""
+
+    def likelihood(moves: Tensor, scores: Tensor) -> Tensor:
+        state = scores[0]
+        for step in scores[1:]:
+            state = (state[:, :, None] + moves).logsumexp(1) + step
+        return state.logsumexp(1).mean()
+
+    return differentiated(likelihood, floats("moves", 23, 23), floats("scores", 12, 129, 23))
+
+
 WORKLOADS: list[Workload] = [
     *(lennard_jones, discrepancy, chamfer, matern, box_overlaps),
     *(gray_scott, heat_3d, burgers, lorenz),
-    *(layer_norm, group_norm, rms_norm_bfloat16, focal_loss, total_variation),
+    *(layer_norm, group_norm, rms_norm_bfloat16, focal_loss, total_variation, dice, hidden_markov),
 ]

@@ -37,7 +37,7 @@ def measure(name: str, mode: str, budget: str, threads: str = "default") -> Read
     (workload,) = (member for group in GROUPS.values() for member in group if member.__name__ == name)
     if threads == "one":
         torch.set_num_threads(1)
-    settle = 0 if mode == "eager" else 2  # for a build in the background
+    settle = 0 if mode == "eager" else 3  # for a build in the background
     reading = take_reading(prepare(workload, mode), float(budget), settle) | {"threads": torch.get_num_threads()}
     if threads == "best" and reading["threads"] > 1:
         torch.set_num_threads(1)
