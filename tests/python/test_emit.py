@@ -159,6 +159,7 @@ def images(m, x, y, index):
         F.conv3d(image[:, None], weight[:, None], padding=1),
         *(F.max_pool2d(last, 3, 2, 1), F.adaptive_max_pool2d(image, 2), F.adaptive_avg_pool2d(last, (3, 2))),
         *(F.interpolate(image, scale_factor=2.0, mode="bilinear"), F.pad(last, (1, 2, 1, 0), "reflect")),
+        *(image.softmax(1), image.double().log_softmax(1), F.avg_pool1d(image.view(1, 2, 60), 3, 2, 1)),
         *(F.unfold(image, 2), F.instance_norm(image), F.batch_norm(last, None, None, training=True) * m.scale),
         F.batch_norm(x[0], None, None, y[0, :, 0], training=True),
         F.grid_sample(image, y.view(3, 1, 5, 2)[:2].tanh(), align_corners=False),
