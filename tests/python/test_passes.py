@@ -227,7 +227,7 @@ def test_a_pass_that_is_required_or_unknown_is_refused(name, monkeypatch):
     x = torch.ones(3)
     monkeypatch.setenv("RUSHLIGHT_SKIP_PASSES", name)
     torch.compiler.reset()
-    with pytest.raises(ValueError, match=f"can't name '{name}'; it takes .*lower, cse, "):
+    with pytest.raises(ValueError, match=f"can't name '{name}'; it takes choose_layouts, lower, cse, "):
         torch.compile(torch.Tensor.neg_)(x)
     monkeypatch.delenv("RUSHLIGHT_SKIP_PASSES")
     assert x.tolist() == [-1, -1, -1]
