@@ -162,8 +162,12 @@ static inline bool rush_has_address(const rush_sweep_instruction *i) {
 static inline bool rush_folds_lanes(const rush_nest_step *sweep, const rush_sweep_instruction *i) {
     return i->code == RUSH_FOLD && !i->address.strides[rush_lane_loop(&sweep->loops)];
 }
-// In vector additions. A copy has no op.
+static inline bool rush_accesses_halves(const rush_nest_step *sweep, const rush_sweep_instruction *i) {
+    return rush_has_address(i) && rush_is_half(rush_dtype_at(sweep, &i->address));
+}
+// Costs are in vector additions.
 enum { RUSH_ROUNDING_COST = 5 };
+// A copy has no op.
 static inline int rush_formula_cost(const rush_op *op) { return op ? 1 + 3 * op->cost : 0; }
 const rush_op *rush_combining_op(rush_reducer reducer);
 

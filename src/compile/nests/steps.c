@@ -104,7 +104,7 @@ static double sweep_work(const rush_nest_step *sweep, double rounds, int64_t len
         once += 0.5 + (rush_folds_lanes(sweep, i) ? fold : 0);
         if (i->varies && rush_has_address(i) && length % lanes) once += PARTIAL_WORK;
         if (i->code == RUSH_FOLD && !rush_folds_lanes(sweep, i)) each += 2;
-        if (rush_has_address(i) && rush_is_half(rush_dtype_at(sweep, &i->address))) each += 2;
+        if (rush_accesses_halves(sweep, i)) each += 2;
     }
     return rounds * (once + (double)rush_ceil_div(length, lanes) * each);
 }

@@ -139,7 +139,6 @@ static bool make_draft(rush_nest_draft *draft, const bool *needed) {
         rush_weigh_recomputing(s, RUSH_NEAR, !rush_accumulates(s->member));
     for (int i = draft->n_sweeps - 1; i >= 0; i--) {  // readers come first
         if (!rush_expand_sweep(draft, draft->sweeps[i])) return false;
-        rush_spare_roundings(draft->sweeps[i], draft->heap);
     }
     return true;
 }
@@ -236,6 +235,7 @@ rush_nest *rush_build_nest(const rush_nesting *n, const rush_cluster *cluster, c
         best_facts = facts;
         is_worth_it = is_worth_a_nest(&draft, nest);
     }
+    for (int i = 0; is_worth_it && i < best.n_sweeps; i++) rush_spare_roundings(best.sweeps[i], &heap);
     rush_nest *nest =
         is_worth_it ? rush_lay_out_nest(&best, choose_sizes(&best_facts, trial), &n->plan->heap, &best_facts) : NULL;
     rush_free_heap(&heap);

@@ -13,13 +13,9 @@ enum { FEW_LANES = 128 };
 
 static int64_t table_bytes(const rush_nest_step *sweep) { return rush_round_up(sweep->n_instructions * 8, 64); }
 
-static bool converts(const rush_nest_step *sweep, const rush_sweep_instruction *i) {
-    return rush_is_half(rush_dtype_at(sweep, &i->address));
-}
-
 static bool needs_strip(const rush_nest_step *sweep, const rush_sweep_instruction *i) {
     if (i->is_single || i->store || i->code == RUSH_STORE || i->code == RUSH_FOLD) return false;
-    return i->code != RUSH_LOAD || i->box.limits || sweep->joins_rounds || converts(sweep, i);
+    return i->code != RUSH_LOAD || i->box.limits || sweep->joins_rounds || rush_accesses_halves(sweep, i);
 }
 
 // Numbers the strips in the slots, and returns how many there are.
@@ -48,7 +44,7 @@ static void link_instruction(rush_nest_step *sweep, int v, rush_dtype compute) {
         rush_sweep_instruction *input = &sweep->instructions[i->in[k]];
         i->single |= (unsigned)input->is_single << k;
         i->is_single &= input->is_single;
-        const bool lends_memory = i->code == RUSH_STORE && !sweep->joins_rounds && !converts(sweep, i);
+        const bool lends_memory = i->code == RUSH_STORE && !sweep->joins_rounds && !rush_accesses_halves(sweep, i);
         if (lends_memory && input->varies && input->code != RUSH_LOAD && !input->store) input->store = v;
     }
 }
@@ -164,7 +160,8 @@ static char *load(const strip *s, const rush_sweep_instruction *i, char *slot, i
         const strip_part part = clip_strip(s, i);
         if (!part.is_whole) return load_part(s, &i->address, part, slot, n);
     }
-    if (i->is_single || (is_packed(s, &i->address) && !converts(s->sweep, i))) return address_of(s, &i->address, 0, 0);
+    if (i->is_single || (is_packed(s, &i->address) && !rush_accesses_halves(s->sweep, i)))
+        return address_of(s, &i->address, 0, 0);
     const rush_patch patch = patch_at(s, &i->address);
     rush_kernels(s->compute)->gather(slot, &patch);
     return slot;
@@ -253,7 +250,7 @@ static void run_strip(const strip *s) {
             build_of(s, &rush_kernel_round_to_half)(&a, 0, n, NULL);
         } else if (rush_folds_lanes(s->sweep, i)) {
             fold_lanes(s, i, out);
-        } else if (converts(s->sweep, i)) {
+        } else if (rush_accesses_halves(s->sweep, i)) {
             store_halves(s, i);
         } else {
             store_or_fold(s, i);

@@ -183,23 +183,35 @@ static bool is_first_load_of_pointer(const rush_nest_step *sweep, int v) {
     return true;
 }
 
-// Lanes that run down the rows read a short run of a buffer for each tile, which defeats the processor's own
-// prefetching. So they fetch the next tile's.
+static void print_prefetch(const printer *p, const rush_strided *a) {
+    PRINT(p, "            __builtin_prefetch(&");
+    print_element(p, a);
+}
+
+// Lanes that run down the rows read a short run for each tile, which defeats the processor's own prefetching.
+static void prefetch_next_tile(const printer *p, const rush_strided *a) {
+    for (int nth = 0; nth < p->abreast; nth += 2) {
+        print_prefetch(p, a);
+        PRINT(p, " + rows * %" PRId64 " + %d * LANES, 0, 2);\n", p->sweep->loops.per_row, nth);
+    }
+}
+
+static void prefetch_ahead(const printer *p, const rush_strided *a) {
+    for (int nth = 0; nth < p->abreast; nth++) {
+        print_prefetch(p, a);
+        PRINT(p, " + %d + %d * LANES);\n", RUSH_PREFETCH_BYTES / rush_dtypes[rush_dtype_at(p->sweep, a)].size, nth);
+    }
+}
+
 static void print_prefetches(const printer *p) {
-    const rush_loops *loops = &p->sweep->loops;
     for (int v = p->sweep->n_uniform; v < p->sweep->n_instructions; v++) {
         const rush_sweep_instruction *i = &p->sweep->instructions[v];
-        const rush_pointer *from = i->code == RUSH_LOAD ? &p->sweep->pointers[i->address.pointer] : NULL;
-        if (!from || from->space != RUSH_IN_PLAN || i->box.limits) continue;
-        const bool streams =
-            from->per_row * p->nest->rows >= RUSH_STREAMED_BYTES && is_first_load_of_pointer(p->sweep, v);
-        for (int nth = 0; nth < p->abreast; nth++) {
-            if (p->lane == loops->rows ? nth % 2 : !streams) continue;
-            PRINT(p, "            __builtin_prefetch(&");
-            print_element(p, &i->address);
-            if (p->lane == loops->rows) PRINT(p, " + rows * %" PRId64 " + %d * LANES, 0, 2);\n", loops->per_row, nth);
-            else PRINT(p, " + %d + %d * LANES);\n", RUSH_PREFETCH_BYTES / rush_dtypes[from->dtype].size, nth);
-        }
+        if (i->code != RUSH_LOAD || i->box.limits) continue;
+        const rush_pointer *from = &p->sweep->pointers[i->address.pointer];
+        if (from->space != RUSH_IN_PLAN) continue;
+        if (p->lane == p->sweep->loops.rows) prefetch_next_tile(p, &i->address);
+        else if (from->per_row * p->nest->rows >= RUSH_STREAMED_BYTES && is_first_load_of_pointer(p->sweep, v))
+            prefetch_ahead(p, &i->address);
     }
 }
 

@@ -143,7 +143,6 @@ static rush_band band_of(const axis *a, bool transposed, rush_dtype dtype) {
     b.first = first;
     b.count = count;
     b.weights = weights;
-    find_even_results(&b, size);
     return b;
 }
 
@@ -178,8 +177,10 @@ static axis axis_of(const resample_attrs *a, rush_ints input, rush_ints result, 
 // y is packed, in x's layout.
 static void apply_bands(rush_tensor *y, rush_tensor *x, const rush_band *b) {
     const bool last = rush_is_channels_last(x);
+    rush_band along_rows = b[2];
+    if (!last) find_even_results(&along_rows, rush_element_size(y));
     const rush_resample_args a = {.inner = last ? x->shape[1] : 1,
-                                  .bands = {b[0], b[1], b[2]},
+                                  .bands = {b[0], b[1], along_rows},
                                   .x = rush_image_data(x, last),
                                   .y = rush_write(y)};
     rush_launch(
